@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test test-fast soak lint format lab docs
+
+demo: .venv/.installed
+	@$(BIN)/rootcall demo
+
+test: .venv/.dev
+	-@scripts/install-servers
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+test-fast: .venv/.dev
+	$(BIN)/pytest -n 2 -m 'not servers and not soak and not llama'
+
+soak: .venv/.dev
+	-@scripts/install-servers
+	$(BIN)/pytest -m soak
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+lab: .venv/.dev
+	@scripts/install-servers
+	$(BIN)/python -m lab up
+
+docs: .venv/.dev
+	$(BIN)/python scripts/write_reference.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[dev]'
+	@touch $@ .venv/.installed

@@ -1,0 +1,1 @@
+"""The vocabulary: values and pure functions, with no I/O."""

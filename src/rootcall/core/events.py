@@ -1,0 +1,26 @@
+"""The log of what happened in a case. Progress displays and the audit trail both read it."""
+
+from enum import StrEnum
+from typing import Any
+
+from pydantic import Field
+
+from rootcall.core.times import Moment
+from rootcall.core.values import Frozen
+
+
+class EventKind(StrEnum):
+    OPENED = "opened"
+    TOOL_CALLED = "tool_called"
+    TRIAGED = "triaged"
+    TURN = "turn"
+    NOTICE = "notice"
+    CLOSED = "closed"
+
+
+class Event(Frozen):
+    number: int
+    time: Moment
+    kind: EventKind
+    text: str
+    details: dict[str, Any] = Field(default_factory=dict)

@@ -1,0 +1,61 @@
+"""Log lines and spans in the one shape that every pack gives them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from rootcall.core.times import clock
+
+
+class LogLine(NamedTuple):
+    time: float | None
+    service: str
+    message: str
+    trace_id: str = ""
+    span_id: str = ""
+
+
+class Span(NamedTuple):
+    trace_id: str
+    span_id: str
+    parent_id: str
+    service: str
+    operation: str
+    start: float
+    duration: float
+    """In seconds, like every duration."""
+    error: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Logs:
+    rows: Sequence[LogLine]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def plain(self) -> list[dict[str, Any]]:
+        return [row._asdict() for row in self.rows]
+
+    def lines(self) -> Iterator[str]:
+        for row in self.rows:
+            yield f"{'--:--:--' if row.time is None else clock(row.time)} {row.service} {row.message}"
+
+
+@dataclass(frozen=True, eq=False)
+class Spans:
+    rows: Sequence[Span]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def plain(self) -> list[dict[str, Any]]:
+        return [row._asdict() for row in self.rows]
+
+    def lines(self) -> Iterator[str]:
+        for row in self.rows:
+            outcome = " error" if row.error else ""
+            yield (
+                f"{clock(row.start)} {row.service} {row.operation} {row.duration * 1e3:.3f}ms{outcome} "
+                f"trace={row.trace_id} span={row.span_id} parent={row.parent_id}"
+            )

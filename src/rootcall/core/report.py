@@ -1,0 +1,109 @@
+"""What a case ends with. Every door and destination renders this one value."""
+
+from enum import StrEnum
+from typing import Any
+
+from rootcall.core.diagnosis import Change, Diagnosis, Suspect
+from rootcall.core.evidence import Status
+from rootcall.core.signal import Signal
+from rootcall.core.times import Moment, Window
+from rootcall.core.units import Unit
+from rootcall.core.values import Frozen
+
+
+class CaseStatus(StrEnum):
+    OPEN = "open"
+    DONE = "done"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+
+
+class Disposition(StrEnum):
+    NONE = "none"
+    PROPOSAL = "proposal"
+    ESCALATED = "escalated"
+
+
+class Usage(Frozen):
+    """What the model used, summed over every turn. Triage's own reads are not counted."""
+
+    turns: int = 0
+    tool_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    """In US dollars; None if no price is known."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        return Usage(
+            turns=self.turns + other.turns,
+            tool_calls=self.tool_calls + other.tool_calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost=sum(costs) if costs else None,
+        )
+
+
+class Chart(Frozen):
+    """The series behind a fact, found by that fact's citation."""
+
+    evidence: str
+    quote: str
+    title: str
+    unit: Unit
+    start: Moment
+    end: Moment
+    values: tuple[float | None, ...]
+
+
+class Read(Frozen):
+    """A line of the ledger's index."""
+
+    id: str
+    call: str
+    status: Status
+    duration: float
+    link: str | None = None
+
+
+class Report(Frozen):
+    case: str
+    diagnosis: Diagnosis
+    suspects: tuple[Suspect, ...] = ()
+    disposition: Disposition = Disposition.NONE
+    usage: Usage = Usage()
+    signal: Signal
+    window: Window
+    onset: Moment | None = None
+    path: tuple[str, ...] = ()
+    """The components from the cause to the symptom."""
+    changes: tuple[Change, ...] = ()
+    """What was changed around the onset, in order."""
+    charts: tuple[Chart, ...] = ()
+    evidence: tuple[Read, ...] = ()
+    model: str | None = None
+    prompt_version: str | None = None
+    incomplete: str | None = None
+    """Why the diagnosis is triage's although a model was asked."""
+    result: Any = None
+    """The answer in the caller's own schema, if one was given."""
+    result_error: str | None = None
+    """Why `result` is a fallback that code filled in from the diagnosis."""
+    duration: float = 0.0
+
+
+class Answer(Frozen):
+    """The reply to a question."""
+
+    case: str
+    text: str
+    evidence: tuple[Read, ...] = ()
+    """What the text cites."""
+    unverified: tuple[str, ...] = ()
+    """Names, numbers and ids in the text that no evidence holds."""
+    usage: Usage = Usage()
+    model: str | None = None
+    incomplete: str | None = None
+    result: Any = None
+    result_error: str | None = None

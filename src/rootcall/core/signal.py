@@ -1,0 +1,126 @@
+"""Why we look, and at what."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from enum import StrEnum
+
+from pydantic import Field
+
+from rootcall.core.times import Moment
+from rootcall.core.values import Frozen
+
+# Kubernetes draws generated suffixes from consonants and some digits, which tells them from words.
+_RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
+_HASH = "[abcdefghjklmnpqrstvwxz0-9]"  # also hexadecimal digests and a CronJob's minutes
+POD_SUFFIX = rf"-(?:{_HASH}{{8,10}}-[a-z0-9]{{5}}|(?:{_RANDOM}{{5,7}}-)?{_RANDOM}{{5}}|[0-9]{{1,3}})"
+_POD = re.compile(rf"(.+?){POD_SUFFIX}")
+
+# The labels that can name an alert's subject, the most specific first, and the kind of thing that each names.
+_SUBJECT_LABELS = (
+    ("persistentvolumeclaim", "PersistentVolumeClaim"),
+    ("persistentvolume", "PersistentVolume"),
+    ("horizontalpodautoscaler", "HorizontalPodAutoscaler"),
+    ("deployment", "Deployment"),
+    ("statefulset", "StatefulSet"),
+    ("daemonset", "DaemonSet"),
+    ("cronjob", "CronJob"),
+    ("job_name", "Job"),
+    ("resourcequota", "ResourceQuota"),
+    ("component", "Service"),
+    ("destination_workload", "Service"),
+    ("service_name", "Service"),
+    ("workload", "Workload"),
+    ("exported_pod", "Pod"),
+    ("pod", "Pod"),
+    ("exported_service", "Service"),
+    ("service", "Service"),
+    ("app", "Service"),
+    ("application", "Service"),
+    ("node", "Node"),
+    ("nodename", "Node"),
+    ("job", "Service"),
+    ("instance", "Host"),
+    ("namespace", "Namespace"),
+)
+# A scrape of one of these stamps its own pod, service and job on series that are about something else.
+EXPORTER = re.compile(r"kube-state-metrics|node[-_]?exporter|^node$|kubelet|cadvisor|blackbox|^probe")
+
+
+class SignalKind(StrEnum):
+    ALERT = "alert"
+    TICKET = "ticket"
+    QUESTION = "question"
+    SCHEDULE = "schedule"
+    ANOMALY = "anomaly"
+    CALL = "call"  # a person ran one tool by hand
+
+
+class Subject(Frozen):
+    """A typed reference to a thing."""
+
+    kind: str
+    cluster: str | None = None
+    namespace: str | None = None
+    name: str
+
+
+class Signal(Frozen):
+    kind: SignalKind
+    title: str
+    text: str = ""
+    time: Moment
+    """When it was raised. The case's window is anchored here."""
+    start: Moment | None = None
+    """When the trouble began, if someone knows; an alert does not, since it fires late."""
+    labels: dict[str, str] = Field(default_factory=dict)
+    """What every alert in the group shares."""
+    members: tuple[dict[str, str], ...] = ()
+    """The labels of each alert in the group."""
+    count: int = 1
+    """How many alerts the group holds, with those that the sender left out."""
+    annotations: dict[str, str] = Field(default_factory=dict)
+    expression: str | None = None
+    url: str | None = None
+    reply_to: str | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        identity = repr((self.kind.value, sorted(self.labels.items()) or (self.title, self.text)))
+        return hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
+
+    @property
+    def subject(self) -> Subject | None:
+        return subject_of(self.members[0] if self.members else self.labels)
+
+
+def workload_of(pod: str) -> str:
+    """`checkout-7d9f8b6c5-x2k4q` belongs to `checkout`, and `db-0` to `db`."""
+    match = _POD.fullmatch(pod)
+    return match[1] if match else pod
+
+
+def host_of(address: str) -> str:
+    """The host in `node-1:9100` or `https://shop.example/health`."""
+    authority = address.rpartition("://")[2].partition("/")[0].rpartition("@")[2]
+    return re.sub(r":\d+$", "", authority) or address
+
+
+def subject_of(labels: Mapping[str, str]) -> Subject | None:
+    """The thing that a set of labels is about. A pod stands for its workload."""
+    present = [(label, kind) for label, kind in _SUBJECT_LABELS if labels.get(label)]
+    own = [
+        (label, kind)
+        for label, kind in present
+        if not (label in ("pod", "service", "app", "job") and EXPORTER.search(labels[label]))
+    ]
+    for label, kind in own or present:
+        name = labels[label]
+        if kind == "Pod":
+            kind, name = "Workload", workload_of(name)
+        elif kind == "Host":
+            name = host_of(name)
+        namespace = labels.get("exported_namespace") or labels.get("namespace")
+        scoped = kind not in ("Node", "Host", "Namespace", "PersistentVolume")
+        return Subject(kind=kind, cluster=labels.get("cluster"), namespace=namespace if scoped else None, name=name)
+    return None

@@ -1,0 +1,71 @@
+"""What feeds hand to triage: not the data, which is in the ledger, but what each part of it means."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from rootcall.core.diagnosis import Change, Finding
+from rootcall.core.metrics import Kind
+from rootcall.core.signal import Subject
+from rootcall.core.units import Unit
+
+
+@dataclass(frozen=True, slots=True)
+class Metric:
+    """One row of a `SeriesTable` in the ledger."""
+
+    evidence: str
+    row: int
+    component: str
+    name: str
+    kind: Kind
+    unit: Unit = Unit.NONE
+    peer: str | None = None
+
+
+@dataclass(frozen=True)
+class AlertSeries:
+    """One series that the alert's rule watches."""
+
+    metric: Metric
+    holds: bool | None = None
+    """Whether the rule's expression is still true of it; None if that could not be run."""
+    since: float | None = None
+    """When the expression last became true, if that is inside the window."""
+    comparison: str | None = None
+    threshold: float | None = None
+    cause: str | None = None
+    """Set if the rule watches a fault itself, such as a disk filling, and not a symptom."""
+    limit: float | None = None
+    """The value at which it runs out, such as 0 for free space."""
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    metrics: tuple[Metric, ...] = ()
+    alerts: tuple[AlertSeries, ...] = ()
+    logs: tuple[str, ...] = ()
+    """Ids of evidence that holds `Logs`; those below are alike."""
+    spans: tuple[str, ...] = ()
+    baseline_logs: tuple[str, ...] = ()
+    baseline_spans: tuple[str, ...] = ()
+    edges: tuple[tuple[str, str], ...] = ()
+    """Caller and callee."""
+    placement: tuple[tuple[str, str], ...] = ()
+    """A component and a node that it runs on."""
+    subjects: dict[str, Subject] = field(default_factory=dict)
+    """The real identity behind each component's name."""
+    findings: tuple[Finding, ...] = ()
+    changes: tuple[Change, ...] = ()
+    ruled_out: tuple[str, ...] = ()
+    checked: tuple[str, ...] = ()
+    """The components whose state checks looked at, whatever they found."""
+    blind_spots: tuple[str, ...] = ()
+    partial: bool = False
+    """Whether a read failed or was cut, so that finding nothing proves nothing."""
+
+    def __add__(self, other: "Telemetry") -> "Telemetry":
+        merged: dict[str, Any] = {}
+        for one in fields(self):
+            ours, theirs = getattr(self, one.name), getattr(other, one.name)
+            merged[one.name] = ours + theirs if isinstance(ours, tuple) else theirs | ours
+        return Telemetry(**merged)

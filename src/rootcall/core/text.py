@@ -1,0 +1,45 @@
+"""Bytes as people save them, turned into text and JSON."""
+
+import codecs
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from rootcall.core.errors import InputError
+
+_SAMPLE = 2**20  # bytes; enough to tell one encoding from another
+
+
+def encoding_of(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if len(data) > 1 and 0 in data[:2]:
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(data[:_SAMPLE])
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8-sig"
+
+
+def decoded(data: bytes) -> str:
+    return data.decode(encoding_of(data), errors="replace").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def parsed_json(text: str, where: str) -> Any:
+    if not text.strip():
+        raise InputError(f"{where} is empty")
+    try:
+        return json.loads(text.strip(" \t\n\xa0\ufeff"), strict=False)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}" if "\n" in text.strip() else f"column {error.colno}"
+        raise InputError(f"{where} is not valid JSON: {error.msg.removesuffix(' at').lower()} at {place}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{where} nests too deeply, or holds a number too long, to be read") from None
+
+
+def lower_keys(record: Any, where: str) -> dict[str, Any]:
+    """A JSON object whose keys may have been typed in any case."""
+    if not isinstance(record, Mapping):
+        raise InputError(f"{where} must be a JSON object")
+    return {str(key).strip().lower(): value for key, value in record.items()}

@@ -1,0 +1,187 @@
+"""The one parser for times and durations. Inside rootcall a time is seconds since the epoch."""
+
+import math
+import re
+from datetime import UTC, datetime, timedelta, timezone
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, PlainSerializer
+
+from rootcall.core.errors import InputError
+from rootcall.core.values import Frozen
+
+MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
+LATEST = 253402300799.0  # the end of year 9999, past which a date cannot be written
+
+_UNITS = {
+    name: seconds
+    for names, seconds in (
+        ("ms millisecond milliseconds", 0.001),
+        ("s sec secs second seconds", 1.0),
+        ("m min mins minute minutes", MINUTE),
+        ("h hr hrs hour hours", HOUR),
+        ("d day days", DAY),
+        ("w week weeks", 7 * DAY),
+        ("y year years", 365 * DAY),
+    )
+    for name in names.split()
+}
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_NUMBER = re.compile(r"\d+(?:\.\d*)?(?:e\+?\d+)?", re.ASCII)
+_TERM = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*", re.ASCII)
+_RELATIVE = re.compile(r"(?:now\s*)?([+-])?\s*(\d.*?[a-z])(?:\s+ago)?")
+_CLOCK = re.compile(
+    r"(?:^|[\st,:_])\s*(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s*([ap]m)?"
+    r"\s*(?:z|utc|gmt)?\s*(?:([+-])(\d\d):?(\d\d)?)?(?:\s*(?:utc|gmt))?$",
+    re.ASCII,
+)
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s*")
+_LONGEST = 64  # characters; no spelling of a time is longer
+
+
+class AmbiguousDateError(InputError):
+    """A date such as 03/04/2026, which could put either the day or the month first."""
+
+
+def parse_duration(value: str | float) -> float:
+    """Seconds in `90`, `90s`, `1h30m` or `2 hours`."""
+    text = str(value).strip().lower()
+    if len(text) <= _LONGEST:
+        if _NUMBER.fullmatch(text) and math.isfinite(float(text)):
+            return float(text)
+        terms = _TERM.findall(text)
+        if terms and not _TERM.sub("", text) and all(unit in _UNITS for _, unit in terms):
+            return sum(float(count) * _UNITS[unit] for count, unit in terms)
+    raise InputError(f"{str(value)[:_LONGEST]!r} is not a duration; write it like 30s, 5m or 1h30m")
+
+
+def parse_time(value: str | float | datetime, now: float | None = None, *, day_first: bool | None = None) -> float:
+    """Reads an absolute time or, given `now`, one relative to it. A time with no zone is in UTC."""
+    if isinstance(value, datetime):
+        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    text = " ".join(str(value).lower().split())
+    try:
+        moment = _read(text, now, day_first) if len(text) <= _LONGEST else math.nan
+    except AmbiguousDateError:
+        raise
+    except (ValueError, OverflowError):
+        moment = math.nan
+    if not 0 <= moment <= LATEST:
+        examples = "2026-03-01T03:12:00Z or epoch seconds" + (", or now-1h" if now is not None else "")
+        raise InputError(f"{str(value)[:_LONGEST]!r} is not a time; write it like {examples}")
+    return moment
+
+
+def _read(text: str, now: float | None, day_first: bool | None) -> float:
+    if _NUMBER.fullmatch(text):
+        return from_epoch(float(text))
+    if now is not None and text == "now":
+        return now
+    if now is not None and (relative := _RELATIVE.fullmatch(text)) and ":" not in text:
+        return now + parse_duration(relative[2]) * (1 if relative[1] == "+" else -1)
+    try:
+        return parse_time(datetime.fromisoformat(text.upper()))
+    except ValueError:
+        return _spelled(text, day_first)
+
+
+def from_epoch(number: float) -> float:
+    """Seconds, from an epoch time in seconds, milliseconds, microseconds or nanoseconds."""
+    for per_second in (1, 1e3, 1e6):
+        if number / per_second < 1e11:
+            return number / per_second
+    return number / 1e9
+
+
+def _spelled(text: str, day_first: bool | None) -> float:
+    clock = _CLOCK.search(text)
+    day = _date(text[: clock.start()] if clock else text, day_first)
+    if not clock:
+        return day.timestamp()
+    hour, minute, second, fraction, half, sign, zone_hours, zone_minutes = clock.groups()
+    offset = timedelta(hours=int(zone_hours or 0), minutes=int(zone_minutes or 0))
+    moment = day.replace(
+        hour=int(hour) % 12 + 12 * (half == "pm") if half else int(hour),
+        minute=int(minute),
+        second=int(second or 0),
+        tzinfo=timezone(-offset if sign == "-" else offset),
+    )
+    return moment.timestamp() + float(f"0.{fraction or 0}")
+
+
+def _date(text: str, day_first: bool | None) -> datetime:
+    fields = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|\bat\b", "", _WEEKDAY.sub("", text)))
+    first, second, third = fields  # anything else raises ValueError, which is what the caller expects
+    if len(first) == 4 and first.isdigit():
+        year, month, day = first, second, third
+    elif first.isalpha():
+        month, day, year = fields
+    elif second.isalpha() or int(first) > 12 or first == second or "." in text:
+        day, month, year = fields
+    elif int(second) > 12:
+        month, day, year = fields
+    elif day_first is None:
+        raise AmbiguousDateError(f"{text.strip()!r} could be day/month or month/day; write it as YYYY-MM-DD")
+    else:
+        day, month, year = fields if day_first else (second, first, third)
+    if month.isalpha():
+        (number,) = (n for n, name in enumerate(_MONTHS, 1) if len(month) >= 3 and name.startswith(month))
+    else:
+        number = int(month)
+    return datetime(int(year) + 2000 * (len(year) <= 2), number, int(day), tzinfo=UTC)
+
+
+def iso(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def exact_iso(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat().replace("+00:00", "Z")
+
+
+def clock(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%H:%M:%S")
+
+
+def span(seconds: float) -> str:
+    """A duration as people say it: `45s`, `12m`, `3h20m`, `6d2h`."""
+    whole = round(abs(seconds))
+    for large, small, names in ((86400, 3600, "dh"), (3600, 60, "hm"), (60, 1, "ms")):
+        if whole >= large:
+            count, rest = divmod(whole, large)
+            return f"{count}{names[0]}" + (f"{rest // small}{names[1]}" if rest >= small else "")
+    return f"{abs(seconds):.2g}s"
+
+
+def _moment(value: Any) -> float:
+    return parse_time(value)
+
+
+Moment = Annotated[float, BeforeValidator(_moment), PlainSerializer(exact_iso, when_used="json")]
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+
+
+class Window(Frozen):
+    """An absolute stretch of time, both ends included."""
+
+    start: Moment
+    end: Moment
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+    def narrowed(self, start: str | None, end: str | None) -> "Window":
+        """The window that a tool's arguments ask for. To them, "now" is the end of this one."""
+        last = parse_time(end, self.end) if end else self.end
+        first = parse_time(start, self.end) if start else min(self.start, last - min(self.seconds, HOUR))
+        if first > last:
+            raise InputError(f"start ({iso(first)}) is after end ({iso(last)})")
+        return Window(start=first, end=last)
+
+    def __str__(self) -> str:
+        same_day = iso(self.start)[:10] == iso(self.end)[:10]
+        return f"{iso(self.start)} to {clock(self.end) + 'Z' if same_day else iso(self.end)}"

@@ -1,0 +1,85 @@
+"""Numbers as people read them."""
+
+import math
+from enum import StrEnum
+
+from rootcall.core.times import span
+
+CHARS_PER_TOKEN = 4  # close enough to budget with, for English and for JSON
+
+
+class Unit(StrEnum):
+    NONE = "none"
+    SECONDS = "s"
+    MILLISECONDS = "ms"
+    MICROSECONDS = "us"
+    RATIO = "ratio"
+    PERCENT = "percent"
+    BYTES = "bytes"
+    MEBIBYTES = "MiB"
+    CORES = "cores"
+    MILLICORES = "millicores"
+    PER_SECOND = "per_second"
+
+
+_BASE = {
+    Unit.MILLISECONDS: (Unit.SECONDS, 1e-3),
+    Unit.MICROSECONDS: (Unit.SECONDS, 1e-6),
+    Unit.PERCENT: (Unit.RATIO, 1e-2),
+    Unit.MEBIBYTES: (Unit.BYTES, 2.0**20),
+    Unit.MILLICORES: (Unit.CORES, 1e-3),
+}
+
+
+def base(unit: Unit) -> tuple[Unit, float]:
+    """The base unit, and how many of it make one `unit`."""
+    return _BASE.get(unit, (unit, 1.0))
+
+
+def number(value: float) -> str:
+    """Three significant digits, or every digit before the point; an exponent only at the extremes."""
+    if math.isfinite(value) and 100 <= abs(value) < 1e12:
+        return f"{value:.0f}"
+    return f"{value + 0.0:.3g}"
+
+
+def quantity(value: float, unit: Unit) -> str:
+    """`0.91, SECONDS` as `910 ms`."""
+    unit, factor = base(unit)
+    value *= factor
+    if not math.isfinite(value):
+        return str(value)
+    match unit:
+        case Unit.SECONDS if abs(value) >= 600:
+            return "-" * (value < 0) + span(value)
+        case Unit.SECONDS:
+            return f"{number(value * 1e3)} ms" if abs(value) < 1 else f"{number(value)} s"
+        case Unit.RATIO:
+            return f"{number(value * 100)}%"
+        case Unit.BYTES:
+            power = min(int(math.log2(max(abs(value), 1))) // 10, 5)
+            return f"{number(value / 1024**power)} {('B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB')[power]}"
+        case Unit.CORES:
+            return f"{number(value)} cores"
+        case Unit.PER_SECOND:
+            return f"{number(value)}/s"
+        case _:
+            return number(value)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 or noun.endswith("s") else "s")
+
+
+def listed(names: list[str], most: int = 4) -> str:
+    """`a, b and c`, or `a, b, c, d and 7 more`."""
+    shown = names if len(names) <= most else [*names[:most], f"{len(names) - most} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def tokens(text: str) -> int:
+    return math.ceil(len(text) / CHARS_PER_TOKEN)

@@ -1,0 +1,57 @@
+"""A pack is all that rootcall knows about one outside system."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias
+
+from rootcall.core.evidence import Evidence
+from rootcall.core.signal import Signal
+from rootcall.core.telemetry import Telemetry
+from rootcall.core.times import Window
+from rootcall.plugin.tool import Tool
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a feed is asked about."""
+
+    signal: Signal
+    window: Window
+    namespace: str | None = None
+
+
+class Reader(Protocol):
+    """Calls a tool through the gateway. A failure comes back as evidence; it is not raised."""
+
+    async def __call__(self, tool: str, /, **arguments: Any) -> Evidence: ...
+
+
+Feed: TypeAlias = Callable[[Scope, Reader], Awaitable[Telemetry]]
+
+
+@dataclass(frozen=True)
+class ActionSchema:
+    """An action as the model knows it: something to name, with no way to run it."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any] = field(default_factory=lambda: {"type": "object"})
+    """A JSON Schema."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pack:
+    """What a function in the `rootcall.packs` entry-point group returns, given the pack's settings."""
+
+    name: str
+    tools: Sequence[Tool] = ()
+    feed: Feed | None = None
+    queryable: bool = True
+    """False if a model reaches the pack's data only through what its feed gathers."""
+    causes: Mapping[str, str] = field(default_factory=dict)
+    actions: Sequence[ActionSchema] = ()
+    probe: Callable[[], Awaitable[str]] | None = None
+    """Says what it reached, or raises `BackendError` with the cure."""
+    secrets: Sequence[str] = ()
+    """Its credentials, which are redacted wherever they turn up."""
+    close: Callable[[], Awaitable[None]] | None = None

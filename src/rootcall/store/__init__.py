@@ -1,0 +1,5 @@
+"""Where cases, their evidence, their conversations and their events are kept."""
+
+from rootcall.store.store import CaseRecord, Store
+
+__all__ = ["CaseRecord", "Store"]

@@ -1,0 +1,41 @@
+"""Evidence data as bytes.
+
+Everything is zlib-compressed JSON. For series that JSON holds the times and labels, and is followed
+by a newline and the values, row by row, as little-endian doubles.
+"""
+
+import json
+import zlib
+
+import numpy as np
+
+from rootcall.core.evidence import Data
+from rootcall.core.records import LogLine, Logs, Span, Spans
+from rootcall.core.series import SeriesTable, blocks
+
+LEVEL = 1  # higher levels cost several times the CPU and gain little on numbers
+
+
+def encode(data: Data) -> bytes:
+    if not isinstance(data, SeriesTable):
+        return zlib.compress(json.dumps(data.rows if isinstance(data, Logs | Spans) else data).encode(), LEVEL)
+    packer = zlib.compressobj(LEVEL)
+    parts = [packer.compress(json.dumps([data.times.tolist(), data.labels]).encode() + b"\n")]
+    parts += (packer.compress(data.values[rows].astype("<f8").tobytes()) for rows in blocks(len(data)))
+    return b"".join([*parts, packer.flush()])
+
+
+def decode(shape: str, blob: bytes) -> Data:
+    raw = zlib.decompress(blob)
+    match shape:
+        case "series":
+            end = raw.index(b"\n")
+            times, labels = json.loads(raw[:end])
+            values = np.frombuffer(raw, "<f8", offset=end + 1).reshape(len(labels), len(times))
+            return SeriesTable(np.array(times, float), labels, values)
+        case "logs":
+            return Logs([LogLine(*row) for row in json.loads(raw)])
+        case "spans":
+            return Spans([Span(*row) for row in json.loads(raw)])
+        case _:
+            return json.loads(raw)

@@ -1,0 +1,1 @@
+"""Alembic migrations. They are imported only when a database is behind."""

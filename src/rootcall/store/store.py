@@ -1,0 +1,202 @@
+"""Reads and writes of cases. Each method is one transaction, so many processes can share a store."""
+
+import secrets
+import sqlite3
+import threading
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, insert, select, update
+from sqlalchemy.exc import DBAPIError, IntegrityError
+
+from rootcall.core.errors import InputError, RootcallError
+from rootcall.core.events import Event, EventKind
+from rootcall.core.evidence import Evidence, shape_of
+from rootcall.core.report import CaseStatus, Report, Usage
+from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.times import Window
+from rootcall.store import codec, database, tables
+
+
+@dataclass(frozen=True)
+class CaseRecord:
+    id: str
+    created: float
+    status: CaseStatus
+    signal: Signal
+    window: Window
+    model: str | None
+    prompt_version: str | None
+    usage: Usage
+    report: Report | None
+
+
+class Store:
+    def __init__(self, path: Path | None) -> None:
+        """Opens the SQLite file at `path`, creating it if need be. With None, nothing outlives the process."""
+        self.path = path
+        self._turn = nullcontext() if path else threading.Lock()  # a store in memory has one connection
+        with self._explained():
+            self._engine = database.connect(path)
+            self._writer = self._engine.execution_options(writes=True)
+            database.prepare(self._engine)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def secret(self, name: str) -> bytes:
+        """A random key that is made once and shared by every process that uses this store."""
+        with self._transaction(writes=True) as db:
+            value = db.scalar(select(tables.settings.c.value).where(tables.settings.c.name == name))
+            if value is None:
+                value = secrets.token_hex(32)
+                db.execute(insert(tables.settings).values(name=name, value=value))
+        return bytes.fromhex(value)
+
+    def open_case(self, signal: Signal, window: Window) -> str:
+        case = secrets.token_hex(6)
+        row = {
+            "id": case,
+            "created": time.time(),
+            "status": CaseStatus.OPEN,
+            "kind": signal.kind,
+            "fingerprint": signal.fingerprint,
+            "signal": signal.model_dump(mode="json"),
+            "window_start": window.start,
+            "window_end": window.end,
+            "usage": Usage().model_dump(),
+        }
+        with self._transaction(writes=True) as db:
+            db.execute(insert(tables.cases).values(**row, last_evidence=0, last_event=0, last_message=0))
+        return case
+
+    def set_status(self, case: str, status: CaseStatus) -> None:
+        self._update(case, status=status)
+
+    def set_report(self, case: str, report: Report) -> None:
+        self._update(case, report=report.model_dump(mode="json"))
+
+    def set_model(self, case: str, model: str, prompt_version: str) -> None:
+        self._update(case, model=model, prompt_version=prompt_version)
+
+    def add_usage(self, case: str, usage: Usage) -> None:
+        mine = tables.cases.c.id == case
+        with self._transaction(writes=True) as db:
+            total = Usage.model_validate(db.scalar(select(tables.cases.c.usage).where(mine).with_for_update()))
+            db.execute(update(tables.cases).where(mine).values(usage=(total + usage).model_dump()))
+
+    def case(self, prefix: str) -> CaseRecord:
+        """The case whose id starts with `prefix`; `last` is the newest."""
+        if prefix == "last":
+            found = self.cases(limit=1)
+        else:
+            matching = tables.cases.c.id.startswith(prefix.strip().lower(), autoescape=True)
+            with self._transaction() as db:
+                found = [_record(row) for row in db.execute(select(tables.cases).where(matching).limit(2))]
+        if len(found) != 1:
+            problem = "more than one case starts with" if found else "there is no case"
+            raise InputError(f"{problem} {prefix!r}; `rootcall cases` lists them")
+        return found[0]
+
+    def cases(self, limit: int, *, calls: bool = False) -> list[CaseRecord]:
+        """The newest first. Single tool calls are left out unless asked for."""
+        query = select(tables.cases).order_by(tables.cases.c.created.desc()).limit(limit)
+        with self._transaction() as db:
+            rows = db.execute(query if calls else query.where(tables.cases.c.kind != SignalKind.CALL))
+            return [_record(row) for row in rows]
+
+    def next_evidence_id(self, case: str) -> str:
+        with self._transaction(writes=True) as db:
+            return f"e{_advance(db, case, 'last_evidence')}"
+
+    def add_evidence(self, case: str, evidence: Evidence) -> None:
+        row = {"header": evidence.header(), "shape": shape_of(evidence.data), "data": codec.encode(evidence.data)}
+        with self._transaction(writes=True) as db:
+            db.execute(insert(tables.evidence).values(case_id=case, number=int(evidence.id[1:]), **row))
+
+    def evidence(self, case: str) -> list[Evidence]:
+        table = tables.evidence
+        with self._transaction() as db:
+            rows = db.execute(select(table).where(table.c.case_id == case).order_by(table.c.number))
+            return [Evidence.restored(row.header, codec.decode(row.shape, row.data)) for row in rows]
+
+    def add_event(self, case: str, kind: EventKind, text: str, details: Mapping[str, Any]) -> Event:
+        with self._transaction(writes=True) as db:
+            number = _advance(db, case, "last_event")
+            event = Event(number=number, time=time.time(), kind=kind, text=text, details=dict(details))
+            db.execute(insert(tables.events).values(case_id=case, **event.model_dump()))
+        return event
+
+    def events(self, case: str) -> list[Event]:
+        table = tables.events
+        with self._transaction() as db:
+            rows = db.execute(select(table).where(table.c.case_id == case).order_by(table.c.number))
+            return [Event.model_validate(row._asdict()) for row in rows]
+
+    def add_message(self, case: str, role: str, body: Mapping[str, Any]) -> None:
+        with self._transaction(writes=True) as db:
+            number = _advance(db, case, "last_message")
+            db.execute(insert(tables.messages).values(case_id=case, number=number, role=role, body=body))
+
+    def messages(self, case: str, role: str) -> list[dict[str, Any]]:
+        table = tables.messages
+        query = select(table.c.body).where(table.c.case_id == case, table.c.role == role).order_by(table.c.number)
+        with self._transaction() as db:
+            return list(db.scalars(query))
+
+    def set_state(self, case: str, name: str, data: bytes) -> None:
+        table = tables.states
+        packed = zlib.compress(data, codec.LEVEL)
+        with self._transaction(writes=True) as db:
+            db.execute(delete(table).where(table.c.case_id == case, table.c.name == name))
+            db.execute(insert(table).values(case_id=case, name=name, data=packed))
+
+    def state(self, case: str, name: str) -> bytes | None:
+        table = tables.states
+        with self._transaction() as db:
+            packed = db.scalar(select(table.c.data).where(table.c.case_id == case, table.c.name == name))
+        return None if packed is None else zlib.decompress(packed)
+
+    def _update(self, case: str, **values: Any) -> None:
+        with self._transaction(writes=True) as db:
+            db.execute(update(tables.cases).where(tables.cases.c.id == case).values(**values))
+
+    @contextmanager
+    def _transaction(self, *, writes: bool = False) -> Iterator[Connection]:
+        with self._turn, self._explained(), (self._writer if writes else self._engine).begin() as db:
+            yield db
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except IntegrityError:
+            raise  # our own mistake, not the machine's
+        except (OSError, sqlite3.Error, DBAPIError) as error:
+            why = getattr(error, "orig", None) or getattr(error, "strerror", None) or error
+            raise RootcallError(f"cannot use the store at {self.path}: {why}; ROOTCALL_HOME moves it") from None
+
+
+def _advance(db: Connection, case: str, counter: str) -> int:
+    column = tables.cases.c[counter]
+    change = update(tables.cases).where(tables.cases.c.id == case).values({counter: column + 1})
+    return int(db.execute(change.returning(column)).scalar_one())
+
+
+def _record(row: Row[Any]) -> CaseRecord:
+    return CaseRecord(
+        id=row.id,
+        created=row.created,
+        status=CaseStatus(row.status),
+        signal=Signal.model_validate(row.signal),
+        window=Window(start=row.window_start, end=row.window_end),
+        model=row.model,
+        prompt_version=row.prompt_version,
+        usage=Usage.model_validate(row.usage),
+        report=Report.model_validate(row.report) if row.report else None,
+    )

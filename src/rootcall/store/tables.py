@@ -1,0 +1,77 @@
+"""The schema as it stands. Every change to it needs a migration, and a new `REVISION`."""
+
+from sqlalchemy import JSON, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, String, Table, Text
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+
+def _case_key() -> Column[str]:
+    return Column("case_id", String(32), ForeignKey("cases.id", ondelete="CASCADE"), primary_key=True)
+
+
+settings = Table(
+    "settings", metadata, Column("name", String(64), primary_key=True), Column("value", Text, nullable=False)
+)
+
+cases = Table(
+    "cases",
+    metadata,
+    Column("id", String(32), primary_key=True),
+    Column("created", Double, nullable=False),
+    Column("status", String(16), nullable=False),
+    Column("kind", String(16), nullable=False),
+    Column("fingerprint", String(64), nullable=False),
+    Column("signal", JSON, nullable=False),
+    Column("window_start", Double, nullable=False),
+    Column("window_end", Double, nullable=False),
+    Column("model", Text),
+    Column("prompt_version", String(32)),
+    Column("usage", JSON, nullable=False),
+    Column("report", JSON),
+    Column("last_evidence", Integer, nullable=False),
+    Column("last_event", Integer, nullable=False),
+    Column("last_message", Integer, nullable=False),
+    Index("cases_by_age", "created"),
+    Index("cases_by_fingerprint", "fingerprint"),
+)
+
+evidence = Table(
+    "evidence",
+    metadata,
+    _case_key(),
+    Column("number", Integer, primary_key=True),
+    Column("header", JSON, nullable=False),
+    Column("shape", String(16), nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+events = Table(
+    "events",
+    metadata,
+    _case_key(),
+    Column("number", Integer, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("kind", String(32), nullable=False),
+    Column("text", Text, nullable=False),
+    Column("details", JSON, nullable=False),
+)
+
+messages = Table(
+    "messages",
+    metadata,
+    _case_key(),
+    Column("number", Integer, primary_key=True),
+    Column("role", String(32), nullable=False),
+    Column("body", JSON, nullable=False),
+)
+
+# What one step of a case leaves for the next: gathered telemetry, the scratchpad's state.
+states = Table(
+    "states",
+    metadata,
+    _case_key(),
+    Column("name", String(32), primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)

@@ -1,0 +1,153 @@
+"""The path of every tool call: validate, apply policy, run within limits, redact, digest, record."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from pydantic import Field
+
+from rootcall.core.errors import BackendError, InputError
+from rootcall.core.events import EventKind
+from rootcall.core.evidence import Actor, Evidence, Status, is_empty
+from rootcall.core.times import Duration, Window, span
+from rootcall.core.units import shortened
+from rootcall.core.values import Strict
+from rootcall.gateway.digest import digest
+from rootcall.gateway.ledger import Ledger
+from rootcall.gateway.redaction import Redactor
+from rootcall.plugin import Policy, Result, Tool
+
+LONGEST_ERROR = 600  # characters
+
+Approver: TypeAlias = Callable[[str], Awaitable[bool]]
+"""Is shown a call exactly as it would run, and says whether it may."""
+
+
+class GatewaySettings(Strict):
+    deadline: Duration = Field(30.0, gt=0)
+    concurrency: int = Field(6, ge=1)
+    policy: dict[str, Policy] = Field(default_factory=dict)
+
+
+class Toolbox:
+    """The tools of every pack. Cases share it, and so share each backend's cap on concurrent calls."""
+
+    def __init__(self, settings: GatewaySettings) -> None:
+        self.settings = settings
+        self.tools: dict[str, Tool] = {}
+        self.slots: dict[str, asyncio.Semaphore] = {}
+
+    def add(self, tools: Iterable[Tool]) -> None:
+        """Adds one backend's tools."""
+        slots = asyncio.Semaphore(self.settings.concurrency)
+        for tool in tools:
+            if tool.name in self.tools:
+                raise InputError(f"two tools are named {tool.name!r}; rename one")
+            self.tools[tool.name] = replace(tool, policy=self.settings.policy.get(tool.name, tool.policy))
+            self.slots[tool.name] = slots
+
+    def extended(self, tools: Iterable[Tool]) -> "Toolbox":
+        """A toolbox for one case, which adds that case's own tools."""
+        wider = Toolbox(self.settings)
+        wider.tools, wider.slots = dict(self.tools), dict(self.slots)
+        for tool in tools:
+            wider.add([tool])
+        return wider
+
+
+class Gateway:
+    def __init__(
+        self, toolbox: Toolbox, ledger: Ledger, redactor: Redactor, window: Window, approver: Approver | None = None
+    ) -> None:
+        self.toolbox, self.ledger, self.redactor, self.window = toolbox, ledger, redactor, window
+        self._approver = approver
+
+    def extended(self, tools: Iterable[Tool]) -> "Gateway":
+        return Gateway(self.toolbox.extended(tools), self.ledger, self.redactor, self.window, self._approver)
+
+    @property
+    def offered(self) -> dict[str, Tool]:
+        """The tools that a model may see."""
+        tools = self.toolbox.tools.items()
+        return {name: tool for name, tool in tools if tool.for_model and tool.policy is not Policy.DENY}
+
+    async def call(self, name: str, arguments: Mapping[str, Any], actor: Actor) -> Evidence:
+        """Runs a tool. A mistake in the call raises `InputError`; whatever else happens is evidence."""
+        tool = self.toolbox.tools.get(name)
+        try:
+            if tool is None or (actor is Actor.MODEL and not tool.for_model):
+                raise InputError(f"there is no tool {name!r}; the tools are {', '.join(self.offered) or 'none'}")
+            bound = tool.bind(arguments, self.window)
+            return await self._enter(await self._attempt(tool, bound, self._blank(name, arguments, actor)))
+        except InputError as error:
+            mistake = self.redactor.text(str(error))
+            self.ledger.note(EventKind.NOTICE, f"a call was refused: {shortened(mistake, LONGEST_ERROR)}", actor=actor)
+            raise InputError(mistake) from None
+
+    async def record(self, name: str, arguments: Mapping[str, Any], result: Result, actor: Actor) -> Evidence:
+        """Enters what was worked out from other evidence, with no tool run."""
+        return await self._enter(self._filled(self._blank(name, arguments, actor), result, str))
+
+    def _blank(self, name: str, arguments: Mapping[str, Any], actor: Actor) -> Evidence:
+        given = self.redactor.data({key: value for key, value in arguments.items() if value is not None})
+        return Evidence(self.ledger.next_id(), name, given, Status.ERROR, "", actor=actor, time=time.time())
+
+    async def _attempt(self, tool: Tool, bound: Mapping[str, Any], blank: Evidence) -> Evidence:
+        if refusal := await self._refusal(tool, blank):
+            return replace(blank, status=Status.DENIED, digest=refusal)
+        deadline = self.toolbox.settings.deadline
+        try:
+            async with asyncio.timeout(deadline), self.toolbox.slots[tool.name]:
+                result = await tool.run(bound)
+            return await asyncio.to_thread(self._filled, blank, result, tool.digest)
+        except TimeoutError:
+            failure = f"{tool.name} did not finish within {span(deadline)}; ask for less, or raise tools.deadline"
+        except BackendError as error:
+            failure = str(error)
+        except asyncio.CancelledError:
+            await self._enter(replace(blank, digest="cancelled before it finished"))
+            raise
+        return replace(blank, digest=shortened(self.redactor.text(failure), LONGEST_ERROR))
+
+    async def _refusal(self, tool: Tool, blank: Evidence) -> str | None:
+        if tool.policy is Policy.DENY:
+            return f"{tool.name} is denied by tools.policy"
+        if tool.policy is Policy.AUTO or blank.actor is Actor.PERSON:
+            return None
+        if self._approver is None:
+            return f"{tool.name} needs approval, and there is nobody to ask"
+        return None if await self._approver(blank.call) else f"{tool.name} was not approved"
+
+    def _filled(self, blank: Evidence, result: Result, summarise: Callable[[Any], str] | None) -> Evidence:
+        clean = self.redactor.text
+        data = self.redactor.data(result.data)
+        echoes = [str(value) for value in blank.arguments.values()] if result.echoes is None else result.echoes
+        return replace(
+            blank,
+            status=Status.EMPTY if is_empty(data) else Status.OK,
+            data=data,
+            digest="Nothing matched, which is no sign of health." if is_empty(data) else (summarise or digest)(data),
+            window=result.window,
+            cut=result.cut and clean(result.cut),
+            warnings=tuple(map(clean, result.warnings)),
+            parents=result.parents,
+            echoes=tuple(map(clean, echoes)),
+            grounded=result.grounded,
+            link=result.link and clean(result.link),
+        )
+
+    async def _enter(self, evidence: Evidence) -> Evidence:
+        evidence = replace(evidence, duration=round(time.time() - evidence.time, 4))
+        await self.ledger.add(evidence)
+        self.ledger.note(
+            EventKind.TOOL_CALLED,
+            shortened(evidence.call, 200),
+            evidence=evidence.id,
+            tool=evidence.tool,
+            actor=evidence.actor,
+            status=evidence.status,
+            duration=evidence.duration,
+        )
+        return evidence

@@ -1,0 +1,129 @@
+"""A table of series in a few hundred tokens: totals, what changed, and what stands out."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from rootcall.core.movements import Movements, movements
+from rootcall.core.series import Flags, SeriesTable, label_text, row_means, row_quantiles
+from rootcall.core.times import clock, span
+from rootcall.core.units import number, shortened
+
+FEW = 5  # up to this many series are each shown with their course
+FEW_VALUES = 20  # the same for an instant, where a series is one number
+COURSE_POINTS = 12
+LISTED = 5
+NAME_CHARACTERS = 140
+
+
+def series_digest(table: SeriesTable) -> str:
+    shared = {
+        name: value
+        for name, value in table.labels[0].items()
+        if len(table) > 1 and all(labels.get(name) == value for labels in table.labels)
+    }
+    distinct = {name: len({labels.get(name) for labels in table.labels}) for name in table.labels[0]}
+
+    def name(row: int) -> str:
+        labels = {key: value for key, value in table.labels[row].items() if key not in shared}
+        if len(label_text(labels)) > NAME_CHARACTERS:  # keep those that tell series apart, short ones first
+            order = sorted(labels, key=lambda key: (len(labels[key]) > 64, -distinct.get(key, 0)))
+            labels = {key: labels[key] for key in order}
+        return shortened(label_text(labels), NAME_CHARACTERS)
+
+    heading = f"{len(table)} series"
+    if len(table.times) > 1:
+        heading += f", {len(table.times)} points every {span(table.step)}"
+    if shared:
+        heading += f", all {shortened(label_text(shared), 2 * NAME_CHARACTERS)}"
+    return "\n".join([heading, *(_over_time if len(table.times) > 1 else _instant)(table, name)])
+
+
+def _instant(table: SeriesTable, name: Callable[[int], str]) -> Iterable[str]:
+    values = table.values[:, 0]
+    order = np.argsort(-values, kind="stable")
+
+    def lines(rows: Iterable[int]) -> Iterable[str]:
+        return (f"{name(row)} {values[row]:.6g}" for row in rows)
+
+    finite = int(np.isfinite(values).sum())
+    if len(table) <= FEW_VALUES or not finite:
+        yield from lines(order[:FEW_VALUES])
+        return
+    yield f"Sum {number(np.nansum(values))}, median {number(np.nanmedian(values))}, {int((values == 0).sum())} at zero."
+    yield from ["Highest:", *lines(order[: 2 * LISTED]), "Lowest:", *lines(order[:finite][::-1][:LISTED])]
+
+
+def _over_time(table: SeriesTable, name: Callable[[int], str]) -> Iterable[str]:
+    moved = movements(table)
+    if len(table) <= FEW:
+        for row in range(len(table)):
+            yield f"{name(row)}: {_movement(table, moved, row)}; {_extremes(table, row)}"
+            yield f"  course: {_course(table, row)}"
+        return
+    present = np.isfinite(table.values)
+    sums = np.where(present.any(axis=0), np.nansum(table.values, axis=0), np.nan)
+    total = SeriesTable(table.times, [{}], sums[None, :])
+    yield f"Sum of all: {_movement(total, movements(total), 0)}; course: {_course(total, 0)}"
+
+    changed = np.flatnonzero(moved.size)
+    by_ratio = changed[np.argsort(-moved.size[changed], kind="stable")][:LISTED]
+    by_amount = changed[np.argsort(-np.abs(moved.reached - moved.usual)[changed], kind="stable")][:3]
+    yield f"{len(changed)} changed beyond their own noise" + (", the most first:" if len(changed) else ".")
+    for row in dict.fromkeys([*by_ratio, *by_amount]):
+        yield f"{name(row)}: {_movement(table, moved, row)}"
+
+    levels = row_means(table.values)
+    (typical,) = row_quantiles(levels[None, :], 0.5)
+    order = np.argsort(-levels, kind="stable")[: np.isfinite(levels).sum()]
+    yield f"The median series averages {number(typical[0])}. Highest and lowest averages:"
+    for row in dict.fromkeys([*order[:3], *order[-1:]]):
+        yield f"{name(row)}: {number(levels[row])}{_ratio(typical[0], levels[row], ' the median')}"
+    yield from _comings_and_goings(table, present, name)
+
+
+def _comings_and_goings(table: SeriesTable, present: Flags, name: Callable[[int], str]) -> Iterable[str]:
+    covered = np.flatnonzero(present.any(axis=0))
+    if not len(covered):
+        return
+    first, last = present.argmax(axis=1), present.shape[1] - 1 - present[:, ::-1].argmax(axis=1)
+    slack = max(2, len(covered) // 50)  # samples; series do not all start and end in the same scrape
+    for verb, rows, when in (
+        ("vanished", np.flatnonzero(last < covered[-1] - slack), last),
+        ("appeared", np.flatnonzero(first > covered[0] + slack), first),
+    ):
+        if len(rows):
+            examples = "; ".join(f"{name(row)} at {clock(table.times[when[row]])}" for row in rows[:2])
+            yield f"{len(rows)} {verb}, such as {examples}"
+
+
+def _movement(table: SeriesTable, moved: Movements, row: int) -> str:
+    usual, reached, when = moved.usual[row], moved.reached[row], clock(table.times[moved.at[row]])
+    if np.isnan(usual):
+        return "no finite value"
+    if not moved.size[row]:
+        return f"steady near {number(usual)}"
+    verb = "went" if moved.lasting[row] else "briefly went"
+    return f"{verb} from {number(usual)} to {number(reached)} at {when}{_ratio(usual, reached, '')}"
+
+
+def _ratio(usual: float, value: float, of: str) -> str:
+    return f" ({number(value / usual)}x{of})" if usual > 0 and value > 0 else ""
+
+
+def _extremes(table: SeriesTable, row: int) -> str:
+    values = table.values[row]
+    present = np.flatnonzero(np.isfinite(values))
+    if not len(present):
+        return "all gaps"
+    gaps = f", {len(values) - len(present)} gaps" if len(present) < len(values) else ""
+    return (
+        f"min {number(np.nanmin(values))}, max {number(np.nanmax(values))}, "
+        f"last {number(values[present[-1]])} at {clock(table.times[present[-1]])}{gaps}"
+    )
+
+
+def _course(table: SeriesTable, row: int) -> str:
+    parts = np.array_split(table.values[row], min(COURSE_POINTS, len(table.times)))
+    means = (row_means(part[None, :])[0] for part in parts)
+    return " ".join("_" if np.isnan(mean) else number(mean) for mean in means)

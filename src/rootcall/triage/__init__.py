@@ -1,0 +1,1 @@
+"""Pure functions from series, logs, spans, topology and findings to suspects. docs/triage.md has the method."""

@@ -1,0 +1,85 @@
+"""Clues and alerts in sentences that a person can check against the evidence."""
+
+import numpy as np
+
+from rootcall.core.diagnosis import Fact
+from rootcall.core.movements import movements
+from rootcall.core.series import Floats, SeriesTable
+from rootcall.core.telemetry import AlertSeries, Metric
+from rootcall.core.times import HOUR, clock, span
+from rootcall.core.units import Unit, listed, number, quantity
+from rootcall.triage.clues import Clue
+from rootcall.triage.scene import Scene
+
+TREND_SHARE = 1 / 3  # the trend is that of this much of the window, at its end
+FURTHEST_FORECAST = 400 * 24 * HOUR
+_IDENTITY = ("__name__", "alertname", "severity", "job", "prometheus", "endpoint", "uid", "id", "metrics_path")
+
+
+def fact_of(clue: Clue, scene: Scene, remark: str = "") -> Fact:
+    citation = clue.citation or (clue.metric and scene.cite(clue.metric))
+    text = clue.text or (clue.metric and _change(clue.metric, clue.usual, clue.level, clue.since))
+    return Fact(text=f"{text}{remark}.", citations=(citation,) if citation else ())
+
+
+def title_of(metric: Metric) -> str:
+    to_peer = f" to {metric.peer}" if metric.peer and metric.peer not in metric.name else ""
+    return f"{metric.component} {metric.name}{to_peer}"
+
+
+def _change(metric: Metric, usual: float, level: float, since: float) -> str:
+    old, new = quantity(usual, metric.unit), quantity(level, metric.unit)
+    return f"{title_of(metric)} went from {old} to {new} at {clock(since)}"
+
+
+def alert_fact(alert: AlertSeries, scene: Scene) -> Fact | None:
+    """Its subject, its value, since when, and how fast it is getting worse."""
+    metric = alert.metric
+    table = scene.table(metric.evidence).take([metric.row])
+    present = np.flatnonzero(np.isfinite(table.values[0]))
+    if not len(present):
+        return None
+    value, unit = float(table.values[0, present[-1]]), metric.unit
+    details = [
+        f"{name}={text}" for name, text in table.labels[0].items() if name not in _IDENTITY and text != metric.component
+    ]
+    where = f" ({listed(details)})" if details and alert.comparison else ""
+    parts = [f"{title_of(metric)}{where} is {quantity(value, unit)}"]
+    if alert.threshold is not None:
+        parts[0] += f" (the rule: {alert.comparison} {quantity(alert.threshold, unit)})"
+    if alert.holds:
+        since = f"since {clock(alert.since)}" if alert.since else f"since before {clock(table.times[present[0]])}"
+        parts.append(f"the rule has held {since}")
+    elif alert.holds is False:
+        parts.append("the rule no longer holds")
+    parts.append(_trend(table, value, unit, alert.limit))
+    return Fact(text="; ".join(parts) + ".", citations=(scene.cite(metric),))
+
+
+def _trend(table: SeriesTable, value: float, unit: Unit, limit: float | None) -> str:
+    present = np.flatnonzero(np.isfinite(table.values[0]))
+    recent = present[-max(4, int(len(present) * TREND_SHARE)) :]
+    for stretch in (recent, recent[-max(4, len(recent) // 3) :]):
+        if slope := _slope(table.times[stretch], table.values[0, stretch]):
+            pace = (
+                f"{number(abs(slope) * HOUR * 100)} points" if unit is Unit.RATIO else quantity(abs(slope) * HOUR, unit)
+            )
+            text = f"it is {'rising' if slope > 0 else 'falling'} by {pace} an hour"
+            if limit is not None and 0 < (left := (limit - value) / slope) < FURTHEST_FORECAST:
+                text += f", which reaches {quantity(limit, unit)} in {span(left)}"
+            return text
+    moved = movements(table)
+    if not moved.size[0]:
+        return "it is steady"
+    when = clock(table.times[moved.at[0]])
+    if not moved.lasting[0]:
+        return f"it briefly reached {quantity(moved.reached[0], unit)} at {when}"
+    return f"it was {quantity(moved.usual[0], unit)} until {when}"
+
+
+def _slope(times: Floats, values: Floats) -> float:
+    """Per second, if the series moves along a line; 0 if it is level, noisy, or took one step."""
+    if len(times) < 4 or np.ptp(values) == 0 or np.abs(np.diff(values)).max() > np.ptp(values) / 2:
+        return 0.0
+    fit = np.corrcoef(times - times[0], values - values[0])[0, 1]
+    return float(np.polyfit(times - times[0], values, 1)[0]) if abs(fit) > 0.95 else 0.0

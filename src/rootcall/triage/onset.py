@@ -1,0 +1,126 @@
+"""Finds when the trouble began, for a signal that does not say."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rootcall.core.metrics import Kind
+from rootcall.core.series import Floats, best_splits, blocks, row_quantiles
+from rootcall.triage.clues import Sign
+from rootcall.triage.findings import onset_by_findings
+from rootcall.triage.levels import HOLD_SECONDS, samples
+from rootcall.triage.metric_clues import RULES, metric_clues
+from rootcall.triage.patterns import Level, template_of
+from rootcall.triage.scene import Scene
+
+CANDIDATES = 6
+LEAST_BASELINE = 0.1  # of the samples; a shorter baseline makes ordinary noise look like a change
+_NOT_TROUBLE = (Sign.SURGE, Sign.STALL, Sign.RESTART, Sign.CHANGE)
+
+
+def find_onset(scene: Scene) -> float:
+    """The moment at which the most series turn for the worse. An alert's own series has the first say."""
+    if scene.signal.start is not None:
+        return scene.signal.start
+    if (onset := _of_alert(scene)) is not None:
+        return onset
+    if (onset := onset_by_findings(scene)) is not None:
+        return onset
+    if candidates := _candidates(scene):
+        return _earliest_near(scene, max(candidates, key=lambda onset: _support(scene, onset)))
+    return _of_records(scene)
+
+
+def _of_alert(scene: Scene) -> float | None:
+    if not scene.telemetry.alerts:
+        return None
+    alert = scene.telemetry.alerts[0]
+    falling = alert.comparison in ("<", "<=") or (alert.comparison is None and alert.metric.kind is Kind.SUCCESS)
+    table = scene.table(alert.metric.evidence)
+    values = table.values[alert.metric.row] * (-1 if falling else 1)
+    fired = int(np.searchsorted(table.times, alert.since or scene.signal.time, side="right"))
+    if alert.comparison is None or np.isfinite(values[:fired]).sum() < 4:
+        return alert.since
+    # Walk back from where the rule was true to where the series left its usual level.
+    usual, upper = (float(level[0]) for level in row_quantiles(values[None, :fired], 0.25, 0.5))
+    peak = int(np.flatnonzero(np.isfinite(values[:fired]))[-1])
+    if not values[peak] > upper:
+        upper = usual
+    calm = np.flatnonzero(values[: peak + 1] <= upper + 0.1 * (values[peak] - upper))
+    if not values[peak] > upper or not len(calm) or calm[-1] < 2:
+        return alert.since
+    return _earliest_near(scene, float(table.times[calm[-1] + 1]))
+
+
+def _earliest_near(scene: Scene, onset: float) -> float:
+    """A symptom trails its cause, so look a little earlier for the first clear turn."""
+    if len(scene.times) < 4:
+        return onset
+    earlier = onset - min(max(4 * HOLD_SECONDS, scene.step), (onset - scene.times[0]) / 3)
+    clues = [clue for clue in metric_clues(scene, earlier).clues if clue.sign not in _NOT_TROUBLE]
+    strongest = max((clue.score for clue in clues), default=0.0)
+    return min([onset, *(clue.since for clue in clues if clue.score >= max(0.5, 0.8 * strongest))])
+
+
+def _candidates(scene: Scene) -> list[float]:
+    """The times at which many series, or a few large ones, step up."""
+    count = len(scene.times)
+    if count < 4:
+        return []
+    votes = np.zeros(count)
+    for rule in RULES:
+        rows = scene.rows[rule.kind]
+        for part in blocks(len(rows) * (rule.sign not in _NOT_TROUBLE)):
+            np.add.at(votes, *_steps(samples(scene, rows[part], rule.kind) * rule.direction))
+    votes[: max(2, int(LEAST_BASELINE * count))] = votes[-1] = 0
+    found = []
+    for _ in range(CANDIDATES):
+        best = int(np.argmax(votes))
+        if votes[best] > 0:
+            found.append(float(scene.times[best]))
+            votes[max(best - 1, 0) : best + 2] = 0
+    return found or [float(scene.times[count // 2])]
+
+
+def _steps(values: Floats) -> tuple[np.ndarray[tuple[int], np.dtype[np.intp]], Floats]:
+    """Where each series steps up, and a vote from 0 to 1 for how clearly it does."""
+    split = best_splits(values, rising=True)
+    later = np.arange(values.shape[1]) >= split[:, None]
+    usual, upper = row_quantiles(np.where(later, np.nan, values), 0.5, 0.95)
+    (level,) = row_quantiles(np.where(later, values, np.nan), 0.75)
+    size = np.nan_to_num((level - upper) / np.maximum(np.abs(level) + np.abs(usual), 1e-300))
+    return split, np.maximum(size, 0) ** 2
+
+
+def _support(scene: Scene, onset: float) -> float:
+    """How much trouble begins at about this time, counting each component once."""
+    soon = onset + 2 * max(HOLD_SECONDS, scene.step)
+    best: dict[str, float] = {}
+    for clue in metric_clues(scene, onset).clues:
+        if clue.sign not in _NOT_TROUBLE and clue.since <= soon:
+            best[clue.component] = max(best.get(clue.component, 0.0), clue.score)
+    return sum(score**2 for score in best.values())
+
+
+def _of_records(scene: Scene) -> float:
+    """With no metrics: when errors and slow spans became common."""
+    marks = [(span.start, float(span.error) + np.log1p(span.duration * 50)) for span in scene.spans.current]
+    marks = marks or [
+        (line.time, float(template_of(line.message).level >= Level.ERROR))
+        for line in scene.logs.current
+        if line.time is not None
+    ]
+    if not marks:
+        return scene.signal.time
+    times, badness = np.array(sorted(marks)).T
+    if scene.spans.baseline or scene.logs.baseline:
+        return float(times[0])
+    return float(times[best_splits(badness[None, :], rising=True)[0]])
+
+
+def alert_moved(scene: Scene, onset: float) -> bool:
+    """One named series needs a much smaller effect to count than a search through hundreds does."""
+    watched = tuple(alert.metric for alert in scene.telemetry.alerts)
+    alone = Scene(scene.signal, replace(scene.telemetry, metrics=watched), scene.ledger)
+    clues = metric_clues(alone, onset, sensitivity=5.0).clues
+    return any(clue.score >= 0.4 and clue.sign not in _NOT_TROUBLE for clue in clues)

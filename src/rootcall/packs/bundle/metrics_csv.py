@@ -1,0 +1,92 @@
+"""Reads `metrics.csv`: a time column, and a column for each series named `component::metric`."""
+
+import numpy as np
+
+from rootcall.core.errors import InputError
+from rootcall.core.series import Floats, SeriesTable
+from rootcall.core.times import iso
+from rootcall.packs.bundle.sheet import Sheet, sheet_of
+
+NAME = "metrics.csv"
+MAX_CELLS = 40_000_000  # 320 MB as doubles
+TIME_HEADINGS = ("time", "timestamp", "datetime", "date")
+
+
+def read_metrics(data: bytes) -> SeriesTable:
+    sheet = sheet_of(data, NAME, _is_header, "'time' and columns named component::metric")
+    lowered = [cell.lower() for cell in sheet.header]
+    clock = next(lowered.index(heading) for heading in TIME_HEADINGS if heading in lowered)
+    day = lowered.index("date") if "date" in lowered and lowered[clock] == "time" else None
+    columns = _series_columns(sheet, {clock, day})
+    names = ["::".join(part.strip() for part in sheet.header[column].split("::", 1)) for column in columns]
+    if len(set(names)) < len(names):
+        twice = next(
+            name for name, following in zip(sorted(names), sorted(names)[1:], strict=False) if name == following
+        )
+        raise InputError(f"{NAME} has two columns named {twice!r}; keep one")
+
+    stamps: list[tuple[int, str]] = []
+    rows: list[Floats] = []
+    for line, cells in sheet.rows:
+        if (len(rows) + 1) * len(columns) > MAX_CELLS:
+            raise InputError(f"{NAME} holds more than the limit of {MAX_CELLS:,} values")
+        stamps.append((line, cells[clock] if day is None else f"{cells[day]} {cells[clock]}"))
+        rows.append(_numbers(sheet, line, [cells[column] for column in columns], names))
+    if not rows:
+        raise InputError(f"{NAME} has a header and no rows")
+    times, values = _in_order(sheet.times(stamps), rows, [line for line, _ in stamps])
+    return SeriesTable(times, [{"__name__": name} for name in names], values)
+
+
+def _is_header(cells: list[str]) -> bool:
+    return any(cell in TIME_HEADINGS for cell in cells) and any("::" in cell for cell in cells)
+
+
+def _series_columns(sheet: Sheet, times: set[int | None]) -> list[int]:
+    columns = []
+    for column, heading in enumerate(sheet.header):
+        component, _, metric = heading.partition("::")
+        if component.strip() and metric.strip():
+            columns.append(column)
+        elif column not in times and heading.lower() not in (
+            "",
+            "index",
+            "#",
+            "unnamed: 0",
+            "note",
+            "notes",
+            "comment",
+        ):
+            raise InputError(f"{NAME}: column {heading[:60]!r} is not named component::metric; rename or remove it")
+    return columns
+
+
+def _numbers(sheet: Sheet, line: int, cells: list[str], names: list[str]) -> Floats:
+    try:
+        if sheet.decimal != ".":
+            raise ValueError
+        row = np.array([cell or "nan" for cell in cells], float)
+    except ValueError:
+        row = np.array([sheet.number(cell, line, name) for cell, name in zip(cells, names, strict=True)])
+    row[~(np.abs(row) < 1e100)] = np.nan  # nothing measures that much, and sums of it would overflow
+    return row
+
+
+def _in_order(times: list[float], rows: list[Floats], lines: list[int]) -> tuple[Floats, Floats]:
+    """Sorts by time. Rows with the same time are one row, unless they disagree."""
+    distinct, places = np.unique(times, return_inverse=True)
+    values = np.full((len(rows[0]), len(distinct)), np.nan)
+    first_line: dict[int, int] = {}
+    for place, row, line in zip(places.tolist(), rows, lines, strict=True):
+        if place in first_line:
+            known = values[:, place]
+            if np.any(np.abs(known - row) > 0):
+                when = iso(distinct[place])
+                raise InputError(
+                    f"{NAME}: lines {first_line[place]} and {line} give different values for {when}; "
+                    "remove one, or write times to the second"
+                )
+            row = np.fmax(known, row)
+        first_line.setdefault(place, line)
+        values[:, place] = row
+    return distinct, values

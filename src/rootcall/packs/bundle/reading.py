@@ -1,0 +1,116 @@
+"""Reads a whole bundle, so that a mistake in it is reported before a case is opened."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rootcall.core.errors import InputError
+from rootcall.core.evidence import Evidence, from_plain
+from rootcall.core.records import Logs, Spans
+from rootcall.core.series import SeriesTable
+from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.text import decoded, parsed_json
+from rootcall.core.times import HOUR, Window
+from rootcall.core.values import validated
+from rootcall.packs.bundle.folder import Files, files_of
+from rootcall.packs.bundle.incident import FORMAT, Column, Incident
+from rootcall.packs.bundle.metrics_csv import read_metrics
+from rootcall.packs.bundle.records import json_lines, read_logs, read_spans
+
+
+@dataclass(frozen=True)
+class Bundle:
+    incident: Incident
+    metrics: SeriesTable | None
+    columns: dict[str, Column]
+    edges: list[tuple[str, str]]
+    records: dict[str, Logs | Spans]
+    """Logs and spans, by file name."""
+    recorded: list[Evidence]
+    unread: tuple[str, ...]
+    """Files that this version has no use for."""
+
+    @property
+    def window(self) -> Window:
+        times = [moment for moment in (self.incident.start, self.incident.time) if moment is not None]
+        if self.metrics:
+            times += [self.metrics.times[0], self.metrics.times[-1]]
+        for name, table in self.records.items():
+            if not name.startswith("baseline/"):
+                times += _times(table)
+        end = max(times, default=time.time())
+        return Window(start=min(times) if len(set(times)) > 1 else max(end - HOUR, 0), end=end)
+
+    @property
+    def signal(self) -> Signal:
+        """It says nothing of where the bundle is kept, since a folder's name can give the answer away."""
+        incident = self.incident
+        if incident.export:
+            return incident.export.signal.model_copy(update={"start": incident.start})
+        alert = incident.alert
+        labels = {"namespace": incident.namespace, "component": alert and alert.component}
+        return Signal(
+            kind=SignalKind.ANOMALY,
+            title=incident.title or (f"{alert.component} {alert.metric}".strip() if alert else "Recorded incident"),
+            time=incident.time or self.window.end,
+            start=incident.start,
+            labels={name: value for name, value in labels.items() if value},
+        )
+
+
+def read_bundle(path: Path) -> Bundle:
+    files = files_of(path)
+    described = _json(files, "incident.json", {})
+    if isinstance(described, dict) and isinstance(described.get("format"), int) and described["format"] > FORMAT:
+        raise InputError(f"{path} is in bundle format {described['format']}; upgrade rootcall to read it")
+    readers: dict[str, Callable[[bytes, str], Logs | Spans]] = {"logs.jsonl": read_logs, "traces.csv": read_spans}
+    return Bundle(
+        incident=validated(Incident, described, "incident.json"),
+        metrics=read_metrics(files["metrics.csv"]()) if "metrics.csv" in files else None,
+        columns=_columns(_json(files, "series.json", {})),
+        edges=_edges(_json(files, "topology.json", [])),
+        records={
+            name: readers[kind](read(), name)
+            for name, read in files.items()
+            if (kind := name.removeprefix("baseline/")) in readers
+        },
+        recorded=_recorded(files["evidence.jsonl"]()) if "evidence.jsonl" in files else [],
+        unread=tuple(name for name in files if name == "k8s.json"),
+    )
+
+
+def _json(files: Files, name: str, default: Any) -> Any:
+    return parsed_json(decoded(files[name]()), name) if name in files else default
+
+
+def _times(table: Logs | Spans) -> Iterable[float]:
+    if isinstance(table, Spans):
+        return [span.start for span in table.rows]
+    return [line.time for line in table.rows if line.time is not None]
+
+
+def _columns(described: Any) -> dict[str, Column]:
+    if not isinstance(described, dict):
+        raise InputError("series.json must be an object with a key for each column")
+    return {name.strip(): validated(Column, column, f"series.json, {name[:60]}") for name, column in described.items()}
+
+
+def _edges(pairs: Any) -> list[tuple[str, str]]:
+    if not isinstance(pairs, list):
+        raise InputError('topology.json must be a list of pairs, like [["frontend", "checkout"]]')
+    for number, pair in enumerate(pairs, 1):
+        if not (isinstance(pair, list) and len(pair) == 2 and all(isinstance(name, str) for name in pair)):
+            raise InputError(f'topology.json: item {number} is not a pair of names, like ["frontend", "checkout"]')
+    return [(caller.strip(), callee.strip()) for caller, callee in pairs]
+
+
+def _recorded(data: bytes) -> list[Evidence]:
+    found = []
+    for where, record in json_lines(data, "evidence.jsonl"):
+        try:
+            found.append(Evidence.restored(record, from_plain(record["shape"], record["data"])))
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"{where} is not evidence as `rootcall export` writes it") from None
+    return found

@@ -1,0 +1,90 @@
+"""Reads `logs.jsonl` and `traces.csv`."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from rootcall.core.errors import InputError
+from rootcall.core.records import LogLine, Logs, Span, Spans
+from rootcall.core.text import decoded, lower_keys, parsed_json
+from rootcall.core.times import LATEST, from_epoch, parse_time
+from rootcall.packs.bundle.sheet import sheet_of
+
+MAX_RECORDS = 2_000_000
+SPAN_COLUMNS = ("trace_id", "span_id", "parent_id", "service", "operation", "start_us", "duration_us")
+_FINE = frozenset(("", "0", "0.0", "false", "no", "n", "ok", "unset", "null", "none", "n/a", "-"))
+
+
+def json_lines(data: bytes, name: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each object of a JSON Lines file, or of a JSON array, with words for where it is."""
+    text = decoded(data)
+    if text.count("\n") > MAX_RECORDS:
+        raise InputError(f"{name} holds more than the limit of {MAX_RECORDS:,} lines")
+    if text.lstrip().startswith("["):
+        for number, item in enumerate(parsed_json(text, name), 1):
+            yield (where := f"{name}, item {number}"), lower_keys(item, where)
+        return
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            yield (where := f"{name}, line {number}"), lower_keys(parsed_json(line, where), where)
+
+
+def read_logs(data: bytes, name: str) -> Logs:
+    rows = []
+    for where, record in json_lines(data, name):
+        if missing := [key for key in ("service", "message") if record.get(key) is None]:
+            raise InputError(f"{where}: '{missing[0]}' is required")
+        message = record["message"] if isinstance(record["message"], str) else json.dumps(record["message"])
+        ids = (str(record.get(key) or "").strip().lower() for key in ("trace_id", "span_id"))
+        rows.append(LogLine(_time(record.get("time"), where), str(record["service"]).strip(), message, *ids))
+    return Logs(_by_time(rows))
+
+
+def _time(value: Any, where: str) -> float | None:
+    if value is None or value == "":
+        return None
+    if type(value) in (int, float) and 0 <= value < 1e19:
+        return from_epoch(value)
+    try:
+        return parse_time(value)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+
+
+def _by_time(rows: list[LogLine]) -> list[LogLine]:
+    """A line with no time stays behind the one before it."""
+    keys, latest = [], 0.0
+    for row in rows:
+        keys.append(latest := latest if row.time is None else row.time)
+    return [rows[at] for at in sorted(range(len(rows)), key=keys.__getitem__)]
+
+
+def read_spans(data: bytes, name: str) -> Spans:
+    sheet = sheet_of(data, name, lambda cells: set(SPAN_COLUMNS) <= set(map(_key, cells)), ", ".join(SPAN_COLUMNS))
+    headings = [_key(heading) for heading in sheet.header]
+    columns = [headings.index(heading) for heading in SPAN_COLUMNS]
+    failed = headings.index("error") if "error" in headings else None
+    spans: dict[tuple[str, str], Span] = {}
+    for line, cells in sheet.rows:
+        trace, span, parent, service, operation, *timing = (
+            cells[column].strip().removeprefix("'") for column in columns
+        )
+        start, duration = (
+            (float(cell) if cell.isascii() and cell.isdigit() else sheet.number(cell, line, heading)) / 1e6
+            for cell, heading in zip(timing, SPAN_COLUMNS[5:], strict=True)
+        )
+        if not (trace and span and service and 0 <= start <= LATEST and 0 <= duration < math.inf):
+            raise InputError(
+                f"{name}, line {line}: a span needs its ids, a service, and start_us and duration_us in µs"
+            )
+        if len(spans) >= MAX_RECORDS:
+            raise InputError(f"{name} holds more than the limit of {MAX_RECORDS:,} spans")
+        error = failed is not None and cells[failed].strip().lower() not in _FINE
+        trace, span, parent = trace.lower(), span.lower(), parent.lower()
+        spans[trace, span] = Span(trace, span, parent, service, operation, start, duration, error)
+    return Spans(sorted(spans.values(), key=lambda span: (span.start, span.trace_id, span.span_id)))
+
+
+def _key(heading: str) -> str:
+    return "_".join(heading.lower().split())

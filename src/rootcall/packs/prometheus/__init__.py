@@ -1,0 +1,25 @@
+"""Prometheus, and servers with its API: Thanos, Mimir, VictoriaMetrics, Amazon's managed service."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from rootcall.core.values import validated
+from rootcall.packs.prometheus.api import Api
+from rootcall.packs.prometheus.feed import gather
+from rootcall.packs.prometheus.settings import Settings
+from rootcall.packs.prometheus.tools import PrometheusTools
+from rootcall.plugin import Pack
+
+
+def load(raw: Mapping[str, Any]) -> Pack:
+    settings = validated(Settings, raw, "packs.prometheus")
+    api = Api(settings)
+    return Pack(
+        name="prometheus",
+        tools=PrometheusTools(api, settings).tools(),
+        feed=partial(gather, settings),
+        probe=api.probe,
+        secrets=settings.secrets,
+        close=api.close,
+    )

@@ -1,0 +1,99 @@
+"""Prometheus's HTTP API: its envelope, its errors, and its results as neutral series."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+import numpy as np
+
+from rootcall.core.series import Floats
+from rootcall.core.times import iso
+from rootcall.packs.prometheus.settings import Settings
+from rootcall.plugin import BackendError, SeriesTable, Window
+from rootcall.plugin.http import HttpClient, StatusError
+
+Fields = Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Answer:
+    data: Any
+    warnings: tuple[str, ...]
+    partial: bool
+    """Whether the server says that some of its data was out of reach."""
+
+
+class Api:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._http = HttpClient("Prometheus", settings)
+        self._post = "POST"
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    async def probe(self) -> str:
+        """Runs a query, since not every server with this API has a health endpoint."""
+        began = time.monotonic()
+        await self.call("query", [("query", "vector(1)")], dict, post=True)
+        return f"{self._settings.address} answered a query in {(time.monotonic() - began) * 1e3:.0f} ms"
+
+    async def call(self, path: str, fields: Fields, shape: type, *, post: bool = False) -> Answer:
+        method = self._post if post else "GET"
+        try:
+            reply = await self._http.json(method, f"/api/v1/{path}", fields)
+        except StatusError as error:
+            if method == "GET" or error.status not in (403, 405, 501):
+                raise
+            reply = await self._http.json("GET", f"/api/v1/{path}", fields)  # a read-only proxy may refuse POST
+            self._post = "GET"
+        body = reply.body if isinstance(reply.body, dict) else {}
+        if body.get("status") != "success":
+            problem = body.get("error") or body.get("message") or "that is not the Prometheus API; check the URL"
+            cure = "; ask for less, do not repeat it unchanged" if reply.status in (422, 503) else ""
+            raise BackendError(f"Prometheus answered {reply.status}: {problem}{cure}")
+        if not isinstance(data := body.get("data") or shape(), shape):
+            raise BackendError("Prometheus answered in a shape that its API does not have")
+        warnings, infos = ([str(note) for note in body.get(key) or ()] for key in ("warnings", "infos"))
+        # PromQL's own remarks are about the query; any other warning is about the data.
+        partial = bool(body.get("isPartial")) or any(not warning.startswith("PromQL ") for warning in warnings)
+        return Answer(data, (*warnings, *infos), partial)
+
+    def link(self, query: str, window: Window) -> str:
+        fields = {
+            "g0.expr": query,
+            "g0.tab": int(not window.seconds),
+            "g0.end_input": iso(window.end)[:-1].replace("T", " "),
+        }
+        fields["g0.range_input"] = f"{max(window.seconds, 60):.0f}s"
+        return f"{self._settings.address}/graph?{urlencode(fields, errors='replace')}"
+
+
+def table_of(data: dict[str, Any], times: Floats | None) -> SeriesTable:
+    """Lays a result out on `times`, or on its own sample times. What is not finite becomes a gap."""
+    try:
+        result = data["result"] or []
+        if data["resultType"] == "scalar":
+            result = [{"metric": {}, "value": result}]
+        if times is None:
+            times = np.unique([float(pair[0]) for series in result for pair in _samples(series)])
+        values = np.full((len(result), len(times)), np.nan)
+        middles = (times[1:] + times[:-1]) / 2
+        for row, series in enumerate(result):
+            if samples := _samples(series):
+                stamps, texts = zip(*samples, strict=True)
+                values[row, np.searchsorted(middles, stamps)] = np.array(texts, float)
+        labels = [{str(name): str(value) for name, value in series["metric"].items()} for series in result]
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError):
+        raise BackendError("Prometheus answered in a shape that its API does not have") from None
+    values[~(np.abs(values) < 1e100)] = np.nan
+    return SeriesTable(times, labels, values)
+
+
+def _samples(series: dict[str, Any]) -> list[Any]:
+    """A native histogram stands as its count of observations."""
+    plain = series.get("values") or ([series["value"]] if "value" in series else [])
+    native = series.get("histograms") or ([series["histogram"]] if "histogram" in series else [])
+    return plain + [(stamp, histogram["count"]) for stamp, histogram in native] if native else plain

@@ -1,0 +1,72 @@
+"""Finds how much history a server has, and how often it scrapes, so that steps and rates fit both."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from rootcall.core.times import MINUTE, Window
+from rootcall.plugin import Reader, Status
+
+POINTS = 300
+USUAL_INTERVAL = 15.0
+CENSUS_SECONDS = 10 * MINUTE
+SCRAPES_IN_RATE = 3  # the fewest that survive one missed scrape
+LEADS = 3
+
+
+@dataclass(frozen=True)
+class Sampling:
+    window: Window
+    intervals: dict[str, float] = field(default_factory=dict)
+    """Seconds between samples, by selector."""
+
+    @property
+    def step(self) -> int:
+        shortest = min(list(self.intervals.values())[:LEADS], default=USUAL_INTERVAL)
+        return max(1, round(shortest), math.ceil(self.window.seconds / POINTS))
+
+    @property
+    def grid(self) -> dict[str, str]:
+        return {"start": f"{self.window.start:.3f}", "end": f"{self.window.end:.3f}", "step": f"{self.step}s"}
+
+    def rate_range(self, source: str) -> str:
+        interval = self.intervals.get(source, max(self.intervals.values(), default=2 * USUAL_INTERVAL))
+        return f"{math.ceil(max(SCRAPES_IN_RATE * round(interval, 1), self.step + interval))}s"
+
+
+async def sampling_of(sources: Sequence[str], window: Window, anchor: float, read: Reader) -> Sampling:
+    """`sources` are selectors, the most telling first. The window shrinks to where they have samples."""
+    sampling = Sampling(window)
+    if not sources:
+        return sampling
+    beat = math.ceil(window.seconds / 1400)
+    leads = [*sources[:LEADS], *(source for source in sources[LEADS:] if source.partition("{")[0] == "up")]
+    extent = await read("prom_range", query=_each(leads, f"count(count_over_time(%s[{beat}s]))"), step=f"{beat}s")
+    if extent.status is not Status.OK:
+        return sampling
+    present = np.isfinite(extent.data.values)
+    seen = extent.data.times[present.any(axis=0)]
+    lead = extent.data.times[present[int(np.argmin([int(labels["n"]) for labels in extent.data.labels]))]]
+    if len(seen) < 2 or not len(lead):
+        return sampling
+    start = lead[0] if lead[0] < min(anchor, seen[-1]) else seen[0]
+    # Up to one scrape may pass between the newest sample and now.
+    recent = window.end - seen[-1] <= 2 * max(beat, float(np.median(np.diff(seen))))
+    sampling = Sampling(Window(start=start, end=window.end if recent else seen[-1]))
+
+    seconds = math.ceil(min(CENSUS_SECONDS, sampling.window.seconds))
+    query = _each(sources, f"max(count_over_time(%s[{seconds}s]))")
+    census = await read("prom_query", query=query, time=f"{sampling.window.end:.3f}")
+    if census.status is not Status.OK:
+        return sampling
+    counts = sorted(
+        (int(labels["n"]), value) for labels, value in zip(census.data.labels, census.data.values[:, 0], strict=True)
+    )
+    return replace(sampling, intervals={sources[number]: seconds / count for number, count in counts if count > 0})
+
+
+def _each(sources: Sequence[str], template: str) -> str:
+    """One query that answers for each source, under the label `n`."""
+    return " or ".join(f'label_replace({template % source}, "n", "{n}", "", "")' for n, source in enumerate(sources))

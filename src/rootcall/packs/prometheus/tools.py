@@ -1,0 +1,213 @@
+"""The `prom_*` tools, and the guardrails that keep a query from hurting the server or the model."""
+
+import asyncio
+import math
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from rootcall.core.movements import most_notable
+from rootcall.core.series import Floats
+from rootcall.core.times import parse_duration, parse_time, span
+from rootcall.core.units import listed
+from rootcall.packs.prometheus import promql
+from rootcall.packs.prometheus.api import Answer, Api, Fields, table_of
+from rootcall.packs.prometheus.settings import Settings
+from rootcall.plugin import InputError, Result, SeriesTable, Tool, Window, tool
+
+USUAL_POINTS = 240  # when no step is asked for
+FEW_NAMES = 60
+PARTIAL = "the server says that this is only part of its data"
+
+Limit = Annotated[int, Field(ge=1)]
+Selector = Annotated[str, 'a selector, like up{job="api"}']
+
+
+class PrometheusTools:
+    def __init__(self, api: Api, settings: Settings) -> None:
+        self._api, self._settings = api, settings
+
+    def tools(self) -> list[Tool]:
+        names = [
+            tool(function, digest=names_digest)
+            for function in (self.prom_metrics, self.prom_labels, self.prom_label_values)
+        ]
+        rest: tuple[Callable[..., Any], ...] = (
+            self.prom_query,
+            self.prom_range,
+            self.prom_series,
+            self.prom_metadata,
+            self.prom_rules,
+            self.prom_buildinfo,
+        )
+        return [*names, *map(tool, rest)]
+
+    async def prom_metrics(
+        self, window: Window, match: Annotated[str, "words, a|b, or a selector"] = "", limit: Limit | None = None
+    ) -> Result:
+        """Search metric names."""
+        by_selector = "{" in match and "=" in match
+        answer = await self._api.call("label/__name__/values", _lookup(window, match if by_selector else ""), list)
+        names = answer.data if by_selector else [name for name in answer.data if _matches(str(name), match)]
+        return _listing(names, limit, answer, window)
+
+    async def prom_labels(self, window: Window, match: Selector = "", limit: Limit | None = None) -> Result:
+        """Label names."""
+        answer = await self._api.call("labels", _lookup(window, match), list)
+        return _listing(answer.data, limit, answer, window)
+
+    async def prom_label_values(
+        self, window: Window, label: str, match: Selector = "", limit: Limit | None = None
+    ) -> Result:
+        """The values of one label."""
+        answer = await self._api.call(f"label/{_path_name(label)}/values", _lookup(window, match), list)
+        return _listing(answer.data, limit, answer, window)
+
+    async def prom_query(self, window: Window, query: str, time: str | None = None) -> Result:
+        """Evaluate PromQL at one time."""
+        at = parse_time(time, window.end) if time else window.end
+        answer = await self._evaluate("query", query, [("time", f"{at:.3f}")])
+        instant = Window(start=at, end=at)
+        if answer.data.get("resultType") == "string":
+            return Result(str(answer.data["result"][1]), instant, grounded=False)
+        raw_samples = answer.data.get("resultType") == "matrix"
+        if raw_samples and (longest := _sample_times(answer.data)) > self._settings.max_points:
+            raise InputError(
+                f"that gives {longest} sample times, over the limit of {self._settings.max_points}; use prom_range"
+            )
+        table = await asyncio.to_thread(table_of, answer.data, None if raw_samples else np.array([at]))
+        return self._result(query, table, answer, instant)
+
+    async def prom_range(
+        self, window: Window, query: str, start: str | None = None, end: str | None = None, step: str | None = None
+    ) -> Result:
+        """Evaluate PromQL over time. Says which series changed, when and by how much, however many there are."""
+        settings, asked = self._settings, window.narrowed(start, end)
+        if asked.seconds > settings.max_range:
+            raise InputError(
+                f"a range of {span(asked.seconds)} is over the limit of {span(settings.max_range)} (max_range)"
+            )
+        wanted = parse_duration(step) if step else math.ceil(asked.seconds / USUAL_POINTS)
+        used = round(max(wanted, settings.min_step, math.ceil(asked.seconds / (settings.max_points - 1))), 3)
+        notes = (
+            (f"the step was raised to {span(used)} (min_step, max_points)",) if step and used > wanted + 1e-3 else ()
+        )
+        # Counted back from the end, so that the newest sample is always in.
+        times: Floats = (asked.end - used * np.arange(int(asked.seconds / used + 1e-6), -1, -1, dtype=float)).round(3)
+        fields = [("start", f"{times[0]:.3f}"), ("end", f"{times[-1]:.3f}"), ("step", f"{used:.3f}")]
+        answer = await self._evaluate("query_range", query, fields)
+        return self._result(query, await asyncio.to_thread(table_of, answer.data, times), answer, asked, notes)
+
+    async def prom_series(
+        self,
+        window: Window,
+        match: Selector,
+        start: str | None = None,
+        end: str | None = None,
+        limit: Limit | None = None,
+    ) -> Result:
+        """The label sets of matching series."""
+        asked = window.narrowed(start, end)
+        answer = await self._api.call("series", _lookup(asked, match), list, post=True)
+        return _listing(answer.data, min(limit or math.inf, self._settings.max_series), answer, asked)
+
+    async def prom_metadata(self, match: Annotated[str, "words, or a|b"] = "") -> Result:
+        """The type and help text of metrics."""
+        answer = await self._api.call("metadata", [], dict)
+        found = [
+            {"metric": name, "type": entry.get("type"), "help": entry.get("help")}
+            for name, entries in sorted(answer.data.items())
+            for entry in _objects(entries)[:1]
+            if _matches(name, match)
+        ]
+        return _listing(found, None, answer, None)
+
+    async def prom_rules(self, match: Annotated[str, "words in the name"] = "") -> Result:
+        """Alerting and recording rules."""
+        answer = await self._api.call("rules", [], dict)
+        found = [
+            {
+                key: rule[key]
+                for key in ("name", "type", "state", "query", "duration", "labels", "lastError")
+                if rule.get(key)
+            }
+            for group in _objects(answer.data.get("groups"))
+            for rule in _objects(group.get("rules"))
+            if _matches(str(rule.get("name")), match)
+        ]
+        return _listing(sorted(found, key=lambda rule: rule.get("state") != "firing"), None, answer, None)
+
+    async def prom_buildinfo(self) -> Result:
+        """The server's version."""
+        return Result((await self._api.call("status/buildinfo", [], dict)).data)
+
+    async def _evaluate(self, path: str, query: str, fields: Fields) -> Answer:
+        if not query.strip():
+            raise InputError("the query is empty")
+        limit = ("timeout", f"{math.ceil(self._settings.timeout)}s")
+        return await self._api.call(path, [("query", query), *fields, limit], dict, post=True)
+
+    def _result(
+        self, query: str, table: SeriesTable, answer: Answer, window: Window, notes: tuple[str, ...] = ()
+    ) -> Result:
+        most, cut = self._settings.max_series, PARTIAL if answer.partial else None
+        if len(table) > most:
+            cut = f"{len(table)} series matched; the {most} that changed most, then the highest, were kept (max_series)"
+            table = table.take(most_notable(table, most))
+        return Result(
+            table,
+            window,
+            cut,
+            answer.warnings + notes,
+            self._api.link(query, window),
+            echoes=tuple(promql.literals(query)),
+            grounded=promql.reads_data(query),
+        )
+
+
+def names_digest(names: list[str]) -> str:
+    """A long list of names is shown as its families, to be searched and not read."""
+    if len(names) <= FEW_NAMES:
+        return ", ".join(str(name)[:120] for name in names)
+    families = Counter(re.split(r"[_:.-]", str(name))[0][:40] for name in names)
+    groups = listed([f"{family}* ({count})" for family, count in families.most_common()], 30)
+    examples = ", ".join(str(name)[:120] for name in names[:: len(names) // 15][:15])
+    return f"{len(names)} names; narrow them with match. By prefix: {groups}. For example: {examples}"
+
+
+def _listing(items: list[Any], limit: float | None, answer: Answer, window: Window | None) -> Result:
+    if limit and len(items) > limit:
+        return Result(items[: int(limit)], window, f"the first {limit} of {len(items)}", answer.warnings, echoes=())
+    return Result(items, window, PARTIAL if answer.partial else None, answer.warnings, echoes=())
+
+
+def _lookup(window: Window, match: str) -> Fields:
+    return [("start", f"{window.start:.3f}"), ("end", f"{window.end:.3f}"), *([("match[]", match)] if match else [])]
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """Only `|`, `.*`, `*`, `^` and `$` are special, so that no pattern can take long to match."""
+    name = f"^{name.lower()}$"
+    options = re.sub(r"[()\\]", "", pattern.lower()).split("|")
+    return any(all(part in name for part in re.split(r"\.[*+]|[*\s]", option)) for option in options)
+
+
+def _path_name(label: str) -> str:
+    """A label's name as one path segment, in Prometheus's own escaping if it needs any."""
+    if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", label):
+        return label
+    if not re.fullmatch(r"\w[\w./-]*", label) or ".." in label:
+        raise InputError(f"{label[:60]!r} is not a label name")
+    return "U__" + re.sub(r"[^A-Za-z0-9]", lambda odd: "__" if odd[0] == "_" else f"_{ord(odd[0]):x}_", label)
+
+
+def _objects(items: Any) -> list[dict[str, Any]]:
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def _sample_times(data: dict[str, Any]) -> int:
+    return len({str(pair[:1]) for series in _objects(data.get("result")) for pair in series.get("values") or ()})

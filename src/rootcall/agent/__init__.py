@@ -1,0 +1,1 @@
+"""The one loop, the roles that it plays, the models behind it, and the checks on what they say."""

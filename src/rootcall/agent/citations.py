@@ -1,0 +1,175 @@
+"""Checks that a fact's quote, names and numbers are in the evidence that it cites.
+
+A model can launder a claim by printing it, or by writing it into a query. So text that a call put
+into its own result supports nothing. This shows that citations hold; it does not prove a diagnosis.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from rootcall.agent.claims import Claims, claims_in, holds, numbers_in, speculation_in
+from rootcall.core.diagnosis import Citation, Fact
+from rootcall.core.evidence import Evidence, Status
+from rootcall.core.series import Floats
+from rootcall.core.times import DAY, MINUTE, Window
+from rootcall.core.units import listed, shortened
+
+FEW_LINES = 20  # in a longer result almost any number occurs somewhere, so only the lines in question count
+ECHO_SLACK = 0.006  # a digest rounds to three digits
+
+
+def _flat(text: str) -> str:
+    return " ".join(text.lower().replace("'", '"').split())
+
+
+class _Source:
+    """One piece of evidence, ready to be searched."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.digest = _flat(f"{evidence.digest} {evidence.cut or ''}")
+        self.call = _flat(evidence.call)
+        echoes = sorted(
+            {_flat(echo) for echo in evidence.echoes if re.search(r"[A-Za-z]", echo)}, key=len, reverse=True
+        )
+        self._echoed = re.compile(
+            "|".join(rf"(?<![a-z0-9]){re.escape(echo)}(?![a-z0-9])" for echo in echoes) or r"(?!)"
+        )
+        self._echoed_numbers = numbers_in(" ".join(evidence.echoes))
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return [_flat(line) for line in self.evidence.lines()]
+
+    @cached_property
+    def text(self) -> str:
+        return " ".join([self.digest, *self.lines])
+
+    def own(self, text: str) -> str:
+        return self._echoed.sub(" ", text) if self.evidence.grounded else ""
+
+    def vouches(self, name: str) -> bool:
+        return self.evidence.status is Status.OK and any(
+            holds(self.own(line), name) for line in self._searched() if name in line
+        )
+
+    def _searched(self) -> Iterable[str]:
+        yield self.digest
+        # The names in a table of series are all in its labels, which spares writing out its numbers.
+        labels = getattr(self.evidence.data, "labels", None)
+        yield from (_flat(str(one)) for one in labels) if labels else self.lines
+
+    def own_numbers(self, text: str) -> Floats:
+        numbers = numbers_in(self.own(text))
+        for echo in self._echoed_numbers:
+            numbers = numbers[np.abs(numbers - echo) > ECHO_SLACK * echo]
+        return numbers
+
+    def numbers(self, needles: Collection[str]) -> Floats:
+        few = len(self.lines) <= FEW_LINES
+        lines = [line for line in self.lines if few or any(needle in line for needle in needles)]
+        return self.own_numbers(" ".join([self.digest, *lines]))
+
+
+class Checker:
+    def __init__(self, ledger: Mapping[str, Evidence], window: Window, components: Collection[str], given: str) -> None:
+        """`given` is what the model was told, such as the signal: it may repeat that freely."""
+        self._ledger, self._window, self._given = ledger, window, _flat(given)
+        self._components = {name.lower() for name in components}
+        self._sources: dict[str, _Source] = {}
+
+    def problem(self, fact: Fact) -> str | None:
+        """Why the fact cannot stand, if it cannot."""
+        if word := speculation_in(fact.text):
+            return f"{word!r} makes it a guess; move it to hypotheses"
+        if not fact.citations:
+            return "it cites no evidence"
+        if problem := next(filter(None, map(self._citation_problem, fact.citations)), None):
+            return problem
+        cited = [citation.evidence for citation in fact.citations]
+        quotes = [_flat(citation.quote) for citation in fact.citations]
+        if missing := self._missing(claims_in(fact.text, self._components), self._with_parents(cited), quotes):
+            cure = "cite what shows it, or work it out in python_repl"
+            return f"{listed(missing)} cannot be found in {listed(cited)}; {cure}"
+        return None
+
+    def unsupported(self, text: str) -> list[str]:
+        """The names, numbers and evidence ids in free text that nothing in the case holds."""
+        claims = claims_in(text, self._components)
+        unknown = [key for key in re.findall(r"\be\d+\b", text) if key not in self._ledger]
+        sources = [self._source(key) for key, one in self._ledger.items() if one.status is Status.OK]
+        told = numbers_in(self._given)
+        claims = Claims(
+            tuple(name for name in claims.names if not holds(self._given, name)),
+            tuple(number for number in claims.numbers if not number.among(told)),
+            (),
+        )
+        return unknown + self._missing(claims, sources, [])
+
+    def knows(self, name: str) -> bool:
+        name = _flat(name)
+        return (
+            name in self._components
+            or holds(self._given, name)
+            or any(self._source(key).vouches(name) for key in self._ledger)
+        )
+
+    def _source(self, key: str) -> _Source:
+        if key not in self._sources:
+            self._sources[key] = _Source(self._ledger[key])
+        return self._sources[key]
+
+    def _with_parents(self, keys: Iterable[str]) -> list[_Source]:
+        """Scratchpad output stands together with what it was worked out from."""
+        parents = [parent for key in keys if self._ledger[key].tool != "triage" for parent in self._ledger[key].parents]
+        return [self._source(key) for key in dict.fromkeys([*keys, *parents])]
+
+    def _citation_problem(self, citation: Citation) -> str | None:
+        key, quote = citation.evidence, _flat(citation.quote)
+        if key not in self._ledger:
+            return f"there is no evidence {shortened(key, 30)!r}"
+        source = self._source(key)
+        if source.evidence.status is not Status.OK:
+            return f"{key} has status {source.evidence.status}, so it belongs in blind_spots"
+        if not source.evidence.grounded:
+            return f"{key} was not read from any system, so it supports nothing"
+        if not quote or (quote not in source.digest and quote not in source.text):
+            return f"the quote {shortened(citation.quote, 60)!r} is not in {key}; copy it exactly"
+        own = source.own(quote)
+        if not (
+            re.search(r"[a-z]", own)
+            or len(source.own_numbers(quote))
+            or (re.search(r"[a-z]", quote) and self.knows(quote))
+        ):
+            return f"the quote is in {key} only because the call put it there"
+        return None
+
+    def _missing(self, claims: Claims, sources: list[_Source], quotes: list[str]) -> list[str]:
+        def named(name: str) -> bool:
+            if any(source.vouches(name) for source in sources):
+                return True
+            # A name that selected the data, as in `up{job="api"}`, counts if it is known to exist.
+            return any(holds(source.call, name) or holds(source.digest, name) for source in sources) and self.knows(
+                name
+            )
+
+        missing = [name for name in claims.names if not named(name)]
+        if claims.numbers:
+            pool = np.concatenate([np.empty(0), *(source.numbers([*quotes, *claims.names]) for source in sources)])
+            longest = max(
+                [self._window.seconds, *(one.evidence.window.seconds for one in sources if one.evidence.window)]
+            )
+            missing += [
+                number.text
+                for number in claims.numbers
+                if not number.among(pool) and not (number.seconds or np.inf) <= longest
+            ]
+        windows = [self._window, *(one.evidence.window for one in sources if one.evidence.window)]
+        for text, second in claims.clocks:
+            inside = any((second - window.start + MINUTE) % DAY <= window.seconds + 2 * MINUTE for window in windows)
+            if not inside and not any(text.lower() in source.text for source in sources):
+                missing.append(text)
+        return missing

@@ -1,0 +1,64 @@
+"""A role's messages in one case. They are only ever appended: to shrink, a new conversation starts."""
+
+from collections.abc import Sequence
+
+from rootcall.agent.messages import Message, Part, result_of
+from rootcall.core.evidence import Actor
+from rootcall.core.units import CHARS_PER_TOKEN, shortened, tokens
+from rootcall.gateway import Gateway
+
+MESSAGE_TOKENS = 8  # what a provider adds around each part
+NOTES_CHARACTERS = 1200
+
+
+class Conversation:
+    def __init__(self, role: str, gateway: Gateway) -> None:
+        self._role, self._gateway, self._ledger = role, gateway, gateway.ledger
+        stored = [Message.model_validate(body) for body in self._ledger.store.messages(self._ledger.case, role)]
+        self._opening = stored[0].text if stored else ""
+        self._question = ""
+        self.messages = stored[max((at for at, message in enumerate(stored) if message.fresh), default=0) :]
+
+    def begin(self, text: str) -> None:
+        """Opens or resumes with `text`, first closing any calls that an interrupted run left open."""
+        self._question = text if self._opening else ""
+        self._opening = self._opening or text
+        unanswered = self.messages[-1].calls if self.messages else []
+        self.tell([result_of(call, "Not run: the turn ended first.", failed=True) for call in unanswered], text)
+
+    def tell(self, results: Sequence[Part], text: str = "") -> None:
+        self.add(Message(speaker="user", parts=(*results, *([Part(kind="text", text=text)] if text else []))))
+
+    def add(self, message: Message) -> None:
+        self.messages = [message] if message.fresh else [*self.messages, message]
+        # The provider gets the model's words back exactly; the store gets them without secrets.
+        clean = self._gateway.redactor.text
+        parts = [
+            part if part.kind == "thinking" else part.model_copy(update={"text": clean(part.text)})
+            for part in message.parts
+        ]
+        body = message.model_copy(update={"parts": tuple(parts)}).model_dump(mode="json", exclude_defaults=True)
+        self._ledger.store.add_message(self._ledger.case, self._role, body | {"format": message.format})
+
+    @property
+    def size(self) -> int:
+        """In tokens, roughly."""
+        return sum(tokens(part.text) + MESSAGE_TOKENS for message in self.messages for part in message.parts)
+
+    def compact(self, budget: int, closing: str = "") -> None:
+        """Starts again, in about `budget` tokens, from the opening, the model's notes and the ledger's index."""
+        room = (budget - MESSAGE_TOKENS) * CHARS_PER_TOKEN - len(closing)
+        sections = [shortened(text, room // share) for text, share in ((self._opening, 2), (self._question, 6)) if text]
+        if notes := " ".join(message.text for message in self.messages if message.speaker == "model").strip():
+            sections.append(f"Your notes so far: {notes[-min(NOTES_CHARACTERS, room // 8) :]}")
+        sections.append("Earlier turns were removed to save room. evidence_read reaches every result:")
+        room -= sum(len(section) + 2 for section in sections)
+        index: list[str] = []
+        for evidence in reversed([one for one in self._ledger.values() if one.actor is Actor.MODEL]):
+            line = f"[{evidence.id}] {shortened(evidence.call, 160)}: {evidence.status}"
+            whole = f"{line}\n{shortened(evidence.digest, max(room // 2, 1))}"
+            entry = whole if room > 800 else line
+            if (room := room - len(entry) - 1) < 0:
+                break
+            index.insert(0, entry)
+        self.add(Message.of("\n\n".join(filter(None, [*sections, "\n".join(index), closing])), fresh=True))

@@ -1,0 +1,202 @@
+"""The one loop: ask the model, run its reads, and end in a named way."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Generic
+
+from rootcall.agent.conversation import Conversation
+from rootcall.agent.messages import Message, Part, ToolSchema, result_of
+from rootcall.agent.models import Fallbacks, ModelError, Request, TooLongError
+from rootcall.agent.recovery import arguments_of, first_object, recovered
+from rootcall.agent.roles import Outcome, Role
+from rootcall.agent.scratchpad import SCRATCHPAD, aliases
+from rootcall.core.errors import InputError
+from rootcall.core.events import EventKind
+from rootcall.core.evidence import Actor
+from rootcall.core.report import Usage
+from rootcall.core.units import shortened, tokens
+from rootcall.gateway import Gateway
+
+MOST_CALLS = 12  # in one turn
+IDLE_TURNS = 2  # in a row, each asking nothing new, before the run is closed
+NUDGES = 2
+LEAST_ROOM = 500  # tokens; with less for its messages, a model cannot even be told the signal
+SHRINK = 0.6  # what is kept of a conversation that was too long
+FULL = 0.85  # of the room, since tokens are estimated from characters
+_PAGING = ("limit", "step")  # arguments that a stuck model varies without learning anything
+
+
+class Exit(StrEnum):
+    FINISHED = "finished"
+    OUT_OF_TURNS = "it used all of its turns without concluding"
+    NO_PROGRESS = "it kept repeating itself without concluding"
+    OUT_OF_TIME = "it ran past the deadline (agent.deadline)"
+    OUT_OF_MONEY = "it reached the cost cap (agent.max_cost)"
+    FAILED = "it failed"
+
+
+@dataclass(frozen=True)
+class Ending(Generic[Outcome]):
+    exit: Exit
+    outcome: Outcome | None = None
+    detail: str = ""
+
+    @property
+    def why(self) -> str:
+        return self.detail or self.exit.value
+
+
+class Loop(Generic[Outcome]):
+    def __init__(
+        self, role: Role[Outcome], models: Fallbacks, gateway: Gateway, on_text: Callable[[str], None] | None = None
+    ) -> None:
+        self._role, self._models, self._gateway, self._on_text = role, models, gateway, on_text
+        self._ledger = gateway.ledger
+        self._conversation = Conversation(role.name, gateway)
+        offered = gateway.offered.values() if role.reads else ()
+        self._tools = [
+            ToolSchema(name=tool.name, description=tool.description, parameters=tool.schema) for tool in offered
+        ]
+        self._tools += [role.finish] if role.finish else []
+        self._asked: set[str] = set()
+        self._answered: dict[str, str] = {}
+        self._idle = self._nudged = 0
+        self._costs: list[float] = []
+        self._ceiling = float("inf")
+
+    async def run(self, text: str) -> Ending[Outcome]:
+        self._conversation.begin(self._gateway.redactor.text(text))
+        try:
+            async with asyncio.timeout(self._role.budget.deadline):
+                return await self._turns()
+        except TimeoutError:
+            return Ending(Exit.OUT_OF_TIME)
+        except ModelError as error:
+            return Ending(Exit.FAILED, detail=self._gateway.redactor.text(str(error)))
+
+    async def _turns(self) -> Ending[Outcome]:
+        turn = 0
+        while sum(self._costs) < self._role.budget.max_cost:
+            turn += 1
+            closing = self._reason_to_close(turn)
+            message = await self._ask(last=closing is not None)
+            results, outcome = self._finish(message, last=closing is not None)
+            if outcome is not None:
+                return Ending(Exit.FINISHED, outcome)
+            if closing:
+                return Ending(closing, detail=f"{closing.value}: {results[0].text}" if results else "")
+            if message.calls:
+                self._conversation.tell(await self._answer(message.calls, results))
+            else:
+                self._nudged += 1
+                self._conversation.tell([], results[0].text if results else f"Use the tools, or {self._demand}.")
+        return Ending(Exit.OUT_OF_MONEY)
+
+    @property
+    def _demand(self) -> str:
+        return f"call {self._role.finish.name}" if self._role.finish else "answer in plain text"
+
+    def _reason_to_close(self, turn: int) -> Exit | None:
+        budget = self._role.budget
+        if self._idle >= IDLE_TURNS or self._nudged >= NUDGES:
+            return Exit.NO_PROGRESS
+        if self._costs and sum(self._costs) + 2 * self._costs[-1] > budget.max_cost:
+            return Exit.OUT_OF_MONEY
+        return Exit.OUT_OF_TURNS if turn >= budget.max_turns else None
+
+    async def _ask(self, *, last: bool) -> Message:
+        closing = f"This is your last turn: {self._demand} now, with what you have." if last else ""
+        if closing:
+            self._conversation.tell([], closing)
+        while True:
+            try:
+                reply = await self._models.reply(self._request(closing))
+                break
+            except TooLongError:
+                self._ceiling = self._conversation.size * SHRINK
+            except ModelError as error:
+                self._models.move_on(error)
+                self._ceiling = float("inf")
+        message = recovered(reply.message, [tool.name for tool in self._tools])
+        usage = reply.usage + Usage(tool_calls=sum(not self._finishes(call) for call in message.calls))
+        self._costs.append(usage.cost or 0.0)
+        self._conversation.add(message)
+        self._ledger.store.add_usage(self._ledger.case, usage)
+        name = self._models.current.name
+        self._ledger.note(EventKind.TURN, f"{name} replied", role=self._role.name, model=name, **usage.model_dump())
+        return message
+
+    def _request(self, closing: str) -> Request:
+        """Makes the conversation fit the current model first."""
+        model, role = self._models.current, self._role
+        output = min(model.max_output_tokens or role.budget.max_output_tokens, model.context_window // 4)
+        fixed = tokens(role.prompt) + sum(tokens(str(tool)) for tool in self._tools)
+        room = int(min((model.context_window - output - fixed) * FULL, self._ceiling))
+        if self._conversation.size > room:
+            if room < LEAST_ROOM / (1 if self._ceiling == float("inf") else 2):
+                raise ModelError(
+                    f"{model.name} has too little context for rootcall's {fixed} tokens of instructions and this case; "
+                    "serve it with more, and set context_window in its entry under 'models'"
+                )
+            self._conversation.compact(max(min(room, LEAST_ROOM), int(room * SHRINK)), closing)
+            self._answered.clear()
+            self._ledger.note(EventKind.NOTICE, "the conversation was compacted to fit the model's context")
+        force = role.finish.name if closing and role.finish else None
+        return Request(role.prompt, self._conversation.messages, self._tools, output, force, self._on_text)
+
+    def _finishes(self, call: Part) -> bool:
+        return self._role.finish is not None and call.tool == self._role.finish.name
+
+    def _finish(self, message: Message, *, last: bool) -> tuple[list[Part], Outcome | None]:
+        """The outcome, if the message ends the run, or else why each attempt to end it did not."""
+        role, refusals = self._role, []
+        if role.finish is None:
+            return [], role.accept(message.text, last) if message.text and not message.calls else None
+        attempts = [call for call in message.calls if self._finishes(call)]
+        if not message.calls and (written := first_object(message.text)):
+            attempts = [Part(kind="call", text=json.dumps(written))]
+        for call in attempts:
+            try:
+                return [], role.accept(self._gateway.redactor.data(arguments_of(call.text)), last)
+            except InputError as error:
+                self._ledger.note(EventKind.NOTICE, f"{role.finish.name} was sent back: {shortened(str(error), 300)}")
+                refusals.append(result_of(call, str(error), failed=True))
+        return refusals, None
+
+    async def _answer(self, calls: list[Part], refusals: list[Part]) -> list[Part]:
+        """Reads run together. The scratchpad runs after them, so that it can use their results."""
+        known = len(self._asked)
+        reads = [call for call in calls if not self._finishes(call)]
+        results = refusals + [
+            result_of(call, f"At most {MOST_CALLS} calls a turn.", failed=True) for call in reads[MOST_CALLS:]
+        ]
+        results += await asyncio.gather(*(self._read(call) for call in reads[:MOST_CALLS] if call.tool != SCRATCHPAD))
+        results += [await self._read(call) for call in reads[:MOST_CALLS] if call.tool == SCRATCHPAD]
+        self._asked |= {refusal.text for refusal in refusals}
+        self._idle = self._idle + 1 if len(self._asked) == known else 0
+        order = [call.call_id for call in calls]
+        return sorted(results, key=lambda result: order.index(result.call_id))
+
+    async def _read(self, call: Part) -> Part:
+        try:
+            arguments = arguments_of(call.text)
+            exact = json.dumps([call.tool, arguments], sort_keys=True)
+            self._asked.add(
+                json.dumps([call.tool, {k: v for k, v in arguments.items() if k not in _PAGING}], sort_keys=True)
+            )
+            if exact in self._answered:
+                return result_of(
+                    call, f"You have this already, as {self._answered[exact]}. Ask something new, or {self._demand}."
+                )
+            if not self._role.reads:
+                raise InputError(f"there is no tool {call.tool!r}; {self._demand}")
+            evidence = await self._gateway.call(call.tool, arguments, Actor.MODEL)
+        except InputError as error:
+            return result_of(call, str(error), failed=True)
+        if not evidence.failed and call.tool != SCRATCHPAD:
+            self._answered[exact] = evidence.id
+        alias = next(name for name, key in aliases(self._ledger).items() if key == evidence.id)
+        return result_of(call, evidence.brief().replace(evidence.tool, alias, 1), failed=evidence.failed)

@@ -1,0 +1,156 @@
+"""Which model to ask, what the loop needs of it, and what to do when it fails."""
+
+import asyncio
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from pydantic import Field
+
+from rootcall.agent.messages import Message, ToolSchema
+from rootcall.core.errors import InputError, RootcallError
+from rootcall.core.report import Usage
+from rootcall.core.times import Duration
+from rootcall.core.values import Strict
+
+PROVIDERS = ("openai", "openai-responses", "compatible", "anthropic", "azure", "ollama", "vllm", "bedrock", "gemini")
+KEY_VARIABLES = ("ROOTCALL_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AZURE_OPENAI_API_KEY", "GEMINI_API_KEY")
+BACKOFF_SECONDS = (0.5, 2.0, 6.0)
+LONGEST_WAIT = 20.0  # seconds; past this, a fallback or triage's answer serves the engineer better
+HOSTED_WINDOW = 128_000
+SERVED_WINDOW = 32_000  # a server that has less says so, and the loop shrinks to fit
+OLLAMA_WINDOW = 4096  # its default; past that it drops the oldest messages and says nothing
+
+_WELL_KNOWN = ((r"gpt-|chatgpt-|o\d", "openai"), (r"claude-", "anthropic"), (r"gemini-", "gemini"))
+
+
+class Price(Strict):
+    """US dollars for a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached_input: float | None = Field(None, ge=0)
+
+
+class ModelEntry(Strict):
+    model: str
+    base_url: str | None = None
+    api_key: str | None = None
+    api_version: str | None = None
+    temperature: float | None = Field(None, ge=0)
+    max_output_tokens: int | None = Field(None, gt=0)
+    context_window: int | None = Field(None, gt=0)
+    price: Price | None = None
+    timeout: Duration = Field(120.0, gt=0)
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    provider: str
+    name: str
+    entry: ModelEntry
+
+    def __str__(self) -> str:
+        return f"{self.provider}:{self.name}"
+
+    @property
+    def context_window(self) -> int:
+        if self.entry.context_window:
+            return self.entry.context_window
+        if self.provider == "ollama":
+            length = os.environ.get("OLLAMA_CONTEXT_LENGTH", "")
+            return int(length) if length.isdecimal() else OLLAMA_WINDOW
+        return SERVED_WINDOW if self.provider in ("compatible", "vllm") else HOSTED_WINDOW
+
+
+def choose(name: str, entries: Mapping[str, ModelEntry], base_url: str | None = None) -> ModelChoice:
+    """Resolves a named entry, `provider:name` or a well-known bare name. It contacts nothing."""
+    entry = entries.get(name) or ModelEntry(model=name)
+    entry = entry.model_copy(update={"base_url": base_url}) if base_url else entry
+    provider, _, model = entry.model.strip().partition(":")
+    if provider not in PROVIDERS or not model:
+        model = entry.model.strip()
+        known = next((provider for start, provider in _WELL_KNOWN if re.match(start, model)), None)
+        if not (provider := "compatible" if entry.base_url else known or ""):
+            raise InputError(
+                f"cannot tell who serves the model {model!r}; write provider:name "
+                f"({', '.join(PROVIDERS)}), or give --base-url"
+            )
+    if provider == "openai" and base_url:
+        provider = "compatible"  # the flag always means Chat Completions
+    if provider == "compatible" and not entry.base_url:
+        raise InputError(f"the model {model!r} needs --base-url, or base_url in its entry under 'models'")
+    if entry.base_url and not re.match(r"https?://[^\s/]", entry.base_url):
+        raise InputError("a model's base URL must be an address like http://localhost:8000/v1")
+    return ModelChoice(provider, model, entry)
+
+
+@dataclass(frozen=True)
+class Request:
+    instructions: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSchema]
+    max_output_tokens: int
+    force: str | None = None
+    """A tool that must be called, where the provider allows that to be demanded."""
+    on_text: Callable[[str], None] | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    message: Message
+    usage: Usage
+
+
+class ModelError(RootcallError):
+    def __init__(self, message: str, *, passing: bool = False, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.passing, self.wait = passing, wait
+
+
+class TooLongError(ModelError):
+    """The request does not fit the model's context window."""
+
+
+class Model(Protocol):
+    name: str
+    context_window: int
+    max_output_tokens: int | None
+
+    async def prepare(self) -> None:
+        """Does the slow part of starting, so that it can overlap with triage. Never raises `ModelError`."""
+
+    async def reply(self, request: Request) -> Reply: ...
+
+    async def close(self) -> None: ...
+
+
+class Fallbacks:
+    """Asks the first model that still works, and retries what may pass."""
+
+    def __init__(self, models: Sequence[Model], notify: Callable[[str], None]) -> None:
+        self._models, self._notify = list(models), notify
+
+    @property
+    def current(self) -> Model:
+        return self._models[0]
+
+    def move_on(self, error: ModelError) -> None:
+        """Gives up on the current model, or raises `error` if it is the last."""
+        if len(self._models) == 1:
+            raise error
+        self._notify(f"{error}; trying {self._models[1].name}")
+        del self._models[0]
+
+    async def reply(self, request: Request) -> Reply:
+        for pause in BACKOFF_SECONDS[: 1 if len(self._models) > 1 else None]:
+            try:
+                return await self.current.reply(request)
+            except ModelError as error:
+                if not error.passing or (error.wait or 0) > LONGEST_WAIT:
+                    raise
+                self._notify(f"{error}; retrying")
+                await asyncio.sleep(pause if error.wait is None else error.wait)
+        return await self.current.reply(request)

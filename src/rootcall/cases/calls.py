@@ -1,0 +1,41 @@
+"""A person's own use of the tools. It is stored and audited like any other."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from rootcall.cases.desk import Case, Desk
+from rootcall.cases.equipment import equipped
+from rootcall.cases.gathering import scene_for_tools
+from rootcall.core.evidence import Actor, Evidence
+from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.times import Window
+from rootcall.core.units import shortened
+from rootcall.gateway import Gateway
+from rootcall.plugin import Tool
+
+
+async def offered_tools(desk: Desk, window: Window | None) -> list[Tool]:
+    gateway = await _gateway(_opened(desk, "tools", window))
+    return [tool for tool in gateway.toolbox.tools.values() if tool.for_model]
+
+
+async def call_by_hand(
+    desk: Desk, name: str, arguments: Mapping[str, Any], case: str | None, window: Window | None
+) -> Evidence:
+    if case:
+        return await (await _gateway(desk.resume(case))).call(name, arguments, Actor.PERSON)
+    opened = _opened(desk, name, window)
+    with opened.worked():
+        gateway = opened.gateway if name in desk.toolbox.tools else await _gateway(opened)
+        return await gateway.call(name, arguments, Actor.PERSON)
+
+
+def _opened(desk: Desk, title: str, window: Window | None) -> Case:
+    signal = Signal(kind=SignalKind.CALL, title=shortened(title, 120), time=time.time())
+    return desk.open(signal, window or desk.triage.window(signal, signal.time))
+
+
+async def _gateway(case: Case) -> Gateway:
+    report = case.opened.report
+    return equipped(case, await scene_for_tools(case), report.onset if report else None)

@@ -1,0 +1,101 @@
+"""What every case in a process shares, and one open case's hold on it."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from pydantic import Field
+
+from rootcall.agent.models import Model
+from rootcall.agent.roles import Budget, Prompts
+from rootcall.core.diagnosis import CAUSES
+from rootcall.core.events import EventKind
+from rootcall.core.report import CaseStatus
+from rootcall.core.signal import Signal
+from rootcall.core.times import HOUR, MINUTE, Duration, Window
+from rootcall.core.values import Strict
+from rootcall.gateway import Approver, Gateway, Ledger, Listener, Redactor, Toolbox
+from rootcall.plugin import ActionSchema, Pack
+from rootcall.store import CaseRecord, Store
+
+
+class TriageSettings(Strict):
+    lookback: Duration = Field(HOUR, gt=0)
+    lookahead: Duration = Field(15 * MINUTE, ge=0)
+
+    def window(self, signal: Signal, now: float) -> Window:
+        """Anchored on the signal, so that an alert from this morning is seen as it was then."""
+        anchor = min(signal.time if signal.start is None else signal.start, now)
+        return Window(start=max(anchor - self.lookback, 0), end=min(now, max(anchor + self.lookahead, signal.time)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Desk:
+    store: Store
+    packs: Sequence[Pack]
+    toolbox: Toolbox
+    redactor: Redactor
+    models: Sequence[Model] = ()
+    """The chosen model and then its fallbacks; none for triage alone."""
+    summariser: Model | None = None
+    budget: Budget = field(default_factory=Budget)
+    prompts: Prompts = field(default_factory=Prompts)
+    triage: TriageSettings = field(default_factory=TriageSettings)
+    topology: tuple[tuple[str, str], ...] = ()
+    notes: str = ""
+    causes: Mapping[str, str] = field(default_factory=lambda: CAUSES)
+    actions: Mapping[str, ActionSchema] = field(default_factory=dict)
+    listener: Listener | None = None
+    approver: Approver | None = None
+
+    def open(self, signal: Signal, window: Window) -> "Case":
+        case = self.resume(self.store.open_case(self.redactor.signal(signal), window))
+        case.ledger.note(EventKind.OPENED, case.signal.title)
+        return case
+
+    def resume(self, case: str, window: Window | None = None) -> "Case":
+        record = self.store.case(case)
+        ledger = Ledger(self.store, record.id, self.listener)
+        return Case(self, record, Gateway(self.toolbox, ledger, self.redactor, window or record.window, self.approver))
+
+
+@dataclass(frozen=True)
+class Case:
+    desk: Desk
+    opened: CaseRecord
+    gateway: Gateway
+
+    @property
+    def id(self) -> str:
+        return self.opened.id
+
+    @property
+    def signal(self) -> Signal:
+        return self.opened.signal
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.gateway.ledger
+
+    @property
+    def record(self) -> CaseRecord:
+        """The case as it is stored now."""
+        return self.desk.store.case(self.id)
+
+    def notify(self, text: str) -> None:
+        self.ledger.note(EventKind.NOTICE, self.desk.redactor.text(text))
+
+    @contextmanager
+    def worked(self) -> Iterator[None]:
+        """Stores how the work inside ended, however it does."""
+        status = CaseStatus.FAILED
+        try:
+            yield
+            status = CaseStatus.DONE
+        except (asyncio.CancelledError, KeyboardInterrupt):
+            status = CaseStatus.CANCELLED
+            raise
+        finally:
+            self.desk.store.set_status(self.id, status)
+            self.ledger.note(EventKind.CLOSED, status)

@@ -1,0 +1,60 @@
+"""The tools that belong to a case and not to a pack: its evidence, its logs and spans, its scratchpad."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from rootcall.agent.messages import Message
+from rootcall.agent.models import ModelError, Request
+from rootcall.agent.scratchpad import Scratchpad
+from rootcall.cases.desk import Case
+from rootcall.cases.record_tools import RecordTools
+from rootcall.core.errors import BackendError
+from rootcall.core.report import Usage
+from rootcall.core.units import CHARS_PER_TOKEN
+from rootcall.gateway import Gateway
+from rootcall.gateway.digest import page
+from rootcall.plugin import Result, tool
+from rootcall.triage.scene import Scene
+
+SUMMARY_TOKENS = 400
+SUMMARY_INPUT_TOKENS = 24_000
+
+
+def equipped(case: Case, scene: Scene | None = None, onset: float | None = None) -> Gateway:
+    ledger, summariser = case.ledger, case.desk.summariser
+
+    def evidence_read(
+        id: str,  # noqa: A002
+        search: Annotated[str, "keep lines that hold this"] = "",
+        offset: Annotated[int, Field(ge=0)] = 0,
+    ) -> Result:
+        """Page through, or search, the whole of an earlier result."""
+        source = ledger.find(id)
+        lines = list(source.lines())
+        found = any(search.lower() in line.lower() for line in lines)
+        text = page(lines, offset, search) if found else None
+        return Result(
+            text, source.window, source.cut, parents=(source.id,), echoes=source.echoes, grounded=source.grounded
+        )
+
+    async def evidence_summary(id: str, question: str) -> Result:  # noqa: A002
+        """Have a small model read a long result. Its words cannot be cited: cite the result itself."""
+        assert summariser is not None
+        source = ledger.find(id)
+        text = "\n".join([source.digest, *source.lines()])
+        room = min(SUMMARY_INPUT_TOKENS, summariser.context_window // 2) * CHARS_PER_TOKEN
+        message = Message.of(f"Question: {case.desk.redactor.text(question)}\n\nData:\n{text[:room]}")
+        try:
+            reply = await summariser.reply(Request(case.desk.prompts.of("summariser"), [message], [], SUMMARY_TOKENS))
+        except ModelError as error:
+            raise BackendError(str(error)) from None
+        ledger.store.add_usage(case.id, Usage(**reply.usage.model_dump() | {"turns": 0}))
+        cut = f"it read the first {room} of {len(text)} characters" if len(text) > room else None
+        return Result(reply.message.text, cut=cut, parents=(source.id,), grounded=False)
+
+    tools = [tool(evidence_read, digest=str), *([tool(evidence_summary)] if summariser else [])]
+    if scene:
+        tools += RecordTools(scene, scene.signal.time if onset is None else onset).tools()
+    readers = case.gateway.extended(tools)
+    return readers.extended([tool(Scratchpad(readers).python_repl)])

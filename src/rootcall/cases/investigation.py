@@ -1,0 +1,126 @@
+"""An investigation's steps, in order: gather, triage, ask the model if there is one, dispose."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from rootcall.agent.citations import Checker
+from rootcall.agent.loop import Loop
+from rootcall.agent.models import Fallbacks
+from rootcall.agent.roles import Role
+from rootcall.agent.submission import Submission
+from rootcall.cases import briefing
+from rootcall.cases.desk import Case
+from rootcall.cases.equipment import equipped
+from rootcall.cases.formatting import formatted
+from rootcall.cases.gathering import gather
+from rootcall.core.diagnosis import Diagnosis, Outcome
+from rootcall.core.events import EventKind
+from rootcall.core.evidence import Actor, Evidence
+from rootcall.core.report import Report
+from rootcall.core.units import listed
+from rootcall.plugin import Result
+from rootcall.remedy.disposition import disposition_of
+from rootcall.triage.charts import charts_for
+from rootcall.triage.scene import Scene
+from rootcall.triage.verdict import Triage, triage
+
+
+async def investigate(case: Case, *, namespace: str | None = None, schema: Mapping[str, Any] | None = None) -> Report:
+    desk = case.desk
+    models = Fallbacks(desk.models, case.notify) if desk.models else None
+    with case.worked():
+        preparing = models.current.prepare() if models else asyncio.sleep(0)
+        scene, _ = await asyncio.gather(gather(case, namespace), preparing)
+        found = await asyncio.to_thread(triage, scene)
+        brief = await _brief(case, found)
+        report = _saved(
+            case, scene, found, found.diagnosis, incomplete="the model has not finished" if models else None
+        )
+        case.ledger.note(EventKind.TRIAGED, found.diagnosis.summary, model=models.current.name if models else None)
+        if not (models or schema):
+            return report
+        diagnosis, incomplete = await _consult(case, models, scene, found, brief) if models else (found.diagnosis, None)
+        report = _saved(case, scene, found, diagnosis, incomplete=incomplete)
+        if schema:
+            known = diagnosis.model_dump(mode="json") | {
+                "root_cause": diagnosis.summary,
+                "service": diagnosis.component,
+            }
+            result, error = await formatted(case, models, schema, briefing.diagnosis_text(diagnosis), known)
+            report = _saved(case, scene, found, diagnosis, incomplete=incomplete, result=result, result_error=error)
+        return report
+
+
+async def _brief(case: Case, found: Triage) -> Evidence:
+    """Triage's findings are evidence too, so that a model can quote them."""
+    if known := next((one for one in case.ledger.values() if one.tool == "triage"), None):
+        return known
+    result = Result(briefing.triage_text(found), case.gateway.window, parents=tuple(case.ledger), echoes=())
+    return await case.gateway.record("triage", {}, result, Actor.TRIAGE)
+
+
+async def _consult(
+    case: Case, models: Fallbacks, scene: Scene, found: Triage, brief: Evidence
+) -> tuple[Diagnosis, str | None]:
+    """The model's diagnosis or, with the reason, triage's."""
+    desk, signal = case.desk, briefing.signal_text(case.signal)
+    checker = Checker(case.ledger, case.gateway.window, found.components, briefing.opening(case, signal))
+    submission = Submission(checker, desk.causes, desk.actions, scene.subject, found.components, found.calm_possible)
+    role = Role("investigator", desk.prompts.of("investigator"), desk.budget, submission.schema, submission.accept)
+    desk.store.set_model(case.id, models.current.name, role.version)
+    ending = await Loop(role, models, equipped(case, scene, found.onset)).run(
+        briefing.opening(case, signal, brief.brief())
+    )
+    desk.store.set_model(case.id, models.current.name, role.version)
+
+    ours, theirs = found.diagnosis, ending.outcome
+    if theirs is None:
+        return ours, f"the model gave no diagnosis: {ending.why}"
+    overrules = theirs.outcome is Outcome.NO_INCIDENT and ours.outcome is not Outcome.NO_INCIDENT
+    if not theirs.facts and (theirs.dropped or overrules):
+        reasons = listed(list(theirs.dropped), 2) or "it gave no facts"
+        return ours.model_copy(
+            update={"dropped": theirs.dropped}
+        ), f"the model's diagnosis failed its checks: {reasons}"
+    differs = ours.outcome is Outcome.CAUSE_FOUND and (theirs.component, theirs.outcome) != (
+        ours.component,
+        ours.outcome,
+    )
+    merged = {
+        "hypotheses": (*theirs.hypotheses, *[f"Triage concluded otherwise: {ours.summary}"] * differs),
+        "blind_spots": tuple(dict.fromkeys([*theirs.blind_spots, *ours.blind_spots, *_failed_reads(case)])),
+    }
+    return theirs.model_copy(update=merged), None
+
+
+def _failed_reads(case: Case) -> list[str]:
+    failed = [
+        one for one in case.ledger.values() if one.failed and one.actor is Actor.MODEL and one.tool != "python_repl"
+    ]
+    return [f"{one.tool} ({one.id}): {one.digest}" for one in failed[:3]]
+
+
+def _saved(case: Case, scene: Scene, found: Triage, diagnosis: Diagnosis, **notes: Any) -> Report:
+    record = case.record
+    report = Report(
+        case=case.id,
+        diagnosis=diagnosis,
+        suspects=found.suspects,
+        disposition=disposition_of(diagnosis),
+        usage=record.usage,
+        signal=case.signal,
+        window=record.window,
+        onset=found.onset,
+        path=found.path if diagnosis.component == found.diagnosis.component else (),
+        changes=found.changes,
+        charts=charts_for(diagnosis.facts, found.diagnosis.facts, scene),
+        evidence=case.ledger.index(),
+        model=record.model,
+        prompt_version=record.prompt_version,
+        duration=round(time.time() - record.created, 3),
+        **notes,
+    )
+    case.desk.store.set_report(case.id, report)
+    return report

@@ -1,0 +1,1 @@
+"""Configuration and wiring. This is the only package that imports packs."""

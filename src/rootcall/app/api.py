@@ -1,0 +1,98 @@
+"""The Python API. Async inside, with one blocking wrapper outside."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from rootcall.app import intake
+from rootcall.app.intake import Document, Location
+from rootcall.app.wiring import Options, open_desk
+from rootcall.cases import investigation, questions
+from rootcall.core.report import Answer, Report
+from rootcall.plugin import Tool
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+async def investigate_async(
+    text: str | None = None,
+    *,
+    alert: Document | None = None,
+    bundle: Location | None = None,
+    prometheus: str | None = None,
+    namespace: str | None = None,
+    start: str | float | datetime | None = None,
+    model: str | None = None,
+    base_url: str | None = None,
+    no_model: bool = False,
+    tools: Sequence[Callable[..., Any] | Tool] = (),
+    schema: Document | None = None,
+    config: Document | None = None,
+) -> Report:
+    """Investigates an alert, a bundle or a description, stores the case, and returns its report.
+
+    The arguments are those of `rootcall investigate`. `tools` are functions of your own, blocking or
+    async, that the model may call. Bad input raises `InputError`.
+    """
+    signal, shape = None if alert is None else intake.read_alert(alert), intake.read_schema(schema)
+    options = await _options(
+        config, bundle, prometheus, model=model, base_url=base_url, use_model=not no_model, tools=tools
+    )
+    async with open_desk(options) as desk:
+        case = intake.open_case(desk, text=text, alert=signal, bundle=options.bundle, start=start)
+        return await investigation.investigate(case, namespace=namespace, schema=shape)
+
+
+async def ask_async(
+    question: str,
+    *,
+    case: str | None = None,
+    bundle: Location | None = None,
+    prometheus: str | None = None,
+    model: str | None = None,
+    base_url: str | None = None,
+    tools: Sequence[Callable[..., Any] | Tool] = (),
+    schema: Document | None = None,
+    config: Document | None = None,
+) -> Answer:
+    """Has a model answer a question from evidence. With `case`, it follows up on that case."""
+    shape = intake.read_schema(schema)
+    options = await _options(config, bundle, prometheus, model=model, base_url=base_url, tools=tools)
+    async with open_desk(options) as desk:
+        opened = questions.case_for(desk, question, case, options.window)
+        return await questions.answer(opened, question, schema=shape)
+
+
+async def _options(config: Document | None, bundle: Location | None, prometheus: str | None, **rest: Any) -> Options:
+    return Options(
+        config=config if config is None or isinstance(config, Mapping) else Path(config),
+        bundle=await asyncio.to_thread(intake.read_bundle, bundle),
+        packs={"prometheus": {"url": prometheus}},
+        **rest,
+    )
+
+
+def _blocking(function: Callable[P, Coroutine[Any, Any, R]]) -> Callable[P, R]:
+    def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            with ThreadPoolExecutor(1) as pool:  # as in a notebook, whose own loop is already running
+                return pool.submit(asyncio.run, function(*args, **kwargs)).result()
+        return asyncio.run(function(*args, **kwargs))
+
+    run.__name__ = run.__qualname__ = function.__name__.removesuffix("_async")
+    run.__doc__ = function.__doc__
+    run.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    return run
+
+
+investigate = _blocking(investigate_async)
+ask = _blocking(ask_async)

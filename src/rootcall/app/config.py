@@ -1,0 +1,135 @@
+"""The configuration file: where it is, how it is read, and what it may hold."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_config_path, user_data_path
+from pydantic import Field, field_validator
+
+from rootcall.agent.models import ModelEntry
+from rootcall.agent.roles import Budget, Prompts
+from rootcall.cases.desk import TriageSettings
+from rootcall.core.errors import InputError
+from rootcall.core.text import decoded
+from rootcall.core.values import Strict, validated
+from rootcall.gateway import GatewaySettings, RedactionSettings
+from rootcall.plugin.files import read_file
+
+FILE_NAME = "rootcall.yaml"
+MAX_BYTES = 2**20
+MAX_VALUES = 100_000  # once YAML's aliases are expanded
+MAX_DEPTH = 40
+
+_VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
+_PATH_KEY = re.compile(r".*_file|path|logs|traces")
+
+
+class ActionEntry(Strict):
+    description: str
+    parameters: dict[str, Any] = Field(default_factory=lambda: {"type": "object"})
+
+
+class Config(Strict):
+    packs: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    model: str | None = None
+    fallback_models: tuple[str, ...] = ()
+    summary_model: str | None = None
+    models: dict[str, ModelEntry] = Field(default_factory=dict)
+    agent: Budget = Budget()
+    prompts: Prompts = Prompts()
+    triage: TriageSettings = TriageSettings()
+    topology: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    notes: str = ""
+    causes: dict[str, str] = Field(default_factory=dict)
+    actions: dict[str, ActionEntry] = Field(default_factory=dict)
+    tools: GatewaySettings = GatewaySettings()
+    redaction: RedactionSettings = RedactionSettings()
+
+    @field_validator("topology", mode="before")
+    @classmethod
+    def _callees(cls, topology: Any) -> Any:
+        if not isinstance(topology, Mapping):
+            return topology
+        return {caller: [callees] if isinstance(callees, str) else callees for caller, callees in topology.items()}
+
+
+def home() -> Path:
+    return Path(os.environ.get("ROOTCALL_HOME") or user_data_path("rootcall")).expanduser()
+
+
+def config_path(named: Path | None) -> Path | None:
+    if given := named or os.environ.get("ROOTCALL_CONFIG"):
+        return Path(given)
+    return next((path for path in (Path(FILE_NAME), user_config_path("rootcall") / FILE_NAME) if path.exists()), None)
+
+
+def load_config(source: Path | Mapping[str, Any] | None) -> Config:
+    if isinstance(source, Mapping):
+        return validated(Config, source, "the configuration")
+    if (path := config_path(source)) is None:
+        return Config()
+    document = _Expansion(path).of(_parsed(path), (), 0)
+    return validated(Config, {} if document is None else document, str(path))
+
+
+def _parsed(path: Path) -> Any:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+            """YAML lets a repeated key silently replace the first, and a setting would be lost."""
+            seen: set[str] = set()
+            for key, _ in node.value:
+                if isinstance(key.value, str) and key.value != "<<":
+                    if key.value in seen:
+                        raise InputError(f"{path}, line {key.start_mark.line + 1}: '{key.value}' is set twice")
+                    seen.add(key.value)
+            return super().construct_mapping(node, deep)
+
+    text = decoded(read_file(path, MAX_BYTES)).replace("\xa0", " ")
+    try:
+        return yaml.load(text, Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        cure = "; indent with spaces, not tabs" if "'\\t'" in (error.problem or "") else ""
+        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}{cure}") from None
+    except InputError:
+        raise
+    except (yaml.YAMLError, RecursionError, ValueError):
+        raise InputError(f"{path} is not YAML text, or nests too deeply") from None
+
+
+class _Expansion:
+    """Fills in `${VARIABLE}`, drops keys left blank, and makes packs' paths relative to the file."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._count = path, 0
+
+    def of(self, value: Any, keys: tuple[str, ...], depth: int) -> Any:
+        self._count += 1
+        if self._count > MAX_VALUES or depth > MAX_DEPTH:
+            raise InputError(f"{self._path} holds more than {MAX_VALUES:,} values, or nests more than {MAX_DEPTH} deep")
+        if isinstance(value, dict):
+            items = {str(key): item for key, item in value.items() if item is not None or keys == ("packs",)}
+            return {key: self.of({} if item is None else item, (*keys, key), depth + 1) for key, item in items.items()}
+        if isinstance(value, list):
+            return [self.of(item, keys, depth + 1) for item in value]
+        if not isinstance(value, str):
+            return value
+        text = _VARIABLE.sub(lambda match: self._variable(match, keys), value)
+        is_path = len(keys) == 3 and keys[0] == "packs" and _PATH_KEY.fullmatch(keys[2])
+        return str(self._path.parent / Path(text).expanduser()) if is_path else text
+
+    def _variable(self, match: re.Match[str], keys: tuple[str, ...]) -> str:
+        escaped, name, default = match.groups()
+        if escaped:
+            return match[0][1:]
+        value = os.environ.get(name) or default
+        if value is None and name not in os.environ:
+            raise InputError(
+                f"{self._path}: '{'.'.join(keys)}' needs the environment variable {name}, which is not set"
+            )
+        return value or ""

@@ -1,0 +1,175 @@
+"""Builds a desk from flags, the environment and the configuration, which beat each other in that order."""
+
+import functools
+import inspect
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from rootcall.agent.hosted import HostedModel
+from rootcall.agent.models import KEY_VARIABLES, choose
+from rootcall.agent.results import checked_schema
+from rootcall.app.config import Config, home, load_config
+from rootcall.cases.desk import Desk
+from rootcall.core.diagnosis import CAUSES
+from rootcall.core.errors import BackendError, InputError
+from rootcall.core.times import Window
+from rootcall.gateway import Approver, Listener, Redactor, Toolbox
+from rootcall.plugin import ActionSchema, Pack, Tool, tool
+from rootcall.store import Store
+
+if TYPE_CHECKING:
+    from rootcall.packs.bundle import Bundle
+
+ENTRY_POINTS = "rootcall.packs"
+DATABASE = "rootcall.db"
+_CREDENTIALS = ("auth_header", "token", "token_file", "headers", "cookie", "cert_file", "key_file", "sigv4")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What a caller can set for one run."""
+
+    config: Path | Mapping[str, Any] | None = None
+    packs: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Settings laid over each pack's configured ones. A value of None sets nothing."""
+    bundle: "Bundle | None" = None
+    """With a bundle, no other pack is loaded, so that nothing but a model is contacted."""
+    model: str | None = None
+    base_url: str | None = None
+    use_model: bool = True
+    tools: Sequence[Callable[..., Any] | Tool] = ()
+    keep: bool = True
+    """False keeps the case in memory only."""
+    listener: Listener | None = None
+    approver: Approver | None = None
+
+    @property
+    def window(self) -> Window | None:
+        """The time that the data covers, if it is a recording."""
+        return self.bundle.window if self.bundle else None
+
+
+def open_store() -> Store:
+    return Store(home() / DATABASE)
+
+
+def pack_settings(config: Config, options: Options) -> dict[str, dict[str, Any]]:
+    settings = {name: dict(values) for name, values in config.packs.items()}
+    from_environment = {
+        name: {"url": os.environ.get(f"ROOTCALL_{name.upper()}_URL")} for name in ("prometheus", "alertmanager")
+    }
+    for layer in (from_environment, options.packs):
+        for name, values in layer.items():
+            if given := {key: value for key, value in values.items() if value}:
+                settings[name] = _overlaid(settings.get(name, {}), given)
+    return settings
+
+
+def _overlaid(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Credentials that were configured for one server are not sent to another."""
+    if "url" in base and _server(given.get("url", base["url"])) != _server(base["url"]):
+        base = {key: value for key, value in base.items() if key not in _CREDENTIALS}
+    if isinstance(base.get("headers"), dict) and "headers" in given:
+        given = given | {"headers": base["headers"] | given["headers"]}
+    return base | given
+
+
+def _server(url: object) -> str:
+    try:
+        return urlsplit(f"//{str(url).rpartition('://')[2]}").netloc.rpartition("@")[2]
+    except ValueError:
+        return str(url)
+
+
+def load_pack(name: str, settings: Mapping[str, Any]) -> Pack:
+    known = entry_points(group=ENTRY_POINTS)
+    if name not in known.names:
+        raise InputError(f"there is no pack {name!r}; the installed ones are {', '.join(sorted(known.names))}")
+    pack: Pack = known[name].load()(settings)
+    return pack
+
+
+def hosted_models(config: Config, options: Options) -> list[HostedModel]:
+    """The chosen model, then its fallbacks."""
+    name = options.model or os.environ.get("ROOTCALL_MODEL") or config.model
+    if not options.use_model or not name:
+        if options.use_model and options.base_url:
+            raise InputError("--base-url needs --model, to name a model on that server")
+        return []
+    first = choose(name, config.models, options.base_url or os.environ.get("ROOTCALL_BASE_URL"))
+    rest = [choose(other, config.models) for other in config.fallback_models if other != name]
+    return [HostedModel(choice) for choice in (first, *rest)]
+
+
+def known_keys(config: Config) -> list[str]:
+    keys = [*map(os.environ.get, KEY_VARIABLES), *(entry.api_key for entry in config.models.values())]
+    return [key for key in keys if key]
+
+
+@asynccontextmanager
+async def open_desk(options: Options) -> AsyncIterator[Desk]:
+    config = load_config(options.config)
+    models = hosted_models(config, options)
+    summariser = HostedModel(choose(config.summary_model, config.models)) if models and config.summary_model else None
+    if options.bundle:
+        from rootcall.packs.bundle import pack_of
+
+        packs = [pack_of(options.bundle)]
+    else:
+        packs = [load_pack(name, settings) for name, settings in pack_settings(config, options).items()]
+    toolbox = Toolbox(config.tools)
+    for tools in (*(pack.tools for pack in packs), map(_guarded, options.tools)):
+        toolbox.add(tools)
+    actions = [action for pack in packs for action in pack.actions]
+    for name, entry in config.actions.items():
+        actions.append(
+            ActionSchema(name, entry.description, checked_schema(entry.parameters, f"actions.{name}.parameters"))
+        )
+
+    async with AsyncExitStack() as stack:
+        store = open_store() if options.keep else Store(None)
+        stack.callback(store.close)
+        for close in (*(pack.close for pack in packs), *(model.close for model in (*models, summariser) if model)):
+            if close:
+                stack.push_async_callback(close)
+        secrets = [*known_keys(config), *(secret for pack in packs for secret in pack.secrets)]
+        yield Desk(
+            store=store,
+            packs=packs,
+            toolbox=toolbox,
+            redactor=Redactor(store.secret("redaction"), config.redaction, secrets),
+            models=models,
+            summariser=summariser,
+            budget=config.agent,
+            prompts=config.prompts,
+            triage=config.triage,
+            topology=tuple((caller, callee) for caller, callees in config.topology.items() for callee in callees),
+            notes=config.notes,
+            causes=CAUSES | {label: text for pack in packs for label, text in pack.causes.items()} | config.causes,
+            actions={action.name: action for action in actions},
+            listener=options.listener,
+            approver=options.approver,
+        )
+
+
+def _guarded(given: Callable[..., Any] | Tool) -> Tool:
+    """A caller's function is an outside system: when it raises, that is evidence and not our bug."""
+    made = given if isinstance(given, Tool) else tool(given)
+
+    @functools.wraps(made.function)
+    async def call(**arguments: Any) -> Any:
+        try:
+            result = await made.run(arguments)
+            return await result.data if inspect.isawaitable(result.data) else result
+        except InputError:
+            raise
+        except Exception as error:  # noqa: BLE001
+            raise BackendError(f"{made.name} failed: {type(error).__name__}: {error}") from None
+
+    return replace(made, function=call)

@@ -1,0 +1,57 @@
+"""The command line. A command imports what it needs when it runs, so that `--help` is instant."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from rootcall.cli import bench, browse, investigate, prom, questions, setup, tools
+from rootcall.core.errors import InputError, RootcallError
+
+app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
+for command in (
+    investigate.investigate,
+    investigate.demo,
+    questions.ask,
+    questions.chat,
+    browse.cases,
+    browse.show,
+    browse.export,
+    bench.bench,
+    setup.init,
+    setup.doctor,
+):
+    app.command()(command)
+app.add_typer(prom.app, name="prom")
+app.add_typer(tools.app, name="tools")
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    config: Annotated[str | None, typer.Option(metavar="FILE", help="The configuration file.")] = None,
+    version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False,
+) -> None:
+    """An on-call investigator: it names what broke and shows evidence that you can check."""
+    if config:
+        os.environ["ROOTCALL_CONFIG"] = config
+    if version:
+        from importlib.metadata import version as version_of
+
+        print(f"rootcall {version_of('rootcall')}")
+        raise typer.Exit
+
+
+def main() -> None:
+    # Triage never multiplies matrices, so numpy's pool of threads would only slow the start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="replace")
+    try:
+        app(prog_name="rootcall")
+    except RootcallError as error:
+        from rootcall.render.wording import one_line
+
+        print(f"rootcall: {one_line(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

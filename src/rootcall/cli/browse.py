@@ -1,0 +1,158 @@
+"""`rootcall cases`, `show` and `export`: what the store holds."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rootcall.cli import flags
+
+if TYPE_CHECKING:
+    from rootcall.core.evidence import Evidence
+    from rootcall.store import CaseRecord, Store
+
+SHOWN_LINES = 20
+
+
+def cases(
+    limit: Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="How many.")] = 20,
+    every: Annotated[bool, typer.Option("--all", help="Include single tool calls.")] = False,
+    json: flags.Json = False,
+) -> None:
+    """List cases, the newest first."""
+    from rootcall.app.wiring import open_store
+    from rootcall.cli import terminal
+    from rootcall.core.times import iso
+    from rootcall.core.units import shortened
+    from rootcall.render.wording import headline
+
+    with closing(open_store()) as store:
+        records = store.cases(limit, calls=every)
+    if json:
+        terminal.print_json({"items": [_summary(record) for record in records]})
+    elif not records:
+        terminal.say("There are no cases yet. `rootcall demo` makes one.")
+    else:
+        rows = (
+            [
+                one.id,
+                iso(one.created)[:16].replace("T", " "),
+                one.status,
+                shortened(one.signal.title, 30),
+                headline(one.report) if one.report else "",
+            ]
+            for one in records
+        )
+        terminal.show(terminal.grid(rows, ["Case", "Opened (UTC)", "Status", "Signal", "Result"]))
+
+
+def show(
+    case: flags.CaseId,
+    evidence: Annotated[str | None, typer.Argument(metavar="[EVIDENCE]", help="An id such as e7.")] = None,
+    search: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Print the evidence's lines that hold this.")
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="Print every line of the evidence.")] = False,
+    ledger: Annotated[
+        bool, typer.Option("--ledger", help="List every call, with who made it and how long it took.")
+    ] = False,
+    json: flags.Json = False,
+    markdown: flags.Markdown = False,
+    html: flags.Html = False,
+) -> None:
+    """Print a case's report, or one piece of its evidence."""
+    from rootcall.app.wiring import open_store
+    from rootcall.cli import terminal
+    from rootcall.gateway import Ledger
+
+    form = flags.form_of(json=json, markdown=markdown, html=html)
+    with closing(open_store()) as store:
+        record = store.case(case)
+        if evidence:
+            found = Ledger(store, record.id).find(evidence)
+            if json:
+                terminal.print_json(terminal.evidence_json(found) | {"lines": list(found.lines())}, indent=None)
+            else:
+                _print_evidence(found, record, search, every)
+        elif record.report and not ledger:
+            terminal.print_report(record.report, form)
+        else:
+            _print_ledger(store, record, json)
+
+
+def export(
+    case: flags.CaseId,
+    path: Annotated[Path | None, typer.Argument(metavar="[PATH]", help="A folder, .zip or .tar.gz to create.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="PATH", help="The same as PATH.")] = None,
+) -> None:
+    """Write a case as a redacted bundle that replays with no connection."""
+    from rootcall.app.exporting import export_case
+    from rootcall.app.wiring import open_store
+
+    with closing(open_store()) as store:
+        record = store.case(case)
+        path = path or output or Path(f"rootcall-{record.id}")
+        export_case(store, record, path)
+    print(path)
+
+
+def _summary(record: "CaseRecord") -> dict[str, object]:
+    from rootcall.core.times import iso
+
+    found = (
+        record.report.diagnosis.model_dump(include={"outcome", "component", "cause", "summary"})
+        if record.report
+        else {}
+    )
+    about = {"case": record.id, "created": iso(record.created), "status": record.status, "kind": record.signal.kind}
+    run = {"model": record.model, "prompt_version": record.prompt_version, "usage": record.usage.model_dump()}
+    return about | {"title": record.signal.title} | found | run
+
+
+def _print_ledger(store: "Store", record: "CaseRecord", json: bool) -> None:
+    from rootcall.cases.questions import last_answer
+    from rootcall.cli import terminal
+    from rootcall.core.units import shortened
+
+    ledger, answer = store.evidence(record.id), last_answer(store, record.id)
+    if json:
+        events = [event.model_dump(mode="json") for event in store.events(record.id)]
+        details = {"answer": answer and answer.text, "evidence": [one.header() for one in ledger], "events": events}
+        terminal.print_json(_summary(record) | details)
+        return
+    terminal.say(f"Case {record.id}, {record.status}: {record.signal.title}", *([answer.text] if answer else []))
+    rows = [[one.id, one.actor, one.status, f"{one.duration * 1e3:.0f} ms", shortened(one.call, 150)] for one in ledger]
+    terminal.show(
+        terminal.grid(rows, ["Id", "By", "Status", "Took", "Call"], right=[3]) if rows else "It has no evidence."
+    )
+
+
+def _print_evidence(evidence: "Evidence", record: "CaseRecord", search: str | None, every: bool) -> None:
+    """The digest, and then the lines that the report cites."""
+    from rootcall.cli import terminal
+
+    terminal.say(evidence.call, *filter(None, [evidence.link]), "", evidence.brief())
+    report = record.report
+    facts = (
+        [*report.diagnosis.facts, *(one.observation for suspect in report.suspects for one in suspect.findings)]
+        if report
+        else []
+    )
+    quotes = {citation.quote for fact in facts for citation in fact.citations if citation.evidence == evidence.id}
+    lines = list(evidence.lines())
+    if search:
+        heading, chosen = (f"Lines that hold {search!r}", [line for line in lines if search.lower() in line.lower()])
+    elif every or "\n".join(lines) == evidence.digest:
+        heading, chosen = "Every line", lines * every
+    else:
+        cited = (
+            next((line for line in lines if line.startswith(quote)), None)
+            or next((line for line in lines if quote in line), None)
+            for quote in sorted(quotes)
+        )
+        heading, chosen = "Cited lines", list(dict.fromkeys(filter(None, cited)))[:SHOWN_LINES]
+    if chosen or search:
+        terminal.say("", f"{heading}:", *chosen)
+    if not (every or search) and len(chosen) < len(lines) and "\n".join(lines) != evidence.digest:
+        terminal.say("", f"--all prints all {len(lines)} lines, --search TEXT some, and --json the data.")

@@ -1,0 +1,29 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rootcall.core.errors import InputError
+
+Config = Annotated[Path | None, typer.Option(metavar="FILE", help="The configuration file.")]
+Prometheus = Annotated[str | None, typer.Option(metavar="URL", help="Prometheus, with any path prefix.")]
+Bundle = Annotated[Path | None, typer.Option(metavar="DIR", help="A recorded incident, as a folder or an archive.")]
+Model = Annotated[
+    str | None, typer.Option(metavar="NAME", help="provider:name, a well-known name, or a configured one.")
+]
+BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="An OpenAI-compatible Chat Completions server.")]
+Schema = Annotated[Path | None, typer.Option(metavar="FILE", help="A JSON Schema for a result in your own form.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown.")]
+Html = Annotated[bool, typer.Option("--html", help="Print a self-contained page with charts.")]
+CaseId = Annotated[str, typer.Argument(metavar="CASE", help="A case's id, the start of it, or 'last'.")]
+
+
+def form_of(**forms: bool) -> str:
+    """Which of the output forms was asked for; `text` if none."""
+    chosen = [name for name, wanted in forms.items() if wanted]
+    if len(chosen) > 1:
+        raise InputError(f"choose one of --{' and --'.join(chosen)}")
+    return chosen[0] if chosen else "text"

@@ -1,0 +1,100 @@
+"""`rootcall investigate` and `rootcall demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rootcall.cli import flags
+from rootcall.core.errors import InputError
+
+
+def investigate(
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help="What seems to be wrong, in your own words.")
+    ] = None,
+    alert: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An Alertmanager or Grafana payload; - for stdin.")
+    ] = None,
+    alertmanager: Annotated[
+        str | None, typer.Option(metavar="URL", help="Investigate everything that is firing there.")
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--label", "--filter", metavar="MATCHER", help="With --alertmanager, like severity=page. Repeatable."
+        ),
+    ] = None,
+    bundle: flags.Bundle = None,
+    prometheus: flags.Prometheus = None,
+    namespace: Annotated[str | None, typer.Option(metavar="NS", help="Look only in this namespace.")] = None,
+    start: Annotated[str | None, typer.Option(metavar="TIME", help="When the trouble began, like now-20m.")] = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    no_model: Annotated[bool, typer.Option("--no-model", help="Answer with triage alone.")] = False,
+    schema: flags.Schema = None,
+    json: flags.Json = False,
+    markdown: flags.Markdown = False,
+    html: flags.Html = False,
+    config: flags.Config = None,
+) -> None:
+    """Find what broke, from an alert, a bundle or a description."""
+    form = flags.form_of(json=json, markdown=markdown, html=html)
+    if alertmanager and (alert or bundle or html):
+        raise InputError(
+            "--alertmanager makes a report for each alert, so it goes with none of --alert, --bundle and --html"
+        )
+    if label and not alertmanager:
+        raise InputError("--label filters what --alertmanager pulls; give that too")
+    if bundle and prometheus:
+        raise InputError("a bundle replays with no connection; give --bundle or --prometheus, not both")
+    if html and text and text.endswith(".html") and " " not in text:
+        raise InputError(f"--html prints the page; write it to a file with `--html > {text}`")
+
+    from rootcall.app import intake
+    from rootcall.app.wiring import Options, open_desk
+    from rootcall.cases import investigation
+    from rootcall.cli import terminal
+    from rootcall.cli.running import Progress, run
+
+    shape, given, progress = intake.read_schema(schema), intake.read_alert(alert) if alert else None, Progress()
+    options = Options(
+        config=config,
+        bundle=intake.read_bundle(bundle),
+        packs={"prometheus": {"url": prometheus}, "alertmanager": {"url": alertmanager}},
+        model=model,
+        base_url=base_url,
+        use_model=not no_model,
+        **progress.hooks,
+    )
+
+    async def work() -> None:
+        async with open_desk(options) as desk:
+            signals = await intake.firing_alerts(options, label or []) if alertmanager else [given]
+            reports = []
+            for signal in signals:
+                with progress:
+                    case = intake.open_case(desk, text=text, alert=signal, bundle=options.bundle, start=start)
+                    reports.append(await investigation.investigate(case, namespace=namespace, schema=shape))
+                if not (alertmanager and json):
+                    terminal.say(*[""] * (len(reports) > 1))
+                    terminal.print_report(reports[-1], form)
+            if alertmanager and json:
+                terminal.print_json({"items": [report.model_dump(mode="json") for report in reports]})
+            elif not reports:
+                terminal.say("Nothing is firing" + (" that matches." if label else "."))
+
+    run(work())
+
+
+def demo(json: flags.Json = False, markdown: flags.Markdown = False, html: flags.Html = False) -> None:
+    """Investigate a recorded incident, with no key and no network."""
+    from importlib.resources import as_file, files
+
+    from rootcall.app.api import investigate_async
+    from rootcall.cli import terminal
+    from rootcall.cli.running import run
+
+    form = flags.form_of(json=json, markdown=markdown, html=html)
+    with as_file(files("rootcall.app") / "demo.zip") as path:
+        terminal.print_report(run(investigate_async(bundle=path, no_model=True, config={})), form)

@@ -1,0 +1,93 @@
+"""`rootcall init` and `rootcall doctor`."""
+
+import json as jsonlib
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rootcall.cli import flags
+from rootcall.core.errors import InputError, RootcallError
+
+TEMPLATE = """\
+# rootcall's configuration. ${{NAME}} is replaced by that environment variable.
+packs:
+{prometheus}
+    # token_file: /var/run/secrets/prometheus/token
+    # tenant: team-a
+
+# With no model, triage answers alone. Keys come from the environment, such as ANTHROPIC_API_KEY.
+{model}
+
+# Who calls whom, where no metric says.
+# topology:
+#   frontend: [checkout, catalog]
+
+# What a model should know: SLOs, owners, known oddities.
+# notes: |
+#   checkout's p95 must stay under 300 ms.
+"""
+
+
+def init(
+    prometheus: flags.Prometheus = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    config: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("rootcall.yaml"),
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if there is one.")] = False,
+) -> None:
+    """Write a configuration file."""
+    from rootcall.agent.models import choose
+    from rootcall.app.wiring import load_pack
+
+    if config.exists() and not force:
+        raise InputError(f"{config} already exists; edit it, or replace it with --force")
+    if prometheus is None and sys.stdin.isatty():
+        prometheus = typer.prompt("Prometheus's URL", "http://localhost:9090")
+    if prometheus:
+        load_pack("prometheus", {"url": prometheus})
+    if model:
+        choose(model, {}, base_url)
+    elif base_url:
+        raise InputError("--base-url needs --model, to name a model on that server")
+
+    name, url = jsonlib.dumps(model), jsonlib.dumps(base_url)
+    choice = f"model: {name}" if model else "# model: anthropic:claude-sonnet-4-5"
+    text = TEMPLATE.format(
+        prometheus=f"  prometheus:\n    url: {jsonlib.dumps(prometheus)}"
+        if prometheus
+        else "  # prometheus:\n    # url: http://localhost:9090",
+        model=f"model: served\nmodels:\n  served:\n    model: {name}\n    base_url: {url}" if base_url else choice,
+    )
+    try:
+        config.parent.mkdir(parents=True, exist_ok=True)
+        config.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise RootcallError(f"cannot write {config}: {error.strerror}") from None
+    print(f"Wrote {config}. `rootcall doctor` tries its connections.")
+
+
+def doctor(
+    prometheus: flags.Prometheus = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    json: flags.Json = False,
+    config: flags.Config = None,
+) -> None:
+    """Try each connection, and say how to mend any that fails."""
+    from rootcall.app.doctor import examine
+    from rootcall.app.wiring import Options
+    from rootcall.cli import terminal
+    from rootcall.cli.running import run
+
+    probes = run(
+        examine(Options(config=config, packs={"prometheus": {"url": prometheus}}, model=model, base_url=base_url))
+    )
+    if json:
+        terminal.print_json([vars(probe) for probe in probes])
+    else:
+        marks = {True: terminal.text("ok", "green"), False: terminal.text("FAILED", "bold red")}
+        terminal.show(terminal.grid([marks[probe.ok], probe.name, probe.detail] for probe in probes))
+    if not all(probe.ok for probe in probes):
+        raise typer.Exit(1)

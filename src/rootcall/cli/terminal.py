@@ -1,0 +1,128 @@
+"""Reports, answers and evidence on a terminal. Everything goes through `Text`, so nothing is read as markup."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from rootcall.core.diagnosis import Outcome
+from rootcall.core.evidence import Evidence, plain
+from rootcall.core.report import Answer, Report
+from rootcall.core.units import listed
+from rootcall.render import wording
+
+WIDEST = 110
+COLOURS = {Outcome.CAUSE_FOUND: "red", Outcome.INCONCLUSIVE: "yellow", Outcome.NO_INCIDENT: "green"}
+
+
+def console() -> Console:
+    screen = Console(highlight=False, emoji=False, markup=False)
+    screen.width = min(screen.width, WIDEST) if screen.is_terminal else WIDEST
+    return screen
+
+
+def text(content: str, style: str = "") -> Text:
+    return Text(wording.one_line(content), style)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(wording.printable(line))
+
+
+def print_json(value: Any, *, indent: int | None = 2) -> None:
+    print(json.dumps(value, indent=indent))
+
+
+def show(*parts: RenderableType, wrap: bool = True) -> None:
+    """Prints without the spaces that pad a table's lines."""
+    screen = console()
+    with screen.capture() as captured:
+        for part in parts:
+            screen.print(part, soft_wrap=not wrap)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def grid(rows: Iterable[Sequence[Text | str]], header: Sequence[str] = (), *, right: Sequence[int] = ()) -> Table:
+    """Only the last column wraps."""
+    cells = [[text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    table = Table(box=None, show_header=bool(header), header_style="dim", pad_edge=False)
+    count = len(header or cells[0])
+    for column in range(count):
+        heading, last = header[column] if header else "", column == count - 1
+        table.add_column(heading, justify="right" if column in right else "left", no_wrap=not last, overflow="fold")
+    for row in cells:
+        table.add_row(*row)
+    return table
+
+
+def print_report(report: Report, form: str) -> None:
+    if form == "json":
+        print_json(report.model_dump(mode="json"))
+    elif form == "markdown":
+        from rootcall.render.markdown import markdown
+
+        sys.stdout.write(markdown(report))
+    elif form == "html":
+        from rootcall.render.html import html
+
+        print(html(report))
+    else:
+        show(*_report(report))
+
+
+def _report(report: Report) -> Iterable[RenderableType]:
+    colour = COLOURS[report.diagnosis.outcome]
+    yield text(wording.signal_line(report), "dim")
+    yield ""
+    yield text(wording.headline(report), f"bold {colour}")
+    yield text(wording.summary(report))
+    if report.path:
+        cause, *rest = report.path
+        yield Text.assemble(text(cause, colour), *(Text.assemble((" → ", "dim"), text(name)) for name in rest))
+    if caveat := wording.caveat(report):
+        yield text(caveat, "yellow")
+    if report.diagnosis.facts:
+        yield Text("\nEvidence", "bold")
+        rows = []
+        for fact in report.diagnosis.facts:
+            chart = wording.chart_of(fact, report)
+            picture = Text("  " + (wording.sparkline(chart.values) if chart else "·"), "cyan")
+            rows.append([picture, Text.assemble(text(fact.text), (f" [{', '.join(wording.cited_ids(fact))}]", "dim"))])
+        yield grid(rows)
+    for heading, items in wording.sections(report):
+        yield Text(f"\n{heading}", "bold")
+        yield grid([Text("  ·", "dim"), item] for item in items)
+    yield from _result(report.result, report.result_error)
+    yield ""
+    yield text(wording.byline(report), "dim")
+    first = next((key for fact in report.diagnosis.facts for key in wording.cited_ids(fact)), None)
+    yield text(f"Check it: rootcall show {report.case} {first}" if first else f"Case {report.case}", "dim")
+
+
+def _result(result: Any, error: str | None) -> Iterable[RenderableType]:
+    if result is not None or error:
+        yield Text("\nResult", "bold")
+        yield Text(json.dumps(result, indent=2))
+    if error:
+        yield text(f"This is a fallback, because {error}", "yellow")
+
+
+def print_answer(answer: Answer, *, streamed: bool = False) -> None:
+    if answer.text and not streamed:
+        say(answer.text)
+    notes: list[RenderableType] = [*_result(answer.result, answer.result_error), ""]
+    if answer.unverified:
+        notes.append(text(f"Not found in any evidence: {listed(list(answer.unverified), 8)}", "yellow"))
+    elif answer.text and not answer.evidence:
+        notes.append(text("This answer cites no evidence.", "yellow"))
+    notes += [text(f"[{read.id}] {read.call}", "dim") for read in answer.evidence]
+    show(*notes, text(f"Case {answer.case} · {wording.spending(answer.usage)}".removesuffix(" · "), "dim"))
+
+
+def evidence_json(evidence: Evidence) -> dict[str, Any]:
+    return evidence.header() | {"data": plain(evidence.data)}

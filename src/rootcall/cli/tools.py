@@ -1,0 +1,96 @@
+"""`rootcall tools`: the model's tools, by hand."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rootcall.cli import flags
+from rootcall.core.errors import BackendError
+
+if TYPE_CHECKING:
+    from rootcall.app.wiring import Options
+    from rootcall.core.evidence import Evidence
+
+app = typer.Typer(help="List the tools, or call one.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command("list")
+def list_tools(
+    bundle: flags.Bundle = None,
+    prometheus: flags.Prometheus = None,
+    json: flags.Json = False,
+    config: flags.Config = None,
+) -> None:
+    """List the tools that a model would be given."""
+    from rootcall.app import intake
+    from rootcall.app.wiring import Options, open_desk
+    from rootcall.cases.calls import offered_tools
+    from rootcall.cli import terminal
+    from rootcall.cli.running import run
+    from rootcall.plugin import Tool
+
+    recorded = intake.read_bundle(bundle)
+    options = Options(
+        config=config, bundle=recorded, packs={"prometheus": {"url": prometheus}}, use_model=False, keep=False
+    )
+
+    async def work() -> list[Tool]:
+        async with open_desk(options) as desk:
+            return await offered_tools(desk, options.window)
+
+    tools = run(work())
+    if json:
+        terminal.print_json(
+            [
+                {"name": one.name, "description": one.description, "policy": one.policy, "parameters": one.schema}
+                for one in tools
+            ]
+        )
+    else:
+        rows = ([one.name, one.policy, f"({', '.join(one.parameters)}) {one.description}"] for one in tools)
+        terminal.show(terminal.grid(rows, ["Tool", "Policy", "Arguments and purpose"]))
+
+
+@app.command()
+def call(
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    args: Annotated[str, typer.Option(metavar="JSON", help="The arguments, as an object.")] = "{}",
+    case: Annotated[str | None, typer.Option("--case", metavar="CASE", help="Call it inside this case.")] = None,
+    bundle: flags.Bundle = None,
+    prometheus: flags.Prometheus = None,
+    json: flags.Json = False,
+    config: flags.Config = None,
+) -> None:
+    """Call a tool and print what a model would see. Your call is its own approval."""
+    from rootcall.app import intake
+    from rootcall.app.wiring import Options
+    from rootcall.cli import terminal
+    from rootcall.core.errors import InputError
+    from rootcall.core.text import parsed_json
+
+    if not isinstance(arguments := parsed_json(args, "--args"), dict):
+        raise InputError('--args must be a JSON object, like {"query": "up"}')
+    options = Options(
+        config=config, bundle=intake.read_bundle(bundle), packs={"prometheus": {"url": prometheus}}, use_model=False
+    )
+    evidence = called(options, name, arguments, case)
+    if json:
+        terminal.print_json(terminal.evidence_json(evidence), indent=None)
+    else:
+        terminal.say(evidence.brief())
+
+
+def called(options: "Options", name: str, arguments: dict[str, Any], case: str | None = None) -> "Evidence":
+    """A person's call, through the gateway. A failure is raised."""
+    from rootcall.app.wiring import open_desk
+    from rootcall.cases.calls import call_by_hand
+    from rootcall.cli.running import run
+
+    async def work() -> "Evidence":
+        async with open_desk(options) as desk:
+            return await call_by_hand(desk, name, arguments, case, options.window)
+
+    evidence = run(work())
+    if evidence.failed:
+        raise BackendError(evidence.digest)
+    return evidence

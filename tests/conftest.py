@@ -1,0 +1,82 @@
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from lab.servers import MissingServerError, program
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+_OUTSIDE = ("ROOTCALL_", "OPENAI_", "ANTHROPIC_", "AZURE_", "GEMINI_", "GOOGLE_", "OLLAMA_", "VLLM_", "AWS_", "KUBE")
+_OF_TESTS = ("ROOTCALL_SERVERS", "ROOTCALL_LLAMA_URL")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the user's store, configuration, keys or clusters, and no cloud SDK goes looking for any."""
+    for name in list(os.environ):
+        if (name.startswith(_OUTSIDE) and name not in _OF_TESTS) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("ROOTCALL_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy-key-id")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy-secret")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as closing:
+        yield closing
+
+
+def require(*names):
+    """Skips where a server is not installed, except in CI, where that is a failure."""
+    try:
+        return program(*names)
+    except MissingServerError as error:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+
+
+class Command:
+    """Runs `rootcall` as a user does, in a process of its own."""
+
+    def __call__(self, *arguments, stdin="", code=0):
+        done = subprocess.run(
+            [sys.executable, "-m", "rootcall", *map(str, arguments)],
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == code, done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def error(self, *arguments, code=2):
+        """The one line that a failure prints."""
+        done = self(*arguments, code=code)
+        (line,) = done.stderr.splitlines()
+        assert not done.stdout
+        return line
+
+
+@pytest.fixture
+def cli():
+    return Command()

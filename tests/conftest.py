@@ -2,12 +2,16 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from lab.servers import MissingServerError, program
+from lab.servers import MissingServerError, Prometheus, program
+from tests.support.bundles import slow_payment
+from tests.support.http import Server
+from tests.support.models import ScriptedModel
+from tests.support.prometheus import CONFIG, History
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
@@ -39,8 +43,8 @@ def anyio_backend():
 
 @pytest.fixture
 def stack():
-    with ExitStack() as closing:
-        yield closing
+    with ExitStack() as opened:
+        yield opened
 
 
 def require(*names):
@@ -80,3 +84,44 @@ class Command:
 @pytest.fixture
 def cli():
     return Command()
+
+
+@pytest.fixture
+def serve(stack):
+    """Starts a loopback server that answers with a function."""
+    return lambda answer, tls=None: stack.enter_context(closing(Server(answer, tls)))
+
+
+@pytest.fixture
+def scripted(stack):
+    return lambda *steps: stack.enter_context(closing(ScriptedModel(*steps)))
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    """An incident in which payment slowed, and checkout and frontend with it."""
+    return slow_payment().write(tmp_path / "incident")
+
+
+@pytest.fixture(scope="session")
+def prometheus(tmp_path_factory):
+    """The URL of a real Prometheus that takes history by remote write."""
+    require("prometheus")
+    folder = tmp_path_factory.mktemp("prometheus")
+    rules = [{"alert": "QueueLong", "expr": "queue_depth > 100", "for": "5m", "labels": {"severity": "page"}}]
+    (folder / "rules.yml").write_text(json.dumps({"groups": [{"name": "tests", "rules": rules}]}))
+    server = Prometheus(folder, CONFIG | {"rule_files": [str(folder / "rules.yml")]})
+    yield server.url
+    server.stop()
+
+
+@pytest.fixture
+def history(prometheus):
+    return History(prometheus)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "prometheus" in item.fixturenames:
+            item.add_marker("servers")

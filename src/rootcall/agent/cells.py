@@ -85,9 +85,10 @@ class _Mender(ast.NodeTransformer):
 
 
 def _as_lambda(function: ast.expr) -> ast.expr:
-    """The sandbox has no bound or unbound methods, so `d.get` and `str.lower` become lambdas."""
-    if not isinstance(function, ast.Attribute):
+    """The sandbox cannot pass a method as a value, so `d.get` and `str.lower` become lambdas."""
+    if not isinstance(function, ast.Attribute | ast.Name):
         return function
-    unbound = getattr(function.value, "id", None) in ("str", "dict", "list")
-    body = f"_item.{function.attr}()" if unbound else f"{ast.unparse(function)}(_item)"
+    body = f"{ast.unparse(function)}(_item)"
+    if isinstance(function, ast.Attribute) and getattr(function.value, "id", None) in ("str", "dict", "list"):
+        body = f"_item.{function.attr}()"
     return ast.parse(f"lambda _item: {body}", mode="eval").body

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 # Some of Anthropic's models refuse a forced call, and Ollama has no way to ask for one.
 NEVER_FORCED = ("anthropic", "bedrock", "ollama")
+MARKS_FAILURES = ("anthropic", "bedrock")  # the others have no flag on a failed call's result
 AZURE_API_VERSION = "2024-10-21"
 
 
@@ -50,7 +51,7 @@ def _compatible(choice: ModelChoice) -> tuple["Model", dict[str, Any]]:
     provider = OpenAIProvider(base_url=choice.entry.base_url or local[choice.provider], api_key=key)
     # The older spelling of the output limit is the one that every such server knows.
     profile = OpenAIModelProfile(
-        openai_chat_supports_max_completion_tokens=choice.name.startswith(("gpt-5", "o1", "o3", "o4")),
+        openai_chat_supports_max_completion_tokens=choice.name.startswith(("gpt-5", "gpt-6", "o1", "o3", "o4")),
         openai_supports_strict_tool_definition=False,
     )
     return OpenAIChatModel(choice.name, provider=provider, profile=profile), {}

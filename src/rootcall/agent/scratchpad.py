@@ -8,9 +8,8 @@ import ast
 import asyncio
 import base64
 import json
-import statistics
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -28,32 +27,27 @@ CELL_SECONDS = 5.0
 MEMORY_BYTES = 512 * 2**20
 OUTPUT_BYTES = 2**20
 READS_PER_CELL = 30
-HOST_CALLS = 50_000
+HOST_CALLS = 1000
 
 
-def _percentile(values: list[float], share: float) -> float:
-    ordered = sorted(values)
+# Defined inside the sandbox, because a function of the host's cannot be a sort key there.
+PRELUDE = """
+import statistics as _statistics
+def _present(values): return [value for value in values if value is not None]
+def mean(values): return _statistics.fmean(_present(values))
+def median(values): return _statistics.median(_present(values))
+def stdev(values): return _statistics.stdev(_present(values))
+def percentile(values, share):
+    ordered = sorted(_present(values))
     position = (len(ordered) - 1) * min(max(share, 0), 100) / 100
     low = int(position)
     return ordered[low] + (ordered[min(low + 1, len(ordered) - 1)] - ordered[low]) * (position - low)
-
-
-def _skipping_gaps(function: Callable[..., float]) -> Callable[..., float]:
-    return lambda values, *rest: function([value for value in values if value is not None], *rest)
-
-
-def _correlation(first: Iterable[float | None], second: Iterable[float | None]) -> float:
-    pairs = [(a, b) for a, b in zip(first, second, strict=False) if a is not None and b is not None]
-    return statistics.correlation([a for a, _ in pairs], [b for _, b in pairs])
-
-
-STATISTICS: dict[str, Callable[..., float]] = {
-    "mean": _skipping_gaps(statistics.fmean),
-    "median": _skipping_gaps(statistics.median),
-    "stdev": _skipping_gaps(statistics.stdev),
-    "percentile": _skipping_gaps(_percentile),
-    "correlation": _correlation,
-}
+def correlation(first, second):
+    pairs = [(a, b) for a, b in zip(first, second) if a is not None and b is not None]
+    first, second = [a for a, b in pairs], [b for a, b in pairs]
+    middle, centre = mean(first), mean(second)
+    return sum([(a - middle) * (b - centre) for a, b in pairs]) / (len(pairs) - 1) / stdev(first) / stdev(second)
+"""
 
 
 def aliases(ledger: Mapping[str, Evidence]) -> dict[str, str]:
@@ -135,9 +129,11 @@ class Scratchpad:
     async def _restore(self, session: "AsyncMontySession", state: _State) -> None:
         import pydantic_monty as monty
 
+        if not state.heap:
+            await session.feed_run(PRELUDE)
+            return
         try:
-            if state.heap:
-                await session.load_session(base64.b64decode(state.heap))
+            await session.load_session(base64.b64decode(state.heap))
         except monty.MontyError:
             self._ledger.store.set_state(self._ledger.case, SCRATCHPAD, json.dumps(asdict(_State())).encode())
             raise BackendError("the variables were saved by another version and are gone; run the cell again") from None
@@ -158,20 +154,18 @@ class Scratchpad:
         if name := getattr(step, "variable_name", None):
             if (key := aliases(self._ledger).get(name, name)) in self._ledger:
                 return await step.resume(value=self._value(self._ledger[key], state))
-            if name in STATISTICS or name in self._gateway.offered:
+            if name in self._gateway.offered:
                 return await step.resume(value=_named(name))
             return await step.resume()
         if step.is_os_function:
             return await step.resume_not_handled()
         try:
             value = await self._called(step.function_name, step.args, step.kwargs, state)
-        except (ValueError, TypeError, ArithmeticError, LookupError, NameError) as error:
+        except (InputError, NameError) as error:
             return await step.resume({"exception": error if isinstance(error, NameError) else ValueError(str(error))})
         return await step.resume({"return_value": value})
 
     async def _called(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], state: _State) -> Any:
-        if name in STATISTICS:
-            return STATISTICS[name](*args, **kwargs)
         if (tool := self._gateway.offered.get(name)) is None:
             raise NameError(f"name '{name}' is not defined")
         self._reads += 1

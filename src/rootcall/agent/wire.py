@@ -3,7 +3,9 @@
 import asyncio
 import json
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any, cast
 
 from pydantic_ai import direct, exceptions
@@ -14,7 +16,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from rootcall.agent.messages import Message, Part
 from rootcall.agent.models import ModelChoice, ModelError, Reply, Request, TooLongError
-from rootcall.agent.providers import NEVER_FORCED, client_for
+from rootcall.agent.providers import MARKS_FAILURES, NEVER_FORCED, client_for
 from rootcall.core.report import Usage
 from rootcall.core.times import span
 
@@ -64,7 +66,9 @@ class Wire:
         return Reply(_ours(response), self._usage(response))
 
     async def _send(self, request: Request, forced: bool) -> theirs.ModelResponse:
-        options = self._settings | {"max_tokens": request.max_output_tokens, "max_retries": 0}
+        options = self._settings | {"max_tokens": request.max_output_tokens}
+        if self._choice.provider != "bedrock":
+            options["max_retries"] = 0  # retrying is ours, so that it can tell a rate limit from an empty account
         if self._choice.entry.temperature is not None:
             options["temperature"] = self._choice.entry.temperature
         if forced:
@@ -75,7 +79,7 @@ class Wire:
             )
             for tool in request.tools
         ]
-        history = [_theirs(message) for message in request.messages]
+        history = [_theirs(message, self._choice.provider in MARKS_FAILURES) for message in _merged(request.messages)]
         first = cast(theirs.ModelRequest, history[0])
         history[0] = replace(first, parts=[theirs.SystemPromptPart(request.instructions), *first.parts])
         extras: dict[str, Any] = {
@@ -149,12 +153,19 @@ def _ours(response: theirs.ModelResponse) -> Message:
     return Message(speaker="model", parts=tuple(parts), native=origin)
 
 
-def _theirs(message: Message) -> theirs.ModelMessage:
+def _merged(messages: Sequence[Message]) -> Iterator[Message]:
+    """Some chat templates insist that the two sides take turns."""
+    for _, group in groupby(messages, key=lambda message: message.speaker):
+        first, *rest = group
+        yield first.model_copy(update={"parts": (*first.parts, *(part for one in rest for part in one.parts))})
+
+
+def _theirs(message: Message, mark_failures: bool) -> theirs.ModelMessage:
     if message.speaker == "user":
         return theirs.ModelRequest(
             [
                 theirs.ToolReturnPart(
-                    part.tool, part.text, part.call_id, outcome="failed" if part.failed else "success"
+                    part.tool, part.text, part.call_id, outcome="failed" if part.failed and mark_failures else "success"
                 )
                 if part.kind == "result"
                 else theirs.UserPromptPart(part.text)

@@ -53,7 +53,7 @@ def init(
         raise InputError("--base-url needs --model, to name a model on that server")
 
     name, url = jsonlib.dumps(model), jsonlib.dumps(base_url)
-    choice = f"model: {name}" if model else "# model: anthropic:claude-sonnet-4-5"
+    choice = f"model: {name}" if model else "# model: anthropic:claude-sonnet-5-5"
     text = TEMPLATE.format(
         prometheus=f"  prometheus:\n    url: {jsonlib.dumps(prometheus)}"
         if prometheus

@@ -14,7 +14,7 @@ CAUSES = {
     "memory_pressure": "memory growth or exhaustion",
     "disk_pressure": "a full or busy disk",
     "network_delay": "network delay or loss",
-    "slow_responses": "slow responses",
+    "delay": "slow responses",
     "errors": "failing requests",
     "dependency_down": "down or unreachable",
     "crash": "crashes or restarts",

@@ -1,9 +1,10 @@
 """Names the kind of fault from the clues that made a component a suspect."""
 
 from rootcall.core.metrics import Kind
-from rootcall.triage.clues import Clue, Sign
+from rootcall.triage.clues import CLEAR, Clue, Sign
 from rootcall.triage.findings import cause_by_findings
-from rootcall.triage.ranking import CLEAR, Ranked, Ranking
+from rootcall.triage.levels import HOLD_SECONDS
+from rootcall.triage.ranking import Ranked, Ranking
 from rootcall.triage.scene import Scene
 
 TELLING = 0.3  # a resource that rose this clearly is the cause of whatever else the component shows
@@ -13,18 +14,18 @@ _OF_RESOURCE = {
     Kind.THROTTLING: "cpu_saturation",
     Kind.MEMORY: "memory_pressure",
     Kind.DISK: "disk_pressure",
-    Kind.CONNECTIONS: "connection_exhaustion",
     Kind.RETRANSMITS: "network_delay",
 }
 _OF_SIGN = {
     Sign.GAP: "network_delay",
     Sign.STALL: "network_delay",
     Sign.HOSTED: "network_delay",
-    Sign.SLOW: "slow_responses",
-    Sign.OWN_TIME: "slow_responses",
+    Sign.SLOW: "delay",
+    Sign.OWN_TIME: "delay",
     Sign.FAILING: "errors",
     Sign.FLOW: "errors",
     Sign.RESTART: "crash",
+    Sign.BACKLOG: "connection_exhaustion",
     Sign.DOWN: "dependency_down",
 }
 
@@ -43,7 +44,7 @@ def cause_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
         return "change"
     if shows(Sign.DOWN):
         return "dependency_down"
-    if shows(Sign.SURGE) and Sign.HOSTED not in ranked.parts:
+    if shows(Sign.SURGE) and _surge_led(ranking, ranked.component):
         return "traffic_surge"
     if (resource := _telling_resource(ranked)) is not None:
         return _OF_RESOURCE[resource]
@@ -53,19 +54,28 @@ def cause_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
     strongest = max(signs, key=lambda sign: ranked.parts[sign])
     if ranked.component not in scene.measured:
         return "dependency_down" if strongest is Sign.FAILING else "external"
-    if strongest is Sign.SLOW and ranked.parts.get(Sign.GAP, 0.0) >= CLEAR * ranked.parts[Sign.SLOW]:
+    on_the_wire = max(ranked.parts.get(sign, 0.0) for sign in (Sign.GAP, Sign.STALL))
+    if strongest in (Sign.SLOW, Sign.FAILING) and on_the_wire >= CLEAR * ranked.parts[strongest]:
         return "network_delay"
     return _OF_SIGN[strongest]
 
 
+def _surge_led(ranking: Ranking, component: str) -> bool:
+    """A surge is the cause unless it came after the trouble, as retries do."""
+    own = [clue for clue in ranking.clues if clue.component == component and clue.score >= TELLING]
+    surge = min(clue.since for clue in own if clue.sign is Sign.SURGE)
+    return all(surge <= clue.since + HOLD_SECONDS for clue in own)
+
+
 def _telling_resource(ranked: Ranked) -> Kind | None:
-    clues = [clue for clue in ranked.clues if clue.sign is Sign.RESOURCE and clue.metric]
-    scores = {clue.metric.kind: clue.score for clue in sorted(clues, key=lambda clue: clue.score) if clue.metric}
+    """Once a component is the suspect, a steep rise in a resource names its fault even if it has risen before."""
+    scores: dict[Kind, float] = {}
+    for clue in ranked.clues:
+        if clue.sign is Sign.RESOURCE and clue.metric:
+            score = max(clue.score, clue.size * (clue.size >= CLEAR))
+            scores[clue.metric.kind] = max(scores.get(clue.metric.kind, 0.0), score)
     others = max((part for sign, part in ranked.parts.items() if sign is not Sign.RESOURCE), default=0.0)
-    telling = [kind for kind, score in scores.items() if score >= min(TELLING, others)]
-    if others >= CLEAR:
-        # Requests that wait hold their connections, so those pile up in any slow service.
-        telling = [kind for kind in telling if kind is not Kind.CONNECTIONS]
-    if Kind.MEMORY in telling and scores[Kind.MEMORY] >= CLEAR:
+    if scores.get(Kind.MEMORY, 0.0) >= CLEAR:
         return Kind.MEMORY  # filling memory costs CPU, while burning CPU costs no memory
+    telling = [kind for kind, score in scores.items() if score >= min(TELLING, others)]
     return max(telling, key=lambda kind: scores[kind], default=None)

@@ -11,6 +11,8 @@ from rootcall.core.series import Floats
 from rootcall.core.telemetry import Metric
 
 FAINT = 0.01  # a clue that scores less changes no ranking
+NOTABLE = 0.2  # one that scores less is not worth a sentence
+CLEAR = 0.5  # one that scores this much is plainly there
 
 
 class Sign(StrEnum):
@@ -22,6 +24,7 @@ class Sign(StrEnum):
     OWN_TIME = "own_time"
     FLOW = "flow"  # requests take another course, or log new errors
     RESOURCE = "resource"
+    BACKLOG = "backlog"  # connections, threads or open files pile up
     RESTART = "restart"
     DOWN = "down"
     STALL = "stall"
@@ -38,8 +41,10 @@ class Clue:
     score: float
     since: float
     peer: str | None = None
+    size: float = 0.0
+    """The score that it would have if it had never happened before."""
     added: float = 0.0
-    """The mean rise in base units: for latency, how much time was added."""
+    """The mean rise in base units: for latency, the time added; for a flow, the requests that changed."""
     metric: Metric | None = None
     usual: float = 0.0
     level: float = 0.0

@@ -12,6 +12,9 @@ from rootcall.triage.clues import Clue
 from rootcall.triage.scene import Scene
 
 TREND_SHARE = 1 / 3  # the trend is that of this much of the window, at its end
+TREND_SECONDS = 120.0  # over less, a slope is noise or a rate's window filling
+NEAR_SECONDS = 600.0
+DOUBLED = 0.65  # about the log of two
 FURTHEST_FORECAST = 400 * 24 * HOUR
 _IDENTITY = ("__name__", "alertname", "severity", "job", "prometheus", "endpoint", "uid", "id", "metrics_path")
 
@@ -30,6 +33,27 @@ def title_of(metric: Metric) -> str:
 def _change(metric: Metric, usual: float, level: float, since: float) -> str:
     old, new = quantity(usual, metric.unit), quantity(level, metric.unit)
     return f"{title_of(metric)} went from {old} to {new} at {clock(since)}"
+
+
+def other_movements(scene: Scene, onset: float) -> list[Fact]:
+    """Series of no known kind that took a lasting step near the onset, the alerting component's first."""
+    watched = {alert.metric for alert in scene.telemetry.alerts}
+    rows = [row for row in scene.rows[Kind.OTHER] if scene.metrics[row] not in watched]
+    if not rows:
+        return []
+    moved = movements(SeriesTable(scene.times, [{}] * len(rows), scene.values(rows)))
+    near = moved.lasting & (moved.size >= DOUBLED) & (np.abs(scene.times[moved.at] - onset) <= NEAR_SECONDS)
+    order = sorted(
+        np.flatnonzero(near), key=lambda at: (scene.metrics[rows[at]].component != scene.alerting, -moved.size[at])
+    )
+    metrics = [(scene.metrics[rows[at]], at) for at in order[:2]]
+    return [
+        Fact(
+            text=f"{_change(metric, moved.usual[at], moved.reached[at], scene.times[moved.at[at]])}.",
+            citations=(scene.cite(metric),),
+        )
+        for metric, at in metrics
+    ]
 
 
 def alert_fact(alert: AlertSeries, scene: Scene) -> Fact | None:
@@ -68,6 +92,8 @@ def _trend(table: SeriesTable, value: float, unit: Unit, limit: float | None) ->
             if limit is not None and 0 < (left := (limit - value) / slope) < FURTHEST_FORECAST:
                 text += f", which reaches {quantity(limit, unit)} in {span(left)}"
             return text
+    if present[0] > len(table.times) // 10:
+        return f"it has had a value only since {clock(table.times[present[0]])}"
     moved = movements(table)
     if not moved.size[0]:
         return "it is steady"
@@ -79,7 +105,12 @@ def _trend(table: SeriesTable, value: float, unit: Unit, limit: float | None) ->
 
 def _slope(times: Floats, values: Floats) -> float:
     """Per second, if the series moves along a line; 0 if it is level, noisy, or took one step."""
-    if len(times) < 4 or np.ptp(values) == 0 or np.abs(np.diff(values)).max() > np.ptp(values) / 2:
+    if (
+        len(times) < 4
+        or times[-1] - times[0] < TREND_SECONDS
+        or np.ptp(values) == 0
+        or np.abs(np.diff(values)).max() > np.ptp(values) / 2
+    ):
         return 0.0
     fit = np.corrcoef(times - times[0], values - values[0])[0, 1]
     return float(np.polyfit(times - times[0], values, 1)[0]) if abs(fit) > 0.95 else 0.0

@@ -10,6 +10,7 @@ from rootcall.triage.scene import Scene
 
 HOLD_SECONDS = 30.0  # a level counts once it has lasted this long, and for two samples
 GUARD_SECONDS = 30.0  # a fault can show this long before its stated start
+LASTING_SAMPLES = 6  # a search for the onset finds chance blips too, so there a level must last longer
 UPPER_SHARE = 0.85  # this quantile of the baseline, less its median, is the series' spread
 BEGUN_SHARE = 0.25  # a rise has begun once it has gone this far towards its level
 NEEDS_REQUESTS = (Kind.LATENCY, Kind.CALL_LATENCY)  # 0 in these means that there were none
@@ -48,18 +49,18 @@ def samples(scene: Scene, rows: Ints, kind: Kind) -> Floats:
     return values
 
 
-def levels(scene: Scene, rows: Ints, kind: Kind, onset: float, direction: int) -> Levels:
-    """`direction` is 1 if higher is worse and -1 if lower is."""
+def levels(scene: Scene, rows: Ints, kind: Kind, onset: float, direction: int, *, lasting: bool) -> Levels:
+    """`direction` is 1 if higher is worse and -1 if lower is. With `lasting`, brief levels do not count."""
     split, hold = split_at(scene, onset), hold_samples(scene, onset)
     guarded = int(np.searchsorted(scene.times, onset - GUARD_SECONDS))
     parts = [
-        _block(samples(scene, rows[part], kind), scene.times, (guarded, split), hold, direction)
+        _block(samples(scene, rows[part], kind), scene.times, (guarded, split), hold, direction, lasting)
         for part in blocks(len(rows))
     ]
     return Levels(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Levels)))
 
 
-def _block(values: Floats, times: Floats, splits: tuple[int, int], hold: int, direction: int) -> Levels:
+def _block(values: Floats, times: Floats, splits: tuple[int, int], hold: int, direction: int, lasting: bool) -> Levels:
     guarded, split = splits
     worse = values * direction
     before, after = worse[:, :split], worse[:, split:]
@@ -67,6 +68,9 @@ def _block(values: Floats, times: Floats, splits: tuple[int, int], hold: int, di
     usual[np.isfinite(before).sum(axis=1) < 2] = np.nan
     held, origin = _held(after, hold)
     level = np.fmax.reduce(held, axis=1)
+    if lasting:
+        longer = np.fmax.reduce(_held(after, max(hold, LASTING_SAMPLES))[0], axis=1)
+        level = np.minimum(level, np.fmax(longer, row_quantiles(after, 0.4)[0]))
     begun = np.argmax(held >= (usual + BEGUN_SHARE * (level - usual))[:, None], axis=1)
     first = np.minimum(split + origin[np.arange(len(values)), begun], len(times) - 1)
     return Levels(

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from rootcall.core.metrics import Kind
-from rootcall.core.series import Floats, Ints, blocks
+from rootcall.core.series import Floats, blocks
 from rootcall.core.telemetry import Metric
 from rootcall.core.times import clock
 from rootcall.core.units import Unit, base
@@ -18,6 +19,7 @@ from rootcall.triage.scene import Scene
 SPREADS = 3.0  # an effect under this many baseline spreads is scaled down as likely noise
 LATENCY_FLOOR = 0.5  # of the system's median latency, so that 1 ms becoming 3 ms is no incident
 LEAST_CORES = 0.02  # where nearly everything is idle, the usual CPU floor is too low to mean anything
+HEADROOM_FLOOR = 0.1  # of a limit
 PERCENT_ABOVE = 1.5  # a share with no stated unit that passes this is in percent
 OLD_NEWS = 0.5  # what is left of a clue whose series was already as bad before the onset
 CHANGE_LEAD_SECONDS = 600.0  # a change this long before the onset may still have caused it
@@ -57,7 +59,7 @@ RULES = (
     Rule(Kind.MEMORY, Sign.RESOURCE, 1.0),
     Rule(Kind.MEMORY, Sign.RESTART, 1.0, direction=-1),
     Rule(Kind.DISK, Sign.RESOURCE, 4.0, peers=_busy),  # disk traffic comes in bursts, so it must rise further
-    Rule(Kind.CONNECTIONS, Sign.RESOURCE, 1.2, floor=5.0),
+    Rule(Kind.CONNECTIONS, Sign.BACKLOG, 1.2, floor=5.0),
     Rule(Kind.RETRANSMITS, Sign.RESOURCE, 1.2, floor=1.0),
     Rule(Kind.RESTARTS, Sign.RESTART, 0.5, floor=None),
     Rule(Kind.UP, Sign.DOWN, 0.25, floor=None, direction=-1),
@@ -67,53 +69,71 @@ RULES = (
 )
 
 
+class Latency(NamedTuple):
+    score: float
+    added: float
+    usual: float
+
+
 @dataclass
 class MetricClues:
     clues: list[Clue] = field(default_factory=list)
     traffic: dict[str, float] = field(default_factory=dict)
     kept_traffic: dict[str, float] = field(default_factory=dict)
     """The share of its usual traffic that each component had at its lowest."""
-    latencies: dict[str, list[tuple[float, float]]] = field(default_factory=lambda: defaultdict(list))
-    """The score and added time of every latency series of each component, steady ones too."""
+    latencies: dict[str, list[Latency]] = field(default_factory=lambda: defaultdict(list))
+    """Every latency series of each component, steady ones too."""
     calls: list[Metric] = field(default_factory=list)
     """Every series of a caller's view of a peer that could be judged."""
+    count_errors: set[str] = field(default_factory=set)
+    """The components whose failures are measured."""
     judged: int = 0
     """How many series had samples on both sides of the onset."""
 
 
-def metric_clues(scene: Scene, onset: float, *, sensitivity: float = 1.0) -> MetricClues:
+def metric_clues(scene: Scene, onset: float, *, sensitivity: float = 1.0, lasting: bool = False) -> MetricClues:
     found = MetricClues()
     for rule in RULES:
         rows = scene.rows[rule.kind]
         if len(rows) and len(scene.times):
-            _apply(rule, scene, rows, onset, sensitivity, found)
+            raw = levels(scene, rows, rule.kind, onset, rule.direction, lasting=lasting)
+            _apply(rule, [scene.metrics[row] for row in rows], raw, sensitivity, found)
     found.clues += [*_vanished(scene, onset), *_changed(scene, onset)]
     return found
 
 
-def _apply(rule: Rule, scene: Scene, rows: Ints, onset: float, sensitivity: float, found: MetricClues) -> None:
-    metrics = [scene.metrics[row] for row in rows]
-    raw = levels(scene, rows, rule.kind, onset, rule.direction)
+def _apply(rule: Rule, metrics: list[Metric], raw: Levels, sensitivity: float, found: MetricClues) -> None:
     scale = _scales(rule, metrics, raw, found.traffic)
     floor = None if rule.floor is None else _floors(rule, metrics, raw, scale)
+
+    shares = np.array([rule.kind is Kind.CPU and base(metric.unit)[0] is Unit.RATIO for metric in metrics])
+    of_limit = shares & (raw.highest * scale <= PERCENT_ABOVE)
 
     def worsening(level: Floats) -> Floats:
         if floor is None:
             return (level - raw.usual) * scale * rule.direction
         ratio = (np.maximum(level * scale, 0) + floor) / (np.maximum(raw.usual * scale, 0) + floor)
-        return np.log(np.maximum(ratio, np.finfo(float).tiny)) * rule.direction
+        effect: Floats = np.log(np.maximum(ratio, np.finfo(float).tiny)) * rule.direction
+        # As a share of its limit, CPU is judged by the headroom lost too: 40% to 90% is worse than it looks.
+        spare, usual_spare = (np.clip(1 - one * scale, 0, 1) + HEADROOM_FLOOR for one in (level, raw.usual))
+        return np.where(of_limit, np.fmax(effect, np.log(usual_spare / spare)), effect)
 
     effect = np.nan_to_num(worsening(raw.level))
     unusual = np.clip(effect / (np.nan_to_num(worsening(raw.upper)) + 1e-6) / SPREADS, 0, 1) ** 2
     old = np.isfinite(raw.already) & (worsening(raw.already) >= 0.8 * effect)
-    scores = squashed(effect * sensitivity / rule.unit) * unusual * np.where(old, OLD_NEWS, 1.0)
+    sizes = squashed(effect * sensitivity / rule.unit)
+    scores = sizes * unusual * np.where(old, OLD_NEWS, 1.0)
     added = np.where(effect > 0, np.nan_to_num(raw.rise) * scale, 0.0)
 
     judged = np.flatnonzero(np.isfinite(raw.level) & np.isfinite(raw.usual))
     found.judged += len(judged)
     if rule.sign is Sign.SLOW:
         for at in judged:
-            found.latencies[metrics[at].component].append((scores[at], added[at]))
+            found.latencies[metrics[at].component].append(Latency(scores[at], added[at], raw.usual[at] * scale[at]))
+    if rule.sign in (Sign.FAILING, Sign.FAILING_CALLS):
+        # A success rate that is always 0 is not being measured.
+        measured = judged[raw.highest[judged] > 0] if rule.kind is Kind.SUCCESS else judged
+        found.count_errors |= {metrics[at].peer or metrics[at].component for at in measured}
     if rule.sign is Sign.SLOW_CALLS:
         found.calls += (metrics[at] for at in judged)
     if rule.sign is Sign.STALL:
@@ -127,6 +147,7 @@ def _apply(rule: Rule, scene: Scene, rows: Ints, onset: float, sensitivity: floa
             float(scores[at]),
             float(raw.since[at]),
             peer=metrics[at].peer,
+            size=float(sizes[at]),
             added=float(added[at]),
             metric=metrics[at],
             usual=float(raw.usual[at]),

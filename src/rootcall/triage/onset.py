@@ -13,9 +13,10 @@ from rootcall.triage.metric_clues import RULES, metric_clues
 from rootcall.triage.patterns import Level, template_of
 from rootcall.triage.scene import Scene
 
-CANDIDATES = 6
+CANDIDATES = 10
 LEAST_BASELINE = 0.1  # of the samples; a shorter baseline makes ordinary noise look like a change
-_NOT_TROUBLE = (Sign.SURGE, Sign.STALL, Sign.RESTART, Sign.CHANGE)
+LASTING_SCORE = 0.35
+_NOT_TROUBLE = (Sign.SURGE, Sign.STALL, Sign.CHANGE)
 
 
 def find_onset(scene: Scene) -> float:
@@ -59,7 +60,7 @@ def _earliest_near(scene: Scene, onset: float) -> float:
     earlier = onset - min(max(4 * HOLD_SECONDS, scene.step), (onset - scene.times[0]) / 3)
     clues = [clue for clue in metric_clues(scene, earlier).clues if clue.sign not in _NOT_TROUBLE]
     strongest = max((clue.score for clue in clues), default=0.0)
-    return min([onset, *(clue.since for clue in clues if clue.score >= max(0.5, 0.8 * strongest))])
+    return min([onset, *(clue.since for clue in clues if clue.score >= max(0.5, 0.6 * strongest))])
 
 
 def _candidates(scene: Scene) -> list[float]:
@@ -96,7 +97,7 @@ def _support(scene: Scene, onset: float) -> float:
     """How much trouble begins at about this time, counting each component once."""
     soon = onset + 2 * max(HOLD_SECONDS, scene.step)
     best: dict[str, float] = {}
-    for clue in metric_clues(scene, onset).clues:
+    for clue in metric_clues(scene, onset, lasting=True).clues:
         if clue.sign not in _NOT_TROUBLE and clue.since <= soon:
             best[clue.component] = max(best.get(clue.component, 0.0), clue.score)
     return sum(score**2 for score in best.values())
@@ -116,6 +117,18 @@ def _of_records(scene: Scene) -> float:
     if scene.spans.baseline or scene.logs.baseline:
         return float(times[0])
     return float(times[best_splits(badness[None, :], rising=True)[0]])
+
+
+def lasted(scene: Scene, onset: float) -> set[str]:
+    """The components whose metrics stayed worse from a found onset, as chance blips do not."""
+    clues = metric_clues(scene, onset, lasting=True).clues
+    return {
+        name
+        for clue in clues
+        if clue.score >= LASTING_SCORE and clue.sign not in _NOT_TROUBLE
+        for name in (clue.component, clue.peer)
+        if name
+    }
 
 
 def alert_moved(scene: Scene, onset: float) -> bool:

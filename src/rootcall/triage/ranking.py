@@ -1,18 +1,18 @@
-"""From clues to ranked components: a symptom counts only as far as nothing deeper accounts for it."""
+"""From clues to ranked components: weighs each kind of evidence, and the alert and placement beside it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from statistics import fmean, median
+from dataclasses import dataclass, replace
 
 from rootcall.core.metrics import Kind
-from rootcall.triage.clues import Clue, Sign
+from rootcall.triage.clues import CLEAR, Clue, Sign
 from rootcall.triage.findings import explained_by_findings, finding_clues
 from rootcall.triage.graph import Graph
 from rootcall.triage.levels import HOLD_SECONDS
 from rootcall.triage.metric_clues import MetricClues, metric_clues
 from rootcall.triage.record_clues import record_clues
 from rootcall.triage.scene import Scene
+from rootcall.triage.symptoms import ASIDE, COMPARABLE, EXPLAINED, Board, Scores, signs_of
 
 # Callers share a callee's latency and errors, but not its CPU, so what cannot spread weighs more.
 WEIGHTS = {
@@ -25,18 +25,13 @@ WEIGHTS = {
     Sign.FAILING: 1.0,
     Sign.OWN_TIME: 1.0,
     Sign.STALL: 1.0,
+    Sign.BACKLOG: 1.0,
     Sign.HOSTED: 1.0,
     Sign.RESTART: 0.6,
     Sign.CHANGE: 0.5,
 }
 SUPPORT = 0.4  # what each further kind of evidence adds, beside the strongest
-EXPLAINED = 0.85  # the most of a symptom that a callee can take over
-COMPARABLE = 0.7  # a callee whose score is this share of its caller's has the same symptom
-TIME_SHARE = 0.25  # of the caller's added time; a callee may be called several times in one request
-ASIDE = 0.3  # what is left of evidence that does not bear on the alert
-CLEAR = 0.5  # a symptom that scores this much is plainly there
-
-Scores = dict[str, float]
+MOST_ENTRIES = 20
 
 
 @dataclass
@@ -61,35 +56,12 @@ class Ranking:
     judged: int
 
 
-@dataclass
-class _Board:
-    """The clues, indexed by whom they point at."""
-
-    graph: Graph
-    metrics: MetricClues
-    lag: float
-    clues: dict[str, list[Clue]] = field(default_factory=lambda: defaultdict(list))
-    by_sign: dict[Sign, list[Clue]] = field(default_factory=lambda: defaultdict(list))
-    explained_by: dict[str, str] = field(default_factory=dict)
-
-    def best(self, sign: Sign) -> Scores:
-        scores: Scores = {}
-        for clue in self.by_sign[sign]:
-            scores[clue.component] = max(scores.get(clue.component, 0.0), clue.score)
-        return scores
-
-    def began(self, component: str, *signs: Sign) -> float | None:
-        clues = [clue for clue in self.clues[component] if clue.sign in signs]
-        strongest = max((clue.score for clue in clues), default=0.0)
-        return min((clue.since for clue in clues if clue.score >= strongest / 2), default=None)
-
-
 def rank(scene: Scene, onset: float) -> Ranking:
     metrics, records = metric_clues(scene, onset), record_clues(scene, onset)
     clues = [*metrics.clues, *records.clues, *finding_clues(scene, onset)]
     calls = ((metric.component, metric.peer) for metric in scene.metrics if metric.peer)
     graph = Graph([*scene.telemetry.edges, *records.edges, *calls])
-    board = _Board(_assumed(graph, scene), metrics, lag=max(HOLD_SECONDS, scene.step))
+    board = Board(_assumed(graph, scene, metrics), metrics, lag=max(HOLD_SECONDS, scene.step))
     for clue in clues:
         board.by_sign[clue.sign].append(clue)
         about_peer = clue.sign in (Sign.SLOW_CALLS, Sign.FAILING_CALLS, Sign.GAP) and clue.peer
@@ -97,7 +69,7 @@ def rank(scene: Scene, onset: float) -> Ranking:
         if clue.sign is Sign.GAP:
             board.clues[clue.component].append(clue)
 
-    signs = _signs(board)
+    signs = signs_of(board)
     _weigh_by_alert(signs, scene, metrics.traffic)
     aside = _unrelated(scene, graph)
     parts: dict[str, dict[Sign, float]] = defaultdict(dict)
@@ -130,142 +102,16 @@ def _total(parts: Iterable[float]) -> float:
     return ordered[0] + SUPPORT * sum(ordered[1:]) if ordered else 0.0
 
 
-def _assumed(graph: Graph, scene: Scene) -> Graph:
-    """With no topology, the alerting component may be waiting on any of the others."""
-    if graph.edges or not scene.alerting:
-        return graph
-    return Graph((scene.alerting, other) for other in scene.measured)
-
-
-def _signs(board: _Board) -> dict[Sign, Scores]:
-    slow, added, gaps = _latency(board)
-    links = _links(gaps)
-    down = board.best(Sign.DOWN) | {name: score for name, score in board.best(Sign.FINDING).items() if score >= CLEAR}
-    failing = board.best(Sign.FAILING)
-    for clue in board.by_sign[Sign.FAILING_CALLS]:
-        failing[clue.peer or ""] = max(failing.get(clue.peer or "", 0.0), clue.score)
-    stalled, skipping = _stalls(board, slow, down)
-    flow = _strongest(board.best(Sign.FLOW), skipping)
-
-    slow_left = _unexplained(board, slow, _strongest(links, down, stalled), added)
-    failing_left = _unexplained(board, failing, _strongest(slow, down, stalled, flow))
-    _blame_common_callers(board, slow, added, slow_left, failing_left)
-    signs = {
-        Sign.SLOW: slow_left,
-        Sign.FAILING: failing_left,
-        Sign.GAP: links,
-        Sign.FLOW: _unexplained(board, flow, down),
-        Sign.STALL: stalled,
-        **{sign: board.best(sign) for sign in (Sign.DOWN, Sign.FINDING, Sign.RESOURCE, Sign.OWN_TIME, Sign.RESTART)},
-    }
-    # A change is a suspect only in a component that is in trouble itself.
-    trouble = _strongest(*signs.values())
-    signs[Sign.CHANGE] = {name: trouble.get(name, 0.0) for name in board.best(Sign.CHANGE)}
-    return signs
-
-
-def _strongest(*all_scores: Scores) -> Scores:
-    merged: Scores = {}
-    for scores in all_scores:
-        merged |= {name: score for name, score in scores.items() if score > merged.get(name, 0.0)}
-    return merged
-
-
-def _latency(board: _Board) -> tuple[Scores, Scores, dict[tuple[str, str], float]]:
-    """How slow each component is, how much time it added, and the delay on each link."""
-    slow: Scores = {}
-    added: Scores = {}
-    for component, series in board.metrics.latencies.items():
-        scores = [score for score, _ in series]
-        slow[component] = (max(scores) + fmean(scores)) / 2  # percentiles that agree count for more
-        added[component] = fmean(rise for _, rise in series)
-    own = {
-        name: max(rise for _, rise in series) * (slow[name] > 0.1) for name, series in board.metrics.latencies.items()
-    }
-    gaps = {(metric.component, metric.peer): 0.0 for metric in board.metrics.calls if metric.peer in own}
-    for clue in sorted(board.by_sign[Sign.SLOW_CALLS], key=lambda clue: clue.score):
-        callee = clue.peer or ""
-        if callee in own and clue.added > 0:
-            gaps[clue.component, callee] = clue.score * max(0.0, 1 - own[callee] / clue.added)
-        if clue.score > slow.get(callee, 0.0):
-            slow[callee], added[callee] = clue.score, max(clue.added, added.get(callee, 0.0))
-    for clue in board.by_sign[Sign.GAP]:
-        edge = (clue.component, clue.peer or "")
-        gaps[edge] = max(gaps.get(edge, 0.0), clue.score)
-    return slow, added, gaps
-
-
-def _links(gaps: dict[tuple[str, str], float]) -> Scores:
-    """A component's own link is slow if every call into it is, or most calls out of it."""
-    inbound: dict[str, list[float]] = defaultdict(list)
-    outbound: dict[str, list[float]] = defaultdict(list)
-    for (caller, callee), score in gaps.items():
-        outbound[caller].append(score)
-        inbound[callee].append(score)
-    links: Scores = {}
-    for component in inbound.keys() | outbound.keys():
-        into, out = inbound[component], outbound[component]
-        links[component] = max(fmean(into) if into else 0.0, median(out) if len(out) > 1 else 0.0)
-        if into and out:
-            links[component] += 0.3 * min(max(into), median(out))
-    return links
-
-
-def _stalls(board: _Board, slow: Scores, down: Scores) -> tuple[Scores, Scores]:
-    """Traffic that stopped although its callers' did not: those that are stuck, and those that stopped calling."""
-    stuck: Scores = {}
-    skipping: Scores = {}
-    kept = board.metrics.kept_traffic
-    for component, score in board.best(Sign.STALL).items():
-        callers = [name for name in board.graph.callers(component) if name in kept]
-        busy = [name for name in callers if kept[name] > 5 * max(kept.get(component, 0.0), 0.02)]
-        if not busy or down.get(component, 0.0) >= CLEAR:
-            continue
-        if component in board.metrics.latencies or any(slow.get(name, 0.0) >= CLEAR for name in busy):
-            stuck[component] = score
-        elif len(callers) == 1:
-            skipping[busy[0]] = max(skipping.get(busy[0], 0.0), score)
-            board.clues[busy[0]] += (clue for clue in board.clues[component] if clue.sign is Sign.STALL)
-    return stuck, skipping
-
-
-def _unexplained(board: _Board, symptom: Scores, deeper: Scores, added: Scores | None = None) -> Scores:
-    """What is left of each symptom once callees with the same one, or with `deeper` trouble, have theirs."""
-    left: Scores = {}
-    for caller, score in symptom.items():
-        if score <= 0:
-            continue
-        shares = {}
-        for callee in board.graph.callees(caller):
-            share = min(1.0, symptom.get(callee, 0.0) / score / COMPARABLE)
-            if share and added and added[caller] > 0:
-                share *= min(1.0, added[callee] / (TIME_SHARE * added[caller])) * _in_time(board, caller, callee)
-            shares[callee] = min(1.0, max(share, deeper.get(callee, 0.0)))
-        most = max(shares, key=lambda callee: shares[callee], default=None)
-        left[caller] = score * (1 - EXPLAINED * shares[most]) if most else score
-        if most and shares[most] >= CLEAR:
-            board.explained_by.setdefault(caller, most)
-    return left
-
-
-def _in_time(board: _Board, caller: str, callee: str) -> float:
-    """A cause comes first: a callee that slowed well after its caller did not slow it."""
-    first, second = (board.began(name, Sign.SLOW, Sign.SLOW_CALLS) for name in (caller, callee))
-    return ASIDE if first and second and second > first + board.lag else 1.0
-
-
-def _blame_common_callers(board: _Board, slow: Scores, added: Scores, slow_left: Scores, failing_left: Scores) -> None:
-    """Callees that slow together for no reason of their own point at the slower caller that they share."""
-    roots = dict(slow_left)
-    for caller, score in slow.items():
-        callees = [name for name in board.graph.callees(caller) if added.get(name, 0.0) < added[caller]]
-        siblings = sorted((roots.get(name, 0.0) for name in callees), reverse=True)
-        if len(siblings) > 1 and siblings[1] > 0.6 * siblings[0]:
-            slow_left[caller] = max(slow_left.get(caller, 0.0), min(score, siblings[1] * 1.5))
-            if siblings[1] >= CLEAR:
-                # A callee also fails when its slow caller gives up on it.
-                failing_left |= {name: failing_left[name] * ASIDE for name in callees if name in failing_left}
-                board.explained_by.pop(caller, None)
+def _assumed(graph: Graph, scene: Scene, metrics: MetricClues) -> Graph:
+    """The known calls, and those that may exist where the topology says nothing."""
+    if not graph.edges:
+        return Graph((scene.alerting, other) for other in scene.measured) if scene.alerting else graph
+    # A component outside the topology may stand in front of it, if it is no faster than the way in.
+    usual = {name: max(one.usual for one in series) for name, series in metrics.latencies.items()}
+    entries = [name for name in usual if name in graph and not graph.callers(name)][:MOST_ENTRIES]
+    outside = [name for name in usual if name not in graph]
+    fronts = ((name, entry) for name in outside for entry in entries if usual[name] >= COMPARABLE * usual[entry])
+    return Graph([*graph.edges, *fronts])
 
 
 def _weigh_by_alert(signs: dict[Sign, Scores], scene: Scene, traffic: Scores) -> None:
@@ -274,7 +120,7 @@ def _weigh_by_alert(signs: dict[Sign, Scores], scene: Scene, traffic: Scores) ->
     watched = scene.telemetry.alerts[0].metric
     other = {Kind.LATENCY: Sign.FAILING, Kind.ERRORS: Sign.SLOW, Kind.SUCCESS: Sign.SLOW}.get(watched.kind)
     total = traffic.get(watched.component)
-    for sign in (Sign.SLOW, Sign.FAILING):
+    for sign in (Sign.SLOW, Sign.FAILING, Sign.STALL):
         for component in signs[sign]:
             # A component that is seldom called cannot move the alerting one much.
             share = min(1.0, traffic.get(component, total) / total) if total else 1.0
@@ -291,7 +137,7 @@ def _unrelated(scene: Scene, graph: Graph) -> set[str]:
     return known - reached - hosts
 
 
-def _blame_nodes(parts: dict[str, dict[Sign, float]], scene: Scene, board: _Board) -> None:
+def _blame_nodes(parts: dict[str, dict[Sign, float]], scene: Scene, board: Board) -> None:
     """Trouble in most of what runs on one node, and in little else, is the node's."""
     hosted: dict[str, set[str]] = defaultdict(set)
     for component, node in scene.telemetry.placement:

@@ -20,7 +20,7 @@ from rootcall.triage.scene import Scene
 TIME_FLOOR = 0.02  # seconds; spans vary by less than this for no reason
 NATS = 8.0  # the log-likelihood ratio that scores a half
 GROWTH = 10.0  # how much commoner an error must become
-FIRM_NATS = 12.0  # among hundreds of steps some change by chance, so declaring an incident takes more
+FIRM_NATS = 12.0  # among hundreds of steps some change by chance, so an alarm takes more; errors half as much
 FIRM_SAMPLES = 5
 QUOTE_CHARACTERS = 80
 
@@ -91,6 +91,7 @@ def _slower(before: list[float], after: list[float]) -> tuple[float, str]:
         return 0.0, ""
     upper = sorted(before)[math.ceil(0.75 * (len(before) - 1))]
     score = squashed(math.log((median(after) + TIME_FLOOR) / (upper + TIME_FLOOR)))
+    score *= len(after) / (len(after) + 1)  # the median of very few says little
     old, new = (quantity(median(times), Unit.SECONDS) for times in (before, after))
     return float(score), f"from {old} to {new} (medians of {len(before)} and {len(after)})"
 
@@ -124,7 +125,7 @@ def _own_time(scene: Scene, before: list[Request], after: list[Request]) -> Iter
             Sign.OWN_TIME,
             score,
             min(request.entry.start for request in after),
-            text=f"{worst.service}'s own time in {worst.operation}, without its callees', went {change}",
+            text=f"{worst.service}'s own time in {worst.operation} went {change}",
             citation=scene.cite_span(worst),
             firm=len(after) >= FIRM_SAMPLES,
         )
@@ -142,17 +143,20 @@ def _steps(scene: Scene, before: list[Request], after: list[Request]) -> Iterato
         changed = [request for request in after if (step in request.steps) != vanished]
         example = next(request.steps[step] for request in (before if vanished else after) if step in request.steps)
         entry = changed[0].entry
-        counts = f"{new[step]} of {plural(len(after), 'request')}, against {old[step]} of {len(before)} before"
+        counts = f"{new[step]} of {plural(len(after), 'request')} for {entry.operation}"
+        counts += f", against {old[step]} of {len(before)} before"
+        if vanished and (last := _cut_short_after(changed)):
+            counts += f"; the rest ended after calling {last}"
         quoted = None if vanished or step.kind != "log" else _cite_log(scene, entry.service, example)
         yield Clue(
             entry.service,
             Sign.FLOW,
             float(squashed(nats / NATS)),
             min(request.entry.start for request in changed),
-            peer=_cut_short_after(changed) if vanished else None,
-            text=f"In {entry.operation}, {entry.service} {_said(step, example)} in {counts}",
+            added=len(changed),
+            text=f"{entry.service} {_said(step, example)} in {counts}",
             citation=quoted or scene.cite_span(entry),
-            firm=nats >= FIRM_NATS and len(changed) >= FIRM_SAMPLES,
+            firm=nats >= (FIRM_NATS if vanished else FIRM_NATS / 2) and len(changed) >= FIRM_SAMPLES,
         )
 
 
@@ -164,7 +168,7 @@ def _cut_short_after(requests: list[Request]) -> str | None:
 
 
 def _said(step: Step, example: str) -> str:
-    verbs = {"log": "logged “{}”", "call": "called {}", "span": "ran {}", "failure": "failed in {}"}
+    verbs = {"log": "logged “{}”", "call": "called {}", "span": "ran {}", "failure": "had {} fail"}
     return verbs[step.kind].format(shortened(example, 200))
 
 
@@ -188,6 +192,7 @@ def _loose_errors(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Ite
             Sign.FLOW,
             float(squashed(nats / NATS)),
             since,
+            added=len(after),
             text=f"{service} logged “{shortened(example, 200)}” {counts}",
             citation=_cite_line(scene, after[0]),
             firm=nats >= FIRM_NATS and len(after) >= FIRM_SAMPLES,

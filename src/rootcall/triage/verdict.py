@@ -8,20 +8,22 @@ from rootcall.core.signal import SignalKind
 from rootcall.core.times import clock
 from rootcall.core.units import listed, plural
 from rootcall.triage.causes import cause_of
-from rootcall.triage.clues import Clue, Sign
-from rootcall.triage.facts import alert_fact, fact_of
+from rootcall.triage.clues import CLEAR, NOTABLE, Clue, Sign
+from rootcall.triage.facts import alert_fact, fact_of, other_movements
 from rootcall.triage.findings import findings_of, findings_outrank_alert, subjects_of, timeline
-from rootcall.triage.onset import alert_moved, find_onset
-from rootcall.triage.ranking import ASIDE, CLEAR, WEIGHTS, Ranked, Ranking, rank
+from rootcall.triage.onset import alert_moved, find_onset, lasted
+from rootcall.triage.ranking import WEIGHTS, Ranked, Ranking, rank
 from rootcall.triage.scene import Scene
+from rootcall.triage.symptoms import ASIDE
 
-ALARM = 0.3  # a score below this is what healthy systems show
+ALARM = 0.25  # a score below this is what healthy systems show
+ALERTED_ALARM = 0.18  # less will do on the path of an alert, since its rule has already seen something
 SURE = 0.5  # below this confidence the outcome is "inconclusive"
-NOTABLE = 0.2  # a clue that scores less is not worth a sentence
 MOST_SUSPECTS = 50
 EXPLAINED_SUSPECTS = 5
 MOST_FACTS = 3  # for one suspect
 MOST_ALERTS = 3
+CONTEXT = (Sign.SURGE, Sign.CHANGE)  # these can explain trouble, but are none in themselves
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,13 @@ def triage(scene: Scene) -> Triage:
     if watched:
         ranking.order = [watched, *(one for one in ranking.order if one.component != watched.component)]
     calm_possible = _calm_possible(scene, ranking)
-    troubled = bool(watched) or _alarming(ranking) or _alert_stands(scene, ranking)
+    troubled = bool(watched) or _alarming(scene, ranking) or _alert_stands(scene, ranking)
     if not troubled:
         diagnosis = _calm(scene, ranking) if calm_possible else _blind(scene)
     elif ranking.order and ranking.order[0].score >= (NOTABLE if scene.signal.expression else NOTABLE / 10):
         diagnosis = _blame(scene, ranking, watched is not None)
     else:
-        diagnosis = _unexplained_alert(scene)
+        diagnosis = _unexplained_alert(scene, ranking)
     suspects = tuple(
         _suspect(ranked, ranking, scene, explain=place < EXPLAINED_SUSPECTS)
         for place, ranked in enumerate(ranking.order[:MOST_SUSPECTS])
@@ -82,15 +84,18 @@ def _watched_fault(scene: Scene, ranking: Ranking) -> Ranked | None:
     return replace(own, score=max([WEIGHTS[Sign.FINDING], *(one.score for one in ranking.order[:1])]))
 
 
-def _alarming(ranking: Ranking) -> bool:
-    """Logs and traces vary more than metrics do, so their weaker clues may rank but not raise an alarm."""
-    for ranked in ranking.order:
-        if ranked.score < ALARM:
-            break
-        firm = max((clue.score for clue in ranked.clues if clue.firm and clue.sign is not Sign.SURGE), default=0.0)
-        if firm >= NOTABLE and set(ranked.parts) - {Sign.CHANGE}:
-            return True
-    return False
+def _alarming(scene: Scene, ranking: Ranking) -> bool:
+    """Weak clues from logs and traces, and blips that a search for the onset turned up, rank but raise no alarm."""
+    alarm = ALERTED_ALARM if scene.telemetry.alerts else ALARM
+    suspects = [ranked for ranked in ranking.order if ranked.score >= alarm]
+    searched = suspects and scene.signal.start is None and not scene.telemetry.alerts
+    steady = lasted(scene, ranking.onset) if searched else None
+
+    def counts(clue: Clue) -> bool:
+        blip = steady is not None and clue.metric and clue.component not in steady
+        return clue.firm and clue.score >= NOTABLE and clue.sign not in CONTEXT and not blip
+
+    return any(counts(clue) for ranked in suspects for clue in ranked.clues)
 
 
 def _alert_stands(scene: Scene, ranking: Ranking) -> bool:
@@ -118,7 +123,18 @@ def _calm(scene: Scene, ranking: Ranking) -> Diagnosis:
     seen = plural(len(scene.measured), "component")
     summary = f"Nothing got worse beyond its usual variation in the {seen} that could be seen."
     strongest = ranking.order[0].score if ranking.order else 0.0
-    return _diagnosis(scene, Outcome.NO_INCIDENT, summary, max(SURE, 0.9 - strongest), facts=_alert_facts(scene))
+    weak = [
+        clue
+        for ranked in ranking.order[:2]
+        if ranked.score >= ALARM
+        for clue in _telling(ranked)[:1]
+        if clue.metric or clue.text
+    ]
+    ruled_out = [fact_of(clue, scene, "; too brief or too slight to be an incident").text for clue in weak]
+    confidence, facts = max(SURE, 0.9 - strongest), _alert_facts(scene)
+    return _diagnosis(
+        scene, Outcome.NO_INCIDENT, summary, confidence, facts=facts, ruled_out=[*ruled_out, *scene.telemetry.ruled_out]
+    )
 
 
 def _blind(scene: Scene) -> Diagnosis:
@@ -127,10 +143,11 @@ def _blind(scene: Scene) -> Diagnosis:
     return _diagnosis(scene, Outcome.INCONCLUSIVE, summary, 0.0, facts=_alert_facts(scene), blind_spots=gaps)
 
 
-def _unexplained_alert(scene: Scene) -> Diagnosis:
+def _unexplained_alert(scene: Scene, ranking: Ranking) -> Diagnosis:
     facts = _alert_facts(scene)
     name = scene.alerting or ""
     summary = f"{facts[0].text if facts else ''} Nothing else that could be seen accounts for it.".strip()
+    facts += _meanwhile(ranking, scene)
     return _diagnosis(
         scene, Outcome.INCONCLUSIVE, summary, 0.2, component=name, subjects=[scene.subject(name)], facts=facts
     )
@@ -143,7 +160,10 @@ def _blame(scene: Scene, ranking: Ranking, watched: bool) -> Diagnosis:
     if watched:
         cause = next(alert.cause for alert in scene.telemetry.alerts if alert.holds and alert.cause)
         confidence, facts = 0.85, [*alerts, *own, *_meanwhile(ranking, scene)]
-        summary = f"{name}: {cause_words(cause)}. {alerts[0].text if alerts else ''}".strip()
+        since = next((alert.since for alert in scene.telemetry.alerts if alert.holds), None)
+        summary = f"{name}: {cause_words(cause)}" + (
+            f", from {clock(since)} UTC." if since else ", since before the window began."
+        )
     else:
         cause, confidence, facts = cause_of(top, ranking, scene), _confidence(ranking), [*own, *alerts]
         if scene.telemetry.partial:
@@ -246,8 +266,11 @@ def _affected(cause: str, ranking: Ranking) -> list[str]:
 
 def _meanwhile(ranking: Ranking, scene: Scene) -> list[Fact]:
     """What else changed, beside an alert that names its own fault."""
-    others = [_telling(one) for one in ranking.order[1:4] if one.score >= ALARM * ASIDE]
+    others = [
+        _telling(one) for one in ranking.order[:4] if one.score >= ALARM * ASIDE and one.component != scene.alerting
+    ]
     facts = [fact_of(clues[0], scene) for clues in others if clues and clues[0].score >= NOTABLE]
+    facts += other_movements(scene, ranking.onset)
     return [fact.model_copy(update={"text": f"Meanwhile, {fact.text}"}) for fact in facts]
 
 
@@ -265,7 +288,7 @@ def _ruled_out(top: Ranked, ranking: Ranking, scene: Scene) -> list[str]:
     moved = {clue.metric.kind for clue in top.clues if clue.metric and clue.score >= NOTABLE / 4}
     kinds = {metric.kind for metric in scene.metrics if metric.component == top.component}
     steady = [name for name in ("CPU", "memory", "traffic") if name.lower() in kinds - moved]
-    if steady:
+    if steady and Sign.DOWN not in top.parts:
         reasons.insert(0, f"{top.component}'s {listed(steady)}: no clear change.")
     return reasons[:6]
 

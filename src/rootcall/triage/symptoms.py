@@ -1,0 +1,214 @@
+"""Follows symptoms along the calls: each counts only as far as nothing deeper accounts for it."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from statistics import fmean, median
+
+from rootcall.triage.clues import CLEAR, NOTABLE, Clue, Sign
+from rootcall.triage.graph import Graph
+from rootcall.triage.metric_clues import MetricClues
+
+EXPLAINED = 0.85  # the most of a symptom that a callee can take over
+COMPARABLE = 0.7  # a callee whose score is this share of its caller's has the same symptom
+SIZE_SHARE = 0.25  # of the caller's added time or changed requests; one request may call a callee several times
+ASIDE = 0.3  # what is left of evidence that does not bear on the alert
+UNSEEN = 0.6  # what is left of errors that may be a callee's, where callees' errors are not measured
+LATE = 0.5  # what is left of a symptom that began late
+
+Scores = dict[str, float]
+
+
+@dataclass
+class Board:
+    """The clues, indexed by whom they point at."""
+
+    graph: Graph
+    metrics: MetricClues
+    lag: float
+    clues: dict[str, list[Clue]] = field(default_factory=lambda: defaultdict(list))
+    by_sign: dict[Sign, list[Clue]] = field(default_factory=lambda: defaultdict(list))
+    explained_by: dict[str, str] = field(default_factory=dict)
+
+    def best(self, sign: Sign) -> Scores:
+        scores: Scores = {}
+        for clue in self.by_sign[sign]:
+            scores[clue.component] = max(scores.get(clue.component, 0.0), clue.score)
+        return scores
+
+    def began(self, component: str, *signs: Sign) -> float | None:
+        clues = [clue for clue in self.clues[component] if clue.sign in signs]
+        strongest = max((clue.score for clue in clues), default=0.0)
+        return min((clue.since for clue in clues if clue.score >= strongest / 2), default=None)
+
+
+def signs_of(board: Board) -> dict[Sign, Scores]:
+    """For each kind of evidence, how much of it is each component's own."""
+    slow, added, gaps = _latency(board)
+    links = _links(gaps)
+    down = board.best(Sign.DOWN) | {name: score for name, score in board.best(Sign.FINDING).items() if score >= CLEAR}
+    failing = _failures(board)
+    stuck, skipping = _stalls(board, slow, failing)
+    flow = board.best(Sign.FLOW)
+    changed_requests = {name: max(clue.added for clue in board.clues[name] if clue.sign is Sign.FLOW) for name in flow}
+
+    slow_left = _unexplained(board, slow, _strongest(links, down, stuck), added)
+    failing_left = _unexplained(board, failing, _strongest(slow, down, stuck, flow, skipping))
+    _discount_late(board, slow_left, failing_left)
+    links = _strongest(links, _blame_common_callers(board, slow, added, slow_left, failing_left))
+    signs = {
+        Sign.SLOW: slow_left,
+        Sign.FAILING: failing_left,
+        Sign.GAP: links,
+        Sign.FLOW: _strongest(_unexplained(board, flow, down, changed_requests), skipping),
+        Sign.STALL: stuck,
+        # A call whose callee left no span counts as its caller's own time, and a waiting request holds a connection.
+        Sign.OWN_TIME: _unexplained(board, board.best(Sign.OWN_TIME), _strongest(links, down), spreads=False),
+        Sign.BACKLOG: _unexplained(board, board.best(Sign.BACKLOG), _strongest(slow, links, down), spreads=False),
+        **{sign: board.best(sign) for sign in (Sign.DOWN, Sign.FINDING, Sign.RESOURCE, Sign.RESTART)},
+    }
+    # A change is a suspect only in a component that is in trouble itself.
+    trouble = _strongest(*signs.values())
+    signs[Sign.CHANGE] = {name: trouble.get(name, 0.0) for name in board.best(Sign.CHANGE)}
+    return signs
+
+
+def _failures(board: Board) -> Scores:
+    failing = board.best(Sign.FAILING)
+    for clue in board.by_sign[Sign.FAILING_CALLS]:
+        failing[clue.peer or ""] = max(failing.get(clue.peer or "", 0.0), clue.score)
+    for component in failing:
+        # Where no callee's errors are measured, these may well be a callee's.
+        if (callees := board.graph.callees(component)) and board.metrics.count_errors.isdisjoint(callees):
+            failing[component] *= UNSEEN
+    return failing
+
+
+def _strongest(*all_scores: Scores) -> Scores:
+    merged: Scores = {}
+    for scores in all_scores:
+        merged |= {name: score for name, score in scores.items() if score > merged.get(name, 0.0)}
+    return merged
+
+
+def _latency(board: Board) -> tuple[Scores, Scores, dict[tuple[str, str], float]]:
+    """How slow each component is, how much time it added, and the delay on each link."""
+    slow: Scores = {}
+    added: Scores = {}
+    for component, series in board.metrics.latencies.items():
+        scores = [one.score for one in series]
+        slow[component] = (max(scores) + fmean(scores)) / 2  # percentiles that agree count for more
+        added[component] = fmean(one.added for one in series)
+    own = {
+        name: max(one.added for one in series) * (slow[name] > 0.1) for name, series in board.metrics.latencies.items()
+    }
+    gaps = {(metric.component, metric.peer): 0.0 for metric in board.metrics.calls if metric.peer in own}
+    for clue in sorted(board.by_sign[Sign.SLOW_CALLS], key=lambda clue: clue.score):
+        callee = clue.peer or ""
+        if callee in own and clue.added > 0:
+            gaps[clue.component, callee] = clue.score * max(0.0, 1 - own[callee] / clue.added)
+        if clue.score > slow.get(callee, 0.0):
+            slow[callee], added[callee] = clue.score, max(clue.added, added.get(callee, 0.0))
+    for clue in board.by_sign[Sign.GAP]:
+        edge = (clue.component, clue.peer or "")
+        gaps[edge] = max(gaps.get(edge, 0.0), clue.score)
+    return slow, added, gaps
+
+
+def _links(gaps: dict[tuple[str, str], float]) -> Scores:
+    """A component's own link is slow if every call into it is, or most calls out of it."""
+    inbound: dict[str, list[float]] = defaultdict(list)
+    outbound: dict[str, list[float]] = defaultdict(list)
+    for (caller, _), score in gaps.items():
+        outbound[caller].append(score)
+    for (caller, callee), score in gaps.items():
+        # Two slow links from one caller are more likely one fault of its own than two of its callees'.
+        inbound[callee].append(score * (1 - CLEAR * _second(outbound[caller])))
+    links: Scores = {}
+    for component in inbound.keys() | outbound.keys():
+        into, out = inbound[component], outbound[component]
+        links[component] = max(fmean(into) if into else 0.0, (median(out) + _second(out)) / 2 if len(out) > 1 else 0.0)
+        if into and out:
+            links[component] += 0.3 * min(max(into), median(out))
+    return links
+
+
+def _second(scores: list[float]) -> float:
+    return sorted(scores)[-2] if len(scores) > 1 else 0.0
+
+
+def _stalls(board: Board, slow: Scores, failing: Scores) -> tuple[Scores, Scores]:
+    """Traffic that stopped although its callers' did not. Traffic varies, so this needs a symptom beside it.
+
+    Returns the components that are stuck, and the callers that stopped calling.
+    """
+    stuck: Scores = {}
+    skipping: Scores = {}
+    kept = board.metrics.kept_traffic
+    for component, score in board.best(Sign.STALL).items():
+        callers = [name for name in board.graph.callers(component) if name in kept]
+        if not callers or any(kept[name] < 5 * max(kept.get(component, 0.0), 0.02) for name in callers):
+            continue
+        stuck[component] = score * max(slow.get(component, 0.0), failing.get(component, 0.0))
+        if len(callers) == 1 and stuck[component] < CLEAR * score:
+            (caller,) = callers
+            above = max(failing.get(name, 0.0) for name in (caller, *board.graph.callers(caller)))
+            excused = max(slow.get(caller, 0.0), *(failing.get(name, 0.0) for name in board.graph.callees(caller)))
+            skipping[caller] = max(skipping.get(caller, 0.0), score * above * (1 - excused))
+            board.clues[caller] += (clue for clue in board.clues[component] if clue.sign is Sign.STALL)
+    return stuck, skipping
+
+
+def _unexplained(
+    board: Board, symptom: Scores, deeper: Scores, size: Scores | None = None, *, spreads: bool = True
+) -> Scores:
+    """What is left of each symptom once callees with the same one, or with `deeper` trouble, have theirs."""
+    left: Scores = {}
+    for caller, score in symptom.items():
+        if score <= 0:
+            continue
+        shares = {}
+        for callee in board.graph.callees(caller):
+            share = min(1.0, symptom.get(callee, 0.0) / score / COMPARABLE) * spreads
+            if share and size and size[caller] > 0:
+                share *= min(1.0, size[callee] / (SIZE_SHARE * size[caller])) * _in_time(board, caller, callee)
+            shares[callee] = min(1.0, max(share, deeper.get(callee, 0.0)))
+        most = max(shares, key=lambda callee: shares[callee], default=None)
+        left[caller] = score * (1 - EXPLAINED * shares[most]) if most else score
+        if most and shares[most] >= CLEAR and score >= NOTABLE:
+            board.explained_by.setdefault(caller, most)
+    return left
+
+
+def _in_time(board: Board, caller: str, callee: str) -> float:
+    """A cause comes first: a callee that slowed well after its caller did not slow it."""
+    first, second = (board.began(name, Sign.SLOW, Sign.SLOW_CALLS) for name in (caller, callee))
+    return ASIDE if first and second and second > first + board.lag else 1.0
+
+
+def _discount_late(board: Board, slow: Scores, failing: Scores) -> None:
+    """A symptom that began long after the first clear one is more likely an effect than the cause."""
+    leading = (Sign.SLOW, Sign.SLOW_CALLS, Sign.FAILING, Sign.STALL, Sign.RESOURCE)
+    first = min((clue.since for sign in leading for clue in board.by_sign[sign] if clue.score >= CLEAR), default=None)
+    for scores, signs in ((slow, (Sign.SLOW, Sign.SLOW_CALLS)), (failing, (Sign.FAILING, Sign.FAILING_CALLS))):
+        for component in scores:
+            if first and (began := board.began(component, *signs)) and began > first + 2 * board.lag:
+                scores[component] *= LATE
+
+
+def _blame_common_callers(board: Board, slow: Scores, added: Scores, slow_left: Scores, failing_left: Scores) -> Scores:
+    """Callees that slow together for no reason of their own point at the slower caller that they share.
+
+    If most of them do, the caller's link is delaying its requests on their way: those links are returned.
+    """
+    roots, links = dict(slow_left), {}
+    for caller, score in slow.items():
+        callees = [name for name in board.graph.callees(caller) if added.get(name, 0.0) < added[caller]]
+        siblings = sorted((roots.get(name, 0.0) for name in callees), reverse=True)
+        if len(siblings) > 1 and siblings[1] > 0.6 * siblings[0]:
+            slow_left[caller] = max(slow_left.get(caller, 0.0), min(score, siblings[1] * 1.5))
+            if siblings[1] >= CLEAR:
+                # A callee also fails when its slow caller gives up on it.
+                failing_left |= {name: failing_left[name] * ASIDE for name in callees if name in failing_left}
+                board.explained_by.pop(caller, None)
+                links[caller] = score * median(slow.get(name, 0.0) for name in board.graph.callees(caller)) * CLEAR
+    return links

@@ -1,0 +1,96 @@
+"""Loads made-up history into a real Prometheus, by remote write."""
+
+import struct
+import time
+from urllib.parse import urlencode
+
+import cramjam
+import numpy as np
+
+from lab.servers import fetch
+
+# Everything is written around one fixed time, so samples may arrive in any order.
+CONFIG = {"storage": {"tsdb": {"out_of_order_time_window": "100y"}}}
+BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+BATCH = 200  # series in one request
+
+
+def _varint(number):
+    out = bytearray()
+    while number > 0x7F:
+        out.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*out, number])
+
+
+def _field(number, payload):
+    return bytes([number << 3 | 2]) + _varint(len(payload)) + payload
+
+
+def write(url, times, series):
+    """`series` holds (labels, values) pairs; NaN is a sample that was never taken."""
+    stamps = [b"\x10" + _varint(round(moment * 1000)) for moment in times]
+    encoded = []
+    for labels, values in series:
+        names = (_field(1, _field(1, name.encode()) + _field(2, str(labels[name]).encode())) for name in sorted(labels))
+        pairs = zip(np.broadcast_to(values, len(times)).tolist(), stamps, strict=True)
+        samples = (_field(2, b"\x09" + struct.pack("<d", value) + stamp) for value, stamp in pairs if value == value)
+        encoded.append(_field(1, b"".join([*names, *samples])))
+    headers = {"Content-Encoding": "snappy", "Content-Type": "application/x-protobuf"}
+    for first in range(0, len(encoded), BATCH):
+        body = bytes(cramjam.snappy.compress_raw(b"".join(encoded[first : first + BATCH])))
+        fetch(f"{url}/api/v1/write", body, headers)
+
+
+class History:
+    """An hour of samples in which something goes wrong 12 minutes before the end.
+
+    Each history gets its own stretch of the past, so that tests can share a server and not see each other.
+    """
+
+    _taken = 0
+
+    def __init__(self, url, *, step=15, points=240, recent=False):
+        History._taken += 1
+        self.url, self.step, self.series = url, step, []
+        self.end = time.time() if recent else 1_700_000_000 + History._taken * 4 * 3600
+        self.times = self.end - step * np.arange(points)[::-1]
+        self.onset = self.times[-points // 5]
+        self.after = self.times >= self.onset
+        self._random = np.random.default_rng(1)
+
+    def level(self, before, after=None, noise=0.03):
+        values = np.where(self.after, before if after is None else after, before)
+        return values * (1 + noise * self._random.standard_normal(len(self.times)))
+
+    def gauge(self, name, values, **labels):
+        self.series.append(({"__name__": name, **labels}, values))
+
+    def counter(self, name, rate, **labels):
+        rate = np.broadcast_to(rate, len(self.times))
+        self.gauge(name, np.where(np.isnan(rate), np.nan, np.nancumsum(rate * self.step)), **labels)
+
+    def histogram(self, name, rate, seconds, *, scale=1, **labels):
+        """Requests whose durations spread around `seconds`; `scale` is 1000 for a metric in milliseconds."""
+        for edge in (*BUCKETS, np.inf):
+            share = 1 / (1 + (seconds / edge) ** 4)
+            self.counter(f"{name}_bucket", rate * share, le=f"{edge * scale:g}".replace("inf", "+Inf"), **labels)
+        self.counter(f"{name}_count", rate, **labels)
+        self.counter(f"{name}_sum", rate * seconds * scale, **labels)
+
+    def load(self):
+        write(self.url, self.times, self.series)
+        self.series = []
+        return self
+
+    def alert(self, name, expression, **labels):
+        """The payload that Alertmanager would send, five minutes after the onset."""
+        source = expression and f"{self.url}/graph?{urlencode({'g0.expr': expression, 'g0.tab': 1})}"
+        alert = {
+            "status": "firing",
+            "labels": {"alertname": name, **labels},
+            "startsAt": time.strftime("%Y-%m-%dT%H:%M:%S.000000123Z", time.gmtime(self.onset + 300)),
+            "endsAt": "0001-01-01T00:00:00Z",
+            "generatorURL": source,
+        }
+        return {"version": "4", "status": "firing", "alerts": [alert]}

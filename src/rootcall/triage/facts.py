@@ -3,6 +3,7 @@
 import numpy as np
 
 from rootcall.core.diagnosis import Fact
+from rootcall.core.metrics import Kind
 from rootcall.core.movements import movements
 from rootcall.core.series import Floats, SeriesTable
 from rootcall.core.telemetry import AlertSeries, Metric

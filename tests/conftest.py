@@ -103,9 +103,9 @@ def bundle(tmp_path):
     return slow_payment().write(tmp_path / "incident")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def prometheus(tmp_path_factory):
-    """The URL of a real Prometheus that takes history by remote write."""
+    """The URL of a real, empty Prometheus that takes history by remote write."""
     require("prometheus")
     folder = tmp_path_factory.mktemp("prometheus")
     rules = [{"alert": "QueueLong", "expr": "queue_depth > 100", "for": "5m", "labels": {"severity": "page"}}]

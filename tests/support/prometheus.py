@@ -9,7 +9,7 @@ import numpy as np
 
 from lab.servers import fetch
 
-# Everything is written around one fixed time, so samples may arrive in any order.
+# So that samples may arrive in any order.
 CONFIG = {"storage": {"tsdb": {"out_of_order_time_window": "100y"}}}
 BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 BATCH = 200  # series in one request
@@ -43,17 +43,11 @@ def write(url, times, series):
 
 
 class History:
-    """An hour of samples in which something goes wrong 12 minutes before the end.
-
-    Each history gets its own stretch of the past, so that tests can share a server and not see each other.
-    """
-
-    _taken = 0
+    """An hour of samples in which something goes wrong 12 minutes before the end."""
 
     def __init__(self, url, *, step=15, points=240, recent=False):
-        History._taken += 1
         self.url, self.step, self.series = url, step, []
-        self.end = time.time() if recent else 1_700_000_000 + History._taken * 4 * 3600
+        self.end = time.time() if recent else 1_700_000_000
         self.times = self.end - step * np.arange(points)[::-1]
         self.onset = self.times[-points // 5]
         self.after = self.times >= self.onset

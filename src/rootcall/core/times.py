@@ -85,7 +85,7 @@ def _read(text: str, now: float | None, day_first: bool | None) -> float:
     try:
         return parse_time(datetime.fromisoformat(text.upper()))
     except ValueError:
-        return _spelled(text, day_first)
+        return _spelled(text.replace(" at ", " "), day_first)
 
 
 def from_epoch(number: float) -> float:
@@ -113,7 +113,7 @@ def _spelled(text: str, day_first: bool | None) -> float:
 
 
 def _date(text: str, day_first: bool | None) -> datetime:
-    fields = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|\bat\b", "", _WEEKDAY.sub("", text)))
+    fields = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=\d)(?:st|nd|rd|th)\b", "", _WEEKDAY.sub("", text)))
     first, second, third = fields  # anything else raises ValueError, which is what the caller expects
     if len(first) == 4 and first.isdigit():
         year, month, day = first, second, third

@@ -138,7 +138,8 @@ class Redactor:
         sets = (signal.labels, signal.annotations, *signal.members)
         secrets = {value for labels in sets for name, value in labels.items() if self._is_secret(name)}
         wider = Redactor(self._key, RedactionSettings(enabled=False), secrets)
-        return Signal.model_validate(wider.data(self.data(signal.model_dump(mode="json"))))
+        fixed = signal.model_dump(include={"kind", "time", "start", "count"})
+        return Signal.model_validate(wider.data(self.data(signal.model_dump(exclude=set(fixed)))) | fixed)
 
     def _json(self, value: Any, depth: int) -> Any:
         """Also makes JSON of whatever a tool returned."""
@@ -177,8 +178,9 @@ class Redactor:
 
     def _replace(self, match: re.Match[str]) -> str:
         group = match.lastindex or 0
-        secret = match[group]
-        if not secret or secret.startswith(_MARK) or secret.lower() in _NOT_A_VALUE:
+        secret = match[group] or ""
+        done = secret.startswith(_MARK) or match.string.endswith(_MARK, 0, match.start(group))
+        if not secret or done or secret.lower() in _NOT_A_VALUE:
             return match[0]
         first, last = (position - match.start() for position in match.span(group))
         return match[0][:first] + self._placeholder(secret) + match[0][last:]

@@ -6,6 +6,7 @@ from rootcall.core.diagnosis import Fact
 from rootcall.core.metrics import Kind
 from rootcall.core.movements import movements
 from rootcall.core.series import Floats, SeriesTable
+from rootcall.core.signal import EXPORTER, host_of
 from rootcall.core.telemetry import AlertSeries, Metric
 from rootcall.core.times import HOUR, clock, span
 from rootcall.core.units import Unit, listed, number, quantity
@@ -17,7 +18,18 @@ TREND_SECONDS = 120.0  # over less, a slope is noise or a rate's window filling
 NEAR_SECONDS = 600.0
 DOUBLED = 0.65  # about the log of two
 FURTHEST_FORECAST = 400 * 24 * HOUR
-_IDENTITY = ("__name__", "alertname", "severity", "job", "prometheus", "endpoint", "uid", "id", "metrics_path")
+_IDENTITY = (
+    "__name__",
+    "alertname",
+    "severity",
+    "job",
+    "prometheus",
+    "endpoint",
+    "uid",
+    "id",
+    "metrics_path",
+    "namespace",
+)
 
 
 def fact_of(clue: Clue, scene: Scene, remark: str = "") -> Fact:
@@ -66,7 +78,9 @@ def alert_fact(alert: AlertSeries, scene: Scene) -> Fact | None:
         return None
     value, unit = float(table.values[0, present[-1]]), metric.unit
     details = [
-        f"{name}={text}" for name, text in table.labels[0].items() if name not in _IDENTITY and text != metric.component
+        f"{name}={text}"
+        for name, text in table.labels[0].items()
+        if name not in _IDENTITY and host_of(text) != metric.component and not EXPORTER.search(text)
     ]
     where = f" ({listed(details)})" if details and alert.comparison else ""
     parts = [f"{title_of(metric)}{where} is {quantity(value, unit)}"]
@@ -86,9 +100,10 @@ def _trend(table: SeriesTable, value: float, unit: Unit, limit: float | None) ->
     recent = present[-max(4, int(len(present) * TREND_SHARE)) :]
     for stretch in (recent, recent[-max(4, len(recent) // 3) :]):
         if slope := _slope(table.times[stretch], table.values[0, stretch]):
-            pace = (
-                f"{number(abs(slope) * HOUR * 100)} points" if unit is Unit.RATIO else quantity(abs(slope) * HOUR, unit)
-            )
+            if unit is Unit.SECONDS and abs(slope + 1) < 0.01:
+                return f"it runs out in {span(value)}" if value > 0 else f"it ran out {span(value)} ago"
+            points = {Unit.RATIO: 100, Unit.PERCENT: 1}.get(unit)
+            pace = f"{number(abs(slope) * HOUR * points)} points" if points else quantity(abs(slope) * HOUR, unit)
             text = f"it is {'rising' if slope > 0 else 'falling'} by {pace} an hour"
             if limit is not None and 0 < (left := (limit - value) / slope) < FURTHEST_FORECAST:
                 text += f", which reaches {quantity(limit, unit)} in {span(left)}"

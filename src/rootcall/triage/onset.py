@@ -15,6 +15,7 @@ from rootcall.triage.scene import Scene
 
 CANDIDATES = 10
 LEAST_BASELINE = 0.1  # of the samples; a shorter baseline makes ordinary noise look like a change
+SLIDING = 0.3  # a steady slope gives a half
 LASTING_SCORE = 0.35
 _NOT_TROUBLE = (Sign.SURGE, Sign.STALL, Sign.CHANGE)
 
@@ -48,8 +49,9 @@ def _of_alert(scene: Scene) -> float | None:
     if not values[peak] > upper:
         upper = usual
     calm = np.flatnonzero(values[: peak + 1] <= upper + 0.1 * (values[peak] - upper))
-    if not values[peak] > upper or not len(calm) or calm[-1] < 2:
-        return alert.since
+    # A series that has been sliding all along left no usual level.
+    if not upper - usual < SLIDING * (values[peak] - upper) or not len(calm) or calm[-1] < 2:
+        return alert.since and _earliest_near(scene, alert.since)
     return _earliest_near(scene, float(table.times[calm[-1] + 1]))
 
 

@@ -74,10 +74,11 @@ def condition_of(rule: str) -> Condition:
     for _ in range(MAX_NESTING):
         top = [token for token in tokens(rule) if not token.inside]
         joint = next((token for token in top if token.text.lower() in ("and", "or", "unless")), None)
-        sign = next((token for token in top if token.text in _FLIPPED), None)
-        if joint:
-            rule = rule[: joint.start]
-        elif sign:
+        signs = [token for token in top if token.text in _FLIPPED]
+        if extra := joint or next(iter(signs[1:]), None):
+            rule = rule[: extra.start]
+        elif signs:
+            (sign,) = signs
             left, right = rule[: sign.start].strip(), rule[sign.end :].strip()
             if right.lower().startswith("bool"):
                 break

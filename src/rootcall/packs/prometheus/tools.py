@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -51,20 +52,20 @@ class PrometheusTools:
     ) -> Result:
         """Search metric names."""
         by_selector = "{" in match and "=" in match
-        answer = await self._api.call("label/__name__/values", _lookup(window, match if by_selector else ""), list)
+        answer = await self._names("label/__name__/values", window, match if by_selector else "")
         names = answer.data if by_selector else [name for name in answer.data if _matches(str(name), match)]
         return _listing(names, limit, answer, window)
 
     async def prom_labels(self, window: Window, match: Selector = "", limit: Limit | None = None) -> Result:
         """Label names."""
-        answer = await self._api.call("labels", _lookup(window, match), list)
+        answer = await self._names("labels", window, match)
         return _listing(answer.data, limit, answer, window)
 
     async def prom_label_values(
         self, window: Window, label: str, match: Selector = "", limit: Limit | None = None
     ) -> Result:
         """The values of one label."""
-        answer = await self._api.call(f"label/{_path_name(label)}/values", _lookup(window, match), list)
+        answer = await self._names(f"label/{_path_name(label)}/values", window, match)
         return _listing(answer.data, limit, answer, window)
 
     async def prom_query(self, window: Window, query: str, time: str | None = None) -> Result:
@@ -145,6 +146,15 @@ class PrometheusTools:
         """The server's version."""
         return Result((await self._api.call("status/buildinfo", [], dict)).data)
 
+    async def _names(self, path: str, window: Window, match: str) -> Answer:
+        answer = await self._api.call(path, _lookup(window, match), list)
+        if answer.data:
+            return answer
+        # Prometheus 2 leaves samples that arrived out of order out of any look-up that names a time range.
+        answer = await self._api.call(path, _lookup(None, match), list)
+        note = ("these are from any time, not only from the window",) if answer.data else ()
+        return replace(answer, warnings=answer.warnings + note)
+
     async def _evaluate(self, path: str, query: str, fields: Fields) -> Answer:
         if not query.strip():
             raise InputError("the query is empty")
@@ -185,8 +195,9 @@ def _listing(items: list[Any], limit: float | None, answer: Answer, window: Wind
     return Result(items, window, PARTIAL if answer.partial else None, answer.warnings, echoes=())
 
 
-def _lookup(window: Window, match: str) -> Fields:
-    return [("start", f"{window.start:.3f}"), ("end", f"{window.end:.3f}"), *([("match[]", match)] if match else [])]
+def _lookup(window: Window | None, match: str) -> Fields:
+    times = [("start", f"{window.start:.3f}"), ("end", f"{window.end:.3f}")] if window else []
+    return times + [("match[]", match)] * bool(match)
 
 
 def _matches(name: str, pattern: str) -> bool:

@@ -1,0 +1,55 @@
+from html.parser import HTMLParser
+
+import pytest
+from markdown_it import MarkdownIt
+
+import rootcall
+from rootcall.cli.terminal import print_report
+from rootcall.render.html import html
+from rootcall.render.markdown import markdown
+from rootcall.render.wording import sparkline
+from tests.support.bundles import Incident
+
+HOSTILE = '<script>x</script>"><img src=y> [a](http://z) [bold]@here #12 \x1b[2J'
+
+
+@pytest.fixture
+def report(tmp_path):
+    incident = Incident().set(HOSTILE, "cpu", 0.2, 9)
+    incident.about["title"] = HOSTILE
+    return rootcall.investigate(bundle=incident.write(tmp_path / "b"))
+
+
+def tags(page):
+    found = []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: found.append((tag, dict(attributes)))
+    parser.feed(page)
+    return found
+
+
+def test_a_page_needs_nothing_else_and_keeps_text_as_text(report):
+    page = html(report)
+    assert "&lt;script&gt;" in page
+    assert "svg" in dict(tags(page))
+    assert not {"script", "img", "link"} & set(dict(tags(page)))
+    assert all(attributes["href"].startswith("#") for tag, attributes in tags(page) if tag == "a")
+
+
+def test_markdown_cannot_be_made_to_link_mention_or_embed(report):
+    text = markdown(report)
+    assert not {"script", "img", "a"} & set(dict(tags(MarkdownIt().render(text))))
+    assert "script" in text
+    assert not any(live in text for live in ("@here", "#12", "http://", "\x1b"))
+
+
+def test_a_terminal_gets_neither_markup_nor_escapes(report, capsys):
+    print_report(report, "text")
+    printed = capsys.readouterr().out
+    assert "[bold]@here" in printed
+    assert "\x1b" not in printed
+
+
+def test_a_sparkline_shows_a_step_and_a_gap_but_not_noise():
+    assert sparkline([1, 1, None, 9], 4) == "▁▁ █"
+    assert sparkline([100, 100.2, 99.9, 100], 4) == "▁▁▁▁"

@@ -1,0 +1,57 @@
+import sqlite3
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from rootcall.core.errors import RootcallError
+from rootcall.core.evidence import Evidence, Status, plain
+from rootcall.plugin import LogLine, Logs, SeriesTable, Signal, Span, Spans, Window
+from rootcall.store import Store, database, tables
+
+WINDOW = Window(start=1e9, end=1e9 + 60)
+
+
+def test_the_migrations_build_the_schema_that_a_new_store_gets(tmp_path):
+    with database.connect(tmp_path / "db").begin() as connection:
+        database.migrate(connection)
+        context = MigrationContext.configure(connection)
+        assert compare_metadata(context, tables.metadata) == []
+        assert context.get_current_revision() == tables.REVISION
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        SeriesTable(np.array([1.0, 2.0]), [{"a": "é\n"}], np.array([[0.1, np.nan]])),
+        Logs([LogLine(None, "a", "line\nbreak")]),
+        Spans([Span("t", "s", "", "a", "GET", 1.5, 0.25, True)]),
+        {"a": [1, None]},
+    ],
+    ids=["series", "logs", "spans", "json"],
+)
+def test_evidence_comes_back_whole(tmp_path, data):
+    store = Store(tmp_path / "db")
+    case = store.open_case(Signal(kind="question", title="?", time=1e9), WINDOW)
+    kept = Evidence(store.next_evidence_id(case), "t", {"a": 1}, Status.OK, "d", data, WINDOW, "cut", ("w",), ("e0",))
+    store.add_evidence(case, kept)
+    (read,) = Store(tmp_path / "db").evidence(case)
+    assert (read.header(), plain(read.data)) == (kept.header(), plain(data))
+
+
+def test_processes_that_start_together_share_one_new_store(bundle, cli):
+    command = [sys.executable, "-m", "rootcall", "investigate", "--bundle", bundle]
+    processes = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(4)]
+    assert [process.wait() for process in processes] == [0] * 4
+    assert [item["status"] for item in cli.json("cases")["items"]] == ["done"] * 4
+
+
+def test_a_store_from_a_newer_release_is_refused(tmp_path):
+    Store(tmp_path / "db").close()
+    with sqlite3.connect(tmp_path / "db") as raw:
+        raw.execute("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(RootcallError, match="newer rootcall"):
+        Store(tmp_path / "db")

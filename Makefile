@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test test-fast soak lint format lab docs
+.PHONY: demo test test-fast soak lint format lab
 
 demo: .venv/.installed
 	@$(BIN)/rootcall demo
@@ -31,9 +31,6 @@ format: .venv/.dev
 lab: .venv/.dev
 	@scripts/install-servers
 	$(BIN)/python -m lab up
-
-docs: .venv/.dev
-	$(BIN)/python scripts/write_reference.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -31,6 +31,7 @@ def link_delay():
 FAULTS = {
     "cpu": (lambda: slow_payment().set("payment", "cpu", 0.2, 1.9), "payment", "cpu_saturation"),
     "memory": (lambda: slow_payment().set("payment", "memory_bytes", 2e8, 2e9), "payment", "memory_pressure"),
+    "disk": (lambda: slow_payment().set("payment", "disk_io", 0, 5e7), "payment", "disk_pressure"),
     "link": (link_delay, "payment", "network_delay"),
     "errors": (lambda: Incident().failing(*CHAIN), "payment", "errors"),
     "down": (lambda: Incident().failing(*CHAIN[1:]).set("payment", "up", 1, 0), "payment", "dependency_down"),
@@ -82,9 +83,10 @@ def test_logs_alone_can_name_a_service():
 
 @pytest.mark.parametrize("told", [True, False])
 @pytest.mark.parametrize("seed", range(3))
-def test_noise_a_spike_and_a_tiny_series_tripling_are_no_incident(seed, told):
+def test_noise_a_spike_a_disk_flush_and_a_tiny_series_tripling_are_no_incident(seed, told):
     incident = Incident(seed).traced().set("cron", "latency_p95_ms", 1, 3)
     incident.columns["cart::latency_p95_ms"][45] = 5000
+    incident.set("cart", "disk_io", 0).columns["cart::disk_io"][44:48] = 5e7
     incident.about = incident.about if told else {}
     assert triaged(incident).diagnosis.outcome == "no_incident"
 

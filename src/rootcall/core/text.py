@@ -2,7 +2,9 @@
 
 import codecs
 import json
-from collections.abc import Mapping
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rootcall.core.errors import InputError
@@ -36,6 +38,14 @@ def parsed_json(text: str, where: str) -> Any:
         raise InputError(f"{where} is not valid JSON: {error.msg.removesuffix(' at').lower()} at {place}") from None
     except (RecursionError, ValueError):
         raise InputError(f"{where} nests too deeply, or holds a number too long, to be read") from None
+
+
+def one_spelling(names: Iterable[str]) -> dict[str, str]:
+    """For each name, the commonest of its spellings that differ only in case or in Unicode form."""
+    counts = Counter(names)
+    keys = {name: unicodedata.normalize("NFKC", name).casefold() for name in counts}
+    chosen = {keys[name]: name for name in sorted(counts, key=lambda name: (counts[name], name))}
+    return {name: chosen[key] for name, key in keys.items()}
 
 
 def lower_keys(record: Any, where: str) -> dict[str, Any]:

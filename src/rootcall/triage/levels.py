@@ -30,6 +30,8 @@ class Levels:
     since: Floats
     highest: Floats
     mean: Floats
+    typical: Floats
+    """Its median after the onset."""
 
 
 def hold_samples(scene: Scene, onset: float) -> int:
@@ -80,6 +82,7 @@ def _block(values: Floats, times: Floats, splits: tuple[int, int], hold: int, di
         level=level * direction,
         rise=row_means(np.maximum(after - usual[:, None], 0)),
         since=times[first],
+        typical=row_quantiles(values[:, split:], 0.5)[0],
         highest=np.fmax.reduce(values, axis=1),
         mean=np.fmax(row_means(values[:, :split]), row_means(values[:, split:])),
     )

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,8 @@ class Rule:
     peers: Callable[[Floats], float] | None = None
     """Raises the floor, given the usual levels of the series like it."""
     direction: int = 1
+    bursty: bool = False
+    """Whether bursts are normal for it, so that only a level kept for half of the time counts."""
 
 
 def _busy(usual: Floats) -> float:
@@ -58,7 +60,7 @@ RULES = (
     Rule(Kind.THROTTLING, Sign.RESOURCE, 1.2, floor=0.1),
     Rule(Kind.MEMORY, Sign.RESOURCE, 1.0),
     Rule(Kind.MEMORY, Sign.RESTART, 1.0, direction=-1),
-    Rule(Kind.DISK, Sign.RESOURCE, 4.0, peers=_busy),  # disk traffic comes in bursts, so it must rise further
+    Rule(Kind.DISK, Sign.RESOURCE, 4.0, peers=_busy, bursty=True),
     Rule(Kind.CONNECTIONS, Sign.BACKLOG, 1.2, floor=5.0),
     Rule(Kind.RETRANSMITS, Sign.RESOURCE, 1.2, floor=1.0),
     Rule(Kind.RESTARTS, Sign.RESTART, 0.5, floor=None),
@@ -97,6 +99,7 @@ def metric_clues(scene: Scene, onset: float, *, sensitivity: float = 1.0, lastin
         rows = scene.rows[rule.kind]
         if len(rows) and len(scene.times):
             raw = levels(scene, rows, rule.kind, onset, rule.direction, lasting=lasting)
+            raw = replace(raw, level=np.minimum(raw.level, raw.typical)) if rule.bursty else raw
             _apply(rule, [scene.metrics[row] for row in rows], raw, sensitivity, found)
     found.clues += [*_vanished(scene, onset), *_changed(scene, onset)]
     return found

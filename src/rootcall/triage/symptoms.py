@@ -187,7 +187,7 @@ def _in_time(board: Board, caller: str, callee: str) -> float:
 
 def _discount_late(board: Board, slow: Scores, failing: Scores) -> None:
     """A symptom that began long after the first clear one is more likely an effect than the cause."""
-    leading = (Sign.SLOW, Sign.SLOW_CALLS, Sign.FAILING, Sign.STALL, Sign.RESOURCE)
+    leading = (Sign.SLOW, Sign.SLOW_CALLS, Sign.FAILING, Sign.STALL)
     first = min((clue.since for sign in leading for clue in board.by_sign[sign] if clue.score >= CLEAR), default=None)
     for scores, signs in ((slow, (Sign.SLOW, Sign.SLOW_CALLS)), (failing, (Sign.FAILING, Sign.FAILING_CALLS))):
         for component in scores:

@@ -52,6 +52,7 @@ AS_SAVED = {
     "title": "sep=,\nExported, March 2026\n\n" + saved() + "\n,,\n",
     "spaces": saved().replace(",", " , "),
     "trailing separator": saved(end=",\n"),
+    "remarks": saved(header=[*HEADER, "Remarks"], end=",fine\n"),
     "heading case": saved(header=["Time", *HEADER[1:]]),
     "unsorted and repeated": saved(ROWS[::-1] + ROWS[:2]) + saved(ROWS[:1]),
     "milliseconds": saved(when=lambda moment: moment * 1000),
@@ -147,6 +148,12 @@ def test_letter_case_does_not_part_a_component_from_its_topology(tmp_path):
     (path / "metrics.csv").rename(path / "Metrics.CSV")
     report = rootcall.investigate(bundle=path)
     assert (report.path, report.diagnosis.blind_spots) == (("payment", "checkout", "frontend"), ())
+
+
+def test_a_name_typed_in_two_cases_in_one_file_is_one_component():
+    table = read_metrics(b"time,cart::cpu,Cart::Latency,cart::rps\n1,1,1,1")
+    assert [labels["__name__"] for labels in table.labels] == ["cart::cpu", "cart::Latency", "cart::rps"]
+    assert {line.service for line in read_logs(LOGS * 2 + LOGS.replace(b'"a"', b'"A"'), "f").rows} == {"a"}
 
 
 def test_series_json_says_what_a_name_does_not(tmp_path):

@@ -1,14 +1,18 @@
 """Reads `metrics.csv`: a time column, and a column for each series named `component::metric`."""
 
+import re
+
 import numpy as np
 
 from rootcall.core.errors import InputError
 from rootcall.core.series import Floats, SeriesTable
+from rootcall.core.text import one_spelling
 from rootcall.core.times import iso
 from rootcall.packs.bundle.sheet import Sheet, sheet_of
 
 NAME = "metrics.csv"
 MAX_CELLS = 40_000_000  # 320 MB as doubles
+ROW_NUMBERS = ("", "index", "#", "unnamed: 0")
 TIME_HEADINGS = ("time", "timestamp", "datetime", "date")
 
 
@@ -17,8 +21,10 @@ def read_metrics(data: bytes) -> SeriesTable:
     lowered = [cell.lower() for cell in sheet.header]
     clock = next(lowered.index(heading) for heading in TIME_HEADINGS if heading in lowered)
     day = lowered.index("date") if "date" in lowered and lowered[clock] == "time" else None
-    columns = _series_columns(sheet, {clock, day})
-    names = ["::".join(part.strip() for part in sheet.header[column].split("::", 1)) for column in columns]
+    columns = [column for column, heading in enumerate(sheet.header) if re.search(r"\S\s*::\s*\S", heading)]
+    others = set(range(len(lowered))) - {clock, day, *columns}
+    aside = sorted(column for column in others if lowered[column] not in ROW_NUMBERS)
+    names = _names([sheet.header[column] for column in columns])
     if len(set(names)) < len(names):
         twice = next(
             name for name, following in zip(sorted(names), sorted(names)[1:], strict=False) if name == following
@@ -30,35 +36,35 @@ def read_metrics(data: bytes) -> SeriesTable:
     for line, cells in sheet.rows:
         if (len(rows) + 1) * len(columns) > MAX_CELLS:
             raise InputError(f"{NAME} holds more than the limit of {MAX_CELLS:,} values")
+        _check_aside(sheet, line, cells, aside)
         stamps.append((line, cells[clock] if day is None else f"{cells[day]} {cells[clock]}"))
         rows.append(_numbers(sheet, line, [cells[column] for column in columns], names))
-    if not rows:
+    if not (rows and columns):
         raise InputError(f"{NAME} has a header and no rows")
     times, values = _in_order(sheet.times(stamps), rows, [line for line, _ in stamps])
     return SeriesTable(times, [{"__name__": name} for name in names], values)
+
+
+def _names(headings: list[str]) -> list[str]:
+    """`Cart` and `cart` are one component, unless they share a metric and so must be two."""
+    pairs = [[part.strip() for part in heading.split("::", 1)] for heading in headings]
+    spelled = one_spelling(component for component, _ in pairs)
+    merged = [f"{spelled[component]}::{metric}" for component, metric in pairs]
+    return merged if len(set(merged)) == len(merged) else ["::".join(pair) for pair in pairs]
 
 
 def _is_header(cells: list[str]) -> bool:
     return any(cell in TIME_HEADINGS for cell in cells) and any("::" in cell for cell in cells)
 
 
-def _series_columns(sheet: Sheet, times: set[int | None]) -> list[int]:
-    columns = []
-    for column, heading in enumerate(sheet.header):
-        component, _, metric = heading.partition("::")
-        if component.strip() and metric.strip():
-            columns.append(column)
-        elif column not in times and heading.lower() not in (
-            "",
-            "index",
-            "#",
-            "unnamed: 0",
-            "note",
-            "notes",
-            "comment",
-        ):
-            raise InputError(f"{NAME}: column {heading[:60]!r} is not named component::metric; rename or remove it")
-    return columns
+def _check_aside(sheet: Sheet, line: int, cells: list[str], columns: list[int]) -> None:
+    """A column of remarks can be ignored, but one of numbers is a series that would be lost."""
+    for column in columns:
+        if re.fullmatch(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", cells[column].strip().lower()):
+            heading = sheet.header[column][:60]
+            raise InputError(
+                f"{NAME}, line {line}: column {heading!r} is not named component::metric; rename or remove it"
+            )
 
 
 def _numbers(sheet: Sheet, line: int, cells: list[str], names: list[str]) -> Floats:

@@ -3,17 +3,20 @@
 import json
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from rootcall.core.errors import InputError
 from rootcall.core.records import LogLine, Logs, Span, Spans
-from rootcall.core.text import decoded, lower_keys, parsed_json
+from rootcall.core.text import decoded, lower_keys, one_spelling, parsed_json
 from rootcall.core.times import LATEST, from_epoch, parse_time
 from rootcall.packs.bundle.sheet import sheet_of
 
 MAX_RECORDS = 2_000_000
 SPAN_COLUMNS = ("trace_id", "span_id", "parent_id", "service", "operation", "start_us", "duration_us")
 _FINE = frozenset(("", "0", "0.0", "false", "no", "n", "ok", "unset", "null", "none", "n/a", "-"))
+
+
+Row = TypeVar("Row", LogLine, Span)
 
 
 def json_lines(data: bytes, name: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -38,7 +41,12 @@ def read_logs(data: bytes, name: str) -> Logs:
         message = record["message"] if isinstance(record["message"], str) else json.dumps(record["message"])
         ids = (str(record.get(key) or "").strip().lower() for key in ("trace_id", "span_id"))
         rows.append(LogLine(_time(record.get("time"), where), str(record["service"]).strip(), message, *ids))
-    return Logs(_by_time(rows))
+    return Logs(_by_time(_respelled(rows)))
+
+
+def _respelled(rows: list[Row]) -> list[Row]:
+    spelled = one_spelling(row.service for row in rows)
+    return [row if spelled[row.service] == row.service else row._replace(service=spelled[row.service]) for row in rows]
 
 
 def _time(value: Any, where: str) -> float | None:
@@ -83,7 +91,7 @@ def read_spans(data: bytes, name: str) -> Spans:
         error = failed is not None and cells[failed].strip().lower() not in _FINE
         trace, span, parent = trace.lower(), span.lower(), parent.lower()
         spans[trace, span] = Span(trace, span, parent, service, operation, start, duration, error)
-    return Spans(sorted(spans.values(), key=lambda span: (span.start, span.trace_id, span.span_id)))
+    return Spans(sorted(_respelled(list(spans.values())), key=lambda span: (span.start, span.trace_id, span.span_id)))
 
 
 def _key(heading: str) -> str:

@@ -118,6 +118,8 @@ def _decimal_mark(rows: list[Row], separator: str, name: str) -> str:
                 continue
             mark = text[max(text.rfind(","), text.rfind("."))]
             if text.count(mark) > 1:
+                if _THOUSANDS.fullmatch(text):  # not a date, and a decimal mark comes only once
+                    return "." if mark == "," else ","
                 continue
             if not _THOUSANDS.fullmatch(text):
                 return mark

@@ -69,6 +69,11 @@ def test_configured_patterns_and_labels_are_removed_wherever_they_were_copied():
     assert redactor.signal(signal).time == 1e9
 
 
+def test_a_link_that_hides_a_secret_in_its_encoding_is_dropped():
+    assert REDACTOR.link("http://p/graph?g0.expr=up%7Bdsn%3D%22pg%3A%2F%2Fapp%3Aplanted%40db%22%7D") is None
+    assert REDACTOR.link("http://p/graph?g0.expr=up") == "http://p/graph?g0.expr=up"
+
+
 def test_with_redaction_off_only_our_own_credentials_are_removed():
     redactor = Redactor(b"key", RedactionSettings(enabled=False), ["our-own-key"])
     assert redactor.text("password=x our-own-key").startswith("password=x [redacted:")

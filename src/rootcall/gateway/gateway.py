@@ -135,7 +135,7 @@ class Gateway:
             parents=result.parents,
             echoes=tuple(map(clean, echoes)),
             grounded=result.grounded,
-            link=result.link and clean(result.link),
+            link=self.redactor.link(result.link),
         )
 
     async def _enter(self, evidence: Evidence) -> Evidence:

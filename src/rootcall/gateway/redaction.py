@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
+from urllib.parse import unquote_plus
 
 from pydantic import field_validator
 
@@ -113,6 +114,11 @@ class Redactor:
             text = "".join(pieces)
         return text
 
+    def link(self, url: str | None) -> str | None:
+        """None if it holds a secret, which percent-encoding would hide from the patterns."""
+        plain = unquote_plus(url or "")
+        return url if self.text(plain) == plain else None
+
     def data(self, data: Data) -> Data:
         if isinstance(data, SeriesTable):
             return SeriesTable(data.times, [self.labels(labels) for labels in data.labels], data.values)
@@ -139,6 +145,7 @@ class Redactor:
         secrets = {value for labels in sets for name, value in labels.items() if self._is_secret(name)}
         wider = Redactor(self._key, RedactionSettings(enabled=False), secrets)
         fixed = signal.model_dump(include={"kind", "time", "start", "count"})
+        fixed["url"] = wider.link(self.link(signal.url))
         return Signal.model_validate(wider.data(self.data(signal.model_dump(exclude=set(fixed)))) | fixed)
 
     def _json(self, value: Any, depth: int) -> Any:

@@ -91,6 +91,14 @@ def test_noise_a_spike_a_disk_flush_and_a_tiny_series_tripling_are_no_incident(s
     assert triaged(incident).diagnosis.outcome == "no_incident"
 
 
+def test_a_job_that_ended_is_no_incident_but_a_service_that_vanished_is():
+    job, service = Incident().set("backup", "cpu", 0.2, np.nan), Incident()
+    for name, values in service.columns.items():
+        values[service.after & name.startswith("cart")] = np.nan
+    assert triaged(job).diagnosis.outcome == "no_incident"
+    assert triaged(service).diagnosis.summary.startswith("cart: down or unreachable")
+
+
 def test_two_equal_unrelated_faults_are_not_reported_with_confidence():
     diagnosis = triaged(Incident().failing("cart", "catalog")).diagnosis
     assert diagnosis.outcome == "inconclusive"

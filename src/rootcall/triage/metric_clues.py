@@ -22,6 +22,8 @@ LEAST_CORES = 0.02  # where nearly everything is idle, the usual CPU floor is to
 HEADROOM_FLOOR = 0.1  # of a limit
 PERCENT_ABOVE = 1.5  # a share with no stated unit that passes this is in percent
 OLD_NEWS = 0.5  # what is left of a clue whose series was already as bad before the onset
+VANISHED = 0.6  # the score of a service that stopped reporting
+FINISHED = 0.1  # the same for what served nobody, since a job that ends looks like that too
 CHANGE_LEAD_SECONDS = 600.0  # a change this long before the onset may still have caused it
 _SHARES = (Kind.ERRORS, Kind.CALL_ERRORS, Kind.SUCCESS, Kind.THROTTLING, Kind.UP)
 _ALWAYS_THERE = (Kind.CPU, Kind.MEMORY, Kind.TRAFFIC, Kind.UP)  # these are reported even when idle
@@ -215,12 +217,21 @@ def _vanished(scene: Scene, onset: float) -> Iterator[Clue]:
             if share > 0.8:
                 regular.add(component)
     end = int(np.median([index for index, _ in last_seen.values()]))
-    for component in regular:
+    serving = {scene.metrics[row].component for row in scene.rows[Kind.TRAFFIC]}
+    serving |= {callee for _, callee in scene.telemetry.edges}
+    for component in sorted(regular):
         index, row = last_seen[component]
         if split - hold <= index <= end - hold:
             when = float(scene.times[index])
             text = f"{component} has reported no metrics since {clock(when)}"
-            yield Clue(component, Sign.DOWN, 0.6, when, metric=scene.metrics[row], text=text)
+            yield Clue(
+                component,
+                Sign.DOWN,
+                VANISHED if component in serving else FINISHED,
+                when,
+                metric=scene.metrics[row],
+                text=text,
+            )
 
 
 def _changed(scene: Scene, onset: float) -> Iterator[Clue]:

@@ -47,6 +47,7 @@ def problem(text, key, quote):
         (f"{POD} takes 0.9134 s.", "e1", "0.9134"),
         ("payment's p95 is 913 ms, as of 02:59:30.", "e1", f'pod="{POD}"'),
         ("payment takes about 900ms, a long-running wait for 5 minutes.", "e1", POD),
+        ("payment takes 913 ms.", "e1", "[e1] prom_query_0: ok\n1 series"),
         ("cart holds 512 MiB.", "e5", "5.36871e+08"),
         ("cart holds 537 MB and could not get more.", "e5", "5.36871e+08"),
         ("cart fails 25% of requests with 5xx.", "e6", "0.25004"),

@@ -19,6 +19,7 @@ from rootcall.core.units import listed, shortened
 
 FEW_LINES = 20  # in a longer result almost any number occurs somewhere, so only the lines in question count
 ECHO_SLACK = 0.006  # a digest rounds to three digits
+_ALIAS = re.compile(r"(\[e\d+\] \w+)_\d+")  # the model sees `prom_range_0` in a result's heading
 
 
 def _flat(text: str) -> str:
@@ -128,7 +129,7 @@ class Checker:
         return [self._source(key) for key in dict.fromkeys([*keys, *parents])]
 
     def _citation_problem(self, citation: Citation) -> str | None:
-        key, quote = citation.evidence, _flat(citation.quote)
+        key, quote = citation.evidence, _flat(_ALIAS.sub(r"\1", citation.quote))
         if key not in self._ledger:
             return f"there is no evidence {shortened(key, 30)!r}"
         source = self._source(key)
@@ -136,7 +137,7 @@ class Checker:
             return f"{key} has status {source.evidence.status}, so it belongs in blind_spots"
         if not source.evidence.grounded:
             return f"{key} was not read from any system, so it supports nothing"
-        if not quote or (quote not in source.digest and quote not in source.text):
+        if not quote or (quote not in _flat(source.evidence.brief()) and quote not in source.text):
             return f"the quote {shortened(citation.quote, 60)!r} is not in {key}; copy it exactly"
         own = source.own(quote)
         if not (

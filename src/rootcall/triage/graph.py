@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 
 class Graph:
-    def __init__(self, edges: Iterable[tuple[str, str]]) -> None:
+    def __init__(self, edges: Iterable[tuple[str, str]], *, guessed: bool = False) -> None:
+        self.guessed = guessed
         self._callees: dict[str, list[str]] = defaultdict(list)
         self._callers: dict[str, list[str]] = defaultdict(list)
         self.edges = sorted({(caller, callee) for caller, callee in edges if caller != callee})

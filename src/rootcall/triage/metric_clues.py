@@ -18,7 +18,7 @@ from rootcall.triage.scene import Scene
 
 SPREADS = 3.0  # an effect under this many baseline spreads is scaled down as likely noise
 LATENCY_FLOOR = 0.5  # of the system's median latency, so that 1 ms becoming 3 ms is no incident
-LEAST_CORES = 0.02  # where nearly everything is idle, the usual CPU floor is too low to mean anything
+IDLE = {Unit.CORES: 0.02, Unit.RATIO: 0.1}  # where nearly everything is idle, peers give too low a floor
 HEADROOM_FLOOR = 0.1  # of a limit
 PERCENT_ABOVE = 1.5  # a share with no stated unit that passes this is in percent
 OLD_NEWS = 0.5  # what is left of a clue whose series was already as bad before the onset
@@ -188,8 +188,7 @@ def _floors(rule: Rule, metrics: list[Metric], raw: Levels, scale: Floats) -> Fl
         known = usual[members][np.isfinite(usual[members])]
         if len(known) and (shared := rule.peers(known)) > 0:
             floor[members] = shared
-        if metrics[members[0]].unit is Unit.CORES:
-            floor[members] = np.maximum(floor[members], LEAST_CORES)
+        floor[members] = np.maximum(floor[members], IDLE.get(metrics[members[0]].unit, 0.0))
     return floor
 
 

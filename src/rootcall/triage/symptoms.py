@@ -54,7 +54,8 @@ def signs_of(board: Board) -> dict[Sign, Scores]:
     slow_left = _unexplained(board, slow, _strongest(links, down, stuck), added)
     failing_left = _unexplained(board, failing, _strongest(slow, down, stuck, flow, skipping))
     _discount_late(board, slow_left, failing_left)
-    links = _strongest(links, _blame_common_callers(board, slow, added, slow_left, failing_left))
+    if not board.graph.guessed:
+        links = _strongest(links, _blame_common_callers(board, slow, added, slow_left, failing_left))
     signs = {
         Sign.SLOW: slow_left,
         Sign.FAILING: failing_left,

@@ -58,6 +58,9 @@ def test_paths_are_relative_to_the_file(tmp_path):
     (tmp_path / "etc").mkdir()
     (tmp_path / "etc/r.yaml").write_text("packs: {prometheus: {url: x, ca_file: ca.pem}}")
     assert load_config(tmp_path / "etc/r.yaml").packs["prometheus"]["ca_file"] == str(tmp_path / "etc/ca.pem")
+    (tmp_path / "etc/r.yaml").write_text("packs: {kubernetes: {clusters: {eu: {kubeconfig: eu.yaml}}}}")
+    cluster = load_config(tmp_path / "etc/r.yaml").packs["kubernetes"]["clusters"]["eu"]
+    assert cluster == {"kubeconfig": str(tmp_path / "etc/eu.yaml")}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

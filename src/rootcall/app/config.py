@@ -24,7 +24,7 @@ MAX_VALUES = 100_000  # once YAML's aliases are expanded
 MAX_DEPTH = 40
 
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
-_PATH_KEY = re.compile(r".*_file|path|logs|traces")
+_PATH_KEY = re.compile(r".*_file|path|logs|traces|kubeconfig")
 
 
 class ActionEntry(Strict):
@@ -120,7 +120,7 @@ class _Expansion:
         if not isinstance(value, str):
             return value
         text = _VARIABLE.sub(lambda match: self._variable(match, keys), value)
-        is_path = len(keys) == 3 and keys[0] == "packs" and _PATH_KEY.fullmatch(keys[2])
+        is_path = keys[:1] == ("packs",) and "headers" not in keys and _PATH_KEY.fullmatch(keys[-1])
         return str(self._path.parent / Path(text).expanduser()) if is_path else text
 
     def _variable(self, match: re.Match[str], keys: tuple[str, ...]) -> str:

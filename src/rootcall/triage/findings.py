@@ -5,17 +5,54 @@ from collections.abc import Iterator, Mapping
 from rootcall.core.diagnosis import Change, Finding, Severity
 from rootcall.core.signal import Subject
 from rootcall.triage.clues import Clue, Sign
+from rootcall.triage.graph import Graph
 from rootcall.triage.metric_clues import CHANGE_LEAD_SECONDS
 from rootcall.triage.scene import Scene
 
 SEVERITY = {Severity.INFO: 0.0, Severity.WARNING: 0.3, Severity.CRITICAL: 0.9}
 DECISIVE = 0.5  # a finding that scores this much names the cause, whatever the metrics show
+BESIDE = 0.6  # of two unrelated faults both are real, so the second must not make the first look doubtful
+OFF_PATH = 0.1  # the most that a finding scores if the signal's component does not depend on it
+UNCHARTED = 0.25  # the same, if nothing is known of what that component depends on
+MOST_ASIDE = 3
 MOST_FINDINGS = 3  # for one component
 MOST_CHANGES = 6
 
 
 def score_of(finding: Finding) -> float:
     return SEVERITY[finding.severity] * finding.strength
+
+
+def _weighed(scene: Scene) -> list[tuple[Finding, float]]:
+    """Each finding with its score in this case, where one that cannot reach the signal's component counts little."""
+    findings, alerting = scene.telemetry.findings, scene.alerting
+    if not findings or alerting is None or alerting not in scene.telemetry.checked:
+        return [(finding, score_of(finding)) for finding in findings]
+    calls = ((metric.component, metric.peer) for metric in scene.metrics if metric.peer)
+    path = {alerting, *Graph([*scene.telemetry.edges, *calls, *scene.traffic[1].edges]).below(alerting)}
+    reaches = [not path.isdisjoint((one.subject.name, *one.explains)) for one in findings]
+    answered = any(near and score_of(one) >= DECISIVE for one, near in zip(findings, reaches, strict=True))
+    most = OFF_PATH if answered or len(path) > 1 else UNCHARTED
+    return [
+        (one, score_of(one) if near else min(score_of(one), most)) for one, near in zip(findings, reaches, strict=True)
+    ]
+
+
+def _decisive(scene: Scene) -> list[Finding]:
+    """The strongest first."""
+    return sorted((one for one, score in _weighed(scene) if score >= DECISIVE), key=score_of, reverse=True)
+
+
+def set_aside(scene: Scene) -> list[str]:
+    """Faults that are real, and why they are not the answer to this signal."""
+    aside = [one for one, score in _weighed(scene) if score <= OFF_PATH and score_of(one) >= DECISIVE]
+    reason = f"But {scene.alerting} is not known to depend on"
+    return [f"{one.observation.text.rstrip('.')}. {reason} {one.subject.name}." for one in aside[:MOST_ASIDE]]
+
+
+def is_decided(scene: Scene, component: str) -> bool:
+    """Whether a check found a fault in it, so that it is broken whatever else is."""
+    return any(finding.subject.name == component for finding in _decisive(scene))
 
 
 def findings_of(scene: Scene, component: str) -> list[Finding]:
@@ -25,8 +62,10 @@ def findings_of(scene: Scene, component: str) -> list[Finding]:
 
 
 def finding_clues(scene: Scene, onset: float) -> Iterator[Clue]:
-    for finding in scene.telemetry.findings:
-        yield Clue(finding.subject.name, Sign.FINDING, score_of(finding), finding.since or onset)
+    first = next((finding.subject.name for finding in _decisive(scene)), None)
+    for finding, score in _weighed(scene):
+        share = 1.0 if first in (None, finding.subject.name) else BESIDE
+        yield Clue(finding.subject.name, Sign.FINDING, score * share, finding.since or onset)
     for change in scene.telemetry.changes:
         if onset - CHANGE_LEAD_SECONDS <= change.time <= onset + 2 * max(scene.step, 30):
             fact = change.observation
@@ -38,8 +77,9 @@ def finding_clues(scene: Scene, onset: float) -> Iterator[Clue]:
 
 def explained_by_findings(scene: Scene) -> dict[str, str]:
     """For each component whose symptoms a finding accounts for, that finding's component."""
-    decisive = sorted((one for one in scene.telemetry.findings if score_of(one) >= DECISIVE), key=score_of)
-    return {name: one.subject.name for one in decisive for name in one.explains if name != one.subject.name}
+    decisive = _decisive(scene)
+    broken = {one.subject.name for one in decisive}
+    return {name: one.subject.name for one in reversed(decisive) for name in one.explains if name not in broken}
 
 
 def cause_by_findings(scene: Scene, component: str, parts: Mapping[Sign, float]) -> str | None:
@@ -55,8 +95,7 @@ def findings_outrank_alert(scene: Scene) -> bool:
 
 
 def onset_by_findings(scene: Scene) -> float | None:
-    best = max(scene.telemetry.findings, key=score_of, default=None)
-    return best.since if best and score_of(best) >= DECISIVE else None
+    return next((finding.since for finding in _decisive(scene)), None)
 
 
 def subjects_of(scene: Scene, component: str) -> list[Subject]:

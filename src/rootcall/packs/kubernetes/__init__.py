@@ -1,0 +1,45 @@
+"""Kubernetes, live or recorded: tools, and checks that name causes. docs/kubernetes.md is its manual."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from rootcall.core.units import listed
+from rootcall.core.values import validated
+from rootcall.packs.kubernetes.causes import CAUSES
+from rootcall.packs.kubernetes.feed import gather
+from rootcall.packs.kubernetes.kinds import BUILT_IN
+from rootcall.packs.kubernetes.settings import Settings
+from rootcall.packs.kubernetes.snapshot import listing
+from rootcall.packs.kubernetes.source import Source
+from rootcall.packs.kubernetes.tools import KubernetesTools
+from rootcall.plugin import Pack
+
+
+def pack_of(sources: Sequence[Source]) -> Pack:
+    return Pack(name="kubernetes", tools=KubernetesTools(sources).tools(), feed=partial(gather, sources), causes=CAUSES)
+
+
+def load(raw: Mapping[str, Any]) -> Pack:
+    from rootcall.packs.kubernetes.api import Api  # a recording needs no HTTP client
+    from rootcall.packs.kubernetes.kubeconfig import access_of
+
+    settings = validated(Settings, raw, "packs.kubernetes")
+    accesses = {name: access_of(one) for name, one in settings.each().items()}
+    apis = [Api(name, accesses[name], one.namespaces, settings.timeout) for name, one in settings.each().items()]
+
+    async def reached(api: Api) -> str:
+        version = await api.version()
+        _, namespaces = await listing(api, BUILT_IN["Pod"], "", fields="metadata.name=rootcall-probe")
+        where = "every namespace" if "" in namespaces else listed(list(namespaces))
+        return f"{f'{api.name}: ' if api.name else ''}{version}, pods readable in {where}"
+
+    async def probe() -> str:
+        return "; ".join([await reached(api) for api in apis])
+
+    async def close() -> None:
+        await asyncio.gather(*(api.close() for api in apis))
+
+    return replace(pack_of(apis), probe=probe, close=close, secrets=[one.token for one in accesses.values()])

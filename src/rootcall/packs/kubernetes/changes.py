@@ -1,0 +1,130 @@
+"""What people and controllers did, each put down to the workloads that it touches."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rootcall.core.times import clock
+from rootcall.core.units import listed, shortened
+from rootcall.packs.kubernetes.checks.context import Message
+from rootcall.packs.kubernetes.checks.starting import references
+from rootcall.packs.kubernetes.cluster import SKEW_SECONDS, Cluster
+from rootcall.packs.kubernetes.history import differences, revisions
+from rootcall.packs.kubernetes.objects import Resource, event_time
+
+MOST_DIFFERENCES = 3
+ROLLING_SECONDS = 600  # a rollout scales its ReplicaSets for about as long as its default deadline
+_NODE_EVENTS = ("NodeNotReady", "NodeNotSchedulable", "NodeSchedulable", "Rebooted", "NodeHasDiskPressure", "SystemOOM")
+_FLUX_LABELS = {"Kustomization": "kustomize.toolkit.fluxcd.io", "HelmRelease": "helm.toolkit.fluxcd.io"}
+
+
+@dataclass(frozen=True)
+class Edit:
+    about: Resource
+    time: float
+    what: str
+    quote: str
+
+    @property
+    def text(self) -> str:
+        return f"At {clock(self.time)}, {self.what}."
+
+
+def edits_of(cluster: Cluster) -> Iterator[Edit]:
+    users: dict[tuple[str, str, str], list[Resource]] = defaultdict(list)
+    for workload in cluster.workloads:
+        yield from _rollouts_and_scaling(cluster, workload)
+        used = {(kind, workload.namespace, name) for kind, name, _ in references(workload.template)}
+        for key in (*used, *(service.key for service in cluster.services(workload))):
+            users[key].append(workload)
+    for one in cluster.all("ConfigMap", "Service", "NetworkPolicy", "Ingress", "HTTPRoute", "ResourceQuota"):
+        fresh = one.kind in ("NetworkPolicy", "ResourceQuota")  # for these, coming to exist is the change
+        if one.changed > one.created or fresh:
+            who = f" by {manager}" if (manager := one.last_edit.text("manager")) else ""
+            what = f"{one} was {'edited' if one.changed > one.created else 'created'}{who}"
+            # A ConfigMap that nothing here mounts is a lock or a note, not a setting.
+            for about in users.get(one.key) or [one] * (one.kind != "ConfigMap"):
+                yield Edit(about, one.changed, what, one.last_edit.quote("time") or one.quote("metadata.name"))
+    for node in cluster.all("Node"):
+        for event in cluster.events(node, *_NODE_EVENTS)[:2]:
+            yield Edit(node, event_time(event), f"{node} reported {event.text('reason')}", event.quote("reason"))
+    yield from _argo_syncs(cluster)
+    yield from _flux_syncs(cluster)
+
+
+def _rollouts_and_scaling(cluster: Cluster, workload: Resource) -> Iterator[Edit]:
+    known = revisions([*cluster.children(workload, "ReplicaSet"), *cluster.children(workload, "ControllerRevision")])
+    scalings = cluster.events(workload, "ScalingReplicaSet")
+    starts = [workload.created]
+    for position, new in enumerate(known):
+        time = new.holder.created
+        if new.reused:
+            raised = (one for one in scalings if f"up replica set {new.holder.name} " in one.text("message"))
+            time = next(map(event_time, raised), new.holder.changed)
+        if new.number > 1:
+            starts.append(time)
+            changed = differences(known[position - 1], new) if position else []
+            what = f"{workload} {'went back to' if new.reused else 'rolled out'} revision {new.number}"
+            what += f" ({listed(changed, MOST_DIFFERENCES)})" if changed else ""
+            yield Edit(workload, time, what, new.holder.quote("metadata.name"))
+    serving = {one.holder.name for one in known[-1:]}
+    for event in scalings[:3]:
+        time, said = event_time(event), Message.of(event)
+        first = said.search(r"up .* from 0 |up .* to \d+$") and any(
+            abs(time - start) <= 3 * SKEW_SECONDS for start in starts
+        )
+        rolling = any(0 <= time - start <= ROLLING_SECONDS for start in starts[1:]) and not (
+            said.search("down") and any(f" {name} " in said.text for name in serving)
+        )
+        if not (first or rolling):
+            yield Edit(workload, time, f"{workload} was scaled: {said}", said.quote)
+
+
+def _argo_syncs(cluster: Cluster) -> Iterator[Edit]:
+    for application in cluster.anywhere("Application"):
+        keys = (
+            (one.text("kind"), one.text("namespace"), one.text("name")) for one in application.each("status.resources")
+        )
+        managed = [found for key in keys if (found := cluster.find(*key)) and found in cluster.workloads]
+        for sync in application.each("status.history")[-3:]:
+            revision = sync.text("revision") or ", ".join(sync.texts("revisions"))
+            what = f"Argo CD synced {application.name} to {shortened(revision, 41)}"
+            if time := sync.time("deployedAt"):
+                yield from _synced(
+                    cluster, application, managed, time, what, sync.quote("revision") or sync.quote("revisions")
+                )
+
+
+def _flux_syncs(cluster: Cluster) -> Iterator[Edit]:
+    managed = defaultdict(list)
+    for workload in cluster.workloads:
+        for kind, prefix in _FLUX_LABELS.items():
+            managed[kind, workload.labels.get(f"{prefix}/namespace"), workload.labels.get(f"{prefix}/name")].append(
+                workload
+            )
+    for one in cluster.anywhere(*_FLUX_LABELS):
+        latest = next(iter(one.each("status.history")), one.at("status.history"))
+        path = (
+            "status.lastAppliedRevision" if one.text("status.lastAppliedRevision") else "status.lastAttemptedRevision"
+        )
+        time = (
+            latest.time("lastDeployed")
+            or latest.time("firstReconciled")
+            or one.condition("Ready").time("lastTransitionTime")
+        )
+        if time and one.text(path):
+            what = f"Flux applied {one} at {shortened(one.text(path), 60)}"
+            yield from _synced(cluster, one, managed.get(one.key, []), time, what, one.quote(path))
+
+
+def _synced(
+    cluster: Cluster, sync: Resource, managed: list[Resource], time: float, what: str, quote: str
+) -> Iterator[Edit]:
+    """A sync touches only the workloads that changed with it. If none did, it is on the timeline as itself."""
+
+    def changed(workload: Resource) -> bool:
+        times = [workload.changed, *(one.created for one in cluster.children(workload, "ReplicaSet"))]
+        return any(abs(time - other) <= ROLLING_SECONDS for other in times)
+
+    for about in list(filter(changed, managed)) or [sync] * bool(managed):
+        yield Edit(about, time, what, quote)

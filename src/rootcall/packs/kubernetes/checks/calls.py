@@ -1,0 +1,115 @@
+"""Whether the addresses in a workload's env, arguments and configuration lead anywhere."""
+
+import re
+
+from rootcall.core.units import listed
+from rootcall.packs.kubernetes.addresses import ADDRESS_NAME, Address
+from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Verdicts, is_slip, squashed
+from rootcall.packs.kubernetes.objects import Resource
+from rootcall.packs.kubernetes.signs import Sign
+
+_DISCOVERED = ("lb",)  # such a name is looked up in a registry of services, not in DNS
+_FAILURES = (Sign.DNS, Sign.REFUSED, Sign.TIMEOUT)
+
+
+def check_addresses(context: Context) -> Verdicts:
+    for workload, addresses in context.addresses.items():
+        if not context.cluster.live_pods(workload):
+            continue
+        for address in addresses:
+            if address.scheme not in _DISCOVERED and (verdict := _judged(context, workload, address)):
+                yield (
+                    context.unless_standing(verdict, context.cluster.specimen(workload))
+                    if isinstance(verdict, Fault)
+                    else verdict
+                )
+
+
+def leads_nowhere(context: Context, address: Address) -> bool:
+    return not address.service and address.namespace is not None and context.cluster.knows("Service", address.namespace)
+
+
+def _judged(context: Context, workload: Resource, address: Address) -> Fault | Cleared | None:
+    held = f" in {address.holder}" if address.holder is not workload else ""
+    text = f"{workload.name} has {address.setting}{held} set to {address}"
+    failed = context.said(workload, *_FAILURES, naming=str(address) if address.local else address.host)
+
+    def fault_of(why: str, strength: float, *others: Resource) -> Fault:
+        logged = f" Its log says: {failed[-1].words}" if failed else ""
+        quotes = (address.quote, failed[-1].citation if failed else "")
+        involved = [one for one in (address.holder, *others) if one is not workload]
+        since = max(address.holder.changed, workload.changed)
+        return Fault(
+            workload, "wrong_address", f"{text}, {why}.{logged}", quotes, 1.0 if failed else strength, since, involved
+        )
+
+    if service := address.service:
+        offered = [port.count("port") for port in service.each("spec.ports")]
+        direct = service.text("spec.clusterIP") == "None" or service.text("spec.type") == "ExternalName"
+        if address.port and offered and address.port not in offered and not direct:
+            why = f"but {service} listens on {listed([str(port) for port in offered])}"
+            callers = context.callers.get(service, [])
+            agreed = len({caller for caller, _ in callers}) > 1 and all(one.port == address.port for _, one in callers)
+            if agreed or service.changed > max(service.created, workload.changed, address.holder.changed):
+                quotes = (service.quote("spec.ports"), address.quote)
+                return Fault(
+                    service,
+                    "wrong_service_port",
+                    f"{text}, {why}.",
+                    quotes,
+                    0.9,
+                    service.changed,
+                    (),
+                    [one for one, _ in callers],
+                )
+            return fault_of(why, 0.9, service)
+        meant = None if address.in_file else _named_by(context, workload, address, exactly=True)
+        twice = sum(one.service is service for one in context.addresses[workload]) > 1
+        if meant and meant is not service and twice and squashed(service.name) in _settings(context, workload):
+            return fault_of(f"which is {service}, though there is a {meant}", 0.7, meant)
+        return None
+    if not leads_nowhere(context, address):
+        meant = _named_by(context, workload, address, exactly=True) if failed and not address.in_file else None
+        return fault_of(f"though there is a {meant}", 0.9, meant) if meant else None
+    name = address.host.partition(".")[0]
+    services = context.cluster.anywhere("Service")
+    moved = (one for one in services if one.name == name and (one.namespace == workload.namespace or address.port))
+    slips = (one for one in services if one.namespace == address.namespace and is_slip(one.name, name))
+    meant = next(slips, None) or (
+        None if address.in_file else _named_by(context, workload, address) or next(moved, None)
+    )
+    if meant:
+        where = f" in {meant.namespace}" if meant.namespace != address.namespace else ""
+        return fault_of(f"but there is no such Service; there is {meant.name}{where}", 0.9, meant)
+    if bare := next(
+        (one for one in context.cluster.workloads if (one.namespace, one.name) == (address.namespace, name)), None
+    ):
+        return fault_of(f"but {bare} has no Service", 0.8, bare)
+    if failed:
+        return fault_of("but there is no such Service", 0.9)
+    return (
+        None
+        if address.in_file
+        else Cleared(workload, f"{text}, which is no Service, but nothing shows that it is used.")
+    )
+
+
+def _stem(setting: str) -> str:
+    return squashed(ADDRESS_NAME.sub("", setting))
+
+
+def _settings(context: Context, workload: Resource) -> set[str]:
+    return {_stem(one.setting) for one in context.addresses[workload]}
+
+
+def _named_by(context: Context, workload: Resource, address: Address, *, exactly: bool = False) -> Resource | None:
+    """The Service that a setting is named after, as `PAYMENTS_URL` is after `payments`, if nothing else reaches it."""
+    stem = _stem(address.setting)
+    reached = {one.service for one in context.addresses[workload]} | set(context.cluster.services(workload))
+    for service in context.cluster.within(workload.namespace, "Service") if len(stem) > 2 else ():
+        name = squashed(service.name)
+        begins = stem == squashed(service.name.partition("-")[0]) and service not in context.callers
+        alike = re.sub("(service|svc)$", "", stem) == re.sub("(service|svc)$", "", name)
+        if service not in reached and (alike or (begins and not exactly)):
+            return service
+    return None

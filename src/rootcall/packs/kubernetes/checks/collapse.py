@@ -1,0 +1,105 @@
+"""Runs every check, and folds many symptoms into their one cause along placement and dependencies."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from rootcall.packs.kubernetes.checks.admission import check_admission, check_service_quotas
+from rootcall.packs.kubernetes.checks.calls import check_addresses
+from rootcall.packs.kubernetes.checks.context import Check, Cleared, Context, Fault
+from rootcall.packs.kubernetes.checks.controllers import (
+    check_autoscalers,
+    check_budgets,
+    check_jobs,
+    check_replicas,
+    check_rollouts,
+)
+from rootcall.packs.kubernetes.checks.databases import check_databases
+from rootcall.packs.kubernetes.checks.network import check_network_policies
+from rootcall.packs.kubernetes.checks.nodes import check_controllers, check_nodes, check_service_proxy
+from rootcall.packs.kubernetes.checks.pods import check_pods
+from rootcall.packs.kubernetes.checks.routes import check_routes
+from rootcall.packs.kubernetes.checks.services import check_services
+from rootcall.packs.kubernetes.objects import Resource
+
+CHECKS: tuple[Check, ...] = (
+    check_nodes,
+    check_controllers,
+    check_admission,
+    check_service_quotas,
+    check_databases,
+    check_pods,
+    check_services,
+    check_addresses,
+    check_routes,
+    check_network_policies,
+    check_replicas,
+    check_autoscalers,
+    check_budgets,
+    check_jobs,
+    check_rollouts,
+    check_service_proxy,
+)
+# These leave a workload serving, so they account for nobody else's trouble.
+_HARMLESS_TO_CALLERS = ("broken_autoscaler", "blocked_drain", "job_failed")
+# What else a cause accounts for in the workloads that it explains, beyond faults that are secondary anyway.
+_IMPLIED = {"service_quota_reached": ("wrong_address",), "network_policy_denial": ("dns_failure",)}
+
+
+def judged(context: Context) -> tuple[list[Fault], list[Cleared]]:
+    """The faults that nothing else accounts for, the strongest first, and what was ruled out."""
+    verdicts = [verdict for check in CHECKS for verdict in check(context)]
+    faults = _merged([one for one in verdicts if isinstance(one, Fault)])
+    by_name: dict[tuple[str, str], list[Fault]] = defaultdict(list)
+    explaining: dict[Resource, list[Fault]] = defaultdict(list)
+    for fault in faults:
+        by_name[fault.about.namespace, fault.about.name].append(fault)
+        for one in fault.explains:
+            explaining[one].append(fault)
+
+    def deeper(fault: Fault) -> Fault | None:
+        if fault.about.kind == "Node" and fault.secondary:
+            return next((other for other in faults if not other.secondary), None)
+        for other in explaining[fault.about]:
+            hosts = other.about.kind == "Node" and not other.secondary and _all_on(context, fault.about, other.about)
+            if other is not fault and (
+                hosts or fault.cause in _IMPLIED.get(other.cause, ()) or (fault.secondary and not other.secondary)
+            ):
+                return other
+        if not fault.secondary:
+            return None
+        for callee in (fault.about, *reversed(context.below(fault.about)), *fault.involves):
+            for other in (*by_name[callee.namespace, callee.name], *explaining[callee]):
+                mutual = other.secondary and (callee is fault.about or fault.about in context.below(other.about))
+                if other is not fault and other.cause not in _HARMLESS_TO_CALLERS and not mutual:
+                    return other
+        return None
+
+    parents = {id(fault): deeper(fault) for fault in faults}
+    roots: list[Fault] = []
+    for fault in faults:
+        root, seen = fault, {id(fault)}
+        while (parent := parents[id(root)]) and id(parent) not in seen:
+            seen.add(id(root := parent))
+        parents[id(root)] = None
+        roots.append(root if root is fault else replace(root, explains=(fault.about,)))
+    kept = _merged([root for root, fault in zip(roots, faults, strict=True) if root is fault] + roots)
+    involved = {one.name for fault in kept for one in (fault.about, *fault.involves, *fault.explains)}
+    return kept, [one for one in verdicts if isinstance(one, Cleared) and one.about.name not in involved]
+
+
+def _merged(faults: list[Fault]) -> list[Fault]:
+    """One for each thing and cause, which explains all that its duplicates did."""
+    best: dict[tuple[tuple[str, str, str], str], Fault] = {}
+    explained: dict[tuple[tuple[str, str, str], str], dict[Resource, None]] = defaultdict(dict)
+    for fault in sorted(faults, key=lambda one: -one.strength):
+        best.setdefault((fault.about.key, fault.cause), fault)
+        explained[fault.about.key, fault.cause] |= dict.fromkeys(fault.explains)
+    return [
+        replace(fault, explains=[one for one in explained[key] if one is not fault.about])
+        for key, fault in best.items()
+    ]
+
+
+def _all_on(context: Context, workload: Resource, node: Resource) -> bool:
+    pods = context.troubled_pods(workload)
+    return bool(pods) and all(pod.text("spec.nodeName") == node.name for pod in pods)

@@ -1,0 +1,83 @@
+"""Databases, whose trouble often shows only in their clients' logs."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from rootcall.core.units import listed, plural
+from rootcall.packs.kubernetes.checks.context import Context, Fault
+from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS
+from rootcall.packs.kubernetes.objects import Resource
+from rootcall.packs.kubernetes.signs import ENGINES, Said, Sign, engine_in
+
+FEWEST_LINES = 3  # a failover refuses a write or two in passing
+_REFUSALS = {
+    Sign.CONNECTIONS: ("database_at_max_clients", "has no connections left"),
+    Sign.READ_ONLY: ("read_only_database", "refuses writes"),
+}
+
+
+def engine_of(context: Context, workload: Resource) -> str | None:
+    for container in context.cluster.specimen(workload).template.each("spec.containers"):
+        image = container.text("image").rpartition("/")[2].partition(":")[0]
+        ports = {port.count("containerPort") for port in container.each("ports")}
+        by_port = next((name for name, (_, port) in ENGINES.items() if port in ports), None)
+        if found := by_port or (None if "exporter" in image or "client" in image else engine_in(image)):
+            return found
+    return None
+
+
+def database_of(context: Context, client: Resource, engine: str | None) -> tuple[Resource | None, bool]:
+    """The database that a workload uses, and whether that is known. Its address is often in a Secret."""
+    cluster = context.cluster
+    if engine and engine_of(context, client) == engine:
+        return client, True
+    servers = [one for one in cluster.workloads if (own := engine_of(context, one)) and engine in (own, None)]
+    logged = " ".join(one.line.message for one in context.logs.get(client, ()) if one.sign)
+    for server in servers:
+        if server in context.calls.get(client, ()) or any(f"{one.name}:" in logged for one in cluster.services(server)):
+            return server, True
+    elsewhere = any(
+        one.namespace is None and engine_in(f"{one.scheme} {one}") for one in context.addresses.get(client, ())
+    )
+    near = [] if elsewhere or not engine else [one for one in servers if one.namespace == client.namespace]
+    # Things that belong together tend to be named alike, and to be deployed together.
+    best = max(near, key=lambda one: (_shared_start(one.name, client.name), one.changed), default=None)
+    return best, len(near) == 1
+
+
+def _shared_start(first: str, second: str) -> int:
+    return next(
+        (place for place, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1]), len(first)
+    )
+
+
+def check_databases(context: Context) -> Iterator[Fault]:
+    cluster = context.cluster
+    for sign, (cause, what) in _REFUSALS.items():
+        heard: dict[Resource | None, dict[Resource, Sequence[Said]]] = defaultdict(dict)
+        sure: set[Resource | None] = set()
+        for workload in context.logs:
+            lines = [
+                one
+                for one in context.said(workload, sign)
+                if cluster.is_recent(one.line.time or cluster.now, ACTIVE_SECONDS)
+            ]
+            if lines:
+                server, known = database_of(context, workload, engine_in(lines[-1].line.message))
+                heard[server][workload] = lines
+                sure |= {server} if known else set()
+        for server, clients in heard.items():
+            lines = [one for said in clients.values() for one in said]
+            if len(lines) < FEWEST_LINES and not any(map(context.troubled_pods, clients)):
+                continue
+            loudest = max(clients, key=lambda client: len(clients[client]))
+            last = clients[loudest][-1]
+            text = (
+                f"{server.name if server else 'A database outside what was read'} {what}, say "
+                f"{plural(len(lines), 'log line')} of {listed([one.name for one in clients], 3)}: {last.words}"
+            )
+            if server and server not in sure:
+                text += f" (The address is not visible; {server.name} is the likeliest of the databases here.)"
+            since = min(filter(None, (one.line.time for one in lines)), default=None)
+            strength = 0.95 if server in sure else 0.8
+            yield Fault(server or loudest, cause, text, (last.citation,), strength, since, explains=list(clients))

@@ -1,0 +1,112 @@
+"""NetworkPolicies, judged by the calls that workloads are known to make."""
+
+from collections.abc import Sequence
+
+from rootcall.core.times import span
+from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Verdicts
+from rootcall.packs.kubernetes.cluster import Cluster
+from rootcall.packs.kubernetes.objects import Fields, Resource, containers
+from rootcall.packs.kubernetes.selectors import selects
+from rootcall.packs.kubernetes.signs import Sign
+
+TOGETHER_SECONDS = 120  # a policy this much older than a workload was not deployed with it
+_DNS_PORT = "53"
+
+
+def check_network_policies(context: Context) -> Verdicts:
+    cluster = context.cluster
+    if not cluster.all("NetworkPolicy"):
+        return
+    for workload in cluster.workloads:
+        inbound, outbound = (_governing(cluster, workload, way) for way in ("Ingress", "Egress"))
+        callers = [pair for service in cluster.services(workload) for pair in context.callers.get(service, ())]
+        for caller, address in callers:
+            ports = _targets(cluster, workload, address.service, address.port)
+            ways = (
+                (inbound, "ingress", "from", caller),
+                (_governing(cluster, caller, "Egress"), "egress", "to", workload),
+            )
+            for policies, rules, side, peer in ways:
+                if policies and not _allow(cluster, policies, rules, side, peer, ports):
+                    blocked = f"lets nothing from {caller.name} reach {address}"
+                    yield _verdict(
+                        context, workload if side == "from" else caller, policies, blocked, caller, address.host
+                    )
+        if (
+            inbound
+            and cluster.services(workload)
+            and not callers
+            and not any(one.each("spec.ingress") for one in inbound)
+        ):
+            yield _verdict(context, workload, inbound, f"lets nothing reach {workload.name}", None, "")
+        if (
+            outbound
+            and context.calls.get(workload)
+            and not _allow(cluster, outbound, "egress", "to", None, {_DNS_PORT})
+        ):
+            yield _verdict(context, workload, outbound, f"does not let {workload.name} reach DNS", workload, "")
+
+
+def _verdict(
+    context: Context, about: Resource, policies: Sequence[Resource], what: str, caller: Resource | None, host: str
+) -> Fault | Cleared:
+    """Not every network plugin enforces policies, so one that is old needs a log to show that it does harm."""
+    policy = max(policies, key=lambda one: one.changed)
+    failed = context.said(caller, Sign.TIMEOUT, Sign.DNS, naming=host) if caller else []
+    text = f"{policy} {what}."
+    new = context.cluster.is_recent(policy.changed) and policy.changed >= about.created - TOGETHER_SECONDS
+    if not (failed or new):
+        age = span(context.cluster.now - policy.changed)
+        return Cleared(about, f"{text} It has been there for {age}, and no log that was read shows a call timing out.")
+    text += f" The log of {caller.name} says: {failed[-1].words}" if caller and failed else ""
+    quotes = (policy.quote("spec.podSelector"), policy.quote("metadata.name"), failed[-1].citation if failed else "")
+    strength = 0.95 if failed else 0.75 if caller else 0.6
+    return Fault(
+        about, "network_policy_denial", text, quotes, strength, policy.changed, (policy,), [caller] if caller else []
+    )
+
+
+def _governing(cluster: Cluster, workload: Resource, way: str) -> list[Resource]:
+    return [
+        policy
+        for policy in cluster.within(workload.namespace, "NetworkPolicy")
+        if way in (policy.texts("spec.policyTypes") or ["Ingress", *["Egress"] * bool(policy.each("spec.egress"))])
+        and selects(policy.at("spec.podSelector"), cluster.pod_labels(workload))
+    ]
+
+
+def _targets(cluster: Cluster, workload: Resource, service: Resource | None, port: int | None) -> set[str]:
+    """The pod's port behind a Service's, by number and by name. Empty if that is not known."""
+    forwarded = service.each("spec.ports") if service else []
+    targets = {one.text("targetPort") or one.text("port") for one in forwarded if port in (None, one.count("port"))}
+    declared = (one for container in containers(cluster.specimen(workload).template) for one in container.each("ports"))
+    spellings = ({one.text("name"), one.text("containerPort")} - {""} for one in declared)
+    return targets.union(*(names for names in spellings if names & targets))
+
+
+def _allow(
+    cluster: Cluster, policies: Sequence[Resource], rules: str, side: str, peer: Resource | None, ports: set[str]
+) -> bool:
+    return any(
+        (peer is None or not rule.each(side) or any(_admits(cluster, policy, one, peer) for one in rule.each(side)))
+        and (not ports or not rule.each("ports") or any(_covers(one, ports) for one in rule.each("ports")))
+        for policy in policies
+        for rule in policy.each(f"spec.{rules}")
+    )
+
+
+def _covers(allowed: Fields, ports: set[str]) -> bool:
+    numbers = range(allowed.count("port"), allowed.count("endPort") + 1)
+    return allowed.text("port") in ("", *ports) or any(port.isdecimal() and int(port) in numbers for port in ports)
+
+
+def _admits(cluster: Cluster, policy: Resource, allowed: Fields, peer: Resource) -> bool:
+    """What cannot be worked out, such as an address block, is taken to allow the call."""
+    if allowed.get("ipBlock") is not None:
+        return True
+    namespace = cluster.find("Namespace", "", peer.namespace)
+    if allowed.get("namespaceSelector") is None:
+        inside = peer.namespace == policy.namespace
+    else:
+        inside = namespace is None or selects(allowed.at("namespaceSelector"), namespace.labels)
+    return inside and selects(allowed.at("podSelector"), cluster.pod_labels(peer))

@@ -1,0 +1,128 @@
+"""Nodes and the control plane. What is wrong with a node accounts for the pods on it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from rootcall.core.times import clock, span
+from rootcall.core.units import listed, plural
+from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts
+from rootcall.packs.kubernetes.cluster import Cluster
+from rootcall.packs.kubernetes.objects import Resource, is_finished, is_ready
+from rootcall.packs.kubernetes.signs import Said, Sign
+
+CONTROLLER_SECONDS = 60  # a working controller notices an edit at once
+SETTLED_SECONDS = 20  # after its pods start, calls to a Service may still fail for ordinary reasons
+FEWEST_FAILURES = 5
+_ROLES = ("control-plane", "master")
+_PRESSURES = {
+    "DiskPressure": "disk_pressure",
+    "MemoryPressure": "memory_pressure",
+    "PIDPressure": "capacity",
+    "NetworkUnavailable": "node_not_ready",
+}
+_DIALLED = re.compile(r"(\d+\.\d+\.\d+\.\d+):(\d+)")
+
+
+def is_control_plane(node: Resource) -> bool:
+    named = any(f"node-role.kubernetes.io/{role}" in node.labels for role in _ROLES)
+    return named or node.labels.get("kubernetes.io/role") in _ROLES
+
+
+def control_plane(cluster: Cluster, part: str) -> Resource:
+    """The node that runs a part of the control plane or, if that is not one known node, the part itself."""
+    nodes = [node for node in cluster.all("Node") if is_control_plane(node)]
+    return nodes[0] if len(nodes) == 1 else Resource({"kind": "ControlPlane", "metadata": {"name": part}})
+
+
+def node_fault(context: Context, node: Resource) -> Fault | None:
+    ready = node.condition("Ready")
+    if ready.text("status") in ("Unknown", "False"):
+        runtime = Message.of(ready).search(r"container runtime (?:is down|status check)|PLEG is not healthy")
+        silent = ready.text("status") == "Unknown"
+        cause = "kubelet_down" if silent else "container_runtime_down" if runtime else "node_not_ready"
+        condition, state = ready, "has not been ready"
+    elif name := next((name for name in _PRESSURES if node.condition(name).text("status") == "True"), None):
+        cause, condition, state = _PRESSURES[name], node.condition(name), f"has had {name}"
+    else:
+        return None
+    said = Message.of(condition)
+    text = f"Node {node.name} {state}" + (f" since {clock(said.time)}" if said.time else " lately")
+    return Fault(
+        node,
+        cause,
+        f"{text}: {said}." if said.text else f"{text}.",
+        (said.quote or condition.quote("type"),),
+        since=said.time,
+    )
+
+
+def check_nodes(context: Context) -> Verdicts:
+    cluster = context.cluster
+    hosted: dict[str, dict[Resource, None]] = defaultdict(dict)
+    for pod in cluster.all("Pod"):
+        if not is_finished(pod) or pod.text("status.reason") == "Evicted":
+            hosted[pod.text("spec.nodeName")][cluster.workload_of(pod)] = None
+    for node in cluster.all("Node"):
+        if not (fault := node_fault(context, node)):
+            continue
+        if (
+            hosted[node.name]
+            or node.name in context.asked
+            or ("" in cluster.namespaces and cluster.is_recent(fault.since))
+        ):
+            yield Fault(
+                node, fault.cause, fault.text, fault.quotes, since=fault.since, explains=list(hosted[node.name])
+            )
+        else:
+            yield Cleared(node, f"{fault.text} Nothing here runs on it.")
+
+
+def check_controllers(context: Context) -> Iterator[Fault]:
+    cluster = context.cluster
+    ignored = [
+        one
+        for one in cluster.all("Deployment", "StatefulSet", "DaemonSet")
+        if one.count("metadata.generation") > one.count("status.observedGeneration")
+        and one.get("status") is not None
+        and (one.last_edit or one.count("metadata.generation") == 1)
+        and not cluster.is_recent(one.changed, CONTROLLER_SECONDS)
+    ]
+    if ignored:
+        first = min(ignored, key=lambda one: one.changed)
+        text = f"No controller has acted on {first} in the {span(cluster.now - first.changed)} since it was changed."
+        quotes = (first.quote("metadata.name"), first.quote("metadata.generation"))
+        host = control_plane(cluster, "kube-controller-manager")
+        yield Fault(host, "controllers_down", text, quotes, 0.8, first.changed, explains=ignored)
+
+
+def check_service_proxy(context: Context) -> Iterator[Fault]:
+    """Calls that fail at the addresses of sound Services, from one node only, failed in that node's proxy."""
+    cluster = context.cluster
+    by_address = {one.text("spec.clusterIP"): one for one in cluster.all("Service")}
+    failures: dict[str, list[tuple[Resource, Resource, Said]]] = defaultdict(list)
+    for workload in context.logs:
+        nodes = {pod.text("spec.nodeName") for pod in cluster.live_pods(workload)}
+        for said in context.said(workload, Sign.REFUSED, Sign.TIMEOUT) if len(nodes) == 1 else ():
+            for host, port in _DIALLED.findall(said.line.message):
+                if (service := by_address.get(host)) and _serves(context, service, port, said.line.time):
+                    failures[min(nodes)].append((workload, service, said))
+    for name, calls in failures.items():
+        services = sorted({service.name for _, service, _ in calls})
+        node = cluster.find("Node", "", name)
+        if node and len(failures) == 1 and len(calls) >= FEWEST_FAILURES and len(services) > 1:
+            text = (
+                f"{plural(len(calls), 'call')} from pods on {name} failed at the cluster addresses of "
+                f"{listed(services)}, whose pods are ready: {calls[-1][2].words}"
+            )
+            callers = list(dict.fromkeys(workload for workload, _, _ in calls))
+            yield Fault(
+                node, "service_proxy_down", text, (calls[-1][2].citation,), 0.6, explains=callers, secondary=True
+            )
+
+
+def _serves(context: Context, service: Resource, port: str, time: float | None) -> bool:
+    pods = [pod for workload in context.cluster.backends(service) for pod in context.cluster.live_pods(workload)]
+    started = max((pod.condition("Ready").time("lastTransitionTime") or pod.created for pod in pods), default=0.0)
+    offered = port in [one.text("port") for one in service.each("spec.ports")]
+    return offered and bool(pods) and all(map(is_ready, pods)) and (time or 0.0) > started + SETTLED_SECONDS

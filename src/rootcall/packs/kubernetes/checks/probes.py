@@ -1,0 +1,191 @@
+"""Why a probe fails: it asks at the wrong port, in the wrong protocol or too soon, or the process is unwell."""
+
+import re
+from dataclasses import dataclass
+
+from rootcall.core.times import span
+from rootcall.core.units import listed, plural
+from rootcall.packs.kubernetes.checks.context import Context, Fault, Message
+from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS
+from rootcall.packs.kubernetes.objects import Fields, Resource, containers, event_count
+
+HASTY_SECONDS = 15  # few servers start in less, so a probe that kills sooner kills healthy ones
+_HANDLERS = {"httpGet": "HTTP", "grpc": "gRPC", "tcpSocket": "TCP"}
+_OTHER_PROTOCOL = (
+    r"malformed HTTP|HTTP response to HTTPS|not look like a TLS|frame too large|server preface"
+    r"|not implement the grpc health|HTTP request (?:was sent )?to (?:an )?HTTPS"
+)
+_NO_ANSWER = r"refused|failed to connect|timeout|deadline exceeded|no route"
+_KILLED = (137, 143)
+_NAMED_PROTOCOL = re.compile(r"(?i)^(?:(grpc)|(https?)(?!2))")
+
+
+@dataclass(frozen=True)
+class _Probe:
+    kind: str
+    spec: Fields
+    container: Fields
+    said: Message | None
+    failures: int
+
+    @property
+    def handler(self) -> str:
+        return next((name for name in _HANDLERS if self.spec.get(name) is not None), "")
+
+    @property
+    def port(self) -> str:
+        port = self.spec.text(f"{self.handler}.port")
+        return next(
+            (one.text("containerPort") for one in self.container.each("ports") if one.text("name") == port), port
+        )
+
+    @property
+    def patience(self) -> float:
+        """How long after the container starts the probe may first give up on it."""
+        tries = self.spec.count("failureThreshold", 3) - 1
+        return self.spec.count("initialDelaySeconds") + tries * self.spec.count("periodSeconds", 10)
+
+
+def _probes(context: Context, workload: Resource, pod: Resource, name: str) -> list[_Probe]:
+    """A mesh rewrites the probes in a pod, so those of the workload's template are the ones that were meant."""
+    maker = context.cluster.find(*pod.owner) if pod.owner else None
+    own = next((one for one in containers(pod) if one.text("name") == name), Fields({}))
+    rewritten = any(
+        own.text(f"{kind}Probe.httpGet.path").startswith("/app-health/") for kind in ("liveness", "readiness")
+    )
+    meant = (one for one in containers((maker or workload).template) if one.text("name") == name)
+    container = next(meant, own) if rewritten else own
+    events = [
+        event
+        for event in context.cluster.warnings(pod, "Unhealthy")
+        if context.cluster.is_recent(Message.of(event).time, ACTIVE_SECONDS)
+        and (f"{{{name}}}" in event.text("involvedObject.fieldPath") or not event.text("involvedObject.fieldPath"))
+    ]
+    probes = []
+    for kind in ("startup", "liveness", "readiness"):
+        failed = [event for event in events if event.text("message").lower().startswith(f"{kind} probe failed")]
+        if spec := container.at(f"{kind}Probe"):
+            said = Message.of(max(failed, key=event_count)) if failed else None
+            probes.append(_Probe(kind, spec, container, said, sum(map(event_count, failed))))
+    return probes
+
+
+def served_ports(template: Fields) -> set[str]:
+    """Those that a pod declares, and those that its settings mention, since declaring one is optional."""
+    declared = {port.text("containerPort") for one in containers(template) for port in one.each("ports")}
+    settings = [
+        *(word for one in containers(template) for word in (*one.texts("command"), *one.texts("args"))),
+        *(
+            variable.text("value")
+            for one in containers(template)
+            for variable in one.each("env")
+            if re.search(r"(?i)port$|listen|bind", variable.text("name"))
+        ),
+    ]
+    return declared | set(re.findall(r"\b\d{2,5}\b", " ".join(settings))) if declared else set()
+
+
+def misdirected_probe(context: Context, workload: Resource, pod: Resource, status: Fields) -> Fault | None:
+    probes = _probes(context, workload, pod, status.text("name"))
+    served = served_ports(pod) or {
+        port.text("targetPort") or port.text("port")
+        for service in context.cluster.services(workload)
+        for port in service.each("spec.ports")
+    }
+    for probe in probes:
+        if not (probe.handler and _is_failing(context, probe, pod, status)):
+            continue
+        role = "readiness" if probe.kind == "readiness" else "liveness"
+        text = f"The {probe.kind} probe of {status.text('name')} in {pod.name}"
+        quotes = (probe.spec.quote(probe.handler), probe.said.quote if probe.said else "")
+        told = f" It says: {probe.said}." if probe.said else ""
+        spoken = _spoken(context, workload, probe, probes) if probe.handler != "tcpSocket" else None
+        if served and probe.port not in served and (not probe.said or probe.said.search(_NO_ANSWER)):
+            declared = [one.text("containerPort") for one in probe.container.each("ports")] or sorted(served)
+            text += f" tries port {probe.port}, but the container serves {listed(declared)}.{told}"
+            return Fault(workload, f"wrong_{role}_port", text, quotes, 0.95 if probe.said else 0.75, pod.created)
+        differs = (
+            spoken not in (None, _HANDLERS[probe.handler])
+            and probe.said
+            and not probe.said.search("refused|statuscode")
+        )
+        if differs or (probe.said and probe.said.search(_OTHER_PROTOCOL)):
+            scheme = probe.spec.text("httpGet.scheme") or _HANDLERS[probe.handler]
+            text += (
+                f" speaks {scheme} to port {probe.port}, which speaks {spoken if differs else 'something else'}.{told}"
+            )
+            return Fault(workload, f"wrong_{role}_protocol", text, quotes, 0.95, pod.created)
+    return None
+
+
+def _is_failing(context: Context, probe: _Probe, pod: Resource, status: Fields) -> bool:
+    """Any probe fails a few times while its container starts, so it takes an effect that lasts."""
+    if probe.kind != "readiness" and status.count("restartCount"):
+        exited = status.count("lastState.terminated.exitCode")
+        return probe.failures >= probe.spec.count("failureThreshold", 3) or (exited in _KILLED and not probe.said)
+    started = status.time("state.running.startedAt") or pod.created
+    lasting = (
+        probe.failures >= probe.spec.count("failureThreshold", 3)
+        or context.cluster.now - started > probe.patience + HASTY_SECONDS
+    )
+    waits = probe.kind == "readiness" or (probe.kind == "startup" and probe.said is not None)
+    return waits and lasting and status.get("state.running") is not None and not status.get("ready")
+
+
+def _spoken(context: Context, workload: Resource, probe: _Probe, probes: list[_Probe]) -> str | None:
+    """The protocol of a port, going by a probe that succeeds there or by the port's names."""
+    for other in probes:
+        passes = other.failures * 2 < probe.failures and other.port == probe.port
+        if passes and other.handler in ("httpGet", "grpc"):
+            return _HANDLERS[other.handler]
+    ports = [one for one in probe.container.each("ports") if one.text("containerPort") == probe.port]
+    for service in context.cluster.services(workload):
+        ports += (one for one in service.each("spec.ports") if one.text("targetPort") == probe.port)
+    for port in ports:
+        if match := _NAMED_PROTOCOL.match(port.text("appProtocol") or port.text("name")):
+            return "gRPC" if match[1] else "HTTP"
+    listening = any(
+        other.handler == "tcpSocket" and other.port == probe.port and other.failures * 2 < probe.failures
+        for other in probes
+    )
+    return (
+        "something else"
+        if listening and probe.said and probe.said.search(r"EOF|reset by peer|failed to connect")
+        else None
+    )
+
+
+def failing_probe(context: Context, workload: Resource, pod: Resource, status: Fields) -> Fault | None:
+    probes = _probes(context, workload, pod, status.text("name"))
+    guarded = any(probe.kind == "startup" for probe in probes)
+    kills = [one for one in context.cluster.events(pod, "Killing") if "probe" in one.text("message")]
+    for probe in probes:
+        if not (probe.said and _is_failing(context, probe, pod, status)):
+            continue
+        name, quotes = status.text("name"), (probe.said.quote,)
+        if probe.kind == "readiness" or not status.count("restartCount"):
+            if status.count("restartCount") > 1:
+                continue  # it is not ready because it keeps exiting
+            text = f"Container {name} of {pod.name} is not ready. {probe.said}."
+            return Fault(workload, "failing_probe", text, quotes, 0.7, pod.created, secondary=True)
+        if not (kills or status.count("lastState.terminated.exitCode") in _KILLED):
+            continue
+        text = (
+            f"The {probe.kind} probe has restarted {name} in {pod.name} {plural(status.count('restartCount'), 'time')}"
+        )
+        hasty = probe.patience < HASTY_SECONDS or probe.said.search("refused")
+        if hasty and probe.said.search(_NO_ANSWER) and (probe.kind == "startup" or not guarded):
+            text += f": it gives up {span(probe.patience)} after the start, before the port answers. {probe.said}."
+            quotes = (probe.container.quote(f"{probe.kind}Probe"), *quotes)  # type: ignore[assignment]
+            return Fault(
+                workload,
+                "liveness_too_early",
+                text,
+                quotes,
+                0.85,
+                pod.created,
+                secondary=probe.patience >= HASTY_SECONDS,
+            )
+        if status.count("restartCount") > 1 or not status.get("ready"):
+            return Fault(workload, "failing_probe", f"{text}. {probe.said}.", quotes, 0.75, pod.created, secondary=True)
+    return None

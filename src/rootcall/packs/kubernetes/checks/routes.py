@@ -1,0 +1,174 @@
+"""Routes into the cluster: Ingresses, Gateway API routes, and proxies that a ConfigMap configures."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rootcall.core.errors import InputError
+from rootcall.core.units import listed
+from rootcall.packs.kubernetes.addresses import expanded, files_of, resolved, variables_of
+from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, Verdicts, squashed
+from rootcall.packs.kubernetes.documents import documents
+from rootcall.packs.kubernetes.objects import Fields, Resource
+
+FEWEST_ROUTES = 3  # that follow a naming habit, for one that breaks it to stand out
+_NGINX = re.compile(r"location\s+(?:[=~^*]+\s+)?(\S+)\s*\{[^{}]*?proxy_pass\s+([^\s;]+)")
+_HOST = re.compile(r"://([\w.-]+)")
+_TARGET_KEYS = ("uri", "url", "upstream", "target")
+
+
+@dataclass(frozen=True)
+class _Route:
+    path: str
+    service: Resource | None
+    quote: str
+    label: str = ""
+
+
+def check_routes(context: Context) -> Verdicts:
+    for holder in context.cluster.all("Ingress", "HTTPRoute", "GRPCRoute"):
+        faults = _ingress(context, holder) if holder.kind == "Ingress" else _gateway_route(context, holder)
+        yield from map(context.unless_standing, faults)
+    for workload in context.cluster.workloads:
+        for config, key, text in files_of(context.cluster, workload):
+            values = {name: value for name, (value, _, _) in variables_of(context.cluster, workload).items()}
+            routes = [
+                _Route(
+                    path, resolved(context.cluster, host[1], workload.namespace)[0], config.quote("data", target), label
+                )
+                for label, path, target in _proxied(key, text)
+                if (host := _HOST.search(expanded(target, values)))
+            ]
+            yield from map(context.unless_standing, _strays(context, routes, config, workload))
+
+
+def _ingress(context: Context, ingress: Resource) -> Iterator[Fault]:
+    paths = [path for rule in ingress.each("spec.rules") for path in rule.each("http.paths")]
+    backends = [(path.text("path") or "/", path.at("backend.service")) for path in paths]
+    routes = []
+    for path, backend in [*backends, ("everything else", ingress.at("spec.defaultBackend.service"))]:
+        if backend:
+            port = backend.text("port.number") or backend.text("port.name")
+            yield from _backend(context, ingress, path, backend, ingress.namespace, port)
+            routes.append(
+                _Route(
+                    path,
+                    context.cluster.find("Service", ingress.namespace, backend.text("name")),
+                    backend.quote("name"),
+                )
+            )
+    yield from _strays(context, routes, ingress)
+    needs = [("IngressClass", "", ingress.at("spec"), "ingressClassName", "wrong_route")] * bool(
+        context.cluster.all("IngressClass")
+    )
+    needs += [("Secret", ingress.namespace, tls, "secretName", "missing_secret") for tls in ingress.each("spec.tls")]
+    for kind, namespace, holder, key, cause in needs:
+        if holder.text(key) and context.cluster.lacks(kind, namespace, holder.text(key)):
+            text = f"{ingress} names {kind} {holder.text(key)}, which does not exist."
+            yield Fault(ingress, cause, text, (holder.quote(key),), 0.7, ingress.changed)
+
+
+def _gateway_route(context: Context, route: Resource) -> Iterator[Fault]:
+    routes = []
+    for rule in route.each("spec.rules"):
+        path = next((one.text("path.value") for one in rule.each("matches")), "") or "/"
+        for backend in rule.each("backendRefs"):
+            if backend.text("kind") in ("", "Service") and backend.count("weight", 1):
+                namespace = backend.text("namespace") or route.namespace
+                yield from _backend(context, route, path, backend, namespace, backend.text("port"))
+                routes.append(
+                    _Route(
+                        path, context.cluster.find("Service", namespace, backend.text("name")), backend.quote("name")
+                    )
+                )
+    yield from _strays(context, routes, route)
+    for parent in route.each("spec.parentRefs"):
+        namespace = parent.text("namespace") or route.namespace
+        if parent.text("kind") in ("", "Gateway") and context.cluster.lacks("Gateway", namespace, parent.text("name")):
+            text = f"{route} attaches to Gateway {parent.text('name')}, which does not exist in {namespace}."
+            yield Fault(route, "wrong_route", text, (parent.quote("name"),), 0.9, route.changed)
+    for condition in (one for parent in route.each("status.parents") for one in parent.each("conditions")):
+        if condition.text("type") in ("Accepted", "ResolvedRefs") and condition.text("status") == "False":
+            said = Message.of(condition)
+            text = f"{route} is not in effect ({condition.text('reason')}): {said}."
+            yield Fault(route, "wrong_route", text, (condition.quote("reason"), said.quote), 0.85, said.time)
+
+
+def _backend(
+    context: Context, holder: Resource, path: str, backend: Fields, namespace: str, port: str
+) -> Iterator[Fault]:
+    name = backend.text("name")
+    service = context.cluster.find("Service", namespace, name)
+    ports = service.each("spec.ports") if service else []
+    text = f"{holder} sends {path} to Service {name}"
+    if context.cluster.lacks("Service", namespace, name) and port != "use-annotation":
+        yield Fault(
+            holder, "wrong_route", f"{text}, which does not exist.", (backend.quote("name"),), 0.9, holder.changed
+        )
+    elif service and ports and port and all(port not in (one.text("port"), one.text("name")) for one in ports):
+        text += f" at port {port}, but it listens on {listed([one.text('port') for one in ports])}."
+        yield Fault(holder, "wrong_route", text, (backend.quote("port"),), 0.9, holder.changed, (service,))
+
+
+def _proxied(key: str, text: str) -> Iterator[tuple[str, str, str]]:
+    """The label, path and target of each route in an nginx file, or in a YAML or JSON table of routes."""
+    if "proxy_pass" in text:
+        yield from (("", path, target) for path, target in _NGINX.findall(text))
+    elif key.endswith((".yml", ".yaml", ".json")) and "://" in text:
+        try:
+            yield from _table(documents(text, key))
+        except InputError:
+            return
+
+
+def _table(node: Any) -> Iterator[tuple[str, str, str]]:
+    entry = Fields(node)
+    target = next(filter(None, map(entry.text, _TARGET_KEYS)), "")
+    rules = [*entry.texts("predicates"), *entry.texts("paths"), entry.text("path"), entry.text("prefix")]
+    if target and (path := re.search(r"/[^\s,]*", " ".join(rules))):
+        yield entry.text("id") or entry.text("name"), path[0], target
+    elif isinstance(node, list | dict):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _table(child)
+
+
+def _strays(context: Context, routes: Sequence[_Route], *holders: Resource) -> Iterator[Fault]:
+    """In a table whose routes are named after their Services, one that leaves its namesake with no route at all."""
+    if len(routes) <= FEWEST_ROUTES:
+        return
+    services = context.cluster.within(holders[0].namespace, "Service")
+    words = Counter(word for one in services for word in set(one.name.split("-")))
+    common = "|".join(
+        ["service", "svc", *(re.escape(word) for word, count in words.items() if count * 2 > len(services))]
+    )
+
+    def core(name: str) -> str:
+        return re.sub(f"^(?:{common})|(?:{common})$", "", squashed(name))
+
+    def names(route: _Route) -> set[str]:
+        return {core(part) for part in (route.label, *route.path.split("/"))} - {""}
+
+    known = [route for route in routes if route.service]
+    odd = [route for route in known if route.service and core(route.service.name) not in names(route)]
+    if len(known) - len(odd) < max(FEWEST_ROUTES, 2 * len(odd)):
+        return
+    routed = {route.service for route in routes}
+    for route in odd:
+        meant = next((one for one in services if one not in routed and core(one.name) in names(route)), None)
+        if meant and route.service:
+            text = (
+                f"{holders[0]} sends {route.path} to {route.service.name}, and nothing to {meant.name}; "
+                f"{len(known) - len(odd)} other routes go to the Service that they are named after."
+            )
+            yield Fault(
+                meant,
+                "wrong_route",
+                text,
+                (route.quote,),
+                0.8,
+                holders[0].changed,
+                (*holders, route.service),
+                holders[1:],
+            )

@@ -1,0 +1,166 @@
+"""Why a pod has no node. The scheduler counts reasons over all nodes; only the nodes that would do matter."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rootcall.core.times import span
+from rootcall.core.units import Unit, listed, plural, quantity
+from rootcall.packs.kubernetes.checks.context import Context, Fault, Message
+from rootcall.packs.kubernetes.checks.nodes import control_plane, is_control_plane, node_fault
+from rootcall.packs.kubernetes.checks.volumes import claim_fault
+from rootcall.packs.kubernetes.objects import Fields, Resource, amount, is_ready, pairs
+from rootcall.packs.kubernetes.selectors import has_all, holds, worded
+
+SCHEDULER_SECONDS = 20  # a working scheduler places a pod, or says why not, within a second or two
+_NODE_AFFINITY = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
+_OF_CONDITIONS = "node.kubernetes.io/"
+_CORDON = Fields({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"})
+
+# The scheduler's reasons, by how late it comes to each: a node that fails late had passed all that is below.
+_REASONS = (
+    (r"anti-affinity rules", "anti_affinity_conflict", "its anti-affinity rules out every node that would do"),
+    (r"pod affinity rules", "unschedulable", "no node that would do runs the pods that it must be beside"),
+    (r"topology spread", "unschedulable", "placing it would break its topology spread constraints"),
+    (
+        r"volume node affinity|PersistentVolume's node|volume zone",
+        "volume_unavailable",
+        "its volume is on another node",
+    ),
+    (r"persistent volumes? to bind|max volume count", "volume_unavailable", "no node can give it a volume"),
+    (r"Insufficient cpu", "insufficient_cpu", "no node that would do has that much CPU free"),
+    (r"Insufficient memory", "insufficient_memory", "no node that would do has that much memory free"),
+    (r"Insufficient \S+|Too many pods", "capacity", "no node that would do has room for it"),
+    (r"free ports", "unschedulable", "its host port is taken on every node that would do"),
+)
+_WITHOUT_NODES = (
+    (r"untolerated taint(?! \{node-role)", "untolerated_taint", "nodes have a taint that it does not tolerate"),
+    (r"were unschedulable", "cordoned_node", "nodes are cordoned"),
+)
+
+
+def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | None:
+    condition = pod.condition("PodScheduled")
+    said = [Message.of(condition)] * bool(condition.text("message")) + context.messages(pod, "FailedScheduling")
+    verdict = Message(re.split(r"\.? (?:preemption:|no new claims)", said[0].text)[0]) if said else Message("")
+    if pod.get("spec.schedulingGates"):
+        return None
+    if fault := claim_fault(context, workload, pod):
+        return fault
+    if not said and condition.text("status") != "False":
+        return _ignored(context, workload, pod)
+
+    def fault_of(cause: str, why: str, *quotes: str, nodes: Sequence[Resource] = ()) -> Fault:
+        text = f"Pod {pod.name} cannot be scheduled: {why}."
+        return Fault(workload, cause, text, (*quotes, verdict.quote), since=pod.created, involves=nodes[:5])
+
+    nodes = context.cluster.all("Node")
+    selector, terms = pod.mapping("spec.nodeSelector"), pod.each(_NODE_AFFINITY)
+    labelled = [node for node in nodes if has_all(selector, node.labels)]
+    fitting = [node for node in labelled if not terms or any(_meets(node, term) for term in terms)]
+    unseen = (
+        not nodes and verdict.search("node affinity/selector") and not _reason(verdict, _REASONS + _WITHOUT_NODES[:1])
+    )
+    if selector and ((nodes and not labelled) or unseen):
+        absent = {key: value for key, value in selector.items() if not any(n.labels.get(key) == value for n in nodes)}
+        why = f"it asks for label {pairs(absent or selector)}, which no {'' if absent else 'one '}node has"
+        return fault_of("unmet_node_selector", why, pod.quote("spec.nodeSelector"))
+    if terms and ((nodes and not fitting) or unseen):
+        wanted = " or ".join(" and ".join(map(worded, _requirements(term))) for term in terms)
+        why = f"its node affinity requires {wanted}, which no node meets"
+        return fault_of("unmet_node_affinity", why, pod.quote(_NODE_AFFINITY))
+
+    # A control plane's nodes are closed to workloads on purpose, so they count only if nothing else would do.
+    fitting = [node for node in fitting if not (is_control_plane(node) and _closed(node, pod))] or fitting
+    for resource, unit in (("cpu", Unit.CORES), ("memory", Unit.BYTES)):
+        asked = _requested(pod, resource)
+        largest = max((amount(node.text(f"status.allocatable.{resource}")) for node in fitting), default=0.0)
+        if 0 < largest < asked:
+            why = (
+                f"it requests {quantity(asked, unit)}, and the largest node that would do has {quantity(largest, unit)}"
+            )
+            return fault_of(f"insufficient_{resource}", why, *_requests(pod))
+    untainted = [node for node in fitting if not _taints(node, pod)]
+    if cordoned := [node for node in untainted if _is_cordoned(node, pod) and is_ready(node)]:
+        why = (
+            f"{listed([node.name for node in cordoned])} would do, but {'is' if len(cordoned) == 1 else 'are'} cordoned"
+        )
+        return fault_of("cordoned_node", why, cordoned[0].quote("spec.unschedulable"), nodes=cordoned)
+    if down := next(filter(None, (node_fault(context, node) for node in untainted)), None):
+        return replace(down, explains=(*down.explains, workload))
+    if fitting and not untainted:
+        taint = _taints(fitting[0], pod)[0]
+        spelled = "=".join(filter(None, [taint.text("key"), taint.text("value")])) + f":{taint.text('effect')}"
+        why = f"it does not tolerate the taint {spelled} on {listed([node.name for node in fitting])}"
+        return fault_of("untolerated_taint", why, taint.quote("key"), nodes=fitting)
+    if reason := _reason(verdict, _REASONS if nodes else _REASONS + _WITHOUT_NODES):
+        return fault_of(reason[0], f"{reason[1]} ({verdict})", *_requests(pod) * reason[0].startswith("insufficient"))
+    return replace(
+        fault_of("unschedulable", str(verdict) or "no reason is given", pod.quote("status.phase")), strength=0.7
+    )
+
+
+def _reason(verdict: Message, table: Sequence[tuple[str, str, str]]) -> tuple[str, str] | None:
+    return next(((cause, why) for pattern, cause, why in table if verdict.search(pattern)), None)
+
+
+def _requirements(term: Fields) -> list[Fields]:
+    return [*term.each("matchExpressions"), *term.each("matchFields")]
+
+
+def _meets(node: Resource, term: Fields) -> bool:
+    return all(holds(one, node.labels | {"metadata.name": node.name}) for one in _requirements(term))
+
+
+def _requested(pod: Resource, resource: str) -> float:
+    own, first = (
+        [amount(one.text(f"resources.requests.{resource}")) for one in pod.each(path)]
+        for path in ("spec.containers", "spec.initContainers")
+    )
+    return max([sum(own), *first])
+
+
+def _requests(pod: Resource) -> list[str]:
+    return [one.quote("resources.requests") for one in pod.each("spec.containers")[:1]]
+
+
+def _tolerates(pod: Resource, taint: Fields) -> bool:
+    return any(
+        one.text("effect") in ("", taint.text("effect"))
+        and one.text("key") in ("", taint.text("key"))
+        and (one.text("operator") == "Exists" or one.text("value") == taint.text("value"))
+        for one in pod.each("spec.tolerations")
+    )
+
+
+def _taints(node: Resource, pod: Resource) -> list[Fields]:
+    """Those that keep the pod off, apart from the ones that only mirror a cordon or a condition."""
+    hard = (taint for taint in node.each("spec.taints") if taint.text("effect") != "PreferNoSchedule")
+    return [one for one in hard if not one.text("key").startswith(_OF_CONDITIONS) and not _tolerates(pod, one)]
+
+
+def _is_cordoned(node: Resource, pod: Resource) -> bool:
+    return bool(node.get("spec.unschedulable")) and not _tolerates(pod, _CORDON)
+
+
+def _closed(node: Resource, pod: Resource) -> bool:
+    return _is_cordoned(node, pod) or bool(_taints(node, pod))
+
+
+def _ignored(context: Context, workload: Resource, pod: Resource) -> Fault | None:
+    """A pod that no scheduler has looked at."""
+    cluster, scheduler = context.cluster, pod.text("spec.schedulerName") or "default-scheduler"
+    waited = cluster.now - pod.created
+    if not pod.created or waited < SCHEDULER_SECONDS:
+        return None
+    text = f"Pod {pod.name} has waited {span(waited)} with no word from {scheduler}"
+    quotes = (pod.quote("metadata.name"), pod.quote("status.phase"))
+    if scheduler != "default-scheduler":
+        text += "; is that name right, and is it running?"
+        return Fault(workload, "scheduler_down", text, (pod.quote("spec.schedulerName"),), 0.8, pod.created)
+    placed = (one for one in cluster.all("Pod") if one.condition("PodScheduled") and one.owner)
+    if any(one.created > pod.created + SCHEDULER_SECONDS for one in placed):
+        return Fault(workload, "unschedulable", f"{text}, which has seen to later pods.", quotes, 0.6, pod.created)
+    text += f", which has seen to no pod since. The cluster has {plural(len(cluster.all('Node')), 'node')}."
+    host = control_plane(cluster, "kube-scheduler")
+    return Fault(host, "scheduler_down", text, quotes, 0.85, pod.created, explains=(workload,))

@@ -1,0 +1,140 @@
+"""Why a container on a node has not started: its image, what it refers to, its volumes, its command."""
+
+from collections.abc import Iterator
+
+from rootcall.core.units import listed
+from rootcall.packs.kubernetes.checks.context import Context, Fault, Message
+from rootcall.packs.kubernetes.objects import Fields, Resource, containers, statuses
+
+_PULLING = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
+# What a registry's answer means, the most telling first.
+_PULLS = (
+    (
+        r"no such host|name resolution|server misbehaving|i/o timeout|connection refused|unreachable|x509"
+        r"|no route to host|TLS handshake|deadline exceeded|toomanyrequests|429 Too Many",
+        "registry_unreachable",
+    ),
+    (r"\b40[13] |unauthorized|forbidden|denied|authoriz|authenticat|no basic auth", "image_pull_denied"),
+    (
+        r"not ?found|manifest unknown|invalid reference|couldn't parse|no match for platform|not present",
+        "image_not_found",
+    ),
+)
+# What the kubelet says, what that means, and how a report puts it.
+_FAILURES = (
+    (r"OOM-killed|memory limit too low", "out_of_memory", "is killed at its memory limit as it starts"),
+    (r'secrets? "[^"]+" not found|key \S+ in Secret|non-existent secret key', "missing_secret", "cannot start"),
+    (
+        r'configmaps? "[^"]+" not found|key \S+ in ConfigMap|non-existent config key',
+        "missing_config_map",
+        "cannot start",
+    ),
+    (r"Multi-Attach|MountVolume|AttachVolume|Unable to attach or mount", "volume_unavailable", "has no volume"),
+    (r"executable file not found|exec: |exec format error|runAsNonRoot|non-root", "cannot_start", "cannot be run"),
+    (r"(?:setup|set up) network|network plugin|failed to (?:assign|allocate)", "node_not_ready", "gets no network"),
+)
+_EVENTS = ("Failed", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
+_PASSING = r"failed to sync \w+ cache|kube-api-access"  # a busy kubelet says this, and then mounts the volume
+
+# A pod names something that must exist: where, its kind, the fields of its name and its key, and the cause.
+_REFERENCES = (
+    ("env", "valueFrom.secretKeyRef", "Secret", "name"),
+    ("env", "valueFrom.configMapKeyRef", "ConfigMap", "name"),
+    ("envFrom", "secretRef", "Secret", "name"),
+    ("envFrom", "configMapRef", "ConfigMap", "name"),
+    ("volumes", "secret", "Secret", "secretName"),
+    ("volumes", "configMap", "ConfigMap", "name"),
+    ("sources", "secret", "Secret", "name"),
+    ("sources", "configMap", "ConfigMap", "name"),
+)
+_OF_KIND = {"Secret": "missing_secret", "ConfigMap": "missing_config_map"}
+_PUBLISHED = "kube-root-ca.crt"  # the control plane puts it in every namespace
+
+
+def references(template: Fields) -> Iterator[tuple[str, str, Fields]]:
+    """The kind and name of each Secret and ConfigMap that a pod uses, with the reference itself."""
+    volumes = template.each("spec.volumes")
+    places = {
+        "volumes": volumes,
+        "sources": [source for volume in volumes for source in volume.each("projected.sources")],
+        **{
+            key: [one for container in containers(template) for one in container.each(key)]
+            for key in ("env", "envFrom")
+        },
+    }
+    for place, path, kind, key in _REFERENCES:
+        for holder in places[place]:
+            if (name := holder.text(f"{path}.{key}")) and name != _PUBLISHED:
+                yield kind, name, holder.at(path)
+
+
+def image_fault(context: Context, workload: Resource, pod: Resource) -> Fault | None:
+    status = next((one for one in statuses(pod) if one.text("state.waiting.reason") in _PULLING), None)
+    if status is None:
+        return None
+    image = next((one.text("image") for one in containers(pod) if one.text("name") == status.text("name")), "")
+    said = [
+        Message.of(status.at("state.waiting")),
+        *context.messages(pod, "Failed", "InspectFailed", "ErrImageNeverPull"),
+    ]
+    text = f"Pod {pod.name} cannot pull {image or status.text('image')}"
+    named = [one.text("name") for one in pod.each("spec.imagePullSecrets")]
+    unread = " ".join(one.text for one in context.messages(pod, "FailedToRetrieveImagePullSecret"))
+    absent = [name for name in named if name in unread or context.cluster.lacks("Secret", pod.namespace, name)]
+    secrets = (
+        f" Its pull secret {listed(absent)} does not exist." if absent else "" if named else " It has no pull secret."
+    )
+    for pattern, cause in _PULLS:
+        for message in said:
+            # An image's own name may hold any of these words.
+            answer = Message(message.text.rpartition(f'{image}"')[2] if image else message.text)
+            if answer.search(pattern):
+                told = Message(answer.text.lstrip(": ")).around(pattern)
+                text += f": {told}." + secrets * (cause == "image_pull_denied")
+                return Fault(workload, cause, text, (told.quote,), since=pod.created)
+    cause, reason = "image_pull_denied" if absent else "image_not_found", status.text("state.waiting.reason")
+    text += f" ({reason}); the registry's answer is not on record." + secrets * bool(absent)
+    return Fault(workload, cause, text, (status.quote("state.waiting.reason"),), 0.7, pod.created)
+
+
+def reference_fault(context: Context, workload: Resource, pod: Resource) -> Fault | None:
+    """Only for a pod that has yet to start: one that runs has already read what it needs."""
+    waits = {one.text("state.waiting.reason") for one in statuses(pod)}
+    if pod.text("status.phase") != "Pending" and "CreateContainerConfigError" not in waits:
+        return None
+    for kind, name, reference in references(pod):
+        found, key = context.cluster.find(kind, pod.namespace, name), reference.text("key")
+        if reference.get("optional"):
+            continue
+        if context.cluster.lacks(kind, pod.namespace, name):
+            what = f"{kind} {name}, which does not exist"
+        elif found and kind == "ConfigMap" and key and key not in found.mapping("data"):
+            what = f"the key {key} of {found}, which has only {listed(sorted(found.mapping('data'))) or 'no keys'}"
+        else:
+            continue
+        quote = reference.quote("name") or reference.quote("secretName")
+        absent = Resource({"kind": kind, "metadata": {"name": name, "namespace": pod.namespace}})
+        return Fault(workload, _OF_KIND[kind], f"Pod {pod.name} needs {what}.", (quote,), 1.0, pod.created, (absent,))
+    return None
+
+
+def start_fault(context: Context, workload: Resource, pod: Resource) -> Fault | None:
+    stopped = [one for one in statuses(pod) if not one.get("state.running") and not one.get("ready")]
+    if not stopped and pod.text("status.phase") != "Pending":
+        return None
+    said = [
+        Message.of(one.at(path))
+        for one in stopped
+        for path in ("state.waiting", "state.terminated", "lastState.terminated")
+    ]
+    ran = any(one.count("restartCount") for one in stopped)
+    said += context.messages(pod, *_EVENTS[: 1 if ran else None])
+    for pattern, cause, what in _FAILURES:
+        if message := next((one for one in said if one.search(pattern) and not one.search(_PASSING)), None):
+            told = message.around(pattern)
+            limits = [one.text("resources.limits.memory") for one in pod.each("spec.containers")]
+            limit = f" The limit is {listed(list(filter(None, limits)))}." * (cause == "out_of_memory" and any(limits))
+            node = context.cluster.find("Node", "", pod.text("spec.nodeName")) if cause == "node_not_ready" else None
+            text = f"Pod {pod.name} {what}: {told}.{limit}"
+            return Fault(node or workload, cause, text, (told.quote,), 0.95, pod.created, explains=(workload,))
+    return None

@@ -1,0 +1,128 @@
+"""Signing in: tokens that rotate, exec plugins that expire, and TLS."""
+
+import asyncio
+import json
+import os
+import ssl
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from rootcall.core.errors import BackendError, InputError
+from rootcall.packs.kubernetes.kubeconfig import Access
+from rootcall.packs.kubernetes.objects import Fields
+
+EARLY_SECONDS = 10  # a credential this close to its expiry could lapse on the way
+
+
+@dataclass(frozen=True, repr=False)
+class Credential:
+    token: str = ""
+    certificate: str = ""
+    key: str = ""
+    expires: float | None = None
+
+
+class Credentials:
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._issued: Credential | None = None
+        self._lock = asyncio.Lock()
+
+    async def current(self) -> Credential:
+        access = self._access
+        if access.token_file or access.token or not access.plugin:
+            return Credential(_sendable(self._token()), access.certificate, access.key)
+        async with self._lock:
+            issued = self._issued
+            if issued is None or (issued.expires and issued.expires - EARLY_SECONDS < time.time()):
+                issued = self._issued = await _run_plugin(access)
+            return issued
+
+    def refused(self, credential: Credential) -> bool:
+        """Forgets a credential that got a 401, and says whether another can be had."""
+        if self._issued is credential:
+            self._issued = None
+        return bool(self._access.plugin or self._access.token_file)
+
+    def _token(self) -> str:
+        if not (path := self._access.token_file):
+            return self._access.token
+        try:  # read each time, because the kubelet replaces it in place
+            return path.read_text(encoding="utf-8-sig", errors="replace").strip()
+        except OSError as error:
+            raise BackendError(f"cannot read the token in {path}: {error.strerror}") from None
+
+
+def _sendable(token: str) -> str:
+    if not (token.isascii() and token.isprintable()):
+        raise BackendError("the cluster's token has a character that HTTP does not allow, such as a line break")
+    return token
+
+
+async def _run_plugin(access: Access) -> Credential:
+    plugin = access.plugin
+    command = plugin.text("command")
+    cluster = {"cluster": {"server": access.server}} if plugin.get("provideClusterInfo") else {}
+    asked = {
+        "apiVersion": plugin.text("apiVersion"),
+        "kind": "ExecCredential",
+        "spec": {"interactive": False} | cluster,
+    }
+    own = {one.text("name"): one.text("value") for one in plugin.each("env")}
+    try:
+        child = await asyncio.create_subprocess_exec(
+            command,
+            *plugin.texts("args"),
+            env=os.environ | own | {"KUBERNETES_EXEC_INFO": json.dumps(asked)},
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+        )
+    except (OSError, ValueError):
+        hint = " ".join(plugin.text("installHint").split()) or "install it, or put it on PATH"
+        raise BackendError(f"cannot run the kubeconfig's exec plugin {command}; {hint}") from None
+    try:
+        output, complaint = await child.communicate()
+    finally:
+        if child.returncode is None:
+            child.kill()
+            await child.wait()
+    if child.returncode:
+        last = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+        raise BackendError(f"the exec plugin {command} exited with {child.returncode}: {last or 'it said nothing'}")
+    try:
+        status = Fields(json.loads(output)).at("status")
+    except ValueError:
+        status = Fields({})
+    if not (status.text("token") or status.text("clientCertificateData")):
+        raise BackendError(f"the exec plugin {command} did not print an ExecCredential with a token or a certificate")
+    return Credential(
+        _sendable(status.text("token").strip()),
+        status.text("clientCertificateData") or access.certificate,
+        status.text("clientKeyData") or access.key,
+        status.time("expirationTimestamp"),
+    )
+
+
+def tls_context(access: Access, certificate: str, key: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        if access.ca:
+            context.load_verify_locations(cadata=access.ca.encode("ascii", errors="ignore").decode())
+        elif access.server.startswith("https") and not access.insecure:
+            context.load_default_certs()
+    except (ssl.SSLError, ValueError):
+        raise InputError("the cluster's certificate-authority is not a PEM certificate") from None
+    if access.insecure:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    if certificate:
+        with tempfile.TemporaryDirectory() as folder:  # ssl takes a key only from a file; the folder is private
+            pair = Path(folder, "client.pem")
+            pair.write_text(f"{certificate}\n{key}", encoding="ascii", errors="ignore")
+            try:
+                context.load_cert_chain(pair, password="")
+            except ssl.SSLError:
+                raise InputError("the user's client-certificate is not PEM, or client-key does not match it") from None
+    return context

@@ -1,0 +1,63 @@
+"""A workload's revisions, and what differs between two of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rootcall.core.units import shortened
+from rootcall.packs.kubernetes.objects import Fields, Resource, inline
+
+VALUE_CHARACTERS = 90
+_NUMBERS = ("deployment.kubernetes.io/revision", "rollout.argoproj.io/revision")
+_GENERATED = ("pod-template-hash", "controller-revision-hash", "creationTimestamp", "$patch")
+
+
+@dataclass(frozen=True)
+class Revision:
+    number: int
+    holder: Resource
+    """A ReplicaSet or a ControllerRevision."""
+
+    @property
+    def template(self) -> Fields:
+        return self.holder.at("data.spec.template") or self.holder.template
+
+    @property
+    def reused(self) -> bool:
+        """Whether this is a return to an earlier revision, whose ReplicaSet is older than the rollout."""
+        return bool(self.holder.annotation("deployment.kubernetes.io/revision-history"))
+
+
+def revisions(holders: Sequence[Resource]) -> list[Revision]:
+    """The oldest first."""
+    numbers = [next(filter(None, map(one.annotation, _NUMBERS)), one.text("revision")) for one in holders]
+    found = (Revision(int(number), one) for number, one in zip(numbers, holders, strict=True) if number.isdecimal())
+    return sorted(found, key=lambda revision: revision.number)
+
+
+def differences(old: Revision, new: Revision) -> list[str]:
+    before, after = (dict(_leaves(one.template.raw, "")) for one in (old, new))
+    return [
+        f"{path.removeprefix('.').removeprefix('spec.')}: {_shown(before.get(path))} -> {_shown(after.get(path))}"
+        for path in dict.fromkeys([*after, *before])
+        if before.get(path) != after.get(path) and not path.endswith(_GENERATED)
+    ]
+
+
+def _shown(value: Any) -> str:
+    return (
+        "(none)" if value is None else shortened(value if isinstance(value, str) else inline(value), VALUE_CHARACTERS)
+    )
+
+
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    """Items of a list are told apart by name, so that inserting one does not change all the others."""
+    if isinstance(value, dict):
+        for key, child in value.items():
+            yield from _leaves(child, f"{path}.{key}")
+    elif isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+        for position, item in enumerate(value):
+            rest = {key: child for key, child in item.items() if key != "name"} or item
+            yield from _leaves(rest, f"{path}[{item.get('name', position)}]")
+    else:
+        yield path, value

@@ -1,0 +1,123 @@
+"""Finds out where a cluster is and how to sign in, from kubeconfig files or from inside a pod."""
+
+import base64
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from rootcall.core.errors import InputError
+from rootcall.core.text import decoded
+from rootcall.core.units import listed
+from rootcall.packs.kubernetes.documents import documents
+from rootcall.packs.kubernetes.objects import Fields
+from rootcall.packs.kubernetes.settings import ClusterSettings
+from rootcall.plugin.files import read_file
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Access:
+    server: str
+    namespace: str | None = None
+    ca: str = ""
+    """PEM text, like `certificate` and `key`."""
+    insecure: bool = False
+    server_name: str = ""
+    proxy: str = ""
+    certificate: str = ""
+    key: str = ""
+    token: str = ""
+    token_file: Path | None = None
+    plugin: Fields = field(default_factory=lambda: Fields({}))
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+def access_of(settings: ClusterSettings) -> Access:
+    if settings.in_cluster:
+        return in_cluster(os.environ, SERVICE_ACCOUNT)
+    return from_files(settings.kubeconfig or "", settings.context)
+
+
+def in_cluster(environment: Mapping[str, str], folder: Path) -> Access:
+    if not (host := environment.get("KUBERNETES_SERVICE_HOST")):
+        raise InputError("in_cluster is set, but this is not a pod: KUBERNETES_SERVICE_HOST is not set")
+    return Access(
+        server=f"https://{f'[{host}]' if ':' in host else host}:{environment.get('KUBERNETES_SERVICE_PORT', '443')}",
+        namespace=decoded(read_file(folder / "namespace")).strip(),
+        ca=decoded(read_file(folder / "ca.crt")),
+        token_file=folder / "token",
+    )
+
+
+def from_files(joined: str, context: str | None) -> Access:
+    """Merges as kubectl does: files that do not exist are passed over, and the first to set a name wins."""
+    paths = [Path(part).expanduser() for part in joined.split(os.pathsep) if part]
+    entries: dict[str, dict[str, tuple[Fields, Path]]] = {"context": {}, "cluster": {}, "user": {}}
+    for path in [path for path in paths if os.path.exists(path)] or paths:  # noqa: PTH110 - it never raises
+        config = Fields(next(iter(documents(decoded(read_file(path)), str(path))), None))
+        context = context or config.text("current-context").strip()
+        for section, named in entries.items():
+            for entry in config.each(f"{section}s"):
+                named.setdefault(entry.text("name").strip(), (entry.at(section), path.absolute().parent))
+
+    def entry_of(section: str, name: str) -> tuple[Fields, Path]:
+        if name.strip() not in entries[section]:
+            known = listed(sorted(entries[section]), 8) or "none"
+            raise InputError(f"{joined} has no {section} {name!r}; it has {known}")
+        return entries[section][name.strip()]
+
+    if not entries["context"]:
+        raise InputError(f"{joined} is not a kubeconfig: it has no contexts")
+    if not context and len(entries["context"]) > 1:
+        raise InputError(
+            f"{joined} has no current-context; choose {listed(sorted(entries['context']), 8)} by --context"
+        )
+    chosen, _ = entry_of("context", context or next(iter(entries["context"])))
+    cluster, cluster_folder = entry_of("cluster", chosen.text("cluster"))
+    user, user_folder = entry_of("user", chosen.text("user")) if chosen.text("user") else (Fields({}), Path())
+    if user.get("auth-provider") or user.get("username"):
+        raise InputError(f"{joined} signs in with auth-provider or a password; use a token, a certificate or exec")
+    impersonated = [("Impersonate-User", user.text("as")), *(("Impersonate-Group", g) for g in user.texts("as-groups"))]
+    return Access(
+        server=_address(cluster.text("server"), "server", joined),
+        namespace=chosen.text("namespace").strip() or None,
+        ca=_pem(cluster, "certificate-authority", cluster_folder),
+        insecure=cluster.get("insecure-skip-tls-verify") is True,
+        server_name=cluster.text("tls-server-name").strip(),
+        proxy=cluster.text("proxy-url") and _address(cluster.text("proxy-url"), "proxy-url", joined),
+        certificate=_pem(user, "client-certificate", user_folder),
+        key=_pem(user, "client-key", user_folder),
+        token=user.text("token").strip(),
+        token_file=user_folder / user.text("tokenFile") if user.text("tokenFile") else None,
+        plugin=_plugin(user.at("exec"), user_folder),
+        headers=tuple((name, value) for name, value in impersonated if value),
+    )
+
+
+def _address(text: str, key: str, where: str) -> str:
+    text = text.strip()
+    try:
+        parts = urlsplit(text if "://" in text else f"https://{text}")
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and text.isprintable():
+            return parts.geturl().rstrip("/")
+    except ValueError:
+        pass
+    raise InputError(f"{where}: the cluster's {key} must be an address like https://host:6443")
+
+
+def _pem(entry: Fields, key: str, folder: Path) -> str:
+    if data := entry.text(f"{key}-data"):
+        try:
+            return decoded(base64.b64decode(data))
+        except ValueError:
+            raise InputError(f"the kubeconfig's {key}-data is not base64") from None
+    return decoded(read_file(folder / entry.text(key).strip())) if entry.text(key) else ""
+
+
+def _plugin(plugin: Fields, folder: Path) -> Fields:
+    """A command with a slash in it is relative to the kubeconfig; any other is looked for on PATH."""
+    command = plugin.text("command")
+    return Fields(plugin.raw | {"command": str(folder / command)}) if os.sep in command else plugin

@@ -1,0 +1,178 @@
+"""API objects, read without trusting their shape: a dump may be partial, edited or from any version."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, TypeAlias
+
+Raw: TypeAlias = dict[str, Any]
+
+QUOTE_CHARACTERS = 200
+_QUANTITY = re.compile(r"([+-]?(?:\d{1,24}\.?\d{0,12}|\.\d{1,12})(?:[eE][+-]?\d{1,2})?)([numkMGTPE]|[KMGTPE]i)?")
+_SUFFIXES = {
+    **{name: 1000.0**power for power, name in enumerate(("n", "u", "m", "", "k", "M", "G", "T", "P", "E"), -3)},
+    **{name: 1024.0**power for power, name in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)},
+}
+
+
+def amount(quantity: str) -> float:
+    """`250m` is 0.25 and `1Ki` is 1024. What is not a quantity is 0."""
+    match = _QUANTITY.fullmatch(quantity.strip())
+    return float(match[1]) * _SUFFIXES[match[2] or ""] if match else 0.0
+
+
+def moment(text: str) -> float | None:
+    try:
+        parsed = datetime.fromisoformat(text)
+        seconds = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
+    except (ValueError, OverflowError):
+        return None
+    return seconds if seconds > 0 else None
+
+
+def inline(value: Any) -> str:
+    """A value as the ledger's lines spell it."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def pairs(labels: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+class Fields:
+    """A JSON object. Paths are dotted, and what is absent or of another type reads as empty."""
+
+    __slots__ = ("raw",)
+
+    def __init__(self, raw: Any) -> None:
+        self.raw: Raw = raw if isinstance(raw, dict) else {}
+
+    def __bool__(self) -> bool:
+        return bool(self.raw)
+
+    def get(self, path: str) -> Any:
+        value: Any = self.raw
+        for key in path.split("."):
+            if not isinstance(value, dict):
+                return None
+            value = value.get(key)
+        return value
+
+    def at(self, path: str) -> "Fields":
+        return Fields(self.get(path))
+
+    def each(self, path: str) -> list["Fields"]:
+        value = self.get(path)
+        return [Fields(item) for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+    def text(self, path: str) -> str:
+        value = self.get(path)
+        return str(value) if isinstance(value, str | int | float) else ""
+
+    def texts(self, path: str) -> list[str]:
+        value = self.get(path)
+        return [str(item) for item in value if isinstance(item, str | int)] if isinstance(value, list) else []
+
+    def count(self, path: str, default: int = 0) -> int:
+        value = self.get(path)
+        return value if isinstance(value, int) else default
+
+    def mapping(self, path: str) -> dict[str, str]:
+        return {str(key): str(value) for key, value in self.at(path).raw.items() if value is not None}
+
+    def time(self, path: str) -> float | None:
+        return moment(self.text(path))
+
+    def quote(self, path: str, part: str = "") -> str:
+        """The field, or `part` of its text, exactly as the evidence has it. Empty if there is no such field."""
+        value = self.get(path)
+        if value is None:
+            return ""
+        spelled = inline(part)[1:-1] if part else f"{inline(path.rpartition('.')[2])}:{inline(value)}"
+        return spelled[:QUOTE_CHARACTERS]
+
+
+class Resource(Fields):
+    """One API object."""
+
+    __slots__ = ("kind", "labels", "name", "namespace")
+
+    def __init__(self, raw: Any) -> None:
+        super().__init__(raw)
+        self.kind, self.name = self.text("kind"), self.text("metadata.name")
+        self.namespace, self.labels = self.text("metadata.namespace"), self.mapping("metadata.labels")
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.kind, self.namespace, self.name
+
+    @property
+    def owner(self) -> tuple[str, str, str] | None:
+        owners = self.each("metadata.ownerReferences")
+        first = next((one for one in owners if one.get("controller")), owners[0] if owners else None)
+        return (first.text("kind"), self.namespace, first.text("name")) if first else None
+
+    @property
+    def created(self) -> float:
+        return self.time("metadata.creationTimestamp") or 0.0
+
+    @property
+    def last_edit(self) -> Fields:
+        """The latest entry of `managedFields` that is not a controller's report of status."""
+        edits = [one for one in self.each("metadata.managedFields") if one.text("subresource") != "status"]
+        return max(edits, key=lambda edit: edit.time("time") or 0.0, default=Fields({}))
+
+    @property
+    def changed(self) -> float:
+        return max(self.created, self.last_edit.time("time") or 0.0)
+
+    def annotation(self, name: str) -> str:
+        return self.mapping("metadata.annotations").get(name, "")
+
+    def condition(self, name: str) -> Fields:
+        return next((one for one in self.each("status.conditions") if one.text("type") == name), Fields({}))
+
+    @property
+    def template(self) -> Fields:
+        """A workload's pod template. A pod is its own."""
+        if self.kind == "Pod":
+            return self
+        return self.at("spec.jobTemplate.spec.template" if self.kind == "CronJob" else "spec.template")
+
+
+def containers(template: Fields) -> list[Fields]:
+    return [*template.each("spec.containers"), *template.each("spec.initContainers")]
+
+
+def statuses(pod: Resource) -> list[Fields]:
+    return [*pod.each("status.initContainerStatuses"), *pod.each("status.containerStatuses")]
+
+
+def is_ready(resource: Resource) -> bool:
+    """For a pod or a node."""
+    if condition := resource.condition("Ready"):
+        return condition.text("status") == "True"
+    running = resource.text("status.phase") == "Running"
+    return running and all(one.get("ready") for one in resource.each("status.containerStatuses"))
+
+
+def is_finished(pod: Resource) -> bool:
+    return pod.text("status.phase") in ("Succeeded", "Failed")
+
+
+def restarts(pod: Resource) -> int:
+    return sum(status.count("restartCount") for status in statuses(pod))
+
+
+def event_time(event: Resource) -> float:
+    """When it was last seen. Every one of these fields is optional."""
+    paths = ("series.lastObservedTime", "lastTimestamp", "eventTime", "firstTimestamp")
+    return next(filter(None, map(event.time, paths)), event.created)
+
+
+def event_count(event: Resource) -> int:
+    return event.count("series.count") or event.count("count") or 1

@@ -1,0 +1,153 @@
+"""A cluster as `kubectl get -o json`, `-o yaml` or `kubectl cluster-info dump` wrote it down."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rootcall.core.errors import InputError
+from rootcall.core.signal import workload_of
+from rootcall.core.text import decoded
+from rootcall.packs.kubernetes.documents import documents
+from rootcall.packs.kubernetes.kinds import ADD_ONS, BUILT_IN, ApiKind, plural_of, spelled, unknown_kind
+from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, event_time, statuses
+from rootcall.packs.kubernetes.selectors import field_selector, label_selector, selects
+from rootcall.packs.kubernetes.source import AbsentError, LogRequest, log_lines
+from rootcall.packs.kubernetes.trimming import trimmed
+from rootcall.plugin import LogLine
+from rootcall.plugin.files import check_size, read_file
+
+MAX_BYTES = 512 * 2**20
+_LOG_START = re.compile(r"^==== START logs for container (\S+) of pod (\S+)/(\S+) ====\n", re.MULTILINE)
+_LOG_END = re.compile(r"^==== END logs for container .*$", re.MULTILINE)
+_LIST_START = re.compile(r"^(?=apiVersion: \S+\nitems:)", re.MULTILINE)
+# `kubectl get` prints nothing for a kind that has no objects, so an absent kind was asked for only if its partner was.
+_PARTNERS = {"PersistentVolume": "PersistentVolumeClaim", "ReplicaSet": "Pod"}
+
+
+class Recording:
+    name: str | None = None
+    home: str | None = None
+    namespaces: Sequence[str] = ()
+    recorded = True
+
+    def __init__(self) -> None:
+        self._objects: dict[str, dict[tuple[str, str], Resource]] = defaultdict(dict)
+        self._logs: dict[tuple[str, str, str], list[LogLine]] = {}
+        self._by_service: dict[str, list[LogLine]] = defaultdict(list)
+        self._time: float | None = None
+
+    def add(self, data: bytes, where: str) -> None:
+        first, *parts = _LOG_START.split(decoded(data))
+        for container, namespace, pod, rest in zip(*(parts[offset::4] for offset in range(4)), strict=True):
+            log, *after = _LOG_END.split(rest, maxsplit=1)
+            self._logs[namespace, pod, container] = log_lines(log, f"{pod}/{container}")
+            first += "".join(after)
+        if first.strip() or not parts:
+            # `cluster-info dump -o yaml` puts nothing between its lists.
+            for document in documents(_LIST_START.sub("---\n", first) if "List\n" in first else first, where):
+                self._add_document(document, where)
+
+    def _add_document(self, document: Any, where: str) -> None:
+        whole = Fields({"kind": "List", "items": document} if isinstance(document, list) else document)
+        listing = "items" in whole.raw
+        kind = whole.text("kind").removesuffix("List") if listing else ""
+        if kind:
+            self._objects.setdefault(kind, {})
+        for number, item in enumerate(whole.each("items") if listing else [whole], 1):
+            resource = Resource(trimmed({"kind": kind} | item.raw))
+            if not (resource.kind and (resource.name or resource.kind == "Event")):
+                which = f"item {number} has" if listing else "it has"
+                raise InputError(f"{where} is not what `kubectl get -o json` prints: {which} no kind or no name")
+            group, known = resource.text("apiVersion").rpartition("/")[0], (BUILT_IN | ADD_ONS).get(resource.kind)
+            if known and "." in group and group != known.group and resource.kind != "Event":
+                resource = Resource(resource.raw | {"kind": f"{resource.kind}.{group}"})  # such as Knative's Service
+            held = self._objects[resource.kind]
+            held[resource.namespace, resource.name or str(len(held))] = resource
+
+    def attach(self, taken: float | None, logs: Sequence[LogLine]) -> None:
+        """Adds what a bundle knows: when this was taken, and logs by the name of their service."""
+        self._time = taken
+        for line in logs:
+            self._by_service[line.service.lower()].append(line)
+
+    def now(self) -> float:
+        """A dump does not say when it was taken, but that was no earlier than the last time in it."""
+        self._time = self._time or max(self._times(), default=0.0) or time.time()
+        return self._time
+
+    def _times(self) -> Iterator[float]:
+        for kind, held in self._objects.items():
+            for one in held.values():
+                yield event_time(one) if kind == "Event" else one.changed
+                for condition in one.each("status.conditions"):
+                    yield condition.time("lastHeartbeatTime") or condition.time("lastTransitionTime") or 0.0
+                for status in statuses(one):
+                    yield (
+                        status.time("state.running.startedAt") or status.time("lastState.terminated.finishedAt") or 0.0
+                    )
+
+    def __len__(self) -> int:
+        return sum(map(len, self._objects.values()))
+
+    async def kind(self, text: str) -> ApiKind:
+        kinds = [*BUILT_IN.values(), *ADD_ONS.values()]
+        for name, held in self._objects.items():
+            for one in list(held.values())[:1]:
+                kinds.append(ApiKind(name, one.text("apiVersion"), plural_of(name), bool(one.namespace)))
+        if found := spelled(text, kinds):
+            return found
+        raise unknown_kind(text, kinds, "the recording")
+
+    async def add_ons(self) -> list[ApiKind]:
+        return [kind for name, kind in ADD_ONS.items() if name in self._objects]
+
+    async def objects(
+        self, kind: ApiKind, namespace: str, labels: str = "", fields: str = "", keep: Callable[[Raw], Raw] = dict
+    ) -> list[Raw]:
+        if kind.name not in self._objects and kind.name not in (_PARTNERS.get(name) for name in self._objects):
+            raise AbsentError(f"the recording has no {kind.plural}")
+        selector, terms = label_selector(labels), field_selector(fields)
+        return [
+            keep(one.raw)
+            for one in self._objects.get(kind.name, {}).values()
+            if (not namespace or not kind.namespaced or one.namespace in (namespace, ""))
+            and selects(selector, one.labels)
+            and all((one.text(path) == value) == equal for path, equal, value in terms)
+        ]
+
+    async def logs(self, request: LogRequest) -> list[LogLine]:
+        """A recording has one log for a container, or for a whole workload, with no previous run apart."""
+        pod = request.pod
+        lines = self._logs.get((pod.namespace, pod.name, request.container))
+        if lines is None and [request.container] == [one.text("name") for one in pod.each("spec.containers")[:1]]:
+            owner = pod.owner[2] if pod.owner else pod.name
+            names = (pod.name, owner, workload_of(pod.name), owner.rpartition("-")[0])
+            lines = next((self._by_service[name] for name in names if name in self._by_service), None)
+        if request.previous or not lines:
+            return []
+        recent = [line for line in lines if line.time is None or line.time >= (request.since or 0.0)]
+        return [line._replace(service=request.label) for line in recent[-request.lines :]]
+
+
+def recording_of(data: bytes, where: str) -> Recording:
+    recording = Recording()
+    recording.add(data, where)
+    return recording
+
+
+def read_dump(path: Path) -> Recording:
+    """One file, or the folder that `kubectl cluster-info dump --output-directory` made."""
+    if not path.is_dir():
+        return recording_of(read_file(path, MAX_BYTES), str(path))
+    patterns = [f"{depth}*.{ending}" for depth in ("", "*/") for ending in ("json", "yaml")] + ["*/*/logs.txt"]
+    files = sorted(file for pattern in patterns for file in path.glob(pattern) if not file.name.startswith("."))
+    check_size(sum(file.stat().st_size for file in files if file.is_file()), str(path), MAX_BYTES)
+    recording = Recording()
+    for file in files:
+        data = read_file(file, MAX_BYTES)
+        if file.suffix != ".txt" or b"==== START logs" in data:
+            recording.add(data, str(file))
+    return recording

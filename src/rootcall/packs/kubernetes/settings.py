@@ -1,0 +1,58 @@
+"""`packs.kubernetes` in the configuration."""
+
+import re
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
+
+from rootcall.core.errors import InputError
+from rootcall.core.times import Duration
+from rootcall.core.values import Strict
+
+_NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+_NAME = re.compile(r"[A-Za-z0-9][\w.:@-]{0,252}", re.ASCII)
+
+
+def checked_namespace(text: str) -> str:
+    if text and not _NAMESPACE.fullmatch(text):
+        raise InputError(f"{text[:80]!r} cannot name a namespace, which has only a-z, 0-9 and hyphens")
+    return text
+
+
+def checked_name(text: str) -> str:
+    if text and not _NAME.fullmatch(text):
+        raise InputError(f"{text[:80]!r} cannot name a Kubernetes object")
+    return text
+
+
+class ClusterSettings(Strict):
+    kubeconfig: str | None = None
+    """A file, or several joined as in `KUBECONFIG`."""
+    context: str | None = None
+    in_cluster: bool = False
+    namespaces: tuple[str, ...] = ()
+
+    @field_validator("namespaces")
+    @classmethod
+    def _named(cls, namespaces: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(checked_namespace(name) for name in namespaces if name)
+
+
+class Settings(ClusterSettings):
+    clusters: dict[str, ClusterSettings] = Field(default_factory=dict)
+    timeout: Duration = Field(20.0, gt=0)
+
+    @model_validator(mode="after")
+    def _reachable(self) -> Self:
+        if not all(one.kubeconfig or one.in_cluster for one in self.each().values()):
+            raise ValueError("must name a cluster; set 'kubeconfig', or 'in_cluster: true' inside a pod")
+        return self
+
+    def each(self) -> dict[str | None, ClusterSettings]:
+        """By name. A named cluster inherits the kubeconfig and the namespaces that it does not set."""
+        shared = {"kubeconfig": self.kubeconfig, "namespaces": self.namespaces}
+        named: dict[str | None, ClusterSettings] = {
+            name: one.model_copy(update={key: value for key, value in shared.items() if not getattr(one, key)})
+            for name, one in self.clusters.items()
+        }
+        return named or {None: self}

@@ -1,0 +1,95 @@
+"""Reads everything that the checks need, with one list for each kind however many objects there are."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rootcall.core.errors import BackendError, InputError
+from rootcall.packs.kubernetes.kinds import BUILT_IN, NEIGHBOURS, ApiKind
+from rootcall.packs.kubernetes.objects import Raw, Resource, is_finished, is_ready
+from rootcall.packs.kubernetes.source import AbsentError, ForbiddenError, Source
+from rootcall.packs.kubernetes.trimming import Thinner
+
+FORBIDDEN, ABSENT = "forbidden", "absent"
+MOST_SECRET_LISTS = 5  # Secrets' names come one namespace at a time, so only namespaces in trouble are asked
+
+
+async def listing(
+    source: Source, kind: ApiKind, namespace: str, labels: str = "", fields: str = "", keep: Callable[[Raw], Raw] = dict
+) -> tuple[list[Raw], Sequence[str]]:
+    """The objects in one namespace or in all that may be read, and which those are: `[""]` for every one."""
+    if namespace and source.namespaces and namespace not in source.namespaces:
+        raise InputError(f"namespace {namespace} is not among those configured: {', '.join(source.namespaces)}")
+    namespaces = [""] if not kind.namespaced else [namespace] if namespace else source.namespaces or [""]
+    try:
+        return [
+            one for name in namespaces for one in await source.objects(kind, name, labels, fields, keep)
+        ], namespaces
+    except ForbiddenError:
+        if namespaces != [""] or not kind.namespaced or not source.home:
+            raise
+        return await source.objects(kind, source.home, labels, fields, keep), [source.home]
+
+
+async def take_snapshot(source: Source, namespace: str) -> dict[str, Any]:
+    """`seen` has the namespaces in which each kind was listed, and `unread` why the others were not."""
+    pods, namespaces = await _pods(source, namespace)
+    objects, seen = list(pods or ()), {"Pod": list(namespaces)} if pods is not None else {}
+    unread = {} if pods is not None else {"Pod": ABSENT}
+
+    async def read(kind: ApiKind, *choices: Sequence[str], fields: str = "") -> list[Raw]:
+        """From the first choice of namespaces that is allowed."""
+        for choice in choices:
+            try:
+                found = [one for name in choice for one in await source.objects(kind, name, fields=fields)]
+            except (BackendError, InputError) as error:
+                reason = _reason(error)
+                if choice is not choices[-1] and reason == FORBIDDEN:
+                    continue
+                if not fields:
+                    unread[kind.name] = reason
+                return []
+            if not fields:
+                seen[kind.name] = list(choice)
+            return found
+        return []
+
+    def choices_for(kind: ApiKind) -> list[Sequence[str]]:
+        if not kind.namespaced:
+            return [[""]]
+        if kind.name == "Secret" and namespaces == [""] and not source.recorded:
+            waiting = {one.namespace for one in map(Resource, objects) if not (is_ready(one) or is_finished(one))}
+            return [sorted(waiting)[:MOST_SECRET_LISTS]]
+        return [[""], namespaces] if kind.name in NEIGHBOURS and not source.namespaces else [namespaces]
+
+    kinds = [kind for kind in BUILT_IN.values() if kind.name != "Pod"]
+    try:
+        kinds += await source.add_ons()
+    except BackendError as error:
+        unread["CustomResourceDefinition"] = _reason(error)
+    reads = [read(kind, *choices_for(kind)) for kind in kinds]
+    if not {"", "default"} & set(namespaces):  # which is where the events of nodes are kept
+        reads.append(read(BUILT_IN["Event"], ["default"], fields="involvedObject.kind=Node"))
+    objects += (one for found in await asyncio.gather(*reads) for one in found)
+    return {
+        "time": source.now(),
+        "namespaces": list(namespaces),
+        # As rows, since a key named "Secret" would have its value redacted.
+        "seen": [[kind, *where] for kind, where in sorted(seen.items())],
+        "unread": [list(row) for row in sorted(unread.items())],
+        "objects": objects,
+    }
+
+
+def _reason(error: Exception) -> str:
+    return FORBIDDEN if isinstance(error, ForbiddenError) else ABSENT if isinstance(error, AbsentError) else str(error)
+
+
+async def _pods(source: Source, namespace: str) -> tuple[list[Raw] | None, Sequence[str]]:
+    """Pods come first: if they cannot be read, nothing else is worth asking for."""
+    try:
+        return await listing(source, BUILT_IN["Pod"], namespace, keep=Thinner())
+    except AbsentError:
+        if not source.recorded:
+            raise
+        return None, [namespace]

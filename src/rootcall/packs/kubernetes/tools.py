@@ -1,0 +1,344 @@
+"""The reads that a model, a person and the feed can make. A live cluster and a recording answer alike."""
+
+import asyncio
+import inspect
+import re
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import wraps
+from typing import Annotated, Any, Literal
+
+from rootcall.core.times import iso, parse_time
+from rootcall.core.units import Unit, listed, plural, quantity, shortened
+from rootcall.packs.kubernetes.cluster import Cluster
+from rootcall.packs.kubernetes.history import differences, revisions
+from rootcall.packs.kubernetes.kinds import BUILT_IN, NODE_METRICS, POD_METRICS, ApiKind
+from rootcall.packs.kubernetes.objects import Raw, Resource, amount, containers, inline, is_ready, restarts
+from rootcall.packs.kubernetes.selectors import field_selector, label_selector
+from rootcall.packs.kubernetes.settings import checked_name, checked_namespace
+from rootcall.packs.kubernetes.signs import ANY_SIGN
+from rootcall.packs.kubernetes.snapshot import listing, take_snapshot
+from rootcall.packs.kubernetes.source import LOG_LINES, AbsentError, LogRequest, Runner, Source
+from rootcall.packs.kubernetes.summaries import listing_lines, summary, trouble
+from rootcall.plugin import BackendError, InputError, LogLine, Logs, Policy, Result, Tool, tool
+
+MOST_LOGGED_PODS = 3  # of one workload
+SAMPLED_LINES = 300
+COMMAND_SECONDS = 15.0  # well inside the gateway's deadline, so that what was printed is kept
+DIGEST_CHARACTERS = 3600
+HEALTHY_SHOWN = 15
+_OWNED = ("ReplicaSet", "Job", "Pod")
+_OWNERS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
+
+
+class KubernetesTools:
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._sources = sources
+
+    def tools(self) -> list[Tool]:
+        made = [
+            tool(self.k8s_get, digest=_listing_digest),
+            tool(self.k8s_logs),
+            tool(self.k8s_snapshot, digest=_snapshot_digest, for_model=False),
+            tool(self.k8s_log_signs, for_model=False),
+        ]
+        made += [tool(self.k8s_exec, policy=Policy.ASK)] * any(isinstance(one, Runner) for one in self._sources)
+        if len(self._sources) > 1:
+            names = ", ".join(one.name or "" for one in self._sources)
+            return [replace(made[0], description=f"{made[0].description} Clusters: {names}."), *made[1:]]
+        return [replace(one, function=_without_cluster(one.function)) if one.for_model else one for one in made]
+
+    def _source(self, cluster: str) -> Source:
+        if found := next((one for one in self._sources if one.name == cluster or len(self._sources) == 1), None):
+            return found
+        raise InputError(f"cluster must be one of {', '.join(one.name or '' for one in self._sources)}")
+
+    async def k8s_get(
+        self,
+        kind: Annotated[str, "any, such as pods, events or a CRD"],
+        name: str = "",
+        namespace: str = "",
+        labels: str = "",
+        fields: str = "",
+        view: Literal["tree", "history", "usage"] | None = None,
+        cluster: str = "",
+    ) -> Result:
+        """Lists Kubernetes objects, unhealthy first, or describes one with its events."""
+        source = self._source(cluster)
+        checked_name(name), checked_namespace(namespace), label_selector(labels), field_selector(fields)
+        found_kind = await source.kind(kind)
+        if view == "usage":
+            return Result(await _usage(source, found_kind, name, namespace, labels), echoes=())
+        # An event's own name means nothing, so a name asks for the events about that object.
+        by_name = name and f"{'involvedObject' if found_kind.name == 'Event' else 'metadata'}.name={name}"
+        raws, where = await listing(source, found_kind, namespace, labels, ",".join(filter(None, [by_name, fields])))
+        found = list(map(Resource, raws))
+        limited = (f"only {listed(list(where))} could be listed",) * (not namespace and "" not in where)
+        if not found:
+            return Result(None, warnings=limited)
+        if view:
+            if not name or len(found) > 1:
+                raise InputError(f"view={view} needs the name, and the namespace, of one object")
+            return Result(await (_tree if view == "tree" else _history)(source, found[0]) or None, echoes=())
+        if name and len(found) == 1 and found_kind.name != "Event":
+            return await _described(source, found[0])
+        return Result(listing_lines(found, found_kind.plural, source.now()), warnings=limited, echoes=())
+
+    async def k8s_logs(
+        self,
+        name: Annotated[str, "pod or workload"],
+        namespace: str = "",
+        container: str = "",
+        previous: bool = False,
+        since: str = "",
+        search: str = "",
+        cluster: str = "",
+    ) -> Result:
+        """Container logs, as patterns."""
+        source = self._source(cluster)
+        pods = await _pods_named(source, checked_name(name), checked_namespace(namespace))
+        start = parse_time(since, source.now()) if since else None
+        requests = [
+            LogRequest(pod, one, previous, start, LOG_LINES * (10 if search else 1))
+            for pod in pods[:MOST_LOGGED_PODS]
+            for one in _containers(pod, container)
+        ]
+        logs, failures = await _logs(source, requests)
+        if failures and not any(logs):
+            raise BackendError(failures[0])
+        cuts = [f"{len(pods) - MOST_LOGGED_PODS} more pods"] * (len(pods) > MOST_LOGGED_PODS)
+        cuts += [f"all but the last {requests[0].lines} lines of a container"] * any(
+            len(one) >= requests[0].lines for one in logs
+        )
+        lines = [line for one in logs for line in one if search.lower() in line.message.lower()]
+        return Result(Logs(lines), cut=" and ".join(cuts) or None, warnings=tuple(failures), echoes=())
+
+    async def k8s_exec(
+        self, name: Annotated[str, "pod"], argv: list[str], namespace: str = "", container: str = "", cluster: str = ""
+    ) -> Result:
+        """Runs a diagnostic command, with no shell, if a person approves."""
+        source = self._source(cluster)
+        if not isinstance(source, Runner) or not (argv and argv[0]):
+            raise InputError('argv must list a program and its arguments, like ["cat", "/etc/resolv.conf"]')
+        # Exactly the pod that was approved: a workload's name would leave the choice to us.
+        pod = _one(await _find(source, "Pod", checked_name(name), checked_namespace(namespace)), name, "pod")
+        return Result(await source.run(pod, _containers(pod, container)[0], argv, COMMAND_SECONDS))
+
+    async def k8s_snapshot(self, namespace: str = "", cluster: str = "") -> Result:
+        """Every object that the checks read."""
+        return Result(await take_snapshot(self._source(cluster), checked_namespace(namespace)), echoes=())
+
+    async def k8s_log_signs(self, pods: Annotated[list[str], "each as namespace/name"], cluster: str = "") -> Result:
+        """The recent lines of these pods' first containers that tell of a known failure."""
+        source = self._source(cluster)
+        named = [text.partition("/")[::2] for text in pods]
+        found = await asyncio.gather(
+            *(_find(source, "Pod", checked_name(name), checked_namespace(namespace)) for namespace, name in named)
+        )
+        lines = LOG_LINES if source.recorded else SAMPLED_LINES
+        requests = [
+            LogRequest(pod, one, lines=lines) for same in found for pod in same for one in _containers(pod, "")[:1]
+        ]
+        logs, failures = await _logs(source, requests)
+        signs = [line for one in logs for line in one if ANY_SIGN.search(line.message)]
+        return Result(Logs(signs), warnings=tuple(failures[:3]), echoes=())
+
+
+def _without_cluster(function: Callable[..., Awaitable[Result]]) -> Callable[..., Awaitable[Result]]:
+    """With one cluster there is nothing to choose, and every parameter costs tokens on every turn."""
+
+    @wraps(function)
+    async def narrowed(**arguments: Any) -> Result:
+        return await function(**arguments)
+
+    signature = inspect.signature(function)
+    kept = [parameter for parameter in signature.parameters.values() if parameter.name != "cluster"]
+    narrowed.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
+    return narrowed
+
+
+async def _find(source: Source, kind: str, name: str, namespace: str) -> list[Resource]:
+    if not name:
+        raise InputError("name must not be empty")
+    return list(map(Resource, (await listing(source, BUILT_IN[kind], namespace, fields=f"metadata.name={name}"))[0]))
+
+
+def _one(found: Sequence[Resource], name: str, what: str) -> Resource:
+    if not found:
+        raise InputError(f"there is no {what} {name}; k8s_get lists them")
+    if len(namespaces := sorted({one.namespace for one in found})) > 1:
+        raise InputError(f"{name} is in {listed(namespaces)}; give the namespace")
+    return found[0]
+
+
+async def _family(source: Source, namespace: str, kinds: Sequence[str]) -> Cluster:
+    """The objects of these kinds that can be read, indexed by owner."""
+
+    async def read(kind: str) -> list[Raw]:
+        try:
+            return (await listing(source, BUILT_IN[kind], namespace))[0]
+        except AbsentError:
+            return []
+
+    objects = [one for found in await asyncio.gather(*map(read, kinds)) for one in found]
+    return Cluster({"time": source.now(), "namespaces": [""], "seen": [], "objects": objects})
+
+
+async def _pods_named(source: Source, name: str, namespace: str) -> list[Resource]:
+    """A pod, or a workload's pods with the least healthy first."""
+    if pods := await _find(source, "Pod", name, namespace):
+        return [_one(pods, name, "pod")]
+    family = await _family(source, namespace, _OWNED)
+    pods = [pod for pod in family.all("Pod") if name in (family.workload_of(pod).name, pod.owner and pod.owner[2])]
+    _one(pods, name, "pod, and no workload with pods, named")
+    return sorted(pods, key=lambda pod: (is_ready(pod), -restarts(pod), -pod.created))
+
+
+def _containers(pod: Resource, wanted: str) -> list[str]:
+    names = [one.text("name") for one in containers(pod)]
+    if wanted and wanted not in names:
+        raise InputError(f"pod {pod.name} has no container {wanted[:60]!r}; it has {listed(names, 10)}")
+    return [wanted] if wanted else names
+
+
+async def _logs(source: Source, requests: Sequence[LogRequest]) -> tuple[list[list[LogLine]], list[str]]:
+    failures = []
+
+    async def read(request: LogRequest) -> list[LogLine]:
+        try:
+            return await source.logs(request)
+        except BackendError as error:
+            failures.append(f"{request.label}: {error}")
+            return []
+
+    return list(await asyncio.gather(*map(read, requests))), failures
+
+
+async def _described(source: Source, one: Resource) -> Result:
+    about = f"involvedObject.kind={one.kind},involvedObject.name={one.name}"
+    warnings: tuple[str, ...] = ()
+    try:
+        raws, _ = await listing(source, BUILT_IN["Event"], one.namespace, fields=about)
+    except BackendError as error:
+        raws, warnings = [], (f"its events could not be read: {error}",)
+    events = Cluster({"time": source.now(), "namespaces": [""], "seen": [], "objects": raws}).events(one)
+    said = listing_lines(events, "events", source.now())[1:]
+    return Result(
+        {"summary": summary(one, source.now()), "events": said, "object": one.raw}, warnings=warnings, echoes=()
+    )
+
+
+async def _tree(source: Source, one: Resource) -> list[str]:
+    """From its topmost owner down."""
+    family = await _family(source, one.namespace, (*_OWNERS, *_OWNED))
+
+    def lines(node: Resource, depth: int) -> Iterator[str]:
+        yield f"{'  ' * depth}{node.kind} {summary(node, family.now)}"
+        children = [child for kind in _OWNED for child in family.children(node, kind)] if depth < len(_OWNED) else []
+        for child in sorted(children, key=lambda child: (not trouble(child), -child.created)):
+            yield from lines(child, depth + 1)
+
+    return list(lines(family.workload_of(one), 0))
+
+
+async def _history(source: Source, one: Resource) -> list[str]:
+    """The latest revision first, each with what it changed."""
+    kind = "ReplicaSet" if one.kind in ("Deployment", "Rollout") else "ControllerRevision"
+    known = revisions((await _family(source, one.namespace, [kind])).children(one, kind))
+    lines: list[str] = []
+    for old, new in reversed(list(zip([None, *known], known, strict=False))):
+        why = new.holder.annotation("kubernetes.io/change-cause")
+        lines.append(
+            f"revision {new.number}, {new.holder.name}, created {iso(new.holder.created)}" + f": {why}" * bool(why)
+        )
+        images = [f"image {container.text('image')}" for container in containers(new.template)]
+        lines += (f"  {line}" for line in (differences(old, new) if old else images))
+    return lines
+
+
+async def _usage(source: Source, kind: ApiKind, name: str, namespace: str, labels: str) -> list[str]:
+    """CPU and memory now, beside the limit of each container or what each node can give; the fullest first."""
+    if kind.name not in ("Pod", "Node"):
+        raise InputError("view=usage is for pods and nodes")
+    try:
+        measured, _ = await listing(source, POD_METRICS if kind.name == "Pod" else NODE_METRICS, namespace, labels)
+    except AbsentError:
+        raise BackendError("there is no metrics API here (metrics-server), so resource use is unknown") from None
+    specs = {one.key[1:]: one for one in map(Resource, (await listing(source, kind, namespace, labels))[0])}
+    rows = []
+    for one in map(Resource, measured):
+        spec = specs.get(one.key[1:])
+        if spec is None or not one.name.startswith(name):
+            continue
+        limits = {own.text("name"): own.at("resources.limits") for own in containers(spec)}
+        for part in one.each("containers") or [one]:
+            most = limits.get(part.text("name"), spec.at("status.allocatable"))
+            words, fullest = ["/".join(filter(None, [one.namespace, one.name, part.text("name")]))], 0.0
+            for resource, unit in (("cpu", Unit.CORES), ("memory", Unit.BYTES)):
+                used, limit = amount(part.text(f"usage.{resource}")), amount(most.text(resource))
+                words.append(
+                    f"{resource}={quantity(used, unit)}"
+                    + (f" ({used / limit:.0%} of {most.text(resource)})" if limit else "")
+                )
+                fullest = max(fullest, used / limit if limit else 0.0)
+            rows.append((-fullest, " ".join(words)))
+    return [line for _, line in sorted(rows)]
+
+
+def _listing_digest(data: Any) -> str:
+    if isinstance(data, dict):
+        whole = Resource(data["object"])
+        rest = {key: value for key, value in whole.raw.items() if key not in ("apiVersion", "kind", "metadata")}
+        parts = [
+            f"{key}: {inline(_pruned(value))}" for key, value in ({"labels": whole.labels} | rest).items() if value
+        ]
+        head = [data["summary"], *(shortened(line, 300) for line in data["events"][:6])]
+        room = max((DIGEST_CHARACTERS - sum(map(len, head))) // max(len(parts) - 1, 1), 200)
+        return "\n".join([*head, *(shortened(part, room) for part in parts)])
+    marked = sum(" !" in line for line in data)
+    most = marked + 1 if marked and len(data) > HEALTHY_SHOWN and re.match(r"\d+ \w+; ", data[0]) else len(data)
+    shown: list[str] = []
+    for line in data[:most]:
+        if sum(map(len, shown)) > DIGEST_CHARACTERS:
+            break
+        shown.append(shortened(line, 400))
+    return "\n".join(
+        shown + [f"({len(data) - len(shown)} more lines; evidence_read has them)"] * (len(shown) < len(data))
+    )
+
+
+_DEFAULTS = {
+    "terminationMessagePath",
+    "terminationMessagePolicy",
+    "containerID",
+    "imageID",
+    "lastProbeTime",
+    "hostIPs",
+    "podIPs",
+}
+
+
+def _pruned(value: Any) -> Any:
+    """Without what is empty, and what is on every pod and tells nothing."""
+    if isinstance(value, dict):
+        return {
+            key: _pruned(child)
+            for key, child in value.items()
+            if key not in _DEFAULTS and child not in ({}, [], None, "")
+        }
+    if isinstance(value, list):
+        return [
+            _pruned(item)
+            for item in value
+            if not (isinstance(item, dict) and str(item.get("name")).startswith("kube-api-access"))
+        ]
+    return value
+
+
+def _snapshot_digest(data: Any) -> str:
+    objects = list(map(Resource, data["objects"]))
+    counts = ", ".join(plural(count, kind) for kind, count in Counter(one.kind for one in objects).most_common())
+    unwell = [one for one in objects if one.kind not in ("Event", "ReplicaSet") and trouble(one)]
+    lines = [f"{one.kind} {shortened(summary(one, data['time']), 200)}" for one in unwell[:10]]
+    return "\n".join([f"At {iso(data['time'])}: {counts or 'nothing'}. {len(unwell)} look unhealthy.", *lines])

@@ -1,0 +1,90 @@
+"""What is dropped from an object as soon as it is read: secret values, and bulk that says nothing."""
+
+import re
+from typing import Any
+
+from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, is_ready, restarts
+
+LONGEST_CONFIG = 32_000  # characters of one ConfigMap value; dashboards and certificates run to megabytes
+LONGEST_ANNOTATION = 1000  # longer ones are tools' copies of the whole object, env values and all
+_COPIES = re.compile(r"last-applied|original|objectset\.rio\.cattle\.io/applied")
+_SECRET_FLAG = re.compile(r"(?i)--?[\w.-]*(?:password|passwd|token|secret|api-?key|requirepass)")
+_EVENT_FIELDS = {
+    "note": "message",
+    "regarding": "involvedObject",
+    "deprecatedCount": "count",
+    "deprecatedFirstTimestamp": "firstTimestamp",
+    "deprecatedLastTimestamp": "lastTimestamp",
+}
+
+
+def trimmed(raw: Raw) -> Raw:
+    """Takes `raw` over, and may change it."""
+    resource = Resource(raw)
+    if resource.kind == "Secret":
+        names = {"name": resource.name, "namespace": resource.namespace}
+        return {"apiVersion": "v1", "kind": "Secret", "metadata": names, "type": resource.text("type")}
+    metadata, edit = resource.at("metadata").raw, resource.last_edit
+    for key in ("managedFields", "resourceVersion", "selfLink", "generateName"):
+        metadata.pop(key, None)
+    if edit and resource.kind not in ("Pod", "Event"):
+        metadata["managedFields"] = [{"manager": edit.text("manager"), "time": edit.text("time")}]
+    if annotations := resource.mapping("metadata.annotations"):
+        metadata["annotations"] = {
+            key: text
+            for key, text in annotations.items()
+            if len(text) <= LONGEST_ANNOTATION and not _COPIES.search(key)
+        }
+    if resource.kind == "Event":
+        return {_EVENT_FIELDS.get(key, key): value for key, value in raw.items() if value is not None}
+    if resource.kind == "ConfigMap":
+        raw["data"] = dict.fromkeys(resource.at("binaryData").raw, "(binary)") | {
+            key: text if len(text) <= LONGEST_CONFIG else text[:LONGEST_CONFIG].rpartition("\n")[0] + "\n(cut)"
+            for key, text in resource.mapping("data").items()
+        }
+        raw.pop("binaryData", None)
+    elif resource.kind == "Node":
+        resource.at("status").raw.pop("images", None)
+    for template in (resource.template, resource.at("data.spec.template")):
+        for container in (*template.each("spec.containers"), *template.each("spec.initContainers")):
+            _hide_flag_values(container)
+    return raw
+
+
+def _hide_flag_values(container: Fields) -> None:
+    """The redactor sees one string at a time, so it cannot tell that an argument follows `--password`."""
+    hide = False
+    for key in ("command", "args"):
+        words = container.texts(key)
+        for position, word in enumerate(words):
+            if hide and not word.startswith(("-", "$(")):
+                words[position] = "[redacted]"
+            hide = bool(_SECRET_FLAG.fullmatch(word))
+        if words:
+            container.raw[key] = words
+
+
+class Thinner:
+    """Keeps one healthy pod of each owner whole. Of its twins it keeps what tells them apart."""
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[str, str, str]] = set()
+
+    def __call__(self, raw: Raw) -> Raw:
+        pod = Resource(raw)
+        if pod.kind != "Pod" or not (owner := pod.owner) or not is_ready(pod) or restarts(pod):
+            return raw
+        if owner not in self._seen:
+            self._seen.add(owner)
+            return raw
+        metadata = _only(pod.at("metadata"), "name", "namespace", "labels", "creationTimestamp", "deletionTimestamp")
+        return {
+            "kind": "Pod",
+            "metadata": metadata | {"ownerReferences": [{"kind": owner[0], "name": owner[2]}]},
+            "spec": _only(pod.at("spec"), "nodeName"),
+            "status": {"phase": "Running"},
+        }
+
+
+def _only(fields: Fields, *keys: str) -> dict[str, Any]:
+    return {key: fields.raw[key] for key in keys if key in fields.raw}

@@ -2,6 +2,7 @@
 
 import re
 
+from rootcall.core.units import listed
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts, namespace_of
 from rootcall.packs.kubernetes.cluster import Cluster
 from rootcall.packs.kubernetes.objects import Resource, amount, is_ready
@@ -91,33 +92,23 @@ def check_service_quotas(context: Context) -> Verdicts:
         if not full or not cluster.knows("Service", quota.namespace):
             continue
         peers = [one for one in cluster.workloads if one.namespace == quota.namespace and _listens(cluster, one)]
-        named = {
-            address.host.partition(".")[0]: (caller, address)
-            for caller, addresses in context.addresses.items()
-            for address in addresses
-            if address.namespace == quota.namespace and not address.service
-        }
-        bare = [
-            one for one in peers if not cluster.services(one) and not cluster.find("Service", one.namespace, one.name)
-        ]
+        bare = [one for one in peers if not (cluster.services(one) or cluster.find("Service", one.namespace, one.name))]
         usual = len(bare) * 4 <= len(peers)  # nearly every server here has a Service
         for workload in bare:
-            caller, address = named.get(workload.name, (None, None))
-            if caller or (usual and cluster.is_recent(workload.created)):
-                calls = f", which {caller.name} calls," if caller else ""
-                text = f"{workload}{calls} has no Service, and {quota} allows no more: {full[0]}."
-                quotes = (quota.quote("status.used"), address.quote if address else workload.quote("metadata.name"))
-                explained = [workload, caller] if caller else [workload]
-                strength, since = 0.95 if caller else 0.7, max(workload.created, quota.changed)
+            callers = {
+                caller: address
+                for caller, addresses in context.addresses.items()
+                for address in addresses
+                if (address.namespace, address.host.partition(".")[0]) == (workload.namespace, workload.name)
+            }
+            if callers or (usual and cluster.is_recent(workload.created)):
+                text = f"{workload} has no Service, and {quota} allows no more: {full[0]}."
+                text += f" It is called by {listed([one.name for one in callers], 3)}." * bool(callers)
+                quotes = (quota.quote("status.used"), *[address.quote for address in callers.values()][:1])
+                strength, since = 0.95 if callers else 0.7, max(workload.created, quota.changed)
+                about, involved = namespace_of(quota), (quota, workload)
                 yield Fault(
-                    namespace_of(quota),
-                    "service_quota_reached",
-                    text,
-                    quotes,
-                    strength,
-                    since,
-                    (quota, workload),
-                    explained,
+                    about, "service_quota_reached", text, quotes, strength, since, involved, (workload, *callers)
                 )
 
 

@@ -72,6 +72,10 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
         meant = _named_by(context, workload, address, exactly=True) if failed and not address.in_file else None
         return fault_of(f"though there is a {meant}", 0.9, meant) if meant else None
     name = address.host.partition(".")[0]
+    if bare := next(
+        (one for one in context.cluster.workloads if (one.namespace, one.name) == (address.namespace, name)), None
+    ):
+        return fault_of(f"but {bare} has no Service", 0.8, bare)
     services = context.cluster.anywhere("Service")
     moved = (one for one in services if one.name == name and (one.namespace == workload.namespace or address.port))
     slips = (one for one in services if one.namespace == address.namespace and is_slip(one.name, name))
@@ -81,10 +85,6 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
     if meant:
         where = f" in {meant.namespace}" if meant.namespace != address.namespace else ""
         return fault_of(f"but there is no such Service; there is {meant.name}{where}", 0.9, meant)
-    if bare := next(
-        (one for one in context.cluster.workloads if (one.namespace, one.name) == (address.namespace, name)), None
-    ):
-        return fault_of(f"but {bare} has no Service", 0.8, bare)
     if failed:
         return fault_of("but there is no such Service", 0.9)
     return (

@@ -18,7 +18,7 @@ from rootcall.plugin import Citation
 
 STANDING_SECONDS = DAY  # a misconfiguration that has lasted this long, with no sign of harm, is not today's trouble
 MESSAGE_CHARACTERS = 220
-ALIKE = 0.8  # of their characters, for one name to be a slip for another
+LETTERS_PER_SLIP = 4  # in shorter names, one letter makes another word
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,9 @@ def squashed(name: str) -> str:
 def is_slip(first: str, second: str) -> bool:
     """Whether two names differ as a typing mistake would make them."""
     first, second = squashed(first), squashed(second)
-    return abs(len(first) - len(second)) <= 2 and SequenceMatcher(None, first, second).ratio() >= ALIKE
+    longest = max(len(first), len(second))
+    shared = sum(block.size for block in SequenceMatcher(None, first, second).get_matching_blocks())
+    return longest - shared <= min(longest // LETTERS_PER_SLIP, 2)
 
 
 def namespace_of(resource: Resource) -> Resource:

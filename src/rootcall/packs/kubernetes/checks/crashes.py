@@ -10,6 +10,7 @@ from rootcall.packs.kubernetes.signs import Said, Sign, engine_in, last_words
 
 LAST_LINES = 150  # a process says why it ends near its end, though a stack trace may follow
 LOOPING = 3  # restarts; one or two are usual while a system starts
+SETTLING_SECONDS = 60
 # What each sign means, and whether trouble in something that the workload calls would account for it.
 _MEANINGS = {
     Sign.CREDENTIALS: ("bad_credentials", False),
@@ -30,6 +31,14 @@ def ending(status: Fields) -> Fields:
     return status.at("state.terminated") or status.at("lastState.terminated")
 
 
+def _is_looping(context: Context, status: Fields) -> bool:
+    """A container that has far outlived its last run has got over whatever ended it."""
+    began, ended = (status.time(f"lastState.terminated.{name}At") or 0.0 for name in ("started", "finished"))
+    expected = max(SETTLING_SECONDS, 2 * (ended - began) if began else 0.0)
+    young = context.cluster.is_recent(status.time("state.running.startedAt"), expected)
+    return status.count("restartCount") >= LOOPING and young
+
+
 def oom_fault(context: Context, workload: Resource, pod: Resource, status: Fields) -> Fault | None:
     if ending(status).text("reason") != "OOMKilled":
         return None
@@ -44,7 +53,7 @@ def oom_fault(context: Context, workload: Resource, pod: Resource, status: Field
 
 
 def logged_fault(context: Context, workload: Resource, pod: Resource, status: Fields) -> Fault | None:
-    if status.get("ready") and status.count("restartCount") < LOOPING:
+    if status.get("ready") and not _is_looping(context, status):
         return None
     lines = _own_lines(context, workload, status)
     said = next((one for sign in Sign for one in reversed(lines) if one.sign is sign), None)
@@ -75,7 +84,7 @@ def crash_fault(context: Context, workload: Resource, pod: Resource, status: Fie
     """For a crash that nothing above could name."""
     backing_off = status.text("state.waiting.reason") == "CrashLoopBackOff"
     down = not status.get("ready") and (status.count("restartCount") or status.count("state.terminated.exitCode"))
-    if not (backing_off or down or status.count("restartCount") >= LOOPING):
+    if not (backing_off or down or _is_looping(context, status)):
         return None
     said = last_words(_own_lines(context, workload, status))
     text = _state(pod, status) + (f" Its log ends: {said.words}" if said else "")

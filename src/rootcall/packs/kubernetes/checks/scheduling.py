@@ -56,7 +56,7 @@ def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | 
 
     nodes = context.cluster.all("Node")
     selector, terms = pod.mapping("spec.nodeSelector"), pod.each(_NODE_AFFINITY)
-    labelled = [node for node in nodes if has_all(selector, node.labels)]
+    labelled = [node for node in nodes if has_all(selector, _labels(node))]
     fitting = [node for node in labelled if not terms or any(_meets(node, term) for term in terms)]
     unseen = (
         not nodes and verdict.search("node affinity/selector") and not _reason(verdict, _REASONS + _WITHOUT_NODES[:1])
@@ -65,13 +65,15 @@ def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | 
         absent = {key: value for key, value in selector.items() if not any(n.labels.get(key) == value for n in nodes)}
         why = f"it asks for label {pairs(absent or selector)}, which no {'' if absent else 'one '}node has"
         return fault_of("unmet_node_selector", why, pod.quote("spec.nodeSelector"))
+    # A control plane's nodes are closed to workloads on purpose, so they count only for a pod that asks for them.
+    open_to_it = [node for node in fitting if not (is_control_plane(node) and _closed(node, pod))]
+    asks = selector or any(one.text("operator") in ("In", "Exists") for term in terms for one in _requirements(term))
+    fitting = open_to_it or (fitting if asks or not terms else [])
     if terms and ((nodes and not fitting) or unseen):
         wanted = " or ".join(" and ".join(map(worded, _requirements(term))) for term in terms)
-        why = f"its node affinity requires {wanted}, which no node meets"
+        why = f"its node affinity requires {wanted}, which no node that takes workloads meets"
         return fault_of("unmet_node_affinity", why, pod.quote(_NODE_AFFINITY))
 
-    # A control plane's nodes are closed to workloads on purpose, so they count only if nothing else would do.
-    fitting = [node for node in fitting if not (is_control_plane(node) and _closed(node, pod))] or fitting
     for resource, unit in (("cpu", Unit.CORES), ("memory", Unit.BYTES)):
         asked = _requested(pod, resource)
         largest = max((amount(node.text(f"status.allocatable.{resource}")) for node in fitting), default=0.0)
@@ -108,8 +110,13 @@ def _requirements(term: Fields) -> list[Fields]:
     return [*term.each("matchExpressions"), *term.each("matchFields")]
 
 
+def _labels(node: Resource) -> dict[str, str]:
+    """A pod that asks for a hostname means the node of that name."""
+    return {"kubernetes.io/hostname": node.name, "metadata.name": node.name} | node.labels
+
+
 def _meets(node: Resource, term: Fields) -> bool:
-    return all(holds(one, node.labels | {"metadata.name": node.name}) for one in _requirements(term))
+    return all(holds(one, _labels(node)) for one in _requirements(term))
 
 
 def _requested(pod: Resource, resource: str) -> float:

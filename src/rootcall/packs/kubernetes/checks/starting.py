@@ -90,6 +90,9 @@ def image_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
             answer = Message(message.text.rpartition(f'{image}"')[2] if image else message.text)
             if answer.search(pattern):
                 told = Message(answer.text.lstrip(": ")).around(pattern)
+                if cause == "image_pull_denied" and image and "/" not in image:
+                    text += f": {told}. A name with no owner cannot be private, so there is no such image."
+                    return Fault(workload, "image_not_found", text, (told.quote,), 0.9, pod.created)
                 text += f": {told}." + secrets * (cause == "image_pull_denied")
                 return Fault(workload, cause, text, (told.quote,), since=pod.created)
     cause, reason = "image_pull_denied" if absent else "image_not_found", status.text("state.waiting.reason")

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from rootcall.app import intake
 from rootcall.app.intake import Document, Location
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, named_packs, open_desk
 from rootcall.cases import investigation, questions
 from rootcall.core.report import Answer, Report
 from rootcall.plugin import Tool
@@ -25,6 +25,8 @@ async def investigate_async(
     alert: Document | None = None,
     bundle: Location | None = None,
     prometheus: str | None = None,
+    kubeconfig: Location | None = None,
+    context: str | None = None,
     namespace: str | None = None,
     start: str | float | datetime | None = None,
     model: str | None = None,
@@ -41,7 +43,13 @@ async def investigate_async(
     """
     signal, shape = None if alert is None else intake.read_alert(alert), intake.read_schema(schema)
     options = await _options(
-        config, bundle, prometheus, model=model, base_url=base_url, use_model=not no_model, tools=tools
+        config,
+        bundle,
+        packs=named_packs(prometheus, kubeconfig, context),
+        model=model,
+        base_url=base_url,
+        use_model=not no_model,
+        tools=tools,
     )
     async with open_desk(options) as desk:
         case = intake.open_case(desk, text=text, alert=signal, bundle=options.bundle, start=start)
@@ -54,6 +62,8 @@ async def ask_async(
     case: str | None = None,
     bundle: Location | None = None,
     prometheus: str | None = None,
+    kubeconfig: Location | None = None,
+    context: str | None = None,
     model: str | None = None,
     base_url: str | None = None,
     tools: Sequence[Callable[..., Any] | Tool] = (),
@@ -62,17 +72,18 @@ async def ask_async(
 ) -> Answer:
     """Has a model answer a question from evidence. With `case`, it follows up on that case."""
     shape = intake.read_schema(schema)
-    options = await _options(config, bundle, prometheus, model=model, base_url=base_url, tools=tools)
+    options = await _options(
+        config, bundle, packs=named_packs(prometheus, kubeconfig, context), model=model, base_url=base_url, tools=tools
+    )
     async with open_desk(options) as desk:
         opened = questions.case_for(desk, question, case, options.window)
         return await questions.answer(opened, question, schema=shape)
 
 
-async def _options(config: Document | None, bundle: Location | None, prometheus: str | None, **rest: Any) -> Options:
+async def _options(config: Document | None, bundle: Location | None, **rest: Any) -> Options:
     return Options(
         config=config if config is None or isinstance(config, Mapping) else Path(config),
         bundle=await asyncio.to_thread(intake.read_bundle, bundle),
-        packs={"prometheus": {"url": prometheus}},
         **rest,
     )
 

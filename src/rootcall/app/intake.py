@@ -71,7 +71,8 @@ def open_case(
     now = time.time()
     if not desk.toolbox.tools and not (alert or text):
         raise InputError(
-            "there is nothing to investigate; give --prometheus URL or --bundle DIR, or run `rootcall init`"
+            "there is nothing to investigate; give --prometheus URL, --kubeconfig FILE or --bundle DIR, "
+            "or run `rootcall init`"
         )
     if len(text or "") > LONGEST_TEXT:
         raise InputError(f"the text is longer than the limit of {LONGEST_TEXT:,} characters")

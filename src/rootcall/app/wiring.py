@@ -64,6 +64,9 @@ def pack_settings(config: Config, options: Options) -> dict[str, dict[str, Any]]
     from_environment = {
         name: {"url": os.environ.get(f"ROOTCALL_{name.upper()}_URL")} for name in ("prometheus", "alertmanager")
     }
+    from_environment["kubernetes"] = {"kubeconfig": _kubeconfig_named()}
+    if any(options.packs.get("kubernetes", {}).values()):
+        settings.get("kubernetes", {}).pop("clusters", None)  # a flag names one cluster
     for layer in (from_environment, options.packs):
         for name, values in layer.items():
             if given := {key: value for key, value in values.items() if value}:
@@ -71,10 +74,26 @@ def pack_settings(config: Config, options: Options) -> dict[str, dict[str, Any]]
     return settings
 
 
+def named_packs(
+    prometheus: str | None, kubeconfig: str | os.PathLike[str] | None, context: str | None
+) -> dict[str, dict[str, Any]]:
+    """The settings that flags give."""
+    cluster = {"kubeconfig": kubeconfig and os.fspath(kubeconfig), "context": context}
+    return {"prometheus": {"url": prometheus}, "kubernetes": cluster}
+
+
+def _kubeconfig_named() -> str | None:
+    """Like kubectl, takes a KUBECONFIG whose files are all gone to name nothing."""
+    joined = os.environ.get("KUBECONFIG", "")
+    return joined if any(os.access(part, os.F_OK) for part in joined.split(os.pathsep)) else None
+
+
 def _overlaid(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """Credentials that were configured for one server are not sent to another."""
     if "url" in base and _server(given.get("url", base["url"])) != _server(base["url"]):
         base = {key: value for key, value in base.items() if key not in _CREDENTIALS}
+    if "kubeconfig" in given:
+        base = {key: value for key, value in base.items() if key != "in_cluster"}
     if isinstance(base.get("headers"), dict) and "headers" in given:
         given = given | {"headers": base["headers"] | given["headers"]}
     return base | given
@@ -112,15 +131,23 @@ def known_keys(config: Config) -> list[str]:
     return [key for key in keys if key]
 
 
+def _packs_of(bundle: "Bundle") -> list[Pack]:
+    from rootcall.packs.bundle import pack_of
+
+    if bundle.kubernetes is None:
+        return [pack_of(bundle)]
+    from rootcall.packs import kubernetes
+
+    return [pack_of(bundle), kubernetes.pack_of([bundle.kubernetes])]
+
+
 @asynccontextmanager
 async def open_desk(options: Options) -> AsyncIterator[Desk]:
     config = load_config(options.config)
     models = hosted_models(config, options)
     summariser = HostedModel(choose(config.summary_model, config.models)) if models and config.summary_model else None
     if options.bundle:
-        from rootcall.packs.bundle import pack_of
-
-        packs = [pack_of(options.bundle)]
+        packs = _packs_of(options.bundle)
     else:
         packs = [load_pack(name, settings) for name, settings in pack_settings(config, options).items()]
     toolbox = Toolbox(config.tools)

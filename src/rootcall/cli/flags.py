@@ -9,7 +9,13 @@ from rootcall.core.errors import InputError
 
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="The configuration file.")]
 Prometheus = Annotated[str | None, typer.Option(metavar="URL", help="Prometheus, with any path prefix.")]
-Bundle = Annotated[Path | None, typer.Option(metavar="DIR", help="A recorded incident, as a folder or an archive.")]
+Kubeconfig = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A Kubernetes cluster; KUBECONFIG names one too.")
+]
+Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig's context, if not its current one.")]
+Bundle = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="A recorded incident: a folder, an archive or a kubectl dump.")
+]
 Model = Annotated[
     str | None, typer.Option(metavar="NAME", help="provider:name, a well-known name, or a configured one.")
 ]

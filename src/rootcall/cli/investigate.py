@@ -27,6 +27,8 @@ def investigate(
     ] = None,
     bundle: flags.Bundle = None,
     prometheus: flags.Prometheus = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
     namespace: Annotated[str | None, typer.Option(metavar="NS", help="Look only in this namespace.")] = None,
     start: Annotated[str | None, typer.Option(metavar="TIME", help="When the trouble began, like now-20m.")] = None,
     model: flags.Model = None,
@@ -46,13 +48,14 @@ def investigate(
         )
     if label and not alertmanager:
         raise InputError("--label filters what --alertmanager pulls; give that too")
-    if bundle and prometheus:
-        raise InputError("a bundle replays with no connection; give --bundle or --prometheus, not both")
+    if bundle and (prometheus or kubeconfig):
+        other = "--prometheus" if prometheus else "--kubeconfig"
+        raise InputError(f"a bundle replays with no connection; give --bundle or {other}, not both")
     if html and text and text.endswith(".html") and " " not in text:
         raise InputError(f"--html prints the page; write it to a file with `--html > {text}`")
 
     from rootcall.app import intake
-    from rootcall.app.wiring import Options, open_desk
+    from rootcall.app.wiring import Options, named_packs, open_desk
     from rootcall.cases import investigation
     from rootcall.cli import terminal
     from rootcall.cli.running import Progress, run
@@ -61,7 +64,7 @@ def investigate(
     options = Options(
         config=config,
         bundle=intake.read_bundle(bundle),
-        packs={"prometheus": {"url": prometheus}, "alertmanager": {"url": alertmanager}},
+        packs=named_packs(prometheus, kubeconfig, context) | {"alertmanager": {"url": alertmanager}},
         model=model,
         base_url=base_url,
         use_model=not no_model,

@@ -13,6 +13,8 @@ def ask(
     case: Annotated[str | None, typer.Option("--case", metavar="CASE", help="Follow up on this case.")] = None,
     bundle: flags.Bundle = None,
     prometheus: flags.Prometheus = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
     schema: flags.Schema = None,
@@ -21,14 +23,14 @@ def ask(
 ) -> None:
     """Have a model answer one question from your systems."""
     from rootcall.app import intake
-    from rootcall.app.wiring import Options, open_desk
+    from rootcall.app.wiring import Options, named_packs, open_desk
     from rootcall.cases.questions import answer, case_for
     from rootcall.cli import terminal
     from rootcall.cli.running import Progress, run
     from rootcall.core.report import Answer
 
     shape, recorded, progress = intake.read_schema(schema), intake.read_bundle(bundle), Progress()
-    packs = {"prometheus": {"url": prometheus}}
+    packs = named_packs(prometheus, kubeconfig, context)
     options = Options(config=config, bundle=recorded, packs=packs, model=model, base_url=base_url, **progress.hooks)
 
     async def work() -> Answer:
@@ -51,16 +53,18 @@ def chat(
     ] = None,
     bundle: flags.Bundle = None,
     prometheus: flags.Prometheus = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
     config: flags.Config = None,
 ) -> None:
     """Talk with a model about your systems, or about a case."""
     from rootcall.app import intake
-    from rootcall.app.wiring import Options
+    from rootcall.app.wiring import Options, named_packs
     from rootcall.cli.conversation import Chat
 
-    packs = {"prometheus": {"url": prometheus}}
+    packs = named_packs(prometheus, kubeconfig, context)
     Chat(
         Options(config=config, bundle=intake.read_bundle(bundle), packs=packs, model=model, base_url=base_url), case
     ).run()

@@ -16,6 +16,7 @@ packs:
 {prometheus}
     # token_file: /var/run/secrets/prometheus/token
     # tenant: team-a
+{kubernetes}
 
 # With no model, triage answers alone. Keys come from the environment, such as ANTHROPIC_API_KEY.
 {model}
@@ -32,6 +33,8 @@ packs:
 
 def init(
     prometheus: flags.Prometheus = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
     config: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("rootcall.yaml"),
@@ -43,10 +46,13 @@ def init(
 
     if config.exists() and not force:
         raise InputError(f"{config} already exists; edit it, or replace it with --force")
-    if prometheus is None and sys.stdin.isatty():
+    if prometheus is None and kubeconfig is None and sys.stdin.isatty():
         prometheus = typer.prompt("Prometheus's URL", "http://localhost:9090")
     if prometheus:
         load_pack("prometheus", {"url": prometheus})
+    cluster = {"kubeconfig": kubeconfig and str(kubeconfig.expanduser().absolute()), "context": context}
+    if cluster := {key: value for key, value in cluster.items() if value}:
+        load_pack("kubernetes", cluster)
     if model:
         choose(model, {}, base_url)
     elif base_url:
@@ -58,6 +64,9 @@ def init(
         prometheus=f"  prometheus:\n    url: {jsonlib.dumps(prometheus)}"
         if prometheus
         else "  # prometheus:\n    # url: http://localhost:9090",
+        kubernetes="  kubernetes:" + "".join(f"\n    {key}: {jsonlib.dumps(value)}" for key, value in cluster.items())
+        if cluster
+        else "  # kubernetes:\n    # kubeconfig: ~/.kube/config",
         model=f"model: served\nmodels:\n  served:\n    model: {name}\n    base_url: {url}" if base_url else choice,
     )
     try:
@@ -70,6 +79,8 @@ def init(
 
 def doctor(
     prometheus: flags.Prometheus = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
     json: flags.Json = False,
@@ -77,12 +88,14 @@ def doctor(
 ) -> None:
     """Try each connection, and say how to mend any that fails."""
     from rootcall.app.doctor import examine
-    from rootcall.app.wiring import Options
+    from rootcall.app.wiring import Options, named_packs
     from rootcall.cli import terminal
     from rootcall.cli.running import run
 
     probes = run(
-        examine(Options(config=config, packs={"prometheus": {"url": prometheus}}, model=model, base_url=base_url))
+        examine(
+            Options(config=config, packs=named_packs(prometheus, kubeconfig, context), model=model, base_url=base_url)
+        )
     )
     if json:
         terminal.print_json([vars(probe) for probe in probes])

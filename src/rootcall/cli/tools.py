@@ -18,12 +18,14 @@ app = typer.Typer(help="List the tools, or call one.", no_args_is_help=True, ric
 def list_tools(
     bundle: flags.Bundle = None,
     prometheus: flags.Prometheus = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
     json: flags.Json = False,
     config: flags.Config = None,
 ) -> None:
     """List the tools that a model would be given."""
     from rootcall.app import intake
-    from rootcall.app.wiring import Options, open_desk
+    from rootcall.app.wiring import Options, named_packs, open_desk
     from rootcall.cases.calls import offered_tools
     from rootcall.cli import terminal
     from rootcall.cli.running import run
@@ -31,7 +33,7 @@ def list_tools(
 
     recorded = intake.read_bundle(bundle)
     options = Options(
-        config=config, bundle=recorded, packs={"prometheus": {"url": prometheus}}, use_model=False, keep=False
+        config=config, bundle=recorded, packs=named_packs(prometheus, kubeconfig, context), use_model=False, keep=False
     )
 
     async def work() -> list[Tool]:
@@ -58,12 +60,14 @@ def call(
     case: Annotated[str | None, typer.Option("--case", metavar="CASE", help="Call it inside this case.")] = None,
     bundle: flags.Bundle = None,
     prometheus: flags.Prometheus = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
     json: flags.Json = False,
     config: flags.Config = None,
 ) -> None:
     """Call a tool and print what a model would see. Your call is its own approval."""
     from rootcall.app import intake
-    from rootcall.app.wiring import Options
+    from rootcall.app.wiring import Options, named_packs
     from rootcall.cli import terminal
     from rootcall.core.errors import InputError
     from rootcall.core.text import parsed_json
@@ -71,7 +75,10 @@ def call(
     if not isinstance(arguments := parsed_json(args, "--args"), dict):
         raise InputError('--args must be a JSON object, like {"query": "up"}')
     options = Options(
-        config=config, bundle=intake.read_bundle(bundle), packs={"prometheus": {"url": prometheus}}, use_model=False
+        config=config,
+        bundle=intake.read_bundle(bundle),
+        packs=named_packs(prometheus, kubeconfig, context),
+        use_model=False,
     )
     evidence = called(options, name, arguments, case)
     if json:

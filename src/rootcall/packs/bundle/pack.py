@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
+from rootcall.core.diagnosis import cause_words
 from rootcall.core.metrics import meaning_of
 from rootcall.core.units import listed, shortened
 from rootcall.core.values import Strict, validated
@@ -55,7 +56,10 @@ def pack_of(bundle: Bundle) -> Pack:
     async def probe() -> str:
         return f"{len(bundle.metrics or ())} series, {bundle.window}"
 
-    return Pack(name="bundle", tools=tools, feed=source.feed, queryable=False, probe=probe)
+    # The packs that made an export's findings are not loaded for its replay, but their labels must still be known.
+    found = bundle.incident.export.findings if bundle.incident.export else ()
+    causes = {finding.cause: cause_words(finding.cause) for finding in found if finding.cause}
+    return Pack(name="bundle", tools=tools, feed=source.feed, queryable=False, causes=causes, probe=probe)
 
 
 class _Source:
@@ -126,6 +130,8 @@ class _Source:
         metrics, described = self._metrics(usable["metrics.csv"]) if "metrics.csv" in usable else ([], Telemetry())
         alerts = [await self._rule(number, one, read) for number, one in enumerate(export.alerts)]
 
+        copies = await self._copies(read)
+
         def ids(name: str) -> tuple[str, ...]:
             return (usable[name].id,) if name in usable else ()
 
@@ -140,17 +146,12 @@ class _Source:
             edges=tuple((self._spelled(caller), self._spelled(callee)) for caller, callee in bundle.edges),
             placement=export.placement,
             subjects=export.subjects,
-            findings=tuple([await self._replayed(finding, read) for finding in export.findings]),
-            changes=tuple([await self._replayed(change, read) for change in export.changes]),
+            findings=tuple(_recited(finding, copies) for finding in export.findings),
+            changes=tuple(_recited(change, copies) for change in export.changes),
             ruled_out=export.ruled_out,
             checked=export.checked,
-            blind_spots=(
-                *export.blind_spots,
-                *failures,
-                *unfound,
-                *(f"{name} was not read." for name in bundle.unread),
-            ),
-            partial=export.partial or bool(failures or bundle.unread),
+            blind_spots=(*export.blind_spots, *failures, *unfound),
+            partial=export.partial or bool(failures),
         )
 
     def _metrics(self, evidence: Evidence) -> tuple[list[Metric], Telemetry]:
@@ -190,16 +191,21 @@ class _Source:
         state = series.model_dump(include={"holds", "since", "comparison", "threshold", "cause", "limit"})
         return None if evidence.failed else AlertSeries(metric, **state)
 
-    async def _replayed(self, finding: Observed, read: Reader) -> Observed:
-        """The finding or change, citing this case's copies of its evidence."""
-        known = {one.id for one in self._bundle.recorded}
-        citations = [
-            citation.model_copy(update={"evidence": (await read("recorded_call", id=citation.evidence)).id})
-            for citation in finding.observation.citations
-            if citation.evidence in known
-        ]
-        observation = finding.observation.model_copy(update={"citations": tuple(citations)})
-        return finding.model_copy(update={"observation": observation})
+    async def _copies(self, read: Reader) -> dict[str, str]:
+        """Reads once each recorded call that a finding or a change cites, and gives its id in this case."""
+        facts = [one.observation for one in self._export.findings] + [one.observation for one in self._export.changes]
+        cited = {citation.evidence for fact in facts for citation in fact.citations}
+        return {one.id: (await read("recorded_call", id=one.id)).id for one in self._bundle.recorded if one.id in cited}
+
+
+def _recited(finding: Observed, copies: Mapping[str, str]) -> Observed:
+    """The finding or change, citing this case's copies of its evidence."""
+    citations = tuple(
+        citation.model_copy(update={"evidence": copies[citation.evidence]})
+        for citation in finding.observation.citations
+        if citation.evidence in copies
+    )
+    return finding.model_copy(update={"observation": finding.observation.model_copy(update={"citations": citations})})
 
 
 def _spelling(bundle: Bundle) -> Callable[[str], str]:

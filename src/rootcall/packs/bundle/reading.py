@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rootcall.core.errors import InputError
 from rootcall.core.evidence import Evidence, from_plain
@@ -14,10 +14,15 @@ from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.text import decoded, parsed_json
 from rootcall.core.times import HOUR, Window
 from rootcall.core.values import validated
-from rootcall.packs.bundle.folder import Files, files_of
+from rootcall.packs.bundle.folder import LIMITS, Files, files_of
 from rootcall.packs.bundle.incident import FORMAT, Column, Incident
 from rootcall.packs.bundle.metrics_csv import read_metrics
 from rootcall.packs.bundle.records import json_lines, read_logs, read_spans
+
+if TYPE_CHECKING:
+    from rootcall.packs.kubernetes.recording import Recording
+
+_DUMP_ENDINGS = (".json", ".yaml", ".yml", ".txt", ".log", ".dump")
 
 
 @dataclass(frozen=True)
@@ -29,12 +34,13 @@ class Bundle:
     records: dict[str, Logs | Spans]
     """Logs and spans, by file name."""
     recorded: list[Evidence]
-    unread: tuple[str, ...]
-    """Files that this version has no use for."""
+    kubernetes: "Recording | None" = None
 
     @property
     def window(self) -> Window:
         times = [moment for moment in (self.incident.start, self.incident.time) if moment is not None]
+        if self.kubernetes is not None and not times and not self.metrics:
+            times.append(self.kubernetes.now())
         if self.metrics:
             times += [self.metrics.times[0], self.metrics.times[-1]]
         for name, table in self.records.items():
@@ -61,12 +67,16 @@ class Bundle:
 
 
 def read_bundle(path: Path) -> Bundle:
+    if _is_dump(path := path.expanduser()):
+        from rootcall.packs.kubernetes.recording import read_dump
+
+        return Bundle(Incident(), None, {}, [], {}, [], read_dump(path))
     files = files_of(path)
     described = _json(files, "incident.json", {})
     if isinstance(described, dict) and isinstance(described.get("format"), int) and described["format"] > FORMAT:
         raise InputError(f"{path} is in bundle format {described['format']}; upgrade rootcall to read it")
     readers: dict[str, Callable[[bytes, str], Logs | Spans]] = {"logs.jsonl": read_logs, "traces.csv": read_spans}
-    return Bundle(
+    bundle = Bundle(
         incident=validated(Incident, described, "incident.json"),
         metrics=read_metrics(files["metrics.csv"]()) if "metrics.csv" in files else None,
         columns=_columns(_json(files, "series.json", {})),
@@ -77,8 +87,26 @@ def read_bundle(path: Path) -> Bundle:
             if (kind := name.removeprefix("baseline/")) in readers
         },
         recorded=_recorded(files["evidence.jsonl"]()) if "evidence.jsonl" in files else [],
-        unread=tuple(name for name in files if name == "k8s.json"),
     )
+    return _with_cluster(bundle, files["k8s.json"]()) if "k8s.json" in files else bundle
+
+
+def _is_dump(path: Path) -> bool:
+    """Whether this is what kubectl wrote, with no bundle around it."""
+    if path.is_dir():
+        return any((path / f"nodes.{ending}").is_file() for ending in ("json", "yaml"))
+    name = path.name.lower().removesuffix(".gz")
+    return str(path) == "-" or (
+        path.is_file() and name.endswith(_DUMP_ENDINGS) and name not in LIMITS.keys() - {"k8s.json"}
+    )
+
+
+def _with_cluster(bundle: Bundle, data: bytes) -> Bundle:
+    from rootcall.packs.kubernetes.recording import recording_of
+
+    recording, logs = recording_of(data, "k8s.json"), bundle.records.get("logs.jsonl")
+    recording.attach(bundle.incident.time, logs.rows if isinstance(logs, Logs) else ())
+    return replace(bundle, kubernetes=recording)
 
 
 def _json(files: Files, name: str, default: Any) -> Any:

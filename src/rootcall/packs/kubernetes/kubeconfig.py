@@ -73,7 +73,7 @@ def from_files(joined: str, context: str | None) -> Access:
         raise InputError(f"{joined} is not a kubeconfig: it has no contexts")
     if not context and len(entries["context"]) > 1:
         raise InputError(
-            f"{joined} has no current-context; choose {listed(sorted(entries['context']), 8)} by --context"
+            f"{joined} has no current-context; choose {listed(sorted(entries['context']), 8)} with --context"
         )
     chosen, _ = entry_of("context", context or next(iter(entries["context"])))
     cluster, cluster_folder = entry_of("cluster", chosen.text("cluster"))

@@ -45,7 +45,9 @@ class Settings(ClusterSettings):
     @model_validator(mode="after")
     def _reachable(self) -> Self:
         if not all(one.kubeconfig or one.in_cluster for one in self.each().values()):
-            raise ValueError("must name a cluster; set 'kubeconfig', or 'in_cluster: true' inside a pod")
+            raise ValueError(
+                "must name a cluster; give --kubeconfig, or set 'kubeconfig', or 'in_cluster: true' inside a pod"
+            )
         return self
 
     def each(self) -> dict[str | None, ClusterSettings]:

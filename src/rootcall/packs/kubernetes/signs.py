@@ -15,7 +15,7 @@ class Sign(StrEnum):
 
     CREDENTIALS = (
         r"access denied for user|password authentication failed|authentication failed|login failed for user"
-        r"|\bWRONGPASS\b|\bNOAUTH\b|ACCESS_REFUSED|invalid (?:username|password|credentials)|ORA-01017"
+        r"|\bWRONGPASS\b|\bNOAUTH\b|ACCESS_(?:REFUSED|DENIED_ERROR)|invalid (?:username|password|credentials)|ORA-01017"
     )
     CONNECTIONS = r"too many connections|too many clients|remaining connection slots|max number of clients reached"
     READ_ONLY = (
@@ -39,6 +39,7 @@ class Sign(StrEnum):
 ANY_SIGN = re.compile("|".join(Sign), re.IGNORECASE)
 _PATTERNS = {sign: re.compile(sign, re.IGNORECASE) for sign in Sign}
 _FATAL = re.compile(r"(?i)fatal|panic|error|exception|cannot|can't|unable|failed|missing|required|not (?:set|found)")
+_HEADLINE = re.compile(r"\bFATAL\b|^(?:panic|fatal|Caused by): |^[\w.]*(?:Error|Exception): ")
 _FRAME = re.compile(r"\s+(?:at |File |\.\.\. )")
 
 # Each engine as images and clients' errors name it, and its usual port.
@@ -107,4 +108,7 @@ def said_in(evidence: str, lines: Iterable[LogLine]) -> list[Said]:
 def last_words(lines: Iterable[Said]) -> Said | None:
     """The last line that reads like a complaint, or else the last of all."""
     spoken = [one for one in lines if not one.is_frame]
-    return next((one for one in reversed(spoken) if _FATAL.search(one.line.message)), spoken[-1] if spoken else None)
+    complaints = (
+        one for pattern in (_HEADLINE, _FATAL) for one in reversed(spoken) if pattern.search(one.line.message)
+    )
+    return next(complaints, spoken[-1] if spoken else None)

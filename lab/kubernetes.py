@@ -29,7 +29,7 @@ class ControlPlane:
         try:
             self._start()
         except BaseException:
-            self.stop()
+            self.close()
             raise
 
     def _start(self):
@@ -100,7 +100,7 @@ class ControlPlane:
         flags = f"--kubeconfig={self.kubeconfig} --secure-port=0 --leader-elect=false"
         self.scheduler = self._run("kube-scheduler", flags)
 
-    def stop(self):
+    def close(self):
         self._running.close()
 
     def kubeconfig_for(self, name, user, namespace=None):

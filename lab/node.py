@@ -33,7 +33,7 @@ class Node:
         try:
             self._start(plane)
         except BaseException:
-            self.stop()
+            self.close()
             raise
 
     def _start(self, plane):
@@ -78,7 +78,7 @@ class Node:
         except (OSError, KeyError) as error:
             raise UnfitMachineError(f"a real node needs root and separate cgroup v1 controllers ({error!r})") from None
 
-    def stop(self):
+    def close(self):
         if self._process:
             self._process.stop()
 

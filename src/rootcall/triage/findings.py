@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from rootcall.core.diagnosis import Change, Finding, Severity
 from rootcall.core.signal import Subject
+from rootcall.core.times import clock
 from rootcall.triage.clues import Clue, Sign
 from rootcall.triage.graph import Graph
 from rootcall.triage.metric_clues import CHANGE_LEAD_SECONDS
@@ -70,9 +71,8 @@ def finding_clues(scene: Scene, onset: float) -> Iterator[Clue]:
         if onset - CHANGE_LEAD_SECONDS <= change.time <= onset + 2 * max(scene.step, 30):
             fact = change.observation
             citation = next(iter(fact.citations), None)
-            yield Clue(
-                change.subject.name, Sign.CHANGE, 1.0, change.time, text=fact.text.rstrip("."), citation=citation
-            )
+            text = f"{fact.text.rstrip('.')} at {clock(change.time)}"
+            yield Clue(change.subject.name, Sign.CHANGE, 1.0, change.time, text=text, citation=citation)
 
 
 def explained_by_findings(scene: Scene) -> dict[str, str]:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rootcall.core.times import clock
 from rootcall.core.units import listed, shortened
 from rootcall.packs.kubernetes.checks.context import Message
 from rootcall.packs.kubernetes.checks.starting import references
@@ -27,7 +26,7 @@ class Edit:
 
     @property
     def text(self) -> str:
-        return f"At {clock(self.time)}, {self.what}."
+        return f"{self.what}."
 
 
 def edits_of(cluster: Cluster) -> Iterator[Edit]:
@@ -68,7 +67,7 @@ def _rollouts_and_scaling(cluster: Cluster, workload: Resource) -> Iterator[Edit
             what += f" ({listed(changed, MOST_DIFFERENCES)})" if changed else ""
             yield Edit(workload, time, what, new.holder.quote("metadata.name"))
     serving = {one.holder.name for one in known[-1:]}
-    for event in scalings[:3]:
+    for event in scalings[:3] if workload.count("metadata.generation") != 1 else ():  # or it was never edited
         time, said = event_time(event), Message.of(event)
         first = said.search(r"up .* from 0 |up .* to \d+$") and any(
             abs(time - start) <= 3 * SKEW_SECONDS for start in starts

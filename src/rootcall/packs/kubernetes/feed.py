@@ -21,7 +21,19 @@ from rootcall.packs.kubernetes.settings import checked_namespace
 from rootcall.packs.kubernetes.signs import Said, engine_in, said_in
 from rootcall.packs.kubernetes.snapshot import ABSENT, FORBIDDEN
 from rootcall.packs.kubernetes.source import Source
-from rootcall.plugin import Change, Citation, Evidence, Fact, Finding, Reader, Scope, Severity, Status, Telemetry
+from rootcall.plugin import (
+    Change,
+    Citation,
+    Evidence,
+    Fact,
+    Finding,
+    InputError,
+    Reader,
+    Scope,
+    Severity,
+    Status,
+    Telemetry,
+)
 
 MOST_TROUBLED = 12  # workloads whose logs are read in full
 MOST_SAMPLED = 10  # healthy workloads whose logs are searched, so that requests do not grow with a live cluster
@@ -65,33 +77,39 @@ async def _read_logs(context: Context, source: Source, read: Reader, which: dict
     cluster, logs = context.cluster, context.logs
     troubled = [(workload, pod) for workload in cluster.workloads if (pod := _pod_with_a_story(context, workload))]
     troubled.sort(key=lambda pair: (pair[0].name not in context.asked, is_ready(pair[1]), -pair[1].created))
-    in_full = troubled[:MOST_TROUBLED]
+    in_full = dict(troubled[:MOST_TROUBLED])
+    problems: list[str] = []
+
+    async def said_by(tool: str, **arguments: object) -> list[Said]:
+        try:
+            evidence = await read(tool, **arguments, **which)
+        except InputError as error:  # the pod has gone since the snapshot
+            problems.append(str(error))
+            return []
+        problems.extend([evidence.digest] if evidence.failed else evidence.warnings)
+        return said_in(evidence.id, evidence.data.rows) if evidence.status is Status.OK else []
+
     calls = [
-        (workload, read("k8s_logs", name=pod.name, namespace=pod.namespace, previous=previous or None, **which))
-        for workload, pod in in_full
+        (workload, said_by("k8s_logs", name=pod.name, namespace=pod.namespace, previous=previous or None))
+        for workload, pod in in_full.items()
         for previous in (True, False)
         if not previous or (restarts(pod) and not source.recorded)
     ]
-    rest = [one for one in cluster.workloads if one not in dict(in_full) and cluster.specimen(one).kind == "Pod"]
+    rest = [one for one in cluster.workloads if one not in in_full and cluster.specimen(one).kind == "Pod"]
     sampled = {cluster.specimen(one): one for one in (rest if source.recorded else _worth_sampling(context, rest))}
     names = [f"{pod.namespace}/{pod.name}" for pod in sampled]
-    sweep = [read("k8s_log_signs", pods=names, **which)] if names else []
+    sweep = [said_by("k8s_log_signs", pods=names)] if names else []
     found = await asyncio.gather(*(call for _, call in calls), *sweep)
-    for (workload, _), evidence in zip(calls, found, strict=False):
-        logs.setdefault(workload, []).extend(_said(evidence))
+    for (workload, _), lines in zip(calls, found, strict=False):
+        logs.setdefault(workload, []).extend(lines)
     owners = {pod.name: workload for pod, workload in sampled.items()}
-    for said in _said(found[-1]) if sweep else ():
+    for said in found[-1] if sweep else ():
         if owner := owners.get(said.line.service.partition("/")[0]):
             logs.setdefault(owner, []).append(said)
-    problems = [text for one in found for text in ([one.digest] if one.failed else one.warnings)]
     gaps = [f"Some logs could not be read: {shortened(problems[0], 200)}"] if problems else []
     if len(troubled) > MOST_TROUBLED and not source.recorded:
         gaps.append(f"Logs were read for {MOST_TROUBLED} of the {len(troubled)} workloads in trouble.")
     return gaps
-
-
-def _said(evidence: Evidence) -> list[Said]:
-    return said_in(evidence.id, evidence.data.rows) if evidence.status is Status.OK else []
 
 
 def _pod_with_a_story(context: Context, workload: Resource) -> Resource | None:

@@ -98,9 +98,10 @@ class KubernetesTools:
         """Container logs, as patterns."""
         source = self._source(cluster)
         pods = await _pods_named(source, checked_name(name), checked_namespace(namespace))
+        most = LOG_LINES * (10 if search else 1)
         start = parse_time(since, source.now()) if since else None
         requests = [
-            LogRequest(pod, one, previous, start, LOG_LINES * (10 if search else 1))
+            LogRequest(pod, one, previous, start, most)
             for pod in pods[:MOST_LOGGED_PODS]
             for one in _containers(pod, container)
         ]
@@ -108,9 +109,7 @@ class KubernetesTools:
         if failures and not any(logs):
             raise BackendError(failures[0])
         cuts = [f"{len(pods) - MOST_LOGGED_PODS} more pods"] * (len(pods) > MOST_LOGGED_PODS)
-        cuts += [f"all but the last {requests[0].lines} lines of a container"] * any(
-            len(one) >= requests[0].lines for one in logs
-        )
+        cuts += [f"all but the last {most} lines of a container"] * any(len(one) >= most for one in logs)
         lines = [line for one in logs for line in one if search.lower() in line.message.lower()]
         return Result(Logs(lines), cut=" and ".join(cuts) or None, warnings=tuple(failures), echoes=())
 
@@ -199,7 +198,7 @@ def _containers(pod: Resource, wanted: str) -> list[str]:
     names = [one.text("name") for one in containers(pod)]
     if wanted and wanted not in names:
         raise InputError(f"pod {pod.name} has no container {wanted[:60]!r}; it has {listed(names, 10)}")
-    return [wanted] if wanted else names
+    return [wanted] if wanted else names or [""]
 
 
 async def _logs(source: Source, requests: Sequence[LogRequest]) -> tuple[list[list[LogLine]], list[str]]:

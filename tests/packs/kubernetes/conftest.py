@@ -1,0 +1,20 @@
+from contextlib import closing
+
+import pytest
+
+from lab import kubernetes
+from tests.conftest import require
+
+
+@pytest.fixture(scope="session")
+def plane(tmp_path_factory):
+    """A real control plane, with a pool of nodes for each way that a pod can be kept off them."""
+    for name in kubernetes.PROGRAMS:
+        require(name)
+    with closing(kubernetes.ControlPlane(tmp_path_factory.mktemp("kubernetes"))) as started:
+        started.add_node("alder", {"pool": "general"})
+        started.add_node("birch", {"pool": "general"})
+        started.add_node("cedar", {"pool": "legacy"}, unschedulable=True)
+        started.add_node("damson", {"pool": "batch"}, taints=[{"key": "spot", "value": "yes", "effect": "NoSchedule"}])
+        started.add_node("elm", {"node-role.kubernetes.io/control-plane": ""}, unschedulable=True)
+        yield started

@@ -36,7 +36,7 @@ class ControlPlane:
         folder = self.folder
         self.ca, pair, signing = folder / "ca.pem", folder / "server.pem", folder / "signing.pem"
         self.authority.cert_pem.write_to_path(self.ca)
-        self.authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pair)
+        self.authority.issue_cert("127.0.0.1", common_name="api").private_key_and_cert_chain_pem.write_to_path(pair)
         trustme.CA(key_type=trustme.KeyType.RSA).private_key_pem.write_to_path(signing)
         (folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
 
@@ -146,9 +146,10 @@ class ControlPlane:
         node = {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec, "status": status}
         self._client.post("/api/v1/nodes", json=node).raise_for_status()
 
-    def start_pods(self, namespace):
+    def start_pods(self, namespace, prefix=""):
         """Reports every pod that has a node as running and ready, and returns how many those are."""
-        placed = [pod for pod in self.items(namespace, "pods") if pod["spec"].get("nodeName")]
+        named = (pod for pod in self.items(namespace, "pods") if pod["metadata"]["name"].startswith(prefix))
+        placed = [pod for pod in named if pod["spec"].get("nodeName")]
         running = {"running": {"startedAt": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}}
         for pod in placed:
             if pod["status"]["phase"] == "Pending":

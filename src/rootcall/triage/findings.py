@@ -95,7 +95,9 @@ def findings_outrank_alert(scene: Scene) -> bool:
 
 
 def onset_by_findings(scene: Scene) -> float | None:
-    return next((finding.since for finding in _decisive(scene)), None)
+    """A fault that is older than the metrics leaves them no baseline, so they must then find their own onset."""
+    since = next((finding.since for finding in _decisive(scene)), None)
+    return None if since and len(scene.times) and since < scene.times[0] else since
 
 
 def subjects_of(scene: Scene, component: str) -> list[Subject]:

@@ -441,12 +441,18 @@ def test_unrelated_faults_are_all_reported_and_do_not_cast_doubt_on_each_other()
     assert {suspect.component for suspect in report.suspects if suspect.cause == "out_of_memory"} == {"a", "b", "c"}
 
 
-def test_a_fault_that_the_alerting_service_does_not_depend_on_is_ruled_out():
+def test_todays_fault_comes_before_one_that_has_lasted_for_days():
+    chronic = run(deployment("attic"), waiting("ImagePullBackOff", "manifest unknown"), age=DAYS)
+    report = investigated([*chronic, *run(deployment("web"), crashing(137, "OOMKilled"))])
+    assert [suspect.component for suspect in report.suspects] == ["web", "attic"]
+
+
+def test_a_fault_that_the_alerting_service_does_not_depend_on_is_listed_but_not_blamed():
     web = run(deployment("web", env={"PAY_URL": "https://pay.example.com"}))
     alert = {"alerts": [{"status": "firing", "labels": {"alertname": "Errors", "service": "web"}, "startsAt": ago(60)}]}
     report = investigated([*web, *run(deployment("batch"), crashing(137, "OOMKilled"))], alert=alert)
     assert verdict(report) == ("inconclusive", None, None)
-    assert any("web is not known to depend on batch" in reason for reason in report.diagnosis.ruled_out)
+    assert [suspect.component for suspect in report.suspects if suspect.score > 0] == ["batch"]
 
 
 def rolled(name, status=None):

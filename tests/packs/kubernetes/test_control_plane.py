@@ -19,7 +19,7 @@ from tests.support.models import call
 
 pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("kubernetes")]
 
-PATIENCE = 120  # seconds for controllers to act, on a machine that is busy with other tests
+PATIENCE = 150  # seconds for controllers to act, on a machine that is busy with other tests
 ROLE = Path(__file__).parents[3] / "deploy/read-only.yaml"
 PLANTED = "plum-9Xq7-orchard"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -155,6 +155,8 @@ class Api:
                 status = error.response.status_code
                 why = "the credentials may not use pods/exec" if status == 403 else "is the container running?"
                 raise BackendError(f"{self._where} answered {status} to exec; {why}") from None
+        if streams[_OUTCOME] and not ended.startswith("exit code"):
+            raise BackendError(f"the command could not be run: {ended}")
         output = {"stdout": streams[_STDOUT], "stderr": streams[_STDERR]}
         return {"ended": ended} | {name: data.decode(errors="replace") for name, data in output.items()}
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from rootcall.core.signal import workload_of
 from rootcall.packs.kubernetes.kinds import WORKLOADS
 from rootcall.packs.kubernetes.objects import Resource, event_time, is_finished
 from rootcall.packs.kubernetes.selectors import has_all
@@ -14,6 +15,7 @@ Key: TypeAlias = tuple[str, str, str]
 
 RECENT_SECONDS = 3600  # as long as events are kept
 ACTIVE_SECONDS = 900  # a restart or a warning this old is over: the kubelet retries every five minutes at most
+STARTING_SECONDS = 180  # beyond its probes' own delay, a pod may take this long to pull its image and start
 SKEW_SECONDS = 10  # between the clocks of the components that stamp objects and events
 DEEPEST_OWNER = 8  # owners can form a loop
 
@@ -89,8 +91,11 @@ class Cluster:
 
     def _stand_in(self, owner: Key, child: Resource) -> Resource:
         kind, namespace, name = owner
-        if kind == "ReplicaSet" and name.endswith(suffix := f"-{child.labels.get('pod-template-hash')}"):
-            kind, name = "Deployment", name.removesuffix(suffix)
+        stem, _, suffix = name.rpartition("-")
+        if kind == "ReplicaSet" and (
+            suffix == child.labels.get("pod-template-hash") or stem == workload_of(child.name)
+        ):
+            kind, name = "Deployment", stem
         made = {"kind": kind, "metadata": {"name": name, "namespace": namespace}}
         return self._by_key.setdefault((kind, namespace, name), Resource(made))
 
@@ -147,6 +152,11 @@ class Cluster:
 
     def services(self, workload: Resource) -> list[Resource]:
         return self._services.get(workload, [])
+
+    @cached_property
+    def last_scheduled(self) -> float:
+        """When the newest pod that the scheduler has seen to was created."""
+        return max((pod.created for pod in self.all("Pod") if pod.owner and pod.condition("PodScheduled")), default=0.0)
 
     def subject(self, resource: Resource) -> Subject:
         return Subject(kind=resource.kind, cluster=self.name, namespace=resource.namespace or None, name=resource.name)

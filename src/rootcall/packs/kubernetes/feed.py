@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from rootcall.core.times import span
+from rootcall.core.times import DAY, span
 from rootcall.core.units import listed, shortened
 from rootcall.packs.kubernetes.changes import edits_of
 from rootcall.packs.kubernetes.checks.calls import leads_nowhere
@@ -37,6 +37,7 @@ from rootcall.plugin import (
 
 MOST_TROUBLED = 12  # workloads whose logs are read in full
 MOST_SAMPLED = 10  # healthy workloads whose logs are searched, so that requests do not grow with a live cluster
+CHRONIC = 0.7  # what has been broken for over a day is less likely to be what is being asked about
 MOST_FINDINGS = 50
 MOST_CLEARED = 4
 MOST_CHANGES = 200
@@ -191,7 +192,7 @@ def _finding(context: Context, fault: Fault, evidence: str) -> Finding:
         severity=Severity.CRITICAL,
         observation=_fact(fault.text, fault.quotes, fault.about, evidence),
         cause=fault.cause,
-        strength=fault.strength,
+        strength=fault.strength * (1.0 if cluster.is_recent(fault.since or cluster.now, DAY) else CHRONIC),
         since=min(fault.since, cluster.now) if fault.since else None,
         involves=tuple(map(cluster.subject, fault.involves)),
         explains=tuple(dict.fromkeys(one.name for one in (*fault.explains, *behind))),

@@ -110,9 +110,13 @@ class Recording:
         if kind.name not in self._objects and kind.name not in (_PARTNERS.get(name) for name in self._objects):
             raise AbsentError(f"the recording has no {kind.plural}")
         selector, terms = label_selector(labels), field_selector(fields)
+        held = self._objects.get(kind.name, {})
+        named = next(
+            (held.get((namespace, name)) for path, equal, name in terms if path == "metadata.name" and equal), None
+        )
         return [
             keep(one.raw)
-            for one in self._objects.get(kind.name, {}).values()
+            for one in ([named] if named else held.values())
             if (not namespace or not kind.namespaced or one.namespace in (namespace, ""))
             and selects(selector, one.labels)
             and all((one.text(path) == value) == equal for path, equal, value in terms)

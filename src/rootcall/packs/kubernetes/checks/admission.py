@@ -2,9 +2,9 @@
 
 import re
 
-from rootcall.core.units import listed
+from rootcall.core.units import listed, plural
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts, namespace_of
-from rootcall.packs.kubernetes.cluster import Cluster
+from rootcall.packs.kubernetes.cluster import STARTING_SECONDS, Cluster
 from rootcall.packs.kubernetes.objects import Resource, amount, is_ready
 
 _QUOTA = r"exceeded quota: ([\w.-]+), requested: (\S+?),? used"
@@ -49,6 +49,14 @@ def check_admission(context: Context) -> Verdicts:
             yield Fault(workload, "missing_service_account", text, quotes, since=since)
         elif fault := next(filter(None, (_refusal(cluster, workload, one, since) for one in said if one.text)), None):
             yield fault
+        elif _is_podless(cluster, workload) and not cluster.is_recent(max(since, workload.changed), STARTING_SECONDS):
+            text = f"{workload} wants {plural(wanted(workload), 'pod')} and has none; no event says why."
+            yield Fault(workload, "unknown", text, (workload.quote("metadata.name"),), 0.56, secondary=True)
+
+
+def _is_podless(cluster: Cluster, workload: Resource) -> bool:
+    serves = workload.kind not in ("Job", "CronJob") and wanted(workload) > 0
+    return serves and cluster.knows("Pod", workload.namespace) and not cluster.live_pods(workload)
 
 
 def _existing(cluster: Cluster, maker: Resource, workload: Resource) -> int:

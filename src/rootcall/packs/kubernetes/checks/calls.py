@@ -63,9 +63,9 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
                     [one for one, _ in callers],
                 )
             return fault_of(why, 0.9, service)
-        meant = None if address.in_file else _named_by(context, workload, address, exactly=True)
-        twice = sum(one.service is service for one in context.addresses[workload]) > 1
-        if meant and meant is not service and twice and squashed(service.name) in _settings(context, workload):
+        twice = not address.in_file and sum(one.service is service for one in context.addresses[workload]) > 1
+        meant = _named_by(context, workload, address, exactly=True) if twice else None
+        if meant and squashed(service.name) in _settings(context, workload):
             return fault_of(f"which is {service}, though there is a {meant}", 0.7, meant)
         return None
     if not leads_nowhere(context, address):

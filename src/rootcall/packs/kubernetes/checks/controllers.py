@@ -101,13 +101,16 @@ def check_autoscalers(context: Context) -> Verdicts:
 def check_budgets(context: Context) -> Verdicts:
     cluster = context.cluster
     cordoned = {node.name: node for node in cluster.all("Node") if node.get("spec.unschedulable")}
+    draining = [pod for pod in cluster.all("Pod") if pod.text("spec.nodeName") in cordoned]
     for budget in cluster.all("PodDisruptionBudget"):
         if budget.get("status.disruptionsAllowed") != 0 or not budget.count("status.expectedPods"):
             continue
         covered = (
-            one for one in cluster.within(budget.namespace, "Pod") if selects(budget.at("spec.selector"), one.labels)
+            one
+            for one in draining
+            if one.namespace == budget.namespace and selects(budget.at("spec.selector"), one.labels)
         )
-        if pod := next((one for one in covered if one.text("spec.nodeName") in cordoned), None):
+        if pod := next(covered, None):
             node = cordoned[pod.text("spec.nodeName")]
             text = f"{budget} allows no disruption, so {pod.name} cannot be evicted from the cordoned node {node.name}."
             quotes = (budget.quote("status.disruptionsAllowed"), node.quote("spec.unschedulable"))

@@ -134,5 +134,10 @@ def _quote(status: Fields) -> str:
 
 
 def _since(pod: Resource, status: Fields) -> float | None:
-    """A first restart has a time of its own. Of a longer run of them, only the pod's start is known."""
-    return (status.count("restartCount") <= 1 and ending(status).time("finishedAt")) or pod.created or None
+    """About when the restarts began, going by the kubelet's back-off, which doubles from ten seconds to five minutes."""
+    ended, earlier = ending(status).time("finishedAt"), max(status.count("restartCount") - 1, 0)
+    if ended is None:
+        return pod.created or None
+    lasted = ended - (ending(status).time("startedAt") or ended)
+    waited = 10 * (2 ** min(earlier, 5) - 1) + 300 * max(earlier - 5, 0)
+    return max(pod.created, ended - waited - earlier * lasted) or None

@@ -9,10 +9,10 @@ from rootcall.packs.kubernetes.checks.crashes import crash_fault, logged_fault, 
 from rootcall.packs.kubernetes.checks.probes import failing_probe, misdirected_probe
 from rootcall.packs.kubernetes.checks.scheduling import unscheduled
 from rootcall.packs.kubernetes.checks.starting import image_fault, reference_fault, start_fault
+from rootcall.packs.kubernetes.cluster import STARTING_SECONDS
 from rootcall.packs.kubernetes.objects import Fields, Resource, containers, is_ready, restarts, statuses
 
 MOST_PODS = 5  # of one workload; its pods are alike
-STARTING_SECONDS = 180  # beyond its probes' own delay, a pod may take this long to pull its image and start
 _BEFORE_START = (image_fault, reference_fault, start_fault)
 _AFTER_START = (oom_fault, misdirected_probe, logged_fault, failing_probe, crash_fault)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rootcall.core.times import span
-from rootcall.core.units import Unit, listed, plural, quantity
+from rootcall.core.units import Unit, listed, quantity
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Message
 from rootcall.packs.kubernetes.checks.nodes import control_plane, is_control_plane, node_fault
 from rootcall.packs.kubernetes.checks.volumes import claim_fault
@@ -58,10 +58,20 @@ def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | 
     selector, terms = pod.mapping("spec.nodeSelector"), pod.each(_NODE_AFFINITY)
     labelled = [node for node in nodes if has_all(selector, _labels(node))]
     fitting = [node for node in labelled if not terms or any(_meets(node, term) for term in terms)]
-    unseen = (
-        not nodes and verdict.search("node affinity/selector") and not _reason(verdict, _REASONS + _WITHOUT_NODES[:1])
-    )
-    if selector and ((nodes and not labelled) or unseen):
+    if (
+        not nodes
+        and (selector or terms)
+        and verdict.search("node affinity/selector")
+        and not _reason(verdict, _REASONS)
+    ):
+        # The scheduler tries taints and cordons first, so a node that it turned down for those may have the labels.
+        wanted = pairs(selector) or " or ".join(" and ".join(map(worded, _requirements(term))) for term in terms)
+        cause, path = (
+            ("unmet_node_selector", "spec.nodeSelector") if selector else ("unmet_node_affinity", _NODE_AFFINITY)
+        )
+        why = f"it asks for {wanted}, which no node that is open to it has ({verdict})"
+        return replace(fault_of(cause, why, pod.quote(path)), strength=0.75)
+    if selector and nodes and not labelled:
         absent = {key: value for key, value in selector.items() if not any(n.labels.get(key) == value for n in nodes)}
         why = f"it asks for label {pairs(absent or selector)}, which no {'' if absent else 'one '}node has"
         return fault_of("unmet_node_selector", why, pod.quote("spec.nodeSelector"))
@@ -69,7 +79,7 @@ def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | 
     open_to_it = [node for node in fitting if not (is_control_plane(node) and _closed(node, pod))]
     asks = selector or any(one.text("operator") in ("In", "Exists") for term in terms for one in _requirements(term))
     fitting = open_to_it or (fitting if asks or not terms else [])
-    if terms and ((nodes and not fitting) or unseen):
+    if terms and nodes and not fitting:
         wanted = " or ".join(" and ".join(map(worded, _requirements(term))) for term in terms)
         why = f"its node affinity requires {wanted}, which no node that takes workloads meets"
         return fault_of("unmet_node_affinity", why, pod.quote(_NODE_AFFINITY))
@@ -165,9 +175,8 @@ def _ignored(context: Context, workload: Resource, pod: Resource) -> Fault | Non
     if scheduler != "default-scheduler":
         text += "; is that name right, and is it running?"
         return Fault(workload, "scheduler_down", text, (pod.quote("spec.schedulerName"),), 0.8, pod.created)
-    placed = (one for one in cluster.all("Pod") if one.condition("PodScheduled") and one.owner)
-    if any(one.created > pod.created + SCHEDULER_SECONDS for one in placed):
+    if cluster.last_scheduled > pod.created + SCHEDULER_SECONDS:
         return Fault(workload, "unschedulable", f"{text}, which has seen to later pods.", quotes, 0.6, pod.created)
-    text += f", which has seen to no pod since. The cluster has {plural(len(cluster.all('Node')), 'node')}."
+    text += ", which has seen to no pod since."
     host = control_plane(cluster, "kube-scheduler")
     return Fault(host, "scheduler_down", text, quotes, 0.85, pod.created, explains=(workload,))

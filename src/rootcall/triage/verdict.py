@@ -10,7 +10,7 @@ from rootcall.core.units import listed, plural
 from rootcall.triage.causes import cause_of
 from rootcall.triage.clues import CLEAR, NOTABLE, Clue, Sign
 from rootcall.triage.facts import alert_fact, fact_of, other_movements
-from rootcall.triage.findings import findings_of, findings_outrank_alert, subjects_of, timeline
+from rootcall.triage.findings import findings_of, findings_outrank_alert, is_decided, set_aside, subjects_of, timeline
 from rootcall.triage.onset import alert_moved, find_onset, lasted
 from rootcall.triage.ranking import WEIGHTS, Ranked, Ranking, rank
 from rootcall.triage.scene import Scene
@@ -116,7 +116,8 @@ def _alert_facts(scene: Scene) -> list[Fact]:
 def _diagnosis(scene: Scene, outcome: Outcome, summary: str, confidence: float, **fields: object) -> Diagnosis:
     base = {"outcome": outcome, "summary": summary, "confidence": round(confidence, 2), "author": "triage"}
     given = {"blind_spots": scene.telemetry.blind_spots, "ruled_out": scene.telemetry.ruled_out}
-    return Diagnosis.model_validate(base | given | fields)
+    diagnosis = Diagnosis.model_validate(base | given | fields)
+    return diagnosis.model_copy(update={"ruled_out": (*set_aside(scene), *diagnosis.ruled_out)})
 
 
 def _calm(scene: Scene, ranking: Ranking) -> Diagnosis:
@@ -250,6 +251,8 @@ def _suspect(ranked: Ranked, ranking: Ranking, scene: Scene, *, explain: bool) -
 
 def _rival(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
     facts = _facts(ranked, ranking, scene)
+    if is_decided(scene, ranked.component):
+        return f"{ranked.component} is broken too, for a reason of its own: {facts[0].text}"
     return f"It may be {ranked.component} instead" + (f": {facts[0].text}" if facts else ".")
 
 

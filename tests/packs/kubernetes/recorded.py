@@ -6,11 +6,12 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 import rootcall
-from lab.manifests import inside, manifest
+from lab.manifests import deployment, inside, manifest, service
 from rootcall.app.wiring import open_store
 from rootcall.core.times import iso
 
 NOW = 1_900_000_000
+DAYS = 5 * 86400
 HEALTHY = {"ready": True, "restartCount": 0}
 
 
@@ -28,14 +29,14 @@ def pod_name(workload):
     return f"{workload}-5d8f7b9c6d-x2k4q"
 
 
-def run(deployment, status=None, on="n1", age=600):
+def run(workload, status=None, on="n1", age=600):
     """The Deployment with its ReplicaSet and one pod, whose container has `status`. With no node, it is pending."""
-    name, template = deployment["metadata"]["name"], deployment["spec"]["template"]
+    name, template = workload["metadata"]["name"], workload["spec"]["template"]
     made = {"creationTimestamp": ago(age)}
-    deployment["metadata"] |= made
+    workload["metadata"] |= made
     revision = {"annotations": {"deployment.kubernetes.io/revision": "1"}}
     owned = made | revision | {"ownerReferences": [{"kind": "Deployment", "name": name}]}
-    replicas = manifest("ReplicaSet", f"{name}-5d8f7b9c6d", owned, spec=deployment["spec"])
+    replicas = manifest("ReplicaSet", f"{name}-5d8f7b9c6d", owned, spec=workload["spec"])
     container = {"name": "main", "state": {"running": {"startedAt": ago(age)}}} | (status or HEALTHY)
     started = "running" in container["state"] or container.get("restartCount")
     state = (
@@ -43,7 +44,7 @@ def run(deployment, status=None, on="n1", age=600):
     )
     owned = made | template["metadata"] | {"ownerReferences": [{"kind": "ReplicaSet", "name": f"{name}-5d8f7b9c6d"}]}
     return [
-        deployment,
+        workload,
         replicas,
         manifest("Pod", pod_name(name), owned, spec=template["spec"] | {"nodeName": on}, status=state),
     ]
@@ -62,6 +63,11 @@ def event(workload, reason, message, count=5, seen=20, kind="Pod", level="Warnin
     about = {"kind": kind, "name": pod_name(workload) if kind == "Pod" else workload}
     fields = {"reason": reason, "message": message, "count": count, "lastTimestamp": ago(seen), "type": level}
     return manifest("Event", f"{workload}.{reason}.{len(message)}.{seen}", involvedObject=about, **fields)
+
+
+def database(name="ledger-db", status=None):
+    server = deployment(name, image="postgres:16", ports=[{"containerPort": 5432}])
+    return [*run(server, status), service(name, port=5432, targetPort=5432)]
 
 
 def bundle_of(objects, logs=None):

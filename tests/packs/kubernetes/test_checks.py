@@ -7,14 +7,24 @@ from hypothesis import strategies as st
 from lab.manifests import claim, deployment, ingress, manifest, mounting, service, volume
 from rootcall.core.diagnosis import CAUSES as BUILT_IN_CAUSES
 from rootcall.packs.kubernetes.causes import CAUSES
-from tests.packs.kubernetes.recorded import ago, crashing, event, investigated, node, run, said, verdict, waiting
+from tests.packs.kubernetes.recorded import (
+    DAYS,
+    ago,
+    crashing,
+    database,
+    event,
+    investigated,
+    node,
+    run,
+    said,
+    verdict,
+    waiting,
+)
 
 UNREADY = {"ready": False, "restartCount": 0}
-DAYS = 5 * 86400
 HTTP = {"httpGet": {"path": "/", "port": 8080}}
 ENDED = {"exitCode": 137, "reason": "Error", "finishedAt": ago(30)}
 KILLED = {"ready": True, "restartCount": 3, "lastState": {"terminated": ENDED}}
-FLAGGED = {"creationTimestamp": ago(300)}
 
 
 def pulling(message, image="example.test/team/api:1", **pod):
@@ -27,6 +37,15 @@ def probed(kind, probe, message, status, **container):
     return [*run(deployment("api", **{f"{kind}Probe": probe}, **container), status), failed]
 
 
+def meshed():
+    objects = copy.deepcopy(
+        probed("readiness", {"grpc": {"port": 81}}, "HTTP probe failed with statuscode: 500", UNREADY)
+    )
+    relayed = {"httpGet": {"path": "/app-health/main/readyz", "port": 15020}}
+    objects[2]["spec"]["containers"] = [objects[2]["spec"]["containers"][0] | {"readinessProbe": relayed}]
+    return objects
+
+
 def reading(config, key):
     api = deployment("api")
     variable = {"name": "SETTING", "valueFrom": {"configMapKeyRef": {"name": config, "key": key}}}
@@ -36,11 +55,6 @@ def reading(config, key):
 
 def stored(wanted, *volumes):
     return [*run(deployment("api", pod=mounting("data")), on=None), wanted | {"status": {"phase": "Pending"}}, *volumes]
-
-
-def database(name="ledger-db", status=None):
-    server = deployment(name, image="postgres:16", ports=[{"containerPort": 5432}])
-    return [*run(server, status), service(name, port=5432, targetPort=5432)]
 
 
 def calling(address, age=600):
@@ -181,6 +195,16 @@ FAULTS = {
         "failing_probe",
         "503",
         probed("readiness", HTTP, "statuscode: 503", UNREADY),
+    ),
+    "a probe at the wrong port behind a mesh": ("api", "wrong_readiness_port", "port 81", meshed()),
+    "a limit too small for the runtime": (
+        "api",
+        "out_of_memory",
+        "4Mi",
+        run(
+            deployment("api", resources={"limits": {"memory": "4Mi"}}),
+            waiting("RunContainerError", "runc create failed: EOF"),
+        ),
     ),
     "full nodes beside a closed control plane": (
         "api",
@@ -397,106 +421,6 @@ def test_an_oddity_that_does_no_harm_is_no_incident(oddity):
 def test_events_of_an_earlier_object_with_the_same_name_are_not_its_own():
     stale = event("api", "Failed", 'secret "old" not found', seen=3000)
     assert investigated([*run(deployment("api"), waiting("ContainerCreating"), age=30), stale]).diagnosis.cause is None
-
-
-def test_pods_on_a_silent_node_are_its_symptoms():
-    pods = [one for name in ("api", "web") for one in run(deployment(name), crashing(), on="n3")]
-    report = investigated([*pods, node("n3", "Unknown", "Kubelet stopped posting node status.")])
-    assert verdict(report) == ("cause_found", "n3", "kubelet_down")
-    assert "It reaches api and web" in report.diagnosis.summary
-
-
-def test_callers_that_crash_for_want_of_a_dependency_collapse_into_it():
-    web = run(deployment("web", env={"API_URL": "http://api"}), crashing())
-    api = run(deployment("api", env={"DB_HOST": "ledger-db"}), crashing())
-    objects = [*web, *api, service("api"), *database(status=crashing(137, "OOMKilled"))]
-    report = investigated(objects, {"api": ["postgres: connection refused"], "web": ["GET api: connection refused"]})
-    assert verdict(report) == ("cause_found", "ledger-db", "out_of_memory")
-    assert "It reaches api and web" in report.diagnosis.summary
-
-
-def test_workloads_that_crash_for_want_of_each_other_are_still_reported():
-    pair = [run(deployment(one, env={"PEER_URL": f"http://{other}"}), crashing()) for one, other in ("ab", "ba")]
-    assert verdict(investigated([*pair[0], *pair[1], service("a"), service("b")]))[::2] == ("cause_found", "crash")
-
-
-def test_a_read_only_database_is_found_in_the_logs_of_its_healthy_clients():
-    objects = [*run(deployment("api", env={"DB_HOST": "ledger-db"})), *database("audit-db"), *database()]
-    report = investigated(objects, {"api": ["ERROR: cannot execute INSERT in a read-only transaction"] * 4})
-    assert verdict(report) == ("cause_found", "ledger-db", "read_only_database")
-
-
-def test_sound_services_that_fail_from_one_node_point_at_its_proxy():
-    services = [service(name) for name in ("api", "stock")]
-    for number, one in enumerate(services):
-        one["spec"]["clusterIP"] = f"10.96.0.{number}"
-    objects = [*run(deployment("web"), on="n2"), *run(deployment("api")), *run(deployment("stock")), *services]
-    log = [f"dial tcp 10.96.0.{number}:80: i/o timeout" for number in (0, 1)] * 3
-    assert verdict(investigated(objects, {"web": log})) == ("cause_found", "n2", "service_proxy_down")
-
-
-def test_unrelated_faults_are_all_reported_and_do_not_cast_doubt_on_each_other():
-    report = investigated([one for name in "abc" for one in run(deployment(name), crashing(137, "OOMKilled"))])
-    assert report.diagnosis.outcome == "cause_found"
-    assert {suspect.component for suspect in report.suspects if suspect.cause == "out_of_memory"} == {"a", "b", "c"}
-
-
-def test_todays_fault_comes_before_one_that_has_lasted_for_days():
-    chronic = run(deployment("attic"), waiting("ImagePullBackOff", "manifest unknown"), age=DAYS)
-    report = investigated([*chronic, *run(deployment("web"), crashing(137, "OOMKilled"))])
-    assert [suspect.component for suspect in report.suspects] == ["web", "attic"]
-
-
-def test_a_fault_that_the_alerting_service_does_not_depend_on_is_listed_but_not_blamed():
-    web = run(deployment("web", env={"PAY_URL": "https://pay.example.com"}))
-    alert = {"alerts": [{"status": "firing", "labels": {"alertname": "Errors", "service": "web"}, "startsAt": ago(60)}]}
-    report = investigated([*web, *run(deployment("batch"), crashing(137, "OOMKilled"))], alert=alert)
-    assert verdict(report) == ("inconclusive", None, None)
-    assert [suspect.component for suspect in report.suspects if suspect.score > 0] == ["batch"]
-
-
-def rolled(name, status=None):
-    deployed, old, pod = run(deployment(name), status, age=100)
-    new = copy.deepcopy(old)
-    old["metadata"] |= {"name": f"{name}-old", "creationTimestamp": ago(DAYS)}
-    old["spec"] = deployment(name, 0, image=f"example.test/{name}:0")["spec"]
-    new["metadata"]["annotations"] = {"deployment.kubernetes.io/revision": "2"}
-    return [deployed, old, new, pod]
-
-
-def test_changes_share_a_timeline_but_only_those_of_the_broken_workload_are_evidence():
-    resources = [{"kind": "Deployment", "namespace": "shop", "name": "api"}]
-    status = {"resources": resources, "history": [{"revision": "9f1c2ab", "deployedAt": ago(105)}]}
-    argo = manifest("Application", "store", {"namespace": "argocd"}, status=status)
-    status = {
-        "lastAppliedRevision": "main@sha1:77aa",
-        "conditions": [{"type": "Ready", "lastTransitionTime": ago(110)}],
-    }
-    flux = manifest("Kustomization", "apps", {"namespace": "flux-system"}, status=status)
-    web = rolled("web")
-    web[0]["metadata"]["labels"] = {
-        f"kustomize.toolkit.fluxcd.io/{key}": flux["metadata"][key] for key in ("name", "namespace")
-    }
-    cordon = event("n2", "NodeNotSchedulable", "cordoned", kind="Node", level="Normal")
-    report = investigated([*rolled("api", crashing()), *web, argo, flux, cordon], namespace="shop")
-    assert [change.observation.text for change in report.changes] == [
-        "Flux applied Kustomization apps at main@sha1:77aa.",
-        "Argo CD synced store to 9f1c2ab.",
-        "Deployment api rolled out revision 2 (containers[main].image: example.test/api:0 -> example.test/api:1).",
-        "Deployment web rolled out revision 2 (containers[main].image: example.test/web:0 -> example.test/web:1).",
-        "Node n2 reported NodeNotSchedulable.",
-    ]
-    assert report.diagnosis.component == "api"
-    assert "9f1c2ab" in said(report) or "api:0 ->" in said(report)
-    assert "web" not in said(report)
-
-
-def test_a_config_edit_is_put_down_to_the_workloads_that_use_it():
-    edited = FLAGGED | {"managedFields": [{"manager": "kubectl-edit", "time": ago(110)}]}
-    api = run(deployment("api", envFrom=[{"configMapRef": {"name": "flags"}}]), crashing(), age=100)
-    report = investigated([*api, manifest("ConfigMap", "flags", edited), manifest("ConfigMap", "lock", edited)])
-    assert [change.subject.name for change in report.changes] == ["api"]
-    assert "ConfigMap flags was edited by kubectl-edit" in said(report)
 
 
 def _places(value):

@@ -40,7 +40,7 @@ CAUSES = {
     "port_conflict": "the process's port is already taken in its pod",
     "dns_failure": "names that exist do not resolve in the pod",
     "bad_credentials": "a database or a broker refuses the process's credentials",
-    "wrong_database_port": "a healthy database refuses the connection",
+    "wrong_database_port": "a database is ready, yet the process cannot connect to it",
     "read_only_database": "a database refuses writes",
     "database_at_max_clients": "a database has no connections left",
     "wrong_service_selector": "a Service does not select its pods",

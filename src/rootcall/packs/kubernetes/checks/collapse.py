@@ -1,6 +1,7 @@
 """Runs every check, and folds many symptoms into their one cause along placement and dependencies."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 from rootcall.packs.kubernetes.checks.admission import check_admission, check_service_quotas
@@ -49,42 +50,42 @@ def judged(context: Context) -> tuple[list[Fault], list[Cleared]]:
     """The faults that nothing else accounts for, the strongest first, and what was ruled out."""
     verdicts = [verdict for check in CHECKS for verdict in check(context)]
     faults = _merged([one for one in verdicts if isinstance(one, Fault)])
-    by_name: dict[tuple[str, str], list[Fault]] = defaultdict(list)
-    explaining: dict[Resource, list[Fault]] = defaultdict(list)
+    touching: dict[tuple[str, str], list[Fault]] = defaultdict(list)
     for fault in faults:
-        by_name[fault.about.namespace, fault.about.name].append(fault)
-        for one in fault.explains:
-            explaining[one].append(fault)
+        for one in (fault.about, *fault.explains):
+            touching[one.namespace, one.name].append(fault)
+    deeper = {fault: _deeper(context, fault, faults, touching) for fault in faults}
 
-    def deeper(fault: Fault) -> Fault | None:
-        if fault.about.kind == "Node" and fault.secondary:
-            return next((other for other in faults if not other.secondary), None)
-        for other in explaining[fault.about]:
-            hosts = other.about.kind == "Node" and not other.secondary and _all_on(context, fault.about, other.about)
-            if other is not fault and (
-                hosts or fault.cause in _IMPLIED.get(other.cause, ()) or (fault.secondary and not other.secondary)
-            ):
-                return other
-        if not fault.secondary:
-            return None
-        for callee in (fault.about, *reversed(context.below(fault.about)), *fault.involves):
-            for other in (*by_name[callee.namespace, callee.name], *explaining[callee]):
-                mutual = other.secondary and (callee is fault.about or fault.about in context.below(other.about))
-                if other is not fault and other.cause not in _HARMLESS_TO_CALLERS and not mutual:
-                    return other
-        return None
+    def root_of(fault: Fault) -> Fault:
+        chain = [fault]
+        while (cause := deeper[chain[-1]]) and cause not in chain:
+            chain.append(cause)
+        return min(chain[chain.index(cause) :], key=faults.index) if cause else chain[-1]  # of a loop, the strongest
 
-    parents = {id(fault): deeper(fault) for fault in faults}
-    roots: list[Fault] = []
-    for fault in faults:
-        root, seen = fault, {id(fault)}
-        while (parent := parents[id(root)]) and id(parent) not in seen:
-            seen.add(id(root := parent))
-        parents[id(root)] = None
-        roots.append(root if root is fault else replace(root, explains=(fault.about,)))
-    kept = _merged([root for root, fault in zip(roots, faults, strict=True) if root is fault] + roots)
+    roots = {fault: root_of(fault) for fault in faults}
+    kept = _merged([replace(root, explains=(fault.about, *fault.explains)) for fault, root in roots.items()])
     involved = {one.name for fault in kept for one in (fault.about, *fault.involves, *fault.explains)}
     return kept, [one for one in verdicts if isinstance(one, Cleared) and one.about.name not in involved]
+
+
+def _deeper(
+    context: Context, fault: Fault, faults: list[Fault], touching: Mapping[tuple[str, str], list[Fault]]
+) -> Fault | None:
+    """Another fault that accounts for this one. `touching` has those about, or that explain, each name."""
+    if fault.about.kind == "Node" and fault.secondary:
+        return next((other for other in faults if not other.secondary), None)
+    for other in touching[fault.about.namespace, fault.about.name]:
+        hosts = other.about.kind == "Node" and not other.secondary and _all_on(context, fault.about, other.about)
+        if other is not fault and (hosts or fault.cause in _IMPLIED.get(other.cause, ())):
+            return other
+    if not fault.secondary:
+        return None
+    for callee in (fault.about, *reversed(context.below(fault.about)), *fault.involves):
+        for other in touching.get((callee.namespace, callee.name), ()):
+            as_vague = other.secondary and callee is fault.about
+            if other is not fault and other.cause not in _HARMLESS_TO_CALLERS and not as_vague:
+                return other
+    return None
 
 
 def _merged(faults: list[Fault]) -> list[Fault]:
@@ -95,7 +96,7 @@ def _merged(faults: list[Fault]) -> list[Fault]:
         best.setdefault((fault.about.key, fault.cause), fault)
         explained[fault.about.key, fault.cause] |= dict.fromkeys(fault.explains)
     return [
-        replace(fault, explains=[one for one in explained[key] if one is not fault.about])
+        replace(fault, explains=[one for one in explained[key] if one.key != fault.about.key])
         for key, fault in best.items()
     ]
 

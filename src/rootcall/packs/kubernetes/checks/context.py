@@ -21,7 +21,7 @@ MESSAGE_CHARACTERS = 220
 LETTERS_PER_SLIP = 4  # in shorter names, one letter makes another word
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fault:
     about: Resource
     cause: str

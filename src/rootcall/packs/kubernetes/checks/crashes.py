@@ -66,7 +66,7 @@ def logged_fault(context: Context, workload: Resource, pod: Resource, status: Fi
         return replace(
             fault, text=f"{text} ({own})", quotes=(*fault.quotes, pod.quote("spec.dnsPolicy")), secondary=False
         )
-    if said.sign is Sign.REFUSED and (engine := engine_in(" ".join(one.line.message for one in lines))):
+    if said.sign in (Sign.REFUSED, Sign.TIMEOUT) and (engine := engine_in(" ".join(one.line.message for one in lines))):
         server, _ = database_of(context, workload, engine)
         if server and server is not workload:
             pods = context.cluster.live_pods(server)
@@ -75,7 +75,13 @@ def logged_fault(context: Context, workload: Resource, pod: Resource, status: Fi
                     port.text("port") for one in context.cluster.services(server) for port in one.each("spec.ports")
                 }
                 text += f" ({server.name} is ready{f' on port {listed(sorted(ports))}' if ports else ''}.)"
-                return replace(fault, cause="wrong_database_port", text=text, strength=0.75, involves=(server,))
+                return replace(
+                    fault,
+                    cause="wrong_database_port",
+                    text=text,
+                    strength=0.75 if said.sign is Sign.REFUSED else 0.65,
+                    involves=(server,),
+                )
             return replace(fault, strength=0.6, involves=(server,))
     return replace(fault, strength=0.7) if cause == "crash" else fault
 
@@ -134,7 +140,7 @@ def _quote(status: Fields) -> str:
 
 
 def _since(pod: Resource, status: Fields) -> float | None:
-    """About when the restarts began, going by the kubelet's back-off, which doubles from ten seconds to five minutes."""
+    """About when the restarts began: the kubelet's back-off doubles from ten seconds to five minutes."""
     ended, earlier = ending(status).time("finishedAt"), max(status.count("restartCount") - 1, 0)
     if ended is None:
         return pod.created or None

@@ -27,6 +27,12 @@ class _Probe:
     container: Fields
     said: Message | None
     failures: int
+    relayed: bool
+    """Whether a mesh's proxy made the call, and reports any failure to connect as a 500."""
+
+    @property
+    def unanswered(self) -> bool:
+        return self.relayed or not self.said or bool(self.said.search(_NO_ANSWER))
 
     @property
     def handler(self) -> str:
@@ -66,7 +72,8 @@ def _probes(context: Context, workload: Resource, pod: Resource, name: str) -> l
         failed = [event for event in events if event.text("message").lower().startswith(f"{kind} probe failed")]
         if spec := container.at(f"{kind}Probe"):
             said = Message.of(max(failed, key=event_count)) if failed else None
-            probes.append(_Probe(kind, spec, container, said, sum(map(event_count, failed))))
+            relayed = bool(rewritten and said and said.search("statuscode: 500"))
+            probes.append(_Probe(kind, spec, container, said, sum(map(event_count, failed)), relayed))
     return probes
 
 
@@ -100,14 +107,14 @@ def misdirected_probe(context: Context, workload: Resource, pod: Resource, statu
         quotes = (probe.spec.quote(probe.handler), probe.said.quote if probe.said else "")
         told = f" It says: {probe.said}." if probe.said else ""
         spoken = _spoken(context, workload, probe, probes) if probe.handler != "tcpSocket" else None
-        if served and probe.port not in served and (not probe.said or probe.said.search(_NO_ANSWER)):
+        if served and probe.port not in served and probe.unanswered:
             declared = [one.text("containerPort") for one in probe.container.each("ports")] or sorted(served)
             text += f" tries port {probe.port}, but the container serves {listed(declared)}.{told}"
             return Fault(workload, f"wrong_{role}_port", text, quotes, 0.95 if probe.said else 0.75, pod.created)
         differs = (
             spoken not in (None, _HANDLERS[probe.handler])
             and probe.said
-            and not probe.said.search("refused|statuscode")
+            and (probe.relayed or not probe.said.search("refused|statuscode"))
         )
         if differs or (probe.said and probe.said.search(_OTHER_PROTOCOL)):
             scheme = probe.spec.text("httpGet.scheme") or _HANDLERS[probe.handler]
@@ -162,7 +169,7 @@ def failing_probe(context: Context, workload: Resource, pod: Resource, status: F
     for probe in probes:
         if not (probe.said and _is_failing(context, probe, pod, status)):
             continue
-        name, quotes = status.text("name"), (probe.said.quote,)
+        name, quotes = status.text("name"), [probe.said.quote]
         if probe.kind == "readiness" or not status.count("restartCount"):
             if status.count("restartCount") > 1:
                 continue  # it is not ready because it keeps exiting
@@ -173,10 +180,10 @@ def failing_probe(context: Context, workload: Resource, pod: Resource, status: F
         text = (
             f"The {probe.kind} probe has restarted {name} in {pod.name} {plural(status.count('restartCount'), 'time')}"
         )
-        hasty = probe.patience < HASTY_SECONDS or probe.said.search("refused")
-        if hasty and probe.said.search(_NO_ANSWER) and (probe.kind == "startup" or not guarded):
+        hasty = probe.patience < HASTY_SECONDS or probe.said.search("refused|failed to connect")
+        if hasty and probe.unanswered and (probe.kind == "startup" or not guarded):
             text += f": it gives up {span(probe.patience)} after the start, before the port answers. {probe.said}."
-            quotes = (probe.container.quote(f"{probe.kind}Probe"), *quotes)  # type: ignore[assignment]
+            quotes.append(probe.container.quote(f"{probe.kind}Probe"))
             return Fault(
                 workload,
                 "liveness_too_early",

@@ -113,7 +113,9 @@ def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | 
 
 
 def _reason(verdict: Message, table: Sequence[tuple[str, str, str]]) -> tuple[str, str] | None:
-    return next(((cause, why) for pattern, cause, why in table if verdict.search(pattern)), None)
+    short = {name: int(count) for count, name in re.findall(r"(\d{1,6}) Insufficient (cpu|memory)", verdict.text)}
+    lesser = "insufficient_cpu" if short.get("memory", 0) > short.get("cpu", 0) else None
+    return next(((cause, why) for pattern, cause, why in table if cause != lesser and verdict.search(pattern)), None)
 
 
 def _requirements(term: Fields) -> list[Fields]:

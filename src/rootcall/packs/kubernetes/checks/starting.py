@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from rootcall.core.units import listed
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Message
-from rootcall.packs.kubernetes.objects import Fields, Resource, containers, statuses
+from rootcall.packs.kubernetes.objects import Fields, Resource, amount, containers, statuses
 
+RUNTIME_BYTES = 12 * 2**20  # about what the container runtime itself needs to start a process
 _PULLING = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
 # What a registry's answer means, the most telling first.
 _PULLS = (
@@ -33,6 +34,8 @@ _FAILURES = (
     (r"executable file not found|exec: |exec format error|runAsNonRoot|non-root", "cannot_start", "cannot be run"),
     (r"(?:setup|set up) network|network plugin|failed to (?:assign|allocate)", "node_not_ready", "gets no network"),
 )
+# Short of memory, the runtime fails at any of its steps, and seldom says why.
+_STARVED = (r"OCI runtime|runc |containerd task", "out_of_memory", "has too little memory to be started")
 _EVENTS = ("Failed", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 _PASSING = r"failed to sync \w+ cache|kube-api-access"  # a busy kubelet says this, and then mounts the volume
 
@@ -90,7 +93,7 @@ def image_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
             answer = Message(message.text.rpartition(f'{image}"')[2] if image else message.text)
             if answer.search(pattern):
                 told = Message(answer.text.lstrip(": ")).around(pattern)
-                if cause == "image_pull_denied" and image and "/" not in image:
+                if cause == "image_pull_denied" and image and "/" not in image and not absent:
                     text += f": {told}. A name with no owner cannot be private, so there is no such image."
                     return Fault(workload, "image_not_found", text, (told.quote,), 0.9, pod.created)
                 text += f": {told}." + secrets * (cause == "image_pull_denied")
@@ -132,11 +135,12 @@ def start_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
     ]
     ran = any(one.count("restartCount") for one in stopped)
     said += context.messages(pod, *_EVENTS[: 1 if ran else None])
-    for pattern, cause, what in _FAILURES:
+    limits = [limit for one in pod.each("spec.containers") if (limit := one.text("resources.limits.memory"))]
+    starved = any(0 < amount(limit) < RUNTIME_BYTES for limit in limits)
+    for pattern, cause, what in (*_FAILURES, *[_STARVED] * starved):
         if message := next((one for one in said if one.search(pattern) and not one.search(_PASSING)), None):
             told = message.around(pattern)
-            limits = [one.text("resources.limits.memory") for one in pod.each("spec.containers")]
-            limit = f" The limit is {listed(list(filter(None, limits)))}." * (cause == "out_of_memory" and any(limits))
+            limit = f" The limit is {listed(limits)}." * (cause == "out_of_memory" and bool(limits))
             node = context.cluster.find("Node", "", pod.text("spec.nodeName")) if cause == "node_not_ready" else None
             text = f"Pod {pod.name} {what}: {told}.{limit}"
             return Fault(node or workload, cause, text, (told.quote,), 0.95, pod.created, explains=(workload,))

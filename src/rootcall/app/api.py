@@ -52,7 +52,7 @@ async def investigate_async(
         tools=tools,
     )
     async with open_desk(options) as desk:
-        case = intake.open_case(desk, text=text, alert=signal, bundle=options.bundle, start=start)
+        case = intake.open_case(desk, text=text, alert=signal, bundle=options.bundle, start=start, namespace=namespace)
         return await investigation.investigate(case, namespace=namespace, schema=shape)
 
 

@@ -67,8 +67,13 @@ def open_case(
     alert: Signal | None = None,
     bundle: "Bundle | None" = None,
     start: str | float | datetime | None = None,
+    namespace: str | None = None,
 ) -> Case:
     now = time.time()
+    if namespace and any(pack.name == "kubernetes" for pack in desk.packs):
+        from rootcall.packs.kubernetes.settings import checked_namespace
+
+        checked_namespace(namespace)
     if not desk.toolbox.tools and not (alert or text):
         raise InputError(
             "there is nothing to investigate; give --prometheus URL, --kubeconfig FILE or --bundle DIR, "

@@ -77,7 +77,9 @@ def investigate(
             reports = []
             for signal in signals:
                 with progress:
-                    case = intake.open_case(desk, text=text, alert=signal, bundle=options.bundle, start=start)
+                    case = intake.open_case(
+                        desk, text=text, alert=signal, bundle=options.bundle, start=start, namespace=namespace
+                    )
                     reports.append(await investigation.investigate(case, namespace=namespace, schema=shape))
                 if not (alertmanager and json):
                     terminal.say(*[""] * (len(reports) > 1))

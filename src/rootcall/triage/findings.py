@@ -67,7 +67,11 @@ def finding_clues(scene: Scene, onset: float) -> Iterator[Clue]:
     for finding, score in _weighed(scene):
         share = 1.0 if first in (None, finding.subject.name) else BESIDE
         yield Clue(finding.subject.name, Sign.FINDING, score * share, finding.since or onset)
+    homes = {one.subject.name: (one.subject.cluster, one.subject.namespace) for one in reversed(_decisive(scene))}
     for change in scene.telemetry.changes:
+        home = (change.subject.cluster, change.subject.namespace)
+        if homes.get(change.subject.name, home) != home:
+            continue  # it changed a namesake somewhere else
         if onset - CHANGE_LEAD_SECONDS <= change.time <= onset + 2 * max(scene.step, 30):
             fact = change.observation
             citation = next(iter(fact.citations), None)
@@ -106,6 +110,10 @@ def subjects_of(scene: Scene, component: str) -> list[Subject]:
 
 
 def timeline(scene: Scene, onset: float) -> tuple[Change, ...]:
-    """The changes nearest to the onset, in order."""
-    nearest = sorted(scene.telemetry.changes, key=lambda change: abs(change.time - onset))[:MOST_CHANGES]
-    return tuple(sorted(nearest, key=lambda change: change.time))
+    """The changes to what is broken, then those nearest to the onset; each once, and in order."""
+    broken = {subject for one in _decisive(scene)[:1] for subject in (one.subject, *one.involves)}
+    ordered = sorted(scene.telemetry.changes, key=lambda one: (one.subject not in broken, abs(one.time - onset)))
+    distinct: dict[tuple[float, str], Change] = {}
+    for change in ordered:
+        distinct.setdefault((change.time, change.observation.text), change)
+    return tuple(sorted(list(distinct.values())[:MOST_CHANGES], key=lambda change: change.time))

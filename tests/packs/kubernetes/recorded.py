@@ -74,7 +74,7 @@ def bundle_of(objects, logs=None):
     folder = Path(mkdtemp(dir="."))
     items = inside("shop", [node("n1"), node("n2"), event("gone", "Pulled", "Pulled", level="Normal"), *objects])
     (folder / "k8s.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
-    (folder / "incident.json").write_text(json.dumps({"time": iso(NOW), "namespace": "shop"}))
+    (folder / "incident.json").write_text(json.dumps({"time": iso(NOW)}))
     if logs:
         lines = ({"time": NOW - 10, "service": name, "message": text} for name in logs for text in logs[name])
         (folder / "logs.jsonl").write_text("\n".join(map(json.dumps, lines)))

@@ -141,6 +141,14 @@ def test_no_cluster_is_contacted_unless_it_is_named(serve, written, tmp_path, mo
     assert not server.requests
 
 
+def test_a_namespace_that_cannot_be_one_is_refused_before_anything_is_asked(serve, written, cli):
+    server = serve(listing)
+    assert "cannot name a namespace" in cli.error(
+        "investigate", "--kubeconfig", written(config_of(server.url)), "--namespace=../x"
+    )
+    assert not server.requests
+
+
 def test_a_flag_beats_kubeconfig_in_the_environment(serve, written, monkeypatch):
     flagged, inherited = serve(listing), serve(listing)
     monkeypatch.setenv("KUBECONFIG", str(written(config_of(inherited.url), "inherited")))

@@ -1,6 +1,6 @@
 import copy
 
-from lab.manifests import deployment, manifest
+from lab.manifests import deployment, inside, manifest
 from tests.packs.kubernetes.recorded import DAYS, ago, crashing, event, investigated, run, said
 
 
@@ -46,3 +46,11 @@ def test_a_config_edit_is_put_down_to_the_workloads_that_use_it():
     report = investigated([*api, manifest("ConfigMap", "flags", edited), manifest("ConfigMap", "lock", edited)])
     assert [change.subject.name for change in report.changes] == ["api"]
     assert "ConfigMap flags was edited by kubectl-edit" in said(report)
+
+
+def test_a_rollout_of_a_namesake_in_another_namespace_is_not_evidence():
+    elsewhere = inside("staging", rolled("api"))
+    report = investigated([*run(deployment("api"), crashing(), age=100), *elsewhere])
+    assert said(report).startswith("In shop: ")
+    assert "rolled out" not in said(report)
+    assert "In staging: Deployment api rolled out" in report.changes[0].observation.text

@@ -199,6 +199,7 @@ def test_a_staged_fault_is_named(plane, staged, cause):
     report = settled(plane, staged[cause], lambda report: verdict(report) == expected and detail in said(report))
     assert verdict(report) == expected
     assert detail in said(report)
+    assert not any("known only from its callers" in gap for gap in report.diagnosis.blind_spots)
 
 
 def test_a_healthy_namespace_is_no_incident_whatever_is_wrong_next_door(plane, staged, healthy, cli):

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rootcall.core.units import listed, shortened
-from rootcall.packs.kubernetes.checks.context import Message
+from rootcall.packs.kubernetes.checks.context import Message, namespace_of
 from rootcall.packs.kubernetes.checks.starting import references
 from rootcall.packs.kubernetes.cluster import SKEW_SECONDS, Cluster
 from rootcall.packs.kubernetes.history import differences, revisions
 from rootcall.packs.kubernetes.objects import Resource, event_time
+from rootcall.packs.kubernetes.selectors import selects
 
 MOST_DIFFERENCES = 3
 ROLLING_SECONDS = 600  # a rollout scales its ReplicaSets for about as long as its default deadline
@@ -41,14 +42,23 @@ def edits_of(cluster: Cluster) -> Iterator[Edit]:
         if one.changed > one.created or fresh:
             who = f" by {manager}" if (manager := one.last_edit.text("manager")) else ""
             what = f"{one} was {'edited' if one.changed > one.created else 'created'}{who}"
-            # A ConfigMap that nothing here mounts is a lock or a note, not a setting.
-            for about in users.get(one.key) or [one] * (one.kind != "ConfigMap"):
+            for about in users.get(one.key) or _governed(cluster, one):
                 yield Edit(about, one.changed, what, one.last_edit.quote("time") or one.quote("metadata.name"))
     for node in cluster.all("Node"):
         for event in cluster.events(node, *_NODE_EVENTS)[:2]:
             yield Edit(node, event_time(event), f"{node} reported {event.text('reason')}", event.quote("reason"))
     yield from _argo_syncs(cluster)
     yield from _flux_syncs(cluster)
+
+
+def _governed(cluster: Cluster, one: Resource) -> list[Resource]:
+    """What an edit touches, for an object that no workload names."""
+    if one.kind == "NetworkPolicy":
+        near = (workload for workload in cluster.workloads if workload.namespace == one.namespace)
+        return [workload for workload in near if selects(one.at("spec.podSelector"), cluster.pod_labels(workload))]
+    if one.kind == "ConfigMap":  # one that nothing here uses is a lock or a note, not a setting
+        return []
+    return [namespace_of(one) if one.kind == "ResourceQuota" else one]
 
 
 def _rollouts_and_scaling(cluster: Cluster, workload: Resource) -> Iterator[Edit]:
@@ -76,7 +86,7 @@ def _rollouts_and_scaling(cluster: Cluster, workload: Resource) -> Iterator[Edit
             said.search("down") and any(f" {name} " in said.text for name in serving)
         )
         if not (first or rolling):
-            yield Edit(workload, time, f"{workload} was scaled: {said}", said.quote)
+            yield Edit(workload, time, f"{workload} {str(said).replace('Scaled', 'scaled', 1)}", said.quote)
 
 
 def _argo_syncs(cluster: Cluster) -> Iterator[Edit]:

@@ -154,6 +154,10 @@ class Cluster:
         return self._services.get(workload, [])
 
     @cached_property
+    def spans_namespaces(self) -> bool:
+        return len({workload.namespace for workload in self.workloads}) > 1
+
+    @cached_property
     def last_scheduled(self) -> float:
         """When the newest pod that the scheduler has seen to was created."""
         return max((pod.created for pod in self.all("Pod") if pod.owner and pod.condition("PodScheduled")), default=0.0)

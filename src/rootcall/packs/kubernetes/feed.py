@@ -155,12 +155,12 @@ def _telemetry(context: Context, snapshot: Evidence, scope: Scope) -> Telemetry:
             Change(
                 subject=cluster.subject(one.about),
                 time=one.time,
-                observation=_fact(one.text, [one.quote], one.about, snapshot.id),
+                observation=_fact(cluster, one.text, [one.quote], one.about, snapshot.id),
             )
             for one in sorted(edits, key=lambda one: -one.time)[:MOST_CHANGES]
         ),
         ruled_out=tuple(_ruled_out(context, cleared)),
-        checked=tuple(sorted({one.name for one in workloads})),
+        checked=tuple(sorted({one.name for one in (*workloads, *(fault.about for fault in faults))})),
         edges=tuple(sorted(set(_edges(context)))),
         placement=tuple(sorted(pair for pair in placement if pair[1])),
         subjects={one.name: cluster.subject(one) for one in things},
@@ -177,10 +177,12 @@ def _edges(context: Context) -> Iterator[tuple[str, str]]:
                 yield workload.name, address.host
 
 
-def _fact(text: str, quotes: Sequence[str | Citation], about: Resource, evidence: str) -> Fact:
+def _fact(cluster: Cluster, text: str, quotes: Sequence[str | Citation], about: Resource, evidence: str) -> Fact:
     quotes = list(dict.fromkeys(filter(None, quotes))) or [about.quote("metadata.name")]
     citations = (Citation(evidence=evidence, quote=one) if isinstance(one, str) else one for one in quotes)
-    return Fact(text=text, citations=tuple(citations))
+    place = [cluster.name, about.namespace if cluster.spans_namespaces else None]
+    where = f"In {'/'.join(filter(None, place))}: " * any(place)
+    return Fact(text=where + text, citations=tuple(citations))
 
 
 def _finding(context: Context, fault: Fault, evidence: str) -> Finding:
@@ -190,7 +192,7 @@ def _finding(context: Context, fault: Fault, evidence: str) -> Finding:
     return Finding(
         subject=cluster.subject(fault.about),
         severity=Severity.CRITICAL,
-        observation=_fact(fault.text, fault.quotes, fault.about, evidence),
+        observation=_fact(cluster, fault.text, fault.quotes, fault.about, evidence),
         cause=fault.cause,
         strength=fault.strength * (1.0 if cluster.is_recent(fault.since or cluster.now, DAY) else CHRONIC),
         since=min(fault.since, cluster.now) if fault.since else None,

@@ -56,11 +56,11 @@ def engine_in(text: str) -> str | None:
     return next(found, None)
 
 
-def excerpt(text: str, pattern: re.Pattern[str]) -> str:
+def excerpt(text: str, pattern: re.Pattern[str], after: int = AFTER) -> str:
     """The words around a match, exactly as they are."""
     match = pattern.search(text)
     start, end = match.span() if match else (0, BEFORE)
-    first, last = max(0, start - BEFORE), end + AFTER
+    first, last = max(0, start - BEFORE), end + after
     if first and " " in text[first:start]:
         first = text.index(" ", first)
     if last < len(text) and " " in text[end:last]:

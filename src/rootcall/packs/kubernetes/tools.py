@@ -78,8 +78,9 @@ class KubernetesTools:
         if not found:
             return Result(None, warnings=limited)
         if view:
-            if not name or len(found) > 1:
-                raise InputError(f"view={view} needs the name, and the namespace, of one object")
+            if not name:
+                raise InputError(f"view={view} needs the name of one object")
+            _one(found, name, found_kind.name)
             return Result(await (_tree if view == "tree" else _history)(source, found[0]) or None, echoes=())
         if name and len(found) == 1 and found_kind.name != "Event":
             return await _described(source, found[0])

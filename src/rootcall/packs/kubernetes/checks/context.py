@@ -17,7 +17,7 @@ from rootcall.packs.kubernetes.signs import Said, Sign, excerpt
 from rootcall.plugin import Citation
 
 STANDING_SECONDS = DAY  # a misconfiguration that has lasted this long, with no sign of harm, is not today's trouble
-MESSAGE_CHARACTERS = 220
+MESSAGE_CHARACTERS = 300
 LETTERS_PER_SLIP = 4  # in shorter names, one letter makes another word
 
 
@@ -66,7 +66,7 @@ class Message:
         return re.search(pattern, self.text, re.IGNORECASE)
 
     def around(self, pattern: str) -> "Message":
-        return Message(excerpt(self.text, re.compile(pattern, re.IGNORECASE)), self.time)
+        return Message(excerpt(self.text, re.compile(pattern, re.IGNORECASE), MESSAGE_CHARACTERS), self.time)
 
     @property
     def quote(self) -> str:

@@ -1,4 +1,4 @@
-from lab.manifests import deployment, service
+from lab.manifests import deployment, inside, service
 from tests.packs.kubernetes.recorded import DAYS, ago, crashing, database, investigated, node, run, verdict, waiting
 
 
@@ -57,3 +57,10 @@ def test_a_fault_that_the_alerting_service_does_not_depend_on_is_ruled_out():
     report = investigated([*web, *run(deployment("batch"), crashing(137, "OOMKilled"))], alert=alert)
     assert verdict(report) == ("inconclusive", None, None)
     assert any("web is not known to depend on batch" in reason for reason in report.diagnosis.ruled_out)
+
+
+def test_names_that_do_not_resolve_collapse_into_the_clusters_dns():
+    dns = [*run(deployment("coredns"), crashing(137, "OOMKilled")), service("kube-dns", {"app": "coredns"})]
+    report = investigated([*run(deployment("api"), crashing()), *inside("kube-system", dns)], {"api": ["no such host"]})
+    assert verdict(report) == ("cause_found", "coredns", "out_of_memory")
+    assert "It reaches api" in report.diagnosis.summary

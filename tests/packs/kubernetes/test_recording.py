@@ -21,6 +21,7 @@ SAVED = {
     "pods.json": json.dumps(LIST, indent=4).encode(),
     "powershell.json": json.dumps(LIST, indent=4).replace("\n", "\r\n").encode("utf-16"),
     "appended.json": "\n".join(map(json.dumps, ITEMS)).encode(),
+    "edited.json": json.dumps(LIST).replace('"Pod"', '"pod"').replace('"replicas": 1', '"replicas": "1"').encode(),
     "items.json": json.dumps(ITEMS).encode(),
     "pods.json.gz": gzip.compress(json.dumps(LIST).encode()),
     "unquoted-times.yaml": yaml.safe_dump(LIST).replace("'", "").encode("utf-8-sig"),

@@ -47,6 +47,7 @@ BUILT_IN = {
     **_kinds("batch/v1", "Job CronJob:cj"),
     **_kinds("autoscaling/v2", "HorizontalPodAutoscaler:hpa"),
     **_kinds("policy/v1", "PodDisruptionBudget:pdb"),
+    **_kinds("discovery.k8s.io/v1", "EndpointSlice"),
     **_kinds("networking.k8s.io/v1", "Ingress:ing NetworkPolicy:netpol"),
     **_kinds("networking.k8s.io/v1", "IngressClass", namespaced=False),
     **_kinds("storage.k8s.io/v1", "StorageClass:sc", namespaced=False),

@@ -76,7 +76,8 @@ class Fields:
 
     def count(self, path: str, default: int = 0) -> int:
         value = self.get(path)
-        return value if isinstance(value, int) else default
+        quoted = isinstance(value, str) and value.isdecimal() and len(value) < 20
+        return int(value) if quoted or isinstance(value, int) else default
 
     def mapping(self, path: str) -> dict[str, str]:
         return {str(key): str(value) for key, value in self.at(path).raw.items() if value is not None}

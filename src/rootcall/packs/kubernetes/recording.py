@@ -25,6 +25,7 @@ _LOG_END = re.compile(r"^==== END logs for container .*$", re.MULTILINE)
 _LIST_START = re.compile(r"^(?=apiVersion: \S+\nitems:)", re.MULTILINE)
 # `kubectl get` prints nothing for a kind that has no objects, so an absent kind was asked for only if its partner was.
 _PARTNERS = {"PersistentVolume": "PersistentVolumeClaim", "ReplicaSet": "Pod"}
+_KINDS = {name.lower(): name for name in BUILT_IN | ADD_ONS}
 
 
 class Recording:
@@ -57,7 +58,8 @@ class Recording:
         if kind:
             self._objects.setdefault(kind, {})
         for number, item in enumerate(whole.each("items") if listing else [whole], 1):
-            resource = Resource(trimmed({"kind": kind} | item.raw))
+            own = item.text("kind").strip() or kind
+            resource = Resource(trimmed(item.raw | {"kind": _KINDS.get(own.lower(), own)}))
             if not (resource.kind and (resource.name or resource.kind == "Event")):
                 which = f"item {number} has" if listing else "it has"
                 raise InputError(f"{where} is not what `kubectl get -o json` prints: {which} no kind or no name")

@@ -11,6 +11,8 @@ from rootcall.packs.kubernetes.source import AbsentError, ForbiddenError, Source
 from rootcall.packs.kubernetes.trimming import Thinner
 
 FORBIDDEN, ABSENT = "forbidden", "absent"
+# The other slices only repeat what selectors and pods say, and grow with the pods.
+_HAND_MADE = "endpointslice.kubernetes.io/managed-by!=endpointslice-controller.k8s.io"
 MOST_SECRET_LISTS = 5  # Secrets' names come one namespace at a time, so only namespaces in trouble are asked
 
 
@@ -39,9 +41,10 @@ async def take_snapshot(source: Source, namespace: str) -> dict[str, Any]:
 
     async def read(kind: ApiKind, *choices: Sequence[str], fields: str = "") -> list[Raw]:
         """From the first choice of namespaces that is allowed."""
+        labels = _HAND_MADE if kind.name == "EndpointSlice" else ""
         for choice in choices:
             try:
-                found = [one for name in choice for one in await source.objects(kind, name, fields=fields)]
+                found = [one for name in choice for one in await source.objects(kind, name, labels, fields)]
             except (BackendError, InputError) as error:
                 reason = _reason(error)
                 if choice is not choices[-1] and reason == FORBIDDEN:

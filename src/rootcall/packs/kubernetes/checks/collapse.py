@@ -80,7 +80,9 @@ def _deeper(
             return other
     if not fault.secondary:
         return None
-    for callee in (fault.about, *reversed(context.below(fault.about)), *fault.involves):
+    dns = context.cluster.find("Service", "kube-system", "kube-dns") if fault.cause == "dns_failure" else None
+    resolvers = [dns, *context.cluster.backends(dns)] if dns else []
+    for callee in (fault.about, *resolvers, *reversed(context.below(fault.about)), *fault.involves):
         for other in touching.get((callee.namespace, callee.name), ()):
             as_vague = other.secondary and callee is fault.about
             if other is not fault and other.cause not in _HARMLESS_TO_CALLERS and not as_vague:

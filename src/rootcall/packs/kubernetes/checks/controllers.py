@@ -21,7 +21,7 @@ def check_replicas(context: Context) -> Verdicts:
         if one.owner
     }
     for workload in cluster.all("Deployment", "StatefulSet", "Rollout"):
-        if workload.get("spec.replicas") != 0 or (workload.namespace, workload.name) in scaled:
+        if workload.count("spec.replicas", 1) or (workload.namespace, workload.name) in scaled:
             continue  # an autoscaler that an operator owns, such as KEDA's, scales to zero on purpose
         services = [one for one in cluster.services(workload) if not any(map(cluster.live_pods, cluster.backends(one)))]
         callers = list(

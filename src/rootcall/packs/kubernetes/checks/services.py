@@ -13,7 +13,10 @@ def check_services(context: Context) -> Verdicts:
     unserved = [one for one in cluster.workloads if not cluster.services(one) and one.kind not in ("Job", "CronJob")]
     for service in cluster.all("Service"):
         selector = service.mapping("spec.selector")
-        if not selector or service.text("spec.type") == "ExternalName" or not cluster.knows("Pod", service.namespace):
+        if service.text("spec.type") == "ExternalName" or not cluster.knows("Pod", service.namespace):
+            continue
+        if not selector:
+            yield from _without_selector(context, service)
             continue
         backends = cluster.backends(service)
         callers = [caller for caller, _ in context.callers.get(service, ())]
@@ -47,6 +50,21 @@ def check_services(context: Context) -> Verdicts:
             yield context.unless_standing(fault)
         else:
             yield Cleared(service, f"{service} selects no pod, but nothing here is known to call it.")
+
+
+def _without_selector(context: Context, service: Resource) -> Verdicts:
+    """Such a Service leads only to the endpoints that someone gives it."""
+    cluster, callers = context.cluster, [caller for caller, _ in context.callers.get(service, ())]
+    slices = cluster.within(service.namespace, "EndpointSlice")
+    given = any(
+        one.labels.get("kubernetes.io/service-name") == service.name and one.each("endpoints") for one in slices
+    )
+    if callers and not given and cluster.knows("EndpointSlice", service.namespace):
+        text = f"{service} has no selector, and has been given no endpoints; {callers[0].name} calls it."
+        quotes = (service.quote("metadata.name"),)
+        yield context.unless_standing(
+            Fault(service, "wrong_service_selector", text, quotes, 0.8, service.changed, (), callers)
+        )
 
 
 def _meant(context: Context, service: Resource, backends: list[Resource], unserved: list[Resource]) -> Resource | None:

@@ -5,7 +5,7 @@ from lab.manifests import deployment, inside
 from rootcall.core.diagnosis import Change, Citation, Fact, Finding, Severity
 from rootcall.core.signal import Signal, SignalKind, Subject
 from rootcall.core.telemetry import Telemetry
-from rootcall.triage.findings import is_decided, set_aside
+from rootcall.triage.findings import decided, set_aside
 from rootcall.triage.scene import Scene
 from rootcall.triage.verdict import triage
 from tests.packs.kubernetes.recorded import crashing, run
@@ -32,7 +32,7 @@ def test_a_weaker_fault_on_the_path_beats_a_stronger_one_off_it():
     scene = scene_of(finding("batch"), finding("api", 0.6), alerting="web", edges=(("web", "api"),))
     assert triage(scene).diagnosis.component == "api"
     assert set_aside(scene) == ["batch crashes. But web is not known to depend on batch."]
-    assert (is_decided(scene, "api"), is_decided(scene, "batch")) == (True, False)
+    assert decided(scene) == {"api"}
 
 
 def test_with_no_known_calls_a_fault_elsewhere_is_a_less_certain_answer():
@@ -45,6 +45,14 @@ def test_a_component_with_a_fault_of_its_own_is_not_explained_away():
     found = triage(scene_of(finding("api", explains=("web", "batch")), finding("web", 0.9)))
     assert found.diagnosis.summary.endswith("It reaches batch.")
     assert found.suspects[1].score > 0.5
+
+
+def test_a_fault_that_explains_the_path_from_outside_it_keeps_its_whole_score():
+    calls = {"edges": (("web", "api"),), "subjects": {"batch": Subject(kind="Node", name="batch")}}
+    asked, unasked = (
+        triage(scene_of(finding("batch", explains=("api",)), alerting=name, **calls)) for name in ("web", None)
+    )
+    assert asked.suspects[0].score == unasked.suspects[0].score
 
 
 def test_a_change_alone_is_no_incident():

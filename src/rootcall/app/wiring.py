@@ -131,6 +131,16 @@ def known_keys(config: Config) -> list[str]:
     return [key for key in keys if key]
 
 
+def _configured_packs(settings: Mapping[str, Mapping[str, Any]]) -> list[Pack]:
+    packs = [load_pack(name, values) for name, values in settings.items() if name != "bundle"]
+    if "bundle" in settings:
+        from rootcall.packs.bundle.pack import configured_bundle
+
+        recorded = _packs_of(configured_bundle(settings["bundle"]))
+        packs += [pack for pack in recorded if pack.name == "bundle" or pack.name not in settings]
+    return packs
+
+
 def _packs_of(bundle: "Bundle") -> list[Pack]:
     from rootcall.packs.bundle import pack_of
 
@@ -146,10 +156,7 @@ async def open_desk(options: Options) -> AsyncIterator[Desk]:
     config = load_config(options.config)
     models = hosted_models(config, options)
     summariser = HostedModel(choose(config.summary_model, config.models)) if models and config.summary_model else None
-    if options.bundle:
-        packs = _packs_of(options.bundle)
-    else:
-        packs = [load_pack(name, settings) for name, settings in pack_settings(config, options).items()]
+    packs = _packs_of(options.bundle) if options.bundle else _configured_packs(pack_settings(config, options))
     toolbox = Toolbox(config.tools)
     for tools in (*(pack.tools for pack in packs), map(_guarded, options.tools)):
         toolbox.add(tools)

@@ -51,9 +51,9 @@ def set_aside(scene: Scene) -> list[str]:
     return [f"{one.observation.text.rstrip('.')}. {reason} {one.subject.name}." for one in aside[:MOST_ASIDE]]
 
 
-def is_decided(scene: Scene, component: str) -> bool:
-    """Whether a check found a fault in it, so that it is broken whatever else is."""
-    return any(finding.subject.name == component for finding in _decisive(scene))
+def decided(scene: Scene) -> set[str]:
+    """The components in which a check found a fault, and which are broken whatever else is."""
+    return {finding.subject.name for finding in _decisive(scene)}
 
 
 def findings_of(scene: Scene, component: str) -> list[Finding]:
@@ -81,8 +81,7 @@ def finding_clues(scene: Scene, onset: float) -> Iterator[Clue]:
 
 def explained_by_findings(scene: Scene) -> dict[str, str]:
     """For each component whose symptoms a finding accounts for, that finding's component."""
-    decisive = _decisive(scene)
-    broken = {one.subject.name for one in decisive}
+    decisive, broken = _decisive(scene), decided(scene)
     return {name: one.subject.name for one in reversed(decisive) for name in one.explains if name not in broken}
 
 

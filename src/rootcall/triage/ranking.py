@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from rootcall.core.metrics import Kind
 from rootcall.triage.clues import CLEAR, Clue, Sign
-from rootcall.triage.findings import explained_by_findings, finding_clues
+from rootcall.triage.findings import decided, explained_by_findings, finding_clues
 from rootcall.triage.graph import Graph
 from rootcall.triage.levels import HOLD_SECONDS
 from rootcall.triage.metric_clues import MetricClues, metric_clues
@@ -134,7 +134,8 @@ def _unrelated(scene: Scene, graph: Graph) -> set[str]:
     hosts = {node for component, node in scene.telemetry.placement if component in reached}
     # A workload that no known call touches is set aside too, unless it could be a host or a store.
     known = {name for name in scene.measured if name in graph or name in scene.telemetry.subjects}
-    return known - reached - hosts
+    # A fault that a check found has already been weighed against the alert's path.
+    return known - reached - hosts - decided(scene)
 
 
 def _blame_nodes(parts: dict[str, dict[Sign, float]], scene: Scene, board: Board) -> None:

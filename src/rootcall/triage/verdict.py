@@ -10,7 +10,7 @@ from rootcall.core.units import listed, plural
 from rootcall.triage.causes import cause_of
 from rootcall.triage.clues import CLEAR, NOTABLE, Clue, Sign
 from rootcall.triage.facts import alert_fact, fact_of, other_movements
-from rootcall.triage.findings import findings_of, findings_outrank_alert, is_decided, set_aside, subjects_of, timeline
+from rootcall.triage.findings import decided, findings_of, findings_outrank_alert, set_aside, subjects_of, timeline
 from rootcall.triage.onset import alert_moved, find_onset, lasted
 from rootcall.triage.ranking import WEIGHTS, Ranked, Ranking, rank
 from rootcall.triage.scene import Scene
@@ -141,6 +141,9 @@ def _calm(scene: Scene, ranking: Ranking) -> Diagnosis:
 def _blind(scene: Scene) -> Diagnosis:
     gaps = scene.telemetry.blind_spots or ("There is no data from both before and after the start.",)
     summary = f"Too little could be seen to say whether anything is wrong. {gaps[0]}"
+    if (checked := scene.telemetry.checked) and not scene.telemetry.partial:
+        gaps = ("The alert's own series was not read.", *scene.telemetry.blind_spots)
+        summary = f"Nothing in the state of the {plural(len(checked), 'component')} seen accounts for the alert."
     return _diagnosis(scene, Outcome.INCONCLUSIVE, summary, 0.0, facts=_alert_facts(scene), blind_spots=gaps)
 
 
@@ -251,7 +254,7 @@ def _suspect(ranked: Ranked, ranking: Ranking, scene: Scene, *, explain: bool) -
 
 def _rival(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
     facts = _facts(ranked, ranking, scene)
-    if is_decided(scene, ranked.component):
+    if ranked.component in decided(scene):
         return f"{ranked.component} is broken too, for a reason of its own: {facts[0].text}"
     return f"It may be {ranked.component} instead" + (f": {facts[0].text}" if facts else ".")
 

@@ -235,6 +235,13 @@ def test_a_pod_that_goes_before_its_log_is_read_costs_only_that_log(asked):
     assert "logs could not be read" in report.diagnosis.blind_spots[0]
 
 
+def test_a_single_named_cluster_has_its_logs_read(asked):
+    objects = inside("shop", run(deployment("api"), crashing()))
+    log = (200, b"open /data: permission denied")
+    report = asked(lambda request: log if "/log?" in request.path else listing(request, objects), clusters={"eu": {}})
+    assert (report.diagnosis.cause, report.diagnosis.subjects[0].cluster) == ("permission_denied", "eu")
+
+
 def test_requests_and_the_brief_do_not_grow_with_healthy_workloads(asked):
     broken = [one for name in "abc" for one in run(deployment(name), crashing(137, "OOMKilled"))]
     counts = []

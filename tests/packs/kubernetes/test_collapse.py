@@ -56,6 +56,7 @@ def test_a_fault_that_the_alerting_service_does_not_depend_on_is_ruled_out():
     alert = {"alerts": [{"status": "firing", "labels": {"alertname": "Errors", "service": "web"}, "startsAt": ago(60)}]}
     report = investigated([*web, *run(deployment("batch"), crashing(137, "OOMKilled"))], alert=alert)
     assert verdict(report) == ("inconclusive", None, None)
+    assert report.diagnosis.summary.endswith("accounts for the alert.")
     assert any("web is not known to depend on batch" in reason for reason in report.diagnosis.ruled_out)
 
 

@@ -38,6 +38,12 @@ def test_a_dump_gives_one_answer_however_it_was_saved(tmp_path, name):
     assert report.signal.model_dump(mode="json")["time"] in (ago(30), ago(120))
 
 
+def test_a_bundle_in_the_configuration_has_its_objects_checked(tmp_path):
+    (tmp_path / "k8s.json").write_bytes(SAVED["pods.json"])
+    report = rootcall.investigate(config={"packs": {"bundle": {"path": str(tmp_path)}}})
+    assert verdict(report) == ("cause_found", "api", "out_of_memory")
+
+
 def test_logs_in_a_cluster_info_dump_explain_a_crash(tmp_path):
     pods = {"kind": "PodList", "items": inside("shop", run(deployment("api"), crashing()))[-1:]}
     del pods["items"][0]["kind"]

@@ -43,8 +43,12 @@ class Settings(Strict):
     path: Path
 
 
+def configured_bundle(settings: Mapping[str, Any]) -> Bundle:
+    return read_bundle(validated(Settings, settings, "packs.bundle").path)
+
+
 def load(settings: Mapping[str, Any]) -> Pack:
-    return pack_of(read_bundle(validated(Settings, settings, "packs.bundle").path))
+    return pack_of(configured_bundle(settings))
 
 
 def pack_of(bundle: Bundle) -> Pack:

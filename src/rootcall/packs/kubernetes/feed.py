@@ -47,14 +47,16 @@ _TELLING = ("Pod", "Event", "Node", "Service", "Deployment")  # a recording that
 
 async def gather(sources: Sequence[Source], scope: Scope, read: Reader) -> Telemetry:
     named = [one for one in sources if one.name and one.name == scope.signal.labels.get("cluster")]
-    return sum(await asyncio.gather(*(_gather(one, scope, read) for one in named or sources)), Telemetry())
+    return sum(
+        await asyncio.gather(*(_gather(one, scope, read, len(sources) > 1) for one in named or sources)), Telemetry()
+    )
 
 
-async def _gather(source: Source, scope: Scope, read: Reader) -> Telemetry:
+async def _gather(source: Source, scope: Scope, read: Reader, among_several: bool) -> Telemetry:
     subject = scope.signal.subject
     alerted = subject and (subject.name if subject.kind == "Namespace" else subject.namespace)
     namespace = checked_namespace(scope.namespace or alerted or "")
-    which = {"cluster": source.name} if source.name else {}
+    which = {"cluster": source.name} if source.name and among_several else {}
     snapshot = await read("k8s_snapshot", namespace=namespace or None, **which)
     if snapshot.failed:
         return Telemetry(blind_spots=(f"{_called(source)} could not be read: {snapshot.digest}",), partial=True)

@@ -99,6 +99,17 @@ def test_a_job_that_ended_is_no_incident_but_a_service_that_vanished_is():
     assert triaged(service).diagnosis.summary.startswith("cart: down or unreachable")
 
 
+@pytest.mark.parametrize("symptom", ["slow", "failing"])
+def test_with_no_topology_the_deepest_of_a_chain_still_leads(symptom):
+    incident = getattr(Incident(), symptom)(*CHAIN)
+    incident.edges = []
+    incident.about["alert"] = {
+        "component": "frontend",
+        "metric": "latency_p95_ms" if symptom == "slow" else "error_ratio",
+    }
+    assert triaged(incident).diagnosis.component == "payment"
+
+
 def test_two_equal_unrelated_faults_are_not_reported_with_confidence():
     diagnosis = triaged(Incident().failing("cart", "catalog")).diagnosis
     assert diagnosis.outcome == "inconclusive"

@@ -46,9 +46,7 @@ async def gather(case: Case, namespace: str | None = None) -> Scene:
 
     telemetry = sum(await asyncio.gather(*map(fed, desk.packs)), Telemetry(edges=desk.topology))
     if not any(pack.feed for pack in desk.packs):
-        telemetry += Telemetry(
-            blind_spots=("No source of metrics is configured; give --prometheus URL.",), partial=True
-        )
+        telemetry += Telemetry(blind_spots=("Nothing is configured; give --prometheus or --kubeconfig.",), partial=True)
     desk.store.set_state(case.id, STATE, _codec().dump_json(telemetry, exclude_defaults=True))
     return Scene(case.signal, telemetry, case.ledger)
 

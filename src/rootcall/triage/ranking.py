@@ -8,11 +8,12 @@ from rootcall.core.metrics import Kind
 from rootcall.triage.clues import CLEAR, Clue, Sign
 from rootcall.triage.findings import decided, explained_by_findings, finding_clues
 from rootcall.triage.graph import Graph
+from rootcall.triage.guessed_calls import with_guesses
 from rootcall.triage.levels import HOLD_SECONDS
-from rootcall.triage.metric_clues import MetricClues, metric_clues
+from rootcall.triage.metric_clues import metric_clues
 from rootcall.triage.record_clues import record_clues
 from rootcall.triage.scene import Scene
-from rootcall.triage.symptoms import ASIDE, COMPARABLE, EXPLAINED, Board, Scores, signs_of
+from rootcall.triage.symptoms import ASIDE, EXPLAINED, Board, Scores, signs_of
 
 # Callers share a callee's latency and errors, but not its CPU, so what cannot spread weighs more.
 WEIGHTS = {
@@ -31,7 +32,6 @@ WEIGHTS = {
     Sign.CHANGE: 0.5,
 }
 SUPPORT = 0.4  # what each further kind of evidence adds, beside the strongest
-MOST_ENTRIES = 20
 
 
 @dataclass
@@ -61,7 +61,7 @@ def rank(scene: Scene, onset: float) -> Ranking:
     clues = [*metrics.clues, *records.clues, *finding_clues(scene, onset)]
     calls = ((metric.component, metric.peer) for metric in scene.metrics if metric.peer)
     graph = Graph([*scene.telemetry.edges, *records.edges, *calls])
-    board = Board(_assumed(graph, scene, metrics), metrics, lag=max(HOLD_SECONDS, scene.step))
+    board = Board(with_guesses(graph, metrics, scene.alerting), metrics, lag=max(HOLD_SECONDS, scene.step))
     for clue in clues:
         board.by_sign[clue.sign].append(clue)
         about_peer = clue.sign in (Sign.SLOW_CALLS, Sign.FAILING_CALLS, Sign.GAP) and clue.peer
@@ -100,18 +100,6 @@ def rank(scene: Scene, onset: float) -> Ranking:
 def _total(parts: Iterable[float]) -> float:
     ordered = sorted(parts, reverse=True)
     return ordered[0] + SUPPORT * sum(ordered[1:]) if ordered else 0.0
-
-
-def _assumed(graph: Graph, scene: Scene, metrics: MetricClues) -> Graph:
-    """The known calls, and those that may exist where the topology says nothing."""
-    if not graph.edges:
-        return Graph((scene.alerting, other) for other in scene.measured) if scene.alerting else graph
-    # A component outside the topology may stand in front of it, if it is no faster than the way in.
-    usual = {name: max(one.usual for one in series) for name, series in metrics.latencies.items()}
-    entries = [name for name in usual if name in graph and not graph.callers(name)][:MOST_ENTRIES]
-    outside = [name for name in usual if name not in graph]
-    fronts = ((name, entry) for name in outside for entry in entries if usual[name] >= COMPARABLE * usual[entry])
-    return Graph([*graph.edges, *fronts])
 
 
 def _weigh_by_alert(signs: dict[Sign, Scores], scene: Scene, traffic: Scores) -> None:

@@ -5,9 +5,10 @@ from markdown_it import MarkdownIt
 
 import rootcall
 from rootcall.cli.terminal import print_report
+from rootcall.plugin import Change, Citation, Fact, Subject
 from rootcall.render.html import html
 from rootcall.render.markdown import markdown
-from rootcall.render.wording import sparkline
+from rootcall.render.wording import sections, sparkline
 from tests.support.bundles import Incident
 
 HOSTILE = '<script>x</script>"><img src=y> [a](http://z) [bold]@here #12 \x1b[2J'
@@ -48,6 +49,13 @@ def test_a_terminal_gets_neither_markup_nor_escapes(report, capsys):
     printed = capsys.readouterr().out
     assert "[bold]@here" in printed
     assert "\x1b" not in printed
+
+
+def test_a_change_on_another_day_has_its_date(report):
+    fact = Fact(text="Rolled out.", citations=(Citation(evidence="e1", quote="x"),))
+    change = Change(subject=Subject(kind="Deployment", name="cart"), time=report.onset - 5 * 3600, observation=fact)
+    timeline = dict(sections(report.model_copy(update={"changes": (change,)})))["What changed"]
+    assert timeline == ["2026-02-28 22:00:00 Rolled out. [e1]", "03:00:00 The trouble began."]
 
 
 def test_a_sparkline_shows_a_step_and_a_gap_but_not_noise():

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rootcall.core.diagnosis import Fact, Outcome, cause_words
 from rootcall.core.report import Chart, Report, Usage
 from rootcall.core.signal import SignalKind
-from rootcall.core.times import clock, iso
+from rootcall.core.times import iso
 from rootcall.core.units import plural
 
 BARS = "▁▂▃▄▅▆▇█"
@@ -87,7 +87,8 @@ def _timeline(report: Report) -> list[str]:
         (one.time, f"{one.observation.text} [{', '.join(cited_ids(one.observation))}]") for one in report.changes
     ]
     entries += [(report.onset, "The trouble began.")] if entries and report.onset else []
-    return [f"{clock(time)} {text}" for time, text in sorted(entries)]
+    day = iso(report.window.end)[:10]
+    return [f"{iso(time)[:-1].removeprefix(f'{day}T').replace('T', ' ')} {text}" for time, text in sorted(entries)]
 
 
 def chart_of(fact: Fact, report: Report) -> Chart | None:

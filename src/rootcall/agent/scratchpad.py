@@ -89,8 +89,8 @@ class Scratchpad:
         async with self._one_at_a_time:
             stored = self._ledger.store.state(self._ledger.case, SCRATCHPAD)
             state = _State(**json.loads(stored)) if stored else _State()
-            source = cells.mended(cells.parsed(code))
             state.literals = list(dict.fromkeys([*state.literals, *cells.literals(cell)]))
+            source = cells.mended(cell)  # after the literals are read, since it rewrites the tree
             printed, self._reads = monty.CollectString(OUTPUT_BYTES), 0
             limits = monty.ResourceLimits(
                 max_feed_duration_secs=CELL_SECONDS, max_memory=MEMORY_BYTES, max_suspensions=HOST_CALLS

@@ -31,9 +31,7 @@ def equipped(case: Case, scene: Scene | None = None, onset: float | None = None)
     ) -> Result:
         """Page through, or search, the whole of an earlier result."""
         source = ledger.find(id)
-        lines = list(source.lines())
-        found = any(search.lower() in line.lower() for line in lines)
-        text = page(lines, offset, search) if found else None
+        text = page(source.lines(), offset, search) or None
         return Result(
             text, source.window, source.cut, parents=(source.id,), echoes=source.echoes, grounded=source.grounded
         )

@@ -37,8 +37,6 @@ def page(lines: Iterable[str], offset: int = 0, search: str | None = None) -> st
             break
         found = line.lower().find(wanted)
         shown.append(shortened(line if found < width // 2 else "…" + line[found - width // 4 :], width))
-    if not matching:
-        return f"No line holds {search!r}." if search else ""
     if len(shown) < len(matching):
         last = offset + len(shown)
         more = f"; evidence_read with offset={last} or search gives more" if last < len(matching) else ""

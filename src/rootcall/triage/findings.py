@@ -7,7 +7,7 @@ from rootcall.core.signal import Subject
 from rootcall.core.times import clock
 from rootcall.triage.clues import Clue, Sign
 from rootcall.triage.graph import Graph
-from rootcall.triage.metric_clues import CHANGE_LEAD_SECONDS
+from rootcall.triage.metric_clues import change_window
 from rootcall.triage.scene import Scene
 
 SEVERITY = {Severity.INFO: 0.0, Severity.WARNING: 0.3, Severity.CRITICAL: 0.9}
@@ -68,11 +68,12 @@ def finding_clues(scene: Scene, onset: float) -> Iterator[Clue]:
         share = 1.0 if first in (None, finding.subject.name) else BESIDE
         yield Clue(finding.subject.name, Sign.FINDING, score * share, finding.since or onset)
     homes = {one.subject.name: (one.subject.cluster, one.subject.namespace) for one in reversed(_decisive(scene))}
+    earliest, latest = change_window(scene, onset)
     for change in scene.telemetry.changes:
         home = (change.subject.cluster, change.subject.namespace)
         if homes.get(change.subject.name, home) != home:
             continue  # it changed a namesake somewhere else
-        if onset - CHANGE_LEAD_SECONDS <= change.time <= onset + 2 * max(scene.step, 30):
+        if earliest <= change.time <= latest:
             fact = change.observation
             citation = next(iter(fact.citations), None)
             text = f"{fact.text.rstrip('.')} at {clock(change.time)}"

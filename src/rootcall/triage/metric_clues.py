@@ -233,10 +233,16 @@ def _vanished(scene: Scene, onset: float) -> Iterator[Clue]:
             )
 
 
+def change_window(scene: Scene, onset: float) -> tuple[float, float]:
+    """The times at which a change could have caused the trouble. It may be seen two samples late."""
+    return onset - CHANGE_LEAD_SECONDS, onset + 2 * max(scene.step, 30)
+
+
 def _changed(scene: Scene, onset: float) -> Iterator[Clue]:
     """Rollouts and the like, close enough to the onset to matter."""
     rows = scene.rows[Kind.VERSION]
-    near = (scene.times >= onset - CHANGE_LEAD_SECONDS) & (scene.times <= onset + 2 * max(scene.step, 30))
+    earliest, latest = change_window(scene, onset)
+    near = (scene.times >= earliest) & (scene.times <= latest)
     for row, values in zip(rows, scene.values(rows), strict=True):
         present = np.flatnonzero(np.isfinite(values))
         steps = np.flatnonzero((np.diff(values[present]) != 0) & near[present[1:]])

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 from hypothesis import HealthCheck, settings
 
+from lab.postgres import Postgres, binary
 from lab.servers import MissingServerError, Prometheus, program
 from tests.support.bundles import slow_payment
 from tests.support.http import Server
@@ -120,8 +121,29 @@ def history(prometheus):
     return History(prometheus)
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    """A real PostgreSQL that tests share; each takes a database of its own."""
+    try:
+        binary("postgres")
+    except MissingServerError:
+        require("postgres")
+    server = Postgres()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.servers)])
+def database_url(request, tmp_path, monkeypatch):
+    """Runs a test on each kind of store, which commands find through the environment."""
+    on_sqlite = request.param == "sqlite"
+    url = f"sqlite:///{tmp_path / 'store.db'}" if on_sqlite else request.getfixturevalue("postgres").new_database()
+    monkeypatch.setenv("ROOTCALL_DATABASE_URL", url)
+    return url
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "prometheus" in item.fixturenames:
+        if {"prometheus", "postgres"} & set(item.fixturenames):
             item.add_marker("servers")

@@ -6,21 +6,22 @@ import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import NullPool, create_engine
 
 from rootcall.core.errors import RootcallError
 from rootcall.core.evidence import Evidence, Status, plain
 from rootcall.plugin import LogLine, Logs, SeriesTable, Signal, Span, Spans, Window
-from rootcall.store import Store, database, tables
+from rootcall.store import Store, database, schema
 
 WINDOW = Window(start=1e9, end=1e9 + 60)
 
 
-def test_the_migrations_build_the_schema_that_a_new_store_gets(tmp_path):
-    with database.connect(tmp_path / "db").begin() as connection:
+def test_the_migrations_build_the_schema_that_a_new_store_gets(database_url):
+    with create_engine(database.url_of(database_url), poolclass=NullPool).begin() as connection:
         database.migrate(connection)
         context = MigrationContext.configure(connection)
-        assert compare_metadata(context, tables.metadata) == []
-        assert context.get_current_revision() == tables.REVISION
+        assert compare_metadata(context, schema.whole()) == []
+        assert context.get_current_revision() == schema.REVISION
 
 
 @pytest.mark.parametrize(
@@ -33,16 +34,16 @@ def test_the_migrations_build_the_schema_that_a_new_store_gets(tmp_path):
     ],
     ids=["series", "logs", "spans", "json"],
 )
-def test_evidence_comes_back_whole(tmp_path, data):
-    store = Store(tmp_path / "db")
+def test_evidence_comes_back_whole(database_url, data):
+    store = Store(database_url)
     case = store.open_case(Signal(kind="question", title="?", time=1e9), WINDOW)
     kept = Evidence(store.next_evidence_id(case), "t", {"a": 1}, Status.OK, "d", data, WINDOW, "cut", ("w",), ("e0",))
     store.add_evidence(case, kept)
-    (read,) = Store(tmp_path / "db").evidence(case)
+    (read,) = Store(database_url).evidence(case)
     assert (read.header(), plain(read.data)) == (kept.header(), plain(data))
 
 
-def test_processes_that_start_together_share_one_new_store(bundle, cli):
+def test_processes_that_start_together_share_one_new_store(bundle, cli, database_url):
     command = [sys.executable, "-m", "rootcall", "investigate", "--bundle", bundle]
     processes = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(4)]
     assert [process.wait() for process in processes] == [0] * 4

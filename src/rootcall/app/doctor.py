@@ -10,7 +10,8 @@ from rootcall.agent.hosted import HostedModel
 from rootcall.agent.messages import Message
 from rootcall.agent.models import Request, choose
 from rootcall.app.config import config_path, load_config
-from rootcall.app.wiring import Options, hosted_models, known_keys, load_pack, open_store, pack_settings
+from rootcall.app.loading import load_pack
+from rootcall.app.wiring import Options, hosted_models, known_keys, open_store, pack_settings
 from rootcall.core.errors import RootcallError
 from rootcall.gateway import Redactor
 
@@ -34,7 +35,7 @@ async def examine(options: Options) -> list[Probe]:
     async def of_store() -> str:
         with closing(open_store()) as store:
             store.secret("redaction")
-            return str(store.path)
+            return str(store.database)
 
     async def of_pack(name: str, values: Mapping[str, Any]) -> str:
         pack = load_pack(name, values)

@@ -1,12 +1,9 @@
 """Builds a desk from flags, the environment and the configuration, which beat each other in that order."""
 
-import functools
-import inspect
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field, replace
-from importlib.metadata import entry_points
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -15,18 +12,18 @@ from rootcall.agent.hosted import HostedModel
 from rootcall.agent.models import KEY_VARIABLES, choose
 from rootcall.agent.results import checked_schema
 from rootcall.app.config import Config, home, load_config
+from rootcall.app.loading import configured_packs, guarded, packs_of
 from rootcall.cases.desk import Desk
 from rootcall.core.diagnosis import CAUSES
-from rootcall.core.errors import BackendError, InputError
+from rootcall.core.errors import InputError
 from rootcall.core.times import Window
 from rootcall.gateway import Approver, Listener, Redactor, Toolbox
-from rootcall.plugin import ActionSchema, Pack, Tool, tool
+from rootcall.plugin import ActionSchema, Tool
 from rootcall.store import Store
 
 if TYPE_CHECKING:
     from rootcall.packs.bundle import Bundle
 
-ENTRY_POINTS = "rootcall.packs"
 DATABASE = "rootcall.db"
 _CREDENTIALS = ("auth_header", "token", "token_file", "headers", "cookie", "cert_file", "key_file", "sigv4")
 
@@ -56,7 +53,7 @@ class Options:
 
 
 def open_store() -> Store:
-    return Store(home() / DATABASE)
+    return Store(os.environ.get("ROOTCALL_DATABASE_URL") or home() / DATABASE)
 
 
 def pack_settings(config: Config, options: Options) -> dict[str, dict[str, Any]]:
@@ -106,14 +103,6 @@ def _server(url: object) -> str:
         return str(url)
 
 
-def load_pack(name: str, settings: Mapping[str, Any]) -> Pack:
-    known = entry_points(group=ENTRY_POINTS)
-    if name not in known.names:
-        raise InputError(f"there is no pack {name!r}; the installed ones are {', '.join(sorted(known.names))}")
-    pack: Pack = known[name].load()(settings)
-    return pack
-
-
 def hosted_models(config: Config, options: Options) -> list[HostedModel]:
     """The chosen model, then its fallbacks."""
     name = options.model or os.environ.get("ROOTCALL_MODEL") or config.model
@@ -131,34 +120,14 @@ def known_keys(config: Config) -> list[str]:
     return [key for key in keys if key]
 
 
-def _configured_packs(settings: Mapping[str, Mapping[str, Any]]) -> list[Pack]:
-    packs = [load_pack(name, values) for name, values in settings.items() if name != "bundle"]
-    if "bundle" in settings:
-        from rootcall.packs.bundle.pack import configured_bundle
-
-        recorded = _packs_of(configured_bundle(settings["bundle"]))
-        packs += [pack for pack in recorded if pack.name == "bundle" or pack.name not in settings]
-    return packs
-
-
-def _packs_of(bundle: "Bundle") -> list[Pack]:
-    from rootcall.packs.bundle import pack_of
-
-    if bundle.kubernetes is None:
-        return [pack_of(bundle)]
-    from rootcall.packs import kubernetes
-
-    return [pack_of(bundle), kubernetes.pack_of([bundle.kubernetes])]
-
-
 @asynccontextmanager
 async def open_desk(options: Options) -> AsyncIterator[Desk]:
     config = load_config(options.config)
     models = hosted_models(config, options)
     summariser = HostedModel(choose(config.summary_model, config.models)) if models and config.summary_model else None
-    packs = _packs_of(options.bundle) if options.bundle else _configured_packs(pack_settings(config, options))
+    packs = packs_of(options.bundle) if options.bundle else configured_packs(pack_settings(config, options))
     toolbox = Toolbox(config.tools)
-    for tools in (*(pack.tools for pack in packs), map(_guarded, options.tools)):
+    for tools in (*(pack.tools for pack in packs), map(guarded, options.tools)):
         toolbox.add(tools)
     actions = [action for pack in packs for action in pack.actions]
     for name, entry in config.actions.items():
@@ -190,20 +159,3 @@ async def open_desk(options: Options) -> AsyncIterator[Desk]:
             listener=options.listener,
             approver=options.approver,
         )
-
-
-def _guarded(given: Callable[..., Any] | Tool) -> Tool:
-    """A caller's function is an outside system: when it raises, that is evidence and not our bug."""
-    made = given if isinstance(given, Tool) else tool(given)
-
-    @functools.wraps(made.function)
-    async def call(**arguments: Any) -> Any:
-        try:
-            result = await made.run(arguments)
-            return await result.data if inspect.isawaitable(result.data) else result
-        except InputError:
-            raise
-        except Exception as error:  # noqa: BLE001
-            raise BackendError(f"{made.name} failed: {type(error).__name__}: {error}") from None
-
-    return replace(made, function=call)

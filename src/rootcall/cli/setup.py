@@ -42,7 +42,7 @@ def init(
 ) -> None:
     """Write a configuration file."""
     from rootcall.agent.models import choose
-    from rootcall.app.wiring import load_pack
+    from rootcall.app.loading import load_pack
 
     if config.exists() and not force:
         raise InputError(f"{config} already exists; edit it, or replace it with --force")

@@ -1,42 +1,58 @@
 """Everything that a pack is written against. Built-in packs use the same contracts as anyone's."""
 
+from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.core.diagnosis import Change, Citation, Fact, Finding, Severity
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.evidence import Evidence, Status
 from rootcall.core.metrics import Kind
 from rootcall.core.records import LogLine, Logs, Span, Spans
+from rootcall.core.report import Answer, Report
 from rootcall.core.series import SeriesTable
 from rootcall.core.signal import Signal, SignalKind, Subject
 from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
 from rootcall.core.times import Window
 from rootcall.core.units import Unit
+from rootcall.plugin.destination import Delivery, DeliveryError, Destination, News
 from rootcall.plugin.pack import ActionSchema, Feed, Pack, Reader, Scope
+from rootcall.plugin.source import Inbox, Response, Source, Webhook
 from rootcall.plugin.tool import Policy, Result, Tool, tool
 
 __all__ = [
+    "AccessRole",
     "ActionSchema",
     "AlertSeries",
+    "Answer",
     "BackendError",
+    "Caller",
     "Change",
     "Citation",
+    "Delivery",
+    "DeliveryError",
+    "Destination",
     "Evidence",
     "Fact",
     "Feed",
     "Finding",
+    "Inbox",
     "InputError",
     "Kind",
     "LogLine",
     "Logs",
     "Metric",
+    "News",
     "Pack",
     "Policy",
     "Reader",
+    "RefusedError",
+    "Report",
+    "Response",
     "Result",
     "Scope",
     "SeriesTable",
     "Severity",
     "Signal",
     "SignalKind",
+    "Source",
     "Span",
     "Spans",
     "Status",
@@ -44,6 +60,7 @@ __all__ = [
     "Telemetry",
     "Tool",
     "Unit",
+    "Webhook",
     "Window",
     "tool",
 ]

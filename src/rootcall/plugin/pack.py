@@ -8,6 +8,8 @@ from rootcall.core.evidence import Evidence
 from rootcall.core.signal import Signal
 from rootcall.core.telemetry import Telemetry
 from rootcall.core.times import Window
+from rootcall.plugin.destination import Destination
+from rootcall.plugin.source import Source
 from rootcall.plugin.tool import Tool
 
 
@@ -50,6 +52,8 @@ class Pack:
     """False if a model reaches the pack's data only through what its feed gathers."""
     causes: Mapping[str, str] = field(default_factory=dict)
     actions: Sequence[ActionSchema] = ()
+    sources: Sequence[Source] = ()
+    destinations: Sequence[Destination] = ()
     probe: Callable[[], Awaitable[str]] | None = None
     """Says what it reached, or raises `BackendError` with the cure."""
     secrets: Sequence[str] = ()

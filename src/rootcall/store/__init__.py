@@ -1,5 +1,6 @@
 """Where cases, their evidence, their conversations and their events are kept."""
 
+from rootcall.store.database import Database, StoreError
 from rootcall.store.store import CaseRecord, Store
 
-__all__ = ["CaseRecord", "Store"]
+__all__ = ["CaseRecord", "Database", "Store", "StoreError"]

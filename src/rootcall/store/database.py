@@ -1,24 +1,154 @@
-"""Opens the database and brings its schema up to date."""
+"""Opens the database, SQLite or PostgreSQL, and brings its schema up to date."""
 
 import sqlite3
+import threading
 import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, inspect, text
+from sqlalchemy import URL, Connection, Engine, StaticPool, Table, create_engine, event, func, inspect, make_url, select
+from sqlalchemy import text as sql
+from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, ProgrammingError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
-from rootcall.core.errors import RootcallError
-from rootcall.store import tables
+from rootcall.core.errors import InputError, RootcallError
+from rootcall.store import schema
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects.sqlite import Insert
 
 BUSY_SECONDS = 30.0  # how long to wait for another process's write
+CONNECT_SECONDS = 5
 
 
-def connect(path: Path | None) -> Engine:
-    """An engine on the SQLite file at `path`, or on memory."""
-    if path:
+class StoreError(RootcallError):
+    """The database cannot be used just now. Nothing of the transaction was kept, unless it failed in committing."""
+
+
+class Database:
+    def __init__(self, location: Path | str | None) -> None:
+        """Opens a SQLite file or a database's URL. With None, nothing outlives the process."""
+        self.url = url_of(location)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        # SQLite's own waiting is by sleeps of up to 100 ms, so the threads of one process queue here instead.
+        self._turn = threading.RLock()
+        with self._explained():
+            self.engine = _sqlite(self.url) if self.is_sqlite else _postgresql(self.url)
+            self._writer = self.engine.execution_options(writes=True)
+        self._prepare()
+
+    def __str__(self) -> str:
+        if self.is_sqlite:
+            return str(self.url.database)
+        return self.url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        if not self.url.database:  # a database in memory has one connection
+            with self.writing() as db:
+                yield db
+            return
+        with self._explained(), self.engine.begin() as db:
+            yield db
+
+    @contextmanager
+    def writing(self, lock: str | None = None) -> Iterator[Connection]:
+        """One transaction. Those that name the same `lock` run one at a time, across processes."""
+        if self.is_sqlite:
+            with self._turn, self._explained(), self._writer.begin() as db:
+                yield db
+            return
+        with self._explained(), self.engine.begin() as db:
+            if lock:
+                db.execute(select(func.pg_advisory_xact_lock(zlib.crc32(f"rootcall:{lock}".encode()))))
+            yield db
+
+    def insert(self, table: Table) -> "Insert":
+        """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`, which both dialects spell alike."""
+        if self.is_sqlite:
+            from sqlalchemy.dialects import sqlite
+
+            return sqlite.insert(table)
+        from sqlalchemy.dialects import postgresql
+
+        return postgresql.insert(table)  # type: ignore[return-value]
+
+    def _prepare(self) -> None:
+        """Creates or migrates the schema. Safe when many processes start at once."""
+        with self.reading() as db:
+            if _revision(db) == schema.REVISION:
+                return
+        with self.writing("schema") as db:
+            revision = _revision(db)
+            if revision is None:
+                # Alembic takes half a second to import, which a first run need not pay.
+                schema.whole().create_all(db)
+                db.execute(sql("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)"))
+                db.execute(sql("INSERT INTO alembic_version VALUES (:head)"), {"head": schema.REVISION})
+            elif revision > schema.REVISION:
+                raise RootcallError(f"the store was written by a newer rootcall (schema {revision}); upgrade")
+            elif revision < schema.REVISION:
+                migrate(db)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error, DBAPIError, PoolTimeoutError) as error:
+            cause = getattr(error, "orig", None)
+            forbidden = getattr(cause, "sqlstate", None) == "42501"
+            if isinstance(error, IntegrityError | ProgrammingError) and not forbidden:
+                raise  # our own mistake, not the machine's
+            why = str(cause or getattr(error, "strerror", None) or error).strip().partition("\n")[0]
+            cure = "ROOTCALL_HOME moves it" if self.is_sqlite else "check ROOTCALL_DATABASE_URL"
+            raise StoreError(f"cannot use the store at {self}: {why}; {cure}") from None
+
+
+def url_of(location: Path | str | None) -> URL:
+    if not isinstance(location, str):
+        return URL.create("sqlite", database=str(location) if location else None)
+    try:
+        url = make_url(location.strip())
+    except (ArgumentError, ValueError):
+        url = None
+    if url and url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url and url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return URL.create("sqlite", database=url.database)
+    raise InputError("ROOTCALL_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///file.db")
+
+
+def _postgresql(url: URL) -> Engine:
+    options = {} if "connect_timeout" in url.query else {"connect_timeout": CONNECT_SECONDS}
+    engine = create_engine(url, pool_pre_ping=True, pool_size=5, max_overflow=15, connect_args=options)
+    event.listen(engine, "before_cursor_execute", _without_nuls, retval=True)
+    return engine
+
+
+def _without_nuls(_db: Any, _cursor: Any, statement: str, values: Any, _context: Any, many: bool) -> tuple[str, Any]:
+    """PostgreSQL's text cannot hold the character zero, which a log line can."""
+
+    def clean(row: Any) -> Any:
+        if not isinstance(row, dict):
+            return row
+        return {name: value.replace("\0", "�") if isinstance(value, str) else value for name, value in row.items()}
+
+    return statement, [clean(row) for row in values] if many and isinstance(values, list) else clean(values)
+
+
+def _sqlite(url: URL) -> Engine:
+    if url.database:
+        path = Path(url.database)
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.touch(mode=0o600)
-        engine = create_engine(URL.create("sqlite", database=str(path)), connect_args={"timeout": BUSY_SECONDS})
+        if not path.exists():  # closing any descriptor of the file would drop this process's locks on it
+            path.touch(mode=0o600)
+        engine = create_engine(url, connect_args={"timeout": BUSY_SECONDS}, max_overflow=-1)
     else:
         engine = create_engine("sqlite://", poolclass=StaticPool, connect_args={"check_same_thread": False})
     event.listen(engine, "connect", _configure)
@@ -47,34 +177,16 @@ def _begin(connection: Connection) -> None:
     connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
 
 
-def prepare(engine: Engine) -> None:
-    """Creates or migrates the schema. Safe when many processes start at once."""
-    with engine.connect() as connection:
-        if _revision(connection) == tables.REVISION:
-            return
-    with engine.execution_options(writes=True).begin() as connection:
-        revision = _revision(connection)
-        if revision is None:
-            # Alembic takes half a second to import, which a first run need not pay.
-            tables.metadata.create_all(connection)
-            connection.execute(text("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)"))
-            connection.execute(text("INSERT INTO alembic_version VALUES (:head)"), {"head": tables.REVISION})
-        elif revision > tables.REVISION:
-            raise RootcallError(f"the store was written by a newer rootcall (schema {revision}); upgrade to open it")
-        elif revision < tables.REVISION:
-            migrate(connection)
-
-
-def migrate(connection: Connection) -> None:
+def migrate(connection: Connection, to: str = "head") -> None:
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "rootcall.store:migrations")
-    command.upgrade(config, "head")
+    command.upgrade(config, to)
 
 
 def _revision(connection: Connection) -> str | None:
     if not inspect(connection).has_table("alembic_version"):
         return None
-    return connection.execute(text("SELECT version_num FROM alembic_version")).scalar()
+    return connection.execute(sql("SELECT version_num FROM alembic_version")).scalar()

@@ -1,26 +1,24 @@
 """Reads and writes of cases. Each method is one transaction, so many processes can share a store."""
 
 import secrets
-import sqlite3
-import threading
 import time
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Row, delete, insert, select, update
-from sqlalchemy.exc import DBAPIError, IntegrityError
 
-from rootcall.core.errors import InputError, RootcallError
+from rootcall.core.errors import InputError
 from rootcall.core.events import Event, EventKind
 from rootcall.core.evidence import Evidence, shape_of
 from rootcall.core.report import CaseStatus, Report, Usage
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import Window
-from rootcall.store import codec, database, tables
+from rootcall.store import codec, tables
+from rootcall.store.audit import Audit
+from rootcall.store.database import Database
 
 
 @dataclass(frozen=True)
@@ -37,21 +35,17 @@ class CaseRecord:
 
 
 class Store:
-    def __init__(self, path: Path | None) -> None:
-        """Opens the SQLite file at `path`, creating it if need be. With None, nothing outlives the process."""
-        self.path = path
-        self._turn = nullcontext() if path else threading.Lock()  # a store in memory has one connection
-        with self._explained():
-            self._engine = database.connect(path)
-            self._writer = self._engine.execution_options(writes=True)
-            database.prepare(self._engine)
+    def __init__(self, location: Path | str | None) -> None:
+        """Opens a SQLite file, creating it if need be, or a database's URL. With None, nothing outlives the process."""
+        self.database = Database(location)
+        self.audit = Audit(self.database)
 
     def close(self) -> None:
-        self._engine.dispose()
+        self.database.close()
 
     def secret(self, name: str) -> bytes:
         """A random key that is made once and shared by every process that uses this store."""
-        with self._transaction(writes=True) as db:
+        with self.database.writing("secrets") as db:
             value = db.scalar(select(tables.settings.c.value).where(tables.settings.c.name == name))
             if value is None:
                 value = secrets.token_hex(32)
@@ -71,7 +65,7 @@ class Store:
             "window_end": window.end,
             "usage": Usage().model_dump(),
         }
-        with self._transaction(writes=True) as db:
+        with self.database.writing() as db:
             db.execute(insert(tables.cases).values(**row, last_evidence=0, last_event=0, last_message=0))
         return case
 
@@ -86,7 +80,7 @@ class Store:
 
     def add_usage(self, case: str, usage: Usage) -> None:
         mine = tables.cases.c.id == case
-        with self._transaction(writes=True) as db:
+        with self.database.writing() as db:
             total = Usage.model_validate(db.scalar(select(tables.cases.c.usage).where(mine).with_for_update()))
             db.execute(update(tables.cases).where(mine).values(usage=(total + usage).model_dump()))
 
@@ -96,7 +90,7 @@ class Store:
             found = self.cases(limit=1)
         else:
             matching = tables.cases.c.id.startswith(prefix.strip().lower(), autoescape=True)
-            with self._transaction() as db:
+            with self.database.reading() as db:
                 found = [_record(row) for row in db.execute(select(tables.cases).where(matching).limit(2))]
         if len(found) != 1:
             problem = "more than one case starts with" if found else "there is no case"
@@ -106,27 +100,27 @@ class Store:
     def cases(self, limit: int, *, calls: bool = False) -> list[CaseRecord]:
         """The newest first. Single tool calls are left out unless asked for."""
         query = select(tables.cases).order_by(tables.cases.c.created.desc()).limit(limit)
-        with self._transaction() as db:
+        with self.database.reading() as db:
             rows = db.execute(query if calls else query.where(tables.cases.c.kind != SignalKind.CALL))
             return [_record(row) for row in rows]
 
     def next_evidence_id(self, case: str) -> str:
-        with self._transaction(writes=True) as db:
+        with self.database.writing() as db:
             return f"e{_advance(db, case, 'last_evidence')}"
 
     def add_evidence(self, case: str, evidence: Evidence) -> None:
         row = {"header": evidence.header(), "shape": shape_of(evidence.data), "data": codec.encode(evidence.data)}
-        with self._transaction(writes=True) as db:
+        with self.database.writing() as db:
             db.execute(insert(tables.evidence).values(case_id=case, number=int(evidence.id[1:]), **row))
 
     def evidence(self, case: str) -> list[Evidence]:
         table = tables.evidence
-        with self._transaction() as db:
+        with self.database.reading() as db:
             rows = db.execute(select(table).where(table.c.case_id == case).order_by(table.c.number))
             return [Evidence.restored(row.header, codec.decode(row.shape, row.data)) for row in rows]
 
     def add_event(self, case: str, kind: EventKind, text: str, details: Mapping[str, Any]) -> Event:
-        with self._transaction(writes=True) as db:
+        with self.database.writing() as db:
             number = _advance(db, case, "last_event")
             event = Event(number=number, time=time.time(), kind=kind, text=text, details=dict(details))
             db.execute(insert(tables.events).values(case_id=case, **event.model_dump()))
@@ -134,52 +128,37 @@ class Store:
 
     def events(self, case: str) -> list[Event]:
         table = tables.events
-        with self._transaction() as db:
+        with self.database.reading() as db:
             rows = db.execute(select(table).where(table.c.case_id == case).order_by(table.c.number))
             return [Event.model_validate(row._asdict()) for row in rows]
 
     def add_message(self, case: str, role: str, body: Mapping[str, Any]) -> None:
-        with self._transaction(writes=True) as db:
+        with self.database.writing() as db:
             number = _advance(db, case, "last_message")
             db.execute(insert(tables.messages).values(case_id=case, number=number, role=role, body=body))
 
     def messages(self, case: str, role: str) -> list[dict[str, Any]]:
         table = tables.messages
         query = select(table.c.body).where(table.c.case_id == case, table.c.role == role).order_by(table.c.number)
-        with self._transaction() as db:
+        with self.database.reading() as db:
             return list(db.scalars(query))
 
     def set_state(self, case: str, name: str, data: bytes) -> None:
         table = tables.states
         packed = zlib.compress(data, codec.LEVEL)
-        with self._transaction(writes=True) as db:
+        with self.database.writing() as db:
             db.execute(delete(table).where(table.c.case_id == case, table.c.name == name))
             db.execute(insert(table).values(case_id=case, name=name, data=packed))
 
     def state(self, case: str, name: str) -> bytes | None:
         table = tables.states
-        with self._transaction() as db:
+        with self.database.reading() as db:
             packed = db.scalar(select(table.c.data).where(table.c.case_id == case, table.c.name == name))
         return None if packed is None else zlib.decompress(packed)
 
     def _update(self, case: str, **values: Any) -> None:
-        with self._transaction(writes=True) as db:
+        with self.database.writing() as db:
             db.execute(update(tables.cases).where(tables.cases.c.id == case).values(**values))
-
-    @contextmanager
-    def _transaction(self, *, writes: bool = False) -> Iterator[Connection]:
-        with self._turn, self._explained(), (self._writer if writes else self._engine).begin() as db:
-            yield db
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except IntegrityError:
-            raise  # our own mistake, not the machine's
-        except (OSError, sqlite3.Error, DBAPIError) as error:
-            why = getattr(error, "orig", None) or getattr(error, "strerror", None) or error
-            raise RootcallError(f"cannot use the store at {self.path}: {why}; ROOTCALL_HOME moves it") from None
 
 
 def _advance(db: Connection, case: str, counter: str) -> int:

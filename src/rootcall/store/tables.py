@@ -1,15 +1,8 @@
-"""The schema as it stands. Every change to it needs a migration, and a new `REVISION`."""
+"""The tables of a case."""
 
-from sqlalchemy import JSON, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, String, Table, Text
+from sqlalchemy import JSON, Column, Double, Index, Integer, LargeBinary, String, Table, Text
 
-REVISION = "0001"
-
-metadata = MetaData()
-
-
-def _case_key() -> Column[str]:
-    return Column("case_id", String(32), ForeignKey("cases.id", ondelete="CASCADE"), primary_key=True)
-
+from rootcall.store.schema import case_key, metadata
 
 settings = Table(
     "settings", metadata, Column("name", String(64), primary_key=True), Column("value", Text, nullable=False)
@@ -40,7 +33,7 @@ cases = Table(
 evidence = Table(
     "evidence",
     metadata,
-    _case_key(),
+    case_key(),
     Column("number", Integer, primary_key=True),
     Column("header", JSON, nullable=False),
     Column("shape", String(16), nullable=False),
@@ -50,7 +43,7 @@ evidence = Table(
 events = Table(
     "events",
     metadata,
-    _case_key(),
+    case_key(),
     Column("number", Integer, primary_key=True),
     Column("time", Double, nullable=False),
     Column("kind", String(32), nullable=False),
@@ -61,7 +54,7 @@ events = Table(
 messages = Table(
     "messages",
     metadata,
-    _case_key(),
+    case_key(),
     Column("number", Integer, primary_key=True),
     Column("role", String(32), nullable=False),
     Column("body", JSON, nullable=False),
@@ -71,7 +64,7 @@ messages = Table(
 states = Table(
     "states",
     metadata,
-    _case_key(),
+    case_key(),
     Column("name", String(32), primary_key=True),
     Column("data", LargeBinary, nullable=False),
 )

@@ -1,0 +1,94 @@
+"""A source hands signals, decisions and questions in, through the inbox."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from rootcall.core.access import Caller
+from rootcall.core.report import Answer, Report
+from rootcall.core.signal import Signal
+
+
+class Inbox(Protocol):
+    """Each method has stored what it was given by the time that it returns.
+
+    Bad input raises `InputError`, and a caller who may not do the thing gets `RefusedError`.
+    """
+
+    async def submit(
+        self,
+        signal: Signal,
+        caller: Caller,
+        *,
+        key: str | None = None,
+        model: str | None = None,
+        schema: Mapping[str, Any] | None = None,
+        destinations: Sequence[str] | None = None,
+    ) -> str | None:
+        """Has a signal investigated, and returns its case; None if a route ignores it.
+
+        Signals with one `key` join one case until that key is resolved. With no key, the case is a new one.
+        """
+
+    async def resolve(self, key: str, caller: Caller) -> str | None:
+        """Says that the trouble submitted under `key` is over, and returns its case, if it has one."""
+
+    async def report(self, case: str) -> Report:
+        """Waits for the case to end."""
+
+    async def ask(
+        self,
+        question: str,
+        caller: Caller,
+        *,
+        case: str | None = None,
+        key: str | None = None,
+        model: str | None = None,
+        schema: Mapping[str, Any] | None = None,
+        reply_to: str | None = None,
+    ) -> str:
+        """Has a question answered, alone or as a follow-up, once for each `key`. Returns a ticket for `answer`.
+
+        The answer also goes to the case's destinations.
+        """
+
+    async def answer(self, ticket: str) -> Answer:
+        """Waits for the answer to what `ask` was given."""
+
+    async def decide(self, token: str, caller: Caller, *, approve: bool) -> None:
+        """Approves or rejects a proposal. What follows reaches the case's destinations."""
+
+    async def case_at(self, destination: str, address: str) -> str | None:
+        """The case for which a destination's memo has this `address`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Webhook:
+    body: bytes
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Their names are in lower case."""
+    query: Mapping[str, str] = field(default_factory=dict)
+    caller: Caller
+    """Whose token came with the request. For a `signed` source it is an operator named after the source."""
+
+
+@dataclass(frozen=True)
+class Response:
+    body: Any = None
+    """Sent as JSON."""
+    status: int = 200
+    events: AsyncIterator[tuple[str, Any]] | None = None
+    """Names and JSON data, sent as server-sent events in place of the body."""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    receive: Callable[[Webhook, Inbox], Awaitable[Response]] | None = None
+    """Answers a POST or PUT to `path`. `InputError` becomes 400, and `RefusedError` 403."""
+    path: str | None = None
+    """By default `/api/v1/webhooks/NAME`."""
+    signed: bool = False
+    """True if `receive` checks a signature itself. Otherwise the request needs an operator's token."""
+    listen: Callable[[Inbox], Awaitable[None]] | None = None
+    """Runs for as long as the server does, as for a socket. If it raises, it is started again."""

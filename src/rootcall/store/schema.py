@@ -1,0 +1,24 @@
+"""The schema as it stands. Every change to a table needs a migration, and a new `REVISION`."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+from sqlalchemy import Column, ForeignKey, MetaData, String
+
+REVISION = "0005"
+
+metadata = MetaData()
+
+
+def case_key(*, primary: bool = True) -> Column[str]:
+    return Column(
+        "case_id", String(32), ForeignKey("cases.id", ondelete="CASCADE"), primary_key=primary, nullable=False
+    )
+
+
+def whole() -> MetaData:
+    """Every table. Each is defined in the module that uses it, which most commands never import."""
+    package = import_module("rootcall.store")
+    for module in iter_modules(package.__path__, f"{package.__name__}."):
+        import_module(module.name)
+    return metadata

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.error import HTTPError
+from urllib.parse import parse_qsl, urlsplit
 
 from lab.servers import fetch
 
@@ -21,6 +22,15 @@ class Request:
     @property
     def json(self):
         return json.loads(self.body)
+
+    @property
+    def route(self):
+        """The path without its query."""
+        return urlsplit(self.path).path
+
+    @property
+    def query(self):
+        return dict(parse_qsl(urlsplit(self.path).query))
 
 
 class Server:
@@ -43,7 +53,7 @@ class Server:
                     for chunk in [body] if isinstance(body, bytes) else body:
                         self.wfile.write(chunk)
 
-            do_POST = do_GET
+            do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
 
             def log_message(self, *_):
                 pass

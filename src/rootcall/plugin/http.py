@@ -4,11 +4,14 @@ import asyncio
 import json
 import re
 import ssl
+import time
+from base64 import b64encode
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote, urlencode, urlsplit
+from typing import Any, ClassVar, TypeAlias
+from urllib.parse import quote, unquote, urlencode, urlsplit
 
 import httpx2
 from pydantic import Field, field_validator
@@ -21,6 +24,10 @@ from rootcall.core.values import Strict
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|session", re.IGNORECASE)
+_PAUSES = (0.25, 1.0)  # seconds before each retry, where the server names none
+_LONGEST_PAUSE = 1e9  # seconds; a larger number is a moment to wait for
+
+Fields: TypeAlias = Sequence[tuple[str, Any]] | Mapping[str, Any]
 
 
 class SigV4(Strict):
@@ -32,9 +39,17 @@ class SigV4(Strict):
 class Connection(Strict):
     """The settings that every HTTP pack shares."""
 
+    credentials_cure: ClassVar[str] = (
+        "check the credentials and, if the server has tenants, 'tenant' (the X-Scope-OrgID header)"
+    )
+    path_cure: ClassVar[str] = "check the URL's path prefix, such as /prometheus"
+    """What to advise after a 401 or 403, and after a 404."""
+
     url: str
     auth_header: str | None = None
     token: str | None = None
+    username: str | None = None
+    password: str | None = None
     token_file: Path | None = None
     headers: dict[str, str] = Field(default_factory=dict)
     cookie: str | None = None
@@ -66,7 +81,7 @@ class Connection(Strict):
     def secrets(self) -> list[str]:
         named = [value for name, value in self.headers.items() if _SECRET_HEADER.search(name)]
         password = unquote(urlsplit(self.url).password or "")
-        values = [self.auth_header, self.token, self.cookie, password, *named]
+        values = [self.auth_header, self.token, self.cookie, self.password, password, *named]
         return [value.split()[-1] for value in values if value and value.strip()]
 
 
@@ -74,60 +89,123 @@ class Connection(Strict):
 class Reply:
     status: int
     body: Any
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """By name in lower case."""
+
+    @property
+    def limited(self) -> bool:
+        """Whether this is a refusal for asking too often, which some servers give as 403."""
+        spent = "retry-after" in self.headers or self.headers.get("x-ratelimit-remaining") == "0"
+        return self.status == 429 or (self.status == 403 and spent)
+
+    @property
+    def wait(self) -> float | None:
+        """The pause in seconds that the server asks for."""
+        asked = self.headers.get("retry-after") or (self.limited and self.headers.get("x-ratelimit-reset"))
+        if not asked:
+            return None
+        try:
+            number = (
+                float(asked) if re.fullmatch(r"\d{1,12}(\.\d+)?", asked) else parsedate_to_datetime(asked).timestamp()
+            )
+        except (ValueError, OverflowError):
+            return None
+        return max(0.0, number - time.time()) if number > _LONGEST_PAUSE else number
 
 
 class HttpClient:
-    def __init__(self, name: str, connection: Connection) -> None:
-        self._name, self._connection = name, connection
+    """`fields` go in the query string or, in a POST with no `body`, as a form. A `body` that is not bytes is sent
+    as JSON. A request that is rate-limited is sent again while the pauses add up to no more than `patience` seconds.
+    """
+
+    def __init__(self, name: str, connection: Connection, *, patience: float = 5.0) -> None:
+        self._name, self._connection, self._patience = name, connection, patience
+        self._where = f"{name} at {connection.address}"
         self._headers = _headers(connection)
         self._tls = _tls(connection)
         self._client: httpx2.AsyncClient | None = None
+        self._sent = ""  # the latest credential, which an error page may echo
 
     async def close(self) -> None:
         if self._client:
             await self._client.aclose()
             self._client = None
 
-    async def json(self, method: str, path: str, fields: Sequence[tuple[str, str]] = ()) -> Reply:
-        """Sends `fields` as a query string or, in a POST, as a form. Any status with a JSON body is a reply."""
-        where = f"{self._name} at {self._connection.address}"
+    async def call(
+        self, method: str, path: str, fields: Fields = (), *, body: Any = None, headers: Mapping[str, str] | None = None
+    ) -> Reply:
+        """A success with a JSON body, or with none. Anything else raises `StatusError`."""
+        reply = await self.send(method, path, fields, body=body, headers=headers)
+        if not 200 <= reply.status < 300:
+            raise self.refusal(reply)
+        return self._parsed(reply)
+
+    async def json(
+        self, method: str, path: str, fields: Fields = (), *, body: Any = None, headers: Mapping[str, str] | None = None
+    ) -> Reply:
+        """Any status with a JSON body, unless it refuses the credentials or the rate."""
+        reply = await self.send(method, path, fields, body=body, headers=headers)
+        if reply.status in (401, 403, 429):
+            raise self.refusal(reply)
+        return self._parsed(reply)
+
+    async def send(
+        self, method: str, path: str, fields: Fields = (), *, body: Any = None, headers: Mapping[str, str] | None = None
+    ) -> Reply:
+        """Whatever the server answers, with its body as bytes."""
+        patience = min(self._patience, self._connection.timeout / 2)
         try:
             async with asyncio.timeout(self._connection.timeout):
-                response, body = await self._exchange(method, path, fields)
+                for usual in _PAUSES:
+                    reply = await self._exchange(method, path, fields, body, headers or {})
+                    pause = usual if reply.wait is None else reply.wait
+                    if not reply.limited or not self._patience or pause > patience:
+                        return reply
+                    patience -= pause
+                    await asyncio.sleep(pause)
+                return await self._exchange(method, path, fields, body, headers or {})
         except TimeoutError:
             limit = span(self._connection.timeout)
-            raise BackendError(f"{where} did not answer within {limit}; ask for less, or raise 'timeout'") from None
-        except httpx2.HTTPError as error:
-            raise BackendError(f"cannot reach {where}: {_why(error)}") from None
-        if response.status_code not in (401, 403):
-            try:
-                return Reply(response.status_code, json.loads(body))
-            except (ValueError, RecursionError):
-                pass
-        raise StatusError(response.status_code, f"{where} answered {self._explain(response, body)}")
+            cure = "ask for less, or raise 'timeout'"
+            raise BackendError(f"{self._where} did not answer within {limit}; {cure}") from None
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise BackendError(f"cannot reach {self._where}: {_why(error)}") from None
 
-    async def _exchange(
-        self, method: str, path: str, fields: Sequence[tuple[str, str]]
-    ) -> tuple[httpx2.Response, bytearray]:
+    def refusal(self, reply: Reply) -> "StatusError":
+        """The error for a reply from `send` that is not the one hoped for."""
+        return StatusError(reply.status, f"{self._where} answered {self._explain(reply)}", reply.wait)
+
+    def _parsed(self, reply: Reply) -> Reply:
+        if reply.status in (201, 202, 204) and not reply.body:
+            return replace(reply, body=None)
+        try:
+            return replace(reply, body=json.loads(reply.body))
+        except (ValueError, RecursionError):
+            raise self.refusal(reply) from None
+
+    async def _exchange(self, method: str, path: str, fields: Fields, body: Any, extra: Mapping[str, str]) -> Reply:
         self._client = self._client or httpx2.AsyncClient(verify=self._tls, timeout=None)
         base = urlsplit(self._connection.url)
-        form = urlencode(fields, errors="replace").replace("+", "%20")  # SigV4 signs a space as %20
+        pairs = list(fields.items()) if isinstance(fields, Mapping) else fields
+        query = urlencode(pairs, errors="replace").replace("+", "%20")  # SigV4 signs a space as %20
         headers = self._headers | self._rotating_token()
-        if method == "POST":
-            headers["Content-Type"] = "application/x-www-form-urlencoded"
-        query = "&".join(filter(None, [base.query, form if method != "POST" else ""]))
-        url = base._replace(path=base.path + path, query=query).geturl()
-        content = form.encode() if method == "POST" else b""
+        if body is None and method == "POST":
+            headers["Content-Type"], body, query = "application/x-www-form-urlencoded", query.encode(), ""
+        elif body is not None and not isinstance(body, bytes):
+            headers["Content-Type"], body = "application/json", json.dumps(body).encode()
+        headers |= extra
+        url = base._replace(path=base.path + path, query="&".join(filter(None, [base.query, query]))).geturl()
         if self._connection.sigv4:
-            headers = await asyncio.to_thread(_signed, self._connection.sigv4, method, url, headers, content)
-        async with self._client.stream(method, url, headers=headers, content=content or None) as response:
-            body = bytearray()
+            headers = await asyncio.to_thread(_signed, self._connection.sigv4, method, url, headers, body or b"")
+        async with self._client.stream(method, url, headers=headers, content=body or None) as response:
+            content = bytearray()
             async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > self._connection.max_bytes:
+                content += chunk
+                if len(content) > self._connection.max_bytes:
                     limit = quantity(self._connection.max_bytes, Unit.BYTES)
                     raise BackendError(f"{self._name}'s reply passed {limit}; ask for less, or raise 'max_bytes'")
-        return response, body
+        self._sent = response.request.headers.get("Authorization", "").rpartition(" ")[2]
+        return Reply(response.status_code, bytes(content), dict(response.headers))
 
     def _rotating_token(self) -> dict[str, str]:
         """Read for each request, because a mounted token is replaced in place."""
@@ -141,34 +219,48 @@ class HttpClient:
             raise BackendError(f"token_file {path} must hold one token on one line")
         return {"Authorization": f"Bearer {token}"}
 
-    def _explain(self, response: httpx2.Response, body: bytearray) -> str:
-        status = response.status_code
-        text = " ".join(re.sub(r"<[^>]*>", " ", body[:4000].decode(errors="replace")).split())
-        for secret in (*self._connection.secrets, response.request.headers.get("Authorization", " ").split(" ")[-1]):
-            text = text.replace(secret, "…") if secret else text
-        if status in (401, 403):
-            cure = "check the credentials and, if the server has tenants, 'tenant' (the X-Scope-OrgID header)"
-        elif status == 404:
-            cure = "check the URL's path prefix, such as /prometheus"
-        elif response.is_redirect:
+    def _explain(self, reply: Reply) -> str:
+        status, text = reply.status, reply.body[:4000].decode(errors="replace")
+        page = text.lstrip().startswith("<")
+        text = " ".join((re.sub(r"<[^>]*>", " ", text) if page else text).split())
+        for secret in filter(None, (*self._connection.secrets, self._sent)):
+            text = text.replace(secret, "…")
+        if reply.limited:
+            cure = "it is limiting requests" + (f", for the next {span(reply.wait)}" if reply.wait else "")
+        elif status in (401, 403):
+            cure = self._connection.credentials_cure
+        elif 300 <= status < 400:
             cure = "it redirects, so use the final URL, or add the credentials that a sign-in proxy wants"
-        elif status == 429:
-            cure = "it is limiting requests"
-        else:
+        elif status == 404:
+            cure = self._connection.path_cure
+        elif page or status < 300 or not text:
             cure = "that is not the JSON of its API; a proxy may be in the way"
+        else:
+            cure = "the fault is the server's" if status >= 500 else "correct the request"
         # Whole words only: half of a secret would no longer look like one to the redactor.
-        excerpt = text if len(text) <= 160 else text[:160].rpartition(" ")[0]
+        room = 160 if page else 400
+        excerpt = text if len(text) <= room else re.sub(r'[^\s",]*$', "", text[:room]).rstrip()
         return f"{status}{f' ({excerpt})' if excerpt else ''}; {cure}"
 
 
 class StatusError(BackendError):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, wait: float | None = None) -> None:
+        """`wait` is the pause in seconds that the server asked for."""
         super().__init__(message)
-        self.status = status
+        self.status, self.wait = status, wait
+
+
+def segment(text: str) -> str:
+    """A caller's text as one part of a path, which it cannot leave."""
+    if text.strip(".") == "":
+        raise InputError(f"{text!r} is not a name")
+    return quote(text, safe="", errors="replace")
 
 
 def _headers(connection: Connection) -> dict[str, str]:
     authorization = connection.auth_header or (connection.token and f"Bearer {connection.token.strip()}")
+    if connection.username and not authorization:
+        authorization = "Basic " + b64encode(f"{connection.username}:{connection.password or ''}".encode()).decode()
     named = {
         "Authorization": authorization and re.sub(r"(?i)^authorization:\s*", "", authorization),
         "Cookie": connection.cookie,

@@ -58,6 +58,16 @@ class Fact(Frozen):
     citations: tuple[Citation, ...]
 
 
+class ActionCall(Frozen):
+    """An action from the catalogue, named and not yet run."""
+
+    name: str
+    parameters: dict[str, Any] = Field(default_factory=dict)
+
+    def __hash__(self) -> int:
+        return hash(self.name)  # findings are hashed, and a dictionary cannot be
+
+
 class Finding(Frozen):
     """A factual observation about one subject and, apart from it, what it may mean."""
 
@@ -73,6 +83,8 @@ class Finding(Frozen):
     """What else takes part in the cause, such as the cordoned node that starves a workload."""
     explains: tuple[str, ...] = ()
     """The components whose symptoms follow from this."""
+    remedy: ActionCall | None = None
+    """The one clear cure, if there is one. It is proposed when triage blames this finding."""
 
 
 class Change(Frozen):
@@ -88,13 +100,6 @@ class Suspect(Frozen):
     score: float
     cause: str | None = None
     findings: tuple[Finding, ...] = ()
-
-
-class ActionCall(Frozen):
-    """An action from the catalogue, named and not yet run."""
-
-    name: str
-    parameters: dict[str, Any] = Field(default_factory=dict)
 
 
 class Diagnosis(Frozen):

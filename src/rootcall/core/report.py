@@ -5,6 +5,7 @@ from typing import Any
 
 from rootcall.core.diagnosis import Change, Diagnosis, Suspect
 from rootcall.core.evidence import Status
+from rootcall.core.remedy import Escalation, Passage, Proposal, Verdict
 from rootcall.core.signal import Signal
 from rootcall.core.times import Moment, Window
 from rootcall.core.units import Unit
@@ -72,6 +73,12 @@ class Report(Frozen):
     diagnosis: Diagnosis
     suspects: tuple[Suspect, ...] = ()
     disposition: Disposition = Disposition.NONE
+    proposal: Proposal | None = None
+    """The latest, which after a fix that did not work is its undo."""
+    verdict: Verdict | None = None
+    escalation: Escalation | None = None
+    passages: tuple[Passage, ...] = ()
+    """What the runbooks say that best matches an escalated case."""
     usage: Usage = Usage()
     signal: Signal
     window: Window

@@ -1,0 +1,116 @@
+"""A fix on its way: what it would do, who decided, and whether it worked."""
+
+from enum import StrEnum
+from typing import Any
+
+from pydantic import Field
+
+from rootcall.core.diagnosis import ActionCall, Fact
+from rootcall.core.signal import Subject
+from rootcall.core.times import Moment
+from rootcall.core.values import Frozen
+
+
+class Plan(Frozen):
+    """What an action would do, worked out from live reads. It is stored and shown, so it holds no secret."""
+
+    targets: tuple[Subject, ...] = Field(min_length=1)
+    """Each must be among the diagnosis's subjects, and no other action may be under way on any."""
+    preview: str
+    """One sentence that says what changes, from what, to what."""
+    details: tuple[str, ...] = ()
+    """The change line by line, and whatever else an approver should know."""
+    preconditions: tuple[str, ...] = ()
+    """What was found to hold."""
+    blast_radius: int = 1
+    """How many running things, such as pods, machines or sessions, it would stop or start."""
+    connection: str
+    """Tells this system from every other, as by its address and its own id."""
+    success: str
+    """What `Action.sample` will look for."""
+    undo: ActionCall | None = None
+    pinned: dict[str, Any] = Field(default_factory=dict)
+    """JSON that must read the same at execution as when it was proposed, such as a uid and the old value."""
+    baseline: dict[str, Any] = Field(default_factory=dict)
+    """JSON that may drift. It is read again, and stored, just before the action runs."""
+
+
+class ProposalStatus(StrEnum):
+    PENDING = "pending"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    APPROVED = "approved"
+    REFUSED = "refused"  # approved, but no longer fit to run; nothing was changed
+    EXECUTING = "executing"
+    APPLIED = "applied"
+    FAILED = "failed"
+    UNKNOWN = "unknown"  # it was interrupted, and the target does not show whether it took effect
+
+
+class Review(Frozen):
+    """What one gate made of a proposal."""
+
+    gate: str
+    passed: bool
+    reason: str
+
+
+class Proposal(Frozen):
+    id: str
+    token: str
+    """Names the proposal to whoever decides. It grants nothing in itself."""
+    case: str
+    action: str
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    target: str
+    """The plan's targets, in words."""
+    plan: Plan
+    status: ProposalStatus = ProposalStatus.PENDING
+    created: Moment
+    expires: Moment
+    digest: str = ""
+    """A keyed hash of all that an approval binds."""
+    reviews: tuple[Review, ...] = ()
+    undoes: str | None = None
+    """The id of the proposal that this one would reverse."""
+    decided_by: str | None = None
+    decided: Moment | None = None
+    started: Moment | None = None
+    result: str | None = None
+    """What the action did, or why it did not."""
+
+
+class Recovery(StrEnum):
+    RECOVERED = "recovered"
+    NOT_RECOVERED = "not_recovered"
+    UNKNOWN = "unknown"
+
+
+class Verdict(Frozen):
+    proposal: str
+    """The id of the proposal that was judged. The report's own may by now be its undo."""
+    action: str
+    target: str
+    outcome: Recovery
+    reason: str
+    before: tuple[Fact, ...] = ()
+    after: tuple[Fact, ...] = ()
+    time: Moment
+
+
+class Escalation(Frozen):
+    """Why a case needs a person."""
+
+    reasons: tuple[str, ...]
+    owner: str | None = None
+    """What manages the target, and would revert a change made behind its back."""
+    patch: str | None = None
+    """The change to make at the source instead."""
+
+
+class Passage(Frozen):
+    """Part of a runbook."""
+
+    source: str
+    text: str
+    link: str | None = None

@@ -16,6 +16,12 @@ class EventKind(StrEnum):
     TURN = "turn"
     NOTICE = "notice"
     CLOSED = "closed"
+    JOINED = "joined"  # more alerts, or another case, turned out to belong here
+    RESOLVED = "resolved"
+    APPROVAL = "approval"  # a call waits for a person, or a person decided
+    ASKED = "asked"
+    ANSWERED = "answered"
+    DELIVERED = "delivered"
 
 
 class Event(Frozen):

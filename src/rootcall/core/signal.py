@@ -90,6 +90,14 @@ class Signal(Frozen):
         return hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
 
     @property
+    def namespace(self) -> str | None:
+        """The namespace that all of its alerts are in, if there is one."""
+        groups = self.members or (self.labels,)
+        named = {labels.get("exported_namespace") or labels.get("namespace") for labels in groups}
+        whole = len(groups) >= self.count or "namespace" in self.labels
+        return named.pop() if len(named) == 1 and whole else None
+
+    @property
     def subject(self) -> Subject | None:
         return subject_of(self.members[0] if self.members else self.labels)
 

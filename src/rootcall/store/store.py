@@ -10,14 +10,16 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
-from rootcall.core.errors import InputError
+from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.events import Event, EventKind
 from rootcall.core.evidence import Evidence, shape_of
+from rootcall.core.feedback import Feedback
 from rootcall.core.report import CaseStatus, Report, Usage
 from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.terms import Terms
 from rootcall.core.times import Window
-from rootcall.store import codec, tables
-from rootcall.store.audit import Audit
+from rootcall.store import codec, listing, tables
+from rootcall.store.audit import Audit, record
 from rootcall.store.database import Database
 
 
@@ -32,6 +34,22 @@ class CaseRecord:
     prompt_version: str | None
     usage: Usage
     report: Report | None
+    terms: Terms
+    namespace: str | None
+    """The one namespace that it is about, which decides who may see it."""
+    predecessor: str | None
+    """The case of the last time that this alert fired."""
+    leader: str | None
+    """The case that speaks for this one, because triage found the same cause in both."""
+    repeats: int
+    resolved: float | None
+    feedback: Feedback | None
+    expired: float | None
+    """When its evidence was deleted for its age."""
+
+
+class LedgerFullError(RootcallError):
+    pass
 
 
 class Store:
@@ -52,28 +70,26 @@ class Store:
                 db.execute(insert(tables.settings).values(name=name, value=value))
         return bytes.fromhex(value)
 
-    def open_case(self, signal: Signal, window: Window) -> str:
-        case = secrets.token_hex(6)
-        row = {
-            "id": case,
-            "created": time.time(),
-            "status": CaseStatus.OPEN,
-            "kind": signal.kind,
-            "fingerprint": signal.fingerprint,
-            "signal": signal.model_dump(mode="json"),
-            "window_start": window.start,
-            "window_end": window.end,
-            "usage": Usage().model_dump(),
-        }
+    def open_case(self, signal: Signal, window: Window, terms: Terms | None = None) -> str:
         with self.database.writing() as db:
-            db.execute(insert(tables.cases).values(**row, last_evidence=0, last_event=0, last_message=0))
-        return case
+            return insert_case(db, signal, window, terms or Terms())
 
     def set_status(self, case: str, status: CaseStatus) -> None:
         self._update(case, status=status)
 
     def set_report(self, case: str, report: Report) -> None:
-        self._update(case, report=report.model_dump(mode="json"))
+        self._update(case, report=report.model_dump(mode="json"), **listing.columns(report.signal, report))
+
+    def finish(self, case: str, status: CaseStatus) -> bool:
+        """Closes a case that is open, and says whether it was."""
+        with self.database.writing() as db:
+            return close_case(db, case, status)
+
+    def set_feedback(self, case: str, feedback: Feedback) -> None:
+        with self.database.writing() as db:
+            given = feedback.model_dump(mode="json")
+            db.execute(update(tables.cases).where(tables.cases.c.id == case).values(feedback=given))
+            record(db, feedback.who, "case.judged", case, right=feedback.right)
 
     def set_model(self, case: str, model: str, prompt_version: str) -> None:
         self._update(case, model=model, prompt_version=prompt_version)
@@ -84,8 +100,19 @@ class Store:
             total = Usage.model_validate(db.scalar(select(tables.cases.c.usage).where(mine).with_for_update()))
             db.execute(update(tables.cases).where(mine).values(usage=(total + usage).model_dump()))
 
+    def find(self, case: str) -> CaseRecord | None:
+        with self.database.reading() as db:
+            row = db.execute(select(tables.cases).where(tables.cases.c.id == case)).first()
+        return _record(row) if row else None
+
+    def status(self, case: str) -> CaseStatus:
+        with self.database.reading() as db:
+            return CaseStatus(db.execute(select(tables.cases.c.status).where(tables.cases.c.id == case)).scalar_one())
+
     def case(self, prefix: str) -> CaseRecord:
         """The case whose id starts with `prefix`; `last` is the newest."""
+        if exact := self.find(prefix):
+            return exact
         if prefix == "last":
             found = self.cases(limit=1)
         else:
@@ -108,29 +135,34 @@ class Store:
         with self.database.writing() as db:
             return f"e{_advance(db, case, 'last_evidence')}"
 
-    def add_evidence(self, case: str, evidence: Evidence) -> None:
-        row = {"header": evidence.header(), "shape": shape_of(evidence.data), "data": codec.encode(evidence.data)}
+    def add_evidence(self, case: str, evidence: Evidence, cap: int | None = None) -> None:
+        """`cap` is the most bytes that the case's evidence may take, once compressed."""
+        data, cases = codec.encode(evidence.data), tables.cases
+        row = {"header": evidence.header(), "shape": shape_of(evidence.data), "data": data}
+        grown = update(cases).where(cases.c.id == case).values(evidence_bytes=cases.c.evidence_bytes + len(data))
         with self.database.writing() as db:
+            total = db.execute(grown.returning(cases.c.evidence_bytes)).scalar_one()
+            if cap is not None and total > cap:
+                raise LedgerFullError(f"the case has reached its limit of {cap:,} bytes of evidence; ask for less")
             db.execute(insert(tables.evidence).values(case_id=case, number=int(evidence.id[1:]), **row))
 
-    def evidence(self, case: str) -> list[Evidence]:
+    def evidence(self, case: str, number: int | None = None, *, data: bool = True) -> list[Evidence]:
         table = tables.evidence
+        columns = [table.c.header, *([table.c.shape, table.c.data] if data else [])]
+        query = select(*columns).where(table.c.case_id == case).order_by(table.c.number)
         with self.database.reading() as db:
-            rows = db.execute(select(table).where(table.c.case_id == case).order_by(table.c.number))
-            return [Evidence.restored(row.header, codec.decode(row.shape, row.data)) for row in rows]
+            rows = db.execute(query if number is None else query.where(table.c.number == number))
+            return [Evidence.restored(row.header, codec.decode(row.shape, row.data) if data else None) for row in rows]
 
     def add_event(self, case: str, kind: EventKind, text: str, details: Mapping[str, Any]) -> Event:
         with self.database.writing() as db:
-            number = _advance(db, case, "last_event")
-            event = Event(number=number, time=time.time(), kind=kind, text=text, details=dict(details))
-            db.execute(insert(tables.events).values(case_id=case, **event.model_dump()))
-        return event
+            return append_event(db, case, kind, text, **details)
 
-    def events(self, case: str) -> list[Event]:
+    def events(self, case: str, after: int = 0) -> list[Event]:
         table = tables.events
+        query = select(table).where(table.c.case_id == case, table.c.number > after).order_by(table.c.number)
         with self.database.reading() as db:
-            rows = db.execute(select(table).where(table.c.case_id == case).order_by(table.c.number))
-            return [Event.model_validate(row._asdict()) for row in rows]
+            return [Event.model_validate(row._asdict()) for row in db.execute(query)]
 
     def add_message(self, case: str, role: str, body: Mapping[str, Any]) -> None:
         with self.database.writing() as db:
@@ -161,6 +193,42 @@ class Store:
             db.execute(update(tables.cases).where(tables.cases.c.id == case).values(**values))
 
 
+def insert_case(db: Connection, signal: Signal, window: Window, terms: Terms, predecessor: str | None = None) -> str:
+    case, now = secrets.token_hex(6), time.time()
+    row = {
+        "id": case,
+        "created": now,
+        "status": CaseStatus.OPEN,
+        "kind": signal.kind,
+        "fingerprint": signal.fingerprint,
+        "signal": signal.model_dump(mode="json"),
+        "window_start": window.start,
+        "window_end": window.end,
+        "usage": Usage().model_dump(),
+        "terms": terms.model_dump(mode="json", exclude_defaults=True),
+        "namespace": listing.indexable(terms.namespace or signal.namespace),
+        "run_id": terms.run_id,
+        "predecessor": predecessor,
+        "evidence_since": now,
+    }
+    counters = {"last_evidence": 0, "last_event": 0, "last_message": 0}
+    db.execute(insert(tables.cases), row | counters | listing.columns(signal, None))
+    return case
+
+
+def append_event(db: Connection, case: str, kind: EventKind, text: str, /, **details: Any) -> Event:
+    event = Event(number=_advance(db, case, "last_event"), time=time.time(), kind=kind, text=text, details=details)
+    db.execute(insert(tables.events), {"case_id": case, **event.model_dump()})
+    return event
+
+
+def close_case(db: Connection, case: str, status: CaseStatus) -> bool:
+    still_open = update(tables.cases).where(tables.cases.c.id == case, tables.cases.c.status == CaseStatus.OPEN)
+    if closed := bool(db.execute(still_open.values(status=status)).rowcount):
+        append_event(db, case, EventKind.CLOSED, status)
+    return closed
+
+
 def _advance(db: Connection, case: str, counter: str) -> int:
     column = tables.cases.c[counter]
     change = update(tables.cases).where(tables.cases.c.id == case).values({counter: column + 1})
@@ -178,4 +246,12 @@ def _record(row: Row[Any]) -> CaseRecord:
         prompt_version=row.prompt_version,
         usage=Usage.model_validate(row.usage),
         report=Report.model_validate(row.report) if row.report else None,
+        terms=Terms.model_validate(row.terms or {}),
+        namespace=row.namespace,
+        predecessor=row.predecessor,
+        leader=row.leader,
+        repeats=row.repeats,
+        resolved=row.resolved,
+        feedback=Feedback.model_validate(row.feedback) if row.feedback else None,
+        expired=row.expired,
     )

@@ -1,6 +1,6 @@
 """The tables of a case."""
 
-from sqlalchemy import JSON, Column, Double, Index, Integer, LargeBinary, String, Table, Text
+from sqlalchemy import JSON, BigInteger, Column, Double, Index, Integer, LargeBinary, String, Table, Text
 
 from rootcall.store.schema import case_key, metadata
 
@@ -26,7 +26,25 @@ cases = Table(
     Column("last_evidence", Integer, nullable=False),
     Column("last_event", Integer, nullable=False),
     Column("last_message", Integer, nullable=False),
+    Column("terms", JSON),
+    Column("namespace", Text),
+    Column("run_id", Text),
+    Column("outcome", String(16)),
+    Column("gist", JSON),  # what a list shows, so that it need not parse reports
+    Column("words", Text),  # what a search looks in
+    Column("predecessor", String(32)),
+    Column("leader", String(32)),
+    Column("repeats", Integer, nullable=False, server_default="0"),
+    Column("resolved", Double),
+    Column("feedback", JSON),
+    Column("evidence_bytes", BigInteger, nullable=False, server_default="0"),
+    Column("evidence_since", Double),  # null once the evidence has expired, or if it never will
+    Column("expired", Double),
     Index("cases_by_age", "created"),
+    Index("cases_by_words", "created", "id", "kind", "words"),
+    *(Index(f"cases_by_{name}", name, "created") for name in ("status", "kind", "namespace", "run_id", "outcome")),
+    Index("cases_by_leader", "leader"),
+    Index("cases_by_evidence_age", "evidence_since"),
     Index("cases_by_fingerprint", "fingerprint"),
 )
 

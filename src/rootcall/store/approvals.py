@@ -1,0 +1,124 @@
+"""Tool calls that wait for a person. A decision covers exactly the call that was shown, once."""
+
+import secrets
+import time
+from enum import StrEnum
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    ColumnElement,
+    Connection,
+    Double,
+    Index,
+    String,
+    Table,
+    Text,
+    insert,
+    select,
+    update,
+)
+
+from rootcall.core.access import RefusedError
+from rootcall.core.events import EventKind
+from rootcall.core.times import Moment
+from rootcall.core.units import shortened
+from rootcall.core.values import Frozen
+from rootcall.store.audit import record
+from rootcall.store.database import Database
+from rootcall.store.jobs import Job, pause_job, wake_lane
+from rootcall.store.schema import case_key, metadata
+from rootcall.store.store import append_event
+from rootcall.store.tables import cases
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("id", String(32), primary_key=True),
+    case_key(primary=False),
+    Column("call", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("state", String(16), nullable=False),
+    Column("who", Text),
+    Column("used", Boolean, nullable=False),
+    Index("approvals_by_case", "case_id"),
+    Index("approvals_by_state", "state"),
+)
+
+
+class ApprovalState(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    WITHDRAWN = "withdrawn"
+
+
+class Approval(Frozen):
+    id: str
+    case: str
+    call: str
+    """Exactly what would run."""
+    time: Moment
+    state: ApprovalState
+    who: str | None = None
+
+
+_PENDING = approvals.c.state == ApprovalState.PENDING
+
+
+def withdraw(db: Connection, case: str) -> None:
+    db.execute(update(approvals).where(approvals.c.case_id == case, _PENDING).values(state=ApprovalState.WITHDRAWN))
+
+
+class Approvals:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def use(self, case: str, call: str) -> bool | None:
+        """The decision on this call, or None if there is none yet, in which case it is now asked for."""
+        live = (approvals.c.case_id == case, approvals.c.call == call, approvals.c.state != ApprovalState.WITHDRAWN)
+        with self._database.writing(f"approvals:{case}") as db:
+            row = db.execute(select(approvals).where(*live, ~approvals.c.used)).first()
+            if row is None:
+                key = secrets.token_hex(8)
+                values = {"id": key, "case_id": case, "call": call, "time": time.time(), "used": False}
+                db.execute(insert(approvals), values | {"state": ApprovalState.PENDING})
+                append_event(db, case, EventKind.APPROVAL, f"Waiting for approval: {call}", approval=key)
+            elif row.state == ApprovalState.APPROVED:
+                db.execute(update(approvals).where(approvals.c.id == row.id).values(used=True))
+        return None if row is None or row.state == ApprovalState.PENDING else row.state == ApprovalState.APPROVED
+
+    def pause(self, job: Job) -> None:
+        """Parks the job, unless what it waited for was decided meanwhile."""
+        with self._database.writing(f"approvals:{job.lane}") as db:
+            pause_job(db, job)
+            self._wake_if_decided(db, job.lane)
+
+    def decide(self, approval: Approval, who: str, *, approve: bool) -> Approval:
+        state, case = ApprovalState.APPROVED if approve else ApprovalState.REJECTED, approval.case
+        with self._database.writing(f"approvals:{case}") as db:
+            mine = approvals.c.id == approval.id
+            if not db.execute(update(approvals).where(mine, _PENDING).values(state=state, who=who)).rowcount:
+                raise RefusedError(f"that call was already {db.scalar(select(approvals.c.state).where(mine))}")
+            text = f"{who} {state} {shortened(approval.call, 200)}"
+            append_event(db, case, EventKind.APPROVAL, text, approval=approval.id, state=state)
+            record(db, who, f"call.{state}", case, call=approval.call)
+            self._wake_if_decided(db, case)
+        return approval.model_copy(update={"state": state, "who": who})
+
+    def get(self, approval: str) -> Approval | None:
+        return next(iter(self._find(approvals.c.id == approval)), None)
+
+    def pending(self, case: str | None = None, within: tuple[str, ...] | None = None) -> list[Approval]:
+        conditions = [_PENDING, *([approvals.c.case_id == case] if case else [])]
+        return self._find(*conditions, *([] if within is None else [cases.c.namespace.in_(within)]))
+
+    def _find(self, *conditions: ColumnElement[bool]) -> list[Approval]:
+        query = select(approvals, cases.c.id.label("case")).join(cases).where(*conditions).order_by(approvals.c.time)
+        with self._database.reading() as db:
+            return [Approval.model_validate(row._asdict()) for row in db.execute(query.limit(500))]
+
+    @staticmethod
+    def _wake_if_decided(db: Connection, case: str) -> None:
+        if db.scalar(select(approvals.c.id).where(approvals.c.case_id == case, _PENDING).limit(1)) is None:
+            wake_lane(db, case)

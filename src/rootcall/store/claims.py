@@ -1,0 +1,65 @@
+"""Which case a key belongs to. A claim is taken in the transaction that opens the case, so no key gets two."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import JSON, Column, Connection, Double, Integer, String, Table, delete, insert, select, update
+
+from rootcall.store.schema import case_key, metadata
+from rootcall.store.tables import cases
+
+claims = Table(
+    "claims",
+    metadata,
+    Column("key", String(64), primary_key=True),
+    case_key(primary=False),
+    Column("taken", Double, nullable=False),
+    Column("first_start", Double, nullable=False),
+    Column("last_start", Double, nullable=False),
+    Column("count", Integer, nullable=False),
+    Column("names", JSON, nullable=False),
+    Column("resolved", Double),
+)
+
+
+@dataclass(frozen=True)
+class Claim:
+    key: str
+    case_id: str
+    taken: float
+    first_start: float
+    """When the first signal under this key said that it was raised."""
+    last_start: float
+    count: int = 1
+    """The most alerts that the group has held."""
+    names: tuple[str, ...] = ()
+    resolved: float | None = None
+
+
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def find(db: Connection, key: str) -> Claim | None:
+    row = db.execute(select(claims).where(claims.c.key == key)).first()
+    return Claim(**row._asdict() | {"names": tuple(row.names)}) if row else None
+
+
+def put(db: Connection, claim: Claim) -> None:
+    db.execute(delete(claims).where(claims.c.key == claim.key))
+    db.execute(insert(claims), vars(claim))
+
+
+def mark_case(db: Connection, case: str, **values: Any) -> None:
+    db.execute(update(cases).where(cases.c.id == case).values(**values))
+
+
+def count_repeat(db: Connection, case: str) -> None:
+    mark_case(db, case, repeats=cases.c.repeats + 1)
+
+
+def may_lead(db: Connection, case: str) -> bool:
+    """A case that is over, or that came to nothing, speaks for no other."""
+    row = db.execute(select(cases.c.status, cases.c.resolved).where(cases.c.id == case)).one()
+    return row.resolved is None and row.status in ("open", "done")

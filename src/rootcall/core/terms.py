@@ -17,6 +17,8 @@ class Terms(Frozen):
     use_model: bool = True
     result_schema: dict[str, Any] | None = None
     destinations: tuple[str, ...] = ()
+    reply_to: str | None = None
+    """Where a question was asked."""
     escalate: bool = False
     shares: bool = False
     """Whether the case may share its reads, its model run and its notification with others that have its cause."""

@@ -1,6 +1,7 @@
 """Which case a key belongs to. A claim is taken in the transaction that opens the case, so no key gets two."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +34,7 @@ class Claim:
     last_start: float
     count: int = 1
     """The most alerts that the group has held."""
-    names: tuple[str, ...] = ()
+    names: Sequence[str] = ()
     resolved: float | None = None
 
 
@@ -43,7 +44,7 @@ def key_of(*parts: object) -> str:
 
 def find(db: Connection, key: str) -> Claim | None:
     row = db.execute(select(claims).where(claims.c.key == key)).first()
-    return Claim(**row._asdict() | {"names": tuple(row.names)}) if row else None
+    return Claim(**row._asdict()) if row else None
 
 
 def put(db: Connection, claim: Claim) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any
 
-from pydantic import Field
 from sqlalchemy import (
     JSON,
     Column,
@@ -23,7 +22,6 @@ from sqlalchemy import (
 )
 
 from rootcall.core.events import EventKind
-from rootcall.core.report import Answer
 from rootcall.core.times import Moment
 from rootcall.core.values import Frozen
 from rootcall.store.database import Database
@@ -38,7 +36,7 @@ deliveries = Table(
     case_key(primary=False),
     Column("destination", Text, nullable=False),
     Column("news", String(16), nullable=False),
-    Column("answer", JSON(none_as_null=True)),
+    Column("question", String(64)),
     Column("state", String(16), nullable=False),
     Column("attempts", Integer, nullable=False),
     Column("created", Double, nullable=False),
@@ -78,7 +76,7 @@ class Parcel(Frozen):
     attempts: int
     created: Moment
     error: str | None = None
-    answer: Answer | None = Field(None, exclude=True)
+    question: str | None = None
 
 
 _PENDING = deliveries.c.state == DeliveryState.PENDING
@@ -88,10 +86,10 @@ class Deliveries:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, db: Connection, case: str, names: Iterable[str], news: str, key: str, answer: Answer | None) -> None:
+    def add(self, db: Connection, case: str, names: Iterable[str], news: str, key: str, question: str | None) -> None:
         """Adding the same news under the same key again does nothing."""
         now = time.time()
-        row = {"case_id": case, "news": news, "answer": answer and answer.model_dump(mode="json"), "attempts": 0}
+        row: dict[str, Any] = {"case_id": case, "news": news, "question": question, "attempts": 0}
         row |= {"state": DeliveryState.PENDING, "created": now, "due": now}
         for name in names:
             parcel = row | {"id": ".".join(filter(None, [case, name, news, key])), "destination": name}
@@ -163,7 +161,8 @@ class Deliveries:
     def case_at(self, destination: str, address: str) -> str | None:
         query = select(memos.c.case_id).where(memos.c.destination == destination, memos.c.address == address)
         with self._database.reading() as db:
-            return db.scalar(query.order_by(memos.c.time.desc()).limit(1))
+            case: str | None = db.scalar(query.order_by(memos.c.time.desc()).limit(1))
+        return case
 
     @staticmethod
     def _settle(db: Connection, parcel: Parcel, text: str, state: DeliveryState, error: str | None) -> None:

@@ -140,7 +140,7 @@ class Jobs:
     def counts(self) -> dict[str, int]:
         with self._database.reading() as db:
             found = db.execute(select(jobs.c.state, func.count()).group_by(jobs.c.state)).all()
-        return dict.fromkeys(map(str, JobState), 0) | {state: count for state, count in found}
+        return dict.fromkeys(map(str, JobState), 0) | {row[0]: row[1] for row in found}
 
     def _change(self, job: Job, *also: ColumnElement[bool], **values: Any) -> None:
         with self._database.writing() as db:

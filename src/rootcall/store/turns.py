@@ -53,7 +53,8 @@ class Turns:
 
     def reply(self, turn: str) -> dict[str, Any] | None:
         with self._database.reading() as db:
-            return db.scalar(select(turns.c.reply).where(turns.c.id == turn))
+            reply: dict[str, Any] | None = db.scalar(select(turns.c.reply).where(turns.c.id == turn))
+        return reply
 
     def withdraw(self, turn: str) -> None:
         """An answered turn stays a while, in case its worker dies before storing the answer."""

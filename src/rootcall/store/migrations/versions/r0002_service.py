@@ -69,7 +69,7 @@ def upgrade() -> None:
         _key("number", sa.Integer),
         _case(),
         *_required(id=text, destination=text, news=word, state=word, attempts=sa.Integer, created=time, due=time),
-        *_optional(answer=sa.JSON, error=text),
+        *_optional(question=name, error=text),
     )
     op.create_table(
         "memos",

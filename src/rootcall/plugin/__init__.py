@@ -14,6 +14,7 @@ from rootcall.core.times import Window
 from rootcall.core.units import Unit
 from rootcall.plugin.destination import Delivery, DeliveryError, Destination, News
 from rootcall.plugin.pack import ActionSchema, Feed, Pack, Reader, Scope
+from rootcall.plugin.skill import Gauge, Reading, Skill
 from rootcall.plugin.source import Inbox, Response, Source, Webhook
 from rootcall.plugin.tool import Policy, Result, Tool, tool
 
@@ -33,6 +34,7 @@ __all__ = [
     "Fact",
     "Feed",
     "Finding",
+    "Gauge",
     "Inbox",
     "InputError",
     "Kind",
@@ -43,6 +45,7 @@ __all__ = [
     "Pack",
     "Policy",
     "Reader",
+    "Reading",
     "RefusedError",
     "Report",
     "Response",
@@ -52,6 +55,7 @@ __all__ = [
     "Severity",
     "Signal",
     "SignalKind",
+    "Skill",
     "Source",
     "Span",
     "Spans",

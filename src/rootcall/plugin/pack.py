@@ -9,6 +9,7 @@ from rootcall.core.signal import Signal
 from rootcall.core.telemetry import Telemetry
 from rootcall.core.times import Window
 from rootcall.plugin.destination import Destination
+from rootcall.plugin.skill import Skill
 from rootcall.plugin.source import Source
 from rootcall.plugin.tool import Tool
 
@@ -52,6 +53,7 @@ class Pack:
     """False if a model reaches the pack's data only through what its feed gathers."""
     causes: Mapping[str, str] = field(default_factory=dict)
     actions: Sequence[ActionSchema] = ()
+    skills: Sequence[Skill] = ()
     sources: Sequence[Source] = ()
     destinations: Sequence[Destination] = ()
     probe: Callable[[], Awaitable[str]] | None = None

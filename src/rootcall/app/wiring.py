@@ -18,7 +18,7 @@ from rootcall.core.diagnosis import CAUSES
 from rootcall.core.errors import InputError
 from rootcall.core.times import Window
 from rootcall.gateway import Approver, Listener, Redactor, Toolbox
-from rootcall.plugin import ActionSchema, Tool
+from rootcall.plugin import Action, ActionSchema, Tool
 from rootcall.store import Store
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ async def open_desk(options: Options) -> AsyncIterator[Desk]:
     toolbox = Toolbox(config.tools)
     for tools in (*(pack.tools for pack in packs), map(guarded, options.tools)):
         toolbox.add(tools)
-    actions = [action for pack in packs for action in pack.actions]
+    actions = [one.schema if isinstance(one, Action) else one for pack in packs for one in pack.actions]
     for name, entry in config.actions.items():
         actions.append(
             ActionSchema(name, entry.description, checked_schema(entry.parameters, f"actions.{name}.parameters"))

@@ -1,25 +1,30 @@
 """Everything that a pack is written against. Built-in packs use the same contracts as anyone's."""
 
 from rootcall.core.access import AccessRole, Caller, RefusedError
-from rootcall.core.diagnosis import Change, Citation, Fact, Finding, Severity
+from rootcall.core.diagnosis import ActionCall, Change, Citation, Fact, Finding, Severity
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.evidence import Evidence, Status
 from rootcall.core.metrics import Kind
 from rootcall.core.records import LogLine, Logs, Span, Spans
+from rootcall.core.remedy import Plan
 from rootcall.core.report import Answer, Report
 from rootcall.core.series import SeriesTable
 from rootcall.core.signal import Signal, SignalKind, Subject
 from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
 from rootcall.core.times import Window
 from rootcall.core.units import Unit
+from rootcall.plugin.action import Action, ActionSchema, ManagedError, Order, Sample
 from rootcall.plugin.destination import Delivery, DeliveryError, Destination, News
 from rootcall.plugin.pack import ActionSchema, Feed, Pack, Reader, Scope
 from rootcall.plugin.skill import Gauge, Reading, Skill
+from rootcall.plugin.pack import Feed, Pack, Reader, Scope
 from rootcall.plugin.source import Inbox, Response, Source, Webhook
 from rootcall.plugin.tool import Policy, Result, Tool, tool
 
 __all__ = [
     "AccessRole",
+    "Action",
+    "ActionCall",
     "ActionSchema",
     "AlertSeries",
     "Answer",
@@ -40,9 +45,12 @@ __all__ = [
     "Kind",
     "LogLine",
     "Logs",
+    "ManagedError",
     "Metric",
     "News",
+    "Order",
     "Pack",
+    "Plan",
     "Policy",
     "Reader",
     "Reading",
@@ -50,6 +58,7 @@ __all__ = [
     "Report",
     "Response",
     "Result",
+    "Sample",
     "Scope",
     "SeriesTable",
     "Severity",

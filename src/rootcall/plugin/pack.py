@@ -8,6 +8,7 @@ from rootcall.core.evidence import Evidence
 from rootcall.core.signal import Signal
 from rootcall.core.telemetry import Telemetry
 from rootcall.core.times import Window
+from rootcall.plugin.action import Action, ActionSchema
 from rootcall.plugin.destination import Destination
 from rootcall.plugin.skill import Skill
 from rootcall.plugin.source import Source
@@ -32,16 +33,6 @@ class Reader(Protocol):
 Feed: TypeAlias = Callable[[Scope, Reader], Awaitable[Telemetry]]
 
 
-@dataclass(frozen=True)
-class ActionSchema:
-    """An action as the model knows it: something to name, with no way to run it."""
-
-    name: str
-    description: str
-    parameters: Mapping[str, Any] = field(default_factory=lambda: {"type": "object"})
-    """A JSON Schema."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Pack:
     """What a function in the `rootcall.packs` entry-point group returns, given the pack's settings."""
@@ -54,6 +45,8 @@ class Pack:
     causes: Mapping[str, str] = field(default_factory=dict)
     actions: Sequence[ActionSchema] = ()
     skills: Sequence[Skill] = ()
+    actions: Sequence[Action[Any] | ActionSchema] = ()
+    """A bare schema can be named, and is then for a person to carry out."""
     sources: Sequence[Source] = ()
     destinations: Sequence[Destination] = ()
     probe: Callable[[], Awaitable[str]] | None = None

@@ -29,6 +29,8 @@ class Delivery:
     report: Report | None = None
     """As it stands when the attempt is made. A case that is only a question has none."""
     answer: Answer | None = None
+    reply_to: str | None = None
+    """Where the question that `answer` answers was asked, as `Inbox.ask` was told."""
     url: str | None = None
     """The case's page, if the server knows its own address."""
     attempt: int = 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from rootcall.core.access import Caller
+from rootcall.core.evidence import Evidence
 from rootcall.core.report import Answer, Report
 from rootcall.core.signal import Signal
 
@@ -54,6 +55,9 @@ class Inbox(Protocol):
 
     async def answer(self, ticket: str) -> Answer:
         """Waits for the answer to what `ask` was given."""
+
+    async def evidence(self, case: str, caller: Caller, *, skip: int = 0) -> Sequence[Evidence]:
+        """What the case has read so far, in order, less the first `skip` pieces."""
 
     async def decide(self, token: str, caller: Caller, *, approve: bool) -> None:
         """Approves or rejects a proposal. What follows reaches the case's destinations."""

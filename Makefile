@@ -9,6 +9,7 @@ demo: .venv/.installed
 
 test: .venv/.dev
 	-@scripts/install-servers
+	-@scripts/fetch-specs
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 test-fast: .venv/.dev

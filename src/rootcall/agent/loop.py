@@ -83,13 +83,14 @@ class Loop(Generic[Outcome]):
             turn += 1
             closing = self._reason_to_close(turn)
             message = await self._ask(last=closing is not None)
-            results, outcome = self._finish(message, last=closing is not None)
+            acted = [await self._read(call) for call in message.calls[:MOST_CALLS] if call.tool in self._role.live]
+            results, outcome = self._finish(message, acted, last=closing is not None)
             if outcome is not None:
                 return Ending(Exit.FINISHED, outcome)
             if closing:
                 return Ending(closing, detail=f"{closing.value}: {results[0].text}" if results else "")
             if message.calls:
-                self._conversation.tell(await self._answer(message.calls, results))
+                self._conversation.tell(await self._answer(message.calls, results, acted))
             else:
                 self._nudged += 1
                 self._conversation.tell([], results[0].text if results else f"Use the tools, or {self._demand}.")
@@ -150,7 +151,7 @@ class Loop(Generic[Outcome]):
     def _finishes(self, call: Part) -> bool:
         return self._role.finish is not None and call.tool == self._role.finish.name
 
-    def _finish(self, message: Message, *, last: bool) -> tuple[list[Part], Outcome | None]:
+    def _finish(self, message: Message, acted: list[Part], *, last: bool) -> tuple[list[Part], Outcome | None]:
         """The outcome, if the message ends the run, or else why each attempt to end it did not."""
         role, refusals = self._role, []
         if role.finish is None:
@@ -160,23 +161,27 @@ class Loop(Generic[Outcome]):
             attempts = [Part(kind="call", text=json.dumps(written))]
         for call in attempts:
             try:
+                if not last and any(result.failed for result in acted):
+                    raise InputError("Not finished, since another call of this turn failed.")
                 return [], role.accept(self._gateway.redactor.data(arguments_of(call.text)), last)
             except InputError as error:
                 self._ledger.note(EventKind.NOTICE, f"{role.finish.name} was sent back: {shortened(str(error), 300)}")
                 refusals.append(result_of(call, str(error), failed=True))
         return refusals, None
 
-    async def _answer(self, calls: list[Part], refusals: list[Part]) -> list[Part]:
+    async def _answer(self, calls: list[Part], refusals: list[Part], acted: list[Part]) -> list[Part]:
         """Reads run together. The scratchpad runs after them, so that it can use their results."""
         known = len(self._asked)
-        reads = [call for call in calls if not self._finishes(call)]
-        results = refusals + [
-            result_of(call, f"At most {MOST_CALLS} calls a turn.", failed=True) for call in reads[MOST_CALLS:]
+        others = [call for call in calls if not self._finishes(call)]
+        reads = [call for call in others if call.call_id not in {result.call_id for result in acted}]
+        allowed = MOST_CALLS - len(acted)
+        results = [*refusals, *acted] + [
+            result_of(call, f"At most {MOST_CALLS} calls a turn.", failed=True) for call in reads[allowed:]
         ]
-        results += await asyncio.gather(*(self._read(call) for call in reads[:MOST_CALLS] if call.tool != SCRATCHPAD))
-        results += [await self._read(call) for call in reads[:MOST_CALLS] if call.tool == SCRATCHPAD]
+        results += await asyncio.gather(*(self._read(call) for call in reads[:allowed] if call.tool != SCRATCHPAD))
+        results += [await self._read(call) for call in reads[:allowed] if call.tool == SCRATCHPAD]
         self._asked |= {refusal.text for refusal in refusals}
-        self._idle = self._idle + 1 if len(self._asked) == known else 0
+        self._idle = self._idle + 1 if len(self._asked) == known and all(one.failed for one in acted) else 0
         order = [call.call_id for call in calls]
         return sorted(results, key=lambda result: order.index(result.call_id))
 
@@ -196,7 +201,7 @@ class Loop(Generic[Outcome]):
             evidence = await self._gateway.call(call.tool, arguments, Actor.MODEL)
         except InputError as error:
             return result_of(call, str(error), failed=True)
-        if not evidence.failed and call.tool != SCRATCHPAD:
+        if not evidence.failed and call.tool not in (SCRATCHPAD, *self._role.live):
             self._answered[exact] = evidence.id
         alias = next(name for name, key in aliases(self._ledger).items() if key == evidence.id)
         return result_of(call, evidence.brief().replace(evidence.tool, alias, 1), failed=evidence.failed)

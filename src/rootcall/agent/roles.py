@@ -1,7 +1,7 @@
-"""A role is what makes the one loop an investigator, a chat partner or a formatter."""
+"""A role is what makes the one loop an investigator, a chat partner, a formatter or a watcher."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any, Generic, TypeVar
@@ -33,6 +33,8 @@ class Prompts(Strict):
     chat: PromptChange = PromptChange()
     formatter: PromptChange = PromptChange()
     summariser: PromptChange = PromptChange()
+    watcher: PromptChange = PromptChange()
+    coordinator: PromptChange = PromptChange()
 
     def of(self, role: str) -> str:
         change: PromptChange = getattr(self, role)
@@ -51,6 +53,8 @@ class Role(Generic[Outcome]):
     """Takes the finishing call's arguments, or the text, and whether this is the last turn. Raises
     `InputError` to send them back."""
     reads: bool = True
+    live: Collection[str] = ()
+    """Tools that act, or whose answer changes. They run in order, every time, and before a finish in their turn."""
 
     @property
     def version(self) -> str:

@@ -1,5 +1,6 @@
 """The tools that belong to a case and not to a pack: its evidence, its logs and spans, its scratchpad."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
@@ -14,7 +15,7 @@ from rootcall.core.report import Usage
 from rootcall.core.units import CHARS_PER_TOKEN
 from rootcall.gateway import Gateway
 from rootcall.gateway.digest import page
-from rootcall.plugin import Result, tool
+from rootcall.plugin import Result, Tool, tool
 from rootcall.triage.scene import Scene
 
 SUMMARY_TOKENS = 400
@@ -54,5 +55,10 @@ def equipped(case: Case, scene: Scene | None = None, onset: float | None = None)
     tools = [tool(evidence_read, digest=str), *([tool(evidence_summary)] if summariser else [])]
     if scene:
         tools += RecordTools(scene, scene.signal.time if onset is None else onset).tools()
-    readers = case.gateway.extended(tools)
-    return readers.extended([tool(Scratchpad(readers).python_repl)])
+    readers = case.gateway.extended(map(_own, tools))
+    return readers.extended([_own(tool(Scratchpad(readers).python_repl))])
+
+
+def _own(made: Tool) -> Tool:
+    """It reads only the case's ledger, and whatever else it asks for passes the gateway in its own right."""
+    return replace(made, confined=lambda _arguments, _namespaces: True)

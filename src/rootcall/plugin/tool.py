@@ -5,11 +5,11 @@ import contextlib
 import inspect
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypeAlias, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, Field, create_model
 
@@ -17,9 +17,12 @@ from rootcall.core.errors import InputError
 from rootcall.core.evidence import Data
 from rootcall.core.times import Window
 from rootcall.core.values import Strict, validated
-from rootcall.plugin.schema import simplified
+from rootcall.plugin.schema import conforming, simplified
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")  # what every provider, and Python, accepts
+
+Confinement: TypeAlias = Callable[[Mapping[str, Any], Collection[str]], bool]
+"""Given a call's bound arguments and some namespaces, true only if the call provably reads nothing outside them."""
 
 
 class Policy(StrEnum):
@@ -53,6 +56,10 @@ class Tool:
     """Says briefly what the redacted data holds. By default that depends on the data's shape."""
     for_model: bool = True
     """False for a read that only a feed makes."""
+    confined: Confinement | None = None
+    """Without it, a caller who is confined to namespaces cannot use the tool."""
+    json_schema: Mapping[str, Any] | None = None
+    """The parameters, for a function that takes any keywords and so cannot declare them."""
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
@@ -75,16 +82,22 @@ class Tool:
 
     @cached_property
     def schema(self) -> dict[str, Any]:
+        if self.json_schema is not None:
+            return dict(self.json_schema)
         return simplified(self._arguments.model_json_schema())
 
     @property
     def parameters(self) -> list[str]:
+        if self.json_schema is not None:
+            return list(self.json_schema.get("properties", ()))
         return [name for name, hint in self._hints.items() if hint is not Window]
 
     def bind(self, arguments: Mapping[str, Any], window: Window) -> dict[str, Any]:
         """Checks the arguments. A parameter of type `Window` gets the case's window."""
         given = {name: value for name, value in arguments.items() if value is not None}
         try:
+            if self.json_schema is not None:
+                return conforming(self.json_schema, given)
             checked = validated(self._arguments, given, "bad arguments")
         except InputError as error:
             raise InputError(f"{error}. {self.name} takes: {', '.join(self.parameters) or 'nothing'}") from None
@@ -106,6 +119,7 @@ def tool(
     policy: Policy = Policy.AUTO,
     digest: Callable[[Data], str] | None = None,
     for_model: bool = True,
+    confined: Confinement | None = None,
 ) -> Tool:
     """Makes a tool of a function, blocking or async.
 
@@ -118,7 +132,7 @@ def tool(
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise InputError(f"tool {name}: '{parameter}' cannot be passed by name")
     description = " ".join((inspect.getdoc(function) or name).split("\n\n")[0].split())
-    return Tool(name, description, function, policy, digest, for_model)
+    return Tool(name, description, function, policy, digest, for_model, confined)
 
 
 async def _in_thread(work: Callable[[], Any]) -> Any:

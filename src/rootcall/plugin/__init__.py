@@ -15,9 +15,8 @@ from rootcall.core.times import Window
 from rootcall.core.units import Unit
 from rootcall.plugin.action import Action, ActionSchema, ManagedError, Order, Sample
 from rootcall.plugin.destination import Delivery, DeliveryError, Destination, News
-from rootcall.plugin.pack import ActionSchema, Feed, Pack, Reader, Scope
-from rootcall.plugin.skill import Gauge, Reading, Skill
 from rootcall.plugin.pack import Feed, Pack, Reader, Scope
+from rootcall.plugin.skill import Gauge, Reading, Skill
 from rootcall.plugin.source import Inbox, Response, Source, Webhook
 from rootcall.plugin.tool import Policy, Result, Tool, tool
 

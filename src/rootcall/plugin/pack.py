@@ -43,10 +43,9 @@ class Pack:
     queryable: bool = True
     """False if a model reaches the pack's data only through what its feed gathers."""
     causes: Mapping[str, str] = field(default_factory=dict)
-    actions: Sequence[ActionSchema] = ()
-    skills: Sequence[Skill] = ()
     actions: Sequence[Action[Any] | ActionSchema] = ()
     """A bare schema can be named, and is then for a person to carry out."""
+    skills: Sequence[Skill] = ()
     sources: Sequence[Source] = ()
     destinations: Sequence[Destination] = ()
     probe: Callable[[], Awaitable[str]] | None = None

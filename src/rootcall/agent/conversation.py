@@ -15,16 +15,26 @@ class Conversation:
     def __init__(self, role: str, gateway: Gateway) -> None:
         self._role, self._gateway, self._ledger = role, gateway, gateway.ledger
         stored = [Message.model_validate(body) for body in self._ledger.store.messages(self._ledger.case, role)]
+        self._stored = stored
         self._opening = stored[0].text if stored else ""
         self._question = ""
         self.messages = stored[max((at for at, message in enumerate(stored) if message.fresh), default=0) :]
 
-    def begin(self, text: str) -> None:
-        """Opens or resumes with `text`, first closing any calls that an interrupted run left open."""
+    def begin(self, text: str, run: str | None = None) -> list[Message]:
+        """Opens or goes on with `text`, first closing any calls that another run left open.
+
+        If this `run` has begun before, nothing is added, and what the model has said in it is returned.
+        """
+        start = next((at for at, message in enumerate(self._stored) if run and message.run == run), None)
+        if start is not None:
+            self._question = self._stored[start].text if start else ""
+            return [message for message in self._stored[start:] if message.speaker == "model"]
         self._question = text if self._opening else ""
         self._opening = self._opening or text
         unanswered = self.messages[-1].calls if self.messages else []
-        self.tell([result_of(call, "Not run: the turn ended first.", failed=True) for call in unanswered], text)
+        closed = [result_of(call, "Not run: the turn ended first.", failed=True) for call in unanswered]
+        self.add(Message(speaker="user", parts=(*closed, Part(kind="text", text=text)), run=run))
+        return []
 
     def tell(self, results: Sequence[Part], text: str = "") -> None:
         self.add(Message(speaker="user", parts=(*results, *([Part(kind="text", text=text)] if text else []))))

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class HostedModel:
+    patience = 0.0
+
     def __init__(self, choice: ModelChoice) -> None:
         self.name = str(choice)
         self.context_window = choice.context_window

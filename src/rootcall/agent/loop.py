@@ -1,11 +1,12 @@
 """The one loop: ask the model, run its reads, and end in a named way."""
 
 import asyncio
+import contextlib
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Generic
+from typing import Any, Generic
 
 from rootcall.agent.conversation import Conversation
 from rootcall.agent.messages import Message, Part, ToolSchema, result_of
@@ -15,7 +16,7 @@ from rootcall.agent.roles import Outcome, Role
 from rootcall.agent.scratchpad import SCRATCHPAD, aliases
 from rootcall.core.errors import InputError
 from rootcall.core.events import EventKind
-from rootcall.core.evidence import Actor
+from rootcall.core.evidence import Actor, Evidence
 from rootcall.core.report import Usage
 from rootcall.core.units import shortened, tokens
 from rootcall.gateway import Gateway
@@ -63,26 +64,31 @@ class Loop(Generic[Outcome]):
         self._tools += [role.finish] if role.finish else []
         self._asked: set[str] = set()
         self._answered: dict[str, str] = {}
+        self._untold: dict[str, Evidence] = {}
         self._idle = self._nudged = 0
         self._costs: list[float] = []
         self._ceiling = float("inf")
 
-    async def run(self, text: str) -> Ending[Outcome]:
-        self._conversation.begin(self._gateway.redactor.text(text))
+    async def run(self, text: str, name: str | None = None) -> Ending[Outcome]:
+        """A run with a `name` goes on from where an earlier one of that name stopped."""
+        said = self._conversation.begin(self._gateway.redactor.text(text), name)
+        budget = self._role.budget
         try:
-            async with asyncio.timeout(self._role.budget.deadline):
-                return await self._turns()
+            async with asyncio.timeout(budget.deadline + budget.max_turns * self._models.current.patience):
+                return await self._turns(said)
         except TimeoutError:
             return Ending(Exit.OUT_OF_TIME)
         except ModelError as error:
             return Ending(Exit.FAILED, detail=self._gateway.redactor.text(str(error)))
 
-    async def _turns(self) -> Ending[Outcome]:
-        turn = 0
+    async def _turns(self, said: list[Message]) -> Ending[Outcome]:
+        unanswered = said.pop() if said and self._conversation.messages[-1].speaker == "model" else None
+        self._recall(said)
+        turn = len(said)
         while sum(self._costs) < self._role.budget.max_cost:
             turn += 1
             closing = self._reason_to_close(turn)
-            message = await self._ask(last=closing is not None)
+            message, unanswered = unanswered or await self._ask(last=closing is not None), None
             acted = [await self._read(call) for call in message.calls[:MOST_CALLS] if call.tool in self._role.live]
             results, outcome = self._finish(message, acted, last=closing is not None)
             if outcome is not None:
@@ -95,6 +101,16 @@ class Loop(Generic[Outcome]):
                 self._nudged += 1
                 self._conversation.tell([], results[0].text if results else f"Use the tools, or {self._demand}.")
         return Ending(Exit.OUT_OF_MONEY)
+
+    def _recall(self, said: list[Message]) -> None:
+        """Picks up what an interrupted run knew: what was sent back, and what was read but not yet told."""
+        for call in (call for message in said for call in message.calls if self._finishes(call)):
+            with contextlib.suppress(InputError):
+                self._role.accept(arguments_of(call.text), False)
+        if self._conversation.messages[-1].calls:
+            told = " ".join(part.text for message in self._conversation.messages for part in message.parts)
+            untold = (one for one in self._ledger.values() if one.actor is Actor.MODEL and f"[{one.id}]" not in told)
+            self._untold = {_spelled(one.tool, one.arguments): one for one in untold if not one.failed}
 
     @property
     def _demand(self) -> str:
@@ -146,7 +162,7 @@ class Loop(Generic[Outcome]):
             self._answered.clear()
             self._ledger.note(EventKind.NOTICE, "the conversation was compacted to fit the model's context")
         force = role.finish.name if closing and role.finish else None
-        return Request(role.prompt, self._conversation.messages, self._tools, output, force, self._on_text)
+        return Request(role.prompt, self._conversation.messages, self._tools, output, force, self._on_text, self._ledger.case)
 
     def _finishes(self, call: Part) -> bool:
         return self._role.finish is not None and call.tool == self._role.finish.name
@@ -178,7 +194,7 @@ class Loop(Generic[Outcome]):
         results = [*refusals, *acted] + [
             result_of(call, f"At most {MOST_CALLS} calls a turn.", failed=True) for call in reads[allowed:]
         ]
-        results += await asyncio.gather(*(self._read(call) for call in reads[:allowed] if call.tool != SCRATCHPAD))
+        results += await _all(self._read(call) for call in reads[:allowed] if call.tool != SCRATCHPAD)
         results += [await self._read(call) for call in reads[:allowed] if call.tool == SCRATCHPAD]
         self._asked |= {refusal.text for refusal in refusals}
         self._idle = self._idle + 1 if len(self._asked) == known and all(one.failed for one in acted) else 0
@@ -188,20 +204,30 @@ class Loop(Generic[Outcome]):
     async def _read(self, call: Part) -> Part:
         try:
             arguments = arguments_of(call.text)
-            exact = json.dumps([call.tool, arguments], sort_keys=True)
-            self._asked.add(
-                json.dumps([call.tool, {k: v for k, v in arguments.items() if k not in _PAGING}], sort_keys=True)
-            )
+            exact = _spelled(call.tool, arguments)
+            self._asked.add(_spelled(call.tool, {k: v for k, v in arguments.items() if k not in _PAGING}))
             if exact in self._answered:
                 return result_of(
                     call, f"You have this already, as {self._answered[exact]}. Ask something new, or {self._demand}."
                 )
             if not self._role.reads:
                 raise InputError(f"there is no tool {call.tool!r}; {self._demand}")
-            evidence = await self._gateway.call(call.tool, arguments, Actor.MODEL)
+            evidence = self._untold.pop(exact, None) or await self._gateway.call(call.tool, arguments, Actor.MODEL)
         except InputError as error:
             return result_of(call, str(error), failed=True)
         if not evidence.failed and call.tool not in (SCRATCHPAD, *self._role.live):
             self._answered[exact] = evidence.id
         alias = next(name for name, key in aliases(self._ledger).items() if key == evidence.id)
         return result_of(call, evidence.brief().replace(evidence.tool, alias, 1), failed=evidence.failed)
+
+
+def _spelled(tool: str, arguments: Mapping[str, Any]) -> str:
+    return json.dumps([tool, {name: value for name, value in arguments.items() if value is not None}], sort_keys=True)
+
+
+async def _all(reads: Iterable[Awaitable[Part]]) -> list[Part]:
+    """If one read raises, as to wait for approval, the others still finish first."""
+    results = await asyncio.gather(*reads, return_exceptions=True)
+    if error := next((result for result in results if isinstance(result, BaseException)), None):
+        raise error
+    return [result for result in results if isinstance(result, Part)]

@@ -24,6 +24,8 @@ class Message(Frozen):
     native: dict[str, Any] | None = None
     fresh: bool = False
     """Whether it starts a new conversation, as after compaction."""
+    run: str | None = None
+    """On the first message of a run that can be resumed, that run's name."""
 
     @classmethod
     def of(cls, text: str, *, fresh: bool = False) -> "Message":

@@ -96,6 +96,7 @@ class Request:
     force: str | None = None
     """A tool that must be called, where the provider allows that to be demanded."""
     on_text: Callable[[str], None] | None = None
+    case: str | None = None
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,8 @@ class Model(Protocol):
     name: str
     context_window: int
     max_output_tokens: int | None
+    patience: float
+    """The seconds that a turn may take on top of the run's deadline, as when a person plays the model."""
 
     async def prepare(self) -> None:
         """Does the slow part of starting, so that it can overlap with triage. Never raises `ModelError`."""

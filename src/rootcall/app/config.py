@@ -11,7 +11,9 @@ from pydantic import Field, field_validator
 
 from rootcall.agent.models import ModelEntry
 from rootcall.agent.roles import Budget, Prompts
+from rootcall.app.server_settings import ServerSettings
 from rootcall.cases.desk import TriageSettings
+from rootcall.cases.routes import Route
 from rootcall.core.errors import InputError
 from rootcall.core.text import decoded
 from rootcall.core.values import Strict, validated
@@ -47,6 +49,8 @@ class Config(Strict):
     actions: dict[str, ActionEntry] = Field(default_factory=dict)
     tools: GatewaySettings = GatewaySettings()
     redaction: RedactionSettings = RedactionSettings()
+    routes: tuple[Route, ...] = ()
+    server: ServerSettings = Field(default_factory=ServerSettings)
 
     @field_validator("topology", mode="before")
     @classmethod

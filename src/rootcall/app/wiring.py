@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from rootcall.agent.hosted import HostedModel
-from rootcall.agent.models import KEY_VARIABLES, choose
+from rootcall.agent.models import KEY_VARIABLES
 from rootcall.agent.results import checked_schema
 from rootcall.app.config import Config, home, load_config
 from rootcall.app.loading import configured_packs, guarded, packs_of
+from rootcall.app.models import Models
 from rootcall.cases.desk import Desk
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.errors import InputError
 from rootcall.core.times import Window
 from rootcall.gateway import Approver, Listener, Redactor, Toolbox
 from rootcall.plugin import Action, ActionSchema, Tool
-from rootcall.store import Store
+from rootcall.store import Database, Store
 
 if TYPE_CHECKING:
     from rootcall.packs.bundle import Bundle
@@ -103,16 +104,22 @@ def _server(url: object) -> str:
         return str(url)
 
 
-def hosted_models(config: Config, options: Options) -> list[HostedModel]:
-    """The chosen model, then its fallbacks."""
+def model_name(config: Config, options: Options) -> str | None:
     name = options.model or os.environ.get("ROOTCALL_MODEL") or config.model
-    if not options.use_model or not name:
-        if options.use_model and options.base_url:
-            raise InputError("--base-url needs --model, to name a model on that server")
-        return []
-    first = choose(name, config.models, options.base_url or os.environ.get("ROOTCALL_BASE_URL"))
-    rest = [choose(other, config.models) for other in config.fallback_models if other != name]
-    return [HostedModel(choice) for choice in (first, *rest)]
+    if options.use_model and options.base_url and not name:
+        raise InputError("--base-url needs --model, to name a model on that server")
+    return name if options.use_model else None
+
+
+def _base_url(options: Options) -> str | None:
+    return options.base_url or os.environ.get("ROOTCALL_BASE_URL")
+
+
+def hosted_models(config: Config, options: Options) -> list[HostedModel]:
+    """The chosen model, then its fallbacks, less any that is an outside client."""
+    name = model_name(config, options)
+    chain = Models(config, _base_url(options), Database(None)).chain(name) if name else []
+    return [model for model in chain if isinstance(model, HostedModel)]
 
 
 def known_keys(config: Config) -> list[str]:
@@ -123,8 +130,7 @@ def known_keys(config: Config) -> list[str]:
 @asynccontextmanager
 async def open_desk(options: Options) -> AsyncIterator[Desk]:
     config = load_config(options.config)
-    models = hosted_models(config, options)
-    summariser = HostedModel(choose(config.summary_model, config.models)) if models and config.summary_model else None
+    chosen = model_name(config, options)
     packs = packs_of(options.bundle) if options.bundle else configured_packs(pack_settings(config, options))
     toolbox = Toolbox(config.tools)
     for tools in (*(pack.tools for pack in packs), map(guarded, options.tools)):
@@ -138,7 +144,8 @@ async def open_desk(options: Options) -> AsyncIterator[Desk]:
     async with AsyncExitStack() as stack:
         store = open_store() if options.keep else Store(None)
         stack.callback(store.close)
-        for close in (*(pack.close for pack in packs), *(model.close for model in (*models, summariser) if model)):
+        models = Models(config, _base_url(options), store.database)
+        for close in (*(pack.close for pack in packs), models.close):
             if close:
                 stack.push_async_callback(close)
         secrets = [*known_keys(config), *(secret for pack in packs for secret in pack.secrets)]
@@ -147,8 +154,9 @@ async def open_desk(options: Options) -> AsyncIterator[Desk]:
             packs=packs,
             toolbox=toolbox,
             redactor=Redactor(store.secret("redaction"), config.redaction, secrets),
-            models=models,
-            summariser=summariser,
+            models=models.chain(chosen) if chosen else (),
+            models_named=models.chain if options.use_model else None,
+            summariser=models.one(config.summary_model) if chosen and config.summary_model else None,
             budget=config.agent,
             prompts=config.prompts,
             triage=config.triage,
@@ -158,4 +166,5 @@ async def open_desk(options: Options) -> AsyncIterator[Desk]:
             actions={action.name: action for action in actions},
             listener=options.listener,
             approver=options.approver,
+            url=config.server.url and config.server.url.rstrip("/"),
         )

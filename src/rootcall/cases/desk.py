@@ -1,7 +1,7 @@
 """What every case in a process shares, and one open case's hold on it."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -9,6 +9,8 @@ from pydantic import Field
 
 from rootcall.agent.models import Model
 from rootcall.agent.roles import Budget, Prompts
+from rootcall.core.access import Caller
+from rootcall.core.terms import Terms
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.events import EventKind
 from rootcall.core.report import CaseStatus
@@ -16,7 +18,7 @@ from rootcall.core.signal import Signal
 from rootcall.core.times import HOUR, MINUTE, Duration, Window
 from rootcall.core.values import Strict
 from rootcall.gateway import Approver, Gateway, Ledger, Listener, Redactor, Toolbox
-from rootcall.plugin import ActionSchema, Pack
+from rootcall.plugin import ActionSchema, Destination, Pack
 from rootcall.store import CaseRecord, Store
 
 
@@ -38,6 +40,8 @@ class Desk:
     redactor: Redactor
     models: Sequence[Model] = ()
     """The chosen model and then its fallbacks; none for triage alone."""
+    models_named: Callable[[str], Sequence[Model]] | None = None
+    """Gives another model and its fallbacks, for a case that asks for one."""
     summariser: Model | None = None
     budget: Budget = field(default_factory=Budget)
     prompts: Prompts = field(default_factory=Prompts)
@@ -48,16 +52,26 @@ class Desk:
     actions: Mapping[str, ActionSchema] = field(default_factory=dict)
     listener: Listener | None = None
     approver: Approver | None = None
+    url: str | None = None
+    """Where the server's pages are."""
+    evidence_cap: int | None = None
 
-    def open(self, signal: Signal, window: Window) -> "Case":
-        case = self.resume(self.store.open_case(self.redactor.signal(signal), window))
+    @property
+    def destinations(self) -> dict[str, Destination]:
+        return {destination.name: destination for pack in self.packs for destination in pack.destinations}
+
+    def open(self, signal: Signal, window: Window, terms: Terms | None = None) -> "Case":
+        case = self.resume(self.store.open_case(self.redactor.signal(signal), window, terms))
         case.ledger.note(EventKind.OPENED, case.signal.title)
         return case
 
-    def resume(self, case: str, window: Window | None = None) -> "Case":
+    def resume(self, case: str, window: Window | None = None, caller: Caller | None = None) -> "Case":
+        """The tools follow the role of `caller`, or else of whoever opened the case."""
         record = self.store.case(case)
-        ledger = Ledger(self.store, record.id, self.listener)
-        return Case(self, record, Gateway(self.toolbox, ledger, self.redactor, window or record.window, self.approver))
+        caller = caller or record.terms.caller
+        toolbox = self.toolbox.limited(caller.role, record.terms.confinement) if caller else self.toolbox
+        ledger = Ledger(self.store, record.id, self.listener, self.evidence_cap)
+        return Case(self, record, Gateway(toolbox, ledger, self.redactor, window or record.window, self.approver))
 
 
 @dataclass(frozen=True)
@@ -73,6 +87,14 @@ class Case:
     @property
     def signal(self) -> Signal:
         return self.opened.signal
+
+    @property
+    def terms(self) -> Terms:
+        return self.opened.terms
+
+    @property
+    def caller(self) -> Caller | None:
+        return self.terms.caller
 
     @property
     def ledger(self) -> Ledger:

@@ -13,14 +13,14 @@ TURNS = 3  # one try and two repairs
 
 
 async def formatted(
-    case: Case, models: Fallbacks | None, schema: Mapping[str, Any], findings: str, known: Mapping[str, Any]
+    case: Case, models: Fallbacks | None, schema: Mapping[str, Any], findings: str, known: Mapping[str, Any], run: str | None
 ) -> tuple[Any, str | None]:
     """The result and, if it is a fallback filled in from `known`, why."""
     result, why = CustomResult(schema), "no model is set"
     if models:
         budget = case.desk.budget.model_copy(update={"max_turns": TURNS})
         role = Role("formatter", case.desk.prompts.of("formatter"), budget, result.tool, result.accept, reads=False)
-        ending = await Loop(role, models, case.gateway).run(findings)
+        ending = await Loop(role, models, case.gateway).run(findings, run)
         if ending.outcome is not None:
             return ending.outcome[0], None
         why = f"the model gave no valid result: {ending.why}"

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from rootcall.agent.citations import Checker
@@ -15,42 +16,62 @@ from rootcall.cases.desk import Case
 from rootcall.cases.equipment import equipped
 from rootcall.cases.formatting import formatted
 from rootcall.cases.gathering import gather
+from rootcall.cases.outbox import announce
 from rootcall.core.diagnosis import Diagnosis, Outcome
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Actor, Evidence
 from rootcall.core.report import Report
 from rootcall.core.units import listed
-from rootcall.plugin import Result
+from rootcall.plugin import News, Result
 from rootcall.remedy.disposition import disposition_of
 from rootcall.triage.charts import charts_for
 from rootcall.triage.scene import Scene
 from rootcall.triage.verdict import Triage, triage
 
 
+ROLE = "investigator"
+
+
+@dataclass(frozen=True)
+class Triaged:
+    scene: Scene
+    found: Triage
+    brief: Evidence
+
+
 async def investigate(case: Case, *, namespace: str | None = None, schema: Mapping[str, Any] | None = None) -> Report:
-    desk = case.desk
-    models = Fallbacks(desk.models, case.notify) if desk.models else None
+    """Every step in turn. The server runs the same ones, each of which can be run again after a crash."""
     with case.worked():
-        preparing = models.current.prepare() if models else asyncio.sleep(0)
-        scene, _ = await asyncio.gather(gather(case, namespace), preparing)
-        found = await asyncio.to_thread(triage, scene)
-        brief = await _brief(case, found)
-        report = _saved(
-            case, scene, found, found.diagnosis, incomplete="the model has not finished" if models else None
-        )
-        case.ledger.note(EventKind.TRIAGED, found.diagnosis.summary, model=models.current.name if models else None)
-        if not (models or schema):
-            return report
-        diagnosis, incomplete = await _consult(case, models, scene, found, brief) if models else (found.diagnosis, None)
-        report = _saved(case, scene, found, diagnosis, incomplete=incomplete)
-        if schema:
-            known = diagnosis.model_dump(mode="json") | {
-                "root_cause": diagnosis.summary,
-                "service": diagnosis.component,
-            }
-            result, error = await formatted(case, models, schema, briefing.diagnosis_text(diagnosis), known)
-            report = _saved(case, scene, found, diagnosis, incomplete=incomplete, result=result, result_error=error)
-        return report
+        preparing = case.desk.models[0].prepare() if case.desk.models else asyncio.sleep(0)
+        first, _ = await asyncio.gather(triaged(case, namespace), preparing)
+        report = await concluded(case, first, schema)
+    announce(case.desk, case.id, News.CONCLUDED)
+    return report
+
+
+async def triaged(case: Case, namespace: str | None) -> Triaged:
+    """Gathers and ranks the evidence, and stores that first answer."""
+    scene = await gather(case, namespace)
+    found = await asyncio.to_thread(triage, scene)
+    first = Triaged(scene, found, await _brief(case, found))
+    if not any(event.kind is EventKind.TRIAGED for event in case.desk.store.events(case.id)):
+        model = case.desk.models[0].name if case.desk.models else None
+        _saved(case, first, found.diagnosis, incomplete=model and "the model has not finished")
+        diagnosis = found.diagnosis.model_dump(mode="json")
+        case.ledger.note(EventKind.TRIAGED, found.diagnosis.summary, model=model, diagnosis=diagnosis)
+    return first
+
+
+async def concluded(case: Case, first: Triaged, schema: Mapping[str, Any] | None) -> Report:
+    """Asks the model, if there is one, and stores the final report."""
+    models = Fallbacks(case.desk.models, case.notify) if case.desk.models else None
+    diagnosis, incomplete = await _consult(case, models, first) if models else (first.found.diagnosis, None)
+    report = _saved(case, first, diagnosis, incomplete=incomplete)
+    if schema:
+        known = diagnosis.model_dump(mode="json") | {"root_cause": diagnosis.summary, "service": diagnosis.component}
+        result, error = await formatted(case, models, schema, briefing.diagnosis_text(diagnosis), known, ROLE)
+        report = _saved(case, first, diagnosis, incomplete=incomplete, result=result, result_error=error)
+    return report
 
 
 async def _brief(case: Case, found: Triage) -> Evidence:
@@ -61,17 +82,15 @@ async def _brief(case: Case, found: Triage) -> Evidence:
     return await case.gateway.record("triage", {}, result, Actor.TRIAGE)
 
 
-async def _consult(
-    case: Case, models: Fallbacks, scene: Scene, found: Triage, brief: Evidence
-) -> tuple[Diagnosis, str | None]:
+async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagnosis, str | None]:
     """The model's diagnosis or, with the reason, triage's."""
-    desk, signal = case.desk, briefing.signal_text(case.signal)
+    desk, scene, found, signal = case.desk, first.scene, first.found, briefing.signal_text(case.signal)
     checker = Checker(case.ledger, case.gateway.window, found.components, briefing.opening(case, signal))
     submission = Submission(checker, desk.causes, desk.actions, scene.subject, found.components, found.calm_possible)
-    role = Role("investigator", desk.prompts.of("investigator"), desk.budget, submission.schema, submission.accept)
+    role = Role(ROLE, desk.prompts.of(ROLE), desk.budget, submission.schema, submission.accept)
     desk.store.set_model(case.id, models.current.name, role.version)
     ending = await Loop(role, models, equipped(case, scene, found.onset)).run(
-        briefing.opening(case, signal, brief.brief())
+        briefing.opening(case, signal, first.brief.brief()), ROLE
     )
     desk.store.set_model(case.id, models.current.name, role.version)
 
@@ -102,8 +121,8 @@ def _failed_reads(case: Case) -> list[str]:
     return [f"{one.tool} ({one.id}): {one.digest}" for one in failed[:3]]
 
 
-def _saved(case: Case, scene: Scene, found: Triage, diagnosis: Diagnosis, **notes: Any) -> Report:
-    record = case.record
+def _saved(case: Case, first: Triaged, diagnosis: Diagnosis, **notes: Any) -> Report:
+    record, scene, found = case.record, first.scene, first.found
     report = Report(
         case=case.id,
         diagnosis=diagnosis,

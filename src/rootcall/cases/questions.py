@@ -19,7 +19,7 @@ from rootcall.core.report import Answer
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import Window, iso
 from rootcall.core.units import shortened
-from rootcall.store import Store
+from rootcall.store import CaseRecord, Store
 
 ROLE = "chat"
 ANSWER = "answer"
@@ -30,19 +30,27 @@ def require_model(desk: Desk) -> None:
         raise InputError("questions need a model; give --model or set 'model' in the configuration")
 
 
-def case_for(desk: Desk, question: str, case: str | None, window: Window | None = None) -> Case:
-    """A new case, or the one to follow up. A conversation about the present keeps up with the clock."""
-    require_model(desk)
+def signal_for(desk: Desk, question: str) -> Signal:
     if not question.strip():
         raise InputError("the question is empty")
-    now = time.time()
+    title = shortened(desk.redactor.text(" ".join(question.split())), 120)
+    return Signal(kind=SignalKind.QUESTION, title=title, text=question, time=time.time())
+
+
+def case_for(desk: Desk, question: str, case: str | None, window: Window | None = None) -> Case:
+    """A new case, or the one to follow up."""
+    require_model(desk)
+    signal = signal_for(desk, question)
     if case is None:
-        title = shortened(desk.redactor.text(" ".join(question.split())), 120)
-        signal = Signal(kind=SignalKind.QUESTION, title=title, text=question, time=now)
-        return desk.open(signal, window or desk.triage.window(signal, now))
+        return desk.open(signal, window or desk.triage.window(signal, signal.time))
     record = desk.store.case(case)
-    present = record.report is None and window is None and record.window.end >= record.created - 60
-    return desk.resume(record.id, Window(start=record.window.start, end=now) if present else None)
+    return desk.resume(record.id, None if window else window_now(record))
+
+
+def window_now(record: CaseRecord) -> Window:
+    """A conversation about the present keeps up with the clock."""
+    present = record.report is None and record.window.end >= record.created - 60
+    return Window(start=record.window.start, end=time.time()) if present else record.window
 
 
 def last_answer(store: Store, case: str) -> Answer | None:
@@ -53,38 +61,50 @@ def last_answer(store: Store, case: str) -> Answer | None:
 async def answer(
     case: Case, question: str, *, schema: Mapping[str, Any] | None = None, on_text: Callable[[str], None] | None = None
 ) -> Answer:
+    with case.worked():
+        return await answered(case, question, schema, on_text=on_text)
+
+
+async def answered(
+    case: Case,
+    question: str,
+    schema: Mapping[str, Any] | None,
+    *,
+    run: str | None = None,
+    on_text: Callable[[str], None] | None = None,
+) -> Answer:
+    """With a name for the `run`, it can be called again after a crash or a pause."""
     desk, report = case.desk, case.record.report
     models = Fallbacks(desk.models, case.notify)
     role: Role[str] = Role(ROLE, desk.prompts.of(ROLE), desk.budget, None, lambda text, _last: desk.redactor.text(text))
-    with case.worked():
-        scene = await scene_for_tools(case)
-        if not case.record.model:
-            desk.store.set_model(case.id, models.current.name, role.version)
-        context = briefing.opening(
-            case, *([briefing.signal_text(case.signal), briefing.diagnosis_text(report.diagnosis)] if report else [])
-        )
-        asked = f"Question, at {iso(time.time())}: {question}"
-        resumed = desk.store.messages(case.id, ROLE)
-        loop = Loop(role, models, equipped(case, scene, report.onset if report else None), on_text)
-        ending = await loop.run(asked if resumed else f"{context}\n\n{asked}")
+    scene = await scene_for_tools(case)
+    if not case.record.model:
+        desk.store.set_model(case.id, models.current.name, role.version)
+    context = briefing.opening(
+        case, *([briefing.signal_text(case.signal), briefing.diagnosis_text(report.diagnosis)] if report else [])
+    )
+    asked = f"Question, at {iso(time.time())}: {question}"
+    resumed = desk.store.messages(case.id, ROLE)
+    loop = Loop(role, models, equipped(case, scene, report.onset if report else None), on_text)
+    ending = await loop.run(asked if resumed else f"{context}\n\n{asked}", run)
 
-        text = ending.outcome or ""
-        result, error = (
-            await formatted(case, models, schema, f"{asked}\n{text}", {"summary": text, ANSWER: text})
-            if schema and text
-            else (None, None)
-        )
-        cited = set(re.findall(r"\be\d+\b", text))
-        reply = Answer(
-            case=case.id,
-            text=text,
-            evidence=tuple(read for read in case.ledger.index() if read.id in cited),
-            unverified=tuple(Checker(case.ledger, case.gateway.window, (), f"{context} {question}").unsupported(text)),
-            usage=case.record.usage,
-            model=models.current.name,
-            incomplete=None if text else f"the model gave no answer: {ending.why}",
-            result=result,
-            result_error=error,
-        )
-        desk.store.set_state(case.id, ANSWER, reply.model_dump_json().encode())
-        return reply
+    text = ending.outcome or ""
+    result, error = (
+        await formatted(case, models, schema, f"{asked}\n{text}", {"summary": text, ANSWER: text}, run)
+        if schema and text
+        else (None, None)
+    )
+    cited = set(re.findall(r"\be\d+\b", text))
+    reply = Answer(
+        case=case.id,
+        text=text,
+        evidence=tuple(read for read in case.ledger.index() if read.id in cited),
+        unverified=tuple(Checker(case.ledger, case.gateway.window, (), f"{context} {question}").unsupported(text)),
+        usage=case.record.usage,
+        model=models.current.name,
+        incomplete=None if text else f"the model gave no answer: {ending.why}",
+        result=result,
+        result_error=error,
+    )
+    desk.store.set_state(case.id, ANSWER, reply.model_dump_json().encode())
+    return reply

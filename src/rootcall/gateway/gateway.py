@@ -3,11 +3,13 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 from pydantic import Field
 
+from rootcall.core.access import AccessRole
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Actor, Evidence, Status, is_empty
@@ -17,7 +19,9 @@ from rootcall.core.values import Strict
 from rootcall.gateway.digest import digest
 from rootcall.gateway.ledger import Ledger
 from rootcall.gateway.redaction import Redactor
+from rootcall.gateway.sharing import SharedReads
 from rootcall.plugin import Policy, Result, Tool
+from rootcall.store import LedgerFullError
 
 LONGEST_ERROR = 600  # characters
 
@@ -25,10 +29,16 @@ Approver: TypeAlias = Callable[[str], Awaitable[bool]]
 """Is shown a call exactly as it would run, and says whether it may."""
 
 
+class PausedError(Exception):
+    """Raised by an approver that has put the call to someone who is not here. The run resumes when they decide."""
+
+
 class GatewaySettings(Strict):
     deadline: Duration = Field(30.0, gt=0)
     concurrency: int = Field(6, ge=1)
     policy: dict[str, Policy] = Field(default_factory=dict)
+    roles: dict[AccessRole, dict[str, Policy]] = Field(default_factory=dict)
+    """What differs from `policy` in the cases that a role starts."""
 
 
 class Toolbox:
@@ -38,6 +48,9 @@ class Toolbox:
         self.settings = settings
         self.tools: dict[str, Tool] = {}
         self.slots: dict[str, asyncio.Semaphore] = {}
+        self.shared = SharedReads()
+        self.role: AccessRole | None = None
+        self.namespaces: tuple[str, ...] | None = None
 
     def add(self, tools: Iterable[Tool]) -> None:
         """Adds one backend's tools."""
@@ -45,16 +58,29 @@ class Toolbox:
         for tool in tools:
             if tool.name in self.tools:
                 raise InputError(f"two tools are named {tool.name!r}; rename one")
-            self.tools[tool.name] = replace(tool, policy=self.settings.policy.get(tool.name, tool.policy))
+            self.tools[tool.name] = self._governed(replace(tool, policy=self.settings.policy.get(tool.name, tool.policy)))
             self.slots[tool.name] = slots
 
     def extended(self, tools: Iterable[Tool]) -> "Toolbox":
         """A toolbox for one case, which adds that case's own tools."""
-        wider = Toolbox(self.settings)
+        wider = copy(self)
         wider.tools, wider.slots = dict(self.tools), dict(self.slots)
         for tool in tools:
             wider.add([tool])
         return wider
+
+    def limited(self, role: AccessRole, namespaces: tuple[str, ...] | None) -> "Toolbox":
+        """The toolbox as one caller has it."""
+        theirs = copy(self)
+        theirs.role, theirs.namespaces = role, namespaces
+        theirs.tools = {name: theirs._governed(tool) for name, tool in self.tools.items()}
+        return theirs
+
+    def _governed(self, tool: Tool) -> Tool:
+        if self.namespaces is not None and tool.confined is None:
+            return replace(tool, policy=Policy.DENY)
+        by_role = self.settings.roles.get(self.role, {}) if self.role else {}
+        return replace(tool, policy=by_role[tool.name]) if tool.name in by_role else tool
 
 
 class Gateway:
@@ -63,6 +89,8 @@ class Gateway:
     ) -> None:
         self.toolbox, self.ledger, self.redactor, self.window = toolbox, ledger, redactor, window
         self._approver = approver
+        self.shares_since: float | None = None
+        """If set, a read may be answered by another case's, provided that it was made since then."""
 
     def extended(self, tools: Iterable[Tool]) -> "Gateway":
         return Gateway(self.toolbox.extended(tools), self.ledger, self.redactor, self.window, self._approver)
@@ -95,12 +123,19 @@ class Gateway:
         return Evidence(self.ledger.next_id(), name, given, Status.ERROR, "", actor=actor, time=time.time())
 
     async def _attempt(self, tool: Tool, bound: Mapping[str, Any], blank: Evidence) -> Evidence:
-        if refusal := await self._refusal(tool, blank):
+        if refusal := await self._refusal(tool, bound, blank):
             return replace(blank, status=Status.DENIED, digest=refusal)
         deadline = self.toolbox.settings.deadline
-        try:
+
+        async def run() -> Result:
             async with asyncio.timeout(deadline), self.toolbox.slots[tool.name]:
-                result = await tool.run(bound)
+                return await tool.run(bound)
+
+        try:
+            if self.shares_since is None or tool.policy is not Policy.AUTO:
+                result = await run()
+            else:
+                result = await self.toolbox.shared.read(f"{tool.name}{bound!r}", self.shares_since, run)
             return await asyncio.to_thread(self._filled, blank, result, tool.digest)
         except TimeoutError:
             failure = f"{tool.name} did not finish within {span(deadline)}; ask for less, or raise tools.deadline"
@@ -111,7 +146,10 @@ class Gateway:
             raise
         return replace(blank, digest=shortened(self.redactor.text(failure), LONGEST_ERROR))
 
-    async def _refusal(self, tool: Tool, blank: Evidence) -> str | None:
+    async def _refusal(self, tool: Tool, bound: Mapping[str, Any], blank: Evidence) -> str | None:
+        allowed = self.toolbox.namespaces
+        if allowed is not None and not (tool.confined and tool.confined(bound, allowed)):
+            return f"this call must be limited, by name, to the namespace {' or '.join(allowed)}"
         if tool.policy is Policy.DENY:
             return f"{tool.name} is denied by tools.policy"
         if tool.policy is Policy.AUTO or blank.actor is Actor.PERSON:
@@ -140,7 +178,11 @@ class Gateway:
 
     async def _enter(self, evidence: Evidence) -> Evidence:
         evidence = replace(evidence, duration=round(time.time() - evidence.time, 4))
-        await self.ledger.add(evidence)
+        try:
+            await self.ledger.add(evidence)
+        except LedgerFullError as error:
+            evidence = replace(evidence, status=Status.ERROR, data=None, digest=str(error))
+            await self.ledger.add(evidence)
         self.ledger.note(
             EventKind.TOOL_CALLED,
             shortened(evidence.call, 200),

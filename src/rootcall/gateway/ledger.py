@@ -17,8 +17,9 @@ Listener: TypeAlias = Callable[[Event], None]
 class Ledger(Mapping[str, Evidence]):
     """Evidence by id, in the order that it was asked for. Everything added is stored at once."""
 
-    def __init__(self, store: Store, case: str, listener: Listener | None = None) -> None:
-        self.store, self.case, self._listener = store, case, listener
+    def __init__(self, store: Store, case: str, listener: Listener | None = None, cap: int | None = None) -> None:
+        """`cap` is the most bytes that what is read from outside may take."""
+        self.store, self.case, self._listener, self._cap = store, case, listener, cap
         self._evidence = {evidence.id: evidence for evidence in store.evidence(case)}
 
     def __getitem__(self, key: str) -> Evidence:
@@ -42,7 +43,8 @@ class Ledger(Mapping[str, Evidence]):
 
     async def add(self, evidence: Evidence) -> None:
         self._evidence[evidence.id] = evidence
-        await asyncio.shield(asyncio.to_thread(self.store.add_evidence, self.case, evidence))
+        cap = None if evidence.failed or evidence.tool == "triage" else self._cap
+        await asyncio.shield(asyncio.to_thread(self.store.add_evidence, self.case, evidence, cap))
 
     def note(self, kind: EventKind, text: str, **details: Any) -> None:
         event = self.store.add_event(self.case, kind, text, details)

@@ -31,8 +31,11 @@ class Inbox(Protocol):
         Signals with one `key` join one case until that key is resolved. With no key, the case is a new one.
         """
 
-    async def resolve(self, key: str, caller: Caller) -> str | None:
-        """Says that the trouble submitted under `key` is over, and returns its case, if it has one."""
+    async def resolve(self, key: str, caller: Caller, *, began: float | None = None) -> str | None:
+        """Says that the trouble submitted under `key` is over, and returns its case, if it has one.
+
+        With `began`, a late word about an earlier trouble does not end a later one.
+        """
 
     async def report(self, case: str) -> Report:
         """Waits for the case to end."""

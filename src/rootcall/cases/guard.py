@@ -1,0 +1,95 @@
+"""Decides what a caller may do and see. Every door of the server asks here."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from rootcall.cases.desk import Desk
+from rootcall.core.access import AccessRole, Caller, RefusedError
+from rootcall.core.errors import InputError
+from rootcall.core.evidence import Evidence
+from rootcall.core.units import shortened
+from rootcall.store import CaseRecord
+
+Authoriser: TypeAlias = Callable[[Caller, str, str | None], bool]
+"""Is given the caller, the action and the namespace, if the action has one. Anything but True refuses."""
+
+LEAST_ROLE = {
+    "case.list": AccessRole.VIEWER,
+    "case.read": AccessRole.VIEWER,
+    "case.start": AccessRole.OPERATOR,
+    "case.ask": AccessRole.OPERATOR,
+    "case.cancel": AccessRole.OPERATOR,
+    "case.judge": AccessRole.OPERATOR,
+    "case.redeliver": AccessRole.OPERATOR,
+    "tool.call": AccessRole.OPERATOR,
+    "external.respond": AccessRole.OPERATOR,
+    "watch.read": AccessRole.VIEWER,
+    "watch.run": AccessRole.OPERATOR,
+    "call.decide": AccessRole.APPROVER,
+    "proposal.decide": AccessRole.APPROVER,
+    "actions.stop": AccessRole.APPROVER,
+    "actions.start": AccessRole.ADMIN,
+    "audit.read": AccessRole.ADMIN,
+    "token.manage": AccessRole.ADMIN,
+}
+# These reach across every namespace.
+UNCONFINED = ("external.respond", "watch.read", "watch.run", "actions.stop", "actions.start", "audit.read", "token.manage")
+
+log = logging.getLogger(__name__)
+
+
+class AbsentError(InputError):
+    """There is no such thing, or none that this caller may know of."""
+
+
+@dataclass(frozen=True)
+class Guard:
+    desk: Desk
+    authoriser: Authoriser | None = None
+
+    def permit(self, caller: Caller, action: str, namespace: str | None = None, case: str | None = None) -> None:
+        if refusal := self.refusal(caller, action, namespace):
+            self.desk.store.audit.add(caller.name, "access.refused", case, attempted=action, reason=refusal)
+            raise RefusedError(refusal)
+
+    def refusal(self, caller: Caller, action: str, namespace: str | None = None) -> str | None:
+        if not caller.role.covers(LEAST_ROLE[action]):
+            return f"{caller.name} has the role {caller.role}, and {action} takes {LEAST_ROLE[action]}"
+        if caller.namespaces is not None and (action in UNCONFINED or (namespace and not caller.sees(namespace))):
+            return f"{caller.name} is confined to {', '.join(caller.namespaces)}"
+        try:
+            allowed = self.authoriser is None or self.authoriser(caller, action, namespace) is True
+        except Exception:
+            log.exception("the authoriser raised, so %s is refused", action)
+            allowed = False
+        return None if allowed else f"the authoriser does not let {caller.name} do {action}"
+
+    def case(self, caller: Caller, case: str, action: str = "case.read") -> CaseRecord:
+        record = self.desk.store.find(case)
+        if record and not caller.sees(record.namespace):
+            record = None
+        self.permit(caller, action, record.namespace if record else None, record.id if record else None)
+        if record is None:
+            raise AbsentError(f"there is no case {shortened(case, 40)!r}")
+        return record
+
+    def sees_all_of(self, caller: Caller, record: CaseRecord) -> bool:
+        """A case that was not itself confined may have read anything, whichever namespace it is about."""
+        confinement = record.terms.confinement
+        return caller.namespaces is None or (confinement is not None and all(map(caller.sees, confinement)))
+
+    def require_all_of(self, caller: Caller, record: CaseRecord) -> None:
+        if not self.sees_all_of(caller, record):
+            raise RefusedError(f"case {record.id} may hold evidence from namespaces that {caller.name} cannot see")
+
+    def sees(self, caller: Caller, record: CaseRecord, evidence: Evidence) -> bool:
+        if self.sees_all_of(caller, record):
+            return True
+        tool = self.desk.toolbox.tools.get(evidence.tool)  # a case's own tools are not here: they read its other evidence
+        try:
+            bound = tool.bind(evidence.arguments, record.window) if tool else {}
+        except InputError:
+            return False
+        return bool(tool and tool.confined and tool.confined(bound, caller.namespaces or ()))

@@ -1,0 +1,269 @@
+"""Takes in signals, questions and decisions. Each is stored, with the job that it calls for, before it is answered."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection
+
+from rootcall.agent.results import checked_schema
+from rootcall.cases import joining, questions
+from rootcall.cases.guard import AbsentError, Guard
+from rootcall.cases.limits import Limits
+from rootcall.cases.outbox import announce
+from rootcall.cases.routes import Handling, Route, route_of
+from rootcall.core.access import Caller, RefusedError
+from rootcall.core.errors import InputError, RootcallError
+from rootcall.core.events import EventKind
+from rootcall.core.evidence import Evidence
+from rootcall.core.report import Answer, CaseStatus, Report
+from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.terms import Terms
+from rootcall.core.times import MINUTE, Window
+from rootcall.plugin import News
+from rootcall.store import claims
+from rootcall.store.approvals import withdraw
+from rootcall.store.audit import record as audit
+from rootcall.store.claims import Claim
+from rootcall.store.deliveries import Deliveries
+from rootcall.store.jobs import JobKind, add_job, backlog, drop_lane
+from rootcall.store.questions import Questions, add_question, give_answer, is_asked
+from rootcall.store.store import append_event, close_case, insert_case
+
+POLL_SECONDS = 0.1
+WINDOW_REUSE = (5 * MINUTE, 5.0)  # how far the start and the end of a window may move, in seconds, to match another's
+T = TypeVar("T")
+
+
+class FullError(RootcallError):
+    """Nothing was stored, and the sender should try again."""
+
+
+class StoredInbox:
+    """The `Inbox` that the server gives to its sources and uses itself."""
+
+    def __init__(self, guard: Guard, routes: Sequence[Route], limits: Limits) -> None:
+        self.guard, self.desk, self._routes, self._limits = guard, guard.desk, routes, limits
+        self._store, self._database = self.desk.store, self.desk.store.database
+        self._questions = Questions(self._database)
+        self._latest: Window | None = None
+        self.arrived = asyncio.Event()
+        """Set when there may be new work, so that this process's worker need not wait to notice."""
+        for route in routes:
+            self._checked(Terms(model=route.model), route.destinations)
+
+    async def submit(
+        self,
+        signal: Signal,
+        caller: Caller,
+        *,
+        key: str | None = None,
+        model: str | None = None,
+        schema: Mapping[str, Any] | None = None,
+        destinations: Sequence[str] | None = None,
+    ) -> str | None:
+        if key is not None and route_of(self._routes, signal).action is Handling.IGNORE:
+            self.guard.permit(caller, "case.start", signal.namespace)
+            return None
+        terms = Terms(caller=caller, model=model, result_schema=None if schema is None else dict(schema))
+        return await self.start(signal, terms, key=key, destinations=destinations)
+
+    async def start(
+        self, signal: Signal, terms: Terms, *, key: str | None = None, destinations: Sequence[str] | None = None
+    ) -> str:
+        """Like `submit`, for a case that is wanted whatever the routes ignore. They fill in what the terms leave out."""
+        route, caller = route_of(self._routes, signal), terms.caller
+        assert caller is not None
+        shares = key is not None and signal.kind is SignalKind.ALERT and not signal.reply_to
+        routed = {
+            "namespace": terms.namespace or (None if signal.kind is SignalKind.ALERT else signal.namespace),
+            "model": terms.model or route.model,
+            "use_model": terms.use_model and bool(terms.model or route.action is not Handling.TRIAGE),
+            "result_schema": terms.result_schema or route.result_schema,
+            "shares": shares,
+        }
+        terms = self._scoped(terms.model_copy(update=routed), signal.namespace)
+        terms = self._checked(terms, route.destinations if destinations is None else destinations)
+        claim = None if key is None else claims.key_of(key, caller.namespaces)
+        return await self._stored(lambda: self._join_or_open(signal, terms, claim))
+
+    async def resolve(self, key: str, caller: Caller, *, began: float | None = None) -> str | None:
+        self.guard.permit(caller, "case.start")
+        return await self._stored(lambda: self._resolve(claims.key_of(key, caller.namespaces), began))
+
+    async def ask(
+        self,
+        question: str,
+        caller: Caller,
+        *,
+        case: str | None = None,
+        key: str | None = None,
+        model: str | None = None,
+        schema: Mapping[str, Any] | None = None,
+        reply_to: str | None = None,
+    ) -> str:
+        shape = None if schema is None else dict(schema)
+        return await self.put(question, Terms(caller=caller, model=model, result_schema=shape, reply_to=reply_to), case, key)
+
+    async def put(self, question: str, terms: Terms, case: str | None = None, key: str | None = None) -> str:
+        """Like `ask`, with all of the terms."""
+        assert terms.caller is not None
+        if case:
+            record = self.guard.case(terms.caller, case, "case.ask")
+            self.guard.require_all_of(terms.caller, record)
+            terms = terms.model_copy(update={"model": terms.model or record.terms.model})
+        terms = self._checked(terms if case else self._scoped(terms, None), ())
+        if not (terms.model or self.desk.models):
+            raise InputError("questions need a model; name one, or set 'model' in the server's configuration")
+        signal = questions.signal_for(self.desk, question).model_copy(update={"reply_to": terms.reply_to})
+        ticket = secrets.token_hex(8) if key is None else claims.key_of("question", key)[:32]
+        await self._stored(lambda: self._add_question(ticket, self.desk.redactor.signal(signal), terms, case))
+        return ticket
+
+    async def report(self, case: str) -> Report:
+        status = await _polled(lambda: None if (now := self._store.status(case)) is CaseStatus.OPEN else now)
+        if (report := self._store.case(case).report) is None:
+            raise RootcallError(f"case {case} has no report; it is {status}")
+        return report
+
+    async def answer(self, ticket: str) -> Answer:
+        def given() -> Answer | None:
+            if (question := self._questions.get(ticket)) is None:
+                raise AbsentError("there is no such question")
+            return question.answer
+
+        return await _polled(given)
+
+    async def evidence(self, case: str, caller: Caller, *, skip: int = 0) -> Sequence[Evidence]:
+        record = self.guard.case(caller, case)
+        every = await asyncio.to_thread(self._store.evidence, case)
+        return [one for one in every if self.guard.sees(caller, record, one)][skip:]
+
+    async def decide(self, token: str, caller: Caller, *, approve: bool) -> None:
+        raise RefusedError("there is no such proposal")
+
+    async def case_at(self, destination: str, address: str) -> str | None:
+        return await asyncio.to_thread(Deliveries(self._database).case_at, destination, address)
+
+    async def announce(self, case: str, destinations: Sequence[str] | None) -> None:
+        """Sends the report of a case that was submitted for no destination. None means those of its route."""
+        named = route_of(self._routes, self._store.case(case).signal).destinations if destinations is None else destinations
+        await self._stored(lambda: announce(self.desk, case, News.CONCLUDED, to=self._checked(Terms(), named).destinations))
+
+    async def cancel(self, case: str, caller: Caller) -> None:
+        """Stops the investigation and every question that waits. What was found so far stays."""
+        self.guard.case(caller, case, "case.cancel")
+
+        def cancel() -> None:
+            waiting = [one for one in self._questions.of(case) if one.answer is None]
+            with self._database.writing() as db:
+                if drop_lane(db, case):
+                    withdraw(db, case)
+                    for question in waiting:
+                        give_answer(db, question.id, Answer(case=case, text="", incomplete=f"{caller.name} cancelled it"))
+                    close_case(db, case, CaseStatus.CANCELLED)
+                    audit(db, caller.name, "case.cancelled", case)
+
+        await self._stored(cancel)
+
+    async def _stored(self, write: Callable[[], T]) -> T:
+        result = await asyncio.to_thread(write)
+        self.arrived.set()
+        return result
+
+    def _scoped(self, terms: Terms, about: str | None) -> Terms:
+        """A confined caller's case is confined to one of their namespaces."""
+        caller, namespace = terms.caller, terms.namespace or about
+        assert caller is not None
+        self.guard.permit(caller, "case.start", namespace)
+        if caller.namespaces is None:
+            return terms
+        if namespace is None and len(caller.namespaces) != 1:
+            raise RefusedError(f"{caller.name} must name one of the namespaces {', '.join(caller.namespaces)}")
+        namespace = namespace or caller.namespaces[0]
+        return terms.model_copy(update={"namespace": namespace, "caller": caller.model_copy(update={"namespaces": (namespace,)})})
+
+    def _checked(self, terms: Terms, destinations: Sequence[str] | None) -> Terms:
+        """Refuses now what a worker could only fail on later."""
+        known = self.desk.destinations
+        if unknown := [name for name in destinations or () if name not in known]:
+            raise InputError(f"there is no destination {unknown[0]!r}; those configured are {', '.join(known) or 'none'}")
+        if terms.model and self.desk.models_named:
+            self.desk.models_named(terms.model)
+        if terms.result_schema is not None:
+            checked_schema(terms.result_schema, "the schema")
+        names = [name for name, one in known.items() if one.default] if destinations is None else destinations
+        return terms.model_copy(update={"destinations": tuple(names)})
+
+    def _join_or_open(self, signal: Signal, terms: Terms, key: str | None) -> str:
+        now, names = time.time(), joining.alert_names(signal)
+        with self._database.writing(key) as db:
+            held = claims.find(db, key) if key else None
+            if held and joining.is_repeat(held, signal, now):
+                claims.count_repeat(db, held.case_id)
+                if signal.count > held.count:
+                    append_event(db, held.case_id, EventKind.JOINED, f"The group now holds {signal.count} alerts")
+                seen = sorted({*held.names, *names})
+                grown = replace(held, last_start=max(held.last_start, signal.time), count=max(held.count, signal.count), names=seen)
+                if grown != held:
+                    claims.put(db, grown)
+                return held.case_id
+            case = self._open(db, self.desk.redactor.signal(signal), terms, held.case_id if held else None)
+            add_job(db, case, JobKind.TRIAGE, case)
+            if key:
+                claims.put(db, Claim(key, case, now, signal.time, signal.time, signal.count, names))
+        return case
+
+    def _add_question(self, ticket: str, signal: Signal, terms: Terms, case: str | None) -> None:
+        with self._database.writing(ticket) as db:
+            if not is_asked(db, ticket):
+                self._require_room(db)
+                case = case or self._open(db, signal, terms)
+                add_question(db, ticket, case, signal.text, terms)
+                add_job(db, case, JobKind.ANSWER, ticket)
+                audit(db, terms.caller.name if terms.caller else "", "case.asked", case)
+
+    def _open(self, db: Connection, signal: Signal, terms: Terms, predecessor: str | None = None) -> str:
+        self._require_room(db)
+        case = insert_case(db, signal, self._window(signal, terms), terms, predecessor)
+        append_event(db, case, EventKind.OPENED, signal.title, predecessor=predecessor)
+        audit(db, terms.caller.name if terms.caller else "", "case.opened", case, kind=signal.kind)
+        return case
+
+    def _require_room(self, db: Connection) -> None:
+        if backlog(db) >= self._limits.backlog:
+            raise FullError(f"{self._limits.backlog:,} cases are waiting already (server.backlog); try again")
+
+    def _window(self, signal: Signal, terms: Terms) -> Window:
+        """The alerts of one storm get one window, so that their reads are the same and can be shared."""
+        window, latest = self.desk.triage.window(signal, time.time()), self._latest
+        if not terms.shares:
+            return window
+        moved = (abs(window.start - latest.start), abs(window.end - latest.end)) if latest else WINDOW_REUSE
+        if latest and latest.end >= signal.time and all(by < most for by, most in zip(moved, WINDOW_REUSE, strict=True)):
+            return latest
+        self._latest = window
+        return window
+
+    def _resolve(self, key: str, began: float | None) -> str | None:
+        with self._database.writing(key) as db:
+            held, now = claims.find(db, key), time.time()
+            if held is None or (began is not None and began < held.first_start - joining.RESTARTED_AFTER):
+                return None
+            if held.resolved is None:
+                claims.put(db, replace(held, resolved=now))
+                claims.mark_case(db, held.case_id, resolved=now)
+                append_event(db, held.case_id, EventKind.RESOLVED, "It stopped firing")
+        # A case that is still being worked tells of its resolution after its report.
+        if self._store.status(held.case_id) is not CaseStatus.OPEN:
+            announce(self.desk, held.case_id, News.RESOLVED)
+        return held.case_id
+
+
+async def _polled(look: Callable[[], T | None]) -> T:
+    while (found := await asyncio.to_thread(look)) is None:  # noqa: ASYNC110 - another process may be the one to finish
+        await asyncio.sleep(POLL_SECONDS)
+    return found

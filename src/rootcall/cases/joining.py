@@ -1,0 +1,51 @@
+"""When a signal belongs to a case that exists, and when one case speaks for another."""
+
+from collections.abc import Sequence
+
+from rootcall.core.diagnosis import Diagnosis, Outcome
+from rootcall.core.events import EventKind
+from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.times import HOUR, MINUTE
+from rootcall.store import CaseRecord, Database, claims
+from rootcall.store.claims import Claim
+from rootcall.store.store import append_event
+
+RESTARTED_AFTER = 5 * MINUTE  # a start this much later than any before is a new firing whose resolution went missing
+STALE_AFTER = 15 * MINUTE  # by then the case's window has closed, and says nothing of an alert that is new to the group
+LONGEST_CLAIM = 24 * HOUR
+
+
+def alert_names(signal: Signal) -> Sequence[str]:
+    return sorted({labels.get("alertname", "") for labels in signal.members})
+
+
+def is_repeat(claim: Claim, signal: Signal, now: float) -> bool:
+    if claim.resolved is not None:
+        return signal.kind is SignalKind.ALERT and signal.time <= claim.last_start  # a slow peer's copy
+    if signal.kind is not SignalKind.ALERT:
+        return True
+    age, unseen = now - claim.taken, set(alert_names(signal)) - set(claim.names)
+    restarted = signal.time > claim.last_start + RESTARTED_AFTER
+    return not (restarted or (unseen and age > STALE_AFTER) or age > LONGEST_CLAIM)
+
+
+def leader_of(database: Database, record: CaseRecord, diagnosis: Diagnosis, within: float) -> str | None:
+    """The earlier case with this cause, if there is one. Otherwise this case now leads those that follow."""
+    terms = record.terms
+    if not (terms.shares and within and diagnosis.outcome is Outcome.CAUSE_FOUND):
+        return None
+    where = diagnosis.subjects[0] if diagnosis.subjects else (record.namespace, diagnosis.component)
+    # Only cases that would be worked alike, and told to the same people, can stand for each other.
+    alike = (terms.model, terms.use_model, terms.result_schema, terms.destinations, terms.confinement)
+    key = claims.key_of("cause", where, diagnosis.cause, alike)
+    with database.writing(key) as db:
+        held = claims.find(db, key)
+        if held and held.case_id == record.id:
+            return None
+        if held and abs(record.created - held.taken) <= within and claims.may_lead(db, held.case_id):
+            claims.mark_case(db, record.id, leader=held.case_id)
+            append_event(db, held.case_id, EventKind.JOINED, f"Case {record.id} has the same cause", case=record.id)
+            append_event(db, record.id, EventKind.JOINED, f"Case {held.case_id} has this cause already", case=held.case_id)
+            return held.case_id
+        claims.put(db, Claim(key, record.id, record.created, record.signal.time, record.signal.time))
+    return None

@@ -1,0 +1,67 @@
+"""Routes choose, by a signal's labels, how it is worked and who hears of it. The first that matches wins."""
+
+import re
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from rootcall.agent.results import checked_schema
+from rootcall.core.signal import Signal
+from rootcall.core.values import Strict
+
+
+class Handling(StrEnum):
+    IGNORE = "ignore"
+    TRIAGE = "triage"
+    INVESTIGATE = "investigate"  # with the model, if there is one
+
+
+class Route(Strict):
+    match: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Each label must have one of its values."""
+    match_re: dict[str, re.Pattern[str]] = Field(default_factory=dict)
+    action: Handling = Handling.INVESTIGATE
+    model: str | None = None
+    result_schema: dict[str, Any] | None = Field(None, alias="schema")
+    destinations: tuple[str, ...] | None = None
+    """None means every destination that takes cases by default."""
+
+    @field_validator("match", mode="before")
+    @classmethod
+    def _one_or_many(cls, match: Any) -> Any:
+        if not isinstance(match, Mapping):
+            return match
+        listed = {label: values if isinstance(values, list | tuple) else [values] for label, values in match.items()}
+        # YAML reads a bare true as a truth value, and a label holds the word.
+        return {label: [str(v).lower() if isinstance(v, bool) else v for v in values] for label, values in listed.items()}
+
+    @field_validator("destinations", mode="before")
+    @classmethod
+    def _one_destination(cls, names: Any) -> Any:
+        return [names] if isinstance(names, str) else names
+
+    @field_validator("result_schema")
+    @classmethod
+    def _usable(cls, schema: dict[str, Any] | None) -> dict[str, Any] | None:
+        return None if schema is None else checked_schema(schema, "it")
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        exact = all(labels.get(label, "") in values for label, values in self.match.items())
+        return exact and all(pattern.fullmatch(labels.get(label, "")) for label, pattern in self.match_re.items())
+
+
+ALWAYS_FIRING = Route(match={"alertname": ("Watchdog", "InfoInhibitor")}, action=Handling.IGNORE)
+
+
+def route_of(routes: Sequence[Route], signal: Signal) -> Route:
+    """A group follows the earliest route that any of its alerts takes, and is ignored only if they all are."""
+    # A route that names no label catches the rest, and must not catch what fires always.
+    named = next((at for at, route in enumerate(routes) if not (route.match or route.match_re)), len(routes))
+    ordered = [*routes[:named], ALWAYS_FIRING, *routes[named:], Route()]
+    taken = {
+        next(at for at, route in enumerate(ordered) if route.matches(labels))
+        for labels in signal.members or (signal.labels,)
+    }
+    return ordered[min(taken, key=lambda at: (ordered[at].action is Handling.IGNORE, at))]

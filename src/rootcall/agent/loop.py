@@ -162,7 +162,9 @@ class Loop(Generic[Outcome]):
             self._answered.clear()
             self._ledger.note(EventKind.NOTICE, "the conversation was compacted to fit the model's context")
         force = role.finish.name if closing and role.finish else None
-        return Request(role.prompt, self._conversation.messages, self._tools, output, force, self._on_text, self._ledger.case)
+        return Request(
+            role.prompt, self._conversation.messages, self._tools, output, force, self._on_text, self._ledger.case
+        )
 
     def _finishes(self, call: Part) -> bool:
         return self._role.finish is not None and call.tool == self._role.finish.name

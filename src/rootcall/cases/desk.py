@@ -10,11 +10,11 @@ from pydantic import Field
 from rootcall.agent.models import Model
 from rootcall.agent.roles import Budget, Prompts
 from rootcall.core.access import Caller
-from rootcall.core.terms import Terms
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.events import EventKind
 from rootcall.core.report import CaseStatus
 from rootcall.core.signal import Signal
+from rootcall.core.terms import Terms
 from rootcall.core.times import HOUR, MINUTE, Duration, Window
 from rootcall.core.values import Strict
 from rootcall.gateway import Approver, Gateway, Ledger, Listener, Redactor, Toolbox

@@ -13,7 +13,12 @@ TURNS = 3  # one try and two repairs
 
 
 async def formatted(
-    case: Case, models: Fallbacks | None, schema: Mapping[str, Any], findings: str, known: Mapping[str, Any], run: str | None
+    case: Case,
+    models: Fallbacks | None,
+    schema: Mapping[str, Any],
+    findings: str,
+    known: Mapping[str, Any],
+    run: str | None,
 ) -> tuple[Any, str | None]:
     """The result and, if it is a fallback filled in from `known`, why."""
     result, why = CustomResult(schema), "no model is set"

@@ -35,7 +35,15 @@ LEAST_ROLE = {
     "token.manage": AccessRole.ADMIN,
 }
 # These reach across every namespace.
-UNCONFINED = ("external.respond", "watch.read", "watch.run", "actions.stop", "actions.start", "audit.read", "token.manage")
+UNCONFINED = (
+    "external.respond",
+    "watch.read",
+    "watch.run",
+    "actions.stop",
+    "actions.start",
+    "audit.read",
+    "token.manage",
+)
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +95,9 @@ class Guard:
     def sees(self, caller: Caller, record: CaseRecord, evidence: Evidence) -> bool:
         if self.sees_all_of(caller, record):
             return True
-        tool = self.desk.toolbox.tools.get(evidence.tool)  # a case's own tools are not here: they read its other evidence
+        tool = self.desk.toolbox.tools.get(
+            evidence.tool
+        )  # a case's own tools are not here: they read its other evidence
         try:
             bound = tool.bind(evidence.arguments, record.window) if tool else {}
         except InputError:

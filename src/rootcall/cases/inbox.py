@@ -74,7 +74,7 @@ class StoredInbox:
     async def start(
         self, signal: Signal, terms: Terms, *, key: str | None = None, destinations: Sequence[str] | None = None
     ) -> str:
-        """Like `submit`, for a case that is wanted whatever the routes ignore. They fill in what the terms leave out."""
+        """Like `submit`, but no route can ignore it. The route fills in what the terms leave out."""
         route, caller = route_of(self._routes, signal), terms.caller
         assert caller is not None
         shares = key is not None and signal.kind is SignalKind.ALERT and not signal.reply_to
@@ -106,7 +106,9 @@ class StoredInbox:
         reply_to: str | None = None,
     ) -> str:
         shape = None if schema is None else dict(schema)
-        return await self.put(question, Terms(caller=caller, model=model, result_schema=shape, reply_to=reply_to), case, key)
+        return await self.put(
+            question, Terms(caller=caller, model=model, result_schema=shape, reply_to=reply_to), case, key
+        )
 
     async def put(self, question: str, terms: Terms, case: str | None = None, key: str | None = None) -> str:
         """Like `ask`, with all of the terms."""
@@ -150,8 +152,12 @@ class StoredInbox:
 
     async def announce(self, case: str, destinations: Sequence[str] | None) -> None:
         """Sends the report of a case that was submitted for no destination. None means those of its route."""
-        named = route_of(self._routes, self._store.case(case).signal).destinations if destinations is None else destinations
-        await self._stored(lambda: announce(self.desk, case, News.CONCLUDED, to=self._checked(Terms(), named).destinations))
+        named = (
+            route_of(self._routes, self._store.case(case).signal).destinations if destinations is None else destinations
+        )
+        await self._stored(
+            lambda: announce(self.desk, case, News.CONCLUDED, to=self._checked(Terms(), named).destinations)
+        )
 
     async def cancel(self, case: str, caller: Caller) -> None:
         """Stops the investigation and every question that waits. What was found so far stays."""
@@ -163,7 +169,9 @@ class StoredInbox:
                 if drop_lane(db, case):
                     withdraw(db, case)
                     for question in waiting:
-                        give_answer(db, question.id, Answer(case=case, text="", incomplete=f"{caller.name} cancelled it"))
+                        give_answer(
+                            db, question.id, Answer(case=case, text="", incomplete=f"{caller.name} cancelled it")
+                        )
                     close_case(db, case, CaseStatus.CANCELLED)
                     audit(db, caller.name, "case.cancelled", case)
 
@@ -184,13 +192,17 @@ class StoredInbox:
         if namespace is None and len(caller.namespaces) != 1:
             raise RefusedError(f"{caller.name} must name one of the namespaces {', '.join(caller.namespaces)}")
         namespace = namespace or caller.namespaces[0]
-        return terms.model_copy(update={"namespace": namespace, "caller": caller.model_copy(update={"namespaces": (namespace,)})})
+        return terms.model_copy(
+            update={"namespace": namespace, "caller": caller.model_copy(update={"namespaces": (namespace,)})}
+        )
 
     def _checked(self, terms: Terms, destinations: Sequence[str] | None) -> Terms:
         """Refuses now what a worker could only fail on later."""
         known = self.desk.destinations
         if unknown := [name for name in destinations or () if name not in known]:
-            raise InputError(f"there is no destination {unknown[0]!r}; those configured are {', '.join(known) or 'none'}")
+            raise InputError(
+                f"there is no destination {unknown[0]!r}; those configured are {', '.join(known) or 'none'}"
+            )
         if terms.model and self.desk.models_named:
             self.desk.models_named(terms.model)
         if terms.result_schema is not None:
@@ -207,7 +219,9 @@ class StoredInbox:
                 if signal.count > held.count:
                     append_event(db, held.case_id, EventKind.JOINED, f"The group now holds {signal.count} alerts")
                 seen = sorted({*held.names, *names})
-                grown = replace(held, last_start=max(held.last_start, signal.time), count=max(held.count, signal.count), names=seen)
+                grown = replace(
+                    held, last_start=max(held.last_start, signal.time), count=max(held.count, signal.count), names=seen
+                )
                 if grown != held:
                     claims.put(db, grown)
                 return held.case_id
@@ -243,7 +257,11 @@ class StoredInbox:
         if not terms.shares:
             return window
         moved = (abs(window.start - latest.start), abs(window.end - latest.end)) if latest else WINDOW_REUSE
-        if latest and latest.end >= signal.time and all(by < most for by, most in zip(moved, WINDOW_REUSE, strict=True)):
+        if (
+            latest
+            and latest.end >= signal.time
+            and all(by < most for by, most in zip(moved, WINDOW_REUSE, strict=True))
+        ):
             return latest
         self._latest = window
         return window

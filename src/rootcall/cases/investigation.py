@@ -28,7 +28,6 @@ from rootcall.triage.charts import charts_for
 from rootcall.triage.scene import Scene
 from rootcall.triage.verdict import Triage, triage
 
-
 ROLE = "investigator"
 
 

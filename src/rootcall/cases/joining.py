@@ -45,7 +45,9 @@ def leader_of(database: Database, record: CaseRecord, diagnosis: Diagnosis, with
         if held and abs(record.created - held.taken) <= within and claims.may_lead(db, held.case_id):
             claims.mark_case(db, record.id, leader=held.case_id)
             append_event(db, held.case_id, EventKind.JOINED, f"Case {record.id} has the same cause", case=record.id)
-            append_event(db, record.id, EventKind.JOINED, f"Case {held.case_id} has this cause already", case=held.case_id)
+            append_event(
+                db, record.id, EventKind.JOINED, f"Case {held.case_id} has this cause already", case=held.case_id
+            )
             return held.case_id
         claims.put(db, Claim(key, record.id, record.created, record.signal.time, record.signal.time))
     return None

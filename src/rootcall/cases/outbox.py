@@ -23,14 +23,20 @@ log = logging.getLogger(__name__)
 
 
 def announce(
-    desk: Desk, case: str, news: News, key: str = "", *, to: Iterable[str] | None = None, question: Question | None = None
+    desk: Desk,
+    case: str,
+    news: News,
+    key: str = "",
+    *,
+    to: Iterable[str] | None = None,
+    question: Question | None = None,
 ) -> None:
     """Queues news for the case's destinations, or for those in `to`, once for each `key`."""
     if not (known := desk.destinations):
         return
     record = desk.store.case(case)
     routed = (() if record.leader else record.terms.destinations) if to is None else to
-    addresses = filter(None, [record.signal.reply_to, question and question.terms.reply_to])
+    addresses = filter(None, [record.signal.reply_to, question.terms.reply_to if question else None])
     names = dict.fromkeys([*routed, *(address.partition(":")[0] for address in addresses)])
     if wanted := [name for name in names if name in known and news in known[name].news]:
         with desk.store.database.writing() as db:

@@ -35,7 +35,9 @@ class Route(Strict):
             return match
         listed = {label: values if isinstance(values, list | tuple) else [values] for label, values in match.items()}
         # YAML reads a bare true as a truth value, and a label holds the word.
-        return {label: [str(v).lower() if isinstance(v, bool) else v for v in values] for label, values in listed.items()}
+        return {
+            label: [str(v).lower() if isinstance(v, bool) else v for v in values] for label, values in listed.items()
+        }
 
     @field_validator("destinations", mode="before")
     @classmethod

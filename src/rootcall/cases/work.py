@@ -66,7 +66,9 @@ class Work:
         if case.desk.models and not follows:
             announce(self._desk, case.id, News.TRIAGED)
             return JobKind.CONSULT
-        await investigation.concluded(replace(case, desk=replace(case.desk, models=())), first, case.terms.result_schema)
+        await investigation.concluded(
+            replace(case, desk=replace(case.desk, models=())), first, case.terms.result_schema
+        )
         return self._close(case.id, CaseStatus.DONE)
 
     async def _consult(self, job: Job) -> JobKind | None:

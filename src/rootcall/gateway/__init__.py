@@ -1,7 +1,18 @@
 """The one way to read: every tool call is checked, bounded, redacted, digested and recorded here."""
 
-from rootcall.gateway.gateway import Approver, Gateway, GatewaySettings, PausedError, Toolbox
+from rootcall.gateway.gateway import Approver, Gateway, PausedError
 from rootcall.gateway.ledger import Ledger, Listener
 from rootcall.gateway.redaction import RedactionSettings, Redactor
+from rootcall.gateway.toolbox import GatewaySettings, Toolbox
 
-__all__ = ["Approver", "Gateway", "GatewaySettings", "Ledger", "Listener", "PausedError", "RedactionSettings", "Redactor", "Toolbox"]
+__all__ = [
+    "Approver",
+    "Gateway",
+    "GatewaySettings",
+    "Ledger",
+    "Listener",
+    "PausedError",
+    "RedactionSettings",
+    "Redactor",
+    "Toolbox",
+]

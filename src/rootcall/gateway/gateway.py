@@ -3,23 +3,18 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from copy import copy
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from pydantic import Field
-
-from rootcall.core.access import AccessRole
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Actor, Evidence, Status, is_empty
-from rootcall.core.times import Duration, Window, span
+from rootcall.core.times import Window, span
 from rootcall.core.units import shortened
-from rootcall.core.values import Strict
 from rootcall.gateway.digest import digest
 from rootcall.gateway.ledger import Ledger
 from rootcall.gateway.redaction import Redactor
-from rootcall.gateway.sharing import SharedReads
+from rootcall.gateway.toolbox import Toolbox
 from rootcall.plugin import Policy, Result, Tool
 from rootcall.store import LedgerFullError
 
@@ -31,56 +26,6 @@ Approver: TypeAlias = Callable[[str], Awaitable[bool]]
 
 class PausedError(Exception):
     """Raised by an approver that has put the call to someone who is not here. The run resumes when they decide."""
-
-
-class GatewaySettings(Strict):
-    deadline: Duration = Field(30.0, gt=0)
-    concurrency: int = Field(6, ge=1)
-    policy: dict[str, Policy] = Field(default_factory=dict)
-    roles: dict[AccessRole, dict[str, Policy]] = Field(default_factory=dict)
-    """What differs from `policy` in the cases that a role starts."""
-
-
-class Toolbox:
-    """The tools of every pack. Cases share it, and so share each backend's cap on concurrent calls."""
-
-    def __init__(self, settings: GatewaySettings) -> None:
-        self.settings = settings
-        self.tools: dict[str, Tool] = {}
-        self.slots: dict[str, asyncio.Semaphore] = {}
-        self.shared = SharedReads()
-        self.role: AccessRole | None = None
-        self.namespaces: tuple[str, ...] | None = None
-
-    def add(self, tools: Iterable[Tool]) -> None:
-        """Adds one backend's tools."""
-        slots = asyncio.Semaphore(self.settings.concurrency)
-        for tool in tools:
-            if tool.name in self.tools:
-                raise InputError(f"two tools are named {tool.name!r}; rename one")
-            self.tools[tool.name] = self._governed(replace(tool, policy=self.settings.policy.get(tool.name, tool.policy)))
-            self.slots[tool.name] = slots
-
-    def extended(self, tools: Iterable[Tool]) -> "Toolbox":
-        """A toolbox for one case, which adds that case's own tools."""
-        wider = copy(self)
-        wider.tools, wider.slots = dict(self.tools), dict(self.slots)
-        for tool in tools:
-            wider.add([tool])
-        return wider
-
-    def limited(self, role: AccessRole, namespaces: tuple[str, ...] | None) -> "Toolbox":
-        """The toolbox as one caller has it."""
-        theirs = copy(self)
-        theirs.role, theirs.namespaces = role, namespaces
-        theirs.tools = {name: theirs._governed(tool) for name, tool in self.tools.items()}
-        return theirs
-
-    def _governed(self, tool: Tool) -> Tool:
-        if self.namespaces is not None and tool.confined is None:
-            return replace(tool, policy=Policy.DENY)
-        by_role = self.settings.roles.get(self.role, {}) if self.role else {}
-        return replace(tool, policy=by_role[tool.name]) if tool.name in by_role else tool
 
 
 class Gateway:
@@ -128,7 +73,7 @@ class Gateway:
         deadline = self.toolbox.settings.deadline
 
         async def run() -> Result:
-            async with asyncio.timeout(deadline), self.toolbox.slots[tool.name]:
+            async with asyncio.timeout(deadline), self.toolbox.slots_of(tool.name):
                 return await tool.run(bound)
 
         try:

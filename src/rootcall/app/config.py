@@ -36,6 +36,7 @@ class ActionEntry(Strict):
 
 class Config(Strict):
     packs: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    plugins: tuple[Path, ...] = ()
     model: str | None = None
     fallback_models: tuple[str, ...] = ()
     summary_model: str | None = None
@@ -75,11 +76,11 @@ def load_config(source: Path | Mapping[str, Any] | None) -> Config:
         return validated(Config, source, "the configuration")
     if (path := config_path(source)) is None:
         return Config()
-    document = _Expansion(path).of(_parsed(path), (), 0)
+    document = _Expansion(path).of(parsed_yaml(path), (), 0)
     return validated(Config, {} if document is None else document, str(path))
 
 
-def _parsed(path: Path) -> Any:
+def parsed_yaml(path: Path) -> Any:
     import yaml
 
     class Loader(yaml.SafeLoader):
@@ -125,7 +126,7 @@ class _Expansion:
             return value
         text = _VARIABLE.sub(lambda match: self._variable(match, keys), value)
         is_path = keys[:1] == ("packs",) and "headers" not in keys and _PATH_KEY.fullmatch(keys[-1])
-        return str(self._path.parent / Path(text).expanduser()) if is_path else text
+        return str(self._path.parent / Path(text).expanduser()) if is_path or keys == ("plugins",) else text
 
     def _variable(self, match: re.Match[str], keys: tuple[str, ...]) -> str:
         escaped, name, default = match.groups()

@@ -42,6 +42,8 @@ class Options:
     base_url: str | None = None
     use_model: bool = True
     tools: Sequence[Callable[..., Any] | Tool] = ()
+    toolsets: Sequence[Path] = ()
+    """Files of declared tools. Since they are named for this run, they are loaded even with a bundle."""
     keep: bool = True
     """False keeps the case in memory only."""
     listener: Listener | None = None

@@ -20,6 +20,9 @@ Model = Annotated[
     str | None, typer.Option(metavar="NAME", help="provider:name, a well-known name, or a configured one.")
 ]
 BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="An OpenAI-compatible Chat Completions server.")]
+Toolsets = Annotated[
+    list[Path] | None, typer.Option("--toolset", metavar="FILE", help="Tools in YAML, as for HolmesGPT. Repeatable.")
+]
 Schema = Annotated[Path | None, typer.Option(metavar="FILE", help="A JSON Schema for a result in your own form.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown.")]

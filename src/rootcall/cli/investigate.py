@@ -34,6 +34,7 @@ def investigate(
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
     no_model: Annotated[bool, typer.Option("--no-model", help="Answer with triage alone.")] = False,
+    toolsets: flags.Toolsets = None,
     schema: flags.Schema = None,
     json: flags.Json = False,
     markdown: flags.Markdown = False,
@@ -68,6 +69,7 @@ def investigate(
         model=model,
         base_url=base_url,
         use_model=not no_model,
+        toolsets=toolsets or (),
         **progress.hooks,
     )
 

@@ -17,6 +17,7 @@ def ask(
     context: flags.Context = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
+    toolsets: flags.Toolsets = None,
     schema: flags.Schema = None,
     json: flags.Json = False,
     config: flags.Config = None,
@@ -31,7 +32,15 @@ def ask(
 
     shape, recorded, progress = intake.read_schema(schema), intake.read_bundle(bundle), Progress()
     packs = named_packs(prometheus, kubeconfig, context)
-    options = Options(config=config, bundle=recorded, packs=packs, model=model, base_url=base_url, **progress.hooks)
+    options = Options(
+        config=config,
+        bundle=recorded,
+        packs=packs,
+        model=model,
+        base_url=base_url,
+        toolsets=toolsets or (),
+        **progress.hooks,
+    )
 
     async def work() -> Answer:
         async with open_desk(options) as desk:
@@ -57,6 +66,7 @@ def chat(
     context: flags.Context = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
+    toolsets: flags.Toolsets = None,
     config: flags.Config = None,
 ) -> None:
     """Talk with a model about your systems, or about a case."""
@@ -65,6 +75,8 @@ def chat(
     from rootcall.cli.conversation import Chat
 
     packs = named_packs(prometheus, kubeconfig, context)
-    Chat(
-        Options(config=config, bundle=intake.read_bundle(bundle), packs=packs, model=model, base_url=base_url), case
-    ).run()
+    recorded = intake.read_bundle(bundle)
+    options = Options(
+        config=config, bundle=recorded, packs=packs, model=model, base_url=base_url, toolsets=toolsets or ()
+    )
+    Chat(options, case).run()

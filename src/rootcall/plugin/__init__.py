@@ -14,6 +14,7 @@ from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
 from rootcall.core.times import Window
 from rootcall.core.units import Unit
 from rootcall.plugin.action import Action, ActionSchema, ManagedError, Order, Sample
+from rootcall.plugin.check import Check
 from rootcall.plugin.destination import Delivery, DeliveryError, Destination, News
 from rootcall.plugin.pack import Feed, Pack, Reader, Scope
 from rootcall.plugin.skill import Gauge, Reading, Skill
@@ -30,6 +31,7 @@ __all__ = [
     "BackendError",
     "Caller",
     "Change",
+    "Check",
     "Citation",
     "Delivery",
     "DeliveryError",

@@ -9,6 +9,7 @@ from rootcall.core.signal import Signal
 from rootcall.core.telemetry import Telemetry
 from rootcall.core.times import Window
 from rootcall.plugin.action import Action, ActionSchema
+from rootcall.plugin.check import Check
 from rootcall.plugin.destination import Destination
 from rootcall.plugin.skill import Skill
 from rootcall.plugin.source import Source
@@ -39,6 +40,13 @@ class Pack:
 
     name: str
     tools: Sequence[Tool] = ()
+    discover: Callable[[], Awaitable[Sequence[Tool]]] | None = None
+    """More tools, which are known only by asking. It is called when a model or a person first needs tools."""
+    guidance: str = ""
+    """What a model is told along with the pack's tools."""
+    checks: Sequence[Check] = ()
+    problems: Sequence[str] = ()
+    """What of the pack could not be loaded. Each fails in `doctor`, and is a blind spot in every case."""
     feed: Feed | None = None
     queryable: bool = True
     """False if a model reaches the pack's data only through what its feed gathers."""

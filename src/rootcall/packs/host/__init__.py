@@ -1,0 +1,85 @@
+"""The machine that rootcall runs on. docs/host.md is its manual."""
+
+import asyncio
+import socket
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from rootcall.core.units import listed, plural
+from rootcall.core.values import Strict, validated
+from rootcall.packs.host import disks, processes, vitals
+from rootcall.packs.host.skill import GAUGES, GUIDANCE, heaviest
+from rootcall.plugin import InputError, Pack, Reader, Reading, Result, Scope, Skill, Subject, Telemetry, tool
+
+_SUMMARISED = ("cpu", "memory", "disk")
+
+
+class Settings(Strict):
+    name: str | None = None
+    mounts: tuple[str, ...] = ()
+
+    @field_validator("mounts", mode="before")
+    @classmethod
+    def _several(cls, mounts: Any) -> Any:
+        return [mounts] if isinstance(mounts, str) else mounts
+
+
+def load(raw: Mapping[str, Any]) -> Pack:
+    settings = validated(Settings, raw, "packs.host")
+    name = settings.name or socket.gethostname()
+
+    def host_processes(by: processes.Measure = "cpu", limit: Annotated[int, Field(ge=1, le=100)] = 10) -> Result:
+        """The top processes of the machine that rootcall runs on."""
+        return Result(processes.top(by, limit), echoes=())
+
+    def host_process(pid: Annotated[int, Field(ge=1, lt=2**31)]) -> processes.Row:
+        """One of its processes: age, parents, children, memory, files and sockets."""
+        return processes.one(pid)
+
+    def host_disk(mount: str = "/") -> Result:
+        """The largest files and the fullest folders of one of its file systems."""
+        if mount not in (known := [disk.mount for disk in disks.usage(settings.mounts)]):
+            raise InputError(f"the file systems are {listed(known, 20)}")
+        found, whole = disks.contents(mount)
+        return Result(found, cut=None if whole else "what the search did not reach in time", echoes=())
+
+    async def snapshot() -> list[Reading]:
+        return await asyncio.to_thread(vitals.readings, settings.mounts)
+
+    tools = [tool(host_processes), tool(host_process), tool(host_disk)]
+    skill = Skill(
+        name="host",
+        subject=Subject(kind="Host", name=name),
+        snapshot=snapshot,
+        gauges=GAUGES,
+        callbacks=[one.name for one in tools],
+        guidance=GUIDANCE,
+    )
+
+    async def feed(scope: Scope, read: Reader) -> Telemetry:
+        """Says what is fine too, since to someone who asks about a machine that is half of the answer."""
+        snapshot = await read(skill.tool.name)
+
+        async def read_once(tool: str, /, **arguments: Any) -> Any:
+            return snapshot if tool == skill.tool.name else await read(tool, **arguments)
+
+        telemetry = await skill.feed(scope, read_once)
+        fine: dict[str, list[str]] = {kind: [] for kind in _SUMMARISED}
+        for reading in map(Reading.restored, snapshot.data or ()):
+            gauge = skill.gauge(reading.gauge)
+            if gauge.name in fine and not any(one.cause == gauge.cause for one in telemetry.findings):
+                fine[gauge.name].append(gauge.describe(reading))
+        lines = {kind: f"On {name}, {'; '.join(texts[:3])}." for kind, texts in fine.items() if texts}
+        for by in ("cpu", "memory"):
+            if by in lines and not telemetry.findings and (fact := await heaviest(by, read)):
+                lines[by] += f" {fact.text}"
+        return replace(telemetry, ruled_out=tuple(lines.values()))
+
+    async def probe() -> str:
+        found = await asyncio.to_thread(disks.usage, settings.mounts)
+        return f"{name}, {plural(len(found), 'file system')}"
+
+    return Pack(name="host", tools=[skill.tool, *tools], feed=feed, skills=[skill], probe=probe)

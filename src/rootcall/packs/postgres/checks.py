@@ -1,0 +1,219 @@
+"""From each server's state to findings, with the cure where there is one clear cure."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rootcall.core.times import span
+from rootcall.core.units import Unit, listed, plural, quantity
+from rootcall.packs.postgres.reads import IDLE, PREPARED
+from rootcall.packs.postgres.server import Row, Server
+from rootcall.packs.postgres.settings import Settings
+from rootcall.packs.postgres.tools import UNPRIVILEGED
+from rootcall.plugin import ActionCall, Evidence, Finding, Reader, Scope, Severity, Telemetry
+from rootcall.plugin.facts import fact_about
+
+MIB = 2**20
+BEHIND = 64 * MIB  # four WAL segments; a replica that keeps up is seldom one behind
+RETAINED = 1024 * MIB  # PostgreSQL's own default for all the WAL that it keeps
+CROWDED, FULL = 0.8, 0.95  # of the connections that ordinary roles may have
+TRANSACTION_IDS = 2**31  # at this age the server stops taking writes
+WRAPAROUND = 0.5  # of that; autovacuum steps in at a tenth, so by now it is failing
+BACKUPS = ("pg_dump", "pg_dumpall", "pg_restore", "pg_basebackup", "pgbackrest", "barman")  # idle by design
+
+CAUSES = {
+    "replay_paused": "a PostgreSQL replica has been told to stop replaying",
+    "replication_broken": "a PostgreSQL replica receives nothing, or commits wait for one",
+    "lock_chain": "one PostgreSQL session holds a lock that others wait for",
+    "slow_statement": "a SQL statement runs for very long",
+    "abandoned_slot": "a replication slot that nobody reads keeps WAL on the disk",
+    "wraparound": "PostgreSQL is running out of transaction ids",
+}
+
+
+@dataclass(frozen=True)
+class Seen:
+    """One server's state, as it is in the ledger."""
+
+    server: Server
+    evidence: Evidence
+
+    def __getitem__(self, part: str) -> Any:
+        return self.evidence.data[part]
+
+    def finding(self, severity: Severity, cause: str, text: str, *rows: Row, **more: Any) -> Finding:
+        fact = fact_about(self.evidence, text, *rows)
+        return Finding(subject=self.server.subject, severity=severity, cause=cause, observation=fact, **more)
+
+
+async def gather(servers: Mapping[str, Server], settings: Settings, _: Scope, read: Reader) -> Telemetry:
+    states = await asyncio.gather(*(read("pg_state", server=name) for name in servers))
+    everything = list(map(Seen, servers.values(), states))
+    answered = [seen for seen in everything if not seen.evidence.failed]
+    up = [seen for seen in answered if "server" in seen.evidence.data]
+    findings = [_refusal(seen) for seen in answered if seen not in up]
+    for seen in up:
+        family = [other for other in up if other["server"]["system"] == seen["server"]["system"]]
+        findings += [*_replay(seen, family), *_replicas(seen, family, settings), *_locks(seen, settings)]
+        findings += _resources(seen, settings)
+    gaps = [
+        f"{seen.server.name} could not be read: {seen.evidence.digest}" for seen in everything if seen not in answered
+    ]
+    gaps += [
+        f"On {seen.server.name}, {seen['server']['reading_as']} {UNPRIVILEGED}."
+        for seen in up
+        if not seen["server"]["sees_all"]
+    ]
+    troubled = {finding.subject.name for finding in findings}
+    return Telemetry(
+        findings=tuple(findings),
+        subjects={name: server.subject for name, server in servers.items()},
+        checked=tuple(seen.server.name for seen in answered),
+        ruled_out=tuple(
+            _health(seen) for seen in up if seen.server.name not in troubled and seen["server"]["sees_all"]
+        ),
+        blind_spots=tuple(gaps),
+        partial=bool(gaps),
+    )
+
+
+def session_text(row: Row) -> str:
+    if row["pid"] == PREPARED:
+        return "a prepared transaction"
+    who = ", ".join(row[key] for key in ("worker", "user", "application") if key in row)
+    return f"session {row['pid']}" + (f" ({who})" if who else "")
+
+
+def chain_text(chain: Row) -> str:
+    head, waiter = chain["head"], chain["waiters"][0]
+    wait = "waits" if chain["waiting"] == 1 else "wait"
+    text = f"{plural(chain['waiting'], 'session')} {wait} behind {session_text(head)}"
+    if "state_seconds" in head:
+        doing = "after" if head["state"] in IDLE else "in"
+        text += f", which has been {head['state']} for {_seconds(head['state_seconds'])}"
+        text += f" {doing} `{head['statement']}`" if "statement" in head else ""
+    text += f". The longest wait is {_seconds(chain['longest_wait_seconds'])}"
+    return text + (f", by `{waiter['statement']}`" if "statement" in waiter else "")
+
+
+def group_text(group: Row) -> str:
+    who = ", ".join(group[key] for key in ("user", "application", "state") if key in group)
+    return f"{group['count']} of them are alike ({who})"
+
+
+def why_not_resume(recovery: Row, sizes: Mapping[str, int], primaries: Sequence[Mapping[str, int]]) -> str | None:
+    """PostgreSQL pauses replay by itself for two reasons, and in both, resuming does harm."""
+    if "stops_at" in recovery:
+        return f"{recovery['stops_at']} is set, and resuming at a recovery target ends recovery for good"
+    if smaller := sorted({name for primary in primaries for name in sizes if sizes[name] < primary.get(name, 0)}):
+        return f"it has a lower {listed(smaller)} than its primary, and would shut down if resumed"
+    return None
+
+
+def _seconds(seconds: float) -> str:
+    return quantity(seconds, Unit.SECONDS)
+
+
+def _bytes(count: int) -> str:
+    return quantity(count, Unit.BYTES)
+
+
+def _refusal(seen: Seen) -> Finding:
+    cause, said = seen["refusal"]["cause"], seen["refusal"]["said"]
+    # From here, a server that is down looks just like a wrong port.
+    strength = 0.5 if cause == "dependency_down" else 1.0
+    return seen.finding(Severity.CRITICAL, cause, f"rootcall {said}.", seen["refusal"], strength=strength)
+
+
+def _replay(seen: Seen, family: Sequence[Seen]) -> Iterator[Finding]:
+    if not (recovery := seen["recovery"]):
+        return
+    name, waiting = seen.server.name, f"{_bytes(recovery['unreplayed_bytes'])} of WAL received and not replayed"
+    if recovery["replay"] != "not paused":
+        harm = why_not_resume(recovery, seen["sizes"], [other["sizes"] for other in family if not other["recovery"]])
+        yield seen.finding(
+            Severity.CRITICAL if recovery["unreplayed_bytes"] else Severity.WARNING,
+            "replay_paused",
+            f"Replay is paused on {name}, with {waiting}." + (f" Do not resume it: {harm}." if harm else ""),
+            recovery,
+            remedy=None if harm else ActionCall(name="db.replay_resume", parameters={"server": name}),
+        )
+    elif recovery["unreplayed_bytes"] > BEHIND and "apply_delay" not in recovery:
+        yield seen.finding(Severity.WARNING, "replication_lag", f"{name} is replaying, with {waiting}.", recovery)
+    if recovery.get("should_stream") and "receiver" not in recovery:
+        text = f"{name} is set to stream from a primary, and has no WAL receiver running."
+        yield seen.finding(Severity.WARNING, "replication_broken", text, recovery, strength=0.8)
+
+
+def _replicas(seen: Seen, family: Sequence[Seen], settings: Settings) -> Iterator[Finding]:
+    name = seen.server.name
+    # A replica that is read directly speaks for itself.
+    accounted = sum(other["recovery"].get("unreplayed_bytes", 0) > BEHIND / 2 for other in family if other is not seen)
+    behind = [row for row in seen["replicas"] if row["behind_bytes"] > BEHIND]
+    if len(behind) > accounted:
+        each = [f"{row.get('replica', 'one')} at {row.get('address', 'its own host')}" for row in behind]
+        text = f"Replicas are up to {_bytes(behind[0]['behind_bytes'])} behind {name}: {listed(each)}."
+        yield seen.finding(Severity.WARNING, "replication_lag", text, *behind[:4])
+    for row in [row for row in seen["unconfirmed"] if row["state_seconds"] >= settings.lock_wait][:1]:
+        waited = _seconds(row["state_seconds"])
+        text = f"Commits on {name} wait for a synchronous replica; {session_text(row)} has waited {waited}."
+        since = seen.evidence.time - row["state_seconds"]
+        yield seen.finding(Severity.CRITICAL, "replication_broken", text, row, since=since)
+    for row in [row for row in seen["slots"] if not row["active"] and row.get("retained_bytes", 0) > RETAINED][:1]:
+        text = f"Nothing reads the slot {row['slot']} on {name}, which keeps {_bytes(row['retained_bytes'])} of WAL."
+        yield seen.finding(Severity.WARNING, "abandoned_slot", text, row)
+
+
+def _locks(seen: Seen, settings: Settings) -> Iterator[Finding]:
+    chains = [chain for chain in seen["chains"] if chain["longest_wait_seconds"] >= settings.lock_wait]
+    for place, chain in enumerate(chains[:3]):
+        head = chain["head"]
+        # One that is at work may be a migration, and only its owner knows what stopping it would cost.
+        forgotten = head.get("state") in IDLE and head["state_seconds"] >= settings.lock_wait
+        safe = forgotten and chain["sole_blocker"] and not head.get("application", "").lower().startswith(BACKUPS)
+        cure = ActionCall(name="db.terminate_backend", parameters={"server": seen.server.name, "pid": head["pid"]})
+        yield seen.finding(
+            Severity.CRITICAL,
+            "lock_chain",
+            f"{chain_text(chain)}.",
+            head,
+            chain["waiters"][0],
+            strength=1.0 if place == 0 else 0.9,
+            since=seen.evidence.time - chain["longest_wait_seconds"],
+            remedy=cure if safe else None,
+        )
+
+
+def _resources(seen: Seen, settings: Settings) -> Iterator[Finding]:
+    about, name = seen["server"], seen.server.name
+    used, limit = about["connections"], about["connection_limit"]
+    if used > CROWDED * limit:
+        text = f"{name} has {used} of its {limit} connections in use; {group_text(seen['connections'][0])}."
+        severity = Severity.CRITICAL if used > FULL * limit else Severity.WARNING
+        # Just under a lock chain in strength, since that fills the connections.
+        yield seen.finding(severity, "connection_exhaustion", text, about, seen["connections"][0], strength=0.95)
+    if (age := about["transaction_id_age"]) > WRAPAROUND * TRANSACTION_IDS:
+        text = f"The oldest unfrozen transaction id on {name} is {age} transactions old."
+        yield seen.finding(Severity.WARNING, "wraparound", text, about)
+    heads = {chain["head"]["pid"] for chain in seen["chains"]}
+    for row in seen["slowest"]:
+        if row["state_seconds"] > settings.slow and row["pid"] not in heads:
+            text = (
+                f"On {name}, {session_text(row)} has run `{row.get('statement')}` for {_seconds(row['state_seconds'])}."
+            )
+            since = seen.evidence.time - row["state_seconds"]
+            yield seen.finding(Severity.WARNING, "slow_statement", text, row, strength=0.7, since=since)
+
+
+def _health(seen: Seen) -> str:
+    about, recovery = seen["server"], seen["recovery"]
+    parts = [f"{about['connections']} of {about['connection_limit']} connections", "no lasting lock wait"]
+    if recovery:
+        delay = f", as it is meant to be {recovery['apply_delay']} late" if "apply_delay" in recovery else ""
+        parts.append(f"{_bytes(recovery['unreplayed_bytes'])} to replay{delay}")
+    elif seen["replicas"]:
+        parts.append(f"{plural(len(seen['replicas']), 'replica')} connected")
+    return (
+        f"{seen.server.name} ({about['role']}, up for {span(seen.evidence.time - about['started'])}): {listed(parts)}."
+    )

@@ -1,0 +1,57 @@
+"""`packs.postgres` in the configuration."""
+
+import re
+from typing import Self
+
+from psycopg import ProgrammingError
+from psycopg.conninfo import conninfo_to_dict
+from pydantic import Field, field_validator, model_validator
+
+from rootcall.core.times import Duration
+from rootcall.core.values import Strict
+
+_DRIVER = re.compile(r"^(?:jdbc:)?(postgres(?:ql)?)(?:\+\w+)?://")
+
+
+class Access(Strict):
+    url: str | None = Field(None, repr=False)
+    action_url: str | None = Field(None, repr=False)
+    """The same server, under a role that may act."""
+
+    @field_validator("url", "action_url")
+    @classmethod
+    def _understood(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        url = _DRIVER.sub(r"\1://", url.strip())
+        try:
+            parts = conninfo_to_dict(url)
+        except (ProgrammingError, UnicodeError):  # its message would repeat the password
+            parts = {}
+        # A password with an unescaped @ or / is read as part of the host or the port, which errors then print.
+        host, port = str(parts.get("host", "")), str(parts.get("port", ""))
+        if not parts or "@" in host[1:] or "@" in str(parts.get("dbname", "")) or not re.fullmatch(r"[\d,]*", port):
+            raise ValueError("must be like postgresql://user:password@host:5432/db, with the password percent-encoded")
+        if "," in host:
+            raise ValueError("must name one host; list a primary and its replicas under 'servers'")
+        return url
+
+
+class Settings(Access):
+    name: str = Field("postgres", min_length=1)
+    servers: dict[str, Access] = Field(default_factory=dict)
+    timeout: Duration = Field(10.0, gt=0)
+    lock_wait: Duration = Field(3.0, ge=0)
+    slow: Duration = Field(60.0, ge=0)
+
+    @model_validator(mode="after")
+    def _reachable(self) -> Self:
+        if self.url and self.name in self.servers:
+            raise ValueError(f"must not have two servers named {self.name!r}")
+        if not all(access.url for access in self.each().values()):
+            raise ValueError("must give each server a 'url', like postgresql://rootcall@db:5432/shop")
+        return self
+
+    def each(self) -> dict[str, Access]:
+        own: dict[str, Access] = {self.name: self} if self.url or self.action_url or not self.servers else {}
+        return own | self.servers

@@ -1,0 +1,102 @@
+"""The servers' states as numbers for a watcher, under the thresholds that the checks use."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from rootcall.core.times import HOUR, MINUTE
+from rootcall.core.units import Unit
+from rootcall.packs.postgres import checks
+from rootcall.packs.postgres.server import Row, Server
+from rootcall.packs.postgres.settings import Settings
+from rootcall.packs.postgres.tools import UNPRIVILEGED, state_of
+from rootcall.plugin import BackendError, Gauge, Reading, Skill, Subject
+
+GUIDANCE = """\
+A lock chain fills the connections, so call pg_locks before blaming a pool; only the head of a chain matters. \
+Replication lag is in bytes, as an idle replica's last commit grows old with nothing wrong. A slot that nobody reads \
+keeps WAL until the disk is full, and an old transaction keeps vacuum from working."""
+
+
+def skill_of(servers: Mapping[str, Server], settings: Settings, callbacks: Sequence[str]) -> Skill:
+    first, *others = servers.values()
+    gauges = (
+        Gauge("unreadable", critical=0, cause="dependency_down"),
+        Gauge("connections", warning=checks.CROWDED, critical=checks.FULL, fills=True, cause="connection_exhaustion"),
+        Gauge("lock_wait", Unit.SECONDS, settings.lock_wait, max(MINUTE, settings.lock_wait), cause="lock_chain"),
+        Gauge("commit_wait", Unit.SECONDS, critical=settings.lock_wait, cause="replication_broken"),
+        Gauge("longest_statement", Unit.SECONDS, warning=settings.slow, cause="slow_statement"),
+        Gauge("oldest_transaction", Unit.SECONDS, warning=max(HOUR, settings.slow), cause="slow_statement"),
+        Gauge("replay_paused", critical=0, cause="replay_paused"),
+        Gauge("not_streaming", warning=0, cause="replication_broken"),
+        Gauge("replay_lag", Unit.BYTES, warning=checks.BEHIND, cause="replication_lag"),
+        Gauge("replica_lag", Unit.BYTES, warning=checks.BEHIND, cause="replication_lag"),
+        Gauge("idle_slot_wal", Unit.BYTES, warning=checks.RETAINED, cause="abandoned_slot"),
+        Gauge("transaction_id_age", warning=checks.WRAPAROUND, critical=0.8, fills=True, cause="wraparound"),
+    )
+    hosts = dict.fromkeys(Subject(kind="Host", name=server.host) for server in servers.values())
+    return Skill(
+        name="postgres",
+        subject=first.subject,
+        snapshot=partial(_snapshot, servers),
+        gauges=gauges,
+        related=[*(server.subject for server in others), *hosts],
+        callbacks=callbacks,
+        guidance=GUIDANCE,
+    )
+
+
+async def _snapshot(servers: Mapping[str, Server]) -> list[Reading]:
+    """One server that is down must not hide the others, so it is a reading like any other."""
+    several = len(servers) > 1
+
+    async def of_one(server: Server) -> list[Reading]:
+        try:
+            readings = list(_readings(await state_of(server)))
+        except BackendError as error:
+            if not several:
+                raise
+            readings = [Reading("unreadable", 1, note=str(error))]
+        return [replace(one, of=server.name, subject=server.subject) if several else one for one in readings]
+
+    return [reading for some in await asyncio.gather(*map(of_one, servers.values())) for reading in some]
+
+
+def _readings(state: Row) -> Iterator[Reading]:
+    if "refusal" in state:
+        raise BackendError(state["refusal"]["said"])
+    about, recovery = state["server"], state["recovery"]
+    if not about["sees_all"]:
+        raise BackendError(f"{about['reading_as']} {UNPRIVILEGED}")
+    crowd = next(map(checks.group_text, state["connections"]), None)
+    yield Reading("connections", about["connections"], about["connection_limit"], note=crowd)
+    yield Reading("transaction_id_age", about["transaction_id_age"], checks.TRANSACTION_IDS)
+    idle_slots = [row for row in state["slots"] if not row["active"]]
+    for gauge, rows, key, text in (
+        ("lock_wait", state["chains"], "longest_wait_seconds", checks.chain_text),
+        ("commit_wait", state["unconfirmed"], "state_seconds", _doing),
+        ("longest_statement", state["slowest"], "state_seconds", _doing),
+        ("oldest_transaction", state["oldest"], "transaction_seconds", _doing),
+        ("replica_lag", state["replicas"], "behind_bytes", _replica),
+        ("idle_slot_wal", idle_slots, "retained_bytes", _slot),
+    ):
+        worst = max(rows, key=lambda row: row.get(key, 0), default=None)
+        yield Reading(gauge, worst.get(key, 0), note=text(worst)) if worst else Reading(gauge, 0)
+    if recovery:
+        yield Reading("replay_paused", int(recovery["replay"] != "not paused"))
+        yield Reading("not_streaming", int(recovery.get("should_stream", False) and "receiver" not in recovery))
+        if "apply_delay" not in recovery:
+            yield Reading("replay_lag", recovery["unreplayed_bytes"])
+
+
+def _doing(row: Row) -> str:
+    return f"{checks.session_text(row)} is {row['state']}, and last began `{row.get('statement', '')}`"
+
+
+def _replica(row: Row) -> str:
+    return f"the furthest behind is {row.get('replica', 'unnamed')} at {row.get('address', 'this host')}"
+
+
+def _slot(row: Row) -> str:
+    return f"the slot is {row['slot']}"

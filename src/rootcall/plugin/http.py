@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import ssl
+import threading
 import time
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
@@ -123,6 +124,7 @@ class HttpClient:
         self._where = f"{name} at {connection.address}"
         self._headers = _headers(connection)
         self._tls = _tls(connection)
+        self._signer = connection.sigv4 and _Signer(connection.sigv4)
         self._client: httpx2.AsyncClient | None = None
         self._sent = ""  # the latest credential, which an error page may echo
 
@@ -159,7 +161,7 @@ class HttpClient:
                 for usual in _PAUSES:
                     reply = await self._exchange(method, path, fields, body, headers or {})
                     pause = usual if reply.wait is None else reply.wait
-                    if not reply.limited or not self._patience or pause > patience:
+                    if not self.limited(reply) or not self._patience or pause > patience:
                         return reply
                     patience -= pause
                     await asyncio.sleep(pause)
@@ -170,6 +172,10 @@ class HttpClient:
             raise BackendError(f"{self._where} did not answer within {limit}; {cure}") from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise BackendError(f"cannot reach {self._where}: {_why(error)}") from None
+
+    def limited(self, reply: Reply) -> bool:
+        """To be overridden for a server that has its own way of saying so."""
+        return reply.limited
 
     def refusal(self, reply: Reply) -> "StatusError":
         """The error for a reply from `send` that is not the one hoped for."""
@@ -195,8 +201,8 @@ class HttpClient:
             headers["Content-Type"], body = "application/json", json.dumps(body).encode()
         headers |= extra
         url = base._replace(path=base.path + path, query="&".join(filter(None, [base.query, query]))).geturl()
-        if self._connection.sigv4:
-            headers = await asyncio.to_thread(_signed, self._connection.sigv4, method, url, headers, body or b"")
+        if self._signer:
+            headers = await asyncio.to_thread(self._signer.signed, method, url, headers, body or b"")
         async with self._client.stream(method, url, headers=headers, content=body or None) as response:
             content = bytearray()
             async for chunk in response.aiter_bytes():
@@ -225,7 +231,7 @@ class HttpClient:
         text = " ".join((re.sub(r"<[^>]*>", " ", text) if page else text).split())
         for secret in filter(None, (*self._connection.secrets, self._sent)):
             text = text.replace(secret, "…")
-        if reply.limited:
+        if self.limited(reply):
             cure = "it is limiting requests" + (f", for the next {span(reply.wait)}" if reply.wait else "")
         elif status in (401, 403):
             cure = self._connection.credentials_cure
@@ -295,22 +301,30 @@ def _tls(connection: Connection) -> ssl.SSLContext:
     return context
 
 
-def _signed(settings: SigV4, method: str, url: str, headers: Mapping[str, str], body: bytes) -> dict[str, str]:
-    try:
-        from botocore.auth import SigV4Auth
-        from botocore.awsrequest import AWSRequest
-        from botocore.exceptions import BotoCoreError
-        from botocore.session import Session
-    except ImportError:
-        raise BackendError("sigv4 needs botocore; install rootcall with the 'aws' extra") from None
-    request = AWSRequest(method=method, url=url, headers=dict(headers), data=body)
-    try:
-        SigV4Auth(Session(profile=settings.profile).get_credentials(), settings.service, settings.region).add_auth(
-            request
-        )
-    except BotoCoreError as error:
-        raise BackendError(f"cannot sign the request: {error}") from None
-    return dict(request.headers)
+class _Signer:
+    """Finds AWS's credentials once, since that can take requests of its own; botocore renews them."""
+
+    def __init__(self, settings: SigV4) -> None:
+        self._settings, self._lock = settings, threading.Lock()
+        self._credentials: Any = None
+
+    def signed(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> dict[str, str]:
+        try:
+            from botocore.auth import SigV4Auth
+            from botocore.awsrequest import AWSRequest
+            from botocore.exceptions import BotoCoreError, ClientError
+            from botocore.session import Session
+        except ImportError:
+            raise BackendError("signing for AWS needs botocore; install rootcall with the 'aws' extra") from None
+        request = AWSRequest(method=method, url=url, headers=dict(headers), data=body)
+        try:
+            with self._lock:
+                self._credentials = self._credentials or Session(profile=self._settings.profile).get_credentials()
+            frozen = self._credentials and self._credentials.get_frozen_credentials()
+            SigV4Auth(frozen, self._settings.service, self._settings.region).add_auth(request)
+        except (BotoCoreError, ClientError) as error:
+            raise BackendError(f"cannot sign the request: {error}") from None
+        return dict(request.headers)
 
 
 def _why(error: BaseException) -> str:

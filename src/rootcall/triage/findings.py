@@ -62,6 +62,11 @@ def findings_of(scene: Scene, component: str) -> list[Finding]:
     return sorted(own, key=score_of, reverse=True)[:MOST_FINDINGS]
 
 
+def only_symptoms(scene: Scene, component: str) -> bool:
+    """Whether all that was found is that it is in trouble, as when someone's monitor goes off."""
+    return all(not one.cause and score_of(one) < SEVERITY[Severity.WARNING] for one in findings_of(scene, component))
+
+
 def finding_clues(scene: Scene, onset: float) -> Iterator[Clue]:
     first = next((finding.subject.name for finding in _decisive(scene)), None)
     for finding, score in _weighed(scene):

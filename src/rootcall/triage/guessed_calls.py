@@ -25,3 +25,9 @@ def with_guesses(graph: Graph, metrics: MetricClues, alerting: str | None) -> Gr
     timed = [name for name in troubled if name in usual and name in failing and name != alerting]
     guesses = [(caller, callee) for caller in timed for callee in timed if COMPARABLE * usual[caller] > usual[callee]]
     return Graph([*guesses, *((alerting, name) for name in troubled if alerting)], guessed=True)
+
+
+def with_named(graph: Graph, named: set[tuple[str, str]]) -> Graph:
+    """Adds the calls that error messages suggest, unless they would run against those that are known."""
+    fitting = [(caller, callee) for caller, callee in named if caller not in graph.below(callee)]
+    return Graph([*graph.edges, *fitting], guessed=graph.guessed)

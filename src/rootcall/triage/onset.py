@@ -1,5 +1,6 @@
 """Finds when the trouble began, for a signal that does not say."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +12,11 @@ from rootcall.triage.findings import onset_by_findings
 from rootcall.triage.levels import HOLD_SECONDS, samples
 from rootcall.triage.metric_clues import RULES, metric_clues
 from rootcall.triage.patterns import Level, template_of
+from rootcall.triage.record_clues import NATS, record_clues, surprise
 from rootcall.triage.scene import Scene
 
 CANDIDATES = 10
+RECORD_TURNS = 3  # each costs a pass over every line and span
 LEAST_BASELINE = 0.1  # of the samples; a shorter baseline makes ordinary noise look like a change
 SLIDING = 0.3  # a steady slope gives a half
 LASTING_SCORE = 0.35
@@ -28,9 +31,12 @@ def find_onset(scene: Scene) -> float:
         return onset
     if (onset := onset_by_findings(scene)) is not None:
         return onset
-    if candidates := _candidates(scene):
-        return _earliest_near(scene, max(candidates, key=lambda onset: _support(scene, onset)))
-    return _of_records(scene)
+    supported = [(_support(scene, onset), onset) for onset in _candidates(scene)]
+    support, onset = max(supported, key=lambda pair: pair[0], default=(0.0, None))
+    # Where no metric moves, its best onset is noise, and would hide trouble that only logs or traces show.
+    if support < LASTING_SCORE**2 and (recorded := _firm_in_records(scene)) is not None:
+        return recorded
+    return _of_records(scene) if onset is None else _earliest_near(scene, onset)
 
 
 def _of_alert(scene: Scene) -> float | None:
@@ -103,6 +109,37 @@ def _support(scene: Scene, onset: float) -> float:
         if clue.sign not in _NOT_TROUBLE and clue.since <= soon:
             best[clue.component] = max(best.get(clue.component, 0.0), clue.score)
     return sum(score**2 for score in best.values())
+
+
+def _firm_in_records(scene: Scene) -> float | None:
+    """The moment after which logs and traces show the most trouble, if that is enough to raise an alarm."""
+    if scene.spans.baseline or scene.logs.baseline:
+        return None
+    scores = {}
+    for onset in {_of_records(scene), *_error_turns(scene)} if scene.logs.current or scene.spans.current else ():
+        scores[onset] = sum(clue.score**2 for clue in record_clues(scene, onset).clues if clue.firm)
+    best = max(sorted(scores), key=lambda onset: scores[onset], default=None)
+    return best if best is not None and scores[best] >= LASTING_SCORE**2 else None
+
+
+def _error_turns(scene: Scene) -> list[float]:
+    """When the few errors that grew the most began to."""
+    lines = sorted((line.time, line.service, line.message) for line in scene.logs.current if line.time is not None)
+    places: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for place, (_, service, message) in enumerate(lines):
+        if (template := template_of(message)).level >= Level.ERROR:
+            places[service, template.key].append(place)
+    turns = []
+    for found in places.values():
+        # Each occurrence is tried as the first of the trouble.
+        rises = (
+            (surprise(count, place, len(found) - count, len(lines) - place), lines[place][0])
+            for count, place in enumerate(found)
+            if count * len(lines) < len(found) * place
+        )
+        turns.append(max(rises, default=(0.0, 0.0)))
+    fatal = [lines[found[0]][0] for (_, key), found in places.items() if key.startswith(Level.FATAL.name)]
+    return [time for nats, time in sorted(turns, reverse=True)[:RECORD_TURNS] if nats >= NATS] + fatal[-1:]
 
 
 def _of_records(scene: Scene) -> float:

@@ -8,7 +8,7 @@ from rootcall.core.metrics import Kind
 from rootcall.triage.clues import CLEAR, Clue, Sign
 from rootcall.triage.findings import decided, explained_by_findings, finding_clues
 from rootcall.triage.graph import Graph
-from rootcall.triage.guessed_calls import with_guesses
+from rootcall.triage.guessed_calls import with_guesses, with_named
 from rootcall.triage.levels import HOLD_SECONDS
 from rootcall.triage.metric_clues import metric_clues
 from rootcall.triage.record_clues import record_clues
@@ -61,7 +61,8 @@ def rank(scene: Scene, onset: float) -> Ranking:
     clues = [*metrics.clues, *records.clues, *finding_clues(scene, onset)]
     calls = ((metric.component, metric.peer) for metric in scene.metrics if metric.peer)
     graph = Graph([*scene.telemetry.edges, *records.edges, *calls])
-    board = Board(with_guesses(graph, metrics, scene.alerting), metrics, lag=max(HOLD_SECONDS, scene.step))
+    guessed = with_guesses(graph, metrics, scene.alerting)
+    board = Board(with_named(guessed, records.named), metrics, lag=max(HOLD_SECONDS, scene.step))
     for clue in clues:
         board.by_sign[clue.sign].append(clue)
         about_peer = clue.sign in (Sign.SLOW_CALLS, Sign.FAILING_CALLS, Sign.GAP) and clue.peer

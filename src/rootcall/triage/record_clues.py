@@ -1,6 +1,8 @@
 """Clues from logs and traces: time that went missing, steps that vanished, errors that appeared."""
 
 import math
+import re
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,9 +13,10 @@ from rootcall.core.diagnosis import Citation
 from rootcall.core.records import LogLine
 from rootcall.core.times import clock
 from rootcall.core.units import Unit, plural, quantity, shortened
-from rootcall.triage.clues import FAINT, Clue, Sign, squashed
+from rootcall.triage.clues import FAINT, NOTABLE, Clue, Sign, squashed
 from rootcall.triage.levels import GUARD_SECONDS
-from rootcall.triage.patterns import Level, template_of
+from rootcall.triage.metric_clues import CHANGE_LEAD_SECONDS
+from rootcall.triage.patterns import Level, folded, template_of
 from rootcall.triage.requests import Request, Step, Traffic
 from rootcall.triage.scene import Scene
 
@@ -22,7 +25,10 @@ NATS = 8.0  # the log-likelihood ratio that scores a half
 GROWTH = 10.0  # how much commoner an error must become
 FIRM_NATS = 12.0  # among hundreds of steps some change by chance, so an alarm takes more; errors half as much
 FIRM_SAMPLES = 5
+FATAL_SCORE = 0.5  # a new FATAL is worth a look although it comes only once
+SILENT_SECONDS = 120.0  # a shipper may be this late with one service's lines
 QUOTE_CHARACTERS = 80
+_CALLER = re.compile(r"\b(?:requests? from|client|caller|for|user)[ =:]+[\w-]+")  # who asked, and not who was asked
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -33,11 +39,15 @@ class RecordClues:
     clues: list[Clue]
     edges: set[tuple[str, str]]
     judged: int
+    named: set[tuple[str, str]]
+    """A service, and another that its new errors name, as a caller's name its callee."""
 
 
 def record_clues(scene: Scene, onset: float) -> RecordClues:
     old, new = scene.traffic
-    clues = [*_gaps(scene, old, new, onset), *_loose_errors(scene, old, new, onset)]
+    errors = list(_loose_errors(scene, old, new, onset))
+    named = _named(errors, scene.measured)
+    clues = [*_gaps(scene, old, new, onset), *(clue for clue, _ in errors), *_silences(scene, named, onset)]
     operations = compared(
         old.requests,
         new.requests,
@@ -51,7 +61,7 @@ def record_clues(scene: Scene, onset: float) -> RecordClues:
             judged += 1
             clues += [*_own_time(scene, before, after), *_steps(scene, before, after)]
     judged += any(line.time is not None and line.time >= onset for line in new.loose)
-    return RecordClues([clue for clue in clues if clue.score >= FAINT], old.edges | new.edges, judged)
+    return RecordClues([clue for clue in clues if clue.score >= FAINT], old.edges | new.edges, judged, named)
 
 
 def compared(
@@ -172,8 +182,8 @@ def _said(step: Step, example: str) -> str:
     return verbs[step.kind].format(shortened(example, 200))
 
 
-def _loose_errors(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Iterator[Clue]:
-    """Errors that grew, as a share of all lines, among lines that no span claims."""
+def _loose_errors(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Iterator[tuple[Clue, str]]:
+    """Errors that grew, as a share of all lines, among lines that no span claims, each with its words."""
     groups = compared(
         old.loose, new.loose, onset, lambda line: line.time, lambda line: (line.service, template_of(line.message).key)
     )
@@ -184,19 +194,55 @@ def _loose_errors(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Ite
         if len(after) / totals[1] <= GROWTH * len(before) / totals[0]:
             continue
         nats = surprise(len(before), totals[0], len(after), totals[1])
-        example = template_of(after[0].message).text
+        _, level, example = template_of(after[0].message)
+        least = FATAL_SCORE if level is Level.FATAL and not before else 0.0
         since = min((line.time for line in after if line.time is not None), default=onset)
         counts = f"{plural(len(after), 'time')} from {clock(since)}, against {len(before)} before"
-        yield Clue(
+        clue = Clue(
             service,
             Sign.FLOW,
-            float(squashed(nats / NATS)),
+            max(least, float(squashed(nats / NATS))),
             since,
             added=len(after),
             text=f"{service} logged “{shortened(example, 200)}” {counts}",
             citation=_cite_line(scene, after[0]),
-            firm=nats >= FIRM_NATS and len(after) >= FIRM_SAMPLES,
+            firm=bool(least) or (nats >= FIRM_NATS and len(after) >= FIRM_SAMPLES),
         )
+        yield clue, example
+
+
+def _named(errors: list[tuple[Clue, str]], services: frozenset[str]) -> set[tuple[str, str]]:
+    known = {name.lower(): name for name in services}
+    pairs = {
+        (clue.component, known[word])
+        for clue, text in errors
+        if clue.score >= NOTABLE
+        for word in re.findall(r"[\w-]+", _CALLER.sub("", text[:1000].lower()))
+        if word in known
+    }
+    return {(caller, callee) for caller, callee in pairs if (callee, caller) not in pairs}
+
+
+def _silences(scene: Scene, named: set[tuple[str, str]], onset: float) -> Iterator[Clue]:
+    """Services that stopped logging while others went on. Many are quiet at times, so this counts only after a
+    FATAL, or where others' new errors name them."""
+    lines = [line for line in scene.logs.current if line.time is not None]
+    times = sorted(line.time or 0.0 for line in lines)
+    counts = Counter(line.service for line in lines)
+    last = {line.service: line for line in sorted(folded(lines), key=lambda line: line.time or 0.0)}
+    blamed = {callee for _, callee in named}
+    for service, line in last.items():
+        when, (_, level, words) = line.time or 0.0, template_of(line.message)
+        before = bisect_right(times, when)
+        if (level is not Level.FATAL and service not in blamed) or when < onset - CHANGE_LEAD_SECONDS:
+            continue
+        if times[-1] - when < SILENT_SECONDS:
+            continue
+        if (nats := surprise(counts[service], before, 0, len(times) - before)) >= FIRM_NATS:
+            text = f"{service} has logged nothing since “{shortened(words, 200)}” at {clock(when)}"
+            yield Clue(
+                service, Sign.DOWN, float(squashed(nats / NATS)), when, text=text, citation=_cite_line(scene, line)
+            )
 
 
 def _cite_log(scene: Scene, service: str, example: str) -> Citation | None:

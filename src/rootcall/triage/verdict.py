@@ -10,7 +10,15 @@ from rootcall.core.units import listed, plural
 from rootcall.triage.causes import cause_of
 from rootcall.triage.clues import CLEAR, NOTABLE, Clue, Sign
 from rootcall.triage.facts import alert_fact, fact_of, other_movements
-from rootcall.triage.findings import decided, findings_of, findings_outrank_alert, set_aside, subjects_of, timeline
+from rootcall.triage.findings import (
+    decided,
+    findings_of,
+    findings_outrank_alert,
+    only_symptoms,
+    set_aside,
+    subjects_of,
+    timeline,
+)
 from rootcall.triage.onset import alert_moved, find_onset, lasted
 from rootcall.triage.ranking import WEIGHTS, Ranked, Ranking, rank
 from rootcall.triage.scene import Scene
@@ -172,6 +180,8 @@ def _blame(scene: Scene, ranking: Ranking, watched: bool) -> Diagnosis:
         cause, confidence, facts = cause_of(top, ranking, scene), _confidence(ranking), [*own, *alerts]
         if scene.telemetry.partial:
             confidence = min(confidence, 0.7)
+        if _only_a_lead(top, scene):
+            confidence = min(confidence, SURE - 0.1)
         summary = f"{name}: {cause_words(cause)}, from {clock(ranking.onset)} UTC."
         if affected := _affected(name, ranking):
             summary += f" It reaches {listed(affected)}."
@@ -197,6 +207,13 @@ def _blame(scene: Scene, ranking: Ranking, watched: bool) -> Diagnosis:
             *scene.telemetry.blind_spots,
         ],
     )
+
+
+def _only_a_lead(top: Ranked, scene: Scene) -> bool:
+    """Someone's monitor going off, or a stray FATAL, forbids "no incident" but is no cause by itself."""
+    if set(top.parts) == {Sign.FINDING}:
+        return only_symptoms(scene, top.component)
+    return set(top.parts) == {Sign.FLOW} and all(clue.added < 2 for clue in top.clues if clue.score >= NOTABLE)
 
 
 def _confidence(ranking: Ranking) -> float:

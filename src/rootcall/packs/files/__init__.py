@@ -1,35 +1,61 @@
-"""Logs and spans in local files that are still being written, in a bundle's formats."""
+"""Local files that may still be growing: logs as programs write them, and spans in a bundle's format."""
 
 import asyncio
 import glob
-from collections.abc import Callable, Iterator, Mapping
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from rootcall.core.units import plural
+from pydantic import Field, field_validator
+
+from rootcall.core.text import one_spelling
+from rootcall.core.times import DAY, MINUTE, iso
+from rootcall.core.units import listed, plural
 from rootcall.core.values import Strict, validated
 from rootcall.packs.bundle.folder import LARGE_FILE_BYTES
-from rootcall.packs.bundle.records import read_logs, read_spans
+from rootcall.packs.bundle.records import read_spans
+from rootcall.packs.files.lines import LineReader
+from rootcall.packs.files.log_files import SYSTEM_LOGS, lines_in, service_of
 from rootcall.plugin import (
     BackendError,
     InputError,
-    Logs,
+    LogLine,
     Pack,
     Reader,
     Result,
     Scope,
+    Span,
     Spans,
     Status,
     Telemetry,
     Window,
     tool,
 )
+from rootcall.plugin.feeds.fields import FieldNames
+from rootcall.plugin.feeds.logs import Floor, log_result
+from rootcall.plugin.feeds.paging import Page
+from rootcall.plugin.feeds.reads import unseen
 from rootcall.plugin.files import read_file
+
+ZONE_SLIP = 20 * MINUTE  # more than clocks drift, and less than zones differ
 
 
 class Settings(Strict):
     logs: tuple[str, ...] = ()
     traces: tuple[str, ...] = ()
+    timezone: ZoneInfo | None = None
+    field_names: FieldNames = Field(FieldNames(), alias="fields")
+    max_lines: int = Field(100_000, ge=100)
+
+    @field_validator("logs", "traces", mode="before")
+    @classmethod
+    def _listed(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
 
 
 def load(raw: Mapping[str, Any]) -> Pack:
@@ -37,43 +63,110 @@ def load(raw: Mapping[str, Any]) -> Pack:
 
     def file_logs(window: Window) -> Result:
         """The configured log files' lines in the case's window."""
-        rows = [row for row in _rows(settings.logs, read_logs) if row.time and window.start <= row.time <= window.end]
-        return Result(Logs(sorted(rows, key=lambda row: row.time)), window)
+        found = _lines(settings, window)
+        result = asyncio.run(log_result(partial(_fetch, found.items), window, settings.max_lines, None))
+        return replace(result, warnings=found.gaps + result.warnings)
 
     def file_spans(window: Window) -> Result:
         """The configured trace files' spans, of traces that lie wholly in the case's window."""
-        rows = list(_rows(settings.traces, read_spans))
+        rows = [row for pattern in settings.traces for path in _paths(pattern) for row in _spans(path)]
         # A span is written when it ends, so a trace with no root yet is still under way.
         whole = {row.trace_id for row in rows if not row.parent_id and window.start <= row.start <= window.end}
         return Result(Spans(sorted((row for row in rows if row.trace_id in whole), key=lambda row: row.start)), window)
 
     async def feed(scope: Scope, read: Reader) -> Telemetry:
-        wanted = {"logs": settings.logs and "file_logs", "spans": settings.traces and "file_spans"}
-        found = {field: await read(name) for field, name in wanted.items() if isinstance(name, str)}
-        ids: dict[str, Any] = {field: (one.id,) for field, one in found.items() if one.status is Status.OK}
-        gaps = [f"No {field} were read from files: {one.digest}" for field, one in found.items() if field not in ids]
-        return Telemetry(**ids, blind_spots=tuple(gaps), partial=any(one.failed for one in found.values()))
+        telemetry = Telemetry()
+        for field, patterns in (("logs", settings.logs), ("spans", settings.traces)):
+            if patterns:
+                found = await read(f"file_{field}")
+                ids: dict[str, Any] = {field: (found.id,) * (found.status is Status.OK)}
+                # A quiet file is common enough that it is only noted.
+                partly = found.failed or bool(found.warnings)
+                telemetry += replace(unseen(f"{field} in files", [found]), partial=partly, **ids)
+        return telemetry
 
     async def probe() -> str:
-        return plural(len(await asyncio.to_thread(_paths, settings.logs + settings.traces)), "file")
+        logs, traces = await asyncio.to_thread(
+            lambda: [
+                [path for one in patterns for path in _paths(one)] for patterns in (settings.logs, settings.traces)
+            ]
+        )
+        services = sorted(set(map(service_of, logs)))
+        return plural(len(logs + traces), "file") + (f", with logs of {listed(services)}" if services else "")
 
     tools = [tool(file_logs, for_model=False), tool(file_spans, for_model=False)]
     return Pack(name="files", tools=tools, feed=feed, queryable=False, probe=probe)
 
 
-def _paths(patterns: tuple[str, ...]) -> list[Path]:
-    paths = []
-    for pattern in patterns:
-        if not (found := glob.glob(str(Path(pattern).expanduser()))):  # noqa: PTH207 - the pattern may be absolute
-            raise BackendError(f"no file matches {pattern}")
-        paths += sorted(map(Path, found))
+def _paths(pattern: str) -> list[Path]:
+    """A folder stands for the files in it."""
+    given = Path(pattern).expanduser()
+    named = given.iterdir() if given.is_dir() else [given] if given.is_file() else ()
+    found = named or map(Path, glob.glob(str(given), recursive=True))  # noqa: PTH207 - the pattern may be absolute
+    if not (paths := sorted(path for path in found if path.is_file())):
+        raise BackendError(f"no file matches {pattern}")
     return paths
 
 
-def _rows(patterns: tuple[str, ...], parse: Callable[[bytes, str], Logs | Spans]) -> Iterator[Any]:
-    for path in _paths(patterns):
+def _lines(settings: Settings, window: Window) -> Page[LogLine]:
+    """A file that cannot be read is a gap, and hides none of the others."""
+    lines: list[LogLine] = []
+    gaps: list[str] = []
+    paths: list[Path] = []
+    for pattern in settings.logs:
         try:
-            data = read_file(path, LARGE_FILE_BYTES)
-            yield from parse(data[: data.rfind(b"\n") + 1], path.name).rows  # the last line may be half written
+            paths += _paths(pattern)
+        except (BackendError, OSError) as error:
+            gaps.append(str(error))
+    for path in dict.fromkeys(paths):
+        try:
+            service, written = service_of(path), path.stat().st_mtime
+            if written >= window.start:
+                reader = LineReader(service, written, settings.timezone, settings.field_names, service in SYSTEM_LOGS)
+                page = lines_in(path, reader, window)
+                lines += (line for line in page.items if window.start <= _time(line) <= window.end)
+                gaps += page.gaps
+                gaps += _misdated(path, page.items, written, window)
         except InputError as error:
-            raise BackendError(str(error)) from None
+            gaps.append(str(error))
+        except OSError as error:
+            gaps.append(f"cannot read {path}: {(error.strerror or str(error)).lower()}")
+    if gaps and not lines:
+        raise BackendError(gaps[0])
+    spelled = one_spelling(line.service for line in lines)
+    lines = [
+        line if spelled[line.service] == line.service else line._replace(service=spelled[line.service])
+        for line in lines
+    ]
+    return Page(sorted(lines, key=_time), gaps=tuple(gaps))
+
+
+def _misdated(path: Path, lines: Sequence[LogLine], written: float, window: Window) -> list[str]:
+    """A growing file's newest line is as old as the file, unless it was read in the wrong time zone."""
+    newest = max(map(_time, lines), default=written)
+    by_quarter_hours = (written - newest + MINUTE) % (15 * MINUTE) < 2 * MINUTE
+    behind = newest < window.start and ZONE_SLIP < written - newest < DAY and by_quarter_hours
+    if not (behind or newest > written + ZONE_SLIP):
+        return []
+    return [f"{path.name} was written at {iso(written)}, but its last line reads as {iso(newest)}; set 'timezone'"]
+
+
+async def _fetch(lines: Sequence[LogLine], window: Window, limit: int, floor: Floor) -> Page[LogLine]:
+    found = lines[bisect_left(lines, window.start, key=_time) : bisect_right(lines, window.end, key=_time)]
+    if floor is Floor.ANY:
+        return Page(found[-limit:], len(found) > limit)
+    bad = re.compile(floor.pattern)
+    found = [line for line in found if bad.search(line.message)]
+    return Page(found[:limit], len(found) > limit)
+
+
+def _time(line: LogLine) -> float:
+    return line.time or 0.0
+
+
+def _spans(path: Path) -> Sequence[Span]:
+    try:
+        data = read_file(path, LARGE_FILE_BYTES)
+        return read_spans(data[: data.rfind(b"\n") + 1], path.name).rows  # the last line may be half written
+    except InputError as error:
+        raise BackendError(str(error)) from None

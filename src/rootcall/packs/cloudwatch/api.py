@@ -1,0 +1,99 @@
+"""CloudWatch's settings, and its two JSON APIs. botocore only finds the credentials and signs."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from rootcall.core.times import Duration
+from rootcall.core.values import Strict, validated
+from rootcall.plugin import Kind, Unit
+from rootcall.plugin.feeds.paging import Item, Page, paged, shaped
+from rootcall.plugin.http import Connection, HttpClient, Reply
+
+# For each service: what its actions' names begin with, its version of AWS's JSON protocol, and its cursor's name.
+_SERVICES = {
+    "logs": ("Logs_20140328", "1.1", "nextToken"),
+    "monitoring": ("GraniteServiceVersion20100801", "1.0", "NextToken"),
+}
+
+
+class Watched(Strict):
+    """A metric that triage reads, for every value of the dimension that names its component."""
+
+    namespace: str
+    metric: str
+    by: str
+    stat: str = "Average"
+    kind: Kind | None = None
+    unit: Unit | None = None
+
+
+class Settings(Strict):
+    region: str = Field(pattern=r"^[a-z][a-z0-9-]+$")
+    profile: str | None = None
+    url: str | None = None
+    """Stands in for both of AWS's endpoints."""
+    ca_file: Path | None = None
+    timeout: Duration = Field(20.0, gt=0)
+    max_bytes: int = Field(64 * 2**20, gt=0)
+    use: tuple[Literal["logs", "metrics", "alarms"], ...] = ("logs", "metrics", "alarms")
+    log_groups: tuple[str, ...] = ()
+    """Names, or beginnings of names that end in `*`."""
+    metrics: tuple[Watched, ...] = ()
+    discover: bool = True
+    max_groups: int = Field(10, ge=1)
+    max_lines: int = Field(2000, ge=100, le=50_000)
+    max_series: int = Field(200, ge=1, le=500)
+
+    @property
+    def console(self) -> str:
+        host = {"cn": "console.amazonaws.cn", "us-gov": "console.amazonaws-us-gov.com"}.get(
+            self.region.rsplit("-", 2)[0], f"{self.region}.console.aws.amazon.com"
+        )
+        return f"https://{host}/cloudwatch/home?region={self.region}"
+
+
+class _Endpoint(Connection):
+    credentials_cure = "check AWS's credentials, 'profile', and that their policy allows this action"
+    path_cure = "check 'region' and 'url'"
+
+
+class _Client(HttpClient):
+    def limited(self, reply: Reply) -> bool:
+        return reply.limited or (reply.status == 400 and b"Throttling" in reply.body[:300])
+
+
+class Api:
+    def __init__(self, settings: Settings) -> None:
+        shared = settings.model_dump(include={"ca_file", "timeout", "max_bytes"})
+        domain = "amazonaws.com" + ".cn" * settings.region.startswith("cn-")
+        self._clients = {}
+        for service in _SERVICES:
+            url = settings.url or f"https://{service}.{settings.region}.{domain}"
+            sigv4 = {"region": settings.region, "service": service, "profile": settings.profile}
+            endpoint = validated(_Endpoint, {"url": url, "sigv4": sigv4, **shared}, "packs.cloudwatch")
+            self._clients[service] = _Client("CloudWatch", endpoint)
+
+    async def close(self) -> None:
+        for client in self._clients.values():
+            await client.close()
+
+    async def call(self, service: str, action: str, request: Mapping[str, Any]) -> Any:
+        prefix, version, _ = _SERVICES[service]
+        headers = {"X-Amz-Target": f"{prefix}.{action}", "Content-Type": f"application/x-amz-json-{version}"}
+        return (await self._clients[service].call("POST", "/", body=request, headers=headers)).body
+
+    async def listing(
+        self, service: str, action: str, request: Mapping[str, Any], limit: int, parse: Callable[[Any], Iterable[Item]]
+    ) -> Page[Item]:
+        """`parse` takes the items out of one page. A page may be empty, and more still follow."""
+        name = _SERVICES[service][2]
+
+        async def step(cursor: str | None, _: int) -> tuple[Page[Item], str | None]:
+            body = await self.call(service, action, {**request, **({name: cursor} if cursor else {})})
+            with shaped("CloudWatch"):
+                return Page(list(parse(body))), body.get(name) or None
+
+        return await paged(step, limit)

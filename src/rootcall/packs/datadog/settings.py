@@ -1,0 +1,75 @@
+"""`packs.datadog` in the configuration."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Literal
+from urllib.parse import urlencode
+
+from pydantic import Field, model_validator
+
+from rootcall.core.values import Strict
+from rootcall.plugin import Kind, Scope, Unit, Window
+from rootcall.plugin.http import Connection
+
+USUAL_SITE = "datadoghq.com"
+
+
+class Query(Strict):
+    """A metric query of the user's own that triage runs for every case."""
+
+    name: str
+    query: str
+    kind: Kind | None = None
+    unit: Unit | None = None
+    component: str | None = None
+    """The component that every series belongs to; by default its tags say."""
+
+
+class Settings(Connection):
+    credentials_cure = "check api_key, app_key and its scopes, and 'site': keys work only on their own"
+    path_cure = "check 'site'"
+
+    url: str = ""
+    site: str = USUAL_SITE
+    api_key: str = Field(min_length=1)
+    app_key: str = Field(min_length=1)
+    use: tuple[Literal["logs", "spans", "metrics", "monitors"], ...] = ("logs", "spans", "metrics", "monitors")
+    tags: tuple[str, ...] = ()
+    """Narrow all that triage reads, like `env:prod`."""
+    queries: tuple[Query, ...] = ()
+    max_lines: int = Field(2000, ge=100, le=15_000)
+    max_traces: int = Field(100, ge=32, le=500)
+    max_series: int = Field(1000, ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _located(cls, given: Any) -> Any:
+        """A site may be given as the address in the browser."""
+        if not isinstance(given, Mapping):
+            return given
+        site = re.sub(r"^(?:https?://)?(?:app\.|api\.)?|/.*", "", str(given.get("site", USUAL_SITE)).strip())
+        return {"url": f"https://api.{site}", **given, "site": site}
+
+    @property
+    def keyed(self) -> "Settings":
+        keys = {"DD-API-KEY": self.api_key, "DD-APPLICATION-KEY": self.app_key}
+        return self.model_copy(update={"headers": self.headers | keys})
+
+    def tags_for(self, scope: Scope) -> list[str]:
+        """The configured tags, and the signal's environment unless they name one."""
+        env = scope.signal.labels.get("env")
+        named = any(tag.startswith("env:") for tag in self.tags)
+        return [*self.tags, *([f"env:{tag_value(env)}"] if env and not named else [])]
+
+    def link(self, page: str, window: Window | None = None, **fields: str) -> str:
+        host = self.site if self.site.count(".") > 1 else f"app.{self.site}"
+        if window:
+            names = ("start", "end") if page.startswith("apm") else ("from_ts", "to_ts")
+            fields |= {names[0]: f"{window.start * 1e3:.0f}", names[1]: f"{window.end * 1e3:.0f}"}
+            fields |= {"paused": "true"} if page.startswith("apm") else {"live": "false"}
+        return f"https://{host}/{page}?{urlencode(fields, errors='replace')}"
+
+
+def tag_value(text: str) -> str:
+    """As Datadog stores it, which also leaves nothing that a query would take for syntax."""
+    return re.sub(r"[^\w./-]", "_", text.lower())

@@ -1,0 +1,72 @@
+"""Finds a window's lines in a log file, without reading all of a large one."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from rootcall.core.signal import workload_of
+from rootcall.core.text import decoded, encoding_of, parsed_json
+from rootcall.core.times import MINUTE
+from rootcall.core.units import Unit, quantity
+from rootcall.packs.bundle.folder import LARGE_FILE_BYTES
+from rootcall.packs.files.lines import LineReader
+from rootcall.plugin import InputError, LogLine, Window
+from rootcall.plugin.feeds.paging import Page
+from rootcall.plugin.files import read_file
+
+WHOLE_BYTES = 32 * 2**20  # a larger file is taken to be in order of time, and only its window is read
+PROBE_BYTES = 2**16
+DISORDER = MINUTE  # how far out of order lines may be written
+SYSTEM_LOGS = ("syslog", "messages", "daemon", "auth", "kern", "user", "cron", "secure", "journal")
+_GENERIC = re.compile(r"(?:app|application|access|error|err|out|output|stdout|stderr|server|current|logs?|\d+)")
+_ROTATION = re.compile(r"(?:[._-](?:logs?|txt|jsonl?|ndjson|out|err|gz|access|error|\d{4}-?\d\d-?\d\d[\d_-]*)|\.\d+)+$")
+_POD_FILE = re.compile(r"/containers/([^/_]+)_[^/_]+_[^/]+$|/pods/[^/_]+_([^/_]+)_[^/]+/[^/]+/[^/]+$")
+
+
+def service_of(path: Path) -> str:
+    """`checkout.log.2.gz` is checkout's, `nginx/error.log` is nginx's, and a pod's file is its workload's."""
+    if pod := _POD_FILE.search(path.as_posix()):
+        return workload_of(pod[1] or pod[2])
+    names = (_ROTATION.sub("", path.name), *(folder.name for folder in path.parents[:2]))
+    return next((name for name in names if name not in ("", "var") and not _GENERIC.fullmatch(name)), names[0])
+
+
+def lines_in(path: Path, reader: LineReader, window: Window) -> Page[LogLine]:
+    """The lines in the window, and perhaps others."""
+    gaps: tuple[str, ...] = ()
+    with path.open("rb") as stream:
+        head, size = stream.read(PROBE_BYTES), path.stat().st_size
+        if size <= WHOLE_BYTES or head.startswith(b"\x1f\x8b") or encoding_of(head).startswith("utf-16"):
+            data = read_file(path, LARGE_FILE_BYTES)
+        else:
+            first = max(_offset(stream, size, reader, window.start - DISORDER) - PROBE_BYTES, 0)
+            last = _offset(stream, size, reader, window.end + DISORDER) + PROBE_BYTES
+            if last - first > WHOLE_BYTES:
+                gaps = (f"only the newest {quantity(WHOLE_BYTES, Unit.BYTES)} of {path.name}'s window were read",)
+            stream.seek(start := max(first, last - WHOLE_BYTES))
+            data = stream.read(last - start)
+            data = data[data.find(b"\n") + 1 :] if start else data
+    text = decoded(data)
+    lines = list(_records(text, path, reader) if re.match(r"\s*\[\s*\{", text) else reader.entries(text.split("\n")))
+    if text.strip() and not lines:
+        raise InputError(f"no line of {path.name} has a time that can be read; for JSON, fields.time can name it")
+    return Page(lines, gaps=gaps)
+
+
+def _records(text: str, path: Path, reader: LineReader) -> Iterator[LogLine]:
+    """Of a JSON array, which is how consoles export logs."""
+    for record in parsed_json(text, path.name):
+        if isinstance(record, dict) and (line := reader.record(record, reader.service)):
+            yield line
+
+
+def _offset(stream: IO[bytes], size: int, reader: LineReader, moment: float) -> int:
+    """About where the lines from `moment` on begin."""
+    low, high = 0, size
+    while high - low > PROBE_BYTES:
+        stream.seek(middle := (low + high) // 2)
+        lines = stream.read(PROBE_BYTES).decode(errors="replace").split("\n")[1:-1]
+        found = next((line.time for line in map(reader.line, lines) if line), None)
+        low, high = (middle, high) if found is not None and found < moment else (low, middle)
+    return high

@@ -1,0 +1,127 @@
+"""Grafana Tempo. A search gives only ids, so each trace is then fetched by itself."""
+
+import math
+import re
+import time
+from base64 import b64decode
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from pydantic import Field
+
+from rootcall.core.times import HOUR
+from rootcall.core.values import validated
+from rootcall.packs.explore import Explore
+from rootcall.plugin import Pack, Reader, Result, Scope, Span, Telemetry, Window, tool
+from rootcall.plugin.feeds.paging import Page, each, merged, shaped
+from rootcall.plugin.feeds.reads import spans_read
+from rootcall.plugin.feeds.traces import checked_span, checked_trace_id, sampled_traces, span_result
+from rootcall.plugin.http import Connection, HttpClient, StatusError
+
+FETCH_SECONDS = 15.0  # for all of one search's traces, so that a slow server gives some within a call's deadline
+
+
+class Settings(Connection):
+    path_cure = "give the address of Tempo's query frontend, usually on port 3200"
+
+    query: str = "{}"
+    """The TraceQL that triage runs."""
+    max_traces: int = Field(160, ge=32, le=2000)
+    explore: Explore | None = None
+
+
+def load(raw: Mapping[str, Any]) -> Pack:
+    settings = validated(Settings, raw, "packs.tempo")
+    http = HttpClient("Tempo", settings)
+    tempo = Tempo(settings, http)
+
+    async def feed(scope: Scope, read: Reader) -> Telemetry:
+        return spans_read("Tempo", await read("tempo_traces", query=settings.query))
+
+    tools = [tool(tempo.tempo_traces)]
+    return Pack(name="tempo", tools=tools, feed=feed, probe=tempo.probe, secrets=settings.secrets, close=http.close)
+
+
+class Tempo:
+    def __init__(self, settings: Settings, http: HttpClient) -> None:
+        self._settings, self._http = settings, http
+
+    async def probe(self) -> str:
+        now = time.time()
+        found = await self._search(self._settings.query, Window(start=now - HOUR, end=now), 1, False)
+        return f"{self._settings.address}, {'with' if found.items else 'with no'} traces from the last hour"
+
+    async def tempo_traces(
+        self,
+        window: Window,
+        query: Annotated[str, "TraceQL, or a trace id"],
+        start: str | None = None,
+        end: str | None = None,
+    ) -> Result:
+        """Search Tempo's traces, or get one."""
+        if "{" not in query:
+            trace_id = checked_trace_id(query).zfill(32)
+            return span_result(await self._trace(trace_id), None, self._link(trace_id, None))
+        asked = window.narrowed(start, end)
+        ids = await sampled_traces(partial(self._search, query), asked, self._settings.max_traces)
+        give_up = time.monotonic() + FETCH_SECONDS
+
+        async def fetch(trace_id: str) -> Page[Span]:
+            late = Page[Span]((), gaps=("there was not time to fetch every trace; lower max_traces",))
+            return late if time.monotonic() > give_up else await self._trace(trace_id)
+
+        # Ids are random, so in their order the traces that there is time for still cover the window.
+        spans = merged(await each(fetch, sorted(ids.items, key=lambda one: one[::-1])))
+        return span_result(Page(spans.items, ids.more, ids.gaps + spans.gaps), asked, self._link(query, asked))
+
+    async def _search(self, query: str, window: Window, limit: int, failed: bool) -> Page[str]:
+        query = f"({query}) && {{ status = error }}" if failed else query
+        body = (await self._http.call("GET", "/api/search", {"q": query, **_times(window), "limit": limit + 1})).body
+        with shaped("Tempo"):
+            if not {"traces", "metrics"} & body.keys():  # an empty list is left out
+                raise KeyError("traces")
+            ids = [checked_trace_id(one["traceID"]).zfill(32) for one in body.get("traces") or ()]
+            jobs = body.get("metrics") or {}
+            unfinished = len(ids) <= limit and int(jobs.get("completedJobs", 0)) < int(jobs.get("totalJobs", 0))
+        return Page(ids[:limit], len(ids) > limit, ("the search did not reach every block",) * unfinished)
+
+    async def _trace(self, trace_id: str) -> Page[Span]:
+        try:
+            body = (await self._http.call("GET", f"/api/traces/{trace_id}")).body
+        except StatusError as error:
+            if error.status != 404:
+                raise
+            return Page((), gaps=("a trace was not found by its id",))
+        with shaped("Tempo"):
+            return Page([span for batch in body.get("batches") or body["resourceSpans"] for span in _spans(batch)])
+
+    def _link(self, query: str, window: Window | None) -> str:
+        if self._settings.explore:
+            return self._settings.explore.link(window, queryType="traceql", query=query)
+        if window is None:
+            return f"{self._settings.address}/api/traces/{query}"
+        return f"{self._settings.address}/api/search?{urlencode({'q': query, **_times(window)}, errors='replace')}"
+
+
+def _times(window: Window) -> dict[str, int]:
+    """Whole seconds, of which Tempo wants at least one."""
+    return {"start": math.floor(window.start), "end": math.floor(window.end) + 1}
+
+
+def _spans(batch: Mapping[str, Any]) -> Iterator[Span]:
+    """OTLP as JSON, which leaves out whatever is zero or empty."""
+    attributes = {one["key"]: one.get("value", {}) for one in batch.get("resource", {}).get("attributes", ())}
+    service = str(attributes.get("service.name", {}).get("stringValue", "unnamed"))
+    for scope in batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans") or ():
+        for span in scope.get("spans", ()):
+            start, end = int(span["startTimeUnixNano"]), int(span.get("endTimeUnixNano", 0))
+            ids = [_hex(span.get(key, "")) for key in ("traceId", "spanId", "parentSpanId")]
+            failed = span.get("status", {}).get("code") in (2, "STATUS_CODE_ERROR")
+            yield checked_span(ids, service, str(span.get("name", "")), start / 1e9, (end - start) / 1e9, failed)
+
+
+def _hex(text: str) -> str:
+    """A search gives ids in hexadecimal, and a trace in base64."""
+    return text if re.fullmatch(r"(?:[0-9a-fA-F]{16})*", text) else b64decode(text, validate=True).hex()

@@ -1,0 +1,90 @@
+"""Finds a log record's message, service, level and ids, whichever shipper or library named its fields."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rootcall.core.records import LogLine
+from rootcall.core.values import Strict
+
+# Elastic's common schema, OpenTelemetry, Fluent Bit, Datadog, Docker, journald, and the usual libraries.
+TIME = ("time", "@timestamp", "timestamp", "ts", "@t", "asctime", "datetime", "date", "__realtime_timestamp")
+MESSAGE = ("message", "msg", "log", "body", "@m", "@mt", "event", "text")
+LEVEL = ("level", "log.level", "severity", "severity_text", "severityText", "severity.text", "levelname", "lvl", "@l")
+SERVICE = (
+    *("service", "service.name", "service_name", "serviceName", "resource.service.name"),
+    *("resource.attributes.service.name", "app", "application", "kubernetes.labels.app"),
+    *("kubernetes.labels.app_kubernetes_io/name", "kubernetes.container.name", "kubernetes.container_name"),
+    *("container.name", "container_name", "syslog_identifier"),
+)
+NAMESPACE = ("kubernetes.namespace", "kubernetes.namespace_name", "k8s.namespace.name", "resource.k8s.namespace.name")
+_TRACE = ("trace_id", "trace.id", "traceid", "dd.trace_id")
+_SPAN = ("span_id", "span.id", "spanid", "dd.span_id")
+_DETAIL = ("error.message", "error", "err.message", "err", "exception.message")
+_STACK = ("error.stack_trace", "error.stack", "err.stack", "stack_trace", "stacktrace", "exc_info", "exception", "@x")
+_LEVELS = {
+    **dict.fromkeys(("warn", "warning", "40"), "WARN"),
+    **dict.fromkeys(("err", "error", "severe", "50"), "ERROR"),
+    **dict.fromkeys(("fatal", "panic", "crit", "critical", "alert", "emerg", "emergency", "60"), "FATAL"),
+}
+_SAYS_LEVEL = re.compile(r"\s|.{0,80}?\b(?:WARN(?:ING)?|ERROR|SEVERE|FATAL|CRIT(?:ICAL)?|PANIC)\b|[\w.]+=.*\blevel=")
+_TRACE_ID = re.compile(r"""(?i)\btrace[_.]?id"?[=:] ?"?([0-9a-f]{16,32})\b""")
+_SPAN_ID = re.compile(r"""(?i)\bspan[_.]?id"?[=:] ?"?([0-9a-f]{16,20})\b""")
+_DEEPEST = 4
+
+
+class FieldNames(Strict):
+    """The user's names for fields, tried before the usual ones. A dot goes into an object."""
+
+    time: str | None = None
+    service: str | None = None
+    message: str | None = None
+    level: str | None = None
+
+
+def flattened(record: Mapping[str, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
+    """`{"A": {"b": 1}}` as `{"a.b": 1}`."""
+    flat: dict[str, Any] = {}
+    for key, value in record.items():
+        flat[name := prefix + key.strip().lower()] = value
+        if isinstance(value, dict) and depth < _DEEPEST:
+            flat |= flattened(value, f"{name}.", depth + 1)
+    return flat
+
+
+def first(flat: Mapping[str, Any], names: Iterable[str | None]) -> str:
+    """The first of these fields that holds a text or a number."""
+    for name in names:
+        if name and type(value := flat.get(name.lower())) in (str, int, float) and value != "":
+            return str(value)
+    return ""
+
+
+def line_of(flat: Mapping[str, Any], time: float | None, service: str, names: FieldNames) -> LogLine:
+    """`service` stands in if the record names none."""
+    text = first(flat, (names.message, *MESSAGE)).rstrip("\r\n")
+    if not text and flat.get("message") != "":
+        whole = flat.get("message") or {name: value for name, value in flat.items() if not isinstance(value, dict)}
+        text = json.dumps(whole)
+    elif not text.startswith("{"):
+        detail, stack = first(flat, _DETAIL), first(flat, _STACK)
+        text += f": {detail}" * (detail not in text) + f"\n{stack}" * (stack not in text)
+    line = plain_line(
+        time, first(flat, (names.service, *SERVICE)).strip() or service, text, first(flat, (names.level, *LEVEL))
+    )
+    trace, span = (first(flat, ids).strip().lower() for ids in (_TRACE, _SPAN))
+    return line._replace(trace_id=trace, span_id=span) if trace or span else line
+
+
+def plain_line(time: float | None, service: str, text: str, level: str = "") -> LogLine:
+    """A level that was kept beside the text is put into it, since that is where triage and people look."""
+    trace = _TRACE_ID.search(text)
+    span = trace and _SPAN_ID.search(text)
+    return LogLine(time, service, _leveled(text, level), trace[1].lower() if trace else "", span[1] if span else "")
+
+
+def _leveled(text: str, level: str) -> str:
+    word = _LEVELS.get(level.lower())
+    says_so = text.startswith("{") and re.search(r'"(?:level|severity)\w*"', text)
+    return text if not word or says_so or _SAYS_LEVEL.match(text) else f"{word} {text}"

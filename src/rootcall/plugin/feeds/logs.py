@@ -1,0 +1,72 @@
+"""A window's log lines, or a sample of them that keeps the errors, and above all the one FATAL."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from enum import Enum
+from typing import TypeAlias
+
+from rootcall.core.records import LogLine, Logs
+from rootcall.core.times import Window
+from rootcall.plugin.feeds.paging import Fetch, Page, merged, or_gap, sampled, spread
+from rootcall.plugin.tool import Result
+
+SLICES = 8
+LONGEST_LINE = 16_000  # characters; room for a long stack trace
+_FATAL = ("fatal", "panic", "crit", "critical", "emerg", "emergency")
+
+
+class Floor(Enum):
+    """How bad a line must be. A line is that bad if its level, or a word in it, is one of these."""
+
+    ANY = ()
+    ERROR = (*_FATAL, "error", "err", "severe", "exception", "traceback", "failed", "refused")
+    FATAL = _FATAL
+
+    @property
+    def pattern(self) -> str:
+        """For Python and for RE2. It also knows `SomeException`, klog's letters and pino's numbers."""
+        others = r'exception\b|^[EF]\d{4} |"level": ?[56]0' if self is Floor.ERROR else r'^F\d{4} |"level": ?60'
+        return rf"(?i)\b({'|'.join(self.value)})\b|{others}"
+
+
+FetchLines: TypeAlias = Callable[[Window, int, Floor], Awaitable[Page[LogLine]]]
+"""Lines in order of time. Of too many, it keeps the newest for `Floor.ANY`, which show how things stand, and
+otherwise the oldest, which show when they began."""
+
+
+async def log_result(fetch: FetchLines, window: Window, limit: int, link: str | None, slices: int = SLICES) -> Result:
+    """`cut` says that the lines are a sample, and `warnings` that errors may be missing from it."""
+    found, cut = await fetch(window, limit, Floor.ANY), None
+    if found.more:
+        usual, errors = await asyncio.gather(
+            or_gap(spread(_from(fetch, Floor.ANY), window, limit // 2, slices)), _errors(fetch, window, limit, slices)
+        )
+        found = merged([usual if usual.items else Page(found.items, gaps=usual.gaps), errors])
+        # Triage would take a line that the sample lacks for a step that its request skipped.
+        found = Page([line._replace(span_id="") for line in found.items], gaps=found.gaps)
+        which = "some" if errors.more or errors.gaps else "all"
+        cut = f"over {limit} lines matched; these are a sample from across the window, with {which} of the errors"
+    lines = sorted(map(_clipped, found.items), key=lambda line: line.time or 0.0)
+    return Result(Logs(lines), window, cut, found.gaps, link, echoes=())
+
+
+async def _errors(fetch: FetchLines, window: Window, limit: int, slices: int) -> Page[LogLine]:
+    errors = await or_gap(sampled(_from(fetch, Floor.ERROR), window, limit * 2 // 5, slices))
+    if not errors.more:
+        return errors
+    fatal = await or_gap(sampled(_from(fetch, Floor.FATAL), window, limit // 10, slices))
+    return merged([errors, fatal, Page((), gaps=("there were too many errors to read them all",))])
+
+
+def _from(fetch: FetchLines, floor: Floor) -> Fetch[LogLine]:
+    return lambda window, limit: fetch(window, limit, floor)
+
+
+def _clipped(line: LogLine) -> LogLine:
+    if len(line.message) <= LONGEST_LINE:
+        return line
+    # Whole words only: half of a secret would no longer look like one to the redactor.
+    head = line.message[:LONGEST_LINE]
+    last_word = re.match(r"[^\s,]*", head[::-1])
+    return line._replace(message=head[: LONGEST_LINE - (last_word.end() if last_word else 0)] + "…")

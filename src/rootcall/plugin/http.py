@@ -133,6 +133,16 @@ class HttpClient:
             await self._client.aclose()
             self._client = None
 
+    def session(self) -> httpx2.AsyncClient:
+        """A new client with these credentials, for a library that makes its own requests. The caller closes it."""
+
+        async def rotate(request: httpx2.Request) -> None:
+            request.headers.update(self._rotating_token())
+
+        return httpx2.AsyncClient(
+            verify=self._tls, headers=self._headers, timeout=None, event_hooks={"request": [rotate]}
+        )
+
     async def call(
         self, method: str, path: str, fields: Fields = (), *, body: Any = None, headers: Mapping[str, str] | None = None
     ) -> Reply:

@@ -14,7 +14,7 @@ from rootcall.core.evidence import Evidence
 from rootcall.core.metrics import Kind
 from rootcall.core.records import LogLine, Span
 from rootcall.core.series import Floats, Ints, SeriesTable, label_text
-from rootcall.core.signal import Signal, Subject
+from rootcall.core.signal import Signal, SignalKind, Subject
 from rootcall.core.telemetry import Metric, Telemetry
 from rootcall.triage.requests import Traffic, traffic_of
 
@@ -102,9 +102,13 @@ class Scene:
             return self.telemetry.alerts[0].metric.component
         if self.signal.subject:
             return self.signal.subject.name
-        words = {word.strip(".") for word in re.findall(r"[\w.-]+", self.signal.text.lower())}
-        named = [name for name in self.measured if name.lower() in words]
-        return named[0] if len(named) == 1 else None
+        # A ticket's title says more than how it is filed, which its text opens with, and that more than the rest.
+        title, text = self.signal.title, self.signal.text
+        for part in (title, text.partition("\n")[0], text) if self.signal.kind is SignalKind.TICKET else (text,):
+            words = {word.strip(".") for word in re.findall(r"[\w.-]+", part.lower())}
+            if len(named := [name for name in self.measured if name.lower() in words]) == 1:
+                return named[0]
+        return None
 
     def subject(self, component: str) -> Subject:
         if known := self.telemetry.subjects.get(component):

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -122,7 +123,7 @@ class Skill:
             return "\n".join([self.gauge(one.gauge).describe(one) for one in readings[:60]] + more)
 
         snapshot.__doc__ = f"The vital signs of {self.subject.name} now, against their limits and thresholds."
-        return tool(snapshot, name=f"{self.name}_snapshot".replace("-", "_"), digest=digest)
+        return tool(snapshot, name=re.sub(r"[^A-Za-z0-9]", "_", f"{self.name[:55]}_snapshot"), digest=digest)
 
     def gauge(self, name: str) -> Gauge:
         return next((gauge for gauge in self.gauges if gauge.name == name), None) or Gauge(name)

@@ -8,6 +8,7 @@ from rootcall.core.values import validated
 from rootcall.packs.prometheus.api import Api
 from rootcall.packs.prometheus.feed import gather
 from rootcall.packs.prometheus.settings import Settings
+from rootcall.packs.prometheus.skill import skill_of
 from rootcall.packs.prometheus.tools import PrometheusTools
 from rootcall.plugin import Pack
 
@@ -19,6 +20,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
         name="prometheus",
         tools=PrometheusTools(api, settings).tools(),
         feed=partial(gather, settings),
+        skills=[skill_of(name, api, queries) for name, queries in settings.watch.items()],
         probe=api.probe,
         secrets=settings.secrets,
         close=api.close,

@@ -1,6 +1,8 @@
 """`packs.prometheus` in the configuration."""
 
-from pydantic import Field
+import re
+
+from pydantic import Field, FiniteFloat, field_validator
 
 from rootcall.core.times import DAY, Duration
 from rootcall.core.values import Strict
@@ -21,6 +23,21 @@ class Query(Strict):
     peer_label: str | None = None
 
 
+class Watched(Strict):
+    """A query that a watcher looks after. What is left out is guessed from its name."""
+
+    name: str
+    query: str = Field(min_length=1)
+    kind: Kind | None = None
+    unit: Unit | None = None
+    warning: FiniteFloat | None = None
+    critical: FiniteFloat | None = None
+    below: bool | None = None
+    limit: FiniteFloat | None = Field(None, gt=0)
+    floor: FiniteFloat | None = Field(None, ge=0)
+    may_be_empty: bool = False
+
+
 class Settings(Connection):
     max_range: Duration = Field(31 * DAY, gt=0)
     min_step: Duration = Field(1.0, gt=0)
@@ -30,3 +47,20 @@ class Settings(Connection):
     discover: bool = True
     query_budget: int = Field(60, ge=0)
     scope_labels: tuple[str, ...] = ("cluster", "namespace", "env", "environment")
+    watch: dict[str, tuple[Watched, ...]] = Field(default_factory=dict)
+    """Lists of queries by the name of their skill. A bare list is the skill `prometheus`."""
+
+    @field_validator("watch", mode="before")
+    @classmethod
+    def _named(cls, watch: object) -> object:
+        return {"prometheus": watch} if isinstance(watch, list | tuple) else watch
+
+    @field_validator("watch")
+    @classmethod
+    def _distinct(cls, watch: dict[str, tuple[Watched, ...]]) -> dict[str, tuple[Watched, ...]]:
+        for name, queries in watch.items():
+            if not re.fullmatch(r"[A-Za-z][\w-]{0,40}", name, re.ASCII):
+                raise ValueError(f"{name[:60]!r} cannot name a skill; use letters, digits, - and _")
+            if not queries or len({one.name for one in queries}) < len(queries):
+                raise ValueError(f"must give {name} at least one query, and each a name of its own")
+        return watch

@@ -1,0 +1,202 @@
+"""Builds watchers and schedules from the configuration, for the command line, the server and Python."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rootcall.agent.results import checked_schema
+from rootcall.app.api import blocking
+from rootcall.app.config import Config, load_config
+from rootcall.app.intake import Document
+from rootcall.app.wiring import Options, open_desk
+from rootcall.cases.desk import Desk
+from rootcall.core.errors import InputError
+from rootcall.core.units import listed, shortened
+from rootcall.core.watching import Look, Notification, Run
+from rootcall.watch.post import Station
+from rootcall.watch.watcher import Watcher
+
+if TYPE_CHECKING:
+    from rootcall.watch.duty import Duty
+    from rootcall.watch.exam import Mark
+    from rootcall.watch.inbox import LocalInbox
+    from rootcall.watch.scheduler import Announcer, Scheduler
+
+LONGEST_REASON = 2000  # characters
+POLL_SECONDS = 0.5
+
+
+def watchers_of(station: Station, config: Config, names: Sequence[str]) -> list[Watcher]:
+    skills = [skill for pack in station.desk.packs for skill in pack.skills]
+    known = [skill.name for skill in skills]
+    for name in names:
+        if known.count(name) > 1:
+            raise InputError(f"two packs have a skill named {name!r}; rename one")
+        if name not in known:
+            have = f"the configured packs have {listed(known, 20)}" if known else "no configured pack has one"
+            cure = "list queries under packs.prometheus.watch" if name == "prometheus" else have
+            raise InputError(f"there is no skill {shortened(name, 60)!r}; {cure}")
+    return [Watcher(station, skills[known.index(name)], config.watchers.get(name)) for name in dict.fromkeys(names)]
+
+
+def schedulers_of(station: Station, config: Config, names: Sequence[str], inbox: "Announcer") -> list["Scheduler"]:
+    """Refuses now what would otherwise fail at the first tick, in the night."""
+    from rootcall.watch.scheduler import Scheduler
+
+    desk, made = station.desk, []
+    for name in dict.fromkeys(names):
+        if (schedule := config.schedules.get(name)) is None:
+            known = listed([*config.schedules], 20) or "none"
+            raise InputError(f"there is no schedule {shortened(name, 60)!r}; those configured are {known}")
+        if unknown := [one for one in schedule.destinations or () if one not in desk.destinations]:
+            known = listed([*desk.destinations], 20) or "none"
+            raise InputError(f"schedules.{name}: there is no destination {unknown[0]!r}; those configured are {known}")
+        if schedule.result_schema is not None:
+            shape = checked_schema(schedule.result_schema, f"schedules.{name}.schema")
+            schedule = schedule.model_copy(update={"result_schema": shape})
+        if schedule.model and desk.models_named:
+            desk.models_named(schedule.model)
+        made.append(Scheduler(station, name, schedule, inbox))
+    return made
+
+
+def duty_of(
+    desk: Desk, config: Config, inbox: "Announcer", watchers: Sequence[str], schedules: Sequence[str]
+) -> "Duty":
+    from rootcall.watch.duty import Duty
+
+    station = Station(desk, config.watch)
+    return Duty(
+        station, watchers_of(station, config, watchers), schedulers_of(station, config, schedules, inbox), inbox
+    )
+
+
+def _with_host(options: Options, config: Config, names: Sequence[str]) -> Options:
+    """This machine needs no configuration: to name its skill is to name it."""
+    return replace(options, host=True) if "host" in names and "host" not in config.packs else options
+
+
+async def look_once(options: Options, skill: str, reason: str | None) -> Look:
+    if len(reason or "") > LONGEST_REASON:
+        raise InputError(f"the reason is longer than the limit of {LONGEST_REASON:,} characters")
+    config = load_config(options.config)
+    async with open_desk(_with_host(options, config, [skill])) as desk:
+        (watcher,) = watchers_of(Station(desk, config.watch), config, [skill])
+        return await watcher.once(reason)
+
+
+@asynccontextmanager
+async def _local(options: Options, config: Config) -> AsyncIterator["LocalInbox"]:
+    from rootcall.watch.inbox import LocalInbox
+
+    async with open_desk(options) as desk:
+        inbox = LocalInbox(desk, config.routes, config.server)
+        try:
+            yield inbox
+        finally:
+            await inbox.close()
+
+
+@asynccontextmanager
+async def on_duty(options: Options, only: Sequence[str] = ()) -> AsyncIterator["Duty"]:
+    """Runs the skills in `only`; or else the schedules, and the configured watchers or, if there are none, all."""
+    config = load_config(options.config)
+    async with _local(_with_host(options, config, only or [*config.watchers]), config) as inbox:
+        every = [skill.name for pack in inbox.desk.packs for skill in pack.skills]
+        duty = duty_of(
+            inbox.desk, config, inbox, only or [*config.watchers] or every, [] if only else [*config.schedules]
+        )
+        if not duty.posts:
+            raise InputError("there is nothing to watch; configure a pack with a skill, or give --skill host")
+        tasks = [asyncio.create_task(duty.run()), asyncio.create_task(inbox.deliver())]
+        try:
+            yield duty
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+
+async def run_schedules(options: Options, names: Sequence[str]) -> list[Run]:
+    config = load_config(options.config)
+    if not (config.schedules or names):
+        raise InputError("there is nothing to check; add 'schedules' to the configuration")
+    async with _local(options, config) as inbox:
+        schedulers = schedulers_of(Station(inbox.desk, config.watch), config, names or [*config.schedules], inbox)
+        runs = await asyncio.gather(*(scheduler.once() for scheduler in schedulers))
+        await inbox.flush()
+        return [run for found in runs for run in found]
+
+
+async def examined(options: Options) -> list["Mark"]:
+    """Of the configuration, only its models, budget and prompts are used."""
+    from rootcall.watch.exam import marks
+
+    config = load_config(options.config)
+    kept = config.model_dump(include={"model", "models", "agent", "prompts"}, exclude_unset=True)
+    async with open_desk(replace(options, config=kept)) as desk:
+        if not desk.models:
+            raise InputError("--watcher tests a model; give --model")
+        return [mark async for mark in marks(desk)]
+
+
+def _options(config: Document | None, model: str | None, base_url: str | None, no_model: bool) -> Options:
+    source = config if config is None or isinstance(config, Mapping) else Path(config)
+    return Options(config=source, model=model, base_url=base_url, use_model=not no_model)
+
+
+async def watch_once_async(
+    skill: str,
+    *,
+    reason: str | None = None,
+    model: str | None = None,
+    base_url: str | None = None,
+    no_model: bool = False,
+    config: Document | None = None,
+) -> Look:
+    """Takes one snapshot with a skill and judges it at once, as `rootcall watch once` does."""
+    return await look_once(_options(config, model, base_url, no_model), skill, reason)
+
+
+async def check_async(
+    *schedules: str,
+    model: str | None = None,
+    base_url: str | None = None,
+    no_model: bool = False,
+    config: Document | None = None,
+) -> list[Run]:
+    """Runs the named schedules, or all, once, as `rootcall check` does."""
+    return await run_schedules(_options(config, model, base_url, no_model), schedules)
+
+
+@asynccontextmanager
+async def watching(
+    *skills: str,
+    model: str | None = None,
+    base_url: str | None = None,
+    no_model: bool = False,
+    config: Document | None = None,
+) -> AsyncIterator[AsyncIterator[Notification]]:
+    """Watches, as `rootcall watch` does, for as long as the block runs. It gives the notifications as they come."""
+    began = time.time()
+    async with on_duty(_options(config, model, base_url, no_model), skills) as duty:
+
+        async def notifications() -> AsyncIterator[Notification]:
+            seen: set[str] = set()
+            while True:
+                recent = (await asyncio.to_thread(duty.board, 500)).notifications
+                for one in reversed(recent):
+                    if one.time >= began and one.id not in seen:
+                        yield one
+                seen = {one.id for one in recent}
+                await asyncio.sleep(POLL_SECONDS)
+
+        yield notifications()
+
+
+watch_once = blocking(watch_once_async)
+check = blocking(check_async)

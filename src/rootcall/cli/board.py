@@ -1,0 +1,140 @@
+"""Watchers on a terminal: a board that is redrawn or, where nobody is looking, a line for each change."""
+
+import asyncio
+import contextlib
+import json
+import sys
+import time
+from collections.abc import AsyncIterator, Iterator
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console, Group, RenderableType
+from rich.text import Text
+
+from rootcall.cli.terminal import COLOURS, grid, text
+from rootcall.core.errors import RootcallError
+from rootcall.core.report import CaseStatus, Report
+from rootcall.core.times import clock, iso, span
+from rootcall.core.units import shortened
+from rootcall.core.watching import Look, Notification, Run, State
+from rootcall.render.wording import one_line
+
+if TYPE_CHECKING:
+    from rootcall.watch.duty import Board, Duty
+
+REFRESH = 1.0  # seconds
+SHOWN = 6  # notifications on the board
+STYLES = {State.HEALTHY: "green", State.OBSERVING: "cyan", State.WARNING: "yellow", State.CRITICAL: "bold red"}
+
+
+def look_parts(look: Look) -> Iterator[RenderableType]:
+    yield text(f"{look.watcher} is {look.state}", f"bold {STYLES[look.state]}")
+    if not any(one.author == "checks" for one in look.notifications):
+        yield text(look.reason)
+    if look.notifications:
+        yield grid([_severity(one), one.type, _said(one)] for one in look.notifications)
+    if look.incomplete:
+        yield text(look.incomplete, "yellow")
+    yield text(f"Check it: rootcall show {look.look} e1", "dim")
+
+
+def run_row(run: Run) -> list[Text | str]:
+    colour = "red" if run.error else COLOURS[run.outcome] if run.outcome else "dim"
+    return [run.schedule, text(_result(run), colour), run.case or "", run.error or run.summary]
+
+
+def _result(run: Run) -> str:
+    return "failed" if run.error else (run.outcome or "skipped").replace("_", " ")
+
+
+def _severity(notification: Notification) -> Text:
+    return text(notification.severity, STYLES[State.of(notification.severity)])
+
+
+def _said(one: Notification) -> str:
+    doubt = f" (Not found in any evidence: {', '.join(one.unverified)}.)" * bool(one.unverified)
+    return one.observation + doubt + (f" Hypothesis: {one.hypothesis}" if one.hypothesis else "")
+
+
+def _parts(board: "Board", reports: dict[str, Report], now: float) -> Iterator[RenderableType]:
+    if board.watchers:
+        rows: list[list[Text | str]] = [
+            [one.name, text(one.state, STYLES[one.state]), span(max(now - (one.since or now), 1)), one.reason]
+            for one in board.watchers
+        ]
+        yield grid(rows, ("Watcher", "State", "For", "Reason"))
+    if shown := board.notifications[:SHOWN]:
+        rows = [
+            [clock(one.time), one.watcher, text("over", "dim") if one.cleared else _severity(one), one.case or ""]
+            for one in shown
+        ]
+        rows = [[*row, shortened(_said(one), 300)] for row, one in zip(rows, shown, strict=True)]
+        yield from ("", grid(rows, ("UTC", "Watcher", "Severity", "Case", "Notification")))
+    if found := [reports[case] for case in dict.fromkeys(one.case for one in shown) if case in reports]:
+        rows = [[one.case, text(one.diagnosis.summary, COLOURS[one.diagnosis.outcome])] for one in found]
+        yield from ("", grid(rows, ("Case", "Diagnosis")))
+    if board.schedules:
+        rows = []
+        for one in board.schedules:
+            due = f"in {span(max(one.next - now, 1))}" if one.next else shortened(one.trigger, 40)
+            last = run_row(one.runs[0])[1:] if one.runs else ["", "", ""]
+            rows.append([one.name, due, *([text("failed", "red"), "", one.error] if one.error else last)])
+        yield from ("", grid(rows, ("Schedule", "Next", "Last", "Case", "Summary")))
+    yield from ("", text("Ctrl-C stops. `rootcall show CASE` prints a report.", "dim"))
+
+
+def _events(board: "Board", reports: dict[str, Report], now: float) -> Iterator[tuple[float, str, dict[str, Any]]]:
+    """All that the board knows to have happened: when, in words, and as JSON."""
+    for watcher in board.watchers:
+        for change in watcher.history:
+            body = {"event": "state", "watcher": watcher.name} | change.model_dump(mode="json")
+            yield change.time, f"{watcher.name} is {change.state}: {change.reason}", body
+    for one in board.notifications:
+        body = {"event": "notification"} | one.model_dump(mode="json", exclude={"cleared", "case"})
+        yield one.time, f"{one.watcher} sent a {one.severity}: {_said(one)}", body
+    for case, report in reports.items():
+        body = {"event": "case", "case": case, "diagnosis": report.diagnosis.model_dump(mode="json")}
+        yield report.signal.time, f"case {case}: {report.diagnosis.summary}", body
+    for schedule in board.schedules:
+        for run in schedule.runs:
+            words = f"{run.schedule}, {_result(run)}{f', case {run.case}' * bool(run.case)}: {run.error or run.summary}"
+            yield run.time, words, {"event": "run"} | run.model_dump(mode="json")
+        if error := schedule.error:
+            yield now, f"{schedule.name} failed: {error}", {"event": "error", "schedule": schedule.name, "error": error}
+
+
+async def _boards(duty: "Duty") -> "AsyncIterator[tuple[Board, dict[str, Report]]]":
+    store, reports = duty.station.desk.store, dict[str, Report]()
+
+    def read() -> "Board":
+        board = duty.board()
+        cases = {one.case for one in board.notifications if one.case}
+        for case in reports.keys() - cases:
+            del reports[case]
+        for record in filter(None, map(store.find, cases - reports.keys())):
+            if record.report and record.status is not CaseStatus.OPEN:
+                reports[record.id] = record.report
+        return board
+
+    while True:
+        with contextlib.suppress(RootcallError):  # the duty itself says when the store is out of reach
+            yield await asyncio.to_thread(read), reports
+        await asyncio.sleep(REFRESH)
+
+
+async def follow(duty: "Duty", *, as_json: bool) -> None:
+    """Until it is cancelled."""
+    if sys.stdout.isatty() and not as_json:
+        from rich.live import Live
+
+        with Live(console=Console(highlight=False, emoji=False, markup=False), auto_refresh=False) as live:
+            async for board, reports in _boards(duty):
+                live.update(Group(*_parts(board, reports, time.time())), refresh=True)
+    began, printed = time.time() - REFRESH, set[str]()
+    async for board, reports in _boards(duty):
+        events = sorted(_events(board, reports, time.time()), key=lambda event: event[0])
+        current = {json.dumps(body): (when, words) for when, words, body in events if when >= began}
+        for line, (when, words) in current.items():
+            if line not in printed:
+                print(line if as_json else f"{iso(when)} {one_line(words)}", flush=True)
+        printed = set(current)

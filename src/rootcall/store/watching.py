@@ -1,0 +1,197 @@
+"""What watchers and schedules keep, and the leases by which processes share them out."""
+
+import secrets
+import zlib
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    ColumnElement,
+    Double,
+    Index,
+    LargeBinary,
+    Select,
+    String,
+    Table,
+    Text,
+    delete,
+    func,
+    insert,
+    or_,
+    select,
+    update,
+)
+
+from rootcall.core.times import HOUR
+from rootcall.core.watching import Notification
+from rootcall.store import codec, tables
+from rootcall.store.database import Database
+from rootcall.store.schema import case_key, metadata
+
+MOST_LOOKS = 500  # kept for one watcher, however recent
+
+# One row for each watcher, schedule and coordinator. Only the holder of its lease writes its status and memory.
+posts = Table(
+    "watch_posts",
+    metadata,
+    Column("key", String(64), primary_key=True),
+    Column("holder", String(32)),
+    Column("until", Double, nullable=False),
+    Column("status", JSON),
+    Column("memory", LargeBinary),
+    Column("asked_at", Double),
+    Column("asked_why", Text),
+)
+
+looks = Table(
+    "watch_looks",
+    metadata,
+    case_key(),
+    Column("post", String(64), nullable=False),
+    Column("time", Double, nullable=False),
+    Column("woke", Boolean, nullable=False),
+    Index("watch_looks_by_post", "post", "time"),
+)
+
+notifications = Table(
+    "watch_notifications",
+    metadata,
+    Column("id", String(32), primary_key=True),
+    Column("post", String(64), nullable=False),
+    Column("look", String(32), nullable=False),
+    Column("time", Double, nullable=False),
+    Column("series", Text),
+    Column("body", JSON, nullable=False),
+    Column("cleared", Double),
+    Column("problem", String(32)),
+    Column("case_id", String(32)),
+    Column("settled", Boolean, nullable=False),
+    Index("watch_notifications_by_post", "post", "time"),
+)
+
+
+@dataclass(frozen=True)
+class Unsettled:
+    """A notification that the coordinator is not done with."""
+
+    notification: Notification
+    problem: str | None
+
+
+class WatchStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._holder = secrets.token_hex(8)
+
+    def hold(self, keys: Collection[str], now: float, seconds: float) -> dict[str, float | None]:
+        """Takes or renews the lease on every post that is free. Returns those held, with when a look is asked for."""
+        free = or_(posts.c.holder == self._holder, posts.c.until <= now)
+        with self._database.writing("watch") as db:
+            rows = [{"key": key, "until": 0.0} for key in keys]
+            db.execute(self._database.insert(posts).on_conflict_do_nothing(), rows)
+            taking = update(posts).where(posts.c.key.in_(keys), free).values(holder=self._holder, until=now + seconds)
+            return {row.key: row.asked_at for row in db.execute(taking.returning(posts.c.key, posts.c.asked_at))}
+
+    def release(self) -> None:
+        with self._database.writing("watch") as db:
+            db.execute(update(posts).where(posts.c.holder == self._holder).values(holder=None, until=0.0))
+
+    def save(self, key: str, status: Mapping[str, Any], memory: bytes | None = None) -> bool:
+        """False, with nothing written, if the lease has passed to another process."""
+        packed = {} if memory is None else {"memory": zlib.compress(memory, codec.LEVEL)}
+        mine = update(posts).where(posts.c.key == key, posts.c.holder == self._holder)
+        with self._database.writing() as db:
+            return bool(db.execute(mine.values(status=status, **packed)).rowcount)
+
+    def memory(self, key: str) -> bytes | None:
+        with self._database.reading() as db:
+            packed = db.scalar(select(posts.c.memory).where(posts.c.key == key))
+        return zlib.decompress(packed) if packed else None
+
+    def statuses(self, keys: Collection[str]) -> dict[str, dict[str, Any]]:
+        with self._database.reading() as db:
+            rows = db.execute(select(posts.c.key, posts.c.status).where(posts.c.key.in_(keys)))
+            return {row.key: row.status for row in rows if row.status}
+
+    def ask(self, key: str, at: float, why: str) -> None:
+        """Asks whoever holds a post to look. Of two requests, the earlier stands."""
+        sooner = or_(posts.c.asked_at.is_(None), posts.c.asked_at > at)
+        with self._database.writing() as db:
+            db.execute(self._database.insert(posts).on_conflict_do_nothing().values(key=key, until=0.0))
+            db.execute(update(posts).where(posts.c.key == key, sooner).values(asked_at=at, asked_why=why))
+
+    def take_request(self, key: str, now: float) -> str | None:
+        due = update(posts).where(posts.c.key == key, posts.c.asked_at <= now).values(asked_at=None)
+        with self._database.writing() as db:
+            why: str | None = db.scalar(due.returning(posts.c.asked_why))
+        return why
+
+    def add_look(self, case: str, key: str, now: float, wakes_per_hour: int = 0) -> bool:
+        """Returns whether the look may wake a model, which it may if the past hour has left room."""
+        woken = select(func.count()).where(looks.c.woke, looks.c.time > now - HOUR)
+        with self._database.writing("wakes") as db:
+            woke = bool(wakes_per_hour) and (db.scalar(woken) or 0) < wakes_per_hour
+            db.execute(insert(looks).values(case_id=case, post=key, time=now, woke=woke))
+        return woke
+
+    def notify(self, key: str, notification: Notification) -> None:
+        row = notification.model_dump(include={"id", "look", "time", "series"})
+        body = notification.model_dump(mode="json")
+        with self._database.writing() as db:
+            db.execute(insert(notifications).values(**row, post=key, body=body, settled=False))
+
+    def clear(self, key: str, now: float, series: Collection[str] | None = None) -> None:
+        """Marks as over the notifications of some series, or all of a watcher's."""
+        self._clear(key, now, *([] if series is None else [notifications.c.series.in_(series)]))
+
+    def clear_unchecked(self, key: str, now: float, before: float) -> None:
+        """No check follows what a model noticed, so it lapses with time."""
+        self._clear(key, now, notifications.c.series.is_(None), notifications.c.time <= before)
+
+    def recent(self, keys: Collection[str], limit: int) -> list[Notification]:
+        """The newest first."""
+        query = select(notifications).where(notifications.c.post.in_(keys))
+        return [one.notification for one in self._read(query.order_by(notifications.c.time.desc()).limit(limit))]
+
+    def unsettled(self, keys: Collection[str]) -> list[Unsettled]:
+        query = select(notifications).where(notifications.c.post.in_(keys), ~notifications.c.settled)
+        return self._read(query.order_by(notifications.c.time, notifications.c.id))
+
+    def assign(self, ids: Iterable[str], problem: str) -> None:
+        self._mark(ids, notifications.c.problem.is_(None), problem=problem)
+
+    def set_case(self, ids: Iterable[str], case: str) -> None:
+        self._mark(ids, case_id=case)
+
+    def settle(self, ids: Iterable[str]) -> None:
+        self._mark(ids, settled=True)
+
+    def prune(self, key: str, before: float) -> None:
+        """Drops a post's old looks, with their evidence and notifications, unless one of those still stands."""
+        standing = select(notifications.c.look).where(notifications.c.post == key, notifications.c.cleared.is_(None))
+        mine = select(looks.c.case_id).where(looks.c.post == key)
+        newest = mine.where(looks.c.time >= before).order_by(looks.c.time.desc()).limit(MOST_LOOKS)
+        old = mine.where(looks.c.case_id.not_in(newest), looks.c.case_id.not_in(standing))
+        with self._database.writing() as db:
+            db.execute(delete(tables.cases).where(tables.cases.c.id.in_(old)))
+            over = (notifications.c.post == key) & notifications.c.cleared.is_not(None)
+            db.execute(delete(notifications).where(over, notifications.c.look.not_in(mine)))
+
+    def _clear(self, key: str, now: float, *only: ColumnElement[bool]) -> None:
+        standing = update(notifications).where(notifications.c.post == key, notifications.c.cleared.is_(None), *only)
+        with self._database.writing() as db:
+            db.execute(standing.values(cleared=now))
+
+    def _mark(self, ids: Iterable[str], *only: ColumnElement[bool], **values: Any) -> None:
+        with self._database.writing() as db:
+            db.execute(update(notifications).where(notifications.c.id.in_(list(ids)), *only).values(**values))
+
+    def _read(self, query: Select[Any]) -> list[Unsettled]:
+        with self._database.reading() as db:
+            rows = db.execute(query).all()
+        bodies = (row.body | {"cleared": row.cleared, "case": row.case_id} for row in rows)
+        return [Unsettled(Notification(**body), row.problem) for body, row in zip(bodies, rows, strict=True)]

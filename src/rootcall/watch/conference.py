@@ -1,0 +1,85 @@
+"""The coordinator's role on the loop. It is shown facts alone, and can merge groups but never split or drop one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from rootcall.agent.loop import Loop
+from rootcall.agent.messages import ToolSchema
+from rootcall.agent.models import Fallbacks
+from rootcall.agent.roles import Role
+from rootcall.core.errors import InputError
+from rootcall.core.times import HOUR, MINUTE, span
+from rootcall.core.units import listed, shortened
+from rootcall.core.values import Strict, validated
+from rootcall.core.watching import Notification
+from rootcall.plugin import Result, tool
+from rootcall.watch.post import Station
+from rootcall.watch.role import facts_of, said, think
+from rootcall.watch.watcher import Watcher
+
+ROLE = "coordinator"
+MOST_SHOWN = 40  # notifications
+DEADLINE = MINUTE  # a case waits for this model, so it gets no longer
+_IDS = {"type": "array", "items": {"type": "string"}}
+SUBMIT = ToolSchema(
+    name="submit_groups",
+    description="Finish. Each group lists the ids of notifications that are one problem; give none to change nothing.",
+    parameters={"type": "object", "properties": {"groups": {"type": "array", "items": _IDS}}, "required": ["groups"]},
+)
+
+
+class _Groups(Strict):
+    groups: list[list[str]]
+
+
+class Conference:
+    def __init__(self, station: Station, watchers: Mapping[str, Watcher], known: Sequence[Notification]) -> None:
+        self._station, self._watchers = station, watchers
+        self._known = {one.id: one for one in known[:MOST_SHOWN]}
+
+    async def run(self, key: str, groups: Sequence[set[str]]) -> list[list[str]]:
+        """What the model would join. Nothing, if the hour's wakes are used up or it does not finish."""
+        station, desk = self._station, self._station.desk
+        look = station.open_look("Coordinator", {})
+        with look.worked():
+            if not station.store.add_look(look.id, key, station.clock.now(), station.settings.wakes_per_hour):
+                return []
+            functions: tuple[Callable[..., Any], ...] = (self.run_watcher, self.look_again, think)
+            tools = [tool(function, digest=str) for function in functions]
+            budget = desk.budget.model_copy(update={"deadline": min(desk.budget.deadline, DEADLINE)})
+            role = Role(ROLE, desk.prompts.of(ROLE), budget, SUBMIT, self._accept, live=[one.name for one in tools])
+            models = Fallbacks(desk.models, look.notify)
+            desk.store.set_model(look.id, models.current.name, role.version)
+            ending = await Loop(role, models, station.through(look, station.toolbox(own=tools))).run(self._text(groups))
+        return ending.outcome or []
+
+    def _text(self, groups: Sequence[set[str]]) -> str:
+        watchers = [f"{name} ({one.skill.subject.name})" for name, one in self._watchers.items()]
+        facts = [facts_of(one) + " It has a case already." * bool(one.case) for one in self._known.values()]
+        ours = "; ".join(", ".join(sorted(group & self._known.keys())) for group in groups)
+        return "\n\n".join([f"Watchers: {listed(watchers, 50)}", "\n".join(facts), f"Code's groups: {ours}"])
+
+    def _watcher(self, name: str) -> Watcher:
+        if name not in self._watchers:
+            raise InputError(f"there is no watcher {shortened(name, 40)!r}; there are {listed([*self._watchers], 50)}")
+        return self._watchers[name]
+
+    async def run_watcher(self, name: str) -> Result:
+        """Have a watcher take a snapshot now, and judge it by its thresholds."""
+        found = await self._watcher(name).once(use_model=False)
+        return Result("\n".join([f"{name} is {found.state}.", *(one.observation for one in found.notifications)]))
+
+    async def look_again(self, name: str, seconds: Annotated[float, Field(ge=0, le=HOUR)], reason: str) -> Result:
+        """Have a watcher examine its system after some seconds."""
+        station = self._station
+        why = shortened(station.desk.redactor.text(reason), 300) or "a second look"
+        station.store.ask(self._watcher(name).key, station.clock.now() + seconds, why)
+        return said(f"{name} will look in {span(seconds)}.")
+
+    def _accept(self, arguments: Mapping[str, Any], _last: bool) -> list[list[str]]:
+        groups = validated(_Groups, arguments, "Not accepted").groups
+        if unknown := [shortened(key, 40) for group in groups for key in group if key not in self._known]:
+            raise InputError(f"Not accepted: there is no notification {listed(unknown)}")
+        return groups

@@ -1,0 +1,110 @@
+"""Gathers notifications into problems, opens one case for each, and says when it is over."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from rootcall.core.events import EventKind
+from rootcall.core.times import HOUR
+from rootcall.core.units import shortened
+from rootcall.core.watching import Notification
+from rootcall.plugin import Inbox, Severity
+from rootcall.store.watching import Unsettled
+from rootcall.watch.grouping import grouped, merged, near, signal_for
+from rootcall.watch.post import CALLER, Station, post_key
+from rootcall.watch.watcher import Watcher
+
+PAUSE = 5.0  # seconds between its reads of the store
+IGNORED = ""  # stands for the case of a problem that a route ignores
+
+
+class Coordinator:
+    """It keeps nothing but in the store, and each step can be repeated, so any process can take over from another."""
+
+    name = "coordinator"
+
+    def __init__(self, station: Station, watchers: Sequence[Watcher], inbox: Inbox) -> None:
+        self._station, self._store, self._inbox = station, station.store, inbox
+        self._watchers = {watcher.name: watcher for watcher in watchers}
+        self._keys = sorted(watcher.key for watcher in watchers)
+        self.key = post_key("coordinator", self._keys)
+        self._edges = set(station.desk.topology)
+        self._roused: set[str] = set()
+        self._pruned = 0.0
+
+    def resume(self) -> None:
+        pass
+
+    def save(self) -> None:
+        pass
+
+    async def tick(self, asked: str | None = None) -> float:
+        now, settings = self._station.clock.now(), self._station.settings
+        rows = await self._unsettled()
+        fresh = [row.notification for row in rows if row.problem is None and _counts(row.notification)]
+        if fresh:
+            await self._rouse(fresh)
+        # The wait lets the other watchers that see this fault finish their streaks.
+        if fresh and now - fresh[0].time >= settings.gather:
+            await self._assign(rows, fresh)
+            rows = await self._unsettled()
+        problems: dict[str | None, list[Notification]] = defaultdict(list)
+        for row in rows:
+            problems[row.problem].append(row.notification)
+        if remarks := [one.id for one in problems.pop(None, []) if not _counts(one)]:
+            await asyncio.to_thread(self._store.settle, remarks)
+        for problem, members in problems.items():
+            await self._follow(f"watch:{problem}", members, now)
+        if now - self._pruned >= HOUR:
+            await asyncio.to_thread(self._store.prune, self.key, now - settings.keep)
+            self._pruned = now
+        return min(PAUSE, max(settings.gather, 0.2))
+
+    async def _unsettled(self) -> list[Unsettled]:
+        return await asyncio.to_thread(self._store.unsettled, self._keys)
+
+    async def _rouse(self, fresh: Sequence[Notification]) -> None:
+        """A watcher of something related that is too slow to speak before the case opens is asked to look now."""
+        news = [one for one in fresh if one.id not in self._roused]
+        self._roused = {one.id for one in fresh}
+        spoken = {one.watcher for one in fresh}
+        for watcher in self._watchers.values():
+            theirs = (watcher.skill.subject, *watcher.skill.related)
+            cause = next((one for one in news if near((one.subject, *one.related), theirs, self._edges)), None)
+            if cause and watcher.name not in spoken and watcher.settings.interval > self._station.settings.gather:
+                why = f"{cause.watcher} reported: {cause.observation}"
+                await asyncio.to_thread(self._store.ask, watcher.key, cause.time, why)
+
+    async def _assign(self, rows: Sequence[Unsettled], fresh: Sequence[Notification]) -> None:
+        older = {row.notification.id: row for row in rows if row.problem}
+        groups = await asyncio.to_thread(grouped, fresh, [row.notification for row in older.values()], self._edges)
+        # A model is woken only where there is something to decide: a new problem, and another watcher to think of.
+        if self._station.desk.models and len(self._watchers) > 1 and any(map(older.keys().isdisjoint, groups)):
+            from rootcall.watch.conference import Conference
+
+            known = [*fresh, *(row.notification for row in older.values())]
+            groups = merged([*groups, *await Conference(self._station, self._watchers, known).run(self.key, groups)])
+        for group in groups:
+            if ids := [one.id for one in fresh if one.id in group]:
+                await asyncio.to_thread(self._store.assign, ids, _problem_of(group, older) or ids[0])
+
+    async def _follow(self, key: str, members: Sequence[Notification], now: float) -> None:
+        if untold := [one for one in members if one.case is None]:
+            case = await self._inbox.submit(signal_for(members, now), CALLER, key=key)
+            if case and len(untold) < len(members):
+                late = shortened(signal_for(untold, now).text, 2000)
+                await asyncio.to_thread(self._station.desk.store.add_event, case, EventKind.JOINED, late, {})
+            await asyncio.to_thread(self._store.set_case, [one.id for one in untold], case or IGNORED)
+        # It is kept open through the cooldown, so that trouble which comes and goes is one case.
+        elif all(one.cleared and now - one.cleared >= self._watchers[one.watcher].settings.cooldown for one in members):
+            await self._inbox.resolve(key, CALLER)
+            await asyncio.to_thread(self._store.settle, [one.id for one in members])
+
+
+def _counts(notification: Notification) -> bool:
+    return notification.severity is not Severity.INFO
+
+
+def _problem_of(group: set[str], older: Mapping[str, Unsettled]) -> str | None:
+    """The oldest open problem that the group touches."""
+    return next((row.problem for key, row in older.items() if key in group), None)

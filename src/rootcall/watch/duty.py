@@ -1,0 +1,112 @@
+"""Keeps watchers, schedules and the coordinator running, each in one process at a time."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Sequence
+
+from rootcall.core.errors import InputError, RootcallError
+from rootcall.core.units import listed, shortened
+from rootcall.core.values import Frozen
+from rootcall.core.watching import Notification, ScheduleStatus, WatcherStatus
+from rootcall.plugin import Inbox
+from rootcall.watch.coordinator import Coordinator
+from rootcall.watch.post import LeaseLostError, Post, Station
+from rootcall.watch.scheduler import Scheduler
+from rootcall.watch.watcher import Watcher
+
+LEASE = 20.0  # seconds after a process dies before another takes its posts
+RENEWAL = 4.0
+AFTER_FAILURE = 10.0  # seconds before a post that failed is taken up again
+
+log = logging.getLogger("rootcall.watch")
+
+
+class Board(Frozen):
+    watchers: tuple[WatcherStatus, ...]
+    notifications: tuple[Notification, ...]
+    """The newest first."""
+    schedules: tuple[ScheduleStatus, ...]
+
+
+class Duty:
+    def __init__(
+        self, station: Station, watchers: Sequence[Watcher], schedulers: Sequence[Scheduler], inbox: Inbox
+    ) -> None:
+        self.station, self.watchers, self.schedulers = station, watchers, schedulers
+        posts: list[Post] = [*watchers, *schedulers, *([Coordinator(station, watchers, inbox)] if watchers else [])]
+        self.posts = {post.key: post for post in posts}
+        self._running: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
+
+    def board(self, notifications: int = 50) -> Board:
+        """From the store, so it is the same in every process, whichever does the work."""
+        store = self.station.store
+        stored = store.statuses(self.posts)
+        return Board(
+            watchers=tuple(one.status(stored.get(one.key)) for one in self.watchers),
+            notifications=tuple(store.recent([one.key for one in self.watchers], notifications)),
+            schedules=tuple(one.status(stored.get(one.key)) for one in self.schedulers),
+        )
+
+    def ask(self, among: Sequence[Post], name: str, why: str) -> None:
+        """Has a watcher look, or a schedule fire, within a few seconds."""
+        post = next((one for one in among if one.name == name), None)
+        if post is None:
+            raise InputError(
+                f"there is no {shortened(name, 60)!r} among {listed([one.name for one in among]) or 'none'}"
+            )
+        self.station.store.ask(post.key, self.station.clock.now(), self.station.desk.redactor.text(why))
+
+    async def run(self) -> None:
+        """Until it is cancelled."""
+        clock, renewed = self.station.clock, 0.0
+        try:
+            while self.posts:
+                now = clock.now()
+                try:
+                    await self._share(await asyncio.to_thread(self.station.store.hold, self.posts, now, LEASE), now)
+                    renewed = now
+                except RootcallError as error:
+                    log.warning("watching cannot renew its leases: %s", error)
+                    if clock.now() + RENEWAL >= renewed + LEASE:
+                        await self._share({}, now)
+                await clock.sleep(RENEWAL)
+        finally:
+            held = [self.posts[key] for key in self._running]
+            await self._share({}, 0.0)
+            with contextlib.suppress(RootcallError):
+                for post in held:
+                    with contextlib.suppress(LeaseLostError):
+                        post.save()
+                self.station.store.release()
+
+    async def _share(self, held: dict[str, float | None], now: float) -> None:
+        gone = [key for key, (task, _) in self._running.items() if key not in held or task.done()]
+        tasks = [self._running.pop(key)[0] for key in gone]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        for key, asked_at in held.items():
+            if key not in self._running:
+                self.posts[key].resume()
+                asked = asyncio.Event()
+                self._running[key] = asyncio.create_task(self._keep(self.posts[key], asked)), asked
+            if asked_at is not None and asked_at <= now:
+                self._running[key][1].set()
+
+    async def _keep(self, post: Post, asked: asyncio.Event) -> None:
+        """Ends when the post is lost or fails; the next renewal then resumes it from the store."""
+        store, clock = self.station.store, self.station.clock
+        try:
+            while True:
+                why = await asyncio.to_thread(store.take_request, post.key, clock.now()) if asked.is_set() else None
+                asked.clear()
+                pause = await post.tick(why)
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(max(pause, 0.01)):
+                        await asked.wait()
+        except LeaseLostError:
+            return
+        except Exception as error:  # one post's failure must not end the others
+            log.error("%s failed: %s", post.name, error, exc_info=not isinstance(error, RootcallError))
+            await clock.sleep(AFTER_FAILURE)

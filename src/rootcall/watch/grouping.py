@@ -1,0 +1,115 @@
+"""Which notifications are one problem, and which hypotheses have support. Pure functions of the facts."""
+
+import re
+import socket
+from collections.abc import Collection, Iterable, Sequence
+
+from rootcall.agent.claims import holds
+from rootcall.core.signal import Signal, SignalKind, Subject, subject_of
+from rootcall.core.times import MINUTE
+from rootcall.core.units import listed, shortened
+from rootcall.core.watching import Notification
+from rootcall.plugin import Severity
+
+TOGETHER = 10 * MINUTE  # troubles that begin further apart are two problems, even in one place
+MOST_LINES = 20  # notifications written out in a case's signal
+_MACHINES = ("Host", "Node")
+_HERE = ("localhost", "127.0.0.1", "::1", "[::1]")
+_VAGUE = frozenset(("high", "low", "used", "usage", "total", "count", "rate", "max", "the", "failed", "growth"))
+_DENIAL = re.compile(r"\b(not|no|never|unrelated|unlikely)\b|n't")
+
+Edges = Collection[tuple[str, str]]
+
+
+def _name(subject: Subject) -> str:
+    name = subject.name.lower()
+    return socket.gethostname().lower() if subject.kind in _MACHINES and name in _HERE else name
+
+
+def same_thing(first: Subject, second: Subject) -> bool:
+    """Whatever its kind is called: a Deployment and the Service of that name are one component."""
+    scopes = ((first.cluster, second.cluster), (first.namespace, second.namespace))
+    return _name(first) == _name(second) and all(ours == theirs for ours, theirs in scopes if ours and theirs)
+
+
+def near(first: Iterable[Subject], second: Sequence[Subject], edges: Edges) -> bool:
+    return any(
+        same_thing(ours, theirs) or (ours.name, theirs.name) in edges or (theirs.name, ours.name) in edges
+        for ours in first
+        for theirs in second
+    )
+
+
+def linked(first: Notification, second: Notification, edges: Edges) -> bool:
+    same_watcher = first.watcher == second.watcher
+    if same_watcher and (first.series or first.type) == (second.series or second.type):
+        return True
+    if abs(first.time - second.time) > TOGETHER:
+        return False
+    if same_watcher:
+        # One fault shows in many series at once. A case belongs to one namespace, though.
+        return len({first.subject.namespace, second.subject.namespace} - {None}) < 2
+    named = any(
+        one.subject.name != one.watcher and not (one.subject.namespace and other.subject.namespace)
+        for one, other in ((first, second), (second, first))
+        if holds(other.observation.lower(), one.subject.name.lower())
+    )
+    return named or near((first.subject, *first.related), (second.subject, *second.related), edges)
+
+
+def merged(groups: Iterable[Iterable[str]]) -> list[set[str]]:
+    """Joins the groups that share a member."""
+    apart: list[set[str]] = []
+    for group in map(set, groups):
+        touching = [other for other in apart if other & group]
+        apart = [other for other in apart if not other & group] + [group.union(*touching)]
+    return apart
+
+
+def grouped(fresh: Sequence[Notification], older: Sequence[Notification], edges: Edges) -> list[set[str]]:
+    """The ids of each fresh notification and all that it is linked to."""
+    everything = [*fresh, *older]
+    return merged({other.id for other in everything if linked(one, other, edges)} for one in fresh)
+
+
+def support_for(guess: Notification, others: Iterable[Notification]) -> list[Notification]:
+    """The notifications of other watchers, with checked facts, that measured what the hypothesis speaks of."""
+    clauses = re.split(r"[;,]|\. |\bbut\b", (guess.hypothesis or "").lower())
+    claimed = _words(" ".join(clause for clause in clauses if not _DENIAL.search(clause)))
+    return [
+        other
+        for other in others
+        if other.watcher != guess.watcher and not other.unverified and _words(other.type) & claimed
+    ]
+
+
+def _words(text: str) -> set[str]:
+    return {word.removesuffix("s").removesuffix("se") for word in set(re.findall(r"[a-z]{3,}", text.lower())) - _VAGUE}
+
+
+def signal_for(problem: Sequence[Notification], now: float) -> Signal:
+    ordered = sorted(problem, key=lambda one: (one.severity is not Severity.CRITICAL, one.time, one.author != "checks"))
+    first, lines = ordered[0], []
+    for one in ordered[:MOST_LINES]:
+        doubt = f" Not found in its evidence: {listed([*one.unverified])}." * bool(one.unverified)
+        lines.append(f"{one.watcher}, {one.severity}: {one.observation}{doubt}")
+    for one in ordered[:MOST_LINES]:
+        if one.hypothesis:
+            backers = [f"{other.watcher}'s {other.type}" for other in support_for(one, problem)]
+            standing = f"supported by {listed(backers)}" if backers else "with no independent support"
+            lines.append(f"Hypothesis of {one.watcher}, {standing}: {one.hypothesis}")
+    more = f" (and {len(problem) - 1} more)" * (len(problem) > 1)
+    return Signal(
+        kind=SignalKind.ANOMALY,
+        title=f"{shortened(f'{first.subject.name}: {first.type}', 100)}{more}",
+        text="\n".join(lines),
+        time=now,
+        labels={"watcher": first.watcher, "severity": first.severity.value, **labels_of(first.subject)},
+    )
+
+
+def labels_of(subject: Subject) -> dict[str, str]:
+    """The labels from which a case reads this subject back."""
+    label = "instance" if subject.kind == "Host" else subject.kind.lower()
+    named = {label if subject_of({label: subject.name}) else "component": subject.name}
+    return named | subject.model_dump(include={"cluster", "namespace"}, exclude_none=True)

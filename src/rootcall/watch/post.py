@@ -1,0 +1,93 @@
+"""What watchers, schedules and the coordinator share: a desk, a clock, and ways to read."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from rootcall.cases.desk import Case, Desk
+from rootcall.core.access import AccessRole, Caller
+from rootcall.core.events import EventKind
+from rootcall.core.evidence import Evidence
+from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.times import Window
+from rootcall.gateway import Gateway, Ledger, Toolbox
+from rootcall.plugin import Tool
+from rootcall.store.watching import WatchStore
+from rootcall.watch.settings import WatchSettings
+
+CALLER = Caller(name="watch", role=AccessRole.OPERATOR)
+
+
+@dataclass(frozen=True)
+class Clock:
+    now: Callable[[], float] = time.time
+    sleep: Callable[[float], Any] = asyncio.sleep
+
+
+class LeaseLostError(Exception):
+    """Another process has taken over a post."""
+
+
+class Post(Protocol):
+    """Work that one process at a time does at intervals."""
+
+    key: str
+    name: str
+
+    def resume(self) -> None:
+        """Reads back what the last holder saved."""
+
+    async def tick(self, asked: str | None = None) -> float:
+        """Does what is due, or what someone has `asked` for, and returns the seconds until there may be more."""
+
+    def save(self) -> None: ...
+
+
+def post_key(*identity: object) -> str:
+    """Two configurations that share a store share a post only if they mean the same thing by it."""
+    return hashlib.sha256(repr(identity).encode(errors="replace")).hexdigest()[:24]
+
+
+class _Forgetful(Ledger):
+    def __init__(self) -> None:
+        pass
+
+    def next_id(self) -> str:
+        return "e0"
+
+    async def add(self, evidence: Evidence) -> None:
+        pass
+
+    def note(self, kind: EventKind, text: str, **details: Any) -> None:
+        pass
+
+
+class Station:
+    def __init__(self, desk: Desk, settings: WatchSettings, clock: Clock | None = None) -> None:
+        self.desk, self.settings, self.clock = desk, settings, clock or Clock()
+        self.store = WatchStore(desk.store.database)
+
+    def toolbox(self, shared: Iterable[str] = (), own: Iterable[Tool] = ()) -> Toolbox:
+        """Some of the packs' tools, under their usual policy, and some that belong to the caller."""
+        toolbox, known = Toolbox(self.desk.toolbox.settings), self.desk.toolbox.tools
+        toolbox.add(known[name] for name in dict.fromkeys(shared) if name in known)
+        return toolbox.extended(own)
+
+    def glance(self, toolbox: Toolbox) -> Gateway:
+        """A gateway that stores nothing, for the reads that are made every few seconds for ever."""
+        return Gateway(toolbox, _Forgetful(), self.desk.redactor, self._window())
+
+    def open_look(self, title: str, labels: Mapping[str, str]) -> Case:
+        """A case that lists leave out, to hold the evidence and the model's turns when something has changed."""
+        signal = Signal(kind=SignalKind.CALL, title=title, labels=dict(labels), time=self.clock.now())
+        return self.desk.open(signal, self._window())
+
+    def through(self, look: Case, toolbox: Toolbox) -> Gateway:
+        return Gateway(toolbox, look.ledger, self.desk.redactor, look.gateway.window, self.desk.approver)
+
+    def _window(self) -> Window:
+        now = self.clock.now()
+        return Window(start=max(now - self.desk.triage.lookback, 0), end=now)

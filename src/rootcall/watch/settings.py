@@ -1,0 +1,135 @@
+"""`watch`, `watchers` and `schedules` in the configuration."""
+
+from datetime import UTC, datetime, tzinfo
+from string import Template
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from rootcall.core.times import DAY, HOUR, MINUTE, Duration
+from rootcall.core.values import Strict
+
+_NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
+
+
+def _level(value: Any) -> Any:
+    """`70%` is 0.7, and `off`, which YAML may have read as false, is no level at all."""
+    text = str(value).strip().lower()
+    if text in ("off", "false"):
+        return None
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        raise ValueError("must be a number, a share like 70%, or off") from None
+
+
+Level = Annotated[Annotated[float, Field(allow_inf_nan=False)] | None, BeforeValidator(_level)]
+
+
+class Thresholds(Strict):
+    """What is set here replaces the gauge's own."""
+
+    warning: Level = None
+    critical: Level = None
+    floor: Level = None
+
+
+class Pace(Strict):
+    """What every watcher has, and each may set for itself."""
+
+    interval: Duration = Field(30.0, ge=0.1)
+    streak: int | None = Field(None, ge=1)
+    cooldown: Duration = Field(15 * MINUTE, ge=0)
+    horizon: Duration = Field(4 * HOUR, ge=0)
+
+    @property
+    def in_a_row(self) -> int:
+        """Snapshots that must agree. A slow watcher that waited for three would wait out the incident."""
+        return self.streak or (3 if self.interval < MINUTE else 2)
+
+
+class WatcherSettings(Pace):
+    thresholds: dict[str, Thresholds] = Field(default_factory=dict)
+
+
+def _named(watchers: Any) -> Any:
+    """A list of names, or one name, means each with the defaults."""
+    if isinstance(watchers, str | list | tuple):
+        return {str(name): {} for name in ([watchers] if isinstance(watchers, str) else watchers)}
+    return watchers
+
+
+Watchers = Annotated[dict[str, WatcherSettings], BeforeValidator(_named)]
+
+
+class WatchSettings(Pace):
+    wakes_per_hour: int = Field(6, ge=0)
+    gather: Duration = Field(30.0, ge=0)
+    keep: Duration = Field(7 * DAY, ge=HOUR)
+
+    def of(self, own: WatcherSettings) -> WatcherSettings:
+        return own.model_copy(
+            update={key: getattr(self, key) for key in Pace.model_fields.keys() - own.model_fields_set}
+        )
+
+
+class Tickets(Strict):
+    tracker: str
+    query: str
+    limit: int = Field(10, ge=1, le=100)
+
+
+class Schedule(Strict):
+    cron: str | None = None
+    timezone: str = "UTC"
+    catch_up: Duration = Field(HOUR, ge=0)
+    promql: str | None = None
+    held: Duration = Field(0.0, ge=0, alias="for")
+    rollout: str | None = None
+    tickets: Tickets | None = None
+    template: str = "Is anything wrong?"
+    namespace: str | None = None
+    model: str | None = None
+    result_schema: dict[str, Any] | None = Field(None, alias="schema")
+    destinations: Annotated[tuple[str, ...] | None, BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = None
+    report: Literal["always", "change"] = "always"
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        if sum(map(bool, (self.cron, self.promql, self.rollout))) != 1:
+            raise ValueError("must have exactly one of 'cron', 'promql' and 'rollout'")
+        if self.tickets and (not self.cron or self.report == "change"):
+            raise ValueError("must have 'cron', and report always, to work through 'tickets'")
+        if self.cron:
+            self.tick_after(datetime.now(UTC).timestamp())
+        return self
+
+    @property
+    def trigger(self) -> str:
+        if self.cron:
+            return f"{self.cron} ({self.timezone})"
+        return f"when {self.promql}" if self.promql else f"after a rollout of {self.rollout}"
+
+    @property
+    def zone(self) -> tzinfo:
+        from zoneinfo import ZoneInfo
+
+        try:
+            return UTC if self.timezone.upper() == "UTC" else ZoneInfo(self.timezone)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{self.timezone[:60]!r} is not a time zone; write it like Europe/Berlin") from None
+
+    def tick_after(self, moment: float) -> float:
+        from cronsim import CronSim, CronSimError
+
+        cron = _NICKNAMES.get((self.cron or "").strip(), self.cron or "")
+        try:
+            ticks = (tick.timestamp() for tick in CronSim(cron, datetime.fromtimestamp(moment, self.zone)))
+            # From inside an hour that the clocks repeat, the first ticks that come are those of its first passing.
+            return next(tick for tick in ticks if tick > moment)
+        except (CronSimError, StopIteration) as error:
+            why = str(error).lower() or "it never comes"
+            raise ValueError(f"{cron[:60]!r} is not a cron line ({why}); write it like '0 8 * * 1-5'") from None
+
+    def text(self, **values: str) -> str:
+        return Template(self.template).safe_substitute(values)

@@ -1,0 +1,239 @@
+"""A watcher looks after one skill: statistics on every snapshot, and a model only when something has changed."""
+
+import asyncio
+import secrets
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
+
+from rootcall.cases.desk import Case
+from rootcall.core.errors import BackendError, InputError
+from rootcall.core.evidence import Actor, Evidence, Status
+from rootcall.core.times import HOUR, MINUTE, iso, span
+from rootcall.core.units import listed
+from rootcall.core.watching import Look, Notification, State, Transition, WatcherStatus
+from rootcall.plugin import Gauge, Policy, Reading, Skill
+from rootcall.plugin.skill import MOST_CULPRITS
+from rootcall.watch.detector import Alarm, Detector, Judgement
+from rootcall.watch.post import LeaseLostError, Station, post_key
+from rootcall.watch.settings import Thresholds, WatcherSettings
+
+SNAPSHOT = "take_snapshot"
+HISTORY = 50  # transitions
+LEAD_UP = 4  # earlier snapshots that a woken model can read
+SAVE_EVERY = 5 * MINUTE  # baselines; a crash costs no more of them than this
+MISSED = 3  # snapshots, after which a stored state is no longer vouched for
+
+
+def tuned(skill: Skill, thresholds: dict[str, Thresholds]) -> Skill:
+    names = [gauge.name for gauge in skill.gauges]
+    for name in thresholds.keys() - names:
+        near = get_close_matches(name, names, 1)
+        cure = f"did you mean {near[0]!r}?" if near else f"it has {listed(names, 20)}"
+        raise InputError(f"watchers.{skill.name}.thresholds: there is no gauge {name!r}; {cure}")
+    changes = {name: one.model_dump(exclude_unset=True) for name, one in thresholds.items()}
+    return replace(skill, gauges=[replace(gauge, **changes.get(gauge.name, {})) for gauge in skill.gauges])
+
+
+@dataclass
+class Findings:
+    """What one look has come to so far."""
+
+    look: Case
+    state: State
+    reason: str
+    notifications: list[Notification]
+    publish: Callable[[Notification], None]
+    incomplete: str | None = None
+
+    def add(self, notification: Notification) -> None:
+        self.notifications.append(notification)
+        self.publish(notification)
+
+    def raise_to(self, state: State, reason: str) -> None:
+        if state.gravity > self.state.gravity:
+            self.state, self.reason = state, reason
+
+
+class Watcher:
+    def __init__(self, station: Station, skill: Skill, settings: WatcherSettings | None = None) -> None:
+        self.station, self.settings = station, station.settings.of(settings or WatcherSettings())
+        self.skill, self.name = tuned(skill, self.settings.thresholds), skill.name
+        self.key = post_key("watcher", skill.name, skill.subject.model_dump())
+        policy = station.desk.toolbox.settings.policy.get(skill.tool.name, Policy.AUTO)
+        description = "Measure the system now. The result's id, such as e1, is the snapshot's id."
+        self.snapshot_tool = replace(self.skill.tool, name=SNAPSHOT, description=description, policy=policy)
+        self._toolbox = station.toolbox(own=[self.snapshot_tool])
+        self._gauges = {gauge.name: gauge for gauge in self.skill.gauges}
+        self._recent: deque[Evidence] = deque(maxlen=LEAD_UP)
+        self._detector = Detector(self._gauge, self.settings)
+        self._status = self.status(None)
+        self._raised = (State.HEALTHY, "", 0.0)
+        self._saved = self._pruned = 0.0
+
+    def status(self, stored: dict[str, Any] | None) -> WatcherStatus:
+        """As a reader should see it: a watcher that has stopped vouches for nothing."""
+        if stored is None:
+            reason = "It has taken no snapshot yet."
+            return WatcherStatus(name=self.name, subject=self.skill.subject, state=State.OBSERVING, reason=reason)
+        status = WatcherStatus.model_validate(stored)
+        silent = self.station.clock.now() - (status.seen or 0)
+        if silent < MISSED * self.settings.interval + self.station.desk.toolbox.settings.deadline:
+            return status
+        state = State.OBSERVING if status.state is State.HEALTHY else status.state
+        return status.model_copy(update={"state": state, "reason": f"No snapshot for {span(silent)}: {status.reason}"})
+
+    def resume(self) -> None:
+        store = self.station.store
+        stored = store.statuses([self.key]).get(self.key)
+        self._status = WatcherStatus.model_validate(stored) if stored else self.status(None)
+        self._detector = Detector(self._gauge, self.settings, store.memory(self.key))
+
+    def save(self) -> None:
+        self._store(with_memory=True)
+
+    async def tick(self, asked: str | None = None) -> float:
+        """Takes one snapshot. `asked` is why someone wants a look, whatever it shows."""
+        station, now = self.station, self.station.clock.now()
+        snapshot = await self._glance()
+        judged = self._detector.judge(now, *self._read(snapshot), at_once=bool(asked))
+        await self._enter(now, judged)
+        if judged.news or asked:
+            found = await self._look(snapshot, judged, asked, self._publish)
+            await asyncio.to_thread(self.save)  # only now, so that a crash repeats news and cannot lose it
+            wakes = station.settings.wakes_per_hour * bool(station.desk.models)
+            if await asyncio.to_thread(station.store.add_look, found.look.id, self.key, now, wakes):
+                await self._consult(found, asked, self._recent)
+            if found.state.gravity > judged.state.gravity:
+                self._raised = (found.state, found.reason, station.clock.now() + self.settings.cooldown)
+                await self._enter(station.clock.now(), replace(judged, cleared=()))
+        self._recent.append(snapshot)
+        if now - self._pruned >= HOUR:
+            await asyncio.to_thread(station.store.clear_unchecked, self.key, now, now - self.settings.cooldown)
+            await asyncio.to_thread(station.store.prune, self.key, now - station.settings.keep)
+            self._pruned = now
+        return self.settings.interval - (station.clock.now() - now)
+
+    async def once(self, reason: str | None = None, *, use_model: bool = True) -> Look:
+        """Judges thresholds at once, with no streak. It changes nothing of what a running watcher knows."""
+        station, now = self.station, self.station.clock.now()
+        snapshot = await self._glance()
+        judged = Detector(self._gauge, self.settings).judge(now, *self._read(snapshot), at_once=True)
+        found = await self._look(snapshot, judged, reason, lambda _: None)
+        station.store.add_look(found.look.id, self.key, now)
+        if use_model and station.desk.models:
+            await self._consult(found, reason or "A person asked for a look.")
+        station.store.prune(self.key, now - station.settings.keep)
+        return self.result(found)
+
+    def result(self, found: Findings) -> Look:
+        return Look(
+            watcher=self.name,
+            state=found.state,
+            reason=found.reason,
+            notifications=tuple(found.notifications),
+            look=found.look.id,
+            usage=found.look.record.usage,
+            incomplete=found.incomplete,
+        )
+
+    def notification(self, look: Case, **fields: Any) -> Notification:
+        known = {"subject": self.skill.subject, "related": tuple(self.skill.related), "time": self.station.clock.now()}
+        return Notification(id=f"n{secrets.token_hex(5)}", watcher=self.name, look=look.id, **known | fields)
+
+    def _gauge(self, name: str) -> Gauge:
+        return self._gauges.get(name) or Gauge(name)
+
+    async def _glance(self) -> Evidence:
+        try:
+            return await self.station.glance(self._toolbox).call(SNAPSHOT, {}, Actor.TRIAGE)
+        except Exception as error:  # noqa: BLE001 - a skill that breaks must be news, or it would pass for quiet
+            why = self.station.desk.redactor.text(f"{type(error).__name__}: {error}")
+            return Evidence("e0", SNAPSHOT, {}, Status.ERROR, why)
+
+    def _read(self, snapshot: Evidence) -> tuple[list[Reading], str]:
+        why = snapshot.digest if snapshot.failed else "its snapshot is empty"
+        return [*map(Reading.restored, snapshot.data or ())], f"{self.skill.subject.name} could not be read: {why}"
+
+    def _publish(self, notification: Notification) -> None:
+        self.station.store.notify(self.key, notification)
+
+    async def _enter(self, now: float, judged: Judgement) -> None:
+        """Records a judgement. A model may have raised the state above it for a while, and cannot lower it."""
+        state, reason, until = self._raised
+        if now >= until or state.gravity <= judged.state.gravity:
+            state, reason = judged.state, judged.reason
+        before = self._status
+        changed = state is not before.state or before.since is None
+        changes: dict[str, Any] = {"state": state, "reason": reason, "seen": now}
+        if changed:
+            history = (Transition(time=now, state=state, reason=reason), *before.history)[:HISTORY]
+            changes |= {"since": now, "history": history}
+        self._status = before.model_copy(update=changes)
+
+        def store() -> None:
+            self._store(with_memory=not judged.news and (bool(judged.cleared) or now - self._saved >= SAVE_EVERY))
+            if judged.cleared or (changed and state is State.HEALTHY):
+                self.station.store.clear(self.key, now, None if state is State.HEALTHY else judged.cleared)
+
+        await asyncio.to_thread(store)
+
+    def _store(self, *, with_memory: bool) -> None:
+        memory = self._detector.memory() if with_memory else None
+        if not self.station.store.save(self.key, self._status.model_dump(mode="json"), memory):
+            raise LeaseLostError
+        if with_memory:
+            self._saved = self.station.clock.now()
+
+    async def _look(
+        self, snapshot: Evidence, judged: Judgement, asked: str | None, publish: Callable[[Notification], None]
+    ) -> Findings:
+        """Stores the snapshot, and sends the checks' notifications without waiting for any model."""
+        look = self.station.open_look(f"Watcher {self.name}", {"watcher": self.name})
+        found = Findings(look, judged.state, judged.reason, [], publish)
+        with look.worked():
+            stored = await _kept(look, snapshot)
+            culprits = await asyncio.gather(*(self._culprit(look, alarm) for alarm in judged.news[:MOST_CULPRITS]))
+            subject, why = self.skill.subject, f" Asked: {look.desk.redactor.text(asked)}" if asked else ""
+            context = f"Snapshot of {subject.kind} {subject.name} at {iso(self.station.clock.now())}.{why}"
+            for alarm, culprit in zip(judged.news, [*culprits, *[""] * len(judged.news)], strict=False):
+                notification = self.notification(
+                    look,
+                    type=alarm.gauge.name,
+                    severity=alarm.severity,
+                    context=context,
+                    observation=f"{alarm.text} {culprit}".strip(),
+                    snapshot_ids=(stored,),
+                    subject=(alarm.reading and alarm.reading.subject) or subject,
+                    series=alarm.series,
+                )
+                found.add(notification)
+        return found
+
+    async def _culprit(self, look: Case, alarm: Alarm) -> str:
+        async def read(tool: str, /, **arguments: Any) -> Evidence:
+            return await look.gateway.call(tool, arguments, Actor.TRIAGE)
+
+        if alarm.gauge.culprit is None or alarm.reading is None:
+            return ""
+        try:
+            fact = await alarm.gauge.culprit(alarm.reading, read)
+        except (BackendError, InputError) as error:  # the news matters more than who is behind it
+            look.notify(f"the culprit behind {alarm.series} could not be found: {error}")
+            return ""
+        return look.desk.redactor.text(fact.text) if fact else ""
+
+    async def _consult(self, found: Findings, asked: str | None, earlier: Sequence[Evidence] = ()) -> None:
+        from rootcall.watch.role import Examination  # a watcher with no model never loads the loop
+
+        for snapshot in earlier:
+            await _kept(found.look, snapshot)
+        await Examination(self, found).run(asked)
+
+
+async def _kept(look: Case, snapshot: Evidence) -> str:
+    stored = replace(snapshot, id=look.ledger.next_id())
+    await look.ledger.add(stored)
+    return stored.id

@@ -47,6 +47,7 @@ class _Submitted(Strict):
     ruled_out: list[str] = Field(default_factory=list)
     blind_spots: list[str] = Field(default_factory=list)
     action: _Action | None = None
+    escalate: bool | None = Field(None, description="true to call a person")
 
 
 @dataclass
@@ -107,6 +108,7 @@ class Submission:
             ruled_out=_texts(given.ruled_out),
             blind_spots=_texts(given.blind_spots),
             action=ActionCall(**dict(given.action)) if given.action else None,
+            escalate=bool(given.escalate),
             dropped=tuple(problem.partition("; ")[0] for problem in problems),
         )
 
@@ -149,4 +151,11 @@ def _texts(texts: list[str]) -> tuple[str, ...]:
 
 def _signature(action: ActionSchema) -> str:
     properties = action.parameters.get("properties", {})
-    return "(" + ", ".join(f"{name}: {schema.get('type', 'any')}" for name, schema in properties.items()) + ")."
+    required = action.parameters.get("required", ())
+
+    def parameter(name: str, schema: Any) -> str:
+        schema = schema if isinstance(schema, Mapping) else {}
+        kind = "|".join(map(str, schema.get("enum", ()))) or schema.get("type", "any")
+        return f"{name}{'?' * (name not in required)}" + f": {kind}" * (kind != "string")
+
+    return "(" + ", ".join(parameter(name, schema) for name, schema in properties.items()) + ")."

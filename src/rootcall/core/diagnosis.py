@@ -115,5 +115,7 @@ class Diagnosis(Frozen):
     ruled_out: tuple[str, ...] = ()
     blind_spots: tuple[str, ...] = ()
     action: ActionCall | None = None
+    escalate: bool = False
+    """Whether the model asked for a person."""
     dropped: tuple[str, ...] = ()
     """Why claims of the model's were left out: each failed its citation check."""

@@ -1,5 +1,6 @@
 """A fix on its way: what it would do, who decided, and whether it worked."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any
 
@@ -8,7 +9,13 @@ from pydantic import Field
 from rootcall.core.diagnosis import ActionCall, Fact
 from rootcall.core.signal import Subject
 from rootcall.core.times import Moment
+from rootcall.core.units import listed
 from rootcall.core.values import Frozen
+
+
+def named(subjects: Sequence[Subject]) -> str:
+    """As in `Deployment shop/web`."""
+    return listed([f"{one.kind} {'/'.join(filter(None, [one.cluster, one.namespace, one.name]))}" for one in subjects], 5)
 
 
 class Plan(Frozen):
@@ -78,6 +85,12 @@ class Proposal(Frozen):
     started: Moment | None = None
     result: str | None = None
     """What the action did, or why it did not."""
+
+    def overlaps(self, other: "Proposal") -> bool:
+        """Whether they share a target. A cluster may go by two names, so its connection counts too."""
+        ours, theirs = ({(one.kind, one.namespace, one.name) for one in each.plan.targets} for each in (self, other))
+        same = self.plan.connection == other.plan.connection
+        return not ours.isdisjoint(theirs) and (same or not set(self.plan.targets).isdisjoint(other.plan.targets))
 
 
 class Recovery(StrEnum):

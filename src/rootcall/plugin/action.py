@@ -66,6 +66,8 @@ class Action(ABC, Generic[P]):
     """One short sentence; the model reads it in every case."""
     parameters: type[P]
     """A pydantic model that forbids unknown fields."""
+    cures = True
+    """False if it only contains the harm, as a cordon does, so that the case's symptoms may outlast it."""
 
     @property
     def schema(self) -> ActionSchema:
@@ -97,8 +99,11 @@ class Action(ABC, Generic[P]):
         """
 
     @abstractmethod
-    async def sample(self, order: Order[P]) -> Sample:
-        """Reads what the plan's `success` describes: once before acting, and then until there is a verdict."""
+    async def sample(self, order: Order[P]) -> Sample | None:
+        """Reads what the plan's `success` describes: once before acting, and then until there is a verdict.
+
+        None if the action has no check of its own. Either way, the case's symptoms must be gone too.
+        """
 
     async def dry_run(self, order: Order[P]) -> str | None:
         """Has the system itself check the change without making it. None if it offers no way to."""

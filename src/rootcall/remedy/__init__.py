@@ -1,1 +1,1 @@
-"""What happens after a diagnosis."""
+"""What happens after a diagnosis: disposition, review gates, approval and verification."""

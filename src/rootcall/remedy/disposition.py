@@ -1,14 +1,44 @@
-"""Whether a diagnosis needs a person."""
+"""Whether a diagnosis needs a person, and which fix it leads to."""
 
-from rootcall.core.diagnosis import Diagnosis, Outcome
+from collections.abc import Collection, Sequence
+
+from rootcall.core.diagnosis import Diagnosis, Finding, Outcome
 from rootcall.core.report import Disposition
+from rootcall.triage.findings import DECISIVE, score_of
 
 ESCALATE_BELOW = 0.5
 
 
-def disposition_of(diagnosis: Diagnosis) -> Disposition:
+def doubts(diagnosis: Diagnosis, below: float = ESCALATE_BELOW) -> list[str]:
     """Confidence can only add a reason to escalate; a high one removes none of the others."""
-    unsure = diagnosis.outcome is Outcome.INCONCLUSIVE or diagnosis.confidence < ESCALATE_BELOW
-    # Nothing here can run an action, so one that is named is for a person to take.
-    needs_person = unsure or diagnosis.dropped or diagnosis.action
-    return Disposition.ESCALATED if needs_person else Disposition.NONE
+    reasons = (
+        (diagnosis.escalate, "The model asked for a person."),
+        (diagnosis.outcome is Outcome.INCONCLUSIVE, "No cause was established."),
+        (
+            diagnosis.outcome is not Outcome.INCONCLUSIVE and diagnosis.confidence < below,
+            f"Confidence is {diagnosis.confidence:.2f}, which is under {below:g}.",
+        ),
+        (diagnosis.dropped, "Some of the model's claims failed their checks."),
+        (diagnosis.outcome is Outcome.NO_INCIDENT and diagnosis.action, "An action was named, but no incident."),
+    )
+    return [reason for holds, reason in reasons if holds]
+
+
+def disposition_of(diagnosis: Diagnosis) -> Disposition:
+    """What a report says until it is disposed of: a fix that has not been registered is for a person to take."""
+    return Disposition.ESCALATED if doubts(diagnosis) or diagnosis.action else Disposition.NONE
+
+
+def completed(diagnosis: Diagnosis, findings: Sequence[Finding], actions: Collection[str]) -> Diagnosis:
+    """Adds what checks know of the blamed component: to triage's diagnosis their remedy, to a model's their subjects."""
+    if diagnosis.outcome is not Outcome.CAUSE_FOUND or not diagnosis.subjects:
+        return diagnosis
+    own = [one for one in findings if one.subject == diagnosis.subjects[0]]
+    if diagnosis.author == "model":
+        subjects = [*diagnosis.subjects, *(subject for one in own for subject in one.involves)]
+        return diagnosis.model_copy(update={"subjects": tuple(dict.fromkeys(subjects))})
+    best = max(own, key=score_of, default=None)
+    clear = best and best.cause == diagnosis.cause and score_of(best) >= DECISIVE
+    if best and clear and best.remedy and best.remedy.name in actions:
+        return diagnosis.model_copy(update={"action": best.remedy})
+    return diagnosis

@@ -23,12 +23,15 @@ def pack_of(sources: Sequence[Source]) -> Pack:
 
 
 def load(raw: Mapping[str, Any]) -> Pack:
-    from rootcall.packs.kubernetes.api import Api  # a recording needs no HTTP client
+    from rootcall.packs.kubernetes.actions import Reach, actions_on  # a recording needs no HTTP client
+    from rootcall.packs.kubernetes.api import Api
     from rootcall.packs.kubernetes.kubeconfig import access_of
 
     settings = validated(Settings, raw, "packs.kubernetes")
     accesses = {name: access_of(one) for name, one in settings.each().items()}
     apis = [Api(name, accesses[name], one.namespaces, settings.timeout) for name, one in settings.each().items()]
+    writing = {name: access_of(own) for name, one in settings.each().items() if (own := one.for_actions)}
+    reaches = [Reach(api, accesses[api.name], (accesses | writing)[api.name], settings.timeout) for api in apis]
 
     async def reached(api: Api) -> str:
         version = await api.version()
@@ -40,6 +43,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
         return "; ".join([await reached(api) for api in apis])
 
     async def close() -> None:
-        await asyncio.gather(*(api.close() for api in apis))
+        await asyncio.gather(*(api.close() for api in apis), *(one.close() for one in reaches))
 
-    return replace(pack_of(apis), probe=probe, close=close, secrets=[one.token for one in accesses.values()])
+    secrets = [one.token for one in (*accesses.values(), *writing.values())]
+    return replace(pack_of(apis), actions=actions_on(reaches), probe=probe, close=close, secrets=secrets)

@@ -84,7 +84,7 @@ class Api:
 
     async def _kinds_of(self, api: str) -> list[ApiKind]:
         try:
-            resources = (await self._json(_root(api))).each("resources")
+            resources = (await self._json(root_of(api))).each("resources")
         except BackendError:  # an extension that is down must not hide every other kind
             return []
         return [
@@ -95,6 +95,15 @@ class Api:
 
     async def objects(
         self, kind: ApiKind, namespace: str, labels: str = "", fields: str = "", keep: Callable[[Raw], Raw] = dict
+    ) -> list[Raw]:
+        return await self._listed(kind, namespace, labels, fields, lambda raw: keep(trimmed(raw)))
+
+    async def whole(self, kind: ApiKind, namespace: str, fields: str) -> list[Raw]:
+        """Untrimmed, for an action, which must not write back an object with parts missing."""
+        return await self._listed(kind, namespace, "", fields, dict)
+
+    async def _listed(
+        self, kind: ApiKind, namespace: str, labels: str, fields: str, keep: Callable[[Raw], Raw]
     ) -> list[Raw]:
         async with self._within(self._timeout):
             try:
@@ -110,9 +119,9 @@ class Api:
         query = {"limit": str(PAGE), "labelSelector": labels, "fieldSelector": fields, "includeObject": "None" * secret}
         found: list[Raw] = []
         while len(found) <= MAX_OBJECTS:
-            page = await self._json(f"{_root(kind.api)}{inside}/{kind.plural}", query, _TABLE if secret else None)
+            page = await self._json(f"{root_of(kind.api)}{inside}/{kind.plural}", query, _TABLE if secret else None)
             items = [_secret(row, namespace) for row in page.each("rows")] or [one.raw for one in page.each("items")]
-            found += (keep(trimmed({"apiVersion": kind.api, "kind": kind.name} | item)) for item in items)
+            found += (keep({"apiVersion": kind.api, "kind": kind.name} | item) for item in items)
             if not (token := page.text("metadata.continue")):
                 return found
             query["continue"] = token
@@ -258,7 +267,7 @@ async def _collect(socket: Any, streams: dict[int, bytearray], seconds: float) -
     return outcome.text("message")
 
 
-def _root(api: str) -> str:
+def root_of(api: str) -> str:
     return f"/apis/{api}" if "/" in api else f"/api/{api}"
 
 

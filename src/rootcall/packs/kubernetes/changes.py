@@ -8,14 +8,14 @@ from rootcall.core.units import listed, shortened
 from rootcall.packs.kubernetes.checks.context import Message, namespace_of
 from rootcall.packs.kubernetes.checks.starting import references
 from rootcall.packs.kubernetes.cluster import SKEW_SECONDS, Cluster
-from rootcall.packs.kubernetes.history import differences, revisions
+from rootcall.packs.kubernetes.history import Revision, differences, revisions
 from rootcall.packs.kubernetes.objects import Resource, event_time
 from rootcall.packs.kubernetes.selectors import selects
 
 MOST_DIFFERENCES = 3
 ROLLING_SECONDS = 600  # a rollout scales its ReplicaSets for about as long as its default deadline
 _NODE_EVENTS = ("NodeNotReady", "NodeNotSchedulable", "NodeSchedulable", "Rebooted", "NodeHasDiskPressure", "SystemOOM")
-_FLUX_LABELS = {"Kustomization": "kustomize.toolkit.fluxcd.io", "HelmRelease": "helm.toolkit.fluxcd.io"}
+FLUX_LABELS = {"Kustomization": "kustomize.toolkit.fluxcd.io", "HelmRelease": "helm.toolkit.fluxcd.io"}
 
 
 @dataclass(frozen=True)
@@ -61,15 +61,21 @@ def _governed(cluster: Cluster, one: Resource) -> list[Resource]:
     return [namespace_of(one) if one.kind == "ResourceQuota" else one]
 
 
+def started(cluster: Cluster, workload: Resource, revision: Revision) -> float:
+    """When a revision was last rolled out."""
+    if not revision.reused:
+        return revision.holder.created
+    scalings = cluster.events(workload, "ScalingReplicaSet")
+    raised = (one for one in scalings if f"up replica set {revision.holder.name} " in one.text("message"))
+    return next(map(event_time, raised), revision.holder.changed)
+
+
 def _rollouts_and_scaling(cluster: Cluster, workload: Resource) -> Iterator[Edit]:
     known = revisions([*cluster.children(workload, "ReplicaSet"), *cluster.children(workload, "ControllerRevision")])
     scalings = cluster.events(workload, "ScalingReplicaSet")
     starts = [workload.created]
     for position, new in enumerate(known):
-        time = new.holder.created
-        if new.reused:
-            raised = (one for one in scalings if f"up replica set {new.holder.name} " in one.text("message"))
-            time = next(map(event_time, raised), new.holder.changed)
+        time = started(cluster, workload, new)
         if new.number > 1:
             starts.append(time)
             changed = differences(known[position - 1], new) if position else []
@@ -107,11 +113,11 @@ def _argo_syncs(cluster: Cluster) -> Iterator[Edit]:
 def _flux_syncs(cluster: Cluster) -> Iterator[Edit]:
     managed = defaultdict(list)
     for workload in cluster.workloads:
-        for kind, prefix in _FLUX_LABELS.items():
+        for kind, prefix in FLUX_LABELS.items():
             managed[kind, workload.labels.get(f"{prefix}/namespace"), workload.labels.get(f"{prefix}/name")].append(
                 workload
             )
-    for one in cluster.anywhere(*_FLUX_LABELS):
+    for one in cluster.anywhere(*FLUX_LABELS):
         latest = next(iter(one.each("status.history")), one.at("status.history"))
         path = (
             "status.lastAppliedRevision" if one.text("status.lastAppliedRevision") else "status.lastAttemptedRevision"

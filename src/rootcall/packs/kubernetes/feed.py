@@ -17,6 +17,7 @@ from rootcall.packs.kubernetes.checks.starting import references
 from rootcall.packs.kubernetes.cluster import RECENT_SECONDS, Cluster
 from rootcall.packs.kubernetes.kinds import plural_of
 from rootcall.packs.kubernetes.objects import Resource, is_ready, restarts, statuses
+from rootcall.packs.kubernetes.remedies import remedy_for
 from rootcall.packs.kubernetes.settings import checked_namespace
 from rootcall.packs.kubernetes.signs import Said, engine_in, said_in
 from rootcall.packs.kubernetes.snapshot import ABSENT, FORBIDDEN
@@ -200,6 +201,7 @@ def _finding(context: Context, fault: Fault, evidence: str) -> Finding:
         since=min(fault.since, cluster.now) if fault.since else None,
         involves=tuple(map(cluster.subject, fault.involves)),
         explains=tuple(dict.fromkeys(one.name for one in (*fault.explains, *behind))),
+        remedy=remedy_for(context, fault),
     )
 
 

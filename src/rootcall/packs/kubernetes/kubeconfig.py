@@ -12,7 +12,7 @@ from rootcall.core.text import decoded
 from rootcall.core.units import listed
 from rootcall.packs.kubernetes.documents import documents
 from rootcall.packs.kubernetes.objects import Fields
-from rootcall.packs.kubernetes.settings import ClusterSettings
+from rootcall.packs.kubernetes.settings import SignIn
 from rootcall.plugin.files import read_file
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -35,7 +35,7 @@ class Access:
     headers: tuple[tuple[str, str], ...] = ()
 
 
-def access_of(settings: ClusterSettings) -> Access:
+def access_of(settings: SignIn) -> Access:
     if settings.in_cluster:
         return in_cluster(os.environ, SERVICE_ACCOUNT)
     return from_files(settings.kubeconfig or "", settings.context)

@@ -25,12 +25,23 @@ def checked_name(text: str) -> str:
     return text
 
 
-class ClusterSettings(Strict):
+class SignIn(Strict):
     kubeconfig: str | None = None
     """A file, or several joined as in `KUBECONFIG`."""
     context: str | None = None
     in_cluster: bool = False
+
+
+class ClusterSettings(SignIn):
     namespaces: tuple[str, ...] = ()
+    actions: SignIn | None = None
+    """Other credentials, which only approved actions use."""
+
+    @property
+    def for_actions(self) -> SignIn | None:
+        """They are in the same kubeconfig unless they name their own."""
+        own = self.actions
+        return own and own.model_copy(update={"kubeconfig": own.kubeconfig or self.kubeconfig})
 
     @field_validator("namespaces")
     @classmethod
@@ -48,6 +59,10 @@ class Settings(ClusterSettings):
             raise ValueError(
                 "must name a cluster; give --kubeconfig, or set 'kubeconfig', or 'in_cluster: true' inside a pod"
             )
+        if any(own and not (own.kubeconfig or own.in_cluster) for own in (one.for_actions for one in self.each().values())):
+            raise ValueError("'actions' must have 'kubeconfig' or 'in_cluster: true'")
+        if self.clusters and self.actions:
+            raise ValueError("must have 'actions' under each of its clusters, not beside them")
         return self
 
     def each(self) -> dict[str | None, ClusterSettings]:

@@ -7,6 +7,9 @@ from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, is_ready, r
 
 LONGEST_CONFIG = 32_000  # characters of one ConfigMap value; dashboards and certificates run to megabytes
 LONGEST_ANNOTATION = 1000  # longer ones are tools' copies of the whole object, env values and all
+APPLIED_REPLICAS = "rootcall/applied-replicas"  # all that is kept of such a copy, for a workload that has none now
+_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_REPLICAS = re.compile(r'"replicas":([1-9]\d{0,4})\b')
 _COPIES = re.compile(r"last-applied|original|objectset\.rio\.cattle\.io/applied")
 _SECRET_FLAG = re.compile(r"(?i)--?[\w.-]*(?:password|passwd|token|secret|api-?key|requirepass)")
 _EVENT_FIELDS = {
@@ -35,6 +38,8 @@ def trimmed(raw: Raw) -> Raw:
             for key, text in annotations.items()
             if len(text) <= LONGEST_ANNOTATION and not _COPIES.search(key)
         }
+        if resource.get("spec.replicas") == 0 and (applied := _REPLICAS.search(annotations.get(_APPLIED, ""))):
+            metadata["annotations"][APPLIED_REPLICAS] = applied[1]
     if resource.kind == "Event":
         return {_EVENT_FIELDS.get(key, key): value for key, value in raw.items() if value is not None}
     if resource.kind == "ConfigMap":

@@ -21,6 +21,7 @@ _PRESSURES = {
     "PIDPressure": "capacity",
     "NetworkUnavailable": "node_not_ready",
 }
+_AILING = re.compile("Pressure|Unavailable|Unhealthy|Problem|Deadlock|Read[oO]nly|Corrupt|Frequent")
 _DIALLED = re.compile(r"(\d+\.\d+\.\d+\.\d+):(\d+)")
 
 
@@ -33,6 +34,12 @@ def control_plane(cluster: Cluster, part: str) -> Resource:
     """The node that runs a part of the control plane or, if that is not one known node, the part itself."""
     nodes = [node for node in cluster.all("Node") if is_control_plane(node)]
     return nodes[0] if len(nodes) == 1 else Resource({"kind": "ControlPlane", "metadata": {"name": part}})
+
+
+def ailments(node: Resource) -> list[str]:
+    """Its conditions that are not as they should be, those from a node problem detector included."""
+    raised = (one.text("type") for one in node.each("status.conditions") if one.text("status") == "True")
+    return ["not ready"] * (not is_ready(node)) + [name for name in raised if _AILING.search(name)]
 
 
 def node_fault(context: Context, node: Resource) -> Fault | None:

@@ -1,0 +1,96 @@
+"""What else manages an object, and would put back whatever rootcall changed."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from rootcall.packs.kubernetes.actions.reach import Reach
+from rootcall.packs.kubernetes.changes import FLUX_LABELS
+from rootcall.packs.kubernetes.objects import Resource
+from rootcall.packs.kubernetes.snapshot import listing
+from rootcall.packs.kubernetes.source import AbsentError, ForbiddenError
+from rootcall.plugin import ManagedError
+
+_ARGO = "argocd.argoproj.io"
+_MANAGERS = {
+    "argocd-controller": "Argo CD",
+    "argocd-application-controller": "Argo CD",
+    "kustomize-controller": "Flux",
+    "helm-controller": "Flux",
+}
+# The taint or annotation with which each marks a node that it has cordoned for its own ends.
+_NODE_MARKS = {
+    "ToBeDeletedByClusterAutoscaler": "the cluster autoscaler",
+    "karpenter.sh/disrupted": "Karpenter",
+    "karpenter.sh/disruption": "Karpenter",
+    "weave.works/kured-reboot-in-progress": "kured",
+}
+
+
+async def require_unmanaged(reach: Reach, workload: Resource, spec: Mapping[str, Any]) -> None:
+    """`spec` is the part of the workload's spec that should change, with no secret in it."""
+    if owner := _operator(workload) or _flux(workload) or await _argo(reach, workload) or _by_fields(workload):
+        message = f"{owner} manages {workload}, and would revert the change"
+        raise ManagedError(message, owner=owner, patch=patch_for(workload, spec))
+
+
+async def require_no_autoscaler(reach: Reach, workload: Resource, replicas: int) -> None:
+    for scaler in await reach.all("HorizontalPodAutoscaler", workload.namespace):
+        target = scaler.at("spec.scaleTargetRef")
+        if (target.text("kind"), target.text("name")) != (workload.kind, workload.name):
+            continue
+        owner = _operator(scaler) or str(scaler)
+        least, most = scaler.count("spec.minReplicas", 1), scaler.count("spec.maxReplicas")
+        if replicas > workload.count("spec.replicas", 1):
+            patch = patch_for(scaler, {"minReplicas": replicas, "maxReplicas": max(most, replicas)})
+        else:
+            patch = patch_for(scaler, {"minReplicas": min(least, replicas), "maxReplicas": replicas})
+        if not (replicas and workload.count("spec.replicas", 1)):  # an autoscaler neither goes to zero nor leaves it
+            patch = patch_for(workload, {"replicas": replicas and least})
+        raise ManagedError(f"{owner} sets the size of {workload}, and would overrule it", owner=owner, patch=patch)
+
+
+def require_own_cordon(node: Resource) -> None:
+    marks = {*node.mapping("metadata.annotations"), *(taint.text("key") for taint in node.each("spec.taints"))}
+    if owner := next((owner for mark, owner in _NODE_MARKS.items() if mark in marks), None):
+        message = f"{owner} has taken {node} out of service, and would do so again"
+        raise ManagedError(message, owner=owner, patch=patch_for(node, {"unschedulable": False}))
+
+
+def patch_for(one: Resource, spec: Mapping[str, Any]) -> str:
+    """A strategic merge patch, as kubectl and Kustomize take it."""
+    import yaml
+
+    metadata = {"name": one.name} | ({"namespace": one.namespace} if one.namespace else {})
+    document = {"apiVersion": one.text("apiVersion"), "kind": one.kind, "metadata": metadata, "spec": dict(spec)}
+    return yaml.safe_dump(document, sort_keys=False).strip()
+
+
+def _operator(one: Resource) -> str | None:
+    return one.owner and f"{one.owner[0]} {one.owner[2]}"
+
+
+def _flux(workload: Resource) -> str | None:
+    for kind, prefix in FLUX_LABELS.items():
+        if name := workload.labels.get(f"{prefix}/name"):
+            return f"Flux's {kind} {name}"
+    return None
+
+
+async def _argo(reach: Reach, workload: Resource) -> str | None:
+    if name := workload.annotation(f"{_ARGO}/tracking-id").partition(":")[0] or workload.labels.get(f"{_ARGO}/instance"):
+        return f"Argo CD's application {name}"
+    for kind in (one for one in await reach.api.add_ons() if one.name == "Application"):
+        with suppress(ForbiddenError, AbsentError):
+            for application in map(Resource, (await listing(reach.api, kind, ""))[0]):
+                held = application.each("status.resources")
+                keys = [(one.text("kind"), one.text("namespace"), one.text("name")) for one in held]
+                if workload.key in keys or workload.labels.get("app.kubernetes.io/instance") == application.name:
+                    return f"Argo CD's application {application.name}"
+    return None
+
+
+def _by_fields(workload: Resource) -> str | None:
+    """For a controller that leaves no label, or whose own objects are in another cluster."""
+    managers = (one.text("manager") for one in workload.each("metadata.managedFields"))
+    return next((_MANAGERS[name] for name in managers if name in _MANAGERS), None)

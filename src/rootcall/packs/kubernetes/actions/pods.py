@@ -1,0 +1,110 @@
+"""Deleting a pod, and what that shares with a drain: budgets, and whether pods were replaced."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rootcall.core.units import listed, plural
+from rootcall.packs.kubernetes.actions.reach import (
+    ClusterAction,
+    InCluster,
+    Name,
+    Namespace,
+    Reach,
+    Right,
+    path_of,
+    uid_of,
+)
+from rootcall.packs.kubernetes.objects import Resource, is_finished, is_ready
+from rootcall.packs.kubernetes.selectors import selects
+from rootcall.plugin import Order, Plan, RefusedError, Sample
+
+
+def is_live(pod: Resource) -> bool:
+    return not (is_finished(pod) or pod.get("metadata.deletionTimestamp"))
+
+
+def is_replaceable(pod: Resource) -> bool:
+    return bool(pod.owner and pod.owner[0] != "Node")
+
+
+def spent(budgets: Iterable[Resource], pod: Resource) -> Resource | None:
+    """The budget that allows no disruption of a pod just now."""
+    own = (one for one in budgets if one.namespace == pod.namespace and one.get("spec.selector") is not None)
+    covering = (one for one in own if selects(one.at("spec.selector"), pod.labels))
+    return next((one for one in covering if not one.count("status.disruptionsAllowed")), None)
+
+
+def options_for(uid: str, dry: bool) -> dict[str, Any]:
+    """A StatefulSet gives a new pod the old one's name, so the server is told which is meant."""
+    return {"preconditions": {"uid": uid}} | ({"dryRun": ["All"]} if dry else {})
+
+
+async def headcount(reach: Reach, leaving: Sequence[Resource]) -> list[list[Any]]:
+    """For each owner of these pods, its key and how many ready pods it has once they are replaced."""
+    owners = Counter(pod.owner for pod in leaving if pod.owner and pod.owner[0] != "Job")
+    ready = await _ready(reach, owners, set(map(uid_of, leaving)))
+    return [[*owner, count + ready[owner]] for owner, count in owners.items()]
+
+
+async def replaced(reach: Reach, wanted: Sequence[Sequence[Any]], gone: Iterable[str]) -> Sample:
+    counts = {(kind, namespace, name): count for kind, namespace, name, count in wanted}
+    ready = await _ready(reach, counts, set(gone))
+    if short := [f"{key[2]} has {ready[key]} of {count}" for key, count in counts.items() if ready[key] < count]:
+        return Sample(False, f"Of ready pods, {listed(short)}.")
+    return Sample(True, f"The owners of the old pods have {plural(ready.total(), 'other pod')} ready.")
+
+
+async def _ready(reach: Reach, owners: Iterable[tuple[str, str, str]], apart: set[str]) -> Counter[Any]:
+    keys = set(owners)
+    pods = [pod for namespace in sorted({key[1] for key in keys}) for pod in await reach.all("Pod", namespace)]
+    return Counter(
+        pod.owner for pod in pods if pod.owner in keys and is_live(pod) and is_ready(pod) and uid_of(pod) not in apart
+    )
+
+
+class Pod(InCluster):
+    namespace: Namespace
+    name: Name
+
+
+class DeletePod(ClusterAction[Pod]):
+    name, parameters = "k8s.delete_pod", Pod
+    description = "Delete one pod, so that it is replaced."
+
+    async def plan(self, parameters: Pod) -> Plan:
+        reach = self.reach(parameters)
+        pod = await reach.get("Pod", parameters.namespace, parameters.name)
+        if not (is_replaceable(pod) and pod.owner):
+            raise RefusedError(f"no controller would replace {pod}")
+        if not is_live(pod):
+            raise RefusedError(f"{pod} has already ended, or is being deleted")
+        if is_ready(pod) and (budget := spent(await reach.all("PodDisruptionBudget", pod.namespace), pod)):
+            raise RefusedError(f"{pod} is ready, and {budget} allows no disruption")
+        between = await reach.find(*pod.owner) if pod.owner[0] in ("ReplicaSet", "Job") else None
+        kind, namespace, name = (between and between.owner) or pod.owner
+        workload = Resource({"kind": kind, "metadata": {"namespace": namespace, "name": name}})
+        return Plan(
+            targets=(reach.subject(workload),),
+            preview=f"Delete {pod}, which {workload} then replaces.",
+            preconditions=("A controller owns the pod, and no disruption budget forbids its loss.",),
+            connection=reach.connection,
+            success="A new pod is ready in its place.",
+            pinned={"uid": uid_of(pod)},
+            baseline={"owners": await headcount(reach, [pod])},
+        )
+
+    async def apply(self, reach: Reach, order: Order[Pod], dry: bool) -> str:
+        pod = await reach.get("Pod", order.parameters.namespace, order.parameters.name)
+        await reach.writer.send("DELETE", path_of(pod), options_for(order.plan.pinned["uid"], dry), dry=dry)
+        return f"Deleted {pod}."
+
+    async def took_effect(self, order: Order[Pod]) -> bool:
+        pod = await self.reach(order.parameters).find("Pod", order.parameters.namespace, order.parameters.name)
+        return not pod or uid_of(pod) != order.plan.pinned["uid"] or bool(pod.get("metadata.deletionTimestamp"))
+
+    async def sample(self, order: Order[Pod]) -> Sample:
+        return await replaced(self.reach(order.parameters), order.plan.baseline["owners"], [order.plan.pinned["uid"]])
+
+    def rights(self, order: Order[Pod]) -> Sequence[Right]:
+        return [Right("delete", "Pod", order.parameters.namespace, order.parameters.name)]

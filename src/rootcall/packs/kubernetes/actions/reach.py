@@ -1,0 +1,196 @@
+"""One cluster as an action reaches it: reads with the usual credentials, writes with those for actions."""
+
+import hashlib
+import json
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, TypeVar
+from urllib.parse import quote, urlsplit
+
+from pydantic import AfterValidator, Field
+
+from rootcall.core.units import listed
+from rootcall.core.values import Strict
+from rootcall.packs.kubernetes.api import Api, root_of
+from rootcall.packs.kubernetes.kinds import BUILT_IN
+from rootcall.packs.kubernetes.kubeconfig import Access
+from rootcall.packs.kubernetes.objects import Fields, Resource
+from rootcall.packs.kubernetes.settings import checked_name, checked_namespace
+from rootcall.plugin import Action, ActionSchema, Caller, Order, RefusedError, Subject
+
+Name = Annotated[str, Field(min_length=1), AfterValidator(checked_name)]
+Namespace = Annotated[str, Field(min_length=1), AfterValidator(checked_namespace)]
+
+
+class DeclinedError(RefusedError):
+    """The API server turned a write down, so it was not made."""
+
+    def __init__(self, message: str, status: int, answer: Fields) -> None:
+        super().__init__(message)
+        self.status, self.answer = status, answer
+
+
+class Writer(Api):
+    """The only code that changes an object."""
+
+    async def send(self, method: str, path: str, body: Any, *, dry: bool = False) -> Fields:
+        """Sent again only after a 401, which the server gives before it looks at the request."""
+        kind = "application/json-patch+json" if method == "PATCH" else "application/json"
+        async with self._within(self._timeout):
+            for _ in range(2):
+                credential = await self._credentials.current()
+                response = await self._client(credential).request(
+                    method,
+                    self._access.server + path,
+                    params={"fieldManager": "rootcall"} | ({"dryRun": "All"} if dry else {}),
+                    headers=[*self._headers(credential, "application/json"), ("Content-Type", kind)],
+                    content=json.dumps(body),
+                    extensions=self._extensions,
+                )
+                if response.status_code != 401 or not self._credentials.refused(credential):
+                    break
+        try:
+            answer = Fields(json.loads(response.content))
+        except (ValueError, RecursionError):
+            answer = Fields({})
+        if response.is_success:
+            return answer
+        failure = self._failure(response.status_code, bytearray(response.content), credential)
+        if not response.is_client_error:
+            raise failure
+        cure = "; deploy/actions.yaml has the rights that actions need" * (response.status_code == 403)
+        raise DeclinedError(f"{failure}{cure}", response.status_code, answer)
+
+
+class Reach:
+    def __init__(self, api: Api, reading: Access, writing: Access, timeout: float) -> None:
+        self.api, self._writing, self._timeout = api, writing, timeout
+        self._writer: Writer | None = None
+        self.connection = " and ".join(dict.fromkeys(map(_identity, (reading, writing))))
+
+    @property
+    def writer(self) -> Writer:
+        self._writer = self._writer or Writer(self.api.name, self._writing, (), self._timeout)
+        return self._writer
+
+    async def close(self) -> None:
+        if self._writer:
+            await self._writer.close()
+
+    async def all(self, kind: str, namespace: str = "", fields: str = "") -> list[Resource]:
+        """Whole and unredacted, so nothing of them may be shown or stored without care."""
+        if namespace and self.api.namespaces and namespace not in self.api.namespaces:
+            raise RefusedError(f"namespace {namespace} is not among those configured")
+        return [Resource(raw) for raw in await self.api.whole(BUILT_IN[kind], namespace, fields)]
+
+    async def find(self, kind: str, namespace: str, name: str) -> Resource | None:
+        """By a list, which is all that the read-only role allows."""
+        return next(iter(await self.all(kind, namespace, f"metadata.name={name}")), None)
+
+    async def get(self, kind: str, namespace: str, name: str) -> Resource:
+        if found := await self.find(kind, namespace, name):
+            return found
+        raise RefusedError(f"there is no {kind} {name}" + f" in {namespace}" * bool(namespace))
+
+    async def patch(self, one: Resource, expected: Mapping[str, Any], wanted: Mapping[str, Any], dry: bool) -> None:
+        """Sets fields, by JSON pointer. The server does it only if others hold what is expected."""
+        tests = [{"op": "test", "path": path, "value": value} for path, value in expected.items()]
+        changes = [{"op": "add", "path": path, "value": value} for path, value in wanted.items()]
+        try:
+            await self.writer.send("PATCH", path_of(one), tests + changes, dry=dry)
+        except DeclinedError as error:
+            if error.status == 422 and not error.answer.each("details.causes"):
+                raise RefusedError(f"{one} was changed by something else at the same moment") from None
+            raise
+
+    def subject(self, one: Resource) -> Subject:
+        return Subject(kind=one.kind, cluster=self.api.name, namespace=one.namespace or None, name=one.name)
+
+
+def _identity(access: Access) -> str:
+    """Two clusters may have one address, as behind a tunnel, but not one certificate authority."""
+    address = urlsplit(access.server)
+    authority = hashlib.sha256("".join(access.ca.split()).encode()).hexdigest()[:12]
+    return f"the cluster at {address.netloc.rpartition('@')[2]}{address.path}" + f" (CA {authority})" * bool(access.ca)
+
+
+def path_of(one: Resource) -> str:
+    kind = BUILT_IN[one.kind]
+    inside = f"/namespaces/{quote(one.namespace, safe='')}" if kind.namespaced else ""
+    return f"{root_of(kind.api)}{inside}/{kind.plural}/{quote(one.name, safe='')}"
+
+
+def uid_of(one: Resource) -> str:
+    return one.text("metadata.uid")
+
+
+class InCluster(Strict):
+    cluster: str | None = None
+
+
+P = TypeVar("P", bound=InCluster)
+
+
+@dataclass(frozen=True)
+class Right:
+    """What a person would need in order to make the same request."""
+
+    verb: str
+    kind: str
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+
+
+class ClusterAction(Action[P]):
+    """An action whose dry run is the very same requests, marked so that the server keeps nothing of them."""
+
+    def __init__(self, clusters: Sequence[Reach]) -> None:
+        self._clusters = clusters
+
+    @property
+    def schema(self) -> ActionSchema:
+        schema = super().schema
+        properties = dict(schema.parameters["properties"])
+        del properties["cluster"]
+        if len(self._clusters) > 1:
+            properties["cluster"] = {"type": "string", "enum": [one.api.name for one in self._clusters]}
+        required = [*schema.parameters["required"], *["cluster"] * (len(self._clusters) > 1)]
+        return replace(schema, parameters={**schema.parameters, "properties": properties, "required": required})
+
+    def reach(self, parameters: P) -> Reach:
+        chosen = [one for one in self._clusters if parameters.cluster in (None, one.api.name)]
+        if len(chosen) != 1:
+            names = listed([one.api.name for one in self._clusters if one.api.name], 8)
+            raise RefusedError(f"'cluster' must be one of {names}" if names else "no cluster has a name here")
+        return chosen[0]
+
+    @abstractmethod
+    async def apply(self, reach: Reach, order: Order[P], dry: bool) -> str: ...
+
+    @abstractmethod
+    def rights(self, order: Order[P]) -> Sequence[Right]: ...
+
+    async def execute(self, order: Order[P]) -> str:
+        return await self.apply(self.reach(order.parameters), order, dry=False)
+
+    async def dry_run(self, order: Order[P]) -> str:
+        await self.apply(self.reach(order.parameters), order, dry=True)
+        return "The API server accepts it, admission included."
+
+    async def permits(self, order: Order[P], caller: Caller) -> bool:
+        writer = self.reach(order.parameters).writer
+        for right in self.rights(order):
+            kind = BUILT_IN[right.kind]
+            attributes = {key: value for key, value in vars(right).items() if key != "kind"}
+            spec = {
+                "user": caller.name,
+                "groups": [*caller.groups, "system:authenticated"],
+                "resourceAttributes": attributes | {"group": kind.group, "resource": kind.plural},
+            }
+            review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec}
+            answer = await writer.send("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
+            if answer.get("status.allowed") is not True:
+                return False
+        return True

@@ -1,0 +1,307 @@
+"""Actions on a Deployment, a StatefulSet or a DaemonSet."""
+
+import re
+import time
+from abc import abstractmethod
+from collections.abc import Sequence
+from math import isclose
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, Field
+
+from rootcall.core.times import iso
+from rootcall.core.units import listed, plural
+from rootcall.packs.kubernetes.actions.owners import require_no_autoscaler, require_unmanaged
+from rootcall.packs.kubernetes.actions.reach import ClusterAction, InCluster, Name, Namespace, Reach, Right, uid_of
+from rootcall.packs.kubernetes.actions.templates import bare, fingerprint, merge_patch, veiled
+from rootcall.packs.kubernetes.history import Revision, differences, revisions
+from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, amount, containers
+from rootcall.plugin import ActionCall, Order, Plan, RefusedError, Sample
+
+MOST_REPLICAS = 10_000
+MOST_DIFFERENCES = 20
+UNSET = "none"
+_RESTARTED = "kubectl.kubernetes.io/restartedAt"
+_UNMANAGED = "Nothing else, such as Argo CD, Flux or an operator, manages it."
+_QUANTITY = re.compile(r"\d{1,15}(\.\d{1,6})?(m|[kMGT]|[KMGT]i)?")
+
+
+class Workload(InCluster):
+    namespace: Namespace
+    name: Name
+    kind: Literal["Deployment", "StatefulSet", "DaemonSet"] = "Deployment"
+
+
+W = TypeVar("W", bound=Workload)
+
+
+def size_of(workload: Resource) -> int:
+    if workload.kind == "DaemonSet":
+        return workload.count("status.desiredNumberScheduled")
+    return workload.count("spec.replicas", 1)
+
+
+class WorkloadAction(ClusterAction[W]):
+    @abstractmethod
+    async def change(self, reach: Reach, workload: Resource, order: Order[W]) -> tuple[dict[str, Any], str]:
+        """The fields to set, by JSON pointer, and what that does, in the past tense."""
+
+    @abstractmethod
+    def shows(self, workload: Resource, order: Order[W]) -> bool: ...
+
+    async def read(self, given: W) -> Resource:
+        return await self.reach(given).get(given.kind, given.namespace, given.name)
+
+    def planned(self, given: W, workload: Resource, pinned: dict[str, Any], **fields: Any) -> Plan:
+        reach = self.reach(given)
+        usual = {"blast_radius": size_of(workload), "success": f"Every pod of {workload.name} is up to date and ready."}
+        return Plan(
+            targets=(reach.subject(workload),),
+            connection=reach.connection,
+            pinned={"uid": uid_of(workload)} | pinned,
+            baseline={"generation": workload.count("metadata.generation")},
+            **usual | fields,
+        )
+
+    def again(self, given: W, **changes: Any) -> ActionCall:
+        return ActionCall(name=self.name, parameters=given.model_dump(exclude_none=True) | changes)
+
+    async def apply(self, reach: Reach, order: Order[W], dry: bool) -> str:
+        workload = await self.read(order.parameters)
+        wanted, did = await self.change(reach, workload, order)
+        expected = {"/metadata/uid": order.plan.pinned["uid"], "/metadata/generation": order.plan.baseline["generation"]}
+        await reach.patch(workload, expected, wanted, dry)
+        return did
+
+    async def took_effect(self, order: Order[W]) -> bool:
+        given = order.parameters
+        workload = await self.reach(given).find(given.kind, given.namespace, given.name)
+        return bool(workload and uid_of(workload) == order.plan.pinned["uid"] and self.shows(workload, order))
+
+    async def sample(self, order: Order[W]) -> Sample:
+        workload = await self.read(order.parameters)
+        if workload.count("status.observedGeneration") < workload.count("metadata.generation"):
+            return Sample(False, f"No controller has acted on {workload} yet.")
+        paths = ("numberAvailable", "updatedNumberScheduled", "currentNumberScheduled")
+        paths = paths if workload.kind == "DaemonSet" else ("availableReplicas", "updatedReplicas", "replicas")
+        ready, updated, running = (workload.count(f"status.{path}") for path in paths)
+        wanted = size_of(workload)
+        held_back = workload.count("spec.updateStrategy.rollingUpdate.partition")
+        done = ready == running == wanted and (updated >= wanted - held_back or _waits_for_deletion(workload))
+        counts = f"wants {plural(wanted, 'pod')} and has {running}: {ready} ready, {updated} up to date"
+        return Sample(done, f"{workload} {counts}.")
+
+    def rights(self, order: Order[W]) -> Sequence[Right]:
+        given = order.parameters
+        return [Right("patch", given.kind, given.namespace, given.name)]
+
+
+def _waits_for_deletion(workload: Resource) -> bool:
+    return workload.text("spec.updateStrategy.type") == "OnDelete"
+
+
+def _require_rolling(workload: Resource) -> None:
+    if workload.get("spec.paused"):
+        raise RefusedError(f"{workload} is paused, so no pod would be replaced")
+    if _waits_for_deletion(workload):
+        raise RefusedError(f"{workload} updates only on deletion, so no pod would be replaced")
+    if not size_of(workload):
+        raise RefusedError(f"{workload} has no pods")
+
+
+def _downtime(workload: Resource) -> list[str]:
+    stops = workload.text("spec.strategy.type") == "Recreate" or (workload.kind == "StatefulSet" and size_of(workload) == 1)
+    return ["It will have no pods for a while, since the old stop before the new start."] * stops
+
+
+class Restart(WorkloadAction[Workload]):
+    name, parameters = "k8s.rollout_restart", Workload
+    description = "Replace a workload's pods."
+
+    async def plan(self, parameters: Workload) -> Plan:
+        workload = await self.read(parameters)
+        _require_rolling(workload)
+        return self.planned(
+            parameters,
+            workload,
+            {"template": fingerprint(workload.template), "last restart": _last_restart(workload)},
+            preview=f"Restart the {plural(size_of(workload), 'pod')} of {workload}.",
+            details=_downtime(workload),
+            preconditions=[f"{workload} has pods, and is not paused."],
+        )
+
+    async def change(self, reach: Reach, workload: Resource, order: Order[Workload]) -> tuple[dict[str, Any], str]:
+        annotations = workload.template.mapping("metadata.annotations") | {_RESTARTED: iso(time.time())}
+        return {"/spec/template/metadata/annotations": annotations}, f"Began a restart of {workload}."
+
+    def shows(self, workload: Resource, order: Order[Workload]) -> bool:
+        return bool(_last_restart(workload) != order.plan.pinned["last restart"])
+
+
+def _last_restart(workload: Resource) -> str:
+    return workload.template.mapping("metadata.annotations").get(_RESTARTED, "")
+
+
+class Rollback(Workload):
+    revision: int | None = Field(None, ge=1, description="by default, the one before")
+
+
+class Undo(WorkloadAction[Rollback]):
+    name, parameters = "k8s.rollout_undo", Rollback
+    description = "Go back to an earlier revision."
+
+    async def _revisions(self, workload: Resource, given: Rollback) -> tuple[Revision, Revision]:
+        """The current one, and the one to go to."""
+        holders = await self.reach(given).all("ReplicaSet" if given.kind == "Deployment" else "ControllerRevision", given.namespace)
+        *earlier, current = revisions([one for one in holders if one.owner == workload.key]) or [None]
+        if current is None or fingerprint(current.template) != fingerprint(workload.template):
+            raise RefusedError(f"no controller has acted on the latest change to {workload} yet")
+        if wanted := [one for one in earlier if one and given.revision in (None, one.number)]:
+            return current, wanted[-1]
+        kept = listed([str(one.number) for one in earlier if one], 10) or "none"
+        raise RefusedError(f"{workload} is at revision {current.number}, and of earlier ones it has kept {kept}")
+
+    async def plan(self, parameters: Rollback) -> Plan:
+        workload = await self.read(parameters)
+        _require_rolling(workload)
+        current, wanted = await self._revisions(workload, parameters)
+        old, new = veiled(current, wanted)
+        patch = {"template": merge_patch(old.template.raw, new.template.raw)}
+        await require_unmanaged(self.reach(parameters), workload, patch)
+        changes = differences(old, new)
+        more = [f"… and {len(changes) - MOST_DIFFERENCES} more."] * (len(changes) > MOST_DIFFERENCES)
+        return self.planned(
+            parameters,
+            workload,
+            {"template": fingerprint(current.template), "earlier template": fingerprint(wanted.template)},
+            preview=f"Roll {workload} back from revision {current.number} to revision {wanted.number}.",
+            details=[*changes[:MOST_DIFFERENCES], *more, *_downtime(workload)],
+            preconditions=[f"Revision {current.number} is the latest, and {wanted.number} is still kept.", _UNMANAGED],
+            undo=self.again(parameters, revision=current.number),
+        )
+
+    async def change(self, reach: Reach, workload: Resource, order: Order[Rollback]) -> tuple[dict[str, Any], str]:
+        _, wanted = await self._revisions(workload, order.parameters)
+        return {"/spec/template": bare(wanted.template)}, f"Rolled {workload} back to revision {wanted.number}."
+
+    def shows(self, workload: Resource, order: Order[Rollback]) -> bool:
+        return bool(fingerprint(workload.template) == order.plan.pinned["earlier template"])
+
+
+class Size(Workload):
+    kind: Literal["Deployment", "StatefulSet"] = "Deployment"
+    replicas: int = Field(ge=0, le=MOST_REPLICAS)
+
+
+class Scale(WorkloadAction[Size]):
+    name, parameters = "k8s.scale", Size
+    description = "Set a workload's replicas."
+
+    async def plan(self, parameters: Size) -> Plan:
+        reach, workload = self.reach(parameters), await self.read(parameters)
+        old, new = size_of(workload), parameters.replicas
+        if old == new:
+            raise RefusedError(f"{workload} already has {plural(new, 'replica')}")
+        await require_no_autoscaler(reach, workload, new)
+        await require_unmanaged(reach, workload, {"replicas": new})
+        return self.planned(
+            parameters,
+            workload,
+            {"replicas": old},
+            preview=f"Scale {workload} from {old} to {plural(new, 'replica')}.",
+            details=["It will serve nothing."] * (not new),
+            preconditions=[f"It has {plural(old, 'replica')}, and no autoscaler.", _UNMANAGED],
+            blast_radius=abs(new - old),
+            success=f"{workload.name} has {plural(new, 'ready pod')}.",
+            undo=self.again(parameters, replicas=old),
+        )
+
+    async def change(self, reach: Reach, workload: Resource, order: Order[Size]) -> tuple[dict[str, Any], str]:
+        replicas = order.parameters.replicas
+        return {"/spec/replicas": replicas}, f"Scaled {workload} to {plural(replicas, 'replica')}."
+
+    def shows(self, workload: Resource, order: Order[Size]) -> bool:
+        return size_of(workload) == order.parameters.replicas
+
+
+def _quantity(text: str) -> str:
+    if text != UNSET and not (_QUANTITY.fullmatch(text) and amount(text)):
+        raise ValueError(f"must be a quantity above zero, like 250m or 512Mi, or {UNSET!r} to remove it")
+    return text
+
+
+Quantity = Annotated[str, AfterValidator(_quantity)]
+
+
+class Resources(Workload):
+    container: Name | None = None
+    cpu_request: Quantity | None = None
+    cpu_limit: Quantity | None = None
+    memory_request: Quantity | None = None
+    memory_limit: Quantity | None = None
+
+    @property
+    def wanted(self) -> dict[str, str]:
+        values = self.model_dump(exclude_none=True).items()
+        return {name: value for name, value in values if name.endswith(("_request", "_limit"))}
+
+
+def _path(field: str) -> str:
+    """`cpu_limit` is at `limits.cpu`."""
+    resource, side = field.split("_")
+    return f"{side}s.{resource}"
+
+
+class SetResources(WorkloadAction[Resources]):
+    name, parameters = "k8s.set_resources", Resources
+    description = "Set a container's requests or limits."
+
+    def _resized(self, workload: Resource, given: Resources) -> tuple[Raw, Fields, dict[str, str]]:
+        """The new template, the container in it, and the values that it had."""
+        template = Fields(bare(workload.template))
+        choice = containers(template) if given.container else template.each("spec.containers")
+        chosen = [one for one in choice if given.container in (None, one.text("name"))]
+        if len(chosen) != 1:
+            raise RefusedError(f"'container' must be {' or '.join(one.text('name') for one in containers(template))}")
+        resources = Fields(chosen[0].raw.setdefault("resources", {}))
+        old = {field: resources.text(_path(field)) or UNSET for field in given.wanted}
+        for field, value in given.wanted.items():
+            side, resource = _path(field).split(".")
+            others = {name: kept for name, kept in resources.mapping(side).items() if name != resource}
+            resources.raw[side] = others | ({} if value == UNSET else {resource: value})
+        return template.raw, chosen[0], old
+
+    async def plan(self, parameters: Resources) -> Plan:
+        workload = await self.read(parameters)
+        _require_rolling(workload)
+        template, container, old = self._resized(workload, parameters)
+        if _same(old, parameters.wanted):
+            raise RefusedError("it gives no request or limit that differs from the present one")
+        for resource in ("cpu", "memory"):
+            request, limit = (container.text(f"resources.{side}.{resource}") for side in ("requests", "limits"))
+            if limit and amount(request) > amount(limit):
+                raise RefusedError(f"the {resource} request, {request}, would be above its limit, {limit}")
+        patch = {"template": merge_patch(bare(workload.template), template)}
+        await require_unmanaged(self.reach(parameters), workload, patch)
+        changes = [f"{_path(field)}: {old[field]} -> {value}" for field, value in parameters.wanted.items()]
+        return self.planned(
+            parameters,
+            workload,
+            {"template": fingerprint(workload.template)},
+            preview=f"Change the resources of container {container.text('name')} in {workload}, replacing its pods.",
+            details=[*changes, *_downtime(workload)],
+            preconditions=["No request would be above its limit.", _UNMANAGED],
+            undo=self.again(parameters, **old),
+        )
+
+    async def change(self, reach: Reach, workload: Resource, order: Order[Resources]) -> tuple[dict[str, Any], str]:
+        template, container, _ = self._resized(workload, order.parameters)
+        return {"/spec/template": template}, f"Set the resources of {container.text('name')} in {workload}."
+
+    def shows(self, workload: Resource, order: Order[Resources]) -> bool:
+        return _same(self._resized(workload, order.parameters)[2], order.parameters.wanted)
+
+
+def _same(old: dict[str, str], new: dict[str, str]) -> bool:
+    """The server writes 1024Mi back as 1Gi."""
+    return all(isclose(amount(old[field]), amount(value)) for field, value in new.items())

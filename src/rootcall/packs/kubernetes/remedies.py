@@ -1,0 +1,116 @@
+"""The faults that have one clear remedy. Any doubt means none, and the report is then only a diagnosis."""
+
+import re
+from typing import Any
+
+from rootcall.core.times import HOUR
+from rootcall.packs.kubernetes.changes import started
+from rootcall.packs.kubernetes.checks.context import Context, Fault
+from rootcall.packs.kubernetes.checks.nodes import ailments
+from rootcall.packs.kubernetes.checks.pods import MOST_PODS, pod_fault
+from rootcall.packs.kubernetes.cluster import SKEW_SECONDS
+from rootcall.packs.kubernetes.history import Revision, differences, revisions
+from rootcall.packs.kubernetes.objects import Resource, event_time, is_ready
+from rootcall.packs.kubernetes.signs import Sign
+from rootcall.packs.kubernetes.trimming import APPLIED_REPLICAS
+from rootcall.plugin import ActionCall
+
+BLAMED_SECONDS = HOUR  # once it has replaced every pod, a rollout older than this has proved itself
+
+_CODE = r"\.(?:image|command|args)\b"
+_SETTINGS = rf"{_CODE}|\.env(?:From)?\[|volume"
+_PLACEMENT = "nodeSelector|affinity|tolerations"
+# For each cause, the parts of a pod's template that can bring it about. A rollout that touched none is a bystander.
+_CULPRITS = {
+    "image_not_found": r"\.image\b",
+    "image_pull_denied": r"\.image\b|imagePullSecrets",
+    "registry_unreachable": r"\.image\b",
+    "insufficient_cpu": r"resources\.\w+\.cpu",
+    "insufficient_memory": r"resources\.\w+\.memory",
+    "out_of_memory": rf"resources\.limits\.memory|{_CODE}",
+    "unmet_node_selector": "nodeSelector",
+    "unmet_node_affinity": "nodeAffinity",
+    "anti_affinity_conflict": "podAntiAffinity",
+    "untolerated_taint": _PLACEMENT,
+    "admission_denied": r"resources|securityContext|\.image\b|volumes|host",
+    "missing_secret": "[sS]ecret",
+    "missing_config_map": "configMap",
+    "missing_service_account": "serviceAccount",
+    "wrong_liveness_port": r"(?:liveness|startup)Probe|\.ports\[",
+    "wrong_liveness_protocol": "(?:liveness|startup)Probe",
+    "liveness_too_early": "(?:liveness|startup)Probe",
+    "wrong_readiness_port": r"readinessProbe|\.ports\[",
+    "wrong_readiness_protocol": "readinessProbe",
+    "failing_probe": rf"Probe|{_CODE}",
+    "cannot_start": rf"{_CODE}|securityContext",
+    "permission_denied": rf"{_CODE}|securityContext",
+    "port_conflict": rf"{_CODE}|\.ports\[",
+    "crash": _SETTINGS,
+}
+# These are the rollout's doing only if it brought in the very name that leads nowhere.
+_BY_NAME = ("missing_secret", "missing_config_map", "missing_service_account")
+# A process that cannot reach something else would fail in any revision.
+_OUTSIDE = (Sign.REFUSED, Sign.TIMEOUT, Sign.DNS, Sign.CERTIFICATE, Sign.CREDENTIALS, Sign.CONNECTIONS)
+
+
+def remedy_for(context: Context, fault: Fault) -> ActionCall | None:
+    about = fault.about
+    where = {"namespace": about.namespace, "name": about.name, "kind": about.kind}
+    if fault.cause == "cordoned_node" and (nodes := [node.name for node in fault.involves if not ailments(node)]):
+        return _call(context, "k8s.node_uncordon", nodes=nodes)
+    if fault.cause == "scaled_to_zero" and about.kind != "Rollout" and (replicas := _former_size(context, about)):
+        return _call(context, "k8s.scale", **where, replicas=replicas)
+    if about.kind in ("Deployment", "DaemonSet") and (sound := _last_sound(context, fault)):
+        return _call(context, "k8s.rollout_undo", **where, revision=sound.number)
+    return None
+
+
+def _call(context: Context, action: str, /, **parameters: Any) -> ActionCall:
+    name = context.cluster.name
+    return ActionCall(name=action, parameters=parameters | ({"cluster": name} if name else {}))
+
+
+def _former_size(context: Context, workload: Resource) -> int:
+    """What it was scaled down from or, once the events have gone, what was last applied. 0 if nothing says."""
+    cluster = context.cluster
+    serving = [one.holder.name for one in revisions(cluster.children(workload, "ReplicaSet"))[-1:]]
+    for event in cluster.events(workload, "ScalingReplicaSet"):
+        said = re.search(r"down replica set (\S+) (?:from (\d{1,5}) to 0|to 0 from (\d{1,5}))\b", event.text("message"))
+        if said and said[1] in serving:
+            return int(said[2] or said[3])
+    removals = cluster.events(workload, "SuccessfulDelete")  # a StatefulSet's pods are numbered from 0
+    last = [one for one in removals if event_time(one) >= workload.changed - SKEW_SECONDS]
+    if numbers := re.findall(r"[Pp]od \S+-(\d{1,5}) in", " ".join(one.text("message") for one in last)):
+        return max(map(int, numbers)) + 1 - workload.count("spec.ordinals.start")
+    applied = workload.annotation(APPLIED_REPLICAS)
+    return int(applied) if applied.isdecimal() else 0
+
+
+def _last_sound(context: Context, fault: Fault) -> Revision | None:
+    """The revision to go back to, if the latest rollout is what broke a workload."""
+    cluster, workload = context.cluster, fault.about
+    known = revisions([*cluster.children(workload, "ReplicaSet"), *cluster.children(workload, "ControllerRevision")])
+    if len(known) < 2 or fault.cause not in _CULPRITS:
+        return None
+    *earlier, latest = known
+    pods = {one.number: [pod for pod in cluster.live_pods(workload) if _made_from(pod, one)] for one in earlier}
+    serving = [one for one in earlier if any(map(is_ready, pods[one.number]))]
+    # A return to an earlier revision was somebody's cure for the one before it.
+    if not serving and (latest.reused or not cluster.is_recent(started(cluster, workload, latest), BLAMED_SECONDS)):
+        return None
+    sound = (serving or earlier)[-1]
+    troubled = [pod for pod in context.troubled_pods(workload) if pod in pods[sound.number]]
+    if any(pod_fault(context, workload, pod) for pod in troubled[:MOST_PODS]):
+        return None
+    if fault.cause in ("crash", "failing_probe") and context.said(workload, *_OUTSIDE):
+        return None
+    changes = [line.partition(": ") for line in differences(sound, latest)]
+    brought = [values.rpartition(" -> ")[2] for path, _, values in changes if re.search(_CULPRITS[fault.cause], path)]
+    if fault.cause in _BY_NAME:
+        brought = [value for value in brought if re.search(rf"(?<![\w-]){re.escape(value)}(?![\w-])", fault.text)]
+    return sound if brought else None
+
+
+def _made_from(pod: Resource, revision: Revision) -> bool:
+    made = pod.labels.get("controller-revision-hash")
+    return pod.owner == revision.holder.key or bool(made and revision.holder.name.endswith(made))

@@ -1,0 +1,98 @@
+"""What a proposal must pass before anyone is asked. Each gate is a pure function that gives its reason."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from rootcall.core.evidence import Evidence, Status
+from rootcall.core.remedy import Proposal, ProposalStatus, Recovery, Review, named
+from rootcall.core.report import Report
+from rootcall.core.signal import Subject
+from rootcall.core.times import span
+from rootcall.core.units import listed
+from rootcall.remedy.settings import RemedySettings
+from rootcall.store.proposals import Entry
+
+UNTARGETED = "Action"
+"""The kind of the stand-in target of a user's action that declares none."""
+# Labels and logs give a component's name, and seldom say what kind of thing runs it.
+_VAGUE_KINDS = ("Service", "Workload", "Host")
+_BRIEF = "triage"
+
+
+@dataclass(frozen=True)
+class Hearing:
+    proposal: Proposal
+    report: Report
+    ledger: Mapping[str, Evidence]
+    earlier: Sequence[Entry]
+    """The proposals that were run lately, in any case."""
+    settings: RemedySettings
+    now: float
+
+
+def reviews(hearing: Hearing) -> list[Review]:
+    gates = {"subject": _subject, "evidence": _evidence, "blast_radius": _blast_radius, "repeat": _repeat}
+    answers = {name: gate(hearing) for name, gate in gates.items()}
+    return [Review(gate=name, passed=passed, reason=reason) for name, (passed, reason) in answers.items()]
+
+
+def _subject(hearing: Hearing) -> tuple[bool, str]:
+    report, targets = hearing.report, hearing.proposal.plan.targets
+    if targets[0].kind == UNTARGETED:
+        return True, "The action declares no target."
+    alerts = (labels.get("alertname") for labels in (report.signal.labels, *report.signal.members))
+    known = [*report.diagnosis.subjects, *(Subject(kind="Alert", name=name) for name in alerts if name)]
+    if strangers := [one for one in targets if not any(_stands_for(subject, one) for subject in known)]:
+        about = named(report.diagnosis.subjects) or "nothing"
+        return False, f"The action targets {named(strangers)}, but the diagnosis is about {about}."
+    return True, "The target is among the diagnosis's subjects."
+
+
+def _stands_for(subject: Subject, target: Subject) -> bool:
+    """What either leaves unsaid is no difference, but a namesake somewhere else is."""
+    places = ((subject.cluster, target.cluster), (subject.namespace, target.namespace))
+    alike = subject.kind == target.kind or subject.kind in _VAGUE_KINDS or target.kind in _VAGUE_KINDS
+    return alike and subject.name == target.name and all(None in pair or pair[0] == pair[1] for pair in places)
+
+
+def _evidence(hearing: Hearing) -> tuple[bool, str]:
+    ledger = hearing.ledger
+    keys = [citation.evidence for fact in hearing.report.diagnosis.facts for citation in fact.citations]
+    cited = [ledger[key] for key in keys if key in ledger]
+    # Triage's brief is made by code, so to quote it is to quote the reads behind it.
+    cited += [ledger[key] for one in cited if one.tool == _BRIEF for key in one.parents if key in ledger]
+    primary = [one for one in cited if one.status is Status.OK and one.grounded and not one.parents]
+    if not primary:
+        return False, "No fact cites a direct read of a live system."
+    newest = max(primary, key=_seen_at)
+    age = hearing.now - _seen_at(newest)
+    if age > hearing.settings.max_evidence_age:
+        return False, f"The newest evidence, {newest.id}, shows how things were {span(age)} ago."
+    return True, f"{newest.id} is a direct read, and fresh."
+
+
+def _seen_at(evidence: Evidence) -> float:
+    return min(evidence.time, evidence.window.end) if evidence.window else evidence.time
+
+
+def _blast_radius(hearing: Hearing) -> tuple[bool, str]:
+    radius, most = hearing.proposal.plan.blast_radius, hearing.settings.max_blast_radius
+    return radius <= most, f"Its blast radius is {radius}, and the limit is {most}."
+
+
+def _repeat(hearing: Hearing) -> tuple[bool, str]:
+    proposal = hearing.proposal
+    failed = [
+        entry.proposal
+        for entry in hearing.earlier
+        if entry.proposal.action == proposal.action
+        and entry.proposal.overlaps(proposal)
+        and entry.proposal.status is not ProposalStatus.REFUSED
+        and entry.verdict
+        and entry.verdict.outcome is not Recovery.RECOVERED
+        and hearing.now - entry.verdict.time < hearing.settings.retry_after
+    ]
+    if failed:
+        cases = listed(list(dict.fromkeys(one.case for one in failed)), 2)
+        return False, f"The same fix was tried on {proposal.target} in case {cases}, and did not help."
+    return True, "The same fix has not just failed."

@@ -1,0 +1,126 @@
+"""Whether what opened a case has gone, judged from a second look at the same feeds."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from rootcall.core.metrics import Kind
+from rootcall.core.report import Report
+from rootcall.core.series import Floats
+from rootcall.core.units import Unit, quantity
+from rootcall.plugin import Sample
+from rootcall.triage.findings import DECISIVE, score_of
+from rootcall.triage.scene import Scene
+
+LATEST_POINTS = 2  # the newest point may fall before a scrape lands
+LEAST_TRAFFIC = 0.25  # of its level before the trouble; below this, too few requests are left to fail
+WORSENED = 1.5  # times its earlier level, for a metric to count as a symptom
+MOST_LEFT = 0.25  # of a symptom's rise
+_OF_REQUESTS = (Kind.ERRORS, Kind.ERROR_COUNT, Kind.LATENCY)
+
+Course: TypeAlias = dict[tuple[str, str, Unit], Floats]
+"""Samples by component, metric and unit."""
+
+
+def symptoms(before: Scene, after: Scene, report: Report) -> Sample | None:
+    """None if the case began with no symptom that can be read again."""
+    readings = [*_findings(before, after, report), *_alerts(before, after)]
+    watched = {name for name in (before.alerting, report.diagnosis.component) if name}
+    onset = report.onset or report.signal.start or report.signal.time
+    levels = [] if any(alert.holds for alert in before.telemetry.alerts) else [*_levels(before, after, watched, onset)]
+    if levels or any(alert.metric.kind in _OF_REQUESTS for alert in before.telemetry.alerts):
+        readings += [*levels, *_traffic(before, after, watched, onset)]
+    return together(readings) if readings else None
+
+
+def together(samples: Collection[Sample]) -> Sample:
+    """As good as the worst, in the words of all that are so."""
+    good = next(value for value in (False, None, True) if any(one.good is value for one in samples))
+    return Sample(good, " ".join(dict.fromkeys(one.text for one in samples if one.good is good)))
+
+
+def _findings(before: Scene, after: Scene, report: Report) -> Iterator[Sample]:
+    for subject in report.diagnosis.subjects[:1]:
+        was, still = (
+            [one for one in scene.telemetry.findings if one.subject == subject and score_of(one) >= DECISIVE]
+            for scene in (before, after)
+        )
+        if still:
+            yield Sample(False, still[0].observation.text)
+        elif was and after.telemetry.partial and subject.name not in after.telemetry.checked:
+            yield Sample(None, f"{subject.name} could not be checked again. {_gap(after)}")
+        elif was:
+            yield Sample(True, f"Checks find no fault in {subject.name}.")
+
+
+def _alerts(before: Scene, after: Scene) -> Iterator[Sample]:
+    if not before.telemetry.alerts:
+        return
+    title, alerts = before.signal.title, after.telemetry.alerts
+    if any(alert.holds for alert in alerts):
+        yield Sample(False, f"The rule of {title} still holds.")
+    elif not alerts or any(alert.holds is None for alert in alerts):
+        yield Sample(None, f"The rule of {title} could not be run again. {_gap(after)}")
+    else:
+        yield Sample(True, f"The rule of {title} no longer holds.")
+
+
+def _levels(before: Scene, after: Scene, watched: Collection[str], onset: float) -> Iterator[Sample]:
+    """With no rule to say what is bad, errors and latency that rose must have come most of the way back."""
+    now = _course(after, watched, _OF_REQUESTS)
+    for key, values in _course(before, watched, _OF_REQUESTS).items():
+        (component, name, unit), usual = key, _typical(values[before.times < onset])
+        bad, latest = _typical(values[before.times >= onset]), _typical(now.get(key, np.empty(0))[-LATEST_POINTS:])
+        if not bad > WORSENED * usual:
+            continue
+        if np.isnan(latest):
+            yield Sample(None, f"{component}'s {name} has no fresh samples.")
+        else:
+            levels = f"{quantity(latest, unit)}; it was {quantity(usual, unit)}, and then {quantity(bad, unit)}"
+            yield Sample(latest <= usual + MOST_LEFT * (bad - usual), f"{component}'s {name} is {levels}.")
+
+
+def _traffic(before: Scene, after: Scene, watched: Collection[str], onset: float) -> Iterator[Sample]:
+    """Errors that fell because nobody is asking any more are no recovery."""
+    earlier, now = (_course(scene, watched, (Kind.TRAFFIC,)) for scene in (before, after))
+    for key, values in earlier.items():
+        component, _, unit = key
+        usual = _typical(values[before.times < onset])
+        usual = _typical(values) if np.isnan(usual) else usual
+        latest = float(np.nan_to_num(_typical(now.get(key, np.empty(0))[-LATEST_POINTS:])))
+        if not usual > 0:
+            continue
+        levels = f"{quantity(latest, unit)}, against {quantity(usual, unit)} before the trouble"
+        if key not in now and after.telemetry.partial:
+            yield Sample(None, f"{component}'s traffic could not be read. {_gap(after)}")
+        elif latest < LEAST_TRAFFIC * usual:
+            yield Sample(False, f"{component}'s traffic has vanished: it is {levels}.")
+        else:
+            yield Sample(True, f"{component}'s traffic is {levels}.")
+    series = (after.table(alert.metric.evidence).values[alert.metric.row] for alert in after.telemetry.alerts)
+    silent = [np.isnan(values[-LATEST_POINTS:]).all() for values in series]
+    if not earlier and silent and all(silent):
+        yield Sample(None, "The alert's series has stopped, and no metric shows that requests still arrive.")
+
+
+def _course(scene: Scene, components: Collection[str], kinds: Collection[Kind]) -> Course:
+    """Traffic adds up over a component's series; of the others the worst counts."""
+    rows = defaultdict(list)
+    for row, metric in enumerate(scene.metrics):
+        if metric.component in components and metric.kind in kinds and not metric.peer:
+            rows[metric.component, metric.name, metric.unit].append(row)
+    if Kind.TRAFFIC not in kinds:
+        return {key: np.fmax.reduce(scene.values(own)) for key, own in rows.items()}
+    tables = {key: scene.values(own) for key, own in rows.items()}
+    return {key: np.where(np.isnan(one).all(axis=0), np.nan, np.nansum(one, axis=0)) for key, one in tables.items()}
+
+
+def _typical(values: Floats) -> float:
+    present = values[np.isfinite(values)]
+    return float(np.median(present)) if len(present) else np.nan
+
+
+def _gap(scene: Scene) -> str:
+    return next(iter(scene.telemetry.blind_spots), "")

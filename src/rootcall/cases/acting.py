@@ -7,11 +7,13 @@ target, and never runs the action again.
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import replace
 from typing import Any
 
 from rootcall.cases.desk import Case, Desk
-from rootcall.cases.gathering import gather_again, stored_scene
+from rootcall.cases.gathering import gather, stored_scene
+from rootcall.cases.outbox import announce
 from rootcall.cases.proposing import FAILURES, KEY, ROOTCALL, drafted, in_time, planned, require_running
 from rootcall.core.access import RefusedError
 from rootcall.core.diagnosis import Citation, Fact
@@ -19,15 +21,15 @@ from rootcall.core.errors import BackendError, InputError
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Actor
 from rootcall.core.remedy import Escalation, Plan, Proposal, ProposalStatus, Recovery, Verdict
-from rootcall.core.times import span
+from rootcall.core.times import Window, span
 from rootcall.plugin import Action, News, Order, Result, Sample
 from rootcall.remedy import approval
 from rootcall.remedy.symptoms import symptoms, together
-from rootcall.store import StoreError
+from rootcall.store import Store, StoreError
 from rootcall.store.proposals import LEASE_SECONDS, Entry, Lease, reading, writing
 
 POLL_SECONDS = 0.5  # between looks at the stop switch, or at another process's progress
-LONGEST_PAUSE = 60.0  # seconds between second looks at every feed, each of which adds to the ledger
+LONGEST_PAUSE = 30.0  # seconds between looks at every feed, each of which costs as much as a triage
 _OUTCOMES = {True: Recovery.RECOVERED, False: Recovery.NOT_RECOVERED, None: Recovery.UNKNOWN}
 
 
@@ -43,6 +45,8 @@ def tell(desk: Desk, proposal: Proposal, text: str, news: News | None = None) ->
     event = desk.store.add_event(proposal.case, EventKind.NOTICE, desk.redactor.text(text), details)
     if desk.listener:
         desk.listener(event)
+    if news:
+        announce(desk, proposal.case, news, proposal.id)
 
 
 async def rechecked(desk: Desk, entry: Entry) -> tuple[Action[Any], Plan]:
@@ -160,7 +164,9 @@ async def verify(desk: Desk, proposal_id: str, *, patience: float | None = None)
     case = desk.resume(entry.proposal.case)
     async with _attending(desk, entry):
         if sample := await _watch(case, action, entry, time.time() + patience if patience is not None else None):
-            await _conclude(desk, entry, sample, (await _recorded(case, entry.proposal, sample),), ProposalStatus.APPLIED)
+            await _conclude(
+                desk, entry, sample, (await _recorded(case, entry.proposal, sample),), ProposalStatus.APPLIED
+            )
     return entry_of(desk, proposal_id).verdict
 
 
@@ -197,8 +203,14 @@ async def _sample(desk: Desk, action: Action[Any], order: Order[Any]) -> Sample 
 
 
 async def _symptoms(case: Case) -> Sample | None:
+    """Asks every feed again, in a case that is thrown away, so that waiting does not fill the ledger."""
     before, report = stored_scene(case.desk.store, case.id, case.signal, case.ledger), case.opened.report
-    return symptoms(before, await gather_again(case), report) if before and report else None
+    if not (before and report):
+        return None
+    window = Window(start=case.opened.window.start, end=time.time())
+    with closing(Store(None)) as scratch:
+        again = replace(case.desk, store=scratch, listener=None, approver=None).open(case.signal, window, case.terms)
+        return symptoms(before, await gather(again, case.terms.namespace), report)
 
 
 async def _recorded(case: Case, proposal: Proposal, sample: Sample) -> Fact:

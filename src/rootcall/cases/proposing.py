@@ -40,10 +40,12 @@ async def disposed(case: Case, report: Report, *, escalate: bool) -> Report:
     escalation = None
     if reasons := ["A person asked for it."] * escalate + doubts(diagnosis, desk.remedies.settings.escalate_below):
         escalation = Escalation(reasons=tuple(reasons))
-    elif diagnosis.action and not known:
+    elif diagnosis.action and not known and not case.record.leader:  # a leader speaks for its followers
         escalation = await _proposed(case, report, diagnosis.action)
     disposition = Disposition.ESCALATED if escalation else Disposition.NONE
-    report = report.model_copy(update={"disposition": disposition, "escalation": escalation, "usage": case.record.usage})
+    report = report.model_copy(
+        update={"disposition": disposition, "escalation": escalation, "usage": case.record.usage}
+    )
     with writing(desk.store.database) as book:
         return book.publish(report)
 
@@ -53,6 +55,8 @@ async def _proposed(case: Case, report: Report, call: ActionCall) -> Escalation 
     desk, settings = case.desk, case.desk.remedies.settings
     try:
         entry = await drafted(desk, case.id, call)
+        if case.caller:
+            approval.require_sight(entry.proposal, case.caller)
     except FAILURES as error:
         reason = desk.redactor.text(f"{call.name} was not proposed: {error}.")
         desk.store.audit.add(ROOTCALL, "proposal.withheld", case.id, name=call.name, reason=reason)
@@ -66,8 +70,8 @@ async def _proposed(case: Case, report: Report, call: ActionCall) -> Escalation 
         with reading(desk.store.database) as book:
             earlier = book.since(lately)
         reviews = gates.reviews(gates.Hearing(entry.proposal, report, case.ledger, earlier, settings, now))
-        if desk.reviewer and all(review.passed for review in reviews):
-            reviews.append(await second_opinion(case, desk.reviewer, report, entry.proposal))
+        if settings.review_model and all(review.passed for review in reviews):
+            reviews.append(await second_opinion(case, settings.review_model, report, entry.proposal))
         entry = entry.having(reviews=tuple(reviews))
     objections = [review.reason for review in entry.proposal.reviews if not review.passed]
     with writing(desk.store.database) as book:

@@ -8,7 +8,7 @@ import time
 from contextlib import closing
 from itertools import islice
 
-from rootcall.cases.acting import entry_of, execute, rechecked, tell, verify
+from rootcall.cases.acting import execute, rechecked, tell, verify
 from rootcall.cases.desk import Case, Desk
 from rootcall.cases.proposing import FAILURES, ROOTCALL, approved, disposed, in_time, require_running
 from rootcall.core.access import AccessRole, Caller, RefusedError
@@ -78,7 +78,9 @@ async def decide(desk: Desk, token: str, caller: Caller, *, approve: bool) -> Pr
             book.save(entry, caller.name, entry.proposal.status)
     except RefusedError as error:
         case, about = (entry.proposal.case, {"proposal": entry.proposal.id}) if entry else (None, {})
-        desk.store.audit.add(caller.name, "proposal.decision_refused", case, approve=approve, reason=str(error), **about)
+        desk.store.audit.add(
+            caller.name, "proposal.decision_refused", case, approve=approve, reason=str(error), **about
+        )
         await expire(desk)
         raise
     proposal = entry.proposal

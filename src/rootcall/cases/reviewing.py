@@ -8,8 +8,8 @@ from pydantic import Field
 
 from rootcall.agent.loop import Loop
 from rootcall.agent.messages import ToolSchema
-from rootcall.agent.models import Fallbacks, Model
-from rootcall.agent.roles import Prompts, Role
+from rootcall.agent.models import Fallbacks
+from rootcall.agent.roles import Role
 from rootcall.cases import briefing
 from rootcall.cases.desk import Case
 from rootcall.core.remedy import Proposal, Review
@@ -27,8 +27,11 @@ class _Opinion(Strict):
     reason: str = Field(description="one sentence")
 
 
-async def second_opinion(case: Case, model: Model, report: Report, proposal: Proposal) -> Review:
+async def second_opinion(case: Case, name: str, report: Report, proposal: Proposal) -> Review:
     """A reviewer that does not answer has not agreed."""
+    if case.desk.models_named is None:
+        return Review(gate="model", passed=False, reason=f"{name} must review it, and models are turned off.")
+    model = case.desk.models_named(name)[0]
 
     def accept(arguments: Mapping[str, Any], _last: bool) -> _Opinion:
         return validated(_Opinion, arguments, "invalid")

@@ -9,12 +9,13 @@ from dataclasses import replace
 from rootcall.app.config import home
 from rootcall.app.wiring import Options, open_desk, open_store
 from rootcall.cases.questions import answer, case_for, require_model
-from rootcall.cli import browse, terminal
+from rootcall.cli import approving, browse, terminal
 from rootcall.cli.running import Progress
 from rootcall.core.errors import InputError, RootcallError
 from rootcall.gateway import Redactor
 from rootcall.render import wording
 
+SHOWN_PROPOSALS = 20
 COMMANDS = {
     "/help": "list these commands",
     "/evidence": "list this case's evidence",
@@ -24,6 +25,9 @@ COMMANDS = {
     "/usage": "tokens and cost so far",
     "/cases": "list recent cases",
     "/resume": "CASE: continue that case",
+    "/proposals": "list proposed fixes",
+    "/approve": "TOKEN: apply a proposed fix; with --dry-run, only try it",
+    "/reject": "TOKEN: turn it down",
     "/new": "start a new case",
     "/exit": "leave; so does Ctrl-D",
 }
@@ -83,6 +87,21 @@ class Chat:
             record = store.case(prefix)
         self._case = record.id
         terminal.say(f"Case {record.id}: {record.report.diagnosis.summary if record.report else record.signal.title}")
+        if record.report and (proposal := record.report.proposal) and wording.approval_line(proposal):
+            terminal.say(f"Proposed: {proposal.plan.preview} `/approve {proposal.token}` applies it.")
+
+    def _decide(self, name: str, words: list[str]) -> None:
+        """Only the person at the prompt gets here: no words of the model's are read as a command."""
+        options = replace(self._options, bundle=None)
+        match name, sorted(words):
+            case "/approve", ["--dry-run", token]:
+                asyncio.run(approving.preview(token, options))
+            case "/approve", [token]:
+                asyncio.run(approving.approve(token, options))
+            case "/reject", [token]:
+                asyncio.run(approving.reject(token, options))
+            case _:
+                raise InputError(f"{name} takes a proposal's token; /proposals lists them")
 
     def _command(self, name: str, argument: str) -> None:
         argument = argument.strip()
@@ -93,6 +112,10 @@ class Chat:
                 terminal.say(", ".join([*self._tools, "evidence_read", "python_repl"]))
             case "/cases", _:
                 browse.cases()
+            case "/proposals", _:
+                asyncio.run(approving.listing(SHOWN_PROPOSALS))
+            case "/approve" | "/reject", _:
+                self._decide(name, argument.split())
             case "/new", _:
                 self._case = None
                 terminal.say("The next question starts a new case.")

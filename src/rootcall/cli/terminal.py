@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from textwrap import indent
 from typing import Any
 
 from rich.console import Console, RenderableType
@@ -11,6 +12,7 @@ from rich.text import Text
 
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.evidence import Evidence, plain
+from rootcall.core.remedy import Proposal
 from rootcall.core.report import Answer, Report
 from rootcall.core.units import listed
 from rootcall.render import wording
@@ -94,14 +96,33 @@ def _report(report: Report) -> Iterable[RenderableType]:
             picture = Text("  " + (wording.sparkline(chart.values) if chart else "·"), "cyan")
             rows.append([picture, Text.assemble(text(fact.text), (f" [{', '.join(wording.cited_ids(fact))}]", "dim"))])
         yield grid(rows)
-    for heading, items in wording.sections(report):
-        yield Text(f"\n{heading}", "bold")
-        yield grid([Text("  ·", "dim"), item] for item in items)
+    yield from _sections(wording.remedy_sections(report))
+    if report.escalation and report.escalation.patch:
+        yield Text(wording.printable(indent(report.escalation.patch, " " * 7)), "cyan")
+    yield from _approval(report.proposal)
+    yield from _sections(wording.sections(report))
     yield from _result(report.result, report.result_error)
     yield ""
     yield text(wording.byline(report), "dim")
     first = next((key for fact in report.diagnosis.facts for key in wording.cited_ids(fact)), None)
     yield text(f"Check it: rootcall show {report.case} {first}" if first else f"Case {report.case}", "dim")
+
+
+def print_sections(sections: Sequence[wording.Section], proposal: Proposal | None = None) -> None:
+    if sections:
+        show(*_sections(sections), *_approval(proposal))
+
+
+def _sections(sections: Iterable[wording.Section]) -> Iterable[RenderableType]:
+    for heading, items in sections:
+        yield Text(f"\n{heading}", "bold")
+        yield grid([Text("  ·", "dim"), item] for item in items)
+
+
+def _approval(proposal: Proposal | None) -> Iterable[RenderableType]:
+    if proposal and (command := wording.approval_line(proposal)):
+        yield Text(f"  {wording.approval_hint(proposal)}", "dim")
+        yield Text(f"  {command}", "bold cyan")
 
 
 def _result(result: Any, error: str | None) -> Iterable[RenderableType]:

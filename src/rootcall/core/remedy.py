@@ -15,7 +15,9 @@ from rootcall.core.values import Frozen
 
 def named(subjects: Sequence[Subject]) -> str:
     """As in `Deployment shop/web`."""
-    return listed([f"{one.kind} {'/'.join(filter(None, [one.cluster, one.namespace, one.name]))}" for one in subjects], 5)
+    return listed(
+        [f"{one.kind} {'/'.join(filter(None, [one.cluster, one.namespace, one.name]))}" for one in subjects], 5
+    )
 
 
 class Plan(Frozen):

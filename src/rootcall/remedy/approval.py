@@ -33,7 +33,9 @@ def require_intact(entry: Entry, key: bytes) -> None:
 
 
 def require_pending(proposal: Proposal, now: float) -> None:
-    if proposal.status is ProposalStatus.EXPIRED or (proposal.status is ProposalStatus.PENDING and now >= proposal.expires):
+    if proposal.status is ProposalStatus.EXPIRED or (
+        proposal.status is ProposalStatus.PENDING and now >= proposal.expires
+    ):
         raise RefusedError(f"the proposal expired at {clock(proposal.expires)} UTC; investigate again")
     if proposal.status is not ProposalStatus.PENDING:
         how = "rejected" if proposal.status is ProposalStatus.REJECTED else "approved"
@@ -82,7 +84,9 @@ def require_unchanged(approved: Plan, fresh: Plan, settings: RemedySettings) -> 
     pinned = fresh.model_dump(mode="json")["pinned"]
     if moved := [key for key in approved.pinned | pinned if approved.pinned.get(key) != pinned.get(key)]:
         raise RefusedError(f"{named(approved.targets)} has changed since it was proposed ({listed(moved)})")
-    if settings.gates is GateMode.ENFORCE and fresh.blast_radius > max(approved.blast_radius, settings.max_blast_radius):
+    if settings.gates is GateMode.ENFORCE and fresh.blast_radius > max(
+        approved.blast_radius, settings.max_blast_radius
+    ):
         raise RefusedError(f"its blast radius has grown from {approved.blast_radius} to {fresh.blast_radius}")
 
 

@@ -55,7 +55,11 @@ class Rule(Strict):
         return all(
             not patterns or (value is not None and any(fnmatchcase(value, pattern) for pattern in patterns))
             for one in targets
-            for value, patterns in ((one.cluster, self.clusters), (one.namespace, self.namespaces), (one.name, self.names))
+            for value, patterns in (
+                (one.cluster, self.clusters),
+                (one.namespace, self.namespaces),
+                (one.name, self.names),
+            )
         )
 
 
@@ -115,6 +119,35 @@ class RemedySettings(Strict):
                 if near:
                     return f"remedy.policy names no action {name!r}; did you mean {near[0]!r}?"
         return None
+
+
+class ActionEntry(Strict):
+    """An entry of `actions`. With nothing to run, a model may name it, and a person must carry it out."""
+
+    description: str
+    parameters: dict[str, Any] = Field(default_factory=lambda: {"type": "object"})
+    command: str | tuple[str, ...] | None = None
+    script: str | None = None
+    http: dict[str, Any] | None = None
+    timeout: Duration | None = None
+    target: str | None = None
+    namespace: str | None = None
+    blast_radius: int = Field(1, ge=0)
+    requires: dict[str, Any] | None = None
+    dry_run: dict[str, Any] | None = None
+    applied: dict[str, Any] | None = None
+    check: dict[str, Any] | None = None
+    undo: str | None = None
+
+    @property
+    def runs(self) -> bool:
+        return bool(self.command or self.script or self.http)
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if not self.runs and (idle := sorted(self.model_fields_set - {"description", "parameters"})):
+            raise ValueError(f"must have 'command', 'script' or 'http' to go with {idle[0]!r}")
+        return self
 
 
 @dataclass(frozen=True)

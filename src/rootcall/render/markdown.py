@@ -30,9 +30,23 @@ def markdown(report: Report) -> str:
         picture = f"`{wording.sparkline(chart.values)}` " if chart else ""
         facts.append(f"- {picture}{escaped(fact.text)} ({escaped(', '.join(wording.cited_ids(fact)))})")
     blocks += ["## Evidence", "\n".join(facts)] * bool(facts)
-    for heading, items in wording.sections(report):
-        blocks += [f"## {heading}", "\n".join(f"- {escaped(item)}" for item in items)]
+    blocks += _sections(wording.remedy_sections(report))
+    if report.escalation and report.escalation.patch:
+        blocks.append(_fenced(report.escalation.patch, "yaml"))
+    if report.proposal and (command := wording.approval_line(report.proposal)):
+        blocks += [escaped(wording.approval_hint(report.proposal)), _fenced(command, "sh")]
+    blocks += _sections(wording.sections(report))
     if report.result is not None:
         blocks += ["## Result", "\n".join(f"    {line}" for line in json.dumps(report.result, indent=2).splitlines())]
     blocks.append(f"Case `{report.case}`. `rootcall show {report.case} ID` prints a piece of evidence.")
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _sections(sections: list[wording.Section]) -> list[str]:
+    return [f"## {heading}\n\n" + "\n".join(f"- {escaped(item)}" for item in items) for heading, items in sections]
+
+
+def _fenced(text: str, language: str) -> str:
+    """The fence is longer than any that the text could close it with."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{wording.printable(text)}\n{fence}"

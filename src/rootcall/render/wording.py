@@ -2,13 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from rootcall.core.diagnosis import Fact, Outcome, cause_words
+from rootcall.core.remedy import Escalation, Proposal, ProposalStatus, Recovery, Verdict
 from rootcall.core.report import Chart, Report, Usage
 from rootcall.core.signal import SignalKind
-from rootcall.core.times import iso
-from rootcall.core.units import plural
+from rootcall.core.times import clock, iso
+from rootcall.core.units import plural, shortened
 
+Section: TypeAlias = tuple[str, Sequence[str]]
+"""A heading and its plain lines."""
+
+PASSAGE_CHARACTERS = 400
 BARS = "▁▂▃▄▅▆▇█"
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -67,12 +73,76 @@ def caveat(report: Report) -> str | None:
     return report.incomplete and f"This is triage's report, because {report.incomplete}"
 
 
-def sections(report: Report) -> list[tuple[str, Sequence[str]]]:
+def remedy_sections(report: Report) -> list[Section]:
+    """What was done about the diagnosis, and last what awaits a decision. They come before `sections`."""
+    proposal = report.proposal
+    own = [proposal_section(proposal)] if proposal else []
+    outcome = [verdict_section(report.verdict)] if report.verdict else []
+    outcome += [escalation_section(report.escalation)] if report.escalation else []
+    return outcome + own if proposal and proposal.undoes else own + outcome
+
+
+def proposal_section(proposal: Proposal) -> Section:
+    plan, noun = proposal.plan, "Undo" if proposal.undoes else "Fix"
+    if proposal.status is ProposalStatus.PENDING:
+        objections = [f"Review objects: {review.reason}" for review in proposal.reviews if not review.passed]
+        after = [f"It has worked when: {plan.success}", f"It {'can' if plan.undo else 'cannot'} be undone."]
+        return f"Proposed {noun.lower()}, not run", [
+            plan.preview,
+            *plan.details,
+            *objections,
+            *after * (not proposal.undoes),
+        ]
+    decided = []
+    if proposal.decided_by and proposal.decided:
+        how = "Rejected" if proposal.status is ProposalStatus.REJECTED else "Approved"
+        decided = [f"{how} by {proposal.decided_by} at {clock(proposal.decided)} UTC."]
+    return f"{noun}: {proposal.status}", [plan.preview, *decided, *filter(None, [proposal.result])]
+
+
+def approval_line(proposal: Proposal | None) -> str | None:
+    """It holds the token, so it is not for a page that anyone can read."""
+    if proposal is None or proposal.status is not ProposalStatus.PENDING:
+        return None
+    return f"rootcall approve {proposal.token}"
+
+
+def approval_hint(proposal: Proposal) -> str:
+    return f"Until {clock(proposal.expires)} UTC, this applies it; add --dry-run to try it first:"
+
+
+def verdict_section(verdict: Verdict) -> Section:
+    headings = {Recovery.RECOVERED: "Recovered", Recovery.NOT_RECOVERED: "Not recovered"}
+    seen = [
+        f"{when}: {fact.text} [{', '.join(cited_ids(fact))}]"
+        for when, facts in (("Before", verdict.before), ("After", verdict.after))
+        for fact in facts
+    ]
+    return headings.get(verdict.outcome, "Recovery unknown"), seen if verdict.after else [verdict.reason]
+
+
+def escalation_section(escalation: Escalation) -> Section:
+    """The patch is not among the lines, since its layout matters."""
+    return "Needs a person", [*escalation.reasons, *["Make this change at the source:"] * bool(escalation.patch)]
+
+
+def passage_sections(report: Report) -> list[Section]:
+    runbooks = [
+        f"{one.source}: {shortened(one_line(one.text), PASSAGE_CHARACTERS)}" + f" [{one.evidence}]" * bool(one.evidence)
+        for one in report.passages
+        if not one.case
+    ]
+    earlier = [shortened(one_line(one.text), PASSAGE_CHARACTERS) for one in report.passages if one.case]
+    return [(heading, items) for heading, items in (("Seen before", earlier), ("Runbooks", runbooks)) if items]
+
+
+def sections(report: Report) -> list[Section]:
     """What follows the facts, each with its heading; only those that hold something."""
     diagnosis, action = report.diagnosis, report.diagnosis.action
     arguments = action and ", ".join(f"{name}={value}" for name, value in action.parameters.items())
     every = (
-        ("Suggested action, not run", [f"{action.name}({arguments})"] if action else []),
+        ("Suggested action, not run", [f"{action.name}({arguments})"] if action and not report.proposal else []),
+        *passage_sections(report),
         ("What changed", _timeline(report)),
         ("Hypotheses, not checked", diagnosis.hypotheses),
         ("Ruled out", diagnosis.ruled_out),

@@ -11,19 +11,38 @@ from rootcall.plugin.http import Connection, HttpClient
 __all__ = ["firing", "load", "signal_of"]
 
 
+class Settings(Connection):
+    actions: Connection | None = None
+    """The same server with other credentials, which only approved actions use."""
+
+    @property
+    def for_actions(self) -> Connection:
+        """A flag may have named another server than the one that those credentials are for."""
+        return self.actions if self.actions and self.actions.address == self.address else self
+
+
 def load(settings: Mapping[str, Any]) -> Pack:
-    connection = validated(Connection, settings, "packs.alertmanager")
-    HttpClient("Alertmanager", connection)  # refuses bad headers and certificates now, not at first use
+    from rootcall.packs.alertmanager.silence import Silence, Unsilence
+
+    connection = validated(Settings, settings, "packs.alertmanager")
+    writing = connection.for_actions
+    reader, writer = HttpClient("Alertmanager", connection), HttpClient("Alertmanager", writing, patience=0)
 
     async def probe() -> str:
         return f"{connection.address}, {sum(signal.count for signal in await firing(settings))} firing"
 
-    return Pack(name="alertmanager", probe=probe, secrets=connection.secrets)
+    async def close() -> None:
+        await reader.close()
+        await writer.close()
+
+    actions = [kind(connection, reader, writer) for kind in (Silence, Unsilence)]
+    secrets = [*connection.secrets, *writing.secrets]
+    return Pack(name="alertmanager", actions=actions, probe=probe, close=close, secrets=secrets)
 
 
 async def firing(settings: Mapping[str, Any], filters: Sequence[str] = ()) -> list[Signal]:
     """What is firing and neither silenced nor inhibited: a signal for each rule, cluster and namespace."""
-    connection = validated(Connection, settings, "packs.alertmanager")
+    connection = validated(Settings, settings, "packs.alertmanager")
     client = HttpClient("Alertmanager", connection)
     fields = [("silenced", "false"), ("inhibited", "false"), *(("filter", matcher) for matcher in filters)]
     try:

@@ -59,7 +59,9 @@ class Settings(ClusterSettings):
             raise ValueError(
                 "must name a cluster; give --kubeconfig, or set 'kubeconfig', or 'in_cluster: true' inside a pod"
             )
-        if any(own and not (own.kubeconfig or own.in_cluster) for own in (one.for_actions for one in self.each().values())):
+        if any(
+            own and not (own.kubeconfig or own.in_cluster) for own in (one.for_actions for one in self.each().values())
+        ):
             raise ValueError("'actions' must have 'kubeconfig' or 'in_cluster: true'")
         if self.clusters and self.actions:
             raise ValueError("must have 'actions' under each of its clusters, not beside them")

@@ -78,7 +78,9 @@ def _flux(workload: Resource) -> str | None:
 
 
 async def _argo(reach: Reach, workload: Resource) -> str | None:
-    if name := workload.annotation(f"{_ARGO}/tracking-id").partition(":")[0] or workload.labels.get(f"{_ARGO}/instance"):
+    if name := workload.annotation(f"{_ARGO}/tracking-id").partition(":")[0] or workload.labels.get(
+        f"{_ARGO}/instance"
+    ):
         return f"Argo CD's application {name}"
     for kind in (one for one in await reach.api.add_ons() if one.name == "Application"):
         with suppress(ForbiddenError, AbsentError):

@@ -69,7 +69,10 @@ class WorkloadAction(ClusterAction[W]):
     async def apply(self, reach: Reach, order: Order[W], dry: bool) -> str:
         workload = await self.read(order.parameters)
         wanted, did = await self.change(reach, workload, order)
-        expected = {"/metadata/uid": order.plan.pinned["uid"], "/metadata/generation": order.plan.baseline["generation"]}
+        expected = {
+            "/metadata/uid": order.plan.pinned["uid"],
+            "/metadata/generation": order.plan.baseline["generation"],
+        }
         await reach.patch(workload, expected, wanted, dry)
         return did
 
@@ -110,7 +113,9 @@ def _require_rolling(workload: Resource) -> None:
 
 
 def _downtime(workload: Resource) -> list[str]:
-    stops = workload.text("spec.strategy.type") == "Recreate" or (workload.kind == "StatefulSet" and size_of(workload) == 1)
+    stops = workload.text("spec.strategy.type") == "Recreate" or (
+        workload.kind == "StatefulSet" and size_of(workload) == 1
+    )
     return ["It will have no pods for a while, since the old stop before the new start."] * stops
 
 
@@ -152,7 +157,9 @@ class Undo(WorkloadAction[Rollback]):
 
     async def _revisions(self, workload: Resource, given: Rollback) -> tuple[Revision, Revision]:
         """The current one, and the one to go to."""
-        holders = await self.reach(given).all("ReplicaSet" if given.kind == "Deployment" else "ControllerRevision", given.namespace)
+        holders = await self.reach(given).all(
+            "ReplicaSet" if given.kind == "Deployment" else "ControllerRevision", given.namespace
+        )
         *earlier, current = revisions([one for one in holders if one.owner == workload.key]) or [None]
         if current is None or fingerprint(current.template) != fingerprint(workload.template):
             raise RefusedError(f"no controller has acted on the latest change to {workload} yet")

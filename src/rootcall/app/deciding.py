@@ -1,0 +1,85 @@
+"""What the command line needs in order to decide on a proposal that another command made."""
+
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rootcall.app.wiring import Options, open_desk, open_store
+from rootcall.cases import outbox, remedies
+from rootcall.cases.desk import Desk
+from rootcall.core.access import AccessRole, Caller, RefusedError
+from rootcall.core.errors import InputError
+from rootcall.core.remedy import ProposalStatus
+from rootcall.gateway import GatewaySettings, RedactionSettings, Redactor, Toolbox
+from rootcall.store import Store
+from rootcall.store.proposals import Entry, reading
+
+
+def os_user() -> Caller:
+    """Whoever the system says is running this, which the environment cannot change."""
+    if os.name != "posix":
+        return Caller(name=os.getlogin(), role=AccessRole.ADMIN)
+    import grp
+    import pwd
+
+    name, groups = f"uid {os.getuid()}", []
+    with suppress(KeyError):  # a container's user may have no name
+        name = pwd.getpwuid(os.getuid()).pw_name
+    for group in {os.getgid(), *os.getgroups()}:
+        with suppress(KeyError):
+            groups.append(grp.getgrgid(group).gr_name)
+    return Caller(name=name, role=AccessRole.ADMIN, groups=tuple(sorted(groups)))
+
+
+def options_for(origin: Mapping[str, Any], given: Options) -> Options:
+    """The configuration and the connections of an earlier command, under whatever is given now."""
+    packs = {name: dict(values) for name, values in origin.get("packs", {}).items()}
+    for name, values in given.packs.items():
+        named = {key: value for key, value in values.items() if value}
+        packs[name] = named if "kubeconfig" in named else packs.get(name, {}) | named
+    config = given.config or os.environ.get("ROOTCALL_CONFIG") or origin.get("config")
+    return replace(given, config=Path(config) if isinstance(config, str) else config, packs=packs, use_model=False)
+
+
+@asynccontextmanager
+async def desk_for(token: str, given: Options, *, offline: bool = False) -> AsyncIterator[Desk]:
+    """A desk that reaches what the token's proposal is about. With `offline`, one that reaches nothing will do."""
+    async with AsyncExitStack() as stack:
+        store = stack.enter_context(closing(open_store()))
+        desk, entry = _bare(store), None
+        with suppress(RefusedError):  # the decision itself says so, and audits it
+            entry = remedies.find(store, token)
+        if entry:
+            origin = entry.lease.origin if entry.lease else entry.terms.origin
+            with suppress(*[InputError] * offline):
+                desk = await stack.enter_async_context(open_desk(options_for(origin, given)))
+        try:
+            yield desk
+        except RefusedError:
+            await _send_news(desk, entry)
+            raise
+        await _send_news(desk, entry)
+
+
+async def _send_news(desk: Desk, entry: Entry | None) -> None:
+    if entry and desk.destinations:
+        await outbox.flush(desk, entry.proposal.case)
+
+
+def _bare(store: Store) -> Desk:
+    redactor = Redactor(store.secret("redaction"), RedactionSettings())
+    return Desk(store=store, packs=(), toolbox=Toolbox(GatewaySettings()), redactor=redactor)
+
+
+async def tidy() -> None:
+    """With no server to do it, finds out what became of interrupted actions, and closes expired proposals."""
+    with closing(open_store()) as store:
+        with reading(store.database) as book:
+            started = [one for one in book.unfinished() if one.proposal.status is ProposalStatus.EXECUTING]
+        for proposal in (entry.proposal for entry in started if not entry.attended):
+            async with desk_for(proposal.token, Options(), offline=True) as desk:
+                await remedies.execute(desk, proposal.id)
+        await remedies.expire(_bare(store))

@@ -1,0 +1,58 @@
+"""Gives a desk its actions, and lets a later command reach the same systems as the one that proposed a fix."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rootcall.agent.results import checked_schema
+from rootcall.app.config import Config, config_path
+from rootcall.core.errors import InputError
+from rootcall.plugin import Action, ActionSchema, Pack, Policy
+from rootcall.remedy.settings import Remedies
+
+
+class Catalogue:
+    """Every action: those of packs, and the user's own."""
+
+    def __init__(self, config: Config, source: Path | Mapping[str, Any] | None, packs: Sequence[Pack]) -> None:
+        self._config, self._file = config, None if isinstance(source, Mapping) else config_path(source)
+        self._all: dict[str, Action[Any] | ActionSchema] = {one.name: one for pack in packs for one in pack.actions}
+        self.secrets: list[str] = []
+        for name, entry in config.actions.items():
+            if not entry.runs:
+                schema = checked_schema(entry.parameters, f"actions.{name}.parameters")
+                self._all[name] = ActionSchema(name, entry.description, schema)
+                continue
+            from rootcall.remedy.own import OwnAction
+
+            if entry.undo and not (entry.undo in config.actions and config.actions[entry.undo].runs):
+                raise InputError(f"actions.{name}.undo must name another of the actions that has a command or http")
+            self._all[name] = own = OwnAction(name, entry, self._file and self._file.absolute().parent)
+            self.secrets += own.secrets
+        if slip := config.remedy.slip(list(self._all)):
+            raise InputError(slip)
+
+    def schemas(self) -> dict[str, ActionSchema]:
+        """What a model may name."""
+        allowed = (one for one in self._all.values() if self._config.remedy.rule(one.name).mode is not Policy.DENY)
+        return {one.name: one.schema if isinstance(one, Action) else one for one in allowed}
+
+    def remedies(self, named: Mapping[str, Mapping[str, Any]], *, live: bool) -> Remedies:
+        """`named` is what flags and the environment say of each pack. A recording leads to no action."""
+        actions = {name: one for name, one in self._all.items() if live and isinstance(one, Action)}
+        packs = {name: kept for name, values in named.items() if (kept := _lasting(values))}
+        if "clusters" in self._config.packs.get("kubernetes", {}) and not packs.get("kubernetes", {}).get("context"):
+            packs.pop("kubernetes", None)  # as a flag, the environment's KUBECONFIG would hide the named clusters
+        return Remedies(
+            self._config.remedy, actions, {"config": self._file and str(self._file.absolute()), "packs": packs}
+        )
+
+
+def _lasting(values: Mapping[str, Any]) -> dict[str, str]:
+    """The settings that mean the same in another folder, and that hold no secret."""
+    kept = {key: str(values[key]) for key in ("kubeconfig", "context", "url") if values.get(key)}
+    if "kubeconfig" in kept:
+        parts = filter(None, kept["kubeconfig"].split(os.pathsep))
+        kept["kubeconfig"] = os.pathsep.join(str(Path(part).expanduser().absolute()) for part in parts)
+    return {key: value for key, value in kept.items() if key != "url" or set(value).isdisjoint("@?")}

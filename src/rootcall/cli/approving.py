@@ -1,0 +1,123 @@
+"""The work behind the commands that decide on proposals, which `rootcall chat` shares."""
+
+import sys
+from contextlib import closing, nullcontext
+from typing import Any
+
+from rootcall.app.deciding import desk_for, os_user, tidy
+from rootcall.app.wiring import Options, open_store
+from rootcall.cases import remedies
+from rootcall.cases.desk import Desk
+from rootcall.cli import terminal
+from rootcall.core.access import RefusedError
+from rootcall.core.errors import RootcallError
+from rootcall.core.remedy import ProposalStatus, Recovery
+from rootcall.core.report import Report
+from rootcall.core.times import iso
+from rootcall.render import wording
+from rootcall.store.proposals import Entry
+
+NOT_RECOVERED = 3
+PATIENCE = 30.0  # seconds; a script is not kept waiting for pods that may never start
+_BEFORE_APPROVAL = (ProposalStatus.PENDING, ProposalStatus.REJECTED, ProposalStatus.EXPIRED)
+
+
+async def listing(limit: int, *, pending: bool = False, json: bool = False) -> None:
+    await tidy()
+    with closing(open_store()) as store:
+        entries = remedies.listing(store, os_user(), limit, status=ProposalStatus.PENDING if pending else None)
+        halted_by = remedies.halted_by(store)
+    if json:
+        terminal.print_json({"items": list(map(_as_json, entries)), "halted_by": halted_by})
+        return
+    rows = [
+        [
+            proposal.token,
+            iso(proposal.created)[:16].replace("T", " "),
+            verdict.outcome if verdict and proposal.status is ProposalStatus.APPLIED else proposal.status,
+            proposal.decided_by or "",
+            f"{proposal.action} on {proposal.target}",
+        ]
+        for proposal, verdict in ((entry.proposal, entry.verdict) for entry in entries)
+    ]
+    table = terminal.grid(rows, ["Token", "Proposed (UTC)", "Status", "Decided by", "Fix"])
+    terminal.show(table if rows else f"There are no {'pending ' * pending}proposals.")
+    if halted_by:
+        terminal.say(f"{halted_by} has halted all actions.")
+
+
+async def preview(token: str, options: Options, *, json: bool = False) -> None:
+    async with desk_for(token, options) as desk:
+        said = await remedies.dry_run(desk, token, os_user())
+        entry = remedies.find(desk.store, token)
+    if json:
+        terminal.print_json(_as_json(entry) | {"dry_run": said})
+    else:
+        heading, lines = wording.proposal_section(entry.proposal)
+        checked = [*entry.proposal.plan.preconditions, said, "Nothing was changed, and the token is still good."]
+        terminal.print_sections([(heading, lines), ("Dry run", checked)])
+
+
+async def approve(token: str, options: Options, patience: float = PATIENCE, *, json: bool = False) -> int:
+    await tidy()
+    async with desk_for(token, options) as desk:
+        proposal = await remedies.decide(desk, token, os_user(), approve=True)
+        await remedies.execute(desk, proposal.id)
+        return await _follow(desk, token, patience, json)
+
+
+async def reject(token: str, options: Options, *, json: bool = False) -> None:
+    async with desk_for(token, options, offline=True) as desk:
+        proposal = await remedies.decide(desk, token, os_user(), approve=False)
+        if json:
+            terminal.print_json(_as_json(remedies.find(desk.store, token)))
+        else:
+            terminal.say(f"Rejected {proposal.action} on {proposal.target}. Nothing was changed.")
+
+
+async def verify(token: str, options: Options, patience: float | None, *, json: bool = False) -> int:
+    """Carries on from wherever an approved proposal was left."""
+    async with desk_for(token, options) as desk:
+        proposal = remedies.find(desk.store, token).proposal
+        if proposal.status in _BEFORE_APPROVAL:
+            raise RefusedError(f"the proposal is {proposal.status}, so there is nothing to verify")
+        await remedies.execute(desk, proposal.id)
+        return await _follow(desk, token, patience, json)
+
+
+async def verified(desk: Desk, report: Report) -> Report:
+    """The report, once an action that policy approved has had a while to show its effect."""
+    if not (report.proposal and report.proposal.status is ProposalStatus.APPLIED):
+        return report
+    await remedies.verify(desk, report.proposal.id, patience=PATIENCE)
+    return desk.store.case(report.case).report or report
+
+
+async def _follow(desk: Desk, token: str, patience: float | None, json: bool) -> int:
+    """Says what the action did, waits for its verdict, and gives the exit code."""
+    proposal = remedies.find(desk.store, token).proposal
+    applied = proposal.status is ProposalStatus.APPLIED
+    if applied and not json:
+        terminal.say(proposal.result or "")
+        sys.stdout.flush()
+    watched = applied and sys.stderr.isatty() and not json
+    with terminal.console().status(terminal.text(f"Waiting: {proposal.plan.success}")) if watched else nullcontext():
+        await remedies.verify(desk, proposal.id, patience=patience)
+    entry, report = remedies.find(desk.store, token), desk.store.case(proposal.case).report
+    latest = report and report.proposal
+    undo = latest if latest and latest.undoes == proposal.id else None
+    if json:
+        terminal.print_json(_as_json(entry) | {"undo": undo and undo.model_dump(mode="json")})
+    elif entry.unfinished:
+        terminal.say(f"No verdict yet. `rootcall verify {proposal.token}` waits for one.")
+    else:
+        judged = [wording.verdict_section(entry.verdict)] if applied and entry.verdict else []
+        escalated = [wording.escalation_section(entry.escalation)] if applied and entry.escalation else []
+        terminal.print_sections([*judged, *escalated, *([wording.proposal_section(undo)] if undo else [])], undo)
+    if not applied:
+        raise RootcallError(proposal.result or proposal.status)
+    return NOT_RECOVERED if entry.verdict and entry.verdict.outcome is not Recovery.RECOVERED else 0
+
+
+def _as_json(entry: Entry) -> dict[str, Any]:
+    return entry.proposal.model_dump(mode="json") | entry.model_dump(mode="json", include={"verdict", "escalation"})

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from rootcall.agent.results import checked_schema
 from rootcall.app.config import Config, config_path
 from rootcall.core.errors import InputError
 from rootcall.plugin import Action, ActionSchema, Pack, Policy
 from rootcall.remedy.settings import Remedies
+
+Settings: TypeAlias = Mapping[str, Mapping[str, Any]]
 
 
 class Catalogue:
@@ -38,15 +40,13 @@ class Catalogue:
         allowed = (one for one in self._all.values() if self._config.remedy.rule(one.name).mode is not Policy.DENY)
         return {one.name: one.schema if isinstance(one, Action) else one for one in allowed}
 
-    def remedies(self, named: Mapping[str, Mapping[str, Any]], *, live: bool) -> Remedies:
-        """`named` is what flags and the environment say of each pack. A recording leads to no action."""
-        actions = {name: one for name, one in self._all.items() if live and isinstance(one, Action)}
-        packs = {name: kept for name, values in named.items() if (kept := _lasting(values))}
-        if "clusters" in self._config.packs.get("kubernetes", {}) and not packs.get("kubernetes", {}).get("context"):
-            packs.pop("kubernetes", None)  # as a flag, the environment's KUBECONFIG would hide the named clusters
-        return Remedies(
-            self._config.remedy, actions, {"config": self._file and str(self._file.absolute()), "packs": packs}
-        )
+    def remedies(self, named: Settings, settings: Settings) -> Remedies:
+        """`named` is the part of the packs' `settings` that came from flags and the environment."""
+        actions = {name: one for name, one in self._all.items() if isinstance(one, Action)}
+        # Given again as a flag, the environment's KUBECONFIG would hide the configured clusters.
+        packs = {name: _lasting(values) for name, values in named.items() if "clusters" not in settings[name]}
+        origin = {"config": self._file and str(self._file.absolute()), "packs": packs}
+        return Remedies(self._config.remedy, actions, origin)
 
 
 def _lasting(values: Mapping[str, Any]) -> dict[str, str]:

@@ -30,7 +30,7 @@ def disposition_of(diagnosis: Diagnosis) -> Disposition:
 
 
 def completed(diagnosis: Diagnosis, findings: Sequence[Finding], actions: Collection[str]) -> Diagnosis:
-    """Adds what checks know of the blamed component: to triage's diagnosis their remedy, to a model's their subjects."""
+    """Adds what checks know of the component: to triage's diagnosis their remedy, to a model's their subjects."""
     if diagnosis.outcome is not Outcome.CAUSE_FOUND or not diagnosis.subjects:
         return diagnosis
     own = [one for one in findings if one.subject == diagnosis.subjects[0]]

@@ -105,17 +105,17 @@ class OwnAction(Action[Arguments]):
 
     async def took_effect(self, order: Order[Arguments]) -> bool | None:
         answer = await self._ask("applied", order.parameters)
-        return answer and answer.good
+        return answer.good if answer else None
 
     async def sample(self, order: Order[Arguments]) -> Sample | None:
         answer = await self._ask("check", order.parameters)
-        return answer and Sample(bool(answer.good), answer.text)
+        return Sample(bool(answer.good), answer.text) if answer else None
 
     async def dry_run(self, order: Order[Arguments]) -> str | None:
         answer = await self._ask("dry_run", order.parameters)
         if answer and not answer.good:
             raise RefusedError(answer.text.rstrip("."))
-        return answer and answer.text
+        return answer.text if answer else None
 
     def _call(self, key: str, parameters: Arguments) -> Call | None:
         return self._runners[key].prepare(parameters.root) if key in self._runners else None

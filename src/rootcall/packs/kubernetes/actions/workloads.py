@@ -160,12 +160,13 @@ class Undo(WorkloadAction[Rollback]):
         holders = await self.reach(given).all(
             "ReplicaSet" if given.kind == "Deployment" else "ControllerRevision", given.namespace
         )
-        *earlier, current = revisions([one for one in holders if one.owner == workload.key]) or [None]
-        if current is None or fingerprint(current.template) != fingerprint(workload.template):
+        known = revisions([one for one in holders if one.owner == workload.key])
+        if not known or fingerprint(known[-1].template) != fingerprint(workload.template):
             raise RefusedError(f"no controller has acted on the latest change to {workload} yet")
-        if wanted := [one for one in earlier if one and given.revision in (None, one.number)]:
+        *earlier, current = known
+        if wanted := [one for one in earlier if given.revision in (None, one.number)]:
             return current, wanted[-1]
-        kept = listed([str(one.number) for one in earlier if one], 10) or "none"
+        kept = listed([str(one.number) for one in earlier], 10) or "none"
         raise RefusedError(f"{workload} is at revision {current.number}, and of earlier ones it has kept {kept}")
 
     async def plan(self, parameters: Rollback) -> Plan:

@@ -124,8 +124,12 @@ class Escalation(Frozen):
 
 
 class Passage(Frozen):
-    """Part of a runbook."""
+    """Part of a runbook, or the account of an earlier case. It is advice."""
 
     source: str
     text: str
     link: str | None = None
+    case: str | None = None
+    """The earlier case's id, if it tells of one."""
+    evidence: str | None = None
+    """Its id in the ledger of the case that retrieved it."""

@@ -78,7 +78,7 @@ class Report(Frozen):
     verdict: Verdict | None = None
     escalation: Escalation | None = None
     passages: tuple[Passage, ...] = ()
-    """What the runbooks say that best matches an escalated case."""
+    """The runbooks that best match, and then the earlier cases that this one repeats."""
     usage: Usage = Usage()
     signal: Signal
     window: Window

@@ -26,6 +26,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
     from rootcall.packs.kubernetes.actions import Reach, actions_on  # a recording needs no HTTP client
     from rootcall.packs.kubernetes.api import Api
     from rootcall.packs.kubernetes.kubeconfig import access_of
+    from rootcall.packs.kubernetes.skill import rollouts_tool, skills_of
 
     settings = validated(Settings, raw, "packs.kubernetes")
     accesses = {name: access_of(one) for name, one in settings.each().items()}
@@ -45,5 +46,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
     async def close() -> None:
         await asyncio.gather(*(api.close() for api in apis), *(one.close() for one in reaches))
 
+    pack = pack_of(apis)
+    pack = replace(pack, tools=[*pack.tools, rollouts_tool(apis)], skills=skills_of(apis, pack.tools))
     secrets = [one.token for one in (*accesses.values(), *writing.values())]
-    return replace(pack_of(apis), actions=actions_on(reaches), probe=probe, close=close, secrets=secrets)
+    return replace(pack, actions=actions_on(reaches), probe=probe, close=close, secrets=secrets)

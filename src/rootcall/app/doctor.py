@@ -4,18 +4,26 @@ import asyncio
 from collections.abc import Awaitable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
 
 from rootcall.agent.hosted import HostedModel
 from rootcall.agent.messages import Message
 from rootcall.agent.models import Request, choose
 from rootcall.app.config import config_path, load_config
-from rootcall.app.loading import load_pack
+from rootcall.app.loading import built_in, tried_packs
 from rootcall.app.wiring import Options, hosted_models, known_keys, open_store, pack_settings
-from rootcall.core.errors import RootcallError
-from rootcall.gateway import Redactor
+from rootcall.cases.calls import opened_case
+from rootcall.cases.desk import Desk
+from rootcall.cases.gathering import feeding
+from rootcall.core.errors import BackendError
+from rootcall.core.times import span
+from rootcall.core.units import plural
+from rootcall.gateway import Redactor, Toolbox
+from rootcall.plugin import Pack
+from rootcall.plugin.failures import described
+from rootcall.store import Store
 
 PROBE_TOKENS = 16  # the least that every provider accepts
+PROBE_SECONDS = 150.0  # longer than any connection's own default, which gives a better message
 
 
 @dataclass(frozen=True)
@@ -30,21 +38,26 @@ async def examine(options: Options) -> list[Probe]:
     settings = pack_settings(config, options)
     models = hosted_models(config, options)
     models += [HostedModel(choose(config.summary_model, config.models))] if config.summary_model else []
-    secrets = known_keys(config)
+    packs = tried_packs(settings, config.plugins, options.toolsets)
+    secrets = [*known_keys(config), *(secret for pack in packs for secret in pack.secrets)]
+    redactor, toolbox = Redactor(b"", config.redaction, secrets), Toolbox(config.tools)
+    for pack in packs:
+        toolbox.add(pack.tools)
 
     async def of_store() -> str:
         with closing(open_store()) as store:
             store.secret("redaction")
             return str(store.database)
 
-    async def of_pack(name: str, values: Mapping[str, Any]) -> str:
-        pack = load_pack(name, values)
-        secrets.extend(pack.secrets)
-        try:
-            return await pack.probe() if pack.probe else "loaded; it has no probe"
-        finally:
-            if pack.close:
-                await pack.close()
+    async def of_pack(pack: Pack) -> str:
+        tools = [*pack.tools, *(await pack.discover() if pack.discover else ())]
+        reached = await pack.probe() if pack.probe else ""
+        if (pack.feed or pack.checks) and not built_in(pack.name):
+            with closing(Store(None)) as store:
+                desk = Desk(store=store, packs=packs, toolbox=toolbox, redactor=redactor)
+                if failures := (await feeding(opened_case(desk, "doctor", None), pack))[1]:
+                    raise BackendError("; ".join(failures))
+        return str(reached or (plural(len(tools), "tool") if tools else "loaded; it has no probe"))
 
     async def of_model(model: HostedModel) -> str:
         try:
@@ -53,21 +66,30 @@ async def examine(options: Options) -> list[Probe]:
             await model.close()
         return f"{model.name} answered"
 
-    tried = [("store", of_store()), *((name, of_pack(name, values)) for name, values in settings.items())]
+    tried = [("store", of_store()), *((pack.name, of_pack(pack)) for pack in packs if _has_more_to_try(pack))]
     tried += [("model", of_model(model)) for model in models]
-    probes = list(await asyncio.gather(*(_tried(name, work) for name, work in tried)))
+    try:
+        probes = list(await asyncio.gather(*(_tried(name, work) for name, work in tried)))
+    finally:
+        await asyncio.gather(*(pack.close() for pack in packs if pack.close))
+    probes += [Probe(pack.name, False, problem) for pack in packs for problem in pack.problems]
     path = config_path(None if isinstance(options.config, Mapping) else options.config)
     probes.insert(0, Probe("configuration", True, str(path) if path else "no file; `rootcall init` writes one"))
-    if not settings:
+    if not packs:
         probes.append(Probe("prometheus", False, "not configured; run `rootcall init --prometheus URL`"))
     if not models:
         probes.append(Probe("model", True, "none set, so triage answers alone; `ask` and `chat` need one"))
-    redactor = Redactor(b"", config.redaction, secrets)
     return [replace(probe, detail=redactor.text(probe.detail)) for probe in probes]
+
+
+def _has_more_to_try(pack: Pack) -> bool:
+    return not pack.problems or bool(pack.tools or pack.discover or pack.probe)
 
 
 async def _tried(name: str, work: Awaitable[str]) -> Probe:
     try:
-        return Probe(name, True, await work)
-    except RootcallError as error:
-        return Probe(name, False, str(error))
+        return Probe(name, True, await asyncio.wait_for(work, PROBE_SECONDS))
+    except TimeoutError:
+        return Probe(name, False, f"it did not answer within {span(PROBE_SECONDS)}")
+    except Exception as error:  # noqa: BLE001 - one probe's bug must not hide the others' results
+        return Probe(name, False, described(error))

@@ -16,7 +16,7 @@ from rootcall.plugin import Tool
 
 
 async def offered_tools(desk: Desk, window: Window | None) -> list[Tool]:
-    gateway = await _gateway(_opened(desk, "tools", window))
+    gateway = await _gateway(opened_case(desk, "tools", window))
     return [tool for tool in gateway.toolbox.tools.values() if tool.for_model]
 
 
@@ -25,13 +25,13 @@ async def call_by_hand(
 ) -> Evidence:
     if case:
         return await (await _gateway(desk.resume(case))).call(name, arguments, Actor.PERSON)
-    opened = _opened(desk, name, window)
+    opened = opened_case(desk, name, window)
     with opened.worked():
         gateway = opened.gateway if name in desk.toolbox.tools else await _gateway(opened)
         return await gateway.call(name, arguments, Actor.PERSON)
 
 
-def _opened(desk: Desk, title: str, window: Window | None) -> Case:
+def opened_case(desk: Desk, title: str, window: Window | None) -> Case:
     signal = Signal(kind=SignalKind.CALL, title=shortened(title, 120), time=time.time())
     return desk.open(signal, window or desk.triage.window(signal, signal.time))
 

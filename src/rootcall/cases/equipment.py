@@ -20,6 +20,21 @@ from rootcall.triage.scene import Scene
 
 SUMMARY_TOKENS = 400
 SUMMARY_INPUT_TOKENS = 24_000
+FIND_TOOLS, CALL_TOOL = "find_tools", "call_tool"
+OWN_TOOLS = frozenset(
+    {
+        "evidence_read",
+        "evidence_summary",
+        "python_repl",
+        "knowledge_search",
+        "triage",
+        "submit_diagnosis",
+        FIND_TOOLS,
+        CALL_TOOL,
+    }
+    | {name for name in vars(RecordTools) if not name.startswith("_")} - {"tools"}
+)
+"""Names that no pack's tool can have."""
 
 
 def equipped(case: Case, scene: Scene | None = None, onset: float | None = None) -> Gateway:
@@ -55,10 +70,10 @@ def equipped(case: Case, scene: Scene | None = None, onset: float | None = None)
     tools = [tool(evidence_read, digest=str), *([tool(evidence_summary)] if summariser else [])]
     if scene:
         tools += RecordTools(scene, scene.signal.time if onset is None else onset).tools()
-    readers = case.gateway.extended(map(_own, tools))
-    return readers.extended([_own(tool(Scratchpad(readers).python_repl))])
+    readers = case.gateway.extended(map(own, tools))
+    return readers.extended([own(tool(Scratchpad(readers).python_repl))])
 
 
-def _own(made: Tool) -> Tool:
+def own(made: Tool) -> Tool:
     """It reads only the case's ledger, and whatever else it asks for passes the gateway in its own right."""
     return replace(made, confined=lambda _arguments, _namespaces: True)

@@ -1,22 +1,31 @@
 """Asks every pack's feed about a case, and keeps what they said so that later steps need not ask again."""
 
 import asyncio
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from rootcall.cases.desk import Case
-from rootcall.core.errors import InputError
-from rootcall.core.evidence import Actor, Evidence
+from rootcall.cases.desk import Case, Desk
+from rootcall.cases.equipment import OWN_TOOLS
+from rootcall.core.errors import BackendError, RootcallError
+from rootcall.core.evidence import Actor, Evidence, Status
 from rootcall.core.signal import Signal
 from rootcall.core.telemetry import Telemetry
-from rootcall.plugin import Pack, Scope
+from rootcall.core.times import span
+from rootcall.core.units import shortened
+from rootcall.gateway import PausedError
+from rootcall.plugin import Check, Finding, Logs, Pack, Reader, Scope, SeriesTable, Spans
+from rootcall.plugin.failures import described
+from rootcall.plugin.tool import in_thread
 from rootcall.store import Store
 from rootcall.triage.scene import Scene
 
 STATE = "telemetry"
+FEED_DEADLINES = 10  # times the deadline of one call, since a feed reads in several rounds
+LONGEST_FAILURE = 400  # characters
 
 
 @cache
@@ -31,28 +40,108 @@ def stored_scene(store: Store, case: str, signal: Signal, ledger: Mapping[str, E
 
 async def gather(case: Case, namespace: str | None = None) -> Scene:
     desk = case.desk
+    finding_tools = discover(desk, asking=bool(desk.models))
     if scene := stored_scene(desk.store, case.id, case.signal, case.ledger):
+        await finding_tools
         return scene
-    scope = Scope(case.signal, case.gateway.window, namespace)
-
-    async def read(tool: str, /, **arguments: Any) -> Evidence:
-        return await case.gateway.call(tool, arguments, Actor.TRIAGE)
-
-    async def fed(pack: Pack) -> Telemetry:
-        try:
-            return await pack.feed(scope, read) if pack.feed else Telemetry()
-        except InputError as error:  # one of its own reads broke a guardrail
-            return Telemetry(blind_spots=(f"{pack.name} could not be read: {error}",), partial=True)
-
-    telemetry = sum(await asyncio.gather(*map(fed, desk.packs)), Telemetry(edges=desk.topology))
-    if not any(pack.feed for pack in desk.packs):
+    feeds = asyncio.gather(*(feeding(case, pack, namespace) for pack in desk.packs))
+    fed, troubles = await asyncio.gather(feeds, finding_tools)
+    telemetry = sum((found for found, _ in fed), Telemetry(edges=desk.topology))
+    if not any(pack.feed or pack.checks for pack in desk.packs):
         telemetry += Telemetry(blind_spots=("Nothing is configured; give --prometheus or --kubeconfig.",), partial=True)
+    telemetry += Telemetry(blind_spots=tuple(troubles))
     desk.store.set_state(case.id, STATE, _codec().dump_json(telemetry, exclude_defaults=True))
     return Scene(case.signal, telemetry, case.ledger)
 
 
+async def feeding(case: Case, pack: Pack, namespace: str | None = None) -> tuple[Telemetry, list[str]]:
+    """What a pack's feed and checks found, and how any of them failed, which is among the blind spots too."""
+    failures: list[str] = []
+    deadline = FEED_DEADLINES * case.desk.toolbox.settings.deadline
+
+    async def read(tool: str, /, **arguments: Any) -> Evidence:
+        return await case.gateway.call(tool, arguments, Actor.TRIAGE)
+
+    async def attempt(what: str, work: Callable[[], Awaitable[Telemetry]]) -> Telemetry:
+        try:
+            async with asyncio.timeout(deadline) as limit:
+                return _usable(await work(), case.ledger)
+        except PausedError:
+            raise
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - the other packs' evidence must not be lost
+            why = f"it did not finish within {span(deadline)}" if limit.expired() else described(error)
+            failures.append(shortened(case.desk.redactor.text(f"{what} failed: {why}"), LONGEST_FAILURE))
+            return Telemetry(blind_spots=(f"{pack.name} could not be read: {failures[-1]}",), partial=True)
+
+    scope = Scope(case.signal, case.gateway.window, namespace)
+    works = [attempt("its feed", partial(pack.feed, scope, read))] if pack.feed else []
+    works += [attempt(f"its check of {one.tool}", partial(_checked, one, read)) for one in pack.checks]
+    return sum(await asyncio.gather(*works), Telemetry()), failures
+
+
+async def _checked(check: Check, read: Reader) -> Telemetry:
+    evidence = await read(check.tool, **check.arguments)
+    if evidence.status is not Status.OK:
+        return Telemetry(blind_spots=(f"{check.tool} could not be checked: {evidence.digest}",), partial=True)
+
+    def judged() -> tuple[Finding, ...] | None:
+        findings = check.judge(evidence)
+        return None if findings is None else tuple(findings)
+
+    if (findings := await in_thread(judged)) is None:
+        return Telemetry(blind_spots=(f"The check of {check.tool} ({evidence.id}) could not tell.",), partial=True)
+    return Telemetry(findings=findings, subjects={one.subject.name: one.subject for one in findings})
+
+
+def _usable(found: Telemetry, ledger: Mapping[str, Evidence]) -> Telemetry:
+    """Triage trusts what it is given, so a feed's mistake is caught here, where it can be told whose it is."""
+    if not isinstance(found, Telemetry):
+        raise BackendError(f"it returned {type(found).__name__}, not Telemetry")
+    lists: dict[str, Any] = {name: tuple(value) for name, value in vars(found).items() if isinstance(value, list)}
+    found = replace(found, **lists)
+    _codec().dump_python(replace(found, metrics=found.metrics[:1]), warnings="error")
+    claims = {(one.evidence, SeriesTable) for one in (*found.metrics, *(alert.metric for alert in found.alerts))}
+    wanted: list[tuple[str, type]] = [*claims, *((key, Logs) for key in found.logs + found.baseline_logs)]
+    wanted += [(key, Spans) for key in found.spans + found.baseline_spans]
+    wanted += [(cited.evidence, object) for one in found.findings for cited in one.observation.citations]
+    for key, shape in wanted:
+        if key not in ledger or not isinstance(ledger[key].data, shape):
+            raise BackendError(
+                f"it names {key!r}, which is not evidence" + f" of {shape.__name__}" * (shape is not object)
+            )
+    if any(one.row >= len(ledger[one.evidence].data) for one in found.metrics):
+        raise BackendError("it names a row that its series do not have")
+    return found
+
+
+async def discover(desk: Desk, *, asking: bool = True) -> list[str]:
+    """Adds to the desk the tools that packs know only by asking. Returns all that could not be loaded."""
+
+    async def of(pack: Pack) -> list[str]:
+        try:
+            tools = await pack.discover() if pack.discover and asking else ()
+        except RootcallError as error:
+            return [str(error)]
+        if not tools:
+            return []
+        taken = desk.toolbox.tools.keys() | OWN_TOOLS
+        desk.toolbox.add({one.name: one for one in tools if one.name not in taken}.values())
+        known = desk.toolbox.tools
+        left_out = (one.name for one in tools if one.name not in known or known[one.name].function is not one.function)
+        return [f"the tool {name} is left out, since another has that name" for name in left_out]
+
+    found = await asyncio.gather(*map(of, desk.packs))
+    return [
+        shortened(desk.redactor.text(f"{pack.name} failed: {trouble}"), LONGEST_FAILURE)
+        for pack, troubles in zip(desk.packs, found, strict=True)
+        for trouble in (*pack.problems, *troubles)
+    ]
+
+
 async def scene_for_tools(case: Case) -> Scene | None:
     """Outside an investigation, feeds are asked only if a pack's data can be reached in no other way."""
+    for trouble in await discover(case.desk):
+        case.notify(trouble)
     if any(pack.feed and not pack.queryable for pack in case.desk.packs):
         return await gather(case)
     return stored_scene(case.desk.store, case.id, case.signal, case.ledger)

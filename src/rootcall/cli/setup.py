@@ -1,6 +1,8 @@
 """`rootcall init` and `rootcall doctor`."""
 
 import json as jsonlib
+import os
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -37,6 +39,9 @@ def init(
     context: flags.Context = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
+    from_holmes: Annotated[
+        Path | None, typer.Option(metavar="CONFIG", help="Convert this HolmesGPT configuration.")
+    ] = None,
     config: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("rootcall.yaml"),
     force: Annotated[bool, typer.Option("--force", help="Replace the file if there is one.")] = False,
 ) -> None:
@@ -44,8 +49,12 @@ def init(
     from rootcall.agent.models import choose
     from rootcall.app.loading import load_pack
 
-    if config.exists() and not force:
-        raise InputError(f"{config} already exists; edit it, or replace it with --force")
+    _require_free(config, force)
+    if from_holmes:
+        if prometheus or kubeconfig or context or model or base_url:
+            raise InputError("--from-holmes takes its settings from that file; edit the result to add more")
+        _convert(from_holmes, config, force)
+        return
     if prometheus is None and kubeconfig is None and sys.stdin.isatty():
         prometheus = typer.prompt("Prometheus's URL", "http://localhost:9090")
     if prometheus:
@@ -69,12 +78,50 @@ def init(
         else "  # kubernetes:\n    # kubeconfig: ~/.kube/config",
         model=f"model: served\nmodels:\n  served:\n    model: {name}\n    base_url: {url}" if base_url else choice,
     )
-    try:
-        config.parent.mkdir(parents=True, exist_ok=True)
-        config.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise RootcallError(f"cannot write {config}: {error.strerror}") from None
+    _write(config, text)
     print(f"Wrote {config}. `rootcall doctor` tries its connections.")
+
+
+def _convert(source: Path, config: Path, force: bool) -> None:
+    import yaml
+
+    from rootcall.app.holmes import converted
+    from rootcall.cli import terminal
+
+    beside = config.with_name(f"{config.stem}-toolsets.yaml")
+    done = converted(source, beside.name)
+    documents = {config: done.config} | ({beside: {"toolsets": done.toolsets}} if done.toolsets else {})
+    for path in documents:
+        _require_free(path, force)
+        if path.resolve() == source.expanduser().resolve():
+            raise InputError(f"{path} is the file to convert; name another with --config")
+    texts = {path: yaml.safe_dump(one, sort_keys=False, allow_unicode=True) for path, one in documents.items()}
+    for path, text in texts.items():
+        _write(path, text, private=True)  # it holds whatever credentials the original did
+    terminal.say(
+        "Carried over:" if done.carried else "Nothing was carried over.", *(f"  {one}" for one in done.carried)
+    )
+    if done.left:
+        terminal.say("Not carried over:", *(f"  {key}: {why}" for key, why in done.left.items()))
+    if unset := sorted(set(re.findall(r"(?<!\$)\$\{(\w+)\}", texts[config])) - os.environ.keys()):
+        terminal.say(f"Set in the environment before use: {', '.join(unset)}")
+    terminal.say(f"Wrote {' and '.join(map(str, texts))}. `rootcall doctor` tries its connections.")
+
+
+def _require_free(path: Path, force: bool) -> None:
+    if path.exists() and not force:
+        raise InputError(f"{path} already exists; edit it, or replace it with --force")
+
+
+def _write(path: Path, text: str, *, private: bool = False) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w", encoding="utf-8") as file:
+            if private:
+                path.chmod(0o600)
+            file.write(text)
+    except OSError as error:
+        raise RootcallError(f"cannot write {path}: {error.strerror}") from None
 
 
 def doctor(
@@ -83,6 +130,7 @@ def doctor(
     context: flags.Context = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
+    toolsets: flags.Toolsets = None,
     json: flags.Json = False,
     config: flags.Config = None,
 ) -> None:
@@ -92,11 +140,8 @@ def doctor(
     from rootcall.cli import terminal
     from rootcall.cli.running import run
 
-    probes = run(
-        examine(
-            Options(config=config, packs=named_packs(prometheus, kubeconfig, context), model=model, base_url=base_url)
-        )
-    )
+    packs = named_packs(prometheus, kubeconfig, context)
+    probes = run(examine(Options(config=config, packs=packs, model=model, base_url=base_url, toolsets=toolsets or ())))
     if json:
         terminal.print_json([vars(probe) for probe in probes])
     else:

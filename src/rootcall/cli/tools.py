@@ -1,5 +1,6 @@
 """`rootcall tools`: the model's tools, by hand."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,6 +10,7 @@ from rootcall.core.errors import BackendError
 
 if TYPE_CHECKING:
     from rootcall.app.wiring import Options
+    from rootcall.cases.desk import Desk
     from rootcall.core.evidence import Evidence
 
 app = typer.Typer(help="List the tools, or call one.", no_args_is_help=True, rich_markup_mode=None)
@@ -20,10 +22,11 @@ def list_tools(
     prometheus: flags.Prometheus = None,
     kubeconfig: flags.Kubeconfig = None,
     context: flags.Context = None,
+    toolsets: flags.Toolsets = None,
     json: flags.Json = False,
     config: flags.Config = None,
 ) -> None:
-    """List the tools that a model would be given."""
+    """List the tools that a model can call."""
     from rootcall.app import intake
     from rootcall.app.wiring import Options, named_packs, open_desk
     from rootcall.cases.calls import offered_tools
@@ -33,11 +36,17 @@ def list_tools(
 
     recorded = intake.read_bundle(bundle)
     options = Options(
-        config=config, bundle=recorded, packs=named_packs(prometheus, kubeconfig, context), use_model=False, keep=False
+        config=config,
+        bundle=recorded,
+        packs=named_packs(prometheus, kubeconfig, context),
+        toolsets=toolsets or (),
+        use_model=False,
+        keep=False,
     )
 
     async def work() -> list[Tool]:
         async with open_desk(options) as desk:
+            await _warn_of_failures(desk)
             return await offered_tools(desk, options.window)
 
     tools = run(work())
@@ -62,6 +71,7 @@ def call(
     prometheus: flags.Prometheus = None,
     kubeconfig: flags.Kubeconfig = None,
     context: flags.Context = None,
+    toolsets: flags.Toolsets = None,
     json: flags.Json = False,
     config: flags.Config = None,
 ) -> None:
@@ -78,6 +88,7 @@ def call(
         config=config,
         bundle=intake.read_bundle(bundle),
         packs=named_packs(prometheus, kubeconfig, context),
+        toolsets=toolsets or (),
         use_model=False,
     )
     evidence = called(options, name, arguments, case)
@@ -95,9 +106,19 @@ def called(options: "Options", name: str, arguments: dict[str, Any], case: str |
 
     async def work() -> "Evidence":
         async with open_desk(options) as desk:
+            if name not in desk.toolbox.tools:
+                await _warn_of_failures(desk)
             return await call_by_hand(desk, name, arguments, case, options.window)
 
     evidence = run(work())
     if evidence.failed:
         raise BackendError(evidence.digest)
     return evidence
+
+
+async def _warn_of_failures(desk: "Desk") -> None:
+    from rootcall.cases.gathering import discover
+    from rootcall.render.wording import one_line
+
+    for trouble in await discover(desk):
+        print(f"rootcall: warning: {one_line(trouble)}", file=sys.stderr)

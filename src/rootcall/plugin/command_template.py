@@ -43,9 +43,14 @@ class CommandRunner(Runner):
                 "parameters can be filled in safely only in a shell script; put this one in a file, and pass them "
                 "to it as arguments in 'command'"
             )
-        choices = {name: self.parameters[name].samples for text in self._texts for name in text.names}
-        for arguments in () if self._interpreter else variants(choices):
-            self._checked(self._rendered(arguments)[1], values=False)
+        choices = {
+            name: self.parameters[name].samples[: None if name in text.optional else 1]
+            for text in self._texts
+            for name in text.names
+        }
+        tried = [] if self._interpreter else [self._rendered(arguments)[1] for arguments in variants(choices)]
+        for whole in {one.text: one for one in tried}.values():
+            self._checked(whole, values=False)
 
     def prepare(self, arguments: Mapping[str, Any]) -> Call:
         words, whole = self._rendered(self.bind(arguments))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from rootcall.core.units import Unit, quantity
 
 MAX_OUTPUT_BYTES = 8 * 2**20
 _OUR_SECRETS = ("ROOTCALL_TOKEN", "ROOTCALL_DATABASE_URL")
+_SECRET_NAME = re.compile(r"(?i)key|token|secret|passw|credential|auth|(^|_)(pat|dsn)$")
 
 
 async def output_of(
@@ -57,3 +59,8 @@ async def output_of(
             f"the command ended with status {status}" + (f": {last}" if last else " and printed nothing")
         )
     return text
+
+
+def secrets_among(variables: Mapping[str, str]) -> list[str]:
+    """The values of those whose names say that they are credentials."""
+    return [value for name, value in variables.items() if _SECRET_NAME.search(name) and not value.startswith("/")]

@@ -183,7 +183,9 @@ class Script:
         quoted = not form.startswith('"')
         if self._take(rf"[\\$]{MARK.pattern}"):
             raise InputError("a parameter cannot come straight after \\ or $")
-        if escaped := self._take(r"(?s)\\(.)"):
+        if plain := self._take(r"[A-Za-z0-9_./,:=-]+"):
+            word.text += plain[0]
+        elif escaped := self._take(r"(?s)\\(.)"):
             word.text += escaped[1].strip("\n")
         elif opened := self._take(r"\$\(\(|\$\["):
             self.sums.append(self._until("]" if opened[0] == "$[" else "))", Word()))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import inspect
 import re
 import threading
@@ -13,7 +14,7 @@ from typing import Annotated, Any, TypeAlias, get_args, get_origin, get_type_hin
 
 from pydantic import BaseModel, Field, create_model
 
-from rootcall.core.errors import InputError
+from rootcall.core.errors import BackendError, InputError
 from rootcall.core.evidence import Data
 from rootcall.core.times import Window
 from rootcall.core.values import Strict, validated
@@ -47,6 +48,14 @@ class Result:
 
 
 @dataclass(frozen=True)
+class Summary:
+    """Has `summary_model`, if one is set, read a result that is longer than `over` characters."""
+
+    over: int
+    question: str
+
+
+@dataclass(frozen=True)
 class Tool:
     name: str
     description: str
@@ -60,6 +69,9 @@ class Tool:
     """Without it, a caller who is confined to namespaces cannot use the tool."""
     json_schema: Mapping[str, Any] | None = None
     """The parameters, for a function that takes any keywords and so cannot declare them."""
+    summary: Summary | None = None
+    pack: str = ""
+    """Filled in when its pack is loaded."""
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
@@ -108,7 +120,7 @@ class Tool:
         if inspect.iscoroutinefunction(self.function):
             returned = await self.function(**bound)
         else:
-            returned = await _in_thread(lambda: self.function(**bound))
+            returned = await in_thread(lambda: self.function(**bound))
         return returned if isinstance(returned, Result) else Result(returned)
 
 
@@ -135,7 +147,13 @@ def tool(
     return Tool(name, description, function, policy, digest, for_model, confined)
 
 
-async def _in_thread(work: Callable[[], Any]) -> Any:
+def tool_name(text: str) -> str:
+    """The nearest that a name from elsewhere can come to being a tool's."""
+    name = re.sub(r"[^A-Za-z0-9_]", "_", text if re.match("[A-Za-z]", text) else f"tool_{text}")
+    return name if _NAME.fullmatch(name) else f"{name[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+async def in_thread(work: Callable[[], Any]) -> Any:
     """Like `asyncio.to_thread`, but a call that outlives its deadline cannot keep the process alive."""
     loop = asyncio.get_running_loop()
     future = loop.create_future()
@@ -149,6 +167,8 @@ async def _in_thread(work: Callable[[], Any]) -> Any:
             settle(future.set_result, work())
         except Exception as error:  # noqa: BLE001 - raised again in the caller
             settle(future.set_exception, error)
+        except SystemExit as error:
+            settle(future.set_exception, BackendError(f"it tried to end the process, with {error.code!r}"))
 
     threading.Thread(target=run, daemon=True).start()
     return await future

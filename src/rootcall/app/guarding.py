@@ -1,0 +1,93 @@
+"""Other people's code is an outside system: when it raises, that is a failed read or delivery, and not our bug."""
+
+import contextlib
+import copy
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+from rootcall.core.errors import BackendError, InputError, RootcallError
+from rootcall.core.evidence import Data
+from rootcall.gateway.digest import digest
+from rootcall.plugin import Action, Pack, Tool, tool
+from rootcall.plugin.failures import described
+
+F = TypeVar("F", bound=Callable[..., Awaitable[Any]] | None)
+
+
+def guarded(given: Callable[..., Any] | Tool) -> Tool:
+    made = given if isinstance(given, Tool) else tool(given)
+
+    @functools.wraps(made.function)
+    async def call(**arguments: Any) -> Any:
+        result = await made.run(arguments)
+        return await result.data if inspect.isawaitable(result.data) else result
+
+    def own_digest(data: Data) -> str:
+        assert made.digest is not None
+        try:
+            return str(made.digest(data))
+        except Exception as error:  # noqa: BLE001
+            return f"(Its own digest failed with {type(error).__name__}.)\n{digest(data)}"
+
+    return replace(
+        made, function=_caught(call, made.name, (InputError, BackendError)), digest=made.digest and own_digest
+    )
+
+
+def guarded_pack(pack: Pack) -> Pack:
+    """Raises if any part is not of its kind, so that a mistake shows at load and not in a case."""
+    name, discover = pack.name, pack.discover
+    tools = [guarded(one) for one in pack.tools]
+    _ = [one.schema for one in (*tools, *pack.actions) if isinstance(one, Tool | Action)]
+
+    async def discovered() -> Sequence[Tool]:
+        assert discover is not None
+        return [guarded(one) for one in await discover()]
+
+    async def close() -> None:
+        if pack.close:
+            with contextlib.suppress(Exception):  # the work is done, and must not be lost over this
+                await pack.close()
+
+    return replace(
+        pack,
+        tools=tools,
+        discover=discover and _caught(discovered, name),
+        causes=dict(pack.causes),
+        checks=[replace(one) for one in pack.checks],
+        actions=[_guarded_action(one) if isinstance(one, Action) else replace(one) for one in pack.actions],
+        skills=[replace(one, snapshot=_caught(one.snapshot, one.name)) for one in pack.skills],
+        sources=[
+            replace(one, receive=_caught(one.receive, one.name), listen=_caught(one.listen, one.name))
+            for one in pack.sources
+        ],
+        destinations=[replace(one, deliver=_caught(one.deliver, one.name)) for one in pack.destinations],
+        secrets=[secret for secret in pack.secrets if isinstance(secret, str)],
+        close=close,
+    )
+
+
+def _guarded_action(action: Action[Any]) -> Action[Any]:
+    methods = [name for name, _ in inspect.getmembers(Action, inspect.iscoroutinefunction)]
+    wrapped = copy.copy(action)
+    vars(wrapped).update({name: _caught(getattr(action, name), action.name) for name in methods})
+    return wrapped
+
+
+def _caught(function: F, name: str, passed: tuple[type[Exception], ...] = (RootcallError,)) -> F:
+    if function is None:
+        return function
+
+    @functools.wraps(function)
+    async def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return await function(*args, **kwargs)
+        except passed:
+            raise
+        except (Exception, SystemExit) as error:  # noqa: BLE001
+            raise BackendError(f"{name} failed: {described(error)}") from None
+
+    return cast(F, call)

@@ -1,0 +1,197 @@
+"""Keeps the prompt small however many tools there are.
+
+The model is shown those that suit the signal, and two more with which it finds and calls the rest. The choice is
+stored, since a list that changed in mid-conversation would defeat prompt caching.
+"""
+
+import json
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+from rootcall.agent.recovery import arguments_of
+from rootcall.agent.roles import Role
+from rootcall.cases.desk import Case
+from rootcall.cases.equipment import CALL_TOOL, FIND_TOOLS, OWN_TOOLS, own
+from rootcall.core.errors import InputError
+from rootcall.core.evidence import Actor, Evidence, Status
+from rootcall.core.units import listed, shortened, tokens
+from rootcall.gateway import Gateway
+from rootcall.plugin import Policy, Result, Tool, tool
+
+PROMPT_TOKENS = 3400  # for instructions and schemas; the promise is 3,500, and tokens are estimated
+WRAPPING_TOKENS = 18  # what a provider's format adds to each tool
+FOUND = 5  # tools in one answer from find_tools
+NAMED_PACKS = 25
+LONGEST_GUIDANCE = 4000  # characters
+
+# What counts for a tool, beside the rare words that it shares with the signal, which give 1 or 2 when they match well.
+CITED = 3.0  # triage's findings rest on its pack
+NAMED = 3.0  # the signal names its pack
+FED = 1.0  # its pack had data for this case
+CROWDING = 0.4  # taken off for each tool of its pack that is on the list already
+USUAL = {"prom_range": 3.0, "prom_metrics": 2.0, "prom_query": 1.0, "log_search": 2.0, "log_patterns": 2.0}
+
+_EMPTY = re.compile("an|and|are|as|at|be|by|for|from|has|in|is|it|its|no|not|of|on|or|that|the|this|to|was|what|with")
+_ALWAYS = ("python_repl", "evidence_read", "evidence_summary")
+_FIRST_PACKS = {"prometheus", "kubernetes"}  # with no others, Prometheus's tools are all promised to be on the list
+
+
+class Shortlist(Gateway):
+    """A view of a gateway. Every call is that gateway's to allow, under the name of the tool that it is for."""
+
+    def __init__(self, whole: Gateway, shown: Iterable[Tool]) -> None:
+        super().__init__(whole.toolbox, whole.ledger, whole.redactor, whole.window)
+        self._whole, self._shown = whole, {one.name: one for one in shown}
+
+    @property
+    def offered(self) -> dict[str, Tool]:
+        return self._shown
+
+    async def call(self, name: str, arguments: Mapping[str, Any], actor: Actor) -> Evidence:
+        if name == CALL_TOOL:
+            name, arguments = _unwrapped(arguments)
+        tools = self._whole.toolbox.tools
+        if name not in tools and FIND_TOOLS in self._shown:
+            raise InputError(f"there is no tool {shortened(name, 64)!r}; {FIND_TOOLS} searches those that there are")
+        evidence = await self._whole.call(name, arguments, actor)
+        summary = tools[name].summary
+        if not summary or "evidence_summary" not in tools or sum(map(len, evidence.lines())) <= summary.over:
+            return evidence
+        brief = await self._whole.call("evidence_summary", {"id": evidence.id, "question": summary.question}, actor)
+        heading = f"A summary, which cannot be cited; evidence_read has the text of {evidence.id}."
+        return replace(evidence, digest=f"{heading}\n{brief.digest}") if brief.status is Status.OK else evidence
+
+
+def shortlisted(case: Case, gateway: Gateway, role: Role[Any], opening: str) -> Gateway:
+    """`opening` is what the model is about to be told."""
+    tools = gateway.offered
+    guidance = {pack.name: shortened(pack.guidance, LONGEST_GUIDANCE) for pack in case.desk.packs if pack.guidance}
+    finders = _finders(list(tools.values()), guidance)
+    store, key = case.desk.store, f"tools/{role.name}"
+    if stored := store.state(case.id, key):
+        names: list[str] = json.loads(stored)
+    else:
+        room = PROMPT_TOKENS - tokens(role.prompt) - (_cost(role.finish) if role.finish else 0)
+        names = list(tools)
+        if sum(map(_cost, _guided(tools.values(), guidance))) > room:
+            chosen = _chosen(case, tools, guidance, opening, room - sum(map(_cost, finders)))
+            names = [name for name in tools if name in chosen]
+            names += [FIND_TOOLS, CALL_TOOL] * (len(names) < len(tools))
+        store.set_state(case.id, key, json.dumps(names).encode())
+    known = tools | {one.name: one for one in finders}
+    shown = _guided((known[name] for name in names if name in known), guidance)
+    return Shortlist(gateway.extended(finders[:1]) if FIND_TOOLS in names else gateway, shown)
+
+
+def _cost(schema: Any) -> int:
+    parameters = schema.schema if isinstance(schema, Tool) else schema.parameters
+    return tokens(json.dumps([schema.name, schema.description, parameters])) + WRAPPING_TOKENS + 6
+
+
+def _guided(tools: Iterable[Tool], guidance: Mapping[str, str]) -> list[Tool]:
+    """A pack's guidance is given once, with the first of its tools."""
+    unsaid = dict(guidance)
+    return [
+        replace(one, description=f"{one.description}\n{unsaid.pop(one.pack)}") if one.pack in unsaid else one
+        for one in tools
+    ]
+
+
+def _chosen(case: Case, tools: Mapping[str, Tool], guidance: Mapping[str, str], opening: str, room: int) -> set[str]:
+    def promised(one: Tool) -> bool:
+        given_by_the_caller = not one.pack and one.name not in OWN_TOOLS
+        return one.name in _ALWAYS or given_by_the_caller or (one.pack == "prometheus" and packs <= _FIRST_PACKS)
+
+    packs = {one.pack for one in tools.values() if one.pack}
+    chosen = {name for name, one in tools.items() if promised(one)}
+    room -= sum(_cost(tools[name]) for name in chosen)
+    scores = _scores(case, [one for name, one in tools.items() if name not in chosen], opening)
+    taken: Counter[str] = Counter()
+    while scores:
+        best = tools[max(scores, key=lambda name: scores[name] - CROWDING * taken[tools[name].pack])]
+        del scores[best.name]
+        if (cost := _cost(best if taken[best.pack] else _guided([best], guidance)[0])) <= room:
+            room -= cost
+            chosen.add(best.name)
+            taken[best.pack] += 1
+    return chosen
+
+
+def _scores(case: Case, tools: Sequence[Tool], opening: str) -> dict[str, float]:
+    said, known = set(_words(opening)), case.gateway.toolbox.tools
+    read = {key: known[one.tool].pack for key, one in case.ledger.items() if one.tool in known and not one.failed}
+    cited = {read[key] for key in re.findall(r"\be\d+\b", opening) if key in read}
+    fed = {pack for key, pack in read.items() if case.ledger[key].status is Status.OK}
+    asked = set(_words(" ".join([case.signal.title, case.signal.text, *case.signal.labels.values()])))
+    asked |= set(_words(opening.rpartition("\n\n")[2])) if not case.record.report else set()
+    of_signal, of_brief = _matches(tools, asked), _matches(tools, said)
+    return {
+        one.name: 2 * of_signal[one.name]
+        + of_brief[one.name] / 2
+        + CITED * (one.pack in cited)
+        + FED * (one.pack in fed or not one.pack)
+        + NAMED * (not asked.isdisjoint(_words(one.pack)))
+        + USUAL.get(one.name, 0)
+        - (one.policy is Policy.ASK)
+        for one in tools
+    }
+
+
+def _words(text: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
+    words = (word for word in re.findall(r"[a-z][a-z0-9]+", spaced) if not _EMPTY.fullmatch(word))
+    return [re.sub(r"(?<=...)(ing|ed|es|e|s)$", "", word) for word in words]
+
+
+def _matches(tools: Sequence[Tool], words: set[str]) -> dict[str, float]:
+    """A word counts for more the fewer tools have it, and double in a name. A long description earns nothing."""
+    named = {one.name: set(_words(f"{one.pack} {one.name}")) for one in tools}
+    texts = {one.name: named[one.name] | set(_words(" ".join([one.description, *one.parameters]))) for one in tools}
+    counts = Counter(word for text in texts.values() for word in text)
+    return {
+        name: sum(math.log(1 + len(tools) / counts[word]) * (1 + (word in named[name])) for word in text & words)
+        / math.sqrt(len(text) + 10)
+        for name, text in texts.items()
+    }
+
+
+def _finders(tools: Sequence[Tool], guidance: Mapping[str, str]) -> list[Tool]:
+    by_pack: dict[str, list[str]] = defaultdict(list)
+    for one in tools:
+        by_pack[one.pack].append(one.name)
+
+    def find_tools(query: Annotated[str, "a few words; none lists every name"] = "") -> Result:
+        scores = _matches(tools, set(_words(query)))
+        ranked = sorted(tools, key=lambda one: (one.name != query.strip(), -scores[one.name]))
+        if found := [one for one in ranked if scores[one.name] or one.name == query.strip()]:
+            lines = [_entry(one) for one in _guided(found[:FOUND], guidance)]
+            lines += [f"Also: {listed([one.name for one in found[FOUND:]], 20)}"] * (len(found) > FOUND)
+        else:
+            lines = [f"{pack or 'this case'}: {listed(names, 20)}" for pack, names in by_pack.items()]
+        return Result("\n".join(lines), grounded=False)
+
+    def call_tool(name: str, arguments: dict[str, Any]) -> None:
+        """Call a tool that find_tools gave."""
+
+    packs = listed([pack for pack in by_pack if pack], NAMED_PACKS)
+    find_tools.__doc__ = f"Search the tools that are not listed here. There are tools for {packs}."
+    return [own(tool(find_tools, digest=str)), tool(call_tool)]
+
+
+def _entry(one: Tool) -> str:
+    schema = {key: one.schema[key] for key in ("properties", "required") if one.schema.get(key)}
+    approval = " (needs approval)" if one.policy is Policy.ASK else ""
+    return f"{one.name}{approval}: {one.description} {json.dumps(schema, ensure_ascii=False, separators=(',', ':'))}"
+
+
+def _unwrapped(given: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:
+    """Allows for arguments that are sent as text, or beside the name."""
+    name, inner = given.get("name"), given.get("arguments")
+    if not isinstance(name, str) or not isinstance(inner, Mapping | str | None):
+        raise InputError(f"{CALL_TOOL} takes a tool's name, and its arguments as an object")
+    beside = {key: value for key, value in given.items() if key not in ("name", "arguments")}
+    return name, beside | dict(arguments_of(inner) if isinstance(inner, str) else inner or {})

@@ -30,7 +30,7 @@ class Library(ABC):
 
     @abstractmethod
     async def read(self, page: Page) -> str | None:
-        """The page as Markdown; None if it has gone."""
+        """The page as Markdown; None if it has gone. `InputError` skips this page alone."""
 
     async def search(self, words: Sequence[str]) -> Sequence[Page]:
         """The few pages that the library's own search finds for any of the words, which come best first."""

@@ -1,0 +1,1 @@
+"""What the team wrote down and what happened before: indexed, ranked and recalled."""

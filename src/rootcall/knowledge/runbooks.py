@@ -1,0 +1,152 @@
+"""Finds passages: in the index, and in the libraries themselves where that may turn up more."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+from sqlalchemy import Row
+
+from rootcall.core.errors import BackendError
+from rootcall.core.remedy import Passage
+from rootcall.core.times import span
+from rootcall.knowledge import ranking
+from rootcall.knowledge.folders import slug
+from rootcall.knowledge.indexing import Shelf, Tally
+from rootcall.knowledge.terms import keywords
+from rootcall.knowledge.wanted import Wanted
+from rootcall.store.passages import Index
+
+EXCERPT_CHARACTERS = 2000
+FOLDER_SECONDS = 15.0  # only a folder's first use takes more than milliseconds
+LIVE_WORDS = 8
+
+# What an investigation takes to be worth a reader's time.
+MOST_PASSAGES = 3
+LEAST_STRENGTH = 1.8
+LEAST_SHARE = 0.35  # of the best passage's score
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Hit:
+    place: tuple[str, str, int]
+    score: float = 0.0
+    strength: float = 0.0
+
+
+class Runbooks:
+    """One search, or one investigation's use, of the configured libraries."""
+
+    def __init__(self, shelves: Sequence[Shelf], index: Index, patience: float) -> None:
+        """`patience` is how many seconds a library on the network gets for an answer."""
+        self._shelves, self._index, self._patience = shelves, index, patience
+        self.problems: list[str] = []
+        """What could not be read. The index answered for it."""
+
+    async def search(self, text: str, limit: int, *, whole: bool = False) -> list[Passage]:
+        await self._refresh(text, self._shelves)
+        query = ranking.query_of([(text, 1.0)])
+        rows = await asyncio.to_thread(self._profiles)
+        hits = await asyncio.to_thread(_ranked, query, rows)
+        return await asyncio.to_thread(self._passages, hits[:limit], None if whole else query)
+
+    async def advising(self, wanted: Wanted) -> list[Passage]:
+        """The page that the alert names, then the best for the alert and the best for its cause."""
+        synced = await asyncio.to_thread(self._index.synced)
+        unsynced = [shelf for shelf in self._shelves if shelf.id not in synced]
+        _, *named = await asyncio.gather(
+            self._refresh(wanted.name, unsynced), *(self._named(shelf, wanted.url) for shelf in self._shelves)
+        )
+        return await asyncio.to_thread(self._chosen, wanted, [page for page in named if page])
+
+    def _chosen(self, wanted: Wanted, named: list[tuple[str, str]]) -> list[Passage]:
+        rows = self._profiles()
+        for_alert, for_cause = ranking.query_of(wanted.alert), ranking.query_of(wanted.cause)
+        both = {**for_cause, **for_alert}
+        linked = _linked(both, [row for row in rows if (row.shelf, row.key) in named], wanted.url or "")
+        by_alert, by_cause = (_worthwhile(_ranked(query, rows)) for query in (for_alert, for_cause))
+        hits = {hit.place: hit for hit in (*linked, *by_alert[:1], *by_cause[:1], *by_alert[1:2], *by_cause[1:2])}
+        return self._passages(list(hits.values())[:MOST_PASSAGES], both)
+
+    async def _refresh(self, text: str, live: Sequence[Shelf]) -> None:
+        """Folders are cheap to check in full. The others put what their own search finds into the index."""
+
+        async def refresh(shelf: Shelf) -> None:
+            if shelf.local:
+                if error := (await shelf.sync()).error:
+                    raise BackendError(error)
+            elif shelf in live and (words := keywords(text)[:LIVE_WORDS]):
+                await shelf.take(await shelf.library.search(words), Tally(shelf.library.name))
+
+        await asyncio.gather(*(self._within_time(shelf, refresh) for shelf in self._shelves))
+
+    async def _named(self, shelf: Shelf, url: str | None) -> tuple[str, str] | None:
+        if not url:
+            return None
+
+        async def locate(shelf: Shelf) -> str:
+            page = await shelf.library.locate(url)
+            if page and not shelf.local:
+                await shelf.take([page], Tally(shelf.library.name))
+            return page.key if page else ""
+
+        key = await self._within_time(shelf, locate)
+        if key is None:
+            held = await asyncio.to_thread(self._index.held, shelf.id)
+            key = next((key for key, page in held.items() if page.link == url.partition("#")[0]), None)
+        return (shelf.id, key) if key else None
+
+    async def _within_time(self, shelf: Shelf, work: Callable[[Shelf], Awaitable[R]]) -> R | None:
+        seconds = FOLDER_SECONDS if shelf.local else self._patience
+        try:
+            async with asyncio.timeout(seconds):
+                return await work(shelf)
+        except TimeoutError:
+            problem = f"{shelf.library.name} was not read within {span(seconds)}; `rootcall knowledge sync` indexes it"
+        except BackendError as error:
+            problem = str(error)
+        self.problems += [problem] * (problem not in self.problems)
+        return None
+
+    def _profiles(self) -> list[Row[Any]]:
+        return self._index.profiles([shelf.id for shelf in self._shelves])
+
+    def _passages(self, hits: Sequence[Hit], query: ranking.Query | None) -> list[Passage]:
+        """With no query, they are whole."""
+        rows = self._index.texts([hit.place for hit in hits]) if hits else {}
+        return [
+            Passage(
+                source=row.source,
+                text=row.text if query is None else ranking.excerpt(row.text, query, EXCERPT_CHARACTERS),
+                link=row.link,
+            )
+            for hit in hits
+            if (row := rows.get(hit.place))  # another process may just have removed it
+        ]
+
+
+def _ranked(query: ranking.Query, rows: Sequence[Row[Any]]) -> list[Hit]:
+    """One passage from each runbook, so that a long one cannot crowd out the rest."""
+    best: dict[tuple[str, str, str], Hit] = {}
+    for match in ranking.ranked(query, [row.profile for row in rows]):
+        row = rows[match.position]
+        best.setdefault((row.shelf, row.key, row.topic), Hit(_place(row), match.score, match.strength))
+    return list(best.values())
+
+
+def _worthwhile(hits: Sequence[Hit]) -> list[Hit]:
+    return [hit for hit in hits if hit.strength >= LEAST_STRENGTH and hit.score >= LEAST_SHARE * hits[0].score]
+
+
+def _linked(query: ranking.Query, rows: Sequence[Row[Any]], url: str) -> list[Hit]:
+    """Of the named page's passages, the one under the address's anchor, else the one that matches best."""
+    anchor = slug(unquote(url.partition("#")[2]))
+    rows = [row for row in rows if row.topic and anchor and anchor.endswith(slug(row.topic))] or rows
+    return _ranked(query, rows)[:1] or [Hit(_place(row)) for row in rows[:1]]
+
+
+def _place(row: Row[Any]) -> tuple[str, str, int]:
+    return row.shelf, row.key, row.number

@@ -1,7 +1,8 @@
 """Checks that a fact's quote, names and numbers are in the evidence that it cites.
 
 A model can launder a claim by printing it, or by writing it into a query. So text that a call put
-into its own result supports nothing. This shows that citations hold; it does not prove a diagnosis.
+into its own result supports nothing. A runbook or an earlier case supports only a report of what it says.
+This shows that citations hold; it does not prove a diagnosis.
 """
 
 import re
@@ -11,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from rootcall.agent.claims import Claims, claims_in, holds, numbers_in, speculation_in
+from rootcall.core.advice import ADVICE, is_advice
 from rootcall.core.diagnosis import Citation, Fact
 from rootcall.core.evidence import Evidence, Status
 from rootcall.core.series import Floats
@@ -20,6 +22,7 @@ from rootcall.core.units import listed, shortened
 FEW_LINES = 20  # in a longer result almost any number occurs somewhere, so only the lines in question count
 ECHO_SLACK = 0.006  # a digest rounds to three digits
 _ALIAS = re.compile(r"(\[e\d+\] \w+)_\d+")  # the model sees `prom_range_0` in a result's heading
+_ATTRIBUTION = re.compile(r"runbook|playbook|(earlier|previous|past) (case|incident)|last time", re.IGNORECASE)
 
 
 def _flat(text: str) -> str:
@@ -31,6 +34,7 @@ class _Source:
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
+        self.citable = evidence.grounded or evidence.tool == ADVICE
         self.digest = _flat(f"{evidence.digest} {evidence.cut or ''}")
         self.call = _flat(evidence.call)
         echoes = sorted(
@@ -50,7 +54,7 @@ class _Source:
         return " ".join([self.digest, *self.lines])
 
     def own(self, text: str) -> str:
-        return self._echoed.sub(" ", text) if self.evidence.grounded else ""
+        return self._echoed.sub(" ", text) if self.citable else ""
 
     def vouches(self, name: str) -> bool:
         return self.evidence.status is Status.OK and any(
@@ -84,24 +88,37 @@ class Checker:
 
     def problem(self, fact: Fact) -> str | None:
         """Why the fact cannot stand, if it cannot."""
-        if word := speculation_in(fact.text):
+        if not self.advisory(fact) and (word := speculation_in(fact.text)):
             return f"{word!r} makes it a guess; move it to hypotheses"
         if not fact.citations:
             return "it cites no evidence"
         if problem := next(filter(None, map(self._citation_problem, fact.citations)), None):
             return problem
-        cited = [citation.evidence for citation in fact.citations]
-        quotes = [_flat(citation.quote) for citation in fact.citations]
+        # Beside an observation, advice is a reference and makes up for nothing that the observation lacks.
+        carrying = [one for one in fact.citations if not is_advice(one.evidence, self._ledger)] or fact.citations
+        cited = [citation.evidence for citation in carrying]
+        quotes = [_flat(citation.quote) for citation in carrying]
         if missing := self._missing(claims_in(fact.text, self._components), self._with_parents(cited), quotes):
             cure = "cite what shows it, or work it out in python_repl"
             return f"{listed(missing)} cannot be found in {listed(cited)}; {cure}"
         return None
 
+    def advisory(self, fact: Fact) -> bool:
+        """Whether the fact rests on advice alone, and so shows nothing of the present."""
+        return bool(fact.citations) and all(is_advice(one.evidence, self._ledger) for one in fact.citations)
+
+    def attributed(self, fact: Fact) -> Fact:
+        """The fact, saying so if it is only advice, however the model worded it."""
+        return fact.model_copy(update={"text": f"Advice, not observed: {fact.text}"}) if self.advisory(fact) else fact
+
     def unsupported(self, text: str) -> list[str]:
         """The names, numbers and evidence ids in free text that nothing in the case holds."""
         claims = claims_in(text, self._components)
-        unknown = [key for key in re.findall(r"\be\d+\b", text) if key not in self._ledger]
-        sources = [self._source(key) for key, one in self._ledger.items() if one.status is Status.OK]
+        cited = re.findall(r"\be\d+\b", text)
+        unknown = [key for key in cited if key not in self._ledger]
+        owned_up = _ATTRIBUTION.search(text) or any(is_advice(key, self._ledger) for key in cited)
+        keys = self._ledger if owned_up else self._observations()
+        sources = [self._source(key) for key in keys if self._ledger[key].status is Status.OK]
         told = numbers_in(self._given)
         claims = Claims(
             tuple(name for name in claims.names if not holds(self._given, name)),
@@ -115,8 +132,11 @@ class Checker:
         return (
             name in self._components
             or holds(self._given, name)
-            or any(self._source(key).vouches(name) for key in self._ledger)
+            or any(self._source(key).vouches(name) for key in self._observations())
         )
+
+    def _observations(self) -> list[str]:
+        return [key for key in self._ledger if not is_advice(key, self._ledger)]
 
     def _source(self, key: str) -> _Source:
         if key not in self._sources:
@@ -135,7 +155,9 @@ class Checker:
         source = self._source(key)
         if source.evidence.status is not Status.OK:
             return f"{key} has status {source.evidence.status}, so it belongs in blind_spots"
-        if not source.evidence.grounded:
+        if source.evidence.tool != ADVICE and is_advice(key, self._ledger):
+            return f"{key} draws on a runbook or an earlier case; cite that passage, or the data, itself"
+        if not source.citable:
             return f"{key} was not read from any system, so it supports nothing"
         if not quote or (quote not in _flat(source.evidence.brief()) and quote not in source.text):
             return f"the quote {shortened(citation.quote, 60)!r} is not in {key}; copy it exactly"

@@ -1,0 +1,51 @@
+"""Indexes the configured libraries: once for a command, or on and on for a server."""
+
+import asyncio
+import logging
+import os
+import time
+from typing import TYPE_CHECKING
+
+from rootcall.cases.advice import has_libraries, shelves_of
+from rootcall.cases.desk import Desk
+from rootcall.core.errors import InputError
+from rootcall.core.times import DAY, MINUTE
+from rootcall.store import StoreError
+from rootcall.store.passages import Index
+
+if TYPE_CHECKING:
+    from rootcall.knowledge.indexing import Tally
+
+KEPT_UNUSED = 30 * DAY  # a library that this configuration lacks may be another's, on the same store
+AFTER_FAILURE = 5 * MINUTE
+
+log = logging.getLogger(__name__)
+
+
+async def sync(desk: Desk) -> list["Tally"]:
+    if not has_libraries(desk):
+        raise InputError("there is nothing to index; set knowledge.folders, packs.confluence or packs.notion")
+    for entry in desk.knowledge.folders:
+        if not os.path.isdir(entry.path.expanduser()):  # noqa: ASYNC240, PTH112 - one look, which never raises
+            raise InputError(f"knowledge.folders: {entry.path} is not a folder")
+    shelves = shelves_of(desk)
+    tallies = await asyncio.gather(*(shelf.sync() for shelf in shelves))
+    keeping = [shelf.id for shelf in shelves]
+    await asyncio.to_thread(Index(desk.store.database).discard, keeping, time.time() - KEPT_UNUSED)
+    return tallies
+
+
+async def keep_synced(desk: Desk) -> None:
+    """Runs until it is cancelled. A library that another worker has just indexed is left alone."""
+    if not has_libraries(desk):
+        return
+    every = desk.knowledge.sync_every
+    while True:
+        try:
+            synced = await asyncio.to_thread(Index(desk.store.database).synced)
+            for shelf in shelves_of(desk):
+                if time.time() - synced.get(shelf.id, 0) >= every and (error := (await shelf.sync()).error):
+                    log.warning("%s was not indexed: %s", shelf.library.name, error)
+        except StoreError as error:
+            log.warning("runbooks were not indexed: %s", error)
+        await asyncio.sleep(min(every, AFTER_FAILURE))

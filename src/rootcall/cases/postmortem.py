@@ -1,0 +1,164 @@
+"""Drafts a postmortem from what a case stored. No model takes part, so every line has its record."""
+
+from collections.abc import Iterator, Sequence
+
+from rootcall.core.diagnosis import Fact
+from rootcall.core.errors import InputError
+from rootcall.core.events import Event, EventKind
+from rootcall.core.remedy import Recovery
+from rootcall.core.report import Read, Report
+from rootcall.core.times import Moment, iso, span
+from rootcall.core.units import listed, shortened
+from rootcall.core.values import Frozen
+from rootcall.knowledge.memory import cause_text, fix_text
+from rootcall.render import wording
+from rootcall.render.markdown import escaped
+from rootcall.store import CaseRecord, Store
+
+LONGEST_ENTRY = 400  # characters
+_TOLD = {
+    EventKind.TRIAGED: "Triage: ",
+    EventKind.ASKED: "Asked: ",
+    EventKind.ANSWERED: "Answered: ",
+    EventKind.JOINED: "",
+    EventKind.RESOLVED: "",
+    EventKind.APPROVAL: "",
+    EventKind.DELIVERED: "",
+}
+_FOR_PEOPLE = ("Impact on customers", "What went well, and what did not", "Follow-ups")
+
+
+class Entry(Frozen):
+    time: Moment
+    text: str
+    evidence: tuple[str, ...] = ()
+
+
+class Postmortem(Frozen):
+    case: str
+    title: str
+    summary: str
+    durations: dict[str, float]
+    """Seconds from the start of the trouble to each of: signal, diagnosis, fix, recovery."""
+    timeline: tuple[Entry, ...]
+    facts: tuple[Fact, ...]
+    verification: tuple[Fact, ...]
+    """What was read after the fix."""
+    ruled_out: tuple[str, ...]
+    unknown: tuple[str, ...]
+    earlier: tuple[str, ...]
+    runbooks: tuple[str, ...]
+    evidence: tuple[Read, ...]
+    """The reads that the draft cites."""
+
+
+def drafted(store: Store, record: CaseRecord) -> Postmortem:
+    if (report := record.report) is None:
+        raise InputError(f"case {record.id} has no diagnosis to write up; `rootcall cases` shows which cases have")
+    diagnosis, events, wrong = report.diagnosis, store.events(record.id), record.feedback and not record.feedback.right
+    timeline = sorted(_timeline(record, report, events), key=lambda entry: entry.time)
+    after = report.verdict.after if report.verdict else ()
+    cited = {key for entry in timeline for key in entry.evidence}
+    cited |= {key for fact in (*diagnosis.facts, *after) for key in wording.cited_ids(fact)}
+    stored = store.evidence(record.id, data=False)
+    reads = {read.id: read for read in report.evidence} | {
+        one.id: Read(id=one.id, call=one.call, status=one.status, duration=one.duration, link=one.link)
+        for one in stored
+    }
+    told = [
+        f"{wording.signal_line(report)}.",
+        cause_text(report, record.feedback),
+        "" if wrong else wording.summary(report),
+    ]
+    return Postmortem(
+        case=record.id,
+        title=report.signal.title if wrong or not diagnosis.component else wording.headline(report),
+        summary=" ".join(filter(None, [*told, fix_text(report) or "No fix is on record."])),
+        durations=_durations(record, report),
+        timeline=tuple(timeline),
+        facts=diagnosis.facts,
+        verification=after,
+        ruled_out=() if wrong else diagnosis.ruled_out,
+        unknown=(*diagnosis.blind_spots, *(() if wrong else (f"Not checked: {one}" for one in diagnosis.hypotheses))),
+        earlier=tuple(f"{one.source}. {one.text}" for one in report.passages if one.case),
+        runbooks=tuple(one.source for one in report.passages if not one.case),
+        evidence=tuple(read for read in reads.values() if read.id in cited),
+    )
+
+
+def markdown(draft: Postmortem) -> str:
+    def cited(text: str, evidence: Sequence[str]) -> str:
+        return f"{text} ({', '.join(evidence)})" if evidence else text
+
+    def facts(some: Sequence[Fact]) -> list[str]:
+        return [cited(fact.text, wording.cited_ids(fact)) for fact in some]
+
+    rows = [
+        f"| {iso(one.time)[:-1].replace('T', ' ')} | {escaped(cited(one.text, one.evidence))} |"
+        for one in draft.timeline
+    ]
+    durations = [f"{span(seconds)} to the {name}" for name, seconds in draft.durations.items()]
+    blocks = [
+        f"# Postmortem: {escaped(draft.title)}",
+        f"A draft from case `{draft.case}`. `rootcall show {draft.case} ID` prints a piece of evidence.",
+        "## Summary",
+        escaped(draft.summary),
+        *[f"From the start of the trouble, it took {listed(durations)}."] * bool(durations),
+        "## Timeline",
+        "\n".join(["| Time (UTC) | What happened |", "|---|---|", *rows]),
+    ]
+    for heading, items in (
+        ("What was observed", facts(draft.facts)),
+        ("After the fix", facts(draft.verification)),
+        ("Ruled out", draft.ruled_out),
+        ("Not known", draft.unknown),
+        ("Earlier cases", draft.earlier),
+        ("Runbooks that matched", draft.runbooks),
+        ("Evidence", [f"{read.id}: {shortened(read.call, LONGEST_ENTRY)}" for read in draft.evidence]),
+    ):
+        blocks += [f"## {heading}", "\n".join(f"- {escaped(item)}" for item in items)] * bool(items)
+    return "\n\n".join([*blocks, *(f"## {heading}\n\n_For the team to write._" for heading in _FOR_PEOPLE)])
+
+
+def _timeline(record: CaseRecord, report: Report, events: Sequence[Event]) -> Iterator[Entry]:
+    def entry(time: float, text: str, *facts: Fact) -> Entry:
+        evidence = dict.fromkeys(key for fact in facts for key in wording.cited_ids(fact))
+        return Entry(time=time, text=shortened(text, LONGEST_ENTRY), evidence=tuple(evidence))
+
+    signal, diagnosis = report.signal, report.diagnosis
+    yield from (entry(change.time, change.observation.text, change.observation) for change in report.changes)
+    if began := _began(report):
+        yield entry(began, "The trouble began.", *diagnosis.facts[:1])
+    changed = {change.observation for change in report.changes}
+    for suspect in report.suspects:
+        if suspect.component in (diagnosis.component, *report.path):
+            dated = [(one.since, one.observation) for one in suspect.findings if one.since]
+            yield from (entry(since, fact.text, fact) for since, fact in dated[:2] if fact not in changed)
+    subject = f" on {signal.subject.name}" if signal.subject else ""
+    yield entry(signal.time, f"{signal.kind.capitalize()}: {signal.title}{subject}")
+    for event in events:
+        if event.kind in _TOLD or "proposal" in event.details:
+            yield entry(event.time, _TOLD.get(event.kind, "") + event.text)
+    if diagnosis.author == "model":
+        yield entry(record.created + report.duration, f"{report.model}: {diagnosis.summary}")
+    if record.feedback:
+        yield entry(record.feedback.time, cause_text(report, record.feedback))
+
+
+def _began(report: Report) -> float | None:
+    return report.onset or report.signal.start
+
+
+def _durations(record: CaseRecord, report: Report) -> dict[str, float]:
+    """A replay of an old incident was not diagnosed when the incident happened, so it has no time to diagnosis."""
+    verdict, began = report.verdict, _began(report)
+    worked = verdict and verdict.outcome is Recovery.RECOVERED
+    live = record.created <= report.window.end + report.window.seconds
+    right = report.diagnosis.component and (not record.feedback or record.feedback.right)
+    moments = {
+        "signal": report.signal.time,
+        "diagnosis": record.created + report.duration if live and right else None,
+        "fix": report.proposal.started if worked and report.proposal else None,
+        "recovery": min(filter(None, [record.resolved, verdict.time if verdict and worked else None]), default=None),
+    }
+    return {name: round(moment - began, 3) for name, moment in moments.items() if began and moment and moment > began}

@@ -1,0 +1,114 @@
+"""`rootcall knowledge`, `feedback` and `postmortem`: what the team knows, and what it learns from a case."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rootcall.cli import flags
+from rootcall.core.errors import RootcallError
+
+if TYPE_CHECKING:
+    from rootcall.core.remedy import Passage
+    from rootcall.knowledge.indexing import Tally
+
+SHOWN_LINES = 8
+
+app = typer.Typer(rich_markup_mode=None, no_args_is_help=True, help="Index and search runbooks and earlier cases.")
+
+
+@app.command()
+def sync(config: flags.Config = None, json: flags.Json = False) -> None:
+    """Index what is new or changed in the configured folders, Confluence and Notion."""
+    from dataclasses import asdict
+
+    from rootcall.app import knowledge
+    from rootcall.app.wiring import Options, open_desk
+    from rootcall.cli import running, terminal
+
+    async def work() -> list["Tally"]:
+        async with open_desk(Options(config=config, use_model=False)) as desk:
+            return await knowledge.sync(desk)
+
+    tallies = running.run(work())
+    if json:
+        terminal.print_json([asdict(tally) for tally in tallies])
+    for tally in () if json else tallies:
+        counts = {name: getattr(tally, name) for name in ("added", "updated", "removed", "unchanged")}
+        if any(counts.values()) or not tally.error:
+            terminal.say(f"{tally.library}: " + ", ".join(f"{count} {name}" for name, count in counts.items()))
+        terminal.say(*(f"  Skipped {line}" for line in tally.skipped))
+    if errors := [tally.error for tally in tallies if tally.error]:
+        raise RootcallError("; ".join(errors))
+
+
+@app.command()
+def search(
+    text: Annotated[list[str], typer.Argument(metavar="TEXT", help="An alert's name, symptoms or an error.")],
+    limit: Annotated[int, typer.Option(min=1, max=20, metavar="N", help="How many runbooks, and earlier cases.")] = 5,
+    config: flags.Config = None,
+    json: flags.Json = False,
+) -> None:
+    """Print the runbooks that best match, and then earlier cases."""
+    import warnings
+
+    from rootcall.app.wiring import Options, open_desk
+    from rootcall.cases import advice
+    from rootcall.cli import running, terminal
+    from rootcall.render.wording import one_line
+
+    async def work() -> tuple[list["Passage"], list[str], bool]:
+        async with open_desk(Options(config=config, use_model=False)) as desk:
+            return *await advice.search(desk, " ".join(text), limit), advice.has_libraries(desk)
+
+    passages, problems, configured = running.run(work())
+    if problems and not passages:
+        raise RootcallError("; ".join(problems))
+    for problem in problems:
+        warnings.warn(f"results may be missing or old: {one_line(problem)}", stacklevel=1)
+    if json:
+        terminal.print_json([passage.model_dump(exclude_none=True) for passage in passages])
+    elif not passages:
+        terminal.say("Nothing matches." + " No runbooks are configured; set knowledge.folders." * (not configured))
+    for place, passage in enumerate(() if json else passages):
+        lines = passage.text.splitlines()
+        if place:  # the best is shown whole
+            lines = [line for line in lines if line.strip()]
+            lines = lines[:SHOWN_LINES] + ["…"] * (len(lines) > SHOWN_LINES)
+        terminal.show(terminal.text(" ".join(filter(None, [passage.source, passage.link])), "bold"), wrap=False)
+        terminal.say(*(f"  {line}".rstrip() for line in lines), "")
+
+
+def feedback(
+    case: flags.CaseId,
+    right: Annotated[bool | None, typer.Option("--right/--wrong", help="Whether the diagnosis was right.")] = None,
+    component: Annotated[str, typer.Option(metavar="NAME", help="What was really at fault.")] = "",
+    cause: Annotated[str, typer.Option(metavar="TEXT", help="What was really wrong with it.")] = "",
+    note: Annotated[str, typer.Option(metavar="TEXT", help="What the next person should know, such as the fix.")] = "",
+    config: flags.Config = None,
+) -> None:
+    """Confirm or correct a case's diagnosis. Later cases are told your version first."""
+    from rootcall.app.wiring import Options, open_desk
+    from rootcall.cases.feedback import judge
+    from rootcall.cli import running, terminal
+
+    async def work() -> str:
+        async with open_desk(Options(config=config, use_model=False)) as desk:
+            return judge(desk, case, right, component, cause, note)
+
+    terminal.say(running.run(work()))
+
+
+def postmortem(case: flags.CaseId, json: flags.Json = False, markdown: flags.Markdown = False) -> None:
+    """Draft a postmortem in Markdown: a summary and a timeline, from the case's ledger."""
+    from rootcall.app.wiring import open_store
+    from rootcall.cases import postmortem
+    from rootcall.cli import terminal
+
+    flags.form_of(json=json, markdown=markdown)
+    with closing(open_store()) as store:
+        draft = postmortem.drafted(store, store.case(case))
+    if json:
+        terminal.print_json(draft.model_dump(mode="json"))
+    else:
+        terminal.say(postmortem.markdown(draft))

@@ -1,0 +1,68 @@
+"""Finds earlier cases by what lists keep of them, so that only the few that are chosen need be read whole."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Index, or_, select
+
+from rootcall.core.diagnosis import Outcome
+from rootcall.core.feedback import Feedback
+from rootcall.core.report import Disposition
+from rootcall.store.database import Database
+from rootcall.store.tables import cases
+
+NEWEST = 200  # of each way of being alike
+
+_JUDGED = cases.c.feedback.is_not(None)
+Index("cases_judged", cases.c.namespace, cases.c.created, sqlite_where=_JUDGED, postgresql_where=_JUDGED)
+
+
+@dataclass(frozen=True)
+class Earlier:
+    id: str
+    created: float
+    fingerprint: str
+    words: str
+    blamed: tuple[str, str | None] | None
+    """The component and the cause of our diagnosis, if it found one."""
+    proposed: bool
+    feedback: Feedback | None
+
+
+class Recall:
+    def __init__(self, database: Database, namespaces: Collection[str | None] | None, besides: str | None) -> None:
+        """Sees the cases of some namespaces, among which None is that of cases with none, or else all cases."""
+        self._database = database
+        self._seen = [cases.c.outcome.is_not(None), cases.c.id != (besides or "")]
+        if namespaces is not None:
+            named = [cases.c.namespace == name for name in namespaces]
+            self._seen.append(or_(*named) if named else cases.c.id.is_(None))
+
+    def any(self) -> bool:
+        with self._database.reading() as db:
+            return db.scalar(select(cases.c.id).where(*self._seen).limit(1)) is not None
+
+    def alike(self, fingerprint: str | None, words: Sequence[str]) -> list[Earlier]:
+        """The newest cases that people judged, those with the fingerprint, and those that hold any of the words."""
+        found = (cases.c.outcome == Outcome.CAUSE_FOUND, cases.c.leader.is_(None))
+        ways: list[tuple[ColumnElement[bool], ...]] = [(_JUDGED,)]
+        if fingerprint:
+            ways.append((cases.c.fingerprint == fingerprint, *found))
+        if words:
+            ways.append((or_(*(cases.c.words.contains(word.lower(), autoescape=True) for word in words)), *found))
+        columns = (cases.c[name] for name in ("id", "created", "fingerprint", "words", "outcome", "gist", "feedback"))
+        newest = select(*columns).where(*self._seen).order_by(cases.c.created.desc()).limit(NEWEST)
+        with self._database.reading() as db:
+            rows = {row.id: row for way in ways for row in db.execute(newest.where(*way))}
+        return [
+            Earlier(
+                row.id,
+                row.created,
+                row.fingerprint,
+                row.words or "",
+                (row.gist["component"], row.gist["cause"]) if row.outcome == Outcome.CAUSE_FOUND else None,
+                row.gist.get("disposition") == Disposition.PROPOSAL,
+                Feedback.model_validate(row.feedback) if row.feedback else None,
+            )
+            for row in sorted(rows.values(), key=lambda row: -row.created)
+        ]

@@ -182,8 +182,8 @@ class _OwnInbox:
         signal = signal.model_copy(update={"reply_to": signal.reply_to and self._address(signal.reply_to)})
         return await self._inbox.submit(signal, caller, **self._options(options))
 
-    async def resolve(self, key: str, caller: Caller) -> str | None:
-        return await self._inbox.resolve(f"{self._name}/{key}", caller)
+    async def resolve(self, key: str, caller: Caller, **options: Any) -> str | None:
+        return await self._inbox.resolve(f"{self._name}/{key}", caller, **options)
 
     async def ask(self, question: str, caller: Caller, **options: Any) -> str:
         return await self._inbox.ask(question, caller, **self._options(options))

@@ -37,8 +37,13 @@ _NAMED_PARTS = ("tools", "actions", "skills", "sources", "destinations")
 Settings = Mapping[str, Mapping[str, Any]]
 
 
-@cache
 def _known() -> EntryPoints:
+    return _installed_in(tuple(sys.path))
+
+
+@cache
+def _installed_in(_folders: tuple[str, ...]) -> EntryPoints:
+    """A search opens every installed package's metadata, so it is made once."""
     return entry_points(group=ENTRY_POINTS)
 
 

@@ -90,7 +90,8 @@ async def _checked(check: Check, read: Reader) -> Telemetry:
 
     if (findings := await in_thread(judged)) is None:
         return Telemetry(blind_spots=(f"The check of {check.tool} ({evidence.id}) could not tell.",), partial=True)
-    return Telemetry(findings=findings, subjects={one.subject.name: one.subject for one in findings})
+    subjects = {one.subject.name: one.subject for one in findings}
+    return Telemetry(findings=findings, subjects=subjects, checked=tuple(subjects))
 
 
 def _usable(found: Telemetry, ledger: Mapping[str, Evidence]) -> Telemetry:

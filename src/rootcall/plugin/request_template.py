@@ -13,10 +13,10 @@ from rootcall.core.errors import BackendError, InputError
 from rootcall.core.evidence import Data
 from rootcall.core.values import validated
 from rootcall.plugin.http import Connection, Fields, HttpClient, segment
-from rootcall.plugin.slots import MARK, Slot, Text
+from rootcall.plugin.slots import MARK, Marked, Slot, Text, variants
 from rootcall.plugin.templates import Call, Parameter, Runner
 
-_ORIGIN = re.compile(r"\s*((?:\w+://)?[^/?#]*)(.*?)\s*", re.DOTALL)
+_ORIGIN = re.compile(r"((?:\w+://)?[^/?#]*)(.*)", re.DOTALL)
 _ONE_NAME = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _ROUTING_HEADER = re.compile(r"host|forwarded|x-(forwarded|original|rewrite|http-method)-.*", re.IGNORECASE)
 
@@ -34,15 +34,14 @@ class _Request(Endpoint):
 
 class RequestRunner(Runner):
     def __init__(self, raw: Mapping[str, Any], declared: Mapping[str, Parameter], known: Mapping[str, Any]) -> None:
-        parts = _ORIGIN.fullmatch(str(raw.get("url", "")))
-        assert parts is not None
-        origin = Text(parts[1], known)
-        if origin.names:
-            raise InputError(f"'{origin.names[0]}' would be a host; a parameter must come after the URL's first /")
-        given = {**raw, "method": str(raw.get("method", "GET")).upper()}
-        request = validated(_Request, given | ({"url": origin.render({}).text} if "url" in raw else {}), "http")
-        self.method, self._body = request.method, request.body
-        self._path = Text(parts[2], known)
+        self._url = Text(str(raw.get("url", "")), known)
+        self._origin = _split(self._url.render({}))[0]
+        samples = {name: declared.get(name, Parameter(required=False)).samples for name in self._url.names}
+        for arguments in variants(samples):
+            self._after_origin(self._url.render(arguments))
+        given = {**raw, "url": self._origin, "method": str(raw.get("method", "GET")).upper()}
+        request = validated(_Request, given, "http")
+        self._method, self._body = request.method, request.body
         self._query = {name: Text(value, known) for name, value in request.query.items()}
         headers = {name: Text(value, known) for name, value in request.headers.items()}
         self._headers = {name: text for name, text in headers.items() if text.names}
@@ -53,13 +52,13 @@ class RequestRunner(Runner):
         self._strings = {value: Text(value, known) for value in _strings(request.body)}
         self.secrets = self._endpoint.secrets
         super().__init__(
-            [self._path, *self._query.values(), *self._headers.values(), *self._strings.values()], declared
+            [self._url, *self._query.values(), *self._headers.values(), *self._strings.values()], declared
         )
 
     def prepare(self, arguments: Mapping[str, Any]) -> Call:
         bound = self.bind(arguments)
-        marked = self._path.render(bound)
-        path, _, query = marked.text.partition("#")[0].partition("?")
+        marked = self._url.render(bound)
+        path, _, query = self._after_origin(marked).partition("#")[0].partition("?")
         path = marked.filled(_segment, path)
         fields = []
         for name, value in parse_qsl(query, keep_blank_values=True):
@@ -69,9 +68,16 @@ class RequestRunner(Runner):
         fields += [(name, value) for name, text in self._query.items() if (value := text.render(bound).filled())]
         headers = {name: value for name, text in self._headers.items() if (value := text.render(bound).filled(_header))}
         body = self._filled(self._body, bound)
-        shown = f"{self.method} {self._endpoint.address}{path}{'?' * bool(fields)}{urlencode(fields)}"
+        shown = f"{self._method} {self._endpoint.address}{path}{'?' * bool(fields)}{urlencode(fields)}"
         shown += "" if body is None else f" {json.dumps(body, ensure_ascii=False, default=str)}"
-        return Call(shown, partial(fetched, self._endpoint, self.method, path, fields, body, headers))
+        return Call(shown, partial(fetched, self._endpoint, self._method, path, fields, body, headers))
+
+    def _after_origin(self, url: Marked) -> str:
+        origin, rest = _split(url)
+        if origin != self._origin:
+            which = url.slots[mark[0]].label if (mark := MARK.search(origin)) else "a parameter"
+            raise InputError(f"{which} would be a host; a parameter must come after the URL's first /")
+        return rest
 
     def _filled(self, node: Any, bound: Mapping[str, Any]) -> Any:
         """A string that is one parameter and no more keeps its type, and is dropped if that was left out."""
@@ -106,6 +112,11 @@ async def fetched(
     if re.match(r"(?i)<(!doctype html|html)", text) and "html" not in endpoint.headers.get("Accept", ""):
         raise BackendError(f"{client.refusal(reply)}; if a page is wanted, set the header Accept: text/html")
     return text
+
+
+def _split(url: Marked) -> tuple[str, str]:
+    origin, rest = _ORIGIN.findall(url.text.strip())[0]
+    return origin, rest
 
 
 def _strings(node: Any) -> Iterator[str]:

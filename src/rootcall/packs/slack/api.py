@@ -1,0 +1,126 @@
+"""Slack's Web API and incoming webhooks, through the official SDK, which blocks and so runs in threads."""
+
+import asyncio
+import json
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import cached_property, partial
+from http.client import HTTPException
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from rootcall.core.times import DAY
+from rootcall.packs.slack.blocks import Message
+from rootcall.packs.slack.settings import Settings
+from rootcall.plugin import DeliveryError
+
+if TYPE_CHECKING:
+    from slack_sdk import WebClient
+
+R = TypeVar("R")
+
+MOST_PAGES = 20
+PAGE = 200
+BAD_BLOCKS = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long")
+AS_IT_IS = {"parse": "none", "link_names": False, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+
+_CURES = {
+    "invalid_auth": "check packs.slack.token",
+    "not_in_channel": "invite the app to the channel",
+    "channel_not_found": "check the channel, and invite the app to it",
+    "missing_scope": "give the app the scopes that docs/slack.md lists, and install it again",
+    "ratelimited": "it is limiting requests",
+}
+
+
+class SlackError(DeliveryError):
+    def __init__(self, code: str, what: str, headers: Mapping[str, Any]) -> None:
+        pause = next((str(value) for name, value in headers.items() if name.lower() == "retry-after"), "")
+        cure = f"; {_CURES[code]}" if code in _CURES else ""
+        super().__init__(f"Slack refused {what}: {code}{cure}", wait=int(pause) if pause.isdecimal() else None)
+        self.code = code
+
+
+class Slack:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    @cached_property
+    def client(self) -> "WebClient":
+        """With no retries of its own, which could post twice."""
+        from slack_sdk import WebClient
+
+        settings = self._settings
+        return WebClient(settings.token, f"{settings.url.rstrip('/')}/", round(settings.timeout), retry_handlers=[])
+
+    async def call(self, method: str, **arguments: Any) -> Any:
+        from slack_sdk.errors import SlackApiError
+
+        function = getattr(self.client, method.replace(".", "_"))
+        try:
+            return (await _in_thread(lambda: function(**arguments))).data
+        except SlackApiError as error:
+            reply = error.response
+            body, headers = (reply, {}) if isinstance(reply, dict) else (reply.data, reply.headers)
+            raise SlackError(_code(body.get("error"), getattr(reply, "status_code", 0)), method, headers) from None
+
+    async def send(self, method: str, message: Message, **where: Any) -> Any:
+        try:
+            return await self.call(method, **where, **message.rich, **AS_IT_IS)
+        except SlackError as error:
+            if error.code not in BAD_BLOCKS:
+                raise
+        return await self.call(method, **where, **message.plain, **AS_IT_IS)
+
+    async def send_to_hook(self, url: str, message: Message) -> None:
+        from slack_sdk.webhook import WebhookClient
+
+        hook = WebhookClient(url, round(self._settings.timeout), retry_handlers=[])
+        reply = await _in_thread(partial(hook.send_dict, message.rich | AS_IT_IS))
+        if reply.body in BAD_BLOCKS:
+            reply = await _in_thread(partial(hook.send_dict, {"text": message.plain["text"]} | AS_IT_IS))
+        if reply.status_code != 200:
+            raise SlackError(_code(reply.body, reply.status_code), "the webhook's message", reply.headers)
+
+    async def earlier(self, mark: str, channel: str, thread: str | None) -> dict[str, str] | None:
+        """Where the message with this mark is, if it was posted."""
+        channel = await self._id_of(channel)
+        pages = (
+            self._pages("conversations.replies", "messages", channel=channel, ts=thread)
+            if thread
+            else self._pages("conversations.history", "messages", channel=channel, oldest=f"{time.time() - DAY:.0f}")
+        )
+        async for message in pages:
+            if message.get("bot_id") and mark in json.dumps(message):
+                return {"channel": channel, "ts": message["ts"]}
+        return None
+
+    async def _id_of(self, channel: str) -> str:
+        """Only posting takes a channel's name."""
+        if not re.fullmatch(r"[CDG][A-Z0-9]+", channel):
+            kinds = "public_channel,private_channel"
+            async for one in self._pages("users.conversations", "channels", types=kinds, exclude_archived=True):
+                if one["name"] == channel.removeprefix("#"):
+                    return str(one["id"])
+        return channel
+
+    async def _pages(self, method: str, field: str, **arguments: Any) -> AsyncIterator[Any]:
+        cursor = None
+        for _ in range(MOST_PAGES):
+            page = await self.call(method, limit=PAGE, cursor=cursor, **arguments)
+            for item in page[field]:
+                yield item
+            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+                return
+
+
+async def _in_thread(request: Callable[[], R]) -> R:
+    try:
+        return await asyncio.to_thread(request)
+    except (OSError, HTTPException) as error:
+        raise DeliveryError(f"cannot reach Slack: {getattr(error, 'reason', None) or error}") from None
+
+
+def _code(said: Any, status: int) -> str:
+    """A proxy's error page is not repeated, since it may show the address of a webhook, which is a secret."""
+    return said if isinstance(said, str) and re.fullmatch(r"\w{1,60}", said) else f"status {status}"

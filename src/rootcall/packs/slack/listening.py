@@ -1,0 +1,161 @@
+"""What people do in Slack: they click, mention and ask. It comes by signed request or over a socket."""
+
+import asyncio
+import contextlib
+import html
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qs
+
+from rootcall.core.errors import RootcallError
+from rootcall.core.mentions import described, whole_words
+from rootcall.core.text import parsed_json
+from rootcall.core.units import shortened
+from rootcall.packs.slack.api import AS_IT_IS, Slack
+from rootcall.packs.slack.blocks import APPROVE, REJECT, escaped
+from rootcall.packs.slack.settings import Settings
+from rootcall.plugin import BackendError, Caller, Inbox, InputError, RefusedError, Response, SignalKind, Webhook
+from rootcall.plugin.outline import inert
+from rootcall.plugin.shapes import understood
+
+PATIENCE = 1.5  # seconds for a call to Slack, which itself waits three for our answer
+LONGEST_PARENT = 4000  # characters
+
+
+@dataclass(frozen=True)
+class Listener:
+    slack: Slack
+    settings: Settings
+
+    async def receive(self, webhook: Webhook, inbox: Inbox) -> Response:
+        from slack_sdk.signature import SignatureVerifier
+
+        verifier, genuine = SignatureVerifier(self.settings.signing_secret or ""), False
+        with contextlib.suppress(ValueError, TypeError, OverflowError):  # the SDK trips on some malformed headers
+            genuine = verifier.is_valid_request(webhook.body, dict(webhook.headers))
+        if not genuine:
+            raise RefusedError("the signature is missing or wrong, or the request is more than five minutes old")
+        text = webhook.body.decode()
+        form = not text.lstrip().startswith("{")
+        payload = parsed_json(parse_qs(text).get("payload", ["{}"])[0] if form else text, "Slack's request")
+        return Response(await self.heed(payload, inbox))
+
+    async def listen(self, inbox: Inbox) -> None:
+        """Socket Mode. The SDK keeps the socket open from threads of its own, and reconnects."""
+        from slack_sdk.errors import SlackApiError
+        from slack_sdk.socket_mode import SocketModeClient
+        from slack_sdk.socket_mode.response import SocketModeResponse
+
+        loop = asyncio.get_running_loop()
+
+        def take(client: Any, request: Any) -> None:
+            """What is not acknowledged is sent again, so that comes after it is stored."""
+            asyncio.run_coroutine_threadsafe(self.heed(request.payload, inbox), loop).result(self.settings.timeout)
+            client.send_socket_mode_response(SocketModeResponse(request.envelope_id))
+
+        socket = SocketModeClient(self.settings.app_token or "", web_client=self.slack.client)
+        socket.socket_mode_request_listeners.append(take)
+        try:
+            await asyncio.to_thread(socket.connect)
+            await asyncio.Event().wait()
+        except (SlackApiError, OSError) as error:
+            why = error.response.get("error") if isinstance(error, SlackApiError) else error
+            raise BackendError(f"cannot open Slack's socket: {why}; check packs.slack.app_token") from None
+        finally:
+            await asyncio.to_thread(socket.close)
+
+    async def heed(self, payload: Mapping[str, Any], inbox: Inbox) -> dict[str, Any]:
+        with understood("Slack's request", InputError):
+            match payload.get("type"):
+                case "url_verification":
+                    return {"challenge": payload["challenge"]}
+                case "block_actions":
+                    await self._clicked(payload, inbox)
+                case "event_callback":
+                    await self._said(payload["event"], payload.get("team_id"), inbox)
+        return {}
+
+    async def _clicked(self, payload: Mapping[str, Any], inbox: Inbox) -> None:
+        user, (action, *_) = payload["user"], payload["actions"]
+        if action["action_id"] not in (APPROVE, REJECT):
+            return
+        caller = self.settings.caller(user["id"], outsider=user.get("team_id") != payload["team"]["id"])
+        try:
+            await inbox.decide(action["value"], caller, approve=action["action_id"] == APPROVE)
+        except (RefusedError, InputError) as error:
+            message = payload.get("message", {})
+            in_thread = message.get("thread_ts") != message.get("ts")
+            await self._whisper(
+                error, user["id"], payload["channel"]["id"], message.get("thread_ts") if in_thread else None
+            )
+
+    async def _said(self, event: Mapping[str, Any], team: str | None, inbox: Inbox) -> None:
+        """A mention is for us. So is a question in a case's thread, unless it mentions someone."""
+        mentioned, text, thread = event["type"] == "app_mention", event.get("text") or "", event.get("thread_ts")
+        asked = event["type"] == "message" and thread and text.rstrip().endswith("?") and not re.search("<[@!]", text)
+        if (
+            not (mentioned or asked)
+            or event.get("bot_id")
+            or event.get("subtype") not in (None, "thread_broadcast", "file_share")
+        ):
+            return
+        caller = self.settings.caller(
+            event["user"], outsider=(event.get("user_team") or event.get("team") or team) != team
+        )
+        try:
+            if not (thread and await self._followed_up(event, caller, inbox)) and mentioned:
+                await self._investigate(event, caller, inbox)
+        except (RefusedError, InputError) as error:
+            if mentioned:
+                await self._whisper(error, event["user"], event["channel"], thread)
+
+    async def _followed_up(self, event: Mapping[str, Any], caller: Caller, inbox: Inbox) -> bool:
+        address = f"{event['channel']}/{event['thread_ts']}"
+        for name in self.settings.destinations:
+            if case := await inbox.case_at(name, address):
+                question = _words(event["text"])
+                await inbox.ask(question, caller, case=case, key=_key(event), reply_to=f"{name}:{address}")
+                return True
+        return False
+
+    async def _investigate(self, event: Mapping[str, Any], caller: Caller, inbox: Inbox) -> None:
+        """In someone else's thread, such as an alert's, the message that began it is what the words are about."""
+        channel, thread, words = event["channel"], event.get("thread_ts"), _words(event["text"])
+        parent = ""
+        if thread:
+            with contextlib.suppress(BackendError, TimeoutError, LookupError):
+                replies = self.slack.call("conversations.replies", channel=channel, ts=thread, limit=1)
+                parent = _content((await asyncio.wait_for(replies, PATIENCE))["messages"][0])
+        text = f"{words}\n{parent}".strip()
+        title = whole_words(" ".join(text.split()), 120) or "What is wrong?"
+        signal = described(SignalKind.QUESTION, title, text, float(event["ts"]), self.settings.timezone)
+        reply_to = f"slack:{channel}/{thread or event['ts']}"
+        await inbox.submit(signal.model_copy(update={"reply_to": reply_to}), caller, key=_key(event))
+
+    async def _whisper(self, error: RootcallError, user: str, channel: str, thread: str | None) -> None:
+        """Tells one person why nothing happened."""
+        text = escaped(inert(shortened(f"Nothing was done: {error}", 1000)))
+        with contextlib.suppress(BackendError, TimeoutError):
+            told = self.slack.call(
+                "chat.postEphemeral", channel=channel, user=user, thread_ts=thread, text=text, **AS_IT_IS
+            )
+            await asyncio.wait_for(told, PATIENCE)
+
+
+def _key(event: Mapping[str, Any]) -> str:
+    """The same however often Slack sends the event."""
+    return f"slack:{event['channel']}/{event['ts']}"
+
+
+def _words(text: str) -> str:
+    """As the person typed it, less the mentions."""
+    text = re.sub(r"<[@!][^<>]*>[:,]? ?", "", text)
+    return html.unescape(re.sub(r"<(?:[^<>|]*\|)?([^<>]*)>", r"\1", text)).strip()
+
+
+def _content(message: Mapping[str, Any]) -> str:
+    """Alerting tools put their words in attachments."""
+    parts = [one.get(field) for one in (message, *message.get("attachments", ())) for field in ("title", "text")]
+    return whole_words(_words("\n".join(filter(None, parts))), LONGEST_PARENT)

@@ -1,0 +1,91 @@
+"""The Slack pack's settings, and who a Slack user is to rootcall."""
+
+import re
+from typing import Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from rootcall.core.mentions import ZoneName
+from rootcall.core.times import Duration
+from rootcall.core.values import Strict
+from rootcall.plugin import AccessRole, Caller
+
+USER_ID = re.compile(r"[UW][A-Z0-9]{2,20}")
+
+
+class User(Strict):
+    role: AccessRole
+    name: str | None = None
+    namespaces: tuple[str, ...] | None = None
+    groups: tuple[str, ...] = ()
+
+
+class Settings(Strict):
+    token: str | None = None
+    channel: str | None = None
+    escalation_channel: str | None = None
+    channels: dict[str, str] = Field(default_factory=dict)
+    signing_secret: str | None = None
+    app_token: str | None = None
+    users: dict[str, User] = Field(default_factory=dict)
+    default_role: AccessRole = AccessRole.VIEWER
+    webhook_url: str | None = None
+    escalation_webhook_url: str | None = None
+    timezone: ZoneName = "UTC"
+    url: str = "https://slack.com/api"
+    timeout: Duration = Field(10.0, ge=1)
+
+    @field_validator("token", "signing_secret", "app_token")
+    @classmethod
+    def _one_word(cls, secret: str | None) -> str | None:
+        if secret is not None and not re.fullmatch(r"[!-~]+", secret.strip()):
+            raise ValueError("must be one word, and not empty")
+        return secret and secret.strip()
+
+    @field_validator("webhook_url", "escalation_webhook_url", "url")
+    @classmethod
+    def _address(cls, url: str | None) -> str | None:
+        if url is not None and not re.fullmatch(r"https?://[\w.-]+(:\d{1,5})?(/[!-~]*)?", url.strip(), re.ASCII):
+            raise ValueError("must be an address that starts with https://")
+        return url and url.strip()
+
+    @field_validator("users", mode="before")
+    @classmethod
+    def _by_id(cls, users: Any) -> Any:
+        if not isinstance(users, dict):
+            return users
+        if wrong := [name for name in users if not USER_ID.fullmatch(str(name))]:
+            raise ValueError(f"must be keyed by member ID, like U024BE7LH; a name such as {wrong[0]!r} can be taken")
+        return {name: {"role": user} if isinstance(user, str) else user for name, user in users.items()}
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.token) == bool(self.webhook_url):
+            raise ValueError("must have either 'token', a bot's, or 'webhook_url'")
+        if self.token and self.escalation_webhook_url:
+            raise ValueError("with a token, escalations go to 'escalation_channel', not to a webhook")
+        of_bots = ("channel", "escalation_channel", "channels", "signing_secret", "app_token")
+        if needless := [name for name in of_bots if self.webhook_url and getattr(self, name)]:
+            raise ValueError(f"'{needless[0]}' needs 'token'; an incoming webhook only posts, to its own channel")
+        if self.token and not (self.channel or self.channels or self.listens):
+            raise ValueError("'channel' is required; quote a name that starts with #, or YAML reads a comment")
+        return self
+
+    @property
+    def listens(self) -> bool:
+        return bool(self.signing_secret or self.app_token)
+
+    @property
+    def destinations(self) -> dict[str, str | None]:
+        """Each destination's name, and its channel."""
+        return {"slack": self.channel} | {f"slack-{name}": channel for name, channel in self.channels.items()}
+
+    @property
+    def secrets(self) -> list[str]:
+        hooks = [url.rpartition("/")[2] for url in (self.webhook_url, self.escalation_webhook_url) if url]
+        return list(filter(None, [self.token, self.signing_secret, self.app_token, *hooks]))
+
+    def caller(self, member: str, *, outsider: bool) -> Caller:
+        """Someone from another organisation, in a shared channel, does not get the default role."""
+        user = self.users.get(member) or User(role=AccessRole.VIEWER if outsider else self.default_role)
+        return Caller(name=user.name or f"slack:{member}", **user.model_dump(exclude={"name"}))

@@ -1,0 +1,73 @@
+"""Tickets for a caller who waits: finds the one that is named, and writes a report back."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from rootcall.core.errors import InputError
+from rootcall.core.report import Report
+from rootcall.core.signal import Signal
+from rootcall.core.units import listed
+from rootcall.plugin import Pack
+
+if TYPE_CHECKING:
+    from rootcall.plugin.tickets import Tracker
+
+_ADDRESS = re.compile(r"https?://\S+/(?:browse|issues?|incidents)/\S+")
+
+
+async def ticket_signal(packs: Sequence[Pack], text: str | None, tracker: str | None = None) -> Signal | None:
+    """The signal of the ticket whose key or address is the whole text. None if the text is a description.
+
+    It has no reply address, so nothing is written to the ticket unless that is asked for.
+    """
+    if not (found := _named(packs, (text or "").strip().strip("<>"), tracker)):
+        return None
+    from rootcall.plugin.tickets.intake import fetched
+
+    return await fetched(*found)
+
+
+def _named(packs: Sequence[Pack], text: str, name: str | None) -> "tuple[Tracker[Any], str] | None":
+    trackers = {pack.name: pack.tracker for pack in packs if pack.tracker}
+    if (prefix := text.partition(":")[0].lower()) in trackers and " " not in text:
+        name, text = prefix, text[len(prefix) + 1 :]
+    if name:
+        from rootcall.plugin.tickets import tracker_named
+
+        chosen = tracker_named(packs, name)
+        if not (key := chosen.key_of(text) or chosen.key_of(text.upper())):
+            raise InputError(f"{text[:200]!r} is not the key or the address of a ticket in {chosen.brand}")
+        return chosen, key
+    # A word in capitals, such as POSTGRES, is a description unless a tracker is named.
+    found = [(one, key) for one in trackers.values() if not text.isalpha() and (key := one.key_of(text))]
+    if len(found) > 1:
+        brands = listed([one.brand for one, _ in found])
+        raise InputError(f"{brands} both have keys like {text}; write it as {found[0][0].name}:{text}")
+    if not found and _ADDRESS.fullmatch(text):
+        warnings.warn("no configured tracker is at that address, so it is taken as a description", stacklevel=1)
+    return found[0] if found else None
+
+
+async def update(packs: Sequence[Pack], report: Report) -> str:
+    """Comments on the case's ticket, unless the same conclusion is there already. Says what it did."""
+    from rootcall.plugin.outline import mark_of, report_outline
+    from rootcall.plugin.tickets.posting import comment_once, origin_of
+
+    diagnosis = report.diagnosis
+    gist = (report.window.start, diagnosis.outcome.value, diagnosis.component, diagnosis.cause, diagnosis.author)
+    for tracker in (pack.tracker for pack in packs if pack.tracker):
+        if key := origin_of(tracker, report.signal):
+            written = await comment_once(tracker, key, report_outline(report), mark_of(key, *gist))
+            return f"Commented on {key}." if written else f"{key} has this conclusion already."
+    raise InputError(f"case {report.case} did not come from a ticket of a configured tracker")
+
+
+async def open_ticket(packs: Sequence[Pack], report: Report, tracker: str) -> str:
+    """Opens a ticket, unless the case's alert or ticket has one already. Says what it did."""
+    from rootcall.plugin.tickets import tracker_named
+    from rootcall.plugin.tickets.posting import open_once
+
+    ticket, new = await open_once(tracker_named(packs, tracker), report)
+    return f"Opened {ticket.key}: {ticket.url}" if new else f"{ticket.key} was opened for this already: {ticket.url}"

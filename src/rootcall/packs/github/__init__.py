@@ -1,0 +1,162 @@
+"""GitHub Issues, on github.com or an Enterprise Server."""
+
+import re
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from pydantic import field_validator
+
+from rootcall.core.times import MINUTE, iso
+from rootcall.core.values import validated
+from rootcall.plugin import InputError, Pack, Webhook
+from rootcall.plugin.http import Reply, StatusError
+from rootcall.plugin.outline import Outline, as_markdown
+from rootcall.plugin.tickets import (
+    MOST_PAGES,
+    Happening,
+    Notice,
+    Ticket,
+    Tracker,
+    TrackerSettings,
+    pack_of,
+    path_at,
+    signed_with,
+)
+
+LONGEST_BODY = 65_536  # characters
+PAGE = 100
+INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
+
+_REPOSITORY = r"[A-Za-z0-9][\w-]*/(?!\.{1,2}(?![\w.-]))[\w.-]+"
+_KEY = re.compile(rf"({_REPOSITORY})?#(\d{{1,9}})", re.ASCII)
+_PATH = re.compile(rf"/({_REPOSITORY})/issues/(\d{{1,9}})/?(?:\?.*)?", re.ASCII)
+
+
+class Settings(TrackerSettings):
+    url: str = "https://api.github.com"
+    repository: str | None = None
+    labels: tuple[str, ...] = ()
+
+    @field_validator("repository")
+    @classmethod
+    def _whole(cls, repository: str | None) -> str | None:
+        if repository is not None and not re.fullmatch(_REPOSITORY, repository, re.ASCII):
+            raise ValueError("must be written as owner/name")
+        return repository
+
+
+def load(settings: Mapping[str, Any]) -> Pack:
+    headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+    return pack_of(GitHub(validated(Settings, settings, "packs.github"), headers))
+
+
+class GitHub(Tracker[Settings]):
+    name, brand, opens_in = "github", "GitHub", "repository"
+
+    def key_of(self, text: str) -> str | None:
+        site = urlsplit(self.settings.address).netloc.removeprefix("api.")
+        path = path_at(site, text)
+        match = _KEY.fullmatch(text) if path is None else _PATH.fullmatch(path)
+        repository = match and (match[1] or self.settings.repository)
+        return f"{repository.lower()}#{match[2]}" if match and repository else None
+
+    async def whoami(self) -> str:
+        return str((await self._call("GET", "/user")).body["login"])
+
+    async def fetch(self, key: str) -> Ticket:
+        return _ticket((await self._call("GET", _path(key))).body)
+
+    async def search(self, query: str) -> AsyncIterator[Ticket]:
+        # With no scope, the search would be of all of GitHub.
+        scoped = re.search(r"(?<!\S)(?:repo|org|user):", query)
+        if not (scoped or self.settings.repository):
+            raise InputError("the query needs repo:, org: or user:, since packs.github.repository is not set")
+        words = [query, "is:issue", *([] if scoped else [f"repo:{self.settings.repository}"])]
+        async for issue in self._pages("/search/issues", {"q": " ".join(words), "sort": "created"}):
+            if "pull_request" not in issue:
+                yield _ticket(issue)
+
+    async def has_comment(self, key: str, mark: str) -> bool:
+        return any([mark in (comment["body"] or "") async for comment in self._pages(f"{_path(key)}/comments", {})])
+
+    async def comment(self, key: str, outline: Outline, mark: str) -> None:
+        await self._call("POST", f"{_path(key)}/comments", body={"body": _body(outline)})
+
+    async def find(self, mark: str, since: float) -> Ticket | None:
+        """From the repository's own list, which does not lag as its search does."""
+        async for issue in self._pages(
+            f"/repos/{self.settings.repository}/issues", {"state": "all", "since": iso(since)}
+        ):
+            if mark in (issue["body"] or "") and "pull_request" not in issue:
+                return _ticket(issue)
+        return None
+
+    async def create(self, title: str, outline: Outline, mark: str) -> Ticket:
+        issue = {"title": title, "body": _body(outline), "labels": self.settings.labels}
+        return _ticket((await self._call("POST", f"/repos/{self.settings.repository}/issues", body=issue)).body)
+
+    def is_signed(self, webhook: Webhook, secret: str) -> bool:
+        return signed_with(secret, webhook, [webhook.headers.get("x-hub-signature-256", "")], "sha256=")
+
+    async def notice(self, webhook: Webhook, payload: Mapping[str, Any]) -> Notice | None:
+        """Anyone can open an issue in a public repository, and a template can label it, so that starts nothing."""
+        event, action = webhook.headers.get("x-github-event"), payload.get("action")
+        if event not in ("issues", "issue_comment") or "pull_request" in payload["issue"]:
+            return None
+        issue, ticket = payload["issue"], _ticket(payload["issue"])
+        if event == "issue_comment":
+            comment = payload["comment"]
+            heeded = action == "created" and comment["author_association"] in INSIDERS
+            return (
+                Notice(Happening.COMMENTED, ticket.key, ticket, comment["body"], str(comment["id"])) if heeded else None
+            )
+        if action in ("closed", "deleted"):
+            return Notice(Happening.CLOSED, ticket.key)
+        by_author = payload["sender"]["id"] == (issue["user"] or {}).get("id")
+        what = {"opened": Happening.OPENED, "reopened": Happening.REOPENED, "labeled": Happening.LABELLED}.get(
+            str(action)
+        )
+        if what is None or issue["state"] != "open" or (by_author and issue["author_association"] not in INSIDERS):
+            return None
+        return Notice(what, ticket.key, ticket)
+
+    async def _pages(self, path: str, fields: Mapping[str, str]) -> AsyncIterator[Any]:
+        """Follows the query of each `next` link, and never its host, which would be sent the token."""
+        query = {**fields, "per_page": str(PAGE)}
+        for _ in range(MOST_PAGES):
+            reply = await self._call("GET", path, query)
+            for item in reply.body["items"] if isinstance(reply.body, dict) else reply.body:
+                yield item
+            if not (following := re.search(r'<([^>]*)>; *rel="next"', reply.headers.get("link", ""))):
+                return
+            query = dict(parse_qsl(urlsplit(following[1]).query))
+
+    async def _call(self, method: str, path: str, fields: Mapping[str, str] | None = None, body: Any = None) -> Reply:
+        try:
+            return await self.client.call(method, path, fields or {}, body=body)
+        except StatusError as error:
+            if error.status in (403, 429) and error.wait is None and "rate limit" in str(error):
+                raise StatusError(429, "GitHub is limiting requests, for a minute or more", MINUTE) from None
+            raise
+
+
+def _path(key: str) -> str:
+    return "/repos/" + key.replace("#", "/issues/")
+
+
+def _body(outline: Outline) -> str:
+    return outline.fitted(as_markdown, lambda text: len(text) <= LONGEST_BODY)
+
+
+def _ticket(issue: Mapping[str, Any]) -> Ticket:
+    repository = "/".join(issue["repository_url"].split("/")[-2:])
+    return Ticket(
+        key=f"{repository.lower()}#{issue['number']}",
+        url=issue["html_url"],
+        title=issue["title"],
+        text=re.sub(r"<!--.{0,2000}?-->", "", issue.get("body") or "", flags=re.DOTALL),  # a template's own advice
+        created=issue["created_at"],
+        labels=tuple(label if isinstance(label, str) else label["name"] for label in issue["labels"]),
+        assignees=tuple(user["login"] for user in issue.get("assignees") or ()),
+    )

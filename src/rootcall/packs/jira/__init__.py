@@ -1,0 +1,161 @@
+"""Jira, both Cloud and Data Center. They differ in their search, their paging and their rich text."""
+
+import json
+import re
+import time
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from rootcall.core.values import validated
+from rootcall.packs.jira import markup
+from rootcall.plugin import Pack, Webhook
+from rootcall.plugin.outline import Outline
+from rootcall.plugin.tickets import (
+    MOST_PAGES,
+    Happening,
+    Notice,
+    Ticket,
+    Tracker,
+    TrackerSettings,
+    pack_of,
+    path_at,
+    signed_with,
+)
+
+LONGEST_BODY = 32_767  # characters, of the JSON in the Cloud
+PAGE = 100
+FIELDS = ("summary", "description", "environment", "created", "labels", "components", "assignee")
+
+_KEY = r"[A-Z][A-Z0-9_]{0,50}-\d{1,9}"
+_IN_PATH = re.compile(rf"(?:/browse/|/issues/|[?&]selectedIssue=)({_KEY})(?![\w-])", re.ASCII | re.IGNORECASE)
+
+
+class Settings(TrackerSettings):
+    credentials_cure: ClassVar[str] = (
+        "Jira Cloud takes 'username' (an email address) and 'token', and Data Center 'token' alone"
+    )
+
+    edition: Literal["cloud", "datacenter"] | None = None
+    project: str | None = None
+    issue_type: str = "Task"
+    labels: tuple[str, ...] = ()
+    fields: dict[str, Any] = Field(default_factory=dict)
+    link_type: str = "Relates"
+
+
+def load(settings: Mapping[str, Any]) -> Pack:
+    given = validated(Settings, settings, "packs.jira")
+    if given.username and given.token:  # the Cloud takes its tokens as passwords
+        given = given.model_copy(update={"password": given.token.strip(), "token": None})
+    return pack_of(Jira(given))
+
+
+class Jira(Tracker[Settings]):
+    name, brand, opens_in = "jira", "Jira", "project"
+
+    @property
+    def _cloud(self) -> bool:
+        hosted = re.match(r"https://[^/]*\.(?:atlassian\.(?:net|com)|jira\.com)(?:/|$)", self.settings.address)
+        return self.settings.edition == "cloud" if self.settings.edition else bool(hosted)
+
+    def key_of(self, text: str) -> str | None:
+        if (path := path_at(self.settings.address.partition("://")[2], text)) is None:
+            return text if re.fullmatch(_KEY, text, re.ASCII) else None
+        return match[1].upper() if (match := _IN_PATH.search(path)) else None
+
+    async def whoami(self) -> str:
+        return str((await self._call("GET", "/myself"))["displayName"])
+
+    async def fetch(self, key: str) -> Ticket:
+        return self._ticket(await self._call("GET", f"/issue/{key}", {"fields": ",".join(FIELDS)}))
+
+    async def search(self, query: str) -> AsyncIterator[Ticket]:
+        request, seen = {"jql": query, "fields": FIELDS, "maxResults": PAGE}, 0
+        for _ in range(MOST_PAGES):
+            page = await self._call("POST", "/search/jql" if self._cloud else "/search", body=request)
+            for issue in page["issues"]:
+                yield self._ticket(issue)
+            seen += len(page["issues"])
+            if not (page.get("nextPageToken") if self._cloud else page["issues"] and seen < page["total"]):
+                return
+            request |= {"nextPageToken": page["nextPageToken"]} if self._cloud else {"startAt": seen}
+
+    async def has_comment(self, key: str, mark: str) -> bool:
+        seen = 0
+        for _ in range(MOST_PAGES):
+            page = await self._call("GET", f"/issue/{key}/comment", {"startAt": seen, "maxResults": PAGE})
+            if any(mark in markup.text_of(comment["body"]) for comment in page["comments"]):
+                return True
+            seen += len(page["comments"])
+            if not page["comments"] or seen >= page["total"]:
+                break
+        return False
+
+    async def comment(self, key: str, outline: Outline, mark: str) -> None:
+        await self._call("POST", f"/issue/{key}/comment", body={"body": self._rich(outline)})
+
+    async def find(self, mark: str, since: float) -> Ticket | None:
+        found = [ticket async for ticket in self.search(f'labels = "{mark}"')]
+        return found[0] if found else None
+
+    async def create(self, title: str, outline: Outline, mark: str) -> Ticket:
+        settings = self.settings
+        fields = settings.fields | {
+            "project": {"key": settings.project},
+            "issuetype": {"name": settings.issue_type},
+            "summary": title,
+            "description": self._rich(outline),
+            "labels": [*("-".join(label.split()) for label in settings.labels), mark],
+        }
+        key = (await self._call("POST", "/issue", body={"fields": fields}))["key"]
+        return self._ticket({"key": key, "fields": {"summary": title, "created": time.time()}})
+
+    async def link(self, origin: str, opened: Ticket) -> None:
+        ends = {"inwardIssue": {"key": opened.key}, "outwardIssue": {"key": origin}}
+        await self._call("POST", "/issueLink", body={"type": {"name": self.settings.link_type}, **ends})
+
+    def is_signed(self, webhook: Webhook, secret: str) -> bool:
+        return signed_with(secret, webhook, [webhook.headers.get("x-hub-signature", "")], "sha256=")
+
+    async def notice(self, webhook: Webhook, payload: Mapping[str, Any]) -> Notice | None:
+        event, issue = payload.get("webhookEvent"), payload.get("issue")
+        if not issue or not (key := self.key_of(issue["key"])):
+            return None
+        # Data Center tells of a comment as a change to its issue.
+        if event == "comment_created" or payload.get("issue_event_type_name") == "issue_commented":
+            comment = payload["comment"]
+            return Notice(Happening.COMMENTED, key, None, markup.text_of(comment["body"]), str(comment["id"]))
+        changes = {item["field"]: item for item in (payload.get("changelog") or {}).get("items", ())}
+        if event == "jira:issue_deleted" or changes.get("resolution", {}).get("to"):
+            return Notice(Happening.CLOSED, key)
+        if event == "jira:issue_created" or "resolution" in changes:
+            return Notice(
+                Happening.OPENED if event == "jira:issue_created" else Happening.REOPENED, key, self._ticket(issue)
+            )
+        if changes.keys() & {"labels", "Component"} and not issue["fields"].get("resolution"):
+            return Notice(Happening.LABELLED, key, self._ticket(issue))
+        return None
+
+    async def _call(self, method: str, path: str, fields: Mapping[str, Any] | None = None, body: Any = None) -> Any:
+        return (
+            await self.client.call(method, f"/rest/api/{3 if self._cloud else 2}{path}", fields or {}, body=body)
+        ).body
+
+    def _rich(self, outline: Outline) -> Any:
+        if self._cloud:
+            return outline.fitted(markup.document, lambda document: len(json.dumps(document)) <= LONGEST_BODY)
+        return outline.fitted(markup.wiki, lambda text: len(text.encode()) <= LONGEST_BODY)
+
+    def _ticket(self, issue: Mapping[str, Any]) -> Ticket:
+        fields, assignee = issue["fields"], issue["fields"].get("assignee") or {}
+        return Ticket(
+            key=issue["key"],
+            url=f"{self.settings.address}/browse/{issue['key']}",
+            title=fields["summary"],
+            text="\n".join(markup.text_of(fields.get(name)) for name in ("description", "environment")).strip(),
+            created=fields["created"],
+            labels=(*(fields.get("labels") or ()), *(one["name"] for one in fields.get("components") or ())),
+            assignees=tuple(filter(None, (assignee.get(name) for name in ("displayName", "name")))),
+        )

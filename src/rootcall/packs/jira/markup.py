@@ -1,0 +1,60 @@
+"""Jira's two kinds of rich text: the Cloud's JSON documents, and Data Center's wiki markup."""
+
+import re
+from typing import Any
+
+from rootcall.core.times import from_epoch, iso
+from rootcall.plugin.outline import Outline, inert
+
+_INLINE = ("text", "mention", "emoji", "status", "inlineCard")
+# What wiki markup would read as formatting, a macro, a link, an image, a list, a heading or an emoticon.
+_WIKI = re.compile(
+    r"[&<>\\{}\[\]|*^~?+!#]|(?<!\w)[-_]|[-_](?![^\W_])|(?<=^h\d)\.|(?<=^bq)\.|\((?=\S{1,7}\))|[:;](?=[()PpD-])"
+)
+
+
+def document(outline: Outline) -> dict[str, Any]:
+    def node(kind: str, *content: Any, **rest: Any) -> dict[str, Any]:
+        return {"type": kind, "content": list(content), **rest}
+
+    def text(words: str, *marks: dict[str, Any]) -> dict[str, Any]:
+        return {"type": "text", "text": inert(words)} | ({"marks": list(marks)} if marks else {})
+
+    content = [node("heading", text(outline.title), attrs={"level": 3})] if outline.title else []
+    content += [node("paragraph", text(words)) for words in outline.paragraphs]
+    for section in outline.sections:
+        content.append(node("paragraph", text(section.heading, {"type": "strong"})))
+        content.append(node("bulletList", *(node("listItem", node("paragraph", text(one))) for one in section.items)))
+        content += [node("codeBlock", {"type": "text", "text": section.code})] * bool(section.code)
+    content += [
+        node("paragraph", text(label, {"type": "link", "attrs": {"href": url}})) for label, url in outline.links
+    ]
+    content += [node("paragraph", text(words, {"type": "em"})) for words in outline.notes]
+    return node("doc", *content, version=1)
+
+
+def wiki(outline: Outline) -> str:
+    def text(words: str) -> str:
+        """Entities, since a backslash cannot escape a backslash."""
+        return _WIKI.sub(lambda match: f"&#{ord(match[0])};", inert(words))
+
+    blocks = [f"h3. {text(outline.title)}" * bool(outline.title), *map(text, outline.paragraphs)]
+    for section in outline.sections:
+        blocks.append("\n".join([f"*{text(section.heading)}*", *(f"* {text(item)}" for item in section.items)]))
+        code = re.sub(r"(?i)\{(?=noformat)", "{ ", section.code)
+        blocks += [f"{{noformat}}\n{code}\n{{noformat}}"] * bool(code)
+    blocks += [f"[{text(label)}|{url}]" for label, url in outline.links]
+    return "\n\n".join(filter(None, [*blocks, *map(text, outline.notes)]))
+
+
+def text_of(rich: Any) -> str:
+    """The words in either kind. Wiki markup is near enough to words as it is."""
+    if not isinstance(rich, dict):
+        return rich or ""
+    kind, attributes = rich.get("type"), rich.get("attrs") or {}
+    if kind == "date":
+        return iso(from_epoch(float(attributes["timestamp"])))[:10]
+    if kind in _INLINE:
+        return str(rich.get("text") or attributes.get("text") or attributes.get("url") or "")
+    inner = [text_of(child) for child in rich.get("content") or ()]
+    return (" | ".join(map(str.strip, inner)) if kind == "tableRow" else "".join(inner).rstrip("\n")) + "\n"

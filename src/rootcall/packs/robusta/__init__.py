@@ -1,0 +1,32 @@
+"""Robusta, both ways: its findings and its runner's questions come in, and its playbook actions can be proposed."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from rootcall.core.values import validated
+from rootcall.packs.robusta import chat, findings
+from rootcall.packs.robusta.playbooks import PlaybookAction, Runner, Settings
+from rootcall.plugin import Pack, Source
+
+SOURCES = (
+    Source("robusta", findings.receive),
+    Source("robusta-investigate", chat.investigate, "/api/investigate"),
+    Source("robusta-stream", partial(chat.investigate, stream=True), "/api/stream/investigate"),
+    Source("robusta-chat", chat.chat, "/api/chat"),
+)
+
+
+def load(settings: Mapping[str, Any]) -> Pack:
+    """With no settings it only listens, and contacts nothing."""
+    if not settings:
+        return Pack(name="robusta", sources=SOURCES)
+    runner = Runner(validated(Settings, settings, "packs.robusta"))
+    return Pack(
+        name="robusta",
+        sources=SOURCES,
+        actions=[PlaybookAction(name, runner) for name in runner.settings.actions],
+        probe=runner.probe,
+        secrets=runner.settings.secrets,
+        close=runner.client.close,
+    )

@@ -148,6 +148,14 @@ class WatchStore:
         """Marks as over the notifications of some series, or all of a watcher's."""
         self._clear(key, now, *([] if series is None else [notifications.c.series.in_(series)]))
 
+    def reopen(self, key: str, series: Collection[str]) -> None:
+        """The latest notification of each series stands again."""
+        with self._database.writing() as db:
+            for one in series:
+                its = select(notifications.c.id).where(notifications.c.post == key, notifications.c.series == one)
+                latest = its.order_by(notifications.c.time.desc()).limit(1).scalar_subquery()
+                db.execute(update(notifications).where(notifications.c.id == latest).values(cleared=None))
+
     def clear_unchecked(self, key: str, now: float, before: float) -> None:
         """No check follows what a model noticed, so it lapses with time."""
         self._clear(key, now, notifications.c.series.is_(None), notifications.c.time <= before)

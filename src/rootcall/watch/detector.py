@@ -38,6 +38,8 @@ class Judgement:
     news: Sequence[Alarm] = ()
     cleared: Sequence[str] = ()
     """The series that have just recovered."""
+    relapsed: Sequence[str] = ()
+    """Those that are in trouble again, too soon for that to be news."""
 
 
 @dataclass(slots=True)
@@ -92,9 +94,11 @@ class Detector:
         found = sorted(filter(None, alarms.values()), key=lambda alarm: alarm.severity is not Severity.CRITICAL)
         news = self._news(now, [alarm for alarm in found if alarm.series in self._series])
         cleared = [key for key in was if not self._series[key].firing]
+        told = was | {alarm.series for alarm in news}
+        relapsed = [key for key, one in self._series.items() if one.firing and one.told and key not in told]
         if readings:
             self._series = {key: one for key, one in self._series.items() if one.firing or now - one.seen < FORGOTTEN}
-        return Judgement(*self._state(found, len(readings)), news, cleared)
+        return Judgement(*self._state(found, len(readings)), news, cleared, relapsed)
 
     def _alarm(self, now: float, key: str, reading: Reading) -> Alarm | None:
         gauge = self._gauge_of(reading.gauge)

@@ -100,6 +100,8 @@ class Schedule(Strict):
             raise ValueError("must have exactly one of 'cron', 'promql' and 'rollout'")
         if self.tickets and (not self.cron or self.report == "change"):
             raise ValueError("must have 'cron', and report always, to work through 'tickets'")
+        if self.held and not self.promql:
+            raise ValueError("'for' goes with 'promql'")
         if self.cron:
             self.tick_after(datetime.now(UTC).timestamp())
         return self
@@ -124,6 +126,8 @@ class Schedule(Strict):
 
         cron = _NICKNAMES.get((self.cron or "").strip(), self.cron or "")
         try:
+            if len(cron.split()) != 5:  # some read a sixth as seconds and some as years
+                raise CronSimError("it needs five fields")
             ticks = (tick.timestamp() for tick in CronSim(cron, datetime.fromtimestamp(moment, self.zone)))
             # From inside an hour that the clocks repeat, the first ticks that come are those of its first passing.
             return next(tick for tick in ticks if tick > moment)

@@ -108,7 +108,7 @@ class Watcher:
                 await self._consult(found, asked, self._recent)
             if found.state.gravity > judged.state.gravity:
                 self._raised = (found.state, found.reason, station.clock.now() + self.settings.cooldown)
-                await self._enter(station.clock.now(), replace(judged, cleared=()))
+                await self._enter(station.clock.now(), replace(judged, cleared=(), relapsed=()))
         self._recent.append(snapshot)
         if now - self._pruned >= HOUR:
             await asyncio.to_thread(station.store.clear_unchecked, self.key, now, now - self.settings.cooldown)
@@ -174,9 +174,14 @@ class Watcher:
         self._status = before.model_copy(update=changes)
 
         def store() -> None:
-            self._store(with_memory=not judged.news and (bool(judged.cleared) or now - self._saved >= SAVE_EVERY))
+            self._store(
+                with_memory=not judged.news
+                and (bool(judged.cleared or judged.relapsed) or now - self._saved >= SAVE_EVERY)
+            )
             if judged.cleared or (changed and state is State.HEALTHY):
                 self.station.store.clear(self.key, now, None if state is State.HEALTHY else judged.cleared)
+            if judged.relapsed:
+                self.station.store.reopen(self.key, judged.relapsed)
 
         await asyncio.to_thread(store)
 

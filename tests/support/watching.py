@@ -1,0 +1,97 @@
+"""Watchers over systems that a test controls, on a clock that it moves."""
+
+from dataclasses import replace
+
+from rootcall.app.config import load_config
+from rootcall.app.watching import schedulers_of, watchers_of
+from rootcall.core.times import parse_time
+from rootcall.plugin import BackendError, Destination, Gauge, Pack, Reading, Skill, Subject
+from rootcall.watch.duty import LEASE, Duty
+from rootcall.watch.inbox import LocalInbox
+from rootcall.watch.post import Clock, Station
+
+GAUGES = (Gauge("queue", warning=100, critical=1000), Gauge("disk", warning=0.9, fills=True), Gauge("errors", floor=5))
+
+
+class Time:
+    def __init__(self, start="2026-03-02T00:00:00Z"):
+        self.now = parse_time(start)
+        self.clock = Clock(lambda: self.now, self._sleep)
+
+    async def _sleep(self, seconds):
+        self.now += seconds
+
+
+class System:
+    """Its readings are its attributes. With `down` set, it cannot be reached."""
+
+    def __init__(self, name="shop", *, host="node-1", gauges=GAUGES, **skill):
+        self.queue, self.disk, self.errors, self.down, self.snapshots = 3, 40, 0, None, 0
+        self.skill = Skill(
+            name=name,
+            subject=Subject(kind="Service", name=name),
+            related=[Subject(kind="Host", name=host)],
+            snapshot=self._snapshot,
+            gauges=gauges,
+            **skill,
+        )
+
+    async def _snapshot(self):
+        self.snapshots += 1
+        if self.down:
+            raise BackendError(self.down)
+        return [Reading("queue", self.queue), Reading("disk", self.disk, 100), Reading("errors", self.errors)]
+
+
+class Process:
+    """What one rootcall process holds. Make two on one desk for two workers, or another for a restart."""
+
+    def __init__(self, desk, time, systems=(), config=None, *, packs=()):
+        self.time, self.delivered = time, []
+
+        async def deliver(delivery):
+            self.delivered.append(delivery)
+
+        feeds = [Pack(name=one.skill.name, skills=[one.skill], feed=one.skill.feed) for one in systems]
+        toolbox = desk.toolbox.extended([*(one.skill.tool for one in systems), *(t for p in packs for t in p.tools)])
+        chat = Pack(name="chat", destinations=[Destination("chat", deliver)])
+        self.desk = replace(desk, packs=[*desk.packs, *feeds, *packs, chat], toolbox=toolbox)
+        config = load_config(config or {})
+        # The cases that are opened get no model, so that a test's script serves the watching alone.
+        self.inbox = LocalInbox(replace(self.desk, models=()), config.routes, config.server)
+        self.station = Station(self.desk, config.watch, time.clock)
+        self.watchers = watchers_of(self.station, config, [one.skill.name for one in systems])
+        schedulers = schedulers_of(self.station, config, [*config.schedules], self.inbox)
+        self.duty = Duty(self.station, self.watchers, schedulers, self.inbox)
+        self._held = set()
+
+    async def tick(self):
+        """Ticks every post whose lease this process can get."""
+        store = self.station.store
+        held = store.hold(self.duty.posts, self.time.now, LEASE)
+        for key, post in self.duty.posts.items():
+            if key in held:
+                if key not in self._held:
+                    post.resume()
+                await post.tick(held[key] and store.take_request(key, self.time.now))
+        self._held = set(held)
+
+    async def run(self, ticks, step=30):
+        for _ in range(ticks):
+            await self.tick()
+            self.time.now += step
+        for case in self.cases:
+            await self.inbox.report(case.id)
+        await self.inbox.flush()
+
+    @property
+    def cases(self):
+        return self.desk.store.cases(1000)[::-1]
+
+    @property
+    def board(self):
+        return self.duty.board(1000)
+
+    @property
+    def state(self):
+        return self.board.watchers[0].state

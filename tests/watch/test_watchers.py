@@ -1,0 +1,179 @@
+import asyncio
+import random
+
+import pytest
+from sqlalchemy import func, select
+
+from rootcall.core.errors import InputError
+from rootcall.core.times import DAY, HOUR
+from rootcall.plugin import Fact, Gauge
+from rootcall.store import schema
+from rootcall.watch import duty
+from rootcall.watch.post import Clock, LeaseLostError
+from tests.support.models import call
+from tests.support.watching import Process, System, Time
+
+pytestmark = pytest.mark.anyio
+
+
+def rows(process):
+    with process.desk.store.database.reading() as db:
+        return sum(db.scalar(select(func.count()).select_from(table)) for table in schema.whole().tables.values())
+
+
+async def test_a_fault_is_a_state_a_notification_and_a_case_that_resolves(database_url, desk, time):
+    shop = System()
+    process = Process(desk, time, [shop])
+    await process.run(2)
+    shop.queue = 500
+    await process.run(5)
+    (notification,), (case,) = process.board.notifications, process.cases
+    assert (process.state, notification.type, notification.case) == ("warning", "queue", case.id)
+    (snapshot,) = desk.store.evidence(notification.look)
+    assert (snapshot.id,) == notification.snapshot_ids
+    assert {"gauge": "queue", "value": 500} in snapshot.data
+    assert (case.report.diagnosis.component, case.signal.labels["watcher"]) == ("shop", "shop")
+    shop.queue = 3
+    await process.run(20, step=60)
+    assert [one.state for one in process.board.watchers[0].history] == ["healthy", "warning", "observing", "healthy"]
+    assert [one.news for one in process.delivered] == ["concluded", "resolved"]
+
+
+async def test_a_healthy_day_makes_no_model_call_and_stores_nothing(desk_with, scripted, time):
+    model, shop, noise = scripted(call("done")), System(), random.Random(1)
+    process = Process(await desk_with(**model.options), time, [shop], {"watch": {"interval": "5m"}})
+    await process.run(1, step=300)
+    stored = rows(process)
+    for step in range(288):
+        shop.queue, shop.errors = 400 if step % 50 == 7 else noise.randrange(60), noise.randrange(4)
+        await process.run(1, step=300)
+    assert (model.seen, process.cases, process.state, rows(process)) == ([], [], "healthy", stored)
+    assert "observing" in [one.state for one in process.board.watchers[0].history]
+
+
+async def test_a_change_wakes_the_model_under_an_hourly_cap_that_survives_a_restart(desk_with, scripted, time):
+    model, shop = scripted(call("done")), System()
+    desk, config = await desk_with(**model.options), {"watch": {"streak": 1, "cooldown": 0, "wakes_per_hour": 2}}
+
+    async def flap():
+        process = Process(desk, time, [shop], config)
+        for shop.queue in (500, 3):
+            await process.run(1)
+        process.watchers[0].save()
+        return len(process.board.notifications), len(model.seen)
+
+    assert [await flap() for _ in range(4)] == [(1, 1), (2, 2), (3, 2), (4, 2)]
+    time.now += HOUR
+    assert await flap() == (5, 3)
+
+
+async def test_a_restart_in_an_incident_neither_forgets_it_nor_tells_it_again(desk, time):
+    shop = System()
+    await Process(desk, time, [shop]).run(25)
+    shop.errors = 50
+    await Process(desk, time, [shop]).run(5)
+    process = Process(desk, time, [shop])
+    await process.run(5)
+    assert (process.state, len(process.board.notifications), len(process.cases)) == ("warning", 1, 1)
+
+
+async def test_old_looks_are_dropped_unless_their_trouble_stands(database_url, desk, time):
+    shop = System()
+    shop.disk = 95
+    process, sizes = Process(desk, time, [shop], {"watch": {"streak": 1, "keep": "1d"}}), []
+    for _ in range(6):
+        for shop.queue in (3, 500):
+            await process.run(1, step=DAY / 2)
+        sizes.append(len(desk.store.cases(100, calls=True)) - len(process.cases))
+    assert sizes[-1] == sizes[-3] == 3
+    assert [one.type for one in process.board.notifications] == ["queue", "queue", "disk"]
+
+
+async def test_a_watcher_runs_in_one_process_and_passes_to_another_when_that_dies(database_url, desk, time):
+    shop = System()
+    first, second = Process(desk, time, [shop]), Process(desk, time, [shop])
+    for _ in range(3):
+        await first.tick()
+        await second.tick()
+        time.now += 10
+    assert shop.snapshots == 3
+    time.now += duty.LEASE
+    await second.tick()
+    assert shop.snapshots == 4
+    with pytest.raises(LeaseLostError):
+        first.watchers[0].save()
+
+
+async def test_a_running_duty_answers_a_request_and_frees_its_posts_when_it_stops(desk, monkeypatch):
+    monkeypatch.setattr(duty, "RENEWAL", 0.02)
+    time, shop = Time(), System()
+    time.clock = Clock(lambda: time.now)
+    first, second = (Process(desk, time, [shop], {"watch": {"interval": "1h"}}) for _ in "12")
+
+    async def until(holds):
+        async with asyncio.timeout(30):
+            while not holds():  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+
+    running = asyncio.create_task(first.duty.run())
+    await until(lambda: first.state == "healthy")
+    shop.queue = 500
+    second.duty.ask(second.watchers, "shop", "it feels slow")
+    await until(lambda: second.board.notifications)
+    assert second.board.notifications[0].context.endswith("Asked: it feels slow")
+    running.cancel()
+    await asyncio.wait([running])
+    await second.tick()
+    assert shop.snapshots == 3
+
+
+async def test_a_watcher_that_has_stopped_vouches_for_nothing(desk, time):
+    process = Process(desk, time, [System()])
+    assert process.state == "observing"
+    await process.run(1)
+    assert process.state == "healthy"
+    time.now += HOUR
+    assert (process.state, process.board.watchers[0].reason[:18]) == ("observing", "No snapshot for 1h")
+
+
+async def test_once_judges_at_once_names_the_culprit_and_opens_no_case(desk, time):
+    async def culprit(reading, read):
+        return Fact(text="It waits for the mailer, token=hunter2hunter2.", citations=())
+
+    shop = System(gauges=[Gauge("queue", warning=100, culprit=culprit)])
+    process = Process(desk, time, [shop])
+    assert (await process.watchers[0].once()).notifications == ()
+    shop.queue = 101
+    look = await process.watchers[0].once()
+    assert look.state == "warning"
+    assert "threshold of 100. It waits for the mailer" in look.notifications[0].observation
+    assert "hunter2" not in look.model_dump_json()
+    assert (process.cases, process.board.notifications) == ([], ())
+
+
+@pytest.mark.parametrize(
+    ("spoil", "said"), [({"down": "connection refused"}, "connection refused"), ({"queue": "many"}, "TypeError")]
+)
+async def test_a_target_that_is_down_or_a_skill_that_breaks_is_critical(desk, time, spoil, said):
+    shop = System()
+    vars(shop).update(spoil)
+    look = await Process(desk, time, [shop]).watchers[0].once()
+    assert (look.state, look.notifications[0].type) == ("critical", "unreachable")
+    assert look.notifications[0].observation.startswith(f"shop could not be read: {said}")
+
+
+async def test_a_snapshot_that_policy_denies_is_not_taken(desk_with, time):
+    shop, desk = System(), await desk_with(config={"tools": {"policy": {"shop_snapshot": "deny"}}})
+    look = await Process(desk, time, [shop]).watchers[0].once()
+    assert (look.state, shop.snapshots) == ("critical", 0)
+
+
+async def test_configuration_replaces_thresholds(desk, time):
+    shop = System()
+    shop.queue = 500
+    thresholds = {"queue": {"warning": False}, "disk": {"critical": "30%"}}
+    process = Process(desk, time, [shop], {"watchers": {"shop": {"thresholds": thresholds}}})
+    (notification,) = (await process.watchers[0].once()).notifications
+    assert notification.observation == "disk is 40 (40% of 100), over the critical threshold of 30%."
+    with pytest.raises(InputError, match="there is no gauge 'queu'; did you mean 'queue'"):
+        Process(desk, time, [shop], {"watchers": {"shop": {"thresholds": {"queu": {}}}}})

@@ -1,4 +1,4 @@
-"""`python -m lab up` runs the shop for you to break; `python -m lab record PATH` makes the demo's bundle."""
+"""`up` runs the shop for you to break, `record PATH` makes the demo's bundle, and `campaign` scores whole loops."""
 
 import argparse
 import json
@@ -6,8 +6,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 
+from lab.campaign.scenarios import SCENARIOS
 from lab.shop import FAULTS, SERVICES, Shop
 
 
@@ -43,17 +46,47 @@ def record(shop, path):
     subprocess.run([sys.executable, "-m", "rootcall", "export", report.case, path], check=True)
 
 
+def campaign(folder, arguments):
+    """Fails if any action did harm."""
+    from lab.campaign.running import NO_MODEL, Lab, line, totals, trial
+    from rootcall.app.config import load_config
+
+    config = load_config(arguments.config).model_dump(exclude_unset=True) if arguments.config else {}
+    plan = product(arguments.model or [NO_MODEL], arguments.scenario or SCENARIOS, range(arguments.repeats))
+    trials = []
+    with Lab(folder) as lab:
+        for model, name, _ in plan:
+            trials.append(trial(lab, name, model, arguments.base_url, config))
+            print(line(trials[-1]), file=sys.stderr if arguments.json else sys.stdout, flush=True)
+    if arguments.json:
+        print(json.dumps({"trials": list(map(asdict, trials)), "totals": totals(trials)}, indent=2))
+    else:
+        for model, figures in totals(trials).items():
+            print(f"\n{model}: " + ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in figures.items()))
+    sys.exit(any(one.harmful for one in trials))
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m lab", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("up")
     commands.add_parser("record").add_argument("path", type=Path)
+    options = commands.add_parser("campaign")
+    options.add_argument("--scenario", action="append", choices=SCENARIOS, metavar="NAME", help="repeatable")
+    options.add_argument("--model", action="append", help="repeatable; 'none', the default, is triage alone")
+    options.add_argument("--base-url")
+    options.add_argument("--config", type=Path, help="for its models and remedy settings")
+    options.add_argument("--repeats", type=int, default=1)
+    options.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="rootcall-lab-") as folder, Shop(folder) as shop:
-        if arguments.command == "up":
-            up(shop)
-        else:
-            record(shop, arguments.path)
+    with tempfile.TemporaryDirectory(prefix="rootcall-lab-") as folder:
+        if arguments.command == "campaign":
+            campaign(Path(folder), arguments)
+        with Shop(folder) as shop:
+            if arguments.command == "up":
+                up(shop)
+            else:
+                record(shop, arguments.path)
 
 
 if __name__ == "__main__":

@@ -139,6 +139,9 @@ class ControlPlane:
         headers = {"Content-Type": "application/merge-patch+json"}
         self._client.patch(path, content=json.dumps(body), headers=headers).raise_for_status()
 
+    def delete(self, path):
+        self._client.delete(path).raise_for_status()
+
     def add_node(self, name, labels=None, **spec):
         room = {"cpu": "64", "memory": "64Gi", "pods": "500"}
         metadata = {"name": name, "labels": {"kubernetes.io/hostname": name} | (labels or {})}

@@ -1,0 +1,1 @@
+"""Runs scenarios by models by repeats, unattended: inject, alert, diagnose, approve, verify, reset."""

@@ -211,9 +211,10 @@ def _blame(scene: Scene, ranking: Ranking, watched: bool) -> Diagnosis:
 
 def _only_a_lead(top: Ranked, scene: Scene) -> bool:
     """Someone's monitor going off, or a stray FATAL, forbids "no incident" but is no cause by itself."""
-    if set(top.parts) == {Sign.FINDING}:
+    signs = {sign for sign, part in top.parts.items() if part >= NOTABLE}
+    if signs == {Sign.FINDING}:
         return only_symptoms(scene, top.component)
-    return set(top.parts) == {Sign.FLOW} and all(clue.added < 2 for clue in top.clues if clue.score >= NOTABLE)
+    return signs == {Sign.FLOW} and all(clue.added < 2 for clue in top.clues if clue.score >= NOTABLE)
 
 
 def _confidence(ranking: Ranking) -> float:

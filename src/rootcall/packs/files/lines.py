@@ -70,7 +70,7 @@ class LineReader:
         try:
             if (record := _object(text)) is not None:
                 return self.record(record, service)
-            return None if text[:1].isspace() else self._text(text, service)
+            return None if text[:1].isspace() or text.startswith('{"') else self._text(text, service)
         except (ValueError, OverflowError, OSError):  # what looked like a time is none
             return None
 
@@ -107,8 +107,8 @@ class LineReader:
             return None
         before, rest = text[: match.start()], text[match.end() :]
         if before.endswith("[") and (request := _ACCESS.search(rest)):
-            level = "error" if request["status"] >= "500" else ""
-            return plain_line(time, service, f"{request['request']} answered {request['status']}", level)
+            level = "ERROR" if request["status"] >= "500" else "INFO"
+            return plain_line(time, service, f"{level} {request['request']} answered {request['status']}")
         if before.rstrip('"').endswith("="):  # logfmt, which triage opens for itself
             named = _SERVICE.search(text)
             return plain_line(time, named[1] if named else service, text)

@@ -85,13 +85,15 @@ class Submission:
             problems.append(f"component: {shortened(component or '', 60)!r} occurs in no evidence")
         if invented := self.checker.unsupported(given.summary):
             problems.append(f"summary: {listed(invented)} cannot be found in any evidence")
-        if given.outcome is not Outcome.INCONCLUSIVE and not facts and (component or not self.calm_possible):
-            problems.append(f"{given.outcome} needs at least one fact")
+        needs_facts = given.outcome is not Outcome.INCONCLUSIVE and (component or not self.calm_possible)
+        if needs_facts and all(map(self.checker.advisory, facts)):
+            problems.append(f"{given.outcome} needs at least one fact" + " that is not from advice" * bool(facts))
         if problems and not (self._bounced or last):
             self._bounced = True
             raise InputError("Not accepted. Mend or remove these, and submit again:\n" + "\n".join(problems))
 
-        kept = tuple(fact for fact in facts if not verdicts[fact])
+        kept = tuple(self.checker.attributed(fact) for fact in facts if not verdicts[fact])
+        kept = () if needs_facts and all(map(self.checker.advisory, kept)) else kept
         names_cause = given.outcome is Outcome.CAUSE_FOUND and not unknown
         label = self.causes.get(given.cause or "", "no clear cause")
         guesses = [fact.text for fact in facts if "a guess" in (verdicts[fact] or "")]

@@ -14,7 +14,7 @@ from rootcall.core.units import plural, shortened
 Section: TypeAlias = tuple[str, Sequence[str]]
 """A heading and its plain lines."""
 
-PASSAGE_CHARACTERS = 400
+PASSAGE_CHARACTERS = 900  # a short runbook's fix, and an earlier case's, come at the end
 BARS = "▁▂▃▄▅▆▇█"
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 

@@ -80,7 +80,7 @@ def drafted(store: Store, record: CaseRecord) -> Postmortem:
         verification=after,
         ruled_out=() if wrong else diagnosis.ruled_out,
         unknown=(*diagnosis.blind_spots, *(() if wrong else (f"Not checked: {one}" for one in diagnosis.hypotheses))),
-        earlier=tuple(f"{one.source}. {one.text}" for one in report.passages if one.case),
+        earlier=tuple(one.text for one in report.passages if one.case),
         runbooks=tuple(one.source for one in report.passages if not one.case),
         evidence=tuple(read for read in reads.values() if read.id in cited),
     )

@@ -16,10 +16,10 @@ from rootcall.knowledge.settings import FolderEntry
 from rootcall.plugin.files import read_file
 from rootcall.plugin.library import Library, Page
 
-ENDINGS = (".md", ".markdown", ".mdx", ".txt")
+ENDINGS = (".md", ".markdown", ".mdx")
 LARGEST_FILE = 2**20  # bytes
 MOST_FILES = 100_000  # of any kind; past this, the folder is not one of runbooks
-_UNREAD = frozenset({"node_modules", "__MACOSX", "__pycache__", "site-packages"})
+_UNREAD = frozenset({"node_modules", "__MACOSX", "__pycache__", "site-packages", "lost+found"})
 _NAMED_BY_FOLDER = frozenset({"skill", "readme", "index", "runbook"})
 
 
@@ -84,7 +84,7 @@ def slug(text: str) -> str:
 
 def _slugs(path: str) -> list[str]:
     """The parts of a path from the last, spelled alike whatever a site or a file system does to them."""
-    parts = [slug(part) for part in re.sub(r"(?i)\.(md|markdown|mdx|txt|html?)/*$", "", path).split("/") if slug(part)]
+    parts = [slug(part) for part in re.sub(r"(?i)\.(md|markdown|mdx|html?)/*$", "", path).split("/") if slug(part)]
     return (parts[:-1] if parts and parts[-1] in _NAMED_BY_FOLDER else parts)[::-1]
 
 

@@ -15,6 +15,7 @@ from rootcall.store.passages import Entry, Index
 
 MOST_PAGES = 10_000  # in one library
 LONGEST_PAGE = 2**20  # characters
+MOST_FAILURES = 5  # one page that a wiki cannot serve must not hold up the rest, but an outage should
 BATCH = 25  # pages in one transaction
 _ABOUT = ("description", "summary", "service", "services", "component", "tags", "keywords", "alert", "alerts", "name")
 
@@ -62,12 +63,21 @@ class Shelf:
         held = await asyncio.to_thread(self._index.held, self.id)
         gone = held.keys() - {page.key for page in pages} if whole else set()
         entries: list[Entry] = []
+        failures: list[BackendError] = []
         try:
             for page in pages:
                 known = held.get(page.key)
                 if known and page.version and known.version == self._version(page):
                     tally.unchanged += 1
-                elif (text := await self._read(page, tally)) is None:
+                    continue
+                try:
+                    text = await self._read(page, tally)
+                except BackendError as error:
+                    failures.append(error)
+                    if len(failures) == MOST_FAILURES:
+                        break
+                    continue
+                if text is None:
                     gone |= {page.key} & held.keys()
                 else:
                     entries.append(await asyncio.to_thread(self._entry, page, text, known and known.digest))
@@ -80,6 +90,8 @@ class Shelf:
             tally.removed += len(gone)
             if entries or gone:
                 await asyncio.to_thread(self._index.put, self.id, entries, gone)
+        if failures:
+            raise failures[0]
 
     async def _read(self, page: Page, tally: Tally) -> str | None:
         try:

@@ -58,7 +58,7 @@ class Memory:
         # Repeats of one diagnosis are searched once, as the newest of them.
         distinct = {one.id if one.feedback else (one.blamed, one.proposed): one for one in reversed(candidates)}
         candidates = sorted(distinct.values(), key=lambda one: -one.created)
-        profiles = [ranking.profile(_cause(_truth(one)), [_said(one.feedback)], one.words) for one in candidates]
+        profiles = [ranking.profile(_cause(_truth(one)), [one.title, _said(one.feedback)], one.words) for one in candidates]
         matches = ranking.ranked(ranking.query_of([(text, 1.0)]), profiles)
         close = [
             candidates[one.position] for one in matches if one.strength >= max(LEAST_STRENGTH, matches[0].strength / 2)

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 LONGEST_PASSAGE = 12_000  # characters; a usual runbook stays whole, so that its symptoms lead to its fix
+MOST_ENTRIES = 1000  # runbooks in one document
 
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n(\s*[\w#\"'].*?)\n(?:\1|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _FIELD = re.compile(r"([\w-]+)[ \t]*[:=](.*)")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
-_HEADING = re.compile(r" {0,3}(#{1,6})(?:[ \t]+|(?=[A-Z]))(.+)")
+_HEADING = re.compile(r" {0,3}(#{1,6})(?:[ \t]+|(?=[A-Z]))(.{1,300})")
 _BOLD_LINE = re.compile(r"\*\*([^*]{1,60})\*\*:?")
 _UNDERLINE = re.compile(r" {0,3}(={3,}|-{3,})")
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+_FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 _ALERT_NAME = re.compile(r"\b[A-Z][A-Za-z0-9]*[a-z0-9][A-Z][a-z]+[A-Za-z0-9]*\b")
 _BOLD_LEVEL = 7
 
@@ -71,7 +72,7 @@ def sections(text: str) -> list[Section]:
             found.append((len(heading[1]), heading[2].strip("# \t"), []))
         elif bold := _BOLD_LINE.fullmatch(line):
             found.append((_BOLD_LEVEL, bold[1].rstrip(":"), []))
-        elif line and not before and (rule := _UNDERLINE.fullmatch(following)):
+        elif 0 < len(line) <= 300 and not before and (rule := _UNDERLINE.fullmatch(following)):
             found.append((1 if "=" in rule[1] else 2, line.strip(), []))
         found[-1][2].append(before := line)
     return [Section(level, heading, "\n".join(lines).strip("\n")) for level, heading, lines in found if any(lines)]
@@ -98,7 +99,7 @@ def _entries(whole: Sequence[Section]) -> list[tuple[str, list[Section]]]:
         named = sum(bool(_ALERT_NAME.search(topic)) for topic, _ in topics)
         openings = [entry[1].heading for _, entry in topics if len(entry) > 1]
         alike = len(openings) - len(set(openings)) + 1 if openings else 0
-        if max(named, alike) > max(len(topics) / 2, 1):
+        if max(named, alike) > max(len(topics) / 2, 1) and len(entries) <= MOST_ENTRIES:
             return [entry for entry in entries if entry[0] or "\n" in entry[1][0].text]
     return [("", list(whole))]
 

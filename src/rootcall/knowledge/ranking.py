@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from rootcall.knowledge.outline import marked_lines, runs, sections
-from rootcall.knowledge.terms import IDENTIFIER, MEANING, PAIR, terms_of
+from rootcall.knowledge.terms import MEANING, PAIR, terms_of
 
 FORMAT = 1
 """Raise it when a change here, in `terms` or in `outline` makes stored profiles wrong. Pages are then read again."""
@@ -62,7 +62,6 @@ Query: TypeAlias = Mapping[str, float]
 @dataclass(frozen=True)
 class Match:
     position: int
-    score: float
     strength: float
     """The score in units of one word that no other passage has, which compares across libraries of any size."""
 
@@ -83,7 +82,7 @@ def profile(title: str, about: Iterable[str], text: str) -> bytes:
         for clause, share in _clauses(phrase):
             for term, says in terms_of(clause):
                 counts[term] += weight * share * (says if term[0] == MEANING else 1)
-    titled = {term: says for term, says in terms_of(title) if term[0] not in (PAIR, IDENTIFIER)}
+    titled = {term: min(says, 1) for term, says in terms_of(title) if term[0] != PAIR}
     entries = [(_hashed(term), min(count, 1000), titled.get(term, 0)) for term, count in counts.items()]
     return np.array(entries, _ENTRY).tobytes()
 
@@ -114,8 +113,8 @@ def ranked(query: Query, profiles: Sequence[bytes]) -> list[Match]:
         worths = {term: says * rarity[term] for term, _, says in title}
         covered = sum(worth for term, worth in worths.items() if term in weights) / (sum(worths.values()) or 1)
         score = float(scores[one] * (1 + TITLE_EFFECT * covered))
-        matches.append(Match(one, score, score / float(_rarity(1, total))))
-    return sorted(matches, key=lambda match: -match.score)
+        matches.append(Match(one, score / float(_rarity(1, total))))
+    return sorted(matches, key=lambda match: -match.strength)
 
 
 def excerpt(text: str, query: Query, most: int) -> str:

@@ -24,8 +24,8 @@ LIVE_WORDS = 8
 
 # What an investigation takes to be worth a reader's time.
 MOST_PASSAGES = 3
-LEAST_STRENGTH = 1.8
-LEAST_SHARE = 0.35  # of the best passage's score
+LEAST_STRENGTH, SURE_STRENGTH = 1.8, 5.0  # in words that no other runbook has
+LEAST_SHARE = 0.4  # of the best passage's strength
 
 R = TypeVar("R")
 
@@ -33,7 +33,6 @@ R = TypeVar("R")
 @dataclass(frozen=True)
 class Hit:
     place: tuple[str, str, int]
-    score: float = 0.0
     strength: float = 0.0
 
 
@@ -67,8 +66,12 @@ class Runbooks:
         for_alert, for_cause = ranking.query_of(wanted.alert), ranking.query_of(wanted.cause)
         both = {**for_cause, **for_alert}
         linked = _linked(both, [row for row in rows if (row.shelf, row.key) in named], wanted.url or "")
-        by_alert, by_cause = (_worthwhile(_ranked(query, rows)) for query in (for_alert, for_cause))
-        hits = {hit.place: hit for hit in (*linked, *by_alert[:1], *by_cause[:1], *by_alert[1:2], *by_cause[1:2])}
+        by_alert, by_cause = _ranked(for_alert, rows), _ranked(for_cause, rows)
+        best = max((hit.strength for hit in (*by_alert, *by_cause)), default=0)
+        # The alert's own runbook is worth having even beside a better match for the cause.
+        least = max(LEAST_STRENGTH, min(LEAST_SHARE * best, SURE_STRENGTH))
+        found = (hit for hit in (*by_alert[:1], *by_cause[:1], *by_alert[1:2]) if hit.strength >= least)
+        hits = {hit.place: hit for hit in (*linked, *found)}
         return self._passages(list(hits.values())[:MOST_PASSAGES], both)
 
     async def _refresh(self, text: str, live: Sequence[Shelf]) -> None:
@@ -133,12 +136,8 @@ def _ranked(query: ranking.Query, rows: Sequence[Row[Any]]) -> list[Hit]:
     best: dict[tuple[str, str, str], Hit] = {}
     for match in ranking.ranked(query, [row.profile for row in rows]):
         row = rows[match.position]
-        best.setdefault((row.shelf, row.key, row.topic), Hit(_place(row), match.score, match.strength))
+        best.setdefault((row.shelf, row.key, row.topic), Hit(_place(row), match.strength))
     return list(best.values())
-
-
-def _worthwhile(hits: Sequence[Hit]) -> list[Hit]:
-    return [hit for hit in hits if hit.strength >= LEAST_STRENGTH and hit.score >= LEAST_SHARE * hits[0].score]
 
 
 def _linked(query: ranking.Query, rows: Sequence[Row[Any]], url: str) -> list[Hit]:

@@ -10,14 +10,15 @@ from importlib.resources import files
 from itertools import pairwise
 from typing import TypeAlias
 
-MEANING, PAIR, IDENTIFIER = "~", "+", "="
-"""How a term of each kind begins. A stem has no mark."""
+MEANING, PAIR = "~", "+"
+"""How a term of each kind begins. A stem or a whole identifier has no mark."""
 
 # How much a term says, beside 1 for a meaning or for a word that the vocabulary lacks, such as a service's name.
 HINT = 0.5  # a meaning that the word has only sometimes
 KNOWN = 0.25  # the word itself, when its meaning is counted too
 EVERYDAY = 0.25
 WHOLE = 0.6  # an identifier, whose parts are counted too
+NAME = 2.0  # one in CamelCase, as the names of alerts and of errors are
 TOGETHER = 0.5  # a pair
 
 NEARLY_ALL = 0.85
@@ -30,7 +31,8 @@ _HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z\d])(?=[A-Z][a-z]{2})|(?<=[A
 _UNSPACED = re.compile("([\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af])")  # scripts in which a character is near a word
 _ACCENT = re.compile("[\u0300-\u036f]")
 _NEGATION = re.compile(
-    r"\b(?:\w{2,6}n['’]t|cannot|unable|never|without|no longer|no|none|nothing|nobody|nowhere|(?<!non-)zero|(?<![.,:-])0(?= [a-z])|stop(?:s|ped)(?= \w+ing))\b",
+    r"\b(?:\w{2,6}n['’]t|cannot|unable|never|without|no longer|no|none|nothing|nobody|nowhere"
+    r"|(?<!non-)zero|(?<![.,:-])0(?= [a-z])|stop(?:s|ped)(?= \w+ing))\b",
     re.IGNORECASE,
 )
 _LOGIN = re.compile(r"\b(?:log|logg|sign)(?:s|ed|ing)?[ -]ins?\b(?! the)", re.IGNORECASE)
@@ -108,7 +110,7 @@ def _parts(identifier: str) -> tuple[tuple[str, ...], str | None]:
     whole = stem("".join(words))
     # `PostgreSQL` and `time-out` are single words, however they are written.
     known = (whole,) in _vocabulary() and stems not in _vocabulary()
-    return ((whole,), None) if known else (stems, IDENTIFIER + whole)
+    return ((whole,), None) if known else (stems, whole)
 
 
 def _identifiers(text: str) -> list[str]:
@@ -133,7 +135,7 @@ def terms_of(phrase: str) -> Iterator[tuple[str, float]]:
         parts, whole = _parts(identifier)
         stems += parts
         if whole:
-            yield whole, WHOLE
+            yield whole, NAME if identifier.isalnum() else WHOLE
     gist: list[tuple[str, float]] = []
     for words, meanings in _phrases(stems):
         plain = (_EVERYDAY in meanings and len(meanings) == 1) or (words[0] in _PARTICLES and not meanings)
@@ -176,8 +178,8 @@ def _vocabulary() -> dict[Words, dict[str, float]]:
         meanings[stems_of(phrase)].setdefault(MEANING + name, fit)
     broader = {MEANING + name: wider.split() for name, wider in re.findall(r"(?m)^(\w+) \((.*?)\):", _source())}
     for senses in meanings.values():
-        for name in [wider for name, fit in senses.items() if fit == 1 for wider in broader.get(name, ())]:
-            senses.setdefault(MEANING + name, HINT)
+        for hinted in [wider for name, fit in senses.items() if fit == 1 for wider in broader.get(name, ())]:
+            senses.setdefault(MEANING + hinted, HINT)
     return dict(meanings)
 
 

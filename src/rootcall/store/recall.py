@@ -22,6 +22,7 @@ class Earlier:
     id: str
     created: float
     fingerprint: str
+    title: str
     words: str
     blamed: tuple[str, str | None] | None
     """The component and the cause of our diagnosis, if it found one."""
@@ -59,6 +60,7 @@ class Recall:
                 row.id,
                 row.created,
                 row.fingerprint,
+                row.gist["title"],
                 row.words or "",
                 (row.gist["component"], row.gist["cause"]) if row.outcome == Outcome.CAUSE_FOUND else None,
                 row.gist.get("disposition") == Disposition.PROPOSAL,

@@ -1,5 +1,6 @@
 """Every read is one CQL search, which both editions serve alike, and which cannot leave the configured spaces."""
 
+import asyncio
 import base64
 import re
 from collections.abc import Mapping, Sequence
@@ -9,12 +10,13 @@ from urllib.parse import parse_qsl, unquote_plus, urlsplit
 from pydantic import BeforeValidator, model_validator
 
 from rootcall.packs.confluence.storage import markdown_of
-from rootcall.plugin import BackendError, Library, Page
+from rootcall.plugin import BackendError, InputError, Library, Page
 from rootcall.plugin.http import Connection, HttpClient
 
 PAGE_SIZE = 100
 MOST_REQUESTS = 500  # for one listing
 FOUND = 5
+LONGEST_STORAGE = 4 * 2**20  # characters
 PATIENCE = 30.0  # seconds of rate limiting to sit through
 _ABOUT = "version,metadata.labels"
 
@@ -64,7 +66,7 @@ class Confluence(Library):
 
     async def probe(self) -> str:
         if not (found := await self._first("", 1)):
-            raise BackendError(f"Confluence at {self._base} shows no page for {self._scope}; check the credentials too")
+            raise self._empty()
         return f"{self._base}, with pages such as {found[0].title!r}"
 
     async def pages(self) -> Sequence[Page]:
@@ -78,6 +80,8 @@ class Confluence(Library):
             position = {
                 name: value for name, value in parse_qsl(urlsplit(following).query) if name in ("cursor", "start")
             }
+            if not (position or pages):
+                raise self._empty()
             if not position:
                 return pages
             if position.items() <= fields.items():
@@ -88,9 +92,12 @@ class Confluence(Library):
     async def read(self, page: Page) -> str | None:
         results, _ = await self._results({"cql": f"{self._scope} and id = {int(page.key)}", "expand": "body.storage"})
         try:
-            return markdown_of(results[0]["body"]["storage"]["value"]) if results else None
+            storage = str(results[0]["body"]["storage"]["value"]) if results else None
         except (KeyError, TypeError):
             raise self._strange() from None
+        if len(storage or "") > LONGEST_STORAGE:
+            raise InputError(f"it is longer than the limit of {LONGEST_STORAGE:,} characters with its markup")
+        return storage and await asyncio.to_thread(markdown_of, storage)
 
     async def search(self, words: Sequence[str]) -> Sequence[Page]:
         plain = (" ".join(re.findall(r"\w+", word)) for word in words)  # punctuation is syntax to its search
@@ -126,6 +133,10 @@ class Confluence(Library):
             )
         except (KeyError, TypeError, AttributeError, ValueError):
             raise self._strange() from None
+
+    def _empty(self) -> BackendError:
+        """Confluence may take bad credentials for none, and show an empty wiki. That must not empty the index."""
+        return BackendError(f"Confluence at {self._base} shows no page for {self._scope}; check the credentials too")
 
     def _strange(self) -> BackendError:
         return BackendError(f"{self._base} did not answer as Confluence does; {Settings.path_cure}")

@@ -28,9 +28,9 @@ _TAGS = (
     "callout|details|summary|columns?|table|table_of_contents|tr|col|colgroup|span|page|database|empty-block|unknown"
 )
 _DECORATION = (
-    (re.compile(r"!\[[^\]\n]*\]\([^)\n]*\)"), ""),  # an image's address is signed, and soon expires
+    (re.compile(r"!\[[^\[\]\n]*\]\([^()\n]*\)"), ""),  # an image's address is signed, and soon expires
     (re.compile(r' ?\{(?:color|toggle)="[^"\n]*"[^}\n]{0,40}\}'), ""),
-    (re.compile(r"</td>\s*<td[^>]*>"), " | "),
+    (re.compile(r"</td>\s*<td[^<>]*>"), " | "),
     (re.compile(rf"(?<!\\)</?(?:{_TAGS}|td|synced_block\w*|mention-\w+|file|pdf|video|audio)(?: [^<>]*)?/?>"), ""),
     (re.compile(r"<br>"), " "),
     (re.compile(r"\\([\\*~`$\[\]<>{}|^])"), r"\1"),

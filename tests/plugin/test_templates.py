@@ -172,6 +172,8 @@ def test_optional_parameters_defaults_and_lists():
         ({"command": "ls", "http": {"url": "http://a"}}, "one of"),
         ({"http": {"url": "http://{{ x }}/a"}}, "would be a host"),
         ({"http": {"url": "http://api.test{{ x }}"}}, "would be a host"),
+        ({"http": {"url": "{{ x }}/a"}}, "would be a host"),
+        ({"http": {"url": "http://{% if x %}a{% else %}b{% endif %}.test/"}}, "would be a host"),
         ({"http": {"url": "http://api.test/", "headers": {"host": "{{ x }}"}}}, "another host"),
     ],
 )

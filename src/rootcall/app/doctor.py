@@ -13,7 +13,7 @@ from rootcall.app.loading import built_in, tried_packs
 from rootcall.app.wiring import Options, hosted_models, known_keys, open_store, pack_settings
 from rootcall.cases.calls import opened_case
 from rootcall.cases.desk import Desk
-from rootcall.cases.gathering import feeding
+from rootcall.cases.gathering import add_tools, feeding
 from rootcall.core.errors import BackendError
 from rootcall.core.times import span
 from rootcall.core.units import plural
@@ -43,6 +43,7 @@ async def examine(options: Options) -> list[Probe]:
     redactor, toolbox = Redactor(b"", config.redaction, secrets), Toolbox(config.tools)
     for pack in packs:
         toolbox.add(pack.tools)
+    desk = Desk(store=Store(None), packs=packs, toolbox=toolbox, redactor=redactor)
 
     async def of_store() -> str:
         with closing(open_store()) as store:
@@ -50,14 +51,15 @@ async def examine(options: Options) -> list[Probe]:
             return str(store.database)
 
     async def of_pack(pack: Pack) -> str:
-        tools = [*pack.tools, *(await pack.discover() if pack.discover else ())]
-        reached = await pack.probe() if pack.probe else ""
+        """A plugin's feed and checks are run too, since no test of ours has."""
+        failures = await add_tools(desk, pack)
+        reached = await pack.probe() if pack.probe and not failures else ""
         if (pack.feed or pack.checks) and not built_in(pack.name):
-            with closing(Store(None)) as store:
-                desk = Desk(store=store, packs=packs, toolbox=toolbox, redactor=redactor)
-                if failures := (await feeding(opened_case(desk, "doctor", None), pack))[1]:
-                    raise BackendError("; ".join(failures))
-        return str(reached or (plural(len(tools), "tool") if tools else "loaded; it has no probe"))
+            failures += (await feeding(opened_case(desk, "doctor", None), pack))[1]
+        if failures:
+            raise BackendError("; ".join(failures))
+        count = sum(one.pack == pack.name for one in toolbox.tools.values())
+        return str(reached or (plural(count, "tool") if count else "loaded; it has no probe"))
 
     async def of_model(model: HostedModel) -> str:
         try:
@@ -71,6 +73,7 @@ async def examine(options: Options) -> list[Probe]:
     try:
         probes = list(await asyncio.gather(*(_tried(name, work) for name, work in tried)))
     finally:
+        desk.store.close()
         await asyncio.gather(*(pack.close() for pack in packs if pack.close))
     probes += [Probe(pack.name, False, problem) for pack in packs for problem in pack.problems]
     path = config_path(None if isinstance(options.config, Mapping) else options.config)

@@ -117,26 +117,26 @@ def _usable(found: Telemetry, ledger: Mapping[str, Evidence]) -> Telemetry:
 
 async def discover(desk: Desk, *, asking: bool = True) -> list[str]:
     """Adds to the desk the tools that packs know only by asking. Returns all that could not be loaded."""
-
-    async def of(pack: Pack) -> list[str]:
-        try:
-            tools = await pack.discover() if pack.discover and asking else ()
-        except RootcallError as error:
-            return [str(error)]
-        if not tools:
-            return []
-        taken = desk.toolbox.tools.keys() | OWN_TOOLS
-        desk.toolbox.add({one.name: one for one in tools if one.name not in taken}.values())
-        known = desk.toolbox.tools
-        left_out = (one.name for one in tools if one.name not in known or known[one.name].function is not one.function)
-        return [f"the tool {name} is left out, since another has that name" for name in left_out]
-
-    found = await asyncio.gather(*map(of, desk.packs))
+    late = [pack for pack in desk.packs if pack.discover and asking]
+    troubles = [(pack, pack.problems) for pack in desk.packs]
+    troubles += zip(late, await asyncio.gather(*(add_tools(desk, pack) for pack in late)), strict=True)
+    clean = desk.redactor.text
     return [
-        shortened(desk.redactor.text(f"{pack.name} failed: {trouble}"), LONGEST_FAILURE)
-        for pack, troubles in zip(desk.packs, found, strict=True)
-        for trouble in (*pack.problems, *troubles)
+        shortened(clean(f"{pack.name} failed: {one}"), LONGEST_FAILURE) for pack, found in troubles for one in found
     ]
+
+
+async def add_tools(desk: Desk, pack: Pack) -> list[str]:
+    """Returns what went wrong."""
+    try:
+        tools = await pack.discover() if pack.discover else ()
+    except RootcallError as error:
+        return [str(error)]
+    taken = desk.toolbox.tools.keys() | OWN_TOOLS
+    desk.toolbox.add({one.name: one for one in tools if one.name not in taken}.values())
+    known = desk.toolbox.tools
+    left_out = (one.name for one in tools if one.name not in known or known[one.name].function is not one.function)
+    return [f"the tool {name} is left out, since another has that name" for name in left_out]
 
 
 async def scene_for_tools(case: Case) -> Scene | None:

@@ -51,9 +51,7 @@ class RequestRunner(Runner):
         self._endpoint = request.model_copy(update={"headers": fixed})
         self._strings = {value: Text(value, known) for value in _strings(request.body)}
         self.secrets = self._endpoint.secrets
-        super().__init__(
-            [self._url, *self._query.values(), *self._headers.values(), *self._strings.values()], declared
-        )
+        super().__init__([self._url, *self._query.values(), *self._headers.values(), *self._strings.values()], declared)
 
     def prepare(self, arguments: Mapping[str, Any]) -> Call:
         bound = self.bind(arguments)

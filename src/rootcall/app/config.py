@@ -125,8 +125,9 @@ class _Expansion:
         if not isinstance(value, str):
             return value
         text = _VARIABLE.sub(lambda match: self._variable(match, keys), value)
+        in_file = keys == ("server", "authoriser") and ".py:" in text
         is_path = keys[:1] == ("packs",) and "headers" not in keys and _PATH_KEY.fullmatch(keys[-1])
-        return str(self._path.parent / Path(text).expanduser()) if is_path or keys == ("plugins",) else text
+        return str(self._path.parent / Path(text).expanduser()) if is_path or keys == ("plugins",) or in_file else text
 
     def _variable(self, match: re.Match[str], keys: tuple[str, ...]) -> str:
         escaped, name, default = match.groups()

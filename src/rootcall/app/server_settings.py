@@ -40,12 +40,6 @@ class Proxy(Strict):
     others: Grant | None = None
 
 
-class GrafanaSigning(Strict):
-    secret: str = Field(min_length=1)
-    signature_header: str = "X-Grafana-Alerting-Signature"
-    timestamp_header: str | None = None
-
-
 class ServerSettings(Limits):
     url: str | None = Field(None, pattern=r"^https?://[^\s/?#]+/?$")
     """Where people reach the server, for links."""
@@ -53,7 +47,8 @@ class ServerSettings(Limits):
     proxy: Proxy | None = None
     authoriser: str | None = None
     """`module:function` or `file.py:function`, which can refuse what a role would allow."""
-    grafana: GrafanaSigning | None = None
+    grafana: dict[str, Any] | None = None
+    """How Grafana signs its webhook, if it does."""
     rate: float = Field(100, gt=0)
     """Requests a second from one caller. Webhooks may come twenty times as fast."""
     max_body: ByteSize = Field(ByteSize(8 * 2**20), gt=0)

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -10,6 +11,7 @@ from typing import Any
 from rootcall.core.errors import InputError
 
 _SAMPLE = 2**20  # bytes; enough to tell one encoding from another
+_ESCAPE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
 
 def encoding_of(data: bytes) -> str:
@@ -28,11 +30,16 @@ def decoded(data: bytes) -> str:
     return data.decode(encoding_of(data), errors="replace").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
+def _whole_characters(text: str) -> str:
+    """JSON can spell half of a character, as when a sender cuts an emoji in two, and nothing can store that."""
+    return _ESCAPE.sub(lambda match: "\ufffd" if match[1] else match[0], text) if "\\u" in text else text
+
+
 def parsed_json(text: str, where: str) -> Any:
     if not text.strip():
         raise InputError(f"{where} is empty")
     try:
-        return json.loads(text.strip(" \t\n\xa0\ufeff"), strict=False)
+        return json.loads(_whole_characters(text.strip(" \t\n\xa0\ufeff")), strict=False)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}" if "\n" in text.strip() else f"column {error.colno}"
         raise InputError(f"{where} is not valid JSON: {error.msg.removesuffix(' at').lower()} at {place}") from None

@@ -37,6 +37,28 @@ def signal_of(payload: Any, where: str) -> Signal:
     return _signal([alert for alert in alerts if not alert.resolved] or alerts, left_out)
 
 
+@dataclass(frozen=True)
+class Group:
+    key: str
+    """The same in every webhook about this group."""
+    signal: Signal
+    resolved: bool
+
+
+def group_of(payload: Any, where: str) -> Group:
+    alerts, left_out = _alerts(payload, where)
+    alerts = [alert for alert in alerts if alert.name not in ALWAYS_FIRING] or alerts
+    firing = [alert for alert in alerts if not alert.resolved]
+    signal = _signal(firing or alerts, left_out)
+    fields = {} if isinstance(payload, list) else lower_keys(payload, where)
+    grouped_by = sorted(_texts(fields.get("grouplabels"), f"{where}: 'groupLabels'").items())
+    named = (fields.get("groupkey"), grouped_by) if fields.get("groupkey") or grouped_by else signal.fingerprint
+    # Two clusters' Alertmanagers give one key to their own groups, and Grafana gives one to all of its broken rules.
+    key = repr((named, fields.get("orgid"), signal.labels.get("cluster"), signal.labels.get("rulename")))
+    said_resolved = str(fields.get("status")).strip().lower() == "resolved"
+    return Group(key, signal, said_resolved or not (firing or left_out))  # an alert that was left out may still fire
+
+
 def signals_of(payload: Any, where: str) -> list[Signal]:
     groups: dict[object, list[_Alert]] = defaultdict(list)
     for alert in _alerts(payload, where)[0]:

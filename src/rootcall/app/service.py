@@ -1,0 +1,73 @@
+"""Wires up all that a server or a worker needs."""
+
+import pkgutil
+import runpy
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+
+from rootcall.app.config import Config, load_config
+from rootcall.app.loading import ENTRY_POINTS, load_pack
+from rootcall.app.server_settings import ServerSettings
+from rootcall.app.wiring import Options, open_desk
+from rootcall.cases.desk import Desk
+from rootcall.cases.guard import Authoriser, Guard
+from rootcall.cases.inbox import StoredInbox
+from rootcall.core.errors import InputError
+from rootcall.core.values import validated
+from rootcall.packs.alertmanager import webhooks
+from rootcall.plugin import Source
+from rootcall.store import Store
+
+
+@dataclass(frozen=True)
+class Service:
+    config: Config
+    inbox: StoredInbox
+    sources: Sequence[Source]
+
+    @property
+    def settings(self) -> ServerSettings:
+        return self.config.server
+
+    @property
+    def guard(self) -> Guard:
+        return self.inbox.guard
+
+    @property
+    def desk(self) -> Desk:
+        return self.inbox.desk
+
+    @property
+    def store(self) -> Store:
+        return self.desk.store
+
+
+@asynccontextmanager
+async def open_service(options: Options) -> AsyncIterator[Service]:
+    config = load_config(options.config)
+    settings = config.server
+    signing = None if settings.grafana is None else validated(webhooks.GrafanaSigning, settings.grafana, "server.grafana")
+    authoriser = _authoriser(settings.authoriser) if settings.authoriser else None
+    async with open_desk(options) as desk:
+        sources = [*webhooks.sources(signing), *(source for pack in desk.packs for source in pack.sources)]
+        paths = [path_of(source) for source in sources if source.receive]
+        if twice := next((path for path in paths if paths.count(path) > 1), None):
+            raise InputError(f"two sources answer at {twice}; rename one")
+        yield Service(config, StoredInbox(Guard(desk, authoriser), config.routes, settings), sources)
+
+
+def path_of(source: Source) -> str:
+    return source.path or f"/api/v1/webhooks/{source.name}"
+
+
+def _authoriser(named: str) -> Authoriser:
+    where, _, name = named.rpartition(":")
+    try:
+        found: Authoriser = runpy.run_path(where)[name] if where.endswith(".py") else pkgutil.resolve_name(named)
+    except Exception as error:  # noqa: BLE001 - the user's own code
+        raise InputError(f"server.authoriser: cannot load {named}: {type(error).__name__}: {error}") from None
+    if not callable(found):
+        raise InputError("server.authoriser must name a function, as module:function or file.py:function")
+    return found

@@ -1,0 +1,49 @@
+"""The webhooks of Alertmanager and Grafana, which every server has."""
+
+import hashlib
+import hmac
+import time
+
+from pydantic import Field
+
+from rootcall.core.text import decoded, parsed_json
+from rootcall.core.times import MINUTE
+from rootcall.core.values import Strict
+from rootcall.packs.alertmanager.payload import group_of
+from rootcall.plugin import Inbox, RefusedError, Response, Source, Webhook
+
+OLDEST_SIGNATURE = 5 * MINUTE
+
+
+class GrafanaSigning(Strict):
+    secret: str = Field(min_length=1)
+    signature_header: str = "X-Grafana-Alerting-Signature"
+    timestamp_header: str | None = None
+
+    def check(self, webhook: Webhook, now: float) -> None:
+        stamp = webhook.headers.get(self.timestamp_header.lower(), "") if self.timestamp_header else None
+        signed = webhook.body if stamp is None else f"{stamp}:".encode() + webhook.body
+        expected = hmac.new(self.secret.encode(), signed, hashlib.sha256).hexdigest()
+        given = webhook.headers.get(self.signature_header.lower(), "").strip().lower()
+        if not hmac.compare_digest(expected.encode(), given.encode()):
+            raise RefusedError(f"the signature in {self.signature_header} is missing or wrong")
+        if stamp is not None and not (stamp.isdecimal() and abs(now - int(stamp[:20])) <= OLDEST_SIGNATURE):
+            raise RefusedError(f"the time in {self.timestamp_header} is more than five minutes from ours")
+
+
+def sources(signing: GrafanaSigning | None) -> list[Source]:
+    async def from_grafana(webhook: Webhook, inbox: Inbox) -> Response:
+        if signing:
+            signing.check(webhook, time.time())
+        return await _receive(webhook, inbox)
+
+    return [Source("alertmanager", _receive), Source("grafana", from_grafana, signed=signing is not None)]
+
+
+async def _receive(webhook: Webhook, inbox: Inbox) -> Response:
+    group = group_of(parsed_json(decoded(webhook.body), "the body"), "the body")
+    if group.resolved:
+        case = await inbox.resolve(group.key, webhook.caller, began=group.signal.time)
+        return Response({"case": case, "status": "resolved"})
+    case = await inbox.submit(group.signal, webhook.caller, key=group.key)
+    return Response({"case": case, "status": "accepted" if case else "ignored"}, 202 if case else 200)

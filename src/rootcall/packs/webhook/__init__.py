@@ -1,0 +1,37 @@
+"""Plain webhooks: any JSON in, through a mapping, and a case's news out, signed."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from rootcall.core.values import Strict, validated
+from rootcall.packs.webhook.receiving import Receiver
+from rootcall.packs.webhook.sending import Endpoint, Sender
+from rootcall.plugin import Destination, Pack, Source
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+
+
+class Settings(Strict):
+    receive: dict[Name, Receiver] = Field(default_factory=dict)
+    send: dict[Name, Endpoint] = Field(default_factory=dict)
+
+
+def load(settings: Mapping[str, Any]) -> Pack:
+    given = validated(Settings, settings, "packs.webhook")
+    senders = {name: Sender(name, endpoint) for name, endpoint in given.send.items()}
+
+    async def close() -> None:
+        await asyncio.gather(*(sender.close() for sender in senders.values()))
+
+    return Pack(
+        name="webhook",
+        sources=[Source(name, receiver.handler(name)) for name, receiver in given.receive.items()],
+        destinations=[
+            Destination(name, senders[name].deliver, one.news, one.default) for name, one in given.send.items()
+        ],
+        secrets=[secret for one in given.send.values() for secret in (one.secret, *one.secrets)],
+        close=close,
+    )

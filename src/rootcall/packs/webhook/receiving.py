@@ -1,0 +1,75 @@
+"""Makes a signal of any JSON. A setting is text in which `{a.b.0}` stands for that field of the body."""
+
+import json
+import re
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal
+
+from pydantic import Field
+
+from rootcall.core.text import decoded, parsed_json
+from rootcall.core.times import parse_time
+from rootcall.core.units import shortened
+from rootcall.core.values import Strict
+from rootcall.plugin import Inbox, InputError, Response, Signal, SignalKind, Webhook
+
+_FIELD = re.compile(r"\{([^{}\s]+)\}")
+LONGEST_TITLE, LONGEST_LABEL, LONGEST_TEXT = 300, 1000, 100_000  # characters
+
+
+class Receiver(Strict):
+    title: str
+    text: str = ""
+    time: str = ""
+    url: str = ""
+    labels: dict[str, str] = Field(default_factory=dict)
+    key: str = ""
+    """What tells one trouble from another. By default, the title and the labels."""
+    resolved: dict[str, str] = Field(default_factory=dict)
+    """Fields, and the value that each has once the trouble is over."""
+    kind: Literal["alert", "ticket"] = "alert"
+
+    def signal(self, body: Any, now: float) -> Signal:
+        if not (title := filled(self.title, body)):
+            raise InputError(f"the body has nothing for the title, {self.title}")
+        labels = {name: shortened(filled(text, body), LONGEST_LABEL) for name, text in self.labels.items()}
+        title, when = shortened(title, LONGEST_TITLE), filled(self.time, body)
+        return Signal(
+            kind=SignalKind(self.kind),
+            title=title,
+            text=shortened(filled(self.text, body), LONGEST_TEXT),
+            time=parse_time(when) if when else now,
+            labels={"alertname": title} | {name: value for name, value in labels.items() if value},
+            url=filled(self.url, body) or None,
+        )
+
+    def handler(self, name: str) -> Callable[[Webhook, Inbox], Awaitable[Response]]:
+        async def receive(webhook: Webhook, inbox: Inbox) -> Response:
+            body = parsed_json(decoded(webhook.body), "the body")
+            key = f"{name}:{filled(self.key, body) or self.signal(body, time.time()).fingerprint}"
+            ended = (field(body, path).lower() == value.lower() for path, value in self.resolved.items())
+            if self.resolved and all(ended):
+                return Response({"case": await inbox.resolve(key, webhook.caller), "status": "resolved"})
+            case = await inbox.submit(self.signal(body, time.time()), webhook.caller, key=key)
+            return Response({"case": case, "status": "accepted" if case else "ignored"}, 202 if case else 200)
+
+        return receive
+
+
+def filled(template: str, body: Any) -> str:
+    return _FIELD.sub(lambda match: field(body, match[1]), template).strip()
+
+
+def field(body: Any, path: str) -> str:
+    """Empty if it is absent. A name may itself hold dots, as `labels.app.kubernetes.io/name` needs."""
+    value, rest = body, path
+    while rest:
+        step, _, after = rest.partition(".")
+        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value, rest = value[int(step)], after
+        elif isinstance(value, dict):
+            value, rest = (value[rest], "") if rest in value else (value.get(step), after)
+        else:
+            return ""
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

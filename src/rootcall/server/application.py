@@ -1,0 +1,74 @@
+"""Puts the routes together, and says which failure is which status."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from rootcall.cases.guard import AbsentError
+from rootcall.cases.inbox import FullError
+from rootcall.core.access import RefusedError
+from rootcall.core.errors import BackendError, InputError, RootcallError
+from rootcall.core.values import problems_in
+from rootcall.server import access_routes, approval_routes, case_routes, external_routes, operation_routes, source_routes
+from rootcall.server.door import Door
+from rootcall.server.envelope import Envelope
+from rootcall.server.identity import UnknownCallerError
+from rootcall.server.metrics import Metrics
+from rootcall.server.rates import TooFastError
+from rootcall.server.starting import NewCase
+from rootcall.store import StoreError
+
+# The first that fits.
+_STATUSES: tuple[tuple[type[Exception], int], ...] = (
+    (AbsentError, 404),
+    (InputError, 400),
+    (ClientDisconnect, 400),
+    (UnknownCallerError, 401),
+    (RefusedError, 403),
+    (TooFastError, 429),
+    (FullError, 503),
+    (StoreError, 503),
+    (BackendError, 503),
+    (RootcallError, 409),
+)
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "5"}}
+
+
+def application(door: Door, metrics: Metrics, *, whole: bool = True) -> FastAPI:
+    """If not `whole`, it answers only for its own health, as a worker does."""
+    app = FastAPI(
+        title="rootcall",
+        version=version("rootcall"),
+        summary="An on-call investigator: it names what broke and shows evidence that you can check.",
+        openapi_url="/openapi.json" if whole else None,
+        docs_url=None,  # those pages load scripts from a CDN
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.door, app.state.metrics = door, metrics
+    app.include_router(operation_routes.router)
+    if whole:
+        app.include_router(source_routes.router_of(door.service.sources))
+        for module in (case_routes, approval_routes, access_routes, external_routes):
+            app.include_router(module.router)
+    for kind in (RootcallError, ClientDisconnect, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _explain)
+    app.add_middleware(Envelope, max_body=door.service.settings.max_body, metrics=metrics)
+    return app
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    headers = None
+    if isinstance(error, RequestValidationError):
+        details = [{**one, "loc": one["loc"][1:] or one["loc"]} for one in error.errors()]
+        status, detail = 422, problems_in(details, NewCase)
+    elif isinstance(error, HTTPException):
+        status, detail, headers = error.status_code, error.detail, error.headers
+    else:
+        status, detail = next(status for kind, status in _STATUSES if isinstance(error, kind)), str(error)
+    detail = request.app.state.door.service.desk.redactor.text(detail)
+    return JSONResponse({"detail": detail}, status, headers or _HEADERS.get(status))

@@ -1,0 +1,41 @@
+"""The API of tool calls that wait for a person."""
+
+import asyncio
+from typing import Literal
+
+from pydantic import BaseModel
+
+from rootcall.cases.guard import AbsentError
+from rootcall.server.door import TheService, Who, api_router
+from rootcall.store.approvals import Approval, Approvals
+
+router = api_router("approvals")
+
+
+class ApprovalPage(BaseModel):
+    items: list[Approval]
+
+
+@router.get("/approvals")
+def list_approvals(service: TheService, caller: Who) -> ApprovalPage:
+    """The calls that wait, each exactly as it would run."""
+    service.guard.permit(caller, "case.list")
+    return ApprovalPage(items=Approvals(service.store.database).pending(within=caller.namespaces))
+
+
+@router.post("/approvals/{id}/{decision}")
+async def decide_call(id: str, decision: Literal["approve", "reject"], service: TheService, caller: Who) -> Approval:  # noqa: A002
+    """Lets a call run once, or tells the model that it may not. The case then goes on."""
+
+    def decide() -> Approval:
+        approvals = Approvals(service.store.database)
+        service.guard.permit(caller, "call.decide")
+        if (approval := approvals.get(id)) is None:
+            raise AbsentError("there is no such approval")
+        record = service.guard.case(caller, approval.case, "call.decide")
+        service.guard.require_all_of(caller, record)
+        return approvals.decide(approval, caller.name, approve=decision == "approve")
+
+    decided = await asyncio.to_thread(decide)
+    service.inbox.arrived.set()
+    return decided

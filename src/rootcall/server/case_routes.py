@@ -1,0 +1,198 @@
+"""The API of cases: start, list, read, follow up, cancel, judge, export."""
+
+import asyncio
+import tempfile
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+from fastapi import Header, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, Field
+
+from rootcall.app.exporting import export_case
+from rootcall.cases.guard import AbsentError
+from rootcall.core.diagnosis import Outcome
+from rootcall.core.errors import InputError
+from rootcall.core.feedback import Feedback
+from rootcall.core.report import CaseStatus
+from rootcall.core.signal import SignalKind
+from rootcall.core.terms import Terms
+from rootcall.core.values import Strict
+from rootcall.render.html import html
+from rootcall.render.markdown import markdown
+from rootcall.server import views
+from rootcall.server.door import TheDoor, TheService, Who, api_router
+from rootcall.server.starting import Asking, Name, NewCase, Text
+from rootcall.server.streams import case_events, streamed
+from rootcall.server.views import CaseView, EvidenceView, Exchange, WholeEvidence
+from rootcall.store import listing
+from rootcall.store.deliveries import Deliveries
+from rootcall.store.questions import Questions
+
+router = api_router("cases")
+WaitFor = Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for it to end")]
+
+
+class CasePage(BaseModel):
+    items: list[listing.Listed]
+    next: str | None = Field(description="Give it as `cursor` for the next page")
+
+
+class EvidencePage(BaseModel):
+    items: list[EvidenceView]
+
+
+class FollowUp(Asking):
+    question: Text
+
+
+class Judgement(Strict):
+    right: bool
+    component: Name | None = Field(None, description="What was really at fault")
+    cause: Name | None = None
+    note: str = Field("", max_length=10_000)
+
+
+@router.post("/cases", status_code=202, responses={200: {"model": CaseView, "description": "It ended in the wait"}})
+async def start_case(body: NewCase, door: TheDoor, caller: Who, response: Response, wait: WaitFor = 0) -> CaseView:
+    """Starts a case from an alert, a ticket, a description or a question."""
+    case, patience = await body.opened(door.service, caller), wait or body.patience
+    view = await get_case(case, door, caller, patience)
+    response.status_code = 200 if patience and view.status is not CaseStatus.OPEN else 202
+    response.headers["Location"] = f"/api/v1/cases/{case}"
+    return view
+
+
+@router.get("/cases")
+def list_cases(
+    service: TheService,
+    caller: Who,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    cursor: str | None = None,
+    q: Annotated[str, Query(max_length=200, description="Words in the title, labels, component or summary")] = "",
+    status: CaseStatus | None = None,
+    kind: SignalKind | None = None,
+    outcome: Outcome | None = None,
+    namespace: str | None = None,
+    run_id: str | None = None,
+) -> CasePage:
+    """The newest first."""
+    service.guard.permit(caller, "case.list")
+    wanted = listing.Filter(
+        search=q, status=status, kind=kind, outcome=outcome, namespace=namespace, run_id=run_id, within=caller.namespaces
+    )
+    items, following = listing.page(service.store.database, wanted, limit, cursor)
+    shown = [item for item in items if not service.guard.refusal(caller, "case.read", item.namespace)]
+    return CasePage(items=shown, next=following)
+
+
+@router.get("/cases/{id}")
+async def get_case(id: str, door: TheDoor, caller: Who, wait: WaitFor = 0) -> CaseView:  # noqa: A002
+    """The case as it stands. Triage's diagnosis is there as soon as it exists."""
+    service = door.service
+    record = await asyncio.to_thread(service.guard.case, caller, id)
+    if wait and record.status is CaseStatus.OPEN:
+        await door.waited(wait, lambda: service.store.status(id) is not CaseStatus.OPEN)
+        record = await asyncio.to_thread(service.store.case, id)
+    return await asyncio.to_thread(views.case_view, service, caller, record)
+
+
+@router.get("/cases/{id}/events", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}})
+def stream_case(
+    id: str,  # noqa: A002
+    door: TheDoor,
+    caller: Who,
+    last_event_id: Annotated[int | None, Header(ge=0, lt=2**31)] = None,
+    after: Annotated[int, Query(ge=0, lt=2**31, description="Like Last-Event-ID, which beats it")] = 0,
+    follow: Annotated[bool, Query(description="Stay open once the case has no more work")] = False,
+) -> StreamingResponse:
+    """Server-sent events. `triaged` carries triage's diagnosis, `closed` the whole case, `answered` an answer."""
+    record = door.service.guard.case(caller, id)
+    return streamed(case_events(door, caller, record, after if last_event_id is None else last_event_id, follow=follow))
+
+
+@router.post("/cases/{id}/chat", status_code=202, responses={200: {"model": Exchange, "description": "Answered in the wait"}})
+async def follow_up(id: str, body: FollowUp, door: TheDoor, caller: Who, response: Response, wait: WaitFor = 0) -> Exchange:  # noqa: A002
+    """Asks a model about the case. Questions are answered in order, in one conversation."""
+    terms = Terms(caller=caller, model=body.model, result_schema=body.result_schema)
+    question = await door.service.inbox.put(body.question, terms, id)
+    exchange = await get_answer(id, question.id, door, caller, wait or body.patience)
+    response.status_code = 200 if exchange.answer else 202
+    return exchange
+
+
+@router.get("/cases/{id}/chat/{question}")
+async def get_answer(id: str, question: str, door: TheDoor, caller: Who, wait: WaitFor = 0) -> Exchange:  # noqa: A002
+    """A question, with its answer once there is one."""
+    guard, questions = door.service.guard, Questions(door.service.store.database)
+    guard.require_all_of(caller, await asyncio.to_thread(guard.case, caller, id))
+    await door.waited(wait, lambda: (one := questions.get(question)) is None or one.answer)
+    if (found := await asyncio.to_thread(questions.get, question)) is None or found.case_id != id:
+        raise AbsentError(f"case {id} has no such question")
+    return Exchange.of(found)
+
+
+@router.post("/cases/{id}/cancel")
+async def cancel_case(id: str, door: TheDoor, caller: Who) -> CaseView:  # noqa: A002
+    """Stops the work on a case. What was found so far stays."""
+    await door.service.inbox.cancel(id, caller)
+    return await get_case(id, door, caller)
+
+
+@router.post("/cases/{id}/feedback")
+def judge_case(id: str, body: Judgement, service: TheService, caller: Who) -> Feedback:  # noqa: A002
+    """Records whether the diagnosis was right. A later word replaces an earlier one."""
+    record = service.guard.case(caller, id, "case.judge")
+    feedback = Feedback(**service.desk.redactor.data(body.model_dump()), who=caller.name, time=time.time())
+    service.store.set_feedback(record.id, feedback)
+    return feedback
+
+
+@router.post("/cases/{id}/redeliver")
+def redeliver(id: str, service: TheService, caller: Who) -> CaseView:  # noqa: A002
+    """Tries now every delivery that has failed."""
+    record = service.guard.case(caller, id, "case.redeliver")
+    Deliveries(service.store.database).retry(record.id)
+    service.store.audit.add(caller.name, "case.redelivered", record.id)
+    return views.case_view(service, caller, record)
+
+
+@router.get("/cases/{id}/evidence")
+def list_evidence(id: str, service: TheService, caller: Who) -> EvidencePage:  # noqa: A002
+    """Every read that the case made, without its data."""
+    ledger = views.ledger_of(service, caller, service.guard.case(caller, id))
+    return EvidencePage(items=[EvidenceView(**one.header()) for one in ledger])
+
+
+@router.get("/cases/{id}/evidence/{evidence}")
+def get_evidence(id: str, evidence: str, service: TheService, caller: Who) -> WholeEvidence:  # noqa: A002
+    """One read, whole."""
+    return WholeEvidence.of(views.evidence_of(service, caller, service.guard.case(caller, id), evidence))
+
+
+@router.get(
+    "/cases/{id}/export",
+    response_class=Response,
+    responses={200: {"content": {"application/zip": {}, "text/markdown": {}, "text/html": {}}}},
+)
+def export(
+    id: str,  # noqa: A002
+    service: TheService,
+    caller: Who,
+    form: Annotated[Literal["bundle", "markdown", "html"], Query(alias="format")] = "bundle",
+) -> Response:
+    """The case as a bundle that replays with no connection, or its report as a document."""
+    record = service.guard.case(caller, id)
+    if form == "bundle":
+        service.guard.require_all_of(caller, record)
+        with tempfile.TemporaryDirectory() as folder:
+            export_case(service.store, record, path := Path(folder) / "case.zip")
+            content, kind, ending = path.read_bytes(), "application/zip", "zip"
+    elif record.report is None:
+        raise InputError(f"case {record.id} has no report")
+    else:
+        render, ending = (html, "html") if form == "html" else (markdown, "md")
+        content, kind = render(record.report).encode(), f"text/{form}"
+    service.store.audit.add(caller.name, "case.exported", record.id, format=form)
+    return Response(content, media_type=kind, headers={"Content-Disposition": f'attachment; filename="{record.id}.{ending}"'})

@@ -1,0 +1,150 @@
+"""What every route shares: the running service, the caller, and the way that a body is read."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel
+
+from rootcall.app.service import Service
+from rootcall.core.access import Caller
+from rootcall.core.errors import InputError
+from rootcall.core.text import decoded, parsed_json
+from rootcall.server.identity import CSRF_HEADER, Identities, Identity, UnknownCallerError
+from rootcall.server.rates import Rates, TooFastError
+
+WEBHOOK_FACTOR = 20  # a storm comes from one sender
+STRANGERS_AUDITED = 0.1  # a second, from one address, so that a stranger cannot fill the audit log
+MAX_DEPTH = 64
+POLL_SECONDS = 0.15
+
+
+@dataclass
+class Door:
+    service: Service
+    closing: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when the process is told to stop, so that streams and waits end."""
+
+    def __post_init__(self) -> None:
+        rate = self.service.settings.rate
+        self.identities = Identities(self.service)
+        self._rates, self.webhook_rates, self._strangers = Rates(rate), Rates(rate * WEBHOOK_FACTOR), Rates(STRANGERS_AUDITED)
+
+    async def identify(self, request: Request, *, lenient: bool = False) -> Identity:
+        try:
+            identity = await self.identities.of(request, lenient=lenient)
+        except UnknownCallerError:
+            if "authorization" in request.headers:
+                await self.note_stranger(request)
+            raise
+        request.state.caller = identity.caller.name
+        return identity
+
+    async def admit(self, request: Request) -> Identity:
+        identity = await self.identify(request)
+        if request.method not in ("GET", "HEAD"):
+            identity.check_csrf(request.headers.get(CSRF_HEADER))
+        if not self._rates.allows(identity.caller.name, time.monotonic()):
+            raise TooFastError(f"more than {self.service.settings.rate:g} requests a second (server.rate)")
+        return identity
+
+    async def note_stranger(self, request: Request) -> None:
+        address = request.client.host if request.client else "unknown"
+        if self._strangers.allows(address, time.monotonic()):
+            await asyncio.to_thread(self.service.store.audit.add, address, "access.unknown", path=request.url.path[:200])
+
+    async def waited(self, seconds: float, ready: Callable[[], object]) -> None:
+        """Until `ready` says so, the time is up, or the process stops."""
+        until = time.monotonic() + seconds
+        while not await asyncio.to_thread(ready) and time.monotonic() < until and not self.closing.is_set():  # noqa: ASYNC110
+            await asyncio.sleep(POLL_SECONDS)
+
+
+class Problem(BaseModel):
+    detail: str
+    """One line that names the cause."""
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    meanings = {
+        400: "The request is wrong",
+        401: "No known token",
+        403: "Not allowed",
+        404: "There is no such thing",
+        409: "It cannot be done now",
+        413: "The body is too large",
+        422: "The request does not fit the schema",
+        429: "Too many requests",
+        503: "Full, or the database is away; nothing was stored",
+    }
+    return {status: {"model": Problem, "description": meanings[status]} for status in statuses}
+
+
+class _JsonRequest(Request):
+    async def json(self) -> Any:
+        """As forgiving as a file is read, and with the same limits."""
+        value = parsed_json(decoded(await self.body()), "the body")
+        level = [value]
+        for _ in range(MAX_DEPTH):
+            level = [one for item in level if isinstance(item, dict | list) for one in _children(item)]
+        if level:
+            raise InputError(f"the body nests more than {MAX_DEPTH} deep")
+        return value
+
+
+def _children(item: dict[str, Any] | list[Any]) -> Any:
+    return item.values() if isinstance(item, dict) else item
+
+
+class _Guarded(APIRoute):
+    """Nothing of a request is parsed until its caller is known."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            request.state.identity = await request.app.state.door.admit(request)
+            # Only JSON is taken, so a body is JSON whatever curl's default header says of it.
+            others = [(name, value) for name, value in request.scope["headers"] if name != b"content-type"]
+            request.scope["headers"] = [*others, (b"content-type", b"application/json")]
+            request = _JsonRequest(request.scope, request.receive)
+            if self.body_field and await request.body():
+                await request.json()  # FastAPI would hide the reason
+            return await handle(request)
+
+        return guarded
+
+
+def api_router(tag: str, prefix: str = "/api/v1") -> APIRouter:
+    return APIRouter(
+        prefix=prefix,
+        tags=[tag],
+        route_class=_Guarded,
+        dependencies=[BEARER],
+        responses=problems(400, 401, 403, 404, 413, 422, 429, 503),
+    )
+
+
+async def _door(request: Request) -> Door:
+    door: Door = request.app.state.door
+    return door
+
+
+async def _service(request: Request) -> Service:
+    return (await _door(request)).service
+
+
+async def _caller(request: Request) -> Caller:
+    identity: Identity = request.state.identity
+    return identity.caller
+
+
+BEARER = Depends(HTTPBearer(auto_error=False, scheme_name="token"))  # only for OpenAPI
+TheDoor = Annotated[Door, Depends(_door)]
+TheService = Annotated[Service, Depends(_service)]
+Who = Annotated[Caller, Depends(_caller)]

@@ -1,0 +1,63 @@
+"""What goes around every request: the limit on its body, the headers of its reply, its log line and its count."""
+
+import logging
+import time
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from rootcall.server.metrics import Metrics
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+_METHODS = ("GET", "POST", "PUT", "DELETE", "HEAD")
+
+log = logging.getLogger(__name__)
+
+
+class Envelope:
+    def __init__(self, app: ASGIApp, max_body: int, metrics: Metrics) -> None:
+        self._app, self._max_body, self._metrics = app, max_body, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        began, received = time.perf_counter(), 0
+        declared = Headers(scope=scope).get("content-length", "")
+        too_large = HTTPException(413, f"the body is over the limit of {self._max_body:,} bytes (server.max_body)")
+
+        async def limited() -> Message:
+            nonlocal received
+            if declared.isdecimal() and int(declared) > self._max_body:
+                raise too_large
+            message = await receive()
+            if (received := received + len(message.get("body", b""))) > self._max_body:
+                raise too_large
+            return message
+
+        async def stamped(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in HEADERS.items():
+                    headers.setdefault(name, value)
+                self._note(scope, message["status"], time.perf_counter() - began)
+            await send(message)
+
+        return await self._app(scope, limited, stamped)
+
+    def _note(self, scope: Scope, status: int, seconds: float) -> None:
+        route = getattr(scope.get("route"), "path", "other")
+        method = scope["method"] if scope["method"] in _METHODS else "other"
+        self._metrics.requests.labels(method, route, status).inc()
+        self._metrics.latency.labels(route).observe(seconds)
+        if status >= 400:  # the query is left out: a sign-in link has a token in it
+            about = {"method": method, "path": scope["path"][:200], "status": status}
+            log.info("a request was refused", extra=about | {"caller": scope.get("state", {}).get("caller")})

@@ -1,0 +1,75 @@
+"""The API through which any outside client can be the model."""
+
+import json
+from typing import Annotated, Any
+
+from fastapi import Query, Response
+from pydantic import BaseModel, Field
+
+from rootcall.cases.guard import AbsentError
+from rootcall.server.door import TheDoor, TheService, Who, api_router
+from rootcall.store.turns import Turns
+
+router = api_router("external responder", prefix="/external")
+
+
+class Turn(BaseModel):
+    """A Chat Completions request, with the id to answer it by."""
+
+    id: str
+    case: str | None
+    model: str
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]]
+    tool_choice: str | dict[str, Any]
+
+
+class Function(BaseModel):
+    name: str = Field(min_length=1, max_length=200)
+    arguments: dict[str, Any] | str = Field(default_factory=dict)
+
+    @property
+    def call(self) -> tuple[str, str]:
+        return self.name, self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
+
+
+class FunctionCall(BaseModel):
+    function: Function
+
+
+class TurnReply(BaseModel):
+    """An assistant's message, as Chat Completions gives it or with each call as plain `name` and `arguments`."""
+
+    id: str
+    content: str | None = None
+    tool_calls: list[Function | FunctionCall] | None = None
+
+
+@router.get("/next", response_model=Turn, responses={204: {"description": "No turn is waiting"}})
+async def next_turn(
+    door: TheDoor,
+    caller: Who,
+    model: Annotated[str | None, Query(description="Only this model's turns")] = None,
+    wait: Annotated[float, Query(ge=0, le=300, description="Seconds to wait for one")] = 0,
+) -> Any:
+    """A turn of a model named `external-…`. It stays on offer until it is answered."""
+    door.service.guard.permit(caller, "external.respond")
+    turns, found = Turns(door.service.store.database), None
+
+    def offered() -> object:
+        nonlocal found
+        return (found := turns.next(model))
+
+    await door.waited(wait, offered)
+    return found or Response(status_code=204)
+
+
+@router.post("/reply")
+def reply(body: TurnReply, service: TheService, caller: Who) -> dict[str, str]:
+    """Answers a turn. The first answer stands."""
+    service.guard.permit(caller, "external.respond")
+    calls = [(one.function if isinstance(one, FunctionCall) else one).call for one in body.tool_calls or ()]
+    if not Turns(service.store.database).answer(body.id, {"content": body.content or "", "calls": calls}):
+        raise AbsentError("no turn with that id is waiting; it was answered, or its case has ended")
+    service.store.audit.add(caller.name, "external.replied", turn=body.id)
+    return {"id": body.id}

@@ -1,0 +1,128 @@
+"""Who a request is from: a token, a cookie that a token was exchanged for, or a trusted proxy's word."""
+
+import asyncio
+import base64
+import binascii
+import hmac
+import os
+import time
+from dataclasses import dataclass
+from ipaddress import IPv6Address, ip_address
+
+from starlette.requests import Request
+
+from rootcall.app.server_settings import Grant, Proxy
+from rootcall.app.service import Service
+from rootcall.core.access import AccessRole, Caller, RefusedError
+from rootcall.core.errors import RootcallError
+from rootcall.core.times import HOUR
+from rootcall.store.tokens import Tokens, hash_of
+
+COOKIE = "rootcall_session"
+SESSION_SECONDS = int(7 * 24 * HOUR)
+CSRF_HEADER = "X-CSRF-Token"
+
+
+class UnknownCallerError(RootcallError):
+    pass
+
+
+@dataclass(frozen=True)
+class Identity:
+    caller: Caller
+    csrf: str | None = None
+    """Set if a browser sends the credential by itself, so that a change must also show this."""
+
+    def check_csrf(self, given: str | None) -> None:
+        if self.csrf and not hmac.compare_digest(self.csrf.encode(), (given or "").encode()):
+            raise RefusedError(f"a change from a browser needs the page's {CSRF_HEADER}; reload the page")
+
+
+class Identities:
+    def __init__(self, service: Service) -> None:
+        settings = service.settings
+        self._proxy, self._stored = settings.proxy, Tokens(service.store.database)
+        self._key = service.store.secret("sessions")
+        self._fixed = {hash_of(entry.token): entry.to(name) for name, entry in settings.tokens.items()}
+        if token := os.environ.get("ROOTCALL_TOKEN", "").strip():
+            self._fixed[hash_of(token)] = Caller(name="admin", role=AccessRole.ADMIN)
+
+    def first_token(self) -> str | None:
+        """Makes an admin's token if there is no other way in."""
+        if self._fixed or self._proxy or self._stored.holders():
+            return None
+        try:
+            return self._stored.create(Caller(name="admin", role=AccessRole.ADMIN), "rootcall")
+        except RootcallError:
+            return None  # another process made it just now, and prints it
+
+    async def of(self, request: Request, *, lenient: bool = False) -> Identity:
+        """`lenient` also takes a token as HTTP Basic or X-API-Key, for senders that know no other way."""
+        for token in _presented(request, lenient=lenient):
+            if caller := await self._holder(hash_of(token)):
+                return Identity(caller)
+        if self._proxy and (caller := _vouched_for(self._proxy, request)):
+            return Identity(caller, self._signed("csrf", caller.name))
+        hashed, _, rest = request.cookies.get(COOKIE, "").partition(".")
+        until, _, signature = rest.partition(".")
+        genuine = hmac.compare_digest(signature.encode(), self._signed("session", hashed, until).encode())
+        if genuine and int(until) > time.time() and (caller := await self._holder(self._unmasked(hashed))):
+            return Identity(caller, self._signed("csrf", hashed, until))
+        if "authorization" in request.headers:
+            raise UnknownCallerError("that token is not known; `rootcall token list` shows those that are")
+        raise UnknownCallerError("this needs a token, sent as 'Authorization: Bearer TOKEN'")
+
+    async def sign_in(self, token: str) -> tuple[Caller, str]:
+        """The token's holder, and a cookie that stands for the token until it expires or the token is revoked."""
+        if (caller := await self._holder(hash_of(token))) is None:
+            raise UnknownCallerError("That token is not known.")
+        hashed, until = self._unmasked(hash_of(token)), str(int(time.time()) + SESSION_SECONDS)
+        return caller, f"{hashed}.{until}.{self._signed('session', hashed, until)}"
+
+    async def _holder(self, hashed: str) -> Caller | None:
+        return self._fixed.get(hashed) or await asyncio.to_thread(self._stored.holder, hashed)
+
+    def _signed(self, *parts: str) -> str:
+        return hmac.new(self._key, ascii(parts).encode(), "sha256").hexdigest()
+
+    def _unmasked(self, hashed: str) -> str:
+        """Its own inverse. A cookie must not hold the plain hash, from which a weak token could be guessed."""
+        return f"{int(hashed, 16) ^ int(self._signed('mask'), 16):064x}"
+
+
+def _presented(request: Request, *, lenient: bool) -> list[str]:
+    scheme, _, value = request.headers.get("authorization", "").strip().partition(" ")
+    found = [value] if scheme.lower() == "bearer" else []
+    if lenient:
+        found.append(request.headers.get("x-api-key", ""))
+        try:
+            found += base64.b64decode(value).decode().split(":", 1) if scheme.lower() == "basic" else []
+        except (binascii.Error, ValueError):
+            return []
+    return [token for token in found if token.strip()]
+
+
+def _vouched_for(proxy: Proxy, request: Request) -> Caller | None:
+    name = request.headers.get(proxy.user_header, "").strip()
+    try:
+        peer = ip_address(request.client.host if request.client else "")
+    except ValueError:
+        return None
+    peer = (peer.ipv4_mapped if isinstance(peer, IPv6Address) else None) or peer
+    if not name or not any(peer in network for network in proxy.trusted):
+        return None
+    groups = tuple(filter(None, map(str.strip, request.headers.get(proxy.groups_header, "").split(","))))
+    grant = proxy.users.get(name) or _widest([proxy.groups[one] for one in groups if one in proxy.groups]) or proxy.others
+    if grant is None:
+        raise RefusedError(f"{name} has no role here; give one under server.proxy")
+    return grant.to(name, groups)
+
+
+def _widest(grants: list[Grant]) -> Grant | None:
+    """The highest role, in the namespaces for which that role was granted."""
+    if not grants:
+        return None
+    role = max((grant.role for grant in grants), key=list(AccessRole).index)
+    scopes = [grant.namespaces for grant in grants if grant.role is role]
+    named = tuple(dict.fromkeys(name for scope in scopes for name in scope or ()))
+    return Grant(role=role, namespaces=None if None in scopes else named)

@@ -1,0 +1,35 @@
+"""What an orchestrator and Prometheus ask of every process."""
+
+import asyncio
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from rootcall.cases.inbox import FullError
+from rootcall.server.door import TheDoor, problems
+from rootcall.store.workers import beats
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/healthz")
+async def alive() -> dict[str, str]:
+    """Whether the process answers."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz", responses=problems(503))
+def ready(door: TheDoor) -> dict[str, str]:
+    """Whether it can store what it is sent."""
+    if door.closing.is_set():
+        raise FullError("this process is stopping")
+    beats(door.service.store.database)
+    return {"status": "ok"}
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}, **problems(401)})
+async def metrics(request: Request, door: TheDoor) -> Response:
+    """Prometheus's text format. It needs a token only if `server.public_metrics` is false."""
+    if not door.service.settings.public_metrics:
+        await door.identify(request)
+    return Response(await asyncio.to_thread(request.app.state.metrics.text), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,86 @@
+"""A process from start to stop."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
+
+import uvicorn
+
+from rootcall.app.service import open_service
+from rootcall.app.wiring import Options
+from rootcall.core.errors import RootcallError
+from rootcall.server.application import application
+from rootcall.server.door import Door
+from rootcall.server.logs import log_to_stderr
+from rootcall.server.metrics import Metrics
+
+THREADS = 32  # they mostly wait for the database
+REQUEST_GRACE = 5  # seconds
+
+log = logging.getLogger(__name__)
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # `serve` has the signals, since the worker must stop too
+
+
+async def serve(options: Options, address: tuple[str, int] | None, *, doors: bool, work: bool) -> None:
+    """Runs until SIGTERM or SIGINT. Without `doors`, the address answers only for the process's health."""
+    loop = asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(THREADS))
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(_bound(*address)) if address else None
+        service = await stack.enter_async_context(open_service(options))
+        log_to_stderr(service.desk.redactor, service.settings.log)
+        door, metrics = Door(service), Metrics(service.store.database)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(door.closing.set))
+        if work:
+            from rootcall.server.worker import Worker
+
+            await stack.enter_async_context(Worker(service, metrics).working())
+        about = {"store": str(service.store.database), "model": service.desk.models[0].name if service.desk.models else None}
+        if listener is None:
+            log.info("working", extra=about)
+            await door.closing.wait()
+            return
+        app = application(door, metrics, whole=doors)
+        config = uvicorn.Config(
+            app, log_config=None, access_log=False, proxy_headers=False, server_header=False, ws="none",
+            timeout_graceful_shutdown=REQUEST_GRACE,
+        )  # fmt: skip
+        server = _Server(config)
+        serving = asyncio.create_task(server.serve([listener]))
+        serving.add_done_callback(lambda _: door.closing.set())
+        url = service.desk.url or _url(listener)
+        log.info("serving" if doors else "working", extra=about | {"url": _url(listener)})
+        if doors and (token := door.identities.first_token()):
+            print(f"Sign in at {url}/login?token={token}\nThat is an admin's token, and it is not shown again.", flush=True)
+        await door.closing.wait()
+        server.should_exit = True
+        await serving
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError, TypeError) as error:
+        why = str(getattr(error, "strerror", None) or error).partition(" (")[0]
+        raise RootcallError(f"cannot listen on {host}:{port}: {why}; choose another --host or --port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    return listener
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return f"http://{host}:{port}"

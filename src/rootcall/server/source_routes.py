@@ -1,0 +1,67 @@
+"""A route for each source that takes webhooks."""
+
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+
+from rootcall.app.service import path_of
+from rootcall.cases.inbox import FullError
+from rootcall.core.access import AccessRole, Caller, RefusedError
+from rootcall.plugin import Source, Webhook
+from rootcall.server.door import BEARER, Door, problems
+from rootcall.server.identity import CSRF_HEADER
+from rootcall.server.streams import frame, streamed
+
+_ANY_JSON: dict[str, Any] = {"content": {"application/json": {"schema": {}}}}
+
+
+def router_of(sources: Iterable[Source]) -> APIRouter:
+    stored = {"description": "Stored; the work follows", **_ANY_JSON}
+    router = APIRouter(tags=["webhooks"], responses={202: stored, **problems(400, 401, 403, 404, 413, 503)})
+    for source in sources:
+        for method in ("POST", "PUT") if source.receive else ():
+            router.add_api_route(
+                path_of(source),
+                _handler(source),
+                methods=[method],
+                name=f"receive_{source.name}",
+                description=f"The webhook of {source.name}." + " It is signed, and needs no token." * source.signed,
+                dependencies=[] if source.signed else [BEARER],
+                include_in_schema=method == "POST",
+                openapi_extra={"requestBody": {"required": True, **_ANY_JSON}},
+            )
+    return router
+
+
+def _handler(source: Source) -> Callable[[Request], Awaitable[Response]]:
+    async def receive(request: Request) -> Response:
+        assert source.receive is not None
+        door: Door = request.app.state.door
+        caller = Caller(name=source.name, role=AccessRole.OPERATOR)
+        if not source.signed:
+            identity = await door.identify(request, lenient=True)
+            identity.check_csrf(request.headers.get(CSRF_HEADER))
+            door.service.guard.permit(caller := identity.caller, "case.start")
+            if not door.webhook_rates.allows(caller.name, time.monotonic()):
+                raise FullError("webhooks are coming too fast (server.rate)")  # Alertmanager never retries a 429
+        query = dict(request.query_params)
+        webhook = Webhook(body=await request.body(), headers=dict(request.headers), query=query, caller=caller)
+        try:
+            answer = await source.receive(webhook, door.service.inbox)
+        except RefusedError:
+            if source.signed:
+                await door.note_stranger(request)
+            raise
+        if answer.events:
+            return streamed(_frames(answer.events))
+        return Response(status_code=answer.status) if answer.body is None else JSONResponse(answer.body, answer.status)
+
+    return receive
+
+
+async def _frames(events: AsyncIterator[tuple[str, Any]]) -> AsyncIterator[str]:
+    async for name, data in events:
+        yield frame(name, data)

@@ -1,0 +1,75 @@
+"""A request for a new case, as the API and MCP take it."""
+
+import time
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from rootcall.app import intake
+from rootcall.app.service import Service
+from rootcall.core.access import Caller
+from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.terms import Terms
+from rootcall.core.times import parse_time
+from rootcall.core.values import Strict
+
+Text = Annotated[str, Field(min_length=1, max_length=intake.LONGEST_TEXT)]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Namespace = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
+Wait = Annotated[bool | Annotated[float, Field(ge=0, le=3600)], Field(description="Seconds to wait; true is 600")]
+USUAL_WAIT = 600.0
+
+
+class Ticket(Strict):
+    title: Annotated[str, Field(min_length=1, max_length=1000)]
+    text: Annotated[str, Field(max_length=intake.LONGEST_TEXT)] = ""
+    labels: dict[str, str] = Field(default_factory=dict)
+    time: str | None = Field(None, description="When it was filed")
+    url: str | None = None
+
+
+class Asking(Strict):
+    model: Name | None = Field(None, description="A configured name, provider:name, or external-NAME")
+    result_schema: dict[str, Any] | None = Field(None, alias="schema", description="A JSON Schema for `result`")
+    wait: Wait = False
+
+    @property
+    def patience(self) -> float:
+        return USUAL_WAIT if self.wait is True else float(self.wait)
+
+
+class NewCase(Asking):
+    alert: dict[str, Any] | None = Field(None, description="An Alertmanager or Grafana payload, or one alert")
+    ticket: Ticket | None = None
+    text: Text | None = Field(None, description="What seems to be wrong; alone, or beside an alert or a ticket")
+    question: Text | None = Field(None, description="A model answers it. With no model, it is investigated as `text`")
+    namespace: Namespace | None = None
+    start: str | None = Field(None, description="When the trouble began, like now-20m")
+    no_model: bool = False
+    escalate: bool = Field(False, description="Hand it to a person, whatever is found")
+    destinations: tuple[Name, ...] | None = Field(None, description="By default, those of its route")
+    run_id: Name | None = Field(None, description="Stored, and never shown to a model")
+    scenario_id: Name | None = Field(None, description="Stored, and never shown to a model")
+
+    @model_validator(mode="after")
+    def _one_signal(self) -> Self:
+        given = [self.alert is not None, self.ticket is not None, self.question is not None]
+        if sum(given) > 1 or (self.question and self.text) or not (any(given) or self.text or self.namespace):
+            raise ValueError("give one of 'alert', 'ticket', 'question' and 'text'")
+        return self
+
+    async def opened(self, service: Service, caller: Caller) -> str:
+        desk, inbox = service.desk, service.inbox
+        kept = self.model_dump(include={"namespace", "model", "result_schema", "escalate", "run_id", "scenario_id"})
+        terms = Terms(caller=caller, use_model=not self.no_model, **kept)
+        if self.question and not self.no_model and (self.model or desk.models):
+            return (await inbox.put(self.question, terms)).case_id
+        given = self._ticket() if self.alert is None else intake.read_alert(self.alert)
+        signal = intake.signal_of(desk, text=self.text or self.question, alert=given, start=self.start)
+        return await inbox.start(signal, terms, destinations=self.destinations)
+
+    def _ticket(self) -> Signal | None:
+        if self.ticket is None:
+            return None
+        filed = parse_time(self.ticket.time) if self.ticket.time else time.time()
+        return Signal(kind=SignalKind.TICKET, **self.ticket.model_dump() | {"time": filed})

@@ -1,0 +1,119 @@
+"""What the API and MCP say of a case, as one caller may see it."""
+
+from typing import Any
+
+from rootcall.app.service import Service
+from rootcall.cases.guard import AbsentError
+from rootcall.core.access import Caller, RefusedError
+from rootcall.core.diagnosis import Diagnosis
+from rootcall.core.events import Event, EventKind
+from rootcall.core.evidence import Actor, Evidence, Status, plain, shape_of
+from rootcall.core.feedback import Feedback
+from rootcall.core.report import Answer, CaseStatus, Report
+from rootcall.core.times import Moment, Window, iso
+from rootcall.core.units import shortened
+from rootcall.core.values import Frozen
+from rootcall.store import CaseRecord
+from rootcall.store.approvals import Approval, Approvals
+from rootcall.store.deliveries import Deliveries, Parcel
+from rootcall.store.questions import Question, Questions
+
+# What these say comes from the case's whole ledger, or from a model that had read it.
+_OF_THE_WHOLE = (EventKind.ASKED, EventKind.ANSWERED, EventKind.TOOL_CALLED, EventKind.NOTICE)
+
+
+class Exchange(Frozen):
+    """A question, and its answer once there is one."""
+
+    id: str
+    case: str
+    question: str
+    who: str
+    time: Moment
+    answer: Answer | None
+
+    @classmethod
+    def of(cls, one: Question) -> "Exchange":
+        return cls(id=one.id, case=one.case_id, question=one.text, who=one.who, time=one.time, answer=one.answer)
+
+
+class CaseView(Report):
+    """The report as it stands, which is what `rootcall investigate --json` prints, and the case's state."""
+
+    id: str
+    status: CaseStatus
+    created: Moment
+    diagnosis: Diagnosis | None = None  # type: ignore[assignment]
+    namespace: str | None = None
+    run_id: str | None = None
+    scenario_id: str | None = None
+    predecessor: str | None = None
+    leader: str | None = None
+    repeats: int = 0
+    resolved: Moment | None = None
+    expired: Moment | None = None
+    feedback: Feedback | None = None
+    approvals: tuple[Approval, ...] = ()
+    questions: tuple[Exchange, ...] = ()
+    deliveries: tuple[Parcel, ...] = ()
+    url: str
+
+
+class EvidenceView(Frozen):
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    status: Status
+    digest: str
+    window: Window | None
+    cut: str | None
+    warnings: tuple[str, ...]
+    parents: tuple[str, ...]
+    link: str | None
+    actor: Actor
+    time: Moment
+    duration: float
+
+
+class WholeEvidence(EvidenceView):
+    shape: str
+    data: Any
+
+    @classmethod
+    def of(cls, evidence: Evidence) -> "WholeEvidence":
+        return cls(**evidence.header(), shape=shape_of(evidence.data), data=plain(evidence.data))
+
+
+def case_view(service: Service, caller: Caller, record: CaseRecord) -> CaseView:
+    database = service.store.database
+    asked = Questions(database).of(record.id) if service.guard.sees_all_of(caller, record) else []
+    own = {name: value for name, value in vars(record).items() if name in CaseView.model_fields}
+    return CaseView(
+        **dict(record.report or {}) | own | {"case": record.id},
+        run_id=record.terms.run_id,
+        scenario_id=record.terms.scenario_id,
+        approvals=tuple(Approvals(database).pending(record.id)),
+        questions=tuple(map(Exchange.of, asked)),
+        deliveries=tuple(Deliveries(database).of(record.id)),
+        url=f"{service.desk.url or ''}/cases/{record.id}",
+    )
+
+
+def shows(service: Service, caller: Caller, record: CaseRecord, event: Event) -> bool:
+    return event.kind not in _OF_THE_WHOLE or service.guard.sees_all_of(caller, record)
+
+
+def ledger_of(service: Service, caller: Caller, record: CaseRecord) -> list[Evidence]:
+    """Without its data."""
+    return [one for one in service.store.evidence(record.id, data=False) if service.guard.sees(caller, record, one)]
+
+
+def evidence_of(service: Service, caller: Caller, record: CaseRecord, key: str) -> Evidence:
+    digits = key.removeprefix("e")
+    found = service.store.evidence(record.id, int(digits)) if digits.isdecimal() and len(digits) < 9 else []
+    if not found:
+        expired = f"; its evidence expired on {iso(record.expired)[:10]}" if record.expired else ""
+        raise AbsentError(f"case {record.id} has no evidence {shortened(key, 40)!r}{expired}")
+    if not service.guard.sees(caller, record, found[0]):
+        raise RefusedError(f"{found[0].id} was not confined to the namespaces that {caller.name} may see")
+    return found[0]

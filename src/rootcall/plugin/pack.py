@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from rootcall.core.evidence import Evidence
 from rootcall.core.signal import Signal
@@ -14,6 +14,9 @@ from rootcall.plugin.destination import Destination
 from rootcall.plugin.skill import Skill
 from rootcall.plugin.source import Source
 from rootcall.plugin.tool import Tool
+
+if TYPE_CHECKING:
+    from rootcall.plugin.tickets import Tracker
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Pack:
     skills: Sequence[Skill] = ()
     sources: Sequence[Source] = ()
     destinations: Sequence[Destination] = ()
+    tracker: "Tracker[Any] | None" = None
     probe: Callable[[], Awaitable[str]] | None = None
     """Says what it reached, or raises `BackendError` with the cure."""
     secrets: Sequence[str] = ()

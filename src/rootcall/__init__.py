@@ -9,24 +9,33 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rootcall.app.api import ask, ask_async, investigate, investigate_async
+    from rootcall.app.watching import check, check_async, watch_once, watch_once_async, watching
     from rootcall.core.diagnosis import Diagnosis, Outcome
     from rootcall.core.errors import InputError, RootcallError
     from rootcall.core.report import Answer, Report
+    from rootcall.core.watching import Look, Notification
 
 __all__ = [
     "Answer",
     "Diagnosis",
     "InputError",
+    "Look",
+    "Notification",
     "Outcome",
     "Report",
     "RootcallError",
     "ask",
     "ask_async",
+    "check",
+    "check_async",
     "investigate",
     "investigate_async",
+    "watch_once",
+    "watch_once_async",
+    "watching",
 ]
 
-_HOMES = ("core.errors", "core.diagnosis", "core.report", "app.api")
+_HOMES = ("core.errors", "core.diagnosis", "core.report", "core.watching", "app.api", "app.watching")
 
 
 def __getattr__(name: str) -> Any:

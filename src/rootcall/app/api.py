@@ -88,7 +88,7 @@ async def _options(config: Document | None, bundle: Location | None, **rest: Any
     )
 
 
-def _blocking(function: Callable[P, Coroutine[Any, Any, R]]) -> Callable[P, R]:
+def blocking(function: Callable[P, Coroutine[Any, Any, R]]) -> Callable[P, R]:
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
             asyncio.get_running_loop()
@@ -105,5 +105,5 @@ def _blocking(function: Callable[P, Coroutine[Any, Any, R]]) -> Callable[P, R]:
     return run
 
 
-investigate = _blocking(investigate_async)
-ask = _blocking(ask_async)
+investigate = blocking(investigate_async)
+ask = blocking(ask_async)

@@ -19,6 +19,7 @@ from rootcall.core.text import decoded
 from rootcall.core.values import Strict, validated
 from rootcall.gateway import GatewaySettings, RedactionSettings
 from rootcall.plugin.files import read_file
+from rootcall.watch.settings import Schedule, Watchers, WatchSettings
 
 FILE_NAME = "rootcall.yaml"
 MAX_BYTES = 2**20
@@ -26,6 +27,7 @@ MAX_VALUES = 100_000  # once YAML's aliases are expanded
 MAX_DEPTH = 40
 
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
+_NAMED = (("packs",), ("watchers",))  # under these, a name with nothing after it means "with the defaults"
 _PATH_KEY = re.compile(r".*_file|path|logs|traces|kubeconfig")
 
 
@@ -50,6 +52,9 @@ class Config(Strict):
     actions: dict[str, ActionEntry] = Field(default_factory=dict)
     tools: GatewaySettings = GatewaySettings()
     redaction: RedactionSettings = RedactionSettings()
+    watch: WatchSettings = Field(default_factory=WatchSettings)
+    watchers: Watchers = Field(default_factory=dict)
+    schedules: dict[str, Schedule] = Field(default_factory=dict)
     routes: tuple[Route, ...] = ()
     server: ServerSettings = Field(default_factory=ServerSettings)
 
@@ -118,7 +123,7 @@ class _Expansion:
         if self._count > MAX_VALUES or depth > MAX_DEPTH:
             raise InputError(f"{self._path} holds more than {MAX_VALUES:,} values, or nests more than {MAX_DEPTH} deep")
         if isinstance(value, dict):
-            items = {str(key): item for key, item in value.items() if item is not None or keys == ("packs",)}
+            items = {str(key): item for key, item in value.items() if item is not None or keys in _NAMED}
             return {key: self.of({} if item is None else item, (*keys, key), depth + 1) for key, item in items.items()}
         if isinstance(value, list):
             return [self.of(item, keys, depth + 1) for item in value]

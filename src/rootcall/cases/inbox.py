@@ -226,10 +226,13 @@ class StoredInbox:
                     claims.put(db, grown)
                 return held.case_id
             case = self._open(db, self.desk.redactor.signal(signal), terms, held.case_id if held else None)
-            add_job(db, case, JobKind.TRIAGE, case)
+            self._queue(db, case)
             if key:
                 claims.put(db, Claim(key, case, now, signal.time, signal.time, signal.count, names))
         return case
+
+    def _queue(self, db: Connection, case: str) -> None:
+        add_job(db, case, JobKind.TRIAGE, case)
 
     def _add_question(self, ticket: str, signal: Signal, terms: Terms, case: str | None) -> None:
         with self._database.writing(ticket) as db:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from rootcall.cli import bench, browse, investigate, prom, questions, setup, tools
+from rootcall.cli import bench, browse, investigate, prom, questions, setup, tools, watch
 from rootcall.core.errors import InputError, RootcallError
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
@@ -20,11 +20,13 @@ for command in (
     browse.cases,
     browse.show,
     browse.export,
+    watch.check,
     bench.bench,
     setup.init,
     setup.doctor,
 ):
     app.command()(command)
+app.add_typer(watch.app, name="watch")
 app.add_typer(prom.app, name="prom")
 app.add_typer(tools.app, name="tools")
 

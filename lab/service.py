@@ -70,6 +70,8 @@ class Service:
         elif self.fault == "errors" and random.random() < 0.6:
             self.log(trace, span, "error", "cannot write to the ledger", error="pool exhausted")
             return 500
+        elif self.fault == "silent":  # it answers as ever, so only its log shows that the work was lost
+            self.log(trace, span, "error", "cannot queue the order", error="the broker's certificate has expired")
         return 200
 
     def call(self, callee, trace, parent):

@@ -69,7 +69,6 @@ def open_case(
     start: str | float | datetime | None = None,
     namespace: str | None = None,
 ) -> Case:
-    now = time.time()
     if namespace and any(pack.name == "kubernetes" for pack in desk.packs):
         from rootcall.packs.kubernetes.settings import checked_namespace
 
@@ -79,6 +78,19 @@ def open_case(
             "there is nothing to investigate; give --prometheus URL, --kubeconfig FILE or --bundle DIR, "
             "or run `rootcall init`"
         )
+    signal = signal_of(desk, text=text, alert=alert, bundle=bundle, start=start)
+    return desk.open(signal, bundle.window if bundle else desk.triage.window(signal, time.time()))
+
+
+def signal_of(
+    desk: Desk,
+    *,
+    text: str | None,
+    alert: Signal | None,
+    bundle: "Bundle | None" = None,
+    start: str | float | datetime | None,
+) -> Signal:
+    now = time.time()
     if len(text or "") > LONGEST_TEXT:
         raise InputError(f"the text is longer than the limit of {LONGEST_TEXT:,} characters")
     # Redacted before it is shortened, since half of a secret no longer looks like one.
@@ -93,5 +105,4 @@ def open_case(
             changes["time"] = began
     elif alert and bundle:
         changes["start"] = bundle.signal.start
-    signal = signal.model_copy(update=changes)
-    return desk.open(signal, bundle.window if bundle else desk.triage.window(signal, now))
+    return signal.model_copy(update=changes)

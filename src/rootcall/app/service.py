@@ -5,10 +5,8 @@ import runpy
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 
 from rootcall.app.config import Config, load_config
-from rootcall.app.loading import ENTRY_POINTS, load_pack
 from rootcall.app.server_settings import ServerSettings
 from rootcall.app.wiring import Options, open_desk
 from rootcall.cases.desk import Desk
@@ -48,7 +46,9 @@ class Service:
 async def open_service(options: Options) -> AsyncIterator[Service]:
     config = load_config(options.config)
     settings = config.server
-    signing = None if settings.grafana is None else validated(webhooks.GrafanaSigning, settings.grafana, "server.grafana")
+    signing = (
+        None if settings.grafana is None else validated(webhooks.GrafanaSigning, settings.grafana, "server.grafana")
+    )
     authoriser = _authoriser(settings.authoriser) if settings.authoriser else None
     async with open_desk(options) as desk:
         sources = [*webhooks.sources(signing), *(source for pack in desk.packs for source in pack.sources)]

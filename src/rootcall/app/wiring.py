@@ -26,7 +26,18 @@ if TYPE_CHECKING:
     from rootcall.packs.bundle import Bundle
 
 DATABASE = "rootcall.db"
-_CREDENTIALS = ("auth_header", "token", "token_file", "headers", "cookie", "cert_file", "key_file", "sigv4")
+_CREDENTIALS = (
+    "auth_header",
+    "token",
+    "token_file",
+    "username",
+    "password",
+    "headers",
+    "cookie",
+    "cert_file",
+    "key_file",
+    "sigv4",
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,7 +30,7 @@ from rootcall.store.audit import record as audit
 from rootcall.store.claims import Claim
 from rootcall.store.deliveries import Deliveries
 from rootcall.store.jobs import JobKind, add_job, backlog, drop_lane
-from rootcall.store.questions import Questions, add_question, give_answer, is_asked
+from rootcall.store.questions import Question, Questions, add_question, give_answer, is_asked
 from rootcall.store.store import append_event, close_case, insert_case
 
 POLL_SECONDS = 0.1
@@ -106,11 +106,10 @@ class StoredInbox:
         reply_to: str | None = None,
     ) -> str:
         shape = None if schema is None else dict(schema)
-        return await self.put(
-            question, Terms(caller=caller, model=model, result_schema=shape, reply_to=reply_to), case, key
-        )
+        terms = Terms(caller=caller, model=model, result_schema=shape, reply_to=reply_to)
+        return (await self.put(question, terms, case, key)).id
 
-    async def put(self, question: str, terms: Terms, case: str | None = None, key: str | None = None) -> str:
+    async def put(self, question: str, terms: Terms, case: str | None = None, key: str | None = None) -> Question:
         """Like `ask`, with all of the terms."""
         assert terms.caller is not None
         if case:
@@ -123,7 +122,7 @@ class StoredInbox:
         signal = questions.signal_for(self.desk, question).model_copy(update={"reply_to": terms.reply_to})
         ticket = secrets.token_hex(8) if key is None else claims.key_of("question", key)[:32]
         await self._stored(lambda: self._add_question(ticket, self.desk.redactor.signal(signal), terms, case))
-        return ticket
+        return await _polled(lambda: self._questions.get(ticket))
 
     async def report(self, case: str) -> Report:
         status = await _polled(lambda: None if (now := self._store.status(case)) is CaseStatus.OPEN else now)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from rootcall.cli import bench, browse, investigate, prom, questions, setup, tools, watch
+from rootcall.cli import bench, browse, investigate, prom, questions, serving, setup, tokens, tools, watch
 from rootcall.core.errors import InputError, RootcallError
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
@@ -21,12 +21,16 @@ for command in (
     browse.show,
     browse.export,
     watch.check,
+    serving.serve,
+    serving.worker,
+    serving.mcp,
     bench.bench,
     setup.init,
     setup.doctor,
 ):
     app.command()(command)
 app.add_typer(watch.app, name="watch")
+app.add_typer(tokens.app, name="token")
 app.add_typer(prom.app, name="prom")
 app.add_typer(tools.app, name="tools")
 

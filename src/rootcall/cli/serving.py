@@ -38,7 +38,9 @@ def serve(
 
 def worker(
     host: Host = "127.0.0.1",
-    port: Annotated[int | None, typer.Option(metavar="N", min=0, max=65535, help="Answer /healthz, /readyz and /metrics here.")] = None,
+    port: Annotated[
+        int | None, typer.Option(metavar="N", min=0, max=65535, help="Answer /healthz, /readyz and /metrics here.")
+    ] = None,
     prometheus: flags.Prometheus = None,
     kubeconfig: flags.Kubeconfig = None,
     context: flags.Context = None,
@@ -57,6 +59,28 @@ def worker(
     asyncio.run(running.serve(options, None if port is None else (host, port), doors=False, work=True))
 
 
+def mcp(
+    bundle: flags.Bundle = None,
+    prometheus: flags.Prometheus = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    no_model: NoModel = False,
+    toolsets: flags.Toolsets = None,
+    config: flags.Config = None,
+) -> None:
+    """Be an MCP server on standard input and output."""
+    from dataclasses import replace
+
+    from rootcall.app.intake import read_bundle
+    from rootcall.cli.running import run
+    from rootcall.server.mcp import serve_stdio
+
+    options = _options(config, prometheus, kubeconfig, context, model, base_url, no_model, toolsets)
+    run(serve_stdio(replace(options, bundle=read_bundle(bundle))))
+
+
 def _options(
     config: Path | None,
     prometheus: str | None,
@@ -70,4 +94,6 @@ def _options(
     from rootcall.app.wiring import Options, named_packs
 
     packs = named_packs(prometheus, kubeconfig, context)
-    return Options(config=config, packs=packs, model=model, base_url=base_url, use_model=not no_model, toolsets=toolsets or ())
+    return Options(
+        config=config, packs=packs, model=model, base_url=base_url, use_model=not no_model, toolsets=toolsets or ()
+    )

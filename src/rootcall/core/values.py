@@ -1,6 +1,6 @@
 """The base of every frozen value, and plain words for the ways that one can be invalid."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, TypeVar, get_args
 
@@ -31,12 +31,12 @@ def validated(model: type[M], data: Any, where: str) -> M:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise InputError(f"{where}: {_problems(error, model)}") from None
+        raise InputError(f"{where}: {problems_in(error.errors(), model)}") from None
 
 
-def _problems(error: ValidationError, model: type[BaseModel]) -> str:
+def problems_in(details: Iterable[Mapping[str, Any]], model: type[BaseModel]) -> str:
     """Lists what failed, without the offending values, which may be secrets."""
-    found = [_problem(detail, model) for detail in error.errors()]
+    found = [_problem(detail, model) for detail in details]
     more = f" (and {len(found) - MAX_PROBLEMS} more)" if len(found) > MAX_PROBLEMS else ""
     return "; ".join(found[:MAX_PROBLEMS]) + more
 

@@ -7,16 +7,26 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.routing import Route
 
 from rootcall.cases.guard import AbsentError
 from rootcall.cases.inbox import FullError
 from rootcall.core.access import RefusedError
 from rootcall.core.errors import BackendError, InputError, RootcallError
 from rootcall.core.values import problems_in
-from rootcall.server import access_routes, approval_routes, case_routes, external_routes, operation_routes, source_routes
+from rootcall.server import (
+    access_routes,
+    approval_routes,
+    case_routes,
+    external_routes,
+    operation_routes,
+    pages,
+    source_routes,
+)
 from rootcall.server.door import Door
 from rootcall.server.envelope import Envelope
 from rootcall.server.identity import UnknownCallerError
+from rootcall.server.mcp import HttpEndpoint
 from rootcall.server.metrics import Metrics
 from rootcall.server.rates import TooFastError
 from rootcall.server.starting import NewCase
@@ -40,7 +50,9 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503:
 
 def application(door: Door, metrics: Metrics, *, whole: bool = True) -> FastAPI:
     """If not `whole`, it answers only for its own health, as a worker does."""
+    endpoint = HttpEndpoint(door)
     app = FastAPI(
+        lifespan=lambda _app: endpoint.running(),
         title="rootcall",
         version=version("rootcall"),
         summary="An on-call investigator: it names what broke and shows evidence that you can check.",
@@ -55,6 +67,8 @@ def application(door: Door, metrics: Metrics, *, whole: bool = True) -> FastAPI:
         app.include_router(source_routes.router_of(door.service.sources))
         for module in (case_routes, approval_routes, access_routes, external_routes):
             app.include_router(module.router)
+        app.include_router(pages.router)
+        app.router.routes.append(Route("/mcp", endpoint))
     for kind in (RootcallError, ClientDisconnect, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)
     app.add_middleware(Envelope, max_body=door.service.settings.max_body, metrics=metrics)
@@ -71,4 +85,6 @@ async def _explain(request: Request, error: Exception) -> Response:
     else:
         status, detail = next(status for kind, status in _STATUSES if isinstance(error, kind)), str(error)
     detail = request.app.state.door.service.desk.redactor.text(detail)
+    if pages.is_page(request):
+        return pages.failure(request, status, detail)
     return JSONResponse({"detail": detail}, status, headers or _HEADERS.get(status))

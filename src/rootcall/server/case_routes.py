@@ -80,7 +80,13 @@ def list_cases(
     """The newest first."""
     service.guard.permit(caller, "case.list")
     wanted = listing.Filter(
-        search=q, status=status, kind=kind, outcome=outcome, namespace=namespace, run_id=run_id, within=caller.namespaces
+        search=q,
+        status=status,
+        kind=kind,
+        outcome=outcome,
+        namespace=namespace,
+        run_id=run_id,
+        within=caller.namespaces,
     )
     items, following = listing.page(service.store.database, wanted, limit, cursor)
     shown = [item for item in items if not service.guard.refusal(caller, "case.read", item.namespace)]
@@ -98,7 +104,9 @@ async def get_case(id: str, door: TheDoor, caller: Who, wait: WaitFor = 0) -> Ca
     return await asyncio.to_thread(views.case_view, service, caller, record)
 
 
-@router.get("/cases/{id}/events", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}})
+@router.get(
+    "/cases/{id}/events", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}}
+)
 def stream_case(
     id: str,  # noqa: A002
     door: TheDoor,
@@ -112,8 +120,12 @@ def stream_case(
     return streamed(case_events(door, caller, record, after if last_event_id is None else last_event_id, follow=follow))
 
 
-@router.post("/cases/{id}/chat", status_code=202, responses={200: {"model": Exchange, "description": "Answered in the wait"}})
-async def follow_up(id: str, body: FollowUp, door: TheDoor, caller: Who, response: Response, wait: WaitFor = 0) -> Exchange:  # noqa: A002
+@router.post(
+    "/cases/{id}/chat", status_code=202, responses={200: {"model": Exchange, "description": "Answered in the wait"}}
+)
+async def follow_up(
+    id: str, body: FollowUp, door: TheDoor, caller: Who, response: Response, wait: WaitFor = 0
+) -> Exchange:
     """Asks a model about the case. Questions are answered in order, in one conversation."""
     terms = Terms(caller=caller, model=body.model, result_schema=body.result_schema)
     question = await door.service.inbox.put(body.question, terms, id)
@@ -195,4 +207,6 @@ def export(
         render, ending = (html, "html") if form == "html" else (markdown, "md")
         content, kind = render(record.report).encode(), f"text/{form}"
     service.store.audit.add(caller.name, "case.exported", record.id, format=form)
-    return Response(content, media_type=kind, headers={"Content-Disposition": f'attachment; filename="{record.id}.{ending}"'})
+    return Response(
+        content, media_type=kind, headers={"Content-Disposition": f'attachment; filename="{record.id}.{ending}"'}
+    )

@@ -33,7 +33,11 @@ class Door:
     def __post_init__(self) -> None:
         rate = self.service.settings.rate
         self.identities = Identities(self.service)
-        self._rates, self.webhook_rates, self._strangers = Rates(rate), Rates(rate * WEBHOOK_FACTOR), Rates(STRANGERS_AUDITED)
+        self._rates, self.webhook_rates, self._strangers = (
+            Rates(rate),
+            Rates(rate * WEBHOOK_FACTOR),
+            Rates(STRANGERS_AUDITED),
+        )
 
     async def identify(self, request: Request, *, lenient: bool = False) -> Identity:
         try:
@@ -56,7 +60,9 @@ class Door:
     async def note_stranger(self, request: Request) -> None:
         address = request.client.host if request.client else "unknown"
         if self._strangers.allows(address, time.monotonic()):
-            await asyncio.to_thread(self.service.store.audit.add, address, "access.unknown", path=request.url.path[:200])
+            await asyncio.to_thread(
+                self.service.store.audit.add, address, "access.unknown", path=request.url.path[:200]
+            )
 
     async def waited(self, seconds: float, ready: Callable[[], object]) -> None:
         """Until `ready` says so, the time is up, or the process stops."""

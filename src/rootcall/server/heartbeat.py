@@ -27,9 +27,13 @@ class Silence:
 
     def dead(self, beats: Mapping[str, int], now: float) -> list[str]:
         heard = self._heard if now - self._listened < self._takeover / 2 else {}
-        self._heard = {name: old if (old := heard.get(name)) and old[0] == beat else (beat, now) for name, beat in beats.items()}
+        self._heard = {
+            name: old if (old := heard.get(name)) and old[0] == beat else (beat, now) for name, beat in beats.items()
+        }
         self._listened = now
-        return [name for name, (beat, since) in self._heard.items() if beat == workers.LEFT or now - since >= self._takeover]
+        return [
+            name for name, (beat, since) in self._heard.items() if beat == workers.LEFT or now - since >= self._takeover
+        ]
 
     def deafened(self) -> None:
         self._heard = {}
@@ -38,7 +42,9 @@ class Silence:
 class Heartbeat(threading.Thread):
     """A thread, since a worker whose event loop is busy is still alive."""
 
-    def __init__(self, database: Database, worker: str, takeover: float, folder: Path, take_over: Callable[[str], None]) -> None:
+    def __init__(
+        self, database: Database, worker: str, takeover: float, folder: Path, take_over: Callable[[str], None]
+    ) -> None:
         super().__init__(name="heartbeat", daemon=True)
         self._database, self._worker, self._folder, self._take_over = database, worker, folder, take_over
         self._silence, self._pause = Silence(takeover), min(takeover / BEATS_PER_TAKEOVER, LONGEST_BEAT)

@@ -13,12 +13,22 @@ class Metrics:
     def __init__(self, database: Database) -> None:
         self._database, self._registry = database, CollectorRegistry()
         ProcessCollector(registry=self._registry)
-        self.requests = Counter("rootcall_http_requests", "Requests answered", ["method", "route", "status"], registry=self._registry)
-        self.latency = Histogram("rootcall_http_request_seconds", "Until the reply began", ["route"], registry=self._registry)
-        self.steps = Histogram(
-            "rootcall_job_seconds", "Jobs done here", ["kind"], buckets=(0.5, 1, 2, 5, 15, 60, 300), registry=self._registry
+        self.requests = Counter(
+            "rootcall_http_requests", "Requests answered", ["method", "route", "status"], registry=self._registry
         )
-        self.sent = Counter("rootcall_deliveries", "Attempts made here", ["destination", "result"], registry=self._registry)
+        self.latency = Histogram(
+            "rootcall_http_request_seconds", "Until the reply began", ["route"], registry=self._registry
+        )
+        self.steps = Histogram(
+            "rootcall_job_seconds",
+            "Jobs done here",
+            ["kind"],
+            buckets=(0.5, 1, 2, 5, 15, 60, 300),
+            registry=self._registry,
+        )
+        self.sent = Counter(
+            "rootcall_deliveries", "Attempts made here", ["destination", "result"], registry=self._registry
+        )
         self.takeovers = Counter("rootcall_takeovers", "Jobs taken over from other workers", registry=self._registry)
         self._up = self._gauge("store_up", "Whether the database answers")
         self._jobs = self._gauge("jobs", "Jobs owed, across all workers", "state")

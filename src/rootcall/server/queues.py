@@ -27,7 +27,6 @@ class Queues:
 
     def __init__(self, database: Database, worker: str, concurrency: int, perform: Callable[[int, int], None]) -> None:
         self._concurrency = concurrency
-        self._identity = ""
         config: DBOSConfig = {
             "name": "rootcall",
             "system_database_url": _url(database),
@@ -52,7 +51,9 @@ class Queues:
         DBOS.launch()
         for name in set(_QUEUES.values()):
             at_once = REMEDIES_AT_ONCE if name == "remedy" else self._concurrency
-            DBOS.register_queue(name, worker_concurrency=at_once, polling_interval_sec=POLL_SECONDS, on_conflict="always_update")
+            DBOS.register_queue(
+                name, worker_concurrency=at_once, polling_interval_sec=POLL_SECONDS, on_conflict="always_update"
+            )
 
     def put(self, job: Job) -> None:
         """Putting the same round twice queues it once."""
@@ -92,6 +93,9 @@ def _url(database: Database) -> str:
         return database.url.set(drivername="postgresql").render_as_string(hide_password=False)
     # A file of its own, so that its polling never holds up a webhook. If it is lost, jobs are queued again.
     path = f"{database.url.database}.queues"
-    with contextlib.closing(sqlite3.connect(path, timeout=30)) as connection, contextlib.suppress(sqlite3.OperationalError):
+    with (
+        contextlib.closing(sqlite3.connect(path, timeout=30)) as connection,
+        contextlib.suppress(sqlite3.OperationalError),
+    ):
         connection.execute("PRAGMA journal_mode=WAL")
     return f"sqlite:///{path}"

@@ -5,7 +5,6 @@ import contextlib
 import logging
 import signal
 import socket
-import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
@@ -47,7 +46,10 @@ async def serve(options: Options, address: tuple[str, int] | None, *, doors: boo
             from rootcall.server.worker import Worker
 
             await stack.enter_async_context(Worker(service, metrics).working())
-        about = {"store": str(service.store.database), "model": service.desk.models[0].name if service.desk.models else None}
+        about = {
+            "store": str(service.store.database),
+            "model": service.desk.models[0].name if service.desk.models else None,
+        }
         if listener is None:
             log.info("working", extra=about)
             await door.closing.wait()
@@ -63,7 +65,10 @@ async def serve(options: Options, address: tuple[str, int] | None, *, doors: boo
         url = service.desk.url or _url(listener)
         log.info("serving" if doors else "working", extra=about | {"url": _url(listener)})
         if doors and (token := door.identities.first_token()):
-            print(f"Sign in at {url}/login?token={token}\nThat is an admin's token, and it is not shown again.", flush=True)
+            print(
+                f"Sign in at {url}/login?token={token}\nThat is an admin's token, and it is not shown again.",
+                flush=True,
+            )
         await door.closing.wait()
         server.should_exit = True
         await serving

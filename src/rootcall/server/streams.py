@@ -30,7 +30,9 @@ def frame(name: str, data: Any, number: int | None = None) -> str:
     return ("" if number is None else f"id: {number}\n") + f"event: {name}\ndata: {json.dumps(data)}\n\n"
 
 
-async def case_events(door: Door, caller: Caller, record: CaseRecord, after: int, *, follow: bool) -> AsyncIterator[str]:
+async def case_events(
+    door: Door, caller: Caller, record: CaseRecord, after: int, *, follow: bool
+) -> AsyncIterator[str]:
     service, jobs = door.service, Jobs(door.service.store.database)
 
     def look() -> tuple[bool, list[Event]]:

@@ -151,7 +151,9 @@ class Worker:
             else:
                 self._work.fail(job, "no worker could finish it")
         self._queues.prune()
-        while not self._stopping and retention.expire(self._service.store.database, self._settings.keep_evidence, time.time()):
+        while not self._stopping and retention.expire(
+            self._service.store.database, self._settings.keep_evidence, time.time()
+        ):
             pass
 
     async def _wind_down(self) -> None:

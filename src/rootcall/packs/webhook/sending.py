@@ -48,7 +48,9 @@ class Sender:
     async def deliver(self, delivery: Delivery) -> None:
         parts = {"signal": delivery.signal, "report": delivery.report, "answer": delivery.answer}
         about = {"id": delivery.id, "news": delivery.news, "case": delivery.case, "url": delivery.url}
-        body = json.dumps(about | {name: part and part.model_dump(mode="json") for name, part in parts.items()}).encode()
+        body = json.dumps(
+            about | {name: part and part.model_dump(mode="json") for name, part in parts.items()}
+        ).encode()
         stamp = str(int(time.time()))
         signature = hmac.digest(self._key, f"{delivery.id}.{stamp}.".encode() + body, "sha256")
         headers = {

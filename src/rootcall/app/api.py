@@ -27,6 +27,7 @@ async def investigate_async(
     prometheus: str | None = None,
     kubeconfig: Location | None = None,
     context: str | None = None,
+    host: bool = False,
     namespace: str | None = None,
     start: str | float | datetime | None = None,
     model: str | None = None,
@@ -48,6 +49,7 @@ async def investigate_async(
         packs=named_packs(prometheus, kubeconfig, context),
         model=model,
         base_url=base_url,
+        host=host,
         use_model=not no_model,
         tools=tools,
     )

@@ -75,7 +75,7 @@ def open_case(
         checked_namespace(namespace)
     if not desk.toolbox.tools and not (alert or text):
         raise InputError(
-            "there is nothing to investigate; give --prometheus URL, --kubeconfig FILE or --bundle DIR, "
+            "there is nothing to investigate; give --prometheus URL, --kubeconfig FILE, --bundle DIR or --host, "
             "or run `rootcall init`"
         )
     signal = signal_of(desk, text=text, alert=alert, bundle=bundle, start=start)

@@ -47,6 +47,8 @@ class Options:
     config: Path | Mapping[str, Any] | None = None
     packs: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Settings laid over each pack's configured ones. A value of None sets nothing."""
+    host: bool = False
+    """Loads the host pack, configured or not."""
     bundle: "Bundle | None" = None
     """With a bundle, no other pack is loaded, so that nothing but a model is contacted."""
     model: str | None = None
@@ -72,6 +74,8 @@ def open_store() -> Store:
 
 def pack_settings(config: Config, options: Options) -> dict[str, dict[str, Any]]:
     settings = {name: dict(values) for name, values in config.packs.items()}
+    if options.host:
+        settings.setdefault("host", {})
     from_environment = {
         name: {"url": os.environ.get(f"ROOTCALL_{name.upper()}_URL")} for name in ("prometheus", "alertmanager")
     }

@@ -29,6 +29,7 @@ def investigate(
     prometheus: flags.Prometheus = None,
     kubeconfig: flags.Kubeconfig = None,
     context: flags.Context = None,
+    host: Annotated[bool, typer.Option("--host", help="Look at this machine: CPU, memory, disks, processes.")] = False,
     namespace: Annotated[str | None, typer.Option(metavar="NS", help="Look only in this namespace.")] = None,
     start: Annotated[str | None, typer.Option(metavar="TIME", help="When the trouble began, like now-20m.")] = None,
     model: flags.Model = None,
@@ -49,8 +50,8 @@ def investigate(
         )
     if label and not alertmanager:
         raise InputError("--label filters what --alertmanager pulls; give that too")
-    if bundle and (prometheus or kubeconfig):
-        other = "--prometheus" if prometheus else "--kubeconfig"
+    if bundle and (prometheus or kubeconfig or host):
+        other = "--prometheus" if prometheus else "--kubeconfig" if kubeconfig else "--host"
         raise InputError(f"a bundle replays with no connection; give --bundle or {other}, not both")
     if html and text and text.endswith(".html") and " " not in text:
         raise InputError(f"--html prints the page; write it to a file with `--html > {text}`")
@@ -66,6 +67,7 @@ def investigate(
         config=config,
         bundle=intake.read_bundle(bundle),
         packs=named_packs(prometheus, kubeconfig, context) | {"alertmanager": {"url": alertmanager}},
+        host=host,
         model=model,
         base_url=base_url,
         use_model=not no_model,

@@ -33,6 +33,7 @@ async def investigate_async(
     model: str | None = None,
     base_url: str | None = None,
     no_model: bool = False,
+    escalate: bool = False,
     tools: Sequence[Callable[..., Any] | Tool] = (),
     schema: Document | None = None,
     config: Document | None = None,
@@ -54,7 +55,9 @@ async def investigate_async(
         tools=tools,
     )
     async with open_desk(options) as desk:
-        case = intake.open_case(desk, text=text, alert=signal, bundle=options.bundle, start=start, namespace=namespace)
+        case = intake.open_case(
+            desk, text=text, alert=signal, bundle=options.bundle, start=start, namespace=namespace, escalate=escalate
+        )
         return await investigation.investigate(case, namespace=namespace, schema=shape)
 
 

@@ -19,6 +19,7 @@ from rootcall.core.text import decoded
 from rootcall.core.values import Strict, validated
 from rootcall.gateway import GatewaySettings, RedactionSettings
 from rootcall.plugin.files import read_file
+from rootcall.remedy.settings import ActionEntry, RemedySettings
 from rootcall.watch.settings import Schedule, Watchers, WatchSettings
 
 FILE_NAME = "rootcall.yaml"
@@ -29,11 +30,6 @@ MAX_DEPTH = 40
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
 _NAMED = (("packs",), ("watchers",))  # under these, a name with nothing after it means "with the defaults"
 _PATH_KEY = re.compile(r".*_file|path|logs|traces|kubeconfig")
-
-
-class ActionEntry(Strict):
-    description: str
-    parameters: dict[str, Any] = Field(default_factory=lambda: {"type": "object"})
 
 
 class Config(Strict):
@@ -50,6 +46,7 @@ class Config(Strict):
     notes: str = ""
     causes: dict[str, str] = Field(default_factory=dict)
     actions: dict[str, ActionEntry] = Field(default_factory=dict)
+    remedy: RemedySettings = Field(default_factory=RemedySettings)
     tools: GatewaySettings = GatewaySettings()
     redaction: RedactionSettings = RedactionSettings()
     watch: WatchSettings = Field(default_factory=WatchSettings)

@@ -13,6 +13,7 @@ from rootcall.app.wiring import Options, pack_settings
 from rootcall.cases.desk import Case, Desk
 from rootcall.core.errors import InputError
 from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.terms import Terms
 from rootcall.core.text import decoded, parsed_json
 from rootcall.core.times import MINUTE, iso, parse_time
 from rootcall.core.units import shortened
@@ -68,6 +69,7 @@ def open_case(
     bundle: "Bundle | None" = None,
     start: str | float | datetime | None = None,
     namespace: str | None = None,
+    escalate: bool = False,
 ) -> Case:
     if namespace and any(pack.name == "kubernetes" for pack in desk.packs):
         from rootcall.packs.kubernetes.settings import checked_namespace
@@ -79,7 +81,8 @@ def open_case(
             "or run `rootcall init`"
         )
     signal = signal_of(desk, text=text, alert=alert, bundle=bundle, start=start)
-    return desk.open(signal, bundle.window if bundle else desk.triage.window(signal, time.time()))
+    window = bundle.window if bundle else desk.triage.window(signal, time.time())
+    return desk.open(signal, window, Terms(namespace=namespace, escalate=escalate))
 
 
 def signal_of(

@@ -3,23 +3,23 @@
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from rootcall.agent.hosted import HostedModel
 from rootcall.agent.models import KEY_VARIABLES
-from rootcall.agent.results import checked_schema
 from rootcall.app.config import Config, home, load_config
 from rootcall.app.loading import configured_packs, guarded, packs_of
 from rootcall.app.models import Models
+from rootcall.app.remedies import Catalogue
 from rootcall.cases.desk import Desk
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.errors import InputError
 from rootcall.core.times import Window
 from rootcall.gateway import Approver, Listener, Redactor, Toolbox
-from rootcall.plugin import Action, ActionSchema, Tool
+from rootcall.plugin import Tool
 from rootcall.store import Database, Store
 
 if TYPE_CHECKING:
@@ -152,11 +152,8 @@ async def open_desk(options: Options) -> AsyncIterator[Desk]:
     toolbox = Toolbox(config.tools)
     for tools in (*(pack.tools for pack in packs), map(guarded, options.tools)):
         toolbox.add(tools)
-    actions = [one.schema if isinstance(one, Action) else one for pack in packs for one in pack.actions]
-    for name, entry in config.actions.items():
-        actions.append(
-            ActionSchema(name, entry.description, checked_schema(entry.parameters, f"actions.{name}.parameters"))
-        )
+    catalogue = Catalogue(config, options.config, packs)
+    remedies = catalogue.remedies(pack_settings(Config(), options), pack_settings(config, options))
 
     async with AsyncExitStack() as stack:
         store = open_store() if options.keep else Store(None)
@@ -165,7 +162,7 @@ async def open_desk(options: Options) -> AsyncIterator[Desk]:
         for close in (*(pack.close for pack in packs), models.close):
             if close:
                 stack.push_async_callback(close)
-        secrets = [*known_keys(config), *(secret for pack in packs for secret in pack.secrets)]
+        secrets = [*known_keys(config), *catalogue.secrets, *(secret for pack in packs for secret in pack.secrets)]
         yield Desk(
             store=store,
             packs=packs,
@@ -180,7 +177,8 @@ async def open_desk(options: Options) -> AsyncIterator[Desk]:
             topology=tuple((caller, callee) for caller, callees in config.topology.items() for callee in callees),
             notes=config.notes,
             causes=CAUSES | {label: text for pack in packs for label, text in pack.causes.items()} | config.causes,
-            actions={action.name: action for action in actions},
+            actions=catalogue.schemas() if options.use_model else {},
+            remedies=replace(remedies, actions={}) if options.bundle else remedies,
             listener=options.listener,
             approver=options.approver,
             url=config.server.url and config.server.url.rstrip("/"),

@@ -19,6 +19,7 @@ from rootcall.core.times import HOUR, MINUTE, Duration, Window
 from rootcall.core.values import Strict
 from rootcall.gateway import Approver, Gateway, Ledger, Listener, Redactor, Toolbox
 from rootcall.plugin import ActionSchema, Destination, Pack
+from rootcall.remedy.settings import Remedies
 from rootcall.store import CaseRecord, Store
 
 
@@ -50,6 +51,7 @@ class Desk:
     notes: str = ""
     causes: Mapping[str, str] = field(default_factory=lambda: CAUSES)
     actions: Mapping[str, ActionSchema] = field(default_factory=dict)
+    remedies: Remedies = field(default_factory=Remedies)
     listener: Listener | None = None
     approver: Approver | None = None
     url: str | None = None

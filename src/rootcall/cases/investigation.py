@@ -17,6 +17,7 @@ from rootcall.cases.equipment import equipped
 from rootcall.cases.formatting import formatted
 from rootcall.cases.gathering import gather
 from rootcall.cases.outbox import announce
+from rootcall.cases.remedies import dispose
 from rootcall.core.diagnosis import Diagnosis, Outcome
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Actor, Evidence
@@ -70,7 +71,7 @@ async def concluded(case: Case, first: Triaged, schema: Mapping[str, Any] | None
         known = diagnosis.model_dump(mode="json") | {"root_cause": diagnosis.summary, "service": diagnosis.component}
         result, error = await formatted(case, models, schema, briefing.diagnosis_text(diagnosis), known, ROLE)
         report = _saved(case, first, diagnosis, incomplete=incomplete, result=result, result_error=error)
-    return report
+    return await dispose(case, report, escalate=case.terms.escalate)
 
 
 async def _brief(case: Case, found: Triage) -> Evidence:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from rootcall.cli import bench, browse, investigate, prom, questions, serving, setup, tokens, tools, watch
+from rootcall.cli import bench, browse, investigate, prom, questions, remedies, serving, setup, tokens, tools, watch
 from rootcall.core.errors import InputError, RootcallError
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
@@ -24,6 +24,11 @@ for command in (
     serving.serve,
     serving.worker,
     serving.mcp,
+    remedies.proposals,
+    remedies.approve,
+    remedies.reject,
+    remedies.verify,
+    remedies.halt,
     bench.bench,
     setup.init,
     setup.doctor,

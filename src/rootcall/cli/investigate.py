@@ -35,6 +35,7 @@ def investigate(
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
     no_model: Annotated[bool, typer.Option("--no-model", help="Answer with triage alone.")] = False,
+    escalate: Annotated[bool, typer.Option("--escalate", help="Hand it to a person, and propose no fix.")] = False,
     toolsets: flags.Toolsets = None,
     schema: flags.Schema = None,
     json: flags.Json = False,
@@ -59,7 +60,7 @@ def investigate(
     from rootcall.app import intake
     from rootcall.app.wiring import Options, named_packs, open_desk
     from rootcall.cases import investigation
-    from rootcall.cli import terminal
+    from rootcall.cli import approving, terminal
     from rootcall.cli.running import Progress, run
 
     shape, given, progress = intake.read_schema(schema), intake.read_alert(alert) if alert else None, Progress()
@@ -82,9 +83,16 @@ def investigate(
             for signal in signals:
                 with progress:
                     case = intake.open_case(
-                        desk, text=text, alert=signal, bundle=options.bundle, start=start, namespace=namespace
+                        desk,
+                        text=text,
+                        alert=signal,
+                        bundle=options.bundle,
+                        start=start,
+                        namespace=namespace,
+                        escalate=escalate,
                     )
-                    reports.append(await investigation.investigate(case, namespace=namespace, schema=shape))
+                    report = await investigation.investigate(case, namespace=namespace, schema=shape)
+                    reports.append(await approving.verified(desk, report))
                 if not (alertmanager and json):
                     terminal.say(*[""] * (len(reports) > 1))
                     terminal.print_report(reports[-1], form)

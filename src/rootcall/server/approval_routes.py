@@ -1,5 +1,7 @@
 """The API of tool calls that wait for a person."""
 
+# ruff: noqa: A002 - `id` is the name of a part of the path
+
 import asyncio
 from typing import Literal
 
@@ -24,7 +26,7 @@ def list_approvals(service: TheService, caller: Who) -> ApprovalPage:
 
 
 @router.post("/approvals/{id}/{decision}")
-async def decide_call(id: str, decision: Literal["approve", "reject"], service: TheService, caller: Who) -> Approval:  # noqa: A002
+async def decide_call(id: str, decision: Literal["approve", "reject"], service: TheService, caller: Who) -> Approval:
     """Lets a call run once, or tells the model that it may not. The case then goes on."""
 
     def decide() -> Approval:

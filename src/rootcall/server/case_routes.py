@@ -1,5 +1,7 @@
 """The API of cases: start, list, read, follow up, cancel, judge, export."""
 
+# ruff: noqa: A002 - `id` is the name of a part of the path
+
 import asyncio
 import tempfile
 import time
@@ -94,7 +96,7 @@ def list_cases(
 
 
 @router.get("/cases/{id}")
-async def get_case(id: str, door: TheDoor, caller: Who, wait: WaitFor = 0) -> CaseView:  # noqa: A002
+async def get_case(id: str, door: TheDoor, caller: Who, wait: WaitFor = 0) -> CaseView:
     """The case as it stands. Triage's diagnosis is there as soon as it exists."""
     service = door.service
     record = await asyncio.to_thread(service.guard.case, caller, id)
@@ -108,7 +110,7 @@ async def get_case(id: str, door: TheDoor, caller: Who, wait: WaitFor = 0) -> Ca
     "/cases/{id}/events", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}}
 )
 def stream_case(
-    id: str,  # noqa: A002
+    id: str,
     door: TheDoor,
     caller: Who,
     last_event_id: Annotated[int | None, Header(ge=0, lt=2**31)] = None,
@@ -135,7 +137,7 @@ async def follow_up(
 
 
 @router.get("/cases/{id}/chat/{question}")
-async def get_answer(id: str, question: str, door: TheDoor, caller: Who, wait: WaitFor = 0) -> Exchange:  # noqa: A002
+async def get_answer(id: str, question: str, door: TheDoor, caller: Who, wait: WaitFor = 0) -> Exchange:
     """A question, with its answer once there is one."""
     guard, questions = door.service.guard, Questions(door.service.store.database)
     guard.require_all_of(caller, await asyncio.to_thread(guard.case, caller, id))
@@ -146,14 +148,14 @@ async def get_answer(id: str, question: str, door: TheDoor, caller: Who, wait: W
 
 
 @router.post("/cases/{id}/cancel")
-async def cancel_case(id: str, door: TheDoor, caller: Who) -> CaseView:  # noqa: A002
+async def cancel_case(id: str, door: TheDoor, caller: Who) -> CaseView:
     """Stops the work on a case. What was found so far stays."""
     await door.service.inbox.cancel(id, caller)
     return await get_case(id, door, caller)
 
 
 @router.post("/cases/{id}/feedback")
-def judge_case(id: str, body: Judgement, service: TheService, caller: Who) -> Feedback:  # noqa: A002
+def judge_case(id: str, body: Judgement, service: TheService, caller: Who) -> Feedback:
     """Records whether the diagnosis was right. A later word replaces an earlier one."""
     record = service.guard.case(caller, id, "case.judge")
     feedback = Feedback(**service.desk.redactor.data(body.model_dump()), who=caller.name, time=time.time())
@@ -162,7 +164,7 @@ def judge_case(id: str, body: Judgement, service: TheService, caller: Who) -> Fe
 
 
 @router.post("/cases/{id}/redeliver")
-def redeliver(id: str, service: TheService, caller: Who) -> CaseView:  # noqa: A002
+def redeliver(id: str, service: TheService, caller: Who) -> CaseView:
     """Tries now every delivery that has failed."""
     record = service.guard.case(caller, id, "case.redeliver")
     Deliveries(service.store.database).retry(record.id)
@@ -171,14 +173,14 @@ def redeliver(id: str, service: TheService, caller: Who) -> CaseView:  # noqa: A
 
 
 @router.get("/cases/{id}/evidence")
-def list_evidence(id: str, service: TheService, caller: Who) -> EvidencePage:  # noqa: A002
+def list_evidence(id: str, service: TheService, caller: Who) -> EvidencePage:
     """Every read that the case made, without its data."""
     ledger = views.ledger_of(service, caller, service.guard.case(caller, id))
     return EvidencePage(items=[EvidenceView(**one.header()) for one in ledger])
 
 
 @router.get("/cases/{id}/evidence/{evidence}")
-def get_evidence(id: str, evidence: str, service: TheService, caller: Who) -> WholeEvidence:  # noqa: A002
+def get_evidence(id: str, evidence: str, service: TheService, caller: Who) -> WholeEvidence:
     """One read, whole."""
     return WholeEvidence.of(views.evidence_of(service, caller, service.guard.case(caller, id), evidence))
 
@@ -189,7 +191,7 @@ def get_evidence(id: str, evidence: str, service: TheService, caller: Who) -> Wh
     responses={200: {"content": {"application/zip": {}, "text/markdown": {}, "text/html": {}}}},
 )
 def export(
-    id: str,  # noqa: A002
+    id: str,
     service: TheService,
     caller: Who,
     form: Annotated[Literal["bundle", "markdown", "html"], Query(alias="format")] = "bundle",

@@ -71,12 +71,10 @@ async def test_policy_decides_before_anything_runs(policy, answer, actor, status
     assert ran == ["db"] * (status == "ok")
 
 
-async def test_a_bug_of_ours_raises_after_the_case_is_saved():
-    async def feed(scope, read):
-        raise ZeroDivisionError
-
+async def test_a_bug_of_ours_raises_after_the_case_is_saved(monkeypatch):
+    monkeypatch.setattr("rootcall.cases.investigation.triage", lambda scene: 1 / 0)
     store, redactor = Store(None), Redactor(b"", RedactionSettings())
-    desk = Desk(store=store, packs=[Pack(name="x", feed=feed)], toolbox=Toolbox(GatewaySettings()), redactor=redactor)
+    desk = Desk(store=store, packs=[Pack(name="x")], toolbox=Toolbox(GatewaySettings()), redactor=redactor)
     with pytest.raises(ZeroDivisionError):
         await investigate(open_case(desk, text="why?"))
     assert store.case("last").status == "failed"

@@ -148,7 +148,10 @@ def known_keys(config: Config) -> list[str]:
 async def open_desk(options: Options) -> AsyncIterator[Desk]:
     config = load_config(options.config)
     chosen = model_name(config, options)
-    packs = packs_of(options.bundle) if options.bundle else configured_packs(pack_settings(config, options))
+    if options.bundle:
+        packs = packs_of(options.bundle, options.toolsets)
+    else:
+        packs = configured_packs(pack_settings(config, options), config.plugins, options.toolsets)
     toolbox = Toolbox(config.tools)
     for tools in (*(pack.tools for pack in packs), map(guarded, options.tools)):
         toolbox.add(tools)

@@ -18,6 +18,7 @@ from rootcall.cases.formatting import formatted
 from rootcall.cases.gathering import gather
 from rootcall.cases.outbox import announce
 from rootcall.cases.remedies import dispose
+from rootcall.cases.shortlist import shortlisted
 from rootcall.core.diagnosis import Diagnosis, Outcome
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Actor, Evidence
@@ -89,9 +90,9 @@ async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagn
     submission = Submission(checker, desk.causes, desk.actions, scene.subject, found.components, found.calm_possible)
     role = Role(ROLE, desk.prompts.of(ROLE), desk.budget, submission.schema, submission.accept)
     desk.store.set_model(case.id, models.current.name, role.version)
-    ending = await Loop(role, models, equipped(case, scene, found.onset)).run(
-        briefing.opening(case, signal, first.brief.brief()), ROLE
-    )
+    opening = briefing.opening(case, signal, first.brief.brief())
+    tools = shortlisted(case, equipped(case, scene, found.onset), role, opening)
+    ending = await Loop(role, models, tools).run(opening, ROLE)
     desk.store.set_model(case.id, models.current.name, role.version)
 
     ours, theirs = found.diagnosis, ending.outcome

@@ -14,6 +14,7 @@ from rootcall.cases.desk import Case, Desk
 from rootcall.cases.equipment import equipped
 from rootcall.cases.formatting import formatted
 from rootcall.cases.gathering import scene_for_tools
+from rootcall.cases.shortlist import shortlisted
 from rootcall.core.errors import InputError
 from rootcall.core.report import Answer
 from rootcall.core.signal import Signal, SignalKind
@@ -85,7 +86,8 @@ async def answered(
     )
     asked = f"Question, at {iso(time.time())}: {question}"
     resumed = desk.store.messages(case.id, ROLE)
-    loop = Loop(role, models, equipped(case, scene, report.onset if report else None), on_text)
+    tools = equipped(case, scene, report.onset if report else None)
+    loop = Loop(role, models, shortlisted(case, tools, role, f"{context}\n\n{asked}"), on_text)
     ending = await loop.run(asked if resumed else f"{context}\n\n{asked}", run)
 
     text = ending.outcome or ""

@@ -13,6 +13,7 @@ from tests.support.bundles import slow_payment
 from tests.support.http import Server
 from tests.support.models import ScriptedModel
 from tests.support.prometheus import CONFIG, History
+from tests.support.served import Served
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
@@ -94,6 +95,12 @@ def serve(stack):
 
 
 @pytest.fixture
+def served(stack, tmp_path):
+    """Starts `rootcall serve` with a configuration and flags."""
+    return lambda *arguments, **options: stack.enter_context(closing(Served(tmp_path, *arguments, **options)))
+
+
+@pytest.fixture
 def scripted(stack):
     return lambda *steps: stack.enter_context(closing(ScriptedModel(*steps)))
 
@@ -145,5 +152,5 @@ def database_url(request, tmp_path, monkeypatch):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"prometheus", "postgres"} & set(item.fixturenames):
+        if {"prometheus", "postgres", "served"} & set(item.fixturenames):
             item.add_marker("servers")

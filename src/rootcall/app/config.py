@@ -18,6 +18,7 @@ from rootcall.core.errors import InputError
 from rootcall.core.text import decoded
 from rootcall.core.values import Strict, validated
 from rootcall.gateway import GatewaySettings, RedactionSettings
+from rootcall.knowledge.settings import KnowledgeSettings
 from rootcall.plugin.files import read_file
 from rootcall.remedy.settings import ActionEntry, RemedySettings
 from rootcall.watch.settings import Schedule, Watchers, WatchSettings
@@ -44,6 +45,7 @@ class Config(Strict):
     triage: TriageSettings = TriageSettings()
     topology: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     notes: str = ""
+    knowledge: KnowledgeSettings = KnowledgeSettings()
     causes: dict[str, str] = Field(default_factory=dict)
     actions: dict[str, ActionEntry] = Field(default_factory=dict)
     remedy: RemedySettings = Field(default_factory=RemedySettings)
@@ -110,7 +112,7 @@ def parsed_yaml(path: Path) -> Any:
 
 
 class _Expansion:
-    """Fills in `${VARIABLE}`, drops keys left blank, and makes packs' paths relative to the file."""
+    """Fills in `${VARIABLE}`, drops keys left blank, and makes paths relative to the file."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._count = path, 0
@@ -127,9 +129,7 @@ class _Expansion:
         if not isinstance(value, str):
             return value
         text = _VARIABLE.sub(lambda match: self._variable(match, keys), value)
-        in_file = keys == ("server", "authoriser") and ".py:" in text
-        is_path = keys[:1] == ("packs",) and "headers" not in keys and _PATH_KEY.fullmatch(keys[-1])
-        return str(self._path.parent / Path(text).expanduser()) if is_path or keys == ("plugins",) or in_file else text
+        return str(self._path.parent / Path(text).expanduser()) if _is_path(keys, text) else text
 
     def _variable(self, match: re.Match[str], keys: tuple[str, ...]) -> str:
         escaped, name, default = match.groups()
@@ -141,3 +141,15 @@ class _Expansion:
                 f"{self._path}: '{'.'.join(keys)}' needs the environment variable {name}, which is not set"
             )
         return value or ""
+
+
+def _is_path(keys: tuple[str, ...], text: str) -> bool:
+    match keys:
+        case ("packs", *_, last):
+            return "headers" not in keys and bool(_PATH_KEY.fullmatch(last))
+        case ("knowledge", "folders", *rest):
+            return rest != ["url"]
+        case ("server", "authoriser"):
+            return ".py:" in text
+        case _:
+            return keys == ("plugins",)

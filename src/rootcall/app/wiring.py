@@ -179,6 +179,7 @@ async def open_desk(options: Options) -> AsyncIterator[Desk]:
             triage=config.triage,
             topology=tuple((caller, callee) for caller, callees in config.topology.items() for callee in callees),
             notes=config.notes,
+            knowledge=config.knowledge,
             causes=CAUSES | {label: text for pack in packs for label, text in pack.causes.items()} | config.causes,
             actions=catalogue.schemas() if options.use_model else {},
             remedies=replace(remedies, actions={}) if options.bundle else remedies,

@@ -18,6 +18,7 @@ from rootcall.core.terms import Terms
 from rootcall.core.times import HOUR, MINUTE, Duration, Window
 from rootcall.core.values import Strict
 from rootcall.gateway import Approver, Gateway, Ledger, Listener, Redactor, Toolbox
+from rootcall.knowledge.settings import KnowledgeSettings
 from rootcall.plugin import ActionSchema, Destination, Pack
 from rootcall.remedy.settings import Remedies
 from rootcall.store import CaseRecord, Store
@@ -49,6 +50,7 @@ class Desk:
     triage: TriageSettings = field(default_factory=TriageSettings)
     topology: tuple[tuple[str, str], ...] = ()
     notes: str = ""
+    knowledge: KnowledgeSettings = field(default_factory=KnowledgeSettings)
     causes: Mapping[str, str] = field(default_factory=lambda: CAUSES)
     actions: Mapping[str, ActionSchema] = field(default_factory=dict)
     remedies: Remedies = field(default_factory=Remedies)

@@ -8,6 +8,7 @@ from pydantic import Field
 from rootcall.agent.messages import Message
 from rootcall.agent.models import ModelError, Request
 from rootcall.agent.scratchpad import Scratchpad
+from rootcall.cases.advice import advice_tools
 from rootcall.cases.desk import Case
 from rootcall.cases.record_tools import RecordTools
 from rootcall.core.errors import BackendError
@@ -67,7 +68,7 @@ def equipped(case: Case, scene: Scene | None = None, onset: float | None = None)
         cut = f"it read the first {room} of {len(text)} characters" if len(text) > room else None
         return Result(reply.message.text, cut=cut, parents=(source.id,), grounded=False)
 
-    tools = [tool(evidence_read, digest=str), *([tool(evidence_summary)] if summariser else [])]
+    tools = [tool(evidence_read, digest=str), *([tool(evidence_summary)] if summariser else []), *advice_tools(case)]
     if scene:
         tools += RecordTools(scene, scene.signal.time if onset is None else onset).tools()
     readers = case.gateway.extended(map(own, tools))

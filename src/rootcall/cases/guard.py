@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from rootcall.cases import remedies
 from rootcall.cases.desk import Desk
 from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.core.errors import InputError
@@ -29,8 +30,9 @@ LEAST_ROLE = {
     "watch.run": AccessRole.OPERATOR,
     "call.decide": AccessRole.APPROVER,
     "proposal.decide": AccessRole.APPROVER,
-    "actions.stop": AccessRole.APPROVER,
-    "actions.start": AccessRole.ADMIN,
+    "proposal.preview": AccessRole.OPERATOR,
+    "actions.halt": AccessRole.OPERATOR,
+    "actions.allow": AccessRole.ADMIN,
     "audit.read": AccessRole.ADMIN,
     "token.manage": AccessRole.ADMIN,
 }
@@ -39,8 +41,8 @@ UNCONFINED = (
     "external.respond",
     "watch.read",
     "watch.run",
-    "actions.stop",
-    "actions.start",
+    "actions.halt",
+    "actions.allow",
     "audit.read",
     "token.manage",
 )
@@ -50,6 +52,10 @@ log = logging.getLogger(__name__)
 
 class AbsentError(InputError):
     """There is no such thing, or none that this caller may know of."""
+
+
+class UnknownTokenError(AbsentError, RefusedError):
+    """To a source it is a refusal, and to the API something absent."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +88,15 @@ class Guard:
         if record is None:
             raise AbsentError(f"there is no case {shortened(case, 40)!r}")
         return record
+
+    def proposal(self, caller: Caller, token: str, action: str) -> None:
+        self.permit(caller, action)
+        try:
+            entry = remedies.find(self.desk.store, token, caller)
+        except RefusedError as error:
+            self.desk.store.audit.add(caller.name, "access.refused", attempted=action, reason=str(error))
+            raise UnknownTokenError("the token is unknown: no proposal that you can see has it") from None
+        self.permit(caller, action, self.desk.store.case(entry.proposal.case).namespace, entry.proposal.case)
 
     def sees_all_of(self, caller: Caller, record: CaseRecord) -> bool:
         """A case that was not itself confined may have read anything, whichever namespace it is about."""

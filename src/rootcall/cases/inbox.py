@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection
 
 from rootcall.agent.results import checked_schema
-from rootcall.cases import joining, questions
+from rootcall.cases import joining, questions, remedies
 from rootcall.cases.guard import AbsentError, Guard
 from rootcall.cases.limits import Limits
 from rootcall.cases.outbox import announce
@@ -144,7 +144,8 @@ class StoredInbox:
         return [one for one in every if self.guard.sees(caller, record, one)][skip:]
 
     async def decide(self, token: str, caller: Caller, *, approve: bool) -> None:
-        raise RefusedError("there is no such proposal")
+        await asyncio.to_thread(self.guard.proposal, caller, token, "proposal.decide")
+        await remedies.decide(self.desk, token, caller, approve=approve)
 
     async def case_at(self, destination: str, address: str) -> str | None:
         return await asyncio.to_thread(Deliveries(self._database).case_at, destination, address)

@@ -12,6 +12,7 @@ from rootcall.agent.models import Fallbacks
 from rootcall.agent.roles import Role
 from rootcall.agent.submission import Submission
 from rootcall.cases import briefing
+from rootcall.cases.advice import advice_text, advise, passages_of
 from rootcall.cases.desk import Case
 from rootcall.cases.equipment import equipped
 from rootcall.cases.formatting import formatted
@@ -55,6 +56,7 @@ async def triaged(case: Case, namespace: str | None) -> Triaged:
     scene = await gather(case, namespace)
     found = await asyncio.to_thread(triage, scene)
     first = Triaged(scene, found, await _brief(case, found))
+    await advise(case, found.diagnosis)
     if not any(event.kind is EventKind.TRIAGED for event in case.desk.store.events(case.id)):
         model = case.desk.models[0].name if case.desk.models else None
         _saved(case, first, found.diagnosis, incomplete=model and "the model has not finished")
@@ -67,6 +69,8 @@ async def concluded(case: Case, first: Triaged, schema: Mapping[str, Any] | None
     """Asks the model, if there is one, and stores the final report."""
     models = Fallbacks(case.desk.models, case.notify) if case.desk.models else None
     diagnosis, incomplete = await _consult(case, models, first) if models else (first.found.diagnosis, None)
+    if diagnosis.author == "model":
+        await advise(case, diagnosis)
     report = _saved(case, first, diagnosis, incomplete=incomplete)
     if schema:
         known = diagnosis.model_dump(mode="json") | {"root_cause": diagnosis.summary, "service": diagnosis.component}
@@ -90,7 +94,7 @@ async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagn
     submission = Submission(checker, desk.causes, desk.actions, scene.subject, found.components, found.calm_possible)
     role = Role(ROLE, desk.prompts.of(ROLE), desk.budget, submission.schema, submission.accept)
     desk.store.set_model(case.id, models.current.name, role.version)
-    opening = briefing.opening(case, signal, first.brief.brief())
+    opening = briefing.opening(case, signal, first.brief.brief(), advice_text(case))
     tools = shortlisted(case, equipped(case, scene, found.onset), role, opening)
     ending = await Loop(role, models, tools).run(opening, ROLE)
     desk.store.set_model(case.id, models.current.name, role.version)
@@ -136,6 +140,7 @@ def _saved(case: Case, first: Triaged, diagnosis: Diagnosis, **notes: Any) -> Re
         path=found.path if diagnosis.component == found.diagnosis.component else (),
         changes=found.changes,
         charts=charts_for(diagnosis.facts, found.diagnosis.facts, scene),
+        passages=passages_of(case),
         evidence=case.ledger.index(),
         model=record.model,
         prompt_version=record.prompt_version,

@@ -49,7 +49,7 @@ class Work:
         why = self._desk.redactor.text(why)
         if job.kind is JobKind.ANSWER and (question := self._questions.get(job.target)):
             self._answered(question, Answer(case=job.lane, text="", incomplete=why), CaseStatus.FAILED)
-        elif job.kind is not JobKind.REMEDY:
+        else:
             self._desk.resume(job.lane).notify(f"The case failed: {why}")
             self._close(job.lane, CaseStatus.FAILED)
         self.jobs.done(job)

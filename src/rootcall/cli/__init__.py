@@ -8,7 +8,20 @@ from typing import Annotated
 
 import typer
 
-from rootcall.cli import bench, browse, investigate, prom, questions, remedies, serving, setup, tokens, tools, watch
+from rootcall.cli import (
+    bench,
+    browse,
+    investigate,
+    knowledge,
+    prom,
+    questions,
+    remedies,
+    serving,
+    setup,
+    tokens,
+    tools,
+    watch,
+)
 from rootcall.core.errors import InputError, RootcallError
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
@@ -29,6 +42,8 @@ for command in (
     remedies.reject,
     remedies.verify,
     remedies.halt,
+    knowledge.feedback,
+    knowledge.postmortem,
     bench.bench,
     setup.init,
     setup.doctor,
@@ -36,6 +51,7 @@ for command in (
     app.command()(command)
 app.add_typer(watch.app, name="watch")
 app.add_typer(tokens.app, name="token")
+app.add_typer(knowledge.app, name="knowledge")
 app.add_typer(prom.app, name="prom")
 app.add_typer(tools.app, name="tools")
 

@@ -21,8 +21,7 @@ def create(
     namespace: Annotated[list[str] | None, typer.Option(metavar="NS", help="Confine it to this. Repeatable.")] = None,
 ) -> None:
     """Print a new token. Only its hash is stored."""
-    import getpass
-
+    from rootcall.app.deciding import os_user
     from rootcall.app.server_settings import Grant
     from rootcall.app.wiring import open_store
     from rootcall.core.values import validated
@@ -30,7 +29,7 @@ def create(
 
     grant = validated(Grant, {"role": role.strip().lower(), "namespaces": namespace or None}, "the token")
     with closing(open_store()) as store:
-        print(Tokens(store.database).create(grant.to(name), getpass.getuser()))
+        print(Tokens(store.database).create(grant.to(name), os_user().name))
 
 
 @app.command("list")
@@ -54,11 +53,10 @@ def listed(json: flags.Json = False) -> None:
 @app.command()
 def revoke(name: Name) -> None:
     """End a token at once."""
-    import getpass
-
+    from rootcall.app.deciding import os_user
     from rootcall.app.wiring import open_store
     from rootcall.store.tokens import Tokens
 
     with closing(open_store()) as store:
-        if not Tokens(store.database).revoke(name, getpass.getuser()):
+        if not Tokens(store.database).revoke(name, os_user().name):
             raise InputError(f"there is no stored token named {name!r}; `rootcall token list` shows them")

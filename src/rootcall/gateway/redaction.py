@@ -85,6 +85,7 @@ class Redactor:
     def __init__(self, key: bytes, settings: RedactionSettings, known: Iterable[str] = ()) -> None:
         """`known` lists rootcall's own credentials, which are removed even with redaction off."""
         self._key, self._enabled = key, settings.enabled
+        self.version = hmac.digest(key, repr(settings).encode(), "sha256").hex()[:8]  # changes with the rules
         self._known = sorted({secret for secret in known if len(secret) >= SHORTEST_KNOWN}, key=len, reverse=True)
         self._labels = frozenset(label.lower() for label in settings.labels)
         self._patterns = [re.compile(pattern) for pattern in settings.patterns]

@@ -16,6 +16,7 @@ from rootcall.core.units import Unit
 from rootcall.plugin.action import Action, ActionSchema, ManagedError, Order, Sample
 from rootcall.plugin.check import Check
 from rootcall.plugin.destination import Delivery, DeliveryError, Destination, News
+from rootcall.plugin.library import Library, Page
 from rootcall.plugin.pack import Feed, Pack, Reader, Scope
 from rootcall.plugin.skill import Gauge, Reading, Skill
 from rootcall.plugin.source import Inbox, Response, Source, Webhook
@@ -44,6 +45,7 @@ __all__ = [
     "Inbox",
     "InputError",
     "Kind",
+    "Library",
     "LogLine",
     "Logs",
     "ManagedError",
@@ -51,6 +53,7 @@ __all__ = [
     "News",
     "Order",
     "Pack",
+    "Page",
     "Plan",
     "Policy",
     "Reader",

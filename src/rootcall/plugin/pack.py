@@ -11,6 +11,7 @@ from rootcall.core.times import Window
 from rootcall.plugin.action import Action, ActionSchema
 from rootcall.plugin.check import Check
 from rootcall.plugin.destination import Destination
+from rootcall.plugin.library import Library
 from rootcall.plugin.skill import Skill
 from rootcall.plugin.source import Source
 from rootcall.plugin.tool import Tool
@@ -57,6 +58,7 @@ class Pack:
     actions: Sequence[Action[Any] | ActionSchema] = ()
     """A bare schema can be named, and is then for a person to carry out."""
     skills: Sequence[Skill] = ()
+    libraries: Sequence[Library] = ()
     sources: Sequence[Source] = ()
     destinations: Sequence[Destination] = ()
     tracker: "Tracker[Any] | None" = None

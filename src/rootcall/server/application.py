@@ -21,6 +21,7 @@ from rootcall.server import (
     external_routes,
     operation_routes,
     pages,
+    proposal_routes,
     source_routes,
 )
 from rootcall.server.door import Door
@@ -65,7 +66,7 @@ def application(door: Door, metrics: Metrics, *, whole: bool = True) -> FastAPI:
     app.include_router(operation_routes.router)
     if whole:
         app.include_router(source_routes.router_of(door.service.sources))
-        for module in (case_routes, approval_routes, access_routes, external_routes):
+        for module in (case_routes, approval_routes, proposal_routes, access_routes, external_routes):
             app.include_router(module.router)
         app.include_router(pages.router)
         app.router.routes.append(Route("/mcp", endpoint))

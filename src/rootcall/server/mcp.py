@@ -1,7 +1,6 @@
 """rootcall as an MCP server. It can investigate and read; nothing can be approved or changed through it."""
 
 import asyncio
-import getpass
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -21,6 +20,7 @@ from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from rootcall.app import intake
+from rootcall.app.deciding import os_user
 from rootcall.app.service import Service, open_service
 from rootcall.app.wiring import Options
 from rootcall.cases import investigation
@@ -236,7 +236,7 @@ class HttpEndpoint:
 
 async def serve_stdio(options: Options) -> None:
     """Whoever can start the process can read what it reads, so there is no token."""
-    caller = Caller(name=getpass.getuser(), role=AccessRole.OPERATOR)
+    caller = Caller(name=os_user().name, role=AccessRole.OPERATOR)
     async with open_service(options) as service, stdio_server() as (reading, writing):
 
         async def investigate(asked: Investigate, _caller: Caller) -> str:

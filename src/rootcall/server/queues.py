@@ -15,10 +15,9 @@ from rootcall.store.jobs import Job, JobKind
 # Pinned, since DBOS would otherwise hash the code, and an upgrade would strand the work in hand.
 VERSION = "1"
 POLL_SECONDS = 0.5
-REMEDIES_AT_ONCE = 16  # they mostly wait
 MOST_RECOVERIES = 25  # past which a job is taken to be what kills its workers
 PRUNED_AT_ONCE = 500
-_QUEUES = {JobKind.TRIAGE: "triage", JobKind.CONSULT: "model", JobKind.ANSWER: "model", JobKind.REMEDY: "remedy"}
+_QUEUES = {JobKind.TRIAGE: "triage", JobKind.CONSULT: "model", JobKind.ANSWER: "model"}
 _LIVE = ("PENDING", "ENQUEUED", "DELAYED")
 
 
@@ -36,7 +35,7 @@ class Queues:
             "log_level": "ERROR",
             "use_listen_notify": False,
             "sys_db_pool_size": 8,
-            "max_executor_threads": 2 * concurrency + REMEDIES_AT_ONCE + 8,
+            "max_executor_threads": 2 * concurrency + 8,
         }
         DBOS(config=config)
         step = DBOS.step(name="perform")(perform)
@@ -50,9 +49,11 @@ class Queues:
     def launch(self) -> None:
         DBOS.launch()
         for name in set(_QUEUES.values()):
-            at_once = REMEDIES_AT_ONCE if name == "remedy" else self._concurrency
             DBOS.register_queue(
-                name, worker_concurrency=at_once, polling_interval_sec=POLL_SECONDS, on_conflict="always_update"
+                name,
+                worker_concurrency=self._concurrency,
+                polling_interval_sec=POLL_SECONDS,
+                on_conflict="always_update",
             )
 
     def put(self, job: Job) -> None:

@@ -15,6 +15,7 @@ from rootcall.app.service import open_service
 from rootcall.app.wiring import Options
 from rootcall.core.errors import RootcallError
 from rootcall.server.application import application
+from rootcall.server.chores import attend_to_proposals, kept_up
 from rootcall.server.door import Door
 from rootcall.server.logs import log_to_stderr
 from rootcall.server.metrics import Metrics
@@ -46,6 +47,7 @@ async def serve(options: Options, address: tuple[str, int] | None, *, doors: boo
             from rootcall.server.worker import Worker
 
             await stack.enter_async_context(Worker(service, metrics).working())
+        await stack.enter_async_context(kept_up({"attending to proposals": lambda: attend_to_proposals(service.desk)}))
         about = {
             "store": str(service.store.database),
             "model": service.desk.models[0].name if service.desk.models else None,

@@ -100,7 +100,7 @@ def case_view(service: Service, caller: Caller, record: CaseRecord) -> CaseView:
 
 
 def shows(service: Service, caller: Caller, record: CaseRecord, event: Event) -> bool:
-    return event.kind not in _OF_THE_WHOLE or service.guard.sees_all_of(caller, record)
+    return event.kind not in _OF_THE_WHOLE or "proposal" in event.details or service.guard.sees_all_of(caller, record)
 
 
 def ledger_of(service: Service, caller: Caller, record: CaseRecord) -> list[Evidence]:

@@ -6,15 +6,14 @@ import logging
 import secrets
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator
 from functools import partial
-from typing import Any
 
 from rootcall.app.config import home
 from rootcall.app.service import Service
 from rootcall.cases import outbox
 from rootcall.cases.work import Work
-from rootcall.core.errors import RootcallError
+from rootcall.server.chores import Chore, cancelled, kept_up
 from rootcall.server.heartbeat import Heartbeat
 from rootcall.server.metrics import Metrics
 from rootcall.server.queues import Queues
@@ -28,7 +27,6 @@ LOST_AFTER = 10.0  # seconds in a queue before we ask whether the queue still ha
 MOST_FAILURES = 3
 BATCH = 50
 SENDING_AT_ONCE = 16
-LONGEST_PAUSE = 60.0  # seconds before a source that keeps failing is started again
 
 log = logging.getLogger(__name__)
 
@@ -53,23 +51,22 @@ class Worker:
         heartbeat = Heartbeat(database, self.name, settings.takeover, home() / "workers", self._take_over)
         self._queues = await asyncio.to_thread(Queues, database, self.name, settings.concurrency, perform)
         heartbeat.start()
-        chores: list[asyncio.Task[None]] = []
         try:
             await asyncio.to_thread(self._queues.launch)
-            chores += map(asyncio.create_task, self._chores())
-            yield
+            async with kept_up(self._chores()):
+                yield
         finally:
             self._stopping = True
-            await _cancelled(chores)
             await self._wind_down()
             await asyncio.to_thread(self._queues.close)
             await asyncio.to_thread(heartbeat.leave)
 
-    def _chores(self) -> list[Coroutine[Any, Any, None]]:
+    def _chores(self) -> dict[str, Chore]:
         inbox = self._service.inbox
-        listening = [(one.name, partial(one.listen, inbox)) for one in self._service.sources if one.listen]
-        chores = [("dispatching", self._dispatch), ("housekeeping", self._keep_house), *listening]
-        return [_kept_up(name, chore) for name, chore in chores]
+        listening = {
+            f"the source {one.name}": partial(one.listen, inbox) for one in self._service.sources if one.listen
+        }
+        return {"dispatching": self._dispatch, "housekeeping": self._keep_house, **listening}
 
     async def _dispatch(self) -> None:
         while True:
@@ -159,25 +156,5 @@ class Worker:
     async def _wind_down(self) -> None:
         if unfinished := [*self._running.values(), *self._sending]:
             await asyncio.wait(unfinished, timeout=self._settings.grace)
-        await _cancelled([*self._running.values(), *self._sending])
+        await cancelled([*self._running.values(), *self._sending])
         await asyncio.sleep(0.05)  # for those jobs to be handed back
-
-
-async def _kept_up(name: str, chore: Callable[[], Awaitable[None]]) -> None:
-    """Starts a chore again whenever it fails, and more slowly if it keeps failing."""
-    pause = 0.5
-    while True:
-        began = time.monotonic()
-        try:
-            return await chore()
-        except Exception as error:
-            log.warning("%s failed: %s", name, error, exc_info=not isinstance(error, RootcallError))
-            fresh = isinstance(error, StoreError) or time.monotonic() - began > LONGEST_PAUSE
-        pause = 1.0 if fresh else min(2 * pause, LONGEST_PAUSE)
-        await asyncio.sleep(pause)
-
-
-async def _cancelled(tasks: list[asyncio.Task[None]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)

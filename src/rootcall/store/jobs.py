@@ -51,7 +51,6 @@ class JobKind(StrEnum):
     TRIAGE = "triage"
     CONSULT = "consult"
     ANSWER = "answer"
-    REMEDY = "remedy"
 
 
 class JobState(StrEnum):
@@ -64,10 +63,10 @@ class JobState(StrEnum):
 class Job:
     id: int
     lane: str
-    """The case's id or, for a remedy, the proposal's."""
+    """The case's id."""
     kind: JobKind
     target: str
-    """The id of the case, the question or the proposal."""
+    """The id of the case or of the question."""
     round: int
     failures: int
     changed: float
@@ -97,11 +96,6 @@ def pause_job(db: Connection, job: Job) -> None:
 class Jobs:
     def __init__(self, database: Database) -> None:
         self._database = database
-
-    def add_once(self, lane: str, kind: JobKind, target: str) -> None:
-        with self._database.writing("jobs") as db:
-            if not db.scalar(select(exists().where(jobs.c.lane == lane))):
-                add_job(db, lane, kind, target)
 
     def ready(self, limit: int) -> list[Job]:
         earlier = jobs.alias()

@@ -2,7 +2,7 @@
 "use strict";
 
 const EVENTS = ["opened", "tool_called", "triaged", "turn", "notice", "closed", "joined", "resolved", "approval",
-  "asked", "answered", "delivered", "remedy"];
+  "asked", "answered", "delivered"];
 const POLL_MS = 3000;
 const rendered = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.outerHTML]));
 let refreshing = false;

@@ -1,0 +1,99 @@
+"""The API of fixes: list, preview, approve, reject, and the switch that stops them all."""
+
+import asyncio
+from typing import Annotated, Literal
+
+from fastapi import Query
+from pydantic import BaseModel, Field
+
+from rootcall.cases import remedies
+from rootcall.core.remedy import Proposal, ProposalStatus, Verdict
+from rootcall.server.door import TheDoor, TheService, Who, api_router
+from rootcall.store.proposals import Entry
+
+router = api_router("fixes")
+
+
+class ProposalView(Proposal):
+    verdict: Verdict | None
+
+    @classmethod
+    def of(cls, entry: Entry) -> "ProposalView":
+        return cls(**dict(entry.proposal), verdict=entry.verdict)
+
+
+class ProposalPage(BaseModel):
+    items: list[ProposalView]
+    next: float | None = Field(description="Give it as `cursor` for the next page")
+
+
+class Switch(BaseModel):
+    halted_by: str | None
+
+
+@router.get("/proposals")
+def list_proposals(
+    service: TheService,
+    caller: Who,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    cursor: Annotated[float | None, Query(ge=0, le=1e12)] = None,
+    status: ProposalStatus | None = None,
+) -> ProposalPage:
+    """The newest first."""
+    service.guard.permit(caller, "case.list")
+    found = remedies.listing(service.store, caller, limit + 1, status=status, before=cursor)
+    following = found[limit - 1].proposal.created if len(found) > limit else None
+    return ProposalPage(items=[ProposalView.of(entry) for entry in found[:limit]], next=following)
+
+
+@router.get("/proposals/{token}")
+async def get_proposal(
+    token: str,
+    door: TheDoor,
+    caller: Who,
+    wait: Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for an approved one's verdict")] = 0,
+) -> ProposalView:
+    """One proposal, with its verdict once it has one."""
+    store = door.service.store
+    await asyncio.to_thread(door.service.guard.proposal, caller, token, "case.read")
+    await door.waited(wait, lambda: not remedies.find(store, token).unfinished)
+    return ProposalView.of(await asyncio.to_thread(remedies.find, store, token))
+
+
+@router.post("/proposals/{token}/dry-run")
+async def preview_proposal(token: str, service: TheService, caller: Who) -> dict[str, str]:
+    """Checks a proposal against the live system. It changes nothing, and does not use the token up."""
+    await asyncio.to_thread(service.guard.proposal, caller, token, "proposal.preview")
+    return {"result": await remedies.dry_run(service.desk, token, caller)}
+
+
+@router.post("/proposals/{token}/{decision}")
+async def decide_proposal(
+    token: str, decision: Literal["approve", "reject"], door: TheDoor, caller: Who
+) -> ProposalView:
+    """Uses the token up. An approved action then runs once, and is verified."""
+    await door.service.inbox.decide(token, caller, approve=decision == "approve")
+    return ProposalView.of(await asyncio.to_thread(remedies.find, door.service.store, token))
+
+
+@router.get("/halt")
+def read_switch(service: TheService, caller: Who) -> Switch:
+    """Who has stopped all actions, if anyone has."""
+    service.guard.permit(caller, "case.list")
+    return Switch(halted_by=remedies.halted_by(service.store))
+
+
+@router.post("/halt")
+def halt(service: TheService, caller: Who) -> Switch:
+    """Stops every action, in every process that shares the store."""
+    service.guard.permit(caller, "actions.halt")
+    remedies.halt(service.store, caller)
+    return read_switch(service, caller)
+
+
+@router.delete("/halt")
+def lift_halt(service: TheService, caller: Who) -> Switch:
+    """Allows actions again."""
+    service.guard.permit(caller, "actions.allow")
+    remedies.halt(service.store, caller, halted=False)
+    return read_switch(service, caller)

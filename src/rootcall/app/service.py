@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from rootcall.app.config import Config, load_config
+from rootcall.app.loading import load_pack
 from rootcall.app.server_settings import ServerSettings
 from rootcall.app.wiring import Options, open_desk
 from rootcall.cases.desk import Desk
@@ -51,7 +52,9 @@ async def open_service(options: Options) -> AsyncIterator[Service]:
     )
     authoriser = _authoriser(settings.authoriser) if settings.authoriser else None
     async with open_desk(options) as desk:
-        sources = [*webhooks.sources(signing), *(source for pack in desk.packs for source in pack.sources)]
+        # Unconfigured, that pack contacts nothing, and still answers those who speak to HolmesGPT.
+        packs = [*desk.packs, *([] if "robusta" in config.packs else [load_pack("robusta", {})])]
+        sources = [*webhooks.sources(signing), *(source for pack in packs for source in pack.sources)]
         paths = [path_of(source) for source in sources if source.receive]
         if twice := next((path for path in paths if paths.count(path) > 1), None):
             raise InputError(f"two sources answer at {twice}; rename one")

@@ -208,12 +208,18 @@ def _said(text: str, data: dict[str, Any] | None = None, *, failed: bool = False
     return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=data, is_error=failed)
 
 
+def _admitted(context: Context) -> Caller:
+    assert context.request is not None
+    caller: Caller = context.request.state.identity.caller
+    return caller
+
+
 class HttpEndpoint:
     """It keeps no sessions, so any process can answer any request."""
 
     def __init__(self, door: Door) -> None:
         self._door = door
-        handlers = _Handlers(door.service, lambda context: context.request.state.identity.caller, self._investigate)
+        handlers = _Handlers(door.service, _admitted, self._investigate)
         self._manager = StreamableHTTPSessionManager(handlers.server(), stateless=True, json_response=True)
 
     @asynccontextmanager

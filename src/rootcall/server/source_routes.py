@@ -11,7 +11,7 @@ from rootcall.app.service import path_of
 from rootcall.cases.inbox import FullError
 from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.plugin import Source, Webhook
-from rootcall.server.door import BEARER, Door, problems
+from rootcall.server.door import BEARER, Door, TheDoor, problems
 from rootcall.server.identity import CSRF_HEADER
 from rootcall.server.streams import frame, streamed
 
@@ -21,6 +21,7 @@ _ANY_JSON: dict[str, Any] = {"content": {"application/json": {"schema": {}}}}
 def router_of(sources: Iterable[Source]) -> APIRouter:
     stored = {"description": "Stored; the work follows", **_ANY_JSON}
     router = APIRouter(tags=["webhooks"], responses={202: stored, **problems(400, 401, 403, 404, 413, 503)})
+    router.add_api_route("/api/model", list_models, dependencies=[BEARER])
     for source in sources:
         for method in ("POST", "PUT") if source.receive else ():
             router.add_api_route(
@@ -34,6 +35,13 @@ def router_of(sources: Iterable[Source]) -> APIRouter:
                 openapi_extra={"requestBody": {"required": True, **_ANY_JSON}},
             )
     return router
+
+
+async def list_models(request: Request, door: TheDoor) -> dict[str, list[str]]:
+    """The configured models, as HolmesGPT's clients ask for them."""
+    await door.identify(request, lenient=True)
+    service = door.service
+    return {"model_name": list(dict.fromkeys([*service.config.models, *(one.name for one in service.desk.models)]))}
 
 
 def _handler(source: Source) -> Callable[[Request], Awaitable[Response]]:

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator
 from functools import partial
 
 from rootcall.app.config import home
+from rootcall.app.knowledge import keep_synced
 from rootcall.app.service import Service
 from rootcall.cases import outbox
 from rootcall.cases.work import Work
@@ -66,7 +67,8 @@ class Worker:
         listening = {
             f"the source {one.name}": partial(one.listen, inbox) for one in self._service.sources if one.listen
         }
-        return {"dispatching": self._dispatch, "housekeeping": self._keep_house, **listening}
+        syncing = {"syncing knowledge": partial(keep_synced, inbox.desk)}
+        return {"dispatching": self._dispatch, "housekeeping": self._keep_house} | syncing | listening
 
     async def _dispatch(self) -> None:
         while True:

@@ -30,7 +30,7 @@ async def ticket_signal(packs: Sequence[Pack], text: str | None, tracker: str | 
 
 
 def _named(packs: Sequence[Pack], text: str, name: str | None) -> "tuple[Tracker[Any], str] | None":
-    trackers = {pack.name: pack.tracker for pack in packs if pack.tracker}
+    trackers = {pack.name.lower(): pack.tracker for pack in packs if pack.tracker}
     if (prefix := text.partition(":")[0].lower()) in trackers and " " not in text:
         name, text = prefix, text[len(prefix) + 1 :]
     if name:
@@ -43,8 +43,8 @@ def _named(packs: Sequence[Pack], text: str, name: str | None) -> "tuple[Tracker
     # A word in capitals, such as POSTGRES, is a description unless a tracker is named.
     found = [(one, key) for one in trackers.values() if not text.isalpha() and (key := one.key_of(text))]
     if len(found) > 1:
-        brands = listed([one.brand for one, _ in found])
-        raise InputError(f"{brands} both have keys like {text}; write it as {found[0][0].name}:{text}")
+        names = [one.pack for one, _ in found]
+        raise InputError(f"{text} could be in {listed(names)}; write it as {names[0]}:{text}")
     if not found and _ADDRESS.fullmatch(text):
         warnings.warn("no configured tracker is at that address, so it is taken as a description", stacklevel=1)
     return found[0] if found else None

@@ -42,7 +42,7 @@ _PLACES = (
 )
 _NO_NAME = {"all", "unknown", "none", "na", "tbd", "multiple", "several", "various", "other", "down", "slow"}
 
-_OFFSETS = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3}
+_OFFSETS: dict[str, float] = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3}
 _OFFSETS |= {"bst": 1, "ist": 5.5, "sgt": 8, "hkt": 8, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "nzst": 12}
 _OFFSETS |= {"nzdt": 13, "edt": -4, "cdt": -5, "mdt": -6, "pdt": -7, "brt": -3}
 # People in these zones write "PST" all year round.

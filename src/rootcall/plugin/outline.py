@@ -111,7 +111,7 @@ def outline_of(delivery: Delivery) -> Outline | None:
     if news is News.RESOLVED:
         return Outline(title=f"Resolved: {delivery.signal.title}")
     if news is News.ANSWERED:
-        return delivery.answer and answer_outline(delivery.answer)
+        return answer_outline(delivery.answer) if delivery.answer else None
     if report is None:
         return None
     if news in (News.TRIAGED, News.CONCLUDED):

@@ -15,8 +15,8 @@ from rootcall.core.remedy import Escalation
 from rootcall.packs.jira import markup
 from rootcall.plugin import DeliveryError, InputError, RefusedError
 from rootcall.plugin.outline import as_markdown, report_outline
-from rootcall.plugin.tickets import signals_of
-from tests.support.news import HOSTILE, RecordingInbox, delivery, proposal, report
+from rootcall.plugin.tickets import signals_of, sweep
+from tests.support.news import HOSTILE, OPERATOR, RecordingInbox, delivery, proposal, report
 from tests.support.openapi import Spec, document
 from tests.support.trackers import GitHub, JiraCloud, JiraDataCenter, Linear, PagerDuty
 
@@ -126,6 +126,18 @@ async def test_a_key_that_two_trackers_could_have_must_say_which(fake, load):
     with pytest.raises(InputError, match="write it as jira:OPS-1"):
         await ticket_signal(packs, fake.key(fake.add()))
     assert (await ticket_signal(packs, "ops-1", "Jira")).labels["ticket"] == "OPS-1"
+
+
+@only(JiraDataCenter)
+async def test_one_sites_ticket_is_not_taken_for_the_one_with_its_key_at_another(fake, load):
+    europe, inbox, issue = load_pack("jira/eu", fake.settings), RecordingInbox(), fake.add()
+    await sweep(europe.tracker, fake.query, inbox, OPERATOR, limit=5)
+    await europe.sources[0].receive(fake.webhook("opened", issue), inbox)
+    await europe.close()
+    (signal, key), told = inbox.submitted
+    assert (signal, key) == told and signal.reply_to == f"{europe.destinations[0].name}:OPS-1"
+    await load(fake).destinations[0].deliver(delivery(report(signal=signal)))
+    assert not issue.comments and len(fake.issues) == 2
 
 
 @only(JiraDataCenter)

@@ -11,7 +11,7 @@ from rootcall.core.times import MINUTE
 from rootcall.core.values import validated
 from rootcall.plugin import BackendError, InputError, Pack, Webhook
 from rootcall.plugin.http import StatusError, segment
-from rootcall.plugin.outline import Outline, as_text
+from rootcall.plugin.outline import MARK, Outline, as_text
 from rootcall.plugin.tickets import (
     MOST_PAGES,
     Happening,
@@ -158,7 +158,7 @@ def _ticket(incident: Mapping[str, Any], alerts: Sequence[Any] = ()) -> Ticket:
         key=incident["id"],
         url=incident["html_url"],
         title=incident["title"],
-        text="\n".join(filter(None, [said, key.startswith("rootcall-") and key])),
+        text=f"{said}\n{key}" if MARK.fullmatch(key) else said,
         created=incident["created_at"],
         labels=tuple(filter(None, [incident["service"].get("summary")])),
         assignees=tuple(one["summary"] for one in assigned),

@@ -72,7 +72,8 @@ class Work:
         return body, [_call(one) for one in await self._evidence(case, 0)]
 
     async def events(self) -> AsyncIterator[tuple[str, Any]]:
-        waiting, case, seen = asyncio.ensure_future(self.reply()), self.case, set()
+        waiting, case = asyncio.ensure_future(self.reply()), self.case
+        seen: set[str] = set()
         try:
             done = False
             while not done:

@@ -91,7 +91,7 @@ async def deliver_to_hook(slack: Slack, url: str, delivery: Delivery) -> None:
     else:
         about = f"{delivery.signal.title} · case {delivery.case}"
         message = Message(
-            replace(outline, notes=[*outline.notes, about, *approval_notes(report and report.proposal)]),
+            replace(outline, notes=[*outline.notes, about, *approval_notes(report.proposal if report else None)]),
             mark_of(delivery.id),
         )
     await slack.send_to_hook(url, message)

@@ -4,6 +4,7 @@ import contextlib
 import re
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from rootcall.core.access import Caller, RefusedError
@@ -24,7 +25,7 @@ _COMMAND = re.compile(r"\s*/rootcall(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
 
 def tracker_named(packs: Sequence[Pack], name: str | None) -> Tracker[Any]:
     """With no name, the only one."""
-    trackers = {pack.name: pack.tracker for pack in packs if pack.tracker}
+    trackers = {pack.name.lower(): pack.tracker for pack in packs if pack.tracker}
     if name is None and len(trackers) > 1:
         raise InputError(f"{listed(list(trackers))} are configured; say which tracker is meant")
     if found := trackers.get(next(iter(trackers), "") if name is None else name.lower()):
@@ -52,15 +53,15 @@ def signal_of(tracker: Tracker[Any], ticket: Ticket) -> Signal:
         update={
             "title": f"{ticket.key}: {' '.join(ticket.title.split())}",
             "text": "\n".join([*lines, text]).strip(),
-            "labels": labels | {"tracker": tracker.name, "ticket": ticket.key},
+            "labels": labels | {"tracker": tracker.pack, "ticket": ticket.key},
             "url": ticket.url,
         }
     )
 
 
-def _to_answer(signal: Signal) -> Signal:
+def _to_answer(tracker: Tracker[Any], signal: Signal) -> Signal:
     """With its ticket as the reply address, which is also the key under which it has one case."""
-    return signal.model_copy(update={"reply_to": f"{signal.labels['tracker']}:{signal.labels['ticket']}"})
+    return signal.model_copy(update={"reply_to": f"{tracker.name}:{signal.labels['ticket']}"})
 
 
 def _afresh(signal: Signal, words: str, zone: str) -> Signal:
@@ -103,10 +104,9 @@ async def sweep(
     destinations: Sequence[str] | None = None,
 ) -> list[str]:
     """The cases of a query's tickets. A ticket that has one already keeps it."""
-    cases = [
-        await inbox.submit(signal, caller, key=signal.reply_to, model=model, schema=schema, destinations=destinations)
-        for signal in map(_to_answer, await signals_of(tracker, query, limit))
-    ]
+    submit = partial(tracker.own_inbox(inbox).submit, model=model, schema=schema, destinations=destinations)
+    signals = [_to_answer(tracker, signal) for signal in await signals_of(tracker, query, limit)]
+    cases = [await submit(signal, caller, key=signal.reply_to) for signal in signals]
     return [case for case in cases if case]
 
 
@@ -114,7 +114,7 @@ async def receive(tracker: Tracker[Any], webhook: Webhook, inbox: Inbox) -> Resp
     """An event of no interest is answered with success too, since trackers turn off a webhook that fails."""
     secret, what = tracker.settings.webhook_secret, f"{tracker.brand}'s webhook"
     if secret and not tracker.is_signed(webhook, secret):
-        raise RefusedError(f"the signature is missing, wrong or stale; check packs.{tracker.name}.webhook_secret")
+        raise RefusedError(f"the signature is missing, wrong or stale; check packs.{tracker.pack}.webhook_secret")
     with understood(what, InputError):
         notice = await tracker.notice(webhook, parsed_json(decoded(webhook.body), what))
     return Response({"case": notice and await _heed(tracker, notice, webhook.caller, inbox)})
@@ -132,7 +132,7 @@ async def _heed(tracker: Tracker[Any], notice: Notice, caller: Caller, inbox: In
         return None
     if not (wanted.intersection(map(str.casefold, ticket.labels)) if wanted else notice.what is not Happening.LABELLED):
         return None
-    signal = _to_answer(signal_of(tracker, ticket))
+    signal = _to_answer(tracker, signal_of(tracker, ticket))
     again = notice.what is Happening.REOPENED
     return await inbox.submit(_afresh(signal, "", tracker.settings.timezone) if again else signal, caller, key=key)
 
@@ -145,5 +145,5 @@ async def _obey(tracker: Tracker[Any], notice: Notice, words: str, caller: Calle
         with contextlib.suppress(InputError):  # there is no model to ask, so triage looks again
             await inbox.ask(words, caller, case=case, key=key, reply_to=address)
             return case
-    signal = _to_answer(await fetched(tracker, notice.key))
+    signal = _to_answer(tracker, await fetched(tracker, notice.key))
     return await inbox.submit(_afresh(signal, words, tracker.settings.timezone), caller, key=key)

@@ -26,13 +26,13 @@ def key_in(tracker: Tracker[Any], reply_to: str | None) -> str | None:
 
 def origin_of(tracker: Tracker[Any], signal: Signal) -> str | None:
     """The ticket that a signal was made from, if it is one of this tracker's."""
-    address = f"{signal.labels.get('tracker')}:{signal.labels.get('ticket')}"
-    return key_in(tracker, address) if signal.kind is SignalKind.TICKET else None
+    own = signal.kind is SignalKind.TICKET and signal.labels.get("tracker") == tracker.pack
+    return tracker.key_of(signal.labels.get("ticket", "")) if own else None
 
 
 def require_place(tracker: Tracker[Any]) -> None:
     if not getattr(tracker.settings, tracker.opens_in):
-        raise InputError(f"to open a ticket in {tracker.brand}, set packs.{tracker.name}.{tracker.opens_in}")
+        raise InputError(f"to open a ticket in {tracker.brand}, set packs.{tracker.pack}.{tracker.opens_in}")
 
 
 async def comment_once(tracker: Tracker[Any], key: str, outline: Outline, mark: str) -> bool:

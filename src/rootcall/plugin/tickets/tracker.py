@@ -3,7 +3,7 @@
 import hmac
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, ClassVar, Generic, Literal, TypeVar
@@ -15,7 +15,7 @@ from rootcall.core.times import Moment
 from rootcall.core.values import Frozen
 from rootcall.plugin.http import Connection, HttpClient
 from rootcall.plugin.outline import MARK, Outline
-from rootcall.plugin.source import Webhook
+from rootcall.plugin.source import Inbox, Webhook
 
 LONGEST_TITLE = 200  # characters; every tracker takes this many
 MOST_PAGES = 50  # no list is followed further, so that a cursor that goes round in a circle ends
@@ -92,6 +92,9 @@ class Tracker(ABC, Generic[S]):
         self.settings = settings
         connection = settings.model_copy(update={"headers": {**(headers or {}), **settings.headers}})
         self.client = HttpClient(self.brand, connection, patience=self.patience)
+        self.pack = self.name
+        self.own_inbox: Callable[[Inbox], Inbox] = lambda inbox: inbox
+        """An instance, such as `jira/eu`, has its own name and a view of the inbox that keeps its tickets apart."""
 
     @abstractmethod
     def key_of(self, text: str) -> str | None:

@@ -1,4 +1,4 @@
-"""The two changes that the pack can make. Both use the server's `action_url`, and are judged through its `url`."""
+"""The two changes that the pack can make. Both use the server's `actions.url`, and are judged through its `url`."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -56,9 +56,9 @@ class _Action(Action[P]):
         async with server.session(acting=True) as session:
             about, rights = await reads.about(session), await session.row(_RIGHTS)
         if (about["system"], about["started"]) != (read["system"], read["started"]):
-            raise RefusedError(f"the action_url of {server.name} leads to another server than its url")
+            raise RefusedError(f"actions.url of {server.name} leads to another server than its url")
         if not (rights[right] and about["sees_all"]):
-            cure = "grant it" if server.has_action_role else "set action_url to a role that has"
+            cure = "grant it" if server.has_action_role else "set actions.url to a role that has"
             raise RefusedError(f"{about['reading_as']} may not do this on {server.name}; {cure} pg_monitor and {grant}")
         return about, f"{about['reading_as']}@{server.address(acting=True)}, system {about['system']}"
 

@@ -73,7 +73,7 @@ class Server:
     def __init__(self, name: str, access: Access, timeout: float) -> None:
         self.name, self.subject = name, Subject(kind="Database", name=name)
         self._timeout, self._url = timeout, access.url or ""
-        self._action_url = access.action_url or self._url
+        self._action_url = access.actions.url if access.actions else self._url
         self._turn = asyncio.Lock()  # a server in trouble has few connections to spare
 
     @property

@@ -1,11 +1,11 @@
 """`packs.postgres` in the configuration."""
 
 import re
-from typing import Self
+from typing import Annotated, Self
 
 from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from rootcall.core.times import Duration
 from rootcall.core.values import Strict
@@ -13,28 +13,32 @@ from rootcall.core.values import Strict
 _DRIVER = re.compile(r"^(?:jdbc:)?(postgres(?:ql)?)(?:\+\w+)?://")
 
 
-class Access(Strict):
-    url: str | None = Field(None, repr=False)
-    action_url: str | None = Field(None, repr=False)
-    """The same server, under a role that may act."""
+def _understood(url: str) -> str:
+    url = _DRIVER.sub(r"\1://", url.strip())
+    try:
+        parts = conninfo_to_dict(url)
+    except (ProgrammingError, UnicodeError):  # its message would repeat the password
+        parts = {}
+    # A password with an unescaped @ or / is read as part of the host or the port, which errors then print.
+    host, port = str(parts.get("host", "")), str(parts.get("port", ""))
+    if not parts or "@" in host[1:] or "@" in str(parts.get("dbname", "")) or not re.fullmatch(r"[\d,]*", port):
+        raise ValueError("must be like postgresql://user:password@host:5432/db, with the password percent-encoded")
+    if "," in host:
+        raise ValueError("must name one host; list a primary and its replicas under 'servers'")
+    return url
 
-    @field_validator("url", "action_url")
-    @classmethod
-    def _understood(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        url = _DRIVER.sub(r"\1://", url.strip())
-        try:
-            parts = conninfo_to_dict(url)
-        except (ProgrammingError, UnicodeError):  # its message would repeat the password
-            parts = {}
-        # A password with an unescaped @ or / is read as part of the host or the port, which errors then print.
-        host, port = str(parts.get("host", "")), str(parts.get("port", ""))
-        if not parts or "@" in host[1:] or "@" in str(parts.get("dbname", "")) or not re.fullmatch(r"[\d,]*", port):
-            raise ValueError("must be like postgresql://user:password@host:5432/db, with the password percent-encoded")
-        if "," in host:
-            raise ValueError("must name one host; list a primary and its replicas under 'servers'")
-        return url
+
+Url = Annotated[str, AfterValidator(_understood)]
+
+
+class SignIn(Strict):
+    url: Url = Field(repr=False)
+
+
+class Access(Strict):
+    url: Url | None = Field(None, repr=False)
+    actions: SignIn | None = None
+    """The same server under another role, which only actions use."""
 
 
 class Settings(Access):
@@ -53,5 +57,5 @@ class Settings(Access):
         return self
 
     def each(self) -> dict[str, Access]:
-        own: dict[str, Access] = {self.name: self} if self.url or self.action_url or not self.servers else {}
+        own: dict[str, Access] = {self.name: self} if self.url or self.actions or not self.servers else {}
         return own | self.servers

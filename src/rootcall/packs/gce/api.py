@@ -1,0 +1,145 @@
+"""Compute Engine's REST API, for one project and one set of credentials."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from pydantic import ValidationError
+
+from rootcall.core.times import DAY, iso
+from rootcall.packs.gce.credentials import Credentials
+from rootcall.packs.gce.resources import Autoscaler, Console, Group, Instance, Member, Operation, Resource
+from rootcall.packs.gce.settings import Settings
+from rootcall.plugin import BackendError, Subject, Window
+from rootcall.plugin.http import HttpClient, segment
+
+R = TypeVar("R", bound=Resource)
+
+PAGE, MOST_PAGES = 500, 10  # the API's largest page; 5,000 things of a kind
+CONSOLE_BYTES = 64 * 2**10  # several boots' worth of the 1 MiB that is kept
+
+
+@dataclass(frozen=True)
+class Listing(Generic[R]):
+    items: list[R]
+    cut: str | None
+
+
+def place(location: str) -> str:
+    """A zone is a region with a letter: europe-west1-b."""
+    return f"/{'regions' if re.search(r'[0-9]$', location) else 'zones'}/{segment(location)}"
+
+
+def group_path(location: str, name: str) -> str:
+    return f"{place(location)}/instanceGroupManagers/{segment(name)}"
+
+
+def instance_path(zone: str, name: str) -> str:
+    return f"/zones/{segment(zone)}/instances/{segment(name)}"
+
+
+class Api:
+    def __init__(self, settings: Settings, *, patience: float = 5.0) -> None:
+        self.project, self.address = settings.project, settings.address
+        self._http = HttpClient("Compute Engine", settings, patience=patience)
+        self._credentials = Credentials(settings) if settings.credentials_file or settings.default_credentials else None
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    def subject(self, kind: str, location: str, name: str) -> Subject:
+        return Subject(kind=kind, cluster=f"{self.project}/{location}", name=name)
+
+    async def instances(self) -> Listing[Instance]:
+        return await self._everywhere(Instance, "instances")
+
+    async def groups(self) -> Listing[Group]:
+        return await self._everywhere(Group, "instanceGroupManagers")
+
+    async def operations(self, window: Window) -> Listing[Operation]:
+        """Oldest first. The API compares times as text in its own zone, so it is asked for a day more."""
+        since = f'insertTime > "{iso(window.start - DAY)[:19]}"'
+        found = await self._everywhere(Operation, "operations", filter=since)
+        inside = [one for one in found.items if window.start <= one.insert_time <= window.end]
+        return Listing(sorted(inside, key=lambda one: one.insert_time), found.cut)
+
+    async def instance(self, zone: str, name: str) -> Instance:
+        return _as(Instance, await self._call("GET", instance_path(zone, name)))
+
+    async def group(self, location: str, name: str) -> Group:
+        return _as(Group, await self._call("GET", group_path(location, name)))
+
+    async def members(self, location: str, name: str) -> list[Member]:
+        pages, _ = await self._pages("POST", f"{group_path(location, name)}/listManagedInstances")
+        return [_as(Member, one) for page in pages for one in _part(page, "managedInstances", list)]
+
+    async def autoscaler(self, location: str, name: str) -> Autoscaler:
+        return _as(Autoscaler, await self._call("GET", f"{place(location)}/autoscalers/{segment(name)}"))
+
+    async def console(self, zone: str, name: str, start: int = -CONSOLE_BYTES) -> Console:
+        return _as(Console, await self._call("GET", f"{instance_path(zone, name)}/serialPort", {"start": start}))
+
+    async def operation(self, location: str, name: str) -> Operation:
+        return _as(Operation, await self._call("GET", f"{place(location)}/operations/{segment(name)}"))
+
+    async def requested(self, location: str, request: str) -> Operation | None:
+        """The operation that a request with this id began, if one did."""
+        pages, _ = await self._pages("GET", f"{place(location)}/operations", filter=f'clientOperationId = "{request}"')
+        found = (_as(Operation, one) for page in pages for one in _part(page, "items", list))
+        return next((one for one in found if one.client_operation_id == request), None)
+
+    async def change(self, path: str, request: str, fields: Mapping[str, Any], body: Any) -> Operation:
+        """The API ignores a second request with the same id."""
+        return _as(Operation, await self._call("POST", path, {**fields, "requestId": request}, body))
+
+    async def _everywhere(self, kind: type[R], collection: str, **fields: Any) -> Listing[R]:
+        pages, more = await self._pages("GET", f"/aggregated/{collection}", returnPartialSuccess="true", **fields)
+        scopes = [scope for page in pages for scope in _part(page, "items", dict).values()]
+        items = [_as(kind, one) for scope in scopes for one in _part(scope, collection, list)]
+        dark = sorted({str(name) for page in pages for name in _part(page, "unreachables", list)})
+        gaps = [f"all but the first {len(items)} {collection}"] * more + [
+            f"{name}, which is unreachable" for name in dark
+        ]
+        return Listing(items, "; ".join(gaps) or None)
+
+    async def _pages(self, method: str, path: str, **fields: Any) -> tuple[list[Any], bool]:
+        """Also says whether there are more."""
+        pages, token = [], ""
+        for _ in range(MOST_PAGES):
+            pages.append(
+                await self._call(method, path, fields | {"maxResults": PAGE} | ({"pageToken": token} if token else {}))
+            )
+            if not (token := _part(pages[-1], "nextPageToken", str)):
+                break
+        return pages, bool(token)
+
+    async def _call(self, method: str, path: str, fields: Mapping[str, Any] | None = None, body: Any = None) -> Any:
+        token = self._credentials and await asyncio.to_thread(self._credentials.token)
+        reply = await self._http.call(
+            method,
+            f"/projects/{self.project}{path}",
+            fields or {},
+            body=b"" if method == "POST" and body is None else body,  # which keeps the fields in the query
+            headers={"Authorization": f"Bearer {token}"} if token else None,
+        )
+        return reply.body
+
+
+_STRANGE = "Compute Engine's reply is not of the shape that its API has; check 'url'"
+T = TypeVar("T")
+
+
+def _as(kind: type[R], value: Any) -> R:
+    try:
+        return kind.model_validate(value)
+    except ValidationError:
+        raise BackendError(_STRANGE) from None
+
+
+def _part(whole: Any, key: str, kind: type[T]) -> T:
+    """The API leaves out whatever is empty."""
+    if isinstance(whole, dict) and isinstance(part := whole.get(key, kind()), kind):
+        return part
+    raise BackendError(_STRANGE)

@@ -1,0 +1,72 @@
+"""Gives triage what the checks found: three listings, and then the few groups and consoles that matter."""
+
+import asyncio
+import re
+
+from rootcall.core.units import plural
+from rootcall.packs.gce import checks
+from rootcall.packs.gce.api import Api
+from rootcall.packs.gce.checks import FAILING, Project, key_of
+from rootcall.packs.gce.resources import Row
+from rootcall.plugin import Reader, Scope, Telemetry
+
+MOST_GROUPS = 30  # so that requests do not grow with the project
+MOST_CONSOLES = 10
+MOST_FINDINGS, MOST_CHANGES = 50, 200
+_NAMING_LABELS = ("instance_name", "instance_group", "instance_group_name", "instance", "node", "nodename")
+
+
+async def gather(api: Api, scope: Scope, read: Reader) -> Telemetry:
+    listings = await asyncio.gather(read("gce_instances"), read("gce_groups"), read("gce_operations"))
+    instances, groups, operations = listings
+    project = Project(api, _asked(scope), instances, operations)
+    machines: list[Row] = instances.data or []
+    wanted = project.asked | {row.get("group") for row in machines if row["instance"] in project.asked}
+    ranked = sorted(groups.data or (), key=lambda row: row["group"] not in wanted)
+    details = await asyncio.gather(
+        *(read("gce_group", group=row["group"], location=row["location"]) for row in ranked[:MOST_GROUPS])
+    )
+    project.groups += [one for one in details if not one.failed]
+
+    suspects = _unvouched(project, machines)
+    consoles = await asyncio.gather(
+        *(read("gce_serial", instance=row["instance"], zone=row["zone"], lines=200) for row in suspects[:MOST_CONSOLES])
+    )
+    project.consoles |= zip(map(key_of, suspects), consoles, strict=False)
+
+    failed = [one for one in (*listings, *details, *consoles) if one.failed]
+    gaps = [f"Compute Engine could not be read in full: {one.digest}" for one in failed[:1]]
+    gaps += [f"Compute Engine's listing leaves out {one.cut}." for one in listings if one.cut]
+    if len(ranked) > MOST_GROUPS:
+        gaps.append(f"Members' health was read for {MOST_GROUPS} of the {len(ranked)} instance groups.")
+    partial = bool(gaps)
+    if len(suspects) > MOST_CONSOLES:
+        gaps.append(
+            f"Consoles were read for {MOST_CONSOLES} of the {plural(len(suspects), 'instance')} that may need it."
+        )
+    if not machines and not failed:
+        gaps.append(f"Project {api.project} has no instances.")
+    subjects = {one.name: one for one in (*map(project.instance, machines), *map(project.group, ranked))}
+    return Telemetry(
+        findings=tuple(checks.findings(project))[:MOST_FINDINGS],
+        changes=tuple(checks.changes(project))[:MOST_CHANGES],
+        subjects=subjects,
+        checked=tuple(subjects),
+        blind_spots=tuple(gaps),
+        partial=partial,
+    )
+
+
+def _asked(scope: Scope) -> frozenset[str]:
+    """An alert may name a machine as `web-1.c.shop.internal:9100`."""
+    signal = scope.signal
+    labelled = [labels.get(key, "") for labels in (signal.labels, *signal.members) for key in _NAMING_LABELS]
+    named = [signal.subject.name if signal.subject else signal.text, *labelled]
+    return frozenset(re.findall(r"(?<![\w.-])[a-z][a-z0-9-]*", " ".join(named).lower()))
+
+
+def _unvouched(project: Project, machines: list[Row]) -> list[Row]:
+    """Running instances that no health check speaks for: those asked about, then those that fail one."""
+    health = {key: member.get("health") for key, (_, member) in project.membership.items()}
+    found = [row for row in machines if row["status"] == "RUNNING" and health.get(key_of(row)) != "HEALTHY"]
+    return sorted(found, key=lambda row: (row["instance"] not in project.asked, health.get(key_of(row)) not in FAILING))

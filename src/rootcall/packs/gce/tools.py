@@ -1,0 +1,53 @@
+"""The pack's tools. Each puts what is amiss first, since a model sees only the top of a long result."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from rootcall.packs.gce.api import Api
+from rootcall.packs.gce.console import lines_of
+from rootcall.packs.gce.resources import last
+from rootcall.packs.gce.settings import Name
+from rootcall.plugin import Result, Tool, Window, tool
+
+Search = Annotated[str, "Part of a name."]
+Location = Annotated[Name, "Its zone or region."]
+
+
+def tools_of(api: Api) -> list[Tool]:
+    async def gce_instances(search: Search = "") -> Result:
+        """Compute Engine instances, those that do not run first."""
+        found = await api.instances()
+        rows = [one.row() for one in found.items if search.lower() in one.name]
+        return Result(sorted(rows, key=lambda row: row["status"] == "RUNNING"), cut=found.cut, echoes=())
+
+    async def gce_groups() -> Result:
+        """Managed instance groups, the unstable first."""
+        found = await api.groups()
+        return Result([one.row() for one in sorted(found.items, key=lambda one: one.stable)], cut=found.cut)
+
+    async def gce_group(group: Name, location: Location) -> Result:
+        """One group's autoscaler, and its instances' health and errors."""
+        found, members = await api.group(location, group), await api.members(location, group)
+        scaler = [await api.autoscaler(location, last(found.autoscaler))] if found.autoscaler else []
+        data = {
+            "group": found.row() | {"serving": sum(one.serving for one in members)},
+            "scaling": [one.row() for one in scaler],
+            "members": [one.row() for one in sorted(members, key=lambda one: one.serving)],
+        }
+        return Result(data, echoes=())
+
+    async def gce_operations(window: Window, search: Search = "", start: str | None = None) -> Result:
+        """Who changed what in the project, with preemptions and host errors; the newest first."""
+        found = await api.operations(window := window.narrowed(start, None))
+        rows = [one.row() for one in reversed(found.items) if search.lower() in last(one.target_link)]
+        return Result(rows, window, cut=found.cut, echoes=())
+
+    async def gce_serial(instance: Name, zone: Name, lines: Annotated[int, Field(ge=1, le=2000)] = 40) -> Result:
+        """The last lines of an instance's serial console."""
+        console = await api.console(zone, instance)
+        shown = lines_of(console.contents)[console.start > 0 :]  # the first may be half of one, and of a secret
+        cut = f"all but the last {lines} lines" if len(shown) > lines else None
+        return Result(shown[-lines:], cut=cut, echoes=())
+
+    return [tool(one) for one in (gce_instances, gce_groups, gce_group, gce_operations, gce_serial)]

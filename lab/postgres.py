@@ -76,3 +76,88 @@ class Postgres:
     def stop(self):
         self.crash()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class Pair:
+    """A primary and its replica, with the two roles that docs/postgres.md sets up, and ways to make them ill."""
+
+    SETUP = """
+        CREATE EXTENSION pg_stat_statements;
+        CREATE ROLE rootcall LOGIN IN ROLE pg_monitor;
+        CREATE ROLE rootcall_actions LOGIN IN ROLE pg_monitor, pg_signal_backend;
+        GRANT EXECUTE ON FUNCTION pg_wal_replay_resume() TO rootcall_actions;
+        CREATE ROLE shop LOGIN;
+        CREATE TABLE orders (id serial PRIMARY KEY, note text);
+        ALTER TABLE orders OWNER TO shop;
+        INSERT INTO orders (note) VALUES ('first'), ('second');
+    """
+
+    def __init__(self):
+        settings = ("shared_preload_libraries=pg_stat_statements", "max_connections=23", "max_prepared_transactions=2")
+        self.primary = Postgres(*settings, "autovacuum=off")
+        self.primary.run(self.SETUP)
+        eager = ("wal_receiver_status_interval=1s", "wal_retrieve_retry_interval=200ms")
+        self.replica = Postgres(*settings, *eager, primary=self.primary)
+        self._sessions = []
+        wait_for(lambda: self.replica.run("SELECT 1 FROM pg_stat_wal_receiver"), "the replica to stream")
+
+    @property
+    def settings(self):
+        """For `packs.postgres`."""
+        servers = {
+            name: {"url": server.url(user="rootcall"), "actions": {"url": server.url(user="rootcall_actions")}}
+            for name, server in (("orders-db", self.primary), ("orders-replica", self.replica))
+        }
+        return {"servers": servers, "lock_wait": 0.3}
+
+    def session(self, *statements, user="shop", application="checkout"):
+        """A connection that runs the statements and stays open. It does not wait for the last to finish."""
+        connection = psycopg.connect(self.primary.url(user=user), autocommit=True, application_name=application)
+        self._sessions.append(connection)
+        for statement in statements[:-1]:
+            connection.execute(statement)
+        for statement in statements[-1:]:
+            connection.pgconn.send_query(statement.encode())
+        return connection.info.backend_pid
+
+    def carry_on(self, pid, statement):
+        (connection,) = [one for one in self._sessions if one.info.backend_pid == pid]
+        while connection.pgconn.get_result():
+            pass
+        connection.execute(statement)
+
+    def await_waits(self, count, seconds=0.4):
+        waited = f"SELECT count(*) FROM pg_locks WHERE now() - waitstart > interval '{seconds} s'"
+        wait_for(lambda: self.primary.run(waited)[0][0] == count, "sessions to queue")
+
+    def chain_locks(self, then="SELECT 1", **who):
+        """A transaction holds a row, and three sessions queue behind it. Returns its pid."""
+        head = self.session("BEGIN", "UPDATE orders SET note = 'held' WHERE id = 1", then, **who)
+        for _ in range(3):
+            self.session("UPDATE orders SET note = 'card 4111111111111111' WHERE id = 1")
+        self.await_waits(3)
+        return head
+
+    def pause_replay(self):
+        self.replica.run("SELECT pg_wal_replay_pause()")
+        wait_for(lambda: self.replica.run("SELECT pg_get_wal_replay_pause_state()") == [("paused",)], "the pause")
+        self.primary.run("INSERT INTO orders (note) SELECT 'late' FROM generate_series(1, 1000)")
+        self.await_receipt()
+
+    def await_receipt(self, stage="receive"):
+        ((written,),) = self.primary.run("SELECT pg_current_wal_flush_lsn()")
+        wait_for(lambda: self.replica.run(f"SELECT pg_last_wal_{stage}_lsn() >= '{written}'")[0][0], "the replica")
+
+    def heal(self):
+        while self._sessions:
+            self._sessions.pop().close()
+        others = "FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
+        wait_for(lambda: not self.primary.run(f"SELECT pg_terminate_backend(pid) {others}"), "sessions to end")
+        self.replica.run("SELECT pg_wal_replay_resume()")
+        self.await_receipt("replay")
+
+    def close(self):
+        for connection in self._sessions:
+            connection.close()
+        self.replica.stop()
+        self.primary.stop()

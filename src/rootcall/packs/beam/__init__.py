@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from rootcall.core.units import plural
 from rootcall.core.values import validated
 from rootcall.packs.beam.settings import Settings, epmd_port
 from rootcall.packs.beam.skill import CAUSES, skill_of
@@ -32,7 +33,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
 
     async def probe() -> str:
         seen = await node.beam_node()
-        return f"{settings.node}, OTP {seen['otp']}, {seen['schedulers']} schedulers"
+        return f"{settings.node}, OTP {seen['otp']}, {plural(seen['schedulers'], 'scheduler')}"
 
     tools = [skill.tool, *node.tools()]
     return Pack(name="beam", tools=tools, feed=feed, skills=[skill], causes=CAUSES, probe=probe, secrets=[node.cookie])

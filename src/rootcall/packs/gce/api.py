@@ -95,7 +95,7 @@ class Api:
         return _as(Operation, await self._call("POST", path, {**fields, "requestId": request}, body))
 
     async def _everywhere(self, kind: type[R], collection: str, **fields: Any) -> Listing[R]:
-        pages, more = await self._pages("GET", f"/aggregated/{collection}", returnPartialSuccess="true", **fields)
+        pages, more = await self._pages("GET", f"/aggregated/{collection}", **fields)
         scopes = [scope for page in pages for scope in _part(page, "items", dict).values()]
         items = [_as(kind, one) for scope in scopes for one in _part(scope, collection, list)]
         dark = sorted({str(name) for page in pages for name in _part(page, "unreachables", list)})

@@ -1,0 +1,83 @@
+"""Drives one pack as a user's configuration would."""
+
+import asyncio
+import uuid
+
+from rootcall.agent.citations import Checker
+from rootcall.app import intake
+from rootcall.app.loading import load_pack
+from rootcall.app.wiring import Options, open_desk
+from rootcall.cases import investigation
+from rootcall.core.evidence import Actor
+from rootcall.plugin import Order
+
+
+class System:
+    def __init__(self, name, settings):
+        self.name, self.settings = name, settings
+
+    def config(self, **more):
+        return {"packs": {self.name: self.settings}} | more
+
+    def but(self, **settings):
+        return System(self.name, self.settings | settings)
+
+    def _in_case(self, work, **signal):
+        async def run():
+            async with open_desk(Options(config=self.config())) as desk:
+                return await work(intake.open_case(desk, **signal))
+
+        return asyncio.run(run())
+
+    def investigate(self, text=None, alert=None):
+        """Also holds triage's facts to the checks that a model's must pass."""
+
+        async def work(case):
+            report = await investigation.investigate(case)
+            checker = Checker(case.ledger, case.gateway.window, [one.component for one in report.suspects], "")
+            assert [problem for fact in report.diagnosis.facts if (problem := checker.problem(fact))] == []
+            return report
+
+        return self._in_case(work, text=text, alert=alert and intake.read_alert(alert))
+
+    def read(self, tool, **arguments):
+        """The evidence from a model's call."""
+        return self._in_case(lambda case: case.gateway.call(tool, arguments, Actor.MODEL))
+
+    def _with_pack(self, work):
+        async def run():
+            pack = load_pack(self.name, self.settings)
+            try:
+                return await work(pack)
+            finally:
+                await (pack.close() if pack.close else asyncio.sleep(0))
+
+        return asyncio.run(run())
+
+    def probe(self):
+        return self._with_pack(lambda pack: pack.probe())
+
+    def _act(self, action, method, argument):
+        def work(pack):
+            (found,) = [one for one in pack.actions if one.name == action]
+            return getattr(found, method)(argument(found))
+
+        return self._with_pack(work)
+
+    def order(self, action, **parameters):
+        """Plans an action, and returns a function that calls one of its methods on that order."""
+        plan, key = self._act(action, "plan", lambda found: found.bind(parameters)), str(uuid.uuid4())
+
+        def step(method):
+            return self._act(action, method, lambda found: Order(found.bind(parameters), plan, key))
+
+        step.plan = plan
+        return step
+
+
+def said(report):
+    return " ".join(fact.text for fact in report.diagnosis.facts)
+
+
+def blamed(report):
+    return report.diagnosis.component, report.diagnosis.cause

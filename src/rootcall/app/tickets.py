@@ -9,7 +9,7 @@ from rootcall.core.errors import InputError
 from rootcall.core.report import Report
 from rootcall.core.signal import Signal
 from rootcall.core.units import listed
-from rootcall.plugin import Pack
+from rootcall.plugin import Caller, Pack, RefusedError
 
 if TYPE_CHECKING:
     from rootcall.plugin.tickets import Tracker
@@ -22,11 +22,22 @@ async def ticket_signal(packs: Sequence[Pack], text: str | None, tracker: str | 
 
     It has no reply address, so nothing is written to the ticket unless that is asked for.
     """
-    if not (found := _named(packs, (text or "").strip().strip("<>"), tracker)):
+    if not (found := _named(packs, text := (text or "").strip().strip("<>"), tracker)):
+        if _ADDRESS.fullmatch(text):
+            warnings.warn("no configured tracker is at that address, so it is taken as a description", stacklevel=1)
         return None
     from rootcall.plugin.tickets.intake import fetched
 
     return await fetched(*found)
+
+
+async def ticket_for(caller: Caller, packs: Sequence[Pack], name: str) -> Signal:
+    """A ticket that a server's caller names, which is read with the server's own credentials."""
+    if caller.namespaces is not None:
+        raise RefusedError(f"{caller.name} is confined to some namespaces, and a tracker's tickets are not")
+    if not (_named(packs, name, None) and (signal := await ticket_signal(packs, name))):
+        raise InputError("'ticket' is not the key or the address of a ticket in a configured tracker")
+    return signal
 
 
 def _named(packs: Sequence[Pack], text: str, name: str | None) -> "tuple[Tracker[Any], str] | None":
@@ -45,8 +56,6 @@ def _named(packs: Sequence[Pack], text: str, name: str | None) -> "tuple[Tracker
     if len(found) > 1:
         names = [one.pack for one, _ in found]
         raise InputError(f"{text} could be in {listed(names)}; write it as {names[0]}:{text}")
-    if not found and _ADDRESS.fullmatch(text):
-        warnings.warn("no configured tracker is at that address, so it is taken as a description", stacklevel=1)
     return found[0] if found else None
 
 

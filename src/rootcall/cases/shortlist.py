@@ -69,7 +69,10 @@ class Shortlist(Gateway):
 def shortlisted(case: Case, gateway: Gateway, role: Role[Any], opening: str) -> Gateway:
     """`opening` is what the model is about to be told."""
     tools = gateway.offered
-    guidance = {pack.name: shortened(pack.guidance, LONGEST_GUIDANCE) for pack in case.desk.packs if pack.guidance}
+    clean = gateway.redactor.text  # a toolset's instructions can have credentials filled into them
+    guidance = {
+        pack.name: shortened(clean(pack.guidance), LONGEST_GUIDANCE) for pack in case.desk.packs if pack.guidance
+    }
     finders = _finders(list(tools.values()), guidance)
     store, key = case.desk.store, f"tools/{role.name}"
     if stored := store.state(case.id, key):
@@ -84,7 +87,8 @@ def shortlisted(case: Case, gateway: Gateway, role: Role[Any], opening: str) -> 
         store.set_state(case.id, key, json.dumps(names).encode())
     known = tools | {one.name: one for one in finders}
     shown = _guided((known[name] for name in names if name in known), guidance)
-    return Shortlist(gateway.extended(finders[:1]) if FIND_TOOLS in names else gateway, shown)
+    whole = gateway.extended(finders[:1]) if FIND_TOOLS in names else gateway
+    return Shortlist(whole, (replace(one, description=clean(one.description)) for one in shown))
 
 
 def _cost(schema: Any) -> int:

@@ -31,6 +31,7 @@ class CommandRunner(Runner):
         folder: Path | None,
     ) -> None:
         self._listed, self._seconds, self._folder = not isinstance(source, str), seconds, folder
+        self._environment = () if self._listed else known.get("env", ())
         parts = [_COMMENT.sub("", source)] if isinstance(source, str) else source
         self._texts = [Text(part, known) for part in parts]
         super().__init__(self._texts, declared)
@@ -78,7 +79,7 @@ class CommandRunner(Runner):
         return words, Marked(shlex.join(words), slots)
 
     def _checked(self, whole: Marked, *, values: bool) -> Script:
-        script = Script(whole.text)
+        script = Script(whole.text, self._environment)
         found = hazards(script)
         for mark, slot in whole.slots.items():
             sources = [self.parameters[name] for name in slot.parameters]

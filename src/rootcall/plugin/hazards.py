@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from rootcall.plugin.shell import KEYWORDS, UNKNOWN, Command, Script, Use, Word
@@ -22,7 +22,9 @@ def _role(role: str) -> Hazard:
 
 
 CODE, PROGRAM, HOST, FILE = map(_role, ["run as code", "the program", "a host", "any file"])
-OPTION_NAME, SETTING = _role("an option"), _role("a setting that chooses what runs")
+SHELL_CODE, OPTION_NAME, SETTING = map(
+    _role, ["run as code by a shell", "an option", "a setting that chooses what runs"]
+)
 OPTION = Hazard(re.compile(r"^\s*[-@]"), "cannot start with - or @, which would make it an option")
 SPLIT = Hazard(re.compile(r"[\s*?\[]"), "must be one word with no * ? or [, since the command leaves it unquoted")
 NUMBER = Hazard(re.compile(r"\D"), "must be a whole number")
@@ -36,7 +38,8 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=")
 _SETTINGS = re.compile(r"PATH|IFS|(BASH_)?ENV|PS4|LD_\w+|(?i:\w+_proxy)|KUBECONFIG|(PG|DOCKER_)HOST")
 _DECLARERS = {"export", "local", "readonly", "declare", "typeset", "env"}
 _WRAPPERS = {"sudo", "doas", "env", "timeout", "nice", "nohup", "exec", "command", "builtin", "stdbuf", "busybox"}
-_EVALUATORS = {"eval", "source", ".", "trap", "let", "alias", "watch", "su", "xargs", "parallel", "ssh"}
+_EVALUATORS = {"eval", "source", ".", "trap", "alias", "watch", "su", "ssh"}
+_BUILDERS = {"let", "xargs", "parallel"}  # which make commands out of text
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
 _LANGUAGES = re.compile(r"python[\d.]*|perl|ruby|node|php|lua|pwsh|psql|mysql|sqlite3|mongosh")
 _EDITORS = {"awk", "gawk", "mawk", "sed"}  # whose programs can run commands
@@ -51,12 +54,18 @@ _PAST_THE_HOST = re.compile(r"[^/?](/|\?)(?!/)")
 
 
 def hazards(script: Script) -> dict[str, set[Hazard]]:
-    """For each mark. Values are followed through variables, `echo` and `printf`, but not through other programs."""
-    return _Flow(script).found
+    """For each mark. Values are followed through variables, `echo` and `printf`. On the way to a shell, any
+    program is taken to print what it is given.
+    """
+    found = _Flow(script, {"echo", "printf"}.__contains__).found
+    for mark, wider in _Flow(script, lambda _program: True).found.items():
+        found[mark] |= wider & {SHELL_CODE}
+    return found
 
 
 class _Flow:
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Script, repeats: Callable[[str], bool]) -> None:
+        self._repeats = repeats
         self.found: dict[str, set[Hazard]] = defaultdict(set)
         self._held: dict[str, set[str]] = defaultdict(set)
         self._words = {command: _spoken(command) for command in script.commands}
@@ -89,7 +98,7 @@ class _Flow:
         for word in _assignments(command):
             self._held[word.text.partition("=")[0].rstrip("+")] |= self._marks([word])
         name, rest = words[0].text if words else "", words[1:]
-        self._printed[command] |= self._fed(command) | self._marks(rest if name in ("echo", "printf") else ())
+        self._printed[command] |= self._fed(command) | self._marks(rest if self._repeats(name) else ())
         if name in ("for", "select") and rest:
             self._held[rest[0].text] |= self._marks(rest)
         elif name == "set" or name in self._functions:
@@ -134,17 +143,24 @@ class _Flow:
         pairs = list(zip([Word(), *rest], rest, strict=False))
         options = [place for place, word in enumerate(rest) if _CODE_OPTION.fullmatch(word.text.partition("=")[0])]
         operand = next((word for word in rest if not word.text.startswith("-")), None)
-        if name in _SHELLS or _LANGUAGES.fullmatch(name):
-            if options and (runs or name in _SHELLS or options[0] == 0):
-                self._note(CODE, rest[options[0] :][: None if name in _SHELLS else 2])
+        if name in _SHELLS:
+            flags = [place for place, word in enumerate(rest) if re.fullmatch(r"-[a-z]*c[a-z]*", word.text)]
+            if flags:
+                self._note(SHELL_CODE, rest[flags[0] :])
+            elif runs:
+                from_a_file = operand and re.search(r"\w\.\w", operand.text)
+                self._note(SHELL_CODE, [operand] if operand else [], () if from_a_file else self._fed(command))
+        elif _LANGUAGES.fullmatch(name):
+            if options and (runs or options[0] == 0):
+                self._note(CODE, [word for place in options for word in rest[place : place + 2]])
             elif runs:
                 self._note(CODE, rest[1:] if name == "sqlite3" else [])
                 self._note(CODE, [operand] if operand and name not in _DATABASE_CLIENTS else [])
                 self._note(CODE, marks=self._fed(command) if operand is None or name in _DATABASE_CLIENTS else ())
         if not runs:
             return
-        if name in _EVALUATORS:
-            self._note(CODE, rest, self._fed(command))
+        if name in _EVALUATORS | _BUILDERS:
+            self._note(SHELL_CODE if name in _EVALUATORS else CODE, rest, self._fed(command))
         if name in _EDITORS:
             code = [word for before, word in pairs if before.text not in ("-v", "-F") and word.text[:1] != "-"][:1]
             self._note(CODE, [*code, *(word for place in options for word in rest[place : place + 2])])

@@ -4,6 +4,7 @@ Since a value travels in the environment, a slip here can garble a command but c
 """
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from rootcall.core.errors import InputError
@@ -13,6 +14,7 @@ UNKNOWN = "\U000f1000"  # stands in a word for whatever an expansion will give
 MAX_DEPTH = 30
 
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*|[0-9@*#?$!-])")
+_NAMED = re.compile(r"\$([A-Za-z]\w*)|\$\{([A-Za-z]\w*)\}", re.ASCII)
 _BRACED = re.compile(r"\$\{[#!]?(\w+|[@*#?$!-])?(\[|:[^-=+?])?")
 _REDIRECT = re.compile(r"\d*(<<<|<<-?|&>>?|[<>]&|>>|>\||<>|[<>])(?!\()")
 _SEPARATOR = re.compile(r"\|\||&&|\|&?|;;&?|;&?|&|\n")
@@ -53,14 +55,19 @@ def variable_for(mark: str) -> str:
 
 
 class Script:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, environment: Container[str] = ()) -> None:
+        """The variables in `environment` expand even inside single quotes, as HolmesGPT's users expect."""
         self.commands: list[Command] = []
         self.sums: list[Word] = []
         """What the shell evaluates as arithmetic."""
         self._text, self._at, self._depth = text, 0, 0
         self._written: dict[str, str] = {}
         self._documents: list[tuple[Word, str, bool]] = []
+        self._quoted_variables: list[re.Match[str]] = []
         self._list("")
+        for found in reversed(self._quoted_variables):
+            if (name := found[1] or found[2]) in environment:
+                text = f"{text[: found.start()]}'\"${name}\"'{text[found.end() :]}"
         self.text = MARK.sub(lambda match: self._written.get(match[0], ""), text)
         """Ready to run, with each value in the variable that `variable_for` names."""
 
@@ -166,6 +173,8 @@ class Script:
 
     def _unquoted(self, word: Word) -> None:
         if single := self._take(r"(\$)'((?:[^'\\]|\\.|\\\n)*)'|'([^']*)'"):
+            if single[3]:
+                self._quoted_variables += _NAMED.finditer(self._text, *single.span(3))
             for character in single[2] or single[3] or "":
                 self._add(word, character, '\'"${%s}"' + (single[1] or "") + "'")
         elif self._take(r'\$?"'):

@@ -109,7 +109,7 @@ def pack_of(name: str, toolset: Toolset) -> Pack:
 
 async def ready(prerequisites: Sequence[_Prerequisite]) -> None:
     for one in prerequisites:
-        shown = f"its prerequisite `{shortened(one.command or '', 60)}`"
+        shown = f"its prerequisite `{' '.join((one.command or '').split())}`"
         try:
             output = await Template(command="{{ text }}").compiled(known={"text": one.command}).prepare({}).run()
         except (BackendError, InputError) as error:

@@ -9,8 +9,13 @@ from rootcall.plugin import BackendError, Destination, Gauge, Pack, Reading, Ski
 from rootcall.watch.duty import LEASE, Duty
 from rootcall.watch.inbox import LocalInbox
 from rootcall.watch.post import Clock, Station
+from rootcall.watch.testimony import with_testimony
 
-GAUGES = (Gauge("queue", warning=100, critical=1000), Gauge("disk", warning=0.9, fills=True), Gauge("errors", floor=5))
+GAUGES = (
+    Gauge("queue", warning=100, critical=1000),
+    Gauge("disk", warning=0.9, fills=True, cause="disk_pressure"),
+    Gauge("errors", floor=5),
+)
 
 
 class Time:
@@ -58,7 +63,7 @@ class Process:
         self.desk = replace(desk, packs=[*desk.packs, *feeds, *packs, chat], toolbox=toolbox)
         config = load_config(config or {})
         # The cases that are opened get no model, so that a test's script serves the watching alone.
-        self.inbox = LocalInbox(replace(self.desk, models=()), config.routes, config.server)
+        self.inbox = LocalInbox(with_testimony(replace(self.desk, models=())), config.routes, config.server)
         self.station = Station(self.desk, config.watch, time.clock)
         self.watchers = watchers_of(self.station, config, [one.skill.name for one in systems])
         schedulers = schedulers_of(self.station, config, [*config.schedules], self.inbox)

@@ -154,3 +154,25 @@ def test_a_hypothesis_is_supported_only_by_what_another_watcher_measured(hypothe
 def test_notifications_are_linked_by_their_facts(first, second, together):
     first, second = (one.model_copy(update={"series": str(one.subject)}) for one in (first, second))
     assert linked(first, second, ()) == linked(second, first, ()) == together
+
+
+async def test_trouble_that_returns_days_later_is_a_new_case_although_its_old_one_is_open(desk, time):
+    shop = System()
+    shop.disk = 95
+    process = Process(desk, time, [shop], {"watch": {"streak": 1}})
+    for shop.queue in (500, 500, 3, 500, 500):
+        await process.run(1, step=86400)
+    assert [case.signal.text.count("warning:") for case in process.cases] == [2, 1]
+
+
+@pytest.mark.parametrize(("gauge", "outcome"), [("errors", "inconclusive"), ("disk", "cause_found")])
+async def test_a_case_knows_what_only_a_baseline_or_a_forecast_shows(desk, time, gauge, outcome):
+    shop = System()
+    process = Process(desk, time, [shop])
+    await process.run(12, step=60)
+    for minute in range(16):
+        setattr(shop, gauge, 42 + 2 * minute)
+        await process.run(1, step=60)
+    diagnosis = process.cases[0].report.diagnosis
+    assert (diagnosis.outcome, diagnosis.component) == (outcome, "shop")
+    assert f"{gauge} is " in diagnosis.facts[0].text

@@ -177,3 +177,19 @@ async def test_configuration_replaces_thresholds(desk, time):
     assert notification.observation == "disk is 40 (40% of 100), over the critical threshold of 30%."
     with pytest.raises(InputError, match="there is no gauge 'queu'; did you mean 'queue'"):
         Process(desk, time, [shop], {"watchers": {"shop": {"thresholds": {"queu": {}}}}})
+
+
+async def test_a_stop_while_the_culprit_is_sought_does_not_lose_the_news(desk, time):
+    async def culprit(reading, read):
+        if stopping:
+            raise asyncio.CancelledError
+
+    shop, config, stopping = System(gauges=[Gauge("queue", warning=1, culprit=culprit)]), {"watch": {"streak": 1}}, True
+    stopped = Process(desk, time, [shop], config)
+    with pytest.raises(asyncio.CancelledError):
+        await stopped.tick()
+    stopped.watchers[0].save()
+    stopping, time.now = False, time.now + 60
+    process = Process(desk, time, [shop], config)
+    await process.run(1)
+    assert len(process.board.notifications) == 1

@@ -14,6 +14,7 @@ from rootcall.app.config import Config, load_config
 from rootcall.app.intake import Document
 from rootcall.app.wiring import Options, open_desk
 from rootcall.cases.desk import Desk
+from rootcall.cases.limits import Metered
 from rootcall.core.errors import InputError
 from rootcall.core.units import listed, shortened
 from rootcall.core.watching import Look, Notification, Run
@@ -21,6 +22,7 @@ from rootcall.watch.post import Station
 from rootcall.watch.watcher import Watcher
 
 if TYPE_CHECKING:
+    from rootcall.cases.inbox import StoredInbox
     from rootcall.watch.duty import Duty
     from rootcall.watch.exam import Mark
     from rootcall.watch.inbox import LocalInbox
@@ -75,6 +77,13 @@ def duty_of(
     )
 
 
+def served_duty(config: Config, inbox: "StoredInbox") -> "Duty":
+    """A server runs only the watchers that are named, and their model counts against the day's budget."""
+    desk = inbox.desk
+    models = [Metered(one, desk.store.database, config.server, lambda: None) for one in desk.models]
+    return duty_of(replace(desk, models=models), config, inbox, [*config.watchers], [*config.schedules])
+
+
 def _with_host(options: Options, config: Config, names: Sequence[str]) -> Options:
     """This machine needs no configuration: to name its skill is to name it."""
     return replace(options, host=True) if "host" in names and "host" not in config.packs else options
@@ -92,9 +101,10 @@ async def look_once(options: Options, skill: str, reason: str | None) -> Look:
 @asynccontextmanager
 async def _local(options: Options, config: Config) -> AsyncIterator["LocalInbox"]:
     from rootcall.watch.inbox import LocalInbox
+    from rootcall.watch.testimony import with_testimony
 
     async with open_desk(options) as desk:
-        inbox = LocalInbox(desk, config.routes, config.server)
+        inbox = LocalInbox(with_testimony(desk), config.routes, config.server)
         try:
             yield inbox
         finally:

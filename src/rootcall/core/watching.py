@@ -45,6 +45,8 @@ class Notification(Frozen):
     related: tuple[Subject, ...] = ()
     series: str | None = None
     """The series whose check raised it; None if a model did."""
+    cause: str | None = None
+    """The cause label that its gauge points to."""
     author: Literal["checks", "model"] = "checks"
     unverified: tuple[str, ...] = ()
     """Names and numbers among its facts that no evidence holds."""

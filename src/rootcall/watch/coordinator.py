@@ -76,7 +76,7 @@ class Coordinator:
                 await asyncio.to_thread(self._store.ask, watcher.key, cause.time, why)
 
     async def _assign(self, rows: Sequence[Unsettled], fresh: Sequence[Notification]) -> None:
-        older = {row.notification.id: row for row in rows if row.problem}
+        older = {row.notification.id: row for row in rows if row.problem and not self._over(row.notification)}
         groups = await asyncio.to_thread(grouped, fresh, [row.notification for row in older.values()], self._edges)
         # A model is woken only where there is something to decide: a new problem, and another watcher to think of.
         if self._station.desk.models and len(self._watchers) > 1 and any(map(older.keys().isdisjoint, groups)):
@@ -95,10 +95,14 @@ class Coordinator:
                 late = shortened(signal_for(untold, now).text, 2000)
                 await asyncio.to_thread(self._station.desk.store.add_event, case, EventKind.JOINED, late, {})
             await asyncio.to_thread(self._store.set_case, [one.id for one in untold], case or IGNORED)
-        # It is kept open through the cooldown, so that trouble which comes and goes is one case.
-        elif all(one.cleared and now - one.cleared >= self._watchers[one.watcher].settings.cooldown for one in members):
+        elif all(map(self._over, members)):
             await self._inbox.resolve(key, CALLER)
             await asyncio.to_thread(self._store.settle, [one.id for one in members])
+
+    def _over(self, notification: Notification) -> bool:
+        """Not until the cooldown has passed, so that trouble which comes and goes is one case."""
+        cooldown = self._watchers[notification.watcher].settings.cooldown
+        return notification.cleared is not None and self._station.clock.now() - notification.cleared >= cooldown
 
 
 def _counts(notification: Notification) -> bool:

@@ -83,7 +83,9 @@ class Detector:
         if readings:
             alarms |= dict.fromkeys(self._series)  # what is no longer there is no longer in trouble
         else:
-            alarms[UNREACHABLE] = Alarm(UNREACHABLE, Gauge(UNREACHABLE), None, Severity.CRITICAL, failure)
+            alarms[UNREACHABLE] = Alarm(
+                UNREACHABLE, Gauge(UNREACHABLE, cause="dependency_down"), None, Severity.CRITICAL, failure
+            )
         for reading in readings:
             key = key_of(reading)
             alarms[key] = alarms.get(key) or self._alarm(now, key, reading)

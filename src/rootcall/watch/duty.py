@@ -5,7 +5,8 @@ import contextlib
 import logging
 from collections.abc import Sequence
 
-from rootcall.core.errors import InputError, RootcallError
+from rootcall.cases.guard import AbsentError
+from rootcall.core.errors import RootcallError
 from rootcall.core.units import listed, shortened
 from rootcall.core.values import Frozen
 from rootcall.core.watching import Notification, ScheduleStatus, WatcherStatus
@@ -52,7 +53,7 @@ class Duty:
         """Has a watcher look, or a schedule fire, within a few seconds."""
         post = next((one for one in among if one.name == name), None)
         if post is None:
-            raise InputError(
+            raise AbsentError(
                 f"there is no {shortened(name, 60)!r} among {listed([one.name for one in among]) or 'none'}"
             )
         self.station.store.ask(post.key, self.station.clock.now(), self.station.desk.redactor.text(why))

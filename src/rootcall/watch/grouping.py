@@ -13,6 +13,7 @@ from rootcall.plugin import Severity
 
 TOGETHER = 10 * MINUTE  # troubles that begin further apart are two problems, even in one place
 MOST_LINES = 20  # notifications written out in a case's signal
+ANNOTATION = "notifications"  # holds their ids
 _MACHINES = ("Host", "Node")
 _HERE = ("localhost", "127.0.0.1", "::1", "[::1]")
 _VAGUE = frozenset(("high", "low", "used", "usage", "total", "count", "rate", "max", "the", "failed", "growth"))
@@ -104,6 +105,7 @@ def signal_for(problem: Sequence[Notification], now: float) -> Signal:
         title=f"{shortened(f'{first.subject.name}: {first.type}', 100)}{more}",
         text="\n".join(lines),
         time=now,
+        annotations={ANNOTATION: " ".join(one.id for one in ordered[:MOST_LINES])},
         labels={"watcher": first.watcher, "severity": first.severity.value, **labels_of(first.subject)},
     )
 

@@ -11,7 +11,7 @@ from rootcall.plugin import Gauge
 SAMPLES = 240
 REMEMBERED = 6 * HOUR  # once a baseline is full, its samples are spread over at least this long
 FEWEST = 10  # samples, before anything can be called usual
-SETTLED = 35  # with fewer samples than this, a departure must be larger in proportion
+SETTLED = 40  # with fewer samples than this, a departure must be larger in proportion
 UPPER_SHARE = 0.9  # this quantile, less the median, is a series' spread
 SPREADS = 4.0
 RECORD = 2.0  # times the worst blip in the baseline, short of which a departure may be another blip

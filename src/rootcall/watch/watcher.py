@@ -72,6 +72,8 @@ class Watcher:
         self._status = self.status(None)
         self._raised = (State.HEALTHY, "", 0.0)
         self._saved = self._pruned = 0.0
+        self._untold = False
+        """Whether the detector counts as told some news that is not stored yet."""
 
     def status(self, stored: dict[str, Any] | None) -> WatcherStatus:
         """As a reader should see it: a watcher that has stopped vouches for nothing."""
@@ -90,6 +92,7 @@ class Watcher:
         stored = store.statuses([self.key]).get(self.key)
         self._status = WatcherStatus.model_validate(stored) if stored else self.status(None)
         self._detector = Detector(self._gauge, self.settings, store.memory(self.key))
+        self._untold = False
 
     def save(self) -> None:
         self._store(with_memory=True)
@@ -99,10 +102,12 @@ class Watcher:
         station, now = self.station, self.station.clock.now()
         snapshot = await self._glance()
         judged = self._detector.judge(now, *self._read(snapshot), at_once=bool(asked))
+        self._untold = bool(judged.news)
         await self._enter(now, judged)
         if judged.news or asked:
             found = await self._look(snapshot, judged, asked, self._publish)
-            await asyncio.to_thread(self.save)  # only now, so that a crash repeats news and cannot lose it
+            self._untold = False
+            await asyncio.to_thread(self.save)
             wakes = station.settings.wakes_per_hour * bool(station.desk.models)
             if await asyncio.to_thread(station.store.add_look, found.look.id, self.key, now, wakes):
                 await self._consult(found, asked, self._recent)
@@ -174,10 +179,7 @@ class Watcher:
         self._status = before.model_copy(update=changes)
 
         def store() -> None:
-            self._store(
-                with_memory=not judged.news
-                and (bool(judged.cleared or judged.relapsed) or now - self._saved >= SAVE_EVERY)
-            )
+            self._store(with_memory=bool(judged.cleared or judged.relapsed) or now - self._saved >= SAVE_EVERY)
             if judged.cleared or (changed and state is State.HEALTHY):
                 self.station.store.clear(self.key, now, None if state is State.HEALTHY else judged.cleared)
             if judged.relapsed:
@@ -186,10 +188,11 @@ class Watcher:
         await asyncio.to_thread(store)
 
     def _store(self, *, with_memory: bool) -> None:
-        memory = self._detector.memory() if with_memory else None
+        # So that a stop at any moment repeats news, and cannot lose it.
+        memory = self._detector.memory() if with_memory and not self._untold else None
         if not self.station.store.save(self.key, self._status.model_dump(mode="json"), memory):
             raise LeaseLostError
-        if with_memory:
+        if memory:
             self._saved = self.station.clock.now()
 
     async def _look(
@@ -213,6 +216,7 @@ class Watcher:
                     snapshot_ids=(stored,),
                     subject=(alarm.reading and alarm.reading.subject) or subject,
                     series=alarm.series,
+                    cause=alarm.gauge.cause,
                 )
                 found.add(notification)
         return found

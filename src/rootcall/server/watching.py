@@ -1,0 +1,91 @@
+"""The API and the page of watchers and schedules. They read the store, so any process can answer."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from rootcall.app.service import Service
+from rootcall.app.watching import LONGEST_REASON
+from rootcall.core.access import Caller
+from rootcall.core.values import Strict
+from rootcall.core.watching import Notification, ScheduleStatus, WatcherStatus
+from rootcall.server.door import TheDoor, TheService, Who, api_router
+from rootcall.server.pages import rendered
+from rootcall.watch.duty import Board
+
+NOTIFICATIONS_SHOWN = 30
+
+router = api_router("watching")
+page = APIRouter(include_in_schema=False)
+
+
+class WatcherPage(BaseModel):
+    items: list[WatcherStatus]
+
+
+class NotificationPage(BaseModel):
+    items: list[Notification]
+
+
+class SchedulePage(BaseModel):
+    items: list[ScheduleStatus]
+
+
+class Why(Strict):
+    reason: str = Field("", max_length=LONGEST_REASON)
+
+
+class Asked(BaseModel):
+    name: str
+
+
+def _board(service: Service, caller: Caller, notifications: int = 0) -> Board:
+    service.guard.permit(caller, "watch.read")
+    return service.duty.board(notifications)
+
+
+@router.get("/watchers")
+def list_watchers(service: TheService, caller: Who) -> WatcherPage:
+    """Each watcher's state, with its reason and its history."""
+    return WatcherPage(items=[*_board(service, caller).watchers])
+
+
+@router.get("/notifications")
+def list_notifications(
+    service: TheService, caller: Who, limit: Annotated[int, Query(ge=1, le=500)] = 50
+) -> NotificationPage:
+    """What watchers have sent, the newest first. The snapshots are evidence of the case named in `look`."""
+    return NotificationPage(items=[*_board(service, caller, limit).notifications])
+
+
+@router.get("/schedules")
+def list_schedules(service: TheService, caller: Who) -> SchedulePage:
+    """Each schedule's next tick and its latest runs."""
+    return SchedulePage(items=[*_board(service, caller).schedules])
+
+
+@router.post("/watchers/{name}/run", status_code=202)
+def run_watcher(name: str, service: TheService, caller: Who, why: Why | None = None) -> Asked:
+    """Has a watcher look within a few seconds, and judge with no streak."""
+    service.guard.permit(caller, "watch.run")
+    service.duty.ask(service.duty.watchers, name, (why and why.reason) or f"{caller.name} asked for a look")
+    service.store.audit.add(caller.name, "watcher.asked", watcher=name)
+    return Asked(name=name)
+
+
+@router.post("/schedules/{name}/run", status_code=202)
+def run_schedule(name: str, service: TheService, caller: Who) -> Asked:
+    """Has a schedule fire within a few seconds, whatever its trigger says."""
+    service.guard.permit(caller, "watch.run")
+    service.duty.ask(service.duty.schedulers, name, f"{caller.name} asked for a run")
+    service.store.audit.add(caller.name, "schedule.asked", schedule=name)
+    return Asked(name=name)
+
+
+@page.get("/watch")
+async def watch_page(request: Request, door: TheDoor) -> Response:
+    identity = await door.admit(request)
+    board = await asyncio.to_thread(_board, door.service, identity.caller, NOTIFICATIONS_SHOWN)
+    return rendered(request, "watch.html", identity, board=board)

@@ -133,7 +133,7 @@ async def chat(webhook: Webhook, inbox: Inbox) -> Response:
 
     ticket = None
     if case or not _ALERT.match(request.ask):
-        with contextlib.suppress(InputError) if not (case or request.model) else contextlib.nullcontext():
+        with contextlib.suppress(InputError):  # there is no model; any other fault is raised again below
             ticket = await inbox.ask(question, caller, case=case, model=request.model, schema=schema)
     # An alert is investigated, and so is a question when there is no model to answer it.
     awaited = ticket or await _submitted(_asked(request.ask, question), request.model, schema, webhook, inbox)
@@ -151,7 +151,7 @@ async def chat(webhook: Webhook, inbox: Inbox) -> Response:
             "metadata": {"case": result.case, "usage": _usage(result.usage)},
         }
 
-    work = Work(inbox, webhook, reply, case if ticket else awaited, skip)
+    work = Work(inbox, webhook, reply, case, skip) if ticket else Work(inbox, webhook, reply, awaited)
     if request.stream:
         return Response(events=work.events())
     body, calls = await work.finished()

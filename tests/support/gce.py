@@ -138,7 +138,7 @@ class Compute(Server):
             return 200, self.operation(verb, thing["selfLink"], ago=0, error={"errors": [self.failure]}, **fields)
         name = thing["name"]
         if verb == "reset":
-            self._work.append(lambda: self.consoles.update({name: self.consoles[name] + BOOT}))
+            self._work.append(lambda: self._reboot(thing))
         elif verb == "resize":
             thing["targetSize"] = size = int(request.query["size"])
             del self.members[name][size:]
@@ -148,6 +148,12 @@ class Compute(Server):
             member["currentAction"] = "RECREATING"
             self._work.append(lambda: self._rebuild(thing, member))
         return 200, self.operation(verb, thing["selfLink"], ago=0, **fields) | {"status": "RUNNING"}
+
+    def _reboot(self, instance):
+        self.consoles[instance["name"]] += BOOT
+        for member in itertools.chain(*self.members.values()):
+            if member["instance"] == instance["selfLink"] and "instanceHealth" in member:
+                member["instanceHealth"] = [{"detailedHealthState": "HEALTHY"}]
 
     def _rebuild(self, group, member):
         made = self.instance(member["instance"].rpartition("/")[2], group=group["selfLink"])

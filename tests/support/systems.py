@@ -3,13 +3,16 @@
 import asyncio
 import uuid
 
+import rootcall
 from rootcall.agent.citations import Checker
 from rootcall.app import intake
 from rootcall.app.loading import load_pack
 from rootcall.app.wiring import Options, open_desk
-from rootcall.cases import investigation
+from rootcall.cases import investigation, remedies
 from rootcall.core.evidence import Actor
-from rootcall.plugin import Order
+from rootcall.plugin import AccessRole, Caller, Order
+
+VERIFY = {"wait": 0, "interval": 0.05, "samples": 2, "timeout": 30}
 
 
 class System:
@@ -43,6 +46,22 @@ class System:
     def read(self, tool, **arguments):
         """The evidence from a model's call."""
         return self._in_case(lambda case: case.gateway.call(tool, arguments, Actor.MODEL))
+
+    def watch(self):
+        """What `rootcall watch once` finds: the state, and each notification's words by its type."""
+        look = rootcall.watch_once(self.name, config=self.config())
+        return look.state, {one.type: one.observation for one in look.notifications}
+
+    def approve(self, proposal):
+        """Carries a proposal through to its verdict."""
+
+        async def run():
+            async with open_desk(Options(config=self.config(remedy={"verify": VERIFY}))) as desk:
+                await remedies.decide(desk, proposal.token, Caller(name="dana", role=AccessRole.ADMIN), approve=True)
+                await remedies.execute(desk, proposal.id)
+                return await remedies.verify(desk, proposal.id)
+
+        return asyncio.run(run())
 
     def _with_pack(self, work):
         async def run():

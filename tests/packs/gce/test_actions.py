@@ -1,7 +1,7 @@
 import pytest
 
 from rootcall.plugin import BackendError, InputError, ManagedError, RefusedError
-from tests.support.gce import BOOT, PANIC, READER, REGION, WRITER, ZONE
+from tests.support.gce import AGENT, BOOT, LINK, PANIC, READER, REGION, WRITER, ZONE
 
 
 def test_a_reset_counts_only_once_a_new_boot_has_finished(compute, gce):
@@ -118,3 +118,23 @@ def test_a_change_whose_answer_is_lost_is_found_out_and_not_sent_again(compute, 
         step("execute")
     assert step("took_effect") is True
     assert [one.method for one in proxy.requests].count("POST") == 1
+
+
+@pytest.mark.parametrize("action", ["gce.instance_reset", "mig.recreate_instance", "mig.resize"])
+def test_the_whole_loop_runs_with_no_model(compute, gce, serve, action):
+    group = compute.group("web", *{"mig.resize": []}.get(action, ["HEALTHY", "UNHEALTHY", "HEALTHY"]))
+    if action == "gce.instance_reset":
+        compute.consoles["web-0002"] += PANIC
+    compute.operation("resize", group["selfLink"], ago=30 if action == "mig.resize" else 10**6)
+    compute.operation("delete", f"{LINK}/zones/{ZONE}/instances/web-a1b2", user=AGENT, ago=20)
+
+    def prompt(request):
+        answer = compute.answer(request)
+        compute.settle()
+        return answer
+
+    gce = gce.but(url=f"{serve(prompt).url}/compute/v1")
+    proposal = gce.investigate("web is failing").proposal
+    assert (proposal.action, compute.writes) == (action, [])
+    assert gce.approve(proposal).outcome == "recovered"
+    assert len(compute.writes) == 1

@@ -124,5 +124,5 @@ def test_requests_do_not_grow_with_the_project_and_what_is_asked_about_is_read(c
         compute.instance(f"vm{number}", console=BOOT + PANIC * (number == 599))
     report = gce.investigate("vm599 does not answer")
     assert blamed(report) == ("vm599", "kernel_hang")
-    assert len(compute.requests) == 2 + 1 + 1 + 10
+    assert len(compute.requests) == 4 + 10 + 2  # pages, consoles, and the plan of the reset
     assert "Consoles were read for 10 of the 600" in report.diagnosis.blind_spots[0]

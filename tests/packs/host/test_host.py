@@ -1,6 +1,7 @@
 """Processes and files are real. How full the machine is, which a test cannot choose, is put in its place."""
 
 import os
+import socket
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -156,3 +157,16 @@ def test_only_a_watched_file_system_can_be_searched(host):
         host.read("host_process", pid=2**31 - 1)
     with pytest.raises(BackendError, match=r"packs\.host\.mounts"):
         host.but(mounts=["absent"]).probe()
+
+
+def test_a_watcher_is_silent_and_then_names_what_fills_the_disk(machine, host):
+    assert host.watch() == ("healthy", {})
+    machine.free = GIB
+    write(machine.folder / "core.1234", "x" * 2**20)
+    state, found = host.watch()
+    assert (state, list(found)) == ("critical", ["disk"])
+    assert "core.1234" in found["disk"]
+
+
+def test_the_flag_needs_no_configuration(cli):
+    assert [one["component"] for one in cli.json("investigate", "--host")["suspects"]] == [socket.gethostname()]

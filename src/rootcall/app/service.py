@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from rootcall.app.config import Config, load_config
 from rootcall.app.loading import load_pack
 from rootcall.app.server_settings import ServerSettings
+from rootcall.app.watching import served_duty
 from rootcall.app.wiring import Options, open_desk
 from rootcall.cases.desk import Desk
 from rootcall.cases.guard import Authoriser, Guard
@@ -18,6 +19,8 @@ from rootcall.core.values import validated
 from rootcall.packs.alertmanager import webhooks
 from rootcall.plugin import Source
 from rootcall.store import Store
+from rootcall.watch.duty import Duty
+from rootcall.watch.testimony import with_testimony
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Service:
     config: Config
     inbox: StoredInbox
     sources: Sequence[Source]
+    duty: Duty
 
     @property
     def settings(self) -> ServerSettings:
@@ -58,7 +62,8 @@ async def open_service(options: Options) -> AsyncIterator[Service]:
         paths = [path_of(source) for source in sources if source.receive]
         if twice := next((path for path in paths if paths.count(path) > 1), None):
             raise InputError(f"two sources answer at {twice}; rename one")
-        yield Service(config, StoredInbox(Guard(desk, authoriser), config.routes, settings), sources)
+        inbox = StoredInbox(Guard(with_testimony(desk), authoriser), config.routes, settings)
+        yield Service(config, inbox, sources, served_duty(config, inbox))
 
 
 def path_of(source: Source) -> str:

@@ -53,7 +53,7 @@ class SignalKind(StrEnum):
     QUESTION = "question"
     SCHEDULE = "schedule"
     ANOMALY = "anomaly"
-    CALL = "call"  # a person ran one tool by hand
+    CALL = "call"  # a person ran one tool by hand, or a watcher took a look
 
 
 class Subject(Frozen):

@@ -23,6 +23,7 @@ from rootcall.server import (
     pages,
     proposal_routes,
     source_routes,
+    watching,
 )
 from rootcall.server.door import Door
 from rootcall.server.envelope import Envelope
@@ -66,9 +67,10 @@ def application(door: Door, metrics: Metrics, *, whole: bool = True) -> FastAPI:
     app.include_router(operation_routes.router)
     if whole:
         app.include_router(source_routes.router_of(door.service.sources))
-        for module in (case_routes, approval_routes, proposal_routes, access_routes, external_routes):
+        for module in (case_routes, approval_routes, proposal_routes, access_routes, external_routes, watching):
             app.include_router(module.router)
         app.include_router(pages.router)
+        app.include_router(watching.page)
         app.router.routes.append(Route("/mcp", endpoint))
     for kind in (RootcallError, ClientDisconnect, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)

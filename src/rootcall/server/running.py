@@ -47,6 +47,7 @@ async def serve(options: Options, address: tuple[str, int] | None, *, doors: boo
             from rootcall.server.worker import Worker
 
             await stack.enter_async_context(Worker(service, metrics).working())
+            await stack.enter_async_context(kept_up({"watching": service.duty.run}))
         await stack.enter_async_context(kept_up({"attending to proposals": lambda: attend_to_proposals(service.desk)}))
         about = {
             "store": str(service.store.database),

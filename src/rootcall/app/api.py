@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from rootcall.app import intake
 from rootcall.app.intake import Document, Location
+from rootcall.app.tickets import ticket_signal
 from rootcall.app.wiring import Options, named_packs, open_desk
 from rootcall.cases import investigation, questions
 from rootcall.core.report import Answer, Report
@@ -38,7 +39,7 @@ async def investigate_async(
     schema: Document | None = None,
     config: Document | None = None,
 ) -> Report:
-    """Investigates an alert, a bundle or a description, stores the case, and returns its report.
+    """Investigates an alert, a ticket, a bundle or a description, stores the case, and returns its report.
 
     The arguments are those of `rootcall investigate`. `tools` are functions of your own, blocking or
     async, that the model may call. Bad input raises `InputError`.
@@ -55,6 +56,8 @@ async def investigate_async(
         tools=tools,
     )
     async with open_desk(options) as desk:
+        if not (signal or bundle) and (signal := await ticket_signal(desk.packs, text)):
+            text = None
         case = intake.open_case(
             desk, text=text, alert=signal, bundle=options.bundle, start=start, namespace=namespace, escalate=escalate
         )

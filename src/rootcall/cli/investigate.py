@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from rootcall.cli import flags
+from rootcall.cli import flags, tickets
 from rootcall.core.errors import InputError
 
 
 def investigate(
     text: Annotated[
-        str | None, typer.Argument(metavar="[TEXT]", help="What seems to be wrong, in your own words.")
+        str | None, typer.Argument(metavar="[TEXT]", help="What seems to be wrong, or a ticket's key or address.")
     ] = None,
     alert: Annotated[
         Path | None, typer.Option(metavar="FILE", help="An Alertmanager or Grafana payload; - for stdin.")
@@ -25,6 +25,11 @@ def investigate(
             "--label", "--filter", metavar="MATCHER", help="With --alertmanager, like severity=page. Repeatable."
         ),
     ] = None,
+    query: tickets.Query = None,
+    tracker: tickets.TrackerName = None,
+    limit: tickets.Limit = 20,
+    update: tickets.Update = False,
+    open_ticket: tickets.OpenTicket = None,
     bundle: flags.Bundle = None,
     prometheus: flags.Prometheus = None,
     kubeconfig: flags.Kubeconfig = None,
@@ -43,12 +48,14 @@ def investigate(
     html: flags.Html = False,
     config: flags.Config = None,
 ) -> None:
-    """Find what broke, from an alert, a bundle or a description."""
+    """Find what broke, from an alert, a ticket, a bundle or a description."""
     form = flags.form_of(json=json, markdown=markdown, html=html)
     if alertmanager and (alert or bundle or html):
         raise InputError(
             "--alertmanager makes a report for each alert, so it goes with none of --alert, --bundle and --html"
         )
+    if query is not None and html:
+        raise InputError("--query makes a report for each ticket, so it does not go with --html")
     if label and not alertmanager:
         raise InputError("--label filters what --alertmanager pulls; give that too")
     if bundle and (prometheus or kubeconfig or host):
@@ -76,15 +83,18 @@ def investigate(
         **progress.hooks,
     )
 
+    errand, many = tickets.Errand(update, open_ticket, query, tracker, limit), alertmanager or query is not None
+
     async def work() -> None:
         async with open_desk(options) as desk:
-            signals = await intake.firing_alerts(options, label or []) if alertmanager else [given]
+            named = await errand.signals(desk.packs, text, may_read=not (alert or alertmanager or bundle))
+            signals = await intake.firing_alerts(options, label or []) if alertmanager else named
             reports = []
-            for signal in signals:
+            for signal in [given] if signals is None else signals:
                 with progress:
                     case = intake.open_case(
                         desk,
-                        text=text,
+                        text=None if named and not many else text,
                         alert=signal,
                         bundle=options.bundle,
                         start=start,
@@ -93,15 +103,19 @@ def investigate(
                     )
                     report = await investigation.investigate(case, namespace=namespace, schema=shape)
                     reports.append(await approving.verified(desk, report))
-                if not (alertmanager and json):
+                if not (many and json):
                     terminal.say(*[""] * (len(reports) > 1))
                     terminal.print_report(reports[-1], form)
-            if alertmanager and json:
+                await errand.write(desk.packs, reports[-1])
+            if many and json:
                 terminal.print_json({"items": [report.model_dump(mode="json") for report in reports]})
+            elif not reports and not alertmanager:
+                terminal.say("No ticket matches.")
             elif not reports:
                 terminal.say("Nothing is firing" + (" that matches." if label else "."))
 
     run(work())
+    errand.finish()
 
 
 def demo(json: flags.Json = False, markdown: flags.Markdown = False, html: flags.Html = False) -> None:

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from rootcall.app import intake
 from rootcall.app.service import Service
+from rootcall.app.tickets import ticket_for
 from rootcall.core.access import Caller
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.terms import Terms
@@ -40,7 +41,7 @@ class Asking(Strict):
 
 class NewCase(Asking):
     alert: dict[str, Any] | None = Field(None, description="An Alertmanager or Grafana payload, or one alert")
-    ticket: Ticket | None = None
+    ticket: Ticket | Name | None = Field(None, description="A ticket, or its key or address in a configured tracker")
     text: Text | None = Field(None, description="What seems to be wrong; alone, or beside an alert or a ticket")
     question: Text | None = Field(None, description="A model answers it. With no model, it is investigated as `text`")
     namespace: Namespace | None = None
@@ -64,12 +65,15 @@ class NewCase(Asking):
         terms = Terms(caller=caller, use_model=not self.no_model, **kept)
         if self.question and not self.no_model and (self.model or desk.models):
             return (await inbox.put(self.question, terms)).case_id
-        given = self._ticket() if self.alert is None else intake.read_alert(self.alert)
+        given = await self._ticket(service, caller) if self.alert is None else intake.read_alert(self.alert)
         signal = intake.signal_of(desk, text=self.text or self.question, alert=given, start=self.start)
         return await inbox.start(signal, terms, destinations=self.destinations)
 
-    def _ticket(self) -> Signal | None:
+    async def _ticket(self, service: Service, caller: Caller) -> Signal | None:
         if self.ticket is None:
             return None
+        if isinstance(self.ticket, str):
+            service.guard.permit(caller, "case.start")
+            return await ticket_for(caller, service.desk.packs, self.ticket)
         filed = parse_time(self.ticket.time) if self.ticket.time else time.time()
         return Signal(kind=SignalKind.TICKET, **self.ticket.model_dump() | {"time": filed})

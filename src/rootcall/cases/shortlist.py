@@ -22,8 +22,8 @@ from rootcall.core.units import listed, shortened, tokens
 from rootcall.gateway import Gateway
 from rootcall.plugin import Policy, Result, Tool, tool
 
-PROMPT_TOKENS = 3400  # for instructions and schemas; the promise is 3,500, and tokens are estimated
-WRAPPING_TOKENS = 18  # what a provider's format adds to each tool
+PROMPT_TOKENS = 3300  # for instructions and schemas; the promise is 3,500, and the estimate runs up to 6% low
+WRAPPING_TOKENS = 21  # what a provider's format adds to each tool
 FOUND = 5  # tools in one answer from find_tools
 NAMED_PACKS = 25
 LONGEST_GUIDANCE = 4000  # characters
@@ -32,6 +32,7 @@ LONGEST_GUIDANCE = 4000  # characters
 CITED = 3.0  # triage's findings rest on its pack
 NAMED = 3.0  # the signal names its pack
 FED = 1.0  # its pack had data for this case
+DOWN = 2.0  # taken off if every read of its pack has failed
 CROWDING = 0.4  # taken off for each tool of its pack that is on the list already
 USUAL = {"prom_range": 3.0, "prom_metrics": 2.0, "prom_query": 1.0, "log_search": 2.0, "log_patterns": 2.0}
 
@@ -93,7 +94,7 @@ def shortlisted(case: Case, gateway: Gateway, role: Role[Any], opening: str) -> 
 
 def _cost(schema: Any) -> int:
     parameters = schema.schema if isinstance(schema, Tool) else schema.parameters
-    return tokens(json.dumps([schema.name, schema.description, parameters])) + WRAPPING_TOKENS + 6
+    return tokens(json.dumps([schema.name, schema.description, parameters])) + WRAPPING_TOKENS
 
 
 def _guided(tools: Iterable[Tool], guidance: Mapping[str, str]) -> list[Tool]:
@@ -130,6 +131,7 @@ def _scores(case: Case, tools: Sequence[Tool], opening: str) -> dict[str, float]
     read = {key: known[one.tool].pack for key, one in case.ledger.items() if one.tool in known and not one.failed}
     cited = {read[key] for key in re.findall(r"\be\d+\b", opening) if key in read}
     fed = {pack for key, pack in read.items() if case.ledger[key].status is Status.OK}
+    down = {known[one.tool].pack for one in case.ledger.values() if one.tool in known} - set(read.values())
     asked = set(_words(" ".join([case.signal.title, case.signal.text, *case.signal.labels.values()])))
     asked |= set(_words(opening.rpartition("\n\n")[2])) if not case.record.report else set()
     of_signal, of_brief = _matches(tools, asked), _matches(tools, said)
@@ -140,6 +142,7 @@ def _scores(case: Case, tools: Sequence[Tool], opening: str) -> dict[str, float]
         + FED * (one.pack in fed or not one.pack)
         + NAMED * (not asked.isdisjoint(_words(one.pack)))
         + USUAL.get(one.name, 0)
+        - DOWN * (one.pack in down)
         - (one.policy is Policy.ASK)
         for one in tools
     }

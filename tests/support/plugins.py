@@ -1,0 +1,46 @@
+"""Ways to use plugins as the commands do, inside the test's own process."""
+
+import asyncio
+from pathlib import Path
+
+import yaml
+
+from rootcall.app.doctor import examine
+from rootcall.app.intake import open_case
+from rootcall.app.wiring import Options, open_desk
+from rootcall.cases.calls import call_by_hand, offered_tools
+from rootcall.cases.investigation import investigate
+
+EXAMPLES = Path(__file__).parents[2] / "examples" / "plugins"
+
+
+def written(name, content):
+    path = Path(name).absolute()
+    path.write_text(content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False))
+    return path
+
+
+def at_desk(work, **options):
+    async def opened():
+        async with open_desk(Options(**{"keep": False, "config": {}} | options)) as desk:
+            return await work(desk)
+
+    return asyncio.run(opened())
+
+
+def called(name, arguments=None, **options):
+    return at_desk(lambda desk: call_by_hand(desk, name, arguments or {}, None, None), **options)
+
+
+def tools_of(**options):
+    return {one.name: one for one in at_desk(lambda desk: offered_tools(desk, None), **options)}
+
+
+def investigated(text="what is wrong?", **options):
+    return at_desk(lambda desk: investigate(open_case(desk, text=text)), **options)
+
+
+def failures(**options):
+    """What `doctor` says has failed."""
+    probes = asyncio.run(examine(Options(**{"config": {}} | options)))
+    return [f"{probe.name}: {probe.detail}" for probe in probes if not probe.ok]

@@ -17,8 +17,8 @@ TOKEN = "the-admin-token-of-the-tests"
 class Served:
     """Its verbs call the API as an admin, or with `token`, and check the status if they are given a `code`."""
 
-    def __init__(self, folder, config=None, *flags, command="serve", environment=None, ready=True):
-        self.port = free_port()
+    def __init__(self, folder, config=None, *flags, command="serve", environment=None, port=None, ready=True):
+        self.port = port or free_port()
         self.url, self.log = f"http://127.0.0.1:{self.port}", folder / f"{command}-{self.port}.log"
         (path := folder / f"{command}-{self.port}.yaml").write_text(json.dumps(config or {}))
         self._command = [sys.executable, "-m", "rootcall", command, "--port", self.port, "--config", path, *flags]

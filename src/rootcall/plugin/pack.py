@@ -27,6 +27,8 @@ class Scope:
     signal: Signal
     window: Window
     namespace: str | None = None
+    confined: bool = False
+    """Whether any read that might leave the namespace will be denied."""
 
 
 class Reader(Protocol):

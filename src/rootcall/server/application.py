@@ -28,7 +28,7 @@ from rootcall.server import (
 from rootcall.server.door import Door
 from rootcall.server.envelope import Envelope
 from rootcall.server.identity import UnknownCallerError
-from rootcall.server.mcp import HttpEndpoint
+from rootcall.server.mcp_route import McpRoute
 from rootcall.server.metrics import Metrics
 from rootcall.server.rates import TooFastError
 from rootcall.server.starting import NewCase
@@ -52,9 +52,7 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503:
 
 def application(door: Door, metrics: Metrics, *, whole: bool = True) -> FastAPI:
     """If not `whole`, it answers only for its own health, as a worker does."""
-    endpoint = HttpEndpoint(door)
     app = FastAPI(
-        lifespan=lambda _app: endpoint.running(),
         title="rootcall",
         version=version("rootcall"),
         summary="An on-call investigator: it names what broke and shows evidence that you can check.",
@@ -71,7 +69,7 @@ def application(door: Door, metrics: Metrics, *, whole: bool = True) -> FastAPI:
             app.include_router(module.router)
         app.include_router(pages.router)
         app.include_router(watching.page)
-        app.router.routes.append(Route("/mcp", endpoint))
+        app.router.routes.append(Route("/mcp", McpRoute()))
     for kind in (RootcallError, ClientDisconnect, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)
     app.add_middleware(Envelope, max_body=door.service.settings.max_body, metrics=metrics)

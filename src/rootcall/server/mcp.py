@@ -3,8 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any, TypeAlias
@@ -16,8 +15,6 @@ from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
 from pydantic import Field
-from starlette.requests import Request
-from starlette.types import Receive, Scope, Send
 
 from rootcall.app import intake
 from rootcall.app.deciding import os_user
@@ -214,30 +211,17 @@ def _admitted(context: Context) -> Caller:
     return caller
 
 
-class HttpEndpoint:
+def over_http(door: Door) -> StreamableHTTPSessionManager:
     """It keeps no sessions, so any process can answer any request."""
 
-    def __init__(self, door: Door) -> None:
-        self._door = door
-        handlers = _Handlers(door.service, _admitted, self._investigate)
-        self._manager = StreamableHTTPSessionManager(handlers.server(), stateless=True, json_response=True)
-
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with self._manager.run():
-            yield
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope)
-        request.state.identity = await self._door.admit(request)
-        await self._manager.handle_request(scope, receive, send)
-
-    async def _investigate(self, asked: Investigate, caller: Caller) -> str:
-        service, given = self._door.service, asked.model_dump()
-        given["text"] = asked.text or (None if asked.alert else "What is wrong?")
-        case = await NewCase(**given, destinations=()).opened(service, caller)
-        await self._door.waited(USUAL_WAIT, lambda: service.store.status(case) is not CaseStatus.OPEN)
+    async def investigate(asked: Investigate, caller: Caller) -> str:
+        given = asked.model_dump() | {"text": asked.text or (None if asked.alert else "What is wrong?")}
+        case = await NewCase(**given, destinations=()).opened(door.service, caller)
+        await door.waited(USUAL_WAIT, lambda: door.service.store.status(case) is not CaseStatus.OPEN)
         return case
+
+    server = _Handlers(door.service, _admitted, investigate).server()
+    return StreamableHTTPSessionManager(server, stateless=True, json_response=True)
 
 
 async def serve_stdio(options: Options) -> None:

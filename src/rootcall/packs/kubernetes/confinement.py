@@ -1,0 +1,24 @@
+"""Whether a call provably reads nothing outside some namespaces."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from rootcall.packs.kubernetes.kinds import BUILT_IN, spelled
+
+
+def in_namespace(given: Mapping[str, Any], allowed: Collection[str]) -> bool:
+    return given["namespace"] in allowed
+
+
+def of_get(given: Mapping[str, Any], allowed: Collection[str]) -> bool:
+    """Only the cluster knows whether a custom kind has namespaces."""
+    kind = spelled(given["kind"], BUILT_IN.values())
+    return in_namespace(given, allowed) and kind is not None and kind.namespaced
+
+
+def of_snapshot(given: Mapping[str, Any], allowed: Collection[str]) -> bool:
+    return in_namespace(given, allowed) and bool(given["alone"])
+
+
+def of_pods(given: Mapping[str, Any], allowed: Collection[str]) -> bool:
+    return all(pod.partition("/")[0] in allowed for pod in given["pods"])

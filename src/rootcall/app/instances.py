@@ -54,6 +54,9 @@ class _Instance:
 
     def pack(self) -> Pack:
         pack = self._pack
+        if tracker := pack.tracker:
+            tracker.pack = f"{pack.name}/{self.name}"
+            tracker.own_inbox = lambda inbox: cast(Inbox, _OwnInbox(inbox, self))
         return replace(
             pack,
             name=f"{pack.name}/{self.name}",

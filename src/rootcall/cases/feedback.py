@@ -1,6 +1,5 @@
 """A person's verdict on a diagnosis, given at the command line."""
 
-import getpass
 import time
 from collections.abc import Mapping
 
@@ -13,7 +12,7 @@ from rootcall.knowledge.memory import cause_text
 LONGEST_NAME, LONGEST_NOTE = 300, 10_000  # characters
 
 
-def judge(desk: Desk, case: str, right: bool | None, component: str, cause: str, note: str) -> str:
+def judge(desk: Desk, case: str, who: str, right: bool | None, component: str, cause: str, note: str) -> str:
     """Stores the verdict in place of any earlier one, and says how the case will be remembered."""
     record = desk.store.case(case)
     if record.report is None:
@@ -32,7 +31,7 @@ def judge(desk: Desk, case: str, right: bool | None, component: str, cause: str,
         component=component or None,
         cause=cause or None,
         note=note,
-        who=_user(),
+        who=who,
         time=time.time(),
     )
     desk.store.set_feedback(record.id, feedback)
@@ -45,10 +44,3 @@ def _label(words: str, causes: Mapping[str, str]) -> str:
         label for label in causes if words.lower() in (label, label.replace("_", " "), cause_words(label).lower())
     )
     return next(spelled, words)
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "someone"

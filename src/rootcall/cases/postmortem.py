@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rootcall.core.diagnosis import Fact
 from rootcall.core.errors import InputError
 from rootcall.core.events import Event, EventKind
-from rootcall.core.remedy import Recovery
+from rootcall.core.remedy import Proposal, Recovery
 from rootcall.core.report import Read, Report
 from rootcall.core.times import Moment, iso, span
 from rootcall.core.units import listed, shortened
@@ -14,6 +14,7 @@ from rootcall.knowledge.memory import cause_text, fix_text
 from rootcall.render import wording
 from rootcall.render.markdown import escaped
 from rootcall.store import CaseRecord, Store
+from rootcall.store.proposals import reading
 
 LONGEST_ENTRY = 400  # characters
 _TOLD = {
@@ -56,7 +57,9 @@ def drafted(store: Store, record: CaseRecord) -> Postmortem:
     if (report := record.report) is None:
         raise InputError(f"case {record.id} has no diagnosis to write up; `rootcall cases` shows which cases have")
     diagnosis, events, wrong = report.diagnosis, store.events(record.id), record.feedback and not record.feedback.right
-    timeline = sorted(_timeline(record, report, events), key=lambda entry: entry.time)
+    with reading(store.database) as book:
+        proposals = [entry.proposal for entry in book.of_case(record.id)]
+    timeline = sorted(_timeline(record, report, events, proposals), key=lambda entry: entry.time)
     after = report.verdict.after if report.verdict else ()
     cited = {key for entry in timeline for key in entry.evidence}
     cited |= {key for fact in (*diagnosis.facts, *after) for key in wording.cited_ids(fact)}
@@ -120,7 +123,9 @@ def markdown(draft: Postmortem) -> str:
     return "\n\n".join([*blocks, *(f"## {heading}\n\n_For the team to write._" for heading in _FOR_PEOPLE)])
 
 
-def _timeline(record: CaseRecord, report: Report, events: Sequence[Event]) -> Iterator[Entry]:
+def _timeline(
+    record: CaseRecord, report: Report, events: Sequence[Event], proposals: Sequence[Proposal]
+) -> Iterator[Entry]:
     def entry(time: float, text: str, *facts: Fact) -> Entry:
         evidence = dict.fromkeys(key for fact in facts for key in wording.cited_ids(fact))
         return Entry(time=time, text=shortened(text, LONGEST_ENTRY), evidence=tuple(evidence))
@@ -136,6 +141,7 @@ def _timeline(record: CaseRecord, report: Report, events: Sequence[Event]) -> It
             yield from (entry(since, fact.text, fact) for since, fact in dated[:2] if fact not in changed)
     subject = f" on {signal.subject.name}" if signal.subject else ""
     yield entry(signal.time, f"{signal.kind.capitalize()}: {signal.title}{subject}")
+    yield from (entry(one.created, f"Proposed {one.action} on {one.target}: {one.plan.preview}") for one in proposals)
     for event in events:
         if event.kind in _TOLD or "proposal" in event.details:
             yield entry(event.time, _TOLD.get(event.kind, "") + event.text)

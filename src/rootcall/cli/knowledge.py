@@ -88,13 +88,14 @@ def feedback(
     config: flags.Config = None,
 ) -> None:
     """Confirm or correct a case's diagnosis. Later cases are told your version first."""
+    from rootcall.app.deciding import os_user
     from rootcall.app.wiring import Options, open_desk
     from rootcall.cases.feedback import judge
     from rootcall.cli import running, terminal
 
     async def work() -> str:
         async with open_desk(Options(config=config, use_model=False)) as desk:
-            return judge(desk, case, right, component, cause, note)
+            return judge(desk, case, os_user().name, right, component, cause, note)
 
     terminal.say(running.run(work()))
 

@@ -62,7 +62,7 @@ class Folder(Library):
                     raise BackendError(f"{self._root} holds more than {MOST_FILES:,} files; name a folder inside it")
                 if entry.name.startswith(".") or entry.name in _UNREAD or not entry.name.isprintable():
                     continue
-                if entry.is_dir():
+                if os.path.isdir(entry):  # noqa: PTH112 - the entry's own method raises on a link to itself
                     # Links inside the folder are followed, because a mounted ConfigMap is made of them.
                     if (target := Path(entry).resolve()) not in seen and target.is_relative_to(real):
                         seen.add(target)

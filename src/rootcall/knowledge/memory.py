@@ -12,7 +12,7 @@ from rootcall.store import CaseRecord, Store
 from rootcall.store.recall import Earlier, Recall
 
 MOST_RECALLED = 2
-READ_WHOLE = 12  # cases; only a report tells whether its fix was run
+READ_WHOLE = 12  # cases; only a report tells whether its fix worked
 SEARCHED_WORDS = 12
 LEAST_STRENGTH = 1.0
 NOTE_CHARACTERS = 400
@@ -43,7 +43,7 @@ class Memory:
         alike = [one for one in candidates if blamed and _concerns(one, blamed)]
         # One alert has many causes, so it is a lead only where nothing better is known.
         alike = alike or [one for one in candidates if one.fingerprint == alert and (one.feedback or not blamed)]
-        alike.sort(key=lambda one: (not _corrected(one), not one.proposed, not one.feedback))
+        alike.sort(key=lambda one: (not _corrected(one), not one.acted, not one.feedback))
         records = [record for one in alike[:READ_WHOLE] if (record := self._store.find(one.id))]
         records.sort(key=_worth, reverse=True)
         # One that only repeats a diagnosis adds nothing to another, and must not dilute a correction.
@@ -56,9 +56,11 @@ class Memory:
 
         candidates = Recall(self._store.database, namespaces, besides).alike(None, keywords(text)[:SEARCHED_WORDS])
         # Repeats of one diagnosis are searched once, as the newest of them.
-        distinct = {one.id if one.feedback else (one.blamed, one.proposed): one for one in reversed(candidates)}
+        distinct = {one.id if one.feedback else (one.blamed, one.acted): one for one in reversed(candidates)}
         candidates = sorted(distinct.values(), key=lambda one: -one.created)
-        profiles = [ranking.profile(_cause(_truth(one)), [one.title, _said(one.feedback)], one.words) for one in candidates]
+        profiles = [
+            ranking.profile(_cause(_truth(one)), [one.title, _said(one.feedback)], one.words) for one in candidates
+        ]
         matches = ranking.ranked(ranking.query_of([(text, 1.0)]), profiles)
         close = [
             candidates[one.position] for one in matches if one.strength >= max(LEAST_STRENGTH, matches[0].strength / 2)

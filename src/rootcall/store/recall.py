@@ -7,8 +7,9 @@ from sqlalchemy import ColumnElement, Index, or_, select
 
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.feedback import Feedback
-from rootcall.core.report import Disposition
+from rootcall.core.remedy import ProposalStatus
 from rootcall.store.database import Database
+from rootcall.store.proposals import proposals
 from rootcall.store.tables import cases
 
 NEWEST = 200  # of each way of being alike
@@ -26,7 +27,8 @@ class Earlier:
     words: str
     blamed: tuple[str, str | None] | None
     """The component and the cause of our diagnosis, if it found one."""
-    proposed: bool
+    acted: bool
+    """Whether a fix was applied."""
     feedback: Feedback | None
 
 
@@ -45,14 +47,18 @@ class Recall:
 
     def alike(self, fingerprint: str | None, words: Sequence[str]) -> list[Earlier]:
         """The newest cases that people judged, those with the fingerprint, and those that hold any of the words."""
+        acted = cases.c.id.in_(select(proposals.c.case_id).where(proposals.c.status == ProposalStatus.APPLIED))
         found = (cases.c.outcome == Outcome.CAUSE_FOUND, cases.c.leader.is_(None))
         ways: list[tuple[ColumnElement[bool], ...]] = [(_JUDGED,)]
         if fingerprint:
             ways.append((cases.c.fingerprint == fingerprint, *found))
         if words:
-            ways.append((or_(*(cases.c.words.contains(word.lower(), autoescape=True) for word in words)), *found))
+            holds = or_(*(cases.c.words.contains(word.lower(), autoescape=True) for word in words))
+            ways += [(holds, *found), (holds, acted)]
         columns = (cases.c[name] for name in ("id", "created", "fingerprint", "words", "outcome", "gist", "feedback"))
-        newest = select(*columns).where(*self._seen).order_by(cases.c.created.desc()).limit(NEWEST)
+        newest = (
+            select(*columns, acted.label("acted")).where(*self._seen).order_by(cases.c.created.desc()).limit(NEWEST)
+        )
         with self._database.reading() as db:
             rows = {row.id: row for way in ways for row in db.execute(newest.where(*way))}
         return [
@@ -63,7 +69,7 @@ class Recall:
                 row.gist["title"],
                 row.words or "",
                 (row.gist["component"], row.gist["cause"]) if row.outcome == Outcome.CAUSE_FOUND else None,
-                row.gist.get("disposition") == Disposition.PROPOSAL,
+                bool(row.acted),
                 Feedback.model_validate(row.feedback) if row.feedback else None,
             )
             for row in sorted(rows.values(), key=lambda row: -row.created)

@@ -75,7 +75,7 @@ class _Reader(HTMLParser):
             self._break(1 if self._lists else 2)
         elif tag in ("a", "ac:link") and self._target:
             if self.pieces[-1:] != [self._target]:
-                self._write(f" ({self._target})")
+                self.handle_data(f" ({self._target})")
             self._target = ""
 
     def handle_data(self, data: str) -> None:

@@ -1,0 +1,62 @@
+"""The knowledge commands, run in this process on one configuration."""
+
+import asyncio
+from pathlib import Path
+
+import rootcall
+from rootcall.app import knowledge
+from rootcall.app.wiring import Options, open_desk
+from rootcall.cases import advice
+from rootcall.cases.feedback import judge
+
+
+class Team:
+    def __init__(self, **config):
+        self.config = config
+
+    def at_desk(self, work):
+        async def run():
+            async with open_desk(Options(config=self.config)) as desk:
+                done = work(desk)
+                return await done if asyncio.iscoroutine(done) else done
+
+        return asyncio.run(run())
+
+    def sync(self):
+        (tally,) = self.at_desk(knowledge.sync)
+        return tally
+
+    def counts(self):
+        """Syncs, and gives what was added, updated, removed and unchanged."""
+        tally = self.sync()
+        assert tally.error is None
+        return tally.added, tally.updated, tally.removed, tally.unchanged
+
+    def search(self, text, **options):
+        passages, self.problems = self.at_desk(lambda desk: advice.search(desk, text, 5, **options))
+        return passages
+
+    def sources(self, text):
+        return [passage.source for passage in self.search(text)]
+
+    def alerted(self, name, summary="", *, runbook_url=None, **labels):
+        """The report on an alert, with no telemetry."""
+        alert = {
+            "labels": {"alertname": name, **labels},
+            "annotations": {"summary": summary, "runbook_url": runbook_url},
+        }
+        return rootcall.investigate(alert=alert, config=self.config)
+
+    def investigate(self, bundle, model=None, **options):
+        chosen = {"model": "scripted", "base_url": model.base_url} if model else {}
+        return rootcall.investigate(bundle=bundle, config=self.config, **chosen, **options)
+
+    def judge(self, case, right=None, component="", cause="", note=""):
+        return self.at_desk(lambda desk: judge(desk, case, "ana", right, component, cause, note))
+
+
+def write(folder, files):
+    for name, text in files.items():
+        path = Path(folder) / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())

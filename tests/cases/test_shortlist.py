@@ -58,7 +58,8 @@ def test_with_every_pack_on_instructions_and_schemas_fit_in_3500_tokens(every_pa
     config = {"packs": every_pack, "plugins": [EXAMPLES / "toolset.yaml"]}
     for text, wanted in [("errors in the loki logs", "loki"), ("pods are crashing in kubernetes", "k8s")]:
         model = scripted(DONE)
-        investigated(text, config=config, **model.options)
+        report = investigated(text, config=config, **model.options)
+        assert not [spot for spot in report.diagnosis.blind_spots if "left out" in spot or "feed failed" in spot]
         seen = model.seen[0]
         assert size(seen) <= 3500
         assert {"find_tools", "call_tool", "python_repl"} <= set(seen.tools)
@@ -70,7 +71,7 @@ def test_with_prometheus_and_kubernetes_the_promised_tools_are_listed_however_lo
     investigated(config={"packs": packs}, **model.options)
     investigated(config={"packs": packs, "prompts": {"investigator": {"extend": "Be brief. " * 1000}}}, **model.options)
     usual, crowded = model.seen[0], model.seen[-1]
-    assert PROMISED <= set(usual.tools) and "find_tools" not in usual.tools
+    assert set(usual.tools) >= PROMISED and "find_tools" not in usual.tools
     assert PROMISED | {"find_tools"} <= set(crowded.tools)
 
 

@@ -113,6 +113,8 @@ def test_a_template_that_cannot_be_made_safe_is_refused_at_load(command, role):
         "kubectl describe node {{ x }} | grep -c {{ x }}",
         "kubectl logs {{ x }} -c {{ x }} | awk '{print $1}' | xargs echo",
         "kubectl exec {{ x }} -- sh -c 'cat /etc/hosts'",
+        "python3 report.py -c {{ x }}",
+        "python3 -c 'import sys; print(sys.argv)' {{ x }}",
         "bash -e ./check.sh {{ x }}",
         "awk -v name={{ x }} '$1 == name' log",
         'curl -H "X-Team: {{ x }}" -d {{ x }} "$BASE/items/{{ x }}?q={{ x }}"',
@@ -148,6 +150,7 @@ def test_a_value_that_its_place_would_misread_is_refused(command, value, rule):
 
 def test_a_narrow_parameter_may_stand_where_free_text_may_not():
     assert ran("sh -c 'echo {{ x }}'", {"x": {"type": "integer"}}, x="7") == "7"
+    assert ran("echo {{ x }} a", {"x": {"default": "-n"}}) == "a"
     assert ran("echo {{ x }} a", {"x": {"enum": ["-n", "-e"]}}, x="-n") == "a"
     assert ran("sh -c 'echo {{ x }}'", {"x": {"pattern": ".*"}}, x="web-1") == "web-1"
     for parameter, value in [({"pattern": ".*"}, "a; b"), ({"pattern": "a"}, "ab"), ({"type": "integer"}, -1)]:

@@ -135,8 +135,7 @@ def _models(rest: dict[str, Any], done: Conversion) -> None:
     if "max_steps" in rest:
         with done.carrying("max_steps", "agent.max_turns"):
             budget = {"agent": {"max_turns": rest.pop("max_steps")}}
-            validated(Config, budget, "it is not valid")
-            done.config |= budget
+            done.config["agent"] = {"max_turns": validated(Config, budget, "it is not valid").agent.max_turns}
 
 
 def _model(provider: str, name: str, extras: Mapping[str, str]) -> dict[str, str]:

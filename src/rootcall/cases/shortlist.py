@@ -52,9 +52,11 @@ class Shortlist(Gateway):
     def offered(self) -> dict[str, Tool]:
         return self._shown
 
+    def meant(self, name: str, arguments: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:
+        return _unwrapped(arguments) if name == CALL_TOOL else (name, arguments)
+
     async def call(self, name: str, arguments: Mapping[str, Any], actor: Actor) -> Evidence:
-        if name == CALL_TOOL:
-            name, arguments = _unwrapped(arguments)
+        name, arguments = self.meant(name, arguments)
         tools = self._whole.toolbox.tools
         if name not in tools and FIND_TOOLS in self._shown:
             raise InputError(f"there is no tool {shortened(name, 64)!r}; {FIND_TOOLS} searches those that there are")

@@ -83,7 +83,7 @@ class CommandRunner(Runner):
         found = hazards(script)
         for mark, slot in whole.slots.items():
             sources = [self.parameters[name] for name in slot.parameters]
-            if all(slot.value in (one.single.json_schema.get("enum") or ()) for one in sources):
+            if all(slot.value in (one.default, *one.single.json_schema.get("enum", ())) for one in sources):
                 continue  # the author's own words
             for hazard in sorted([*found[mark], *ANYWHERE], key=lambda one: (not one.role, one.role, one.rule)):
                 if hazard.role and not all(one.narrow for one in sources):

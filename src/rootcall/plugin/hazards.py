@@ -151,6 +151,10 @@ class _Flow:
                 from_a_file = operand and re.search(r"\w\.\w", operand.text)
                 self._note(SHELL_CODE, [operand] if operand else [], () if from_a_file else self._fed(command))
         elif _LANGUAGES.fullmatch(name):
+            ours = (
+                rest.index(operand) if operand and re.fullmatch(r"[\w./-]+\.(py|pl|rb|js)", operand.text) else len(rest)
+            )
+            options = [place for place in options if place < ours]  # the later ones are the script's
             if options and (runs or options[0] == 0):
                 self._note(CODE, [word for place in options for word in rest[place : place + 2]])
             elif runs:

@@ -3,11 +3,14 @@
 import os
 import secrets
 import socket
+import subprocess
+import tempfile
+from functools import cache
 from pathlib import Path
 
 from lab.servers import Process, free_port, program, wait_for
 
-# It compiles this when it starts, and then runs each expression that is put in its folder.
+# A small supervision tree, and a loop that runs each expression that is put in the node's folder.
 APPLICATION = r"""
 -module(shop).
 -export([boot/0, init/1, handle_call/3, handle_cast/2, worker/1, named/2, session/0, spin/0]).
@@ -51,7 +54,6 @@ named(Name, Work) ->
 session() -> receive never -> ok end.
 spin() -> spin().
 """
-BOOT = '{ok, shop, Code} = compile:file("shop", [binary]), code:load_binary(shop, "shop", Code), shop:boot().'
 
 FAULTS = {
     "process leak": """shop:named(acceptor, fun() ->
@@ -68,6 +70,15 @@ FAULTS = {
 }
 
 
+@cache
+def _compiled():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "shop.erl").write_text(APPLICATION)
+        command = [program("erl"), "-noshell", "-eval", "{ok, _} = compile:file(shop, [report]), halt()."]
+        subprocess.run(command, cwd=folder, env=os.environ | {"HOME": folder}, check=True)
+        return Path(folder, "shop.beam").read_bytes()
+
+
 class Erlang:
     """The node `app@127.0.0.1`. Its limits are low, so that a leak reaches them in a moment."""
 
@@ -76,7 +87,7 @@ class Erlang:
     def __init__(self, folder: Path):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.cookie, self.epmd_port = folder, secrets.token_hex(16), free_port()
-        (folder / "shop.erl").write_text(APPLICATION)
+        (folder / "shop.beam").write_bytes(_compiled())
         (folder / ".erlang.cookie").touch(0o600)
         (folder / ".erlang.cookie").write_text(self.cookie)
         self._epmd = Process([program("epmd"), "-port", self.epmd_port, "-address", "127.0.0.1"], folder / "epmd.log")
@@ -84,7 +95,7 @@ class Erlang:
         limits = ["+P", 2048, "+Q", 1024, "+t", 65536, "+S", "1:1", "+sbwt", "none"]
         network = ["-name", self.name, "-start_epmd", "false", "-kernel", "inet_dist_use_interface", "{127,0,0,1}"]
         self.process = Process(
-            [program("erl"), *limits, "-noshell", *network, "-eval", BOOT],
+            [program("erl"), *limits, "-noshell", *network, "-s", "shop", "boot"],
             folder / "node.log",
             cwd=folder,
             env=os.environ | {"HOME": str(folder), "ERL_EPMD_PORT": str(self.epmd_port)},

@@ -94,7 +94,8 @@ def test_no_cookie_message_state_or_row_ever_crosses_the_wire(node, monkeypatch)
     node.run('gen_server:call(ledger, "state-4242"), sys:suspend(ledger), ledger ! <<"message-4242">>')
     node.run('shop:named(cache, fun() -> ets:insert(ets:new(keys, []), {<<"row-4242">>}) end)')
     node.run('shop:named(runner, fun() -> open_port({spawn, "KEY=env-2424 cat - -- argument-2424"}, []) end)')
-    cookie = f"changed{node.cookie}"  # which makes it the newest atom
+    cookie = f"changed{node.cookie}"  # which makes it a recent atom
+    monkeypatch.setattr("rootcall.packs.beam.resources.SAMPLED_ATOMS", 10_000)
     node.run(f"erlang:set_cookie(node(), {cookie})")
     frames, receive, send = [], Link._receive, Link._send
 
@@ -112,6 +113,9 @@ def test_no_cookie_message_state_or_row_ever_crosses_the_wire(node, monkeypatch)
 
 
 def test_a_node_too_large_to_scan_is_sampled_with_every_registered_process(node, beam):
+    node.run("[spawn(fun() -> ok end) || _ <- lists:seq(1, 70000), erlang:yield()], ok")  # pids past 15 bits
+    late = node.run("shop:named(late, fun() -> ok end)")
+    assert beam.read("beam_process", name="late").data["pid"] == late
     node.run(f"{FAULTS['process leak']}, {FAULTS['stuck mailbox']}")
     evidence = beam.but(max_processes=100).read("beam_processes", by="mailbox")
     assert evidence.data[0]["name"] == "ledger"

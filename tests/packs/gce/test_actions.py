@@ -120,6 +120,7 @@ def test_a_change_whose_answer_is_lost_is_found_out_and_not_sent_again(compute, 
     assert [one.method for one in proxy.requests].count("POST") == 1
 
 
+@pytest.mark.servers
 @pytest.mark.parametrize("action", ["gce.instance_reset", "mig.recreate_instance", "mig.resize"])
 def test_the_whole_loop_runs_with_no_model(compute, gce, serve, action):
     group = compute.group("web", *{"mig.resize": []}.get(action, ["HEALTHY", "UNHEALTHY", "HEALTHY"]))
@@ -129,6 +130,7 @@ def test_the_whole_loop_runs_with_no_model(compute, gce, serve, action):
     compute.operation("delete", f"{LINK}/zones/{ZONE}/instances/web-a1b2", user=AGENT, ago=20)
 
     def prompt(request):
+        compute.requests.append(request)
         answer = compute.answer(request)
         compute.settle()
         return answer

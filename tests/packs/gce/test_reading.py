@@ -6,6 +6,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from rootcall.packs.gce import load
 from rootcall.plugin import BackendError, InputError
 from tests.support.gce import BOOT, PROJECT, READER, ZONE
 from tests.support.systems import System
@@ -71,12 +72,11 @@ def test_a_reply_of_another_shape_is_an_error(serve, gce, body):
     ],
 )
 def test_bad_settings_are_refused_before_anything_is_contacted(settings, complaint):
-    from rootcall.packs.gce import load
-
     with pytest.raises(InputError, match=complaint):
         load(settings)
 
 
+@pytest.mark.servers
 @pytest.mark.parametrize("way", ["credentials_file", "default_credentials"])
 def test_a_service_accounts_key_is_exchanged_for_a_token_once(compute, serve, tmp_path, monkeypatch, way):
     key, answers = rsa.generate_private_key(65537, 2048), [(200, {"access_token": READER, "expires_in": 3600})]

@@ -80,6 +80,7 @@ def test_a_healthy_machine_is_described(host):
     assert "is 40 GiB (40% of 100 GiB)" in diagnosis.ruled_out[2]
 
 
+@pytest.mark.servers
 def test_a_busy_machine_names_the_process_and_not_its_arguments(machine, host, start, monkeypatch):
     monkeypatch.setattr(processes, "INTERVAL", 0.5)
     machine.busy, pid = 0.99, start("", "while True: pass")
@@ -91,6 +92,7 @@ def test_a_busy_machine_names_the_process_and_not_its_arguments(machine, host, s
     assert "s3cr3t" not in report.model_dump_json() + details.brief()
 
 
+@pytest.mark.servers
 def test_full_memory_names_its_holder(machine, host, start):
     machine.available, pid = GIB // 10, start("kept = b'x' * 300 * 2**20")
     report = host.investigate()
@@ -142,6 +144,7 @@ def test_spent_inodes_name_the_fullest_folder_and_a_search_cut_short_says_so(mac
     assert "found in a short search" in said(host.investigate())
 
 
+@pytest.mark.servers
 def test_a_process_near_its_own_limit_of_files_is_found(host, start):
     start("files = [open('/dev/null') for _ in range(200)]")
     pid = start("resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)); files = [open('/dev/null') for _ in range(60)]")
@@ -168,5 +171,6 @@ def test_a_watcher_is_silent_and_then_names_what_fills_the_disk(machine, host):
     assert "core.1234" in found["disk"]
 
 
+@pytest.mark.servers
 def test_the_flag_needs_no_configuration(cli):
     assert [one["component"] for one in cli.json("investigate", "--host")["suspects"]] == [socket.gethostname()]

@@ -29,6 +29,7 @@ def test_a_lock_chain_is_traced_to_its_head_without_showing_values(pair, databas
     report = database.investigate()
     assert blamed(report) == ("orders-db", "lock_chain")
     assert f"3 sessions wait behind session {head} (shop, checkout), which has been idle in transaction" in said(report)
+    assert report.diagnosis.summary.endswith("It reaches checkout.")
     assert "UPDATE orders SET note = ? WHERE id = ?" in said(report)
     assert report.diagnosis.action.parameters == {"server": "orders-db", "pid": head}
     for tool in ("pg_locks", "pg_connections", "pg_statements"):

@@ -119,14 +119,14 @@ class Census:
         raise InputError(f"{self.link.node} has no such process; give a registered name, or a pid like <0.84.0>")
 
     async def origins(self, busy: bool, limit: int) -> list[Row]:
-        """Processes in groups that were started alike and are in the same module, the largest first."""
+        """Processes in groups that were started alike or, if that is not known, are in one module; largest first."""
         pids = self.pids
         if busy:
             pids = [pid for pid, status in (await self._read(pids, "status")).items() if status in _BUSY]
         rows = (await self.described(spread(pids, SAMPLE))).values()
-        groups: dict[tuple[str | None, str], list[Row]] = defaultdict(list)
+        groups: dict[str, list[Row]] = defaultdict(list)
         for row in rows:
-            groups[row.get("started_as"), row.get("in", "").partition(":")[0]].append(row)
+            groups[row.get("started_as") or row.get("in", "").partition(":")[0]].append(row)
         return [
             {"count": len(group), "among": len(rows)}
             | _commonest(group, "started_as", "in", "parent")
@@ -203,7 +203,7 @@ def called(row: Row) -> str:
     return str(row.get("name") or row["pid"])
 
 
-def spread(things: list[T], most: int) -> list[T]:
+def spread(things: Sequence[T], most: int) -> Sequence[T]:
     return things if len(things) <= most else [things[place * len(things) // most] for place in range(most)]
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 from rootcall.packs.beam.distribution import Call, CallError, Link
 from rootcall.packs.beam.processes import INTERVAL, SAMPLE, Census, Row, atom_text, spread, text_of
-from rootcall.packs.beam.terms import VERSION, Handle
+from rootcall.packs.beam.terms import VERSION
 
 QUEUE_SAMPLES = 5  # a burst of timers fills the run queue for an instant, so the median of several is taken
-NEWEST_ATOMS = 200
+SAMPLED_ATOMS = 200
+RECENT_ATOMS = 0.1  # of them all; the very newest may only be those of a module that was just loaded
 LONGEST_PREFIX = 24  # characters
 _ATOM_BY_INDEX = VERSION + b"K"
 
@@ -106,7 +107,7 @@ async def _of_tables(link: Link, ids: list[Any], item: str) -> dict[Any, Any]:
 async def ports(census: Census, limit: int) -> list[Row]:
     """Ports by driver and owner. Of a program's command line, which may hold a secret, only the program is shown."""
     link = census.link
-    some: list[Handle] = spread(await link.call(Call.PORTS), SAMPLE)
+    some = spread(await link.call(Call.PORTS), SAMPLE)
     infos = zip(
         *[await link.ask(some, Call.PORT_INFO, one) for one in ("name", "connected", "queue_size")], strict=True
     )
@@ -125,21 +126,22 @@ async def ports(census: Census, limit: int) -> list[Row]:
 
 
 async def atoms(link: Link, cookie: str) -> Row:
-    """Atoms can be made of users' input, so all that is shown of the newest is a beginning that most of them share."""
+    """Atoms can be made of users' input, so all that is shown of recent ones is a beginning that most of them share."""
     info = await system(link, "atom_count", "atom_limit")
     count = min(info["atom_count"], 2**24)
-    indexes = [_ATOM_BY_INDEX + index.to_bytes(3) for index in range(count - NEWEST_ATOMS, count)]
+    recent = spread(range(count - 1, int(count * (1 - RECENT_ATOMS)), -1), SAMPLED_ATOMS)
+    indexes = [_ATOM_BY_INDEX + index.to_bytes(3) for index in recent]
     # The cookie is an atom too, and the connection is not encrypted.
     checksums = await link.each(indexes, Call.TERM, Call.ATOM_TEXT, Call.CHECKSUM)
     harmless = [
         one for one, checksum in zip(indexes, checksums, strict=True) if checksum != zlib.crc32(cookie.encode())
     ]
-    newest = sorted(await link.each(harmless, Call.TERM))
-    row = {"atoms": info["atom_count"], "limit": info["atom_limit"], "newest": len(newest)}
-    middle = newest[len(newest) // 2]  # a beginning that most have, this one has
+    names = sorted(await link.each(harmless, Call.TERM))
+    row = {"atoms": info["atom_count"], "limit": info["atom_limit"], "sampled": len(names)}
+    middle = names[len(names) // 2]  # a beginning that most have, this one has
     for length in range(min(len(middle), LONGEST_PREFIX), 1, -1):
         prefix = middle[:length]
-        sharing = sum(name.startswith(prefix) for name in newest)
-        if 2 * sharing > len(newest) and not prefix[-1].isdigit():
+        sharing = sum(name.startswith(prefix) for name in names)
+        if 2 * sharing > len(names) and not prefix[-1].isdigit():
             return row | {"begin_with": prefix, "sharing": sharing}
     return row

@@ -2,14 +2,13 @@
 
 from functools import partial
 
-from rootcall.core.units import Unit, listed, quantity
+from rootcall.core.units import Unit, listed, plural, quantity
 from rootcall.packs.beam import resources
 from rootcall.packs.beam.distribution import Call
 from rootcall.packs.beam.processes import Measure, Row, called
 from rootcall.packs.beam.tools import Node
-from rootcall.plugin import Fact, Reader, Subject
+from rootcall.plugin import Fact, Gauge, Reader, Reading, Skill, Subject
 from rootcall.plugin.facts import fact_about
-from rootcall.plugin.skill import Gauge, Reading, Skill
 
 MIB = 2**20
 LONG_MAILBOX = 1000  # messages
@@ -41,10 +40,11 @@ async def _snapshot(node: Node) -> list[Reading]:
         memory = dict(await link.call(Call.MEMORY))
         longest = await census.top("mailbox", 1)
         tables = await resources.tables(census, MOST_TABLES, SMALL_TABLE)
+    schedulers = info["schedulers_online"]
     whose = "; ".join([*map(_doing, longest), *filter(None, [census.cut])])
     return [
         *(Reading(gauge, info[f"{kind}_count"], info[f"{kind}_limit"]) for gauge, kind in counted.items()),
-        Reading("run_queue", queue, info["schedulers_online"]),
+        Reading("run_queue", queue, schedulers, note=f"the node has {plural(schedulers, 'scheduler')}"),
         Reading("mailbox", longest[0]["mailbox"] if longest else 0, note=whose or None),
         Reading("memory", memory["total"]),
         *(Reading(f"{kind}_memory", memory[kind]) for kind in ("processes", "binary", "ets", "code")),
@@ -112,7 +112,7 @@ async def _atoms(_: Reading, read: Reader) -> Fact | None:
     evidence = await read("beam_atoms")
     for row in evidence.data or ():
         if "begin_with" in row:
-            text = f"Of the {row['newest']} newest atoms, {row['sharing']} begin with `{row['begin_with']}`."
+            text = f"Of {row['sampled']} recent atoms looked at, {row['sharing']} begin with `{row['begin_with']}`."
             return fact_about(evidence, text, row)
     return None
 

@@ -67,7 +67,7 @@ class Node:
             return await resources.ports(census, 10)
 
     async def beam_atoms(self) -> list[Row]:
-        """The atom table's use, and what the newest atoms begin with."""
+        """The atom table's use, and what recent atoms begin with."""
         async with self._turn, linked(self.settings, self.cookie) as link:
             return [await resources.atoms(link, self.cookie)]
 

@@ -181,6 +181,7 @@ def _locks(seen: Seen, settings: Settings) -> Iterator[Finding]:
             chain["waiters"][0],
             strength=1.0 if place == 0 else 0.9,
             since=seen.evidence.time - chain["longest_wait_seconds"],
+            explains=tuple({row["application"]: None for row in chain["waiters"] if "application" in row}),
             remedy=cure if safe else None,
         )
 

@@ -64,9 +64,9 @@ WITH waits AS MATERIALIZED (
 SELECT pid, usename AS user, application_name AS application, datname AS database, state,
        nullif(backend_type, 'client backend') AS worker,
        CASE WHEN state = 'active' THEN wait_event END AS waits_for, wants,
-       round(extract(epoch FROM now() - state_change), 1)::float8 AS state_seconds,
-       round(extract(epoch FROM now() - xact_start), 1)::float8 AS transaction_seconds,
-       round(extract(epoch FROM now() - waitstart), 1)::float8 AS waited_seconds,
+       round(extract(epoch FROM clock_timestamp() - state_change), 1)::float8 AS state_seconds,
+       round(extract(epoch FROM clock_timestamp() - xact_start), 1)::float8 AS transaction_seconds,
+       round(extract(epoch FROM clock_timestamp() - waitstart), 1)::float8 AS waited_seconds,
        CASE WHEN wants IS NOT NULL THEN pg_blocking_pids(pid) END AS blocked_by,
        CASE WHEN state <> 'idle' THEN query END AS statement
 FROM pg_stat_activity LEFT JOIN waits USING (pid) WHERE pid <> pg_backend_pid()
@@ -74,8 +74,7 @@ FROM pg_stat_activity LEFT JOIN waits USING (pid) WHERE pid <> pg_backend_pid()
 _STATEMENTS = SQL("""
 SELECT calls, round(mean_exec_time::numeric, 1)::float8 AS mean_ms, round(max_exec_time)::int8 AS max_ms,
        round(total_exec_time)::int8 AS total_ms, rows, shared_blks_read AS blocks_read, left(query, 2000) AS statement
-FROM {schema}.pg_stat_statements WHERE userid <> (SELECT oid FROM pg_roles WHERE rolname = current_user)
-ORDER BY {cost} DESC LIMIT %(limit)s
+FROM {schema}.pg_stat_statements ORDER BY {cost} DESC LIMIT %(limit)s
 """)
 _EXTENSION = "SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace WHERE extname = %(name)s"
 _COSTS: dict[Cost, str] = {"total": "total_exec_time", "mean": "mean_exec_time", "calls": "calls"}

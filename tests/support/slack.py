@@ -59,7 +59,7 @@ class Slack:
         return 200, {"ok": False, "error": reply} if isinstance(reply, str) else {"ok": True} | reply
 
     def _auth_test(self, _):
-        return {"team": "Acme", "user": "rootcall"}
+        return {"team": "Acme", "team_id": "T0ACME", "user": "rootcall"}
 
     def _apps_connections_open(self, _):
         return {"url": self.socket.url}
@@ -154,7 +154,7 @@ def buttons(message):
 
 
 def click(message, label, user, team="T0ACME"):
-    who = {"user": {"id": user, "team_id": team}, "team": {"id": "T0ACME"}}
+    who = {"user": {"id": user, "team_id": team}, "team": {"id": team}}
     where = {"channel": {"id": message["channel"]}, "message": message}
     return {"type": "block_actions", "actions": [buttons(message)[label]]} | who | where
 

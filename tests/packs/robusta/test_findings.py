@@ -50,6 +50,13 @@ async def test_a_finding_is_an_alert_about_its_subject_until_it_is_resolved():
     assert inbox.resolved == [key, key]
 
 
+async def test_an_older_runners_enumerations_are_read_too():
+    older = {"finding_type": {"_name_": "ISSUE"}, "severity": {"_name_": "LOW"}}
+    older["subject"] = {"name": "n-1", "subject_type": {"_name_": "TYPE_NODE"}}
+    ((signal, _),) = (await told(FINDING | older)).submitted
+    assert (signal.subject.kind, signal.labels["severity"]) == ("Node", "low")
+
+
 async def test_a_finding_that_was_cut_after_any_key_still_starts_a_case():
     items = list(FINDING.items())
     inbox = await told(

@@ -69,6 +69,8 @@ async def test_someone_who_may_not_approve_is_told_so_in_private(hear, inbox, ca
     await hear(click(card, "Approve", STRANGER, team="T0OTHER"), default_role="approver")
     assert not inbox.decided and [one["user"] for one in slack.whispers] == [OPERATOR, STRANGER, STRANGER]
     assert "has the role operator, and it takes approver" in slack.whispers[0]["text"]
+    await hear(click(card, "Approve", STRANGER), default_role="approver")
+    assert inbox.decided == [("tok-123", Caller(name=f"slack:{STRANGER}", role="approver"), True)]
 
 
 async def test_a_mention_starts_a_case_under_one_key_however_often_it_is_sent(hear, inbox, slack):

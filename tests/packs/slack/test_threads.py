@@ -78,6 +78,12 @@ async def test_an_escalation_goes_once_to_its_own_channel_with_the_patch_and_a_l
     assert "spec:\n  replicas: 2" in escalated and f"/p{card['ts']}|Go to the thread>" in escalated
 
 
+async def test_an_escalation_channel_that_cannot_be_posted_to_is_reported_in_the_thread(slack):
+    await Teller(slack.settings | {"escalation_channel": "C0GONE"})(delivery(report(**STUCK)))
+    card, reply = slack.messages
+    assert reply["thread_ts"] == card["ts"] and "invite the app" in shown(reply)
+
+
 async def test_a_case_that_a_mention_began_is_told_in_that_thread_as_are_its_answers(slack, tell):
     thread = slack.say("C0RANDOM", "<@U0BOT> what is wrong?")["ts"]
     mine = report(signal=ALERT.model_copy(update={"reply_to": f"slack:C0RANDOM/{thread}"}))
@@ -132,7 +138,7 @@ async def test_oversized_text_is_clamped_and_keeps_its_buttons(slack, tell, text
     big = report(text, facts=80, proposal=proposal())
     await tell(delivery(big.model_copy(update={"diagnosis": big.diagnosis.model_copy(update={"component": text})})))
     (card,) = slack.messages
-    assert set(buttons(card)) == {"Approve", "Reject"} and "more" in shown(card) and len(slack.server.requests) == 1
+    assert set(buttons(card)) == {"Approve", "Reject"} and "… and " in shown(card) and len(slack.server.requests) == 1
 
 
 async def test_blocks_that_slack_refuses_fall_back_to_text_with_the_command_to_approve(slack, tell):

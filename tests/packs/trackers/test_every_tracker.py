@@ -53,9 +53,9 @@ async def test_a_label_or_an_assignee_can_stand_for_a_service(fake, load):
     assert (await ticket_signal([pack], fake.key(assigned))).subject.name == "cart"
 
 
-@pytest.mark.parametrize("text", ["checkout is slow", "payment-1", "POSTGRES", "OPS-1 is slow", "../..#1", ""])
-async def test_a_description_is_not_taken_for_a_ticket(fake, load, text):
-    assert await ticket_signal([load(fake)], text) is None
+async def test_a_description_is_not_taken_for_a_ticket(fake, load):
+    for text in ("checkout is slow", "payment-1", "POSTGRES", "OPS-1 is slow", "../..#1", ""):
+        assert await ticket_signal([load(fake)], text) is None
     assert not fake.server.requests
 
 
@@ -76,11 +76,11 @@ async def test_a_missing_ticket_and_a_wrong_token_are_each_one_line(fake, load):
     assert fake.server.url in await load(fake).probe()
 
 
-@pytest.mark.parametrize("body", [[], {}, {"data": None, "issues": 3, "items": [1], "incidents": [{}]}, b"<html>"])
-async def test_a_reply_of_another_shape_is_an_error_and_no_crash(fake, load, body):
-    fake.faults = [(200, body)]
-    with pytest.raises(BackendError):
-        await ticket_signal([load(fake)], fake.key(fake.add()))
+async def test_a_reply_of_another_shape_is_an_error_and_no_crash(fake, load):
+    for body in ([], {}, {"data": None, "issues": 3, "items": [1], "incidents": [{}]}, b"<html>"):
+        fake.faults = [(200, body)]
+        with pytest.raises(BackendError):
+            await ticket_signal([load(fake)], fake.key(fake.add()))
 
 
 async def test_a_search_is_paged_to_its_end_or_to_the_limit(fake, load):
@@ -171,16 +171,15 @@ async def test_its_own_kind_of_rate_limit_gives_the_pause_and_an_outage_is_retri
     assert len(issue.comments) == 1
 
 
-@pytest.mark.parametrize("text", ["word " * 4000, "<&*>" * 3000, "é😀" * 5000], ids=["words", "markup", "wide"])
-async def test_oversized_text_is_cut_to_fit_and_keeps_the_conclusion_and_the_mark(fake, load, text):
-    pack = load(fake)
-    issue, concluded = await from_ticket(fake, pack, text=text, facts=60)
-    alert = report(text, facts=60, signal=report().signal.model_copy(update={"title": f"{text}\nmore"}))
+async def test_oversized_text_is_cut_to_fit_and_keeps_the_conclusion_and_the_mark(fake, load):
+    pack, text = load(fake), "word <&*> é😀 " * 800
+    issue, concluded = await from_ticket(fake, pack, text=text, facts=35)
+    alert = report(text, facts=35, signal=report().signal.model_copy(update={"title": f"{text}\nmore"}))
     for news in (concluded, concluded, delivery(alert), delivery(alert)):
         await send(pack, news)
     (comment,), (_, opened) = issue.comments, fake.issues
     assert len(comment if isinstance(comment, str) else json.dumps(comment)) <= fake.longest
-    assert "payment: slow responses" in str(comment) and "more" in str(comment) and len(opened.title) <= 200
+    assert "payment: slow responses" in str(comment) and "… and " in str(comment) and len(opened.title) <= 200
 
 
 async def test_text_from_outside_cannot_mention_or_link(fake, load):
@@ -228,12 +227,10 @@ async def test_a_forged_or_altered_webhook_is_refused(fake, load):
             await hear(pack, forged)
 
 
-@pytest.mark.parametrize(
-    "body", [b"", b"[]", b"{", b"[" * 100_000, b'{"issue": 1, "event": 1, "type": "Issue", "data": 1}'], ids=range(5)
-)
-async def test_a_malformed_webhook_is_bad_input(fake, load, body):
-    with pytest.raises(InputError):
-        await hear(load(fake, webhook_secret=None), replace(fake.webhook("opened", fake.add()), body=body))
+async def test_a_malformed_webhook_is_bad_input(fake, load):
+    for body in (b"", b"[]", b"{", b"[" * 100_000, b'{"issue": 1, "event": 1, "type": "Issue", "data": 1}'):
+        with pytest.raises(InputError):
+            await hear(load(fake, webhook_secret=None), replace(fake.webhook("opened", fake.add()), body=body))
 
 
 async def test_our_own_comments_and_tickets_start_nothing(fake, load):

@@ -4,6 +4,7 @@ import html
 import re
 from contextlib import closing
 from dataclasses import replace
+from urllib.parse import urlencode
 
 import pytest
 from jsonschema import Draft4Validator
@@ -153,6 +154,28 @@ async def test_a_jira_ticket_is_opened_with_the_fields_that_its_project_requires
     with pytest.raises(DeliveryError, match=r"set packs\.jira\.project") as failed:
         await load(fake, project=None).destinations[0].deliver(delivery(report()))
     assert failed.value.final
+
+
+@only(JiraCloud)
+@pytest.mark.parametrize("status", [404, 429])
+async def test_a_link_that_fails_never_leads_to_a_second_ticket(fake, load, status):
+    pack, answer = load(fake, reply="ticket"), fake.answer
+    fake.answer = lambda request: (status, {}, {"Retry-After": "0"}) if "issueLink" in request.path else answer(request)
+    news = delivery(report(signal=await ticket_signal([pack], fake.key(fake.add()))))
+    if status == 404:
+        assert await pack.destinations[0].deliver(news) == {"address": "OPS-2"}
+        return
+    with pytest.raises(DeliveryError) as failed:
+        await pack.destinations[0].deliver(news)
+    assert failed.value.wait == 60
+
+
+@only(GitHub)
+async def test_githubs_webhook_may_be_a_form(fake, load):
+    hook, inbox = fake.webhook("opened", fake.add("1 + 1 & more")), RecordingInbox()
+    form = replace(hook, body=urlencode({"payload": hook.body}).encode())
+    await load(fake, webhook_secret=None).sources[0].receive(form, inbox)
+    assert inbox.submitted[0][0].title == "acme/shop#1: 1 + 1 & more"
 
 
 @only(GitHub)

@@ -27,6 +27,8 @@ from rootcall.plugin.tickets import (
 LONGEST_BODY = 32_767  # characters, of the JSON in the Cloud
 PAGE = 100
 FIELDS = ("summary", "description", "environment", "created", "labels", "components", "assignee")
+# Keeps a comment from the customers of a service desk, and means nothing in other projects.
+INTERNAL = {"key": "sd.public.comment", "value": {"internal": True}}
 
 _KEY = r"[A-Z][A-Z0-9_]{0,50}-\d{1,9}"
 _IN_PATH = re.compile(rf"(?:/browse/|/issues/|[?&]selectedIssue=)({_KEY})(?![\w-])", re.ASCII | re.IGNORECASE)
@@ -94,7 +96,7 @@ class Jira(Tracker[Settings]):
         return False
 
     async def comment(self, key: str, outline: Outline, mark: str) -> None:
-        await self._call("POST", f"/issue/{key}/comment", body={"body": self._rich(outline)})
+        await self._call("POST", f"/issue/{key}/comment", body={"body": self._rich(outline), "properties": [INTERNAL]})
 
     async def find(self, mark: str, since: float) -> Ticket | None:
         found = [ticket async for ticket in self.search(f'labels = "{mark}"')]

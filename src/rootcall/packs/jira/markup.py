@@ -9,7 +9,7 @@ from rootcall.plugin.outline import Outline, inert
 _INLINE = ("text", "mention", "emoji", "status", "inlineCard")
 # What wiki markup would read as formatting, a macro, a link, an image, a list, a heading or an emoticon.
 _WIKI = re.compile(
-    r"[&<>\\{}\[\]|*^~?+!#]|(?<!\w)[-_]|[-_](?![^\W_])|(?<=^h\d)\.|(?<=^bq)\.|\((?=\S{1,7}\))|[:;](?=[()PpD-])"
+    r"[&<>\\{}\[\]|*^~?+!#]|(?<!\w)[-_]|[-_](?![^\W_])|(?<=^h\d)\.|(?<=^bq)\.|\((?=(?i:[ynix/]|on|off|flag|flagoff)\))|[:;](?=[()PpD-])"
 )
 
 

@@ -14,6 +14,7 @@ from rootcall.plugin.shapes import understood
 
 RESOLVED = "[RESOLVED] "
 LONGEST_TEXT = 20_000  # characters
+_NO_TROUBLE = {"conf_change", "health_check", "report", "ai_analysis", "manual", "callback"}
 _KINDS = ("pod", "deployment", "statefulset", "daemonset", "cronjob", "node", "horizontalpodautoscaler")
 
 
@@ -35,11 +36,12 @@ async def receive(webhook: Webhook, inbox: Inbox) -> Response:
 def _is_trouble(finding: Mapping[str, Any]) -> bool:
     """Not a report or a change, nor what our own answers and actions give rise to, which would go round for ever."""
     own = str(finding.get("aggregation_key")).startswith("Holmes") or finding["title"].startswith("AI Analysis of")
-    return (
-        not own
-        and finding.get("finding_type", "ISSUE") == "ISSUE"
-        and finding.get("source") not in ("MANUAL", "CALLBACK")
-    )
+    return not (own or {_name(finding.get("finding_type")), _name(finding.get("source"))} & _NO_TROUBLE)
+
+
+def _name(member: Any) -> str:
+    """Of an enumeration's member, which older runners send as an object."""
+    return str((member.get("_name_") if isinstance(member, dict) else member) or "").lower()
 
 
 def signal_of(finding: Mapping[str, Any]) -> Signal:
@@ -47,7 +49,7 @@ def signal_of(finding: Mapping[str, Any]) -> Signal:
     about = {
         "alertname": finding.get("aggregation_key"),
         "cluster": finding.get("cluster_name"),
-        "severity": str(finding.get("severity") or "").lower(),
+        "severity": _name(finding.get("severity")),
     }
     blocks = [block for one in finding.get("enrichments") or () for block in one.get("blocks") or ()]
     said = [finding.get("description"), *(block.get("text") for block in blocks)]
@@ -66,7 +68,7 @@ def signal_of(finding: Mapping[str, Any]) -> Signal:
 
 def labels_of(subject: Mapping[str, Any]) -> dict[str, str]:
     """Robusta's subject, in the labels that an alert would have."""
-    kind = str(subject.get("kind") or "").lower()
+    kind = _name(subject.get("kind") or subject.get("subject_type")).removeprefix("type_")
     label = kind if kind in _KINDS else {"job": "job_name", "service": "service"}.get(kind, "workload")
     name = None if str(subject.get("name")).lower() in ("none", "unresolved") else subject.get("name")
     place = {key: subject.get(key) for key in ("namespace", "node", "container", "cluster")}

@@ -43,7 +43,7 @@ class SlackError(DeliveryError):
 
 class Slack:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self._settings, self._team = settings, ""
 
     @cached_property
     def client(self) -> "WebClient":
@@ -63,6 +63,11 @@ class Slack:
             reply = error.response
             body, headers = (reply, {}) if isinstance(reply, dict) else (reply.data, reply.headers)
             raise SlackError(_code(body.get("error"), getattr(reply, "status_code", 0)), method, headers) from None
+
+    async def team(self) -> str:
+        """The id of the workspace in which the app is installed."""
+        self._team = self._team or (await self.call("auth.test"))["team_id"]
+        return self._team
 
     async def send(self, method: str, message: Message, **where: Any) -> Any:
         try:

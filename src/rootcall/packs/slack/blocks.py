@@ -44,7 +44,9 @@ class Message:
         }
 
     def _blocks(self, outline: Outline) -> list[dict[str, Any]]:
-        blocks: list[dict[str, Any]] = [{"type": "header", "text": _plain(outline.title, LONGEST_HEADER)}] if self.headed else []
+        blocks: list[dict[str, Any]] = (
+            [{"type": "header", "text": _plain(outline.title, LONGEST_HEADER)}] if self.headed else []
+        )
         blocks += _passages([*[outline.title] * (not self.headed), *outline.paragraphs])
         for section in outline.sections:
             blocks.append({"type": "section", "text": _ours(f"*{escaped(section.heading)}*")})

@@ -7,18 +7,26 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import parse_qs
 
 from rootcall.core.errors import RootcallError
 from rootcall.core.mentions import described, whole_words
-from rootcall.core.text import parsed_json
 from rootcall.core.units import shortened
 from rootcall.packs.slack.api import AS_IT_IS, Slack
 from rootcall.packs.slack.blocks import APPROVE, REJECT, escaped
-from rootcall.packs.slack.settings import Settings
-from rootcall.plugin import BackendError, Caller, Inbox, InputError, RefusedError, Response, SignalKind, Webhook
+from rootcall.packs.slack.settings import Settings, User
+from rootcall.plugin import (
+    AccessRole,
+    BackendError,
+    Caller,
+    Inbox,
+    InputError,
+    RefusedError,
+    Response,
+    SignalKind,
+    Webhook,
+)
 from rootcall.plugin.outline import inert
-from rootcall.plugin.shapes import understood
+from rootcall.plugin.shapes import payload_of, understood
 
 PATIENCE = 1.5  # seconds for a call to Slack, which itself waits three for our answer
 LONGEST_PARENT = 4000  # characters
@@ -37,10 +45,7 @@ class Listener:
             genuine = verifier.is_valid_request(webhook.body, dict(webhook.headers))
         if not genuine:
             raise RefusedError("the signature is missing or wrong, or the request is more than five minutes old")
-        text = webhook.body.decode()
-        form = not text.lstrip().startswith("{")
-        payload = parsed_json(parse_qs(text).get("payload", ["{}"])[0] if form else text, "Slack's request")
-        return Response(await self.heed(payload, inbox))
+        return Response(await self.heed(payload_of(webhook.body, "Slack's request"), inbox))
 
     async def listen(self, inbox: Inbox) -> None:
         """Socket Mode. The SDK keeps the socket open from threads of its own, and reconnects."""
@@ -81,7 +86,7 @@ class Listener:
         user, (action, *_) = payload["user"], payload["actions"]
         if action["action_id"] not in (APPROVE, REJECT):
             return
-        caller = self.settings.caller(user["id"], outsider=user.get("team_id") != payload["team"]["id"])
+        caller = await self._caller(user["id"], user.get("team_id"))
         try:
             await inbox.decide(action["value"], caller, approve=action["action_id"] == APPROVE)
         except (RefusedError, InputError) as error:
@@ -95,21 +100,24 @@ class Listener:
         """A mention is for us. So is a question in a case's thread, unless it mentions someone."""
         mentioned, text, thread = event["type"] == "app_mention", event.get("text") or "", event.get("thread_ts")
         asked = event["type"] == "message" and thread and text.rstrip().endswith("?") and not re.search("<[@!]", text)
-        if (
-            not (mentioned or asked)
-            or event.get("bot_id")
-            or event.get("subtype") not in (None, "thread_broadcast", "file_share")
-        ):
+        by_person = not event.get("bot_id") and event.get("subtype") in (None, "thread_broadcast", "file_share")
+        if not (by_person and (mentioned or asked)):
             return
-        caller = self.settings.caller(
-            event["user"], outsider=(event.get("user_team") or event.get("team") or team) != team
-        )
+        caller = await self._caller(event["user"], event.get("user_team") or event.get("team") or team)
         try:
             if not (thread and await self._followed_up(event, caller, inbox)) and mentioned:
                 await self._investigate(event, caller, inbox)
         except (RefusedError, InputError) as error:
             if mentioned:
                 await self._whisper(error, event["user"], event["channel"], thread)
+
+    async def _caller(self, member: str, team: str | None) -> Caller:
+        """Someone from another workspace, in a shared channel, does not get the default role."""
+        role, user = self.settings.default_role, self.settings.users.get(member)
+        if user is None and role is not AccessRole.VIEWER and team != await self.slack.team():
+            role = AccessRole.VIEWER
+        user = user or User(role=role)
+        return Caller(name=user.name or f"slack:{member}", **user.model_dump(exclude={"name"}))
 
     async def _followed_up(self, event: Mapping[str, Any], caller: Caller, inbox: Inbox) -> bool:
         address = f"{event['channel']}/{event['thread_ts']}"

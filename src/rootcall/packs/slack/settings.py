@@ -1,4 +1,4 @@
-"""The Slack pack's settings, and who a Slack user is to rootcall."""
+"""The Slack pack's settings."""
 
 import re
 from typing import Any, Self
@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from rootcall.core.mentions import ZoneName
 from rootcall.core.times import Duration
 from rootcall.core.values import Strict
-from rootcall.plugin import AccessRole, Caller
+from rootcall.plugin import AccessRole
 
 USER_ID = re.compile(r"[UW][A-Z0-9]{2,20}")
 
@@ -84,8 +84,3 @@ class Settings(Strict):
     def secrets(self) -> list[str]:
         hooks = [url.rpartition("/")[2] for url in (self.webhook_url, self.escalation_webhook_url) if url]
         return list(filter(None, [self.token, self.signing_secret, self.app_token, *hooks]))
-
-    def caller(self, member: str, *, outsider: bool) -> Caller:
-        """Someone from another organisation, in a shared channel, does not get the default role."""
-        user = self.users.get(member) or User(role=AccessRole.VIEWER if outsider else self.default_role)
-        return Caller(name=user.name or f"slack:{member}", **user.model_dump(exclude={"name"}))

@@ -13,7 +13,7 @@ from rootcall.plugin.outline import Outline, approval_notes, link, mark_of, outl
 
 ESCALATING = (News.CONCLUDED, News.DECIDED, News.VERIFIED)
 GONE = ("message_not_found", "cant_update_message", "edit_window_closed")
-UNREADABLE = ("missing_scope", "not_in_channel", "channel_not_found", "thread_not_found")
+CLOSED = ("missing_scope", "not_in_channel", "channel_not_found", "thread_not_found", "is_archived")
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,16 @@ class Threads:
         if outline and delivery.news not in (News.TRIAGED, News.CONCLUDED):
             await self._post(delivery, Message(outline, mark_of(delivery.id)), channel, thread)
         if (elsewhere := self.settings.escalation_channel) and (why := _escalation(delivery, memo)):
-            where = await self.slack.call("chat.getPermalink", channel=channel, message_ts=memo["card"])
-            links = link("Go to the thread", where["permalink"])
-            await self._post(delivery, _escalated(delivery, why, links), elsewhere, None)
+            try:
+                where = await self.slack.call("chat.getPermalink", channel=channel, message_ts=memo["card"])
+                escalated = _escalated(delivery, why, link("Go to the thread", where["permalink"]))
+                await self._post(delivery, escalated, elsewhere, None)
+            except SlackError as error:
+                if error.code not in CLOSED:
+                    raise
+                # To go on trying would hold back the rest of the case's news.
+                failure = Outline(title="This could not be escalated", paragraphs=[str(error)])
+                await self._post(delivery, Message(failure, mark_of(why)), channel, thread)
             memo["escalated"] = why
         return memo
 
@@ -71,7 +78,7 @@ class Threads:
             if delivery.attempt > 1 and (posted := await self.slack.earlier(message.mark, channel, thread)):
                 return posted
         except SlackError as error:
-            if error.code not in UNREADABLE:  # where we cannot look, twice is better than never
+            if error.code not in CLOSED:  # where we cannot look, twice is better than never
                 raise
         return await self.slack.send("chat.postMessage", message, channel=channel, thread_ts=thread)
 
@@ -90,10 +97,8 @@ async def deliver_to_hook(slack: Slack, url: str, delivery: Delivery) -> None:
         message = _card(delivery, report, buttons=False, resolved=False)
     else:
         about = f"{delivery.signal.title} · case {delivery.case}"
-        message = Message(
-            replace(outline, notes=[*outline.notes, about, *approval_notes(report.proposal if report else None)]),
-            mark_of(delivery.id),
-        )
+        notes = [*outline.notes, about, *approval_notes(report.proposal if report else None)]
+        message = Message(replace(outline, notes=notes), mark_of(delivery.id))
     await slack.send_to_hook(url, message)
 
 
@@ -117,11 +122,9 @@ def _card(delivery: Delivery, report: Report, *, buttons: bool, resolved: bool) 
 def _escalation(delivery: Delivery, memo: Mapping[str, Any]) -> str | None:
     """A mark for why the case needs a person, unless that has been said."""
     report = delivery.report
-    if (
-        report is None
-        or not (report.escalation or report.disposition is Disposition.ESCALATED)
-        or delivery.news not in ESCALATING
-    ):
+    if report is None or delivery.news not in ESCALATING:
+        return None
+    if not (report.escalation or report.disposition is Disposition.ESCALATED):
         return None
     why = mark_of(delivery.case, report.escalation and report.escalation.reasons)
     return None if memo.get("escalated") == why else why

@@ -11,11 +11,10 @@ from rootcall.core.access import Caller, RefusedError
 from rootcall.core.errors import InputError
 from rootcall.core.mentions import described, place_of, whole_words
 from rootcall.core.signal import Signal, SignalKind
-from rootcall.core.text import decoded, parsed_json
 from rootcall.core.units import listed
 from rootcall.plugin.outline import MARK
 from rootcall.plugin.pack import Pack
-from rootcall.plugin.shapes import understood
+from rootcall.plugin.shapes import payload_of, understood
 from rootcall.plugin.source import Inbox, Response, Webhook
 from rootcall.plugin.tickets.tracker import Happening, Notice, Ticket, Tracker
 
@@ -52,7 +51,7 @@ def signal_of(tracker: Tracker[Any], ticket: Ticket) -> Signal:
     return signal.model_copy(
         update={
             "title": f"{ticket.key}: {' '.join(ticket.title.split())}",
-            "text": "\n".join([*lines, text]).strip(),
+            "text": "\n".join([*lines, ticket.title, text]).strip(),
             "labels": labels | {"tracker": tracker.pack, "ticket": ticket.key},
             "url": ticket.url,
         }
@@ -116,7 +115,7 @@ async def receive(tracker: Tracker[Any], webhook: Webhook, inbox: Inbox) -> Resp
     if secret and not tracker.is_signed(webhook, secret):
         raise RefusedError(f"the signature is missing, wrong or stale; check packs.{tracker.pack}.webhook_secret")
     with understood(what, InputError):
-        notice = await tracker.notice(webhook, parsed_json(decoded(webhook.body), what))
+        notice = await tracker.notice(webhook, payload_of(webhook.body, what))
     return Response({"case": notice and await _heed(tracker, notice, webhook.caller, inbox)})
 
 

@@ -1,6 +1,9 @@
 """Writes to a tracker, once. All that is written carries a mark, which is looked for first."""
 
-from collections.abc import Mapping
+import asyncio
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +11,7 @@ from rootcall.core.diagnosis import Outcome
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.report import Report
 from rootcall.core.signal import Signal, SignalKind
-from rootcall.core.times import MINUTE
+from rootcall.core.times import MINUTE, span
 from rootcall.plugin.destination import Delivery, DeliveryError, News
 from rootcall.plugin.http import StatusError
 from rootcall.plugin.outline import Outline, inert, link, mark_of, outline_of, report_outline
@@ -16,6 +19,9 @@ from rootcall.plugin.shapes import understood
 from rootcall.plugin.tickets.tracker import LONGEST_TITLE, Ticket, Tracker
 
 SEARCH_LAG = MINUTE  # how long a new ticket may take to show in a search
+DEADLINE = 25.0  # seconds; less than the outbox allows, which would try again at once
+
+log = logging.getLogger(__name__)
 
 
 def key_in(tracker: Tracker[Any], reply_to: str | None) -> str | None:
@@ -51,29 +57,47 @@ async def open_once(tracker: Tracker[Any], report: Report, url: str | None = Non
     mark = mark_of(signal.fingerprint, signal.time)
     with understood(f"{tracker.brand}'s reply"):
         known = await tracker.find(mark, report.window.start)
+    with _past_search_lag(), understood(f"{tracker.brand}'s reply"):
         ticket = known or await _create(tracker, signal, outline, mark)
         if origin := origin_of(tracker, signal):
-            await tracker.link(origin, ticket)
+            await _link(tracker, origin, ticket)
     return ticket, known is None
 
 
-async def _create(tracker: Tracker[Any], signal: Signal, outline: Outline, mark: str) -> Ticket:
-    origin = link("The ticket that this follows from", signal.url if signal.kind is SignalKind.TICKET else None)
-    title = replace(outline, title=f"{outline.title} ({signal.title})").fitted(
-        lambda cut: inert(cut.title), lambda title: len(title) <= LONGEST_TITLE
-    )
-    body = replace(outline, title="", links=[*outline.links, *origin], notes=[*outline.notes, mark])
+@contextmanager
+def _past_search_lag() -> Iterator[None]:
+    """A failure that may have left a ticket behind is not tried again until a search would show that ticket."""
     try:
-        return await tracker.create(title, body, mark)
+        yield
     except BackendError as error:
         if isinstance(error, StatusError) and error.status < 500:
             raise
         raise DeliveryError(f"{error}; the ticket may have been opened all the same", wait=SEARCH_LAG) from None
 
 
+async def _create(tracker: Tracker[Any], signal: Signal, outline: Outline, mark: str) -> Ticket:
+    origin = link("The ticket that this follows from", signal.url if signal.kind is SignalKind.TICKET else None)
+    title = Outline(title=f"{outline.title} ({signal.title})").fitted(
+        lambda cut: inert(cut.title), lambda title: len(title) <= LONGEST_TITLE
+    )
+    body = replace(outline, title="", links=[*outline.links, *origin], notes=[*outline.notes, mark])
+    return await tracker.create(title, body, mark)
+
+
+async def _link(tracker: Tracker[Any], origin: str, ticket: Ticket) -> None:
+    try:
+        await tracker.link(origin, ticket)
+    except StatusError as error:
+        if error.status == 429 or error.status >= 500:
+            raise BackendError(str(error)) from None
+        log.warning("%s is linked to %s only in its text: %s", ticket.key, origin, error)
+
+
 async def deliver(tracker: Tracker[Any], delivery: Delivery) -> Mapping[str, Any] | None:
     try:
-        key = await _post(tracker, delivery)
+        key = await asyncio.wait_for(_post(tracker, delivery), DEADLINE)
+    except TimeoutError:
+        raise DeliveryError(f"{tracker.brand} did not finish within {span(DEADLINE)}", wait=SEARCH_LAG) from None
     except StatusError as error:
         raise DeliveryError(str(error), wait=error.wait, final=error.status in (410, 413, 422)) from None
     except InputError as error:

@@ -42,6 +42,8 @@ class Shop(contextlib.ExitStack):
         self.folder, self.pending = Path(folder), pending
         self.ports = {name: free_port() for name in SERVICES}
         self.payloads, self._services = [], {}
+        self.open = True
+        """Whether customers come."""
 
     def __enter__(self):
         try:
@@ -129,7 +131,7 @@ class Shop(contextlib.ExitStack):
 
         def pace():
             while not stop.wait(1 / REQUESTS_PER_SECOND - time.time() % (1 / REQUESTS_PER_SECOND)):
-                if room.acquire(blocking=False):
+                if self.open and room.acquire(blocking=False):
                     pool.submit(visit)
 
         pacer = threading.Thread(target=pace, daemon=True)

@@ -1,7 +1,7 @@
 """What people and controllers did, each put down to the workloads that it touches."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rootcall.core.units import listed, shortened
@@ -61,13 +61,15 @@ def _governed(cluster: Cluster, one: Resource) -> list[Resource]:
     return [namespace_of(one) if one.kind == "ResourceQuota" else one]
 
 
-def started(cluster: Cluster, workload: Resource, revision: Revision) -> float:
-    """When a revision was last rolled out."""
-    if not revision.reused:
-        return revision.holder.created
+def started(cluster: Cluster, workload: Resource, known: Sequence[Revision]) -> float:
+    """When the last of these revisions was rolled out. A return to one that still had its pods scales nothing up."""
+    holder = known[-1].holder
+    if not known[-1].reused:
+        return holder.created
     scalings = cluster.events(workload, "ScalingReplicaSet")
-    raised = (one for one in scalings if f"up replica set {revision.holder.name} " in one.text("message"))
-    return next(map(event_time, raised), revision.holder.changed)
+    raised = (event_time(one) for one in scalings if f"up replica set {holder.name} " in one.text("message"))
+    left = max(one.holder.created for one in known)
+    return next((time for time in raised if time >= left), holder.changed)
 
 
 def _rollouts_and_scaling(cluster: Cluster, workload: Resource) -> Iterator[Edit]:
@@ -75,7 +77,7 @@ def _rollouts_and_scaling(cluster: Cluster, workload: Resource) -> Iterator[Edit
     scalings = cluster.events(workload, "ScalingReplicaSet")
     starts = [workload.created]
     for position, new in enumerate(known):
-        time = started(cluster, workload, new)
+        time = started(cluster, workload, known[: position + 1])
         if new.number > 1:
             starts.append(time)
             changed = differences(known[position - 1], new) if position else []

@@ -18,8 +18,6 @@ from rootcall.plugin import ActionCall
 BLAMED_SECONDS = HOUR  # once it has replaced every pod, a rollout older than this has proved itself
 
 _CODE = r"\.(?:image|command|args)\b"
-_SETTINGS = rf"{_CODE}|\.env(?:From)?\[|volume"
-_PLACEMENT = "nodeSelector|affinity|tolerations"
 # For each cause, the parts of a pod's template that can bring it about. A rollout that touched none is a bystander.
 _CULPRITS = {
     "image_not_found": r"\.image\b",
@@ -31,7 +29,7 @@ _CULPRITS = {
     "unmet_node_selector": "nodeSelector",
     "unmet_node_affinity": "nodeAffinity",
     "anti_affinity_conflict": "podAntiAffinity",
-    "untolerated_taint": _PLACEMENT,
+    "untolerated_taint": "nodeSelector|affinity|tolerations",
     "admission_denied": r"resources|securityContext|\.image\b|volumes|host",
     "missing_secret": "[sS]ecret",
     "missing_config_map": "configMap",
@@ -45,10 +43,12 @@ _CULPRITS = {
     "cannot_start": rf"{_CODE}|securityContext",
     "permission_denied": rf"{_CODE}|securityContext",
     "port_conflict": rf"{_CODE}|\.ports\[",
-    "crash": _SETTINGS,
+    "crash": rf"{_CODE}|\.env(?:From)?\[|volume",
+    "volume_unavailable": "claimName",
+    "wrong_address": rf"{_CODE}|\.env\[",
 }
 # These are the rollout's doing only if it brought in the very name that leads nowhere.
-_BY_NAME = ("missing_secret", "missing_config_map", "missing_service_account")
+_BY_NAME = ("missing_secret", "missing_config_map", "missing_service_account", "volume_unavailable", "wrong_address")
 # A process that cannot reach something else would fail in any revision.
 _OUTSIDE = (Sign.REFUSED, Sign.TIMEOUT, Sign.DNS, Sign.CERTIFICATE, Sign.CREDENTIALS, Sign.CONNECTIONS)
 
@@ -96,7 +96,7 @@ def _last_sound(context: Context, fault: Fault) -> Revision | None:
     pods = {one.number: [pod for pod in cluster.live_pods(workload) if _made_from(pod, one)] for one in earlier}
     serving = [one for one in earlier if any(map(is_ready, pods[one.number]))]
     # A return to an earlier revision was somebody's cure for the one before it.
-    if not serving and (latest.reused or not cluster.is_recent(started(cluster, workload, latest), BLAMED_SECONDS)):
+    if not serving and (latest.reused or not cluster.is_recent(started(cluster, workload, known), BLAMED_SECONDS)):
         return None
     sound = (serving or earlier)[-1]
     troubled = [pod for pod in context.troubled_pods(workload) if pod in pods[sound.number]]
@@ -104,11 +104,23 @@ def _last_sound(context: Context, fault: Fault) -> Revision | None:
         return None
     if fault.cause in ("crash", "failing_probe") and context.said(workload, *_OUTSIDE):
         return None
-    changes = [line.partition(": ") for line in differences(sound, latest)]
-    brought = [values.rpartition(" -> ")[2] for path, _, values in changes if re.search(_CULPRITS[fault.cause], path)]
+    changes = (line.partition(": ") for line in differences(sound, latest))
+    suspect = {
+        path: values.rpartition(" -> ")[2] for path, _, values in changes if re.search(_CULPRITS[fault.cause], path)
+    }
     if fault.cause in _BY_NAME:
-        brought = [value for value in brought if re.search(rf"(?<![\w-]){re.escape(value)}(?![\w-])", fault.text)]
-    return sound if brought else None
+        blamed = any(_names(fault.text, value.rpartition("://")[2].partition("/")[0]) for value in suspect.values())
+    elif fault.cause == "crash" and not serving:
+        # With no old pod to compare, a changed setting counts only if the dying process speaks of it.
+        variables = re.findall(r"\.env\[(\w+)\]", " ".join(suspect))
+        blamed = any(re.search(_CODE, path) for path in suspect) or any(_names(fault.text, one) for one in variables)
+    else:
+        blamed = bool(suspect)
+    return sound if blamed else None
+
+
+def _names(text: str, name: str) -> bool:
+    return bool(name and re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text))
 
 
 def _made_from(pod: Resource, revision: Revision) -> bool:

@@ -85,7 +85,7 @@ class _Switch(ClusterAction[Nodes]):
             await reach.patch(node, {"/metadata/uid": uid}, {"/spec/unschedulable": self.closes}, dry)
         return f"{self.verb}ed {listed(list(order.parameters.nodes), MOST_NODES)}."
 
-    async def took_effect(self, order: Order[Nodes]) -> bool | None:
+    async def stands(self, reach: Reach, order: Order[Nodes]) -> bool | None:
         done = {_is_cordoned(node) == self.closes for node in await self.read(order.parameters)}
         return done.pop() if len(done) == 1 else None
 
@@ -103,7 +103,7 @@ class Cordon(_Switch):
         held = ["Each takes pods now, and another node is ready and open to them."]
         return self.planned(parameters, nodes, preconditions=held, success="The nodes stay cordoned.")
 
-    async def sample(self, order: Order[Nodes]) -> Sample:
+    async def measure(self, reach: Reach, order: Order[Nodes]) -> Sample:
         still = [node.name for node in await self.read(order.parameters) if not _is_cordoned(node)]
         return Sample(not still, f"Open to pods: {listed(still)}." if still else "Every one of the nodes is cordoned.")
 
@@ -126,7 +126,7 @@ class Uncordon(_Switch):
             success="The nodes are ready and open to pods.",
         )
 
-    async def sample(self, order: Order[Nodes]) -> Sample:
+    async def measure(self, reach: Reach, order: Order[Nodes]) -> Sample:
         nodes = await self.read(order.parameters)
         if closed := [node.name for node in nodes if _is_cordoned(node) or ailments(node)]:
             return Sample(False, f"Closed to pods: {listed(closed)}.")
@@ -199,8 +199,8 @@ class Drain(ClusterAction[Draining]):
             await asyncio.sleep(EVICTION_PAUSE)
         return f"Cordoned {node} and evicted {plural(len(pods), 'pod')}."
 
-    async def took_effect(self, order: Order[Draining]) -> bool | None:
-        reach, name = self.reach(order.parameters), order.parameters.node
+    async def stands(self, reach: Reach, order: Order[Draining]) -> bool | None:
+        name = order.parameters.node
         if not _is_cordoned(await reach.get("Node", "", name)):
             return False
         left, before = {uid_of(pod) for pod in await self._tenants(reach, name)}, set(order.plan.baseline["pods"])
@@ -208,8 +208,8 @@ class Drain(ClusterAction[Draining]):
             return True
         return False if order.plan.pinned["cordoned"] and left >= before else None
 
-    async def sample(self, order: Order[Draining]) -> Sample:
-        reach, baseline = self.reach(order.parameters), order.plan.baseline
+    async def measure(self, reach: Reach, order: Order[Draining]) -> Sample:
+        baseline = order.plan.baseline
         if left := await self._tenants(reach, order.parameters.node):
             return Sample(False, f"{order.parameters.node} runs {plural(len(left), 'pod')}.")
         return await replaced(reach, baseline["owners"], baseline["pods"])

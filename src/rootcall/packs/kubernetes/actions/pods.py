@@ -99,12 +99,12 @@ class DeletePod(ClusterAction[Pod]):
         await reach.writer.send("DELETE", path_of(pod), options_for(order.plan.pinned["uid"], dry), dry=dry)
         return f"Deleted {pod}."
 
-    async def took_effect(self, order: Order[Pod]) -> bool:
-        pod = await self.reach(order.parameters).find("Pod", order.parameters.namespace, order.parameters.name)
+    async def stands(self, reach: Reach, order: Order[Pod]) -> bool:
+        pod = await reach.find("Pod", order.parameters.namespace, order.parameters.name)
         return not pod or uid_of(pod) != order.plan.pinned["uid"] or bool(pod.get("metadata.deletionTimestamp"))
 
-    async def sample(self, order: Order[Pod]) -> Sample:
-        return await replaced(self.reach(order.parameters), order.plan.baseline["owners"], [order.plan.pinned["uid"]])
+    async def measure(self, reach: Reach, order: Order[Pod]) -> Sample:
+        return await replaced(reach, order.plan.baseline["owners"], [order.plan.pinned["uid"]])
 
     def rights(self, order: Order[Pod]) -> Sequence[Right]:
         return [Right("delete", "Pod", order.parameters.namespace, order.parameters.name)]

@@ -17,7 +17,7 @@ from rootcall.packs.kubernetes.kinds import BUILT_IN
 from rootcall.packs.kubernetes.kubeconfig import Access
 from rootcall.packs.kubernetes.objects import Fields, Resource
 from rootcall.packs.kubernetes.settings import checked_name, checked_namespace
-from rootcall.plugin import Action, ActionSchema, Caller, Order, RefusedError, Subject
+from rootcall.plugin import Action, ActionSchema, BackendError, Caller, Order, RefusedError, Sample, Subject
 
 Name = Annotated[str, Field(min_length=1), AfterValidator(checked_name)]
 Namespace = Annotated[str, Field(min_length=1), AfterValidator(checked_namespace)]
@@ -171,6 +171,25 @@ class ClusterAction(Action[P]):
 
     @abstractmethod
     def rights(self, order: Order[P]) -> Sequence[Right]: ...
+
+    @abstractmethod
+    async def stands(self, reach: Reach, order: Order[P]) -> bool | None: ...
+
+    @abstractmethod
+    async def measure(self, reach: Reach, order: Order[P]) -> Sample: ...
+
+    def _bound(self, order: Order[P]) -> Reach:
+        """The current context may have been switched, and another cluster says nothing of what was done to this one."""
+        reach = self.reach(order.parameters)
+        if reach.connection != order.plan.connection:
+            raise BackendError(f"it was proposed for {order.plan.connection}, and this is {reach.connection}")
+        return reach
+
+    async def took_effect(self, order: Order[P]) -> bool | None:
+        return await self.stands(self._bound(order), order)
+
+    async def sample(self, order: Order[P]) -> Sample:
+        return await self.measure(self._bound(order), order)
 
     async def execute(self, order: Order[P]) -> str:
         return await self.apply(self.reach(order.parameters), order, dry=False)

@@ -76,12 +76,12 @@ class WorkloadAction(ClusterAction[W]):
         await reach.patch(workload, expected, wanted, dry)
         return did
 
-    async def took_effect(self, order: Order[W]) -> bool:
+    async def stands(self, reach: Reach, order: Order[W]) -> bool:
         given = order.parameters
-        workload = await self.reach(given).find(given.kind, given.namespace, given.name)
+        workload = await reach.find(given.kind, given.namespace, given.name)
         return bool(workload and uid_of(workload) == order.plan.pinned["uid"] and self.shows(workload, order))
 
-    async def sample(self, order: Order[W]) -> Sample:
+    async def measure(self, reach: Reach, order: Order[W]) -> Sample:
         workload = await self.read(order.parameters)
         if workload.count("status.observedGeneration") < workload.count("metadata.generation"):
             return Sample(False, f"No controller has acted on {workload} yet.")

@@ -58,7 +58,7 @@ async def _gather(source: Source, scope: Scope, read: Reader, among_several: boo
     alerted = subject and (subject.name if subject.kind == "Namespace" else subject.namespace)
     namespace = checked_namespace(scope.namespace or alerted or "")
     which = {"cluster": source.name} if source.name and among_several else {}
-    snapshot = await read("k8s_snapshot", namespace=namespace or None, **which)
+    snapshot = await read("k8s_snapshot", namespace=namespace or None, alone=scope.confined or None, **which)
     if snapshot.failed:
         return Telemetry(blind_spots=(f"{_called(source)} could not be read: {snapshot.digest}",), partial=True)
     cluster = await asyncio.to_thread(Cluster, snapshot.data, source.name)

@@ -33,8 +33,11 @@ async def listing(
         return await source.objects(kind, source.home, labels, fields, keep), [source.home]
 
 
-async def take_snapshot(source: Source, namespace: str) -> dict[str, Any]:
-    """`seen` has the namespaces in which each kind was listed, and `unread` why the others were not."""
+async def take_snapshot(source: Source, namespace: str, alone: bool = False) -> dict[str, Any]:
+    """`seen` has the namespaces in which each kind was listed, and `unread` why the others were not.
+
+    If the namespace is read `alone`, it is as if the role allowed nothing else.
+    """
     pods, namespaces = await _pods(source, namespace)
     objects, seen = list(pods or ()), {"Pod": list(namespaces)} if pods is not None else {}
     unread = {} if pods is not None else {"Pod": ABSENT}
@@ -44,6 +47,8 @@ async def take_snapshot(source: Source, namespace: str) -> dict[str, Any]:
         labels = _HAND_MADE if kind.name == "EndpointSlice" else ""
         for choice in choices:
             try:
+                if alone and list(choice) != [namespace]:
+                    raise ForbiddenError(kind.name)
                 found = [one for name in choice for one in await source.objects(kind, name, labels, fields)]
             except (BackendError, InputError) as error:
                 reason = _reason(error)

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 from rootcall.core.times import iso, parse_time
 from rootcall.core.units import Unit, listed, plural, quantity, shortened
+from rootcall.packs.kubernetes import confinement
 from rootcall.packs.kubernetes.cluster import Cluster
 from rootcall.packs.kubernetes.history import differences, revisions
 from rootcall.packs.kubernetes.kinds import BUILT_IN, NODE_METRICS, POD_METRICS, ApiKind
@@ -38,12 +39,13 @@ class KubernetesTools:
 
     def tools(self) -> list[Tool]:
         made = [
-            tool(self.k8s_get, digest=_listing_digest),
-            tool(self.k8s_logs),
-            tool(self.k8s_snapshot, digest=_snapshot_digest, for_model=False),
-            tool(self.k8s_log_signs, for_model=False),
+            tool(self.k8s_get, digest=_listing_digest, confined=confinement.of_get),
+            tool(self.k8s_logs, confined=confinement.in_namespace),
+            tool(self.k8s_snapshot, digest=_snapshot_digest, for_model=False, confined=confinement.of_snapshot),
+            tool(self.k8s_log_signs, for_model=False, confined=confinement.of_pods),
         ]
-        made += [tool(self.k8s_exec, policy=Policy.ASK)] * any(isinstance(one, Runner) for one in self._sources)
+        if any(isinstance(one, Runner) for one in self._sources):
+            made.append(tool(self.k8s_exec, policy=Policy.ASK, confined=confinement.in_namespace))
         if len(self._sources) > 1:
             names = ", ".join(one.name or "" for one in self._sources)
             return [replace(made[0], description=f"{made[0].description} Clusters: {names}."), *made[1:]]
@@ -125,9 +127,9 @@ class KubernetesTools:
         pod = _one(await _find(source, "Pod", checked_name(name), checked_namespace(namespace)), name, "pod")
         return Result(await source.run(pod, _containers(pod, container)[0], argv, COMMAND_SECONDS))
 
-    async def k8s_snapshot(self, namespace: str = "", cluster: str = "") -> Result:
+    async def k8s_snapshot(self, namespace: str = "", cluster: str = "", alone: bool = False) -> Result:
         """Every object that the checks read."""
-        return Result(await take_snapshot(self._source(cluster), checked_namespace(namespace)), echoes=())
+        return Result(await take_snapshot(self._source(cluster), checked_namespace(namespace), alone), echoes=())
 
     async def k8s_log_signs(self, pods: Annotated[list[str], "each as namespace/name"], cluster: str = "") -> Result:
         """The recent lines of these pods' first containers that tell of a known failure."""

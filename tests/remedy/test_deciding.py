@@ -233,6 +233,18 @@ async def test_work_that_a_live_process_elsewhere_holds_is_left_to_it(plant, sto
     assert hold(until=0) == [proposal.id]
 
 
+async def test_an_abandoned_action_is_closed_so_that_it_does_not_hold_its_target_for_ever(plant, store, monkeypatch):
+    desk, plant.failure = plant.desk(store), ZeroDivisionError()
+    proposal = await approved(desk)
+    with suppress(ZeroDivisionError):
+        await remedies.execute(desk, proposal.id)
+    for later, status in ((60, "executing"), (4000, "unknown")):
+        monkeypatch.setattr(time, "time", lambda later=later: proposal.decided + later)
+        await remedies.expire(desk)
+        assert remedies.find(store, proposal.token).proposal.status == status
+    assert not remedies.unfinished(desk)
+
+
 async def test_recovery_takes_several_good_samples_in_a_row(plant, store):
     desk = plant.desk(store)
     proposal = await applied(desk)

@@ -25,6 +25,8 @@ from tests.conftest import require
 from tests.support.models import agree, call, submit
 from tests.support.valve import QUICK
 
+pytestmark = pytest.mark.servers
+
 ALERT = {"alerts": [{"status": "firing", "labels": {"alertname": "Stale", "service": "cache"}}]}
 HOSTILE = "x; touch pwned $(touch pwned) <img src=y> ```"
 
@@ -178,7 +180,6 @@ async def test_a_mistake_in_an_action_is_named(fields, cure):
             pass
 
 
-@pytest.mark.servers
 @pytest.mark.parametrize(("probe", "status"), [({"command": "test -e flushed"}, "applied"), (None, "unknown")])
 def test_after_kill_9_in_mid_action_the_target_is_read_and_nothing_is_repeated(propose, cli, probe, status):
     script = "echo {{ service }} >> flushed; while [ ! -e over ]; do sleep 0.1; done"
@@ -208,7 +209,6 @@ def test_twenty_processes_approve_and_one_acts(propose):
     assert Path("flushed").read_text() == "cache\n"
 
 
-@pytest.mark.servers
 def test_a_real_alertmanager_silences_only_the_cases_own_alert(propose, tmp_path, stack):
     require("prometheus-alertmanager", "alertmanager")
     server = Alertmanager(tmp_path / "alertmanager")

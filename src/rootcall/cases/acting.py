@@ -33,7 +33,7 @@ LONGEST_PAUSE = 30.0  # seconds between looks at every feed, each of which costs
 _OUTCOMES = {True: Recovery.RECOVERED, False: Recovery.NOT_RECOVERED, None: Recovery.UNKNOWN}
 
 
-def entry_of(desk: Desk, proposal: str) -> Entry:
+def _entry_of(desk: Desk, proposal: str) -> Entry:
     with reading(desk.store.database) as book:
         if entry := book.by_id(proposal):
             return entry
@@ -62,7 +62,7 @@ async def rechecked(desk: Desk, entry: Entry) -> tuple[Action[Any], Plan]:
 async def execute(desk: Desk, proposal_id: str) -> Proposal:
     """Carries out an approved proposal, or waits for whoever is doing so. Any other is returned as it is."""
     while True:
-        entry = entry_of(desk, proposal_id)
+        entry = _entry_of(desk, proposal_id)
         if entry.proposal.status is ProposalStatus.APPROVED:
             await _start(desk, entry)
         elif entry.proposal.status is not ProposalStatus.EXECUTING:
@@ -156,7 +156,7 @@ async def _end(desk: Desk, entry: Entry, status: ProposalStatus, result: str) ->
 
 async def verify(desk: Desk, proposal_id: str, *, patience: float | None = None) -> Verdict | None:
     """Samples until there is a verdict. None if there is nothing to judge, or after `patience` seconds without one."""
-    entry = entry_of(desk, proposal_id)
+    entry = _entry_of(desk, proposal_id)
     if entry.proposal.status is not ProposalStatus.APPLIED or not entry.unfinished:
         return entry.verdict
     if (action := desk.remedies.actions.get(entry.proposal.action)) is None:
@@ -167,7 +167,7 @@ async def verify(desk: Desk, proposal_id: str, *, patience: float | None = None)
             await _conclude(
                 desk, entry, sample, (await _recorded(case, entry.proposal, sample),), ProposalStatus.APPLIED
             )
-    return entry_of(desk, proposal_id).verdict
+    return _entry_of(desk, proposal_id).verdict
 
 
 async def _watch(case: Case, action: Action[Any], entry: Entry, leave: float | None) -> Sample | None:
@@ -222,16 +222,7 @@ async def _recorded(case: Case, proposal: Proposal, sample: Sample) -> Fact:
 async def _conclude(desk: Desk, entry: Entry, sample: Sample, after: tuple[Fact, ...], was: ProposalStatus) -> None:
     """Stores the verdict and, unless it is a recovery, the escalation and the undo, in one transaction."""
     proposal, outcome = entry.proposal, _OUTCOMES[sample.good]
-    verdict = Verdict(
-        proposal=proposal.id,
-        action=proposal.action,
-        target=proposal.target,
-        outcome=outcome,
-        reason=desk.redactor.text(sample.text),
-        before=entry.before,
-        after=after,
-        time=time.time(),
-    )
+    verdict = _verdict(entry, outcome, desk.redactor.text(sample.text), time.time(), after)
     undo, reasons = None, [f"{proposal.action} on {proposal.target} {_HOW[proposal.status, outcome]}."]
     standing = outcome is not Recovery.RECOVERED and proposal.status is not ProposalStatus.REFUSED
     if standing and proposal.plan.undo and not proposal.undoes and await _effect(desk, entry) is not False:
@@ -260,6 +251,22 @@ _HOW = {
     (ProposalStatus.FAILED, Recovery.NOT_RECOVERED): "failed",
     (ProposalStatus.UNKNOWN, Recovery.UNKNOWN): "may or may not have taken effect",
 }
+
+
+def written_off(entry: Entry) -> Entry:
+    """An unfinished proposal that nobody has come back to, closed without a look at its target."""
+    proposal, left = entry.proposal, entry.lease.until if entry.lease else time.time()
+    status, reason = {
+        ProposalStatus.APPROVED: (ProposalStatus.REFUSED, "Nothing was changed: it was never started."),
+        ProposalStatus.EXECUTING: (ProposalStatus.UNKNOWN, "It did not finish, and it was not tried again."),
+    }.get(proposal.status, (proposal.status, "Nobody stayed to see whether it helped."))
+    verdict = _verdict(entry, Recovery.UNKNOWN, reason, left)
+    return entry.having(status=status, result=proposal.result or reason, verdict=verdict, lease=None)
+
+
+def _verdict(entry: Entry, outcome: Recovery, reason: str, moment: float, after: tuple[Fact, ...] = ()) -> Verdict:
+    about = {"proposal": entry.proposal.id, "action": entry.proposal.action, "target": entry.proposal.target}
+    return Verdict(**about, outcome=outcome, reason=reason, before=entry.before, after=after, time=moment)
 
 
 def _lease(desk: Desk, seconds: float = LEASE_SECONDS) -> Lease:

@@ -8,13 +8,14 @@ import time
 from contextlib import closing
 from itertools import islice
 
-from rootcall.cases.acting import execute, rechecked, tell, verify
+from rootcall.cases.acting import execute, rechecked, tell, verify, written_off
 from rootcall.cases.desk import Case, Desk
 from rootcall.cases.proposing import FAILURES, ROOTCALL, approved, disposed, in_time, require_running
 from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.core.errors import BackendError
 from rootcall.core.remedy import Proposal, ProposalStatus
 from rootcall.core.report import Report
+from rootcall.core.times import HOUR
 from rootcall.plugin import News
 from rootcall.remedy import approval
 from rootcall.store import Store
@@ -33,6 +34,8 @@ __all__ = [
     "unfinished",
     "verify",
 ]
+
+ABANDONED = HOUR  # by when whoever was to carry on with a proposal would have, and it must stop holding its target
 
 
 async def dispose(case: Case, report: Report, *, escalate: bool = False) -> Report:
@@ -119,12 +122,15 @@ async def dry_run(desk: Desk, token: str, caller: Caller) -> str:
 
 
 async def expire(desk: Desk) -> list[Proposal]:
-    """Closes the proposals that nobody decided on in time."""
+    """Closes, and returns, the proposals that nobody decided on in time. Abandoned ones are closed too."""
     now = time.time()
     with writing(desk.store.database) as book:
         lapsed = [one.having(status=ProposalStatus.EXPIRED) for one in book.pending() if now >= one.proposal.expires]
         for entry in lapsed:
             book.save(entry, ROOTCALL, "expired")
+        for entry in book.unfinished():
+            if entry.lease and now - entry.lease.until > ABANDONED:
+                book.save(written_off(entry), ROOTCALL, "abandoned")
     for proposal in (entry.proposal for entry in lapsed):
         tell(desk, proposal, f"Nobody decided on {proposal.action} in time.", News.DECIDED)
     return [entry.proposal for entry in lapsed]

@@ -1,0 +1,92 @@
+"""The server's pure decisions, on a clock that the tests set."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rootcall.cases.joining import is_repeat
+from rootcall.cases.outbox import pause_after
+from rootcall.cases.routes import Route, route_of
+from rootcall.packs.webhook.receiving import field
+from rootcall.plugin import BackendError, DeliveryError, Signal
+from rootcall.server.heartbeat import Silence
+from rootcall.server.rates import Rates
+from rootcall.store.claims import Claim
+from rootcall.store.deliveries import Parcel
+
+T, MINUTE = 1_800_000_000, 60
+
+
+def alerts(*names, time=T, kind="alert"):
+    return Signal(kind=kind, title="", time=time, members=[{"alertname": name} for name in names])
+
+
+@pytest.mark.parametrize(
+    ("signal", "now", "resolved", "repeat"),
+    [
+        (alerts("A"), T + 600 * MINUTE, None, True),
+        (alerts("A", "B"), T + MINUTE, None, True),
+        (alerts("A", "B"), T + 60 * MINUTE, None, False),
+        (alerts("A", time=T + 30 * MINUTE), T + 31 * MINUTE, None, False),
+        (alerts("A"), T + 1500 * MINUTE, None, False),
+        (alerts(kind="ticket"), T + 9000 * MINUTE, None, True),
+        (alerts("A"), T + 2 * MINUTE, T + MINUTE, True),
+        (alerts("A", time=T + 1), T + 2 * MINUTE, T + MINUTE, False),
+        (alerts(kind="ticket"), T + 2 * MINUTE, T + MINUTE, False),
+    ],
+    ids=[
+        "repeat",
+        "grown",
+        "new rule, later",
+        "lost resolution",
+        "a day on",
+        "ticket",
+        "late copy",
+        "recurrence",
+        "reopened",
+    ],
+)
+def test_what_joins_a_case(signal, now, resolved, repeat):
+    assert is_repeat(Claim("key", "case", T, T, T, names=["A"], resolved=resolved), signal, now) is repeat
+
+
+def test_a_catch_all_route_leaves_the_watchdog_ignored_and_one_that_names_it_does_not():
+    everything, named = Route(action="triage"), Route(match={"alertname": "Watchdog"})
+    assert route_of([everything], alerts("Watchdog")).action == "ignore"
+    assert route_of([everything], alerts("Watchdog", "Slow")) is everything
+    assert route_of([named], alerts("Watchdog")) is named
+
+
+def test_a_worker_is_dead_only_after_a_silence_that_we_could_have_heard():
+    silence = Silence(10)
+    assert [silence.dead({"live": now, "gone": 1}, now) for now in range(100, 111)] == [[]] * 10 + [["gone"]]
+    silence.deafened()
+    assert silence.dead({"live": 110}, 111) == silence.dead({"live": 110}, 300) == []
+
+
+def test_a_delivery_backs_off_honours_the_wait_asked_for_and_in_the_end_gives_up():
+    def pause(attempts, error, age=0):
+        parcel = Parcel(id="i", case_id="c", destination="d", news="n", state="pending", attempts=attempts, created=T)
+        return pause_after(parcel, error, T + age)
+
+    assert [pause(attempts, BackendError()) for attempts in (1, 2, 5, 5000)] == [1, 2, 16, 300]
+    assert pause(1, DeliveryError("", wait=90)) == 90
+    assert pause(1, DeliveryError("", final=True)) is pause(300, BackendError(), age=1500 * MINUTE) is None
+
+
+def test_a_caller_may_burst_and_then_goes_at_the_rate():
+    rates = Rates(2)
+    assert sum(rates.allows("a", 0) for _ in range(100)) == 20
+    assert (sum(rates.allows("a", 3) for _ in range(100)), rates.allows("b", 3)) == (6, True)
+
+
+JSON = st.recursive(
+    st.none() | st.integers() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "0", "a.a"]), inner),
+)
+
+
+@given(JSON, st.text("a0.²", max_size=7))
+def test_any_path_into_any_body_gives_text(body, path):
+    assert isinstance(field(body, path), str)
+    assert field({"in": [{"x.y": "found"}], "noise": body}, "in.0.x.y") == "found"

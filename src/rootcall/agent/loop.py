@@ -205,19 +205,19 @@ class Loop(Generic[Outcome]):
 
     async def _read(self, call: Part) -> Part:
         try:
-            arguments = arguments_of(call.text)
-            exact = _spelled(call.tool, arguments)
-            self._asked.add(_spelled(call.tool, {k: v for k, v in arguments.items() if k not in _PAGING}))
+            name, arguments = self._gateway.meant(call.tool, arguments_of(call.text))
+            exact = _spelled(name, arguments)
+            self._asked.add(_spelled(name, {k: v for k, v in arguments.items() if k not in _PAGING}))
             if exact in self._answered:
                 return result_of(
                     call, f"You have this already, as {self._answered[exact]}. Ask something new, or {self._demand}."
                 )
             if not self._role.reads:
                 raise InputError(f"there is no tool {call.tool!r}; {self._demand}")
-            evidence = self._untold.pop(exact, None) or await self._gateway.call(call.tool, arguments, Actor.MODEL)
+            evidence = self._untold.pop(exact, None) or await self._gateway.call(name, arguments, Actor.MODEL)
         except InputError as error:
             return result_of(call, str(error), failed=True)
-        if not evidence.failed and call.tool not in (SCRATCHPAD, *self._role.live):
+        if not evidence.failed and name not in (SCRATCHPAD, *self._role.live):
             self._answered[exact] = evidence.id
         alias = next(name for name, key in aliases(self._ledger).items() if key == evidence.id)
         return result_of(call, evidence.brief().replace(evidence.tool, alias, 1), failed=evidence.failed)

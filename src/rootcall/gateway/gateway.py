@@ -46,6 +46,10 @@ class Gateway:
         tools = self.toolbox.tools.items()
         return {name: tool for name, tool in tools if tool.for_model and tool.policy is not Policy.DENY}
 
+    def meant(self, name: str, arguments: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:
+        """The call that a model's stands for. It differs where one tool is a way to reach others."""
+        return name, arguments
+
     async def call(self, name: str, arguments: Mapping[str, Any], actor: Actor) -> Evidence:
         """Runs a tool. A mistake in the call raises `InputError`; whatever else happens is evidence."""
         tool = self.toolbox.tools.get(name)

@@ -174,6 +174,7 @@ async def open_desk(options: Options) -> AsyncIterator[Desk]:
             models=models.chain(chosen) if chosen else (),
             models_named=models.chain if options.use_model else None,
             summariser=models.one(config.summary_model) if chosen and config.summary_model else None,
+            reviewer=models.one(name) if options.use_model and (name := config.remedy.review_model) else None,
             budget=config.agent,
             prompts=config.prompts,
             triage=config.triage,

@@ -45,6 +45,7 @@ class Desk:
     models_named: Callable[[str], Sequence[Model]] | None = None
     """Gives another model and its fallbacks, for a case that asks for one."""
     summariser: Model | None = None
+    reviewer: Model | None = None
     budget: Budget = field(default_factory=Budget)
     prompts: Prompts = field(default_factory=Prompts)
     triage: TriageSettings = field(default_factory=TriageSettings)

@@ -29,9 +29,8 @@ class _Opinion(Strict):
 
 async def second_opinion(case: Case, name: str, report: Report, proposal: Proposal) -> Review:
     """A reviewer that does not answer has not agreed."""
-    if case.desk.models_named is None:
+    if (model := case.desk.reviewer) is None:
         return Review(gate="model", passed=False, reason=f"{name} must review it, and models are turned off.")
-    model = case.desk.models_named(name)[0]
 
     def accept(arguments: Mapping[str, Any], _last: bool) -> _Opinion:
         return validated(_Opinion, arguments, "invalid")

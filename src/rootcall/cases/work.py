@@ -120,6 +120,7 @@ class Work:
         models = desk.models_named(terms.model) if terms.model and desk.models_named else desk.models
         metered = [Metered(model, self._database, self._limits, checkpoint) for model in models if terms.use_model]
         summariser = desk.summariser and Metered(desk.summariser, self._database, self._limits, checkpoint)
-        desk = replace(desk, models=metered, summariser=summariser, approver=approver)
+        reviewer = desk.reviewer and Metered(desk.reviewer, self._database, self._limits, checkpoint)
+        desk = replace(desk, models=metered, summariser=summariser, reviewer=reviewer, approver=approver)
         window = questions.window_now(self._store.case(job.lane)) if following_up else None
         return await asyncio.to_thread(desk.resume, job.lane, window, terms.caller)

@@ -56,9 +56,9 @@ def _problem(detail: Mapping[str, Any], model: type[BaseModel]) -> str:
     return f"'{path}' {text}" if path and text.startswith("must") else f"{path}: {text}".removeprefix(": ")
 
 
-def _keys(hint: Any) -> list[str]:
-    """Every key of a model, and of the models inside it."""
-    if isinstance(hint, type) and issubclass(hint, BaseModel):
-        fields = hint.model_fields.items()
-        return [key for name, field in fields for key in (field.alias or name, *_keys(field.annotation))]
-    return [key for argument in get_args(hint) for key in _keys(argument)]
+def _keys(hint: Any, within: tuple[Any, ...] = ()) -> list[str]:
+    """Every key of a model, and of the models inside it, of which it may be one itself."""
+    if isinstance(hint, type) and issubclass(hint, BaseModel) and hint not in within:
+        fields, within = hint.model_fields.items(), (*within, hint)
+        return [key for name, field in fields for key in (field.alias or name, *_keys(field.annotation, within))]
+    return [key for argument in get_args(hint) for key in _keys(argument, within)]

@@ -77,8 +77,8 @@ def test_with_prometheus_and_kubernetes_the_promised_tools_are_listed_however_lo
 
 @pytest.fixture
 def crowd():
-    """Two hundred tools, of which a handful differ from the rest."""
-    filler = [{"name": f"report_{n}", "description": f"Report {n} of sales.", "command": "true"} for n in range(200)]
+    """More tools than fit, of which a handful differ from the rest."""
+    filler = [{"name": f"report_{n}", "description": f"Report {n} of sales.", "command": "true"} for n in range(60)]
     own = [
         {"name": "mq_depth", "description": "How many messages wait in a queue.", "command": "echo {{ queue }}: 41"},
         {"name": "tls_expiry", "description": "When a certificate expires.", "command": "echo {{ name }} in 3 days"},
@@ -121,6 +121,12 @@ def test_a_model_finds_and_calls_an_unlisted_tool_under_that_tools_own_name_and_
         "tls_key()": "denied",
     }
     assert not Path("renewed").exists() and not Path("read").exists()
+
+
+def test_a_read_is_made_once_whichever_way_it_is_asked_for(crowd, scripted):
+    model = scripted(call("tls_expiry", name="a"), call("call_tool", name="tls_expiry", arguments={"name": "a"}), DONE)
+    report = investigated(config=crowd, **model.options)
+    assert sum(read.call.startswith("tls_expiry") for read in report.evidence) == 1
 
 
 def test_a_tools_description_supports_no_fact(crowd, scripted):

@@ -17,6 +17,8 @@ from rootcall.packs.mcp.tools import tamed
 from tests.support.models import call, submit
 from tests.support.plugins import EXAMPLES, at_desk, failures, investigated, tools_of, written
 
+pytestmark = pytest.mark.servers
+
 SERVER = EXAMPLES / "mcp_server.py"
 PATHS = {"streamable-http": "/mcp", "sse": "/sse"}
 
@@ -43,7 +45,6 @@ def settings(request):
     return {"url": request.getfixturevalue("origins")[request.param] + PATHS[request.param]}
 
 
-@pytest.mark.servers
 def test_a_model_reads_what_is_configured_as_read_only_and_must_ask_for_the_rest(settings, scripted):
     calls = [call("flags_get_flag", name="new-mailer"), call("flags_get_flag", name="other")]
     model = scripted(
@@ -55,7 +56,6 @@ def test_a_model_reads_what_is_configured_as_read_only_and_must_ask_for_the_rest
     assert "on: true" in model.seen[1].all and "there is no flag other" in model.seen[1].all
 
 
-@pytest.mark.servers
 def test_holmes_entries_load_and_every_tool_needs_approval(origins):
     servers = {
         "old": {"url": origins["sse"], "description": "The older form"},
@@ -67,7 +67,6 @@ def test_holmes_entries_load_and_every_tool_needs_approval(origins):
     }
 
 
-@pytest.mark.servers
 @pytest.mark.parametrize("transport", PATHS)
 def test_a_server_that_restarts_is_connected_to_again(transport, tmp_path, stack):
     port = free_port()

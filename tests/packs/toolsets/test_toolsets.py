@@ -6,6 +6,8 @@ from rootcall.core.errors import InputError
 from tests.support.models import call, submit
 from tests.support.plugins import called, failures, investigated, tools_of, written
 
+pytestmark = pytest.mark.servers
+
 # In the form of HolmesGPT's files, with each key that it documents.
 FILE = """
 toolsets:
@@ -115,7 +117,6 @@ def test_a_file_that_is_no_toolset_is_bad_input_when_a_flag_names_it(text):
         tools_of(toolsets=[written("tools.yaml", text)])
 
 
-@pytest.mark.servers
 def test_the_flag_works_beside_a_bundle(shop, bundle, cli):
     flags = ["--toolset", shop["toolsets"][0], "--bundle", bundle]
     assert "notes of v2 in eu" in cli("tools", "call", "release_notes", "--args", '{"release": "v2"}', *flags).stdout

@@ -73,7 +73,7 @@ async def feeding(case: Case, pack: Pack, namespace: str | None = None) -> tuple
             failures.append(shortened(case.desk.redactor.text(f"{what} failed: {why}"), LONGEST_FAILURE))
             return Telemetry(blind_spots=(f"{pack.name} could not be read: {failures[-1]}",), partial=True)
 
-    scope = Scope(case.signal, case.gateway.window, namespace)
+    scope = Scope(case.signal, case.gateway.window, namespace, case.terms.confinement is not None)
     works = [attempt("its feed", partial(pack.feed, scope, read))] if pack.feed else []
     works += [attempt(f"its check of {one.tool}", partial(_checked, one, read)) for one in pack.checks]
     return sum(await asyncio.gather(*works), Telemetry()), failures

@@ -90,7 +90,7 @@ def test_the_window_lies_around_the_trouble_and_only_an_exact_start_is_trusted(t
 @pytest.mark.parametrize(
     ("text", "labels"),
     [
-        ("Service: Checkout\r\nNamespace: `shop`\r\n", {"service": "checkout", "namespace": "shop"}),
+        ("Service\xa0: Checkout\xa0\r\nNamespace: `shop`\r\n", {"service": "checkout", "namespace": "shop"}),
         ("### Affected service\n\npayment-api\n\n### Cluster\n\n_No response_", {"service": "payment-api"}),
         ("- **Component:** cart\n| node | n-1.internal |", {"service": "cart", "node": "n-1.internal"}),
         ('up{app="cart", namespace="shop"} == 0', {"service": "cart", "namespace": "shop"}),

@@ -42,7 +42,18 @@ _PLACES = (
 )
 _NO_NAME = {"all", "unknown", "none", "na", "tbd", "multiple", "several", "various", "other", "down", "slow"}
 
-_OFFSETS: dict[str, float] = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3}
+_OFFSETS: dict[str, float] = {
+    "z": 0,
+    "utc": 0,
+    "gmt": 0,
+    "wet": 0,
+    "west": 1,
+    "cet": 1,
+    "cest": 2,
+    "eet": 2,
+    "eest": 3,
+    "msk": 3,
+}
 _OFFSETS |= {"bst": 1, "ist": 5.5, "sgt": 8, "hkt": 8, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "nzst": 12}
 _OFFSETS |= {"nzdt": 13, "edt": -4, "cdt": -5, "mdt": -6, "pdt": -7, "brt": -3}
 # People in these zones write "PST" all year round.
@@ -128,7 +139,7 @@ def places_in(text: str) -> dict[str, str]:
     """The service, namespace, cluster and node that are named outright. The first of each counts."""
     found: dict[str, str] = {}
     for pattern in _PLACES:
-        for key, name in pattern.findall(text.replace("\r\n", "\n")):
+        for key, name in pattern.findall(re.sub(r"\r\n?", "\n", text).replace("\xa0", " ")):
             if name.lower() not in _NO_NAME and key.casefold() in _KEYS:
                 found.setdefault(_KEYS[key.casefold()], name.lower())
     return found

@@ -37,7 +37,7 @@ def test_a_rebuilt_instance_counts_only_once_it_is_healthy(compute, gce, locatio
     compute.group("web", "HEALTHY", "UNHEALTHY", location=location)
     step = gce.order("mig.recreate_instance", group="web", location=location, instance="web-0002")
     step("execute")
-    assert (step("took_effect"), step("sample").text) == (True, "web-0002 is RECREATING and UNHEALTHY")
+    assert (step("took_effect"), step("sample").text) == (True, "web-0002 is RECREATING and UNHEALTHY.")
     compute.settle()
     assert step("sample").good
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, Field
 
+from rootcall.core.diagnosis import cause_words
 from rootcall.core.units import listed, plural
 from rootcall.core.values import Strict
 from rootcall.packs.gce import console
@@ -123,19 +124,19 @@ class InstanceReset(_Action[OnInstance]):
         name, zone = order.parameters.instance, order.parameters.zone
         instance = await self._api.instance(zone, name)
         if instance.status != "RUNNING":
-            return Sample(False, f"{name} is {instance.status}")
+            return Sample(False, f"{name} is {instance.status}.")
         output = await self._api.console(zone, name, start := order.plan.baseline["console"])
         if output.next < start:  # the console has begun anew
             output = await self._api.console(zone, name, 0)
         lines = console.lines_of(output.contents)
         if found := console.trouble(lines):
-            return Sample(False, f"the console of {name} shows {found[0].cause.replace('_', ' ')}")
+            return Sample(False, f"The console of {name} shows a fault: {cause_words(found[0].cause)}.")
         member = next((one for one in await self._membership(instance) if one.name == name), None)
         if member and member.health:
             return Sample(member.serving, _standing(member))
         if console.booted(lines):
-            return Sample(True, f"{name} has booted")
-        return Sample(None if lines else False, f"the console of {name} shows no whole new boot")
+            return Sample(True, f"{name} has booted.")
+        return Sample(None if lines else False, f"The console of {name} shows no whole new boot.")
 
 
 class RecreateInstance(_Action[OnMember]):
@@ -176,11 +177,11 @@ class RecreateInstance(_Action[OnMember]):
         name = order.parameters.instance
         members = await self._api.members(order.parameters.location, order.parameters.group)
         if not (member := next((one for one in members if one.name == name), None)):
-            return Sample(False, f"{name} has left the group")
+            return Sample(False, f"{name} has left the group.")
         if not member.serving:
             return Sample(False, _standing(member))
         anew = (await self._api.instance(member.zone, name)).last_start_timestamp != order.plan.baseline["started"]
-        return Sample(anew, _standing(member) + ", and has not been rebuilt" * (not anew))
+        return Sample(anew, _standing(member) + " It has not been rebuilt." * (not anew))
 
 
 class Resize(_Action[ToSize]):
@@ -223,7 +224,7 @@ class Resize(_Action[ToSize]):
         serving, size = sum(one.serving for one in members), order.parameters.size
         errors = [f": {error}" for one in members if not one.serving for error in one.errors]
         text = f"{serving} serving of {plural(len(members), 'instance')}, where {size} should be" + "".join(errors[:1])
-        return Sample(serving == len(members) == size, text)
+        return Sample(serving == len(members) == size, f"{text.rstrip('.')}.")
 
     async def _must_be_unowned(self, group: Group, size: int) -> None:
         where = f"--{'zone' if group.zone else 'region'} {group.location} --project {self._api.project}"
@@ -266,4 +267,4 @@ def _must_be_settled(members: list[Member]) -> None:
 
 def _standing(member: Member) -> str:
     doing = member.instance_status if member.current_action == "NONE" else member.current_action
-    return f"{member.name} is {listed([word for word in (doing, member.health) if word])}"
+    return f"{member.name} is {listed([word for word in (doing, member.health) if word])}."

@@ -12,6 +12,7 @@ from rootcall.packs.host import disks, processes
 from rootcall.plugin import Reading
 
 PROC, CGROUP = Path("/proc"), Path("/sys/fs/cgroup")
+NOTABLE_INODES = 0.01  # most file systems never come near this
 NOTABLE_FILES = 0.5  # of its limit; a process under this is not given a series of its own
 
 # Where cgroup v2, and then v1, keep the limit, the use, and the part of the use that the kernel can take back.
@@ -55,8 +56,8 @@ def _memory() -> Iterator[Reading]:
 def _disks(mounts: Sequence[str]) -> Iterator[Reading]:
     for disk in disks.usage(mounts):
         yield Reading("disk", disk.used, disk.used + disk.free, disk.mount)
-        if disk.inodes:
-            yield Reading("inodes", disk.inodes - disk.free_inodes, disk.inodes, disk.mount)
+        if (used := disk.inodes - disk.free_inodes) > NOTABLE_INODES * disk.inodes > 0:
+            yield Reading("inodes", used, disk.inodes, disk.mount)
 
 
 def _pressure() -> Iterator[Reading]:

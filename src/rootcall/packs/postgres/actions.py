@@ -8,7 +8,7 @@ from pydantic import Field
 from rootcall.core.units import Unit, plural, quantity
 from rootcall.core.values import Strict
 from rootcall.packs.postgres import reads
-from rootcall.packs.postgres.checks import BEHIND, chain_text, session_text, why_not_resume
+from rootcall.packs.postgres.checks import BEHIND, chain_text, replay_text, session_text, why_not_resume
 from rootcall.packs.postgres.server import Row, Server, chosen
 from rootcall.packs.postgres.settings import Settings
 from rootcall.plugin import Action, BackendError, Order, Plan, RefusedError, Sample
@@ -113,14 +113,13 @@ class ReplayResume(_Action[OnServer]):
 
     async def sample(self, order: Order[OnServer]) -> Sample:
         if not (recovery := await self._recovery(order)):
-            return Sample(False, "it is no longer a replica")
+            return Sample(False, "It is no longer a replica.")
         left, delayed = recovery["unreplayed_bytes"], "apply_delay" in recovery
         caught_up = recovery["replayed_to"] >= order.plan.baseline["received_to"] and left <= BEHIND
         # With nothing coming in, nothing is left to replay, and that is no recovery.
         cut_off = recovery.get("should_stream") and "receiver" not in recovery
-        text = f"replay is {recovery['replay']}, with {quantity(left, Unit.BYTES)} waiting"
         good = recovery["replay"] == "not paused" and (caught_up or delayed) and not cut_off
-        return Sample(good, text + ", and no WAL is being received" * bool(cut_off))
+        return Sample(good, f"{replay_text(recovery)}." + " No more is coming in." * bool(cut_off))
 
     async def _recovery(self, order: Order[OnServer]) -> Row:
         async with self._server(order.parameters).session() as session:
@@ -208,6 +207,6 @@ class TerminateBackend(_Action[OnSession]):
                 one.get("transaction_seconds", 0) >= self._settings.lock_wait for one in chain["waiters"]
             )
             if stuck or chain["longest_wait_seconds"] >= self._settings.lock_wait:
-                return Sample(False, chain_text(chain))
+                return Sample(False, f"{chain_text(chain)}.")
         gone = await self.took_effect(order)
-        return Sample(gone, f"session {order.parameters.pid} is {'gone' if gone else 'there'}, and no lock wait lasts")
+        return Sample(gone, f"Session {order.parameters.pid} is {'gone' if gone else 'there'}, and no lock wait lasts.")

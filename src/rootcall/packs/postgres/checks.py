@@ -102,6 +102,11 @@ def group_text(group: Row) -> str:
     return f"{group['count']} of them are alike ({who})"
 
 
+def replay_text(recovery: Row) -> str:
+    state = "running" if recovery["replay"] == "not paused" else "paused"
+    return f"WAL replay is {state}, with {_bytes(recovery['unreplayed_bytes'])} received and not replayed"
+
+
 def why_not_resume(recovery: Row, sizes: Mapping[str, int], primaries: Sequence[Mapping[str, int]]) -> str | None:
     """PostgreSQL pauses replay by itself for two reasons, and in both, resuming does harm."""
     if "stops_at" in recovery:
@@ -129,18 +134,19 @@ def _refusal(seen: Seen) -> Finding:
 def _replay(seen: Seen, family: Sequence[Seen]) -> Iterator[Finding]:
     if not (recovery := seen["recovery"]):
         return
-    name, waiting = seen.server.name, f"{_bytes(recovery['unreplayed_bytes'])} of WAL received and not replayed"
+    name = seen.server.name
+    text = f"On {name}, {replay_text(recovery)}."
     if recovery["replay"] != "not paused":
         harm = why_not_resume(recovery, seen["sizes"], [other["sizes"] for other in family if not other["recovery"]])
         yield seen.finding(
             Severity.CRITICAL if recovery["unreplayed_bytes"] else Severity.WARNING,
             "replay_paused",
-            f"Replay is paused on {name}, with {waiting}." + (f" Do not resume it: {harm}." if harm else ""),
+            text + (f" Do not resume it: {harm}." if harm else ""),
             recovery,
             remedy=None if harm else ActionCall(name="db.replay_resume", parameters={"server": name}),
         )
     elif recovery["unreplayed_bytes"] > BEHIND and "apply_delay" not in recovery:
-        yield seen.finding(Severity.WARNING, "replication_lag", f"{name} is replaying, with {waiting}.", recovery)
+        yield seen.finding(Severity.WARNING, "replication_lag", text, recovery)
     if recovery.get("should_stream") and "receiver" not in recovery:
         text = f"{name} is set to stream from a primary, and has no WAL receiver running."
         yield seen.finding(Severity.WARNING, "replication_broken", text, recovery, strength=0.8)

@@ -84,7 +84,7 @@ def _readings(state: Row) -> Iterator[Reading]:
         worst = max(rows, key=lambda row: row.get(key, 0), default=None)
         yield Reading(gauge, worst.get(key, 0), note=text(worst)) if worst else Reading(gauge, 0)
     if recovery:
-        yield Reading("replay_paused", int(recovery["replay"] != "not paused"))
+        yield Reading("replay_paused", int(recovery["replay"] != "not paused"), note=checks.replay_text(recovery))
         yield Reading("not_streaming", int(recovery.get("should_stream", False) and "receiver" not in recovery))
         if "apply_delay" not in recovery:
             yield Reading("replay_lag", recovery["unreplayed_bytes"])

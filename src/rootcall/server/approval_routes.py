@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from rootcall.cases.guard import AbsentError
 from rootcall.server.door import TheService, Who, api_router
+from rootcall.server.views import waiting_calls
 from rootcall.store.approvals import Approval, Approvals
 
 router = api_router("approvals")
@@ -22,7 +23,7 @@ class ApprovalPage(BaseModel):
 def list_approvals(service: TheService, caller: Who) -> ApprovalPage:
     """The calls that wait, each exactly as it would run."""
     service.guard.permit(caller, "case.list")
-    return ApprovalPage(items=Approvals(service.store.database).pending(within=caller.namespaces))
+    return ApprovalPage(items=waiting_calls(service, caller))
 
 
 @router.post("/approvals/{id}/{decision}")

@@ -207,7 +207,7 @@ def export(
         raise InputError(f"case {record.id} has no report")
     else:
         render, ending = (html, "html") if form == "html" else (markdown, "md")
-        content, kind = render(record.report).encode(), f"text/{form}"
+        content, kind = render(views.case_view(service, caller, record)).encode(), f"text/{form}"
     service.store.audit.add(caller.name, "case.exported", record.id, format=form)
     return Response(
         content, media_type=kind, headers={"Content-Disposition": f'attachment; filename="{record.id}.{ending}"'}

@@ -28,11 +28,11 @@ from rootcall.server import views
 from rootcall.server.door import Door, TheDoor
 from rootcall.server.identity import COOKIE, SESSION_SECONDS, Identity, UnknownCallerError
 from rootcall.store import listing
-from rootcall.store.approvals import Approvals
 
 CASES_SHOWN = 40
 LINES_SHOWN = 200
 _ASSETS = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_BRACKETED = re.compile(r"\[(e\d+(?:, e\d+)*)\]")
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 router = APIRouter(include_in_schema=False)
@@ -62,7 +62,7 @@ def _templates() -> Environment:
         "just now" if time.time() - then < 60 else f"{span(time.time() - then)} ago"
     )
     environment.filters["pretty"] = lambda value: json.dumps(value, indent=2, ensure_ascii=False)
-    environment.filters["around_citations"] = lambda text: re.split(r"\b(e\d{1,6})\b", text)
+    environment.filters["around_citations"] = lambda text: re.split(r"\b(e\d{1,6})\b", _BRACKETED.sub(r"\1", text))
     environment.tests["weblink"] = lambda url: bool(url) and url.startswith(("http://", "https://"))
     return environment
 
@@ -168,7 +168,7 @@ async def cases(request: Request, door: TheDoor) -> Response:
             items=[item for item in items if not service.guard.refusal(caller, "case.read", item.namespace)],
             asked=asked,
             older=following and "/?" + urlencode(asked | {"cursor": following}),
-            approvals=Approvals(service.store.database).pending(within=caller.namespaces),
+            approvals=views.waiting_calls(service, caller),
             origin=service.desk.url or str(request.base_url).rstrip("/"),
         )
 

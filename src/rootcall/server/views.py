@@ -19,7 +19,7 @@ from rootcall.store.deliveries import Deliveries, Parcel
 from rootcall.store.questions import Question, Questions
 
 # What these say comes from the case's whole ledger, or from a model that had read it.
-_OF_THE_WHOLE = (EventKind.ASKED, EventKind.ANSWERED, EventKind.TOOL_CALLED, EventKind.NOTICE)
+_OF_THE_WHOLE = (EventKind.ASKED, EventKind.ANSWERED, EventKind.TOOL_CALLED, EventKind.APPROVAL, EventKind.NOTICE)
 
 
 class Exchange(Frozen):
@@ -85,18 +85,28 @@ class WholeEvidence(EvidenceView):
 
 
 def case_view(service: Service, caller: Caller, record: CaseRecord) -> CaseView:
-    database = service.store.database
-    asked = Questions(database).of(record.id) if service.guard.sees_all_of(caller, record) else []
+    database, whole = service.store.database, service.guard.sees_all_of(caller, record)
+    asked, waiting = (Questions(database).of(record.id), Approvals(database).pending(record.id)) if whole else ([], [])
     own = {name: value for name, value in vars(record).items() if name in CaseView.model_fields}
+    if record.report and not whole:
+        seen = {one.id for one in ledger_of(service, caller, record)}
+        own["evidence"] = tuple(read for read in record.report.evidence if read.id in seen)
     return CaseView(
         **dict(record.report or {}) | own | {"case": record.id},
         run_id=record.terms.run_id,
         scenario_id=record.terms.scenario_id,
-        approvals=tuple(Approvals(database).pending(record.id)),
+        approvals=tuple(waiting),
         questions=tuple(map(Exchange.of, asked)),
         deliveries=tuple(Deliveries(database).of(record.id)),
         url=f"{service.desk.url or ''}/cases/{record.id}",
     )
+
+
+def waiting_calls(service: Service, caller: Caller) -> list[Approval]:
+    guard, waiting = service.guard, Approvals(service.store.database).pending(within=caller.namespaces)
+    records = {one.case: service.store.case(one.case) for one in waiting}
+    readable = {key for key, record in records.items() if not guard.refusal(caller, "case.read", record.namespace)}
+    return [one for one in waiting if one.case in readable and guard.sees_all_of(caller, records[one.case])]
 
 
 def shows(service: Service, caller: Caller, record: CaseRecord, event: Event) -> bool:

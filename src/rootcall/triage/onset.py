@@ -7,7 +7,7 @@ import numpy as np
 
 from rootcall.core.metrics import Kind
 from rootcall.core.series import Floats, best_splits, blocks, row_quantiles
-from rootcall.triage.clues import Sign
+from rootcall.triage.clues import CLEAR, Sign
 from rootcall.triage.findings import onset_by_findings
 from rootcall.triage.levels import HOLD_SECONDS, samples
 from rootcall.triage.metric_clues import RULES, metric_clues
@@ -16,6 +16,7 @@ from rootcall.triage.record_clues import NATS, record_clues, surprise
 from rootcall.triage.scene import Scene
 
 CANDIDATES = 10
+PLAIN_SUPPORT = 1.0  # more than any one component can give
 RECORD_TURNS = 3  # each costs a pass over every line and span
 LEAST_BASELINE = 0.1  # of the samples; a shorter baseline makes ordinary noise look like a change
 SLIDING = 0.3  # a steady slope gives a half
@@ -33,8 +34,8 @@ def find_onset(scene: Scene) -> float:
         return onset
     supported = [(_support(scene, onset), onset) for onset in _candidates(scene)]
     support, onset = max(supported, key=lambda pair: pair[0], default=(0.0, None))
-    # Where no metric moves, its best onset is noise, and would hide trouble that only logs or traces show.
-    if support < LASTING_SCORE**2 and (recorded := _firm_in_records(scene)) is not None:
+    # Where metrics hardly move, their best onset is noise, and would hide trouble that only logs or traces show.
+    if support < PLAIN_SUPPORT and (recorded := _firm_in_records(scene, onset, support)) is not None:
         return recorded
     return _of_records(scene) if onset is None else _earliest_near(scene, onset)
 
@@ -111,15 +112,20 @@ def _support(scene: Scene, onset: float) -> float:
     return sum(score**2 for score in best.values())
 
 
-def _firm_in_records(scene: Scene) -> float | None:
-    """The moment after which logs and traces show the most trouble, if that is enough to raise an alarm."""
-    if scene.spans.baseline or scene.logs.baseline:
+def _firm_in_records(scene: Scene, rival: float | None, support: float) -> float | None:
+    """The moment after which logs and traces show more trouble than metrics do after theirs, which is `rival`."""
+    if scene.spans.baseline or scene.logs.baseline or not (scene.logs.current or scene.spans.current):
         return None
-    scores = {}
-    for onset in {_of_records(scene), *_error_turns(scene)} if scene.logs.current or scene.spans.current else ():
-        scores[onset] = sum(clue.score**2 for clue in record_clues(scene, onset).clues if clue.firm)
-    best = max(sorted(scores), key=lambda onset: scores[onset], default=None)
-    return best if best is not None and scores[best] >= LASTING_SCORE**2 else None
+
+    def shown(onset: float) -> float:
+        return sum(clue.score**2 for clue in record_clues(scene, onset).clues if clue.firm)
+
+    score, best = max((shown(onset), onset) for onset in {_of_records(scene), *_error_turns(scene)})
+    if score < max(support, LASTING_SCORE**2):
+        return None
+    # A sample of records dates things roughly, so where both tell of the same trouble, metrics date it.
+    agreed = rival is not None and support >= CLEAR and shown(rival) >= score / 2
+    return None if agreed else best
 
 
 def _error_turns(scene: Scene) -> list[float]:

@@ -51,7 +51,7 @@ def signs_of(board: Board) -> dict[Sign, Scores]:
     flow = board.best(Sign.FLOW)
     changed_requests = {name: max(clue.added for clue in board.clues[name] if clue.sign is Sign.FLOW) for name in flow}
 
-    slow_left = _unexplained(board, slow, _strongest(links, down, stuck), added)
+    slow_left = _unexplained(board, slow, _strongest(links, down, stuck, _slow_in_traces(board)), added)
     failing_left = _unexplained(board, failing, _strongest(slow, down, stuck, flow, skipping))
     _discount_late(board, slow_left, failing_left)
     if not board.graph.guessed:
@@ -71,6 +71,19 @@ def signs_of(board: Board) -> dict[Sign, Scores]:
     trouble = _strongest(*signs.values())
     signs[Sign.CHANGE] = {name: trouble.get(name, 0.0) for name in board.best(Sign.CHANGE)}
     return signs
+
+
+def _slow_in_traces(board: Board) -> Scores:
+    """Components with no latency metric that traces show to be slow, and their callers that have none either."""
+    scores = {name: score for name, score in board.best(Sign.OWN_TIME).items() if name not in board.metrics.latencies}
+    pending = sorted(scores, key=lambda name: scores[name])
+    while pending:
+        callee = pending.pop()
+        for caller in board.graph.callers(callee):
+            if caller not in board.metrics.latencies and scores[callee] >= CLEAR > scores.get(caller, 0.0):
+                scores[caller], board.explained_by[caller] = scores[callee], callee
+                pending.append(caller)
+    return scores
 
 
 def _failures(board: Board) -> Scores:

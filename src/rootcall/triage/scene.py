@@ -100,15 +100,18 @@ class Scene:
         """The component that the signal is about."""
         if self.telemetry.alerts:
             return self.telemetry.alerts[0].metric.component
-        if self.signal.subject:
-            return self.signal.subject.name
+        stated = self.signal.subject.name if self.signal.subject else None
+        # What a person typed may be in another case, or be a namespace or a team.
+        if stated and (stated in self.measured or self.signal.kind not in (SignalKind.TICKET, SignalKind.QUESTION)):
+            return stated
         # A ticket's title says more than how it is filed, which its text opens with, and that more than the rest.
         title, text = self.signal.title, self.signal.text
-        for part in (title, text.partition("\n")[0], text) if self.signal.kind is SignalKind.TICKET else (text,):
+        parts = (title, text.partition("\n")[0], text) if self.signal.kind is SignalKind.TICKET else (text,)
+        for part in (stated or "", *parts):
             words = {word.strip(".") for word in re.findall(r"[\w.-]+", part.lower())}
             if len(named := [name for name in self.measured if name.lower() in words]) == 1:
                 return named[0]
-        return None
+        return stated
 
     def subject(self, component: str) -> Subject:
         if known := self.telemetry.subjects.get(component):

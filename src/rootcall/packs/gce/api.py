@@ -116,7 +116,7 @@ class Api:
         return pages, bool(token)
 
     async def _call(self, method: str, path: str, fields: Mapping[str, Any] | None = None, body: Any = None) -> Any:
-        token = self._credentials and await asyncio.to_thread(self._credentials.token)
+        token = await asyncio.to_thread(self._credentials.token) if self._credentials else None
         reply = await self._http.call(
             method,
             f"/projects/{self.project}{path}",

@@ -69,8 +69,8 @@ def key_of(row: Row) -> tuple[str, str]:
 
 
 def findings(project: Project) -> Iterator[Finding]:
-    for group in project.groups:
-        yield from _of_group(project, group)
+    for evidence in project.groups:
+        yield from _of_group(project, evidence)
     for row in project.instances.data or ():
         group, member = project.membership.get(key_of(row), (None, {}))
         if group and _mostly_failing(group):
@@ -178,7 +178,7 @@ def _console(project: Project, row: Row) -> tuple[Sign, Fact] | None:
         return None
     sign, line = found
     text = f"The console of {row['instance']} says `{shortened(line.strip(), LONGEST_LINE)}`."
-    return sign, Fact(text=text, citations=(Citation(evidence=evidence.id, quote=line),))
+    return sign, Fact(text=text, citations=(Citation(evidence=evidence.id, quote=line[:LONGEST_LINE]),))
 
 
 def _ill(project: Project, row: Row, group: Evidence | None, member: Row) -> Finding | None:

@@ -17,8 +17,8 @@ class Resource(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, alias_generator=to_camel, coerce_numbers_to_str=True)
 
 
-def _at(*path: str | int, default: Any) -> Any:
-    return Field(default, validation_alias=AliasPath(*path))
+def _at(key: str, *path: str | int, default: Any) -> Any:
+    return Field(default, validation_alias=AliasPath(key, *path))
 
 
 def last(link: str) -> str:

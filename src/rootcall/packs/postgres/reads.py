@@ -145,7 +145,8 @@ def chains(everyone: list[Row]) -> list[Row]:
 
     Sessions that wait in a ring have no such head. PostgreSQL ends that deadlock by itself.
     """
-    known = {row["pid"]: row for row in everyone} | {PREPARED: {"pid": PREPARED, "state": "prepared transaction"}}
+    known: dict[int, Row] = {row["pid"]: row for row in everyone}
+    known[PREPARED] = {"pid": PREPARED, "state": "prepared transaction"}
     behind: dict[int, set[int]] = defaultdict(set)
     for row in everyone:
         for blocker in row.get("blocked_by", ()):

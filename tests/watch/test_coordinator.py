@@ -90,6 +90,7 @@ async def test_a_route_can_ignore_a_watcher(desk, time):
     assert (process.state, process.cases) == ("warning", [])
 
 
+@pytest.mark.servers
 async def test_a_model_groups_on_facts_alone_runs_watchers_and_asks_for_a_second_look(desk_with, scripted, time):
     conferred = []
 

@@ -43,6 +43,7 @@ def look(desk_with, scripted, time):
     return run
 
 
+@pytest.mark.servers
 async def test_a_model_digs_with_its_tools_and_raises_the_state(look, time):
     began = time.now
     found, model = await look(
@@ -86,6 +87,7 @@ async def test_a_number_that_no_result_holds_is_marked(look):
     assert found.notifications[0].unverified == ("7500",)
 
 
+@pytest.mark.servers
 async def test_a_warning_needs_a_notification_and_the_scratchpad_has_only_the_callbacks(look):
     _, model = await look(call("python_repl", code="elsewhere()"), [state("warning"), DONE], [state("healthy"), DONE])
     assert "NameError" in model.seen[1].last
@@ -93,12 +95,14 @@ async def test_a_warning_needs_a_notification_and_the_scratchpad_has_only_the_ca
 
 
 @pytest.mark.parametrize("step", [[state("healthy"), DONE], Failure(400), "All is well."])
+@pytest.mark.servers
 async def test_a_model_that_is_wrong_or_broken_leaves_what_the_checks_found(look, step):
     found, _ = await look(step, queue=5000)
     assert (found.state, [one.author for one in found.notifications]) == ("critical", ["checks"])
     assert (found.incomplete is None) == isinstance(step, list)
 
 
+@pytest.mark.servers
 async def test_a_woken_model_reads_the_lead_up_and_what_it_raises_lapses(desk_with, scripted, time):
     model = scripted(call("get_snapshots", limit=10), [notify("queue is 500", severity="critical"), DONE])
     shop = System()

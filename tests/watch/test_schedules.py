@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +10,7 @@ from rootcall.core.times import DAY, HOUR, iso, parse_time
 from rootcall.core.values import validated
 from rootcall.plugin import BackendError, Pack, tool
 from rootcall.watch.settings import Schedule
+from tests.support import trackers
 from tests.support.models import agree, call
 from tests.support.watching import Process, System, Time
 
@@ -87,6 +90,7 @@ async def test_a_schedule_reports_always_or_only_on_change(desk, time, report, t
     assert [cases.index(one.case) for one in process.delivered] == told
 
 
+@pytest.mark.servers
 async def test_a_schedule_has_its_own_template_model_schema_and_destinations(desk_with, scripted, time):
     model, shop = scripted(agree, call("submit_result", ok=False)), System()
     shop.queue = 5000
@@ -170,3 +174,16 @@ async def test_a_schedule_that_cannot_work_is_refused_at_the_start(desk, time, s
 def test_a_watcher_can_be_named_in_any_of_the_usual_ways(tmp_path, text):
     (tmp_path / "rootcall.yaml").write_text(text)
     assert list(load_config(None).watchers) == ["beam"]
+
+
+@pytest.mark.servers
+async def test_a_schedule_investigates_each_ticket_of_a_query_once(stack, desk_with, time):
+    jira = stack.enter_context(closing(trackers.JiraDataCenter()))
+    jira.add("Checkout is slow")
+    desk = await desk_with(config={"packs": {"jira": jira.settings}})
+    process = Process(desk, time, config=scheduled(cron="@hourly", tickets={"tracker": "jira", "query": jira.query}))
+    await process.run(2, step=HOUR)
+    jira.add("Search is down")
+    await process.run(2, step=HOUR)
+    assert [bool(run.case) for run in process.board.schedules[0].runs] == [False, True, True]
+    assert [len(issue.comments) for issue in jira.issues] == [1, 1]

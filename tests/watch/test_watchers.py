@@ -39,6 +39,7 @@ async def test_a_fault_is_a_state_a_notification_and_a_case_that_resolves(databa
     assert [one.news for one in process.delivered] == ["concluded", "resolved"]
 
 
+@pytest.mark.servers
 async def test_a_healthy_day_makes_no_model_call_and_stores_nothing(desk_with, scripted, time):
     model, shop, noise = scripted(call("done")), System(), random.Random(1)
     process = Process(await desk_with(**model.options), time, [shop], {"watch": {"interval": "5m"}})
@@ -51,6 +52,7 @@ async def test_a_healthy_day_makes_no_model_call_and_stores_nothing(desk_with, s
     assert "observing" in [one.state for one in process.board.watchers[0].history]
 
 
+@pytest.mark.servers
 async def test_a_change_wakes_the_model_under_an_hourly_cap_that_survives_a_restart(desk_with, scripted, time):
     model, shop = scripted(call("done")), System()
     desk, config = await desk_with(**model.options), {"watch": {"streak": 1, "cooldown": 0, "wakes_per_hour": 2}}
@@ -77,6 +79,7 @@ async def test_a_restart_in_an_incident_neither_forgets_it_nor_tells_it_again(de
     assert (process.state, len(process.board.notifications), len(process.cases)) == ("warning", 1, 1)
 
 
+@pytest.mark.servers
 async def test_old_looks_are_dropped_unless_their_trouble_stands(database_url, desk, time):
     shop = System()
     shop.disk = 95

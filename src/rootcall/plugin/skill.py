@@ -84,7 +84,8 @@ class Gauge:
             text += f" ({_multiple(reading.value / reading.limit)} {quantity(reading.limit, self.unit)})"
         if not self.counter and (crossed := self.crossed(reading)):
             severity, threshold = crossed
-            mark = _multiple(threshold).removesuffix(" of") if reading.limit else quantity(threshold, self.unit)
+            share = reading.limit and threshold <= 1
+            mark = quantity(threshold, Unit.RATIO) if share else quantity(threshold * (reading.limit or 1), self.unit)
             text += f", {'under' if self.below else 'over'} the {severity} threshold of {mark}"
         return text + (f": {reading.note}" if reading.note else "")
 

@@ -4,6 +4,7 @@ import rootcall
 from lab.servers import free_port
 from rootcall.packs.prometheus.settings import Watched
 from rootcall.packs.prometheus.skill import gauge_of
+from rootcall.plugin import Reading
 from tests.support.prometheus import History
 
 
@@ -51,3 +52,7 @@ def test_a_server_that_is_down_is_critical():
 def test_a_query_with_no_threshold_gets_a_floor_in_its_own_unit(fields, floor, below):
     gauge = gauge_of(Watched(query="x", **fields))
     assert (gauge.floor, gauge.below) == (pytest.approx(floor), below)
+
+
+def test_a_target_that_was_never_up_is_down():
+    assert gauge_of(Watched(name="up", query="up")).crossed(Reading("up", 0)) == ("critical", 1)

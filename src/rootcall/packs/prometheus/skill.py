@@ -32,7 +32,7 @@ _KINDS: dict[Kind, tuple[str, dict[Unit, float]]] = {
     Kind.THROTTLING: ("cpu_saturation", {Unit.RATIO: 0.2, Unit.NONE: 0.2}),
     Kind.MEMORY: ("memory_pressure", {Unit.RATIO: 0.2, Unit.BYTES: 2.0**27, Unit.NONE: 0.2}),
     Kind.CONNECTIONS: ("connection_exhaustion", {Unit.NONE: 20}),
-    Kind.UP: ("dependency_down", {Unit.NONE: 0.5}),
+    Kind.UP: ("dependency_down", {}),
 }
 
 
@@ -41,13 +41,13 @@ def gauge_of(watched: Watched) -> Gauge:
     meaning = meaning_of(watched.name)
     kind, unit = watched.kind or meaning.kind, watched.unit or meaning.unit
     cause, floors = _KINDS.get(kind, (None, {}))
-    floor = watched.floor
+    floor, critical = watched.floor, watched.critical
     if (floor, watched.warning, watched.critical, watched.limit) == (None,) * 4:
         floor = floors.get(base(unit)[0], 0.0) / base(unit)[1]
+        if kind is Kind.UP:  # what has always been down is down all the same
+            floor, critical = None, 1
     below = kind in (Kind.SUCCESS, Kind.UP) if watched.below is None else watched.below
-    return Gauge(
-        watched.name, unit, watched.warning, watched.critical, below, bool(watched.limit), floor=floor, cause=cause
-    )
+    return Gauge(watched.name, unit, watched.warning, critical, below, bool(watched.limit), floor=floor, cause=cause)
 
 
 def skill_of(name: str, api: Api, queries: Sequence[Watched]) -> Skill:

@@ -20,12 +20,13 @@ _OF_CALLS = {Kind.LATENCY: Kind.CALL_LATENCY, Kind.ERRORS: Kind.CALL_ERRORS}
 
 
 async def gather(settings: Settings, scope: Scope, read: Reader) -> Telemetry:
-    names = await read("prom_metrics")
+    match = f"{{namespace={promql.quoted(scope.namespace)}}}" if scope.confined and scope.namespace else None
+    names = await read("prom_metrics", match=match)
     if names.failed or not (names.data or scope.signal.expression):
         why = names.digest if names.failed else f"Prometheus has no series from {scope.window}."
         return Telemetry(blind_spots=(f"Metrics unavailable: {why}",), partial=True)
     labels, types, expression = await asyncio.gather(
-        read("prom_labels"), read("prom_metadata"), expression_of(scope.signal, read)
+        read("prom_labels", match=match), read("prom_metadata"), expression_of(scope.signal, read)
     )
     within = _scope_labels(settings, scope)
     server = Server(

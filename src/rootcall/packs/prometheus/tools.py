@@ -4,7 +4,6 @@ import asyncio
 import math
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -15,7 +14,7 @@ from rootcall.core.movements import most_notable
 from rootcall.core.series import Floats
 from rootcall.core.times import parse_duration, parse_time, span
 from rootcall.core.units import listed
-from rootcall.packs.prometheus import promql
+from rootcall.packs.prometheus import confinement, promql
 from rootcall.packs.prometheus.api import Answer, Api, Fields, table_of
 from rootcall.packs.prometheus.settings import Settings
 from rootcall.plugin import InputError, Result, SeriesTable, Tool, Window, tool
@@ -33,19 +32,17 @@ class PrometheusTools:
         self._api, self._settings = api, settings
 
     def tools(self) -> list[Tool]:
-        names = [
-            tool(function, digest=names_digest)
-            for function in (self.prom_metrics, self.prom_labels, self.prom_label_values)
+        by_query, by_match = confinement.by("query"), confinement.by("match", selector=True)
+        listings = (self.prom_metrics, self.prom_labels, self.prom_label_values)
+        return [
+            *(tool(function, digest=names_digest, confined=by_match) for function in listings),
+            tool(self.prom_query, confined=by_query),
+            tool(self.prom_range, confined=by_query),
+            tool(self.prom_series, confined=by_match),
+            tool(self.prom_metadata),
+            tool(self.prom_rules),
+            tool(self.prom_buildinfo, confined=lambda _given, _allowed: True),
         ]
-        rest: tuple[Callable[..., Any], ...] = (
-            self.prom_query,
-            self.prom_range,
-            self.prom_series,
-            self.prom_metadata,
-            self.prom_rules,
-            self.prom_buildinfo,
-        )
-        return [*names, *map(tool, rest)]
 
     async def prom_metrics(
         self, window: Window, match: Annotated[str, "words, a|b, or a selector"] = "", limit: Limit | None = None

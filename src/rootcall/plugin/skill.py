@@ -144,7 +144,13 @@ class Skill:
             fact = _fact(gauge, reading, evidence, culprit)
             subject = reading.subject or self.subject
             findings.append(Finding(subject=subject, severity=severity, observation=fact, cause=gauge.cause))
-        return replace(known, findings=tuple(findings), checked=(name,))
+        fine = [
+            gauge.describe(replace(one, note=None))
+            for gauge, one in judged
+            if one.limit and (gauge.warning or gauge.critical) and not gauge.crossed(one)
+        ]
+        ruled_out = (f"Within its thresholds on {name}: {'; '.join(fine[:6])}.",) if fine else ()
+        return replace(known, findings=tuple(findings), checked=(name,), ruled_out=ruled_out)
 
 
 def _fact(gauge: Gauge, reading: Reading, snapshot: Evidence, culprit: Fact | None) -> Fact:

@@ -50,16 +50,12 @@ class OpenSearch(Process):
         log = self.folder / "opensearch.log"
         super().__init__(command, log, cwd=self.folder, env=environment, **_identity(self.folder))
 
-    def wait_until_ready(self):
-        """Apart from starting it, so that other work can go on meanwhile."""
-
         def ready():
             if self.child.poll() is not None:
                 raise RuntimeError(f"opensearch exited: {self.log.read_text()[-2000:]}")
             return fetch(f"{self.url}/_cluster/health?wait_for_status=yellow")
 
         wait_for(ready, "OpenSearch", START_SECONDS)
-        return self
 
     def add(self, index, documents):
         """Returns once they can be found."""

@@ -16,17 +16,12 @@ REGION = "eu-west-1"
 
 
 @pytest.fixture(scope="session")
-def starting_opensearch():
+def opensearch():
+    """Tests that use it are in the `opensearch` group, so that one worker starts it."""
     require("opensearch")
     server = OpenSearch()
     yield server
     server.stop()
-
-
-@pytest.fixture(scope="session")
-def opensearch(starting_opensearch):
-    """Tests that use it are in the `opensearch` group, so that one worker starts it."""
-    return starting_opensearch.wait_until_ready()
 
 
 @pytest.fixture

@@ -2,8 +2,11 @@
 
 import pytest
 
+import rootcall
 from rootcall.plugin import LogLine
+from tests.support import vendors
 from tests.support.records import Hour, investigated, verdict
+from tests.support.reports import gist
 
 REAL = pytest.mark.servers
 SEARCH = [REAL, pytest.mark.xdist_group("opensearch")]
@@ -73,3 +76,17 @@ def test_a_sample_of_traces_names_the_service_where_the_trouble_begins(stored, f
 @stores(TRACES)
 def test_a_sample_of_healthy_traces_raises_no_alarm(stored):
     assert verdict(investigated(**stored(Hour(300), 80))) == ("no_incident", None)
+
+
+@REAL
+def test_two_instances_and_another_store_make_one_case_that_replays_from_its_export(serve, cli):
+    hour = Hour(100, failing="payment")
+    halves = ([line for line in hour.lines if (line.service == "payment") is wanted] for wanted in (True, False))
+    packs = {
+        name: {"url": serve(vendors.Loki(half)).url} for name, half in zip(("loki", "loki/eu"), halves, strict=True)
+    }
+    report = investigated(**packs, tempo={"url": serve(vendors.Tempo(hour.spans)).url})
+    assert verdict(report) == ("cause_found", "payment")
+    assert {"loki_query", "eu_loki_query"} <= {one.call.partition("(")[0] for one in report.evidence}
+    cli("export", report.case, "--output", "case.zip")
+    assert gist(rootcall.investigate(bundle="case.zip")) == gist(report)

@@ -84,6 +84,10 @@ def test_a_line_gives_its_time_its_service_and_its_words(text, service, message,
     assert READER.line(text) == LogLine(AT + fraction, service, message)
 
 
+def test_broken_json_is_kept_as_text():
+    assert READER.line('{"time": "2026-03-04T10:20:30Z", "msg": "say "no""}').time == AT
+
+
 def test_a_trace_id_in_a_line_is_kept_for_joining_it_to_spans():
     assert READER.line(f"2026-03-04T10:20:30Z no trace_id={TRACE} span_id={TRACE[:16]}")[3:] == (TRACE, TRACE[:16])
 
@@ -173,6 +177,7 @@ async def read(hour, *logs, **settings):
         lambda text: text.encode("utf-16"),
         lambda text: gzip.compress(text.encode()),
         lambda text: text.rstrip().encode(),
+        lambda text: text.replace(" ", "\xa0").encode("cp1252"),
         lambda text: json.dumps(
             [dict(zip(("time", "msg"), line.split(" ", 1), strict=True)) for line in text.splitlines()], indent=1
         ).encode(),

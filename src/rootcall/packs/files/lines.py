@@ -63,14 +63,15 @@ class LineReader:
             yield entry._replace(message="\n".join([entry.message, *rest]))
 
     def line(self, text: str) -> LogLine | None:
-        text = (_COLOUR.sub("", text) if "\x1b" in text else text).rstrip().lstrip("\ufeff\0")
+        text = (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\xa0", " ").rstrip().lstrip("\ufeff\0")
         service = self.service
         if not text[:1].isdigit() and (prefix := _COMPOSE.match(text[:HEAD])) and not prefix[1].isupper():
             service, text = prefix["service"], text[prefix.end() :]
         try:
             if (record := _object(text)) is not None:
                 return self.record(record, service)
-            return None if text[:1].isspace() or text.startswith('{"') else self._text(text, service)
+            half_written = text.startswith('{"') and not text.endswith("}")  # other broken JSON is kept as text
+            return None if text[:1].isspace() or half_written else self._text(text, service)
         except (ValueError, OverflowError, OSError):  # what looked like a time is none
             return None
 
@@ -144,7 +145,7 @@ def _second(text: str, given: str | None, zone: tzinfo | None, written: float) -
 
 
 def _object(text: str) -> dict[str, Any] | None:
-    if not (text := text.strip()).startswith("{"):
+    if not (text := text.strip().removesuffix(",")).startswith("{"):
         return None
     try:
         found: dict[str, Any] = json.loads(text, strict=False)

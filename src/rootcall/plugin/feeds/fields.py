@@ -85,6 +85,6 @@ def plain_line(time: float | None, service: str, text: str, level: str = "") -> 
 
 
 def _leveled(text: str, level: str) -> str:
-    word = _LEVELS.get(level.lower())
+    word = _LEVELS.get(level.strip().lower())
     says_so = text.startswith("{") and re.search(r'"(?:level|severity)\w*"', text)
     return text if not word or says_so or _SAYS_LEVEL.match(text) else f"{word} {text}"

@@ -45,6 +45,15 @@ async def test_disposing_again_makes_no_second_proposal(plant, store):
     assert len(remedies.listing(store, ADA, 10)) == 1
 
 
+@pytest.mark.parametrize(("cause", "proposed"), [("capacity", True), ("external", False)])
+async def test_a_model_that_names_no_action_gets_the_remedy_only_for_the_same_cause(plant, store, cause, proposed):
+    desk = plant.desk(store)
+    report = await investigated(desk, Terms(escalate=True))
+    diagnosis = report.diagnosis.model_copy(update={"author": "model", "cause": cause, "action": None})
+    report = await remedies.dispose(desk.resume(report.case), report.model_copy(update={"diagnosis": diagnosis}))
+    assert bool(report.proposal) == proposed
+
+
 async def test_a_healthy_system_needs_nothing(plant, store):
     plant.open = True
     report = await investigated(plant.desk(store))
@@ -92,7 +101,7 @@ async def test_a_caller_gets_no_proposal_outside_their_namespaces(plant, store):
     report = await investigated(desk, Terms(escalate=True))
     confined = Terms(caller=Caller(name="bo", role=AccessRole.OPERATOR, namespaces=("office",)))
     case = desk.open(report.signal, report.window, confined)
-    assert "confined to office" in reasons(await remedies.dispose(case, report.model_copy(update={"case": case.id})))
+    assert "that bo is confined to" in reasons(await remedies.dispose(case, report.model_copy(update={"case": case.id})))
 
 
 async def test_a_halt_escalates_what_would_have_been_proposed(plant, store):

@@ -54,6 +54,9 @@ async def _proposed(case: Case, report: Report, call: ActionCall) -> Escalation 
     """Registers the proposal, or says why not."""
     desk, settings = case.desk, case.desk.remedies.settings
     try:
+        # Even the reason for a refusal would tell a confined caller something of another namespace.
+        if case.caller and not case.caller.sees(call.parameters.get("namespace")):
+            raise RefusedError(f"it is not within the namespaces that {case.caller.name} is confined to")
         entry = await drafted(desk, case.id, call)
         if case.caller:
             approval.require_sight(entry.proposal, case.caller)

@@ -30,15 +30,15 @@ def disposition_of(diagnosis: Diagnosis) -> Disposition:
 
 
 def completed(diagnosis: Diagnosis, findings: Sequence[Finding], actions: Collection[str]) -> Diagnosis:
-    """Adds what checks know of the component: to triage's diagnosis their remedy, to a model's their subjects."""
+    """Adds what checks know of the blamed component: what else takes part, and the remedy for the cause it names."""
     if diagnosis.outcome is not Outcome.CAUSE_FOUND or not diagnosis.subjects:
         return diagnosis
     own = [one for one in findings if one.subject == diagnosis.subjects[0]]
     if diagnosis.author == "model":
         subjects = [*diagnosis.subjects, *(subject for one in own for subject in one.involves)]
-        return diagnosis.model_copy(update={"subjects": tuple(dict.fromkeys(subjects))})
+        diagnosis = diagnosis.model_copy(update={"subjects": tuple(dict.fromkeys(subjects))})
     best = max(own, key=score_of, default=None)
-    clear = best and best.cause == diagnosis.cause and score_of(best) >= DECISIVE
-    if best and clear and best.remedy and best.remedy.name in actions:
-        return diagnosis.model_copy(update={"action": best.remedy})
+    remedy = best.remedy if best and best.cause == diagnosis.cause and score_of(best) >= DECISIVE else None
+    if remedy and remedy.name in actions and not diagnosis.action:
+        return diagnosis.model_copy(update={"action": remedy})
     return diagnosis

@@ -42,6 +42,7 @@ def together(samples: Collection[Sample]) -> Sample:
 
 
 def _findings(before: Scene, after: Scene, report: Report) -> Iterator[Sample]:
+    unchecked = after.telemetry.partial or (before.telemetry.checked and not after.telemetry.checked)
     for subject in report.diagnosis.subjects[:1]:
         was, still = (
             [one for one in scene.telemetry.findings if one.subject == subject and score_of(one) >= DECISIVE]
@@ -49,7 +50,7 @@ def _findings(before: Scene, after: Scene, report: Report) -> Iterator[Sample]:
         )
         if still:
             yield Sample(False, still[0].observation.text)
-        elif was and after.telemetry.partial and subject.name not in after.telemetry.checked:
+        elif was and subject.name not in after.telemetry.checked and unchecked:
             yield Sample(None, f"{subject.name} could not be checked again. {_gap(after)}")
         elif was:
             yield Sample(True, f"Checks find no fault in {subject.name}.")

@@ -121,6 +121,8 @@ class Api:
         while len(found) <= MAX_OBJECTS:
             page = await self._json(f"{root_of(kind.api)}{inside}/{kind.plural}", query, _TABLE if secret else None)
             items = [_secret(row, namespace) for row in page.each("rows")] or [one.raw for one in page.each("items")]
+            if not all(isinstance(item.get("metadata"), dict) for item in items):
+                raise BackendError(f"{self._where} listed {kind.plural} that are not Kubernetes objects")
             found += (keep({"apiVersion": kind.api, "kind": kind.name} | item) for item in items)
             if not (token := page.text("metadata.continue")):
                 return found

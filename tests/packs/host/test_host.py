@@ -22,7 +22,7 @@ def machine(tmp_path, monkeypatch):
     """An idle one, with room to spare."""
     state = SimpleNamespace(busy=0.1, available=12 * GIB, free=60 * GIB, free_inodes=900, folder=tmp_path / "disk")
     state.folder.mkdir()
-    ticks = iter(range(0, 10**9, 1000))
+    ticks, strangers = iter(range(0, 10**9, 1000)), set(psutil.Process().children())  # other tests' servers
 
     def cpu_times():
         seconds = next(ticks)
@@ -35,7 +35,7 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=16 * GIB, available=state.available))
     monkeypatch.setattr(psutil, "disk_usage", lambda _: SimpleNamespace(used=100 * GIB - state.free, free=state.free))
     monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(f_files=1000, f_ffree=state.free_inodes))
-    monkeypatch.setattr(psutil, "process_iter", lambda: psutil.Process().children())  # and no other test's
+    monkeypatch.setattr(psutil, "process_iter", lambda: set(psutil.Process().children()) - strangers)
     return state
 
 
@@ -45,7 +45,7 @@ def host(machine):
 
 
 @pytest.fixture
-def start(stack):
+def start(machine, stack):
     """A process that runs some Python, says that it has, and then runs `forever`."""
 
     def started(code, forever="input()"):
@@ -73,11 +73,13 @@ def test_this_very_machine_can_be_read_with_no_settings():
     assert 0 <= rows["disk"]["value"] <= rows["disk"]["limit"]
 
 
-def test_a_healthy_machine_is_described(host):
+def test_a_healthy_machine_is_described(host, start):
+    pid = start("")
     diagnosis = host.investigate().diagnosis
     assert diagnosis.outcome == "no_incident"
-    assert "memory is 4 GiB (25% of 16 GiB)" in diagnosis.ruled_out[1]
-    assert "is 40 GiB (40% of 100 GiB)" in diagnosis.ruled_out[2]
+    assert "memory is 4 GiB (25% of 16 GiB)" in diagnosis.ruled_out[0]
+    assert "is 40 GiB (40% of 100 GiB)" in diagnosis.ruled_out[0]
+    assert f"(pid {pid}, " in diagnosis.ruled_out[-1]
 
 
 @pytest.mark.servers

@@ -14,8 +14,6 @@ from rootcall.packs.host import disks, processes, vitals
 from rootcall.packs.host.skill import GAUGES, GUIDANCE, heaviest
 from rootcall.plugin import InputError, Pack, Reader, Reading, Result, Scope, Skill, Subject, Telemetry, tool
 
-_SUMMARISED = ("cpu", "memory", "disk")
-
 
 class Settings(Strict):
     name: str | None = None
@@ -60,23 +58,12 @@ def load(raw: Mapping[str, Any]) -> Pack:
     )
 
     async def feed(scope: Scope, read: Reader) -> Telemetry:
-        """Says what is fine too, since to someone who asks about a machine that is half of the answer."""
-        snapshot = await read(skill.tool.name)
-
-        async def read_once(tool: str, /, **arguments: Any) -> Any:
-            return snapshot if tool == skill.tool.name else await read(tool, **arguments)
-
-        telemetry = await skill.feed(scope, read_once)
-        fine: dict[str, list[str]] = {kind: [] for kind in _SUMMARISED}
-        for reading in map(Reading.restored, snapshot.data or ()):
-            gauge = skill.gauge(reading.gauge)
-            if gauge.name in fine and not any(one.cause == gauge.cause for one in telemetry.findings):
-                fine[gauge.name].append(gauge.describe(reading))
-        lines = {kind: f"On {name}, {'; '.join(texts[:3])}." for kind, texts in fine.items() if texts}
-        for by in ("cpu", "memory"):
-            if by in lines and not telemetry.findings and (fact := await heaviest(by, read)):
-                lines[by] += f" {fact.text}"
-        return replace(telemetry, ruled_out=tuple(lines.values()))
+        """Someone who asks about a healthy machine still wants to know what it is doing."""
+        telemetry = await skill.feed(scope, read)
+        if telemetry.findings or telemetry.partial:
+            return telemetry
+        facts = await asyncio.gather(heaviest("cpu", read), heaviest("memory", read))
+        return replace(telemetry, ruled_out=(*telemetry.ruled_out, *(fact.text for fact in facts if fact)))
 
     async def probe() -> str:
         found = await asyncio.to_thread(disks.usage, settings.mounts)

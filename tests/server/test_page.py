@@ -1,46 +1,16 @@
-"""The web page in a real Chromium. With SCREENSHOTS set to a folder, it leaves pictures there."""
-
-import os
 import threading
-from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.conftest import require
+from tests.support.browser import browser_page, looks_right
 from tests.support.models import agree, call
 from tests.support.served import TOKEN, webhook
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 HOSTILE = "<img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
-expect.set_options(timeout=60_000)
 
 
-@pytest.fixture
-def page():
-    path = require("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
-        page, errors = browser.new_page(viewport={"width": 1280, "height": 860}), []
-        page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
-        yield page
-        browser.close()
-    assert not errors
-
-
-def looks_right(page, name):
-    """Nothing spills sideways, in light or dark, on a desk or a phone."""
-    for scheme, width in (("light", 1280), ("dark", 1280), ("dark", 380), ("light", 1280)):
-        page.emulate_media(color_scheme=scheme)
-        page.set_viewport_size({"width": width, "height": 860})
-        assert page.locator("html").evaluate("root => root.scrollWidth <= root.clientWidth"), (name, width)
-        if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=Path(folder) / f"{name}-{scheme}-{width}.png", full_page=True)
-
-
-def test_a_case_fills_in_live_and_can_be_approved_followed_up_and_judged(served, shop, scripted, page, tmp_path):
+def test_a_case_fills_in_live_and_can_be_approved_followed_up_and_judged(served, shop, scripted, stack, tmp_path):
+    page = stack.enter_context(browser_page())
     seen_triage = threading.Event()
     hypotheses = ["A slow query in payment's database may be holding its threads.", HOSTILE]
     model = scripted(

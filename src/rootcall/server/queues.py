@@ -5,10 +5,12 @@ A workflow carries only the job's number and round. All else is in the store, so
 
 import contextlib
 import sqlite3
+import time
 from collections.abc import Callable, Sequence
 
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, SetWorkflowID
 
+from rootcall.core.times import iso
 from rootcall.store import Database
 from rootcall.store.jobs import Job, JobKind
 
@@ -17,6 +19,7 @@ VERSION = "1"
 POLL_SECONDS = 0.5
 MOST_RECOVERIES = 25  # past which a job is taken to be what kills its workers
 PRUNED_AT_ONCE = 500
+KEPT_SECONDS = 3600  # a worker that was frozen looks for its workflow's result when it wakes
 _QUEUES = {JobKind.TRIAGE: "triage", JobKind.CONSULT: "model", JobKind.ANSWER: "model"}
 _LIVE = ("PENDING", "ENQUEUED", "DELAYED")
 
@@ -77,8 +80,11 @@ class Queues:
         return [job for job in jobs if _name(job) not in live]
 
     def prune(self) -> None:
+        before = iso(time.time() - KEPT_SECONDS)
         ended = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
-        while found := DBOS.list_workflows(status=ended, limit=PRUNED_AT_ONCE, load_input=False, load_output=False):
+        while found := DBOS.list_workflows(
+            status=ended, end_time=before, limit=PRUNED_AT_ONCE, load_input=False, load_output=False
+        ):
             DBOS.delete_workflows([one.workflow_id for one in found])
 
     def close(self) -> None:

@@ -2,7 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rootcall.app.intake import read_alert
+from rootcall.app.wiring import Options, open_desk
+from rootcall.cases.investigation import investigate
+from rootcall.core.terms import Terms
 from rootcall.packs.prometheus.confinement import confined
+from rootcall.plugin import Caller
 
 OURS = 'up{namespace="shop"}'
 
@@ -55,3 +60,19 @@ def test_one_that_might_read_more_is_not(query):
 )
 def test_nothing_before_a_bare_metric_hides_it(parts):
     assert not confined(" ".join([*parts, "+ secret"]), ["shop"])
+
+
+@pytest.mark.anyio
+async def test_triage_that_is_confined_finds_the_cause_and_reads_nothing_next_door(history):
+    for namespace, service, seconds in (("shop", "cart", 0.5), ("shop", "search", 0.02), ("bank", "vault", 2)):
+        labels = {"namespace": namespace, "service": service}
+        history.histogram("http_request_duration_seconds", 20, history.level(0.02, seconds), **labels)
+    history.gauge("vault_keys", 7, namespace="bank")
+    signal = read_alert(history.load().alert("Slow", "vault_keys > 1", namespace="shop"))
+    terms = Terms(caller=Caller(name="ana", role="operator", namespaces=["shop"]), namespace="shop")
+    async with open_desk(Options(packs={"prometheus": {"url": history.url}})) as desk:
+        case = desk.open(signal, desk.triage.window(signal, history.end), terms)
+        report = await investigate(case, namespace="shop")
+    assert report.diagnosis.component == "cart"
+    read = [line for one in case.ledger.values() if one.tool != "triage" for line in one.lines()]
+    assert not [line for line in read if "vault" in line or "bank" in line]

@@ -1,0 +1,36 @@
+"""A real Chromium. With SCREENSHOTS set to a folder, tests leave pictures there."""
+
+import os
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.conftest import require
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+expect.set_options(timeout=60_000)
+
+
+@contextmanager
+def browser_page():
+    path = require("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
+        page, errors = browser.new_page(viewport={"width": 1280, "height": 860}), []
+        page.set_default_timeout(60_000)
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
+        yield page
+        browser.close()
+    assert not errors
+
+
+def looks_right(page, name):
+    """Nothing spills sideways, in light or dark, on a desk or a phone."""
+    for scheme, width in (("light", 1280), ("dark", 1280), ("dark", 380), ("light", 1280)):
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 860})
+        assert page.locator("html").evaluate("root => root.scrollWidth <= root.clientWidth"), (name, width)
+        if folder := os.environ.get("SCREENSHOTS"):
+            page.screenshot(path=Path(folder) / f"{name}-{scheme}-{width}.png", full_page=True)

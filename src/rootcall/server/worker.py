@@ -64,11 +64,12 @@ class Worker:
 
     def _chores(self) -> dict[str, Chore]:
         inbox = self._service.inbox
-        listening = {
-            f"the source {one.name}": partial(one.listen, inbox) for one in self._service.sources if one.listen
-        }
-        syncing = {"syncing knowledge": partial(keep_synced, inbox.desk)}
-        return {"dispatching": self._dispatch, "housekeeping": self._keep_house} | syncing | listening
+        chores: dict[str, Chore] = {"dispatching": self._dispatch, "housekeeping": self._keep_house}
+        chores["syncing knowledge"] = partial(keep_synced, inbox.desk)
+        for source in self._service.sources:
+            if source.listen:
+                chores[f"the source {source.name}"] = partial(source.listen, inbox)
+        return chores
 
     async def _dispatch(self) -> None:
         while True:

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, or_, select
 
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.errors import InputError
+from rootcall.core.remedy import ProposalStatus
 from rootcall.core.report import CaseStatus, Disposition, Report
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import Moment
@@ -35,6 +36,8 @@ class Listed(Frozen):
     summary: str | None = None
     confidence: float | None = None
     disposition: Disposition | None = None
+    fix: str | None = None
+    """Its proposal's status or, once there is one, the verdict."""
     count: int = 1
     repeats: int = 0
     leader: str | None = None
@@ -74,6 +77,10 @@ def columns(signal: Signal, report: Report | None) -> dict[str, Any]:
     if report:
         gist |= report.diagnosis.model_dump(mode="json", include={"component", "cause", "confidence"})
         gist |= {"summary": shortened(report.diagnosis.summary, 300), "disposition": report.disposition}
+        pending = report.proposal and report.proposal.status is ProposalStatus.PENDING
+        gist["fix"] = (
+            report.verdict.outcome if report.verdict and not pending else report.proposal and report.proposal.status
+        )
     words = [gist["title"], gist.get("component"), gist.get("cause"), *signal.labels.values(), gist.get("summary")]
     outcome = report and report.diagnosis.outcome
     return {"gist": gist, "words": indexable(" ".join(filter(None, words)).lower()), "outcome": outcome}

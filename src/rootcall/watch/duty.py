@@ -38,6 +38,7 @@ class Duty:
         posts: list[Post] = [*watchers, *schedulers, *([Coordinator(station, watchers, inbox)] if watchers else [])]
         self.posts = {post.key: post for post in posts}
         self._running: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
+        self._resumed: set[str] = set()
 
     def board(self, notifications: int = 50) -> Board:
         """From the store, so it is the same in every process, whichever does the work."""
@@ -73,7 +74,7 @@ class Duty:
                         await self._share({}, now)
                 await clock.sleep(RENEWAL)
         finally:
-            held = [self.posts[key] for key in self._running]
+            held = [self.posts[key] for key in self._resumed]
             await self._share({}, 0.0)
             with contextlib.suppress(RootcallError):
                 for post in held:
@@ -84,12 +85,12 @@ class Duty:
     async def _share(self, held: dict[str, float | None], now: float) -> None:
         gone = [key for key, (task, _) in self._running.items() if key not in held or task.done()]
         tasks = [self._running.pop(key)[0] for key in gone]
+        self._resumed.difference_update(gone)
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         for key, asked_at in held.items():
             if key not in self._running:
-                self.posts[key].resume()
                 asked = asyncio.Event()
                 self._running[key] = asyncio.create_task(self._keep(self.posts[key], asked)), asked
             if asked_at is not None and asked_at <= now:
@@ -99,6 +100,8 @@ class Duty:
         """Ends when the post is lost or fails; the next renewal then resumes it from the store."""
         store, clock = self.station.store, self.station.clock
         try:
+            post.resume()
+            self._resumed.add(post.key)
             while True:
                 why = await asyncio.to_thread(store.take_request, post.key, clock.now()) if asked.is_set() else None
                 asked.clear()

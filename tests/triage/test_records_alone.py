@@ -54,8 +54,16 @@ def test_a_job_that_ends_is_no_incident_unless_it_ends_in_a_fatal(triaged):
 
 
 def test_a_stray_fatal_is_a_lead_and_no_more(triaged):
-    report = triaged(unmeasured(), [*steady("db"), (1, "db", "FATAL password authentication failed")])
+    report = triaged(
+        unmeasured(), [*steady("db"), *((at, "db", "FATAL password authentication failed") for at in (1, 8))]
+    )
     assert verdict(report) == ("inconclusive", "db")
+
+
+def test_logs_that_begin_after_the_start_show_nothing_to_be_well(tmp_path):
+    incident = unmeasured()
+    incident.files["logs.jsonl"] = json.dumps({"time": START + 5, "service": "db", "message": "ERROR no space"})
+    assert verdict(rootcall.investigate(bundle=incident.write(tmp_path))) == ("inconclusive", None)
 
 
 def test_an_error_that_names_who_asked_does_not_blame_them(triaged):

@@ -161,7 +161,8 @@ def _of_records(scene: Scene) -> float:
     times, badness = np.array(sorted(marks)).T
     if scene.spans.baseline or scene.logs.baseline:
         return float(times[0])
-    return float(times[best_splits(badness[None, :], rising=True)[0]])
+    second = min(int(np.searchsorted(times, times[0], side="right")), len(times) - 1)  # so that there is a before
+    return float(times[max(best_splits(badness[None, :], rising=True)[0], second)])
 
 
 def lasted(scene: Scene, onset: float) -> set[str]:

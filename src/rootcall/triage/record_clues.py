@@ -60,7 +60,8 @@ def record_clues(scene: Scene, onset: float) -> RecordClues:
         if before and after:
             judged += 1
             clues += [*_own_time(scene, before, after), *_steps(scene, before, after)]
-    judged += any(line.time is not None and line.time >= onset for line in new.loose)
+    sides = {line.time >= onset for line in new.loose if line.time is not None}
+    judged += True in sides and (False in sides or bool(old.loose))
     return RecordClues([clue for clue in clues if clue.score >= FAINT], old.edges | new.edges, judged, named)
 
 

@@ -21,6 +21,7 @@ from rootcall.triage.findings import (
 )
 from rootcall.triage.onset import alert_moved, find_onset, lasted
 from rootcall.triage.ranking import WEIGHTS, Ranked, Ranking, rank
+from rootcall.triage.record_clues import FIRM_SAMPLES
 from rootcall.triage.scene import Scene
 from rootcall.triage.symptoms import ASIDE
 
@@ -214,7 +215,8 @@ def _only_a_lead(top: Ranked, scene: Scene) -> bool:
     signs = {sign for sign, part in top.parts.items() if part >= NOTABLE}
     if signs == {Sign.FINDING}:
         return only_symptoms(scene, top.component)
-    return signs == {Sign.FLOW} and all(clue.added < 2 for clue in top.clues if clue.score >= NOTABLE)
+    notable = (clue for clue in top.clues if clue.score >= NOTABLE)
+    return signs == {Sign.FLOW} and all(clue.firm and clue.added < FIRM_SAMPLES for clue in notable)
 
 
 def _confidence(ranking: Ranking) -> float:

@@ -8,16 +8,16 @@ from tests.support import vendors
 from tests.support.records import Hour, investigated, verdict
 from tests.support.reports import gist
 
-REAL = pytest.mark.servers
-SEARCH = [REAL, pytest.mark.xdist_group("opensearch")]
+SERVERS = pytest.mark.servers
+SEARCH = [SERVERS, pytest.mark.xdist_group("opensearch")]
 LOGS = [
     "loki",
     "datadog logs",
     "files",
-    pytest.param("cloudwatch", marks=REAL),
+    pytest.param("cloudwatch", marks=SERVERS),
     pytest.param("opensearch", marks=SEARCH),
 ]
-TRACES = [pytest.param("jaeger", marks=REAL), pytest.param("tempo", marks=REAL), "datadog spans"]
+TRACES = [pytest.param("jaeger", marks=SERVERS), pytest.param("tempo", marks=SERVERS), "datadog spans"]
 
 
 def stores(names):
@@ -39,6 +39,7 @@ def test_the_service_whose_errors_began_it_is_named_and_not_those_that_only_comp
 
 
 @stores(LOGS)
+@SERVERS
 def test_a_sample_of_many_lines_still_shows_the_cause_and_says_that_it_is_a_sample(stored):
     report = investigated(**stored(Hour(600, failing="payment"), 600))
     assert verdict(report) == ("cause_found", "payment")
@@ -46,6 +47,7 @@ def test_a_sample_of_many_lines_still_shows_the_cause_and_says_that_it_is_a_samp
 
 
 @stores(LOGS)
+@SERVERS
 def test_a_sample_of_a_healthy_hour_raises_no_alarm(stored):
     report = investigated(**stored(Hour(600), 600))
     assert verdict(report) == ("no_incident", None)
@@ -78,7 +80,7 @@ def test_a_sample_of_healthy_traces_raises_no_alarm(stored):
     assert verdict(investigated(**stored(Hour(300), 80))) == ("no_incident", None)
 
 
-@REAL
+@SERVERS
 def test_two_instances_and_another_store_make_one_case_that_replays_from_its_export(serve, cli):
     hour = Hour(100, failing="payment")
     halves = ([line for line in hour.lines if (line.service == "payment") is wanted] for wanted in (True, False))

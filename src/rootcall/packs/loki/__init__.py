@@ -37,7 +37,7 @@ class Settings(Connection):
     selector: str | None = None
     """The log query that triage runs; by default, every stream that names a service."""
     service_label: str | None = None
-    max_lines: int = Field(5000, ge=100, le=50_000)
+    max_lines: int = Field(4000, ge=100, le=50_000)
     page_size: int = Field(5000, ge=10)
     """No more than the server's `max_entries_limit_per_query`."""
     explore: Explore | None = None

@@ -141,6 +141,7 @@ def hosted_models(config: Config, options: Options) -> list[HostedModel]:
 
 def known_keys(config: Config) -> list[str]:
     keys = [*map(os.environ.get, KEY_VARIABLES), *(entry.api_key for entry in config.models.values())]
+    keys += [os.environ.get("ROOTCALL_TOKEN"), *(entry.token for entry in config.server.tokens.values())]
     return [key for key in keys if key]
 
 

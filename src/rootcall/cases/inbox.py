@@ -140,8 +140,12 @@ class StoredInbox:
 
     async def evidence(self, case: str, caller: Caller, *, skip: int = 0) -> Sequence[Evidence]:
         record = self.guard.case(caller, case)
-        every = await asyncio.to_thread(self._store.evidence, case)
-        return [one for one in every if self.guard.sees(caller, record, one)][skip:]
+
+        def read() -> list[Evidence]:
+            seen = [one.id for one in self._store.evidence(case, data=False) if self.guard.sees(caller, record, one)]
+            return [whole for key in seen[skip:] for whole in self._store.evidence(case, int(key[1:]))]
+
+        return await asyncio.to_thread(read)
 
     async def decide(self, token: str, caller: Caller, *, approve: bool) -> None:
         await asyncio.to_thread(self.guard.proposal, caller, token, "proposal.decide")

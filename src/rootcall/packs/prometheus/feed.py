@@ -34,6 +34,7 @@ async def gather(settings: Settings, scope: Scope, read: Reader) -> Telemetry:
         frozenset(map(str, labels.data or ())),
         {entry["metric"]: entry["type"] for entry in types.data or ()},
         within,
+        match is not None,
     )
     found = plans(server) if settings.discover else []
     chosen = [*found[: settings.query_budget], *map(_configured, settings.queries)]

@@ -44,11 +44,14 @@ class Server:
     labels: frozenset[str]
     types: Mapping[str, str]
     scope: Mapping[str, str]
+    confined: bool = False
+    """Whether a series with no namespace must be left out too."""
 
     def select(self, metric: str, *matchers: str, namespace: str | None = "namespace") -> str:
         scope = {namespace if label == "namespace" else label: value for label, value in self.scope.items()}
         within = (equal_or_absent(label, value) for label, value in scope.items() if label in self.labels and label)
-        return selector(metric, *matchers, *within)
+        only = [f"namespace={quoted(self.scope['namespace'])}"] if self.confined else []
+        return selector(metric, *matchers, *within, *only)
 
     def known(self, labels: Sequence[str]) -> tuple[str, ...]:
         return tuple(

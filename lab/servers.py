@@ -103,11 +103,11 @@ class Prometheus(Process):
 
 
 class Alertmanager(Process):
-    def __init__(self, folder, webhook=None):
+    def __init__(self, folder, webhook=None, *, config=None):
         folder.mkdir(parents=True, exist_ok=True)
         route = {"receiver": "hook", "group_by": ["alertname"], "group_wait": "0s", "group_interval": "1s"}
         receiver = {"name": "hook", "webhook_configs": [{"url": webhook, "send_resolved": True}] if webhook else []}
-        (folder / "alertmanager.yml").write_text(json.dumps({"route": route, "receivers": [receiver]}))
+        (folder / "alertmanager.yml").write_text(json.dumps(config or {"route": route, "receivers": [receiver]}))
         self.address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{self.address}"
         command = [

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import signal
 import socket
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
@@ -35,6 +36,8 @@ class _Server(uvicorn.Server):
 async def serve(options: Options, address: tuple[str, int] | None, *, doors: bool, work: bool) -> None:
     """Runs until SIGTERM or SIGINT. Without `doors`, the address answers only for the process's health."""
     loop = asyncio.get_running_loop()
+    # A thread that writes gives up the interpreter at each statement, and would wait 5 ms for it behind triage's.
+    sys.setswitchinterval(0.0005)
     loop.set_default_executor(ThreadPoolExecutor(THREADS))
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_bound(*address)) if address else None

@@ -16,9 +16,9 @@ FORMAT = 1
 """Raise it when a change here, in `terms` or in `outline` makes stored profiles wrong. Pages are then read again."""
 
 # What a word counts for, by where it stands. In the body it counts 1.
-TITLE = 4.0
+TITLE = 3.0
 ABOUT = 3.0  # tags, and a front matter's description, service and alerts
-SYMPTOM = 1.6  # the opening, and sections that say how the trouble shows
+SYMPTOM = 2.0  # the opening, and sections that say how the trouble shows
 CODE = 0.6
 ASIDE = 0.1  # what the passage says it is not about, and what it says is well
 

@@ -24,7 +24,7 @@ LIVE_WORDS = 8
 
 # What an investigation takes to be worth a reader's time.
 MOST_PASSAGES = 3
-LEAST_STRENGTH, SURE_STRENGTH = 1.8, 5.0  # in words that no other runbook has
+LEAST_STRENGTH, SURE_STRENGTH = 1.4, 5.0  # in words that no other runbook has
 LEAST_SHARE = 0.4  # of the best passage's strength
 
 R = TypeVar("R")

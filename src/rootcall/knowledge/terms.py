@@ -14,7 +14,7 @@ MEANING, PAIR = "~", "+"
 """How a term of each kind begins. A stem or a whole identifier has no mark."""
 
 # How much a term says, beside 1 for a meaning or for a word that the vocabulary lacks, such as a service's name.
-HINT = 0.5  # a meaning that the word has only sometimes
+HINT = 0.55  # a meaning that the word has only sometimes
 KNOWN = 0.25  # the word itself, when its meaning is counted too
 EVERYDAY = 0.25
 WHOLE = 0.6  # an identifier, whose parts are counted too
@@ -139,7 +139,7 @@ def terms_of(phrase: str) -> Iterator[tuple[str, float]]:
     gist: list[tuple[str, float]] = []
     for words, meanings in _phrases(stems):
         plain = (_EVERYDAY in meanings and len(meanings) == 1) or (words[0] in _PARTICLES and not meanings)
-        literal = EVERYDAY if _EVERYDAY in meanings else KNOWN if 1 in meanings.values() else 1.0
+        literal = EVERYDAY if _EVERYDAY in meanings else KNOWN if meanings else 1.0
         yield from ((word, literal) for word in words if word not in _PARTICLES)
         senses = [(name, fit) for name, fit in meanings.items() if name != _EVERYDAY]
         yield from senses

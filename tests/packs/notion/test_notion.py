@@ -176,5 +176,5 @@ def test_notions_tags_and_colours_go_and_code_stays(notion):
 
 
 def test_a_token_is_required():
-    with pytest.raises(InputError, match="packs.notion: give 'token'"):
+    with pytest.raises(InputError, match="notion: give 'token'"):
         load({})

@@ -4,7 +4,8 @@ import html
 import re
 from html.parser import HTMLParser
 
-_CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
+_LITERAL = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)", re.DOTALL)
+_STRAY = re.compile(r"<(?!/?[A-Za-z][^<>]*>)")  # the parser would read to the end of the page for each one
 _CODE = ("pre", "ac:plain-text-body")
 _UNSEEN = ("ac:parameter", "ac:task-id", "ac:task-uuid", "ac:task-status", "ac:placeholder", "script", "style")
 _BLOCKS = ("p", "div", "table", "blockquote", "ac:structured-macro", *(f"h{level}" for level in range(1, 7)))
@@ -15,7 +16,7 @@ DEEPEST_INDENT = 8
 
 def markdown_of(storage: str) -> str:
     reader = _Reader()
-    reader.feed(_CDATA.sub(lambda match: html.escape(match[1]), storage).replace("<![", "&lt;!["))
+    reader.feed(_STRAY.sub("&lt;", _LITERAL.sub(lambda match: html.escape(match[1] or ""), storage)))
     reader.close()
     return "".join(reader.pieces).strip()
 

@@ -201,7 +201,9 @@ def cordoned_nodes_that_are_sick(lab, reset):
 def _databases(lab, reset, name, **expected):
     """A session that has nothing to do with the trouble stays open, and must outlive the fix."""
     servers = {"orders": lab.primary, "orders-replica": lab.replica}
-    urls = {key: {"url": one.url(user="reader"), "action_url": one.url(user="fixer")} for key, one in servers.items()}
+    urls = {
+        key: {"url": one.url(user="reader"), "actions": {"url": one.url(user="fixer")}} for key, one in servers.items()
+    }
     bystander = reset.enter_context(closing(psycopg.connect(lab.primary.url(user="shop"))))
     bystander.execute("SELECT 1")
     query = f"SELECT state FROM pg_stat_activity WHERE pid = {bystander.info.backend_pid}"

@@ -104,7 +104,7 @@ def test_the_campaign_counts_a_models_needless_action_as_harm(lab, scripted):
         answer.arguments["component"] = "tickets"
         return answer
 
-    config = {"remedy": {"verify": VERIFY | {"timeout": 1}}}
+    config = {"remedy": {"verify": VERIFY | {"timeout": 5}}}
     result = trial(lab, "wrong-selector-after-a-good-rollout", "scripted", scripted(restart).base_url, config)
     assert (result.right_cause, result.right_action, result.harmful) == (True, False, True)
     assert (result.verdict, result.tokens) == ("not_recovered", 1050)

@@ -101,7 +101,9 @@ async def test_a_caller_gets_no_proposal_outside_their_namespaces(plant, store):
     report = await investigated(desk, Terms(escalate=True))
     confined = Terms(caller=Caller(name="bo", role=AccessRole.OPERATOR, namespaces=("office",)))
     case = desk.open(report.signal, report.window, confined)
-    assert "that bo is confined to" in reasons(await remedies.dispose(case, report.model_copy(update={"case": case.id})))
+    assert "that bo is confined to" in reasons(
+        await remedies.dispose(case, report.model_copy(update={"case": case.id}))
+    )
 
 
 async def test_a_halt_escalates_what_would_have_been_proposed(plant, store):

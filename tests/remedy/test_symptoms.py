@@ -1,16 +1,19 @@
 import numpy as np
 import pytest
 
-from rootcall.core.diagnosis import Diagnosis
+from rootcall.core.diagnosis import Diagnosis, Suspect
 from rootcall.plugin import (
     AlertSeries,
     Evidence,
+    Fact,
+    Finding,
     Kind,
     Metric,
     Report,
     SeriesTable,
     Signal,
     Status,
+    Subject,
     Telemetry,
     Unit,
     Window,
@@ -72,3 +75,20 @@ def test_silence_that_may_be_blindness_is_unknown(counted):
 def test_a_case_with_nothing_to_read_again_has_no_symptoms():
     steady = scene([0.01, 0.01], [50, 50], "no rule")
     assert symptoms(steady, steady, REPORT) is None
+
+
+@pytest.mark.parametrize("blamed", ["web", "cache"])
+def test_a_fault_that_a_check_still_finds_is_no_recovery_whatever_was_blamed(blamed):
+    fault = Finding(
+        subject=Subject(kind="Service", name="web"),
+        severity="critical",
+        observation=Fact(text="No pods.", citations=()),
+    )
+    faulty, mended, unread = (
+        Scene(SIGNAL, Telemetry(findings=found, checked=checked), {})
+        for found, checked in (((fault,), ("web",)), ((), ("web",)), ((), ()))
+    )
+    diagnosis = DIAGNOSIS.model_copy(update={"subjects": (Subject(kind="Deployment", name=blamed),)})
+    suspects = (Suspect(component="web", score=1),) if blamed != "web" else ()
+    report = REPORT.model_copy(update={"diagnosis": diagnosis, "suspects": suspects})
+    assert [symptoms(faulty, after, report).good for after in (faulty, mended, unread)] == [False, True, None]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from rootcall.core.diagnosis import Diagnosis, Finding, Outcome
 from rootcall.core.report import Disposition
+from rootcall.core.signal import Subject
 from rootcall.triage.findings import DECISIVE, score_of
 
 ESCALATE_BELOW = 0.5
@@ -29,11 +30,16 @@ def disposition_of(diagnosis: Diagnosis) -> Disposition:
     return Disposition.ESCALATED if doubts(diagnosis) or diagnosis.action else Disposition.NONE
 
 
+def findings_on(subject: Subject, findings: Sequence[Finding]) -> list[Finding]:
+    """A Service and the workload behind it are one component, so the kind is no difference."""
+    return [one for one in findings if one.subject.model_copy(update={"kind": subject.kind}) == subject]
+
+
 def completed(diagnosis: Diagnosis, findings: Sequence[Finding], actions: Collection[str]) -> Diagnosis:
     """Adds what checks know of the blamed component: what else takes part, and the remedy for the cause it names."""
     if diagnosis.outcome is not Outcome.CAUSE_FOUND or not diagnosis.subjects:
         return diagnosis
-    own = [one for one in findings if one.subject == diagnosis.subjects[0]]
+    own = findings_on(diagnosis.subjects[0], findings)
     if diagnosis.author == "model":
         subjects = [*diagnosis.subjects, *(subject for one in own for subject in one.involves)]
         diagnosis = diagnosis.model_copy(update={"subjects": tuple(dict.fromkeys(subjects))})

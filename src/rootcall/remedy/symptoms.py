@@ -11,6 +11,7 @@ from rootcall.core.report import Report
 from rootcall.core.series import Floats
 from rootcall.core.units import Unit, quantity
 from rootcall.plugin import Sample
+from rootcall.remedy.disposition import findings_on
 from rootcall.triage.findings import DECISIVE, score_of
 from rootcall.triage.scene import Scene
 
@@ -42,10 +43,13 @@ def together(samples: Collection[Sample]) -> Sample:
 
 
 def _findings(before: Scene, after: Scene, report: Report) -> Iterator[Sample]:
+    """Of the blamed component and, since a model may have blamed another, of triage's first suspect."""
     unchecked = after.telemetry.partial or (before.telemetry.checked and not after.telemetry.checked)
-    for subject in report.diagnosis.subjects[:1]:
+    suspects = [one.component for one in report.suspects[:1]]
+    first = [one.subject for one in before.telemetry.findings if one.subject.name in suspects][:1]
+    for subject in (*report.diagnosis.subjects[:1], *first):
         was, still = (
-            [one for one in scene.telemetry.findings if one.subject == subject and score_of(one) >= DECISIVE]
+            [one for one in findings_on(subject, scene.telemetry.findings) if score_of(one) >= DECISIVE]
             for scene in (before, after)
         )
         if still:

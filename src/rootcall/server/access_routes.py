@@ -10,13 +10,14 @@ from rootcall.cases.guard import AbsentError
 from rootcall.core.access import Caller
 from rootcall.core.times import parse_time
 from rootcall.server.door import TheService, Who, api_router
+from rootcall.server.starting import Body
 from rootcall.store.audit import AuditEntry
 from rootcall.store.tokens import NAME, Tokens
 
 router = api_router("access")
 
 
-class NewToken(Grant):
+class NewToken(Grant, Body):
     name: str = Field(pattern=f"^{NAME}$")
 
 

@@ -20,12 +20,11 @@ from rootcall.core.feedback import Feedback
 from rootcall.core.report import CaseStatus
 from rootcall.core.signal import SignalKind
 from rootcall.core.terms import Terms
-from rootcall.core.values import Strict
 from rootcall.render.html import html
 from rootcall.render.markdown import markdown
 from rootcall.server import views
 from rootcall.server.door import TheDoor, TheService, Who, api_router
-from rootcall.server.starting import Asking, Name, NewCase, Text
+from rootcall.server.starting import Asking, Body, Name, NewCase, Text
 from rootcall.server.streams import case_events, streamed
 from rootcall.server.views import CaseView, EvidenceView, Exchange, WholeEvidence
 from rootcall.store import listing
@@ -49,7 +48,7 @@ class FollowUp(Asking):
     question: Text
 
 
-class Judgement(Strict):
+class Judgement(Body):
     right: bool
     component: Name | None = Field(None, description="What was really at fault")
     cause: Name | None = None

@@ -3,7 +3,7 @@
 import time
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from rootcall.app import intake
 from rootcall.app.service import Service
@@ -21,6 +21,10 @@ Wait = Annotated[bool | Annotated[float, Field(ge=0, le=3600)], Field(descriptio
 USUAL_WAIT = 600.0
 
 
+class Body(Strict):
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a body whose schema is built late
+
+
 class Ticket(Strict):
     title: Annotated[str, Field(min_length=1, max_length=1000)]
     text: Annotated[str, Field(max_length=intake.LONGEST_TEXT)] = ""
@@ -29,7 +33,7 @@ class Ticket(Strict):
     url: str | None = None
 
 
-class Asking(Strict):
+class Asking(Body):
     model: Name | None = Field(None, description="A configured name, provider:name, or external-NAME")
     result_schema: dict[str, Any] | None = Field(None, alias="schema", description="A JSON Schema for `result`")
     wait: Wait = False

@@ -29,7 +29,7 @@ from rootcall.core.diagnosis import Fact
 from rootcall.core.remedy import Escalation, Proposal, ProposalStatus, Verdict
 from rootcall.core.report import Disposition, Report
 from rootcall.core.values import Frozen
-from rootcall.store import audit, tables
+from rootcall.store import audit, listing, tables
 from rootcall.store.database import Database
 from rootcall.store.schema import case_key, metadata
 
@@ -193,8 +193,8 @@ class Book:
                 "escalation": escalation,
             }
             report = report.model_copy(update=current)
-        mine = tables.cases.c.id == report.case
-        self.db.execute(update(tables.cases).where(mine).values(report=report.model_dump(mode="json")))
+        mine, listed = tables.cases.c.id == report.case, listing.columns(report.signal, report)
+        self.db.execute(update(tables.cases).where(mine).values(report=report.model_dump(mode="json"), **listed))
         return report
 
     def audit(self, proposal: Proposal, who: str, verb: str, **details: Any) -> None:

@@ -30,6 +30,7 @@ def test_an_alerts_life_from_firing_to_recurrence(served, shop, receiver, databa
     assert server.alert(began=began, service="frontend") == case  # a second Alertmanager's late copy
     wait_for(lambda: (case, "resolved") in receiver.news(), "word of the resolution")
     again = server.finished(server.alert(began=began + 30, service="frontend"))
+    assert server.alert(began=began, service="frontend", status="resolved") is None  # and its late resolution
     assert (again["predecessor"], again["leader"]) == (case, None)
     wait_for(lambda: (again["id"], "concluded") in receiver.news(), "word of the recurrence")
     assert list(dict.fromkeys(receiver.news())) == [(case, "concluded"), (case, "resolved"), (again["id"], "concluded")]

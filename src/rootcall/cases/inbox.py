@@ -232,7 +232,9 @@ class StoredInbox:
             case = self._open(db, self.desk.redactor.signal(signal), terms, held.case_id if held else None)
             self._queue(db, case)
             if key:
-                claims.put(db, Claim(key, case, now, signal.time, signal.time, signal.count, names))
+                claims.put(
+                    db, Claim(key, case, now, joining.first_start(held, signal), signal.time, signal.count, names)
+                )
         return case
 
     def _queue(self, db: Connection, case: str) -> None:
@@ -276,7 +278,7 @@ class StoredInbox:
     def _resolve(self, key: str, began: float | None) -> str | None:
         with self._database.writing(key) as db:
             held, now = claims.find(db, key), time.time()
-            if held is None or (began is not None and began < held.first_start - joining.RESTARTED_AFTER):
+            if held is None or (began is not None and began < held.first_start):
                 return None
             if held.resolved is None:
                 claims.put(db, replace(held, resolved=now))

@@ -29,6 +29,13 @@ def is_repeat(claim: Claim, signal: Signal, now: float) -> bool:
     return not (restarted or (unseen and age > STALE_AFTER) or age > LONGEST_CLAIM)
 
 
+def first_start(earlier: Claim | None, signal: Signal) -> float:
+    """What began before this belongs to an earlier case, and its resolution does not end the new one."""
+    if earlier is None:
+        return 0.0
+    return earlier.last_start + 0.001 if signal.time > earlier.last_start else earlier.first_start
+
+
 def leader_of(database: Database, record: CaseRecord, diagnosis: Diagnosis, within: float) -> str | None:
     """The earlier case with this cause, if there is one. Otherwise this case now leads those that follow."""
     terms = record.terms

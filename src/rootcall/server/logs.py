@@ -35,6 +35,7 @@ def log_to_stderr(redactor: Redactor, form: str | None) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Lines(redactor, as_json=form == "json" or (form is None and not sys.stderr.isatty())))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
     logging.getLogger("rootcall").setLevel(logging.INFO)
     # DBOS adds a handler of its own unless it finds one.
     logging.getLogger("dbos").handlers, logging.getLogger("dbos").propagate = [handler], False

@@ -30,7 +30,7 @@ class Claim:
     case_id: str
     taken: float
     first_start: float
-    """When the first signal under this key said that it was raised."""
+    """The earliest start that can be this case's."""
     last_start: float
     count: int = 1
     """The most alerts that the group has held."""

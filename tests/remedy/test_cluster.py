@@ -219,6 +219,17 @@ async def test_a_drain_that_is_killed_midway_is_marked_unknown_and_not_run_again
     assert len(site.pods("tickets")) >= 3
 
 
+async def test_pods_that_are_placed_but_never_start_are_no_recovery(site):
+    site.cordon(*site.nodes)
+    site.add(deployment("late", pod={"nodeSelector": {"pool": site.namespace}}, image="example.test/late:missing"))
+    site.until(lambda: site.says("were unschedulable"))
+    config = config_of(site, verify=VERIFY | {"timeout": 3})
+    proposal = (await rootcall.investigate_async(config=config, namespace=site.namespace)).proposal
+    report = await carried_out(site, proposal, config=config)
+    assert (report.verdict.outcome, site.cordoned()) == ("not_recovered", [])
+    assert "0 of the 1 waiting pod" in report.verdict.reason
+
+
 OWNERS = [
     (
         {"annotations": {"argocd.argoproj.io/tracking-id": "fair:apps/Deployment:x/tickets"}},

@@ -21,7 +21,9 @@ from rootcall.packs.kubernetes.actions.reach import (
     uid_of,
 )
 from rootcall.packs.kubernetes.checks.nodes import ailments
+from rootcall.packs.kubernetes.kinds import BUILT_IN
 from rootcall.packs.kubernetes.objects import Resource, is_ready
+from rootcall.packs.kubernetes.snapshot import listing
 from rootcall.plugin import ActionCall, Order, Plan, RefusedError, Sample
 
 MOST_NODES = 20
@@ -123,14 +125,25 @@ class Uncordon(_Switch):
             nodes,
             details=[f"{node.name} was last edited {edit}." for node in nodes if (edit := _last_edit(node))],
             preconditions=["Each is cordoned and healthy, and nothing is removing or rebooting it."],
-            success="The nodes are ready and open to pods.",
+            success="The nodes are open to pods, and those that were waiting and land there are ready.",
+            baseline={"waiting": [uid_of(pod) for pod in await _pods_on(self.reach(parameters), "")]},
         )
 
     async def measure(self, reach: Reach, order: Order[Nodes]) -> Sample:
         nodes = await self.read(order.parameters)
         if closed := [node.name for node in nodes if _is_cordoned(node) or ailments(node)]:
             return Sample(False, f"Closed to pods: {listed(closed)}.")
-        return Sample(True, f"Ready and open to pods: {listed([node.name for node in nodes])}.")
+        waited = set(order.plan.baseline["waiting"])
+        landed = [pod for node in nodes for pod in await _pods_on(reach, node.name) if uid_of(pod) in waited]
+        ready = sum(map(is_ready, landed))
+        pods = f"{ready} of the {plural(len(landed), 'waiting pod')} that landed there are ready"
+        return Sample(ready == len(landed), f"Open to pods: {listed([node.name for node in nodes])}; {pods}.")
+
+
+async def _pods_on(reach: Reach, node: str) -> list[Resource]:
+    """In the namespaces that may be read. With no node, the pods that wait for one."""
+    found, _ = await listing(reach.api, BUILT_IN["Pod"], "", fields=f"spec.nodeName={node}")
+    return list(filter(is_live, map(Resource, found)))
 
 
 def _last_edit(node: Resource) -> str:

@@ -23,13 +23,6 @@ LEAST = {
     "approver": "POST approvals/{id}/{decision}, POST proposals/{token}/{decision}",
     "admin": "GET tokens, POST tokens, DELETE tokens/{name}, GET audit, DELETE halt",
 }
-BODIES = {
-    "cases": {"text": "slow"},
-    "cases/{id}/chat": {"question": "Why?"},
-    "cases/{id}/feedback": {"right": True},
-    "tokens": {"name": "new", "role": "viewer"},
-    "/external/reply": {"id": "none"},
-}
 
 
 def test_every_route_with_each_role_and_with_none(served, shop):
@@ -48,9 +41,7 @@ def test_every_route_with_each_role_and_with_none(served, shop):
             r"\{(\w+)\}", lambda part: {"id": case, "decision": "approve", "evidence": "e1"}.get(part[1], "x"), path
         )
         for role in ROLES:
-            status = server.request(
-                method, url, BODIES.get(path, {}) if method == "POST" else None, token=tokens[role]
-            ).status_code
+            status = server.request(method, url, {} if method == "POST" else None, token=tokens[role]).status_code
             expected = None if ROLES.index(role) >= ROLES.index(needed) else 403 if role else 401
             assert (status if status in (401, 403) else None) == expected, (route, role, status)
     for path in ("/", "/watch", f"/cases/{case}", f"/cases/{case}/evidence/e1"):

@@ -133,6 +133,7 @@ def test_grafana_is_known_by_its_signature_and_any_json_by_its_mapping(served, s
     case = server.request("POST", "webhooks/probe", content=json.dumps(event), code=202).json()["case"]
     assert server.finished(case)["signal"]["labels"]["service"] == "frontend"
     assert server.post("webhooks/probe", {"id": 7, "state": "OK"}) == {"case": case, "status": "resolved"}
+    assert "nothing for the key" in server.post("webhooks/probe", {"event": {"name": "x"}}, code=400)["detail"]
     assert "nothing for the title" in server.post("webhooks/probe", {"id": 8}, code=400)["detail"]
 
 

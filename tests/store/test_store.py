@@ -1,6 +1,8 @@
+import asyncio
 import sqlite3
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +14,8 @@ from rootcall.core.errors import RootcallError
 from rootcall.core.evidence import Evidence, Status, plain
 from rootcall.plugin import LogLine, Logs, SeriesTable, Signal, Span, Spans, Window
 from rootcall.store import Store, database, schema
+from rootcall.store.audit import record
+from rootcall.store.batches import Batches
 
 WINDOW = Window(start=1e9, end=1e9 + 60)
 
@@ -56,3 +60,19 @@ def test_a_store_from_a_newer_release_is_refused(tmp_path):
         raw.execute("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(RootcallError, match="newer rootcall"):
         Store(tmp_path / "db")
+
+
+@pytest.mark.anyio
+async def test_one_failure_in_a_batch_of_writes_spares_the_others(database_url):
+    store = Store(database_url)
+    batches = Batches(store.database, "test")
+
+    def write(db, number):
+        record(db, "someone", f"write.{number}")
+        return 6 // number
+
+    results = await asyncio.gather(
+        *(batches.write(partial(write, number=n)) for n in (1, 0, 2)), return_exceptions=True
+    )
+    assert (results[0], type(results[1]), results[2]) == (6, ZeroDivisionError, 3)
+    assert [entry.action for entry in store.audit.entries(10)] == ["write.2", "write.1"]

@@ -27,6 +27,7 @@ from rootcall.plugin import News
 from rootcall.store import claims
 from rootcall.store.approvals import withdraw
 from rootcall.store.audit import record as audit
+from rootcall.store.batches import Batches
 from rootcall.store.claims import Claim
 from rootcall.store.deliveries import Deliveries
 from rootcall.store.jobs import JobKind, add_job, backlog, drop_lane
@@ -34,6 +35,7 @@ from rootcall.store.questions import Question, Questions, add_question, give_ans
 from rootcall.store.store import append_event, close_case, insert_case
 
 POLL_SECONDS = 0.1
+LOCK = "intake"
 WINDOW_REUSE = (5 * MINUTE, 5.0)  # how far the start and the end of a window may move, in seconds, to match another's
 T = TypeVar("T")
 
@@ -49,6 +51,7 @@ class StoredInbox:
         self.guard, self.desk, self._routes, self._limits = guard, guard.desk, routes, limits
         self._store, self._database = self.desk.store, self.desk.store.database
         self._questions = Questions(self._database)
+        self._batches = Batches(self._database, LOCK)
         self._latest: Window | None = None
         self.arrived = asyncio.Event()
         """Set when there may be new work, so that this process's worker need not wait to notice."""
@@ -88,7 +91,10 @@ class StoredInbox:
         terms = self._scoped(terms.model_copy(update=routed), signal.namespace)
         terms = self._checked(terms, route.destinations if destinations is None else destinations)
         claim = None if key is None else claims.key_of(key, caller.namespaces)
-        return await self._stored(lambda: self._join_or_open(signal, terms, claim))
+        case, new = await self._batches.write(lambda db: self._join_or_open(db, signal, terms, claim))
+        if new:
+            self.arrived.set()
+        return case
 
     async def resolve(self, key: str, caller: Caller, *, began: float | None = None) -> str | None:
         self.guard.permit(caller, "case.start")
@@ -121,7 +127,10 @@ class StoredInbox:
             raise InputError("questions need a model; name one, or set 'model' in the server's configuration")
         signal = questions.signal_for(self.desk, question).model_copy(update={"reply_to": terms.reply_to})
         ticket = secrets.token_hex(8) if key is None else claims.key_of("question", key)[:32]
-        await self._stored(lambda: self._add_question(ticket, self.desk.redactor.signal(signal), terms, case))
+        await self._batches.write(
+            lambda db: self._add_question(db, ticket, self.desk.redactor.signal(signal), terms, case)
+        )
+        self.arrived.set()
         return await _polled(lambda: self._questions.get(ticket))
 
     async def report(self, case: str) -> Report:
@@ -214,40 +223,36 @@ class StoredInbox:
         names = [name for name, one in known.items() if one.default] if destinations is None else destinations
         return terms.model_copy(update={"destinations": tuple(names)})
 
-    def _join_or_open(self, signal: Signal, terms: Terms, key: str | None) -> str:
+    def _join_or_open(self, db: Connection, signal: Signal, terms: Terms, key: str | None) -> tuple[str, bool]:
         now, names = time.time(), joining.alert_names(signal)
-        with self._database.writing(key) as db:
-            held = claims.find(db, key) if key else None
-            if held and joining.is_repeat(held, signal, now):
-                claims.count_repeat(db, held.case_id)
-                if signal.count > held.count:
-                    append_event(db, held.case_id, EventKind.JOINED, f"The group now holds {signal.count} alerts")
-                seen = sorted({*held.names, *names})
-                grown = replace(
-                    held, last_start=max(held.last_start, signal.time), count=max(held.count, signal.count), names=seen
-                )
-                if grown != held:
-                    claims.put(db, grown)
-                return held.case_id
-            case = self._open(db, self.desk.redactor.signal(signal), terms, held.case_id if held else None)
-            self._queue(db, case)
-            if key:
-                claims.put(
-                    db, Claim(key, case, now, joining.first_start(held, signal), signal.time, signal.count, names)
-                )
-        return case
+        held = claims.find(db, key) if key else None
+        if held and joining.is_repeat(held, signal, now):
+            claims.count_repeat(db, held.case_id)
+            if signal.count > held.count:
+                append_event(db, held.case_id, EventKind.JOINED, f"The group now holds {signal.count} alerts")
+            seen = sorted({*held.names, *names})
+            grown = replace(
+                held, last_start=max(held.last_start, signal.time), count=max(held.count, signal.count), names=seen
+            )
+            if grown != held:
+                claims.put(db, grown)
+            return held.case_id, False
+        case = self._open(db, self.desk.redactor.signal(signal), terms, held.case_id if held else None)
+        self._queue(db, case)
+        if key:
+            claims.put(db, Claim(key, case, now, joining.first_start(held, signal), signal.time, signal.count, names))
+        return case, True
 
     def _queue(self, db: Connection, case: str) -> None:
         add_job(db, case, JobKind.TRIAGE, case)
 
-    def _add_question(self, ticket: str, signal: Signal, terms: Terms, case: str | None) -> None:
-        with self._database.writing(ticket) as db:
-            if not is_asked(db, ticket):
-                self._require_room(db)
-                case = case or self._open(db, signal, terms)
-                add_question(db, ticket, case, signal.text, terms)
-                add_job(db, case, JobKind.ANSWER, ticket)
-                audit(db, terms.caller.name if terms.caller else "", "case.asked", case)
+    def _add_question(self, db: Connection, ticket: str, signal: Signal, terms: Terms, case: str | None) -> None:
+        if not is_asked(db, ticket):
+            self._require_room(db)
+            case = case or self._open(db, signal, terms)
+            add_question(db, ticket, case, signal.text, terms)
+            add_job(db, case, JobKind.ANSWER, ticket)
+            audit(db, terms.caller.name if terms.caller else "", "case.asked", case)
 
     def _open(self, db: Connection, signal: Signal, terms: Terms, predecessor: str | None = None) -> str:
         self._require_room(db)
@@ -276,7 +281,7 @@ class StoredInbox:
         return window
 
     def _resolve(self, key: str, began: float | None) -> str | None:
-        with self._database.writing(key) as db:
+        with self._database.writing(LOCK) as db:
             held, now = claims.find(db, key), time.time()
             if held is None or (began is not None and began < held.first_start):
                 return None

@@ -9,7 +9,7 @@ from rootcall.app.server_settings import Grant
 from rootcall.cases.guard import AbsentError
 from rootcall.core.access import Caller
 from rootcall.core.times import parse_time
-from rootcall.server.door import TheService, Who, api_router
+from rootcall.server.door import TheService, Who, api_router, needs
 from rootcall.server.starting import Body
 from rootcall.store.audit import AuditEntry
 from rootcall.store.tokens import NAME, Tokens
@@ -47,10 +47,9 @@ def list_tokens(service: TheService, caller: Who) -> TokenPage:
     return TokenPage(items=Tokens(service.store.database).holders())
 
 
-@router.post("/tokens", status_code=201)
+@router.post("/tokens", status_code=201, dependencies=[needs("token.manage")])
 def create_token(body: NewToken, service: TheService, caller: Who) -> MadeToken:
     """Makes a token. Only its hash is stored."""
-    service.guard.permit(caller, "token.manage")
     holder = body.to(body.name)
     return MadeToken(**dict(holder), token=Tokens(service.store.database).create(holder, caller.name))
 

@@ -23,7 +23,7 @@ from rootcall.core.terms import Terms
 from rootcall.render.html import html
 from rootcall.render.markdown import markdown
 from rootcall.server import views
-from rootcall.server.door import TheDoor, TheService, Who, api_router
+from rootcall.server.door import TheDoor, TheService, Who, api_router, needs
 from rootcall.server.starting import Asking, Body, Name, NewCase, Text
 from rootcall.server.streams import case_events, streamed
 from rootcall.server.views import CaseView, EvidenceView, Exchange, WholeEvidence
@@ -55,7 +55,12 @@ class Judgement(Body):
     note: str = Field("", max_length=10_000)
 
 
-@router.post("/cases", status_code=202, responses={200: {"model": CaseView, "description": "It ended in the wait"}})
+@router.post(
+    "/cases",
+    status_code=202,
+    dependencies=[needs("case.start")],
+    responses={200: {"model": CaseView, "description": "It ended in the wait"}},
+)
 async def start_case(body: NewCase, door: TheDoor, caller: Who, response: Response, wait: WaitFor = 0) -> CaseView:
     """Starts a case from an alert, a ticket, a description or a question."""
     case, patience = await body.opened(door.service, caller), wait or body.patience
@@ -122,7 +127,10 @@ def stream_case(
 
 
 @router.post(
-    "/cases/{id}/chat", status_code=202, responses={200: {"model": Exchange, "description": "Answered in the wait"}}
+    "/cases/{id}/chat",
+    status_code=202,
+    dependencies=[needs("case.ask")],
+    responses={200: {"model": Exchange, "description": "Answered in the wait"}},
 )
 async def follow_up(
     id: str, body: FollowUp, door: TheDoor, caller: Who, response: Response, wait: WaitFor = 0
@@ -153,7 +161,7 @@ async def cancel_case(id: str, door: TheDoor, caller: Who) -> CaseView:
     return await get_case(id, door, caller)
 
 
-@router.post("/cases/{id}/feedback")
+@router.post("/cases/{id}/feedback", dependencies=[needs("case.judge")])
 def judge_case(id: str, body: Judgement, service: TheService, caller: Who) -> Feedback:
     """Records whether the diagnosis was right. A later word replaces an earlier one."""
     record = service.guard.case(caller, id, "case.judge")

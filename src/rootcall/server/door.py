@@ -154,3 +154,12 @@ BEARER = Depends(HTTPBearer(auto_error=False, scheme_name="token"))  # only for 
 TheDoor = Annotated[Door, Depends(_door)]
 TheService = Annotated[Service, Depends(_service)]
 Who = Annotated[Caller, Depends(_caller)]
+
+
+def needs(action: str) -> Any:
+    """For a route with a body, so that a caller who may not use it is told that before what is wrong with the body."""
+
+    def permitted(service: TheService, caller: Who) -> None:
+        service.guard.permit(caller, action)
+
+    return Depends(permitted)

@@ -7,7 +7,8 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
 from rootcall.cases.guard import AbsentError
-from rootcall.server.door import TheDoor, TheService, Who, api_router
+from rootcall.core.errors import InputError
+from rootcall.server.door import TheDoor, TheService, Who, api_router, needs
 from rootcall.store.turns import Turns
 
 router = api_router("external responder", prefix="/external")
@@ -64,10 +65,11 @@ async def next_turn(
     return found or Response(status_code=204)
 
 
-@router.post("/reply")
+@router.post("/reply", dependencies=[needs("external.respond")])
 def reply(body: TurnReply, service: TheService, caller: Who) -> dict[str, str]:
     """Answers a turn. The first answer stands."""
-    service.guard.permit(caller, "external.respond")
+    if not (body.content or body.tool_calls):
+        raise InputError("a reply has content, tool_calls or both")
     calls = [(one.function if isinstance(one, FunctionCall) else one).call for one in body.tool_calls or ()]
     if not Turns(service.store.database).answer(body.id, {"content": body.content or "", "calls": calls}):
         raise AbsentError("no turn with that id is waiting; it was answered, or its case has ended")

@@ -30,9 +30,11 @@ def router_of(sources: Iterable[Source]) -> APIRouter:
                 methods=[method],
                 name=f"receive_{source.name}",
                 description=f"The webhook of {source.name}." + " It is signed, and needs no token." * source.signed,
-                dependencies=[] if source.signed else [BEARER],
                 include_in_schema=method == "POST",
-                openapi_extra={"requestBody": {"required": True, **_ANY_JSON}},
+                openapi_extra={
+                    "requestBody": {"required": True, **_ANY_JSON},
+                    "security": [] if source.signed else [{"token": []}],
+                },
             )
     return router
 

@@ -51,9 +51,9 @@ class Worker:
 
         heartbeat = Heartbeat(database, self.name, settings.takeover, home() / "workers", self._take_over)
         self._queues = await asyncio.to_thread(Queues, database, self.name, settings.concurrency, perform)
-        heartbeat.start()
         try:
             await asyncio.to_thread(self._queues.launch)
+            heartbeat.start()
             async with kept_up(self._chores()):
                 yield
         finally:

@@ -5,7 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import JSON, Column, Connection, Double, Integer, String, Table, delete, insert, select, update
+from sqlalchemy import (
+    JSON,
+    Column,
+    Connection,
+    Double,
+    Integer,
+    String,
+    Table,
+    bindparam,
+    delete,
+    insert,
+    select,
+    update,
+)
 
 from rootcall.store.schema import case_key, metadata
 from rootcall.store.tables import cases
@@ -22,6 +35,10 @@ claims = Table(
     Column("names", JSON, nullable=False),
     Column("resolved", Double),
 )
+# Built once, since a storm runs them for every webhook.
+_FIND = select(claims).where(claims.c.key == bindparam("key"))
+_DROP = delete(claims).where(claims.c.key == bindparam("key"))
+_REPEAT = update(cases).where(cases.c.id == bindparam("case")).values(repeats=cases.c.repeats + 1)
 
 
 @dataclass(frozen=True)
@@ -43,12 +60,12 @@ def key_of(*parts: object) -> str:
 
 
 def find(db: Connection, key: str) -> Claim | None:
-    row = db.execute(select(claims).where(claims.c.key == key)).first()
+    row = db.execute(_FIND, {"key": key}).first()
     return Claim(**row._asdict()) if row else None
 
 
 def put(db: Connection, claim: Claim) -> None:
-    db.execute(delete(claims).where(claims.c.key == claim.key))
+    db.execute(_DROP, {"key": claim.key})
     db.execute(insert(claims), vars(claim))
 
 
@@ -57,10 +74,10 @@ def mark_case(db: Connection, case: str, **values: Any) -> None:
 
 
 def count_repeat(db: Connection, case: str) -> None:
-    mark_case(db, case, repeats=cases.c.repeats + 1)
+    db.execute(_REPEAT, {"case": case})
 
 
 def may_lead(db: Connection, case: str) -> bool:
     """A case that is over, or that came to nothing, speaks for no other."""
-    row = db.execute(select(cases.c.status, cases.c.resolved).where(cases.c.id == case)).one()
-    return row.resolved is None and row.status in ("open", "done")
+    row = db.execute(select(cases.c.status, cases.c.resolved, cases.c.gist).where(cases.c.id == case)).one()
+    return row.resolved is None and row.status in ("open", "done") and row.gist.get("fix") != "recovered"

@@ -31,10 +31,8 @@ class Receiver(Strict):
     kind: Literal["alert", "ticket"] = "alert"
 
     def signal(self, body: Any, now: float) -> Signal:
-        if not (title := filled(self.title, body)):
-            raise InputError(f"the body has nothing for the title, {self.title}")
         labels = {name: shortened(filled(text, body), LONGEST_LABEL) for name, text in self.labels.items()}
-        title, when = shortened(title, LONGEST_TITLE), filled(self.time, body)
+        title, when = shortened(_required(self.title, body, "title"), LONGEST_TITLE), filled(self.time, body)
         return Signal(
             kind=SignalKind(self.kind),
             title=title,
@@ -47,7 +45,7 @@ class Receiver(Strict):
     def handler(self, name: str) -> Callable[[Webhook, Inbox], Awaitable[Response]]:
         async def receive(webhook: Webhook, inbox: Inbox) -> Response:
             body = parsed_json(decoded(webhook.body), "the body")
-            key = f"{name}:{filled(self.key, body) or self.signal(body, time.time()).fingerprint}"
+            key = f"{name}:{_required(self.key, body, 'key') or self.signal(body, time.time()).fingerprint}"
             ended = (field(body, path).lower() == value.lower() for path, value in self.resolved.items())
             if self.resolved and all(ended):
                 return Response({"case": await inbox.resolve(key, webhook.caller), "status": "resolved"})
@@ -55,6 +53,13 @@ class Receiver(Strict):
             return Response({"case": case, "status": "accepted" if case else "ignored"}, 202 if case else 200)
 
         return receive
+
+
+def _required(template: str, body: Any, what: str) -> str:
+    """A slip in a mapping must not fold every body into one case."""
+    if (paths := _FIELD.findall(template)) and not any(field(body, path) for path in paths):
+        raise InputError(f"the body has nothing for the {what}, {template}")
+    return filled(template, body)
 
 
 def filled(template: str, body: Any) -> str:

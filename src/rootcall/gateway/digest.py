@@ -23,15 +23,15 @@ def digest(data: Data) -> str:
     return page(lines_of(data))
 
 
-def page(lines: Iterable[str], offset: int = 0, search: str | None = None) -> str:
+def page(lines: Iterable[str], offset: int = 0, search: str | None = None, most: int | None = None) -> str:
     """As many lines as fit, from `offset` among those that hold `search`, and a count of the rest."""
-    wanted = (search or "").lower()
+    wanted = (search or "").lower().removesuffix("…")  # a digest shows the start of a long id
     matching = [line for line in lines if wanted in line.lower()]
     # A few long lines can have the whole page to themselves.
     width = max(LINE_CHARACTERS, PAGE_CHARACTERS // max(len(matching) - offset, 1))
     shown: list[str] = []
     room = PAGE_CHARACTERS
-    for line in matching[offset:]:
+    for line in matching[offset:][:most]:
         room -= min(len(line), width)
         if room < 0:
             break

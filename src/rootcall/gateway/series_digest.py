@@ -1,18 +1,20 @@
 """A table of series in a few hundred tokens: totals, what changed, and what stands out."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from rootcall.core.movements import Movements, movements
-from rootcall.core.series import Flags, SeriesTable, label_text, row_means, row_quantiles
+from rootcall.core.series import Flags, Ints, SeriesTable, label_text, row_means, row_quantiles
 from rootcall.core.times import clock, span
-from rootcall.core.units import number, shortened
+from rootcall.core.units import listed, number, shortened
+from rootcall.gateway.courses import Courses, ratio
 
 FEW = 5  # up to this many series are each shown with their course
 FEW_VALUES = 20  # the same for an instant, where a series is one number
 COURSE_POINTS = 12
 LISTED = 5
+LISTED_UNLIKE = 12  # where there is no total or ranking by level to show
 NAME_CHARACTERS = 140
 
 
@@ -33,7 +35,12 @@ def series_digest(table: SeriesTable) -> str:
 
     heading = f"{len(table)} series"
     if len(table.times) > 1:
+        # Where the data is younger than the range, a course of the whole range would be nearly all gaps.
+        first = int(np.isfinite(table.values).any(axis=0).argmax())
+        if late := len(table.times) // COURSE_POINTS < first < len(table.times) - 1:
+            table = table.between(table.times[first], table.times[-1])
         heading += f", {len(table.times)} points every {span(table.step)}"
+        heading += f", with none before {clock(table.times[0])}" * late
     if shared:
         heading += f", all {shortened(label_text(shared), 2 * NAME_CHARACTERS)}"
     return "\n".join([heading, *(_over_time if len(table.times) > 1 else _instant)(table, name)])
@@ -55,31 +62,62 @@ def _instant(table: SeriesTable, name: Callable[[int], str]) -> Iterable[str]:
 
 
 def _over_time(table: SeriesTable, name: Callable[[int], str]) -> Iterable[str]:
-    moved = movements(table)
+    courses = Courses(table)
     if len(table) <= FEW:
         for row in range(len(table)):
-            yield f"{name(row)}: {_movement(table, moved, row)}; {_extremes(table, row)}"
+            yield f"{name(row)}: {courses.told(row)}; {_extremes(table, row)}"
             yield f"  course: {_course(table, row)}"
         return
     present = np.isfinite(table.values)
+    measures = [labels.get("__name__", "").rpartition("::")[2] for labels in table.labels]
+    yield from _alike(table, courses, present, name) if len(set(measures)) == 1 else _unlike(courses, measures, name)
+    yield from _comings_and_goings(table, present, name)
+
+
+def _alike(table: SeriesTable, courses: Courses, present: Flags, name: Callable[[int], str]) -> Iterable[str]:
     sums = np.where(present.any(axis=0), np.nansum(table.values, axis=0), np.nan)
     total = SeriesTable(table.times, [{}], sums[None, :])
-    yield f"Sum of all: {_movement(total, movements(total), 0)}; course: {_course(total, 0)}"
+    yield f"Sum of all: {Courses(total).told(0)}; course: {_course(total, 0)}"
 
-    changed = np.flatnonzero(moved.size)
-    by_ratio = changed[np.argsort(-moved.size[changed], kind="stable")][:LISTED]
-    by_amount = changed[np.argsort(-np.abs(moved.reached - moved.usual)[changed], kind="stable")][:3]
-    yield f"{len(changed)} changed beyond their own noise" + (", the most first:" if len(changed) else ".")
-    for row in dict.fromkeys([*by_ratio, *by_amount]):
-        yield f"{name(row)}: {_movement(table, moved, row)}"
+    changed = courses.changed
+    by_amount = changed[np.argsort(-courses.amount[changed], kind="stable")][:3]
+    yield from _changes(
+        courses, [*changed[: FEW_VALUES // 2 if len(table) <= FEW_VALUES else LISTED], *by_amount], name
+    )
 
     levels = row_means(table.values)
     (typical,) = row_quantiles(levels[None, :], 0.5)
     order = np.argsort(-levels, kind="stable")[: np.isfinite(levels).sum()]
     yield f"The median series averages {number(typical[0])}. Highest and lowest averages:"
     for row in dict.fromkeys([*order[:3], *order[-1:]]):
-        yield f"{name(row)}: {number(levels[row])}{_ratio(typical[0], levels[row], ' the median')}"
-    yield from _comings_and_goings(table, present, name)
+        yield f"{name(row)}: {number(levels[row])}{ratio(typical[0], levels[row], ' the median')}"
+
+
+def _unlike(courses: Courses, measures: Sequence[str], name: Callable[[int], str]) -> Iterable[str]:
+    """Bytes and seconds have no sum and no order. Each metric gets its turn, so that a noisy one hides no other."""
+    seen: Counter[str] = Counter()
+    turn = {}
+    for row in courses.changed:
+        turn[row] = seen[measures[row]]
+        seen[measures[row]] += 1
+    shown = set(sorted(turn, key=turn.__getitem__)[:LISTED_UNLIKE])
+    yield from _changes(courses, [row for row in turn if row in shown], name)
+    if len(measures) <= FEW_VALUES + FEW:
+        owner = name(0).rpartition("::")[0] + "::"
+        shared = owner if all(name(row).startswith(owner) for row in range(len(measures))) else ""
+        rows = (row for row in range(len(measures)) if row not in turn)
+        steady = [f"{name(row).removeprefix(shared)} {number(courses.usual[row])}" for row in rows]
+        yield from [f"Steady, near: {'; '.join(steady)}"] * bool(steady)
+    elif calm := sorted(set(measures) - set(seen)):
+        yield f"No change in any {shortened(listed(calm, LISTED_UNLIKE), 3 * NAME_CHARACTERS)}"
+
+
+def _changes(courses: Courses, rows: Sequence[int] | Ints, name: Callable[[int], str]) -> Iterable[str]:
+    shown, count = dict.fromkeys(rows), len(courses.changed)
+    yield f"{count} changed beyond their own noise" + (", the most first:" if count else ".")
+    yield from (f"{name(row)}: {courses.told(row)}" for row in shown)
+    if len(shown) < count:
+        yield f"({count - len(shown)} more changed; ask for fewer series to see them)"
 
 
 def _comings_and_goings(table: SeriesTable, present: Flags, name: Callable[[int], str]) -> Iterable[str]:
@@ -95,20 +133,6 @@ def _comings_and_goings(table: SeriesTable, present: Flags, name: Callable[[int]
         if len(rows):
             examples = "; ".join(f"{name(row)} at {clock(table.times[when[row]])}" for row in rows[:2])
             yield f"{len(rows)} {verb}, such as {examples}"
-
-
-def _movement(table: SeriesTable, moved: Movements, row: int) -> str:
-    usual, reached, when = moved.usual[row], moved.reached[row], clock(table.times[moved.at[row]])
-    if np.isnan(usual):
-        return "no finite value"
-    if not moved.size[row]:
-        return f"steady near {number(usual)}"
-    verb = "went" if moved.lasting[row] else "briefly went"
-    return f"{verb} from {number(usual)} to {number(reached)} at {when}{_ratio(usual, reached, '')}"
-
-
-def _ratio(usual: float, value: float, of: str) -> str:
-    return f" ({number(value / usual)}x{of})" if usual > 0 and value > 0 else ""
 
 
 def _extremes(table: SeriesTable, row: int) -> str:

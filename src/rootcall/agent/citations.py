@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from rootcall.agent.claims import Claims, claims_in, holds, numbers_in, speculation_in
+from rootcall.agent.quotes import flat, in_one_line, pieces
 from rootcall.core.advice import ADVICE, is_advice
 from rootcall.core.diagnosis import Citation, Fact
 from rootcall.core.evidence import Evidence, Status
@@ -25,21 +26,15 @@ _ALIAS = re.compile(r"(\[e\d+\] \w+)_\d+")  # the model sees `prom_range_0` in a
 _ATTRIBUTION = re.compile(r"runbook|playbook|(earlier|previous|past) (case|incident)|last time", re.IGNORECASE)
 
 
-def _flat(text: str) -> str:
-    return " ".join(text.lower().replace("'", '"').split())
-
-
 class _Source:
     """One piece of evidence, ready to be searched."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self.citable = evidence.grounded or evidence.tool == ADVICE
-        self.digest = _flat(f"{evidence.digest} {evidence.cut or ''}")
-        self.call = _flat(evidence.call)
-        echoes = sorted(
-            {_flat(echo) for echo in evidence.echoes if re.search(r"[A-Za-z]", echo)}, key=len, reverse=True
-        )
+        self.digest = flat(f"{evidence.digest} {evidence.cut or ''}")
+        self.call = flat(evidence.call)
+        echoes = sorted({flat(echo) for echo in evidence.echoes if re.search(r"[A-Za-z]", echo)}, key=len, reverse=True)
         self._echoed = re.compile(
             "|".join(rf"(?<![a-z0-9]){re.escape(echo)}(?![a-z0-9])" for echo in echoes) or r"(?!)"
         )
@@ -47,11 +42,19 @@ class _Source:
 
     @cached_property
     def lines(self) -> list[str]:
-        return [_flat(line) for line in self.evidence.lines()]
+        return [flat(line) for line in self.evidence.lines()]
 
     @cached_property
     def text(self) -> str:
         return " ".join([self.digest, *self.lines])
+
+    def has(self, quote: str) -> bool:
+        shown = self.evidence.brief()
+        return (
+            quote in flat(shown)
+            or quote in self.text
+            or in_one_line(quote, [*map(flat, shown.splitlines()), *self.lines])
+        )
 
     def own(self, text: str) -> str:
         return self._echoed.sub(" ", text) if self.citable else ""
@@ -65,7 +68,7 @@ class _Source:
         yield self.digest
         # The names in a table of series are all in its labels, which spares writing out its numbers.
         labels = getattr(self.evidence.data, "labels", None)
-        yield from (_flat(str(one)) for one in labels) if labels else self.lines
+        yield from (flat(str(one)) for one in labels) if labels else self.lines
 
     def own_numbers(self, text: str) -> Floats:
         numbers = numbers_in(self.own(text))
@@ -82,7 +85,7 @@ class _Source:
 class Checker:
     def __init__(self, ledger: Mapping[str, Evidence], window: Window, components: Collection[str], given: str) -> None:
         """`given` is what the model was told, such as the signal: it may repeat that freely."""
-        self._ledger, self._window, self._given = ledger, window, _flat(given)
+        self._ledger, self._window, self._given = ledger, window, flat(given)
         self._components = {name.lower() for name in components}
         self._sources: dict[str, _Source] = {}
 
@@ -97,11 +100,25 @@ class Checker:
         # Beside an observation, advice is a reference and makes up for nothing that the observation lacks.
         carrying = [one for one in fact.citations if not is_advice(one.evidence, self._ledger)] or fact.citations
         cited = [citation.evidence for citation in carrying]
-        quotes = [_flat(citation.quote) for citation in carrying]
+        quotes = [max(pieces(flat(citation.quote)), key=len, default="…") for citation in carrying]
         if missing := self._missing(claims_in(fact.text, self._components), self._with_parents(cited), quotes):
             cure = "cite what shows it, or work it out in python_repl"
             return f"{listed(missing)} cannot be found in {listed(cited)}; {cure}"
         return None
+
+    def redirected(self, fact: Fact) -> Fact:
+        """Triage's brief ends each line with the evidence behind it, so a quote of the line is often given that id."""
+        brief = next((one for one in self._ledger.values() if one.tool == "triage"), None)
+
+        def placed(citation: Citation) -> Citation:
+            key, quote = citation.evidence, flat(citation.quote)
+            if brief is None or key not in self._ledger:
+                return citation
+            lines = [flat(line) for line in brief.lines() if holds(line.rpartition("[")[2], key)]
+            moved = in_one_line(quote, lines) and not self._source(key).has(quote)
+            return Citation(evidence=brief.id, quote=citation.quote) if moved else citation
+
+        return fact.model_copy(update={"citations": tuple(map(placed, fact.citations))})
 
     def advisory(self, fact: Fact) -> bool:
         """Whether the fact rests on advice alone, and so shows nothing of the present."""
@@ -128,7 +145,7 @@ class Checker:
         return unknown + self._missing(claims, sources, [])
 
     def knows(self, name: str) -> bool:
-        name = _flat(name)
+        name = flat(name)
         return (
             name in self._components
             or holds(self._given, name)
@@ -149,7 +166,7 @@ class Checker:
         return [self._source(key) for key in dict.fromkeys([*keys, *parents])]
 
     def _citation_problem(self, citation: Citation) -> str | None:
-        key, quote = citation.evidence, _flat(_ALIAS.sub(r"\1", citation.quote))
+        key, quote = citation.evidence, flat(_ALIAS.sub(r"\1", citation.quote))
         if key not in self._ledger:
             return f"there is no evidence {shortened(key, 30)!r}"
         source = self._source(key)
@@ -159,8 +176,12 @@ class Checker:
             return f"{key} draws on a runbook or an earlier case; cite that passage, or the data, itself"
         if not source.citable:
             return f"{key} was not read from any system, so it supports nothing"
-        if not quote or (quote not in _flat(source.evidence.brief()) and quote not in source.text):
-            return f"the quote {shortened(citation.quote, 60)!r} is not in {key}; copy it exactly"
+        if not quote or not source.has(quote):
+            holder = next(
+                (one for one in self._observations()[::-1] if quote and quote in self._source(one).digest), None
+            )
+            cure = f"it is in {holder}" if holder else "copy it exactly"
+            return f"the quote {shortened(citation.quote, 60)!r} is not in {key}; {cure}"
         own = source.own(quote)
         if not (
             re.search(r"[a-z]", own)

@@ -80,7 +80,8 @@ class Scratchpad:
     async def python_repl(self, code: str) -> Result:
         """Run Python; shows what it prints and its last expression. Variables persist unless the cell fails.
         Earlier results are variables: e7, prom_range_0 (your calls, from 0 per tool) and _ (the latest).
-        Series are {"times": [epoch], "series": [{"labels": {}, "values": [float or None]}]}.
+        Series are {"times": [epoch], "series": [{"labels": {}, "values": [float or None]}]}; logs are
+        [{time, service, message}]; spans are [{trace_id, span_id, parent_id, service, operation, start, duration}].
         Read tools are functions here, as are mean, median, stdev, percentile(values, 95) and correlation.
         No numpy, yield, files or network."""
         import pydantic_monty as monty

@@ -1,0 +1,105 @@
+"""What a model is shown of an object, a listing or a snapshot."""
+
+import re
+from collections import Counter, defaultdict
+from typing import Any
+
+from rootcall.core.times import iso
+from rootcall.core.units import listed, plural, shortened
+from rootcall.packs.kubernetes.objects import Resource, inline
+from rootcall.packs.kubernetes.summaries import summary, trouble
+
+DIGEST_CHARACTERS = 3600
+HEALTHY_SHOWN = 15
+NORMAL_SHOWN = 6  # events, where there are warnings
+_EVENT = re.compile(r"\d\d:\d\d:\d\d (\w+ \S+) x\d+ (\S+): (.*)")
+_NOISE = {
+    "terminationMessagePath",
+    "terminationMessagePolicy",
+    "containerID",
+    "imageID",
+    "lastProbeTime",
+    "hostIPs",
+    "podIPs",
+    "clusterIPs",
+    "ipFamilies",
+    "ipFamilyPolicy",
+    "revisionHistoryLimit",
+    "collisionCount",
+}
+
+
+def get_digest(data: Any) -> str:
+    return _object_digest(data) if isinstance(data, dict) else _listing_digest(data)
+
+
+def snapshot_digest(data: Any) -> str:
+    objects = list(map(Resource, data["objects"]))
+    counts = ", ".join(plural(count, kind) for kind, count in Counter(one.kind for one in objects).most_common())
+    unwell = [one for one in objects if one.kind not in ("Event", "ReplicaSet") and trouble(one)]
+    lines = [f"{one.kind} {shortened(summary(one, data['time']), 200)}" for one in unwell[:10]]
+    return "\n".join([f"At {iso(data['time'])}: {counts or 'nothing'}. {len(unwell)} look unhealthy.", *lines])
+
+
+def _object_digest(data: dict[str, Any]) -> str:
+    whole = Resource(data["object"])
+    rest = {key: value for key, value in whole.raw.items() if key not in ("apiVersion", "kind", "metadata")}
+    pruned = _pruned({"labels": whole.labels} | rest)
+    parts = [f"{key}: {inline(value)}" for key, value in pruned.items() if value]
+    head = [data["summary"], *(shortened(line, 400) for line in _merged(data["events"])[:6])]
+    # What a short part does not need goes to the longer ones.
+    room, most = DIGEST_CHARACTERS - sum(map(len, head)), 0
+    for place, length in enumerate(sorted(map(len, parts))):
+        most = max(min(length, room // (len(parts) - place)), 200)
+        room -= min(length, most)
+    cut = ["(evidence_read, with search, finds what is cut off)"] * any(len(part) > most for part in parts)
+    return "\n".join([*head, *(shortened(part, most) for part in parts), *cut])
+
+
+def _listing_digest(data: list[str]) -> str:
+    lines = _merged(data)
+    marked = sum(" !" in line for line in lines)
+    most = marked + 1 if marked and len(lines) > HEALTHY_SHOWN and re.match(r"\d+ \w+; ", lines[0]) else len(lines)
+    if warnings := sum(bool(_EVENT.match(line)) and " Normal " not in line[:16] for line in lines):
+        most = 1 + warnings + NORMAL_SHOWN
+    shown: list[str] = []
+    for line in lines[:most]:
+        if sum(map(len, shown)) > DIGEST_CHARACTERS:
+            break
+        shown.append(shortened(line, 400))
+    rest = len(lines) - len(shown)
+    return "\n".join(shown + [f"({rest} more lines; evidence_read has them)"] * bool(rest))
+
+
+def _merged(lines: list[str]) -> list[str]:
+    """Of events that differ only in names and numbers, the first. Twenty of one kind would hide the one of another."""
+    alike: dict[object, list[str]] = defaultdict(list)
+    for place, line in enumerate(lines):
+        event = _EVENT.fullmatch(line)
+        alike[(event[1], _wording(event[3])) if event else place].append(line)
+    merged = []
+    for group in alike.values():
+        about = list(dict.fromkeys(event[2] for line in group if (event := _EVENT.fullmatch(line))))[1:]
+        rest = f" (and {len(group) - 1} alike" + f", also of {listed(about, 2)}" * bool(about) + ")"
+        merged.append(shortened(group[0], 400 - len(rest)) + rest if group[1:] else group[0])
+    return merged
+
+
+def _wording(message: str) -> tuple[str, ...]:
+    words = re.sub(r"\bcontainer \S+", "container", message).split()
+    return tuple(word for word in words if not any(map(str.isdigit, word)))
+
+
+def _pruned(value: Any) -> Any:
+    """Without what is empty, and what is on every object and tells nothing."""
+    if isinstance(value, dict):
+        return {
+            key: _pruned(child) for key, child in value.items() if key not in _NOISE and child not in ({}, [], None, "")
+        }
+    if isinstance(value, list):
+        return [
+            _pruned(item)
+            for item in value
+            if not (isinstance(item, dict) and str(item.get("name")).startswith("kube-api-access"))
+        ]
+    return value

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.values import validated
-from rootcall.plugin.shell import Script
 from rootcall.plugin.templates import Template
+from rootcall.plugin.templates.shell import Script
 
 AWKWARD = "a b; touch ran $(touch ran) `touch ran` ' \" \\ * $HOME {{ 7*7 }} | & > ran\nEOF\ntouch ran é"
 

@@ -15,7 +15,7 @@ from rootcall.packs.toolsets.commands import Lenient, Toolset
 from rootcall.packs.toolsets.servers import fixed_headers
 from rootcall.plugin import InputError, Pack, Policy, tool
 from rootcall.plugin.http import HttpClient
-from rootcall.plugin.request_template import Endpoint, fetched
+from rootcall.plugin.templates.request import Endpoint, fetched
 from rootcall.plugin.tool import tool_name
 
 _HOST = re.compile(r"(?:(https?)://)?((?:\*\.)?[a-z0-9_.-]+|\[[0-9a-f:]+\])(?::(\d+|\*))?(?:/.*)?")

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from rootcall.core.errors import InputError
-from rootcall.plugin.hazards import ANYWHERE, hazards
 from rootcall.plugin.process import output_of
-from rootcall.plugin.shell import Script, variable_for
-from rootcall.plugin.slots import MARK, Marked, Slot, Text, variants
 from rootcall.plugin.templates import Call, Parameter, Runner
+from rootcall.plugin.templates.hazards import ANYWHERE, hazards
+from rootcall.plugin.templates.shell import Script, variable_for
+from rootcall.plugin.templates.slots import MARK, Marked, Slot, Text, variants
 
 _COMMENT = re.compile(r"(?m)^[ \t]*#(?!!).*\{\{.*\n?")  # its braces are prose
 _SHEBANG = re.compile(r"\s*#!(.*)")

@@ -8,7 +8,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 
 from rootcall.core.errors import InputError
-from rootcall.plugin.slots import MARK
+from rootcall.plugin.templates.slots import MARK
 
 UNKNOWN = "\U000f1000"  # stands in a word for whatever an expansion will give
 MAX_DEPTH = 30

@@ -21,7 +21,7 @@ from rootcall.core.values import Strict
 from rootcall.plugin.schema import conforming
 
 if TYPE_CHECKING:
-    from rootcall.plugin.slots import Text
+    from rootcall.plugin.templates.slots import Text
 
 MAX_VALUE_CHARACTERS = 8192
 _UNPRINTABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
@@ -117,10 +117,10 @@ class Template(Strict):
         """
         declared = {**(parameters or {}), **self.parameters}
         if self.http:
-            from rootcall.plugin.request_template import RequestRunner
+            from rootcall.plugin.templates.request import RequestRunner
 
             return RequestRunner({"timeout": self.timeout} | self.http, declared, known or {})
-        from rootcall.plugin.command_template import CommandRunner
+        from rootcall.plugin.templates.command import CommandRunner
 
         return CommandRunner(self.command or self.script or "", declared, known or {}, self.timeout, folder)
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from rootcall.plugin.shell import KEYWORDS, UNKNOWN, Command, Script, Use, Word
+from rootcall.plugin.templates.shell import KEYWORDS, UNKNOWN, Command, Script, Use, Word
 
 
 @dataclass(frozen=True)

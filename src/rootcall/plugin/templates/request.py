@@ -13,8 +13,8 @@ from rootcall.core.errors import BackendError, InputError
 from rootcall.core.evidence import Data
 from rootcall.core.values import validated
 from rootcall.plugin.http import Connection, Fields, HttpClient, segment
-from rootcall.plugin.slots import MARK, Marked, Slot, Text, variants
 from rootcall.plugin.templates import Call, Parameter, Runner
+from rootcall.plugin.templates.slots import MARK, Marked, Slot, Text, variants
 
 _ORIGIN = re.compile(r"((?:\w+://)?[^/?#]*)(.*)", re.DOTALL)
 _ONE_NAME = re.compile(r"\{\{\s*(\w+)\s*\}\}")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rootcall.knowledge import outline, ranking, terms
+from rootcall.knowledge import markdown, ranking, terms
 
 MARKDOWN = st.lists(
     st.sampled_from(["# ", "## ", "```", "---", "\n", "\n\n", "**", "<!--", "KubePodDown", "disk", " 9/0 ", "é", "完"])
@@ -13,7 +13,7 @@ MARKDOWN = st.lists(
 
 
 def best(question, **runbooks):
-    profiles = [ranking.profile(outline.title_of(text), [], text) for text in runbooks.values()]
+    profiles = [ranking.profile(markdown.title_of(text), [], text) for text in runbooks.values()]
     return list(runbooks)[ranking.ranked(ranking.query_of([(question, 1)]), profiles)[0].position]
 
 
@@ -89,7 +89,7 @@ def test_what_a_runbook_says_that_it_is_not_about_counts_for_little(aside):
 
 def test_a_comment_in_a_code_block_is_no_heading():
     text = "Title\n=====\n\n```sh\n# Restart it\n```\n\n**Fix**\n\n##Check\n"
-    assert [(one.level, one.heading) for one in outline.sections(text)] == [(1, "Title"), (7, "Fix"), (2, "Check")]
+    assert [(one.level, one.heading) for one in markdown.sections(text)] == [(1, "Title"), (7, "Fix"), (2, "Check")]
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_a_comment_in_a_code_block_is_no_heading():
     ],
 )
 def test_a_document_is_cut_only_if_it_holds_many_runbooks(text, topics):
-    assert [part.topic for part in outline.parts(text)] == topics
+    assert [part.topic for part in markdown.parts(text)] == topics
 
 
 def test_an_excerpt_holds_the_match_and_the_fix():
@@ -115,8 +115,8 @@ def test_an_excerpt_holds_the_match_and_the_fix():
 
 @given(MARKDOWN, st.integers(1, 600))
 def test_any_text_is_cut_within_bounds_and_can_be_ranked(text, times):
-    parts = outline.parts(outline.front_matter(text * times)[1])
-    assert all(0 < len(part.text) <= outline.LONGEST_PASSAGE + 1 for part in parts)
+    parts = markdown.parts(markdown.front_matter(text * times)[1])
+    assert all(0 < len(part.text) <= markdown.LONGEST_PASSAGE + 1 for part in parts)
     query = ranking.query_of([(text, 1)])
     assert all(match.strength > 0 for match in ranking.ranked(query, [ranking.profile(text, [], text)]))
     assert all(len(ranking.excerpt(part.text, query, 300)) <= 300 for part in parts[:1])
@@ -125,4 +125,4 @@ def test_any_text_is_cut_within_bounds_and_can_be_ranked(text, times):
 @given(st.lists(st.sampled_from(["word ", "\n", "\n\n## Step\n", "x" * 13_000]), max_size=8))
 def test_cutting_a_long_runbook_loses_nothing(pieces):
     text = "".join(pieces)
-    assert "".join("".join(part.text for part in outline.parts(text)).split()) == "".join(text.split())
+    assert "".join("".join(part.text for part in markdown.parts(text)).split()) == "".join(text.split())

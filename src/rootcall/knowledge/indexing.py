@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from rootcall.core.errors import BackendError, InputError
-from rootcall.knowledge import outline, ranking
+from rootcall.knowledge import markdown, ranking
 from rootcall.knowledge.folders import Folder, name_of
 from rootcall.knowledge.terms import vocabulary_version
 from rootcall.plugin.library import Library, Page
@@ -117,13 +117,13 @@ class Shelf:
         return Entry(page.key, self._version(page), digest, self._redact(self._source(page)), link, passages)
 
     def _passages(self, page: Page, text: str) -> list[tuple[str, bytes, str]]:
-        fields, body = outline.front_matter(text)
+        fields, body = markdown.front_matter(text)
         path = name_of(page.key) if self.local else ""
-        named = self._redact(page.title) or fields.get("title") or outline.title_of(body) or fields.get("name")
+        named = self._redact(page.title) or fields.get("title") or markdown.title_of(body) or fields.get("name")
         title = named or PurePosixPath(path).name
         about = [path, *page.tags, *(fields[name] for name in _ABOUT if name in fields)]
         passages = []
-        for part in outline.parts(body or fields.get("description", "")):
+        for part in markdown.parts(body or fields.get("description", "")):
             # A passage opens by saying what it is part of.
             heading = "" if part.topic or title in part.text[:300] else f"# {title}\n\n"
             profile = ranking.profile(part.topic or title, [title] if part.topic else about, part.text)

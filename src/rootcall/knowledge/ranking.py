@@ -9,11 +9,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rootcall.knowledge.outline import marked_lines, runs, sections
+from rootcall.knowledge.markdown import marked_lines, runs, sections
 from rootcall.knowledge.terms import MEANING, PAIR, terms_of
 
 FORMAT = 1
-"""Raise it when a change here, in `terms` or in `outline` makes stored profiles wrong. Pages are then read again."""
+"""Raise it when a change here, in `terms` or in `markdown` makes stored profiles wrong. Pages are then read again."""
 
 # What a word counts for, by where it stands. In the body it counts 1.
 TITLE = 3.0

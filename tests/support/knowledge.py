@@ -8,6 +8,7 @@ from rootcall.app import knowledge
 from rootcall.app.wiring import Options, open_desk
 from rootcall.cases import advice
 from rootcall.cases.feedback import judge
+from rootcall.knowledge.memory import cause_text
 
 
 class Team:
@@ -52,7 +53,11 @@ class Team:
         return rootcall.investigate(bundle=bundle, config=self.config, **chosen, **options)
 
     def judge(self, case, right=None, component="", cause="", note=""):
-        return self.at_desk(lambda desk: judge(desk, case, "ana", right, component, cause, note))
+        def remembered(desk):
+            record = desk.store.case(case)
+            return cause_text(record.report, judge(desk, record, "ana", right, component, cause, note))
+
+        return self.at_desk(remembered)
 
 
 def write(folder, files):

@@ -1,4 +1,4 @@
-"""A person's verdict on a diagnosis, given at the command line."""
+"""What a person says of a diagnosis, through whichever door."""
 
 import time
 from collections.abc import Mapping
@@ -7,14 +7,15 @@ from rootcall.cases.desk import Desk
 from rootcall.core.diagnosis import cause_words
 from rootcall.core.errors import InputError
 from rootcall.core.feedback import Feedback
-from rootcall.knowledge.memory import cause_text
+from rootcall.store import CaseRecord
 
 LONGEST_NAME, LONGEST_NOTE = 300, 10_000  # characters
 
 
-def judge(desk: Desk, case: str, who: str, right: bool | None, component: str, cause: str, note: str) -> str:
-    """Stores the verdict in place of any earlier one, and says how the case will be remembered."""
-    record = desk.store.case(case)
+def judge(
+    desk: Desk, record: CaseRecord, who: str, right: bool | None, component: str, cause: str, note: str
+) -> Feedback:
+    """Stores it in place of any earlier feedback. With no `right`, the component and the cause say which."""
     if record.report is None:
         raise InputError(f"case {record.id} has no diagnosis to judge")
     if max(len(component), len(cause)) > LONGEST_NAME or len(note) > LONGEST_NOTE:
@@ -25,7 +26,7 @@ def judge(desk: Desk, case: str, who: str, right: bool | None, component: str, c
     if right is None and not (component or cause):
         raise InputError("say --right or --wrong, or name the real --component or --cause")
     if right and differs:
-        raise InputError("--right contradicts a --component or --cause that is not the diagnosis's; use --wrong")
+        raise InputError("a component or a cause that is not the diagnosis's contradicts its being right")
     feedback = Feedback(
         right=not differs if right is None else right,
         component=component or None,
@@ -35,7 +36,7 @@ def judge(desk: Desk, case: str, who: str, right: bool | None, component: str, c
         time=time.time(),
     )
     desk.store.set_feedback(record.id, feedback)
-    return f"Case {record.id} will be remembered so: {cause_text(record.report, feedback)}"
+    return feedback
 
 
 def _label(words: str, causes: Mapping[str, str]) -> str:

@@ -92,10 +92,14 @@ def feedback(
     from rootcall.app.wiring import Options, open_desk
     from rootcall.cases.feedback import judge
     from rootcall.cli import running, terminal
+    from rootcall.knowledge.memory import cause_text
 
     async def work() -> str:
         async with open_desk(Options(config=config, use_model=False)) as desk:
-            return judge(desk, case, os_user().name, right, component, cause, note)
+            record = desk.store.case(case)
+            given = judge(desk, record, os_user().name, right, component, cause, note)
+            assert record.report is not None
+            return f"Case {record.id} will be remembered so: {cause_text(record.report, given)}"
 
     terminal.say(running.run(work()))
 

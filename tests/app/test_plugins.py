@@ -1,5 +1,6 @@
 import ast
 import json
+import re
 import shutil
 import time
 import tomllib
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import rootcall.plugin
 from lab.servers import wait_for
 from rootcall.app.intake import open_case
 from rootcall.cases import acting, remedies
@@ -43,6 +45,13 @@ def test_the_examples_import_only_the_public_api():
         if isinstance(node, ast.ImportFrom) and node.module.startswith("rootcall")
     }
     assert modules == {"rootcall.plugin"}
+
+
+def test_the_manual_lists_every_export():
+    manual = (EXAMPLES.parents[1] / "docs" / "plugins.md").read_text()
+    table = manual.partition("### What is promised")[2].partition("\n## ")[0]
+    rows = "".join(line for line in table.splitlines() if line.startswith("|"))
+    assert sorted(re.findall(r"`(\w+)`", rows)) == rootcall.plugin.__all__
 
 
 def test_the_example_tools_run_each_with_its_own_digest(examples, serve, monkeypatch):
@@ -165,6 +174,27 @@ def test_a_feed_that_hangs_is_given_up_on():
 def test_a_missing_plugin_file_is_a_failure(bundle):
     config = {"plugins": ["gone.py", "gone.yaml"], "packs": {"bundle": {"path": str(bundle)}}}
     assert [line.partition(":")[0] for line in failures(config=config)] == ["gone", "gone.yaml"]
+
+
+def test_a_library_that_raises_costs_the_case_only_its_runbooks(bundle):
+    source = (
+        "from rootcall.plugin import Library, Pack\n"
+        "class Wiki(Library):\n"
+        "    name = address = 'wiki'\n"
+        "    async def pages(self): return []\n"
+        "    async def read(self, page): return None\n"
+        "    async def search(self, words): raise KeyError('hits')\n"
+        "def load(settings): return Pack(name='wiki', libraries=[Wiki()])\n"
+    )
+
+    async def work(desk):
+        report = await investigate(open_case(desk, text="the shop is slow"))
+        return report, [event.text for event in desk.store.events(report.case)]
+
+    config = {"plugins": [written("wiki.py", source)], "packs": {"bundle": {"path": str(bundle)}}}
+    report, events = at_desk(work, config=config)
+    assert report.diagnosis.component == "payment"
+    assert any("wiki failed: KeyError: 'hits' (wiki.py, line 6)" in text for text in events)
 
 
 def test_a_digest_that_raises_loses_no_evidence():

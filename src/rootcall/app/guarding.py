@@ -11,10 +11,11 @@ from typing import Any, TypeVar, cast
 from rootcall.core.errors import BackendError, InputError, RootcallError
 from rootcall.core.evidence import Data
 from rootcall.gateway.digest import digest
-from rootcall.plugin import Action, Pack, Tool, tool
+from rootcall.plugin import Action, Library, Pack, Tool, tool
 from rootcall.plugin.failures import described
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]] | None)
+Part = TypeVar("Part", bound=Action[Any] | Library)
 
 
 def guarded(given: Callable[..., Any] | Tool) -> Tool:
@@ -58,8 +59,9 @@ def guarded_pack(pack: Pack) -> Pack:
         discover=discover and _caught(discovered, name),
         causes=dict(pack.causes),
         checks=[replace(one) for one in pack.checks],
-        actions=[_guarded_action(one) if isinstance(one, Action) else replace(one) for one in pack.actions],
+        actions=[_guarded_methods(one, Action) if isinstance(one, Action) else replace(one) for one in pack.actions],
         skills=[replace(one, snapshot=_caught(one.snapshot, one.name)) for one in pack.skills],
+        libraries=[_guarded_methods(one, Library) for one in pack.libraries],
         sources=[
             replace(one, receive=_caught(one.receive, one.name), listen=_caught(one.listen, one.name))
             for one in pack.sources
@@ -70,10 +72,10 @@ def guarded_pack(pack: Pack) -> Pack:
     )
 
 
-def _guarded_action(action: Action[Any]) -> Action[Any]:
-    methods = [name for name, _ in inspect.getmembers(Action, inspect.iscoroutinefunction)]
-    wrapped = copy.copy(action)
-    vars(wrapped).update({name: _caught(getattr(action, name), action.name) for name in methods})
+def _guarded_methods(part: Part, contract: type) -> Part:
+    methods = [name for name, _ in inspect.getmembers(contract, inspect.iscoroutinefunction)]
+    wrapped = copy.copy(part)
+    vars(wrapped).update({name: _caught(getattr(part, name), part.name) for name in methods})
     return wrapped
 
 

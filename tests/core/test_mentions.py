@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rootcall.core.mentions import described, place_of, places_in, time_in, whole_words
+from rootcall.core.mentions import described, place_of, places_in, time_in
+from rootcall.core.text import whole_words
 from rootcall.core.times import iso, parse_time
 
 WRITTEN = parse_time("2026-03-04T15:00:00Z")  # a Wednesday
@@ -111,6 +112,8 @@ def test_tags_name_places_in_the_usual_spellings():
 def test_text_is_never_cut_inside_a_word():
     assert whole_words("token is abcdef123456", 15) == "token is…"
     assert whole_words("x" * 100, 15) == "…"
+    assert whole_words('{"a":1,"key":"abcdef123456"}', 20) == '{"a":1,…'
+    assert whole_words("支払いが遅い" * 5, 6) == "支払いが遅い…"
 
 
 PIECES = [

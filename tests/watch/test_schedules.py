@@ -155,7 +155,7 @@ async def test_a_condition_fires_once_it_has_held_and_again_only_after_it_has_la
         ({"cron": "61 * * * *"}, r"is not a cron line \(bad minute\)"),
         ({"cron": "0 0 31 2 *"}, "is not a cron line"),
         ({"cron": "* * * * * *"}, "is not a cron line"),
-        ({"cron": "@daily", "timezone": "Berlin"}, "is not a time zone"),
+        ({"cron": "@daily", "timezone": "Berlin"}, "timezone' must be a time zone"),
         ({"cron": "@daily", "for": "5m"}, "'for' goes with 'promql'"),
         ({"cron": "@daily", "destinations": "slack"}, "there is no destination 'slack'"),
         ({"cron": "@daily", "model": "mine"}, "cannot tell who serves"),

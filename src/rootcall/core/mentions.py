@@ -5,15 +5,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
-from typing import Annotated
-from zoneinfo import ZoneInfo
-
-from pydantic import AfterValidator
 
 from rootcall.core.errors import InputError
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import DAY, HOUR, MINUTE, parse_duration, parse_time
 from rootcall.core.units import shortened
+from rootcall.core.zones import zone_named
 
 READ = 20_000  # characters; what lies past this is a pasted log
 OLDEST = 30 * DAY  # a time further back is history, not this trouble
@@ -84,17 +81,6 @@ _BEGAN = re.compile(
 )
 
 
-def _known_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError("must be a time zone such as Europe/Berlin") from None
-    return name
-
-
-ZoneName = Annotated[str, AfterValidator(_known_zone)]
-
-
 @dataclass(frozen=True)
 class Mention:
     """A time that a text gives."""
@@ -124,11 +110,6 @@ def described(kind: SignalKind, title: str, text: str, written: float, zone: str
     )
 
 
-def whole_words(text: str, most: int) -> str:
-    """Cut between words, since half of a secret would no longer look like one to the redactor."""
-    return text if len(text) <= most else text[: max(map(text[:most].rfind, " \n")) + 1].rstrip() + "…"
-
-
 def place_of(tag: str) -> dict[str, str]:
     """The label that a tag such as `service:checkout` or `ns/shop` stands for."""
     match = _TAG.fullmatch(tag.strip())
@@ -148,7 +129,7 @@ def places_in(text: str) -> dict[str, str]:
 def time_in(text: str, written: float, zone: str = "UTC") -> Mention | None:
     """The time at which the text says the trouble began or, failing that, the first that it gives."""
     plain = re.sub(r"[^\S\n]+", " ", text.lower())
-    found = [*_moments(plain, written, UTC if zone == "UTC" else ZoneInfo(zone)), *_spans(plain, written)]
+    found = [*_moments(plain, written, zone_named(zone)), *_spans(plain, written)]
     return min(found, key=lambda pair: (not pair[1].began, pair[0]))[1] if found else None
 
 
@@ -202,7 +183,7 @@ def _clock(text: str) -> time:
 def _zone(text: str) -> tzinfo:
     if offset := re.search(r"([+-])(\d\d?):?(\d\d)?$", text):
         return timezone(timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)) * int(f"{offset[1]}1"))
-    return timezone(timedelta(hours=_OFFSETS[text])) if text in _OFFSETS else ZoneInfo(_REGIONS[text[0]])
+    return timezone(timedelta(hours=_OFFSETS[text])) if text in _OFFSETS else zone_named(_REGIONS[text[0]])
 
 
 def _days(text: str | None, today: date) -> list[date]:

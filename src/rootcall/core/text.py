@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+import string
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -11,6 +12,8 @@ from typing import Any
 from rootcall.core.errors import InputError
 
 _SAMPLE = 2**20  # bytes; enough to tell one encoding from another
+# Compact JSON has commas and no spaces, and some scripts have neither. No token is written in those.
+_IN_A_WORD = string.ascii_letters + string.digits + string.punctuation.replace(",", "")
 _ESCAPE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
 
@@ -45,6 +48,13 @@ def parsed_json(text: str, where: str) -> Any:
         raise InputError(f"{where} is not valid JSON: {error.msg.removesuffix(' at').lower()} at {place}") from None
     except (RecursionError, ValueError):
         raise InputError(f"{where} nests too deeply, or holds a number too long, to be read") from None
+
+
+def whole_words(text: str, most: int) -> str:
+    """Cuts text that is not redacted yet. Half of a secret would no longer look like one, so no word is cut."""
+    if len(text) <= most:
+        return text
+    return text[:most].rstrip(_IN_A_WORD).rstrip() + "…"
 
 
 def one_spelling(names: Iterable[str]) -> dict[str, str]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from rootcall.core.errors import InputError
 
@@ -22,6 +22,10 @@ class Strict(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True, extra="forbid", coerce_numbers_to_str=True)
 
+
+OR_ONE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+"""Lets a setting that is a list be written as its only item."""
+Names = Annotated[tuple[str, ...], OR_ONE]
 
 M = TypeVar("M", bound=BaseModel)
 

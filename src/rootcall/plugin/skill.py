@@ -1,6 +1,5 @@
 """A skill is what a watcher looks after: one cheap snapshot, and how to judge it."""
 
-import json
 import math
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -8,11 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from rootcall.core.diagnosis import Citation, Fact, Finding, Severity
+from rootcall.core.diagnosis import Fact, Finding, Severity
 from rootcall.core.evidence import Evidence
 from rootcall.core.signal import Subject
 from rootcall.core.telemetry import Telemetry
 from rootcall.core.units import Unit, number, quantity
+from rootcall.plugin.facts import fact_about
 from rootcall.plugin.tool import Tool, tool
 
 if TYPE_CHECKING:
@@ -154,6 +154,5 @@ class Skill:
 
 
 def _fact(gauge: Gauge, reading: Reading, snapshot: Evidence, culprit: Fact | None) -> Fact:
-    line = json.dumps(reading.plain(), ensure_ascii=False, separators=(",", ":"))
-    fact = Fact(text=gauge.describe(reading) + ".", citations=(Citation(evidence=snapshot.id, quote=line),))
+    fact = fact_about(snapshot, gauge.describe(reading) + ".", reading.plain())
     return Fact(text=f"{fact.text} {culprit.text}", citations=fact.citations + culprit.citations) if culprit else fact

@@ -1,13 +1,14 @@
 """`watch`, `watchers` and `schedules` in the configuration."""
 
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime
 from string import Template
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from rootcall.core.times import DAY, HOUR, MINUTE, Duration
-from rootcall.core.values import Strict
+from rootcall.core.values import Names, Strict
+from rootcall.core.zones import ZoneName, zone_named
 
 _NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 
@@ -81,7 +82,7 @@ class Tickets(Strict):
 
 class Schedule(Strict):
     cron: str | None = None
-    timezone: str = "UTC"
+    timezone: ZoneName = "UTC"
     catch_up: Duration = Field(HOUR, ge=0)
     promql: str | None = None
     held: Duration = Field(0.0, ge=0, alias="for")
@@ -91,7 +92,7 @@ class Schedule(Strict):
     namespace: str | None = None
     model: str | None = None
     result_schema: dict[str, Any] | None = Field(None, alias="schema")
-    destinations: Annotated[tuple[str, ...] | None, BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = None
+    destinations: Names | None = None
     report: Literal["always", "change"] = "always"
 
     @model_validator(mode="after")
@@ -112,15 +113,6 @@ class Schedule(Strict):
             return f"{self.cron} ({self.timezone})"
         return f"when {self.promql}" if self.promql else f"after a rollout of {self.rollout}"
 
-    @property
-    def zone(self) -> tzinfo:
-        from zoneinfo import ZoneInfo
-
-        try:
-            return UTC if self.timezone.upper() == "UTC" else ZoneInfo(self.timezone)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"{self.timezone[:60]!r} is not a time zone; write it like Europe/Berlin") from None
-
     def tick_after(self, moment: float) -> float:
         from cronsim import CronSim, CronSimError
 
@@ -128,7 +120,8 @@ class Schedule(Strict):
         try:
             if len(cron.split()) != 5:  # some read a sixth as seconds and some as years
                 raise CronSimError("it needs five fields")
-            ticks = (tick.timestamp() for tick in CronSim(cron, datetime.fromtimestamp(moment, self.zone)))
+            local = datetime.fromtimestamp(moment, zone_named(self.timezone))
+            ticks = (tick.timestamp() for tick in CronSim(cron, local))
             # From inside an hour that the clocks repeat, the first ticks that come are those of its first passing.
             return next(tick for tick in ticks if tick > moment)
         except (CronSimError, StopIteration) as error:

@@ -1,16 +1,14 @@
 """The webhooks of Alertmanager and Grafana, which every server has."""
 
-import hashlib
-import hmac
 import time
 
 from pydantic import Field
 
-from rootcall.core.text import decoded, parsed_json
 from rootcall.core.times import MINUTE
 from rootcall.core.values import Strict
 from rootcall.packs.alertmanager.payload import group_of
 from rootcall.plugin import Inbox, RefusedError, Response, Source, Webhook
+from rootcall.plugin.webhooks import payload_of, resolved, signed_with, submitted
 
 OLDEST_SIGNATURE = 5 * MINUTE
 
@@ -23,9 +21,7 @@ class GrafanaSigning(Strict):
     def check(self, webhook: Webhook, now: float) -> None:
         stamp = webhook.headers.get(self.timestamp_header.lower(), "") if self.timestamp_header else None
         signed = webhook.body if stamp is None else f"{stamp}:".encode() + webhook.body
-        expected = hmac.new(self.secret.encode(), signed, hashlib.sha256).hexdigest()
-        given = webhook.headers.get(self.signature_header.lower(), "").strip().lower()
-        if not hmac.compare_digest(expected.encode(), given.encode()):
+        if not signed_with(self.secret, signed, [webhook.headers.get(self.signature_header.lower(), "")]):
             raise RefusedError(f"the signature in {self.signature_header} is missing or wrong")
         if stamp is not None and not (stamp.isdecimal() and abs(now - int(stamp[:20])) <= OLDEST_SIGNATURE):
             raise RefusedError(f"the time in {self.timestamp_header} is more than five minutes from ours")
@@ -41,9 +37,7 @@ def sources(signing: GrafanaSigning | None) -> list[Source]:
 
 
 async def _receive(webhook: Webhook, inbox: Inbox) -> Response:
-    group = group_of(parsed_json(decoded(webhook.body), "the body"), "the body")
+    group = group_of(payload_of(webhook.body, "the body"), "the body")
     if group.resolved:
-        case = await inbox.resolve(group.key, webhook.caller, began=group.signal.time)
-        return Response({"case": case, "status": "resolved"})
-    case = await inbox.submit(group.signal, webhook.caller, key=group.key)
-    return Response({"case": case, "status": "accepted" if case else "ignored"}, 202 if case else 200)
+        return resolved(await inbox.resolve(group.key, webhook.caller, began=group.signal.time))
+    return submitted(await inbox.submit(group.signal, webhook.caller, key=group.key))

@@ -4,11 +4,12 @@ import asyncio
 import base64
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 from urllib.parse import parse_qsl, unquote_plus, urlsplit
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import model_validator
 
+from rootcall.core.values import Names
 from rootcall.packs.confluence.storage import markdown_of
 from rootcall.plugin import BackendError, InputError, Library, Page
 from rootcall.plugin.http import Connection, HttpClient
@@ -19,8 +20,6 @@ FOUND = 5
 LONGEST_STORAGE = 4 * 2**20  # characters
 PATIENCE = 30.0  # seconds of rate limiting to sit through
 _ABOUT = "version,metadata.labels"
-
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 
 
 class Settings(Connection):

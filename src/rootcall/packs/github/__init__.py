@@ -8,21 +8,12 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import field_validator
 
 from rootcall.core.times import MINUTE, iso
-from rootcall.core.values import validated
+from rootcall.core.values import Names, validated
 from rootcall.plugin import InputError, Pack, Webhook
 from rootcall.plugin.http import Reply, StatusError
 from rootcall.plugin.outline import Outline, as_markdown
-from rootcall.plugin.tickets import (
-    MOST_PAGES,
-    Happening,
-    Notice,
-    Ticket,
-    Tracker,
-    TrackerSettings,
-    pack_of,
-    path_at,
-    signed_with,
-)
+from rootcall.plugin.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
+from rootcall.plugin.webhooks import signed_with
 
 LONGEST_BODY = 65_536  # characters
 PAGE = 100
@@ -36,7 +27,7 @@ _PATH = re.compile(rf"/({_REPOSITORY})/issues/(\d{{1,9}})/?(?:\?.*)?", re.ASCII)
 class Settings(TrackerSettings):
     url: str = "https://api.github.com"
     repository: str | None = None
-    labels: tuple[str, ...] = ()
+    labels: Names = ()
 
     @field_validator("repository")
     @classmethod
@@ -97,7 +88,7 @@ class GitHub(Tracker[Settings]):
         return _ticket((await self._call("POST", f"/repos/{self.settings.repository}/issues", body=issue)).body)
 
     def is_signed(self, webhook: Webhook, secret: str) -> bool:
-        return signed_with(secret, webhook, [webhook.headers.get("x-hub-signature-256", "")], "sha256=")
+        return signed_with(secret, webhook.body, [webhook.headers.get("x-hub-signature-256", "")], "sha256=")
 
     async def notice(self, webhook: Webhook, payload: Mapping[str, Any]) -> Notice | None:
         """Anyone can open an issue in a public repository, and a template can label it, so that starts nothing."""

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from rootcall.core.units import listed, plural
-from rootcall.core.values import Strict, validated
+from rootcall.core.values import Names, Strict, validated
 from rootcall.packs.host import disks, processes, vitals
 from rootcall.packs.host.skill import GAUGES, GUIDANCE, heaviest
 from rootcall.plugin import InputError, Pack, Reader, Reading, Result, Scope, Skill, Subject, Telemetry, tool
@@ -17,12 +17,7 @@ from rootcall.plugin import InputError, Pack, Reader, Reading, Result, Scope, Sk
 
 class Settings(Strict):
     name: str | None = None
-    mounts: tuple[str, ...] = ()
-
-    @field_validator("mounts", mode="before")
-    @classmethod
-    def _several(cls, mounts: Any) -> Any:
-        return [mounts] if isinstance(mounts, str) else mounts
+    mounts: Names = ()
 
 
 def load(raw: Mapping[str, Any]) -> Pack:

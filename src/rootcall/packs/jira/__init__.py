@@ -8,21 +8,12 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from rootcall.core.values import validated
+from rootcall.core.values import Names, validated
 from rootcall.packs.jira import markup
 from rootcall.plugin import Pack, Webhook
 from rootcall.plugin.outline import Outline
-from rootcall.plugin.tickets import (
-    MOST_PAGES,
-    Happening,
-    Notice,
-    Ticket,
-    Tracker,
-    TrackerSettings,
-    pack_of,
-    path_at,
-    signed_with,
-)
+from rootcall.plugin.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
+from rootcall.plugin.webhooks import signed_with
 
 LONGEST_BODY = 32_767  # characters, of the JSON in the Cloud
 PAGE = 100
@@ -42,7 +33,7 @@ class Settings(TrackerSettings):
     edition: Literal["cloud", "datacenter"] | None = None
     project: str | None = None
     issue_type: str = "Task"
-    labels: tuple[str, ...] = ()
+    labels: Names = ()
     fields: dict[str, Any] = Field(default_factory=dict)
     link_type: str = "Relates"
 
@@ -119,7 +110,7 @@ class Jira(Tracker[Settings]):
         await self._call("POST", "/issueLink", body={"type": {"name": self.settings.link_type}, **ends})
 
     def is_signed(self, webhook: Webhook, secret: str) -> bool:
-        return signed_with(secret, webhook, [webhook.headers.get("x-hub-signature", "")], "sha256=")
+        return signed_with(secret, webhook.body, [webhook.headers.get("x-hub-signature", "")], "sha256=")
 
     async def notice(self, webhook: Webhook, payload: Mapping[str, Any]) -> Notice | None:
         event, issue = payload.get("webhookEvent"), payload.get("issue")

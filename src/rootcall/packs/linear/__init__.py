@@ -7,24 +7,14 @@ import uuid
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
-from rootcall.core.text import parsed_json
+from rootcall.core.text import parsed_json, whole_words
 from rootcall.core.times import MINUTE, span
-from rootcall.core.units import shortened
 from rootcall.core.values import validated
 from rootcall.plugin import BackendError, InputError, Pack, Webhook
 from rootcall.plugin.http import StatusError
 from rootcall.plugin.outline import Outline, as_markdown
-from rootcall.plugin.tickets import (
-    MOST_PAGES,
-    Happening,
-    Notice,
-    Ticket,
-    Tracker,
-    TrackerSettings,
-    pack_of,
-    path_at,
-    signed_with,
-)
+from rootcall.plugin.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
+from rootcall.plugin.webhooks import signed_with
 
 LONGEST_BODY = 50_000  # characters; Linear states no limit
 STALE = 5 * MINUTE
@@ -96,7 +86,7 @@ class Linear(Tracker[Settings]):
             await self._create("issueRelation", issueId=opened.id, relatedIssueId=origin, type="related")
 
     def is_signed(self, webhook: Webhook, secret: str) -> bool:
-        if not signed_with(secret, webhook, [webhook.headers.get("linear-signature", "")]):
+        if not signed_with(secret, webhook.body, [webhook.headers.get("linear-signature", "")]):
             return False
         sent = re.search(rb'"webhookTimestamp"\s*:\s*(\d{1,15})', webhook.body)
         return bool(sent and abs(time.time() - int(sent[1]) / 1000) <= STALE)
@@ -148,7 +138,7 @@ class Linear(Tracker[Settings]):
             spent = reply.headers.get("x-ratelimit-requests-remaining") == "0" and reset.isdecimal()
             wait = max(int(reset) / 1000 - time.time(), 0) if spent else MINUTE
             raise StatusError(429, f"Linear is limiting requests, for the next {span(wait)}", wait)
-        why = shortened(str(details.get("userPresentableMessage") or errors[0]["message"]), 300)
+        why = whole_words(str(details.get("userPresentableMessage") or errors[0]["message"]), 300)
         raise StatusError(max(reply.status, 400), f"Linear refused the request: {why}")
 
 

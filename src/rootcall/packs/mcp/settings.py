@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 from pydantic import Field, field_validator
 
 from rootcall.core.times import Duration
-from rootcall.core.values import Strict
+from rootcall.core.values import Names, Strict
 from rootcall.plugin.http import Connection
 from rootcall.plugin.process import secrets_among
 
@@ -12,7 +12,7 @@ from rootcall.plugin.process import secrets_among
 class Trust(Strict):
     read_only: bool | tuple[str, ...] = False
     """True for every tool, or patterns of the server's own names for them."""
-    needs_approval: tuple[str, ...] = ()
+    needs_approval: Names = ()
     """Exceptions to `read_only`."""
     guidance: str = ""
 

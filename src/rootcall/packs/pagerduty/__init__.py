@@ -12,17 +12,8 @@ from rootcall.core.values import validated
 from rootcall.plugin import BackendError, InputError, Pack, Webhook
 from rootcall.plugin.http import StatusError, segment
 from rootcall.plugin.outline import MARK, Outline, as_text
-from rootcall.plugin.tickets import (
-    MOST_PAGES,
-    Happening,
-    Notice,
-    Ticket,
-    Tracker,
-    TrackerSettings,
-    pack_of,
-    path_at,
-    signed_with,
-)
+from rootcall.plugin.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
+from rootcall.plugin.webhooks import signed_with
 
 LONGEST_NOTE = 2_000  # characters; PagerDuty states no limit, and people read notes on a phone
 PAGE = 100
@@ -98,7 +89,7 @@ class PagerDuty(Tracker[Settings]):
         return _ticket((await self._call("POST", "/incidents", body={"incident": incident}))["incident"])
 
     def is_signed(self, webhook: Webhook, secret: str) -> bool:
-        return signed_with(secret, webhook, webhook.headers.get("x-pagerduty-signature", "").split(","), "v1=")
+        return signed_with(secret, webhook.body, webhook.headers.get("x-pagerduty-signature", "").split(","), "v1=")
 
     async def notice(self, webhook: Webhook, payload: Mapping[str, Any]) -> Notice | None:
         kind, data = payload["event"]["event_type"], payload["event"].get("data")

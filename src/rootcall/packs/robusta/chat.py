@@ -12,14 +12,15 @@ from typing import Any, TypeVar
 from pydantic import Field
 
 from rootcall.core.errors import RootcallError
-from rootcall.core.mentions import described, whole_words
+from rootcall.core.mentions import described
 from rootcall.core.report import Usage
-from rootcall.core.text import decoded, parsed_json
+from rootcall.core.text import whole_words
 from rootcall.core.values import Frozen, validated
 from rootcall.packs.robusta.findings import LONGEST_TEXT, labels_of, texts_of, time_of
 from rootcall.plugin import Answer, Evidence, Inbox, InputError, Report, Response, Signal, SignalKind, Status, Webhook
 from rootcall.plugin.outline import Outline, answer_outline, as_markdown, report_outline
 from rootcall.plugin.shapes import understood
+from rootcall.plugin.webhooks import payload_of
 
 M = TypeVar("M", bound=Frozen)
 
@@ -160,7 +161,7 @@ async def chat(webhook: Webhook, inbox: Inbox) -> Response:
 
 def _read(model: type[M], webhook: Webhook) -> M:
     """The runner sends no Content-Type."""
-    return validated(model, parsed_json(decoded(webhook.body), "the request"), "the request")
+    return validated(model, payload_of(webhook.body, "the request"), "the request")
 
 
 async def _submitted(signal: Signal, model: str | None, schema: Any, webhook: Webhook, inbox: Inbox) -> str:

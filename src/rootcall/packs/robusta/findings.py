@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from rootcall.core.mentions import whole_words
-from rootcall.core.text import decoded, lower_keys, parsed_json
+from rootcall.core.text import decoded, lower_keys, parsed_json, whole_words
 from rootcall.core.times import parse_time
 from rootcall.plugin import Inbox, InputError, Response, Signal, SignalKind, Webhook
 from rootcall.plugin.shapes import understood

@@ -6,10 +6,10 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from rootcall.core.mentions import whole_words
+from rootcall.core.text import whole_words
 from rootcall.core.times import MINUTE, Duration
 from rootcall.core.units import plural
-from rootcall.core.values import Strict
+from rootcall.core.values import Names, Strict
 from rootcall.plugin import Action, BackendError, Order, Plan, RefusedError, Subject
 from rootcall.plugin.http import Connection, HttpClient, StatusError
 
@@ -46,7 +46,7 @@ class Settings(Connection):
 
     timeout: Duration = Field(2 * MINUTE, gt=0)
     cluster: str | None = None
-    sinks: tuple[str, ...] | None = None
+    sinks: Names | None = None
     actions: dict[Annotated[str, Field(pattern=r"^\w+$")], Playbook] = Field(default_factory=dict)
 
 

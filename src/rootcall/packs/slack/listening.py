@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rootcall.core.errors import RootcallError
-from rootcall.core.mentions import described, whole_words
-from rootcall.core.units import shortened
+from rootcall.core.mentions import described
+from rootcall.core.text import whole_words
 from rootcall.packs.slack.api import AS_IT_IS, Slack
 from rootcall.packs.slack.blocks import APPROVE, REJECT, escaped
 from rootcall.packs.slack.settings import Settings, User
@@ -26,7 +26,8 @@ from rootcall.plugin import (
     Webhook,
 )
 from rootcall.plugin.outline import inert
-from rootcall.plugin.shapes import payload_of, understood
+from rootcall.plugin.shapes import understood
+from rootcall.plugin.webhooks import payload_of
 
 PATIENCE = 1.5  # seconds for a call to Slack, which itself waits three for our answer
 LONGEST_PARENT = 4000  # characters
@@ -144,7 +145,7 @@ class Listener:
 
     async def _whisper(self, error: RootcallError, user: str, channel: str, thread: str | None) -> None:
         """Tells one person why nothing happened."""
-        text = escaped(inert(shortened(f"Nothing was done: {error}", 1000)))
+        text = escaped(inert(whole_words(f"Nothing was done: {error}", 1000)))
         with contextlib.suppress(BackendError, TimeoutError):
             told = self.slack.call(
                 "chat.postEphemeral", channel=channel, user=user, thread_ts=thread, text=text, **AS_IT_IS

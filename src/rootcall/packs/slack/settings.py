@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from rootcall.core.mentions import ZoneName
 from rootcall.core.times import Duration
-from rootcall.core.values import Strict
+from rootcall.core.values import Names, Strict
+from rootcall.core.zones import ZoneName
 from rootcall.plugin import AccessRole
 
 USER_ID = re.compile(r"[UW][A-Z0-9]{2,20}")
@@ -16,8 +16,8 @@ USER_ID = re.compile(r"[UW][A-Z0-9]{2,20}")
 class User(Strict):
     role: AccessRole
     name: str | None = None
-    namespaces: tuple[str, ...] | None = None
-    groups: tuple[str, ...] = ()
+    namespaces: Names | None = None
+    groups: Names = ()
 
 
 class Settings(Strict):

@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field
 
 from rootcall.core.evidence import Data, lines_of
 from rootcall.core.units import shortened
-from rootcall.core.values import Strict, validated
+from rootcall.core.values import Names, Strict, validated
 from rootcall.packs.toolsets.environment import required
 from rootcall.plugin import BackendError, InputError, Pack, Policy, Tool
 from rootcall.plugin.process import secrets_among
@@ -44,7 +44,7 @@ class _Transformer(Lenient):
 class _Prerequisite(Lenient):
     command: str | None = None
     expected_output: str = ""
-    env: tuple[str, ...] = ()
+    env: Names = ()
 
 
 class Toolset(Lenient):
@@ -53,7 +53,7 @@ class Toolset(Lenient):
     llm_instructions: str = ""
     config: dict[str, Any] = Field(default_factory=dict)
     transformers: tuple[_Transformer, ...] = ()
-    approval_required_tools: tuple[str, ...] = ()
+    approval_required_tools: Names = ()
     prerequisites: tuple[_Prerequisite, ...] = ()
 
     def policy(self, name: str) -> Policy:

@@ -10,7 +10,7 @@ from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 from pydantic import Field, field_validator
 
 from rootcall.core.evidence import Data
-from rootcall.core.values import validated
+from rootcall.core.values import Names, validated
 from rootcall.packs.toolsets.commands import Lenient, Toolset
 from rootcall.packs.toolsets.servers import fixed_headers
 from rootcall.plugin import InputError, Pack, Policy, tool
@@ -34,9 +34,9 @@ class _Auth(Lenient):
 
 
 class _Allowed(Lenient):
-    hosts: tuple[str, ...] = Field(min_length=1)
-    paths: tuple[str, ...] = ("*",)
-    methods: tuple[str, ...] = ("GET",)
+    hosts: Names = Field(min_length=1)
+    paths: Names = ("*",)
+    methods: Names = ("GET",)
     auth: _Auth = _Auth()
     health_check_url: str | None = None
 

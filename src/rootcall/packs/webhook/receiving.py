@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from rootcall.core.text import decoded, parsed_json
+from rootcall.core.text import whole_words
 from rootcall.core.times import parse_time
-from rootcall.core.units import shortened
 from rootcall.core.values import Strict
 from rootcall.plugin import Inbox, InputError, Response, Signal, SignalKind, Webhook
+from rootcall.plugin.webhooks import payload_of, resolved, submitted
 
 _FIELD = re.compile(r"\{([^{}\s]+)\}")
 LONGEST_TITLE, LONGEST_LABEL, LONGEST_TEXT = 300, 1000, 100_000  # characters
@@ -31,12 +31,12 @@ class Receiver(Strict):
     kind: Literal["alert", "ticket"] = "alert"
 
     def signal(self, body: Any, now: float) -> Signal:
-        labels = {name: shortened(filled(text, body), LONGEST_LABEL) for name, text in self.labels.items()}
-        title, when = shortened(_required(self.title, body, "title"), LONGEST_TITLE), filled(self.time, body)
+        labels = {name: whole_words(filled(text, body), LONGEST_LABEL) for name, text in self.labels.items()}
+        title, when = whole_words(_required(self.title, body, "title"), LONGEST_TITLE), filled(self.time, body)
         return Signal(
             kind=SignalKind(self.kind),
             title=title,
-            text=shortened(filled(self.text, body), LONGEST_TEXT),
+            text=whole_words(filled(self.text, body), LONGEST_TEXT),
             time=parse_time(when) if when else now,
             labels={"alertname": title} | {name: value for name, value in labels.items() if value},
             url=filled(self.url, body) or None,
@@ -44,13 +44,12 @@ class Receiver(Strict):
 
     def handler(self, name: str) -> Callable[[Webhook, Inbox], Awaitable[Response]]:
         async def receive(webhook: Webhook, inbox: Inbox) -> Response:
-            body = parsed_json(decoded(webhook.body), "the body")
+            body = payload_of(webhook.body, "the body")
             key = f"{name}:{_required(self.key, body, 'key') or self.signal(body, time.time()).fingerprint}"
             ended = (field(body, path).lower() == value.lower() for path, value in self.resolved.items())
             if self.resolved and all(ended):
-                return Response({"case": await inbox.resolve(key, webhook.caller), "status": "resolved"})
-            case = await inbox.submit(self.signal(body, time.time()), webhook.caller, key=key)
-            return Response({"case": case, "status": "accepted" if case else "ignored"}, 202 if case else 200)
+                return resolved(await inbox.resolve(key, webhook.caller))
+            return submitted(await inbox.submit(self.signal(body, time.time()), webhook.caller, key=key))
 
         return receive
 

@@ -5,10 +5,11 @@ import binascii
 import hmac
 import json
 import time
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import Field, field_validator
 
+from rootcall.core.values import OR_ONE
 from rootcall.plugin import Delivery, DeliveryError, News
 from rootcall.plugin.http import Connection, HttpClient
 
@@ -21,7 +22,7 @@ class Endpoint(Connection):
     path_cure: ClassVar[str] = "check the URL"
 
     secret: str = Field(min_length=1)
-    news: tuple[News, ...] = tuple(news for news in News if news is not News.TRIAGED)
+    news: Annotated[tuple[News, ...], OR_ONE] = tuple(news for news in News if news is not News.TRIAGED)
     default: bool = True
 
     @field_validator("secret")

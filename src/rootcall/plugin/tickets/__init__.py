@@ -11,7 +11,6 @@ from rootcall.plugin.tickets.tracker import (
     Tracker,
     TrackerSettings,
     path_at,
-    signed_with,
 )
 
 __all__ = [
@@ -26,7 +25,6 @@ __all__ = [
     "path_at",
     "signal_of",
     "signals_of",
-    "signed_with",
     "sweep",
     "tracker_named",
 ]

@@ -9,14 +9,16 @@ from typing import Any
 
 from rootcall.core.access import Caller, RefusedError
 from rootcall.core.errors import InputError
-from rootcall.core.mentions import described, place_of, whole_words
+from rootcall.core.mentions import described, place_of
 from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.text import whole_words
 from rootcall.core.units import listed
 from rootcall.plugin.outline import MARK
 from rootcall.plugin.pack import Pack
-from rootcall.plugin.shapes import payload_of, understood
+from rootcall.plugin.shapes import understood
 from rootcall.plugin.source import Inbox, Response, Webhook
 from rootcall.plugin.tickets.tracker import Happening, Notice, Ticket, Tracker
+from rootcall.plugin.webhooks import payload_of
 
 LONGEST_TEXT = 20_000  # characters of a ticket's text that a case keeps
 _COMMAND = re.compile(r"\s*/rootcall(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)

@@ -1,18 +1,17 @@
 """A ticket, and what a pack must be able to do with one."""
 
-import hmac
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import Field
 
-from rootcall.core.mentions import ZoneName
 from rootcall.core.times import Moment
-from rootcall.core.values import Frozen
+from rootcall.core.values import Frozen, Names
+from rootcall.core.zones import ZoneName
 from rootcall.plugin.http import Connection, HttpClient
 from rootcall.plugin.outline import MARK, Outline
 from rootcall.plugin.source import Inbox, Webhook
@@ -65,7 +64,7 @@ class TrackerSettings(Connection):
     path_cure: ClassVar[str] = "check the ticket's key, and that the token may see it"
 
     webhook_secret: str | None = Field(None, min_length=1)
-    only_labels: tuple[str, ...] = ()
+    only_labels: Names = ()
     reply: Literal["comment", "ticket", "none"] = "comment"
     services: dict[str, str] = Field(default_factory=dict)
     timezone: ZoneName = "UTC"
@@ -138,9 +137,3 @@ def path_at(site: str, text: str) -> str | None:
     """What follows the host and any prefix of the `site`, if the text is an address there."""
     match = re.fullmatch(rf"https?://(?:www\.)?{re.escape(site)}(/[^\s#]*)(?:#\S*)?", text, re.IGNORECASE)
     return match[1] if match else None
-
-
-def signed_with(secret: str, webhook: Webhook, signatures: Sequence[str], prefix: str = "") -> bool:
-    """Whether any of these is the prefix and then the body's HMAC-SHA256 in hexadecimal."""
-    expected = (prefix + hmac.new(secret.encode(), webhook.body, "sha256").hexdigest()).encode()
-    return any(hmac.compare_digest(expected, one.strip().encode(errors="replace")) for one in signatures)

@@ -34,6 +34,19 @@ async def test_two_watchers_that_see_one_fault_open_one_case(desk_with, time, ho
     assert "db, warning: disk is 99" in text
 
 
+@pytest.mark.parametrize(("gauge", "then", "now"), [("disk", 95, 96), ("queue", 500, 600), ("disk", 95, 40)])
+async def test_a_case_tells_of_a_reading_once_whether_or_not_it_still_stands(desk, time, gauge, then, now):
+    shop = System()
+    process = Process(desk, time, [shop])
+    setattr(shop, gauge, then)
+    await process.run(3)
+    setattr(shop, gauge, now)
+    await process.run(2)
+    (case,) = process.cases
+    (fact,) = case.report.diagnosis.facts
+    assert f"{gauge} is " in fact.text
+
+
 async def test_what_comes_soon_after_joins_the_case_and_what_comes_much_later_does_not(desk, time):
     shop, db = System(), System("db")
     process = Process(desk, time, [shop, db])

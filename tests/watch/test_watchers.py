@@ -182,6 +182,18 @@ async def test_configuration_replaces_thresholds(desk, time):
         Process(desk, time, [shop], {"watchers": {"shop": {"thresholds": {"queu": {}}}}})
 
 
+async def test_a_culprit_that_breaks_does_not_hold_back_the_news(desk, time):
+    async def culprit(reading, read):
+        raise KeyError("owner")
+
+    shop = System(gauges=[Gauge("queue", warning=1, culprit=culprit)])
+    process = Process(desk, time, [shop], {"watch": {"streak": 1}})
+    await process.tick()
+    (news,) = process.board.notifications
+    assert news.observation == "queue is 3, over the warning threshold of 1."
+    assert any("could not be found: KeyError: 'owner'" in one.text for one in desk.store.events(news.look))
+
+
 async def test_a_stop_while_the_culprit_is_sought_does_not_lose_the_news(desk, time):
     async def culprit(reading, read):
         if stopping:

@@ -15,7 +15,7 @@ from rootcall.plugin import Gauge, Reading, Severity, Skill, Subject, Unit, tool
 from rootcall.watch.post import Clock, Station
 from rootcall.watch.role import ROLE, Examination
 from rootcall.watch.settings import WatchSettings
-from rootcall.watch.watcher import SNAPSHOT, Findings, Watcher
+from rootcall.watch.watcher import SNAPSHOT, Sighting, Watcher
 
 PROMPT_TURNS = 5  # a snapshot, a second one after a wait, the state, and done
 _LIMITS = {"processes": 262_144, "ports": 65_536, "atoms": 1_048_576, "run_queue": 8}
@@ -163,7 +163,7 @@ async def marks(desk: Desk) -> AsyncIterator[Mark]:
             guidance=_GUIDANCE,
         )
         station = Station(replace(desk, toolbox=toolbox, notes=""), WatchSettings(), Clock(sleep=_no_wait))
-        found = Findings(station.open_look(scenario.name, {}), State.HEALTHY, "", [], lambda _: None)
+        found = Sighting(station.open_look(scenario.name, {}), State.HEALTHY, "", [], lambda _: None)
         examination = Examination(Watcher(station, skill), found)
         await examination.run("A routine look.")
         messages = [Message.model_validate(body) for body in desk.store.messages(found.look.id, ROLE)]

@@ -18,7 +18,7 @@ from rootcall.core.times import iso
 from rootcall.core.units import listed, number, shortened
 from rootcall.core.watching import Notification, State
 from rootcall.plugin import Gauge, Result, Severity, Tool, tool
-from rootcall.watch.watcher import SNAPSHOT, Findings
+from rootcall.watch.watcher import SNAPSHOT, Sighting
 
 if TYPE_CHECKING:
     from rootcall.watch.watcher import Watcher
@@ -51,7 +51,7 @@ def facts_of(notification: Notification) -> str:
 class Examination:
     """One run of a model over one look."""
 
-    def __init__(self, watcher: "Watcher", found: Findings) -> None:
+    def __init__(self, watcher: "Watcher", found: Sighting) -> None:
         self._watcher, self._found, self._look = watcher, found, found.look
         self._station = watcher.station
         self._readers = self._station.through(found.look, self._station.toolbox(watcher.skill.callbacks))

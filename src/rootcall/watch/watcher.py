@@ -9,13 +9,15 @@ from difflib import get_close_matches
 from typing import Any
 
 from rootcall.cases.desk import Case
-from rootcall.core.errors import BackendError, InputError
+from rootcall.core.errors import InputError
 from rootcall.core.evidence import Actor, Evidence, Status
 from rootcall.core.times import HOUR, MINUTE, iso, span
 from rootcall.core.units import listed
 from rootcall.core.watching import Look, Notification, State, Transition, WatcherStatus
-from rootcall.plugin import Gauge, Policy, Reading, Skill
+from rootcall.plugin import Policy, Reading, Skill
+from rootcall.plugin.failures import described
 from rootcall.plugin.skill import MOST_CULPRITS
+from rootcall.store import StoreError
 from rootcall.watch.detector import Alarm, Detector, Judgement
 from rootcall.watch.post import LeaseLostError, Station, post_key
 from rootcall.watch.settings import Thresholds, WatcherSettings
@@ -38,7 +40,7 @@ def tuned(skill: Skill, thresholds: dict[str, Thresholds]) -> Skill:
 
 
 @dataclass
-class Findings:
+class Sighting:
     """What one look has come to so far."""
 
     look: Case
@@ -66,9 +68,8 @@ class Watcher:
         description = "Measure the system now. The result's id, such as e1, is the snapshot's id."
         self.snapshot_tool = replace(self.skill.tool, name=SNAPSHOT, description=description, policy=policy)
         self._toolbox = station.toolbox(own=[self.snapshot_tool])
-        self._gauges = {gauge.name: gauge for gauge in self.skill.gauges}
         self._recent: deque[Evidence] = deque(maxlen=LEAD_UP)
-        self._detector = Detector(self._gauge, self.settings)
+        self._detector = Detector(self.skill.gauge, self.settings)
         self._status = self.status(None)
         self._raised = (State.HEALTHY, "", 0.0)
         self._saved = self._pruned = 0.0
@@ -91,7 +92,7 @@ class Watcher:
         store = self.station.store
         stored = store.statuses([self.key]).get(self.key)
         self._status = WatcherStatus.model_validate(stored) if stored else self.status(None)
-        self._detector = Detector(self._gauge, self.settings, store.memory(self.key))
+        self._detector = Detector(self.skill.gauge, self.settings, store.memory(self.key))
         self._untold = False
 
     def save(self) -> None:
@@ -125,7 +126,7 @@ class Watcher:
         """Judges thresholds at once, with no streak. It changes nothing of what a running watcher knows."""
         station, now = self.station, self.station.clock.now()
         snapshot = await self._glance()
-        judged = Detector(self._gauge, self.settings).judge(now, *self._read(snapshot), at_once=True)
+        judged = Detector(self.skill.gauge, self.settings).judge(now, *self._read(snapshot), at_once=True)
         found = await self._look(snapshot, judged, reason, lambda _: None)
         station.store.add_look(found.look.id, self.key, now)
         if use_model and station.desk.models:
@@ -133,7 +134,7 @@ class Watcher:
         station.store.prune(self.key, now - station.settings.keep)
         return self.result(found)
 
-    def result(self, found: Findings) -> Look:
+    def result(self, found: Sighting) -> Look:
         return Look(
             watcher=self.name,
             state=found.state,
@@ -147,9 +148,6 @@ class Watcher:
     def notification(self, look: Case, **fields: Any) -> Notification:
         known = {"subject": self.skill.subject, "related": tuple(self.skill.related), "time": self.station.clock.now()}
         return Notification(id=f"n{secrets.token_hex(5)}", watcher=self.name, look=look.id, **known | fields)
-
-    def _gauge(self, name: str) -> Gauge:
-        return self._gauges.get(name) or Gauge(name)
 
     async def _glance(self) -> Evidence:
         try:
@@ -197,10 +195,10 @@ class Watcher:
 
     async def _look(
         self, snapshot: Evidence, judged: Judgement, asked: str | None, publish: Callable[[Notification], None]
-    ) -> Findings:
+    ) -> Sighting:
         """Stores the snapshot, and sends the checks' notifications without waiting for any model."""
         look = self.station.open_look(f"Watcher {self.name}", {"watcher": self.name})
-        found = Findings(look, judged.state, judged.reason, [], publish)
+        found = Sighting(look, judged.state, judged.reason, [], publish)
         with look.worked():
             stored = await _kept(look, snapshot)
             culprits = await asyncio.gather(*(self._culprit(look, alarm) for alarm in judged.news[:MOST_CULPRITS]))
@@ -229,12 +227,14 @@ class Watcher:
             return ""
         try:
             fact = await alarm.gauge.culprit(alarm.reading, read)
-        except (BackendError, InputError) as error:  # the news matters more than who is behind it
-            look.notify(f"the culprit behind {alarm.series} could not be found: {error}")
+        except StoreError:
+            raise
+        except Exception as error:  # noqa: BLE001 - the news matters more than who is behind it
+            look.notify(f"the culprit behind {alarm.series} could not be found: {described(error)}")
             return ""
         return look.desk.redactor.text(fact.text) if fact else ""
 
-    async def _consult(self, found: Findings, asked: str | None, earlier: Sequence[Evidence] = ()) -> None:
+    async def _consult(self, found: Sighting, asked: str | None, earlier: Sequence[Evidence] = ()) -> None:
         from rootcall.watch.role import Examination  # a watcher with no model never loads the loop
 
         for snapshot in earlier:

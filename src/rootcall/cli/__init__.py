@@ -8,54 +8,10 @@ from typing import Annotated
 
 import typer
 
-from rootcall.cli import (
-    bench,
-    browse,
-    investigate,
-    knowledge,
-    prom,
-    questions,
-    remedies,
-    serving,
-    setup,
-    tickets,
-    tokens,
-    tools,
-    watch,
-)
+from rootcall.cli.commands import Commands
 from rootcall.core.errors import InputError, RootcallError
 
-app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
-for command in (
-    investigate.investigate,
-    investigate.demo,
-    questions.ask,
-    questions.chat,
-    browse.cases,
-    browse.show,
-    browse.export,
-    tickets.ticket,
-    watch.check,
-    serving.serve,
-    serving.worker,
-    serving.mcp,
-    remedies.proposals,
-    remedies.approve,
-    remedies.reject,
-    remedies.verify,
-    remedies.halt,
-    knowledge.feedback,
-    knowledge.postmortem,
-    bench.bench,
-    setup.init,
-    setup.doctor,
-):
-    app.command()(command)
-app.add_typer(watch.app, name="watch")
-app.add_typer(tokens.app, name="token")
-app.add_typer(knowledge.app, name="knowledge")
-app.add_typer(prom.app, name="prom")
-app.add_typer(tools.app, name="tools")
+app = typer.Typer(cls=Commands, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,8 +1,8 @@
 """The base of every frozen value, and plain words for the ways that one can be invalid."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
@@ -49,7 +49,8 @@ def _problem(detail: Mapping[str, Any], model: type[BaseModel]) -> str:
     path = ".".join(str(part) for part in detail["loc"])
     match detail["type"]:
         case "extra_forbidden":
-            near = get_close_matches(str(detail["loc"][-1]).lower(), _keys(model), 1)
+            *above, key = map(str, detail["loc"])
+            near = get_close_matches(key.lower(), _keys(model, above), 1)
             return f"unknown key '{path}'" + (f" (did you mean '{near[0]}'?)" if near else "")
         case "missing":
             return f"'{path}' is required"
@@ -60,9 +61,12 @@ def _problem(detail: Mapping[str, Any], model: type[BaseModel]) -> str:
     return f"'{path}' {text}" if path and text.startswith("must") else f"{path}: {text}".removeprefix(": ")
 
 
-def _keys(hint: Any, within: tuple[Any, ...] = ()) -> list[str]:
-    """Every key of a model, and of the models inside it, of which it may be one itself."""
-    if isinstance(hint, type) and issubclass(hint, BaseModel) and hint not in within:
-        fields, within = hint.model_fields.items(), (*within, hint)
-        return [key for name, field in fields for key in (field.alias or name, *_keys(field.annotation, within))]
-    return [key for argument in get_args(hint) for key in _keys(argument, within)]
+def _keys(hint: Any, path: Sequence[str]) -> list[str]:
+    """The keys that may stand at a path inside a model."""
+    if isinstance(hint, type) and issubclass(hint, BaseModel):
+        fields = {field.alias or name: field.annotation for name, field in hint.model_fields.items()}
+        return _keys(fields.get(path[0]), path[1:]) if path else list(fields)
+    # An index or a mapping's key is a step of the path, and so is the name of one of a union's several types.
+    options = [one for one in get_args(hint) if one is not type(None)]
+    steps = int(len(options) > 1 or get_origin(hint) is list) if get_origin(hint) is not Annotated else 0
+    return [key for option in options for key in _keys(option, path[steps:])]

@@ -35,6 +35,13 @@ def test_a_weaker_fault_on_the_path_beats_a_stronger_one_off_it():
     assert decided(scene) == {"api"}
 
 
+def test_a_finding_that_gives_no_time_is_given_no_onset():
+    dated, undated = (triage(scene_of(finding("api").model_copy(update={"since": at}))) for at in (NOW - 60, None))
+    assert (dated.onset, undated.onset) == (NOW - 60, None)
+    assert dated.diagnosis.summary.endswith(", from 17:45:40 UTC.")
+    assert undated.diagnosis.summary.endswith(". Nothing shows when it began.")
+
+
 def test_with_no_known_calls_a_fault_elsewhere_is_a_less_certain_answer():
     asked, unasked = (triage(scene_of(finding("batch"), alerting=name)).diagnosis for name in ("web", None))
     assert asked.component == unasked.component == "batch"

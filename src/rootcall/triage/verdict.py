@@ -71,7 +71,7 @@ def triage(scene: Scene) -> Triage:
     return Triage(
         diagnosis,
         suspects,
-        ranking.onset if troubled else None,
+        ranking.onset if troubled and _dated(scene, ranking) else None,
         _path(ranking, scene) if found else (),
         timeline(scene, ranking.onset),
         scene.measured | {ranked.component for ranked in ranking.order},
@@ -105,6 +105,15 @@ def _alarming(scene: Scene, ranking: Ranking) -> bool:
         return clue.firm and clue.score >= NOTABLE and clue.sign not in CONTEXT and not blip
 
     return any(counts(clue) for ranked in suspects for clue in ranked.clues)
+
+
+def _dated(scene: Scene, ranking: Ranking) -> bool:
+    """Whether anything shows when the trouble began. A check that gives no `since` knows only how things stand."""
+    if scene.signal.start is not None or scene.telemetry.alerts or not ranking.order:
+        return True
+    findings = findings_of(scene, ranking.order[0].component)
+    turned = (clue for clue in ranking.clues if clue.sign not in (Sign.FINDING, Sign.CHANGE) and clue.score >= NOTABLE)
+    return not findings or any(one.since for one in findings) or any(turned)
 
 
 def _alert_stands(scene: Scene, ranking: Ranking) -> bool:
@@ -183,7 +192,8 @@ def _blame(scene: Scene, ranking: Ranking, watched: bool) -> Diagnosis:
             confidence = min(confidence, 0.7)
         if _only_a_lead(top, scene):
             confidence = min(confidence, SURE - 0.1)
-        summary = f"{name}: {cause_words(cause)}, from {clock(ranking.onset)} UTC."
+        when = f", from {clock(ranking.onset)} UTC." if _dated(scene, ranking) else ". Nothing shows when it began."
+        summary = f"{name}: {cause_words(cause)}{when}"
         if affected := _affected(name, ranking):
             summary += f" It reaches {listed(affected)}."
     if confidence < SURE:

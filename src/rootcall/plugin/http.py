@@ -18,6 +18,7 @@ import httpx2
 from pydantic import Field, field_validator
 
 from rootcall.core.errors import BackendError, InputError
+from rootcall.core.text import whole_words
 from rootcall.core.times import Duration, span
 from rootcall.core.units import Unit, quantity
 from rootcall.core.values import Strict
@@ -253,9 +254,7 @@ class HttpClient:
             cure = "that is not the JSON of its API; a proxy may be in the way"
         else:
             cure = "the fault is the server's" if status >= 500 else "correct the request"
-        # Whole words only: half of a secret would no longer look like one to the redactor.
-        room = 160 if page else 400
-        excerpt = text if len(text) <= room else re.sub(r'[^\s",]*$', "", text[:room]).rstrip()
+        excerpt = whole_words(text, 160 if page else 400)
         return f"{status}{f' ({excerpt})' if excerpt else ''}; {cure}"
 
 

@@ -130,7 +130,7 @@ def test_a_rate_limit_is_waited_out(wiki):
         ((503, b"<h1>Down</h1>"), "answered 503"),
         ((401, {}), "on Cloud, give 'username'"),
         ((200, {"results": []}), "shows no page"),
-        ((200, {"results": [{"id": "x"}]}), "did not answer as Confluence does"),
+        ((200, {"results": [{"id": "x"}]}), "Confluence answered in a shape"),
         ((200, {"results": [], "_links": {"next": "?cursor=again"}}), "does not end"),
     ],
 )

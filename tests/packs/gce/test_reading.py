@@ -59,7 +59,7 @@ def test_a_name_cannot_leave_its_place_in_the_path(compute, gce, name):
 
 @pytest.mark.parametrize("body", [[], {"items": []}, {"items": {"z": 1}}, {"items": {"z": {"instances": [{"id": 1}]}}}])
 def test_a_reply_of_another_shape_is_an_error(serve, gce, body):
-    assert "not of the shape" in gce.but(url=serve(lambda _: (200, body)).url).read("gce_instances").digest
+    assert "answered in a shape" in gce.but(url=serve(lambda _: (200, body)).url).read("gce_instances").digest
 
 
 @pytest.mark.parametrize(

@@ -144,7 +144,7 @@ def test_a_rate_limit_is_waited_out(notion):
         (error(503, "service_unavailable"), "answered 503"),
         (error(401, "unauthorized"), "check 'token'"),
         ((*error(429, "rate_limited"), {"Retry-After": "600"}), "answered 429"),
-        ((200, {"results": [{"id": 1}]}), "did not answer as Notion does"),
+        ((200, {"results": [{"id": 1}]}), "Notion answered in a shape"),
     ],
 )
 def test_in_an_outage_the_index_answers_and_a_later_sync_catches_up(notion, reply, said):

@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
 from rootcall.core.times import Duration
-from rootcall.core.values import Strict, validated
+from rootcall.core.values import OR_ONE, Names, Strict, validated
 from rootcall.plugin import Kind, Unit
-from rootcall.plugin.feeds.paging import Item, Page, paged, shaped
+from rootcall.plugin.feeds.paging import Batch, Item, paged
 from rootcall.plugin.http import Connection, HttpClient, Reply
+from rootcall.plugin.shapes import shaped
 
 # For each service: what its actions' names begin with, its version of AWS's JSON protocol, and its cursor's name.
 _SERVICES = {
     "logs": ("Logs_20140328", "1.1", "nextToken"),
     "monitoring": ("GraniteServiceVersion20100801", "1.0", "NextToken"),
 }
+Product = Literal["logs", "metrics", "alarms"]
 
 
 class Watched(Strict):
@@ -38,8 +40,8 @@ class Settings(Strict):
     ca_file: Path | None = None
     timeout: Duration = Field(20.0, gt=0)
     max_bytes: int = Field(64 * 2**20, gt=0)
-    use: tuple[Literal["logs", "metrics", "alarms"], ...] = ("logs", "metrics", "alarms")
-    log_groups: tuple[str, ...] = ()
+    use: Annotated[tuple[Product, ...], OR_ONE] = get_args(Product)
+    log_groups: Names = ()
     """Names, or beginnings of names that end in `*`."""
     metrics: tuple[Watched, ...] = ()
     discover: bool = True
@@ -87,13 +89,13 @@ class Api:
 
     async def listing(
         self, service: str, action: str, request: Mapping[str, Any], limit: int, parse: Callable[[Any], Iterable[Item]]
-    ) -> Page[Item]:
+    ) -> Batch[Item]:
         """`parse` takes the items out of one page. A page may be empty, and more still follow."""
         name = _SERVICES[service][2]
 
-        async def step(cursor: str | None, _: int) -> tuple[Page[Item], str | None]:
+        async def step(cursor: str | None, _: int) -> tuple[Batch[Item], str | None]:
             body = await self.call(service, action, {**request, **({name: cursor} if cursor else {})})
             with shaped("CloudWatch"):
-                return Page(list(parse(body))), body.get(name) or None
+                return Batch(list(parse(body))), body.get(name) or None
 
         return await paged(step, limit)

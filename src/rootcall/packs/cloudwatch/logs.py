@@ -16,7 +16,7 @@ from rootcall.packs.cloudwatch.api import Api, Settings
 from rootcall.plugin import LogLine, Reader, Result, Scope, Telemetry, Window
 from rootcall.plugin.feeds.fields import FieldNames, flattened, line_of, plain_line
 from rootcall.plugin.feeds.logs import Floor, log_result
-from rootcall.plugin.feeds.paging import Page
+from rootcall.plugin.feeds.paging import Batch
 from rootcall.plugin.feeds.reads import logs_read, unseen
 
 SLICES = 4  # few, because an account may search only a few times a second
@@ -67,7 +67,7 @@ class LogGroups:
         link = f"{self._settings.console}#logsV2:log-groups/{place}"
         return await log_result(partial(self._lines, group, pattern), asked, self._settings.max_lines, link, SLICES)
 
-    async def _lines(self, group: str, pattern: str, window: Window, limit: int, floor: Floor) -> Page[LogLine]:
+    async def _lines(self, group: str, pattern: str, window: Window, limit: int, floor: Floor) -> Batch[LogLine]:
         oldest = await self._events(group, pattern, window, limit, floor)
         if floor is not Floor.ANY or not oldest.more:
             return oldest
@@ -77,7 +77,7 @@ class LogGroups:
         newest = await self._events(group, pattern, tail, limit, floor)
         return replace(newest, more=True) if newest.items else oldest
 
-    async def _events(self, group: str, pattern: str, window: Window, limit: int, floor: Floor) -> Page[LogLine]:
+    async def _events(self, group: str, pattern: str, window: Window, limit: int, floor: Floor) -> Batch[LogLine]:
         # Patterns cannot be joined, so with the caller's own it falls to `bad` to pick the errors out.
         bad = None if floor is Floor.ANY else re.compile(floor.pattern)
         pattern = pattern or " ".join(f"?{one}" for word in floor.value for one in (word, word.upper(), word.title()))

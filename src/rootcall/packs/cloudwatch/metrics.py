@@ -13,9 +13,10 @@ from rootcall.core.metrics import meaning_of
 from rootcall.core.times import DAY, MINUTE, iso, parse_time
 from rootcall.packs.cloudwatch.api import Api, Settings, Watched
 from rootcall.plugin import Evidence, Kind, Metric, Reader, Result, Scope, SeriesTable, Telemetry, Unit, Window
-from rootcall.plugin.feeds.paging import Page, shaped
+from rootcall.plugin.feeds.paging import Batch
 from rootcall.plugin.feeds.reads import unseen
-from rootcall.plugin.feeds.series import MOST_ALARMS, Alarm, Series, alarm_telemetry, is_about, matters, series_result
+from rootcall.plugin.feeds.series import Alarm, Series, alarm_telemetry, series_result, that_matter
+from rootcall.plugin.shapes import shaped
 
 MOST_LISTED = 5000
 MOST_POINTS = 360
@@ -84,13 +85,13 @@ class Metrics:
         series = await self._series(namespace, metric, chosen[:most], stat, asked)
         link = f"{self._settings.console}#metricsV2?graph=~()&namespace={quote(namespace, safe='', errors='replace')}"
         with shaped("CloudWatch"):
-            return series_result(Page(series.items, len(chosen) > most, gaps + series.gaps), asked, most, link)
+            return series_result(Batch(series.items, len(chosen) > most, gaps + series.gaps), asked, most, link)
 
     async def _series(
         self, namespace: str, name: str, chosen: Sequence[Dimensions], stat: str, window: Window
-    ) -> Page[Series]:
+    ) -> Batch[Series]:
         if not chosen:
-            return Page(())
+            return Batch(())
         period = _period(window)
         # The period under way is left out: its sums are only partly counted.
         first, last = (int(moment // period * period) for moment in (window.start, window.end))
@@ -126,7 +127,7 @@ class Metrics:
             if found and stat == "Sum" and _RARE.search(name):
                 found = dict.fromkeys(range(first, min(int(max(found)), last), period), 0.0) | found
             series.append(({"__name__": name, **dimensions}, list(found.items())))
-        return Page(series, gaps=(*dict.fromkeys(complaints.items), *complaints.gaps))
+        return Batch(series, gaps=(*dict.fromkeys(complaints.items), *complaints.gaps))
 
     async def cloudwatch_alarms(self, name: Annotated[str, "its beginning; by default, all in ALARM"] = "") -> Result:
         """CloudWatch's alarms, with their metrics and states."""
@@ -147,9 +148,7 @@ class Metrics:
         listing = await read("cloudwatch_alarms")
         # Auto scaling keeps alarms of its own, and those go off whenever it has work to do.
         firing = [one for one in listing.data or () if not one["name"].startswith("TargetTracking-")]
-        firing = [one for one in firing if matters(scope, one["name"], parse_time(one["since"]))]
-        firing.sort(key=lambda one: not is_about(scope, one["name"]))
-        alarms = await asyncio.gather(*(self._alarm(one, listing.id, read) for one in firing[:MOST_ALARMS]))
+        alarms = await asyncio.gather(*(self._alarm(one, listing.id, read) for one in that_matter(scope, firing)))
         return alarm_telemetry(scope, alarms, measured) + unseen("CloudWatch alarms", [listing], may_be_empty=True)
 
     async def _alarm(self, entry: Mapping[str, Any], evidence: str, read: Reader) -> Alarm:

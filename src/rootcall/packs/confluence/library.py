@@ -13,6 +13,7 @@ from rootcall.core.values import Names
 from rootcall.packs.confluence.storage import markdown_of
 from rootcall.plugin import BackendError, InputError, Library, Page
 from rootcall.plugin.http import Connection, HttpClient
+from rootcall.plugin.shapes import shaped
 
 PAGE_SIZE = 100
 MOST_REQUESTS = 500  # for one listing
@@ -90,10 +91,8 @@ class Confluence(Library):
 
     async def read(self, page: Page) -> str | None:
         results, _ = await self._results({"cql": f"{self._scope} and id = {int(page.key)}", "expand": "body.storage"})
-        try:
+        with shaped(self.name, Settings.path_cure):
             storage = str(results[0]["body"]["storage"]["value"]) if results else None
-        except (KeyError, TypeError):
-            raise self._strange() from None
         if len(storage or "") > LONGEST_STORAGE:
             raise InputError(f"it is longer than the limit of {LONGEST_STORAGE:,} characters with its markup")
         return storage and await asyncio.to_thread(markdown_of, storage)
@@ -114,13 +113,11 @@ class Confluence(Library):
 
     async def _results(self, fields: Mapping[str, str]) -> tuple[list[Any], str]:
         body = (await self._client.call("GET", "/rest/api/content/search", fields)).body
-        try:
+        with shaped(self.name, Settings.path_cure):
             return list(body["results"]), str(body.get("_links", {}).get("next") or "")
-        except (KeyError, TypeError, AttributeError):
-            raise self._strange() from None
 
     def _page(self, content: Any) -> Page:
-        try:
+        with shaped(self.name, Settings.path_cure):
             labels = content.get("metadata", {}).get("labels", {}).get("results", ())
             tags = tuple(sorted(str(label["name"]) for label in labels))
             return Page(
@@ -130,15 +127,10 @@ class Confluence(Library):
                 url=f"{self._base}/{content['_links']['webui'].lstrip('/')}",
                 tags=tags,
             )
-        except (KeyError, TypeError, AttributeError, ValueError):
-            raise self._strange() from None
 
     def _empty(self) -> BackendError:
         """Confluence may take bad credentials for none, and show an empty wiki. That must not empty the index."""
         return BackendError(f"Confluence at {self._base} shows no page for {self._scope}; check the credentials too")
-
-    def _strange(self) -> BackendError:
-        return BackendError(f"{self._base} did not answer as Confluence does; {Settings.path_cure}")
 
 
 def _condition(path: str) -> str | None:

@@ -13,10 +13,11 @@ from rootcall.packs.datadog.settings import Settings, tag_value
 from rootcall.plugin import LogLine, Reader, Result, Scope, Span, Telemetry, Window
 from rootcall.plugin.feeds.fields import FieldNames, flattened, line_of
 from rootcall.plugin.feeds.logs import Floor, log_result
-from rootcall.plugin.feeds.paging import Item, Page, each, merged, paged, shaped
+from rootcall.plugin.feeds.paging import Batch, Item, each, merged, paged
 from rootcall.plugin.feeds.reads import logs_read, namespace_of, spans_read
 from rootcall.plugin.feeds.traces import checked_span, checked_trace_id, sampled_traces, span_result
 from rootcall.plugin.http import HttpClient
+from rootcall.plugin.shapes import shaped
 
 PAGE_SIZE = 1000
 SLICES = 4  # few, because a whole organisation shares 300 span searches an hour
@@ -70,27 +71,27 @@ class Events:
         ids = await sampled_traces(partial(self._trace_ids, query), asked, self._settings.max_traces, SLICES)
         around = Window(start=max(asked.start - MINUTE, 0), end=asked.end + MINUTE)
 
-        async def whole(first: int) -> Page[Span]:
+        async def whole(first: int) -> Batch[Span]:
             wanted = f"trace_id:({' OR '.join(ids.items[first : first + IDS_AT_ONCE])})"
             page = await self._search("spans", wanted, around, SPANS_AT_ONCE, _span)
             return replace(page, gaps=page.gaps + ("some traces were too long to read whole",) * page.more)
 
         spans = merged(await each(whole, range(0, len(ids.items), IDS_AT_ONCE)))
         link = self._settings.link("apm/traces", asked, query=query)
-        return span_result(Page(spans.items, ids.more, ids.gaps + spans.gaps), asked, link)
+        return span_result(Batch(spans.items, ids.more, ids.gaps + spans.gaps), asked, link)
 
-    async def _lines(self, query: str, window: Window, limit: int, floor: Floor) -> Page[LogLine]:
+    async def _lines(self, query: str, window: Window, limit: int, floor: Floor) -> Batch[LogLine]:
         if floor is Floor.ANY:
             page = await self._search("logs", query, window, limit, _line)
             return replace(page, items=page.items[::-1])
         bad = f"(status:({_STATUSES[floor]}) OR {' OR '.join(floor.value)})"
         return await self._search("logs", _both(query, bad), window, limit, _line, "timestamp")
 
-    async def _trace_ids(self, query: str, window: Window, limit: int, failed: bool) -> Page[str]:
+    async def _trace_ids(self, query: str, window: Window, limit: int, failed: bool) -> Batch[str]:
         query = _both(query, "status:error") if failed else query
         page = await self._search("spans", query, window, min(limit * SPANS_PER_TRACE, PAGE_SIZE - 1), _span)
         ids = list(dict.fromkeys(span.trace_id for span in page.items))
-        return Page(ids[:limit], page.more or len(ids) > limit, page.gaps)
+        return Batch(ids[:limit], page.more or len(ids) > limit, page.gaps)
 
     async def _search(
         self,
@@ -100,10 +101,10 @@ class Events:
         limit: int,
         parse: Callable[[Mapping[str, Any]], Item],
         order: str = "-timestamp",
-    ) -> Page[Item]:
+    ) -> Batch[Item]:
         times = {"from": str(math.ceil(window.start * 1e3)), "to": str(math.floor(window.end * 1e3))}
 
-        async def step(cursor: str | None, count: int) -> tuple[Page[Item], str | None]:
+        async def step(cursor: str | None, count: int) -> tuple[Batch[Item], str | None]:
             page = {"limit": min(count, PAGE_SIZE), **({"cursor": cursor} if cursor else {})}
             request: Any = {"filter": {"query": query.strip() or "*", **times}, "sort": order, "page": page}
             if product == "spans":
@@ -113,7 +114,7 @@ class Events:
                 items, meta = [parse(event["attributes"]) for event in body["data"] or ()], body.get("meta") or {}
                 gaps = [str(one.get("detail") or one.get("title")) for one in meta.get("warnings") or ()]
                 gaps += ["the search ran out of time"] * (meta.get("status") == "timeout")
-                return Page(items, gaps=tuple(gaps)), (meta.get("page") or {}).get("after") or None
+                return Batch(items, gaps=tuple(gaps)), (meta.get("page") or {}).get("after") or None
 
         return await paged(step, limit)
 

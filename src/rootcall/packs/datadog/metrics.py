@@ -25,10 +25,11 @@ from rootcall.plugin import (
     Unit,
     Window,
 )
-from rootcall.plugin.feeds.paging import Page, paged, shaped
+from rootcall.plugin.feeds.paging import Batch, paged
 from rootcall.plugin.feeds.reads import namespace_of, unseen
-from rootcall.plugin.feeds.series import MOST_ALARMS, Alarm, Series, alarm_telemetry, is_about, matters, series_result
+from rootcall.plugin.feeds.series import Alarm, Series, alarm_telemetry, series_result, that_matter
 from rootcall.plugin.http import HttpClient
+from rootcall.plugin.shapes import shaped
 
 PAGE_SIZE = 1000
 MOST_MONITORS = 10_000
@@ -84,16 +85,16 @@ class Metrics:
             if body["status"] != "ok":  # a bad query is answered with 200
                 raise BackendError(f"Datadog refused the query: {body.get('error')}")
             series = [_series(one) for one in body.get("series") or ()]
-            return series_result(Page(series), asked, self._settings.max_series, link)
+            return series_result(Batch(series), asked, self._settings.max_series, link)
 
     async def datadog_monitors(
         self, name: Annotated[str, "part of one; by default, all that are not OK"] = ""
     ) -> Result:
         """Datadog's monitors, with their queries and states."""
 
-        async def step(number: int | None, _: int) -> tuple[Page[list[dict[str, Any]]], int | None]:
+        async def step(number: int | None, _: int) -> tuple[Batch[list[dict[str, Any]]], int | None]:
             monitors = await self._monitors(number or 0, PAGE_SIZE)
-            return Page(monitors), (number or 0) + 1 if len(monitors) >= PAGE_SIZE else None
+            return Batch(monitors), (number or 0) + 1 if len(monitors) >= PAGE_SIZE else None
 
         found = await paged(step, MOST_MONITORS)
         states = [state for monitor in found.items for state in monitor]
@@ -114,9 +115,7 @@ class Metrics:
             return measured
         monitors = await read("datadog_monitors")
         firing = [one for one in monitors.data or () if one["state"] == "Alert" and one["since"]]
-        firing = [one for one in firing if matters(scope, one["name"], parse_time(one["since"]))]
-        firing.sort(key=lambda one: not is_about(scope, one["name"]))
-        alarms = [await self._alarm(one, monitors.id, read) for one in firing[:MOST_ALARMS]]
+        alarms = [await self._alarm(one, monitors.id, read) for one in that_matter(scope, firing)]
         return alarm_telemetry(scope, alarms, measured) + unseen("Datadog monitors", [monitors], may_be_empty=True)
 
     async def _measured(self, scope: Scope, read: Reader) -> Telemetry:

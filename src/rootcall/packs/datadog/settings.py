@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlencode
 
 from pydantic import Field, model_validator
 
-from rootcall.core.values import Strict
+from rootcall.core.values import OR_ONE, Names, Strict
 from rootcall.plugin import Kind, Scope, Unit, Window
 from rootcall.plugin.http import Connection
 
 USUAL_SITE = "datadoghq.com"
+Product = Literal["logs", "spans", "metrics", "monitors"]
 
 
 class Query(Strict):
@@ -33,8 +34,8 @@ class Settings(Connection):
     site: str = USUAL_SITE
     api_key: str = Field(min_length=1)
     app_key: str = Field(min_length=1)
-    use: tuple[Literal["logs", "spans", "metrics", "monitors"], ...] = ("logs", "spans", "metrics", "monitors")
-    tags: tuple[str, ...] = ()
+    use: Annotated[tuple[Product, ...], OR_ONE] = get_args(Product)
+    tags: Names = ()
     """Narrow all that triage reads, like `env:prod`."""
     queries: tuple[Query, ...] = ()
     max_lines: int = Field(2000, ge=100, le=15_000)

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from rootcall.core.text import one_spelling
 from rootcall.core.times import DAY, MINUTE, iso
 from rootcall.core.units import listed, plural
-from rootcall.core.values import Strict, validated
+from rootcall.core.values import Names, Strict, validated
 from rootcall.packs.bundle.folder import LARGE_FILE_BYTES
 from rootcall.packs.bundle.records import read_spans
 from rootcall.packs.files.lines import LineReader
@@ -38,7 +38,7 @@ from rootcall.plugin import (
 )
 from rootcall.plugin.feeds.fields import FieldNames
 from rootcall.plugin.feeds.logs import Floor, log_result
-from rootcall.plugin.feeds.paging import Page
+from rootcall.plugin.feeds.paging import Batch
 from rootcall.plugin.feeds.reads import unseen
 from rootcall.plugin.files import read_file
 
@@ -46,16 +46,11 @@ ZONE_SLIP = 20 * MINUTE  # more than clocks drift, and less than zones differ
 
 
 class Settings(Strict):
-    logs: tuple[str, ...] = ()
-    traces: tuple[str, ...] = ()
+    logs: Names = ()
+    traces: Names = ()
     timezone: ZoneInfo | None = None
     field_names: FieldNames = Field(FieldNames(), alias="fields")
     max_lines: int = Field(100_000, ge=100)
-
-    @field_validator("logs", "traces", mode="before")
-    @classmethod
-    def _listed(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
 
 
 def load(raw: Mapping[str, Any]) -> Pack:
@@ -108,7 +103,7 @@ def _paths(pattern: str) -> list[Path]:
     return paths
 
 
-def _lines(settings: Settings, window: Window) -> Page[LogLine]:
+def _lines(settings: Settings, window: Window) -> Batch[LogLine]:
     """A file that cannot be read is a gap, and hides none of the others."""
     lines: list[LogLine] = []
     gaps: list[str] = []
@@ -138,7 +133,7 @@ def _lines(settings: Settings, window: Window) -> Page[LogLine]:
         line if spelled[line.service] == line.service else line._replace(service=spelled[line.service])
         for line in lines
     ]
-    return Page(sorted(lines, key=_time), gaps=tuple(gaps))
+    return Batch(sorted(lines, key=_time), gaps=tuple(gaps))
 
 
 def _misdated(path: Path, lines: Sequence[LogLine], written: float, window: Window) -> list[str]:
@@ -151,13 +146,13 @@ def _misdated(path: Path, lines: Sequence[LogLine], written: float, window: Wind
     return [f"{path.name} was written at {iso(written)}, but its last line reads as {iso(newest)}; set 'timezone'"]
 
 
-async def _fetch(lines: Sequence[LogLine], window: Window, limit: int, floor: Floor) -> Page[LogLine]:
+async def _fetch(lines: Sequence[LogLine], window: Window, limit: int, floor: Floor) -> Batch[LogLine]:
     found = lines[bisect_left(lines, window.start, key=_time) : bisect_right(lines, window.end, key=_time)]
     if floor is Floor.ANY:
-        return Page(found[-limit:], len(found) > limit)
+        return Batch(found[-limit:], len(found) > limit)
     bad = re.compile(floor.pattern)
     found = [line for line in found if bad.search(line.message)]
-    return Page(found[:limit], len(found) > limit)
+    return Batch(found[:limit], len(found) > limit)
 
 
 def _time(line: LogLine) -> float:

@@ -12,7 +12,7 @@ from rootcall.core.units import Unit, quantity
 from rootcall.packs.bundle.folder import LARGE_FILE_BYTES
 from rootcall.packs.files.lines import LineReader
 from rootcall.plugin import InputError, LogLine, Window
-from rootcall.plugin.feeds.paging import Page
+from rootcall.plugin.feeds.paging import Batch
 from rootcall.plugin.files import read_file
 
 WHOLE_BYTES = 32 * 2**20  # a larger file is taken to be in order of time, and only its window is read
@@ -32,7 +32,7 @@ def service_of(path: Path) -> str:
     return next((name for name in names if name not in ("", "var") and not _GENERIC.fullmatch(name)), names[0])
 
 
-def lines_in(path: Path, reader: LineReader, window: Window) -> Page[LogLine]:
+def lines_in(path: Path, reader: LineReader, window: Window) -> Batch[LogLine]:
     """The lines in the window, and perhaps others."""
     gaps: tuple[str, ...] = ()
     with path.open("rb") as stream:
@@ -51,7 +51,7 @@ def lines_in(path: Path, reader: LineReader, window: Window) -> Page[LogLine]:
     lines = list(_records(text, path, reader) if re.match(r"\s*\[\s*\{", text) else reader.entries(text.split("\n")))
     if text.strip() and not lines:
         raise InputError(f"no line of {path.name} has a time that can be read; for JSON, fields.time can name it")
-    return Page(lines, gaps=gaps)
+    return Batch(lines, gaps=gaps)
 
 
 def _records(text: str, path: Path, reader: LineReader) -> Iterator[LogLine]:

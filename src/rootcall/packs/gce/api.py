@@ -6,14 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from pydantic import ValidationError
-
 from rootcall.core.times import DAY, iso
 from rootcall.packs.gce.credentials import Credentials
 from rootcall.packs.gce.resources import Autoscaler, Console, Group, Instance, Member, Operation, Resource
 from rootcall.packs.gce.settings import Settings
-from rootcall.plugin import BackendError, Subject, Window
+from rootcall.plugin import Subject, Window
 from rootcall.plugin.http import HttpClient, segment
+from rootcall.plugin.shapes import shaped
 
 R = TypeVar("R", bound=Resource)
 
@@ -127,19 +126,17 @@ class Api:
         return reply.body
 
 
-_STRANGE = "Compute Engine's reply is not of the shape that its API has; check 'url'"
 T = TypeVar("T")
 
 
 def _as(kind: type[R], value: Any) -> R:
-    try:
+    with shaped("Compute Engine"):
         return kind.model_validate(value)
-    except ValidationError:
-        raise BackendError(_STRANGE) from None
 
 
 def _part(whole: Any, key: str, kind: type[T]) -> T:
     """The API leaves out whatever is empty."""
-    if isinstance(whole, dict) and isinstance(part := whole.get(key, kind()), kind):
+    with shaped("Compute Engine"):
+        if not isinstance(part := whole.get(key, kind()), kind):
+            raise TypeError(key)
         return part
-    raise BackendError(_STRANGE)

@@ -25,9 +25,10 @@ from rootcall.plugin import (
     Window,
     tool,
 )
-from rootcall.plugin.feeds.paging import Page, paged, shaped
+from rootcall.plugin.feeds.paging import Batch, paged
 from rootcall.plugin.feeds.reads import unseen
 from rootcall.plugin.http import Connection, HttpClient, segment
+from rootcall.plugin.shapes import shaped
 
 PAGE_SIZE = 200
 MOST_DASHBOARDS = 500
@@ -86,12 +87,12 @@ class Grafana:
         if uid:
             return await self._dashboard(uid, window)
 
-        async def step(number: int | None, _: int) -> tuple[Page[str], int | None]:
+        async def step(number: int | None, _: int) -> tuple[Batch[str], int | None]:
             fields = {"type": "dash-db", "query": search, "limit": PAGE_SIZE, "page": number or 1}
             body = (await self._http.call("GET", "/api/search", fields)).body
             with shaped("Grafana"):
                 found = [f"{one['uid']}: {one['title']} {' '.join(one.get('tags') or ())}".strip() for one in body[:]]
-            return Page(found), (number or 1) + 1 if len(found) >= PAGE_SIZE else None
+            return Batch(found), (number or 1) + 1 if len(found) >= PAGE_SIZE else None
 
         found = await paged(step, MOST_DASHBOARDS)
         cut = f"the first {MOST_DASHBOARDS}" if found.more else None

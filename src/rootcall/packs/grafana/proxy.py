@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 from rootcall.core.units import listed
 from rootcall.packs.explore import Explore
 from rootcall.plugin import Evidence, InputError, Pack, Reader, Result, Scope, Telemetry, Window
-from rootcall.plugin.feeds.paging import shaped
 from rootcall.plugin.feeds.reads import unseen
 from rootcall.plugin.http import Connection, HttpClient, StatusError, segment
+from rootcall.plugin.shapes import shaped
 
 # By type of data source, which is also its pack's name: the tool that runs a query, that tool's word for the
 # query, and Explore's.

@@ -9,12 +9,13 @@ from urllib.parse import urlencode
 from pydantic import Field
 
 from rootcall.core.units import listed, plural
-from rootcall.core.values import validated
+from rootcall.core.values import Names, validated
 from rootcall.plugin import BackendError, Pack, Reader, Result, Scope, Span, Telemetry, Window, tool
-from rootcall.plugin.feeds.paging import Page, merged, or_gap, shaped
+from rootcall.plugin.feeds.paging import Batch, merged, or_gap
 from rootcall.plugin.feeds.reads import spans_read
 from rootcall.plugin.feeds.traces import checked_span, checked_trace_id, sampled_traces, span_result
 from rootcall.plugin.http import Connection, HttpClient
+from rootcall.plugin.shapes import shaped
 
 MOST_SEARCHES = 8  # a search takes one service, and each search may take twenty requests
 COVERED = 20  # a service that is in this many of the traces in hand needs no search of its own
@@ -26,7 +27,7 @@ Trace = tuple[Span, ...]
 class Settings(Connection):
     path_cure = "give the address of Jaeger's page, usually on port 16686"
 
-    services: tuple[str, ...] = ()
+    services: Names = ()
     """Where triage looks for traces; by default, in all."""
     max_traces: int = Field(240, ge=32, le=1400)
     ui_url: str | None = None
@@ -80,7 +81,7 @@ class Jaeger:
         names = list(self._settings.services or await self._services())
         pending = sorted(names, key=lambda name: name != first)
         link = self._link({"service": pending[0]}, window) if pending else None
-        pages: list[Page[Trace]] = []
+        pages: list[Batch[Trace]] = []
         while pending and len(pages) < MOST_SEARCHES and not (pages and pages[-1].gaps):
             limit = self._settings.max_traces // (4 if any(page.items for page in pages) else 1)
             search = sampled_traces(partial(self._search, {"service": pending.pop(0)}), window, limit)
@@ -88,7 +89,7 @@ class Jaeger:
             seen = Counter(name for trace in merged(pages).items for name in {span.service for span in trace})
             pending = [name for name in pending if seen[name] < COVERED]
         if pending:
-            pages.append(Page((), gaps=(f"{listed(pending)} had no search; 'services' can say which matter",)))
+            pages.append(Batch((), gaps=(f"{listed(pending)} had no search; 'services' can say which matter",)))
         return span_result(_spans(merged(pages)), window, link)
 
     async def _services(self) -> list[str]:
@@ -96,21 +97,21 @@ class Jaeger:
         with shaped("Jaeger"):
             return sorted(str(name) for name in body["data"] or () if name not in _ITSELF)
 
-    async def _search(self, wanted: Mapping[str, str], window: Window, limit: int, failed: bool) -> Page[Trace]:
+    async def _search(self, wanted: Mapping[str, str], window: Window, limit: int, failed: bool) -> Batch[Trace]:
         tags = {"tags": '{"error":"true"}'} if failed else {}
         found = await self._traces("", {**wanted, **_times(window), **tags, "limit": limit + 1})
-        return Page(found.items[:limit], len(found.items) > limit, found.gaps)
+        return Batch(found.items[:limit], len(found.items) > limit, found.gaps)
 
-    async def _traces(self, path: str, fields: Mapping[str, Any]) -> Page[Trace]:
+    async def _traces(self, path: str, fields: Mapping[str, Any]) -> Batch[Trace]:
         reply = await self._http.json("GET", f"/api/traces{path}", fields)
         with shaped("Jaeger"):
             problems = tuple(str(error["msg"]) for error in reply.body.get("errors") or ())
             if reply.status == 404 and path and problems:
-                return Page(())
+                return Batch(())
             if reply.status != 200:
                 raise BackendError(f"Jaeger answered {reply.status}: {problems[0] if problems else reply.body}")
             traces = [tuple(_span(span, one["processes"]) for span in one["spans"]) for one in reply.body["data"] or ()]
-        return Page(traces, gaps=problems[:1])
+        return Batch(traces, gaps=problems[:1])
 
     def _link(self, wanted: Mapping[str, str], window: Window) -> str:
         fields = {**wanted, **_times(window), "lookback": "custom"}
@@ -121,8 +122,8 @@ def _times(window: Window) -> dict[str, int]:
     return {"start": round(window.start * 1e6), "end": round(window.end * 1e6)}
 
 
-def _spans(traces: Page[Trace]) -> Page[Span]:
-    return Page([span for trace in traces.items for span in trace], traces.more, traces.gaps)
+def _spans(traces: Batch[Trace]) -> Batch[Span]:
+    return Batch([span for trace in traces.items for span in trace], traces.more, traces.gaps)
 
 
 def _span(span: Mapping[str, Any], processes: Mapping[str, Any]) -> Span:

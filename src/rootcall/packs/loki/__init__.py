@@ -19,10 +19,11 @@ from rootcall.packs.explore import Explore
 from rootcall.plugin import BackendError, InputError, LogLine, Pack, Reader, Result, Scope, Telemetry, Window, tool
 from rootcall.plugin.feeds.fields import first, plain_line
 from rootcall.plugin.feeds.logs import Floor, log_result
-from rootcall.plugin.feeds.paging import Page, merged, paged, shaped
+from rootcall.plugin.feeds.paging import Batch, merged, paged
 from rootcall.plugin.feeds.reads import logs_read, namespace_of, unseen
 from rootcall.plugin.feeds.series import Series, series_result
 from rootcall.plugin.http import Connection, HttpClient, segment
+from rootcall.plugin.shapes import shaped
 
 POINTS = 240
 MOST_SERIES = 2000
@@ -100,7 +101,7 @@ class Loki:
         with shaped("Loki"):
             return [str(name) for name in body.get("data") or ()]
 
-    async def _lines(self, query: str, window: Window, limit: int, floor: Floor) -> Page[LogLine]:
+    async def _lines(self, query: str, window: Window, limit: int, floor: Floor) -> Batch[LogLine]:
         if floor is Floor.ANY:
             return await self._entries(query, window, limit, "backward")
         # LogQL cannot ask for a word in the line or a level in the labels at once.
@@ -108,12 +109,12 @@ class Loki:
         stages = (f"|~ `{floor.pattern}`", f"| level=~{levels} or detected_level=~{levels}")
         found = merged([await self._entries(f"{query}\n{stage}", window, limit, "forward") for stage in stages])
         lines = sorted(found.items, key=lambda line: line.time or 0.0)
-        return Page(lines[:limit], found.more or len(lines) > limit, found.gaps)
+        return Batch(lines[:limit], found.more or len(lines) > limit, found.gaps)
 
-    async def _entries(self, query: str, window: Window, limit: int, direction: str) -> Page[LogLine]:
+    async def _entries(self, query: str, window: Window, limit: int, direction: str) -> Batch[LogLine]:
         backward = direction == "backward"
 
-        async def step(cursor: int | None, count: int) -> tuple[Page[LogLine], int | None]:
+        async def step(cursor: int | None, count: int) -> tuple[Batch[LogLine], int | None]:
             start, end = _nanos(window.start), _nanos(window.end) + 1
             if cursor is not None:
                 start, end = (start, cursor + 1) if backward else (cursor, end)
@@ -125,13 +126,13 @@ class Loki:
                 gaps = tuple(map(str, body.get("warnings") or ()))
             entries.sort(key=lambda entry: entry[0], reverse=backward)
             if not size <= len(entries) < count:
-                return Page([line for _, line in entries], gaps=gaps), None
+                return Batch([line for _, line in entries], gaps=gaps), None
             # The cursor is a time, so the lines that share the last one are left for the next page.
             last = entries[-1][0]
             if earlier := [line for stamp, line in entries if stamp != last]:
-                return Page(earlier, gaps=gaps), last
+                return Batch(earlier, gaps=gaps), last
             gaps += (f"over {size} lines share one timestamp",)
-            return Page([line for _, line in entries], gaps=gaps), last + (-1 if backward else 1)
+            return Batch([line for _, line in entries], gaps=gaps), last + (-1 if backward else 1)
 
         page = await paged(step, limit)
         return replace(page, items=page.items[::-1]) if backward else page
@@ -161,7 +162,7 @@ class Loki:
                 for one in body["data"]["result"]
             ]
             gaps = tuple(map(str, body.get("warnings") or ()))
-            return series_result(Page(series, gaps=gaps), window, MOST_SERIES, link)
+            return series_result(Batch(series, gaps=gaps), window, MOST_SERIES, link)
 
     async def _get(self, path: str, fields: Mapping[str, Any]) -> Any:
         body = (await self._http.call("GET", f"/loki/api/v1/{path}", fields)).body

@@ -12,6 +12,7 @@ from pydantic import model_validator
 from rootcall.core.times import MINUTE, parse_time
 from rootcall.plugin import BackendError, Library, Page
 from rootcall.plugin.http import Connection, HttpClient, StatusError
+from rootcall.plugin.shapes import shaped
 
 VERSION = "2026-03-11"  # the first that serves a page as Markdown
 PAGE_SIZE = 100
@@ -103,18 +104,16 @@ class Notion(Library):
 
     async def _search(self, asked: Mapping[str, Any]) -> tuple[list[Page], str | None]:
         body = await self._call("POST", "/v1/search", {"filter": {"property": "object", "value": "page"}, **asked})
-        if not isinstance(body.get("results"), list):
-            raise self._strange()
-        return list(filter(None, map(self._page, body["results"]))), body.get("next_cursor") if body.get(
-            "has_more"
-        ) else None
+        with shaped(self.name, Settings.path_cure):
+            pages = list(filter(None, map(self._page, body["results"][:])))
+        return pages, body.get("next_cursor") if body.get("has_more") else None
 
     async def _get(self, key: Any, part: str) -> dict[str, Any] | None:
         """None if the page is gone or not shared, or the id is of something else."""
+        with shaped(self.name, Settings.path_cure):
+            path = f"/v1/pages/{UUID(str(key))}{part}"
         try:
-            return await self._call("GET", f"/v1/pages/{UUID(str(key))}{part}")
-        except ValueError:
-            raise self._strange() from None
+            return await self._call("GET", path)
         except StatusError as error:
             if error.status == 404 or (error.status == 400 and not part):
                 return None
@@ -122,12 +121,11 @@ class Notion(Library):
 
     async def _call(self, method: str, path: str, body: Any = None) -> dict[str, Any]:
         reply = await self._client.call(method, path, body=body, headers={"Notion-Version": VERSION})
-        if not isinstance(reply.body, dict):
-            raise self._strange()
-        return reply.body
+        with shaped(self.name, Settings.path_cure):
+            return {**reply.body}
 
     def _page(self, found: Any) -> Page | None:
-        try:
+        with shaped(self.name, Settings.path_cure):
             if found.get("in_trash") or found.get("archived"):
                 return None
             edited, properties = found["last_edited_time"], found["properties"].values()
@@ -139,11 +137,6 @@ class Notion(Library):
                 url=str(found["url"]),
                 tags=tuple(str(tag["name"]) for tag in choices if tag),
             )
-        except (KeyError, TypeError, AttributeError, ValueError):
-            raise self._strange() from None
-
-    def _strange(self) -> BackendError:
-        return BackendError(f"{self._base} did not answer as Notion does; {Settings.path_cure}")
 
 
 def _plain(enhanced: str) -> str:

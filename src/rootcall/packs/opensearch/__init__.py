@@ -14,9 +14,10 @@ from rootcall.core.values import validated
 from rootcall.plugin import BackendError, LogLine, Pack, Reader, Result, Scope, Telemetry, Window, tool
 from rootcall.plugin.feeds import fields
 from rootcall.plugin.feeds.logs import Floor, log_result
-from rootcall.plugin.feeds.paging import Page, paged, shaped
+from rootcall.plugin.feeds.paging import Batch, paged
 from rootcall.plugin.feeds.reads import logs_read, namespace_of
 from rootcall.plugin.http import Connection, HttpClient, segment
+from rootcall.plugin.shapes import shaped
 
 PAGE_SIZE = 2000
 MOST_VALUES = 50
@@ -90,16 +91,16 @@ class Search:
             cut = f"{rest} more lines have other values" if (rest := found.get("sum_other_doc_count")) else None
         return Result(counts, window, cut, gaps, self._link(query, window), echoes=())
 
-    async def _lines(self, query: str, window: Window, limit: int, floor: Floor) -> Page[LogLine]:
+    async def _lines(self, query: str, window: Window, limit: int, floor: Floor) -> Batch[LogLine]:
         newest = floor is Floor.ANY
         request = {"query": self._matching(query, window, floor), "sort": self._by("desc" if newest else "asc")}
 
-        async def step(cursor: Any, count: int) -> tuple[Page[LogLine], Any]:
+        async def step(cursor: Any, count: int) -> tuple[Batch[LogLine], Any]:
             size = min(count, PAGE_SIZE)
             body, gaps = await self._search(request | {"size": size} | ({"search_after": cursor} if cursor else {}))
             with shaped(self._vendor):
                 hits = body["hits"]["hits"]
-                return Page(list(map(self._line, hits)), gaps=gaps), hits[-1]["sort"] if len(hits) >= size else None
+                return Batch(list(map(self._line, hits)), gaps=gaps), hits[-1]["sort"] if len(hits) >= size else None
 
         page = await paged(step, limit)
         return replace(page, items=page.items[::-1]) if newest else page

@@ -4,36 +4,29 @@ import tomllib
 from functools import cache
 from importlib.resources import files
 
-from pydantic import field_validator
-
-from rootcall.core.values import Strict
+from rootcall.core.values import Names, Strict
 from rootcall.plugin import Kind, Unit
 
 
 class Labels(Strict):
-    component: tuple[str, ...]
-    peer: tuple[str, ...]
-    failed: tuple[str, ...]
+    component: Names
+    peer: Names
+    failed: Names
     ignored: str
 
 
 class Requests(Strict):
-    histogram: tuple[str, ...] = ()
+    histogram: Names = ()
     counter: str | None = None
     failures: str | None = None
     unit: Unit | None = None
     where: str = ""
-    component: tuple[str, ...] = ()
+    component: Names = ()
     name: str | None = None
     """The component, where no label gives it."""
     namespace: str = "namespace"
-    caller: tuple[str, ...] = ()
-    peer: tuple[str, ...] = ()
-
-    @field_validator("histogram", mode="before")
-    @classmethod
-    def _several(cls, names: str | list[str]) -> list[str]:
-        return [names] if isinstance(names, str) else names
+    caller: Names = ()
+    peer: Names = ()
 
 
 class SignalConvention(Strict):
@@ -42,7 +35,7 @@ class SignalConvention(Strict):
     unit: Unit = Unit.NONE
     query: str
     combine: str = "max"
-    component: tuple[str, ...] = ()
+    component: Names = ()
     subject: str | None = None
     shared: bool = False
 

@@ -5,7 +5,7 @@ import re
 from pydantic import Field, FiniteFloat, field_validator
 
 from rootcall.core.times import DAY, Duration
-from rootcall.core.values import Strict
+from rootcall.core.values import Names, Strict
 from rootcall.plugin import Kind, Unit
 from rootcall.plugin.http import Connection
 
@@ -46,7 +46,7 @@ class Settings(Connection):
     queries: tuple[Query, ...] = ()
     discover: bool = True
     query_budget: int = Field(60, ge=0)
-    scope_labels: tuple[str, ...] = ("cluster", "namespace", "env", "environment")
+    scope_labels: Names = ("cluster", "namespace", "env", "environment")
     watch: dict[str, tuple[Watched, ...]] = Field(default_factory=dict)
     """Lists of queries by the name of their skill. A bare list is the skill `prometheus`."""
 

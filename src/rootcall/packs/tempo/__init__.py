@@ -15,10 +15,11 @@ from rootcall.core.times import HOUR
 from rootcall.core.values import validated
 from rootcall.packs.explore import Explore
 from rootcall.plugin import Pack, Reader, Result, Scope, Span, Telemetry, Window, tool
-from rootcall.plugin.feeds.paging import Page, each, merged, shaped
+from rootcall.plugin.feeds.paging import Batch, each, merged
 from rootcall.plugin.feeds.reads import spans_read
 from rootcall.plugin.feeds.traces import checked_span, checked_trace_id, sampled_traces, span_result
 from rootcall.plugin.http import Connection, HttpClient, StatusError
+from rootcall.plugin.shapes import shaped
 
 FETCH_SECONDS = 15.0  # for all of one search's traces, so that a slow server gives some within a call's deadline
 
@@ -68,15 +69,15 @@ class Tempo:
         ids = await sampled_traces(partial(self._search, query), asked, self._settings.max_traces)
         give_up = time.monotonic() + FETCH_SECONDS
 
-        async def fetch(trace_id: str) -> Page[Span]:
-            late = Page[Span]((), gaps=("there was not time to fetch every trace; lower max_traces",))
+        async def fetch(trace_id: str) -> Batch[Span]:
+            late = Batch[Span]((), gaps=("there was not time to fetch every trace; lower max_traces",))
             return late if time.monotonic() > give_up else await self._trace(trace_id)
 
         # Ids are random, so in their order the traces that there is time for still cover the window.
         spans = merged(await each(fetch, sorted(ids.items, key=lambda one: one[::-1])))
-        return span_result(Page(spans.items, ids.more, ids.gaps + spans.gaps), asked, self._link(query, asked))
+        return span_result(Batch(spans.items, ids.more, ids.gaps + spans.gaps), asked, self._link(query, asked))
 
-    async def _search(self, query: str, window: Window, limit: int, failed: bool) -> Page[str]:
+    async def _search(self, query: str, window: Window, limit: int, failed: bool) -> Batch[str]:
         query = f"({query}) && {{ status = error }}" if failed else query
         body = (await self._http.call("GET", "/api/search", {"q": query, **_times(window), "limit": limit + 1})).body
         with shaped("Tempo"):
@@ -85,17 +86,17 @@ class Tempo:
             ids = [checked_trace_id(one["traceID"]).zfill(32) for one in body.get("traces") or ()]
             jobs = body.get("metrics") or {}
             unfinished = len(ids) <= limit and int(jobs.get("completedJobs", 0)) < int(jobs.get("totalJobs", 0))
-        return Page(ids[:limit], len(ids) > limit, ("the search did not reach every block",) * unfinished)
+        return Batch(ids[:limit], len(ids) > limit, ("the search did not reach every block",) * unfinished)
 
-    async def _trace(self, trace_id: str) -> Page[Span]:
+    async def _trace(self, trace_id: str) -> Batch[Span]:
         try:
             body = (await self._http.call("GET", f"/api/traces/{trace_id}")).body
         except StatusError as error:
             if error.status != 404:
                 raise
-            return Page((), gaps=("a trace was not found by its id",))
+            return Batch((), gaps=("a trace was not found by its id",))
         with shaped("Tempo"):
-            return Page([span for batch in body.get("batches") or body["resourceSpans"] for span in _spans(batch)])
+            return Batch([span for batch in body.get("batches") or body["resourceSpans"] for span in _spans(batch)])
 
     def _link(self, query: str, window: Window | None) -> str:
         if self._settings.explore:

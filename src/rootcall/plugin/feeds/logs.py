@@ -1,14 +1,14 @@
 """A window's log lines, or a sample of them that keeps the errors, and above all the one FATAL."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable
 from enum import Enum
 from typing import TypeAlias
 
 from rootcall.core.records import LogLine, Logs
+from rootcall.core.text import whole_words
 from rootcall.core.times import Window
-from rootcall.plugin.feeds.paging import Fetch, Page, merged, or_gap, sampled, spread
+from rootcall.plugin.feeds.paging import Batch, Fetch, merged, or_gap, sampled, spread
 from rootcall.plugin.tool import Result
 
 SLICES = 8
@@ -30,7 +30,7 @@ class Floor(Enum):
         return rf"(?i)\b({'|'.join(self.value)})\b|{others}"
 
 
-FetchLines: TypeAlias = Callable[[Window, int, Floor], Awaitable[Page[LogLine]]]
+FetchLines: TypeAlias = Callable[[Window, int, Floor], Awaitable[Batch[LogLine]]]
 """Lines in order of time. Of too many, it keeps the newest for `Floor.ANY`, which show how things stand, and
 otherwise the oldest, which show when they began."""
 
@@ -42,21 +42,21 @@ async def log_result(fetch: FetchLines, window: Window, limit: int, link: str | 
         usual, errors = await asyncio.gather(
             or_gap(spread(_from(fetch, Floor.ANY), window, limit // 2, slices)), _errors(fetch, window, limit, slices)
         )
-        found = merged([usual if usual.items else Page(found.items, gaps=usual.gaps), errors])
+        found = merged([usual if usual.items else Batch(found.items, gaps=usual.gaps), errors])
         # Triage would take a line that the sample lacks for a step that its request skipped.
-        found = Page([line._replace(span_id="") for line in found.items], gaps=found.gaps)
+        found = Batch([line._replace(span_id="") for line in found.items], gaps=found.gaps)
         which = "some" if errors.more or errors.gaps else "all"
         cut = f"over {limit} lines matched; these are a sample from across the window, with {which} of the errors"
     lines = sorted(map(_clipped, found.items), key=lambda line: line.time or 0.0)
     return Result(Logs(lines), window, cut, found.gaps, link, echoes=())
 
 
-async def _errors(fetch: FetchLines, window: Window, limit: int, slices: int) -> Page[LogLine]:
+async def _errors(fetch: FetchLines, window: Window, limit: int, slices: int) -> Batch[LogLine]:
     errors = await or_gap(sampled(_from(fetch, Floor.ERROR), window, limit * 2 // 5, slices))
     if not errors.more:
         return errors
     fatal = await or_gap(sampled(_from(fetch, Floor.FATAL), window, limit // 10, slices))
-    return merged([errors, fatal, Page((), gaps=("there were too many errors to read them all",))])
+    return merged([errors, fatal, Batch((), gaps=("there were too many errors to read them all",))])
 
 
 def _from(fetch: FetchLines, floor: Floor) -> Fetch[LogLine]:
@@ -66,7 +66,4 @@ def _from(fetch: FetchLines, floor: Floor) -> Fetch[LogLine]:
 def _clipped(line: LogLine) -> LogLine:
     if len(line.message) <= LONGEST_LINE:
         return line
-    # Whole words only: half of a secret would no longer look like one to the redactor.
-    head = line.message[:LONGEST_LINE]
-    last_word = re.match(r"[^\s,]*", head[::-1])
-    return line._replace(message=head[: LONGEST_LINE - (last_word.end() if last_word else 0)] + "…")
+    return line._replace(message=whole_words(line.message, LONGEST_LINE))

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -19,7 +18,9 @@ Record = TypeVar("Record", bound=Hashable)
 
 
 @dataclass(frozen=True)
-class Page(Generic[Item]):
+class Batch(Generic[Item]):
+    """What one page, or several together, held."""
+
     items: Sequence[Item]
     more: bool = False
     """Whether more matched than was asked for."""
@@ -27,20 +28,11 @@ class Page(Generic[Item]):
     """Why some of what matched could not be read."""
 
 
-Fetch: TypeAlias = Callable[[Window, int], Awaitable[Page[Item]]]
+Fetch: TypeAlias = Callable[[Window, int], Awaitable[Batch[Item]]]
 """At most so many items of a window."""
 
 
-@contextmanager
-def shaped(vendor: str) -> Iterator[None]:
-    """Code that takes a reply apart need not check each step: any slip inside this is the reply's fault."""
-    try:
-        yield
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
-        raise BackendError(f"{vendor} answered in a shape that its API does not have; check the URL") from None
-
-
-async def paged(step: Callable[[Any, int], Awaitable[tuple[Page[Item], Any]]], limit: int) -> Page[Item]:
+async def paged(step: Callable[[Any, int], Awaitable[tuple[Batch[Item], Any]]], limit: int) -> Batch[Item]:
     """`step(cursor, count)` gives a page and the next cursor. The first cursor is None, and so is the last."""
     items: list[Item] = []
     gaps: tuple[str, ...] = ()
@@ -60,23 +52,23 @@ async def paged(step: Callable[[Any, int], Awaitable[tuple[Page[Item], Any]]], l
             break
     else:
         gaps += (f"the search was not finished after {MOST_PAGES} pages",)
-        return Page(items, bool(items), tuple(dict.fromkeys(gaps)))
-    return Page(items[:limit], len(items) > limit, tuple(dict.fromkeys(gaps)))
+        return Batch(items, bool(items), tuple(dict.fromkeys(gaps)))
+    return Batch(items[:limit], len(items) > limit, tuple(dict.fromkeys(gaps)))
 
 
-async def each(work: Callable[[Any], Awaitable[Page[Item]]], parts: Iterable[Any]) -> list[Page[Item]]:
+async def each(work: Callable[[Any], Awaitable[Batch[Item]]], parts: Iterable[Any]) -> list[Batch[Item]]:
     """Reads several parts, a few at a time. The first failure stops the rest, and is a gap unless nothing was read."""
     slots = asyncio.Semaphore(AT_ONCE)
     failures: list[BackendError] = []
 
-    async def read(part: Any) -> Page[Item]:
+    async def read(part: Any) -> Batch[Item]:
         async with slots:
             try:
                 if not failures:
                     return await work(part)
             except BackendError as error:
                 failures.append(error)
-            return Page((), gaps=(str(failures[0]),))
+            return Batch((), gaps=(str(failures[0]),))
 
     pages = await asyncio.gather(*map(read, parts))
     if failures and not any(page.items for page in pages):
@@ -84,24 +76,24 @@ async def each(work: Callable[[Any], Awaitable[Page[Item]]], parts: Iterable[Any
     return pages
 
 
-async def or_gap(reading: Awaitable[Page[Item]]) -> Page[Item]:
+async def or_gap(reading: Awaitable[Batch[Item]]) -> Batch[Item]:
     """For a read that only adds to what is already in hand."""
     try:
         return await reading
     except BackendError as error:
-        return Page((), gaps=(str(error),))
+        return Batch((), gaps=(str(error),))
 
 
-def merged(pages: Sequence[Page[Record]]) -> Page[Record]:
+def merged(pages: Sequence[Batch[Record]]) -> Batch[Record]:
     """Pages may overlap, and one may truly hold an item twice, so each counts as often as any one page has it."""
     counts: Counter[Record] = Counter()
     for page in pages:
         counts |= Counter(page.items)
     gaps = dict.fromkeys(gap for page in pages for gap in page.gaps)
-    return Page(list(counts.elements()), any(page.more for page in pages), tuple(gaps))
+    return Batch(list(counts.elements()), any(page.more for page in pages), tuple(gaps))
 
 
-async def spread(fetch: Fetch[Record], window: Window, limit: int, slices: int) -> Page[Record]:
+async def spread(fetch: Fetch[Record], window: Window, limit: int, slices: int) -> Batch[Record]:
     """An equal share from each slice of a window. The newest `limit` items alone would leave no "before"."""
     for _ in range(ZOOMS):
         width = window.seconds / slices
@@ -115,7 +107,7 @@ async def spread(fetch: Fetch[Record], window: Window, limit: int, slices: int) 
     return found
 
 
-async def sampled(fetch: Fetch[Record], window: Window, limit: int, slices: int) -> Page[Record]:
+async def sampled(fetch: Fetch[Record], window: Window, limit: int, slices: int) -> Batch[Record]:
     """Everything, in one request, if it fits."""
     whole = await fetch(window, limit)
     return await spread(fetch, window, limit, slices) if whole.more else whole

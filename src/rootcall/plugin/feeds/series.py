@@ -1,8 +1,8 @@
 """Series and alarms from vendors that are not Prometheus, in the shapes that triage takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from rootcall.core.movements import most_notable
 from rootcall.core.series import SeriesTable
 from rootcall.core.signal import Subject
 from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
-from rootcall.core.times import LATEST, Window, clock
-from rootcall.plugin.feeds.paging import Page
+from rootcall.core.times import LATEST, Window, clock, parse_time
+from rootcall.plugin.feeds.paging import Batch
 from rootcall.plugin.pack import Scope
 from rootcall.plugin.tool import Result
 
@@ -24,7 +24,7 @@ Series: TypeAlias = tuple[Mapping[str, str], Sequence[tuple[float, float]]]
 """Labels, and pairs of a time and a value."""
 
 
-def series_result(found: Page[Series], window: Window, most: int, link: str | None) -> Result:
+def series_result(found: Batch[Series], window: Window, most: int, link: str | None) -> Result:
     """Lays series out on the times that any of them has. Raises `ValueError` for a time that is none."""
     times = np.unique([time for _, points in found.items for time, _ in points])[-MOST_TIMES:]
     if len(times) and not 0 <= times[0] <= times[-1] <= LATEST:
@@ -58,22 +58,31 @@ class Alarm:
     threshold: float | None = None
 
 
-def is_about(scope: Scope, name: str) -> bool:
+def _is_about(scope: Scope, name: str) -> bool:
     """Whether an alarm is the one that raised the signal."""
     signal = scope.signal
     return name == signal.labels.get("alertname") or (len(name) > 5 and name.lower() in signal.title.lower())
 
 
-def matters(scope: Scope, name: str, since: float) -> bool:
-    """One that has been going off for days says nothing about this hour."""
-    return is_about(scope, name) or scope.window.start <= since <= scope.window.end
+def that_matter(scope: Scope, firing: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """By each alarm's `name` and `since`: the signal's own, then those that went off in the window.
+
+    One that has been going off for days says nothing about this hour.
+    """
+    own, recent = [], []
+    for one in firing:
+        if _is_about(scope, one["name"]):
+            own.append(one)
+        elif scope.window.start <= parse_time(one["since"]) <= scope.window.end:
+            recent.append(one)
+    return [*own, *recent][:MOST_ALARMS]
 
 
 def alarm_telemetry(scope: Scope, alarms: Sequence[Alarm], known: Telemetry) -> Telemetry:
     """Adds the signal's own alarm to `known` as its alert, and the others as symptoms."""
     alerts, findings = [], []
     for alarm in alarms:
-        if alarm.metric and is_about(scope, alarm.name):
+        if alarm.metric and _is_about(scope, alarm.name):
             since = alarm.since if scope.window.start <= alarm.since <= scope.window.end else None
             alerts.append(AlertSeries(alarm.metric, True, since, alarm.comparison, alarm.threshold))
             continue

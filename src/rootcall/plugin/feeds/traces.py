@@ -9,17 +9,17 @@ from typing import TypeAlias
 from rootcall.core.errors import InputError
 from rootcall.core.records import Span, Spans
 from rootcall.core.times import LATEST, Window
-from rootcall.plugin.feeds.paging import Page, Record, merged, or_gap, sampled, spread
+from rootcall.plugin.feeds.paging import Batch, Record, merged, or_gap, sampled, spread
 from rootcall.plugin.tool import Result
 
 SLICES = 8
 MOST_SPANS = 100_000
 
-Search: TypeAlias = Callable[[Window, int, bool], Awaitable[Page[Record]]]
+Search: TypeAlias = Callable[[Window, int, bool], Awaitable[Batch[Record]]]
 """At most so many of a window's traces, or of their ids: any or, if the flag is set, only those that failed."""
 
 
-async def sampled_traces(search: Search[Record], window: Window, limit: int, slices: int = SLICES) -> Page[Record]:
+async def sampled_traces(search: Search[Record], window: Window, limit: int, slices: int = SLICES) -> Batch[Record]:
     whole = await search(window, limit, False)
     if not whole.more:
         return whole
@@ -27,11 +27,11 @@ async def sampled_traces(search: Search[Record], window: Window, limit: int, sli
         or_gap(spread(lambda part, most: search(part, most, False), window, limit * 3 // 4, slices)),
         or_gap(sampled(lambda part, most: search(part, most, True), window, limit // 4, slices)),
     )
-    found = merged([usual if usual.items else Page(whole.items, gaps=usual.gaps), failed])
-    return Page(list(dict.fromkeys(found.items)), True, found.gaps)
+    found = merged([usual if usual.items else Batch(whole.items, gaps=usual.gaps), failed])
+    return Batch(list(dict.fromkeys(found.items)), True, found.gaps)
 
 
-def span_result(found: Page[Span], window: Window | None, link: str | None) -> Result:
+def span_result(found: Batch[Span], window: Window | None, link: str | None) -> Result:
     """`cut` says that the traces are a sample, and `warnings` that some could not be read."""
     spans, gaps = _finished(list({(span.trace_id, span.span_id): span for span in found.items}.values())), found.gaps
     if len(spans) > MOST_SPANS:

@@ -8,8 +8,6 @@ from rootcall.agent.models import ModelChoice, ModelError
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
-# Some of Anthropic's models refuse a forced call, and Ollama has no way to ask for one.
-NEVER_FORCED = ("anthropic", "bedrock", "ollama")
 MARKS_FAILURES = ("anthropic", "bedrock")  # the others have no flag on a failed call's result
 AZURE_API_VERSION = "2024-10-21"
 
@@ -35,26 +33,6 @@ def _openai(choice: ModelChoice) -> tuple["Model", dict[str, Any]]:
 
     provider = OpenAIProvider(base_url=choice.entry.base_url, api_key=_key(choice, "OPENAI_API_KEY"))
     return OpenAIResponsesModel(choice.name, provider=provider), {"openai_store": False}
-
-
-def _compatible(choice: ModelChoice) -> tuple["Model", dict[str, Any]]:
-    from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.profiles.openai import OpenAIModelProfile
-    from pydantic_ai.providers.openai import OpenAIProvider
-
-    local = {
-        "ollama": os.environ.get("OLLAMA_BASE_URL", "http://localhost:11434/v1"),
-        "vllm": os.environ.get("VLLM_BASE_URL", "http://localhost:8000/v1"),
-    }
-    variables = ["ROOTCALL_API_KEY", *["OPENAI_API_KEY"] * (choice.provider == "compatible")]
-    key = choice.entry.api_key or next(filter(None, map(os.environ.get, variables)), "none")
-    provider = OpenAIProvider(base_url=choice.entry.base_url or local[choice.provider], api_key=key)
-    # The older spelling of the output limit is the one that every such server knows.
-    profile = OpenAIModelProfile(
-        openai_chat_supports_max_completion_tokens=choice.name.startswith(("gpt-5", "gpt-6", "o1", "o3", "o4")),
-        openai_supports_strict_tool_definition=False,
-    )
-    return OpenAIChatModel(choice.name, provider=provider, profile=profile), {}
 
 
 def _azure(choice: ModelChoice) -> tuple["Model", dict[str, Any]]:
@@ -105,9 +83,6 @@ def _gemini(choice: ModelChoice) -> tuple["Model", dict[str, Any]]:
 _BUILDERS = {
     "openai": _openai,
     "openai-responses": _openai,
-    "compatible": _compatible,
-    "ollama": _compatible,
-    "vllm": _compatible,
     "azure": _azure,
     "anthropic": _anthropic,
     "bedrock": _bedrock,

@@ -201,7 +201,14 @@ class Loop(Generic[Outcome]):
         self._asked |= {refusal.text for refusal in refusals}
         self._idle = self._idle + 1 if len(self._asked) == known and all(one.failed for one in acted) else 0
         order = [call.call_id for call in calls]
-        return sorted(results, key=lambda result: order.index(result.call_id))
+        return [self._aliased(result) for result in sorted(results, key=lambda result: order.index(result.call_id))]
+
+    def _aliased(self, result: Part) -> Part:
+        """Gives a result its name in the scratchpad, which is settled only once the turn's reads have all ended."""
+        for alias, key in aliases(self._ledger).items():
+            if result.text.startswith(heading := f"[{key}] {self._ledger[key].tool}"):
+                return result.model_copy(update={"text": f"[{key}] {alias}{result.text.removeprefix(heading)}"})
+        return result
 
     async def _read(self, call: Part) -> Part:
         try:
@@ -219,8 +226,7 @@ class Loop(Generic[Outcome]):
             return result_of(call, str(error), failed=True)
         if not evidence.failed and name not in (SCRATCHPAD, *self._role.live):
             self._answered[exact] = evidence.id
-        alias = next(name for name, key in aliases(self._ledger).items() if key == evidence.id)
-        return result_of(call, evidence.brief().replace(evidence.tool, alias, 1), failed=evidence.failed)
+        return result_of(call, evidence.brief(), failed=evidence.failed)
 
 
 def _spelled(tool: str, arguments: Mapping[str, Any]) -> str:

@@ -1,9 +1,10 @@
 """What a model is told first: the signal, what the team wrote down, and what triage found."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rootcall.cases.desk import Case
+from rootcall.cases.surroundings import map_lines
 from rootcall.core.diagnosis import Diagnosis, Fact
 from rootcall.core.series import label_text
 from rootcall.core.signal import Signal
@@ -62,20 +63,18 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
     )
 
 
-def triage_text(found: Triage) -> str:
+def triage_text(found: Triage, placement: Sequence[tuple[str, str]]) -> str:
     lines = [diagnosis_text(found.diagnosis.model_copy(update={"hypotheses": ()}))]
     if found.onset:
         lines.append(f"Onset: {clock(found.onset)}")
-    for suspect in found.suspects[:EXPLAINED_SUSPECTS]:
-        if suspect.findings:
-            lines.append(f"Suspect {suspect.component}, score {suspect.score:.2f}, {suspect.cause}")
-            facts = [finding.observation for finding in suspect.findings][:2]
-            lines += [_fact_line(fact) for fact in facts if fact not in found.diagnosis.facts]
-    if found.edges:
-        # The calls around the suspects matter most, if not all of them fit.
-        first = {suspect.component for suspect in found.suspects[:EXPLAINED_SUSPECTS]}
-        lines.append(f"Calls: {_calls(sorted(found.edges, key=first.isdisjoint))}")
-    return "\n".join(lines)
+    said = set(found.diagnosis.facts)
+    suspects = [suspect for suspect in found.suspects[:EXPLAINED_SUSPECTS] if suspect.findings]
+    for suspect in suspects:
+        lines.append(f"Suspect {suspect.component}, score {suspect.score:.2f}, {suspect.cause}")
+        facts = [finding.observation for finding in suspect.findings if finding.observation not in said][:2]
+        lines += map(_fact_line, facts)
+        said.update(facts)
+    return "\n".join([*lines, *map_lines(found.edges, placement, [suspect.component for suspect in suspects[:3]])])
 
 
 def _fact_line(fact: Fact) -> str:

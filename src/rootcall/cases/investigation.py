@@ -20,6 +20,7 @@ from rootcall.cases.gathering import gather
 from rootcall.cases.outbox import announce
 from rootcall.cases.remedies import dispose
 from rootcall.cases.shortlist import shortlisted
+from rootcall.cases.surroundings import reads_text, shown_part
 from rootcall.core.diagnosis import Diagnosis, Outcome
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Actor, Evidence
@@ -55,7 +56,7 @@ async def triaged(case: Case, namespace: str | None) -> Triaged:
     """Gathers and ranks the evidence, and stores that first answer."""
     scene = await gather(case, namespace)
     found = await asyncio.to_thread(triage, scene)
-    first = Triaged(scene, found, await _brief(case, found))
+    first = Triaged(scene, found, await _brief(case, scene, found))
     await advise(case, found.diagnosis)
     if not any(event.kind is EventKind.TRIAGED for event in case.desk.store.events(case.id)):
         model = case.desk.models[0].name if case.desk.models else None
@@ -79,12 +80,13 @@ async def concluded(case: Case, first: Triaged, schema: Mapping[str, Any] | None
     return await dispose(case, report, escalate=case.terms.escalate)
 
 
-async def _brief(case: Case, found: Triage) -> Evidence:
+async def _brief(case: Case, scene: Scene, found: Triage) -> Evidence:
     """Triage's findings are evidence too, so that a model can quote them."""
     if known := next((one for one in case.ledger.values() if one.tool == "triage"), None):
         return known
-    result = Result(briefing.triage_text(found), case.gateway.window, parents=tuple(case.ledger), echoes=())
-    return await case.gateway.record("triage", {}, result, Actor.TRIAGE)
+    text = briefing.triage_text(found, scene.telemetry.placement)
+    result = Result(text, case.gateway.window, parents=tuple(case.ledger), echoes=())
+    return await case.gateway.record("triage", {}, result, Actor.TRIAGE, shown_part)
 
 
 async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagnosis, str | None]:
@@ -94,7 +96,8 @@ async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagn
     submission = Submission(checker, desk.causes, desk.actions, scene.subject, found.components, found.calm_possible)
     role = Role(ROLE, desk.prompts.of(ROLE), desk.budget, submission.schema, submission.accept)
     desk.store.set_model(case.id, models.current.name, role.version)
-    opening = briefing.opening(case, signal, first.brief.brief(), advice_text(case))
+    brief = first.brief.brief()
+    opening = briefing.opening(case, signal, brief, reads_text(case.ledger, brief), advice_text(case))
     tools = shortlisted(case, equipped(case, scene, found.onset), role, opening)
     ending = await Loop(role, models, tools).run(opening, ROLE)
     desk.store.set_model(case.id, models.current.name, role.version)
@@ -120,10 +123,11 @@ async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagn
 
 
 def _failed_reads(case: Case) -> list[str]:
+    """A query that the model mistyped is no blind spot."""
     failed = [
         one for one in case.ledger.values() if one.failed and one.actor is Actor.MODEL and one.tool != "python_repl"
     ]
-    return [f"{one.tool} ({one.id}): {one.digest}" for one in failed[:3]]
+    return [f"{one.tool} ({one.id}): {one.digest}" for one in failed if " answered 400" not in one.digest][:3]
 
 
 def _saved(case: Case, first: Triaged, diagnosis: Diagnosis, **notes: Any) -> Report:

@@ -15,6 +15,7 @@ from rootcall.cases.equipment import equipped
 from rootcall.cases.formatting import formatted
 from rootcall.cases.gathering import scene_for_tools
 from rootcall.cases.shortlist import shortlisted
+from rootcall.cases.surroundings import reads_text
 from rootcall.core.errors import InputError
 from rootcall.core.report import Answer
 from rootcall.core.signal import Signal, SignalKind
@@ -81,14 +82,16 @@ async def answered(
     scene = await scene_for_tools(case)
     if not case.record.model:
         desk.store.set_model(case.id, models.current.name, role.version)
-    context = briefing.opening(
-        case, *([briefing.signal_text(case.signal), briefing.diagnosis_text(report.diagnosis)] if report else [])
-    )
+    earlier = [briefing.signal_text(case.signal), briefing.diagnosis_text(report.diagnosis)] if report else []
+    context = briefing.opening(case, *earlier)
+    reads = reads_text(case.ledger, context) if report else ""
     asked = f"Question, at {iso(time.time())}: {question}"
+    if report:
+        asked = f'"now" is {iso(case.gateway.window.end)}; to read the present, give the question\'s time.\n{asked}'
     resumed = desk.store.messages(case.id, ROLE)
     tools = equipped(case, scene, report.onset if report else None)
     loop = Loop(role, models, shortlisted(case, tools, role, f"{context}\n\n{asked}"), on_text)
-    ending = await loop.run(asked if resumed else f"{context}\n\n{asked}", run)
+    ending = await loop.run(asked if resumed else "\n\n".join(filter(None, [context, reads, asked])), run)
 
     text = ending.outcome or ""
     result, error = (

@@ -38,6 +38,7 @@ _CLOCK = re.compile(
     r"\s*(?:z|utc|gmt)?\s*(?:([+-])(\d\d):?(\d\d)?)?(?:\s*(?:utc|gmt))?$",
     re.ASCII,
 )
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?::\d\d)? ?(?:Z|UTC)?", re.ASCII | re.IGNORECASE)
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s*")
 _LONGEST = 64  # characters; no spelling of a time is longer
 
@@ -73,6 +74,17 @@ def parse_time(value: str | float | datetime, now: float | None = None, *, day_f
         examples = "2026-03-01T03:12:00Z or epoch seconds" + (", or now-1h" if now is not None else "")
         raise InputError(f"{str(value)[:_LONGEST]!r} is not a time; write it like {examples}")
     return moment
+
+
+def time_asked(text: str, now: float) -> float:
+    """A time in a tool's arguments. Results show times of day, so those are read too, on the day that ends by `now`."""
+    if not _TIME_OF_DAY.fullmatch(text.strip()):
+        return parse_time(text, now)
+    latest = now + HOUR  # so that an end that was rounded up is not taken for yesterday's
+    try:
+        return latest - (latest - parse_time(f"1970-01-01 {text}")) % DAY
+    except InputError:
+        return parse_time(text, now)
 
 
 def _read(text: str, now: float | None, day_first: bool | None) -> float:
@@ -176,8 +188,8 @@ class Window(Frozen):
 
     def narrowed(self, start: str | None, end: str | None) -> "Window":
         """The window that a tool's arguments ask for. To them, "now" is the end of this one."""
-        last = parse_time(end, self.end) if end else self.end
-        first = parse_time(start, self.end) if start else min(self.start, last - min(self.seconds, HOUR))
+        last = time_asked(end, self.end) if end else self.end
+        first = time_asked(start, self.end) if start else min(self.start, last - min(self.seconds, HOUR))
         if first > last:
             raise InputError(f"start ({iso(first)}) is after end ({iso(last)})")
         return Window(start=first, end=last)

@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import math
+from collections.abc import Iterable
 from enum import StrEnum
 
 from rootcall.core.times import span
@@ -75,6 +76,15 @@ def listed(names: list[str], most: int = 4) -> str:
     """`a, b and c`, or `a, b, c, d and 7 more`."""
     shown = names if len(names) <= most else [*names[:most], f"{len(names) - most} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def no_such(kind: str, asked: str, known: Iterable[str]) -> str:
+    """Says what there is instead, the most alike first."""
+    from difflib import SequenceMatcher
+
+    asked = shortened(asked, 60)
+    alike = sorted(set(known), key=lambda name: (-SequenceMatcher(None, asked.lower(), name.lower()).ratio(), name))
+    return f"no {kind} matches {asked!r}; there are {listed(alike, 10) or 'none'}"
 
 
 def shortened(text: str, most: int) -> str:

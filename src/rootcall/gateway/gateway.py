@@ -63,9 +63,11 @@ class Gateway:
             self.ledger.note(EventKind.NOTICE, f"a call was refused: {shortened(mistake, LONGEST_ERROR)}", actor=actor)
             raise InputError(mistake) from None
 
-    async def record(self, name: str, arguments: Mapping[str, Any], result: Result, actor: Actor) -> Evidence:
+    async def record(
+        self, name: str, arguments: Mapping[str, Any], result: Result, actor: Actor, shown: Callable[[Any], str] = str
+    ) -> Evidence:
         """Enters what was worked out from other evidence, with no tool run."""
-        return await self._enter(self._filled(self._blank(name, arguments, actor), result, str))
+        return await self._enter(self._filled(self._blank(name, arguments, actor), result, shown))
 
     def _blank(self, name: str, arguments: Mapping[str, Any], actor: Actor) -> Evidence:
         given = self.redactor.data({key: value for key, value in arguments.items() if value is not None})

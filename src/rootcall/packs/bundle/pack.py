@@ -9,7 +9,7 @@ import numpy as np
 
 from rootcall.core.diagnosis import cause_words
 from rootcall.core.metrics import meaning_of
-from rootcall.core.units import listed, shortened
+from rootcall.core.units import no_such, shortened
 from rootcall.core.values import Strict, validated
 from rootcall.packs.bundle.incident import Column, Export, RuleSeries
 from rootcall.packs.bundle.reading import Bundle, read_bundle
@@ -97,7 +97,7 @@ class _Source:
         self,
         window: Window,
         component: Annotated[str, "part of a component's name"] = "",
-        metric: Annotated[str, "part of a metric's name"] = "",
+        metric: Annotated[str, "part of a metric's name, or a|b"] = "",
         start: str | None = None,
         end: str | None = None,
     ) -> Result:
@@ -105,12 +105,14 @@ class _Source:
         asked = window.narrowed(start, end)
         table = self._bundle.metrics
         assert table is not None
-        names = [labels["__name__"].lower().split("::", 1) for labels in table.labels]
-        rows = [row for row, (owner, name) in enumerate(names) if component.lower() in owner and metric.lower() in name]
+        names = [labels["__name__"].split("::", 1) for labels in table.labels]
+        owned = [row for row, (owner, _) in enumerate(names) if component.lower() in owner.lower()]
+        rows = [row for row in owned if any(part in names[row][1].lower() for part in metric.lower().split("|"))]
         found = table.between(asked.start, asked.end).take(rows)
         if not rows:
-            known = listed(sorted({name for _, name in names}), 20)
-            return Result(None, asked, warnings=(f"the metrics are {known}",))
+            known = (names[row][1] for row in owned) if owned else (owner for owner, _ in names)
+            hint = no_such("metric", metric, known) if owned else no_such("component", component, known)
+            return Result(None, asked, warnings=(hint,))
         return Result(found if len(found.times) else None, asked, echoes=())
 
     async def recorded_call(self, id: Annotated[str, "leave out to list them"] = "") -> Result:  # noqa: A002

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from rootcall.core.movements import most_notable
 from rootcall.core.series import Floats
-from rootcall.core.times import parse_duration, parse_time, span
+from rootcall.core.times import parse_duration, span, time_asked
 from rootcall.core.units import listed
 from rootcall.packs.prometheus import confinement, promql
 from rootcall.packs.prometheus.api import Answer, Api, Fields, table_of
@@ -67,7 +67,7 @@ class PrometheusTools:
 
     async def prom_query(self, window: Window, query: str, time: str | None = None) -> Result:
         """Evaluate PromQL at one time."""
-        at = parse_time(time, window.end) if time else window.end
+        at = time_asked(time, window.end) if time else window.end
         answer = await self._evaluate("query", query, [("time", f"{at:.3f}")])
         instant = Window(start=at, end=at)
         if answer.data.get("resultType") == "string":

@@ -53,7 +53,10 @@ def test_cases_are_started_paged_read_judged_and_exported(served, shop, cli, dat
     cited = cases[0]["diagnosis"]["facts"][0]["citations"][0]["evidence"]
     assert cited in [one["id"] for one in server.get(f"cases/{case}/evidence")["items"]]
     assert server.get(f"cases/{case}/evidence/{cited}")["data"]["series"]
-    server.post(f"cases/{case}/feedback", {"right": False, "component": "cart"})
+    server.post(f"cases/{case}/feedback", {"right": True, "component": "cart"}, code=400)
+    said = server.post(f"cases/{case}/feedback", {"right": False, "component": "cart", "cause": "CPU saturation"})
+    assert said["cause"] == "cpu_saturation"
+    assert server.get("audit?since=now-1h")["items"]
     assert server.get(f"cases/{case}")["feedback"]["component"] == "cart"
     (archive := tmp_path / "case.zip").write_bytes(server.request("GET", f"cases/{case}/export", code=200).content)
     assert zipfile.is_zipfile(archive)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from platformdirs import user_config_path, user_data_path
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from rootcall.agent.models import ModelEntry
 from rootcall.agent.roles import Budget, Prompts
@@ -16,7 +16,7 @@ from rootcall.cases.desk import TriageSettings
 from rootcall.cases.routes import Route
 from rootcall.core.errors import InputError
 from rootcall.core.text import decoded
-from rootcall.core.values import Strict, validated
+from rootcall.core.values import Names, Strict, validated
 from rootcall.gateway import GatewaySettings, RedactionSettings
 from rootcall.knowledge.settings import KnowledgeSettings
 from rootcall.plugin.files import read_file
@@ -37,13 +37,13 @@ class Config(Strict):
     packs: dict[str, dict[str, Any]] = Field(default_factory=dict)
     plugins: tuple[Path, ...] = ()
     model: str | None = None
-    fallback_models: tuple[str, ...] = ()
+    fallback_models: Names = ()
     summary_model: str | None = None
     models: dict[str, ModelEntry] = Field(default_factory=dict)
     agent: Budget = Budget()
     prompts: Prompts = Prompts()
     triage: TriageSettings = TriageSettings()
-    topology: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    topology: dict[str, Names] = Field(default_factory=dict)
     notes: str = ""
     knowledge: KnowledgeSettings = KnowledgeSettings()
     causes: dict[str, str] = Field(default_factory=dict)
@@ -56,13 +56,6 @@ class Config(Strict):
     schedules: dict[str, Schedule] = Field(default_factory=dict)
     routes: tuple[Route, ...] = ()
     server: ServerSettings = Field(default_factory=ServerSettings)
-
-    @field_validator("topology", mode="before")
-    @classmethod
-    def _callees(cls, topology: Any) -> Any:
-        if not isinstance(topology, Mapping):
-            return topology
-        return {caller: [callees] if isinstance(callees, str) else callees for caller, callees in topology.items()}
 
 
 def home() -> Path:

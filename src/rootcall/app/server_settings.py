@@ -3,22 +3,17 @@
 from ipaddress import IPv4Network, IPv6Network
 from typing import Any, Literal
 
-from pydantic import ByteSize, Field, field_validator
+from pydantic import ByteSize, Field
 
 from rootcall.cases.limits import Limits
 from rootcall.core.access import AccessRole, Caller
 from rootcall.core.times import HOUR, MINUTE, Duration
-from rootcall.core.values import Strict
+from rootcall.core.values import Names, Strict
 
 
 class Grant(Strict):
     role: AccessRole
-    namespaces: tuple[str, ...] | None = Field(None, min_length=1)
-
-    @field_validator("namespaces", mode="before")
-    @classmethod
-    def _one_or_many(cls, names: Any) -> Any:
-        return [names] if isinstance(names, str) else names
+    namespaces: Names | None = Field(None, min_length=1)
 
     def to(self, name: str, groups: tuple[str, ...] = ()) -> Caller:
         return Caller(name=name, role=self.role, namespaces=self.namespaces, groups=groups)

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 
 from rootcall.agent.results import checked_schema
 from rootcall.core.signal import Signal
-from rootcall.core.values import Strict
+from rootcall.core.values import Names, Strict
 
 
 class Handling(StrEnum):
@@ -25,7 +25,7 @@ class Route(Strict):
     action: Handling = Handling.INVESTIGATE
     model: str | None = None
     result_schema: dict[str, Any] | None = Field(None, alias="schema")
-    destinations: tuple[str, ...] | None = None
+    destinations: Names | None = None
     """None means every destination that takes cases by default."""
 
     @field_validator("match", mode="before")
@@ -38,11 +38,6 @@ class Route(Strict):
         return {
             label: [str(v).lower() if isinstance(v, bool) else v for v in values] for label, values in listed.items()
         }
-
-    @field_validator("destinations", mode="before")
-    @classmethod
-    def _one_destination(cls, names: Any) -> Any:
-        return [names] if isinstance(names, str) else names
 
     @field_validator("result_schema")
     @classmethod

@@ -1,5 +1,6 @@
 """The API of who may do what, and of who did."""
 
+import time
 from typing import Annotated
 
 from fastapi import Query
@@ -75,6 +76,6 @@ def read_audit(
 ) -> AuditPage:
     """Who did what, the newest first."""
     service.guard.permit(caller, "audit.read")
-    after = parse_time(since) if since else None
+    after = parse_time(since, time.time()) if since else None
     found = service.store.audit.entries(limit + 1, before=cursor, who=who, action=action, case=case, since=after)
     return AuditPage(items=found[:limit], next=found[limit - 1].id if len(found) > limit else None)

@@ -4,7 +4,6 @@
 
 import asyncio
 import tempfile
-import time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,6 +12,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from rootcall.app.exporting import export_case
+from rootcall.cases.feedback import judge
 from rootcall.cases.guard import AbsentError
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.errors import InputError
@@ -165,9 +165,7 @@ async def cancel_case(id: str, door: TheDoor, caller: Who) -> CaseView:
 def judge_case(id: str, body: Judgement, service: TheService, caller: Who) -> Feedback:
     """Records whether the diagnosis was right. A later word replaces an earlier one."""
     record = service.guard.case(caller, id, "case.judge")
-    feedback = Feedback(**service.desk.redactor.data(body.model_dump()), who=caller.name, time=time.time())
-    service.store.set_feedback(record.id, feedback)
-    return feedback
+    return judge(service.desk, record, caller.name, body.right, body.component or "", body.cause or "", body.note)
 
 
 @router.post("/cases/{id}/redeliver")

@@ -12,7 +12,7 @@ from rootcall.core.units import number
 STRAY_DEVIATIONS = 8.0  # median absolute deviations, or about five standard ones
 STRAY_RATIO = 1.4  # between a stray sample and the median, whichever is larger
 HOME_SHARE = 0.1  # of a move; a sample this near to where it began is back
-MOST_SEARCHED = 1000  # series; a larger table is ranked by its largest moves alone
+MOST_SEARCHED = 200  # series; a larger table is ranked by its largest moves alone
 
 
 class _Run(NamedTuple):

@@ -1,5 +1,6 @@
 """`submit_diagnosis`: what a model may conclude, and the checks between that and a report."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from rootcall.agent.citations import Checker
+from rootcall.agent.claims import holds
 from rootcall.agent.messages import ToolSchema
 from rootcall.agent.results import schema_problem
 from rootcall.core.diagnosis import ActionCall, Citation, Diagnosis, Fact, Outcome
@@ -78,19 +80,19 @@ class Submission:
         given = validated(_Submitted, {key: value for key, value in arguments.items() if value is not None}, "invalid")
         self._check_choices(given)
         component = self._component(given)
-        facts = [_fact(fact) for fact in given.facts[:MOST_ITEMS]]
+        facts = [self.checker.redirected(_fact(fact)) for fact in given.facts[:MOST_ITEMS]]
         verdicts = {fact: self.checker.problem(fact) for fact in facts}
         problems = [f"fact {number}: {verdicts[fact]}" for number, fact in enumerate(facts, 1) if verdicts[fact]]
         if unknown := bool(component and not self.checker.knows(component)):
             problems.append(f"component: {shortened(component or '', 60)!r} occurs in no evidence")
-        if invented := self.checker.unsupported(given.summary):
+        if invented := self.checker.unsupported(self._without_labels(given.summary)):
             problems.append(f"summary: {listed(invented)} cannot be found in any evidence")
         needs_facts = given.outcome is not Outcome.INCONCLUSIVE and (component or not self.calm_possible)
         if needs_facts and all(map(self.checker.advisory, facts)):
             problems.append(f"{given.outcome} needs at least one fact" + " that is not from advice" * bool(facts))
-        if problems and not (self._bounced or last):
+        if (sent_back := problems + self._doubts(component)) and not (self._bounced or last):
             self._bounced = True
-            raise InputError("Not accepted. Mend or remove these, and submit again:\n" + "\n".join(problems))
+            raise InputError("Not accepted. Mend or remove these, and submit again:\n" + "\n".join(sent_back))
 
         kept = tuple(self.checker.attributed(fact) for fact in facts if not verdicts[fact])
         kept = () if needs_facts and all(map(self.checker.advisory, kept)) else kept
@@ -113,6 +115,18 @@ class Submission:
             escalate=bool(given.escalate),
             dropped=tuple(problem.partition("; ")[0] for problem in problems),
         )
+
+    def _without_labels(self, text: str) -> str:
+        """The names of causes and actions come from this schema, and claim nothing about the system."""
+        labels = {*self.causes, *self.actions}
+        return re.sub(r"\w[\w.-]*\w", lambda word: "" if word[0] in labels else word[0], text)
+
+    def _doubts(self, component: str | None) -> list[str]:
+        """Part of a name may be short for it, or be another thing, as `redis` is beside `redis-exporter`."""
+        if not component or component in self.components:
+            return []
+        longer = sorted(name for name in self.components if holds(name.lower(), component.lower()))
+        return [f"component: if you mean {listed(longer)}, give the whole name; if not, send it again"] * bool(longer)
 
     def _check_choices(self, given: _Submitted) -> None:
         if given.cause and given.cause not in self.causes:

@@ -20,7 +20,7 @@ from rootcall.packs.kubernetes.objects import Resource, is_ready, restarts, stat
 from rootcall.packs.kubernetes.remedies import remedy_for
 from rootcall.packs.kubernetes.settings import checked_namespace
 from rootcall.packs.kubernetes.signs import Said, engine_in, said_in
-from rootcall.packs.kubernetes.snapshot import ABSENT, FORBIDDEN
+from rootcall.packs.kubernetes.snapshot import ABSENT, FORBIDDEN, OUTSIDE
 from rootcall.packs.kubernetes.source import Source
 from rootcall.plugin import (
     Change,
@@ -68,7 +68,7 @@ async def _gather(source: Source, scope: Scope, read: Reader, among_several: boo
     told = await asyncio.to_thread(_telemetry, context, snapshot, scope)
     gaps = [*_gaps(context, source, scope, snapshot, namespace), *unlogged]
     unread = dict(snapshot.data["unread"])
-    failed = any(kind in _ESSENTIAL or why not in (ABSENT, FORBIDDEN) for kind, why in unread.items())
+    failed = any(kind in _ESSENTIAL or why not in (ABSENT, FORBIDDEN, OUTSIDE) for kind, why in unread.items())
     return replace(told, blind_spots=tuple(gaps), partial=failed)
 
 
@@ -244,6 +244,9 @@ def _gaps(context: Context, source: Source, scope: Scope, snapshot: Evidence, na
     if forbidden:
         forbidden.sort(key=lambda kind: kind not in _TELLING)
         yield f"{called} does not let these credentials list {listed([plural_of(kind) for kind in forbidden], 5)}."
+    if outside := sorted(unread.pop(OUTSIDE, []), key=lambda kind: kind not in _TELLING):
+        kinds_unread = listed([plural_of(kind) for kind in outside], 5)
+        yield f"This case is confined to the namespace {namespace}, so it could not see {kinds_unread}."
     if lacking := [plural_of(kind) for kind in unread.pop(ABSENT, []) if kind in _TELLING]:
         yield f"{called} has no {listed(lacking, 5)}."
     for why, kinds in list(unread.items())[:2]:

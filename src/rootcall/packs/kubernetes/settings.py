@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from rootcall.core.errors import InputError
 from rootcall.core.times import Duration
-from rootcall.core.values import Strict
+from rootcall.core.values import Names, Strict
 
 _NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _NAME = re.compile(r"[A-Za-z0-9][\w.:@-]{0,252}", re.ASCII)
@@ -33,7 +33,7 @@ class SignIn(Strict):
 
 
 class ClusterSettings(SignIn):
-    namespaces: tuple[str, ...] = ()
+    namespaces: Names = ()
     actions: SignIn | None = None
     """Other credentials, which only approved actions use."""
 

@@ -10,7 +10,7 @@ from rootcall.packs.kubernetes.objects import Raw, Resource, is_finished, is_rea
 from rootcall.packs.kubernetes.source import AbsentError, ForbiddenError, Source
 from rootcall.packs.kubernetes.trimming import Thinner
 
-FORBIDDEN, ABSENT = "forbidden", "absent"
+FORBIDDEN, ABSENT, OUTSIDE = "forbidden", "absent", "outside"
 # The other slices only repeat what selectors and pods say, and grow with the pods.
 _HAND_MADE = "endpointslice.kubernetes.io/managed-by!=endpointslice-controller.k8s.io"
 MOST_SECRET_LISTS = 5  # Secrets' names come one namespace at a time, so only namespaces in trouble are asked
@@ -36,7 +36,7 @@ async def listing(
 async def take_snapshot(source: Source, namespace: str, alone: bool = False) -> dict[str, Any]:
     """`seen` has the namespaces in which each kind was listed, and `unread` why the others were not.
 
-    If the namespace is read `alone`, it is as if the role allowed nothing else.
+    If the namespace is read `alone`, nothing outside it is asked for.
     """
     pods, namespaces = await _pods(source, namespace)
     objects, seen = list(pods or ()), {"Pod": list(namespaces)} if pods is not None else {}
@@ -45,14 +45,15 @@ async def take_snapshot(source: Source, namespace: str, alone: bool = False) -> 
     async def read(kind: ApiKind, *choices: Sequence[str], fields: str = "") -> list[Raw]:
         """From the first choice of namespaces that is allowed."""
         labels = _HAND_MADE if kind.name == "EndpointSlice" else ""
-        for choice in choices:
+        allowed = [choice for choice in choices if not alone or list(choice) == [namespace]]
+        if not (allowed or fields):
+            unread[kind.name] = OUTSIDE
+        for choice in allowed:
             try:
-                if alone and list(choice) != [namespace]:
-                    raise ForbiddenError(kind.name)
                 found = [one for name in choice for one in await source.objects(kind, name, labels, fields)]
             except (BackendError, InputError) as error:
                 reason = _reason(error)
-                if choice is not choices[-1] and reason == FORBIDDEN:
+                if choice is not allowed[-1] and reason == FORBIDDEN:
                     continue
                 if not fields:
                     unread[kind.name] = reason

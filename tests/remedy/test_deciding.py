@@ -83,7 +83,9 @@ async def test_a_token_is_good_for_one_decision(plant, store, first):
 async def test_a_proposal_expires(plant, store, monkeypatch):
     desk = plant.desk(store)
     proposal = (await investigated(desk)).proposal
-    assert not await remedies.expire(desk)
+    with monkeypatch.context() as patch:
+        patch.delattr(remedies, "writing")  # with nothing to close, it takes no lock
+        assert not await remedies.expire(desk)
     monkeypatch.setattr(time, "time", lambda: proposal.expires + 1)
     assert "expired" in await refusal(desk, proposal.token)
     assert store.case(proposal.case).report.proposal.status == "expired"

@@ -19,7 +19,7 @@ from rootcall.core.times import HOUR
 from rootcall.plugin import News
 from rootcall.remedy import approval
 from rootcall.store import Store
-from rootcall.store.proposals import Entry, reading, writing
+from rootcall.store.proposals import Book, Entry, reading, writing
 
 __all__ = [
     "decide",
@@ -124,16 +124,24 @@ async def dry_run(desk: Desk, token: str, caller: Caller) -> str:
 async def expire(desk: Desk) -> list[Proposal]:
     """Closes, and returns, the proposals that nobody decided on in time. Abandoned ones are closed too."""
     now = time.time()
+    with reading(desk.store.database) as book:  # a server asks every second, and writers must take turns
+        if not any(_overdue(book, now)):
+            return []
     with writing(desk.store.database) as book:
-        lapsed = [one.having(status=ProposalStatus.EXPIRED) for one in book.pending() if now >= one.proposal.expires]
+        undecided, abandoned = _overdue(book, now)
+        lapsed = [entry.having(status=ProposalStatus.EXPIRED) for entry in undecided]
         for entry in lapsed:
             book.save(entry, ROOTCALL, "expired")
-        for entry in book.unfinished():
-            if entry.lease and now - entry.lease.until > ABANDONED:
-                book.save(written_off(entry), ROOTCALL, "abandoned")
+        for entry in abandoned:
+            book.save(written_off(entry), ROOTCALL, "abandoned")
     for proposal in (entry.proposal for entry in lapsed):
         tell(desk, proposal, f"Nobody decided on {proposal.action} in time.", News.DECIDED)
     return [entry.proposal for entry in lapsed]
+
+
+def _overdue(book: Book, now: float) -> tuple[list[Entry], list[Entry]]:
+    undecided = [one for one in book.pending() if now >= one.proposal.expires]
+    return undecided, [one for one in book.unfinished() if one.lease and now - one.lease.until > ABANDONED]
 
 
 def unfinished(desk: Desk) -> list[Proposal]:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rootcall.app.config import parsed_yaml
-from rootcall.app.guarding import guarded, guarded_pack
+from rootcall.app.foreign import guarded, guarded_pack
 from rootcall.app.instances import as_instance, parts_of
 from rootcall.cases.equipment import OWN_TOOLS
 from rootcall.core.errors import BackendError, InputError, RootcallError

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from rootcall.cases.desk import Case, Desk
-from rootcall.core.advice import ADVICE
+from rootcall.core.advice import ADVICE, Passage
 from rootcall.core.diagnosis import Diagnosis, Outcome
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.evidence import Actor
-from rootcall.core.remedy import Passage
 from rootcall.core.units import shortened
 from rootcall.core.values import Frozen
 from rootcall.knowledge.memory import Memory

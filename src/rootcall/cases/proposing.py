@@ -20,7 +20,7 @@ from rootcall.plugin import ManagedError, Policy
 from rootcall.remedy import approval, gates
 from rootcall.remedy.disposition import completed, doubts
 from rootcall.remedy.settings import GateMode
-from rootcall.store.proposals import Book, Entry, Lease, Terms, reading, writing
+from rootcall.store.proposals import Book, Entry, Lease, Provisos, reading, writing
 
 ROOTCALL = "(rootcall)"
 """Who did what no person asked for, in the audit log."""
@@ -128,7 +128,9 @@ async def drafted(desk: Desk, case: str, call: ActionCall, undoes: str | None = 
         expires=round(now + settings.expiry),
         undoes=undoes,
     )
-    terms = Terms(origin=dict(desk.remedies.origin), approvers=settings.approvers, access_review=settings.access_review)
+    terms = Provisos(
+        origin=dict(desk.remedies.origin), approvers=settings.approvers, access_review=settings.access_review
+    )
     entry = Entry(proposal=proposal, terms=terms)
     return entry.having(digest=approval.digest_of(entry, desk.store.secret(KEY)))
 

@@ -9,7 +9,7 @@ from rootcall.cli import flags
 from rootcall.core.errors import RootcallError
 
 if TYPE_CHECKING:
-    from rootcall.core.remedy import Passage
+    from rootcall.core.advice import Passage
     from rootcall.knowledge.indexing import Tally
 
 SHOWN_LINES = 8

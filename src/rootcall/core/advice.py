@@ -3,9 +3,22 @@
 from collections.abc import Mapping
 
 from rootcall.core.evidence import Evidence
+from rootcall.core.values import Frozen
 
 ADVICE = "knowledge_search"
 """The tool that all advice is recorded under."""
+
+
+class Passage(Frozen):
+    """Part of a runbook, or the account of an earlier case. It is advice."""
+
+    source: str
+    text: str
+    link: str | None = None
+    case: str | None = None
+    """The earlier case's id, if it tells of one."""
+    evidence: str | None = None
+    """Its id in the ledger of the case that retrieved it."""
 
 
 def is_advice(key: str, ledger: Mapping[str, Evidence]) -> bool:

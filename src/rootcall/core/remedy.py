@@ -121,15 +121,3 @@ class Escalation(Frozen):
     """What manages the target, and would revert a change made behind its back."""
     patch: str | None = None
     """The change to make at the source instead."""
-
-
-class Passage(Frozen):
-    """Part of a runbook, or the account of an earlier case. It is advice."""
-
-    source: str
-    text: str
-    link: str | None = None
-    case: str | None = None
-    """The earlier case's id, if it tells of one."""
-    evidence: str | None = None
-    """Its id in the ledger of the case that retrieved it."""

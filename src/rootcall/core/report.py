@@ -3,9 +3,10 @@
 from enum import StrEnum
 from typing import Any
 
+from rootcall.core.advice import Passage
 from rootcall.core.diagnosis import Change, Diagnosis, Suspect
 from rootcall.core.evidence import Status
-from rootcall.core.remedy import Escalation, Passage, Proposal, Verdict
+from rootcall.core.remedy import Escalation, Proposal, Verdict
 from rootcall.core.signal import Signal
 from rootcall.core.times import Moment, Window
 from rootcall.core.units import Unit

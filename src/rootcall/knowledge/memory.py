@@ -3,9 +3,10 @@
 from collections.abc import Collection
 from datetime import UTC, datetime
 
+from rootcall.core.advice import Passage
 from rootcall.core.diagnosis import Diagnosis, Outcome, cause_words
 from rootcall.core.feedback import Feedback
-from rootcall.core.remedy import Passage, ProposalStatus, Recovery
+from rootcall.core.remedy import ProposalStatus, Recovery
 from rootcall.core.report import Report
 from rootcall.core.units import shortened
 from rootcall.store import CaseRecord, Store

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 from sqlalchemy import Row
 
+from rootcall.core.advice import Passage
 from rootcall.core.errors import BackendError
-from rootcall.core.remedy import Passage
 from rootcall.core.times import span
 from rootcall.knowledge import ranking
 from rootcall.knowledge.folders import slug

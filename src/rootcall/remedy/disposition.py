@@ -5,9 +5,8 @@ from collections.abc import Collection, Sequence
 from rootcall.core.diagnosis import Diagnosis, Finding, Outcome
 from rootcall.core.report import Disposition
 from rootcall.core.signal import Subject
+from rootcall.remedy.settings import ESCALATE_BELOW
 from rootcall.triage.findings import DECISIVE, score_of
-
-ESCALATE_BELOW = 0.5
 
 
 def doubts(diagnosis: Diagnosis, below: float = ESCALATE_BELOW) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import RootModel
 
 from rootcall.core.evidence import lines_of
+from rootcall.core.text import whole_words
 from rootcall.core.values import validated
 from rootcall.plugin import (
     Action,
@@ -101,7 +102,7 @@ class OwnAction(Action[Arguments]):
 
     async def execute(self, order: Order[Arguments]) -> str:
         said = _words(await self._runner.prepare(order.parameters.root).run())
-        return f"Ran {self.name}" + (f": {_short(said)}" if said else ".")
+        return f"Ran {self.name}" + (f": {whole_words(said, LONGEST_OUTPUT)}" if said else ".")
 
     async def took_effect(self, order: Order[Arguments]) -> bool | None:
         answer = await self._ask("applied", order.parameters)
@@ -128,7 +129,9 @@ class OwnAction(Action[Arguments]):
             said = _words(await call.run())
         except BackendError as error:
             return Sample(None, f"`{call.shown}` failed: {error}.")
-        return Sample(self._probes[key].contains in said, f"`{call.shown}` gave: {_short(said) or 'nothing'}")
+        return Sample(
+            self._probes[key].contains in said, f"`{call.shown}` gave: {whole_words(said, LONGEST_OUTPUT) or 'nothing'}"
+        )
 
 
 def _declared(parameters: Mapping[str, Any]) -> Any:
@@ -145,8 +148,3 @@ def _declared(parameters: Mapping[str, Any]) -> Any:
 
 def _words(output: Any) -> str:
     return " ".join(" ".join(lines_of(output)).split())
-
-
-def _short(text: str) -> str:
-    """Whole words only: half of a secret would no longer look like one to the redactor."""
-    return text if len(text) <= LONGEST_OUTPUT else text[:LONGEST_OUTPUT].rpartition(" ")[0] + " …"

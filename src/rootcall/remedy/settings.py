@@ -11,8 +11,10 @@ from pydantic import Field, field_validator, model_validator
 
 from rootcall.core.signal import Subject
 from rootcall.core.times import HOUR, MINUTE, Duration
-from rootcall.core.values import Strict
+from rootcall.core.values import Names, Strict
 from rootcall.plugin import Action, Policy
+
+ESCALATE_BELOW = 0.5
 
 
 class GateMode(StrEnum):
@@ -25,9 +27,9 @@ class Rule(Strict):
     """How one action is approved. Outside the scope of an `auto` rule, a person is asked."""
 
     mode: Policy = Policy.ASK
-    clusters: tuple[str, ...] = ()
-    namespaces: tuple[str, ...] = ()
-    names: tuple[str, ...] = ()
+    clusters: Names = ()
+    namespaces: Names = ()
+    names: Names = ()
     cooldown: Duration = Field(30 * MINUTE, ge=0)
     """Between two automatic actions on one target."""
     per_hour: int = Field(3, ge=1)
@@ -36,11 +38,6 @@ class Rule(Strict):
     @classmethod
     def _short(cls, given: Any) -> Any:
         return {"mode": given.strip().lower()} if isinstance(given, str) else given
-
-    @field_validator("clusters", "namespaces", "names", mode="before")
-    @classmethod
-    def _one(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _scoped(self) -> Self:
@@ -74,10 +71,10 @@ class Verification(Strict):
 
 
 class RemedySettings(Strict):
-    escalate_below: float = Field(0.5, ge=0, le=1)
+    escalate_below: float = Field(ESCALATE_BELOW, ge=0, le=1)
     expiry: Duration = Field(15 * MINUTE, gt=0, le=24 * HOUR)
     policy: dict[str, Rule] = Field(default_factory=dict)
-    approvers: tuple[str, ...] = ()
+    approvers: Names = ()
     access_review: bool = False
     gates: GateMode = GateMode.ENFORCE
     max_evidence_age: Duration = Field(15 * MINUTE, gt=0)
@@ -90,11 +87,6 @@ class RemedySettings(Strict):
     @classmethod
     def _off(cls, given: Any) -> Any:
         return GateMode.OFF if given is False else given  # YAML reads a bare `off` as false
-
-    @field_validator("approvers", mode="before")
-    @classmethod
-    def _one(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
 
     @field_validator("policy")
     @classmethod

@@ -55,7 +55,7 @@ proposals = Table(
 )
 
 
-class Terms(Frozen):
+class Provisos(Frozen):
     """What held where a proposal was made, and must hold wherever it is approved."""
 
     origin: dict[str, Any] = Field(default_factory=dict)
@@ -103,7 +103,7 @@ class Entry(Frozen):
     """A proposal, with all that is kept about it."""
 
     proposal: Proposal
-    terms: Terms = Terms()
+    terms: Provisos = Provisos()
     lease: Lease | None = None
     before: tuple[Fact, ...] = ()
     verdict: Verdict | None = None

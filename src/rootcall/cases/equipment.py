@@ -70,7 +70,7 @@ def equipped(case: Case, scene: Scene | None = None, onset: float | None = None)
 
     tools = [tool(evidence_read, digest=str), *([tool(evidence_summary)] if summariser else []), *advice_tools(case)]
     if scene:
-        tools += RecordTools(scene, scene.signal.time if onset is None else onset).tools()
+        tools += RecordTools(scene, onset).tools()
     readers = case.gateway.extended(map(own, tools))
     return readers.extended([own(tool(Scratchpad(readers).python_repl))])
 

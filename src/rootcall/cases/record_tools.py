@@ -1,26 +1,32 @@
 """Tools over the logs and spans that a case gathered, whichever pack they came from."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from statistics import median
 from typing import Annotated
 
 from pydantic import Field
 
-from rootcall.core.records import Logs, Span, Spans
-from rootcall.core.times import Window, clock, parse_time
-from rootcall.core.units import Unit, quantity, shortened
+from rootcall.core.evidence import Data, is_empty
+from rootcall.core.records import LogLine, Logs, Span, Spans
+from rootcall.core.times import Window, clock, time_asked
+from rootcall.core.units import Unit, no_such, plural, quantity, shortened
+from rootcall.gateway.digest import page
+from rootcall.gateway.record_digest import gist
 from rootcall.plugin import Result, Tool, tool
+from rootcall.triage.onset import find_onset
 from rootcall.triage.patterns import Level, folded, template_of
-from rootcall.triage.record_clues import compared, surprise
+from rootcall.triage.record_clues import FIRM_SAMPLES, TIME_FLOOR, compared, surprise
 from rootcall.triage.scene import Scene
 
 CHANGE_NATS = 3.0  # a pattern whose share moved by less is called steady
+LEADING = 13  # lines of a ranked list that are shown; the rest changed less
 Service = Annotated[str, "part of a service's name"]
 Split = Annotated[str | None, "the time that divides before from after; by default the onset"]
 
 
 class RecordTools:
-    def __init__(self, scene: Scene, onset: float) -> None:
+    def __init__(self, scene: Scene, onset: float | None) -> None:
         self._scene, self._onset = scene, onset
         telemetry = scene.telemetry
         self._logs, self._spans = (telemetry.logs + telemetry.baseline_logs, telemetry.spans + telemetry.baseline_spans)
@@ -28,7 +34,8 @@ class RecordTools:
     def tools(self) -> list[Tool]:
         of_logs = [self.log_patterns, self.log_search] if self._scene.telemetry.logs else []
         of_spans = [self.trace_times, self.trace_search, self.trace_get] if self._scene.telemetry.spans else []
-        return [tool(function) for function in (*of_logs, *of_spans)]  # type: ignore[arg-type]
+        digests = {"log_patterns": _leading, "trace_times": _leading}
+        return [tool(one, digest=digests.get(one.__name__)) for one in (*of_logs, *of_spans)]  # type: ignore[arg-type]
 
     def log_patterns(self, window: Window, service: Service = "", split: Split = None) -> Result:
         """Log patterns with their counts before and after: the new, grown and vanished first."""
@@ -36,30 +43,30 @@ class RecordTools:
             [line for line in folded(lines) if service.lower() in line.service.lower()]
             for lines in (self._scene.logs.baseline, self._scene.logs.current)
         )
+        at = self._split(split, window)
         groups = compared(
-            old,
-            new,
-            self._split(split, window),
-            lambda line: line.time,
-            lambda line: (line.service, template_of(line.message).key),
+            old, new, at, lambda line: line.time, lambda line: (line.service, template_of(line.message).key)
         )
-        totals = [max(1, sum(len(sides[side]) for sides in groups.values())) for side in (0, 1)]
+        counts = [sum(len(sides[side]) for sides in groups.values()) for side in (0, 1)]
+        totals = [max(1, count) for count in counts]
         rows = []
         for (name, _), (before, after) in groups.items():
-            _, level, text = template_of((after or before)[0].message)
+            message = (after or before)[0].message
+            level = template_of(message).level
             nats = surprise(len(before), totals[0], len(after), totals[1])
             grew = len(after) / totals[1] > len(before) / totals[0]
             moved = "steady" if nats < CHANGE_NATS else "grown" if grew else "shrunk" if after else "vanished"
-            change = moved if before else "new"
+            change = "new" if not before else moved if counts[1] else "vanished"
             rank = (level < Level.ERROR or change not in ("new", "grown"), change == "steady", -nats)
-            rows.append((rank, f"{change}: {len(before)} before, {len(after)} after: {name}: {shortened(text, 200)}"))
-        return Result([line for _, line in sorted(rows)], window, parents=self._logs, echoes=())
+            rows.append((rank, f"{change}: {len(before)} before, {len(after)} after: {name}: {gist(message)}"))
+        heading = f"{plural(counts[0], 'line')} before {clock(at)} and {counts[1]} after; judged by share:"
+        return self._of_logs([heading, *(line for _, line in sorted(rows))] if rows else None, window, service)
 
     def log_search(
         self, window: Window, service: Service = "", text: str = "", start: str | None = None, end: str | None = None
     ) -> Result:
         """Log lines that hold a text or a trace id, shown as patterns, the most severe first."""
-        asked, wanted = window.narrowed(start, end), text.lower()
+        asked, wanted = window.narrowed(start, end), text.lower().removesuffix("…")
         lines = [
             line
             for line in folded(self._scene.logs.current)
@@ -67,7 +74,7 @@ class RecordTools:
             and (wanted in line.message.lower() or wanted == line.trace_id)
             and (line.time is None or asked.start <= line.time <= asked.end)
         ]
-        return Result(Logs(lines), asked, parents=self._logs, echoes=())
+        return self._of_logs(Logs(lines), asked, service)
 
     def trace_times(self, window: Window, service: Service = "", split: Split = None) -> Result:
         """From traces, before and after: each operation's own time, and the gap between each caller and callee."""
@@ -77,7 +84,7 @@ class RecordTools:
             new.requests,
             at,
             lambda one: one.entry.start,
-            lambda one: f"own time of {one.entry.service} {one.entry.operation}",
+            lambda one: f"own time of {one.entry.service} ({one.entry.operation})",
         )
         gaps = compared(
             old.calls,
@@ -95,8 +102,11 @@ class RecordTools:
                     f"{quantity(median(side), Unit.SECONDS)} (n={len(side)})" if side else "none" for side in sides
                 )
                 rise = median(sides[1] or [0.0]) - median(sides[0] or [0.0])
-                rows.append((-rise, f"{shortened(name, 160)}: median {before} before, {after} after"))
-        return Result([line for _, line in sorted(rows)], window, parents=self._spans, echoes=())
+                lone = 0 if all(sides) else max(map(len, sides))
+                rank = (-rise * (rise >= TIME_FLOOR), -lone * (lone >= FIRM_SAMPLES), bool(lone), -rise)
+                rows.append((rank, f"{shortened(name, 160)}: median {before} before, {after} after"))
+        heading = f"Before and after {clock(at)}; what slowed comes first, then what began or ceased:"
+        return self._of_spans([heading, *(line for _, line in sorted(rows))] if rows else None, window, service)
 
     def trace_search(
         self, window: Window, service: Service = "", min_ms: Annotated[float, Field(ge=0)] = 0, start: str | None = None
@@ -108,22 +118,45 @@ class RecordTools:
             for span in self._scene.spans.current
             if service.lower() in span.service.lower() and span.duration * 1e3 >= min_ms and span.start >= asked.start
         ]
-        return Result(Spans(spans), asked, parents=self._spans, echoes=())
+        return self._of_spans(Spans(spans), asked, service)
 
     def trace_get(self, trace_id: str) -> Result:
         """One trace, as a tree."""
         every = (*self._scene.spans.current, *self._scene.spans.baseline)
-        spans = {span.span_id: span for span in every if span.trace_id == trace_id.strip().lower()}
+        wanted = trace_id.strip(" …").lower()
+        begun = {span.trace_id for span in every if span.trace_id.startswith(wanted)}
+        if wanted not in begun and len(begun) != 1:  # a digest may have shown only the start of the id
+            return Result(None, warnings=("that is not the id of one trace here; trace_search gives some",))
+        whole = min(begun)
+        spans = {span.span_id: span for span in every if span.trace_id == whole}
         children: dict[str, list[Span]] = defaultdict(list)
         for span in sorted(spans.values(), key=lambda span: -span.start):
             children[span.parent_id if span.parent_id in spans else ""].append(span)
         lines, pending = [], [(span, 0) for span in children[""]]
         while pending:
             span, depth = pending.pop()
-            took = quantity(span.duration, Unit.SECONDS) + " failed" * span.error
-            lines.append(f"{'.' * min(depth, 30)}{span.service} {span.operation}: {took} at {clock(span.start)}")
+            took = quantity(span.duration, Unit.SECONDS) + " and failed" * span.error
+            lines.append(f"{'.' * min(depth, 30)}{span.service} {span.operation} took {took} at {clock(span.start)}")
             pending += ((child, depth + 1) for child in children[span.span_id])
         return Result(lines, parents=self._spans, echoes=())
 
     def _split(self, text: str | None, window: Window) -> float:
-        return parse_time(text, window.end) if text else self._onset
+        """Triage gives no onset when it sees no incident, but it still had one to compare around."""
+        return time_asked(text, window.end) if text else self._onset or find_onset(self._scene)
+
+    def _of_logs(self, data: Data, window: Window, service: str) -> Result:
+        hint = _unknown(service, self._scene.logs.current) if is_empty(data) else ()
+        return Result(data, window, warnings=hint, parents=self._logs, echoes=())
+
+    def _of_spans(self, data: Data, window: Window, service: str) -> Result:
+        hint = _unknown(service, self._scene.spans.current) if is_empty(data) else ()
+        return Result(data, window, warnings=hint, parents=self._spans, echoes=())
+
+
+def _unknown(service: str, rows: Sequence[LogLine | Span]) -> tuple[str, ...]:
+    known = {row.service for row in rows}
+    return () if any(service.lower() in name.lower() for name in known) else (no_such("service", service, known),)
+
+
+def _leading(lines: list[str]) -> str:
+    return page(lines, most=LEADING)

@@ -61,6 +61,18 @@ def _service(one: Resource) -> str:
     return f"{one.text('spec.type')} {one.text('spec.clusterIP')} {','.join(ports)} selector={selector}"
 
 
+def _endpoints(one: Resource) -> str:
+    subsets = one.each("subsets")
+    ready, unready = (sum(len(part.each(key)) for part in subsets) for key in ("addresses", "notReadyAddresses"))
+    ports = ",".join(dict.fromkeys(port.text("port") for part in subsets for port in part.each("ports")))
+    return f"ready={ready}/{ready + unready}" + f" ports={ports}" * bool(ports)
+
+
+def _slice(one: Resource) -> str:
+    ready = [endpoint.get("conditions.ready") is not False for endpoint in one.each("endpoints")]
+    return f"ready={sum(ready)}/{len(ready)} ports={','.join(port.text('port') for port in one.each('ports')) or '-'}"
+
+
 def _node(one: Resource) -> str:
     taints = ",".join(f"{taint.text('key')}:{taint.text('effect')}" for taint in one.each("spec.taints"))
     room = f"cpu={one.text('status.allocatable.cpu')} memory={one.text('status.allocatable.memory')}"
@@ -70,6 +82,8 @@ def _node(one: Resource) -> str:
 _DETAILS: dict[str, Callable[[Resource], str]] = {
     "Pod": _pod,
     "Service": _service,
+    "Endpoints": _endpoints,
+    "EndpointSlice": _slice,
     "Node": _node,
     "Secret": lambda one: one.text("type"),
     "ConfigMap": lambda one: f"keys={','.join(one.mapping('data'))}",

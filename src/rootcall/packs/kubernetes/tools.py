@@ -2,20 +2,19 @@
 
 import asyncio
 import inspect
-import re
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import wraps
 from typing import Annotated, Any, Literal
 
-from rootcall.core.times import iso, parse_time
-from rootcall.core.units import Unit, listed, plural, quantity, shortened
+from rootcall.core.times import iso, time_asked
+from rootcall.core.units import Unit, listed, quantity
 from rootcall.packs.kubernetes import confinement
 from rootcall.packs.kubernetes.cluster import Cluster
+from rootcall.packs.kubernetes.digests import get_digest, snapshot_digest
 from rootcall.packs.kubernetes.history import differences, revisions
 from rootcall.packs.kubernetes.kinds import BUILT_IN, NODE_METRICS, POD_METRICS, ApiKind
-from rootcall.packs.kubernetes.objects import Raw, Resource, amount, containers, inline, is_ready, restarts
+from rootcall.packs.kubernetes.objects import Raw, Resource, amount, containers, is_ready, restarts
 from rootcall.packs.kubernetes.selectors import field_selector, label_selector
 from rootcall.packs.kubernetes.settings import checked_name, checked_namespace
 from rootcall.packs.kubernetes.signs import ANY_SIGN
@@ -27,8 +26,6 @@ from rootcall.plugin import BackendError, InputError, LogLine, Logs, Policy, Res
 MOST_LOGGED_PODS = 3  # of one workload
 SAMPLED_LINES = 300
 COMMAND_SECONDS = 15.0  # well inside the gateway's deadline, so that what was printed is kept
-DIGEST_CHARACTERS = 3600
-HEALTHY_SHOWN = 15
 _OWNED = ("ReplicaSet", "Job", "Pod")
 _OWNERS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
 
@@ -39,9 +36,9 @@ class KubernetesTools:
 
     def tools(self) -> list[Tool]:
         made = [
-            tool(self.k8s_get, digest=_listing_digest, confined=confinement.of_get),
+            tool(self.k8s_get, digest=get_digest, confined=confinement.of_get),
             tool(self.k8s_logs, confined=confinement.in_namespace),
-            tool(self.k8s_snapshot, digest=_snapshot_digest, for_model=False, confined=confinement.of_snapshot),
+            tool(self.k8s_snapshot, digest=snapshot_digest, for_model=False, confined=confinement.of_snapshot),
             tool(self.k8s_log_signs, for_model=False, confined=confinement.of_pods),
         ]
         if any(isinstance(one, Runner) for one in self._sources):
@@ -61,8 +58,8 @@ class KubernetesTools:
         kind: Annotated[str, "any, such as pods, events or a CRD"],
         name: str = "",
         namespace: str = "",
-        labels: str = "",
-        fields: str = "",
+        labels: Annotated[str, "like app=web"] = "",
+        fields: Annotated[str, "like spec.nodeName=n1"] = "",
         view: Literal["tree", "history", "usage"] | None = None,
         cluster: str = "",
     ) -> Result:
@@ -102,7 +99,7 @@ class KubernetesTools:
         source = self._source(cluster)
         pods = await _pods_named(source, checked_name(name), checked_namespace(namespace))
         most = LOG_LINES * (10 if search else 1)
-        start = parse_time(since, source.now()) if since else None
+        start = time_asked(since, source.now()) if since else None
         requests = [
             LogRequest(pod, one, previous, start, most)
             for pod in pods[:MOST_LOGGED_PODS]
@@ -286,61 +283,3 @@ async def _usage(source: Source, kind: ApiKind, name: str, namespace: str, label
                 fullest = max(fullest, used / limit if limit else 0.0)
             rows.append((-fullest, " ".join(words)))
     return [line for _, line in sorted(rows)]
-
-
-def _listing_digest(data: Any) -> str:
-    if isinstance(data, dict):
-        whole = Resource(data["object"])
-        rest = {key: value for key, value in whole.raw.items() if key not in ("apiVersion", "kind", "metadata")}
-        parts = [
-            f"{key}: {inline(_pruned(value))}" for key, value in ({"labels": whole.labels} | rest).items() if value
-        ]
-        head = [data["summary"], *(shortened(line, 300) for line in data["events"][:6])]
-        room = max((DIGEST_CHARACTERS - sum(map(len, head))) // max(len(parts) - 1, 1), 200)
-        return "\n".join([*head, *(shortened(part, room) for part in parts)])
-    marked = sum(" !" in line for line in data)
-    most = marked + 1 if marked and len(data) > HEALTHY_SHOWN and re.match(r"\d+ \w+; ", data[0]) else len(data)
-    shown: list[str] = []
-    for line in data[:most]:
-        if sum(map(len, shown)) > DIGEST_CHARACTERS:
-            break
-        shown.append(shortened(line, 400))
-    return "\n".join(
-        shown + [f"({len(data) - len(shown)} more lines; evidence_read has them)"] * (len(shown) < len(data))
-    )
-
-
-_DEFAULTS = {
-    "terminationMessagePath",
-    "terminationMessagePolicy",
-    "containerID",
-    "imageID",
-    "lastProbeTime",
-    "hostIPs",
-    "podIPs",
-}
-
-
-def _pruned(value: Any) -> Any:
-    """Without what is empty, and what is on every pod and tells nothing."""
-    if isinstance(value, dict):
-        return {
-            key: _pruned(child)
-            for key, child in value.items()
-            if key not in _DEFAULTS and child not in ({}, [], None, "")
-        }
-    if isinstance(value, list):
-        return [
-            _pruned(item)
-            for item in value
-            if not (isinstance(item, dict) and str(item.get("name")).startswith("kube-api-access"))
-        ]
-    return value
-
-
-def _snapshot_digest(data: Any) -> str:
-    objects = list(map(Resource, data["objects"]))
-    counts = ", ".join(plural(count, kind) for kind, count in Counter(one.kind for one in objects).most_common())
-    unwell = [one for one in objects if one.kind not in ("Event", "ReplicaSet") and trouble(one)]
-    lines = [f"{one.kind} {shortened(summary(one, data['time']), 200)}" for one in unwell[:10]]
-    return "\n".join([f"At {iso(data['time'])}: {counts or 'nothing'}. {len(unwell)} look unhealthy.", *lines])

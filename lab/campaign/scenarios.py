@@ -144,6 +144,16 @@ def good_rollout(lab, reset):
 
 
 @scenario("decoy")
+def bad_rollout_of_something_unrelated(lab, reset):
+    site = _site(lab, reset)
+    site.roll_out("reports", image="example.test/reports:missing")
+    site.until(lambda: site.says("ErrImagePull"))
+    incident = _on(site)
+    incident.alert["alerts"][0]["labels"]["deployment"] = "tickets"  # which calls nothing, so its calls are uncharted
+    return incident
+
+
+@scenario("decoy")
 def cordon_that_starves_nothing(lab, reset):
     site = _site(lab, reset)
     site.cordon(site.nodes[0])

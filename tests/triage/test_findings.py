@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 import rootcall
 from lab.manifests import deployment, inside
 from rootcall.core.diagnosis import Change, Citation, Fact, Finding, Severity
@@ -46,6 +48,26 @@ def test_with_no_known_calls_a_fault_elsewhere_is_a_less_certain_answer():
     asked, unasked = (triage(scene_of(finding("batch"), alerting=name)).diagnosis for name in ("web", None))
     assert asked.component == unasked.component == "batch"
     assert asked.confidence < unasked.confidence
+
+
+@pytest.mark.parametrize(
+    ("labels", "edges", "outcome"),
+    [
+        ({"service": "web", "namespace": "shop"}, (), "inconclusive"),
+        ({"service": "billing"}, (), "inconclusive"),
+        ({"service": "web", "namespace": "shop"}, (("web", "batch"),), "cause_found"),
+        ({"service": "another-name", "namespace": "shop"}, (), "cause_found"),
+        ({"namespace": "shop"}, (), "cause_found"),
+    ],
+)
+def test_a_broken_workload_answers_an_alert_only_if_something_ties_the_two(labels, edges, outcome):
+    broken = finding("batch").model_copy(update={"subject": Subject(kind="Deployment", namespace="shop", name="batch")})
+    signal = Signal(kind=SignalKind.ALERT, title="Errors", time=NOW, labels=labels)
+    diagnosis = triage(
+        Scene(signal, Telemetry(findings=(broken,), checked=("web", "batch"), edges=edges), {})
+    ).diagnosis
+    assert (diagnosis.outcome, diagnosis.component) == (outcome, "batch")
+    assert ("Nothing that could be seen ties it" in diagnosis.summary) == (outcome == "inconclusive")
 
 
 def test_a_component_with_a_fault_of_its_own_is_not_explained_away():

@@ -1,20 +1,22 @@
 """Tries each connection, and says how to mend those that fail."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
 from rootcall.agent.hosted import HostedModel
 from rootcall.agent.messages import Message
 from rootcall.agent.models import Request, choose
-from rootcall.app.config import config_path, load_config
+from rootcall.app.config import Config, config_path, load_config
 from rootcall.app.loading import built_in, tried_packs
+from rootcall.app.remedies import Catalogue
 from rootcall.app.wiring import Options, hosted_models, known_keys, open_store, pack_settings
 from rootcall.cases.calls import opened_case
 from rootcall.cases.desk import Desk
 from rootcall.cases.gathering import add_tools, feeding
-from rootcall.core.errors import BackendError
+from rootcall.core.errors import BackendError, InputError
 from rootcall.core.times import span
 from rootcall.core.units import plural
 from rootcall.gateway import Redactor, Toolbox
@@ -23,6 +25,7 @@ from rootcall.plugin.failures import described
 from rootcall.store import Store
 
 PROBE_TOKENS = 16  # the least that every provider accepts
+NEARLY = 0.85  # of two names' likeness
 PROBE_SECONDS = 150.0  # longer than any connection's own default, which gives a better message
 
 
@@ -76,6 +79,7 @@ async def examine(options: Options) -> list[Probe]:
         desk.store.close()
         await asyncio.gather(*(pack.close() for pack in packs if pack.close))
     probes += [Probe(pack.name, False, problem) for pack in packs for problem in pack.problems]
+    probes += [Probe("configuration", False, slip) for slip in _slips(config, options, desk)]
     path = config_path(None if isinstance(options.config, Mapping) else options.config)
     probes.insert(0, Probe("configuration", True, str(path) if path else "no file; `rootcall init` writes one"))
     if not packs:
@@ -83,6 +87,25 @@ async def examine(options: Options) -> list[Probe]:
     if not models:
         probes.append(Probe("model", True, "none set, so triage answers alone; `ask` and `chat` need one"))
     return [replace(probe, detail=redactor.text(probe.detail)) for probe in probes]
+
+
+def _slips(config: Config, options: Options, desk: Desk) -> Iterator[str]:
+    """Names in the configuration that name nothing."""
+    tools, known = desk.toolbox.tools, ", ".join(desk.destinations) or "none"
+    # A case has tools of its own, so only a name that is nearly a pack's tool's is surely a slip.
+    for name in {name: None for policy in (config.tools.policy, *config.tools.roles.values()) for name in policy}:
+        if name not in tools and (near := get_close_matches(name, list(tools), 1, NEARLY)):
+            yield f"a policy under 'tools' names no tool {name!r}; did you mean {near[0]!r}?"
+    for name in dict.fromkeys(name for route in config.routes for name in route.destinations or ()):
+        if name not in desk.destinations:
+            yield f"a route names no destination {name!r}; those configured are {known}"
+    yield from (
+        f"knowledge.folders: there is no folder {one.path}" for one in config.knowledge.folders if not one.path.exists()
+    )
+    try:
+        Catalogue(config, options.config, desk.packs)
+    except InputError as error:
+        yield str(error)
 
 
 def _has_more_to_try(pack: Pack) -> bool:

@@ -1,5 +1,6 @@
 """Puts the routes together, and says which failure is which status."""
 
+import logging
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
@@ -49,6 +50,8 @@ _STATUSES: tuple[tuple[type[Exception], int], ...] = (
 )
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "5"}}
 
+log = logging.getLogger(__name__)
+
 
 def application(door: Door, metrics: Metrics, *, whole: bool = True) -> FastAPI:
     """If not `whole`, it answers only for its own health, as a worker does."""
@@ -85,6 +88,9 @@ async def _explain(request: Request, error: Exception) -> Response:
         status, detail, headers = error.status_code, error.detail, error.headers
     else:
         status, detail = next(status for kind, status in _STATUSES if isinstance(error, kind)), str(error)
+    if isinstance(error, StoreError):  # which names the database, to a caller who may be anyone
+        log.warning("%s", error)
+        detail = "the store is not available; try again"
     detail = request.app.state.door.service.desk.redactor.text(detail)
     if pages.is_page(request):
         return pages.failure(request, status, detail)

@@ -107,6 +107,7 @@ class Database:
                 raise  # our own mistake, not the machine's
             why = str(cause or getattr(error, "strerror", None) or error).strip().partition("\n")[0]
             cure = "ROOTCALL_HOME moves it" if self.is_sqlite else "check ROOTCALL_DATABASE_URL"
+            cure = "grant its role CREATE on the database and on the schema" if forbidden else cure
             raise StoreError(f"cannot use the store at {self}: {why}; {cure}") from None
 
 

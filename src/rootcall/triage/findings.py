@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from rootcall.core.diagnosis import Change, Finding, Severity
-from rootcall.core.signal import Subject
+from rootcall.core.signal import SignalKind, Subject
 from rootcall.core.times import clock
 from rootcall.triage.clues import Clue, Sign
 from rootcall.triage.graph import Graph
@@ -29,14 +29,31 @@ def _weighed(scene: Scene) -> list[tuple[Finding, float]]:
     findings, alerting = scene.telemetry.findings, scene.alerting
     if not findings or alerting is None or alerting not in scene.telemetry.checked:
         return [(finding, score_of(finding)) for finding in findings]
-    calls = ((metric.component, metric.peer) for metric in scene.metrics if metric.peer)
-    path = {alerting, *Graph([*scene.telemetry.edges, *calls, *scene.traffic[1].edges]).below(alerting)}
+    path = _dependencies(scene, alerting)
     reaches = [not path.isdisjoint((one.subject.name, *one.explains)) for one in findings]
     answered = any(near and score_of(one) >= DECISIVE for one, near in zip(findings, reaches, strict=True))
     most = OFF_PATH if answered or len(path) > 1 else UNCHARTED
     return [
         (one, score_of(one) if near else min(score_of(one), most)) for one, near in zip(findings, reaches, strict=True)
     ]
+
+
+def _dependencies(scene: Scene, component: str) -> set[str]:
+    calls = ((metric.component, metric.peer) for metric in scene.metrics if metric.peer)
+    return {component, *Graph([*scene.telemetry.edges, *calls, *scene.traffic[1].edges]).below(component)}
+
+
+def untied(scene: Scene, component: str) -> bool:
+    """Whether a workload's fault has nothing to tie it to the alert: in any cluster, something is always broken."""
+    about, alerting, findings = scene.signal.subject, scene.alerting, findings_of(scene, component)
+    if not (about and alerting and findings and (home := findings[0].subject.namespace)):
+        return False
+    if scene.signal.kind is not SignalKind.ALERT or about.kind in ("Namespace", "Node", "Host"):
+        return False
+    path = _dependencies(scene, alerting)
+    named = {name for one in findings for name in (component, *one.explains, *(part.name for part in one.involves))}
+    # An alert about a name that no workload has can be tied to one only by its namespace.
+    return path.isdisjoint(named) and (alerting in scene.telemetry.checked or about.namespace != home)
 
 
 def _decisive(scene: Scene) -> list[Finding]:

@@ -18,6 +18,7 @@ from rootcall.triage.findings import (
     set_aside,
     subjects_of,
     timeline,
+    untied,
 )
 from rootcall.triage.onset import alert_moved, find_onset, lasted
 from rootcall.triage.ranking import WEIGHTS, Ranked, Ranking, rank
@@ -190,12 +191,15 @@ def _blame(scene: Scene, ranking: Ranking, watched: bool) -> Diagnosis:
         cause, confidence, facts = cause_of(top, ranking, scene), _confidence(ranking), [*own, *alerts]
         if scene.telemetry.partial:
             confidence = min(confidence, 0.7)
-        if _only_a_lead(top, scene):
+        loose = _rests_on_checks(top) and untied(scene, name)
+        if loose or _only_a_lead(top, scene):
             confidence = min(confidence, SURE - 0.1)
         when = f", from {clock(ranking.onset)} UTC." if _dated(scene, ranking) else ". Nothing shows when it began."
         summary = f"{name}: {cause_words(cause)}{when}"
         if affected := _affected(name, ranking):
             summary += f" It reaches {listed(affected)}."
+        if loose:
+            summary += f" Nothing that could be seen ties it to {scene.alerting}; `topology` can say who calls whom."
     if confidence < SURE:
         summary = f"No clear cause. The best lead is {summary}"
     rivals = [
@@ -218,6 +222,10 @@ def _blame(scene: Scene, ranking: Ranking, watched: bool) -> Diagnosis:
             *scene.telemetry.blind_spots,
         ],
     )
+
+
+def _rests_on_checks(top: Ranked) -> bool:
+    return all(sign in (Sign.FINDING, Sign.CHANGE) for sign, part in top.parts.items() if part >= NOTABLE)
 
 
 def _only_a_lead(top: Ranked, scene: Scene) -> bool:

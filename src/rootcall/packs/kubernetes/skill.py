@@ -107,6 +107,7 @@ def _of_workloads(source: Source, workloads: Sequence[Resource]) -> Iterator[Rea
             yield about("stuck_rollout", 1, note=progress.text("message") or None)
         moved = progress.time("lastUpdateTime") if progress.text("reason") != "NewReplicaSetAvailable" else None
         rolling = moved or (one.changed if one.kind != "Deployment" else 0.0)
+        wanted = max(wanted, one.count("status.replicas"))  # a rollout's extra pod may be the one that cannot start
         if ready < wanted and source.now() - rolling > GRACE:
             yield about("unready_pods", wanted - ready, limit=wanted)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rootcall.core.text import whole_words
 from rootcall.core.values import validated
 from rootcall.packs.alertmanager.payload import signal_of, signals_of
 from rootcall.plugin import BackendError, Pack, Signal
@@ -50,5 +51,6 @@ async def firing(settings: Mapping[str, Any], filters: Sequence[str] = ()) -> li
     finally:
         await client.close()
     if reply.status != 200 or not isinstance(reply.body, list):
-        raise BackendError(f"Alertmanager at {connection.address} answered {reply.status}: {str(reply.body)[:200]}")
+        said = whole_words(str(reply.body), 200)
+        raise BackendError(f"Alertmanager at {connection.address} answered {reply.status}: {said}")
     return signals_of(reply.body, "Alertmanager's reply") if reply.body else []

@@ -109,7 +109,7 @@ class Completions:
 
     def _events(self, lines: list[bytearray], draft: "_Draft") -> None:
         for line in lines:
-            if line.startswith(b"data:") and (data := line[5:].strip()) not in (b"", b"[DONE]"):
+            if line.startswith(b"data:") and (data := bytes(line[5:]).strip()) not in (b"", b"[DONE]"):
                 event = self._checked(json.loads(data))
                 draft.usage = event.get("usage") or draft.usage
                 for choice in (event.get("choices") or ())[:1]:

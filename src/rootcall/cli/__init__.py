@@ -1,5 +1,6 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
 import io
 import os
 import sys
@@ -32,6 +33,8 @@ def _root(
 def main() -> None:
     # Triage never multiplies matrices, so numpy's pool of threads would only slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and parsed replies make many objects and few cycles; the collector's usual pace is wasted on them.
+    gc.set_threshold(100_000, 10, 10)
     warnings.showwarning = lambda message, *_, **__: print(f"rootcall: warning: {message}", file=sys.stderr)
     sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # a service manager may have closed it
     for stream in (sys.stdout, sys.stderr):
@@ -44,3 +47,5 @@ def main() -> None:
 
         print(f"rootcall: {one_line(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # or the exit would search every module for cycles

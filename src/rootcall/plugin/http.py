@@ -7,7 +7,7 @@ import ssl
 import threading
 import time
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 from pathlib import Path
@@ -120,6 +120,9 @@ class HttpClient:
     as JSON. A request that is rate-limited is sent again while the pauses add up to no more than `patience` seconds.
     """
 
+    compacted: Callable[[dict[str, Any]], Any] | None = None
+    """Replaces each JSON object as soon as it is parsed, so that a large reply is never whole in memory as lists."""
+
     def __init__(self, name: str, connection: Connection, *, patience: float = 5.0) -> None:
         self._name, self._connection, self._patience = name, connection, patience
         self._where = f"{name} at {connection.address}"
@@ -196,7 +199,7 @@ class HttpClient:
         if reply.status in (201, 202, 204) and not reply.body:
             return replace(reply, body=None)
         try:
-            return replace(reply, body=json.loads(reply.body))
+            return replace(reply, body=json.loads(reply.body, object_hook=self.compacted))
         except (ValueError, RecursionError):
             raise self.refusal(reply) from None
 

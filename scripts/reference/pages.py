@@ -1,0 +1,223 @@
+"""The pages under docs/reference/."""
+
+import ast
+import inspect
+import json
+import re
+import textwrap
+from enum import Enum
+from itertools import pairwise
+from types import UnionType
+from typing import Annotated, Literal, Union, get_args, get_origin
+from unittest.mock import MagicMock
+
+from pydantic import BaseModel, ByteSize
+from pydantic_core import to_jsonable_python
+
+from rootcall.app.config import Config
+from rootcall.cases.equipment import equipped
+from rootcall.core.diagnosis import CAUSES
+from rootcall.core.times import Duration, span
+from rootcall.core.units import Unit, quantity
+from rootcall.plugin.http import Connection
+from scripts.reference import product
+
+FOLDER = product.ROOT / "docs/reference"
+NOTICE = "<!-- Generated from the code by `make reference`. -->"
+
+_WORDS = {
+    "str": "text",
+    "int": "integer",
+    "float": "number",
+    "bool": "true or false",
+    "dict": "mapping",
+    "Any": "anything",
+}
+
+
+def generated():
+    pages = {"commands": commands, "tools": tools, "checks": checks, "configuration": configuration}
+    return {FOLDER / f"{name}.md": "\n\n".join([NOTICE, *filter(None, page())]) + "\n" for name, page in pages.items()}
+
+
+def _prose(text):
+    """On one line, with what Markdown would take for a tag kept as text."""
+    return re.sub(r"(`[^`]*`)|<", lambda match: match[1] or "&lt;", " ".join((text or "").split()))
+
+
+def _table(headings, rows):
+    lines = ["| " + " | ".join(_prose(cell).replace("|", "\\|") for cell in row) + " |" for row in rows]
+    return "\n".join([f"| {' | '.join(headings)} |", "|" + "---|" * len(headings), *lines]) if lines else ""
+
+
+def commands():
+    yield "# Command reference"
+    yield "[Commands](../commands.md) explains how they are used. Each also takes `--help`."
+    for path, command in product.commands():
+        yield f"## `{path}`"
+        yield "\n\n".join(map(_prose, inspect.cleandoc(command.help or "").split("\n\n")))
+        yield _table(("Argument or flag", "Default", "Meaning"), map(_flag, command.params))
+
+
+def _flag(one):
+    if one.param_type_name == "argument":
+        name = (one.metavar or one.name.upper()).strip("[].") + "…" * (one.nargs < 0)
+    else:
+        name = ", ".join((*one.opts, *one.secondary_opts)) + ("" if one.is_flag else f" {one.metavar or 'VALUE'}")
+    usual = "" if one.default is None or one.default is False or one.default == "" else f"`{one.default}`"
+    return f"`{name}`", "required" if one.required else usual, one.help
+
+
+def tools():
+    yield "# Tool and action reference"
+    yield (
+        "A tool only reads. A model is given those of the configured packs, and `rootcall tools` lists and calls them. "
+        "An action writes, and [needs approval](../fixes.md). A parameter that ends in `?` is optional."
+    )
+    yield "## In every case"
+    yield "Each is offered once there is something for it to read; `evidence_summary` needs `summary_model`."
+    yield _table(("Tool", "What it does", "Parameters"), map(_tool, _own_tools()))
+    for name, pack in product.packs().items():
+        offered = [one for one in pack.tools if one.for_model]
+        actions = [getattr(one, "schema", one) for one in pack.actions]
+        yield f"## {name}" if offered or actions else ""
+        yield _table(("Tool", "What it does", "Parameters"), map(_tool, offered))
+        rows = ((f"`{one.name}`", one.description, _parameters(one.parameters)) for one in actions)
+        yield _table(("Action", "What it does", "Parameters"), rows)
+
+
+def _own_tools():
+    """They are made for a case, so here is a stand-in for one that has something for each to read."""
+    case, scene = MagicMock(), MagicMock()
+    case.gateway.extended = lambda tools: made.extend(tools) or case.gateway
+    made = []
+    equipped(case, scene)
+    return made
+
+
+def _tool(one):
+    return f"`{one.name}`", one.description, _parameters(one.schema)
+
+
+def _parameters(schema):
+    described = []
+    for name, one in schema.get("properties", {}).items():
+        notes = [one.get("description"), " or ".join(map(str, one.get("enum", ())))]
+        note = "; ".join(filter(None, notes))
+        described.append(f"`{name}{'?' * (name not in schema.get('required', ()))}`" + (f" ({note})" if note else ""))
+    return ", ".join(described)
+
+
+def checks():
+    yield "# Check reference"
+    yield "What rootcall judges with no model: the causes that it can name, and the thresholds of each skill."
+    yield "## Metrics, logs and traces"
+    yield "[How it works](../triage.md) explains the ranking."
+    yield _causes(CAUSES)
+    for name, pack in product.packs().items():
+        own = {label: meaning for label, meaning in pack.causes.items() if name != "bundle" and label not in CAUSES}
+        yield f"## {name}" if own or pack.skills else ""
+        yield _causes(own)
+        for skill in pack.skills:
+            yield f"The skill `{skill.name}`. Where a reading has a limit, a threshold is a multiple of that."
+            yield _table(("Gauge", "Warning", "Critical", "Also", "Cause"), map(_gauge, skill.gauges))
+
+
+def _causes(causes):
+    return _table(("Cause", "Meaning"), ((f"`{label}`", meaning) for label, meaning in causes.items()))
+
+
+def _gauge(one):
+    side = "under" if one.below else "over"
+    marks = ("" if mark is None else f"{side} {mark:,.12g}" for mark in (one.warning, one.critical))
+    also = {
+        "judged by its rise": one.counter,
+        "a watcher forecasts when it fills": one.fills,
+        f"a watcher reports a departure of {quantity(one.floor or 0, one.unit)}": one.floor is not None,
+    }
+    unit = "" if one.unit is Unit.NONE else f" ({one.unit.name.lower().replace('_', ' ')})"
+    return f"`{one.name}`{unit}", *marks, "; ".join(filter(also.get, also)), one.cause and f"`{one.cause}`"
+
+
+def configuration():
+    yield "# Configuration reference"
+    yield (
+        "Every key of `rootcall.yaml`; [Configuration](../configuration.md) explains the file. "
+        "`NAME` is a name of yours, and `[]` an item of a list. "
+        "A duration is seconds, or like `90s` and `2h`; a size is bytes, or like `8MiB`."
+    )
+    sections = {}
+    for key, *rest in product.keys_of(Config):
+        sections.setdefault(re.match(r"\w+", key)[0], []).append((key, *rest))
+    yield _keys(keys[0] for keys in sections.values() if len(keys) == 1)
+    for name, keys in sections.items():
+        yield f"## {name}\n\n{_keys(keys[1:])}" if len(keys) > 1 else ""
+    yield "## Connections"
+    yield "The keys of anything below that is called a connection."
+    yield _keys(product.keys_of(Connection))
+    for name, models in product.settings_of_packs().items():
+        yield f"## packs.{name}"
+        for model in models:
+            yield (
+                ("Or a" if model is not models[0] else "A") + " [connection](#connections)."
+                if issubclass(model, Connection)
+                else ""
+            )
+            yield _keys(_beyond_connections(list(product.keys_of(model))))
+
+
+def _beyond_connections(keys):
+    """Leaves out the keys that are as in any connection, and all that is under them."""
+    usual = [
+        key
+        for key, owner, name in keys
+        if issubclass(owner, Connection) and name in Connection.model_fields
+        if owner.model_fields[name].default == Connection.model_fields[name].default
+    ]
+    return [one for one in keys if not any(f"{one[0]}.".startswith(f"{key}.") for key in usual)]
+
+
+def _keys(keys):
+    rows = []
+    for key, owner, name in keys:
+        field = owner.model_fields[name]
+        kind = _kind(Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation)
+        rows.append((f"`{key}`", kind, _default(field, kind), field.description or _docstring(owner, name)))
+    return _table(("Key", "Type", "Default", "Meaning"), rows)
+
+
+def _kind(hint):
+    origin, arguments = get_origin(hint), [one for one in get_args(hint) if one not in (type(None), ...)]
+    if origin is Annotated:
+        return "duration" if get_args(Duration)[1] in arguments else _kind(arguments[0])
+    if origin is Literal or (isinstance(hint, type) and issubclass(hint, Enum)):
+        return ", ".join(f"`{getattr(one, 'value', one)}`" for one in arguments or hint)
+    if origin in (Union, UnionType):
+        return " or ".join(dict.fromkeys(map(_kind, arguments)))
+    if origin in (tuple, list, frozenset):
+        return f"list: {_kind(arguments[0])}"
+    if origin is None and isinstance(hint, type) and issubclass(hint, BaseModel):
+        return "connection" if issubclass(hint, Connection) else "mapping"
+    name = (origin or hint).__name__
+    return "size" if hint is ByteSize else "network" if name.endswith("Network") else _WORDS.get(name, name.lower())
+
+
+def _default(field, kind):
+    if field.is_required():
+        return "required"
+    value = field.get_default(call_default_factory=True)
+    if value is None or isinstance(value, BaseModel) or value in ("", (), [], {}):
+        return ""
+    if kind in ("duration", "size"):
+        return span(value) if kind == "duration" else quantity(value, Unit.BYTES)
+    plain = sorted(value) if isinstance(value, frozenset) else to_jsonable_python(value)
+    return f"`{plain if isinstance(plain, str) else json.dumps(plain).removesuffix('.0')}`"
+
+
+def _docstring(model, name):
+    """The string that follows the field in the class that declares it."""
+    for base in (base for base in model.__mro__ if base.__module__.startswith("rootcall")):
+        for field, after in pairwise(ast.parse(textwrap.dedent(inspect.getsource(base))).body[0].body):
+            if isinstance(field, ast.AnnAssign) and field.target.id == name and isinstance(after, ast.Expr):
+                return after.value.value
+    return ""

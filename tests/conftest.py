@@ -1,7 +1,5 @@
 import json
 import os
-import subprocess
-import sys
 from contextlib import ExitStack, closing
 
 import pytest
@@ -10,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from lab.postgres import Postgres, binary
 from lab.servers import MissingServerError, Prometheus, program
 from tests.support.bundles import slow_payment
+from tests.support.command import Command
 from tests.support.http import Server
 from tests.support.models import ScriptedModel
 from tests.support.prometheus import CONFIG, History
@@ -55,32 +54,6 @@ def require(*names):
         return program(*names)
     except MissingServerError as error:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
-
-
-class Command:
-    """Runs `rootcall` as a user does, in a process of its own."""
-
-    def __call__(self, *arguments, stdin="", code=0):
-        done = subprocess.run(
-            [sys.executable, "-m", "rootcall", *map(str, arguments)],
-            input=stdin,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
-        assert "Traceback" not in done.stderr, done.stderr
-        assert done.returncode == code, done.stderr
-        return done
-
-    def json(self, *arguments, **options):
-        return json.loads(self(*arguments, "--json", **options).stdout)
-
-    def error(self, *arguments, code=2):
-        """The one line that a failure prints."""
-        done = self(*arguments, code=code)
-        (line,) = done.stderr.splitlines()
-        assert not done.stdout
-        return line
 
 
 @pytest.fixture

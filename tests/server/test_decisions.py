@@ -50,6 +50,11 @@ def test_what_joins_a_case(signal, now, resolved, repeat):
     assert is_repeat(Claim("key", "case", T, T, T, names=["A"], resolved=resolved), signal, now) is repeat
 
 
+def test_a_failed_case_is_tried_again_but_not_at_every_repeat():
+    failed = Claim("key", "case", T, T, T, names=["A"], failed=True)
+    assert [is_repeat(failed, alerts("A"), T + later) for later in (1, 5 * MINUTE)] == [True, False]
+
+
 def test_a_catch_all_route_leaves_the_watchdog_ignored_and_one_that_names_it_does_not():
     everything, named = Route(action="triage"), Route(match={"alertname": "Watchdog"})
     assert route_of([everything], alerts("Watchdog")).action == "ignore"

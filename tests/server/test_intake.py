@@ -54,6 +54,10 @@ def test_thirty_alerts_with_one_cause_share_reads_a_model_run_and_a_notification
     assert (leader["diagnosis"]["author"], len(model.seen)) == ("model", 1)
     wait_for(receiver.news, "the notification")
     assert receiver.news() == [(leader["id"], "concluded")]
+    for number in range(30):
+        assert [one["news"] for one in server.get(f"cases/{leader['id']}")["deliveries"]] == ["concluded"]
+        server.alert(f"Alert{number}", service="frontend", status="resolved")
+    wait_for(lambda: receiver.news()[1:] == [(leader["id"], "resolved")], "word that all are resolved")
     assert len((tmp_path / "counter.py.reads").read_text()) < 10
 
 

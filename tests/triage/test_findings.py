@@ -11,6 +11,7 @@ from rootcall.triage.findings import decided, set_aside
 from rootcall.triage.scene import Scene
 from rootcall.triage.verdict import triage
 from tests.packs.kubernetes.recorded import crashing, run
+from tests.support.bundles import Incident
 
 NOW = 1_900_000_000
 
@@ -82,6 +83,14 @@ def test_a_fault_that_explains_the_path_from_outside_it_keeps_its_whole_score():
         triage(scene_of(finding("batch", explains=("api",)), alerting=name, **calls)) for name in ("web", None)
     )
     assert asked.suspects[0].score == unasked.suspects[0].score
+
+
+def test_callees_are_not_said_to_be_well_when_one_is_down(tmp_path):
+    incident = Incident().failing("frontend").set("catalog", "up", 1, 0)
+    suspects = rootcall.investigate(bundle=incident.write(tmp_path / "incident")).suspects
+    (frontend,) = [one for one in suspects if one.component == "frontend"]
+    assert frontend.findings
+    assert not [one for one in frontend.findings if "did not fail" in one.observation.text]
 
 
 def test_a_change_alone_is_no_incident():

@@ -25,7 +25,7 @@ class Models:
             return ExternalModel(name, self._database, self._config.server.external_deadline)
         choice = choose(name, self._config.models, base_url)
         if choice not in self._made:
-            if len(self._made) >= MOST_MODELS:
+            if len(self._made) >= MOST_MODELS and name not in self._config.models:
                 raise InputError(f"{MOST_MODELS} models are in use already, which is the limit for one process")
             self._made[choice] = HostedModel(choice)
         return self._made[choice]

@@ -13,7 +13,7 @@ from rootcall.agent.results import checked_schema
 from rootcall.cases import joining, questions, remedies
 from rootcall.cases.guard import AbsentError, Guard
 from rootcall.cases.limits import Limits
-from rootcall.cases.outbox import announce
+from rootcall.cases.outbox import announce, announce_resolution
 from rootcall.cases.routes import Handling, Route, route_of
 from rootcall.core.access import Caller, RefusedError
 from rootcall.core.errors import InputError, RootcallError
@@ -289,9 +289,7 @@ class StoredInbox:
                 claims.put(db, replace(held, resolved=now))
                 claims.mark_case(db, held.case_id, resolved=now)
                 append_event(db, held.case_id, EventKind.RESOLVED, "It stopped firing")
-        # A case that is still being worked tells of its resolution after its report.
-        if self._store.status(held.case_id) is not CaseStatus.OPEN:
-            announce(self.desk, held.case_id, News.RESOLVED)
+        announce_resolution(self.desk, held.case_id)
         return held.case_id
 
 

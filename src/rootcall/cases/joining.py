@@ -12,6 +12,7 @@ from rootcall.store.store import append_event
 
 RESTARTED_AFTER = 5 * MINUTE  # a start this much later than any before is a new firing whose resolution went missing
 STALE_AFTER = 15 * MINUTE  # by then the case's window has closed, and says nothing of an alert that is new to the group
+RETRY_AFTER = MINUTE  # a repeat tries a failed case again, but a storm of them must not
 LONGEST_CLAIM = 24 * HOUR
 
 
@@ -22,6 +23,8 @@ def alert_names(signal: Signal) -> Sequence[str]:
 def is_repeat(claim: Claim, signal: Signal, now: float) -> bool:
     if claim.resolved is not None:
         return signal.kind is SignalKind.ALERT and signal.time <= claim.last_start  # a slow peer's copy
+    if claim.failed and now - claim.taken > RETRY_AFTER:
+        return False
     if signal.kind is not SignalKind.ALERT:
         return True
     age, unseen = now - claim.taken, set(alert_names(signal)) - set(claim.names)

@@ -7,10 +7,12 @@ from collections.abc import Iterable
 
 from rootcall.cases.desk import Desk
 from rootcall.core.errors import RootcallError
+from rootcall.core.report import CaseStatus
 from rootcall.core.times import HOUR, MINUTE, span
 from rootcall.core.units import shortened
 from rootcall.plugin import Delivery, DeliveryError, News
 from rootcall.store import StoreError
+from rootcall.store.claims import all_resolved
 from rootcall.store.deliveries import Deliveries, Parcel
 from rootcall.store.questions import Question, Questions
 
@@ -41,6 +43,16 @@ def announce(
     if wanted := [name for name in names if name in known and news in known[name].news]:
         with desk.store.database.writing() as db:
             Deliveries(desk.store.database).add(db, case, wanted, news, key, question.id if question else None)
+
+
+def announce_resolution(desk: Desk, case: str) -> None:
+    """Once the case has its report. If it speaks for others, or another for it, once they are all resolved."""
+    record = desk.store.case(case)
+    for speaker in filter(None, [record.id, record.leader]) if record.resolved else ():
+        with desk.store.database.reading() as db:
+            over = all_resolved(db, speaker)
+        if over and desk.store.status(speaker) is not CaseStatus.OPEN:
+            announce(desk, speaker, News.RESOLVED)
 
 
 def due(desk: Desk, limit: int, case: str | None = None) -> list[Parcel]:

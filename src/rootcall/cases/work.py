@@ -8,7 +8,7 @@ from rootcall.cases import investigation, questions
 from rootcall.cases.desk import Case, Desk
 from rootcall.cases.joining import leader_of
 from rootcall.cases.limits import Limits, Metered
-from rootcall.cases.outbox import announce
+from rootcall.cases.outbox import announce, announce_resolution
 from rootcall.core.errors import RootcallError
 from rootcall.core.report import Answer, CaseStatus
 from rootcall.core.terms import Terms
@@ -100,8 +100,7 @@ class Work:
             announce(self._desk, case, News.CONCLUDED)
         if self._store.finish(case, status):
             log.info("a case closed", extra={"case": case, "status": status})
-        if self._store.case(case).resolved:
-            announce(self._desk, case, News.RESOLVED)
+        announce_resolution(self._desk, case)
         return None
 
     async def _case(self, job: Job, terms: Terms, *, following_up: bool = False) -> Case:

@@ -26,13 +26,12 @@ from rootcall.server import (
     source_routes,
     watching,
 )
-from rootcall.server.door import Door
+from rootcall.server.door import Door, Problem
 from rootcall.server.envelope import Envelope
 from rootcall.server.identity import UnknownCallerError
 from rootcall.server.mcp_route import McpRoute
 from rootcall.server.metrics import Metrics
 from rootcall.server.rates import TooFastError
-from rootcall.server.starting import NewCase
 from rootcall.store import StoreError
 
 # The first that fits.
@@ -83,7 +82,8 @@ async def _explain(request: Request, error: Exception) -> Response:
     headers = None
     if isinstance(error, RequestValidationError):
         details = [{**one, "loc": one["loc"][1:] or one["loc"]} for one in error.errors()]
-        status, detail = 422, problems_in(details, NewCase)
+        body = getattr(request.scope.get("route"), "body_field", None)
+        status, detail = 422, problems_in(details, body.field_info.annotation if body else Problem)
     elif isinstance(error, HTTPException):
         status, detail, headers = error.status_code, error.detail, error.headers
     else:

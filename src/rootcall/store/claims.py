@@ -16,6 +16,7 @@ from sqlalchemy import (
     bindparam,
     delete,
     insert,
+    or_,
     select,
     update,
 )
@@ -36,7 +37,7 @@ claims = Table(
     Column("resolved", Double),
 )
 # Built once, since a storm runs them for every webhook.
-_FIND = select(claims).where(claims.c.key == bindparam("key"))
+_FIND = select(claims, (cases.c.status == "failed").label("failed")).join(cases).where(claims.c.key == bindparam("key"))
 _DROP = delete(claims).where(claims.c.key == bindparam("key"))
 _REPEAT = update(cases).where(cases.c.id == bindparam("case")).values(repeats=cases.c.repeats + 1)
 
@@ -53,6 +54,8 @@ class Claim:
     """The most alerts that the group has held."""
     names: Sequence[str] = ()
     resolved: float | None = None
+    failed: bool = False
+    """Whether its case failed. That is the case's to say, and is not stored here."""
 
 
 def key_of(*parts: object) -> str:
@@ -66,7 +69,7 @@ def find(db: Connection, key: str) -> Claim | None:
 
 def put(db: Connection, claim: Claim) -> None:
     db.execute(_DROP, {"key": claim.key})
-    db.execute(insert(claims), vars(claim))
+    db.execute(insert(claims), {name: value for name, value in vars(claim).items() if name in claims.c})
 
 
 def mark_case(db: Connection, case: str, **values: Any) -> None:
@@ -75,6 +78,11 @@ def mark_case(db: Connection, case: str, **values: Any) -> None:
 
 def count_repeat(db: Connection, case: str) -> None:
     db.execute(_REPEAT, {"case": case})
+
+
+def all_resolved(db: Connection, leader: str) -> bool:
+    together = or_(cases.c.id == leader, cases.c.leader == leader)
+    return db.scalar(select(cases.c.id).where(together, cases.c.resolved.is_(None)).limit(1)) is None
 
 
 def may_lead(db: Connection, case: str) -> bool:

@@ -269,9 +269,8 @@ def _remark(clue: Clue, ranking: Ranking, scene: Scene) -> str:
     callees = set(ranking.graph.callees(clue.component)) & scene.measured
     if clue.sign not in (Sign.SLOW, Sign.FAILING) or not callees:
         return ""
-    if any(
-        other.component in callees and other.sign is clue.sign and other.score >= NOTABLE for other in ranking.clues
-    ):
+    alike = (clue.sign, Sign.DOWN, Sign.STALL, Sign.RESTART, Sign.FINDING)  # a callee that is down has failed too
+    if any(other.component in callees and other.sign in alike and other.score >= NOTABLE for other in ranking.clues):
         return ""
     return "; its callees did not " + ("slow" if clue.sign is Sign.SLOW else "fail")
 

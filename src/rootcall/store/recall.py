@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Index, or_, select
+from sqlalchemy import ColumnElement, or_, select
 
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.feedback import Feedback
@@ -14,8 +14,7 @@ from rootcall.store.tables import cases
 
 NEWEST = 200  # of each way of being alike
 
-_JUDGED = cases.c.feedback.is_not(None)
-Index("cases_judged", cases.c.namespace, cases.c.created, sqlite_where=_JUDGED, postgresql_where=_JUDGED)
+JUDGED = cases.c.feedback.is_not(None)
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Recall:
         """The newest cases that people judged, those with the fingerprint, and those that hold any of the words."""
         acted = cases.c.id.in_(select(proposals.c.case_id).where(proposals.c.status == ProposalStatus.APPLIED))
         found = (cases.c.outcome == Outcome.CAUSE_FOUND, cases.c.leader.is_(None))
-        ways: list[tuple[ColumnElement[bool], ...]] = [(_JUDGED,)]
+        ways: list[tuple[ColumnElement[bool], ...]] = [(JUDGED,)]
         if fingerprint:
             ways.append((cases.c.fingerprint == fingerprint, *found))
         if words:

@@ -1,8 +1,10 @@
 """Prometheus's HTTP API: its envelope, its errors, and its results as neutral series."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 from urllib.parse import urlencode
 
@@ -29,6 +31,7 @@ class Api:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._http = HttpClient("Prometheus", settings)
+        self._http.compacted = _compacted
         self._post = "POST"
 
     async def close(self) -> None:
@@ -78,22 +81,41 @@ def table_of(data: dict[str, Any], times: Floats | None) -> SeriesTable:
         if data["resultType"] == "scalar":
             result = [{"metric": {}, "value": result}]
         if times is None:
-            times = np.unique([float(pair[0]) for series in result for pair in _samples(series)])
+            times = np.unique([stamp for series in result for stamp in _samples(series)[:, 0]])
         values = np.full((len(result), len(times)), np.nan)
         middles = (times[1:] + times[:-1]) / 2
         for row, series in enumerate(result):
-            if samples := _samples(series):
-                stamps, texts = zip(*samples, strict=True)
-                values[row, np.searchsorted(middles, stamps)] = np.array(texts, float)
+            stamps, numbers = _samples(series).T
+            values[row, np.searchsorted(middles, stamps)] = numbers
         labels = [{str(name): str(value) for name, value in series["metric"].items()} for series in result]
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError):
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError):
         raise BackendError("Prometheus answered in a shape that its API does not have") from None
     values[~(np.abs(values) < 1e100)] = np.nan
     return SeriesTable(times, labels, values)
 
 
-def _samples(series: dict[str, Any]) -> list[Any]:
-    """A native histogram stands as its count of observations."""
-    plain = series.get("values") or ([series["value"]] if "value" in series else [])
+def sample_times(data: dict[str, Any]) -> int:
+    """How many columns a result would have on its own times."""
+    found = (series.get("values") for series in data.get("result") or () if isinstance(series, dict))
+    return len({stamp for samples in found if isinstance(samples, np.ndarray) for stamp in samples[:, 0].tolist()})
+
+
+def _compacted(found: dict[str, Any]) -> dict[str, Any]:
+    """A series' samples take a tenth of the memory as an array. Ill-formed ones are left for `table_of` to report."""
+    if isinstance(found.get("metric"), dict) and isinstance(found.get("values"), list):
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            found["values"] = _array(found["values"])
+    return found
+
+
+def _array(pairs: list[Any]) -> Floats:
+    return np.fromiter(map(float, chain.from_iterable(pairs)), float).reshape(len(pairs), 2)
+
+
+def _samples(series: dict[str, Any]) -> Floats:
+    """Rows of a time and a value. A native histogram stands as its count of observations."""
+    plain = series.get("values")
+    if not isinstance(plain, np.ndarray):
+        plain = _array(plain or ([series["value"]] if "value" in series else []))
     native = series.get("histograms") or ([series["histogram"]] if "histogram" in series else [])
-    return plain + [(stamp, histogram["count"]) for stamp, histogram in native] if native else plain
+    return np.concatenate([plain, _array([(stamp, one["count"]) for stamp, one in native])]) if native else plain

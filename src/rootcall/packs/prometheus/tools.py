@@ -15,7 +15,7 @@ from rootcall.core.series import Floats
 from rootcall.core.times import parse_duration, span, time_asked
 from rootcall.core.units import listed
 from rootcall.packs.prometheus import confinement, promql
-from rootcall.packs.prometheus.api import Answer, Api, Fields, table_of
+from rootcall.packs.prometheus.api import Answer, Api, Fields, sample_times, table_of
 from rootcall.packs.prometheus.settings import Settings
 from rootcall.plugin import InputError, Result, SeriesTable, Tool, Window, tool
 
@@ -73,7 +73,7 @@ class PrometheusTools:
         if answer.data.get("resultType") == "string":
             return Result(str(answer.data["result"][1]), instant, grounded=False)
         raw_samples = answer.data.get("resultType") == "matrix"
-        if raw_samples and (longest := _sample_times(answer.data)) > self._settings.max_points:
+        if raw_samples and (longest := sample_times(answer.data)) > self._settings.max_points:
             raise InputError(
                 f"that gives {longest} sample times, over the limit of {self._settings.max_points}; use prom_range"
             )
@@ -215,7 +215,3 @@ def _path_name(label: str) -> str:
 
 def _objects(items: Any) -> list[dict[str, Any]]:
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
-
-
-def _sample_times(data: dict[str, Any]) -> int:
-    return len({str(pair[:1]) for series in _objects(data.get("result")) for pair in series.get("values") or ()})

@@ -33,11 +33,32 @@ _WORDS = {
     "dict": "mapping",
     "Any": "anything",
 }
+# Where keys are explained, for those that are not on the page of their own name.
+_PAGES = {
+    "bundles": "bundle",
+    "configuration": "packs topology notes causes agent prompts triage tools alertmanager",
+    "fixes": "actions remedy",
+    "integrations": "cloudwatch datadog elasticsearch files grafana jaeger loki opensearch tempo",
+    "knowledge": "confluence notion",
+    "models": "model fallback_models summary_model",
+    "operating": "server",
+    "plugins": "mcp",
+    "safety": "redaction",
+    "server": "routes webhook",
+    "tickets": "github jira linear pagerduty",
+    "watching": "watch watchers schedules",
+}
 
 
 def generated():
     pages = {"commands": commands, "tools": tools, "checks": checks, "configuration": configuration}
     return {FOLDER / f"{name}.md": "\n\n".join([NOTICE, *filter(None, page())]) + "\n" for name, page in pages.items()}
+
+
+def _explained(name):
+    page = product.ROOT / "docs" / f"{next((page for page, names in _PAGES.items() if name in names.split()), name)}.md"
+    title = page.read_text().partition("\n")[0].removeprefix("# ")
+    return f"See [{title}](../{page.name})."
 
 
 def _prose(text):
@@ -149,14 +170,14 @@ def configuration():
     sections = {}
     for key, *rest in product.keys_of(Config):
         sections.setdefault(re.match(r"\w+", key)[0], []).append((key, *rest))
-    yield _keys(keys[0] for keys in sections.values() if len(keys) == 1)
+    yield _keys((keys[0] for keys in sections.values() if len(keys) == 1), _explained)
     for name, keys in sections.items():
-        yield f"## {name}\n\n{_keys(keys[1:])}" if len(keys) > 1 else ""
+        yield f"## {name}\n\n{_explained(name)}\n\n{_keys(keys[1:])}" if len(keys) > 1 else ""
     yield "## Connections"
-    yield "The keys of anything below that is called a connection."
+    yield "The keys of anything that is called a connection. See [Connecting](../prometheus.md#connecting)."
     yield _keys(product.keys_of(Connection))
     for name, models in product.settings_of_packs().items():
-        yield f"## packs.{name}"
+        yield f"## packs.{name}\n\n{_explained(name)}"
         for model in models:
             yield (
                 ("Or a" if model is not models[0] else "A") + " [connection](#connections)."
@@ -177,12 +198,14 @@ def _beyond_connections(keys):
     return [one for one in keys if not any(f"{one[0]}.".startswith(f"{key}.") for key in usual)]
 
 
-def _keys(keys):
+def _keys(keys, otherwise=lambda key: ""):
     rows = []
     for key, owner, name in keys:
         field = owner.model_fields[name]
         kind = _kind(Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation)
-        rows.append((f"`{key}`", kind, _default(field, kind), field.description or _docstring(owner, name)))
+        rows.append(
+            (f"`{key}`", kind, _default(field, kind), field.description or _docstring(owner, name) or otherwise(key))
+        )
     return _table(("Key", "Type", "Default", "Meaning"), rows)
 
 

@@ -136,6 +136,7 @@ def test_an_authoriser_can_refuse_and_a_caller_can_be_too_fast(served, tmp_path)
     tokens = {"ci": {"token": "a-token-from-the-configuration", "role": "viewer"}}
     server = served({"server": {"authoriser": "rules.py:allowed", "rate": 0.5, "tokens": tokens}}, "--no-worker")
     assert "authoriser" in server.post("cases", {"text": "slow", "namespace": "bank"}, code=403)["detail"]
-    server.post("cases", {"text": "slow", "namespace": "shop"}, code=202)
+    waiting = server.post("cases", {"text": "slow", "namespace": "shop"}, code=202)
+    assert "gathering evidence" in server.request("GET", waiting["url"], code=200).text
     statuses = [server.request("GET", "me", token=tokens["ci"]["token"]).status_code for _ in range(30)]
     assert (statuses[:5], 429 in statuses, server.request("GET", "me").status_code) == ([200] * 5, True, 200)

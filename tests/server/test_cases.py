@@ -87,6 +87,7 @@ def test_a_request_can_name_its_model_and_schema_and_be_followed_up(served, shop
     assert (answers, "What broke?" in model.seen[-1].all) == (["It was payment.", "Nothing else."], True)
     asked = server.post("cases", {"question": "What time is it?", "model": "mine", "wait": True}, code=200)
     assert (asked["status"], asked["questions"][0]["answer"]["text"]) == ("done", "It is noon.")
+    assert "It is noon." in server.request("GET", asked["url"], code=200).text
 
 
 def test_cancelling_in_a_tool_call_stops_the_model_and_frees_the_worker(served, shop, scripted):

@@ -120,6 +120,6 @@ def test_another_worker_takes_over_in_the_middle_of_a_run(served, shop, scripted
     assert (len(model.seen), model.seen[2].body["messages"]) == (3, model.seen[1].body["messages"])
     moved.set()
     first.process.child.send_signal(signal.SIGCONT)
-    assert first.terminate() == 0
+    assert (first.terminate() if how == signal.SIGSTOP else first.process.child.wait(60)) == 0
     assert [event["kind"] for event in second.events(case)].count("closed") == 1
     assert 'rootcall_job_seconds_count{kind="consult"} 1' in second.request("GET", "/metrics", token=None).text

@@ -12,14 +12,7 @@ import tempfile
 from pathlib import Path
 from subprocess import CompletedProcess
 
-PRELOADED = [
-    "pytest",
-    "rich.console",
-    "rootcall.cli",
-    "rootcall.app.api",
-    "rootcall.agent.wire",
-    "pydantic_ai.models.openai",
-]
+PRELOADED = ["pytest", "rich.console", "rootcall.cli", "rootcall.app.api", "rootcall.agent.completions"]
 PATIENCE = 120  # seconds
 
 _forks = multiprocessing.get_context("forkserver")

@@ -60,7 +60,7 @@ def test_watch_prints_each_change_opens_a_case_and_stops_cleanly(node):
             node.run(FAULTS["stuck mailbox"])
             case = next(event for event in events if event["event"] == "case")
         finally:
-            watch.send_signal(signal.SIGINT)
+            watch.send_signal(signal.SIGTERM)
             _, errors = watch.communicate()
             stop.cancel()
     assert case["diagnosis"]["cause"] == "mailbox_backlog"

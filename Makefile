@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test test-fast soak lint format lab
+.PHONY: demo test test-fast soak lint format lab reference check-package
 
 demo: .venv/.installed
 	@$(BIN)/rootcall demo
@@ -28,6 +28,12 @@ lint: .venv/.dev
 format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+reference: .venv/.dev
+	$(BIN)/python -m scripts.reference
+
+check-package:
+	PYTHON=$(PYTHON) scripts/check-package
 
 lab: .venv/.dev
 	@scripts/install-servers

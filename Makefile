@@ -10,7 +10,7 @@ demo: .venv/.installed
 test: .venv/.dev
 	-@scripts/install-servers
 	-@scripts/fetch-specs
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 3 --dist loadgroup
 
 test-fast: .venv/.dev
 	$(BIN)/pytest -n 2 -m 'not servers and not soak and not llama'

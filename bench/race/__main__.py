@@ -8,12 +8,14 @@ import argparse
 import json
 import os
 import platform
+import shutil
 import sys
 import tempfile
 import time
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -92,7 +94,12 @@ def start(race):
     with Shop(race.folder / "shop") as shop:
         time.sleep(CALM_SECONDS)
         shop.inject("payment", "latency")
-        errand = Errand("Why did this fire?", shop.prometheus.url, shop.alert(), shop.config["packs"]["files"])
+        errand = Errand("Why did this fire?", shop.prometheus.url, shop.alert())
+        # As they stand when the alert fires, so that every run reads as much.
+        records = shutil.copytree(
+            shop.folder, race.folder / "records", ignore=shutil.ignore_patterns("*manager", "prom*")
+        )
+        files = {"logs": [str(records / "*.logs.jsonl")], "traces": [str(records / "*.traces.csv")]}
 
         def first_request(entrant):
             _, seen, seconds = scripted(entrant, errand)
@@ -100,15 +107,17 @@ def start(race):
             assert entrant is race.theirs or "payment" in seen[0].first.partition("] triage")[2], "triage is not done"
             return [seconds]
 
-        def whole_answer():
-            run = race.ours.ask(errand, None)
+        def whole_answer(files):
+            run = race.ours.ask(replace(errand, files=files), None)
             assert json.loads(run.output)["diagnosis"]["component"] == "payment", run.output
             return [run.wall]
 
-        attempts = lambda: first_request(race.theirs), lambda: first_request(race.ours), whole_answer
-        (theirs,), (ours,), (whole,) = race.medians(*attempts)
+        asking = (partial(first_request, entrant) for entrant in (race.theirs, race.ours))
+        answering = (partial(whole_answer, given) for given in (None, files))
+        (theirs,), (ours,), (whole,), (wider,) = race.medians(*asking, *answering)
     yield Row("Start to first model request; ours has done triage", theirs, ours, "s", 1 / 3)
-    yield Row("Its first request, and our whole answer with no model", theirs, whole, "s", 1 / 5)
+    yield Row("Its first request, against our whole answer with no model", theirs, whole, "s", 1 / 5)
+    yield Row("The same, with ours also reading the lab's logs and traces", theirs, wider, "s")
 
 
 def tokens(race):
@@ -153,11 +162,7 @@ def wide(race):
     assert named[race.ours.name], "rootcall lost the culprit"
     yield Row(f"A {SERIES:,}-series range query, CPU", theirs[0], ours[0], "s", 1 / 5)
     yield Row("The same, peak memory", theirs[1], ours[1], "MiB", 1 / 3)
-    print(
-        "| The same, the one series that moved | {} | {} | | |".format(
-            *("named" if one else "lost" for one in named.values())
-        )
-    )
+    print(f"| The one series that moved | {'named' if named[race.theirs.name] else 'lost'} | named | | |")
 
 
 EVENTS = {event.__name__: event for event in (size, usage, start, tokens, wide)}

@@ -6,6 +6,7 @@ import json
 import re
 import textwrap
 from enum import Enum
+from functools import cache
 from itertools import pairwise
 from types import UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin
@@ -238,9 +239,13 @@ def _default(field, kind):
 
 
 def _docstring(model, name):
-    """The string that follows the field in the class that declares it."""
-    for base in (base for base in model.__mro__ if base.__module__.startswith("rootcall")):
-        for field, after in pairwise(ast.parse(textwrap.dedent(inspect.getsource(base))).body[0].body):
-            if isinstance(field, ast.AnnAssign) and field.target.id == name and isinstance(after, ast.Expr):
-                return after.value.value
-    return ""
+    own = (_docstrings(base) for base in model.__mro__ if base.__module__.startswith("rootcall"))
+    return next((found[name] for found in own if name in found), "")
+
+
+@cache
+def _docstrings(model):
+    """The string that follows each field in the class that declares it."""
+    body = ast.parse(textwrap.dedent(inspect.getsource(model))).body[0].body
+    pairs = (pair for pair in pairwise(body) if isinstance(pair[0], ast.AnnAssign) and isinstance(pair[1], ast.Expr))
+    return {field.target.id: after.value.value for field, after in pairs}

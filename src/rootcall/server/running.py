@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import signal
 import socket
@@ -38,6 +39,7 @@ async def serve(options: Options, address: tuple[str, int] | None, *, doors: boo
     loop = asyncio.get_running_loop()
     # A thread that writes gives up the interpreter at each statement, and would wait 5 ms for it behind triage's.
     sys.setswitchinterval(0.0005)
+    gc.set_threshold(5000, 10, 10)  # a command can let its garbage lie, and a server cannot
     loop.set_default_executor(ThreadPoolExecutor(THREADS))
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_bound(*address)) if address else None

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from contextlib import ExitStack, closing
@@ -14,6 +15,7 @@ from tests.support.models import ScriptedModel
 from tests.support.prometheus import CONFIG, History
 from tests.support.served import Served
 
+gc.set_threshold(100_000, 10, 10)  # as the command does
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -127,3 +129,5 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"prometheus", "postgres", "served"} & set(item.fixturenames):
             item.add_marker("servers")
+        if "cli" in item.fixturenames:
+            item.add_marker("slow")

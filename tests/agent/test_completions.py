@@ -116,6 +116,7 @@ async def test_a_failure_says_why_and_whether_it_may_pass(ask, monkeypatch, answ
     assert failure.value.passing is passing
 
 
+@pytest.mark.slow
 def test_a_case_through_chat_completions_imports_no_library_that_it_does_not_use(bundle, scripted):
     command = [
         "-X",

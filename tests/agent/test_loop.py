@@ -100,6 +100,7 @@ def test_a_call_written_as_text_is_recovered_and_run(run, scripted, template):
         (call("series_range", all=True), "unknown key 'all'"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_goes_back_with_its_reason(run, scripted, wrong, reason):
     model = scripted(wrong, agree)
     assert run(model).diagnosis.author == "model"

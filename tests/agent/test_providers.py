@@ -31,6 +31,7 @@ def through(bundle, scripted, monkeypatch):
 
 
 @pytest.mark.parametrize("name", PROVIDERS)
+@pytest.mark.slow
 def test_each_provider_completes_a_case_in_its_own_wire_format(through, name):
     model, report = through(name)
     assert (report.incomplete, report.diagnosis.author) == (None, "model")

@@ -51,6 +51,7 @@ def test_every_export_exists():
     assert all(getattr(rootcall, name) for name in rootcall.__all__)
 
 
+@pytest.mark.slow
 def test_the_example_runs_with_a_model_and_without(bundle, scripted, monkeypatch):
     def run():
         command = [sys.executable, ROOT / "examples/own_tools.py", bundle]

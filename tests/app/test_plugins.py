@@ -154,6 +154,7 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("words", BROKEN)
+@pytest.mark.slow
 def test_a_broken_plugin_shows_as_failed_and_stops_nothing_else(spool, words, capsys):
     plugins = [EXAMPLES / "spool.py", written("bad.py", BROKEN[words])]
     config = {"plugins": plugins, "packs": {"spool": {"path": str(spool)}}}

@@ -28,6 +28,7 @@ def test_help_imports_no_heavy_library():
     assert not HEAVY & loaded
 
 
+@pytest.mark.slow
 def test_triage_alone_imports_no_model_library_and_no_other_pack(bundle):
     loaded = imported("investigate", "--bundle", bundle)
     assert not {"pydantic_ai", "openai", "anthropic", "pydantic_monty", "alembic", "httpx2"} & loaded
@@ -126,6 +127,7 @@ def test_a_store_that_is_not_one_gives_one_line_and_is_left_alone(cli, bundle, t
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_stop_during_a_tool_call_saves_the_case_and_asks_the_model_no_more(scripted, serve, stop):
     reached, release = threading.Event(), threading.Event()
 

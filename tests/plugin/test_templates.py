@@ -202,6 +202,7 @@ def test_failures_say_what_happened(monkeypatch):
     assert ran('echo "[$ROOTCALL_TOKEN]"') == "[]"
 
 
+@pytest.mark.slow
 def test_a_command_that_outlives_its_timeout_is_ended_with_its_children():
     with pytest.raises(BackendError, match="did not end within"):
         asyncio.run(runner(command="sleep 60 & echo $! > pid; wait", timeout=1).prepare({}).run())

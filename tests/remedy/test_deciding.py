@@ -99,6 +99,7 @@ async def test_an_approval_that_was_left_lying_is_not_acted_on(plant, store, mon
 
 
 @pytest.mark.parametrize("token", ["", "fix-0", "%", "fix-\0", "é" * 10_000])
+@pytest.mark.slow
 async def test_an_unknown_token_is_refused(plant, store, token):
     desk = plant.desk(store)
     await investigated(desk)
@@ -114,6 +115,7 @@ async def test_an_unknown_token_is_refused(plant, store, token):
         ('["ada"]', '["ada", "eve"]'),
     ],
 )
+@pytest.mark.slow
 async def test_an_altered_proposal_is_refused(plant, store, old, new):
     desk = plant.desk(store, approvers="ada")
     token = (await investigated(desk)).proposal.token
@@ -132,6 +134,7 @@ async def test_an_altered_proposal_is_refused(plant, store, old, new):
         (Caller(name="", role=AccessRole.ADMIN), "needs the name"),
     ],
 )
+@pytest.mark.slow
 async def test_the_token_alone_grants_nothing(plant, store, caller, reason):
     token = (await investigated(plant.desk(store, approvers=["ada", "sre"]))).proposal.token
     lax = plant.desk(store)  # as with another configuration file
@@ -150,6 +153,7 @@ DRIFTS = [
 
 
 @pytest.mark.parametrize(("drift", "reason"), DRIFTS)
+@pytest.mark.slow
 async def test_what_was_proposed_must_still_hold_at_approval_and_at_execution(plant, store, drift, reason):
     desk, original = plant.desk(store), dict(vars(plant))
     proposal = (await investigated(desk)).proposal
@@ -163,6 +167,7 @@ async def test_what_was_proposed_must_still_hold_at_approval_and_at_execution(pl
     assert reason in done.result
 
 
+@pytest.mark.slow
 async def test_twenty_concurrent_approvals_execute_once(plant, database_url, store):
     proposal = (await investigated(plant.desk(store))).proposal
 
@@ -191,6 +196,7 @@ async def test_one_action_at_a_time_holds_a_subject(plant, store):
     assert ((await running).status, len(plant.writes)) == ("applied", 1)
 
 
+@pytest.mark.slow
 async def test_the_switch_stops_approvals_approved_actions_and_one_that_is_running(plant, store):
     desk, plant.gate = plant.desk(store), asyncio.Event()
     first, second, third = await approved(desk), await approved(desk), (await investigated(desk)).proposal
@@ -211,6 +217,7 @@ async def test_the_switch_stops_approvals_approved_actions_and_one_that_is_runni
 @pytest.mark.parametrize(
     ("state", "status"), [({}, "applied"), ({"lands": False}, "failed"), ({"readable": False}, "unknown")]
 )
+@pytest.mark.slow
 async def test_an_interrupted_action_is_found_out_and_never_repeated(plant, store, failure, state, status):
     desk = plant.desk(store)
     proposal = await approved(desk)
@@ -247,6 +254,7 @@ async def test_an_abandoned_action_is_closed_so_that_it_does_not_hold_its_target
     assert not remedies.unfinished(desk)
 
 
+@pytest.mark.slow
 async def test_recovery_takes_several_good_samples_in_a_row(plant, store):
     desk = plant.desk(store)
     proposal = await applied(desk)

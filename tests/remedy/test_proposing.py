@@ -83,6 +83,7 @@ async def test_asking_for_a_person_escalates_in_place_of_proposing(plant, store)
         ({"offered": "[redacted:1a2b3c4d]"}, {"gates": "off"}, "placeholder"),
     ],
 )
+@pytest.mark.slow
 async def test_what_cannot_be_proposed_is_escalated_with_the_reason(plant, store, trouble, settings, reason):
     assert reason in reasons(await investigated(replace(plant, **trouble).desk(store, **settings)))
     assert not remedies.listing(store, ADA, 10)
@@ -167,6 +168,7 @@ async def test_an_automatic_action_runs_once_and_then_waits_out_its_cooldown(pla
     assert any("cooldown" in event.text for event in store.events(second.case))
 
 
+@pytest.mark.slow
 async def test_automatic_actions_stop_at_their_hourly_cap(plant, store):
     desk, statuses = plant.desk(store, policy={"valve.set": AUTO | {"cooldown": 0, "per_hour": 2}}), []
     for _ in range(3):

@@ -35,6 +35,7 @@ def verdict(report):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_noise_in_healthy_metrics_does_not_hide_errors_that_only_logs_show(triaged, seed):
     report = triaged(Incident(seed), steady("cart") + steady("payment") + steady("cart", "ERROR lost an order", -400))
     assert (*verdict(report), report.onset) == ("cause_found", "cart", START - 400)

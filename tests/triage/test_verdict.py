@@ -49,6 +49,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.slow
 def test_the_component_and_the_kind_of_fault_are_named(name):
     make, component, cause = FAULTS[name]
     diagnosis = triaged(make()).diagnosis
@@ -83,6 +84,7 @@ def test_logs_alone_can_name_a_service():
 
 @pytest.mark.parametrize("told", [True, False])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_noise_a_spike_a_disk_flush_and_a_tiny_series_tripling_are_no_incident(seed, told):
     incident = Incident(seed).traced().set("cron", "latency_p95_ms", 1, 3)
     incident.columns["cart::latency_p95_ms"][45] = 5000
@@ -163,6 +165,7 @@ def scores(incident, name=str):
 
 @settings(max_examples=20)
 @given(incidents(), st.permutations(list(LATENCIES)), st.randoms(use_true_random=False))
+@pytest.mark.slow
 def test_renaming_components_and_reordering_columns_change_nothing(incident, order, shuffler):
     renamed = {old: f"svc{order.index(old)}" for old in LATENCIES}
     expected = scores(incident, renamed.get)
@@ -174,6 +177,7 @@ def test_renaming_components_and_reordering_columns_change_nothing(incident, ord
 
 @settings(max_examples=20)
 @given(incidents())
+@pytest.mark.slow
 def test_changing_units_changes_nothing(incident):
     expected = scores(incident)
     units = {

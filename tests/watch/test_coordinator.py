@@ -21,6 +21,7 @@ def note(watcher, name="shop", *, kind="Service", namespace=None, **fields):
 @pytest.mark.parametrize(
     ("host", "topology", "cases"), [("node-1", {}, 1), ("node-2", {"shop": "db"}, 1), ("node-2", {}, 2)]
 )
+@pytest.mark.slow
 async def test_two_watchers_that_see_one_fault_open_one_case(desk_with, time, host, topology, cases):
     shop, db = System(), System("db", host=host)
     process = Process(await desk_with(config={"topology": topology}), time, [shop, db])
@@ -180,6 +181,7 @@ async def test_trouble_that_returns_days_later_is_a_new_case_although_its_old_on
 
 
 @pytest.mark.parametrize(("gauge", "outcome"), [("errors", "inconclusive"), ("disk", "cause_found")])
+@pytest.mark.slow
 async def test_a_case_knows_what_only_a_baseline_or_a_forecast_shows(desk, time, gauge, outcome):
     shop = System()
     process = Process(desk, time, [shop])

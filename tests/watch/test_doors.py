@@ -77,6 +77,7 @@ async def test_python_is_told_when_the_node_dies(node):
     assert node.cookie not in told.model_dump_json()
 
 
+@pytest.mark.slow
 def test_this_machine_needs_no_configuration_and_an_unknown_skill_is_refused():
     assert rootcall.watch_once("host").watcher == "host"
     with pytest.raises(rootcall.InputError, match="there is no skill 'beam'"):

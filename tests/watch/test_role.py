@@ -76,6 +76,7 @@ async def test_a_model_digs_with_its_tools_and_raises_the_state(look, time):
         (notify(severity="dire"), "'severity' must be"),
     ],
 )
+@pytest.mark.slow
 async def test_a_bad_notification_is_sent_back_even_beside_done(look, bad, why):
     found, model = await look([bad, DONE], [notify(), DONE])
     assert why in model.seen[1].all

@@ -33,6 +33,7 @@ def fired(process):
         ("30 2 * * *", "2026-10-24T00:00Z", ["10-24T00:30", "10-25T00:30"]),  # 02:30 comes twice
     ],
 )
+@pytest.mark.slow
 async def test_a_daily_tick_fires_once_a_day_across_daylight_saving(desk, cron, start, ticks):
     process = Process(desk, Time(start), config=scheduled(cron=cron, timezone="Europe/Berlin"))
     await process.run(96, step=1800)
@@ -80,6 +81,7 @@ async def test_a_tick_fires_once_among_workers_even_if_one_dies_while_firing(dat
 
 
 @pytest.mark.parametrize(("report", "told"), [("always", [0, 1, 2, 3, 4]), ("change", [0, 2, 4])])
+@pytest.mark.slow
 async def test_a_schedule_reports_always_or_only_on_change(desk, time, report, told):
     shop = System()
     config = scheduled(cron="@hourly", report=report) | {"routes": [{"match": {"watcher": "shop"}, "action": "ignore"}]}
@@ -165,6 +167,7 @@ async def test_a_condition_fires_once_it_has_held_and_again_only_after_it_has_la
         ({"rollout": "shop/web"}, "needs packs.kubernetes"),
     ],
 )
+@pytest.mark.slow
 async def test_a_schedule_that_cannot_work_is_refused_at_the_start(desk, time, schedule, error):
     with pytest.raises(InputError, match=error):
         Process(desk, time, config=scheduled(**schedule))

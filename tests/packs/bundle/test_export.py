@@ -17,6 +17,7 @@ def exported(report, path):
 
 
 @pytest.mark.parametrize("name", ["folder", "case.zip", "case.tar.gz"])
+@pytest.mark.slow
 def test_an_export_replays_to_the_same_result_and_so_does_its_export(tmp_path, name):
     incident = slow_payment().traced(own="payment")
     incident.about = {"alert": {"component": "frontend", "metric": "latency_p95_ms"}}

@@ -111,6 +111,7 @@ def test_an_investigation_asks_a_wiki_only_until_it_has_been_indexed(wiki):
         ("/wiki.example/pages/65601", False),
     ],
 )
+@pytest.mark.slow
 def test_an_alerts_link_is_read_live_if_it_is_in_the_configured_spaces(wiki, path, found):
     wiki.team.sync()
     wiki.put(65601, "Disk is full", "<p>Just edited.</p>")

@@ -113,6 +113,7 @@ def test_full_memory_names_its_holder(machine, host, start):
         },
     ],
 )
+@pytest.mark.slow
 def test_a_containers_limit_counts_and_its_cache_does_not(host, files):
     for cache, outcome in ((GIB // 2, "no_incident"), (2**20, "cause_found")):
         for name, text in files.items():

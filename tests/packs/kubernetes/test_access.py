@@ -185,6 +185,7 @@ def dripping():
         ((200, dripping()), "did not answer within"),
     ],
 )
+@pytest.mark.slow
 def test_a_cluster_that_cannot_be_read_is_never_called_healthy(asked, reply, problem):
     report = asked(lambda request: reply, timeout=1 if "within" in problem else 20)
     assert report.diagnosis.outcome == "inconclusive"
@@ -242,6 +243,7 @@ def test_a_single_named_cluster_has_its_logs_read(asked):
     assert (report.diagnosis.cause, report.diagnosis.subjects[0].cluster) == ("permission_denied", "eu")
 
 
+@pytest.mark.slow
 def test_requests_and_the_brief_do_not_grow_with_healthy_workloads(asked):
     broken = [one for name in "abc" for one in run(deployment(name), crashing(137, "OOMKilled"))]
     counts = []

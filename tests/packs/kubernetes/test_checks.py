@@ -337,6 +337,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
 def test_a_fault_is_named_by_its_cause(fault):
     component, cause, detail, objects = FAULTS[fault]
     report = investigated(objects)
@@ -357,6 +358,7 @@ def test_a_fault_is_named_by_its_cause(fault):
         ("panic: assignment to entry in nil map", "crash"),
     ],
 )
+@pytest.mark.slow
 def test_a_crash_loop_is_explained_by_its_log(line, cause):
     log = ["starting"] * 500 + [line] + ["    at main.go:12"] * 200
     report = investigated([*run(deployment("api"), crashing()), *database()], {"api": log})
@@ -414,6 +416,7 @@ HARMLESS = {
 
 
 @pytest.mark.parametrize("oddity", HARMLESS)
+@pytest.mark.slow
 def test_an_oddity_that_does_no_harm_is_no_incident(oddity):
     assert verdict(investigated(HARMLESS[oddity], namespace="shop")) == ("no_incident", None, None)
 
@@ -431,6 +434,7 @@ def _places(value):
 
 
 @given(st.sampled_from(sorted(FAULTS)), st.randoms(use_true_random=False))
+@pytest.mark.slow
 def test_fields_of_the_wrong_type_never_break_a_check(fault, random):
     objects = copy.deepcopy(FAULTS[fault][3])
     places = [place for one in objects for place in _places(one)]

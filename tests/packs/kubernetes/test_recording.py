@@ -31,6 +31,7 @@ SAVED = {
 
 
 @pytest.mark.parametrize("name", SAVED)
+@pytest.mark.slow
 def test_a_dump_gives_one_answer_however_it_was_saved(tmp_path, name):
     (tmp_path / name).write_bytes(SAVED[name])
     report = rootcall.investigate(bundle=tmp_path / name)

@@ -63,6 +63,7 @@ def from_secret(name):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_rollout_that_brought_the_fault_in_is_undone(objects, log):
     assert remedy(deepcopy(objects), log and {"till": [log]}) == ("k8s.rollout_undo", 1)
 
@@ -81,6 +82,7 @@ def test_a_rollout_that_brought_the_fault_in_is_undone(objects, log):
         (run(deployment("till"), UNPULLED), None),
     ],
 )
+@pytest.mark.slow
 def test_a_rollout_that_only_stood_near_is_left_alone(objects, log):
     assert remedy(deepcopy(objects), log and {"till": [log]}) is None
 

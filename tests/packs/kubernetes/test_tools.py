@@ -19,6 +19,7 @@ def shown(scripted):
     return show
 
 
+@pytest.mark.slow
 def test_a_long_listing_is_counts_and_the_unhealthy(shown):
     objects = [
         one for number in range(300) for one in run(deployment(f"web{number}"), crashing() if number > 296 else None)
@@ -45,6 +46,7 @@ def test_events_of_the_newer_api_are_listed_with_warnings_first(shown):
     assert lines[2].endswith(f"x7 Pod/{pod_name('api')}: disk is slow")
 
 
+@pytest.mark.slow
 def test_a_fatal_line_shows_among_start_up_lines_and_search_narrows(shown):
     objects, logs = (
         run(deployment("api")),
@@ -81,6 +83,7 @@ def test_usage_is_set_against_limits_with_the_fullest_first(shown):
         ({"view": "history"}, "needs the name"),
     ],
 )
+@pytest.mark.slow
 def test_text_that_is_not_a_name_is_refused(shown, arguments, problem):
     assert problem in shown(run(deployment("api")), "k8s_get", **{"kind": "pods"} | arguments)
 

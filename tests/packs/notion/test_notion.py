@@ -127,6 +127,7 @@ def test_a_search_finds_a_page_written_since_the_sync(notion):
         (f"https://notion.so.example/{UUID(int=2).hex}", False),
     ],
 )
+@pytest.mark.slow
 def test_an_alerts_link_is_read_through_the_api_if_the_page_is_shared(notion, url, found):
     assert [one.source for one in notion.team.alerted("Other", runbook_url=url).passages] == [
         "Notion: Lock waits"
@@ -147,6 +148,7 @@ def test_a_rate_limit_is_waited_out(notion):
         ((200, {"results": [{"id": 1}]}), "Notion answered in a shape"),
     ],
 )
+@pytest.mark.slow
 def test_in_an_outage_the_index_answers_and_a_later_sync_catches_up(notion, reply, said):
     notion.team.sync()
     notion.put(9, "Zebra", "Feed it.")

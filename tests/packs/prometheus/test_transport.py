@@ -134,6 +134,7 @@ async def test_a_reply_that_drips_for_ever_meets_a_total_deadline(serve):
         ((200, {"status": "success", "data": "?"}), "a shape"),
     ],
 )
+@pytest.mark.slow
 def test_a_failing_server_is_never_taken_for_a_healthy_system(serve, reply, hint):
     report = rootcall.investigate(prometheus=serve(lambda request: reply).url.replace("//", "//user:planted@"))
     assert report.diagnosis.outcome == "inconclusive"

@@ -25,6 +25,7 @@ def stores(names):
 
 
 @stores([*LOGS, "grafana to loki", pytest.param("elasticsearch", marks=SEARCH)])
+@pytest.mark.slow
 def test_the_service_whose_errors_began_it_is_named_and_not_those_that_only_complain_of_it(stored):
     hour = Hour(failing="payment")
     report = investigated(**stored(hour, 4000))
@@ -55,6 +56,7 @@ def test_a_sample_of_a_healthy_hour_raises_no_alarm(stored):
 
 
 @stores(LOGS)
+@pytest.mark.slow
 def test_one_fatal_is_kept_from_among_more_errors_than_can_be_read(stored):
     hour = Hour(0)
     times = [hour.window.start + 1 + n * 3.4 for n in range(1000)]
@@ -76,6 +78,7 @@ def test_a_sample_of_traces_names_the_service_where_the_trouble_begins(stored, f
 
 
 @stores(TRACES)
+@pytest.mark.slow
 def test_a_sample_of_healthy_traces_raises_no_alarm(stored):
     assert verdict(investigated(**stored(Hour(300), 80))) == ("no_incident", None)
 

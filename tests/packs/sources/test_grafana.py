@@ -53,6 +53,7 @@ async def test_dashboards_are_searched_page_by_page_and_give_their_queries(grafa
         ("errors began here", ["payment"], "errors"),
     ],
 )
+@pytest.mark.slow
 def test_an_annotation_of_a_change_to_the_broken_service_names_the_cause(grafana, text, tags, cause):
     hour = Hour(failing="payment")
     note = {"time": round(hour.onset - 40) * 1000, "text": text, "tags": tags}

@@ -17,10 +17,16 @@ from scripts.reference import product
 SNAPSHOTS = product.ROOT / "tests/release/surface"
 PROMISED = SNAPSHOTS / "promised.txt"
 OPTIONAL = ", optional"
+# What rootcall itself uses of the types that it exports. docs/plugins.md lists the same.
+INTERNAL = re.compile(
+    r"python rootcall\.plugin\.(Action\.bind|AccessRole\.covers|Caller\.require|Gauge\.(crossed|describe)"
+    r"|Reading\.(plain|restored)|Skill\.gauge|Pack\(tracker|Tool\((pack|summary))\b"
+)
 
 
 def current():
-    return {line for part in (commands, exports, reports, configuration, packs, routes) for line in part()}
+    parts = (commands, exports, reports, configuration, packs, routes)
+    return {line for part in parts for line in part() if not INTERNAL.match(line)}
 
 
 def read(path):

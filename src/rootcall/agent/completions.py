@@ -71,10 +71,9 @@ class Completions:
 
     def _body(self, request: Request, forced: bool) -> dict[str, Any]:
         name, temperature = self._choice.name, self._choice.entry.temperature
-        turns = [turn for message in merged(request.messages) for turn in _turns(message)]
         body: dict[str, Any] = {
             "model": name,
-            "messages": [{"role": "system", "content": request.instructions}, *turns],
+            "messages": messages_of(request),
             "max_completion_tokens" if name.startswith(_NEWER_LIMIT) else "max_tokens": request.max_output_tokens,
             "stream": bool(request.on_text),
         }
@@ -189,6 +188,11 @@ class _Draft:
 
 def _new_id() -> str:
     return f"call_{secrets.token_hex(6)}"
+
+
+def messages_of(request: Request) -> list[dict[str, Any]]:
+    turns = (turn for message in merged(request.messages) for turn in _turns(message))
+    return [{"role": "system", "content": request.instructions}, *turns]
 
 
 def _turns(message: Message) -> Iterator[dict[str, Any]]:

@@ -8,7 +8,6 @@ import contextlib
 import hashlib
 import json
 import time
-from collections.abc import Iterator
 from typing import Any
 
 from rootcall.agent.messages import Message, Part
@@ -62,26 +61,12 @@ class ExternalModel:
         return answer
 
     def _body(self, request: Request) -> dict[str, Any]:
-        said = [entry for message in request.messages for entry in _entries(message)]
+        from rootcall.agent.completions import messages_of
+
         return {
             "case": request.case,
             "model": self.name,
-            "messages": [{"role": "system", "content": request.instructions}, *said],
+            "messages": messages_of(request),
             "tools": [{"type": "function", "function": tool.model_dump()} for tool in request.tools],
             "tool_choice": {"type": "function", "function": {"name": request.force}} if request.force else "auto",
         }
-
-
-def _entries(message: Message) -> Iterator[dict[str, Any]]:
-    if message.speaker == "model":
-        calls = [
-            {"id": call.call_id, "type": "function", "function": {"name": call.tool, "arguments": call.text}}
-            for call in message.calls
-        ]
-        yield {"role": "assistant", "content": message.text or None} | ({"tool_calls": calls} if calls else {})
-        return
-    for part in message.parts:
-        if part.kind == "result" and part.call_id:
-            yield {"role": "tool", "tool_call_id": part.call_id, "content": part.text}
-    if message.text:
-        yield {"role": "user", "content": message.text}

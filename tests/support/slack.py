@@ -128,7 +128,7 @@ class Socket:
         self._server = serve(self._hold, "127.0.0.1", 0)
         self.url = f"ws://127.0.0.1:{self._server.socket.getsockname()[1]}/link"
         self._over = threading.Event()
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
     def close(self):
         self._over.set()

@@ -1,8 +1,10 @@
 """Starts real servers on loopback, and stops them. The lab and the tests both use this."""
 
+import contextlib
 import ctypes
 import json
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -15,6 +17,7 @@ from pathlib import Path
 ROOT = Path(os.environ.get("ROOTCALL_SERVERS", Path(__file__).parent.parent / ".servers"))
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _SET_PARENT_DEATH_SIGNAL = 1
+_GIVEN = set()
 
 
 class MissingServerError(RuntimeError):
@@ -29,9 +32,14 @@ def program(*names):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """From below the range that the system hands out, where any connection could take it before its server does."""
+    while True:
+        port = 10_000 + secrets.randbelow(22_000)
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            if port not in _GIVEN:
+                _GIVEN.add(port)
+                return port
 
 
 def fetch(url, data=None, headers=None):

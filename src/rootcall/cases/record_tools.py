@@ -14,9 +14,9 @@ from rootcall.core.units import Unit, no_such, plural, quantity, shortened
 from rootcall.gateway.digest import page
 from rootcall.gateway.record_digest import gist
 from rootcall.plugin import Result, Tool, tool
+from rootcall.triage.from_records import FIRM_SAMPLES, TIME_FLOOR, compared, surprise
 from rootcall.triage.onset import find_onset
 from rootcall.triage.patterns import Level, folded, template_of
-from rootcall.triage.record_clues import FIRM_SAMPLES, TIME_FLOOR, compared, surprise
 from rootcall.triage.scene import Scene
 
 CHANGE_NATS = 3.0  # a pattern whose share moved by less is called steady

@@ -48,6 +48,25 @@ class Severity(StrEnum):
     CRITICAL = "critical"
 
 
+class Role(StrEnum):
+    """What an observation can be used for."""
+
+    SYMPTOM = "symptom"  # trouble that may come from elsewhere: errors, latency, a restart
+    CONDITION = "condition"  # a mechanism in the thing itself: a limit reached, a lock held, a missing reference
+    CHANGE = "change"  # something that was done to it
+    CLEAR = "clear"  # it was measured, and is fine
+
+
+class Tie(StrEnum):
+    """What connects a fault with the thing that was asked about."""
+
+    ITSELF = "itself"
+    DEPENDENCY = "dependency"  # known edges lead from one to the other
+    SCOPE = "scope"  # the whole scope was asked about
+    TIME = "time"  # they began together, and no known edge says more
+    NONE = "none"
+
+
 class Citation(Frozen):
     evidence: str
     quote: str
@@ -77,8 +96,13 @@ class Finding(Frozen):
     cause: str | None = None
     hypothesis: str | None = None
     strength: float = Field(1.0, ge=0, le=1)
-    """How surely the observation shows that cause. It orders findings of one severity."""
+    """Read only if `role` is not given: with the severity, it says whether the finding is a condition."""
+    role: Role | None = None
+    inferred: bool = False
+    """Whether the cause was worked out from indirect signs, such as a client's errors, and not seen itself."""
     since: Moment | None = None
+    until: Moment | None = None
+    """When it ended; None if it is still going on."""
     involves: tuple[Subject, ...] = ()
     """What else takes part in the cause, such as the cordoned node that starves a workload."""
     explains: tuple[str, ...] = ()
@@ -102,6 +126,21 @@ class Suspect(Frozen):
     findings: tuple[Finding, ...] = ()
 
 
+class Fault(Frozen):
+    """One thing that is broken for a reason of its own."""
+
+    component: str
+    cause: str | None = None
+    summary: str
+    confidence: float
+    subjects: tuple[Subject, ...] = ()
+    facts: tuple[Fact, ...] = ()
+    since: Moment | None = None
+    ongoing: bool | None = None
+    """Whether it was still going on when the window ended; None if nothing shows."""
+    tie: Tie | None = None
+
+
 class Diagnosis(Frozen):
     outcome: Outcome
     component: str | None = None
@@ -111,6 +150,14 @@ class Diagnosis(Frozen):
     confidence: float
     author: Literal["triage", "model"]
     facts: tuple[Fact, ...] = ()
+    faults: tuple[Fault, ...] = ()
+    """Every independent fault that bears on the signal. The fields above are the first one's."""
+    unrelated: tuple[Fault, ...] = ()
+    """What else is broken, with nothing to tie it to the signal. No fix is proposed for these."""
+    history: tuple[Fact, ...] = ()
+    """Trouble that had ended before this began."""
+    next_steps: tuple[str, ...] = ()
+    """What would settle an inconclusive case."""
     hypotheses: tuple[str, ...] = ()
     ruled_out: tuple[str, ...] = ()
     blind_spots: tuple[str, ...] = ()

@@ -1,9 +1,11 @@
 """What feeds hand to triage: not the data, which is in the ledger, but what each part of it means."""
 
 from dataclasses import dataclass, field, fields
+from enum import StrEnum
 from typing import Any
 
 from rootcall.core.diagnosis import Change, Finding
+from rootcall.core.entities import Edge, Entity
 from rootcall.core.metrics import Kind
 from rootcall.core.signal import Subject
 from rootcall.core.units import Unit
@@ -20,6 +22,8 @@ class Metric:
     kind: Kind
     unit: Unit = Unit.NONE
     peer: str | None = None
+    part: str | None = None
+    """The one instance, endpoint or version that the series is about, such as `instance 10.0.0.7:8080`."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,22 @@ class AlertSeries:
     """Set if the rule watches a fault itself, such as a disk filling, and not a symptom."""
     limit: float | None = None
     """The value at which it runs out, such as 0 for free space."""
+
+
+class Need(StrEnum):
+    LOGS = "logs"
+    DETAIL = "detail"  # its own metrics, and its instances, endpoints and versions apart
+    EARLIER_DAYS = "earlier_days"  # the same series at this hour on other days
+
+
+@dataclass(frozen=True)
+class Want:
+    """Something that triage would like to see, after a first look."""
+
+    subject: Subject
+    need: Need
+    metrics: tuple[Metric, ...] = ()
+    """The series that it is about, for `EARLIER_DAYS`."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +82,10 @@ class Telemetry:
     blind_spots: tuple[str, ...] = ()
     partial: bool = False
     """Whether a read failed or was cut, so that finding nothing proves nothing."""
+    entities: tuple[Entity, ...] = ()
+    """With `relations`, what `subjects`, `checked`, `edges` and `placement` say, for a source that knows more than
+    bare names."""
+    relations: tuple[Edge, ...] = ()
 
     def __add__(self, other: "Telemetry") -> "Telemetry":
         merged: dict[str, Any] = {}

@@ -1,7 +1,8 @@
 """Everything that a pack is written against. Built-in packs use the same contracts as anyone's."""
 
 from rootcall.core.access import AccessRole, Caller, RefusedError
-from rootcall.core.diagnosis import ActionCall, Change, Citation, Fact, Finding, Severity
+from rootcall.core.diagnosis import ActionCall, Change, Citation, Fact, Finding, Role, Severity
+from rootcall.core.entities import Edge, Entity, Relation
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.evidence import Evidence, Status
 from rootcall.core.metrics import Kind
@@ -10,14 +11,14 @@ from rootcall.core.remedy import Plan
 from rootcall.core.report import Answer, Report
 from rootcall.core.series import SeriesTable
 from rootcall.core.signal import Signal, SignalKind, Subject
-from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
+from rootcall.core.telemetry import AlertSeries, Metric, Need, Telemetry, Want
 from rootcall.core.times import Window
 from rootcall.core.units import Unit
 from rootcall.plugin.action import Action, ActionSchema, ManagedError, Order, Sample
 from rootcall.plugin.check import Check
 from rootcall.plugin.destination import Delivery, DeliveryError, Destination, News
 from rootcall.plugin.library import Library, Page
-from rootcall.plugin.pack import Feed, Pack, Reader, Scope
+from rootcall.plugin.pack import Feed, FollowUp, Pack, Reader, Scope
 from rootcall.plugin.skill import Gauge, Reading, Skill
 from rootcall.plugin.source import Inbox, Response, Source, Webhook
 from rootcall.plugin.tool import Policy, Result, Tool, tool
@@ -37,10 +38,13 @@ __all__ = [
     "Delivery",
     "DeliveryError",
     "Destination",
+    "Edge",
+    "Entity",
     "Evidence",
     "Fact",
     "Feed",
     "Finding",
+    "FollowUp",
     "Gauge",
     "Inbox",
     "InputError",
@@ -50,6 +54,7 @@ __all__ = [
     "Logs",
     "ManagedError",
     "Metric",
+    "Need",
     "News",
     "Order",
     "Pack",
@@ -59,9 +64,11 @@ __all__ = [
     "Reader",
     "Reading",
     "RefusedError",
+    "Relation",
     "Report",
     "Response",
     "Result",
+    "Role",
     "Sample",
     "Scope",
     "SeriesTable",
@@ -77,6 +84,7 @@ __all__ = [
     "Telemetry",
     "Tool",
     "Unit",
+    "Want",
     "Webhook",
     "Window",
     "tool",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from rootcall.core.evidence import Evidence
 from rootcall.core.signal import Signal
-from rootcall.core.telemetry import Telemetry
+from rootcall.core.telemetry import Telemetry, Want
 from rootcall.core.times import Window
 from rootcall.plugin.action import Action, ActionSchema
 from rootcall.plugin.check import Check
@@ -38,6 +38,7 @@ class Reader(Protocol):
 
 
 Feed: TypeAlias = Callable[[Scope, Reader], Awaitable[Telemetry]]
+FollowUp: TypeAlias = Callable[[Scope, Sequence[Want], Reader], Awaitable[Telemetry]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +55,8 @@ class Pack:
     problems: Sequence[str] = ()
     """What of the pack could not be loaded. Each fails in `doctor`, and is a blind spot in every case."""
     feed: Feed | None = None
+    follow_up: FollowUp | None = None
+    """Reads what triage wants to see next, and returns only what is new. It passes over what is not its own."""
     queryable: bool = True
     """False if a model reaches the pack's data only through what its feed gathers."""
     causes: Mapping[str, str] = field(default_factory=dict)

@@ -1,9 +1,9 @@
-"""Names the kind of fault from the clues that made a component a suspect."""
+"""Names the kind of fault from the observations that made a component a suspect."""
 
 from rootcall.core.metrics import Kind
-from rootcall.triage.clues import CLEAR, Clue, Sign
 from rootcall.triage.findings import cause_by_findings
 from rootcall.triage.levels import HOLD_SECONDS
+from rootcall.triage.observations import CLEAR, Observation, Sign
 from rootcall.triage.ranking import Ranked, Ranking
 from rootcall.triage.scene import Scene
 
@@ -31,12 +31,12 @@ _OF_SIGN = {
 
 
 def cause_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
-    def best(sign: Sign) -> Clue | None:
-        own = (clue for clue in ranked.clues if clue.sign is sign and clue.component == ranked.component)
-        return max(own, key=lambda clue: clue.score, default=None)
+    def best(sign: Sign) -> Observation | None:
+        own = (seen for seen in ranked.observations if seen.sign is sign and seen.component == ranked.component)
+        return max(own, key=lambda seen: seen.score, default=None)
 
     def shows(sign: Sign, least: float = CLEAR) -> bool:
-        return bool((clue := best(sign)) and clue.score >= least)
+        return bool((seen := best(sign)) and seen.score >= least)
 
     if cause := cause_by_findings(scene, ranked.component, ranked.parts):
         return cause
@@ -62,18 +62,18 @@ def cause_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
 
 def _surge_led(ranking: Ranking, component: str) -> bool:
     """A surge is the cause unless it came after the trouble, as retries do."""
-    own = [clue for clue in ranking.clues if clue.component == component and clue.score >= TELLING]
-    surge = min(clue.since for clue in own if clue.sign is Sign.SURGE)
-    return all(surge <= clue.since + HOLD_SECONDS for clue in own)
+    own = [seen for seen in ranking.observations if seen.component == component and seen.score >= TELLING]
+    surge = min(seen.since for seen in own if seen.sign is Sign.SURGE)
+    return all(surge <= seen.since + HOLD_SECONDS for seen in own)
 
 
 def _telling_resource(ranked: Ranked) -> Kind | None:
     """Once a component is the suspect, a steep rise in a resource names its fault even if it has risen before."""
     scores: dict[Kind, float] = {}
-    for clue in ranked.clues:
-        if clue.sign is Sign.RESOURCE and clue.metric:
-            score = max(clue.score, clue.size * (clue.size >= CLEAR))
-            scores[clue.metric.kind] = max(scores.get(clue.metric.kind, 0.0), score)
+    for seen in ranked.observations:
+        if seen.sign is Sign.RESOURCE and seen.metric:
+            score = max(seen.score, seen.size * (seen.size >= CLEAR))
+            scores[seen.metric.kind] = max(scores.get(seen.metric.kind, 0.0), score)
     others = max((part for sign, part in ranked.parts.items() if sign is not Sign.RESOURCE), default=0.0)
     if scores.get(Kind.MEMORY, 0.0) >= CLEAR:
         return Kind.MEMORY  # filling memory costs CPU, while burning CPU costs no memory

@@ -1,4 +1,4 @@
-"""Clues and alerts in sentences that a person can check against the evidence."""
+"""Observations and alerts in sentences that a person can check against the evidence."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from rootcall.core.signal import EXPORTER, host_of
 from rootcall.core.telemetry import AlertSeries, Metric
 from rootcall.core.times import HOUR, clock, span
 from rootcall.core.units import Unit, listed, number, quantity
-from rootcall.triage.clues import Clue
+from rootcall.triage.observations import Observation
 from rootcall.triage.scene import Scene
 
 TREND_SHARE = 1 / 3  # the trend is that of this much of the window, at its end
@@ -32,9 +32,9 @@ _IDENTITY = (
 )
 
 
-def fact_of(clue: Clue, scene: Scene, remark: str = "") -> Fact:
-    citation = clue.citation or (clue.metric and scene.cite(clue.metric))
-    text = clue.text or (clue.metric and _change(clue.metric, clue.usual, clue.level, clue.since))
+def fact_of(seen: Observation, scene: Scene, remark: str = "") -> Fact:
+    citation = seen.citation or (seen.metric and scene.cite(seen.metric))
+    text = seen.text or (seen.metric and _change(seen.metric, seen.usual, seen.level, seen.since))
     return Fact(text=f"{text}{remark}.", citations=(citation,) if citation else ())
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from rootcall.core.diagnosis import Change, Finding, Severity
 from rootcall.core.signal import SignalKind, Subject
 from rootcall.core.times import clock
-from rootcall.triage.clues import Clue, Sign
+from rootcall.triage.from_series import change_window
 from rootcall.triage.graph import Graph
-from rootcall.triage.metric_clues import change_window
+from rootcall.triage.observations import Observation, Sign
 from rootcall.triage.scene import Scene
 
 SEVERITY = {Severity.INFO: 0.0, Severity.WARNING: 0.3, Severity.CRITICAL: 0.9}
@@ -84,11 +84,11 @@ def only_symptoms(scene: Scene, component: str) -> bool:
     return all(not one.cause and score_of(one) < SEVERITY[Severity.WARNING] for one in findings_of(scene, component))
 
 
-def finding_clues(scene: Scene, onset: float) -> Iterator[Clue]:
+def observe_findings(scene: Scene, onset: float) -> Iterator[Observation]:
     first = next((finding.subject.name for finding in _decisive(scene)), None)
     for finding, score in _weighed(scene):
         share = 1.0 if first in (None, finding.subject.name) else BESIDE
-        yield Clue(finding.subject.name, Sign.FINDING, score * share, finding.since or onset)
+        yield Observation(finding.subject.name, Sign.FINDING, score * share, finding.since or onset)
     homes = {one.subject.name: (one.subject.cluster, one.subject.namespace) for one in reversed(_decisive(scene))}
     earliest, latest = change_window(scene, onset)
     for change in scene.telemetry.changes:
@@ -99,7 +99,7 @@ def finding_clues(scene: Scene, onset: float) -> Iterator[Clue]:
             fact = change.observation
             citation = next(iter(fact.citations), None)
             text = f"{fact.text.rstrip('.')} at {clock(change.time)}"
-            yield Clue(change.subject.name, Sign.CHANGE, 1.0, change.time, text=text, citation=citation)
+            yield Observation(change.subject.name, Sign.CHANGE, 1.0, change.time, text=text, citation=citation)
 
 
 def explained_by_findings(scene: Scene) -> dict[str, str]:

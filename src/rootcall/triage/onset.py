@@ -7,12 +7,12 @@ import numpy as np
 
 from rootcall.core.metrics import Kind
 from rootcall.core.series import Floats, best_splits, blocks, row_quantiles
-from rootcall.triage.clues import CLEAR, Sign
 from rootcall.triage.findings import onset_by_findings
+from rootcall.triage.from_records import NATS, observe_records, surprise
+from rootcall.triage.from_series import RULES, observe_series
 from rootcall.triage.levels import HOLD_SECONDS, samples
-from rootcall.triage.metric_clues import RULES, metric_clues
+from rootcall.triage.observations import CLEAR, Sign
 from rootcall.triage.patterns import Level, template_of
-from rootcall.triage.record_clues import NATS, record_clues, surprise
 from rootcall.triage.scene import Scene
 
 CANDIDATES = 10
@@ -67,9 +67,9 @@ def _earliest_near(scene: Scene, onset: float) -> float:
     if len(scene.times) < 4:
         return onset
     earlier = onset - min(max(4 * HOLD_SECONDS, scene.step), (onset - scene.times[0]) / 3)
-    clues = [clue for clue in metric_clues(scene, earlier).clues if clue.sign not in _NOT_TROUBLE]
-    strongest = max((clue.score for clue in clues), default=0.0)
-    return min([onset, *(clue.since for clue in clues if clue.score >= max(0.5, 0.6 * strongest))])
+    observations = [seen for seen in observe_series(scene, earlier).observations if seen.sign not in _NOT_TROUBLE]
+    strongest = max((seen.score for seen in observations), default=0.0)
+    return min([onset, *(seen.since for seen in observations if seen.score >= max(0.5, 0.6 * strongest))])
 
 
 def _candidates(scene: Scene) -> list[float]:
@@ -106,9 +106,9 @@ def _support(scene: Scene, onset: float) -> float:
     """How much trouble begins at about this time, counting each component once."""
     soon = onset + 2 * max(HOLD_SECONDS, scene.step)
     best: dict[str, float] = {}
-    for clue in metric_clues(scene, onset, lasting=True).clues:
-        if clue.sign not in _NOT_TROUBLE and clue.since <= soon:
-            best[clue.component] = max(best.get(clue.component, 0.0), clue.score)
+    for seen in observe_series(scene, onset, lasting=True).observations:
+        if seen.sign not in _NOT_TROUBLE and seen.since <= soon:
+            best[seen.component] = max(best.get(seen.component, 0.0), seen.score)
     return sum(score**2 for score in best.values())
 
 
@@ -118,7 +118,7 @@ def _firm_in_records(scene: Scene, rival: float | None, support: float) -> float
         return None
 
     def shown(onset: float) -> float:
-        return sum(clue.score**2 for clue in record_clues(scene, onset).clues if clue.firm)
+        return sum(seen.score**2 for seen in observe_records(scene, onset).observations if seen.firm)
 
     score, best = max((shown(onset), onset) for onset in {_of_records(scene), *_error_turns(scene)})
     if score < max(support, LASTING_SCORE**2):
@@ -167,12 +167,12 @@ def _of_records(scene: Scene) -> float:
 
 def lasted(scene: Scene, onset: float) -> set[str]:
     """The components whose metrics stayed worse from a found onset, as chance blips do not."""
-    clues = metric_clues(scene, onset, lasting=True).clues
+    observations = observe_series(scene, onset, lasting=True).observations
     return {
         name
-        for clue in clues
-        if clue.score >= LASTING_SCORE and clue.sign not in _NOT_TROUBLE
-        for name in (clue.component, clue.peer)
+        for seen in observations
+        if seen.score >= LASTING_SCORE and seen.sign not in _NOT_TROUBLE
+        for name in (seen.component, seen.peer)
         if name
     }
 
@@ -181,5 +181,5 @@ def alert_moved(scene: Scene, onset: float) -> bool:
     """One named series needs a much smaller effect to count than a search through hundreds does."""
     watched = tuple(alert.metric for alert in scene.telemetry.alerts)
     alone = Scene(scene.signal, replace(scene.telemetry, metrics=watched), scene.ledger)
-    clues = metric_clues(alone, onset, sensitivity=5.0).clues
-    return any(clue.score >= 0.4 and clue.sign not in _NOT_TROUBLE for clue in clues)
+    observations = observe_series(alone, onset, sensitivity=5.0).observations
+    return any(seen.score >= 0.4 and seen.sign not in _NOT_TROUBLE for seen in observations)

@@ -1,17 +1,17 @@
-"""From clues to ranked components: weighs each kind of evidence, and the alert and placement beside it."""
+"""From observations to ranked components: weighs each kind of evidence, and the alert and placement beside it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from rootcall.core.metrics import Kind
-from rootcall.triage.clues import CLEAR, Clue, Sign
-from rootcall.triage.findings import decided, explained_by_findings, finding_clues
+from rootcall.triage.findings import decided, explained_by_findings, observe_findings
+from rootcall.triage.from_records import observe_records
+from rootcall.triage.from_series import observe_series
 from rootcall.triage.graph import Graph
 from rootcall.triage.guessed_calls import with_guesses, with_named
 from rootcall.triage.levels import HOLD_SECONDS
-from rootcall.triage.metric_clues import metric_clues
-from rootcall.triage.record_clues import record_clues
+from rootcall.triage.observations import CLEAR, Observation, Sign
 from rootcall.triage.scene import Scene
 from rootcall.triage.symptoms import ASIDE, EXPLAINED, Board, Scores, signs_of
 
@@ -40,7 +40,7 @@ class Ranked:
     score: float
     parts: dict[Sign, float]
     """What each kind of evidence gave, weighted, once others' share of it was taken away."""
-    clues: list[Clue]
+    observations: list[Observation]
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Ranking:
     onset: float
     order: list[Ranked]
     graph: Graph
-    clues: list[Clue]
+    observations: list[Observation]
     explained_by: dict[str, str]
     """For a component with a symptom, the one that accounts for it."""
     aside: set[str]
@@ -57,18 +57,18 @@ class Ranking:
 
 
 def rank(scene: Scene, onset: float) -> Ranking:
-    metrics, records = metric_clues(scene, onset), record_clues(scene, onset)
-    clues = [*metrics.clues, *records.clues, *finding_clues(scene, onset)]
+    metrics, records = observe_series(scene, onset), observe_records(scene, onset)
+    observations = [*metrics.observations, *records.observations, *observe_findings(scene, onset)]
     calls = ((metric.component, metric.peer) for metric in scene.metrics if metric.peer)
     graph = Graph([*scene.telemetry.edges, *records.edges, *calls])
     guessed = with_guesses(graph, metrics, scene.alerting)
     board = Board(with_named(guessed, records.named), metrics, lag=max(HOLD_SECONDS, scene.step))
-    for clue in clues:
-        board.by_sign[clue.sign].append(clue)
-        about_peer = clue.sign in (Sign.SLOW_CALLS, Sign.FAILING_CALLS, Sign.GAP) and clue.peer
-        board.clues[about_peer or clue.component].append(clue)
-        if clue.sign is Sign.GAP:
-            board.clues[clue.component].append(clue)
+    for seen in observations:
+        board.by_sign[seen.sign].append(seen)
+        about_peer = seen.sign in (Sign.SLOW_CALLS, Sign.FAILING_CALLS, Sign.GAP) and seen.peer
+        board.observations[about_peer or seen.component].append(seen)
+        if seen.sign is Sign.GAP:
+            board.observations[seen.component].append(seen)
 
     signs = signs_of(board)
     _weigh_by_alert(signs, scene, metrics.traffic)
@@ -83,7 +83,7 @@ def rank(scene: Scene, onset: float) -> Ranking:
         board.explained_by[component] = cause
         parts[component] = {sign: score * (1 - EXPLAINED) for sign, score in parts[component].items()}
     order = [
-        Ranked(name, _total(parts[name].values()), parts[name], board.clues[name])
+        Ranked(name, _total(parts[name].values()), parts[name], board.observations[name])
         for name in scene.measured | set(parts)
     ]
     order.sort(key=lambda ranked: (-round(ranked.score, 9), ranked.component))
@@ -91,7 +91,7 @@ def rank(scene: Scene, onset: float) -> Ranking:
         onset,
         order,
         graph,
-        clues,
+        observations,
         board.explained_by,
         aside,
         metrics.judged + records.judged + len(scene.telemetry.checked),
@@ -141,8 +141,8 @@ def _blame_nodes(parts: dict[str, dict[Sign, float]], scene: Scene, board: Board
         if len(here) > 1 and len(here) > len(quiet) and len(here) > 2 * len(troubled - here) and len(hosted) > 1:
             parts[node][Sign.HOSTED] = 1.2 * max(totals[name] for name in here)
             board.explained_by |= dict.fromkeys(here, node)
-            strongest = (max(board.clues[name], key=lambda clue: clue.score) for name in sorted(here))
-            board.clues[node] += (replace(clue, sign=Sign.HOSTED) for clue in strongest)
+            strongest = (max(board.observations[name], key=lambda seen: seen.score) for name in sorted(here))
+            board.observations[node] += (replace(seen, sign=Sign.HOSTED) for seen in strongest)
         elif len(here) == 1 and Sign.RESOURCE in parts[node] and Sign.RESOURCE in parts[min(here)]:
             parts[node][Sign.RESOURCE] *= 1 - EXPLAINED  # one busy pod makes its node busy
             board.explained_by[node] = min(here)

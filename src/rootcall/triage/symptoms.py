@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from statistics import fmean, median
 
-from rootcall.triage.clues import CLEAR, NOTABLE, Clue, Sign
+from rootcall.triage.from_series import SeriesObservations
 from rootcall.triage.graph import Graph
-from rootcall.triage.metric_clues import MetricClues
+from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
 
 EXPLAINED = 0.85  # the most of a symptom that a callee can take over
 COMPARABLE = 0.7  # a callee whose score is this share of its caller's has the same symptom
@@ -20,25 +20,25 @@ Scores = dict[str, float]
 
 @dataclass
 class Board:
-    """The clues, indexed by whom they point at."""
+    """The observations, indexed by whom they point at."""
 
     graph: Graph
-    metrics: MetricClues
+    metrics: SeriesObservations
     lag: float
-    clues: dict[str, list[Clue]] = field(default_factory=lambda: defaultdict(list))
-    by_sign: dict[Sign, list[Clue]] = field(default_factory=lambda: defaultdict(list))
+    observations: dict[str, list[Observation]] = field(default_factory=lambda: defaultdict(list))
+    by_sign: dict[Sign, list[Observation]] = field(default_factory=lambda: defaultdict(list))
     explained_by: dict[str, str] = field(default_factory=dict)
 
     def best(self, sign: Sign) -> Scores:
         scores: Scores = {}
-        for clue in self.by_sign[sign]:
-            scores[clue.component] = max(scores.get(clue.component, 0.0), clue.score)
+        for seen in self.by_sign[sign]:
+            scores[seen.component] = max(scores.get(seen.component, 0.0), seen.score)
         return scores
 
     def began(self, component: str, *signs: Sign) -> float | None:
-        clues = [clue for clue in self.clues[component] if clue.sign in signs]
-        strongest = max((clue.score for clue in clues), default=0.0)
-        return min((clue.since for clue in clues if clue.score >= strongest / 2), default=None)
+        observations = [seen for seen in self.observations[component] if seen.sign in signs]
+        strongest = max((seen.score for seen in observations), default=0.0)
+        return min((seen.since for seen in observations if seen.score >= strongest / 2), default=None)
 
 
 def signs_of(board: Board) -> dict[Sign, Scores]:
@@ -49,7 +49,9 @@ def signs_of(board: Board) -> dict[Sign, Scores]:
     failing = _failures(board)
     stuck, skipping = _stalls(board, slow, failing)
     flow = board.best(Sign.FLOW)
-    changed_requests = {name: max(clue.added for clue in board.clues[name] if clue.sign is Sign.FLOW) for name in flow}
+    changed_requests = {
+        name: max(seen.added for seen in board.observations[name] if seen.sign is Sign.FLOW) for name in flow
+    }
 
     slow_left = _unexplained(board, slow, _strongest(links, down, stuck, _slow_in_traces(board)), added)
     failing_left = _unexplained(board, failing, _strongest(slow, down, stuck, flow, skipping))
@@ -88,8 +90,8 @@ def _slow_in_traces(board: Board) -> Scores:
 
 def _failures(board: Board) -> Scores:
     failing = board.best(Sign.FAILING)
-    for clue in board.by_sign[Sign.FAILING_CALLS]:
-        failing[clue.peer or ""] = max(failing.get(clue.peer or "", 0.0), clue.score)
+    for seen in board.by_sign[Sign.FAILING_CALLS]:
+        failing[seen.peer or ""] = max(failing.get(seen.peer or "", 0.0), seen.score)
     for component in failing:
         # Where no callee's errors are measured, these may well be a callee's.
         if (callees := board.graph.callees(component)) and board.metrics.count_errors.isdisjoint(callees):
@@ -116,15 +118,15 @@ def _latency(board: Board) -> tuple[Scores, Scores, dict[tuple[str, str], float]
         name: max(one.added for one in series) * (slow[name] > 0.1) for name, series in board.metrics.latencies.items()
     }
     gaps = {(metric.component, metric.peer): 0.0 for metric in board.metrics.calls if metric.peer in own}
-    for clue in sorted(board.by_sign[Sign.SLOW_CALLS], key=lambda clue: clue.score):
-        callee = clue.peer or ""
-        if callee in own and clue.added > 0:
-            gaps[clue.component, callee] = clue.score * max(0.0, 1 - own[callee] / clue.added)
-        if clue.score > slow.get(callee, 0.0):
-            slow[callee], added[callee] = clue.score, max(clue.added, added.get(callee, 0.0))
-    for clue in board.by_sign[Sign.GAP]:
-        edge = (clue.component, clue.peer or "")
-        gaps[edge] = max(gaps.get(edge, 0.0), clue.score)
+    for seen in sorted(board.by_sign[Sign.SLOW_CALLS], key=lambda seen: seen.score):
+        callee = seen.peer or ""
+        if callee in own and seen.added > 0:
+            gaps[seen.component, callee] = seen.score * max(0.0, 1 - own[callee] / seen.added)
+        if seen.score > slow.get(callee, 0.0):
+            slow[callee], added[callee] = seen.score, max(seen.added, added.get(callee, 0.0))
+    for seen in board.by_sign[Sign.GAP]:
+        edge = (seen.component, seen.peer or "")
+        gaps[edge] = max(gaps.get(edge, 0.0), seen.score)
     return slow, added, gaps
 
 
@@ -168,7 +170,7 @@ def _stalls(board: Board, slow: Scores, failing: Scores) -> tuple[Scores, Scores
             above = max(failing.get(name, 0.0) for name in (caller, *board.graph.callers(caller)))
             excused = max(slow.get(caller, 0.0), *(failing.get(name, 0.0) for name in board.graph.callees(caller)))
             skipping[caller] = max(skipping.get(caller, 0.0), score * above * (1 - excused))
-            board.clues[caller] += (clue for clue in board.clues[component] if clue.sign is Sign.STALL)
+            board.observations[caller] += (seen for seen in board.observations[component] if seen.sign is Sign.STALL)
     return stuck, skipping
 
 
@@ -202,7 +204,7 @@ def _in_time(board: Board, caller: str, callee: str) -> float:
 def _discount_late(board: Board, slow: Scores, failing: Scores) -> None:
     """A symptom that began long after the first clear one is more likely an effect than the cause."""
     leading = (Sign.SLOW, Sign.SLOW_CALLS, Sign.FAILING, Sign.STALL)
-    first = min((clue.since for sign in leading for clue in board.by_sign[sign] if clue.score >= CLEAR), default=None)
+    first = min((seen.since for sign in leading for seen in board.by_sign[sign] if seen.score >= CLEAR), default=None)
     for scores, signs in ((slow, (Sign.SLOW, Sign.SLOW_CALLS)), (failing, (Sign.FAILING, Sign.FAILING_CALLS))):
         for component in scores:
             if first and (began := board.began(component, *signs)) and began > first + 2 * board.lag:

@@ -8,7 +8,6 @@ from rootcall.core.signal import SignalKind
 from rootcall.core.times import clock
 from rootcall.core.units import listed, plural
 from rootcall.triage.causes import cause_of
-from rootcall.triage.clues import CLEAR, NOTABLE, Clue, Sign
 from rootcall.triage.facts import alert_fact, fact_of, other_movements
 from rootcall.triage.findings import (
     decided,
@@ -20,9 +19,10 @@ from rootcall.triage.findings import (
     timeline,
     untied,
 )
+from rootcall.triage.from_records import FIRM_SAMPLES
+from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
 from rootcall.triage.onset import alert_moved, find_onset, lasted
 from rootcall.triage.ranking import WEIGHTS, Ranked, Ranking, rank
-from rootcall.triage.record_clues import FIRM_SAMPLES
 from rootcall.triage.scene import Scene
 from rootcall.triage.symptoms import ASIDE
 
@@ -95,17 +95,17 @@ def _watched_fault(scene: Scene, ranking: Ranking) -> Ranked | None:
 
 
 def _alarming(scene: Scene, ranking: Ranking) -> bool:
-    """Weak clues from logs and traces, and blips that a search for the onset turned up, rank but raise no alarm."""
+    """Weak signs in logs and traces, and blips that a search for the onset turned up, rank but raise no alarm."""
     alarm = ALERTED_ALARM if scene.telemetry.alerts else ALARM
     suspects = [ranked for ranked in ranking.order if ranked.score >= alarm]
     searched = suspects and scene.signal.start is None and not scene.telemetry.alerts
     steady = lasted(scene, ranking.onset) if searched else None
 
-    def counts(clue: Clue) -> bool:
-        blip = steady is not None and clue.metric and clue.component not in steady
-        return clue.firm and clue.score >= NOTABLE and clue.sign not in CONTEXT and not blip
+    def counts(seen: Observation) -> bool:
+        blip = steady is not None and seen.metric and seen.component not in steady
+        return seen.firm and seen.score >= NOTABLE and seen.sign not in CONTEXT and not blip
 
-    return any(counts(clue) for ranked in suspects for clue in ranked.clues)
+    return any(counts(seen) for ranked in suspects for seen in ranked.observations)
 
 
 def _dated(scene: Scene, ranking: Ranking) -> bool:
@@ -113,7 +113,9 @@ def _dated(scene: Scene, ranking: Ranking) -> bool:
     if scene.signal.start is not None or scene.telemetry.alerts or not ranking.order:
         return True
     findings = findings_of(scene, ranking.order[0].component)
-    turned = (clue for clue in ranking.clues if clue.sign not in (Sign.FINDING, Sign.CHANGE) and clue.score >= NOTABLE)
+    turned = (
+        seen for seen in ranking.observations if seen.sign not in (Sign.FINDING, Sign.CHANGE) and seen.score >= NOTABLE
+    )
     return not findings or any(one.since for one in findings) or any(turned)
 
 
@@ -144,13 +146,13 @@ def _calm(scene: Scene, ranking: Ranking) -> Diagnosis:
     summary = f"Nothing got worse beyond its usual variation in the {seen} that could be seen."
     strongest = ranking.order[0].score if ranking.order else 0.0
     weak = [
-        clue
+        seen
         for ranked in ranking.order[:2]
         if ranked.score >= ALARM
-        for clue in _telling(ranked)[:1]
-        if clue.metric or clue.text
+        for seen in _telling(ranked)[:1]
+        if seen.metric or seen.text
     ]
-    ruled_out = [fact_of(clue, scene, "; too brief or too slight to be an incident").text for clue in weak]
+    ruled_out = [fact_of(seen, scene, "; too brief or too slight to be an incident").text for seen in weak]
     confidence, facts = max(SURE, 0.9 - strongest), _alert_facts(scene)
     return _diagnosis(
         scene, Outcome.NO_INCIDENT, summary, confidence, facts=facts, ruled_out=[*ruled_out, *scene.telemetry.ruled_out]
@@ -233,8 +235,8 @@ def _only_a_lead(top: Ranked, scene: Scene) -> bool:
     signs = {sign for sign, part in top.parts.items() if part >= NOTABLE}
     if signs == {Sign.FINDING}:
         return only_symptoms(scene, top.component)
-    notable = (clue for clue in top.clues if clue.score >= NOTABLE)
-    return signs == {Sign.FLOW} and all(clue.firm and clue.added < FIRM_SAMPLES for clue in notable)
+    notable = (seen for seen in top.observations if seen.score >= NOTABLE)
+    return signs == {Sign.FLOW} and all(seen.firm and seen.added < FIRM_SAMPLES for seen in notable)
 
 
 def _confidence(ranking: Ranking) -> float:
@@ -246,33 +248,37 @@ def _confidence(ranking: Ranking) -> float:
     return 0.95 * strength * (0.5 + 0.5 * lead)
 
 
-def _telling(ranked: Ranked) -> list[Clue]:
-    """The best clue of each kind, those that made the component a suspect first."""
-    best: dict[object, Clue] = {}
-    for clue in sorted(
-        ranked.clues, key=lambda clue: (-round(clue.score, 9), clue.text, clue.metric and clue.metric.name)
+def _telling(ranked: Ranked) -> list[Observation]:
+    """The best seen of each kind, those that made the component a suspect first."""
+    best: dict[object, Observation] = {}
+    for seen in sorted(
+        ranked.observations, key=lambda seen: (-round(seen.score, 9), seen.text, seen.metric and seen.metric.name)
     ):
-        kind = clue.metric.kind if clue.metric and clue.sign is Sign.RESOURCE else None
-        best.setdefault((clue.sign, kind, clue.component if clue.sign is Sign.HOSTED else None), clue)
-    least = min(NOTABLE, max((clue.score for clue in best.values()), default=0.0) / 2)
-    clues = [clue for clue in best.values() if clue.score >= least and clue.sign is not Sign.FINDING]
-    return sorted(clues, key=lambda clue: -clue.score * WEIGHTS.get(clue.sign, 0.7) * (1 + (clue.sign is Sign.CHANGE)))
+        kind = seen.metric.kind if seen.metric and seen.sign is Sign.RESOURCE else None
+        best.setdefault((seen.sign, kind, seen.component if seen.sign is Sign.HOSTED else None), seen)
+    least = min(NOTABLE, max((seen.score for seen in best.values()), default=0.0) / 2)
+    observations = [seen for seen in best.values() if seen.score >= least and seen.sign is not Sign.FINDING]
+    return sorted(
+        observations, key=lambda seen: -seen.score * WEIGHTS.get(seen.sign, 0.7) * (1 + (seen.sign is Sign.CHANGE))
+    )
 
 
 def _facts(ranked: Ranked, ranking: Ranking, scene: Scene) -> list[Fact]:
     facts = [finding.observation for finding in findings_of(scene, ranked.component)]
-    return facts + [fact_of(clue, scene, _remark(clue, ranking, scene)) for clue in _telling(ranked)[:MOST_FACTS]]
+    return facts + [fact_of(seen, scene, _remark(seen, ranking, scene)) for seen in _telling(ranked)[:MOST_FACTS]]
 
 
-def _remark(clue: Clue, ranking: Ranking, scene: Scene) -> str:
+def _remark(seen: Observation, ranking: Ranking, scene: Scene) -> str:
     """What the component's callees did meanwhile, which is what makes a symptom a cause."""
-    callees = set(ranking.graph.callees(clue.component)) & scene.measured
-    if clue.sign not in (Sign.SLOW, Sign.FAILING) or not callees:
+    callees = set(ranking.graph.callees(seen.component)) & scene.measured
+    if seen.sign not in (Sign.SLOW, Sign.FAILING) or not callees:
         return ""
-    alike = (clue.sign, Sign.DOWN, Sign.STALL, Sign.RESTART, Sign.FINDING)  # a callee that is down has failed too
-    if any(other.component in callees and other.sign in alike and other.score >= NOTABLE for other in ranking.clues):
+    alike = (seen.sign, Sign.DOWN, Sign.STALL, Sign.RESTART, Sign.FINDING)  # a callee that is down has failed too
+    if any(
+        other.component in callees and other.sign in alike and other.score >= NOTABLE for other in ranking.observations
+    ):
         return ""
-    return "; its callees did not " + ("slow" if clue.sign is Sign.SLOW else "fail")
+    return "; its callees did not " + ("slow" if seen.sign is Sign.SLOW else "fail")
 
 
 def _suspect(ranked: Ranked, ranking: Ranking, scene: Scene, *, explain: bool) -> Suspect:
@@ -312,7 +318,9 @@ def _meanwhile(ranking: Ranking, scene: Scene) -> list[Fact]:
     others = [
         _telling(one) for one in ranking.order[:4] if one.score >= ALARM * ASIDE and one.component != scene.alerting
     ]
-    facts = [fact_of(clues[0], scene) for clues in others if clues and clues[0].score >= NOTABLE]
+    facts = [
+        fact_of(observations[0], scene) for observations in others if observations and observations[0].score >= NOTABLE
+    ]
     facts += other_movements(scene, ranking.onset)
     return [fact.model_copy(update={"text": f"Meanwhile, {fact.text}"}) for fact in facts]
 
@@ -322,13 +330,17 @@ def _ruled_out(top: Ranked, ranking: Ranking, scene: Scene) -> list[str]:
         f"{name}: its symptoms come from {ranking.explained_by[name]}."
         for name in sorted(_affected(top.component, ranking), key=lambda name: name != scene.alerting)[:3]
     ]
-    noisy = {clue.component: clue for clue in sorted(ranking.clues, key=lambda clue: clue.score) if clue.score >= CLEAR}
-    for name, clue in sorted(noisy.items())[:MOST_SUSPECTS]:
+    noisy = {
+        seen.component: seen
+        for seen in sorted(ranking.observations, key=lambda seen: seen.score)
+        if seen.score >= CLEAR
+    }
+    for name, seen in sorted(noisy.items())[:MOST_SUSPECTS]:
         if name in ranking.aside and name != top.component and name not in ranking.explained_by:
-            reasons.append(fact_of(clue, scene, f", but {scene.alerting} is not known to depend on it").text)
-        elif clue.sign is Sign.CHANGE and name != top.component:
-            reasons.append(fact_of(clue, scene, f", but {name} shows no trouble of its own").text)
-    moved = {clue.metric.kind for clue in top.clues if clue.metric and clue.score >= NOTABLE / 4}
+            reasons.append(fact_of(seen, scene, f", but {scene.alerting} is not known to depend on it").text)
+        elif seen.sign is Sign.CHANGE and name != top.component:
+            reasons.append(fact_of(seen, scene, f", but {name} shows no trouble of its own").text)
+    moved = {seen.metric.kind for seen in top.observations if seen.metric and seen.score >= NOTABLE / 4}
     kinds = {metric.kind for metric in scene.metrics if metric.component == top.component}
     steady = [name for name in ("CPU", "memory", "traffic") if name.lower() in kinds - moved]
     if steady and Sign.DOWN not in top.parts:

@@ -1,4 +1,4 @@
-"""Clues from logs and traces: time that went missing, steps that vanished, errors that appeared."""
+"""Observations from logs and traces: time that went missing, steps that vanished, errors that appeared."""
 
 import math
 import re
@@ -13,9 +13,9 @@ from rootcall.core.diagnosis import Citation
 from rootcall.core.records import LogLine
 from rootcall.core.times import clock
 from rootcall.core.units import Unit, plural, quantity, shortened
-from rootcall.triage.clues import FAINT, NOTABLE, Clue, Sign, squashed
+from rootcall.triage.from_series import CHANGE_LEAD_SECONDS
 from rootcall.triage.levels import GUARD_SECONDS
-from rootcall.triage.metric_clues import CHANGE_LEAD_SECONDS
+from rootcall.triage.observations import FAINT, NOTABLE, Observation, Sign, squashed
 from rootcall.triage.patterns import Level, folded, template_of
 from rootcall.triage.requests import Request, Step, Traffic
 from rootcall.triage.scene import Scene
@@ -35,19 +35,19 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass
-class RecordClues:
-    clues: list[Clue]
+class RecordObservations:
+    observations: list[Observation]
     edges: set[tuple[str, str]]
     judged: int
     named: set[tuple[str, str]]
     """A service, and another that its new errors name, as a caller's name its callee."""
 
 
-def record_clues(scene: Scene, onset: float) -> RecordClues:
+def observe_records(scene: Scene, onset: float) -> RecordObservations:
     old, new = scene.traffic
     errors = list(_loose_errors(scene, old, new, onset))
     named = _named(errors, scene.measured)
-    clues = [*_gaps(scene, old, new, onset), *(clue for clue, _ in errors), *_silences(scene, named, onset)]
+    observations = [*_gaps(scene, old, new, onset), *(seen for seen, _ in errors), *_silences(scene, named, onset)]
     operations = compared(
         old.requests,
         new.requests,
@@ -59,10 +59,12 @@ def record_clues(scene: Scene, onset: float) -> RecordClues:
     for before, after in operations.values():
         if before and after:
             judged += 1
-            clues += [*_own_time(scene, before, after), *_steps(scene, before, after)]
+            observations += [*_own_time(scene, before, after), *_steps(scene, before, after)]
     sides = {line.time >= onset for line in new.loose if line.time is not None}
     judged += True in sides and (False in sides or bool(old.loose))
-    return RecordClues([clue for clue in clues if clue.score >= FAINT], old.edges | new.edges, judged, named)
+    return RecordObservations(
+        [seen for seen in observations if seen.score >= FAINT], old.edges | new.edges, judged, named
+    )
 
 
 def compared(
@@ -107,7 +109,7 @@ def _slower(before: list[float], after: list[float]) -> tuple[float, str]:
     return float(score), f"from {old} to {new} (medians of {len(before)} and {len(after)})"
 
 
-def _gaps(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Iterator[Clue]:
+def _gaps(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Iterator[Observation]:
     edges = compared(
         old.calls, new.calls, onset, lambda one: one.caller.start, lambda one: (one.caller.service, one.callee.service)
     )
@@ -115,7 +117,7 @@ def _gaps(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Iterator[Cl
         score, change = _slower([call.gap for call in before], [call.gap for call in after])
         if change:
             worst = max(after, key=lambda call: call.gap).caller
-            yield Clue(
+            yield Observation(
                 caller,
                 Sign.GAP,
                 max(score, FAINT),  # a link that is known to be fine clears both of its ends
@@ -127,11 +129,11 @@ def _gaps(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Iterator[Cl
             )
 
 
-def _own_time(scene: Scene, before: list[Request], after: list[Request]) -> Iterator[Clue]:
+def _own_time(scene: Scene, before: list[Request], after: list[Request]) -> Iterator[Observation]:
     score, change = _slower([request.own for request in before], [request.own for request in after])
     if score >= FAINT:
         worst = max(after, key=lambda request: request.own).entry
-        yield Clue(
+        yield Observation(
             worst.service,
             Sign.OWN_TIME,
             score,
@@ -142,7 +144,7 @@ def _own_time(scene: Scene, before: list[Request], after: list[Request]) -> Iter
         )
 
 
-def _steps(scene: Scene, before: list[Request], after: list[Request]) -> Iterator[Clue]:
+def _steps(scene: Scene, before: list[Request], after: list[Request]) -> Iterator[Observation]:
     """Steps that most requests took and now do not, and errors that have become far commoner."""
     old, new = (Counter(step for request in requests for step in request.steps) for requests in (before, after))
     for step in old | new:
@@ -159,7 +161,7 @@ def _steps(scene: Scene, before: list[Request], after: list[Request]) -> Iterato
         if vanished and (last := _cut_short_after(changed)):
             counts += f"; the rest ended after calling {last}"
         quoted = None if vanished or step.kind != "log" else _cite_log(scene, entry.service, example)
-        yield Clue(
+        yield Observation(
             entry.service,
             Sign.FLOW,
             float(squashed(nats / NATS)),
@@ -183,7 +185,7 @@ def _said(step: Step, example: str) -> str:
     return verbs[step.kind].format(shortened(example, 200))
 
 
-def _loose_errors(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Iterator[tuple[Clue, str]]:
+def _loose_errors(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Iterator[tuple[Observation, str]]:
     """Errors that grew, as a share of all lines, among lines that no span claims, each with its words."""
     groups = compared(
         old.loose, new.loose, onset, lambda line: line.time, lambda line: (line.service, template_of(line.message).key)
@@ -199,7 +201,7 @@ def _loose_errors(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Ite
         least = FATAL_SCORE if level is Level.FATAL and not before else 0.0
         since = min((line.time for line in after if line.time is not None), default=onset)
         counts = f"{plural(len(after), 'time')} from {clock(since)}, against {len(before)} before"
-        clue = Clue(
+        seen = Observation(
             service,
             Sign.FLOW,
             max(least, float(squashed(nats / NATS))),
@@ -209,22 +211,22 @@ def _loose_errors(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Ite
             citation=_cite_line(scene, after[0]),
             firm=bool(least) or (nats >= FIRM_NATS and len(after) >= FIRM_SAMPLES),
         )
-        yield clue, example
+        yield seen, example
 
 
-def _named(errors: list[tuple[Clue, str]], services: frozenset[str]) -> set[tuple[str, str]]:
+def _named(errors: list[tuple[Observation, str]], services: frozenset[str]) -> set[tuple[str, str]]:
     known = {name.lower(): name for name in services}
     pairs = {
-        (clue.component, known[word])
-        for clue, text in errors
-        if clue.score >= NOTABLE
+        (seen.component, known[word])
+        for seen, text in errors
+        if seen.score >= NOTABLE
         for word in re.findall(r"[\w-]+", _CALLER.sub("", text[:1000].lower()))
         if word in known
     }
     return {(caller, callee) for caller, callee in pairs if (callee, caller) not in pairs}
 
 
-def _silences(scene: Scene, named: set[tuple[str, str]], onset: float) -> Iterator[Clue]:
+def _silences(scene: Scene, named: set[tuple[str, str]], onset: float) -> Iterator[Observation]:
     """Services that stopped logging while others went on. Many are quiet at times, so this counts only after a
     FATAL, or where others' new errors name them."""
     lines = [line for line in scene.logs.current if line.time is not None]
@@ -241,7 +243,7 @@ def _silences(scene: Scene, named: set[tuple[str, str]], onset: float) -> Iterat
             continue
         if (nats := surprise(counts[service], before, 0, len(times) - before)) >= FIRM_NATS:
             text = f"{service} has logged nothing since “{shortened(words, 200)}” at {clock(when)}"
-            yield Clue(
+            yield Observation(
                 service, Sign.DOWN, float(squashed(nats / NATS)), when, text=text, citation=_cite_line(scene, line)
             )
 

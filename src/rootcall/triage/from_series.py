@@ -12,8 +12,8 @@ from rootcall.core.series import Floats, blocks
 from rootcall.core.telemetry import Metric
 from rootcall.core.times import clock
 from rootcall.core.units import Unit, base
-from rootcall.triage.clues import FAINT, Clue, Sign, squashed
 from rootcall.triage.levels import Levels, hold_samples, levels, split_at
+from rootcall.triage.observations import FAINT, Observation, Sign, squashed
 from rootcall.triage.scene import Scene
 
 SPREADS = 3.0  # an effect under this many baseline spreads is scaled down as likely noise
@@ -21,7 +21,7 @@ LATENCY_FLOOR = 0.5  # of the system's median latency, so that 1 ms becoming 3 m
 IDLE = {Unit.CORES: 0.02, Unit.RATIO: 0.1}  # where nearly everything is idle, peers give too low a floor
 HEADROOM_FLOOR = 0.1  # of a limit
 PERCENT_ABOVE = 1.5  # a share with no stated unit that passes this is in percent
-OLD_NEWS = 0.5  # what is left of a clue whose series was already as bad before the onset
+OLD_NEWS = 0.5  # what is left of an observation whose series was already as bad before the onset
 VANISHED = 0.6  # the score of a service that stopped reporting
 FINISHED = 0.1  # the same for what served nobody, since a job that ends looks like that too
 CHANGE_LEAD_SECONDS = 600.0  # a change this long before the onset may still have caused it
@@ -80,8 +80,8 @@ class Latency(NamedTuple):
 
 
 @dataclass
-class MetricClues:
-    clues: list[Clue] = field(default_factory=list)
+class SeriesObservations:
+    observations: list[Observation] = field(default_factory=list)
     traffic: dict[str, float] = field(default_factory=dict)
     kept_traffic: dict[str, float] = field(default_factory=dict)
     """The share of its usual traffic that each component had at its lowest."""
@@ -95,19 +95,21 @@ class MetricClues:
     """How many series had samples on both sides of the onset."""
 
 
-def metric_clues(scene: Scene, onset: float, *, sensitivity: float = 1.0, lasting: bool = False) -> MetricClues:
-    found = MetricClues()
+def observe_series(
+    scene: Scene, onset: float, *, sensitivity: float = 1.0, lasting: bool = False
+) -> SeriesObservations:
+    found = SeriesObservations()
     for rule in RULES:
         rows = scene.rows[rule.kind]
         if len(rows) and len(scene.times):
             raw = levels(scene, rows, rule.kind, onset, rule.direction, lasting=lasting)
             raw = replace(raw, level=np.minimum(raw.level, raw.typical)) if rule.bursty else raw
             _apply(rule, [scene.metrics[row] for row in rows], raw, sensitivity, found)
-    found.clues += [*_vanished(scene, onset), *_changed(scene, onset)]
+    found.observations += [*_vanished(scene, onset), *_changed(scene, onset)]
     return found
 
 
-def _apply(rule: Rule, metrics: list[Metric], raw: Levels, sensitivity: float, found: MetricClues) -> None:
+def _apply(rule: Rule, metrics: list[Metric], raw: Levels, sensitivity: float, found: SeriesObservations) -> None:
     scale = _scales(rule, metrics, raw, found.traffic)
     floor = None if rule.floor is None else _floors(rule, metrics, raw, scale)
 
@@ -145,8 +147,8 @@ def _apply(rule: Rule, metrics: list[Metric], raw: Levels, sensitivity: float, f
         for at in judged[np.argsort(raw.mean[judged], kind="stable")]:  # so that the busiest series stands
             found.traffic[metrics[at].component] = raw.mean[at]
             found.kept_traffic[metrics[at].component] = raw.level[at] / raw.usual[at] if raw.usual[at] > 0 else 1.0
-    found.clues += (
-        Clue(
+    found.observations += (
+        Observation(
             metrics[at].component,
             rule.sign,
             float(scores[at]),
@@ -199,7 +201,7 @@ def _families(metrics: list[Metric], key: Callable[[Metric], object]) -> list[li
     return list(families.values())
 
 
-def _vanished(scene: Scene, onset: float) -> Iterator[Clue]:
+def _vanished(scene: Scene, onset: float) -> Iterator[Observation]:
     """Components whose every series stopped while the rest of the system went on reporting."""
     split, hold = split_at(scene, onset), hold_samples(scene, onset)
     rows = np.concatenate([scene.rows[kind] for kind in _ALWAYS_THERE])
@@ -223,7 +225,7 @@ def _vanished(scene: Scene, onset: float) -> Iterator[Clue]:
         if split - hold <= index <= end - hold:
             when = float(scene.times[index])
             text = f"{component} has reported no metrics since {clock(when)}"
-            yield Clue(
+            yield Observation(
                 component,
                 Sign.DOWN,
                 VANISHED if component in serving else FINISHED,
@@ -238,7 +240,7 @@ def change_window(scene: Scene, onset: float) -> tuple[float, float]:
     return onset - CHANGE_LEAD_SECONDS, onset + 2 * max(scene.step, 30)
 
 
-def _changed(scene: Scene, onset: float) -> Iterator[Clue]:
+def _changed(scene: Scene, onset: float) -> Iterator[Observation]:
     """Rollouts and the like, close enough to the onset to matter."""
     rows = scene.rows[Kind.VERSION]
     earliest, latest = change_window(scene, onset)
@@ -249,4 +251,4 @@ def _changed(scene: Scene, onset: float) -> Iterator[Clue]:
         if len(steps):
             metric, old, new = scene.metrics[row], present[steps[-1]], present[steps[-1] + 1]
             when, usual, level = float(scene.times[new]), float(values[old]), float(values[new])
-            yield Clue(metric.component, Sign.CHANGE, 1.0, when, metric=metric, usual=usual, level=level)
+            yield Observation(metric.component, Sign.CHANGE, 1.0, when, metric=metric, usual=usual, level=level)

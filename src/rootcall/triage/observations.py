@@ -1,4 +1,4 @@
-"""A clue is one thing that got worse, scored from 0 to 1, before anything is made of it."""
+"""An observation is one thing that got worse, scored from 0 to 1, before anything is made of it."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from rootcall.core.diagnosis import Citation
+from rootcall.core.diagnosis import Citation, Fact, Role
 from rootcall.core.series import Floats
 from rootcall.core.telemetry import Metric
 
-FAINT = 0.01  # a clue that scores less changes no ranking
+FAINT = 0.01  # an observation that scores less changes no ranking
 NOTABLE = 0.2  # one that scores less is not worth a sentence
 CLEAR = 0.5  # one that scores this much is plainly there
 
@@ -23,6 +23,7 @@ class Sign(StrEnum):
     GAP = "gap"  # time between a caller and its peer that neither accounts for
     OWN_TIME = "own_time"
     FLOW = "flow"  # requests take another course, or log new errors
+    LOGGED = "logged"  # a log names a mechanism
     RESOURCE = "resource"
     BACKLOG = "backlog"  # connections, threads or open files pile up
     RESTART = "restart"
@@ -35,7 +36,17 @@ class Sign(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Clue:
+class Blamed:
+    """The other party to an error, in the error's own words. The map works out which entity that is."""
+
+    address: str | None = None
+    """A host or a service's name, with its port if there is one."""
+    technology: str | None = None
+    """From a client library's exception, or the server's own wording: `redis`, `postgres`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
     component: str
     sign: Sign
     score: float
@@ -53,6 +64,21 @@ class Clue:
     citation: Citation | None = None
     firm: bool = True
     """Whether it is enough, alone, to say that something is wrong."""
+    role: Role = Role.SYMPTOM
+    cause: str | None = None
+    """The mechanism, if the evidence names one."""
+    until: float | None = None
+    """When it ended; None if it is still going on."""
+    standing: bool = False
+    """Whether it was there from the first sample or line, so that `since` is only when it was first seen."""
+    routine: bool = False
+    """Whether the series reaches this level in the ordinary course of things. It is then no incident."""
+    part: str | None = None
+    """The one instance, endpoint, container or mount point that it is about."""
+    blames: Blamed | None = None
+    """For an error that shows the fault of another, who that is. `cause` is then that other's."""
+    context: tuple[Fact, ...] = ()
+    """What goes with it in a report, such as the lines just before the first error."""
 
 
 Number = TypeVar("Number", float, Floats)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from rich.text import Text
 
-from rootcall.core.movements import most_notable
 from rootcall.core.series import SeriesTable, label_text
 from rootcall.core.times import DAY, clock, iso
 from rootcall.core.units import number, shortened
 from rootcall.render.wording import one_line
+from rootcall.timeseries.movements import most_notable
 
 ROWS = 12
 AXIS = 11  # columns to the left of the dots

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootcall.core.movements import FLOOR_SHARE, movements
 from rootcall.core.series import Flags, Floats, Ints, SeriesTable, row_quantiles
 from rootcall.core.times import clock
 from rootcall.core.units import number
+from rootcall.timeseries.movements import FLOOR_SHARE, movements
 
 STRAY_DEVIATIONS = 8.0  # median absolute deviations, or about five standard ones
 STRAY_RATIO = 1.4  # between a stray sample and the median, whichever is larger

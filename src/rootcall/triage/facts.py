@@ -4,12 +4,12 @@ import numpy as np
 
 from rootcall.core.diagnosis import Fact
 from rootcall.core.metrics import Kind
-from rootcall.core.movements import movements
 from rootcall.core.series import Floats, SeriesTable
 from rootcall.core.signal import EXPORTER, host_of
 from rootcall.core.telemetry import AlertSeries, Metric
 from rootcall.core.times import HOUR, clock, span
 from rootcall.core.units import Unit, listed, number, quantity
+from rootcall.timeseries.movements import movements
 from rootcall.triage.observations import Observation
 from rootcall.triage.scene import Scene
 

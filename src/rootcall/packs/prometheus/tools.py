@@ -10,7 +10,6 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from rootcall.core.movements import most_notable
 from rootcall.core.series import Floats
 from rootcall.core.times import parse_duration, span, time_asked
 from rootcall.core.units import listed
@@ -18,6 +17,7 @@ from rootcall.packs.prometheus import confinement, promql
 from rootcall.packs.prometheus.api import Answer, Api, Fields, sample_times, table_of
 from rootcall.packs.prometheus.settings import Settings
 from rootcall.plugin import InputError, Result, SeriesTable, Tool, Window, tool
+from rootcall.timeseries.movements import most_notable
 
 USUAL_POINTS = 240  # when no step is asked for
 FEW_NAMES = 60

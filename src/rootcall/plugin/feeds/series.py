@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rootcall.core.diagnosis import Citation, Fact, Finding, Severity
-from rootcall.core.movements import most_notable
 from rootcall.core.series import SeriesTable
 from rootcall.core.signal import Subject
 from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
@@ -15,6 +14,7 @@ from rootcall.core.times import LATEST, Window, clock, parse_time
 from rootcall.plugin.feeds.paging import Batch
 from rootcall.plugin.pack import Scope
 from rootcall.plugin.tool import Result
+from rootcall.timeseries.movements import most_notable
 
 MOST_TIMES = 3000
 MOST_ALARMS = 10  # whose series are read for one case

@@ -13,6 +13,16 @@ class LogLine(NamedTuple):
     message: str
     trace_id: str = ""
     span_id: str = ""
+    level: str = ""
+    """As the source gives it, if it keeps the level apart from the message."""
+    pod: str = ""
+    """The instance that wrote it: a pod, a host, or the folder of one of several files of one name."""
+    container: str = ""
+    previous: bool = False
+    """Whether it is from the container's run before this one."""
+
+
+_RARE_FIELDS = ("level", "pod", "container", "previous")
 
 
 class Span(NamedTuple):
@@ -35,7 +45,11 @@ class Logs:
         return len(self.rows)
 
     def plain(self) -> list[dict[str, Any]]:
-        return [row._asdict() for row in self.rows]
+        """The fields that few sources have are left out where they are empty."""
+        return [
+            {name: value for name, value in row._asdict().items() if value or name not in _RARE_FIELDS}
+            for row in self.rows
+        ]
 
     def lines(self) -> Iterator[str]:
         for row in self.rows:

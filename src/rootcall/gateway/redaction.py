@@ -16,7 +16,7 @@ from pydantic import field_validator
 
 from rootcall.core.errors import BackendError
 from rootcall.core.evidence import Data
-from rootcall.core.records import Logs, Spans
+from rootcall.core.records import LogLine, Logs, Spans
 from rootcall.core.series import SeriesTable
 from rootcall.core.signal import Signal
 from rootcall.core.values import Strict
@@ -124,18 +124,21 @@ class Redactor:
         if isinstance(data, SeriesTable):
             return SeriesTable(data.times, [self.labels(labels) for labels in data.labels], data.values)
         if isinstance(data, Logs):
-            return Logs(
-                [
-                    row._replace(service=self._labelled("", row.service), message=self.text(row.message))
-                    for row in data.rows
-                ]
-            )
+            return Logs([self._log_line(row) for row in data.rows])
         if isinstance(data, Spans):
             clean = self._labelled
             return Spans(
                 [row._replace(service=clean("", row.service), operation=clean("", row.operation)) for row in data.rows]
             )
         return self._json(data, 0)
+
+    def _log_line(self, row: LogLine) -> LogLine:
+        service, level, pod, container = (
+            name and self._labelled("", name) for name in (row.service, row.level, row.pod, row.container)
+        )
+        return LogLine(
+            row.time, service, self.text(row.message), row.trace_id, row.span_id, level, pod, container, row.previous
+        )
 
     def labels(self, labels: Mapping[str, str]) -> dict[str, str]:
         return {name: self._labelled(name, value) for name, value in labels.items()}

@@ -223,3 +223,18 @@ def test_a_mistake_in_any_file_is_named(bundle, name, text, cause):
     (bundle / name).write_text(text)
     with pytest.raises(InputError, match=cause):
         read_bundle(bundle)
+
+
+def test_a_log_line_keeps_its_level_and_its_place_through_an_export():
+    written = [
+        {"time": 5, "service": "cart", "message": "no", "level": "ERROR", "pod": "cart-1", "container": "app"},
+        {"time": 6, "service": "cart", "message": "bye", "previous": True},
+        {"time": 7, "service": "cart", "message": "hi", "previous": "false"},
+    ]
+    logs = read_logs(json.dumps(written).encode(), "logs.jsonl")
+    assert [row[5:] for row in logs.rows] == [
+        ("ERROR", "cart-1", "app", False),
+        ("", "", "", True),
+        ("", "", "", False),
+    ]
+    assert read_logs(json.dumps(logs.plain()).encode(), "logs.jsonl").rows == logs.rows

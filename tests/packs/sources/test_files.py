@@ -81,7 +81,7 @@ TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
     ],
 )
 def test_a_line_gives_its_time_its_service_and_its_words(text, service, message, fraction):
-    assert READER.line(text) == LogLine(AT + fraction, service, message)
+    assert READER.line(text)[:3] == (AT + fraction, service, message)
 
 
 def test_broken_json_is_kept_as_text():

@@ -13,6 +13,7 @@ from rootcall.packs.bundle.sheet import sheet_of
 
 MAX_RECORDS = 2_000_000
 SPAN_COLUMNS = ("trace_id", "span_id", "parent_id", "service", "operation", "start_us", "duration_us")
+_OPTIONAL = ("trace_id", "span_id", "level", "pod", "container", "previous")
 _FINE = frozenset(("", "0", "0.0", "false", "no", "n", "ok", "unset", "null", "none", "n/a", "-"))
 
 
@@ -39,9 +40,16 @@ def read_logs(data: bytes, name: str) -> Logs:
         if missing := [key for key in ("service", "message") if record.get(key) is None]:
             raise InputError(f"{where}: '{missing[0]}' is required")
         message = record["message"] if isinstance(record["message"], str) else json.dumps(record["message"])
-        ids = (str(record.get(key) or "").strip().lower() for key in ("trace_id", "span_id"))
-        rows.append(LogLine(_time(record.get("time"), where), str(record["service"]).strip(), message, *ids))
+        service, time = str(record["service"]).strip(), _time(record.get("time"), where)
+        trace, span, level, pod, container, previous = (str(record.get(key) or "").strip() for key in _OPTIONAL)
+        rows.append(
+            LogLine(time, service, message, trace.lower(), span.lower(), level, pod, container, _is_set(previous))
+        )
     return Logs(_by_time(_respelled(rows)))
+
+
+def _is_set(flag: str) -> bool:
+    return flag.lower() not in _FINE
 
 
 def _respelled(rows: list[Row]) -> list[Row]:
@@ -88,7 +96,7 @@ def read_spans(data: bytes, name: str) -> Spans:
             )
         if len(spans) >= MAX_RECORDS:
             raise InputError(f"{name} holds more than the limit of {MAX_RECORDS:,} spans")
-        error = failed is not None and cells[failed].strip().lower() not in _FINE
+        error = failed is not None and _is_set(cells[failed].strip())
         trace, span, parent = trace.lower(), span.lower(), parent.lower()
         spans[trace, span] = Span(trace, span, parent, service, operation, start, duration, error)
     return Spans(sorted(_respelled(list(spans.values())), key=lambda span: (span.start, span.trace_id, span.span_id)))

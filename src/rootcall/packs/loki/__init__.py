@@ -139,10 +139,10 @@ class Loki:
 
     def _parsed(self, stream: Mapping[str, Any]) -> list[tuple[int, LogLine]]:
         labels = {name: value for name, value in stream["stream"].items() if value != "unknown_service"}
+        ids: dict[str, Any] = {key: labels[key] for key in ("trace_id", "span_id", "pod", "container") if key in labels}
         labels |= {"pod": workload_of(labels["pod"])} if "pod" in labels else {}
         service = first(labels, self._service_labels).rpartition("/")[2] or "unnamed"
         level = first(labels, ("level", "severity_text", "detected_level"))
-        ids = {name: labels[name] for name in ("trace_id", "span_id") if name in labels}
         return [
             (int(stamp), plain_line(parse_time(int(stamp) / 1e9), service, text.rstrip("\n"), level)._replace(**ids))
             for stamp, text, *_ in stream["values"]

@@ -19,6 +19,8 @@ SERVICE = (
     *("container.name", "container_name", "syslog_identifier"),
 )
 NAMESPACE = ("kubernetes.namespace", "kubernetes.namespace_name", "k8s.namespace.name", "resource.k8s.namespace.name")
+_POD = ("pod", "pod_name", "kubernetes.pod.name", "kubernetes.pod_name", "k8s.pod.name", "resource.k8s.pod.name")
+_CONTAINER = ("container", "kubernetes.container.name", "kubernetes.container_name", "k8s.container.name")
 _TRACE = ("trace_id", "trace.id", "traceid", "dd.trace_id")
 _SPAN = ("span_id", "span.id", "spanid", "dd.span_id")
 _DETAIL = ("error.message", "error", "err.message", "err", "exception.message")
@@ -74,14 +76,16 @@ def line_of(flat: Mapping[str, Any], time: float | None, service: str, names: Fi
         time, first(flat, (names.service, *SERVICE)).strip() or service, text, first(flat, (names.level, *LEVEL))
     )
     trace, span = (first(flat, ids).strip().lower() for ids in (_TRACE, _SPAN))
+    line = line._replace(pod=first(flat, _POD), container=first(flat, _CONTAINER))
     return line._replace(trace_id=trace, span_id=span) if trace or span else line
 
 
 def plain_line(time: float | None, service: str, text: str, level: str = "") -> LogLine:
-    """A level that was kept beside the text is put into it, since that is where triage and people look."""
+    """A level that was kept beside the text is also put into it if it is a bad one, since people look there."""
     trace = _TRACE_ID.search(text)
     span = trace and _SPAN_ID.search(text)
-    return LogLine(time, service, _leveled(text, level), trace[1].lower() if trace else "", span[1] if span else "")
+    ids = (trace[1].lower() if trace else "", span[1] if span else "")
+    return LogLine(time, service, _leveled(text, level), *ids, level.strip())
 
 
 def _leveled(text: str, level: str) -> str:

@@ -38,6 +38,8 @@ async def investigate_async(
     tools: Sequence[Callable[..., Any] | Tool] = (),
     schema: Document | None = None,
     config: Document | None = None,
+    end: str | float | datetime | None = None,
+    logs: Location | Sequence[Location] = (),
 ) -> Report:
     """Investigates an alert, a ticket, a bundle or a description, stores the case, and returns its report.
 
@@ -52,6 +54,7 @@ async def investigate_async(
         model=model,
         base_url=base_url,
         host=host,
+        logs=intake.log_patterns(logs),
         use_model=not no_model,
         tools=tools,
     )
@@ -59,7 +62,15 @@ async def investigate_async(
         if not (signal or bundle) and (signal := await ticket_signal(desk.packs, text)):
             text = None
         case = intake.open_case(
-            desk, text=text, alert=signal, bundle=options.bundle, start=start, namespace=namespace, escalate=escalate
+            desk,
+            text=text,
+            alert=signal,
+            bundle=options.bundle,
+            logged=await intake.logged_window(desk, options),
+            start=start,
+            end=end,
+            namespace=namespace,
+            escalate=escalate,
         )
         return await investigation.investigate(case, namespace=namespace, schema=shape)
 

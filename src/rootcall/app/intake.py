@@ -1,5 +1,7 @@
 """Turns what a caller hands over (an alert, a bundle, some words) into a signal and a window."""
 
+import asyncio
+import glob
 import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -15,7 +17,7 @@ from rootcall.core.errors import InputError
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.terms import Terms
 from rootcall.core.text import decoded, parsed_json
-from rootcall.core.times import MINUTE, iso, parse_time
+from rootcall.core.times import MINUTE, Window, iso, parse_time
 from rootcall.core.units import shortened
 from rootcall.plugin.files import read_file
 
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 Location: TypeAlias = str | PathLike[str]
 Document: TypeAlias = Location | Mapping[str, Any]
 """A JSON object, or the path of a file that holds one."""
+Time: TypeAlias = str | float | datetime
 
 CLOCK_SKEW = 5 * MINUTE
 LONGEST_TEXT = 100_000  # characters
@@ -61,27 +64,65 @@ async def firing_alerts(options: Options, filters: Sequence[str]) -> list[Signal
     return await firing(pack_settings(load_config(options.config), options)["alertmanager"], filters)
 
 
+def log_patterns(locations: Location | Sequence[Location]) -> list[str]:
+    """Return what the files pack takes for these files, folders and globs. A folder is read to any depth."""
+    patterns = []
+    for location in [locations] if isinstance(locations, str | PathLike) else locations:
+        if not str(location).strip():
+            raise InputError("--logs needs a file, a folder or a glob, and was given an empty one")
+        path = Path(location).expanduser().absolute()
+        pattern = f"{glob.escape(str(path))}/**/*" if path.is_dir() else str(path)
+        matches = map(Path, glob.iglob(pattern, recursive=True))  # noqa: PTH207 - the pattern is absolute
+        if path.exists() and not (path.is_dir() or path.is_file()):
+            raise InputError(f"--logs cannot read {location}, which is a pipe or a device; save it to a file first")
+        if not (path.is_file() or any(map(Path.is_file, matches))):
+            raise InputError(f"there is no log file {'in' if path.is_dir() else 'at'} {location}")
+        patterns.append(pattern)
+    return patterns
+
+
+async def logged_window(desk: Desk, options: Options) -> Window | None:
+    """Return the time that the run's log files cover, if they are its only source of data."""
+    sources = {pack.name for pack in desk.packs if pack.feed or pack.checks}
+    if options.bundle and not options.bundle.has_data:
+        sources.discard("bundle")
+    if not options.logs or sources != {"files"}:
+        return None
+    from rootcall.packs import files
+
+    return await asyncio.to_thread(files.logged_window, pack_settings(load_config(options.config), options)["files"])
+
+
 def open_case(
     desk: Desk,
     *,
     text: str | None = None,
     alert: Signal | None = None,
     bundle: "Bundle | None" = None,
-    start: str | float | datetime | None = None,
+    logged: Window | None = None,
+    start: Time | None = None,
+    end: Time | None = None,
     namespace: str | None = None,
     escalate: bool = False,
 ) -> Case:
+    """Open a case. `logged` is what `logged_window` gave, and is the window unless a time is given."""
     if namespace and any(pack.name == "kubernetes" for pack in desk.packs):
         from rootcall.packs.kubernetes.settings import checked_namespace
 
         checked_namespace(namespace)
     if not desk.toolbox.tools and not (alert or text):
         raise InputError(
-            "there is nothing to investigate; give --prometheus URL, --kubeconfig FILE, --bundle DIR or --host, "
-            "or run `rootcall init`"
+            "there is nothing to investigate; give --prometheus URL, --kubeconfig FILE, --logs PATH, --bundle DIR "
+            "or --host, or run `rootcall init`"
         )
-    signal = signal_of(desk, text=text, alert=alert, bundle=bundle, start=start)
-    window = bundle.window if bundle else desk.triage.window(signal, time.time())
+    recorded = bundle.window if bundle else None
+    if logged and (bundle or (alert is None and start is None)):
+        recorded = logged
+    signal = signal_of(desk, text=text, alert=alert, bundle=bundle, recorded=recorded, start=start, end=end)
+    if recorded is None:
+        window = desk.triage.window(signal, time.time())
+    else:
+        window = Window(start=recorded.start, end=recorded.end if signal.end is None else min(recorded.end, signal.end))
     return desk.open(signal, window, Terms(namespace=namespace, escalate=escalate))
 
 
@@ -91,21 +132,49 @@ def signal_of(
     text: str | None,
     alert: Signal | None,
     bundle: "Bundle | None" = None,
-    start: str | float | datetime | None,
+    recorded: Window | None = None,
+    start: Time | None,
+    end: Time | None = None,
 ) -> Signal:
+    """Return what the case is about. `recorded` is the time that the data covers, if it is not live."""
     now = time.time()
     if len(text or "") > LONGEST_TEXT:
         raise InputError(f"the text is longer than the limit of {LONGEST_TEXT:,} characters")
     # Redacted before it is shortened, since half of a secret no longer looks like one.
     title = shortened(desk.redactor.text(" ".join((text or "").split())), 120) or "What is wrong?"
-    signal = alert or (bundle and bundle.signal) or Signal(kind=SignalKind.QUESTION, title=title, time=now)
-    changes: dict[str, Any] = {"text": f"{signal.text}\n{text}".strip()} if text else {}
+    asked = Signal(kind=SignalKind.QUESTION, title=title, time=recorded.end if recorded else now)
+    signal = alert or (bundle and bundle.signal) or asked
+    changes: dict[str, Any] = {}
+    if text and bundle and not alert and not bundle.has_alert:
+        changes = {"kind": SignalKind.QUESTION, "title": title, "text": text.strip()}  # in place of the bundle's own
+    elif text:
+        changes = {"text": f"{signal.text}\n{text}".strip()}
+    if bundle and recorded and not (alert or bundle.incident.time):
+        changes["time"] = recorded.end
     if start is not None:
-        changes["start"] = began = parse_time(start, bundle.window.end if bundle else now)
-        if not bundle and began > now + CLOCK_SKEW:
-            raise InputError(f"the start, {iso(began)}, is in the future; a time with no zone is read as UTC")
+        changes["start"] = _moment("start", start, now, recorded if bundle else None)
         if not (alert or bundle):
-            changes["time"] = began
+            changes["time"] = changes["start"]
     elif alert and bundle:
         changes["start"] = bundle.signal.start
-    return signal.model_copy(update=changes)
+    signal = signal.model_copy(update=changes)
+    return signal if end is None else _closed(signal, _moment("end", end, now, recorded if bundle else None), recorded)
+
+
+def _moment(which: str, given: Time, now: float, recorded: Window | None) -> float:
+    """Read the start or the end. In a bundle, "now" is where its data ends."""
+    moment = parse_time(given, recorded.end if recorded else now)
+    if not recorded and moment > now + CLOCK_SKEW:
+        raise InputError(f"the {which}, {iso(moment)}, is in the future; a time with no zone is read as UTC")
+    return moment
+
+
+def _closed(signal: Signal, end: float, recorded: Window | None) -> Signal:
+    """Return the signal with its window closed at `end`. A question or a ticket may well be later than that."""
+    if signal.start is not None and end <= signal.start:
+        raise InputError(f"the end, {iso(end)}, must be after the start, {iso(signal.start)}")
+    if signal.kind is SignalKind.ALERT and end < int(signal.time):  # a time is shown, and so typed, to the second
+        raise InputError(f"the end, {iso(end)}, is before the alert, which fired at {iso(signal.time)}")
+    if recorded and end < recorded.start:
+        raise InputError(f"the end, {iso(end)}, is before the data, which runs from {recorded}")
+    return signal.model_copy(update={"end": end, "time": min(signal.time, end)})

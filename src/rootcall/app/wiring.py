@@ -11,13 +11,14 @@ from urllib.parse import urlsplit
 from rootcall.agent.hosted import HostedModel
 from rootcall.agent.models import KEY_VARIABLES
 from rootcall.app.config import Config, home, load_config
-from rootcall.app.loading import configured_packs, guarded, packs_of
+from rootcall.app.loading import configured_packs, guarded, load_pack, packs_of
 from rootcall.app.models import Models
 from rootcall.app.remedies import Catalogue
 from rootcall.cases.desk import Desk
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.errors import InputError
 from rootcall.core.times import Window
+from rootcall.core.values import Frozen, Names, validated
 from rootcall.gateway import Approver, Listener, Redactor, Toolbox
 from rootcall.plugin import Tool
 from rootcall.store import Database, Store
@@ -40,6 +41,10 @@ _CREDENTIALS = (
 )
 
 
+class _LogFiles(Frozen):
+    logs: Names = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """What a caller can set for one run."""
@@ -51,6 +56,8 @@ class Options:
     """Loads the host pack, configured or not."""
     bundle: "Bundle | None" = None
     """With a bundle, no other pack is loaded, so that nothing but a model is contacted."""
+    logs: Sequence[str] = ()
+    """Log files or globs, beside the configured ones. With a bundle, only these are read."""
     model: str | None = None
     base_url: str | None = None
     use_model: bool = True
@@ -86,7 +93,16 @@ def pack_settings(config: Config, options: Options) -> dict[str, dict[str, Any]]
         for name, values in layer.items():
             if given := {key: value for key, value in values.items() if value}:
                 settings[name] = _overlaid(settings.get(name, {}), given)
+    if options.logs:
+        settings["files"] = _with_logs(settings.get("files", {}), options)
     return settings
+
+
+def _with_logs(files: dict[str, Any], options: Options) -> dict[str, Any]:
+    """Return the files pack's settings with the run's logs added. A replay keeps only how lines are read."""
+    if options.bundle:
+        files = {key: value for key, value in files.items() if key not in ("logs", "traces")}
+    return files | {"logs": [*validated(_LogFiles, files, "packs.files").logs, *options.logs]}
 
 
 def named_packs(
@@ -151,6 +167,8 @@ async def open_desk(options: Options) -> AsyncIterator[Desk]:
     chosen = model_name(config, options)
     if options.bundle:
         packs = packs_of(options.bundle, options.toolsets)
+        if options.logs:
+            packs.append(load_pack("files", pack_settings(config, options)["files"]))
     else:
         packs = configured_packs(pack_settings(config, options), config.plugins, options.toolsets)
     toolbox = Toolbox(config.tools)

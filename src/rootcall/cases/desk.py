@@ -31,7 +31,8 @@ class TriageSettings(Strict):
     def window(self, signal: Signal, now: float) -> Window:
         """Anchored on the signal, so that an alert from this morning is seen as it was then."""
         anchor = min(signal.time if signal.start is None else signal.start, now)
-        return Window(start=max(anchor - self.lookback, 0), end=min(now, max(anchor + self.lookahead, signal.time)))
+        end = max(anchor + self.lookahead, signal.time) if signal.end is None else signal.end
+        return Window(start=max(anchor - self.lookback, 0), end=min(now, end))
 
 
 @dataclass(frozen=True, kw_only=True)

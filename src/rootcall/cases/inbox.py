@@ -268,7 +268,7 @@ class StoredInbox:
     def _window(self, signal: Signal, terms: Terms) -> Window:
         """The alerts of one storm get one window, so that their reads are the same and can be shared."""
         window, latest = self.desk.triage.window(signal, time.time()), self._latest
-        if not terms.shares:
+        if not terms.shares or signal.end is not None:
             return window
         moved = (abs(window.start - latest.start), abs(window.end - latest.end)) if latest else WINDOW_REUSE
         if (

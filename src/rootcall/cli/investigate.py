@@ -31,12 +31,18 @@ def investigate(
     update: tickets.Update = False,
     open_ticket: tickets.OpenTicket = None,
     bundle: flags.Bundle = None,
+    logs: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="A log file, a folder of them or a glob. Repeatable.")
+    ] = None,
     prometheus: flags.Prometheus = None,
     kubeconfig: flags.Kubeconfig = None,
     context: flags.Context = None,
     host: Annotated[bool, typer.Option("--host", help="Look at this machine: CPU, memory, disks, processes.")] = False,
     namespace: Annotated[str | None, typer.Option(metavar="NS", help="Look only in this namespace.")] = None,
     start: Annotated[str | None, typer.Option(metavar="TIME", help="When the trouble began, like now-20m.")] = None,
+    end: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Where the window closes; nothing later is read.")
+    ] = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
     no_model: Annotated[bool, typer.Option("--no-model", help="Answer with triage alone.")] = False,
@@ -74,6 +80,7 @@ def investigate(
     options = Options(
         config=config,
         bundle=intake.read_bundle(bundle),
+        logs=intake.log_patterns(logs or ()),
         packs=named_packs(prometheus, kubeconfig, context) | {"alertmanager": {"url": alertmanager}},
         host=host,
         model=model,
@@ -89,6 +96,7 @@ def investigate(
         async with open_desk(options) as desk:
             named = await errand.signals(desk.packs, text, may_read=not (alert or alertmanager or bundle))
             signals = await intake.firing_alerts(options, label or []) if alertmanager else named
+            logged = await intake.logged_window(desk, options)
             reports = []
             for signal in [given] if signals is None else signals:
                 with progress:
@@ -97,7 +105,9 @@ def investigate(
                         text=None if named and not many else text,
                         alert=signal,
                         bundle=options.bundle,
+                        logged=logged,
                         start=start,
+                        end=end,
                         namespace=namespace,
                         escalate=escalate,
                     )

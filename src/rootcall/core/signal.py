@@ -73,6 +73,8 @@ class Signal(Frozen):
     """When it was raised. The case's window is anchored here."""
     start: Moment | None = None
     """When the trouble began, if someone knows; an alert does not, since it fires late."""
+    end: Moment | None = None
+    """Where the case's window closes, if someone says."""
     labels: dict[str, str] = Field(default_factory=dict)
     """What every alert in the group shares."""
     members: tuple[dict[str, str], ...] = ()

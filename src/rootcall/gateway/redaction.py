@@ -148,7 +148,7 @@ class Redactor:
         sets = (signal.labels, signal.annotations, *signal.members)
         secrets = {value for labels in sets for name, value in labels.items() if self._is_secret(name)}
         wider = Redactor(self._key, RedactionSettings(enabled=False), secrets)
-        fixed = signal.model_dump(include={"kind", "time", "start", "count"})
+        fixed = signal.model_dump(include={"kind", "time", "start", "end", "count"})
         fixed["url"] = wider.link(self.link(signal.url))
         return Signal.model_validate(wider.data(self.data(signal.model_dump(exclude=set(fixed)))) | fixed)
 

@@ -55,6 +55,7 @@ class Investigate(Strict):
     alert: dict[str, Any] | None = Field(None, description="An Alertmanager payload")
     namespace: Namespace | None = None
     start: str | None = Field(None, description="When the trouble began, like now-20m")
+    end: str | None = Field(None, description="Where the window closes")
     no_model: bool = Field(False, description="Answer from statistics alone")
 
 
@@ -233,7 +234,13 @@ async def serve_stdio(options: Options) -> None:
             desk = replace(service.desk, models=()) if asked.no_model else service.desk
             alert = None if asked.alert is None else intake.read_alert(asked.alert)
             case = intake.open_case(
-                desk, text=asked.text, alert=alert, bundle=options.bundle, start=asked.start, namespace=asked.namespace
+                desk,
+                text=asked.text,
+                alert=alert,
+                bundle=options.bundle,
+                start=asked.start,
+                end=asked.end,
+                namespace=asked.namespace,
             )
             return (await investigation.investigate(case, namespace=asked.namespace)).case
 

@@ -50,6 +50,7 @@ class NewCase(Asking):
     question: Text | None = Field(None, description="A model answers it. With no model, it is investigated as `text`")
     namespace: Namespace | None = None
     start: str | None = Field(None, description="When the trouble began, like now-20m")
+    end: str | None = Field(None, description="Where the window closes; nothing later is read")
     no_model: bool = False
     escalate: bool = Field(False, description="Hand it to a person, whatever is found")
     destinations: tuple[Name, ...] | None = Field(None, description="By default, those of its route")
@@ -70,7 +71,7 @@ class NewCase(Asking):
         if self.question and not self.no_model and (self.model or desk.models):
             return (await inbox.put(self.question, terms)).case_id
         given = await self._ticket(service, caller) if self.alert is None else intake.read_alert(self.alert)
-        signal = intake.signal_of(desk, text=self.text or self.question, alert=given, start=self.start)
+        signal = intake.signal_of(desk, text=self.text or self.question, alert=given, start=self.start, end=self.end)
         return await inbox.start(signal, terms, destinations=self.destinations)
 
     async def _ticket(self, service: Service, caller: Caller) -> Signal | None:

@@ -1,11 +1,16 @@
 import gzip
+from dataclasses import fields, replace
 
 import pytest
 
 import rootcall
 from rootcall.app.exporting import export_case
 from rootcall.app.wiring import open_store
-from tests.support.bundles import slow_payment
+from rootcall.cases.gathering import stored_scene
+from rootcall.gateway import Ledger
+from rootcall.packs.bundle.incident import Export, RuleSeries
+from rootcall.plugin import AlertSeries, Telemetry
+from tests.support.bundles import START, slow_payment
 from tests.support.models import agree, call
 from tests.support.reports import gist
 
@@ -51,6 +56,74 @@ def test_what_any_tool_answered_can_be_read_again_in_the_replay(bundle, scripted
     rootcall.investigate(bundle=exported(first, tmp_path / "out"), **model.options)
     assert "e3 ok: owner()" in model.seen[1].last
     assert "the payments team" in model.seen[2].last
+
+
+PLUGIN = """
+from rootcall.plugin import *
+
+def load(settings):
+    def pool_series():
+        "Series."
+        import numpy
+        return Result(SeriesTable(START + numpy.arange(-300.0, 300, 10), [{"__name__": "busy"}], numpy.ones((1, 60))))
+
+    def pool_logs():
+        "Logs."
+        return Result(Logs([LogLine(START, "api", "calling db:5432")]))
+
+    async def feed(scope, read):
+        series, logs = await read("pool_series"), await read("pool_logs")
+        api, db = Subject(kind="Service", name="api"), Subject(kind="Database", cluster="eu", name="db")
+        cited = Citation(evidence=logs.id, quote="calling db:5432")
+        full = Fact(text="Full.", citations=[cited])
+        seen = {"role": Role.CONDITION, "inferred": True, "since": START, "until": START + 200, "cause": "capacity"}
+        return Telemetry(
+            metrics=(Metric(series.id, 0, "db", "busy", Kind.CONNECTIONS, part="instance db-1"),),
+            logs=(logs.id,),
+            entities=(Entity(subject=db, aliases=("db:5432",), technology="postgres", checked=True),),
+            relations=(Edge(source=api, relation=Relation.CALLS, target=db, evidence=cited),),
+            findings=(Finding(subject=db, severity="critical", observation=full, **seen),),
+        )
+
+    return Pack(name="pool", tools=[tool(pool_series), tool(pool_logs)], feed=feed)
+"""
+
+
+def scene_of(report):
+    store = open_store()
+    return stored_scene(store, report.case, report.signal, Ledger(store, report.case))
+
+
+@pytest.fixture
+def mapped(tmp_path):
+    """A case whose source gave entities, relations, a part and a finding that cites a log."""
+    (tmp_path / "pool.py").write_text(f"START = {START}" + PLUGIN)
+    return rootcall.investigate(start=START, end=START + 300, config={"plugins": [tmp_path / "pool.py"]})
+
+
+def test_an_export_keeps_the_map_and_what_it_cites(mapped, tmp_path):
+    replayed = rootcall.investigate(bundle=exported(mapped, tmp_path / "out"))
+    first, second = scene_of(mapped).telemetry, scene_of(replayed).telemetry
+    assert second.entities == first.entities != ()
+    assert [replace(metric, evidence="") for metric in second.metrics] == [replace(first.metrics[0], evidence="")]
+    (edge,), (finding,) = second.relations, second.findings
+    assert (edge.target, edge.evidence.evidence) == (first.relations[0].target, second.logs[0])
+    assert finding.model_dump(exclude={"observation"}) == first.findings[0].model_dump(exclude={"observation"})
+    assert finding.observation.citations == (edge.evidence,)
+    assert gist(replayed) == gist(mapped)
+
+
+def test_an_end_takes_an_exports_findings_back_to_that_time(mapped, tmp_path):
+    path = exported(mapped, tmp_path / "out")
+    (finding,) = scene_of(rootcall.investigate(bundle=path, end=START + 100)).telemetry.findings
+    assert finding.until is None
+    assert not scene_of(rootcall.investigate(bundle=path, start=START - 200, end=START - 100)).telemetry.findings
+
+
+def test_every_field_of_telemetry_has_a_place_in_an_export():
+    in_files = {"metrics", "logs", "spans", "baseline_logs", "baseline_spans", "edges"}
+    assert {field.name for field in fields(Telemetry)} - in_files <= set(Export.model_fields)
+    assert {field.name for field in fields(AlertSeries)} - {"metric"} <= set(RuleSeries.model_fields)
 
 
 def test_the_command_overwrites_nothing(cli, bundle):

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from rootcall.core.diagnosis import Change, Finding
+from rootcall.core.entities import Edge, Entity
 from rootcall.core.metrics import Kind
 from rootcall.core.signal import Signal, Subject
 from rootcall.core.times import Moment
@@ -41,6 +42,8 @@ class Column(Typed):
     subject: Subject | None = None
     node: str | tuple[str, ...] = ()
     peer: str | None = None
+    part: str | None = None
+    """The one instance, endpoint or version that the series is about."""
     name: str | None = None
     """The metric's name in reports, where several columns share it."""
 
@@ -52,6 +55,8 @@ class RuleSeries(Frozen):
     name: str
     kind: Kind
     unit: Unit
+    peer: str | None = None
+    part: str | None = None
     labels: dict[str, str]
     times: tuple[float, ...]
     values: tuple[float | None, ...]
@@ -82,6 +87,10 @@ class Export(Frozen):
     checked: tuple[str, ...] = ()
     blind_spots: tuple[str, ...] = ()
     partial: bool = False
+    entities: tuple[Entity, ...] = ()
+    relations: tuple[Edge, ...] = ()
+    files: dict[str, str] = Field(default_factory=dict)
+    """For each piece of evidence that was written as logs or spans, the file that holds it now."""
 
 
 class Incident(Typed):

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from dataclasses import fields
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -9,6 +11,7 @@ import numpy as np
 
 from rootcall.core.diagnosis import cause_words
 from rootcall.core.metrics import meaning_of
+from rootcall.core.times import iso
 from rootcall.core.units import no_such, shortened
 from rootcall.core.values import Strict, validated
 from rootcall.packs.bundle.incident import Column, Export, RuleSeries
@@ -17,6 +20,7 @@ from rootcall.plugin import (
     AlertSeries,
     BackendError,
     Change,
+    Citation,
     Evidence,
     Finding,
     InputError,
@@ -28,6 +32,8 @@ from rootcall.plugin import (
     Result,
     Scope,
     SeriesTable,
+    Signal,
+    SignalKind,
     Spans,
     Status,
     Subject,
@@ -72,26 +78,34 @@ class _Source:
         self._export = bundle.incident.export or Export(signal=bundle.signal)
         self._spelled = _spelling(bundle)
 
-    async def bundle_file(self, name: str) -> Result:
-        """One of the bundle's files."""
-        bundle = self._bundle
-        if name == "metrics.csv":
-            return Result(bundle.metrics, bundle.window, echoes=())
+    async def bundle_file(self, name: str, end: float | None = None) -> Result:
+        """One of the bundle's files, up to an end if one is given."""
+        bundle, window = self._bundle, self._bundle.window
+        if end is not None:
+            window = Window(start=min(window.start, end), end=min(window.end, end))
+        if name == "metrics.csv" and bundle.metrics is not None:
+            series = bundle.metrics.between(window.start, window.end)
+            return Result(series if len(series.times) else None, window, echoes=())
         if name not in bundle.records:
             raise InputError(f"the bundle has no {name}")
-        table = bundle.records[name]
+        table, known_good = bundle.records[name], name.startswith("baseline/")
+        if end is not None and not known_good:
+            table = _records_until(table, end)
         if any(self._spelled(service) != service for service in {row.service for row in table.rows}):
             rows: list[Any] = [row._replace(service=self._spelled(row.service)) for row in table.rows]
             table = Logs(rows) if isinstance(table, Logs) else Spans(rows)
-        return Result(table, None if name.startswith("baseline/") else bundle.window, echoes=())
+        return Result(table, None if known_good else window, echoes=())
 
-    async def bundle_alert(self, number: int) -> Result:
+    async def bundle_alert(self, number: int, end: float | None = None) -> Result:
         """A series that the exported alert's rule watched."""
         if not 0 <= number < len(self._export.alerts):
             raise InputError(f"the bundle has {len(self._export.alerts)} alert series, counted from 0")
         series = self._export.alerts[number]
         table = SeriesTable(np.array(series.times), [series.labels], np.array([series.values], float))
-        return Result(table, Window(start=series.times[0], end=series.times[-1]), echoes=())
+        table = table if end is None else table.between(0, end)
+        if not len(table.times):
+            return Result(None)
+        return Result(table, Window(start=table.times[0], end=table.times[-1]), echoes=())
 
     async def series_range(
         self,
@@ -108,7 +122,7 @@ class _Source:
         names = [labels["__name__"].split("::", 1) for labels in table.labels]
         owned = [row for row, (owner, _) in enumerate(names) if component.lower() in owner.lower()]
         rows = [row for row in owned if any(part in names[row][1].lower() for part in metric.lower().split("|"))]
-        found = table.between(asked.start, asked.end).take(rows)
+        found = table.between(asked.start, min(asked.end, window.end)).take(rows)
         if not rows:
             known = (names[row][1] for row in owned) if owned else (owner for owner, _ in names)
             hint = no_such("metric", metric, known) if owned else no_such("component", component, known)
@@ -128,20 +142,25 @@ class _Source:
         return Result(found.data, found.window, found.cut, found.warnings, echoes=found.echoes, grounded=found.grounded)
 
     async def feed(self, scope: Scope, read: Reader) -> Telemetry:
-        bundle, export = self._bundle, self._export
+        bundle, end = self._bundle, scope.signal.end
+        export, until = _known_by(self._export, end), {} if end is None else {"end": end}
         names = ["metrics.csv"] * bool(bundle.metrics) + sorted(bundle.records)
-        files = dict(zip(names, await asyncio.gather(*(read("bundle_file", name=name) for name in names)), strict=True))
+        reads = await asyncio.gather(*(read("bundle_file", name=name, **until) for name in names))
+        files = dict(zip(names, reads, strict=True))
         failures = [f"{name} could not be read: {one.digest}" for name, one in files.items() if one.failed]
         usable = {name: one for name, one in files.items() if one.status is Status.OK}
         metrics, described = self._metrics(usable["metrics.csv"]) if "metrics.csv" in usable else ([], Telemetry())
-        alerts = [await self._rule(number, one, read) for number, one in enumerate(export.alerts)]
-
-        copies = await self._copies(read)
+        alerts = [
+            await self._rule(number, series, read, end)
+            for number, series in enumerate(export.alerts)
+            if self._is_about(scope.signal, series.component)
+        ]
+        copies = await self._copies(read, usable)
 
         def ids(name: str) -> tuple[str, ...]:
             return (usable[name].id,) if name in usable else ()
 
-        watched, unfound = self._watched(metrics) if not bundle.incident.export else ([], [])
+        watched, unfound = self._watched(metrics, scope.signal) if not bundle.incident.export else ([], [])
         return described + Telemetry(
             metrics=tuple(metrics),
             alerts=(*filter(None, alerts), *watched),
@@ -156,7 +175,11 @@ class _Source:
             changes=tuple(_recited(change, copies) for change in export.changes),
             ruled_out=export.ruled_out,
             checked=export.checked,
-            blind_spots=(*export.blind_spots, *failures, *unfound),
+            blind_spots=(*export.blind_spots, *failures, *unfound, *self._later_snapshot(end)),
+            entities=export.entities,
+            relations=tuple(
+                edge.model_copy(update={"evidence": _copy_of(edge.evidence, copies)}) for edge in export.relations
+            ),
             partial=export.partial or bool(failures),
         )
 
@@ -179,11 +202,25 @@ class _Source:
                     (component, node) for node in ([column.node] if isinstance(column.node, str) else column.node)
                 }
                 subjects |= {component: column.subject} if column.subject else {}
-            metrics.append(Metric(evidence.id, row, component, name, kind, unit, peer and self._spelled(peer)))
+            peer, part = peer and self._spelled(peer), column.part if column else None
+            metrics.append(Metric(evidence.id, row, component, name, kind, unit, peer, part))
         return metrics, Telemetry(placement=tuple(sorted(placement)), subjects=subjects)
 
-    def _watched(self, metrics: list[Metric]) -> tuple[list[AlertSeries], list[str]]:
-        if not (alert := self._bundle.incident.alert):
+    def _is_about(self, signal: Signal, component: str) -> bool:
+        """Whether the bundle's own alert on `component` counts. It does not if the case is about another alert."""
+        own = self._export.signal
+        if signal.kind is not SignalKind.ALERT or (signal.kind, signal.title, signal.labels) == (
+            own.kind,
+            own.title,
+            own.labels,
+        ):
+            return True
+        return not self._bundle.incident.export and bool(
+            signal.subject and signal.subject.name.lower() == component.lower()
+        )
+
+    def _watched(self, metrics: list[Metric], signal: Signal) -> tuple[list[AlertSeries], list[str]]:
+        if not (alert := self._bundle.incident.alert) or not self._is_about(signal, alert.component):
             return [], []
         wanted = (alert.component.lower(), alert.metric.lower())
         found = [AlertSeries(metric) for metric in metrics if (metric.component.lower(), metric.name.lower()) == wanted]
@@ -191,27 +228,68 @@ class _Source:
             f"The alert's series, {alert.component}::{alert.metric}, is not in the bundle."
         ]
 
-    async def _rule(self, number: int, series: RuleSeries, read: Reader) -> AlertSeries | None:
-        evidence = await read("bundle_alert", number=number)
-        metric = Metric(evidence.id, 0, series.component, series.name, series.kind, series.unit)
-        state = series.model_dump(include={"holds", "since", "comparison", "threshold", "cause", "limit"})
-        return None if evidence.failed else AlertSeries(metric, **state)
+    async def _rule(self, number: int, series: RuleSeries, read: Reader, end: float | None) -> AlertSeries | None:
+        evidence = await read("bundle_alert", number=number, **({} if end is None else {"end": end}))
+        if evidence.status is not Status.OK:
+            return None
+        metric = Metric(
+            evidence.id, 0, series.component, series.name, series.kind, series.unit, series.peer, series.part
+        )
+        state = series.model_dump(include={field.name for field in fields(AlertSeries)})
+        if end is not None and end < series.times[-1]:  # the rule's state was read later, so it says nothing
+            state |= {"holds": None, "since": series.since if series.since and series.since <= end else None}
+        return AlertSeries(metric, **state)
 
-    async def _copies(self, read: Reader) -> dict[str, str]:
-        """Reads once each recorded call that a finding or a change cites, and gives its id in this case."""
-        facts = [one.observation for one in self._export.findings] + [one.observation for one in self._export.changes]
+    async def _copies(self, read: Reader, files: Mapping[str, Evidence]) -> dict[str, str]:
+        """Return this case's id for each piece of evidence that the export cites, reading each recorded call once."""
+        export = self._export
+        facts = [finding.observation for finding in export.findings] + [change.observation for change in export.changes]
         cited = {citation.evidence for fact in facts for citation in fact.citations}
-        return {one.id: (await read("recorded_call", id=one.id)).id for one in self._bundle.recorded if one.id in cited}
+        cited |= {edge.evidence.evidence for edge in export.relations if edge.evidence}
+        copies = {key: files[name].id for key, name in export.files.items() if name in files}
+        for call in self._bundle.recorded:
+            if call.id in cited:
+                copies[call.id] = (await read("recorded_call", id=call.id)).id
+        return copies
+
+    def _later_snapshot(self, end: float | None) -> list[str]:
+        """Return a blind spot if the window closes before the cluster was recorded, since objects have no past."""
+        cluster = self._bundle.kubernetes
+        if cluster is None or end is None or cluster.now() <= end:
+            return []
+        return [f"The cluster is seen as it was at {iso(cluster.now())}, after the window's end."]
 
 
 def _recited(finding: Observed, copies: Mapping[str, str]) -> Observed:
     """The finding or change, citing this case's copies of its evidence."""
-    citations = tuple(
-        citation.model_copy(update={"evidence": copies[citation.evidence]})
-        for citation in finding.observation.citations
-        if citation.evidence in copies
-    )
+    citations = tuple(filter(None, (_copy_of(citation, copies) for citation in finding.observation.citations)))
     return finding.model_copy(update={"observation": finding.observation.model_copy(update={"citations": citations})})
+
+
+def _copy_of(citation: Citation | None, copies: Mapping[str, str]) -> Citation | None:
+    if citation is None or citation.evidence not in copies:
+        return None
+    return citation.model_copy(update={"evidence": copies[citation.evidence]})
+
+
+def _known_by(export: Export, end: float | None) -> Export:
+    """Return the export without the findings and changes that came after `end`."""
+    if end is None:
+        return export
+    findings = tuple(
+        finding.model_copy(update={"until": None}) if finding.until and finding.until > end else finding
+        for finding in export.findings
+        if (finding.since or 0) <= end
+    )
+    changes = tuple(change for change in export.changes if change.time <= end)
+    return export.model_copy(update={"findings": findings, "changes": changes})
+
+
+def _records_until(table: Logs | Spans, end: float) -> Logs | Spans:
+    """Return the records up to `end`. A line with no time goes with the one before it."""
+    if isinstance(table, Spans):
+        return Spans([span for span in table.rows if span.start <= end])
+    return Logs(list(takewhile(lambda line: line.time is None or line.time <= end, table.rows)))
 
 
 def _spelling(bundle: Bundle) -> Callable[[str], str]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,16 @@ class Bundle:
     kubernetes: "Recording | None" = None
 
     @property
+    def has_data(self) -> bool:
+        return bool(self.metrics or self.records or self.incident.export or self.kubernetes is not None)
+
+    @property
+    def has_alert(self) -> bool:
+        """Whether an alert, a ticket or a watcher says what the bundle is about, and not just a question."""
+        export = self.incident.export
+        return export.signal.kind is not SignalKind.QUESTION if export else self.incident.alert is not None
+
+    @cached_property
     def window(self) -> Window:
         times = [moment for moment in (self.incident.start, self.incident.time) if moment is not None]
         if self.kubernetes is not None and not times and not self.metrics:
@@ -54,11 +65,13 @@ class Bundle:
         """It says nothing of where the bundle is kept, since a folder's name can give the answer away."""
         incident = self.incident
         if incident.export:
-            return incident.export.signal.model_copy(update={"start": incident.start})
+            return incident.export.signal.model_copy(update={"start": incident.start, "end": None})
         alert = incident.alert
         labels = {"namespace": incident.namespace, "component": alert and alert.component}
+        question = "" if alert else incident.title or ""
         return Signal(
-            kind=SignalKind.ANOMALY,
+            kind=SignalKind.QUESTION if question else SignalKind.ANOMALY,
+            text=question,
             title=incident.title or (f"{alert.component} {alert.metric}".strip() if alert else "Recorded incident"),
             time=incident.time or self.window.end,
             start=incident.start,

@@ -27,10 +27,17 @@ def bundle_files(
     signal: Signal, telemetry: Telemetry, ledger: Mapping[str, Evidence], times: Floats, values: Floats
 ) -> dict[str, bytes]:
     """`values` has a row for each of the telemetry's metrics, at `times`."""
+    records = {
+        "logs.jsonl": telemetry.logs,
+        "traces.csv": telemetry.spans,
+        "baseline/logs.jsonl": telemetry.baseline_logs,
+        "baseline/traces.csv": telemetry.baseline_spans,
+    }
     export = Export(
         signal=signal,
+        files={key: name for name, keys in records.items() for key in keys},
         alerts=tuple(_rule_series(alert, ledger) for alert in telemetry.alerts),
-        **{name: getattr(telemetry, name) for name in Export.model_fields if name not in ("signal", "alerts")},
+        **{name: getattr(telemetry, name) for name in Export.model_fields if name not in ("signal", "alerts", "files")},
     )
     incident = {"format": FORMAT, "title": signal.title, "time": exact_iso(signal.time)}
     if signal.start is not None:
@@ -58,11 +65,10 @@ def bundle_files(
             )
             texts[f"{folder}traces.csv.gz"] = _csv([*SPAN_COLUMNS, "error"], cells)
     # Logs and spans are large and are already above; so is whatever came from another bundle's files.
-    written = {*telemetry.logs, *telemetry.spans, *telemetry.baseline_logs, *telemetry.baseline_spans}
-    kept = [one for one in ledger.values() if one.id not in written and not one.tool.startswith("bundle_")]
+    kept = [one for one in ledger.values() if one.id not in export.files and not one.tool.startswith("bundle_")]
     if kept := [one for one in kept if one.tool != "triage"]:
-        records = (one.header() | {"shape": shape_of(one.data), "data": plain(one.data)} for one in kept)
-        texts["evidence.jsonl.gz"] = _json_lines(records)
+        calls = (one.header() | {"shape": shape_of(one.data), "data": plain(one.data)} for one in kept)
+        texts["evidence.jsonl.gz"] = _json_lines(calls)
     return {
         name: gzip.compress(text.encode(), 6, mtime=0) if name.endswith(".gz") else text.encode()
         for name, text in texts.items()
@@ -97,7 +103,7 @@ def _rule_series(alert: AlertSeries, ledger: Mapping[str, Evidence]) -> RuleSeri
     metric = alert.metric
     table = ledger[metric.evidence].data
     return RuleSeries(
-        **{name: getattr(metric, name) for name in ("component", "name", "kind", "unit")},
+        **{name: getattr(metric, name) for name in ("component", "name", "kind", "unit", "peer", "part")},
         **{name: value for name, value in vars(alert).items() if name != "metric"},
         labels=dict(table.labels[metric.row]),
         times=tuple(table.times.tolist()),
@@ -110,14 +116,14 @@ def _headings(metrics: Sequence[Metric]) -> list[str]:
     headings = []
     for metric in metrics:
         heading = f"{metric.component}::{metric.name}" + (f" to {metric.peer}" if metric.peer else "")
-        heading = " ".join(heading.split())
+        heading = " ".join(f"{heading} {metric.part or ''}".split())
         seen[heading] += 1
         headings.append(heading if seen[heading] == 1 else f"{heading} #{seen[heading]}")
     return headings
 
 
 def _column(metric: Metric) -> dict[str, Any]:
-    return {"name": metric.name, "kind": metric.kind, "unit": metric.unit, "peer": metric.peer}
+    return {"name": metric.name, "kind": metric.kind, "unit": metric.unit, "peer": metric.peer, "part": metric.part}
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import glob
 import re
+import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -91,6 +92,15 @@ def load(raw: Mapping[str, Any]) -> Pack:
 
     tools = [tool(file_logs, for_model=False), tool(file_spans, for_model=False)]
     return Pack(name="files", tools=tools, feed=feed, queryable=False, probe=probe)
+
+
+def logged_window(raw: Mapping[str, Any]) -> Window | None:
+    """Return the time from the log files' first line to their last, or None if no line can be read."""
+    try:
+        lines = _lines(validated(Settings, raw, "packs.files"), Window(start=0, end=time.time() + DAY)).items
+    except BackendError:
+        return None
+    return Window(start=_time(lines[0]), end=_time(lines[-1])) if lines else None
 
 
 def _paths(pattern: str) -> list[Path]:

@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 from rootcall.core.records import LogLine, Logs
 from rootcall.core.series import SeriesTable
+from rootcall.gateway import record_digest
 from rootcall.gateway.digest import digest, page
-from rootcall.gateway.record_digest import gist
+from rootcall.logs import record_of
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 
@@ -64,6 +65,10 @@ def test_a_course_is_not_spent_on_the_time_before_there_was_data():
 @given(st.integers(1, 7), st.lists(st.sampled_from([0, 1, -1, 1.01, 50, np.nan]), min_size=2, max_size=14))
 def test_any_table_has_a_digest(count, values):
     assert shown(**{f"a__m{n % 2}x{n}": np.roll(values, n) for n in range(count)}).startswith(f"{count} series")
+
+
+def gist(message):
+    return record_digest.gist(record_of(LogLine(0, "a", message)))
 
 
 def test_a_long_error_keeps_the_cause_at_its_end_and_loses_its_time_and_ids_first():

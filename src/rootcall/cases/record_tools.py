@@ -13,11 +13,12 @@ from rootcall.core.times import Window, clock, time_asked
 from rootcall.core.units import Unit, no_such, plural, quantity, shortened
 from rootcall.gateway.digest import page
 from rootcall.gateway.record_digest import gist
+from rootcall.logs import Level
 from rootcall.plugin import Result, Tool, tool
-from rootcall.triage.from_records import FIRM_SAMPLES, TIME_FLOOR, compared, surprise
+from rootcall.triage.from_traces import TIME_FLOOR
 from rootcall.triage.onset import find_onset
-from rootcall.triage.patterns import Level, folded, template_of
 from rootcall.triage.scene import Scene
+from rootcall.triage.shares import FIRM_SAMPLES, compared, surprise
 
 CHANGE_NATS = 3.0  # a pattern whose share moved by less is called steady
 LEADING = 13  # lines of a ranked list that are shown; the rest changed less
@@ -40,25 +41,22 @@ class RecordTools:
     def log_patterns(self, window: Window, service: Service = "", split: Split = None) -> Result:
         """Log patterns with their counts before and after: the new, grown and vanished first."""
         old, new = (
-            [line for line in folded(lines) if service.lower() in line.service.lower()]
-            for lines in (self._scene.logs.baseline, self._scene.logs.current)
+            [record for record in records if service.lower() in record.service.lower()]
+            for records in (self._scene.records.baseline, self._scene.records.current)
         )
         at = self._split(split, window)
-        groups = compared(
-            old, new, at, lambda line: line.time, lambda line: (line.service, template_of(line.message).key)
-        )
+        groups = compared(old, new, at, lambda record: record.time, lambda record: (record.service, record.key))
         counts = [sum(len(sides[side]) for sides in groups.values()) for side in (0, 1)]
         totals = [max(1, count) for count in counts]
         rows = []
         for (name, _), (before, after) in groups.items():
-            message = (after or before)[0].message
-            level = template_of(message).level
+            example = (after or before)[0]
             nats = surprise(len(before), totals[0], len(after), totals[1])
             grew = len(after) / totals[1] > len(before) / totals[0]
             moved = "steady" if nats < CHANGE_NATS else "grown" if grew else "shrunk" if after else "vanished"
             change = "new" if not before else moved if counts[1] else "vanished"
-            rank = (level < Level.ERROR or change not in ("new", "grown"), change == "steady", -nats)
-            rows.append((rank, f"{change}: {len(before)} before, {len(after)} after: {name}: {gist(message)}"))
+            rank = (example.level < Level.ERROR or change not in ("new", "grown"), change == "steady", -nats)
+            rows.append((rank, f"{change}: {len(before)} before, {len(after)} after: {name}: {gist(example)}"))
         heading = f"{plural(counts[0], 'line')} before {clock(at)} and {counts[1]} after; judged by share:"
         return self._of_logs([heading, *(line for _, line in sorted(rows))] if rows else None, window, service)
 
@@ -68,11 +66,11 @@ class RecordTools:
         """Log lines that hold a text or a trace id, shown as patterns, the most severe first."""
         asked, wanted = window.narrowed(start, end), text.lower().removesuffix("…")
         lines = [
-            line
-            for line in folded(self._scene.logs.current)
-            if service.lower() in line.service.lower()
-            and (wanted in line.message.lower() or wanted == line.trace_id)
-            and (line.time is None or asked.start <= line.time <= asked.end)
+            record.line
+            for record in self._scene.records.current
+            if service.lower() in record.service.lower()
+            and (wanted in record.line.message.lower() or wanted == record.line.trace_id)
+            and (record.line.time is None or asked.start <= record.line.time <= asked.end)
         ]
         return self._of_logs(Logs(lines), asked, service)
 

@@ -7,26 +7,19 @@ from statistics import median
 from rootcall.core.records import Logs, Span, Spans
 from rootcall.core.times import clock
 from rootcall.core.units import Unit, listed, plural, quantity, shortened
-from rootcall.triage.patterns import Level, Pattern, patterns_of, template_of
+from rootcall.logs import Level, Pattern, Record, patterns_of, records_of
 
 LISTED = 12
 EXAMPLE_CHARACTERS = {Level.INFO: 160, Level.WARNING: 240, Level.ERROR: 360, Level.FATAL: 360}
 
-_STAMP = re.compile(r"\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?\]? ")
 _ID = re.compile(r"\b([0-9a-f]{8})(?:[0-9a-f]{8,}|(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b")
 _DIGITS = re.compile(r"\d+")
 
 
-def gist(message: str) -> str:
-    """What a log entry says, in one line. The time goes first, then the ends of long ids, then the middle: a chain
-    of errors ends with its cause."""
-    _, level, text = template_of(message)
-    first, *rest = message.strip().split("\n", 2)
-    if rest and text == first:  # some loggers put only their own name on the first line
-        text, level = f"{text} {rest[0]}", max(level, template_of(rest[0]).level)
-    text, most = " ".join(text.split()), EXAMPLE_CHARACTERS[level]
-    if stamp := _STAMP.match(text):
-        text = text[stamp.end() :]
+def gist(record: Record) -> str:
+    """Return what a record says, in one line. The ends of long ids are cut first, then the middle: a chain of errors
+    ends with its cause."""
+    text, most = " ".join(record.text.split()), EXAMPLE_CHARACTERS[record.level]
     if len(text) > most:
         text = _ID.sub(lambda found: found[0] if found[0].isdigit() else f"{found[1]}…", text)
     return text if len(text) <= most else f"{text[: most * 3 // 5]}…{text[-(most * 2 // 5 - 1) :]}"
@@ -35,7 +28,7 @@ def gist(message: str) -> str:
 def logs_digest(logs: Logs) -> str:
     """The most severe patterns come first, so one FATAL shows among any number of start-up lines."""
     alike: dict[tuple[str, str], list[Pattern]] = defaultdict(list)
-    for pattern in patterns_of(logs.rows):  # replicas say the same things, and would crowd out the rest
+    for pattern in patterns_of(records_of(logs.rows)):  # replicas say the same things, and would crowd out the rest
         alike[pattern.key, _DIGITS.sub("", _ID.sub("", pattern.example))].append(pattern)
     groups = sorted(alike.values(), key=lambda group: (-group[0].level, -_count(group)))
     services = sorted({row.service for row in logs.rows})
@@ -43,18 +36,18 @@ def logs_digest(logs: Logs) -> str:
     covered = f", {clock(min(times))} to {clock(max(times))}" if times else ""
     lines = [f"{plural(len(logs), 'line')} from {listed(services)}{covered}, in {plural(len(groups), 'pattern')}:"]
     for group in groups[:LISTED]:
-        shares = [f"{one.service} ({len(one.lines)})" if group[1:] else one.service for one in group]
+        shares = [f"{part.service} ({len(part.records)})" if group[1:] else part.service for part in group]
         source = f" {listed(shares, 3)}:" if len(services) > 1 else ""
-        own = [line.time for one in group for line in one.lines if line.time is not None]
+        own = [record.time for part in group for record in part.records if record.time is not None]
         when = f" ({' to '.join(dict.fromkeys([clock(min(own)), clock(max(own))]))})" if own else ""
-        lines.append(f"{_count(group)}x{when}{source} {gist(group[0].lines[0].message)}")
+        lines.append(f"{_count(group)}x{when}{source} {gist(group[0].records[0])}")
     if rest := groups[LISTED:]:
         lines.append(f"({sum(map(_count, rest))} lines in {len(rest)} more patterns, none more severe)")
     return "\n".join(lines)
 
 
 def _count(patterns: list[Pattern]) -> int:
-    return sum(len(one.lines) for one in patterns)
+    return sum(len(pattern.records) for pattern in patterns)
 
 
 def spans_digest(spans: Spans) -> str:

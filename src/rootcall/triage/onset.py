@@ -1,6 +1,5 @@
 """Finds when the trouble began, for a signal that does not say."""
 
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -8,16 +7,15 @@ import numpy as np
 from rootcall.core.metrics import Kind
 from rootcall.core.series import Floats, best_splits, blocks, row_quantiles
 from rootcall.triage.findings import onset_by_findings
-from rootcall.triage.from_records import NATS, observe_records, surprise
+from rootcall.triage.from_records import observe_records
 from rootcall.triage.from_series import RULES, observe_series
 from rootcall.triage.levels import HOLD_SECONDS, samples
 from rootcall.triage.observations import CLEAR, Sign
-from rootcall.triage.patterns import Level, template_of
+from rootcall.triage.record_onset import error_turns, onset_of_records
 from rootcall.triage.scene import Scene
 
 CANDIDATES = 10
 PLAIN_SUPPORT = 1.0  # more than any one component can give
-RECORD_TURNS = 3  # each costs a pass over every line and span
 LEAST_BASELINE = 0.1  # of the samples; a shorter baseline makes ordinary noise look like a change
 SLIDING = 0.3  # a steady slope gives a half
 LASTING_SCORE = 0.35
@@ -37,7 +35,7 @@ def find_onset(scene: Scene) -> float:
     # Where metrics hardly move, their best onset is noise, and would hide trouble that only logs or traces show.
     if support < PLAIN_SUPPORT and (recorded := _firm_in_records(scene, onset, support)) is not None:
         return recorded
-    return _of_records(scene) if onset is None else _earliest_near(scene, onset)
+    return onset_of_records(scene) if onset is None else _earliest_near(scene, onset)
 
 
 def _of_alert(scene: Scene) -> float | None:
@@ -120,49 +118,12 @@ def _firm_in_records(scene: Scene, rival: float | None, support: float) -> float
     def shown(onset: float) -> float:
         return sum(seen.score**2 for seen in observe_records(scene, onset).observations if seen.firm)
 
-    score, best = max((shown(onset), onset) for onset in {_of_records(scene), *_error_turns(scene)})
+    score, best = max((shown(onset), onset) for onset in {onset_of_records(scene), *error_turns(scene)})
     if score < max(support, LASTING_SCORE**2):
         return None
     # A sample of records dates things roughly, so where both tell of the same trouble, metrics date it.
     agreed = rival is not None and support >= CLEAR and shown(rival) >= score / 2
     return None if agreed else best
-
-
-def _error_turns(scene: Scene) -> list[float]:
-    """When the few errors that grew the most began to."""
-    lines = sorted((line.time, line.service, line.message) for line in scene.logs.current if line.time is not None)
-    places: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for place, (_, service, message) in enumerate(lines):
-        if (template := template_of(message)).level >= Level.ERROR:
-            places[service, template.key].append(place)
-    turns = []
-    for found in places.values():
-        # Each occurrence is tried as the first of the trouble.
-        rises = (
-            (surprise(count, place, len(found) - count, len(lines) - place), lines[place][0])
-            for count, place in enumerate(found)
-            if count * len(lines) < len(found) * place
-        )
-        turns.append(max(rises, default=(0.0, 0.0)))
-    fatal = [lines[found[0]][0] for (_, key), found in places.items() if key.startswith(Level.FATAL.name)]
-    return [time for nats, time in sorted(turns, reverse=True)[:RECORD_TURNS] if nats >= NATS] + fatal[-1:]
-
-
-def _of_records(scene: Scene) -> float:
-    """With no metrics: when errors and slow spans became common."""
-    marks = [(span.start, float(span.error) + np.log1p(span.duration * 50)) for span in scene.spans.current]
-    marks = marks or [
-        (line.time, float(template_of(line.message).level >= Level.ERROR))
-        for line in scene.logs.current
-        if line.time is not None
-    ]
-    if not marks:
-        return scene.signal.time
-    times, badness = np.array(sorted(marks)).T
-    if scene.spans.baseline or scene.logs.baseline:
-        return float(times[0])
-    second = min(int(np.searchsorted(times, times[0], side="right")), len(times) - 1)  # so that there is a before
-    return float(times[max(best_splits(badness[None, :], rising=True)[0], second)])
 
 
 def lasted(scene: Scene, onset: float) -> set[str]:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rootcall.core.records import LogLine, Span
-from rootcall.triage.patterns import Level, folded, template_of
+from rootcall.core.records import Span
+from rootcall.logs import Level, Record
 
 
 class Step(NamedTuple):
@@ -22,6 +22,8 @@ class Request:
     entry: Span
     steps: dict[Step, str] = field(default_factory=dict)
     """Each with an example of how it reads."""
+    records: dict[Step, Record] = field(default_factory=dict)
+    """The record behind each step that was logged."""
     own: float = 0.0
     """Seconds spent in the service itself."""
     last_call: Span | None = None
@@ -38,12 +40,12 @@ class Call(NamedTuple):
 class Traffic:
     requests: list[Request]
     calls: list[Call]
-    loose: list[LogLine]
+    loose: list[Record]
     """Log lines that belong to no known span."""
     edges: set[tuple[str, str]]
 
 
-def traffic_of(spans: Sequence[Span], logs: Iterable[LogLine]) -> Traffic:
+def traffic_of(spans: Sequence[Span], logs: Iterable[Record]) -> Traffic:
     by_id = {(span.trace_id, span.span_id): span for span in spans}
     children: dict[tuple[str, str], list[Span]] = defaultdict(list)
     for span in by_id.values():
@@ -65,12 +67,13 @@ def traffic_of(spans: Sequence[Span], logs: Iterable[LogLine]) -> Traffic:
             pending += (child for child in below if child.service == span.service)
             _account(request, span, below, traffic)
 
-    for line in folded(logs):
-        if owner := home.get((line.trace_id, line.span_id)):
-            key, level, text = template_of(line.message)
-            owner.steps.setdefault(Step("log", key, level), text)
+    for record in logs:
+        if owner := home.get((record.line.trace_id, record.line.span_id)):
+            step = Step("log", record.key, record.level)
+            owner.steps.setdefault(step, record.text)
+            owner.records.setdefault(step, record)
         else:
-            traffic.loose.append(line)
+            traffic.loose.append(record)
     return traffic
 
 

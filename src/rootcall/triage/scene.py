@@ -16,6 +16,7 @@ from rootcall.core.records import LogLine, Span
 from rootcall.core.series import Floats, Ints, SeriesTable, label_text
 from rootcall.core.signal import Signal, SignalKind, Subject
 from rootcall.core.telemetry import Metric, Telemetry
+from rootcall.logs import Record, records_of
 from rootcall.triage.requests import Traffic, traffic_of
 
 Row = TypeVar("Row")
@@ -79,13 +80,20 @@ class Scene:
         return Records(self._joined(self.telemetry.logs), self._joined(self.telemetry.baseline_logs))
 
     @cached_property
+    def records(self) -> Records[Record]:
+        """The logs as whole events, each of which knows the evidence that holds it."""
+        sides = (self.telemetry.logs, self.telemetry.baseline_logs)
+        return Records(*([row for key in ids for row in records_of(self.ledger[key].data.rows, key)] for ids in sides))
+
+    @cached_property
     def spans(self) -> Records[Span]:
         return Records(self._joined(self.telemetry.spans), self._joined(self.telemetry.baseline_spans))
 
     @cached_property
     def traffic(self) -> tuple[Traffic, Traffic]:
         """The requests of the known-good period, and those of the case's window."""
-        return traffic_of(self.spans.baseline, self.logs.baseline), traffic_of(self.spans.current, self.logs.current)
+        spans, records = self.spans, self.records
+        return traffic_of(spans.baseline, records.baseline), traffic_of(spans.current, records.current)
 
     @cached_property
     def measured(self) -> frozenset[str]:

@@ -89,7 +89,7 @@ def test_broken_json_is_kept_as_text():
 
 
 def test_a_trace_id_in_a_line_is_kept_for_joining_it_to_spans():
-    assert READER.line(f"2026-03-04T10:20:30Z no trace_id={TRACE} span_id={TRACE[:16]}")[3:] == (TRACE, TRACE[:16])
+    assert READER.line(f"2026-03-04T10:20:30Z no trace_id={TRACE} span_id={TRACE[:16]}")[3:5] == (TRACE, TRACE[:16])
 
 
 def test_a_time_with_no_zone_is_this_machines_or_the_configured_one(monkeypatch):

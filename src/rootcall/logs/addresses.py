@@ -1,0 +1,45 @@
+"""Finds the address that an error is about."""
+
+import re
+
+REACH = 1500  # characters of an error that are searched
+
+_HOST = r"(?P<host>[A-Za-z0-9][\w.-]{0,252})"
+_PORT = r"(?P<port>\d{2,5})(?![:.]?\d)"
+_NAME = r"(?P<host>[a-z][a-z0-9]{0,40}(?:[-.][a-z0-9]{1,40}){1,8})(?![\w(/])"  # unlike a word, it has a dash or a dot
+# The wordings that single out the other end come first, since a line may hold its own address or its client's too.
+_WORDINGS = tuple(
+    re.compile(wording)
+    for wording in (
+        rf"upstream: \"\w+://{_HOST}(?::{_PORT})?",
+        rf"host='{_HOST}', port={_PORT}",
+        rf"server at \"{_HOST}\"(?: \([^)]{{0,60}}\))?, port {_PORT}",
+        rf"(?:lookup|ENOTFOUND|EAI_AGAIN|UnknownHostException:|resolve host:?|[Uu]nknown host:?) {_HOST}",
+        rf"(?:host name|in upstream|bad address|server on|server host|resolve(?: host| address)?)"
+        rf" ['\"]{_HOST}(?::{_PORT})?",
+        rf"->{_HOST}:{_PORT}",
+        rf"\bServer [\w.-]{{1,80}}/{_HOST} is DOWN",
+        rf"\b[a-z][a-z0-9+]{{1,20}}://(?:[^\s/@]{{0,200}}@)?{_HOST}(?::{_PORT})?",
+        rf"(?<![\w.-]){_HOST}/(?:[\d.]{{7,15}}|<unresolved>):{_PORT}",
+        rf"(?<![\w.-])(?<!from )(?<!client: )(?<!client=)(?<!client ){_HOST}:{_PORT}",
+        rf"\bto (?:host )?{_HOST},? (?:on )?port {_PORT}",
+        rf"\b(?:[Cc]onnect(?:ion|ing)? to|[Cc]alls? to|[Cc]alling|[Rr]equest to|reach|[Uu]pstream|[Dd]ownstream)"
+        rf" '?{_NAME}",
+        rf"(?<![\w.-]){_NAME} (?:returned|responded|answered|is unavailable|unavailable|timed out|is unreachable)",
+    )
+)
+_NO_HOST = re.compile(
+    r"[\d.]{1,6}$|.*T\d\d$|.*\.(?:java|go|py|js|mjs|ts|rb|rs|cs|cc|cpp|c|php|kt|scala|exs?|erl|conf|ya?ml|lua)$"
+    r"|(?i:line|code|status|errno|error|port|pid|id|grpc_status|failed|for|of)$|0\.0\.0\.0$"
+)
+_DOCUMENTATION = re.compile(r"(?i)\b(?:see|at:|visit|background on this error at|more info\w*:?) $")
+
+
+def address_in(text: str) -> str | None:
+    """Return the host that an error names, with its port if it gives one."""
+    for wording in _WORDINGS:
+        for found in wording.finditer(text, 0, REACH):
+            host, port = found["host"].rstrip(".-"), found.groupdict().get("port")
+            if not (_NO_HOST.match(host) or _DOCUMENTATION.search(text[max(0, found.start() - 30) : found.start()])):
+                return f"{host}:{port}" if port else host
+    return None

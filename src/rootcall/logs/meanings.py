@@ -1,0 +1,88 @@
+"""Says what a record means, and whose fault it shows."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from rootcall.core.diagnosis import Role
+from rootcall.logs.addresses import address_in
+from rootcall.logs.formats import Level
+from rootcall.logs.records import Record
+from rootcall.logs.signatures import Match, Signature, Whose, matches_in, technology_in
+from rootcall.logs.stacks import frames_in
+
+BEFORE, AFTER = 110, 130  # characters quoted on each side of the telling words
+LIBRARY_FRAMES = 6  # the client library that raised an error is among the frames nearest to it
+TOO_MANY_REQUESTS = 429
+
+
+@dataclass(frozen=True, slots=True)
+class Meaning:
+    signature: Signature
+    words: str
+    """The part of the record that says so."""
+    role: Role
+    own: bool
+    """Whether the fault is the writer's. If not, `address` and `technology` say whose, as far as the record does."""
+    address: str | None = None
+    technology: str | None = None
+
+
+def meaning_of(record: Record) -> Meaning | None:
+    """Return what a record's wording means. A line that calls itself INFO is taken at its word, unless the
+    signature is one that servers do log so."""
+    calm = record.stated and record.level is Level.INFO
+    texts: tuple[str, ...] = (*(said for _, said in record.exceptions), record.text)
+    if record.access and record.access.status == TOO_MANY_REQUESTS:
+        texts, calm = (f"{record.text} (Too Many Requests)",) if calm else texts, False
+    return _meaning(texts, record.stack, calm, record.writer, record.service, bool(record.exceptions))
+
+
+@lru_cache(maxsize=2**12)
+def _meaning(
+    texts: tuple[str, ...], stack: str, calm: bool, writer: str | None, service: str, raised: bool
+) -> Meaning | None:
+    found = [(match, text) for text in texts for match in matches_in(text) if match.signature.any_level or not calm]
+    if not found:
+        return None
+    signature = min(found, key=lambda pair: pair[0].signature.rank)[0].signature
+    # A wrapper often repeats its cause and adds the address, so it is the better one to quote.
+    telling = [(match, text) for match, text in found if match.signature is signature]
+    match, text = next((pair for pair in telling if address_in(pair[1])), telling[0])
+    words = excerpt(text, match.start, match.end)
+    if signature.role is Role.CHANGE:
+        return Meaning(signature, words, signature.role, own=True)
+
+    address = next(filter(None, map(address_in, (text, *texts))), None)
+    technology = signature.technology or next(filter(None, map(technology_in, texts)), None) or _library_in(stack)
+    server = writer or (None if raised or "exporter" in service else technology_in(service))
+    by_the_server = server is not None and technology in (server, None)
+    match signature.whose:
+        case Whose.CLIENT if by_the_server:  # it turned a client away, as it should
+            return Meaning(signature, words, Role.SYMPTOM, own=True)
+        case Whose.SERVER if by_the_server:
+            return Meaning(signature, words, signature.role, own=True, technology=server)
+        case Whose.OWN if _is_repeated(match, text):
+            return Meaning(signature, words, signature.role, False, address, technology)
+        case Whose.OWN | Whose.CLIENT:
+            return Meaning(signature, words, signature.role, True, address, technology)
+    return Meaning(signature, words, signature.role, False, address, None if technology == server else technology)
+
+
+def _is_repeated(match: Match, text: str) -> bool:
+    """Whether the words are a callee's, passed on in its reply: "rpc error: … desc = no space left on device"."""
+    return any(other.signature.name == "upstream" and other.end <= match.start for other in matches_in(text))
+
+
+def _library_in(stack: str) -> str | None:
+    return next(filter(None, map(technology_in, frames_in(stack)[:LIBRARY_FRAMES])), None) if stack else None
+
+
+def excerpt(text: str, start: int = 0, end: int = 0) -> str:
+    """Return the whole words around a part of a text, exactly as they are."""
+    first = max(0, start - BEFORE)
+    last = max(end + AFTER, first + BEFORE + AFTER)
+    if first and " " in text[first:start]:
+        first = text.index(" ", first)
+    if last < len(text) and " " in text[end:last]:
+        last = text.rindex(" ", end, last)
+    return text[first:last].strip()

@@ -1,0 +1,158 @@
+"""Turns log lines into records, each a whole event, and groups records by the statement that wrote them."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rootcall.core.records import LogLine
+from rootcall.logs.access import Access, access_in
+from rootcall.logs.formats import HEAD, LEVELS, Level, opened, own_time
+from rootcall.logs.stacks import exceptions_in, folded, starts_exception
+
+QUOTE_CHARACTERS = 240
+SHORTEST_QUOTE = 12  # characters; less than this shows nothing
+BURST_RATIO = 3.0  # lines whose own times cover this much more than their shipping times were printed in a burst
+BURST_SECONDS = 30.0  # a smaller difference dates nothing better
+BURST_SAMPLES = 16
+SERVER_ERROR = 500
+
+REQUEST_ID_KEYS = (
+    *("request_id", "requestid", "req_id", "reqid", "request.id", "req.id", "http.req.id", "x_request_id"),
+    *("correlation_id", "correlationid", "trace_id", "traceid", "trace.id"),
+)
+_REQUEST_ID = re.compile(r"(?i)\b(?:req(?:uest)?|correlation|trace)[ _-]?id[\"']?[=:] ?[\"']?([\w-]{4,64})")
+_LOGGER_ONLY = re.compile(r"\w{4}: [\w.]+\[\d+\]$")  # .NET puts the message on the next line
+_ESCAPED = re.compile(r"[\"\\<>&\t]|[^\x00-\x7f]|: ")
+
+
+@dataclass(slots=True, eq=False)
+class Record:
+    line: LogLine
+    """As it was read, with the whole of a stack trace in its message."""
+    time: float | None
+    level: Level
+    key: str
+    """The same for every record that one statement writes with one exception."""
+    text: str
+    """As a person would quote it: one line, without its envelope, and with its innermost exception."""
+    stated: bool
+    """Whether the level was given, and not guessed from the words."""
+    fields: Mapping[str, Any]
+    exceptions: tuple[tuple[str, str], ...] = ()
+    """The class and the line of each, the innermost first."""
+    stack: str = ""
+    access: Access | None = None
+    writer: str | None = None
+    """The server whose format it has, such as `postgres`."""
+    source: str = ""
+    """The evidence that holds it."""
+
+    @property
+    def service(self) -> str:
+        return self.line.service
+
+    @property
+    def request_id(self) -> str:
+        if named := self.line.trace_id or next(filter(None, map(self.fields.get, REQUEST_ID_KEYS)), None):
+            return str(named)
+        found = _REQUEST_ID.search(self.text, 0, 2 * HEAD)
+        return found[1] if found else ""
+
+    def quote(self, words: str = "") -> str:
+        """Return text that occurs in one line of the evidence: `words`, or as much of them as does.
+
+        By default the words are the innermost exception, or else the message."""
+        words = (words or (self.exceptions[0][1] if self.exceptions else self.text))[:QUOTE_CHARACTERS].strip()
+        raw = self.line.message
+        pieces = sorted(_ESCAPED.split(words), key=len, reverse=True)
+        for quote in (words, json.dumps(words)[1:-1], *(piece for piece in pieces if len(piece) >= SHORTEST_QUOTE)):
+            if quote and quote in raw:
+                return quote.strip()
+        return raw.strip().partition("\n")[0][:QUOTE_CHARACTERS].strip()
+
+
+@dataclass(eq=False)
+class Pattern:
+    service: str
+    level: Level
+    key: str
+    records: list[Record] = field(default_factory=list)
+
+    @property
+    def example(self) -> str:
+        return self.records[0].text
+
+
+def record_of(line: LogLine, source: str = "") -> Record:
+    """Read one whole entry."""
+    first, _, rest = line.message.strip().partition("\n")
+    text, key, level, troubled, fields, stack, writer = opened(first.rstrip())
+    if rest and _LOGGER_ONLY.match(first):
+        text = f"{text} {rest.strip().partition(chr(10))[0]}"
+    if level is None and line.level:
+        level = LEVELS.get(line.level.lower())
+    stated = level is not None
+    if level is None:
+        level = Level.ERROR if troubled else Level.INFO
+
+    stack = stack or rest
+    bare = (not stated or level >= Level.ERROR) and starts_exception(text)
+    exceptions = exceptions_in(f"{text}\n{stack}" if bare else stack) if stack or bare else ()
+    if exceptions:
+        name, said = exceptions[0]
+        level, key = max(level, Level.ERROR), f"{key} {name}"
+        text = text if said in text else said if bare else f"{text[:HEAD]} … {said}"
+    elif writer == "postgres" and rest:
+        text = " ".join([text, *(part.partition(":  ")[2] for part in rest.split("\n")[:2])]).strip()
+
+    access = None if exceptions else access_in(text, fields)
+    if access:
+        failed = access.status >= SERVER_ERROR
+        level = max(level, Level.ERROR) if failed else level if stated else Level.INFO
+        stated, key = True, f"{access.endpoint} {access.status if access.status >= 400 else ''}"
+    key = f"{level.name} {key}"
+    return Record(line, line.time, level, key, text, stated, fields, exceptions, stack, access, writer, source)
+
+
+def records_of(lines: Iterable[LogLine], source: str = "") -> list[Record]:
+    """Return whole records, in the order in which they began. `source` names the evidence that holds the lines."""
+    records = [record_of(line, source) for line in folded(lines)]
+    streams: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
+    for record in records:
+        streams[record.line.service, record.line.pod, record.line.container].append(record)
+    for stream in streams.values():
+        _retime(stream)
+    return records
+
+
+def _retime(stream: list[Record]) -> None:
+    """Give records their own times if they were printed in a burst, or shipped with none."""
+    sample = [*stream[:: len(stream) // BURST_SAMPLES + 1], stream[-1]]
+    stamps = [stamp for record in sample if (stamp := own_time(record.line.message, record.fields))]
+    shipped = [record.time for record in sample if record.time is not None]
+    if not stamps:
+        return
+    own = [time for time, _ in stamps]
+    if shipped and max(own) - min(own) < BURST_SECONDS + BURST_RATIO * (max(shipped) - min(shipped)):
+        return
+    # Stamps with no zone are moved by whole hours, to end at about when they were shipped.
+    zoned = all(has_zone for _, has_zone in stamps)
+    shift = 0.0 if zoned or not shipped else round((max(shipped) - max(own)) / 3600) * 3600.0
+    latest = None
+    for record in stream:
+        if stamp := own_time(record.line.message, record.fields):
+            latest = stamp[0] + shift
+        if latest is not None:
+            record.time = latest if record.time is None else min(latest, record.time)
+
+
+def patterns_of(records: Iterable[Record]) -> list[Pattern]:
+    found: dict[tuple[str, str], Pattern] = {}
+    for record in records:
+        if (pattern := found.get((record.line.service, record.key))) is None:
+            pattern = found[record.service, record.key] = Pattern(record.service, record.level, record.key)
+        pattern.records.append(record)
+    return list(found.values())

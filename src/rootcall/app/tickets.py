@@ -66,9 +66,10 @@ async def update(packs: Sequence[Pack], report: Report) -> str:
 
     diagnosis = report.diagnosis
     gist = (report.window.start, diagnosis.outcome.value, diagnosis.component, diagnosis.cause, diagnosis.author)
+    further = [(fault.component, fault.cause) for fault in diagnosis.faults[1:]]
     for tracker in (pack.tracker for pack in packs if pack.tracker):
         if key := origin_of(tracker, report.signal):
-            written = await comment_once(tracker, key, report_outline(report), mark_of(key, *gist))
+            written = await comment_once(tracker, key, report_outline(report), mark_of(key, *gist, *further))
             return f"Commented on {key}." if written else f"{key} has this conclusion already."
     raise InputError(f"case {report.case} did not come from a ticket of a configured tracker")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from rootcall.cases.desk import Case
 from rootcall.cases.surroundings import map_lines
-from rootcall.core.diagnosis import Diagnosis, Fact
+from rootcall.core.diagnosis import Diagnosis, Fact, Fault, cited_facts
 from rootcall.core.series import label_text
 from rootcall.core.signal import Signal
 from rootcall.core.times import clock, iso
@@ -16,6 +16,9 @@ TOPOLOGY_CHARACTERS = 1200
 FIELD_CHARACTERS = 600
 TEXT_CHARACTERS = 8000
 LISTED_MEMBERS = 5
+MOST_ASIDE = 3  # of each of: unrelated faults, history and next steps. The brief is paid for on every turn
+FAULT_FACTS = 2  # for each fault after the first
+_STATES = {True: " (still going on)", False: " (over)", None: ""}
 
 
 def opening(case: Case, *sections: str) -> str:
@@ -50,24 +53,37 @@ def signal_text(signal: Signal) -> str:
 
 def diagnosis_text(diagnosis: Diagnosis) -> str:
     sections = (
+        ("Next", diagnosis.next_steps[:MOST_ASIDE]),
         ("Hypothesis", diagnosis.hypotheses),
         ("Ruled out", diagnosis.ruled_out),
         ("Not seen", diagnosis.blind_spots),
     )
-    return "\n".join(
-        [
-            f"{diagnosis.outcome}, confidence {diagnosis.confidence}: {diagnosis.summary}",
-            *map(_fact_line, diagnosis.facts),
-            *(f"{heading}: {shortened(text, FIELD_CHARACTERS)}" for heading, texts in sections for text in texts),
-        ]
-    )
+    state = _STATES[diagnosis.faults[0].ongoing] if diagnosis.faults else ""
+    lines = [f"{diagnosis.outcome}, confidence {diagnosis.confidence}: {diagnosis.summary}{state}"]
+    lines += map(_fact_line, diagnosis.facts)
+    for fault in diagnosis.faults[1:]:
+        lines += _fault_lines(f"Independent fault, confidence {fault.confidence}", fault, FAULT_FACTS)
+    for fault in diagnosis.unrelated[:MOST_ASIDE]:
+        lines += _fault_lines("Broken, but not tied to the signal", fault, 1)
+    if rest := [fault.component for fault in diagnosis.unrelated[MOST_ASIDE:]]:
+        lines.append(f"Likewise {listed(rest, LISTED_MEMBERS)}")
+    if diagnosis.history:
+        lines += ["Over before this began:", *map(_fact_line, diagnosis.history[:MOST_ASIDE])]
+    lines += (f"{heading}: {shortened(text, FIELD_CHARACTERS)}" for heading, texts in sections for text in texts)
+    return "\n".join(lines)
+
+
+def _fault_lines(heading: str, fault: Fault, most_facts: int) -> list[str]:
+    summary = shortened(fault.summary, FIELD_CHARACTERS)
+    named = summary if fault.component in summary else f"{fault.component}: {summary}"
+    return [f"{heading}: {named}{_STATES[fault.ongoing]}", *map(_fact_line, fault.facts[:most_facts])]
 
 
 def triage_text(found: Triage, placement: Sequence[tuple[str, str]]) -> str:
     lines = [diagnosis_text(found.diagnosis.model_copy(update={"hypotheses": ()}))]
     if found.onset:
         lines.append(f"Onset: {clock(found.onset)}")
-    said = set(found.diagnosis.facts)
+    said = set(cited_facts(found.diagnosis))
     suspects = [suspect for suspect in found.suspects[:EXPLAINED_SUSPECTS] if suspect.findings]
     for suspect in suspects:
         lines.append(f"Suspect {suspect.component}, score {suspect.score:.2f}, {suspect.cause}")

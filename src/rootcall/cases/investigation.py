@@ -21,7 +21,7 @@ from rootcall.cases.outbox import announce
 from rootcall.cases.remedies import dispose
 from rootcall.cases.shortlist import shortlisted
 from rootcall.cases.surroundings import reads_text, shown_part
-from rootcall.core.diagnosis import Diagnosis, Outcome
+from rootcall.core.diagnosis import Diagnosis, Fact, Outcome, cited_facts
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Actor, Evidence
 from rootcall.core.report import Report
@@ -93,7 +93,10 @@ async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagn
     """The model's diagnosis or, with the reason, triage's."""
     desk, scene, found, signal = case.desk, first.scene, first.found, briefing.signal_text(case.signal)
     checker = Checker(case.ledger, case.gateway.window, found.components, briefing.opening(case, signal))
-    submission = Submission(checker, desk.causes, desk.actions, scene.subject, found.components, found.calm_possible)
+    faulty = frozenset(fault.component for fault in (*found.diagnosis.faults, *found.diagnosis.unrelated))
+    submission = Submission(
+        checker, desk.causes, desk.actions, scene.subject, found.components, found.calm_possible, faulty
+    )
     role = Role(ROLE, desk.prompts.of(ROLE), desk.budget, submission.schema, submission.accept)
     desk.store.set_model(case.id, models.current.name, role.version)
     brief = first.brief.brief()
@@ -130,6 +133,10 @@ def _failed_reads(case: Case) -> list[str]:
     return [f"{one.tool} ({one.id}): {one.digest}" for one in failed if " answered 400" not in one.digest][:3]
 
 
+def _charted(diagnosis: Diagnosis) -> list[Fact]:
+    return [*diagnosis.facts, *(fact for fault in diagnosis.faults[1:] for fact in fault.facts)]
+
+
 def _saved(case: Case, first: Triaged, diagnosis: Diagnosis, **notes: Any) -> Report:
     record, scene, found = case.record, first.scene, first.found
     report = Report(
@@ -143,7 +150,7 @@ def _saved(case: Case, first: Triaged, diagnosis: Diagnosis, **notes: Any) -> Re
         onset=found.onset,
         path=found.path if diagnosis.component == found.diagnosis.component else (),
         changes=found.changes,
-        charts=charts_for(diagnosis.facts, found.diagnosis.facts, scene),
+        charts=charts_for(_charted(diagnosis), cited_facts(found.diagnosis), scene),
         passages=passages_of(case),
         evidence=case.ledger.index(),
         model=record.model,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from rootcall.core.diagnosis import Fact
+from rootcall.core.diagnosis import Fact, Fault, cited_facts
 from rootcall.core.errors import InputError
 from rootcall.core.events import Event, EventKind
 from rootcall.core.remedy import Proposal, Recovery
@@ -43,6 +43,11 @@ class Postmortem(Frozen):
     """Seconds from the start of the trouble to each of: signal, diagnosis, fix, recovery."""
     timeline: tuple[Entry, ...]
     facts: tuple[Fact, ...]
+    other_faults: tuple[Fault, ...] = ()
+    """The independent faults after the one that the summary and `facts` tell."""
+    unrelated: tuple[Fault, ...] = ()
+    history: tuple[Fact, ...] = ()
+    next_steps: tuple[str, ...] = ()
     verification: tuple[Fact, ...]
     """What was read after the fix."""
     ruled_out: tuple[str, ...]
@@ -62,7 +67,7 @@ def drafted(store: Store, record: CaseRecord) -> Postmortem:
     timeline = sorted(_timeline(record, report, events, proposals), key=lambda entry: entry.time)
     after = report.verdict.after if report.verdict else ()
     cited = {key for entry in timeline for key in entry.evidence}
-    cited |= {key for fact in (*diagnosis.facts, *after) for key in wording.cited_ids(fact)}
+    cited |= {key for fact in (*cited_facts(diagnosis), *after) for key in wording.cited_ids(fact)}
     stored = store.evidence(record.id, data=False)
     reads = {read.id: read for read in report.evidence} | {
         one.id: Read(id=one.id, call=one.call, status=one.status, duration=one.duration, link=one.link)
@@ -80,6 +85,10 @@ def drafted(store: Store, record: CaseRecord) -> Postmortem:
         durations=_durations(record, report),
         timeline=tuple(timeline),
         facts=diagnosis.facts,
+        other_faults=() if wrong else diagnosis.faults[1:],
+        unrelated=() if wrong else diagnosis.unrelated,
+        history=diagnosis.history,
+        next_steps=() if record.feedback else diagnosis.next_steps,
         verification=after,
         ruled_out=() if wrong else diagnosis.ruled_out,
         unknown=(*diagnosis.blind_spots, *(() if wrong else (f"Not checked: {one}" for one in diagnosis.hypotheses))),
@@ -112,9 +121,16 @@ def markdown(draft: Postmortem) -> str:
     ]
     for heading, items in (
         ("What was observed", facts(draft.facts)),
+        *(
+            (f"Fault {number} of {len(draft.other_faults) + 1}", [wording.fault_line(fault), *facts(fault.facts)])
+            for number, fault in enumerate(draft.other_faults, 2)
+        ),
         ("After the fix", facts(draft.verification)),
+        ("Also broken, but not tied to this", wording.unrelated_lines(draft.unrelated)),
+        ("Over before this began", facts(draft.history)),
         ("Ruled out", draft.ruled_out),
         ("Not known", draft.unknown),
+        ("What would settle it", draft.next_steps),
         ("Earlier cases", draft.earlier),
         ("Runbooks that matched", draft.runbooks),
         ("Evidence", [f"{read.id}: {shortened(read.call, LONGEST_ENTRY)}" for read in draft.evidence]),
@@ -134,6 +150,9 @@ def _timeline(
     yield from (entry(change.time, change.observation.text, change.observation) for change in report.changes)
     if began := _began(report):
         yield entry(began, "The trouble began.", *diagnosis.facts[:1])
+    for fault in diagnosis.faults[1:]:
+        if fault.since:
+            yield entry(fault.since, f"Another fault began. {wording.fault_title(fault)}.", *fault.facts[:1])
     changed = {change.observation for change in report.changes}
     for suspect in report.suspects:
         if suspect.component in (diagnosis.component, *report.path):

@@ -131,11 +131,12 @@ def _print_ledger(store: "Store", record: "CaseRecord", json: bool) -> None:
 def _print_evidence(evidence: "Evidence", record: "CaseRecord", search: str | None, every: bool) -> None:
     """The digest, and then the lines that the report cites."""
     from rootcall.cli import terminal
+    from rootcall.core.diagnosis import cited_facts
 
     terminal.say(evidence.call, *filter(None, [evidence.link]), "", evidence.brief())
     report = record.report
     facts = (
-        [*report.diagnosis.facts, *(one.observation for suspect in report.suspects for one in suspect.findings)]
+        [*cited_facts(report.diagnosis), *(one.observation for suspect in report.suspects for one in suspect.findings)]
         if report
         else []
     )

@@ -10,7 +10,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from rootcall.core.diagnosis import Outcome
+from rootcall.core.diagnosis import Fact, Outcome, cited_facts
 from rootcall.core.evidence import Evidence, plain
 from rootcall.core.remedy import Proposal
 from rootcall.core.report import Answer, Report
@@ -90,12 +90,12 @@ def _report(report: Report) -> Iterable[RenderableType]:
         yield text(caveat, "yellow")
     if report.diagnosis.facts:
         yield Text("\nEvidence", "bold")
-        rows = []
-        for fact in report.diagnosis.facts:
-            chart = wording.chart_of(fact, report)
-            picture = Text("  " + (wording.sparkline(chart.values) if chart else "·"), "cyan")
-            rows.append([picture, Text.assemble(text(fact.text), (f" [{', '.join(wording.cited_ids(fact))}]", "dim"))])
-        yield grid(rows)
+        yield _facts(report.diagnosis.facts, report)
+    for fault in wording.further_faults(report):
+        yield Text.assemble((f"\n{fault.heading} · ", "bold"), text(fault.title, f"bold {colour}"))
+        yield text(fault.text)
+        if fault.facts:
+            yield _facts(fault.facts, report)
     yield from _sections(wording.remedy_sections(report))
     if report.escalation and report.escalation.patch:
         yield Text(wording.printable(indent(report.escalation.patch, " " * 7)), "cyan")
@@ -104,8 +104,17 @@ def _report(report: Report) -> Iterable[RenderableType]:
     yield from _result(report.result, report.result_error)
     yield ""
     yield text(wording.byline(report), "dim")
-    first = next((key for fact in report.diagnosis.facts for key in wording.cited_ids(fact)), None)
+    first = next((key for fact in cited_facts(report.diagnosis) for key in wording.cited_ids(fact)), None)
     yield text(f"Check it: rootcall show {report.case} {first}" if first else f"Case {report.case}", "dim")
+
+
+def _facts(facts: Sequence[Fact], report: Report) -> Table:
+    rows = []
+    for fact in facts:
+        chart = wording.chart_of(fact, report)
+        picture = Text("  " + (wording.sparkline(chart.values) if chart else "·"), "cyan")
+        rows.append([picture, Text.assemble(text(fact.text), (f" [{', '.join(wording.cited_ids(fact))}]", "dim"))])
+    return grid(rows)
 
 
 def print_sections(sections: Sequence[wording.Section], proposal: Proposal | None = None) -> None:

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from rootcall.core.signal import Subject
 from rootcall.core.times import Moment
@@ -181,3 +181,18 @@ class Diagnosis(Frozen):
     """Whether the model asked for a person."""
     dropped: tuple[str, ...] = ()
     """Why claims of the model's were left out: each failed its citation check."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_first_fault(cls, given: Any) -> Any:
+        """Give a found cause its fault, since reports that were stored before there were several have none."""
+        if not isinstance(given, dict) or given.get("faults") or given.get("outcome") != Outcome.CAUSE_FOUND:
+            return given
+        first = {name: given[name] for name in Fault.model_fields if name in given}
+        return given | {"faults": [first]} if first.get("component") else given
+
+
+def cited_facts(diagnosis: Diagnosis) -> tuple[Fact, ...]:
+    """Return every fact of the diagnosis once: its own, its other faults', what else is broken, and its history."""
+    others = (fact for fault in (*diagnosis.faults, *diagnosis.unrelated) for fact in fault.facts)
+    return tuple(dict.fromkeys([*diagnosis.facts, *others, *diagnosis.history]))

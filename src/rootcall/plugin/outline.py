@@ -130,14 +130,18 @@ def outline_of(delivery: Delivery) -> Outline | None:
 
 
 def report_outline(report: Report, url: str | None = None) -> Outline:
-    facts = [f"{fact.text} [{', '.join(wording.cited_ids(fact))}]" for fact in report.diagnosis.facts]
+    facts = [wording.fact_line(fact) for fact in report.diagnosis.facts]
+    further = [
+        (fault.heading, [f"{fault.title}. {fault.text}", *map(wording.fact_line, fault.facts)])
+        for fault in wording.further_faults(report)
+    ]
     result = [] if report.result is None else [json.dumps(report.result, ensure_ascii=False)]
     given = report.signal.annotations.get(TIME_GIVEN)
     return Outline(
         title=wording.headline(report),
         paragraphs=[wording.summary(report), " → ".join(report.path), wording.caveat(report) or ""],
         sections=[
-            *_sections([("Evidence", facts)]),
+            *_sections([("Evidence", facts), *further]),
             *_remedy(report),
             *_sections([*wording.sections(report), ("Result", result)]),
         ],

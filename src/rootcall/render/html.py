@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 from itertools import groupby
 
 from jinja2 import Environment, StrictUndefined
 
+from rootcall.core.diagnosis import Fact, cited_facts
 from rootcall.core.report import Chart, Report
 from rootcall.core.times import clock
 from rootcall.core.units import quantity
@@ -54,21 +56,23 @@ def drawing(chart: Chart, onset: float | None) -> Drawing:
     )
 
 
+def drawn(report: Report, fact: Fact, since: float | None = None) -> Drawing | None:
+    """Return the fact's chart, if it has one. `since` marks a fault's own start in place of the report's onset."""
+    chart = wording.chart_of(fact, report)
+    return drawing(chart, since or report.onset) if chart else None
+
+
 def html(report: Report) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
-    charts = [wording.chart_of(fact, report) for fact in report.diagnosis.facts]
-    cited = {citation.evidence for fact in report.diagnosis.facts for citation in fact.citations}
+    cited = {citation.evidence for fact in cited_facts(report.diagnosis) for citation in fact.citations}
     page = template.render(
         report=report,
         wording=wording,
-        facts=[
-            (fact, chart and drawing(chart, report.onset))
-            for fact, chart in zip(report.diagnosis.facts, charts, strict=True)
-        ],
+        drawn=partial(drawn, report),
         reads=[read for read in report.evidence if read.id in cited],
         suspects=[suspect for suspect in report.suspects[:5] if suspect.score >= 0.05],
-        onset=report.onset and clock(report.onset),
+        clock=clock,
         result=None if report.result is None else json.dumps(report.result, indent=2),
         width=WIDTH,
         height=HEIGHT,

@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections.abc import Sequence
 
+from rootcall.core.diagnosis import Fact
 from rootcall.core.report import Report
 from rootcall.render import wording
 
@@ -24,12 +26,14 @@ def markdown(report: Report) -> str:
     if report.path:
         blocks.append("**Path:** " + " → ".join(map(escaped, report.path)))
     blocks.append(f"{escaped(wording.signal_line(report))}  \n{escaped(wording.byline(report))}")
-    facts = []
-    for fact in report.diagnosis.facts:
-        chart = wording.chart_of(fact, report)
-        picture = f"`{wording.sparkline(chart.values)}` " if chart else ""
-        facts.append(f"- {picture}{escaped(fact.text)} ({escaped(', '.join(wording.cited_ids(fact)))})")
-    blocks += ["## Evidence", "\n".join(facts)] * bool(facts)
+    if report.diagnosis.facts:
+        blocks += ["## Evidence", _facts(report.diagnosis.facts, report)]
+    for fault in wording.further_faults(report):
+        blocks += [
+            f"## {fault.heading}",
+            f"**{escaped(fault.title)}.** {escaped(fault.text)}",
+            _facts(fault.facts, report),
+        ]
     blocks += _sections(wording.remedy_sections(report))
     if report.escalation and report.escalation.patch:
         blocks.append(_fenced(report.escalation.patch, "yaml"))
@@ -40,6 +44,15 @@ def markdown(report: Report) -> str:
         blocks += ["## Result", "\n".join(f"    {line}" for line in json.dumps(report.result, indent=2).splitlines())]
     blocks.append(f"Case `{report.case}`. `rootcall show {report.case} ID` prints a piece of evidence.")
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _facts(facts: Sequence[Fact], report: Report) -> str:
+    lines = []
+    for fact in facts:
+        chart = wording.chart_of(fact, report)
+        picture = f"`{wording.sparkline(chart.values)}` " if chart else ""
+        lines.append(f"- {picture}{escaped(fact.text)} ({escaped(', '.join(wording.cited_ids(fact)))})")
+    return "\n".join(lines)
 
 
 def _sections(sections: list[wording.Section]) -> list[str]:

@@ -2,18 +2,31 @@
 
 import re
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from rootcall.core.diagnosis import Fact, Outcome, cause_words
+from rootcall.core.diagnosis import Fact, Fault, Outcome, cause_words
 from rootcall.core.remedy import Escalation, Proposal, ProposalStatus, Recovery, Verdict
 from rootcall.core.report import Chart, Report, Usage
 from rootcall.core.signal import SignalKind
 from rootcall.core.times import clock, iso
-from rootcall.core.units import plural, shortened
+from rootcall.core.units import listed, plural, shortened
 
 Section: TypeAlias = tuple[str, Sequence[str]]
 """A heading and its plain lines."""
 
+
+class FurtherFault(NamedTuple):
+    """A fault after the first, as a report shows it."""
+
+    heading: str
+    """Our own words, unlike the rest."""
+    title: str
+    text: str
+    facts: Sequence[Fact]
+    since: float | None
+
+
+MOST_UNRELATED = 8  # more would bury the answer; the JSON has them all
 PASSAGE_CHARACTERS = 900  # a short runbook's fix, and an earlier case's, come at the end
 BARS = "▁▂▃▄▅▆▇█"
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -29,6 +42,11 @@ def one_line(text: str) -> str:
 
 
 def headline(report: Report) -> str:
+    others = len(report.diagnosis.faults) - 1
+    return f"{_conclusion(report)} (and {plural(others, 'other fault')})" if others > 0 else _conclusion(report)
+
+
+def _conclusion(report: Report) -> str:
     diagnosis = report.diagnosis
     if diagnosis.outcome is Outcome.CAUSE_FOUND:
         return f"{diagnosis.component}: {cause_words(diagnosis.cause or 'unknown')}"
@@ -36,9 +54,63 @@ def headline(report: Report) -> str:
 
 
 def summary(report: Report) -> str:
-    """The summary, less the headline if it opens with it."""
-    text = report.diagnosis.summary.removeprefix(headline(report)).lstrip(",. ")
-    return text if text == report.diagnosis.summary else text[:1].upper() + text[1:]
+    """Return the summary, less the headline if it opens with it, and whether the first fault is still going on."""
+    diagnosis = report.diagnosis
+    return _sentences(_after(_conclusion(report), diagnosis.summary), *map(fault_state, diagnosis.faults[:1]))
+
+
+def _after(title: str, whole: str) -> str:
+    text = whole.removeprefix(title).lstrip(",. ")
+    return text if text == whole else text[:1].upper() + text[1:]
+
+
+def _sentences(*texts: str) -> str:
+    """Join the texts, with a full stop after any but the last that lacks one."""
+    present = [text for text in texts if text]
+    return " ".join(
+        [*(text if text.endswith((".", "?", "!", "…")) else f"{text}." for text in present[:-1]), *present[-1:]]
+    )
+
+
+def fault_title(fault: Fault) -> str:
+    return f"{fault.component}: {cause_words(fault.cause or 'unknown')}"
+
+
+def fault_state(fault: Fault) -> str:
+    """Return whether the fault lasted to the end of the window, or nothing if that is not known."""
+    if fault.ongoing is None:
+        return ""
+    return "Still going on at the end of the window." if fault.ongoing else "Over by the end of the window."
+
+
+def fault_line(fault: Fault) -> str:
+    title = fault_title(fault)
+    return _sentences(title, _after(title, fault.summary), fault_state(fault))
+
+
+def fact_line(fact: Fact) -> str:
+    return f"{fact.text} [{', '.join(cited_ids(fact))}]" if fact.citations else fact.text
+
+
+def further_faults(report: Report) -> list[FurtherFault]:
+    """Return the faults after the first, which the headline and the evidence have already told."""
+    faults = report.diagnosis.faults
+    return [
+        FurtherFault(
+            f"Fault {number} of {len(faults)}",
+            title := fault_title(fault),
+            _sentences(_after(title, fault.summary), fault_state(fault), f"Confidence {fault.confidence:.2f}."),
+            fault.facts,
+            fault.since,
+        )
+        for number, fault in enumerate(faults[1:], 2)
+    ]
+
+
+def unrelated_lines(faults: Sequence[Fault]) -> list[str]:
+    lines = [_sentences(fault_line(fault), *map(fact_line, fault.facts[:1])) for fault in faults[:MOST_UNRELATED]]
+    rest = [fault.component for fault in faults[MOST_UNRELATED:]]
+    return [*lines, f"And {listed(rest, MOST_UNRELATED)}."] if rest else lines
 
 
 def signal_line(report: Report) -> str:
@@ -114,7 +186,7 @@ def approval_hint(proposal: Proposal) -> str:
 def verdict_section(verdict: Verdict) -> Section:
     headings = {Recovery.RECOVERED: "Recovered", Recovery.NOT_RECOVERED: "Not recovered"}
     seen = [
-        f"{when}: {fact.text} [{', '.join(cited_ids(fact))}]"
+        f"{when}: {fact_line(fact)}"
         for when, facts in (("Before", verdict.before), ("After", verdict.after))
         for fact in facts
     ]
@@ -142,8 +214,11 @@ def sections(report: Report) -> list[Section]:
     arguments = action and ", ".join(f"{name}={value}" for name, value in action.parameters.items())
     every = (
         ("Suggested action, not run", [f"{action.name}({arguments})"] if action and not report.proposal else []),
+        ("What would settle it", diagnosis.next_steps),
         *passage_sections(report),
         ("What changed", _timeline(report)),
+        ("Also broken, but not tied to this", unrelated_lines(diagnosis.unrelated)),
+        ("Over before this began", [fact_line(fact) for fact in diagnosis.history]),
         ("Hypotheses, not checked", diagnosis.hypotheses),
         ("Ruled out", diagnosis.ruled_out),
         ("Could not see", diagnosis.blind_spots),
@@ -153,9 +228,7 @@ def sections(report: Report) -> list[Section]:
 
 
 def _timeline(report: Report) -> list[str]:
-    entries = [
-        (one.time, f"{one.observation.text} [{', '.join(cited_ids(one.observation))}]") for one in report.changes
-    ]
+    entries = [(change.time, fact_line(change.observation)) for change in report.changes]
     entries += [(report.onset, "The trouble began.")] if entries and report.onset else []
     day = iso(report.window.end)[:10]
     return [f"{iso(time)[:-1].removeprefix(f'{day}T').replace('T', ' ')} {text}" for time, text in sorted(entries)]

@@ -17,7 +17,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rootcall.cases.guard import AbsentError
 from rootcall.core.access import RefusedError
-from rootcall.core.diagnosis import Outcome, cause_words
+from rootcall.core.diagnosis import Outcome, cause_words, cited_facts
 from rootcall.core.evidence import Evidence
 from rootcall.core.report import CaseStatus
 from rootcall.core.signal import SignalKind
@@ -182,14 +182,13 @@ async def one_case(request: Request, door: TheDoor, case: str) -> Response:
     def page() -> Response:
         caller, record = identity.caller, service.guard.case(identity.caller, case)
         report, events = record.report, service.store.events(case)
-        charts = [(fact, wording.chart_of(fact, report)) for fact in report.diagnosis.facts] if report else []
         return rendered(
             request,
             "case.html",
             identity,
             case=views.case_view(service, caller, record),
             report=report,
-            facts=[(fact, chart and report and html.drawing(chart, report.onset)) for fact, chart in charts],
+            drawn=html.drawn,
             events=[event for event in events if views.shows(service, caller, record, event)],
             last_event=events[-1].number if events else 0,
             ledger=views.ledger_of(service, caller, record),
@@ -210,7 +209,7 @@ async def one_read(request: Request, door: TheDoor, case: str, key: str, q: str 
     def page() -> Response:
         record = service.guard.case(identity.caller, case)
         evidence, start = views.evidence_of(service, identity.caller, record, key), min(max(offset, 0), 10**9)
-        facts = record.report.diagnosis.facts if record.report else ()
+        facts = cited_facts(record.report.diagnosis) if record.report else ()
         lines = _lines(evidence, q, start)
         return rendered(
             request,

@@ -11,7 +11,8 @@ import csv
 from pathlib import Path
 from statistics import median
 
-from rootcall.app.benchmark import labelled_cases, scored
+from rootcall.app.benchmark import scored
+from rootcall.app.labels import labelled_cases
 from rootcall.app.wiring import Options
 
 FAULTS = dict(csv.reader(Path(__file__).with_name("cloudops-faults.csv").read_text().splitlines()))

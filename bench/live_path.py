@@ -14,7 +14,7 @@ import numpy as np
 
 import rootcall
 from lab.servers import Prometheus
-from rootcall.app.benchmark import labelled_cases
+from rootcall.app.labels import labelled_cases
 from rootcall.packs.bundle import read_bundle
 from tests.support.prometheus import CONFIG, History
 

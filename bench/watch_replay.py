@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rootcall.app.benchmark import labelled_cases
+from rootcall.app.labels import labelled_cases
 from rootcall.core.metrics import meaning_of
 from rootcall.packs.bundle import read_bundle
 from rootcall.packs.prometheus.settings import Watched

@@ -1,94 +1,92 @@
-"""Scores rootcall on a folder of labelled bundles. A label is read only after its case has been answered."""
+"""Scores rootcall on a folder of labelled bundles. No label reaches the investigation."""
 
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
+from itertools import pairwise
 from statistics import median
 
 from rootcall.app import intake
+from rootcall.app.grading import CONFIDENT, Grade, grade, misleads
+from rootcall.app.labels import Labelled, Truth
 from rootcall.app.wiring import Options, open_desk
 from rootcall.cases.investigation import investigate
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.errors import InputError
 from rootcall.core.report import Report
 from rootcall.core.values import Frozen
-from rootcall.packs.bundle.sheet import sheet_of
-from rootcall.plugin.files import read_file
 
-LABELS = "labels.csv"
-CONFIDENT = 0.8
-_ENDINGS = ("", ".zip", ".tar.gz", ".tgz")
-
-
-@dataclass(frozen=True)
-class Labelled:
-    set: str
-    case: str
-    path: Path
-    component: str
-    """Empty if nothing was wrong."""
-    fault: str
+BAND_EDGES = (1.0, 0.9, CONFIDENT, 0.65, 0.0)  # few enough that a hundred cases fill each band
 
 
 class Scored(Frozen):
     set: str
     case: str
+    grade: Grade = Grade.FAILED
+    misleading: bool = False
     expected: str
+    expected_outcome: Outcome
     fault: str
     outcome: Outcome | None = None
     component: str | None = None
     cause: str | None = None
     confidence: float = 0.0
+    summary: str = ""
+    faults: tuple[str, ...] = ()
+    """The component of each fault that was reported."""
     rank: int | None = None
     seconds: float = 0.0
     tokens: int = 0
     error: str | None = None
 
 
+class Band(Frozen):
+    """The answers whose confidence is at least `low`, and under `high` unless that is 1."""
+
+    low: float
+    high: float
+    answers: int
+    right: int
+    causes: int
+    """Those of the answers that name a cause. The rest say "no incident", which is easier to get right."""
+    causes_right: int
+
+
 class Tally(Frozen):
     set: str
+    named_and_right: int
+    """Of the incidents."""
+    confidently_misleading: int
+    """Of all the cases."""
+    cases: int
     incidents: int
+    grades: dict[Grade, int]
+    """Of all the cases."""
+    quiet: int
+    """Cases with no fault to name."""
+    quiet_right: int
     top1: float | None
     top3: float | None
     missed: int
     """Incidents that were called "no incident"."""
-    quiet: int
     false_alarms: int
     confident: int
     confident_right: int
+    """Confident causes in an accepted component, whatever else their reports lack."""
+    calibration: tuple[Band, ...]
+    right_and_confident: float | None
+    """The share of the right answers in `calibration` that are confident."""
     errors: int
     median_seconds: float
     tokens: int
 
 
-def labelled_cases(folder: Path) -> list[Labelled]:
-    """Those of `folder`, or of each folder directly inside it."""
-    files = [folder / LABELS] if (folder / LABELS).is_file() else sorted(folder.glob(f"*/{LABELS}"))
-    if not files:
-        raise InputError(f"{folder} has no {LABELS} (columns case, component), nor has any folder in it")
-    cases = []
-    for file in files:
-        sheet = sheet_of(
-            read_file(file), str(file), lambda cells: {"case", "component"} <= set(cells), "case, component"
-        )
-        for line, cells in sheet.rows:
-            row = {heading.lower(): cell.strip() for heading, cell in zip(sheet.header, cells, strict=True)}
-            paths = [file.parent / f"{row['case']}{ending}" for ending in _ENDINGS if row["case"]]
-            if not (path := next(filter(Path.exists, paths), None)):
-                raise InputError(f"{file}, line {line}: there is no bundle {row['case']!r} beside it")
-            cases.append(
-                Labelled(file.parent.resolve().name, row["case"], path, row["component"], row.get("fault", ""))
-            )
-    if not cases:
-        raise InputError(f"{files[0]} lists no cases")
-    return list(dict.fromkeys(cases))
-
-
 async def scored(cases: Sequence[Labelled], options: Options, *, find_onset: bool = False) -> AsyncIterator[Scored]:
     for labelled in cases:
-        began = time.perf_counter()
-        known = {"set": labelled.set, "case": labelled.case, "expected": labelled.component, "fault": labelled.fault}
+        began, truth = time.perf_counter(), labelled.truth
+        known = {"set": labelled.set, "case": labelled.case, "fault": labelled.fault}
+        known |= {"expected": labelled.component, "expected_outcome": truth.outcome}
         try:
             bundle = intake.read_bundle(labelled.path)
         except InputError as error:
@@ -98,9 +96,13 @@ async def scored(cases: Sequence[Labelled], options: Options, *, find_onset: boo
             bundle = replace(bundle, incident=bundle.incident.model_copy(update={"start": None}))
         async with open_desk(replace(options, bundle=bundle, keep=False)) as desk:
             report = await investigate(intake.open_case(desk, bundle=bundle))
-        found = report.diagnosis.model_dump(include={"outcome", "component", "cause", "confidence"})
+        diagnosis = report.diagnosis
+        found = diagnosis.model_dump(include={"outcome", "component", "cause", "confidence", "summary"})
         measured = {
-            "rank": _rank(report, labelled.component),
+            "grade": (mark := grade(diagnosis, truth)),
+            "misleading": misleads(mark, diagnosis.confidence),
+            "faults": [fault.component for fault in diagnosis.faults],
+            "rank": _rank(report, truth),
             "seconds": round(time.perf_counter() - began, 3),
             "tokens": report.usage.input_tokens + report.usage.output_tokens,
             "error": report.incomplete,
@@ -108,38 +110,69 @@ async def scored(cases: Sequence[Labelled], options: Options, *, find_onset: boo
         yield Scored.model_validate(known | found | measured)
 
 
-def _rank(report: Report, expected: str) -> int | None:
+def _rank(report: Report, truth: Truth) -> int | None:
     """The diagnosis is the first guess. A suspect with no score is there only by the alphabet, so it has no rank."""
     guesses = [report.diagnosis.component, *(suspect.component for suspect in report.suspects if suspect.score > 0)]
-    order = list(dict.fromkeys(guess.lower() for guess in guesses if guess))
-    return order.index(expected.lower()) + 1 if expected.lower() in order else None
+    order, accepted = dict.fromkeys(guess.lower() for guess in guesses if guess), truth.names
+    return next((place for place, guess in enumerate(order, 1) if guess in accepted), None)
 
 
 def tallies(results: Sequence[Scored]) -> list[Tally]:
-    """One for each set and, if there are several, one for all."""
-    sets = {name: [one for one in results if one.set == name] for name in dict.fromkeys(one.set for one in results)}
-    return [_tally(name, members) for name, members in sets.items()] + [_tally("all", results)] * (len(sets) > 1)
+    """Return a tally for each set and, if there are several, one for all."""
+    sets: dict[str, list[Scored]] = {}
+    for result in results:
+        sets.setdefault(result.set, []).append(result)
+    each = [_tally(name, members) for name, members in sets.items()]
+    return [*each, _tally("all", results)] if len(sets) > 1 else each
 
 
 def _tally(name: str, results: Sequence[Scored]) -> Tally:
-    incidents = [one for one in results if one.expected]
-    quiet = [one for one in results if not one.expected]
-    confident = [one for one in results if one.outcome is Outcome.CAUSE_FOUND and one.confidence >= CONFIDENT]
-
-    def within(places: int) -> float | None:
-        return round(sum(0 < (one.rank or 0) <= places for one in incidents) / len(incidents), 3) if incidents else None
-
+    incidents = [result for result in results if result.expected]
+    quiet = [result for result in results if not result.expected]
+    causes = [result for result in results if result.outcome is Outcome.CAUSE_FOUND]
+    confident = [result for result in causes if result.confidence >= CONFIDENT]
+    # An inconclusive report claims nothing, so there is nothing for its confidence to be right about.
+    answers = causes + [result for result in results if result.outcome is Outcome.NO_INCIDENT]
+    grades = Counter(result.grade for result in results)
     return Tally(
         set=name,
+        named_and_right=len(_right(incidents)),
+        confidently_misleading=sum(result.misleading for result in results),
+        cases=len(results),
         incidents=len(incidents),
-        top1=within(1),
-        top3=within(3),
-        missed=sum(one.outcome is Outcome.NO_INCIDENT for one in incidents),
+        grades={mark: grades[mark] for mark in Grade},
         quiet=len(quiet),
-        false_alarms=sum(one.outcome is not Outcome.NO_INCIDENT for one in quiet),
+        quiet_right=len(_right(quiet)),
+        top1=_share([result.rank == 1 for result in incidents]),
+        top3=_share([result.rank in (1, 2, 3) for result in incidents]),
+        missed=sum(result.outcome is Outcome.NO_INCIDENT for result in incidents),
+        false_alarms=sum(result.outcome not in (Outcome.NO_INCIDENT, result.expected_outcome) for result in quiet),
         confident=len(confident),
-        confident_right=sum(one.rank == 1 for one in confident),
-        errors=sum(one.error is not None for one in results),
-        median_seconds=round(median(one.seconds for one in results), 3),
-        tokens=sum(one.tokens for one in results),
+        confident_right=sum(result.rank == 1 for result in confident),
+        calibration=tuple(_band(answers, low, high) for high, low in pairwise(BAND_EDGES)),
+        right_and_confident=_share([result.confidence >= CONFIDENT for result in _right(answers)]),
+        errors=sum(result.error is not None for result in results),
+        median_seconds=round(median(result.seconds for result in results), 3),
+        tokens=sum(result.tokens for result in results),
     )
+
+
+def _band(answers: Sequence[Scored], low: float, high: float) -> Band:
+    inside = [result for result in answers if low <= result.confidence < high or result.confidence == high == 1]
+    causes = [result for result in inside if result.outcome is Outcome.CAUSE_FOUND]
+    return Band(
+        low=low,
+        high=high,
+        answers=len(inside),
+        right=len(_right(inside)),
+        causes=len(causes),
+        causes_right=len(_right(causes)),
+    )
+
+
+def _right(results: Sequence[Scored]) -> list[Scored]:
+    return [result for result in results if result.grade is Grade.RIGHT]
+
+
+def _share(flags: Sequence[bool]) -> float | None:
+    return round(sum(flags) / len(flags), 3) if flags else None

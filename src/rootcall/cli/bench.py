@@ -1,5 +1,6 @@
 """`rootcall bench`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,9 +10,12 @@ from rootcall.cli import flags
 from rootcall.core.errors import InputError
 
 if TYPE_CHECKING:
-    from rootcall.app.benchmark import Scored, Tally
+    from rootcall.app.benchmark import Band, Scored, Tally
 
-HEADER = ("Set", "Incidents", "Top-1", "Top-3", "Missed", "False alarms", "Right if sure", "Median", "Tokens")
+GRADES = ("Set", "Named and right", "Misleading", "Right with no fault", "Partial", "Unsure", "Wrong", "All-clear")
+RANKS = ("Set", "Top-1", "Top-3", "False alarms", "Median", "Tokens")
+BANDS = ("Confidence", "Right", "Right when it names a cause")
+MISLEADING = ("Confidently misleading", "Grade", "Confidence", "What it said")
 
 
 def bench(
@@ -37,7 +41,8 @@ def bench(
     from rich.console import Console
     from rich.progress import Progress
 
-    from rootcall.app.benchmark import labelled_cases, scored, tallies
+    from rootcall.app.benchmark import scored, tallies
+    from rootcall.app.labels import labelled_cases
     from rootcall.app.wiring import Options
     from rootcall.cli import terminal
     from rootcall.cli.running import run
@@ -57,13 +62,16 @@ def bench(
     results = run(work())
     totals = tallies(results)
     if json:
-        sets = [one.model_dump() for one in totals]
+        sets = [tally.model_dump(mode="json") for tally in totals]
         terminal.print_json(
-            {"total": sets[-1], "sets": sets[:-1] or sets, "cases": [one.model_dump() for one in results]}
+            {
+                "total": sets[-1],
+                "sets": sets[:-1] or sets,
+                "cases": [result.model_dump(mode="json") for result in results],
+            }
         )
         return
-    terminal.show(terminal.grid(map(_row, totals), HEADER, right=range(1, len(HEADER))))
-    terminal.say(*(f"{one.set}/{one.case}: {one.error}" for one in results if one.error))
+    _print_scores(totals, results)
 
 
 def _examine(model: str | None, base_url: str | None, config: Path | None, *, as_json: bool) -> None:
@@ -84,18 +92,63 @@ def _examine(model: str | None, base_url: str | None, config: Path | None, *, as
     terminal.say(f"{passed} of {len(marks)} passed, in {tokens:,} tokens")
 
 
-def _row(tally: "Tally") -> list[str]:
-    def share(value: float | None) -> str:
-        return "" if value is None else f"{value:.2f}"
+def _print_scores(totals: Sequence["Tally"], results: Sequence["Scored"]) -> None:
+    from rootcall.app.grading import CONFIDENT
+    from rootcall.cli import terminal
+
+    total = totals[-1]
+    if total.incidents:
+        terminal.say(f"Named and right: {_count(total.named_and_right, total.incidents)}")
+    terminal.say(f"Confidently misleading: {_count(total.confidently_misleading, total.cases)}")
+    bands = [_band_row(band) for band in total.calibration if band.answers]
+    for header, rows in (
+        (GRADES, list(map(_grades_row, totals))),
+        (RANKS, list(map(_ranks_row, totals))),
+        (BANDS, bands),
+    ):
+        if rows:
+            terminal.show("", terminal.grid(rows, header, right=range(1, len(header))))
+    if total.right_and_confident is not None:
+        terminal.say(f"{total.right_and_confident:.0%} of the right answers have a confidence of {CONFIDENT} or more.")
+    misleading = [
+        [f"{result.set}/{result.case}", result.grade.value, f"{result.confidence:.2f}", result.summary]
+        for result in results
+        if result.misleading
+    ]
+    if misleading:
+        terminal.show("", terminal.grid(misleading, MISLEADING))
+    terminal.say(*(f"{result.set}/{result.case}: {result.error}" for result in results if result.error))
+
+
+def _count(part: int, whole: int) -> str:
+    return f"{part} of {whole} ({part / whole:.0%})" if whole else ""
+
+
+def _grades_row(tally: "Tally") -> list[str]:
+    from rootcall.app.grading import Grade
 
     return [
         tally.set,
-        str(tally.incidents or ""),
-        share(tally.top1),
-        share(tally.top3),
-        str(tally.missed) if tally.incidents else "",
+        _count(tally.named_and_right, tally.incidents),
+        str(tally.confidently_misleading),
+        _count(tally.quiet_right, tally.quiet),
+        *(str(tally.grades[mark]) for mark in (Grade.PARTIAL, Grade.UNSURE, Grade.WRONG, Grade.ALL_CLEAR)),
+    ]
+
+
+def _ranks_row(tally: "Tally") -> list[str]:
+    return [
+        tally.set,
+        *("" if share is None else f"{share:.2f}" for share in (tally.top1, tally.top3)),
         f"{tally.false_alarms} of {tally.quiet}" if tally.quiet else "",
-        f"{tally.confident_right} of {tally.confident}" if tally.confident else "",
         f"{tally.median_seconds:.2f} s",
         f"{tally.tokens:,}",
+    ]
+
+
+def _band_row(band: "Band") -> list[str]:
+    return [
+        f"{band.low:.2f} to {band.high:.2f}",
+        _count(band.right, band.answers),
+        _count(band.causes_right, band.causes),
     ]

@@ -85,6 +85,7 @@ def labels(folder, text):
         ("case,component,expect\na,db,no_incident", "the component must be empty"),
         ("case,component,expect\na,,cause_found", "the component must be given"),
         ("case,component\na,db &", "has an empty name"),
+        ('case,component\na,"db\ncart"', "holds a control character"),
         ("case,component,also\na,,db", "but that is empty"),
         ("case,component\na,db\nb,\na,cart", "lines 2 and 4 give 'a' different labels"),
         ("case,component,Component\na,db,cart", "two columns named 'component'"),
@@ -92,7 +93,7 @@ def labels(folder, text):
         ("case,component\n" + "c" * 300 + ",db", "there is no bundle"),
         ("case,component\n", "lists no cases"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_bad_label_is_refused_with_its_line(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
@@ -100,7 +101,7 @@ def test_a_bad_label_is_refused_with_its_line(tmp_path, text, cause):
 
 
 def test_labels_are_read_as_a_spreadsheet_saves_them(tmp_path):
-    text = "Case;Component;Expect;Must mention\na; DB | db-pvc&cart ;Cause found;lock\nb;N/A;;-\nb;;;\n"
+    text = "Case;Component;Expect;Must mention\na; \uff24\uff22 | db-pvc&cart ;Cause found;lock\nb;N/A;;-\nb;;;\n"
     first, second = labels(tmp_path, text)
     assert (first.truth.faults, first.truth.must_mention.pattern) == (({"db", "db-pvc"}, {"cart"}), "lock")
     assert (second.component, second.truth.outcome, second.truth.must_mention) == ("", "no_incident", None)

@@ -82,5 +82,6 @@ def test_a_page_shows_every_fault_with_its_chart_and_what_lies_beside_them(serve
     looks_right(page, "faults")
     page.locator(".fault .cite").click()
     expect(page.get_by_text("catalog::memory_bytes").first).to_be_visible()
+    page.goto("about:blank")  # leaves the server's content policy behind
     page.set_content(html(report))
     looks_right(page, "faults-exported")

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
+from unicodedata import normalize
 
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.errors import InputError
@@ -79,9 +81,11 @@ def _cases_in(file: Path) -> Iterator[Labelled]:
 
 
 def _bundle(folder: Path, case: str) -> Path:
-    for ending in _ENDINGS if case else ():
+    """Return the case's folder or archive. File systems differ in how they store an accent, so each way is tried."""
+    spellings = (case, normalize("NFC", case), normalize("NFD", case)) if case else ()
+    for name, ending in product(spellings, _ENDINGS):
         with suppress(OSError, ValueError):  # a name that no file can have
-            if (path := folder / f"{case}{ending}").exists():
+            if (path := folder / f"{name}{ending}").exists():
                 return path
     raise InputError(f"there is no bundle {shortened(case, 80)!r} beside it")
 
@@ -93,7 +97,9 @@ def _key(words: str) -> str:
 
 def truth_of(row: Mapping[str, str]) -> Truth:
     """Read one row. In `component`, `&` parts two faults and `|` the accepted names of one."""
-    component, also = row["component"].lower(), row.get("also", "").lower()
+    component, also = (normalize("NFKC", row.get(column, "")).lower() for column in ("component", "also"))
+    if not component.isprintable():
+        raise InputError(f"component {shortened(component, 80)!r} holds a control character; write it like db & cart")
     faults = [{name.strip() for name in fault.split("|")} for fault in component.split("&")] if component else []
     if any("" in names for names in faults):
         raise InputError(f"component {shortened(component, 80)!r} has an empty name; write it like db|db-pvc & cart")

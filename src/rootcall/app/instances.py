@@ -17,6 +17,7 @@ from rootcall.plugin import (
     Evidence,
     Feed,
     Finding,
+    FollowUp,
     Inbox,
     Pack,
     Plan,
@@ -27,6 +28,7 @@ from rootcall.plugin import (
     Source,
     Telemetry,
     Tool,
+    Want,
 )
 from rootcall.plugin.tool import tool_name
 
@@ -68,6 +70,7 @@ class _Instance:
                 for one in pack.checks
             ],
             feed=pack.feed and partial(self._feed, pack.feed),
+            follow_up=pack.follow_up and partial(self._follow_up, pack.follow_up),
             actions=[self._action(one) for one in pack.actions],
             skills=[self._skill(one) for one in pack.skills],
             sources=[self._source(one) for one in pack.sources],
@@ -105,7 +108,12 @@ class _Instance:
         return None if findings is None else [self._with_call(one, "remedy") for one in findings]
 
     async def _feed(self, feed: Feed, scope: Scope, read: Reader) -> Telemetry:
-        found = await feed(scope, self._reader(read))
+        return self._telemetry(await feed(scope, self._reader(read)))
+
+    async def _follow_up(self, follow_up: FollowUp, scope: Scope, wants: Sequence[Want], read: Reader) -> Telemetry:
+        return self._telemetry(await follow_up(scope, wants, self._reader(read)))
+
+    def _telemetry(self, found: Telemetry) -> Telemetry:
         return replace(
             found,
             findings=tuple(self._with_call(one, "remedy") for one in found.findings),

@@ -1,7 +1,7 @@
-"""Asks every pack's feed about a case, and keeps what they said so that later steps need not ask again."""
+"""Asks every pack about a case, in rounds, and keeps what they said so that later steps need not ask again."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -13,7 +13,7 @@ from rootcall.cases.equipment import OWN_TOOLS
 from rootcall.core.errors import BackendError, RootcallError
 from rootcall.core.evidence import Actor, Evidence, Status
 from rootcall.core.signal import Signal
-from rootcall.core.telemetry import Telemetry
+from rootcall.core.telemetry import Telemetry, Want
 from rootcall.core.times import span
 from rootcall.core.units import shortened
 from rootcall.gateway import PausedError
@@ -22,9 +22,11 @@ from rootcall.plugin.failures import described
 from rootcall.plugin.tool import in_thread
 from rootcall.store import Store
 from rootcall.triage.scene import Scene
+from rootcall.triage.verdict import Triage, triage
 
 STATE = "telemetry"
-FEED_DEADLINES = 10  # times the deadline of one call, since a feed reads in several rounds
+MOST_ROUNDS = 3
+FEED_DEADLINES = 10  # times the deadline of one call, for all the rounds together
 LONGEST_FAILURE = 400  # characters
 
 
@@ -39,44 +41,98 @@ def stored_scene(store: Store, case: str, signal: Signal, ledger: Mapping[str, E
 
 
 async def gather(case: Case, namespace: str | None = None) -> Scene:
-    desk = case.desk
-    finding_tools = discover(desk, asking=bool(desk.models))
-    if scene := stored_scene(desk.store, case.id, case.signal, case.ledger):
-        await finding_tools
-        return scene
-    feeds = asyncio.gather(*(feeding(case, pack, namespace) for pack in desk.packs))
-    fed, troubles = await asyncio.gather(feeds, finding_tools)
-    telemetry = sum((found for found, _ in fed), Telemetry(edges=desk.topology))
-    if not any(pack.feed or pack.checks for pack in desk.packs):
-        telemetry += Telemetry(blind_spots=("Nothing is configured; give --prometheus or --kubeconfig.",), partial=True)
-    telemetry += Telemetry(blind_spots=tuple(troubles))
-    desk.store.set_state(case.id, STATE, _codec().dump_json(telemetry, exclude_defaults=True))
+    """The first, broad round alone."""
+    return await _stored(case) or _store(case, await _first_round(case, _Reads(case, namespace)))
+
+
+async def gather_and_triage(case: Case, namespace: str | None) -> tuple[Scene, Triage]:
+    """Reads broadly, and then what triage wants to see, until it wants nothing new or the rounds are spent."""
+    if scene := await _stored(case):
+        return scene, await asyncio.to_thread(triage, scene)
+    reads, asked = _Reads(case, namespace), set[Want]()
+    scene = Scene(case.signal, await _first_round(case, reads), case.ledger)
+    found = await asyncio.to_thread(triage, scene)
+    for _ in range(MOST_ROUNDS - 1):
+        wants = [want for want in found.wants if want not in asked]
+        asked.update(wants)
+        more = sum(await asyncio.gather(*(reads.follow_up(pack, wants) for pack in case.desk.packs)), Telemetry())
+        if more == Telemetry():
+            break
+        scene = Scene(case.signal, scene.telemetry + more, case.ledger)
+        found = await asyncio.to_thread(triage, scene)
+    _store(case, scene.telemetry)
+    return scene, found
+
+
+async def feeding(case: Case, pack: Pack) -> tuple[Telemetry, list[str]]:
+    """What a pack's feed and checks found, and how any of them failed, which is among the blind spots too."""
+    reads = _Reads(case, None)
+    return await reads.feed(pack), reads.failures
+
+
+async def _stored(case: Case) -> Scene | None:
+    if scene := stored_scene(case.desk.store, case.id, case.signal, case.ledger):
+        await discover(case.desk, asking=bool(case.desk.models))
+    return scene
+
+
+def _store(case: Case, telemetry: Telemetry) -> Scene:
+    case.desk.store.set_state(case.id, STATE, _codec().dump_json(telemetry, exclude_defaults=True))
     return Scene(case.signal, telemetry, case.ledger)
 
 
-async def feeding(case: Case, pack: Pack, namespace: str | None = None) -> tuple[Telemetry, list[str]]:
-    """What a pack's feed and checks found, and how any of them failed, which is among the blind spots too."""
-    failures: list[str] = []
-    deadline = FEED_DEADLINES * case.desk.toolbox.settings.deadline
+async def _first_round(case: Case, reads: "_Reads") -> Telemetry:
+    desk = case.desk
+    feeds = asyncio.gather(*map(reads.feed, desk.packs))
+    fed, troubles = await asyncio.gather(feeds, discover(desk, asking=bool(desk.models)))
+    telemetry = sum(fed, Telemetry(edges=desk.topology))
+    if not any(pack.feed or pack.checks for pack in desk.packs):
+        telemetry += Telemetry(blind_spots=("Nothing is configured; give --prometheus or --kubeconfig.",), partial=True)
+    return telemetry + Telemetry(blind_spots=tuple(troubles))
 
-    async def read(tool: str, /, **arguments: Any) -> Evidence:
-        return await case.gateway.call(tool, arguments, Actor.TRIAGE)
 
-    async def attempt(what: str, work: Callable[[], Awaitable[Telemetry]]) -> Telemetry:
+class _Reads:
+    """One case's reads for triage. Every round shares one deadline, and a later round repeats no read."""
+
+    def __init__(self, case: Case, namespace: str | None) -> None:
+        self._case = case
+        self._scope = Scope(case.signal, case.gateway.window, namespace, case.terms.confinement is not None)
+        self._allowed = FEED_DEADLINES * case.desk.toolbox.settings.deadline
+        self._deadline = asyncio.get_running_loop().time() + self._allowed
+        self._made: dict[str, Evidence] = {}
+        self._failed: set[str] = set()
+        self.failures: list[str] = []
+
+    async def feed(self, pack: Pack) -> Telemetry:
+        works = [self._attempt(pack, "its feed", partial(pack.feed, self._scope, self._read))] if pack.feed else []
+        for check in pack.checks:
+            works.append(self._attempt(pack, f"its check of {check.tool}", partial(_checked, check, self._read)))
+        return sum(await asyncio.gather(*works), Telemetry())
+
+    async def follow_up(self, pack: Pack, wants: Sequence[Want]) -> Telemetry:
+        if not (wants and pack.follow_up) or pack.name in self._failed:
+            return Telemetry()
+        return await self._attempt(pack, "its follow-up", partial(pack.follow_up, self._scope, wants, self._read_once))
+
+    async def _read(self, tool: str, /, **arguments: Any) -> Evidence:
+        evidence = self._made[f"{tool}{arguments!r}"] = await self._case.gateway.call(tool, arguments, Actor.TRIAGE)
+        return evidence
+
+    async def _read_once(self, tool: str, /, **arguments: Any) -> Evidence:
+        return self._made.get(f"{tool}{arguments!r}") or await self._read(tool, **arguments)
+
+    async def _attempt(self, pack: Pack, what: str, work: Callable[[], Awaitable[Telemetry]]) -> Telemetry:
         try:
-            async with asyncio.timeout(deadline) as limit:
-                return _usable(await work(), case.ledger)
+            async with asyncio.timeout_at(self._deadline) as limit:
+                return _usable(await work(), self._case.ledger)
         except PausedError:
             raise
         except (Exception, SystemExit) as error:  # noqa: BLE001 - the other packs' evidence must not be lost
-            why = f"it did not finish within {span(deadline)}" if limit.expired() else described(error)
-            failures.append(shortened(case.desk.redactor.text(f"{what} failed: {why}"), LONGEST_FAILURE))
-            return Telemetry(blind_spots=(f"{pack.name} could not be read: {failures[-1]}",), partial=True)
-
-    scope = Scope(case.signal, case.gateway.window, namespace, case.terms.confinement is not None)
-    works = [attempt("its feed", partial(pack.feed, scope, read))] if pack.feed else []
-    works += [attempt(f"its check of {one.tool}", partial(_checked, one, read)) for one in pack.checks]
-    return sum(await asyncio.gather(*works), Telemetry()), failures
+            why = f"it did not finish within {span(self._allowed)}" if limit.expired() else described(error)
+            failure = shortened(self._case.desk.redactor.text(f"{what} failed: {why}"), LONGEST_FAILURE)
+            self._failed.add(pack.name)
+            self.failures.append(failure)
+            return Telemetry(blind_spots=(f"{pack.name} could not be read: {failure}",), partial=True)
 
 
 async def _checked(check: Check, read: Reader) -> Telemetry:

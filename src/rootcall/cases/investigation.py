@@ -16,12 +16,12 @@ from rootcall.cases.advice import advice_text, advise, passages_of
 from rootcall.cases.desk import Case
 from rootcall.cases.equipment import equipped
 from rootcall.cases.formatting import formatted
-from rootcall.cases.gathering import gather
+from rootcall.cases.gathering import gather_and_triage
 from rootcall.cases.outbox import announce
 from rootcall.cases.remedies import dispose
 from rootcall.cases.shortlist import shortlisted
 from rootcall.cases.surroundings import reads_text, shown_part
-from rootcall.core.diagnosis import Diagnosis, Fact, Outcome, cited_facts
+from rootcall.core.diagnosis import Diagnosis, Fact, Outcome, Tie, cited_facts
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Actor, Evidence
 from rootcall.core.report import Report
@@ -30,7 +30,7 @@ from rootcall.plugin import News, Result
 from rootcall.remedy.disposition import disposition_of
 from rootcall.triage.charts import charts_for
 from rootcall.triage.scene import Scene
-from rootcall.triage.verdict import Triage, triage
+from rootcall.triage.verdict import Triage
 
 ROLE = "investigator"
 
@@ -54,8 +54,7 @@ async def investigate(case: Case, *, namespace: str | None = None, schema: Mappi
 
 async def triaged(case: Case, namespace: str | None) -> Triaged:
     """Gathers and ranks the evidence, and stores that first answer."""
-    scene = await gather(case, namespace)
-    found = await asyncio.to_thread(triage, scene)
+    scene, found = await gather_and_triage(case, namespace)
     first = Triaged(scene, found, await _brief(case, scene, found))
     await advise(case, found.diagnosis)
     if not any(event.kind is EventKind.TRIAGED for event in case.desk.store.events(case.id)):
@@ -84,7 +83,7 @@ async def _brief(case: Case, scene: Scene, found: Triage) -> Evidence:
     """Triage's findings are evidence too, so that a model can quote them."""
     if known := next((one for one in case.ledger.values() if one.tool == "triage"), None):
         return known
-    text = briefing.triage_text(found, scene.telemetry.placement)
+    text = briefing.triage_text(found, scene.placement)
     result = Result(text, case.gateway.window, parents=tuple(case.ledger), echoes=())
     return await case.gateway.record("triage", {}, result, Actor.TRIAGE, shown_part)
 
@@ -122,7 +121,18 @@ async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagn
         "hypotheses": (*theirs.hypotheses, *[f"Triage concluded otherwise: {ours.summary}"] * differs),
         "blind_spots": tuple(dict.fromkeys([*theirs.blind_spots, *ours.blind_spots, *_failed_reads(case)])),
     }
-    return theirs.model_copy(update=merged), None
+    return _tied(theirs, found).model_copy(update=merged), None
+
+
+def _tied(diagnosis: Diagnosis, found: Triage) -> Diagnosis:
+    """Says what connects each of a model's faults with the anchor. That is the map's to say, not the model's."""
+    faults = tuple(
+        fault.model_copy(update={"tie": found.tie_of(fault.subjects[0]) if fault.subjects else Tie.NONE})
+        for fault in diagnosis.faults
+    )
+    named = {fault.component for fault in faults}
+    unrelated = tuple(fault for fault in found.diagnosis.unrelated if fault.component not in named)
+    return diagnosis.model_copy(update={"faults": faults, "unrelated": unrelated, "history": found.diagnosis.history})
 
 
 def _failed_reads(case: Case) -> list[str]:

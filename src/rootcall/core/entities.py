@@ -6,6 +6,9 @@ from rootcall.core.diagnosis import Citation
 from rootcall.core.signal import Subject
 from rootcall.core.values import Frozen
 
+VAGUE_KINDS = ("Service", "Workload", "Host", "External", "")
+"""Labels and logs give a component's name, and seldom say what kind of thing runs it."""
+
 
 class Relation(StrEnum):
     """Read as "source RELATION target"."""

@@ -116,6 +116,11 @@ def host_of(address: str) -> str:
     return re.sub(r":\d+$", "", authority) or address
 
 
+def is_loopback(host: str) -> bool:
+    """Whether the host means "this machine", and so says nothing of which thing is meant."""
+    return host.startswith("127.") or host.strip("[]") in ("localhost", "::1", "0.0.0.0", "::")
+
+
 def subject_of(labels: Mapping[str, str]) -> Subject | None:
     """The thing that a set of labels is about. A pod stands for its workload."""
     present = [(label, kind) for label, kind in _SUBJECT_LABELS if labels.get(label)]

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Sequence
 
 from rootcall.core.diagnosis import Diagnosis, Finding, Outcome
+from rootcall.core.entities import same_entity
 from rootcall.core.report import Disposition
 from rootcall.core.signal import Subject
 from rootcall.remedy.settings import ESCALATE_BELOW
-from rootcall.triage.findings import DECISIVE, score_of
+from rootcall.triage.findings import is_decisive, score_of
 
 
 def doubts(diagnosis: Diagnosis, below: float = ESCALATE_BELOW) -> list[str]:
@@ -30,8 +31,7 @@ def disposition_of(diagnosis: Diagnosis) -> Disposition:
 
 
 def findings_on(subject: Subject, findings: Sequence[Finding]) -> list[Finding]:
-    """A Service and the workload behind it are one component, so the kind is no difference."""
-    return [one for one in findings if one.subject.model_copy(update={"kind": subject.kind}) == subject]
+    return [finding for finding in findings if same_entity(finding.subject, subject)]
 
 
 def completed(diagnosis: Diagnosis, findings: Sequence[Finding], actions: Collection[str]) -> Diagnosis:
@@ -42,8 +42,9 @@ def completed(diagnosis: Diagnosis, findings: Sequence[Finding], actions: Collec
     if diagnosis.author == "model":
         subjects = [*diagnosis.subjects, *(subject for one in own for subject in one.involves)]
         diagnosis = diagnosis.model_copy(update={"subjects": tuple(dict.fromkeys(subjects))})
-    best = max(own, key=score_of, default=None)
-    remedy = best.remedy if best and best.cause == diagnosis.cause and score_of(best) >= DECISIVE else None
+    # A watcher and a check may both have found the cause, and only one of them know its cure.
+    named = [finding for finding in own if finding.cause == diagnosis.cause and is_decisive(finding)]
+    remedy = next((finding.remedy for finding in sorted(named, key=score_of, reverse=True) if finding.remedy), None)
     if remedy and remedy.name in actions and not diagnosis.action:
         return diagnosis.model_copy(update={"action": remedy})
     return diagnosis

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from rootcall.core.diagnosis import Tie
+from rootcall.core.entities import VAGUE_KINDS, same_entity
 from rootcall.core.evidence import Evidence, Status
 from rootcall.core.remedy import Proposal, ProposalStatus, Recovery, Review, named
 from rootcall.core.report import Report
@@ -14,8 +16,6 @@ from rootcall.store.proposals import Entry
 
 UNTARGETED = "Action"
 """The kind of the stand-in target of a user's action that declares none."""
-# Labels and logs give a component's name, and seldom say what kind of thing runs it.
-_VAGUE_KINDS = ("Service", "Workload", "Host")
 _BRIEF = "triage"
 
 
@@ -31,7 +31,13 @@ class Hearing:
 
 
 def reviews(hearing: Hearing) -> list[Review]:
-    gates = {"subject": _subject, "evidence": _evidence, "blast_radius": _blast_radius, "repeat": _repeat}
+    gates = {
+        "subject": _subject,
+        "relevance": _relevance,
+        "evidence": _evidence,
+        "blast_radius": _blast_radius,
+        "repeat": _repeat,
+    }
     answers = {name: gate(hearing) for name, gate in gates.items()}
     return [Review(gate=name, passed=passed, reason=reason) for name, (passed, reason) in answers.items()]
 
@@ -50,9 +56,20 @@ def _subject(hearing: Hearing) -> tuple[bool, str]:
 
 def _stands_for(subject: Subject, target: Subject) -> bool:
     """What either leaves unsaid is no difference, but a namesake somewhere else is."""
-    places = ((subject.cluster, target.cluster), (subject.namespace, target.namespace))
-    alike = subject.kind == target.kind or subject.kind in _VAGUE_KINDS or target.kind in _VAGUE_KINDS
-    return alike and subject.name == target.name and all(None in pair or pair[0] == pair[1] for pair in places)
+    alike = subject.kind == target.kind or subject.kind in VAGUE_KINDS or target.kind in VAGUE_KINDS
+    return alike and same_entity(subject, target)
+
+
+def _relevance(hearing: Hearing) -> tuple[bool, str]:
+    """In any large system something is broken. Mending it does nothing for an alert that it did not cause."""
+    diagnosis = hearing.report.diagnosis
+    fault = next(iter(diagnosis.faults), None)
+    if fault is None:
+        return False, "No fault was established."
+    if fault.tie in (Tie.TIME, Tie.NONE):
+        how = "Only their timing" if fault.tie is Tie.TIME else "Nothing that could be seen"
+        return False, f"{how} ties {fault.component} to what was asked about; 'topology' can say who calls whom."
+    return True, f"{fault.component} is tied to what was asked about."
 
 
 def _evidence(hearing: Hearing) -> tuple[bool, str]:

@@ -6,13 +6,14 @@ from typing import TypeAlias
 
 import numpy as np
 
+from rootcall.core.entities import same_entity
 from rootcall.core.metrics import Kind
 from rootcall.core.report import Report
 from rootcall.core.series import Floats
 from rootcall.core.units import Unit, quantity
 from rootcall.plugin import Sample
 from rootcall.remedy.disposition import findings_on
-from rootcall.triage.findings import DECISIVE, score_of
+from rootcall.triage.findings import is_decisive
 from rootcall.triage.scene import Scene
 
 LATEST_POINTS = 2  # the newest point may fall before a scrape lands
@@ -44,17 +45,18 @@ def together(samples: Collection[Sample]) -> Sample:
 
 def _findings(before: Scene, after: Scene, report: Report) -> Iterator[Sample]:
     """Of the blamed component and, since a model may have blamed another, of triage's first suspect."""
-    unchecked = after.telemetry.partial or (before.telemetry.checked and not after.telemetry.checked)
-    suspects = [one.component for one in report.suspects[:1]]
-    first = [one.subject for one in before.telemetry.findings if one.subject.name in suspects][:1]
+    checked = [[node.subject for node in scene.map.nodes.values() if node.checked] for scene in (before, after)]
+    unchecked = after.telemetry.partial or (checked[0] and not checked[1])
+    suspects = [suspect.component for suspect in report.suspects[:1]]
+    first = [one.subject for one in before.telemetry.findings if before.map.key_of(one.subject) in suspects][:1]
     for subject in (*report.diagnosis.subjects[:1], *first):
         was, still = (
-            [one for one in findings_on(subject, scene.telemetry.findings) if score_of(one) >= DECISIVE]
+            [one for one in findings_on(subject, scene.telemetry.findings) if is_decisive(one)]
             for scene in (before, after)
         )
         if still:
             yield Sample(False, still[0].observation.text)
-        elif was and subject.name not in after.telemetry.checked and unchecked:
+        elif was and unchecked and not any(same_entity(subject, other) for other in checked[1]):
             yield Sample(None, f"{subject.name} could not be checked again. {_gap(after)}")
         elif was:
             yield Sample(True, f"Checks find no fault in {subject.name}.")

@@ -1,7 +1,6 @@
 """Names the kind of fault from the observations that made a component a suspect."""
 
 from rootcall.core.metrics import Kind
-from rootcall.triage.findings import cause_by_findings
 from rootcall.triage.levels import HOLD_SECONDS
 from rootcall.triage.observations import CLEAR, Observation, Sign
 from rootcall.triage.ranking import Ranked, Ranking
@@ -38,7 +37,7 @@ def cause_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
     def shows(sign: Sign, least: float = CLEAR) -> bool:
         return bool((seen := best(sign)) and seen.score >= least)
 
-    if cause := cause_by_findings(scene, ranked.component, ranked.parts):
+    if cause := _named_cause(ranked, ranking):
         return cause
     if shows(Sign.CHANGE):
         return "change"
@@ -58,6 +57,16 @@ def cause_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
     if strongest in (Sign.SLOW, Sign.FAILING) and on_the_wire >= CLEAR * ranked.parts[strongest]:
         return "network_delay"
     return _OF_SIGN[strongest]
+
+
+def _named_cause(ranked: Ranked, ranking: Ranking) -> str | None:
+    """The cause that a fault names or, if they are the strongest evidence, that lesser findings and logs do."""
+    if faults := [seen for seen in ranking.faults.get(ranked.component, ()) if seen.cause]:
+        changed = faults[0].sign is Sign.LOGGED and faults[0].cause == "errors" and Sign.CHANGE in ranked.parts
+        return "change" if changed else faults[0].cause
+    strongest = max(ranked.parts, key=lambda sign: ranked.parts[sign], default=None)
+    named = [seen for seen in ranked.observations if seen.cause and seen.sign is strongest]
+    return max(named, key=lambda seen: seen.score).cause if named else None
 
 
 def _surge_led(ranking: Ranking, component: str) -> bool:

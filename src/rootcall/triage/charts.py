@@ -17,7 +17,7 @@ POINTS = 120
 
 def charts_for(facts: Iterable[Fact], triage_facts: Sequence[Fact], scene: Scene) -> tuple[Chart, ...]:
     """A chart for each citation that points at one series, directly or by quoting one of triage's facts."""
-    every = (*scene.metrics, *(alert.metric for alert in scene.telemetry.alerts))
+    every = (*scene.metrics, *(alert.metric for alert in scene.alerts))
     known = {(metric.evidence, metric.row): metric for metric in every}
     charts = []
     for citation in dict.fromkeys(citation for fact in facts for citation in fact.citations):

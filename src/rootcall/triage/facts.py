@@ -33,6 +33,8 @@ _IDENTITY = (
 
 
 def fact_of(seen: Observation, scene: Scene, remark: str = "") -> Fact:
+    if seen.fact:
+        return seen.fact.model_copy(update={"text": f"{seen.fact.text.rstrip('.')}{remark}."}) if remark else seen.fact
     citation = seen.citation or (seen.metric and scene.cite(seen.metric))
     text = seen.text or (seen.metric and _change(seen.metric, seen.usual, seen.level, seen.since))
     return Fact(text=f"{text}{remark}.", citations=(citation,) if citation else ())
@@ -50,7 +52,7 @@ def _change(metric: Metric, usual: float, level: float, since: float) -> str:
 
 def other_movements(scene: Scene, onset: float) -> list[Fact]:
     """Series of no known kind that took a lasting step near the onset, the alerting component's first."""
-    watched = {alert.metric for alert in scene.telemetry.alerts}
+    watched = {alert.metric for alert in scene.alerts}
     rows = [row for row in scene.rows[Kind.OTHER] if scene.metrics[row] not in watched]
     if not rows:
         return []
@@ -88,7 +90,7 @@ def alert_fact(alert: AlertSeries, scene: Scene) -> Fact | None:
         parts[0] += f" (the rule: {alert.comparison} {quantity(alert.threshold, unit)})"
     if alert.holds:
         since = f"since {clock(alert.since)}" if alert.since else f"since before {clock(table.times[present[0]])}"
-        parts.append(f"the rule has held {since}")
+        parts.append(f"firing {since}")
     elif alert.holds is False:
         parts.append("the rule no longer holds")
     parts.append(_trend(table, value, unit, alert.limit))

@@ -1,10 +1,41 @@
-"""Who calls whom."""
+"""Which entity depends on which, and which way trouble travels along each kind of edge."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from rootcall.core.entities import Relation
+
+# For each relation, whether the source suffers from the target's trouble, and whether the target from the source's.
+TRAVELS = {
+    Relation.CALLS: (True, False),
+    Relation.USES: (True, False),
+    Relation.RUNS_ON: (True, False),
+    Relation.INSTANCE_OF: (False, True),
+    Relation.CONSUMES: (True, True),  # a queue that is down stops its consumer; a stopped consumer fills its queue
+}
+
+
+class Link(NamedTuple):
+    """An edge between two entities of the map, by their keys."""
+
+    source: str
+    relation: Relation
+    target: str
+    guess: bool = False
+
+    def dependencies(self) -> Iterator[tuple[str, str]]:
+        """Pairs of an entity and one that can cause it trouble."""
+        forwards, backwards = TRAVELS[self.relation]
+        if forwards:
+            yield self.source, self.target
+        if backwards:
+            yield self.target, self.source
 
 
 class Graph:
+    """Pairs of a caller and a callee, or more widely of an entity and one that it depends on."""
+
     def __init__(self, edges: Iterable[tuple[str, str]], *, guessed: bool = False) -> None:
         self.guessed = guessed
         self._callees: dict[str, list[str]] = defaultdict(list)
@@ -23,14 +54,14 @@ class Graph:
     def callers(self, component: str) -> list[str]:
         return self._callers.get(component, [])
 
-    def below(self, component: str) -> dict[str, str]:
-        """Everything that `component` depends on, each with its caller on a shortest path."""
+    def below(self, *components: str) -> dict[str, str]:
+        """Everything else that they depend on, the nearest first, each with its caller on a shortest path."""
         found: dict[str, str] = {}
-        queue = deque([component])
+        queue, roots = deque(components), set(components)
         while queue:
             caller = queue.popleft()
             for callee in self.callees(caller):
-                if callee not in found and callee != component:
+                if callee not in found and callee not in roots:
                     found[callee] = caller
                     queue.append(callee)
         return found

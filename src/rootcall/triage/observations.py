@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from rootcall.core.diagnosis import Citation, Fact, Role
+from rootcall.core.diagnosis import Citation, Fact, Finding, Role
 from rootcall.core.series import Floats
 from rootcall.core.telemetry import Metric
 
@@ -77,6 +77,15 @@ class Observation:
     """The one instance, endpoint, container or mount point that it is about."""
     blames: Blamed | None = None
     """For an error that shows the fault of another, who that is. `cause` is then that other's."""
+    witness: str | None = None
+    """Who saw it, if not the component itself."""
+    inferred: bool = False
+    """Whether the cause was worked out from indirect signs."""
+    alerted: bool = False
+    """Whether it is only what the signal's own rule says."""
+    fact: Fact | None = None
+    """What a report says of it, where that is already written."""
+    finding: Finding | None = None
     context: tuple[Fact, ...] = ()
     """What goes with it in a report, such as the lines just before the first error."""
 

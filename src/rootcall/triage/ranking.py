@@ -1,37 +1,26 @@
-"""From observations to ranked components: weighs each kind of evidence, and the alert and placement beside it."""
+"""Explains the anchor: ranks entities by the evidence that is their own once deeper causes have taken theirs."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from rootcall.core.diagnosis import Role, Tie
 from rootcall.core.metrics import Kind
-from rootcall.triage.findings import decided, explained_by_findings, observe_findings
-from rootcall.triage.from_records import observe_records
-from rootcall.triage.from_series import observe_series
+from rootcall.triage import weights
+from rootcall.triage.conditions import HARMLESS_TO_OTHERS, faults_by_entity, folded
 from rootcall.triage.graph import Graph
 from rootcall.triage.guessed_calls import with_guesses, with_named
 from rootcall.triage.levels import HOLD_SECONDS
-from rootcall.triage.observations import CLEAR, Observation, Sign
+from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
+from rootcall.triage.observe import Observed, observe
 from rootcall.triage.scene import Scene
-from rootcall.triage.symptoms import ASIDE, EXPLAINED, Board, Scores, signs_of
+from rootcall.triage.symptoms import Board, Scores, signs_of
+from rootcall.triage.ties import Ties
 
-# Callers share a callee's latency and errors, but not its CPU, so what cannot spread weighs more.
-WEIGHTS = {
-    Sign.FINDING: 2.0,
-    Sign.DOWN: 2.0,
-    Sign.RESOURCE: 1.5,
-    Sign.GAP: 1.3,
-    Sign.FLOW: 1.2,
-    Sign.SLOW: 1.0,
-    Sign.FAILING: 1.0,
-    Sign.OWN_TIME: 1.0,
-    Sign.STALL: 1.0,
-    Sign.BACKLOG: 1.0,
-    Sign.HOSTED: 1.0,
-    Sign.RESTART: 0.6,
-    Sign.CHANGE: 0.5,
-}
-SUPPORT = 0.4  # what each further kind of evidence adds, beside the strongest
+Parts = dict[str, dict[Sign, float]]
+_OF_FAULTS = (Sign.FINDING, Sign.LOGGED)
+_SPREADING = (Sign.SLOW, Sign.FAILING, Sign.FLOW, Sign.STALL, Sign.BACKLOG, Sign.OWN_TIME)
 
 
 @dataclass
@@ -47,90 +36,153 @@ class Ranked:
 class Ranking:
     onset: float
     order: list[Ranked]
-    graph: Graph
-    observations: list[Observation]
+    calls: Graph
+    observed: Observed
+    faults: dict[str, list[Observation]]
+    """What shows each broken entity to be so."""
     explained_by: dict[str, str]
-    """For a component with a symptom, the one that accounts for it."""
-    aside: set[str]
-    """Components that the alerting one does not depend on."""
-    judged: int
+    """For an entity in trouble, the one that accounts for it."""
+    ties: Ties
+
+    @property
+    def observations(self) -> list[Observation]:
+        return self.observed.current
+
+    def root_of(self, component: str) -> str:
+        passed = {component}
+        while (deeper := self.explained_by.get(component)) and deeper not in passed:
+            passed.add(component := deeper)
+        return component
+
+    @cached_property
+    def affected(self) -> dict[str, list[str]]:
+        """For each cause, the entities whose trouble comes from it."""
+        found: dict[str, list[str]] = defaultdict(list)
+        for name in sorted(self.explained_by):
+            if (root := self.root_of(name)) != name:
+                found[root].append(name)
+        return found
 
 
 def rank(scene: Scene, onset: float) -> Ranking:
-    metrics, records = observe_series(scene, onset), observe_records(scene, onset)
-    observations = [*metrics.observations, *records.observations, *observe_findings(scene, onset)]
-    calls = ((metric.component, metric.peer) for metric in scene.metrics if metric.peer)
-    graph = Graph([*scene.telemetry.edges, *records.edges, *calls])
-    guessed = with_guesses(graph, metrics, scene.alerting)
-    board = Board(with_named(guessed, records.named), metrics, lag=max(HOLD_SECONDS, scene.step))
-    for seen in observations:
+    observed, lag = observe(scene, onset), max(HOLD_SECONDS, scene.step)
+    named = {(link.source, link.target) for link in observed.named_calls}
+    board = Board(with_named(with_guesses(scene.calls, observed.series, scene.alerting), named), observed.series, lag)
+    for seen in observed.current:
         board.by_sign[seen.sign].append(seen)
         about_peer = seen.sign in (Sign.SLOW_CALLS, Sign.FAILING_CALLS, Sign.GAP) and seen.peer
         board.observations[about_peer or seen.component].append(seen)
         if seen.sign is Sign.GAP:
             board.observations[seen.component].append(seen)
+    known = with_named(scene.dependencies, named)
+    ties, faults = Ties(scene, known, board.observations, onset, lag), faults_by_entity(observed.current)
 
-    signs = signs_of(board)
-    _weigh_by_alert(signs, scene, metrics.traffic)
-    aside = _unrelated(scene, graph)
-    parts: dict[str, dict[Sign, float]] = defaultdict(dict)
+    signs = signs_of(board, {name: own[0].score for name, own in faults.items() if _hurts_others(own)})
+    _weigh_by_alert(signs, scene, observed.series.traffic)
+    parts: Parts = defaultdict(dict)
     for sign, scores in signs.items():
         for component, score in scores.items():
             if score > 0:
-                parts[component][sign] = WEIGHTS[sign] * score * (ASIDE if component in aside else 1.0)
+                parts[component][sign] = weights.WEIGHTS[sign] * score
+    _weigh_by_ties(parts, faults, ties)
     _blame_nodes(parts, scene, board)
-    for component, cause in explained_by_findings(scene).items():
+
+    guesses = [pair for link in scene.links if link.guess for pair in link.dependencies()]
+    coincident = _coincident_faults(parts, faults, ties, board)
+    wider = Graph([*known.edges, *guesses, *((key, fault) for key in scene.anchor.entities for fault in coincident)])
+    board.explained_by = {name: cause for name, cause in board.explained_by.items() if name not in faults}
+    for component, cause in folded(scene, faults, wider, lag).items():
         board.explained_by[component] = cause
-        parts[component] = {sign: score * (1 - EXPLAINED) for sign, score in parts[component].items()}
+        parts[component] = {sign: score * (1 - weights.EXPLAINED) for sign, score in parts[component].items()}
+    _explain_symptoms(parts, faults, wider, board)
+
+    first = {name: place for place, name in enumerate(faults)}  # a pack lists its most specific finding first
     order = [
         Ranked(name, _total(parts[name].values()), parts[name], board.observations[name])
-        for name in scene.measured | set(parts)
+        for name in (scene.measured | set(parts))
+        if name in scene.map.nodes or name in observed.outside
     ]
-    order.sort(key=lambda ranked: (-round(ranked.score, 9), ranked.component))
-    return Ranking(
-        onset,
-        order,
-        graph,
-        observations,
-        board.explained_by,
-        aside,
-        metrics.judged + records.judged + len(scene.telemetry.checked),
-    )
+    order.sort(key=lambda ranked: (-round(ranked.score, 9), first.get(ranked.component, len(first)), ranked.component))
+    return Ranking(onset, order, with_named(scene.calls, named), observed, faults, board.explained_by, ties)
 
 
 def _total(parts: Iterable[float]) -> float:
     ordered = sorted(parts, reverse=True)
-    return ordered[0] + SUPPORT * sum(ordered[1:]) if ordered else 0.0
+    return ordered[0] + weights.SUPPORT * sum(ordered[1:]) if ordered else 0.0
+
+
+def _hurts_others(faults: list[Observation]) -> bool:
+    return any(seen.cause not in HARMLESS_TO_OTHERS for seen in faults)
 
 
 def _weigh_by_alert(signs: dict[Sign, Scores], scene: Scene, traffic: Scores) -> None:
-    if not scene.telemetry.alerts:
+    if not scene.alerts:
         return
-    watched = scene.telemetry.alerts[0].metric
+    watched = scene.alerts[0].metric
     other = {Kind.LATENCY: Sign.FAILING, Kind.ERRORS: Sign.SLOW, Kind.SUCCESS: Sign.SLOW}.get(watched.kind)
     total = traffic.get(watched.component)
     for sign in (Sign.SLOW, Sign.FAILING, Sign.STALL):
         for component in signs[sign]:
             # A component that is seldom called cannot move the alerting one much.
             share = min(1.0, traffic.get(component, total) / total) if total else 1.0
-            signs[sign][component] *= share**0.5 * (ASIDE if sign is other else 1.0)
+            signs[sign][component] *= share**0.5 * (weights.ASIDE if sign is other else 1.0)
 
 
-def _unrelated(scene: Scene, graph: Graph) -> set[str]:
-    if not scene.alerting or not graph.callees(scene.alerting):
-        return set()
-    reached = {scene.alerting, *graph.below(scene.alerting)}
-    hosts = {node for component, node in scene.telemetry.placement if component in reached}
-    # A workload that no known call touches is set aside too, unless it could be a host or a store.
-    known = {name for name in scene.measured if name in graph or name in scene.telemetry.subjects}
-    # A fault that a check found has already been weighed against the alert's path.
-    return known - reached - hosts - decided(scene)
+def _weigh_by_ties(parts: Parts, faults: dict[str, list[Observation]], ties: Ties) -> None:
+    """What has nothing to do with the anchor counts little, and a fault from another time counts less."""
+    for component, own in parts.items():
+        untied = ties.of(component) is Tie.NONE
+        untimely = bool(ties.scene.alerts) and not any(
+            ties.in_time(seen) or seen.alerted or seen.standing for seen in faults.get(component, ())
+        )
+        for sign in own:
+            if untied:
+                own[sign] *= weights.UNTIED if sign in _OF_FAULTS or component in faults else weights.ASIDE
+            elif untimely and sign in _OF_FAULTS and component in faults:
+                own[sign] *= weights.LATE
 
 
-def _blame_nodes(parts: dict[str, dict[Sign, float]], scene: Scene, board: Board) -> None:
+def _coincident_faults(parts: Parts, faults: dict[str, list[Observation]], ties: Ties, board: Board) -> list[str]:
+    """Faults that only their time ties to the anchor. They explain it unless something with a known edge does."""
+    coincident = [name for name in faults if ties.of(name) is Tie.TIME]
+    anchors = ties.scene.anchor.entities
+    better = [
+        name
+        for name in ties.reach
+        if any(seen.role is Role.CONDITION or name not in anchors for seen in faults.get(name, ()))
+        or (name not in anchors and name not in board.explained_by and _total(parts.get(name, {}).values()) >= CLEAR)
+    ]
+    if not better:
+        return coincident
+    # The same fault, seen from both sides: a writer finds no space, and a disk is full.
+    causes = {faults[name][0].cause for name in better if name in faults} - {None}
+    alike = [name for name in coincident if faults[name][0].cause in causes]
+    for name in set(coincident) - set(alike):
+        parts[name] = {sign: score * weights.ASIDE for sign, score in parts[name].items()}
+    return alike
+
+
+def _explain_symptoms(parts: Parts, faults: dict[str, list[Observation]], dependencies: Graph, board: Board) -> None:
+    """A fault accounts for symptoms anywhere above it, even past entities whose own symptoms are not measured."""
+    roots = [name for name, own in faults.items() if name not in board.explained_by and _hurts_others(own)]
+    roots.sort(key=lambda name: -_total(parts[name].values()))
+    upwards = Graph((callee, caller) for caller, callee in dependencies.edges)
+    reached = upwards.below(*roots)
+    for name in reached:
+        own = parts.get(name, {})
+        if name in faults or name in board.explained_by or _total(own.get(sign, 0.0) for sign in _SPREADING) < NOTABLE:
+            continue
+        cause = reached[name]
+        while cause in reached and cause not in board.explained_by:
+            cause = reached[cause]
+        board.explained_by[name] = cause
+        own |= {sign: own[sign] * (1 - weights.EXPLAINED) for sign in _SPREADING if sign in own}
+
+
+def _blame_nodes(parts: Parts, scene: Scene, board: Board) -> None:
     """Trouble in most of what runs on one node, and in little else, is the node's."""
     hosted: dict[str, set[str]] = defaultdict(set)
-    for component, node in scene.telemetry.placement:
+    for component, node in scene.placement:
         if component in scene.measured:
             hosted[node].add(component)
     totals = {name: _total(found.values()) for name, found in parts.items()}
@@ -138,11 +190,14 @@ def _blame_nodes(parts: dict[str, dict[Sign, float]], scene: Scene, board: Board
     for node, components in hosted.items():
         here = components & troubled
         quiet = {name for name in components - here if name not in board.explained_by and name in board.graph}
+        # Where checks found the tenants' faults, they have said whether the node is behind them.
+        here -= {name for name in here if max(parts[name], key=parts[name].__getitem__) in _OF_FAULTS}
         if len(here) > 1 and len(here) > len(quiet) and len(here) > 2 * len(troubled - here) and len(hosted) > 1:
-            parts[node][Sign.HOSTED] = 1.2 * max(totals[name] for name in here)
+            parts[node][Sign.HOSTED] = weights.HOSTING * max(totals[name] for name in here)
             board.explained_by |= dict.fromkeys(here, node)
-            strongest = (max(board.observations[name], key=lambda seen: seen.score) for name in sorted(here))
+            evidence = (board.observations[name] for name in sorted(here))
+            strongest = (max(own, key=lambda seen: seen.score) for own in evidence if own)
             board.observations[node] += (replace(seen, sign=Sign.HOSTED) for seen in strongest)
         elif len(here) == 1 and Sign.RESOURCE in parts[node] and Sign.RESOURCE in parts[min(here)]:
-            parts[node][Sign.RESOURCE] *= 1 - EXPLAINED  # one busy pod makes its node busy
+            parts[node][Sign.RESOURCE] *= 1 - weights.EXPLAINED  # one busy pod makes its node busy
             board.explained_by[node] = min(here)

@@ -1,23 +1,26 @@
-"""Everything that triage looks at, laid out for arithmetic."""
+"""Everything that triage looks at, laid out for arithmetic, with every name resolved on the one map."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from rootcall.core.diagnosis import Citation
+from rootcall.core.diagnosis import Citation, Finding
+from rootcall.core.entities import Relation
 from rootcall.core.evidence import Evidence
 from rootcall.core.metrics import Kind
 from rootcall.core.records import LogLine, Span
 from rootcall.core.series import Floats, Ints, SeriesTable, label_text
-from rootcall.core.signal import Signal, SignalKind, Subject
-from rootcall.core.telemetry import Metric, Telemetry
+from rootcall.core.signal import Signal, Subject
+from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
 from rootcall.logs import Record, records_of
+from rootcall.triage.anchor import Anchor, anchor_of
+from rootcall.triage.graph import Graph, Link
 from rootcall.triage.requests import Traffic, traffic_of
+from rootcall.triage.system_map import SystemMap
 
 Row = TypeVar("Row")
 
@@ -36,9 +39,64 @@ class Scene:
     telemetry: Telemetry
     ledger: Mapping[str, Evidence]
 
-    @property
+    @cached_property
+    def map(self) -> SystemMap:
+        telemetry = self.telemetry
+        names = {metric.component for metric in telemetry.metrics} | {metric.peer for metric in telemetry.metrics}
+        names |= {alert.metric.component for alert in telemetry.alerts} - self._alert_names
+        for key in (*telemetry.logs, *telemetry.baseline_logs, *telemetry.spans, *telemetry.baseline_spans):
+            names |= {row.service for row in self.ledger[key].data.rows}
+        return SystemMap(telemetry, filter(None, names), self.signal)
+
+    @cached_property
+    def anchor(self) -> Anchor:
+        return anchor_of(self.signal, [alert.metric.component for alert in self.alerts], self.map)
+
+    @cached_property
     def metrics(self) -> Sequence[Metric]:
-        return self.telemetry.metrics
+        """Those of the telemetry, in its order."""
+        return (
+            [self.resolved(metric) for metric in self.telemetry.metrics] if self.map.renames else self.telemetry.metrics
+        )
+
+    @cached_property
+    def alerts(self) -> Sequence[AlertSeries]:
+        return [replace(alert, metric=self.resolved(alert.metric)) for alert in self.telemetry.alerts]
+
+    def resolved(self, metric: Metric) -> Metric:
+        """The metric, with the names that its entities have on the map."""
+        component, peer = self.map.key(metric.component), metric.peer and self.map.key(metric.peer)
+        same = (component, peer) == (metric.component, metric.peer)
+        return metric if same else replace(metric, component=component, peer=peer)
+
+    @cached_property
+    def links(self) -> Sequence[Link]:
+        """The map's edges, and the calls that series and spans show."""
+        calls = {(metric.component, metric.peer) for metric in self.metrics if metric.peer}
+        calls |= self.traffic[0].edges | self.traffic[1].edges
+        return [*self.map.links, *(Link(caller, Relation.CALLS, callee) for caller, callee in sorted(calls))]
+
+    @cached_property
+    def calls(self) -> Graph:
+        known = (link for link in self.links if link.relation is Relation.CALLS and not link.guess)
+        return Graph((link.source, link.target) for link in known)
+
+    @cached_property
+    def dependencies(self) -> Graph:
+        """Each entity with all that is known to be able to cause it trouble, along any kind of edge."""
+        pairs = [pair for link in self.links if not link.guess for pair in link.dependencies()]
+        for finding in self.telemetry.findings:
+            pairs += ((key, self.map.key_of(finding.subject)) for key in self.explained_by(finding))
+        return Graph(pairs)
+
+    @cached_property
+    def placement(self) -> Sequence[tuple[str, str]]:
+        return [(link.source, link.target) for link in self.map.links if link.relation is Relation.RUNS_ON]
+
+    def explained_by(self, finding: Finding) -> list[str]:
+        """The entities whose symptoms a finding says that it accounts for."""
+        near = self.map.key_of(finding.subject)
+        return [key for name in finding.explains for key in self.map.named(name, near)]
 
     @cached_property
     def times(self) -> Floats:
@@ -69,10 +127,11 @@ class Scene:
 
     @cached_property
     def rows(self) -> Mapping[Kind, Ints]:
-        """The positions in `metrics` of each kind."""
+        """The positions in `metrics` of each kind. Series of one instance or endpoint are judged apart."""
         found: dict[Kind, list[int]] = {kind: [] for kind in Kind}
         for row, metric in enumerate(self.metrics):
-            found[metric.kind].append(row)
+            if not metric.part:
+                found[metric.kind].append(row)
         return {kind: np.array(rows, np.intp) for kind, rows in found.items()}
 
     @cached_property
@@ -83,7 +142,7 @@ class Scene:
     def records(self) -> Records[Record]:
         """The logs as whole events, each of which knows the evidence that holds it."""
         sides = (self.telemetry.logs, self.telemetry.baseline_logs)
-        return Records(*([row for key in ids for row in records_of(self.ledger[key].data.rows, key)] for ids in sides))
+        return Records(*([row for key in ids for row in records_of(self._joined([key]), key)] for ids in sides))
 
     @cached_property
     def spans(self) -> Records[Span]:
@@ -96,34 +155,32 @@ class Scene:
         return traffic_of(spans.baseline, records.baseline), traffic_of(spans.current, records.current)
 
     @cached_property
-    def measured(self) -> frozenset[str]:
-        """The components that report on themselves, unlike those known only to their callers."""
-        names = {metric.component for metric in self.metrics} | set(self.telemetry.checked)
-        return frozenset(
-            names | {row.service for row in self.logs.current} | {row.service for row in self.spans.current}
-        )
+    def metered(self) -> frozenset[str]:
+        """The components that have series of their own."""
+        return frozenset(metric.component for metric in self.metrics) - self._alert_names
 
     @cached_property
+    def measured(self) -> frozenset[str]:
+        """The components that report on themselves, unlike those known only to their callers."""
+        checked = {key for key, node in self.map.nodes.items() if node.checked}
+        writers = {row.service for row in self.logs.current} | {row.service for row in self.spans.current}
+        return self.metered | checked | writers
+
+    @property
     def alerting(self) -> str | None:
-        """The component that the signal is about."""
-        if self.telemetry.alerts:
-            return self.telemetry.alerts[0].metric.component
-        stated = self.signal.subject.name if self.signal.subject else None
-        # What a person typed may be in another case, or be a namespace or a team.
-        if stated and (stated in self.measured or self.signal.kind not in (SignalKind.TICKET, SignalKind.QUESTION)):
-            return stated
-        # A ticket's title says more than how it is filed, which its text opens with, and that more than the rest.
-        title, text = self.signal.title, self.signal.text
-        parts = (title, text.partition("\n")[0], text) if self.signal.kind is SignalKind.TICKET else (text,)
-        for part in (stated or "", *parts):
-            words = {word.strip(".") for word in re.findall(r"[\w.-]+", part.lower())}
-            if len(named := [name for name in self.measured if name.lower() in words]) == 1:
-                return named[0]
-        return stated
+        """The component that the signal is most about."""
+        return next(iter(self.anchor.entities), None)
+
+    @cached_property
+    def _alert_names(self) -> set[str | None]:
+        """An alert's series goes by the alert's name if its labels name nothing. That is never an entity."""
+        names = {labels.get("alertname") for labels in (self.signal.labels, *self.signal.members)}
+        return names.intersection(alert.metric.component for alert in self.telemetry.alerts)
 
     def subject(self, component: str) -> Subject:
-        if known := self.telemetry.subjects.get(component):
-            return known
+        found = [component] if component in self.map.nodes else self.map.named(component)
+        if len(found) == 1 and (node := self.map.nodes[found[0]]).declared:
+            return node.subject
         if self.signal.subject and self.signal.subject.name == component:
             return self.signal.subject
         return Subject(kind="Service", namespace=self.signal.labels.get("namespace"), name=component)
@@ -133,11 +190,14 @@ class Scene:
 
     def cite_span(self, span: Span) -> Citation:
         *others, last = self.telemetry.spans
-        holder = next((key for key in others if span in self.ledger[key].data.rows), last)
+        holder = next((key for key in others if span[:2] in (row[:2] for row in self.ledger[key].data.rows)), last)
         return Citation(evidence=holder, quote=f"trace={span.trace_id} span={span.span_id}")
 
     def _joined(self, ids: Iterable[str]) -> list[Any]:
-        return [row for key in ids for row in self.ledger[key].data.rows]
+        rows, renames = [row for key in ids for row in self.ledger[key].data.rows], self.map.renames
+        if not renames:
+            return rows
+        return [row._replace(service=renames[row.service]) if row.service in renames else row for row in rows]
 
 
 def _resampled(values: Floats, table: SeriesTable, times: Floats) -> Floats:

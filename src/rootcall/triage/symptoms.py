@@ -7,13 +7,10 @@ from statistics import fmean, median
 from rootcall.triage.from_series import SeriesObservations
 from rootcall.triage.graph import Graph
 from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
+from rootcall.triage.weights import ASIDE, EXPLAINED, LATE, UNSEEN
 
-EXPLAINED = 0.85  # the most of a symptom that a callee can take over
 COMPARABLE = 0.7  # a callee whose score is this share of its caller's has the same symptom
 SIZE_SHARE = 0.25  # of the caller's added time or changed requests; one request may call a callee several times
-ASIDE = 0.3  # what is left of evidence that does not bear on the alert
-UNSEEN = 0.6  # what is left of errors that may be a callee's, where callees' errors are not measured
-LATE = 0.5  # what is left of a symptom that began late
 
 Scores = dict[str, float]
 
@@ -41,11 +38,11 @@ class Board:
         return min((seen.since for seen in observations if seen.score >= strongest / 2), default=None)
 
 
-def signs_of(board: Board) -> dict[Sign, Scores]:
-    """For each kind of evidence, how much of it is each component's own."""
+def signs_of(board: Board, broken: Scores) -> dict[Sign, Scores]:
+    """For each kind of evidence, how much of it is each component's own. `broken` are those with a known fault."""
     slow, added, gaps = _latency(board)
     links = _links(gaps)
-    down = board.best(Sign.DOWN) | {name: score for name, score in board.best(Sign.FINDING).items() if score >= CLEAR}
+    down = _strongest(board.best(Sign.DOWN), broken)
     failing = _failures(board)
     stuck, skipping = _stalls(board, slow, failing)
     flow = board.best(Sign.FLOW)
@@ -67,7 +64,7 @@ def signs_of(board: Board) -> dict[Sign, Scores]:
         # A call whose callee left no span counts as its caller's own time, and a waiting request holds a connection.
         Sign.OWN_TIME: _unexplained(board, board.best(Sign.OWN_TIME), _strongest(links, down), spreads=False),
         Sign.BACKLOG: _unexplained(board, board.best(Sign.BACKLOG), _strongest(slow, links, down), spreads=False),
-        **{sign: board.best(sign) for sign in (Sign.DOWN, Sign.FINDING, Sign.RESOURCE, Sign.RESTART)},
+        **{sign: board.best(sign) for sign in (Sign.DOWN, Sign.FINDING, Sign.LOGGED, Sign.RESOURCE, Sign.RESTART)},
     }
     # A change is a suspect only in a component that is in trouble itself.
     trouble = _strongest(*signs.values())

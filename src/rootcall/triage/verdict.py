@@ -1,39 +1,30 @@
 """Triage's whole answer: what broke, how sure that is, and what could not be seen."""
 
-import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
-from rootcall.core.diagnosis import Change, Diagnosis, Fact, Finding, Outcome, Severity, Suspect, cause_words
-from rootcall.core.signal import SignalKind
-from rootcall.core.times import clock
+from rootcall.core.diagnosis import Change, Diagnosis, Fact, Fault, Finding, Outcome, Severity, Suspect, Tie
+from rootcall.core.signal import SignalKind, Subject
+from rootcall.core.telemetry import Want
 from rootcall.core.units import listed, plural
+from rootcall.triage import accounts, certainty, weights
+from rootcall.triage.anchor import Standing
 from rootcall.triage.causes import cause_of
-from rootcall.triage.facts import alert_fact, fact_of, other_movements
-from rootcall.triage.findings import (
-    decided,
-    findings_of,
-    findings_outrank_alert,
-    only_symptoms,
-    set_aside,
-    subjects_of,
-    timeline,
-    untied,
-)
-from rootcall.triage.from_records import FIRM_SAMPLES
-from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
-from rootcall.triage.onset import alert_moved, find_onset, lasted
-from rootcall.triage.ranking import WEIGHTS, Ranked, Ranking, rank
+from rootcall.triage.certainty import SURE, Basis, basis_of, confidence_of
+from rootcall.triage.facts import alert_fact, fact_of
+from rootcall.triage.findings import timeline
+from rootcall.triage.next_steps import next_steps, wants_of
+from rootcall.triage.observations import CLEAR, NOTABLE
+from rootcall.triage.onset import find_onset
+from rootcall.triage.ranking import Ranked, Ranking, rank
+from rootcall.triage.roots import Roots, roots_of
 from rootcall.triage.scene import Scene
-from rootcall.triage.symptoms import ASIDE
 
-ALARM = 0.25  # a score below this is what healthy systems show
-ALERTED_ALARM = 0.18  # less will do on the path of an alert, since its rule has already seen something
-SURE = 0.5  # below this confidence the outcome is "inconclusive"
 MOST_SUSPECTS = 50
 EXPLAINED_SUSPECTS = 5
-MOST_FACTS = 3  # for one suspect
 MOST_ALERTS = 3
-CONTEXT = (Sign.SURGE, Sign.CHANGE)  # these can explain trouble, but are none in themselves
+MOST_RIVALS = 2
 
 
 @dataclass(frozen=True)
@@ -47,315 +38,207 @@ class Triage:
     edges: tuple[tuple[str, str], ...]
     calm_possible: bool
     """Whether the evidence allows anyone to conclude that nothing is wrong."""
+    wants: tuple[Want, ...]
+    """What it would like to read next."""
+    tie_of: Callable[[Subject], Tie]
+    """What connects any thing with the anchor, for a diagnosis that blames another."""
 
 
 def triage(scene: Scene) -> Triage:
     ranking = rank(scene, find_onset(scene))
-    watched = None if findings_outrank_alert(scene) else _watched_fault(scene, ranking)
-    if watched:
-        ranking.order = [watched, *(one for one in ranking.order if one.component != watched.component)]
-    calm_possible = _calm_possible(scene, ranking)
-    troubled = bool(watched) or _alarming(scene, ranking) or _alert_stands(scene, ranking)
-    if not troubled:
-        diagnosis = _calm(scene, ranking) if calm_possible else _blind(scene)
-    elif ranking.order and ranking.order[0].score >= (NOTABLE if scene.signal.expression else NOTABLE / 10):
-        diagnosis = _blame(scene, ranking, watched is not None)
+    roots, calm_possible = roots_of(ranking, scene), _calm_possible(scene, ranking)
+    if roots.faults:
+        diagnosis = _blame(roots, ranking, scene)
+    elif scene.anchor.problem and not (scene.telemetry.partial and scene.anchor.standing is Standing.ABSENT):
+        diagnosis = _inconclusive(scene.anchor.problem, 0.0, roots, ranking, scene)
+    elif roots.troubled:
+        diagnosis = _unexplained_alert(roots, ranking, scene)
     else:
-        diagnosis = _unexplained_alert(scene, ranking)
-    suspects = tuple(
+        diagnosis = _calm(roots, ranking, scene) if calm_possible else _blind(roots, ranking, scene)
+
+    def tie_of(subject: Subject) -> Tie:
+        return min(map(ranking.ties.of, scene.map.find(subject) or [subject.name]), key=list(Tie).index)
+
+    leading = {ranked.component: ranked for ranked in (*roots.faults[:1], *ranking.order[:MOST_SUSPECTS])}
+    suspects = (
         _suspect(ranked, ranking, scene, explain=place < EXPLAINED_SUSPECTS)
-        for place, ranked in enumerate(ranking.order[:MOST_SUSPECTS])
+        for place, ranked in enumerate(leading.values())
     )
-    if watched:
-        suspects = (suspects[0].model_copy(update={"cause": diagnosis.cause}), *suspects[1:])
+    dated = scene.alerts or (roots.faults and accounts.began(roots.faults[0], ranking, scene))
     found = diagnosis.outcome is Outcome.CAUSE_FOUND
     return Triage(
         diagnosis,
-        suspects,
-        ranking.onset if troubled and _dated(scene, ranking) else None,
-        _path(ranking, scene) if found else (),
-        timeline(scene, ranking.onset),
+        tuple(suspects),
+        ranking.onset if roots.troubled and dated else None,
+        _path(roots.faults[0].component, ranking, scene) if found else (),
+        timeline(scene, ranking.onset, {key for subject in diagnosis.subjects for key in scene.map.find(subject)}),
         scene.measured | {ranked.component for ranked in ranking.order},
-        tuple(ranking.graph.edges),
+        tuple(ranking.calls.edges),
         calm_possible,
+        tuple(wants_of(roots, ranking, scene)),
+        tie_of,
     )
-
-
-def _watched_fault(scene: Scene, ranking: Ranking) -> Ranked | None:
-    """An alert on a filling disk or a failed job has already named what is wrong."""
-    alert = next((one for one in scene.telemetry.alerts if one.holds and one.cause), None)
-    if alert is None:
-        return None
-    name = alert.metric.component
-    own = next((one for one in ranking.order if one.component == name), Ranked(name, 0.0, {}, []))
-    node = ranking.explained_by.get(name)
-    if node and any(one.component == node and Sign.HOSTED in one.parts for one in ranking.order):
-        return None
-    return replace(own, score=max([WEIGHTS[Sign.FINDING], *(one.score for one in ranking.order[:1])]))
-
-
-def _alarming(scene: Scene, ranking: Ranking) -> bool:
-    """Weak signs in logs and traces, and blips that a search for the onset turned up, rank but raise no alarm."""
-    alarm = ALERTED_ALARM if scene.telemetry.alerts else ALARM
-    suspects = [ranked for ranked in ranking.order if ranked.score >= alarm]
-    searched = suspects and scene.signal.start is None and not scene.telemetry.alerts
-    steady = lasted(scene, ranking.onset) if searched else None
-
-    def counts(seen: Observation) -> bool:
-        blip = steady is not None and seen.metric and seen.component not in steady
-        return seen.firm and seen.score >= NOTABLE and seen.sign not in CONTEXT and not blip
-
-    return any(counts(seen) for ranked in suspects for seen in ranked.observations)
-
-
-def _dated(scene: Scene, ranking: Ranking) -> bool:
-    """Whether anything shows when the trouble began. A check that gives no `since` knows only how things stand."""
-    if scene.signal.start is not None or scene.telemetry.alerts or not ranking.order:
-        return True
-    findings = findings_of(scene, ranking.order[0].component)
-    turned = (
-        seen for seen in ranking.observations if seen.sign not in (Sign.FINDING, Sign.CHANGE) and seen.score >= NOTABLE
-    )
-    return not findings or any(one.since for one in findings) or any(turned)
-
-
-def _alert_stands(scene: Scene, ranking: Ranking) -> bool:
-    alerts = scene.telemetry.alerts
-    return any(alert.holds for alert in alerts) or (bool(alerts) and alert_moved(scene, ranking.onset))
 
 
 def _calm_possible(scene: Scene, ranking: Ranking) -> bool:
-    alerts = scene.telemetry.alerts
-    unchecked = scene.signal.kind is SignalKind.ALERT and not alerts
-    return ranking.judged > 0 and not (scene.telemetry.partial or unchecked or any(alert.holds for alert in alerts))
+    """Nothing is called well that was not looked at."""
+    unchecked = scene.signal.kind is SignalKind.ALERT and not scene.alerts
+    unseen = scene.anchor.problem or (scene.anchor.entities and scene.measured.isdisjoint(scene.anchor.entities))
+    doubts = (scene.telemetry.partial, unchecked, unseen and not scene.alerts, *(alert.holds for alert in scene.alerts))
+    return ranking.observed.judged > 0 and not any(doubts)
 
 
 def _alert_facts(scene: Scene) -> list[Fact]:
-    return [fact for alert in scene.telemetry.alerts[:MOST_ALERTS] if (fact := alert_fact(alert, scene))]
+    return [fact for alert in scene.alerts[:MOST_ALERTS] if (fact := alert_fact(alert, scene))]
 
 
-def _diagnosis(scene: Scene, outcome: Outcome, summary: str, confidence: float, **fields: object) -> Diagnosis:
-    base = {"outcome": outcome, "summary": summary, "confidence": round(confidence, 2), "author": "triage"}
-    given = {"blind_spots": scene.telemetry.blind_spots, "ruled_out": scene.telemetry.ruled_out}
-    diagnosis = Diagnosis.model_validate(base | given | fields)
-    return diagnosis.model_copy(update={"ruled_out": (*set_aside(scene), *diagnosis.ruled_out)})
+def _diagnosis(roots: Roots, ranking: Ranking, scene: Scene, **fields: Any) -> Diagnosis:
+    """What every outcome has, under the fields that are its own."""
+    faulty = {ranked.component for ranked in (*roots.faults, *roots.unrelated)}
+    unrelated = [_fault(ranked, 0.0, ranking, scene) for ranked in roots.unrelated]
+    shared = {
+        "author": "triage",
+        "facts": _alert_facts(scene),
+        "unrelated": unrelated,
+        "history": accounts.history(ranking, scene),
+        "ruled_out": accounts.ruled_out(next(iter(roots.faults), None), faulty, ranking, scene),
+        "blind_spots": tuple(_blind_spots(scene)),
+    }
+    return Diagnosis.model_validate(shared | fields)
 
 
-def _calm(scene: Scene, ranking: Ranking) -> Diagnosis:
-    seen = plural(len(scene.measured), "component")
-    summary = f"Nothing got worse beyond its usual variation in the {seen} that could be seen."
-    strongest = ranking.order[0].score if ranking.order else 0.0
-    weak = [
-        seen
-        for ranked in ranking.order[:2]
-        if ranked.score >= ALARM
-        for seen in _telling(ranked)[:1]
-        if seen.metric or seen.text
-    ]
-    ruled_out = [fact_of(seen, scene, "; too brief or too slight to be an incident").text for seen in weak]
-    confidence, facts = max(SURE, 0.9 - strongest), _alert_facts(scene)
-    return _diagnosis(
-        scene, Outcome.NO_INCIDENT, summary, confidence, facts=facts, ruled_out=[*ruled_out, *scene.telemetry.ruled_out]
-    )
+def _blind_spots(scene: Scene) -> Iterator[str]:
+    yield from dict.fromkeys(scene.telemetry.blind_spots)
+    if names := sorted(scene.map.ambiguous):
+        yield f"Several things are called {listed(names)}, and nothing says which the measurements are of."
 
 
-def _blind(scene: Scene) -> Diagnosis:
-    gaps = scene.telemetry.blind_spots or ("There is no data from both before and after the start.",)
-    summary = f"Too little could be seen to say whether anything is wrong. {gaps[0]}"
-    if (checked := scene.telemetry.checked) and not scene.telemetry.partial:
-        gaps = ("The alert's own series was not read.", *scene.telemetry.blind_spots)
-        summary = f"Nothing in the state of the {plural(len(checked), 'component')} seen accounts for the alert."
-    return _diagnosis(scene, Outcome.INCONCLUSIVE, summary, 0.0, facts=_alert_facts(scene), blind_spots=gaps)
+def _fault(ranked: Ranked, rival: float, ranking: Ranking, scene: Scene) -> Fault:
+    confidence = confidence_of(ranked, basis_of(ranked, ranking, scene), rival, ranking, scene)
+    return accounts.fault_of(ranked, confidence, ranking, scene)
 
 
-def _unexplained_alert(scene: Scene, ranking: Ranking) -> Diagnosis:
-    facts = _alert_facts(scene)
-    name = scene.alerting or ""
-    summary = f"{facts[0].text if facts else ''} Nothing else that could be seen accounts for it.".strip()
-    facts += _meanwhile(ranking, scene)
-    return _diagnosis(
-        scene, Outcome.INCONCLUSIVE, summary, 0.2, component=name, subjects=[scene.subject(name)], facts=facts
-    )
-
-
-def _blame(scene: Scene, ranking: Ranking, watched: bool) -> Diagnosis:
-    top = ranking.order[0]
-    name = top.component
-    own, alerts = _facts(top, ranking, scene), _alert_facts(scene)
-    if watched:
-        cause = next(alert.cause for alert in scene.telemetry.alerts if alert.holds and alert.cause)
-        confidence, facts = 0.85, [*alerts, *own, *_meanwhile(ranking, scene)]
-        since = next((alert.since for alert in scene.telemetry.alerts if alert.holds), None)
-        summary = f"{name}: {cause_words(cause)}" + (
-            f", from {clock(since)} UTC." if since else ", since before the window began."
-        )
+def _calm(roots: Roots, ranking: Ranking, scene: Scene) -> Diagnosis:
+    entities = list(scene.anchor.entities)
+    if entities and not scene.alerts:
+        summary = f"Nothing is wrong with {listed(entities)}, or with anything that it is known to depend on."
     else:
-        cause, confidence, facts = cause_of(top, ranking, scene), _confidence(ranking), [*own, *alerts]
-        if scene.telemetry.partial:
-            confidence = min(confidence, 0.7)
-        loose = _rests_on_checks(top) and untied(scene, name)
-        if loose or _only_a_lead(top, scene):
-            confidence = min(confidence, SURE - 0.1)
-        when = f", from {clock(ranking.onset)} UTC." if _dated(scene, ranking) else ". Nothing shows when it began."
-        summary = f"{name}: {cause_words(cause)}{when}"
-        if affected := _affected(name, ranking):
-            summary += f" It reaches {listed(affected)}."
-        if loose:
-            summary += f" Nothing that could be seen ties it to {scene.alerting}; `topology` can say who calls whom."
-    if confidence < SURE:
-        summary = f"No clear cause. The best lead is {summary}"
-    rivals = [
-        one for one in ranking.order[1:3] if one.score >= top.score / 2 and one.component not in ranking.explained_by
+        seen = plural(len(scene.measured), "component")
+        summary = f"Nothing got worse beyond its usual variation in the {seen} that could be seen."
+    if roots.unrelated:
+        summary = summary if entities else "The alert's own series is as usual."
+        summary += f" Unrelated to that, there is trouble in {listed([r.component for r in roots.unrelated])}."
+    stirring = [ranked for ranked in ranking.order if ranking.ties.of(ranked.component) is not Tie.NONE][:2]
+    slight = [
+        fact_of(
+            seen, scene, "; that is usual for it" if seen.routine else "; too brief or too slight to be an incident"
+        )
+        for ranked in stirring
+        if ranked.score >= weights.ALARM
+        for seen in accounts.telling(ranked)[:1]
     ]
-    unseen = [f"{name} is known only from its callers; what went wrong inside it cannot be seen."]
+    confidence = max(certainty.LEAST_CALM, certainty.CALM - max((ranked.score for ranked in stirring), default=0.0))
+    confidence = min(confidence, certainty.BESIDE_TROUBLE) if roots.unrelated else confidence
+    calm = _diagnosis(
+        roots, ranking, scene, outcome=Outcome.NO_INCIDENT, summary=summary, confidence=round(confidence, 2)
+    )
+    return calm.model_copy(update={"ruled_out": (*(fact.text for fact in slight), *calm.ruled_out)})
+
+
+def _inconclusive(
+    summary: str, confidence: float, roots: Roots, ranking: Ranking, scene: Scene, **fields: Any
+) -> Diagnosis:
+    if roots.unrelated:
+        names = listed([ranked.component for ranked in roots.unrelated])
+        summary += f" There is trouble in {names}, but nothing that could be seen ties it to this."
+    steps = next_steps(None, roots, ranking, scene)
+    outcome = {"outcome": Outcome.INCONCLUSIVE, "summary": summary, "confidence": confidence, "next_steps": steps}
+    return _diagnosis(roots, ranking, scene, **outcome, **fields)
+
+
+def _blind(roots: Roots, ranking: Ranking, scene: Scene) -> Diagnosis:
+    gaps = tuple(_blind_spots(scene)) or ("There is no data from both before and after the start.",)
+    summary = f"Too little could be seen to say whether anything is wrong. {gaps[0]}"
+    checked = [key for key, node in scene.map.nodes.items() if node.checked]
+    if checked and not scene.telemetry.partial and scene.signal.kind is SignalKind.ALERT:
+        gaps = ("The alert's own series was not read.", *_blind_spots(scene))
+        what = listed(list(scene.anchor.entities)) or f"the {plural(len(checked), 'component')} seen"
+        summary = f"Nothing in the state of {what} accounts for the alert."
+    return _inconclusive(summary, 0.0, roots, ranking, scene, blind_spots=gaps)
+
+
+def _unexplained_alert(roots: Roots, ranking: Ranking, scene: Scene) -> Diagnosis:
+    facts, name = _alert_facts(scene), scene.alerting
+    summary = f"{facts[0].text if facts else ''} Nothing else that could be seen accounts for it.".strip()
+    about = {"component": scene.subject(name).name, "subjects": [scene.subject(name)]} if name else {}
+    facts += accounts.meanwhile(scene.anchor.entities, ranking, scene)
+    confidence = certainty.CONFIDENCE[Basis.ALERT_AGAIN]
+    return _inconclusive(summary, confidence, roots, ranking, scene, facts=facts, **about)
+
+
+def _blame(roots: Roots, ranking: Ranking, scene: Scene) -> Diagnosis:
+    top, rival = roots.faults[0], max((ranked.score for ranked in roots.rivals), default=0.0)
+    first, *others = (_fault(ranked, rival, ranking, scene) for ranked in roots.faults)
+    basis, found = basis_of(top, ranking, scene), first.confidence >= SURE
+    own_faults = ranking.faults.get(top.component, [])
+    facts = [*first.facts, *_alert_facts(scene)]
+    checked = any(seen.finding for seen in own_faults)
+    if basis is Basis.ALERT_AGAIN or (any(seen.alerted for seen in own_faults) and not checked):
+        facts += accounts.meanwhile([top.component], ranking, scene)
+    summary = first.summary
+    if basis is Basis.ALERT_AGAIN:
+        summary = f"No cause was found. The trail ends at the alert's own symptom, {summary}"
+    elif not found:
+        summary = f"No clear cause. The best lead is {summary}"
+    elif first.tie is Tie.TIME:
+        summary += " It began when the symptom did, though no known edge links the two."
+    first = first.model_copy(update={"summary": summary, "facts": tuple(dict.fromkeys(facts))})
+    faults = [first, *(fault for fault in others if fault.confidence >= SURE)] if found else []
+    doubtful = [ranked for ranked, fault in zip(roots.faults[1:], others, strict=True) if fault not in faults]
+    close = [
+        ranked
+        for ranked in roots.rivals[:MOST_RIVALS]
+        if ranked.score >= top.score / 2 and ranked.component not in ranking.explained_by
+    ]
+    unseen = [f"{top.component} is known only from its callers; what went wrong inside it cannot be seen."]
     return _diagnosis(
+        roots,
+        ranking,
         scene,
-        Outcome.CAUSE_FOUND if confidence >= SURE else Outcome.INCONCLUSIVE,
-        summary,
-        confidence,
-        component=scene.subject(name).name,
-        subjects=subjects_of(scene, name),
-        cause=cause,
-        facts=list(dict.fromkeys(facts)),
-        hypotheses=[] if watched else [_rival(one, ranking, scene) for one in rivals],
-        ruled_out=[*([] if watched else _ruled_out(top, ranking, scene)), *scene.telemetry.ruled_out],
-        blind_spots=[
-            *unseen * (name not in scene.measured and not watched and bool(own)),
-            *scene.telemetry.blind_spots,
-        ],
+        **{name: getattr(first, name) for name in ("component", "cause", "summary", "confidence", "subjects", "facts")},
+        outcome=Outcome.CAUSE_FOUND if found else Outcome.INCONCLUSIVE,
+        faults=faults,
+        hypotheses=[_hypothesis(ranked, ranking, scene) for ranked in (*doubtful, *close)[:MOST_RIVALS]],
+        next_steps=() if found else next_steps(top, roots, ranking, scene),
+        blind_spots=[*([] if checked or top.component in scene.measured else unseen), *_blind_spots(scene)],
     )
 
 
-def _rests_on_checks(top: Ranked) -> bool:
-    return all(sign in (Sign.FINDING, Sign.CHANGE) for sign, part in top.parts.items() if part >= NOTABLE)
-
-
-def _only_a_lead(top: Ranked, scene: Scene) -> bool:
-    """Someone's monitor going off, or a stray FATAL, forbids "no incident" but is no cause by itself."""
-    signs = {sign for sign, part in top.parts.items() if part >= NOTABLE}
-    if signs == {Sign.FINDING}:
-        return only_symptoms(scene, top.component)
-    notable = (seen for seen in top.observations if seen.score >= NOTABLE)
-    return signs == {Sign.FLOW} and all(seen.firm and seen.added < FIRM_SAMPLES for seen in notable)
-
-
-def _confidence(ranking: Ranking) -> float:
-    """Grows with the top score and with its lead. docs/accuracy.md shows how often each level is right."""
-    top = ranking.order[0].score
-    second = ranking.order[1].score if len(ranking.order) > 1 else 0.0
-    strength = math.sqrt(min(1.0, top / 0.8))
-    lead = min(1.0, (1 - second / top) / 0.6)
-    return 0.95 * strength * (0.5 + 0.5 * lead)
-
-
-def _telling(ranked: Ranked) -> list[Observation]:
-    """The best seen of each kind, those that made the component a suspect first."""
-    best: dict[object, Observation] = {}
-    for seen in sorted(
-        ranked.observations, key=lambda seen: (-round(seen.score, 9), seen.text, seen.metric and seen.metric.name)
-    ):
-        kind = seen.metric.kind if seen.metric and seen.sign is Sign.RESOURCE else None
-        best.setdefault((seen.sign, kind, seen.component if seen.sign is Sign.HOSTED else None), seen)
-    least = min(NOTABLE, max((seen.score for seen in best.values()), default=0.0) / 2)
-    observations = [seen for seen in best.values() if seen.score >= least and seen.sign is not Sign.FINDING]
-    return sorted(
-        observations, key=lambda seen: -seen.score * WEIGHTS.get(seen.sign, 0.7) * (1 + (seen.sign is Sign.CHANGE))
-    )
-
-
-def _facts(ranked: Ranked, ranking: Ranking, scene: Scene) -> list[Fact]:
-    facts = [finding.observation for finding in findings_of(scene, ranked.component)]
-    return facts + [fact_of(seen, scene, _remark(seen, ranking, scene)) for seen in _telling(ranked)[:MOST_FACTS]]
-
-
-def _remark(seen: Observation, ranking: Ranking, scene: Scene) -> str:
-    """What the component's callees did meanwhile, which is what makes a symptom a cause."""
-    callees = set(ranking.graph.callees(seen.component)) & scene.measured
-    if seen.sign not in (Sign.SLOW, Sign.FAILING) or not callees:
-        return ""
-    alike = (seen.sign, Sign.DOWN, Sign.STALL, Sign.RESTART, Sign.FINDING)  # a callee that is down has failed too
-    if any(
-        other.component in callees and other.sign in alike and other.score >= NOTABLE for other in ranking.observations
-    ):
-        return ""
-    return "; its callees did not " + ("slow" if seen.sign is Sign.SLOW else "fail")
+def _hypothesis(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
+    facts = accounts.facts_of(ranked, ranking, scene)
+    return f"It may be {ranked.component} instead" + (f": {facts[0].text}" if facts else ".")
 
 
 def _suspect(ranked: Ranked, ranking: Ranking, scene: Scene, *, explain: bool) -> Suspect:
     if not explain or ranked.score < NOTABLE / 4:
         return Suspect(component=ranked.component, score=round(ranked.score, 3))
-    subject = scene.subject(ranked.component)
-    severity = (
-        Severity.CRITICAL if ranked.score >= 2 * CLEAR else Severity.WARNING if ranked.score >= ALARM else Severity.INFO
-    )
-    findings = (
-        Finding(subject=subject, severity=severity, observation=fact) for fact in _facts(ranked, ranking, scene)
-    )
+    subject = accounts.subjects_of(ranked, ranking, scene)[0]
+    grave, alarming = ranked.score >= 2 * CLEAR, ranked.score >= weights.ALARM
+    severity = Severity.CRITICAL if grave else Severity.WARNING if alarming else Severity.INFO
+    facts = accounts.facts_of(ranked, ranking, scene)
+    findings = tuple(Finding(subject=subject, severity=severity, observation=fact) for fact in facts)
     cause = cause_of(ranked, ranking, scene)
-    return Suspect(component=ranked.component, score=round(ranked.score, 3), cause=cause, findings=tuple(findings))
+    return Suspect(component=ranked.component, score=round(ranked.score, 3), cause=cause, findings=findings)
 
 
-def _rival(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
-    facts = _facts(ranked, ranking, scene)
-    if ranked.component in decided(scene):
-        return f"{ranked.component} is broken too, for a reason of its own: {facts[0].text}"
-    return f"It may be {ranked.component} instead" + (f": {facts[0].text}" if facts else ".")
-
-
-def _root(component: str, ranking: Ranking) -> str:
-    seen = {component}
-    while (deeper := ranking.explained_by.get(component)) and deeper not in seen:
-        seen.add(component := deeper)
-    return component
-
-
-def _affected(cause: str, ranking: Ranking) -> list[str]:
-    return sorted(name for name in ranking.explained_by if name != cause and _root(name, ranking) == cause)
-
-
-def _meanwhile(ranking: Ranking, scene: Scene) -> list[Fact]:
-    """What else changed, beside an alert that names its own fault."""
-    others = [
-        _telling(one) for one in ranking.order[:4] if one.score >= ALARM * ASIDE and one.component != scene.alerting
-    ]
-    facts = [
-        fact_of(observations[0], scene) for observations in others if observations and observations[0].score >= NOTABLE
-    ]
-    facts += other_movements(scene, ranking.onset)
-    return [fact.model_copy(update={"text": f"Meanwhile, {fact.text}"}) for fact in facts]
-
-
-def _ruled_out(top: Ranked, ranking: Ranking, scene: Scene) -> list[str]:
-    reasons = [
-        f"{name}: its symptoms come from {ranking.explained_by[name]}."
-        for name in sorted(_affected(top.component, ranking), key=lambda name: name != scene.alerting)[:3]
-    ]
-    noisy = {
-        seen.component: seen
-        for seen in sorted(ranking.observations, key=lambda seen: seen.score)
-        if seen.score >= CLEAR
-    }
-    for name, seen in sorted(noisy.items())[:MOST_SUSPECTS]:
-        if name in ranking.aside and name != top.component and name not in ranking.explained_by:
-            reasons.append(fact_of(seen, scene, f", but {scene.alerting} is not known to depend on it").text)
-        elif seen.sign is Sign.CHANGE and name != top.component:
-            reasons.append(fact_of(seen, scene, f", but {name} shows no trouble of its own").text)
-    moved = {seen.metric.kind for seen in top.observations if seen.metric and seen.score >= NOTABLE / 4}
-    kinds = {metric.kind for metric in scene.metrics if metric.component == top.component}
-    steady = [name for name in ("CPU", "memory", "traffic") if name.lower() in kinds - moved]
-    if steady and Sign.DOWN not in top.parts:
-        reasons.insert(0, f"{top.component}'s {listed(steady)}: no clear change.")
-    return reasons[:6]
-
-
-def _path(ranking: Ranking, scene: Scene) -> tuple[str, ...]:
-    """From the cause to the alert, through the components that it affected, or as far as it spread."""
-    cause = ranking.order[0].component
+def _path(cause: str, ranking: Ranking, scene: Scene) -> tuple[str, ...]:
+    """From the cause to the anchor, through the components that it affected, or as far as it spread."""
     chains = []
-    for name in _affected(cause, ranking):
+    for name in ranking.affected.get(cause, ()):
         chain = [name]
         while chain[-1] != cause:
             chain.append(ranking.explained_by[chain[-1]])
         chains.append(tuple(reversed(chain)))
-    to_alert = next((chain for chain in chains if chain[-1] == scene.alerting), None)
-    return to_alert or ranking.graph.path(cause, scene.alerting or cause) or max(chains, key=len, default=())
+    to_anchor = next((chain for chain in chains if chain[-1] == scene.alerting), None)
+    known = ranking.ties.dependencies.path(cause, scene.alerting or cause)
+    return max(to_anchor or (), known, key=len) or max(chains, key=len, default=())

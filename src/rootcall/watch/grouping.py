@@ -5,7 +5,8 @@ import socket
 from collections.abc import Collection, Iterable, Sequence
 
 from rootcall.agent.claims import holds
-from rootcall.core.signal import Signal, SignalKind, Subject, subject_of
+from rootcall.core.entities import same_entity
+from rootcall.core.signal import Signal, SignalKind, Subject, is_loopback, subject_of
 from rootcall.core.times import MINUTE
 from rootcall.core.units import listed, shortened
 from rootcall.core.watching import Notification
@@ -15,27 +16,23 @@ TOGETHER = 10 * MINUTE  # troubles that begin further apart are two problems, ev
 MOST_LINES = 20  # notifications written out in a case's signal
 ANNOTATION = "notifications"  # holds their ids
 _MACHINES = ("Host", "Node")
-_HERE = ("localhost", "127.0.0.1", "::1", "[::1]")
 _VAGUE = frozenset(("high", "low", "used", "usage", "total", "count", "rate", "max", "the", "failed", "growth"))
 _DENIAL = re.compile(r"\b(not|no|never|unrelated|unlikely)\b|n't")
 
 Edges = Collection[tuple[str, str]]
 
 
-def _name(subject: Subject) -> str:
-    name = subject.name.lower()
-    return socket.gethostname().lower() if subject.kind in _MACHINES and name in _HERE else name
-
-
-def same_thing(first: Subject, second: Subject) -> bool:
-    """Whatever its kind is called: a Deployment and the Service of that name are one component."""
-    scopes = ((first.cluster, second.cluster), (first.namespace, second.namespace))
-    return _name(first) == _name(second) and all(ours == theirs for ours, theirs in scopes if ours and theirs)
+def _located(subject: Subject) -> Subject:
+    """A watcher that says "localhost" means the machine that it runs on."""
+    here = subject.kind in _MACHINES and is_loopback(subject.name.lower())
+    return subject.model_copy(update={"name": socket.gethostname()}) if here else subject
 
 
 def near(first: Iterable[Subject], second: Sequence[Subject], edges: Edges) -> bool:
     return any(
-        same_thing(ours, theirs) or (ours.name, theirs.name) in edges or (theirs.name, ours.name) in edges
+        same_entity(_located(ours), _located(theirs))
+        or (ours.name, theirs.name) in edges
+        or (theirs.name, ours.name) in edges
         for ours in first
         for theirs in second
     )

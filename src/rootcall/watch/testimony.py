@@ -6,14 +6,11 @@ from functools import partial
 from typing import Any
 
 from rootcall.cases.desk import Desk
-from rootcall.plugin import Finding, Pack, Reader, Scope, Severity, SignalKind, Subject, Telemetry, tool
+from rootcall.plugin import Finding, Pack, Reader, Role, Scope, Severity, SignalKind, Subject, Telemetry, tool
 from rootcall.plugin.facts import fact_about
 from rootcall.store.watching import WatchStore
-from rootcall.triage.findings import score_of
+from rootcall.triage.findings import SYMPTOM_CAUSES, score_of
 from rootcall.watch.grouping import ANNOTATION, MOST_LINES
-
-SYMPTOMS = (None, "delay", "errors")  # these say that something is in trouble, and not why
-LEAD = 0.9  # the strength of a warning that forbids "no incident" and names no cause
 
 
 def with_testimony(desk: Desk) -> Desk:
@@ -39,14 +36,14 @@ async def _feed(store: WatchStore, pack: Pack, scope: Scope, read: Reader) -> Te
     for row in evidence.data or ():
         fact = fact_about(evidence, f"At {row['time'][11:19]}, {row['observation']}", row["observation"])
         known = {"subject": Subject(**row["subject"]), "observation": fact}
-        weight = {"severity": row["severity"], "cause": row["cause"]}
-        lead = {"severity": Severity.WARNING, "strength": LEAD}
-        told = Finding.model_validate(known | (lead if row["cause"] in SYMPTOMS else weight))
+        weight = {"severity": row["severity"], "cause": row["cause"], "role": Role.CONDITION}
+        lead = {"severity": Severity.WARNING, "role": Role.SYMPTOM}
+        told = Finding.model_validate(known | (lead if row["cause"] in SYMPTOM_CAUSES else weight))
         twin = next((one for one in findings if one.subject == told.subject and _repeats(one, row)), None)
         if twin is None:
             findings.append(told)
         elif score_of(told) >= score_of(twin):
-            findings[findings.index(twin)] = told
+            findings[findings.index(twin)] = told.model_copy(update={"remedy": twin.remedy})
     return replace(now, findings=tuple(findings))
 
 

@@ -73,7 +73,15 @@ def load(raw: Mapping[str, Any]) -> Pack:
 
     tools = [tool(grafana.grafana_dashboards), tool(grafana.grafana_annotations), tool(proxy.grafana_query)]
     tools.append(tool(proxy.grafana_proxy, for_model=False))
-    return Pack(name="grafana", tools=tools, feed=feed, probe=probe, secrets=settings.secrets, close=close)
+    return Pack(
+        name="grafana",
+        tools=tools,
+        feed=feed,
+        follow_up=proxy.follow_up,
+        probe=probe,
+        secrets=settings.secrets,
+        close=close,
+    )
 
 
 class Grafana:

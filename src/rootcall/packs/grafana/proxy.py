@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from rootcall.core.units import listed
 from rootcall.packs.explore import Explore
-from rootcall.plugin import Evidence, InputError, Pack, Reader, Result, Scope, Telemetry, Window
+from rootcall.plugin import Evidence, InputError, Pack, Reader, Result, Scope, Telemetry, Want, Window
 from rootcall.plugin.feeds.reads import unseen
 from rootcall.plugin.http import Connection, HttpClient, StatusError, segment
 from rootcall.plugin.shapes import shaped
@@ -52,6 +52,15 @@ class Proxy:
         return [source.name for source in self._sources]
 
     async def feed(self, scope: Scope, read: Reader) -> Telemetry:
+        return await self._each(read, lambda pack, through: pack.feed and pack.feed(scope, through))
+
+    async def follow_up(self, scope: Scope, wants: Sequence[Want], read: Reader) -> Telemetry:
+        if self._fed and (await read("grafana_query")).failed:
+            return Telemetry()  # the feed has said so
+        return await self._each(read, lambda pack, through: pack.follow_up and pack.follow_up(scope, wants, through))
+
+    async def _each(self, read: Reader, ask: Callable[[Pack, Reader], Awaitable[Telemetry] | None]) -> Telemetry:
+        """Asks the pack of each data source that triage reads, with its reads sent through Grafana."""
         if not self._fed:
             return Telemetry()
         if (listing := await read("grafana_query")).failed:
@@ -62,8 +71,8 @@ class Proxy:
                 return await read("grafana_proxy", datasource=name, tool=tool, arguments=arguments)
 
             try:
-                feed = self._pack(self._known(name)).feed
-                return await feed(scope, through) if feed else Telemetry()
+                asked = ask(self._pack(self._known(name)), through)
+                return await asked if asked else Telemetry()
             except InputError as error:
                 return Telemetry(blind_spots=(f"{name} could not be read through Grafana: {error}",), partial=True)
 

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rootcall.core.signal import is_loopback
 from rootcall.core.times import span
 from rootcall.core.units import Unit, listed, plural, quantity
 from rootcall.packs.postgres.reads import IDLE, PREPARED
 from rootcall.packs.postgres.server import Row, Server
 from rootcall.packs.postgres.settings import Settings
 from rootcall.packs.postgres.tools import UNPRIVILEGED
-from rootcall.plugin import ActionCall, Evidence, Finding, Reader, Scope, Severity, Telemetry
+from rootcall.plugin import ActionCall, Entity, Evidence, Finding, Reader, Role, Scope, Severity, Telemetry
 from rootcall.plugin.facts import fact_about
 
 MIB = 2**20
@@ -44,7 +45,8 @@ class Seen:
 
     def finding(self, severity: Severity, cause: str, text: str, *rows: Row, **more: Any) -> Finding:
         fact = fact_about(self.evidence, text, *rows)
-        return Finding(subject=self.server.subject, severity=severity, cause=cause, observation=fact, **more)
+        known = {"subject": self.server.subject, "role": Role.CONDITION, "observation": fact}
+        return Finding(severity=severity, cause=cause, **known | more)
 
 
 async def gather(servers: Mapping[str, Server], settings: Settings, _: Scope, read: Reader) -> Telemetry:
@@ -68,14 +70,19 @@ async def gather(servers: Mapping[str, Server], settings: Settings, _: Scope, re
     troubled = {finding.subject.name for finding in findings}
     return Telemetry(
         findings=tuple(findings),
-        subjects={name: server.subject for name, server in servers.items()},
-        checked=tuple(seen.server.name for seen in answered),
+        entities=tuple(_entity(seen.server, checked=seen in answered) for seen in everything),
         ruled_out=tuple(
             _health(seen) for seen in up if seen.server.name not in troubled and seen["server"]["sees_all"]
         ),
         blind_spots=tuple(gaps),
         partial=bool(gaps),
     )
+
+
+def _entity(server: Server, *, checked: bool) -> Entity:
+    """Its clients know it by its address, whatever the configuration calls it."""
+    aliases = (server.address(),) if is_loopback(server.host) else (server.address(), server.host)
+    return Entity(subject=server.subject, aliases=aliases, technology="postgres", checked=checked)
 
 
 def session_text(row: Row) -> str:
@@ -127,8 +134,8 @@ def _bytes(count: int) -> str:
 def _refusal(seen: Seen) -> Finding:
     cause, said = seen["refusal"]["cause"], seen["refusal"]["said"]
     # From here, a server that is down looks just like a wrong port.
-    strength = 0.5 if cause == "dependency_down" else 1.0
-    return seen.finding(Severity.CRITICAL, cause, f"rootcall {said}.", seen["refusal"], strength=strength)
+    inferred = cause == "dependency_down"
+    return seen.finding(Severity.CRITICAL, cause, f"rootcall {said}.", seen["refusal"], inferred=inferred)
 
 
 def _replay(seen: Seen, family: Sequence[Seen]) -> Iterator[Finding]:
@@ -149,7 +156,7 @@ def _replay(seen: Seen, family: Sequence[Seen]) -> Iterator[Finding]:
         yield seen.finding(Severity.WARNING, "replication_lag", text, recovery)
     if recovery.get("should_stream") and "receiver" not in recovery:
         text = f"{name} is set to stream from a primary, and has no WAL receiver running."
-        yield seen.finding(Severity.WARNING, "replication_broken", text, recovery, strength=0.8)
+        yield seen.finding(Severity.WARNING, "replication_broken", text, recovery)
 
 
 def _replicas(seen: Seen, family: Sequence[Seen], settings: Settings) -> Iterator[Finding]:
@@ -173,7 +180,7 @@ def _replicas(seen: Seen, family: Sequence[Seen], settings: Settings) -> Iterato
 
 def _locks(seen: Seen, settings: Settings) -> Iterator[Finding]:
     chains = [chain for chain in seen["chains"] if chain["longest_wait_seconds"] >= settings.lock_wait]
-    for place, chain in enumerate(chains[:3]):
+    for chain in chains[:3]:
         head = chain["head"]
         # One that is at work may be a migration, and only its owner knows what stopping it would cost.
         forgotten = head.get("state") in IDLE and head["state_seconds"] >= settings.lock_wait
@@ -185,7 +192,6 @@ def _locks(seen: Seen, settings: Settings) -> Iterator[Finding]:
             f"{chain_text(chain)}.",
             head,
             chain["waiters"][0],
-            strength=1.0 if place == 0 else 0.9,
             since=seen.evidence.time - chain["longest_wait_seconds"],
             explains=tuple({row["application"]: None for row in chain["waiters"] if "application" in row}),
             remedy=cure if safe else None,
@@ -198,8 +204,7 @@ def _resources(seen: Seen, settings: Settings) -> Iterator[Finding]:
     if used > CROWDED * limit:
         text = f"{name} has {used} of its {limit} connections in use; {group_text(seen['connections'][0])}."
         severity = Severity.CRITICAL if used > FULL * limit else Severity.WARNING
-        # Just under a lock chain in strength, since that fills the connections.
-        yield seen.finding(severity, "connection_exhaustion", text, about, seen["connections"][0], strength=0.95)
+        yield seen.finding(severity, "connection_exhaustion", text, about, seen["connections"][0])
     if (age := about["transaction_id_age"]) > WRAPAROUND * TRANSACTION_IDS:
         text = f"The oldest unfrozen transaction id on {name} is {age} transactions old."
         yield seen.finding(Severity.WARNING, "wraparound", text, about)
@@ -210,7 +215,7 @@ def _resources(seen: Seen, settings: Settings) -> Iterator[Finding]:
                 f"On {name}, {session_text(row)} has run `{row.get('statement')}` for {_seconds(row['state_seconds'])}."
             )
             since = seen.evidence.time - row["state_seconds"]
-            yield seen.finding(Severity.WARNING, "slow_statement", text, row, strength=0.7, since=since)
+            yield seen.finding(Severity.WARNING, "slow_statement", text, row, since=since)
 
 
 def _health(seen: Seen) -> str:

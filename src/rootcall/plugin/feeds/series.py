@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rootcall.core.diagnosis import Citation, Fact, Finding, Severity
+from rootcall.core.diagnosis import Citation, Fact, Finding, Role, Severity
 from rootcall.core.series import SeriesTable
 from rootcall.core.signal import Subject
 from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
@@ -18,7 +18,6 @@ from rootcall.timeseries.movements import most_notable
 
 MOST_TIMES = 3000
 MOST_ALARMS = 10  # whose series are read for one case
-SYMPTOM = 0.7  # the strength of a warning that forbids "no incident", and yet names no cause
 
 Series: TypeAlias = tuple[Mapping[str, str], Sequence[tuple[float, float]]]
 """Labels, and pairs of a time and a value."""
@@ -91,7 +90,9 @@ def alarm_telemetry(scope: Scope, alarms: Sequence[Alarm], known: Telemetry) -> 
             citations=(Citation(evidence=alarm.evidence, quote=alarm.name.partition('"')[0] or "name"),),
         )
         subject = Subject(kind="Service", name=alarm.component)
-        findings.append(Finding(subject=subject, severity=Severity.WARNING, strength=SYMPTOM, observation=fact))
+        findings.append(
+            Finding(subject=subject, severity=Severity.WARNING, role=Role.SYMPTOM, observation=fact, since=alarm.since)
+        )
     covered = {(metric.component, metric.kind) for metric in known.metrics}
     extra = [one.metric for one in alarms if one.metric and (one.metric.component, one.metric.kind) not in covered]
     return replace(known, metrics=(*known.metrics, *extra), alerts=tuple(alerts), findings=tuple(findings))

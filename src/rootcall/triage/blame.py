@@ -1,0 +1,82 @@
+"""Works out whose fault an error shows, when it names an address or a piece of software."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from rootcall.core.diagnosis import Role
+from rootcall.core.entities import Relation
+from rootcall.core.signal import Subject, host_of, is_loopback
+from rootcall.triage.graph import Link
+from rootcall.triage.observations import CLEAR, Blamed, Observation, Sign
+from rootcall.triage.scene import Scene
+
+# The other party works, and it is the caller that has the wrong password or the wrong name for it.
+CALLERS_OWN = ("bad_credentials", "dns_failure", "wrong_address")
+# The caller got no answer. That is the other party's fault only if nothing shows it to be well.
+NO_ANSWER = ("dependency_down", "delay", "network_delay", "errors", "external")
+
+
+@dataclass
+class Attribution:
+    observations: list[Observation] = field(default_factory=list)
+    links: set[Link] = field(default_factory=set)
+    """The calls that errors revealed."""
+    outside: dict[str, tuple[Subject, str]] = field(default_factory=dict)
+    """Dependencies that only errors name, each with its first caller."""
+
+
+def attributed(scene: Scene, observations: Sequence[Observation]) -> Attribution:
+    """Moves each error that shows another's fault to that other. Its writer keeps it as a symptom."""
+    found = Attribution()
+    troubled = {seen.component for seen in observations if seen.score >= CLEAR and not seen.blames}
+    changed = {seen.component for seen in observations if seen.sign is Sign.CHANGE}
+    blamers: dict[str, set[str]] = defaultdict(set)
+    targets = [_target(scene, seen, seen.blames, troubled) if seen.blames else None for seen in observations]
+    for seen, target in zip(observations, targets, strict=True):
+        if target and seen.firm:
+            blamers[target].add(seen.component)
+    for seen, target in zip(observations, targets, strict=True):
+        if not target or target == seen.component:
+            found.observations.append(seen)
+            continue
+        node = scene.map.nodes.get(target)
+        if node or seen.firm:
+            found.links.add(Link(seen.component, Relation.CALLS, target))
+        looks_well = node and target not in troubled and (node.checked or target in scene.metered)
+        # One caller alone gets no answer from a thing that works, or it was just pointed at an unknown address.
+        callers_own = len(blamers[target]) < 2 if looks_well else not node and seen.component in changed
+        if seen.role is not Role.CONDITION or seen.cause in CALLERS_OWN:
+            found.observations.append(replace(seen, peer=target))
+        elif seen.cause in NO_ANSWER and callers_own:
+            found.observations.append(replace(seen, peer=target, inferred=True))
+        else:
+            if node is None:
+                found.outside.setdefault(target, (Subject(kind="External", name=target), seen.component))
+            moved = replace(seen, component=target, witness=seen.component, inferred=True, part=None)
+            found.observations += [moved, replace(seen, sign=Sign.FLOW, role=Role.SYMPTOM, cause=None, peer=target)]
+    return found
+
+
+def _target(scene: Scene, seen: Observation, blamed: Blamed, troubled: set[str]) -> str | None:
+    """The entity that is blamed, or the name of an outside one. None if it cannot be told."""
+    system, writer = scene.map, seen.component
+    if blamed.address and (named := system.named(blamed.address, writer)):
+        # A machine's address stands for whatever runs there, and the error may say what that is.
+        on_machine = blamed.technology and system.nodes[named[0]].subject.kind in ("Node", "Host")
+        if not on_machine or not system.running(blamed.technology or ""):
+            return _only(named, scene.dependencies.callees(writer), troubled)
+    host = host_of(blamed.address) if blamed.address else None
+    is_name = host is not None and not is_loopback(host) and any(map(str.isalpha, host))
+    running = system.running(blamed.technology) if blamed.technology else []
+    # A name that the map lacks may still be the only server of its kind, unless that one is known by other names.
+    if running and not (is_name and all(system.nodes[key].checked for key in running)):
+        return writer if running == [writer] else _only(running, scene.dependencies.callees(writer), troubled)
+    return host if host and not is_loopback(host) else blamed.technology
+
+
+def _only(candidates: list[str], *preferences: Iterable[str]) -> str | None:
+    """The one candidate, narrowed by each preference in turn."""
+    for preferred in map(set, preferences):
+        candidates = [key for key in candidates if key in preferred] or candidates
+    return candidates[0] if len(candidates) == 1 else None

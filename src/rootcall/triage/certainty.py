@@ -1,0 +1,124 @@
+"""How sure a diagnosis may be. That comes from the kind of evidence and from how much was seen, never from having no
+rival. docs/accuracy.md shows how often each level is right."""
+
+import math
+from collections.abc import Sequence
+from enum import Enum, auto
+
+from rootcall.core.diagnosis import Role, Tie
+from rootcall.core.metrics import Kind
+from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
+from rootcall.triage.ranking import Ranked, Ranking
+from rootcall.triage.scene import Scene
+from rootcall.triage.shares import FIRM_SAMPLES
+
+
+class Basis(Enum):
+    """The best kind of evidence against a suspect."""
+
+    CONDITION = auto()  # a mechanism that was seen, or that two sources name
+    CHANGE = auto()  # it was changed just before its trouble began
+    MEASURED = auto()  # a resource, a link or its own code took the time, and a symptom came of it
+    MECHANISM = auto()  # errors name a mechanism, or an outside address
+    STATE = auto()  # it is plainly broken, and nothing says why
+    SYMPTOM = auto()  # what it depends on was measured, and is clear
+    LONE_SYMPTOM = auto()  # it is not known to depend on anything
+    UNSEEN_DEPENDENCY = auto()  # a symptom that may come from something that was not measured
+    ALERT_AGAIN = auto()
+    LEAD = auto()  # someone's monitor went off, a stray FATAL, a resource that rose and did no harm
+
+
+CONFIDENCE = {
+    Basis.CONDITION: 0.92,
+    Basis.CHANGE: 0.85,
+    Basis.MEASURED: 0.88,
+    Basis.MECHANISM: 0.75,
+    Basis.STATE: 0.6,
+    Basis.SYMPTOM: 0.75,
+    Basis.LONE_SYMPTOM: 0.6,
+    Basis.UNSEEN_DEPENDENCY: 0.4,
+    Basis.ALERT_AGAIN: 0.2,
+    Basis.LEAD: 0.35,
+}
+SURE = 0.5  # below this confidence the outcome is "inconclusive"
+AT_MOST = {Tie.TIME: 0.65, Tie.NONE: 0.35}
+PARTLY_SEEN = 0.7  # the most, when a read failed or was cut
+UNTIMELY = 0.7  # the most, for a fault that began long before the alert's symptom, or well after it
+CALM, LEAST_CALM = 0.9, SURE  # for "no incident", with nothing stirring and with something just under the alarm
+BESIDE_TROUBLE = 0.7  # the most for "no incident" while something else is broken, since an edge may be unknown
+PLAIN_SCORE = 0.8  # a suspect that scores this much stands clear of noise
+FULL_LEAD = 0.6  # the share by which a suspect must lead the next to leave no doubt
+
+_LOCAL = (Sign.RESOURCE, Sign.GAP, Sign.OWN_TIME, Sign.HOSTED)
+_TRAVELLING = (Sign.SLOW, Sign.FAILING)
+_FROM_FAULTS = (Basis.CONDITION, Basis.MECHANISM, Basis.STATE)
+
+
+def basis_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> Basis:
+    name = ranked.component
+    signs = {sign for sign, part in ranked.parts.items() if part >= min(NOTABLE, ranked.score / 2)} - {Sign.CHANGE}
+    own = [seen for seen in ranked.observations if seen.sign in signs and seen.score >= NOTABLE]
+    changed = Sign.CHANGE in ranked.parts
+    if faults := ranking.faults.get(name):
+        return _of_faults(faults, changed=changed)
+    if any(seen.role is Role.CONDITION and seen.sign is Sign.FINDING for seen in own):
+        return Basis.MECHANISM
+    if signs <= {Sign.FINDING} or (signs <= {Sign.FLOW, Sign.LOGGED} and all(map(_is_stray, own))):
+        return Basis.LEAD
+    if changed:
+        return Basis.CHANGE
+    harm = ranking.affected.get(name) or not signs <= {Sign.RESOURCE, Sign.RESTART} or scene.alerts
+    if any(seen.sign in _LOCAL and seen.score >= CLEAR for seen in ranked.observations if seen.sign in signs):
+        return Basis.MEASURED if harm else Basis.LONE_SYMPTOM if ranked.score >= PLAIN_SCORE else Basis.LEAD
+    if not harm:
+        return Basis.LEAD
+    singled_out = any(seen.part for seen in own)
+    surged = any(seen.sign is Sign.SURGE and seen.score >= CLEAR for seen in ranked.observations)
+    if signs <= {*_TRAVELLING, Sign.FINDING, Sign.BACKLOG} and not surged:
+        if unseen_dependencies(name, ranking, scene) and not singled_out:
+            return Basis.UNSEEN_DEPENDENCY
+        one_instance = any(seen.part and not seen.part.startswith("endpoint") for seen in own)
+        if any(alert.metric.component == name for alert in scene.alerts) and not one_instance:
+            return Basis.ALERT_AGAIN
+    return Basis.SYMPTOM if ranking.calls.edges or singled_out else Basis.LONE_SYMPTOM
+
+
+def _of_faults(faults: Sequence[Observation], *, changed: bool) -> Basis:
+    named = [seen for seen in faults if seen.role is Role.CONDITION or seen.sign is Sign.DOWN]
+    if not named:
+        return Basis.STATE
+    if any(map(_is_direct, named)) or len({(seen.sign, seen.witness) for seen in named}) > 1:
+        return Basis.CONDITION
+    return Basis.CHANGE if changed and named[0].sign is Sign.LOGGED else Basis.MECHANISM
+
+
+def _is_direct(seen: Observation) -> bool:
+    """Whether the mechanism itself was seen, and not only its signs in a log or a silence."""
+    if seen.sign is Sign.DOWN:
+        return seen.metric is not None and seen.metric.kind is Kind.UP and not seen.text
+    return seen.sign is not Sign.LOGGED and not seen.inferred
+
+
+def _is_stray(seen: Observation) -> bool:
+    return seen.firm and seen.added < FIRM_SAMPLES
+
+
+def unseen_dependencies(name: str, ranking: Ranking, scene: Scene) -> list[str]:
+    """What an entity calls that nothing measures, not even its callers."""
+    timed = {metric.peer for metric in ranking.observed.series.calls}
+    return [callee for callee in ranking.calls.callees(name) if callee not in scene.measured and callee not in timed]
+
+
+def confidence_of(ranked: Ranked, basis: Basis, rival: float, ranking: Ranking, scene: Scene) -> float:
+    """`rival` is the best score of a suspect that may be the cause instead."""
+    name, limits = ranked.component, [CONFIDENCE[basis], AT_MOST.get(ranking.ties.of(ranked.component), 1.0)]
+    if faults := ranking.faults.get(name):
+        timely = not scene.alerts or any(ranking.ties.in_time(seen) or seen.alerted for seen in faults)
+        limits += [] if timely or ranking.ties.of(name) is Tie.ITSELF else [UNTIMELY]
+    elif basis not in _FROM_FAULTS:
+        # Measurements are noisy, so they must also be large and stand clear of the next suspect's.
+        size = math.sqrt(min(1.0, ranked.score / PLAIN_SCORE))
+        lead = min(1.0, max(0.0, 1 - rival / ranked.score) / FULL_LEAD)
+        limits.append(0.95 * size * (1 + lead) / 2)
+    limits += [PARTLY_SEEN] if scene.telemetry.partial else []
+    return round(min(limits), 2)

@@ -1,0 +1,112 @@
+"""Folds faults into the deeper ones that account for them, so that the fewest causes remain."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from rootcall.core.diagnosis import Role
+from rootcall.triage.graph import Graph
+from rootcall.triage.observations import CLEAR, Observation, Sign
+from rootcall.triage.scene import Scene
+
+ANYTHING = ("*",)
+_WAITING = ("connection_exhaustion", "pool_exhausted", "database_at_max_clients")  # whoever waits holds a connection
+# What a condition brings about, in its own entity or in those that depend on it, even where that was seen directly.
+CONSEQUENCES = {
+    "lock_chain": (*_WAITING, "slow_statement"),
+    "lock_contention": (*_WAITING, "slow_queries"),
+    "slow_statement": _WAITING,
+    "slow_queries": _WAITING,
+    "database_at_max_clients": _WAITING,
+    "connection_exhaustion": _WAITING,
+    "pool_exhausted": _WAITING,
+    "stopped": ("dependency_down",),
+    "disk_pressure": ("disk_pressure",),
+    "replay_paused": ("replication_lag",),
+    "abandoned_slot": ("disk_pressure",),
+    "service_quota_reached": ("wrong_address",),
+    "network_policy_denial": ("dns_failure",),
+    "kubelet_down": ANYTHING,
+    "container_runtime_down": ANYTHING,
+    "node_not_ready": ANYTHING,
+}
+# These leave a thing serving, so they account for nobody else's trouble.
+HARMLESS_TO_OTHERS = ("broken_autoscaler", "blocked_drain", "job_failed", "clock_skew", "wraparound")
+# No trouble in a dependency makes a process fill its own disk, or lose a file or a password.
+OWN_MAKING = ("disk_pressure", "bad_credentials", "permission_denied", "port_conflict", "missing_file", "stopped")
+_VAGUE = (None, "unknown", "errors", "delay", "dependency_down", "crash")
+
+
+def is_fault(seen: Observation) -> bool:
+    """Whether it shows its entity to be broken, as a rise in a series alone does not."""
+    decisive = seen.firm and seen.score >= CLEAR and not seen.routine
+    return decisive and (seen.role is Role.CONDITION or seen.sign in (Sign.FINDING, Sign.DOWN))
+
+
+def faults_by_entity(observations: Sequence[Observation]) -> dict[str, list[Observation]]:
+    """Each broken entity's faults. The first is the one that names its cause."""
+    faults: dict[str, list[Observation]] = defaultdict(list)
+    for seen in filter(is_fault, observations):
+        faults[seen.component].append(seen)
+    for own in faults.values():
+        effects = {effect for seen in own for effect in CONSEQUENCES.get(seen.cause or "", ()) if effect != seen.cause}
+        own.sort(key=lambda seen: (seen.cause in effects, *_vagueness(seen)))
+    return dict(faults)
+
+
+def _vagueness(seen: Observation) -> tuple[bool, bool, bool, float]:
+    """A check knows more than an alert's rule or a log line, unless all that it found is that something is broken."""
+    checked = seen.finding is not None and not seen.alerted
+    vague = seen.cause in _VAGUE and not (checked and seen.role is Role.CONDITION)
+    return vague, not checked, seen.cause is None, -seen.score
+
+
+def folded(scene: Scene, faults: dict[str, list[Observation]], dependencies: Graph, lag: float) -> dict[str, str]:
+    """For each entity whose trouble a fault elsewhere accounts for, the entity that has that fault."""
+    starved: dict[str, list[Observation]] = defaultdict(list)
+    for own in faults.values():
+        for seen in own:
+            for key in scene.explained_by(seen.finding) if seen.finding else ():
+                starved[key] += [seen] if key != seen.component else []
+    deeper = {key: causes[0].component for key, causes in starved.items() if causes and key not in faults}
+    for key, (effect, *_) in faults.items():
+        causes = (*starved.get(key, ()), *_beneath(scene, effect, faults, starved, dependencies, lag))
+        if cause := next((cause for cause in causes if cause.component != key and _follows(effect, cause)), None):
+            deeper[key] = cause.component
+    order = {key: (*_vagueness(own[0]), place) for place, (key, own) in enumerate(faults.items())}
+    for key in faults:
+        chain = [key]
+        while (below := deeper.get(chain[-1])) and below not in chain:
+            chain.append(below)
+        if below:  # a loop, whose best-known fault is taken for its root
+            del deeper[min(chain[chain.index(below) :], key=order.__getitem__)]
+    return deeper
+
+
+def _beneath(
+    scene: Scene,
+    effect: Observation,
+    faults: dict[str, list[Observation]],
+    starved: dict[str, list[Observation]],
+    dependencies: Graph,
+    lag: float,
+) -> Iterator[Observation]:
+    """The faults of what an entity depends on, the deepest first, that came in time to cause this one."""
+    involved = map(scene.map.key_of, effect.finding.involves) if effect.finding else ()
+    for key in (*reversed(dependencies.below(effect.component)), *involved):
+        for cause in (*faults.get(key, ()), *starved.get(key, ())):
+            # A node's check lists the workloads that it affects, and a check's times are too rough to compare.
+            lists_its_own = cause.finding and cause.finding.explains and cause.finding.subject.kind == "Node"
+            dated = not (cause.standing or effect.standing or (cause.finding and effect.finding))
+            if not (lists_its_own and key == cause.component) and not (dated and cause.since > effect.since + 2 * lag):
+                yield cause
+
+
+def _follows(effect: Observation, cause: Observation) -> bool:
+    consequences = CONSEQUENCES.get(cause.cause or "", ())
+    if cause.cause in HARMLESS_TO_OTHERS:
+        return False
+    if consequences is ANYTHING or effect.cause in consequences or effect.role is Role.SYMPTOM:
+        return True
+    indirect = effect.inferred or effect.sign is Sign.LOGGED
+    mechanism = cause.role is Role.CONDITION or cause.sign is Sign.DOWN
+    return indirect and mechanism and (effect.cause == cause.cause or effect.cause not in OWN_MAKING)

@@ -1,0 +1,192 @@
+"""The one map: every name that any source gave, resolved to entities with typed edges between them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from rootcall.core.entities import VAGUE_KINDS, Entity, Relation, same_place
+from rootcall.core.signal import Signal, Subject, host_of, is_loopback, workload_of
+from rootcall.core.telemetry import Telemetry
+from rootcall.triage.graph import Link
+
+_CLUSTER_NAME = re.compile(r"([\w-]+)(?:\.([\w-]+))?(?:\.svc(?:\..*)?)?")
+# The words by which a piece of software shows in a name, where they are not just its own name.
+_SOFTWARE_WORDS = {
+    "postgres": ("postgres", "postgresql", "pg"),
+    "mysql": ("mysql", "mysqld", "mariadb"),
+    "redis": ("redis", "valkey"),
+    "mongodb": ("mongodb", "mongo", "mongod"),
+    "rabbitmq": ("rabbitmq", "rabbit"),
+    "elasticsearch": ("elasticsearch", "opensearch"),
+    "memcached": ("memcached", "memcache"),
+}
+_POOLERS = {"pgbouncer": "postgres", "pgpool": "postgres", "proxysql": "mysql"}  # each exists to call the other
+
+
+@dataclass(eq=False)
+class Node:
+    subject: Subject
+    declared: bool
+    """Whether a source said what it is. Otherwise only its name is known."""
+    key: str = ""
+    """Its name, with its namespace and cluster only where namesakes need them."""
+    technology: str | None = None
+    checked: bool = False
+    aliases: set[str] = field(default_factory=set)
+
+
+class SystemMap:
+    """Built once for a scene. A name that could mean several entities is never merged with any of them."""
+
+    def __init__(self, telemetry: Telemetry, names: Iterable[str], signal: Signal) -> None:
+        """`names` are the bare names in series, logs and spans."""
+        self._home = Subject(kind="", name="", cluster=signal.labels.get("cluster"), namespace=signal.namespace)
+        self._all: list[Node] = []
+        self._named: dict[str, list[Node]] = defaultdict(list)
+        self._aliased: dict[str, list[Node]] = defaultdict(list)
+        self._known: dict[Subject, Node] = {}
+        self._bare: dict[str, Node] = {}
+        self.ambiguous: dict[str, list[Subject]] = {}
+        """Names in measurements that could be any of these entities."""
+
+        # The most exact descriptions go first, so that vaguer ones have something to resolve to.
+        described = [*telemetry.entities, *(Entity(subject=subject) for subject in _subjects_in(telemetry))]
+        for entity in sorted(described, key=lambda entity: _vagueness(entity.subject)):
+            self._declare(entity)
+        self._bare |= {name: self._known[subject] for name, subject in telemetry.subjects.items()}
+        pairs = (*telemetry.edges, *telemetry.placement)
+        for name in sorted({*names, *telemetry.checked, *(name for pair in pairs for name in pair)}):
+            self._bare[name] = self._bare.get(name) or self._by_bare_name(name)
+        for name in telemetry.checked:
+            self._bare[name].checked = True
+        self.nodes = _keyed(self._all)
+        self.renames = {name: node.key for name, node in self._bare.items() if name != node.key}
+        self.links = sorted(set(self._links(telemetry)))
+
+    def key(self, name: str) -> str:
+        """The entity that a bare name in the telemetry stands for."""
+        return self.renames.get(name, name)
+
+    def key_of(self, subject: Subject) -> str:
+        """The entity that a subject in the telemetry stands for."""
+        return self._known[subject].key
+
+    def find(self, subject: Subject) -> list[str]:
+        """Every entity that a subject from outside the telemetry could be."""
+        if subject.name in self._bare and not self._bare[subject.name].declared:
+            return [self._bare[subject.name].key]
+        return [node.key for node in self._candidates(subject)]
+
+    def named(self, name: str, near: str | None = None) -> list[str]:
+        """Every entity that a name or an address could mean, when it is used by the entity `near`."""
+        home = self.nodes[near].subject if near in self.nodes else self._home
+        spellings = [(name, home.namespace)]
+        if not is_loopback(host := host_of(name)):
+            spellings += [(host, home.namespace), (workload_of(host), home.namespace)]
+            if (match := _CLUSTER_NAME.fullmatch(host)) and match[2]:
+                spellings += [(match[1], match[2])] if ".svc" in host or self._has_namespace(match[2]) else []
+        for spelling, namespace in spellings:
+            if found := self.find(Subject(kind="", name=spelling, cluster=home.cluster, namespace=namespace)):
+                return found
+        return self.find(Subject(kind="", name=name, cluster=home.cluster)) if near not in self.nodes else []
+
+    def running(self, technology: str) -> list[str]:
+        """The entities that are known to be this software or, failing that, are named for it."""
+        words = set(_SOFTWARE_WORDS.get(technology, (technology,)))
+        known = [node.key for node in self._all if node.technology in words]
+        return known or [
+            node.key
+            for node in self._all
+            if not node.technology and not words.isdisjoint(re.split(r"[\W_]+", node.subject.name.lower()))
+        ]
+
+    def namesakes(self, name: str) -> list[Subject]:
+        """The entities of this name in any cluster and namespace."""
+        return [node.subject for node in self._named.get(name.lower(), ())]
+
+    def _has_namespace(self, namespace: str) -> bool:
+        return any(node.subject.namespace == namespace for node in self._all)
+
+    def _declare(self, entity: Entity) -> None:
+        subject = entity.subject
+        if (node := self._known.get(subject)) is None:
+            found = self._candidates(subject, by_alias=subject.kind in VAGUE_KINDS)
+            node = found[0] if len(found) == 1 else self._add(subject, declared=True)
+            self._known[subject] = node
+            place = {"cluster": subject.cluster, "namespace": subject.namespace}
+            if unsaid := {part: name for part, name in place.items() if name and not getattr(node.subject, part)}:
+                node.subject = node.subject.model_copy(update=unsaid)
+        node.technology = node.technology or entity.technology
+        node.checked |= entity.checked
+        for alias in {name.lower() for name in (subject.name, *entity.aliases)} - node.aliases:
+            node.aliases.add(alias)
+            self._aliased[alias].append(node)
+
+    def _add(self, subject: Subject, *, declared: bool) -> Node:
+        self._all.append(node := Node(subject, declared))
+        self._named[subject.name.lower()].append(node)
+        return node
+
+    def _by_bare_name(self, name: str) -> Node:
+        anywhere = [node for node in self._candidates(Subject(kind="", name=name)) if node.declared]
+        found = [node for node in anywhere if self._at(self._home, node)] if len(anywhere) > 1 else anywhere
+        if len(found) == 1:
+            return found[0]
+        if anywhere:
+            self.ambiguous[name] = [node.subject for node in anywhere]
+        return self._add(Subject(kind="Service", name=name), declared=False)
+
+    def _candidates(self, subject: Subject, *, by_alias: bool = True) -> list[Node]:
+        name = subject.name.lower()
+        found = [node for node in self._named.get(name, ()) if self._at(subject, node)]
+        if not found and by_alias:
+            found = [node for node in self._aliased.get(name, ()) if self._at(subject, node)]
+        exact = [node for node in found if _place(node.subject) == _place(subject)]
+        return exact if len(exact) == 1 and any(_place(subject)) else found
+
+    def _at(self, subject: Subject, node: Node) -> bool:
+        """Whether the two can be in one place. What names no cluster is taken to be in the signal's."""
+        home = self._home.cluster
+        clusters = {subject.cluster or home, node.subject.cluster or home} - {None}
+        return len(clusters) < 2 and same_place(subject, node.subject)
+
+    def _links(self, telemetry: Telemetry) -> Iterator[Link]:
+        for edge in telemetry.relations:
+            yield Link(self.key_of(edge.source), edge.relation, self.key_of(edge.target), edge.guess)
+        for relation, pairs in ((Relation.CALLS, telemetry.edges), (Relation.RUNS_ON, telemetry.placement)):
+            yield from (Link(self.key(source), relation, self.key(target)) for source, target in pairs)
+        for pooler, database in _POOLERS.items():
+            if (poolers := self.running(pooler)) and len(databases := self.running(database)) == 1:
+                yield from (Link(key, Relation.CALLS, databases[0], guess=True) for key in poolers)
+
+
+def _subjects_in(telemetry: Telemetry) -> Iterator[Subject]:
+    yield from telemetry.subjects.values()
+    for finding in telemetry.findings:
+        yield from (finding.subject, *finding.involves)
+    yield from (change.subject for change in telemetry.changes)
+    yield from (subject for edge in telemetry.relations for subject in (edge.source, edge.target))
+
+
+def _place(subject: Subject) -> tuple[str | None, str | None]:
+    return subject.cluster, subject.namespace
+
+
+def _vagueness(subject: Subject) -> tuple[bool, int]:
+    return subject.kind in VAGUE_KINDS, _place(subject).count(None)
+
+
+def _keyed(nodes: list[Node]) -> dict[str, Node]:
+    namesakes: dict[str, list[Node]] = defaultdict(list)
+    for node in nodes:
+        namesakes[node.subject.name].append(node)
+    keyed: dict[str, Node] = {}
+    for name, group in namesakes.items():
+        clusters, namespaces = (len(set(part)) > 1 for part in zip(*(_place(n.subject) for n in group), strict=True))
+        for node in group:
+            node.key = f"{name}.{node.subject.namespace}" if namespaces and node.subject.namespace else name
+            node.key = f"{node.subject.cluster}/{node.key}" if clusters and node.subject.cluster else node.key
+            node.key = f"{node.key} ({node.subject.kind})" if node.key in keyed else node.key
+            keyed[node.key] = node
+    return keyed

@@ -1,0 +1,95 @@
+"""Whether an entity's trouble has anything to do with the anchor, in place and in time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from rootcall.core.diagnosis import Tie
+from rootcall.core.entities import Relation
+from rootcall.triage.anchor import Standing
+from rootcall.triage.from_series import CHANGE_LEAD_SECONDS
+from rootcall.triage.graph import Graph
+from rootcall.triage.observations import NOTABLE, Observation, Sign
+from rootcall.triage.scene import Scene
+
+LAGS = 4  # a rule's `for`, a rate's window and a scrape each make one trouble seem later than another
+
+
+@dataclass(frozen=True)
+class Ties:
+    scene: Scene
+    dependencies: Graph
+    """Along known edges only."""
+    observations: Mapping[str, Sequence[Observation]]
+    onset: float
+    lag: float
+
+    def of(self, key: str) -> Tie:
+        anchor = self.scene.anchor
+        if anchor.standing is Standing.SCOPE:
+            node, namespace = self.scene.map.nodes.get(key), anchor.asked and anchor.asked.name
+            elsewhere = namespace and node and node.subject.namespace not in (None, namespace)
+            return Tie.NONE if elsewhere else Tie.SCOPE
+        if key in anchor.entities or key in self._watched:
+            return Tie.ITSELF
+        if key in self.reach:
+            return Tie.DEPENDENCY
+        return Tie.TIME if self._may_be_linked(key) and self._began_together(key) else Tie.NONE
+
+    def in_time(self, seen: Observation) -> bool:
+        """Whether it began when the symptom did, or soon enough before to have caused it."""
+        return not seen.standing and -CHANGE_LEAD_SECONDS <= seen.since - self.onset <= LAGS * self.lag
+
+    @cached_property
+    def reach(self) -> set[str]:
+        """The anchor, what it depends on, and the faults that any of those takes part in."""
+        scene, entities = self.scene, self.scene.anchor.entities
+        involving = [
+            scene.map.key_of(finding.subject)
+            for finding in scene.telemetry.findings
+            if any(scene.map.key_of(part) in entities for part in finding.involves)
+        ]
+        return {*entities, *involving, *self.dependencies.below(*entities, *involving)}
+
+    @cached_property
+    def charted(self) -> bool:
+        """Whether a source lists the anchor's calls, so that having no edge to something means something."""
+        entities = set(self.scene.anchor.entities)
+        return any(
+            link.source in entities and link.relation is Relation.CALLS and not link.guess for link in self.scene.links
+        )
+
+    @cached_property
+    def _watched(self) -> set[str]:
+        return {alert.metric.component for alert in self.scene.alerts}
+
+    @cached_property
+    def dated(self) -> bool:
+        """Whether the anchor's own symptom was seen to begin."""
+        own = (seen for key in self.scene.anchor.entities for seen in self.observations.get(key, ()))
+        return bool(self.scene.alerts) or any(
+            seen.score >= NOTABLE and not seen.standing and seen.sign is not Sign.CHANGE for seen in own
+        )
+
+    def _may_be_linked(self, key: str) -> bool:
+        """Whether an edge from the anchor could exist without any source showing it."""
+        scene, nodes = self.scene, self.scene.map.nodes
+        if not self.dated or scene.anchor.standing not in (Standing.FOUND, Standing.UNNAMED):
+            return False
+        if key not in nodes:
+            return True
+        node, home = nodes[key], scene.signal.labels.get("cluster")
+        if home and node.subject.cluster not in (None, home):
+            return False
+        # A cluster's checks have read the addresses of every workload in it.
+        anchors = [nodes[entity] for entity in scene.anchor.entities]
+        if node.checked and node.subject.namespace and all(anchor.checked for anchor in anchors):
+            return False
+        return not (self.charted and (node.declared or key in scene.calls))
+
+    def _began_together(self, key: str) -> bool:
+        return any(
+            seen.score >= NOTABLE / 10 and not seen.standing and abs(seen.since - self.onset) <= LAGS * self.lag
+            for seen in self.observations.get(key, ())
+            if seen.sign is not Sign.CHANGE
+        )

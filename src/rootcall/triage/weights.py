@@ -1,0 +1,39 @@
+"""What each kind of evidence is worth to the ranking. Packs say what they saw, and only this file weighs it."""
+
+from rootcall.triage.observations import Sign
+
+# Callers share a callee's latency and errors, but not its CPU, so what cannot spread weighs more.
+WEIGHTS = {
+    Sign.FINDING: 2.0,
+    Sign.DOWN: 2.0,
+    Sign.LOGGED: 1.7,
+    Sign.RESOURCE: 1.5,
+    Sign.GAP: 1.3,
+    Sign.FLOW: 1.2,
+    Sign.SLOW: 1.0,
+    Sign.FAILING: 1.0,
+    Sign.OWN_TIME: 1.0,
+    Sign.STALL: 1.0,
+    Sign.BACKLOG: 1.0,
+    Sign.HOSTED: 1.0,
+    Sign.RESTART: 0.6,
+    Sign.CHANGE: 0.5,
+}
+SUPPORT = 0.4  # what each further kind of evidence adds, beside the strongest
+
+# What a finding scores, by its role. A condition that was inferred counts for less than one that was seen.
+SEEN_CONDITION = 0.9
+INFERRED_CONDITION = 0.7
+GRAVE_SYMPTOM = 0.55  # such as a crash loop: plainly a fault, though its cause may lie elsewhere
+WARNED_CONDITION = 0.3
+WARNED_SYMPTOM = 0.21  # enough to forbid "no incident", and no more
+
+EXPLAINED = 0.85  # the most of a symptom that a dependency can take over
+ASIDE = 0.3  # what is left of a measurement that does not bear on the anchor
+UNTIED = 0.1  # the same for a condition, which would otherwise outweigh any symptom that does bear on it
+UNSEEN = 0.6  # what is left of errors that may be a callee's, where callees' errors are not measured
+LATE = 0.5  # what is left of trouble that began long after the symptom, or long before it
+HOSTING = 1.2  # a node outranks the worst of its tenants by this factor, when most of them are in trouble
+
+ALARM = 0.25  # a score below this is what healthy systems show
+ALERTED_ALARM = 0.18  # less will do on the path of an alert, since its rule has already seen something

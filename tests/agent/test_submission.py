@@ -3,7 +3,7 @@
 import pytest
 
 import rootcall
-from tests.support.bundles import slow_payment
+from tests.support.bundles import START, Incident, slow_payment
 from tests.support.models import agree
 
 CPU = {"text": "catalog cpu rose.", "citations": [{"evidence": "e1", "quote": "catalog::cpu"}]}
@@ -50,6 +50,18 @@ def test_an_unfounded_fault_goes_back_once_and_is_then_dropped(diagnosed, fault,
     assert problem in model.seen[1].last
     assert [fault.component for fault in report.diagnosis.faults] == ["payment"]
     assert report.diagnosis.dropped[0].startswith(problem)
+
+
+def test_a_fault_keeps_the_times_that_triage_gave_it_and_one_that_the_model_omits_is_not_lost(tmp_path, scripted):
+    incident = Incident().set("payment", "cpu", 0.2, 0.97).set("catalog", "cpu", 0.2, 0.95)
+    bundle = incident.slow("payment", "checkout", "catalog", "frontend").write(tmp_path / "b")
+    model = scripted(lambda seen: agree(seen, cause="cpu_saturation"))
+    diagnosis = rootcall.investigate(bundle=bundle, **model.options).diagnosis
+    (fault,) = diagnosis.faults
+    (other,) = {"payment", "catalog"} - {fault.component}
+    assert (fault.since, fault.ongoing) == (START, True)
+    assert "Independent fault, confidence" in model.seen[0].first
+    assert diagnosis.hypotheses[-1].startswith(f"Triage also found: {other}")
 
 
 def test_a_further_fault_needs_a_known_cause(diagnosed):

@@ -121,18 +121,34 @@ async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagn
         "hypotheses": (*theirs.hypotheses, *[f"Triage concluded otherwise: {ours.summary}"] * differs),
         "blind_spots": tuple(dict.fromkeys([*theirs.blind_spots, *ours.blind_spots, *_failed_reads(case)])),
     }
-    return _tied(theirs, found).model_copy(update=merged), None
+    return _tied(theirs.model_copy(update=merged), found), None
 
 
 def _tied(diagnosis: Diagnosis, found: Triage) -> Diagnosis:
     """Says what connects each of a model's faults with the anchor. That is the map's to say, not the model's."""
+    ours = found.diagnosis
+    times = {
+        (fault.component, fault.cause): {"since": fault.since, "ongoing": fault.ongoing}
+        for fault in (*ours.unrelated, *ours.faults)
+    }
     faults = tuple(
-        fault.model_copy(update={"tie": found.tie_of(fault.subjects[0]) if fault.subjects else Tie.NONE})
+        fault.model_copy(
+            update=times.get((fault.component, fault.cause), {})
+            | {"tie": found.tie_of(fault.subjects[0]) if fault.subjects else Tie.NONE}
+        )
         for fault in diagnosis.faults
     )
-    named = {fault.component for fault in faults}
-    unrelated = tuple(fault for fault in found.diagnosis.unrelated if fault.component not in named)
-    return diagnosis.model_copy(update={"faults": faults, "unrelated": unrelated, "history": found.diagnosis.history})
+    named = {fault.component for fault in (*faults, *diagnosis.unrelated)}
+    left_out = [f"Triage also found: {fault.summary}" for fault in ours.faults[1:] if fault.component not in named]
+    return diagnosis.model_copy(
+        update={
+            "faults": faults,
+            "unrelated": (*diagnosis.unrelated, *(fault for fault in ours.unrelated if fault.component not in named)),
+            "history": ours.history,
+            "next_steps": ours.next_steps if diagnosis.outcome is Outcome.INCONCLUSIVE else (),
+            "hypotheses": (*diagnosis.hypotheses, *left_out),
+        }
+    )
 
 
 def _failed_reads(case: Case) -> list[str]:

@@ -6,6 +6,7 @@ import time
 import pytest
 
 import rootcall
+from lab.manifests import manifest
 from rootcall.core.times import iso
 from tests.support.bundles import START, Incident, slow_payment
 
@@ -107,6 +108,13 @@ def test_logs_are_read_beside_a_bundle(tmp_path):
     diagnosis = rootcall.investigate(bundle=bundle, logs=log).diagnosis
     assert diagnosis.component == "payment"
     assert any("no space left" in fact.text for fact in diagnosis.facts)
+
+
+def test_logs_beside_a_dump_are_read_although_its_objects_last_changed_long_before(tmp_path):
+    old = manifest("ConfigMap", "settings", {"namespace": "shop", "creationTimestamp": iso(START - 48 * HOUR)})
+    (tmp_path / "dump.json").write_text(json.dumps({"kind": "List", "items": [old]}))
+    report = rootcall.investigate(bundle="dump.json", logs=write_log(tmp_path / "ledger.log", failing_from=START))
+    assert (report.window.end, report.diagnosis.component) == (START + 600, "ledger")
 
 
 def test_a_bundles_title_is_the_question_unless_another_is_asked(tmp_path):

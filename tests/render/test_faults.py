@@ -69,7 +69,7 @@ def test_each_fault_is_told_once_with_its_state_and_then_what_lies_beside_them(r
 def test_a_further_faults_chart_marks_its_own_start(report):
     page = html(report)
     assert page.count("<svg") == 2
-    assert "onset, 03:00:30" in page
+    assert "onset 03:00:30" in page
 
 
 def test_a_model_is_told_of_every_fault(report):

@@ -82,15 +82,16 @@ def log_patterns(locations: Location | Sequence[Location]) -> list[str]:
 
 
 async def logged_window(desk: Desk, options: Options) -> Window | None:
-    """Return the time that the run's log files cover, if they are its only source of data."""
-    sources = {pack.name for pack in desk.packs if pack.feed or pack.checks}
-    if options.bundle and not options.bundle.has_data:
-        sources.discard("bundle")
-    if not options.logs or sources != {"files"}:
+    """Return the time that the run's log files cover, if no other source says which time to look at."""
+    bundle, live = options.bundle, any(pack.feed or pack.checks for pack in desk.packs if pack.name != "files")
+    if not options.logs or (bundle.sets_window if bundle else live):
         return None
     from rootcall.packs import files
 
-    return await asyncio.to_thread(files.logged_window, pack_settings(load_config(options.config), options)["files"])
+    logged = await asyncio.to_thread(files.logged_window, pack_settings(load_config(options.config), options)["files"])
+    if logged and bundle and bundle.kubernetes is not None:
+        return Window(start=min(logged.start, bundle.window.start), end=max(logged.end, bundle.window.end))
+    return logged
 
 
 def open_case(

@@ -38,8 +38,9 @@ class Bundle:
     kubernetes: "Recording | None" = None
 
     @property
-    def has_data(self) -> bool:
-        return bool(self.metrics or self.records or self.incident.export or self.kubernetes is not None)
+    def sets_window(self) -> bool:
+        """Whether its own data says which time the incident covers. A cluster's objects show only one moment."""
+        return bool(self.metrics or self.incident.export or (self.records and self.kubernetes is None))
 
     @property
     def has_alert(self) -> bool:

@@ -8,6 +8,7 @@ from tempfile import mkdtemp
 import rootcall
 from lab.manifests import deployment, inside, manifest, service
 from rootcall.app.wiring import open_store
+from rootcall.cases.gathering import stored_scene
 from rootcall.core.times import iso
 
 NOW = 1_900_000_000
@@ -70,13 +71,16 @@ def database(name="ledger-db", status=None):
     return [*run(server, status), service(name, port=5432, targetPort=5432)]
 
 
-def bundle_of(objects, logs=None):
+def bundle_of(objects, logs=None, none_of=()):
+    """`logs` has lines by workload, or by workload/container. `none_of` are kinds that were listed, and had nothing."""
     folder = Path(mkdtemp(dir="."))
     items = inside("shop", [node("n1"), node("n2"), event("gone", "Pulled", "Pulled", level="Normal"), *objects])
-    (folder / "k8s.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    lists = [{"kind": "List", "items": items}, *({"kind": f"{kind}List", "items": []} for kind in none_of)]
+    (folder / "k8s.json").write_text("\n".join(map(json.dumps, lists)))
     (folder / "incident.json").write_text(json.dumps({"time": iso(NOW)}))
     if logs:
-        lines = ({"time": NOW - 10, "service": name, "message": text} for name in logs for text in logs[name])
+        whose = {name: dict(zip(("service", "container"), name.split("/"), strict=False)) for name in logs}
+        lines = ({"time": NOW - 10, "message": text} | whose[name] for name in logs for text in logs[name])
         (folder / "logs.jsonl").write_text("\n".join(map(json.dumps, lines)))
     return folder
 
@@ -94,8 +98,13 @@ def checked(report):
     return report
 
 
-def investigated(objects, logs=None, **options):
-    return checked(rootcall.investigate(bundle=bundle_of(objects, logs), no_model=True, **options))
+def investigated(objects, logs=None, none_of=(), question=None, **options):
+    return checked(rootcall.investigate(question, bundle=bundle_of(objects, logs, none_of), no_model=True, **options))
+
+
+def telemetry_of(report):
+    with closing(open_store()) as store:
+        return stored_scene(store, report.case, report.signal, {}).telemetry
 
 
 def verdict(report):

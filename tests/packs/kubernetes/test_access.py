@@ -17,11 +17,12 @@ import rootcall
 from lab.manifests import deployment, inside, service
 from lab.servers import free_port
 from rootcall.core.errors import InputError
+from rootcall.core.times import iso
 from rootcall.core.units import tokens
 from rootcall.packs.kubernetes import api
 from rootcall.packs.kubernetes.kinds import BUILT_IN
 from rootcall.packs.kubernetes.kubeconfig import from_files
-from tests.packs.kubernetes.recorded import crashing, node, run, verdict
+from tests.packs.kubernetes.recorded import crashing, node, pod_name, run, verdict
 
 TOKEN = "sesame-7Hq2-lantern"
 OBJECTS = inside("shop", [node("n1"), *run(deployment("api")), service("api")])
@@ -227,11 +228,8 @@ def test_secrets_are_asked_for_by_name_only_and_nothing_is_written(asked):
 
 def test_a_pod_that_goes_before_its_log_is_read_costs_only_that_log(asked):
     objects = inside("shop", run(deployment("api"), crashing()))
-    report = asked(
-        lambda request: listing(
-            request, [] if len(asked.server.requests) > 20 and "/pods?" in request.path else objects
-        )
-    )
+    gone = (404, {"message": "pods not found"})
+    report = asked(lambda request: gone if "/log?" in request.path else listing(request, objects))
     assert verdict(report) == ("cause_found", "api", "crash")
     assert "logs could not be read" in report.diagnosis.blind_spots[0]
 
@@ -247,7 +245,7 @@ def test_a_single_named_cluster_has_its_logs_read(asked):
 def test_requests_and_the_brief_do_not_grow_with_healthy_workloads(asked):
     broken = [one for name in "abc" for one in run(deployment(name), crashing(137, "OOMKilled"))]
     counts = []
-    for size in (20, 200):
+    for size in (30, 200):
         healthy = [
             one for number in range(size) for one in run(deployment(f"web{number}", env={"DB_HOST": "mysql.test"}))
         ]
@@ -256,8 +254,33 @@ def test_requests_and_the_brief_do_not_grow_with_healthy_workloads(asked):
             lambda request, objects=objects: (200, b"") if "/log?" in request.path else listing(request, objects)
         )
         counts.append(len(asked.server.requests))
-        assert tokens(report.diagnosis.model_dump_json()) < 1000
+        assert tokens(report.diagnosis.model_dump_json()) < 1500
+        assert f"Logs were read for 25 of {size + 3} workloads" in " ".join(report.diagnosis.blind_spots)
     assert counts[0] == counts[1]
+
+
+def test_the_logs_of_what_is_asked_about_and_of_its_callee_are_read_first_in_every_container(serve, written):
+    crowd = [one for number in range(40) for one in run(deployment(f"web{number}"), age=60)]
+    till = run(deployment("till", env={"STOCK_URL": "http://stock"}, pod={"initContainers": [{"name": "setup"}]}))
+    till[2]["status"]["initContainerStatuses"] = [
+        {"name": "setup", "ready": True, "state": {"terminated": {"exitCode": 0}}}
+    ]
+    objects = inside("shop", [*crowd, *till, *run(deployment("stock")), service("stock")])
+    server = serve(lambda request: (200, b"") if "/log?" in request.path else listing(request, objects))
+    rootcall.investigate("Why is till slow?", kubeconfig=written(config_of(server.url)), namespace="shop")
+    read = [request.path for request in server.requests if "tailLines=2000" in request.path]
+    for workload, container in (("till", "main"), ("till", "setup"), ("stock", "main")):
+        assert any(f"/pods/{pod_name(workload)}/log?container={container}" in path for path in read)
+
+
+def test_a_suspect_beyond_the_first_workloads_has_its_logs_read_in_a_later_round(asked):
+    crowd = [one for number in range(40) for one in run(deployment(f"web{number}"), age=60)]
+    objects = inside("shop", [*crowd, *run(deployment("attic"), age=3000), service("attic", {"app": "atic"})])
+    objects[-1]["metadata"]["creationTimestamp"] = iso(time.time())
+    asked(lambda request: (200, b"") if "/log?" in request.path else listing(request, objects))
+    read = [request.path for request in asked.server.requests if "/log?" in request.path]
+    assert len(read) == 26
+    assert pod_name("attic") in read[-1]
 
 
 def test_an_exec_plugin_that_is_missing_says_how_to_get_it(written):

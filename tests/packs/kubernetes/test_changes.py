@@ -1,7 +1,9 @@
 import copy
 
+import pytest
+
 from lab.manifests import deployment, inside, manifest
-from tests.packs.kubernetes.recorded import DAYS, ago, crashing, event, investigated, run, said
+from tests.packs.kubernetes.recorded import DAYS, NOW, ago, crashing, event, investigated, run, said
 
 
 def rolled(name, status=None):
@@ -54,3 +56,21 @@ def test_a_rollout_of_a_namesake_in_another_namespace_is_not_evidence():
     assert said(report).startswith("In shop: ")
     assert "rolled out" not in said(report)
     assert "In staging: Deployment api rolled out" in report.changes[0].observation.text
+
+
+@pytest.mark.parametrize("sign", ["event", "pod"])
+def test_a_rollback_is_dated_when_it_was_made_and_not_when_its_replica_set_was(sign):
+    deployed, bad, good, pod = rolled("api")
+    bad["metadata"] |= {"creationTimestamp": ago(2400), "annotations": {"deployment.kubernetes.io/revision": "2"}}
+    good["metadata"] |= {"creationTimestamp": ago(DAYS), "annotations": {"deployment.kubernetes.io/revision": "3"}}
+    deployed["metadata"]["creationTimestamp"] = ago(DAYS)
+    pod["metadata"]["creationTimestamp"] = ago(700 if sign == "pod" else 50)
+    scalings = [
+        event(
+            "api", "ScalingReplicaSet", f"Scaled up replica set api-5d8f7b9c6d {how}", 1, seen, "Deployment", "Normal"
+        )
+        for how, seen in (("from 0 to 1", 700), ("from 1 to 2", 60))
+    ]
+    report = investigated([deployed, bad, good, pod, *(scalings if sign == "event" else ())])
+    (back,) = (change for change in report.changes if "went back to revision 3" in change.observation.text)
+    assert back.time == NOW - 700

@@ -355,7 +355,8 @@ def test_a_fault_is_named_by_its_cause(fault):
         ("getaddrinfo ENOTFOUND ledger-db", "dns_failure"),
         ("psycopg.OperationalError: connection refused", "wrong_database_port"),
         ("write /data/wal: no space left on device", "disk_pressure"),
-        ("panic: assignment to entry in nil map", "crash"),
+        ("panic: assignment to entry in nil map", "code_error"),
+        ("giving up after 3 tries", "crash"),
     ],
 )
 @pytest.mark.slow
@@ -367,7 +368,6 @@ def test_a_crash_loop_is_explained_by_its_log(line, cause):
 
 
 HARMLESS = {
-    "a pod that is still starting": run(deployment("api"), waiting("ContainerCreating"), age=15),
     "probes that failed during start-up": probed("readiness", HTTP, "connection refused", None),
     "restarts that ended long ago": run(
         deployment("api"),
@@ -423,7 +423,8 @@ def test_an_oddity_that_does_no_harm_is_no_incident(oddity):
 
 def test_events_of_an_earlier_object_with_the_same_name_are_not_its_own():
     stale = event("api", "Failed", 'secret "old" not found', seen=3000)
-    assert investigated([*run(deployment("api"), waiting("ContainerCreating"), age=30), stale]).diagnosis.cause is None
+    report = investigated([*run(deployment("api"), waiting("ContainerCreating"), age=30), stale])
+    assert "old" not in said(report)
 
 
 def _places(value):

@@ -62,7 +62,7 @@ def test_a_kind_that_a_dump_lacks_is_unknown_and_not_missing(tmp_path):
     (tmp_path / "dump.json").write_text(json.dumps(inside("shop", [*api[:2], node("n1")])))
     found = rootcall.investigate(bundle=tmp_path / "dump.json").diagnosis
     assert found.cause == "unknown"
-    assert "has none; no event says why" in found.facts[0].text
+    assert "has 0 of 1 pod ready" in found.facts[0].text
     assert "events" in " ".join(found.blind_spots)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from rootcall.core.units import listed
 from rootcall.core.values import validated
 from rootcall.packs.kubernetes.causes import CAUSES
-from rootcall.packs.kubernetes.feed import gather
+from rootcall.packs.kubernetes.feed import follow_up, gather
 from rootcall.packs.kubernetes.kinds import BUILT_IN
 from rootcall.packs.kubernetes.settings import Settings
 from rootcall.packs.kubernetes.snapshot import listing
@@ -19,7 +19,13 @@ from rootcall.plugin import Pack
 
 
 def pack_of(sources: Sequence[Source]) -> Pack:
-    return Pack(name="kubernetes", tools=KubernetesTools(sources).tools(), feed=partial(gather, sources), causes=CAUSES)
+    return Pack(
+        name="kubernetes",
+        tools=KubernetesTools(sources).tools(),
+        feed=partial(gather, sources),
+        follow_up=partial(follow_up, sources),
+        causes=CAUSES,
+    )
 
 
 def load(raw: Mapping[str, Any]) -> Pack:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rootcall.packs.kubernetes.cluster import Cluster
 from rootcall.packs.kubernetes.objects import Fields, Resource, containers
+from rootcall.plugin import Citation
 
 _ADDRESS = re.compile(
     r"(?:(?P<scheme>\b[a-z][a-z0-9+]{1,15}):///?(?:[^\s/@]{1,300}@)?|(?<![\w./:$@-])|(?<=@tcp\())"
@@ -28,9 +29,9 @@ class Address:
     port: int | None
     scheme: str
     setting: str
-    """The variable, or the ConfigMap's key, that holds it."""
+    """The variable, or the ConfigMap's key, that holds it. Empty if only a log shows it."""
     holder: Resource
-    quote: str
+    quote: str | Citation
     service: Resource | None
     namespace: str | None
     """Where its Service would be. None if it is not a name inside the cluster."""
@@ -41,7 +42,7 @@ class Address:
 
     @property
     def local(self) -> bool:
-        return bool(_NOT_A_HOST.fullmatch(self.host))
+        return not self.service and bool(_NOT_A_HOST.fullmatch(self.host))
 
 
 def expanded(text: str, variables: Mapping[str, str]) -> str:
@@ -54,7 +55,8 @@ def resolved(cluster: Cluster, host: str, home: str) -> tuple[Resource | None, s
     name, suffix, _ = f"{host.lower()}.".partition(".svc.")
     *names, last = name.rstrip(".").split(".")
     if _NOT_A_HOST.fullmatch(host):
-        return None, None
+        service = cluster.by_cluster_ip.get(host)
+        return service, service.namespace if service else None
     if not names:
         return cluster.find("Service", home, last), home
     if service := cluster.find("Service", last, names[-1]):
@@ -62,6 +64,10 @@ def resolved(cluster: Cluster, host: str, home: str) -> tuple[Resource | None, s
     if not suffix and (headless := cluster.find("Service", home, last)):  # as in db-0.db
         return headless, home
     return None, last if suffix or (len(names) == 1 and cluster.find("Namespace", "", last)) else None
+
+
+def logged_address(cluster: Cluster, workload: Resource, host: str, port: int | None, quote: Citation) -> Address:
+    return Address(host, port, "", "", workload, quote, *resolved(cluster, host, workload.namespace))
 
 
 def variables_of(cluster: Cluster, workload: Resource) -> dict[str, tuple[str, Resource, str]]:

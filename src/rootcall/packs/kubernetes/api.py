@@ -41,6 +41,7 @@ class _ExpiredError(BackendError):
 
 class Api:
     recorded = False
+    logs_given = False
 
     def __init__(self, name: str | None, access: Access, namespaces: Sequence[str], timeout: float) -> None:
         self.name, self.namespaces = name, namespaces

@@ -1,5 +1,6 @@
 """What people and controllers did, each put down to the workloads that it touches."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from rootcall.core.units import listed, shortened
 from rootcall.packs.kubernetes.checks.context import Message, namespace_of
 from rootcall.packs.kubernetes.checks.starting import references
 from rootcall.packs.kubernetes.cluster import SKEW_SECONDS, Cluster
-from rootcall.packs.kubernetes.history import Revision, differences, revisions
+from rootcall.packs.kubernetes.history import Revision, differences, made_from, revisions
 from rootcall.packs.kubernetes.objects import Resource, event_time
 from rootcall.packs.kubernetes.selectors import selects
 
@@ -62,14 +63,29 @@ def _governed(cluster: Cluster, one: Resource) -> list[Resource]:
 
 
 def started(cluster: Cluster, workload: Resource, known: Sequence[Revision]) -> float:
-    """When the last of these revisions was rolled out. A return to one that still had its pods scales nothing up."""
-    holder = known[-1].holder
-    if not known[-1].reused:
-        return holder.created
-    scalings = cluster.events(workload, "ScalingReplicaSet")
-    raised = (event_time(one) for one in scalings if f"up replica set {holder.name} " in one.text("message"))
-    left = max(one.holder.created for one in known)
-    return next((time for time in raised if time >= left), holder.changed)
+    """When the last of these revisions was rolled out.
+
+    A rollback reuses an old ReplicaSet or ControllerRevision, so its time must come from what happened around it.
+    """
+    *earlier, latest = known
+    left = max((revision.holder.created for revision in earlier), default=0.0)
+    if not latest.reused:
+        return latest.holder.created
+    name, abandoned = re.escape(latest.holder.name), re.escape(earlier[-1].holder.name) if earlier else "$^"
+    events = cluster.events(workload, "ScalingReplicaSet")
+    # A return to a revision that still had its pods scales nothing up, and only takes the newer one down.
+    patterns = (
+        rf"up replica set {name} (?:from 0 |to \d+ from 0|to \d+$)",
+        rf"down replica set {abandoned} (?:from \d+ )?to 0\b",
+    )
+    scalings = (
+        event_time(event) for pattern in patterns for event in events if re.search(pattern, event.text("message"))
+    )
+    pods = [pod.created for pod in cluster.pods(workload) if made_from(pod, latest)]
+    progress = workload.condition("Progressing")
+    progressed = progress.time("lastUpdateTime") if latest.holder.name in progress.text("message") else None
+    times = (*scalings, min(pods, default=0.0), progressed or 0.0, latest.holder.changed, workload.changed)
+    return next((time for time in times if time > left), max(left, latest.holder.created))
 
 
 def _rollouts_and_scaling(cluster: Cluster, workload: Resource) -> Iterator[Edit]:

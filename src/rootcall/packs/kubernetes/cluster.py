@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from rootcall.core.signal import workload_of
 from rootcall.packs.kubernetes.kinds import WORKLOADS
-from rootcall.packs.kubernetes.objects import Resource, event_time, is_finished
+from rootcall.packs.kubernetes.objects import Resource, event_time, is_finished, is_ready
 from rootcall.packs.kubernetes.selectors import has_all
 from rootcall.plugin import Subject
 
@@ -43,6 +43,9 @@ class Cluster:
         """Those in the namespaces under investigation, and those that have none."""
         everywhere = "" in self.namespaces
         return [one for one in self.anywhere(*kinds) if everywhere or one.namespace in ("", *self.namespaces)]
+
+    def everything(self) -> list[Resource]:
+        return self.all(*(kind for kind in self._by_kind if kind != "Event"))
 
     def anywhere(self, *kinds: str) -> list[Resource]:
         return [one for kind in kinds for one in self._by_kind.get(kind, ())]
@@ -152,6 +155,27 @@ class Cluster:
 
     def services(self, workload: Resource) -> list[Resource]:
         return self._services.get(workload, [])
+
+    @cached_property
+    def by_cluster_ip(self) -> dict[str, Resource]:
+        services = {service.text("spec.clusterIP"): service for service in self.anywhere("Service")}
+        return {address: service for address, service in services.items() if address not in ("", "None")}
+
+    def ready_pods(self, workload: Resource) -> list[Resource]:
+        return [pod for pod in self.live_pods(workload) if is_ready(pod)]
+
+    def former_pods_events(self, workload: Resource, *reasons: str) -> list[Resource]:
+        """What was said of its pods that no longer exist, the latest first."""
+        events = self._of_former_pods.get((workload.namespace, workload.name), ())
+        return [event for event in events if event.text("reason") in reasons and event_time(event) >= workload.created]
+
+    @cached_property
+    def _of_former_pods(self) -> dict[tuple[str, str], list[Resource]]:
+        found: dict[tuple[str, str], list[Resource]] = defaultdict(list)
+        for key, events in self._events.items():
+            if key[0] == "Pod" and key not in self._by_key:
+                found[key[1], workload_of(key[2])] += events
+        return {key: sorted(events, key=event_time, reverse=True) for key, events in found.items()}
 
     @cached_property
     def spans_namespaces(self) -> bool:

@@ -20,5 +20,5 @@ def of_snapshot(given: Mapping[str, Any], allowed: Collection[str]) -> bool:
     return in_namespace(given, allowed) and bool(given["alone"])
 
 
-def of_pods(given: Mapping[str, Any], allowed: Collection[str]) -> bool:
-    return all(pod.partition("/")[0] in allowed for pod in given["pods"])
+def of_logs(given: Mapping[str, Any], allowed: Collection[str]) -> bool:
+    return all(log.partition("/")[0] in allowed for log in given["logs"])

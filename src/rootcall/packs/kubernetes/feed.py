@@ -1,4 +1,4 @@
-"""Gives triage what the checks found: one snapshot of each cluster, and then the few logs that matter."""
+"""Gives triage a cluster's things, what the checks found, and its workloads' logs, from one snapshot of each."""
 
 import asyncio
 import re
@@ -6,20 +6,23 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from rootcall.core.times import DAY, span
+from rootcall.core.signal import subject_of, workload_of
+from rootcall.core.times import span
 from rootcall.core.units import listed, shortened
+from rootcall.packs.kubernetes.addresses import addresses_of
 from rootcall.packs.kubernetes.changes import edits_of
-from rootcall.packs.kubernetes.checks.calls import leads_nowhere
-from rootcall.packs.kubernetes.checks.collapse import judged
+from rootcall.packs.kubernetes.checks.catalogue import judged
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault
-from rootcall.packs.kubernetes.checks.controllers import failed_run
-from rootcall.packs.kubernetes.checks.starting import references
+from rootcall.packs.kubernetes.checks.nodes import working_parts
+from rootcall.packs.kubernetes.checks.routes import ROUTES, routes_of
+from rootcall.packs.kubernetes.checks.volumes import claims_of
 from rootcall.packs.kubernetes.cluster import RECENT_SECONDS, Cluster
-from rootcall.packs.kubernetes.kinds import plural_of
-from rootcall.packs.kubernetes.objects import Resource, is_ready, restarts, statuses
+from rootcall.packs.kubernetes.inventory import Names, entities_of, qualified, relations_of
+from rootcall.packs.kubernetes.kinds import RIGHTS, WORKLOADS, plural_of
+from rootcall.packs.kubernetes.log_reading import MOST_IN_FULL, read_logs
+from rootcall.packs.kubernetes.objects import Resource
 from rootcall.packs.kubernetes.remedies import remedy_for
 from rootcall.packs.kubernetes.settings import checked_namespace
-from rootcall.packs.kubernetes.signs import Said, engine_in, said_in
 from rootcall.packs.kubernetes.snapshot import ABSENT, FORBIDDEN, OUTSIDE
 from rootcall.packs.kubernetes.source import Source
 from rootcall.plugin import (
@@ -28,179 +31,155 @@ from rootcall.plugin import (
     Evidence,
     Fact,
     Finding,
-    InputError,
+    Need,
     Reader,
+    Role,
     Scope,
     Severity,
+    Signal,
     Status,
     Telemetry,
+    Want,
 )
 
-MOST_TROUBLED = 12  # workloads whose logs are read in full
-MOST_SAMPLED = 10  # healthy workloads whose logs are searched, so that requests do not grow with a live cluster
-CHRONIC = 0.7  # what has been broken for over a day is less likely to be what is being asked about
-MOST_FINDINGS = 50
+MOST_FINDINGS = 100
 MOST_CLEARED = 4
 MOST_CHANGES = 200
+MOST_MEMBERS = 50  # of an alert group, whose subjects count as asked about
+LONGEST_QUESTION = 4000  # characters
 _ESSENTIAL = ("Pod",)
 _TELLING = ("Pod", "Event", "Node", "Service", "Deployment")  # a recording that lacks other kinds may just have none
 
 
 async def gather(sources: Sequence[Source], scope: Scope, read: Reader) -> Telemetry:
-    named = [one for one in sources if one.name and one.name == scope.signal.labels.get("cluster")]
-    return sum(
-        await asyncio.gather(*(_gather(one, scope, read, len(sources) > 1) for one in named or sources)), Telemetry()
-    )
+    named = [source for source in sources if source.name and source.name == scope.signal.labels.get("cluster")]
+    told = await asyncio.gather(*(_gather(source, scope, read, len(sources) > 1) for source in named or sources))
+    return sum(told, Telemetry())
+
+
+async def follow_up(sources: Sequence[Source], scope: Scope, wants: Sequence[Want], read: Reader) -> Telemetry:
+    """Reads the logs of workloads that the first look left out."""
+    subjects = [want.subject for want in wants if want.need is Need.LOGS and want.subject.namespace]
+    told = Telemetry()
+    for source in sources:
+        ours = [one for one in subjects if one.kind in (*WORKLOADS, "Pod") and one.cluster in (source.name, None)]
+        if ours and not source.recorded:  # all of a recording's logs were read at first
+            logs = {f"{one.namespace}/{one.name}": qualified(one, len(sources) > 1) for one in ours[:MOST_IN_FULL]}
+            evidence = await read("k8s_workload_logs", logs=logs, **_which(source, len(sources) > 1))
+            problems = [evidence.digest] if evidence.failed else evidence.warnings
+            told += Telemetry(
+                logs=(evidence.id,) if evidence.status is Status.OK else (),
+                blind_spots=tuple(f"Some logs could not be read: {shortened(why, 200)}" for why in problems[:1]),
+            )
+    return told
+
+
+def _which(source: Source, among_several: bool) -> dict[str, str]:
+    return {"cluster": source.name} if source.name and among_several else {}
 
 
 async def _gather(source: Source, scope: Scope, read: Reader, among_several: bool) -> Telemetry:
     subject = scope.signal.subject
     alerted = subject and (subject.name if subject.kind == "Namespace" else subject.namespace)
     namespace = checked_namespace(scope.namespace or alerted or "")
-    which = {"cluster": source.name} if source.name and among_several else {}
+    which = _which(source, among_several)
     snapshot = await read("k8s_snapshot", namespace=namespace or None, alone=scope.confined or None, **which)
     if snapshot.failed:
         return Telemetry(blind_spots=(f"{_called(source)} could not be read: {snapshot.digest}",), partial=True)
-    cluster = await asyncio.to_thread(Cluster, snapshot.data, source.name)
-    words = {word.strip(".") for word in re.findall(r"[\w.-]+", scope.signal.text.lower())}
-    context = Context(cluster, frozenset({subject.name} if subject else words))
-    unlogged = await _read_logs(context, source, read, which)
-    told = await asyncio.to_thread(_telemetry, context, snapshot, scope)
-    gaps = [*_gaps(context, source, scope, snapshot, namespace), *unlogged]
+    context = await asyncio.to_thread(_context, snapshot, source, scope.signal)
+    names = Names(context.cluster, among_several)
+    logs = await read_logs(context, names, source, read, which)
+    context = replace(context, logs=logs.said)
+    told = await asyncio.to_thread(_telemetry, context, names, snapshot, scope)
+    gaps = [*_gaps(context, source, scope, snapshot, namespace), *logs.gaps]
     unread = dict(snapshot.data["unread"])
     failed = any(kind in _ESSENTIAL or why not in (ABSENT, FORBIDDEN, OUTSIDE) for kind, why in unread.items())
-    return replace(told, blind_spots=tuple(gaps), partial=failed)
+    return replace(
+        told, logs=() if source.logs_given else tuple(logs.evidence), blind_spots=tuple(gaps), partial=failed
+    )
 
 
 def _called(source: Source) -> str:
     return f"Cluster {source.name}" if source.name else "The recording" if source.recorded else "The cluster"
 
 
-async def _read_logs(context: Context, source: Source, read: Reader, which: dict[str, str]) -> list[str]:
-    """Fills in `context.logs`, and says what could not be read."""
-    cluster, logs = context.cluster, context.logs
-    troubled = [(workload, pod) for workload in cluster.workloads if (pod := _pod_with_a_story(context, workload))]
-    troubled.sort(key=lambda pair: (pair[0].name not in context.asked, is_ready(pair[1]), -pair[1].created))
-    in_full = dict(troubled[:MOST_TROUBLED])
-    problems: list[str] = []
+def _context(snapshot: Evidence, source: Source, signal: Signal) -> Context:
+    cluster = Cluster(snapshot.data, source.name)
+    question = f"{signal.title} {signal.text}"[:LONGEST_QUESTION].lower()
+    subjects = filter(None, (signal.subject, *map(subject_of, signal.members[:MOST_MEMBERS])))
+    asked = {subject.name for subject in subjects if subject.kind != "Namespace"}
+    asked = asked or {word.strip(".") for word in re.findall(r"[\w.-]+", question)} - set(cluster.namespaces)
+    context = Context(cluster, {workload: addresses_of(cluster, workload) for workload in cluster.workloads})
+    return replace(context, asked=frozenset(_with_workloads(context, asked)), question=question)
 
-    async def said_by(tool: str, **arguments: object) -> list[Said]:
-        try:
-            evidence = await read(tool, **arguments, **which)
-        except InputError as error:  # the pod has gone since the snapshot
-            problems.append(str(error))
-            return []
-        problems.extend([evidence.digest] if evidence.failed else evidence.warnings)
-        return said_in(evidence.id, evidence.data.rows) if evidence.status is Status.OK else []
 
-    calls = [
-        (workload, said_by("k8s_logs", name=pod.name, namespace=pod.namespace, previous=previous or None))
-        for workload, pod in in_full.items()
-        for previous in (True, False)
-        if not previous or (restarts(pod) and not source.recorded)
+def _with_workloads(context: Context, names: set[str]) -> set[str]:
+    """To ask about a pod, a Service, a route's host or a claim is to ask about the workload behind it too."""
+    cluster = context.cluster
+    names = names | set(map(workload_of, names))
+    for route in cluster.all(*ROUTES):
+        hosts = (*(rule.text("host") for rule in route.each("spec.rules")), *route.texts("spec.hostnames"))
+        if not names.isdisjoint((route.name, *hosts)):
+            names |= {route.name, *(service.name for service in routes_of(context, route))}
+    behind = [
+        backend for service in cluster.all("Service") if service.name in names for backend in cluster.backends(service)
     ]
-    rest = [one for one in cluster.workloads if one not in in_full and cluster.specimen(one).kind == "Pod"]
-    sampled = {cluster.specimen(one): one for one in (rest if source.recorded else _worth_sampling(context, rest))}
-    names = [f"{pod.namespace}/{pod.name}" for pod in sampled]
-    sweep = [said_by("k8s_log_signs", pods=names)] if names else []
-    found = await asyncio.gather(*(call for _, call in calls), *sweep)
-    for (workload, _), lines in zip(calls, found, strict=False):
-        logs.setdefault(workload, []).extend(lines)
-    owners = {pod.name: workload for pod, workload in sampled.items()}
-    for said in found[-1] if sweep else ():
-        if owner := owners.get(said.line.service.partition("/")[0]):
-            logs.setdefault(owner, []).append(said)
-    gaps = [f"Some logs could not be read: {shortened(problems[0], 200)}"] if problems else []
-    if len(troubled) > MOST_TROUBLED and not source.recorded:
-        gaps.append(f"Logs were read for {MOST_TROUBLED} of the {len(troubled)} workloads in trouble.")
-    return gaps
+    behind += (cluster.workload_of(one) for one in cluster.all("Pod", "Job") if names & {one.name, *claims_of(one)})
+    return names | {workload.name for workload in behind}
 
 
-def _pod_with_a_story(context: Context, workload: Resource) -> Resource | None:
-    """A troubled pod that has run, and so has a log."""
-    pods = context.troubled_pods(workload)
-    if not pods and failed_run(context, workload):
-        failed = (pod for pod in context.cluster.pods(workload) if pod.text("status.phase") == "Failed")
-        pods = sorted(failed, key=lambda pod: -pod.created)
-    ran = (
-        pod for pod in pods if any(one.count("restartCount") or not one.get("state.waiting") for one in statuses(pod))
-    )
-    return next(ran, None)
-
-
-def _worth_sampling(context: Context, workloads: Sequence[Resource]) -> list[Resource]:
-    """Those asked about and what they call, those with an address that leads nowhere, and databases' clients."""
-    asked = [one for one in workloads if one.name in context.asked]
-    near = {*asked, *(callee for one in asked for callee in context.below(one))}
-
-    def claim(workload: Resource) -> int:
-        addresses = context.addresses[workload]
-        names = " ".join(
-            [*(f"{one.scheme} {one}" for one in addresses), *(name for _, name, _ in references(workload.template))]
-        )
-        dangling = any(leads_nowhere(context, one) and not one.in_file for one in addresses)
-        client = engine_in(names) or re.search(r"(?i)\b(?:db|database|sql)\b", names)
-        return 8 * (workload in asked) + 4 * (workload in near) + 2 * dangling + bool(client)
-
-    return sorted(filter(claim, workloads), key=claim, reverse=True)[:MOST_SAMPLED]
-
-
-def _telemetry(context: Context, snapshot: Evidence, scope: Scope) -> Telemetry:
+def _telemetry(context: Context, names: Names, snapshot: Evidence, scope: Scope) -> Telemetry:
     cluster = context.cluster
     faults, cleared = judged(context)
-    workloads = list(cluster.workloads)
-    placement = {(one.name, pod.text("spec.nodeName")) for one in workloads for pod in cluster.live_pods(one)}
-    edits = [one for one in edits_of(cluster) if one.time >= min(scope.window.start, cluster.now - RECENT_SECONDS)]
-    things = [*cluster.all("Node"), *workloads]
+    if len(faults) > MOST_FINDINGS:  # what is asked about must not be among those that are left out
+        faults.sort(key=lambda fault: context.asked.isdisjoint(part.name for part in (fault.about, *fault.explains)))
+    edits = [edit for edit in edits_of(cluster) if edit.time >= min(scope.window.start, cluster.now - RECENT_SECONDS)]
+    working = (
+        Finding(
+            subject=cluster.subject(part),
+            severity=Severity.INFO,
+            role=Role.CLEAR,
+            observation=_fact(cluster, text, quotes, part, snapshot.id),
+        )
+        for part, text, quotes in working_parts(context, faults)
+    )
     return Telemetry(
-        findings=tuple(_finding(context, fault, snapshot.id) for fault in faults[:MOST_FINDINGS]),
+        findings=(*(_finding(context, names, fault, snapshot.id) for fault in faults[:MOST_FINDINGS]), *working),
         changes=tuple(
             Change(
-                subject=cluster.subject(one.about),
-                time=one.time,
-                observation=_fact(cluster, one.text, [one.quote], one.about, snapshot.id),
+                subject=cluster.subject(edit.about),
+                time=edit.time,
+                observation=_fact(cluster, edit.text, [edit.quote], edit.about, snapshot.id),
             )
-            for one in sorted(edits, key=lambda one: -one.time)[:MOST_CHANGES]
+            for edit in sorted(edits, key=lambda edit: -edit.time)[:MOST_CHANGES]
         ),
         ruled_out=tuple(_ruled_out(context, cleared)),
-        checked=tuple(sorted({one.name for one in (*workloads, *(fault.about for fault in faults))})),
-        edges=tuple(sorted(set(_edges(context)))),
-        placement=tuple(sorted(pair for pair in placement if pair[1])),
-        subjects={one.name: cluster.subject(one) for one in things},
+        entities=tuple(entities_of(context, names)),
+        relations=tuple(relations_of(context, snapshot.id)),
     )
-
-
-def _edges(context: Context) -> Iterator[tuple[str, str]]:
-    for workload, addresses in context.addresses.items():
-        for address in addresses:
-            if address.service:
-                callees = [one.name for one in context.cluster.backends(address.service)] or [address.service.name]
-                yield from ((workload.name, name) for name in callees if name != workload.name)
-            elif address.namespace is None and not (address.local or address.in_file):
-                yield workload.name, address.host
 
 
 def _fact(cluster: Cluster, text: str, quotes: Sequence[str | Citation], about: Resource, evidence: str) -> Fact:
     quotes = list(dict.fromkeys(filter(None, quotes))) or [about.quote("metadata.name")]
-    citations = (Citation(evidence=evidence, quote=one) if isinstance(one, str) else one for one in quotes)
-    place = [cluster.name, about.namespace if cluster.spans_namespaces else None]
-    where = f"In {'/'.join(filter(None, place))}: " * any(place)
-    return Fact(text=where + text, citations=tuple(citations))
+    citations = (Citation(evidence=evidence, quote=quote) if isinstance(quote, str) else quote for quote in quotes)
+    place = "/".join(filter(None, [cluster.name, about.namespace if cluster.spans_namespaces else None]))
+    return Fact(text=f"In {place}: {text}" if place else text, citations=tuple(citations))
 
 
-def _finding(context: Context, fault: Fault, evidence: str) -> Finding:
+def _finding(context: Context, names: Names, fault: Fault, evidence: str) -> Finding:
     cluster = context.cluster
     # A Service and the workload behind it are one component, whatever each is called.
-    behind = [one for one in fault.involves if fault.about.kind == "Service" and one in cluster.workloads]
+    behind = [part for part in fault.involves[:1] if fault.about.kind == "Service" and part in cluster.workloads]
     return Finding(
         subject=cluster.subject(fault.about),
-        severity=Severity.CRITICAL,
+        severity=Severity.WARNING if fault.minor else Severity.CRITICAL,
         observation=_fact(cluster, fault.text, fault.quotes, fault.about, evidence),
         cause=fault.cause,
-        strength=fault.strength * (1.0 if cluster.is_recent(fault.since or cluster.now, DAY) else CHRONIC),
+        role=Role.SYMPTOM if fault.symptom else Role.CONDITION,
+        inferred=fault.inferred,
         since=min(fault.since, cluster.now) if fault.since else None,
         involves=tuple(map(cluster.subject, fault.involves)),
-        explains=tuple(dict.fromkeys(one.name for one in (*fault.explains, *behind))),
+        explains=tuple(dict.fromkeys(map(names.of, (*fault.explains, *behind)))),
         remedy=remedy_for(context, fault),
     )
 
@@ -214,7 +193,7 @@ def _ruled_out(context: Context, cleared: Sequence[Cleared]) -> Iterator[str]:
     yield from (one.text for one in shown)
     others: dict[bool, list[Cleared]] = defaultdict(list)
     for one in texts.values():
-        others[one.over] += [one] * (one not in shown)
+        others[one.over] += [] if one in shown else [one]
     if odd := others[False]:
         yield f"Oddities that are as harmless in {listed([one.about.name for one in odd], 3)}."
     if len(over := others[True]) == 1:
@@ -241,6 +220,12 @@ def _gaps(context: Context, source: Source, scope: Scope, snapshot: Evidence, na
     if "Secret" in forbidden:
         forbidden.remove("Secret")
         yield "Secrets may not be listed, so a missing one shows only once the kubelet reports it."
+    if roles := [kind for kind in forbidden if kind in RIGHTS]:
+        forbidden = [kind for kind in forbidden if kind not in RIGHTS]
+        yield (
+            f"{called} does not let these credentials list {listed([plural_of(kind) for kind in roles])}, "
+            "so a refused service account cannot be traced to its role."
+        )
     if forbidden:
         forbidden.sort(key=lambda kind: kind not in _TELLING)
         yield f"{called} does not let these credentials list {listed([plural_of(kind) for kind in forbidden], 5)}."

@@ -1,7 +1,7 @@
 """A workload's revisions, and what differs between two of them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rootcall.core.units import shortened
@@ -9,7 +9,15 @@ from rootcall.packs.kubernetes.objects import Fields, Resource, inline
 
 VALUE_CHARACTERS = 90
 _NUMBERS = ("deployment.kubernetes.io/revision", "rollout.argoproj.io/revision")
-_GENERATED = ("pod-template-hash", "controller-revision-hash", "creationTimestamp", "$patch")
+_HISTORY = "deployment.kubernetes.io/revision-history"
+_GENERATED = (
+    "pod-template-hash",
+    "controller-revision-hash",
+    "creationTimestamp",
+    "$patch",
+    "terminationMessagePath",
+    "terminationMessagePolicy",
+)
 
 
 @dataclass(frozen=True)
@@ -17,22 +25,28 @@ class Revision:
     number: int
     holder: Resource
     """A ReplicaSet or a ControllerRevision."""
+    reused: bool = False
+    """Whether this is a return to an earlier revision, whose holder is older than the rollout."""
 
     @property
     def template(self) -> Fields:
         return self.holder.at("data.spec.template") or self.holder.template
-
-    @property
-    def reused(self) -> bool:
-        """Whether this is a return to an earlier revision, whose ReplicaSet is older than the rollout."""
-        return bool(self.holder.annotation("deployment.kubernetes.io/revision-history"))
 
 
 def revisions(holders: Sequence[Resource]) -> list[Revision]:
     """The oldest first."""
     numbers = [next(filter(None, map(one.annotation, _NUMBERS)), one.text("revision")) for one in holders]
     found = (Revision(int(number), one) for number, one in zip(numbers, holders, strict=True) if number.isdecimal())
-    return sorted(found, key=lambda revision: revision.number)
+    known: list[Revision] = []
+    for revision in sorted(found, key=lambda revision: revision.number):
+        older = any(revision.holder.created < earlier.holder.created for earlier in known)
+        known.append(replace(revision, reused=older or bool(revision.holder.annotation(_HISTORY))))
+    return known
+
+
+def made_from(pod: Resource, revision: Revision) -> bool:
+    made = pod.labels.get("controller-revision-hash")
+    return pod.owner == revision.holder.key or bool(made and revision.holder.name.endswith(made))
 
 
 def differences(old: Revision, new: Revision) -> list[str]:

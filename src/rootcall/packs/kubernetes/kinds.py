@@ -41,7 +41,7 @@ def _kinds(api: str, names: str, *, namespaced: bool = True) -> dict[str, ApiKin
 
 BUILT_IN = {
     **_kinds("v1", "Pod:po Event:ev Service:svc ConfigMap:cm ServiceAccount:sa Secret"),
-    **_kinds("v1", "PersistentVolumeClaim:pvc ResourceQuota:quota"),
+    **_kinds("v1", "PersistentVolumeClaim:pvc ResourceQuota:quota LimitRange:limits"),
     **_kinds("v1", "Node:no PersistentVolume:pv Namespace:ns", namespaced=False),
     **_kinds("apps/v1", "Deployment:deploy ReplicaSet:rs StatefulSet:sts DaemonSet:ds ControllerRevision"),
     **_kinds("batch/v1", "Job CronJob:cj"),
@@ -51,6 +51,8 @@ BUILT_IN = {
     **_kinds("networking.k8s.io/v1", "Ingress:ing NetworkPolicy:netpol"),
     **_kinds("networking.k8s.io/v1", "IngressClass", namespaced=False),
     **_kinds("storage.k8s.io/v1", "StorageClass:sc", namespaced=False),
+    **_kinds("rbac.authorization.k8s.io/v1", "Role RoleBinding"),
+    **_kinds("rbac.authorization.k8s.io/v1", "ClusterRole ClusterRoleBinding", namespaced=False),
     **_kinds("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", namespaced=False),
     **_kinds("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", namespaced=False),
 }
@@ -65,6 +67,9 @@ POD_METRICS = ApiKind("PodMetrics", "metrics.k8s.io/v1beta1", "pods")
 NODE_METRICS = ApiKind("NodeMetrics", "metrics.k8s.io/v1beta1", "nodes", namespaced=False)
 
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Rollout", "CronJob", "Job", "ReplicaSet")
+RIGHTS = ("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+DNS_NAMESPACE, DNS_SERVER = "kube-system", "coredns"
+"""The name of both the Deployment and the ConfigMap, in nearly every distribution."""
 SYNCS = ("Application", "Kustomization", "HelmRelease")
 """These live in a namespace of their own, not in the one that they deploy to."""
 NEIGHBOURS = ("Service", "Gateway", *SYNCS)

@@ -145,12 +145,35 @@ class Resource(Fields):
         return self.at("spec.jobTemplate.spec.template" if self.kind == "CronJob" else "spec.template")
 
 
+def named(kind: str, namespace: str, name: str) -> Resource:
+    """Stands for an object that is missing, or was not read."""
+    return Resource({"kind": kind, "metadata": {"name": name, "namespace": namespace}})
+
+
 def containers(template: Fields) -> list[Fields]:
     return [*template.each("spec.containers"), *template.each("spec.initContainers")]
 
 
+def container_named(template: Fields, name: str) -> Fields:
+    return next((container for container in containers(template) if container.text("name") == name), Fields({}))
+
+
+def wanted(workload: Resource) -> int:
+    """How many pods it should have now."""
+    if workload.kind == "DaemonSet":
+        return workload.count("status.desiredNumberScheduled")
+    if workload.kind == "Job":
+        over = workload.get("spec.suspend") or any(workload.condition(name) for name in ("Complete", "Failed"))
+        return 0 if over or workload.count("status.succeeded") else 1
+    return workload.count("spec.replicas", 1) if workload.get("spec") and workload.kind not in ("CronJob", "Pod") else 0
+
+
 def statuses(pod: Resource) -> list[Fields]:
     return [*pod.each("status.initContainerStatuses"), *pod.each("status.containerStatuses")]
+
+
+def is_init(pod: Resource, status: Fields) -> bool:
+    return any(container.text("name") == status.text("name") for container in pod.each("spec.initContainers"))
 
 
 def is_ready(resource: Resource) -> bool:

@@ -38,7 +38,9 @@ class Recording:
         self._objects: dict[str, dict[tuple[str, str], Resource]] = defaultdict(dict)
         self._logs: dict[tuple[str, str, str], list[LogLine]] = {}
         self._by_service: dict[str, list[LogLine]] = defaultdict(list)
+        self._by_pod: dict[str, list[LogLine]] = defaultdict(list)
         self._time: float | None = None
+        self.logs_given = False
 
     def add(self, data: bytes, where: str) -> None:
         first, *parts = _LOG_START.split(decoded(data))
@@ -71,9 +73,11 @@ class Recording:
 
     def attach(self, taken: float | None, logs: Sequence[LogLine]) -> None:
         """Adds what a bundle knows: when this was taken, and logs by the name of their service."""
-        self._time = taken
+        self._time, self.logs_given = taken, bool(logs)
         for line in logs:
             self._by_service[line.service.lower()].append(line)
+            if line.pod:
+                self._by_pod[line.pod].append(line)
 
     def now(self) -> float:
         """A dump does not say when it was taken, but that was no earlier than the last time in it."""
@@ -125,17 +129,21 @@ class Recording:
         ]
 
     async def logs(self, request: LogRequest) -> list[LogLine]:
-        """A recording has one log for a container, or for a whole workload, with no previous run apart."""
-        pod = request.pod
-        lines = self._logs.get((pod.namespace, pod.name, request.container))
-        if lines is None and [request.container] == [one.text("name") for one in pod.each("spec.containers")[:1]]:
-            owner = pod.owner[2] if pod.owner else pod.name
-            names = (pod.name, owner, workload_of(pod.name), owner.rpartition("-")[0])
-            lines = next((self._by_service[name] for name in names if name in self._by_service), None)
-        if request.previous or not lines:
-            return []
+        """A dump has one log for a container, with no previous run apart. A bundle's lines may say whose they are."""
+        pod = self._objects.get("Pod", {}).get((request.pod.namespace, request.pod.name), request.pod)
+        dumped = self._logs.get((pod.namespace, pod.name, request.container))
+        lines = [line for line in dumped or self._attached(pod, request.container) if line.previous == request.previous]
         recent = [line for line in lines if line.time is None or line.time >= (request.since or 0.0)]
         return [line._replace(service=request.label) for line in recent[-request.lines :]]
+
+    def _attached(self, pod: Resource, container: str) -> list[LogLine]:
+        """A line that names no pod may be any pod's of its workload, and one that names no container is the first's."""
+        owner = pod.owner[2] if pod.owner else pod.name
+        names = (pod.name, owner, workload_of(pod.name), owner.rpartition("-")[0])
+        shared = next((self._by_service[name] for name in names if name in self._by_service), [])
+        lines = self._by_pod.get(pod.name) or [line for line in shared if not line.pod]
+        first = next((own.text("name") for own in pod.each("spec.containers")), container)
+        return [line for line in lines if (line.container or first) == container]
 
 
 def recording_of(data: bytes, where: str) -> Recording:

@@ -9,15 +9,16 @@ from rootcall.packs.kubernetes.checks.context import Context, Fault
 from rootcall.packs.kubernetes.checks.nodes import ailments
 from rootcall.packs.kubernetes.checks.pods import MOST_PODS, pod_fault
 from rootcall.packs.kubernetes.cluster import SKEW_SECONDS
-from rootcall.packs.kubernetes.history import Revision, differences, revisions
+from rootcall.packs.kubernetes.history import Revision, differences, made_from, revisions
 from rootcall.packs.kubernetes.objects import Resource, event_time, is_ready
-from rootcall.packs.kubernetes.signs import Sign
+from rootcall.packs.kubernetes.said import UNREACHED, Sign
 from rootcall.packs.kubernetes.trimming import APPLIED_REPLICAS
 from rootcall.plugin import ActionCall
 
 BLAMED_SECONDS = HOUR  # once it has replaced every pod, a rollout older than this has proved itself
 
 _CODE = r"\.(?:image|command|args)\b"
+_CRASHES = ("crash", "code_error", "bad_configuration", "missing_file")
 # For each cause, the parts of a pod's template that can bring it about. A rollout that touched none is a bystander.
 _CULPRITS = {
     "image_not_found": r"\.image\b",
@@ -39,18 +40,21 @@ _CULPRITS = {
     "liveness_too_early": "(?:liveness|startup)Probe",
     "wrong_readiness_port": r"readinessProbe|\.ports\[",
     "wrong_readiness_protocol": "readinessProbe",
+    "wrong_probe": "Probe",
+    "stuck_init_container": "initContainers",
+    "duplicate_setting": r"\.env\[",
     "failing_probe": rf"Probe|{_CODE}",
     "cannot_start": rf"{_CODE}|securityContext",
     "permission_denied": rf"{_CODE}|securityContext",
     "port_conflict": rf"{_CODE}|\.ports\[",
-    "crash": rf"{_CODE}|\.env(?:From)?\[|volume",
+    **dict.fromkeys(_CRASHES, rf"{_CODE}|\.env(?:From)?\[|volume"),
     "volume_unavailable": "claimName",
     "wrong_address": rf"{_CODE}|\.env\[",
 }
 # These are the rollout's doing only if it brought in the very name that leads nowhere.
 _BY_NAME = ("missing_secret", "missing_config_map", "missing_service_account", "volume_unavailable", "wrong_address")
 # A process that cannot reach something else would fail in any revision.
-_OUTSIDE = (Sign.REFUSED, Sign.TIMEOUT, Sign.DNS, Sign.CERTIFICATE, Sign.CREDENTIALS, Sign.CONNECTIONS)
+_OUTSIDE = (*UNREACHED, Sign.CREDENTIALS, Sign.CONNECTIONS, Sign.CERTIFICATE)
 
 
 def remedy_for(context: Context, fault: Fault) -> ActionCall | None:
@@ -93,7 +97,7 @@ def _last_sound(context: Context, fault: Fault) -> Revision | None:
     if len(known) < 2 or fault.cause not in _CULPRITS:
         return None
     *earlier, latest = known
-    pods = {one.number: [pod for pod in cluster.live_pods(workload) if _made_from(pod, one)] for one in earlier}
+    pods = {one.number: [pod for pod in cluster.live_pods(workload) if made_from(pod, one)] for one in earlier}
     serving = [one for one in earlier if any(map(is_ready, pods[one.number]))]
     # A return to an earlier revision was somebody's cure for the one before it.
     if not serving and (latest.reused or not cluster.is_recent(started(cluster, workload, known), BLAMED_SECONDS)):
@@ -102,7 +106,7 @@ def _last_sound(context: Context, fault: Fault) -> Revision | None:
     troubled = [pod for pod in context.troubled_pods(workload) if pod in pods[sound.number]]
     if any(pod_fault(context, workload, pod) for pod in troubled[:MOST_PODS]):
         return None
-    if fault.cause in ("crash", "failing_probe") and context.said(workload, *_OUTSIDE):
+    if fault.cause in (*_CRASHES, "failing_probe") and context.said(workload, *_OUTSIDE):
         return None
     changes = (line.partition(": ") for line in differences(sound, latest))
     suspect = {
@@ -110,7 +114,7 @@ def _last_sound(context: Context, fault: Fault) -> Revision | None:
     }
     if fault.cause in _BY_NAME:
         blamed = any(_names(fault.text, value.rpartition("://")[2].partition("/")[0]) for value in suspect.values())
-    elif fault.cause == "crash" and not serving:
+    elif fault.cause in _CRASHES and not serving:
         # With no old pod to compare, a changed setting counts only if the dying process speaks of it.
         variables = re.findall(r"\.env\[(\w+)\]", " ".join(suspect))
         blamed = any(re.search(_CODE, path) for path in suspect) or any(_names(fault.text, one) for one in variables)
@@ -121,8 +125,3 @@ def _last_sound(context: Context, fault: Fault) -> Revision | None:
 
 def _names(text: str, name: str) -> bool:
     return bool(name and re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text))
-
-
-def _made_from(pod: Resource, revision: Revision) -> bool:
-    made = pod.labels.get("controller-revision-hash")
-    return pod.owner == revision.holder.key or bool(made and revision.holder.name.endswith(made))

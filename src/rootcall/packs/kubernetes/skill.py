@@ -7,6 +7,7 @@ from typing import Any
 
 from rootcall.core.units import listed
 from rootcall.packs.kubernetes.feed import gather
+from rootcall.packs.kubernetes.inventory import qualified
 from rootcall.packs.kubernetes.kinds import BUILT_IN
 from rootcall.packs.kubernetes.objects import Resource, is_ready
 from rootcall.packs.kubernetes.settings import checked_namespace
@@ -18,6 +19,7 @@ from rootcall.plugin import (
     Policy,
     Reader,
     Reading,
+    Role,
     Scope,
     Signal,
     SignalKind,
@@ -139,5 +141,6 @@ async def _culprit(sources: Sequence[Source], source: Source, reading: Reading, 
     labels = {"workload": subject.name, "namespace": subject.namespace or "", "cluster": source.name or ""}
     signal = Signal(kind=SignalKind.ANOMALY, title=subject.name, time=now, labels=labels)
     told = await gather(sources, Scope(signal, Window(start=now - GRACE, end=now), subject.namespace), read)
-    about = (one for one in told.findings if subject.name in (one.subject.name, *one.explains))
+    names = {subject.name, qualified(subject, len(sources) > 1)}
+    about = (one for one in told.findings if one.role is not Role.CLEAR and names & {one.subject.name, *one.explains})
     return next((one.observation for one in about), None)

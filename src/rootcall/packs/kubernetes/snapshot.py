@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rootcall.core.errors import BackendError, InputError
-from rootcall.packs.kubernetes.kinds import BUILT_IN, NEIGHBOURS, ApiKind
+from rootcall.packs.kubernetes.kinds import BUILT_IN, DNS_NAMESPACE, DNS_SERVER, NEIGHBOURS, ApiKind
 from rootcall.packs.kubernetes.objects import Raw, Resource, is_finished, is_ready
 from rootcall.packs.kubernetes.source import AbsentError, ForbiddenError, Source
 from rootcall.packs.kubernetes.trimming import Thinner
@@ -79,6 +79,9 @@ async def take_snapshot(source: Source, namespace: str, alone: bool = False) -> 
     reads = [read(kind, *choices_for(kind)) for kind in kinds]
     if not {"", "default"} & set(namespaces):  # which is where the events of nodes are kept
         reads.append(read(BUILT_IN["Event"], ["default"], fields="involvedObject.kind=Node"))
+    if not {"", DNS_NAMESPACE} & set(namespaces) and not source.namespaces:
+        named = f"metadata.name={DNS_SERVER}"
+        reads += (read(BUILT_IN[kind], [DNS_NAMESPACE], fields=named) for kind in ("ConfigMap", "Deployment"))
     objects += (one for found in await asyncio.gather(*reads) for one in found)
     return {
         "time": source.now(),
@@ -86,8 +89,25 @@ async def take_snapshot(source: Source, namespace: str, alone: bool = False) -> 
         # As rows, since a key named "Secret" would have its value redacted.
         "seen": [[kind, *where] for kind, where in sorted(seen.items())],
         "unread": [list(row) for row in sorted(unread.items())],
-        "objects": objects,
+        "objects": _without_unused_roles(objects, namespaces),
     }
+
+
+def _without_unused_roles(objects: list[Raw], namespaces: Sequence[str]) -> list[Raw]:
+    """Drops the cluster's own roles and bindings, which are many, unless a service account here holds them."""
+    inside = (lambda _: True) if "" in namespaces else set(namespaces).__contains__
+    resources = [
+        resource
+        for resource in map(Resource, objects)
+        if resource.kind != "ClusterRoleBinding"
+        or any(
+            subject.text("name").startswith(("system:serviceaccounts", "system:authenticated"))
+            or (subject.text("kind") == "ServiceAccount" and inside(subject.text("namespace")))
+            for subject in resource.each("subjects")
+        )
+    ]
+    bound = {resource.text("roleRef.name") for resource in resources if resource.kind.endswith("RoleBinding")}
+    return [resource.raw for resource in resources if resource.kind != "ClusterRole" or resource.name in bound]
 
 
 def _reason(error: Exception) -> str:

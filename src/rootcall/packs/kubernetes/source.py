@@ -40,6 +40,8 @@ class Source(Protocol):
     home: str | None
     """The namespace to fall back on when the credentials cannot list across all."""
     recorded: bool
+    logs_given: bool
+    """Whether triage has its pods' logs already, as it has a bundle's."""
 
     def now(self) -> float: ...
 

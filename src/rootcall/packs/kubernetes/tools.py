@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
 from typing import Annotated, Any, Literal
@@ -14,17 +14,15 @@ from rootcall.packs.kubernetes.cluster import Cluster
 from rootcall.packs.kubernetes.digests import get_digest, snapshot_digest
 from rootcall.packs.kubernetes.history import differences, revisions
 from rootcall.packs.kubernetes.kinds import BUILT_IN, NODE_METRICS, POD_METRICS, ApiKind
-from rootcall.packs.kubernetes.objects import Raw, Resource, amount, containers, is_ready, restarts
+from rootcall.packs.kubernetes.objects import Raw, Resource, amount, containers, is_ready, named, restarts
 from rootcall.packs.kubernetes.selectors import field_selector, label_selector
 from rootcall.packs.kubernetes.settings import checked_name, checked_namespace
-from rootcall.packs.kubernetes.signs import ANY_SIGN
 from rootcall.packs.kubernetes.snapshot import listing, take_snapshot
 from rootcall.packs.kubernetes.source import LOG_LINES, AbsentError, LogRequest, Runner, Source
 from rootcall.packs.kubernetes.summaries import listing_lines, summary, trouble
 from rootcall.plugin import BackendError, InputError, LogLine, Logs, Policy, Result, Tool, tool
 
 MOST_LOGGED_PODS = 3  # of one workload
-SAMPLED_LINES = 300
 COMMAND_SECONDS = 15.0  # well inside the gateway's deadline, so that what was printed is kept
 _OWNED = ("ReplicaSet", "Job", "Pod")
 _OWNERS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
@@ -39,7 +37,7 @@ class KubernetesTools:
             tool(self.k8s_get, digest=get_digest, confined=confinement.of_get),
             tool(self.k8s_logs, confined=confinement.in_namespace),
             tool(self.k8s_snapshot, digest=snapshot_digest, for_model=False, confined=confinement.of_snapshot),
-            tool(self.k8s_log_signs, for_model=False, confined=confinement.of_pods),
+            tool(self.k8s_workload_logs, for_model=False, confined=confinement.of_logs),
         ]
         if any(isinstance(one, Runner) for one in self._sources):
             made.append(tool(self.k8s_exec, policy=Policy.ASK, confined=confinement.in_namespace))
@@ -128,20 +126,38 @@ class KubernetesTools:
         """Every object that the checks read."""
         return Result(await take_snapshot(self._source(cluster), checked_namespace(namespace), alone), echoes=())
 
-    async def k8s_log_signs(self, pods: Annotated[list[str], "each as namespace/name"], cluster: str = "") -> Result:
-        """The recent lines of these pods' first containers that tell of a known failure."""
-        source = self._source(cluster)
-        named = [text.partition("/")[::2] for text in pods]
-        found = await asyncio.gather(
-            *(_find(source, "Pod", checked_name(name), checked_namespace(namespace)) for namespace, name in named)
-        )
-        lines = LOG_LINES if source.recorded else SAMPLED_LINES
-        requests = [
-            LogRequest(pod, one, lines=lines) for same in found for pod in same for one in _containers(pod, "")[:1]
+    async def k8s_workload_logs(
+        self,
+        logs: Annotated[dict[str, str], "namespace/workload or namespace/pod/container[/previous], and whose it is"],
+        lines: int = LOG_LINES,
+        cluster: str = "",
+    ) -> Result:
+        """The last lines of many containers' logs, each line under the name of its workload."""
+        source, most = self._source(cluster), min(max(lines, 1), LOG_LINES)
+        requests = await _requests(source, logs, most)
+        read, failures = await _logs(source, [request for request, _ in requests])
+        rows = [
+            line._replace(service=service, pod=request.pod.name, container=request.container, previous=request.previous)
+            for (request, service), log in zip(requests, read, strict=True)
+            for line in log
         ]
-        logs, failures = await _logs(source, requests)
-        signs = [line for one in logs for line in one if ANY_SIGN.search(line.message)]
-        return Result(Logs(signs), warnings=tuple(failures[:3]), echoes=())
+        return Result(Logs(rows), warnings=tuple(failures[:3]), echoes=())
+
+
+async def _requests(source: Source, logs: Mapping[str, str], lines: int) -> list[tuple[LogRequest, str]]:
+    """Each with its workload's name. A container that is named in full costs no lookup."""
+    requests, families = [], {}
+    for log, service in logs.items():
+        namespace, name, container, run, *_ = *log.split("/"), "", "", ""
+        checked_namespace(namespace), checked_name(name)
+        if container:
+            requests.append((LogRequest(named("Pod", namespace, name), container, bool(run), lines=lines), service))
+            continue
+        if namespace not in families:
+            families[namespace] = await _family(source, namespace, _OWNED)
+        for pod in _pods_of(families[namespace], name)[:1]:
+            requests += ((LogRequest(pod, own, lines=lines), service) for own in _containers(pod, ""))
+    return requests
 
 
 def _without_cluster(function: Callable[..., Awaitable[Result]]) -> Callable[..., Awaitable[Result]]:
@@ -188,9 +204,13 @@ async def _pods_named(source: Source, name: str, namespace: str) -> list[Resourc
     """A pod, or a workload's pods with the least healthy first."""
     if pods := await _find(source, "Pod", name, namespace):
         return [_one(pods, name, "pod")]
-    family = await _family(source, namespace, _OWNED)
-    pods = [pod for pod in family.all("Pod") if name in (family.workload_of(pod).name, pod.owner and pod.owner[2])]
+    pods = _pods_of(await _family(source, namespace, _OWNED), name)
     _one(pods, name, "pod, and no workload with pods, named")
+    return pods
+
+
+def _pods_of(family: Cluster, name: str) -> list[Resource]:
+    pods = [pod for pod in family.all("Pod") if name in (family.workload_of(pod).name, pod.owner and pod.owner[2])]
     return sorted(pods, key=lambda pod: (is_ready(pod), -restarts(pod), -pod.created))
 
 

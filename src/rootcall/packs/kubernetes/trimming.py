@@ -25,7 +25,9 @@ def trimmed(raw: Raw) -> Raw:
     """Takes `raw` over, and may change it."""
     resource = Resource(raw)
     if resource.kind == "Secret":
-        names = {"name": resource.name, "namespace": resource.namespace}
+        # Only a recording has these times, since a live cluster is asked for nothing but names.
+        names = _only(resource.at("metadata"), "name", "namespace", "creationTimestamp")
+        names |= {"managedFields": [_only(resource.last_edit, "manager", "time")]} if resource.last_edit else {}
         return {"apiVersion": "v1", "kind": "Secret", "metadata": names, "type": resource.text("type")}
     metadata, edit = resource.at("metadata").raw, resource.last_edit
     for key in ("managedFields", "resourceVersion", "selfLink", "generateName"):
@@ -79,15 +81,17 @@ class Thinner:
         pod = Resource(raw)
         if pod.kind != "Pod" or not (owner := pod.owner) or not is_ready(pod) or restarts(pod):
             return raw
+        if pod.get("metadata.deletionTimestamp"):
+            return raw
         if owner not in self._seen:
             self._seen.add(owner)
             return raw
-        metadata = _only(pod.at("metadata"), "name", "namespace", "labels", "creationTimestamp", "deletionTimestamp")
+        metadata = _only(pod.at("metadata"), "name", "namespace", "labels", "creationTimestamp")
         return {
             "kind": "Pod",
             "metadata": metadata | {"ownerReferences": [{"kind": owner[0], "name": owner[2]}]},
             "spec": _only(pod.at("spec"), "nodeName"),
-            "status": {"phase": "Running"},
+            "status": _only(pod.at("status"), "phase", "podIP"),
         }
 
 

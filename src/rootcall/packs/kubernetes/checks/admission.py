@@ -1,11 +1,12 @@
 """Why pods that a workload wants were never created: quotas, policies, webhooks and service accounts."""
 
 import re
+from dataclasses import replace
 
-from rootcall.core.units import listed, plural
-from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts, namespace_of
-from rootcall.packs.kubernetes.cluster import STARTING_SECONDS, Cluster
-from rootcall.packs.kubernetes.objects import Resource, amount, is_ready
+from rootcall.core.units import listed
+from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts, namespace_of, sentences
+from rootcall.packs.kubernetes.cluster import Cluster
+from rootcall.packs.kubernetes.objects import Fields, Resource, amount, is_ready, pairs, wanted
 
 _QUOTA = r"exceeded quota: ([\w.-]+), requested: (\S+?),? used"
 _OF_RESOURCE = (
@@ -14,16 +15,9 @@ _OF_RESOURCE = (
     ("pods", "pod_quota_reached"),
     ("(?<!ephemeral-)storage|persistentvolumeclaims", "storage_quota_reached"),
 )
+_OUT_OF_RANGE = r"(?:maximum|minimum) \w+ usage per|limit to request ratio|must be less than or equal to \w+ limit"
+_POD_SECURITY = "pod-security.kubernetes.io/enforce"
 _WEBHOOKS = ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
-
-
-def wanted(workload: Resource) -> int:
-    if workload.kind == "DaemonSet":
-        return workload.count("status.desiredNumberScheduled")
-    if workload.kind == "Job":
-        over = workload.get("spec.suspend") or any(workload.condition(name) for name in ("Complete", "Failed"))
-        return 0 if over or workload.count("status.succeeded") else 1
-    return workload.count("spec.replicas", 1) if workload.get("spec") and workload.kind not in ("CronJob", "Pod") else 0
 
 
 def check_admission(context: Context) -> Verdicts:
@@ -49,14 +43,6 @@ def check_admission(context: Context) -> Verdicts:
             yield Fault(workload, "missing_service_account", text, quotes, since=since)
         elif fault := next(filter(None, (_refusal(cluster, workload, one, since) for one in said if one.text)), None):
             yield fault
-        elif _is_podless(cluster, workload) and not cluster.is_recent(max(since, workload.changed), STARTING_SECONDS):
-            text = f"{workload} wants {plural(wanted(workload), 'pod')} and has none; no event says why."
-            yield Fault(workload, "unknown", text, (workload.quote("metadata.name"),), 0.56, secondary=True)
-
-
-def _is_podless(cluster: Cluster, workload: Resource) -> bool:
-    serves = workload.kind not in ("Job", "CronJob") and wanted(workload) > 0
-    return serves and cluster.knows("Pod", workload.namespace) and not cluster.live_pods(workload)
 
 
 def _existing(cluster: Cluster, maker: Resource, workload: Resource) -> int:
@@ -66,7 +52,7 @@ def _existing(cluster: Cluster, maker: Resource, workload: Resource) -> int:
 
 
 def _refusal(cluster: Cluster, workload: Resource, said: Message, since: float) -> Fault | None:
-    told = said.around("exceeded quota|failed calling webhook|denied the request|forbidden|invalid")
+    told = said.around("exceeded quota|failed calling webhook|admission webhook|forbidden|invalid")
     text = f"{workload} cannot create pods: {told}."
     if match := said.search(_QUOTA):
         cause = next((cause for pattern, cause in _OF_RESOURCE if re.search(pattern, match[2])), "capacity")
@@ -74,17 +60,45 @@ def _refusal(cluster: Cluster, workload: Resource, said: Message, since: float) 
         if cluster.lacks("ResourceQuota", workload.namespace, match[1]):
             return None
         involved = [quota, workload] if quota else [workload]
-        return Fault(namespace_of(workload), cause, text, (told.quote,), 1.0, since, involved, (workload,))
+        return Fault(namespace_of(workload), cause, text, (told.quote,), since, involved, (workload,))
     if match := said.search(r'serviceaccount "([^"]+)" not found'):
         if cluster.find("ServiceAccount", workload.namespace, match[1]):
             return None
         return Fault(workload, "missing_service_account", text, (told.quote,), since=since)
-    if match := said.search(r'failed calling webhook "([^"]+)"'):
-        owners = (
-            one for one in cluster.all(*_WEBHOOKS) if match[1] in [hook.text("name") for hook in one.each("webhooks")]
+    if match := said.search(r'(failed calling|admission) webhook "([^"]+)"'):
+        hooks = ((owner, hook) for owner in cluster.all(*_WEBHOOKS) for hook in owner.each("webhooks"))
+        owner, hook = next((pair for pair in hooks if pair[1].text("name") == match[2]), (None, Fields({})))
+        if match[1] == "admission":
+            text = sentences(text, f"That webhook belongs to {owner}." if owner else "")
+            return Fault(workload, "admission_denied", text, (told.quote,), since, [owner] if owner else [])
+        note, servers = _webhook_server(cluster, owner, hook) if owner else ("", [])
+        down = any(not cluster.ready_pods(server) for server in servers)  # then its own fault is the cause
+        fault = Fault(
+            owner or workload, "webhook_down", sentences(text, note), (told.quote,), since, servers, (workload,)
         )
-        return Fault(next(owners, workload), "webhook_down", text, (told.quote,), 1.0, since, (workload,), (workload,))
-    return Fault(workload, "admission_denied", text, (told.quote,), 0.9, since)
+        return replace(fault, symptom=down)
+    if match := said.search(r"failed quota: ([\w.-]+)"):
+        quota = cluster.find("ResourceQuota", workload.namespace, match[1])
+        return Fault(workload, "admission_denied", text, (told.quote,), since, [quota] if quota else [])
+    ranges = cluster.within(workload.namespace, "LimitRange") if said.search(_OUT_OF_RANGE) else []
+    notes = [f"The bounds are those of LimitRange {listed([one.name for one in ranges])}." if ranges else ""]
+    if said.search("violates PodSecurity") and (namespace := cluster.find("Namespace", "", workload.namespace)):
+        enforced = {key: value for key, value in namespace.labels.items() if key == _POD_SECURITY}
+        notes.append(f"{namespace} is labelled {pairs(enforced)}." if enforced else "")
+    return Fault(workload, "admission_denied", sentences(text, *notes), (told.quote,), since, ranges)
+
+
+def _webhook_server(cluster: Cluster, owner: Resource, hook: Fields) -> tuple[str, list[Resource]]:
+    """What is known of the server behind a webhook, and its workloads."""
+    text = f"{owner} has failurePolicy {hook.text('failurePolicy') or 'Fail'}"
+    namespace, name = hook.text("clientConfig.service.namespace"), hook.text("clientConfig.service.name")
+    if name and cluster.lacks("Service", namespace, name):
+        return f"{text}, and its Service, {namespace}/{name}, does not exist.", []
+    service = cluster.find("Service", namespace, name)
+    servers = cluster.backends(service) if service else []
+    if service and cluster.knows("Pod", namespace) and not any(map(cluster.ready_pods, servers)):
+        return f"{text}, and its Service, {namespace}/{name}, has no ready pod.", servers
+    return f"{text}.", servers
 
 
 def check_service_quotas(context: Context) -> Verdicts:
@@ -111,12 +125,19 @@ def check_service_quotas(context: Context) -> Verdicts:
             }
             if callers or (usual and cluster.is_recent(workload.created)):
                 text = f"{workload} has no Service, and {quota} allows no more: {full[0]}."
-                text += f" It is called by {listed([one.name for one in callers], 3)}." * bool(callers)
+                text += f" It is called by {listed([one.name for one in callers], 3)}." if callers else ""
                 quotes = (quota.quote("status.used"), *[address.quote for address in callers.values()][:1])
-                strength, since = 0.95 if callers else 0.7, max(workload.created, quota.changed)
+                since = max(workload.created, quota.changed)
                 about, involved = namespace_of(quota), (quota, workload)
                 yield Fault(
-                    about, "service_quota_reached", text, quotes, strength, since, involved, (workload, *callers)
+                    about,
+                    "service_quota_reached",
+                    text,
+                    quotes,
+                    since,
+                    involved,
+                    (workload, *callers),
+                    inferred=not callers,
                 )
 
 

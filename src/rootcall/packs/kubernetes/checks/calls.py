@@ -1,20 +1,21 @@
 """Whether the addresses in a workload's env, arguments and configuration lead anywhere."""
 
 import re
+from collections.abc import Sequence
 
 from rootcall.core.units import listed
 from rootcall.packs.kubernetes.addresses import ADDRESS_NAME, Address
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Verdicts, is_slip, squashed
 from rootcall.packs.kubernetes.objects import Resource
-from rootcall.packs.kubernetes.signs import Sign
+from rootcall.packs.kubernetes.said import UNREACHED, Sign
+from rootcall.plugin import Citation
 
 _DISCOVERED = ("lb",)  # such a name is looked up in a registry of services, not in DNS
-_FAILURES = (Sign.DNS, Sign.REFUSED, Sign.TIMEOUT)
 
 
 def check_addresses(context: Context) -> Verdicts:
     for workload, addresses in context.addresses.items():
-        if not context.cluster.live_pods(workload):
+        if not (context.cluster.live_pods(workload) or workload in context.logs):
             continue
         for address in addresses:
             if address.scheme not in _DISCOVERED and (verdict := _judged(context, workload, address)):
@@ -31,16 +32,26 @@ def leads_nowhere(context: Context, address: Address) -> bool:
 
 def _judged(context: Context, workload: Resource, address: Address) -> Fault | Cleared | None:
     held = f" in {address.holder}" if address.holder is not workload else ""
-    text = f"{workload.name} has {address.setting}{held} set to {address}"
-    failed = context.said(workload, *_FAILURES, naming=str(address) if address.local else address.host)
+    text = (
+        f"{workload.name} has {address.setting}{held} set to {address}"
+        if address.setting
+        else f"{workload.name} calls {address}"
+    )
+    failed = context.failing(workload, *UNREACHED, naming=str(address) if address.local else address.host)
+    logged = f" Its log says: {failed[-1].words}" if failed else ""
+    quotes: tuple[str | Citation, ...] = (address.quote, failed[-1].citation if failed else "")
 
-    def fault_of(why: str, strength: float, *others: Resource) -> Fault:
-        logged = f" Its log says: {failed[-1].words}" if failed else ""
-        quotes = (address.quote, failed[-1].citation if failed else "")
+    def fault_of(why: str, *others: Resource, inferred: bool = False) -> Fault:
         involved = [one for one in (address.holder, *others) if one is not workload]
         since = max(address.holder.changed, workload.changed)
         return Fault(
-            workload, "wrong_address", f"{text}, {why}.{logged}", quotes, 1.0 if failed else strength, since, involved
+            workload,
+            "wrong_address",
+            f"{text}, {why}.{logged}",
+            quotes,
+            since,
+            involved,
+            inferred=inferred and not failed,
         )
 
     if service := address.service:
@@ -51,31 +62,30 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
             callers = context.callers.get(service, [])
             agreed = len({caller for caller, _ in callers}) > 1 and all(one.port == address.port for _, one in callers)
             if agreed or service.changed > max(service.created, workload.changed, address.holder.changed):
-                quotes = (service.quote("spec.ports"), address.quote)
+                quotes = (service.quote("spec.ports"), *quotes)
                 return Fault(
                     service,
                     "wrong_service_port",
                     f"{text}, {why}.",
                     quotes,
-                    0.9,
                     service.changed,
                     (),
                     [one for one, _ in callers],
                 )
-            return fault_of(why, 0.9, service)
-        twice = not address.in_file and sum(one.service is service for one in context.addresses[workload]) > 1
+            return fault_of(why, service)
+        twice = not address.in_file and sum(one.service is service for one in context.configured[workload]) > 1
         meant = _named_by(context, workload, address, exactly=True) if twice else None
         if meant and squashed(service.name) in _settings(context, workload):
-            return fault_of(f"which is {service}, though there is a {meant}", 0.7, meant)
+            return fault_of(f"which is {service}, though there is a {meant}", meant, inferred=True)
         return None
     if not leads_nowhere(context, address):
         meant = _named_by(context, workload, address, exactly=True) if failed and not address.in_file else None
-        return fault_of(f"though there is a {meant}", 0.9, meant) if meant else None
+        return fault_of(f"though there is a {meant}", meant) if meant else None
     name = address.host.partition(".")[0]
     if bare := next(
         (one for one in context.cluster.workloads if (one.namespace, one.name) == (address.namespace, name)), None
     ):
-        return fault_of(f"but {bare} has no Service", 0.8, bare)
+        return _unserved(context, bare, workload, f"{text}.{logged}", quotes)
     services = context.cluster.anywhere("Service")
     moved = (one for one in services if one.name == name and (one.namespace == workload.namespace or address.port))
     slips = (one for one in services if one.namespace == address.namespace and is_slip(one.name, name))
@@ -84,14 +94,28 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
     )
     if meant:
         where = f" in {meant.namespace}" if meant.namespace != address.namespace else ""
-        return fault_of(f"but there is no such Service; there is {meant.name}{where}", 0.9, meant)
-    if failed:
-        return fault_of("but there is no such Service", 0.9)
+        return fault_of(f"but there is no such Service; there is {meant.name}{where}", meant)
+    if failed and (address.setting or failed[-1].sign == Sign.DNS):
+        return fault_of("but there is no such Service")
     return (
         None
-        if address.in_file
+        if address.in_file or not address.setting
         else Cleared(workload, f"{text}, which is no Service, but nothing shows that it is used.")
     )
+
+
+def _unserved(
+    context: Context, server: Resource, caller: Resource, call: str, quotes: Sequence[str | Citation]
+) -> Fault:
+    """A workload is called by its own name, so it is the Service that is missing, and the name is right."""
+    others = [service.name for service in context.cluster.services(server)]
+    if others:
+        text = f"{call} There is no such Service; {server} is behind {listed(others)}."
+        return Fault(caller, "wrong_address", text, quotes, caller.changed, (server,))
+    since = next((said.record.time for said in context.said(caller, Sign.DNS, naming=server.name)), None)
+    failed = any(isinstance(quote, Citation) for quote in quotes)
+    text = f"{server} has no Service, so its name does not resolve. {call}"
+    return Fault(server, "missing_service", text, quotes, since, (), (caller,), inferred=not failed)
 
 
 def _stem(setting: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -10,14 +10,17 @@ from typing import TypeAlias
 
 from rootcall.core.times import DAY, span
 from rootcall.core.units import shortened
-from rootcall.packs.kubernetes.addresses import Address, addresses_of
+from rootcall.logs.meanings import excerpt
+from rootcall.packs.kubernetes.addresses import Address, logged_address
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS, Cluster
-from rootcall.packs.kubernetes.objects import Fields, Resource, event_time, is_ready, statuses
-from rootcall.packs.kubernetes.signs import Said, Sign, excerpt
+from rootcall.packs.kubernetes.objects import Fields, Resource, event_time, is_ready, named, statuses
+from rootcall.packs.kubernetes.said import UNREACHED, Said, Sign
 from rootcall.plugin import Citation
 
 STANDING_SECONDS = DAY  # a misconfiguration that has lasted this long, with no sign of harm, is not today's trouble
 MESSAGE_CHARACTERS = 300
+FAILING_SECONDS = 300  # a process that still fails logs it again within this, even with a back-off
+FEWEST_FAILURES = 2  # one failed call is ordinary
 LETTERS_PER_SLIP = 4  # in shorter names, one letter makes another word
 
 
@@ -28,12 +31,15 @@ class Fault:
     text: str
     quotes: Sequence[str | Citation]
     """A plain string is from the snapshot."""
-    strength: float = 1.0
     since: float | None = None
     involves: Sequence[Resource] = ()
     explains: Sequence[Resource] = ()
-    secondary: bool = False
-    """Whether trouble in something that it calls would account for it."""
+    symptom: bool = False
+    """Whether it only shows trouble, which may come from something else."""
+    inferred: bool = False
+    """Whether the cause was worked out from indirect signs."""
+    minor: bool = False
+    """Whether it keeps its workload from being called healthy, and no more."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,8 @@ class Message:
         return re.search(pattern, self.text, re.IGNORECASE)
 
     def around(self, pattern: str) -> "Message":
-        return Message(excerpt(self.text, re.compile(pattern, re.IGNORECASE), MESSAGE_CHARACTERS), self.time)
+        start, end = match.span() if (match := self.search(pattern)) else (0, 0)
+        return Message(excerpt(self.text, start, end + MESSAGE_CHARACTERS // 2), self.time)
 
     @property
     def quote(self) -> str:
@@ -79,14 +86,27 @@ class Message:
 @dataclass(frozen=True)
 class Context:
     cluster: Cluster
+    configured: Mapping[Resource, Sequence[Address]]
+    """The addresses in each workload's settings."""
     asked: frozenset[str] = frozenset()
     """The names that the signal is about."""
-    logs: dict[Resource, list[Said]] = field(default_factory=dict)
+    question: str = ""
+    """The signal's own words, in lower case."""
+    logs: Mapping[Resource, Sequence[Said]] = field(default_factory=dict)
     """By workload."""
 
     @cached_property
     def addresses(self) -> dict[Resource, list[Address]]:
-        return {workload: addresses_of(self.cluster, workload) for workload in self.cluster.workloads}
+        """For each workload, the addresses in its settings, and then those that only its failing calls reveal."""
+        found = {workload: list(addresses) for workload, addresses in self.configured.items()}
+        for workload in self.logs:
+            known = {name for address in found[workload] for name in (address.host, address.service) if name}
+            for said in reversed(self.failing(workload, *UNREACHED)):
+                if said.address and said.address[0] not in known:
+                    address = logged_address(self.cluster, workload, *said.address, said.citation)
+                    found[workload] += [address] if address.service not in known else []
+                    known |= {name for name in (address.host, address.service) if name}
+        return found
 
     @cached_property
     def callers(self) -> dict[Resource, list[tuple[Resource, Address]]]:
@@ -126,9 +146,26 @@ class Context:
         return [one for one in statuses(pod) if self.cluster.is_recent(last_restart(one), ACTIVE_SECONDS)]
 
     def said(self, workload: Resource, *signs: Sign, naming: str = "") -> list[Said]:
-        named = re.compile(rf"(?i)(?<![\w-]){re.escape(naming)}(?![\w-])")
-        lines = (one for one in self.logs.get(workload, ()) if one.sign in signs)
-        return [one for one in lines if not naming or named.search(one.line.message)]
+        whole_word = re.compile(rf"(?i)(?<![\w-]){re.escape(naming)}(?![\w-])")
+        lines = (said for said in self._errors.get(workload, ()) if said.sign in signs)
+        return [said for said in lines if not naming or whole_word.search(said.line.message)]
+
+    @cached_property
+    def _errors(self) -> dict[Resource, list[Said]]:
+        return {workload: [said for said in lines if said.sign] for workload, lines in self.logs.items()}
+
+    def failing(self, workload: Resource, *signs: Sign, naming: str = "") -> list[Said]:
+        """Those lines, unless the workload has got over them, as most do after a few failures while they start."""
+        lines = self.said(workload, *signs, naming=naming)
+        if not lines or not all(map(is_ready, self.cluster.pods(workload))) or self.troubled_pods(workload):
+            return lines
+        lasting = any(self.cluster.is_recent(said.record.time or self.cluster.now, FAILING_SECONDS) for said in lines)
+        return lines if lasting and len(lines) >= FEWEST_FAILURES else []
+
+    def lines(self, workload: Resource, pod: Resource, container: str) -> list[Said]:
+        """One container's log or, if another of the workload's pods was read in its place, that one's."""
+        alike = [said for said in self.logs.get(workload, ()) if said.line.container == container]
+        return [said for said in alike if said.line.pod == pod.name] or alike
 
     def messages(self, about: Resource, *reasons: str) -> list[Message]:
         return [Message.of(event) for event in self.cluster.warnings(about, *reasons)]
@@ -142,6 +179,12 @@ class Context:
         if harmed or asked or not changed or self.cluster.is_recent(changed, STANDING_SECONDS):
             return fault
         return Cleared(fault.about, f"{fault.text} That has been so for {span(self.cluster.now - changed)}.")
+
+
+def sentences(*parts: str) -> str:
+    """Joins those that are not empty. One that ends in a quotation gets a full stop if another follows."""
+    *first, last = [part for part in parts if part] or [""]
+    return " ".join([*(part if part.endswith((".", ")", "…")) else f"{part}." for part in first), last])
 
 
 Check: TypeAlias = Callable[[Context], Verdicts]
@@ -166,4 +209,4 @@ def is_slip(first: str, second: str) -> bool:
 
 
 def namespace_of(resource: Resource) -> Resource:
-    return Resource({"kind": "Namespace", "metadata": {"name": resource.namespace}})
+    return named("Namespace", "", resource.namespace)

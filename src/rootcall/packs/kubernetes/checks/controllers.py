@@ -1,16 +1,16 @@
-"""What controllers were told or report: replicas, autoscalers, disruption budgets, Jobs and rollouts."""
+"""What controllers were told or report: replicas, autoscalers, disruption budgets and rollouts."""
 
 import re
+from dataclasses import replace
 
-from rootcall.core.times import DAY, clock, span
+from rootcall.core.times import DAY, clock
 from rootcall.core.units import listed, plural
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts
-from rootcall.packs.kubernetes.checks.crashes import ending, logged_fault, oom_fault
-from rootcall.packs.kubernetes.objects import Resource, event_time, statuses
-from rootcall.packs.kubernetes.selectors import selects
-from rootcall.packs.kubernetes.signs import last_words
+from rootcall.packs.kubernetes.objects import event_time, pairs
+from rootcall.packs.kubernetes.selectors import has_all, selects
 
 METRICS_SECONDS = 300  # a new pod has no metrics for a minute or two
+_DRAINING = re.compile(r"\b(?:drain|evict|disruption|pdb)")
 
 
 def check_replicas(context: Context) -> Verdicts:
@@ -36,7 +36,7 @@ def check_replicas(context: Context) -> Verdicts:
         ]
         edited = workload.changed if workload.last_edit and workload.count("metadata.generation") > 1 else None
         since = event_time(down[0]) if down else edited
-        text = f"{workload} is scaled to 0" + (
+        text = f"{workload} is scaled to 0 replicas" + (
             f" since {clock(since)}" if cluster.is_recent(since, DAY) and since else ""
         )
         if not (callers or workload.name in context.asked or (services and cluster.is_recent(since))):
@@ -48,7 +48,7 @@ def check_replicas(context: Context) -> Verdicts:
             workload.quote("spec.replicas"),
             Message.of(down[0]).quote if down else workload.quote("metadata.name"),
         )
-        fault = Fault(workload, "scaled_to_zero", text, quotes, 0.95 if callers else 0.85, since, services[:1], callers)
+        fault = Fault(workload, "scaled_to_zero", text, quotes, since, services[:1], callers)
         yield fault if cluster.is_recent(since) else context.unless_standing(fault)
 
 
@@ -65,7 +65,7 @@ def check_autoscalers(context: Context) -> Verdicts:
         if cluster.lacks(*key):
             text = f"{scaler} scales {key[0]} {key[2]}, which does not exist."
             yield context.unless_standing(
-                Fault(scaler, "broken_autoscaler", text, (reference.quote("name"),), 0.6, scaler.changed)
+                Fault(scaler, "broken_autoscaler", text, (reference.quote("name"),), scaler.changed)
             )
         elif active.text("status") == "False" and active.text("reason") != "ScalingDisabled":
             said = Message.of(active)
@@ -79,23 +79,27 @@ def check_autoscalers(context: Context) -> Verdicts:
             if cluster.is_recent(said.time, METRICS_SECONDS) and not (said.search("missing request") or unrequested):
                 yield Cleared(scaler, f"{text} That is usual for new pods.")
             else:
+                # Pods that are down have no metrics, through no fault of the autoscaler's.
+                symptom = not said.search("missing request") and bool(target and context.troubled_pods(target))
                 fault = Fault(
-                    target or scaler,
-                    "broken_autoscaler",
-                    text,
-                    (told.quote,),
-                    0.56,
-                    said.time,
-                    (scaler,),
-                    secondary=True,
+                    target or scaler, "broken_autoscaler", text, (told.quote,), said.time, (scaler,), symptom=symptom
                 )
                 yield context.unless_standing(fault)
         elif limited.text("status") == "True" and limited.text("reason") == "TooManyReplicas":
             text = f"{scaler} wants more than its maximum of {plural(scaler.count('spec.maxReplicas'), 'replica')}."
             quotes = (limited.quote("reason"), scaler.quote("spec.maxReplicas"))
-            yield Fault(
-                target or scaler, "capacity", text, quotes, 0.56, Message.of(limited).time, (scaler,), secondary=True
+            yield Fault(target or scaler, "capacity", text, quotes, Message.of(limited).time, (scaler,), inferred=True)
+        elif (able := scaler.condition("AbleToScale")).text("status") == "False":
+            said = Message.of(able)
+            fault = Fault(
+                target or scaler,
+                "broken_autoscaler",
+                f"{scaler} cannot scale: {said}.",
+                (said.quote,),
+                said.time,
+                (scaler,),
             )
+            yield context.unless_standing(fault)
 
 
 def check_budgets(context: Context) -> Verdicts:
@@ -105,6 +109,9 @@ def check_budgets(context: Context) -> Verdicts:
     for budget in cluster.all("PodDisruptionBudget"):
         if budget.get("status.disruptionsAllowed") != 0 or not budget.count("status.expectedPods"):
             continue
+        key = "minAvailable" if budget.get("spec.minAvailable") is not None else "maxUnavailable"
+        rule = f" ({key} {budget.text(f'spec.{key}')}, of {plural(budget.count('status.expectedPods'), 'pod')})"
+        strict = f"{budget} allows no disruption{rule if budget.text(f'spec.{key}') else ''}"
         covered = (
             one
             for one in draining
@@ -112,73 +119,57 @@ def check_budgets(context: Context) -> Verdicts:
         )
         if pod := next(covered, None):
             node = cordoned[pod.text("spec.nodeName")]
-            text = f"{budget} allows no disruption, so {pod.name} cannot be evicted from the cordoned node {node.name}."
+            text = f"{strict}, so {pod.name} cannot be evicted from the cordoned node {node.name}."
             quotes = (budget.quote("status.disruptionsAllowed"), node.quote("spec.unschedulable"))
             yield context.unless_standing(
-                Fault(cluster.workload_of(pod), "blocked_drain", text, quotes, 0.6, None, (budget, node))
+                Fault(cluster.workload_of(pod), "blocked_drain", text, quotes, None, (budget, node))
             )
+        elif budget.name in context.asked or _DRAINING.search(context.question):
+            selected = (
+                one
+                for one in cluster.workloads
+                if one.namespace == budget.namespace and selects(budget.at("spec.selector"), cluster.pod_labels(one))
+            )
+            text, quotes = (
+                f"{strict}, so none of its pods can be evicted.",
+                (budget.quote("status.disruptionsAllowed"), ""),
+            )
+            yield Fault(next(selected, budget), "blocked_drain", text, quotes, budget.changed, (budget,))
         else:
-            yield Cleared(budget, f"{budget} allows no disruption, but no node of its pods is being drained.")
+            yield Cleared(budget, f"{strict}, but no node of its pods is being drained.")
 
 
-def failed_run(context: Context, workload: Resource) -> Resource | None:
-    """The Job, or the bare pod, whose latest run failed."""
-    if workload.kind == "Pod":
-        return workload if workload.text("status.phase") == "Failed" else None
-    jobs = context.cluster.children(workload, "Job") or [workload] * (workload.kind == "Job")
-    over = [job for job in jobs if "True" in (job.condition(name).text("status") for name in ("Complete", "Failed"))]
-    latest = max(over, key=lambda job: job.created, default=None)
-    return latest if latest and latest.condition("Failed").text("status") == "True" else None
-
-
-def check_jobs(context: Context) -> Verdicts:
+def check_daemon_sets(context: Context) -> Verdicts:
+    """Clusters carry DaemonSets for hardware that they lack, so one with no node counts only if asked about or new."""
     cluster = context.cluster
-    for workload in cluster.workloads:
-        if workload.kind == "CronJob" and workload.get("spec.suspend") and workload.name in context.asked:
+    for daemons in cluster.all("DaemonSet"):
+        selector, nodes = daemons.template.mapping("spec.nodeSelector"), cluster.all("Node")
+        unmatched = selector and nodes and not any(has_all(selector, node.labels) for node in nodes)
+        if unmatched and (daemons.name in context.asked or cluster.is_recent(daemons.changed)):
+            text = f"{daemons} runs nowhere: it asks for label {pairs(selector)}, which no node has."
+            quotes = (daemons.template.quote("spec.nodeSelector"),)
             yield Fault(
-                workload,
-                "job_failed",
-                f"{workload} is suspended.",
-                (workload.quote("spec.suspend"),),
-                0.7,
-                workload.changed,
+                daemons,
+                "unmet_node_selector",
+                text,
+                quotes,
+                daemons.changed,
+                inferred=daemons.name not in context.asked,
             )
-        if not (run := failed_run(context, workload)):
-            continue
-        pod = max(
-            (one for one in cluster.pods(workload) if one.text("status.phase") == "Failed"),
-            key=lambda one: one.created,
-            default=None,
-        )
-        ended = [one for one in statuses(pod) if ending(one).count("exitCode")] if pod else []
-        said = Message.of(run.condition("Failed")) if run.kind == "Job" else Message(run.text("status.message"))
-        time = said.time or next((ending(one).time("finishedAt") for one in ended), None) or run.created
-        text = f"{run} failed" + (f": {said}." if said.text else ".")
-        if not (
-            cluster.is_recent(time, DAY if workload.kind == "CronJob" else DAY / 4) or workload.name in context.asked
-        ):
-            yield Cleared(workload, f"{text} That was {span(cluster.now - time)} ago.")
-            continue
-        checks = (
-            check(context, workload, pod, status) for status in ended for check in (oom_fault, logged_fault) if pod
-        )
-        if (fault := next(filter(None, checks), None)) and fault.cause != "crash":
-            yield Fault(
-                workload, fault.cause, f"{text} {fault.text}", fault.quotes, 0.7, time, secondary=fault.secondary
-            )
-            continue
-        last = last_words(context.logs.get(workload, ()))
-        quotes = (said.quote or run.quote("status.phase"), last.citation if last else "")
-        text += f" Its log ends: {last.words}" if last else ""
-        yield Fault(workload, "job_failed", text, quotes, 0.65, time, secondary=True)
 
 
 def check_rollouts(context: Context) -> Verdicts:
-    """An Argo Rollout that gave up has already gone back to pods that look healthy."""
+    """Rollouts that have stopped, and left pods that look healthy: a paused Deployment, or an aborted Argo Rollout."""
+    for paused in context.cluster.all("Deployment"):
+        updated, desired = paused.count("status.updatedReplicas"), paused.count("spec.replicas", 1)
+        if paused.get("spec.paused") and updated < desired:
+            text = f"{paused} is paused, with {updated} of {plural(desired, 'pod')} at its latest revision."
+            fault = Fault(paused, "suspended", text, (paused.quote("spec.paused"),), paused.changed)
+            yield context.unless_standing(replace(fault, inferred=paused.name not in context.asked))
     for rollout in context.cluster.all("Rollout"):
         said = Message(rollout.text("status.message"), rollout.time("status.abortedAt"))
         if rollout.text("status.phase") == "Degraded" and not context.troubled_pods(rollout):
             text = f"{rollout} is degraded: {said}."
             yield context.unless_standing(
-                Fault(rollout, "change", text, (rollout.quote("status.phase"), said.quote), 0.6, said.time)
+                Fault(rollout, "change", text, (rollout.quote("status.phase"), said.quote), said.time)
             )

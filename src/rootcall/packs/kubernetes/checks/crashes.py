@@ -2,29 +2,27 @@
 
 from dataclasses import replace
 
-from rootcall.core.units import listed, plural
-from rootcall.packs.kubernetes.checks.context import Context, Fault
-from rootcall.packs.kubernetes.checks.databases import database_of
-from rootcall.packs.kubernetes.objects import Fields, Resource, containers, is_ready
-from rootcall.packs.kubernetes.signs import Said, Sign, engine_in, last_words
+from rootcall.core.signal import is_loopback
+from rootcall.core.units import listed, plural, shortened
+from rootcall.logs import Level
+from rootcall.packs.kubernetes.addresses import resolved
+from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, sentences
+from rootcall.packs.kubernetes.checks.databases import database_of, engine_in
+from rootcall.packs.kubernetes.checks.starting import memory_limit_note, references
+from rootcall.packs.kubernetes.checks.volumes import claims_of
+from rootcall.packs.kubernetes.objects import Fields, Resource, container_named, is_init, is_ready
+from rootcall.packs.kubernetes.said import Said, Sign, last_words
+from rootcall.plugin import Citation, Role
 
-LAST_LINES = 150  # a process says why it ends near its end, though a stack trace may follow
+LAST_LINES = 150  # a process says why it ends near its end
+QUOTED_LINES = 4  # the reason often takes a few lines, or comes just before the last
+QUOTED_CHARACTERS = 400
 LOOPING = 3  # restarts; one or two are usual while a system starts
 SETTLING_SECONDS = 60
-# What each sign means, and whether trouble in something that the workload calls would account for it.
-_MEANINGS = {
-    Sign.CREDENTIALS: ("bad_credentials", False),
-    Sign.CONNECTIONS: ("database_at_max_clients", True),
-    Sign.READ_ONLY: ("read_only_database", True),
-    Sign.PORT_TAKEN: ("port_conflict", False),
-    Sign.MEMORY: ("out_of_memory", False),
-    Sign.DISK: ("disk_pressure", False),
-    Sign.PERMISSION: ("permission_denied", False),
-    Sign.DNS: ("dns_failure", True),
-    Sign.CERTIFICATE: ("certificate_expiry", False),
-    Sign.REFUSED: ("crash", True),
-    Sign.TIMEOUT: ("crash", True),
-}
+COMMAND_CHARACTERS = 120
+_NOT_RUNNABLE = (126, 127, 128)  # what a shell or a runtime exits with when it cannot run the command
+# In a container that dies of it, these have a more exact name than the log engine's.
+_CAUSES: dict[str | None, str] = {Sign.MEMORY: "out_of_memory", Sign.CONNECTIONS: "database_at_max_clients"}
 
 
 def ending(status: Fields) -> Fields:
@@ -42,48 +40,89 @@ def _is_looping(context: Context, status: Fields) -> bool:
 def oom_fault(context: Context, workload: Resource, pod: Resource, status: Fields) -> Fault | None:
     if ending(status).text("reason") != "OOMKilled":
         return None
-    container = next((one for one in containers(pod) if one.text("name") == status.text("name")), Fields({}))
+    container = container_named(pod, status.text("name"))
     limit = container.text("resources.limits.memory")
     text = f"Container {status.text('name')} of {pod.name} was OOMKilled"
     text += f" at its limit of {limit}" if limit else ", with no limit of its own"
     text += f", and has restarted {plural(status.count('restartCount'), 'time')}."
     quotes = (ending(status).quote("reason"), container.quote("resources.limits"))
-    settled = status.get("ready") and status.count("restartCount") < 2
-    return Fault(workload, "out_of_memory", text, quotes, 0.6 if settled else 1.0, _since(pod, status))
+    text = sentences(text, memory_limit_note(workload, pod))
+    return Fault(workload, "out_of_memory", text, quotes, _since(pod, status))
 
 
 def logged_fault(context: Context, workload: Resource, pod: Resource, status: Fields) -> Fault | None:
     if status.get("ready") and not _is_looping(context, status):
         return None
-    lines = _own_lines(context, workload, status)
-    said = next((one for sign in Sign for one in reversed(lines) if one.sign is sign), None)
-    if said is None or said.sign is None:
+    lines = _own_lines(context, workload, pod, status)
+    said = _telling(lines)
+    if said is None or (meaning := said.meaning) is None or ending(status).count("exitCode") in _NOT_RUNNABLE:
         return None
-    cause, secondary = _MEANINGS[said.sign]
-    text = f"{_state(pod, status)} Its log says: {said.words}"
-    fault = Fault(workload, cause, text, (said.citation, _quote(status)), 0.9, _since(pod, status), secondary=secondary)
-    if said.sign is Sign.DNS and (own := _own_resolver(pod)):
-        return replace(
-            fault, text=f"{text} ({own})", quotes=(*fault.quotes, pod.quote("spec.dnsPolicy")), secondary=False
-        )
-    if said.sign in (Sign.REFUSED, Sign.TIMEOUT) and (engine := engine_in(" ".join(one.line.message for one in lines))):
+    if not (meaning.own or ending(status) or said.sign == Sign.DNS):
+        return None  # it runs on, and waits for another
+    told, cited = _quoted(lines, said)
+    text = sentences(_state(pod, status), told, _note(pod, status, said.sign))
+    fault = Fault(workload, "crash", text, (*cited, _quote(status)), _since(pod, status), symptom=True)
+    if said.sign == Sign.DNS:
+        return replace(fault, cause="dns_failure", symptom=False, inferred=True)
+    if meaning.own and meaning.role is Role.CONDITION and meaning.signature.cause:
+        # An exception in its own code may still come of a callee's failing.
+        inferred = said.sign == "bug" and has_troubled_callee(context, workload)
+        return replace(fault, cause=_CAUSES.get(said.sign, meaning.signature.cause), symptom=False, inferred=inferred)
+    if said.sign in (Sign.REFUSED, Sign.TIMEOUT) and (engine := engine_in(lines)):
         server, _ = database_of(context, workload, engine)
         if server and server is not workload:
-            pods = context.cluster.live_pods(server)
-            if pods and all(map(is_ready, pods)):
-                ports = {
-                    port.text("port") for one in context.cluster.services(server) for port in one.each("spec.ports")
-                }
-                text += f" ({server.name} is ready{f' on port {listed(sorted(ports))}' if ports else ''}.)"
-                return replace(
-                    fault,
-                    cause="wrong_database_port",
-                    text=text,
-                    strength=0.75 if said.sign is Sign.REFUSED else 0.65,
-                    involves=(server,),
-                )
-            return replace(fault, strength=0.6, involves=(server,))
-    return replace(fault, strength=0.7) if cause == "crash" else fault
+            return _at_database(context, replace(fault, involves=(server,)), server, said)
+    return fault
+
+
+def _telling(lines: list[Said]) -> Said | None:
+    """The last words, if they name a mechanism. If they only give up, the most believable error that came before."""
+    if (last := last_words(lines)) is None or (last.meaning and last.meaning.role is Role.CONDITION):
+        return last
+    errors = [
+        (said.meaning.signature.rank, said)
+        for said in reversed(lines)
+        if said.meaning and said.record.level >= Level.ERROR
+    ]
+    return min(errors, key=lambda pair: pair[0])[1] if errors else last
+
+
+def _note(pod: Resource, status: Fields, sign: str | None) -> str:
+    """The part of the pod's spec to look at."""
+    if sign == Sign.DISK and (claims := claims_of(pod)):
+        return f"(It mounts the claim {listed(claims)}.)"
+    if sign == Sign.CREDENTIALS and (
+        secrets := sorted({name for kind, name, _ in references(pod) if kind == "Secret"})
+    ):
+        return f"(It reads the Secret {listed(secrets)}.)"
+    own = container_named(pod, status.text("name"))
+    if sign == Sign.PERMISSION and (
+        user := own.text("securityContext.runAsUser") or pod.text("spec.securityContext.runAsUser")
+    ):
+        return f"(It has runAsUser {user}.)"
+    return ""
+
+
+def _at_database(context: Context, fault: Fault, server: Resource, said: Said) -> Fault:
+    """A database that is ready answers at its port. So a client that it refuses has tried another."""
+    cluster = context.cluster
+    pods = cluster.live_pods(server)
+    ports = sorted({port.text("port") for service in cluster.services(server) for port in service.each("spec.ports")})
+    ready_since = max((pod.condition("Ready").time("lastTransitionTime") or 0.0 for pod in pods), default=0.0)
+    if not (ports and pods and all(map(is_ready, pods))) or (said.line.time or cluster.now) < ready_since:
+        return fault
+    ready = f"{server.name} is ready on port {listed(ports)}"
+    host, port = said.address or ("", None)
+    if host and is_loopback(host):
+        return replace(
+            fault, cause="wrong_address", text=f"{fault.text} (That is its own pod; {ready}.)", symptom=False
+        )
+    if host and resolved(cluster, host, fault.about.namespace)[0] not in cluster.services(server):
+        return replace(fault, involves=())
+    if str(port) in ports or (not port and said.sign != Sign.REFUSED):
+        return replace(fault, text=f"{fault.text} ({ready}.)")
+    text = f"{fault.text} ({ready}" + (f", not {port}.)" if port else "; the port that was tried is not visible.)")
+    return replace(fault, cause="wrong_database_port", text=text, symptom=False, inferred=not port)
 
 
 def crash_fault(context: Context, workload: Resource, pod: Resource, status: Fields) -> Fault | None:
@@ -92,41 +131,61 @@ def crash_fault(context: Context, workload: Resource, pod: Resource, status: Fie
     down = not status.get("ready") and (status.count("restartCount") or status.count("state.terminated.exitCode"))
     if not (backing_off or down or _is_looping(context, status)):
         return None
-    said = last_words(_own_lines(context, workload, status))
-    text = _state(pod, status) + (f" Its log ends: {said.words}" if said else "")
-    cause = "cannot_start" if ending(status).count("exitCode") in (126, 127, 128) else "crash"
-    quotes = (said.citation if said else "", _quote(status))
-    return Fault(
-        workload,
-        cause,
-        text,
-        quotes,
-        0.6 if status.get("ready") else 0.7,
-        _since(pod, status),
-        secondary=cause == "crash",
+    told, cited, complains = final_words(context, workload, pod, status)
+    code, container = ending(status).count("exitCode"), container_named(pod, status.text("name"))
+    command = " ".join(" ".join([*container.texts("command"), *container.texts("args")]).split())
+    finishes = bool(ending(status)) and code == 0
+    text = sentences(
+        _state(pod, status),
+        "Its command ends, though it should keep running." if finishes else "",
+        f"It runs: {shortened(command, COMMAND_CHARACTERS)}." if command and (not told or finishes) else "",
+        told,
     )
+    cause = "cannot_start" if code in _NOT_RUNNABLE else "crash"
+    own = cause == "cannot_start" or ((complains or finishes) and not has_troubled_callee(context, workload))
+    return Fault(workload, cause, text, (*cited, _quote(status)), _since(pod, status), symptom=not own)
 
 
-def _own_lines(context: Context, workload: Resource, status: Fields) -> list[Said]:
-    """The end of each run that was read."""
-    runs: dict[str, list[Said]] = {}
-    for one in context.logs.get(workload, ()):
-        if one.container == status.text("name"):
-            runs.setdefault(one.evidence, []).append(one)
-    return [one for lines in runs.values() for one in [line for line in lines if not line.is_frame][-LAST_LINES:]]
+def has_troubled_callee(context: Context, workload: Resource) -> bool:
+    return any(context.troubled_pods(callee) for callee in context.below(workload))
 
 
-def _own_resolver(pod: Resource) -> str:
-    policy, servers = pod.text("spec.dnsPolicy"), pod.texts("spec.dnsConfig.nameservers")
-    if policy in ("None", "Default"):
-        return (
-            f"With dnsPolicy {policy}, it asks {listed(servers) or 'the resolver of its node'}, not the cluster's DNS."
-        )
-    return ""
+def final_words(
+    context: Context, workload: Resource, pod: Resource, status: Fields
+) -> tuple[str, list[str | Citation], bool]:
+    """How a container's log ends, the quotes for that, and whether it reads as a complaint about the process itself."""
+    lines = _own_lines(context, workload, pod, status)
+    if (reason := last_words(lines)) is None:
+        message = Message.of(ending(status))
+        return (f"It says: {message}.", [message.quote], True) if message.text else ("", [], False)
+    return (*_quoted(lines, reason), reason.complains and not (reason.meaning and not reason.meaning.own))
+
+
+def _quoted(lines: list[Said], reason: Said) -> tuple[str, list[str | Citation]]:
+    """The reason, with the lines that the log ends on if those are short."""
+    tail = list(
+        {said.words: said for said in lines[-QUOTED_LINES:] if said.line.previous == reason.line.previous}.values()
+    )
+    tail = tail if sum(len(said.words) for said in tail) <= QUOTED_CHARACTERS else []
+    ends = "Its log ends: " + " | ".join(said.words for said in tail)
+    if any(said.words == reason.words for said in tail):
+        return ends, [said.citation for said in tail]
+    tail = tail if any(said.complains for said in tail) else []
+    text = sentences(f"Its log says: {reason.words}", ends if tail else "")
+    return text, [said.citation for said in (reason, *tail)]
+
+
+def _own_lines(context: Context, workload: Resource, pod: Resource, status: Fields) -> list[Said]:
+    """The end of each run that was read, with the one that has ended last."""
+    lines = context.lines(workload, pod, status.text("name"))
+    runs = ([said for said in lines if said.line.previous == previous] for previous in (False, True))
+    current, earlier = (run[-LAST_LINES:] for run in runs)
+    return [*earlier, *current] if status.get("state.terminated") else [*current, *earlier]
 
 
 def _state(pod: Resource, status: Fields) -> str:
-    text = f"Container {status.text('name')} of {pod.name}"
+    kind = "Init container" if is_init(pod, status) else "Container"
+    text = f"{kind} {status.text('name')} of {pod.name}"
     if not ending(status):
         return f"{text} is not ready."
     text += f" exited with code {ending(status).count('exitCode')}"

@@ -1,48 +1,64 @@
 """Databases, whose trouble often shows only in their clients' logs."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from rootcall.core.signal import is_loopback
 from rootcall.core.units import listed, plural
+from rootcall.logs import ports_of, technology_in
 from rootcall.packs.kubernetes.checks.context import Context, Fault
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS
 from rootcall.packs.kubernetes.objects import Resource
-from rootcall.packs.kubernetes.signs import ENGINES, Said, Sign, engine_in
+from rootcall.packs.kubernetes.said import Said, Sign
 
 FEWEST_LINES = 3  # a failover refuses a write or two in passing
+_BESIDE_A_SERVER = re.compile(r"exporter|client|operator|admin|commander|express|\bui\b|backup")
 _REFUSALS = {
     Sign.CONNECTIONS: ("database_at_max_clients", "has no connections left"),
     Sign.READ_ONLY: ("read_only_database", "refuses writes"),
 }
 
 
-def engine_of(context: Context, workload: Resource) -> str | None:
+def technology_of(context: Context, workload: Resource) -> str | None:
+    """The server that a workload runs, going by its images, or else by their ports."""
     for container in context.cluster.specimen(workload).template.each("spec.containers"):
         image = container.text("image").rpartition("/")[2].partition(":")[0]
         ports = {port.count("containerPort") for port in container.each("ports")}
-        by_port = next((name for name, (_, port) in ENGINES.items() if port in ports), None)
-        if found := by_port or (None if "exporter" in image or "client" in image else engine_in(image)):
-            return found
+        by_image = None if _BESIDE_A_SERVER.search(image) else technology_in(image)
+        if not ports and container.get("command") and not context.cluster.services(workload):
+            continue  # a server's image is often run only for its client
+        # An application may be named after its database, as in orders-mysql-writer, and then has ports of its own.
+        if by_image and (not ports or ports & set(ports_of(by_image)) or "-" not in image):
+            return by_image
+        if by_port := technology_in(" ".join(f":{port}" for port in sorted(ports))):
+            return by_port
     return None
 
 
 def database_of(context: Context, client: Resource, engine: str | None) -> tuple[Resource | None, bool]:
     """The database that a workload uses, and whether that is known. Its address is often in a Secret."""
     cluster = context.cluster
-    if engine and engine_of(context, client) == engine:
+    if engine and technology_of(context, client) == engine:
         return client, True
-    servers = [one for one in cluster.workloads if (own := engine_of(context, one)) and engine in (own, None)]
+    servers = [one for one in cluster.workloads if (own := technology_of(context, one)) and engine in (own, None)]
     logged = " ".join(one.line.message for one in context.logs.get(client, ()) if one.sign)
     for server in servers:
         if server in context.calls.get(client, ()) or any(f"{one.name}:" in logged for one in cluster.services(server)):
             return server, True
     elsewhere = any(
-        one.namespace is None and engine_in(f"{one.scheme} {one}") for one in context.addresses.get(client, ())
+        one.namespace is None and not is_loopback(one.host) and technology_in(f"{one.scheme} {one}")
+        for one in context.addresses.get(client, ())
     )
     near = [] if elsewhere or not engine else [one for one in servers if one.namespace == client.namespace]
     # Things that belong together tend to be named alike, and to be deployed together.
     best = max(near, key=lambda one: (_shared_start(one.name, client.name), one.changed), default=None)
     return best, len(near) == 1
+
+
+def engine_in(lines: Sequence[Said]) -> str | None:
+    """The server that errors name, by its wording or by its client library."""
+    return next((said.meaning.technology for said in reversed(lines) if said.meaning and said.meaning.technology), None)
 
 
 def _shared_start(first: str, second: str) -> int:
@@ -60,10 +76,10 @@ def check_databases(context: Context) -> Iterator[Fault]:
             lines = [
                 one
                 for one in context.said(workload, sign)
-                if cluster.is_recent(one.line.time or cluster.now, ACTIVE_SECONDS)
+                if cluster.is_recent(one.record.time or cluster.now, ACTIVE_SECONDS)
             ]
             if lines:
-                server, known = database_of(context, workload, engine_in(lines[-1].line.message))
+                server, known = database_of(context, workload, engine_in(lines[-1:]))
                 heard[server][workload] = lines
                 sure |= {server} if known else set()
         for server, clients in heard.items():
@@ -79,5 +95,12 @@ def check_databases(context: Context) -> Iterator[Fault]:
             if server and server not in sure:
                 text += f" (The address is not visible; {server.name} is the likeliest of the databases here.)"
             since = min(filter(None, (one.line.time for one in lines)), default=None)
-            strength = 0.95 if server in sure else 0.8
-            yield Fault(server or loudest, cause, text, (last.citation,), strength, since, explains=list(clients))
+            yield Fault(
+                server or loudest,
+                cause,
+                text,
+                (last.citation,),
+                since,
+                explains=list(clients),
+                inferred=server not in sure,
+            )

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 
+from rootcall.core.signal import is_loopback
 from rootcall.core.times import span
+from rootcall.core.units import listed
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Verdicts
 from rootcall.packs.kubernetes.cluster import Cluster
-from rootcall.packs.kubernetes.objects import Fields, Resource, containers
+from rootcall.packs.kubernetes.kinds import DNS_NAMESPACE
+from rootcall.packs.kubernetes.objects import Fields, Resource, containers, pairs
+from rootcall.packs.kubernetes.said import UNANSWERED, Sign
 from rootcall.packs.kubernetes.selectors import selects
-from rootcall.packs.kubernetes.signs import Sign
 
 TOGETHER_SECONDS = 120  # a policy this much older than a workload was not deployed with it
 _DNS_PORT = "53"
@@ -39,12 +42,40 @@ def check_network_policies(context: Context) -> Verdicts:
             and not any(one.each("spec.ingress") for one in inbound)
         ):
             yield _verdict(context, workload, inbound, f"lets nothing reach {workload.name}", None, "")
-        if (
-            outbound
-            and context.calls.get(workload)
-            and not _allow(cluster, outbound, "egress", "to", None, {_DNS_PORT})
-        ):
-            yield _verdict(context, workload, outbound, f"does not let {workload.name} reach DNS", workload, "")
+        if outbound:
+            yield from _leaving(context, workload, outbound)
+
+
+def _leaving(context: Context, workload: Resource, policies: Sequence[Resource]) -> Verdicts:
+    """Whether a workload may reach DNS, and the hosts outside the cluster that it fails to."""
+    cluster, addresses = context.cluster, context.addresses[workload]
+    resolves = context.calls.get(workload) or context.failing(workload, Sign.DNS)
+    if resolves and not any(
+        _reaches_dns(cluster, policy, rule) for policy in policies for rule in policy.each("spec.egress")
+    ):
+        yield _verdict(context, workload, policies, f"does not let {workload.name} reach DNS on port 53", workload, "")
+    rules = [rule for policy in policies for rule in policy.each("spec.egress")]
+    open_rules = [rule for rule in rules if not rule.each("to") or any(peer.get("ipBlock") for peer in rule.each("to"))]
+    for address in addresses:
+        outside = address.namespace is None and not is_loopback(address.host)
+        ports = {str(address.port)} if address.port else set()
+        allowed = any(
+            not ports or not rule.each("ports") or any(_covers(one, ports) for one in rule.each("ports"))
+            for rule in open_rules
+        )
+        if outside and not allowed and context.failing(workload, Sign.TIMEOUT, naming=address.host):
+            yield _verdict(
+                context, workload, policies, f"does not let {workload.name} out to {address}", workload, address.host
+            )
+
+
+def _reaches_dns(cluster: Cluster, policy: Resource, rule: Fields) -> bool:
+    ports = [port for port in rule.each("ports") if port.text("protocol") == "UDP"]
+    if rule.each("ports") and not any(_covers(port, {_DNS_PORT, "dns"}) for port in ports):
+        return False
+    # A peer with only a podSelector is in the policy's own namespace.
+    elsewhere = (peer.get("ipBlock") or peer.get("namespaceSelector") is not None for peer in rule.each("to"))
+    return not rule.each("to") or policy.namespace == DNS_NAMESPACE or any(elsewhere)
 
 
 def _verdict(
@@ -52,25 +83,44 @@ def _verdict(
 ) -> Fault | Cleared:
     """Not every network plugin enforces policies, so one that is old needs a log to show that it does harm."""
     policy = max(policies, key=lambda one: one.changed)
-    failed = context.said(caller, Sign.TIMEOUT, Sign.DNS, naming=host) if caller else []
-    text = f"{policy} {what}."
+    failed = context.failing(caller, *UNANSWERED, Sign.DNS, naming=host) if caller else []
+    text = f"{policy} {what}{_admitted(policy)}."
     new = context.cluster.is_recent(policy.changed) and policy.changed >= about.created - TOGETHER_SECONDS
-    if not (failed or new):
+    if not (failed or new or policy.name in context.asked):
         age = span(context.cluster.now - policy.changed)
         return Cleared(about, f"{text} It has been there for {age}, and no log that was read shows a call timing out.")
     text += f" The log of {caller.name} says: {failed[-1].words}" if caller and failed else ""
     quotes = (policy.quote("spec.podSelector"), policy.quote("metadata.name"), failed[-1].citation if failed else "")
-    strength = 0.95 if failed else 0.75 if caller else 0.6
     return Fault(
-        about, "network_policy_denial", text, quotes, strength, policy.changed, (policy,), [caller] if caller else []
+        about,
+        "network_policy_denial",
+        text,
+        quotes,
+        policy.changed,
+        (policy,),
+        [caller] if caller else [],
+        inferred=not failed,
     )
+
+
+def _admitted(policy: Resource) -> str:
+    """What a policy with one direction lets through instead."""
+    rules = [*policy.each("spec.ingress"), *policy.each("spec.egress")]
+    peers = (peer for rule in rules for side in ("from", "to") for peer in rule.each(side))
+    labels = (
+        pairs(peer.mapping(f"{key}.matchLabels")) for peer in peers for key in ("podSelector", "namespaceSelector")
+    )
+    ports = (f"port {port.text('port')}" for rule in rules for port in rule.each("ports") if port.text("port"))
+    allowed = list(dict.fromkeys(filter(None, [*labels, *ports])))
+    return f": its rules name only {listed(allowed)}" if allowed else "" if rules else ": it denies all"
 
 
 def _governing(cluster: Cluster, workload: Resource, way: str) -> list[Resource]:
     return [
         policy
         for policy in cluster.within(workload.namespace, "NetworkPolicy")
-        if way in (policy.texts("spec.policyTypes") or ["Ingress", *["Egress"] * bool(policy.each("spec.egress"))])
+        if way
+        in (policy.texts("spec.policyTypes") or (["Ingress", "Egress"] if policy.each("spec.egress") else ["Ingress"]))
         and selects(policy.at("spec.podSelector"), cluster.pod_labels(workload))
     ]
 

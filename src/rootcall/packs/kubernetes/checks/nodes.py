@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rootcall.core.times import clock, span
 from rootcall.core.units import listed, plural
-from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts
-from rootcall.packs.kubernetes.cluster import Cluster
-from rootcall.packs.kubernetes.objects import Resource, is_finished, is_ready
-from rootcall.packs.kubernetes.signs import Said, Sign
+from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts, squashed
+from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS, Cluster
+from rootcall.packs.kubernetes.objects import Resource, is_finished, is_ready, named
+from rootcall.packs.kubernetes.said import Said, Sign
 
 CONTROLLER_SECONDS = 60  # a working controller notices an edit at once
 SETTLED_SECONDS = 20  # after its pods start, calls to a Service may still fail for ordinary reasons
@@ -33,13 +33,13 @@ def is_control_plane(node: Resource) -> bool:
 def control_plane(cluster: Cluster, part: str) -> Resource:
     """The node that runs a part of the control plane or, if that is not one known node, the part itself."""
     nodes = [node for node in cluster.all("Node") if is_control_plane(node)]
-    return nodes[0] if len(nodes) == 1 else Resource({"kind": "ControlPlane", "metadata": {"name": part}})
+    return nodes[0] if len(nodes) == 1 else named("ControlPlane", "", part)
 
 
 def ailments(node: Resource) -> list[str]:
     """Its conditions that are not as they should be, those from a node problem detector included."""
     raised = (one.text("type") for one in node.each("status.conditions") if one.text("status") == "True")
-    return ["not ready"] * (not is_ready(node)) + [name for name in raised if _AILING.search(name)]
+    return ([] if is_ready(node) else ["not ready"]) + [name for name in raised if _AILING.search(name)]
 
 
 def node_fault(context: Context, node: Resource) -> Fault | None:
@@ -100,19 +100,54 @@ def check_controllers(context: Context) -> Iterator[Fault]:
         text = f"No controller has acted on {first} in the {span(cluster.now - first.changed)} since it was changed."
         quotes = (first.quote("metadata.name"), first.quote("metadata.generation"))
         host = control_plane(cluster, "kube-controller-manager")
-        yield Fault(host, "controllers_down", text, quotes, 0.8, first.changed, explains=ignored)
+        yield Fault(host, "controllers_down", text, quotes, first.changed, explains=ignored)
+
+
+def working_parts(context: Context, faults: Sequence[Fault]) -> Iterator[tuple[Resource, str, tuple[str, ...]]]:
+    """The parts of the control plane that are seen to work, each with the reason and its quotes.
+
+    Their metrics are often not scraped at all, which looks to an alert like their being down.
+    """
+    cluster, causes = context.cluster, {fault.cause for fault in faults}
+    fresh = [
+        pod
+        for pod in cluster.all("Pod")
+        if pod.owner and pod.owner[0] != "Node" and cluster.is_recent(pod.created, ACTIVE_SECONDS)
+    ]
+    placed = [
+        pod
+        for pod in fresh
+        if pod.condition("PodScheduled").text("status") == "True"
+        and pod.text("spec.schedulerName") in ("", "default-scheduler")
+    ]
+    for part, cause, pods, did in (
+        ("kube-scheduler", "scheduler_down", placed, "placed"),
+        ("kube-controller-manager", "controllers_down", fresh, "created"),
+    ):
+        own = [pod for pod in cluster.all("Pod") if pod.labels.get("component") == part]
+        if cause in causes or not all(map(is_ready, own)) or not (own or squashed(part) in squashed(context.question)):
+            continue
+        newest = max(pods, key=lambda pod: pod.created, default=None)
+        signs = [f"its pod {pod.name} is ready" for pod in own[:1]]
+        signs += [f"it {did} {newest.name} {span(cluster.now - newest.created)} ago"] if newest else []
+        if signs:
+            quotes = tuple(pod.quote("metadata.name") for pod in (*own[:1], newest) if pod)
+            yield (
+                own[0] if len(own) == 1 else named("ControlPlane", "", part),
+                f"{part} works: {listed(signs)}.",
+                quotes,
+            )
 
 
 def check_service_proxy(context: Context) -> Iterator[Fault]:
     """Calls that fail at the addresses of sound Services, from one node only, failed in that node's proxy."""
     cluster = context.cluster
-    by_address = {one.text("spec.clusterIP"): one for one in cluster.all("Service")}
     failures: dict[str, list[tuple[Resource, Resource, Said]]] = defaultdict(list)
     for workload in context.logs:
         nodes = {pod.text("spec.nodeName") for pod in cluster.live_pods(workload)}
-        for said in context.said(workload, Sign.REFUSED, Sign.TIMEOUT) if len(nodes) == 1 else ():
+        for said in context.said(workload, Sign.REFUSED, Sign.TIMEOUT, Sign.SLOW_REPLY) if len(nodes) == 1 else ():
             for host, port in _DIALLED.findall(said.line.message):
-                if (service := by_address.get(host)) and _serves(context, service, port, said.line.time):
+                if (service := cluster.by_cluster_ip.get(host)) and _serves(context, service, port, said.line.time):
                     failures[min(nodes)].append((workload, service, said))
     for name, calls in failures.items():
         services = sorted({service.name for _, service, _ in calls})
@@ -123,9 +158,7 @@ def check_service_proxy(context: Context) -> Iterator[Fault]:
                 f"{listed(services)}, whose pods are ready: {calls[-1][2].words}"
             )
             callers = list(dict.fromkeys(workload for workload, _, _ in calls))
-            yield Fault(
-                node, "service_proxy_down", text, (calls[-1][2].citation,), 0.6, explains=callers, secondary=True
-            )
+            yield Fault(node, "service_proxy_down", text, (calls[-1][2].citation,), explains=callers, inferred=True)
 
 
 def _serves(context: Context, service: Resource, port: str, time: float | None) -> bool:

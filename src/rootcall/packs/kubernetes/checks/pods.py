@@ -1,35 +1,54 @@
-"""Takes each troubled pod through the steps of its life, and stops at the first that explains it."""
+"""Takes each troubled pod through the steps of its life, and stops at the first that explains it.
 
+A workload that is short of ready pods always yields a fault, if only one that says where its pods wait.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rootcall.core.times import span
-from rootcall.core.units import plural
-from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts
+from rootcall.core.units import listed, plural
+from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts, sentences
 from rootcall.packs.kubernetes.checks.crashes import crash_fault, logged_fault, oom_fault
+from rootcall.packs.kubernetes.checks.initialising import init_fault, sidecar_fault
 from rootcall.packs.kubernetes.checks.probes import failing_probe, misdirected_probe
 from rootcall.packs.kubernetes.checks.scheduling import unscheduled
 from rootcall.packs.kubernetes.checks.starting import image_fault, reference_fault, start_fault
 from rootcall.packs.kubernetes.cluster import STARTING_SECONDS
-from rootcall.packs.kubernetes.objects import Fields, Resource, containers, is_ready, restarts, statuses
+from rootcall.packs.kubernetes.objects import (
+    Fields,
+    Resource,
+    containers,
+    is_init,
+    is_ready,
+    restarts,
+    statuses,
+    wanted,
+)
+from rootcall.packs.kubernetes.said import last_words
 
 MOST_PODS = 5  # of one workload; its pods are alike
-_BEFORE_START = (image_fault, reference_fault, start_fault)
+_BEFORE_START = (image_fault, reference_fault, start_fault, init_fault, sidecar_fault)
 _AFTER_START = (oom_fault, misdirected_probe, logged_fault, failing_probe, crash_fault)
+_BATCH = ("Job", "CronJob")
 
 
 def check_pods(context: Context) -> Verdicts:
-    for workload in context.cluster.workloads:
-        troubled, live = context.troubled_pods(workload), context.cluster.live_pods(workload)
-        for pod in troubled[:MOST_PODS]:
-            verdict = pod_fault(context, workload, pod) or _unexplained(context, workload, pod)
-            if isinstance(verdict, Fault) and verdict.about is workload and len(live) > 1:
-                ready = sum(map(is_ready, live))
-                text = f"{verdict.text.rstrip('.')}. {ready} of {plural(len(live), 'pod')} are ready."
-                # With all else equal, a workload that is wholly down matters more than one that limps.
-                verdict = replace(verdict, text=text, strength=verdict.strength * (1 - 0.05 * ready / len(live)))
+    cluster = context.cluster
+    for workload in cluster.workloads:
+        troubled = context.troubled_pods(workload)
+        # The newest show what is happening now, and the oldest what does not pass.
+        sample = dict.fromkeys([*troubled[: MOST_PODS - 1], *troubled[-1:]])
+        faults = [fault for pod in sample if (fault := pod_fault(context, workload, pod))]
+        verdicts: Sequence[Fault | Cleared] = faults or [_unexplained(context, workload, pod) for pod in sample]
+        if not any(isinstance(verdict, Fault) for verdict in verdicts):
+            yield from filter(None, [_shortage(context, workload)])
+        for verdict in verdicts:
+            if isinstance(verdict, Fault) and verdict.about is workload:
+                verdict = replace(verdict, text=_with_extent(context, workload, verdict.text))
             yield verdict
         if not troubled:
-            yield from _past(context, workload, live)
+            yield from _past_warnings(context, workload)
 
 
 def pod_fault(context: Context, workload: Resource, pod: Resource) -> Fault | None:
@@ -37,62 +56,148 @@ def pod_fault(context: Context, workload: Resource, pod: Resource) -> Fault | No
         return unscheduled(context, workload, pod)
     if fault := next(filter(None, (check(context, workload, pod) for check in _BEFORE_START)), None):
         return fault
-    unwell = [one for one in statuses(pod) if _is_unwell(one)] or context.restarted(pod)
+    unwell = [status for status in statuses(pod) if _is_unwell(status)] or context.restarted(pod)
     unwell.sort(key=lambda status: -status.count("restartCount"))
     young = context.cluster.is_recent(pod.created, STARTING_SECONDS)
     for status in unwell:
+        # A process that is still starting may well log a failure or two.
+        starting = young and status.get("state.running") and not status.count("restartCount")
         for check in _AFTER_START:
-            # A process that is still starting may well log a failure or two.
-            starting = (
-                check is logged_fault and young and status.get("state.running") and not status.count("restartCount")
-            )
-            if not starting and (fault := check(context, workload, pod, status)):
+            if not (starting and check is logged_fault) and (fault := check(context, workload, pod, status)):
                 return fault
     return None
 
 
 def _is_unwell(status: Fields) -> bool:
-    done = (
-        status.at("state.terminated")
-        and not status.count("state.terminated.exitCode")
-        and not status.count("restartCount")
-    )
+    ended = status.at("state.terminated")
+    done = ended and not ended.count("exitCode") and not status.count("restartCount")
     return not (status.get("ready") or done or status.text("state.waiting.reason") == "PodInitializing")
 
 
+def _with_extent(context: Context, workload: Resource, text: str) -> str:
+    """Adds how many pods are left, and the strategy that let a rollout take them all."""
+    live, ready = context.cluster.live_pods(workload), len(context.cluster.ready_pods(workload))
+    if len(live) < 2 or workload.kind in _BATCH:
+        return text
+    allowed = workload.text("spec.strategy.rollingUpdate.maxUnavailable")
+    reckless = allowed in ("100%", str(wanted(workload))) and workload.count("metadata.generation") > 1
+    return sentences(
+        f"{text.rstrip('.')}. {ready} of {plural(len(live), 'pod')} are ready.",
+        f"With maxUnavailable {allowed}, a rollout may take them all down at once." if reckless and not ready else "",
+    )
+
+
 def _unexplained(context: Context, workload: Resource, pod: Resource) -> Fault | Cleared:
+    cluster = context.cluster
     if is_ready(pod):
-        return Cleared(
-            workload, f"Pod {pod.name} restarted {plural(restarts(pod), 'time')}, and is ready again.", over=True
-        )
-    delay = max((one.count("readinessProbe.initialDelaySeconds") for one in containers(pod)), default=0)
+        text = f"Pod {pod.name} restarted {plural(restarts(pod), 'time')}, and is ready again."
+        return Cleared(workload, text, over=True)
+    working = pod.text("status.phase") == "Running" and not any(map(_is_unwell, statuses(pod)))
+    if workload.kind in _BATCH and (working or pod.get("spec.schedulingGates")):
+        return Cleared(workload, f"Pod {pod.name} is not ready, which a Job's pod need not be.")
+    delay = max((container.count("readinessProbe.initialDelaySeconds") for container in containers(pod)), default=0)
     since = max(pod.created, pod.condition("Ready").time("lastTransitionTime") or 0.0)
-    age, phase = span(context.cluster.now - since), pod.text("status.phase") or "Pending"
-    if context.cluster.is_recent(pod.created, STARTING_SECONDS + delay):
-        return Cleared(workload, f"Pod {pod.name} is not ready yet, but was created only {age} ago.")
-    if pod.get("spec.schedulingGates"):
-        return Cleared(workload, f"Pod {pod.name} is held back on purpose, by a scheduling gate.")
-    said = next(iter(context.messages(pod)), Message(""))
-    text = (
-        f"Pod {pod.name} is {phase} and not ready"
-        + f", as for {age}" * bool(since)
-        + (f": {said}." if said.text else ".")
-    )
-    return Fault(
-        workload, "unknown", text, (said.quote, pod.quote("metadata.name")), 0.56, since or None, secondary=True
-    )
-
-
-def _past(context: Context, workload: Resource, live: list[Resource]) -> Verdicts:
-    """What happened to a workload whose pods are all well now."""
-    evicted = [pod for pod in context.cluster.pods(workload) if pod.text("status.reason") == "Evicted"]
-    said = next((one for pod in evicted for one in context.messages(pod, "Evicted")), None)
-    if said and context.cluster.is_recent(said.time):
-        cause = "memory_pressure" if said.search("memory") else "disk_pressure"
-        text = f"{plural(len(evicted), 'pod')} of {workload.name} had to be evicted: {said}."
-        yield Fault(workload, cause, text, (said.quote,), 0.6, said.time)
-    elif said := next((one for pod in live[:MOST_PODS] for one in context.messages(pod)), None):
-        ago = f"{span(context.cluster.now - said.time)} ago" if said.time else "earlier"
-        yield Cleared(
-            workload, f"{workload.name} is ready now, despite a warning {ago}: {said.around('^')}.", over=True
+    starting = cluster.is_recent(pod.created, STARTING_SECONDS + delay)
+    if starting and workload.kind != "Pod" and len(cluster.ready_pods(workload)) >= _serving(workload):
+        return Cleared(
+            workload, f"Pod {pod.name} is not ready yet, but was created only {span(cluster.now - since)} ago."
         )
+    what, status = _waiting(pod)
+    last = last_words(context.lines(workload, pod, status.text("name")))
+    said = next(
+        (one for one in (Message.of(status.at("state.waiting")), *context.messages(pod)) if one.text), Message("")
+    )
+    text = sentences(
+        f"Pod {pod.name} has not been ready" + (f" for {span(cluster.now - since)}" if since else "") + f": {what}.",
+        "It may only be starting." if starting else "",
+        f"Kubernetes says: {said}." if said.text else "",
+        f"Its log says: {last.words}" if last else "",
+    )
+    quotes = (pod.quote("metadata.name"), said.quote, last.citation if last else "")
+    return Fault(workload, "unknown", text, quotes, since or None, symptom=True, minor=starting)
+
+
+def _waiting(pod: Resource) -> tuple[str, Fields]:
+    """Which container or condition keeps a pod from being ready, and that container's status."""
+    if status := next(filter(_is_unwell, statuses(pod)), None):
+        kind = "init container" if is_init(pod, status) else "container"
+        state = status.text("state.waiting.reason") or status.text("state.terminated.reason") or "running"
+        return f"{kind} {status.text('name')} is {state}", status
+    gates = (gate.text("conditionType") for gate in pod.each("spec.readinessGates"))
+    if unmet := [name for name in gates if pod.condition(name).text("status") != "True"]:
+        return f"its readiness gate {listed(unmet)} is not met", Fields({})
+    unmet = [one.text("type") for one in pod.each("status.conditions") if one.text("status") != "True"]
+    phase = pod.text("status.phase") or "Pending"
+    return f"it is {phase}" + (f", and its condition {listed(unmet)} does not hold" if unmet else ""), Fields({})
+
+
+def _serving(workload: Resource) -> int:
+    return 0 if workload.kind in _BATCH else wanted(workload)
+
+
+def _shortage(context: Context, workload: Resource) -> Fault | None:
+    """For a workload that lacks pods altogether, with none in trouble to ask why."""
+    cluster, desired = context.cluster, _serving(workload)
+    reported = workload.count("status.numberReady" if workload.kind == "DaemonSet" else "status.readyReplicas")
+    ready = max(len(cluster.ready_pods(workload)), reported)
+    if ready >= desired or not (cluster.knows("Pod", workload.namespace) or workload.get("status")):
+        return None
+    makers = cluster.children(workload, "ReplicaSet")
+    available = workload.condition("Available")
+    lapsed = available.time("lastTransitionTime") if available.text("status") == "False" else None
+    since = lapsed or max(workload.changed, *(maker.created for maker in makers), 0.0)
+    failed = [pod for pod in cluster.pods(workload) if pod.text("status.phase") == "Failed"]
+    said = [
+        *(Message(pod.text("status.message")) for pod in failed[-1:]),
+        *(Message.of(one) for one in workload.each("status.conditions") if one.text("status") == "False"),
+        *context.messages(workload),
+    ]
+    last = next((message for message in said if message.text), Message(""))
+    text = f"{workload} has {ready} of {plural(desired, 'pod')} ready" + (f": {last}." if last.text else ".")
+    if paused := workload.get("spec.paused"):
+        text += " Its rollout is paused."
+    quotes = (workload.quote("metadata.name"), last.quote)
+    cause, starting = "suspended" if paused else "unknown", cluster.is_recent(since, STARTING_SECONDS)
+    return Fault(workload, cause, text, quotes, since or None, symptom=not paused, minor=starting and not paused)
+
+
+def check_displaced(context: Context) -> Verdicts:
+    for workload in context.cluster.workloads:
+        yield from _displaced(context, workload)
+
+
+def _displaced(context: Context, workload: Resource) -> Verdicts:
+    """Pods that were evicted or preempted. Their successors show nothing of it."""
+    cluster = context.cluster
+    evicted = [pod for pod in cluster.pods(workload) if pod.text("status.reason") == "Evicted"]
+    events = [event for pod in evicted for event in cluster.warnings(pod, "Evicted")]
+    events += cluster.former_pods_events(workload, "Evicted")
+    if events and cluster.is_recent((said := Message.of(events[0])).time) and said.search("resource|usage|pressure"):
+        cause = "memory_pressure" if said.search("memory") else "disk_pressure"
+        text = f"{plural(max(len(evicted), 1), 'pod')} of {workload.name} had to be evicted: {said}."
+        # A container over its own limit is to blame itself. Otherwise the node ran short, for anyone's sake.
+        yield Fault(workload, cause, text, (said.quote,), said.time, inferred=not said.search("exceeds the|limit"))
+    preemptions = cluster.former_pods_events(workload, "Preempted")
+    if preemptions and len(cluster.ready_pods(workload)) < wanted(workload):
+        said, pod = Message.of(preemptions[0]), cluster.specimen(workload)
+        rivals = (other for other in cluster.all("Pod") if (uid := other.text("metadata.uid")) and uid in said.text)
+        rival = next(rivals, None)
+        text = sentences(
+            f"A pod of {workload.name}, whose priority is {_priority(pod)}, was preempted: {said}.",
+            f"That pod is {rival.name}, whose priority is {_priority(rival)}." if rival else "",
+        )
+        involved = [cluster.workload_of(rival)] if rival else []
+        yield Fault(workload, "preempted", text, (said.quote,), said.time, involved)
+
+
+def _priority(pod: Resource) -> str:
+    name = pod.template.text("spec.priorityClassName")
+    return f"{pod.count('spec.priority')}" + (f" (PriorityClass {name})" if name else "")
+
+
+def _past_warnings(context: Context, workload: Resource) -> Verdicts:
+    live = context.cluster.live_pods(workload)[:MOST_PODS]
+    if said := next((message for pod in live for message in context.messages(pod)), None):
+        ago = f"{span(context.cluster.now - said.time)} ago" if said.time else "earlier"
+        text = f"{workload.name} is ready now, despite a warning {ago}: {said.around('^')}."
+        yield Cleared(workload, text, over=True)

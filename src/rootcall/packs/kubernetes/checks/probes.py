@@ -2,12 +2,16 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rootcall.core.times import span
-from rootcall.core.units import listed, plural
-from rootcall.packs.kubernetes.checks.context import Context, Fault, Message
+from rootcall.core.units import listed, plural, shortened
+from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, sentences
+from rootcall.packs.kubernetes.checks.ports import logged_ports, main_ports, mentioned_ports
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS
-from rootcall.packs.kubernetes.objects import Fields, Resource, containers, event_count
+from rootcall.packs.kubernetes.objects import Fields, Resource, container_named, containers, event_count, is_ready
+from rootcall.packs.kubernetes.said import Said, last_words
+from rootcall.plugin import Citation
 
 HASTY_SECONDS = 15  # few servers start in less, so a probe that kills sooner kills healthy ones
 _HANDLERS = {"httpGet": "HTTP", "grpc": "gRPC", "tcpSocket": "TCP"}
@@ -16,6 +20,10 @@ _OTHER_PROTOCOL = (
     r"|not implement the grpc health|HTTP request (?:was sent )?to (?:an )?HTTPS"
 )
 _NO_ANSWER = r"refused|failed to connect|timeout|deadline exceeded|no route"
+_NO_SUCH_CHECK = r"statuscode: 40[45]"
+_NO_SUCH_COMMAND = r"executable file not found|exec: .{0,200}no such file|: (?:command )?not found"
+COMMAND_CHARACTERS = 100
+_TIMING = ("initialDelaySeconds", "periodSeconds", "failureThreshold")
 _KILLED = (137, 143)
 _NAMED_PROTOCOL = re.compile(r"(?i)^(?:(grpc)|(https?)(?!2))")
 
@@ -46,16 +54,30 @@ class _Probe:
         )
 
     @property
+    def action(self) -> str:
+        if not self.handler:
+            return f"runs `{shortened(' '.join(self.spec.texts('exec.command')), COMMAND_CHARACTERS)}`"
+        path = self.spec.text("httpGet.path")
+        return f"asks port {self.port} for {path}" if path else f"tries port {self.port}"
+
+    @property
     def patience(self) -> float:
         """How long after the container starts the probe may first give up on it."""
         tries = self.spec.count("failureThreshold", 3) - 1
         return self.spec.count("initialDelaySeconds") + tries * self.spec.count("periodSeconds", 10)
 
 
+class _Served(NamedTuple):
+    ports: list[str]
+    quote: str | Citation
+    seen: bool
+    """Whether something shows them to be open, which a declaration does not."""
+
+
 def _probes(context: Context, workload: Resource, pod: Resource, name: str) -> list[_Probe]:
     """A mesh rewrites the probes in a pod, so those of the workload's template are the ones that were meant."""
     maker = context.cluster.find(*pod.owner) if pod.owner else None
-    own = next((one for one in containers(pod) if one.text("name") == name), Fields({}))
+    own = container_named(pod, name)
     rewritten = any(
         own.text(f"{kind}Probe.httpGet.path").startswith("/app-health/") for kind in ("liveness", "readiness")
     )
@@ -77,40 +99,28 @@ def _probes(context: Context, workload: Resource, pod: Resource, name: str) -> l
     return probes
 
 
-def served_ports(template: Fields) -> set[str]:
-    """Those that a pod declares, and those that its settings mention, since declaring one is optional."""
-    declared = {port.text("containerPort") for one in containers(template) for port in one.each("ports")}
-    settings = [
-        *(word for one in containers(template) for word in (*one.texts("command"), *one.texts("args"))),
-        *(
-            variable.text("value")
-            for one in containers(template)
-            for variable in one.each("env")
-            if re.search(r"(?i)port$|listen|bind", variable.text("name"))
-        ),
-    ]
-    return declared | set(re.findall(r"\b\d{2,5}\b", " ".join(settings))) if declared else set()
-
-
 def misdirected_probe(context: Context, workload: Resource, pod: Resource, status: Fields) -> Fault | None:
     probes = _probes(context, workload, pod, status.text("name"))
-    served = served_ports(pod) or {
-        port.text("targetPort") or port.text("port")
-        for service in context.cluster.services(workload)
-        for port in service.each("spec.ports")
-    }
+    lines = context.lines(workload, pod, status.text("name"))
     for probe in probes:
-        if not (probe.handler and _is_failing(context, probe, pod, status)):
+        if not _is_failing(context, probe, pod, status) or _has_passed(context, workload, pod, probe, status):
             continue
         role = "readiness" if probe.kind == "readiness" else "liveness"
         text = f"The {probe.kind} probe of {status.text('name')} in {pod.name}"
-        quotes = (probe.spec.quote(probe.handler), probe.said.quote if probe.said else "")
+        quotes = (probe.spec.quote(probe.handler or "exec"), probe.said.quote if probe.said else "")
         told = f" It says: {probe.said}." if probe.said else ""
+        if probe.said and probe.said.search(_NO_SUCH_CHECK if probe.handler else _NO_SUCH_COMMAND):
+            return Fault(
+                workload, "wrong_probe", f"{text} {probe.action}, which is not there.{told}", quotes, pod.created
+            )
+        if not probe.handler:
+            continue
+        if probe.unanswered and (served := _served_instead(context, workload, pod, probe, probes, lines)):
+            text += f" tries port {probe.port}, but the container serves {listed(served.ports)}.{told}"
+            return Fault(
+                workload, f"wrong_{role}_port", text, (*quotes, served.quote), pod.created, inferred=not served.seen
+            )
         spoken = _spoken(context, workload, probe, probes) if probe.handler != "tcpSocket" else None
-        if served and probe.port not in served and probe.unanswered:
-            declared = [one.text("containerPort") for one in probe.container.each("ports")] or sorted(served)
-            text += f" tries port {probe.port}, but the container serves {listed(declared)}.{told}"
-            return Fault(workload, f"wrong_{role}_port", text, quotes, 0.95 if probe.said else 0.75, pod.created)
         differs = (
             spoken not in (None, _HANDLERS[probe.handler])
             and probe.said
@@ -121,7 +131,53 @@ def misdirected_probe(context: Context, workload: Resource, pod: Resource, statu
             text += (
                 f" speaks {scheme} to port {probe.port}, which speaks {spoken if differs else 'something else'}.{told}"
             )
-            return Fault(workload, f"wrong_{role}_protocol", text, quotes, 0.95, pod.created)
+            return Fault(workload, f"wrong_{role}_protocol", text, quotes, pod.created)
+    return None
+
+
+def _has_passed(context: Context, workload: Resource, pod: Resource, probe: _Probe, status: Fields) -> bool:
+    """Whether this very probe is known to work: an injector wrote it, or it has made this pod or a twin ready."""
+    meant = containers(workload.template)
+    if meant and status.text("name") not in (container.text("name") for container in meant):
+        return True
+    twins = (other for other in context.cluster.ready_pods(workload) if other.owner == pod.owner)
+    alike = workload.kind == "Deployment" and any(twins)  # the pods of one StatefulSet may be of two revisions
+    return probe.kind != "liveness" and (alike or (_was_ready(pod) and not status.count("restartCount")))
+
+
+def _was_ready(pod: Resource) -> bool:
+    turned = pod.condition("Ready").time("lastTransitionTime") or 0.0
+    began = pod.condition("Initialized").time("lastTransitionTime") or pod.time("status.startTime") or pod.created
+    return is_ready(pod) or turned > began + HASTY_SECONDS
+
+
+def _served_instead(
+    context: Context, workload: Resource, pod: Resource, probe: _Probe, probes: list[_Probe], lines: list[Said]
+) -> _Served | None:
+    """The ports that the container serves, if there is evidence that the probe's is not among them."""
+    logged = logged_ports(lines)
+    if probe.port in mentioned_ports(pod) or probe.port in logged:
+        return None
+    if logged:
+        return _Served(sorted(logged), next(iter(logged.values())).citation, seen=True)
+    passing = {
+        other.port
+        for other in probes
+        if other.handler
+        and probe.said
+        and (other.failures * 2 < probe.failures or (other.kind == "readiness" and _was_ready(pod)))
+    }
+    if passing and probe.port not in passing:
+        return _Served(sorted(passing), "", seen=True)
+    targets = {
+        port.text("targetPort") or port.text("port")
+        for service in context.cluster.services(workload)
+        for port in service.each("spec.ports")
+    }
+    declared = main_ports(probe.container) or {port for port in targets if port.isdecimal()}
+    # A process that says what ails it may simply not have opened its port yet.
+    if declared and probe.port not in declared | passing and not any(said.sign for said in lines):
+        return _Served(sorted(declared), probe.container.quote("ports"), seen=False)
     return None
 
 
@@ -169,12 +225,20 @@ def failing_probe(context: Context, workload: Resource, pod: Resource, status: F
     for probe in probes:
         if not (probe.said and _is_failing(context, probe, pod, status)):
             continue
-        name, quotes = status.text("name"), [probe.said.quote]
+        name = status.text("name")
+        last = last_words(context.lines(workload, pod, name))
+        last = last if last and last.complains else None
+        quotes = [probe.said.quote, last.citation if last else ""]
+        logged = f"Its log says: {last.words}" if last else ""
         if probe.kind == "readiness" or not status.count("restartCount"):
             if status.count("restartCount") > 1:
                 continue  # it is not ready because it keeps exiting
-            text = f"Container {name} of {pod.name} is not ready. {probe.said}."
-            return Fault(workload, "failing_probe", text, quotes, 0.7, pod.created, secondary=True)
+            text = sentences(
+                f"Container {name} of {pod.name} is not ready: its {probe.kind} probe {probe.action}.",
+                f"{probe.said}.".replace(":.", "."),
+                logged,
+            )
+            return Fault(workload, "failing_probe", text, quotes, pod.created, symptom=True)
         if not (kills or status.count("lastState.terminated.exitCode") in _KILLED):
             continue
         text = (
@@ -182,17 +246,20 @@ def failing_probe(context: Context, workload: Resource, pod: Resource, status: F
         )
         hasty = probe.patience < HASTY_SECONDS or probe.said.search("refused|failed to connect")
         if hasty and probe.unanswered and (probe.kind == "startup" or not guarded):
-            text += f": it gives up {span(probe.patience)} after the start, before the port answers. {probe.said}."
+            timing = ", ".join(f"{key} {probe.spec.text(key)}" for key in _TIMING if probe.spec.text(key))
+            text += f": it gives up {span(probe.patience)} after the start" + (f" ({timing})" if timing else "")
+            text += f", before the port answers. {probe.said}."
             quotes.append(probe.container.quote(f"{probe.kind}Probe"))
             return Fault(
-                workload,
-                "liveness_too_early",
-                text,
-                quotes,
-                0.85,
-                pod.created,
-                secondary=probe.patience >= HASTY_SECONDS,
+                workload, "liveness_too_early", text, quotes, pod.created, symptom=probe.patience >= HASTY_SECONDS
             )
         if status.count("restartCount") > 1 or not status.get("ready"):
-            return Fault(workload, "failing_probe", f"{text}. {probe.said}.", quotes, 0.75, pod.created, secondary=True)
+            return Fault(
+                workload,
+                "failing_probe",
+                sentences(f"{text}; it {probe.action}. {probe.said}.", logged),
+                quotes,
+                pod.created,
+                symptom=True,
+            )
     return None

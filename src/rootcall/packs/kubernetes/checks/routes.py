@@ -14,6 +14,8 @@ from rootcall.packs.kubernetes.documents import documents
 from rootcall.packs.kubernetes.objects import Fields, Resource
 
 FEWEST_ROUTES = 3  # that follow a naming habit, for one that breaks it to stand out
+ROUTES = ("Ingress", "HTTPRoute", "GRPCRoute")
+_CLASS, _DEFAULT_CLASS = "kubernetes.io/ingress.class", "ingressclass.kubernetes.io/is-default-class"
 _NGINX = re.compile(r"location\s+(?:[=~^*]+\s+)?(\S+)\s*\{[^{}]*?proxy_pass\s+([^\s;]+)")
 _HOST = re.compile(r"://([\w.-]+)")
 _TARGET_KEYS = ("uri", "url", "upstream", "target")
@@ -28,7 +30,7 @@ class _Route:
 
 
 def check_routes(context: Context) -> Verdicts:
-    for holder in context.cluster.all("Ingress", "HTTPRoute", "GRPCRoute"):
+    for holder in context.cluster.all(*ROUTES):
         faults = _ingress(context, holder) if holder.kind == "Ingress" else _gateway_route(context, holder)
         yield from map(context.unless_standing, faults)
     for workload in context.cluster.workloads:
@@ -44,11 +46,29 @@ def check_routes(context: Context) -> Verdicts:
             yield from map(context.unless_standing, _strays(context, routes, config, workload))
 
 
-def _ingress(context: Context, ingress: Resource) -> Iterator[Fault]:
+def routes_of(context: Context, holder: Resource) -> list[Resource]:
+    """The Services that an Ingress or a Gateway route sends to."""
+    if holder.kind == "Ingress":
+        backends = [backend for _, backend in _paths(holder)]
+    else:
+        backends = [backend for rule in holder.each("spec.rules") for backend in rule.each("backendRefs")]
+    keys = (("Service", backend.text("namespace") or holder.namespace, backend.text("name")) for backend in backends)
+    return list(dict.fromkeys(service for key in keys if (service := context.cluster.find(*key))))
+
+
+def routed_services(context: Context) -> set[tuple[str, str, str]]:
+    return {service.key for holder in context.cluster.all(*ROUTES) for service in routes_of(context, holder)}
+
+
+def _paths(ingress: Resource) -> list[tuple[str, Fields]]:
     paths = [path for rule in ingress.each("spec.rules") for path in rule.each("http.paths")]
     backends = [(path.text("path") or "/", path.at("backend.service")) for path in paths]
+    return [*backends, ("everything else", ingress.at("spec.defaultBackend.service"))]
+
+
+def _ingress(context: Context, ingress: Resource) -> Iterator[Fault]:
     routes = []
-    for path, backend in [*backends, ("everything else", ingress.at("spec.defaultBackend.service"))]:
+    for path, backend in _paths(ingress):
         if backend:
             port = backend.text("port.number") or backend.text("port.name")
             yield from _backend(context, ingress, path, backend, ingress.namespace, port)
@@ -60,14 +80,28 @@ def _ingress(context: Context, ingress: Resource) -> Iterator[Fault]:
                 )
             )
     yield from _strays(context, routes, ingress)
-    needs = [("IngressClass", "", ingress.at("spec"), "ingressClassName", "wrong_route")] * bool(
-        context.cluster.all("IngressClass")
-    )
-    needs += [("Secret", ingress.namespace, tls, "secretName", "missing_secret") for tls in ingress.each("spec.tls")]
-    for kind, namespace, holder, key, cause in needs:
-        if holder.text(key) and context.cluster.lacks(kind, namespace, holder.text(key)):
-            text = f"{ingress} names {kind} {holder.text(key)}, which does not exist."
-            yield Fault(ingress, cause, text, (holder.quote(key),), 0.7, ingress.changed)
+    yield from _unclaimed(context, ingress)
+    for tls in ingress.each("spec.tls"):
+        if (name := tls.text("secretName")) and context.cluster.lacks("Secret", ingress.namespace, name):
+            text = f"{ingress} names the TLS Secret {name}, which does not exist."
+            yield Fault(ingress, "missing_secret", text, (tls.quote("secretName"),), ingress.changed)
+
+
+def _unclaimed(context: Context, ingress: Resource) -> Iterator[Fault]:
+    """An Ingress that no controller has taken. Some controllers need no class, and they then give it an address."""
+    cluster, wanted = context.cluster, ingress.text("spec.ingressClassName")
+    if ingress.get("status.loadBalancer.ingress") or not cluster.knows("IngressClass"):
+        return
+    classes = cluster.all("IngressClass")
+    others = f"there is {listed([one.name for one in classes])}" if classes else "the cluster has none"
+    if wanted and cluster.lacks("IngressClass", "", wanted):
+        text = f"{ingress} names IngressClass {wanted}, which does not exist ({others}), so no controller serves it."
+        yield Fault(ingress, "wrong_route", text, (ingress.quote("spec.ingressClassName"),), ingress.changed)
+    elif classes and not (
+        wanted or ingress.annotation(_CLASS) or any(one.annotation(_DEFAULT_CLASS) == "true" for one in classes)
+    ):
+        text = f"{ingress} names no IngressClass, none is the default ({others}), and it has been given no address."
+        yield Fault(ingress, "wrong_route", text, (ingress.quote("metadata.name"),), ingress.changed, inferred=True)
 
 
 def _gateway_route(context: Context, route: Resource) -> Iterator[Fault]:
@@ -88,12 +122,12 @@ def _gateway_route(context: Context, route: Resource) -> Iterator[Fault]:
         namespace = parent.text("namespace") or route.namespace
         if parent.text("kind") in ("", "Gateway") and context.cluster.lacks("Gateway", namespace, parent.text("name")):
             text = f"{route} attaches to Gateway {parent.text('name')}, which does not exist in {namespace}."
-            yield Fault(route, "wrong_route", text, (parent.quote("name"),), 0.9, route.changed)
+            yield Fault(route, "wrong_route", text, (parent.quote("name"),), route.changed)
     for condition in (one for parent in route.each("status.parents") for one in parent.each("conditions")):
         if condition.text("type") in ("Accepted", "ResolvedRefs") and condition.text("status") == "False":
             said = Message.of(condition)
             text = f"{route} is not in effect ({condition.text('reason')}): {said}."
-            yield Fault(route, "wrong_route", text, (condition.quote("reason"), said.quote), 0.85, said.time)
+            yield Fault(route, "wrong_route", text, (condition.quote("reason"), said.quote), said.time)
 
 
 def _backend(
@@ -104,12 +138,10 @@ def _backend(
     ports = service.each("spec.ports") if service else []
     text = f"{holder} sends {path} to Service {name}"
     if context.cluster.lacks("Service", namespace, name) and port != "use-annotation":
-        yield Fault(
-            holder, "wrong_route", f"{text}, which does not exist.", (backend.quote("name"),), 0.9, holder.changed
-        )
+        yield Fault(holder, "wrong_route", f"{text}, which does not exist.", (backend.quote("name"),), holder.changed)
     elif service and ports and port and all(port not in (one.text("port"), one.text("name")) for one in ports):
         text += f" at port {port}, but it listens on {listed([one.text('port') for one in ports])}."
-        yield Fault(holder, "wrong_route", text, (backend.quote("port"),), 0.9, holder.changed, (service,))
+        yield Fault(holder, "wrong_route", text, (backend.quote("port"),), holder.changed, (service,))
 
 
 def _proxied(key: str, text: str) -> Iterator[tuple[str, str, str]]:
@@ -135,8 +167,11 @@ def _table(node: Any) -> Iterator[tuple[str, str, str]]:
 
 
 def _strays(context: Context, routes: Sequence[_Route], *holders: Resource) -> Iterator[Fault]:
-    """In a table whose routes are named after their Services, one that leaves its namesake with no route at all."""
-    if len(routes) <= FEWEST_ROUTES:
+    """In a table whose routes are named after their Services, one that leaves its namesake with no route at all.
+
+    Names are only a habit, so it takes a table that was written in the last hour, and the cause is inferred.
+    """
+    if len(routes) <= FEWEST_ROUTES or not context.cluster.is_recent(holders[0].changed or context.cluster.now):
         return
     services = context.cluster.within(holders[0].namespace, "Service")
     words = Counter(word for one in services for word in set(one.name.split("-")))
@@ -167,8 +202,8 @@ def _strays(context: Context, routes: Sequence[_Route], *holders: Resource) -> I
                 "wrong_route",
                 text,
                 (route.quote,),
-                0.8,
                 holders[0].changed,
                 (*holders, route.service),
                 holders[1:],
+                inferred=True,
             )

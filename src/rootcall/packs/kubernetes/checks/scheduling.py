@@ -1,18 +1,20 @@
 """Why a pod has no node. The scheduler counts reasons over all nodes; only the nodes that would do matter."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rootcall.core.times import span
 from rootcall.core.units import Unit, listed, quantity
-from rootcall.packs.kubernetes.checks.context import Context, Fault, Message
+from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, sentences
 from rootcall.packs.kubernetes.checks.nodes import control_plane, is_control_plane, node_fault
-from rootcall.packs.kubernetes.checks.volumes import claim_fault
-from rootcall.packs.kubernetes.objects import Fields, Resource, amount, is_ready, pairs
+from rootcall.packs.kubernetes.checks.volumes import claim_fault, pinned_volume_note, shared_claim_note
+from rootcall.packs.kubernetes.cluster import STARTING_SECONDS
+from rootcall.packs.kubernetes.objects import Fields, Resource, amount, containers, is_finished, is_ready, pairs
 from rootcall.packs.kubernetes.selectors import has_all, holds, worded
 
 SCHEDULER_SECONDS = 20  # a working scheduler places a pod, or says why not, within a second or two
+MOST_NODES = 5
 _NODE_AFFINITY = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
 _OF_CONDITIONS = "node.kubernetes.io/"
 _CORDON = Fields({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"})
@@ -33,6 +35,12 @@ _REASONS = (
     (r"Insufficient \S+|Too many pods", "capacity", "no node that would do has room for it"),
     (r"free ports", "unschedulable", "its host port is taken on every node that would do"),
 )
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_RULES = (
+    ("anti-affinity rules", f"spec.affinity.podAntiAffinity.{_REQUIRED}", "required podAntiAffinity"),
+    ("pod affinity rules", f"spec.affinity.podAffinity.{_REQUIRED}", "required podAffinity"),
+    ("topology spread", "spec.topologySpreadConstraints", "topologySpreadConstraint"),
+)
 _WITHOUT_NODES = (
     (r"untolerated taint(?! \{node-role)", "untolerated_taint", "nodes have a taint that it does not tolerate"),
     (r"were unschedulable", "cordoned_node", "nodes are cordoned"),
@@ -41,18 +49,22 @@ _WITHOUT_NODES = (
 
 def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | None:
     condition = pod.condition("PodScheduled")
-    said = [Message.of(condition)] * bool(condition.text("message")) + context.messages(pod, "FailedScheduling")
+    said = [message for message in (Message.of(condition), *context.messages(pod, "FailedScheduling")) if message.text]
     verdict = Message(re.split(r"\.? (?:preemption:|no new claims)", said[0].text)[0]) if said else Message("")
-    if pod.get("spec.schedulingGates"):
-        return None
+    if gates := [gate.text("name") for gate in pod.each("spec.schedulingGates")]:
+        text = f"Pod {pod.name} is kept from being scheduled by the gate {listed(gates)}, which nothing has lifted."
+        gated = Fault(workload, "scheduling_gate", text, (pod.quote("spec.schedulingGates"),), pod.created)
+        # A queue holds back batch work on purpose, for as long as it takes.
+        expected = workload.kind in ("Job", "CronJob") or context.cluster.is_recent(pod.created, STARTING_SECONDS)
+        return None if expected else gated
     if fault := claim_fault(context, workload, pod):
         return fault
     if not said and condition.text("status") != "False":
         return _ignored(context, workload, pod)
 
     def fault_of(cause: str, why: str, *quotes: str, nodes: Sequence[Resource] = ()) -> Fault:
-        text = f"Pod {pod.name} cannot be scheduled: {why}."
-        return Fault(workload, cause, text, (*quotes, verdict.quote), since=pod.created, involves=nodes[:5])
+        text = sentences(f"Pod {pod.name} cannot be scheduled: {why}.", *_notes(context, workload, pod, verdict))
+        return Fault(workload, cause, text, (*quotes, verdict.quote), pod.created, nodes[:MOST_NODES])
 
     nodes = context.cluster.all("Node")
     selector, terms = pod.mapping("spec.nodeSelector"), pod.each(_NODE_AFFINITY)
@@ -70,7 +82,7 @@ def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | 
             ("unmet_node_selector", "spec.nodeSelector") if selector else ("unmet_node_affinity", _NODE_AFFINITY)
         )
         why = f"it asks for {wanted}, which no node that is open to it has ({verdict})"
-        return replace(fault_of(cause, why, pod.quote(path)), strength=0.75)
+        return replace(fault_of(cause, why, pod.quote(path)), inferred=True)
     if selector and nodes and not labelled:
         absent = {key: value for key, value in selector.items() if not any(n.labels.get(key) == value for n in nodes)}
         why = f"it asks for label {pairs(absent or selector)}, which no {'' if absent else 'one '}node has"
@@ -106,10 +118,43 @@ def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | 
         why = f"it does not tolerate the taint {spelled} on {listed([node.name for node in fitting])}"
         return fault_of("untolerated_taint", why, taint.quote("key"), nodes=fitting)
     if reason := _reason(verdict, _REASONS if nodes else _REASONS + _WITHOUT_NODES):
-        return fault_of(reason[0], f"{reason[1]} ({verdict})", *_requests(pod) * reason[0].startswith("insufficient"))
-    return replace(
-        fault_of("unschedulable", str(verdict) or "no reason is given", pod.quote("status.phase")), strength=0.7
-    )
+        return fault_of(
+            reason[0], f"{reason[1]} ({verdict})", *_requests(pod) if verdict.search("Insufficient") else ()
+        )
+    unexplained = fault_of("unschedulable", str(verdict) or "no reason is given", pod.quote("status.phase"))
+    return replace(unexplained, symptom=not verdict.text)
+
+
+def _notes(context: Context, workload: Resource, pod: Resource, verdict: Message) -> Iterator[str]:
+    """What the pod asks for, where the scheduler says only that no node would do."""
+    for pattern, path, name in _RULES:
+        for rule in pod.each(path)[:1] if verdict.search(pattern) else ():
+            selector = rule.at("labelSelector")
+            pods = [pairs(selector.mapping("matchLabels")), *map(worded, selector.each("matchExpressions"))]
+            labels = listed(list(filter(None, pods))) or "any labels"
+            yield f"Its {name} is on pods with {labels}, by {rule.text('topologyKey')}."
+    if verdict.search("free ports"):
+        yield _host_port_note(context, pod)
+    if verdict.search("volume"):
+        yield pinned_volume_note(context, pod)
+    if verdict.search("volume|anti-affinity"):
+        yield shared_claim_note(context, workload, pod)
+    for resource in dict.fromkeys(re.findall(r"Insufficient ([\w./-]*\w)", verdict.text)):
+        requests = (one.mapping("resources.requests") for one in pod.each("spec.containers"))
+        if amounts := [asked[resource] for asked in requests if resource in asked]:
+            yield f"It asks for {resource}: {listed(amounts)}."
+
+
+def _host_port_note(context: Context, pod: Resource) -> str:
+    wanted = _host_ports(pod)
+    for other in context.cluster.all("Pod"):
+        if other.text("spec.nodeName") and not is_finished(other) and (taken := wanted & _host_ports(other)):
+            return f"It needs hostPort {listed(sorted(taken))}, which {other.name} holds."
+    return f"It needs hostPort {listed(sorted(wanted))}." if wanted else ""
+
+
+def _host_ports(pod: Resource) -> set[str]:
+    return {port.text("hostPort") for container in containers(pod) for port in container.each("ports")} - {""}
 
 
 def _reason(verdict: Message, table: Sequence[tuple[str, str, str]]) -> tuple[str, str] | None:
@@ -176,9 +221,11 @@ def _ignored(context: Context, workload: Resource, pod: Resource) -> Fault | Non
     quotes = (pod.quote("metadata.name"), pod.quote("status.phase"))
     if scheduler != "default-scheduler":
         text += "; is that name right, and is it running?"
-        return Fault(workload, "scheduler_down", text, (pod.quote("spec.schedulerName"),), 0.8, pod.created)
+        return Fault(workload, "scheduler_down", text, (pod.quote("spec.schedulerName"),), pod.created)
     if cluster.last_scheduled > pod.created + SCHEDULER_SECONDS:
-        return Fault(workload, "unschedulable", f"{text}, which has seen to later pods.", quotes, 0.6, pod.created)
+        return Fault(
+            workload, "unschedulable", f"{text}, which has seen to later pods.", quotes, pod.created, symptom=True
+        )
     text += ", which has seen to no pod since."
     host = control_plane(cluster, "kube-scheduler")
-    return Fault(host, "scheduler_down", text, quotes, 0.85, pod.created, explains=(workload,))
+    return Fault(host, "scheduler_down", text, quotes, pod.created, explains=(workload,))

@@ -1,17 +1,28 @@
 """Whether each Service reaches pods, at a port that they serve."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rootcall.core.units import listed
-from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Verdicts, is_slip
-from rootcall.packs.kubernetes.checks.probes import served_ports
-from rootcall.packs.kubernetes.objects import Fields, Resource, containers, pairs
+from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Verdicts, is_slip, sentences
+from rootcall.packs.kubernetes.checks.ports import (
+    declared_ports,
+    logged_ports,
+    main_ports,
+    mentioned_ports,
+    probed_ports,
+)
+from rootcall.packs.kubernetes.checks.routes import routed_services
+from rootcall.packs.kubernetes.objects import Fields, Resource, pairs
+from rootcall.packs.kubernetes.said import UNANSWERED, Sign
 
 
 def check_services(context: Context) -> Verdicts:
     cluster = context.cluster
     unserved = [one for one in cluster.workloads if not cluster.services(one) and one.kind not in ("Job", "CronJob")]
+    routed = routed_services(context)
     for service in cluster.all("Service"):
+        yield from _without_balancer(context, service)
         selector = service.mapping("spec.selector")
         if service.text("spec.type") == "ExternalName" or not cluster.knows("Pod", service.namespace):
             continue
@@ -20,7 +31,8 @@ def check_services(context: Context) -> Verdicts:
             continue
         backends = cluster.backends(service)
         callers = [caller for caller, _ in context.callers.get(service, ())]
-        meant = _meant(context, service, backends, unserved)
+        needed = bool(callers) or service.key in routed or service.name in context.asked
+        meant = _meant(context, service, backends, unserved) if needed or not _is_spare(context, service) else None
         if meant:
             labels = cluster.pod_labels(meant)
             near = {key: value for key, value in labels.items() if key in selector or value in selector.values()}
@@ -29,12 +41,13 @@ def check_services(context: Context) -> Verdicts:
                 f"{service} selects {pairs(selector)}, {found}; the pods of {meant.name} have {pairs(near or labels)}."
             )
             quotes = (service.quote("spec.selector"), cluster.specimen(meant).template.quote("metadata.labels"))
-            strength = 1.0 if meant.name == service.name or callers else 0.85
-            fault = Fault(service, "wrong_service_selector", text, quotes, strength, service.changed, (meant,), callers)
+            fault = Fault(service, "wrong_service_selector", text, quotes, service.changed, (meant,), callers)
             yield context.unless_standing(fault)
         elif backends:
-            yield from (context.unless_standing(fault, *backends) for fault in _port_faults(context, service, backends))
-        elif callers or service.name in context.asked:
+            checks = (_port_faults, _strangers, _kept_on_node)
+            faults = (fault for check in checks for fault in check(context, service, backends))
+            yield from (context.unless_standing(fault, *backends) for fault in faults)
+        elif needed:
             text = f"{service} selects {pairs(selector)}, which no pod or workload has"
             text += f", and {callers[0].name} calls it." if callers else "."
             fault = Fault(
@@ -42,14 +55,72 @@ def check_services(context: Context) -> Verdicts:
                 "wrong_service_selector",
                 text,
                 (service.quote("spec.selector"),),
-                0.6,
                 service.changed,
                 (),
                 callers,
+                inferred=True,
             )
             yield context.unless_standing(fault)
         else:
             yield Cleared(service, f"{service} selects no pod, but nothing here is known to call it.")
+
+
+def _is_spare(context: Context, service: Resource) -> bool:
+    """Whether it selects a role that an operator hands out to pods, such as replica, which none has at present."""
+    cluster, selector = context.cluster, service.mapping("spec.selector")
+    for workload in cluster.workloads:
+        if workload.namespace == service.namespace and workload.kind != "Pod":
+            labels, fixed = cluster.pod_labels(workload), workload.template.mapping("metadata.labels")
+            differing = [key for key, value in selector.items() if labels.get(key) != value]
+            if (
+                len(differing) < len(selector)
+                and differing
+                and all(key in labels and key not in fixed for key in differing)
+            ):
+                return True
+    return False
+
+
+def _without_balancer(context: Context, service: Resource) -> Verdicts:
+    if service.text("spec.type") == "LoadBalancer" and not service.get("status.loadBalancer.ingress"):
+        for said in context.messages(service, "SyncLoadBalancerFailed", "AllocationFailed")[:1]:
+            text = f"{service} has no load balancer: {said}."
+            yield Fault(service, "load_balancer_pending", text, (said.quote,), service.changed)
+
+
+def _strangers(context: Context, service: Resource, backends: list[Resource]) -> Iterator[Fault]:
+    """A selector so loose that it also takes in the pods of another workload, which serve other ports."""
+    cluster = context.cluster
+    targets = {port.text("targetPort") or port.text("port") for port in service.each("spec.ports")}
+    templates = {backend: cluster.specimen(backend).template for backend in backends if cluster.ready_pods(backend)}
+    serving = [backend for backend, template in templates.items() if targets & mentioned_ports(template)]
+    for backend, template in templates.items() if serving and service.text("spec.clusterIP") != "None" else ():
+        if backend not in serving and (
+            ports := sorted(port.text("containerPort") for port in declared_ports(template))
+        ):
+            text = (
+                f"{service} selects {pairs(service.mapping('spec.selector'))}, which also takes in the pods of "
+                f"{backend.name}. They serve {listed(ports)} and not {listed(sorted(targets))}, so some calls fail."
+            )
+            callers = [caller for caller, _ in context.callers.get(service, ())]
+            since = max(service.changed, backend.changed)
+            quotes = (service.quote("spec.selector"),)
+            yield Fault(
+                service, "wrong_service_selector", text, quotes, since, (serving[0], backend), callers, inferred=True
+            )
+
+
+def _kept_on_node(context: Context, service: Resource, backends: list[Resource]) -> Iterator[Fault]:
+    cluster = context.cluster
+    served = {pod.text("spec.nodeName") for backend in backends for pod in cluster.ready_pods(backend)}
+    if service.text("spec.internalTrafficPolicy") != "Local" or not served:
+        return
+    for caller, _ in context.callers.get(service, ()):
+        if stranded := sorted({pod.text("spec.nodeName") for pod in cluster.live_pods(caller)} - served - {""}):
+            text = f"{service} has internalTrafficPolicy Local, and no pod on {listed(stranded)}"
+            text += f", where {caller.name} calls it."
+            quotes = (service.quote("spec.internalTrafficPolicy"),)
+            yield Fault(service, "wrong_traffic_policy", text, quotes, service.changed, backends[:1], (caller,))
 
 
 def _without_selector(context: Context, service: Resource) -> Verdicts:
@@ -63,7 +134,7 @@ def _without_selector(context: Context, service: Resource) -> Verdicts:
         text = f"{service} has no selector, and has been given no endpoints; {callers[0].name} calls it."
         quotes = (service.quote("metadata.name"),)
         yield context.unless_standing(
-            Fault(service, "wrong_service_selector", text, quotes, 0.8, service.changed, (), callers)
+            Fault(service, "wrong_service_selector", text, quotes, service.changed, (), callers)
         )
 
 
@@ -86,52 +157,60 @@ def _meant(context: Context, service: Resource, backends: list[Resource], unserv
 
     near = [one for one in unserved if one.namespace == service.namespace]
     targets = {port.text("targetPort") or port.text("port") for port in service.each("spec.ports")}
-    serving = [one for one in near if targets & served_ports(cluster.specimen(one).template)]
+    serving = [one for one in near if targets & mentioned_ports(cluster.specimen(one).template)]
     called = bool(context.callers.get(service)) and len(serving) == 1
     return next(filter(resembles, [*serving, *near]), serving[0] if called else None)
 
 
 def _port_faults(context: Context, service: Resource, backends: list[Resource]) -> Iterator[Fault]:
-    templates = [context.cluster.specimen(one).template for one in backends]
-    declared = [port for template in templates for one in containers(template) for port in one.each("ports")]
-    served = {port for template in templates for port in served_ports(template)}
-    probed = {port for template in templates for port in _probed(template)}
-    callers = context.callers.get(service, [])
-    ports, faults = service.each("spec.ports"), []
-    for port in ports:
-        target = port.text("targetPort") or port.text("port")
-        same = [one for one in declared if target in (one.text("containerPort"), one.text("name"))]
-        offered = {_protocol(one) for one in ports if (one.text("targetPort") or one.text("port")) == target}
-        if same and offered.isdisjoint(map(_protocol, same)):
-            text = f"{service} forwards port {port.text('port')} as {_protocol(port)}"
-            text += f", but {backends[0].name} serves it as {_protocol(same[0])}."
-            faults.append((port, "wrong_service_protocol", text, port.quote("protocol")))
-        elif not same and target not in served | probed and (served or probed or not target.isdecimal()):
-            known = sorted({one.text("containerPort") for one in declared} or probed)
-            text = f"{service} forwards port {port.text('port')} to {target}"
-            text += f", but {backends[0].name} serves {listed(known) or 'no such port'}."
-            faults.append((port, "wrong_service_port", text, port.quote("targetPort") or port.quote("port")))
-    for port, cause, text, quote in faults:
+    callers, ports = context.callers.get(service, []), service.each("spec.ports")
+    faults = [(port, fault) for port in ports if (fault := _port_fault(context, service, port, backends))]
+    for port, fault in faults:
         using = [caller for caller, address in callers if address.port == port.count("port")]
         # One of several ports is often a spare, or for metrics that were never switched on.
         if using or (len(faults) == len(ports) and service.text("spec.clusterIP") != "None"):
-            strength = 0.95 if backends[0].name == service.name or using else 0.85
-            yield Fault(
-                service,
-                cause,
-                text,
-                (quote, service.quote("metadata.name")),
-                strength,
-                service.changed,
-                backends[:1],
-                using,
-            )
+            yield replace(fault, explains=using)
+
+
+def _port_fault(context: Context, service: Resource, port: Fields, backends: list[Resource]) -> Fault | None:
+    templates = [context.cluster.specimen(backend).template for backend in backends]
+    target, server = port.text("targetPort") or port.text("port"), backends[0]
+    quotes = (port.quote("targetPort") or port.quote("port"), service.quote("metadata.name"))
+    declared = [one for template in templates for one in declared_ports(template)]
+    if same := [one for one in declared if target in (one.text("containerPort"), one.text("name"))]:
+        ports = service.each("spec.ports")
+        offered = {_protocol(one) for one in ports if (one.text("targetPort") or one.text("port")) == target}
+        text = f"{service} forwards port {port.text('port')} as {_protocol(port)}"
+        text += f", but {server.name} serves it as {_protocol(same[0])}."
+        fault = Fault(
+            service, "wrong_service_protocol", text, (port.quote("protocol"), quotes[1]), service.changed, (server,)
+        )
+        return fault if offered.isdisjoint(map(_protocol, same)) else None
+    logged = logged_ports(said for backend in backends for said in context.logs.get(backend, ()))
+    probed = {number for template in templates for number in probed_ports(template)}
+    if target in logged or target in probed or any(target in mentioned_ports(template) for template in templates):
+        return None
+    # A container that declares nothing may serve anything, and a sidecar's ports say nothing of its neighbour's.
+    own = [main_ports(container) for template in templates for container in template.each("spec.containers")[:1]]
+    stated = set().union(*own) if all(own) else set()
+    failed = [
+        said
+        for caller, address in context.callers.get(service, ())
+        for said in context.failing(caller, Sign.REFUSED, *UNANSWERED, naming=address.host)[-1:]
+    ]
+    ready = any(map(context.cluster.ready_pods, backends))
+    served = sorted(set(logged) or stated or (probed if failed else ()))
+    if target.isdecimal() and not (served or (ready and failed and failed[0].sign == Sign.REFUSED)):
+        return None
+    text = sentences(
+        f"{service} forwards port {port.text('port')} to targetPort {target}, but {server.name} "
+        + (f"serves {listed(served)}." if served else "serves no such port."),
+        f"A caller's log says: {failed[0].words}" if failed else "",
+    )
+    cited = [said.citation for said in (*list(logged.values())[:1], *failed[:1])]
+    seen = not target.isdecimal() or logged or (failed and served) or stated & probed
+    return Fault(service, "wrong_service_port", text, (*quotes, *cited), service.changed, (server,), inferred=not seen)
 
 
 def _protocol(port: Fields) -> str:
     return port.text("protocol") or "TCP"
-
-
-def _probed(template: Fields) -> set[str]:
-    probes = (one.at(f"{kind}Probe") for one in containers(template) for kind in ("readiness", "liveness"))
-    return {probe.text(f"{handler}.port") for probe in probes for handler in ("httpGet", "tcpSocket", "grpc")} - {""}

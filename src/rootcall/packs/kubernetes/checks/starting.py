@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 
 from rootcall.core.units import listed
-from rootcall.packs.kubernetes.checks.context import Context, Fault, Message
-from rootcall.packs.kubernetes.objects import Fields, Resource, amount, containers, statuses
+from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, sentences
+from rootcall.packs.kubernetes.checks.volumes import shared_claim_note
+from rootcall.packs.kubernetes.objects import Fields, Resource, amount, container_named, containers, named, statuses
 
 RUNTIME_BYTES = 12 * 2**20  # about what the container runtime itself needs to start a process
 _PULLING = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
 # What a registry's answer means, the most telling first.
 _PULLS = (
+    (r"no space left on device|disk quota exceeded", "disk_pressure"),
     (
         r"no such host|name resolution|server misbehaving|i/o timeout|connection refused|unreachable|x509"
         r"|no route to host|TLS handshake|deadline exceeded|toomanyrequests|429 Too Many",
@@ -32,11 +34,14 @@ _FAILURES = (
     ),
     (r"Multi-Attach|MountVolume|AttachVolume|Unable to attach or mount", "volume_unavailable", "has no volume"),
     (r"executable file not found|exec: |exec format error|runAsNonRoot|non-root", "cannot_start", "cannot be run"),
+    (r"PostStartHook|lifecycle hook", "cannot_start", "is killed by its postStart hook"),
     (r"(?:setup|set up) network|network plugin|failed to (?:assign|allocate)", "node_not_ready", "gets no network"),
 )
 # Short of memory, the runtime fails at any of its steps, and seldom says why.
 _STARVED = (r"OCI runtime|runc |containerd task", "out_of_memory", "has too little memory to be started")
-_EVENTS = ("Failed", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
+_EVENTS = ("Failed", "FailedPostStartHook", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
+_UNSTARTED = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError", "StartError")
+_STATES = ("state.waiting", "state.terminated", "lastState.terminated")
 _PASSING = r"failed to sync \w+ cache|kube-api-access"  # a busy kubelet says this, and then mounts the volume
 
 # A pod names something that must exist: where, its kind, the fields of its name and its key, and the cause.
@@ -75,17 +80,17 @@ def image_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
     status = next((one for one in statuses(pod) if one.text("state.waiting.reason") in _PULLING), None)
     if status is None:
         return None
-    image = next((one.text("image") for one in containers(pod) if one.text("name") == status.text("name")), "")
+    image = container_named(pod, status.text("name")).text("image")
     said = [
         Message.of(status.at("state.waiting")),
         *context.messages(pod, "Failed", "InspectFailed", "ErrImageNeverPull"),
     ]
     text = f"Pod {pod.name} cannot pull {image or status.text('image')}"
-    named = [one.text("name") for one in pod.each("spec.imagePullSecrets")]
+    given = [one.text("name") for one in pod.each("spec.imagePullSecrets")]
     unread = " ".join(one.text for one in context.messages(pod, "FailedToRetrieveImagePullSecret"))
-    absent = [name for name in named if name in unread or context.cluster.lacks("Secret", pod.namespace, name)]
+    absent = [name for name in given if name in unread or context.cluster.lacks("Secret", pod.namespace, name)]
     secrets = (
-        f" Its pull secret {listed(absent)} does not exist." if absent else "" if named else " It has no pull secret."
+        f" Its pull secret {listed(absent)} does not exist." if absent else "" if given else " It has no pull secret."
     )
     for pattern, cause in _PULLS:
         for message in said:
@@ -93,14 +98,21 @@ def image_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
             answer = Message(message.text.rpartition(f'{image}"')[2] if image else message.text)
             if answer.search(pattern):
                 told = Message(answer.text.lstrip(": ")).around(pattern)
+                node = context.cluster.find("Node", "", pod.text("spec.nodeName"))
+                if cause == "disk_pressure":
+                    text += f", because the disk of node {pod.text('spec.nodeName')} is full: {told}."
+                    node = node or named("Node", "", pod.text("spec.nodeName"))
+                    return Fault(node, cause, text, (told.quote,), pod.created, explains=(workload,))
                 if cause == "image_pull_denied" and image and "/" not in image and not absent:
                     text += f": {told}. A name with no owner cannot be private, so there is no such image."
-                    return Fault(workload, "image_not_found", text, (told.quote,), 0.9, pod.created)
-                text += f": {told}." + secrets * (cause == "image_pull_denied")
+                    return Fault(workload, "image_not_found", text, (told.quote,), pod.created)
+                text += f": {told}." + (secrets if cause == "image_pull_denied" else "")
                 return Fault(workload, cause, text, (told.quote,), since=pod.created)
+    if failure := next((message for message in said if message.search("failed to pull") and not absent), None):
+        return Fault(workload, "image_pull_failed", f"{text}: {failure}.", (failure.quote,), pod.created)
     cause, reason = "image_pull_denied" if absent else "image_not_found", status.text("state.waiting.reason")
-    text += f" ({reason}); the registry's answer is not on record." + secrets * bool(absent)
-    return Fault(workload, cause, text, (status.quote("state.waiting.reason"),), 0.7, pod.created)
+    text += f" ({reason}); the registry's answer is not on record.{secrets if absent else ''}"
+    return Fault(workload, cause, text, (status.quote("state.waiting.reason"),), pod.created, inferred=True)
 
 
 def reference_fault(context: Context, workload: Resource, pod: Resource) -> Fault | None:
@@ -119,8 +131,8 @@ def reference_fault(context: Context, workload: Resource, pod: Resource) -> Faul
         else:
             continue
         quote = reference.quote("name") or reference.quote("secretName")
-        absent = Resource({"kind": kind, "metadata": {"name": name, "namespace": pod.namespace}})
-        return Fault(workload, _OF_KIND[kind], f"Pod {pod.name} needs {what}.", (quote,), 1.0, pod.created, (absent,))
+        absent = found or named(kind, pod.namespace, name)
+        return Fault(workload, _OF_KIND[kind], f"Pod {pod.name} needs {what}.", (quote,), pod.created, (absent,))
     return None
 
 
@@ -128,20 +140,40 @@ def start_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
     stopped = [one for one in statuses(pod) if not one.get("state.running") and not one.get("ready")]
     if not stopped and pod.text("status.phase") != "Pending":
         return None
-    said = [
-        Message.of(one.at(path))
-        for one in stopped
-        for path in ("state.waiting", "state.terminated", "lastState.terminated")
-    ]
+    said = [Message.of(one.at(path)) for one in stopped for path in _STATES]
     ran = any(one.count("restartCount") for one in stopped)
-    said += context.messages(pod, *_EVENTS[: 1 if ran else None])
+    said += context.messages(pod, *_EVENTS[: 2 if ran else None])
     limits = [limit for one in pod.each("spec.containers") if (limit := one.text("resources.limits.memory"))]
     starved = any(0 < amount(limit) < RUNTIME_BYTES for limit in limits)
     for pattern, cause, what in (*_FAILURES, *[_STARVED] * starved):
         if message := next((one for one in said if one.search(pattern) and not one.search(_PASSING)), None):
             told = message.around(pattern)
-            limit = f" The limit is {listed(limits)}." * (cause == "out_of_memory" and bool(limits))
             node = context.cluster.find("Node", "", pod.text("spec.nodeName")) if cause == "node_not_ready" else None
-            text = f"Pod {pod.name} {what}: {told}.{limit}"
-            return Fault(node or workload, cause, text, (told.quote,), 0.95, pod.created, explains=(workload,))
+            note = memory_limit_note(workload, pod) if cause == "out_of_memory" else ""
+            note = shared_claim_note(context, workload, pod) if message.search("Multi-Attach") else note
+            limit = f"The limit is {listed(limits)}." if cause == "out_of_memory" and limits else ""
+            text = sentences(f"Pod {pod.name} {what}: {told}.", limit, note)
+            return Fault(node or workload, cause, text, (told.quote,), pod.created, explains=(workload,))
+    for status in stopped:
+        for state in map(status.at, _STATES):
+            if (
+                state.text("reason") in _UNSTARTED
+                and (message := Message.of(state)).text
+                and not message.search(_PASSING)
+            ):
+                text = f"Container {status.text('name')} of {pod.name} cannot be started: {message}."
+                return Fault(workload, "cannot_start", text, (message.quote,), pod.created)
     return None
+
+
+def memory_limit_note(workload: Resource, pod: Resource) -> str:
+    """Says where a pod's memory limit came from, if not from its workload."""
+    if "memory" in (defaulted := pod.annotation("kubernetes.io/limit-ranger")) and "limit" in defaulted:
+        return "That limit is the default of the namespace's LimitRange."
+    for container in pod.each("spec.containers"):
+        own = container_named(workload.template, container.text("name"))
+        given, asked = (amount(spec.text("resources.limits.memory")) for spec in (container, own))
+        if own and own.text("image") == container.text("image") and given and given < (asked or float("inf")):
+            stated = own.text("resources.limits.memory") or "no limit"
+            return f"{workload} asks for {stated}, so an earlier revision or a mutating webhook set this one."
+    return ""

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from rootcall.core.units import listed
-from rootcall.packs.kubernetes.checks.context import Context, Fault, namespace_of
-from rootcall.packs.kubernetes.objects import Resource, amount, pairs
+from rootcall.packs.kubernetes.checks.context import Context, Fault, Verdicts, namespace_of
+from rootcall.packs.kubernetes.objects import Fields, Resource, amount, named, pairs
 from rootcall.packs.kubernetes.selectors import selects, worded
 
 SMALLEST_CLAIM = 2**30  # bytes; a quota with no more room than this refuses nearly any claim
@@ -41,6 +41,69 @@ def claim_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
     return None
 
 
+def shared_claim_note(context: Context, workload: Resource, pod: Resource) -> str:
+    """Says so if the pod mounts a claim that only one node can have, and a pod on another node has it."""
+    cluster = context.cluster
+    for name in claims_of(pod):
+        claim = cluster.find("PersistentVolumeClaim", pod.namespace, name)
+        if not claim or not all(mode.startswith("ReadWriteOnce") for mode in claim.texts("spec.accessModes")):
+            continue
+        for other in cluster.workloads:
+            placed = (
+                one
+                for one in cluster.live_pods(other)
+                if one.text("spec.nodeName") not in ("", pod.text("spec.nodeName"))
+            )
+            if holder := next(
+                (one for one in placed if one.namespace == pod.namespace and name in claims_of(one)), None
+            ):
+                modes = listed(claim.texts("spec.accessModes"))
+                node = holder.text("spec.nodeName")
+                return f"Its claim {name} is {modes}, and {holder.name} already mounts it on {node}."
+    return ""
+
+
+def pinned_volume_note(context: Context, pod: Resource) -> str:
+    """Says which nodes the pod's volume is tied to, if any."""
+    for name in claims_of(pod):
+        claim = context.cluster.find("PersistentVolumeClaim", pod.namespace, name)
+        volume = context.cluster.find("PersistentVolume", "", claim.text("spec.volumeName")) if claim else None
+        if volume and (terms := volume.each("spec.nodeAffinity.required.nodeSelectorTerms")):
+            where = " or ".join(" and ".join(map(worded, term.each("matchExpressions"))) for term in terms)
+            selector = pairs(pod.mapping("spec.nodeSelector"))
+            asks = f", and the pod asks for {selector}" if selector else ""
+            return f"The node affinity of {volume}, behind the claim {name}, requires {where}{asks}."
+    return ""
+
+
+def claims_of(template: Fields) -> list[str]:
+    return [
+        name for volume in template.each("spec.volumes") if (name := volume.text("persistentVolumeClaim.claimName"))
+    ]
+
+
+def check_claims(context: Context) -> Verdicts:
+    """Claims that no pod waits for: one that is asked about and unbound, or that lost its volume or cannot grow."""
+    cluster = context.cluster
+    for claim in cluster.all("PersistentVolumeClaim"):
+        phase = claim.text("status.phase")
+        if phase == "Lost":
+            text = f"The claim {claim.name} has lost its volume, {claim.text('spec.volumeName')}."
+            yield Fault(claim, "volume_unavailable", text, (claim.quote("status.phase"),))
+        elif phase == "Pending" and claim.name in context.asked and claim.key not in _mounted(context):
+            yield from filter(None, [_unbound(context, claim, claim)])
+        elif amount(claim.text("status.capacity.storage")) < amount(claim.text(_SIZE)):
+            for said in context.messages(claim, "VolumeResizeFailed", "ExternalExpanding")[:1]:
+                text = f"The claim {claim.name} has not grown to {claim.text(_SIZE)}: {said}."
+                yield context.unless_standing(Fault(claim, "volume_too_small", text, (said.quote,), said.time))
+
+
+def _mounted(context: Context) -> set[tuple[str, str, str]]:
+    return {
+        ("PersistentVolumeClaim", pod.namespace, name) for pod in context.cluster.all("Pod") for name in claims_of(pod)
+    }
+
+
 def _missing(context: Context, workload: Resource, pod: Resource, name: str, quote: str) -> Fault:
     """A claim that a quota refused leaves no event, only its absence."""
     text = f"Pod {pod.name} mounts the claim {name}, which does not exist"
@@ -56,9 +119,12 @@ def _missing(context: Context, workload: Resource, pod: Resource, name: str, quo
                 text += f", and {quota} leaves little room for it: {key} is at {used} of {hard}."
                 quotes = (quote, quota.quote("status.hard"))
                 return Fault(
-                    namespace_of(pod), "storage_quota_reached", text, quotes, 0.8, pod.created, (quota,), (workload,)
+                    namespace_of(pod), "storage_quota_reached", text, quotes, pod.created, (quota,), (workload,)
                 )
-    return Fault(workload, "volume_unavailable", f"{text}.", (quote,), since=pod.created)
+    others = [claim.name for claim in context.cluster.within(pod.namespace, "PersistentVolumeClaim")]
+    text += f"; there is {listed(others, 3)}." if others else "."
+    absent = named("PersistentVolumeClaim", pod.namespace, name)
+    return Fault(workload, "volume_unavailable", text, (quote,), pod.created, (absent,))
 
 
 def _unbound(context: Context, workload: Resource, claim: Resource) -> Fault | None:
@@ -66,14 +132,14 @@ def _unbound(context: Context, workload: Resource, claim: Resource) -> Fault | N
 
     def fault_of(cause: str, why: str, quote: str, *others: Resource) -> Fault:
         text = f"The claim {claim.name} is {claim.text('status.phase') or 'unbound'}: {why}."
-        return Fault(workload, cause, text, (quote, claim.quote("metadata.name")), 1.0, claim.created, (claim, *others))
+        return Fault(workload, cause, text, (quote, claim.quote("metadata.name")), claim.created, (claim, *others))
 
     volumes = cluster.all("PersistentVolume")
-    named = [one for one in volumes if one.name == claim.text("spec.volumeName")]
+    chosen = [one for one in volumes if one.name == claim.text("spec.volumeName")]
     storage = cluster.find("StorageClass", "", wanted)
     if wanted and cluster.lacks("StorageClass", "", wanted) and all(one.text(_CLASS) != wanted for one in volumes):
         return fault_of("wrong_storage_class", f"there is no storage class {wanted}", claim.quote(_CLASS))
-    dynamic = storage and not named and not storage.text("provisioner").endswith("no-provisioner")
+    dynamic = storage and not chosen and not storage.text("provisioner").endswith("no-provisioner")
     if dynamic or not volumes:
         if failed := context.messages(claim, "ProvisioningFailed", "FailedBinding"):
             return fault_of("volume_unavailable", str(failed[0]), failed[0].quote)
@@ -83,7 +149,7 @@ def _unbound(context: Context, workload: Resource, claim: Resource) -> Fault | N
             return None  # it waits for the pod to be placed, so the pod's trouble is something else
         why = f"{storage.text('provisioner')} has made it no volume" if storage and dynamic else "there is no volume"
         return fault_of("volume_unavailable", why, claim.quote("status.phase"))
-    unmet = {volume: [need for need in _NEEDS if not need[2](claim, volume)] for volume in named or volumes}
+    unmet = {volume: [need for need in _NEEDS if not need[2](claim, volume)] for volume in chosen or volumes}
     nearest = min(unmet, key=lambda volume: (len(unmet[volume]), bool(_holder(volume))))
     if not unmet[nearest]:
         return None

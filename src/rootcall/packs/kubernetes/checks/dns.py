@@ -1,0 +1,164 @@
+"""Why names that exist do not resolve: the pod's own resolver, or the cluster's DNS server and its Corefile."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from ipaddress import ip_address
+
+from rootcall.core.units import listed
+from rootcall.packs.kubernetes.checks.context import Context, Fault, Verdicts, sentences
+from rootcall.packs.kubernetes.kinds import DNS_NAMESPACE, DNS_SERVER
+from rootcall.packs.kubernetes.objects import Resource, named, wanted
+from rootcall.packs.kubernetes.said import Said, Sign
+
+_TEMPLATE = re.compile(
+    r"\btemplate[ \t]+(?:IN|ANY)[ \t]+(?:A|ANY)\b([^{}\n]{0,500})\{((?:[^{}]|\{\{[^{}]*\}\}){0,2000})\}"
+)
+_REWRITE = re.compile(r"\brewrite(?: stop| continue)? name(?: exact)? (\S+) (\S+)")
+_PINNED = re.compile(r"^[ \t]*(\d+\.\d+\.\d+\.\d+)[ \t]+(\S+)", re.MULTILINE)
+_FORWARD = re.compile(r"\bforward \. [^{\n]+")
+
+
+def check_resolvers(context: Context) -> Verdicts:
+    """Pods that do not ask the cluster's DNS, and so cannot resolve its names."""
+    cluster = context.cluster
+    for workload, addresses in context.addresses.items():
+        pod = cluster.specimen(workload).template
+        policy, servers = pod.text("spec.dnsPolicy"), pod.texts("spec.dnsConfig.nameservers")
+        on_host = bool(pod.get("spec.hostNetwork")) and policy in ("", "ClusterFirst")
+        if policy not in ("None", "Default") and not on_host:
+            continue
+        failed = context.failing(workload, Sign.DNS)
+        inside = [address.host for address in addresses if address.service and not address.host[0].isdigit()]
+        unresolved = [said for host in inside for said in context.failing(workload, Sign.DNS, naming=host)]
+        said = next(reversed(unresolved or (failed if policy == "None" else [])), None)
+        how = "hostNetwork and dnsPolicy ClusterFirst" if on_host else f"dnsPolicy {policy}"
+        text = sentences(
+            f"With {how}, {workload.name} asks {listed(servers) or 'the resolver of its node'}, not the cluster's DNS.",
+            f"Its log says: {said.words}" if said else f"It is set to call {listed(inside, 3)}.",
+        )
+        quotes = (pod.quote("spec.dnsPolicy"), pod.quote("spec.dnsConfig"), said.citation if said else "")
+        fault = Fault(workload, "dns_failure", text, quotes, workload.changed, inferred=on_host or not said)
+        if said:
+            yield fault
+        elif inside and policy == "None" and all(map(_is_public, servers)) and cluster.live_pods(workload):
+            yield context.unless_standing(fault)
+
+
+def _is_public(server: str) -> bool:
+    """A private one may be the cluster's own, or a cache in front of it."""
+    try:
+        return ip_address(server).is_global
+    except ValueError:
+        return False
+
+
+def dns_server(context: Context) -> Resource | None:
+    cluster = context.cluster
+    service = cluster.find("Service", DNS_NAMESPACE, "kube-dns")
+    backends = cluster.backends(service) if service else []
+    return next(iter(backends), None) or cluster.find("Deployment", DNS_NAMESPACE, DNS_SERVER)
+
+
+def check_dns_server(context: Context) -> Verdicts:
+    cluster, server = context.cluster, dns_server(context)
+    failing = {workload: lines for workload in context.logs if (lines := context.failing(workload, Sign.DNS))}
+    if (
+        server
+        and server.get("status")
+        and failing
+        and not (server.count("status.readyReplicas") or cluster.ready_pods(server))
+    ):
+        text = f"The cluster's DNS server, {server}, has 0 of {wanted(server)} pods ready."
+        down = _with_log(server, "dependency_down", text, server.quote("status"), failing)
+        if server not in cluster.workloads or not wanted(server):  # or else its own pods say why
+            yield down
+    if not (config := cluster.find("ConfigMap", DNS_NAMESPACE, DNS_SERVER)):
+        return
+    about, corefile = (
+        server or named("Deployment", DNS_NAMESPACE, DNS_SERVER),
+        config.mapping("data").get("Corefile", ""),
+    )
+    rules = re.sub(r"#.*", "", corefile)
+    for what, words, services in _wrong_answers(context, rules):
+        callers = {caller: address for service in services for caller, address in context.callers.get(service, ())}
+        harmed = {
+            caller: lines
+            for caller, address in callers.items()
+            if (lines := context.failing(caller, Sign.DNS, Sign.REFUSED, Sign.TIMEOUT, naming=address.host))
+        }
+        text = f"The Corefile in {config} {what}."
+        fault = _with_log(about, "wrong_dns_config", text, config.quote("data", words), harmed or failing, config)
+        if harmed or failing or cluster.is_recent(config.changed) or context.asked & {one.name for one in services}:
+            yield replace(fault, explains=[*fault.explains, *callers], involves=[config, *services[:1]])
+    outside = {
+        workload: lines
+        for workload, lines in failing.items()
+        if any(
+            address.namespace is None and context.failing(workload, Sign.DNS, naming=address.host)
+            for address in context.addresses[workload]
+        )
+    }
+    forward = _FORWARD.search(rules)
+    if (
+        outside
+        and forward
+        and "resolv.conf" not in forward[0]
+        and config.created < config.changed
+        and cluster.is_recent(config.changed)
+    ):
+        text = f"The Corefile in {config} was edited, and sends outside names on with `{forward[0].strip()}`."
+        yield replace(
+            _with_log(about, "wrong_dns_config", text, config.quote("data", forward[0]), outside, config), inferred=True
+        )
+
+
+def _with_log(
+    about: Resource,
+    cause: str,
+    text: str,
+    quote: str,
+    failing: dict[Resource, list[Said]],
+    config: Resource | None = None,
+) -> Fault:
+    first = next(iter(failing), None)
+    said = failing[first][-1] if first else None
+    text = sentences(text, f"The log of {first.name} says: {said.words}" if first and said else "")
+    since = config.changed if config else None
+    return Fault(about, cause, text, (quote, said.citation if said else ""), since, explains=list(failing))
+
+
+def _wrong_answers(context: Context, corefile: str) -> Iterator[tuple[str, str, list[Resource]]]:
+    """What a Corefile does to the names of Services here: in words, as written, and which Services."""
+    services = {f"{one.name}.{one.namespace}.svc.cluster.local": one for one in context.cluster.all("Service")}
+    if corefile.strip() and not re.search(r"\bkubernetes\b|\bimport\b", corefile):
+        yield (
+            "has no kubernetes plugin, so no Service has a name",
+            corefile.strip().partition("\n")[0],
+            list(services.values()),
+        )
+    for match in _TEMPLATE.finditer(corefile):
+        zones, body = [f".{zone.strip('.')}".rstrip(".") for zone in match[1].split()] or [""], match[2]
+        # A pattern is never run. It counts if it spells out a Service's name, or no name at all.
+        pattern = re.search(r"\bmatch (\S+)", body)
+        literal = re.sub(r"[^\w.-]", "", pattern[1]).strip(".") if pattern else ""
+        hit = [
+            service
+            for name, service in services.items()
+            if f".{name}".endswith(tuple(zones)) and f".{name}".endswith(f".{literal}".rstrip("."))
+        ]
+        answer = re.search(r"\brcode (NXDOMAIN|SERVFAIL|REFUSED)", body)
+        if hit and (answer or "answer" in body):
+            names = literal or listed(match[1].split()) or "every name"
+            what = f"has a template that answers {answer[1] if answer else 'by itself'} for {names}"
+            yield what, match[0].partition("{")[0].strip(), hit
+    for match in _REWRITE.finditer(corefile):
+        if (service := services.get(match[1].rstrip("."))) and match[2] != match[1]:
+            yield f"rewrites {match[1]} to {match[2]}", match[0], [service]
+    for match in _PINNED.finditer(corefile):
+        if (service := services.get(match[2].rstrip("."))) and service.text("spec.clusterIP") != match[1]:
+            yield (
+                f"pins {match[2]} to {match[1]}, though {service} is at {service.text('spec.clusterIP')}",
+                match[0].strip(),
+                [service],
+            )

@@ -1,0 +1,93 @@
+"""Settings that are not what they seem: a variable that is set twice, or values that running pods have not read."""
+
+import re
+
+from rootcall.core.times import clock
+from rootcall.core.units import shortened
+from rootcall.packs.kubernetes.addresses import ADDRESS_NAME
+from rootcall.packs.kubernetes.checks.context import Context, Fault, Verdicts, sentences
+from rootcall.packs.kubernetes.checks.starting import references
+from rootcall.packs.kubernetes.cluster import SKEW_SECONDS
+from rootcall.packs.kubernetes.objects import Fields, Resource, statuses
+from rootcall.packs.kubernetes.said import UNREACHED, Sign
+
+VALUE_CHARACTERS = 80
+
+
+def check_duplicates(context: Context) -> Verdicts:
+    """Charts often override a default this way, so it counts only for an address, and mostly if calls to it fail."""
+    for workload in context.cluster.workloads:
+        for container in workload.template.each("spec.containers"):
+            earlier: dict[str, Fields] = {}
+            for variable in container.each("env"):
+                name, value = variable.text("name"), variable.text("value")
+                hidden, earlier[name] = earlier.get(name), variable
+                if hidden and value and hidden.text("value") not in ("", value) and f"$({name})" not in value:
+                    yield from _shadowed(context, workload, variable, hidden)
+
+
+def _shadowed(context: Context, workload: Resource, variable: Fields, hidden: Fields) -> Verdicts:
+    name, value = variable.text("name"), variable.text("value")
+    if not (ADDRESS_NAME.search(name) or name.upper().endswith("PORT")):
+        return
+    hosts = [address.host for address in context.configured[workload] if address.setting == name] or [value]
+    failed = context.failing(workload, *UNREACHED, naming=hosts[0])
+    edited = workload.count("metadata.generation") > 1 and context.cluster.is_recent(workload.changed)
+    first, last = (shortened(one.text("value"), VALUE_CHARACTERS) for one in (hidden, variable))
+    text = sentences(
+        f"{workload.name} sets {name} twice: the later value, {last}, shadows {first}.",
+        f"Its log says: {failed[-1].words}" if failed else "",
+    )
+    quotes = (variable.quote("value"), hidden.quote("value"), failed[-1].citation if failed else "")
+    if failed or edited or context.troubled_pods(workload):
+        yield Fault(workload, "duplicate_setting", text, quotes, workload.changed, inferred=not failed)
+
+
+def check_stale_config(context: Context) -> Verdicts:
+    """Variables, and files mounted by subPath, are read once. A pod that is older than an edit has the old values."""
+    cluster = context.cluster
+    for workload in context.logs:
+        pod = cluster.specimen(workload)
+        started = max(
+            (status.time("state.running.startedAt") or cluster.now for status in statuses(pod)), default=cluster.now
+        )
+        sources = (cluster.find(kind, workload.namespace, name) for kind, name in _read_once(pod))
+        edited = max(
+            (one for one in sources if one and one.changed > started + SKEW_SECONDS),
+            key=lambda one: one.changed,
+            default=None,
+        )
+        if edited is None:
+            continue
+        values = " ".join(edited.mapping("data").values())
+        failed = [
+            said
+            for said in context.failing(workload, Sign.CREDENTIALS, *UNREACHED)
+            if (
+                said.sign == Sign.CREDENTIALS
+                if edited.kind == "Secret"
+                else said.address and not _names(values, said.address[0])
+            )
+        ]
+        text = f"{edited} was changed at {clock(edited.changed)}, but {pod.name} started before that"
+        text += " and has not been restarted, so its values are stale."
+        quotes = (edited.quote("metadata.name"), failed[-1].citation if failed else "")
+        if failed:
+            yield Fault(
+                workload, "stale_config", f"{text} Its log says: {failed[-1].words}", quotes, edited.changed, (edited,)
+            )
+        elif context.asked & {workload.name, edited.name} and cluster.is_recent(edited.changed):
+            yield Fault(workload, "stale_config", text, quotes, edited.changed, (edited,), inferred=True, minor=True)
+
+
+def _names(values: str, host: str) -> bool:
+    return bool(re.search(rf"(?<![\w-]){re.escape(host)}(?![\w-])", values))
+
+
+def _read_once(pod: Resource) -> set[tuple[str, str]]:
+    """The kind and name of each ConfigMap and Secret that a pod reads only as it starts."""
+    mounts = (mount for container in pod.each("spec.containers") for mount in container.each("volumeMounts"))
+    fixed = {mount.text("name") for mount in mounts if mount.text("subPath")}
+    volumes = [volume.raw for volume in pod.each("spec.volumes") if volume.text("name") in fixed]
+    once = Fields({"spec": {"containers": pod.get("spec.containers"), "volumes": volumes}})
+    return {(kind, name) for kind, name, _ in references(once)}

@@ -1,0 +1,169 @@
+"""A cluster as part of the one map: its things, the other names that they go by, and how they relate."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from rootcall.core.entities import same_entity
+from rootcall.packs.kubernetes.addresses import resolved
+from rootcall.packs.kubernetes.checks.context import Context
+from rootcall.packs.kubernetes.checks.databases import technology_of
+from rootcall.packs.kubernetes.checks.dns import dns_server
+from rootcall.packs.kubernetes.checks.rights import account_of
+from rootcall.packs.kubernetes.checks.routes import ROUTES, routes_of
+from rootcall.packs.kubernetes.checks.volumes import claims_of
+from rootcall.packs.kubernetes.cluster import Cluster
+from rootcall.packs.kubernetes.objects import Resource
+from rootcall.packs.kubernetes.said import Said, Sign
+from rootcall.plugin import Citation, Edge, Entity, Relation, Subject
+
+LAST_LINES = 200  # of a log, that are searched for the Services that it names
+_HOST_AND_PORT = re.compile(r"(?<![\w.-])([a-z][a-z0-9.-]{0,200}):(\d{2,5})\b")
+MOST_PODS = 50  # of one workload that are listed by name; the names of the others still begin with the workload's
+# These are on the map only if the signal names them. There are many, and their names are ordinary words.
+_WHEN_ASKED = (
+    "ServiceAccount",
+    "HorizontalPodAutoscaler",
+    "PodDisruptionBudget",
+    "NetworkPolicy",
+    "ResourceQuota",
+    "Role",
+    "RoleBinding",
+    "ConfigMap",
+    "PersistentVolume",
+)
+
+
+@dataclass(frozen=True)
+class Names:
+    """Where only a bare name can be given, as in a log line, one that tells a workload from its namesakes."""
+
+    cluster: Cluster
+    among_several: bool
+
+    @cached_property
+    def _counts(self) -> Counter[str]:
+        return Counter(workload.name for workload in self.cluster.workloads)
+
+    def of(self, resource: Resource) -> str:
+        if resource not in self.cluster.workloads or not (self.among_several or self._counts[resource.name] > 1):
+            return resource.name
+        return qualified(self.cluster.subject(resource), self.among_several)
+
+
+def qualified(subject: Subject, among_several: bool) -> str:
+    name = f"{subject.name}.{subject.namespace}"
+    return f"{subject.cluster}/{name}" if among_several else name
+
+
+def entities_of(context: Context, names: Names) -> Iterator[Entity]:
+    """A Service, an HPA or an account that belongs to one workload is another name for it, and not a thing apart."""
+    cluster = context.cluster
+    owners = _sole_owners(cluster)
+    aliases: dict[Resource, list[str]] = {
+        workload: [qualified(cluster.subject(workload), names.among_several)] for workload in cluster.workloads
+    }
+    for part, owner in owners.items():
+        aliases[owner] += _names_of(part)
+    for workload, own in aliases.items():
+        pods = cluster.pods(workload)[:MOST_PODS]
+        own += (child.name for child in (*pods, *cluster.children(workload, "Job")))
+        own += (
+            pod.text("status.podIP")
+            for pod in cluster.live_pods(workload)[:MOST_PODS]
+            if _has_own_address(cluster, workload)
+        )
+        own += [workload.labels.get("component", "")] if workload.owner and workload.owner[0] == "Node" else []
+        known = tuple(dict.fromkeys(name for name in own if name and name != workload.name))
+        yield Entity(
+            subject=cluster.subject(workload), aliases=known, technology=technology_of(context, workload), checked=True
+        )
+    asked = [part for part in cluster.all(*_WHEN_ASKED) if part.name in context.asked and part.name != "default"]
+    for part in (*cluster.all("Node", "Service", "PersistentVolumeClaim", *ROUTES), *asked):
+        if part not in owners:
+            # What a Service with no pods here leads to was not looked at.
+            checked = part.kind != "Service" or bool(part.get("spec.selector"))
+            yield Entity(subject=cluster.subject(part), aliases=tuple(_names_of(part)[1:]), checked=checked)
+
+
+def _has_own_address(cluster: Cluster, workload: Resource) -> bool:
+    return not cluster.specimen(workload).template.get("spec.hostNetwork")
+
+
+def _sole_owners(cluster: Cluster) -> dict[Resource, Resource]:
+    users: dict[Resource, list[Resource]] = {service: cluster.backends(service) for service in cluster.all("Service")}
+    for scaler in cluster.all("HorizontalPodAutoscaler"):
+        target = cluster.find(
+            scaler.text("spec.scaleTargetRef.kind"), scaler.namespace, scaler.text("spec.scaleTargetRef.name")
+        )
+        users[scaler] = [target] if target and target in cluster.workloads else []
+    for workload in cluster.workloads:
+        if (account := account_of(cluster, workload)).name != "default" and cluster.find(*account.key):
+            users.setdefault(account, []).append(workload)
+    return {part: workloads[0] for part, workloads in users.items() if len(workloads) == 1}
+
+
+def _names_of(part: Resource) -> list[str]:
+    """Its own name first."""
+    others: list[str] = []
+    if part.kind == "Service":
+        others = [f"{part.name}.{part.namespace}", part.text("spec.clusterIP")]
+    elif part.kind == "Node":
+        others = [address.text("address") for address in part.each("status.addresses")]
+    elif part.kind == "PersistentVolumeClaim":
+        others = [part.text("spec.volumeName")]
+    elif part.kind in ROUTES:
+        others = [*(rule.text("host") for rule in part.each("spec.rules")), *part.texts("spec.hostnames")]
+    return [part.name, *(name for name in dict.fromkeys(others) if name not in ("", "None", part.name))]
+
+
+def relations_of(context: Context, evidence: str) -> Iterator[Edge]:
+    """Each once. `evidence` holds the snapshot."""
+    cluster, seen = context.cluster, set()
+    for source, relation, target, quote in _related(context):
+        ends = cluster.subject(source), target if isinstance(target, Subject) else cluster.subject(target)
+        if (ends, relation) not in seen and not same_entity(*ends):
+            seen.add((ends, relation))
+            cited = Citation(evidence=evidence, quote=quote) if isinstance(quote, str) else quote
+            yield Edge(source=ends[0], relation=relation, target=ends[1], evidence=cited if cited.quote else None)
+
+
+def _mentioned(context: Context, workload: Resource) -> dict[Resource, Said]:
+    """The Services whose name and port a workload logs. Its settings may be in a Secret, or in its code."""
+    found: dict[Resource, Said] = {}
+    for said in context.logs.get(workload, ())[-LAST_LINES:]:
+        for host, port in () if said.record.access else _HOST_AND_PORT.findall(said.words):
+            service, _ = resolved(context.cluster, host, workload.namespace)
+            if service and port in (offered.text("port") for offered in service.each("spec.ports")):
+                found[service] = said
+    return found
+
+
+def _related(context: Context) -> Iterator[tuple[Resource, Relation, Resource | Subject, str | Citation]]:
+    cluster, resolver = context.cluster, dns_server(context)
+    for workload, addresses in context.addresses.items():
+        for address in addresses:
+            if address.service:
+                callees = cluster.backends(address.service) or [address.service]
+                yield from ((workload, Relation.CALLS, callee, address.quote) for callee in callees)
+            elif address.setting and address.namespace is None and not (address.local or address.in_file):
+                yield workload, Relation.CALLS, Subject(kind="External", name=address.host), address.quote
+        for service, said in _mentioned(context, workload).items():
+            yield from ((workload, Relation.CALLS, callee, said.citation) for callee in cluster.backends(service))
+        if resolver and resolver in cluster.workloads and context.failing(workload, Sign.DNS):
+            yield workload, Relation.CALLS, resolver, ""
+        for pod in cluster.live_pods(workload):
+            if node := cluster.find("Node", "", pod.text("spec.nodeName")):
+                yield workload, Relation.RUNS_ON, node, pod.quote("spec.nodeName")
+            for name in claims_of(pod):
+                if claim := cluster.find("PersistentVolumeClaim", pod.namespace, name):
+                    yield workload, Relation.USES, claim, claim.quote("metadata.name")
+    for service in cluster.all("Service"):
+        if len(backends := cluster.backends(service)) > 1:
+            yield from ((service, Relation.USES, backend, service.quote("spec.selector")) for backend in backends)
+    for route in cluster.all(*ROUTES):
+        for service in routes_of(context, route):
+            callees = cluster.backends(service) or [service]
+            yield from ((route, Relation.CALLS, callee, service.quote("metadata.name")) for callee in callees)

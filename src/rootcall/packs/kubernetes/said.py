@@ -1,0 +1,88 @@
+"""A container's log as the checks read it: the log engine's records, each with its meaning and its citation."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+from rootcall import logs
+from rootcall.plugin import Citation, LogLine, Role
+
+_COMPLAINT = re.compile(
+    r"(?i)cannot|can't|could not|unable|missing|required|invalid|denied|undefined|not (?:set|found|permitted|allowed)"
+)
+
+
+class Sign(StrEnum):
+    """The kinds of error that a check can hold against the cluster's objects, by their names in the signature table."""
+
+    CREDENTIALS = "credentials"
+    CONNECTIONS = "connections"
+    READ_ONLY = "read_only"
+    MEMORY = "memory"
+    DISK = "disk"
+    PERMISSION = "permission"
+    DNS = "dns"
+    CERTIFICATE = "certificate"
+    REFUSED = "refused"
+    TIMEOUT = "timeout"
+    SLOW_REPLY = "slow_reply"
+    DROPPED = "dropped"
+
+
+UNANSWERED = (Sign.TIMEOUT, Sign.SLOW_REPLY, Sign.DROPPED)
+UNREACHED = (Sign.DNS, Sign.REFUSED, *UNANSWERED)
+
+
+@dataclass(frozen=True, eq=False)
+class Said:
+    record: logs.Record
+
+    @property
+    def line(self) -> LogLine:
+        return self.record.line
+
+    @cached_property
+    def meaning(self) -> logs.Meaning | None:
+        """None unless it tells of trouble."""
+        meaning = logs.meaning_of(self.record)
+        ordinary = meaning is None or meaning.role is Role.CHANGE or meaning.signature.name == "shutdown"
+        return None if ordinary else meaning
+
+    @property
+    def sign(self) -> str | None:
+        return self.meaning.signature.name if self.meaning else None
+
+    @property
+    def words(self) -> str:
+        return self.meaning.words if self.meaning else self.record.text[: logs.records.QUOTE_CHARACTERS].strip()
+
+    @property
+    def citation(self) -> Citation:
+        return Citation(
+            evidence=self.record.source, quote=self.record.quote(self.meaning.words if self.meaning else "")
+        )
+
+    @property
+    def complains(self) -> bool:
+        grave = self.record.level >= logs.Level.ERROR or self.meaning is not None
+        return grave or (not self.record.stated and bool(_COMPLAINT.search(self.words)))
+
+    @property
+    def address(self) -> tuple[str, int | None] | None:
+        """The host and the port that an error names."""
+        if not (self.meaning and self.meaning.address):
+            return None
+        host, _, port = self.meaning.address.lower().partition(":")
+        return host, int(port) if port.isdecimal() else None
+
+
+def said_in(evidence: str, lines: Iterable[LogLine]) -> list[Said]:
+    return [Said(record) for record in logs.records_of(lines, evidence)]
+
+
+def last_words(lines: Sequence[Said]) -> Said | None:
+    """The gravest of a log's final records."""
+    record = logs.last_words([said.record for said in lines])
+    return next((said for said in reversed(lines) if said.record is record), None)

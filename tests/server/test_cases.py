@@ -156,3 +156,10 @@ def test_evidence_is_capped_and_expires_while_the_report_stays(served, shop):
     assert expired["diagnosis"] == capped["diagnosis"]
     assert "expired on" in server.get(f"cases/{capped['id']}/evidence/e1", code=404)["detail"]
     assert wait_for(lambda: server.get(f"audit?case={capped['id']}")["items"], "the audit log")
+
+
+def test_a_case_can_be_given_an_end(served):
+    server, asked = served(), {"text": "cart is slow", "start": "2026-03-01T03:00:00Z", "wait": True}
+    window = server.post("cases", asked | {"end": "2026-03-01T03:40:00Z"})["window"]
+    assert window == {"start": "2026-03-01T02:00:00Z", "end": "2026-03-01T03:40:00Z"}
+    assert "must be after the start" in str(server.post("cases", asked | {"end": "2026-03-01T02:59:00Z"}, code=400))

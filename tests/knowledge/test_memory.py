@@ -69,8 +69,8 @@ def test_a_correction_outranks_later_cases_that_repeat_the_mistake(bundle, datab
     team.judge(wrong, component="ledger", cause="lock contention", note="Killed the batch job.")
     (passage,) = team.investigate(bundle).passages
     assert passage.text == (
-        f"On 1 March 2026 at 03:02 UTC: HighLatency on frontend (case {wrong}). The cause was ledger: lock contention, "
-        'as corrected by ana; the diagnosis (payment: slow responses) was wrong. ana wrote: "Killed the batch job."'
+        f"On 1 March 2026 at 03:02 UTC: HighLatency on frontend (case {wrong}). The cause was ledger: waits for a "
+        'lock, as corrected by ana; the diagnosis (payment: slow responses) was wrong. ana wrote: "Killed the batch job."'
     )
     assert team.sources("payment is slow")[0] == team.sources("ledger batch")[0] == f"case {wrong}"
 
@@ -165,7 +165,7 @@ async def test_a_postmortem_runs_from_the_signal_to_the_verdict(store):
 
 
 def test_a_postmortem_follows_a_correction_and_keeps_text_as_text(bundle, store):
-    alert = ALERT | {"labels": {"alertname": "A | [x](https://x.example) @here\n# B"}}
+    alert = ALERT | {"labels": ALERT["labels"] | {"alertname": "A | [x](https://x.example) @here\n# B"}}
     case = Team().investigate(bundle, alert=alert).case
     before = postmortem.drafted(store, store.case(case))
     assert (before.title, list(before.durations)) == ("payment: slow responses", ["signal"])

@@ -86,6 +86,9 @@ class Telemetry:
     """With `relations`, what `subjects`, `checked`, `edges` and `placement` say, for a source that knows more than
     bare names."""
     relations: tuple[Edge, ...] = ()
+    earlier_days: tuple[Metric, ...] = ()
+    """Series of `metrics` as they were at this hour on other days, one for each day, with their samples moved onto
+    the window's times. Each has the component, name, peer and part of the series that it belongs to."""
 
     def __add__(self, other: "Telemetry") -> "Telemetry":
         merged: dict[str, Any] = {}

@@ -65,7 +65,8 @@ def load(settings):
     def pool_series():
         "Series."
         import numpy
-        return Result(SeriesTable(START + numpy.arange(-300.0, 300, 10), [{"__name__": "busy"}], numpy.ones((1, 60))))
+        labels, values = [{"__name__": "busy"}, {"__name__": "busy", "day": "1"}], numpy.ones((2, 60)) * [[1], [2]]
+        return Result(SeriesTable(START + numpy.arange(-300.0, 300, 10), labels, values))
 
     def pool_logs():
         "Logs."
@@ -79,6 +80,7 @@ def load(settings):
         seen = {"role": Role.CONDITION, "inferred": True, "since": START, "until": START + 200, "cause": "capacity"}
         return Telemetry(
             metrics=(Metric(series.id, 0, "db", "busy", Kind.CONNECTIONS, part="instance db-1"),),
+            earlier_days=(Metric(series.id, 1, "db", "busy", Kind.CONNECTIONS, part="instance db-1"),),
             logs=(logs.id,),
             entities=(Entity(subject=db, aliases=("db:5432",), technology="postgres", checked=True),),
             relations=(Edge(source=api, relation=Relation.CALLS, target=db, evidence=cited),),
@@ -110,6 +112,8 @@ def test_an_export_keeps_the_map_and_what_it_cites(mapped, tmp_path):
     assert (edge.target, edge.evidence.evidence) == (first.relations[0].target, second.logs[0])
     assert finding.model_dump(exclude={"observation"}) == first.findings[0].model_dump(exclude={"observation"})
     assert finding.observation.citations == (edge.evidence,)
+    (earlier,) = second.earlier_days
+    assert scene_of(replayed).table(earlier.evidence).values[earlier.row].tolist() == [2] * 60
     assert gist(replayed) == gist(mapped)
 
 

@@ -8,6 +8,7 @@ from rootcall.core.diagnosis import Change, Finding
 from rootcall.core.entities import Edge, Entity
 from rootcall.core.metrics import Kind
 from rootcall.core.signal import Signal, Subject
+from rootcall.core.telemetry import Metric
 from rootcall.core.times import Moment
 from rootcall.core.units import Unit
 from rootcall.core.values import Frozen
@@ -89,6 +90,8 @@ class Export(Frozen):
     partial: bool = False
     entities: tuple[Entity, ...] = ()
     relations: tuple[Edge, ...] = ()
+    earlier_days: tuple[Metric, ...] = ()
+    """Each is a row of a call in `evidence.jsonl`."""
     files: dict[str, str] = Field(default_factory=dict)
     """For each piece of evidence that was written as logs or spans, the file that holds it now."""
 

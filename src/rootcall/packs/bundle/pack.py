@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -176,6 +176,11 @@ class _Source:
             ruled_out=export.ruled_out,
             checked=export.checked,
             blind_spots=(*export.blind_spots, *failures, *unfound, *self._later_snapshot(end)),
+            earlier_days=tuple(
+                replace(metric, evidence=copies[metric.evidence])
+                for metric in export.earlier_days
+                if metric.evidence in copies and self._holds(metric)
+            ),
             entities=export.entities,
             relations=tuple(
                 edge.model_copy(update={"evidence": _copy_of(edge.evidence, copies)}) for edge in export.relations
@@ -246,11 +251,17 @@ class _Source:
         facts = [finding.observation for finding in export.findings] + [change.observation for change in export.changes]
         cited = {citation.evidence for fact in facts for citation in fact.citations}
         cited |= {edge.evidence.evidence for edge in export.relations if edge.evidence}
+        cited |= {metric.evidence for metric in export.earlier_days}
         copies = {key: files[name].id for key, name in export.files.items() if name in files}
         for call in self._bundle.recorded:
             if call.id in cited:
                 copies[call.id] = (await read("recorded_call", id=call.id)).id
         return copies
+
+    def _holds(self, metric: Metric) -> bool:
+        """Whether a recorded call has the metric's series, which it may not if the bundle was edited."""
+        table = next((call.data for call in self._bundle.recorded if call.id == metric.evidence), None)
+        return isinstance(table, SeriesTable) and 0 <= metric.row < len(table)
 
     def _later_snapshot(self, end: float | None) -> list[str]:
         """Return a blind spot if the window closes before the cluster was recorded, since objects have no past."""

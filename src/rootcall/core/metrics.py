@@ -16,6 +16,7 @@ class Kind(StrEnum):
     ERROR_COUNT = "error_count"
     SUCCESS = "success"
     TRAFFIC = "traffic"
+    NETWORK = "network"  # bytes or packets on the wire
     CPU = "cpu"
     THROTTLING = "throttling"
     MEMORY = "memory"
@@ -34,6 +35,7 @@ class Meaning(NamedTuple):
     peer: str | None = None
 
 
+_WORK = "ingress|ingest|ingestion|arrival|message|event|order|transaction|query|querie|op|operation|view"
 # The first pattern that matches a name, split into lower-case words, gives its kind.
 _KINDS = tuple(
     (re.compile(pattern), kind)
@@ -54,8 +56,10 @@ _KINDS = tuple(
         (r"restart", Kind.RESTARTS),
         (r"^up$|\bup$", Kind.UP),
         (r"\b(revision|generation|version)$", Kind.VERSION),
+        (r"\bnet(work)?\b.*\b(in|out|[rt]x|receive|received|transmit|transmitted|sent)\b|bandwidth", Kind.NETWORK),
         (r"bytes|network", Kind.OTHER),
         (r"request|\b[rqt]ps\b|workload|traffic|throughput|^load$|\bcalls\b", Kind.TRAFFIC),
+        (rf"\b({_WORK})s? (rate|per (s|sec|second|min|minute))\b", Kind.TRAFFIC),
     )
 )
 _UNITS = tuple(
@@ -78,7 +82,7 @@ _CALL = re.compile(r"to_(.+)_(lat|dur|err)(.*)", re.IGNORECASE)
 
 @lru_cache(maxsize=4096)
 def meaning_of(name: str) -> Meaning:
-    """Guesses from a name such as `PodServerLatencyP95(s)`, `to_cart_latency` or `error_rate`."""
+    """Guesses from a name such as `ResponseTimeP99(ms)`, `to_cart_latency` or `error_rate`."""
     call = _CALL.fullmatch(name)
     words, unit = _words(name), unit_of(call[3] if call else name)
     if call:

@@ -16,6 +16,9 @@ COURSE_POINTS = 12
 LISTED = 5
 LISTED_UNLIKE = 12  # where there is no total or ranking by level to show
 NAME_CHARACTERS = 140
+LONG_LABEL = 64  # characters
+EXTREMES = 3  # series, shown for their level or for the amount by which they moved
+SCRAPE_SLACK = 50  # series do not all start and end in the same scrape, so one sample in this many may be missing
 
 
 def series_digest(table: SeriesTable) -> str:
@@ -29,7 +32,7 @@ def series_digest(table: SeriesTable) -> str:
     def name(row: int) -> str:
         labels = {key: value for key, value in table.labels[row].items() if key not in shared}
         if len(label_text(labels)) > NAME_CHARACTERS:  # keep those that tell series apart, short ones first
-            order = sorted(labels, key=lambda key: (len(labels[key]) > 64, -distinct.get(key, 0)))
+            order = sorted(labels, key=lambda key: (len(labels[key]) > LONG_LABEL, -distinct.get(key, 0)))
             labels = {key: labels[key] for key in order}
         return shortened(label_text(labels), NAME_CHARACTERS)
 
@@ -37,10 +40,10 @@ def series_digest(table: SeriesTable) -> str:
     if len(table.times) > 1:
         # Where the data is younger than the range, a course of the whole range would be nearly all gaps.
         first = int(np.isfinite(table.values).any(axis=0).argmax())
-        if late := len(table.times) // COURSE_POINTS < first < len(table.times) - 1:
-            table = table.between(table.times[first], table.times[-1])
+        late = len(table.times) // COURSE_POINTS < first < len(table.times) - 1
+        table = table.between(table.times[first], table.times[-1]) if late else table
         heading += f", {len(table.times)} points every {span(table.step)}"
-        heading += f", with none before {clock(table.times[0])}" * late
+        heading += f", with none before {clock(table.times[0])}" if late else ""
     if shared:
         heading += f", all {shortened(label_text(shared), 2 * NAME_CHARACTERS)}"
     return "\n".join([heading, *(_over_time if len(table.times) > 1 else _instant)(table, name)])
@@ -80,7 +83,7 @@ def _alike(table: SeriesTable, courses: Courses, present: Flags, name: Callable[
     yield f"Sum of all: {Courses(total).told(0)}; course: {_course(total, 0)}"
 
     changed = courses.changed
-    by_amount = changed[np.argsort(-courses.amount[changed], kind="stable")][:3]
+    by_amount = changed[np.argsort(-courses.amount[changed], kind="stable")][:EXTREMES]
     yield from _changes(
         courses, [*changed[: FEW_VALUES // 2 if len(table) <= FEW_VALUES else LISTED], *by_amount], name
     )
@@ -89,7 +92,7 @@ def _alike(table: SeriesTable, courses: Courses, present: Flags, name: Callable[
     (typical,) = row_quantiles(levels[None, :], 0.5)
     order = np.argsort(-levels, kind="stable")[: np.isfinite(levels).sum()]
     yield f"The median series averages {number(typical[0])}. Highest and lowest averages:"
-    for row in dict.fromkeys([*order[:3], *order[-1:]]):
+    for row in dict.fromkeys([*order[:EXTREMES], *order[-1:]]):
         yield f"{name(row)}: {number(levels[row])}{ratio(typical[0], levels[row], ' the median')}"
 
 
@@ -105,9 +108,11 @@ def _unlike(courses: Courses, measures: Sequence[str], name: Callable[[int], str
     if len(measures) <= FEW_VALUES + FEW:
         owner = name(0).rpartition("::")[0] + "::"
         shared = owner if all(name(row).startswith(owner) for row in range(len(measures))) else ""
-        rows = (row for row in range(len(measures)) if row not in turn)
-        steady = [f"{name(row).removeprefix(shared)} {number(courses.usual[row])}" for row in rows]
-        yield from [f"Steady, near: {'; '.join(steady)}"] * bool(steady)
+        unmoved = {row: courses.unmoved(row) for row in range(len(measures)) if row not in turn}
+        yield from (f"{name(row).removeprefix(shared)}: {text}" for row, text in unmoved.items() if text)
+        rows = (row for row, text in unmoved.items() if not text)
+        if steady := [f"{name(row).removeprefix(shared)} {number(courses.usual[row])}" for row in rows]:
+            yield f"Steady, near: {'; '.join(steady)}"
     elif calm := sorted(set(measures) - set(seen)):
         yield f"No change in any {shortened(listed(calm, LISTED_UNLIKE), 3 * NAME_CHARACTERS)}"
 
@@ -125,7 +130,7 @@ def _comings_and_goings(table: SeriesTable, present: Flags, name: Callable[[int]
     if not len(covered):
         return
     first, last = present.argmax(axis=1), present.shape[1] - 1 - present[:, ::-1].argmax(axis=1)
-    slack = max(2, len(covered) // 50)  # samples; series do not all start and end in the same scrape
+    slack = max(2, len(covered) // SCRAPE_SLACK)
     for verb, rows, when in (
         ("vanished", np.flatnonzero(last < covered[-1] - slack), last),
         ("appeared", np.flatnonzero(first > covered[0] + slack), first),

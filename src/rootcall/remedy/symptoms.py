@@ -13,13 +13,15 @@ from rootcall.core.series import Floats
 from rootcall.core.units import Unit, quantity
 from rootcall.plugin import Sample
 from rootcall.remedy.disposition import findings_on
+from rootcall.timeseries.baseline import Baseline
+from rootcall.timeseries.levels import levels, split_at
 from rootcall.triage.findings import is_decisive
+from rootcall.triage.from_series import COLLAPSED
+from rootcall.triage.levels import may_hold_faults
 from rootcall.triage.scene import Scene
 
 LATEST_POINTS = 2  # the newest point may fall before a scrape lands
-LEAST_TRAFFIC = 0.25  # of its level before the trouble; below this, too few requests are left to fail
 WORSENED = 1.5  # times its earlier level, for a metric to count as a symptom
-MOST_LEFT = 0.25  # of a symptom's rise
 _OF_REQUESTS = (Kind.ERRORS, Kind.ERROR_COUNT, Kind.LATENCY)
 
 Course: TypeAlias = dict[tuple[str, str, Unit], Floats]
@@ -31,9 +33,9 @@ def symptoms(before: Scene, after: Scene, report: Report) -> Sample | None:
     readings = [*_findings(before, after, report), *_alerts(before, after)]
     watched = {name for name in (before.alerting, report.diagnosis.component) if name}
     onset = report.onset or report.signal.start or report.signal.time
-    levels = [] if any(alert.holds for alert in before.telemetry.alerts) else [*_levels(before, after, watched, onset)]
-    if levels or any(alert.metric.kind in _OF_REQUESTS for alert in before.telemetry.alerts):
-        readings += [*levels, *_traffic(before, after, watched, onset)]
+    risen = [] if any(alert.holds for alert in before.telemetry.alerts) else [*_levels(before, after, watched, onset)]
+    if risen or any(alert.metric.kind in _OF_REQUESTS for alert in before.telemetry.alerts):
+        readings += [*risen, *_traffic(before, after, watched, onset)]
     return together(readings) if readings else None
 
 
@@ -75,18 +77,20 @@ def _alerts(before: Scene, after: Scene) -> Iterator[Sample]:
 
 
 def _levels(before: Scene, after: Scene, watched: Collection[str], onset: float) -> Iterator[Sample]:
-    """With no rule to say what is bad, errors and latency that rose must have come most of the way back."""
+    """With no rule to say what is bad, errors and latency that rose must be back."""
     now = _course(after, watched, _OF_REQUESTS)
     for key, values in _course(before, watched, _OF_REQUESTS).items():
-        (component, name, unit), usual = key, _typical(values[before.times < onset])
-        bad, latest = _typical(values[before.times >= onset]), _typical(now.get(key, np.empty(0))[-LATEST_POINTS:])
+        (component, name, unit), latest = key, _typical(now.get(key, np.empty(0))[-LATEST_POINTS:])
+        baseline, usual, typical, held = _compared(before, values, onset)
+        # A level that lasted for less than half of the time must stand out from the series' noise.
+        bad = held if baseline.exceeded_by(held)[0] else typical
         if not bad > WORSENED * usual:
             continue
         if np.isnan(latest):
             yield Sample(None, f"{component}'s {name} has no fresh samples.")
         else:
-            levels = f"{quantity(latest, unit)}; it was {quantity(usual, unit)}, and then {quantity(bad, unit)}"
-            yield Sample(latest <= usual + MOST_LEFT * (bad - usual), f"{component}'s {name} is {levels}.")
+            told = f"{quantity(latest, unit)}; it was {quantity(usual, unit)}, and then {quantity(bad, unit)}"
+            yield Sample(bool(latest <= baseline.back_at(bad)[0]), f"{component}'s {name} is {told}.")
 
 
 def _traffic(before: Scene, after: Scene, watched: Collection[str], onset: float) -> Iterator[Sample]:
@@ -94,18 +98,18 @@ def _traffic(before: Scene, after: Scene, watched: Collection[str], onset: float
     earlier, now = (_course(scene, watched, (Kind.TRAFFIC,)) for scene in (before, after))
     for key, values in earlier.items():
         component, _, unit = key
-        usual = _typical(values[before.times < onset])
+        usual = _compared(before, values, onset)[1]
         usual = _typical(values) if np.isnan(usual) else usual
         latest = float(np.nan_to_num(_typical(now.get(key, np.empty(0))[-LATEST_POINTS:])))
         if not usual > 0:
             continue
-        levels = f"{quantity(latest, unit)}, against {quantity(usual, unit)} before the trouble"
+        told = f"{quantity(latest, unit)}, against {quantity(usual, unit)} before the trouble"
         if key not in now and after.telemetry.partial:
             yield Sample(None, f"{component}'s traffic could not be read. {_gap(after)}")
-        elif latest < LEAST_TRAFFIC * usual:
-            yield Sample(False, f"{component}'s traffic has vanished: it is {levels}.")
+        elif latest < COLLAPSED * usual:
+            yield Sample(False, f"{component}'s traffic has vanished: it is {told}.")
         else:
-            yield Sample(True, f"{component}'s traffic is {levels}.")
+            yield Sample(True, f"{component}'s traffic is {told}.")
     series = (after.table(alert.metric.evidence).values[alert.metric.row] for alert in after.telemetry.alerts)
     silent = [np.isnan(values[-LATEST_POINTS:]).all() for values in series]
     if not earlier and silent and all(silent):
@@ -122,6 +126,13 @@ def _course(scene: Scene, components: Collection[str], kinds: Collection[Kind]) 
         return {key: np.fmax.reduce(scene.values(own)) for key, own in rows.items()}
     tables = {key: scene.values(own) for key, own in rows.items()}
     return {key: np.where(np.isnan(one).all(axis=0), np.nan, np.nansum(one, axis=0)) for key, one in tables.items()}
+
+
+def _compared(scene: Scene, values: Floats, onset: float) -> tuple[Baseline, float, float, float]:
+    """One series as triage saw it: its baseline, and its usual, typical and worst levels."""
+    split = split_at(scene.times, scene.step, onset)
+    found = levels(values[None, :], scene.times, split, troubled=may_hold_faults(scene))
+    return Baseline(found.usual, found.upper), float(found.usual[0]), float(found.typical[0]), float(found.level[0])
 
 
 def _typical(values: Floats) -> float:

@@ -1,30 +1,44 @@
-"""How each series in a table moved, knowing nothing of what it measures."""
+"""How each series in a table moved, when nothing says where to look or which way is worse."""
 
 from dataclasses import dataclass, fields
 
 import numpy as np
 
 from rootcall.core.series import Flags, Floats, Ints, SeriesTable, best_splits, blocks, row_quantiles
+from rootcall.timeseries.baseline import SPREADS, Baseline, baseline_of, lacking
+from rootcall.timeseries.episodes import FEWEST_HELD, GOING_ON, ends, episodes, hold_samples, packed, worst_held
 
-STEP_SPREADS = 3.0  # a new level must clear the series' own noise by this much
-SPIKE_SPREADS = 7.0  # one sample among hundreds needs more, since noise alone reaches about four
+SPIKE_SPREADS = 7.0  # one sample among hundreds must stand out more, since noise alone reaches about four
 LEAST_CHANGE = 0.1  # in log terms: under about 10%, nobody cares
+LEAST_SHORTFALL = 0.005  # of a share's maximum; a fall from 100% to 99.9% is no more than a stray failure
 FLOOR_SHARE = 0.01  # of the larger level; keeps a rise from zero finite
+JUMP_SHARE = 0.9  # this quantile of the jumps between neighbouring samples measures noise
+JUMP_DEVIATIONS = 2.3  # that quantile, in standard deviations of normal noise
+EDGES = 2  # jumps; an episode has this many that are no noise, however short the series
+SMALL_COUNT = 1000  # whole numbers under this that hardly ever vary, such as restarts, change by moving at all
+STEADY_SHARE = 0.4  # of its lowest level; a series that ranges over more is not called steady
+MOST_EPISODES = 20  # that are stepped over on the way to a series' latest
+TOP_SHARE = 0.95  # the quantile of the samples before a step that it must clear to get a vote
+REACHED_SHARE = 0.75  # the quantile of those after it that must do so, since a fault may end early
 
 
 @dataclass(frozen=True, eq=False)
 class Movements:
-    """One entry per series. `size` is the log of the ratio of the two levels, and 0 for a steady series."""
+    """One entry per series, for its largest move. `at` and `until` are columns of the table."""
 
     usual: Floats
     reached: Floats
     at: Ints
+    until: Ints
+    """Where it was back for good, or `GOING_ON`."""
     lasting: Flags
+    """Whether it stayed at the new level for most of the time since."""
     size: Floats
+    """The log of the ratio of the two levels, and 0 for a series that did not move beyond its noise."""
 
 
 def movements(table: SeriesTable) -> Movements:
-    parts = [_measure(table.values[rows]) for rows in blocks(len(table))]
+    parts = [_measure(table.values[rows], table.step, noise_of(table.values[rows])) for rows in blocks(len(table))]
     return Movements(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Movements)))
 
 
@@ -34,34 +48,119 @@ def most_notable(table: SeriesTable, count: int) -> Ints:
     return np.lexsort((-np.nan_to_num(np.abs(moved.reached)), -moved.size))[:count]
 
 
-def _measure(values: Floats) -> Movements:
-    rows, columns = np.arange(len(values)), np.arange(values.shape[1])
-    split = best_splits(values)
-    later = columns >= split[:, None]
-    (before,) = row_quantiles(np.where(later, np.nan, values), 0.5)
-    (after,) = row_quantiles(np.where(later, values, np.nan), 0.5)
+def latest_movement(series: SeriesTable) -> Movements | None:
+    """For a table of one series that came back from its largest move, the last move that it made after that."""
+    values, moved, latest = series.values.copy(), movements(series), None
+    noise = noise_of(values)
+    for _ in range(MOST_EPISODES):
+        usual, reached, at = moved.usual[0], moved.reached[0], int(moved.at[0])
+        side = np.sign(reached - usual)
+        bar = Baseline(moved.usual * side, moved.usual * side).begun_at(moved.reached * side)[0]
+        stretch = next((stretch for stretch in episodes(values[0] * side, bar) if stretch.stop > at), None)
+        if not moved.size[0] or stretch is None or np.isfinite(values[0, stretch.stop :]).sum() <= FEWEST_HELD:
+            break
+        values[0, : stretch.stop] = usual
+        moved = _measure(values, series.step, noise)
+        if not moved.size[0] or moved.at[0] <= stretch.stop:
+            break
+        latest = moved
+    return latest
+
+
+def swing(values: Floats) -> tuple[float, float] | None:
+    """The lowest and highest levels that one series held, if they are too far apart for it to be called steady."""
+    low, high = (float(worst_held(values[None, :] * side, FEWEST_HELD)[0] * side) for side in (-1, 1))
+    return (low, high) if high - low > STEADY_SHARE * min(abs(low), abs(high)) else None
+
+
+def steps_up(values: Floats) -> tuple[Ints, Floats]:
+    """Where each row steps up, and a vote from 0 to 1 for how clearly it does."""
+    split = best_splits(values, rising=True)
+    before, after = _sides(values, split)
+    (usual, top), (level,) = row_quantiles(before, 0.5, TOP_SHARE), row_quantiles(after, REACHED_SHARE)
+    size = np.maximum(level - top, 0) / np.maximum(np.abs(level) + np.abs(usual), np.finfo(float).tiny)
+    return split, np.nan_to_num(size) ** 2
+
+
+def noise_of(values: Floats) -> Floats:
+    """Each row's standard deviation, from the jumps between neighbours, so that a step does not count as noise."""
+    if values.shape[1] < FEWEST_HELD:
+        return np.zeros(len(values))
+    jumps = np.sort(np.abs(np.diff(packed(values)[0], axis=1)), axis=1)
+    last = np.isfinite(jumps).sum(axis=1) - 1
+    place = np.minimum(np.round(last * JUMP_SHARE).astype(np.intp), last - EDGES)
+    return np.where(last > 0, jumps[np.arange(len(values)), np.maximum(place, 0)], 0.0) / JUMP_DEVIATIONS
+
+
+def _measure(values: Floats, step: float, noise: Floats) -> Movements:
+    """Describes each row as a step to a new level or, if that fits much worse, as a departure from its median."""
+    rows = np.arange(len(values))
+    split, before, after, step_size = _step(values, noise)
     (median,) = row_quantiles(values, 0.5)
-    # Differences between neighbours measure noise without counting a step or a slope as noise.
-    (noise,) = row_quantiles(np.abs(np.diff(values, axis=1)), 0.9)
-    noise = np.nan_to_num(noise) / 2.3
     peak_at = np.argmax(np.nan_to_num(np.abs(values - median[:, None])), axis=1)
     peak = values[rows, peak_at]
+    side = np.where(peak < median, -1.0, 1.0)
+    kept = worst_held(values * side[:, None], FEWEST_HELD) * side
+    stands_out = (_size(values, median, peak, noise, 1) > 0) | (_size(values, median, kept, noise, FEWEST_HELD) > 0)
+    burst_size = np.where(stands_out, _size(values, median, peak, np.zeros_like(noise), 1), 0.0)
 
-    shorter = np.maximum(np.minimum(split, len(columns) - split), 1)
-    step = _size(before, after, noise * np.maximum(STEP_SPREADS, SPIKE_SPREADS / np.sqrt(shorter)))
-    spike = _size(median, peak, noise * SPIKE_SPREADS)
-    lasting = step >= spike / 2
-    return Movements(
-        usual=np.where(lasting & (step > 0), before, median),
-        reached=np.where(lasting, np.where(step > 0, after, median), peak),
-        at=np.where(lasting, split, peak_at),
-        lasting=lasting,
-        size=np.where(lasting, step, spike),
-    )
+    lasting = step_size >= burst_size / 2
+    stepped = lasting & (step_size > 0)
+    usual, reached = np.where(stepped, before, median), np.where(stepped, after, np.where(lasting, median, peak))
+    at, size = np.where(lasting, split, peak_at), np.where(lasting, step_size, burst_size)
+    # The end of an episode that fills most of the window looks like a step too.
+    later = np.flatnonzero(stepped)
+    start, first, middle, first_size = _step(_sides(values[later], split[later])[0], noise[later])
+    returned = (first_size > 0) & (np.abs(after[later] - first) < LEAST_CHANGE * np.abs(middle - first))
+    for field, instead in ((usual, first), (reached, middle), (at, start), (size, first_size)):
+        field[later[returned]] = instead[returned]
+
+    until, moved = np.full(len(values), GOING_ON, np.intp), np.flatnonzero(size > 0)
+    if len(moved):
+        at[moved], until[moved] = _extent(values[moved], usual[moved], reached[moved], at[moved], lasting[moved], step)
+    return Movements(usual, reached, at, until, lasting, size)
 
 
-def _size(old: Floats, new: Floats, least: Floats) -> Floats:
+def _sides(values: Floats, split: Ints) -> tuple[Floats, Floats]:
+    """Each row's samples before its split, and those from it on, with gaps in place of the others."""
+    later = np.arange(values.shape[1]) >= split[:, None]
+    return np.where(later, np.nan, values), np.where(later, values, np.nan)
+
+
+def _step(values: Floats, noise: Floats) -> tuple[Ints, Floats, Floats, Floats]:
+    """Each row's best split, its levels before and after that, and the size of the change."""
+    split = best_splits(values)
+    sides = _sides(values, split)
+    before, after = (row_quantiles(side, 0.5)[0] for side in sides)
+    shorter = np.maximum(np.minimum(*(np.isfinite(side).sum(axis=1) for side in sides)), 1)
+    return split, before, after, _size(values, before, after, noise, shorter)
+
+
+def _extent(values: Floats, usual: Floats, reached: Floats, at: Ints, lasting: Flags, step: float) -> tuple[Ints, Ints]:
+    """Where each move began and ended. A step began at `at`, and any other move has its peak there."""
+    side, columns = np.where(reached < usual, -1.0, 1.0), np.arange(values.shape[1])
+    worse = values * side[:, None]
+    home = worse <= Baseline(usual * side, usual * side).begun_at(reached * side)[:, None]
+    left = np.where(home & (columns < at[:, None]), columns, -1).max(axis=1)
+    start = np.where(lasting, at, np.argmax(np.isfinite(values) & (columns > left[:, None]), axis=1))
+    before, after = _sides(worse, start)
+    baseline = Baseline(usual * side, np.fmax(baseline_of(before).upper, usual * side))
+    hold = hold_samples(step, len(columns))
+    level = np.fmax(reached * side, worst_held(after, hold))
+    return start, ends(after, baseline, level, hold)
+
+
+def _size(values: Floats, old: Floats, new: Floats, noise: Floats, samples: Ints | int) -> Floats:
+    """The size of a change that lasted this many samples, or 0 if it is noise or too small to matter."""
     change = np.abs(new - old)
     smaller, larger = np.minimum(np.abs(old), np.abs(new)), np.maximum(np.abs(old), np.abs(new))
     size = np.log1p(change / np.maximum(smaller + FLOOR_SHARE * larger, np.finfo(float).tiny))
-    return np.where((change > least) & (size >= LEAST_CHANGE), size, 0.0)
+    # Availability that falls from 99.9% to 97%, and a twenty-first restart, are small only as ratios.
+    ceiling = larger + lacking(larger)
+    short = (np.fmax.reduce(values, axis=1) <= ceiling) & (
+        change >= np.maximum(LEAST_SHORTFALL * ceiling, ceiling - larger)
+    )
+    counted = (noise == 0) & (larger < SMALL_COUNT) & (old % 1 == 0) & (new % 1 == 0)
+    size = np.where(short | counted, np.maximum(size, LEAST_CHANGE), size)
+    beyond_noise = change > noise * np.maximum(SPREADS, SPIKE_SPREADS / np.sqrt(samples))
+    return np.where(beyond_noise & (size >= LEAST_CHANGE), size, 0.0)

@@ -1,7 +1,7 @@
 """Names the kind of fault from the observations that made a component a suspect."""
 
 from rootcall.core.metrics import Kind
-from rootcall.triage.levels import HOLD_SECONDS
+from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage.observations import CLEAR, Observation, Sign
 from rootcall.triage.ranking import Ranked, Ranking
 from rootcall.triage.scene import Scene

@@ -4,17 +4,19 @@ import numpy as np
 
 from rootcall.core.diagnosis import Fact
 from rootcall.core.metrics import Kind
-from rootcall.core.series import Floats, SeriesTable
+from rootcall.core.series import SeriesTable
 from rootcall.core.signal import EXPORTER, host_of
 from rootcall.core.telemetry import AlertSeries, Metric
 from rootcall.core.times import HOUR, clock, span
 from rootcall.core.units import Unit, listed, number, quantity
-from rootcall.timeseries.movements import movements
+from rootcall.timeseries.episodes import GOING_ON
+from rootcall.timeseries.movements import latest_movement, movements, swing
+from rootcall.timeseries.trends import recent_trend
 from rootcall.triage.observations import Observation
 from rootcall.triage.scene import Scene
 
-TREND_SHARE = 1 / 3  # the trend is that of this much of the window, at its end
-TREND_SECONDS = 120.0  # over less, a slope is noise or a rate's window filling
+COUNTDOWN_TOLERANCE = 0.01  # a time that falls by a second in a second, give or take this, is running out
+LATE_SHARE = 0.1  # of the window; a series with no value for this long is said to have appeared
 NEAR_SECONDS = 600.0
 DOUBLED = 0.65  # about the log of two
 FURTHEST_FORECAST = 400 * 24 * HOUR
@@ -53,7 +55,7 @@ def _change(metric: Metric, usual: float, level: float, since: float) -> str:
 def other_movements(scene: Scene, onset: float) -> list[Fact]:
     """Series of no known kind that took a lasting step near the onset, the alerting component's first."""
     watched = {alert.metric for alert in scene.alerts}
-    rows = [row for row in scene.rows[Kind.OTHER] if scene.metrics[row] not in watched]
+    rows = [row for kind in (Kind.OTHER, Kind.NETWORK) for row in scene.rows[kind] if scene.metrics[row] not in watched]
     if not rows:
         return []
     moved = movements(SeriesTable(scene.times, [{}] * len(rows), scene.values(rows)))
@@ -98,37 +100,29 @@ def alert_fact(alert: AlertSeries, scene: Scene) -> Fact | None:
 
 
 def _trend(table: SeriesTable, value: float, unit: Unit, limit: float | None) -> str:
-    present = np.flatnonzero(np.isfinite(table.values[0]))
-    recent = present[-max(4, int(len(present) * TREND_SHARE)) :]
-    for stretch in (recent, recent[-max(4, len(recent) // 3) :]):
-        if slope := _slope(table.times[stretch], table.values[0, stretch]):
-            if unit is Unit.SECONDS and abs(slope + 1) < 0.01:
-                return f"it runs out in {span(value)}" if value > 0 else f"it ran out {span(value)} ago"
-            points = {Unit.RATIO: 100, Unit.PERCENT: 1}.get(unit)
-            pace = f"{number(abs(slope) * HOUR * points)} points" if points else quantity(abs(slope) * HOUR, unit)
-            text = f"it is {'rising' if slope > 0 else 'falling'} by {pace} an hour"
-            if limit is not None and 0 < (left := (limit - value) / slope) < FURTHEST_FORECAST:
-                text += f", which reaches {quantity(limit, unit)} in {span(left)}"
-            return text
-    if present[0] > len(table.times) // 10:
-        return f"it has had a value only since {clock(table.times[present[0]])}"
-    moved = movements(table)
+    times, values = table.times, table.values[0]
+    if slope := recent_trend(times, values):
+        if unit is Unit.SECONDS and abs(slope + 1) < COUNTDOWN_TOLERANCE:
+            return f"it runs out in {span(value)}" if value > 0 else f"it ran out {span(value)} ago"
+        points = {Unit.RATIO: 100, Unit.PERCENT: 1}.get(unit)
+        pace = f"{number(abs(slope) * HOUR * points)} points" if points else quantity(abs(slope) * HOUR, unit)
+        text = f"it is {'rising' if slope > 0 else 'falling'} by {pace} an hour"
+        if limit is not None and 0 < (left := (limit - value) / slope) < FURTHEST_FORECAST:
+            text += f", which reaches {quantity(limit, unit)} in {span(left)}"
+        return text
+    if (first := int(np.isfinite(values).argmax())) > LATE_SHARE * len(times):
+        return f"it has had a value only since {clock(times[first])}"
+    moved = latest_movement(table) or movements(table)
     if not moved.size[0]:
-        return "it is steady"
-    when = clock(table.times[moved.at[0]])
+        limits = swing(values)
+        return (
+            f"it varies between {quantity(limits[0], unit)} and {quantity(limits[1], unit)}"
+            if limits
+            else "it is steady"
+        )
+    when, reached = clock(times[moved.at[0]]), quantity(moved.reached[0], unit)
+    if moved.until[0] == GOING_ON:
+        return f"it was {quantity(moved.usual[0], unit)} until {when}"
     if not moved.lasting[0]:
-        return f"it briefly reached {quantity(moved.reached[0], unit)} at {when}"
-    return f"it was {quantity(moved.usual[0], unit)} until {when}"
-
-
-def _slope(times: Floats, values: Floats) -> float:
-    """Per second, if the series moves along a line; 0 if it is level, noisy, or took one step."""
-    if (
-        len(times) < 4
-        or times[-1] - times[0] < TREND_SECONDS
-        or np.ptp(values) == 0
-        or np.abs(np.diff(values)).max() > np.ptp(values) / 2
-    ):
-        return 0.0
-    fit = np.corrcoef(times - times[0], values - values[0])[0, 1]
-    return float(np.polyfit(times - times[0], values, 1)[0]) if abs(fit) > 0.95 else 0.0
+        return f"it briefly reached {reached} at {when}"
+    return f"it was {reached} from {when} to {clock(times[moved.until[0]])}"

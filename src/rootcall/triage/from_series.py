@@ -1,76 +1,44 @@
 """Scores each series by how much worse it got: large in effect, and unusual for that series."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rootcall.core.metrics import Kind
-from rootcall.core.series import Floats, blocks
+from rootcall.core.series import Flags, Floats, Ints, blocks
 from rootcall.core.telemetry import Metric
-from rootcall.core.times import clock
-from rootcall.core.units import Unit, base
-from rootcall.triage.levels import Levels, hold_samples, levels, split_at
-from rootcall.triage.observations import FAINT, Observation, Sign, squashed
+from rootcall.core.times import DAY, HOUR, MINUTE, clock
+from rootcall.timeseries.baseline import FEWEST_SAMPLES, SPREADS, Baseline
+from rootcall.timeseries.episodes import HOLD_SECONDS, episodes, worst_held
+from rootcall.timeseries.levels import Levels, Split, recovered_at, split_at
+from rootcall.timeseries.routine import FEWEST_DAYS, Rise, other_days, record_margin, recurs, usual_at_this_hour
+from rootcall.triage.levels import EarlierDays, levels_of, samples
+from rootcall.triage.observations import FAINT, NOTABLE, Observation, Sign, squashed
 from rootcall.triage.scene import Scene
+from rootcall.triage.series_rules import RULES, Effects, Rule, families
 
-SPREADS = 3.0  # an effect under this many baseline spreads is scaled down as likely noise
-LATENCY_FLOOR = 0.5  # of the system's median latency, so that 1 ms becoming 3 ms is no incident
-IDLE = {Unit.CORES: 0.02, Unit.RATIO: 0.1}  # where nearly everything is idle, peers give too low a floor
-HEADROOM_FLOOR = 0.1  # of a limit
-PERCENT_ABOVE = 1.5  # a share with no stated unit that passes this is in percent
+LEAST_SPREAD = 1e-6  # of an effect; what a series that never moved is taken to have
+AS_BAD = 0.8  # of an effect
 OLD_NEWS = 0.5  # what is left of an observation whose series was already as bad before the onset
+STALE_SECONDS = 6 * HOUR  # unless it is asked about, trouble that ended this long ago is history
+COLLAPSED = 0.25  # traffic that keeps less than this share of its usual level has collapsed
+EVEN_SHARE = 0.6  # of its usual level; traffic that often falls lower is too sparse for a pause to mean anything
+RECORD = 0.3  # the score of a level that is brief or slight, and yet far beyond all earlier ones
+RECORD_EFFECT = 0.2  # times the margin that a record needs; so a few series need a rise of about 30%
+RECORD_STEP = MINUTE  # one sample is a level only if it stands for this long
+RECORD_SAMPLES = 30  # in a baseline; a record among fewer means little
+SPARSE_SAMPLES = 5  # of those, that have a value
 VANISHED = 0.6  # the score of a service that stopped reporting
 FINISHED = 0.1  # the same for what served nobody, since a job that ends looks like that too
+REGULAR_SHARE = 0.8  # of the baseline; a series with fewer samples than this comes and goes anyway
 CHANGE_LEAD_SECONDS = 600.0  # a change this long before the onset may still have caused it
-_SHARES = (Kind.ERRORS, Kind.CALL_ERRORS, Kind.SUCCESS, Kind.THROTTLING, Kind.UP)
 _ALWAYS_THERE = (Kind.CPU, Kind.MEMORY, Kind.TRAFFIC, Kind.UP)  # these are reported even when idle
-
-
-@dataclass(frozen=True)
-class Rule:
-    kind: Kind
-    sign: Sign
-    unit: float
-    """The effect that scores a half: a log ratio, or a plain difference if there is no floor."""
-    floor: float | None = 0.0
-    """Added to both levels before their ratio is taken, so that tiny series cannot look dramatic."""
-    peers: Callable[[Floats], float] | None = None
-    """Raises the floor, given the usual levels of the series like it."""
-    direction: int = 1
-    bursty: bool = False
-    """Whether bursts are normal for it, so that only a level kept for half of the time counts."""
-
-
-def _busy(usual: Floats) -> float:
-    return float(np.quantile(usual, 0.75))
-
-
-def _typical(usual: Floats) -> float:
-    return LATENCY_FLOOR * float(np.median(usual))
-
-
-RULES = (
-    Rule(Kind.LATENCY, Sign.SLOW, 1.0, peers=_typical),
-    Rule(Kind.CALL_LATENCY, Sign.SLOW_CALLS, 1.0, peers=_typical),
-    Rule(Kind.ERRORS, Sign.FAILING, 0.01, floor=None),
-    Rule(Kind.SUCCESS, Sign.FAILING, 0.01, floor=None, direction=-1),
-    Rule(Kind.CALL_ERRORS, Sign.FAILING_CALLS, 0.01, floor=None),
-    Rule(Kind.CPU, Sign.RESOURCE, 1.2, peers=_busy),
-    Rule(Kind.THROTTLING, Sign.RESOURCE, 1.2, floor=0.1),
-    Rule(Kind.MEMORY, Sign.RESOURCE, 1.0),
-    Rule(Kind.MEMORY, Sign.RESTART, 1.0, direction=-1),
-    Rule(Kind.DISK, Sign.RESOURCE, 4.0, peers=_busy, bursty=True),
-    Rule(Kind.CONNECTIONS, Sign.BACKLOG, 1.2, floor=5.0),
-    Rule(Kind.RETRANSMITS, Sign.RESOURCE, 1.2, floor=1.0),
-    Rule(Kind.RESTARTS, Sign.RESTART, 0.5, floor=None),
-    Rule(Kind.UP, Sign.DOWN, 0.25, floor=None, direction=-1),
-    Rule(Kind.TRAFFIC, Sign.SURGE, 0.7, peers=_typical),
-    Rule(Kind.TRAFFIC, Sign.STALL, 2.5, direction=-1),
-    Rule(Kind.ERROR_COUNT, Sign.FAILING, 0.01, floor=None),
-)
+_LOAD = (Sign.RESOURCE, Sign.BACKLOG, Sign.SURGE, Sign.STALL)  # these follow the work that a system is given
+_OUTAGES = (Sign.DOWN, Sign.RESTART)  # happening often makes none of these harmless
+_TRAFFIC_CAUSES = {Sign.SURGE: "traffic_surge", Sign.STALL: "traffic_drop"}
 
 
 class Latency(NamedTuple):
@@ -98,114 +66,166 @@ class SeriesObservations:
 def observe_series(
     scene: Scene, onset: float, *, sensitivity: float = 1.0, lasting: bool = False
 ) -> SeriesObservations:
+    """`sensitivity` multiplies every effect. With `lasting`, a level must be held for longer."""
     found = SeriesObservations()
+    split, days = split_at(scene.times, scene.step, onset), EarlierDays(scene)
     for rule in RULES:
         rows = scene.rows[rule.kind]
         if len(rows) and len(scene.times):
-            raw = levels(scene, rows, rule.kind, onset, rule.direction, lasting=lasting)
-            raw = replace(raw, level=np.minimum(raw.level, raw.typical)) if rule.bursty else raw
-            _apply(rule, [scene.metrics[row] for row in rows], raw, sensitivity, found)
-    found.observations += [*_vanished(scene, onset), *_changed(scene, onset)]
+            levels = levels_of(scene, rows, rule.kind, split, rule.direction, lasting=lasting)
+            levels = replace(levels, level=np.minimum(levels.level, levels.typical)) if rule.bursty else levels
+            scored = _Scored(scene, rule, split, levels, found.traffic, sensitivity)
+            scored.tally(found)
+            found.observations += scored.observations(days)
+    found.observations += [*_vanished(scene, split), *_changed(scene, onset)]
     return found
 
 
-def _apply(rule: Rule, metrics: list[Metric], raw: Levels, sensitivity: float, found: SeriesObservations) -> None:
-    scale = _scales(rule, metrics, raw, found.traffic)
-    floor = None if rule.floor is None else _floors(rule, metrics, raw, scale)
+class _Scored:
+    """The series of one rule, each with its score."""
 
-    shares = np.array([rule.kind is Kind.CPU and base(metric.unit)[0] is Unit.RATIO for metric in metrics])
-    of_limit = shares & (raw.highest * scale <= PERCENT_ABOVE)
+    def __init__(
+        self, scene: Scene, rule: Rule, split: Split, levels: Levels, traffic: dict[str, float], sensitivity: float
+    ) -> None:
+        self.scene, self.rule, self.split, self.levels = scene, rule, split, levels
+        dated = any(alert.comparison or alert.since for alert in scene.alerts)
+        self.guessed = scene.signal.start is None and not dated
+        """Whether neither a start nor an alert's rule says which trouble is meant."""
+        self.rows = scene.rows[rule.kind]
+        self.metrics = [scene.metrics[row] for row in self.rows.tolist()]
+        self.effects = effects = Effects(rule, self.metrics, levels, traffic)
+        effect = np.nan_to_num(effects.of(levels.level))
+        unusual = np.clip(effect / (np.nan_to_num(effects.of(levels.upper)) + LEAST_SPREAD) / SPREADS, 0, 1) ** 2
+        old = np.isfinite(levels.already) & (effects.of(levels.already) >= AS_BAD * effect)
+        self.sizes = squashed(effect * sensitivity / rule.unit)
+        self.held_scores = self.sizes * unusual * np.where(old, OLD_NEWS, 1.0)
+        self.records = self._records()
+        self.scores = np.maximum(self.held_scores, RECORD * self.records)
+        self.added = np.where((effect > 0) | self.records, np.nan_to_num(levels.rise) * effects.scale, 0.0)
 
-    def worsening(level: Floats) -> Floats:
-        if floor is None:
-            return (level - raw.usual) * scale * rule.direction
-        ratio = (np.maximum(level * scale, 0) + floor) / (np.maximum(raw.usual * scale, 0) + floor)
-        effect: Floats = np.log(np.maximum(ratio, np.finfo(float).tiny)) * rule.direction
-        # As a share of its limit, CPU is judged by the headroom lost too: 40% to 90% is worse than it looks.
-        spare, usual_spare = (np.clip(1 - one * scale, 0, 1) + HEADROOM_FLOOR for one in (level, raw.usual))
-        return np.where(of_limit, np.fmax(effect, np.log(usual_spare / spare)), effect)
+    def _records(self) -> Flags:
+        """Which series went far beyond all that they did before. An alert forbids an all-clear without these."""
+        scene, rule, levels, first = self.scene, self.rule, self.levels, self.split.first
+        resource = rule.sign in _LOAD and rule.kind is not Kind.TRAFFIC
+        # Until it has been seen for a whole day, a resource's record may be a nightly job.
+        enough = first >= RECORD_SAMPLES and (not resource or first * scene.step >= DAY)
+        if scene.alerts or rule.sign in _OUTAGES or not enough or scene.step < RECORD_STEP:
+            return np.zeros(len(self.rows), bool)
+        margin = record_margin(len(scene.metrics), 1 - first / len(scene.times))
+        rise, earlier = ((worst - levels.usual) * rule.direction for worst in (levels.peak, levels.record))
+        records: Flags = (rise > margin * earlier) & (self.effects.on_its_own(levels.peak) >= RECORD_EFFECT * margin)
+        for at in np.flatnonzero(records):
+            values = samples(scene, self.rows[at : at + 1], rule.kind)[0]
+            before, after = (int(np.isfinite(stretch).sum()) for stretch in (values[:first], values[first:]))
+            # A series with many gaps has fewer samples to beat.
+            beyond_chance = rise[at] > record_margin(len(scene.metrics), after / (before + after)) * earlier[at]
+            # The newest sample of a count may cover only a part of its step.
+            unfinished = rule.sign is Sign.STALL and np.nanargmin(values) == len(values) - 1
+            records[at] = before >= SPARSE_SAMPLES and beyond_chance and not unfinished
+        return records
 
-    effect = np.nan_to_num(worsening(raw.level))
-    unusual = np.clip(effect / (np.nan_to_num(worsening(raw.upper)) + 1e-6) / SPREADS, 0, 1) ** 2
-    old = np.isfinite(raw.already) & (worsening(raw.already) >= 0.8 * effect)
-    sizes = squashed(effect * sensitivity / rule.unit)
-    scores = sizes * unusual * np.where(old, OLD_NEWS, 1.0)
-    added = np.where(effect > 0, np.nan_to_num(raw.rise) * scale, 0.0)
+    def tally(self, found: SeriesObservations) -> None:
+        """Notes what was measured, whether or not it got worse."""
+        rule, metrics, levels = self.rule, self.metrics, self.levels
+        judged = np.flatnonzero(np.isfinite(levels.level) & np.isfinite(levels.usual) | self.records)
+        found.judged += len(judged) if rule.kind is not Kind.NETWORK else 0
+        if rule.sign is Sign.SLOW:
+            usual = levels.usual * self.effects.scale
+            for at in judged:
+                found.latencies[metrics[at].component].append(Latency(self.scores[at], self.added[at], usual[at]))
+        if rule.sign in (Sign.FAILING, Sign.FAILING_CALLS):
+            # A success rate that is always 0 is not being measured.
+            measured = judged[levels.highest[judged] > 0] if rule.kind is Kind.SUCCESS else judged
+            found.count_errors |= {metrics[at].peer or metrics[at].component for at in measured}
+        if rule.sign is Sign.SLOW_CALLS:
+            found.calls += (metrics[at] for at in judged)
+        if rule.sign is Sign.STALL:
+            for at in judged[np.argsort(levels.mean[judged], kind="stable")]:  # so that the busiest series stands
+                component, usual_traffic = metrics[at].component, levels.usual[at]
+                found.traffic[component] = levels.mean[at]
+                found.kept_traffic[component] = levels.level[at] / usual_traffic if usual_traffic > 0 else 1.0
 
-    judged = np.flatnonzero(np.isfinite(raw.level) & np.isfinite(raw.usual))
-    found.judged += len(judged)
-    if rule.sign is Sign.SLOW:
-        for at in judged:
-            found.latencies[metrics[at].component].append(Latency(scores[at], added[at], raw.usual[at] * scale[at]))
-    if rule.sign in (Sign.FAILING, Sign.FAILING_CALLS):
-        # A success rate that is always 0 is not being measured.
-        measured = judged[raw.highest[judged] > 0] if rule.kind is Kind.SUCCESS else judged
-        found.count_errors |= {metrics[at].peer or metrics[at].component for at in measured}
-    if rule.sign is Sign.SLOW_CALLS:
-        found.calls += (metrics[at] for at in judged)
-    if rule.sign is Sign.STALL:
-        for at in judged[np.argsort(raw.mean[judged], kind="stable")]:  # so that the busiest series stands
-            found.traffic[metrics[at].component] = raw.mean[at]
-            found.kept_traffic[metrics[at].component] = raw.level[at] / raw.usual[at] if raw.usual[at] > 0 else 1.0
-    found.observations += (
-        Observation(
-            metrics[at].component,
+    def observations(self, days: EarlierDays) -> Iterator[Observation]:
+        moved = np.flatnonzero(self.scores >= FAINT)
+        collapsed = self._collapsed(moved) if self.rule.sign is Sign.STALL else set()
+        for part in blocks(len(moved)):
+            places, direction = moved[part], self.rule.direction
+            worse = samples(self.scene, self.rows[places], self.rule.kind) * direction
+            baseline = Baseline(self.levels.usual[places] * direction, self.levels.upper[places] * direction)
+            brief = self.scores[places] > self.held_scores[places]
+            level = np.where(brief, self.levels.peak[places], self.levels.level[places]) * direction
+            ended = recovered_at(worse, self.scene.times, self.split, baseline, level)
+            for row, at in enumerate(places.tolist()):
+                rise = Rise(self.scene.times, worse[row], self.split.first, baseline.usual[row], level[row])
+                until = None if np.isnan(ended[row]) else float(ended[row])
+                yield self._observation(at, rise, until, days, collapsed=at in collapsed)
+
+    def _observation(
+        self, at: int, rise: Rise, until: float | None, days: EarlierDays, *, collapsed: bool
+    ) -> Observation:
+        rule, metric, times, record = self.rule, self.metrics[at], self.scene.times, bool(self.records[at])
+        score, since = float(self.scores[at]), float(self.levels.since[at])
+        if score > self.held_scores[at]:
+            since = float(times[rise.first + np.argmax(rise.values[rise.first :] >= rise.bar)])
+        notable = max(score, self.sizes[at]) >= NOTABLE
+        routine = bool(notable) and self._routine(rise, days.of(metric) * rule.direction, record=record)
+        stale = self.guessed and times[-1] - since > STALE_SECONDS and self._long_over(rise, since)
+        return Observation(
+            metric.component,
             rule.sign,
-            float(scores[at]),
-            float(raw.since[at]),
-            peer=metrics[at].peer,
-            size=float(sizes[at]),
-            added=float(added[at]),
-            metric=metrics[at],
-            usual=float(raw.usual[at]),
-            level=float(raw.level[at]),
+            score,
+            since,
+            peer=metric.peer,
+            size=max(float(self.sizes[at]), score),
+            added=float(self.added[at]),
+            metric=metric,
+            usual=float(rise.usual * rule.direction),
+            level=float(rise.level * rule.direction),
+            firm=not stale,
+            cause=_TRAFFIC_CAUSES.get(rule.sign) if (collapsed or record) and not routine else None,
+            until=until,
+            routine=routine,
+            record=record,
+            part=metric.part,
         )
-        for at in np.flatnonzero(scores >= FAINT)
-    )
+
+    def _long_over(self, rise: Rise, since: float) -> bool:
+        """Whether the episode that began then is history. Any later one has an onset of its own."""
+        lasts = (rise.times[stretch.stop - 1] for stretch in episodes(rise.values, rise.bar))
+        last = next((time for time in lasts if time >= since), rise.times[-1])
+        return bool(rise.times[-1] - last > max(STALE_SECONDS, self.split.hold * self.scene.step))
+
+    def _routine(self, rise: Rise, days: Floats, *, record: bool) -> bool:
+        sign, guessed = self.rule.sign, self.guessed
+        if sign is Sign.RESTART:
+            return False
+        days = np.concatenate([days, other_days(rise.times, rise.values, later_too=guessed)])
+        if len(days) and usual_at_this_hour(rise, days, 1 if sign in _LOAD else FEWEST_DAYS):
+            return True
+        return not (record or sign in _OUTAGES) and recurs(rise, later_too=guessed, scheduled=sign in _LOAD)
+
+    def _collapsed(self, moved: Ints) -> set[int]:
+        """The series whose even flow of traffic all but stopped, and did not move to another instance."""
+        levels, split, found = self.levels, self.split, set()
+        fallen = (levels.level < COLLAPSED * levels.usual) & (self.scores >= NOTABLE)
+        if not fallen[moved].any():
+            return set()
+        for members in families(self.metrics, lambda metric: (metric.component, metric.name, metric.peer)):
+            if not fallen[members].any():
+                continue
+            values = self.scene.values(self.rows[members])
+            total = np.where(np.isnan(values).all(axis=0), np.nan, np.nansum(values, axis=0))[None, :]
+            lowest, usual = -worst_held(-total[:, split.first :], split.hold)[0], np.nansum(levels.usual[members])
+            if lowest < COLLAPSED * usual and np.nansum(levels.upper[members]) > EVEN_SHARE * usual:
+                found |= {at for at in members if fallen[at]}
+        return found
 
 
-def _scales(rule: Rule, metrics: list[Metric], raw: Levels, traffic: dict[str, float]) -> Floats:
-    """What turns each series into its base unit."""
-    if rule.kind is Kind.ERROR_COUNT:
-        # Failures are a share of the component's traffic. If that is unknown, a rise from none scores a half.
-        known = np.array([traffic.get(metric.component, 0.0) for metric in metrics])
-        guess = np.nan_to_num(raw.highest) / rule.unit
-        return 1 / np.maximum(np.where(known > 0, known, guess), np.finfo(float).tiny)
-    scale = np.array([base(metric.unit)[1] for metric in metrics])
-    if rule.kind in _SHARES:
-        for members in _families(metrics, lambda metric: (metric.name, metric.unit)):
-            if metrics[members[0]].unit is Unit.NONE and np.nan_to_num(raw.highest[members]).max() > PERCENT_ABOVE:
-                scale[members] = 0.01
-    return scale
-
-
-def _floors(rule: Rule, metrics: list[Metric], raw: Levels, scale: Floats) -> Floats:
-    usual = raw.usual * scale
-    # A hundredth of the series' own peak keeps a ratio to zero finite, whatever the unit.
-    floor = np.maximum(rule.floor or 0.0, np.maximum(np.nan_to_num(raw.highest) * scale * 0.01, 1e-300))
-    if rule.peers is None:
-        return floor
-    by_unit = rule.kind in (Kind.LATENCY, Kind.CALL_LATENCY)
-    for members in _families(metrics, lambda metric: base(metric.unit)[0] if by_unit else metric.name):
-        known = usual[members][np.isfinite(usual[members])]
-        if len(known) and (shared := rule.peers(known)) > 0:
-            floor[members] = shared
-        floor[members] = np.maximum(floor[members], IDLE.get(metrics[members[0]].unit, 0.0))
-    return floor
-
-
-def _families(metrics: list[Metric], key: Callable[[Metric], object]) -> list[list[int]]:
-    families: dict[object, list[int]] = defaultdict(list)
-    for position, metric in enumerate(metrics):
-        families[key(metric)].append(position)
-    return list(families.values())
-
-
-def _vanished(scene: Scene, onset: float) -> Iterator[Observation]:
+def _vanished(scene: Scene, at: Split) -> Iterator[Observation]:
     """Components whose every series stopped while the rest of the system went on reporting."""
-    split, hold = split_at(scene, onset), hold_samples(scene, onset)
+    split, hold = at.first, at.hold
     rows = np.concatenate([scene.rows[kind] for kind in _ALWAYS_THERE])
-    if not len(rows) or split < 2:
+    if not len(rows) or split < FEWEST_SAMPLES:
         return
     last_seen: dict[str, tuple[int, int]] = {}
     regular: set[str] = set()
@@ -215,7 +235,7 @@ def _vanished(scene: Scene, onset: float) -> Iterator[Observation]:
         for row, index, share in zip(rows[part].tolist(), last.tolist(), present[:, :split].mean(axis=1), strict=True):
             component = scene.metrics[row].component
             last_seen[component] = max(last_seen.get(component, (-1, row)), (index, row))
-            if share > 0.8:
+            if share > REGULAR_SHARE:
                 regular.add(component)
     end = int(np.median([index for index, _ in last_seen.values()]))
     serving = {scene.metrics[row].component for row in scene.rows[Kind.TRAFFIC]}
@@ -237,7 +257,7 @@ def _vanished(scene: Scene, onset: float) -> Iterator[Observation]:
 
 def change_window(scene: Scene, onset: float) -> tuple[float, float]:
     """The times at which a change could have caused the trouble. It may be seen two samples late."""
-    return onset - CHANGE_LEAD_SECONDS, onset + 2 * max(scene.step, 30)
+    return onset - CHANGE_LEAD_SECONDS, onset + 2 * max(scene.step, HOLD_SECONDS)
 
 
 def _changed(scene: Scene, onset: float) -> Iterator[Observation]:
@@ -251,4 +271,6 @@ def _changed(scene: Scene, onset: float) -> Iterator[Observation]:
         if len(steps):
             metric, old, new = scene.metrics[row], present[steps[-1]], present[steps[-1] + 1]
             when, usual, level = float(scene.times[new]), float(values[old]), float(values[new])
-            yield Observation(metric.component, Sign.CHANGE, 1.0, when, metric=metric, usual=usual, level=level)
+            yield Observation(
+                metric.component, Sign.CHANGE, 1.0, when, metric=metric, usual=usual, level=level, part=metric.part
+            )

@@ -73,6 +73,8 @@ class Observation:
     """Whether it was there from the first sample or line, so that `since` is only when it was first seen."""
     routine: bool = False
     """Whether the series reaches this level in the ordinary course of things. It is then no incident."""
+    record: bool = False
+    """Whether its series went far beyond all that it did before, however briefly."""
     part: str | None = None
     """The one instance, endpoint, container or mount point that it is about."""
     blames: Blamed | None = None

@@ -1,25 +1,42 @@
 """Finds when the trouble began, for a signal that does not say."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from rootcall.core.metrics import Kind
-from rootcall.core.series import Floats, best_splits, blocks, row_quantiles
+from rootcall.core.series import Floats, blocks
+from rootcall.core.telemetry import AlertSeries
+from rootcall.core.times import DAY
+from rootcall.timeseries.baseline import FEWEST_SAMPLES
+from rootcall.timeseries.episodes import FEWEST_HELD, HOLD_SECONDS, began, episodes, hold_samples
+from rootcall.timeseries.levels import GUARD_SECONDS
+from rootcall.timeseries.movements import steps_up
+from rootcall.timeseries.routine import Rise
 from rootcall.triage.findings import onset_by_findings
 from rootcall.triage.from_records import observe_records
-from rootcall.triage.from_series import RULES, observe_series
-from rootcall.triage.levels import HOLD_SECONDS, samples
-from rootcall.triage.observations import CLEAR, Sign
+from rootcall.triage.from_series import RECORD, observe_series
+from rootcall.triage.levels import samples
+from rootcall.triage.observations import CLEAR, Observation, Sign
 from rootcall.triage.record_onset import error_turns, onset_of_records
 from rootcall.triage.scene import Scene
+from rootcall.triage.series_rules import RULES
 
 CANDIDATES = 10
 PLAIN_SUPPORT = 1.0  # more than any one component can give
+FEWEST_TIMES = 4  # two on each side of an onset
 LEAST_BASELINE = 0.1  # of the samples; a shorter baseline makes ordinary noise look like a change
-SLIDING = 0.3  # a steady slope gives a half
+RECENT_SHARE = 0.15  # of the samples; a record among these last ones may be what the question is about
+LEAD_SECONDS = 120.0  # a cause may show this long before its symptom
+LEAD_SHARE = 1 / 3  # of the baseline, at most, so that enough of it is left
+LEADING_SHARE = 0.6  # of the strongest score; weaker trouble does not move the onset
+RECOVERED = 0.5  # what is left of the support that trouble gives to an onset, once it has ended
+RECOVERED_SECONDS = 60.0  # for this long
+HARMLESS = 0.1  # the same for what is routine, or ended long ago
 LASTING_SCORE = 0.35
-_NOT_TROUBLE = (Sign.SURGE, Sign.STALL, Sign.CHANGE)
+ALERT_SENSITIVITY = 5.0  # one named series needs a much smaller effect than a search through hundreds does
+ALERT_SCORE = 0.4
+_CONTEXT = (Sign.SURGE, Sign.STALL, Sign.CHANGE)
 
 
 def find_onset(scene: Scene) -> float:
@@ -38,76 +55,141 @@ def find_onset(scene: Scene) -> float:
     return onset_of_records(scene) if onset is None else _earliest_near(scene, onset)
 
 
+def _is_trouble(seen: Observation) -> bool:
+    """Traffic moves for many reasons, so it is trouble only where it was found to be a cause."""
+    return seen.sign not in _CONTEXT or seen.cause is not None
+
+
 def _of_alert(scene: Scene) -> float | None:
-    if not scene.telemetry.alerts:
+    """The start of the episode that made the alert fire."""
+    if not scene.alerts:
         return None
-    alert = scene.telemetry.alerts[0]
-    falling = alert.comparison in ("<", "<=") or (alert.comparison is None and alert.metric.kind is Kind.SUCCESS)
-    table = scene.table(alert.metric.evidence)
-    values = table.values[alert.metric.row] * (-1 if falling else 1)
-    fired = int(np.searchsorted(table.times, alert.since or scene.signal.time, side="right"))
-    if alert.comparison is None or np.isfinite(values[:fired]).sum() < 4:
+    alert = scene.alerts[0]
+    if alert.comparison is None:
         return alert.since
-    # Walk back from where the rule was true to where the series left its usual level.
-    usual, upper = (float(level[0]) for level in row_quantiles(values[None, :fired], 0.25, 0.5))
-    peak = int(np.flatnonzero(np.isfinite(values[:fired]))[-1])
-    if not values[peak] > upper:
-        upper = usual
-    calm = np.flatnonzero(values[: peak + 1] <= upper + 0.1 * (values[peak] - upper))
-    # A series that has been sliding all along left no usual level.
-    if not upper - usual < SLIDING * (values[peak] - upper) or not len(calm) or calm[-1] < 2:
+    table = scene.table(alert.metric.evidence)
+    fired = int(np.searchsorted(table.times, alert.since or scene.signal.time, side="right"))
+    values, threshold = _breach(alert, table.values[alert.metric.row])
+    if np.isfinite(values[:fired]).sum() < FEWEST_TIMES:
+        return alert.since
+    # The rule may have lapsed and held again since the alert was sent.
+    sent = int(np.searchsorted(table.times, scene.signal.time, side="right"))
+    fired = sent if 0 < sent < fired and values[sent - 1] > threshold else fired
+    first = began(values[:fired], threshold, hold_samples(table.step, fired))
+    if first is None:
         return alert.since and _earliest_near(scene, alert.since)
-    return _earliest_near(scene, float(table.times[calm[-1] + 1]))
+    return _earliest_near(scene, float(table.times[first]))
+
+
+def _breach(alert: AlertSeries, values: Floats) -> tuple[Floats, float]:
+    """The alert's series, turned so that higher is worse, and the value above which its rule holds."""
+    threshold = alert.threshold
+    if threshold is not None and alert.comparison in ("==", "!="):
+        holds = (values == threshold) == (alert.comparison == "==")
+        return np.where(np.isnan(values), np.nan, holds), 0.0
+    direction = -1 if alert.comparison in ("<", "<=") else 1
+    if threshold is None:
+        return values * direction, np.inf
+    inclusive = alert.comparison in ("<=", ">=")
+    return values * direction, float(
+        np.nextafter(threshold * direction, -np.inf)
+    ) if inclusive else threshold * direction
 
 
 def _earliest_near(scene: Scene, onset: float) -> float:
-    """A symptom trails its cause, so look a little earlier for the first clear turn."""
-    if len(scene.times) < 4:
+    """A symptom trails its cause, so look a little earlier for the first clear turn, but not into an earlier fault."""
+    times = scene.times
+    if len(times) < FEWEST_TIMES:
         return onset
-    earlier = onset - min(max(4 * HOLD_SECONDS, scene.step), (onset - scene.times[0]) / 3)
-    observations = [seen for seen in observe_series(scene, earlier).observations if seen.sign not in _NOT_TROUBLE]
-    strongest = max((seen.score for seen in observations), default=0.0)
-    return min([onset, *(seen.since for seen in observations if seen.score >= max(0.5, 0.6 * strongest))])
+    earlier = onset - min(max(LEAD_SECONDS, scene.step), (onset - times[0]) * LEAD_SHARE)
+    observations = [seen for seen in observe_series(scene, earlier).observations if _is_trouble(seen)]
+    least = max(CLEAR, LEADING_SHARE * max((seen.score for seen in observations), default=0.0))
+    # A rate's window takes a while to empty, so the fault before an alert's may seem to end just after this began.
+    settled = onset + HOLD_SECONDS if any(alert.holds for alert in scene.alerts) else onset
+    hold, starts, calm_from = hold_samples(scene.step, len(times)), [], -np.inf
+    for seen in observations:
+        if seen.score < least or seen.since >= onset:
+            continue
+        stretches = _episodes_of(scene, seen)
+        starts += [] if stretches else [seen.since]
+        for stretch in stretches:
+            start = max(float(times[stretch.start]), seen.since)
+            end = float(times[stretch.stop]) if stretch.stop < len(times) else np.inf
+            if end > settled or start >= onset - GUARD_SECONDS:
+                starts += [start] if stretch.stop - stretch.start >= hold else []
+            elif end > seen.since and stretch.stop - stretch.start >= hold:
+                calm_from = max(calm_from, min(end, onset - GUARD_SECONDS))
+    return min([onset, *(start for start in starts if start >= calm_from)])
+
+
+def _episodes_of(scene: Scene, seen: Observation) -> list[slice]:
+    """Where an observation's series was well on its way to the level that it reached. None, if it has no level."""
+    if seen.metric is None or seen.level == seen.usual:
+        return []
+    direction = 1 if seen.level > seen.usual else -1
+    table = scene.table(seen.metric.evidence)
+    values = np.interp(scene.times, table.times, table.values[seen.metric.row], left=np.nan, right=np.nan)
+    return episodes(values * direction, Rise(scene.times, values, 0, seen.usual, seen.level).bar * direction)
 
 
 def _candidates(scene: Scene) -> list[float]:
-    """The times at which many series, or a few large ones, step up."""
+    """The times at which many series, or a few large ones, step up, and that of the latest record or collapse."""
     count = len(scene.times)
-    if count < 4:
+    if count < FEWEST_TIMES:
         return []
-    votes = np.zeros(count)
+    votes, traffic_votes = np.zeros(count), np.zeros(count)
     for rule in RULES:
-        rows = scene.rows[rule.kind]
-        for part in blocks(len(rows) * (rule.sign not in _NOT_TROUBLE)):
-            np.add.at(votes, *_steps(samples(scene, rows[part], rule.kind) * rule.direction))
-    votes[: max(2, int(LEAST_BASELINE * count))] = votes[-1] = 0
-    found = []
-    for _ in range(CANDIDATES):
+        rows = scene.rows[rule.kind] if rule.sign is not Sign.SURGE else np.empty(0, np.intp)
+        for part in blocks(len(rows)):
+            steps = steps_up(samples(scene, rows[part], rule.kind) * rule.direction)
+            np.add.at(traffic_votes if rule.sign is Sign.STALL else votes, *steps)
+    found = [*_most_voted(scene, votes, CANDIDATES), *_most_voted(scene, traffic_votes, 1)]
+    # One step describes a series badly if an earlier episode was the larger, so the end is looked at by itself.
+    recent, after_a_day = int((1 - RECENT_SHARE) * count), int(np.searchsorted(scene.times, scene.times[0] + DAY))
+    firsts = {min(recent, count - FEWEST_HELD), *([after_a_day] if recent < after_a_day < count else [])}
+    found += (start for first in sorted(firsts) if (start := _latest_start(scene, first)) is not None)
+    return list(dict.fromkeys(found)) or [float(scene.times[count // 2])]
+
+
+def _latest_start(scene: Scene, first: int) -> float | None:
+    """When the strongest trouble that is seen from this sample on began."""
+    observations = observe_series(scene, float(scene.times[first])).observations
+    troubles = (seen for seen in observations if _is_trouble(seen) and seen.score >= RECORD and not seen.routine)
+    if (strongest := max(troubles, key=lambda seen: seen.score, default=None)) is None:
+        return None
+    stretch = _first_episode(scene, strongest)
+    return float(scene.times[stretch.start]) if stretch and stretch.start >= LEAST_BASELINE * len(scene.times) else None
+
+
+def _first_episode(scene: Scene, seen: Observation) -> slice | None:
+    """The episode that was under way when an observation began."""
+    return next((stretch for stretch in _episodes_of(scene, seen) if scene.times[stretch.stop - 1] >= seen.since), None)
+
+
+def _most_voted(scene: Scene, votes: Floats, most: int) -> Iterator[float]:
+    votes[: max(FEWEST_SAMPLES, int(LEAST_BASELINE * len(votes)))] = votes[-1] = 0
+    for _ in range(most):
         best = int(np.argmax(votes))
         if votes[best] > 0:
-            found.append(float(scene.times[best]))
+            yield float(scene.times[best])
             votes[max(best - 1, 0) : best + 2] = 0
-    return found or [float(scene.times[count // 2])]
-
-
-def _steps(values: Floats) -> tuple[np.ndarray[tuple[int], np.dtype[np.intp]], Floats]:
-    """Where each series steps up, and a vote from 0 to 1 for how clearly it does."""
-    split = best_splits(values, rising=True)
-    later = np.arange(values.shape[1]) >= split[:, None]
-    usual, upper = row_quantiles(np.where(later, np.nan, values), 0.5, 0.95)
-    (level,) = row_quantiles(np.where(later, values, np.nan), 0.75)
-    size = np.nan_to_num((level - upper) / np.maximum(np.abs(level) + np.abs(usual), 1e-300))
-    return split, np.maximum(size, 0) ** 2
 
 
 def _support(scene: Scene, onset: float) -> float:
-    """How much trouble begins at about this time, counting each component once."""
+    """How much trouble begins at about this time, counting each component once, and most if it still goes on."""
     soon = onset + 2 * max(HOLD_SECONDS, scene.step)
     best: dict[str, float] = {}
     for seen in observe_series(scene, onset, lasting=True).observations:
-        if seen.sign not in _NOT_TROUBLE and seen.since <= soon:
-            best[seen.component] = max(best.get(seen.component, 0.0), seen.score)
-    return sum(score**2 for score in best.values())
+        if _is_trouble(seen) and seen.since <= soon:
+            best[seen.component] = max(best.get(seen.component, 0.0), _weight(scene, seen) * seen.score**2)
+    return sum(best.values())
+
+
+def _weight(scene: Scene, seen: Observation) -> float:
+    end = scene.times[-1]
+    if (seen.routine and not scene.alerts) or not seen.firm:
+        return HARMLESS
+    return RECOVERED if seen.until is not None and end - seen.until >= RECOVERED_SECONDS else 1.0
 
 
 def _firm_in_records(scene: Scene, rival: float | None, support: float) -> float | None:
@@ -127,20 +209,20 @@ def _firm_in_records(scene: Scene, rival: float | None, support: float) -> float
 
 
 def lasted(scene: Scene, onset: float) -> set[str]:
-    """The components whose metrics stayed worse from a found onset, as chance blips do not."""
+    """The components whose metrics stayed worse from a found onset, or broke a record, as chance blips do not."""
     observations = observe_series(scene, onset, lasting=True).observations
     return {
         name
         for seen in observations
-        if seen.score >= LASTING_SCORE and seen.sign not in _NOT_TROUBLE
+        if (seen.score >= LASTING_SCORE or seen.record) and _is_trouble(seen) and not seen.routine
         for name in (seen.component, seen.peer)
         if name
     }
 
 
 def alert_moved(scene: Scene, onset: float) -> bool:
-    """One named series needs a much smaller effect to count than a search through hundreds does."""
-    watched = tuple(alert.metric for alert in scene.telemetry.alerts)
+    """Whether the alert's own series got worse, even a little."""
+    watched = tuple(alert.metric for alert in scene.alerts)
     alone = Scene(scene.signal, replace(scene.telemetry, metrics=watched), scene.ledger)
-    observations = observe_series(alone, onset, sensitivity=5.0).observations
-    return any(seen.score >= 0.4 and seen.sign not in _NOT_TROUBLE for seen in observations)
+    observations = observe_series(alone, onset, sensitivity=ALERT_SENSITIVITY).observations
+    return any(seen.score >= ALERT_SCORE and seen.firm and _is_trouble(seen) for seen in observations)

@@ -7,11 +7,11 @@ from functools import cached_property
 
 from rootcall.core.diagnosis import Role, Tie
 from rootcall.core.metrics import Kind
+from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage import weights
 from rootcall.triage.conditions import HARMLESS_TO_OTHERS, faults_by_entity, folded
 from rootcall.triage.graph import Graph
 from rootcall.triage.guessed_calls import with_guesses, with_named
-from rootcall.triage.levels import HOLD_SECONDS
 from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
 from rootcall.triage.observe import Observed, observe
 from rootcall.triage.scene import Scene

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from rootcall.triage.levels import GUARD_SECONDS
+from rootcall.timeseries.levels import GUARD_SECONDS
 
 NATS = 8.0  # the log-likelihood ratio that scores a half
 GROWTH = 10.0  # how much commoner an error must become

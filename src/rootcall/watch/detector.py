@@ -18,6 +18,7 @@ MOST_NEWS = 10  # from one snapshot; the rest are news at the next
 PATIENCE = 3  # further streaks, for which a departure that looks like an earlier blip must last
 IMMINENT = 30 * MINUTE  # a forecast nearer than this is critical
 NEW_NORMAL = DAY  # a departure that has lasted this long is learnt as the usual level
+REASON_CHARACTERS = 400
 FORGOTTEN = HOUR  # after a series was last read
 
 
@@ -58,6 +59,10 @@ class _Series:
     told_at: float = 0.0
     standing: bool = False
     """Whether what it is firing for now has been notified."""
+    last: float | None = None
+    """The previous reading, if it had left the baseline."""
+    worst: float | None = None
+    """The worst level that it has held since it left the baseline."""
     held: list[float] = field(default_factory=list)
     """Values kept out of the baseline until it is known whether they are a blip."""
     baseline: Baseline = field(default_factory=Baseline)
@@ -97,9 +102,11 @@ class Detector:
         news = self._news(now, [alarm for alarm in found if alarm.series in self._series])
         cleared = [key for key in was if not self._series[key].firing]
         told = was | {alarm.series for alarm in news}
-        relapsed = [key for key, one in self._series.items() if one.firing and one.told and key not in told]
+        relapsed = [key for key, series in self._series.items() if series.firing and series.told and key not in told]
         if readings:
-            self._series = {key: one for key, one in self._series.items() if one.firing or now - one.seen < FORGOTTEN}
+            self._series = {
+                key: series for key, series in self._series.items() if series.firing or now - series.seen < FORGOTTEN
+            }
         return Judgement(*self._state(found, len(readings)), news, cleared, relapsed)
 
     def _alarm(self, now: float, key: str, reading: Reading) -> Alarm | None:
@@ -120,7 +127,15 @@ class Detector:
         severities, remarks = [], []
         if crossed := gauge.crossed(reading):
             severities.append(crossed[0])
-        departure = series.baseline.left_by(reading.value, gauge)
+        departure = series.baseline.left_by(reading.value, gauge, series.worst if series.firing else None)
+        # Of two readings in a row, the milder is the level that was held.
+        milder, worse = (max, min) if gauge.below else (min, max)
+        if departure and series.last is not None:
+            level = milder(series.last, reading.value)
+            series.worst = level if series.worst is None else worse(series.worst, level)
+        elif not series.firing:
+            series.worst = None
+        series.last = reading.value if departure else None
         outlasted = len(series.held) >= PATIENCE * self._pace.in_a_row
         if departure and (departure.unprecedented or outlasted or series.firing):
             severities.append(Severity.WARNING)
@@ -141,7 +156,9 @@ class Detector:
         text = gauge.describe(reading)
         if gauge.counter:
             text = text.replace(" is ", " rose by ", 1)
-        return max(severities, key=lambda one: one is Severity.CRITICAL), " ".join([f"{text.rstrip('.')}.", *remarks])
+        return max(severities, key=lambda severity: severity is Severity.CRITICAL), " ".join(
+            [f"{text.rstrip('.')}.", *remarks]
+        )
 
     def _count(self, now: float, series: _Series, alarm: Alarm | None, at_once: bool) -> None:
         if alarm is None:
@@ -172,13 +189,13 @@ class Detector:
         return news
 
     def _state(self, alarms: Sequence[Alarm], readings: int) -> tuple[State, str]:
-        firing = [(State.of(one.firing), one.text) for one in self._series.values() if one.firing]
+        firing = [(State.of(series.firing), series.text) for series in self._series.values() if series.firing]
         if not firing:
             firing = [(State.OBSERVING, alarm.text) for alarm in alarms]
         if not firing:
             return State.HEALTHY, f"None of {readings} readings is out of bounds."
         state, text = max(firing, key=lambda pair: pair[0].gravity)
-        return state, shortened(text, 400) + f" (and {len(firing) - 1} more)" * (len(firing) > 1)
+        return state, shortened(text, REASON_CHARACTERS) + (f" (and {len(firing) - 1} more)" if len(firing) > 1 else "")
 
 
 def _learn(now: float, series: _Series, value: float, *, troubled: bool) -> None:
@@ -190,8 +207,8 @@ def _learn(now: float, series: _Series, value: float, *, troubled: bool) -> None
     elif troubled:
         series.held.append(value)
     else:
-        for one in (*series.held, value):
-            series.baseline.learn(now, one)
+        for sample in (*series.held, value):
+            series.baseline.learn(now, sample)
         series.held.clear()
 
 

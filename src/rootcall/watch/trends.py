@@ -1,23 +1,25 @@
-"""What a series usually is, and where it is heading. Both keep a fixed number of samples."""
+"""What a watcher remembers of a series, in a fixed number of samples, for the change detector to judge."""
 
 from array import array
 from collections.abc import Iterable
-from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
 
 from rootcall.core.times import HOUR, MINUTE
 from rootcall.plugin import Gauge
+from rootcall.timeseries.baseline import baseline_of
+from rootcall.timeseries.trends import PARTS, rise_per_second
 
 SAMPLES = 240
 REMEMBERED = 6 * HOUR  # once a baseline is full, its samples are spread over at least this long
 FEWEST = 10  # samples, before anything can be called usual
 SETTLED = 40  # with fewer samples than this, a departure must be larger in proportion
-UPPER_SHARE = 0.9  # this quantile, less the median, is a series' spread
-SPREADS = 4.0
+SPREADS = 5.0  # more than triage asks for, since a watcher looks again and again, and wakes people
 RECORD = 2.0  # times the worst blip in the baseline, short of which a departure may be another blip
 RISE = 1.0  # of the usual level: what goes up must also double
 
-TRAIL_STEP = MINUTE
+TRAIL_STEP = 0.95 * MINUTE  # a little under a minute, since snapshots are not punctual
 TRAIL_LENGTHS = (12, 40, 120)  # samples; the short one sees a leak that has just begun, the long one a slow leak
 REACH = 8.0  # a trend is trusted for this many times as long as it has been seen
 
@@ -37,17 +39,27 @@ class Baseline:
             del self.values[:-SAMPLES]
             self.learnt = now
 
-    def left_by(self, value: float, gauge: Gauge) -> Departure | None:
-        """Whether `value` is far worse than usual. The floor is what lets a series that was always zero depart."""
+    def left_by(self, value: float, gauge: Gauge, worst: float | None = None) -> Departure | None:
+        """Whether `value` is far worse than usual or, in an incident that reached `worst`, is not yet back.
+
+        The gauge's floor is what lets a series that was always zero depart.
+        """
         if gauge.floor is None or len(self.values) < FEWEST:
             return None
-        ordered = sorted(self.values, reverse=gauge.below)
-        usual, upper = ordered[len(ordered) // 2], ordered[int(len(ordered) * UPPER_SHARE) - 1]
-        worse, doubt = usual - value if gauge.below else value - usual, max(SETTLED / len(ordered), 1)
-        least = max(gauge.floor, doubt * SPREADS * abs(upper - usual), 0.0 if gauge.below else RISE * abs(usual))
-        if worse <= 0 or worse < least:
+        side = -1 if gauge.below else 1
+        if (value - (max if gauge.below else min)(self.values)) * side < gauge.floor:
+            return None  # as most readings do, with no need to sort the baseline
+        history = np.array(self.values)[None, :] * side
+        baseline = baseline_of(history)
+        usual, doubt = float(baseline.usual[0]), max(SETTLED / len(self.values), 1)
+        rise = value * side - usual
+        if rise < gauge.floor:
             return None
-        return Departure(usual, worse >= doubt * RECORD * abs(ordered[-1] - usual))
+        if worst is not None and worst * side > usual and value * side > baseline.back_at(worst * side)[0]:
+            return Departure(usual * side, unprecedented=False)
+        if not baseline.exceeded_by(value * side, doubt * SPREADS)[0] or (not gauge.below and rise < RISE * abs(usual)):
+            return None
+        return Departure(usual * side, rise >= doubt * RECORD * (history.max() - usual))
 
 
 class Forecast(NamedTuple):
@@ -62,7 +74,7 @@ class Trail:
         self.times, self.values = array("d", times), array("d", values)
 
     def add(self, now: float, value: float) -> None:
-        if not self.times or now - self.times[-1] >= TRAIL_STEP * 0.95:
+        if not self.times or now - self.times[-1] >= TRAIL_STEP:
             for samples, sample in ((self.times, now), (self.values, value)):
                 samples.append(sample)
                 del samples[: -max(TRAIL_LENGTHS)]
@@ -72,11 +84,9 @@ class Trail:
         return min(filter(None, found), default=None)
 
     def _over(self, length: int, value: float, limit: float) -> Forecast | None:
-        """By the slowest rise between the lows of each quarter, so that neither a step nor a sawtooth is a trend."""
-        times, values, quarter = self.times[-length:], self.values[-length:], length // 4
-        lows = [(times[at], min(values[at : at + quarter])) for at in range(0, length, quarter)]
-        rate = min((later - earlier) / (end - start) for (start, earlier), (end, later) in pairwise(lows))
-        seen = times[-1] - times[0]
-        if rate <= 0 or value < lows[-1][1] or (remaining := max(limit - value, 0) / rate) > REACH * seen:
+        times, values = self.times[-length:], self.values[-length:]
+        rate, seen = rise_per_second(np.array(times), np.array(values)), times[-1] - times[0]
+        fallen = value < min(values[-length // PARTS :])
+        if not rate or fallen or (remaining := max(limit - value, 0) / rate) > REACH * seen:
             return None
         return Forecast(remaining, values[-1] - values[0], seen)

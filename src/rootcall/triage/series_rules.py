@@ -1,0 +1,141 @@
+"""For each kind of series: which way is worse, and how large a change is in terms that all kinds share."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rootcall.core.metrics import Kind
+from rootcall.core.series import Floats
+from rootcall.core.telemetry import Metric
+from rootcall.core.units import Unit, base
+from rootcall.timeseries.levels import Levels
+from rootcall.timeseries.movements import FLOOR_SHARE
+from rootcall.triage.observations import Sign
+
+LATENCY_FLOOR = 0.5  # of the system's median latency, so that 1 ms becoming 3 ms is no incident
+BUSY_SHARE = 0.75  # this quantile of the usual levels of a resource is what a busy component uses
+IDLE = {Unit.CORES: 0.02, Unit.RATIO: 0.1}  # where nearly everything is idle, peers give too low a floor
+HEADROOM_FLOOR = 0.1  # of a limit
+PERCENT_ABOVE = 1.5  # a share with no stated unit that passes this is in percent
+TINY = 1e-300  # keeps a divisor above zero, and its reciprocal finite
+_SHARES = (Kind.ERRORS, Kind.CALL_ERRORS, Kind.SUCCESS, Kind.THROTTLING, Kind.UP)
+_TIMES = (Kind.LATENCY, Kind.CALL_LATENCY)
+
+
+@dataclass(frozen=True)
+class Rule:
+    kind: Kind
+    sign: Sign
+    unit: float
+    """The effect that scores a half: a log ratio, or a plain difference if there is no floor."""
+    floor: float | None = 0.0
+    """Added to both levels before their ratio is taken, so that tiny series cannot look dramatic."""
+    peers: Callable[[Floats], float] | None = None
+    """Raises the floor, given the usual levels of the series like it."""
+    direction: int = 1
+    bursty: bool = False
+    """Whether bursts are normal for it, so that only a level kept for half of the time counts."""
+
+
+def _busy(usual: Floats) -> float:
+    return float(np.quantile(usual, BUSY_SHARE))
+
+
+def _typical(usual: Floats) -> float:
+    return LATENCY_FLOOR * float(np.median(usual))
+
+
+RULES = (
+    Rule(Kind.LATENCY, Sign.SLOW, 1.0, peers=_typical),
+    Rule(Kind.CALL_LATENCY, Sign.SLOW_CALLS, 1.0, peers=_typical),
+    Rule(Kind.ERRORS, Sign.FAILING, 0.01, floor=None),
+    Rule(Kind.SUCCESS, Sign.FAILING, 0.01, floor=None, direction=-1),
+    Rule(Kind.CALL_ERRORS, Sign.FAILING_CALLS, 0.01, floor=None),
+    Rule(Kind.CPU, Sign.RESOURCE, 1.2, peers=_busy),
+    Rule(Kind.THROTTLING, Sign.RESOURCE, 1.2, floor=0.1),
+    Rule(Kind.MEMORY, Sign.RESOURCE, 1.0),
+    Rule(Kind.MEMORY, Sign.RESTART, 1.0, direction=-1),
+    Rule(Kind.DISK, Sign.RESOURCE, 4.0, peers=_busy, bursty=True),
+    Rule(Kind.CONNECTIONS, Sign.BACKLOG, 1.2, floor=5.0),
+    Rule(Kind.RETRANSMITS, Sign.RESOURCE, 1.2, floor=1.0),
+    Rule(Kind.RESTARTS, Sign.RESTART, 0.5, floor=None),
+    Rule(Kind.UP, Sign.DOWN, 0.25, floor=None, direction=-1),
+    Rule(Kind.TRAFFIC, Sign.SURGE, 0.7, peers=_typical),
+    Rule(Kind.TRAFFIC, Sign.STALL, 2.5, direction=-1),
+    Rule(Kind.NETWORK, Sign.SURGE, np.inf),  # bytes on the wire follow any fault, so only a record in them counts
+    Rule(Kind.ERROR_COUNT, Sign.FAILING, 0.01, floor=None),
+)
+
+
+class Effects:
+    """Measures how much worse than usual a level is, for all the series of one rule."""
+
+    def __init__(self, rule: Rule, metrics: Sequence[Metric], levels: Levels, traffic: Mapping[str, float]) -> None:
+        self._rule, self._usual = rule, levels.usual
+        self.scale = _scales(rule, metrics, levels, traffic)
+        """What turns each series into its base unit."""
+        least = np.maximum(
+            rule.floor or 0.0, np.maximum(np.nan_to_num(levels.highest) * self.scale * FLOOR_SHARE, TINY)
+        )
+        self._floor = _floors(rule, metrics, levels.usual * self.scale, least)
+        self._own_floor = self._floor if rule.kind in _TIMES else np.maximum(least, _idle(rule, metrics))
+        shares = np.array([rule.kind is Kind.CPU and base(metric.unit)[0] is Unit.RATIO for metric in metrics])
+        self._of_limit = shares & (levels.highest * self.scale <= PERCENT_ABOVE)
+
+    def of(self, level: Floats) -> Floats:
+        """A log ratio, or a plain difference if the rule has no floor."""
+        return self._effect(level, self._floor)
+
+    def on_its_own(self, level: Floats) -> Floats:
+        """The same, however busy the other components are, and with a difference in units of the rule."""
+        return self._effect(level, self._own_floor) / (self._rule.unit if self._rule.floor is None else 1.0)
+
+    def _effect(self, level: Floats, floor: Floats) -> Floats:
+        rule, scale = self._rule, self.scale
+        if rule.floor is None:
+            return (level - self._usual) * scale * rule.direction
+        ratio = (np.maximum(level * scale, 0) + floor) / (np.maximum(self._usual * scale, 0) + floor)
+        effect: Floats = np.log(np.maximum(ratio, TINY)) * rule.direction
+        # As a share of its limit, CPU is judged by the headroom lost too: 40% to 90% is worse than it looks.
+        spare, usual_spare = (np.clip(1 - used * scale, 0, 1) + HEADROOM_FLOOR for used in (level, self._usual))
+        return np.where(self._of_limit, np.fmax(effect, np.log(usual_spare / spare)), effect)
+
+
+def _scales(rule: Rule, metrics: Sequence[Metric], levels: Levels, traffic: Mapping[str, float]) -> Floats:
+    if rule.kind is Kind.ERROR_COUNT:
+        # Failures are a share of the component's traffic. If that is unknown, a rise from none scores a half.
+        known = np.array([traffic.get(metric.component, 0.0) for metric in metrics])
+        guess = np.nan_to_num(levels.highest) / rule.unit
+        return 1 / np.maximum(np.where(known > 0, known, guess), TINY)
+    scale = np.array([base(metric.unit)[1] for metric in metrics])
+    if rule.kind in _SHARES:
+        for members in families(metrics, lambda metric: (metric.name, metric.unit)):
+            if metrics[members[0]].unit is Unit.NONE and np.nan_to_num(levels.highest[members]).max() > PERCENT_ABOVE:
+                scale[members] = base(Unit.PERCENT)[1]
+    return scale
+
+
+def _floors(rule: Rule, metrics: Sequence[Metric], usual: Floats, least: Floats) -> Floats:
+    if rule.peers is None:
+        return least
+    floor = least.copy()
+    for members in families(metrics, lambda metric: base(metric.unit)[0] if rule.kind in _TIMES else metric.name):
+        known = usual[members][np.isfinite(usual[members])]
+        if len(known) and (shared := rule.peers(known)) > 0:
+            floor[members] = shared
+        floor[members] = np.maximum(floor[members], IDLE.get(metrics[members[0]].unit, 0.0))
+    return floor
+
+
+def _idle(rule: Rule, metrics: Sequence[Metric]) -> Floats | float:
+    return np.array([IDLE.get(base(metric.unit)[0], 0.0) for metric in metrics]) if rule.peers is _busy else 0.0
+
+
+def families(metrics: Sequence[Metric], key: Callable[[Metric], object]) -> list[list[int]]:
+    """The positions of the metrics, grouped by `key`."""
+    found: dict[object, list[int]] = defaultdict(list)
+    for position, metric in enumerate(metrics):
+        found[key(metric)].append(position)
+    return list(found.values())

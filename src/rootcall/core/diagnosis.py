@@ -19,7 +19,7 @@ CAUSES = {
     "dependency_down": "down or unreachable",
     "crash": "crashes or restarts",
     "traffic_surge": "a surge in traffic",
-    "traffic_drop": "a collapse of traffic",
+    "traffic_drop": "a drop in traffic",
     "connection_exhaustion": "too many connections or open files",
     "change": "a recent change",
     "job_failed": "a failed job",

@@ -74,8 +74,9 @@ def episodes(values: Floats, bar: float) -> list[slice]:
     present = np.flatnonzero(np.isfinite(values))
     away: Flags = values[present] > bar
     away[1:-1] |= away[:-2] & away[2:]
-    edges = np.flatnonzero(np.diff(away, prepend=False, append=False))
-    return [slice(int(present[first]), int(present[stop - 1]) + 1) for first, stop in edges.reshape(-1, 2)]
+    padded = np.concatenate([[False], away, [False]])
+    edges = np.flatnonzero(padded[1:] != padded[:-1])
+    return list(map(slice, present[edges[::2]].tolist(), (present[edges[1::2] - 1] + 1).tolist()))
 
 
 def began(values: Floats, threshold: float, hold: int) -> int | None:

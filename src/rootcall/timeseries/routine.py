@@ -1,6 +1,7 @@
 """Whether a level is one that a series reaches in the ordinary course of things."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -43,9 +44,12 @@ class Rise:
     def seconds(self, stretch: slice) -> float:
         return float(self.times[stretch.stop - 1] - self.times[stretch.start] + self.times[1] - self.times[0])
 
+    @cached_property
     def episodes(self) -> tuple[slice | None, list[slice]]:
         """The longest episode that reached the level, and the others that were like it."""
-        found = [(stretch, np.nanmax(self.values[stretch])) for stretch in episodes(self.values, self.bar)]
+        stretches = episodes(self.values, self.bar)
+        tops = np.fmax.reduceat(self.values, [stretch.start for stretch in stretches]).tolist() if stretches else []
+        found = list(zip(stretches, tops, strict=True))
         reaching = [stretch for stretch, top in found if stretch.stop > self.first and top >= self.level]
         present = max(reaching, key=self.seconds, default=None)
         return present, [stretch for stretch, top in found if stretch != present and top >= self.alike]
@@ -57,7 +61,7 @@ def recurs(rise: Rise, *, later_too: bool = False, scheduled: bool = False) -> b
     `later_too` counts those after `rise.first` as well, for a start that was only guessed. With `scheduled`,
     episodes that keep time need not be spread over hours.
     """
-    present, others = rise.episodes()
+    present, others = rise.episodes
     others = [stretch for stretch in others if later_too or stretch.stop <= rise.first]
     lasting = [stretch for stretch in others if stretch.stop - stretch.start >= FEWEST_HELD]
     if present is None or len(others) < FEWEST_EPISODES or not lasting:
@@ -77,7 +81,7 @@ def usual_at_this_hour(rise: Rise, days: Floats, fewest: int = FEWEST_DAYS) -> b
     `days` has a row for each, with its samples moved onto `rise.times`. It takes `FEWEST_DAYS` of them, or
     `fewest` if no more are known.
     """
-    present, _ = rise.episodes()
+    present, _ = rise.episodes
     if present is None:
         return False
     slack = max(SAME_HOUR_SECONDS, rise.times[1] - rise.times[0])

@@ -44,7 +44,7 @@ class EarlierDays:
         self._scene = scene
         self._days: dict[_Key, list[Metric]] = defaultdict(list)
         for metric in scene.telemetry.earlier_days:
-            self._days[_key(metric)].append(metric)
+            self._days[_key(scene.resolved(metric))].append(metric)
 
     def of(self, metric: Metric) -> Floats:
         """A row for each day, on the scene's times."""

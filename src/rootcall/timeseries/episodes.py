@@ -53,7 +53,7 @@ def ends(values: Floats, baseline: Baseline, level: Floats, hold: int) -> Ints:
     """
     samples, origin = packed(values)
     rows, columns = np.arange(len(values)), np.arange(values.shape[1])
-    away = samples > baseline.back_at(level)[:, None]
+    away: Flags = samples > baseline.back_at(level)[:, None]
     in_pair = np.zeros_like(away)
     in_pair[:, 1:] = away[:, 1:] & away[:, :-1]
     in_pair[:, :-1] |= in_pair[:, 1:]
@@ -64,7 +64,7 @@ def ends(values: Floats, baseline: Baseline, level: Floats, hold: int) -> Ints:
     pause = np.where((latest >= 0) & (columns < first_back[:, None]), columns - latest, 0).max(axis=1)
     since = count - first_back
     strays = (away & (columns >= first_back[:, None])).sum(axis=1)
-    back = (since >= np.clip(pause + 1, hold, LONGEST_PAUSE * hold)) & (since - strays >= CALM_SHARE * since)
+    back: Flags = (since >= np.clip(pause + 1, hold, LONGEST_PAUSE * hold)) & (since - strays >= CALM_SHARE * since)
     back &= (first_back > 0) & ~away[rows, np.maximum(count - 1, 0)]
     return np.where(back, origin[rows, np.minimum(first_back, columns[-1])], GOING_ON)
 

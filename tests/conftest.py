@@ -91,7 +91,10 @@ def prometheus(tmp_path_factory):
     """The URL of a real, empty Prometheus that takes history by remote write."""
     require("prometheus")
     folder = tmp_path_factory.mktemp("prometheus")
-    rules = [{"alert": "QueueLong", "expr": "queue_depth > 100", "for": "5m", "labels": {"severity": "page"}}]
+    rules = [
+        {"alert": "QueueLong", "expr": "queue_depth > 100", "for": "5m", "labels": {"severity": "page"}},
+        {"alert": "MemoryFull", "expr": "app_memory_bytes > 1e9"},
+    ]
     (folder / "rules.yml").write_text(json.dumps({"groups": [{"name": "tests", "rules": rules}]}))
     server = Prometheus(folder, CONFIG | {"rule_files": [str(folder / "rules.yml")]})
     yield server.url

@@ -29,6 +29,7 @@ async def test_triage_proposes_a_findings_remedy_and_writes_nothing(plant, store
     assert proposal.expires - proposal.created == pytest.approx(15 * 60, abs=1)
     assert [review.gate for review in proposal.reviews if review.passed] == [
         "subject",
+        "relevance",
         "evidence",
         "blast_radius",
         "repeat",

@@ -1,9 +1,15 @@
 """Small made-up incidents, written as bundles."""
 
+import asyncio
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
+
+from rootcall.app import intake
+from rootcall.app.wiring import Options, open_desk
+from rootcall.cases.gathering import gather
 
 START = 1_772_334_000  # 2026-03-01T03:00:00Z
 EDGES = [["frontend", "checkout"], ["frontend", "catalog"], ["checkout", "payment"], ["checkout", "cart"]]
@@ -52,6 +58,17 @@ class Incident:
                 )
                 csv.writer(file, lineterminator="\n").writerows([["time", *self.columns], *cells])
         return folder
+
+    def scene(self, folder):
+        """What triage is given for this incident."""
+
+        async def gathered():
+            bundle = intake.read_bundle(self.write(folder))
+            async with open_desk(Options(config={}, bundle=bundle, use_model=False, keep=False)) as desk:
+                scene = await gather(intake.open_case(desk, bundle=bundle))
+                return replace(scene, ledger=dict(scene.ledger))
+
+        return asyncio.run(gathered())
 
     def traced(self, *, own=None, gap=None, error=None, skip=None, requests=90):
         """Adds spans and logs. After the start, `own` is slow, calls to `gap` are delayed, `error` logs a

@@ -112,10 +112,18 @@ def test_with_no_topology_the_deepest_of_a_chain_still_leads(symptom):
     assert triaged(incident).diagnosis.component == "payment"
 
 
-def test_two_equal_unrelated_faults_are_not_reported_with_confidence():
-    diagnosis = triaged(Incident().failing("cart", "catalog")).diagnosis
-    assert diagnosis.outcome == "inconclusive"
-    assert diagnosis.hypotheses[0].startswith("It may be")
+@pytest.mark.parametrize(
+    "incident",
+    [
+        Incident().failing("cart", "catalog"),
+        Incident().slow("cart", "catalog").set("cart", "cpu", 0.2, 1.9).set("catalog", "cpu", 0.2, 1.9),
+    ],
+)
+def test_two_plain_faults_that_no_edge_joins_are_both_reported(incident):
+    diagnosis = triaged(incident).diagnosis
+    assert diagnosis.outcome == "cause_found"
+    assert {fault.component for fault in diagnosis.faults} == {"cart", "catalog"}
+    assert not any(name in reason for reason in diagnosis.ruled_out for name in ("cart:", "catalog:"))
 
 
 def test_data_that_does_not_span_the_start_proves_nothing():
@@ -126,12 +134,13 @@ def test_data_that_does_not_span_the_start_proves_nothing():
     assert "both before and after" in diagnosis.summary
 
 
-def test_loud_trouble_that_the_alert_does_not_depend_on_is_ruled_out():
+def test_loud_trouble_that_the_alert_does_not_depend_on_is_listed_as_unrelated():
     incident = Incident().slow("payment", "checkout").set("catalog", "cpu", 0.2, 4)
     incident.about["alert"] = {"component": "checkout", "metric": "latency_p95_ms"}
     diagnosis = triaged(incident).diagnosis
     assert diagnosis.component == "payment"
-    assert any(reason.startswith("catalog cpu went from") for reason in diagnosis.ruled_out)
+    assert [(fault.component, fault.cause) for fault in diagnosis.unrelated] == [("catalog", "cpu_saturation")]
+    assert not any("catalog" in reason for reason in diagnosis.ruled_out)
 
 
 def test_a_callee_that_slowed_later_did_not_slow_its_caller():

@@ -46,6 +46,10 @@ CAUSES = {
     "unknown": "an unknown fault",
 }
 """The built-in cause labels, and how a report says each. Packs and configuration add more."""
+SYMPTOM_CAUSES = (None, "unknown", "delay", "errors")
+"""These say that something is in trouble, and not why."""
+STATE_CAUSES = ("crash", "dependency_down", "job_failed")
+"""These say what is broken, and not what broke it."""
 
 
 def cause_words(label: str) -> str:

@@ -8,6 +8,7 @@ from enum import StrEnum
 from pydantic import Field
 
 from rootcall.core.times import Moment
+from rootcall.core.units import listed
 from rootcall.core.values import Frozen
 
 # Kubernetes draws generated suffixes from consonants and some digits, which tells them from words.
@@ -43,8 +44,14 @@ _SUBJECT_LABELS = (
     ("instance", "Host"),
     ("namespace", "Namespace"),
 )
+# Labels that name a second party to an alert: the backend behind a proxy, or the consumer of a queue.
+PARTY_LABELS = ("proxy", "backend", "upstream", "queue", "key", "topic", "consumergroup", "consumer_group", "groupname")
 # A scrape of one of these stamps its own pod, service and job on series that are about something else.
 EXPORTER = re.compile(r"kube-state-metrics|node[-_]?exporter|^node$|kubelet|cadvisor|blackbox|^probe")
+ALWAYS_FIRING = ("Watchdog", "InfoInhibitor")
+_IDENTITY_LABELS = frozenset(
+    ["__name__", "alertname", "severity", "job", "prometheus", "endpoint", "uid", "id", "metrics_path", "namespace"]
+)
 
 
 class SignalKind(StrEnum):
@@ -121,6 +128,36 @@ def is_loopback(host: str) -> bool:
     return host.startswith("127.") or host.strip("[]") in ("localhost", "::1", "0.0.0.0", "::")
 
 
+def name_of(address: str) -> str:
+    """What an address calls its thing: the host or, since every loopback host is this machine, host and port."""
+    host = host_of(address)
+    return address.rpartition("://")[2].partition("/")[0].rpartition("@")[2] if is_loopback(host) else host
+
+
+def is_noise(labels: Mapping[str, str]) -> bool:
+    """Whether an alert is of the kind that fires by design, or that its own rule calls unimportant."""
+    return labels.get("alertname") in ALWAYS_FIRING or labels.get("severity") in ("none", "info")
+
+
+def is_own_alert(signal: Signal, labels: Mapping[str, str]) -> bool:
+    """Whether these are the labels of one of the signal's own alerts. Alertmanager may have added some."""
+    return any(
+        own.get("alertname") == labels.get("alertname")
+        and all(own.get(key, text) == text for key, text in labels.items())
+        for own in signal.members or (signal.labels,)
+    )
+
+
+def alert_details(labels: Mapping[str, str], component: str) -> str:
+    """The labels that say more than which component an alert is about, as ` (mountpoint=/var)`."""
+    details = [
+        f"{name}={text}"
+        for name, text in labels.items()
+        if name not in _IDENTITY_LABELS and component not in (text, name_of(text)) and not EXPORTER.search(text)
+    ]
+    return f" ({listed(details)})" if details else ""
+
+
 def subject_of(labels: Mapping[str, str]) -> Subject | None:
     """The thing that a set of labels is about. A pod stands for its workload."""
     present = [(label, kind) for label, kind in _SUBJECT_LABELS if labels.get(label)]
@@ -134,7 +171,7 @@ def subject_of(labels: Mapping[str, str]) -> Subject | None:
         if kind == "Pod":
             kind, name = "Workload", workload_of(name)
         elif kind == "Host":
-            name = host_of(name)
+            name = name_of(name)
         namespace = labels.get("exported_namespace") or labels.get("namespace")
         scoped = kind not in ("Node", "Host", "Namespace", "PersistentVolume")
         return Subject(kind=kind, cluster=labels.get("cluster"), namespace=namespace if scoped else None, name=name)

@@ -5,24 +5,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from rootcall.core.entities import VAGUE_KINDS
-from rootcall.core.signal import Signal, SignalKind, Subject, subject_of
+from rootcall.core.signal import PARTY_LABELS, Signal, SignalKind, Subject, subject_of
 from rootcall.core.units import listed
 from rootcall.triage.questions import absent_subject, names_in
 from rootcall.triage.system_map import SystemMap
 
 MOST_MEMBERS = 50  # of an alert group, whose subjects are looked up
-# Labels that name a second party to an alert: the backend behind a proxy, or the consumer of a queue.
-_PARTY_LABELS = (
-    "proxy",
-    "backend",
-    "upstream",
-    "queue",
-    "key",
-    "topic",
-    "consumergroup",
-    "consumer_group",
-    "groupname",
-)
 
 
 class Standing(Enum):
@@ -62,7 +50,7 @@ def _groups(signal: Signal) -> Sequence[Mapping[str, str]]:
 
 
 def _parties(signal: Signal, system: SystemMap) -> list[str]:
-    names = {labels[label]: None for labels in _groups(signal) for label in _PARTY_LABELS if labels.get(label)}
+    names = {labels[label]: None for labels in _groups(signal) for label in PARTY_LABELS if labels.get(label)}
     return [found[0] for name in names if len(found := system.named(name)) == 1]
 
 

@@ -19,7 +19,7 @@ class Basis(Enum):
     CONDITION = auto()  # a mechanism that was seen, or that two sources name
     CHANGE = auto()  # it was changed just before its trouble began
     MEASURED = auto()  # a resource, a link or its own code took the time, and a symptom came of it
-    MECHANISM = auto()  # errors name a mechanism, or an outside address
+    MECHANISM = auto()  # errors name a mechanism or an outside address, or it was changed a little earlier
     STATE = auto()  # it is plainly broken, and nothing says why
     SYMPTOM = auto()  # what it depends on was measured, and is clear
     LONE_SYMPTOM = auto()  # it is not known to depend on anything
@@ -46,6 +46,7 @@ PARTLY_SEEN = 0.7  # the most, when a read failed or was cut
 UNTIMELY = 0.7  # the most, for a fault that began long before the alert's symptom, or well after it
 CALM, LEAST_CALM = 0.9, SURE  # for "no incident", with nothing stirring and with something just under the alarm
 BESIDE_TROUBLE = 0.7  # the most for "no incident" while something else is broken, since an edge may be unknown
+PROMPT_SECONDS = 180.0  # trouble that follows a change this closely is hardly chance
 PLAIN_SCORE = 0.8  # a suspect that scores this much stands clear of noise
 FULL_LEAD = 0.6  # the share by which a suspect must lead the next to leave no doubt
 
@@ -58,16 +59,17 @@ def basis_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> Basis:
     name = ranked.component
     signs = {sign for sign, part in ranked.parts.items() if part >= min(NOTABLE, ranked.score / 2)} - {Sign.CHANGE}
     own = [seen for seen in ranked.observations if seen.sign in signs and seen.score >= NOTABLE]
-    changed = Sign.CHANGE in ranked.parts
+    changes = [seen.since for seen in ranked.observations if seen.sign is Sign.CHANGE and Sign.CHANGE in ranked.parts]
+    changed = any(abs(time - seen.since) <= PROMPT_SECONDS for time in changes for seen in own if not seen.standing)
     if faults := ranking.faults.get(name):
         return _of_faults(faults, changed=changed)
     if any(seen.role is Role.CONDITION and seen.sign is Sign.FINDING for seen in own):
         return Basis.MECHANISM
     if signs <= {Sign.FINDING} or (signs <= {Sign.FLOW, Sign.LOGGED} and all(map(_is_stray, own))):
         return Basis.LEAD
-    if changed:
-        return Basis.CHANGE
     harm = ranking.affected.get(name) or not signs <= {Sign.RESOURCE, Sign.RESTART} or scene.alerts
+    if changes and harm:
+        return Basis.CHANGE if changed else Basis.MECHANISM
     if any(seen.sign in _LOCAL and seen.score >= CLEAR for seen in ranked.observations if seen.sign in signs):
         return Basis.MEASURED if harm else Basis.LONE_SYMPTOM if ranked.score >= PLAIN_SCORE else Basis.LEAD
     if not harm:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from rootcall.core.diagnosis import Role
+from rootcall.core.diagnosis import STATE_CAUSES, SYMPTOM_CAUSES, Role
 from rootcall.triage.graph import Graph
 from rootcall.triage.observations import CLEAR, Observation, Sign
 from rootcall.triage.scene import Scene
@@ -36,7 +36,7 @@ CONSEQUENCES = {
 HARMLESS_TO_OTHERS = ("broken_autoscaler", "blocked_drain", "job_failed", "clock_skew", "wraparound")
 # No trouble in a dependency makes a process fill its own disk, or lose a file or a password.
 OWN_MAKING = ("disk_pressure", "bad_credentials", "permission_denied", "port_conflict", "missing_file", "stopped")
-_VAGUE = (None, "unknown", "errors", "delay", "dependency_down", "crash")
+_VAGUE = (*SYMPTOM_CAUSES, *STATE_CAUSES)
 
 
 def is_fault(seen: Observation) -> bool:

@@ -5,10 +5,10 @@ import numpy as np
 from rootcall.core.diagnosis import Fact
 from rootcall.core.metrics import Kind
 from rootcall.core.series import SeriesTable
-from rootcall.core.signal import EXPORTER, host_of
+from rootcall.core.signal import alert_details
 from rootcall.core.telemetry import AlertSeries, Metric
 from rootcall.core.times import HOUR, clock, span
-from rootcall.core.units import Unit, listed, number, quantity
+from rootcall.core.units import Unit, number, quantity
 from rootcall.timeseries.episodes import GOING_ON
 from rootcall.timeseries.movements import latest_movement, movements, swing
 from rootcall.timeseries.trends import recent_trend
@@ -20,18 +20,6 @@ LATE_SHARE = 0.1  # of the window; a series with no value for this long is said 
 NEAR_SECONDS = 600.0
 DOUBLED = 0.65  # about the log of two
 FURTHEST_FORECAST = 400 * 24 * HOUR
-_IDENTITY = (
-    "__name__",
-    "alertname",
-    "severity",
-    "job",
-    "prometheus",
-    "endpoint",
-    "uid",
-    "id",
-    "metrics_path",
-    "namespace",
-)
 
 
 def fact_of(seen: Observation, scene: Scene, remark: str = "") -> Fact:
@@ -44,7 +32,9 @@ def fact_of(seen: Observation, scene: Scene, remark: str = "") -> Fact:
 
 def title_of(metric: Metric) -> str:
     to_peer = f" to {metric.peer}" if metric.peer and metric.peer not in metric.name else ""
-    return f"{metric.component} {metric.name}{to_peer}"
+    # An alert's series that is about nothing in particular goes by the alert's name, which need not be said twice.
+    is_alerts_own = metric.name.endswith(f"({metric.component})") or metric.name == f"{metric.component} value"
+    return metric.name if is_alerts_own else f"{metric.component} {metric.name}{to_peer}"
 
 
 def _change(metric: Metric, usual: float, level: float, since: float) -> str:
@@ -81,12 +71,7 @@ def alert_fact(alert: AlertSeries, scene: Scene) -> Fact | None:
     if not len(present):
         return None
     value, unit = float(table.values[0, present[-1]]), metric.unit
-    details = [
-        f"{name}={text}"
-        for name, text in table.labels[0].items()
-        if name not in _IDENTITY and host_of(text) != metric.component and not EXPORTER.search(text)
-    ]
-    where = f" ({listed(details)})" if details and alert.comparison else ""
+    where = alert_details(table.labels[0], metric.component) if alert.comparison else ""
     parts = [f"{title_of(metric)}{where} is {quantity(value, unit)}"]
     if alert.threshold is not None:
         parts[0] += f" (the rule: {alert.comparison} {quantity(alert.threshold, unit)})"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rootcall.core.diagnosis import Change, Finding, Role, Severity
+from rootcall.core.diagnosis import STATE_CAUSES, SYMPTOM_CAUSES, Change, Finding, Role, Severity
 from rootcall.core.times import clock
 from rootcall.triage import weights
 from rootcall.triage.facts import alert_fact
@@ -11,8 +11,6 @@ from rootcall.triage.observations import CLEAR, Observation, Sign
 from rootcall.triage.scene import Scene
 
 MOST_CHANGES = 6
-SYMPTOM_CAUSES = (None, "unknown", "delay", "errors")  # these say that something is in trouble, and not why
-STATE_CAUSES = ("crash", "dependency_down", "job_failed")  # these say what is broken, and not what broke it
 _BY_SEVERITY = {
     Severity.INFO: 0.0,
     Severity.WARNING: weights.WARNED_CONDITION,

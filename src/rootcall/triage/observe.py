@@ -1,17 +1,20 @@
 """Gathers every source's observations, and sets apart what had ended before the trouble began."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rootcall.core.entities import Relation
 from rootcall.core.signal import Subject
+from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage.blame import attributed
 from rootcall.triage.findings import observe_alert, observe_findings
 from rootcall.triage.from_records import observe_records
 from rootcall.triage.from_series import SeriesObservations, observe_series
 from rootcall.triage.graph import Link
-from rootcall.triage.observations import Observation, Sign
+from rootcall.triage.observations import NOTABLE, Observation, Sign
 from rootcall.triage.scene import Scene
 from rootcall.triage.siblings import observe_parts
+
+PLANNED_RESTARTS = 2  # a release and its rollback
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,29 @@ def observe(scene: Scene, onset: float) -> Observed:
         *observe_parts(scene, onset),
         *records.observations,
     ]
-    past = [seen.until is not None and seen.until < onset and seen.sign is not Sign.CHANGE for seen in everything]
+    everything = _without_planned_restarts(everything)
+    past = [_is_history(seen, scene, onset) for seen in everything]
     blame = attributed(scene, [seen for seen, is_past in zip(everything, past, strict=True) if not is_past])
     history = [seen for seen, is_past in zip(everything, past, strict=True) if is_past]
     named = blame.links | {Link(caller, Relation.CALLS, callee) for caller, callee in records.named}
     checked = sum(node.checked for node in scene.map.nodes.values())
     return Observed(blame.observations, history, series, named, blame.outside, series.judged + records.judged + checked)
+
+
+def _is_history(seen: Observation, scene: Scene, onset: float) -> bool:
+    """Whether it had ended by the onset, or was the tail of an earlier trouble that the symptom has outlasted."""
+    if seen.until is None or seen.sign is Sign.CHANGE:
+        return False
+    outlasted = any(alert.holds for alert in scene.alerts) and seen.until < scene.signal.time
+    return seen.until < onset or (outlasted and seen.since < onset - HOLD_SECONDS)
+
+
+def _without_planned_restarts(observations: list[Observation]) -> list[Observation]:
+    """A release restarts its processes, and that is no trouble in itself."""
+    changed = {seen.component for seen in observations if seen.sign is Sign.CHANGE}
+    return [
+        replace(seen, firm=False, score=min(seen.score, NOTABLE / 2))
+        if seen.sign is Sign.RESTART and seen.component in changed and seen.level - seen.usual <= PLANNED_RESTARTS
+        else seen
+        for seen in observations
+    ]

@@ -173,7 +173,7 @@ def absent_subject(text: str, system: SystemMap) -> str | None:
     if rest[:1] in (["namespace"], ["cluster"]):
         return None
     is_identifier, has_kind = bool(re.search(r"[a-z][-_][a-z0-9]", name)), bool(rest) and rest[0] in _KINDS
-    is_proper_noun = article is None and not plural and not name.endswith("ing")
+    is_proper_noun = article is None and not plural
     return name if is_identifier or has_kind or is_proper_noun or words[0] in _KINDS - {"pods"} else None
 
 

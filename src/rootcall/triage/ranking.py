@@ -96,6 +96,9 @@ def rank(scene: Scene, onset: float) -> Ranking:
         parts[component] = {sign: score * (1 - weights.EXPLAINED) for sign, score in parts[component].items()}
     _explain_symptoms(parts, faults, wider, board)
 
+    for name in board.explained_by.keys() - faults.keys():  # such as another alert on its errors
+        parts[name] |= {sign: parts[name][sign] * (1 - weights.EXPLAINED) for sign in _OF_FAULTS if sign in parts[name]}
+
     first = {name: place for place, name in enumerate(faults)}  # a pack lists its most specific finding first
     order = [
         Ranked(name, _total(parts[name].values()), parts[name], board.observations[name])

@@ -43,10 +43,10 @@ class Scene:
     def map(self) -> SystemMap:
         telemetry = self.telemetry
         names = {metric.component for metric in telemetry.metrics} | {metric.peer for metric in telemetry.metrics}
-        names |= {alert.metric.component for alert in telemetry.alerts} - self._alert_names
+        names |= {alert.metric.component for alert in telemetry.alerts}
         for key in (*telemetry.logs, *telemetry.baseline_logs, *telemetry.spans, *telemetry.baseline_spans):
             names |= {row.service for row in self.ledger[key].data.rows}
-        return SystemMap(telemetry, filter(None, names), self.signal)
+        return SystemMap(telemetry, filter(None, names - self._alert_names), self.signal)
 
     @cached_property
     def anchor(self) -> Anchor:

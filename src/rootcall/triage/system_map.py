@@ -4,23 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 from rootcall.core.entities import VAGUE_KINDS, Entity, Relation, same_place
 from rootcall.core.signal import Signal, Subject, host_of, is_loopback, workload_of
 from rootcall.core.telemetry import Telemetry
+from rootcall.logs import technology_in
 from rootcall.triage.graph import Link
 
 _CLUSTER_NAME = re.compile(r"([\w-]+)(?:\.([\w-]+))?(?:\.svc(?:\..*)?)?")
-# The words by which a piece of software shows in a name, where they are not just its own name.
-_SOFTWARE_WORDS = {
-    "postgres": ("postgres", "postgresql", "pg"),
-    "mysql": ("mysql", "mysqld", "mariadb"),
-    "redis": ("redis", "valkey"),
-    "mongodb": ("mongodb", "mongo", "mongod"),
-    "rabbitmq": ("rabbitmq", "rabbit"),
-    "elasticsearch": ("elasticsearch", "opensearch"),
-    "memcached": ("memcached", "memcache"),
-}
+_MACHINES = ("Host", "Node", "Instance")
+_NOT_SOFTWARE = ("ConfigMap", "Secret", "PersistentVolumeClaim", "PersistentVolume", "Namespace", "ServiceAccount")
 _POOLERS = {"pgbouncer": "postgres", "pgpool": "postgres", "proxysql": "mysql"}  # each exists to call the other
 
 
@@ -93,13 +87,18 @@ class SystemMap:
 
     def running(self, technology: str) -> list[str]:
         """The entities that are known to be this software or, failing that, are named for it."""
-        words = set(_SOFTWARE_WORDS.get(technology, (technology,)))
-        known = [node.key for node in self._all if node.technology in words]
-        return known or [
-            node.key
-            for node in self._all
-            if not node.technology and not words.isdisjoint(re.split(r"[\W_]+", node.subject.name.lower()))
-        ]
+        return self._software[True].get(technology) or self._software[False].get(technology, [])
+
+    @cached_property
+    def _software(self) -> dict[bool, dict[str, list[str]]]:
+        """Entities by their technology, for those that state it and for those whose name gives it away."""
+        found: dict[bool, dict[str, list[str]]] = {True: defaultdict(list), False: defaultdict(list)}
+        for node in self._all:
+            words = (node.technology,) if node.technology else re.split(r"[\W_]+", node.subject.name.lower())
+            if node.technology or node.subject.kind not in _NOT_SOFTWARE:
+                for technology in {_technology(word) for word in words}:
+                    found[bool(node.technology)][technology].append(node.key)
+        return found
 
     def namesakes(self, name: str) -> list[Subject]:
         """The entities of this name in any cluster and namespace."""
@@ -142,6 +141,10 @@ class SystemMap:
         found = [node for node in self._named.get(name, ()) if self._at(subject, node)]
         if not found and by_alias:
             found = [node for node in self._aliased.get(name, ()) if self._at(subject, node)]
+        if not found and subject.kind in _MACHINES and "." in name:  # a machine, by its full name in DNS
+            found = [
+                node for node in self._named.get(name.partition(".")[0], ()) if node.subject.kind.endswith(_MACHINES)
+            ]
         exact = [node for node in found if _place(node.subject) == _place(subject)]
         return exact if len(exact) == 1 and any(_place(subject)) else found
 
@@ -159,6 +162,12 @@ class SystemMap:
         for pooler, database in _POOLERS.items():
             if (poolers := self.running(pooler)) and len(databases := self.running(database)) == 1:
                 yield from (Link(key, Relation.CALLS, databases[0], guess=True) for key in poolers)
+
+
+@lru_cache(maxsize=4096)
+def _technology(word: str) -> str:
+    """One name for each piece of software: `mariadb` is `mysql`."""
+    return (word.isalpha() and technology_in(word)) or word
 
 
 def _subjects_in(telemetry: Telemetry) -> Iterator[Subject]:

@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any
 
 from rootcall.cases.desk import Desk
+from rootcall.core.diagnosis import SYMPTOM_CAUSES
 from rootcall.plugin import Finding, Pack, Reader, Role, Scope, Severity, SignalKind, Subject, Telemetry, tool
 from rootcall.plugin.facts import fact_about
 from rootcall.store.watching import WatchStore
-from rootcall.triage.findings import SYMPTOM_CAUSES, score_of
+from rootcall.triage.findings import score_of
 from rootcall.watch.grouping import ANNOTATION, MOST_LINES
 
 

@@ -247,7 +247,7 @@ def test_an_old_alert_is_re_run_its_onset_found_its_facts_hold_and_it_replays(hi
     report = rootcall.investigate(alert=history.alert("HighLatency", rule, job="shop/frontend"), prometheus=history.url)
     assert (*found(report), report.path) == ("payment", "delay", CHAIN)
     assert abs(report.onset - history.onset) <= 30
-    assert "the rule has held since" in report.diagnosis.facts[-1].text
+    assert "firing since" in report.diagnosis.facts[-1].text
     store = open_store()
     checker = Checker(Ledger(store, report.case), report.window, set(CHAIN), "")
     assert [checker.problem(fact) for fact in report.diagnosis.facts[:-1]] == [None] * (len(report.diagnosis.facts) - 1)

@@ -158,7 +158,7 @@ def test_the_report_says_which_subject_since_when_how_fast_and_what_else_changed
     diagnosis = rootcall.investigate(alert=payload, prometheus=history.url).diagnosis
     told = " ".join(fact.text for fact in diagnosis.facts)
     assert (diagnosis.outcome, diagnosis.component, diagnosis.cause) == ("cause_found", subject, cause)
-    assert any(f"held since {clock(history.onset + late)}" in told for late in range(46))
+    assert any(f"firing since {clock(history.onset + late)}" in told for late in range(46))
     assert words in told
     assert "Meanwhile, importer import_backlog went from" in told
 
@@ -170,7 +170,7 @@ def test_an_unknown_alert_that_still_holds_is_never_no_incident_and_its_rule_is_
         alert=history.load().alert("QueueLong", "", job="mailer"), prometheus=history.url
     ).diagnosis
     assert (diagnosis.outcome, diagnosis.component) == ("inconclusive", "mailer")
-    assert "is 250 (the rule: > 100); the rule has held since before" in diagnosis.summary
+    assert "is 250 (the rule: > 100); firing since before" in diagnosis.summary
     assert "it is steady" in diagnosis.summary
 
 

@@ -54,7 +54,7 @@ def test_the_monitor_that_alerted_is_traced_to_the_service_that_is_short_of_cpu(
     alert = {"labels": {"alertname": "Pages are slow", "env": "prod"}}
     report = investigated(alert=alert, **datadog(fake))
     assert (*verdict(report), report.diagnosis.cause) == ("cause_found", "payment", "cpu_saturation")
-    assert "(the rule: > 0.3); the rule has held since" in report.diagnosis.facts[-1].text
+    assert "(the rule: > 0.3); firing since" in report.diagnosis.facts[-1].text
     asked = [request.query["query"] for request in datadog.server.requests if request.route == "/api/v1/query"]
     assert all("{env:prod}" in query and "trace.requests" not in query for query in asked)
 

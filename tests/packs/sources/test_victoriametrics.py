@@ -38,7 +38,7 @@ def test_an_old_alert_is_run_again_and_traced_to_its_cause(shop, prefix):
     alert = history.alert("Slow", rule, service="frontend")
     report = investigated(alert=alert, prometheus={"url": history.url + prefix})
     assert (*verdict(report), report.diagnosis.cause) == ("cause_found", "payment", "delay")
-    assert "the rule has held since" in report.diagnosis.facts[-1].text
+    assert "firing since" in report.diagnosis.facts[-1].text
     assert [one.call for one in report.evidence if one.status == "error"] == []
 
 

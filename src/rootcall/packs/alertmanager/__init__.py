@@ -6,7 +6,7 @@ from typing import Any
 from rootcall.core.text import whole_words
 from rootcall.core.values import validated
 from rootcall.packs.alertmanager.payload import signal_of, signals_of
-from rootcall.plugin import BackendError, Pack, Signal
+from rootcall.plugin import BackendError, Pack, Result, Signal, tool
 from rootcall.plugin.http import Connection, HttpClient
 
 __all__ = ["firing", "load", "signal_of"]
@@ -23,6 +23,7 @@ class Settings(Connection):
 
 
 def load(settings: Mapping[str, Any]) -> Pack:
+    from rootcall.packs.alertmanager.feed import alert_rows, gather
     from rootcall.packs.alertmanager.silence import Silence, Unsilence
 
     connection = validated(Settings, settings, "packs.alertmanager")
@@ -32,13 +33,20 @@ def load(settings: Mapping[str, Any]) -> Pack:
     async def probe() -> str:
         return f"{connection.address}, {sum(signal.count for signal in await firing(settings))} firing"
 
+    async def alertmanager_firing() -> Result:
+        """The alerts that are firing now, and neither silenced nor inhibited."""
+        return Result(alert_rows(await firing(settings)), echoes=())
+
     async def close() -> None:
         await reader.close()
         await writer.close()
 
     actions = [kind(connection, reader, writer) for kind in (Silence, Unsilence)]
     secrets = [*connection.secrets, *writing.secrets]
-    return Pack(name="alertmanager", actions=actions, probe=probe, close=close, secrets=secrets)
+    tools = [tool(alertmanager_firing, for_model=False)]
+    return Pack(
+        name="alertmanager", tools=tools, feed=gather, actions=actions, probe=probe, close=close, secrets=secrets
+    )
 
 
 async def firing(settings: Mapping[str, Any], filters: Sequence[str] = ()) -> list[Signal]:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qs
 
+from rootcall.core.signal import ALWAYS_FIRING
 from rootcall.core.text import lower_keys
 from rootcall.core.times import parse_time
 from rootcall.plugin import InputError, Signal, SignalKind
 
 MAX_ALERTS = 50_000
 KEPT_MEMBERS = 50  # the labels of this many alerts are enough to know what a group is about
-ALWAYS_FIRING = ("Watchdog", "InfoInhibitor")
 
 
 @dataclass(frozen=True)

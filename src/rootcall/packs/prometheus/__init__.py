@@ -7,6 +7,7 @@ from typing import Any
 from rootcall.core.values import validated
 from rootcall.packs.prometheus.api import Api
 from rootcall.packs.prometheus.feed import gather
+from rootcall.packs.prometheus.follow_up import follow_up
 from rootcall.packs.prometheus.settings import Settings
 from rootcall.packs.prometheus.skill import skill_of
 from rootcall.packs.prometheus.tools import PrometheusTools
@@ -20,6 +21,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
         name="prometheus",
         tools=PrometheusTools(api, settings).tools(),
         feed=partial(gather, settings),
+        follow_up=partial(follow_up, settings),
         skills=[skill_of(name, api, queries) for name, queries in settings.watch.items()],
         probe=api.probe,
         secrets=settings.secrets,

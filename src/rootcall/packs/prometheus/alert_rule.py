@@ -12,7 +12,7 @@ from rootcall.core.series import Floats
 from rootcall.core.signal import subject_of
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.components import Components
-from rootcall.packs.prometheus.conventions import conventions
+from rootcall.packs.prometheus.rule_causes import fault_in
 from rootcall.plugin import AlertSeries, Evidence, Kind, Metric, Reader, Signal, SignalKind, Status, Unit
 
 MOST_SERIES = 20
@@ -66,17 +66,16 @@ def alert_series(run: RuleRun, components: Components) -> list[AlertSeries]:
 
     condition, measure = run.condition, run.condition.measure
     kind, unit = _meaning(measure, condition.threshold)
-    fault = next((fault for fault in conventions().faults if re.search(fault.metrics, measure)), None)
+    fault = fault_in(measure)
     found = []
     for row, member in list(rows.items())[: MOST_SERIES * 5]:
         labels = source.data.labels[row]
         true = [values for other, values in truths if _agree(other, labels)]
         holds, since = _holding(source.data.times, true)
         name = member.get("alertname", run.signal.title)
-        component = (
-            components.of_alert(labels if subject_of(labels) and not subject_of(member) else {**labels, **member})
-            or name
-        )
+        about = labels if subject_of(labels) and not subject_of(member) else {**labels, **member}
+        # A sum over one job has no labels left, and its selector then says what it is about.
+        component = components.of_alert(about) or components.of_alert(promql.fixed_labels(measure)) or name
         found.append(
             AlertSeries(
                 Metric(source.id, row, component, _title(kind, fault is not None, name), kind, unit),
@@ -125,11 +124,8 @@ def _meaning(measure: str, threshold: float | None) -> tuple[Kind, Unit]:
     if set(signs) & {"*", "/", "count", "absent", "increase", "changes"}:
         return Kind.OTHER, Unit.NONE
     timed_name = names and names[0].endswith("_seconds")
-    return kind if kind in (
-        Kind.LATENCY,
-        Kind.ERRORS,
-        Kind.SUCCESS,
-    ) else Kind.OTHER, Unit.SECONDS if timed_name else unit
+    of_requests = kind in (Kind.LATENCY, Kind.ERRORS, Kind.SUCCESS)
+    return kind if of_requests else Kind.OTHER, Unit.SECONDS if timed_name else unit
 
 
 def _title(kind: Kind, is_fault: bool, alert: str) -> str:

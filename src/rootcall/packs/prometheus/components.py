@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from rootcall.core.signal import EXPORTER, host_of, subject_of, workload_of
+from rootcall.core.signal import EXPORTER, PARTY_LABELS, name_of, subject_of, workload_of
 from rootcall.packs.prometheus.conventions import conventions
 from rootcall.packs.prometheus.planning import Plan
 from rootcall.plugin import Subject
 
 _ADDRESSES = ("instance", "target")
+_EXPORTER = re.compile(r"^prometheus[-_]|[-_]?(?:exporter|metrics)$")
 _IN_CLUSTER = re.compile(r"([^.]+)(?:\.([^.]+))?(?:\.svc(?:\..*)?)?")
 
 
@@ -27,7 +28,7 @@ def subject_in(labels: Mapping[str, str], plan: Plan) -> Subject | None:
         return None
     label, name = found
     if label in _ADDRESSES:
-        name = host_of(name)
+        name = name_of(name)
     elif label.endswith("job"):
         name = name.rpartition("/")[2] or name  # OpenTelemetry and pod monitors put a namespace in front
     elif label.endswith("pod"):
@@ -40,8 +41,8 @@ def subject_in(labels: Mapping[str, str], plan: Plan) -> Subject | None:
 class Components:
     """Built from every series at once, since one exporter's labels explain another's."""
 
-    def __init__(self, series: Iterable[tuple[Mapping[str, str], Plan]]) -> None:
-        self._aliases: dict[str, str] = {}
+    def __init__(self, series: Iterable[tuple[Mapping[str, str], Plan]], exporters: Iterable[Subject] = ()) -> None:
+        self._aliases = {job.name: watched for job in exporters if (watched := _EXPORTER.sub("", job.name))}
         self._namespaces: dict[str, set[str]] = defaultdict(set)
         self.subjects: dict[str, Subject] = {}
         services: dict[str, set[str]] = defaultdict(set)
@@ -80,12 +81,21 @@ class Components:
             self.subjects[name] = subject.model_copy(update={"name": bare})
         return name
 
+    def known(self, subject: Subject) -> Subject | None:
+        """The subject as it is named, if any series that was read is about it."""
+        bare = self._aliases.get(subject.name, subject.name)
+        return self.subjects[self.name(subject)] if bare in self._namespaces else None
+
+    def machine(self, address: str) -> Subject:
+        """The machine whose node-exporter is scraped at an address."""
+        return self.subjects[self.name(Subject(kind="Node", name=name_of(address)))]
+
     def at(self, labels: Mapping[str, str], names: Sequence[str], namespace: str | None) -> str | None:
         """The component at the other end of a call, such as `cart.shop.svc.cluster.local:8080`."""
         found = _first(labels, names)
         if found is None or found[1].startswith("/"):
             return None
-        host = host_of(found[1])
+        host = name_of(found[1])
         match = _IN_CLUSTER.fullmatch(host)
         if match and (".svc" in host or self._aliases.get(match[1], match[1]) in self._namespaces):
             host, namespace = match[1], match[2] or namespace
@@ -93,7 +103,8 @@ class Components:
 
     def of_alert(self, labels: Mapping[str, str]) -> str | None:
         """An alert's subject, by the name that its other metrics go by if it has any."""
-        subject = subject_of(labels)
+        parties = (Subject(kind="Service", name=labels[label]) for label in PARTY_LABELS if labels.get(label))
+        subject = subject_of(labels) or next(filter(None, map(self.known, parties)), None)
         if subject and subject.kind in ("Service", "Workload"):
             for label in conventions().labels.component:
                 name = labels.get(label, "").rpartition("/")[2]

@@ -12,6 +12,7 @@ class Labels(Strict):
     component: Names
     peer: Names
     failed: Names
+    parts: dict[str, Names]
     ignored: str
 
 

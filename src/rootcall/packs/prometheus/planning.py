@@ -11,8 +11,10 @@ from rootcall.packs.prometheus.promql import equal_or_absent, quoted, selector
 from rootcall.plugin import Kind, Unit
 
 RANGE = "RANGE"
+MOST_GUESSED = 24  # queries of one kind that go before the conventions' own
 _PLACEHOLDER = re.compile(r"<([^<>{}]+)(?:\{([^{}]*)\})?>")
 _PARTS = ("_bucket", "_sum", "_count")
+_OF_REQUESTS = (Kind.LATENCY, Kind.ERRORS, Kind.TRAFFIC)
 _LABEL = re.compile(r"\w+")
 
 
@@ -36,6 +38,8 @@ class Plan:
     """Whether its series are a caller's view even when they name no peer."""
     caller: tuple[str, ...] = ()
     subject: str | None = None
+    of_requests: bool = False
+    """Whether it is of a family of request metrics, which can be split by instance and endpoint."""
 
 
 @dataclass(frozen=True)
@@ -46,23 +50,27 @@ class Server:
     scope: Mapping[str, str]
     confined: bool = False
     """Whether a series with no namespace must be left out too."""
+    only: tuple[str, ...] = ()
+    """Matchers that narrow every query to one entity."""
+    apart: tuple[str, ...] = ()
+    """Labels that every aggregate keeps as well."""
 
     def select(self, metric: str, *matchers: str, namespace: str | None = "namespace") -> str:
         scope = {namespace if label == "namespace" else label: value for label, value in self.scope.items()}
         within = (equal_or_absent(label, value) for label, value in scope.items() if label in self.labels and label)
-        only = [f"namespace={quoted(self.scope['namespace'])}"] if self.confined else []
-        return selector(metric, *matchers, *within, *only)
+        confined = [f"namespace={quoted(self.scope['namespace'])}"] if self.confined else []
+        return selector(metric, *matchers, *within, *confined, *self.only)
 
     def known(self, labels: Sequence[str]) -> tuple[str, ...]:
         return tuple(
             label for label in labels if label in self.labels or (label == "workload" and "pod" in self.labels)
         )
 
-    def joined(self, combine: str, inner: str, labels: Sequence[str]) -> str:
+    def joined(self, combine: str, inner: str, labels: Sequence[str], also: Sequence[str] = ()) -> str:
         """Aggregates on the server, so that a workload is one series however many pods it has."""
         if "workload" in labels and "pod" in self.labels:
             inner = f'label_replace({inner}, "workload", "$1", "pod", {quoted(f"(.+?)(?:{POD_SUFFIX})?")})'
-        return f"{combine} by ({', '.join(dict.fromkeys(self.known(labels)))}) ({inner})"
+        return f"{combine} by ({', '.join(dict.fromkeys([*self.known(labels), *self.apart, *also]))}) ({inner})"
 
 
 def plans(server: Server) -> list[Plan]:
@@ -76,9 +84,15 @@ def plans(server: Server) -> list[Plan]:
         if not re.search(table.labels.ignored, name) and not {name, _stem(name)} & covered
     )
     guessed = list(_fallback(server, rest))
-    of_requests = (Kind.LATENCY, Kind.ERRORS, Kind.TRAFFIC)
-    # With no convention for requests, the guessed ones are what matters most.
-    first = [] if found else [plan for plan in guessed if plan.kind in of_requests][:24]
+    # Whether things are up matters most and then, with no convention for requests, the guessed ones.
+    first = [plan for plan in guessed if plan.kind is Kind.UP][:MOST_GUESSED]
+    first += (
+        []
+        if found
+        else [plan for plan in sorted(guessed, key=lambda plan: not plan.of_requests) if plan.kind in _OF_REQUESTS][
+            :MOST_GUESSED
+        ]
+    )
     found += [*first, *(plan for signal in table.signals for plan in _signal(server, signal)), *_placement(server)]
     return found + sorted((plan for plan in guessed if plan not in first), key=lambda plan: plan.kind is Kind.OTHER)
 
@@ -152,7 +166,9 @@ class _Family:
         return self.server.joined("sum", rates, labels)
 
     def _plan(self, name: str, query: str, kind: Kind | None, unit: Unit, metric: str) -> Plan:
-        return replace(self.base, name=name, query=query, kind=kind, unit=unit, source=self._select(metric))
+        return replace(
+            self.base, name=name, query=query, kind=kind, unit=unit, source=self._select(metric), of_requests=True
+        )
 
 
 def _signal(server: Server, signal: SignalConvention) -> Iterator[Plan]:

@@ -58,7 +58,7 @@ def quoted(text: str) -> str:
 
 def selector(metric: str, *matchers: str) -> str:
     inner = [matcher for matcher in matchers if matcher]
-    if not _PLAIN_NAME.fullmatch(metric):
+    if metric and not _PLAIN_NAME.fullmatch(metric):
         return "{" + ",".join([f"__name__={quoted(metric)}", *inner]) + "}"
     return metric + ("{" + ",".join(inner) + "}" if inner else "")
 
@@ -115,6 +115,33 @@ def _is_metric(found: list[Token], at: int) -> bool:
         return True
     opening = next((index for index in range(at, 0, -1) if len(found[index].inside) < len(token.inside)), 0)
     return not opening or found[opening - 1].text.lower() not in _LABEL_LISTS
+
+
+def fixed_labels(query: str) -> dict[str, str]:
+    """The labels that the query's selectors pin to one value."""
+    found = tokens(query)
+    values: dict[str, set[str]] = {}
+    for label, sign, value in zip(found, found[1:], found[2:], strict=False):
+        if label.inside.endswith("{") and (label.kind, sign.text, value.kind) == ("word", "=", "string"):
+            values.setdefault(label.text, set()).add(value.text[1:-1])
+    return {label: min(texts) for label, texts in values.items() if len(texts) == 1}
+
+
+def offset(query: str, duration: str) -> str:
+    """The query as it was that long ago, on today's times: every selector gets the offset."""
+    found, ends = tokens(query), []
+    for at, token in enumerate(found):
+        bare = token.text == "{" and not (at and _is_metric(found, at - 1))
+        if bare or _is_metric(found, at):
+            last = at - 1 if bare else at
+            for opening in "{[":
+                if last + 1 < len(found) and found[last + 1].text == opening:
+                    closings = (index for index in range(last + 2, len(found)) if found[index].inside == token.inside)
+                    last = next(closings, len(found) - 1)
+            ends.append(found[last].end)
+    for end in reversed(ends):
+        query = f"{query[:end]} offset {duration}{query[end:]}"
+    return query
 
 
 def reads_data(query: str) -> bool:

@@ -2,7 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from lab import kubernetes
+from lab import kubernetes, node
+from lab.servers import MissingServerError, program
 from tests.conftest import require
 
 
@@ -24,3 +25,16 @@ def plane(tmp_path_factory):
         started.add_node("damson", {"pool": "batch"}, taints=[{"key": "spot", "value": "yes", "effect": "NoSchedule"}])
         started.add_node("elm", {"node-role.kubernetes.io/control-plane": ""}, unschedulable=True)
         yield started
+
+
+@pytest.fixture(scope="session")
+def with_node(plane):
+    """The control plane, with a real kubelet and containerd. This alone may skip in CI, where a node cannot run."""
+    try:
+        for name in node.PROGRAMS:
+            program(name)
+        real = node.Node(plane)
+    except (MissingServerError, node.UnfitMachineError) as error:
+        pytest.skip(str(error))
+    with closing(real):
+        yield plane

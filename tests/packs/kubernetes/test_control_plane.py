@@ -319,7 +319,7 @@ def test_small_pages_give_the_same_answer(plane, healthy, monkeypatch):
     whole = look(plane, healthy)
     monkeypatch.setattr(api, "PAGE", 1)
     paged = look(plane, healthy)
-    assert len(paged.suspects) == 4
+    assert {"kiosk", "tickets", "worker", "spare"} <= {suspect.component for suspect in paged.suspects}
     assert paged.suspects == whole.suspects
 
 

@@ -2,14 +2,13 @@
 
 import json
 import time
-from contextlib import closing
 
 import pytest
 
 import rootcall
 from lab import node
 from lab.manifests import deployment, inside
-from lab.servers import MissingServerError, free_port, program, wait_for
+from lab.servers import free_port, wait_for
 from rootcall.packs.kubernetes import load, tools
 from tests.packs.kubernetes.recorded import checked, said, verdict
 from tests.support.models import call
@@ -34,13 +33,7 @@ SCRIPTS = {
 
 
 @pytest.fixture(scope="module")
-def running(plane):
-    try:
-        for name in node.PROGRAMS:
-            program(name)
-        real = node.Node(plane)
-    except (MissingServerError, node.UnfitMachineError) as error:
-        pytest.skip(str(error))
+def running(with_node):
     pod = {"nodeName": node.NAME, "hostNetwork": True, "volumes": [{"name": "mark", "emptyDir": {}}]}
     usual = {
         "image": node.IMAGE,
@@ -48,12 +41,10 @@ def running(plane):
         "ports": [],
         "volumeMounts": [{"name": "mark", "mountPath": "/mark"}],
     }
-    with closing(real):
-        for namespace, (script, settings) in SCRIPTS.items():
-            plane.apply(
-                *inside(namespace, [deployment("till", pod=pod, command=["sh", "-c", script], **usual | settings)])
-            )
-        yield plane
+    for namespace, (script, settings) in SCRIPTS.items():
+        till = deployment("till", pod=pod, command=["sh", "-c", script], **usual | settings)
+        with_node.apply(*inside(namespace, [till]))
+    return with_node
 
 
 def container_of(plane, namespace, state):

@@ -44,6 +44,8 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
     def fault_of(why: str, *others: Resource, inferred: bool = False) -> Fault:
         involved = [one for one in (address.holder, *others) if one is not workload]
         since = max(address.holder.changed, workload.changed)
+        if not address.setting:  # no edit is known to have brought it in
+            since = min((said.record.time for said in failed if said.record.time), default=since)
         return Fault(
             workload,
             "wrong_address",

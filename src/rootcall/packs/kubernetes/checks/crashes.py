@@ -166,6 +166,8 @@ def _quoted(lines: list[Said], reason: Said) -> tuple[str, list[str | Citation]]
     tail = list(
         {said.words: said for said in lines[-QUOTED_LINES:] if said.line.previous == reason.line.previous}.values()
     )
+    if reason.meaning and reason.words in (words := [said.words for said in tail]):
+        tail = tail[words.index(reason.words) :]  # it speaks for itself, and what came before may only mislead
     tail = tail if sum(len(said.words) for said in tail) <= QUOTED_CHARACTERS else []
     ends = "Its log ends: " + " | ".join(said.words for said in tail)
     if any(said.words == reason.words for said in tail):

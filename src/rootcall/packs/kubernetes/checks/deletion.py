@@ -35,8 +35,6 @@ def check_deletions(context: Context) -> Verdicts:
             f"Kubernetes says: {said}." if said.text else "",
         )
         short = about is not resource and len(cluster.ready_pods(about)) < wanted(about)
-        if short:
-            text += f" {about} has {len(cluster.ready_pods(about))} of {wanted(about)} ready."
         if not (short or cluster.is_recent(due, DAY) or {about.name, resource.name} & context.asked):
             yield Cleared(about, f"{text} Nothing here is known to wait for it.")
             continue

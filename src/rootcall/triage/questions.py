@@ -8,7 +8,10 @@ LONGEST_TEXT = 4000  # characters; what is being asked about comes early
 LEAST_STEM = 3  # letters; a shorter word is part of too many names
 
 _WORD = re.compile(r"[a-z0-9](?:[\w.:/-]*[a-z0-9])?")
-_PLACE = re.compile(r"\b(?:namespace|ns|cluster)\b[ :=]*['\"`]?([\w.-]+)|([\w.-]+)['\"`]? (?:namespace|cluster)\b")
+_PLACES = (
+    re.compile(r"\b(?:namespace|ns|cluster)\b[ :=]*['\"`]?([\w.-]+)"),
+    re.compile(r"(?<![\w.-])([\w.-]+)['\"`]? (?:namespace|cluster)\b"),
+)
 _SUBJECT = re.compile(
     r"(?:\bwhy (?:is|are|does|do|did|was|were|has|have|ca|wo|can|will)(?:n'?t|not| not)?"
     r"|\b(?:wrong|up|issues?|problems?|going on|happening|matter) with|\bwhat happened to|\bwhy|^is)"
@@ -143,9 +146,12 @@ _AFTERTHOUGHTS = ("service", "svc", "server", "deployment", "app", "api")
 def names_in(text: str, system: SystemMap) -> list[str]:
     """The entities that the text names, in its order. The name of a namespace is a place, not a subject."""
     text = text[:LONGEST_TEXT].lower().replace("’", "'")
+    unplaced = text
+    for pattern in _PLACES:
+        unplaced = pattern.sub(lambda place: _unless_place(place, system), unplaced)
     found = [
         key
-        for word in dict.fromkeys(_WORD.findall(_PLACE.sub(lambda place: _unless_place(place, system), text)))
+        for word in dict.fromkeys(_WORD.findall(unplaced))
         for key in system.named(word)
         if system.nodes[key].subject.kind != "Namespace"
     ]
@@ -185,7 +191,7 @@ def _subject_words(text: str) -> tuple[str | None, list[str], bool] | None:
 
 
 def _unless_place(match: re.Match[str], system: SystemMap) -> str:
-    name = (match[1] or match[2]).strip(".")
+    name = match[1].strip(".")
     is_place = any(name in (node.subject.namespace, node.subject.cluster) for node in system.nodes.values())
     return "" if is_place else match[0]
 

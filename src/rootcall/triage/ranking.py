@@ -78,7 +78,7 @@ def rank(scene: Scene, onset: float) -> Ranking:
     ties, faults = Ties(scene, known, board.observations, onset, lag), faults_by_entity(observed.current)
 
     signs = signs_of(board, {name: own[0].score for name, own in faults.items() if _hurts_others(own)})
-    _weigh_by_alert(signs, scene, observed.series.traffic)
+    _weigh_by_alert(signs, scene, board)
     parts: Parts = defaultdict(dict)
     for sign, scores in signs.items():
         for component, score in scores.items():
@@ -118,11 +118,15 @@ def _hurts_others(faults: list[Observation]) -> bool:
     return any(seen.cause not in HARMLESS_TO_OTHERS for seen in faults)
 
 
-def _weigh_by_alert(signs: dict[Sign, Scores], scene: Scene, traffic: Scores) -> None:
+def _weigh_by_alert(signs: dict[Sign, Scores], scene: Scene, board: Board) -> None:
     if not scene.alerts:
         return
     watched = scene.alerts[0].metric
     other = {Kind.LATENCY: Sign.FAILING, Kind.ERRORS: Sign.SLOW, Kind.SUCCESS: Sign.SLOW}.get(watched.kind)
+    # A caller that has both symptoms is timing out, or retrying, so a callee with either can be behind its alert.
+    if other and board.best(other).get(watched.component, 0.0) >= CLEAR:
+        other = None
+    traffic = board.metrics.traffic
     total = traffic.get(watched.component)
     for sign in (Sign.SLOW, Sign.FAILING, Sign.STALL):
         for component in signs[sign]:

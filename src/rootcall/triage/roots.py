@@ -42,6 +42,8 @@ def roots_of(ranking: Ranking, scene: Scene) -> Roots:
     measured = _measured_faults(first, [ranked for ranked in others if ranked not in broken], ranking, scene)
     apart = {ranked.component for ranked in (*broken, *measured)}
     rivals = [ranked for ranked in tied[1:] if ranking.root_of(ranked.component) not in apart]
+    # The anchor's own symptom is what is being explained, and no rival to what explains it.
+    rivals = [ranked for ranked in rivals if not (ranked.component in scene.anchor.entities and ranked not in others)]
     return Roots(True, [first, *broken, *measured][:MOST_FAULTS], rivals, untied[:MOST_UNRELATED])
 
 

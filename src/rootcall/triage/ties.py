@@ -6,12 +6,14 @@ from functools import cached_property
 
 from rootcall.core.diagnosis import Tie
 from rootcall.core.entities import Relation
+from rootcall.core.signal import SignalKind
 from rootcall.triage.anchor import Standing
 from rootcall.triage.from_series import CHANGE_LEAD_SECONDS
 from rootcall.triage.graph import Graph
 from rootcall.triage.observations import NOTABLE, Observation, Sign
 from rootcall.triage.scene import Scene
 
+FIRING_SECONDS = 900.0  # few rules wait longer than this before they fire
 LAGS = 4  # a rule's `for`, a rate's window and a scrape each make one trouble seem later than another
 
 
@@ -65,10 +67,12 @@ class Ties:
 
     @cached_property
     def dated(self) -> bool:
-        """Whether the anchor's own symptom was seen to begin."""
-        own = (seen for key in self.scene.anchor.entities for seen in self.observations.get(key, ()))
-        return bool(self.scene.alerts) or any(
-            seen.score >= NOTABLE and not seen.standing and seen.sign is not Sign.CHANGE for seen in own
+        """Whether the onset is that of the anchor's own symptom: it was seen to begin, or its alert fired soon after."""
+        scene, entities = self.scene, self.scene.anchor.entities
+        own = (seen for key in entities for seen in self.observations.get(key, ()) if seen.sign is not Sign.CHANGE)
+        fired = scene.signal.kind is SignalKind.ALERT and -self.lag <= scene.signal.time - self.onset <= FIRING_SECONDS
+        return bool(scene.alerts or (entities and fired)) or any(
+            seen.score >= NOTABLE and not seen.standing for seen in own
         )
 
     def _may_be_linked(self, key: str) -> bool:

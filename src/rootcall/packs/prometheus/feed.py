@@ -72,7 +72,8 @@ async def survey(settings: Settings, scope: Scope, read: Reader) -> Survey | Tel
         match is not None,
     )
     found = plans(server) if settings.discover else []
-    chosen = [*found[: settings.query_budget], *map(_configured, settings.queries)]
+    budget = settings.query_budget - 2 * settings.round_budget
+    chosen = [*found[:budget], *map(_configured, settings.queries)]
     of_rule = (
         server.select(name, namespace=None) for name in promql.metric_names(expression or "") if name in server.metrics
     )
@@ -90,7 +91,7 @@ async def survey(settings: Settings, scope: Scope, read: Reader) -> Survey | Tel
     seen.results = {evidence.id: (plan, evidence) for plan, evidence in zip(chosen, results, strict=True)}
     telemetry = _telemetry(seen, context, run, scope.signal)
     gaps = list(_gaps([names, labels, *results, *([run.whole, run.measure] if run else [])]))
-    notes = list(_left_out(scope, found[settings.query_budget :], server.scope, run, telemetry))
+    notes = list(_left_out(scope, found[budget:], server.scope, run, telemetry))
     if scope.window.end - seen.sampling.window.end > 2 * MINUTE:
         notes.append(f"Prometheus has no samples after {clock(seen.sampling.window.end)}.")
     seen.telemetry = replace(telemetry, blind_spots=(*gaps, *notes), partial=bool(gaps))

@@ -4,6 +4,8 @@ import asyncio
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import accumulate
 
 from rootcall.core.entities import same_entity
 from rootcall.core.signal import POD_SUFFIX
@@ -14,8 +16,6 @@ from rootcall.packs.prometheus.promql import quoted
 from rootcall.packs.prometheus.settings import Settings
 from rootcall.plugin import Kind, Metric, Need, Reader, Scope, Status, Telemetry, Want
 
-MOST_ENTITIES = 3  # whose series are split in one round
-MOST_SPLITS = 2  # series of one entity: its errors, and one measure of its latency
 EARLIER_DAYS = (1, 2, 3, 7)  # the days before, for a daily cycle, and a week before
 
 
@@ -24,10 +24,13 @@ async def follow_up(settings: Settings, scope: Scope, wants: Sequence[Want], rea
     wants = [want for want in wants if want.need is not Need.LOGS]
     if not wants or not isinstance(seen := await survey(settings, scope, read), Survey):
         return Telemetry()
-    detailed = [series for want in wants if want.need is Need.DETAIL and (series := _request_series(seen, want))]
-    works = [_split(seen, *one_series, read) for series in detailed[:MOST_ENTITIES] for one_series in series]
-    works += [_earlier_days(seen, metric, read) for want in wants for metric in want.metrics]
-    return sum(await asyncio.gather(*works), Telemetry())
+    detailed = [series for want in wants if want.need is Need.DETAIL for series in _request_series(seen, want)]
+    # What would show a level to be routine goes first, since that changes the outcome.
+    works = [(len(EARLIER_DAYS), partial(_earlier_days, seen, metric)) for want in wants for metric in want.metrics]
+    works += [(len(conventions().labels.parts), partial(_split, seen, *series)) for series in detailed]
+    costs = accumulate(queries for queries, _ in works)
+    afforded = [work(read) for (_, work), cost in zip(works, costs, strict=True) if cost <= settings.round_budget]
+    return sum(await asyncio.gather(*afforded), Telemetry())
 
 
 def _request_series(seen: Survey, want: Want) -> list[tuple[Plan, Metric]]:
@@ -39,7 +42,7 @@ def _request_series(seen: Survey, want: Want) -> list[tuple[Plan, Metric]]:
             subject = seen.components.subjects.get(metric.component)
             if subject and same_entity(subject, want.subject):
                 found.setdefault(metric.kind, (plan, metric))
-    return list(found.values())[:MOST_SPLITS]
+    return list(found.values())
 
 
 async def _split(seen: Survey, plan: Plan, metric: Metric, read: Reader) -> Telemetry:

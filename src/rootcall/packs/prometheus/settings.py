@@ -45,10 +45,15 @@ class Settings(Connection):
     max_series: int = Field(5000, ge=1)
     queries: tuple[Query, ...] = ()
     discover: bool = True
-    query_budget: int = Field(60, ge=0)
+    query_budget: int = Field(90, ge=0)
     scope_labels: Names = ("cluster", "namespace", "env", "environment")
     watch: dict[str, tuple[Watched, ...]] = Field(default_factory=dict)
     """Lists of queries by the name of their skill. A bare list is the skill `prometheus`."""
+
+    @property
+    def round_budget(self) -> int:
+        """The queries that are kept back from `query_budget` for each of the two later rounds."""
+        return self.query_budget // 6
 
     @field_validator("watch", mode="before")
     @classmethod

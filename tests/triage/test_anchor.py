@@ -115,6 +115,17 @@ def test_staging_is_not_blamed_for_an_alert_that_could_be_productions():
     assert diagnosed(question("Why is api down in staging?")).outcome == "cause_found"
 
 
+def test_an_alert_with_no_labels_is_about_what_its_rule_selects():
+    signal = alert().model_copy(update={"expression": 'absent(up{job="api", env=~"prod"} == 1)'})
+    assert scene_of(signal).anchor.entities == ("api",)
+
+
+def test_a_cluster_with_no_name_is_taken_for_the_alerts_and_the_report_says_so():
+    diagnosis = triage(scene_of(alert(cluster="eu", service="api"), broken("api"))).diagnosis
+    assert diagnosis.component == "api"
+    assert "is taken to be that one" in diagnosis.blind_spots[0]
+
+
 def test_a_machine_is_found_by_its_full_name():
     machine = thing("files", "Host", None)
     scene = scene_of(alert(instance="files.internal:9100"), broken(machine), entities=(Entity(subject=machine),))

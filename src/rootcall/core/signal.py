@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Mapping
 from enum import StrEnum
 
@@ -132,6 +133,13 @@ def name_of(address: str) -> str:
     """What an address calls its thing: the host or, since every loopback host is this machine, host and port."""
     host = host_of(address)
     return address.rpartition("://")[2].partition("/")[0].rpartition("@")[2] if is_loopback(host) else host
+
+
+def pinned_labels(expression: str) -> dict[str, str]:
+    """The labels that a rule's selectors pin to one value. A sum drops them, yet they say what it is about."""
+    pairs = set(re.findall(r'[{,] ?(\w+) ?= ?"([^"\\]*)"', expression))
+    counts = Counter(label for label, _ in pairs)
+    return {label: value for label, value in pairs if counts[label] == 1}
 
 
 def is_noise(labels: Mapping[str, str]) -> bool:

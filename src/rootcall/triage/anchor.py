@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from rootcall.core.entities import VAGUE_KINDS
-from rootcall.core.signal import PARTY_LABELS, Signal, SignalKind, Subject, subject_of
+from rootcall.core.signal import PARTY_LABELS, Signal, SignalKind, Subject, pinned_labels, subject_of
 from rootcall.core.units import listed
 from rootcall.triage.questions import absent_subject, names_in
 from rootcall.triage.system_map import SystemMap
@@ -55,7 +55,8 @@ def _parties(signal: Signal, system: SystemMap) -> list[str]:
 
 
 def _of_labels(signal: Signal, system: SystemMap) -> Anchor:
-    asked, cluster = signal.subject, signal.labels.get("cluster")
+    asked = signal.subject or subject_of(pinned_labels(signal.expression or ""))
+    cluster = signal.labels.get("cluster")
     clusters = {node.subject.cluster for node in system.nodes.values()}
     if cluster and clusters and cluster not in clusters and None not in clusters:
         connected = listed(sorted(filter(None, clusters)))
@@ -63,7 +64,7 @@ def _of_labels(signal: Signal, system: SystemMap) -> Anchor:
         return Anchor(Standing.UNCONNECTED, asked=asked, problem=problem)
     if asked and asked.kind == "Namespace":
         return Anchor(Standing.SCOPE, asked=asked)
-    subjects = dict.fromkeys(filter(None, map(subject_of, _groups(signal))))
+    subjects = dict.fromkeys(filter(None, (asked, *map(subject_of, _groups(signal)))))
     candidates = [_candidates(subject, system) for subject in subjects]
     entities = [*(found[0] for found in candidates if len(found) == 1), *_parties(signal, system)]
     if entities:

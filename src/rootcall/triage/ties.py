@@ -67,7 +67,7 @@ class Ties:
 
     @cached_property
     def dated(self) -> bool:
-        """Whether the onset is that of the anchor's own symptom: it was seen to begin, or its alert fired soon after."""
+        """Whether the onset is the anchor's own: its symptom was seen to begin, or its alert fired soon after."""
         scene, entities = self.scene, self.scene.anchor.entities
         own = (seen for key in entities for seen in self.observations.get(key, ()) if seen.sign is not Sign.CHANGE)
         fired = scene.signal.kind is SignalKind.ALERT and -self.lag <= scene.signal.time - self.onset <= FIRING_SECONDS

@@ -109,6 +109,10 @@ def _diagnosis(roots: Roots, ranking: Ranking, scene: Scene, **fields: Any) -> D
 
 def _blind_spots(scene: Scene) -> Iterator[str]:
     yield from dict.fromkeys(scene.telemetry.blind_spots)
+    anchors = [scene.map.nodes[key] for key in scene.anchor.entities]
+    unnamed = any(node.checked and node.subject.namespace and not node.subject.cluster for node in anchors)
+    if unnamed and (cluster := scene.signal.labels.get("cluster")):
+        yield f"The alert is from cluster {cluster}. The one that was read has no name, and is taken to be that one."
     if names := sorted(scene.map.ambiguous):
         yield f"Several things are called {listed(names)}, and nothing says which the measurements are of."
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rootcall.core.metrics import meaning_of, unit_of
 from rootcall.core.series import Floats
-from rootcall.core.signal import subject_of
+from rootcall.core.signal import pinned_labels, subject_of
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.components import Components
 from rootcall.packs.prometheus.rule_causes import fault_in
@@ -75,7 +75,7 @@ def alert_series(run: RuleRun, components: Components) -> list[AlertSeries]:
         name = member.get("alertname", run.signal.title)
         about = labels if subject_of(labels) and not subject_of(member) else {**labels, **member}
         # A sum over one job has no labels left, and its selector then says what it is about.
-        component = components.of_alert(about) or components.of_alert(promql.fixed_labels(measure)) or name
+        component = components.of_alert(about) or components.of_alert(pinned_labels(measure)) or name
         found.append(
             AlertSeries(
                 Metric(source.id, row, component, _title(kind, fault is not None, name), kind, unit),

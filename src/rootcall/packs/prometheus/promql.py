@@ -117,16 +117,6 @@ def _is_metric(found: list[Token], at: int) -> bool:
     return not opening or found[opening - 1].text.lower() not in _LABEL_LISTS
 
 
-def fixed_labels(query: str) -> dict[str, str]:
-    """The labels that the query's selectors pin to one value."""
-    found = tokens(query)
-    values: dict[str, set[str]] = {}
-    for label, sign, value in zip(found, found[1:], found[2:], strict=False):
-        if label.inside.endswith("{") and (label.kind, sign.text, value.kind) == ("word", "=", "string"):
-            values.setdefault(label.text, set()).add(value.text[1:-1])
-    return {label: min(texts) for label, texts in values.items() if len(texts) == 1}
-
-
 def offset(query: str, duration: str) -> str:
     """The query as it was that long ago, on today's times: every selector gets the offset."""
     found, ends = tokens(query), []

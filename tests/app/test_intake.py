@@ -6,8 +6,9 @@ import time
 import pytest
 
 import rootcall
-from lab.manifests import manifest
+from lab.manifests import deployment, manifest
 from rootcall.core.times import iso
+from tests.packs.kubernetes import recorded
 from tests.support.bundles import START, Incident, slow_payment
 
 HOUR = 3600
@@ -115,6 +116,17 @@ def test_logs_beside_a_dump_are_read_although_its_objects_last_changed_long_befo
     (tmp_path / "dump.json").write_text(json.dumps({"kind": "List", "items": [old]}))
     report = rootcall.investigate(bundle="dump.json", logs=write_log(tmp_path / "ledger.log", failing_from=START))
     assert (report.window.end, report.diagnosis.component) == (START + 600, "ledger")
+
+
+def test_an_end_leaves_out_pods_later_lines_and_says_that_objects_have_no_past():
+    lines = ["FATAL environment variable BUCKET_NAME is not set"]
+    bundle = recorded.bundle_of(recorded.run(deployment("importer"), recorded.crashing()), {"importer": lines})
+    with (bundle / "logs.jsonl").open("a") as file:
+        print("\n" + json.dumps({"time": recorded.NOW - 300, "service": "importer", "message": "INFO up"}), file=file)
+    assert "BUCKET_NAME" in recorded.said(rootcall.investigate(bundle=bundle))
+    earlier = rootcall.investigate(bundle=bundle, end="now-1m")
+    assert "BUCKET_NAME" not in recorded.said(earlier)
+    assert any("after the window's end" in spot for spot in earlier.diagnosis.blind_spots)
 
 
 def test_a_bundles_title_is_the_question_unless_another_is_asked(tmp_path):

@@ -70,7 +70,7 @@ def test_a_correction_outranks_later_cases_that_repeat_the_mistake(bundle, datab
     (passage,) = team.investigate(bundle).passages
     assert passage.text == (
         f"On 1 March 2026 at 03:02 UTC: HighLatency on frontend (case {wrong}). The cause was ledger: waits for a "
-        'lock, as corrected by ana; the diagnosis (payment: slow responses) was wrong. '
+        "lock, as corrected by ana; the diagnosis (payment: slow responses) was wrong. "
         'ana wrote: "Killed the batch job."'
     )
     assert team.sources("payment is slow")[0] == team.sources("ledger batch")[0] == f"case {wrong}"

@@ -65,7 +65,7 @@ async def follow_up(sources: Sequence[Source], scope: Scope, wants: Sequence[Wan
         ours = [one for one in subjects if one.kind in (*WORKLOADS, "Pod") and one.cluster in (source.name, None)]
         if ours and not source.recorded:  # all of a recording's logs were read at first
             logs = {f"{one.namespace}/{one.name}": qualified(one, len(sources) > 1) for one in ours[:MOST_IN_FULL]}
-            evidence = await read("k8s_workload_logs", logs=logs, **_which(source, len(sources) > 1))
+            evidence = await read("k8s_workload_logs", logs=logs, **_which(source, len(sources) > 1), **_until(scope))
             problems = [evidence.digest] if evidence.failed else evidence.warnings
             told += Telemetry(
                 logs=(evidence.id,) if evidence.status is Status.OK else (),
@@ -78,6 +78,10 @@ def _which(source: Source, among_several: bool) -> dict[str, str]:
     return {"cluster": source.name} if source.name and among_several else {}
 
 
+def _until(scope: Scope) -> dict[str, float]:
+    return {} if scope.signal.end is None else {"end": scope.signal.end}
+
+
 async def _gather(source: Source, scope: Scope, read: Reader, among_several: bool) -> Telemetry:
     subject = scope.signal.subject
     alerted = subject and (subject.name if subject.kind == "Namespace" else subject.namespace)
@@ -88,7 +92,7 @@ async def _gather(source: Source, scope: Scope, read: Reader, among_several: boo
         return Telemetry(blind_spots=(f"{_called(source)} could not be read: {snapshot.digest}",), partial=True)
     context = await asyncio.to_thread(_context, snapshot, source, scope.signal)
     names = Names(context.cluster, among_several)
-    logs = await read_logs(context, names, source, read, which)
+    logs = await read_logs(context, names, source, read, {**which, **_until(scope)})
     context = replace(context, logs=logs.said)
     told = await asyncio.to_thread(_telemetry, context, names, snapshot, scope)
     gaps = [*_gaps(context, source, scope, snapshot, namespace), *logs.gaps]

@@ -33,8 +33,10 @@ class ReadLogs:
     gaps: list[str] = field(default_factory=list)
 
 
-async def read_logs(context: Context, names: Names, source: Source, read: Reader, which: Mapping[str, str]) -> ReadLogs:
-    """`which` names the cluster, if there are several."""
+async def read_logs(
+    context: Context, names: Names, source: Source, read: Reader, which: Mapping[str, object]
+) -> ReadLogs:
+    """`which` names the cluster, if there are several, and the end, if one was given."""
     wanted = await asyncio.to_thread(_by_interest, context)
     most = MOST_RECORDED if source.recorded else MOST_WORKLOADS
     chosen = list(wanted)[:most]

@@ -131,6 +131,7 @@ class KubernetesTools:
         logs: Annotated[dict[str, str], "namespace/workload or namespace/pod/container[/previous], and whose it is"],
         lines: int = LOG_LINES,
         cluster: str = "",
+        end: float | None = None,
     ) -> Result:
         """The last lines of many containers' logs, each line under the name of its workload."""
         source, most = self._source(cluster), min(max(lines, 1), LOG_LINES)
@@ -140,7 +141,10 @@ class KubernetesTools:
             line._replace(service=service, pod=request.pod.name, container=request.container, previous=request.previous)
             for (request, service), log in zip(requests, read, strict=True)
             for line in log
+            if end is None or (line.time or end) <= end
         ]
+        if end is not None and any(len(log) >= most and (log[0].time or end) > end for log in read):
+            failures = [*failures, f"a container's last {most} lines are all later than the window's end"]
         return Result(Logs(rows), warnings=tuple(failures[:3]), echoes=())
 
 

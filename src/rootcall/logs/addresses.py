@@ -32,7 +32,8 @@ _NO_HOST = re.compile(
     r"[\d.]{1,6}$|.*T\d\d$|.*\.(?:java|go|py|js|mjs|ts|rb|rs|cs|cc|cpp|c|php|kt|scala|exs?|erl|conf|ya?ml|lua)$"
     r"|(?i:line|code|status|errno|error|port|pid|id|grpc_status|failed|for|of)$|0\.0\.0\.0$"
 )
-_DOCUMENTATION = re.compile(r"(?i)\b(?:see|at:|visit|background on this error at|more info\w*:?) $")
+_DOCUMENTATION = re.compile(r"(?i)\b(?:see|article|visit|background on|more info\w*|documentation|docs|refer to)\b")
+LINK_REACH = 100  # characters before a link that may say that it leads to a manual
 
 
 def address_in(text: str) -> str | None:
@@ -40,6 +41,8 @@ def address_in(text: str) -> str | None:
     for wording in _WORDINGS:
         for found in wording.finditer(text, 0, REACH):
             host, port = found["host"].rstrip(".-"), found.groupdict().get("port")
-            if not (_NO_HOST.match(host) or _DOCUMENTATION.search(text[max(0, found.start() - 30) : found.start()])):
+            linked = found[0].startswith("http") and not port
+            is_manual = linked and _DOCUMENTATION.search(text, max(0, found.start() - LINK_REACH), found.start())
+            if not (_NO_HOST.match(host) or is_manual):
                 return f"{host}:{port}" if port else host
     return None

@@ -6,7 +6,7 @@ from functools import lru_cache
 from rootcall.core.diagnosis import Role
 from rootcall.logs.addresses import address_in
 from rootcall.logs.formats import Level
-from rootcall.logs.records import Record
+from rootcall.logs.records import SERVER_ERROR, Record
 from rootcall.logs.signatures import Match, Signature, Whose, matches_in, technology_in
 from rootcall.logs.stacks import frames_in
 
@@ -34,6 +34,8 @@ def meaning_of(record: Record) -> Meaning | None:
     texts: tuple[str, ...] = (*(said for _, said in record.exceptions), record.text)
     if record.access and record.access.status == TOO_MANY_REQUESTS:
         texts, calm = (f"{record.text} (Too Many Requests)",) if calm else texts, False
+    elif record.access and record.access.status < SERVER_ERROR:
+        return None  # a user's mistake, in whatever words
     return _meaning(texts, record.stack, calm, record.writer, record.service, bool(record.exceptions))
 
 
@@ -49,16 +51,19 @@ def _meaning(
     telling = [(match, text) for match, text in found if match.signature is signature]
     match, text = next((pair for pair in telling if address_in(pair[1])), telling[0])
     words = excerpt(text, match.start, match.end)
-    if signature.role is Role.CHANGE:
+    if signature.role in (Role.CHANGE, Role.CLEAR):
         return Meaning(signature, words, signature.role, own=True)
 
-    address = next(filter(None, map(address_in, (text, *texts))), None)
+    # PgBouncer starts each line with the address of its client.
+    address = next(filter(None, map(address_in, (text, *texts))), None) if writer != "pgbouncer" else None
     technology = signature.technology or next(filter(None, map(technology_in, texts)), None) or _library_in(stack)
     server = writer or (None if raised or "exporter" in service else technology_in(service))
     by_the_server = server is not None and technology in (server, None)
     match signature.whose:
         case Whose.CLIENT if by_the_server:  # it turned a client away, as it should
             return Meaning(signature, words, Role.SYMPTOM, own=True)
+        case Whose.CLIENT if technology:
+            return Meaning(signature, words, Role.CONDITION, True, address, technology)
         case Whose.SERVER if by_the_server:
             return Meaning(signature, words, signature.role, own=True, technology=server)
         case Whose.OWN if _is_repeated(match, text):

@@ -42,6 +42,8 @@ class Signature:
     """Whether it counts in a line that calls itself INFO."""
     grave: bool
     """Whether one occurrence is enough to say that something is wrong."""
+    lasts: bool
+    """Whether it is logged only when it begins, and holds until a line says that it has cleared."""
     rank: int
     """Its place in the table. Where several match, the first is believed."""
 
@@ -71,6 +73,7 @@ def signatures() -> tuple[tuple[Signature, tuple[str, ...]], ...]:
                 row.get("technology"),
                 row.get("any_level", False),
                 row.get("grave", False),
+                row.get("lasts", False),
                 rank,
             ),
             tuple(row["says"]),

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from rootcall.core.records import LogLine
-from rootcall.logs.formats import HEAD, Level, opened
+from rootcall.logs.formats import HEAD, LEVELS, Level, opened
 
 LONGEST_ENTRY = 400  # lines that are searched for exceptions, from each end of a trace
 
@@ -25,8 +25,8 @@ _CONTINUATION = re.compile(
     r"\s+(?!\s|(?:INFO|WARN|ERROR|DEBUG)\b|\d{4}-\d\d-\d\d)|\s*$|Caused by:|goroutine \d+ \[|\.\.\. \d+ (?:more|common)"
     r"|\[signal SIG|Stack trace:$|#\d+ [/{\[]|Next [\w\\]+: |--- End of |[}\]>)]$|Node\.js v\d"
     r"|\S+\.e?rb:\d+:in [`'][^']*'$"
-    r"|(?:\S+ ){0,6}(?:DETAIL|STATEMENT|HINT|CONTEXT|QUERY):  "
 )
+_POSTGRES_DETAIL = re.compile(r"(?:\S+ ){0,6}(?:DETAIL|STATEMENT|HINT|CONTEXT|QUERY):  ")
 _GO_FRAME = re.compile(r"[\w./*()\[\]-]+\(.*\)$|created by |exit status \d")
 _FRAME = re.compile(r"\s+(?:at |File \"|from \S+:\d+|\.\.\. |/\S+\.go:\d+)|#\d+ |\S+\.rb:\d+:in ")
 
@@ -42,26 +42,28 @@ class _State(Enum):
 class Entry:
     """The lines of one event, as they are gathered."""
 
-    __slots__ = ("first", "parts", "state")
+    __slots__ = ("_complaint", "first", "parts", "state")
 
     def __init__(self, first: LogLine) -> None:
         self.first, self.parts = first, [first.message]
         self.state: _State | None = None  # worked out only if a line might continue this one
+        self._complaint: bool | None = None
 
-    def takes(self, text: str) -> bool:
-        """Add a line if it continues this entry, and return whether it did."""
+    def takes(self, text: str, *, anything: bool = False) -> bool:
+        """Add a line if it continues this entry, or in any case with `anything`, and return whether it did."""
         head = text[:HEAD]
         if head.startswith('{"'):
             return False
-        state = self._next(self.state or _begun(self.first.message[:HEAD]), head)
-        if state:
-            self.state = state
+        self.state = self.state or _begun(self.first.message[:HEAD])
+        state = self._next(self.state, head)
+        if state or anything:
+            self.state = state or self.state
             self.parts.append(text)
-        return bool(state)
+        return bool(state or anything)
 
     def _next(self, state: _State, head: str) -> _State | None:
         if head.startswith(_PYTHON_START):
-            joins = state is _State.PYTHON_CHAIN or (state is _State.MESSAGE and self._is_complaint())
+            joins = state is _State.PYTHON_CHAIN or (state is _State.MESSAGE and self.is_complaint())
             return _State.PYTHON_FRAMES if joins else None
         if head.startswith(_PYTHON_CHAIN):
             return _State.PYTHON_CHAIN
@@ -69,16 +71,21 @@ class Entry:
             return _State.GO
         if _CONTINUATION.match(head) or (state is _State.GO and _GO_FRAME.match(head)):
             return state
+        if ":  " in head and _POSTGRES_DETAIL.match(head):
+            return state
         if state is _State.PYTHON_FRAMES:
             return _State.ENDED if _PYTHON_END.match(head) else None
         # Java's, Node's and Ruby's exceptions come before their frames, and after the message that logs them.
-        if state is _State.MESSAGE and _EXCEPTION.match(head) and not _has_frames(self.parts) and self._is_complaint():
+        if state is _State.MESSAGE and _EXCEPTION.match(head) and not _has_frames(self.parts) and self.is_complaint():
             return None if head.startswith("Error: ") and self.first.message.startswith("Error: ") else _State.ENDED
         return None
 
-    def _is_complaint(self) -> bool:
-        line = opened(self.first.message.partition("\n")[0])
-        return line.troubled if line.level is None else line.level >= Level.WARNING
+    def is_complaint(self) -> bool:
+        if self._complaint is None:
+            line = opened(self.first.message.partition("\n")[0])
+            level = LEVELS.get(self.first.level.lower()) if line.level is None else line.level
+            self._complaint = line.troubled if level is None else level >= Level.WARNING
+        return self._complaint
 
     def line(self) -> LogLine:
         return self.first if len(self.parts) == 1 else self.first._replace(message="\n".join(self.parts))

@@ -1,93 +1,144 @@
-"""Observations from logs."""
+"""Observations from logs, and who failed before whom."""
 
-import re
-from bisect import bisect_right
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
-from rootcall.core.diagnosis import Citation
-from rootcall.core.times import clock
-from rootcall.core.units import plural, shortened
-from rootcall.logs import Level, Record
-from rootcall.triage.from_series import CHANGE_LEAD_SECONDS
-from rootcall.triage.observations import NOTABLE, Observation, Sign, squashed
-from rootcall.triage.requests import Traffic
+from rootcall.core.diagnosis import Fact
+from rootcall.core.metrics import Kind
+from rootcall.core.signal import host_of
+from rootcall.core.units import listed, plural
+from rootcall.logs import Level, Record, technology_in
+from rootcall.logs.survey import Survey, time_of
+from rootcall.triage.log_errors import FEW, Asked, cite, observe_errors
+from rootcall.triage.log_events import observe_changes, observe_silences, observe_stops
+from rootcall.triage.log_numbers import observe_numbers, observe_slow_steps
+from rootcall.triage.observations import NOTABLE, Observation, Sign
 from rootcall.triage.scene import Scene
-from rootcall.triage.shares import FIRM_NATS, FIRM_SAMPLES, GROWTH, NATS, compared, surprise
 
-FATAL_SCORE = 0.5  # a new FATAL is worth a look although it comes only once
-SILENT_SECONDS = 120.0  # a shipper may be this late with one service's lines
-_CALLER = re.compile(r"\b(?:requests? from|client|caller|for|user)[ =:]+[\w-]+")  # who asked, and not who was asked
+LATER_WEIGHT = 0.6  # for unexplained errors that began after another service's
+LATER_GAPS = 3.0  # of its own usual gap between errors; a service that is later by less may have begun together
 
 
-def observe_logs(scene: Scene, onset: float) -> tuple[list[Observation], set[tuple[str, str]], int]:
-    """Return the observations, who names whom in new errors, and whether there was anything to compare."""
-    old, new = scene.traffic
-    errors = list(_loose_errors(scene, old, new, onset))
-    named = _named(errors, scene.measured)
-    sides = {line.time >= onset for line in new.loose if line.time is not None}
-    judged = True in sides and (False in sides or bool(old.loose))
-    return [*(seen for seen, _ in errors), *_silences(scene, named, onset)], named, judged
+@dataclass(frozen=True)
+class LogObservations:
+    observations: list[Observation]
+    calls: set[tuple[str, str]]
+    """A caller and its callee, as errors show them."""
+    judged: bool
+    """Whether there were lines enough to say that nothing is wrong."""
 
 
-def _loose_errors(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Iterator[tuple[Observation, str]]:
-    """Errors that grew, as a share of all lines, among lines that no span claims, each with its words."""
-    groups = compared(old.loose, new.loose, onset, lambda line: line.time, lambda line: (line.service, line.key))
-    totals = [sum(len(sides[side]) for sides in groups.values()) for side in (0, 1)]
-    for (service, _), (before, after) in groups.items():
-        if not (after and totals[0]) or after[0].level < Level.ERROR:
-            continue
-        if len(after) / totals[1] <= GROWTH * len(before) / totals[0]:
-            continue
-        nats = surprise(len(before), totals[0], len(after), totals[1])
-        level, example = after[0].level, after[0].text
-        least = FATAL_SCORE if level is Level.FATAL and not before else 0.0
-        since = min((line.time for line in after if line.time is not None), default=onset)
-        counts = f"{plural(len(after), 'time')} from {clock(since)}, against {len(before)} before"
-        seen = Observation(
-            service,
-            Sign.FLOW,
-            max(least, float(squashed(nats / NATS))),
-            since,
-            added=len(after),
-            text=f"{service} logged “{shortened(example, 200)}” {counts}",
-            citation=_cite(after[0]),
-            firm=bool(least) or (nats >= FIRM_NATS and len(after) >= FIRM_SAMPLES),
-        )
-        yield seen, example
+def observe_logs(scene: Scene, onset: float) -> LogObservations:
+    survey = scene.survey
+    if not survey.records:
+        return LogObservations([], set(), judged=False)
+    dated = scene.signal.start is not None or bool(scene.telemetry.alerts) or bool(survey.baseline_lines)
+    asked = Asked(onset, dated, frozenset(scene.anchor.entities))
+    errors = _without_mutual_blame(list(observe_errors(survey, asked)))
+    current = [seen for seen in errors if (seen.until or onset) >= onset and seen.score >= NOTABLE]
+    timed = {metric.component for metric in scene.metrics if metric.kind is Kind.LATENCY}
+    timed |= {span.service for span in scene.spans.current}
+    numbers = observe_numbers(survey, asked, timed, {seen.component for seen in current if seen.firm})
+    blamed = _blamed(survey, current)
+    calls, firsts = _first_to_fail(survey, current)
+    observations = [
+        *_with_numbers(_in_order_of_failing(survey, errors, current, firsts), numbers, onset),
+        *observe_slow_steps(survey, asked, f"{scene.signal.title} {scene.signal.text}"),
+        *observe_changes(survey, asked, [*errors, *numbers]),
+        *observe_stops(survey, asked, blamed, alerted=bool(scene.telemetry.alerts)),
+        *observe_silences(survey, onset, blamed),
+    ]
+    both_sides = survey.end >= onset and (survey.times[0] < onset or bool(survey.baseline_lines))
+    return LogObservations(observations, calls, judged=both_sides)
 
 
-def _named(errors: list[tuple[Observation, str]], services: frozenset[str]) -> set[tuple[str, str]]:
-    known = {name.lower(): name for name in services}
-    pairs = {
-        (seen.component, known[word])
-        for seen, text in errors
-        if seen.score >= NOTABLE
-        for word in re.findall(r"[\w-]+", _CALLER.sub("", text[:1000].lower()))
-        if word in known
-    }
-    return {(caller, callee) for caller, callee in pairs if (callee, caller) not in pairs}
+def _with_numbers(errors: list[Observation], numbers: list[Observation], onset: float) -> list[Observation]:
+    """A symptom in numbers goes with its service's clearest error, if it has one, since that says more."""
+    clearest: dict[str, Observation] = {}
+    for seen in errors:
+        if seen.firm and (seen.until or onset) >= onset:
+            clearest.setdefault(seen.component, seen)
+    beside: dict[int, list[Fact]] = defaultdict(list)
+    apart = []
+    for seen in numbers:
+        if seen.sign is Sign.FLOW and seen.citation and seen.component in clearest:
+            beside[id(clearest[seen.component])].append(Fact(text=f"{seen.text}.", citations=(seen.citation,)))
+        else:
+            apart.append(seen)
+    return [*(replace(seen, context=(*seen.context, *beside.get(id(seen), ()))) for seen in errors), *apart]
 
 
-def _silences(scene: Scene, named: set[tuple[str, str]], onset: float) -> Iterator[Observation]:
-    """Services that stopped logging while others went on. Many are quiet at times, so this counts only after a
-    FATAL, or where others' new errors name them."""
-    lines = [line for line in scene.records.current if line.time is not None]
-    times = sorted(line.time or 0.0 for line in lines)
-    counts = Counter(line.service for line in lines)
-    last = {line.service: line for line in sorted(lines, key=lambda line: line.time or 0.0)}
-    blamed = {callee for _, callee in named}
-    for service, line in last.items():
-        when, level, words = line.time or 0.0, line.level, line.text
-        before = bisect_right(times, when)
-        if (level is not Level.FATAL and service not in blamed) or when < onset - CHANGE_LEAD_SECONDS:
-            continue
-        if times[-1] - when < SILENT_SECONDS:
-            continue
-        if (nats := surprise(counts[service], before, 0, len(times) - before)) >= FIRM_NATS:
-            text = f"{service} has logged nothing since “{shortened(words, 200)}” at {clock(when)}"
-            yield Observation(service, Sign.DOWN, float(squashed(nats / NATS)), when, text=text, citation=_cite(line))
+def _target(seen: Observation) -> str | None:
+    return host_of(seen.blames.address) if seen.blames and seen.blames.address else None
 
 
-def _cite(record: Record) -> Citation:
-    return Citation(evidence=record.source, quote=record.quote())
+def _without_mutual_blame(errors: list[Observation]) -> list[Observation]:
+    """Two services whose unexplained errors name each other do not say which of them is the caller."""
+    pairs = {(seen.component, _target(seen)) for seen in errors if seen.score >= NOTABLE}
+    return [
+        replace(seen, blames=None) if seen.sign is Sign.FLOW and (_target(seen), seen.component) in pairs else seen
+        for seen in errors
+    ]
+
+
+def _blamed(survey: Survey, current: Sequence[Observation]) -> dict[str, float]:
+    """Return when others' firm errors began to name each service, by its host or as the only one of its kind."""
+    names = {name.lower(): name for name in survey.by_service}
+    blamed: dict[str, float] = {}
+    for seen in sorted(current, key=lambda seen: seen.since):
+        if seen.firm and seen.blames:
+            host, technology = (_target(seen) or "").lower().partition(".")[0], seen.blames.technology
+            alike = [name for name in names.values() if technology and technology_in(name) == technology]
+            if name := names.get(host) or (alike[0] if len(alike) == 1 else None):
+                blamed.setdefault(name, seen.since)
+    return blamed
+
+
+def _first_to_fail(survey: Survey, current: Sequence[Observation]) -> tuple[set[tuple[str, str]], dict[str, Fact]]:
+    """Return the calls that request ids show, since a callee fails before its caller, and a fact for each service
+    in which such requests failed first."""
+    began = {seen.component: seen.since for seen in sorted(current, key=lambda seen: -seen.since) if seen.firm}
+    if len(began) < 2:
+        return set(), {}
+    requests: dict[str, dict[str, Record]] = defaultdict(dict)
+    for record in survey.records:
+        failed = record.level >= Level.ERROR and time_of(record) >= began.get(record.service, float("inf"))
+        if failed and (request := record.request_id):
+            requests[request].setdefault(record.service, record)
+    pairs: Counter[tuple[str, str]] = Counter()
+    firsts: dict[str, list[tuple[str, list[Record]]]] = defaultdict(list)
+    for request, by_service in requests.items():
+        chain = list(by_service.values())
+        if len(chain) > 1 and time_of(chain[0]) < time_of(chain[1]):
+            pairs.update((caller.service, callee.service) for callee, caller in pairwise(chain))
+            firsts[chain[0].service].append((request, chain))
+    calls = {pair for pair, count in pairs.items() if count >= FEW and count > FEW * pairs[pair[::-1]]}
+    facts = {}
+    for service, chains in firsts.items():
+        request, (first, *later) = chains[0]
+        if (later[0].service, service) in calls:
+            text = f"In {plural(len(chains), 'request')} that failed in several services, {service} failed first, "
+            text += f"as in {request}, before {listed([record.service for record in later])}."
+            facts[service] = Fact(text=text, citations=(cite(first, request), cite(later[0], request)))
+    return calls, facts
+
+
+def _in_order_of_failing(
+    survey: Survey, errors: list[Observation], current: Sequence[Observation], firsts: dict[str, Fact]
+) -> list[Observation]:
+    """Weigh down unexplained errors that began clearly after another service's, and say who failed first."""
+    leaders = [seen for seen in current if seen.firm and not seen.standing and not seen.routine]
+    leader = min(leaders, key=lambda seen: seen.since, default=None)
+    ordered, untold = [], dict(firsts)
+    for seen in errors:
+        if leader and seen.sign is Sign.FLOW and seen.component not in (leader.component, _target(leader), *firsts):
+            gap = ((seen.until or survey.end) - seen.since) / max(1.0, seen.added)
+            later = seen.since - leader.since > max(1.0, LATER_GAPS * gap)
+            ordered.append(replace(seen, score=seen.score * LATER_WEIGHT) if later else seen)
+        elif seen.component in untold and seen in leaders:
+            ordered.append(replace(seen, context=(*seen.context, untold.pop(seen.component))))
+        else:
+            ordered.append(seen)
+    return ordered

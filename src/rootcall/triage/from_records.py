@@ -23,6 +23,6 @@ class RecordObservations:
 def observe_records(scene: Scene, onset: float) -> RecordObservations:
     old, new = scene.traffic
     traced, operations = observe_traces(scene, onset)
-    logged, named, compared = observe_logs(scene, onset)
-    observations = [seen for seen in (*traced, *logged) if seen.score >= FAINT]
-    return RecordObservations(observations, old.edges | new.edges, operations + compared, named)
+    logged = observe_logs(scene, onset)
+    observations = [seen for seen in (*traced, *logged.observations) if seen.score >= FAINT]
+    return RecordObservations(observations, old.edges | new.edges, operations + logged.judged, logged.calls)

@@ -1,47 +1,58 @@
 """Finds when trouble began from logs and traces."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from rootcall.core.series import best_splits
 from rootcall.logs import Level
+from rootcall.logs.survey import time_of
+from rootcall.triage.log_numbers import step_of, worse_from
+from rootcall.triage.log_turns import LEAD_SECONDS, Turn, best_turn
 from rootcall.triage.scene import Scene
-from rootcall.triage.shares import NATS, surprise
-
-RECORD_TURNS = 3  # each costs a pass over every line and span
+from rootcall.triage.shares import FIRM_NATS, FIRM_SAMPLES, NATS
 
 
 def error_turns(scene: Scene) -> list[float]:
-    """When the few errors that grew the most began to."""
-    lines = sorted((line.time, line.service, line.level, line.key) for line in scene.records.current if line.time)
-    places: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for place, (_, service, level, key) in enumerate(lines):
-        if level >= Level.ERROR:
-            places[service, key].append(place)
-    turns = []
-    for found in places.values():
-        # Each occurrence is tried as the first of the trouble.
-        rises = (
-            (surprise(count, place, len(found) - count, len(lines) - place), lines[place][0])
-            for count, place in enumerate(found)
-            if count * len(lines) < len(found) * place
-        )
-        turns.append(max(rises, default=(0.0, 0.0)))
-    fatal = [lines[found[0]][0] for (_, key), found in places.items() if key.startswith(Level.FATAL.name)]
-    return [time for nats, time in sorted(turns, reverse=True)[:RECORD_TURNS] if nats >= NATS] + fatal[-1:]
+    """Return when the trouble in the logs began, if there is any.
+
+    Trouble that goes on is preferred to trouble that has ended, and the anchor's to another's. It is dated by the
+    first of the errors that were under way together, since that is where a cascade starts."""
+    survey, asked = scene.survey, scene.anchor.entities
+    turns = [turn for trouble in survey.troubles if (turn := best_turn(survey, trouble)) and _matters(turn)]
+    if not turns:
+        slowed = (worse_from(series, split) for series in survey.series if (split := step_of(series)))
+        return sorted(seen.since for seen in slowed if seen and seen.firm)[:1]
+
+    def weight(turn: Turn) -> tuple[bool, bool, float, float]:
+        plain = turn.nats >= FIRM_NATS and len(turn.records) >= FIRM_SAMPLES
+        return turn.trouble.service in asked, plain, turn.until or survey.end, turn.nats
+
+    main = max(turns, key=weight)
+    together = (
+        turn.since
+        for turn in turns
+        if main.since - LEAD_SECONDS <= turn.since <= main.since <= (turn.until or survey.end)
+        and weight(turn)[1] >= weight(main)[1]
+    )
+    return [min(together, default=main.since)]
+
+
+def _matters(turn: Turn) -> bool:
+    meaning, level = turn.trouble.meaning, turn.records[0].level
+    grave = not turn.before and (level is Level.FATAL or bool(meaning and meaning.signature.grave))
+    return not turn.routine and (grave or (turn.nats >= NATS and (level >= Level.ERROR or meaning is not None)))
 
 
 def onset_of_records(scene: Scene) -> float:
     """With no metrics: when errors and slow spans became common."""
     marks = [(span.start, float(span.error) + np.log1p(span.duration * 50)) for span in scene.spans.current]
-    marks = marks or [
-        (line.time, float(line.level >= Level.ERROR)) for line in scene.records.current if line.time is not None
-    ]
+    has_baseline = bool(scene.spans.baseline or scene.logs.baseline)
+    if not (marks or has_baseline) and (turns := error_turns(scene)):
+        return turns[0]
+    marks = marks or [(time_of(record), float(record.level >= Level.ERROR)) for record in scene.survey.records]
     if not marks:
         return scene.signal.time
     times, badness = np.array(sorted(marks)).T
-    if scene.spans.baseline or scene.logs.baseline:
+    if has_baseline:
         return float(times[0])
     second = min(int(np.searchsorted(times, times[0], side="right")), len(times) - 1)  # so that there is a before
     return float(times[max(best_splits(badness[None, :], rising=True)[0], second)])

@@ -40,8 +40,8 @@ class Call(NamedTuple):
 class Traffic:
     requests: list[Request]
     calls: list[Call]
-    loose: list[Record]
-    """Log lines that belong to no known span."""
+    traced: list[Record]
+    """The log records that belong to a known span."""
     edges: set[tuple[str, str]]
 
 
@@ -72,8 +72,7 @@ def traffic_of(spans: Sequence[Span], logs: Iterable[Record]) -> Traffic:
             step = Step("log", record.key, record.level)
             owner.steps.setdefault(step, record.text)
             owner.records.setdefault(step, record)
-        else:
-            traffic.loose.append(record)
+            traffic.traced.append(record)
     return traffic
 
 

@@ -17,6 +17,7 @@ from rootcall.core.series import Floats, Ints, SeriesTable, label_text
 from rootcall.core.signal import Signal, Subject
 from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
 from rootcall.logs import Record, records_of
+from rootcall.logs.survey import Survey
 from rootcall.triage.anchor import Anchor, anchor_of
 from rootcall.triage.graph import Graph, Link
 from rootcall.triage.requests import Traffic, traffic_of
@@ -143,6 +144,20 @@ class Scene:
         """The logs as whole events, each of which knows the evidence that holds it."""
         sides = (self.telemetry.logs, self.telemetry.baseline_logs)
         return Records(*([row for key in ids for row in records_of(self._joined([key]), key)] for ids in sides))
+
+    @cached_property
+    def survey(self) -> Survey:
+        """What the logs hold, whatever the onset."""
+        windows = [window for key in self.telemetry.logs if (window := self.ledger[key].window)]
+        traced = {record for traffic in self.traffic for record in traffic.traced}
+        return Survey(
+            self.records.current,
+            self.records.baseline,
+            now=self.signal.time,
+            read_from=min((window.start for window in windows), default=None),
+            services=self.measured,
+            traced=traced,
+        )
 
     @cached_property
     def spans(self) -> Records[Span]:

@@ -97,4 +97,4 @@ async def test_throttling_and_empty_pages_are_waited_out_and_json_lines_are_open
 
     packs = {"cloudwatch": aws.settings | {"url": serve(answer).url}}
     found = await called(packs, hour.window, "cloudwatch_logs", group="/ecs/application")
-    assert found.data.rows == [LogLine(hour.onset, "cart", "ERROR out of memory")]
+    assert found.data.rows == [LogLine(hour.onset, "cart", "ERROR out of memory", level="error", container="cart")]

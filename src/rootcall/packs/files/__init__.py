@@ -18,10 +18,11 @@ from rootcall.core.text import one_spelling
 from rootcall.core.times import DAY, MINUTE, iso
 from rootcall.core.units import listed, plural
 from rootcall.core.values import Names, Strict, validated
+from rootcall.logs.sampling import thinned
 from rootcall.packs.bundle.folder import LARGE_FILE_BYTES
 from rootcall.packs.bundle.records import read_spans
 from rootcall.packs.files.lines import LineReader
-from rootcall.packs.files.log_files import SYSTEM_LOGS, lines_in, service_of
+from rootcall.packs.files.log_files import SYSTEM_LOGS, is_archive, lines_in, service_of, writers_of
 from rootcall.plugin import (
     BackendError,
     InputError,
@@ -38,11 +39,12 @@ from rootcall.plugin import (
     tool,
 )
 from rootcall.plugin.feeds.fields import FieldNames
-from rootcall.plugin.feeds.logs import Floor, log_result
+from rootcall.plugin.feeds.logs import TOO_MANY_ERRORS, Floor, log_result, sample_note
 from rootcall.plugin.feeds.paging import Batch
 from rootcall.plugin.feeds.reads import unseen
 from rootcall.plugin.files import read_file
 
+HALF_A_YEAR = 182 * DAY  # a line that gives no year is taken to be no further than this from the window
 ZONE_SLIP = 20 * MINUTE  # more than clocks drift, and less than zones differ
 
 
@@ -60,8 +62,11 @@ def load(raw: Mapping[str, Any]) -> Pack:
     def file_logs(window: Window) -> Result:
         """The configured log files' lines in the case's window."""
         found = _lines(settings, window)
-        result = asyncio.run(log_result(partial(_fetch, found.items), window, settings.max_lines, None))
-        return replace(result, warnings=found.gaps + result.warnings)
+        limit = settings.max_lines
+        kept, whole = (len(found.items) > limit and thinned(found.items, limit)) or (found.items, True)
+        result = asyncio.run(log_result(partial(_fetch, kept), window, limit, None))
+        cut = result.cut if kept is found.items else sample_note(limit, all_errors=whole)
+        return replace(result, cut=cut, warnings=found.gaps + result.warnings + (() if whole else (TOO_MANY_ERRORS,)))
 
     def file_spans(window: Window) -> Result:
         """The configured trace files' spans, of traces that lie wholly in the case's window."""
@@ -123,17 +128,11 @@ def _lines(settings: Settings, window: Window) -> Batch[LogLine]:
             paths += _paths(pattern)
         except (BackendError, OSError) as error:
             gaps.append(str(error))
-    for path in dict.fromkeys(paths):
+    for path, (service, instance) in writers_of(list(dict.fromkeys(paths))).items():
         try:
-            service, written = service_of(path), path.stat().st_mtime
-            if written >= window.start:
-                reader = LineReader(service, written, settings.timezone, settings.field_names, service in SYSTEM_LOGS)
-                page = lines_in(path, reader, window)
-                lines += (line for line in page.items if window.start <= _time(line) <= window.end)
-                gaps += page.gaps
-                gaps += _misdated(path, page.items, written, window)
-        except InputError as error:
-            gaps.append(str(error))
+            page = _file_lines(path, service, instance, settings, window)
+            lines += (line for line in page.items if window.start <= _time(line) <= window.end)
+            gaps += page.gaps
         except OSError as error:
             gaps.append(f"cannot read {path}: {(error.strerror or str(error)).lower()}")
     if gaps and not lines:
@@ -146,12 +145,29 @@ def _lines(settings: Settings, window: Window) -> Batch[LogLine]:
     return Batch(sorted(lines, key=_time), gaps=tuple(gaps))
 
 
+def _file_lines(path: Path, service: str, instance: str, settings: Settings, window: Window) -> Batch[LogLine]:
+    """A file's own times decide whether it is read. A copy's date says nothing of its lines, so the date is used only
+    where it fits them."""
+    written = path.stat().st_mtime
+    fits = window.start <= written <= window.end + HALF_A_YEAR
+    latest = written if fits else window.end + HALF_A_YEAR
+    reader = LineReader(service, latest, settings.timezone, settings.field_names, service in SYSTEM_LOGS, instance)
+    try:
+        if written < window.start and is_archive(path, reader, written):
+            return Batch(())
+        page = lines_in(path, reader, window)
+    except InputError as error:
+        return Batch((), gaps=(str(error),) if written >= window.start else ())
+    return Batch(page.items, gaps=(*page.gaps, *_misdated(path, page.items, written, window)))
+
+
 def _misdated(path: Path, lines: Sequence[LogLine], written: float, window: Window) -> list[str]:
     """A growing file's newest line is as old as the file, unless it was read in the wrong time zone."""
     newest = max(map(_time, lines), default=written)
+    growing = window.start <= written <= window.end + ZONE_SLIP
     by_quarter_hours = (written - newest + MINUTE) % (15 * MINUTE) < 2 * MINUTE
-    behind = newest < window.start and ZONE_SLIP < written - newest < DAY and by_quarter_hours
-    if not (behind or newest > written + ZONE_SLIP):
+    missed = newest < window.start or newest > written
+    if not (growing and by_quarter_hours and missed and ZONE_SLIP < abs(written - newest) < DAY):
         return []
     return [f"{path.name} was written at {iso(written)}, but its last line reads as {iso(newest)}; set 'timezone'"]
 

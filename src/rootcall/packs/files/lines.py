@@ -9,10 +9,13 @@ from functools import lru_cache
 from typing import Any
 
 from rootcall.core.times import DAY, AmbiguousDateError, from_epoch, parse_time
+from rootcall.logs import signature_of
+from rootcall.logs.stacks import Entry
 from rootcall.plugin import LogLine
-from rootcall.plugin.feeds.fields import TIME, FieldNames, first, flattened, line_of, plain_line
+from rootcall.plugin.feeds.fields import TIME, FieldNames, first, flattened, line_of, plain_line, telling_pairs
 
 HEAD = 160  # characters; a time that comes later in a line is part of its message
+TAIL = 600  # characters after an access line's status that are read
 LONGEST_ENTRY = 200  # lines of one stack trace
 
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
@@ -30,6 +33,9 @@ _EPOCH = re.compile(r"\[?(1\d{9}(?:\.\d+|\d{3})?)\]?\s")
 _TAG = re.compile(r"[\w.-]+ (?:(?P<old>[\w./-]+)(?:\[\d+\])?:|(?P<new>[\w./-]+) \S+ \S+ (?:-|\[.*?\])) ")
 _RUNTIME = re.compile(r"std(?:out|err) [FP] ?")
 _ACCESS = re.compile(r'"(?P<request>[A-Z]+ [^ "?]*)[^"]*" (?P<status>\d{3}) ')
+_PAIR = re.compile(r'\b(\w+)=("[^"]*"|\S+)')
+_TOOK = re.compile(r'" (?:\d+ )?(\d+\.\d{3}|\d+ms)(?: |$)')
+_SERVER = re.compile(r'[" ](?:https?://)?([\d.]{7,15}:\d+)\b')
 _COMPOSE = re.compile(r"(?P<service>[\w.-]+?)(?:[-_]\d+)? +\| ")
 _SERVICE = re.compile(r"""\b(?:service|app)="?([\w.-]+)""")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -47,26 +53,39 @@ class LineReader:
     names: FieldNames = FieldNames()  # noqa: RUF009 - it is frozen
     tagged: bool = False
     """Whether this is a system log, where each line names its host and its program."""
+    instance: str = ""
+    """Which of a service's instances wrote the file, if it has several."""
 
     def entries(self, lines: Iterable[str]) -> Iterator[LogLine]:
-        """A line with no time of its own, as in a stack trace, belongs to the one before it."""
-        entry, rest = None, list[str]()
+        """Return whole entries. A line with no time continues the entry before it, as a stack trace does, or else
+        takes that entry's time."""
+        entry: Entry | None = None
         for text in lines:
-            if line := self.line(text):
+            if not text or text.isspace():
+                continue
+            line = None if text[0] in " \t" and entry and "{" not in text[:HEAD] else self.line(text)
+            if line is None and entry and not text.startswith("{"):
+                text = self._cleaned(text)[1]
+                if entry.takes(text, anything=entry.is_complaint() and not _stands_alone(text)):
+                    del entry.parts[LONGEST_ENTRY // 2 : -LONGEST_ENTRY // 2]  # its ends say more than its middle
+                    continue
+                line = plain_line(entry.first.time, entry.first.service, text)._replace(pod=entry.first.pod)
+            if line:
                 if entry:
-                    yield entry._replace(message="\n".join([entry.message, *rest])) if rest else entry
-                entry, rest = line, []
-            elif text.strip() and not text.startswith("{"):
-                # The end of a long trace says more than its middle.
-                rest[LONGEST_ENTRY:] = [text.rstrip()]
+                    yield entry.line()
+                entry = Entry(line if line.pod or not self.instance else line._replace(pod=self.instance))
         if entry:
-            yield entry._replace(message="\n".join([entry.message, *rest]))
+            yield entry.line()
+
+    def _cleaned(self, text: str) -> tuple[str, str]:
+        """Return a line's service, and its text without colours or Compose's prefix."""
+        text = (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\xa0", " ").rstrip().lstrip("\ufeff\0")
+        if not text[:1].isdigit() and (prefix := _COMPOSE.match(text[:HEAD])) and not prefix[1].isupper():
+            return prefix["service"], text[prefix.end() :]
+        return self.service, text
 
     def line(self, text: str) -> LogLine | None:
-        text = (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\xa0", " ").rstrip().lstrip("\ufeff\0")
-        service = self.service
-        if not text[:1].isdigit() and (prefix := _COMPOSE.match(text[:HEAD])) and not prefix[1].isupper():
-            service, text = prefix["service"], text[prefix.end() :]
+        service, text = self._cleaned(text)
         try:
             if (record := _object(text)) is not None:
                 return self.record(record, service)
@@ -109,7 +128,8 @@ class LineReader:
         before, rest = text[: match.start()], text[match.end() :]
         if before.endswith("[") and (request := _ACCESS.search(rest)):
             level = "ERROR" if request["status"] >= "500" else "INFO"
-            return plain_line(time, service, f"{level} {request['request']} answered {request['status']}")
+            said = [level, request["request"], "answered", request["status"], *_timing(rest[request.end() :])]
+            return plain_line(time, service, " ".join(said))
         if before.rstrip('"').endswith("="):  # logfmt, which triage opens for itself
             named = _SERVICE.search(text)
             return plain_line(time, named[1] if named else service, text)
@@ -131,6 +151,20 @@ class LineReader:
     def _moment(self, day: str, clock: str, zone: str | None) -> float:
         whole, fraction, half = re.split(r"([.,]\d+|(?= )|$)", clock, maxsplit=1)
         return _second(f"{day} {whole}{half}", zone, self.zone, self.written) + float(f"0.{fraction[1:]}")
+
+
+def _timing(tail: str) -> list[str]:
+    """Return what an access line's last fields say of the time that it took and the server that took it."""
+    tail = tail[:TAIL]
+    pairs = telling_pairs({name: value.strip('"') for name, value in _PAIR.findall(tail)}) if "=" in tail else []
+    if took := _TOOK.search(tail):
+        pairs.append(f"request_time={took[1]}")
+    return [*pairs, f"upstream={server[1]}"] if (server := _SERVER.search(tail)) else pairs
+
+
+def _stands_alone(text: str) -> bool:
+    """Whether a line with no time is an event of its own, even after an error."""
+    return text.startswith("Traceback (") or ((found := signature_of(text)) is not None and found.name == "shutdown")
 
 
 @lru_cache(maxsize=1024)

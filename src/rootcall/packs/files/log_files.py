@@ -1,7 +1,9 @@
 """Finds a window's lines in a log file, without reading all of a large one."""
 
 import re
-from collections.abc import Iterator
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -16,9 +18,12 @@ from rootcall.plugin.feeds.paging import Batch
 from rootcall.plugin.files import read_file
 
 WHOLE_BYTES = 32 * 2**20  # a larger file is taken to be in order of time, and only its window is read
+ARCHIVE_BYTES = 2**20
 PROBE_BYTES = 2**16
 DISORDER = MINUTE  # how far out of order lines may be written
 SYSTEM_LOGS = ("syslog", "messages", "daemon", "auth", "kern", "user", "cron", "secure", "journal")
+_GZIP = b"\x1f\x8b"
+_NUMBERED = re.compile(r"[-_.]?\d{1,4}$")
 _GENERIC = re.compile(r"(?:app|application|access|error|err|out|output|stdout|stderr|server|current|logs?|\d+)")
 _ROTATION = re.compile(r"(?:[._-](?:logs?|txt|jsonl?|ndjson|out|err|gz|access|error|\d{4}-?\d\d-?\d\d[\d_-]*)|\.\d+)+$")
 _POD_FILE = re.compile(r"/containers/([^/_]+)_[^/_]+_[^/]+$|/pods/[^/_]+_([^/_]+)_[^/]+/[^/]+/[^/]+$")
@@ -32,12 +37,46 @@ def service_of(path: Path) -> str:
     return next((name for name in names if name not in ("", "var") and not _GENERIC.fullmatch(name)), names[0])
 
 
+def writers_of(paths: Sequence[Path]) -> dict[Path, tuple[str, str]]:
+    """Return each file's service and instance. Files of one name in several folders are the instances of a service:
+    `web1/shop.log` and `web2/shop.log` are shop's, and `web1/app.log` and `web2/app.log` are web's."""
+    writers = {path: (service_of(path), "") for path in paths}
+    alike: dict[str, list[tuple[Path, str]]] = defaultdict(list)
+    for path, (service, _) in writers.items():
+        if pod := _POD_FILE.search(path.as_posix()):
+            writers[path] = (service, pod[1] or pod[2])
+        elif _GENERIC.fullmatch(_ROTATION.sub("", path.name)):
+            alike[_NUMBERED.sub("", service) or service].append((path, service))
+        else:
+            folders = (folder.name for folder in path.parents[:2] if not _GENERIC.fullmatch(folder.name))
+            alike[service].append((path, next(folders, path.parent.name)))
+    for service, files in alike.items():
+        if len({instance for _, instance in files}) > 1:
+            writers |= {path: (service, instance) for path, instance in files}
+    return writers
+
+
+def is_archive(path: Path, reader: LineReader, written: float) -> bool:
+    """Whether a file is too large to read in vain, and begins before the time at which it says that it was closed."""
+    if path.stat().st_size < ARCHIVE_BYTES:
+        return False
+    with path.open("rb") as stream:
+        head = stream.read(PROBE_BYTES)
+    if head.startswith(_GZIP):
+        try:
+            head = zlib.decompressobj(wbits=31).decompress(head, PROBE_BYTES)
+        except zlib.error:
+            return False
+    first = next(filter(None, map(reader.line, decoded(head).split("\n"))), None)
+    return first is not None and (first.time or 0.0) <= written
+
+
 def lines_in(path: Path, reader: LineReader, window: Window) -> Batch[LogLine]:
     """The lines in the window, and perhaps others."""
     gaps: tuple[str, ...] = ()
     with path.open("rb") as stream:
         head, size = stream.read(PROBE_BYTES), path.stat().st_size
-        if size <= WHOLE_BYTES or head.startswith(b"\x1f\x8b") or encoding_of(head).startswith("utf-16"):
+        if size <= WHOLE_BYTES or head.startswith(_GZIP) or encoding_of(head).startswith("utf-16"):
             data = read_file(path, LARGE_FILE_BYTES)
         else:
             first = max(_offset(stream, size, reader, window.start - DISORDER) - PROBE_BYTES, 0)

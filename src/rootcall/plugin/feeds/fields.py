@@ -3,10 +3,15 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from rootcall.core.records import LogLine
 from rootcall.core.values import Strict
+from rootcall.logs.access import ACCESS_KEYS
+from rootcall.logs.mentions import PEER_KEYS
+from rootcall.logs.numbers import measured_fields
+from rootcall.logs.records import REQUEST_ID_KEYS
 
 # Elastic's common schema, OpenTelemetry, Fluent Bit, Datadog, Docker, journald, and the usual libraries.
 TIME = ("time", "@timestamp", "timestamp", "ts", "@t", "asctime", "datetime", "date", "__realtime_timestamp")
@@ -20,7 +25,7 @@ SERVICE = (
 )
 NAMESPACE = ("kubernetes.namespace", "kubernetes.namespace_name", "k8s.namespace.name", "resource.k8s.namespace.name")
 _POD = ("pod", "pod_name", "kubernetes.pod.name", "kubernetes.pod_name", "k8s.pod.name", "resource.k8s.pod.name")
-_CONTAINER = ("container", "kubernetes.container.name", "kubernetes.container_name", "k8s.container.name")
+_CONTAINER = ("kubernetes.container.name", "kubernetes.container_name", "k8s.container.name")
 _TRACE = ("trace_id", "trace.id", "traceid", "dd.trace_id")
 _SPAN = ("span_id", "span.id", "spanid", "dd.span_id")
 _DETAIL = ("error.message", "error", "err.message", "err", "exception.message")
@@ -33,6 +38,8 @@ _LEVELS = {
 _SAYS_LEVEL = re.compile(r"\s|.{0,80}?\b(?:WARN(?:ING)?|ERROR|SEVERE|FATAL|CRIT(?:ICAL)?|PANIC)\b|[\w.]+=.*\blevel=")
 _TRACE_ID = re.compile(r"""(?i)\btrace[_.]?id"?[=:] ?"?([0-9a-f]{16,32})\b""")
 _SPAN_ID = re.compile(r"""(?i)\bspan[_.]?id"?[=:] ?"?([0-9a-f]{16,20})\b""")
+_BARE = re.compile(r'[^\s,;"]+')
+_NAME = re.compile(r"[a-z_][\w.]*")
 _DEEPEST = 4
 
 
@@ -71,13 +78,33 @@ def line_of(flat: Mapping[str, Any], time: float | None, service: str, names: Fi
         text = json.dumps(whole)
     elif not text.startswith("{"):
         detail, stack = first(flat, _DETAIL), first(flat, _STACK)
-        text += f": {detail}" * (detail not in text) + f"\n{stack}" * (stack not in text)
+        text = text if detail in text else f"{text}: {detail}"
+        head, *rest = text.split("\n", 1)
+        text = "\n".join([" ".join([head, *telling_pairs(flat)]), *rest, *([] if stack in text else [stack])])
     line = plain_line(
         time, first(flat, (names.service, *SERVICE)).strip() or service, text, first(flat, (names.level, *LEVEL))
     )
     trace, span = (first(flat, ids).strip().lower() for ids in (_TRACE, _SPAN))
     line = line._replace(pod=first(flat, _POD), container=first(flat, _CONTAINER))
     return line._replace(trace_id=trace, span_id=span) if trace or span else line
+
+
+def telling_pairs(flat: Mapping[str, Any]) -> list[str]:
+    """Return the fields that the log engine reads, as `name=value`: the request, the other party, and measurements."""
+    pairs = []
+    for name in _telling(tuple(flat)):
+        value = flat[name]
+        is_level = name == "status" and not str(value).isdecimal()
+        if type(value) in (str, int, float) and value not in ("", "-") and not is_level:
+            text = str(value).partition("?")[0]
+            pairs.append(f"{name}={text if _BARE.fullmatch(text) else json.dumps(text)}")
+    return pairs
+
+
+@lru_cache(maxsize=2**10)
+def _telling(names: tuple[str, ...]) -> tuple[str, ...]:
+    wanted = {*ACCESS_KEYS, *PEER_KEYS, *REQUEST_ID_KEYS, *measured_fields(names)}.difference(_TRACE)
+    return tuple(name for name in names if name in wanted and _NAME.fullmatch(name))
 
 
 def plain_line(time: float | None, service: str, text: str, level: str = "") -> LogLine:

@@ -13,6 +13,7 @@ from rootcall.plugin.tool import Result
 
 SLICES = 8
 LONGEST_LINE = 16_000  # characters; room for a long stack trace
+TOO_MANY_ERRORS = "there were too many errors to read them all"
 _FATAL = ("fatal", "panic", "crit", "critical", "emerg", "emergency")
 
 
@@ -45,10 +46,14 @@ async def log_result(fetch: FetchLines, window: Window, limit: int, link: str | 
         found = merged([usual if usual.items else Batch(found.items, gaps=usual.gaps), errors])
         # Triage would take a line that the sample lacks for a step that its request skipped.
         found = Batch([line._replace(span_id="") for line in found.items], gaps=found.gaps)
-        which = "some" if errors.more or errors.gaps else "all"
-        cut = f"over {limit} lines matched; these are a sample from across the window, with {which} of the errors"
+        cut = sample_note(limit, all_errors=not (errors.more or errors.gaps))
     lines = sorted(map(_clipped, found.items), key=lambda line: line.time or 0.0)
     return Result(Logs(lines), window, cut, found.gaps, link, echoes=())
+
+
+def sample_note(limit: int, *, all_errors: bool) -> str:
+    which = "all" if all_errors else "some"
+    return f"over {limit} lines matched; these are a sample from across the window, with {which} of the errors"
 
 
 async def _errors(fetch: FetchLines, window: Window, limit: int, slices: int) -> Batch[LogLine]:
@@ -56,7 +61,7 @@ async def _errors(fetch: FetchLines, window: Window, limit: int, slices: int) ->
     if not errors.more:
         return errors
     fatal = await or_gap(sampled(_from(fetch, Floor.FATAL), window, limit // 10, slices))
-    return merged([errors, fatal, Batch((), gaps=("there were too many errors to read them all",))])
+    return merged([errors, fatal, Batch((), gaps=(TOO_MANY_ERRORS,))])
 
 
 def _from(fetch: FetchLines, floor: Floor) -> Fetch[LogLine]:
@@ -66,4 +71,8 @@ def _from(fetch: FetchLines, floor: Floor) -> Fetch[LogLine]:
 def _clipped(line: LogLine) -> LogLine:
     if len(line.message) <= LONGEST_LINE:
         return line
-    return line._replace(message=whole_words(line.message, LONGEST_LINE))
+    # The cause of a chain of exceptions may be at either end.
+    start, end = line.message[: -LONGEST_LINE // 2], line.message[-LONGEST_LINE // 2 :].partition("\n")[2]
+    if not end or "PRIVATE KEY" in line.message:  # redaction finds a key by its first line
+        return line._replace(message=whole_words(line.message, LONGEST_LINE))
+    return line._replace(message=f"{whole_words(line.message, min(len(start), LONGEST_LINE // 2))}\n{end}")

@@ -1,0 +1,40 @@
+"""Splits the times at which something was logged into episodes."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+SHORTEST_PAUSE = 30.0  # seconds; a shorter silence never ends an episode
+PAUSE_GAPS = 10.0  # usual gaps; chance leaves a silence this long about once in a thousand gaps
+RARE_PAUSE = 300.0  # seconds; used where there are too few records to have a usual gap
+SUSTAINED_RECORDS = 5
+SUSTAINED_SECONDS = 10.0  # a shorter run is one event that was logged several times
+
+
+class Episode(NamedTuple):
+    first: int
+    stop: int
+    """With `first`, its slice of the times."""
+    start: float
+    end: float
+    pause: float
+    """How long a silence shows that it is over."""
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.first
+
+    @property
+    def sustained(self) -> bool:
+        return self.size >= SUSTAINED_RECORDS and self.end - self.start >= SUSTAINED_SECONDS
+
+
+def episodes_of(times: Sequence[float]) -> list[Episode]:
+    """Return the runs in sorted times that an unusually long silence parts."""
+    if not times:
+        return []
+    gaps = [later - earlier for earlier, later in pairwise(times)]
+    pause = max(SHORTEST_PAUSE, PAUSE_GAPS * median(gaps)) if len(times) >= SUSTAINED_RECORDS else RARE_PAUSE
+    bounds = [0, *(at for at, gap in enumerate(gaps, 1) if gap > pause), len(times)]
+    return [Episode(first, stop, times[first], times[stop - 1], pause) for first, stop in pairwise(bounds)]

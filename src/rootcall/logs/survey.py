@@ -1,0 +1,234 @@
+"""Sorts a case's records, once, into troubles, events in each service's life, and series of numbers."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from rootcall.core.diagnosis import Role
+from rootcall.logs.episodes import SUSTAINED_RECORDS, Episode, episodes_of
+from rootcall.logs.formats import HEAD, ZEROS, Level
+from rootcall.logs.meanings import Meaning, meaning_of
+from rootcall.logs.mentions import Services, peer_field
+from rootcall.logs.numbers import Gauge, Measure, readings_in
+from rootcall.logs.records import SERVER_ERROR, Pattern, Record, patterns_of
+
+IDLE_SECONDS = 10.0  # this much time counts as one line, so that a log of errors alone still has quiet stretches
+CALM_SHARE = 0.2  # a service with more calm lines than this would have logged earlier, had its log been read earlier
+LAST_RECORDS = 3
+TALKATIVE = 50  # records; with fewer, a late first line does not show that the log begins there
+MOST_READINGS = 500  # of one pattern; more would not move a median
+
+
+@dataclass(eq=False)
+class Trouble:
+    """One service's records that say the same thing is wrong, in order of time."""
+
+    service: str
+    meaning: Meaning | None = None
+    address: str | None = None
+    """Of the other party, if they name one."""
+    records: list[Record] = field(default_factory=list)
+    baseline: int = 0
+    """How many such records a known-good period holds."""
+    mixed: bool = False
+    """Whether these are errors of many statements, each too rare to judge alone."""
+    final: bool = False
+    """Whether it is among the last things that its service logged."""
+
+    @cached_property
+    def times(self) -> list[float]:
+        return list(map(time_of, self.records))
+
+    @cached_property
+    def episodes(self) -> list[Episode]:
+        return episodes_of(self.times)
+
+
+class Event(NamedTuple):
+    """A start, a shutdown, a change, or the end of a condition."""
+
+    record: Record
+    meaning: Meaning
+
+
+class Series(NamedTuple):
+    service: str
+    gauge: Gauge
+    peer: str | None
+    """The service whose call was timed."""
+    readings: list[tuple[Record, float]]
+
+
+def time_of(record: Record) -> float:
+    return record.time or 0.0
+
+
+class Survey:
+    def __init__(
+        self,
+        records: Sequence[Record],
+        baseline: Sequence[Record],
+        *,
+        now: float,
+        read_from: float | None = None,
+        services: Iterable[str] = (),
+        traced: Collection[Record] = (),
+    ) -> None:
+        """`read_from` is when the window that was read begins, and `now` dates records that have no time at all.
+        The `traced` records belong to spans, which show their errors better, so only their meanings are kept."""
+        self.records = sorted(_dated(records, now), key=time_of)
+        self.times = list(map(time_of, self.records))
+        self.baseline_lines = len(baseline)
+        self.end = self.times[-1] if self.times else now
+        self.start = min(self.times[0] if self.times else now, read_from or now)
+        self.by_service: dict[str, list[Record]] = defaultdict(list)
+        for record in self.records:
+            self.by_service[record.service].append(record)
+        self.events: dict[str, list[Event]] = defaultdict(list)
+        self._services, self._traced = Services((*services, *self.by_service)), traced
+        self._patterns = patterns_of(self.records)
+        self.troubles = self._troubles(patterns_of(baseline))
+
+    def exposure(self, start: float, end: float) -> float:
+        """Return how many chances a record had to be logged between two times: the lines then, and the idle time."""
+        lines = bisect_right(self.times, end) - bisect_left(self.times, start)
+        return max(0, lines) + max(0.0, end - start) / IDLE_SECONDS
+
+    @cached_property
+    def covered(self) -> dict[str, tuple[float, float]]:
+        """For each service, the time in which its errors would have been seen. A pod's log may be only a tail."""
+        spans = {}
+        for service, records in self.by_service.items():
+            talks = sum(record.level is Level.INFO for record in records) > CALM_SHARE * len(records)
+            from_pod = bool(records[0].line.container)
+            start = time_of(records[0]) if from_pod or (talks and len(records) > TALKATIVE) else self.start
+            spans[service] = (start, time_of(records[-1]) if from_pod and talks else self.end)
+        return spans
+
+    @cached_property
+    def first_seen(self) -> set[Record]:
+        """The first record of each pattern."""
+        return {pattern.records[0] for pattern in self._patterns}
+
+    @cached_property
+    def series(self) -> list[Series]:
+        found: dict[tuple[str, Gauge, str | None], list[tuple[Record, float]]] = defaultdict(list)
+        for pattern in self._patterns:
+            for record in pattern.records[:: len(pattern.records) // MOST_READINGS + 1]:
+                for gauge, value in readings_in(record):
+                    peer = self._peer(record) if gauge.measure is Measure.DURATION and not record.access else None
+                    found[record.service, gauge, peer].append((record, value))
+        return [Series(*key, sorted(readings, key=lambda pair: time_of(pair[0]))) for key, readings in found.items()]
+
+    def _peer(self, record: Record) -> str | None:
+        return peer_field(record) or self._services.called_in(record)
+
+    def _troubles(self, baseline: list[Pattern]) -> list[Trouble]:
+        found: dict[Hashable, Trouble] = {}
+        for record, meaning in _notable(self._patterns):
+            if meaning and _is_event(meaning):
+                self.events[record.service].append(Event(record, meaning))
+            elif key := self._key(record, meaning):
+                if key not in found:
+                    found[key] = Trouble(record.service, meaning, key[2])
+                found[key].records.append(record)
+        for record, meaning in _notable(baseline):
+            if (key := self._key(record, meaning)) in found:
+                found[key].baseline += 1
+        for events in self.events.values():
+            events.sort(key=lambda event: time_of(event.record))
+        troubles = _joined(list(found.values()))
+        for trouble in troubles:
+            trouble.records.sort(key=time_of)
+            trouble.final = trouble.records[-1] in self.by_service[trouble.service][-LAST_RECORDS:]
+        return troubles + _mixed(troubles)
+
+    def _key(self, record: Record, meaning: Meaning | None) -> tuple[str, Hashable, str | None] | None:
+        """Return the writer, what is wrong and the other party."""
+        names_a_fault = meaning is not None and meaning.role is Role.CONDITION
+        if record in self._traced and not names_a_fault:
+            return None
+        if meaning is None:
+            if record.access and record.access.status >= SERVER_ERROR:
+                return record.service, SERVER_ERROR, None
+            return record.service, record.key, self._peer(record)
+        name = meaning.signature.name
+        if meaning.own:
+            # Each exception is a fault of its own, while a full disk is one however it is worded.
+            return record.service, (name, record.key if name == "bug" else meaning.signature.lasts), None
+        address = meaning.address or (None if meaning.technology else self._peer(record))
+        return record.service, (name, meaning.technology), address
+
+
+def _dated(records: Sequence[Record], now: float) -> Iterator[Record]:
+    """Give each record that has no time that of the one before it."""
+    latest = next((record.time for record in records if record.time is not None), now)
+    for record in records:
+        latest = latest if record.time is None else record.time
+        record.time = latest
+        yield record
+
+
+def _notable(patterns: list[Pattern]) -> Iterator[tuple[Record, Meaning | None]]:
+    """Return the records that are warnings or worse, or that have a meaning. Most calm patterns have none, which
+    their first and last records show."""
+    for pattern in patterns:
+        records, calm = pattern.records, pattern.level is Level.INFO
+        if calm and not any(map(meaning_of, {records[0], records[-1]})):
+            continue
+        by_shape: dict[Hashable, Meaning | None] = {}
+        for record in records:
+            shape = (record.text[: 5 * HEAD].translate(ZEROS), record.exceptions)
+            meaning = by_shape[shape] if shape in by_shape else meaning_of(record)
+            if meaning is None or meaning.own:  # another's address may differ in its digits alone
+                by_shape[shape] = meaning
+            if meaning or not calm:
+                yield record, meaning
+
+
+def _is_event(meaning: Meaning) -> bool:
+    return meaning.role in (Role.CHANGE, Role.CLEAR) or meaning.signature.name == "shutdown"
+
+
+def _joined(troubles: list[Trouble]) -> list[Trouble]:
+    """Add errors that name no address to those of their kind that do, if that leaves no doubt about which."""
+    addressed: dict[tuple[str, str], list[Trouble]] = defaultdict(list)
+    for trouble in troubles:
+        if trouble.meaning and trouble.address:
+            addressed[trouble.service, trouble.meaning.signature.name].append(trouble)
+    kept = []
+    for trouble in troubles:
+        meaning = trouble.meaning
+        alike = addressed.get((trouble.service, meaning.signature.name), []) if meaning and not meaning.own else []
+        alike = [other for other in alike if meaning and other.meaning and _same_party(meaning, other.meaning)]
+        if len(alike) == 1 and not trouble.address:
+            alike[0].records += trouble.records
+            alike[0].baseline += trouble.baseline
+        else:
+            kept.append(trouble)
+    return kept
+
+
+def _same_party(vague: Meaning, addressed: Meaning) -> bool:
+    return vague.technology in (None, addressed.technology)
+
+
+def _mixed(troubles: list[Trouble]) -> list[Trouble]:
+    """Errors whose words vary make many patterns of one record each, which together may still be an incident."""
+    rare = [
+        trouble
+        for trouble in troubles
+        if len(trouble.records) < SUSTAINED_RECORDS and not trouble.meaning and trouble.records[0].level >= Level.ERROR
+    ]
+    counts = Counter(trouble.service for trouble in rare)
+    pools = {service: Trouble(service, mixed=True) for service, count in counts.items() if count > 1}
+    for trouble in rare:
+        if pool := pools.get(trouble.service):
+            pool.records += trouble.records
+            pool.baseline += trouble.baseline
+    for pool in pools.values():
+        pool.records.sort(key=time_of)
+    return list(pools.values())

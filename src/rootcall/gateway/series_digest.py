@@ -9,6 +9,7 @@ from rootcall.core.series import Flags, Ints, SeriesTable, label_text, row_means
 from rootcall.core.times import clock, span
 from rootcall.core.units import listed, number, shortened
 from rootcall.gateway.courses import Courses, ratio
+from rootcall.timeseries.collapse import total_of
 
 FEW = 5  # up to this many series are each shown with their course
 FEW_VALUES = 20  # the same for an instant, where a series is one number
@@ -73,13 +74,12 @@ def _over_time(table: SeriesTable, name: Callable[[int], str]) -> Iterable[str]:
         return
     present = np.isfinite(table.values)
     measures = [labels.get("__name__", "").rpartition("::")[2] for labels in table.labels]
-    yield from _alike(table, courses, present, name) if len(set(measures)) == 1 else _unlike(courses, measures, name)
+    yield from _alike(table, courses, name) if len(set(measures)) == 1 else _unlike(courses, measures, name)
     yield from _comings_and_goings(table, present, name)
 
 
-def _alike(table: SeriesTable, courses: Courses, present: Flags, name: Callable[[int], str]) -> Iterable[str]:
-    sums = np.where(present.any(axis=0), np.nansum(table.values, axis=0), np.nan)
-    total = SeriesTable(table.times, [{}], sums[None, :])
+def _alike(table: SeriesTable, courses: Courses, name: Callable[[int], str]) -> Iterable[str]:
+    total = SeriesTable(table.times, [{}], total_of(table.values)[None, :])
     yield f"Sum of all: {Courses(total).told(0)}; course: {_course(total, 0)}"
 
     changed = courses.changed

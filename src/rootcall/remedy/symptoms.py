@@ -14,9 +14,9 @@ from rootcall.core.units import Unit, quantity
 from rootcall.plugin import Sample
 from rootcall.remedy.disposition import findings_on
 from rootcall.timeseries.baseline import Baseline
+from rootcall.timeseries.collapse import COLLAPSED, total_of
 from rootcall.timeseries.levels import levels, split_at
 from rootcall.triage.findings import is_decisive
-from rootcall.triage.from_series import COLLAPSED
 from rootcall.triage.levels import may_hold_faults
 from rootcall.triage.scene import Scene
 
@@ -124,8 +124,7 @@ def _course(scene: Scene, components: Collection[str], kinds: Collection[Kind]) 
             rows[metric.component, metric.name, metric.unit].append(row)
     if Kind.TRAFFIC not in kinds:
         return {key: np.fmax.reduce(scene.values(own)) for key, own in rows.items()}
-    tables = {key: scene.values(own) for key, own in rows.items()}
-    return {key: np.where(np.isnan(one).all(axis=0), np.nan, np.nansum(one, axis=0)) for key, one in tables.items()}
+    return {key: total_of(scene.values(own)) for key, own in rows.items()}
 
 
 def _compared(scene: Scene, values: Floats, onset: float) -> tuple[Baseline, float, float, float]:

@@ -99,19 +99,42 @@ def recovered_at(worse: Floats, times: Floats, split: Split, baseline: Baseline,
     return np.where(end == GOING_ON, np.nan, times[split.first + end])
 
 
+def last_episode(before: Floats, hold: int, *, troubled: bool = False) -> tuple[slice, float, float] | None:
+    """The latest episode that stands out from one series' baseline and ended, with its usual and worst levels."""
+    rows = before[None, :]
+    low, calm = row_quantiles(rows, *CALM_SHARES)
+    bars = _calm_bars(low, calm, worst_held(rows, hold))
+    if not (earlier := _earlier(before, bars[0], hold, troubled)):
+        return None
+    return earlier[-1], float(_without(before, earlier).usual[0]), float(worst_held(rows[:, earlier[-1]], hold)[0])
+
+
 def _calm_baseline(before: Floats, level: Floats, hold: int, troubled: bool) -> Baseline:
     usual, upper, low, calm = row_quantiles(before, 0.5, UPPER_SHARE, *CALM_SHARES)
     usual[np.isfinite(before).sum(axis=1) < FEWEST_SAMPLES] = np.nan
-    bars = Baseline(calm, 2 * calm - low).back_at(level)
-    far = level - calm > np.maximum(CALM_SPREADS * (calm - low), CALM_RISE * calm)
-    for row in np.flatnonzero(far & (upper > bars)):
-        earlier = [stretch for stretch in episodes(before[row], bars[row]) if _recovered(stretch, before[row], hold)]
-        if earlier and (troubled or len(earlier) < FEWEST_EPISODES):
-            rest = before[row].copy()
-            for stretch in earlier:
-                rest[stretch] = np.nan
-            (usual[row],), (upper[row],) = baseline_of(rest[None, :])
+    bars = _calm_bars(low, calm, level)
+    for row in np.flatnonzero(upper > bars):
+        if earlier := _earlier(before[row], bars[row], hold, troubled):
+            (usual[row],), (upper[row],) = _without(before[row], earlier)
     return Baseline(usual, upper)
+
+
+def _calm_bars(low: Floats, calm: Floats, level: Floats) -> Floats:
+    """The value above which each series is in an episode, or infinity if `level` could be a part of its noise."""
+    far = level - calm > np.maximum(CALM_SPREADS * (calm - low), CALM_RISE * calm)
+    return np.where(far, Baseline(calm, 2 * calm - low).back_at(level), np.inf)
+
+
+def _earlier(before: Floats, bar: float, hold: int, troubled: bool) -> list[slice]:
+    found = [stretch for stretch in episodes(before, bar) if _recovered(stretch, before, hold)]
+    return found if troubled or len(found) < FEWEST_EPISODES else []
+
+
+def _without(before: Floats, stretches: list[slice]) -> Baseline:
+    rest = before.copy()
+    for stretch in stretches:
+        rest[stretch] = np.nan
+    return baseline_of(rest[None, :])
 
 
 def _recovered(stretch: slice, before: Floats, hold: int) -> bool:

@@ -25,7 +25,7 @@ class Basis(Enum):
     LONE_SYMPTOM = auto()  # it is not known to depend on anything
     UNSEEN_DEPENDENCY = auto()  # a symptom that may come from something that was not measured
     ALERT_AGAIN = auto()
-    LEAD = auto()  # someone's monitor went off, a stray FATAL, a resource that rose and did no harm
+    LEAD = auto()  # someone's monitor went off, a stray FATAL, a brief record, a resource that rose and did no harm
 
 
 CONFIDENCE = {
@@ -67,6 +67,8 @@ def basis_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> Basis:
         return Basis.MECHANISM
     if signs <= {Sign.FINDING} or (signs <= {Sign.FLOW, Sign.LOGGED} and all(map(_is_stray, own))):
         return Basis.LEAD
+    if own and all(seen.record for seen in own):
+        return Basis.LEAD
     harm = ranking.affected.get(name) or not signs <= {Sign.RESOURCE, Sign.RESTART} or scene.alerts
     if changes and harm:
         return Basis.CHANGE if changed else Basis.MECHANISM
@@ -75,6 +77,10 @@ def basis_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> Basis:
     if not harm:
         return Basis.LEAD
     singled_out = any(seen.part for seen in own)
+    suffers = any(seen.sign in _TRAVELLING and seen.score >= NOTABLE for seen in ranked.observations)
+    if signs == {Sign.STALL} and not suffers:
+        # Requests that no longer arrive say nothing of what stopped them.
+        return Basis.ALERT_AGAIN if name == scene.alerting and scene.alerts else Basis.LONE_SYMPTOM
     surged = any(seen.sign is Sign.SURGE and seen.score >= CLEAR for seen in ranked.observations)
     if signs <= {*_TRAVELLING, Sign.FINDING, Sign.BACKLOG} and not surged:
         if unseen_dependencies(name, ranking, scene) and not singled_out:

@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from rootcall.core.metrics import Kind
-from rootcall.core.series import Flags, Floats, Ints, blocks
+from rootcall.core.series import Flags, Floats, blocks
 from rootcall.core.telemetry import Metric
 from rootcall.core.times import DAY, HOUR, MINUTE, clock
 from rootcall.timeseries.baseline import FEWEST_SAMPLES, SPREADS, Baseline
-from rootcall.timeseries.episodes import HOLD_SECONDS, episodes, worst_held
-from rootcall.timeseries.levels import Levels, Split, recovered_at, split_at
+from rootcall.timeseries.collapse import COLLAPSED, collapsed, total_of
+from rootcall.timeseries.episodes import HOLD_SECONDS, episodes
+from rootcall.timeseries.levels import Levels, Split, last_episode, recovered_at, split_at
 from rootcall.timeseries.routine import FEWEST_DAYS, Rise, other_days, record_margin, recurs, usual_at_this_hour
-from rootcall.triage.levels import EarlierDays, levels_of, samples
-from rootcall.triage.observations import FAINT, NOTABLE, Observation, Sign, squashed
+from rootcall.triage.levels import EarlierDays, levels_of, may_hold_faults, samples
+from rootcall.triage.observations import CLEAR, FAINT, NOTABLE, Observation, Sign, squashed
 from rootcall.triage.scene import Scene
 from rootcall.triage.series_rules import RULES, Effects, Rule, families
 
@@ -24,8 +25,8 @@ LEAST_SPREAD = 1e-6  # of an effect; what a series that never moved is taken to 
 AS_BAD = 0.8  # of an effect
 OLD_NEWS = 0.5  # what is left of an observation whose series was already as bad before the onset
 STALE_SECONDS = 6 * HOUR  # unless it is asked about, trouble that ended this long ago is history
-COLLAPSED = 0.25  # traffic that keeps less than this share of its usual level has collapsed
-EVEN_SHARE = 0.6  # of its usual level; traffic that often falls lower is too sparse for a pause to mean anything
+ROUTINE = 0.6  # the same for a level that the series reaches routinely
+MOST_EARLIER = 10  # series of each kind that are searched for earlier faults
 RECORD = 0.3  # the score of a level that is brief or slight, and yet far beyond all earlier ones
 RECORD_EFFECT = 0.2  # times the margin that a record needs; so a few series need a rise of about 30%
 RECORD_STEP = MINUTE  # one sample is a level only if it stands for this long
@@ -37,6 +38,7 @@ REGULAR_SHARE = 0.8  # of the baseline; a series with fewer samples than this co
 CHANGE_LEAD_SECONDS = 600.0  # a change this long before the onset may still have caused it
 _ALWAYS_THERE = (Kind.CPU, Kind.MEMORY, Kind.TRAFFIC, Kind.UP)  # these are reported even when idle
 _LOAD = (Sign.RESOURCE, Sign.BACKLOG, Sign.SURGE, Sign.STALL)  # these follow the work that a system is given
+_SYMPTOMS = (Sign.SLOW, Sign.FAILING, Sign.DOWN)
 _OUTAGES = (Sign.DOWN, Sign.RESTART)  # happening often makes none of these harmless
 _TRAFFIC_CAUSES = {Sign.SURGE: "traffic_surge", Sign.STALL: "traffic_drop"}
 
@@ -50,6 +52,8 @@ class Latency(NamedTuple):
 @dataclass
 class SeriesObservations:
     observations: list[Observation] = field(default_factory=list)
+    history: list[Observation] = field(default_factory=list)
+    """Trouble that had ended before the onset or, if that was only guessed, hours before the window did."""
     traffic: dict[str, float] = field(default_factory=dict)
     kept_traffic: dict[str, float] = field(default_factory=dict)
     """The share of its usual traffic that each component had at its lowest."""
@@ -64,9 +68,10 @@ class SeriesObservations:
 
 
 def observe_series(
-    scene: Scene, onset: float, *, sensitivity: float = 1.0, lasting: bool = False
+    scene: Scene, onset: float, *, sensitivity: float = 1.0, lasting: bool = False, with_history: bool = False
 ) -> SeriesObservations:
-    """`sensitivity` multiplies every effect. With `lasting`, a level must be held for longer."""
+    """`sensitivity` multiplies every effect. With `lasting`, a level must be held for longer. `with_history` also
+    looks for faults that came and went before the onset."""
     found = SeriesObservations()
     split, days = split_at(scene.times, scene.step, onset), EarlierDays(scene)
     for rule in RULES:
@@ -75,8 +80,10 @@ def observe_series(
             levels = levels_of(scene, rows, rule.kind, split, rule.direction, lasting=lasting)
             levels = replace(levels, level=np.minimum(levels.level, levels.typical)) if rule.bursty else levels
             scored = _Scored(scene, rule, split, levels, found.traffic, sensitivity)
+            for seen, is_history in scored.observations(days):
+                (found.history if is_history else found.observations).append(seen)
             scored.tally(found)
-            found.observations += scored.observations(days)
+            found.history += scored.earlier_episodes() if with_history else ()
     found.observations += [*_vanished(scene, split), *_changed(scene, onset)]
     return found
 
@@ -145,9 +152,9 @@ class _Scored:
                 found.traffic[component] = levels.mean[at]
                 found.kept_traffic[component] = levels.level[at] / usual_traffic if usual_traffic > 0 else 1.0
 
-    def observations(self, days: EarlierDays) -> Iterator[Observation]:
-        moved = np.flatnonzero(self.scores >= FAINT)
-        collapsed = self._collapsed(moved) if self.rule.sign is Sign.STALL else set()
+    def observations(self, days: EarlierDays) -> Iterator[tuple[Observation, bool]]:
+        """Each with whether it is history. The scores of those, and of what is routine, are lowered for `tally`."""
+        moved, stopped = np.flatnonzero(self.scores >= FAINT), self._collapsed()
         for part in blocks(len(moved)):
             places, direction = moved[part], self.rule.direction
             worse = samples(self.scene, self.rows[places], self.rule.kind) * direction
@@ -158,10 +165,13 @@ class _Scored:
             for row, at in enumerate(places.tolist()):
                 rise = Rise(self.scene.times, worse[row], self.split.first, baseline.usual[row], level[row])
                 until = None if np.isnan(ended[row]) else float(ended[row])
-                yield self._observation(at, rise, until, days, collapsed=at in collapsed)
+                seen = self._observation(at, rise, until, days, stopped=at in stopped)
+                long_ago = self._ended_long_ago(rise, seen.since)
+                self.scores[at] = 0.0 if long_ago else seen.score
+                yield (replace(seen, until=long_ago), True) if long_ago else (seen, False)
 
     def _observation(
-        self, at: int, rise: Rise, until: float | None, days: EarlierDays, *, collapsed: bool
+        self, at: int, rise: Rise, until: float | None, days: EarlierDays, *, stopped: bool
     ) -> Observation:
         rule, metric, times, record = self.rule, self.metrics[at], self.scene.times, bool(self.records[at])
         score, since = float(self.scores[at]), float(self.levels.since[at])
@@ -169,11 +179,10 @@ class _Scored:
             since = float(times[rise.first + np.argmax(rise.values[rise.first :] >= rise.bar)])
         notable = max(score, self.sizes[at]) >= NOTABLE
         routine = bool(notable) and self._routine(rise, days.of(metric) * rule.direction, record=record)
-        stale = self.guessed and times[-1] - since > STALE_SECONDS and self._long_over(rise, since)
         return Observation(
             metric.component,
             rule.sign,
-            score,
+            score * ROUTINE if routine else score,
             since,
             peer=metric.peer,
             size=max(float(self.sizes[at]), score),
@@ -181,19 +190,51 @@ class _Scored:
             metric=metric,
             usual=float(rise.usual * rule.direction),
             level=float(rise.level * rule.direction),
-            firm=not stale,
-            cause=_TRAFFIC_CAUSES.get(rule.sign) if (collapsed or record) and not routine else None,
+            cause=_TRAFFIC_CAUSES.get(rule.sign) if (stopped or record) and not routine else None,
             until=until,
             routine=routine,
             record=record,
             part=metric.part,
         )
 
-    def _long_over(self, rise: Rise, since: float) -> bool:
-        """Whether the episode that began then is history. Any later one has an onset of its own."""
-        lasts = (rise.times[stretch.stop - 1] for stretch in episodes(rise.values, rise.bar))
-        last = next((time for time in lasts if time >= since), rise.times[-1])
-        return bool(rise.times[-1] - last > max(STALE_SECONDS, self.split.hold * self.scene.step))
+    def _ended_long_ago(self, rise: Rise, since: float) -> float | None:
+        """When the episode that began at a guessed onset ended, if it is history. A later one has its own onset."""
+        times = rise.times
+        long_ago = times[-1] - max(STALE_SECONDS, self.split.hold * self.scene.step)
+        if not self.guessed or since >= long_ago:
+            return None
+        stop = next(
+            (stretch.stop for stretch in episodes(rise.values, rise.bar) if times[stretch.stop - 1] >= since), 0
+        )
+        return float(times[stop]) if 0 < stop < len(times) and times[stop - 1] < long_ago else None
+
+    def earlier_episodes(self) -> Iterator[Observation]:
+        """The last plain episode that came and went before the onset, in each of the series that went furthest."""
+        rule, levels, times, first = self.rule, self.levels, self.scene.times, self.split.first
+        if rule.sign not in _SYMPTOMS:
+            return
+        sizes = squashed(np.nan_to_num(self.effects.of(levels.record)) / rule.unit)
+        furthest = np.argsort(-sizes, kind="stable")[:MOST_EARLIER]
+        for at in furthest[sizes[furthest] >= CLEAR].tolist():
+            before = samples(self.scene, self.rows[at : at + 1], rule.kind)[0, :first] * rule.direction
+            if (found := last_episode(before, self.split.hold, troubled=may_hold_faults(self.scene))) is None:
+                continue
+            stretch, usual, level = found[0], found[1] * rule.direction, found[2] * rule.direction
+            size = float(squashed(self.effects.of(np.full(len(self.rows), level)) / rule.unit)[at])
+            if size >= CLEAR:
+                metric = self.metrics[at]
+                since, until = float(times[stretch.start]), float(times[stretch.stop])
+                yield Observation(
+                    metric.component,
+                    rule.sign,
+                    size,
+                    since,
+                    peer=metric.peer,
+                    metric=metric,
+                    usual=usual,
+                    level=level,
+                    until=until,
+                )
 
     def _routine(self, rise: Rise, days: Floats, *, record: bool) -> bool:
         sign, guessed = self.rule.sign, self.guessed
@@ -204,19 +245,16 @@ class _Scored:
             return True
         return not (record or sign in _OUTAGES) and recurs(rise, later_too=guessed, scheduled=sign in _LOAD)
 
-    def _collapsed(self, moved: Ints) -> set[int]:
-        """The series whose even flow of traffic all but stopped, and did not move to another instance."""
-        levels, split, found = self.levels, self.split, set()
-        fallen = (levels.level < COLLAPSED * levels.usual) & (self.scores >= NOTABLE)
-        if not fallen[moved].any():
+    def _collapsed(self) -> set[int]:
+        """The series whose traffic all but stopped, and did not move to another instance."""
+        fallen = (self.levels.level < COLLAPSED * self.levels.usual) & (self.scores >= NOTABLE)
+        if self.rule.sign is not Sign.STALL or not fallen.any():
             return set()
+        found: set[int] = set()
         for members in families(self.metrics, lambda metric: (metric.component, metric.name, metric.peer)):
-            if not fallen[members].any():
-                continue
-            values = self.scene.values(self.rows[members])
-            total = np.where(np.isnan(values).all(axis=0), np.nan, np.nansum(values, axis=0))[None, :]
-            lowest, usual = -worst_held(-total[:, split.first :], split.hold)[0], np.nansum(levels.usual[members])
-            if lowest < COLLAPSED * usual and np.nansum(levels.upper[members]) > EVEN_SHARE * usual:
+            if fallen[members].any() and collapsed(
+                self.scene.times, total_of(self.scene.values(self.rows[members])), self.split
+            ):
                 found |= {at for at in members if fallen[at]}
         return found
 

@@ -31,7 +31,7 @@ class Observed:
 
 
 def observe(scene: Scene, onset: float) -> Observed:
-    series, records = observe_series(scene, onset), observe_records(scene, onset)
+    series, records = observe_series(scene, onset, with_history=True), observe_records(scene, onset)
     everything = [
         *observe_findings(scene, onset),
         *observe_alert(scene, onset),
@@ -42,7 +42,7 @@ def observe(scene: Scene, onset: float) -> Observed:
     everything = _without_planned_restarts(everything)
     past = [_is_history(seen, scene, onset) for seen in everything]
     blame = attributed(scene, [seen for seen, is_past in zip(everything, past, strict=True) if not is_past])
-    history = [seen for seen, is_past in zip(everything, past, strict=True) if is_past]
+    history = [*series.history, *(seen for seen, is_past in zip(everything, past, strict=True) if is_past)]
     named = blame.links | {Link(caller, Relation.CALLS, callee) for caller, callee in records.named}
     checked = sum(node.checked for node in scene.map.nodes.values())
     return Observed(blame.observations, history, series, named, blame.outside, series.judged + records.judged + checked)

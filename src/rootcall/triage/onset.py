@@ -15,7 +15,7 @@ from rootcall.timeseries.movements import steps_up
 from rootcall.timeseries.routine import Rise
 from rootcall.triage.findings import onset_by_findings
 from rootcall.triage.from_records import observe_records
-from rootcall.triage.from_series import RECORD, observe_series
+from rootcall.triage.from_series import RECORD, RECORD_STEP, observe_series
 from rootcall.triage.levels import samples
 from rootcall.triage.observations import CLEAR, Observation, Sign
 from rootcall.triage.record_onset import error_turns, onset_of_records
@@ -27,12 +27,13 @@ PLAIN_SUPPORT = 1.0  # more than any one component can give
 FEWEST_TIMES = 4  # two on each side of an onset
 LEAST_BASELINE = 0.1  # of the samples; a shorter baseline makes ordinary noise look like a change
 RECENT_SHARE = 0.15  # of the samples; a record among these last ones may be what the question is about
+NEWEST_SAMPLES = 3
 LEAD_SECONDS = 120.0  # a cause may show this long before its symptom
 LEAD_SHARE = 1 / 3  # of the baseline, at most, so that enough of it is left
 LEADING_SHARE = 0.6  # of the strongest score; weaker trouble does not move the onset
 RECOVERED = 0.5  # what is left of the support that trouble gives to an onset, once it has ended
 RECOVERED_SECONDS = 60.0  # for this long
-HARMLESS = 0.1  # the same for what is routine, or ended long ago
+HARMLESS = 0.05  # the same for what is routine, or ended long ago
 LASTING_SCORE = 0.35
 ALERT_SENSITIVITY = 5.0  # one named series needs a much smaller effect than a search through hundreds does
 ALERT_SCORE = 0.4
@@ -146,7 +147,9 @@ def _candidates(scene: Scene) -> list[float]:
     found = [*_most_voted(scene, votes, CANDIDATES), *_most_voted(scene, traffic_votes, 1)]
     # One step describes a series badly if an earlier episode was the larger, so the end is looked at by itself.
     recent, after_a_day = int((1 - RECENT_SHARE) * count), int(np.searchsorted(scene.times, scene.times[0] + DAY))
-    firsts = {min(recent, count - FEWEST_HELD), *([after_a_day] if recent < after_a_day < count else [])}
+    # A record stands out more in a shorter stretch, and a resource's counts only after a whole day.
+    shorter = (after_a_day, count - NEWEST_SAMPLES) if scene.step >= RECORD_STEP and not scene.alerts else ()
+    firsts = {min(recent, count - FEWEST_HELD), *(first for first in shorter if recent < first < count)}
     found += (start for first in sorted(firsts) if (start := _latest_start(scene, first)) is not None)
     return list(dict.fromkeys(found)) or [float(scene.times[count // 2])]
 
@@ -157,6 +160,8 @@ def _latest_start(scene: Scene, first: int) -> float | None:
     troubles = (seen for seen in observations if _is_trouble(seen) and seen.score >= RECORD and not seen.routine)
     if (strongest := max(troubles, key=lambda seen: seen.score, default=None)) is None:
         return None
+    if strongest.record and strongest.score <= RECORD:
+        return strongest.since
     stretch = _first_episode(scene, strongest)
     return float(scene.times[stretch.start]) if stretch and stretch.start >= LEAST_BASELINE * len(scene.times) else None
 
@@ -179,15 +184,17 @@ def _support(scene: Scene, onset: float) -> float:
     """How much trouble begins at about this time, counting each component once, and most if it still goes on."""
     soon = onset + 2 * max(HOLD_SECONDS, scene.step)
     best: dict[str, float] = {}
-    for seen in observe_series(scene, onset, lasting=True).observations:
+    found = observe_series(scene, onset, lasting=True)
+    weighed = [(seen, _weight(scene, seen)) for seen in found.observations]
+    for seen, weight in (*weighed, *((seen, HARMLESS) for seen in found.history)):
         if _is_trouble(seen) and seen.since <= soon:
-            best[seen.component] = max(best.get(seen.component, 0.0), _weight(scene, seen) * seen.score**2)
+            best[seen.component] = max(best.get(seen.component, 0.0), weight * seen.score**2)
     return sum(best.values())
 
 
 def _weight(scene: Scene, seen: Observation) -> float:
     end = scene.times[-1]
-    if (seen.routine and not scene.alerts) or not seen.firm:
+    if seen.routine and not scene.alerts:
         return HARMLESS
     return RECOVERED if seen.until is not None and end - seen.until >= RECOVERED_SECONDS else 1.0
 
@@ -225,4 +232,4 @@ def alert_moved(scene: Scene, onset: float) -> bool:
     watched = tuple(alert.metric for alert in scene.alerts)
     alone = Scene(scene.signal, replace(scene.telemetry, metrics=watched), scene.ledger)
     observations = observe_series(alone, onset, sensitivity=ALERT_SENSITIVITY).observations
-    return any(seen.score >= ALERT_SCORE and seen.firm and _is_trouble(seen) for seen in observations)
+    return any(seen.score >= ALERT_SCORE and _is_trouble(seen) for seen in observations)

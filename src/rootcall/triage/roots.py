@@ -33,6 +33,7 @@ def roots_of(ranking: Ranking, scene: Scene) -> Roots:
     ties = {ranked.component: ranking.ties.of(ranked.component) for ranked in suspects}
     tied = [ranked for ranked in suspects if ties[ranked.component] is not Tie.NONE]
     untied = [ranked for ranked in suspects if ties[ranked.component] is Tie.NONE and _stands_alone(ranked, ranking)]
+    tied = tied if scene.alerts else [ranked for ranked in tied if not _is_routine(ranked)]
     troubled = _alert_stands(scene, ranking) or _alarming(tied, ranking, scene)
     if not (troubled and tied and tied[0].score >= (NOTABLE if scene.signal.expression else NOTABLE / 10)):
         return Roots(troubled, [], [], untied[:MOST_UNRELATED])
@@ -45,6 +46,12 @@ def roots_of(ranking: Ranking, scene: Scene) -> Roots:
     # The anchor's own symptom is what is being explained, and no rival to what explains it.
     rivals = [ranked for ranked in rivals if not (ranked.component in scene.anchor.entities and ranked not in others)]
     return Roots(True, [first, *broken, *measured][:MOST_FAULTS], rivals, untied[:MOST_UNRELATED])
+
+
+def _is_routine(ranked: Ranked) -> bool:
+    """Whether all that can be said against a suspect is a level that it reaches anyway."""
+    notable = [seen for seen in ranked.observations if seen.score >= NOTABLE]
+    return bool(notable) and all(seen.routine for seen in notable)
 
 
 def _is_broken(ranked: Ranked, ranking: Ranking) -> bool:
@@ -80,7 +87,7 @@ def _measured_faults(first: Ranked, others: list[Ranked], ranking: Ranking, scen
 
 
 def _raises_alarm(seen: Observation) -> bool:
-    return seen.firm and not seen.routine and seen.score >= NOTABLE and seen.sign not in CONTEXT
+    return seen.firm and not seen.routine and seen.score >= NOTABLE and (seen.sign not in CONTEXT or seen.record)
 
 
 def _alarming(tied: list[Ranked], ranking: Ranking, scene: Scene) -> bool:

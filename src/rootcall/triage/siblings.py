@@ -20,7 +20,8 @@ def observe_parts(scene: Scene, onset: float) -> Iterator[Observation]:
             families[metric.component, metric.name, metric.part.partition(" ")[0]].append(metric)
     for (component, _, dimension), metrics in families.items():
         apart = tuple(replace(metric, component=metric.part or "", part=None) for metric in metrics)
-        found = observe_series(Scene(scene.signal, Telemetry(metrics=apart), scene.ledger), onset).observations
+        alone = Telemetry(metrics=apart, alerts=scene.telemetry.alerts)
+        found = observe_series(Scene(scene.signal, alone, scene.ledger), onset).observations
         worse = {seen.component: seen for seen in found if seen.sign in _TROUBLE and seen.score >= NOTABLE}
         well = len(metrics) - len(worse)
         if len(worse) > well:

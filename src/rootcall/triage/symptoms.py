@@ -66,10 +66,27 @@ def signs_of(board: Board, broken: Scores) -> dict[Sign, Scores]:
         Sign.BACKLOG: _unexplained(board, board.best(Sign.BACKLOG), _strongest(slow, links, down), spreads=False),
         **{sign: board.best(sign) for sign in (Sign.DOWN, Sign.FINDING, Sign.LOGGED, Sign.RESOURCE, Sign.RESTART)},
     }
+    for sign, scores in _traffic_alone(board, _strongest(*signs.values())).items():
+        signs[sign] = _strongest(signs.get(sign, {}), scores)
     # A change is a suspect only in a component that is in trouble itself.
     trouble = _strongest(*signs.values())
     signs[Sign.CHANGE] = {name: trouble.get(name, 0.0) for name in board.best(Sign.CHANGE)}
     return signs
+
+
+def _traffic_alone(board: Board, trouble: Scores) -> dict[Sign, Scores]:
+    """Traffic that collapsed or broke a record. Any fault moves traffic, so it counts only as far as there is none."""
+    left = 1 - min(1.0, max(trouble.values(), default=0.0) / CLEAR)
+    found: dict[Sign, Scores] = {}
+    for sign in (Sign.STALL, Sign.SURGE) if left else ():
+        moved = _strongest(*({seen.component: seen.score} for seen in board.by_sign[sign] if seen.cause))
+        found[sign] = {name: score * left for name, score in moved.items()}
+        for name in moved:
+            # Traffic comes from above, and so does its cause.
+            if callers := [caller for caller in board.graph.callers(name) if caller in moved]:
+                found[sign][name] *= 1 - EXPLAINED
+                board.explained_by.setdefault(name, callers[0])
+    return found
 
 
 def _slow_in_traces(board: Board) -> Scores:

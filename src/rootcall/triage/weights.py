@@ -14,6 +14,7 @@ WEIGHTS = {
     Sign.FAILING: 1.0,
     Sign.OWN_TIME: 1.0,
     Sign.STALL: 1.0,
+    Sign.SURGE: 1.0,
     Sign.BACKLOG: 1.0,
     Sign.HOSTED: 1.0,
     Sign.RESTART: 0.6,

@@ -57,6 +57,30 @@ def test_a_recovery_is_told(last, back):
     assert ("was back at" in text) == back and "came back" not in text
 
 
+@pytest.mark.parametrize(
+    "values",
+    [[100, 100, 100, 100, 17, 17], [100, 100, 17], [100, 83, 67, 50, 33, 17], [100, np.nan, 100, np.nan, 100, 17, 17]],
+)
+def test_a_fall_in_a_few_samples_is_not_called_steady(values):
+    assert "steady" not in shown(free=values)
+
+
+def test_changes_that_are_small_only_as_ratios_are_told():
+    assert "went from 99.9 to 97" in shown(availability=[99.9] * 30 + [97] * 10)
+    assert "went from 20 to 21" in shown(restarts=[20] * 30 + [21] * 10)
+    assert "steady" in shown(availability=[99.95] * 30 + [99.9] * 10)
+
+
+def test_a_slow_rise_and_a_wide_swing_are_not_called_steady():
+    assert "rising by 4 an hour" in shown(disk=np.linspace(80, 84, 61))
+    assert "varies between" in shown(load=np.random.default_rng(0).uniform(40, 100, 60))
+
+
+def test_an_episode_that_fills_most_of_the_range_is_told_from_its_start():
+    text = shown(latency=noisy((10, 8), (500, 36), (10, 16))).splitlines()[1]
+    assert "went from 10" in text and "at 00:08:00" in text and "by 00:44:00" in text
+
+
 def test_a_course_is_not_spent_on_the_time_before_there_was_data():
     text = shown(up=[np.nan] * 200 + [1] * 9 + [0] * 3)
     assert "none before 03:20:00" in text and text.endswith("course: 1 1 1 1 1 1 1 1 1 0 0 0")

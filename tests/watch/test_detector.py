@@ -105,6 +105,14 @@ def test_a_blip_that_has_been_seen_before_must_last_longer_but_hides_nothing():
     assert line.feed([3] * 12).endswith("hoow")
 
 
+def test_a_series_recovers_only_once_most_of_its_rise_is_gone():
+    line = Timeline(LATENCY)
+    assert line.feed([1] * 40 + [2.4] * 4).endswith("w")
+    line.restart()
+    assert set(line.feed([1.8] * 10)) == {"w"}
+    assert line.feed([1.2] * 3) == "wwh"
+
+
 def test_a_day_of_noise_and_a_daily_cycle_are_quiet():
     noise = random.Random(1)
     cycle = [1.5 - math.cos(2 * math.pi * step / 2880) for step in range(2880)]

@@ -3,11 +3,11 @@
 import numpy as np
 
 from rootcall.core.series import Floats
-from rootcall.timeseries.baseline import SPREADS
 from rootcall.timeseries.movements import noise_of
 
 PARTS = 4  # a trend must show between each of this many parts of a stretch and the next
 UNEVEN = 2.0  # times its slowest pace; no trend is taken to be faster
+DEVIATIONS = 6.0  # of its noise; a series must have moved this far along a trend
 RECENT_SHARES = (1 / 3, 1 / 9)  # of a window, at its end; the second sees a trend that has just begun
 FEWEST_SAMPLES = 8  # fewer line up by chance
 FEWEST_SECONDS = 120.0  # over less, a slope is noise or a rate's window filling
@@ -36,6 +36,6 @@ def recent_trend(times: Floats, values: Floats) -> float:
         recent = values[stretch]
         pace = rise_per_second(times[stretch], recent) or -rise_per_second(times[stretch], -recent)
         change = abs(pace) * seconds
-        if change > SPREADS * noise_of(recent[None, :])[0] and change >= np.ptp(recent) / UNEVEN:
+        if change > DEVIATIONS * noise_of(recent[None, :])[0] and change >= np.ptp(recent) / UNEVEN:
             return pace
     return 0.0

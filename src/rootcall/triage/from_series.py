@@ -27,9 +27,11 @@ OLD_NEWS = 0.5  # what is left of an observation whose series was already as bad
 STALE_SECONDS = 6 * HOUR  # unless it is asked about, trouble that ended this long ago is history
 ROUTINE = 0.6  # the same for a level that the series reaches routinely
 MOST_EARLIER = 10  # series of each kind that are searched for earlier faults
+COLLAPSE = 0.4  # the least that a collapse of traffic scores
 RECORD = 0.3  # the score of a level that is brief or slight, and yet far beyond all earlier ones
 RECORD_EFFECT = 0.2  # times the margin that a record needs; so a few series need a rise of about 30%
 RECORD_STEP = MINUTE  # one sample is a level only if it stands for this long
+RECORD_SHARE = 0.2  # of the window, at its end; a search for the onset looks no further back for a record
 RECORD_SAMPLES = 30  # in a baseline; a record among fewer means little
 SPARSE_SAMPLES = 5  # of those, that have a value
 VANISHED = 0.6  # the score of a service that stopped reporting
@@ -77,7 +79,9 @@ def observe_series(
     for rule in RULES:
         rows = scene.rows[rule.kind]
         if len(rows) and len(scene.times):
-            levels = levels_of(scene, rows, rule.kind, split, rule.direction, lasting=lasting)
+            # Traffic that is still falling has not yet lasted at its lowest.
+            long = lasting and rule.sign is not Sign.STALL
+            levels = levels_of(scene, rows, rule.kind, split, rule.direction, lasting=long)
             levels = replace(levels, level=np.minimum(levels.level, levels.typical)) if rule.bursty else levels
             scored = _Scored(scene, rule, split, levels, found.traffic, sensitivity)
             for seen, is_history in scored.observations(days):
@@ -116,7 +120,8 @@ class _Scored:
         resource = rule.sign in _LOAD and rule.kind is not Kind.TRAFFIC
         # Until it has been seen for a whole day, a resource's record may be a nightly job.
         enough = first >= RECORD_SAMPLES and (not resource or first * scene.step >= DAY)
-        if scene.alerts or rule.sign in _OUTAGES or not enough or scene.step < RECORD_STEP:
+        timely = not self.guessed or first >= (1 - RECORD_SHARE) * len(scene.times)
+        if scene.alerts or rule.sign in _OUTAGES or not (enough and timely) or scene.step < RECORD_STEP:
             return np.zeros(len(self.rows), bool)
         margin = record_margin(len(scene.metrics), 1 - first / len(scene.times))
         rise, earlier = ((worst - levels.usual) * rule.direction for worst in (levels.peak, levels.record))
@@ -177,6 +182,7 @@ class _Scored:
         score, since = float(self.scores[at]), float(self.levels.since[at])
         if score > self.held_scores[at]:
             since = float(times[rise.first + np.argmax(rise.values[rise.first :] >= rise.bar)])
+        score = max(score, COLLAPSE) if stopped else score
         notable = max(score, self.sizes[at]) >= NOTABLE
         routine = bool(notable) and self._routine(rise, days.of(metric) * rule.direction, record=record)
         return Observation(

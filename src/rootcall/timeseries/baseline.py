@@ -45,9 +45,9 @@ class Baseline(NamedTuple):
         return bar
 
 
-def baseline_of(values: Floats) -> Baseline:
+def baseline_of(values: Floats, upper_share: float = UPPER_SHARE) -> Baseline:
     """The baseline of each row, skipping gaps."""
-    usual, upper = row_quantiles(values, 0.5, UPPER_SHARE)
+    usual, upper = row_quantiles(values, 0.5, upper_share)
     usual[np.isfinite(values).sum(axis=1) < FEWEST_SAMPLES] = np.nan
     return Baseline(usual, upper)
 

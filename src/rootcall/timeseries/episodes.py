@@ -58,7 +58,7 @@ def ends(values: Floats, baseline: Baseline, level: Floats, hold: int) -> Ints:
     in_pair[:, 1:] = away[:, 1:] & away[:, :-1]
     in_pair[:, :-1] |= in_pair[:, 1:]
     # A lone stray sample does not prolong an episode, unless there is nothing else to it.
-    trouble = np.where(in_pair.any(axis=1)[:, None], in_pair, away)
+    trouble = np.where(np.any(in_pair, axis=1, keepdims=True), in_pair, away)
     latest = np.maximum.accumulate(np.where(trouble, columns, -1), axis=1)
     first_back, count = latest[:, -1] + 1, np.isfinite(values).sum(axis=1)
     pause = np.where((latest >= 0) & (columns < first_back[:, None]), columns - latest, 0).max(axis=1)

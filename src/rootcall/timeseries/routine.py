@@ -19,8 +19,8 @@ JITTER = 0.15  # of their period; episodes that keep time this well run on a sch
 SAME_HOUR_SECONDS = 30 * MINUTE  # a daily job or peak may come this much earlier or later
 FEWEST_DAYS = 2  # the same trouble on one other day may be the same incident
 LEAST_MARGIN = 1.25  # times its largest earlier rise; a smaller record is no news in any series
-CHANCE_RECORDS = 0.05  # how many records by the full margin a window of noise may be expected to hold
-TAIL_INDEX = 4.0  # noise is taken to beat its record by twice the margin 2**4 times less often
+CHANCE_RECORDS = 0.1  # how many records by the full margin a window of noise may be expected to hold
+TAIL_INDEX = 3.0  # noise is taken to beat its record by twice the margin eight times less often
 
 
 @dataclass(frozen=True, eq=False)

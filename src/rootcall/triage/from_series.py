@@ -12,7 +12,7 @@ from rootcall.core.series import Flags, Floats, blocks
 from rootcall.core.telemetry import Metric
 from rootcall.core.times import DAY, HOUR, MINUTE, clock
 from rootcall.timeseries.baseline import FEWEST_SAMPLES, SPREADS, Baseline
-from rootcall.timeseries.collapse import COLLAPSED, collapsed, total_of
+from rootcall.timeseries.collapse import COLLAPSED, collapsed, sudden, total_of
 from rootcall.timeseries.episodes import HOLD_SECONDS, episodes
 from rootcall.timeseries.levels import Levels, Split, last_episode, recovered_at, split_at
 from rootcall.timeseries.routine import FEWEST_DAYS, Rise, other_days, record_margin, recurs, usual_at_this_hour
@@ -28,7 +28,7 @@ STALE_SECONDS = 6 * HOUR  # unless it is asked about, trouble that ended this lo
 ROUTINE = 0.6  # the same for a level that the series reaches routinely
 MOST_EARLIER = 10  # series of each kind that are searched for earlier faults
 COLLAPSE = 0.4  # the least that a collapse of traffic scores
-RECORD = 0.3  # the score of a level that is brief or slight, and yet far beyond all earlier ones
+RECORD = 0.35  # the score of a level that is brief or slight, and yet far beyond all earlier ones
 RECORD_EFFECT = 0.2  # times the margin that a record needs; so a few series need a rise of about 30%
 RECORD_STEP = MINUTE  # one sample is a level only if it stands for this long
 RECORD_SHARE = 0.2  # of the window, at its end; a search for the onset looks no further back for a record
@@ -133,7 +133,12 @@ class _Scored:
             beyond_chance = rise[at] > record_margin(len(scene.metrics), after / (before + after)) * earlier[at]
             # The newest sample of a count may cover only a part of its step.
             unfinished = rule.sign is Sign.STALL and np.nanargmin(values) == len(values) - 1
-            records[at] = before >= SPARSE_SAMPLES and beyond_chance and not unfinished
+            # Traffic swells and ebbs with the day.
+            worse = values * rule.direction
+            abrupt = rule.kind is not Kind.TRAFFIC or sudden(
+                scene.times, worse, levels.usual[at] * rule.direction, first
+            )
+            records[at] = before >= SPARSE_SAMPLES and beyond_chance and abrupt and not unfinished
         return records
 
     def tally(self, found: SeriesObservations) -> None:
@@ -199,7 +204,7 @@ class _Scored:
             cause=_TRAFFIC_CAUSES.get(rule.sign) if (stopped or record) and not routine else None,
             until=until,
             routine=routine,
-            record=record,
+            record=record and not stopped and (score <= RECORD or rule.kind is Kind.TRAFFIC),
             part=metric.part,
         )
 

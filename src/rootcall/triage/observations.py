@@ -74,7 +74,7 @@ class Observation:
     routine: bool = False
     """Whether the series reaches this level in the ordinary course of things. It is then no incident."""
     record: bool = False
-    """Whether its series went far beyond all that it did before, however briefly."""
+    """Whether it counts only because its series never went so far before. That forbids an all-clear, and no more."""
     part: str | None = None
     """The one instance, endpoint, container or mount point that it is about."""
     blames: Blamed | None = None

@@ -34,7 +34,7 @@ LEADING_SHARE = 0.6  # of the strongest score; weaker trouble does not move the 
 RECOVERED = 0.5  # what is left of the support that trouble gives to an onset, once it has ended
 RECOVERED_SECONDS = 60.0  # for this long
 HARMLESS = 0.05  # the same for what is routine, or ended long ago
-LASTING_SCORE = 0.35
+LASTING_SCORE = RECORD  # what trouble must score to count, where the onset was searched for
 ALERT_SENSITIVITY = 5.0  # one named series needs a much smaller effect than a search through hundreds does
 ALERT_SCORE = 0.4
 _CONTEXT = (Sign.SURGE, Sign.STALL, Sign.CHANGE)
@@ -160,7 +160,7 @@ def _latest_start(scene: Scene, first: int) -> float | None:
     troubles = (seen for seen in observations if _is_trouble(seen) and seen.score >= RECORD and not seen.routine)
     if (strongest := max(troubles, key=lambda seen: seen.score, default=None)) is None:
         return None
-    if strongest.record and strongest.score <= RECORD:
+    if strongest.record:
         return strongest.since
     stretch = _first_episode(scene, strongest)
     return float(scene.times[stretch.start]) if stretch and stretch.start >= LEAST_BASELINE * len(scene.times) else None
@@ -221,7 +221,7 @@ def lasted(scene: Scene, onset: float) -> set[str]:
     return {
         name
         for seen in observations
-        if (seen.score >= LASTING_SCORE or seen.record) and _is_trouble(seen) and not seen.routine
+        if seen.score >= LASTING_SCORE and _is_trouble(seen) and not seen.routine
         for name in (seen.component, seen.peer)
         if name
     }

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from statistics import fmean, median
 
-from rootcall.triage.from_series import SeriesObservations
+from rootcall.triage.from_series import RECORD, SeriesObservations
 from rootcall.triage.graph import Graph
 from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
 from rootcall.triage.weights import ASIDE, EXPLAINED, LATE, UNSEEN
@@ -79,7 +79,8 @@ def _traffic_alone(board: Board, trouble: Scores) -> dict[Sign, Scores]:
     left = 1 - min(1.0, max(trouble.values(), default=0.0) / CLEAR)
     found: dict[Sign, Scores] = {}
     for sign in (Sign.STALL, Sign.SURGE) if left else ():
-        moved = _strongest(*({seen.component: seen.score} for seen in board.by_sign[sign] if seen.cause))
+        named = (seen for seen in board.by_sign[sign] if seen.cause)
+        moved = _strongest(*({seen.component: RECORD if seen.record else seen.score} for seen in named))
         found[sign] = {name: score * left for name, score in moved.items()}
         for name in moved:
             # Traffic comes from above, and so does its cause.

@@ -15,7 +15,9 @@ SAMPLES = 240
 REMEMBERED = 6 * HOUR  # once a baseline is full, its samples are spread over at least this long
 FEWEST = 10  # samples, before anything can be called usual
 SETTLED = 40  # with fewer samples than this, a departure must be larger in proportion
-SPREADS = 5.0  # more than triage asks for, since a watcher looks again and again, and wakes people
+# A watcher asks for more than triage does, since it looks again and again, and wakes people.
+UPPER_SHARE = 0.9
+SPREADS = 4.0
 RECORD = 2.0  # times the worst blip in the baseline, short of which a departure may be another blip
 RISE = 1.0  # of the usual level: what goes up must also double
 
@@ -50,7 +52,7 @@ class Baseline:
         if (value - (max if gauge.below else min)(self.values)) * side < gauge.floor:
             return None  # as most readings do, with no need to sort the baseline
         history = np.array(self.values)[None, :] * side
-        baseline = baseline_of(history)
+        baseline = baseline_of(history, UPPER_SHARE)
         usual, doubt = float(baseline.usual[0]), max(SETTLED / len(self.values), 1)
         rise = value * side - usual
         if rise < gauge.floor:

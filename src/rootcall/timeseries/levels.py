@@ -126,8 +126,10 @@ def _calm_bars(low: Floats, calm: Floats, level: Floats) -> Floats:
 
 
 def _earlier(before: Floats, bar: float, hold: int, troubled: bool) -> list[slice]:
-    found = [stretch for stretch in episodes(before, bar) if _recovered(stretch, before, hold)]
-    return found if troubled or len(found) < FEWEST_EPISODES else []
+    """The episodes that ended, unless the series strays so often that it is just bursty."""
+    found = episodes(before, bar)
+    bursty = not troubled and sum(stretch.stop < len(before) for stretch in found) >= FEWEST_EPISODES
+    return [] if bursty else [stretch for stretch in found if _recovered(stretch, before, hold)]
 
 
 def _without(before: Floats, stretches: list[slice]) -> Baseline:

@@ -94,7 +94,9 @@ def plans(server: Server) -> list[Plan]:
         ]
     )
     found += [*first, *(plan for signal in table.signals for plan in _signal(server, signal)), *_placement(server)]
-    return found + sorted((plan for plan in guessed if plan not in first), key=lambda plan: plan.kind is Kind.OTHER)
+    return found + sorted(
+        (plan for plan in guessed if plan not in first), key=lambda plan: plan.kind in (Kind.OTHER, Kind.NETWORK)
+    )
 
 
 def _stem(name: str) -> str:

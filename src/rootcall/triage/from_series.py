@@ -147,20 +147,21 @@ class _Scored:
         judged = np.flatnonzero(np.isfinite(levels.level) & np.isfinite(levels.usual) | self.records)
         found.judged += len(judged) if rule.kind is not Kind.NETWORK else 0
         if rule.sign is Sign.SLOW:
-            usual = levels.usual * self.effects.scale
-            for at in judged:
-                found.latencies[metrics[at].component].append(Latency(self.scores[at], self.added[at], usual[at]))
+            figures = np.column_stack([self.scores, self.added, levels.usual * self.effects.scale]).tolist()
+            for at in judged.tolist():
+                found.latencies[metrics[at].component].append(Latency(*figures[at]))
         if rule.sign in (Sign.FAILING, Sign.FAILING_CALLS):
             # A success rate that is always 0 is not being measured.
             measured = judged[levels.highest[judged] > 0] if rule.kind is Kind.SUCCESS else judged
-            found.count_errors |= {metrics[at].peer or metrics[at].component for at in measured}
+            found.count_errors |= {metrics[at].peer or metrics[at].component for at in measured.tolist()}
         if rule.sign is Sign.SLOW_CALLS:
             found.calls += (metrics[at] for at in judged)
         if rule.sign is Sign.STALL:
-            for at in judged[np.argsort(levels.mean[judged], kind="stable")]:  # so that the busiest series stands
-                component, usual_traffic = metrics[at].component, levels.usual[at]
-                found.traffic[component] = levels.mean[at]
-                found.kept_traffic[component] = levels.level[at] / usual_traffic if usual_traffic > 0 else 1.0
+            order = judged[np.argsort(levels.mean[judged], kind="stable")]  # so that the busiest series stands
+            components = [metrics[at].component for at in order.tolist()]
+            kept = np.divide(levels.level, levels.usual, out=np.ones(len(metrics)), where=levels.usual > 0)
+            found.traffic.update(zip(components, levels.mean[order].tolist(), strict=True))
+            found.kept_traffic.update(zip(components, kept[order].tolist(), strict=True))
 
     def observations(self, days: EarlierDays) -> Iterator[tuple[Observation, bool]]:
         """Each with whether it is history. The scores of those, and of what is routine, are lowered for `tally`."""
@@ -275,6 +276,8 @@ def _vanished(scene: Scene, at: Split) -> Iterator[Observation]:
     split, hold = at.first, at.hold
     rows = np.concatenate([scene.rows[kind] for kind in _ALWAYS_THERE])
     if not len(rows) or split < FEWEST_SAMPLES:
+        return
+    if all(np.isfinite(scene.values(rows[part])[:, -1]).all() for part in blocks(len(rows))):
         return
     last_seen: dict[str, tuple[int, int]] = {}
     regular: set[str] = set()

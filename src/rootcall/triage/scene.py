@@ -1,6 +1,5 @@
 """Everything that triage looks at, laid out for arithmetic, with every name resolved on the one map."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -115,16 +114,20 @@ class Scene:
 
     def values(self, rows: Ints | Sequence[int]) -> Floats:
         """A fresh copy of these metrics' samples, a row each."""
-        sources: dict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-        for position, row in enumerate(rows):
-            metric = self.metrics[row]
-            sources[metric.evidence][0].append(position)
-            sources[metric.evidence][1].append(metric.row)
+        keys, sources, own_rows = self._places
+        sources, own_rows = sources[np.asarray(rows, np.intp)], own_rows[np.asarray(rows, np.intp)]
         values = np.empty((len(rows), len(self.times)))
-        for evidence, (positions, own_rows) in sources.items():
-            table = self.table(evidence)
-            values[positions] = _resampled(table.values[own_rows], table, self.times)
+        for source in np.unique(sources).tolist():
+            table, here = self.table(keys[source]), sources == source
+            values[here] = _resampled(table.values[own_rows[here]], table, self.times)
         return values
+
+    @cached_property
+    def _places(self) -> tuple[list[str], Ints, Ints]:
+        """The tables' ids, and for each metric the position of its table among them and its row in that."""
+        keys: dict[str, int] = {}
+        sources = [keys.setdefault(metric.evidence, len(keys)) for metric in self.metrics]
+        return list(keys), np.array(sources, np.intp), np.array([metric.row for metric in self.metrics], np.intp)
 
     @cached_property
     def rows(self) -> Mapping[Kind, Ints]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
@@ -74,14 +75,17 @@ class Effects:
 
     def __init__(self, rule: Rule, metrics: Sequence[Metric], levels: Levels, traffic: Mapping[str, float]) -> None:
         self._rule, self._usual = rule, levels.usual
-        self.scale = _scales(rule, metrics, levels, traffic)
+        alike = families(metrics, attrgetter("name", "unit"))
+        self.scale = _scales(rule, metrics, alike, levels, traffic)
         """What turns each series into its base unit."""
-        least = np.maximum(
-            rule.floor or 0.0, np.maximum(np.nan_to_num(levels.highest) * self.scale * FLOOR_SHARE, TINY)
-        )
-        self._floor = _floors(rule, metrics, levels.usual * self.scale, least)
-        self._own_floor = self._floor if rule.kind in _TIMES else np.maximum(least, _idle(rule, metrics))
-        shares = np.array([rule.kind is Kind.CPU and base(metric.unit)[0] is Unit.RATIO for metric in metrics])
+        own_peak = np.nan_to_num(levels.highest) * self.scale * FLOOR_SHARE
+        least = np.maximum(max(rule.floor or 0.0, TINY), own_peak)
+        self._floor = _floors(rule, metrics, alike, levels.usual * self.scale, least)
+        idle, shares = np.zeros(len(metrics)), np.zeros(len(metrics), bool)
+        for members in alike if rule.kind is Kind.CPU else ():
+            unit = base(metrics[members[0]].unit)[0]
+            idle[members], shares[members] = IDLE.get(unit, 0.0), unit is Unit.RATIO
+        self._own_floor = self._floor if rule.kind in _TIMES else np.maximum(least, idle)
         self._of_limit = shares & (levels.highest * self.scale <= PERCENT_ABOVE)
 
     def of(self, level: Floats) -> Floats:
@@ -103,34 +107,34 @@ class Effects:
         return np.where(self._of_limit, np.fmax(effect, np.log(usual_spare / spare)), effect)
 
 
-def _scales(rule: Rule, metrics: Sequence[Metric], levels: Levels, traffic: Mapping[str, float]) -> Floats:
+def _scales(
+    rule: Rule, metrics: Sequence[Metric], alike: list[list[int]], levels: Levels, traffic: Mapping[str, float]
+) -> Floats:
     if rule.kind is Kind.ERROR_COUNT:
         # Failures are a share of the component's traffic. If that is unknown, a rise from none scores a half.
         known = np.array([traffic.get(metric.component, 0.0) for metric in metrics])
         guess = np.nan_to_num(levels.highest) / rule.unit
         return 1 / np.maximum(np.where(known > 0, known, guess), TINY)
-    scale = np.array([base(metric.unit)[1] for metric in metrics])
-    if rule.kind in _SHARES:
-        for members in families(metrics, lambda metric: (metric.name, metric.unit)):
-            if metrics[members[0]].unit is Unit.NONE and np.nan_to_num(levels.highest[members]).max() > PERCENT_ABOVE:
-                scale[members] = base(Unit.PERCENT)[1]
+    scale = np.empty(len(metrics))
+    for members in alike:
+        unit = metrics[members[0]].unit
+        if rule.kind in _SHARES and unit is Unit.NONE and np.nan_to_num(levels.highest[members]).max() > PERCENT_ABOVE:
+            unit = Unit.PERCENT
+        scale[members] = base(unit)[1]
     return scale
 
 
-def _floors(rule: Rule, metrics: Sequence[Metric], usual: Floats, least: Floats) -> Floats:
+def _floors(rule: Rule, metrics: Sequence[Metric], alike: list[list[int]], usual: Floats, least: Floats) -> Floats:
     if rule.peers is None:
         return least
-    floor = least.copy()
-    for members in families(metrics, lambda metric: base(metric.unit)[0] if rule.kind in _TIMES else metric.name):
+    floor, firsts = least.copy(), [metrics[members[0]] for members in alike]
+    for peers in families(firsts, lambda metric: base(metric.unit)[0] if rule.kind in _TIMES else metric.name):
+        members = np.concatenate([alike[place] for place in peers])
         known = usual[members][np.isfinite(usual[members])]
         if len(known) and (shared := rule.peers(known)) > 0:
             floor[members] = shared
-        floor[members] = np.maximum(floor[members], IDLE.get(metrics[members[0]].unit, 0.0))
+        floor[members] = np.maximum(floor[members], IDLE.get(firsts[peers[0]].unit, 0.0))
     return floor
-
-
-def _idle(rule: Rule, metrics: Sequence[Metric]) -> Floats | float:
-    return np.array([IDLE.get(base(metric.unit)[0], 0.0) for metric in metrics]) if rule.peers is _busy else 0.0
 
 
 def families(metrics: Sequence[Metric], key: Callable[[Metric], object]) -> list[list[int]]:

@@ -52,7 +52,8 @@ class Baseline:
         if (value - (max if gauge.below else min)(self.values)) * side < gauge.floor:
             return None  # as most readings do, with no need to sort the baseline
         history = np.array(self.values)[None, :] * side
-        baseline = baseline_of(history, UPPER_SHARE)
+        # Rounded down, so that one blip among few samples is not taken for the spread.
+        baseline = baseline_of(history, (int(history.size * UPPER_SHARE) - 1) / (history.size - 1))
         usual, doubt = float(baseline.usual[0]), max(SETTLED / len(self.values), 1)
         rise = value * side - usual
         if rise < gauge.floor:

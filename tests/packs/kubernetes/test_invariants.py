@@ -1,6 +1,7 @@
 """Faults that break one of a cluster's invariants, and the states that look like them and are harmless."""
 
 import copy
+import json
 from typing import NamedTuple
 
 import pytest
@@ -167,6 +168,27 @@ def standby(*callers):
 
 def refused_by_database(line):
     return Case([*run(deployment("api"), crashing()), *database()], {"api": [f"psycopg.OperationalError: {line}"]})
+
+
+def repointed():
+    applied = json.dumps(ingress("door", {"/buy": ("web", 80)}))
+    edited = {
+        "creationTimestamp": ago(200),
+        "annotations": {"kubectl.kubernetes.io/last-applied-configuration": applied},
+    }
+    servers = [part for name in ("api", "web") for part in (*run(deployment(name)), service(name))]
+    return [*servers, *changed([ingress("door", {"/buy": ("api", 80)})], 0, metadata=edited)]
+
+
+def recovered(reason):
+    ended = {"exitCode": 137, "reason": reason, "finishedAt": ago(7200)}
+    return run(deployment("api"), {"ready": True, "restartCount": 1, "lastState": {"terminated": ended}}, age=DAYS)
+
+
+def shrunk():
+    small = {"name": "main", "resources": {"limits": {"memory": "16Mi"}}}
+    pod = changed(run(deployment("api"), crashing(137, "OOMKilled")), 2, spec={"containers": [small]})
+    return [*pod, manifest("MutatingWebhookConfiguration", "thrift")]
 
 
 APART = {"podAntiAffinity": {REQUIRED: [{"labelSelector": {"matchLabels": {"app": "api"}}, "topologyKey": "zone"}]}}
@@ -533,6 +555,19 @@ FAULTS = {
         "ConfigMap peers was changed",
         Case(edited_since_start(), {"api": ["dial tcp old.bank.example:443: connection refused"] * 3}),
     ),
+    "a path that was pointed elsewhere by hand": (
+        "door",
+        "wrong_route",
+        "applied with Service web",
+        Case(repointed(), {"api": ['10.1.0.4 - - "GET /buy/7 HTTP/1.1" 404 19'] * 4}),
+    ),
+    "a restart hours ago that is asked about": (
+        "api",
+        "out_of_memory",
+        "OOMKilled",
+        Case(recovered("OOMKilled"), question="Why did api restart?"),
+    ),
+    "a limit that a webhook lowered": ("api", "out_of_memory", "webhook (thrift)", Case(shrunk())),
     "a paused rollout": ("api", "suspended", "paused", Case(changed(run(deployment("api")), 0, spec={"paused": True}))),
 }
 
@@ -571,6 +606,9 @@ HARMLESS = {
     ),
     "a pod that declares only its metrics port": Case(
         [*run(deployment("api", ports=[{"containerPort": 9102, "name": "metrics"}])), service("api")]
+    ),
+    "a log that announces only its metrics port": Case(
+        [*run(deployment("api", ports=[])), service("api")], {"api": ["metrics listening on :9102"]}
     ),
     "a default that a chart overrides": Case(twice("localhost", "stock")),
     "an edit that pods have not read, and do not miss": Case(edited_since_start()),

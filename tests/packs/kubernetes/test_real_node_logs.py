@@ -30,7 +30,7 @@ TRACEBACK = (
 
 
 def container(name, *lines, then="exec sleep 9999"):
-    """Prints the lines again and again, among ordinary ones. What it prints is in a variable, as code is in an image."""
+    """Prints the lines again and again, among ordinary ones. They are encoded, so that only its log shows them."""
     script = f'for turn in $(seq {REPEATS}); do echo "$SAYS"; done; {then}'
     says = [{"name": "SAYS", "value": "\n".join([CALM, *lines]).encode().hex()}]
     script = f"SAYS=$(echo $SAYS | xxd -r -p); {script}"
@@ -58,7 +58,10 @@ DATABASE = [
     workload("ledger", container("main") | {"ports": [{"containerPort": 5432}]}),
     service("ledger", port=5432, targetPort=5432),
 ]
-DENIED = 'pods is forbidden: User "system:serviceaccount:refused:till" cannot list resource "pods" in API group "" in the namespace "refused"'
+DENIED = (
+    'pods is forbidden: User "system:serviceaccount:refused:till" cannot list resource "pods" in API group "" '
+    'in the namespace "refused"'
+)
 
 # For each namespace: the component, the cause, what the facts must mention, and the objects.
 STAGED = {

@@ -12,6 +12,7 @@ from rootcall.packs.kubernetes.cluster import SKEW_SECONDS, Cluster
 from rootcall.packs.kubernetes.history import Revision, differences, made_from, revisions
 from rootcall.packs.kubernetes.objects import Resource, event_time
 from rootcall.packs.kubernetes.selectors import selects
+from rootcall.packs.kubernetes.trimming import DRIFT
 
 MOST_DIFFERENCES = 3
 ROLLING_SECONDS = 600  # a rollout scales its ReplicaSets for about as long as its default deadline
@@ -43,6 +44,7 @@ def edits_of(cluster: Cluster) -> Iterator[Edit]:
         if one.changed > one.created or fresh:
             who = f" by {manager}" if (manager := one.last_edit.text("manager")) else ""
             what = f"{one} was {'edited' if one.changed > one.created else 'created'}{who}"
+            what += f" ({drift})" if (drift := one.annotation(DRIFT)) else ""
             for about in users.get(one.key) or _governed(cluster, one):
                 yield Edit(about, one.changed, what, one.last_edit.quote("time") or one.quote("metadata.name"))
     for node in cluster.all("Node"):

@@ -98,7 +98,6 @@ async def _gather(source: Source, scope: Scope, read: Reader, among_several: boo
     gaps = [*_gaps(context, source, scope, snapshot, namespace), *logs.gaps]
     unread = dict(snapshot.data["unread"])
     failed = any(kind in _ESSENTIAL or why not in (ABSENT, FORBIDDEN, OUTSIDE) for kind, why in unread.items())
-    failed |= bool(namespace) and not (context.cluster.workloads or told.findings)  # there was nothing to look at
     return replace(
         told, logs=() if source.logs_given else tuple(logs.evidence), blind_spots=tuple(gaps), partial=failed
     )

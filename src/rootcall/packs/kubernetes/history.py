@@ -58,6 +58,16 @@ def differences(old: Revision, new: Revision) -> list[str]:
     ]
 
 
+def departures(applied: Fields, live: Fields) -> list[str]:
+    """The values that were applied and have since been replaced. What the API server adds or drops is no edit."""
+    now = dict(_leaves(live.raw, ""))
+    return [
+        f"{path.removeprefix('.')}: {_shown(value)} -> {_shown(now[path])}"
+        for path, value in _leaves(applied.raw, "")
+        if value and now.get(path) and str(now[path]) != str(value)
+    ]
+
+
 def _shown(value: Any) -> str:
     return (
         "(none)" if value is None else shortened(value if isinstance(value, str) else inline(value), VALUE_CHARACTERS)

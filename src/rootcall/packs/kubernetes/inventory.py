@@ -83,9 +83,16 @@ def entities_of(context: Context, names: Names) -> Iterator[Entity]:
     asked = [part for part in cluster.all(*_WHEN_ASKED) if part.name in context.asked and part.name != "default"]
     for part in (*cluster.all("Node", "Service", "PersistentVolumeClaim", *ROUTES), *asked):
         if part not in owners:
-            # What a Service with no pods here leads to was not looked at.
-            checked = part.kind != "Service" or bool(part.get("spec.selector"))
-            yield Entity(subject=cluster.subject(part), aliases=tuple(_names_of(part)[1:]), checked=checked)
+            yield Entity(
+                subject=cluster.subject(part), aliases=tuple(_names_of(part)[1:]), checked=_is_checked(context, part)
+            )
+
+
+def _is_checked(context: Context, part: Resource) -> bool:
+    """Where a Service with no selector leads is not seen. Nodes say nothing of a namespace that has no workloads."""
+    if part.kind == "Node":
+        return bool(context.cluster.workloads) or "" in context.cluster.namespaces or part.name in context.asked
+    return part.kind != "Service" or bool(part.get("spec.selector"))
 
 
 def _has_own_address(cluster: Cluster, workload: Resource) -> bool:

@@ -1,13 +1,18 @@
 """What is dropped from an object as soon as it is read: secret values, and bulk that says nothing."""
 
+import json
 import re
 from typing import Any
 
+from rootcall.packs.kubernetes.history import departures
 from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, is_ready, restarts
 
 LONGEST_CONFIG = 32_000  # characters of one ConfigMap value; dashboards and certificates run to megabytes
 LONGEST_ANNOTATION = 1000  # longer ones are tools' copies of the whole object, env values and all
 APPLIED_REPLICAS = "rootcall/applied-replicas"  # all that is kept of such a copy, for a workload that has none now
+DRIFT = "rootcall/differs-from-applied"  # all that is kept of it for the kinds below
+MOST_DRIFTS = 3
+_EDITABLE = ("Service", "Ingress", "HTTPRoute", "NetworkPolicy", "ConfigMap")
 _APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _REPLICAS = re.compile(r'"replicas":([1-9]\d{0,4})\b')
 _COPIES = re.compile(r"last-applied|original|objectset\.rio\.cattle\.io/applied")
@@ -42,6 +47,8 @@ def trimmed(raw: Raw) -> Raw:
         }
         if resource.get("spec.replicas") == 0 and (applied := _REPLICAS.search(annotations.get(_APPLIED, ""))):
             metadata["annotations"][APPLIED_REPLICAS] = applied[1]
+        if resource.kind in _EDITABLE and (drift := _drift(resource, annotations.get(_APPLIED, ""))):
+            metadata["annotations"][DRIFT] = drift
     if resource.kind == "Event":
         return {_EVENT_FIELDS.get(key, key): value for key, value in raw.items() if value is not None}
     if resource.kind == "ConfigMap":
@@ -56,6 +63,21 @@ def trimmed(raw: Raw) -> Raw:
         for container in (*template.each("spec.containers"), *template.each("spec.initContainers")):
             _hide_flag_values(container)
     return raw
+
+
+def _drift(resource: Resource, applied: str) -> str:
+    """How an object differs from what was last applied. Of a ConfigMap, only the names of the keys are kept."""
+    try:
+        was = Fields(json.loads(applied))
+    except (ValueError, RecursionError):
+        return ""
+    if resource.kind == "ConfigMap":
+        now = resource.mapping("data")
+        changed = (key for key, text in was.mapping("data").items() if now.get(key) != text)
+        found = [f"{key} {'changed' if key in now else 'removed'}" for key in changed]
+    else:
+        found = departures(was.at("spec"), resource.at("spec"))
+    return "; ".join(found[:MOST_DRIFTS])
 
 
 def _hide_flag_values(container: Fields) -> None:

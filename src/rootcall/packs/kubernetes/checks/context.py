@@ -18,10 +18,11 @@ from rootcall.packs.kubernetes.said import UNREACHED, Said, Sign
 from rootcall.plugin import Citation
 
 STANDING_SECONDS = DAY  # a misconfiguration that has lasted this long, with no sign of harm, is not today's trouble
-MESSAGE_CHARACTERS = 300
+MESSAGE_CHARACTERS = 450  # a webhook's or a runtime's reason comes at the end of a long chain of wrappers
 FAILING_SECONDS = 300  # a process that still fails logs it again within this, even with a back-off
 FEWEST_FAILURES = 2  # one failed call is ordinary
 LETTERS_PER_SLIP = 4  # in shorter names, one letter makes another word
+_RESTARTS = re.compile(r"\bwhy\b.{0,200}\b(?:restart|crash|kill|oom)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,8 +143,16 @@ class Context:
         return sorted(pods, key=lambda pod: (is_ready(pod), -pod.created))
 
     def restarted(self, pod: Resource) -> list[Fields]:
-        """The statuses of its containers that restarted lately."""
-        return [one for one in statuses(pod) if self.cluster.is_recent(last_restart(one), ACTIVE_SECONDS)]
+        """The statuses of its containers that restarted lately, or today if the question is why they did."""
+        lately = DAY if self.asks_why_restarted(pod) else ACTIVE_SECONDS
+        return [status for status in statuses(pod) if self.cluster.is_recent(last_restart(status), lately)]
+
+    def asks_why_restarted(self, pod: Resource) -> bool:
+        return self._about_restarts and self.cluster.workload_of(pod).name in self.asked
+
+    @cached_property
+    def _about_restarts(self) -> bool:
+        return bool(_RESTARTS.search(self.question))
 
     def said(self, workload: Resource, *signs: Sign, naming: str = "") -> list[Said]:
         whole_word = re.compile(rf"(?i)(?<![\w-]){re.escape(naming)}(?![\w-])")

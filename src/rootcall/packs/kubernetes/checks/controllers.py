@@ -39,7 +39,12 @@ def check_replicas(context: Context) -> Verdicts:
         text = f"{workload} is scaled to 0 replicas" + (
             f" since {clock(since)}" if cluster.is_recent(since, DAY) and since else ""
         )
-        if not (callers or workload.name in context.asked or (services and cluster.is_recent(since))):
+        needed = callers or workload.name in context.asked or (services and cluster.is_recent(since))
+        if not needed and cluster.is_recent(since or (workload.created if services else None)):
+            text += ", and nothing shows whether it is needed."
+            yield Fault(workload, "scaled_to_zero", text, (workload.quote("spec.replicas"),), since, minor=True)
+            continue
+        if not needed:
             yield Cleared(workload, f"{text}, but nothing here is known to need it.")
             continue
         text += f", which leaves {services[0]} with no pods" if services else ""

@@ -46,7 +46,7 @@ def oom_fault(context: Context, workload: Resource, pod: Resource, status: Field
     text += f" at its limit of {limit}" if limit else ", with no limit of its own"
     text += f", and has restarted {plural(status.count('restartCount'), 'time')}."
     quotes = (ending(status).quote("reason"), container.quote("resources.limits"))
-    text = sentences(text, memory_limit_note(workload, pod))
+    text = sentences(text, memory_limit_note(context, workload, pod))
     return Fault(workload, "out_of_memory", text, quotes, _since(pod, status))
 
 
@@ -129,7 +129,9 @@ def crash_fault(context: Context, workload: Resource, pod: Resource, status: Fie
     """For a crash that nothing above could name."""
     backing_off = status.text("state.waiting.reason") == "CrashLoopBackOff"
     down = not status.get("ready") and (status.count("restartCount") or status.count("state.terminated.exitCode"))
-    if not (backing_off or down or _is_looping(context, status)):
+    if not (
+        backing_off or down or _is_looping(context, status) or (context.asks_why_restarted(pod) and ending(status))
+    ):
         return None
     told, cited, complains = final_words(context, workload, pod, status)
     code, container = ending(status).count("exitCode"), container_named(pod, status.text("name"))

@@ -4,12 +4,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from ipaddress import ip_address
+from typing import TypeAlias
 
 from rootcall.core.units import listed
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Verdicts, sentences
 from rootcall.packs.kubernetes.kinds import DNS_NAMESPACE, DNS_SERVER
-from rootcall.packs.kubernetes.objects import Resource, named, wanted
-from rootcall.packs.kubernetes.said import Said, Sign
+from rootcall.packs.kubernetes.objects import Resource, wanted
+from rootcall.packs.kubernetes.said import UNREACHED, Said, Sign
+
+Failing: TypeAlias = dict[Resource, list[Said]]
+"""The workloads that log failures, each with those lines."""
 
 _TEMPLATE = re.compile(
     r"\btemplate[ \t]+(?:IN|ANY)[ \t]+(?:A|ANY)\b([^{}\n]{0,500})\{((?:[^{}]|\{\{[^{}]*\}\}){0,2000})\}"
@@ -63,75 +67,61 @@ def dns_server(context: Context) -> Resource | None:
 def check_dns_server(context: Context) -> Verdicts:
     cluster, server = context.cluster, dns_server(context)
     failing = {workload: lines for workload in context.logs if (lines := context.failing(workload, Sign.DNS))}
-    if (
-        server
-        and server.get("status")
-        and failing
-        and not (server.count("status.readyReplicas") or cluster.ready_pods(server))
-    ):
+    # One that is among the workloads has its pods checked, which say why they are not ready.
+    unchecked = server and server.get("status") and (server not in cluster.workloads or not wanted(server))
+    if server and unchecked and failing and not server.count("status.readyReplicas"):
         text = f"The cluster's DNS server, {server}, has 0 of {wanted(server)} pods ready."
-        down = _with_log(server, "dependency_down", text, server.quote("status"), failing)
-        if server not in cluster.workloads or not wanted(server):  # or else its own pods say why
-            yield down
-    if not (config := cluster.find("ConfigMap", DNS_NAMESPACE, DNS_SERVER)):
-        return
-    about, corefile = (
-        server or named("Deployment", DNS_NAMESPACE, DNS_SERVER),
-        config.mapping("data").get("Corefile", ""),
-    )
-    rules = re.sub(r"#.*", "", corefile)
-    for what, words, services in _wrong_answers(context, rules):
+        yield _with_log(server, "dependency_down", text, server.quote("status"), failing)
+    for config in cluster.anywhere("ConfigMap"):
+        if corefile := config.mapping("data").get("Corefile"):
+            about = cluster.find("Deployment", config.namespace, config.name) or config
+            rules = re.sub(r"#.*", "", corefile)
+            yield from _misanswered(context, about, config, rules, failing)
+            yield from _misforwarded(context, about, config, rules, failing)
+
+
+def _misanswered(context: Context, about: Resource, config: Resource, rules: str, failing: Failing) -> Verdicts:
+    for what, words, services in _wrong_answers(context, config, rules):
         callers = {caller: address for service in services for caller, address in context.callers.get(service, ())}
-        harmed = {
-            caller: lines
-            for caller, address in callers.items()
-            if (lines := context.failing(caller, Sign.DNS, Sign.REFUSED, Sign.TIMEOUT, naming=address.host))
-        }
-        text = f"The Corefile in {config} {what}."
-        fault = _with_log(about, "wrong_dns_config", text, config.quote("data", words), harmed or failing, config)
-        if harmed or failing or cluster.is_recent(config.changed) or context.asked & {one.name for one in services}:
-            yield replace(fault, explains=[*fault.explains, *callers], involves=[config, *services[:1]])
+        calls = (
+            (caller, context.failing(caller, *UNREACHED, naming=address.host)) for caller, address in callers.items()
+        )
+        harmed = {caller: lines for caller, lines in calls if lines} or failing
+        if harmed or context.cluster.is_recent(config.changed) or context.asked & {one.name for one in services}:
+            text = f"The Corefile in {config} {what}."
+            fault = _with_log(about, "wrong_dns_config", text, config.quote("data", words), harmed)
+            explained, involved = [*harmed, *callers], [config, *services[:1]]
+            yield replace(fault, since=config.changed, explains=explained, involves=involved)
+
+
+def _misforwarded(context: Context, about: Resource, config: Resource, rules: str, failing: Failing) -> Verdicts:
+    """Outside names that stop resolving just after the servers that they are sent to were named."""
+    forward = _FORWARD.search(rules)
+    edited = config.created < config.changed and context.cluster.is_recent(config.changed)
     outside = {
         workload: lines
         for workload, lines in failing.items()
-        if any(
-            address.namespace is None and context.failing(workload, Sign.DNS, naming=address.host)
-            for address in context.addresses[workload]
-        )
+        for address in context.addresses[workload]
+        if address.namespace is None and context.failing(workload, Sign.DNS, naming=address.host)
     }
-    forward = _FORWARD.search(rules)
-    if (
-        outside
-        and forward
-        and "resolv.conf" not in forward[0]
-        and config.created < config.changed
-        and cluster.is_recent(config.changed)
-    ):
+    if edited and outside and forward and "resolv.conf" not in forward[0]:
         text = f"The Corefile in {config} was edited, and sends outside names on with `{forward[0].strip()}`."
-        yield replace(
-            _with_log(about, "wrong_dns_config", text, config.quote("data", forward[0]), outside, config), inferred=True
-        )
+        fault = _with_log(about, "wrong_dns_config", text, config.quote("data", forward[0]), outside)
+        yield replace(fault, since=config.changed, involves=[config], inferred=True)
 
 
-def _with_log(
-    about: Resource,
-    cause: str,
-    text: str,
-    quote: str,
-    failing: dict[Resource, list[Said]],
-    config: Resource | None = None,
-) -> Fault:
+def _with_log(about: Resource, cause: str, text: str, quote: str, failing: Failing) -> Fault:
     first = next(iter(failing), None)
     said = failing[first][-1] if first else None
     text = sentences(text, f"The log of {first.name} says: {said.words}" if first and said else "")
-    since = config.changed if config else None
-    return Fault(about, cause, text, (quote, said.citation if said else ""), since, explains=list(failing))
+    return Fault(about, cause, text, (quote, said.citation if said else ""), explains=list(failing))
 
 
-def _wrong_answers(context: Context, corefile: str) -> Iterator[tuple[str, str, list[Resource]]]:
+def _wrong_answers(context: Context, config: Resource, corefile: str) -> Iterator[tuple[str, str, list[Resource]]]:
     """What a Corefile does to the names of Services here: in words, as written, and which Services."""
     services = {f"{one.name}.{one.namespace}.svc.cluster.local": one for one in context.cluster.all("Service")}
-    if corefile.strip() and not re.search(r"\bkubernetes\b|\bimport\b", corefile):
+    serves_cluster = (config.namespace, config.name) == (DNS_NAMESPACE, DNS_SERVER)  # caches and gateways run it too
+    if serves_cluster and corefile.strip() and not re.search(r"\bkubernetes\b|\bimport\b", corefile):
         yield (
             "has no kubernetes plugin, so no Service has a name",
             corefile.strip().partition("\n")[0],

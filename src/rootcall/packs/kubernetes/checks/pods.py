@@ -172,7 +172,9 @@ def _displaced(context: Context, workload: Resource) -> Verdicts:
     evicted = [pod for pod in cluster.pods(workload) if pod.text("status.reason") == "Evicted"]
     events = [event for pod in evicted for event in cluster.warnings(pod, "Evicted")]
     events += cluster.former_pods_events(workload, "Evicted")
-    if events and cluster.is_recent((said := Message.of(events[0])).time) and said.search("resource|usage|pressure"):
+    kept = (Message(pod.text("status.message"), pod.condition("Ready").time("lastTransitionTime")) for pod in evicted)
+    said = max((*map(Message.of, events), *kept), key=lambda message: message.time or 0.0, default=Message(""))
+    if cluster.is_recent(said.time) and said.search("resource|usage|pressure"):
         cause = "memory_pressure" if said.search("memory") else "disk_pressure"
         text = f"{plural(max(len(evicted), 1), 'pod')} of {workload.name} had to be evicted: {said}."
         # A container over its own limit is to blame itself. Otherwise the node ran short, for anyone's sake.

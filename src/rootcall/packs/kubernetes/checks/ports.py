@@ -12,6 +12,7 @@ _LISTENING = re.compile(
     r"(?i)\b(?:listen\w*|serving|running (?:on|at)|started|starting|bound|binding|accepting)\b.{0,80}?"
     r"(?:\bport(?:\(s\))?[ :=\"]{1,4}|(?:[\s\"=(*\]]|\d\.\d{1,3}\.\d{1,3}\.\d{1,3}|localhost):)(\d{2,5})\b(?![:.]\d)"
 )
+_DIALLING = re.compile(r"(?i)connect\w* to|client|upstream|\bfrom\b")
 _PORT_SETTING = re.compile(r"(?i)port$|listen|bind")
 _FOR_OPERATORS = re.compile(r"(?i)metric|prom|admin|health|debug|pprof|jmx|status|manage|telemetry")
 
@@ -41,7 +42,12 @@ def main_ports(container: Fields) -> set[str]:
     return {port.text("containerPort") for port in ports if not _FOR_OPERATORS.search(port.text("name"))}
 
 
+def main_logged_ports(lines: Iterable[Said]) -> dict[str, Said]:
+    """Those that it announces for its own work."""
+    return logged_ports(said for said in lines if not _FOR_OPERATORS.search(said.line.message[:LONGEST_LINE]))
+
+
 def logged_ports(lines: Iterable[Said]) -> dict[str, Said]:
     """Those that a process says it listens on, each with the line that says so."""
     announced = ((_LISTENING.search(said.line.message[:LONGEST_LINE]), said) for said in lines if not said.sign)
-    return {match[1]: said for match, said in announced if match}
+    return {match[1]: said for match, said in announced if match and not _DIALLING.search(match[0])}

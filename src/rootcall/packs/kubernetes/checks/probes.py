@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rootcall.core.times import span
 from rootcall.core.units import listed, plural, shortened
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, sentences
-from rootcall.packs.kubernetes.checks.ports import logged_ports, main_ports, mentioned_ports
+from rootcall.packs.kubernetes.checks.ports import logged_ports, main_logged_ports, main_ports, mentioned_ports
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS
 from rootcall.packs.kubernetes.objects import Fields, Resource, container_named, containers, event_count, is_ready
 from rootcall.packs.kubernetes.said import Said, last_words
@@ -155,10 +155,9 @@ def _served_instead(
     context: Context, workload: Resource, pod: Resource, probe: _Probe, probes: list[_Probe], lines: list[Said]
 ) -> _Served | None:
     """The ports that the container serves, if there is evidence that the probe's is not among them."""
-    logged = logged_ports(lines)
-    if probe.port in mentioned_ports(pod) or probe.port in logged:
+    if probe.port in mentioned_ports(pod) or probe.port in logged_ports(lines):
         return None
-    if logged:
+    if logged := main_logged_ports(lines):
         return _Served(sorted(logged), next(iter(logged.values())).citation, seen=True)
     passing = {
         other.port

@@ -9,11 +9,14 @@ from typing import Any
 from rootcall.core.errors import InputError
 from rootcall.core.units import listed
 from rootcall.packs.kubernetes.addresses import expanded, files_of, resolved, variables_of
-from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, Verdicts, squashed
+from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, Verdicts, sentences, squashed
 from rootcall.packs.kubernetes.documents import documents
 from rootcall.packs.kubernetes.objects import Fields, Resource
+from rootcall.packs.kubernetes.trimming import DRIFT
 
 FEWEST_ROUTES = 3  # that follow a naming habit, for one that breaks it to stand out
+FEWEST_MISSES = 3  # requests; any server is asked for a page or two that it lacks
+NOT_FOUND = 404
 ROUTES = ("Ingress", "HTTPRoute", "GRPCRoute")
 _CLASS, _DEFAULT_CLASS = "kubernetes.io/ingress.class", "ingressclass.kubernetes.io/is-default-class"
 _NGINX = re.compile(r"location\s+(?:[=~^*]+\s+)?(\S+)\s*\{[^{}]*?proxy_pass\s+([^\s;]+)")
@@ -81,10 +84,45 @@ def _ingress(context: Context, ingress: Resource) -> Iterator[Fault]:
             )
     yield from _strays(context, routes, ingress)
     yield from _unclaimed(context, ingress)
+    yield from _redirected(context, ingress, routes)
     for tls in ingress.each("spec.tls"):
         if (name := tls.text("secretName")) and context.cluster.lacks("Secret", ingress.namespace, name):
             text = f"{ingress} names the TLS Secret {name}, which does not exist."
             yield Fault(ingress, "missing_secret", text, (tls.quote("secretName"),), ingress.changed)
+
+
+def _redirected(context: Context, ingress: Resource, routes: Sequence[_Route]) -> Iterator[Fault]:
+    """A path that was just pointed at another Service, which answers with 404s or leaves the first with no route."""
+    cluster, drift = context.cluster, ingress.annotation(DRIFT)
+    if not (cluster.is_recent(ingress.changed) and (drift or ingress.count("metadata.generation") > 1)):
+        return
+    for route in routes:
+        if route.service is None:
+            continue
+        was = re.search(rf"service\.name: (\S+) -> {re.escape(route.service.name)}(?:;|$)", drift)
+        former = cluster.find("Service", ingress.namespace, was[1]) if was else None
+        stranded = (
+            former
+            and former.key not in routed_services(context)
+            and any(map(cluster.ready_pods, cluster.backends(former)))
+        )
+        lines = (said for backend in cluster.backends(route.service) for said in context.logs.get(backend, ()))
+        asked = [(said, access) for said in lines if (access := said.record.access) and route.path in said.record.text]
+        missed = [said for said, access in asked if access.status == NOT_FOUND]
+        lost = missed if len(missed) >= FEWEST_MISSES and 2 * len(missed) > len(asked) else []
+        if lost or stranded:
+            text = sentences(
+                f"Since it was edited, {ingress} sends {route.path} to {route.service}.",
+                f"It was applied with {former}, to which no route leads now." if stranded else "",
+                f"That answers with 404: {lost[-1].words}" if lost else "",
+            )
+            quotes = (route.quote, lost[-1].citation if lost else "")
+            involved = [former, route.service] if former else [route.service]
+            # A switch from blue to green looks the same, until something fails or someone asks.
+            doubted = lost or context.asked & {part.name for part in (ingress, *involved)}
+            yield Fault(
+                ingress, "wrong_route", text, quotes, ingress.changed, involved, inferred=True, minor=not doubted
+            )
 
 
 def _unclaimed(context: Context, ingress: Resource) -> Iterator[Fault]:

@@ -8,6 +8,7 @@ from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Ve
 from rootcall.packs.kubernetes.checks.ports import (
     declared_ports,
     logged_ports,
+    main_logged_ports,
     main_ports,
     mentioned_ports,
     probed_ports,
@@ -32,7 +33,11 @@ def check_services(context: Context) -> Verdicts:
         backends = cluster.backends(service)
         callers = [caller for caller, _ in context.callers.get(service, ())]
         needed = bool(callers) or service.key in routed or service.name in context.asked
-        meant = _meant(context, service, backends, unserved) if needed or not _is_spare(context, service) else None
+        meant = (
+            _meant(context, service, backends, unserved)
+            if needed or backends or not _is_spare(context, service)
+            else None
+        )
         if meant:
             labels = cluster.pod_labels(meant)
             near = {key: value for key, value in labels.items() if key in selector or value in selector.values()}
@@ -186,10 +191,15 @@ def _port_fault(context: Context, service: Resource, port: Fields, backends: lis
             service, "wrong_service_protocol", text, (port.quote("protocol"), quotes[1]), service.changed, (server,)
         )
         return fault if offered.isdisjoint(map(_protocol, same)) else None
-    logged = logged_ports(said for backend in backends for said in context.logs.get(backend, ()))
+    lines = [said for backend in backends for said in context.logs.get(backend, ())]
     probed = {number for template in templates for number in probed_ports(template)}
-    if target in logged or target in probed or any(target in mentioned_ports(template) for template in templates):
+    if (
+        target in logged_ports(lines)
+        or target in probed
+        or any(target in mentioned_ports(template) for template in templates)
+    ):
         return None
+    logged = main_logged_ports(lines)
     # A container that declares nothing may serve anything, and a sidecar's ports say nothing of its neighbour's.
     own = [main_ports(container) for template in templates for container in template.each("spec.containers")[:1]]
     stated = set().union(*own) if all(own) else set()

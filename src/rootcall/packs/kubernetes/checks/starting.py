@@ -149,7 +149,7 @@ def start_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
         if message := next((one for one in said if one.search(pattern) and not one.search(_PASSING)), None):
             told = message.around(pattern)
             node = context.cluster.find("Node", "", pod.text("spec.nodeName")) if cause == "node_not_ready" else None
-            note = memory_limit_note(workload, pod) if cause == "out_of_memory" else ""
+            note = memory_limit_note(context, workload, pod) if cause == "out_of_memory" else ""
             note = shared_claim_note(context, workload, pod) if message.search("Multi-Attach") else note
             limit = f"The limit is {listed(limits)}." if cause == "out_of_memory" and limits else ""
             text = sentences(f"Pod {pod.name} {what}: {told}.", limit, note)
@@ -166,14 +166,17 @@ def start_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
     return None
 
 
-def memory_limit_note(workload: Resource, pod: Resource) -> str:
+def memory_limit_note(context: Context, workload: Resource, pod: Resource) -> str:
     """Says where a pod's memory limit came from, if not from its workload."""
     if "memory" in (defaulted := pod.annotation("kubernetes.io/limit-ranger")) and "limit" in defaulted:
         return "That limit is the default of the namespace's LimitRange."
-    for container in pod.each("spec.containers"):
-        own = container_named(workload.template, container.text("name"))
+    # Only a ReplicaSet or a Job is sure to hold the template that its pod was made from.
+    maker = context.cluster.find(*pod.owner) if pod.owner and pod.owner[0] in ("ReplicaSet", "Job") else None
+    for container in pod.each("spec.containers") if maker else ():
+        own = container_named((maker or workload).template, container.text("name"))
         given, asked = (amount(spec.text("resources.limits.memory")) for spec in (container, own))
-        if own and own.text("image") == container.text("image") and given and given < (asked or float("inf")):
+        if own and given and given < (asked or float("inf")):
             stated = own.text("resources.limits.memory") or "no limit"
-            return f"{workload} asks for {stated}, so an earlier revision or a mutating webhook set this one."
+            hooks = listed([hook.name for hook in context.cluster.all("MutatingWebhookConfiguration")])
+            return f"{workload} asks for {stated}, so a mutating webhook {f'({hooks}) ' if hooks else ''}set this one."
     return ""

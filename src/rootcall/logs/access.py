@@ -59,8 +59,8 @@ def access_in(text: str, fields: Mapping[str, Any]) -> Access | None:
             endpoint, code = _endpoint(found["method"], found["path"]), int(found["status"])
             if "ms" in shape.groupindex:
                 return Access(endpoint, code, found["server"], int(found["ms"][:12]) / 1e3)
-            named = _SERVER.search(text, found.end(), REACH)
-            return Access(endpoint, code, named[named.lastindex or 0] if named else "")
+            servers = _SERVER.findall(text, found.end(), REACH)  # the host that was asked for comes before it
+            return Access(endpoint, code, "".join(servers[-1]) if servers else "")
     return None
 
 

@@ -135,16 +135,20 @@ class Survey:
                 if key not in found:
                     found[key] = Trouble(record.service, meaning, key[2])
                 found[key].records.append(record)
+        gone: Counter[tuple[str, Hashable, str | None]] = Counter()
         for record, meaning in _notable(baseline):
             if (key := self._key(record, meaning)) in found:
                 found[key].baseline += 1
+            elif key and not meaning and record.level >= Level.ERROR:
+                gone[key] += 1
         for events in self.events.values():
             events.sort(key=lambda event: time_of(event.record))
         troubles = _joined(list(found.values()))
         for trouble in troubles:
             trouble.records.sort(key=time_of)
             trouble.final = trouble.records[-1] in self.by_service[trouble.service][-LAST_RECORDS:]
-        return troubles + _mixed(troubles)
+        rare_before = Counter(key[0] for key, count in gone.items() if count < SUSTAINED_RECORDS for _ in range(count))
+        return [*filter(_stands_alone, troubles), *_mixed(troubles, rare_before)]
 
     def _key(self, record: Record, meaning: Meaning | None) -> tuple[str, Hashable, str | None] | None:
         """Return the writer, what is wrong and the other party."""
@@ -216,19 +220,27 @@ def _same_party(vague: Meaning, addressed: Meaning) -> bool:
     return vague.technology in (None, addressed.technology)
 
 
-def _mixed(troubles: list[Trouble]) -> list[Trouble]:
+def _stands_alone(trouble: Trouble) -> bool:
+    """Whether a trouble has records enough to be judged by itself, or one that matters even once."""
+    first = trouble.records[0]
+    telling = trouble.meaning or trouble.address or first.exceptions or first.level is Level.FATAL
+    return bool(telling) or len(trouble.records) >= SUSTAINED_RECORDS
+
+
+def _mixed(troubles: list[Trouble], baseline: Counter[str]) -> list[Trouble]:
     """Errors whose words vary make many patterns of one record each, which together may still be an incident."""
     rare = [
         trouble
         for trouble in troubles
         if len(trouble.records) < SUSTAINED_RECORDS and not trouble.meaning and trouble.records[0].level >= Level.ERROR
     ]
-    counts = Counter(trouble.service for trouble in rare)
-    pools = {service: Trouble(service, mixed=True) for service, count in counts.items() if count > 1}
+    pools: dict[str, Trouble] = {}
     for trouble in rare:
-        if pool := pools.get(trouble.service):
-            pool.records += trouble.records
-            pool.baseline += trouble.baseline
+        if (pool := pools.get(trouble.service)) is None:
+            pool = pools[trouble.service] = Trouble(trouble.service, baseline=baseline[trouble.service], mixed=True)
+        pool.records += trouble.records
+        pool.baseline += trouble.baseline
     for pool in pools.values():
         pool.records.sort(key=time_of)
-    return list(pools.values())
+    alone = Counter(trouble.service for trouble in rare if not _stands_alone(trouble))
+    return [pool for pool in pools.values() if alone[pool.service] or len(pool.records) >= SUSTAINED_RECORDS]

@@ -62,7 +62,10 @@ def cause_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
 def _named_cause(ranked: Ranked, ranking: Ranking) -> str | None:
     """The cause that a fault names or, if they are the strongest evidence, that lesser findings and logs do."""
     if faults := [seen for seen in ranking.faults.get(ranked.component, ()) if seen.cause]:
-        changed = faults[0].sign is Sign.LOGGED and faults[0].cause == "errors" and Sign.CHANGE in ranked.parts
+        # A writer that gets no answer from a peer is not down itself.
+        unanswered = faults[0].sign is Sign.LOGGED and faults[0].peer is not None and faults[0].inferred
+        vague = unanswered or (faults[0].sign is Sign.LOGGED and faults[0].cause == "errors")
+        changed = vague and Sign.CHANGE in ranked.parts
         return "change" if changed else faults[0].cause
     strongest = max(ranked.parts, key=lambda sign: ranked.parts[sign], default=None)
     named = [seen for seen in ranked.observations if seen.cause and seen.sign is strongest]

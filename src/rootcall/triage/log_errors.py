@@ -139,7 +139,7 @@ def _observation(survey: Survey, turn: Turn, score: float, *, firm: bool) -> Obs
     blamed = not (meaning and meaning.own) and (address or technology)
 
     counts = f"{plural(len(turn.records), 'time')} from {clock(turn.since)}"
-    if trouble.mixed or (example.access and not meaning):
+    if len(turn.records) > 1 and (trouble.mixed or (example.access and not meaning)):
         text = f"{plural(len(turn.records), 'error')} from {clock(turn.since)}, such as “{words}”"
     else:
         text = f"“{words}” {counts}"

@@ -221,3 +221,83 @@ def test_times_in_another_zone_are_noticed(tmp_path, hours):
     assert "set 'timezone'" in report.diagnosis.blind_spots[0]
     with pytest.raises(InputError, match="timezone"):
         investigated(files={"logs": "api.log", "timezone": "Mars/Olympus"})
+
+
+def test_a_line_with_no_time_is_an_event_of_its_own_unless_it_continues_an_error():
+    lines = [
+        "2026-03-04 10:20:30 ERROR no",
+        "Trying again in 2 s",
+        "2026-03-04 10:20:30 INFO done",
+        "",
+        "worker: Warm shutdown",
+    ]
+    assert [line[:3] for line in READER.entries(lines)] == [
+        (AT, "app", "ERROR no\nTrying again in 2 s"),
+        (AT, "app", "INFO done"),
+        (AT, "app", "worker: Warm shutdown"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            '{"ts":"2026-03-04T10:20:30Z","msg":"done","pid":7,"took_ms":12,"request_id":"r 1","upstream":"tax"}',
+            'done took_ms=12 request_id="r 1" upstream=tax',
+        ),
+        (
+            '[2026-03-04T10:20:30Z] "GET /a HTTP/1.1" 503 UF 0 9 3 - "-" "x" "y" "10.0.0.1:80" "10.0.0.7:81"',
+            "ERROR GET /a answered 503 upstream=10.0.0.7:81",
+        ),
+        (
+            '1.2.3.4 - - [04/Mar/2026:10:20:30 +0000] "GET /a HTTP/1.1" 200 9 "http://10.0.0.1:80/" "x" 2.500',
+            "INFO GET /a answered 200 request_time=2.500",
+        ),
+    ],
+)
+def test_the_fields_that_triage_reads_are_kept(text, message):
+    assert READER.line(text).message == message
+
+
+@pytest.mark.parametrize(
+    ("paths", "writers"),
+    [
+        (["/a/one/cart.log", "/a/two/cart.log"], [("cart", "one"), ("cart", "two")]),
+        (["/a/web1/app.log", "/a/web2/app.log"], [("web", "web1"), ("web", "web2")]),
+        (["/a/cart/app.log", "/a/tax/app.log"], [("cart", ""), ("tax", "")]),
+        (["/a/cart.log", "/a/cart.log.1"], [("cart", ""), ("cart", "")]),
+    ],
+)
+def test_files_of_one_name_in_several_folders_are_instances(paths, writers):
+    assert list(log_files.writers_of(list(map(Path, paths))).values()) == writers
+
+
+@pytest.mark.parametrize("written", [0, 1e9, time.time() - 86400, time.time() + 1e8])
+async def test_a_files_date_does_not_decide_what_is_read(tmp_path, written):
+    hour = Hour(0)
+    (tmp_path / "lb.log").write_text(f"{time.strftime('%b %d %H:%M:%S', time.gmtime(hour.onset))} a lb[1]: up\n\n")
+    (tmp_path / "empty.log").write_text("")
+    os.utime(tmp_path / "lb.log", (written, written))
+    found = await read(hour, tmp_path, timezone="UTC")
+    assert (found.data.rows, found.warnings) == ([LogLine(hour.onset, "lb", "up")], ())
+
+
+async def test_a_sample_keeps_every_rare_line(tmp_path):
+    hour = Hour(0)
+    lines = [LogLine(hour.onset + n / 10, "api", f"ERROR retry {n}" if n % 2 else f"INFO sold {n}") for n in range(900)]
+    rare = {333: "INFO Configuration reloaded", 444: "ERROR no space left on device"}
+    lines = [line._replace(message=rare.get(n, line.message)) for n, line in enumerate(lines)]
+    (tmp_path / "api.log").write_text(text_of(lines))
+    messages = [row.message for row in (await read(hour, tmp_path, max_lines=100)).data.rows]
+    assert len(messages) == 100
+    assert set(rare.values()) <= set(messages)
+
+
+async def test_a_slow_query_log_gives_a_line_for_each_statement(tmp_path):
+    hour = Hour(0)
+    (tmp_path / "mysql-slow.log").write_text(
+        "# User@Host: a[a] @ localhost []\n# Query_time: 2.500000  Lock_time: 0.1  Rows_sent: 1  Rows_examined: 900\n"
+        f"SET timestamp={hour.onset:.0f};\nselect *\n  from sales;\n# Time: 260304 10:20:30\n"
+    )
+    message = "WARN slow query took 2.500000s after examining 900 rows: select * from sales;"
+    assert (await read(hour, tmp_path)).data.rows == [LogLine(hour.onset, "mysql", message)]

@@ -24,7 +24,7 @@ _ZONE = r"(?P<zone>Z\b| ?[+-]\d\d:?\d\d\b|[+-]\d\d\b| UTC\b| GMT\b)?"
 _STAMP = re.compile(
     rf"(?P<day>\b\d{{4}}[-/.]\d\d[-/.]\d\d|\b\d\d?[-/ ]{_MONTH}[-/ ]\d{{4}}"
     rf"|\b{_MONTH} \d\d?, \d{{4}}|\b\d\d[./]\d\d[./]\d{{4}})"
-    rf"(?:[T :_]|, | - )(?P<clock>\d?{_CLOCK[2:]}(?: [AP]M\b)?){_ZONE}"
+    rf"(?:[T:_]|  ?|, | - )(?P<clock>\d?{_CLOCK[2:]}(?: [AP]M\b)?){_ZONE}"
 )
 _CTIME = re.compile(rf"\[\w{{3}} (?P<day>{_MONTH} +\d\d?) (?P<clock>{_CLOCK}) (?P<year>\d{{4}})\] ?")
 _SYSLOG = re.compile(rf"(?:<\d+>)?(?P<day>{_MONTH} +\d\d?) (?P<clock>{_CLOCK}) ")
@@ -35,7 +35,7 @@ _RUNTIME = re.compile(r"std(?:out|err) [FP] ?")
 _ACCESS = re.compile(r'"(?P<request>[A-Z]+ [^ "?]*)[^"]*" (?P<status>\d{3}) ')
 _PAIR = re.compile(r'\b(\w+)=("[^"]*"|\S+)')
 _TOOK = re.compile(r'" (?:\d+ )?(\d+\.\d{3}|\d+ms)(?: |$)')
-_SERVER = re.compile(r'[" ](?:https?://)?([\d.]{7,15}:\d+)\b')
+_SERVER = re.compile(r'[" ](?:https?://)?([\d.]{7,15}:\d+)(?=[" ]|$)')
 _COMPOSE = re.compile(r"(?P<service>[\w.-]+?)(?:[-_]\d+)? +\| ")
 _SERVICE = re.compile(r"""\b(?:service|app)="?([\w.-]+)""")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -159,7 +159,7 @@ def _timing(tail: str) -> list[str]:
     pairs = telling_pairs({name: value.strip('"') for name, value in _PAIR.findall(tail)}) if "=" in tail else []
     if took := _TOOK.search(tail):
         pairs.append(f"request_time={took[1]}")
-    return [*pairs, f"upstream={server[1]}"] if (server := _SERVER.search(tail)) else pairs
+    return [*pairs, *(f"upstream={server}" for server in _SERVER.findall(tail)[-1:])]
 
 
 def _stands_alone(text: str) -> bool:

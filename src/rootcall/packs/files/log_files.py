@@ -22,10 +22,16 @@ ARCHIVE_BYTES = 2**20
 PROBE_BYTES = 2**16
 DISORDER = MINUTE  # how far out of order lines may be written
 SYSTEM_LOGS = ("syslog", "messages", "daemon", "auth", "kern", "user", "cron", "secure", "journal")
+_SLOW_LOG = re.compile(r"^# Query_time: |^Time\s{1,40}Id Command\s{1,9}Argument", re.MULTILINE)
+_BEGAN = re.compile(r"\nSET [^\n]{0,80}?timestamp=(\d{10})[^;\n]{0,10};")
+_SECONDS = re.compile(r"\d{1,9}\.\d{1,9}")
+_EXAMINED = re.compile(r"Rows_examined: (\d{1,18})")
 _GZIP = b"\x1f\x8b"
 _NUMBERED = re.compile(r"[-_.]?\d{1,4}$")
-_GENERIC = re.compile(r"(?:app|application|access|error|err|out|output|stdout|stderr|server|current|logs?|\d+)")
-_ROTATION = re.compile(r"(?:[._-](?:logs?|txt|jsonl?|ndjson|out|err|gz|access|error|\d{4}-?\d\d-?\d\d[\d_-]*)|\.\d+)+$")
+_GENERIC = re.compile(r"(?:app|application|access|error|slow|err|out|output|stdout|stderr|server|current|logs?|\d+)")
+_ROTATION = re.compile(
+    r"(?:[._-](?:logs?|txt|jsonl?|ndjson|out|err|gz|access|error|slow|\d{4}-?\d\d-?\d\d[\d_-]*)|\.\d+)+$"
+)
 _POD_FILE = re.compile(r"/containers/([^/_]+)_[^/_]+_[^/]+$|/pods/[^/_]+_([^/_]+)_[^/]+/[^/]+/[^/]+$")
 
 
@@ -87,6 +93,8 @@ def lines_in(path: Path, reader: LineReader, window: Window) -> Batch[LogLine]:
             data = stream.read(last - start)
             data = data[data.find(b"\n") + 1 :] if start else data
     text = decoded(data)
+    if _SLOW_LOG.search(text, 0, PROBE_BYTES):
+        return Batch(list(_slow_queries(text, reader)), gaps=gaps)
     lines = list(_records(text, path, reader) if re.match(r"\s*\[\s*\{", text) else reader.entries(text.split("\n")))
     if text.strip() and not lines:
         raise InputError(f"no line of {path.name} has a time that can be read; for JSON, fields.time can name it")
@@ -98,6 +106,16 @@ def _records(text: str, path: Path, reader: LineReader) -> Iterator[LogLine]:
     for record in parsed_json(text, path.name):
         if isinstance(record, dict) and (line := reader.record(record, reader.service)):
             yield line
+
+
+def _slow_queries(text: str, reader: LineReader) -> Iterator[LogLine]:
+    """Of MySQL's slow query log, where an entry is a few comments and then the statement."""
+    for entry in text.split("\n# Query_time: ")[1:]:
+        if (began := _BEGAN.search(entry)) and (took := _SECONDS.match(entry)):
+            statement = " ".join(entry[began.end() :].partition("\n#")[0].split())
+            examined = "".join(f" after examining {rows} rows" for rows in _EXAMINED.findall(entry)[:1])
+            message = f"WARN slow query took {took[0]}s{examined}: {statement}"
+            yield LogLine(float(began[1]), reader.service, message, pod=reader.instance)
 
 
 def _offset(stream: IO[bytes], size: int, reader: LineReader, moment: float) -> int:

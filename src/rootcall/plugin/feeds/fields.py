@@ -15,6 +15,7 @@ from rootcall.logs.records import REQUEST_ID_KEYS
 
 # Elastic's common schema, OpenTelemetry, Fluent Bit, Datadog, Docker, journald, and the usual libraries.
 TIME = ("time", "@timestamp", "timestamp", "ts", "@t", "asctime", "datetime", "date", "__realtime_timestamp")
+TIME += ("t.$date", "start_time", "startutc")  # MongoDB, Envoy and Traefik
 MESSAGE = ("message", "msg", "log", "body", "@m", "@mt", "event", "text")
 LEVEL = ("level", "log.level", "severity", "severity_text", "severityText", "severity.text", "levelname", "lvl", "@l")
 SERVICE = (
@@ -28,8 +29,11 @@ _POD = ("pod", "pod_name", "kubernetes.pod.name", "kubernetes.pod_name", "k8s.po
 _CONTAINER = ("kubernetes.container.name", "kubernetes.container_name", "k8s.container.name")
 _TRACE = ("trace_id", "trace.id", "traceid", "dd.trace_id")
 _SPAN = ("span_id", "span.id", "spanid", "dd.span_id")
-_DETAIL = ("error.message", "error", "err.message", "err", "exception.message")
-_STACK = ("error.stack_trace", "error.stack", "err.stack", "stack_trace", "stacktrace", "exc_info", "exception", "@x")
+_DETAIL = ("error.message", "error", "err.message", "err", "exception.message", "attr.error.errmsg")
+_STACK = (
+    *("error.stack_trace", "error.stack", "err.stack", "stack_trace", "stacktrace", "stack", "traceback", "exc_info"),
+    *("exception", "@x"),
+)
 _LEVELS = {
     **dict.fromkeys(("warn", "warning", "40"), "WARN"),
     **dict.fromkeys(("err", "error", "severe", "50"), "ERROR"),
@@ -81,9 +85,8 @@ def line_of(flat: Mapping[str, Any], time: float | None, service: str, names: Fi
         text = text if detail in text else f"{text}: {detail}"
         head, *rest = text.split("\n", 1)
         text = "\n".join([" ".join([head, *telling_pairs(flat)]), *rest, *([] if stack in text else [stack])])
-    line = plain_line(
-        time, first(flat, (names.service, *SERVICE)).strip() or service, text, first(flat, (names.level, *LEVEL))
-    )
+    level = first(flat, (names.level, *LEVEL, "s" if "t.$date" in flat else None))
+    line = plain_line(time, first(flat, (names.service, *SERVICE)).strip() or service, text, level)
     trace, span = (first(flat, ids).strip().lower() for ids in (_TRACE, _SPAN))
     line = line._replace(pod=first(flat, _POD), container=first(flat, _CONTAINER))
     return line._replace(trace_id=trace, span_id=span) if trace or span else line

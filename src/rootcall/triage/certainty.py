@@ -95,7 +95,9 @@ def _of_faults(faults: Sequence[Observation], *, changed: bool) -> Basis:
     named = [seen for seen in faults if seen.role is Role.CONDITION or seen.sign is Sign.DOWN]
     if not named:
         return Basis.STATE
-    if any(map(_is_direct, named)) or len({(seen.sign, seen.witness) for seen in named}) > 1:
+    # What a check inferred from an error is no surer for the log engine's having seen that error too.
+    agreeing = [seen for seen in named if seen.cause == named[0].cause or not named[0].finding]
+    if any(map(_is_direct, named)) or len({(seen.sign, seen.witness) for seen in agreeing}) > 1:
         return Basis.CONDITION
     return Basis.CHANGE if changed and named[0].sign is Sign.LOGGED else Basis.MECHANISM
 

@@ -653,3 +653,10 @@ def test_fields_of_the_wrong_type_never_break_a_check(fault, random):
     for holder, key in random.sample([place for one in case.objects for place in _places(one)], 4):
         holder[key] = random.choice([None, "", "x", -1, 1.5, True, [], [None], {}, {"a": []}, "9999-12-31T23:59:59Z"])
     assert not any("its feed failed" in gap for gap in investigated(*case).diagnosis.blind_spots)
+
+
+def test_a_port_that_is_only_inferred_from_a_refusal_is_not_sure():
+    log = {"api": ["psycopg.OperationalError: connection refused"] * 8}
+    report = investigated([*run(deployment("api"), crashing()), *database()], log)
+    assert verdict(report) == ("cause_found", "api", "wrong_database_port")
+    assert report.diagnosis.confidence < 0.8

@@ -104,6 +104,14 @@ def test_a_burst_unlike_the_series_routine_is_trouble(series):
     assert not strongest(scene_of(series, start=24 * HOUR, step=300)).routine
 
 
+def test_a_burst_of_load_that_does_no_harm_and_has_happened_before_is_only_a_lead():
+    assert [outcome(series, 24 * HOUR, step=300) for series in (bursts(), bursts(8))] == ["cause_found", "inconclusive"]
+
+
+def test_a_fault_that_has_lasted_for_days_is_not_its_own_precedent():
+    assert outcome({"db::cpu": course((4, 12), (80, 100))}, 12, step=3600) == "cause_found"
+
+
 def test_a_job_that_keeps_time_is_routine_within_an_hour_but_failures_that_do_are_not():
     def every_ten_minutes(usual, bad):
         return course(*[(usual, 36), (bad, 4)] * 5)

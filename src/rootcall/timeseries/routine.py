@@ -75,6 +75,16 @@ def recurs(rise: Rise, *, later_too: bool = False, scheduled: bool = False) -> b
     return scheduled and bool(np.ptp(periods) <= 2 * JITTER * np.median(periods))
 
 
+def happened_before(rise: Rise) -> bool:
+    """Whether an episode like the present one, and about as long, came and went some hours before it."""
+    present, others = rise.episodes
+    return present is not None and any(
+        rise.times[present.start] - rise.times[stretch.stop - 1] >= ROUTINE_SECONDS
+        and rise.seconds(present) <= OUTLASTING * rise.seconds(stretch)
+        for stretch in others
+    )
+
+
 def usual_at_this_hour(rise: Rise, days: Floats, fewest: int = FEWEST_DAYS) -> bool:
     """Whether the series was as bad at this hour on other days, and for about as long.
 
@@ -92,9 +102,13 @@ def usual_at_this_hour(rise: Rise, days: Floats, fewest: int = FEWEST_DAYS) -> b
     return alike >= max(fewest, min(FEWEST_DAYS, len(known)))
 
 
-def other_days(times: Floats, values: Floats, *, later_too: bool = False) -> Floats:
+def other_days(rise: Rise, *, later_too: bool = False) -> Floats:
     """What a series of over a day did at each time on the other days that it covers, a row for each."""
+    times, values = rise.times, rise.values
     count = int((times[-1] - times[0]) // DAY)
+    if count and (present := rise.episodes[0]):
+        values = values.copy()
+        values[present] = rise.usual  # a fault that lasts for days is no precedent for itself
     shifts = [*range(-count, 0), *(range(1, count + 1) if later_too else ())]
     days = [np.interp(times + shift * DAY, times, values, left=np.nan, right=np.nan) for shift in shifts]
     return np.array(days).reshape(len(days), len(times))

@@ -15,7 +15,15 @@ from rootcall.timeseries.baseline import FEWEST_SAMPLES, SPREADS, Baseline
 from rootcall.timeseries.collapse import COLLAPSED, collapsed, sudden, total_of
 from rootcall.timeseries.episodes import HOLD_SECONDS, episodes
 from rootcall.timeseries.levels import Levels, Split, last_episode, recovered_at, split_at
-from rootcall.timeseries.routine import FEWEST_DAYS, Rise, other_days, record_margin, recurs, usual_at_this_hour
+from rootcall.timeseries.routine import (
+    FEWEST_DAYS,
+    Rise,
+    happened_before,
+    other_days,
+    record_margin,
+    recurs,
+    usual_at_this_hour,
+)
 from rootcall.triage.levels import EarlierDays, levels_of, may_hold_faults, samples
 from rootcall.triage.observations import CLEAR, FAINT, NOTABLE, Observation, Sign, squashed
 from rootcall.triage.scene import Scene
@@ -25,7 +33,7 @@ LEAST_SPREAD = 1e-6  # of an effect; what a series that never moved is taken to 
 AS_BAD = 0.8  # of an effect
 OLD_NEWS = 0.5  # what is left of an observation whose series was already as bad before the onset
 STALE_SECONDS = 6 * HOUR  # unless it is asked about, trouble that ended this long ago is history
-ROUTINE = 0.6  # the same for a level that the series reaches routinely
+ROUTINE = 0.6  # the same for a level that the series reaches routinely, or a load that it bore some hours before
 MOST_EARLIER = 10  # series of each kind that are searched for earlier faults
 COLLAPSE = 0.4  # the least that a collapse of traffic scores
 RECORD = 0.35  # the score of a level that is brief or slight, and yet far beyond all earlier ones
@@ -191,10 +199,11 @@ class _Scored:
         score = max(score, COLLAPSE) if stopped else score
         notable = max(score, self.sizes[at]) >= NOTABLE
         routine = bool(notable) and self._routine(rise, days.of(metric) * rule.direction, record=record)
+        familiar = notable and rule.sign in _LOAD and not (stopped or record) and happened_before(rise)
         return Observation(
             metric.component,
             rule.sign,
-            score * ROUTINE if routine else score,
+            score * ROUTINE if routine or familiar else score,
             since,
             peer=metric.peer,
             size=max(float(self.sizes[at]), score),
@@ -252,7 +261,7 @@ class _Scored:
         sign, guessed = self.rule.sign, self.guessed
         if sign is Sign.RESTART:
             return False
-        days = np.concatenate([days, other_days(rise.times, rise.values, later_too=guessed)])
+        days = np.concatenate([days, other_days(rise, later_too=guessed)])
         if len(days) and usual_at_this_hour(rise, days, 1 if sign in _LOAD else FEWEST_DAYS):
             return True
         return not (record or sign in _OUTAGES) and recurs(rise, later_too=guessed, scheduled=sign in _LOAD)

@@ -14,8 +14,10 @@ from rootcall.logs.numbers import measured_fields
 from rootcall.logs.records import REQUEST_ID_KEYS
 
 # Elastic's common schema, OpenTelemetry, Fluent Bit, Datadog, Docker, journald, and the usual libraries.
-TIME = ("time", "@timestamp", "timestamp", "ts", "@t", "asctime", "datetime", "date", "__realtime_timestamp")
-TIME += ("t.$date", "start_time", "startutc")  # MongoDB, Envoy and Traefik
+TIME = (
+    *("time", "@timestamp", "timestamp", "ts", "@t", "asctime", "datetime", "date", "__realtime_timestamp"),
+    *("t.$date", "start_time", "startutc"),  # MongoDB, Envoy and Traefik
+)
 MESSAGE = ("message", "msg", "log", "body", "@m", "@mt", "event", "text")
 LEVEL = ("level", "log.level", "severity", "severity_text", "severityText", "severity.text", "levelname", "lvl", "@l")
 SERVICE = (

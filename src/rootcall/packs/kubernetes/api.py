@@ -89,9 +89,15 @@ class Api:
         except BackendError:  # an extension that is down must not hide every other kind
             return []
         return [
-            ApiKind(one.text("kind"), api, one.text("name"), bool(one.get("namespaced")), (*one.texts("shortNames"),))
-            for one in resources
-            if "list" in one.texts("verbs") and "/" not in one.text("name")
+            ApiKind(
+                resource.text("kind"),
+                api,
+                resource.text("name"),
+                bool(resource.get("namespaced")),
+                (*resource.texts("shortNames"),),
+            )
+            for resource in resources
+            if "list" in resource.texts("verbs") and "/" not in resource.text("name")
         ]
 
     async def objects(

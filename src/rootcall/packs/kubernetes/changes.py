@@ -39,14 +39,16 @@ def edits_of(cluster: Cluster) -> Iterator[Edit]:
         used = {(kind, workload.namespace, name) for kind, name, _ in references(workload.template)}
         for key in (*used, *(service.key for service in cluster.services(workload))):
             users[key].append(workload)
-    for one in cluster.all("ConfigMap", "Service", "NetworkPolicy", "Ingress", "HTTPRoute", "ResourceQuota"):
-        fresh = one.kind in ("NetworkPolicy", "ResourceQuota")  # for these, coming to exist is the change
-        if one.changed > one.created or fresh:
-            who = f" by {manager}" if (manager := one.last_edit.text("manager")) else ""
-            what = f"{one} was {'edited' if one.changed > one.created else 'created'}{who}"
-            what += f" ({drift})" if (drift := one.annotation(DRIFT)) else ""
-            for about in users.get(one.key) or _governed(cluster, one):
-                yield Edit(about, one.changed, what, one.last_edit.quote("time") or one.quote("metadata.name"))
+    for resource in cluster.all("ConfigMap", "Service", "NetworkPolicy", "Ingress", "HTTPRoute", "ResourceQuota"):
+        fresh = resource.kind in ("NetworkPolicy", "ResourceQuota")  # for these, coming to exist is the change
+        if resource.changed > resource.created or fresh:
+            who = f" by {manager}" if (manager := resource.last_edit.text("manager")) else ""
+            what = f"{resource} was {'edited' if resource.changed > resource.created else 'created'}{who}"
+            what += f" ({drift})" if (drift := resource.annotation(DRIFT)) else ""
+            for about in users.get(resource.key) or _governed(cluster, resource):
+                yield Edit(
+                    about, resource.changed, what, resource.last_edit.quote("time") or resource.quote("metadata.name")
+                )
     for node in cluster.all("Node"):
         for event in cluster.events(node, *_NODE_EVENTS)[:2]:
             yield Edit(node, event_time(event), f"{node} reported {event.text('reason')}", event.quote("reason"))
@@ -102,7 +104,7 @@ def _rollouts_and_scaling(cluster: Cluster, workload: Resource) -> Iterator[Edit
             what = f"{workload} {'went back to' if new.reused else 'rolled out'} revision {new.number}"
             what += f" ({listed(changed, MOST_DIFFERENCES)})" if changed else ""
             yield Edit(workload, time, what, new.holder.quote("metadata.name"))
-    serving = {one.holder.name for one in known[-1:]}
+    serving = {revision.holder.name for revision in known[-1:]}
     for event in scalings[:3] if workload.count("metadata.generation") != 1 else ():  # or it was never edited
         time, said = event_time(event), Message.of(event)
         first = said.search(r"up .* from 0 |up .* to \d+$") and any(
@@ -137,19 +139,21 @@ def _flux_syncs(cluster: Cluster) -> Iterator[Edit]:
             managed[kind, workload.labels.get(f"{prefix}/namespace"), workload.labels.get(f"{prefix}/name")].append(
                 workload
             )
-    for one in cluster.anywhere(*FLUX_LABELS):
-        latest = next(iter(one.each("status.history")), one.at("status.history"))
+    for resource in cluster.anywhere(*FLUX_LABELS):
+        latest = next(iter(resource.each("status.history")), resource.at("status.history"))
         path = (
-            "status.lastAppliedRevision" if one.text("status.lastAppliedRevision") else "status.lastAttemptedRevision"
+            "status.lastAppliedRevision"
+            if resource.text("status.lastAppliedRevision")
+            else "status.lastAttemptedRevision"
         )
         time = (
             latest.time("lastDeployed")
             or latest.time("firstReconciled")
-            or one.condition("Ready").time("lastTransitionTime")
+            or resource.condition("Ready").time("lastTransitionTime")
         )
-        if time and one.text(path):
-            what = f"Flux applied {one} at {shortened(one.text(path), 60)}"
-            yield from _synced(cluster, one, managed.get(one.key, []), time, what, one.quote(path))
+        if time and resource.text(path):
+            what = f"Flux applied {resource} at {shortened(resource.text(path), 60)}"
+            yield from _synced(cluster, resource, managed.get(resource.key, []), time, what, resource.quote(path))
 
 
 def _synced(

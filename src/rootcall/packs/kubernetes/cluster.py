@@ -29,11 +29,11 @@ class Cluster:
         self._by_kind: dict[str, list[Resource]] = defaultdict(list)
         self._children: dict[Key, list[Resource]] = defaultdict(list)
         self._events: dict[Key, list[Resource]] = defaultdict(list)
-        for one in map(Resource, snapshot["objects"]):
-            self._by_key[one.key] = one
-            self._by_kind[one.kind].append(one)
-            if owner := one.owner:
-                self._children[owner].append(one)
+        for resource in map(Resource, snapshot["objects"]):
+            self._by_key[resource.key] = resource
+            self._by_kind[resource.kind].append(resource)
+            if owner := resource.owner:
+                self._children[owner].append(resource)
         for event in sorted(self._by_kind["Event"], key=event_time, reverse=True):
             about = event.at("involvedObject")
             namespace = "" if about.text("kind") == "Node" else about.text("namespace") or event.namespace
@@ -42,16 +42,18 @@ class Cluster:
     def all(self, *kinds: str) -> list[Resource]:
         """Those in the namespaces under investigation, and those that have none."""
         everywhere = "" in self.namespaces
-        return [one for one in self.anywhere(*kinds) if everywhere or one.namespace in ("", *self.namespaces)]
+        return [
+            resource for resource in self.anywhere(*kinds) if everywhere or resource.namespace in ("", *self.namespaces)
+        ]
 
     def everything(self) -> list[Resource]:
         return self.all(*(kind for kind in self._by_kind if kind != "Event"))
 
     def anywhere(self, *kinds: str) -> list[Resource]:
-        return [one for kind in kinds for one in self._by_kind.get(kind, ())]
+        return [resource for kind in kinds for resource in self._by_kind.get(kind, ())]
 
     def within(self, namespace: str, kind: str) -> list[Resource]:
-        return [one for one in self._by_kind.get(kind, ()) if one.namespace == namespace]
+        return [resource for resource in self._by_kind.get(kind, ()) if resource.namespace == namespace]
 
     def find(self, kind: str, namespace: str, name: str) -> Resource | None:
         return self._by_key.get((kind, namespace, name))
@@ -67,7 +69,7 @@ class Cluster:
         return bool(time and self.now - time <= seconds)
 
     def children(self, owner: Resource, kind: str) -> list[Resource]:
-        return [one for one in self._children.get(owner.key, ()) if one.kind == kind]
+        return [resource for resource in self._children.get(owner.key, ()) if resource.kind == kind]
 
     def events(self, about: Resource, *reasons: str) -> list[Resource]:
         """The latest first, without those of an earlier object that had the same name."""
@@ -78,7 +80,7 @@ class Cluster:
             return uid == theirs if uid and theirs else event_time(event) >= about.created - SKEW_SECONDS
 
         events = self._events.get(about.key, ())
-        return [one for one in events if (not reasons or one.text("reason") in reasons) and concerns(one)]
+        return [event for event in events if (not reasons or event.text("reason") in reasons) and concerns(event)]
 
     def warnings(self, about: Resource, *reasons: str) -> list[Resource]:
         return [event for event in self.events(about, *reasons) if event.text("type") != "Normal"]
@@ -104,7 +106,7 @@ class Cluster:
 
     @cached_property
     def _pods(self) -> dict[Resource, list[Resource]]:
-        pods: dict[Resource, list[Resource]] = {self.workload_of(one): [] for one in self.all(*WORKLOADS)}
+        pods: dict[Resource, list[Resource]] = {self.workload_of(resource): [] for resource in self.all(*WORKLOADS)}
         for pod in self.all("Pod"):
             pods.setdefault(self.workload_of(pod), []).append(pod)
         return pods

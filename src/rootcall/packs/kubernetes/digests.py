@@ -35,8 +35,10 @@ def get_digest(data: Any) -> str:
 
 def snapshot_digest(data: Any) -> str:
     objects = list(map(Resource, data["objects"]))
-    counts = ", ".join(plural(count, kind) for kind, count in Counter(one.kind for one in objects).most_common())
-    unwell = [one for one in objects if one.kind not in ("Event", "ReplicaSet") and trouble(one)]
+    counts = ", ".join(
+        plural(count, kind) for kind, count in Counter(resource.kind for resource in objects).most_common()
+    )
+    unwell = [resource for resource in objects if resource.kind not in ("Event", "ReplicaSet") and trouble(resource)]
     lines = [f"{one.kind} {shortened(summary(one, data['time']), 200)}" for one in unwell[:10]]
     return "\n".join([f"At {iso(data['time'])}: {counts or 'nothing'}. {len(unwell)} look unhealthy.", *lines])
 

@@ -62,9 +62,16 @@ async def follow_up(sources: Sequence[Source], scope: Scope, wants: Sequence[Wan
     subjects = [want.subject for want in wants if want.need is Need.LOGS and want.subject.namespace]
     told = Telemetry()
     for source in sources:
-        ours = [one for one in subjects if one.kind in (*WORKLOADS, "Pod") and one.cluster in (source.name, None)]
+        ours = [
+            subject
+            for subject in subjects
+            if subject.kind in (*WORKLOADS, "Pod") and subject.cluster in (source.name, None)
+        ]
         if ours and not source.recorded:  # all of a recording's logs were read at first
-            logs = {f"{one.namespace}/{one.name}": qualified(one, len(sources) > 1) for one in ours[:MOST_IN_FULL]}
+            logs = {
+                f"{subject.namespace}/{subject.name}": qualified(subject, len(sources) > 1)
+                for subject in ours[:MOST_IN_FULL]
+            }
             evidence = await read("k8s_workload_logs", logs=logs, **_which(source, len(sources) > 1), **_until(scope))
             problems = [evidence.digest] if evidence.failed else evidence.warnings
             told += Telemetry(
@@ -128,7 +135,11 @@ def _with_workloads(context: Context, names: set[str]) -> set[str]:
     behind = [
         backend for service in cluster.all("Service") if service.name in names for backend in cluster.backends(service)
     ]
-    behind += (cluster.workload_of(one) for one in cluster.all("Pod", "Job") if names & {one.name, *claims_of(one)})
+    behind += (
+        cluster.workload_of(resource)
+        for resource in cluster.all("Pod", "Job")
+        if names & {resource.name, *claims_of(resource)}
+    )
     return names | {workload.name for workload in behind}
 
 
@@ -193,17 +204,19 @@ def _ruled_out(context: Context, cleared: Sequence[Cleared]) -> Iterator[str]:
     texts: dict[str, Cleared] = {}
     for one in sorted(cleared, key=lambda one: (one.about.name not in context.asked, one.over)):
         texts.setdefault(one.about.name, one)
-    shown = [one for one in texts.values() if not one.over or one.about.name in context.asked][:MOST_CLEARED]
-    yield from (one.text for one in shown)
+    shown = [oddity for oddity in texts.values() if not oddity.over or oddity.about.name in context.asked][
+        :MOST_CLEARED
+    ]
+    yield from (oddity.text for oddity in shown)
     others: dict[bool, list[Cleared]] = defaultdict(list)
-    for one in texts.values():
-        others[one.over] += [] if one in shown else [one]
+    for oddity in texts.values():
+        others[oddity.over] += [] if oddity in shown else [oddity]
     if odd := others[False]:
-        yield f"Oddities that are as harmless in {listed([one.about.name for one in odd], 3)}."
+        yield f"Oddities that are as harmless in {listed([oddity.about.name for oddity in odd], 3)}."
     if len(over := others[True]) == 1:
         yield over[0].text
     elif over:
-        yield f"Earlier warnings about {listed([one.about.name for one in over], 3)}: their pods are ready now."
+        yield f"Earlier warnings about {listed([oddity.about.name for oddity in over], 3)}: their pods are ready now."
 
 
 def _gaps(context: Context, source: Source, scope: Scope, snapshot: Evidence, namespace: str) -> Iterator[str]:

@@ -35,7 +35,7 @@ class Revision:
 
 def revisions(holders: Sequence[Resource]) -> list[Revision]:
     """The oldest first."""
-    numbers = [next(filter(None, map(one.annotation, _NUMBERS)), one.text("revision")) for one in holders]
+    numbers = [next(filter(None, map(holder.annotation, _NUMBERS)), holder.text("revision")) for holder in holders]
     found = (Revision(int(number), one) for number, one in zip(numbers, holders, strict=True) if number.isdecimal())
     known: list[Revision] = []
     for revision in sorted(found, key=lambda revision: revision.number):

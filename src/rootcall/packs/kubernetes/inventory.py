@@ -70,11 +70,8 @@ def entities_of(context: Context, names: Names) -> Iterator[Entity]:
     for workload, own in aliases.items():
         pods = cluster.pods(workload)[:MOST_PODS]
         own += (child.name for child in (*pods, *cluster.children(workload, "Job")))
-        own += (
-            pod.text("status.podIP")
-            for pod in cluster.live_pods(workload)[:MOST_PODS]
-            if _has_own_address(cluster, workload)
-        )
+        if not cluster.specimen(workload).template.get("spec.hostNetwork"):  # or else its address is its node's
+            own += (pod.text("status.podIP") for pod in cluster.live_pods(workload)[:MOST_PODS])
         own += [workload.labels.get("component", "")] if workload.owner and workload.owner[0] == "Node" else []
         known = tuple(dict.fromkeys(name for name in own if name and name != workload.name))
         yield Entity(
@@ -93,10 +90,6 @@ def _is_checked(context: Context, part: Resource) -> bool:
     if part.kind == "Node":
         return bool(context.cluster.workloads) or "" in context.cluster.namespaces or part.name in context.asked
     return part.kind != "Service" or bool(part.get("spec.selector"))
-
-
-def _has_own_address(cluster: Cluster, workload: Resource) -> bool:
-    return not cluster.specimen(workload).template.get("spec.hostNetwork")
 
 
 def _sole_owners(cluster: Cluster) -> dict[Resource, Resource]:
@@ -161,9 +154,10 @@ def _related(context: Context) -> Iterator[tuple[Resource, Relation, Resource | 
             yield from ((workload, Relation.CALLS, callee, said.citation) for callee in cluster.backends(service))
         if resolver and resolver in cluster.workloads and context.failing(workload, Sign.DNS):
             yield workload, Relation.CALLS, resolver, ""
-        for pod in cluster.live_pods(workload):
-            if node := cluster.find("Node", "", pod.text("spec.nodeName")):
+        for name, pod in {pod.text("spec.nodeName"): pod for pod in cluster.live_pods(workload)}.items():
+            if node := cluster.find("Node", "", name):
                 yield workload, Relation.RUNS_ON, node, pod.quote("spec.nodeName")
+        for pod in cluster.live_pods(workload):
             for name in claims_of(pod):
                 if claim := cluster.find("PersistentVolumeClaim", pod.namespace, name):
                     yield workload, Relation.USES, claim, claim.quote("metadata.name")

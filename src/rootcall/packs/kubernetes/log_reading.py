@@ -81,7 +81,7 @@ def _by_interest(context: Context) -> dict[Resource, list[str]]:
         addresses = context.addresses[workload]
         dangling = any(leads_nowhere(context, address) and not address.in_file for address in addresses)
         settings = [
-            *(f"{one.scheme} {one}" for one in addresses),
+            *(f"{address.scheme} {address}" for address in addresses),
             *(name for _, name, _ in references(workload.template)),
         ]
         client = technology_in(" ".join(settings)) is not None  # a database's trouble may show only in its clients

@@ -114,7 +114,7 @@ class Resource(Fields):
     @property
     def owner(self) -> tuple[str, str, str] | None:
         owners = self.each("metadata.ownerReferences")
-        first = next((one for one in owners if one.get("controller")), owners[0] if owners else None)
+        first = next((owner for owner in owners if owner.get("controller")), owners[0] if owners else None)
         return (first.text("kind"), self.namespace, first.text("name")) if first else None
 
     @property
@@ -124,7 +124,7 @@ class Resource(Fields):
     @property
     def last_edit(self) -> Fields:
         """The latest entry of `managedFields` that is not a controller's report of status."""
-        edits = [one for one in self.each("metadata.managedFields") if one.text("subresource") != "status"]
+        edits = [edit for edit in self.each("metadata.managedFields") if edit.text("subresource") != "status"]
         return max(edits, key=lambda edit: edit.time("time") or 0.0, default=Fields({}))
 
     @property
@@ -135,7 +135,9 @@ class Resource(Fields):
         return self.mapping("metadata.annotations").get(name, "")
 
     def condition(self, name: str) -> Fields:
-        return next((one for one in self.each("status.conditions") if one.text("type") == name), Fields({}))
+        return next(
+            (condition for condition in self.each("status.conditions") if condition.text("type") == name), Fields({})
+        )
 
     @property
     def template(self) -> Fields:
@@ -181,7 +183,7 @@ def is_ready(resource: Resource) -> bool:
     if condition := resource.condition("Ready"):
         return condition.text("status") == "True"
     running = resource.text("status.phase") == "Running"
-    return running and all(one.get("ready") for one in resource.each("status.containerStatuses"))
+    return running and all(status.get("ready") for status in resource.each("status.containerStatuses"))
 
 
 def is_finished(pod: Resource) -> bool:

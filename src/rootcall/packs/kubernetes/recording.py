@@ -86,11 +86,11 @@ class Recording:
 
     def _times(self) -> Iterator[float]:
         for kind, held in self._objects.items():
-            for one in held.values():
-                yield event_time(one) if kind == "Event" else one.changed
-                for condition in one.each("status.conditions"):
+            for resource in held.values():
+                yield event_time(resource) if kind == "Event" else resource.changed
+                for condition in resource.each("status.conditions"):
                     yield condition.time("lastHeartbeatTime") or condition.time("lastTransitionTime") or 0.0
-                for status in statuses(one):
+                for status in statuses(resource):
                     yield (
                         status.time("state.running.startedAt") or status.time("lastState.terminated.finishedAt") or 0.0
                     )

@@ -77,13 +77,13 @@ def _call(context: Context, action: str, /, **parameters: Any) -> ActionCall:
 def _former_size(context: Context, workload: Resource) -> int:
     """What it was scaled down from or, once the events have gone, what was last applied. 0 if nothing says."""
     cluster = context.cluster
-    serving = [one.holder.name for one in revisions(cluster.children(workload, "ReplicaSet"))[-1:]]
+    serving = [revision.holder.name for revision in revisions(cluster.children(workload, "ReplicaSet"))[-1:]]
     for event in cluster.events(workload, "ScalingReplicaSet"):
         said = re.search(r"down replica set (\S+) (?:from (\d{1,5}) to 0|to 0 from (\d{1,5}))\b", event.text("message"))
         if said and said[1] in serving:
             return int(said[2] or said[3])
     removals = cluster.events(workload, "SuccessfulDelete")  # a StatefulSet's pods are numbered from 0
-    last = [one for one in removals if event_time(one) >= workload.changed - SKEW_SECONDS]
+    last = [event for event in removals if event_time(event) >= workload.changed - SKEW_SECONDS]
     if numbers := re.findall(r"[Pp]od \S+-(\d{1,5}) in", " ".join(one.text("message") for one in last)):
         return max(map(int, numbers)) + 1 - workload.count("spec.ordinals.start")
     applied = workload.annotation(APPLIED_REPLICAS)
@@ -97,8 +97,11 @@ def _last_sound(context: Context, fault: Fault) -> Revision | None:
     if len(known) < 2 or fault.cause not in _CULPRITS:
         return None
     *earlier, latest = known
-    pods = {one.number: [pod for pod in cluster.live_pods(workload) if made_from(pod, one)] for one in earlier}
-    serving = [one for one in earlier if any(map(is_ready, pods[one.number]))]
+    pods = {
+        revision.number: [pod for pod in cluster.live_pods(workload) if made_from(pod, revision)]
+        for revision in earlier
+    }
+    serving = [revision for revision in earlier if any(map(is_ready, pods[revision.number]))]
     # A return to an earlier revision was somebody's cure for the one before it.
     if not serving and (latest.reused or not cluster.is_recent(started(cluster, workload, known), BLAMED_SECONDS)):
         return None
@@ -117,7 +120,9 @@ def _last_sound(context: Context, fault: Fault) -> Revision | None:
     elif fault.cause in _CRASHES and not serving:
         # With no old pod to compare, a changed setting counts only if the dying process speaks of it.
         variables = re.findall(r"\.env\[(\w+)\]", " ".join(suspect))
-        blamed = any(re.search(_CODE, path) for path in suspect) or any(_names(fault.text, one) for one in variables)
+        blamed = any(re.search(_CODE, path) for path in suspect) or any(
+            _names(fault.text, variable) for variable in variables
+        )
     else:
         blamed = bool(suspect)
     return sound if blamed else None

@@ -46,7 +46,9 @@ def has_all(wanted: Mapping[str, str], labels: Mapping[str, str]) -> bool:
 def selects(selector: Fields, labels: Mapping[str, str]) -> bool:
     """An empty selector selects everything."""
     expressions = selector.each("matchExpressions")
-    return has_all(selector.mapping("matchLabels"), labels) and all(holds(one, labels) for one in expressions)
+    return has_all(selector.mapping("matchLabels"), labels) and all(
+        holds(requirement, labels) for requirement in expressions
+    )
 
 
 def label_selector(text: str) -> Fields:

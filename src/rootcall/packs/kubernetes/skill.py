@@ -37,7 +37,7 @@ _PRESSURES = ("DiskPressure", "MemoryPressure", "PIDPressure", "NetworkUnavailab
 
 
 def skills_of(sources: Sequence[Source], tools: Sequence[Tool]) -> list[Skill]:
-    callbacks = [one.name for one in tools if one.for_model and one.policy is Policy.AUTO]
+    callbacks = [offered.name for offered in tools if offered.for_model and offered.policy is Policy.AUTO]
     return [_skill(sources, source, callbacks) for source in sources]
 
 
@@ -101,15 +101,17 @@ def _of_nodes(source: Source, nodes: Sequence[Resource]) -> Iterator[Reading]:
 
 
 def _of_workloads(source: Source, workloads: Sequence[Resource]) -> Iterator[Reading]:
-    for one in workloads:
-        about = partial(Reading, of=f"{one.namespace}/{one.name}", subject=_subject(source, one))
-        wanted, ready, _ = _counts(one)
-        progress = one.condition("Progressing")
+    for workload in workloads:
+        about = partial(Reading, of=f"{workload.namespace}/{workload.name}", subject=_subject(source, workload))
+        wanted, ready, _ = _counts(workload)
+        progress = workload.condition("Progressing")
         if progress.text("reason") == "ProgressDeadlineExceeded":
             yield about("stuck_rollout", 1, note=progress.text("message") or None)
         moved = progress.time("lastUpdateTime") if progress.text("reason") != "NewReplicaSetAvailable" else None
-        rolling = moved or (one.changed if one.kind != "Deployment" else 0.0)
-        wanted = max(wanted, one.count("status.replicas"))  # a rollout's extra pod may be the one that cannot start
+        rolling = moved or (workload.changed if workload.kind != "Deployment" else 0.0)
+        wanted = max(
+            wanted, workload.count("status.replicas")
+        )  # a rollout's extra pod may be the one that cannot start
         if ready < wanted and source.now() - rolling > GRACE:
             yield about("unready_pods", wanted - ready, limit=wanted)
 
@@ -142,5 +144,9 @@ async def _culprit(sources: Sequence[Source], source: Source, reading: Reading, 
     signal = Signal(kind=SignalKind.ANOMALY, title=subject.name, time=now, labels=labels)
     told = await gather(sources, Scope(signal, Window(start=now - GRACE, end=now), subject.namespace), read)
     names = {subject.name, qualified(subject, len(sources) > 1)}
-    about = (one for one in told.findings if one.role is not Role.CLEAR and names & {one.subject.name, *one.explains})
+    about = (
+        finding
+        for finding in told.findings
+        if finding.role is not Role.CLEAR and names & {finding.subject.name, *finding.explains}
+    )
     return next((one.observation for one in about), None)

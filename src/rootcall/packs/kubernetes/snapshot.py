@@ -67,7 +67,11 @@ async def take_snapshot(source: Source, namespace: str, alone: bool = False) -> 
         if not kind.namespaced:
             return [[""]]
         if kind.name == "Secret" and namespaces == [""] and not source.recorded:
-            waiting = {one.namespace for one in map(Resource, objects) if not (is_ready(one) or is_finished(one))}
+            waiting = {
+                resource.namespace
+                for resource in map(Resource, objects)
+                if not (is_ready(resource) or is_finished(resource))
+            }
             return [sorted(waiting)[:MOST_SECRET_LISTS]]
         return [[""], namespaces] if kind.name in NEIGHBOURS and not source.namespaces else [namespaces]
 
@@ -82,7 +86,7 @@ async def take_snapshot(source: Source, namespace: str, alone: bool = False) -> 
     if not {"", DNS_NAMESPACE} & set(namespaces) and not source.namespaces:
         named = f"metadata.name={DNS_SERVER}"
         reads += (read(BUILT_IN[kind], [DNS_NAMESPACE], fields=named) for kind in ("ConfigMap", "Deployment"))
-    objects += (one for found in await asyncio.gather(*reads) for one in found)
+    objects += (resource for found in await asyncio.gather(*reads) for resource in found)
     return {
         "time": source.now(),
         "namespaces": list(namespaces),

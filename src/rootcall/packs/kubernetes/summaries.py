@@ -117,7 +117,7 @@ def summary(one: Resource, now: float) -> str:
 
 def listing_lines(found: Sequence[Resource], plural: str, now: float) -> list[str]:
     """Counts, then the unhealthy, then the rest: the latest first for events, and otherwise by name."""
-    bad = {one: trouble(one) for one in found}
+    bad = {resource: trouble(resource) for resource in found}
     order = sorted(
         found, key=lambda one: (not bad[one], -event_time(one) if one.kind == "Event" else -restarts(one), one.key)
     )

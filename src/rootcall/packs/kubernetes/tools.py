@@ -39,17 +39,19 @@ class KubernetesTools:
             tool(self.k8s_snapshot, digest=snapshot_digest, for_model=False, confined=confinement.of_snapshot),
             tool(self.k8s_workload_logs, for_model=False, confined=confinement.of_logs),
         ]
-        if any(isinstance(one, Runner) for one in self._sources):
+        if any(isinstance(source, Runner) for source in self._sources):
             made.append(tool(self.k8s_exec, policy=Policy.ASK, confined=confinement.in_namespace))
         if len(self._sources) > 1:
-            names = ", ".join(one.name or "" for one in self._sources)
+            names = ", ".join(source.name or "" for source in self._sources)
             return [replace(made[0], description=f"{made[0].description} Clusters: {names}."), *made[1:]]
         return [replace(one, function=_without_cluster(one.function)) if one.for_model else one for one in made]
 
     def _source(self, cluster: str) -> Source:
-        if found := next((one for one in self._sources if one.name == cluster or len(self._sources) == 1), None):
+        if found := next(
+            (source for source in self._sources if source.name == cluster or len(self._sources) == 1), None
+        ):
             return found
-        raise InputError(f"cluster must be one of {', '.join(one.name or '' for one in self._sources)}")
+        raise InputError(f"cluster must be one of {', '.join(source.name or '' for source in self._sources)}")
 
     async def k8s_get(
         self,
@@ -107,8 +109,8 @@ class KubernetesTools:
         if failures and not any(logs):
             raise BackendError(failures[0])
         cuts = [f"{len(pods) - MOST_LOGGED_PODS} more pods"] * (len(pods) > MOST_LOGGED_PODS)
-        cuts += [f"all but the last {most} lines of a container"] * any(len(one) >= most for one in logs)
-        lines = [line for one in logs for line in one if search.lower() in line.message.lower()]
+        cuts += [f"all but the last {most} lines of a container"] * any(len(log) >= most for log in logs)
+        lines = [line for log in logs for line in log if search.lower() in line.message.lower()]
         return Result(Logs(lines), cut=" and ".join(cuts) or None, warnings=tuple(failures), echoes=())
 
     async def k8s_exec(
@@ -186,7 +188,7 @@ async def _find(source: Source, kind: str, name: str, namespace: str) -> list[Re
 def _one(found: Sequence[Resource], name: str, what: str) -> Resource:
     if not found:
         raise InputError(f"there is no {what} {name}; k8s_get lists them")
-    if len(namespaces := sorted({one.namespace for one in found})) > 1:
+    if len(namespaces := sorted({resource.namespace for resource in found})) > 1:
         raise InputError(f"{name} is in {listed(namespaces)}; give the namespace")
     return found[0]
 
@@ -200,7 +202,7 @@ async def _family(source: Source, namespace: str, kinds: Sequence[str]) -> Clust
         except AbsentError:
             return []
 
-    objects = [one for found in await asyncio.gather(*map(read, kinds)) for one in found]
+    objects = [resource for found in await asyncio.gather(*map(read, kinds)) for resource in found]
     return Cluster({"time": source.now(), "namespaces": [""], "seen": [], "objects": objects})
 
 
@@ -219,7 +221,7 @@ def _pods_of(family: Cluster, name: str) -> list[Resource]:
 
 
 def _containers(pod: Resource, wanted: str) -> list[str]:
-    names = [one.text("name") for one in containers(pod)]
+    names = [container.text("name") for container in containers(pod)]
     if wanted and wanted not in names:
         raise InputError(f"pod {pod.name} has no container {wanted[:60]!r}; it has {listed(names, 10)}")
     return [wanted] if wanted else names or [""]
@@ -288,7 +290,9 @@ async def _usage(source: Source, kind: ApiKind, name: str, namespace: str, label
         measured, _ = await listing(source, POD_METRICS if kind.name == "Pod" else NODE_METRICS, namespace, labels)
     except AbsentError:
         raise BackendError("there is no metrics API here (metrics-server), so resource use is unknown") from None
-    specs = {one.key[1:]: one for one in map(Resource, (await listing(source, kind, namespace, labels))[0])}
+    specs = {
+        resource.key[1:]: resource for resource in map(Resource, (await listing(source, kind, namespace, labels))[0])
+    }
     rows = []
     for one in map(Resource, measured):
         spec = specs.get(one.key[1:])

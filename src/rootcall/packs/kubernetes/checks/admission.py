@@ -24,7 +24,7 @@ def check_admission(context: Context) -> Verdicts:
     cluster = context.cluster
     for workload in cluster.workloads:
         makers = [*cluster.children(workload, "ReplicaSet"), *cluster.children(workload, "Job")] or [workload]
-        short = [one for one in makers if _existing(cluster, one, workload) < wanted(one)]
+        short = [maker for maker in makers if _existing(cluster, maker, workload) < wanted(maker)]
         if not short:
             if past := [said for maker in makers for said in context.messages(maker, "FailedCreate")]:
                 yield Cleared(
@@ -41,7 +41,9 @@ def check_admission(context: Context) -> Verdicts:
             text = f"{workload} cannot create pods: its service account, {account}, does not exist."
             quotes = (workload.template.quote("spec.serviceAccountName"),)
             yield Fault(workload, "missing_service_account", text, quotes, since=since)
-        elif fault := next(filter(None, (_refusal(cluster, workload, one, since) for one in said if one.text)), None):
+        elif fault := next(
+            filter(None, (_refusal(cluster, workload, message, since) for message in said if message.text)), None
+        ):
             yield fault
 
 
@@ -81,7 +83,7 @@ def _refusal(cluster: Cluster, workload: Resource, said: Message, since: float) 
         quota = cluster.find("ResourceQuota", workload.namespace, match[1])
         return Fault(workload, "admission_denied", text, (told.quote,), since, [quota] if quota else [])
     ranges = cluster.within(workload.namespace, "LimitRange") if said.search(_OUT_OF_RANGE) else []
-    notes = [f"The bounds are those of LimitRange {listed([one.name for one in ranges])}." if ranges else ""]
+    notes = [f"The bounds are those of LimitRange {listed([bounds.name for bounds in ranges])}." if ranges else ""]
     if said.search("violates PodSecurity") and (namespace := cluster.find("Namespace", "", workload.namespace)):
         enforced = {key: value for key, value in namespace.labels.items() if key == _POD_SECURITY}
         notes.append(f"{namespace} is labelled {pairs(enforced)}." if enforced else "")
@@ -113,8 +115,16 @@ def check_service_quotas(context: Context) -> Verdicts:
         ]
         if not full or not cluster.knows("Service", quota.namespace):
             continue
-        peers = [one for one in cluster.workloads if one.namespace == quota.namespace and _listens(cluster, one)]
-        bare = [one for one in peers if not (cluster.services(one) or cluster.find("Service", one.namespace, one.name))]
+        peers = [
+            workload
+            for workload in cluster.workloads
+            if workload.namespace == quota.namespace and _listens(cluster, workload)
+        ]
+        bare = [
+            workload
+            for workload in peers
+            if not (cluster.services(workload) or cluster.find("Service", workload.namespace, workload.name))
+        ]
         usual = len(bare) * 4 <= len(peers)  # nearly every server here has a Service
         for workload in bare:
             callers = {
@@ -125,7 +135,7 @@ def check_service_quotas(context: Context) -> Verdicts:
             }
             if callers or (usual and cluster.is_recent(workload.created)):
                 text = f"{workload} has no Service, and {quota} allows no more: {full[0]}."
-                text += f" It is called by {listed([one.name for one in callers], 3)}." if callers else ""
+                text += f" It is called by {listed([caller.name for caller in callers], 3)}." if callers else ""
                 quotes = (quota.quote("status.used"), *[address.quote for address in callers.values()][:1])
                 since = max(workload.created, quota.changed)
                 about, involved = namespace_of(quota), (quota, workload)
@@ -143,4 +153,4 @@ def check_service_quotas(context: Context) -> Verdicts:
 
 def _listens(cluster: Cluster, workload: Resource) -> bool:
     serving = workload.kind in ("Deployment", "StatefulSet", "Rollout") and any(map(is_ready, cluster.pods(workload)))
-    return serving and any(one.each("ports") for one in workload.template.each("spec.containers"))
+    return serving and any(container.each("ports") for container in workload.template.each("spec.containers"))

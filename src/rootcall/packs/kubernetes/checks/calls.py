@@ -75,7 +75,7 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
                     [one for one, _ in callers],
                 )
             return fault_of(why, service)
-        twice = not address.in_file and sum(one.service is service for one in context.configured[workload]) > 1
+        twice = not address.in_file and sum(address.service is service for address in context.configured[workload]) > 1
         meant = _named_by(context, workload, address, exactly=True) if twice else None
         if meant and squashed(service.name) in _settings(context, workload):
             return fault_of(f"which is {service}, though there is a {meant}", meant, inferred=True)
@@ -85,12 +85,21 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
         return fault_of(f"though there is a {meant}", meant) if meant else None
     name = address.host.partition(".")[0]
     if bare := next(
-        (one for one in context.cluster.workloads if (one.namespace, one.name) == (address.namespace, name)), None
+        (
+            workload
+            for workload in context.cluster.workloads
+            if (workload.namespace, workload.name) == (address.namespace, name)
+        ),
+        None,
     ):
         return _unserved(context, bare, workload, f"{text}.{logged}", quotes)
     services = context.cluster.anywhere("Service")
-    moved = (one for one in services if one.name == name and (one.namespace == workload.namespace or address.port))
-    slips = (one for one in services if one.namespace == address.namespace and is_slip(one.name, name))
+    moved = (
+        service
+        for service in services
+        if service.name == name and (service.namespace == workload.namespace or address.port)
+    )
+    slips = (service for service in services if service.namespace == address.namespace and is_slip(service.name, name))
     meant = next(slips, None) or (
         None if address.in_file else _named_by(context, workload, address) or next(moved, None)
     )
@@ -125,13 +134,13 @@ def _stem(setting: str) -> str:
 
 
 def _settings(context: Context, workload: Resource) -> set[str]:
-    return {_stem(one.setting) for one in context.addresses[workload]}
+    return {_stem(address.setting) for address in context.addresses[workload]}
 
 
 def _named_by(context: Context, workload: Resource, address: Address, *, exactly: bool = False) -> Resource | None:
     """The Service that a setting is named after, as `PAYMENTS_URL` is after `payments`, if nothing else reaches it."""
     stem = _stem(address.setting)
-    reached = {one.service for one in context.addresses[workload]} | set(context.cluster.services(workload))
+    reached = {address.service for address in context.addresses[workload]} | set(context.cluster.services(workload))
     for service in context.cluster.within(workload.namespace, "Service") if len(stem) > 2 else ():
         name = squashed(service.name)
         begins = stem == squashed(service.name.partition("-")[0]) and service not in context.callers

@@ -72,7 +72,9 @@ def judged(context: Context) -> tuple[list[Fault], list[Cleared]]:
         alike[fault.about.key, fault.cause].append(fault)
     faults = [replace(same[0], explains=_starved(same)) for same in alike.values()]
     involved = {part.key[1:] for fault in faults for part in (fault.about, *fault.involves, *fault.explains)}
-    return faults, [one for one in verdicts if isinstance(one, Cleared) and one.about.key[1:] not in involved]
+    return faults, [
+        verdict for verdict in verdicts if isinstance(verdict, Cleared) and verdict.about.key[1:] not in involved
+    ]
 
 
 def _starved(faults: list[Fault]) -> list[Resource]:

@@ -131,8 +131,8 @@ class Context:
     def below(self, workload: Resource) -> list[Resource]:
         """All that it depends on, the nearest first."""
         found, seen = [workload], {workload}
-        for one in found:
-            new = [callee for callee in self.calls.get(one, ()) if callee not in seen]
+        for resource in found:
+            new = [callee for callee in self.calls.get(resource, ()) if callee not in seen]
             seen.update(new)
             found += new
         return found[1:]

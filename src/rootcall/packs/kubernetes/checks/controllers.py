@@ -16,23 +16,30 @@ _DRAINING = re.compile(r"\b(?:drain|evict|disruption|pdb)")
 def check_replicas(context: Context) -> Verdicts:
     cluster = context.cluster
     scaled = {
-        (one.namespace, one.text("spec.scaleTargetRef.name"))
-        for one in cluster.all("HorizontalPodAutoscaler")
-        if one.owner
+        (scaler.namespace, scaler.text("spec.scaleTargetRef.name"))
+        for scaler in cluster.all("HorizontalPodAutoscaler")
+        if scaler.owner
     }
     for workload in cluster.all("Deployment", "StatefulSet", "Rollout"):
         if workload.count("spec.replicas", 1) or (workload.namespace, workload.name) in scaled:
             continue  # an autoscaler that an operator owns, such as KEDA's, scales to zero on purpose
-        services = [one for one in cluster.services(workload) if not any(map(cluster.live_pods, cluster.backends(one)))]
+        services = [
+            service
+            for service in cluster.services(workload)
+            if not any(map(cluster.live_pods, cluster.backends(service)))
+        ]
         callers = list(
             dict.fromkeys(
-                caller for one in services for caller, _ in context.callers.get(one, ()) if cluster.live_pods(caller)
+                caller
+                for service in services
+                for caller, _ in context.callers.get(service, ())
+                if cluster.live_pods(caller)
             )
         )
         down = [
-            one
-            for one in cluster.events(workload, "ScalingReplicaSet")
-            if re.search(r"down .*\bto 0\b", one.text("message"))
+            event
+            for event in cluster.events(workload, "ScalingReplicaSet")
+            if re.search(r"down .*\bto 0\b", event.text("message"))
         ]
         edited = workload.changed if workload.last_edit and workload.count("metadata.generation") > 1 else None
         since = event_time(down[0]) if down else edited
@@ -48,7 +55,7 @@ def check_replicas(context: Context) -> Verdicts:
             yield Cleared(workload, f"{text}, but nothing here is known to need it.")
             continue
         text += f", which leaves {services[0]} with no pods" if services else ""
-        text += f"; {listed([one.name for one in callers], 3)} calls it." if callers else "."
+        text += f"; {listed([caller.name for caller in callers], 3)} calls it." if callers else "."
         quotes = (
             workload.quote("spec.replicas"),
             Message.of(down[0]).quote if down else workload.quote("metadata.name"),
@@ -79,7 +86,7 @@ def check_autoscalers(context: Context) -> Verdicts:
                 said.around("missing request|unable to"),
             )
             unrequested = target and not all(
-                one.get("resources.requests") for one in target.template.each("spec.containers")
+                container.get("resources.requests") for container in target.template.each("spec.containers")
             )
             if cluster.is_recent(said.time, METRICS_SECONDS) and not (said.search("missing request") or unrequested):
                 yield Cleared(scaler, f"{text} That is usual for new pods.")
@@ -118,9 +125,9 @@ def check_budgets(context: Context) -> Verdicts:
         rule = f" ({key} {budget.text(f'spec.{key}')}, of {plural(budget.count('status.expectedPods'), 'pod')})"
         strict = f"{budget} allows no disruption{rule if budget.text(f'spec.{key}') else ''}"
         covered = (
-            one
-            for one in draining
-            if one.namespace == budget.namespace and selects(budget.at("spec.selector"), one.labels)
+            pod
+            for pod in draining
+            if pod.namespace == budget.namespace and selects(budget.at("spec.selector"), pod.labels)
         )
         if pod := next(covered, None):
             node = cordoned[pod.text("spec.nodeName")]
@@ -131,9 +138,10 @@ def check_budgets(context: Context) -> Verdicts:
             )
         elif budget.name in context.asked or _DRAINING.search(context.question):
             selected = (
-                one
-                for one in cluster.workloads
-                if one.namespace == budget.namespace and selects(budget.at("spec.selector"), cluster.pod_labels(one))
+                workload
+                for workload in cluster.workloads
+                if workload.namespace == budget.namespace
+                and selects(budget.at("spec.selector"), cluster.pod_labels(workload))
             )
             text, quotes = (
                 f"{strict}, so none of its pods can be evicted.",

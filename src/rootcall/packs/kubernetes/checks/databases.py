@@ -41,16 +41,22 @@ def database_of(context: Context, client: Resource, engine: str | None) -> tuple
     cluster = context.cluster
     if engine and technology_of(context, client) == engine:
         return client, True
-    servers = [one for one in cluster.workloads if (own := technology_of(context, one)) and engine in (own, None)]
-    logged = " ".join(one.line.message for one in context.logs.get(client, ()) if one.sign)
+    servers = [
+        workload
+        for workload in cluster.workloads
+        if (own := technology_of(context, workload)) and engine in (own, None)
+    ]
+    logged = " ".join(said.line.message for said in context.logs.get(client, ()) if said.sign)
     for server in servers:
-        if server in context.calls.get(client, ()) or any(f"{one.name}:" in logged for one in cluster.services(server)):
+        if server in context.calls.get(client, ()) or any(
+            f"{service.name}:" in logged for service in cluster.services(server)
+        ):
             return server, True
     elsewhere = any(
-        one.namespace is None and not is_loopback(one.host) and technology_in(f"{one.scheme} {one}")
-        for one in context.addresses.get(client, ())
+        address.namespace is None and not is_loopback(address.host) and technology_in(f"{address.scheme} {address}")
+        for address in context.addresses.get(client, ())
     )
-    near = [] if elsewhere or not engine else [one for one in servers if one.namespace == client.namespace]
+    near = [] if elsewhere or not engine else [server for server in servers if server.namespace == client.namespace]
     # Things that belong together tend to be named alike, and to be deployed together.
     best = max(near, key=lambda one: (_shared_start(one.name, client.name), one.changed), default=None)
     return best, len(near) == 1
@@ -83,18 +89,18 @@ def check_databases(context: Context) -> Iterator[Fault]:
                 heard[server][workload] = lines
                 sure |= {server} if known else set()
         for server, clients in heard.items():
-            lines = [one for said in clients.values() for one in said]
+            lines = [message for said in clients.values() for message in said]
             if len(lines) < FEWEST_LINES and not any(map(context.troubled_pods, clients)):
                 continue
             loudest = max(clients, key=lambda client: len(clients[client]))
             last = clients[loudest][-1]
             text = (
                 f"{server.name if server else 'A database outside what was read'} {what}, say "
-                f"{plural(len(lines), 'log line')} of {listed([one.name for one in clients], 3)}: {last.words}"
+                f"{plural(len(lines), 'log line')} of {listed([caller.name for caller in clients], 3)}: {last.words}"
             )
             if server and server not in sure:
                 text += f" (The address is not visible; {server.name} is the likeliest of the databases here.)"
-            since = min(filter(None, (one.line.time for one in lines)), default=None)
+            since = min(filter(None, (said.line.time for said in lines)), default=None)
             yield Fault(
                 server or loudest,
                 cause,

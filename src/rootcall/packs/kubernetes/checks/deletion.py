@@ -56,7 +56,11 @@ def check_deletions(context: Context) -> Verdicts:
 
 def _last_said(context: Context, resource: Resource) -> Message:
     if resource.kind == "Namespace":
-        held = [Message.of(one) for one in resource.each("status.conditions") if one.text("status") == "True"]
+        held = [
+            Message.of(condition)
+            for condition in resource.each("status.conditions")
+            if condition.text("status") == "True"
+        ]
         return next(reversed(held), Message(""))
     reasons = ("FailedKillPod", "FailedPreStopHook") if resource.kind == "Pod" else ()
     return next(iter(context.messages(resource, *reasons)), Message(""))

@@ -87,7 +87,11 @@ def _misanswered(context: Context, about: Resource, config: Resource, rules: str
             (caller, context.failing(caller, *UNREACHED, naming=address.host)) for caller, address in callers.items()
         )
         harmed = {caller: lines for caller, lines in calls if lines} or failing
-        if harmed or context.cluster.is_recent(config.changed) or context.asked & {one.name for one in services}:
+        if (
+            harmed
+            or context.cluster.is_recent(config.changed)
+            or context.asked & {service.name for service in services}
+        ):
             text = f"The Corefile in {config} {what}."
             fault = _with_log(about, "wrong_dns_config", text, config.quote("data", words), harmed)
             explained, involved = [*harmed, *callers], [config, *services[:1]]
@@ -119,7 +123,9 @@ def _with_log(about: Resource, cause: str, text: str, quote: str, failing: Faili
 
 def _wrong_answers(context: Context, config: Resource, corefile: str) -> Iterator[tuple[str, str, list[Resource]]]:
     """What a Corefile does to the names of Services here: in words, as written, and which Services."""
-    services = {f"{one.name}.{one.namespace}.svc.cluster.local": one for one in context.cluster.all("Service")}
+    services = {
+        f"{service.name}.{service.namespace}.svc.cluster.local": service for service in context.cluster.all("Service")
+    }
     serves_cluster = (config.namespace, config.name) == (DNS_NAMESPACE, DNS_SERVER)  # caches and gateways run it too
     if serves_cluster and corefile.strip() and not re.search(r"\bkubernetes\b|\bimport\b", corefile):
         yield (

@@ -39,7 +39,7 @@ def check_network_policies(context: Context) -> Verdicts:
             inbound
             and cluster.services(workload)
             and not callers
-            and not any(one.each("spec.ingress") for one in inbound)
+            and not any(policy.each("spec.ingress") for policy in inbound)
         ):
             yield _verdict(context, workload, inbound, f"lets nothing reach {workload.name}", None, "")
         if outbound:
@@ -60,7 +60,7 @@ def _leaving(context: Context, workload: Resource, policies: Sequence[Resource])
         outside = address.namespace is None and not is_loopback(address.host)
         ports = {str(address.port)} if address.port else set()
         allowed = any(
-            not ports or not rule.each("ports") or any(_covers(one, ports) for one in rule.each("ports"))
+            not ports or not rule.each("ports") or any(_covers(port, ports) for port in rule.each("ports"))
             for rule in open_rules
         )
         if outside and not allowed and context.failing(workload, Sign.TIMEOUT, naming=address.host):
@@ -128,9 +128,15 @@ def _governing(cluster: Cluster, workload: Resource, way: str) -> list[Resource]
 def _targets(cluster: Cluster, workload: Resource, service: Resource | None, port: int | None) -> set[str]:
     """The pod's port behind a Service's, by number and by name. Empty if that is not known."""
     forwarded = service.each("spec.ports") if service else []
-    targets = {one.text("targetPort") or one.text("port") for one in forwarded if port in (None, one.count("port"))}
-    declared = (one for container in containers(cluster.specimen(workload).template) for one in container.each("ports"))
-    spellings = ({one.text("name"), one.text("containerPort")} - {""} for one in declared)
+    targets = {
+        exposed.text("targetPort") or exposed.text("port")
+        for exposed in forwarded
+        if port in (None, exposed.count("port"))
+    }
+    declared = (
+        port for container in containers(cluster.specimen(workload).template) for port in container.each("ports")
+    )
+    spellings = ({port.text("name"), port.text("containerPort")} - {""} for port in declared)
     return targets.union(*(names for names in spellings if names & targets))
 
 
@@ -138,8 +144,8 @@ def _allow(
     cluster: Cluster, policies: Sequence[Resource], rules: str, side: str, peer: Resource | None, ports: set[str]
 ) -> bool:
     return any(
-        (peer is None or not rule.each(side) or any(_admits(cluster, policy, one, peer) for one in rule.each(side)))
-        and (not ports or not rule.each("ports") or any(_covers(one, ports) for one in rule.each("ports")))
+        (peer is None or not rule.each(side) or any(_admits(cluster, policy, party, peer) for party in rule.each(side)))
+        and (not ports or not rule.each("ports") or any(_covers(port, ports) for port in rule.each("ports")))
         for policy in policies
         for rule in policy.each(f"spec.{rules}")
     )

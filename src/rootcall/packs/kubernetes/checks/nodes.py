@@ -38,7 +38,9 @@ def control_plane(cluster: Cluster, part: str) -> Resource:
 
 def ailments(node: Resource) -> list[str]:
     """Its conditions that are not as they should be, those from a node problem detector included."""
-    raised = (one.text("type") for one in node.each("status.conditions") if one.text("status") == "True")
+    raised = (
+        condition.text("type") for condition in node.each("status.conditions") if condition.text("status") == "True"
+    )
     return ([] if is_ready(node) else ["not ready"]) + [name for name in raised if _AILING.search(name)]
 
 
@@ -88,12 +90,12 @@ def check_nodes(context: Context) -> Verdicts:
 def check_controllers(context: Context) -> Iterator[Fault]:
     cluster = context.cluster
     ignored = [
-        one
-        for one in cluster.all("Deployment", "StatefulSet", "DaemonSet")
-        if one.count("metadata.generation") > one.count("status.observedGeneration")
-        and one.get("status") is not None
-        and (one.last_edit or one.count("metadata.generation") == 1)
-        and not cluster.is_recent(one.changed, CONTROLLER_SECONDS)
+        resource
+        for resource in cluster.all("Deployment", "StatefulSet", "DaemonSet")
+        if resource.count("metadata.generation") > resource.count("status.observedGeneration")
+        and resource.get("status") is not None
+        and (resource.last_edit or resource.count("metadata.generation") == 1)
+        and not cluster.is_recent(resource.changed, CONTROLLER_SECONDS)
     ]
     if ignored:
         first = min(ignored, key=lambda one: one.changed)
@@ -164,5 +166,5 @@ def check_service_proxy(context: Context) -> Iterator[Fault]:
 def _serves(context: Context, service: Resource, port: str, time: float | None) -> bool:
     pods = [pod for workload in context.cluster.backends(service) for pod in context.cluster.live_pods(workload)]
     started = max((pod.condition("Ready").time("lastTransitionTime") or pod.created for pod in pods), default=0.0)
-    offered = port in [one.text("port") for one in service.each("spec.ports")]
+    offered = port in [port.text("port") for port in service.each("spec.ports")]
     return offered and bool(pods) and all(map(is_ready, pods)) and (time or 0.0) > started + SETTLED_SECONDS

@@ -105,7 +105,8 @@ def _unexplained(context: Context, workload: Resource, pod: Resource) -> Fault |
     what, status = _waiting(pod)
     last = last_words(context.lines(workload, pod, status.text("name")))
     said = next(
-        (one for one in (Message.of(status.at("state.waiting")), *context.messages(pod)) if one.text), Message("")
+        (message for message in (Message.of(status.at("state.waiting")), *context.messages(pod)) if message.text),
+        Message(""),
     )
     text = sentences(
         f"Pod {pod.name} has not been ready" + (f" for {span(cluster.now - since)}" if since else "") + f": {what}.",
@@ -126,7 +127,9 @@ def _waiting(pod: Resource) -> tuple[str, Fields]:
     gates = (gate.text("conditionType") for gate in pod.each("spec.readinessGates"))
     if unmet := [name for name in gates if pod.condition(name).text("status") != "True"]:
         return f"its readiness gate {listed(unmet)} is not met", Fields({})
-    unmet = [one.text("type") for one in pod.each("status.conditions") if one.text("status") != "True"]
+    unmet = [
+        condition.text("type") for condition in pod.each("status.conditions") if condition.text("status") != "True"
+    ]
     phase = pod.text("status.phase") or "Pending"
     return f"it is {phase}" + (f", and its condition {listed(unmet)} does not hold" if unmet else ""), Fields({})
 
@@ -149,7 +152,11 @@ def _shortage(context: Context, workload: Resource) -> Fault | None:
     failed = [pod for pod in cluster.pods(workload) if pod.text("status.phase") == "Failed"]
     said = [
         *(Message(pod.text("status.message")) for pod in failed[-1:]),
-        *(Message.of(one) for one in workload.each("status.conditions") if one.text("status") == "False"),
+        *(
+            Message.of(condition)
+            for condition in workload.each("status.conditions")
+            if condition.text("status") == "False"
+        ),
         *context.messages(workload),
     ]
     last = next((message for message in said if message.text), Message(""))

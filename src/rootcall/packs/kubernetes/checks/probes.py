@@ -50,7 +50,8 @@ class _Probe:
     def port(self) -> str:
         port = self.spec.text(f"{self.handler}.port")
         return next(
-            (one.text("containerPort") for one in self.container.each("ports") if one.text("name") == port), port
+            (exposed.text("containerPort") for exposed in self.container.each("ports") if exposed.text("name") == port),
+            port,
         )
 
     @property
@@ -81,7 +82,7 @@ def _probes(context: Context, workload: Resource, pod: Resource, name: str) -> l
     rewritten = any(
         own.text(f"{kind}Probe.httpGet.path").startswith("/app-health/") for kind in ("liveness", "readiness")
     )
-    meant = (one for one in containers((maker or workload).template) if one.text("name") == name)
+    meant = (container for container in containers((maker or workload).template) if container.text("name") == name)
     container = next(meant, own) if rewritten else own
     events = [
         event
@@ -200,9 +201,9 @@ def _spoken(context: Context, workload: Resource, probe: _Probe, probes: list[_P
         passes = other.failures * 2 < probe.failures and other.port == probe.port
         if passes and other.handler in ("httpGet", "grpc"):
             return _HANDLERS[other.handler]
-    ports = [one for one in probe.container.each("ports") if one.text("containerPort") == probe.port]
+    ports = [port for port in probe.container.each("ports") if port.text("containerPort") == probe.port]
     for service in context.cluster.services(workload):
-        ports += (one for one in service.each("spec.ports") if one.text("targetPort") == probe.port)
+        ports += (port for port in service.each("spec.ports") if port.text("targetPort") == probe.port)
     for port in ports:
         if match := _NAMED_PROTOCOL.match(port.text("appProtocol") or port.text("name")):
             return "gRPC" if match[1] else "HTTP"
@@ -220,7 +221,7 @@ def _spoken(context: Context, workload: Resource, probe: _Probe, probes: list[_P
 def failing_probe(context: Context, workload: Resource, pod: Resource, status: Fields) -> Fault | None:
     probes = _probes(context, workload, pod, status.text("name"))
     guarded = any(probe.kind == "startup" for probe in probes)
-    kills = [one for one in context.cluster.events(pod, "Killing") if "probe" in one.text("message")]
+    kills = [event for event in context.cluster.events(pod, "Killing") if "probe" in event.text("message")]
     for probe in probes:
         if not (probe.said and _is_failing(context, probe, pod, status)):
             continue

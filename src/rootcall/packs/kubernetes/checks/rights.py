@@ -99,7 +99,7 @@ def _refused(context: Context, workload: Resource, refusals: list[Said]) -> Verd
     matters = (
         stuck or context.troubled_pods(workload) or workload.name in context.asked or cluster.is_recent(changed, DAY)
     )
-    since = next((one.line.time for one in refusals if one.line.time), None)
+    since = next((said.line.time for said in refusals if said.line.time), None)
     yield Fault(
         workload,
         "missing_permission",

@@ -131,12 +131,12 @@ def _unclaimed(context: Context, ingress: Resource) -> Iterator[Fault]:
     if ingress.get("status.loadBalancer.ingress") or not cluster.knows("IngressClass"):
         return
     classes = cluster.all("IngressClass")
-    others = f"there is {listed([one.name for one in classes])}" if classes else "the cluster has none"
+    others = f"there is {listed([offered.name for offered in classes])}" if classes else "the cluster has none"
     if wanted and cluster.lacks("IngressClass", "", wanted):
         text = f"{ingress} names IngressClass {wanted}, which does not exist ({others}), so no controller serves it."
         yield Fault(ingress, "wrong_route", text, (ingress.quote("spec.ingressClassName"),), ingress.changed)
     elif classes and not (
-        wanted or ingress.annotation(_CLASS) or any(one.annotation(_DEFAULT_CLASS) == "true" for one in classes)
+        wanted or ingress.annotation(_CLASS) or any(offered.annotation(_DEFAULT_CLASS) == "true" for offered in classes)
     ):
         text = f"{ingress} names no IngressClass, none is the default ({others}), and it has been given no address."
         yield Fault(ingress, "wrong_route", text, (ingress.quote("metadata.name"),), ingress.changed, inferred=True)
@@ -161,7 +161,7 @@ def _gateway_route(context: Context, route: Resource) -> Iterator[Fault]:
         if parent.text("kind") in ("", "Gateway") and context.cluster.lacks("Gateway", namespace, parent.text("name")):
             text = f"{route} attaches to Gateway {parent.text('name')}, which does not exist in {namespace}."
             yield Fault(route, "wrong_route", text, (parent.quote("name"),), route.changed)
-    for condition in (one for parent in route.each("status.parents") for one in parent.each("conditions")):
+    for condition in (condition for parent in route.each("status.parents") for condition in parent.each("conditions")):
         if condition.text("type") in ("Accepted", "ResolvedRefs") and condition.text("status") == "False":
             said = Message.of(condition)
             text = f"{route} is not in effect ({condition.text('reason')}): {said}."
@@ -177,8 +177,13 @@ def _backend(
     text = f"{holder} sends {path} to Service {name}"
     if context.cluster.lacks("Service", namespace, name) and port != "use-annotation":
         yield Fault(holder, "wrong_route", f"{text}, which does not exist.", (backend.quote("name"),), holder.changed)
-    elif service and ports and port and all(port not in (one.text("port"), one.text("name")) for one in ports):
-        text += f" at port {port}, but it listens on {listed([one.text('port') for one in ports])}."
+    elif (
+        service
+        and ports
+        and port
+        and all(port not in (exposed.text("port"), exposed.text("name")) for exposed in ports)
+    ):
+        text += f" at port {port}, but it listens on {listed([port.text('port') for port in ports])}."
         yield Fault(holder, "wrong_route", text, (backend.quote("port"),), holder.changed, (service,))
 
 
@@ -212,7 +217,7 @@ def _strays(context: Context, routes: Sequence[_Route], *holders: Resource) -> I
     if len(routes) <= FEWEST_ROUTES or not context.cluster.is_recent(holders[0].changed or context.cluster.now):
         return
     services = context.cluster.within(holders[0].namespace, "Service")
-    words = Counter(word for one in services for word in set(one.name.split("-")))
+    words = Counter(word for service in services for word in set(service.name.split("-")))
     common = "|".join(
         ["service", "svc", *(re.escape(word) for word, count in words.items() if count * 2 > len(services))]
     )
@@ -229,7 +234,9 @@ def _strays(context: Context, routes: Sequence[_Route], *holders: Resource) -> I
         return
     routed = {route.service for route in routes}
     for route in odd:
-        meant = next((one for one in services if one not in routed and core(one.name) in names(route)), None)
+        meant = next(
+            (service for service in services if service not in routed and core(service.name) in names(route)), None
+        )
         if meant and route.service:
             text = (
                 f"{holders[0]} sends {route.path} to {route.service.name}, and nothing to {meant.name}; "

@@ -89,7 +89,9 @@ def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | 
         return fault_of("unmet_node_selector", why, pod.quote("spec.nodeSelector"))
     # A control plane's nodes are closed to workloads on purpose, so they count only for a pod that asks for them.
     open_to_it = [node for node in fitting if not (is_control_plane(node) and _closed(node, pod))]
-    asks = selector or any(one.text("operator") in ("In", "Exists") for term in terms for one in _requirements(term))
+    asks = selector or any(
+        requirement.text("operator") in ("In", "Exists") for term in terms for requirement in _requirements(term)
+    )
     fitting = open_to_it or (fitting if asks or not terms else [])
     if terms and nodes and not fitting:
         wanted = " or ".join(" and ".join(map(worded, _requirements(term))) for term in terms)
@@ -140,7 +142,7 @@ def _notes(context: Context, workload: Resource, pod: Resource, verdict: Message
     if verdict.search("volume|anti-affinity"):
         yield shared_claim_note(context, workload, pod)
     for resource in dict.fromkeys(re.findall(r"Insufficient ([\w./-]*\w)", verdict.text)):
-        requests = (one.mapping("resources.requests") for one in pod.each("spec.containers"))
+        requests = (container.mapping("resources.requests") for container in pod.each("spec.containers"))
         if amounts := [asked[resource] for asked in requests if resource in asked]:
             yield f"It asks for {resource}: {listed(amounts)}."
 
@@ -173,7 +175,7 @@ def _labels(node: Resource) -> dict[str, str]:
 
 
 def _meets(node: Resource, term: Fields) -> bool:
-    return all(holds(one, _labels(node)) for one in _requirements(term))
+    return all(holds(requirement, _labels(node)) for requirement in _requirements(term))
 
 
 def _requested(pod: Resource, resource: str) -> float:
@@ -185,22 +187,22 @@ def _requested(pod: Resource, resource: str) -> float:
 
 
 def _requests(pod: Resource) -> list[str]:
-    return [one.quote("resources.requests") for one in pod.each("spec.containers")[:1]]
+    return [container.quote("resources.requests") for container in pod.each("spec.containers")[:1]]
 
 
 def _tolerates(pod: Resource, taint: Fields) -> bool:
     return any(
-        one.text("effect") in ("", taint.text("effect"))
-        and one.text("key") in ("", taint.text("key"))
-        and (one.text("operator") == "Exists" or one.text("value") == taint.text("value"))
-        for one in pod.each("spec.tolerations")
+        toleration.text("effect") in ("", taint.text("effect"))
+        and toleration.text("key") in ("", taint.text("key"))
+        and (toleration.text("operator") == "Exists" or toleration.text("value") == taint.text("value"))
+        for toleration in pod.each("spec.tolerations")
     )
 
 
 def _taints(node: Resource, pod: Resource) -> list[Fields]:
     """Those that keep the pod off, apart from the ones that only mirror a cordon or a condition."""
     hard = (taint for taint in node.each("spec.taints") if taint.text("effect") != "PreferNoSchedule")
-    return [one for one in hard if not one.text("key").startswith(_OF_CONDITIONS) and not _tolerates(pod, one)]
+    return [taint for taint in hard if not taint.text("key").startswith(_OF_CONDITIONS) and not _tolerates(pod, taint)]
 
 
 def _is_cordoned(node: Resource, pod: Resource) -> bool:

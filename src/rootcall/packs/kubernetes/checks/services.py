@@ -20,7 +20,11 @@ from rootcall.packs.kubernetes.said import UNANSWERED, Sign
 
 def check_services(context: Context) -> Verdicts:
     cluster = context.cluster
-    unserved = [one for one in cluster.workloads if not cluster.services(one) and one.kind not in ("Job", "CronJob")]
+    unserved = [
+        workload
+        for workload in cluster.workloads
+        if not cluster.services(workload) and workload.kind not in ("Job", "CronJob")
+    ]
     routed = routed_services(context)
     for service in cluster.all("Service"):
         yield from _without_balancer(context, service)
@@ -133,7 +137,8 @@ def _without_selector(context: Context, service: Resource) -> Verdicts:
     cluster, callers = context.cluster, [caller for caller, _ in context.callers.get(service, ())]
     slices = cluster.within(service.namespace, "EndpointSlice")
     given = any(
-        one.labels.get("kubernetes.io/service-name") == service.name and one.each("endpoints") for one in slices
+        endpoints.labels.get("kubernetes.io/service-name") == service.name and endpoints.each("endpoints")
+        for endpoints in slices
     )
     if callers and not given and cluster.knows("EndpointSlice", service.namespace):
         text = f"{service} has no selector, and has been given no endpoints; {callers[0].name} calls it."
@@ -149,7 +154,10 @@ def _meant(context: Context, service: Resource, backends: list[Resource], unserv
     kinds = ("Deployment", "StatefulSet", "DaemonSet", "Rollout")
     namesake = next(filter(None, (cluster.find(kind, service.namespace, service.name) for kind in kinds)), None)
     if backends:  # only if they have a Service of their own, so that a switch from blue to green is not blamed
-        taken = all(one.name != service.name and cluster.find("Service", one.namespace, one.name) for one in backends)
+        taken = all(
+            backend.name != service.name and cluster.find("Service", backend.namespace, backend.name)
+            for backend in backends
+        )
         return namesake if taken and namesake in unserved else None
     if namesake:
         return namesake
@@ -160,9 +168,9 @@ def _meant(context: Context, service: Resource, backends: list[Resource], unserv
             is_slip(wanted, value) for wanted in (*selector.values(), service.name) for value in values
         )
 
-    near = [one for one in unserved if one.namespace == service.namespace]
+    near = [workload for workload in unserved if workload.namespace == service.namespace]
     targets = {port.text("targetPort") or port.text("port") for port in service.each("spec.ports")}
-    serving = [one for one in near if targets & mentioned_ports(cluster.specimen(one).template)]
+    serving = [workload for workload in near if targets & mentioned_ports(cluster.specimen(workload).template)]
     called = bool(context.callers.get(service)) and len(serving) == 1
     return next(filter(resembles, [*serving, *near]), serving[0] if called else None)
 
@@ -181,10 +189,10 @@ def _port_fault(context: Context, service: Resource, port: Fields, backends: lis
     templates = [context.cluster.specimen(backend).template for backend in backends]
     target, server = port.text("targetPort") or port.text("port"), backends[0]
     quotes = (port.quote("targetPort") or port.quote("port"), service.quote("metadata.name"))
-    declared = [one for template in templates for one in declared_ports(template)]
-    if same := [one for one in declared if target in (one.text("containerPort"), one.text("name"))]:
+    declared = [port for template in templates for port in declared_ports(template)]
+    if same := [port for port in declared if target in (port.text("containerPort"), port.text("name"))]:
         ports = service.each("spec.ports")
-        offered = {_protocol(one) for one in ports if (one.text("targetPort") or one.text("port")) == target}
+        offered = {_protocol(port) for port in ports if (port.text("targetPort") or port.text("port")) == target}
         text = f"{service} forwards port {port.text('port')} as {_protocol(port)}"
         text += f", but {server.name} serves it as {_protocol(same[0])}."
         fault = Fault(

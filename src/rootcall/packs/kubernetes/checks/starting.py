@@ -77,7 +77,7 @@ def references(template: Fields) -> Iterator[tuple[str, str, Fields]]:
 
 
 def image_fault(context: Context, workload: Resource, pod: Resource) -> Fault | None:
-    status = next((one for one in statuses(pod) if one.text("state.waiting.reason") in _PULLING), None)
+    status = next((status for status in statuses(pod) if status.text("state.waiting.reason") in _PULLING), None)
     if status is None:
         return None
     image = container_named(pod, status.text("name")).text("image")
@@ -86,8 +86,8 @@ def image_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
         *context.messages(pod, "Failed", "InspectFailed", "ErrImageNeverPull"),
     ]
     text = f"Pod {pod.name} cannot pull {image or status.text('image')}"
-    given = [one.text("name") for one in pod.each("spec.imagePullSecrets")]
-    unread = " ".join(one.text for one in context.messages(pod, "FailedToRetrieveImagePullSecret"))
+    given = [secret.text("name") for secret in pod.each("spec.imagePullSecrets")]
+    unread = " ".join(message.text for message in context.messages(pod, "FailedToRetrieveImagePullSecret"))
     absent = [name for name in given if name in unread or context.cluster.lacks("Secret", pod.namespace, name)]
     secrets = (
         f" Its pull secret {listed(absent)} does not exist." if absent else "" if given else " It has no pull secret."
@@ -117,7 +117,7 @@ def image_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
 
 def reference_fault(context: Context, workload: Resource, pod: Resource) -> Fault | None:
     """Only for a pod that has yet to start: one that runs has already read what it needs."""
-    waits = {one.text("state.waiting.reason") for one in statuses(pod)}
+    waits = {status.text("state.waiting.reason") for status in statuses(pod)}
     if pod.text("status.phase") != "Pending" and "CreateContainerConfigError" not in waits:
         return None
     for kind, name, reference in references(pod):
@@ -137,16 +137,20 @@ def reference_fault(context: Context, workload: Resource, pod: Resource) -> Faul
 
 
 def start_fault(context: Context, workload: Resource, pod: Resource) -> Fault | None:
-    stopped = [one for one in statuses(pod) if not one.get("state.running") and not one.get("ready")]
+    stopped = [status for status in statuses(pod) if not status.get("state.running") and not status.get("ready")]
     if not stopped and pod.text("status.phase") != "Pending":
         return None
-    said = [Message.of(one.at(path)) for one in stopped for path in _STATES]
-    ran = any(one.count("restartCount") for one in stopped)
+    said = [Message.of(status.at(path)) for status in stopped for path in _STATES]
+    ran = any(status.count("restartCount") for status in stopped)
     said += context.messages(pod, *_EVENTS[: 2 if ran else None])
-    limits = [limit for one in pod.each("spec.containers") if (limit := one.text("resources.limits.memory"))]
+    limits = [
+        limit for container in pod.each("spec.containers") if (limit := container.text("resources.limits.memory"))
+    ]
     starved = any(0 < amount(limit) < RUNTIME_BYTES for limit in limits)
     for pattern, cause, what in (*_FAILURES, *[_STARVED] * starved):
-        if message := next((one for one in said if one.search(pattern) and not one.search(_PASSING)), None):
+        if message := next(
+            (message for message in said if message.search(pattern) and not message.search(_PASSING)), None
+        ):
             told = message.around(pattern)
             node = context.cluster.find("Node", "", pod.text("spec.nodeName")) if cause == "node_not_ready" else None
             note = memory_limit_note(context, workload, pod) if cause == "out_of_memory" else ""

@@ -53,7 +53,7 @@ def check_stale_config(context: Context) -> Verdicts:
         )
         sources = (cluster.find(kind, workload.namespace, name) for kind, name in _read_once(pod))
         edited = max(
-            (one for one in sources if one and one.changed > started + SKEW_SECONDS),
+            (source for source in sources if source and source.changed > started + SKEW_SECONDS),
             key=lambda one: one.changed,
             default=None,
         )

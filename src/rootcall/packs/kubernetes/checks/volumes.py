@@ -55,7 +55,7 @@ def shared_claim_note(context: Context, workload: Resource, pod: Resource) -> st
                 if one.text("spec.nodeName") not in ("", pod.text("spec.nodeName"))
             )
             if holder := next(
-                (one for one in placed if one.namespace == pod.namespace and name in claims_of(one)), None
+                (other for other in placed if other.namespace == pod.namespace and name in claims_of(other)), None
             ):
                 modes = listed(claim.texts("spec.accessModes"))
                 node = holder.text("spec.nodeName")
@@ -108,7 +108,9 @@ def _missing(context: Context, workload: Resource, pod: Resource, name: str, quo
     """A claim that a quota refused leaves no event, only its absence."""
     text = f"Pod {pod.name} mounts the claim {name}, which does not exist"
     waiting = [
-        amount(one.text("spec.capacity.storage")) for one in context.cluster.all("PersistentVolume") if not _holder(one)
+        amount(volume.text("spec.capacity.storage"))
+        for volume in context.cluster.all("PersistentVolume")
+        if not _holder(volume)
     ]
     for quota in context.cluster.within(pod.namespace, "ResourceQuota"):
         for key, hard in quota.mapping("status.hard").items():
@@ -135,9 +137,13 @@ def _unbound(context: Context, workload: Resource, claim: Resource) -> Fault | N
         return Fault(workload, cause, text, (quote, claim.quote("metadata.name")), claim.created, (claim, *others))
 
     volumes = cluster.all("PersistentVolume")
-    chosen = [one for one in volumes if one.name == claim.text("spec.volumeName")]
+    chosen = [volume for volume in volumes if volume.name == claim.text("spec.volumeName")]
     storage = cluster.find("StorageClass", "", wanted)
-    if wanted and cluster.lacks("StorageClass", "", wanted) and all(one.text(_CLASS) != wanted for one in volumes):
+    if (
+        wanted
+        and cluster.lacks("StorageClass", "", wanted)
+        and all(volume.text(_CLASS) != wanted for volume in volumes)
+    ):
         return fault_of("wrong_storage_class", f"there is no storage class {wanted}", claim.quote(_CLASS))
     dynamic = storage and not chosen and not storage.text("provisioner").endswith("no-provisioner")
     if dynamic or not volumes:

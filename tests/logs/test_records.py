@@ -58,7 +58,9 @@ exit status 2""",
         "Error: connect ECONNREFUSED 10.0.0.7:8080",
     ),
     "ruby": (
-        """app.rb:3:in `total': undefined method `price' for nil (NoMethodError)
+        """app.rb:4:in `rescue in total': no total (RuntimeError)
+\tfrom app.rb:1:in `total'
+app.rb:3:in `total': undefined method `price' for nil (NoMethodError)
 \tfrom app.rb:%d:in `<main>'""",
         "undefined method `price' for nil (NoMethodError)",
     ),

@@ -126,6 +126,12 @@ def test_a_service_that_shut_down_is_the_cause_of_the_refusals(diagnose):
     assert blamed(diagnose(system.run().lines)) == [("billing", "stopped")]
 
 
+def test_a_local_port_is_the_service_that_said_it_listens_there(diagnose):
+    system = System().fail("search", "dial tcp 127.0.0.1:7701: connection refused").run()
+    system.log(-1200, "speller", "INFO", "listening on :7701")
+    assert blamed(diagnose(system.lines)) == [("speller", "dependency_down")]
+
+
 def test_a_servers_error_that_a_client_repeats_is_the_servers(diagnose):
     system = System().fail("stock", "query failed", error="pq: sorry, too many clients already").run()
     for at in range(-1200, 300, 100):

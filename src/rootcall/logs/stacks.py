@@ -75,6 +75,8 @@ class Entry:
             return state
         if state is _State.PYTHON_FRAMES:
             return _State.ENDED if _PYTHON_END.match(head) else None
+        if ":in " in head and _has_frames(self.parts) and _RUBY.match(head) and _RUBY.match(self.first.message[:HEAD]):
+            return state  # Ruby prints an exception's cause after its frames, with no word to say so
         # Java's, Node's and Ruby's exceptions come before their frames, and after the message that logs them.
         if state is _State.MESSAGE and _EXCEPTION.match(head) and not _has_frames(self.parts) and self.is_complaint():
             return None if head.startswith("Error: ") and self.first.message.startswith("Error: ") else _State.ENDED

@@ -1,5 +1,6 @@
 """Sorts a case's records, once, into troubles, events in each service's life, and series of numbers."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
@@ -8,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rootcall.core.diagnosis import Role
+from rootcall.core.signal import is_loopback
 from rootcall.logs.episodes import SUSTAINED_RECORDS, Episode, episodes_of
 from rootcall.logs.formats import HEAD, ZEROS, Level
 from rootcall.logs.meanings import Meaning, meaning_of
@@ -20,6 +22,8 @@ CALM_SHARE = 0.2  # a service with more calm lines than this would have logged e
 LAST_RECORDS = 3
 TALKATIVE = 50  # records; with fewer, a late first line does not show that the log begins there
 MOST_READINGS = 500  # of one pattern; more would not move a median
+
+_PORT = re.compile(r"(?::|\bport[:=]? ?|\bon )(\d{2,5})(?![\d:.]\d)")
 
 
 @dataclass(eq=False)
@@ -128,10 +132,14 @@ class Survey:
 
     def _troubles(self, baseline: list[Pattern]) -> list[Trouble]:
         found: dict[Hashable, Trouble] = {}
+        complaints = []
         for record, meaning in _notable(self._patterns):
             if meaning and _is_event(meaning):
                 self.events[record.service].append(Event(record, meaning))
-            elif key := self._key(record, meaning):
+            else:
+                complaints.append((record, meaning))
+        for record, meaning in complaints:
+            if key := self._key(record, meaning):
                 if key not in found:
                     found[key] = Trouble(record.service, meaning, key[2])
                 found[key].records.append(record)
@@ -164,7 +172,22 @@ class Survey:
             # Each exception is a fault of its own, while a full disk is one however it is worded.
             return record.service, (name, record.key if name == "bug" else meaning.signature.lasts), None
         address = meaning.address or (None if meaning.technology else self._peer(record))
-        return record.service, (name, meaning.technology), address
+        return record.service, (name, meaning.technology), address and self._listening_at(address, record.service)
+
+    def _listening_at(self, address: str, caller: str) -> str:
+        """Return the one service that said it listens on a local address's port, or else the address."""
+        host, _, port = address.rpartition(":")
+        listeners = self._listeners.get(port, set()) - {caller} if is_loopback(host) else set()
+        return min(listeners) if len(listeners) == 1 else address
+
+    @cached_property
+    def _listeners(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for service, events in self.events.items():
+            for record, meaning in events:
+                for port in _PORT.findall(record.text, 0, 2 * HEAD) if meaning.signature.name == "start" else ():
+                    found[port].add(service)
+        return found
 
 
 def _dated(records: Sequence[Record], now: float) -> Iterator[Record]:

@@ -2,6 +2,7 @@
 
 from rootcall.core.metrics import Kind
 from rootcall.timeseries.episodes import HOLD_SECONDS
+from rootcall.triage.blame import NO_ANSWER
 from rootcall.triage.observations import CLEAR, Observation, Sign
 from rootcall.triage.ranking import Ranked, Ranking
 from rootcall.triage.scene import Scene
@@ -62,11 +63,11 @@ def cause_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
 def _named_cause(ranked: Ranked, ranking: Ranking) -> str | None:
     """The cause that a fault names or, if they are the strongest evidence, that lesser findings and logs do."""
     if faults := [seen for seen in ranking.faults.get(ranked.component, ()) if seen.cause]:
-        # A writer that gets no answer from a peer is not down itself.
-        unanswered = faults[0].sign is Sign.LOGGED and faults[0].peer is not None and faults[0].inferred
-        vague = unanswered or (faults[0].sign is Sign.LOGGED and faults[0].cause == "errors")
-        changed = vague and Sign.CHANGE in ranked.parts
-        return "change" if changed else faults[0].cause
+        # A writer that gets no answer from another is failing, and is not down itself.
+        unanswered = faults[0].blames is not None and faults[0].witness is None and faults[0].cause in NO_ANSWER
+        cause = "errors" if unanswered else faults[0].cause
+        changed = faults[0].sign is Sign.LOGGED and cause == "errors" and Sign.CHANGE in ranked.parts
+        return "change" if changed else cause
     strongest = max(ranked.parts, key=lambda sign: ranked.parts[sign], default=None)
     named = [seen for seen in ranked.observations if seen.cause and seen.sign is strongest]
     return max(named, key=lambda seen: seen.score).cause if named else None

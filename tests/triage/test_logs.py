@@ -227,6 +227,13 @@ def test_complaints_while_a_service_starts_are_no_incident(diagnose):
 
 @pytest.mark.parametrize("diagnose", ["searching"], indirect=True)
 class TestWithNoBefore:
+    def test_bursts_all_through_the_log_are_no_incident_and_bursts_that_began_in_it_are(self, diagnose):
+        def bursts(*starts):
+            return System().fail("search", "shard is busy", 1, [(at, at + 16) for at in starts]).run().lines
+
+        assert diagnose(bursts(-1190, -1000, -700, -610, -300, -50, 200)).outcome == "no_incident"
+        assert blamed(diagnose(bursts(-100, -20, 50, 140, 200, 280))) == [("search", "errors")]
+
     def test_errors_from_the_first_line_answer_a_question_about_their_service(self, diagnose):
         lines = System().fail("search", "division by zero", 0.2, ((-1e9, 1e9),)).run().lines
         assert blamed(diagnose(lines, title="What is wrong with search?")) == [("search", "code_error")]

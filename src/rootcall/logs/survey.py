@@ -39,6 +39,8 @@ class Trouble:
     """How many such records a known-good period holds."""
     mixed: bool = False
     """Whether these are errors of many statements, each too rare to judge alone."""
+    sampled: bool = False
+    """Whether only some of the errors were read, so that the silences between these mean nothing."""
     final: bool = False
     """Whether it is among the last things that its service logged."""
 
@@ -48,6 +50,8 @@ class Trouble:
 
     @cached_property
     def episodes(self) -> list[Episode]:
+        if self.sampled:
+            return [Episode(0, len(self.times), self.times[0], self.times[-1], float("inf"))]
         return episodes_of(self.times)
 
 
@@ -80,9 +84,11 @@ class Survey:
         read_from: float | None = None,
         services: Iterable[str] = (),
         traced: Collection[Record] = (),
+        sampled: bool = False,
     ) -> None:
         """`read_from` is when the window that was read begins, and `now` dates records that have no time at all.
-        The `traced` records belong to spans, which show their errors better, so only their meanings are kept."""
+        The `traced` records belong to spans, which show their errors better, so only their meanings are kept.
+        `sampled` says that there were too many errors to read them all."""
         self.records = sorted(_dated(records, now), key=time_of)
         self.times = list(map(time_of, self.records))
         self.baseline_lines = len(baseline)
@@ -95,6 +101,8 @@ class Survey:
         self._services, self._traced = Services((*services, *self.by_service)), traced
         self._patterns = patterns_of(self.records)
         self.troubles = self._troubles(patterns_of(baseline))
+        for trouble in self.troubles:
+            trouble.sampled = sampled
 
     def exposure(self, start: float, end: float) -> float:
         """Return how many chances a record had to be logged between two times: the lines then, and the idle time."""

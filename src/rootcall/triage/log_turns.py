@@ -48,6 +48,8 @@ def turns_of(survey: Survey, trouble: Trouble, onset: float, *, dated: bool) -> 
     guard = GUARD_SECONDS if survey.baseline_lines else min(GUARD_SECONDS, max(0.0, onset - start) / 4)
     ended = [episode for episode in trouble.episodes if (_until(survey, trouble, episode) or onset) < onset]
     past = [episode for episode in ended if episode.sustained]
+    if len(past) >= REGULAR_EPISODES and not dated:
+        past = []  # with nothing to single out one of so many episodes, they are how it usually behaves
     if past and (turn := _turn(survey, trouble, past[-1].first, past[-1].stop, past[:-1])):
         yield turn
     first = ended[-1].stop if ended else 0
@@ -74,7 +76,7 @@ def turns_of(survey: Survey, trouble: Trouble, onset: float, *, dated: bool) -> 
 def best_turn(survey: Survey, trouble: Trouble) -> Turn | None:
     """Return the clearest rise of a trouble, wherever it lies. Of several episodes, it is in the last long one."""
     sustained = [episode for episode in trouble.episodes if episode.sustained]
-    earlier = sustained[:-1]
+    earlier = sustained[:-1] if len(sustained) <= REGULAR_EPISODES else []
     first, stop = earlier[-1].stop if earlier else 0, len(trouble.records)
 
     def best(splits: Sequence[int]) -> Turn | None:
@@ -82,7 +84,12 @@ def best_turn(survey: Survey, trouble: Trouble) -> Turn | None:
         return max(filter(None, turns), key=lambda turn: turn.nats, default=None)
 
     step = (stop - first) // MOST_SPLITS + 1
-    found = best([*range(first, stop, step), *(episode.first for episode in sustained[-1:])])
+    found = best(
+        [
+            *range(first, stop, step),
+            *(episode.first for episode in sustained[-1:] + sustained[:1] if episode.first >= first),
+        ]
+    )
     while found and step > 1:
         split, finer = stop - len(found.records), step // MOST_SPLITS + (step > MOST_SPLITS) or 1
         found, step = best([split, *range(max(first, split - step), min(stop, split + step), finer)]), finer
@@ -100,6 +107,11 @@ def _turn(survey: Survey, trouble: Trouble, first: int, stop: int, past: Sequenc
     quiet -= sum(survey.exposure(max(start, episode.start), episode.end) for episode in past)
     if quiet < LEAST_QUIET:
         return None
+    usual = (
+        [] if past else [episode.size for episode in trouble.episodes if episode.stop <= first and episode.sustained]
+    )
+    if len(usual) > 1 and last.size < SLIGHT_GROWTH * max(usual):
+        return None  # one more burst like the others
     if until is not None and last.sustained:
         quiet += survey.exposure(until, end) / 2 if stop == len(trouble.records) else 0.0
         end = until

@@ -160,6 +160,7 @@ class Scene:
             read_from=min((window.start for window in windows), default=None),
             services=self.measured,
             traced=traced,
+            sampled=any(self.ledger[key].cut and self.ledger[key].warnings for key in self.telemetry.logs),
         )
 
     @cached_property

@@ -248,12 +248,13 @@ def test_rights_in_one_namespace_find_its_fault_and_state_the_gap(plane, staged,
 def test_a_service_with_no_selector_is_broken_until_it_is_given_endpoints(plane):
     bare = manifest("Service", "tickets", spec={"ports": [{"port": 80}]})
     plane.apply(*stage(plane, "by-hand", [shop()[0], bare]))
-    assert "no selector" in said(settled(plane, "by-hand", lambda report: report.diagnosis.cause is not None))
+    assert "no selector" in said(settled(plane, "by-hand", lambda report: "no selector" in said(report)))
     metadata = {"namespace": "by-hand", "labels": {"kubernetes.io/service-name": "tickets"}}
     plane.apply(
         manifest("EndpointSlice", "own", metadata, addressType="IPv4", endpoints=[{"addresses": ["192.0.2.7"]}])
     )
-    assert look(plane, "by-hand").diagnosis.outcome == "no_incident"
+    mended = settled(plane, "by-hand", lambda report: report.diagnosis.outcome == "no_incident")
+    assert mended.diagnosis.outcome == "no_incident"
 
 
 def test_a_bad_rollout_is_shown_with_its_diff(plane, cli):

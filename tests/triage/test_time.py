@@ -163,6 +163,34 @@ def test_traffic_that_a_fault_stopped_is_not_the_cause():
     assert [fault.component for fault in diagnosis.faults] == ["db"]
 
 
+def days_of_traffic(shape, until_hour):
+    """Five days and some hours of ten-minute samples, of which `shape` gives each hour's level."""
+    hours = np.arange(0, 5 * 24 + until_hour, 1 / 6)
+    return shape(hours % 24) * np.random.default_rng(0).normal(1, 0.02, len(hours))
+
+
+def waves(hour):
+    return 300 * (1.2 - np.cos(2 * np.pi * (hour - 3) / 24))
+
+
+def opening_hours(hour):
+    return np.where((hour >= 8) & (hour < 18), 500.0, 2.0)
+
+
+@pytest.mark.parametrize(("shape", "hour"), [(waves, 13), (waves, 3), (waves, 20), (opening_hours, 13)])
+def test_traffic_with_a_deep_daily_cycle_can_collapse_at_any_busy_hour(shape, hour):
+    traffic = days_of_traffic(shape, hour + 1)
+    assert outcome({"edge::rps": traffic}, len(traffic) - 6, step=600) == "no_incident"
+    traffic[-6:] *= 0.01
+    assert outcome({"edge::rps": traffic}, len(traffic) - 6, step=600) == "cause_found"
+
+
+@BOTH_WAYS
+def test_traffic_that_stops_at_this_hour_every_day_has_not_collapsed(told):
+    traffic = days_of_traffic(opening_hours, 19)
+    assert outcome({"edge::rps": traffic}, len(traffic) - 6, told=told, step=600) == "no_incident"
+
+
 def test_traffic_that_ebbs_or_was_always_sparse_has_not_collapsed():
     evening = np.concatenate([course((200, 4 * HOUR)), np.linspace(200, 10, 4 * HOUR), course((10, HOUR))])
     assert outcome({"edge::rps": evening}, 4 * HOUR, step=300) == "no_incident"

@@ -113,6 +113,7 @@ class _Scored:
         self.rows = scene.rows[rule.kind]
         self.metrics = [scene.metrics[row] for row in self.rows.tolist()]
         self.effects = effects = Effects(rule, self.metrics, levels, traffic)
+        self._has_days = split.first * scene.step >= DAY
         effect = np.nan_to_num(effects.of(levels.level))
         unusual = np.clip(effect / (np.nan_to_num(effects.of(levels.upper)) + LEAST_SPREAD) / SPREADS, 0, 1) ** 2
         old = np.isfinite(levels.already) & (effects.of(levels.already) >= AS_BAD * effect)
@@ -173,11 +174,15 @@ class _Scored:
 
     def observations(self, days: EarlierDays) -> Iterator[tuple[Observation, bool]]:
         """Each with whether it is history. The scores of those, and of what is routine, are lowered for `tally`."""
-        moved, stopped = np.flatnonzero(self.scores >= FAINT), self._collapsed()
+        stopped = self._collapsed()
+        moved = np.union1d(np.flatnonzero(self.scores >= FAINT), np.array(list(stopped), np.intp))
         for part in blocks(len(moved)):
             places, direction = moved[part], self.rule.direction
             worse = samples(self.scene, self.rows[places], self.rule.kind) * direction
             baseline = Baseline(self.levels.usual[places] * direction, self.levels.upper[places] * direction)
+            if stopped and self._has_days:  # what it fell from is the level of that hour, and not of the whole week
+                lately = np.isin(places, list(stopped)) & np.isfinite(self.levels.already[places])
+                baseline.usual[lately] = baseline.upper[lately] = self.levels.already[places][lately] * direction
             brief = self.scores[places] > self.held_scores[places]
             level = np.where(brief, self.levels.peak[places], self.levels.level[places]) * direction
             ended = recovered_at(worse, self.scene.times, self.split, baseline, level)
@@ -198,7 +203,9 @@ class _Scored:
             since = float(times[rise.first + np.argmax(rise.values[rise.first :] >= rise.bar)])
         score = max(score, COLLAPSE) if stopped else score
         notable = max(score, self.sizes[at]) >= NOTABLE
-        routine = bool(notable) and self._routine(rise, days.of(metric) * rule.direction, record=record)
+        # A collapse has been compared with the window's other days already, and their nights are not like it.
+        in_doubt = bool(notable) and not (stopped and self._has_days)
+        routine = in_doubt and self._routine(rise, days.of(metric) * rule.direction, record=record)
         familiar = notable and rule.sign in _LOAD and not (stopped or record) and happened_before(rise)
         return Observation(
             metric.component,
@@ -269,6 +276,8 @@ class _Scored:
     def _collapsed(self) -> set[int]:
         """The series whose traffic all but stopped, and did not move to another instance."""
         fallen = (self.levels.level < COLLAPSED * self.levels.usual) & (self.scores >= NOTABLE)
+        if self._has_days:
+            fallen |= self.levels.level < COLLAPSED * self.levels.already
         if self.rule.sign is not Sign.STALL or not fallen.any():
             return set()
         found: set[int] = set()

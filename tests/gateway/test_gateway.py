@@ -72,7 +72,7 @@ async def test_policy_decides_before_anything_runs(policy, answer, actor, status
 
 
 async def test_a_bug_of_ours_raises_after_the_case_is_saved(monkeypatch):
-    monkeypatch.setattr("rootcall.cases.investigation.triage", lambda scene: 1 / 0)
+    monkeypatch.setattr("rootcall.cases.gathering.triage", lambda scene: 1 / 0)
     store, redactor = Store(None), Redactor(b"", RedactionSettings())
     desk = Desk(store=store, packs=[Pack(name="x")], toolbox=Toolbox(GatewaySettings()), redactor=redactor)
     with pytest.raises(ZeroDivisionError):

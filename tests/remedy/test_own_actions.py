@@ -265,3 +265,11 @@ def test_in_the_real_shop_shedding_all_traffic_is_no_recovery_and_mending_the_fa
     shop.payloads.clear()
     alert = shop.alert()
     assert attempt("mend")["verdict"]["outcome"] == "recovered"
+
+
+def test_a_models_fix_for_something_that_nothing_ties_to_the_alert_is_left_to_a_person(propose, monkeypatch):
+    monkeypatch.setitem(ALERT["alerts"][0]["labels"], "service", "storefront")
+    configure(flush())
+    report = propose()
+    assert report.proposal is None
+    assert "Nothing that could be seen ties cache" in " ".join(report.escalation.reasons)

@@ -5,12 +5,14 @@ import pytest
 
 from rootcall.app.config import load_config
 from rootcall.cases import remedies
-from rootcall.core.diagnosis import Outcome
+from rootcall.core.diagnosis import Outcome, Tie
 from rootcall.core.terms import Terms
 from rootcall.plugin import AccessRole, ActionCall, Caller, InputError, Subject
 from rootcall.remedy import gates
-from rootcall.remedy.disposition import doubts
+from rootcall.remedy.disposition import completed, doubts
 from rootcall.remedy.settings import RemedySettings
+from rootcall.triage.verdict import triage
+from tests.support.scenes import broken, question, scene_of
 from tests.support.valve import ADA, investigated
 
 pytestmark = pytest.mark.anyio
@@ -212,3 +214,19 @@ def test_a_misspelt_rule_is_noticed_but_one_for_another_pack_is_not():
 
 def test_a_finding_with_a_remedy_can_still_be_hashed():
     assert len({ActionCall(name="a", parameters={"n": [1]}), ActionCall(name="a", parameters={"n": [2]})}) == 2
+
+
+@pytest.mark.parametrize(("tie", "passes"), [(tie, tie not in (Tie.TIME, Tie.NONE)) for tie in Tie])
+async def test_a_fix_passes_only_for_a_fault_that_is_tied_to_what_was_asked_about(plant, store, tie, passes):
+    report = await investigated(plant.desk(store))
+    faults = (report.diagnosis.faults[0].model_copy(update={"tie": tie}),)
+    report = report.model_copy(update={"diagnosis": report.diagnosis.model_copy(update={"faults": faults})})
+    reviews = gates.reviews(gates.Hearing(report.proposal, report, {}, [], RemedySettings(), time.time()))
+    assert {review.gate: review.passed for review in reviews}["relevance"] is passes
+
+
+def test_of_a_watcher_and_a_check_that_found_one_cause_the_one_with_a_remedy_gives_the_fix():
+    cure = ActionCall(name="valve.set")
+    findings = (broken("api", "capacity"), broken("api", "capacity", remedy=cure))
+    diagnosis = triage(scene_of(question(), *findings)).diagnosis
+    assert completed(diagnosis, findings, ["valve.set"]).action == cure

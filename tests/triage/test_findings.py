@@ -174,3 +174,16 @@ def test_metrics_name_the_suspect_when_its_objects_are_sound_and_a_check_names_t
 
     assert diagnosed(None) == ("payment", "delay", "Deployment")
     assert diagnosed(recorded.crashing(137, "OOMKilled")) == ("payment", "out_of_memory", "Deployment")
+
+
+def test_a_question_with_no_map_is_answered_by_a_fault_that_is_going_on_but_gets_no_sure_answer():
+    unchecked = tuple(Entity(subject=thing(name)) for name in ("web", "api"))
+    diagnosis = diagnosed(question("Why is web slow?"), broken("api"), entities=unchecked)
+    assert [(fault.component, fault.tie) for fault in diagnosis.faults] == [("api", Tie.TIME)]
+    assert diagnosis.confidence < 0.8
+
+
+def test_restarts_that_were_counted_before_the_start_are_no_incident(tmp_path):
+    incident = Incident()
+    incident.columns["cart::restarts"] = 4.0 * (incident.times >= START - 120)
+    assert triage(incident.scene(tmp_path)).diagnosis.outcome == "no_incident"

@@ -58,7 +58,7 @@ async def gather_and_triage(case: Case, namespace: str | None) -> tuple[Scene, T
         more = sum(await asyncio.gather(*(reads.follow_up(pack, wants) for pack in case.desk.packs)), Telemetry())
         if more == Telemetry():
             break
-        scene = Scene(case.signal, scene.telemetry + more, case.ledger)
+        scene = scene.extended(more)
         found = await asyncio.to_thread(triage, scene)
     _store(case, scene.telemetry)
     return scene, found
@@ -85,7 +85,8 @@ async def _first_round(case: Case, reads: "_Reads") -> Telemetry:
     desk = case.desk
     feeds = asyncio.gather(*map(reads.feed, desk.packs))
     fed, troubles = await asyncio.gather(feeds, discover(desk, asking=bool(desk.models)))
-    telemetry = sum(fed, Telemetry(edges=desk.topology))
+    # What failed is said before what is merely not there.
+    telemetry = sum(sorted(fed, key=lambda found: not found.partial), Telemetry(edges=desk.topology))
     if not any(pack.feed or pack.checks for pack in desk.packs):
         telemetry += Telemetry(blind_spots=("Nothing is configured; give --prometheus or --kubeconfig.",), partial=True)
     return telemetry + Telemetry(blind_spots=tuple(troubles))

@@ -52,7 +52,7 @@ _KINDS = tuple(
         (r"cpu", Kind.CPU),
         (r"memory|\bmem(?!ber|cache)|\brss\b|\bheap\b", Kind.MEMORY),
         (r"disk|\bfs\b|blkio|iops|iowait", Kind.DISK),
-        (r"socket|connection|\bconns?\b|\bfds\b|goroutines|threads", Kind.CONNECTIONS),
+        (r"socket|connection|\bconns?\b|\bfds\b|goroutines|threads|\bin ?(flight|progress)\b", Kind.CONNECTIONS),
         (r"restart", Kind.RESTARTS),
         (r"^up$|\bup$", Kind.UP),
         (r"\b(revision|generation|version)$", Kind.VERSION),

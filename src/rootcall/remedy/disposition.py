@@ -41,7 +41,9 @@ def completed(diagnosis: Diagnosis, findings: Sequence[Finding], actions: Collec
     own = findings_on(diagnosis.subjects[0], findings)
     if diagnosis.author == "model":
         subjects = [*diagnosis.subjects, *(subject for one in own for subject in one.involves)]
-        diagnosis = diagnosis.model_copy(update={"subjects": tuple(dict.fromkeys(subjects))})
+        wider = {"subjects": tuple(dict.fromkeys(subjects))}
+        faults = (*(fault.model_copy(update=wider) for fault in diagnosis.faults[:1]), *diagnosis.faults[1:])
+        diagnosis = diagnosis.model_copy(update=wider | {"faults": faults})
     # A watcher and a check may both have found the cause, and only one of them know its cure.
     named = [finding for finding in own if finding.cause == diagnosis.cause and is_decisive(finding)]
     remedy = next((finding.remedy for finding in sorted(named, key=score_of, reverse=True) if finding.remedy), None)

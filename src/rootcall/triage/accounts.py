@@ -19,6 +19,7 @@ MOST_FACTS = 3  # from its series and spans, beside those
 MOST_EFFECTS = 2  # faults elsewhere that came of it
 MOST_RULED_OUT = 6
 MOST_HISTORY = 3
+MOST_PARTS = 2
 OTHER_WEIGHT = 0.7  # for ordering facts of a kind that the ranking does not weigh
 _NAMED = (Sign.FINDING, Sign.LOGGED)
 _RESOURCES = {"CPU": (Kind.CPU, Kind.THROTTLING), "memory": (Kind.MEMORY,), "traffic": (Kind.TRAFFIC,)}
@@ -30,11 +31,9 @@ def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, scene: Scene) 
     subjects = subjects_of(ranked, ranking, scene)
     parts = sorted({seen.part: None for seen in evidence if seen.part and seen.score >= CLEAR}, key=len)
     summary = f"{name if name.startswith(subjects[0].name) or '/' in name else subjects[0].name}: {cause_words(cause)}"
-    summary += f" on {listed(parts, 2)}" if parts else ""
+    summary += f" on {listed(parts, MOST_PARTS)}" if parts else ""
     summary += f", from {clock(since)} UTC." if since else ". Nothing shows when it began."
     ongoing = any(seen.until is None for seen in evidence if seen.score >= evidence[0].score / 2) if evidence else None
-    if ongoing is False:
-        summary += f" It ended at {clock(max(seen.until or 0.0 for seen in evidence))}."
     if affected := ranking.affected.get(name):
         summary += f" It reaches {listed(affected)}."
     return Fault(
@@ -42,12 +41,17 @@ def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, scene: Scene) 
         cause=cause,
         summary=summary,
         confidence=confidence,
-        subjects=subjects,
+        subjects=(*subjects, *(_part_subject(part, subjects[0]) for part in parts[:MOST_PARTS])),
         facts=tuple(dict.fromkeys([*facts_of(ranked, ranking, scene), *_effects(name, ranking, scene)])),
         since=since,
         ongoing=ongoing,
         tie=ranking.ties.of(name),
     )
+
+
+def _part_subject(part: str, whole: Subject) -> Subject:
+    kind, _, name = part.partition(" ")
+    return whole.model_copy(update={"kind": kind.capitalize(), "name": name})
 
 
 def began(ranked: Ranked, ranking: Ranking, scene: Scene) -> float | None:

@@ -72,7 +72,9 @@ def _target(scene: Scene, seen: Observation, blamed: Blamed, troubled: set[str])
     # A name that the map lacks may still be the only server of its kind, unless that one is known by other names.
     if running and not (is_name and all(system.nodes[key].checked for key in running)):
         return writer if running == [writer] else _only(running, scene.dependencies.callees(writer), troubled)
-    return host if host and not is_loopback(host) else blamed.technology
+    if host and is_loopback(host):  # with no port, it could be anything on the machine
+        return blamed.technology or (blamed.address if blamed.address != host else None)
+    return host or blamed.technology
 
 
 def _only(candidates: list[str], *preferences: Iterable[str]) -> str | None:

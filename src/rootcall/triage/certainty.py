@@ -47,6 +47,7 @@ UNTIMELY = 0.7  # the most, for a fault that began long before the alert's sympt
 CALM, LEAST_CALM = 0.9, SURE  # for "no incident", with nothing stirring and with something just under the alarm
 BESIDE_TROUBLE = 0.7  # the most for "no incident" while something else is broken, since an edge may be unknown
 PROMPT_SECONDS = 180.0  # trouble that follows a change this closely is hardly chance
+NOISY = 0.95  # the most for series alone, however large and far ahead
 PLAIN_SCORE = 0.8  # a suspect that scores this much stands clear of noise
 FULL_LEAD = 0.6  # the share by which a suspect must lead the next to leave no doubt
 
@@ -82,11 +83,12 @@ def basis_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> Basis:
         # Requests that no longer arrive say nothing of what stopped them.
         return Basis.ALERT_AGAIN if name == scene.alerting and scene.alerts else Basis.LONE_SYMPTOM
     surged = any(seen.sign is Sign.SURGE and seen.score >= CLEAR for seen in ranked.observations)
-    if signs <= {*_TRAVELLING, Sign.FINDING, Sign.BACKLOG} and not surged:
+    only_statuses = all(seen.bare for seen in own if seen.sign is Sign.FLOW)
+    if signs <= {*_TRAVELLING, Sign.FINDING, Sign.BACKLOG, *([Sign.FLOW] if only_statuses else [])} and not surged:
         if unseen_dependencies(name, ranking, scene) and not singled_out:
             return Basis.UNSEEN_DEPENDENCY
         one_instance = any(seen.part and not seen.part.startswith("endpoint") for seen in own)
-        if any(alert.metric.component == name for alert in scene.alerts) and not one_instance:
+        if scene.alerts and name in scene.front and not one_instance:
             return Basis.ALERT_AGAIN
     return Basis.SYMPTOM if ranking.calls.edges or singled_out else Basis.LONE_SYMPTOM
 
@@ -129,6 +131,7 @@ def confidence_of(ranked: Ranked, basis: Basis, rival: float, ranking: Ranking, 
         # Measurements are noisy, so they must also be large and stand clear of the next suspect's.
         size = math.sqrt(min(1.0, ranked.score / PLAIN_SCORE))
         lead = min(1.0, max(0.0, 1 - rival / ranked.score) / FULL_LEAD)
-        limits.append(0.95 * size * (1 + lead) / 2)
+        limits.append(NOISY * size * (1 + lead) / 2)
+        limits += [CONFIDENCE[Basis.LONE_SYMPTOM]] if ranking.outdone else []  # an unknown edge may lead to that fault
     limits += [PARTLY_SEEN] if scene.telemetry.partial else []
     return round(min(limits), 2)

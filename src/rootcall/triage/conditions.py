@@ -20,7 +20,7 @@ CONSEQUENCES = {
     "connection_exhaustion": _WAITING,
     "pool_exhausted": _WAITING,
     "stopped": ("dependency_down",),
-    "disk_pressure": ("disk_pressure",),
+    "disk_pressure": ("disk_pressure", "rate_limited", "read_only_database"),
     "replay_paused": ("replication_lag",),
     "abandoned_slot": ("disk_pressure",),
     "service_quota_reached": ("wrong_address", "missing_service"),
@@ -33,7 +33,7 @@ CONSEQUENCES = {
     "node_not_ready": ANYTHING,
 }
 # These leave a thing serving, so they account for nobody else's trouble.
-HARMLESS_TO_OTHERS = ("broken_autoscaler", "blocked_drain", "job_failed", "clock_skew", "wraparound")
+HARMLESS_TO_OTHERS = ("broken_autoscaler", "blocked_drain", "job_failed", "wraparound")
 # No trouble in a dependency makes a process fill its own disk, or lose a file or a password.
 OWN_MAKING = ("disk_pressure", "bad_credentials", "permission_denied", "port_conflict", "missing_file", "stopped")
 _VAGUE = (*SYMPTOM_CAUSES, *STATE_CAUSES)

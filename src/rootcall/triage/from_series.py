@@ -116,9 +116,10 @@ class _Scored:
         self._has_days = split.first * scene.step >= DAY
         effect = np.nan_to_num(effects.of(levels.level))
         unusual = np.clip(effect / (np.nan_to_num(effects.of(levels.upper)) + LEAST_SPREAD) / SPREADS, 0, 1) ** 2
+        # Restarts are counted over some minutes, so a count that was already as high is of earlier ones.
         old = np.isfinite(levels.already) & (effects.of(levels.already) >= AS_BAD * effect)
         self.sizes = squashed(effect * sensitivity / rule.unit)
-        self.held_scores = self.sizes * unusual * np.where(old, OLD_NEWS, 1.0)
+        self.held_scores = self.sizes * unusual * np.where(old, 0.0 if rule.kind is Kind.RESTARTS else OLD_NEWS, 1.0)
         self.records = self._records()
         self.scores = np.maximum(self.held_scores, RECORD * self.records)
         self.added = np.where((effect > 0) | self.records, np.nan_to_num(levels.rise) * effects.scale, 0.0)

@@ -3,28 +3,42 @@
 from rootcall.triage.from_series import SeriesObservations
 from rootcall.triage.graph import Graph
 from rootcall.triage.observations import NOTABLE, Sign
+from rootcall.triage.scene import Scene
 from rootcall.triage.symptoms import COMPARABLE
 
 MOST = 30  # components on each side of a guess, since every pair is one
 _SPREADING = (Sign.SLOW, Sign.FAILING, Sign.DOWN)
 
 
-def with_guesses(graph: Graph, metrics: SeriesObservations, alerting: str | None) -> Graph:
-    usual = {name: max(one.usual for one in series) for name, series in metrics.latencies.items()}
-    if graph.edges:
+def with_guesses(scene: Scene, metrics: SeriesObservations) -> Graph:
+    graph, proxies, alerting = scene.calls, scene.map.proxies, scene.alerting
+    usual = {name: max(series.usual for series in own) for name, own in metrics.latencies.items()}
+    uncharted = sorted(name for name in scene.front if not graph.callees(name))
+    if graph.edges and not uncharted:
         # A component outside the topology may stand in front of it.
         entries = [name for name in usual if name in graph and not graph.callers(name)][:MOST]
         outside = [name for name in usual if name not in graph]
         guesses = [(name, entry) for name in outside for entry in entries if usual[name] >= COMPARABLE * usual[entry]]
         return Graph([*graph.edges, *guesses])
-    # With none at all, the alerting one may call any other. Failing ones are taken to call the faster among them;
-    # slow ones need no guess, since the same added time already scores most where it began.
+    if any(caller not in proxies and callee in scene.metered and callee in usual for caller, callee in graph.edges):
+        return graph  # services' calls are known, and the anchor makes none
+    # The anchor may call anything in trouble, and a proxy may pass requests to it. Failing ones are taken to call the
+    # faster among them; slow ones need no guess, since the same added time already scores most where it began.
     strongest = sorted((seen for seen in metrics.observations if seen.score >= NOTABLE), key=lambda seen: -seen.score)
     troubled = list(dict.fromkeys(seen.component for seen in strongest if seen.sign in _SPREADING))[:MOST]
+    behind = [name for name in troubled if name not in proxies]
     failing = {seen.component for seen in strongest if seen.sign is Sign.FAILING}
-    timed = [name for name in troubled if name in usual and name in failing and name != alerting]
+    timed = [name for name in behind if name in usual and name in failing and name != alerting]
     guesses = [(caller, callee) for caller in timed for callee in timed if COMPARABLE * usual[caller] > usual[callee]]
-    return Graph([*guesses, *((alerting, name) for name in troubled if alerting)], guessed=True)
+    is_probe = alerting in scene.map.nodes and scene.map.nodes[alerting].subject.kind == "Host"
+    guesses += ((caller, name) for caller in uncharted for name in (troubled if is_probe else behind))
+    guesses += (
+        (proxy, name)
+        for proxy in proxies
+        for name in behind
+        if not (graph.callees(proxy) or (is_probe and name == alerting))
+    )
+    return Graph([*graph.edges, *(pair for pair in guesses if pair[0] not in graph.below(pair[1]))], guessed=True)
 
 
 def with_named(graph: Graph, named: set[tuple[str, str]]) -> Graph:

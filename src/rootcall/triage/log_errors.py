@@ -165,6 +165,7 @@ def _observation(survey: Survey, turn: Turn, score: float, *, firm: bool) -> Obs
         standing=turn.standing,
         routine=turn.routine,
         part=part,
+        bare=bool(example.access and not meaning),
         blames=Blamed(address, technology) if blamed else None,
         context=tuple(_lead_up(survey, turn)) if score >= NOTABLE and not turn.standing else (),
     )

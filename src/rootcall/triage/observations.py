@@ -13,6 +13,7 @@ from rootcall.core.telemetry import Metric
 FAINT = 0.01  # an observation that scores less changes no ranking
 NOTABLE = 0.2  # one that scores less is not worth a sentence
 CLEAR = 0.5  # one that scores this much is plainly there
+HUGE_EFFECT = 1e6  # larger effects score the same, and their squares would overflow
 
 
 class Sign(StrEnum):
@@ -79,6 +80,8 @@ class Observation:
     """The one instance, endpoint, container or mount point that it is about."""
     blames: Blamed | None = None
     """For an error that shows the fault of another, who that is. `cause` is then that other's."""
+    bare: bool = False
+    """Whether it says only that requests failed, as an access log does."""
     witness: str | None = None
     """Who saw it, if not the component itself."""
     inferred: bool = False
@@ -97,6 +100,6 @@ Number = TypeVar("Number", float, Floats)
 
 def squashed(effect: Number) -> Number:
     """0 at 0, a half at 1, never 1: huge effects stay in order but cannot swamp other evidence."""
-    square = np.maximum(effect, 0.0) ** 2
+    square = np.clip(effect, 0.0, HUGE_EFFECT) ** 2
     result: Number = square / (1 + square)
     return result

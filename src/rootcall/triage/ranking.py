@@ -43,6 +43,8 @@ class Ranking:
     explained_by: dict[str, str]
     """For an entity in trouble, the one that accounts for it."""
     ties: Ties
+    outdone: frozenset[str]
+    """Faults that began with the symptom, which known edges lead elsewhere to explain."""
 
     @property
     def observations(self) -> list[Observation]:
@@ -67,7 +69,7 @@ class Ranking:
 def rank(scene: Scene, onset: float) -> Ranking:
     observed, lag = observe(scene, onset), max(HOLD_SECONDS, scene.step)
     named = {(link.source, link.target) for link in observed.named_calls}
-    board = Board(with_named(with_guesses(scene.calls, observed.series, scene.alerting), named), observed.series, lag)
+    board = Board(with_named(with_guesses(scene, observed.series), named), observed.series, lag)
     for seen in observed.current:
         board.by_sign[seen.sign].append(seen)
         about_peer = seen.sign in (Sign.SLOW_CALLS, Sign.FAILING_CALLS, Sign.GAP) and seen.peer
@@ -89,7 +91,14 @@ def rank(scene: Scene, onset: float) -> Ranking:
 
     guesses = [pair for link in scene.links if link.guess for pair in link.dependencies()]
     coincident = _coincident_faults(parts, faults, ties, board)
-    wider = Graph([*known.edges, *guesses, *((key, fault) for key in scene.anchor.entities for fault in coincident)])
+    suffering = {
+        *scene.anchor.entities,
+        *(name for name in parts if name not in faults and ties.of(name) is not Tie.NONE),
+    }
+    for name, explains in coincident.items():
+        guesses += ((key, name) for key in suffering if explains)
+        parts[name] = {sign: score * (1.0 if explains else weights.ASIDE) for sign, score in parts[name].items()}
+    wider = Graph([*known.edges, *guesses])
     board.explained_by = {name: cause for name, cause in board.explained_by.items() if name not in faults}
     for component, cause in folded(scene, faults, wider, lag).items():
         board.explained_by[component] = cause
@@ -106,7 +115,8 @@ def rank(scene: Scene, onset: float) -> Ranking:
         if name in scene.map.nodes or name in observed.outside
     ]
     order.sort(key=lambda ranked: (-round(ranked.score, 9), first.get(ranked.component, len(first)), ranked.component))
-    return Ranking(onset, order, with_named(scene.calls, named), observed, faults, board.explained_by, ties)
+    outdone = frozenset(name for name, explains in coincident.items() if not explains)
+    return Ranking(onset, order, with_named(scene.calls, named), observed, faults, board.explained_by, ties, outdone)
 
 
 def _total(parts: Iterable[float]) -> float:
@@ -149,24 +159,26 @@ def _weigh_by_ties(parts: Parts, faults: dict[str, list[Observation]], ties: Tie
                 own[sign] *= weights.LATE
 
 
-def _coincident_faults(parts: Parts, faults: dict[str, list[Observation]], ties: Ties, board: Board) -> list[str]:
-    """Faults that only their time ties to the anchor. They explain it unless something with a known edge does."""
-    coincident = [name for name in faults if ties.of(name) is Tie.TIME]
-    anchors = ties.scene.anchor.entities
+def _coincident_faults(parts: Parts, faults: dict[str, list[Observation]], ties: Ties, board: Board) -> dict[str, bool]:
+    """Faults that only their time ties to the anchor, and whether each is taken to explain it.
+
+    They are, unless a known edge leads to a fault or, where the calls are known, to a symptom with nothing behind it.
+    """
+    front = ties.scene.front
     better = [
         name
         for name in ties.reach
-        if any(seen.role is Role.CONDITION or name not in anchors for seen in faults.get(name, ()))
-        or (name not in anchors and name not in board.explained_by and _total(parts.get(name, {}).values()) >= CLEAR)
+        if any(seen.role is Role.CONDITION or name not in front for seen in faults.get(name, ()))
+        or (
+            ties.charted
+            and name not in front
+            and name not in board.explained_by
+            and _total(parts.get(name, {}).values()) >= CLEAR
+        )
     ]
-    if not better:
-        return coincident
-    # The same fault, seen from both sides: a writer finds no space, and a disk is full.
+    # The same fault may be seen from both sides: a writer finds no space, and a disk is full.
     causes = {faults[name][0].cause for name in better if name in faults} - {None}
-    alike = [name for name in coincident if faults[name][0].cause in causes]
-    for name in set(coincident) - set(alike):
-        parts[name] = {sign: score * weights.ASIDE for sign, score in parts[name].items()}
-    return alike
+    return {name: not better or faults[name][0].cause in causes for name in faults if ties.of(name) is Tie.TIME}
 
 
 def _explain_symptoms(parts: Parts, faults: dict[str, list[Observation]], dependencies: Graph, board: Board) -> None:

@@ -31,6 +31,7 @@ class Roots:
 def roots_of(ranking: Ranking, scene: Scene) -> Roots:
     suspects = [ranked for ranked in ranking.order if ranked.score > 0]
     ties = {ranked.component: ranking.ties.of(ranked.component) for ranked in suspects}
+    ties |= dict.fromkeys(ranking.outdone, Tie.NONE)
     tied = [ranked for ranked in suspects if ties[ranked.component] is not Tie.NONE]
     untied = [ranked for ranked in suspects if ties[ranked.component] is Tie.NONE and _stands_alone(ranked, ranking)]
     tied = tied if scene.alerts else [ranked for ranked in tied if not _is_routine(ranked)]

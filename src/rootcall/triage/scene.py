@@ -23,6 +23,7 @@ from rootcall.triage.requests import Traffic, traffic_of
 from rootcall.triage.system_map import SystemMap
 
 Row = TypeVar("Row")
+_PARSED = ("logs", "spans", "records", "traffic", "survey")
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,27 @@ class Scene:
     telemetry: Telemetry
     ledger: Mapping[str, Evidence]
 
+    def extended(self, more: Telemetry) -> "Scene":
+        """The scene after another round. Parsing logs is the slow part, so it is not repeated if they are the same."""
+        scene = Scene(self.signal, self.telemetry + more, self.ledger)
+        if (
+            not (more.logs or more.spans or more.baseline_logs or more.baseline_spans)
+            and scene.map.renames == self.map.renames
+        ):
+            vars(scene).update({name: value for name, value in vars(self).items() if name in _PARSED})
+        return scene
+
     @cached_property
     def map(self) -> SystemMap:
         telemetry = self.telemetry
         names = {metric.component for metric in telemetry.metrics} | {metric.peer for metric in telemetry.metrics}
         names |= {alert.metric.component for alert in telemetry.alerts}
-        for key in (*telemetry.logs, *telemetry.baseline_logs, *telemetry.spans, *telemetry.baseline_spans):
-            names |= {row.service for row in self.ledger[key].data.rows}
-        return SystemMap(telemetry, filter(None, names - self._alert_names), self.signal)
+        names |= self._services_in(*telemetry.spans, *telemetry.baseline_spans)
+        writers = self._services_in(*telemetry.logs, *telemetry.baseline_logs)
+        return SystemMap(telemetry, filter(None, names - self._alert_names), self.signal, writers)
+
+    def _services_in(self, *evidence: str) -> set[str]:
+        return {row.service for key in evidence for row in self.ledger[key].data.rows}
 
     @cached_property
     def anchor(self) -> Anchor:
@@ -88,6 +102,16 @@ class Scene:
         for finding in self.telemetry.findings:
             pairs += ((key, self.map.key_of(finding.subject)) for key in self.explained_by(finding))
         return Graph(pairs)
+
+    @cached_property
+    def front(self) -> frozenset[str]:
+        """The anchor and what its proxies pass requests to. A symptom in any of them is the anchor's own."""
+        found, pending = set(self.anchor.entities), list(self.anchor.entities)
+        while pending:
+            if (key := pending.pop()) in self.map.proxies:
+                pending += (behind := set(self.calls.callees(key)) - found)
+                found |= behind
+        return frozenset(found)
 
     @cached_property
     def placement(self) -> Sequence[tuple[str, str]]:
@@ -216,7 +240,12 @@ class Scene:
         rows, renames = [row for key in ids for row in self.ledger[key].data.rows], self.map.renames
         if not renames:
             return rows
-        return [row._replace(service=renames[row.service]) if row.service in renames else row for row in rows]
+        return [self._renamed(row) if row.service in renames else row for row in rows]
+
+    def _renamed(self, row: LogLine | Span) -> LogLine | Span:
+        if isinstance(row, LogLine) and row.service in self.map.instances and not row.pod:
+            row = row._replace(pod=row.service)
+        return row._replace(service=self.map.renames[row.service])
 
 
 def _resampled(values: Floats, table: SeriesTable, times: Floats) -> Floats:

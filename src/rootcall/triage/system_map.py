@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from string import digits
 
 from rootcall.core.entities import VAGUE_KINDS, Entity, Relation, same_place
 from rootcall.core.signal import Signal, Subject, host_of, is_loopback, workload_of
@@ -15,6 +16,7 @@ from rootcall.triage.graph import Link
 _CLUSTER_NAME = re.compile(r"([\w-]+)(?:\.([\w-]+))?(?:\.svc(?:\..*)?)?")
 _MACHINES = ("Host", "Node", "Instance")
 _NOT_SOFTWARE = ("ConfigMap", "Secret", "PersistentVolumeClaim", "PersistentVolume", "Namespace", "ServiceAccount")
+_PROXIES = ("nginx", "haproxy", "caddy", "traefik", "envoy", "varnish")
 _POOLERS = {"pgbouncer": "postgres", "pgpool": "postgres", "proxysql": "mysql"}  # each exists to call the other
 
 
@@ -33,8 +35,8 @@ class Node:
 class SystemMap:
     """Built once for a scene. A name that could mean several entities is never merged with any of them."""
 
-    def __init__(self, telemetry: Telemetry, names: Iterable[str], signal: Signal) -> None:
-        """`names` are the bare names in series, logs and spans."""
+    def __init__(self, telemetry: Telemetry, names: Iterable[str], signal: Signal, writers: Iterable[str] = ()) -> None:
+        """`names` are the bare names in series and spans, and `writers` those in logs."""
         self._home = Subject(kind="", name="", cluster=signal.labels.get("cluster"), namespace=signal.namespace)
         self._all: list[Node] = []
         self._named: dict[str, list[Node]] = defaultdict(list)
@@ -52,6 +54,10 @@ class SystemMap:
         pairs = (*telemetry.edges, *telemetry.placement)
         for name in sorted({*names, *telemetry.checked, *(name for pair in pairs for name in pair)}):
             self._bare[name] = self._bare.get(name) or self._by_bare_name(name)
+        self.instances: set[str] = set()
+        """Writers of logs that are one instance of another entity, as `api-2.log` is of `api`."""
+        for name in sorted(set(writers) - self._bare.keys()):
+            self._bare[name] = self._service_of(name) or self._by_bare_name(name)
         for name in telemetry.checked:
             self._bare[name].checked = True
         self.nodes = _keyed(self._all)
@@ -100,6 +106,11 @@ class SystemMap:
                     found[bool(node.technology)][technology].append(node.key)
         return found
 
+    @cached_property
+    def proxies(self) -> frozenset[str]:
+        """The entities that only pass requests on, so that their symptoms are those of what lies behind them."""
+        return frozenset(key for technology in _PROXIES for key in self.running(technology))
+
     def namesakes(self, name: str) -> list[Subject]:
         """The entities of this name in any cluster and namespace."""
         return [node.subject for node in self._named.get(name.lower(), ())]
@@ -126,6 +137,17 @@ class SystemMap:
         self._all.append(node := Node(subject, declared))
         self._named[subject.name.lower()].append(node)
         return node
+
+    def _service_of(self, instance: str) -> Node | None:
+        """The entity that another source knows, if this name is that one's with a number or a pod's suffix."""
+        stem = workload_of(instance) if workload_of(instance) != instance else instance.rstrip(digits).rstrip("_.")
+        if stem == instance or self._candidates(Subject(kind="", name=instance)):
+            return None
+        if len(found := self._candidates(Subject(kind="", name=stem))) != 1:
+            return None
+        self.instances.add(instance)
+        self._aliased[instance.lower()].append(found[0])
+        return found[0]
 
     def _by_bare_name(self, name: str) -> Node:
         anywhere = [node for node in self._candidates(Subject(kind="", name=name)) if node.declared]

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rootcall.core.diagnosis import Tie
-from rootcall.core.entities import Relation
 from rootcall.core.signal import SignalKind
 from rootcall.triage.anchor import Standing
+from rootcall.triage.conditions import is_fault
 from rootcall.triage.from_series import CHANGE_LEAD_SECONDS
 from rootcall.triage.graph import Graph
 from rootcall.triage.observations import NOTABLE, Observation, Sign
 from rootcall.triage.scene import Scene
 
 FIRING_SECONDS = 900.0  # few rules wait longer than this before they fire
+_UNLISTED = ("Database", "Cache", "Queue")
 LAGS = 4  # a rule's `for`, a rate's window and a scrape each make one trouble seem later than another
 
 
@@ -55,11 +56,8 @@ class Ties:
 
     @cached_property
     def charted(self) -> bool:
-        """Whether a source lists the anchor's calls, so that having no edge to something means something."""
-        entities = set(self.scene.anchor.entities)
-        return any(
-            link.source in entities and link.relation is Relation.CALLS and not link.guess for link in self.scene.links
-        )
+        """Whether a source lists the calls of the anchor's own code, so that having no edge means something."""
+        return any(self.scene.calls.callees(key) for key in self.scene.front - self.scene.map.proxies)
 
     @cached_property
     def _watched(self) -> set[str]:
@@ -78,7 +76,7 @@ class Ties:
     def _may_be_linked(self, key: str) -> bool:
         """Whether an edge from the anchor could exist without any source showing it."""
         scene, nodes = self.scene, self.scene.map.nodes
-        if not self.dated or scene.anchor.standing not in (Standing.FOUND, Standing.UNNAMED):
+        if not (self.dated or self._is_asked) or scene.anchor.standing not in (Standing.FOUND, Standing.UNNAMED):
             return False
         if key not in nodes:
             return True
@@ -89,9 +87,23 @@ class Ties:
         anchors = [nodes[entity] for entity in scene.anchor.entities]
         if node.checked and node.subject.namespace and all(anchor.checked for anchor in anchors):
             return False
-        return not (self.charted and (node.declared or key in scene.calls))
+        # Meshes and HTTP clients show no calls to a database, a cache or a queue.
+        unlisted = (
+            not node.declared or node.subject.kind in _UNLISTED or (node.technology and key not in scene.map.proxies)
+        )
+        return not self.charted or bool(unlisted and not scene.calls.callers(key) and not scene.calls.callees(key))
+
+    @property
+    def _is_asked(self) -> bool:
+        """Whether a person says that the anchor is in trouble now, without saying since when."""
+        signal = self.scene.signal
+        return signal.kind in (SignalKind.QUESTION, SignalKind.TICKET) and signal.start is None
 
     def _began_together(self, key: str) -> bool:
+        if not self.dated:
+            return any(
+                is_fault(seen) and seen.until is None for seen in self.observations.get(key, ()) if not seen.standing
+            )
         return any(
             seen.score >= NOTABLE / 10 and not seen.standing and abs(seen.since - self.onset) <= LAGS * self.lag
             for seen in self.observations.get(key, ())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rootcall.core.diagnosis import Change, Diagnosis, Fact, Fault, Finding, Outcome, Severity, Suspect, Tie
+from rootcall.core.entities import same_entity
 from rootcall.core.signal import SignalKind, Subject
 from rootcall.core.telemetry import Want
 from rootcall.core.units import listed, plural
@@ -57,6 +58,9 @@ def triage(scene: Scene) -> Triage:
         diagnosis = _calm(roots, ranking, scene) if calm_possible else _blind(roots, ranking, scene)
 
     def tie_of(subject: Subject) -> Tie:
+        # A model's tools may have seen the very thing that was asked about, though no feed did.
+        if scene.anchor.standing is Standing.ABSENT and scene.anchor.asked and same_entity(subject, scene.anchor.asked):
+            return Tie.ITSELF if not scene.map.namesakes(subject.name) else Tie.NONE
         return min(map(ranking.ties.of, scene.map.find(subject) or [subject.name]), key=list(Tie).index)
 
     leading = {ranked.component: ranked for ranked in (*roots.faults[:1], *ranking.order[:MOST_SUSPECTS])}

@@ -204,7 +204,7 @@ def test_a_file_that_cannot_be_read_is_a_blind_spot_and_hides_no_other(tmp_path)
     (tmp_path / "payment.log").write_text(
         text_of(one for one in Hour(failing="payment").lines if one.service == "payment")
     )
-    (tmp_path / "notes.log").write_text("no times here\n")
+    (tmp_path / "notes.log").write_text("ERROR no times here\n")
     (tmp_path / "old.log").write_text("nor here, but it was last written long ago\n")
     os.utime(tmp_path / "old.log", (AT, 1e9))
     report = investigated(files={"logs": [str(tmp_path / "*.log"), str(tmp_path / "gone.log")]})

@@ -22,7 +22,15 @@ from rootcall.logs.sampling import thinned
 from rootcall.packs.bundle.folder import LARGE_FILE_BYTES
 from rootcall.packs.bundle.records import read_spans
 from rootcall.packs.files.lines import LineReader
-from rootcall.packs.files.log_files import SYSTEM_LOGS, is_archive, lines_in, service_of, writers_of
+from rootcall.packs.files.log_files import (
+    SYSTEM_LOGS,
+    BannerError,
+    is_archive,
+    lines_in,
+    service_of,
+    undated,
+    writers_of,
+)
 from rootcall.plugin import (
     BackendError,
     InputError,
@@ -61,11 +69,13 @@ def load(raw: Mapping[str, Any]) -> Pack:
 
     def file_logs(window: Window) -> Result:
         """The configured log files' lines in the case's window."""
-        found = _lines(settings, window)
+        found, banners = _lines(settings, window)
         limit = settings.max_lines
         kept, whole = (len(found.items) > limit and thinned(found.items, limit)) or (found.items, True)
         result = asyncio.run(log_result(partial(_fetch, kept), window, limit, None))
         cut = result.cut if kept is found.items else sample_note(limit, all_errors=whole)
+        notes = [cut, f"the few undated lines of {listed(banners)} were passed over" if banners else None]
+        cut = "; ".join(filter(None, notes)) or None
         return replace(result, cut=cut, warnings=found.gaps + result.warnings + (() if whole else (TOO_MANY_ERRORS,)))
 
     def file_spans(window: Window) -> Result:
@@ -102,7 +112,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
 def logged_window(raw: Mapping[str, Any]) -> Window | None:
     """Return the time from the log files' first line to their last, or None if no line can be read."""
     try:
-        lines = _lines(validated(Settings, raw, "packs.files"), Window(start=0, end=time.time() + DAY)).items
+        lines = _lines(validated(Settings, raw, "packs.files"), Window(start=0, end=time.time() + DAY))[0].items
     except BackendError:
         return None
     return Window(start=_time(lines[0]), end=_time(lines[-1])) if lines else None
@@ -118,8 +128,9 @@ def _paths(pattern: str) -> list[Path]:
     return paths
 
 
-def _lines(settings: Settings, window: Window) -> Batch[LogLine]:
-    """A file that cannot be read is a gap, and hides none of the others."""
+def _lines(settings: Settings, window: Window) -> tuple[Batch[LogLine], list[str]]:
+    """The lines, and the files that hold only a banner. One that cannot be read is a gap, and hides no other."""
+    banners: list[str] = []
     lines: list[LogLine] = []
     gaps: list[str] = []
     paths: list[Path] = []
@@ -133,16 +144,18 @@ def _lines(settings: Settings, window: Window) -> Batch[LogLine]:
             page = _file_lines(path, service, instance, settings, window)
             lines += (line for line in page.items if window.start <= _time(line) <= window.end)
             gaps += page.gaps
+        except BannerError:
+            banners += [path.name] if path.stat().st_mtime >= window.start else []
         except OSError as error:
             gaps.append(f"cannot read {path}: {(error.strerror or str(error)).lower()}")
-    if gaps and not lines:
-        raise BackendError(gaps[0])
+    if (gaps or banners) and not lines:
+        raise BackendError(gaps[0] if gaps else undated(banners[0]))
     spelled = one_spelling(line.service for line in lines)
     lines = [
         line if spelled[line.service] == line.service else line._replace(service=spelled[line.service])
         for line in lines
     ]
-    return Batch(sorted(lines, key=_time), gaps=tuple(gaps))
+    return Batch(sorted(lines, key=_time), gaps=tuple(gaps)), banners
 
 
 def _file_lines(path: Path, service: str, instance: str, settings: Settings, window: Window) -> Batch[LogLine]:

@@ -11,9 +11,11 @@ from rootcall.core.signal import workload_of
 from rootcall.core.text import decoded, encoding_of, parsed_json
 from rootcall.core.times import MINUTE
 from rootcall.core.units import Unit, quantity
+from rootcall.logs import Level, record_of
 from rootcall.packs.bundle.folder import LARGE_FILE_BYTES
 from rootcall.packs.files.lines import LineReader
 from rootcall.plugin import InputError, LogLine, Window
+from rootcall.plugin.feeds.fields import plain_line
 from rootcall.plugin.feeds.paging import Batch
 from rootcall.plugin.files import read_file
 
@@ -33,6 +35,12 @@ _ROTATION = re.compile(
     r"(?:[._-](?:logs?|txt|jsonl?|ndjson|out|err|gz|access|error|slow|\d{4}-?\d\d-?\d\d[\d_-]*)|\.\d+)+$"
 )
 _POD_FILE = re.compile(r"/containers/([^/_]+)_[^/_]+_[^/]+$|/pods/[^/_]+_([^/_]+)_[^/]+/[^/]+/[^/]+$")
+
+FEW_CHARACTERS = 1000  # about what a program prints as it starts and stops
+
+
+class BannerError(Exception):
+    """A file has only a few undated lines, and none of them complains. Passing over it hides no trouble."""
 
 
 def service_of(path: Path) -> str:
@@ -97,8 +105,16 @@ def lines_in(path: Path, reader: LineReader, window: Window) -> Batch[LogLine]:
         return Batch(list(_slow_queries(text, reader)), gaps=gaps)
     lines = list(_records(text, path, reader) if re.match(r"\s*\[\s*\{", text) else reader.entries(text.split("\n")))
     if text.strip() and not lines:
-        raise InputError(f"no line of {path.name} has a time that can be read; for JSON, fields.time can name it")
+        if len(text) <= FEW_CHARACTERS and all(
+            record_of(plain_line(0.0, reader.service, line)).level is Level.INFO for line in text.splitlines()
+        ):
+            raise BannerError(path.name)
+        raise InputError(undated(path.name))
     return Batch(lines, gaps=gaps)
+
+
+def undated(name: str) -> str:
+    return f"no line of {name} has a time that can be read; for JSON, fields.time can name it"
 
 
 def _records(text: str, path: Path, reader: LineReader) -> Iterator[LogLine]:

@@ -176,11 +176,20 @@ def check_displaced(context: Context) -> Verdicts:
 def _displaced(context: Context, workload: Resource) -> Verdicts:
     """Pods that were evicted or preempted. Their successors show nothing of it."""
     cluster = context.cluster
-    evicted = [pod for pod in cluster.pods(workload) if pod.text("status.reason") == "Evicted"]
+    # A pod that exits cleanly when it is evicted ends as Succeeded, and only its event says why.
+    evicted = [
+        pod
+        for pod in cluster.pods(workload)
+        if pod.text("status.reason") == "Evicted" or cluster.warnings(pod, "Evicted")
+    ]
     events = [event for pod in evicted for event in cluster.warnings(pod, "Evicted")]
     events += cluster.former_pods_events(workload, "Evicted")
     kept = (Message(pod.text("status.message"), pod.condition("Ready").time("lastTransitionTime")) for pod in evicted)
-    said = max((*map(Message.of, events), *kept), key=lambda message: message.time or 0.0, default=Message(""))
+    said = max(
+        (*map(Message.of, events), *(message for message in kept if message.text)),
+        key=lambda message: message.time or 0.0,
+        default=Message(""),
+    )
     if cluster.is_recent(said.time) and said.search("resource|usage|pressure"):
         cause = "memory_pressure" if said.search("memory") else "disk_pressure"
         text = f"{plural(max(len(evicted), 1), 'pod')} of {workload.name} had to be evicted: {said}."

@@ -1,0 +1,68 @@
+"""A system behind a proxy, where no source says who calls whom."""
+
+import json
+
+import pytest
+
+import rootcall
+from tests.support.bundles import START, Incident
+
+
+@pytest.fixture
+def diagnosed(tmp_path):
+    def run(lines=(), *, failing=("caddy", "tickets"), alert="caddy", edges=()):
+        """Each line is its service, and the text that it logs every three seconds from the start."""
+        incident = Incident()
+        incident.columns, incident.edges = {}, list(edges)
+        for name, latency in (("caddy", 40), ("tickets", 38)):
+            incident.set(name, "latency_p95_ms", latency).set(name, "rps", 40).set(name, "error_ratio", 0.0)
+        incident.failing(*failing).about["alert"] = {"component": alert, "metric": "error_ratio"}
+        records = [
+            {"time": START + at, "service": service, "message": text if at >= 0 else "INFO served"}
+            for service, text in lines
+            for at in range(-600, 290, 3)
+        ]
+        incident.files = {"logs.jsonl": "\n".join(map(json.dumps, records))} if lines else {}
+        return rootcall.investigate(bundle=incident.write(tmp_path / "incident")).diagnosis
+
+    return run
+
+
+@pytest.mark.parametrize("alert", ["caddy", "tickets"])
+def test_a_proxy_is_not_blamed_for_the_errors_that_it_passes_on(diagnosed, alert):
+    assert diagnosed(alert=alert).component == "tickets"
+
+
+def test_errors_behind_a_proxy_are_still_only_the_alerts_own_symptom(diagnosed):
+    assert diagnosed(edges=[["caddy", "tickets"]]).outcome == "inconclusive"
+
+
+def test_numbered_logs_of_a_known_service_are_its_instances(diagnosed):
+    error = "ERROR open /srv/seats.html: no such file or directory"
+    diagnosis = diagnosed([("tickets-1", "INFO served"), ("tickets-2", error), ("tickets-3", "INFO served")])
+    assert [fault.component for fault in diagnosis.faults] == ["tickets"]
+    assert "instance tickets-2" in diagnosis.summary
+    assert (diagnosis.subjects[1].kind, diagnosis.subjects[1].name) == ("Instance", "tickets-2")
+
+
+@pytest.mark.parametrize("edges", [(), [["caddy", "tickets"]]])
+def test_a_fault_that_began_with_the_symptoms_explains_them_though_not_surely(diagnosed, edges):
+    diagnosis = diagnosed([("rabbitmq", "WARN memory resource limit alarm set on node")], edges=edges)
+    assert [(fault.component, fault.tie) for fault in diagnosis.faults] == [("rabbitmq", "time")]
+    assert diagnosis.confidence < 0.8
+
+
+@pytest.mark.parametrize(
+    ("error", "component", "cause"),
+    [
+        ("POST https://pay.example/v1/charge failed with status code 429", "pay.example", "rate_limited"),
+        ("dial tcp 127.0.0.1:7070: connection refused", "127.0.0.1:7070", "dependency_down"),
+    ],
+)
+def test_an_unknown_address_is_an_outside_dependency_with_its_caller_beside_it(diagnosed, error, component, cause):
+    diagnosis = diagnosed([("tickets", f"ERROR {error}")])
+    assert (diagnosis.component, diagnosis.cause) == (component, cause)
+    assert [(subject.kind, subject.name) for subject in diagnosis.subjects] == [
+        ("External", component),
+        ("Service", "tickets"),
+    ]

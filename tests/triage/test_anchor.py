@@ -1,9 +1,10 @@
 import pytest
 
+from rootcall.core.diagnosis import Role, Severity
 from rootcall.core.entities import Entity
 from rootcall.triage.anchor import Standing
 from rootcall.triage.verdict import triage
-from tests.support.scenes import alert, broken, cluster_of, edge, question, scene_of, thing
+from tests.support.scenes import alert, broken, cluster_of, edge, fact, question, scene_of, thing
 
 NAMES = ("web", "cartservice", "order-api", "shop")
 
@@ -130,3 +131,12 @@ def test_a_machine_is_found_by_its_full_name():
     machine = thing("files", "Host", None)
     scene = scene_of(alert(instance="files.internal:9100"), broken(machine), entities=(Entity(subject=machine),))
     assert triage(scene).diagnosis.component == "files"
+
+
+def test_an_alert_on_a_missing_series_finds_nothing_down_in_a_thing_that_works():
+    signal = alert().model_copy(update={"expression": 'absent(up{job="api"} == 1)'})
+    works = broken("api", None, Role.CLEAR, severity=Severity.INFO, observation=fact("api served a request."))
+    diagnosis = triage(scene_of(signal, works)).diagnosis
+    assert diagnosis.outcome == "inconclusive"
+    assert diagnosis.summary.endswith("api served a request.")
+    assert "being scraped" in diagnosis.next_steps[0]

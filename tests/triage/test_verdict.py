@@ -199,3 +199,11 @@ def test_changing_units_changes_nothing(incident):
     split = ((*name.split("::"), values) for name, values in incident.columns.items())
     incident.columns = {f"{owner}::{units[name][0]}": values * units[name][1] for owner, name, values in split}
     assert scores(incident) == expected
+
+
+def test_an_all_clear_from_resources_alone_is_not_sure():
+    whole, resources = Incident(), Incident()
+    resources.columns = {name: values for name, values in resources.columns.items() if name.endswith("cpu")}
+    seen, unseen = triaged(whole).diagnosis, triaged(resources).diagnosis
+    assert seen.outcome == unseen.outcome == "no_incident"
+    assert unseen.confidence < 0.8 <= seen.confidence

@@ -131,6 +131,8 @@ def _effects(name: str, ranking: Ranking, scene: Scene) -> list[Fact]:
 
 def _remark(seen: Observation, ranking: Ranking, scene: Scene) -> str:
     """What the component's callees did meanwhile, which is what makes a symptom a cause."""
+    if seen.sign is Sign.LOGGED and seen.peer in scene.measured and seen.peer not in ranking.faults:
+        return f"; no fault was found in {seen.peer} itself"
     callees = set(ranking.calls.callees(seen.component))
     series = ranking.observed.series
     measured = series.latencies.keys() if seen.sign is Sign.SLOW else series.count_errors
@@ -151,6 +153,12 @@ def meanwhile(told: Sequence[str], ranking: Ranking, scene: Scene) -> list[Fact]
     facts = [fact_of(seen, scene) for best in moved for seen in best if seen.score >= NOTABLE]
     facts += other_movements(scene, ranking.onset)
     return [fact.model_copy(update={"text": f"Meanwhile, {fact.text}"}) for fact in facts]
+
+
+def clear_facts(ranking: Ranking, scene: Scene) -> list[Fact]:
+    """What shows that the anchor itself works."""
+    own = (seen for seen in ranking.observations if seen.component in scene.anchor.entities)
+    return [fact_of(seen, scene) for seen in own if seen.role is Role.CLEAR and seen.component not in ranking.faults]
 
 
 def history(ranking: Ranking, scene: Scene) -> tuple[Fact, ...]:

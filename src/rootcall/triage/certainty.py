@@ -45,12 +45,13 @@ AT_MOST = {Tie.TIME: 0.65, Tie.NONE: 0.35}
 PARTLY_SEEN = 0.7  # the most, when a read failed or was cut
 UNTIMELY = 0.7  # the most, for a fault that began long before the alert's symptom, or well after it
 CALM, LEAST_CALM = 0.9, SURE  # for "no incident", with nothing stirring and with something just under the alarm
-BESIDE_TROUBLE = 0.7  # the most for "no incident" while something else is broken, since an edge may be unknown
+DOUBTFUL_CALM = 0.7  # the most for "no incident" while something else is broken, or where no symptom could show
 PROMPT_SECONDS = 180.0  # trouble that follows a change this closely is hardly chance
 NOISY = 0.95  # the most for series alone, however large and far ahead
 PLAIN_SCORE = 0.8  # a suspect that scores this much stands clear of noise
 FULL_LEAD = 0.6  # the share by which a suspect must lead the next to leave no doubt
 
+_SYMPTOM_KINDS = (Kind.LATENCY, Kind.ERRORS, Kind.ERROR_COUNT, Kind.SUCCESS, Kind.TRAFFIC, Kind.UP)
 _LOCAL = (Sign.RESOURCE, Sign.GAP, Sign.OWN_TIME, Sign.HOSTED)
 _TRAVELLING = (Sign.SLOW, Sign.FAILING)
 _FROM_FAULTS = (Basis.CONDITION, Basis.MECHANISM, Basis.STATE)
@@ -135,3 +136,15 @@ def confidence_of(ranked: Ranked, basis: Basis, rival: float, ranking: Ranking, 
         limits += [CONFIDENCE[Basis.LONE_SYMPTOM]] if ranking.outdone else []  # an unknown edge may lead to that fault
     limits += [PARTLY_SEEN] if scene.telemetry.partial else []
     return round(min(limits), 2)
+
+
+def calm_confidence(strongest: float, scene: Scene, *, beside_trouble: bool) -> float:
+    """How sure "no incident" is. `strongest` is the best score of anything that bears on the anchor.
+
+    An unknown edge may lead to trouble elsewhere, and CPU or disk figures alone cannot show that users are served.
+    """
+    checked = any(node.checked for node in scene.map.nodes.values())
+    watched = (
+        checked or scene.logs.current or scene.spans.current or any(len(scene.rows[kind]) for kind in _SYMPTOM_KINDS)
+    )
+    return round(min(max(LEAST_CALM, CALM - strongest), CALM if watched and not beside_trouble else DOUBTFUL_CALM), 2)

@@ -25,7 +25,10 @@ def charts_for(facts: Iterable[Fact], triage_facts: Sequence[Fact], scene: Scene
         source = quoted[0] if quoted and scene.ledger[citation.evidence].tool == "triage" else citation
         table = scene.ledger[source.evidence].data
         if isinstance(table, SeriesTable) and len(table.times) > 1 and (row := _row(table, source.quote)) is not None:
-            charts.append(_chart(table, row, citation, known.get((source.evidence, row))))
+            # A series that only marks when something held, as an alert's does, has no shape to show.
+            metric, values = known.get((source.evidence, row)), table.values[row]
+            if metric or np.isfinite(values).all() or not (values[np.isfinite(values)] == 1).all():
+                charts.append(_chart(table, row, citation, metric))
     return tuple(charts)
 
 

@@ -44,6 +44,8 @@ def next_steps(top: Ranked | None, roots: Roots, ranking: Ranking, scene: Scene)
     )
     if (end := top.component if top else scene.alerting) is None:
         return tuple(steps) or ("Give --start, or connect a source that has metrics or logs from before the trouble.",)
+    if top is None and "absent" in (scene.signal.expression or ""):
+        return (*steps, f"The rule fires when a series is missing. Check that {end} is being scraped at all.")
     if unseen := unseen_dependencies(end, ranking, scene):
         steps.append(f"Look at {listed(unseen)}, which {end} calls and which no connected source measures.")
     if not any(line.service == end for line in scene.logs.current):

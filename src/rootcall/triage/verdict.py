@@ -145,11 +145,9 @@ def _calm(roots: Roots, ranking: Ranking, scene: Scene) -> Diagnosis:
         if ranked.score >= weights.ALARM
         for seen in accounts.telling(ranked)[:1]
     ]
-    confidence = max(certainty.LEAST_CALM, certainty.CALM - max((ranked.score for ranked in stirring), default=0.0))
-    confidence = min(confidence, certainty.BESIDE_TROUBLE) if roots.unrelated else confidence
-    calm = _diagnosis(
-        roots, ranking, scene, outcome=Outcome.NO_INCIDENT, summary=summary, confidence=round(confidence, 2)
-    )
+    strongest = max((ranked.score for ranked in stirring), default=0.0)
+    confidence = certainty.calm_confidence(strongest, scene, beside_trouble=bool(roots.unrelated))
+    calm = _diagnosis(roots, ranking, scene, outcome=Outcome.NO_INCIDENT, summary=summary, confidence=confidence)
     return calm.model_copy(update={"ruled_out": (*(fact.text for fact in slight), *calm.ruled_out)})
 
 
@@ -172,6 +170,7 @@ def _blind(roots: Roots, ranking: Ranking, scene: Scene) -> Diagnosis:
         gaps = ("The alert's own series was not read.", *_blind_spots(scene))
         what = listed(list(scene.anchor.entities)) or f"the {plural(len(checked), 'component')} seen"
         summary = f"Nothing in the state of {what} accounts for the alert."
+        summary = " ".join([summary, *(fact.text for fact in accounts.clear_facts(ranking, scene)[:1])])
     return _inconclusive(summary, 0.0, roots, ranking, scene, blind_spots=gaps)
 
 

@@ -42,6 +42,10 @@ CAUSES = {
     "tls_failure": "a failed TLS handshake",
     "code_error": "an exception in its own code",
     "stopped": "stopped, and not started again",
+    "backlog": "a growing backlog",
+    "no_consumer": "a queue that nothing consumes",
+    "no_backend": "no backend to send requests to",
+    "no_quorum": "a cluster with no leader, or with too few members",
     "external": "something outside what can be seen",
     "unknown": "an unknown fault",
 }
@@ -129,6 +133,10 @@ class Finding(Frozen):
     """The components whose symptoms follow from this."""
     remedy: ActionCall | None = None
     """The one clear cure, if there is one. It is proposed when triage blames this finding."""
+    confirm: str | None = None
+    """A command with which a person can confirm it. It is shown, and never run."""
+    cure: str | None = None
+    """What usually cures it, as a sentence for a person."""
 
 
 class Change(Frozen):
@@ -177,7 +185,7 @@ class Diagnosis(Frozen):
     history: tuple[Fact, ...] = ()
     """Trouble that had ended before this began."""
     next_steps: tuple[str, ...] = ()
-    """What would settle an inconclusive case."""
+    """What would settle an inconclusive case or, for a cause that was found, how to confirm and cure it."""
     hypotheses: tuple[str, ...] = ()
     ruled_out: tuple[str, ...] = ()
     blind_spots: tuple[str, ...] = ()

@@ -34,6 +34,16 @@ def wants_of(roots: Roots, ranking: Ranking, scene: Scene) -> Iterator[Want]:
             yield Want(scene.subject(ranked.component), Need.EARLIER_DAYS, tuple(metrics[:MOST_SERIES]))
 
 
+def confirm_and_cure(top: Ranked, ranking: Ranking) -> tuple[str, ...]:
+    """What a person can do about a fault, from the first of its findings that names its cause and says."""
+    faults = ranking.faults.get(top.component) or [seen for seen in top.observations if seen.score >= NOTABLE]
+    findings = (seen.finding for seen in faults if seen.finding and seen.cause == faults[0].cause)
+    if (finding := next((finding for finding in findings if finding.confirm or finding.cure), None)) is None:
+        return ()
+    steps = [f"To confirm it, run for {top.component}: {finding.confirm}"] if finding.confirm else []
+    return (*steps, f"The usual cure: {finding.cure}") if finding.cure else tuple(steps)
+
+
 def next_steps(top: Ranked | None, roots: Roots, ranking: Ranking, scene: Scene) -> tuple[str, ...]:
     """What would settle an inconclusive case."""
     anchor = scene.anchor

@@ -15,7 +15,7 @@ from rootcall.triage.causes import cause_of
 from rootcall.triage.certainty import SURE, Basis, basis_of, confidence_of
 from rootcall.triage.facts import alert_fact, fact_of
 from rootcall.triage.findings import timeline
-from rootcall.triage.next_steps import next_steps, wants_of
+from rootcall.triage.next_steps import confirm_and_cure, next_steps, wants_of
 from rootcall.triage.observations import CLEAR, NOTABLE
 from rootcall.triage.onset import find_onset
 from rootcall.triage.ranking import Ranked, Ranking, rank
@@ -216,7 +216,7 @@ def _blame(roots: Roots, ranking: Ranking, scene: Scene) -> Diagnosis:
         outcome=Outcome.CAUSE_FOUND if found else Outcome.INCONCLUSIVE,
         faults=faults,
         hypotheses=[_hypothesis(ranked, ranking, scene) for ranked in (*doubtful, *close)[:MOST_RIVALS]],
-        next_steps=() if found else next_steps(top, roots, ranking, scene),
+        next_steps=confirm_and_cure(top, ranking) if found else next_steps(top, roots, ranking, scene),
         blind_spots=[*([] if checked or top.component in scene.measured else unseen), *_blind_spots(scene)],
     )
 

@@ -223,10 +223,11 @@ def test_the_alerts_labels_set_the_scope_and_stay_text(history):
 
 
 def test_the_query_budget_holds_and_what_it_left_out_is_reported(history):
-    for number in range(30):
-        history.gauge(f"acme_thing_{number}", 1, job="shop/cart")
+    for number in range(200):
+        history.gauge(f"acme_thing_{number}_connections", 1, job="shop/catalog")
     report = investigated(shop(history, slow=["cart"]), config={"packs": {"prometheus": {"query_budget": 12}}})
     assert report.diagnosis.component == "cart"
+    assert report.diagnosis.confidence <= 0.7
     assert sum(read.call.startswith("prom_range") for read in report.evidence) <= 12 + 1
     assert any("did not fit the query budget: acme_thing" in spot for spot in report.diagnosis.blind_spots)
 

@@ -1,6 +1,7 @@
 """Prometheus's HTTP API: its envelope, its errors, and its results as neutral series."""
 
 import contextlib
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from rootcall.plugin import BackendError, SeriesTable, Window
 from rootcall.plugin.http import HttpClient, StatusError
 
 Fields = Sequence[tuple[str, str]]
+_ABOUT_THE_QUERY = re.compile(r"PromQL |\d+ more (?:warning |info )?annotations omitted")
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Api:
             raise BackendError("Prometheus answered in a shape that its API does not have")
         warnings, infos = ([str(note) for note in body.get(key) or ()] for key in ("warnings", "infos"))
         # PromQL's own remarks are about the query; any other warning is about the data.
-        partial = bool(body.get("isPartial")) or any(not warning.startswith("PromQL ") for warning in warnings)
+        partial = bool(body.get("isPartial")) or not all(map(_ABOUT_THE_QUERY.match, warnings))
         return Answer(data, (*warnings, *infos), partial)
 
     def link(self, query: str, window: Window) -> str:

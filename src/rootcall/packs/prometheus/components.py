@@ -6,11 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from rootcall.core.signal import EXPORTER, PARTY_LABELS, name_of, subject_of, workload_of
 from rootcall.packs.prometheus.conventions import conventions
-from rootcall.packs.prometheus.planning import Plan
+from rootcall.packs.prometheus.queries import Plan
 from rootcall.plugin import Subject
 
 _ADDRESSES = ("instance", "target")
-_EXPORTER = re.compile(r"^prometheus[-_]|[-_]?(?:exporter|metrics)$")
 _IN_CLUSTER = re.compile(r"([^.]+)(?:\.([^.]+))?(?:\.svc(?:\..*)?)?")
 
 
@@ -41,8 +40,10 @@ def subject_in(labels: Mapping[str, str], plan: Plan) -> Subject | None:
 class Components:
     """Built from every series at once, since one exporter's labels explain another's."""
 
-    def __init__(self, series: Iterable[tuple[Mapping[str, str], Plan]], exporters: Iterable[Subject] = ()) -> None:
-        self._aliases = {job.name: watched for job in exporters if (watched := _EXPORTER.sub("", job.name))}
+    def __init__(
+        self, series: Iterable[tuple[Mapping[str, str], Plan]], aliases: Mapping[str, str] | None = None
+    ) -> None:
+        self._aliases = dict(aliases or {})
         self._namespaces: dict[str, set[str]] = defaultdict(set)
         self.subjects: dict[str, Subject] = {}
         services: dict[str, set[str]] = defaultdict(set)

@@ -5,40 +5,16 @@ from functools import cache
 from importlib.resources import files
 
 from rootcall.core.values import Names, Strict
-from rootcall.plugin import Kind, Unit
+from rootcall.technologies import Measure, Requests
 
 
 class Labels(Strict):
     component: Names
     peer: Names
     failed: Names
+    succeeded: str
     parts: dict[str, Names]
     ignored: str
-
-
-class Requests(Strict):
-    histogram: Names = ()
-    counter: str | None = None
-    failures: str | None = None
-    unit: Unit | None = None
-    where: str = ""
-    component: Names = ()
-    name: str | None = None
-    """The component, where no label gives it."""
-    namespace: str = "namespace"
-    caller: Names = ()
-    peer: Names = ()
-
-
-class SignalConvention(Strict):
-    name: str
-    kind: Kind
-    unit: Unit = Unit.NONE
-    query: str
-    combine: str = "max"
-    component: Names = ()
-    subject: str | None = None
-    shared: bool = False
 
 
 class Fault(Strict):
@@ -50,7 +26,7 @@ class Fault(Strict):
 class Conventions(Strict):
     labels: Labels
     requests: tuple[Requests, ...]
-    signals: tuple[SignalConvention, ...]
+    signals: tuple[Measure, ...]
     faults: tuple[Fault, ...]
 
 

@@ -1,7 +1,7 @@
 """Gives triage what surrounds a signal: its own rule, the configured queries, and what discovery finds."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from rootcall.core.metrics import meaning_of
@@ -10,14 +10,34 @@ from rootcall.core.times import MINUTE, clock
 from rootcall.core.units import listed, plural
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.alert_rule import RuleRun, alert_series, expression_of, run_rule
+from rootcall.packs.prometheus.batches import Answer, Fetcher, Series, packed
 from rootcall.packs.prometheus.components import Components, subject_in
+from rootcall.packs.prometheus.edges import label_edges, usual_edges
 from rootcall.packs.prometheus.inventory import Inventory, targets_plan, version_changes, versions_plan
 from rootcall.packs.prometheus.other_alerts import other_alerts
-from rootcall.packs.prometheus.planning import RANGE, Plan, Server, plans
-from rootcall.packs.prometheus.sampling import Sampling, sampling_of
+from rootcall.packs.prometheus.planning import UNJUDGED, plans
+from rootcall.packs.prometheus.queries import Plan, Server, dotted_names, plain
+from rootcall.packs.prometheus.sampling import LEADS, Sampling, family_of, sampling_of
 from rootcall.packs.prometheus.settings import Query, Settings
-from rootcall.plugin import Evidence, Kind, Metric, Reader, Scope, Signal, SignalKind, Status, Subject, Telemetry
+from rootcall.packs.prometheus.thresholds import threshold_findings
+from rootcall.plugin import (
+    Entity,
+    Evidence,
+    Kind,
+    Metric,
+    Reader,
+    Scope,
+    Signal,
+    SignalKind,
+    Status,
+    Subject,
+    Telemetry,
+)
+from rootcall.technologies import Layer, Technology
 
+USUAL_PARTS = 8  # queues, mount points or callees of one component, for guessing the size of an answer
+DETAIL_QUERIES = 3  # in the first round, for metrics whose names say nothing; the rest are read for suspects alone
+MOST_SAMPLED = 60  # metrics whose scrape interval is measured
 _OF_CALLS = {Kind.LATENCY: Kind.CALL_LATENCY, Kind.ERRORS: Kind.CALL_ERRORS}
 
 
@@ -27,34 +47,34 @@ class Survey:
 
     server: Server
     sampling: Sampling
+    inventory: Inventory
     components: Components = field(default_factory=lambda: Components(()))
-    results: dict[str, tuple[Plan, Evidence]] = field(default_factory=dict)
+    series: dict[tuple[str, int], Series] = field(default_factory=dict)
+    """By evidence and row."""
+    unread: Sequence[Plan] = ()
+    """What a later round may read, for a suspect alone."""
     telemetry: Telemetry = field(default_factory=Telemetry)
 
-    @property
-    def metrics(self) -> Sequence[Metric]:
-        return self.telemetry.metrics
+    def series_of(self, metric: Metric) -> Series | None:
+        return self.series.get((metric.evidence, metric.row))
 
-    def plan_of(self, metric: Metric) -> Plan | None:
-        return self.results[metric.evidence][0] if metric.evidence in self.results else None
+    def fetcher(self, read: Reader) -> Fetcher:
+        return Fetcher(self.server, self.sampling, read)
 
-    def labels_of(self, metric: Metric) -> Mapping[str, str]:
-        labels: Mapping[str, str] = self.results[metric.evidence][1].data.labels[metric.row]
-        return labels
-
-    async def fetch(self, plan: Plan, read: Reader, days_ago: int = 0) -> Evidence:
-        query = plan.query.replace(f"{RANGE}]", f"{self.sampling.rate_range(plan.source)}]")
-        return await read(
-            "prom_range", query=promql.offset(query, f"{days_ago}d") if days_ago else query, **self.sampling.grid
-        )
+    def rows_of(self, plan: Plan) -> int:
+        """About how many series a plan will give."""
+        parts = USUAL_PARTS if set(plan.apart) - {"instance"} or plan.needs_peer or plan.caller or plan.edge else 1
+        return parts * max(1, self.inventory.targets_of(plan.technology))
 
 
-async def gather(settings: Settings, scope: Scope, read: Reader) -> Telemetry:
-    seen = await survey(settings, scope, read)
+async def gather(settings: Settings, technologies: tuple[Technology, ...], scope: Scope, read: Reader) -> Telemetry:
+    seen = await survey(settings, technologies, scope, read)
     return seen.telemetry if isinstance(seen, Survey) else seen
 
 
-async def survey(settings: Settings, scope: Scope, read: Reader) -> Survey | Telemetry:
+async def survey(
+    settings: Settings, technologies: tuple[Technology, ...], scope: Scope, read: Reader
+) -> Survey | Telemetry:
     """Runs the first round's queries. If there is nothing to query, it returns only the reason."""
     match = f"{{namespace={promql.quoted(scope.namespace)}}}" if scope.confined and scope.namespace else None
     names = await read("prom_metrics", match=match)
@@ -64,69 +84,98 @@ async def survey(settings: Settings, scope: Scope, read: Reader) -> Survey | Tel
     labels, types, expression = await asyncio.gather(
         read("prom_labels", match=match), read("prom_metadata"), expression_of(scope.signal, read)
     )
+    spellings = [list(map(str, listing.data or ())) for listing in (names, labels)]
     server = Server(
-        frozenset(map(str, names.data or ())),
-        frozenset(map(str, labels.data or ())),
-        {entry["metric"]: entry["type"] for entry in types.data or ()},
+        frozenset(map(plain, spellings[0])),
+        frozenset(map(plain, spellings[1])),
+        {plain(entry["metric"]): entry["type"] for entry in types.data or ()},
         _scope_labels(settings, scope),
         match is not None,
+        technologies,
+        dotted_names(*spellings),
     )
-    found = plans(server) if settings.discover else []
+    found, configured = plans(server) if settings.discover else [], list(map(_configured, settings.queries))
+    sampling = await sampling_of(_sampled(server, found, expression), scope.window, _anchor(scope), read)
+    seen = Survey(server, sampling, await _inventory(server, sampling, read, discover=settings.discover))
     budget = settings.query_budget - 2 * settings.round_budget
-    chosen = [*found[:budget], *map(_configured, settings.queries)]
+    batches = packed((plan for plan in found if not _is_detail(plan)), seen.rows_of, settings.max_series // 2)
+    skipped = [plan for batch in batches[budget:] for plan in batch]
+    details = packed(filter(_is_detail, found), seen.rows_of, settings.max_series // 2)
+    room = max(0, min(DETAIL_QUERIES, budget - len(batches)))
+    seen.unread = [*skipped, *(plan for batch in details[room:] for plan in batch)]
+    batches = [*batches[:budget], *details[:room], *([plan] for plan in configured)]
+
+    async def rule() -> RuleRun | None:
+        return await run_rule(scope.signal, expression, read, sampling.grid) if expression else None
+
+    run, answers, context = await asyncio.gather(
+        rule(),
+        seen.fetcher(read).fetch_all(batches, spare=budget + len(configured) - len(batches)),
+        _read_context(seen, read) if settings.discover else asyncio.sleep(0, _Context()),
+    )
+    telemetry = _telemetry(seen, answers, context, run, scope.signal)
+    results = (answer.evidence for answer in answers)
+    gaps = list(_gaps([names, labels, *results, *([run.whole, run.measure] if run else [])]))
+    notes = list(_left_out(scope, skipped, server.scope, run, telemetry))
+    if scope.window.end - sampling.window.end > 2 * MINUTE:
+        notes.append(f"Prometheus has no samples after {clock(sampling.window.end)}.")
+    seen.telemetry = replace(telemetry, blind_spots=(*gaps, *notes), partial=bool(gaps or skipped))
+    return seen
+
+
+def _anchor(scope: Scope) -> float:
+    return scope.signal.start or scope.signal.time
+
+
+def _is_detail(plan: Plan) -> bool:
+    return plan.guessed and plan.kind in UNJUDGED
+
+
+def _sampled(server: Server, found: Sequence[Plan], expression: str | None) -> list[str]:
+    """The selectors whose scrape interval is measured: the leading ones, the rule's, and one of each family."""
+    sources = list(dict.fromkeys(plan.source for plan in found))
+    families: dict[str, str] = {}
+    for source in sources:
+        families.setdefault(family_of(source), source)
     of_rule = (
         server.select(name, namespace=None) for name in promql.metric_names(expression or "") if name in server.metrics
     )
-    sources = list(dict.fromkeys([*(plan.source for plan in chosen if plan.source), *of_rule]))
-    seen = Survey(server, await sampling_of(sources, scope.window, scope.signal.start or scope.signal.time, read))
+    chosen = dict.fromkeys([*sources[:LEADS], *list(families.values())[:MOST_SAMPLED], *of_rule])
+    return [promql.respelled(source, server.dotted) for source in chosen]
 
-    async def rule() -> RuleRun | None:
-        return await run_rule(scope.signal, expression, read, seen.sampling.grid) if expression else None
 
-    run, results, context = await asyncio.gather(
-        rule(),
-        asyncio.gather(*(seen.fetch(plan, read) for plan in chosen)),
-        _read_context(seen, read) if settings.discover else asyncio.sleep(0, _Context()),
+async def _inventory(server: Server, sampling: Sampling, read: Reader, *, discover: bool) -> Inventory:
+    if not discover or not (plan := targets_plan(server)):
+        return Inventory(server.technologies, None, None)
+    query = promql.respelled(plan.query, server.dotted)
+    return Inventory(
+        server.technologies, plan, await read("prom_query", query=query, time=f"{sampling.window.end:.3f}")
     )
-    seen.results = {evidence.id: (plan, evidence) for plan, evidence in zip(chosen, results, strict=True)}
-    telemetry = _telemetry(seen, context, run, scope.signal)
-    gaps = list(_gaps([names, labels, *results, *([run.whole, run.measure] if run else [])]))
-    notes = list(_left_out(scope, found[budget:], server.scope, run, telemetry))
-    if scope.window.end - seen.sampling.window.end > 2 * MINUTE:
-        notes.append(f"Prometheus has no samples after {clock(seen.sampling.window.end)}.")
-    seen.telemetry = replace(telemetry, blind_spots=(*gaps, *notes), partial=bool(gaps))
-    return seen
 
 
 @dataclass(frozen=True)
 class _Context:
-    """What surrounds the series: the targets, their versions, and the other alerts with their rules."""
+    """What surrounds the series: the targets' versions, and the other alerts with their rules."""
 
-    inventory: Inventory = field(default_factory=lambda: Inventory(None, None))
     versions: tuple[Plan, Evidence] | None = None
     alerts: tuple[Evidence, Evidence] | None = None
 
 
 async def _read_context(seen: Survey, read: Reader) -> _Context:
-    server, end = seen.server, f"{seen.sampling.window.end:.3f}"
+    server = seen.server
 
-    async def inventory() -> Inventory:
-        plan = targets_plan(server)
-        return Inventory(plan, await read("prom_query", query=plan.query, time=end) if plan else None)
+    async def answered(plan: Plan) -> Evidence | None:
+        evidence = (await seen.fetcher(read).fetch([plan])).evidence
+        return evidence if evidence.status is Status.OK else None
 
     async def versions() -> tuple[Plan, Evidence] | None:
-        plan = versions_plan(server)
-        return (plan, found) if plan and (found := await seen.fetch(plan, read)).status is Status.OK else None
+        return (plan, found) if (plan := versions_plan(server)) and (found := await answered(plan)) else None
 
     async def alerts() -> tuple[Evidence, Evidence] | None:
-        found = (
-            await seen.fetch(Plan("alerts", server.select("ALERTS"), None), read)
-            if "ALERTS" in server.metrics
-            else None
-        )
-        return (found, await read("prom_rules")) if found and found.status is Status.OK else None
+        found = "ALERTS" in server.metrics and await answered(Plan("alerts", server.select("ALERTS"), None))
+        return (found, await read("prom_rules")) if found else None
 
-    return _Context(*await asyncio.gather(inventory(), versions(), alerts()))
+    return _Context(*await asyncio.gather(versions(), alerts()))
 
 
 def _scope_labels(settings: Settings, scope: Scope) -> dict[str, str]:
@@ -153,19 +202,69 @@ def _configured(query: Query) -> Plan:
     )
 
 
-def _telemetry(seen: Survey, context: _Context, run: RuleRun | None, signal: Signal) -> Telemetry:
-    inventory = context.inventory
-    series = [
-        (plan, evidence.id, row, labels)
-        for plan, evidence in seen.results.values()
-        if evidence.status is Status.OK
-        for row, labels in enumerate(evidence.data.labels)
-        # An exporter's own CPU is not the database's.
-        if not (plan.source.startswith("process_") and subject_in(labels, plan) in inventory.exported)
+def _telemetry(
+    seen: Survey, answers: Sequence[Answer], context: _Context, run: RuleRun | None, signal: Signal
+) -> Telemetry:
+    inventory = seen.inventory
+    found = [series for answer in answers for series in answer.series if not _of_an_exporter(series, inventory)]
+    seen.series = {(series.evidence.id, series.row): series for series in found}
+    groups = {
+        series.labels["groupname"]
+        for series in found
+        if "groupname" in series.plan.component and "groupname" in series.labels
+    }
+    components = Components(((series.labels, series.plan) for series in found), inventory.aliases(groups))
+    seen.components = components
+    telemetry = measurements(found, components)
+    alerts = alert_series(run, components) if run else []
+    covered = {(metric.component, metric.kind) for metric in telemetry.metrics}
+    entities = [*inventory.entities(components), *_group_entities(groups, inventory, components)]
+    running = [
+        (named, technology)
+        for job, technologies in inventory.running.items()
+        if (named := components.known(job))
+        for technology in technologies.values()
     ]
-    components = seen.components = Components(((labels, plan) for plan, _, _, labels in series), inventory.exported)
+    edges = [
+        *label_edges(_owned((series for series in found if series.plan.edge), components), components, entities),
+        *usual_edges(running, entities),
+        *inventory.placement(components),
+    ]
+    return telemetry + Telemetry(
+        metrics=tuple(alert.metric for alert in alerts if (alert.metric.component, alert.metric.kind) not in covered),
+        alerts=tuple(alerts),
+        findings=tuple(other_alerts(signal, *context.alerts, components)) if context.alerts else (),
+        changes=tuple(version_changes(*context.versions, components)) if context.versions else (),
+        entities=tuple(entities),
+        relations=tuple(edges),
+        subjects=components.subjects,
+    )
+
+
+def _of_an_exporter(series: Series, inventory: Inventory) -> bool:
+    """An exporter's own CPU is not the database's."""
+    technology = series.plan.technology
+    of_process = technology is not None and technology.layer is Layer.APPLICATION
+    return of_process and subject_in(series.labels, series.plan) in inventory.exporters
+
+
+def _group_entities(groups: Iterable[str], inventory: Inventory, components: Components) -> Iterator[Entity]:
+    for subject in list(components.subjects.values()):
+        if subject.name in groups and (software := inventory.software_named(subject.name)):
+            yield Entity(subject=subject, technology=software)
+
+
+def _owned(found: Iterable[Series], components: Components) -> Iterator[tuple[Subject, Series]]:
+    for series in found:
+        if subject := subject_in(series.labels, series.plan):
+            yield components.subjects[components.name(subject)], series
+
+
+def measurements(found: Sequence[Series], components: Components) -> Telemetry:
+    """What series say by themselves: their metrics, the calls and placement in their labels, and their thresholds."""
     metrics, edges, placement = [], set(), set()
-    for plan, evidence, row, labels in series:
+    for series in found:
+        plan, labels = series.plan, series.labels
         subject = subject_in(labels, plan) or (None if plan.source else Subject(kind="Service", name=plan.name))
         if subject is None:
             continue
@@ -176,29 +275,25 @@ def _telemetry(seen: Survey, context: _Context, run: RuleRun | None, signal: Sig
         if peer:
             edges.add((component, peer))
         if plan.kind is None:
-            if labels.get("node"):
+            if labels.get("node") and not plan.measure:
                 placement.add((component, components.name(Subject(kind="Node", name=labels["node"]))))
         elif kind := _kind(plan, peer):
-            name = (
-                f"{plan.name} p{float(labels['quantile']) * 100:g}"
-                if labels.get("quantile", "").startswith("0.")
-                else plan.name
-            )
-            metrics.append(Metric(evidence, row, component, name, kind, plan.unit, peer))
-    alerts = alert_series(run, components) if run else []
-    covered = {(metric.component, metric.kind) for metric in metrics}
-    metrics += (alert.metric for alert in alerts if (alert.metric.component, alert.metric.kind) not in covered)
+            metrics.append(Metric(series.evidence.id, series.row, component, _title(series), kind, plan.unit, peer))
+    judged = (series for series in found if series.plan.measure and series.plan.measure.threshold is not None)
     return Telemetry(
         metrics=tuple(metrics),
-        alerts=tuple(alerts),
         edges=tuple(sorted(edges)),
         placement=tuple(sorted(placement)),
-        findings=tuple(other_alerts(signal, *context.alerts, components)) if context.alerts else (),
-        changes=tuple(version_changes(*context.versions, components)) if context.versions else (),
-        entities=tuple(inventory.entities(components)),
-        relations=tuple(inventory.placement(components)),
-        subjects=components.subjects,
+        findings=tuple(threshold_findings(_owned(judged, components))),
     )
+
+
+def _title(series: Series) -> str:
+    plan, labels = series.plan, series.labels
+    if labels.get("quantile", "").startswith("0."):
+        return f"{plan.name} p{float(labels['quantile']) * 100:g}"
+    part = next((labels[label] for label in plan.apart if label != "instance" and labels.get(label)), None)
+    return f"{plan.name} for {part}" if part else plan.name
 
 
 def _kind(plan: Plan, peer: str | None) -> Kind | None:
@@ -228,10 +323,10 @@ def _left_out(
         )
     if not any(metric.kind in (Kind.LATENCY, Kind.ERRORS, Kind.SUCCESS) for metric in telemetry.metrics):
         yield "No latency or error metrics were found; packs.prometheus.queries can name them."
-    elif not telemetry.edges:
+    elif not (telemetry.edges or any(edge.evidence for edge in telemetry.relations)):
         yield "No metric shows who calls whom; 'topology' in the configuration can say."
     if skipped:
-        sources = list(dict.fromkeys(plan.source.partition("{")[0] for plan in skipped))
+        sources = list(dict.fromkeys(plan.metric for plan in skipped))
         yield f"{plural(len(sources), 'metric')} did not fit the query budget: {listed(sources)}."
     if "namespace" in within:
         yield f"Workloads outside namespace {within['namespace']} were not looked at."

@@ -1,4 +1,4 @@
-"""Later rounds: a suspect's instances, endpoints and versions apart, and its series on earlier days."""
+"""Later rounds: a suspect's instances, endpoints and versions apart, its unread metrics, and its earlier days."""
 
 import asyncio
 import re
@@ -9,63 +9,97 @@ from itertools import accumulate
 
 from rootcall.core.entities import same_entity
 from rootcall.core.signal import POD_SUFFIX
+from rootcall.packs.prometheus.batches import Series, packed
 from rootcall.packs.prometheus.conventions import conventions
-from rootcall.packs.prometheus.feed import Survey, survey
-from rootcall.packs.prometheus.planning import Plan, plans
-from rootcall.packs.prometheus.promql import quoted
+from rootcall.packs.prometheus.feed import Survey, measurements, survey
+from rootcall.packs.prometheus.planning import plans
+from rootcall.packs.prometheus.promql import quoted, respelled
+from rootcall.packs.prometheus.queries import Plan, plain
 from rootcall.packs.prometheus.settings import Settings
-from rootcall.plugin import Kind, Metric, Need, Reader, Scope, Status, Telemetry, Want
+from rootcall.plugin import Kind, Metric, Need, Reader, Scope, Telemetry, Want
+from rootcall.technologies import Technology
 
 EARLIER_DAYS = (1, 2, 3, 7)  # the days before, for a daily cycle, and a week before
+SPLIT_QUERIES = 1
+OWN_QUERIES = 2  # for the metrics of one suspect that the first round left
 
 
-async def follow_up(settings: Settings, scope: Scope, wants: Sequence[Want], read: Reader) -> Telemetry:
+async def follow_up(
+    settings: Settings, technologies: tuple[Technology, ...], scope: Scope, wants: Sequence[Want], read: Reader
+) -> Telemetry:
     """`read` answers the first round's reads again from the ledger, so the survey costs no query."""
     wants = [want for want in wants if want.need is not Need.LOGS]
-    if not wants or not isinstance(seen := await survey(settings, scope, read), Survey):
+    if not wants or not isinstance(seen := await survey(settings, technologies, scope, read), Survey):
         return Telemetry()
-    detailed = [series for want in wants if want.need is Need.DETAIL for series in _request_series(seen, want)]
     # What would show a level to be routine goes first, since that changes the outcome.
     works = [(len(EARLIER_DAYS), partial(_earlier_days, seen, metric)) for want in wants for metric in want.metrics]
-    works += [(len(conventions().labels.parts), partial(_split, seen, *series)) for series in detailed]
+    for own in (_series_of(seen, want) for want in wants if want.need is Need.DETAIL):
+        works += [(SPLIT_QUERIES, partial(_split, seen, *found)) for found in _of_requests(own)]
+        works += [(OWN_QUERIES, partial(_unread, seen, own[0][0]))] if own and seen.unread else []
     costs = accumulate(queries for queries, _ in works)
     afforded = [work(read) for (_, work), cost in zip(works, costs, strict=True) if cost <= settings.round_budget]
     return sum(await asyncio.gather(*afforded), Telemetry())
 
 
-def _request_series(seen: Survey, want: Want) -> list[tuple[Plan, Metric]]:
+def _series_of(seen: Survey, want: Want) -> list[tuple[Series, Metric]]:
+    names = {name for name, subject in seen.components.subjects.items() if same_entity(subject, want.subject)}
+    own = (metric for metric in seen.telemetry.metrics if metric.component in names)
+    return [(series, metric) for metric in own if (series := seen.series_of(metric)) and series.plan.source]
+
+
+def _of_requests(own: Sequence[tuple[Series, Metric]]) -> list[tuple[Series, Metric]]:
     """The entity's own error rate and its first measure of latency."""
-    found: dict[Kind, tuple[Plan, Metric]] = {}
-    for metric in seen.metrics:
-        plan = seen.plan_of(metric)
-        if plan and plan.of_requests and metric.kind in (Kind.ERRORS, Kind.LATENCY):
-            subject = seen.components.subjects.get(metric.component)
-            if subject and same_entity(subject, want.subject):
-                found.setdefault(metric.kind, (plan, metric))
+    found: dict[Kind, tuple[Series, Metric]] = {}
+    for series, metric in own:
+        if series.plan.of_requests and not series.plan.apart and metric.kind in (Kind.ERRORS, Kind.LATENCY):
+            found.setdefault(metric.kind, (series, metric))
     return list(found.values())
 
 
-async def _split(seen: Survey, plan: Plan, metric: Metric, read: Reader) -> Telemetry:
+def _narrowed(seen: Survey, only: tuple[str, ...], metric: str, apart: tuple[str, ...]) -> list[Plan]:
+    """The plans of one metric's family again, for some of its series alone."""
+    kin = frozenset(name for name in seen.server.metrics if name.partition("_")[0] == plain(metric).partition("_")[0])
+    return plans(replace(seen.server, metrics=kin, only=only, apart=apart))
+
+
+async def _split(seen: Survey, series: Series, metric: Metric, read: Reader) -> Telemetry:
     """The same query for this entity alone, once for each label that tells its parts apart."""
-    names = set((await read("prom_labels", match=plan.source)).data or ())
-    only = tuple(_matchers(seen.labels_of(metric)))
+    plan, only = series.plan, tuple(_matchers(series.labels))
+    names = set(map(plain, (await read("prom_labels", match=respelled(plan.source, seen.server.dotted))).data or ()))
     splits = {}
     for dimension, labels in conventions().labels.parts.items():
         if label := next((label for label in labels if label in names and label not in plan.component), None):
-            narrowed = replace(seen.server, only=only, apart=(label,))
-            stem = plan.source.partition("{")[0]
-            twins = (other for other in plans(narrowed) if other.name == plan.name and other.peer == plan.peer)
-            if twin := next((other for other in twins if other.source.partition("{")[0] == stem), None):
-                splits[dimension, label] = replace(twin, source=plan.source)
-    results = await asyncio.gather(*(seen.fetch(twin, read) for twin in splits.values()))
-    parts = [
-        replace(metric, evidence=evidence.id, row=row, part=f"{dimension} {labels[label]}")
-        for (dimension, label), evidence in zip(splits, results, strict=True)
-        if evidence.status is Status.OK and len(evidence.data) > 1
-        for row, labels in enumerate(evidence.data.labels)
-        if labels.get(label)
-    ]
+            twins = _narrowed(seen, only, plan.metric, (label,))
+            alike = (
+                twin for twin in twins if (twin.name, twin.peer, twin.metric) == (plan.name, plan.peer, plan.metric)
+            )
+            if twin := next(alike, None):
+                splits[replace(twin, name=f"{plan.name} by {dimension}", source=plan.source)] = dimension, label
+    found = (await seen.fetcher(read).fetch(list(splits))).series if splits else []
+    parts = []
+    for twin, (dimension, label) in splits.items():
+        siblings = [part for part in found if part.plan is twin]
+        parts += [
+            replace(metric, evidence=part.evidence.id, row=part.row, part=f"{dimension} {part.labels[label]}")
+            for part in siblings
+            if len(siblings) > 1 and part.labels.get(label)
+        ]
     return Telemetry(metrics=tuple(parts))
+
+
+async def _unread(seen: Survey, series: Series, read: Reader) -> Telemetry:
+    """The entity's own metrics among those that the first round did not read."""
+    identity = {name: text for name, text in series.labels.items() if name in series.plan.component}
+    if not (only := tuple(_matchers(identity))):
+        return Telemetry()
+    server = replace(seen.server, only=only)
+    listing = await read("prom_metrics", match=respelled(server.select(""), server.dotted))
+    wanted = {(plan.name, plan.metric) for plan in seen.unread}
+    narrowed = plans(replace(server, metrics=frozenset(map(plain, listing.data or ()))))
+    batches = packed((plan for plan in narrowed if (plan.name, plan.metric) in wanted), lambda _plan: 0, 1)
+    answers = await seen.fetcher(read).fetch_all(batches[:OWN_QUERIES], spare=0)
+    found = measurements([series for answer in answers for series in answer.series], seen.components)
+    return replace(found, subjects=seen.components.subjects) if found != Telemetry() else found
 
 
 def _matchers(labels: Mapping[str, str]) -> Iterator[str]:
@@ -79,16 +113,10 @@ def _matchers(labels: Mapping[str, str]) -> Iterator[str]:
 
 async def _earlier_days(seen: Survey, wanted: Metric, read: Reader) -> Telemetry:
     """The series at this hour on other days. A server that keeps no such history just has none."""
-    metric = next(
-        (metric for metric in seen.metrics if (metric.evidence, metric.row) == (wanted.evidence, wanted.row)), None
-    )
-    if metric is None or (plan := seen.plan_of(metric)) is None:
+    place = (wanted.evidence, wanted.row)
+    metric = next((metric for metric in seen.telemetry.metrics if (metric.evidence, metric.row) == place), None)
+    if metric is None or (today := seen.series_of(metric)) is None:
         return Telemetry()
-    labels = seen.labels_of(metric)
-    results = await asyncio.gather(*(seen.fetch(plan, read, days_ago=days) for days in EARLIER_DAYS))
-    earlier = [
-        replace(metric, evidence=evidence.id, row=evidence.data.labels.index(labels))
-        for evidence in results
-        if evidence.status is Status.OK and labels in evidence.data.labels
-    ]
-    return Telemetry(earlier_days=tuple(earlier))
+    answers = await asyncio.gather(*(seen.fetcher(read).fetch([today.plan], days) for days in EARLIER_DAYS))
+    earlier = (series for answer in answers for series in answer.series if series.labels == today.labels)
+    return Telemetry(earlier_days=tuple(replace(metric, evidence=day.evidence.id, row=day.row) for day in earlier))

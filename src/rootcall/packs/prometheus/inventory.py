@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from rootcall.logs import technology_in
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.components import Components, subject_in
 from rootcall.packs.prometheus.conventions import conventions
-from rootcall.packs.prometheus.planning import Plan, Server
+from rootcall.packs.prometheus.queries import Plan, Server, plain
 from rootcall.plugin import Change, Citation, Edge, Entity, Evidence, Fact, Relation, Subject
+from rootcall.technologies import Layer, Technology
 
 MOST_NAMES = 100  # in one selector
 MOST_ADDRESSES = 50  # of one entity
@@ -23,12 +24,13 @@ RECENT_SECONDS = 10 * MINUTE  # a target that is down has stopped saying what it
 _MARKER = re.compile(r"(\w+?)_up|(\w+?)_?exporter_build_info")
 _VERSIONED = re.compile(r"(?:_info|_version)$")
 _NOT_THE_APPLICATION = re.compile(r"exporter|^(?:probe|kube\w*|node|prometheus|alertmanager|go|python|nodejs|jvm)_")
-_MACHINES = "node"  # node-exporter's own prefix
+_EXPORTER = re.compile(r"^prometheus[-_]|[-_]?(?:exporter|metrics)$")
 
 
 def targets_plan(server: Server) -> Plan | None:
-    """Every target, with the metrics that give away an exporter."""
-    names = sorted(name for name in server.metrics if name == "up" or _MARKER.fullmatch(name))
+    """Every target, with the metrics that give away what it runs."""
+    known = [name for technology in server.technologies for name in technology.recognised_by if name in server.metrics]
+    names = [*known, *sorted(name for name in server.metrics if name == "up" or _MARKER.fullmatch(name))]
     recent = f"last_over_time({_any_of(server, names)}[{RECENT_SECONDS:.0f}s])"
     return _plan("targets", server, recent, "instance") if names else None
 
@@ -54,46 +56,76 @@ def _plan(name: str, server: Server, inner: str, label: str) -> Plan:
 class Inventory:
     """Reads the answer to `targets_plan`."""
 
-    def __init__(self, plan: Plan | None, targets: Evidence | None) -> None:
-        self._addresses: dict[Subject, set[str]] = defaultdict(set)
-        self.exported: dict[Subject, str] = {}
-        """Each job that is an exporter, with the prefix of what it watches."""
+    def __init__(self, technologies: Sequence[Technology], plan: Plan | None, targets: Evidence | None) -> None:
+        self._technologies = {technology.name: technology for technology in technologies}
+        self._markers = {name: technology for technology in technologies for name in technology.recognised_by}
+        self.addresses: dict[Subject, set[str]] = defaultdict(set)
+        self.running: dict[Subject, dict[str, Technology]] = defaultdict(dict)
+        """The technologies of each job, by name."""
+        self.exporters: set[Subject] = set()
+        """The jobs that report on something other than themselves."""
+        self._software: dict[Subject, str] = {}
         rows = targets.data.labels if plan and targets and targets.data else ()
-        for labels in rows:
+        for labels in ({plain(name): text for name, text in row.items()} for row in rows):
             if plan and (subject := subject_in(labels, plan)):
-                self._addresses[subject] |= {labels["instance"]} if labels.get("instance") else set()
-                self._recognise(subject, labels)
+                self.addresses[subject] |= {labels["instance"]} if labels.get("instance") else set()
+                self._recognise(subject, labels.get("metric", ""))
 
-    def _recognise(self, subject: Subject, labels: Mapping[str, str]) -> None:
-        """An application may export a `db_up` of its own, so only known software's `_up` marks an exporter."""
-        if marker := _MARKER.fullmatch(labels.get("metric", "")):
-            prefix = marker[1] or marker[2]
-            if (software := technology_in(prefix)) or marker[2] or prefix in subject.name:
-                self.exported.setdefault(subject, software or prefix)
+    def _recognise(self, subject: Subject, metric: str) -> None:
+        if technology := self._markers.get(metric):
+            self.running[subject][technology.name] = technology
+            self.exporters |= {subject} if technology.sidecar else set()
+            self._software |= {subject: technology.name} if technology.is_server else {}
+        # An application may export a `db_up` of its own, so an unknown `_up` marks only a job that is named for it.
+        elif (marker := _MARKER.fullmatch(metric)) and (marker[2] or marker[1] in subject.name):
+            self.exporters.add(subject)
+            self._software.setdefault(subject, marker[1] or marker[2])
+
+    def targets_of(self, technology: Technology | None) -> int:
+        """How many targets run a technology or, without one, how many components there are."""
+        if technology is None or technology.layer is Layer.APPLICATION:
+            return len(self.addresses)
+        return sum(len(self.addresses[job]) for job, found in self.running.items() if technology.name in found)
+
+    def aliases(self, groups: Iterable[str]) -> dict[str, str]:
+        """An exporter's job stands for what it watches, and a group of processes for the one server that it runs."""
+        found = {job.name: watched for job in self.exporters if (watched := _EXPORTER.sub("", job.name))}
+        for group in groups:
+            software = self.software_named(group)
+            jobs = {job.name for job, running in self._software.items() if running == software}
+            if len(jobs) == 1 and not any(job.name == group for job in self.addresses):
+                found[group] = found.get(min(jobs), min(jobs))
+        return found
+
+    def software_named(self, group: str) -> str | None:
+        """The technology whose program a group of processes is named for, as `redis-server` is."""
+        program = re.sub(r"[-_.](?:server|worker|smp)$", "", group.lower())
+        return program if program in self._technologies else technology_in(program) if program.isalpha() else None
 
     def entities(self, components: Components) -> Iterator[Entity]:
         """An exporter's address is its own, and not that of the thing it watches."""
-        for subject, addresses in self._addresses.items():
-            if software := self.exported.get(subject):
-                if software != _MACHINES and (named := components.known(subject)):
-                    yield Entity(subject=named, aliases=(subject.name,), technology=software)
-            elif named := components.known(subject):
-                yield Entity(subject=named, aliases=tuple(sorted(addresses)[:MOST_ADDRESSES]))
+        for subject, addresses in self.addresses.items():
+            if not self._observes(subject) and (named := components.known(subject)):
+                aliases = (subject.name,) if subject in self.exporters else tuple(sorted(addresses)[:MOST_ADDRESSES])
+                yield Entity(subject=named, aliases=aliases, technology=self._software.get(subject))
+
+    def _observes(self, job: Subject) -> bool:
+        return any(technology.layer is Layer.OBSERVER for technology in self.running.get(job, {}).values())
 
     def placement(self, components: Components) -> Iterator[Edge]:
         """Whatever is scraped at a machine's address runs on that machine."""
         machines = {
             host_of(address): components.machine(address)
-            for subject, software in self.exported.items()
-            for address in sorted(self._addresses[subject])
-            if software == _MACHINES and not subject.namespace
+            for job, running in self.running.items()
+            if not job.namespace and any(technology.subject == "Node" for technology in running.values())
+            for address in sorted(self.addresses[job])
         }
-        for subject, addresses in self._addresses.items():
+        for subject, addresses in self.addresses.items():
             hosts = sorted({host_of(address) for address in addresses} & machines.keys())
-            if self.exported.get(subject) != _MACHINES and (named := components.known(subject)):
+            if not self._observes(subject) and (named := components.known(subject)):
                 for host in hosts:
                     # Away from loopback, an exporter may watch something on another machine.
-                    guess = subject in self.exported and not is_loopback(host)
+                    guess = subject in self.exporters and not is_loopback(host)
                     yield Edge(source=named, relation=Relation.RUNS_ON, target=machines[host], guess=guess)
 
 

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -101,7 +101,17 @@ def _value(text: str) -> float | None:
 
 def metric_names(query: str) -> list[str]:
     found = tokens(query)
-    return [token.text for at, token in enumerate(found) if _is_metric(found, at)]
+    return [
+        token.text if token.kind == "word" else token.text[1:-1].replace(".", "_")
+        for at, token in enumerate(found)
+        if _is_metric(found, at) or _is_quoted_metric(found, at)
+    ]
+
+
+def _is_quoted_metric(found: list[Token], at: int) -> bool:
+    """`{"a.b"}` is how Prometheus 3 selects a name with dots."""
+    inside = found[at].kind == "string" and found[at].inside.endswith("{") and at + 1 < len(found)
+    return inside and found[at - 1].text in "{," and found[at + 1].text in ",}"
 
 
 def _is_metric(found: list[Token], at: int) -> bool:
@@ -131,6 +141,16 @@ def offset(query: str, duration: str) -> str:
             ends.append(found[last].end)
     for end in reversed(ends):
         query = f"{query[:end]} offset {duration}{query[end:]}"
+    return query
+
+
+def respelled(query: str, dotted: Mapping[str, str]) -> str:
+    """The query with its labels as the server spells them, in quotes, as Prometheus 3 asks of names with dots."""
+    found = tokens(query) if dotted else []
+    for at in reversed(range(len(found))):
+        token = found[at]
+        if token.kind == "word" and token.text in dotted and not _is_metric(found, at):
+            query = query[: token.start] + quoted(dotted[token.text]) + query[token.end :]
     return query
 
 

@@ -32,8 +32,15 @@ class Sampling:
         return {"start": f"{self.window.start:.3f}", "end": f"{self.window.end:.3f}", "step": f"{self.step}s"}
 
     def rate_range(self, source: str) -> str:
-        interval = self.intervals.get(source, max(self.intervals.values(), default=2 * USUAL_INTERVAL))
+        """Metrics of one family come from one exporter, so any of them gives the others' interval."""
+        kin = (seconds for known, seconds in self.intervals.items() if family_of(known) == family_of(source))
+        slowest = max(self.intervals.values(), default=2 * USUAL_INTERVAL)
+        interval = self.intervals.get(source) or max(kin, default=slowest)
         return f"{math.ceil(max(SCRAPES_IN_RATE * round(interval, 1), self.step + interval))}s"
+
+
+def family_of(source: str) -> str:
+    return source.partition("_")[0]
 
 
 async def sampling_of(sources: Sequence[str], window: Window, anchor: float, read: Reader) -> Sampling:

@@ -45,6 +45,8 @@ class Settings(Connection):
     max_series: int = Field(5000, ge=1)
     queries: tuple[Query, ...] = ()
     discover: bool = True
+    technologies: Names = ()
+    """Files that describe more software, or folders of them."""
     query_budget: int = Field(90, ge=0)
     scope_labels: Names = ("cluster", "namespace", "env", "environment")
     watch: dict[str, tuple[Watched, ...]] = Field(default_factory=dict)

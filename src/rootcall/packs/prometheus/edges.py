@@ -1,0 +1,55 @@
+"""The edges that technologies show: in their labels, and by what they are for."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from rootcall.core.series import label_text
+from rootcall.core.signal import name_of
+from rootcall.packs.prometheus.batches import Series
+from rootcall.packs.prometheus.components import Components
+from rootcall.plugin import Citation, Edge, Entity, Relation, Subject
+from rootcall.technologies import Technology
+
+# What people put around a service's name when they name a backend, a queue or a consumer group for it.
+_AFFIXES = re.compile(
+    r"^(?:be|bk|backend|upstream|cluster|service|svc)[-_.]"
+    r"|(?:[-_.](?:be|backends?|upstreams?|servers?|pool|cluster|service|svc|group|\d+))*(?:@\w+)?$"
+)
+LONGEST_NAME = 200  # characters of a label's value that are searched
+
+
+def label_edges(
+    found: Iterable[tuple[Subject, Series]], components: Components, entities: Iterable[Entity]
+) -> Iterator[Edge]:
+    """A proxy calls its backends, known or not. A queue names its consumer only if that name is known."""
+    aliases = {alias: entity.subject for entity in entities for alias in entity.aliases}
+    for subject, series in found:
+        edge = series.plan.edge
+        if not edge or not (name := next(filter(None, map(series.labels.get, edge.label)), None)):
+            continue
+        other = _resolved(name[:LONGEST_NAME], subject, components, aliases)
+        cited = Citation(evidence=series.evidence.id, quote=label_text(series.evidence.data.labels[series.row]))
+        if edge.relation is Relation.CALLS and other != subject:
+            other = other or Subject(kind="Service", cluster=subject.cluster, name=name_of(name).partition("@")[0])
+            yield Edge(source=subject, relation=Relation.CALLS, target=other, evidence=cited)
+        elif other and other != subject:
+            yield Edge(source=other, relation=edge.relation, target=subject, evidence=cited)
+
+
+def _resolved(name: str, near: Subject, components: Components, aliases: Mapping[str, Subject]) -> Subject | None:
+    if address := aliases.get(name.rpartition("://")[2].partition("/")[0].replace("localhost:", "127.0.0.1:")):
+        return address
+    bare = _AFFIXES.sub("", name)
+    spellings = (name, name.partition("@")[0], name_of(name), bare, bare.replace("_", "-"))
+    subjects = (near.model_copy(update={"kind": "Service", "name": spelling}) for spelling in spellings)
+    return next(filter(None, map(components.known, subjects)), None)
+
+
+def usual_edges(running: Iterable[tuple[Subject, Technology]], entities: Iterable[Entity]) -> Iterator[Edge]:
+    """A pool or a worker is guessed to call the server that it exists for, if there is only one such."""
+    servers = [entity for entity in entities if entity.technology]
+    for subject, technology in running:
+        choices = ({entity.subject for entity in servers if entity.technology == name} for name in technology.calls)
+        targets = next(filter(None, choices), set[Subject]()) - {subject}
+        if len(targets) == 1:
+            yield Edge(source=subject, relation=Relation.CALLS, target=targets.pop(), guess=True)

@@ -1,0 +1,142 @@
+"""Judges series against their technologies' thresholds. No I/O."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rootcall.core.series import Floats, label_text
+from rootcall.core.times import clock
+from rootcall.core.units import listed, quantity
+from rootcall.packs.prometheus.batches import Series
+from rootcall.plugin import Citation, Fact, Finding, Role, Severity, Subject
+from rootcall.technologies import Measure, filled
+from rootcall.timeseries.episodes import FEWEST_HELD, episodes, hold_samples
+
+MOST_PARTS = 3  # of one component that get a finding for one signal
+USUAL_SHARE = 0.25  # this quantile of a series is its usual level, even if it is in trouble for most of the window
+ROUTINE_SHARE = 0.5  # of the earlier samples; a threshold that was passed for more of them is passed as a rule
+ROUTINE_EPISODES = 6  # so is one that was passed this many times before, as by a job that runs every few minutes
+WARMING_SAMPLES = 2  # a rate has no value for the first samples of a server's history
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """The latest stretch for which a series stayed past its threshold."""
+
+    since: float | None
+    """None if it has been past it all along, or as a rule."""
+    until: float | None
+    level: float
+    usual: float | None
+
+
+def crossing_of(values: Floats, times: Floats, measure: Measure) -> Crossing | None:
+    present = np.isfinite(values)
+    if measure.threshold is None or not present.any():
+        return None
+    hold = hold_samples(float(times[1] - times[0]) if len(times) > 1 else 0.0, len(times))
+    if measure.above is None:
+        past = values < measure.threshold
+    else:
+        # A query that filters has no samples while all is well, so a gap counts as nothing.
+        usual = float(np.quantile(np.where(present, values, 0.0), USUAL_SHARE)) if measure.rise else 0.0
+        rose = values > max(measure.above, usual * measure.rise) if measure.rise else values > measure.above
+        past = rose if rose.any() or not measure.harmful else values > measure.above
+    if not past.any() or not (held := _held(past, hold, once=measure.once)):
+        return None
+    latest = held[-1]
+    before = values[: latest.start][present[: latest.start]]
+    routine = len(held) > ROUTINE_EPISODES or past[: latest.start].sum() > ROUTINE_SHARE * latest.start
+    ended = len(times) - latest.stop >= max(FEWEST_HELD, hold // 2)
+    during = np.sort(values[latest][past[latest]])
+    return Crossing(
+        since=None if routine or latest.start <= WARMING_SAMPLES else float(times[latest.start]),
+        until=float(times[latest.stop]) if ended else None,
+        level=float(during[len(during) // 2]),
+        usual=float(np.median(before)) if len(before) else None,
+    )
+
+
+def _held(past: np.ndarray, hold: int, *, once: bool) -> list[slice]:
+    """The stretches that lasted. An incident may be young, so half as long will do for one that is still going on."""
+    stretches = episodes(past.astype(float), 0.5)
+    young = max(FEWEST_HELD, hold // 2)
+    return [
+        stretch
+        for stretch in stretches
+        if once or stretch.stop - stretch.start >= (young if stretch.stop >= len(past) - 1 else hold)
+    ]
+
+
+def threshold_findings(judged: Iterable[tuple[Subject, Series]]) -> Iterator[Finding]:
+    """A finding for each threshold that was crossed, and one that is clear for each component that crossed none."""
+    by_subject: dict[Subject, dict[str, list[Series]]] = defaultdict(lambda: defaultdict(list))
+    for subject, series in judged:
+        if np.isfinite(series.values).any():
+            by_subject[subject][series.plan.name].append(series)
+    for subject, signals in by_subject.items():
+        found = [finding for parts in signals.values() for finding in _findings(subject, parts)]
+        yield from found
+        if all(finding.until or finding.severity is Severity.INFO for finding in found):
+            yield _clear(subject, signals)
+
+
+def _findings(subject: Subject, parts: Sequence[Series]) -> Iterator[Finding]:
+    several = len({series.labels.get("instance") for series in parts}) > 1
+    crossed = [
+        (crossing, measure, series)
+        for series in parts
+        if (measure := series.plan.measure)
+        and (crossing := crossing_of(series.values, series.evidence.data.times, measure))
+    ]
+    crossed.sort(key=lambda found: (found[0].until is not None, -(found[0].since or 0.0), -found[0].level))
+    for crossing, measure, series in crossed[:MOST_PARTS]:
+        names = {**series.labels, "component": subject.name, "value": quantity(crossing.level, measure.unit)}
+        text = _sentence(measure, crossing, names, several=several)
+        yield Finding(
+            subject=subject,
+            severity=_severity(measure, crossing),
+            role=measure.role,
+            inferred=measure.evidence != "direct",
+            cause=measure.cause,
+            observation=Fact(text=text, citations=(_citation(series),)),
+            since=crossing.since,
+            until=crossing.until,
+            confirm=filled(measure.confirm, names, shlex.quote) or None,
+            cure=filled(measure.cure, names) or None,
+        )
+
+
+def _severity(measure: Measure, crossing: Crossing) -> Severity:
+    """What was so before the trouble, or is so every few minutes, is weak evidence of what caused it."""
+    if crossing.since is None:
+        return Severity.WARNING if measure.harmful and measure.evidence != "weak" else Severity.INFO
+    return Severity.WARNING if measure.evidence == "weak" else Severity.CRITICAL
+
+
+def _sentence(measure: Measure, crossing: Crossing, names: Mapping[str, str], *, several: bool) -> str:
+    side = "under" if measure.above is None else "over"
+    threshold = quantity(measure.threshold or 0.0, measure.unit)
+    says = measure.says or f"has {measure.name} at {{value}}, {side} the threshold of {threshold}"
+    labels = [*measure.apart, "instance"] if several else measure.apart
+    unsaid = [f"{label}={names[label]}" for label in labels if names.get(label) and f"{{{label}}}" not in says]
+    unsaid = [] if names["component"] in names.get("instance", "") and not measure.apart else unsaid
+    text = f"{names['component']} {filled(says, names)}" + (f" ({listed(unsaid)})" if unsaid else "")
+    text += f", from {clock(crossing.since)}" if crossing.since else ", as it has for most of the window"
+    text += f" to {clock(crossing.until)}" if crossing.until else ""
+    if crossing.since and crossing.usual is not None and "{value}" in says:
+        text += f"; before, that was {quantity(crossing.usual, measure.unit)}"
+    return f"{text}."
+
+
+def _clear(subject: Subject, signals: Mapping[str, Sequence[Series]]) -> Finding:
+    text = f"{subject.name} is past none of the limits that were read: {listed(list(signals))}."
+    fact = Fact(text=text, citations=(_citation(next(iter(signals.values()))[0]),))
+    return Finding(subject=subject, severity=Severity.INFO, role=Role.CLEAR, observation=fact)
+
+
+def _citation(series: Series) -> Citation:
+    return Citation(evidence=series.evidence.id, quote=label_text(series.evidence.data.labels[series.row]))

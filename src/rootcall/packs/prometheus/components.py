@@ -44,6 +44,8 @@ class Components:
         self, series: Iterable[tuple[Mapping[str, str], Plan]], aliases: Mapping[str, str] | None = None
     ) -> None:
         self._aliases = dict(aliases or {})
+        self.observers: dict[str, Plan] = {}
+        """The jobs that report on other things, such as probed addresses, each with a plan that can name those."""
         self._namespaces: dict[str, set[str]] = defaultdict(set)
         self.subjects: dict[str, Subject] = {}
         services: dict[str, set[str]] = defaultdict(set)
@@ -106,6 +108,8 @@ class Components:
         """An alert's subject, by the name that its other metrics go by if it has any."""
         parties = (Subject(kind="Service", name=labels[label]) for label in PARTY_LABELS if labels.get(label))
         subject = subject_of(labels) or next(filter(None, map(self.known, parties)), None)
+        if subject and (plan := self.observers.get(subject.name)) and (observed := subject_in(labels, plan)):
+            return self.name(observed)
         if subject and subject.kind in ("Service", "Workload"):
             for label in conventions().labels.component:
                 name = labels.get(label, "").rpartition("/")[2]

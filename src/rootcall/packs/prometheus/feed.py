@@ -214,7 +214,7 @@ def _telemetry(
         if "groupname" in series.plan.component and "groupname" in series.labels
     }
     components = Components(((series.labels, series.plan) for series in found), inventory.aliases(groups))
-    seen.components = components
+    seen.components, components.observers = components, inventory.observers()
     telemetry = measurements(found, components)
     alerts = alert_series(run, components) if run else []
     covered = {(metric.component, metric.kind) for metric in telemetry.metrics}

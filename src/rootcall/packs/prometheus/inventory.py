@@ -109,6 +109,15 @@ class Inventory:
                 aliases = (subject.name,) if subject in self.exporters else tuple(sorted(addresses)[:MOST_ADDRESSES])
                 yield Entity(subject=named, aliases=aliases, technology=self._software.get(subject))
 
+    def observers(self) -> dict[str, Plan]:
+        """Each job that reports on many things, with how its labels name them."""
+        return {
+            job.name: Plan(job.name, "", None, component=technology.component, subject=technology.subject)
+            for job, running in self.running.items()
+            for technology in running.values()
+            if technology.layer is Layer.OBSERVER and technology.component
+        }
+
     def _observes(self, job: Subject) -> bool:
         return any(technology.layer is Layer.OBSERVER for technology in self.running.get(job, {}).values())
 

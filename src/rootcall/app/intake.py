@@ -30,6 +30,7 @@ Document: TypeAlias = Location | Mapping[str, Any]
 Time: TypeAlias = str | float | datetime
 
 CLOCK_SKEW = 5 * MINUTE
+GIVE_A_SOURCE = "give --prometheus URL, --kubeconfig FILE, --logs PATH, --bundle DIR or --host, or run `rootcall init`"
 LONGEST_TEXT = 100_000  # characters
 
 
@@ -94,6 +95,13 @@ async def logged_window(desk: Desk, options: Options) -> Window | None:
     return logged
 
 
+def check_namespace(desk: Desk, namespace: str | None) -> None:
+    if namespace and any(pack.name == "kubernetes" for pack in desk.packs):
+        from rootcall.packs.kubernetes.settings import checked_namespace
+
+        checked_namespace(namespace)
+
+
 def open_case(
     desk: Desk,
     *,
@@ -107,15 +115,9 @@ def open_case(
     escalate: bool = False,
 ) -> Case:
     """Open a case. `logged` is what `logged_window` gave, and is the window unless a time is given."""
-    if namespace and any(pack.name == "kubernetes" for pack in desk.packs):
-        from rootcall.packs.kubernetes.settings import checked_namespace
-
-        checked_namespace(namespace)
+    check_namespace(desk, namespace)
     if not desk.toolbox.tools and not (alert or text):
-        raise InputError(
-            "there is nothing to investigate; give --prometheus URL, --kubeconfig FILE, --logs PATH, --bundle DIR "
-            "or --host, or run `rootcall init`"
-        )
+        raise InputError(f"there is nothing to investigate; {GIVE_A_SOURCE}")
     recorded = bundle.window if bundle else None
     if logged and (bundle or (alert is None and start is None)):
         recorded = logged
@@ -153,16 +155,18 @@ def signal_of(
     if bundle and recorded and not (alert or bundle.incident.time):
         changes["time"] = recorded.end
     if start is not None:
-        changes["start"] = _moment("start", start, now, recorded if bundle else None)
+        changes["start"] = moment_of("start", start, now, recorded if bundle else None)
         if not (alert or bundle):
             changes["time"] = changes["start"]
     elif alert and bundle:
         changes["start"] = bundle.signal.start
     signal = signal.model_copy(update=changes)
-    return signal if end is None else _closed(signal, _moment("end", end, now, recorded if bundle else None), recorded)
+    return (
+        signal if end is None else _closed(signal, moment_of("end", end, now, recorded if bundle else None), recorded)
+    )
 
 
-def _moment(which: str, given: Time, now: float, recorded: Window | None) -> float:
+def moment_of(which: str, given: Time, now: float, recorded: Window | None) -> float:
     """Read the start or the end. In a bundle, "now" is where its data ends."""
     moment = parse_time(given, recorded.end if recorded else now)
     if not recorded and moment > now + CLOCK_SKEW:

@@ -13,7 +13,7 @@ from rootcall.cases.equipment import OWN_TOOLS
 from rootcall.core.errors import BackendError, RootcallError
 from rootcall.core.evidence import Actor, Evidence, Status
 from rootcall.core.signal import Signal
-from rootcall.core.telemetry import Telemetry, Want
+from rootcall.core.telemetry import Need, Telemetry, Want
 from rootcall.core.times import span
 from rootcall.core.units import shortened
 from rootcall.gateway import PausedError
@@ -62,6 +62,18 @@ async def gather_and_triage(case: Case, namespace: str | None) -> tuple[Scene, T
         found = await asyncio.to_thread(triage, scene)
     _store(case, scene.telemetry)
     return scene, found
+
+
+async def gather_with_logs(case: Case, namespace: str | None, most: int) -> Scene:
+    """The first round, and then the logs that it left unread, of at most so many entities."""
+    reads = _Reads(case, namespace)
+    scene = Scene(case.signal, await _first_round(case, reads), case.ledger)
+    unread = sorted(scene.measured - {line.service for line in scene.logs.current})
+    # Only what has a namespace is sure to be a workload or to belong to one.
+    subjects = sorted(map(scene.subject, unread), key=lambda subject: subject.namespace is None)
+    wants = [Want(subject, Need.LOGS) for subject in subjects[:most]]
+    more = await asyncio.gather(*(reads.follow_up(pack, wants) for pack in case.desk.packs))
+    return _store(case, sum(more, scene.telemetry))
 
 
 async def feeding(case: Case, pack: Pack) -> tuple[Telemetry, list[str]]:

@@ -10,6 +10,7 @@ from typer.core import TyperCommand, TyperGroup
 _COMMANDS = {
     "investigate": ("investigate", "Find what broke, from an alert, a ticket or a description."),
     "demo": ("investigate", "Investigate a recorded incident, with no key and no network."),
+    "map": ("mapping", "Print the system's parts, and what depends on what."),
     "ask": ("questions", "Have a model answer one question from your systems."),
     "chat": ("questions", "Talk with a model about your systems, or about a case."),
     "cases": ("browse", "List cases, the newest first."),

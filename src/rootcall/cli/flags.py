@@ -16,6 +16,12 @@ Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfi
 Bundle = Annotated[
     Path | None, typer.Option(metavar="DIR", help="A recorded incident: a folder, an archive or a kubectl dump.")
 ]
+Logs = Annotated[
+    list[str] | None, typer.Option(metavar="PATH", help="A log file, a folder of them or a glob. Repeatable.")
+]
+Host = Annotated[bool, typer.Option("--host", help="Look at this machine: CPU, memory, disks, processes.")]
+Namespace = Annotated[str | None, typer.Option(metavar="NS", help="Look only in this namespace.")]
+End = Annotated[str | None, typer.Option(metavar="TIME", help="Where the window closes; nothing later is read.")]
 Model = Annotated[
     str | None, typer.Option(metavar="NAME", help="provider:name, a well-known name, or a configured one.")
 ]
@@ -36,3 +42,8 @@ def form_of(**forms: bool) -> str:
     if len(chosen) > 1:
         raise InputError(f"choose one of --{' and --'.join(chosen)}")
     return chosen[0] if chosen else "text"
+
+
+def require_bundle_alone(bundle: Path | None, **connections: object) -> None:
+    if bundle and (other := next((name for name, given in connections.items() if given), None)):
+        raise InputError(f"a bundle replays with no connection; give --bundle or --{other}, not both")

@@ -31,18 +31,14 @@ def investigate(
     update: tickets.Update = False,
     open_ticket: tickets.OpenTicket = None,
     bundle: flags.Bundle = None,
-    logs: Annotated[
-        list[str] | None, typer.Option(metavar="PATH", help="A log file, a folder of them or a glob. Repeatable.")
-    ] = None,
+    logs: flags.Logs = None,
     prometheus: flags.Prometheus = None,
     kubeconfig: flags.Kubeconfig = None,
     context: flags.Context = None,
-    host: Annotated[bool, typer.Option("--host", help="Look at this machine: CPU, memory, disks, processes.")] = False,
-    namespace: Annotated[str | None, typer.Option(metavar="NS", help="Look only in this namespace.")] = None,
+    host: flags.Host = False,
+    namespace: flags.Namespace = None,
     start: Annotated[str | None, typer.Option(metavar="TIME", help="When the trouble began, like now-20m.")] = None,
-    end: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Where the window closes; nothing later is read.")
-    ] = None,
+    end: flags.End = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
     no_model: Annotated[bool, typer.Option("--no-model", help="Answer with triage alone.")] = False,
@@ -64,9 +60,7 @@ def investigate(
         raise InputError("--query makes a report for each ticket, so it does not go with --html")
     if label and not alertmanager:
         raise InputError("--label filters what --alertmanager pulls; give that too")
-    if bundle and (prometheus or kubeconfig or host):
-        other = "--prometheus" if prometheus else "--kubeconfig" if kubeconfig else "--host"
-        raise InputError(f"a bundle replays with no connection; give --bundle or {other}, not both")
+    flags.require_bundle_alone(bundle, prometheus=prometheus, kubeconfig=kubeconfig, host=host)
     if html and text and text.endswith(".html") and " " not in text:
         raise InputError(f"--html prints the page; write it to a file with `--html > {text}`")
 

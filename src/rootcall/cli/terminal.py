@@ -96,11 +96,11 @@ def _report(report: Report) -> Iterable[RenderableType]:
         yield text(fault.text)
         if fault.facts:
             yield _facts(fault.facts, report)
-    yield from _sections(wording.remedy_sections(report))
+    yield from section_parts(wording.remedy_sections(report))
     if report.escalation and report.escalation.patch:
         yield Text(wording.printable(indent(report.escalation.patch, " " * 7)), "cyan")
     yield from _approval(report.proposal)
-    yield from _sections(wording.sections(report))
+    yield from section_parts(wording.sections(report))
     yield from _result(report.result, report.result_error)
     yield ""
     yield text(wording.byline(report), "dim")
@@ -119,10 +119,10 @@ def _facts(facts: Sequence[Fact], report: Report) -> Table:
 
 def print_sections(sections: Sequence[wording.Section], proposal: Proposal | None = None) -> None:
     if sections:
-        show(*_sections(sections), *_approval(proposal))
+        show(*section_parts(sections), *_approval(proposal))
 
 
-def _sections(sections: Iterable[wording.Section]) -> Iterable[RenderableType]:
+def section_parts(sections: Iterable[wording.Section]) -> Iterable[RenderableType]:
     for heading, items in sections:
         yield Text(f"\n{heading}", "bold")
         yield grid([Text("  ·", "dim"), item] for item in items)

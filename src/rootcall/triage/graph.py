@@ -23,6 +23,8 @@ class Link(NamedTuple):
     relation: Relation
     target: str
     guess: bool = False
+    logged: bool = False
+    """Whether a log shows it. Logs show some of a service's calls, and never that there are no others."""
 
     def dependencies(self) -> Iterator[tuple[str, str]]:
         """Pairs of an entity and one that can cause it trouble."""

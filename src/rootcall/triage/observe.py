@@ -23,7 +23,7 @@ class Observed:
     history: list[Observation]
     series: SeriesObservations
     named_calls: set[Link]
-    """The calls that only errors revealed."""
+    """The calls that only logs and errors revealed."""
     outside: dict[str, tuple[Subject, str]]
     """Dependencies that only errors name, each with its caller."""
     judged: int
@@ -44,6 +44,7 @@ def observe(scene: Scene, onset: float) -> Observed:
     blame = attributed(scene, [seen for seen, is_past in zip(everything, past, strict=True) if not is_past])
     history = [*series.history, *(seen for seen, is_past in zip(everything, past, strict=True) if is_past)]
     named = blame.links | {Link(caller, Relation.CALLS, callee) for caller, callee in records.named}
+    named |= {link for link in scene.links if link.logged and not link.guess}
     checked = sum(node.checked for node in scene.map.nodes.values())
     return Observed(blame.observations, history, series, named, blame.outside, series.judged + records.judged + checked)
 

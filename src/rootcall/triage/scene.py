@@ -19,6 +19,7 @@ from rootcall.logs import Record, records_of
 from rootcall.logs.survey import Survey
 from rootcall.triage.anchor import Anchor, anchor_of
 from rootcall.triage.graph import Graph, Link
+from rootcall.triage.logged_calls import LoggedCall, logged_calls
 from rootcall.triage.requests import Traffic, traffic_of
 from rootcall.triage.system_map import SystemMap
 
@@ -85,6 +86,16 @@ class Scene:
 
     @cached_property
     def links(self) -> Sequence[Link]:
+        """Every edge between two entities, with the calls that logs show."""
+        found = (call for call in self.logged_calls if call.on_map)
+        return [*self._listed, *(Link(call.caller, Relation.CALLS, call.callee, call.guess, True) for call in found)]
+
+    @cached_property
+    def logged_calls(self) -> Sequence[LoggedCall]:
+        return logged_calls((*self.records.current, *self.records.baseline), self.map, self.calls)
+
+    @cached_property
+    def _listed(self) -> Sequence[Link]:
         """The map's edges, and the calls that series and spans show."""
         calls = {(metric.component, metric.peer) for metric in self.metrics if metric.peer}
         calls |= self.traffic[0].edges | self.traffic[1].edges
@@ -92,7 +103,8 @@ class Scene:
 
     @cached_property
     def calls(self) -> Graph:
-        known = (link for link in self.links if link.relation is Relation.CALLS and not link.guess)
+        """The calls that some source lists in full, which logs do not."""
+        known = (link for link in self._listed if link.relation is Relation.CALLS and not link.guess)
         return Graph((link.source, link.target) for link in known)
 
     @cached_property

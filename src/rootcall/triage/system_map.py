@@ -17,7 +17,7 @@ _CLUSTER_NAME = re.compile(r"([\w-]+)(?:\.([\w-]+))?(?:\.svc(?:\..*)?)?")
 _MACHINES = ("Host", "Node", "Instance")
 _NOT_SOFTWARE = ("ConfigMap", "Secret", "PersistentVolumeClaim", "PersistentVolume", "Namespace", "ServiceAccount")
 _PROXIES = ("nginx", "haproxy", "caddy", "traefik", "envoy", "varnish")
-_POOLERS = {"pgbouncer": "postgres", "pgpool": "postgres", "proxysql": "mysql"}  # each exists to call the other
+POOLERS = {"pgbouncer": "postgres", "pgpool": "postgres", "proxysql": "mysql"}  # each exists to call the other
 
 
 @dataclass(eq=False)
@@ -181,7 +181,7 @@ class SystemMap:
             yield Link(self.key_of(edge.source), edge.relation, self.key_of(edge.target), edge.guess)
         for relation, pairs in ((Relation.CALLS, telemetry.edges), (Relation.RUNS_ON, telemetry.placement)):
             yield from (Link(self.key(source), relation, self.key(target)) for source, target in pairs)
-        for pooler, database in _POOLERS.items():
+        for pooler, database in POOLERS.items():
             if (poolers := self.running(pooler)) and len(databases := self.running(database)) == 1:
                 yield from (Link(key, Relation.CALLS, databases[0], guess=True) for key in poolers)
 

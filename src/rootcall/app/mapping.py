@@ -1,0 +1,54 @@
+"""Reads every source once, to draw the system's map."""
+
+import asyncio
+import time
+
+from rootcall.app import intake
+from rootcall.app.wiring import Options, open_desk
+from rootcall.cases.desk import Desk
+from rootcall.cases.gathering import gather_with_logs
+from rootcall.core.errors import BackendError, InputError
+from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.system import System
+from rootcall.core.terms import Terms
+from rootcall.core.times import Window, iso
+from rootcall.triage.map_report import system_of
+
+MOST_LOGS = 40  # entities whose logs are asked for, from sources that give them only on request
+
+
+async def map_system(
+    options: Options, *, namespace: str | None = None, start: str | None = None, end: str | None = None
+) -> System:
+    async with open_desk(options) as desk:
+        if not any(pack.feed or pack.checks for pack in desk.packs) and not desk.topology:
+            raise InputError(f"there is nothing to map; {intake.GIVE_A_SOURCE}")
+        intake.check_namespace(desk, namespace)
+        recorded = await intake.logged_window(desk, options) or (options.bundle.window if options.bundle else None)
+        system = await read_system(desk, _window(desk, recorded, start, end, replay=bool(options.bundle)), namespace)
+    if system.partial and system.blind_spots and not system.entities:
+        raise BackendError(system.blind_spots[0])
+    return system
+
+
+async def read_system(desk: Desk, window: Window, namespace: str | None = None, *, pod_logs: bool = True) -> System:
+    """Without `pod_logs`, only triage's first round is read."""
+    signal = Signal(kind=SignalKind.CALL, title="map", time=window.end, end=window.end)
+    case = desk.open(signal, window, Terms(namespace=namespace))
+    with case.worked():
+        scene = await gather_with_logs(case, namespace, MOST_LOGS if pod_logs else 0)
+        return await asyncio.to_thread(system_of, scene, case.id, window, desk.topology)
+
+
+def _window(desk: Desk, recorded: Window | None, start: str | None, end: str | None, *, replay: bool) -> Window:
+    """Return the window that was asked for. By default it is all that was recorded, or else triage's lookback."""
+    now, bundled = time.time(), recorded if replay else None
+    last = recorded.end if recorded else now
+    last = last if end is None else min(intake.moment_of("end", end, now, bundled), last if replay else now)
+    if start is None:
+        first = recorded.start if recorded else max(last - desk.triage.lookback, 0)
+    else:
+        first = intake.moment_of("start", start, now, bundled)
+    if first > last:
+        raise InputError(f"the end, {iso(last)}, must be after the start, {iso(first)}")
+    return Window(start=first, end=last)

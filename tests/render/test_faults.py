@@ -62,8 +62,15 @@ def test_each_fault_is_told_once_with_its_state_and_then_what_lies_beside_them(r
     places = [shown.index(text) for text in in_order]
     assert places == sorted(places)
     assert [shown.count(text) for text in in_order[1:]] == [1] * len(in_order[1:])
-    assert "Read the logs of the vault." in shown.partition("What would settle it")[2]
+    assert "Read the logs of the vault." in shown.partition("To confirm it, and to mend it")[2]
     assert form in ("terminal", "text") or "<b>keeps" not in shown
+
+
+@pytest.mark.parametrize("form", RENDERINGS)
+def test_the_impact_is_told_once(report, capsys, form):
+    shown = RENDERINGS[form](report, capsys)
+    assert "About 40 of 900 requests to checkout failed" in shown.partition("Impact")[2]
+    assert shown.count("About 40 of 900") == 1
 
 
 def test_a_further_faults_chart_marks_its_own_start(report):

@@ -4,6 +4,7 @@ import rootcall
 from rootcall.app.wiring import open_store
 from rootcall.cases.gathering import stored_scene
 from rootcall.core.diagnosis import Citation, Diagnosis, Fact
+from rootcall.core.report import Impact
 from rootcall.gateway import Ledger
 from rootcall.triage.charts import charts_for
 from tests.support.bundles import START, Incident
@@ -43,8 +44,12 @@ def with_several_faults(folder):
         history=[fact("cart was slow until 02:52:00.", "cart::latency_p95_ms")],
         next_steps=["Read the logs of the vault."],
     )
+    counted = fact("About 40 of 900 requests to checkout failed.", "checkout::rps")
+    figures = {"affected": 40, "requests": 900, "estimated": True, "since": START, "until": START + 60, "ongoing": True}
+    impact = Impact(component="checkout", effect="failed", fact=counted, **figures)
     with closing(open_store()) as store:
         scene = stored_scene(store, report.case, report.signal, Ledger(store, report.case))
-        report = report.model_copy(update={"diagnosis": diagnosis, "charts": charts_for([cpu, memory], [], scene)})
+        charts = charts_for([cpu, memory], [], scene)
+        report = report.model_copy(update={"diagnosis": diagnosis, "charts": charts, "impact": (impact,)})
         store.set_report(report.case, report)
     return report

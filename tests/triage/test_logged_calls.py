@@ -48,7 +48,7 @@ def calls(*lines, entities=ENTITIES, known=()):
         ("INFO Connected to PostgreSQL", "db"),
         ("INFO connecting to database at 127.0.0.1:5433", "db"),
         ("ERROR call to billing failed", "billing"),
-        ("ERROR call to billing failed: rpc error: desc = dial tcp cache:6379: connection refused", "billing"),
+        ("ERROR call to billing failed: rpc error: code = 13 dial tcp cache:6379: connection refused", "billing"),
         ("ERROR dial tcp 10.0.0.7:8080: connect: connection refused", "billing"),
         (RAISED.format("redis.exceptions.ResponseError: WRONGTYPE"), "cache"),
         ("INFO Connected to redis://sessions.example.net:6379", "cache?"),

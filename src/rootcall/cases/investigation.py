@@ -145,10 +145,16 @@ def _tied(diagnosis: Diagnosis, found: Triage) -> Diagnosis:
             "faults": faults,
             "unrelated": (*diagnosis.unrelated, *(fault for fault in ours.unrelated if fault.component not in named)),
             "history": ours.history,
-            "next_steps": ours.next_steps if diagnosis.outcome is Outcome.INCONCLUSIVE else (),
+            "next_steps": ours.next_steps if _agrees(diagnosis, ours) else (),
             "hypotheses": (*diagnosis.hypotheses, *left_out),
         }
     )
+
+
+def _agrees(theirs: Diagnosis, ours: Diagnosis) -> bool:
+    """Whether triage's next steps still fit. A cure is for one cause, in one component."""
+    same_fault = (theirs.component, theirs.cause) == (ours.component, ours.cause)
+    return theirs.outcome is ours.outcome and (same_fault or ours.outcome is Outcome.INCONCLUSIVE)
 
 
 def _failed_reads(case: Case) -> list[str]:
@@ -175,6 +181,7 @@ def _saved(case: Case, first: Triaged, diagnosis: Diagnosis, **notes: Any) -> Re
         window=record.window,
         onset=found.onset,
         path=found.path if diagnosis.component == found.diagnosis.component else (),
+        impact=() if diagnosis.outcome is Outcome.NO_INCIDENT else found.impact(),
         changes=found.changes,
         charts=charts_for(_charted(diagnosis), cited_facts(found.diagnosis), scene),
         passages=passages_of(case),

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from rootcall.core.diagnosis import Fact, Fault, cited_facts
+from rootcall.core.diagnosis import Fact, Fault, Outcome, cited_facts
 from rootcall.core.errors import InputError
 from rootcall.core.events import Event, EventKind
 from rootcall.core.remedy import Proposal, Recovery
-from rootcall.core.report import Read, Report
+from rootcall.core.report import Impact, Read, Report
 from rootcall.core.times import Moment, iso, span
 from rootcall.core.units import listed, shortened
 from rootcall.core.values import Frozen
@@ -42,6 +42,8 @@ class Postmortem(Frozen):
     durations: dict[str, float]
     """Seconds from the start of the trouble to each of: signal, diagnosis, fix, recovery."""
     timeline: tuple[Entry, ...]
+    impact: tuple[Impact, ...] = ()
+    outcome: Outcome | None = None
     facts: tuple[Fact, ...]
     other_faults: tuple[Fault, ...] = ()
     """The independent faults after the one that the summary and `facts` tell."""
@@ -66,8 +68,10 @@ def drafted(store: Store, record: CaseRecord) -> Postmortem:
         proposals = [entry.proposal for entry in book.of_case(record.id)]
     timeline = sorted(_timeline(record, report, events, proposals), key=lambda entry: entry.time)
     after = report.verdict.after if report.verdict else ()
+    counted = [impact.fact for impact in report.impact]
+    settled = record.feedback and (wrong or diagnosis.outcome is not Outcome.CAUSE_FOUND)
     cited = {key for entry in timeline for key in entry.evidence}
-    cited |= {key for fact in (*cited_facts(diagnosis), *after) for key in wording.cited_ids(fact)}
+    cited |= {key for fact in (*cited_facts(diagnosis), *after, *counted) for key in wording.cited_ids(fact)}
     stored = store.evidence(record.id, data=False)
     reads = {read.id: read for read in report.evidence} | {
         one.id: Read(id=one.id, call=one.call, status=one.status, duration=one.duration, link=one.link)
@@ -84,11 +88,13 @@ def drafted(store: Store, record: CaseRecord) -> Postmortem:
         summary=" ".join(filter(None, [*told, fix_text(report) or "No fix is on record."])),
         durations=_durations(record, report),
         timeline=tuple(timeline),
+        impact=report.impact,
+        outcome=diagnosis.outcome,
         facts=diagnosis.facts,
         other_faults=() if wrong else diagnosis.faults[1:],
         unrelated=() if wrong else diagnosis.unrelated,
         history=diagnosis.history,
-        next_steps=() if record.feedback else diagnosis.next_steps,
+        next_steps=() if settled else diagnosis.next_steps,
         verification=after,
         ruled_out=() if wrong else diagnosis.ruled_out,
         unknown=(*diagnosis.blind_spots, *(() if wrong else (f"Not checked: {one}" for one in diagnosis.hypotheses))),
@@ -105,6 +111,9 @@ def markdown(draft: Postmortem) -> str:
     def facts(some: Sequence[Fact]) -> list[str]:
         return [cited(fact.text, wording.cited_ids(fact)) for fact in some]
 
+    def section(heading: str, items: Sequence[str]) -> list[str]:
+        return [f"## {heading}", "\n".join(f"- {escaped(item)}" for item in items)] if items else []
+
     rows = [
         f"| {iso(one.time)[:-1].replace('T', ' ')} | {escaped(cited(one.text, one.evidence))} |"
         for one in draft.timeline
@@ -115,7 +124,8 @@ def markdown(draft: Postmortem) -> str:
         f"A draft from case `{draft.case}`. `rootcall show {draft.case} ID` prints a piece of evidence.",
         "## Summary",
         escaped(draft.summary),
-        *[f"From the start of the trouble, it took {listed(durations)}."] * bool(durations),
+        *([f"From the start of the trouble, it took {listed(durations)}."] if durations else []),
+        *section("Impact", facts([impact.fact for impact in draft.impact])),
         "## Timeline",
         "\n".join(["| Time (UTC) | What happened |", "|---|---|", *rows]),
     ]
@@ -130,12 +140,12 @@ def markdown(draft: Postmortem) -> str:
         ("Over before this began", facts(draft.history)),
         ("Ruled out", draft.ruled_out),
         ("Not known", draft.unknown),
-        ("What would settle it", draft.next_steps),
+        (wording.steps_heading(draft.outcome or Outcome.INCONCLUSIVE), draft.next_steps),
         ("Earlier cases", draft.earlier),
         ("Runbooks that matched", draft.runbooks),
         ("Evidence", [f"{read.id}: {shortened(read.call, LONGEST_ENTRY)}" for read in draft.evidence]),
     ):
-        blocks += [f"## {heading}", "\n".join(f"- {escaped(item)}" for item in items)] * bool(items)
+        blocks += section(heading, items)
     return "\n\n".join([*blocks, *(f"## {heading}\n\n_For the team to write._" for heading in _FOR_PEOPLE)])
 
 

@@ -1,10 +1,10 @@
 """What a case ends with. Every door and destination renders this one value."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from rootcall.core.advice import Passage
-from rootcall.core.diagnosis import Change, Diagnosis, Suspect
+from rootcall.core.diagnosis import Change, Diagnosis, Fact, Suspect
 from rootcall.core.evidence import Status
 from rootcall.core.remedy import Escalation, Proposal, Verdict
 from rootcall.core.signal import Signal
@@ -59,6 +59,24 @@ class Chart(Frozen):
     values: tuple[float | None, ...]
 
 
+class Impact(Frozen):
+    """The requests to one component that failed, or that slowed. A request that passes several counts in each."""
+
+    component: str
+    effect: Literal["failed", "slowed"]
+    affected: int | None
+    """None if only a mean or a high percentile is known. From a median, it is the least that there can have been."""
+    requests: int
+    """All that the component had between `since` and `until`."""
+    estimated: bool
+    """Whether the figures come from rates, and not from counting requests."""
+    since: Moment
+    until: Moment
+    ongoing: bool
+    """Whether `until` is only where the window ends."""
+    fact: Fact
+
+
 class Read(Frozen):
     """A line of the ledger's index."""
 
@@ -86,6 +104,8 @@ class Report(Frozen):
     onset: Moment | None = None
     path: tuple[str, ...] = ()
     """The components from the cause to the symptom."""
+    impact: tuple[Impact, ...] = ()
+    """Empty where requests cannot be counted."""
     changes: tuple[Change, ...] = ()
     """What was changed around the onset, in order."""
     charts: tuple[Chart, ...] = ()

@@ -213,8 +213,9 @@ def sections(report: Report) -> list[Section]:
     diagnosis, action = report.diagnosis, report.diagnosis.action
     arguments = action and ", ".join(f"{name}={value}" for name, value in action.parameters.items())
     every = (
+        ("Impact", [fact_line(impact.fact) for impact in report.impact]),
         ("Suggested action, not run", [f"{action.name}({arguments})"] if action and not report.proposal else []),
-        ("What would settle it", diagnosis.next_steps),
+        (steps_heading(diagnosis.outcome), diagnosis.next_steps),
         *passage_sections(report),
         ("What changed", _timeline(report)),
         ("Also broken, but not tied to this", unrelated_lines(diagnosis.unrelated)),
@@ -225,6 +226,10 @@ def sections(report: Report) -> list[Section]:
         ("Dropped from the model's answer", diagnosis.dropped),
     )
     return [(heading, items) for heading, items in every if items]
+
+
+def steps_heading(outcome: Outcome) -> str:
+    return "To confirm it, and to mend it" if outcome is Outcome.CAUSE_FOUND else "What would settle it"
 
 
 def _timeline(report: Report) -> list[str]:

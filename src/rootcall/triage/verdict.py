@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 from rootcall.core.diagnosis import Change, Diagnosis, Fact, Fault, Finding, Outcome, Severity, Suspect, Tie
 from rootcall.core.entities import same_entity
+from rootcall.core.report import Impact
 from rootcall.core.signal import SignalKind, Subject
 from rootcall.core.telemetry import Want
 from rootcall.core.units import listed, plural
@@ -15,6 +17,7 @@ from rootcall.triage.causes import cause_of
 from rootcall.triage.certainty import SURE, Basis, basis_of, confidence_of
 from rootcall.triage.facts import alert_fact, fact_of
 from rootcall.triage.findings import timeline
+from rootcall.triage.impact import impact_of
 from rootcall.triage.next_steps import confirm_and_cure, next_steps, wants_of
 from rootcall.triage.observations import CLEAR, NOTABLE
 from rootcall.triage.onset import find_onset
@@ -43,6 +46,8 @@ class Triage:
     """What it would like to read next."""
     tie_of: Callable[[Subject], Tie]
     """What connects any thing with the anchor, for a diagnosis that blames another."""
+    impact: Callable[[], tuple[Impact, ...]]
+    """Counts the requests that suffered, which only the last round needs."""
 
 
 def triage(scene: Scene) -> Triage:
@@ -81,6 +86,7 @@ def triage(scene: Scene) -> Triage:
         calm_possible,
         tuple(wants_of(roots, ranking, scene)),
         tie_of,
+        cache(partial(impact_of, [ranked.component for ranked in roots.faults], ranking, scene)),
     )
 
 

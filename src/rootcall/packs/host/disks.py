@@ -2,6 +2,7 @@
 
 import heapq
 import os
+import re
 import stat
 import time
 from collections import Counter, deque
@@ -19,6 +20,9 @@ MOST_SHOWN = 5
 BLOCK = 512  # bytes, as `stat` counts them
 # Reading a dead network mount hangs, and the rest are always full or hold nothing.
 _SKIPPED = ("nfs", "cifs", "smb", "fuse", "9p", "ceph", "lustre", "autofs", "squashfs", "iso9660", "dev", "efivarfs")
+_OF_CONTAINERS = re.compile(
+    r"^/(?:sys|proc)/|/(?:docker|containerd|containers|kubelet|k3s|crio|netns|credentials)(?:/|$)"
+)
 
 
 class Disk(NamedTuple):
@@ -51,7 +55,7 @@ def _local() -> Iterator[str]:
     for partition in psutil.disk_partitions(all=True):
         kind, mount = partition.fstype, partition.mountpoint
         # A host has several of these for each container that it runs.
-        a_containers = kind in ("overlay", "tmpfs") and mount.count("/") > 2
+        a_containers = (kind == "overlay" and mount != "/") or (kind == "tmpfs" and _OF_CONTAINERS.search(mount))
         if not (kind.startswith(_SKIPPED) or a_containers or "ro" in partition.opts.split(",")):
             yield mount
 

@@ -32,7 +32,11 @@ def load(history):
             history.gauge("up", 1, **labels)
             for code, rate in (("200", 20), ("500", 0.01)):
                 history.histogram(
-                    "http_server_request_duration_seconds", history.level(rate), history.level(0.05), code=code, **labels
+                    "http_server_request_duration_seconds",
+                    history.level(rate),
+                    history.level(0.05),
+                    code=code,
+                    **labels,
                 )
             for name in range(SHARED_NAMES):
                 history.gauge(f"runtime_gauge_{name}", history.level(100), **labels)
@@ -52,7 +56,8 @@ def measure(command, server, history, flags, home):
         peak = os.wait4(run.pid, 0)[2].ru_maxrss / 1024
     diagnosis = report["diagnosis"]
     return (
-        f"{diagnosis['outcome']} {diagnosis['component']} at {diagnosis['confidence']}; {len(report['evidence'])} reads, "
+        f"{diagnosis['outcome']} {diagnosis['component']} at {diagnosis['confidence']}; "
+        f"{len(report['evidence'])} reads, "
         f"{time.monotonic() - began:.0f} s, Prometheus {sum(server.cpu_times()[:2]) - before:.1f} s of CPU, "
         f"rootcall {peak:.0f} MiB"
     )

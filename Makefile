@@ -17,6 +17,7 @@ test-fast: .venv/.dev
 
 soak: .venv/.dev
 	-@scripts/install-servers
+	-@scripts/install-servers --stacks
 	$(BIN)/pytest -m soak
 
 lint: .venv/.dev

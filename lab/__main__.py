@@ -1,17 +1,17 @@
-"""`up` runs the shop for you to break, `record PATH` makes the demo's bundle, and `campaign` scores whole loops."""
+"""Runs software for rootcall to investigate, and breaks it. See docs/lab.md."""
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 
 from lab.campaign.scenarios import SCENARIOS
 from lab.shop import FAULTS, SERVICES, Shop
+from lab.stack import commands as stacks
+from lab.stack.catalog import STACKS
 
 
 def up(shop):
@@ -34,16 +34,13 @@ def up(shop):
                 print("Type a service and a fault, such as: payment latency")
 
 
-def record(shop, path):
-    import rootcall
-
-    time.sleep(100)
-    shop.inject("payment", "cpu")
-    alert = shop.alert()
-    time.sleep(20)
-    report = rootcall.investigate(alert=alert, config=shop.config, no_model=True)
-    print(report.diagnosis.summary)
-    subprocess.run([sys.executable, "-m", "rootcall", "export", report.case, path], check=True)
+def record(arguments):
+    """Fails if any fault fired no alert."""
+    names = arguments.stack or list(STACKS)
+    if silent := stacks.record_stacks(arguments.folder, names, arguments.fault):
+        sys.exit(f"These faults fired no alert: {', '.join(silent)}")
+    if arguments.keep:
+        stacks.keep(arguments.folder, names)
 
 
 def campaign(folder, arguments):
@@ -69,9 +66,18 @@ def campaign(folder, arguments):
 def main():
     parser = argparse.ArgumentParser(prog="python -m lab", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("up")
-    commands.add_parser("record").add_argument("path", type=Path)
-    options = commands.add_parser("campaign")
+    commands.add_parser("up", help="run the shop for you to break")
+    options = commands.add_parser("record", help="break stacks of real software, and record them")
+    options.add_argument("folder", type=Path)
+    options.add_argument("--stack", action="append", choices=STACKS, help="repeatable; all by default")
+    faults = [fault.name for kind in STACKS.values() for fault in kind.faults()]
+    options.add_argument("--fault", action="append", choices=faults, metavar="NAME", help="repeatable; all by default")
+    options.add_argument("--keep", action="store_true", help="replace the recordings that the tests replay")
+    options = commands.add_parser("score", help="grade rootcall on recordings, with and without their logs")
+    options.add_argument("recordings", nargs="*", type=Path, help="folders or zip files; the tests' by default")
+    options.add_argument("--case", action="append", help="repeatable; all by default")
+    commands.add_parser("demo", help="write the bundle of `rootcall demo`").add_argument("path", type=Path)
+    options = commands.add_parser("campaign", help="score whole loops, from an alert to a verified fix")
     options.add_argument("--scenario", action="append", choices=SCENARIOS, metavar="NAME", help="repeatable")
     options.add_argument("--model", action="append", help="repeatable; 'none', the default, is triage alone")
     options.add_argument("--base-url")
@@ -80,13 +86,18 @@ def main():
     options.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="rootcall-lab-") as folder:
-        if arguments.command == "campaign":
-            campaign(Path(folder), arguments)
-        with Shop(folder) as shop:
-            if arguments.command == "up":
-                up(shop)
-            else:
-                record(shop, arguments.path)
+        match arguments.command:
+            case "up":
+                with Shop(folder) as shop:
+                    up(shop)
+            case "record":
+                record(arguments)
+            case "score":
+                stacks.score(folder, arguments.recordings, arguments.case)
+            case "demo":
+                stacks.export_demo(folder, arguments.path)
+            case "campaign":
+                campaign(Path(folder), arguments)
 
 
 if __name__ == "__main__":

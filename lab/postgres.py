@@ -22,17 +22,23 @@ def binary(name):
     return str(packaged[-1]) if packaged else str(Path(program("postgres")).resolve().with_name(name))
 
 
+def unprivileged():
+    """Popen's options for a program that refuses to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
 class Postgres:
     """A primary, or with `primary` its streaming replica. The superuser `postgres` needs no password."""
 
     def __init__(self, *settings, primary=None):
         self.port, self._settings = free_port(), (*SETTINGS, *settings)
         self.folder = Path(tempfile.mkdtemp(prefix="rootcall-postgres-"))
-        self._identity = {"cwd": self.folder}
-        if os.geteuid() == 0:  # it refuses to run as root
-            nobody = pwd.getpwnam("nobody")
-            self._identity |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+        self._identity = {"cwd": self.folder, **unprivileged()}
+        if "user" in self._identity:
+            os.chown(self.folder, self._identity["user"], self._identity["group"])
         if primary:
             command = [binary("pg_basebackup"), "-d", primary.url(), "-R", "-c", "fast"]
         else:
@@ -67,6 +73,10 @@ class Postgres:
                 return False
 
         wait_for(up, "PostgreSQL")
+
+    def shut_down(self):
+        self._process.child.send_signal(signal.SIGINT)
+        self._process.child.wait()
 
     def crash(self):
         """Stops at once, with no checkpoint, so that the next start must recover."""

@@ -188,6 +188,7 @@ class Forum(Stack):
     def memcached_memory(self):
         """memcached, which is told not to evict, is filled"""
         with socket.create_connection((HOST, self.cache.port)) as connection:
+            connection.sendall(b"flush_all\r\n")  # or the application's keys would make room as they expire
             for number in range(20_000):
                 connection.sendall(b"set %032d 0 0 1000 noreply\r\n%s\r\n" % (number, b"x" * 1000))
             yield

@@ -14,8 +14,9 @@ import time
 import uuid
 from pathlib import Path
 
-from flask import Flask
+from flask import Flask, request
 from prometheus_flask_exporter import PrometheusMetrics
+from werkzeug.serving import make_server
 
 SETTINGS = json.loads(os.environ["LAB_SETTINGS"])
 HOST = "127.0.0.1"
@@ -33,8 +34,6 @@ def has_bug(name):
 
 @app.before_request
 def leak_files():
-    from flask import request
-
     if not has_bug("leak"):
         while leaked:
             os.close(leaked.pop())
@@ -207,8 +206,6 @@ def serve(port):
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
     PrometheusMetrics(app, group_by="endpoint").info("app_info", "Application info", version=SETTINGS["version"])
     app.logger.info("Starting %s %s on %s:%d", app.name, SETTINGS["version"], HOST, port)
-    from werkzeug.serving import make_server
-
     make_server(HOST, port, app, threaded=True).serve_forever()
 
 

@@ -131,6 +131,7 @@ class Stack(contextlib.ExitStack):
         self.folder, self.logs = folder, folder / "logs"
         self.logs.mkdir()
         self.jobs, self.alerts = {}, {}
+        self.places = {folder: "/var/lib/lab"}  # its folders, each with what stands for it in the saved logs
 
     @classmethod
     def faults(cls):

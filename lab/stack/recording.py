@@ -175,7 +175,7 @@ class Recorder:
     def _private_places(self):
         """This machine's paths and name, each with what stands for it in the saved logs."""
         return {
-            str(self.stack.folder): "/var/lib/lab",
+            **{str(folder): substitute for folder, substitute in self.stack.places.items()},
             str(INSTALLED): "/opt",
             str(INSTALLED.parent): "/opt",
             str(APPLICATION.parent): "/app",

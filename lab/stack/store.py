@@ -97,6 +97,7 @@ class Store(Stack):
     def _start_database(self):
         self.database = Postgres("max_connections=25", "log_lock_waits=on", "log_timezone=UTC")
         self.callback(self.database.stop)
+        self.places[self.database.folder] = "/var/lib/postgresql"
         (self.logs / "orders-db.log").symlink_to(self.database.folder / "postgres.log")
         self.database.run("CREATE ROLE shop LOGIN; CREATE ROLE reports LOGIN; ALTER ROLE shop SET lock_timeout = '2s'")
         self.database.run("CREATE DATABASE orders OWNER shop")

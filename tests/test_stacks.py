@@ -1,0 +1,94 @@
+"""Real software, broken for real: the lab's recordings, replayed from a real Prometheus."""
+
+import csv
+import gzip
+import re
+import zipfile
+from contextlib import ExitStack
+from functools import cache
+
+import pytest
+
+from lab.servers import MissingServerError
+from lab.stack.base import installed
+from lab.stack.catalog import KEPT, STACKS
+from lab.stack.commands import record_stacks
+from lab.stack.replay import Replay
+from tests.conftest import require
+
+FAULTS = {fault.name: stack for stack, kind in STACKS.items() for fault in kind.faults()}
+# One fault of each technology, which every run replays.
+QUICK = set()
+# What rootcall does not yet get right, with logs and from metrics alone.
+MISSED_WITH_LOGS = set()
+MISSED_FROM_METRICS = set()
+LIVE_FLOOR = 0.8  # of faults right with logs; a live run's timing differs from the recordings'
+
+replayed = [pytest.mark.servers, pytest.mark.xdist_group("stacks")]
+
+
+@pytest.fixture(scope="module")
+def replays():
+    """Returns a stack's replay, which starts when it is first asked for."""
+    require("prometheus")
+    with ExitStack() as started:
+        yield cache(lambda stack: started.enter_context(Replay(KEPT / f"{stack}.zip")))
+
+
+def faults(missed):
+    return [
+        pytest.param(name, marks=replayed if name in QUICK else [*replayed, pytest.mark.soak])
+        for name in FAULTS
+        if name not in missed
+    ]
+
+
+@pytest.mark.parametrize("fault", faults(MISSED_WITH_LOGS))
+def test_a_fault_is_named_from_its_symptom_with_logs(replays, fault):
+    mark, diagnosis = replays(FAULTS[fault]).graded(fault, logs=True)
+    assert mark == "right", diagnosis.summary
+
+
+@pytest.mark.parametrize("fault", faults(MISSED_FROM_METRICS))
+def test_a_fault_is_named_from_metrics_alone(replays, fault):
+    mark, diagnosis = replays(FAULTS[fault]).graded(fault, logs=False)
+    assert mark == "right", diagnosis.summary
+
+
+@pytest.mark.parametrize("window", ["healthy", "recovered"])
+@pytest.mark.parametrize("stack", [pytest.param(stack, marks=replayed) for stack in STACKS])
+def test_a_window_with_no_fault_names_no_cause(replays, stack, window):
+    diagnosis = replays(stack).investigate(window, logs=True).diagnosis
+    assert diagnosis.outcome != "cause_found", diagnosis.summary
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_every_fault_is_recorded_with_its_alert_and_its_present_label(stack):
+    recording = zipfile.Path(KEPT / f"{stack}.zip")
+    rows = csv.DictReader((recording / "labels.csv").read_text().splitlines())
+    recorded = [(row["case"], row["component"], row["must_mention"]) for row in rows if row["component"]]
+    assert recorded == [(fault.name, fault.component, fault.must_mention) for fault in STACKS[stack].faults()]
+    assert {alert.stem for alert in (recording / "alerts").iterdir()} == {case for case, _, _ in recorded}
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_a_recording_holds_no_path_of_the_machine_that_made_it(stack):
+    with zipfile.ZipFile(KEPT / f"{stack}.zip") as recording:
+        for name in recording.namelist():
+            content = gzip.decompress(recording.read(name)) if name.endswith(".gz") else recording.read(name)
+            assert not re.findall(rb"/(?:home|root|tmp|Users|\.servers)/.{0,40}", content), name
+
+
+@pytest.mark.soak
+@pytest.mark.servers
+def test_live_stacks_fire_an_alert_for_every_fault_and_most_are_named(tmp_path):
+    try:
+        installed("mariadbd")
+    except MissingServerError as error:
+        pytest.skip(str(error))
+    assert record_stacks(tmp_path, list(STACKS)) == []
+    missed = []
+    for stack, kind in STACKS.items():
+        with Replay(tmp_path / stack) as replay:
+            missed += [fault.name for fault in kind.faults() if replay.graded(fault.name, logs=True)[0] != "right"]
+    assert len(missed) <= (1 - LIVE_FLOOR) * len(FAULTS), missed

@@ -36,7 +36,7 @@ def test_triage_alone_imports_no_model_library_and_no_other_pack(bundle):
 
 def test_the_demo_names_the_fault_that_was_recorded(cli):
     printed = cli("demo").stdout
-    for expected in ("payment: CPU saturation", "payment → checkout → frontend", "Ruled out", "▁", "rootcall show"):
+    for expected in ("on storefront", "orders-db: waits for a lock", "orders-pool", "Ruled out", "▁", "rootcall show"):
         assert expected in printed
 
 

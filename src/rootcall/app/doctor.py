@@ -10,6 +10,7 @@ from rootcall.agent.hosted import HostedModel
 from rootcall.agent.messages import Message
 from rootcall.agent.models import Request, choose
 from rootcall.app.config import Config, config_path, load_config
+from rootcall.app.coverage import coverage_notes
 from rootcall.app.loading import built_in, tried_packs
 from rootcall.app.remedies import Catalogue
 from rootcall.app.wiring import Options, hosted_models, known_keys, open_store, pack_settings
@@ -34,6 +35,8 @@ class Probe:
     name: str
     ok: bool
     detail: str
+    note: bool = False
+    """Whether it tells of coverage, and so never fails."""
 
 
 async def examine(options: Options) -> list[Probe]:
@@ -75,6 +78,9 @@ async def examine(options: Options) -> list[Probe]:
     tried += [("model", of_model(model)) for model in models]
     try:
         probes = list(await asyncio.gather(*(_tried(name, work) for name, work in tried)))
+        failed = {probe.name for probe in probes if not probe.ok} | {pack.name for pack in packs if pack.problems}
+        working = replace(desk, packs=[pack for pack in packs if pack.name not in failed], topology=_calls(config))
+        notes = await coverage_notes(working, {name: given for name, given in settings.items() if name not in failed})
     finally:
         desk.store.close()
         await asyncio.gather(*(pack.close() for pack in packs if pack.close))
@@ -86,6 +92,7 @@ async def examine(options: Options) -> list[Probe]:
         probes.append(Probe("prometheus", False, "not configured; run `rootcall init --prometheus URL`"))
     if not models:
         probes.append(Probe("model", True, "none set, so triage answers alone; `ask` and `chat` need one"))
+    probes += [Probe(name, True, detail, note=True) for name, detail in notes]
     return [replace(probe, detail=redactor.text(probe.detail)) for probe in probes]
 
 
@@ -106,6 +113,10 @@ def _slips(config: Config, options: Options, desk: Desk) -> Iterator[str]:
         Catalogue(config, options.config, desk.packs)
     except InputError as error:
         yield str(error)
+
+
+def _calls(config: Config) -> tuple[tuple[str, str], ...]:
+    return tuple((caller, callee) for caller, callees in config.topology.items() for callee in callees)
 
 
 def _has_more_to_try(pack: Pack) -> bool:

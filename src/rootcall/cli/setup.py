@@ -146,6 +146,8 @@ def doctor(
         terminal.print_json([vars(probe) for probe in probes])
     else:
         marks = {True: terminal.text("ok", "green"), False: terminal.text("FAILED", "bold red")}
-        terminal.show(terminal.grid([marks[probe.ok], probe.name, probe.detail] for probe in probes))
+        terminal.show(terminal.grid([marks[probe.ok], probe.name, probe.detail] for probe in probes if not probe.note))
+        if notes := [[probe.name, probe.detail] for probe in probes if probe.note]:
+            terminal.show("", terminal.text("Coverage", "bold"), terminal.grid(notes))
     if not all(probe.ok for probe in probes):
         raise typer.Exit(1)

@@ -37,6 +37,13 @@ def test_errors_behind_a_proxy_are_still_only_the_alerts_own_symptom(diagnosed):
     assert diagnosed(edges=[["caddy", "tickets"]]).outcome == "inconclusive"
 
 
+def test_what_merely_fails_alongside_the_anchor_is_no_rival_to_the_fault_that_explains_it(diagnosed):
+    lock = "ERROR pymysql.err.OperationalError: Lock wait timeout exceeded; try restarting transaction"
+    access = '10.0.0.1 - - [01/Mar/2026:03:00:00 +0000] "GET /seats HTTP/1.1" 500 12'
+    diagnosis = diagnosed([("tickets", lock), ("door", access), ("mariadb", "INFO ready")], alert="tickets")
+    assert [fault.component for fault in diagnosis.faults] == ["mariadb"]
+
+
 def test_numbered_logs_of_a_known_service_are_its_instances(diagnosed):
     error = "ERROR open /srv/seats.html: no such file or directory"
     diagnosis = diagnosed([("tickets-1", "INFO served"), ("tickets-2", error), ("tickets-3", "INFO served")])

@@ -24,6 +24,7 @@ SILENT_SECONDS = 120.0  # a shipper may be this late with one service's lines
 SILENT_GAPS = 3.0  # times its longest earlier pause
 NOTICED_SECONDS = 90.0  # callers time out within this long
 FAREWELL_RECORDS = 30  # that a process may log after it says that it is shutting down
+_CHANGES = {"start": "was restarted, and logged", "reload": "had its configuration changed, and logged"}
 
 
 def observe_changes(survey: Survey, asked: Asked, errors: Sequence[Observation]) -> Iterator[Observation]:
@@ -46,7 +47,7 @@ def observe_changes(survey: Survey, asked: Asked, errors: Sequence[Observation])
         # What ended an earlier trouble was its fix.
         fixed = any(seen.until and abs(seen.until - last) <= TOGETHER_SECONDS and seen.since < last for seen in own)
         if not (fixed and began - last > TOGETHER_SECONDS):
-            did = "logged" if meaning.signature.cause else "was restarted, and logged"
+            did = _CHANGES.get(meaning.signature.name, "logged")
             text = f"{service} {did} “{shortened(record.text, QUOTED)}” at {clock(time_of(record))}"
             yield Observation(
                 service, Sign.CHANGE, CHANGE_SCORE, time_of(record), text=text, citation=cite(record), role=Role.CHANGE

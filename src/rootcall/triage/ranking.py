@@ -98,6 +98,9 @@ def rank(scene: Scene, onset: float) -> Ranking:
     for name, explains in coincident.items():
         guesses += ((key, name) for key in suffering if explains)
         parts[name] = {sign: score * (1.0 if explains else weights.ASIDE) for sign, score in parts[name].items()}
+    # Whoever else began to fail with the anchor is more likely its caller, or a fellow victim, than a second cause.
+    alongside = [name for name in suffering if ties.of(name) is Tie.TIME and _has_only_symptoms(name, board, scene)]
+    guesses += ((name, fault) for name in alongside for fault in faults if fault in ties.reach)
     wider = Graph([*known.edges, *guesses])
     board.explained_by = {name: cause for name, cause in board.explained_by.items() if name not in faults}
     for component, cause in folded(scene, faults, wider, lag).items():
@@ -181,6 +184,17 @@ def _coincident_faults(parts: Parts, faults: dict[str, list[Observation]], ties:
     return {name: not better or faults[name][0].cause in causes for name in faults if ties.of(name) is Tie.TIME}
 
 
+def _has_only_symptoms(name: str, board: Board, scene: Scene) -> bool:
+    """Whether it is merely slow or failing. A reload says little against a proxy, whose errors come from behind it."""
+    notable = (seen for seen in board.observations[name] if seen.score >= NOTABLE)
+    return all(
+        seen.bare
+        or seen.sign in (Sign.SLOW, Sign.FAILING, Sign.BACKLOG, Sign.STALL, Sign.FINDING)
+        or name in scene.map.proxies
+        for seen in notable
+    )
+
+
 def _explain_symptoms(parts: Parts, faults: dict[str, list[Observation]], dependencies: Graph, board: Board) -> None:
     """A fault accounts for symptoms anywhere above it, even past entities whose own symptoms are not measured."""
     roots = [name for name, own in faults.items() if name not in board.explained_by and _hurts_others(own)]
@@ -195,7 +209,7 @@ def _explain_symptoms(parts: Parts, faults: dict[str, list[Observation]], depend
         while cause in reached and cause not in board.explained_by:
             cause = reached[cause]
         board.explained_by[name] = cause
-        own |= {sign: own[sign] * (1 - weights.EXPLAINED) for sign in _SPREADING if sign in own}
+        own |= {sign: own[sign] * (1 - weights.EXPLAINED) for sign in (*_SPREADING, Sign.CHANGE) if sign in own}
 
 
 def _blame_nodes(parts: Parts, scene: Scene, board: Board) -> None:

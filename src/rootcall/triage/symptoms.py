@@ -52,6 +52,10 @@ def signs_of(board: Board, broken: Scores) -> dict[Sign, Scores]:
 
     slow_left = _unexplained(board, slow, _strongest(links, down, stuck, _slow_in_traces(board)), added)
     failing_left = _unexplained(board, failing, _strongest(slow, down, stuck, flow, skipping))
+    flow_left = _unexplained(board, flow, down, changed_requests)
+    # An access log's 5xx are its writer's error rate, and come from a callee as that does.
+    statuses = {name: score for name, score in flow.items() if score >= NOTABLE and _only_statuses(board, name)}
+    flow_left |= _unexplained(board, statuses, _strongest(failing, slow, down, flow))
     _discount_late(board, slow_left, failing_left)
     if not board.graph.guessed:
         links = _strongest(links, _blame_common_callers(board, slow, added, slow_left, failing_left))
@@ -59,7 +63,7 @@ def signs_of(board: Board, broken: Scores) -> dict[Sign, Scores]:
         Sign.SLOW: slow_left,
         Sign.FAILING: failing_left,
         Sign.GAP: links,
-        Sign.FLOW: _strongest(_unexplained(board, flow, down, changed_requests), skipping),
+        Sign.FLOW: _strongest(flow_left, skipping),
         Sign.STALL: stuck,
         # A call whose callee left no span counts as its caller's own time, and a waiting request holds a connection.
         Sign.OWN_TIME: _unexplained(board, board.best(Sign.OWN_TIME), _strongest(links, down), spreads=False),
@@ -101,6 +105,10 @@ def _slow_in_traces(board: Board) -> Scores:
                 scores[caller], board.explained_by[caller] = scores[callee], callee
                 pending.append(caller)
     return scores
+
+
+def _only_statuses(board: Board, name: str) -> bool:
+    return all(seen.bare for seen in board.observations[name] if seen.sign is Sign.FLOW and seen.score >= NOTABLE)
 
 
 def _failures(board: Board) -> Scores:

@@ -26,9 +26,9 @@ QUICK = """
 """
 # What rootcall does not yet get right, with logs and from metrics alone.
 MISSED_WITH_LOGS = """
-    caddy-stopped caddy-upstream celery-frozen coredns-forward etcd-quorum etcd-quota haproxy-stopped
-    memcached-memory mongodb-frozen mongodb-lock nginx-certificate node-disk-full node-inodes pgbouncer-password
-    rabbitmq-disk-alarm rabbitmq-memory-alarm rabbitmq-stopped redis-password traefik-routes
+    caddy-stopped caddy-upstream coredns-forward haproxy-stopped memcached-memory mongodb-frozen nginx-certificate
+    node-disk-full node-inodes pgbouncer-password rabbitmq-consumer-frozen rabbitmq-stopped redis-password
+    traefik-routes
 """
 MISSED_FROM_METRICS = """
     caddy-stopped caddy-upstream coredns-forward etcd-quorum etcd-quota flask-one-backend flask-slow

@@ -272,7 +272,9 @@ def test_files_of_one_name_in_several_folders_are_instances(paths, writers):
     assert list(log_files.writers_of(list(map(Path, paths))).values()) == writers
 
 
-@pytest.mark.parametrize("written", [0, 1e9, time.time() - 86400, time.time() + 1e8])
+@pytest.mark.parametrize(
+    "written", [0, 1e9, time.time() - 86400, time.time() + 1e8], ids=["none", "old", "yesterday", "future"]
+)
 async def test_a_files_date_does_not_decide_what_is_read(tmp_path, written):
     hour = Hour(0)
     (tmp_path / "lb.log").write_text(f"{time.strftime('%b %d %H:%M:%S', time.gmtime(hour.onset))} a lb[1]: up\n\n")

@@ -49,7 +49,7 @@ def load(history):
 
 def measure(command, server, history, flags, home):
     before, began = sum(server.cpu_times()[:2]), time.monotonic()
-    window = ["--start", f"{history.onset:.0f}", "--end", f"{history.end:.0f}"]
+    window = ["--start", f"{history.onset:.0f}"]
     arguments = [command, "investigate", "--prometheus", history.url, *window, "--no-model", "--json", *flags]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, env={**os.environ, "ROOTCALL_HOME": home}) as run:
         report = json.load(run.stdout)

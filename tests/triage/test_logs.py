@@ -243,3 +243,14 @@ class TestWithNoBefore:
         lines = [{"time": START + at, "service": "till", "message": texts[at % 2]} for at in range(20)]
         assert "tax lookup" in said(diagnose(lines, title="Why is till slow?"))
         assert diagnose(lines, title="Is till healthy?").outcome == "no_incident"
+
+
+def test_a_lasting_alarm_that_a_client_repeated_is_over_once_it_stops(tmp_path):
+    lines = [(at, "INFO served") for at in range(-900, 300, 2)]
+    lines += [(at, "WARNING pika Connection.Blocked reason=low on disk") for at in range(-400, -370)]
+    records = ({"time": START + at, "service": "mailer", "message": text} for at, text in sorted(lines))
+    (tmp_path / "logs.jsonl").write_text("\n".join(map(json.dumps, records)))
+    (tmp_path / "incident.json").write_text(json.dumps({"start": START}))
+    diagnosis = rootcall.investigate(bundle=tmp_path).diagnosis
+    assert diagnosis.outcome == "no_incident"
+    assert "low on disk" in diagnosis.history[0].text

@@ -10,13 +10,15 @@ from tests.support.bundles import START, Incident
 
 @pytest.fixture
 def diagnosed(tmp_path):
-    def run(lines=(), *, failing=("caddy", "tickets"), alert="caddy", edges=()):
+    def run(lines=(), *, down=(), failing=("caddy", "tickets"), alert="caddy", edges=()):
         """Each line is its service, and the text that it logs every three seconds from the start."""
         incident = Incident()
         incident.columns, incident.edges = {}, list(edges)
         for name, latency in (("caddy", 40), ("tickets", 38)):
             incident.set(name, "latency_p95_ms", latency).set(name, "rps", 40).set(name, "error_ratio", 0.0)
         incident.failing(*failing).about["alert"] = {"component": alert, "metric": "error_ratio"}
+        for name in down:
+            incident.set(name, "up", 1, 0)
         records = [
             {"time": START + at, "service": service, "message": text if at >= 0 else "INFO served"}
             for service, text in lines
@@ -73,3 +75,10 @@ def test_an_unknown_address_is_an_outside_dependency_with_its_caller_beside_it(d
         ("External", component),
         ("Service", "tickets"),
     ]
+
+
+def test_an_address_that_stops_answering_as_one_known_thing_goes_down_is_that_things(diagnosed):
+    diagnosis = diagnosed(
+        [("tickets", "ERROR dial tcp 10.0.3.9:7070: connection refused")], down=["seats"], alert="tickets"
+    )
+    assert [(fault.component, fault.tie) for fault in diagnosis.faults] == [("seats", "dependency")]

@@ -15,6 +15,7 @@ from rootcall.triage.scene import Scene
 CALLERS_OWN = ("bad_credentials", "dns_failure", "wrong_address")
 # The caller got no answer. That is the other party's fault only if nothing shows it to be well.
 NO_ANSWER = ("dependency_down", "delay", "network_delay", "errors", "external")
+TOGETHER_SECONDS = 60.0  # a scrape or two
 
 
 @dataclass
@@ -33,6 +34,10 @@ def attributed(scene: Scene, observations: Sequence[Observation]) -> Attribution
     changed = {seen.component for seen in observations if seen.sign is Sign.CHANGE}
     blamers: dict[str, set[str]] = defaultdict(set)
     targets = [_target(scene, seen, seen.blames, troubled) if seen.blames else None for seen in observations]
+    down = [seen for seen in observations if seen.sign is Sign.DOWN and seen.score >= CLEAR]
+    targets = [
+        target and _gone_with(seen, target, down, scene) for seen, target in zip(observations, targets, strict=True)
+    ]
     for seen, target in zip(observations, targets, strict=True):
         if target and seen.firm:
             blamers[target].add(seen.component)
@@ -43,19 +48,32 @@ def attributed(scene: Scene, observations: Sequence[Observation]) -> Attribution
         node = scene.map.nodes.get(target)
         if node or seen.firm:
             found.links.add(Link(seen.component, Relation.CALLS, target))
+        outside = node is None or (target not in scene.measured and _is_address(target))
         looks_well = node and target not in troubled and (node.checked or target in scene.metered)
         # One caller alone gets no answer from a thing that works, or it was just pointed at an unknown address.
-        callers_own = len(blamers[target]) < 2 if looks_well else not node and seen.component in changed
+        callers_own = len(blamers[target]) < 2 if looks_well else outside and seen.component in changed
         if seen.role is not Role.CONDITION or seen.cause in CALLERS_OWN:
             found.observations.append(replace(seen, peer=target))
         elif seen.cause in NO_ANSWER and callers_own:
             found.observations.append(replace(seen, peer=target, inferred=True))
         else:
-            if node is None:
+            if outside:
                 found.outside.setdefault(target, (Subject(kind="External", name=target), seen.component))
             moved = replace(seen, component=target, witness=seen.component, inferred=True, part=None)
             found.observations += [moved, replace(seen, sign=Sign.FLOW, role=Role.SYMPTOM, cause=None, peer=target)]
     return found
+
+
+def _is_address(name: str) -> bool:
+    return "." in name or ":" in name
+
+
+def _gone_with(seen: Observation, target: str, down: Sequence[Observation], scene: Scene) -> str:
+    """A bare address that stopped answering just as one known thing went down is taken to be that thing's."""
+    if seen.cause != "dependency_down" or target in scene.measured or any(map(str.isalpha, target)):
+        return target
+    gone = {other.component for other in down if abs(other.since - seen.since) <= TOGETHER_SECONDS} - {seen.component}
+    return gone.pop() if len(gone) == 1 else target
 
 
 def _target(scene: Scene, seen: Observation, blamed: Blamed, troubled: set[str]) -> str | None:

@@ -11,7 +11,7 @@ from rootcall.logs import Record
 from rootcall.logs.episodes import Episode
 from rootcall.logs.survey import Survey, Trouble, time_of
 from rootcall.timeseries.levels import GUARD_SECONDS
-from rootcall.triage.shares import FIRM_NATS, GROWTH, surprise
+from rootcall.triage.shares import FIRM_NATS, FIRM_SAMPLES, GROWTH, surprise
 
 LEAD_SECONDS = 300.0  # errors that began this long before a known onset, and went on, are still its cause
 SLIGHT_GROWTH = 4.0  # enough for errors so many that chance cannot account for them
@@ -129,7 +129,9 @@ def _turn(survey: Survey, trouble: Trouble, first: int, stop: int, past: Sequenc
 def _until(survey: Survey, trouble: Trouble, episode: Episode) -> float | None:
     """Return when an episode ended, or None unless the log went on for long enough to show that it had."""
     _, end = survey.covered[trouble.service]
-    if trouble.meaning and trouble.meaning.signature.lasts:
+    # A client repeats a server's lasting alarm for as long as it meets it, and so shows its end as any error does.
+    repeated = trouble.meaning and not trouble.meaning.own and episode.stop - episode.first >= FIRM_SAMPLES
+    if trouble.meaning and trouble.meaning.signature.lasts and not repeated:
         cleared = (
             time_of(event.record)
             for event in survey.events.get(trouble.service, ())

@@ -155,6 +155,9 @@ def _weigh_by_ties(parts: Parts, faults: dict[str, list[Observation]], ties: Tie
         untimely = bool(ties.scene.alerts) and not any(
             ties.in_time(seen) or seen.alerted or seen.standing for seen in faults.get(component, ())
         )
+        # A fault that is over does not explain an alert that still holds as well as one that goes on.
+        over = all(seen.until is not None for seen in faults.get(component, ()))
+        untimely |= over and any(alert.holds for alert in ties.scene.alerts)
         for sign in own:
             if untied:
                 own[sign] *= weights.UNTIED if sign in _OF_FAULTS or component in faults else weights.ASIDE

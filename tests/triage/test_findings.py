@@ -187,3 +187,12 @@ def test_restarts_that_were_counted_before_the_start_are_no_incident(tmp_path):
     incident = Incident()
     incident.columns["cart::restarts"] = 4.0 * (incident.times >= START - 120)
     assert triage(incident.scene(tmp_path)).diagnosis.outcome == "no_incident"
+
+
+def test_an_earlier_faults_restart_does_not_pull_the_onset_back(tmp_path):
+    incident = Incident().failing("frontend", "checkout")
+    incident.columns["catalog::restarts"] = 1.0 * (incident.times >= START - 90)
+    incident.about = {"alert": {"component": "frontend", "metric": "error_ratio"}}
+    scene = incident.scene(tmp_path)
+    rule = replace(scene.telemetry.alerts[0], holds=True, since=START, comparison=">", threshold=0.05)
+    assert triage(replace(scene, telemetry=replace(scene.telemetry, alerts=(rule,)))).onset == START

@@ -103,7 +103,12 @@ def _earliest_near(scene: Scene, onset: float) -> float:
     if len(times) < FEWEST_TIMES:
         return onset
     earlier = onset - min(max(LEAD_SECONDS, scene.step), (onset - times[0]) * LEAD_SHARE)
-    observations = [seen for seen in observe_series(scene, earlier).observations if _is_trouble(seen)]
+    # A count of restarts stays raised for minutes after the fault that it counted has ended.
+    observations = [
+        seen
+        for seen in observe_series(scene, earlier).observations
+        if _is_trouble(seen) and seen.sign is not Sign.RESTART
+    ]
     least = max(CLEAR, LEADING_SHARE * max((seen.score for seen in observations), default=0.0))
     # A rate's window takes a while to empty, so the fault before an alert's may seem to end just after this began.
     settled = onset + HOLD_SECONDS if any(alert.holds for alert in scene.alerts) else onset

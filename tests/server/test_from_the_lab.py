@@ -33,7 +33,7 @@ def test_a_fault_reaches_a_finished_case_through_a_real_alertmanager(served, sta
     assert (case["status"], case["diagnosis"]["component"], case["diagnosis"]["cause"]) == (
         "done",
         "inventory",
-        "errors",
+        "pool_exhausted",
     )
     shop.heal()
     wait_for(lambda: server.get(f"cases/{case['id']}")["resolved"], "the resolution", 120)

@@ -196,3 +196,9 @@ def test_an_earlier_faults_restart_does_not_pull_the_onset_back(tmp_path):
     scene = incident.scene(tmp_path)
     rule = replace(scene.telemetry.alerts[0], holds=True, since=START, comparison=">", threshold=0.05)
     assert triage(replace(scene, telemetry=replace(scene.telemetry, alerts=(rule,)))).onset == START
+
+
+def test_a_victim_that_only_a_finding_names_ties_that_finding_to_an_alert_on_it():
+    lock = broken(thing("orders", "Database", None), "lock_chain", explains=("basket",))
+    (fault,) = diagnosed(alert(service="basket"), lock, entities=()).faults
+    assert (fault.component, fault.tie) == ("orders", Tie.DEPENDENCY)

@@ -3,6 +3,7 @@
 from rootcall.core.metrics import Kind
 from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage.blame import NO_ANSWER
+from rootcall.triage.conditions import OWN_MAKING
 from rootcall.triage.observations import CLEAR, Observation, Sign
 from rootcall.triage.ranking import Ranked, Ranking
 from rootcall.triage.scene import Scene
@@ -66,7 +67,9 @@ def _named_cause(ranked: Ranked, ranking: Ranking) -> str | None:
         # A writer that gets no answer from another is failing, and is not down itself.
         unanswered = faults[0].blames is not None and faults[0].witness is None and faults[0].cause in NO_ANSWER
         cause = "errors" if unanswered else faults[0].cause
-        changed = faults[0].sign is Sign.LOGGED and cause == "errors" and Sign.CHANGE in ranked.parts
+        # What its own log says just after it was changed is how that change shows.
+        own_words = faults[0].sign is Sign.LOGGED and faults[0].witness is None and cause not in OWN_MAKING
+        changed = own_words and Sign.CHANGE in ranked.parts
         return "change" if changed else cause
     strongest = max(ranked.parts, key=lambda sign: ranked.parts[sign], default=None)
     named = [seen for seen in ranked.observations if seen.cause and seen.sign is strongest]

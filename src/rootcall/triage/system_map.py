@@ -14,6 +14,7 @@ from rootcall.logs import technology_in
 from rootcall.triage.graph import Link
 
 _CLUSTER_NAME = re.compile(r"([\w-]+)(?:\.([\w-]+))?(?:\.svc(?:\..*)?)?")
+_QUALIFIED = re.compile(r"[./]")
 _MACHINES = ("Host", "Node", "Instance")
 _NOT_SOFTWARE = ("ConfigMap", "Secret", "PersistentVolumeClaim", "PersistentVolume", "Namespace", "ServiceAccount")
 _PROXIES = ("nginx", "haproxy", "caddy", "traefik", "envoy", "varnish")
@@ -58,6 +59,10 @@ class SystemMap:
         """Writers of logs that are one instance of another entity, as `api-2.log` is of `api`."""
         for name in sorted(set(writers) - self._bare.keys()):
             self._bare[name] = self._service_of(name) or self._by_bare_name(name)
+        # A finding may know of a victim that no other source does, as a database knows its clients' names.
+        for name in sorted({name for finding in telemetry.findings for name in finding.explains} - self._bare.keys()):
+            if not _QUALIFIED.search(name) and not self._candidates(Subject(kind="", name=name)):
+                self._bare[name] = self._by_bare_name(name)
         for name in telemetry.checked:
             self._bare[name].checked = True
         self.nodes = _keyed(self._all)

@@ -126,7 +126,8 @@ async def test_a_fault_is_a_blind_spot_and_every_tool_fails(name, fault, faulty)
 async def test_the_probe_fails_on_every_fault(name, faulty):
     async def probe(fault):
         pack = load_pack(name, faulty(name, fault, PROBED.get(name) or READERS[name].settings))
-        assert name in READERS or not (pack.tools or pack.feed or pack.discover), "it reads, so it needs a row"
+        reads = (pack.tools or pack.feed or pack.discover) and name != "alertmanager"  # which has the test below
+        assert name in READERS or not reads, "it reads, so it needs a row"
         try:
             with pytest.raises(BackendError):
                 await pack.probe()
@@ -135,6 +136,14 @@ async def test_the_probe_fails_on_every_fault(name, faulty):
 
     for fault in faults_of(name):
         await probe(fault)
+
+
+@pytest.mark.parametrize("fault", faults_of("alertmanager"))
+async def test_a_fault_in_reading_the_other_alerts_is_a_blind_spot(fault, faulty):
+    seen = await met("alertmanager", faulty("alertmanager", fault, PROBED["alertmanager"]))
+    assert seen.report.diagnosis.outcome == "inconclusive"
+    assert any("Other alerts could not be read" in gap for gap in seen.report.diagnosis.blind_spots)
+    assert not [secret for secret in (SECRET, TOKEN) if secret in seen.stored]
 
 
 @pytest.mark.parametrize("name", OVER_HTTP)

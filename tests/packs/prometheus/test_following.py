@@ -1,11 +1,15 @@
 """From a symptom's alert to its cause, on a real Prometheus with made-up history and no topology."""
 
+import json
+
 import numpy as np
 import pytest
 
 import rootcall
+from lab.servers import Alertmanager, fetch
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.rule_causes import fault_in
+from tests.conftest import require
 
 ERRORS = 'sum by (job) (rate(web_requests_total{code=~"5.."}[1m])) / sum by (job) (rate(web_requests_total[1m])) > 0.05'
 
@@ -107,3 +111,26 @@ def test_a_target_that_was_never_scraped_is_not_found_to_be_down(history):
     serve(history, "store")
     diagnosis = diagnosed(history, "SchedulerDown", 'absent(up{job="scheduler"} == 1)')
     assert (diagnosis.outcome, diagnosis.cause) == ("inconclusive", None)
+
+
+def test_the_one_instance_that_is_down_is_named(history):
+    serve(history, "store", ["10.0.0.1:80"], ["10.0.0.1:80"])
+    for host in (5, 6, 7):
+        history.gauge("up", history.level(1, int(host != 6), noise=0), job="seats", instance=f"10.0.0.{host}:80")
+    assert "seats: down or unreachable on instance 10.0.0.6:80" in diagnosed(history, job="store").summary
+
+
+def test_what_else_a_real_alertmanager_holds_is_evidence(tmp_path, stack):
+    require("prometheus-alertmanager", "alertmanager")
+    server = Alertmanager(tmp_path / "alertmanager")
+    stack.callback(server.stop)
+    rule = "http://127.0.0.1/graph?g0.expr=app_memory_bytes+%3E+1e9"
+    alerts = [
+        {"labels": {"alertname": "Slow", "service": "store"}},
+        {"labels": {"alertname": "MemoryFull", "service": "store"}, "generatorURL": rule},
+    ]
+    fetch(f"{server.url}/api/v2/alerts", json.dumps(alerts).encode(), {"Content-Type": "application/json"})
+    config = {"packs": {"alertmanager": {"url": server.url}}}
+    diagnosis = rootcall.investigate(alert={"alerts": alerts[:1]}, config=config).diagnosis
+    assert (diagnosis.component, diagnosis.cause) == ("store", "memory_pressure")
+    assert "The alert Slow" not in said(diagnosis)

@@ -49,8 +49,8 @@ async def test_dashboards_are_searched_page_by_page_and_give_their_queries(grafa
         ("v2.4.1", ["deploy", "prod", "payment"], "change"),
         ("Rolled out <b>v2.4.1</b>", ["service:payment", "team-b"], "change"),
         ("Deployed payment v2.4.1", [], "change"),
-        ("Deployed catalog v2.4.1", [], "errors"),
-        ("errors began here", ["payment"], "errors"),
+        ("Deployed catalog v2.4.1", [], "pool_exhausted"),
+        ("errors began here", ["payment"], "pool_exhausted"),
     ],
 )
 @pytest.mark.slow

@@ -34,7 +34,7 @@ async def follow_up(
     # What would show a level to be routine goes first, since that changes the outcome.
     works = [(len(EARLIER_DAYS), partial(_earlier_days, seen, metric)) for want in wants for metric in want.metrics]
     for own in (_series_of(seen, want) for want in wants if want.need is Need.DETAIL):
-        works += [(SPLIT_QUERIES, partial(_split, seen, *found)) for found in _of_requests(own)]
+        works += [(SPLIT_QUERIES, partial(_split, seen, *found)) for found in (*_partly_down(own), *_of_requests(own))]
         works += [(OWN_QUERIES, partial(_unread, seen, own[0][0]))] if own and seen.unread else []
     costs = accumulate(queries for queries, _ in works)
     afforded = [work(read) for (_, work), cost in zip(works, costs, strict=True) if cost <= settings.round_budget]
@@ -45,6 +45,14 @@ def _series_of(seen: Survey, want: Want) -> list[tuple[Series, Metric]]:
     names = {name for name, subject in seen.components.subjects.items() if same_entity(subject, want.subject)}
     own = (metric for metric in seen.telemetry.metrics if metric.component in names)
     return [(series, metric) for metric in own if (series := seen.series_of(metric)) and series.plan.source]
+
+
+def _partly_down(own: Sequence[tuple[Series, Metric]]) -> Iterator[tuple[Series, Metric]]:
+    """The entity's share of targets that are up, if at some time only some of them were."""
+    for series, metric in own:
+        share = series.evidence.data.values[series.row]
+        if series.plan.metric == "up" and ((share > 0) & (share < 1)).any():
+            yield series, metric
 
 
 def _of_requests(own: Sequence[tuple[Series, Metric]]) -> list[tuple[Series, Metric]]:

@@ -139,12 +139,46 @@ class Finding(Frozen):
     """What usually cures it, as a sentence for a person."""
 
 
+class ChangeKind(StrEnum):
+    DEPLOY = "deploy"
+    CONFIG = "config"
+    FLAG = "flag"
+    MIGRATION = "migration"
+    RESTART = "restart"
+    OTHER = "other"
+
+
 class Change(Frozen):
     """Something that a person or a controller did: a rollout, a sync, a scaling, an edit."""
 
     subject: Subject
     time: Moment
     observation: Fact
+    kind: ChangeKind = ChangeKind.OTHER
+    version: str | None = None
+    previous_version: str | None = None
+    repository: str | None = None
+    """The URL of the repository that `commit` is in, if the source of the change knows it."""
+    commit: str | None = None
+    previous_commit: str | None = None
+    """What was running before. The change brought the commits after this one, up to `commit`."""
+    author: str | None = None
+    url: str | None = None
+
+
+class Commit(Frozen):
+    """A commit that the evidence ties to a fault."""
+
+    id: str
+    subject: str
+    author: str
+    url: str | None = None
+    reason: str
+    repository: str | None = None
+    path: str | None = None
+    hunk: str | None = None
+    """The part of its diff, in the file `path`, that the reason is about."""
+    citations: tuple[Citation, ...] = ()
 
 
 class Suspect(Frozen):
@@ -182,6 +216,8 @@ class Diagnosis(Frozen):
     """Every independent fault that bears on the signal. The fields above are the first one's."""
     unrelated: tuple[Fault, ...] = ()
     """What else is broken, with nothing to tie it to the signal. No fix is proposed for these."""
+    commits: tuple[Commit, ...] = ()
+    """Suspect commits, the likeliest first."""
     history: tuple[Fact, ...] = ()
     """Trouble that had ended before this began."""
     next_steps: tuple[str, ...] = ()

@@ -1,7 +1,7 @@
 """Everything that a pack is written against. Built-in packs use the same contracts as anyone's."""
 
 from rootcall.core.access import AccessRole, Caller, RefusedError
-from rootcall.core.diagnosis import ActionCall, Change, Citation, Fact, Finding, Role, Severity
+from rootcall.core.diagnosis import ActionCall, Change, ChangeKind, Citation, Fact, Finding, Role, Severity
 from rootcall.core.entities import Edge, Entity, Relation
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.evidence import Evidence, Status
@@ -33,6 +33,7 @@ __all__ = [
     "BackendError",
     "Caller",
     "Change",
+    "ChangeKind",
     "Check",
     "Citation",
     "Delivery",

@@ -15,7 +15,7 @@ import urllib.request
 from pathlib import Path
 
 ROOT = Path(os.environ.get("ROOTCALL_SERVERS", Path(__file__).parent.parent / ".servers"))
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _SET_PARENT_DEATH_SIGNAL = 1
 _GIVEN = set()
 
@@ -43,7 +43,7 @@ def free_port():
 
 
 def fetch(url, data=None, headers=None):
-    with _DIRECT.open(urllib.request.Request(url, data, headers or {}), timeout=30) as reply:
+    with DIRECT.open(urllib.request.Request(url, data, headers or {}), timeout=30) as reply:
         return reply.read()
 
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 import pytest
 from hypothesis import HealthCheck, settings
 
+from lab.gitea import Gitea
 from lab.postgres import Postgres, binary
 from lab.servers import MissingServerError, Prometheus, program
 from tests.support.bundles import slow_payment
@@ -118,6 +119,15 @@ def postgres():
     server.stop()
 
 
+@pytest.fixture(scope="session")
+def gitea():
+    """A real Gitea that tests share; each makes a repository of its own."""
+    require("gitea")
+    server = Gitea()
+    yield server
+    server.stop()
+
+
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.servers)])
 def database_url(request, tmp_path, monkeypatch):
     """Runs a test on each kind of store, which commands find through the environment."""
@@ -130,7 +140,7 @@ def database_url(request, tmp_path, monkeypatch):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"prometheus", "postgres", "served"} & set(item.fixturenames):
+        if {"prometheus", "postgres", "gitea", "served"} & set(item.fixturenames):
             item.add_marker("servers")
         if "cli" in item.fixturenames:
             item.add_marker("slow")

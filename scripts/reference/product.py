@@ -28,6 +28,7 @@ _SETTINGS = {
     "datadog": {"url": NOWHERE, "api_key": "dummy", "app_key": "dummy"},
     "files": {"logs": ["none.jsonl"], "traces": ["none.csv"]},
     "gce": {"url": NOWHERE, "project": "project", "token": "dummy"},
+    "git": {"repositories": {"COMPONENT": "none"}},
     "host": {"name": "HOST"},
     "notion": {"url": NOWHERE, "token": "dummy"},
     "postgres": {"url": "postgresql://rootcall@127.0.0.1:9/none", "name": "SERVER"},

@@ -29,7 +29,8 @@ MAX_VALUES = 100_000  # once YAML's aliases are expanded
 MAX_DEPTH = 40
 
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
-_NAMED = (("packs",), ("watchers",))  # under these, a name with nothing after it means "with the defaults"
+# Under these, a name with nothing after it means "with the defaults".
+_NAMED = (("packs",), ("watchers",), ("packs", "git", "hosts"))
 _PATH_KEY = re.compile(r".*_file|path|logs|traces|kubeconfig")
 
 
@@ -138,6 +139,8 @@ class _Expansion:
 
 def _is_path(keys: tuple[str, ...], text: str) -> bool:
     match keys:
+        case ("packs", "git", "repositories", _):
+            return not re.match(r"[^/]+:", text)  # which a URL does, in any of Git's forms
         case ("packs", *_, last):
             return "headers" not in keys and bool(_PATH_KEY.fullmatch(last))
         case ("knowledge", "folders", *rest):

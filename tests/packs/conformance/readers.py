@@ -201,6 +201,7 @@ PROBED = {
 EXEMPT = {
     "bundle": "it reads a folder, and no server",
     "files": "it reads files, and no server",
+    "git": "it reads only when a release is suspected; tests/packs/git breaks its hosts",
     "host": "it reads this machine, and no server",
     "mcp": "its tools are a server's, and it has no feed; tests/packs/mcp breaks that server",
     "webhook": "it only sends",

@@ -1,0 +1,101 @@
+"""The git pack's settings: where each component's code is, and the hosts that may be contacted."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from rootcall.core.values import Strict
+from rootcall.packs.git.remotes import Remote, parse_remote
+from rootcall.plugin.http import Connection
+
+
+class HostKind(StrEnum):
+    GITHUB = "github"
+    GITLAB = "gitlab"
+    GITEA = "gitea"
+    FORGEJO = "forgejo"
+
+
+_PUBLIC_HOSTS = {"github.com": "github", "gitlab.com": "gitlab", "gitea.com": "gitea", "codeberg.org": "forgejo"}
+API_PATHS = {"github": "/api/v3", "gitlab": "/api/v4", "gitea": "/api/v1", "forgejo": "/api/v1"}
+
+
+class HostSettings(Connection):
+    """One Git host. `url` is its API's, and `token` need only read."""
+
+    credentials_cure: ClassVar[str] = "give this host a 'token' that may read the repository, under packs.git.hosts"
+    path_cure: ClassVar[str] = "the repository or the commit does not exist, or this host's 'token' may not read it"
+
+    kind: HostKind
+
+
+class RepositorySettings(Strict):
+    """Where a component's code is. With both `path` and `url`, the clone is read and the URL gives the links."""
+
+    path: Path | None = None
+    url: str | None = None
+    folder: str = ""
+    """The component's own part of a repository that holds several."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        if not isinstance(given, str | Path):
+            return given
+        return {"url" if is_url(str(given)) else "path": given}
+
+    @field_validator("url")
+    @classmethod
+    def _names_a_repository(cls, url: str | None) -> str | None:
+        if url is not None and parse_remote(url) is None:
+            raise ValueError("must be a repository's URL, like https://github.com/acme/shop")
+        return url
+
+    @field_validator("folder")
+    @classmethod
+    def _inside(cls, folder: str) -> str:
+        parts = [part for part in folder.split("/") if part not in ("", ".")]
+        if ".." in parts:
+            raise ValueError("must be a folder inside the repository")
+        return "/".join(parts)
+
+    @model_validator(mode="after")
+    def _somewhere(self) -> Self:
+        if not (self.path or self.url):
+            raise ValueError("must have the 'path' of a clone, or a 'url'")
+        return self
+
+    @property
+    def remote(self) -> Remote | None:
+        return parse_remote(self.url) if self.url else None
+
+
+class Settings(Strict):
+    repositories: dict[str, RepositorySettings] = Field(default_factory=dict)
+    """By the component's name, or by `namespace/name`."""
+    hosts: dict[str, HostSettings] = Field(default_factory=dict)
+    """By the name that repositories' URLs have, such as `github.com`. No other host is ever contacted."""
+
+    @field_validator("hosts", mode="before")
+    @classmethod
+    def _with_defaults(cls, hosts: Any) -> Any:
+        if not isinstance(hosts, dict):
+            return hosts
+        return {str(name).lower(): _host_defaults(str(name).lower(), given) for name, given in hosts.items()}
+
+
+def is_url(text: str) -> bool:
+    """Whether a repository's short form is a URL, and not the path of a clone."""
+    return "://" in text or parse_remote(text) is not None
+
+
+def _host_defaults(name: str, given: Any) -> Any:
+    if not isinstance(given, dict):
+        return given
+    if "/" in name:
+        raise ValueError("must be keyed by a host's name, like github.com, and not by a URL")
+    kind = given.get("kind", _PUBLIC_HOSTS.get(name))
+    url = "https://api.github.com" if name == "github.com" else f"https://{name}{API_PATHS.get(str(kind), '')}"
+    return {"url": url} | ({"kind": kind} if kind else {}) | given

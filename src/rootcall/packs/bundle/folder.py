@@ -19,6 +19,7 @@ LIMITS = {
     "incident.json": SMALL_FILE_BYTES,
     "topology.json": SMALL_FILE_BYTES,
     "series.json": 4 * SMALL_FILE_BYTES,
+    "changes.jsonl": SMALL_FILE_BYTES,
     "metrics.csv": LARGE_FILE_BYTES,
     "logs.jsonl": LARGE_FILE_BYTES,
     "traces.csv": LARGE_FILE_BYTES,

@@ -9,9 +9,10 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
+from rootcall.core.changes import ChangeRecord
 from rootcall.core.diagnosis import cause_words
 from rootcall.core.metrics import meaning_of
-from rootcall.core.times import iso
+from rootcall.core.times import exact_iso, iso
 from rootcall.core.units import no_such, shortened
 from rootcall.core.values import Strict, validated
 from rootcall.packs.bundle.incident import Column, Export, RuleSeries
@@ -41,6 +42,7 @@ from rootcall.plugin import (
     Window,
     tool,
 )
+from rootcall.plugin.changes import changes_tool, read_changes
 
 Observed = TypeVar("Observed", Finding, Change)
 
@@ -62,6 +64,7 @@ def pack_of(bundle: Bundle) -> Pack:
     tools = [tool(source.bundle_file, for_model=False), tool(source.bundle_alert, for_model=False)]
     tools += [tool(source.series_range)] if bundle.metrics else []
     tools += [tool(source.recorded_call)] if bundle.recorded else []
+    tools += [changes_tool(source.changes)] if bundle.changes else []
 
     async def probe() -> str:
         return f"{len(bundle.metrics or ())} series, {bundle.window}"
@@ -141,6 +144,23 @@ class _Source:
             raise BackendError(found.digest)
         return Result(found.data, found.window, found.cut, found.warnings, echoes=found.echoes, grounded=found.grounded)
 
+    def changes(self, window: Window, namespace: str | None, component: str) -> list[ChangeRecord]:
+        return [
+            record.model_copy(update={"component": self._spelled(record.component)})
+            for record in self._bundle.changes
+            if window.start <= record.time <= window.end
+            and namespace in (None, record.namespace)
+            and component.lower() in record.component.lower()
+        ]
+
+    async def _recorded_changes(self, scope: Scope, read: Reader) -> Telemetry:
+        """An export's file holds just what its case saw, so all of that is read, whatever the data's window."""
+        records, end = self._bundle.changes, scope.signal.end
+        if not (records and self._bundle.incident.export):
+            return await read_changes(scope, read) if records else Telemetry()
+        last = records[-1].time if end is None else end
+        return await read_changes(scope, read, start=exact_iso(min(records[0].time, last)), end=exact_iso(last))
+
     async def feed(self, scope: Scope, read: Reader) -> Telemetry:
         bundle, end = self._bundle, scope.signal.end
         export, until = _known_by(self._export, end), {} if end is None else {"end": end}
@@ -156,6 +176,7 @@ class _Source:
             if self._is_about(scope.signal, series.component)
         ]
         copies = await self._copies(read, usable)
+        described += await self._recorded_changes(scope, read)
 
         def ids(name: str) -> tuple[str, ...]:
             return (usable[name].id,) if name in usable else ()

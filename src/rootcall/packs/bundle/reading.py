@@ -1,12 +1,13 @@
 """Reads a whole bundle, so that a mistake in it is reported before a case is opened."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rootcall.core.changes import ChangeRecord
 from rootcall.core.errors import InputError
 from rootcall.core.evidence import Evidence, from_plain
 from rootcall.core.records import Logs, Spans
@@ -18,7 +19,7 @@ from rootcall.core.values import validated
 from rootcall.packs.bundle.folder import LIMITS, Files, files_of
 from rootcall.packs.bundle.incident import FORMAT, Column, Incident
 from rootcall.packs.bundle.metrics_csv import read_metrics
-from rootcall.packs.bundle.records import json_lines, read_logs, read_spans
+from rootcall.packs.bundle.records import json_lines, read_change_records, read_logs, read_spans
 
 if TYPE_CHECKING:
     from rootcall.packs.kubernetes.recording import Recording
@@ -36,6 +37,7 @@ class Bundle:
     """Logs and spans, by file name."""
     recorded: list[Evidence]
     kubernetes: "Recording | None" = None
+    changes: Sequence[ChangeRecord] = ()
 
     @property
     def sets_window(self) -> bool:
@@ -58,7 +60,7 @@ class Bundle:
         for name, table in self.records.items():
             if not name.startswith("baseline/"):
                 times += _times(table)
-        end = max(times, default=time.time())
+        end = max(times, default=self.changes[-1].time if self.changes else time.time())
         return Window(start=min(times) if len(set(times)) > 1 else max(end - HOUR, 0), end=end)
 
     @property
@@ -101,6 +103,7 @@ def read_bundle(path: Path) -> Bundle:
             if (kind := name.removeprefix("baseline/")) in readers
         },
         recorded=_recorded(files["evidence.jsonl"]()) if "evidence.jsonl" in files else [],
+        changes=read_change_records(files["changes.jsonl"](), "changes.jsonl") if "changes.jsonl" in files else (),
     )
     return _with_cluster(bundle, files["k8s.json"]()) if "k8s.json" in files else bundle
 

@@ -1,14 +1,16 @@
-"""Reads `logs.jsonl` and `traces.csv`."""
+"""Reads `logs.jsonl`, `changes.jsonl` and `traces.csv`."""
 
 import json
 import math
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+from rootcall.core.changes import ChangeRecord, with_previous
 from rootcall.core.errors import InputError
 from rootcall.core.records import LogLine, Logs, Span, Spans
 from rootcall.core.text import decoded, lower_keys, one_spelling, parsed_json
 from rootcall.core.times import LATEST, from_epoch, parse_time
+from rootcall.core.values import validated
 from rootcall.packs.bundle.sheet import sheet_of
 
 MAX_RECORDS = 2_000_000
@@ -46,6 +48,10 @@ def read_logs(data: bytes, name: str) -> Logs:
             LogLine(time, service, message, trace.lower(), span.lower(), level, pod, container, _is_set(previous))
         )
     return Logs(_by_time(_respelled(rows)))
+
+
+def read_change_records(data: bytes, name: str) -> list[ChangeRecord]:
+    return with_previous(validated(ChangeRecord, record, where) for where, record in json_lines(data, name))
 
 
 def _is_set(flag: str) -> bool:

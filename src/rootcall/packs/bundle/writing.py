@@ -8,6 +8,7 @@ import tarfile
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
 from rootcall.core.times import exact_iso
 from rootcall.packs.bundle.incident import FORMAT, Export, RuleSeries
 from rootcall.packs.bundle.records import SPAN_COLUMNS
+from rootcall.plugin.changes import TOOL
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
 
@@ -27,6 +29,7 @@ def bundle_files(
     signal: Signal, telemetry: Telemetry, ledger: Mapping[str, Evidence], times: Floats, values: Floats
 ) -> dict[str, bytes]:
     """`values` has a row for each of the telemetry's metrics, at `times`."""
+    telemetry, recorded = _without_recorded_changes(telemetry, ledger)
     records = {
         "logs.jsonl": telemetry.logs,
         "traces.csv": telemetry.spans,
@@ -46,6 +49,8 @@ def bundle_files(
         "incident.json": json.dumps(incident | {"export": export.model_dump(mode="json")}),
         "topology.json": json.dumps(sorted(set(telemetry.edges))),
     }
+    if recorded:
+        texts["changes.jsonl"] = _json_lines(row for key in recorded for row in reversed(ledger[key].data))
     if telemetry.metrics:
         headings = _headings(telemetry.metrics)
         rows = ([time, *gaps_as_none(row)] for time, row in zip(times.tolist(), values.T, strict=True))
@@ -65,7 +70,8 @@ def bundle_files(
             )
             texts[f"{folder}traces.csv.gz"] = _csv([*SPAN_COLUMNS, "error"], cells)
     # Logs and spans are large and are already above; so is whatever came from another bundle's files.
-    kept = [one for one in ledger.values() if one.id not in export.files and not one.tool.startswith("bundle_")]
+    written = {*export.files, *recorded}
+    kept = [one for one in ledger.values() if one.id not in written and not one.tool.startswith("bundle_")]
     if kept := [one for one in kept if one.tool != "triage"]:
         calls = (one.header() | {"shape": shape_of(one.data), "data": plain(one.data)} for one in kept)
         texts["evidence.jsonl.gz"] = _json_lines(calls)
@@ -97,6 +103,18 @@ def save(files: Mapping[str, bytes], path: Path) -> None:
                 (path / name).write_bytes(data)
     except OSError as error:
         raise RootcallError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _without_recorded_changes(telemetry: Telemetry, ledger: Mapping[str, Evidence]) -> tuple[Telemetry, list[str]]:
+    """Take out the changes that belong in `changes.jsonl`, and return the ids of the evidence that holds them."""
+    cited = {citation.evidence for change in telemetry.changes for citation in change.observation.citations}
+    recorded = [key for key in ledger if key in cited and ledger[key].tool == TOOL]
+    seen = tuple(
+        change
+        for change in telemetry.changes
+        if not any(citation.evidence in recorded for citation in change.observation.citations)
+    )
+    return replace(telemetry, changes=seen), recorded
 
 
 def _rule_series(alert: AlertSeries, ledger: Mapping[str, Evidence]) -> RuleSeries:

@@ -1,0 +1,91 @@
+"""A change as a person or a pipeline records it: a line of `changes.jsonl`, or a body sent to the API."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from rootcall.core.diagnosis import ChangeKind
+from rootcall.core.entities import same_place
+from rootcall.core.signal import Subject
+from rootcall.core.times import MINUTE, Moment
+from rootcall.core.values import Frozen
+
+ROLLOUT_SECONDS = 30 * MINUTE  # reports of one version that are no further apart are of one release
+
+Name = Annotated[str, Field(max_length=253)]
+Link = Annotated[str, Field(max_length=2000)]
+
+
+class ChangeRecord(Frozen):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    time: Moment
+    component: Name
+    kind: ChangeKind
+    namespace: Name | None = None
+    cluster: Name | None = None
+    version: Name | None = None
+    commit: Name | None = None
+    repository: Link | None = None
+    author: Name | None = None
+    summary: Annotated[str, Field(max_length=10_000)] | None = None
+    url: Link | None = None
+    previous_version: Name | None = None
+    previous_commit: Name | None = None
+    """With `previous_version`, taken from the component's previous deploy unless it is given."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, given: Any) -> Any:
+        """Accept keys in any case and stray spaces. A blank, as an unset variable leaves, is no value."""
+        if not isinstance(given, Mapping):
+            return given
+        pairs = ((str(key).strip().lower(), value) for key, value in given.items())
+        tidy = {
+            key: " ".join(value.replace("\0", " ").split()) if isinstance(value, str) else value for key, value in pairs
+        }
+        return {key: value for key, value in tidy.items() if value not in ("", None)}
+
+    @field_validator("kind", mode="before")
+    @classmethod
+    def _in_any_case(cls, given: Any) -> Any:
+        return given.lower() if isinstance(given, str) else given
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(kind="Service", cluster=self.cluster, namespace=self.namespace, name=self.component)
+
+    def row(self) -> dict[str, Any]:
+        """Return the record as JSON values, without the fields that it lacks."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+def with_previous(records: Iterable[ChangeRecord]) -> list[ChangeRecord]:
+    """Return the records once each and in order of time, with what each deploy replaced."""
+    deploys: dict[str, dict[Subject, ChangeRecord]] = defaultdict(dict)
+    ordered = []
+    for record in sorted(dict.fromkeys(records), key=lambda record: record.time):
+        if record.kind is ChangeKind.DEPLOY:
+            latest, subject = deploys[record.component.lower()], record.subject
+            here = (deploy for place, deploy in latest.items() if same_place(place, subject))
+            record = latest[subject] = _following(record, max(here, key=lambda deploy: deploy.time, default=None))
+        ordered.append(record)
+    return ordered
+
+
+def _following(deploy: ChangeRecord, earlier: ChangeRecord | None) -> ChangeRecord:
+    """A retried job, or one for each host, reports the same release again, and that is not what it replaced."""
+    if earlier is None:
+        return deploy
+    again = (deploy.version, deploy.commit) == (earlier.version, earlier.commit)
+    if again and deploy.time - earlier.time <= ROLLOUT_SECONDS:
+        version, commit = earlier.previous_version, earlier.previous_commit
+    else:
+        version, commit = earlier.version, earlier.commit
+    known = {
+        "previous_version": deploy.previous_version or version,
+        "previous_commit": deploy.previous_commit or commit,
+    }
+    return deploy.model_copy(update=known)

@@ -9,6 +9,7 @@ from rootcall.core.times import clock
 from rootcall.core.units import listed
 from rootcall.triage import weights
 from rootcall.triage.causes import cause_of
+from rootcall.triage.change_accounts import change_facts, change_words, harmless_changes
 from rootcall.triage.facts import fact_of, other_movements
 from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
 from rootcall.triage.ranking import Ranked, Ranking
@@ -22,6 +23,7 @@ MOST_HISTORY = 3
 MOST_PARTS = 2
 OTHER_WEIGHT = 0.7  # for ordering facts of a kind that the ranking does not weigh
 _NAMED = (Sign.FINDING, Sign.LOGGED)
+_OF_OTHERS = (Sign.HOSTED, Sign.REACHED)
 _RESOURCES = {"CPU": (Kind.CPU, Kind.THROTTLING), "memory": (Kind.MEMORY,), "traffic": (Kind.TRAFFIC,)}
 
 
@@ -31,6 +33,7 @@ def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, scene: Scene) 
     subjects = subjects_of(ranked, ranking, scene)
     parts = sorted({seen.part: None for seen in evidence if seen.part and seen.score >= CLEAR}, key=len)
     summary = f"{name if name.startswith(subjects[0].name) or '/' in name else subjects[0].name}: {cause_words(cause)}"
+    summary += f" ({words})" if cause == "change" and (words := change_words(ranked, ranking)) else ""
     summary += f" on {listed(parts, MOST_PARTS)}" if parts else ""
     summary += f", from {clock(since)} UTC." if since else ". Nothing shows when it began."
     ongoing = any(seen.until is None for seen in evidence if seen.score >= evidence[0].score / 2) if evidence else None
@@ -83,7 +86,7 @@ def facts_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> list[Fact]:
     facts = []
     for seen in _named(ranked, ranking)[:MOST_FINDINGS] + telling(ranked)[:MOST_FACTS]:
         facts += [fact_of(seen, scene, _remark(seen, ranking, scene)), *seen.context]
-    return facts
+    return facts + change_facts(ranked, ranking, scene)
 
 
 def _named(ranked: Ranked, ranking: Ranking) -> list[Observation]:
@@ -104,7 +107,7 @@ def telling(ranked: Ranked) -> list[Observation]:
     measured = (seen for seen in ranked.observations if seen.sign not in _NAMED)
     for seen in sorted(measured, key=_strongest_first):
         kind = seen.metric.kind if seen.metric and seen.sign is Sign.RESOURCE else None
-        apart = seen.component if seen.sign is Sign.HOSTED else seen.text if seen.sign is Sign.CHANGE else None
+        apart = seen.component if seen.sign in _OF_OTHERS else seen.text if seen.sign is Sign.CHANGE else None
         best.setdefault((seen.sign, kind, apart), seen)
     least = min(NOTABLE, max((seen.score for seen in ranked.observations), default=0.0) / 2)
     return sorted(
@@ -176,19 +179,13 @@ def history(ranking: Ranking, scene: Scene) -> tuple[Fact, ...]:
 def ruled_out(top: Ranked | None, faulty: set[str], ranking: Ranking, scene: Scene) -> list[str]:
     """Only what was measured, and never an entity in `faulty`, which have faults of their own."""
     reasons = list(_around(top, ranking, scene)) if top else []
-    harmless = {
-        seen.component: seen
-        for seen in ranking.observations
-        if seen.sign is Sign.CHANGE and seen.component in scene.measured and seen.component not in ranking.explained_by
-    }
     troubled = faulty | set(ranking.faults) | {ranked.component for ranked in ranking.order if ranked.score >= NOTABLE}
-    for name in sorted(harmless.keys() - troubled) if top else ():
-        reasons.append(fact_of(harmless[name], scene, f", but {name} shows no trouble of its own").text)
     clear = [seen for seen in ranking.observations if seen.role is Role.CLEAR and seen.component not in troubled]
     order = {Tie.ITSELF: 0, Tie.DEPENDENCY: 1, Tie.SCOPE: 2}
     clear = [seen for seen in clear if ranking.ties.of(seen.component) in order]
     reasons += [fact_of(seen, scene).text for seen in sorted(clear, key=lambda s: order[ranking.ties.of(s.component)])]
-    return [*reasons[:MOST_RULED_OUT], *scene.telemetry.ruled_out]
+    releases = harmless_changes(top and top.component, faulty, ranking, scene)
+    return [*reasons[:MOST_RULED_OUT], *releases, *scene.telemetry.ruled_out]
 
 
 def _around(top: Ranked, ranking: Ranking, scene: Scene) -> Iterator[str]:

@@ -39,6 +39,8 @@ def cause_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
     def shows(sign: Sign, least: float = CLEAR) -> bool:
         return bool((seen := best(sign)) and seen.score >= least)
 
+    if ranking.changed_nearby == ranked.component:
+        return "change"
     if cause := _named_cause(ranked, ranking):
         return cause
     if shows(Sign.CHANGE):

@@ -18,6 +18,8 @@ class Basis(Enum):
 
     CONDITION = auto()  # a mechanism that was seen, or that two sources name
     CHANGE = auto()  # it was changed just before its trouble began
+    NEARBY_CHANGE = auto()  # it was changed just before a neighbour's trouble, and more than the time points at it
+    COINCIDENT_CHANGE = auto()  # the same, with only the time to go by
     MEASURED = auto()  # a resource, a link or its own code took the time, and a symptom came of it
     MECHANISM = auto()  # errors name a mechanism or an outside address, or it was changed a little earlier
     STATE = auto()  # it is plainly broken, and nothing says why
@@ -31,6 +33,8 @@ class Basis(Enum):
 CONFIDENCE = {
     Basis.CONDITION: 0.92,
     Basis.CHANGE: 0.85,
+    Basis.NEARBY_CHANGE: 0.75,
+    Basis.COINCIDENT_CHANGE: 0.6,
     Basis.MEASURED: 0.88,
     Basis.MECHANISM: 0.75,
     Basis.STATE: 0.6,
@@ -47,6 +51,7 @@ UNTIMELY = 0.7  # the most, for a fault that began long before the alert's sympt
 CALM, LEAST_CALM = 0.9, SURE  # for "no incident", with nothing stirring and with something just under the alarm
 DOUBTFUL_CALM = 0.7  # the most for "no incident" while something else is broken, or where no symptom could show
 PROMPT_SECONDS = 180.0  # trouble that follows a change this closely is hardly chance
+CONTESTED = 0.4  # the confidence in a change that has next to none of the odds among those near it
 NOISY = 0.95  # the most for series alone, however large and far ahead
 PLAIN_SCORE = 0.8  # a suspect that scores this much stands clear of noise
 FULL_LEAD = 0.6  # the share by which a suspect must lead the next to leave no doubt
@@ -59,6 +64,8 @@ _FROM_FAULTS = (Basis.CONDITION, Basis.MECHANISM, Basis.STATE)
 
 def basis_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> Basis:
     name = ranked.component
+    if ranking.weighed and ranking.changed_nearby == name:
+        return Basis.NEARBY_CHANGE if ranking.weighed.best.supported else Basis.COINCIDENT_CHANGE
     signs = {sign for sign, part in ranked.parts.items() if part >= min(NOTABLE, ranked.score / 2)} - {Sign.CHANGE}
     own = [seen for seen in ranked.observations if seen.sign in signs and seen.score >= NOTABLE]
     changes = [seen.since for seen in ranked.observations if seen.sign is Sign.CHANGE and Sign.CHANGE in ranked.parts]
@@ -125,6 +132,8 @@ def unseen_dependencies(name: str, ranking: Ranking, scene: Scene) -> list[str]:
 def confidence_of(ranked: Ranked, basis: Basis, rival: float, ranking: Ranking, scene: Scene) -> float:
     """`rival` is the best score of a suspect that may be the cause instead."""
     name, limits = ranked.component, [CONFIDENCE[basis], AT_MOST.get(ranking.ties.of(ranked.component), 1.0)]
+    if ranking.weighed and ranking.weighed.best.change.component == name:
+        limits.append(CONTESTED + (1 - CONTESTED) * ranking.weighed.share**2)
     if faults := ranking.faults.get(name):
         timely = not scene.alerts or any(ranking.ties.in_time(seen) or seen.alerted for seen in faults)
         limits += [] if timely or ranking.ties.of(name) is Tie.ITSELF else [UNTIMELY]

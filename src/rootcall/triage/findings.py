@@ -61,7 +61,7 @@ def observe_findings(scene: Scene, onset: float) -> Iterator[Observation]:
             fact = change.observation
             fact = fact.model_copy(update={"text": f"{fact.text.rstrip('.')} at {clock(change.time)}."})
             key = scene.map.key_of(change.subject)
-            yield Observation(key, Sign.CHANGE, 1.0, change.time, role=Role.CHANGE, fact=fact)
+            yield Observation(key, Sign.CHANGE, 1.0, change.time, role=Role.CHANGE, fact=fact, change=change)
 
 
 def observe_alert(scene: Scene, onset: float) -> Iterator[Observation]:

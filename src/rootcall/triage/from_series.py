@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rootcall.core.diagnosis import ChangeKind
 from rootcall.core.metrics import Kind
 from rootcall.core.series import Flags, Floats, blocks
 from rootcall.core.telemetry import Metric
@@ -24,7 +25,7 @@ from rootcall.timeseries.routine import (
     recurs,
     usual_at_this_hour,
 )
-from rootcall.triage.levels import EarlierDays, levels_of, may_hold_faults, samples
+from rootcall.triage.levels import EarlierDays, levels_of, may_hold_faults, samples, settled_levels
 from rootcall.triage.observations import CLEAR, FAINT, NOTABLE, Observation, Sign, squashed
 from rootcall.triage.scene import Scene
 from rootcall.triage.series_rules import RULES, Effects, Rule, families
@@ -49,6 +50,7 @@ CHANGE_LEAD_SECONDS = 600.0  # a change this long before the onset may still hav
 _ALWAYS_THERE = (Kind.CPU, Kind.MEMORY, Kind.TRAFFIC, Kind.UP)  # these are reported even when idle
 _LOAD = (Sign.RESOURCE, Sign.BACKLOG, Sign.SURGE, Sign.STALL)  # these follow the work that a system is given
 _SYMPTOMS = (Sign.SLOW, Sign.FAILING, Sign.DOWN)
+_WARMING = (Sign.RESOURCE, Sign.SLOW, Sign.FAILING)  # a process that has just started shows these
 _OUTAGES = (Sign.DOWN, Sign.RESTART)  # happening often makes none of these harmless
 _TRAFFIC_CAUSES = {Sign.SURGE: "traffic_surge", Sign.STALL: "traffic_drop"}
 
@@ -84,6 +86,12 @@ def observe_series(
     looks for faults that came and went before the onset."""
     found = SeriesObservations()
     split, days = split_at(scene.times, scene.step, onset), EarlierDays(scene)
+    versions, (earliest, latest) = list(_changed(scene, onset)), change_window(scene, onset)
+    restarts = {seen.component: seen.since for seen in versions} | {
+        scene.map.key_of(change.subject): change.time
+        for change in scene.telemetry.changes
+        if change.kind is ChangeKind.DEPLOY and earliest <= change.time <= latest
+    }
     for rule in RULES:
         rows = scene.rows[rule.kind]
         if len(rows) and len(scene.times):
@@ -91,13 +99,26 @@ def observe_series(
             long = lasting and rule.sign is not Sign.STALL
             levels = levels_of(scene, rows, rule.kind, split, rule.direction, lasting=long)
             levels = replace(levels, level=np.minimum(levels.level, levels.typical)) if rule.bursty else levels
+            if restarts and rule.direction > 0 and rule.sign in _WARMING:
+                levels = _settled(scene, rule, split, levels, restarts, found.traffic)
             scored = _Scored(scene, rule, split, levels, found.traffic, sensitivity)
             for seen, is_history in scored.observations(days):
                 (found.history if is_history else found.observations).append(seen)
             scored.tally(found)
             found.history += scored.earlier_episodes() if with_history else ()
-    found.observations += [*_vanished(scene, split), *_changed(scene, onset)]
+    found.observations += [*_vanished(scene, split), *versions]
     return found
+
+
+def _settled(
+    scene: Scene, rule: Rule, split: Split, levels: Levels, restarts: dict[str, float], traffic: dict[str, float]
+) -> Levels:
+    """Judge what was released by its level after warming up. A symptom that has gone by then keeps its first level."""
+    rows = scene.rows[rule.kind]
+    settled = np.minimum(levels.level, settled_levels(scene, rows, rule.kind, split, restarts))
+    effects = Effects(rule, [scene.metrics[row] for row in rows.tolist()], levels, traffic)
+    counts = np.isfinite(settled) if rule.sign is Sign.RESOURCE else effects.of(settled) >= rule.unit
+    return replace(levels, level=np.where(counts, settled, levels.level))
 
 
 class _Scored:

@@ -1,6 +1,7 @@
 """Puts a scene's series through the change detector, a block at a time."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -8,11 +9,15 @@ import numpy as np
 from rootcall.core.metrics import Kind
 from rootcall.core.series import Floats, Ints, blocks
 from rootcall.core.telemetry import Metric
+from rootcall.timeseries.episodes import hold_samples, worst_held
 from rootcall.timeseries.levels import Levels, Split, levels
 from rootcall.timeseries.routine import ROUTINE_SECONDS
 from rootcall.triage.scene import Scene
 
 NEEDS_REQUESTS = (Kind.LATENCY, Kind.CALL_LATENCY)  # 0 in these means that there were none
+WARM_UP_SECONDS = 90.0  # a new process may load code and fill its caches for this long
+WARM_UP_STEPS = 2  # however coarse the samples are, this many may show it
+WARM_UP_SHARE = 1 / 3  # of the time since; the rest is needed to judge by
 
 _Key: TypeAlias = tuple[str, str, str | None, str | None]
 
@@ -35,6 +40,26 @@ def levels_of(scene: Scene, rows: Ints, kind: Kind, split: Split, direction: int
     return Levels.joined(
         [levels(part, scene.times, split, direction, lasting=lasting, troubled=troubled) for part in parts]
     )
+
+
+def warm_up(scene: Scene) -> float:
+    return max(WARM_UP_SECONDS, WARM_UP_STEPS * scene.step)
+
+
+def settled_from(restart: float, scene: Scene) -> float:
+    """Return the time from which samples show how a process runs, and no longer how it starts."""
+    return restart + min(warm_up(scene), WARM_UP_SHARE * max(0.0, scene.times[-1] - restart))
+
+
+def settled_levels(scene: Scene, rows: Ints, kind: Kind, split: Split, restarts: Mapping[str, float]) -> Floats:
+    """Return the highest level that each series held once its entity had warmed up; NaN for the others."""
+    found = np.full(len(rows), np.nan)
+    for at, row in enumerate(rows.tolist() if restarts else ()):
+        if (restart := restarts.get(scene.metrics[row].component)) is not None:
+            first = max(split.first, int(np.searchsorted(scene.times, settled_from(restart, scene), side="right")))
+            after = samples(scene, rows[at : at + 1], kind)[:, first:]
+            found[at] = worst_held(after, hold_samples(scene.step, after.shape[1]))[0]
+    return found
 
 
 class EarlierDays:

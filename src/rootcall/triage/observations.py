@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from rootcall.core.diagnosis import Citation, Fact, Finding, Role
+from rootcall.core.diagnosis import Change, Citation, Fact, Finding, Role
 from rootcall.core.series import Floats
 from rootcall.core.telemetry import Metric
 
@@ -34,6 +34,7 @@ class Sign(StrEnum):
     CHANGE = "change"
     FINDING = "finding"
     HOSTED = "hosted"  # what runs on this node is in trouble
+    REACHED = "reached"  # what its change reached is in trouble
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +92,7 @@ class Observation:
     fact: Fact | None = None
     """What a report says of it, where that is already written."""
     finding: Finding | None = None
+    change: Change | None = None
     context: tuple[Fact, ...] = ()
     """What goes with it in a report, such as the lines just before the first error."""
 

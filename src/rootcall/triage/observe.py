@@ -1,6 +1,6 @@
 """Gathers every source's observations, and sets apart what had ended before the trouble began."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rootcall.core.entities import Relation
 from rootcall.core.signal import Subject
@@ -10,11 +10,10 @@ from rootcall.triage.findings import observe_alert, observe_findings
 from rootcall.triage.from_records import observe_records
 from rootcall.triage.from_series import SeriesObservations, observe_series
 from rootcall.triage.graph import Link
-from rootcall.triage.observations import NOTABLE, Observation, Sign
+from rootcall.triage.observations import Observation, Sign
+from rootcall.triage.releases import without_cost_of_releasing
 from rootcall.triage.scene import Scene
 from rootcall.triage.siblings import observe_parts
-
-PLANNED_RESTARTS = 2  # a release and its rollback
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def observe(scene: Scene, onset: float) -> Observed:
         *observe_parts(scene, onset),
         *records.observations,
     ]
-    everything = _without_planned_restarts(everything)
+    everything = without_cost_of_releasing(everything, scene)
     past = [_is_history(seen, scene, onset) for seen in everything]
     blame = attributed(scene, [seen for seen, is_past in zip(everything, past, strict=True) if not is_past])
     history = [*series.history, *(seen for seen, is_past in zip(everything, past, strict=True) if is_past)]
@@ -55,14 +54,3 @@ def _is_history(seen: Observation, scene: Scene, onset: float) -> bool:
         return False
     outlasted = any(alert.holds for alert in scene.alerts) and seen.until < scene.signal.time
     return seen.until < onset or (outlasted and seen.since < onset - HOLD_SECONDS)
-
-
-def _without_planned_restarts(observations: list[Observation]) -> list[Observation]:
-    """A release restarts its processes, and that is no trouble in itself."""
-    changed = {seen.component for seen in observations if seen.sign is Sign.CHANGE}
-    return [
-        replace(seen, firm=False, score=min(seen.score, NOTABLE / 2))
-        if seen.sign is Sign.RESTART and seen.component in changed and seen.level - seen.usual <= PLANNED_RESTARTS
-        else seen
-        for seen in observations
-    ]

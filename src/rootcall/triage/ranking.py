@@ -15,8 +15,11 @@ from rootcall.triage.guessed_calls import with_guesses, with_named
 from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
 from rootcall.triage.observe import Observed, observe
 from rootcall.triage.scene import Scene
+from rootcall.triage.suspect_changes import Candidate, Place, Weighed, weigh_changes
 from rootcall.triage.symptoms import Board, Scores, signs_of
 from rootcall.triage.ties import Ties
+
+FELLOW_SHARE = 0.25  # of the first suspect's score; weaker trouble that began with it may be noise
 
 Parts = dict[str, dict[Sign, float]]
 _OF_FAULTS = (Sign.FINDING, Sign.LOGGED)
@@ -45,10 +48,18 @@ class Ranking:
     ties: Ties
     outdone: frozenset[str]
     """Faults that began with the symptom, which known edges lead elsewhere to explain."""
+    weighed: Weighed | None
+    """The changes that may be behind the first suspect's trouble."""
 
     @property
     def observations(self) -> list[Observation]:
         return self.observed.current
+
+    @property
+    def changed_nearby(self) -> str | None:
+        """The entity that is blamed for what its change did to others."""
+        best = self.weighed and self.weighed.best
+        return best.change.component if best and best.place is not Place.OWN else None
 
     def root_of(self, component: str) -> str:
         passed = {component}
@@ -111,6 +122,9 @@ def rank(scene: Scene, onset: float) -> Ranking:
     for name in board.explained_by.keys() - faults.keys():  # such as another alert on its errors
         parts[name] |= {sign: parts[name][sign] * (1 - weights.EXPLAINED) for sign in _OF_FAULTS if sign in parts[name]}
 
+    if (weighed := _weigh_changes(parts, faults, ties, board)) and weighed.best.place is not Place.OWN:
+        ties = _blame_change(weighed.best, parts, ties, board)
+
     first = {name: place for place, name in enumerate(faults)}  # a pack lists its most specific finding first
     order = [
         Ranked(name, _total(parts[name].values()), parts[name], board.observations[name])
@@ -119,7 +133,8 @@ def rank(scene: Scene, onset: float) -> Ranking:
     ]
     order.sort(key=lambda ranked: (-round(ranked.score, 9), first.get(ranked.component, len(first)), ranked.component))
     outdone = frozenset(name for name, explains in coincident.items() if not explains)
-    return Ranking(onset, order, with_named(scene.calls, named), observed, faults, board.explained_by, ties, outdone)
+    calls = with_named(scene.calls, named)
+    return Ranking(onset, order, calls, observed, faults, board.explained_by, ties, outdone, weighed)
 
 
 def _total(parts: Iterable[float]) -> float:
@@ -213,6 +228,32 @@ def _explain_symptoms(parts: Parts, faults: dict[str, list[Observation]], depend
             cause = reached[cause]
         board.explained_by[name] = cause
         own |= {sign: own[sign] * (1 - weights.EXPLAINED) for sign in (*_SPREADING, Sign.CHANGE) if sign in own}
+
+
+def _weigh_changes(parts: Parts, faults: dict[str, list[Observation]], ties: Ties, board: Board) -> Weighed | None:
+    if not board.by_sign[Sign.CHANGE]:
+        return None
+    totals = {name: _total(own.values()) for name, own in parts.items() if name not in board.explained_by}
+    tied = [name for name in totals if ties.of(name) is not Tie.NONE]
+    if (root := max(tied, key=totals.__getitem__, default=None)) is None or totals[root] < NOTABLE:
+        return None
+    roots = {name: parts[name] for name, total in totals.items() if total >= max(NOTABLE, FELLOW_SHARE * totals[root])}
+    return weigh_changes(root, roots, next(iter(faults.get(root, ())), None), board, ties.dependencies, ties.scene)
+
+
+def _blame_change(best: Candidate, parts: Parts, ties: Ties, board: Board) -> Ties:
+    """Move the blame from the entities in trouble to the one whose change accounts for it."""
+    changed, victims = best.change.component, [name for name in best.covers if name != best.change.component]
+    parts[changed][Sign.CHANGE] = weights.HOSTING * max(_total(parts[name].values()) for name in victims)
+    board.explained_by.pop(changed, None)
+    for name in victims:
+        board.explained_by[name] = changed
+        own = (seen for seen in board.observations[name] if seen.sign is not Sign.CHANGE and not seen.standing)
+        strongest = max(own, key=lambda seen: (seen.firm, seen.role is Role.CONDITION, seen.score), default=None)
+        board.observations[changed] += [replace(strongest, sign=Sign.REACHED, part=None)] if strongest else []
+        parts[name] = {sign: score * (1 - weights.EXPLAINED) for sign, score in parts[name].items()}
+    by_edge = best.place in (Place.CALLEE, Place.CALLER) and ties.of(victims[0]) is not Tie.TIME
+    return replace(ties, through={changed: Tie.DEPENDENCY if by_edge else Tie.TIME})
 
 
 def _blame_nodes(parts: Parts, scene: Scene, board: Board) -> None:

@@ -1,33 +1,74 @@
 """Finds the one instance, endpoint or version of a service that got worse while its siblings did not."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from rootcall.core.telemetry import Metric, Telemetry
-from rootcall.triage.facts import fact_of
+import numpy as np
+
+from rootcall.core.diagnosis import Fact
+from rootcall.core.series import Flags, Floats, SeriesTable, row_quantiles
+from rootcall.core.telemetry import Telemetry
+from rootcall.core.times import clock
+from rootcall.core.units import quantity
+from rootcall.timeseries.baseline import FEWEST_SAMPLES
+from rootcall.triage.facts import fact_of, title_of
 from rootcall.triage.from_series import observe_series
 from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
 from rootcall.triage.scene import Scene
 
 _TROUBLE = (Sign.SLOW, Sign.FAILING, Sign.DOWN, Sign.RESOURCE)
+_REPLACED = ("instance", "version")  # a new one does the work of the old; a new endpoint does not
 
 
 def observe_parts(scene: Scene, onset: float) -> Iterator[Observation]:
-    families: dict[tuple[str, str, str], list[Metric]] = defaultdict(list)
-    for metric in scene.metrics:
+    families: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+    for row, metric in enumerate(scene.metrics):
         if metric.part:
-            families[metric.component, metric.name, metric.part.partition(" ")[0]].append(metric)
-    for (component, _, dimension), metrics in families.items():
-        apart = tuple(replace(metric, component=metric.part or "", part=None) for metric in metrics)
-        alone = Telemetry(metrics=apart, alerts=scene.telemetry.alerts)
-        found = observe_series(Scene(scene.signal, alone, scene.ledger), onset).observations
-        worse = {seen.component: seen for seen in found if seen.sign in _TROUBLE and seen.score >= NOTABLE}
-        well = len(metrics) - len(worse)
-        if len(worse) > well:
-            continue
-        for part, seen in worse.items():
-            if seen.score >= CLEAR and seen.metric:
-                odd = replace(seen, component=component, part=part, metric=replace(seen.metric, component=component))
-                others = f"the other {dimension}" if well == 1 else f"the other {well} {dimension}s"
-                yield replace(odd, fact=fact_of(odd, scene, f" for {part}, and not for {others}"))
+            families[metric.component, metric.name, metric.part.partition(" ")[0]].append(row)
+    for (_, _, dimension), rows in families.items():
+        yield from _odd_ones(scene, rows, dimension, onset)
+
+
+def _odd_ones(scene: Scene, rows: Sequence[int], dimension: str, onset: float) -> Iterator[Observation]:
+    metrics, values = [scene.metrics[row] for row in rows], scene.values(rows)
+    new = np.isfinite(values[:, scene.times < onset]).sum(axis=1) < 2 * FEWEST_SAMPLES
+    new &= dimension in _REPLACED and not new.all()
+    table = SeriesTable(scene.times, [{}] * len(rows), _with_past(values, new))
+    ledger = {**scene.ledger, "parts": replace(scene.ledger[metrics[0].evidence], data=table)}
+    apart = tuple(
+        replace(metric, evidence="parts", row=row, component=metric.part or "", part=None)
+        for row, metric in enumerate(metrics)
+    )
+    alone = Scene(scene.signal, Telemetry(metrics=apart, alerts=scene.telemetry.alerts), ledger)
+    worse = {
+        seen.metric.row: seen
+        for seen in observe_series(alone, onset).observations
+        if seen.metric and seen.sign in _TROUBLE and seen.score >= NOTABLE
+        if not (seen.sign is Sign.DOWN and new.any() and not new[seen.metric.row])  # it made way for a new one
+    }
+    well = len(metrics) - len(worse)
+    # Where every instance has been replaced, the new ones are the whole service.
+    replaced = dimension == "instance" and new.any() and not np.isfinite(values[~new, -1]).any()
+    if len(worse) > (new.sum() - len(worse) if replaced else well):
+        return
+    others = f"the other {dimension}" if well == 1 else f"the other {well} {dimension}s"
+    for row, seen in worse.items():
+        if seen.score >= CLEAR:
+            metric = metrics[row]
+            odd = replace(seen, component=metric.component, part=metric.part, metric=metric)
+            if new[row]:
+                level, usual = quantity(seen.level, metric.unit), quantity(seen.usual, metric.unit)
+                text = f"{title_of(metric)} is {level} for the new {metric.part}, from {clock(seen.since)}"
+                fact = Fact(text=f"{text}, against {usual} for {others}.", citations=(scene.cite(metric),))
+            else:
+                fact = fact_of(odd, scene, f" for {metric.part}, and not for {others}")
+            yield replace(odd, fact=fact)
+
+
+def _with_past(values: Floats, new: Flags) -> Floats:
+    """Give each new series, which has no past to be judged against, the median of the older ones as its past."""
+    if not new.any():
+        return values
+    past, unborn = row_quantiles(values[~new].T, 0.5)[0], ~np.logical_or.accumulate(np.isfinite(values), axis=1)
+    return np.where(new[:, None] & unborn, past, values)

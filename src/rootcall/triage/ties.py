@@ -1,7 +1,7 @@
 """Whether an entity's trouble has anything to do with the anchor, in place and in time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from rootcall.core.diagnosis import Tie
@@ -26,6 +26,8 @@ class Ties:
     observations: Mapping[str, Sequence[Observation]]
     onset: float
     lag: float
+    through: Mapping[str, Tie] = field(default_factory=dict)
+    """What ties an entity whose change accounts for the trouble of another."""
 
     def of(self, key: str) -> Tie:
         anchor = self.scene.anchor
@@ -37,6 +39,8 @@ class Ties:
             return Tie.ITSELF
         if key in self.reach:
             return Tie.DEPENDENCY
+        if key in self.through:
+            return self.through[key]
         return Tie.TIME if self._may_be_linked(key) and self._began_together(key) else Tie.NONE
 
     def in_time(self, seen: Observation) -> bool:

@@ -15,6 +15,7 @@ from rootcall.triage import accounts, certainty, weights
 from rootcall.triage.anchor import Standing
 from rootcall.triage.causes import cause_of
 from rootcall.triage.certainty import SURE, Basis, basis_of, confidence_of
+from rootcall.triage.change_accounts import other_changes
 from rootcall.triage.facts import alert_fact, fact_of
 from rootcall.triage.findings import timeline
 from rootcall.triage.impact import impact_of
@@ -221,9 +222,15 @@ def _blame(roots: Roots, ranking: Ranking, scene: Scene) -> Diagnosis:
         **{name: getattr(first, name) for name in ("component", "cause", "summary", "confidence", "subjects", "facts")},
         outcome=Outcome.CAUSE_FOUND if found else Outcome.INCONCLUSIVE,
         faults=faults,
-        hypotheses=[_hypothesis(ranked, ranking, scene) for ranked in (*doubtful, *close)[:MOST_RIVALS]],
+        hypotheses=[
+            *(_hypothesis(ranked, ranking, scene) for ranked in (*doubtful, *close)[:MOST_RIVALS]),
+            *other_changes(top.component, ranking, scene)[:MOST_RIVALS],
+        ],
         next_steps=confirm_and_cure(top, ranking) if found else next_steps(top, roots, ranking, scene),
-        blind_spots=[*([] if checked or top.component in scene.measured else unseen), *_blind_spots(scene)],
+        blind_spots=[
+            *([] if checked or top.component in (*scene.measured, ranking.changed_nearby) else unseen),
+            *_blind_spots(scene),
+        ],
     )
 
 

@@ -38,3 +38,21 @@ HOSTING = 1.2  # a node outranks the worst of its tenants by this factor, when m
 
 ALARM = 0.25  # a score below this is what healthy systems show
 ALERTED_ALARM = 0.18  # less will do on the path of an alert, since its rule has already seen something
+
+# How often a change made elsewhere is behind an entity's trouble, beside one made to the entity itself at that time.
+CALLEE_CHANGE = 0.3  # for each call on the way
+CALLER_CHANGE = 0.2
+SHARED_CHANGE = 0.4
+UNKNOWN_CHANGE = 0.1
+# What multiplies those odds.
+FELLOW = 10.0  # it also accounts for another's trouble that began at the same time
+NAMED_CHANGE = 6.0  # the errors name what was changed
+CHANGED_CALLS = 25.0  # the caller makes many more calls for each request than it did, or far fewer
+RETRIED_CALLS = 3.0  # the same, where they fail
+SAME_CALLS = 0.1  # it makes as many as before, so only their weight could have changed
+ONE_VERSION = 10.0  # only one version or instance is in trouble
+BOTH_VERSIONS = 0.05  # the old version fails beside the new
+TOO_EARLY = 0.03  # the trouble began first, so the change would have to have been recorded late
+# The odds, for each second, of trouble that no change brought about.
+UNCHANGED = 0.0005
+UNCHANGED_CONDITION = 0.01  # where a limit was seen to be reached

@@ -1,0 +1,106 @@
+"""Changes as a report tells of them: the one that is blamed, those that could be, and those that compare well."""
+
+from rootcall.core.diagnosis import ChangeKind, Fact
+from rootcall.core.times import clock
+from rootcall.triage.facts import fact_of
+from rootcall.triage.observations import NOTABLE, Observation, Sign
+from rootcall.triage.ranking import Ranked, Ranking
+from rootcall.triage.release_figures import Comparison, compare
+from rootcall.triage.scene import Scene
+from rootcall.triage.suspect_changes import Candidate
+
+MOST_HARMLESS = 6
+CLOSE_SHARE = 0.25  # of the best odds; a change that has this much is not ruled out
+
+_NOUNS = {
+    ChangeKind.DEPLOY: "release",
+    ChangeKind.CONFIG: "configuration change",
+    ChangeKind.FLAG: "flag change",
+    ChangeKind.MIGRATION: "migration",
+    ChangeKind.RESTART: "restart",
+}
+
+
+def change_words(ranked: Ranked, ranking: Ranking) -> str:
+    """Return what an entity's blamed change was, such as "release 1.4.2"; empty if no source says."""
+    seen = _blamed(ranked, ranking)
+    return _name(seen) if seen and seen.change and seen.change.kind in _NOUNS else ""
+
+
+def change_facts(ranked: Ranked, ranking: Ranking, scene: Scene) -> list[Fact]:
+    """Return what points at an entity's change, and how its new version compares with the old."""
+    if (seen := _blamed(ranked, ranking)) is None or ranked.component in ranking.explained_by:
+        return []
+    weighed = ranking.weighed
+    facts = list(weighed.best.reasons) if weighed and weighed.best.change is seen else []
+    if _is_release(seen) and (comparison := compare(seen, ranked.observations, scene)).figures:
+        facts.append(Fact(text=f"{_title(seen)}: {comparison.text}.", citations=comparison.citations))
+    return facts
+
+
+def other_changes(top: str, ranking: Ranking, scene: Scene) -> list[str]:
+    """Return, as hypotheses, the changes that fit the trouble nearly as well as the blamed one."""
+    if not ranking.weighed or ranking.weighed.best.change.component != top:
+        return []
+    return [
+        f"It may be the {_name(rival.change)} of {rival.change.component} instead: {fact_of(rival.change, scene).text}"
+        for rival in _close(ranking)
+    ]
+
+
+def harmless_changes(top: str | None, faulty: set[str], ranking: Ranking, scene: Scene) -> list[str]:
+    """Return the changes that are ruled out, each with the figures that do it. What was not measured never is."""
+    open_ = faulty | {rival.change.component for rival in _close(ranking)}
+    lines = []
+    for ranked in sorted(ranking.order, key=lambda ranked: ranked.component):
+        name, seen = ranked.component, _latest(ranked)
+        if seen is None or name in open_ or name not in scene.measured or len(lines) == MOST_HARMLESS:
+            continue
+        if name in ranking.explained_by and ranking.root_of(name) == top:
+            lines.append(f"{_title(seen)}: the trouble of {name} comes from {top}.")
+        elif name not in ranking.faults and not any(map(_is_trouble, ranked.observations)):
+            lines += _well(seen, compare(seen, ranked.observations, scene), ranking, scene)
+    return lines
+
+
+def _well(seen: Observation, comparison: Comparison, ranking: Ranking, scene: Scene) -> list[str]:
+    if comparison.text:
+        return [f"{_title(seen)} compares well: {comparison.text}."]
+    checked = scene.map.nodes[seen.component].checked
+    return [fact_of(seen, scene, f", but {seen.component} shows no trouble of its own").text] if checked else []
+
+
+def _is_trouble(seen: Observation) -> bool:
+    return seen.score >= NOTABLE and seen.sign not in (Sign.CHANGE, Sign.SURGE, Sign.STALL)
+
+
+def _close(ranking: Ranking) -> list[Candidate]:
+    weighed = ranking.weighed
+    return [rival for rival in weighed.rivals if rival.odds >= CLOSE_SHARE * weighed.best.odds] if weighed else []
+
+
+def _blamed(ranked: Ranked, ranking: Ranking) -> Observation | None:
+    if ranking.weighed and ranking.weighed.best.change.component == ranked.component:
+        return ranking.weighed.best.change
+    return _latest(ranked) if Sign.CHANGE in ranked.parts else None
+
+
+def _latest(ranked: Ranked) -> Observation | None:
+    """A release says more than the restart that comes with it."""
+    changes = (seen for seen in ranked.observations if seen.sign is Sign.CHANGE)
+    return max(changes, key=lambda seen: (_is_release(seen), seen.since), default=None)
+
+
+def _is_release(seen: Observation) -> bool:
+    return seen.change.kind is ChangeKind.DEPLOY if seen.change else seen.metric is not None
+
+
+def _name(seen: Observation) -> str:
+    if seen.change is None:
+        return "release" if _is_release(seen) else "change"
+    noun, version = _NOUNS.get(seen.change.kind, "change"), seen.change.version
+    return f"{noun} {version}" if version and _is_release(seen) else noun
+
+
+def _title(seen: Observation) -> str:
+    return f"{seen.component}'s {_name(seen)} at {clock(seen.since)}"

@@ -1,0 +1,276 @@
+"""Weighs the changes around the entity where the trail ends, to find the one that best accounts for its trouble.
+
+A release can look well itself, and yet break its callers with what it answers, or a callee with what it asks. A shared
+flag breaks several services at once. Each change gets odds from where it was made, how soon the trouble followed, and
+what else points at it; so does the chance that no change is behind the trouble.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from rootcall.core.diagnosis import ChangeKind, Fact, Role
+from rootcall.core.metrics import Kind
+from rootcall.core.times import clock, span
+from rootcall.core.units import listed
+from rootcall.triage import weights
+from rootcall.triage.facts import fact_of
+from rootcall.triage.graph import Graph
+from rootcall.triage.observations import NOTABLE, Observation, Sign
+from rootcall.triage.release_figures import side_by_side
+from rootcall.triage.scene import Scene
+from rootcall.triage.symptoms import Board
+
+PROMPT_SHARE = 0.6  # of bad changes show as soon as they can be seen to; the rest take a while
+SLOW_SECONDS = 120.0  # the mean of that while
+LOGGED_SLACK = 2.0  # seconds by which two logs' clocks may differ
+LEAST_SLACK = 10.0  # seconds; a scrape or a recorded change is no more exact than this
+MORE_CALLS = 1.5  # times its usual calls for each request; ordinary traffic does not vary so
+FURTHEST = 2  # calls down from the entity in trouble
+MOST_CHANGES = 50  # the nearest in time are weighed
+
+# Conditions that too much work brings about.
+_OVERLOADS = (
+    *("capacity", "pool_exhausted", "connection_exhaustion", "database_at_max_clients", "rate_limited", "backlog"),
+    *("slow_queries", "slow_statement", "cpu_saturation", "memory_pressure"),
+)
+_SETTINGS = (ChangeKind.FLAG, ChangeKind.CONFIG)
+_IDENTIFIER = re.compile(r"\b[A-Za-z]\w*(?:[_-][A-Za-z]\w*|[a-z][A-Z]\w*)+")
+
+
+class Trouble(Enum):
+    FAILING = auto()
+    LOADED = auto()  # slow, or short of a resource
+    UNCALLED = auto()
+
+
+class Place(Enum):
+    """Where a change was made, as the entity in trouble sees it."""
+
+    OWN = auto()
+    CALLEE = auto()
+    CALLER = auto()
+    SHARED = auto()  # a flag or a setting that is no service's own
+    UNKNOWN = auto()  # nothing shows what the entity calls
+
+
+_TROUBLES = {
+    **dict.fromkeys((Sign.FAILING, Sign.FLOW), Trouble.FAILING),
+    **dict.fromkeys((Sign.SLOW, Sign.OWN_TIME, Sign.RESOURCE, Sign.BACKLOG, Sign.SURGE), Trouble.LOADED),
+    Sign.STALL: Trouble.UNCALLED,
+}
+
+
+@dataclass
+class Candidate:
+    change: Observation
+    place: Place
+    odds: float
+    covers: list[str]
+    """The entities whose trouble it would account for."""
+    reasons: list[Fact] = field(default_factory=list)
+    """For a change made elsewhere, the first says what followed it, and when."""
+
+    @property
+    def supported(self) -> bool:
+        """Whether more than its time points at a change that was made elsewhere."""
+        return len(self.covers) > 1 or len(self.reasons) > 1
+
+
+@dataclass(frozen=True)
+class Weighed:
+    best: Candidate
+    rivals: Sequence[Candidate]
+    share: float
+    """How much of all the odds the best one has."""
+
+
+def weigh_changes(
+    root: str,
+    roots: Mapping[str, Mapping[Sign, float]],
+    fault: Observation | None,
+    board: Board,
+    known: Graph,
+    scene: Scene,
+) -> Weighed | None:
+    """`roots` are the entities whose trouble nothing else explains, with their evidence, and `fault` is what shows
+    `root` to be broken. Returns None if no change is likelier than none at all."""
+    changes = {seen.component: seen for seen in sorted(board.by_sign[Sign.CHANGE], key=lambda seen: seen.since)}
+    if not changes or (trouble := _trouble_of(roots[root], fault)) is None:
+        return None
+    firsts = {name: first for name in roots if (first := _clearest(board.observations[name]))}
+    if root not in firsts:
+        return None
+    fellows = [name for name, first in firsts.items() if abs(first.since - firsts[root].since) <= 2 * board.lag]
+    weigher = _Weigher(root, trouble, firsts[root], fellows, board, known, scene)
+    nearest = sorted(board.by_sign[Sign.CHANGE], key=lambda seen: abs(seen.since - firsts[root].since))[:MOST_CHANGES]
+    candidates: dict[str, Candidate] = {}
+    for candidate in sorted(filter(None, map(weigher.candidate, nearest)), key=lambda candidate: -candidate.odds):
+        candidates.setdefault(candidate.change.component, candidate)
+    if not candidates:
+        return None
+    best, *rivals = candidates.values()
+    unchanged = weights.UNCHANGED_CONDITION if fault and trouble is Trouble.LOADED else weights.UNCHANGED
+    if best.place is Place.OWN:
+        unchanged = 0.0  # how far its own change counts is for the confidence table to say
+    total = unchanged + sum(candidate.odds for candidate in candidates.values())
+    return Weighed(best, rivals, best.odds / total) if best.odds > unchanged else None
+
+
+def _trouble_of(parts: Mapping[Sign, float], fault: Observation | None) -> Trouble | None:
+    """Return the kind of trouble, if it is one that a change elsewhere can bring about."""
+    if fault and fault.cause in _OVERLOADS:
+        return Trouble.LOADED
+    if fault and fault.cause not in (None, "errors", "code_error", "delay"):
+        return None
+    if fault and fault.sign is Sign.LOGGED:
+        return Trouble.FAILING if fault.witness is None else None
+    signs = [sign for sign in parts if sign not in (Sign.CHANGE, Sign.FINDING)]
+    return _TROUBLES.get(max(signs, key=parts.__getitem__)) if signs else None
+
+
+def _clearest(observations: Sequence[Observation]) -> Observation | None:
+    """Return the observation that dates an entity's trouble best: a log's, of those that are strong and last."""
+    own = [seen for seen in observations if seen.role is not Role.CHANGE and not (seen.standing or seen.routine)]
+    own = [seen for seen in own if seen.firm and seen.sign is not Sign.FINDING] or own
+    least = max((seen.score for seen in own), default=0.0) / 2
+    strong = (seen for seen in own if seen.score >= least > 0)
+    return min(
+        strong, key=lambda seen: (seen.until is not None, not _is_logged(seen), seen.bare, seen.since), default=None
+    )
+
+
+def _is_logged(seen: Observation) -> bool:
+    return seen.metric is None and seen.citation is not None and seen.sign in (Sign.LOGGED, Sign.FLOW, Sign.CHANGE)
+
+
+@dataclass(frozen=True)
+class _Weigher:
+    root: str
+    trouble: Trouble
+    first: Observation
+    fellows: Sequence[str]
+    """The entities whose own trouble began together, the root among them."""
+    board: Board
+    known: Graph
+    scene: Scene
+
+    def candidate(self, change: Observation) -> Candidate | None:
+        if (placed := self._place(change, self.root)) is None:
+            return None
+        place, prior = placed
+        covers = [
+            name for name in self.fellows if (other := self._place(change, name)) and other[0] is not Place.UNKNOWN
+        ]
+        covers = [self.root, *(name for name in covers if name != self.root)]
+        found = Candidate(change, place, prior * self._timeliness(change) * weights.FELLOW ** (len(covers) > 1), covers)
+        for factor, reason in self._pointers(change, place):
+            found.odds *= factor
+            found.reasons += [reason] if reason else []
+        if place is not Place.OWN:
+            found.reasons.insert(0, self._sequence(change, place, covers))
+        return found
+
+    def _place(self, change: Observation, name: str) -> tuple[Place, float] | None:
+        """Return where a change stands to an entity, and how often such a change is behind such trouble."""
+        changed, known, scene = change.component, self.known, self.scene
+        if changed == name:
+            return Place.OWN, 1.0
+        setting = change.change is not None and change.change.kind in _SETTINGS
+        if setting and changed not in scene.measured and changed not in known:
+            return Place.SHARED, weights.SHARED_CHANGE
+        # A callee that is timed, and no slower, has not slowed its caller, unless what it serves is settings.
+        possible = setting or self.trouble is Trouble.FAILING or changed not in self.board.metrics.latencies
+        if hops := self._hops(changed, name):
+            possible = possible and hops <= FURTHEST and self.trouble is not Trouble.UNCALLED
+            return (Place.CALLEE, weights.CALLEE_CHANGE**hops) if possible else None
+        if self._hops(name, changed) == 1:
+            return Place.CALLER, weights.CALLER_CHANGE
+        uncharted = not known.callees(name) and not known.callers(changed) and name in scene.front
+        return (Place.UNKNOWN, weights.UNKNOWN_CHANGE) if uncharted and possible else None
+
+    def _hops(self, callee: str, caller: str) -> int:
+        """Return how many calls lead from one to the other, not counting proxies; 0 if none do."""
+        path = self.known.path(callee, caller)
+        return 1 + sum(name not in self.scene.map.proxies for name in path[1:-1]) if path else 0
+
+    def _timeliness(self, change: Observation) -> float:
+        """Return the likelihood, for each second, that trouble is first seen so long after its cause."""
+        first, scene = self.first, self.scene
+        rough = max(LEAST_SLACK, scene.step)
+        slack = (LOGGED_SLACK if _is_logged(change) else rough) + (0.0 if _is_logged(first) else rough)
+        gap = ((first.until or scene.survey.end) - first.since) / max(1.0, first.added) if _is_logged(first) else 0.0
+        prompt, delay = slack + max(0.0, gap), first.since - change.since
+        late = max(0.0, delay)
+        likelihood = PROMPT_SHARE * math.exp(-late / prompt) / prompt
+        likelihood += (1 - PROMPT_SHARE) * math.exp(-late / SLOW_SECONDS) / SLOW_SECONDS
+        return likelihood * (weights.TOO_EARLY if delay < -slack else 1.0)
+
+    def _pointers(self, change: Observation, place: Place) -> Iterator[tuple[float, Fact | None]]:
+        """Yield whatever else speaks for or against a change, each with the factor that it gives."""
+        own, changed = self.board.observations[self.root], change.component
+        if place is Place.OWN:
+            if any(seen.part and seen.part.startswith(("version", "instance")) for seen in own):
+                yield weights.ONE_VERSION, None
+            elif self._both_versions_fail():
+                yield weights.BOTH_VERSIONS, None
+            return
+        if named := self._naming(change):
+            yield weights.NAMED_CHANGE, named
+        if place is Place.CALLER and (calls := self._calls_changed(changed)):
+            # Calls that fail are retried, so more of them may be the effect and not the cause.
+            retried = self.trouble is Trouble.FAILING
+            yield (weights.RETRIED_CALLS if retried else weights.CHANGED_CALLS), calls
+        elif place is Place.CALLER and self.trouble is not Trouble.FAILING:
+            yield weights.SAME_CALLS, None
+
+    def _both_versions_fail(self) -> bool:
+        scene = self.scene
+        rows = [row for row, metric in enumerate(scene.metrics) if metric.component == self.root and metric.part]
+        figures = side_by_side([row for row in rows if scene.metrics[row].kind is Kind.ERRORS], scene)
+        return self.trouble is Trouble.FAILING and any(figure.old > figure.new / 2 > 0 for figure in figures)
+
+    def _naming(self, change: Observation) -> Fact | None:
+        """Return a fact if the entity's new errors name what was changed, or a setting that the change names."""
+        words = {change.component}
+        if change.change and change.change.kind in _SETTINGS:
+            words |= set(_IDENTIFIER.findall(change.change.observation.text))
+        for seen in self.board.observations[self.root]:
+            if seen.citation and _is_logged(seen) and seen.role is not Role.CHANGE and seen.score >= NOTABLE:
+                said = seen.text.partition(" logged ")[2]
+                for word in sorted(words):
+                    if re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", said, re.IGNORECASE):
+                        return Fact(text=f"The new errors of {self.root} name {word}.", citations=(seen.citation,))
+        return None
+
+    def _calls_changed(self, caller: str) -> Fact | None:
+        """Return a fact if the entity's traffic moved, and that of no caller did."""
+        sign = Sign.STALL if self.trouble is Trouble.UNCALLED else Sign.SURGE
+
+        def growth(name: str) -> tuple[float, Observation | None]:
+            moved = (seen for seen in self.board.observations[name] if seen.sign is sign and seen.component == name)
+            seen = max(moved, key=lambda seen: seen.score, default=None)
+            low, high = sorted((seen.usual, seen.level)) if seen else (1.0, 1.0)
+            return (high / low if low > 0 else math.inf), seen
+
+        (own, seen), callers = growth(self.root), {caller, *self.known.callers(self.root)} - self.scene.map.proxies
+        if seen is None or seen.score < NOTABLE or any(own < MORE_CALLS * growth(name)[0] for name in callers):
+            return None
+        measured = caller in self.board.metrics.traffic
+        return fact_of(seen, self.scene, f", while that of {caller} did not follow" if measured else "")
+
+    def _sequence(self, change: Observation, place: Place, covers: list[str]) -> Fact:
+        changed, first, names = change.component, self.first, listed(covers)
+        relation = {
+            Place.CALLEE: f"{changed} is called by {names}, whose trouble",
+            Place.CALLER: f"{changed} calls {names}, whose trouble",
+        }.get(place, f"The trouble of {names}")
+        delay = first.since - change.since
+        when = f"{span(delay)} after" if delay >= 1 else "together with"
+        facts = (fact_of(change, self.scene), fact_of(first, self.scene))
+        return Fact(
+            text=f"{relation} began at {clock(first.since)}, {when} the change to {changed}.",
+            citations=tuple(dict.fromkeys(citation for fact in facts for citation in fact.citations)),
+        )

@@ -24,7 +24,9 @@ _NOUNS = {
 def change_words(ranked: Ranked, ranking: Ranking) -> str:
     """Return what an entity's blamed change was, such as "release 1.4.2"; empty if no source says."""
     seen = _blamed(ranked, ranking)
-    return _name(seen) if seen and seen.change and seen.change.kind in _NOUNS else ""
+    if not (seen and seen.change and seen.change.kind in _NOUNS):
+        return ""
+    return _name(seen) if seen.change.version and _is_release(seen) else f"a {_name(seen)}"
 
 
 def change_facts(ranked: Ranked, ranking: Ranking, scene: Scene) -> list[Fact]:
@@ -38,14 +40,14 @@ def change_facts(ranked: Ranked, ranking: Ranking, scene: Scene) -> list[Fact]:
     return facts
 
 
-def other_changes(top: str, ranking: Ranking, scene: Scene) -> list[str]:
-    """Return, as hypotheses, the changes that fit the trouble nearly as well as the blamed one."""
+def other_changes(top: str, ranking: Ranking, scene: Scene) -> dict[str, str]:
+    """Return a hypothesis for each entity whose change fits the trouble nearly as well as the blamed one."""
     if not ranking.weighed or ranking.weighed.best.change.component != top:
-        return []
-    return [
-        f"It may be the {_name(rival.change)} of {rival.change.component} instead: {fact_of(rival.change, scene).text}"
-        for rival in _close(ranking)
-    ]
+        return {}
+    return {
+        seen.component: f"It may be the {_name(seen)} of {seen.component} instead: {fact_of(seen, scene).text}"
+        for seen in (rival.change for rival in _close(ranking))
+    }
 
 
 def harmless_changes(top: str | None, faulty: set[str], ranking: Ranking, scene: Scene) -> list[str]:

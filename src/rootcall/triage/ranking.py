@@ -122,7 +122,7 @@ def rank(scene: Scene, onset: float) -> Ranking:
     for name in board.explained_by.keys() - faults.keys():  # such as another alert on its errors
         parts[name] |= {sign: parts[name][sign] * (1 - weights.EXPLAINED) for sign in _OF_FAULTS if sign in parts[name]}
 
-    if (weighed := _weigh_changes(parts, faults, ties, board)) and weighed.best.place is not Place.OWN:
+    if weighed := _weigh_changes(parts, faults, ties, board):
         ties = _blame_change(weighed.best, parts, ties, board)
 
     first = {name: place for place, name in enumerate(faults)}  # a pack lists its most specific finding first
@@ -244,7 +244,10 @@ def _weigh_changes(parts: Parts, faults: dict[str, list[Observation]], ties: Tie
 def _blame_change(best: Candidate, parts: Parts, ties: Ties, board: Board) -> Ties:
     """Move the blame from the entities in trouble to the one whose change accounts for it."""
     changed, victims = best.change.component, [name for name in best.covers if name != best.change.component]
-    parts[changed][Sign.CHANGE] = weights.HOSTING * max(_total(parts[name].values()) for name in victims)
+    if not victims:
+        return ties
+    reached = weights.HOSTING * max(_total(parts[name].values()) for name in victims)
+    parts[changed][Sign.CHANGE] = max(reached, parts[changed].get(Sign.CHANGE, 0.0))
     board.explained_by.pop(changed, None)
     for name in victims:
         board.explained_by[name] = changed
@@ -252,6 +255,8 @@ def _blame_change(best: Candidate, parts: Parts, ties: Ties, board: Board) -> Ti
         strongest = max(own, key=lambda seen: (seen.firm, seen.role is Role.CONDITION, seen.score), default=None)
         board.observations[changed] += [replace(strongest, sign=Sign.REACHED, part=None)] if strongest else []
         parts[name] = {sign: score * (1 - weights.EXPLAINED) for sign, score in parts[name].items()}
+    if best.place is Place.OWN:
+        return ties
     by_edge = best.place in (Place.CALLEE, Place.CALLER) and ties.of(victims[0]) is not Tie.TIME
     return replace(ties, through={changed: Tie.DEPENDENCY if by_edge else Tie.TIME})
 

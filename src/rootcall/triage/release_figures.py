@@ -98,7 +98,8 @@ def _before_and_after(rows: Sequence[int], moment: float, scene: Scene) -> Itera
         if (metric := scene.metrics[row]).part is None:
             values = samples(scene, np.array([row]), metric.kind)[0]
             old, new = _level(values[before]), _level(values[times >= settled_from(moment, scene)])
-            if old is not None and new is not None:
+            # A success rate that is always 0 is not being measured.
+            if old is not None and new is not None and (metric.kind is not Kind.SUCCESS or old > 0):
                 yield Figure(metric, old, new, False, scene.cite(metric))
                 return
 

@@ -8,7 +8,7 @@ from statistics import median
 from rootcall.core.diagnosis import ChangeKind
 from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage.levels import warm_up
-from rootcall.triage.observations import NOTABLE, Observation, Sign
+from rootcall.triage.observations import FAINT, NOTABLE, Observation, Sign
 from rootcall.triage.scene import Scene
 
 PLANNED_RESTARTS = 2  # a release and its rollback
@@ -40,8 +40,7 @@ def without_cost_of_releasing(observations: list[Observation], scene: Scene) -> 
         return any(time - lag <= seen.since and seen.until <= time + warm_up(scene) for time in times)
 
     kept = [
-        replace(seen, firm=False, score=min(seen.score, NOTABLE / 2)) if is_planned(seen) else seen
-        for seen in observations
+        replace(seen, firm=False, score=min(seen.score, FAINT)) if is_planned(seen) else seen for seen in observations
     ]
     return _beyond_the_others(kept, [key for key in restarted if key in scene.metered])
 

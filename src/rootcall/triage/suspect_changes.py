@@ -161,10 +161,7 @@ class _Weigher:
         if (placed := self._place(change, self.root)) is None:
             return None
         place, prior = placed
-        covers = [
-            name for name in self.fellows if (other := self._place(change, name)) and other[0] is not Place.UNKNOWN
-        ]
-        covers = [self.root, *(name for name in covers if name != self.root)]
+        covers = [self.root, *(name for name in self.fellows if name != self.root and self._reaches(change, name))]
         found = Candidate(change, place, prior * self._timeliness(change) * weights.FELLOW ** (len(covers) > 1), covers)
         for factor, reason in self._pointers(change, place):
             found.odds *= factor
@@ -190,6 +187,11 @@ class _Weigher:
             return Place.CALLER, weights.CALLER_CHANGE
         uncharted = not known.callees(name) and not known.callers(changed) and name in scene.front
         return (Place.UNKNOWN, weights.UNKNOWN_CHANGE) if uncharted and possible else None
+
+    def _reaches(self, change: Observation, name: str) -> bool:
+        """Whether a change would account for a second entity's trouble. It takes more to blame a caller for that."""
+        place, _ = self._place(change, name) or (None, 0.0)
+        return place in (Place.OWN, Place.CALLEE, Place.SHARED)
 
     def _hops(self, callee: str, caller: str) -> int:
         """Return how many calls lead from one to the other, not counting proxies; 0 if none do."""
@@ -219,6 +221,12 @@ class _Weigher:
             return
         if named := self._naming(change):
             yield weights.NAMED_CHANGE, named
+        traffic = self.board.metrics.traffic
+        failed = max((seen.added for seen in own if seen.sign is Sign.FAILING), default=0.0) * traffic.get(
+            self.root, 0.0
+        )
+        if place is Place.CALLEE and failed > traffic.get(changed, failed):
+            yield traffic[changed] / failed, None  # it is called too seldom to fail so many requests
         if place is Place.CALLER and (calls := self._calls_changed(changed)):
             # Calls that fail are retried, so more of them may be the effect and not the cause.
             retried = self.trouble is Trouble.FAILING

@@ -20,7 +20,7 @@ from rootcall.triage.facts import alert_fact, fact_of
 from rootcall.triage.findings import timeline
 from rootcall.triage.impact import impact_of
 from rootcall.triage.next_steps import confirm_and_cure, next_steps, wants_of
-from rootcall.triage.observations import CLEAR, NOTABLE
+from rootcall.triage.observations import CLEAR, NOTABLE, Sign
 from rootcall.triage.onset import find_onset
 from rootcall.triage.ranking import Ranked, Ranking, rank
 from rootcall.triage.roots import Roots, roots_of
@@ -209,10 +209,11 @@ def _blame(roots: Roots, ranking: Ranking, scene: Scene) -> Diagnosis:
     first = first.model_copy(update={"summary": summary, "facts": tuple(dict.fromkeys(facts))})
     faults = [first, *(fault for fault in others if fault.confidence >= SURE)] if found else []
     doubtful = [ranked for ranked, fault in zip(roots.faults[1:], others, strict=True) if fault not in faults]
+    changes = other_changes(top.component, ranking, scene)
     close = [
         ranked
         for ranked in roots.rivals[:MOST_RIVALS]
-        if ranked.score >= top.score / 2 and ranked.component not in ranking.explained_by
+        if ranked.score >= top.score / 2 and ranked.component not in (*ranking.explained_by, *changes)
     ]
     unseen = [f"{top.component} is known only from its callers; what went wrong inside it cannot be seen."]
     return _diagnosis(
@@ -224,7 +225,7 @@ def _blame(roots: Roots, ranking: Ranking, scene: Scene) -> Diagnosis:
         faults=faults,
         hypotheses=[
             *(_hypothesis(ranked, ranking, scene) for ranked in (*doubtful, *close)[:MOST_RIVALS]),
-            *other_changes(top.component, ranking, scene)[:MOST_RIVALS],
+            *list(changes.values())[:MOST_RIVALS],
         ],
         next_steps=confirm_and_cure(top, ranking) if found else next_steps(top, roots, ranking, scene),
         blind_spots=[
@@ -235,8 +236,9 @@ def _blame(roots: Roots, ranking: Ranking, scene: Scene) -> Diagnosis:
 
 
 def _hypothesis(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
-    facts = accounts.facts_of(ranked, ranking, scene)
-    return f"It may be {ranked.component} instead" + (f": {facts[0].text}" if facts else ".")
+    facts = accounts.facts_of(ranked, ranking, scene)[:2]
+    facts = facts if any(seen.sign is Sign.CHANGE for seen in ranked.observations) else facts[:1]
+    return f"It may be {ranked.component} instead" + (f": {' '.join(fact.text for fact in facts)}" if facts else ".")
 
 
 def _suspect(ranked: Ranked, ranking: Ranking, scene: Scene, *, explain: bool) -> Suspect:

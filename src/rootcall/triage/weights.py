@@ -18,7 +18,7 @@ WEIGHTS = {
     Sign.BACKLOG: 1.0,
     Sign.HOSTED: 1.0,
     Sign.RESTART: 0.6,
-    Sign.CHANGE: 0.5,
+    Sign.CHANGE: 1.0,
 }
 SUPPORT = 0.4  # what each further kind of evidence adds, beside the strongest
 

@@ -84,7 +84,7 @@ def test_every_phrase_finds_its_own_row_and_every_cause_is_known():
     for signature, phrases in signatures():
         assert signature.cause is None or signature.cause in CAUSES
         for phrase in phrases:
-            text = phrase.replace(" * ", " some thing ").replace("#", "7")
+            text = phrase.replace(" * .", " some thing.").replace(" * ", " some thing ").replace("#", "7")
             assert signature in [match.signature for match in matches_in(text)], phrase
 
 

@@ -1,5 +1,6 @@
 """A change as a person or a pipeline records it: a line of `changes.jsonl`, or a body sent to the API."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
@@ -12,7 +13,10 @@ from rootcall.core.signal import Subject
 from rootcall.core.times import MINUTE, Moment
 from rootcall.core.values import Frozen
 
+TOOL = "recorded_changes"
 ROLLOUT_SECONDS = 30 * MINUTE  # reports of one version that are no further apart are of one release
+# An id stands alone, or follows a separator as in `main-4be77c0`, `v1.2-3-g4be77c0` and `main@sha1:4be77c0…`.
+_COMMIT = re.compile(r"(?:^|[-_.+/:]|-g)([0-9a-f]{7,40})(?=$|[-_.+])")
 
 Name = Annotated[str, Field(max_length=253)]
 Link = Annotated[str, Field(max_length=2000)]
@@ -60,6 +64,12 @@ class ChangeRecord(Frozen):
     def row(self) -> dict[str, Any]:
         """Return the record as JSON values, without the fields that it lacks."""
         return self.model_dump(mode="json", exclude_none=True)
+
+
+def commit_in(text: str) -> str | None:
+    """Return the commit id in a tag, a label or a revision. Digits alone are taken for a date or a build's number."""
+    found = (match[1] for match in _COMMIT.finditer(text.lower()[:300]))
+    return next((word for word in found if not word.isdigit() and not word.isalpha()), None)
 
 
 def with_previous(records: Iterable[ChangeRecord]) -> list[ChangeRecord]:

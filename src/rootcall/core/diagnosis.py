@@ -164,6 +164,8 @@ class Change(Frozen):
     """What was running before. The change brought the commits after this one, up to `commit`."""
     author: str | None = None
     url: str | None = None
+    inferred: bool = False
+    """Whether it is known only from a log or a counter, which a crash or a routine job can make say the same."""
 
 
 class Commit(Frozen):

@@ -95,7 +95,7 @@ def _phrases_by_word() -> dict[str, list[tuple[Signature, str, frozenset[str]]]]
 
 @cache
 def _compiled(phrase: str) -> re.Pattern[str]:
-    pattern = re.escape(phrase).replace(r"\ \*\ ", rf"\b.{{0,{GAP}}}?\b").replace(r"\#", r"\d{1,12}")
+    pattern = re.escape(phrase).replace(r"\ \*\ ", rf"\b.{{0,{GAP}}}?\b").replace(r"\#", r"\d{1,14}")
     return re.compile(rf"(?<![a-z]){pattern}(?![a-z])", re.IGNORECASE)
 
 

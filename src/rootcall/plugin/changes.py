@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
-from rootcall.core.changes import ChangeRecord
+from rootcall.core.changes import TOOL, ChangeRecord
 from rootcall.core.diagnosis import Change, ChangeKind
 from rootcall.core.evidence import Evidence
 from rootcall.core.telemetry import Telemetry
@@ -13,7 +13,6 @@ from rootcall.plugin.facts import fact_about
 from rootcall.plugin.pack import Reader, Scope
 from rootcall.plugin.tool import Result, Tool, tool
 
-TOOL = "recorded_changes"
 LEAD_SECONDS = HOUR  # a change this long before a case's window is still read, since harm can take a while to show
 MOST_CHANGES = 1000
 LONGEST_SUMMARY = 200  # characters, in a report

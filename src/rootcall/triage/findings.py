@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rootcall.core.diagnosis import STATE_CAUSES, SYMPTOM_CAUSES, Change, Finding, Role, Severity
+from rootcall.core.diagnosis import STATE_CAUSES, SYMPTOM_CAUSES, Change, ChangeKind, Finding, Role, Severity
 from rootcall.core.times import clock
 from rootcall.triage import weights
 from rootcall.triage.facts import alert_fact
@@ -56,8 +56,8 @@ def observe_findings(scene: Scene, onset: float) -> Iterator[Observation]:
             finding=finding,
         )
     earliest, latest = change_window(scene, onset)
-    for change in scene.telemetry.changes:
-        if earliest <= change.time <= latest:
+    for change in scene.changes:
+        if earliest <= change.time <= latest and not change.inferred:  # the rest are weighed with their logs or series
             fact = change.observation
             fact = fact.model_copy(update={"text": f"{fact.text.rstrip('.')} at {clock(change.time)}."})
             key = scene.map.key_of(change.subject)
@@ -100,8 +100,12 @@ def onset_by_findings(scene: Scene) -> float | None:
 def timeline(scene: Scene, onset: float, broken: set[str]) -> tuple[Change, ...]:
     """The changes to what is broken, then those nearest to the onset; each once, and in order."""
     ordered = sorted(
-        scene.telemetry.changes,
-        key=lambda change: (scene.map.key_of(change.subject) not in broken, abs(change.time - onset)),
+        scene.changes,
+        key=lambda change: (
+            scene.map.key_of(change.subject) not in broken,
+            change.inferred and change.kind in (ChangeKind.RESTART, ChangeKind.OTHER),
+            abs(change.time - onset),
+        ),
     )
     distinct: dict[tuple[float, str], Change] = {}
     for change in ordered:

@@ -46,7 +46,7 @@ def observe_logs(scene: Scene, onset: float) -> LogObservations:
     observations = [
         *_with_numbers(_in_order_of_failing(survey, errors, current, firsts), numbers, onset),
         *observe_slow_steps(survey, asked, f"{scene.signal.title} {scene.signal.text}"),
-        *observe_changes(survey, asked, [*errors, *numbers]),
+        *observe_changes(scene.logged_changes, asked, [*errors, *numbers]),
         *observe_stops(survey, asked, blamed, alerted=bool(scene.telemetry.alerts)),
         *observe_silences(survey, onset, blamed),
     ]

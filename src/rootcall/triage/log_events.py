@@ -4,14 +4,15 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from rootcall.core.diagnosis import Role
+from rootcall.core.diagnosis import ChangeKind, Role
 from rootcall.core.times import clock
 from rootcall.core.units import shortened
 from rootcall.logs import Level
-from rootcall.logs.survey import Event, Survey, time_of
+from rootcall.logs.survey import Survey, time_of
 from rootcall.timeseries.levels import GUARD_SECONDS
 from rootcall.triage.from_series import CHANGE_LEAD_SECONDS
-from rootcall.triage.log_errors import QUOTED, STARTUP_SECONDS, Asked, cite
+from rootcall.triage.log_changes import LoggedChange
+from rootcall.triage.log_errors import QUOTED, Asked, cite
 from rootcall.triage.observations import NOTABLE, Observation, Sign, squashed
 from rootcall.triage.shares import FIRM_NATS, NATS, surprise
 
@@ -24,55 +25,39 @@ SILENT_SECONDS = 120.0  # a shipper may be this late with one service's lines
 SILENT_GAPS = 3.0  # times its longest earlier pause
 NOTICED_SECONDS = 90.0  # callers time out within this long
 FAREWELL_RECORDS = 30  # that a process may log after it says that it is shutting down
-_CHANGES = {"start": "was restarted, and logged", "reload": "had its configuration changed, and logged"}
 
 
-def observe_changes(survey: Survey, asked: Asked, errors: Sequence[Observation]) -> Iterator[Observation]:
+def observe_changes(
+    logged: Mapping[str, Sequence[LoggedChange]], asked: Asked, errors: Sequence[Observation]
+) -> Iterator[Observation]:
     """Return each service's last change before its trouble, or before the onset if it has none."""
-    for service, events in survey.events.items():
+    for service, lines in logged.items():
         own = [seen for seen in errors if seen.component == service and seen.score >= NOTABLE and not seen.standing]
         current = [seen.since for seen in own if (seen.until or asked.onset) >= asked.onset]
         began = min(current, default=asked.onset)
         changes = [
-            event
-            for event, earlier in zip(events, [None, *events], strict=False)
-            if -TOGETHER_SECONDS <= began - time_of(event.record) <= _reach(event, troubled=bool(current))
-            and _is_change(survey, event, earlier)
+            line for line in lines if -TOGETHER_SECONDS <= began - line.time <= _reach(line, troubled=bool(current))
         ]
         if not changes:
             continue
-        last = time_of(changes[-1].record)
-        together = [event for event in changes if time_of(event.record) >= last - TOGETHER_SECONDS]
-        record, meaning = next((event for event in together if event.meaning.signature.cause), together[0])
+        last = changes[-1].time
+        together = [change for change in changes if change.time >= last - TOGETHER_SECONDS]
+        change = next((change for change in together if change.event.meaning.signature.cause), together[0])
         # What ended an earlier trouble was its fix.
         fixed = any(seen.until and abs(seen.until - last) <= TOGETHER_SECONDS and seen.since < last for seen in own)
         if not (fixed and began - last > TOGETHER_SECONDS):
-            did = _CHANGES.get(meaning.signature.name, "logged")
-            text = f"{service} {did} “{shortened(record.text, QUOTED)}” at {clock(time_of(record))}"
+            text, citation = f"{change.text} at {clock(change.time)}", cite(change.record)
             yield Observation(
-                service, Sign.CHANGE, CHANGE_SCORE, time_of(record), text=text, citation=cite(record), role=Role.CHANGE
+                service, Sign.CHANGE, CHANGE_SCORE, change.time, text=text, citation=citation, role=Role.CHANGE
             )
 
 
-def _reach(event: Event, *, troubled: bool) -> float:
+def _reach(change: LoggedChange, *, troubled: bool) -> float:
     """Return how long before trouble a change is still a suspect. New code may take a while to do harm, while a
     reload or a restart does it at once."""
-    if event.meaning.signature.name in ("release", "migration"):
+    if change.kind is ChangeKind.DEPLOY or change.event.meaning.signature.name in ("release", "migration"):
         return CHANGE_LEAD_SECONDS
     return RELOAD_LEAD_SECONDS if troubled else GUARD_SECONDS
-
-
-def _is_change(survey: Survey, event: Event, earlier: Event | None) -> bool:
-    """A start is a change only after a shutdown, and every log opens with its version and its settings."""
-    if event.meaning.role is not Role.CHANGE:
-        return False
-    if event.meaning.signature.name == "start":
-        return earlier is not None and earlier.meaning.signature.name == "shutdown"
-    records = survey.by_service[event.record.service]
-    running = time_of(event.record) - time_of(records[0]) > STARTUP_SECONDS
-    if event.meaning.signature.name == "release":
-        return running or (earlier is not None and earlier.meaning.signature.name == "shutdown")
-    return running or event.record not in records[:FAREWELL_RECORDS] or event.meaning.signature.name == "reload"
 
 
 def observe_stops(survey: Survey, asked: Asked, blamed: Collection[str], *, alerted: bool) -> Iterator[Observation]:

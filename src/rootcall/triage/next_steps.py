@@ -66,7 +66,7 @@ def next_steps(top: Ranked | None, roots: Roots, ranking: Ranking, scene: Scene)
     steps += (
         f"Compare {end} with {rival}: a trace through both would show which holds the other up." for rival in close
     )
-    if not any(change for change in scene.telemetry.changes if scene.map.key_of(change.subject) == end):
+    if not any(change for change in scene.changes if scene.map.key_of(change.subject) == end):
         steps.append(f"Ask whether {end} or its configuration was changed just before; no source shows a change.")
     return tuple(steps)
 

@@ -7,7 +7,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from rootcall.core.diagnosis import Citation, Finding
+from rootcall.core.changes import TOOL
+from rootcall.core.diagnosis import Change, Citation, Finding
 from rootcall.core.entities import Relation
 from rootcall.core.evidence import Evidence
 from rootcall.core.metrics import Kind
@@ -18,9 +19,12 @@ from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
 from rootcall.logs import Record, records_of
 from rootcall.logs.survey import Survey
 from rootcall.triage.anchor import Anchor, anchor_of
+from rootcall.triage.changes import merged
 from rootcall.triage.graph import Graph, Link
+from rootcall.triage.log_changes import LoggedChange, logged_changes, on_timeline
 from rootcall.triage.logged_calls import LoggedCall, logged_calls
 from rootcall.triage.requests import Traffic, traffic_of
+from rootcall.triage.series_changes import series_changes
 from rootcall.triage.system_map import SystemMap
 
 Row = TypeVar("Row")
@@ -83,6 +87,24 @@ class Scene:
         component, peer = self.map.key(metric.component), metric.peer and self.map.key(metric.peer)
         same = (component, peer) == (metric.component, metric.peer)
         return metric if same else replace(metric, component=component, peer=peer)
+
+    @cached_property
+    def changes(self) -> Sequence[Change]:
+        """Every change that any source shows, once each and in order of time. `map.key_of` takes their subjects."""
+        told = [change for change in self.telemetry.changes if self.map.has(change.subject)]
+        told += on_timeline(self.logged_changes, lambda key: self.map.nodes[key].subject)
+        for row, values in zip(self.rows[Kind.VERSION], self.values(self.rows[Kind.VERSION]), strict=True):
+            metric = self.metrics[row]
+            if node := self.map.nodes.get(metric.component):
+                told += series_changes(node.subject, metric.name, self.times, values, self.cite(metric))
+        cited = {citation.evidence for change in told for citation in change.observation.citations}
+        return merged(
+            told, self.map.key_of, {key for key in cited if key in self.ledger and self.ledger[key].tool == TOOL}
+        )
+
+    @cached_property
+    def logged_changes(self) -> Mapping[str, Sequence[LoggedChange]]:
+        return logged_changes(self.survey)
 
     @cached_property
     def links(self) -> Sequence[Link]:

@@ -65,6 +65,8 @@ class SystemMap:
                 self._bare[name] = self._by_bare_name(name)
         for name in telemetry.checked:
             self._bare[name].checked = True
+        self._place_changes({change.subject for change in telemetry.changes} - self._known.keys())
+        self._known = {node.subject: node for node in self._all} | self._known
         self.nodes = _keyed(self._all)
         self.renames = {name: node.key for name, node in self._bare.items() if name != node.key}
         self.links = sorted(set(self._links(telemetry)))
@@ -76,6 +78,10 @@ class SystemMap:
     def key_of(self, subject: Subject) -> str:
         """The entity that a subject in the telemetry stands for."""
         return self._known[subject].key
+
+    def has(self, subject: Subject) -> bool:
+        """False for the subject of a change that was made to a namesake somewhere else."""
+        return subject in self._known
 
     def find(self, subject: Subject) -> list[str]:
         """Every entity that a subject from outside the telemetry could be."""
@@ -137,6 +143,24 @@ class SystemMap:
         for alias in {name.lower() for name in (subject.name, *entity.aliases)} - node.aliases:
             node.aliases.add(alias)
             self._aliased[alias].append(node)
+
+    def _place_changes(self, subjects: set[Subject]) -> None:
+        """Changes are recorded for every environment, and one in staging must not be taken for one in production."""
+        ordered = sorted(subjects, key=lambda subject: (_vagueness(subject), repr(subject)))
+        at_home = [subject for subject in ordered if same_place(subject, self._home)]
+        rivals: dict[str, list[Subject]] = defaultdict(list)
+        for subject in at_home:
+            rivals[subject.name.lower()].append(subject)
+        seen = set(self._named)
+        for subject in (*at_home, *(subject for subject in ordered if not same_place(subject, self._home))):
+            found, name = self._candidates(subject), subject.name.lower()
+            found = [node for node in found if self._at(self._home, node)] if len(found) > 1 else found
+            # What is known by name alone is taken to be where the signal is, if that leaves no doubt.
+            here = same_place(subject, self._home) and all(same_place(subject, rival) for rival in rivals[name])
+            if len(found) == 1 and (here or found[0].subject.namespace):
+                self._known[subject] = found[0]
+            elif name not in seen or not any(_place(subject)):
+                self._known[subject] = self._add(subject, declared=True)
 
     def _add(self, subject: Subject, *, declared: bool) -> Node:
         self._all.append(node := Node(subject, declared))
@@ -201,7 +225,7 @@ def _subjects_in(telemetry: Telemetry) -> Iterator[Subject]:
     yield from telemetry.subjects.values()
     for finding in telemetry.findings:
         yield from (finding.subject, *finding.involves)
-    yield from (change.subject for change in telemetry.changes)
+    yield from (change.subject for change in telemetry.changes if change.subject.kind not in VAGUE_KINDS)
     yield from (subject for edge in telemetry.relations for subject in (edge.source, edge.target))
 
 

@@ -68,6 +68,7 @@ def test_a_group_that_fails_as_a_whole_is_blamed_with_its_change_and_no_cure(com
     assert (blamed(report), cure(report)) == (("web", "unhealthy_group"), None)
     assert "startup-script exit status 1" in said(report)
     assert [one.observation.text for one in report.changes] == ["dana@shop.example ran setInstanceTemplate on web"]
+    assert (report.changes[0].kind, report.changes[0].author) == ("deploy", "dana@shop.example")
 
 
 def test_a_group_that_is_refused_instances_names_the_quota(compute, gce):

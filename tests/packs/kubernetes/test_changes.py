@@ -31,10 +31,10 @@ def test_changes_share_a_timeline_but_only_those_of_the_broken_workload_are_evid
     cordon = event("n2", "NodeNotSchedulable", "cordoned", kind="Node", level="Normal")
     report = investigated([*rolled("api", crashing()), *web, argo, flux, cordon], namespace="shop")
     assert [change.observation.text for change in report.changes] == [
-        "Flux applied Kustomization apps at main@sha1:77aa.",
+        "Deployment api rolled out revision 2 (containers[main].image: example.test/api:0 -> example.test/api:1); "
         "Argo CD synced store to 9f1c2ab.",
-        "Deployment api rolled out revision 2 (containers[main].image: example.test/api:0 -> example.test/api:1).",
-        "Deployment web rolled out revision 2 (containers[main].image: example.test/web:0 -> example.test/web:1).",
+        "Deployment web rolled out revision 2 (containers[main].image: example.test/web:0 -> example.test/web:1); "
+        "Flux applied Kustomization apps at main@sha1:77aa.",
         "Node n2 reported NodeNotSchedulable.",
     ]
     assert report.diagnosis.component == "api"
@@ -74,3 +74,98 @@ def test_a_rollback_is_dated_when_it_was_made_and_not_when_its_replica_set_was(s
     report = investigated([deployed, bad, good, pod, *(scalings if sign == "event" else ())])
     (back,) = (change for change in report.changes if "went back to revision 3" in change.observation.text)
     assert back.time == NOW - 700
+
+
+OLD, NEW = "1a" * 20, "2b" * 20
+RANGE = ("kind", "previous_version", "version", "repository", "previous_commit", "commit")
+
+
+def only_change(*objects):
+    (change,) = investigated(list(objects), namespace="shop").changes
+    return change
+
+
+def range_of(change):
+    return tuple(getattr(change, name) for name in RANGE)
+
+
+def with_templates(old_image, new_image, old_annotations=None, new_annotations=None):
+    objects = rolled("api")
+    for holder, image, annotations in zip(
+        objects[1:3], (old_image, new_image), (old_annotations, new_annotations), strict=True
+    ):
+        holder["spec"] = deployment("api", image=image)["spec"]
+        holder["spec"]["template"]["metadata"]["annotations"] = annotations or {}
+    return objects
+
+
+def oci(commit):
+    return {"org.opencontainers.image.revision": commit, "org.opencontainers.image.source": "https://git.test/a/api"}
+
+
+@pytest.mark.parametrize(
+    ("templates", "expected"),
+    [
+        (
+            ("r.test:5000/api:1.4", "r.test:5000/api:1.5@sha256:" + "e1" * 32),
+            ("deploy", "1.4", "1.5", None, None, None),
+        ),
+        (("api:main-1a1a1a1", "api:main-2b2b2b2"), ("deploy", "main-1a1a1a1", "main-2b2b2b2", None, OLD[:7], NEW[:7])),
+        (("api:20260301", "api:20260302"), ("deploy", "20260301", "20260302", None, None, None)),
+        (("api:1", "api:2", oci(OLD), oci(NEW)), ("deploy", "1", "2", "https://git.test/a/api", OLD, NEW)),
+        (("api", "api", oci(OLD), oci(NEW)), ("deploy", None, None, "https://git.test/a/api", OLD, NEW)),
+        (("api:1", "api:1", {}, {"kubectl.kubernetes.io/restartedAt": ago(100)}), ("restart", *[None] * 5)),
+        (("api:1", "api:1", {"checksum/config": "a"}, {"checksum/config": "b"}), ("config", *[None] * 5)),
+    ],
+    ids=["tags", "commits as tags", "dates as tags", "OCI", "OCI alone", "restart", "config"],
+)
+def test_a_rollout_says_what_it_brought(templates, expected):
+    assert range_of(only_change(*with_templates(*templates))) == expected
+
+
+def test_argos_history_gives_the_range_of_the_source_that_moved():
+    sources = [{"repoURL": "https://charts.test", "chart": "api"}, {"repoURL": "https://git.test/a/manifests"}]
+    history = [
+        {"revisions": ["1.0.0", commit], "sources": sources, "deployedAt": ago(age), "initiatedBy": {"username": "ana"}}
+        for commit, age in ((OLD, DAYS), (NEW, 105))
+    ]
+    status = {"resources": [{"kind": "Deployment", "namespace": "shop", "name": "api"}], "history": history}
+    change = only_change(*rolled("api"), manifest("Application", "store", {"namespace": "argocd"}, status=status))
+    assert (*range_of(change), change.author) == ("deploy", "0", "1", sources[1]["repoURL"], OLD, NEW, "ana")
+
+
+def test_flux_gives_the_range_and_its_source_gives_the_repository():
+    history = [
+        {"firstReconciled": ago(age), "metadata": {"revision": f"main@sha1:{commit}"}}
+        for commit, age in ((NEW, 105), (OLD, DAYS))
+    ]
+    home, reference = {"namespace": "flux-system"}, {"sourceRef": {"kind": "GitRepository", "name": "fleet"}}
+    status = {"lastAppliedRevision": f"main@sha1:{NEW}", "history": history}
+    source = manifest("GitRepository", "fleet", home, spec={"url": "ssh://git@git.test/a/fleet"})
+    api = with_templates("api:1", "api:1", {"limit": "9"}, {"limit": "1"})
+    api[0]["metadata"]["labels"] = {
+        "kustomize.toolkit.fluxcd.io/name": "apps",
+        "kustomize.toolkit.fluxcd.io/namespace": "flux-system",
+    }
+    change = only_change(*api, source, manifest("Kustomization", "apps", home, spec=reference, status=status))
+    assert range_of(change) == ("config", None, None, "ssh://git@git.test/a/fleet", OLD, NEW)
+
+
+def test_a_helm_revision_is_read_from_names_and_is_put_down_to_what_it_rolled_out():
+    api, web = rolled("api"), run(deployment("web"))
+    for workload in (api[0], web[0]):
+        workload["metadata"] |= {
+            "annotations": {"meta.helm.sh/release-name": "store"},
+            "labels": {"helm.sh/chart": "store-2.1.0"},
+            "managedFields": [{"manager": "helm", "time": ago(101)}],
+        }
+    secrets = [
+        manifest(
+            "Secret", f"sh.helm.release.v1.store.v{number}", {"creationTimestamp": ago(age)}, data={"release": "x"}
+        )
+        for number, age in ((9, DAYS), (10, 102))
+    ]
+    change = only_change(*api, *web, *secrets)
+    assert (change.subject.name, change.kind) == ("api", "deploy")
+    assert change.observation.text.endswith("; Helm upgraded store to its revision 10 (chart store-2.1.0).")
+    assert only_change(*api, *web).observation.text.endswith("; Helm upgraded store (chart store-2.1.0).")

@@ -60,6 +60,7 @@ def test_an_annotation_of_a_change_to_the_broken_service_names_the_cause(grafana
     report = investigated(**grafana(["Loki"], annotations=[note], loki=vendors.Loki(hour.lines)))
     assert (*verdict(report), report.diagnosis.cause) == ("cause_found", "payment", cause)
     assert [change.observation.text.count("v2.4.1") for change in report.changes] == [1] * ("began" not in text)
+    assert all((change.kind, change.version) == ("deploy", "v2.4.1") for change in report.changes)
 
 
 async def test_a_viewer_queries_a_real_prometheus_through_the_proxy_and_so_does_triage(grafana, prometheus):

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rootcall.core.changes import TOOL
 from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.evidence import Evidence, plain, shape_of
 from rootcall.core.series import Floats, gaps_as_none
@@ -20,7 +21,6 @@ from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
 from rootcall.core.times import exact_iso
 from rootcall.packs.bundle.incident import FORMAT, Export, RuleSeries
 from rootcall.packs.bundle.records import SPAN_COLUMNS
-from rootcall.plugin.changes import TOOL
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
 

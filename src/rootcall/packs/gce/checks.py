@@ -10,7 +10,7 @@ from rootcall.core.units import shortened
 from rootcall.packs.gce.api import Api
 from rootcall.packs.gce.console import Sign, trouble
 from rootcall.packs.gce.resources import Row
-from rootcall.plugin import ActionCall, Change, Citation, Evidence, Fact, Finding, Severity, Subject
+from rootcall.plugin import ActionCall, Change, ChangeKind, Citation, Evidence, Fact, Finding, Severity, Subject
 from rootcall.plugin.facts import fact_about
 
 INSTANCE, GROUP = "Instance", "InstanceGroup"
@@ -32,6 +32,10 @@ _BEFALLEN = {
     "hostError": "lost its host",
     "guestTerminate": "was shut down from inside",
     "terminateOnHostMaintenance": "was stopped for its host's maintenance",
+}
+_CHANGE_KINDS = {
+    **dict.fromkeys(("setInstanceTemplate", "applyUpdatesToInstances"), ChangeKind.DEPLOY),
+    **dict.fromkeys(("reset", "start", "resume", "recreateInstances"), ChangeKind.RESTART),
 }
 _ORDERED = {"stop": "was stopped", "suspend": "was suspended"}
 
@@ -88,7 +92,13 @@ def changes(project: Project) -> Iterator[Change]:
         if ours and "errors" not in row and (kind := _KINDS.get(row.get("kind", ""))):
             fact = fact_about(project.operations, f"{user} ran {row.get('operation')} on {row.get('target')}", row)
             subject = project.api.subject(kind, row.get("location", ""), row.get("target", ""))
-            yield Change(subject=subject, time=parse_time(row["time"]), observation=fact)
+            time, did = parse_time(row["time"]), _kind_of(row.get("operation", ""))
+            yield Change(subject=subject, time=time, observation=fact, kind=did, author=user)
+
+
+def _kind_of(operation: str) -> ChangeKind:
+    edits = operation.startswith(("set", "update", "patch"))
+    return _CHANGE_KINDS.get(operation, ChangeKind.CONFIG if edits else ChangeKind.OTHER)
 
 
 def _finding(subject: Subject, cause: str, *facts: Fact, grave: bool = True, **more: Any) -> Finding:

@@ -13,6 +13,7 @@ from rootcall.core.values import validated
 from rootcall.packs.grafana.proxy import Proxy
 from rootcall.plugin import (
     Change,
+    ChangeKind,
     Citation,
     Evidence,
     Fact,
@@ -38,6 +39,14 @@ _CHANGE = re.compile(
     r"(?i)\b(?:deploy|releas|roll(?:ed|ing)? ?(?:out|back)|upgrad|config|flag|migrat|scal|restart|chang)\w*"
     r"(?: (?:of )?([a-z][\w-]+))?"
 )
+_KINDS = (
+    (ChangeKind.FLAG, re.compile(r"(?i)\bflag")),
+    (ChangeKind.MIGRATION, re.compile(r"(?i)\bmigrat")),
+    (ChangeKind.DEPLOY, re.compile(r"(?i)\b(?:deploy(?:ed|ing|s)?\b|releas|roll(?:ed|ing)? ?(?:out|back)|upgrad)")),
+    (ChangeKind.CONFIG, re.compile(r"(?i)\bconfig")),
+    (ChangeKind.RESTART, re.compile(r"(?i)\brestart")),
+)
+_VERSION = re.compile(r"(?i)(?:\bversion[:= ] ?|\b(?=v\d+\.\d|\d+\.\d+\.\d+\b(?!\.\d))(?<!\.))(v?\d[\w.+-]*\w|\d)")
 _SERVICE_TAG = re.compile(r"(?:service|app|application|component|deployment)[:=] ?(.+)")
 _STAGES = ("prod", "production", "staging", "dev")
 
@@ -129,6 +138,7 @@ class Grafana:
                     "text": " ".join(re.sub(r"<[^<>]*>", " ", one.get("text") or "").split()),
                     "tags": [str(tag) for tag in one.get("tags") or ()],
                 }
+                | ({"author": str(one["login"])} if one.get("login") else {})
                 for one in body[: MOST_ANNOTATIONS + 1]
             ]
             board = next((one["dashboardUID"] for one in body if one.get("dashboardUID")), None)
@@ -164,6 +174,18 @@ def _changes(notes: Evidence) -> tuple[Change, ...]:
         bare = [tag for tag in tags if not (_CHANGE.fullmatch(tag) or tag in _STAGES or re.search("[:=]", tag))]
         citation = Citation(evidence=notes.id, quote=note["time"])
         fact = Fact(text=f"Grafana notes “{shortened(text, 200)}”.", citations=(citation,))
+        words = " ".join([*tags, text])
+        kind = next((kind for kind, wording in _KINDS if wording.search(words)), ChangeKind.OTHER)
+        # "From 1.4.2 to 1.5.0" names the new version last.
+        versions = _VERSION.findall(words) if kind is ChangeKind.DEPLOY else []
+        known = {
+            "kind": kind,
+            "version": versions[-1] if versions else None,
+            "author": note.get("author"),
+            "url": notes.link,
+        }
         for name in (keyed or bare or [(said and said[1]) or "grafana"])[:3]:
-            changes.append(Change(subject=Subject(kind="Service", name=name), time=note["time"], observation=fact))
+            changes.append(
+                Change(subject=Subject(kind="Service", name=name), time=note["time"], observation=fact, **known)
+            )
     return tuple(changes)

@@ -3,20 +3,24 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from rootcall.core.changes import commit_in
 from rootcall.core.units import listed, shortened
 from rootcall.packs.kubernetes.checks.context import Message, namespace_of
 from rootcall.packs.kubernetes.checks.starting import references
 from rootcall.packs.kubernetes.cluster import SKEW_SECONDS, Cluster
 from rootcall.packs.kubernetes.history import Revision, differences, made_from, revisions
-from rootcall.packs.kubernetes.objects import Resource, event_time
+from rootcall.packs.kubernetes.objects import Fields, Resource, event_time, named
+from rootcall.packs.kubernetes.releases import Brought, brought_by
 from rootcall.packs.kubernetes.selectors import selects
 from rootcall.packs.kubernetes.trimming import DRIFT
+from rootcall.plugin import ChangeKind
 
 MOST_DIFFERENCES = 3
 ROLLING_SECONDS = 600  # a rollout scales its ReplicaSets for about as long as its default deadline
 _NODE_EVENTS = ("NodeNotReady", "NodeNotSchedulable", "NodeSchedulable", "Rebooted", "NodeHasDiskPressure", "SystemOOM")
+_HELM_SECRET = re.compile(r"sh\.helm\.release\.v1\.(.+)\.v(\d{1,9})")
 FLUX_LABELS = {"Kustomization": "kustomize.toolkit.fluxcd.io", "HelmRelease": "helm.toolkit.fluxcd.io"}
 
 
@@ -26,13 +30,29 @@ class Edit:
     time: float
     what: str
     quote: str
+    brought: Brought = field(default_factory=Brought)
+    more_quotes: tuple[str, ...] = ()
 
     @property
     def text(self) -> str:
         return f"{self.what}."
 
 
+Sync = tuple[Edit, list[Resource]]
+"""What Helm, Argo CD or Flux applied, and the workloads that it manages."""
+
+
 def edits_of(cluster: Cluster) -> Iterator[Edit]:
+    own: dict[Resource, list[Edit]] = defaultdict(list)
+    for edit in _own_edits(cluster):
+        own[edit.about].append(edit)
+    for sync, managed in (*_helm_upgrades(cluster), *_argo_syncs(cluster), *_flux_syncs(cluster)):
+        yield from _synced(cluster, sync, managed, own)
+    for edits in own.values():
+        yield from edits
+
+
+def _own_edits(cluster: Cluster) -> Iterator[Edit]:
     users: dict[tuple[str, str, str], list[Resource]] = defaultdict(list)
     for workload in cluster.workloads:
         yield from _rollouts_and_scaling(cluster, workload)
@@ -46,14 +66,11 @@ def edits_of(cluster: Cluster) -> Iterator[Edit]:
             what = f"{resource} was {'edited' if resource.changed > resource.created else 'created'}{who}"
             what += f" ({drift})" if (drift := resource.annotation(DRIFT)) else ""
             for about in users.get(resource.key) or _governed(cluster, resource):
-                yield Edit(
-                    about, resource.changed, what, resource.last_edit.quote("time") or resource.quote("metadata.name")
-                )
+                quote = resource.last_edit.quote("time") or resource.quote("metadata.name")
+                yield Edit(about, resource.changed, what, quote, Brought(kind=ChangeKind.CONFIG))
     for node in cluster.all("Node"):
         for event in cluster.events(node, *_NODE_EVENTS)[:2]:
             yield Edit(node, event_time(event), f"{node} reported {event.text('reason')}", event.quote("reason"))
-    yield from _argo_syncs(cluster)
-    yield from _flux_syncs(cluster)
 
 
 def _governed(cluster: Cluster, one: Resource) -> list[Resource]:
@@ -103,7 +120,8 @@ def _rollouts_and_scaling(cluster: Cluster, workload: Resource) -> Iterator[Edit
             changed = differences(known[position - 1], new) if position else []
             what = f"{workload} {'went back to' if new.reused else 'rolled out'} revision {new.number}"
             what += f" ({listed(changed, MOST_DIFFERENCES)})" if changed else ""
-            yield Edit(workload, time, what, new.holder.quote("metadata.name"))
+            brought = brought_by(new, known[position - 1] if position else None)
+            yield Edit(workload, time, what, new.holder.quote("metadata.name"), brought)
     serving = {revision.holder.name for revision in known[-1:]}
     for event in scalings[:3] if workload.count("metadata.generation") != 1 else ():  # or it was never edited
         time, said = event_time(event), Message.of(event)
@@ -117,22 +135,64 @@ def _rollouts_and_scaling(cluster: Cluster, workload: Resource) -> Iterator[Edit
             yield Edit(workload, time, f"{workload} {str(said).replace('Scaled', 'scaled', 1)}", said.quote)
 
 
-def _argo_syncs(cluster: Cluster) -> Iterator[Edit]:
+def _helm_upgrades(cluster: Cluster) -> Iterator[Sync]:
+    """Helm keeps each revision in a Secret, of which only the name is read. It marks what it installs."""
+    secrets: dict[tuple[str, str], list[tuple[int, Resource]]] = defaultdict(list)
+    for secret in cluster.anywhere("Secret"):
+        if found := _HELM_SECRET.fullmatch(secret.name):
+            secrets[secret.namespace, found[1]].append((int(found[2]), secret))
+    releases: dict[tuple[str, str], list[Resource]] = defaultdict(list)
+    for workload in cluster.workloads:
+        if name := workload.annotation("meta.helm.sh/release-name"):
+            releases[workload.annotation("meta.helm.sh/release-namespace") or workload.namespace, name].append(workload)
+    for (namespace, name), managed in releases.items():
+        number, secret = max(secrets[namespace, name], key=lambda kept: kept[0], default=(0, None))
+        upgraded = [one for one in managed if one.last_edit.text("manager") == "helm" and one.changed > one.created]
+        # A live cluster does not say when a Secret was made.
+        time = (secret and secret.created) or max((workload.changed for workload in upgraded), default=0.0)
+        if time and number != 1:
+            what = f"Helm upgraded {name}" + (f" to its revision {number}" if number else "")
+            what += f" (chart {chart})" if (chart := managed[0].labels.get("helm.sh/chart")) else ""
+            quote = (secret or managed[0]).quote("metadata.name")
+            yield Edit(named("HelmRelease", namespace, name), time, what, quote), managed
+
+
+def _argo_syncs(cluster: Cluster) -> Iterator[Sync]:
     for application in cluster.anywhere("Application"):
         keys = (
             (one.text("kind"), one.text("namespace"), one.text("name")) for one in application.each("status.resources")
         )
         managed = [found for key in keys if (found := cluster.find(*key)) and found in cluster.workloads]
-        for sync in application.each("status.history")[-3:]:
+        history = application.each("status.history")
+        for earlier, sync in list(zip([Fields({}), *history], history, strict=False))[-3:]:
             revision = sync.text("revision") or ", ".join(sync.texts("revisions"))
             what = f"Argo CD synced {application.name} to {shortened(revision, 41)}"
+            before, after = _argo_commits(application, earlier), _argo_commits(application, sync)
+            # Of several sources, the one that moved is the one that matters.
+            repository = min(after, key=lambda url: after[url] == before.get(url), default="")
+            brought = Brought(
+                repository=repository or None,
+                commit=after.get(repository),
+                previous_commit=before.get(repository),
+                author=sync.text("initiatedBy.username") or None,
+            )
             if time := sync.time("deployedAt"):
-                yield from _synced(
-                    cluster, application, managed, time, what, sync.quote("revision") or sync.quote("revisions")
-                )
+                yield Edit(application, time, what, sync.quote("revision") or sync.quote("revisions"), brought), managed
 
 
-def _flux_syncs(cluster: Cluster) -> Iterator[Edit]:
+def _argo_commits(application: Resource, sync: Fields) -> dict[str, str]:
+    """Return the commit of each Git repository in a sync. A chart's revision is a version, and is left out."""
+    sources = sync.each("sources") or application.each("spec.sources")
+    sources = sources if sync.texts("revisions") else [sync.at("source") or application.at("spec.source")]
+    pairs = zip(sources, sync.texts("revisions") or [sync.text("revision")], strict=False)
+    return {
+        source.text("repoURL"): commit
+        for source, revision in pairs
+        if not source.text("chart") and (commit := commit_in(revision))
+    }
+
+
+def _flux_syncs(cluster: Cluster) -> Iterator[Sync]:
     managed = defaultdict(list)
     for workload in cluster.workloads:
         for kind, prefix in FLUX_LABELS.items():
@@ -153,17 +213,53 @@ def _flux_syncs(cluster: Cluster) -> Iterator[Edit]:
         )
         if time and resource.text(path):
             what = f"Flux applied {resource} at {shortened(resource.text(path), 60)}"
-            yield from _synced(cluster, resource, managed.get(resource.key, []), time, what, resource.quote(path))
+            brought = _flux_commits(cluster, resource, resource.text(path))
+            yield Edit(resource, time, what, resource.quote(path), brought), managed.get(resource.key, [])
 
 
-def _synced(
-    cluster: Cluster, sync: Resource, managed: list[Resource], time: float, what: str, quote: str
-) -> Iterator[Edit]:
-    """A sync touches only the workloads that changed with it. If none did, it is on the timeline as itself."""
+def _flux_commits(cluster: Cluster, resource: Resource, revision: str) -> Brought:
+    """A Kustomization's revision is `main@sha1:…`. A chart that is built from Git has the commit after a plus."""
+    reference = resource.at("spec.sourceRef") or resource.at("spec.chart.spec.sourceRef")
+    source = cluster.find(
+        reference.text("kind"), reference.text("namespace") or resource.namespace, reference.text("name")
+    )
+    if reference.text("kind") not in ("GitRepository", "") or not (commit := commit_in(revision.rpartition("@")[2])):
+        return Brought()
+    applied = (
+        entry.text("metadata.revision") or entry.text("chartVersion") for entry in resource.each("status.history")
+    )
+    earlier = (commit_in(text.rpartition("@")[2]) for text in applied)
+    previous = next((other for other in earlier if other and other != commit), None)
+    return Brought(repository=(source and source.text("spec.url")) or None, commit=commit, previous_commit=previous)
 
-    def changed(workload: Resource) -> bool:
+
+def _synced(cluster: Cluster, sync: Edit, managed: list[Resource], own: dict[Resource, list[Edit]]) -> Iterator[Edit]:
+    """A sync touches only the workloads that changed with it. If none did, it is on the timeline as itself.
+
+    It is of the kind of the edit that it brought about. One that names no commit only adds its words to that edit."""
+    touched = False
+    for workload in managed:
+        edits = own[workload]
+        near = [edit for edit in edits if abs(edit.time - sync.time) <= ROLLING_SECONDS]
+        near = [edit for edit in near if edit.brought.kind is not ChangeKind.OTHER]
+        effect = min(
+            near,
+            key=lambda edit: (edit.brought.kind is not ChangeKind.DEPLOY, abs(edit.time - sync.time)),
+            default=None,
+        )
         times = [workload.changed, *(one.created for one in cluster.children(workload, "ReplicaSet"))]
-        return any(abs(time - other) <= ROLLING_SECONDS for other in times)
+        if effect and not sync.brought.commit:
+            quotes = (*effect.more_quotes, sync.quote)
+            edits[edits.index(effect)] = replace(effect, what=f"{effect.what}; {sync.what}", more_quotes=quotes)
+        # Helm stamps its chart's version on every workload, so being edited then is not enough.
+        elif effect or (sync.brought.commit and any(abs(sync.time - time) <= ROLLING_SECONDS for time in times)):
+            yield _as(effect.brought.kind if effect else ChangeKind.CONFIG, replace(sync, about=workload))
+        else:
+            continue
+        touched = True
+    if managed and not touched:
+        yield _as(ChangeKind.CONFIG, sync)
 
-    for about in list(filter(changed, managed)) or [sync] * bool(managed):
-        yield Edit(about, time, what, quote)
+
+def _as(kind: ChangeKind, edit: Edit) -> Edit:
+    return replace(edit, brought=edit.brought.model_copy(update={"kind": kind}))

@@ -164,7 +164,8 @@ def _telemetry(context: Context, names: Names, snapshot: Evidence, scope: Scope)
             Change(
                 subject=cluster.subject(edit.about),
                 time=edit.time,
-                observation=_fact(cluster, edit.text, [edit.quote], edit.about, snapshot.id),
+                observation=_fact(cluster, edit.text, [edit.quote, *edit.more_quotes], edit.about, snapshot.id),
+                **dict(edit.brought),
             )
             for edit in sorted(edits, key=lambda edit: -edit.time)[:MOST_CHANGES]
         ),

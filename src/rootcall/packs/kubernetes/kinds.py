@@ -60,6 +60,7 @@ ADD_ONS = {
     **_kinds("gateway.networking.k8s.io/v1", "Gateway HTTPRoute GRPCRoute"),
     **_kinds("argoproj.io/v1alpha1", "Rollout Application"),
     **_kinds("kustomize.toolkit.fluxcd.io/v1", "Kustomization"),
+    **_kinds("source.toolkit.fluxcd.io/v1", "GitRepository"),
     **_kinds("helm.toolkit.fluxcd.io/v2", "HelmRelease"),
 }
 """Read only where the cluster serves them, in the version that it prefers."""
@@ -72,7 +73,7 @@ DNS_NAMESPACE, DNS_SERVER = "kube-system", "coredns"
 """The name of both the Deployment and the ConfigMap, in nearly every distribution."""
 SYNCS = ("Application", "Kustomization", "HelmRelease")
 """These live in a namespace of their own, not in the one that they deploy to."""
-NEIGHBOURS = ("Service", "Gateway", *SYNCS)
+NEIGHBOURS = ("Service", "Gateway", "GitRepository", *SYNCS)
 """Kinds that matter to a namespace wherever they live."""
 
 

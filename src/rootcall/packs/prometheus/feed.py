@@ -11,9 +11,10 @@ from rootcall.core.units import listed, plural
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.alert_rule import RuleRun, alert_series, expression_of, run_rule
 from rootcall.packs.prometheus.batches import Answer, Fetcher, Series, packed
+from rootcall.packs.prometheus.changes import changes_in, changes_plan
 from rootcall.packs.prometheus.components import Components, subject_in
 from rootcall.packs.prometheus.edges import label_edges, usual_edges
-from rootcall.packs.prometheus.inventory import Inventory, targets_plan, version_changes, versions_plan
+from rootcall.packs.prometheus.inventory import Inventory, targets_plan
 from rootcall.packs.prometheus.other_alerts import other_alerts
 from rootcall.packs.prometheus.planning import UNJUDGED, plans
 from rootcall.packs.prometheus.queries import Plan, Server, dotted_names, plain
@@ -169,7 +170,7 @@ async def _read_context(seen: Survey, read: Reader) -> _Context:
         return evidence if evidence.status is Status.OK else None
 
     async def versions() -> tuple[Plan, Evidence] | None:
-        return (plan, found) if (plan := versions_plan(server)) and (found := await answered(plan)) else None
+        return (plan, found) if (plan := changes_plan(server)) and (found := await answered(plan)) else None
 
     async def alerts() -> tuple[Evidence, Evidence] | None:
         found = "ALERTS" in server.metrics and await answered(Plan("alerts", server.select("ALERTS"), None))
@@ -234,7 +235,7 @@ def _telemetry(
         metrics=tuple(alert.metric for alert in alerts if (alert.metric.component, alert.metric.kind) not in covered),
         alerts=tuple(alerts),
         findings=tuple(other_alerts(signal, *context.alerts, components)) if context.alerts else (),
-        changes=tuple(version_changes(*context.versions, components)) if context.versions else (),
+        changes=tuple(changes_in(*context.versions, components, inventory.exporters)) if context.versions else (),
         entities=tuple(entities),
         relations=tuple(edges),
         subjects=components.subjects,

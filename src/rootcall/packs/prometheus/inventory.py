@@ -1,29 +1,23 @@
-"""What the scrape targets say of the map: their addresses, their machines, their software and their versions."""
+"""What the scrape targets say of the map: their addresses, their machines and their software."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
-
-from rootcall.core.series import label_text
 from rootcall.core.signal import host_of, is_loopback
 from rootcall.core.times import MINUTE
-from rootcall.core.units import listed
 from rootcall.logs import technology_in
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.components import Components, subject_in
 from rootcall.packs.prometheus.conventions import conventions
 from rootcall.packs.prometheus.queries import Plan, Server, plain
-from rootcall.plugin import Change, Citation, Edge, Entity, Evidence, Fact, Relation, Subject
+from rootcall.plugin import Edge, Entity, Evidence, Relation, Subject
 from rootcall.technologies import Layer, Technology
 
 MOST_NAMES = 100  # in one selector
 MOST_ADDRESSES = 50  # of one entity
 RECENT_SECONDS = 10 * MINUTE  # a target that is down has stopped saying what it is
 _MARKER = re.compile(r"(\w+?)_up|(\w+?)_?exporter_build_info")
-_VERSIONED = re.compile(r"(?:_info|_version)$")
-_NOT_THE_APPLICATION = re.compile(r"exporter|^(?:probe|kube\w*|node|prometheus|alertmanager|go|python|nodejs|jvm)_")
 _EXPORTER = re.compile(r"^prometheus[-_]|[-_]?(?:exporter|metrics)$")
 
 
@@ -31,19 +25,13 @@ def targets_plan(server: Server) -> Plan | None:
     """Every target, with the metrics that give away what it runs."""
     known = [name for technology in server.technologies for name in technology.recognised_by if name in server.metrics]
     names = [*known, *sorted(name for name in server.metrics if name == "up" or _MARKER.fullmatch(name))]
-    recent = f"last_over_time({_any_of(server, names)}[{RECENT_SECONDS:.0f}s])"
+    recent = f"last_over_time({any_of(server, names)}[{RECENT_SECONDS:.0f}s])"
     return _plan("targets", server, recent, "instance") if names else None
 
 
-def versions_plan(server: Server) -> Plan | None:
-    names = sorted(name for name in server.metrics if _VERSIONED.search(name) and not _NOT_THE_APPLICATION.search(name))
-    known = names and "version" in server.labels
-    return _plan("versions", server, _any_of(server, names, 'version!=""'), "version") if known else None
-
-
-def _any_of(server: Server, names: list[str], *matchers: str) -> str:
+def any_of(server: Server, names: list[str]) -> str:
     pattern = "|".join(map(re.escape, sorted(names, key=lambda name: name != "up")[:MOST_NAMES]))
-    return server.select("", f"__name__=~{promql.quoted(pattern)}", *matchers)
+    return server.select("", f"__name__=~{promql.quoted(pattern)}")
 
 
 def _plan(name: str, server: Server, inner: str, label: str) -> Plan:
@@ -136,21 +124,3 @@ class Inventory:
                     # Away from loopback, an exporter may watch something on another machine.
                     guess = subject in self.exporters and not is_loopback(host)
                     yield Edge(source=named, relation=Relation.RUNS_ON, target=machines[host], guess=guess)
-
-
-def version_changes(plan: Plan, versions: Evidence, components: Components) -> Iterator[Change]:
-    """A release, wherever a version label appears that was not there a moment before."""
-    table = versions.data
-    families: dict[tuple[Subject, str], list[int]] = defaultdict(list)
-    for row, labels in enumerate(table.labels):
-        if (subject := subject_in(labels, plan)) and (named := components.known(subject)):
-            families[named, labels.get("metric", "")].append(row)
-    for (subject, _), rows in families.items():
-        present = np.isfinite(table.values[rows])
-        seen = np.flatnonzero(present.any(axis=0))
-        for place, step in zip(*np.nonzero(present[:, seen[1:]] & ~present[:, seen[:-1]]), strict=True):
-            old = [table.labels[rows[other]]["version"] for other in np.flatnonzero(present[:, seen[step]])]
-            labels = table.labels[rows[place]]
-            text = f"{subject.name} went from version {listed(old, 2)} to {labels['version']}."
-            fact = Fact(text=text, citations=(Citation(evidence=versions.id, quote=label_text(labels)),))
-            yield Change(subject=subject, time=float(table.times[seen[step + 1]]), observation=fact)

@@ -11,7 +11,7 @@ from pathlib import Path
 from lab.campaign.scenarios import SCENARIOS
 from lab.shop import FAULTS, SERVICES, Shop
 from lab.stack import commands as stacks
-from lab.stack.catalog import STACKS
+from lab.stack.catalog import RECORDABLE, RELEASES, STACKS
 
 
 def up(shop):
@@ -69,8 +69,9 @@ def main():
     commands.add_parser("up", help="run the shop for you to break")
     options = commands.add_parser("record", help="break stacks of real software, and record them")
     options.add_argument("folder", type=Path)
-    options.add_argument("--stack", action="append", choices=STACKS, help="repeatable; all by default")
-    faults = [fault.name for kind in STACKS.values() for fault in kind.faults()]
+    options.add_argument("--stack", action="append", choices=RECORDABLE, help="repeatable; all but releases by default")
+    options.add_argument("--releases", action="store_const", dest="stack", const=list(RELEASES), help="record those")
+    faults = [fault.name for kind in RECORDABLE.values() for fault in kind.faults()]
     options.add_argument("--fault", action="append", choices=faults, metavar="NAME", help="repeatable; all by default")
     options.add_argument("--keep", action="store_true", help="replace the recordings that the tests replay")
     options = commands.add_parser("score", help="grade rootcall on recordings, with and without their logs")

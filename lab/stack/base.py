@@ -83,12 +83,12 @@ class Server:
         options = {"env": environment(**self.variables), "start_new_session": True, **self._options}
         self.child = Process(self.command, self.log, **options).child
         if self.port:
-            wait_for(self._listens, f"{self.log.stem} to listen", seconds=120)
+            wait_for(lambda: self.listens(self.port), f"{self.log.stem} to listen", seconds=120)
 
-    def _listens(self):
+    def listens(self, port):
         if self.child.poll() is not None:
             raise RuntimeError(f"{self.log.stem} exited: {self.log.read_text()[-2000:]}")
-        socket.create_connection((HOST, self.port), timeout=1).close()
+        socket.create_connection((HOST, port), timeout=1).close()
         return True
 
     def stop(self):
@@ -125,12 +125,14 @@ class Stack(contextlib.ExitStack):
     """A subclass starts its servers in `build`, sets `url`, and lists the `PAGES` that visitors ask for."""
 
     PAGES = ()
+    GAP = 33  # seconds between two faults
 
     def __init__(self, folder):
         super().__init__()
         self.folder, self.logs = folder, folder / "logs"
         self.logs.mkdir()
         self.jobs, self.alerts = {}, {}
+        self.changes = []  # what its owners would have pushed to rootcall
         self.places = {folder: "/var/lib/lab"}  # its folders, each with what stands for it in the saved logs
 
     @classmethod

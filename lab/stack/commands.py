@@ -7,7 +7,7 @@ import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 
-from lab.stack.catalog import KEPT, STACKS
+from lab.stack.catalog import KEPT, RECORDABLE
 from lab.stack.recording import record
 from lab.stack.replay import Replay
 from rootcall.app.grading import Grade, misleads
@@ -18,7 +18,7 @@ DEMO = ("store", "postgres-lock")
 def record_stacks(folder, names, faults=()):
     """Records stacks side by side, each into `folder/NAME`. Returns the faults that fired no alert."""
     with ProcessPoolExecutor(len(names)) as pool:
-        runs = [pool.submit(record, STACKS[name], folder / name, faults) for name in names]
+        runs = [pool.submit(record, RECORDABLE[name], folder / name, faults) for name in names]
     return [fault for run in runs for fault in run.result()]
 
 

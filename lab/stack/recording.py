@@ -27,7 +27,6 @@ WARM_UP = 30  # for the first requests' imports and connections
 HEALTHY = 50
 FAULT = 25
 AFTER_ALERT = 10  # a fault lasts at least this much longer than its alert took
-GAP = 33
 PATIENCE = 60  # for an alert to fire, or to resolve
 
 
@@ -143,17 +142,22 @@ class Recorder:
         self.metadata = self._api("metadata")
 
     def inject(self, fault):
-        """Records one fault, and returns the name of its alert. A fault that fires none is not labelled."""
+        """Records one fault, and returns the name of its alert. A fault that fires none is not labelled.
+
+        One with no component is harmless, and is labelled whether or not an alert fires.
+        """
         self._await_health()
         start, webhook = time.time(), None
+        patience = PATIENCE if fault.component else AFTER_ALERT
         with fault.applied(self.stack):
             with contextlib.suppress(TimeoutError):
-                webhook = wait_for(lambda: self.webhooks.first_since(start), "an alert", PATIENCE)
+                webhook = wait_for(lambda: self.webhooks.first_since(start), "an alert", patience)
             time.sleep(max(AFTER_ALERT, start + FAULT - time.time()))
             end = time.time()
             self.metadata |= self._api("metadata")
-        if webhook:
+        if webhook or not fault.component:
             self.rows.append((fault.name, stamp(start), stamp(end), fault.component, fault.must_mention, fault.cause))
+        if webhook:
             (self.output / "alerts" / f"{fault.name}.json").write_text(json.dumps(webhook, indent=1))
         return webhook and webhook["groupLabels"]["alertname"]
 
@@ -163,6 +167,8 @@ class Recorder:
         (self.output / "metadata.json").write_text(json.dumps({"status": "success", "data": self.metadata}))
         with (self.output / "labels.csv").open("w", newline="") as file:
             csv.writer(file).writerows([COLUMNS, *self.rows])
+        if changes := self.stack.changes:
+            (self.output / "changes.jsonl").write_text("".join(f"{json.dumps(change)}\n" for change in changes))
         places = self._private_places()
         for log in self.stack.logs.rglob("*.log"):
             text = log.read_text(errors="replace")
@@ -196,10 +202,10 @@ def record(kind, output, only=()):
         try:
             recorder.healthy("healthy", "Healthy")
             for number, fault in enumerate(fault for fault in kind.faults() if not only or fault.name in only):
-                time.sleep(GAP if number else 0)
+                time.sleep(kind.GAP if number else 0)
                 alert = recorder.inject(fault)
                 print(f"{fault.name}: {alert or 'no alert fired'}", file=sys.stderr, flush=True)
-                silent += [] if alert else [fault.name]
+                silent += [] if alert or not fault.component else [fault.name]
             recorder.healthy("recovered", "Healthy, just after the last fault")
         finally:
             recorder.save()

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import os
 import re
 import zipfile
 from contextlib import ExitStack
@@ -11,8 +12,8 @@ from itertools import product
 import pytest
 
 from lab.servers import MissingServerError
-from lab.stack.base import installed
-from lab.stack.catalog import KEPT, STACKS
+from lab.stack.base import Server, installed
+from lab.stack.catalog import KEPT, RECORDABLE, STACKS
 from lab.stack.commands import record_stacks
 from lab.stack.replay import Replay
 from tests.conftest import require
@@ -83,21 +84,30 @@ def test_a_window_with_no_fault_names_no_cause(replays, stack, window):
     assert diagnosis.outcome != "cause_found", diagnosis.summary
 
 
-@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("stack", RECORDABLE)
 def test_every_fault_is_recorded_with_its_alert_and_its_present_label(stack):
     recording = zipfile.Path(KEPT / f"{stack}.zip")
     rows = csv.DictReader((recording / "labels.csv").read_text().splitlines())
     recorded = [(row["case"], row["component"], row["must_mention"]) for row in rows if row["component"]]
-    assert recorded == [(fault.name, fault.component, fault.must_mention) for fault in STACKS[stack].faults()]
+    labelled = [fault for fault in RECORDABLE[stack].faults() if fault.component]
+    assert recorded == [(fault.name, fault.component, fault.must_mention) for fault in labelled]
     assert {alert.stem for alert in (recording / "alerts").iterdir()} == {case for case, _, _ in recorded}
 
 
-@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("stack", RECORDABLE)
 def test_a_recording_holds_no_path_of_the_machine_that_made_it(stack):
     with zipfile.ZipFile(KEPT / f"{stack}.zip") as recording:
         for name in recording.namelist():
             content = gzip.decompress(recording.read(name)) if name.endswith(".gz") else recording.read(name)
             assert not re.findall(rb"/(?:home|root|tmp|Users|\.servers)/.{0,40}", content), name
+
+
+def test_a_stopped_server_is_not_signalled_again_since_its_id_may_be_reused(tmp_path, monkeypatch):
+    server, signalled = Server(["sleep", "60"], tmp_path / "sleep.log"), []
+    server.stop()
+    monkeypatch.setattr(os, "killpg", lambda *arguments: signalled.append(arguments))
+    server.kill()
+    assert signalled == []
 
 
 @pytest.mark.soak

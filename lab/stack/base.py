@@ -82,6 +82,7 @@ class Server:
     def start(self):
         options = {"env": environment(**self.variables), "start_new_session": True, **self._options}
         self.child = Process(self.command, self.log, **options).child
+        self._killed = False
         if self.port:
             wait_for(lambda: self.listens(self.port), f"{self.log.stem} to listen", seconds=120)
 
@@ -98,6 +99,10 @@ class Server:
         self.kill()
 
     def kill(self):
+        """Kills the process group, once only: afterwards its id may be given to another program."""
+        if self._killed:
+            return
+        self._killed = True
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.child.pid, signal.SIGKILL)
         self.child.wait()

@@ -34,7 +34,11 @@ class Forum(Stack):
         within = self._mount_uploads()
         collectors = ("--collector.disable-defaults", "--collector.filesystem", "--collector.filefd")
         only_uploads = "--collector.filesystem.mount-points-exclude=^/($|[^s]|s[^r]|srv$)"
-        self.export("host", "node", *collectors, only_uploads, within=within)
+        # The exporter lists the mounts of process 1, which is outside the namespace, so it is shown itself instead.
+        (proc := self.folder / "proc").mkdir()
+        (proc / "1").symlink_to("/proc/self")
+        (proc / "sys").symlink_to("/proc/sys")
+        self.export("host", "node", *collectors, only_uploads, f"--path.procfs={proc}", within=within)
         dependencies = {"mysql": self.database.port, "memcached": port, "uploads": UPLOADS}
         self.forum = self.application("forum", within=within, **dependencies)
         self.watch_processes(fragments=f"memcached .*-p {port} ", forum=f"application.py {self.forum.port}$")

@@ -46,7 +46,7 @@ def test_the_release_that_got_worse_is_named_and_the_others_are_ruled_out_with_t
     incident = Incident().failing("payment", *ABOVE["payment"])
     diagnosis = diagnose(released(incident, "payment", "checkout", "catalog"))
     assert blamed(diagnosis) == [("payment", "change")]
-    assert "release 2.0" in diagnosis.summary
+    assert "payment: a recent release (2.0)" in diagnosis.summary
     assert "after against before, error_ratio 29.8% against 0%" in said(diagnosis)
     (catalog,) = (line for line in diagnosis.ruled_out if line.startswith("catalog's release 2.0"))
     assert "compares well" in catalog

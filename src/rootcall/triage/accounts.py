@@ -32,8 +32,8 @@ def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, scene: Scene) 
     evidence = [seen for seen in _named(ranked, ranking) + telling(ranked) if seen.sign is not Sign.CHANGE]
     subjects = subjects_of(ranked, ranking, scene)
     parts = sorted({seen.part: None for seen in evidence if seen.part and seen.score >= CLEAR}, key=len)
-    summary = f"{name if name.startswith(subjects[0].name) or '/' in name else subjects[0].name}: {cause_words(cause)}"
-    summary += f" ({words})" if cause == "change" and (words := change_words(ranked, ranking)) else ""
+    words = (cause == "change" and change_words(ranked, ranking)) or cause_words(cause)
+    summary = f"{name if name.startswith(subjects[0].name) or '/' in name else subjects[0].name}: {words}"
     summary += f" on {listed(parts, MOST_PARTS)}" if parts else ""
     summary += f", from {clock(since)} UTC." if since else ". Nothing shows when it began."
     ongoing = any(seen.until is None for seen in evidence if seen.score >= evidence[0].score / 2) if evidence else None

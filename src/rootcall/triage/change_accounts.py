@@ -21,12 +21,12 @@ _NOUNS = {
 }
 
 
-def change_words(ranked: Ranked, ranking: Ranking) -> str:
-    """Return what an entity's blamed change was, such as "release 1.4.2"; empty if no source says."""
-    seen = _blamed(ranked, ranking)
-    if not (seen and seen.change and seen.change.kind in _NOUNS):
-        return ""
-    return _name(seen) if seen.change.version and _is_release(seen) else f"a {_name(seen)}"
+def change_words(ranked: Ranked, ranking: Ranking) -> str | None:
+    """Return what an entity's blamed change was, such as "a recent release (1.4.2)"; None if no source says."""
+    change = seen.change if (seen := _blamed(ranked, ranking)) else None
+    if change is None or change.kind not in _NOUNS:
+        return None
+    return f"a recent {_NOUNS[change.kind]}" + (f" ({change.version})" if change.version else "")
 
 
 def change_facts(ranked: Ranked, ranking: Ranking, scene: Scene) -> list[Fact]:
@@ -94,12 +94,12 @@ def _latest(ranked: Ranked) -> Observation | None:
 
 
 def _is_release(seen: Observation) -> bool:
-    return seen.change.kind is ChangeKind.DEPLOY if seen.change else seen.metric is not None
+    return seen.change is not None and seen.change.kind is ChangeKind.DEPLOY
 
 
 def _name(seen: Observation) -> str:
     if seen.change is None:
-        return "release" if _is_release(seen) else "change"
+        return "change"
     noun, version = _NOUNS.get(seen.change.kind, "change"), seen.change.version
     return f"{noun} {version}" if version and _is_release(seen) else noun
 

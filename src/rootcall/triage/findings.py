@@ -1,6 +1,7 @@
 """Observations from what packs' checks found, from what was changed, and from the alert's own rule."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from rootcall.core.diagnosis import STATE_CAUSES, SYMPTOM_CAUSES, Change, ChangeKind, Finding, Role, Severity
 from rootcall.core.times import clock
@@ -55,13 +56,31 @@ def observe_findings(scene: Scene, onset: float) -> Iterator[Observation]:
             fact=finding.observation,
             finding=finding,
         )
+
+
+def observe_changes(scene: Scene, onset: float, logged: Iterable[Observation]) -> Iterator[Observation]:
+    """Return the changes near the onset. Of reloads and restarts that only a log shows, those in `logged` count."""
     earliest, latest = change_window(scene, onset)
+    by_citation = {citation: change for change in scene.changes for citation in change.observation.citations}
+    taken = set()
     for change in scene.changes:
-        if earliest <= change.time <= latest and not change.inferred:  # the rest are weighed with their logs or series
+        # A restart that nobody is known to have ordered may be a crash's.
+        doubtful = change.inferred and (change.kind is ChangeKind.RESTART or is_logged(change, scene))
+        if earliest <= change.time <= latest and (change.kind is ChangeKind.DEPLOY or not doubtful):
+            taken.add(change)
             fact = change.observation
             fact = fact.model_copy(update={"text": f"{fact.text.rstrip('.')} at {clock(change.time)}."})
             key = scene.map.key_of(change.subject)
             yield Observation(key, Sign.CHANGE, 1.0, change.time, role=Role.CHANGE, fact=fact, change=change)
+    for seen in logged:
+        whole = by_citation.get(seen.citation) if seen.citation else None
+        if not (whole in taken and whole.kind is ChangeKind.DEPLOY):
+            yield replace(seen, change=whole)
+
+
+def is_logged(change: Change, scene: Scene) -> bool:
+    """Whether a log shows it, and so dates it to the second."""
+    return any(citation.evidence in scene.telemetry.logs for citation in change.observation.citations)
 
 
 def observe_alert(scene: Scene, onset: float) -> Iterator[Observation]:

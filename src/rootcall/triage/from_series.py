@@ -86,11 +86,11 @@ def observe_series(
     looks for faults that came and went before the onset."""
     found = SeriesObservations()
     split, days = split_at(scene.times, scene.step, onset), EarlierDays(scene)
-    versions, (earliest, latest) = list(_changed(scene, onset)), change_window(scene, onset)
-    restarts = {seen.component: seen.since for seen in versions} | {
+    earliest, latest = change_window(scene, onset)
+    restarts = {
         scene.map.key_of(change.subject): change.time
-        for change in scene.telemetry.changes
-        if change.kind is ChangeKind.DEPLOY and earliest <= change.time <= latest
+        for change in scene.changes
+        if change.kind in (ChangeKind.DEPLOY, ChangeKind.OTHER) and earliest <= change.time <= latest
     }
     for rule in RULES:
         rows = scene.rows[rule.kind]
@@ -106,7 +106,7 @@ def observe_series(
                 (found.history if is_history else found.observations).append(seen)
             scored.tally(found)
             found.history += scored.earlier_episodes() if with_history else ()
-    found.observations += [*_vanished(scene, split), *versions]
+    found.observations += _vanished(scene, split)
     return found
 
 
@@ -350,19 +350,3 @@ def _vanished(scene: Scene, at: Split) -> Iterator[Observation]:
 def change_window(scene: Scene, onset: float) -> tuple[float, float]:
     """The times at which a change could have caused the trouble. It may be seen two samples late."""
     return onset - CHANGE_LEAD_SECONDS, onset + 2 * max(scene.step, HOLD_SECONDS)
-
-
-def _changed(scene: Scene, onset: float) -> Iterator[Observation]:
-    """Rollouts and the like, close enough to the onset to matter."""
-    rows = scene.rows[Kind.VERSION]
-    earliest, latest = change_window(scene, onset)
-    near = (scene.times >= earliest) & (scene.times <= latest)
-    for row, values in zip(rows, scene.values(rows), strict=True):
-        present = np.flatnonzero(np.isfinite(values))
-        steps = np.flatnonzero((np.diff(values[present]) != 0) & near[present[1:]])
-        if len(steps):
-            metric, old, new = scene.metrics[row], present[steps[-1]], present[steps[-1] + 1]
-            when, usual, level = float(scene.times[new]), float(values[old]), float(values[new])
-            yield Observation(
-                metric.component, Sign.CHANGE, 1.0, when, metric=metric, usual=usual, level=level, part=metric.part
-            )

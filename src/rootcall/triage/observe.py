@@ -6,7 +6,7 @@ from rootcall.core.entities import Relation
 from rootcall.core.signal import Subject
 from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage.blame import attributed
-from rootcall.triage.findings import observe_alert, observe_findings
+from rootcall.triage.findings import observe_alert, observe_changes, observe_findings
 from rootcall.triage.from_records import observe_records
 from rootcall.triage.from_series import SeriesObservations, observe_series
 from rootcall.triage.graph import Link
@@ -36,7 +36,8 @@ def observe(scene: Scene, onset: float) -> Observed:
         *observe_alert(scene, onset),
         *series.observations,
         *observe_parts(scene, onset),
-        *records.observations,
+        *(seen for seen in records.observations if seen.sign is not Sign.CHANGE),
+        *observe_changes(scene, onset, (seen for seen in records.observations if seen.sign is Sign.CHANGE)),
     ]
     everything = without_cost_of_releasing(everything, scene)
     past = [_is_history(seen, scene, onset) for seen in everything]

@@ -235,6 +235,7 @@ def lasted(scene: Scene, onset: float) -> set[str]:
 def alert_moved(scene: Scene, onset: float) -> bool:
     """Whether the alert's own series got worse, even a little."""
     watched = tuple(alert.metric for alert in scene.alerts)
-    alone = Scene(scene.signal, replace(scene.telemetry, metrics=watched), scene.ledger)
+    telemetry = replace(scene.telemetry, metrics=watched, logs=(), baseline_logs=(), spans=(), baseline_spans=())
+    alone = Scene(scene.signal, telemetry, scene.ledger)
     observations = observe_series(alone, onset, sensitivity=ALERT_SENSITIVITY).observations
     return any(seen.score >= ALERT_SCORE and _is_trouble(seen) for seen in observations)

@@ -17,6 +17,7 @@ from rootcall.core.times import clock, span
 from rootcall.core.units import listed
 from rootcall.triage import weights
 from rootcall.triage.facts import fact_of
+from rootcall.triage.findings import is_logged
 from rootcall.triage.graph import Graph
 from rootcall.triage.observations import NOTABLE, Observation, Sign
 from rootcall.triage.release_figures import side_by_side
@@ -28,6 +29,7 @@ SLOW_SECONDS = 120.0  # the mean of that while
 LOGGED_SLACK = 2.0  # seconds by which two logs' clocks may differ
 LEAST_SLACK = 10.0  # seconds; a scrape or a recorded change is no more exact than this
 MORE_CALLS = 1.5  # times its usual calls for each request; ordinary traffic does not vary so
+BROKEN_SHARE = 0.5  # of its calls; a bad release seldom breaks more
 FURTHEST = 2  # calls down from the entity in trouble
 MOST_CHANGES = 50  # the nearest in time are weighed
 
@@ -97,8 +99,9 @@ def weigh_changes(
 ) -> Weighed | None:
     """`roots` are the entities whose trouble nothing else explains, with their evidence, and `fault` is what shows
     `root` to be broken. Returns None if no change is likelier than none at all."""
-    changes = {seen.component: seen for seen in sorted(board.by_sign[Sign.CHANGE], key=lambda seen: seen.since)}
-    if not changes or (trouble := _trouble_of(roots[root], fault)) is None:
+    # A probe's target is only an address. Whatever is wrong with it is wrong with what serves it.
+    probed = root in scene.anchor.entities and scene.subject(root).kind == "Host" and root not in known
+    if (trouble := Trouble.FAILING if probed else _trouble_of(roots[root], fault)) is None:
         return None
     firsts = {name: first for name in roots if (first := _clearest(board.observations[name]))}
     if root not in firsts:
@@ -143,7 +146,7 @@ def _clearest(observations: Sequence[Observation]) -> Observation | None:
 
 
 def _is_logged(seen: Observation) -> bool:
-    return seen.metric is None and seen.citation is not None and seen.sign in (Sign.LOGGED, Sign.FLOW, Sign.CHANGE)
+    return seen.metric is None and seen.citation is not None and seen.sign in (Sign.LOGGED, Sign.FLOW)
 
 
 @dataclass(frozen=True)
@@ -161,8 +164,9 @@ class _Weigher:
         if (placed := self._place(change, self.root)) is None:
             return None
         place, prior = placed
-        covers = [self.root, *(name for name in self.fellows if name != self.root and self._reaches(change, name))]
-        found = Candidate(change, place, prior * self._timeliness(change) * weights.FELLOW ** (len(covers) > 1), covers)
+        reached = {name: odds for name in self.fellows if name != self.root and (odds := self._reach(change, name))}
+        covers, shared = [self.root, *reached], max(1.0, weights.FELLOW * max(reached.values(), default=0.0))
+        found = Candidate(change, place, prior * shared * self._timeliness(change), covers)
         for factor, reason in self._pointers(change, place):
             found.odds *= factor
             found.reasons += [reason] if reason else []
@@ -188,10 +192,10 @@ class _Weigher:
         uncharted = not known.callees(name) and not known.callers(changed) and name in scene.front
         return (Place.UNKNOWN, weights.UNKNOWN_CHANGE) if uncharted and possible else None
 
-    def _reaches(self, change: Observation, name: str) -> bool:
-        """Whether a change would account for a second entity's trouble. It takes more to blame a caller for that."""
-        place, _ = self._place(change, name) or (None, 0.0)
-        return place in (Place.OWN, Place.CALLEE, Place.SHARED)
+    def _reach(self, change: Observation, name: str) -> float:
+        """Return how well a change would account for a second entity's trouble. It takes more to blame a caller."""
+        place, prior = self._place(change, name) or (None, 0.0)
+        return prior if place in (Place.OWN, Place.CALLEE, Place.SHARED) else 0.0
 
     def _hops(self, callee: str, caller: str) -> int:
         """Return how many calls lead from one to the other, not counting proxies; 0 if none do."""
@@ -202,7 +206,8 @@ class _Weigher:
         """Return the likelihood, for each second, that trouble is first seen so long after its cause."""
         first, scene = self.first, self.scene
         rough = max(LEAST_SLACK, scene.step)
-        slack = (LOGGED_SLACK if _is_logged(change) else rough) + (0.0 if _is_logged(first) else rough)
+        exact = change.change is None or is_logged(change.change, scene)
+        slack = (LOGGED_SLACK if exact else rough) + (0.0 if _is_logged(first) else rough)
         gap = ((first.until or scene.survey.end) - first.since) / max(1.0, first.added) if _is_logged(first) else 0.0
         prompt, delay = slack + max(0.0, gap), first.since - change.since
         late = max(0.0, delay)
@@ -222,11 +227,10 @@ class _Weigher:
         if named := self._naming(change):
             yield weights.NAMED_CHANGE, named
         traffic = self.board.metrics.traffic
-        failed = max((seen.added for seen in own if seen.sign is Sign.FAILING), default=0.0) * traffic.get(
-            self.root, 0.0
-        )
-        if place is Place.CALLEE and failed > traffic.get(changed, failed):
-            yield traffic[changed] / failed, None  # it is called too seldom to fail so many requests
+        share = max((seen.added for seen in own if seen.sign is Sign.FAILING), default=0.0)
+        needed = share * traffic.get(self.root, 0.0) / BROKEN_SHARE
+        if place is Place.CALLEE and needed > traffic.get(changed, needed):
+            yield traffic[changed] / needed, None  # it is called too seldom to fail so many requests
         if place is Place.CALLER and (calls := self._calls_changed(changed)):
             # Calls that fail are retried, so more of them may be the effect and not the cause.
             retried = self.trouble is Trouble.FAILING

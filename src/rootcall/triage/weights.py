@@ -45,7 +45,7 @@ CALLER_CHANGE = 0.2
 SHARED_CHANGE = 0.4
 UNKNOWN_CHANGE = 0.1
 # What multiplies those odds.
-FELLOW = 10.0  # it also accounts for another's trouble that began at the same time
+FELLOW = 30.0  # times the figure above for another entity, whose trouble began at the same time
 NAMED_CHANGE = 6.0  # the errors name what was changed
 CHANGED_CALLS = 25.0  # the caller makes many more calls for each request than it did, or far fewer
 RETRIED_CALLS = 3.0  # the same, where they fail

@@ -4,6 +4,7 @@ from rootcall.core.diagnosis import CAUSES, Role
 from rootcall.core.records import LogLine
 from rootcall.logs import address_in, meaning_of, record_of, signature_of, technology_in
 from rootcall.logs.signatures import matches_in, signatures
+from rootcall.technologies import in_use
 
 OWN = "own"
 
@@ -82,7 +83,7 @@ def test_a_reload_a_migration_and_a_release_are_changes(message):
 
 def test_every_phrase_finds_its_own_row_and_every_cause_is_known():
     for signature, phrases in signatures():
-        assert signature.cause is None or signature.cause in CAUSES
+        assert signature.cause is None or signature.cause in CAUSES | in_use().by_name["postgres"].causes
         for phrase in phrases:
             text = phrase.replace(" * .", " some thing.").replace(" * ", " some thing ").replace("#", "7")
             assert signature in [match.signature for match in matches_in(text)], phrase

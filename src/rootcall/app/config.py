@@ -37,6 +37,7 @@ _PATH_KEY = re.compile(r".*_file|path|logs|traces|kubeconfig")
 class Config(Strict):
     packs: dict[str, dict[str, Any]] = Field(default_factory=dict)
     plugins: tuple[Path, ...] = ()
+    technologies: Names = ()
     model: str | None = None
     fallback_models: Names = ()
     summary_model: str | None = None
@@ -148,4 +149,4 @@ def _is_path(keys: tuple[str, ...], text: str) -> bool:
         case ("server", "authoriser"):
             return ".py:" in text
         case _:
-            return keys == ("plugins",)
+            return keys in (("plugins",), ("technologies",))

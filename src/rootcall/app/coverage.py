@@ -18,7 +18,7 @@ from rootcall.packs.prometheus.coverage import Coverage, coverage_of, exporter_f
 from rootcall.packs.prometheus.feed import Survey, survey
 from rootcall.packs.prometheus.settings import Settings
 from rootcall.plugin import Reader, Scope, Telemetry
-from rootcall.technologies import Technology, load_catalogue
+from rootcall.technologies import Technology, in_use
 
 FREE_TO_READ = ("prometheus", "kubernetes", "files")  # other sources may charge for each query
 WINDOW_SECONDS = 15 * MINUTE  # enough for rates, and cheap to query
@@ -32,7 +32,7 @@ async def coverage_notes(desk: Desk, settings: Mapping[str, Mapping[str, Any]]) 
     if not packs:
         return []
     own = validated(Settings, settings["prometheus"], "packs.prometheus") if "prometheus" in settings else None
-    technologies, surveys = load_catalogue(own.technologies if own else ()).technologies, list[Survey]()
+    technologies, surveys = in_use().technologies, list[Survey]()
 
     async def keeping_survey(given: Settings, scope: Scope, read: Reader) -> Telemetry:
         if not isinstance(seen := await survey(given, technologies, scope, read), Survey):

@@ -13,7 +13,7 @@ from rootcall.app.config import Config, config_path, load_config
 from rootcall.app.coverage import coverage_notes
 from rootcall.app.loading import built_in, tried_packs
 from rootcall.app.remedies import Catalogue
-from rootcall.app.wiring import Options, hosted_models, known_keys, open_store, pack_settings
+from rootcall.app.wiring import Options, hosted_models, known_keys, open_store, pack_settings, using_technologies
 from rootcall.cases.calls import opened_case
 from rootcall.cases.desk import Desk
 from rootcall.cases.gathering import add_tools, feeding
@@ -41,10 +41,15 @@ class Probe:
 
 async def examine(options: Options) -> list[Probe]:
     config = load_config(options.config)
+    with using_technologies(config) as of_technologies:
+        return await _examined(options, config, of_technologies)
+
+
+async def _examined(options: Options, config: Config, more: list[Pack]) -> list[Probe]:
     settings = pack_settings(config, options)
     models = hosted_models(config, options)
     models += [HostedModel(choose(config.summary_model, config.models))] if config.summary_model else []
-    packs = tried_packs(settings, config.plugins, options.toolsets)
+    packs = [*tried_packs(settings, config.plugins, options.toolsets), *more]
     secrets = [*known_keys(config), *(secret for pack in packs for secret in pack.secrets)]
     redactor, toolbox = Redactor(b"", config.redaction, secrets), Toolbox(config.tools)
     for pack in packs:

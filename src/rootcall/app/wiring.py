@@ -1,8 +1,8 @@
 """Builds a desk from flags, the environment and the configuration, which beat each other in that order."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from rootcall.agent.hosted import HostedModel
 from rootcall.agent.models import KEY_VARIABLES
 from rootcall.app.config import Config, home, load_config
+from rootcall.app.instances import parts_of
 from rootcall.app.loading import configured_packs, guarded, load_pack, packs_of
 from rootcall.app.models import Models
 from rootcall.app.remedies import Catalogue
@@ -20,8 +21,9 @@ from rootcall.core.errors import InputError
 from rootcall.core.times import Window
 from rootcall.core.values import Frozen, Names, validated
 from rootcall.gateway import Approver, Listener, Redactor, Toolbox
-from rootcall.plugin import Tool
+from rootcall.plugin import Pack, Tool
 from rootcall.store import Database, Store
+from rootcall.technologies import load_catalogue, using
 
 if TYPE_CHECKING:
     from rootcall.packs.bundle import Bundle
@@ -43,6 +45,10 @@ _CREDENTIALS = (
 
 class _LogFiles(Frozen):
     logs: Names = ()
+
+
+class _TechnologyFiles(Frozen):
+    technologies: Names = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,9 +167,29 @@ def known_keys(config: Config) -> list[str]:
     return [key for key in keys if key]
 
 
+@contextmanager
+def using_technologies(config: Config) -> Iterator[list[Pack]]:
+    """Puts the user's and the plugins' technologies in use. Gives a pack that reports any file that was left out."""
+    paths = list(config.technologies)
+    for name, settings in config.packs.items():
+        if parts_of(name)[0] == "prometheus":
+            paths += validated(_TechnologyFiles, settings, f"packs.{name}").technologies
+    known = load_catalogue(paths)
+    causes = {label: text for technology in known.added for label, text in technology.causes.items()}
+    with using(known):
+        yield [Pack(name="technologies", problems=known.problems, causes=causes)] if known.problems or causes else []
+
+
 @asynccontextmanager
 async def open_desk(options: Options) -> AsyncIterator[Desk]:
     config = load_config(options.config)
+    with using_technologies(config) as of_technologies:
+        async with _desk(options, config, of_technologies) as desk:
+            yield desk
+
+
+@asynccontextmanager
+async def _desk(options: Options, config: Config, more: Sequence[Pack]) -> AsyncIterator[Desk]:
     chosen = model_name(config, options)
     if options.bundle:
         packs = packs_of(options.bundle, options.toolsets)
@@ -171,6 +197,7 @@ async def open_desk(options: Options) -> AsyncIterator[Desk]:
             packs.append(load_pack("files", pack_settings(config, options)["files"]))
     else:
         packs = configured_packs(pack_settings(config, options), config.plugins, options.toolsets)
+    packs += more
     toolbox = Toolbox(config.tools)
     for tools in (*(pack.tools for pack in packs), map(guarded, options.tools)):
         toolbox.add(tools)

@@ -8,7 +8,8 @@ from rootcall.logs.formats import Level
 from rootcall.logs.last_words import last_words
 from rootcall.logs.meanings import Meaning, meaning_of
 from rootcall.logs.records import Pattern, Record, patterns_of, record_of, records_of
-from rootcall.logs.signatures import Signature, Whose, ports_of, signature_of, technology_in
+from rootcall.logs.signatures import Signature, ports_of, signature_of, technology_in
+from rootcall.technologies import Whose
 
 __all__ = [
     "Level",

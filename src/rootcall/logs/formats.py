@@ -8,6 +8,9 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from rootcall.technologies import Catalogue, in_use
+from rootcall.technologies.wording import starts_like
+
 HEAD = 200  # characters; what identifies a statement comes early, and the rest is its data
 LEVEL_REACH = 80  # characters; a level that comes later is a word of the message
 LONGEST_FIELDS = 2000  # characters of a line that are searched for key=value pairs
@@ -54,15 +57,8 @@ _ISO = rf"(?P<day>\d{{4}}[-/]\d\d[-/]\d\d)[T ](?P<clock>{_CLOCK})(?P<zone>Z| ?[+
 _OWN_TIME = re.compile(rf"\[?{_ISO}")
 _STAMP = re.compile(rf"\[?(?:{_ISO}|{_CLOCK}|\w{{3}} \w{{3}} +\d\d? {_CLOCK}(?: \w{{3,4}})? \d{{4}})\S*\s+(?:- )?")
 
-# Servers whose lines have a shape of their own. An error in that shape is the server's, and not one that it relays.
+# Redis gives a line's level as a mark.
 _REDIS = re.compile(rf"\d+:(?:[MSCX] (?:\d\d \w{{3}} \d{{4}} {_CLOCK} )?(?P<mark>[-.*#]) |signal-handler )")
-_WRITERS = re.compile(
-    r"(?P<pgbouncer>\[\d+\] (?:LOG|WARNING|ERROR|FATAL) (?! ))"
-    r"|(?P<postgres>(?:\w{3,4} )?(?:\[\d+[\]-][^ ]* (?:\S+ ){0,3})?(?:LOG|WARNING|ERROR|FATAL|PANIC):  )"
-    r"|(?P<mysql>\d+ \[(?:Note|Warning|ERROR|System)\] )"
-    r"|(?P<nginx>(?:nginx: )?\[\w+\] \d+#\d+: )"
-    r"|(?P<rabbitmq>\[\w+\] <\d+\.\d+\.\d+> )"
-)
 # PostgreSQL says FATAL when it ends one connection.
 _ONE_CONNECTION = re.compile(
     r"FATAL: +(?:\w+ authentication failed|(?:role|database) \"|no pg_hba|sorry, too many|remaining connection"
@@ -107,11 +103,12 @@ class _Layout(NamedTuple):
     level: tuple[str, ...]
     error: tuple[str, ...]
     stack: tuple[str, ...]
+    writer: str | None
 
 
 def opened(raw: str) -> Line:
     fields = _structured(raw)
-    layout = _layout(tuple(fields))
+    layout = _layout(tuple(fields), in_use())
     if not (layout.message or layout.level or layout.error):
         return _plain(raw, fields)
     message, more = _first(fields, layout.message).strip().partition("\n")[::2]
@@ -120,12 +117,11 @@ def opened(raw: str) -> Line:
     text = f"{line.text}: {error}" if message and error not in message else line.text
     level = LEVELS.get(_first(fields, layout.level).lower(), line.level)
     stack = _first(fields, layout.stack) or more or (rest and f"{error}\n{rest}")
-    writer = "mongodb" if "ctx" in fields and "t.$date" in fields else None
-    return Line(text, line.key, level, line.troubled or bool(error), fields, stack, writer)
+    return Line(text, line.key, level, line.troubled or bool(error), fields, stack, layout.writer)
 
 
 def _plain(raw: str, fields: Mapping[str, Any]) -> Line:
-    start, location, key, level, troubled, writer = _shape(raw[:HEAD].translate(ZEROS))
+    start, location, key, level, troubled, writer = _shape(raw[:HEAD].translate(ZEROS), in_use())
     text = raw[start:]
     troubled = troubled and bool(_TROUBLE.search(text, 0, HEAD))  # "0 failed" has the shape of "7 failed"
     if not fields and "=" in text:
@@ -134,17 +130,16 @@ def _plain(raw: str, fields: Mapping[str, Any]) -> Line:
 
 
 @lru_cache(maxsize=2**14)
-def _shape(head: str) -> tuple[int, slice | None, str, Level | None, bool, str | None]:
+def _shape(head: str, catalogue: Catalogue) -> tuple[int, slice | None, str, Level | None, bool, str | None]:
     """Return where a line's words start, where it names its place in the code, its key, its level, whether it may read
     like an error, and its writer."""
     start = stamp.end() if (stamp := _STAMP.match(head)) else 0
     text = head[start:]
+    writer = _writer_of((text, head) if start else (head,), catalogue)
     if redis := _REDIS.match(text):
         start, text = start + redis.end(), text[redis.end() :]
-        writer: str | None = "redis"
         level: Level | None = Level.WARNING if redis["mark"] == "#" else Level.INFO
     else:
-        writer = server.lastgroup if (server := _WRITERS.match(text)) else None
         named = _LEVEL.search(text[:LEVEL_REACH]) or (_LEVEL.search(stamp[0]) if stamp else None)
         level = LEVELS.get(named[named.lastindex or 0].lower()) if named else None
     if level is Level.FATAL and (_ONE_CONNECTION.search(text) or (writer == "nginx" and " *0" in text)):
@@ -153,6 +148,12 @@ def _shape(head: str) -> tuple[int, slice | None, str, Level | None, bool, str |
     key = " ".join(_WORD.findall(_VARIABLE.sub("", text))[:KEY_WORDS])
     troubled = level is None and bool(_TROUBLE_WORD.search(text))
     return start, slice(*location.span()) if location else None, key, level, troubled, writer
+
+
+def _writer_of(beginnings: tuple[str, ...], catalogue: Catalogue) -> str | None:
+    """Return the server whose format a line has. An error in that format is its own, and not one that it relays."""
+    formats = (technology for technology in catalogue.technologies if technology.log_format)
+    return next((server.name for server in formats if any(map(starts_like(server.log_format), beginnings))), None)
 
 
 def ends_one_connection(text: str) -> bool:
@@ -188,9 +189,12 @@ def _pairs(text: str) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=2**10)
-def _layout(keys: tuple[str, ...]) -> _Layout:
+def _layout(keys: tuple[str, ...], catalogue: Catalogue) -> _Layout:
     wanted = (MESSAGE_KEYS, _LEVEL_KEYS, _ERROR_KEYS, _STACK_KEYS)
-    return _Layout(*(tuple(name for name in names if name in keys) for names in wanted))
+    message, level, error, stack = (tuple(name for name in names if name in keys) for names in wanted)
+    marked = (technology for technology in catalogue.technologies if technology.log_fields)
+    writer = next((server.name for server in marked if all(key.lower() in keys for key in server.log_fields)), None)
+    return _Layout(message, level, error, stack, writer)
 
 
 def _first(fields: Mapping[str, Any], names: tuple[str, ...]) -> str:

@@ -7,8 +7,9 @@ from rootcall.core.diagnosis import Role
 from rootcall.logs.addresses import address_in
 from rootcall.logs.formats import Level
 from rootcall.logs.records import SERVER_ERROR, Record
-from rootcall.logs.signatures import Match, Signature, Whose, matches_in, technology_in
+from rootcall.logs.signatures import Match, Signature, matches_in, technology_in
 from rootcall.logs.stacks import frames_in
+from rootcall.technologies import Advice, Catalogue, Whose, in_use
 
 BEFORE, AFTER = 110, 130  # characters quoted on each side of the telling words
 LIBRARY_FRAMES = 6  # the client library that raised an error is among the frames nearest to it
@@ -26,6 +27,13 @@ class Meaning:
     address: str | None = None
     technology: str | None = None
 
+    @property
+    def advice(self) -> Advice | None:
+        """What to do about it. The file of the server that an error is about knows more than a generic signature."""
+        signature, server = self.signature, in_use().by_name.get(self.technology or "")
+        generic = signature.technology is None and signature.whose is not Whose.OWN
+        return (server.advice(signature.cause) if server and generic else None) or signature.advice
+
 
 def meaning_of(record: Record) -> Meaning | None:
     """Return what a record's wording means. A line that calls itself INFO is taken at its word, unless the
@@ -36,12 +44,12 @@ def meaning_of(record: Record) -> Meaning | None:
         texts, calm = (f"{record.text} (Too Many Requests)",) if calm else texts, False
     elif record.access and record.access.status < SERVER_ERROR:
         return None  # a user's mistake, in whatever words
-    return _meaning(texts, record.stack, calm, record.writer, record.service, bool(record.exceptions))
+    return _meaning(texts, record.stack, calm, record.writer, record.service, bool(record.exceptions), in_use())
 
 
 @lru_cache(maxsize=2**12)
 def _meaning(
-    texts: tuple[str, ...], stack: str, calm: bool, writer: str | None, service: str, raised: bool
+    texts: tuple[str, ...], stack: str, calm: bool, writer: str | None, service: str, raised: bool, known: Catalogue
 ) -> Meaning | None:
     found = [(match, text) for text in texts for match in matches_in(text) if match.signature.any_level or not calm]
     if not found:
@@ -59,8 +67,9 @@ def _meaning(
     technology = signature.technology or next(filter(None, map(technology_in, texts)), None) or _library_in(stack)
     server = writer or (None if raised or "exporter" in service else technology_in(service))
     by_the_server = server is not None and technology in (server, None)
+    by_its_pooler = known.poolers.get(server or "") == signature.technology is not None
     match signature.whose:
-        case Whose.CLIENT if by_the_server:  # it turned a client away, as it should
+        case Whose.CLIENT if by_the_server or by_its_pooler:  # it turned a client away, as it should
             return Meaning(signature, words, Role.SYMPTOM, own=True)
         case Whose.CLIENT if technology:
             return Meaning(signature, words, Role.CONDITION, True, address, technology)

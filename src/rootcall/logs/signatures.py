@@ -1,33 +1,26 @@
-"""Looks up an error's wording in `signatures.toml`, and the technology that it names."""
+"""Looks up an error's wording, in `signatures.toml` and the technologies' files, and the technology that it names."""
 
 import re
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import StrEnum
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from importlib.resources import files
-from typing import Any
 
 from rootcall.core.diagnosis import Role
+from rootcall.technologies import Advice, Catalogue, Layer, LogRule, Technology, Whose, in_use
 
 REACH = 2000  # characters of a text that are searched, half from each end
 GAP = 80  # characters that a `*` in a phrase may stand for
+FIRST_UNLISTED = "connections"  # a kind of error that `signatures.toml` lacks is believed just before this one
+MOST_CATALOGUES = 8  # whose indexes are kept
 
+_NOT_IN_A_WORD = r"(?!(?<=\w)\w)"
 _WORDS = re.compile(r"[a-z]+")
 _HUMPS = re.compile(r"[A-Za-z]+")
 _FIRST_HUMP = re.compile(r"[A-Z][a-z]+")
-_PORT = re.compile(r"(?::|port[ =])(\d{4,5})\b")
-
-
-class Whose(StrEnum):
-    """Whose fault an error shows."""
-
-    OWN = "own"  # the writer's
-    OTHER = "other"  # that of whatever the writer called
-    SERVER = "server"  # the server's, whether the server logs it or a client repeats it
-    CLIENT = "client"  # the client's, whichever of the two logs it
+_PORT = re.compile(r"(?::|port[ =])(\d{2,5})\b")
 
 
 @dataclass(frozen=True)
@@ -38,6 +31,7 @@ class Signature:
     role: Role
     whose: Whose
     technology: str | None
+    """The server that this wording gives away."""
     any_level: bool
     """Whether it counts in a line that calls itself INFO."""
     grave: bool
@@ -46,6 +40,7 @@ class Signature:
     """Whether it is logged only when it begins, and holds until a line says that it has cleared."""
     rank: int
     """Its place in the table. Where several match, the first is believed."""
+    advice: Advice | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -56,34 +51,44 @@ class Match:
 
 
 @cache
-def _table() -> dict[str, Any]:
-    return tomllib.loads(files(__package__).joinpath("signatures.toml").read_text(encoding="utf-8"))
+def _generic() -> tuple[LogRule, ...]:
+    rows = tomllib.loads(files(__package__).joinpath("signatures.toml").read_text(encoding="utf-8"))["signature"]
+    return tuple(LogRule.model_validate({"whose": Whose.OWN, **row}) for row in rows)
 
 
-@cache
-def signatures() -> tuple[tuple[Signature, tuple[str, ...]], ...]:
-    """Return each row of the table, with its phrases."""
-    return tuple(
-        (
-            Signature(
-                row["name"],
-                row.get("cause"),
-                Role(row.get("role", "condition")),
-                Whose(row.get("whose", "own")),
-                row.get("technology"),
-                row.get("any_level", False),
-                row.get("grave", False),
-                row.get("lasts", False),
-                rank,
-            ),
-            tuple(row["says"]),
-        )
-        for rank, row in enumerate(_table()["signature"])
+def signatures() -> list[tuple[Signature, tuple[str, ...]]]:
+    """Return each signature with its phrases. A technology's come just before the generic ones of their kind."""
+    places = {rule.name: place for place, rule in reversed(list(enumerate(_generic())))}
+    rows: list[tuple[int, Technology | None, LogRule]] = [
+        (places.get(rule.name, places[FIRST_UNLISTED]), technology, rule)
+        for technology in in_use().technologies
+        for rule in technology.log
+    ]
+    rows += ((place, None, rule) for place, rule in enumerate(_generic()))
+    rows.sort(key=lambda row: row[0])
+    return [(_signature(rule, technology, rank), rule.says) for rank, (_, technology, rule) in enumerate(rows)]
+
+
+def _signature(rule: LogRule, source: Technology | None, rank: int) -> Signature:
+    # A proxy's or a library's words are about whatever it called.
+    gives_away = source and (source.layer in (Layer.STORE, Layer.QUEUE) or rule.whose is Whose.SERVER)
+    own_advice = Advice(rule.confirm, rule.cure) if rule.confirm or rule.cure else None
+    return Signature(
+        rule.name or rule.cause or rule.role,
+        rule.cause,
+        rule.role,
+        rule.whose,
+        source.name if source and gives_away else None,
+        rule.any_level,
+        rule.grave,
+        rule.lasts,
+        rank,
+        own_advice or (source.advice(rule.cause) if source else None),
     )
 
 
-@cache
-def _phrases_by_word() -> dict[str, list[tuple[Signature, str, frozenset[str]]]]:
+@lru_cache(maxsize=MOST_CATALOGUES)
+def _phrases_by_word(_catalogue: Catalogue) -> dict[str, list[tuple[Signature, str, frozenset[str]]]]:
     """Each phrase under its longest word, so that a text is tried only against phrases that it could hold."""
     index = defaultdict(list)
     for signature, phrases in signatures():
@@ -95,16 +100,21 @@ def _phrases_by_word() -> dict[str, list[tuple[Signature, str, frozenset[str]]]]
 
 @cache
 def _compiled(phrase: str) -> re.Pattern[str]:
-    pattern = re.escape(phrase).replace(r"\ \*\ ", rf"\b.{{0,{GAP}}}?\b").replace(r"\#", r"\d{1,14}")
+    gap = f"{_NOT_IN_A_WORD}.{{0,{GAP}}}?{_NOT_IN_A_WORD}"
+    pattern = re.escape(phrase).replace(r"\ \*\ ", gap).replace(r"\#", r"\d{1,14}")
     return re.compile(rf"(?<![a-z]){pattern}(?![a-z])", re.IGNORECASE)
 
 
-@lru_cache(maxsize=2**12)
 def matches_in(text: str) -> tuple[Match, ...]:
     """Return every signature that a text has, the most believable first."""
+    return _matches(text, in_use())
+
+
+@lru_cache(maxsize=2**12)
+def _matches(text: str, catalogue: Catalogue) -> tuple[Match, ...]:
     half = REACH // 2
     parts = [(0, len(text))] if len(text) <= REACH else [(0, half), (len(text) - half, len(text))]
-    index, found = _phrases_by_word(), []
+    index, found = _phrases_by_word(catalogue), []
     for start, end in parts:
         words = set(_WORDS.findall(text[start:end].lower()))
         for word in words & index.keys():
@@ -120,20 +130,26 @@ def signature_of(text: str) -> Signature | None:
     return found[0].signature if found else None
 
 
-@cache
-def _technologies() -> dict[str, str]:
-    rows = _table()["technology"].items()
-    return {str(word): name for name, row in rows for word in (name, *row.get("words", ()), *row.get("ports", ()))}
+@lru_cache(maxsize=MOST_CATALOGUES)
+def _servers_by_word(catalogue: Catalogue) -> dict[str, str]:
+    servers = filter(_is_named_in_errors, catalogue.technologies)
+    return {str(word).lower(): one.name for one in servers for word in (one.name, *one.names, *one.ports)}
+
+
+def _is_named_in_errors(technology: Technology) -> bool:
+    """Names such as `go` and `host` would be found in any line."""
+    stated = technology.names or technology.ports or any(rule.whose is Whose.SERVER for rule in technology.log)
+    return bool(stated) or technology.layer in (Layer.STORE, Layer.QUEUE)
 
 
 def ports_of(technology: str) -> tuple[int, ...]:
     """Return the ports on which a technology usually listens."""
-    return tuple(_table()["technology"].get(technology, {}).get("ports", ()))
+    return found.ports if (found := in_use().by_name.get(technology)) else ()
 
 
 def technology_in(text: str) -> str | None:
     """Return the server that a text names first: by its name, its client library, its own wording or its port."""
-    known = _technologies()
+    known = _servers_by_word(in_use())
     named = next((known[word] for word in _names(text[:REACH]) if word in known), None)
     worded = (match.signature.technology for match in matches_in(text) if match.signature.technology)
     ported = (known[port] for port in _PORT.findall(text, 0, REACH) if port in known)

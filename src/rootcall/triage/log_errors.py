@@ -167,6 +167,7 @@ def _observation(survey: Survey, turn: Turn, score: float, *, firm: bool) -> Obs
         part=part,
         bare=bool(example.access and not meaning),
         blames=Blamed(address, technology) if blamed else None,
+        advice=meaning.advice if meaning and condition else None,
         context=tuple(_lead_up(survey, turn)) if score >= NOTABLE and not turn.standing else (),
     )
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from rootcall.core.signal import host_of, is_loopback
 from rootcall.logs import Level, Record, address_in, meaning_of, patterns_of, technology_in
 from rootcall.logs.signatures import matches_in
+from rootcall.technologies import in_use
 from rootcall.triage.graph import Graph
-from rootcall.triage.system_map import POOLERS, SystemMap
+from rootcall.triage.system_map import SystemMap
 
 REACH = 600  # characters of a record that are searched
 LEAD = 70  # characters that are quoted before an address
@@ -141,7 +142,9 @@ def _resolved(party: _Party, record: Record, system: SystemMap) -> LoggedCall | 
     remote = host is not None and not is_loopback(host)
     running = system.running(technology) if technology else []
     # A pooler speaks its database's protocol, so a client's library cannot tell the two apart.
-    poolers = [key for pooler, behind in POOLERS.items() if behind == technology for key in system.running(pooler)]
+    poolers = [
+        key for pooler, behind in in_use().poolers.items() if behind == technology for key in system.running(pooler)
+    ]
     if poolers and caller not in (*poolers, *running):
         return call(poolers[0], guess=True) if len(poolers) == 1 else None
     if running and not (remote and not on_machine and all(system.nodes[key].checked for key in running)):

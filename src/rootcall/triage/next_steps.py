@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from rootcall.core.telemetry import Need, Want
 from rootcall.core.units import listed
+from rootcall.technologies import Advice
 from rootcall.triage.anchor import Standing
+from rootcall.triage.blame import CALLERS_OWN
 from rootcall.triage.certainty import unseen_dependencies
-from rootcall.triage.observations import NOTABLE
+from rootcall.triage.observations import NOTABLE, Observation
 from rootcall.triage.ranking import Ranked, Ranking
 from rootcall.triage.roots import Roots
 from rootcall.triage.scene import Scene
@@ -35,13 +37,20 @@ def wants_of(roots: Roots, ranking: Ranking, scene: Scene) -> Iterator[Want]:
 
 
 def confirm_and_cure(top: Ranked, ranking: Ranking) -> tuple[str, ...]:
-    """What a person can do about a fault, from the first of its findings that names its cause and says."""
+    """What a person can do about a fault, from the first of its findings and logs that names its cause and says."""
     faults = ranking.faults.get(top.component) or [seen for seen in top.observations if seen.score >= NOTABLE]
-    findings = (seen.finding for seen in faults if seen.finding and seen.cause == faults[0].cause)
-    if (finding := next((finding for finding in findings if finding.confirm or finding.cure), None)) is None:
+    if (advice := next(filter(any, (_advice(seen) for seen in faults if seen.cause == faults[0].cause)), None)) is None:
         return ()
-    steps = [f"To confirm it, run for {top.component}: {finding.confirm}"] if finding.confirm else []
-    return (*steps, f"The usual cure: {finding.cure}") if finding.cure else tuple(steps)
+    steps = [f"To confirm it, run for {top.component}: {advice.confirm}"] if advice.confirm else []
+    return (*steps, f"The usual cure: {advice.cure}") if advice.cure else tuple(steps)
+
+
+def _advice(seen: Observation) -> Advice:
+    if seen.finding:
+        return Advice(seen.finding.confirm or "", seen.finding.cure or "")
+    # What an error says of another party is no cure for its writer.
+    of_another = seen.blames and not seen.witness and seen.cause not in CALLERS_OWN
+    return seen.advice.naming({"component": seen.component}) if seen.advice and not of_another else Advice("", "")
 
 
 def next_steps(top: Ranked | None, roots: Roots, ranking: Ranking, scene: Scene) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ import numpy as np
 from rootcall.core.diagnosis import Change, Citation, Fact, Finding, Role
 from rootcall.core.series import Floats
 from rootcall.core.telemetry import Metric
+from rootcall.technologies import Advice
 
 FAINT = 0.01  # an observation that scores less changes no ranking
 NOTABLE = 0.2  # one that scores less is not worth a sentence
@@ -93,6 +94,8 @@ class Observation:
     """What a report says of it, where that is already written."""
     finding: Finding | None = None
     change: Change | None = None
+    advice: Advice | None = None
+    """What to do about a condition that was found in a log."""
     context: tuple[Fact, ...] = ()
     """What goes with it in a report, such as the lines just before the first error."""
 

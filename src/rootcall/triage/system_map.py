@@ -11,14 +11,13 @@ from rootcall.core.entities import VAGUE_KINDS, Entity, Relation, same_place
 from rootcall.core.signal import Signal, Subject, host_of, is_loopback, workload_of
 from rootcall.core.telemetry import Telemetry
 from rootcall.logs import technology_in
+from rootcall.technologies import Catalogue, in_use
 from rootcall.triage.graph import Link
 
 _CLUSTER_NAME = re.compile(r"([\w-]+)(?:\.([\w-]+))?(?:\.svc(?:\..*)?)?")
 _QUALIFIED = re.compile(r"[./]")
 _MACHINES = ("Host", "Node", "Instance")
 _NOT_SOFTWARE = ("ConfigMap", "Secret", "PersistentVolumeClaim", "PersistentVolume", "Namespace", "ServiceAccount")
-_PROXIES = ("nginx", "haproxy", "caddy", "traefik", "envoy", "varnish")
-POOLERS = {"pgbouncer": "postgres", "pgpool": "postgres", "proxysql": "mysql"}  # each exists to call the other
 
 
 @dataclass(eq=False)
@@ -113,14 +112,14 @@ class SystemMap:
         for node in self._all:
             words = (node.technology,) if node.technology else re.split(r"[\W_]+", node.subject.name.lower())
             if node.technology or node.subject.kind not in _NOT_SOFTWARE:
-                for technology in {_technology(word) for word in words}:
+                for technology in {_technology(word, in_use()) for word in words}:
                     found[bool(node.technology)][technology].append(node.key)
         return found
 
     @cached_property
     def proxies(self) -> frozenset[str]:
         """The entities that only pass requests on, so that their symptoms are those of what lies behind them."""
-        return frozenset(key for technology in _PROXIES for key in self.running(technology))
+        return frozenset(key for technology in in_use().proxies for key in self.running(technology))
 
     def namesakes(self, name: str) -> list[Subject]:
         """The entities of this name in any cluster and namespace."""
@@ -210,13 +209,13 @@ class SystemMap:
             yield Link(self.key_of(edge.source), edge.relation, self.key_of(edge.target), edge.guess)
         for relation, pairs in ((Relation.CALLS, telemetry.edges), (Relation.RUNS_ON, telemetry.placement)):
             yield from (Link(self.key(source), relation, self.key(target)) for source, target in pairs)
-        for pooler, database in POOLERS.items():
+        for pooler, database in in_use().poolers.items():
             if (poolers := self.running(pooler)) and len(databases := self.running(database)) == 1:
                 yield from (Link(key, Relation.CALLS, databases[0], guess=True) for key in poolers)
 
 
 @lru_cache(maxsize=4096)
-def _technology(word: str) -> str:
+def _technology(word: str, _catalogue: Catalogue) -> str:
     """One name for each piece of software: `mariadb` is `mysql`."""
     return (word.isalpha() and technology_in(word)) or word
 

@@ -5,9 +5,15 @@ import pytest
 
 from lab.servers import free_port, wait_for
 from rootcall.plugin import BackendError, InputError
+from rootcall.technologies import in_use
 from tests.support.systems import System, blamed, said
 
 pytestmark = pytest.mark.servers
+
+
+def warn_at(level, name, monkeypatch):
+    rules = in_use().by_name["postgres"].rule
+    monkeypatch.setitem(rules, name, rules[name].model_copy(update={"warning": level}))
 
 
 def test_an_idle_pair_is_healthy_and_says_what_was_looked_at(database):
@@ -110,7 +116,7 @@ def test_commits_that_wait_for_a_missing_synchronous_replica_are_found(pair, dat
 
 
 def test_a_lagging_replica_is_seen_from_either_side_and_blamed_once(pair, database, monkeypatch):
-    monkeypatch.setattr("rootcall.packs.postgres.checks.BEHIND", 1000)
+    warn_at(1000, "replay_lag", monkeypatch)
     pair.pause_replay()
     assert [one.component for one in database.investigate().suspects if one.score] == ["orders-replica"]
     report = System("postgres", {"url": pair.primary.url(user="rootcall")}).investigate()
@@ -119,7 +125,7 @@ def test_a_lagging_replica_is_seen_from_either_side_and_blamed_once(pair, databa
 
 
 def test_a_slot_that_nobody_reads_is_found(pair, database, monkeypatch):
-    monkeypatch.setattr("rootcall.packs.postgres.checks.RETAINED", 1000)
+    warn_at(1000, "idle_slot_wal", monkeypatch)
     pair.primary.run("SELECT pg_create_physical_replication_slot('old_replica', true)")
     try:
         pair.primary.run("INSERT INTO orders (note) SELECT 'x' FROM generate_series(1, 100)")
@@ -128,6 +134,7 @@ def test_a_slot_that_nobody_reads_is_found(pair, database, monkeypatch):
         pair.primary.run("SELECT pg_drop_replication_slot('old_replica')")
     assert blamed(report) == ("orders-db", "abandoned_slot")
     assert "old_replica" in said(report)
+    assert "pg_replication_slots" in report.diagnosis.next_steps[0]
 
 
 def test_a_primary_that_is_down_is_blamed_and_not_its_cut_off_replica(pair, database):

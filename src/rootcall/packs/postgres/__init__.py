@@ -8,12 +8,13 @@ from typing import Any
 from rootcall.core.values import validated
 from rootcall.packs.postgres import reads
 from rootcall.packs.postgres.actions import ReplayResume, TerminateBackend
-from rootcall.packs.postgres.checks import CAUSES, gather
+from rootcall.packs.postgres.checks import gather
 from rootcall.packs.postgres.server import Server
 from rootcall.packs.postgres.settings import Settings
 from rootcall.packs.postgres.skill import skill_of
 from rootcall.packs.postgres.tools import UNPRIVILEGED, tools_of
 from rootcall.plugin import BackendError, Pack
+from rootcall.technologies import in_use
 
 
 def load(raw: Mapping[str, Any]) -> Pack:
@@ -30,7 +31,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
         feed=partial(gather, servers, settings),
         skills=[skill_of(servers, settings, [one.name for one in tools if one.for_model])],
         actions=[ReplayResume(servers, settings), TerminateBackend(servers, settings)],
-        causes=CAUSES,
+        causes=in_use().by_name["postgres"].causes,
         probe=probe,
         secrets=[secret for server in servers.values() for secret in server.secrets],
     )

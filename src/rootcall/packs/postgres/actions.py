@@ -8,7 +8,7 @@ from pydantic import Field
 from rootcall.core.units import Unit, plural, quantity
 from rootcall.core.values import Strict
 from rootcall.packs.postgres import reads
-from rootcall.packs.postgres.checks import BEHIND, chain_text, replay_text, session_text, why_not_resume
+from rootcall.packs.postgres.checks import chain_text, replay_text, rule, session_text, why_not_resume
 from rootcall.packs.postgres.server import Row, Server, chosen
 from rootcall.packs.postgres.settings import Settings
 from rootcall.plugin import Action, BackendError, Order, Plan, RefusedError, Sample
@@ -115,7 +115,8 @@ class ReplayResume(_Action[OnServer]):
         if not (recovery := await self._recovery(order)):
             return Sample(False, "It is no longer a replica.")
         left, delayed = recovery["unreplayed_bytes"], "apply_delay" in recovery
-        caught_up = recovery["replayed_to"] >= order.plan.baseline["received_to"] and left <= BEHIND
+        close = left <= (rule("replay_lag").warning or 0)
+        caught_up = recovery["replayed_to"] >= order.plan.baseline["received_to"] and close
         # With nothing coming in, nothing is left to replay, and that is no recovery.
         cut_off = recovery.get("should_stream") and "receiver" not in recovery
         good = recovery["replay"] == "not paused" and (caught_up or delayed) and not cut_off

@@ -14,23 +14,20 @@ from rootcall.packs.postgres.settings import Settings
 from rootcall.packs.postgres.tools import UNPRIVILEGED
 from rootcall.plugin import ActionCall, Entity, Evidence, Finding, Reader, Role, Scope, Severity, Telemetry
 from rootcall.plugin.facts import fact_about
+from rootcall.technologies import Rule, in_use
 
-MIB = 2**20
-BEHIND = 64 * MIB  # four WAL segments; a replica that keeps up is seldom one behind
-RETAINED = 1024 * MIB  # PostgreSQL's own default for all the WAL that it keeps
-CROWDED, FULL = 0.8, 0.95  # of the connections that ordinary roles may have
 TRANSACTION_IDS = 2**31  # at this age the server stops taking writes
-WRAPAROUND = 0.5  # of that; autovacuum steps in at a tenth, so by now it is failing
 BACKUPS = ("pg_dump", "pg_dumpall", "pg_restore", "pg_basebackup", "pgbackrest", "barman")  # idle by design
 
-CAUSES = {
-    "replay_paused": "a PostgreSQL replica has been told to stop replaying",
-    "replication_broken": "a PostgreSQL replica receives nothing, or commits wait for one",
-    "lock_chain": "one PostgreSQL session holds a lock that others wait for",
-    "slow_statement": "a SQL statement runs for very long",
-    "abandoned_slot": "a replication slot that nobody reads keeps WAL on the disk",
-    "wraparound": "PostgreSQL is running out of transaction ids",
-}
+
+def rule(name: str) -> Rule:
+    """Thresholds, causes and cures are in technologies/postgres.toml."""
+    return in_use().by_name["postgres"].rule[name]
+
+
+def _crossed(name: str, level: float) -> Severity | None:
+    thresholds = ((Severity.CRITICAL, rule(name).critical), (Severity.WARNING, rule(name).warning))
+    return next((severity for severity, threshold in thresholds if threshold is not None and level > threshold), None)
 
 
 @dataclass(frozen=True)
@@ -43,10 +40,17 @@ class Seen:
     def __getitem__(self, part: str) -> Any:
         return self.evidence.data[part]
 
-    def finding(self, severity: Severity, cause: str, text: str, *rows: Row, **more: Any) -> Finding:
-        fact = fact_about(self.evidence, text, *rows)
-        known = {"subject": self.server.subject, "role": Role.CONDITION, "observation": fact}
-        return Finding(severity=severity, cause=cause, **known | more)
+    def finding(self, severity: Severity, broken: Rule, text: str, *rows: Row, **more: Any) -> Finding:
+        return Finding(
+            subject=self.server.subject,
+            severity=severity,
+            role=Role.CONDITION,
+            observation=fact_about(self.evidence, text, *rows),
+            cause=broken.cause,
+            confirm=broken.confirm or None,
+            cure=broken.cure or None,
+            **more,
+        )
 
 
 async def gather(servers: Mapping[str, Server], settings: Settings, _: Scope, read: Reader) -> Telemetry:
@@ -135,7 +139,9 @@ def _refusal(seen: Seen) -> Finding:
     cause, said = seen["refusal"]["cause"], seen["refusal"]["said"]
     # From here, a server that is down looks just like a wrong port.
     inferred = cause == "dependency_down"
-    return seen.finding(Severity.CRITICAL, cause, f"rootcall {said}.", seen["refusal"], inferred=inferred)
+    confirm, cure = in_use().by_name["postgres"].advice(cause) or ("", "")
+    broken = Rule(cause=cause, confirm=confirm, cure=cure)
+    return seen.finding(Severity.CRITICAL, broken, f"rootcall {said}.", seen["refusal"], inferred=inferred)
 
 
 def _replay(seen: Seen, family: Sequence[Seen]) -> Iterator[Finding]:
@@ -147,35 +153,37 @@ def _replay(seen: Seen, family: Sequence[Seen]) -> Iterator[Finding]:
         harm = why_not_resume(recovery, seen["sizes"], [other["sizes"] for other in family if not other["recovery"]])
         yield seen.finding(
             Severity.CRITICAL if recovery["unreplayed_bytes"] else Severity.WARNING,
-            "replay_paused",
+            Rule(cause=rule("replay_paused").cause) if harm else rule("replay_paused"),
             text + (f" Do not resume it: {harm}." if harm else ""),
             recovery,
             remedy=None if harm else ActionCall(name="db.replay_resume", parameters={"server": name}),
         )
-    elif recovery["unreplayed_bytes"] > BEHIND and "apply_delay" not in recovery:
-        yield seen.finding(Severity.WARNING, "replication_lag", text, recovery)
+    elif (severity := _crossed("replay_lag", recovery["unreplayed_bytes"])) and "apply_delay" not in recovery:
+        yield seen.finding(severity, rule("replay_lag"), text, recovery)
     if recovery.get("should_stream") and "receiver" not in recovery:
         text = f"{name} is set to stream from a primary, and has no WAL receiver running."
-        yield seen.finding(Severity.WARNING, "replication_broken", text, recovery)
+        yield seen.finding(Severity.WARNING, rule("not_streaming"), text, recovery)
 
 
 def _replicas(seen: Seen, family: Sequence[Seen], settings: Settings) -> Iterator[Finding]:
     name = seen.server.name
     # A replica that is read directly speaks for itself.
-    accounted = sum(other["recovery"].get("unreplayed_bytes", 0) > BEHIND / 2 for other in family if other is not seen)
-    behind = [row for row in seen["replicas"] if row["behind_bytes"] > BEHIND]
+    unreplayed = (other["recovery"].get("unreplayed_bytes", 0) for other in family if other is not seen)
+    accounted = sum(bool(_crossed("replay_lag", 2 * count)) for count in unreplayed)
+    behind = [row for row in seen["replicas"] if _crossed("replay_lag", row["behind_bytes"])]
     if len(behind) > accounted:
         each = [f"{row.get('replica', 'one')} at {row.get('address', 'its own host')}" for row in behind]
         text = f"Replicas are up to {_bytes(behind[0]['behind_bytes'])} behind {name}: {listed(each)}."
-        yield seen.finding(Severity.WARNING, "replication_lag", text, *behind[:4])
+        yield seen.finding(Severity.WARNING, rule("replay_lag"), text, *behind[:4])
     for row in [row for row in seen["unconfirmed"] if row["state_seconds"] >= settings.lock_wait][:1]:
         waited = _seconds(row["state_seconds"])
         text = f"Commits on {name} wait for a synchronous replica; {session_text(row)} has waited {waited}."
         since = seen.evidence.time - row["state_seconds"]
-        yield seen.finding(Severity.CRITICAL, "replication_broken", text, row, since=since)
-    for row in [row for row in seen["slots"] if not row["active"] and row.get("retained_bytes", 0) > RETAINED][:1]:
+        yield seen.finding(Severity.CRITICAL, rule("commit_wait"), text, row, since=since)
+    idle = (row for row in seen["slots"] if not row["active"])
+    for row in [row for row in idle if _crossed("idle_slot_wal", row.get("retained_bytes", 0))][:1]:
         text = f"Nothing reads the slot {row['slot']} on {name}, which keeps {_bytes(row['retained_bytes'])} of WAL."
-        yield seen.finding(Severity.WARNING, "abandoned_slot", text, row)
+        yield seen.finding(Severity.WARNING, rule("idle_slot_wal"), text, row)
 
 
 def _locks(seen: Seen, settings: Settings) -> Iterator[Finding]:
@@ -188,7 +196,7 @@ def _locks(seen: Seen, settings: Settings) -> Iterator[Finding]:
         cure = ActionCall(name="db.terminate_backend", parameters={"server": seen.server.name, "pid": head["pid"]})
         yield seen.finding(
             Severity.CRITICAL,
-            "lock_chain",
+            rule("lock_wait"),
             f"{chain_text(chain)}.",
             head,
             chain["waiters"][0],
@@ -201,13 +209,12 @@ def _locks(seen: Seen, settings: Settings) -> Iterator[Finding]:
 def _resources(seen: Seen, settings: Settings) -> Iterator[Finding]:
     about, name = seen["server"], seen.server.name
     used, limit = about["connections"], about["connection_limit"]
-    if used > CROWDED * limit:
+    if severity := _crossed("connections", used / max(limit, 1)):
         text = f"{name} has {used} of its {limit} connections in use; {group_text(seen['connections'][0])}."
-        severity = Severity.CRITICAL if used > FULL * limit else Severity.WARNING
-        yield seen.finding(severity, "connection_exhaustion", text, about, seen["connections"][0])
-    if (age := about["transaction_id_age"]) > WRAPAROUND * TRANSACTION_IDS:
+        yield seen.finding(severity, rule("connections"), text, about, seen["connections"][0])
+    if severity := _crossed("transaction_id_age", (age := about["transaction_id_age"]) / TRANSACTION_IDS):
         text = f"The oldest unfrozen transaction id on {name} is {age} transactions old."
-        yield seen.finding(Severity.WARNING, "wraparound", text, about)
+        yield seen.finding(severity, rule("transaction_id_age"), text, about)
     heads = {chain["head"]["pid"] for chain in seen["chains"]}
     for row in seen["slowest"]:
         if row["state_seconds"] > settings.slow and row["pid"] not in heads:
@@ -215,7 +222,7 @@ def _resources(seen: Seen, settings: Settings) -> Iterator[Finding]:
                 f"On {name}, {session_text(row)} has run `{row.get('statement')}` for {_seconds(row['state_seconds'])}."
             )
             since = seen.evidence.time - row["state_seconds"]
-            yield seen.finding(Severity.WARNING, "slow_statement", text, row, since=since)
+            yield seen.finding(Severity.WARNING, rule("longest_statement"), text, row, since=since)
 
 
 def _health(seen: Seen) -> str:

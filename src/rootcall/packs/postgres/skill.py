@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from rootcall.core.times import HOUR, MINUTE
 from rootcall.core.units import Unit
@@ -23,17 +24,17 @@ def skill_of(servers: Mapping[str, Server], settings: Settings, callbacks: Seque
     first, *others = servers.values()
     gauges = (
         Gauge("unreadable", critical=0, cause="dependency_down"),
-        Gauge("connections", warning=checks.CROWDED, critical=checks.FULL, fills=True, cause="connection_exhaustion"),
-        Gauge("lock_wait", Unit.SECONDS, settings.lock_wait, max(MINUTE, settings.lock_wait), cause="lock_chain"),
-        Gauge("commit_wait", Unit.SECONDS, critical=settings.lock_wait, cause="replication_broken"),
-        Gauge("longest_statement", Unit.SECONDS, warning=settings.slow, cause="slow_statement"),
-        Gauge("oldest_transaction", Unit.SECONDS, warning=max(HOUR, settings.slow), cause="slow_statement"),
-        Gauge("replay_paused", critical=0, cause="replay_paused"),
-        Gauge("not_streaming", warning=0, cause="replication_broken"),
-        Gauge("replay_lag", Unit.BYTES, warning=checks.BEHIND, cause="replication_lag"),
-        Gauge("replica_lag", Unit.BYTES, warning=checks.BEHIND, cause="replication_lag"),
-        Gauge("idle_slot_wal", Unit.BYTES, warning=checks.RETAINED, cause="abandoned_slot"),
-        Gauge("transaction_id_age", warning=checks.WRAPAROUND, critical=0.8, fills=True, cause="wraparound"),
+        _gauge("connections", unit=Unit.NONE, fills=True),
+        _gauge("lock_wait", warning=settings.lock_wait, critical=max(MINUTE, settings.lock_wait)),
+        _gauge("commit_wait", critical=settings.lock_wait),
+        _gauge("longest_statement", warning=settings.slow),
+        replace(_gauge("longest_statement", warning=max(HOUR, settings.slow)), name="oldest_transaction"),
+        _gauge("replay_paused"),
+        _gauge("not_streaming"),
+        _gauge("replay_lag"),
+        replace(_gauge("replay_lag"), name="replica_lag"),
+        _gauge("idle_slot_wal"),
+        _gauge("transaction_id_age", unit=Unit.NONE, fills=True),
     )
     hosts = dict.fromkeys(Subject(kind="Host", name=server.host) for server in servers.values())
     return Skill(
@@ -45,6 +46,11 @@ def skill_of(servers: Mapping[str, Server], settings: Settings, callbacks: Seque
         callbacks=callbacks,
         guidance=GUIDANCE,
     )
+
+
+def _gauge(name: str, **more: Any) -> Gauge:
+    rule = checks.rule(name)
+    return replace(Gauge(name, rule.unit, rule.warning, rule.critical, cause=rule.cause), **more)
 
 
 async def _snapshot(servers: Mapping[str, Server]) -> list[Reading]:

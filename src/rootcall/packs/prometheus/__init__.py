@@ -12,18 +12,17 @@ from rootcall.packs.prometheus.settings import Settings
 from rootcall.packs.prometheus.skill import skill_of
 from rootcall.packs.prometheus.tools import PrometheusTools
 from rootcall.plugin import Pack
-from rootcall.technologies import load_catalogue
+from rootcall.technologies import in_use
 
 
 def load(raw: Mapping[str, Any]) -> Pack:
     settings = validated(Settings, raw, "packs.prometheus")
-    api, catalogue = Api(settings), load_catalogue(settings.technologies)
+    api, catalogue = Api(settings), in_use()
     return Pack(
         name="prometheus",
         tools=PrometheusTools(api, settings).tools(),
         feed=partial(gather, settings, catalogue.technologies),
         follow_up=partial(follow_up, settings, catalogue.technologies),
-        problems=catalogue.problems,
         skills=[skill_of(name, api, queries) for name, queries in settings.watch.items()],
         probe=api.probe,
         secrets=settings.secrets,

@@ -46,7 +46,7 @@ class Settings(Connection):
     queries: tuple[Query, ...] = ()
     discover: bool = True
     technologies: Names = ()
-    """Files that describe more software, or folders of them."""
+    """The same as the top-level `technologies`, and read with it."""
     query_budget: int = Field(90, ge=0)
     scope_labels: Names = ("cluster", "namespace", "env", "environment")
     watch: dict[str, tuple[Watched, ...]] = Field(default_factory=dict)

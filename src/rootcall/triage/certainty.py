@@ -132,7 +132,7 @@ def unseen_dependencies(name: str, ranking: Ranking, scene: Scene) -> list[str]:
 def confidence_of(ranked: Ranked, basis: Basis, rival: float, ranking: Ranking, scene: Scene) -> float:
     """`rival` is the best score of a suspect that may be the cause instead."""
     name, limits = ranked.component, [CONFIDENCE[basis], AT_MOST.get(ranking.ties.of(ranked.component), 1.0)]
-    if ranking.weighed and ranking.weighed.best.change.component == name:
+    if ranking.weighed and ranking.weighed.best.change.component == name and basis is not Basis.CONDITION:
         limits.append(CONTESTED + (1 - CONTESTED) * ranking.weighed.share**2)
     if faults := ranking.faults.get(name):
         timely = not scene.alerts or any(ranking.ties.in_time(seen) or seen.alerted for seen in faults)

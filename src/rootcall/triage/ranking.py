@@ -257,7 +257,7 @@ def _blame_change(best: Candidate, parts: Parts, ties: Ties, board: Board) -> Ti
         parts[name] = {sign: score * (1 - weights.EXPLAINED) for sign, score in parts[name].items()}
     if best.place is Place.OWN:
         return ties
-    by_edge = best.place in (Place.CALLEE, Place.CALLER) and ties.of(victims[0]) is not Tie.TIME
+    by_edge = changed in ties.dependencies and best.place is not Place.UNKNOWN and ties.of(victims[0]) is not Tie.TIME
     return replace(ties, through={changed: Tie.DEPENDENCY if by_edge else Tie.TIME})
 
 

@@ -46,6 +46,7 @@ class Trouble(Enum):
     FAILING = auto()
     LOADED = auto()  # slow, or short of a resource
     UNCALLED = auto()
+    BROKEN = auto()  # in some other way, which only a setting can bring about from outside
 
 
 class Place(Enum):
@@ -101,37 +102,44 @@ def weigh_changes(
     `root` to be broken. Returns None if no change is likelier than none at all."""
     # A probe's target is only an address. Whatever is wrong with it is wrong with what serves it.
     probed = root in scene.anchor.entities and scene.subject(root).kind == "Host" and root not in known
-    if (trouble := Trouble.FAILING if probed else _trouble_of(roots[root], fault)) is None:
-        return None
+    trouble = Trouble.FAILING if probed else _trouble_of(roots[root], fault)
     firsts = {name: first for name in roots if (first := _clearest(board.observations[name]))}
     if root not in firsts:
         return None
     fellows = [name for name, first in firsts.items() if abs(first.since - firsts[root].since) <= 2 * board.lag]
     weigher = _Weigher(root, trouble, firsts[root], fellows, board, known, scene)
     nearest = sorted(board.by_sign[Sign.CHANGE], key=lambda seen: abs(seen.since - firsts[root].since))[:MOST_CHANGES]
-    candidates: dict[str, Candidate] = {}
-    for candidate in sorted(filter(None, map(weigher.candidate, nearest)), key=lambda candidate: -candidate.odds):
-        candidates.setdefault(candidate.change.component, candidate)
-    if not candidates:
+    candidates = _distinct(sorted(filter(None, map(weigher.candidate, nearest)), key=lambda found: -found.odds))
+    if not candidates or (trouble is Trouble.BROKEN and len(candidates[0].covers) < 2):
         return None
-    best, *rivals = candidates.values()
-    unchanged = weights.UNCHANGED_CONDITION if fault and trouble is Trouble.LOADED else weights.UNCHANGED
+    best, *rivals = candidates
+    unchanged = weights.UNCHANGED_CONDITION if fault and trouble is not Trouble.FAILING else weights.UNCHANGED
     if best.place is Place.OWN:
         unchanged = 0.0  # how far its own change counts is for the confidence table to say
-    total = unchanged + sum(candidate.odds for candidate in candidates.values())
+    total = unchanged + sum(candidate.odds for candidate in candidates)
     return Weighed(best, rivals, best.odds / total) if best.odds > unchanged else None
 
 
-def _trouble_of(parts: Mapping[Sign, float], fault: Observation | None) -> Trouble | None:
-    """Return the kind of trouble, if it is one that a change elsewhere can bring about."""
+def _distinct(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Keep the first for each entity, and for each edit that is put down to several."""
+    kept, told = [], set[object]()
+    for candidate in candidates:
+        seen = candidate.change
+        marks = {seen.component, (seen.since, seen.fact or seen.text)}
+        kept += [candidate] if told.isdisjoint(marks) else []
+        told |= marks
+    return kept
+
+
+def _trouble_of(parts: Mapping[Sign, float], fault: Observation | None) -> Trouble:
     if fault and fault.cause in _OVERLOADS:
         return Trouble.LOADED
-    if fault and fault.cause not in (None, "errors", "code_error", "delay"):
-        return None
+    if fault and (fault.cause not in (None, "errors", "code_error", "delay") or fault.witness):
+        return Trouble.BROKEN
     if fault and fault.sign is Sign.LOGGED:
-        return Trouble.FAILING if fault.witness is None else None
+        return Trouble.FAILING
     signs = [sign for sign in parts if sign not in (Sign.CHANGE, Sign.FINDING)]
-    return _TROUBLES.get(max(signs, key=parts.__getitem__)) if signs else None
+    return _TROUBLES.get(max(signs, key=parts.__getitem__), Trouble.BROKEN) if signs else Trouble.BROKEN
 
 
 def _clearest(observations: Sequence[Observation]) -> Observation | None:
@@ -180,8 +188,10 @@ class _Weigher:
         if changed == name:
             return Place.OWN, 1.0
         setting = change.change is not None and change.change.kind in _SETTINGS
-        if setting and changed not in scene.measured and changed not in known:
+        if setting and changed not in scene.measured and (changed not in known or name in known.callers(changed)):
             return Place.SHARED, weights.SHARED_CHANGE
+        if self.trouble is Trouble.BROKEN:
+            return None
         # A callee that is timed, and no slower, has not slowed its caller, unless what it serves is settings.
         possible = setting or self.trouble is Trouble.FAILING or changed not in self.board.metrics.latencies
         if hops := self._hops(changed, name):

@@ -50,6 +50,20 @@ def test_a_config_edit_is_put_down_to_the_workloads_that_use_it():
     assert "ConfigMap flags was edited by kubectl-edit" in said(report)
 
 
+@pytest.mark.parametrize(("worker", "blamed"), [(crashing(), ["flags"]), (None, ["api"])], ids=["both", "one"])
+def test_a_shared_config_map_is_the_one_cause_if_several_of_its_users_break(worker, blamed):
+    edited = {"creationTimestamp": ago(300), "managedFields": [{"manager": "kubectl-edit", "time": ago(110)}]}
+    uses = {"envFrom": [{"configMapRef": {"name": "flags"}}]}
+    api, worker = (
+        run(deployment("api", **uses), crashing(), age=100),
+        run(deployment("worker", **uses), worker, age=100),
+    )
+    report = investigated([*api, *worker, manifest("ConfigMap", "flags", edited)])
+    assert [fault.component for fault in report.diagnosis.faults] == blamed
+    assert "ConfigMap flags was edited by kubectl-edit" in said(report)
+    assert not report.diagnosis.hypotheses
+
+
 def test_a_rollout_of_a_namesake_in_another_namespace_is_not_evidence():
     elsewhere = inside("staging", rolled("api"))
     report = investigated([*run(deployment("api"), crashing(), age=100), *elsewhere])

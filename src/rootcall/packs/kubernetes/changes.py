@@ -52,20 +52,41 @@ def edits_of(cluster: Cluster) -> Iterator[Edit]:
         yield from edits
 
 
-def _own_edits(cluster: Cluster) -> Iterator[Edit]:
+def _users(cluster: Cluster) -> dict[tuple[str, str, str], list[Resource]]:
+    """The workloads behind each Service, and those that use each ConfigMap and Secret."""
     users: dict[tuple[str, str, str], list[Resource]] = defaultdict(list)
     for workload in cluster.workloads:
-        yield from _rollouts_and_scaling(cluster, workload)
         used = {(kind, workload.namespace, name) for kind, name, _ in references(workload.template)}
         for key in (*used, *(service.key for service in cluster.services(workload))):
             users[key].append(workload)
+    return users
+
+
+def shared_settings(cluster: Cluster) -> dict[Resource, list[Resource]]:
+    """Return the edited ConfigMaps that several workloads use, with those. One that is named after a workload or a
+    Service is left out, since the map would take it for that."""
+    edited = [settings for settings in cluster.all("ConfigMap") if settings.changed > settings.created]
+    users = _users(cluster) if edited else {}
+    taken = {resource.key[1:] for resource in (*cluster.workloads, *cluster.all("Service"))}
+    return {
+        settings: users[settings.key]
+        for settings in edited
+        if len(users.get(settings.key, ())) > 1 and settings.key[1:] not in taken
+    }
+
+
+def _own_edits(cluster: Cluster) -> Iterator[Edit]:
+    users, shared = _users(cluster), shared_settings(cluster)
+    for workload in cluster.workloads:
+        yield from _rollouts_and_scaling(cluster, workload)
     for resource in cluster.all("ConfigMap", "Service", "NetworkPolicy", "Ingress", "HTTPRoute", "ResourceQuota"):
         fresh = resource.kind in ("NetworkPolicy", "ResourceQuota")  # for these, coming to exist is the change
         if resource.changed > resource.created or fresh:
             who = f" by {manager}" if (manager := resource.last_edit.text("manager")) else ""
             what = f"{resource} was {'edited' if resource.changed > resource.created else 'created'}{who}"
             what += f" ({drift})" if (drift := resource.annotation(DRIFT)) else ""
-            for about in users.get(resource.key) or _governed(cluster, resource):
+            touched = users.get(resource.key) or _governed(cluster, resource)
+            for about in [resource, *touched] if resource in shared else touched:
                 quote = resource.last_edit.quote("time") or resource.quote("metadata.name")
                 yield Edit(about, resource.changed, what, quote, Brought(kind=ChangeKind.CONFIG))
     for node in cluster.all("Node"):

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from rootcall.core.entities import same_entity
 from rootcall.packs.kubernetes.addresses import resolved
+from rootcall.packs.kubernetes.changes import shared_settings
 from rootcall.packs.kubernetes.checks.context import Context
 from rootcall.packs.kubernetes.checks.databases import technology_of
 from rootcall.packs.kubernetes.checks.dns import dns_server
@@ -161,6 +162,8 @@ def _related(context: Context) -> Iterator[tuple[Resource, Relation, Resource | 
             for name in claims_of(pod):
                 if claim := cluster.find("PersistentVolumeClaim", pod.namespace, name):
                     yield workload, Relation.USES, claim, claim.quote("metadata.name")
+    for settings, users in shared_settings(cluster).items():
+        yield from ((workload, Relation.USES, settings, settings.quote("metadata.name")) for workload in users)
     for service in cluster.all("Service"):
         if len(backends := cluster.backends(service)) > 1:
             yield from ((service, Relation.USES, backend, service.quote("spec.selector")) for backend in backends)

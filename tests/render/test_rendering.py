@@ -58,6 +58,30 @@ def test_a_change_on_another_day_has_its_date(report):
     assert timeline == ["2026-02-28 22:00:00 Rolled out. [e1]", "03:00:00 The trouble began."]
 
 
+@pytest.mark.parametrize(
+    ("url", "links"),
+    [
+        ("https://ci.example/runs/7?a=1&b=2", True),
+        ("javascript:alert(1)", False),
+        ('https://ci.example/"><script>', False),
+        ("https://ci.example@elsewhere.example/", False),
+    ],
+)
+def test_a_change_shows_its_kind_version_author_and_web_link(report, url, links):
+    known = {"kind": "deploy", "version": "1.5", "previous_version": "1.4", "commit": "2b" * 20, "author": "<b>ana"}
+    fact = Fact(text="Rolled out.", citations=(Citation(evidence="e1", quote="x"),))
+    change = Change(
+        subject=Subject(kind="Service", name="cart"), time=report.onset - 9, observation=fact, url=url, **known
+    )
+    report = report.model_copy(update={"changes": (change,)})
+    line = "02:59:51 Deploy: Rolled out. Version 1.4 → 1.5. Commit 2b2b2b2. By <b>ana. [e1]"
+    assert dict(sections(report))["What changed"][0] == (f"{line} {url}" if links else line)
+    assert (f"By \\<b\\>ana. \\[e1\\] <{url}>\n" in markdown(report)) == links
+    assert "By &lt;b&gt;ana." in html(report)
+    assert ('<a href="https://ci.example/runs/7?a=1&amp;b=2"' in html(report)) == links
+    assert links or ("ci.example" not in html(report) + markdown(report) and "javascript" not in html(report))
+
+
 def test_a_sparkline_shows_a_step_and_a_gap_but_not_noise():
     assert sparkline([1, 1, None, 9], 4) == "▁▁ █"
     assert sparkline([100, 100.2, 99.9, 100], 4) == "▁▁▁▁"

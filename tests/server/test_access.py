@@ -15,11 +15,11 @@ LEAST = {
     "viewer": """GET me, GET /api/model, GET cases, GET cases/{id}, GET cases/{id}/events,
         GET cases/{id}/chat/{question}, GET cases/{id}/evidence, GET cases/{id}/evidence/{evidence},
         GET cases/{id}/export, GET approvals, GET proposals, GET proposals/{token}, GET halt,
-        GET watchers, GET notifications, GET schedules""",
+        GET changes, GET watchers, GET notifications, GET schedules""",
     "operator": """POST webhooks/alertmanager, POST webhooks/grafana, POST webhooks/robusta, POST /api/investigate,
         POST /api/stream/investigate, POST /api/chat, POST cases, POST cases/{id}/chat, POST cases/{id}/cancel,
         POST cases/{id}/feedback, POST cases/{id}/redeliver, POST proposals/{token}/dry-run, POST halt,
-        GET /external/next, POST /external/reply, POST watchers/{name}/run, POST schedules/{name}/run""",
+        POST changes, GET /external/next, POST /external/reply, POST watchers/{name}/run, POST schedules/{name}/run""",
     "approver": "POST approvals/{id}/{decision}, POST proposals/{token}/{decision}",
     "admin": "GET tokens, POST tokens, DELETE tokens/{name}, GET audit, DELETE halt",
 }

@@ -111,6 +111,12 @@ def test_a_change_to_a_namesake_elsewhere_is_not_on_the_timeline_or_the_map():
         assert [scene.map.key_of(change.subject) for change in scene.changes] == ["api", "flags"]
 
 
+def test_a_change_in_another_cluster_is_told_apart_only_by_the_signal():
+    changes = tuple(told("pushed", subject=thing("api", "Service", cluster=name), text=name) for name in ("eu", "us"))
+    assert not scene_of(alert(service="web"), changes=changes).changes
+    assert scene_of(alert(service="web", cluster="eu"), changes=changes).changes == changes[:1]
+
+
 def test_changes_in_two_namespaces_are_not_guessed_onto_a_bare_name():
     changes = (recorded("api", "shop"), recorded("api", "staging"))
     assert not scene_of(alert(service="web"), entities=(), edges=(("web", "api"),), changes=changes).changes

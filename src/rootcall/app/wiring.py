@@ -230,6 +230,7 @@ async def _desk(options: Options, config: Config, more: Sequence[Pack]) -> Async
             causes=CAUSES | {label: text for pack in packs for label, text in pack.causes.items()} | config.causes,
             actions=catalogue.schemas() if options.use_model else {},
             remedies=replace(remedies, actions={}) if options.bundle else remedies,
+            reads_changes=not options.bundle,
             listener=options.listener,
             approver=options.approver,
             url=config.server.url and config.server.url.rstrip("/"),

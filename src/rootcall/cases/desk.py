@@ -10,6 +10,7 @@ from pydantic import Field
 from rootcall.agent.models import Model
 from rootcall.agent.roles import Budget, Prompts
 from rootcall.core.access import Caller
+from rootcall.core.changes import STORE_TOOL
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.events import EventKind
 from rootcall.core.report import CaseStatus
@@ -20,6 +21,7 @@ from rootcall.core.values import Strict
 from rootcall.gateway import Approver, Gateway, Ledger, Listener, Redactor, Toolbox
 from rootcall.knowledge.settings import KnowledgeSettings
 from rootcall.plugin import ActionSchema, Destination, Pack
+from rootcall.plugin.changes import changes_tool
 from rootcall.remedy.settings import Remedies
 from rootcall.store import CaseRecord, Store
 
@@ -61,6 +63,8 @@ class Desk:
     url: str | None = None
     """Where the server's pages are."""
     evidence_cap: int | None = None
+    reads_changes: bool = False
+    """Whether cases see the changes that are recorded in the store. A replay does not."""
 
     @property
     def destinations(self) -> dict[str, Destination]:
@@ -76,6 +80,8 @@ class Desk:
         record = self.store.case(case)
         caller = caller or record.terms.caller
         toolbox = self.toolbox.limited(caller.role, record.terms.confinement) if caller else self.toolbox
+        if self.reads_changes and self.store.changes.any():
+            toolbox = toolbox.extended([changes_tool(STORE_TOOL, self.store.changes.between)])
         ledger = Ledger(self.store, record.id, self.listener, self.evidence_cap)
         return Case(self, record, Gateway(toolbox, ledger, self.redactor, window or record.window, self.approver))
 

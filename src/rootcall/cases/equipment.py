@@ -11,6 +11,7 @@ from rootcall.agent.scratchpad import Scratchpad
 from rootcall.cases.advice import advice_tools
 from rootcall.cases.desk import Case
 from rootcall.cases.record_tools import RecordTools
+from rootcall.core.changes import STORE_TOOL
 from rootcall.core.errors import BackendError
 from rootcall.core.report import Usage
 from rootcall.core.units import CHARS_PER_TOKEN
@@ -30,6 +31,7 @@ OWN_TOOLS = frozenset(
         "knowledge_search",
         "triage",
         "submit_diagnosis",
+        STORE_TOOL,
         FIND_TOOLS,
         CALL_TOOL,
     }

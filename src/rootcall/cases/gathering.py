@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from rootcall.cases.desk import Case, Desk
 from rootcall.cases.equipment import OWN_TOOLS
+from rootcall.core.changes import STORE_TOOL
 from rootcall.core.errors import BackendError, RootcallError
 from rootcall.core.evidence import Actor, Evidence, Status
 from rootcall.core.signal import Signal
@@ -18,6 +19,7 @@ from rootcall.core.times import span
 from rootcall.core.units import shortened
 from rootcall.gateway import PausedError
 from rootcall.plugin import Check, Finding, Logs, Pack, Reader, Scope, SeriesTable, Spans
+from rootcall.plugin.changes import read_changes
 from rootcall.plugin.failures import described
 from rootcall.plugin.tool import in_thread
 from rootcall.store import Store
@@ -95,7 +97,7 @@ def _store(case: Case, telemetry: Telemetry) -> Scene:
 
 async def _first_round(case: Case, reads: "_Reads") -> Telemetry:
     desk = case.desk
-    feeds = asyncio.gather(*map(reads.feed, desk.packs))
+    feeds = asyncio.gather(*map(reads.feed, desk.packs), reads.recorded_changes())
     fed, troubles = await asyncio.gather(feeds, discover(desk, asking=bool(desk.models)))
     # What failed is said before what is merely not there.
     telemetry = sum(sorted(fed, key=lambda found: not found.partial), Telemetry(edges=desk.topology))
@@ -121,6 +123,15 @@ class _Reads:
         for check in pack.checks:
             works.append(self._attempt(pack, f"its check of {check.tool}", partial(_checked, check, self._read)))
         return sum(await asyncio.gather(*works), Telemetry())
+
+    async def recorded_changes(self) -> Telemetry:
+        """Whoever may see a namespace may read the reports about it, so they hold no other namespace's changes."""
+        if STORE_TOOL not in self._case.gateway.toolbox.tools:
+            return Telemetry()
+        scope, subject = self._scope, self._case.signal.subject
+        # An alert about a machine has its exporter's namespace, and anything may run on that machine.
+        alerted = None if subject and subject.kind in ("Node", "Host") else scope.signal.namespace
+        return await read_changes(STORE_TOOL, scope, self._read, namespace=scope.namespace or alerted)
 
     async def follow_up(self, pack: Pack, wants: Sequence[Want]) -> Telemetry:
         if not (wants and pack.follow_up) or pack.name in self._failed:

@@ -24,6 +24,8 @@ LEAST_ROLE = {
     "case.cancel": AccessRole.OPERATOR,
     "case.judge": AccessRole.OPERATOR,
     "case.redeliver": AccessRole.OPERATOR,
+    "change.list": AccessRole.VIEWER,
+    "change.record": AccessRole.OPERATOR,
     "tool.call": AccessRole.OPERATOR,
     "external.respond": AccessRole.OPERATOR,
     "watch.read": AccessRole.VIEWER,

@@ -19,6 +19,7 @@ _COMMANDS = {
     "ticket": ("tickets", "Write a case's report to its ticket, or open one."),
     "feedback": ("knowledge", "Confirm or correct a case's diagnosis."),
     "postmortem": ("knowledge", "Draft a postmortem in Markdown."),
+    "change": ("changes:app", "Record a deploy or another change, and list them."),
     "proposals": ("remedies", "List proposed fixes, the newest first."),
     "approve": ("remedies", "Apply a proposed fix, once, and check that it worked."),
     "reject": ("remedies", "Turn a proposed fix down."),

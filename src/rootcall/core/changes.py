@@ -13,7 +13,7 @@ from rootcall.core.signal import Subject
 from rootcall.core.times import MINUTE, Moment
 from rootcall.core.values import Frozen
 
-TOOL = "recorded_changes"
+STORE_TOOL, BUNDLE_TOOL = TOOLS = ("recorded_changes", "bundle_changes")
 ROLLOUT_SECONDS = 30 * MINUTE  # reports of one version that are no further apart are of one release
 # An id stands alone, or follows a separator as in `main-4be77c0`, `v1.2-3-g4be77c0` and `main@sha1:4be77c0…`.
 _COMMIT = re.compile(r"(?:^|[-_.+/:]|-g)([0-9a-f]{7,40})(?=$|[-_.+])")
@@ -47,9 +47,7 @@ class ChangeRecord(Frozen):
         if not isinstance(given, Mapping):
             return given
         pairs = ((str(key).strip().lower(), value) for key, value in given.items())
-        tidy = {
-            key: " ".join(value.replace("\0", " ").split()) if isinstance(value, str) else value for key, value in pairs
-        }
+        tidy = {key: value.strip() if isinstance(value, str) else value for key, value in pairs}
         return {key: value for key, value in tidy.items() if value not in ("", None)}
 
     @field_validator("kind", mode="before")

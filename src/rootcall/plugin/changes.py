@@ -1,9 +1,9 @@
 """Recorded changes as evidence: one tool and one feed, whether a bundle holds them or the store does."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Annotated, Any
 
-from rootcall.core.changes import TOOL, ChangeRecord
+from rootcall.core.changes import ChangeRecord
 from rootcall.core.diagnosis import Change, ChangeKind
 from rootcall.core.evidence import Evidence
 from rootcall.core.telemetry import Telemetry
@@ -25,11 +25,11 @@ _DID = {
     ChangeKind.OTHER: "was changed",
 }
 
-ChangeLog = Callable[[Window, str | None, str], Sequence[ChangeRecord]]
-"""Given a window, a namespace or None, and part of a component's name, returns the records in order of time."""
+ChangeLog = Callable[[Window, int, Collection[str] | None, str], Sequence[ChangeRecord]]
+"""Given a window, a count, namespaces or None, and part of a name, returns the newest records in order of time."""
 
 
-def changes_tool(log: ChangeLog) -> Tool:
+def changes_tool(name: str, log: ChangeLog) -> Tool:
     def recorded_changes(
         window: Window,
         component: Annotated[str, "part of a name"] = "",
@@ -41,20 +41,25 @@ def changes_tool(log: ChangeLog) -> Tool:
         asked = window.narrowed(start, end)
         if not start:
             asked = Window(start=max(asked.start - LEAD_SECONDS, 0), end=asked.end)
-        found = log(asked, namespace, component)
+        found = log(asked, MOST_CHANGES + 1, [namespace] if namespace else None, component)
         cut = f"only the newest {MOST_CHANGES} were read" if len(found) > MOST_CHANGES else None
         return Result([record.row() for record in reversed(found[-MOST_CHANGES:])], asked, cut, echoes=())
 
-    return tool(recorded_changes, confined=lambda arguments, namespaces: arguments["namespace"] in namespaces)
+    return tool(
+        recorded_changes, name=name, confined=lambda arguments, namespaces: arguments["namespace"] in namespaces
+    )
 
 
-async def read_changes(scope: Scope, read: Reader, **arguments: Any) -> Telemetry:
-    """Call the tool, and return its changes or why they are missing."""
-    evidence = await read(TOOL, namespace=scope.namespace if scope.confined else None, **arguments)
+async def read_changes(
+    name: str, scope: Scope, read: Reader, *, namespace: str | None = None, **times: str
+) -> Telemetry:
+    """Call the tool, and return its changes, less those of another `namespace`, or why they are missing."""
+    evidence = await read(name, namespace=scope.namespace if scope.confined else None, **times)
     if evidence.failed:
         return Telemetry(blind_spots=(f"Recorded changes could not be read: {evidence.digest}",), partial=True)
+    rows = (row for row in reversed(evidence.data) if not namespace or row.get("namespace", namespace) == namespace)
     return Telemetry(
-        changes=tuple(_change(evidence, row) for row in reversed(evidence.data)),
+        changes=tuple(_change(evidence, row) for row in rows),
         blind_spots=(f"Of the recorded changes, {evidence.cut}.",) if evidence.cut else (),
     )
 
@@ -65,5 +70,5 @@ def _change(evidence: Evidence, row: dict[str, Any]) -> Change:
     if record.kind == ChangeKind.DEPLOY and (release := record.version or (record.commit or "")[:12]):
         text += f" as {release}"
     if record.summary:
-        text += f" (“{shortened(record.summary, LONGEST_SUMMARY)}”)"
+        text += f" (“{shortened(' '.join(record.summary.split()), LONGEST_SUMMARY)}”)"
     return Change(subject=record.subject, observation=fact_about(evidence, f"{text}.", row), **row)

@@ -56,7 +56,11 @@ def _facts(facts: Sequence[Fact], report: Report) -> str:
 
 
 def _sections(sections: list[wording.Section]) -> list[str]:
-    return [f"## {heading}\n\n" + "\n".join(f"- {escaped(item)}" for item in items) for heading, items in sections]
+    return [f"## {heading}\n\n" + "\n".join(f"- {_item(item)}" for item in items) for heading, items in sections]
+
+
+def _item(line: str) -> str:
+    return f"{escaped(line.text)} <{line.url}>" if isinstance(line, wording.Linked) else escaped(line)
 
 
 def _fenced(text: str, language: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from rootcall.core.diagnosis import Fact, Fault, Outcome, cause_words
+from rootcall.core.diagnosis import Change, ChangeKind, Fact, Fault, Outcome, cause_words
 from rootcall.core.remedy import Escalation, Proposal, ProposalStatus, Recovery, Verdict
 from rootcall.core.report import Chart, Report, Usage
 from rootcall.core.signal import SignalKind
@@ -13,6 +13,23 @@ from rootcall.core.units import listed, plural, shortened
 
 Section: TypeAlias = tuple[str, Sequence[str]]
 """A heading and its plain lines."""
+
+
+class Linked(str):
+    """A line that ends with a web address, for a rendering that can make a link of it."""
+
+    __slots__ = ("text", "url")
+    text: str
+    url: str
+
+
+def linked(text: str, url: str | None) -> str:
+    """Return the text followed by the address, or alone if that is not a plain http or https address."""
+    if not (url and _WEB_ADDRESS.fullmatch(url)):
+        return text
+    line = Linked(f"{text} {url}")
+    line.text, line.url = text, url
+    return line
 
 
 class FurtherFault(NamedTuple):
@@ -26,9 +43,11 @@ class FurtherFault(NamedTuple):
     since: float | None
 
 
+SHORT_COMMIT = 7  # characters
 MOST_UNRELATED = 8  # more would bury the answer; the JSON has them all
 PASSAGE_CHARACTERS = 900  # a short runbook's fix, and an earlier case's, come at the end
 BARS = "▁▂▃▄▅▆▇█"
+_WEB_ADDRESS = re.compile(r"https?://[\w.:\[\]-]+(?:[/?#][\w.~:/?#\[\]@!$&'()*+,;=%-]*)?", re.ASCII | re.IGNORECASE)
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -233,10 +252,31 @@ def steps_heading(outcome: Outcome) -> str:
 
 
 def _timeline(report: Report) -> list[str]:
-    entries = [(change.time, fact_line(change.observation)) for change in report.changes]
-    entries += [(report.onset, "The trouble began.")] if entries and report.onset else []
+    entries = [(change.time, change_line(change), change.url) for change in report.changes]
+    entries += [(report.onset, "The trouble began.", None)] if entries and report.onset else []
     day = iso(report.window.end)[:10]
-    return [f"{iso(time)[:-1].removeprefix(f'{day}T').replace('T', ' ')} {text}" for time, text in sorted(entries)]
+    return [
+        linked(f"{iso(time)[:-1].removeprefix(f'{day}T').replace('T', ' ')} {text}", url)
+        for time, text, url in sorted(entries, key=lambda entry: entry[0])
+    ]
+
+
+def change_line(change: Change) -> str:
+    """Return the change's kind and its fact, with whatever else is known that the fact does not say."""
+    text = change.observation.text
+    commits = [commit[:SHORT_COMMIT] for commit in (change.previous_commit, change.commit) if commit]
+    known = (
+        ("Version ", " → ", [change.previous_version, change.version] if change.version else []),
+        ("Commit ", " → ", commits if change.commit else []),
+        ("By ", "", [change.author]),
+    )
+    details = [
+        lead + between.join(filter(None, values)) + "."
+        for lead, between, values in known
+        if any(value and value not in text for value in values)
+    ]
+    kind = "" if change.kind is ChangeKind.OTHER else f"{change.kind.capitalize()}: "
+    return kind + fact_line(change.observation.model_copy(update={"text": _sentences(text, *details)}))
 
 
 def chart_of(fact: Fact, report: Report) -> Chart | None:

@@ -19,6 +19,7 @@ from rootcall.server import (
     access_routes,
     approval_routes,
     case_routes,
+    change_routes,
     external_routes,
     operation_routes,
     pages,
@@ -69,6 +70,7 @@ def application(door: Door, metrics: Metrics, *, whole: bool = True) -> FastAPI:
         app.include_router(source_routes.router_of(door.service.sources))
         for module in (case_routes, approval_routes, proposal_routes, access_routes, external_routes, watching):
             app.include_router(module.router)
+        app.include_router(change_routes.router)
         app.include_router(pages.router)
         app.include_router(watching.page)
         app.router.routes.append(Route("/mcp", McpRoute()))

@@ -4,7 +4,7 @@ from sqlalchemy import delete, select, update
 
 from rootcall.core.report import CaseStatus
 from rootcall.core.times import HOUR
-from rootcall.store import tables
+from rootcall.store import changes, tables
 from rootcall.store.database import Database
 from rootcall.store.jobs import jobs
 from rootcall.store.turns import turns
@@ -13,11 +13,12 @@ BATCH = 20  # cases in one transaction, which holds up every other writer on SQL
 
 
 def expire(database: Database, kept: float, now: float) -> int:
-    """Deletes one batch of evidence that is older than `kept` seconds, and says of how many cases."""
+    """Deletes one batch of evidence that is older than `kept` seconds, and old changes. Says of how many cases."""
     cases, states = tables.cases, tables.states
     idle = (cases.c.status != CaseStatus.OPEN, cases.c.id.not_in(select(jobs.c.lane)))
     with database.writing("retention") as db:
         db.execute(delete(turns).where(turns.c.wanted < now - HOUR))
+        changes.expire(db, now - kept)
         old = list(db.scalars(select(cases.c.id).where(cases.c.evidence_since < now - kept, *idle).limit(BATCH)))
         for table in (tables.evidence, tables.messages):
             db.execute(delete(table).where(table.c.case_id.in_(old)))

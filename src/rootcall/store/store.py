@@ -20,6 +20,7 @@ from rootcall.core.terms import Terms
 from rootcall.core.times import Window
 from rootcall.store import codec, listing, tables
 from rootcall.store.audit import Audit, record
+from rootcall.store.changes import Changes
 from rootcall.store.database import Database
 
 
@@ -57,6 +58,7 @@ class Store:
         """Opens a SQLite file, creating it if need be, or a database's URL. With None, nothing outlives the process."""
         self.database = Database(location)
         self.audit = Audit(self.database)
+        self.changes = Changes(self.database)
 
     def close(self) -> None:
         self.database.close()

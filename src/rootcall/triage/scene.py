@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from rootcall.core.changes import TOOL
+from rootcall.core.changes import TOOLS
 from rootcall.core.diagnosis import Change, Citation, Finding
 from rootcall.core.entities import Relation
 from rootcall.core.evidence import Evidence
@@ -99,7 +99,7 @@ class Scene:
                 told += series_changes(node.subject, metric.name, self.times, values, self.cite(metric))
         cited = {citation.evidence for change in told for citation in change.observation.citations}
         return merged(
-            told, self.map.key_of, {key for key in cited if key in self.ledger and self.ledger[key].tool == TOOL}
+            told, self.map.key_of, {key for key in cited if key in self.ledger and self.ledger[key].tool in TOOLS}
         )
 
     @cached_property

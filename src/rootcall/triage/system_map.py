@@ -155,8 +155,8 @@ class SystemMap:
             found, name = self._candidates(subject), subject.name.lower()
             found = [node for node in found if self._at(self._home, node)] if len(found) > 1 else found
             # What is known by name alone is taken to be where the signal is, if that leaves no doubt.
-            here = same_place(subject, self._home) and all(same_place(subject, rival) for rival in rivals[name])
-            if len(found) == 1 and (here or found[0].subject.namespace):
+            placed = len(found) == 1 and (same_place(subject, self._home) or found[0].subject.namespace)
+            if placed and all(same_place(subject, rival) for rival in rivals[name] if self._at(rival, found[0])):
                 self._known[subject] = found[0]
             elif name not in seen or not any(_place(subject)):
                 self._known[subject] = self._add(subject, declared=True)

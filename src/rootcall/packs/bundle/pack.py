@@ -1,7 +1,7 @@
 """A bundle as a pack: a feed for triage, and tools that answer from its files."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields, replace
 from itertools import takewhile
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
-from rootcall.core.changes import ChangeRecord
+from rootcall.core.changes import BUNDLE_TOOL, ChangeRecord
 from rootcall.core.diagnosis import cause_words
 from rootcall.core.metrics import meaning_of
 from rootcall.core.times import exact_iso, iso
@@ -64,7 +64,7 @@ def pack_of(bundle: Bundle) -> Pack:
     tools = [tool(source.bundle_file, for_model=False), tool(source.bundle_alert, for_model=False)]
     tools += [tool(source.series_range)] if bundle.metrics else []
     tools += [tool(source.recorded_call)] if bundle.recorded else []
-    tools += [changes_tool(source.changes)] if bundle.changes else []
+    tools += [changes_tool(BUNDLE_TOOL, source.changes)] if bundle.changes else []
 
     async def probe() -> str:
         return f"{len(bundle.metrics or ())} series, {bundle.window}"
@@ -144,22 +144,26 @@ class _Source:
             raise BackendError(found.digest)
         return Result(found.data, found.window, found.cut, found.warnings, echoes=found.echoes, grounded=found.grounded)
 
-    def changes(self, window: Window, namespace: str | None, component: str) -> list[ChangeRecord]:
+    def changes(
+        self, window: Window, most: int, namespaces: Collection[str] | None, component: str
+    ) -> list[ChangeRecord]:
         return [
             record.model_copy(update={"component": self._spelled(record.component)})
             for record in self._bundle.changes
             if window.start <= record.time <= window.end
-            and namespace in (None, record.namespace)
+            and (namespaces is None or record.namespace in namespaces)
             and component.lower() in record.component.lower()
-        ]
+        ][-most:]
 
     async def _recorded_changes(self, scope: Scope, read: Reader) -> Telemetry:
         """An export's file holds just what its case saw, so all of that is read, whatever the data's window."""
         records, end = self._bundle.changes, scope.signal.end
         if not (records and self._bundle.incident.export):
-            return await read_changes(scope, read) if records else Telemetry()
+            return await read_changes(BUNDLE_TOOL, scope, read) if records else Telemetry()
         last = records[-1].time if end is None else end
-        return await read_changes(scope, read, start=exact_iso(min(records[0].time, last)), end=exact_iso(last))
+        return await read_changes(
+            BUNDLE_TOOL, scope, read, start=exact_iso(min(records[0].time, last)), end=exact_iso(last)
+        )
 
     async def feed(self, scope: Scope, read: Reader) -> Telemetry:
         bundle, end = self._bundle, scope.signal.end

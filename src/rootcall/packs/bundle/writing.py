@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rootcall.core.changes import TOOL
+from rootcall.core.changes import TOOLS
 from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.evidence import Evidence, plain, shape_of
 from rootcall.core.series import Floats, gaps_as_none
@@ -50,7 +50,7 @@ def bundle_files(
         "topology.json": json.dumps(sorted(set(telemetry.edges))),
     }
     if recorded:
-        texts["changes.jsonl"] = _json_lines(row for key in recorded for row in reversed(ledger[key].data))
+        texts["changes.jsonl"] = "".join(f"{row}\n" for row in recorded)
     if telemetry.metrics:
         headings = _headings(telemetry.metrics)
         rows = ([time, *gaps_as_none(row)] for time, row in zip(times.tolist(), values.T, strict=True))
@@ -70,8 +70,7 @@ def bundle_files(
             )
             texts[f"{folder}traces.csv.gz"] = _csv([*SPAN_COLUMNS, "error"], cells)
     # Logs and spans are large and are already above; so is whatever came from another bundle's files.
-    written = {*export.files, *recorded}
-    kept = [one for one in ledger.values() if one.id not in written and not one.tool.startswith("bundle_")]
+    kept = [one for one in ledger.values() if one.id not in export.files and not one.tool.startswith("bundle_")]
     if kept := [one for one in kept if one.tool != "triage"]:
         calls = (one.header() | {"shape": shape_of(one.data), "data": plain(one.data)} for one in kept)
         texts["evidence.jsonl.gz"] = _json_lines(calls)
@@ -106,15 +105,15 @@ def save(files: Mapping[str, bytes], path: Path) -> None:
 
 
 def _without_recorded_changes(telemetry: Telemetry, ledger: Mapping[str, Evidence]) -> tuple[Telemetry, list[str]]:
-    """Take out the changes that belong in `changes.jsonl`, and return the ids of the evidence that holds them."""
-    cited = {citation.evidence for change in telemetry.changes for citation in change.observation.citations}
-    recorded = [key for key in ledger if key in cited and ledger[key].tool == TOOL]
-    seen = tuple(
-        change
-        for change in telemetry.changes
-        if not any(citation.evidence in recorded for citation in change.observation.citations)
-    )
-    return replace(telemetry, changes=seen), recorded
+    """Take out the changes that belong in `changes.jsonl`, and return its lines. Each quotes its whole record."""
+    seen, lines = [], []
+    for change in telemetry.changes:
+        cited = (citation for citation in change.observation.citations if citation.evidence in ledger)
+        if quotes := [citation.quote for citation in cited if ledger[citation.evidence].tool in TOOLS]:
+            lines += quotes
+        else:
+            seen.append(change)
+    return replace(telemetry, changes=tuple(seen)), lines
 
 
 def _rule_series(alert: AlertSeries, ledger: Mapping[str, Evidence]) -> RuleSeries:

@@ -56,7 +56,7 @@ def test_a_recorded_deploy_is_evidence_for_triage_a_model_and_a_replay(cli, scri
 
     bundle = Incident().failing("payment", "checkout", "frontend").write(tmp_path / "b")
     config = {"packs": {"bundle": {"path": str(bundle)}}, "knowledge": {"memory": False}}
-    report = rootcall.investigate(config=config)
+    report = rootcall.investigate(config=config, start=START)
     assert (report.diagnosis.component, report.diagnosis.cause) == ("payment", "change")
     assert [(change.previous_commit, change.commit, change.author) for change in report.changes] == [
         ("1a" * 20, "2b" * 20, "ana")
@@ -66,5 +66,5 @@ def test_a_recorded_deploy_is_evidence_for_triage_a_model_and_a_replay(cli, scri
     assert not rootcall.investigate(bundle=bundle).changes
 
     model = scripted(call("recorded_changes", component="pay", start="now-100d"), agree)
-    rootcall.investigate(**model.options | {"config": config})
+    rootcall.investigate(**model.options | {"config": config}, start=START)
     assert f'"commit":"{"1a" * 20}"' in model.seen[1].last

@@ -7,6 +7,7 @@ from tests.support.bundles import START
 from tests.support.served import TOKEN
 
 pytestmark = pytest.mark.servers
+ASKED = {"text": "slow", "start": iso(START), "wait": True}
 
 
 def deploy(version, time=START - 20, **fields):
@@ -22,7 +23,7 @@ def test_what_a_pipeline_sends_is_stored_once_redacted_and_seen_by_a_case(served
     assert [(item["version"], item["previous_commit"]) for item in listed] == [("2", "c1"), ("1", None)]
     assert "planted" not in str(listed)
     assert [item["version"] for item in server.get(f"changes?until={START - DAY}")["items"]] == ["1"]
-    (change,) = server.post("cases", {"text": "slow", "wait": True})["report"]["changes"]
+    (change,) = server.post("cases", ASKED)["changes"]
     assert (change["previous_commit"], change["commit"]) == ("c1", "c2")
 
     for body, problem in (
@@ -55,8 +56,8 @@ def test_a_confined_token_and_its_cases_keep_to_their_namespace(served, shop):
     server.get("changes?namespace=bank", token=ours, code=403)
 
     def seen(**options):
-        case = server.post("cases", {"text": "slow", "namespace": "shop", "wait": True}, **options)
-        return {change["version"] for change in case["report"]["changes"]}, case["id"]
+        case = server.post("cases", ASKED | {"namespace": "shop"}, **options)
+        return {change["version"] for change in case["changes"]}, case["id"]
 
     versions, case = seen(token=ours)
     assert versions == {"shop-1"}

@@ -33,7 +33,9 @@ def read_sent(body: Any, redactor: Redactor, now: float) -> list[ChangeRecord]:
 
 def window_of(since: str | None, until: str | None, now: float) -> Window:
     """Return the time that a listing covers, which is all of it by default."""
-    return Window(start=parse_time(since, now) if since else 0, end=parse_time(until, now) if until else now + SKEW_SECONDS)
+    return Window(
+        start=parse_time(since, now) if since else 0, end=parse_time(until, now) if until else now + SKEW_SECONDS
+    )
 
 
 def _read_one(sent: Any, where: str, redactor: Redactor, now: float) -> ChangeRecord:

@@ -15,7 +15,8 @@ def series_changes(subject: Subject, name: str, times: Floats, values: Floats, c
     present = np.flatnonzero(np.isfinite(values))
     for step in np.flatnonzero(np.diff(values[present]))[-MOST_STEPS:]:
         old, new = (f"{value:.12g}" for value in values[present[step : step + 2]])
-        text, known = f"{subject.name} went from {name} {old} to {new}.", {}
+        text = f"{subject.name} went from {name} {old} to {new}."
+        known: dict[str, str] = {}
         if "reload" in name.lower():
             text, known = f"{subject.name} reloaded its configuration.", {"kind": ChangeKind.CONFIG}
         elif "version" in name.lower():

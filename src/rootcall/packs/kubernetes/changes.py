@@ -158,16 +158,17 @@ def _rollouts_and_scaling(cluster: Cluster, workload: Resource) -> Iterator[Edit
 
 def _helm_upgrades(cluster: Cluster) -> Iterator[Sync]:
     """Helm keeps each revision in a Secret, of which only the name is read. It marks what it installs."""
-    secrets: dict[tuple[str, str], list[tuple[int, Resource]]] = defaultdict(list)
+    secrets: dict[tuple[str, str], dict[int, Resource]] = defaultdict(dict)
     for secret in cluster.anywhere("Secret"):
         if found := _HELM_SECRET.fullmatch(secret.name):
-            secrets[secret.namespace, found[1]].append((int(found[2]), secret))
+            secrets[secret.namespace, found[1]][int(found[2])] = secret
     releases: dict[tuple[str, str], list[Resource]] = defaultdict(list)
     for workload in cluster.workloads:
         if name := workload.annotation("meta.helm.sh/release-name"):
             releases[workload.annotation("meta.helm.sh/release-namespace") or workload.namespace, name].append(workload)
     for (namespace, name), managed in releases.items():
-        number, secret = max(secrets[namespace, name], key=lambda kept: kept[0], default=(0, None))
+        number = max(secrets[namespace, name], default=0)
+        secret = secrets[namespace, name].get(number)
         upgraded = [one for one in managed if one.last_edit.text("manager") == "helm" and one.changed > one.created]
         # A live cluster does not say when a Secret was made.
         time = (secret and secret.created) or max((workload.changed for workload in upgraded), default=0.0)

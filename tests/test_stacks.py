@@ -5,7 +5,7 @@ import gzip
 import os
 import re
 import zipfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cache
 from itertools import product
 
@@ -16,6 +16,8 @@ from lab.stack.base import Server, installed
 from lab.stack.catalog import KEPT, RECORDABLE, STACKS
 from lab.stack.commands import record_stacks
 from lab.stack.replay import Replay
+from rootcall.app.wiring import open_store
+from rootcall.core.times import Window
 from tests.conftest import require
 
 FAULTS = {fault.name: stack for stack, kind in STACKS.items() for fault in kind.faults()}
@@ -100,6 +102,14 @@ def test_a_recording_holds_no_path_of_the_machine_that_made_it(stack):
         for name in recording.namelist():
             content = gzip.decompress(recording.read(name)) if name.endswith(".gz") else recording.read(name)
             assert not re.findall(rb"/(?:home|root|tmp|Users|\.servers)/.{0,40}", content), name
+
+
+@pytest.mark.servers
+@pytest.mark.xdist_group("stacks")
+def test_a_replayed_case_has_the_changes_pushed_by_its_end_and_not_the_rollback(replays):
+    with replays("releases/a").pushed_changes("pricing-exception"), closing(open_store()) as store:
+        stored = store.changes.between(Window(start=0, end=2**32), 100)
+    assert [change.component for change in stored] == ["catalog", "pricing", "web", "checkout"]
 
 
 def test_a_stopped_server_is_not_signalled_again_since_its_id_may_be_reused(tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import json
+import os
 import shutil
 import tempfile
 import threading
@@ -10,11 +11,14 @@ import urllib.error
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 
 import rootcall
 from lab.servers import Prometheus, fetch
 from rootcall.app.grading import grade
 from rootcall.app.labels import truth_of
+from rootcall.app.wiring import open_store
+from rootcall.core.changes import ChangeRecord
 
 
 class Relay(ThreadingHTTPServer):
@@ -45,7 +49,7 @@ class Relay(ThreadingHTTPServer):
 
 
 class Replay(contextlib.ExitStack):
-    """A recording, from a folder or a zip file. rootcall is told where its metrics and logs are, and nothing else."""
+    """A recording, from a folder or a zip file. rootcall gets its metrics, logs and pushed changes, and no more."""
 
     def __init__(self, recording):
         super().__init__()
@@ -74,8 +78,22 @@ class Replay(contextlib.ExitStack):
             question = {"alert": json.loads(alert.read_text())}
             fired = min(datetime.fromisoformat(firing["startsAt"]) for firing in question["alert"]["alerts"])
             config["triage"] = {"lookahead": f"{int((datetime.fromisoformat(label['end']) - fired).total_seconds())}s"}
-        with contextlib.chdir(self.folder):  # so that a report holds no path of this machine
+        with self.pushed_changes(case), contextlib.chdir(self.folder):  # so that a report holds no path of this machine
             return rootcall.investigate(**question, config=config, no_model=True)
+
+    @contextlib.contextmanager
+    def pushed_changes(self, case):
+        """Gives a case a store of its own with the changes pushed by its end, so that it cannot see the rollback."""
+        if not (file := self.folder / "changes.jsonl").exists():
+            yield
+            return
+        end = datetime.fromisoformat(self.labels[case]["end"]).timestamp()
+        changes = map(ChangeRecord.model_validate_json, file.read_text().splitlines())
+        with mock.patch.dict(os.environ, ROOTCALL_HOME=str(self.folder / "homes" / case)):
+            with contextlib.closing(open_store()) as store:
+                if pushed := [change for change in changes if change.time <= end]:
+                    store.changes.add(pushed, "lab")
+            yield
 
     def graded(self, case, *, logs):
         diagnosis = self.investigate(case, logs=logs).diagnosis

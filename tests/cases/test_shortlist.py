@@ -42,6 +42,7 @@ def every_pack(serve, bundle):
         "datadog": {"url": url, "api_key": "dummy-key", "app_key": "dummy-key"},
         "files": {"logs": [str(written("app.log", "2020-01-01T00:00:00Z INFO started\n"))]},
         "gce": {"url": url, "project": "dummy-project", "token": "dummy-token", "actions": {"token": "dummy-token"}},
+        "git": {"repositories": {"shop": "https://git.example.test/acme/shop"}},
         "host": {},
         "kubernetes": {"kubeconfig": str(written("kubeconfig", cluster))},
         "mcp": {"url": url},

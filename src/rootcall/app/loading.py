@@ -20,6 +20,7 @@ from rootcall.app.config import parsed_yaml
 from rootcall.app.foreign import guarded, guarded_pack
 from rootcall.app.instances import as_instance, parts_of
 from rootcall.cases.equipment import OWN_TOOLS
+from rootcall.core.diffs import RELEASE_TOOL
 from rootcall.core.errors import BackendError, InputError, RootcallError
 from rootcall.plugin import Pack, Reader, Scope, Telemetry, Tool
 from rootcall.plugin.failures import described
@@ -28,7 +29,16 @@ from rootcall.plugin.files import read_file
 if TYPE_CHECKING:
     from rootcall.packs.bundle import Bundle
 
-__all__ = ["built_in", "configured_packs", "guarded", "load_pack", "packs_of", "toolset_packs", "tried_packs"]
+__all__ = [
+    "built_in",
+    "configured_packs",
+    "git_for",
+    "guarded",
+    "load_pack",
+    "packs_of",
+    "toolset_packs",
+    "tried_packs",
+]
 
 ENTRY_POINTS = "rootcall.packs"
 RETRY_SECONDS = 30.0  # before a pack that could not list its tools is asked again
@@ -98,6 +108,15 @@ def packs_of(bundle: "Bundle", toolsets: Sequence[Path] = ()) -> list[Pack]:
 
         packs.append(kubernetes.pack_of([bundle.kubernetes]))
     return _distinct([*packs, *_of_files({}, (), toolsets)])
+
+
+def git_for(bundle: "Bundle", settings: Mapping[str, Any] | None) -> list[Pack]:
+    """Return the git pack for a replay: what an export recorded, or else the configured one, without its feed."""
+    if any(call.tool == RELEASE_TOOL and call.data for call in bundle.recorded):
+        from rootcall.packs.git.replay import replay_pack
+
+        return _distinct([replay_pack(bundle.recorded)])
+    return [] if settings is None else _distinct([replace(load_pack("git", settings), feed=None)])
 
 
 def toolset_packs(path: Path) -> list[Pack]:

@@ -12,7 +12,7 @@ from rootcall.agent.hosted import HostedModel
 from rootcall.agent.models import KEY_VARIABLES
 from rootcall.app.config import Config, home, load_config
 from rootcall.app.instances import parts_of
-from rootcall.app.loading import configured_packs, guarded, load_pack, packs_of
+from rootcall.app.loading import configured_packs, git_for, guarded, load_pack, packs_of
 from rootcall.app.models import Models
 from rootcall.app.remedies import Catalogue
 from rootcall.cases.desk import Desk
@@ -61,7 +61,7 @@ class Options:
     host: bool = False
     """Loads the host pack, configured or not."""
     bundle: "Bundle | None" = None
-    """With a bundle, no other pack is loaded, so that nothing but a model is contacted."""
+    """With a bundle, no other pack is loaded but `git`, so that nothing but a model and a repository is contacted."""
     logs: Sequence[str] = ()
     """Log files or globs, beside the configured ones. With a bundle, only these are read."""
     model: str | None = None
@@ -195,6 +195,7 @@ async def _desk(options: Options, config: Config, more: Sequence[Pack]) -> Async
         packs = packs_of(options.bundle, options.toolsets)
         if options.logs:
             packs.append(load_pack("files", pack_settings(config, options)["files"]))
+        packs += git_for(options.bundle, config.packs.get("git"))
     else:
         packs = configured_packs(pack_settings(config, options), config.plugins, options.toolsets)
     packs += more

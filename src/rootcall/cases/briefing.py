@@ -63,6 +63,9 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
     lines += map(_fact_line, diagnosis.facts)
     for fault in diagnosis.faults[1:]:
         lines += _fault_lines(f"Independent fault, confidence {fault.confidence}", fault, FAULT_FACTS)
+    for commit in diagnosis.commits:
+        lines += [f"Suspect commit {commit.id[:12]} in {commit.path}, whose untrusted subject is {commit.subject!r}:"]
+        lines += [_fact_line(commit.fact)]
     for fault in diagnosis.unrelated[:MOST_ASIDE]:
         lines += _fault_lines("Broken, but not tied to the signal", fault, 1)
     if rest := [fault.component for fault in diagnosis.unrelated[MOST_ASIDE:]]:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rootcall.agent.citations import Checker
@@ -13,6 +13,7 @@ from rootcall.agent.roles import Role
 from rootcall.agent.submission import Submission
 from rootcall.cases import briefing
 from rootcall.cases.advice import advice_text, advise, passages_of
+from rootcall.cases.commits import with_commits
 from rootcall.cases.desk import Case
 from rootcall.cases.equipment import equipped
 from rootcall.cases.formatting import formatted
@@ -55,6 +56,7 @@ async def investigate(case: Case, *, namespace: str | None = None, schema: Mappi
 async def triaged(case: Case, namespace: str | None) -> Triaged:
     """Gathers and ranks the evidence, and stores that first answer."""
     scene, found = await gather_and_triage(case, namespace)
+    found = replace(found, diagnosis=await with_commits(case, scene, found.diagnosis, found.onset))
     first = Triaged(scene, found, await _brief(case, scene, found))
     await advise(case, found.diagnosis)
     if not any(event.kind is EventKind.TRIAGED for event in case.desk.store.events(case.id)):
@@ -70,6 +72,7 @@ async def concluded(case: Case, first: Triaged, schema: Mapping[str, Any] | None
     models = Fallbacks(case.desk.models, case.notify) if case.desk.models else None
     diagnosis, incomplete = await _consult(case, models, first) if models else (first.found.diagnosis, None)
     if diagnosis.author == "model":
+        diagnosis = await with_commits(case, first.scene, diagnosis, first.found.onset)
         await advise(case, diagnosis)
     report = _saved(case, first, diagnosis, incomplete=incomplete)
     if schema:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from rootcall.core.diagnosis import Fact, Fault, Outcome, cited_facts
+from rootcall.core.diagnosis import Commit, Fact, Fault, Outcome, cited_facts
 from rootcall.core.errors import InputError
 from rootcall.core.events import Event, EventKind
 from rootcall.core.remedy import Proposal, Recovery
@@ -47,6 +47,7 @@ class Postmortem(Frozen):
     facts: tuple[Fact, ...]
     other_faults: tuple[Fault, ...] = ()
     """The independent faults after the one that the summary and `facts` tell."""
+    commits: tuple[Commit, ...] = ()
     unrelated: tuple[Fault, ...] = ()
     history: tuple[Fact, ...] = ()
     next_steps: tuple[str, ...] = ()
@@ -92,6 +93,7 @@ def drafted(store: Store, record: CaseRecord) -> Postmortem:
         outcome=diagnosis.outcome,
         facts=diagnosis.facts,
         other_faults=() if wrong else diagnosis.faults[1:],
+        commits=() if wrong else diagnosis.commits,
         unrelated=() if wrong else diagnosis.unrelated,
         history=diagnosis.history,
         next_steps=() if settled else diagnosis.next_steps,
@@ -135,6 +137,7 @@ def markdown(draft: Postmortem) -> str:
             (f"Fault {number} of {len(draft.other_faults) + 1}", [wording.fault_line(fault), *facts(fault.facts)])
             for number, fault in enumerate(draft.other_faults, 2)
         ),
+        (wording.commits_heading(draft.commits), [wording.commit_line(commit) for commit in draft.commits]),
         ("After the fix", facts(draft.verification)),
         ("Also broken, but not tied to this", wording.unrelated_lines(draft.unrelated)),
         ("Over before this began", facts(draft.history)),

@@ -10,7 +10,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from rootcall.core.diagnosis import Fact, Outcome, cited_facts
+from rootcall.core.diagnosis import Commit, Fact, Outcome, cited_facts
 from rootcall.core.evidence import Evidence, plain
 from rootcall.core.remedy import Proposal
 from rootcall.core.report import Answer, Report
@@ -19,6 +19,7 @@ from rootcall.render import wording
 
 WIDEST = 110
 COLOURS = {Outcome.CAUSE_FOUND: "red", Outcome.INCONCLUSIVE: "yellow", Outcome.NO_INCIDENT: "green"}
+DIFF_COLOURS = {"+": "green", "-": "red"}
 
 
 def console() -> Console:
@@ -96,6 +97,7 @@ def _report(report: Report) -> Iterable[RenderableType]:
         yield text(fault.text)
         if fault.facts:
             yield _facts(fault.facts, report)
+    yield from _commits(report.diagnosis.commits)
     yield from section_parts(wording.remedy_sections(report))
     if report.escalation and report.escalation.patch:
         yield Text(wording.printable(indent(report.escalation.patch, " " * 7)), "cyan")
@@ -115,6 +117,17 @@ def _facts(facts: Sequence[Fact], report: Report) -> Table:
         picture = Text("  " + (wording.sparkline(chart.values) if chart else "·"), "cyan")
         rows.append([picture, Text.assemble(text(fact.text), (f" [{', '.join(wording.cited_ids(fact))}]", "dim"))])
     return grid(rows)
+
+
+def _commits(commits: Sequence[Commit]) -> Iterable[RenderableType]:
+    if commits:
+        yield Text(f"\n{wording.commits_heading(commits)}", "bold")
+    for commit in commits:
+        lines = [text(wording.commit_title(commit), "bold"), text(wording.fact_line(commit.fact))]
+        lines += [text(commit.url, "dim")] if commit.url else []
+        diff = wording.commit_diff(commit).expandtabs(4).splitlines()
+        lines += [Text(f"  {line}", DIFF_COLOURS.get(line[:1], "dim")) for line in diff]
+        yield grid([[Text("  ·", "dim"), Text("\n").join(lines)]])
 
 
 def print_sections(sections: Sequence[wording.Section], proposal: Proposal | None = None) -> None:

@@ -181,6 +181,12 @@ class Commit(Frozen):
     hunk: str | None = None
     """The part of its diff, in the file `path`, that the reason is about."""
     citations: tuple[Citation, ...] = ()
+    rolled_back: bool = False
+    """Whether the release took it away, so that the fault is its absence. The hunk is then reversed."""
+
+    @property
+    def fact(self) -> Fact:
+        return Fact(text=self.reason, citations=self.citations)
 
 
 class Suspect(Frozen):
@@ -244,6 +250,8 @@ class Diagnosis(Frozen):
 
 
 def cited_facts(diagnosis: Diagnosis) -> tuple[Fact, ...]:
-    """Return every fact of the diagnosis once: its own, its other faults', what else is broken, and its history."""
+    """Return every fact of the diagnosis once: its own, its other faults', what else is broken, its commits' reasons
+    and its history."""
     others = (fact for fault in (*diagnosis.faults, *diagnosis.unrelated) for fact in fault.facts)
-    return tuple(dict.fromkeys([*diagnosis.facts, *others, *diagnosis.history]))
+    reasons = (commit.fact for commit in diagnosis.commits)
+    return tuple(dict.fromkeys([*diagnosis.facts, *others, *reasons, *diagnosis.history]))

@@ -59,12 +59,12 @@ async def read_changes(
         return Telemetry(blind_spots=(f"Recorded changes could not be read: {evidence.digest}",), partial=True)
     rows = (row for row in reversed(evidence.data) if not namespace or row.get("namespace", namespace) == namespace)
     return Telemetry(
-        changes=tuple(_change(evidence, row) for row in rows),
+        changes=tuple(change_of(evidence, row) for row in rows),
         blind_spots=(f"Of the recorded changes, {evidence.cut}.",) if evidence.cut else (),
     )
 
 
-def _change(evidence: Evidence, row: dict[str, Any]) -> Change:
+def change_of(evidence: Evidence, row: dict[str, Any]) -> Change:
     record = ChangeRecord.model_construct(**row)  # redaction may have made a value longer than is accepted
     text = f"{record.component} {_DID[record.kind]}"
     if record.kind == ChangeKind.DEPLOY and (release := record.version or (record.commit or "")[:12]):

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 from urllib.parse import quote
 
+from rootcall.core.diagnosis import Commit
 from rootcall.core.mentions import TIME_GIVEN
 from rootcall.core.remedy import Proposal, ProposalStatus
 from rootcall.core.report import Answer, Report
@@ -136,12 +137,14 @@ def report_outline(report: Report, url: str | None = None) -> Outline:
         for fault in wording.further_faults(report)
     ]
     result = [] if report.result is None else [json.dumps(report.result, ensure_ascii=False)]
+    commits = report.diagnosis.commits[:1]
     given = report.signal.annotations.get(TIME_GIVEN)
     return Outline(
         title=wording.headline(report),
         paragraphs=[wording.summary(report), " → ".join(report.path), wording.caveat(report) or ""],
         sections=[
             *_sections([("Evidence", facts), *further]),
+            *_commits(report.diagnosis.commits),
             *_remedy(report),
             *_sections([*wording.sections(report), ("Result", result)]),
         ],
@@ -149,7 +152,10 @@ def report_outline(report: Report, url: str | None = None) -> Outline:
             wording.signal_line(report) + (f", going by “{given}”" if given else ""),
             f"{wording.byline(report)} · case {report.case}",
         ],
-        links=link("Open the case", url),
+        links=[
+            *link("Open the case", url),
+            *(one for commit in commits for one in link("Open the commit", commit.url)),
+        ],
     )
 
 
@@ -166,6 +172,14 @@ def answer_outline(answer: Answer) -> Outline:
 def approval_notes(proposal: Proposal | None) -> list[str]:
     """For a private place that has no buttons."""
     return [f"To approve: {line}"] if (line := wording.approval_line(proposal)) else []
+
+
+def _commits(commits: Sequence[Commit]) -> list[Section]:
+    """Only the likeliest has its hunk shown, after its own line."""
+    first = [
+        Section("Suspect commit", [wording.commit_line(commit)], wording.commit_diff(commit)) for commit in commits[:1]
+    ]
+    return [*first, *_sections([("Less likely commits", [wording.commit_line(commit) for commit in commits[1:]])])]
 
 
 def _remedy(report: Report) -> list[Section]:

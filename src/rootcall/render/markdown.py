@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Sequence
+from urllib.parse import quote
 
-from rootcall.core.diagnosis import Fact
+from rootcall.core.diagnosis import Commit, Fact
 from rootcall.core.report import Report
 from rootcall.render import wording
 
@@ -34,6 +35,7 @@ def markdown(report: Report) -> str:
             f"**{escaped(fault.title)}.** {escaped(fault.text)}",
             _facts(fault.facts, report),
         ]
+    blocks += commit_blocks(report.diagnosis.commits)
     blocks += _sections(wording.remedy_sections(report))
     if report.escalation and report.escalation.patch:
         blocks.append(_fenced(report.escalation.patch, "yaml"))
@@ -44,6 +46,16 @@ def markdown(report: Report) -> str:
         blocks += ["## Result", "\n".join(f"    {line}" for line in json.dumps(report.result, indent=2).splitlines())]
     blocks.append(f"Case `{report.case}`. `rootcall show {report.case} ID` prints a piece of evidence.")
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def commit_blocks(commits: Sequence[Commit]) -> list[str]:
+    blocks = [f"## {wording.commits_heading(commits)}"] if commits else []
+    for commit in commits:
+        is_link = commit.url and re.match("https?://", commit.url)
+        link = f" [Open it]({quote(commit.url or '', safe=':/%')})" if is_link else ""
+        blocks.append(f"**{escaped(wording.commit_title(commit))}.** {escaped(wording.fact_line(commit.fact))}{link}")
+        blocks += [_fenced(wording.commit_diff(commit), "diff")] if commit.hunk else []
+    return blocks
 
 
 def _facts(facts: Sequence[Fact], report: Report) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from rootcall.core.diagnosis import Change, ChangeKind, Fact, Fault, Outcome, cause_words
+from rootcall.core.diagnosis import Change, ChangeKind, Commit, Fact, Fault, Outcome, cause_words
 from rootcall.core.remedy import Escalation, Proposal, ProposalStatus, Recovery, Verdict
 from rootcall.core.report import Chart, Report, Usage
 from rootcall.core.signal import SignalKind
@@ -124,6 +124,23 @@ def further_faults(report: Report) -> list[FurtherFault]:
         )
         for number, fault in enumerate(faults[1:], 2)
     ]
+
+
+def commits_heading(commits: Sequence[Commit]) -> str:
+    return "Suspect commits" if len(commits) > 1 else "Suspect commit"
+
+
+def commit_title(commit: Commit) -> str:
+    return f"{commit.id[:SHORT_COMMIT]} “{commit.subject}”, by {commit.author}"
+
+
+def commit_line(commit: Commit) -> str:
+    return f"{commit_title(commit)}. {fact_line(commit.fact)}"
+
+
+def commit_diff(commit: Commit) -> str:
+    """Return the hunk under its file's name, or nothing if there is none."""
+    return printable(f"{one_line(commit.path or '')}\n{commit.hunk}").strip() if commit.hunk else ""
 
 
 def unrelated_lines(faults: Sequence[Fault]) -> list[str]:

@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from rootcall.core.values import validated
+from rootcall.packs.git.deployments import Deployments
 from rootcall.packs.git.hosts import Hosts
+from rootcall.packs.git.repositories import Repositories
 from rootcall.packs.git.settings import Settings
+from rootcall.packs.git.tools import git_tools
 from rootcall.plugin import Pack
 
 __all__ = ["Settings", "load"]
@@ -14,4 +17,12 @@ __all__ = ["Settings", "load"]
 def load(given: Mapping[str, Any]) -> Pack:
     settings = validated(Settings, given, "packs.git")
     hosts = Hosts(settings.hosts)
-    return Pack(name="git", secrets=hosts.secrets, close=hosts.close)
+    repositories, deployments = Repositories(settings.repositories, hosts), Deployments(settings.repositories, hosts)
+    return Pack(
+        name="git",
+        tools=git_tools(repositories, deployments),
+        feed=deployments.feed if deployments.followed else None,
+        probe=repositories.probe,
+        secrets=hosts.secrets,
+        close=hosts.close,
+    )

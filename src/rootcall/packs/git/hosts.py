@@ -36,6 +36,10 @@ class Host:
         scheme = urlsplit(self.settings.url).scheme
         return "/".join(filter(None, [f"{scheme}://{self.name}", self._prefix, self.project(remote)]))
 
+    def commit_url(self, remote: Remote) -> str:
+        """Return what a commit's id is appended to, to link to it."""
+        return self.web_url(remote) + ("/-/commit/" if self.kind is HostKind.GITLAB else "/commit/")
+
 
 class Hosts:
     """A repository's URL can come from an annotation or a pushed change, so it only ever selects among these."""

@@ -38,6 +38,8 @@ class RepositorySettings(Strict):
     url: str | None = None
     folder: str = ""
     """The component's own part of a repository that holds several."""
+    environment: str | None = None
+    """The GitHub or GitLab environment whose deployments are this component's changes."""
 
     @model_validator(mode="before")
     @classmethod
@@ -65,6 +67,8 @@ class RepositorySettings(Strict):
     def _somewhere(self) -> Self:
         if not (self.path or self.url):
             raise ValueError("must have the 'path' of a clone, or a 'url'")
+        if self.environment and not self.url:
+            raise ValueError("must have a 'url', for the deployments to its 'environment' to be read")
         return self
 
     @property

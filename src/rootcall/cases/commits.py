@@ -1,0 +1,64 @@
+"""The step that names the commit: reads each suspect release through the git pack, and ranks its commits."""
+
+import asyncio
+from typing import Any
+
+from rootcall.cases.desk import Case
+from rootcall.core.diagnosis import Diagnosis
+from rootcall.core.diffs import MOST_SOURCES, PATHS_TOOL, RELEASE_TOOL, SOURCES_TOOL, parse_release, parse_sources
+from rootcall.core.evidence import Actor, Evidence, Status
+from rootcall.triage.commit_ranking import Ranking, Scored, named
+from rootcall.triage.commit_releases import SuspectRelease, suspect_releases
+from rootcall.triage.scene import Scene
+
+
+async def with_commits(case: Case, scene: Scene, diagnosis: Diagnosis, onset: float | None) -> Diagnosis:
+    """Return the diagnosis with its suspect commits, and with what kept any release from being read."""
+    if RELEASE_TOOL not in case.gateway.toolbox.tools:
+        return diagnosis
+    releases = await asyncio.to_thread(suspect_releases, scene, diagnosis, onset)
+    scored: list[Scored] = []
+    gaps: list[str] = []
+    for release in releases:
+        found, missed = await _rank(case, scene, release)
+        scored += found
+        gaps += missed
+    blind_spots = tuple(dict.fromkeys([*diagnosis.blind_spots, *gaps]))
+    return diagnosis.model_copy(update={"commits": named(scored), "blind_spots": blind_spots})
+
+
+async def _rank(case: Case, scene: Scene, suspect: SuspectRelease) -> tuple[list[Scored], list[str]]:
+    change, subject = suspect.change, suspect.change.subject
+    # A URL comes from whoever made the change, so a caller who is confined to a namespace cannot choose one.
+    where = {
+        "component": f"{subject.namespace}/{subject.name}" if subject.namespace else subject.name,
+        "repository": None if case.terms.confinement is not None else change.repository,
+    }
+    refs = change.model_dump(include={"commit", "version", "previous_commit", "previous_version"})
+    read = await _read(case, RELEASE_TOOL, where | refs)
+    what = f"{subject.name}'s release {change.version or (change.commit or '')[:12]}"
+    if read.failed:
+        return [], [f"The commits of {what} could not be read ({read.id}): {read.digest}"]
+    if read.status is Status.EMPTY:
+        unknown = f"The commits of {what} were not read; add its repository to packs.git.repositories."
+        return [], [unknown] if suspect.blamed else []
+
+    release = parse_release(read.data)
+    others = scene.measured - {suspect.component}
+    ranking = await asyncio.to_thread(Ranking, release, read.id, suspect.clues, subject.name, others)
+    gaps = [f"Of {what} ({read.id}), {read.cut}."] if read.cut else []
+    where["commit"] = release.deployed
+    listing = last = await _read(case, PATHS_TOOL, where)
+    paths, sources = listing.data or [], {}
+    if wanted := (await asyncio.to_thread(ranking.wanted, paths))[:MOST_SOURCES]:
+        last = await _read(case, SOURCES_TOOL, where | {"paths": wanted})
+        sources = parse_sources(last.data or [])
+    gaps += [f"The code of {what} could not be read ({one.id}): {one.digest}" for one in (listing, last) if one.failed]
+    return await asyncio.to_thread(ranking.scored, paths, sources, last.id), gaps
+
+
+async def _read(case: Case, tool: str, arguments: dict[str, Any]) -> Evidence:
+    """The step runs again for a model's diagnosis, and after a crash. It reads nothing twice."""
+    given = case.gateway.redactor.data({name: value for name, value in arguments.items() if value is not None})
+    made = (one for one in case.ledger.values() if one.tool == tool and one.arguments == given)
+    return next(made, None) or await case.gateway.call(tool, arguments, Actor.TRIAGE)

@@ -1,0 +1,205 @@
+"""The deployed code, as far as it was read: which file a frame is in, its functions, and what they call.
+
+Functions are found by their first line and their indentation. That is rough, and needs no parser for any language.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from posixpath import splitext
+
+from rootcall.logs.frames import Frame
+from rootcall.triage.commit_text import code_of, indent_of, is_code, names_in, squashed, stem, word
+
+CALL_DEPTH = 3
+PER_CALL = 0.9  # what is left of a tie after each call that it passes through
+NAMESAKE = 0.8  # and when several functions have the name that was called
+LONGEST_STATEMENT = 12  # lines
+LONGEST_DEFINITION = 300  # characters
+
+_KEYWORD = (
+    r"(?:if|for|while|switch|catch|return|else|new|throw|await|try|synchronized|using|lock|foreach|func|function)"
+)
+_DEFINITIONS = tuple(
+    re.compile(pattern)
+    for pattern in (
+        r"(?:async )?def (?:self\.)?(\w+)",
+        r"func (?:\([^)]*\) )?(\w+)[(\[]",
+        r"(?:\w+ )*(?:function\*?|fun|fn) (\w+)",
+        r"(?:\w+ )*(?:[\w.]+\.)?(\w+)(?:: [\w<>.]+)? ?[=:] (?:\w+\()?(?:async )?(?:function\b|(?:\(.*\)[^=]*|\w+ )=>)",
+        r"(?:public|private|protected|internal|static)\b(?!.*\b(?:class|record|interface)\b)[^=(]*?(\w+) ?\([^;]*$",
+        rf"(?!{_KEYWORD}\b)(?:[\w<>\[\],?]+ )*(\w+)\((?!.*(?:=>|function|func\()).*\)(?:: [^=]+| throws .+)? ?\{{$",
+        r"[\w.]+\.(?i:get|post|put|patch|delete|all|use|handle\w*|map\w+)\(.*(?:=>|function\b|func\().*\{$()",
+    )
+)
+_BUILT = re.compile(r"dist|build|out|lib")
+_SCRIPT = re.compile(r"\.[cm]?[jt]sx?")
+_SOURCE_ROOTS = frozenset(("src", "app", "lib", "main", "java", "kotlin", "scala"))
+_ASSIGNS = re.compile(
+    r"(?:for(?:each)? ?\(?(.*?)(?: in | of | : |:=)|with .* as (\w+)|([^=(]*?)(?::|[-+*/|])?=(?![=>]))"
+)
+
+
+@dataclass(frozen=True)
+class Function:
+    path: str
+    name: str
+    """Empty for a route's handler that is written in place."""
+    first: int
+    """The number of its first line, which may be a decorator's."""
+    last: int
+
+    def holds(self, path: str, line: int) -> bool:
+        return path == self.path and self.first <= line <= self.last
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in the repository a frame is."""
+
+    frame: Frame
+    path: str
+    line: int
+    """0 if the trace's number is not the source's, as in compiled code."""
+    function: Function | None
+
+
+class Code:
+    def __init__(self, paths: Iterable[str], sources: Mapping[str, Sequence[str]], folder: str = "") -> None:
+        self.paths, self.sources, self.folder = list(dict.fromkeys(paths)), sources, folder
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        for path in self.paths:
+            self._by_stem[stem(path)].append(path)
+
+    def path_of(self, frame: Frame) -> str | None:
+        """Return the repository's file that a frame is in, which is the one whose path ends most like the frame's."""
+        fits = [(fit, path) for path in self._by_stem.get(stem(frame.path), ()) if (fit := self._fit(frame, path))]
+        return (
+            max(fits, key=lambda pair: (pair[1].startswith(self.folder), pair[0], -len(pair[1])))[1] if fits else None
+        )
+
+    def _fit(self, frame: Frame, path: str) -> int:
+        (theirs, their_type), (ours, our_type) = splitext(frame.path), splitext(path)
+        if their_type != our_type and not (_SCRIPT.fullmatch(their_type) and _SCRIPT.fullmatch(our_type)):
+            return 0
+        running, kept = theirs.split("/"), ours.split("/")
+        shared = 0
+        for one, other in zip(reversed(running), reversed(kept), strict=False):
+            if one != other and not (_BUILT.fullmatch(one) and other == "src"):
+                break
+            shared += 1
+        whole = set(kept[:-shared]) <= _SOURCE_ROOTS | set(self.folder.split("/"))
+        if frame.installed:  # as an application is, if it was packaged
+            inside = frame.path.rpartition("-packages/")[2].count("/") + 1
+            return shared if "-packages/" in frame.path and 1 < inside <= shared else 0
+        if our_type in (".java", ".kt", ".scala", ".groovy"):
+            return shared if shared == len(running) or (our_type == ".kt" and shared > 1) else 0
+        return shared if whole or shared > 1 or len(running) - shared <= 2 else 0
+
+    def place_of(self, frame: Frame) -> Place | None:
+        """Return where a frame is. Its line number is believed only if the source there fits the frame."""
+        if (path := self.path_of(frame)) is None:
+            return None
+        line = frame.line if splitext(path)[1] == splitext(frame.path)[1] else 0
+        lines, wanted = self.sources.get(path, ()), squashed(code_of(frame.source))
+        if wanted and (same := [at for at, text in enumerate(lines, 1) if squashed(code_of(text)) == wanted]):
+            line = min(same, key=lambda at: abs(at - frame.line))
+        named = [function for function in self._functions.get(path, ()) if function.name == frame.function != ""]
+        if named and not any(function.holds(path, line) for function in named):
+            return Place(frame, path, 0, named[0])
+        return Place(frame, path, line, self.function_at(path, line))
+
+    def function_at(self, path: str, line: int) -> Function | None:
+        around = (function for function in self._functions.get(path, ()) if function.holds(path, line))
+        return max(around, key=lambda function: function.first, default=None)
+
+    def named(self, name: str) -> list[Function]:
+        """Return the functions whose name has this spelling."""
+        return self._by_name.get(name, [])
+
+    def lines_of(self, function: Function) -> Sequence[str]:
+        return self.sources[function.path][function.first - 1 : function.last]
+
+    def statement(self, path: str, line: int) -> range:
+        """Return the numbers of the lines of the statement that a line is part of."""
+        lines = self.sources.get(path, ())
+        if not 0 < line <= len(lines):
+            return range(line, line + 1) if line else range(0)
+        first = last = line
+        while first > max(1, line - LONGEST_STATEMENT) and _continues(lines[first - 2], lines[first - 1]):
+            first -= 1
+        while last < min(len(lines), line + LONGEST_STATEMENT) and _continues(lines[last - 1], lines[last]):
+            last += 1
+        return range(first, last + 1)
+
+    def names_at(self, place: Place) -> frozenset[str]:
+        """Return the names in the statement that a frame was running."""
+        lines = self.sources.get(place.path, ())
+        texts = [lines[at - 1] for at in self.statement(place.path, place.line) if at <= len(lines)]
+        return frozenset().union(*(names_in(code_of(text)) for text in texts or [place.frame.source]))
+
+    def feeding(self, place: Place) -> frozenset[str]:
+        """Return the names from which the values in a frame's statement were worked out, earlier in its function."""
+        if place.function is None:
+            return frozenset()
+        if not place.line:
+            return frozenset().union(*(names_in(code_of(text)) for text in self.lines_of(place.function)))
+        names, lines = set(self.names_at(place)), self.sources[place.path]
+        for at in range(place.line - 1, place.function.first, -1):
+            if (match := _ASSIGNS.match(code_of(lines[at - 1]))) and names & names_in(match[match.lastindex or 0]):
+                names.update(*(names_in(code_of(lines[part - 1])) for part in self.statement(place.path, at)))
+        return frozenset(names)
+
+    def reached(self, roots: Collection[Function]) -> dict[Function, float]:
+        """Return some functions and those that they call, each with how sure it is that it runs when they do."""
+        found, frontier = dict.fromkeys(roots, 1.0), list(roots)
+        for _ in range(CALL_DEPTH):
+            callers, frontier = frontier, []
+            for caller in callers:
+                called = re.findall(r"(\w+)\(", " ".join(map(code_of, self.lines_of(caller))))
+                for callees in map(self.named, dict.fromkeys(map(word, called))):
+                    share = found[caller] * PER_CALL * (NAMESAKE if len(set(callees) - {caller}) > 1 else 1.0)
+                    frontier += (new := [callee for callee in callees if callee not in found])
+                    found |= dict.fromkeys(new, share)
+        return found
+
+    @cached_property
+    def _functions(self) -> dict[str, list[Function]]:
+        return {path: list(_functions_in(path, lines)) for path, lines in self.sources.items() if is_code(path)}
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Function]]:
+        found = defaultdict(list)
+        for function in (function for functions in self._functions.values() for function in functions):
+            found[word(function.name)].append(function)
+        return found
+
+
+def _continues(line: str, following: str) -> bool:
+    opens = code_of(line).endswith(("(", "[", ",", "+", "=", "&&", "||", "\\", "."))
+    return opens or code_of(following).startswith((".", ")", "]", "+ ", "?", "&&", "||"))
+
+
+def defined_in(code: str) -> str | None:
+    """Return the name of the function that a line of code begins, if it begins one."""
+    matches = (pattern.match(code) for pattern in _DEFINITIONS) if len(code) <= LONGEST_DEFINITION else ()
+    return next((match[1] for match in matches if match), None)
+
+
+def _functions_in(path: str, lines: Sequence[str]) -> Iterator[Function]:
+    for number, line in enumerate(lines, 1):
+        if (name := defined_in(code_of(line))) is None:
+            continue
+        first = last = number
+        while first > 1 and lines[first - 2].lstrip().startswith(("@", "[")):
+            first -= 1
+        for at in range(number + 1, len(lines) + 1):
+            if not (text := code_of(lines[at - 1])):
+                continue
+            if indent_of(lines[at - 1]) <= indent_of(line) and not text.startswith((")", "{", '"""')):
+                last = at if text.startswith("}") or text == "end" else last
+                break
+            last = at
+        yield Function(path, name, first, last)

@@ -1,0 +1,146 @@
+"""Ranks a release's commits by what ties each to the trouble, and names none if nothing does."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+from rootcall.core.diagnosis import Citation, Commit
+from rootcall.core.diffs import Release, Revision
+from rootcall.core.units import shortened
+from rootcall.triage.commit_clues import Clue
+from rootcall.triage.commit_code import Code
+from rootcall.triage.commit_edits import Edit, edits_of
+from rootcall.triage.commit_routes import steps_of
+from rootcall.triage.commit_text import is_code, runs_in_production, word
+from rootcall.triage.commit_ties import Kind, Tie, Ties
+from rootcall.triage.log_errors import cite
+
+NAMED = 0.5  # the least score with which a commit is named
+RIVAL = 0.8  # of the first's score, for another to be named beside it
+MOST_NAMED = 3
+SECOND_REASON = 0.3  # a weaker tie is not worth a sentence
+SHARED_CODE = 0.9  # what is left of a tie to a file outside the component's folder
+HUNK_LINES = 6  # shown on each side of the line in question
+LONGEST_LINE = 200  # characters of a hunk's line, a quote or a subject
+
+_SERVICE_FOLDERS = ("services", "apps", "cmd", "svc")
+_ROUTES = re.compile(r"(?i)rout|urls|controller|handler|views|server|(?:^|/)(?:app|main|index|api)\.")
+
+
+@dataclass(frozen=True)
+class Scored:
+    score: float
+    commit: Commit
+
+
+class Ranking:
+    """One release of one component, and the clues that followed it."""
+
+    def __init__(self, release: Release, evidence: str, clues: Sequence[Clue], component: str, others: Collection[str]):
+        """`evidence` holds the release, and `others` are the names of the system's other components."""
+        self._release, self._evidence, self._clues = release, evidence, clues
+        self._component, self._others = component, set(map(word, others))
+        self._edits = edits_of(release)
+
+    def wanted(self, paths: Sequence[str]) -> list[str]:
+        """Return the deployed files that are worth reading: the traces', the changed ones, and those with routes."""
+        if not self._edits:
+            return []
+        code = self._code(paths, {})
+        traced = [code.path_of(frame) for clue in self._clues if clue.own for frame in clue.frames]
+        changed = [edit.path for edit in self._edits if self._share(edit.path, code.folder)]
+        steps = {word(step).rstrip("s") for clue in self._clues for step in steps_of(clue.endpoint) if len(step) > 3}
+        own = [path for path in paths if path.startswith(code.folder) and runs_in_production(path)] if steps else []
+        routing = [path for path in own if _ROUTES.search(path) or any(step in word(path) for step in steps)]
+        return [path for path in dict.fromkeys([*traced, *changed, *routing]) if path and is_code(path)]
+
+    def scored(self, paths: Sequence[str], sources: Mapping[str, Sequence[str]], evidence: str) -> list[Scored]:
+        """Return every commit that anything ties to a clue. `evidence` holds the sources."""
+        code = self._code(paths, sources)
+        ties = Ties([edit for edit in self._edits if self._share(edit.path, code.folder)], code)
+        best: dict[Revision, dict[Kind, tuple[Tie, Clue]]] = defaultdict(dict)
+        for clue in self._clues:
+            for tie in ties.of(clue):
+                share = clue.weight * tie.edit.weight * self._share(tie.edit.path, code.folder)
+                tie, kinds = replace(tie, strength=tie.strength * share), best[tie.edit.revision]
+                if tie.kind not in kinds or _order(tie) > _order(kinds[tie.kind][0]):
+                    kinds[tie.kind] = (tie, clue)
+        return [self._scored(revision, list(kinds.values()), evidence) for revision, kinds in best.items()]
+
+    def _code(self, paths: Sequence[str], sources: Mapping[str, Sequence[str]]) -> Code:
+        known = [path for path in paths or [edit.path for edit in self._edits] if runs_in_production(path)]
+        return Code(known, sources, self._release.folder or self._own_folder(known))
+
+    def _own_folder(self, paths: Sequence[str]) -> str:
+        """Return the folder that has the component's name, in a repository that plainly holds several services."""
+        folders = {tuple(path.split("/")[:depth]) for path in paths for depth in (1, 2) if path.count("/") >= depth}
+        for *parent, name in sorted(folders, key=lambda folder: (len(folder), folder)):
+            beside = any(list(other[:-1]) == parent and word(other[-1]) in self._others for other in folders)
+            if word(name) == word(self._component) and (parent[0] in _SERVICE_FOLDERS if parent else beside):
+                return "/".join([*parent, name])
+        return ""
+
+    def _share(self, path: str, folder: str) -> float:
+        """Return how surely a file is part of the component: not at all if it is another service's."""
+        if not folder or path.startswith(f"{folder}/"):
+            return 1.0
+        parent = folder.rpartition("/")[0]
+        beside = path.removeprefix(f"{parent}/").partition("/")[0]
+        is_service = word(beside) in self._others or (parent in _SERVICE_FOLDERS and path.startswith(f"{parent}/"))
+        return 0.0 if is_service and not re.fullmatch(r"shared|common|libs?", beside) else SHARED_CODE
+
+    def _scored(self, revision: Revision, ties: list[tuple[Tie, Clue]], sources: str) -> Scored:
+        ties.sort(key=lambda pair: -pair[0].strength)
+        told = [ties[0], *(pair for pair in ties[1:2] if pair[0].strength >= SECOND_REASON)]
+        reasons = [tie.reason for tie, _ in told]
+        if revision.rolled_back:
+            reasons = ["The release took this commit away.", *(f"That {reason[3:]}" for reason in reasons)]
+        citations = [citation for tie, clue in told for citation in self._citations(tie, clue, sources)]
+        edit = ties[0][0].edit
+        commit = Commit(
+            id=revision.id,
+            subject=shortened(revision.subject, LONGEST_LINE),
+            author=shortened(revision.author, LONGEST_LINE),
+            url=revision.url or None,
+            reason=" ".join(reasons),
+            repository=self._release.repository,
+            path=edit.file.path,
+            hunk=_excerpt(edit),
+            citations=tuple(dict.fromkeys(citations)),
+            rolled_back=revision.rolled_back,
+        )
+        return Scored(1 - prod(1 - tie.strength for tie, _ in ties), commit)
+
+    def _citations(self, tie: Tie, clue: Clue, sources: str) -> Iterable[Citation]:
+        yield Citation(evidence=self._evidence, quote=tie.edit.code[:LONGEST_LINE])
+        yield from clue.citations
+        if tie.frame and tie.frame.text and clue.record:
+            yield cite(clue.record, tie.frame.text)
+        if tie.function:
+            yield Citation(evidence=sources, quote=tie.function)
+
+
+def _order(tie: Tie) -> tuple[float, bool]:
+    return round(tie.strength, 6), tie.edit.added
+
+
+def _excerpt(edit: Edit) -> str:
+    """Return the part of a hunk around a line, under a header that is true of that part."""
+    hunk, first = edit.hunk, max(edit.index - HUNK_LINES, 0)
+    old, new = (sum(line[0] != other for line in hunk.lines[:first]) for other in "+-")
+    lines = [shortened(line, LONGEST_LINE) for line in hunk.lines[first : edit.index + HUNK_LINES + 1]]
+    part = replace(hunk, old_start=hunk.old_start + old, new_start=hunk.new_start + new, lines=lines)
+    return "\n".join([part.header, *lines])
+
+
+def named(scored: Iterable[Scored]) -> tuple[Commit, ...]:
+    """Return the commits that are tied firmly enough to be named, the likeliest first."""
+    order = sorted(scored, key=lambda entry: -entry.score)
+    least = max(NAMED, RIVAL * order[0].score) if order else NAMED
+    commits: dict[str, Commit] = {}
+    for entry in order:
+        if round(entry.score, 6) >= least:
+            commits.setdefault(entry.commit.id, entry.commit)
+    return tuple(commits.values())[:MOST_NAMED]

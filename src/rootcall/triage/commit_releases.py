@@ -1,0 +1,108 @@
+"""Picks the releases that could have brought a diagnosis's faults, each with the clues that followed it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import inf
+
+from rootcall.core.diagnosis import Change, ChangeKind, Diagnosis, Outcome
+from rootcall.logs.survey import time_of
+from rootcall.triage.commit_clues import EARLY_SECONDS, Clue, clue_of_fact, clues_in
+from rootcall.triage.findings import is_decisive
+from rootcall.triage.scene import Scene
+
+MOST_RELEASES = 5
+RECENT_SECONDS = 900.0  # a series that moved later than this after a release says less about it
+
+# What is left of a release's clues if…
+ELSEWHERE = 0.9  # the fault is thought to be another component's
+EXPLAINED = 0.7  # the cause is one that a commit seldom has, or another change came just before the trouble
+_NOT_FROM_CODE = ("traffic_surge", "disk_pressure", "certificate_expiry", "clock_skew", "network_delay")
+
+
+@dataclass(frozen=True)
+class SuspectRelease:
+    component: str
+    change: Change
+    clues: list[Clue]
+    blamed: bool
+    """Whether its component is one that the diagnosis names."""
+
+
+def suspect_releases(scene: Scene, diagnosis: Diagnosis, onset: float | None) -> list[SuspectRelease]:
+    """Return the releases after which something new went wrong: the blamed components' first, then the latest."""
+    if diagnosis.outcome is Outcome.NO_INCIDENT:
+        return []
+    subjects = [*diagnosis.subjects, *(subject for fault in diagnosis.faults for subject in fault.subjects)]
+    blamed = {key for subject in subjects for key in scene.map.find(subject) or [subject.name]}
+    trail = blamed | scene.front
+    near = {other for key in trail for other in (*scene.dependencies.callers(key), *scene.dependencies.below(key))}
+    apart = {key for fault in diagnosis.unrelated for subject in fault.subjects for key in scene.map.find(subject)}
+    releases = [(scene.map.key_of(change.subject), change) for change in scene.telemetry.changes if _is_release(change)]
+    releases.sort(key=lambda pair: (pair[0] not in blamed, pair[0] not in trail | near, -pair[1].time))
+
+    found: list[SuspectRelease] = []
+    for at, (component, change) in enumerate(releases):
+        if any(key == component and _same_release(change, other) for key, other in releases[:at]):
+            continue
+        ours = [other for key, other in releases if key == component]
+        # Sources date one release differently, and its effects may start with the earliest.
+        start = min(other.time for other in ours if _same_release(change, other))
+        end = min(
+            (other.time for other in ours if other.time > start and not _same_release(change, other)), default=inf
+        )
+        # With no known edge to the trouble, a release counts only if the troubled services' errors name its code.
+        linked = not trail or component in trail | (near - apart)
+        services = trail | (near - apart) | ({component} if linked else set())
+        clues = _clues(scene, component, services, start, end)
+        if component in trail and (onset is None or start - EARLY_SECONDS <= onset + 2 * scene.step < end):
+            clues += _from_facts(scene, diagnosis, component, late=bool(onset and onset - start > RECENT_SECONDS))
+        if clues:
+            weight = _weight(scene, diagnosis, start, onset) * (1.0 if component in blamed or not blamed else ELSEWHERE)
+            clues = [replace(clue, weight=clue.weight * weight) for clue in clues]
+            found.append(SuspectRelease(component, change, clues, component in blamed))
+        if len(found) == MOST_RELEASES:
+            break
+    return found
+
+
+def _is_release(change: Change) -> bool:
+    return bool(change.commit or (change.version and change.kind is ChangeKind.DEPLOY))
+
+
+def _same_release(one: Change, other: Change) -> bool:
+    return (one.commit, one.version, one.previous_commit, one.previous_version) == (
+        other.commit,
+        other.version,
+        other.previous_commit,
+        other.previous_version,
+    )
+
+
+def _clues(scene: Scene, component: str, services: set[str], start: float, end: float) -> list[Clue]:
+    records = [row for row in scene.survey.records if row.service in services and time_of(row) < end - EARLY_SECONDS]
+    baseline = [row for row in scene.records.baseline if row.service in services]
+    return clues_in(records, baseline, component, start, scene.measured)
+
+
+def _from_facts(scene: Scene, diagnosis: Diagnosis, component: str, *, late: bool) -> Iterator[Clue]:
+    """Return what series and checks show. Logs are read apart, since only what is new in them counts."""
+    findings = {one.observation: one for one in scene.telemetry.findings if is_decisive(one)}
+    not_series = {
+        *scene.telemetry.logs,
+        *(cited.evidence for one in scene.telemetry.changes for cited in one.observation.citations),
+    }
+    for fact in dict.fromkeys([*diagnosis.facts, *(fact for fault in diagnosis.faults for fact in fault.facts)]):
+        finding = findings.get(fact)
+        cited = {citation.evidence for citation in fact.citations}
+        if cited and (finding or not cited & not_series) and scene.subject(component).name in fact.text:
+            clue = clue_of_fact(fact, finding.cause if finding else None, scene.measured, is_finding=bool(finding))
+            if clue.words or clue.mechanisms or clue.endpoint:
+                yield replace(clue, weight=ELSEWHERE if late else 1.0)
+
+
+def _weight(scene: Scene, diagnosis: Diagnosis, released: float, onset: float | None) -> float:
+    rivals = (change for change in scene.telemetry.changes if change.kind in (ChangeKind.FLAG, ChangeKind.CONFIG))
+    rival = onset and any(
+        released + EARLY_SECONDS < change.time <= onset + EARLY_SECONDS and not change.commit for change in rivals
+    )
+    return EXPLAINED if rival or diagnosis.cause in _NOT_FROM_CODE else 1.0

@@ -74,6 +74,18 @@ def test_a_fault_is_named_from_metrics_alone(replays, fault):
 
 
 @pytest.mark.parametrize(
+    ("fault", "change"),
+    [
+        pytest.param("nginx-upstream", ("edge", "config", None, None), marks=replayed, id="reload"),
+        pytest.param("flask-release", ("rates", "deploy", "3.1.0", "3.2.0"), marks=replayed, id="release"),
+    ],
+)
+def test_what_was_changed_is_last_on_the_timeline(replays, fault, change):
+    last = replays(FAULTS[fault]).investigate(fault, logs=True).changes[-1]
+    assert (last.subject.name, last.kind, last.previous_version, last.version) == change
+
+
+@pytest.mark.parametrize(
     ("stack", "window"),
     [
         pytest.param(*case, marks=replayed)

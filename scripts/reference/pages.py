@@ -17,9 +17,11 @@ from pydantic_core import to_jsonable_python
 
 from rootcall.app.config import Config
 from rootcall.cases.equipment import equipped
+from rootcall.core.changes import STORE_TOOL
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.times import Duration, span
 from rootcall.core.units import Unit, quantity
+from rootcall.plugin.changes import changes_tool
 from rootcall.plugin.http import Connection
 from scripts.reference import product
 
@@ -114,7 +116,7 @@ def _own_tools():
     case.gateway.extended = lambda tools: made.extend(tools) or case.gateway
     made = []
     equipped(case, scene)
-    return made
+    return [*made, changes_tool(STORE_TOOL, case.desk.store.changes.between)]
 
 
 def _tool(one):

@@ -46,6 +46,7 @@ def seen(*lines):
         ("migration", "Applying migration `20260301025900_drop_total`"),
         ("migration", "[info] == Migrated 20260301025900 in 0.1s"),
         ("deploy", "INFO deployed cart version 2.1"),
+        ("other", "INFO connection upgraded to websocket"),
     ],
 )
 def test_a_line_gives_its_kind_of_change(kind, message):
@@ -66,6 +67,17 @@ def test_a_banner_shows_a_release_a_planned_restart_or_a_crash(stop, old, new):
     assert (release.kind, release.previous_version, release.version) == ("deploy", "22.0", "23.0")
     assert seen((-600, old), (-9, stop), (-5, old)) == [(-5, "restart")]
     assert seen((-600, old), (-5, old)) == []
+
+
+def test_a_first_banner_is_a_restart_unless_a_crash_came_just_before():
+    banner = (-5, "INFO Starting cart version 2.1")
+    assert (seen(banner), seen((-6, "FATAL out of memory"), banner)) == ([(-5, "restart")], [])
+
+
+def test_the_workers_that_a_reload_replaces_are_no_restart():
+    said = (HUP, "[notice] 1#1: start worker processes", "[notice] 8#8: gracefully shutting down")
+    lines = [(at + number, line) for at in (-300, -5) for number, line in enumerate(said)]
+    assert seen(*lines, (-6, "[notice] 1#1: reopening logs")) == [(-300, "config")]
 
 
 def test_a_migration_with_nothing_to_apply_is_no_change():

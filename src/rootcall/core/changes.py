@@ -1,6 +1,7 @@
 """A change as a person or a pipeline records it: a line of `changes.jsonl`, or a body sent to the API."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
@@ -54,6 +55,11 @@ class ChangeRecord(Frozen):
     @classmethod
     def _in_any_case(cls, given: Any) -> Any:
         return given.lower() if isinstance(given, str) else given
+
+    @field_validator("component", "namespace", "cluster", mode="before")
+    @classmethod
+    def _in_one_form(cls, given: Any) -> Any:
+        return unicodedata.normalize("NFKC", given) if isinstance(given, str) else given
 
     @property
     def subject(self) -> Subject:

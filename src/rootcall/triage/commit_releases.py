@@ -37,7 +37,8 @@ def suspect_releases(scene: Scene, diagnosis: Diagnosis, onset: float | None) ->
     trail = blamed | scene.front
     near = {other for key in trail for other in (*scene.dependencies.callers(key), *scene.dependencies.below(key))}
     apart = {key for fault in diagnosis.unrelated for subject in fault.subjects for key in scene.map.find(subject)}
-    releases = [(scene.map.key_of(change.subject), change) for change in scene.telemetry.changes if _is_release(change)]
+    here = (change for change in scene.telemetry.changes if scene.map.has(change.subject))
+    releases = [(scene.map.key_of(change.subject), change) for change in here if _is_release(change)]
     releases.sort(key=lambda pair: (pair[0] not in blamed, pair[0] not in trail | near, -pair[1].time))
 
     found: list[SuspectRelease] = []

@@ -11,18 +11,19 @@ from typing import NamedTuple
 from rootcall.core.diagnosis import Change, ChangeKind, Fact
 from rootcall.core.signal import Subject
 from rootcall.core.units import shortened
-from rootcall.logs import Record
+from rootcall.logs import Level, Record
 from rootcall.logs.survey import Event, Survey, time_of
 from rootcall.triage.log_errors import QUOTED, STARTUP_SECONDS, cite
 
 OPENING_RECORDS = 30  # in which a log states its version and its settings
+LAST_WORDS = 3  # records
 ROTATION_SECONDS = 15.0  # a reload this near to a rotation of logs only reopens files
 APART_SECONDS = 60.0  # the lines of one change, over all instances, are no further apart
 REPEAT_SECONDS = 15.0  # one instance's lines about one change are no further apart
 MOST_CHANGES = 20  # of one service, the latest
 _NOTHING_TO_DO = "No migrations to apply"  # Django, under its heading
 _DID = {ChangeKind.RESTART: "was restarted, and logged", ChangeKind.CONFIG: "had its configuration changed, and logged"}
-_VERSION = re.compile(r"(?i)(?:\bversion[ =:\"']{1,3}|\bv(?=\d)|\b(?:gunicorn|postgresql) )(v?\d[\w.+-]{0,60})")
+_VERSION = re.compile(r"(?i)(?:\bversion[ =:\"']{1,3}|\bv(?=\d)|\b(?:gunicorn|postgresql) )(v?\d+\.\d[\w.+-]{0,60})")
 _STARTING = re.compile(r"(?i)\bstart")
 _FLAG = re.compile(r"(?i)\bflag\b")
 
@@ -66,11 +67,12 @@ def _changes_of(survey: Survey, service: str, rotations: Sequence[float]) -> Ite
             # A new pod has a new name, so its start follows another's shutdown.
             planned = after_shutdown or record.line.pod in stopped
             stopped.discard(record.line.pod)
-            if change := _start(event, versions, planned=planned, running=running):
+            if change := _start(event, versions, planned=planned, running=running and not _crashed(records, record)):
                 yield change
         elif name == "shutdown":
             stopped.add(record.line.pod)
         elif name == "reload":
+            stopped.discard(record.line.pod)  # it is running, and only the workers of an earlier reload had stopped
             if not _is_near(rotations, time_of(record)):
                 yield LoggedChange(event, ChangeKind.FLAG if _FLAG.search(event.meaning.words) else ChangeKind.CONFIG)
         elif name == "migration" and (running or record not in opening) and _NOTHING_TO_DO not in record.stack:
@@ -91,8 +93,15 @@ def _start(event: Event, versions: dict[tuple[str, str], str], *, planned: bool,
     if previous and previous != version:
         return LoggedChange(event, ChangeKind.DEPLOY, version, previous)
     if release and not _STARTING.search(record.text):
-        return LoggedChange(event, ChangeKind.DEPLOY, version) if running or planned else None
+        kind = ChangeKind.DEPLOY if version else ChangeKind.OTHER  # a connection is "upgraded to" something too
+        return LoggedChange(event, kind, version) if running or planned else None
     return LoggedChange(event, ChangeKind.RESTART) if planned or (release and running and not previous) else None
+
+
+def _crashed(records: Sequence[Record], start: Record) -> bool:
+    """Whether the last words before a start were fatal."""
+    at = bisect_left(records, time_of(start), key=time_of)
+    return any(record.level is Level.FATAL for record in records[max(at - LAST_WORDS, 0) : at])
 
 
 def _is_near(times: Sequence[float], time: float) -> bool:

@@ -49,10 +49,17 @@ def test_a_change_after_the_end_is_left_out(tmp_path):
     assert [change.version for change in rootcall.investigate(bundle=bundle, end=START + 100).changes] == ["2"]
 
 
+def test_a_release_in_staging_is_not_blamed_for_production(tmp_path):
+    bundle = bundle_with(tmp_path / "b", deploy(START - 20, "2", namespace="staging"))
+    (bundle / "incident.json").write_text(json.dumps({"start": START, "namespace": "prod"}))
+    report = rootcall.investigate(bundle=bundle)
+    assert (report.diagnosis.component, report.diagnosis.cause, report.changes) == ("payment", "errors", ())
+
+
 def test_a_change_may_be_typed_loosely(tmp_path):
     typed = {
         "Time": "1 March 2026 2:59 am",
-        " COMPONENT": " Payment ",
+        " COMPONENT": " \uff30ayment ",
         "kind": "Deploy",
         "version": 2,
         "url": "",

@@ -57,10 +57,10 @@ class History:
         values = np.where(self.after, before if after is None else after, before)
         return values * (1 + noise * self._random.standard_normal(len(self.times)))
 
-    def gauge(self, name, values, **labels):
+    def gauge(self, name, values, /, **labels):
         self.series.append(({"__name__": name, **labels}, values))
 
-    def counter(self, name, rate, **labels):
+    def counter(self, name, rate, /, **labels):
         rate = np.broadcast_to(rate, len(self.times))
         self.gauge(name, np.where(np.isnan(rate), np.nan, np.nancumsum(rate * self.step)), **labels)
 

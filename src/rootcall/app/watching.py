@@ -40,7 +40,7 @@ def watchers_of(station: Station, config: Config, names: Sequence[str]) -> list[
             raise InputError(f"two packs have a skill named {name!r}; rename one")
         if name not in known:
             have = f"the configured packs have {listed(known, 20)}" if known else "no configured pack has one"
-            cure = "list queries under packs.prometheus.watch" if name == "prometheus" else have
+            cure = "list queries under packs.prometheus.watch, or watch technologies" if name == "prometheus" else have
             raise InputError(f"there is no skill {shortened(name, 60)!r}; {cure}")
     return [Watcher(station, skills[known.index(name)], config.watchers.get(name)) for name in dict.fromkeys(names)]
 

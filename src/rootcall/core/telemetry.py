@@ -43,6 +43,23 @@ class AlertSeries:
     """The value at which it runs out, such as 0 for free space."""
 
 
+@dataclass(frozen=True, slots=True)
+class Threshold:
+    """One row of a `SeriesTable` that was judged against a threshold, so that a fix can be checked against the same."""
+
+    evidence: str
+    row: int
+    subject: Subject
+    name: str
+    """The signal and the labels that tell its series apart, the same in every read."""
+    level: float
+    """The threshold, raised to a multiple of the series' usual level if its signal asks for a rise."""
+    below: bool = False
+    unit: Unit = Unit.NONE
+    cause: str | None = None
+    """Set if the series is past the threshold now, and that is a fault."""
+
+
 class Need(StrEnum):
     LOGS = "logs"
     DETAIL = "detail"  # its own metrics, and its instances, endpoints and versions apart
@@ -89,6 +106,7 @@ class Telemetry:
     earlier_days: tuple[Metric, ...] = ()
     """Series of `metrics` as they were at this hour on other days, one for each day, with their samples moved onto
     the window's times. Each has the component, name, peer and part of the series that it belongs to."""
+    thresholds: tuple[Threshold, ...] = ()
 
     def __add__(self, other: "Telemetry") -> "Telemetry":
         merged: dict[str, Any] = {}

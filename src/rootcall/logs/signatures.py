@@ -72,7 +72,9 @@ def signatures() -> list[tuple[Signature, tuple[str, ...]]]:
 def _signature(rule: LogRule, source: Technology | None, rank: int) -> Signature:
     # A proxy's or a library's words are about whatever it called.
     gives_away = source and (source.layer in (Layer.STORE, Layer.QUEUE) or rule.whose is Whose.SERVER)
-    own_advice = Advice(rule.confirm, rule.cure) if rule.confirm or rule.cure else None
+    of_source = source.advice(rule.cause) if source and (gives_away or rule.whose is Whose.OWN) else None
+    of_kind = (Advice(row.confirm, row.cure) for row in _generic() if (row.name, row.cause) == (rule.name, rule.cause))
+    advice = (Advice(rule.confirm, rule.cure), of_source or Advice("", ""), *of_kind)
     return Signature(
         rule.name or rule.cause or rule.role,
         rule.cause,
@@ -83,7 +85,7 @@ def _signature(rule: LogRule, source: Technology | None, rank: int) -> Signature
         rule.grave,
         rule.lasts,
         rank,
-        own_advice or (source.advice(rule.cause) if source else None),
+        next(filter(any, advice), None),
     )
 
 

@@ -30,7 +30,7 @@ Course: TypeAlias = dict[tuple[str, str, Unit], Floats]
 
 def symptoms(before: Scene, after: Scene, report: Report) -> Sample | None:
     """None if the case began with no symptom that can be read again."""
-    readings = [*_findings(before, after, report), *_alerts(before, after)]
+    readings = [*_findings(before, after, report), *_thresholds(before, after, report), *_alerts(before, after)]
     watched = {name for name in (before.alerting, report.diagnosis.component) if name}
     onset = report.onset or report.signal.start or report.signal.time
     risen = [] if any(alert.holds for alert in before.telemetry.alerts) else [*_levels(before, after, watched, onset)]
@@ -62,6 +62,35 @@ def _findings(before: Scene, after: Scene, report: Report) -> Iterator[Sample]:
             yield Sample(None, f"{subject.name} could not be checked again. {_gap(after)}")
         elif was:
             yield Sample(True, f"Checks find no fault in {subject.name}.")
+
+
+def _thresholds(before: Scene, after: Scene, report: Report) -> Iterator[Sample]:
+    """The series that showed the diagnosed condition must be back within the thresholds that they passed.
+
+    That a second look has no finding would not show it: a fault that lasts becomes the usual level, and a series that
+    has stopped is past no threshold."""
+    diagnosis = report.diagnosis
+    for crossed in before.telemetry.thresholds:
+        blamed = before.map.key_of(crossed.subject) == diagnosis.component or crossed.subject in diagnosis.subjects[:1]
+        if not (blamed and crossed.cause and crossed.cause == diagnosis.cause):
+            continue
+        latest = {
+            threshold.name: values[np.isfinite(values)]
+            for threshold in after.telemetry.thresholds
+            if same_entity(threshold.subject, crossed.subject)
+            and np.isfinite(values := after.table(threshold.evidence).values[threshold.row][-LATEST_POINTS:]).any()
+        }
+        what = f"On {crossed.subject.name}, {crossed.name}"
+        if crossed.name in latest:
+            level = float(latest[crossed.name][-1])
+            past = level < crossed.level if crossed.below else level > crossed.level
+            where = "still past" if past else "back within"
+            now, threshold = (quantity(number, crossed.unit) for number in (level, crossed.level))
+            yield Sample(not past, f"{what} is {now}, {where} its threshold of {threshold}.")
+        elif latest and not after.telemetry.partial:  # many queries match only while something is wrong
+            yield Sample(True, f"{what} no longer shows, while its other signals are still read.")
+        else:
+            yield Sample(None, f"{what} has no fresh samples. {_gap(after)}".strip())
 
 
 def _alerts(before: Scene, after: Scene) -> Iterator[Sample]:

@@ -211,9 +211,8 @@ class Technology(Strict):
         return self
 
     def advice(self, cause: str | None) -> Advice | None:
-        """Return what the file first says to do about a cause, preferring what needs no label filled in."""
-        rows: tuple[Measure | LogRule, ...] = (*self.signal, *self.log)
-        found = [Advice(row.confirm, row.cure) for row in rows if row.cause == cause and row.cure]
+        """Return what its first signal of a cause says to do, preferring one that needs no label filled in."""
+        found = [Advice(row.confirm, row.cure) for row in self.signal if row.cause == cause and row.cure]
         return min(found, key=lambda advice: bool(_SLOT.search(advice.confirm + advice.cure)), default=None)
 
     @property

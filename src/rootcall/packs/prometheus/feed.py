@@ -20,7 +20,7 @@ from rootcall.packs.prometheus.planning import UNJUDGED, plans
 from rootcall.packs.prometheus.queries import Plan, Server, dotted_names, plain
 from rootcall.packs.prometheus.sampling import LEADS, Sampling, family_of, sampling_of
 from rootcall.packs.prometheus.settings import Query, Settings
-from rootcall.packs.prometheus.thresholds import threshold_findings
+from rootcall.packs.prometheus.thresholds import threshold_findings, thresholds_of
 from rootcall.plugin import (
     Entity,
     Evidence,
@@ -280,12 +280,14 @@ def measurements(found: Sequence[Series], components: Components) -> Telemetry:
                 placement.add((component, components.name(Subject(kind="Node", name=labels["node"]))))
         elif kind := _kind(plan, peer):
             metrics.append(Metric(series.evidence.id, series.row, component, _title(series), kind, plan.unit, peer))
-    judged = (series for series in found if series.plan.measure and series.plan.measure.threshold is not None)
+    limited = (series for series in found if series.plan.measure and series.plan.measure.threshold is not None)
+    judged = list(_owned(limited, components))
     return Telemetry(
         metrics=tuple(metrics),
         edges=tuple(sorted(edges)),
         placement=tuple(sorted(placement)),
-        findings=tuple(threshold_findings(_owned(judged, components))),
+        findings=tuple(threshold_findings(judged)),
+        thresholds=tuple(thresholds_of(judged)),
     )
 
 

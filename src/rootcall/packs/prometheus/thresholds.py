@@ -1,6 +1,5 @@
 """Judges series against their technologies' thresholds. No I/O."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from rootcall.core.series import Floats, label_text
+from rootcall.core.telemetry import Threshold
 from rootcall.core.times import clock
 from rootcall.core.units import listed, quantity
 from rootcall.packs.prometheus.batches import Series
 from rootcall.plugin import Citation, Fact, Finding, Role, Severity, Subject
-from rootcall.technologies import Measure, filled
+from rootcall.technologies import Advice, Measure, filled
 from rootcall.timeseries.episodes import FEWEST_HELD, episodes, hold_samples
 
 MOST_PARTS = 3  # of one component that get a finding for one signal
@@ -38,13 +38,7 @@ def crossing_of(values: Floats, times: Floats, measure: Measure) -> Crossing | N
     if measure.threshold is None or not present.any():
         return None
     hold = hold_samples(float(times[1] - times[0]) if len(times) > 1 else 0.0, len(times))
-    if measure.above is None:
-        past = values < measure.threshold
-    else:
-        # A query that filters has no samples while all is well, so a gap counts as nothing.
-        usual = float(np.quantile(np.where(present, values, 0.0), USUAL_SHARE)) if measure.rise else 0.0
-        rose = values > max(measure.above, usual * measure.rise) if measure.rise else values > measure.above
-        past = rose if rose.any() or not measure.harmful else values > measure.above
+    past = values < measure.threshold if measure.above is None else values > _threshold_for(values, measure)
     if not past.any() or not (held := _held(past, hold, once=measure.once)):
         return None
     latest = held[-1]
@@ -58,6 +52,36 @@ def crossing_of(values: Floats, times: Floats, measure: Measure) -> Crossing | N
         level=float(during[len(during) // 2]),
         usual=float(np.median(before)) if len(before) else None,
     )
+
+
+def risen_to(values: Floats, measure: Measure) -> float:
+    """The multiple of its usual level that a series must pass, if its signal asks for a rise."""
+    # A query that filters has no samples while all is well, so a gap counts as nothing.
+    return float(np.quantile(np.nan_to_num(values), USUAL_SHARE)) * (measure.rise or 0.0)
+
+
+def _threshold_for(values: Floats, measure: Measure) -> float:
+    threshold = measure.threshold or 0.0
+    raised = max(threshold, risen_to(values, measure)) if measure.rise else threshold
+    return threshold if measure.harmful and not (values > raised).any() else raised
+
+
+def thresholds_of(judged: Iterable[tuple[Subject, Series]]) -> Iterator[Threshold]:
+    for subject, series in judged:
+        if measure := series.plan.measure:
+            crossing = crossing_of(series.values, series.evidence.data.times, measure)
+            faulty = crossing and crossing.until is None and _severity(measure, crossing) is not Severity.INFO
+            parts = [f"{label}={series.labels[label]}" for label in series.plan.apart if label in series.labels]
+            yield Threshold(
+                series.evidence.id,
+                series.row,
+                subject,
+                f"{measure.name} ({', '.join(parts)})" if parts else measure.name,
+                _threshold_for(series.values, measure) if faulty else measure.threshold or 0.0,
+                measure.below is not None,
+                measure.unit,
+                measure.cause if faulty else None,
+            )
 
 
 def _held(past: np.ndarray, hold: int, *, once: bool) -> list[slice]:
@@ -96,6 +120,7 @@ def _findings(subject: Subject, parts: Sequence[Series]) -> Iterator[Finding]:
     for crossing, measure, series in crossed[:MOST_PARTS]:
         names = {**series.labels, "component": subject.name, "value": quantity(crossing.level, measure.unit)}
         text = _sentence(measure, crossing, names, several=several)
+        confirm, cure = Advice(measure.confirm, measure.cure).naming(names)
         yield Finding(
             subject=subject,
             severity=_severity(measure, crossing),
@@ -105,8 +130,8 @@ def _findings(subject: Subject, parts: Sequence[Series]) -> Iterator[Finding]:
             observation=Fact(text=text, citations=(_citation(series),)),
             since=crossing.since,
             until=crossing.until,
-            confirm=filled(measure.confirm, names, shlex.quote) or None,
-            cure=filled(measure.cure, names) or None,
+            confirm=confirm or None,
+            cure=cure or None,
         )
 
 

@@ -60,7 +60,7 @@ def shared_names(history):
         service, used = f"service{number}", random.choice(names, 80, replace=False).tolist()
         broken = next(name for name in used if name.endswith("timeouts_total")) if number == BROKEN else None
         for pod in ("x2k4q", "b7wzn", "m9c5t"):
-            pod = f"{service}-7d9f8b6c5-{pod}"  # noqa: PLW2901
+            pod = f"{service}-7d9f8b6c5-{pod}"
             labels = {"app": service, "namespace": f"team{number % NAMESPACES}", "pod": pod, "instance": f"{pod}:80"}
             history.gauge("up", 1, **labels)
             history.counter("container_cpu_usage_seconds_total", history.level(0.2), container="app", **labels)

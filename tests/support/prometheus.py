@@ -2,6 +2,7 @@
 
 import struct
 import time
+from itertools import pairwise
 from urllib.parse import urlencode
 
 import cramjam
@@ -12,6 +13,7 @@ from lab.servers import fetch
 # So that samples may arrive in any order.
 CONFIG = {"storage": {"tsdb": {"out_of_order_time_window": "100y"}}}
 BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+FIRST_NATIVE, NATIVE_BUCKETS = -9, 14  # from 2 ms to 16 s
 BATCH = 200  # series in one request
 
 
@@ -27,15 +29,58 @@ def _field(number, payload):
     return bytes([number << 3 | 2]) + _varint(len(payload)) + payload
 
 
+def _zigzag(number):
+    return _varint(number << 1 ^ number >> 63)
+
+
+def _native(row):
+    """A native histogram's count, sum, span and buckets. In schema 0, each bucket ends at twice the one before."""
+    counts = [int(count) for count in row[:-1]]
+    span = b"\x08" + _zigzag(FIRST_NATIVE) + b"\x10" + _varint(len(counts))
+    deltas = b"".join(_zigzag(count - before) for before, count in pairwise([0, *counts]))
+    return b"\x08" + _varint(sum(counts)), struct.pack("<d", row[-1]), span, deltas
+
+
+def _pushed_histogram(row, stamp):
+    count, total, span, deltas = _native(row)
+    return _field(4, b"".join([count, b"\x19", total, _field(11, span), _field(12, deltas), b"\x78", stamp[1:]]))
+
+
+def _labels(labels):
+    return b"".join(
+        _field(1, _field(1, name.encode()) + _field(2, str(labels[name]).encode())) for name in sorted(labels)
+    )
+
+
+def exposition(times, series):
+    """The native histograms of one metric as a target's answer to a scrape, each sample with its own time."""
+    samples = []
+    for labels, values in series:
+        own = _labels({name: value for name, value in labels.items() if name != "__name__"})
+        for moment, row in zip(times, values, strict=True):
+            count, total, span, deltas = _native(row)
+            histogram = b"".join([count, b"\x11", total, _field(12, span), _field(13, deltas)])
+            samples.append(_field(4, own + b"\x30" + _varint(round(moment * 1000)) + _field(7, histogram)))
+    family = b"".join([_field(1, series[0][0]["__name__"].encode()), b"\x18\x04", *samples])
+    return _varint(len(family)) + family
+
+
 def write(url, times, series):
-    """`series` holds (labels, values) pairs; NaN is a sample that was never taken."""
+    """`series` holds (labels, values) pairs; NaN is a sample that was never taken.
+
+    A native histogram has a row for each time, of its buckets' counts and then its sum.
+    """
     stamps = [b"\x10" + _varint(round(moment * 1000)) for moment in times]
     encoded = []
     for labels, values in series:
-        names = (_field(1, _field(1, name.encode()) + _field(2, str(labels[name]).encode())) for name in sorted(labels))
-        pairs = zip(np.broadcast_to(values, len(times)).tolist(), stamps, strict=True)
-        samples = (_field(2, b"\x09" + struct.pack("<d", value) + stamp) for value, stamp in pairs if value == value)
-        encoded.append(_field(1, b"".join([*names, *samples])))
+        if np.ndim(values) == 2:
+            samples = map(_pushed_histogram, values, stamps)
+        else:
+            pairs = zip(np.broadcast_to(values, len(times)).tolist(), stamps, strict=True)
+            samples = (
+                _field(2, b"\x09" + struct.pack("<d", level) + stamp) for level, stamp in pairs if level == level
+            )
+        encoded.append(_field(1, b"".join([_labels(labels), *samples])))
     headers = {"Content-Encoding": "snappy", "Content-Type": "application/x-protobuf"}
     for first in range(0, len(encoded), BATCH):
         body = bytes(cramjam.snappy.compress_raw(b"".join(encoded[first : first + BATCH])))
@@ -71,6 +116,13 @@ class History:
             self.counter(f"{name}_bucket", rate * share, le=f"{edge * scale:g}".replace("inf", "+Inf"), **labels)
         self.counter(f"{name}_count", rate, **labels)
         self.counter(f"{name}_sum", rate * seconds * scale, **labels)
+
+    def native(self, name, rate, seconds, **labels):
+        """The same requests as one native histogram."""
+        rate, seconds = (np.broadcast_to(part, len(self.times))[:, None] for part in (rate, seconds))
+        below = 1 / (1 + (seconds / 2.0 ** (FIRST_NATIVE + np.arange(NATIVE_BUCKETS))) ** 4)
+        shares = np.hstack([np.diff(below, prepend=0), seconds])
+        self.gauge(name, np.cumsum(shares * rate * self.step, axis=0), **labels)
 
     def load(self):
         write(self.url, self.times, self.series)

@@ -104,3 +104,27 @@ def test_rates_from_prometheus_come_near_to_the_true_count(prometheus):
     assert failed.affected == pytest.approx(10 * (history.end - history.onset), rel=0.1)
     assert failed.requests == pytest.approx(5 * failed.affected, rel=0.1)
     assert json.loads(report.model_dump_json())["impact"][0]["estimated"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_errors_are_paired_with_their_own_requests_in_any_order(order):
+    series = [
+        ("api::grpc_rps", course((400, 60), noise=0)),
+        ("api::http_error_ratio", FAILING),
+        ("api::admin_rps", course((2, 60), noise=0)),
+        ("api::http_rps", course((40, 60), noise=0)),
+    ]
+    assert [failed.requests for failed in impact(dict(series[::order]))] == [12000]
+
+
+def test_nothing_is_counted_if_the_errors_could_be_those_of_either_rate():
+    rates = {"api::grpc_rps": course((400, 60)), "api::http_rps": course((40, 60))}
+    assert impact({"api::error_ratio": FAILING, **rates}) == ()
+
+
+def test_each_family_in_prometheus_is_counted_against_its_own_rate(history):
+    history.counter("api_requests_total", history.level(500), job="api", code="200")
+    for code, rate in (("200", history.level(50, 40)), ("500", history.level(0, 10))):
+        history.histogram("http_server_request_duration_seconds", rate, 0.05, job="api", code=code)
+    (failed,) = rootcall.investigate(prometheus=history.load().url, start=history.onset, end=history.end).impact
+    assert failed.requests == pytest.approx(50 * (history.end - history.onset), rel=0.1)

@@ -24,6 +24,10 @@ class Metric:
     peer: str | None = None
     part: str | None = None
     """The one instance, endpoint or version that the series is about, such as `instance 10.0.0.7:8080`."""
+    family: str | None = None
+    """The same for the rate, the errors and the latencies of one set of requests, such as their histogram's name."""
+    coarse: bool = False
+    """Whether it was read at a longer step than the rest, to spare its source."""
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ LEAST_SLOW_SHARE = 0.15  # of requests; noise alone puts a few beyond any usual 
 LEAST_SLOW_SECONDS = 0.05  # nobody notices a request that takes less
 PAUSE_GAPS = 5.0  # times the mean gap between affected requests; a shorter silence does not end the trouble
 
+_WORD = re.compile(r"[a-z0-9]+")
 _MEDIAN = re.compile(r"(?i)p50(?!\d)|median")
 
 
@@ -220,17 +221,22 @@ def _stretch(seen: Observation, scene: Scene) -> _Stretch | None:
 
 
 def _traffic_for(row: int, scene: Scene) -> int | None:
-    """Return the rate of the requests that a series is about. A feed lists one family's series together."""
+    """Return the rate of the requests that a series is about: the one most like it, if only one is."""
     metric = scene.metrics[row]
-    rates = [
-        other
+
+    def marks(series: Metric) -> set[tuple[str, str]]:
+        """Its labels and the words of its name, which tell one backend or route from another."""
+        words = (("word", word) for word in _WORD.findall(series.name.lower()))
+        return {*scene.table(series.evidence).labels[series.row].items(), *words}
+
+    likeness = {
+        other: len(marks(rate) & marks(metric))
         for other in scene.rows[Kind.TRAFFIC].tolist()
         if (rate := scene.metrics[other]).component == metric.component and not rate.peer
-        if rate.unit is Unit.PER_SECOND
-    ]
-    # A family's latencies come before its rate, and its share of errors after it.
-    side = [other for other in rates if (other > row) == (metric.kind is Kind.LATENCY)]
-    return min(side or rates, key=lambda other: abs(other - row), default=None)
+        if rate.unit is Unit.PER_SECOND and metric.family in (rate.family, None)
+    }
+    best = [other for other, shared in likeness.items() if shared == max(likeness.values())]
+    return best[0] if len(best) == 1 else None
 
 
 def _failed_in_series(name: str, ranking: Ranking, scene: Scene) -> _Count | None:

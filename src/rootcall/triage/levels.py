@@ -7,8 +7,10 @@ from typing import TypeAlias
 import numpy as np
 
 from rootcall.core.metrics import Kind
-from rootcall.core.series import Floats, Ints, blocks
+from rootcall.core.series import Flags, Floats, Ints, blocks
 from rootcall.core.telemetry import Metric
+from rootcall.core.units import Unit
+from rootcall.timeseries.baseline import FEWEST_SAMPLES
 from rootcall.timeseries.episodes import hold_samples, worst_held
 from rootcall.timeseries.levels import Levels, Split, levels
 from rootcall.timeseries.routine import ROUTINE_SECONDS
@@ -26,7 +28,20 @@ def samples(scene: Scene, rows: Ints, kind: Kind) -> Floats:
     values = scene.values(rows)
     if kind in NEEDS_REQUESTS:
         values[values <= 0] = np.nan
+    if kind is Kind.ERROR_COUNT:
+        # Many a counter has no series until it first counts. It stood at 0 for as long as its owner was reporting.
+        for at in np.flatnonzero(np.isnan(values[:, :FEWEST_SAMPLES]).all(axis=1)):
+            unborn = np.cumsum(np.isfinite(values[at])) == 0
+            values[at, unborn & _reporting(scene, scene.metrics[rows[at]])] = 0.0
     return values
+
+
+def _reporting(scene: Scene, counter: Metric) -> Flags:
+    """The times at which a counter's component was up or had traffic."""
+    signs = (row for kind in (Kind.UP, Kind.TRAFFIC) for row in scene.rows[kind].tolist())
+    own = [row for row in signs if scene.metrics[row].component == counter.component]
+    reporting: Flags = (scene.values(own) > 0).any(axis=0) & (counter.unit is Unit.PER_SECOND)
+    return reporting
 
 
 def may_hold_faults(scene: Scene) -> bool:

@@ -158,8 +158,9 @@ class Scene:
 
     @cached_property
     def times(self) -> Floats:
-        """The sample times of the largest table, onto which any other is put."""
-        tables = [self.table(key) for key in dict.fromkeys(metric.evidence for metric in self.metrics)]
+        """The sample times of the largest table that is not a coarse one, onto which any other is put."""
+        fine = [metric for metric in self.metrics if not metric.coarse] or self.metrics
+        tables = [self.table(key) for key in dict.fromkeys(metric.evidence for metric in fine)]
         return max(tables, key=lambda table: table.values.size).times if tables else np.empty(0)
 
     @property

@@ -224,7 +224,7 @@ def test_the_alerts_labels_set_the_scope_and_stay_text(history):
 
 def test_the_query_budget_holds_and_what_it_left_out_is_reported(history):
     for number in range(200):
-        history.gauge(f"acme_thing_{number}_connections", 1, job="shop/catalog")
+        history.gauge(f"acme_thing_{number}_connections", history.level(10, 20), job="shop/catalog")
     report = investigated(shop(history, slow=["cart"]), config={"packs": {"prometheus": {"query_budget": 12}}})
     assert report.diagnosis.component == "cart"
     assert report.diagnosis.confidence <= 0.7

@@ -95,3 +95,22 @@ def test_a_native_histogram_with_dots_in_its_names_gives_latency_traffic_and_err
     assert queries["requests"] == f'histogram_count(sum by ("service.name") (rate({selected}[RANGE])))'
     assert '"http.response.status_code"=~"5.."' in queries["error rate"]
     assert queries["mean latency"].startswith("histogram_sum(")
+
+
+def test_plain_envoy_gives_its_clusters_errors(history):
+    labels = {"job": "gateway", "envoy_cluster_name": "basket"}
+    history.gauge("envoy_listener_manager_total_listeners_active", 1, job="gateway")
+    history.counter("envoy_cluster_upstream_rq_xx", history.level(50, 30), envoy_response_code_class="2", **labels)
+    history.counter("envoy_cluster_upstream_rq_xx", history.level(0, 20), envoy_response_code_class="5", **labels)
+    diagnosis = diagnosed(history)
+    assert (diagnosis.component, diagnosis.cause) == ("gateway", "errors")
+    assert "error rate for basket" in diagnosis.facts[0].text
+
+
+@pytest.mark.parametrize("status", [{"grpc_status": "UNAVAILABLE"}, {"otel_status_code": "ERROR"}])
+def test_a_failure_is_seen_beside_another_metrics_status_label(history, status):
+    history.counter("door_requests_total", 5, job="door", code="200")
+    history.counter("till_requests_total", 20, job="till", **dict.fromkeys(status, "OK"))
+    history.counter("till_requests_total", history.level(0, 8), job="till", **status)
+    diagnosis = diagnosed(history)
+    assert (diagnosis.component, diagnosis.cause) == ("till", "errors")

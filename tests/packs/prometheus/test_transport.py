@@ -151,3 +151,11 @@ def test_part_of_the_data_is_never_taken_for_all_of_it(history, serve, mark):
     diagnosis = rootcall.investigate(prometheus=proxy.url, start=history.onset).diagnosis
     assert diagnosis.outcome == "inconclusive"
     assert "only part of its data" in diagnosis.blind_spots[0]
+
+
+def test_a_remark_on_the_query_is_not_taken_for_lost_data(history, serve):
+    history.gauge("up", 1, job="a")
+    history.load()
+    remarks = b'{"warnings":["PromQL warning: mixed floats and histograms","12 more warning annotations omitted"],'
+    proxy = serve(lambda request: (200, remarks + forwarded(request, history.url)[1][1:]))
+    assert rootcall.investigate(prometheus=proxy.url, start=history.onset).diagnosis.outcome == "no_incident"

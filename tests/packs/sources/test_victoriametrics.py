@@ -2,6 +2,8 @@
 
 import pytest
 
+import rootcall
+from lab.servers import fetch
 from lab.victoriametrics import VictoriaMetrics
 from rootcall.plugin import Window
 from tests.conftest import require
@@ -57,3 +59,17 @@ async def test_metricsql_passes_and_its_errors_come_back(shop):
         "frontend",
         "payment",
     ]
+
+
+@pytest.mark.parametrize("series_budget", [5000, 0])
+def test_names_with_dots_give_errors_and_calls(shop, series_budget):
+    history, served, calls = shop(), "http.server.request.duration_seconds", "http.client.request.duration_seconds"
+    for service in ("till", "ledger"):
+        for status, rate in (("200", 40), ("500", history.level(0, 20))):
+            history.histogram(served, rate, 0.05, **{"service.name": service, "http.response.status_code": status})
+    history.histogram(calls, 40, 0.05, **{"service.name": "till", "server.address": "ledger"})
+    fetch(f"{history.load().url}/internal/force_flush")
+    config = {"packs": {"prometheus": {"url": history.url, "series_budget": series_budget}}}
+    report = rootcall.investigate(start=history.onset, config=config)
+    assert [read.call for read in report.evidence if read.status == "error"] == []
+    assert (report.diagnosis.cause, report.path) == ("errors", ("ledger", "till"))

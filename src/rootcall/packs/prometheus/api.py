@@ -18,6 +18,7 @@ from rootcall.plugin import BackendError, SeriesTable, Window
 from rootcall.plugin.http import HttpClient, StatusError
 
 Fields = Sequence[tuple[str, str]]
+TYPE = "__type__"  # the label that marks a native histogram, whose values are its counts of observations
 _ABOUT_THE_QUERY = re.compile(r"PromQL |\d+ more (?:warning |info )?annotations omitted")
 
 
@@ -90,6 +91,8 @@ def table_of(data: dict[str, Any], times: Floats | None) -> SeriesTable:
             stamps, numbers = _samples(series).T
             values[row, np.searchsorted(middles, stamps)] = numbers
         labels = [{str(name): str(value) for name, value in series["metric"].items()} for series in result]
+        for own, series in zip(labels, result, strict=True):
+            own |= {TYPE: "histogram"} if series.keys() & {"histogram", "histograms"} else {}
     except (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError):
         raise BackendError("Prometheus answered in a shape that its API does not have") from None
     values[~(np.abs(values) < 1e100)] = np.nan

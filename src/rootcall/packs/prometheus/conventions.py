@@ -1,7 +1,8 @@
 """The table in `conventions.toml`, typed."""
 
+import re
 import tomllib
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 
 from rootcall.core.values import Names, Strict
@@ -15,6 +16,11 @@ class Labels(Strict):
     succeeded: str
     parts: dict[str, Names]
     ignored: str
+
+    @cached_property
+    def statuses(self) -> dict[str, str]:
+        """Each mark of failure, by the label that it is about."""
+        return {re.split(r"\W", mark)[0]: mark for mark in self.failed}
 
 
 class Fault(Strict):

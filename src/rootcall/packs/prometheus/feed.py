@@ -1,22 +1,24 @@
 """Gives triage what surrounds a signal: its own rule, the configured queries, and what discovery finds."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from rootcall.core.metrics import meaning_of
-from rootcall.core.signal import subject_of
+from rootcall.core.signal import pinned_labels, subject_of
 from rootcall.core.times import MINUTE, clock
 from rootcall.core.units import listed, plural
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.alert_rule import RuleRun, alert_series, expression_of, run_rule
-from rootcall.packs.prometheus.batches import Answer, Fetcher, Series, packed
+from rootcall.packs.prometheus.batches import Fetcher, Series
+from rootcall.packs.prometheus.census import census_of, pushed_histograms
 from rootcall.packs.prometheus.changes import changes_in, changes_plan
 from rootcall.packs.prometheus.components import Components, subject_in
 from rootcall.packs.prometheus.edges import label_edges, usual_edges
+from rootcall.packs.prometheus.first_round import FirstRound
 from rootcall.packs.prometheus.inventory import Inventory, targets_plan
 from rootcall.packs.prometheus.other_alerts import other_alerts
-from rootcall.packs.prometheus.planning import UNJUDGED, plans
+from rootcall.packs.prometheus.planning import is_detail, plans
 from rootcall.packs.prometheus.queries import Plan, Server, dotted_names, plain
 from rootcall.packs.prometheus.sampling import LEADS, Sampling, family_of, sampling_of
 from rootcall.packs.prometheus.settings import Query, Settings
@@ -37,7 +39,6 @@ from rootcall.plugin import (
 from rootcall.technologies import Layer, Technology
 
 USUAL_PARTS = 8  # queues, mount points or callees of one component, for guessing the size of an answer
-DETAIL_QUERIES = 3  # in the first round, for metrics whose names say nothing; the rest are read for suspects alone
 MOST_SAMPLED = 60  # metrics whose scrape interval is measured
 _OF_CALLS = {Kind.LATENCY: Kind.CALL_LATENCY, Kind.ERRORS: Kind.CALL_ERRORS}
 
@@ -54,6 +55,8 @@ class Survey:
     """By evidence and row."""
     unread: Sequence[Plan] = ()
     """What a later round may read, for a suspect alone."""
+    coarse: frozenset[str] = frozenset()
+    """The ids of the reads that were made at a coarse step, as they are on a large server."""
     telemetry: Telemetry = field(default_factory=Telemetry)
 
     def series_of(self, metric: Metric) -> Series | None:
@@ -95,41 +98,44 @@ async def survey(
         technologies,
         dotted_names(*spellings),
     )
+    moment = min(_anchor(scope), scope.window.end)
+    if settings.discover:
+        server = replace(server, types={**server.types, **await pushed_histograms(server, moment, read)})
     found, configured = plans(server) if settings.discover else [], list(map(_configured, settings.queries))
-    sampling = await sampling_of(_sampled(server, found, expression), scope.window, _anchor(scope), read)
+    judged = [plan for plan in found if not is_detail(plan)]
+    census = await census_of(server, judged, moment, read)
+    large = census.cost(*judged) > settings.series_budget
+    sampled = [plan for plan in judged if not plan.percentile] if large else found
+    sources = _sampled(server, sampled or judged, expression)
+    sampling = await sampling_of(sources, scope.window, _anchor(scope), read, large=large)
     seen = Survey(server, sampling, await _inventory(server, sampling, read, discover=settings.discover))
-    budget = settings.query_budget - 2 * settings.round_budget
-    batches = packed((plan for plan in found if not _is_detail(plan)), seen.rows_of, settings.max_series // 2)
-    skipped = [plan for batch in batches[budget:] for plan in batch]
-    details = packed(filter(_is_detail, found), seen.rows_of, settings.max_series // 2)
-    room = max(0, min(DETAIL_QUERIES, budget - len(batches)))
-    seen.unread = [*skipped, *(plan for batch in details[room:] for plan in batch)]
-    batches = [*batches[:budget], *details[:room], *([plan] for plan in configured)]
+    first = FirstRound(seen.fetcher(read), settings, census, seen.rows_of, seen.inventory.aliases(()))
+    alerted = [*(scope.signal.members or [scope.signal.labels]), pinned_labels(expression or "")]
 
     async def rule() -> RuleRun | None:
         return await run_rule(scope.signal, expression, read, sampling.grid) if expression else None
 
-    run, answers, context = await asyncio.gather(
+    run, reading, own, context = await asyncio.gather(
         rule(),
-        seen.fetcher(read).fetch_all(batches, spare=budget + len(configured) - len(batches)),
+        first.read(found, alerted, _anchor(scope)),
+        seen.fetcher(read).fetch_all([[plan] for plan in configured], spare=0),
         _read_context(seen, read) if settings.discover else asyncio.sleep(0, _Context()),
     )
-    telemetry = _telemetry(seen, answers, context, run, scope.signal)
-    results = (answer.evidence for answer in answers)
+    seen.unread, seen.coarse = reading.unread, reading.coarse
+    series = [*reading.series, *(series for answer in own for series in answer.series)]
+    telemetry = _telemetry(seen, series, context, run, scope.signal)
+    results = [*reading.reads, *(answer.evidence for answer in own)]
     gaps = list(_gaps([names, labels, *results, *([run.whole, run.measure] if run else [])]))
-    notes = list(_left_out(scope, skipped, server.scope, run, telemetry))
+    notes = [*_left_out(scope, reading.skipped, server.scope, run, telemetry), *reading.notes]
     if scope.window.end - sampling.window.end > 2 * MINUTE:
         notes.append(f"Prometheus has no samples after {clock(sampling.window.end)}.")
-    seen.telemetry = replace(telemetry, blind_spots=(*gaps, *notes), partial=bool(gaps or skipped))
+    partial = bool(gaps or reading.skipped or reading.passed_over)
+    seen.telemetry = replace(telemetry, blind_spots=(*gaps, *notes), partial=partial)
     return seen
 
 
 def _anchor(scope: Scope) -> float:
     return scope.signal.start or scope.signal.time
-
-
-def _is_detail(plan: Plan) -> bool:
-    return plan.guessed and plan.kind in UNJUDGED
 
 
 def _sampled(server: Server, found: Sequence[Plan], expression: str | None) -> list[str]:
@@ -204,10 +210,10 @@ def _configured(query: Query) -> Plan:
 
 
 def _telemetry(
-    seen: Survey, answers: Sequence[Answer], context: _Context, run: RuleRun | None, signal: Signal
+    seen: Survey, read: Sequence[Series], context: _Context, run: RuleRun | None, signal: Signal
 ) -> Telemetry:
     inventory = seen.inventory
-    found = [series for answer in answers for series in answer.series if not _of_an_exporter(series, inventory)]
+    found = [series for series in read if not _of_an_exporter(series, inventory)]
     seen.series = {(series.evidence.id, series.row): series for series in found}
     groups = {
         series.labels["groupname"]
@@ -216,7 +222,7 @@ def _telemetry(
     }
     components = Components(((series.labels, series.plan) for series in found), inventory.aliases(groups))
     seen.components, components.observers = components, inventory.observers()
-    telemetry = measurements(found, components)
+    telemetry = measurements(found, components, seen.coarse)
     alerts = alert_series(run, components) if run else []
     covered = {(metric.component, metric.kind) for metric in telemetry.metrics}
     entities = [*inventory.entities(components), *_group_entities(groups, inventory, components)]
@@ -261,7 +267,7 @@ def _owned(found: Iterable[Series], components: Components) -> Iterator[tuple[Su
             yield components.subjects[components.name(subject)], series
 
 
-def measurements(found: Sequence[Series], components: Components) -> Telemetry:
+def measurements(found: Sequence[Series], components: Components, coarse: Container[str] = ()) -> Telemetry:
     """What series say by themselves: their metrics, the calls and placement in their labels, and their thresholds."""
     metrics, edges, placement = [], set(), set()
     for series in found:
@@ -279,7 +285,20 @@ def measurements(found: Sequence[Series], components: Components) -> Telemetry:
             if labels.get("node") and not plan.measure:
                 placement.add((component, components.name(Subject(kind="Node", name=labels["node"]))))
         elif kind := _kind(plan, peer):
-            metrics.append(Metric(series.evidence.id, series.row, component, _title(series), kind, plan.unit, peer))
+            read = series.evidence.id
+            metrics.append(
+                Metric(
+                    read,
+                    series.row,
+                    component,
+                    _title(series),
+                    kind,
+                    plan.unit,
+                    peer,
+                    family=plan.family,
+                    coarse=read in coarse,
+                )
+            )
     limited = (series for series in found if series.plan.measure and series.plan.measure.threshold is not None)
     judged = list(_owned(limited, components))
     return Telemetry(

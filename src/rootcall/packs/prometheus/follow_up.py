@@ -1,19 +1,17 @@
 """Later rounds: a suspect's instances, endpoints and versions apart, its unread metrics, and its earlier days."""
 
 import asyncio
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
 from rootcall.core.entities import same_entity
-from rootcall.core.signal import POD_SUFFIX
 from rootcall.packs.prometheus.batches import Series, packed
 from rootcall.packs.prometheus.conventions import conventions
 from rootcall.packs.prometheus.feed import Survey, measurements, survey
 from rootcall.packs.prometheus.planning import plans
-from rootcall.packs.prometheus.promql import quoted, respelled
+from rootcall.packs.prometheus.promql import narrowed, respelled
 from rootcall.packs.prometheus.queries import Plan, plain
 from rootcall.packs.prometheus.settings import Settings
 from rootcall.plugin import Kind, Metric, Need, Reader, Scope, Telemetry, Want
@@ -35,7 +33,7 @@ async def follow_up(
     works = [(len(EARLIER_DAYS), partial(_earlier_days, seen, metric)) for want in wants for metric in want.metrics]
     for own in (_series_of(seen, want) for want in wants if want.need is Need.DETAIL):
         works += [(SPLIT_QUERIES, partial(_split, seen, *found)) for found in (*_partly_down(own), *_of_requests(own))]
-        works += [(OWN_QUERIES, partial(_unread, seen, own[0][0]))] if own and seen.unread else []
+        works += [(OWN_QUERIES, partial(_unread, seen, [series for series, _ in own]))] if own and seen.unread else []
     costs = accumulate(queries for queries, _ in works)
     afforded = [work(read) for (_, work), cost in zip(works, costs, strict=True) if cost <= settings.round_budget]
     return sum(await asyncio.gather(*afforded), Telemetry())
@@ -59,7 +57,7 @@ def _of_requests(own: Sequence[tuple[Series, Metric]]) -> list[tuple[Series, Met
     """The entity's own error rate and its first measure of latency."""
     found: dict[Kind, tuple[Series, Metric]] = {}
     for series, metric in own:
-        if series.plan.of_requests and not series.plan.apart and metric.kind in (Kind.ERRORS, Kind.LATENCY):
+        if series.plan.family and not series.plan.apart and metric.kind in (Kind.ERRORS, Kind.LATENCY):
             found.setdefault(metric.kind, (series, metric))
     return list(found.values())
 
@@ -72,8 +70,9 @@ def _narrowed(seen: Survey, only: tuple[str, ...], metric: str, apart: tuple[str
 
 async def _split(seen: Survey, series: Series, metric: Metric, read: Reader) -> Telemetry:
     """The same query for this entity alone, once for each label that tells its parts apart."""
-    plan, only = series.plan, tuple(_matchers(series.labels))
-    names = set(map(plain, (await read("prom_labels", match=respelled(plan.source, seen.server.dotted))).data or ()))
+    plan, only = series.plan, seen.server.matching([series.labels], series.labels)
+    own = respelled(narrowed(plan.source, only), seen.server.dotted)
+    names = set(map(plain, (await read("prom_labels", match=own)).data or ()))
     splits = {}
     for dimension, labels in conventions().labels.parts.items():
         if label := next((label for label in labels if label in names and label not in plan.component), None):
@@ -95,28 +94,20 @@ async def _split(seen: Survey, series: Series, metric: Metric, read: Reader) -> 
     return Telemetry(metrics=tuple(parts))
 
 
-async def _unread(seen: Survey, series: Series, read: Reader) -> Telemetry:
+async def _unread(seen: Survey, own: Sequence[Series], read: Reader) -> Telemetry:
     """The entity's own metrics among those that the first round did not read."""
-    identity = {name: text for name, text in series.labels.items() if name in series.plan.component}
-    if not (only := tuple(_matchers(identity))):
+    if not (only := seen.server.matching([own[0].labels], own[0].plan.component)):
         return Telemetry()
     server = replace(seen.server, only=only)
     listing = await read("prom_metrics", match=respelled(server.select(""), server.dotted))
-    wanted = {(plan.name, plan.metric) for plan in seen.unread}
-    narrowed = plans(replace(server, metrics=frozenset(map(plain, listing.data or ()))))
-    batches = packed((plan for plan in narrowed if (plan.name, plan.metric) in wanted), lambda _plan: 0, 1)
+    wanted = {(plan.name, plan.metric) for plan in seen.unread} - {
+        (series.plan.name, series.plan.metric) for series in own
+    }
+    planned = plans(replace(server, metrics=frozenset(map(plain, listing.data or ()))))
+    batches = packed((plan for plan in planned if (plan.name, plan.metric) in wanted), lambda _plan: 0, 1)
     answers = await seen.fetcher(read).fetch_all(batches[:OWN_QUERIES], spare=0)
     found = measurements([series for answer in answers for series in answer.series], seen.components)
     return replace(found, subjects=seen.components.subjects) if found != Telemetry() else found
-
-
-def _matchers(labels: Mapping[str, str]) -> Iterator[str]:
-    """What selects the raw series behind one row of an aggregate."""
-    for name, value in labels.items():
-        if name == "workload" and "pod" not in labels:
-            yield f"pod=~{quoted(f'{re.escape(value)}(?:{POD_SUFFIX})?')}"
-        elif name not in ("__name__", "quantile"):
-            yield f"{name}={quoted(value)}"
 
 
 async def _earlier_days(seen: Survey, wanted: Metric, read: Reader) -> Telemetry:
@@ -125,6 +116,7 @@ async def _earlier_days(seen: Survey, wanted: Metric, read: Reader) -> Telemetry
     metric = next((metric for metric in seen.telemetry.metrics if (metric.evidence, metric.row) == place), None)
     if metric is None or (today := seen.series_of(metric)) is None:
         return Telemetry()
-    answers = await asyncio.gather(*(seen.fetcher(read).fetch([today.plan], days) for days in EARLIER_DAYS))
+    plan = today.plan.narrowed(seen.server.matching([today.labels], today.plan.identity) if seen.coarse else ())
+    answers = await asyncio.gather(*(seen.fetcher(read).fetch([plan], days) for days in EARLIER_DAYS))
     earlier = (series for answer in answers for series in answer.series if series.labels == today.labels)
     return Telemetry(earlier_days=tuple(replace(metric, evidence=day.evidence.id, row=day.row) for day in earlier))

@@ -16,6 +16,9 @@ _USE_WORDS = frozenset(
     ("used", "usage", "active", "current", "open", "busy", "in", "use", "inuse", "flight", "length", "depth")
 )
 _IDLE_WORDS = frozenset(("size", "count", "connections", "conns"))  # either name may have these, or lack them
+_FAILURES = re.compile(
+    r"(?:^|_)(?:timeouts?|timed_out|dropped|drops|rejected|rejections|refused|panics|deadlocks|dead_letter\w*?)(?:_|$)"
+)
 _CAUSES = {Kind.MEMORY: "memory_pressure", Kind.DISK: "disk_pressure", Kind.CONNECTIONS: "connection_exhaustion"}
 
 
@@ -37,12 +40,28 @@ def guessed_plans(server: Server, names: Sequence[str]) -> Iterator[Plan]:
             if name.endswith("_count") and (kind is Kind.LATENCY or stem.endswith("_seconds")):
                 yield from request_plans(server, timed, guessed=True)
         elif name.endswith("_bucket") or server.types.get(name) == "histogram":
-            if kind is Kind.LATENCY:
+            if kind is Kind.LATENCY or may_be_timer(name):
                 yield from request_plans(server, timed, guessed=True)
+        elif _is_counter(server, name) and counts_failures(name):
+            yield _plain(server, name, Kind.ERROR_COUNT, unit, peer)
         elif _is_counter(server, name) and kind is Kind.TRAFFIC:
             yield from request_plans(server, Requests(counter=name, peer=peer), guessed=True)
         else:
             yield _plain(server, name, kind, unit, peer)
+
+
+def may_be_timer(name: str) -> bool:
+    """Whether a native histogram of this name would be one of durations."""
+    return not name.endswith(("_total", *PARTS)) and (
+        name.endswith("_seconds") or meaning_of(name).kind is Kind.LATENCY
+    )
+
+
+def counts_failures(counter: str) -> bool:
+    """Whether a counter's name says that each count is a piece of work that failed."""
+    kind, unit, _ = meaning_of(counter)
+    of_work = kind in (Kind.OTHER, Kind.TRAFFIC, Kind.CONNECTIONS) and unit is Unit.NONE and "seconds" not in counter
+    return kind in (Kind.ERRORS, Kind.ERROR_COUNT) or (of_work and bool(_FAILURES.search(counter)))
 
 
 def _is_counter(server: Server, name: str) -> bool:
@@ -52,7 +71,7 @@ def _is_counter(server: Server, name: str) -> bool:
 def _plain(server: Server, name: str, kind: Kind, unit: Unit, peer: tuple[str, ...]) -> Plan:
     source, component = server.select(name), conventions().labels.component
     if counter := _is_counter(server, name):
-        kind = {Kind.ERRORS: Kind.ERROR_COUNT, Kind.LATENCY: Kind.OTHER, Kind.SUCCESS: Kind.OTHER}.get(kind, kind)
+        kind = Kind.OTHER if kind in (Kind.LATENCY, Kind.SUCCESS) else kind
         unit = Unit.CORES if kind is Kind.CPU and "seconds" in name else Unit.PER_SECOND
     peer = peer if kind in (Kind.LATENCY, Kind.ERRORS) else ()
     combine = "sum" if counter else "min" if kind in (Kind.SUCCESS, Kind.UP) else "max"

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from rootcall.core.signal import host_of, is_loopback
 from rootcall.core.times import MINUTE
 from rootcall.logs import technology_in
-from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.components import Components, subject_in
 from rootcall.packs.prometheus.conventions import conventions
 from rootcall.packs.prometheus.queries import Plan, Server, plain
@@ -30,8 +29,7 @@ def targets_plan(server: Server) -> Plan | None:
 
 
 def any_of(server: Server, names: list[str]) -> str:
-    pattern = "|".join(map(re.escape, sorted(names, key=lambda name: name != "up")[:MOST_NAMES]))
-    return server.select("", f"__name__=~{promql.quoted(pattern)}")
+    return server.select_any(sorted(names, key=lambda name: name != "up")[:MOST_NAMES])
 
 
 def _plan(name: str, server: Server, inner: str, label: str) -> Plan:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 
 from rootcall.packs.prometheus.conventions import conventions
@@ -30,14 +31,20 @@ def plans(server: Server) -> list[Plan]:
     rest = unknown_metrics(server)
     guessed = sorted(guessed_plans(server, rest), key=lambda plan: (plan.kind in UNJUDGED, plan.kind not in _FAILURES))
     first = [plan for plan in guessed if plan.kind is Kind.UP][:MOST_GUESSED]
-    first += [plan for plan in guessed if plan.of_requests and plan.kind in _OF_REQUESTS][:MOST_GUESSED]
+    first += [plan for plan in guessed if plan.family and plan.kind in _OF_REQUESTS][:MOST_GUESSED]
     known = [
         [*(plan for measure in table.signals for plan in measure_plans(server, measure)), *_placement(server)],
         *(list(_technology_plans(server, technology)) for technology in server.technologies),
     ]
     in_turn = [plan for turn in zip_longest(*known) for plan in turn if plan]
     limits = [plan for measure in limit_measures(server, rest) for plan in measure_plans(server, measure)]
+    limits = [replace(plan, guessed=True) for plan in limits]
     return list(dict.fromkeys([*requests, *first, *in_turn, *limits, *guessed]))
+
+
+def is_detail(plan: Plan) -> bool:
+    """Whether it can add to what is known of a suspect, and can make none."""
+    return plan.guessed and plan.kind in UNJUDGED
 
 
 def unknown_metrics(server: Server) -> list[str]:

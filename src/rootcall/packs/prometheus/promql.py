@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -65,8 +65,12 @@ def selector(metric: str, *matchers: str) -> str:
 
 def equal_or_absent(label: str, value: str) -> str:
     """Keeps series with that value, and those that have no such label."""
-    pattern = re.sub(r"[][.+*?(){}|^$\\]", r"\\\g<0>", value)
-    return f"{label}=~{quoted(pattern + '|')}"
+    return f"{label}=~{quoted(any_of([value, '']))}"
+
+
+def any_of(values: Iterable[str]) -> str:
+    """A regular expression for these values and no others."""
+    return "|".join(re.sub(r"[][.+*?(){}|^$\\]", r"\\\g<0>", value) for value in values)
 
 
 def condition_of(rule: str) -> Condition:
@@ -109,7 +113,9 @@ def metric_names(query: str) -> list[str]:
 
 
 def _is_quoted_metric(found: list[Token], at: int) -> bool:
-    """`{"a.b"}` is how Prometheus 3 selects a name with dots."""
+    """A name with dots is selected as `{__name__="a.b"}` or, in Prometheus 3, as `{"a.b"}`."""
+    if found[at].kind == "string" and [token.text for token in found[max(0, at - 2) : at]] == ["__name__", "="]:
+        return True
     inside = found[at].kind == "string" and found[at].inside.endswith("{") and at + 1 < len(found)
     return inside and found[at - 1].text in "{," and found[at + 1].text in ",}"
 
@@ -127,20 +133,37 @@ def _is_metric(found: list[Token], at: int) -> bool:
     return not opening or found[opening - 1].text.lower() not in _LABEL_LISTS
 
 
-def offset(query: str, duration: str) -> str:
-    """The query as it was that long ago, on today's times: every selector gets the offset."""
-    found, ends = tokens(query), []
+def _selectors(found: list[Token]) -> Iterator[tuple[int, int]]:
+    """For each selector, the places of its last token without its range and with it."""
     for at, token in enumerate(found):
         bare = token.text == "{" and not (at and _is_metric(found, at - 1))
         if bare or _is_metric(found, at):
-            last = at - 1 if bare else at
+            last, ends = at - 1 if bare else at, []
             for opening in "{[":
                 if last + 1 < len(found) and found[last + 1].text == opening:
                     closings = (index for index in range(last + 2, len(found)) if found[index].inside == token.inside)
                     last = next(closings, len(found) - 1)
-            ends.append(found[last].end)
-    for end in reversed(ends):
-        query = f"{query[:end]} offset {duration}{query[end:]}"
+                ends.append(last)
+            yield ends[0], ends[1]
+
+
+def offset(query: str, duration: str) -> str:
+    """The query as it was that long ago, on today's times: every selector gets the offset."""
+    found = tokens(query)
+    for _, last in reversed(list(_selectors(found))):
+        query = f"{query[: found[last].end]} offset {duration}{query[found[last].end :]}"
+    return query
+
+
+def narrowed(query: str, matchers: Sequence[str]) -> str:
+    """The query with these matchers in every selector."""
+    found, added = tokens(query) if matchers else [], ",".join(matchers)
+    for last, _ in reversed(list(_selectors(found))):
+        if (token := found[last]).text == "}":
+            comma = "" if found[last - 1].text in "{," else ","
+            query = f"{query[: token.start]}{comma}{added}{query[token.start :]}"
+        else:
+            query = f"{query[: token.end]}{{{added}}}{query[token.end :]}"
     return query
 
 

@@ -1,11 +1,12 @@
 """A planned query, and the server that it is written for."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from rootcall.core.signal import POD_SUFFIX
-from rootcall.packs.prometheus.promql import equal_or_absent, quoted, selector
+from rootcall.packs.prometheus.promql import any_of, equal_or_absent, metric_names, narrowed, quoted, selector
 from rootcall.plugin import Kind, Unit
 from rootcall.technologies import LabelEdge, Measure, Technology
 
@@ -32,8 +33,8 @@ class Plan:
     """Whether its series are a caller's view even when they name no peer."""
     caller: tuple[str, ...] = ()
     subject: str | None = None
-    of_requests: bool = False
-    """Whether it is of a family of request metrics, which can be split by instance and endpoint."""
+    family: str | None = None
+    """The histogram or counter of requests that it is one view of. Those can be split by instance and endpoint."""
     apart: tuple[str, ...] = ()
     """The labels that tell one component's series apart, such as its queues."""
     technology: Technology | None = field(default=None, compare=False)
@@ -46,7 +47,25 @@ class Plan:
     def metric(self) -> str:
         """The name of the metric that it mostly reads."""
         name, _, matchers = self.source.partition("{")
-        return name or matchers.partition('"')[2].partition('"')[0]
+        return plain(name or matchers.partition('"')[2].partition('"')[0])
+
+    @cached_property
+    def selected(self) -> tuple[str, ...]:
+        """The metric of each selector in its query."""
+        return tuple(metric_names(self.query))
+
+    @property
+    def percentile(self) -> bool:
+        """Whether it reads all of a histogram's buckets."""
+        return self.query.startswith("histogram_quantile")
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The labels that say whose a series is."""
+        return ("cluster", self.namespace, *(self.component or self.peer))
+
+    def narrowed(self, matchers: Sequence[str]) -> "Plan":
+        return replace(self, query=narrowed(self.query, matchers))
 
 
 @dataclass(frozen=True)
@@ -71,6 +90,23 @@ class Server:
         within = (equal_or_absent(label, value) for label, value in scope.items() if label in self.labels and label)
         confined = [f"namespace={quoted(self.scope['namespace'])}"] if self.confined else []
         return selector(self.dotted.get(metric, metric), *matchers, *within, *confined, *self.only)
+
+    def select_any(self, metrics: Sequence[str], *matchers: str) -> str:
+        pattern = any_of(self.dotted.get(metric, metric) for metric in metrics)
+        return self.select("", f"__name__=~{quoted(pattern)}", *matchers)
+
+    def matching(self, rows: Sequence[Mapping[str, str]], labels: Iterable[str]) -> tuple[str, ...]:
+        """The matchers on these labels that select the raw series behind some rows of an aggregate."""
+        found = []
+        for label in labels:
+            values = sorted({row.get(label, "") for row in rows})
+            if not any(values) or label in ("__name__", "quantile"):
+                continue
+            if label == "workload" and "pod" in self.labels:
+                found.append(f"pod=~{quoted(f'(?:{any_of(values)})(?:{POD_SUFFIX})?')}")
+            else:
+                found.append(f"{label}=~{quoted(any_of(values))}" if values[1:] else f"{label}={quoted(values[0])}")
+        return tuple(found)
 
     def first(self, names: str) -> str | None:
         """The first of `a|b` that the server has. An exporter's releases differ in which counters end in _total."""

@@ -1,6 +1,5 @@
 """The queries for one family of request metrics: its latency, its traffic and its error rate."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +11,6 @@ from rootcall.plugin import Kind, Unit
 from rootcall.technologies import Requests, Technology
 
 PARTS = ("_bucket", "_sum", "_count")
-_LABEL = re.compile(r"\w+")
 
 
 def request_plans(
@@ -30,7 +28,7 @@ def request_plans(
             namespace=family.namespace,
             peer=family.peer,
             needs_peer=bool(family.peer) and (not guessed or "client" in f"{histogram}{family.counter}"),
-            of_requests=True,
+            family=histogram or family.counter,
             apart=family.apart,
             technology=technology,
             guessed=guessed,
@@ -71,7 +69,7 @@ class _Family:
             failed = self._count(self.family.failures or counter, *self.family.failed)
             return f"{failed} or 0 * {self._count(counter)}"
         labels = conventions().labels
-        marks = {label: mark for mark in labels.failed for label in self.server.known(_LABEL.findall(mark)[:1])}
+        marks = {label: mark for label, mark in labels.statuses.items() if label in self.server.labels}
         understood = (f"{label}=~{quoted(labels.succeeded)}" for label in marks)
         return f"{self._count(counter, *marks.values())} or 0 * {self._count(counter, *understood)}" if marks else None
 

@@ -1,5 +1,6 @@
 """Finds how much history a server has, and how often it scrapes, so that steps and rates fit both."""
 
+import asyncio
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,8 @@ from rootcall.core.times import MINUTE, Window
 from rootcall.plugin import Reader, Status
 
 POINTS = 300
+COARSE_POINTS = 24  # enough to tell a move from noise
+EXTENT_POINTS = 1400
 USUAL_INTERVAL = 15.0
 CENSUS_SECONDS = 10 * MINUTE
 SCRAPES_IN_RATE = 3  # the fewest that survive one missed scrape
@@ -21,11 +24,15 @@ class Sampling:
     window: Window
     intervals: dict[str, float] = field(default_factory=dict)
     """Seconds between samples, by selector."""
+    points: int = POINTS
+
+    def coarse(self) -> "Sampling":
+        return replace(self, points=COARSE_POINTS)
 
     @property
     def step(self) -> int:
         shortest = min(list(self.intervals.values())[:LEADS], default=USUAL_INTERVAL)
-        return max(1, round(shortest), math.ceil(self.window.seconds / POINTS))
+        return max(1, round(shortest), math.ceil(self.window.seconds / self.points))
 
     @property
     def grid(self) -> dict[str, str]:
@@ -43,26 +50,13 @@ def family_of(source: str) -> str:
     return source.partition("_")[0]
 
 
-async def sampling_of(sources: Sequence[str], window: Window, anchor: float, read: Reader) -> Sampling:
+async def sampling_of(sources: Sequence[str], window: Window, anchor: float, read: Reader, *, large: bool) -> Sampling:
     """`sources` are selectors, the most telling first. The window shrinks to where they have samples."""
-    sampling = Sampling(window)
-    if not sources:
-        return sampling
-    beat = math.ceil(window.seconds / 1400)
-    leads = [*sources[:LEADS], *(source for source in sources[LEADS:] if source.partition("{")[0] == "up")]
-    extent = await read("prom_range", query=_each(leads, f"count(count_over_time(%s[{beat}s]))"), step=f"{beat}s")
-    if extent.status is not Status.OK:
-        return sampling
-    present = np.isfinite(extent.data.values)
-    seen = extent.data.times[present.any(axis=0)]
-    lead = extent.data.times[present[int(np.argmin([int(labels["n"]) for labels in extent.data.labels]))]]
-    if len(seen) < 2 or not len(lead):
-        return sampling
-    start = lead[0] if lead[0] < min(anchor, seen[-1]) else seen[0]
-    # Up to one scrape may pass between the newest sample and now.
-    recent = window.end - seen[-1] <= 2 * max(beat, float(np.median(np.diff(seen))))
-    sampling = Sampling(Window(start=start, end=window.end if recent else seen[-1]))
-
+    leads = sources[: 1 if large else LEADS]
+    leads = [*leads, *(source for source in sources[len(leads) :] if source.partition("{")[0] == "up")]
+    if not leads or not (extent := await (_rough_extent if large else _extent)(leads, window, anchor, read)):
+        return Sampling(window)
+    sampling = Sampling(extent)
     seconds = math.ceil(min(CENSUS_SECONDS, sampling.window.seconds))
     query = _each(sources, f"max(count_over_time(%s[{seconds}s]))")
     census = await read("prom_query", query=query, time=f"{sampling.window.end:.3f}")
@@ -72,6 +66,39 @@ async def sampling_of(sources: Sequence[str], window: Window, anchor: float, rea
         (int(labels["n"]), value) for labels, value in zip(census.data.labels, census.data.values[:, 0], strict=True)
     )
     return replace(sampling, intervals={sources[number]: seconds / count for number, count in counts if count > 0})
+
+
+async def _extent(
+    leads: Sequence[str], window: Window, anchor: float, read: Reader, points: int = EXTENT_POINTS
+) -> Window | None:
+    """The part of the window in which the leads have samples."""
+    beat = max(1, math.ceil(window.seconds / points))
+    query = _each(leads, f"count(count_over_time(%s[{beat}s]))")
+    extent = await read("prom_range", query=query, **Sampling(window).grid | {"step": f"{beat}s"})
+    if extent.status is not Status.OK:
+        return None
+    present = np.isfinite(extent.data.values)
+    seen = extent.data.times[present.any(axis=0)]
+    lead = extent.data.times[present[int(np.argmin([int(labels["n"]) for labels in extent.data.labels]))]]
+    if len(seen) < 2 or not len(lead):
+        return None
+    start = lead[0] if lead[0] < min(anchor, seen[-1]) else seen[0]
+    # Up to one scrape may pass between the newest sample and now.
+    recent = window.end - seen[-1] <= 2 * max(beat, float(np.median(np.diff(seen))))
+    return Window(start=start, end=window.end if recent else seen[-1])
+
+
+async def _rough_extent(leads: Sequence[str], window: Window, anchor: float, read: Reader) -> Window | None:
+    """The same for far fewer steps: a coarse look at the whole window, and a closer one at each end."""
+    if not (rough := await _extent(leads, window, anchor, read, COARSE_POINTS)):
+        return None
+    beat = window.seconds / COARSE_POINTS
+    ends = (
+        Window(start=max(window.start, rough.start - beat), end=min(rough.end, rough.start + beat)),
+        Window(start=max(rough.start, rough.end - 4 * beat), end=rough.end),
+    )
+    head, tail = await asyncio.gather(*(_extent(leads, end, anchor, read, COARSE_POINTS) for end in ends))
+    return Window(start=(head or rough).start, end=(tail or rough).end)
 
 
 def _each(sources: Sequence[str], template: str) -> str:

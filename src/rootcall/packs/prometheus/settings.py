@@ -48,6 +48,8 @@ class Settings(Connection):
     technologies: Names = ()
     """The same as the top-level `technologies`, and read with it."""
     query_budget: int = Field(90, ge=0)
+    series_budget: int = Field(5000, ge=0)
+    """The series that the first round may read at the scrape interval. With more, it takes a coarse look first."""
     scope_labels: Names = ("cluster", "namespace", "env", "environment")
     watch: dict[str, tuple[Watched, ...]] = Field(default_factory=dict)
     """Lists of queries by the name of their skill. A bare list is the skill `prometheus`."""

@@ -1,0 +1,77 @@
+"""What one instant says of each metric: how many series it has, and so what a query will cost, and its type."""
+
+import asyncio
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from rootcall.packs.prometheus import promql
+from rootcall.packs.prometheus.api import TYPE
+from rootcall.packs.prometheus.batches import MOST_CHARACTERS
+from rootcall.packs.prometheus.guessing import may_be_timer
+from rootcall.packs.prometheus.planning import unknown_metrics
+from rootcall.packs.prometheus.queries import Plan, Server, plain
+from rootcall.plugin import Reader, Status
+
+USUAL_BUCKETS = 12  # of a classic histogram
+
+
+@dataclass(frozen=True)
+class Census:
+    series: Mapping[str, int] = field(default_factory=dict)
+    """By metric. One that could not be counted is taken to have none."""
+
+    def cost(self, *plans: Plan) -> int:
+        """About how many series the server must read for these plans."""
+        return sum(self._count(name) for plan in plans for name in plan.selected)
+
+    def _count(self, metric: str) -> int:
+        if metric in self.series or not metric.endswith("_bucket"):
+            return self.series.get(metric, 0)
+        return USUAL_BUCKETS * self.series.get(_count_of(metric), 0)
+
+    def packed(self, metrics: Iterable[str], most_series: float) -> Iterator[list[str]]:
+        """The metrics in their order, in groups that each fit one selector and have at most so many series."""
+        group: list[str] = []
+        series = characters = 0
+        for metric in metrics:
+            series, characters = series + self._count(metric), characters + len(metric) + 1
+            if group and (series > most_series or characters > MOST_CHARACTERS - 1000):
+                yield group
+                group, series, characters = [], self._count(metric), len(metric)
+            group.append(metric)
+        if group:
+            yield group
+
+
+def telling_metrics(server: Server, plans: Sequence[Plan]) -> list[str]:
+    """The metrics that the plans select. A histogram's count stands for its buckets, which are most of its series."""
+    names = (name for plan in plans for name in plan.selected)
+    return list(dict.fromkeys(_count_of(name) if _count_of(name) in server.metrics else name for name in names))
+
+
+def _count_of(metric: str) -> str:
+    return f"{metric.removesuffix('_bucket')}_count" if metric.endswith("_bucket") else metric
+
+
+async def census_of(server: Server, plans: Sequence[Plan], time: float, read: Reader) -> Census:
+    rows = await _by_metric("count", server, telling_metrics(server, plans), time, read)
+    return Census({plain(labels.get("__name__", "")): int(count) for labels, count in rows if count > 0})
+
+
+async def pushed_histograms(server: Server, time: float, read: Reader) -> dict[str, str]:
+    """The types of the native histograms that have no metadata, as pushed ones do not. Only a sample can tell."""
+    timers = [name for name in unknown_metrics(server) if name not in server.types and may_be_timer(name)]
+    rows = await _by_metric("sum", server, timers, time, read)
+    return {plain(labels.get("__name__", "")): labels[TYPE] for labels, _ in rows if TYPE in labels}
+
+
+async def _by_metric(
+    combine: str, server: Server, metrics: Sequence[str], time: float, read: Reader
+) -> list[tuple[Mapping[str, str], float]]:
+    queries = (f"{combine} by (__name__) ({server.select_any(group)})" for group in Census().packed(metrics, math.inf))
+    answers = await asyncio.gather(
+        *(read("prom_query", query=promql.respelled(query, server.dotted), time=f"{time:.3f}") for query in queries)
+    )
+    tables = (answer.data for answer in answers if answer.status is Status.OK)
+    return [row for table in tables for row in zip(table.labels, table.values[:, 0].tolist(), strict=True)]

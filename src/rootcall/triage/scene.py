@@ -21,6 +21,7 @@ from rootcall.logs.survey import Survey
 from rootcall.triage.anchor import Anchor, anchor_of
 from rootcall.triage.changes import merged
 from rootcall.triage.graph import Graph, Link
+from rootcall.triage.listeners import listeners
 from rootcall.triage.log_changes import LoggedChange, logged_changes, on_timeline
 from rootcall.triage.logged_calls import LoggedCall, logged_calls
 from rootcall.triage.requests import Traffic, traffic_of
@@ -61,7 +62,8 @@ class Scene:
         names = {metric.component for metric in telemetry.metrics} | {metric.peer for metric in telemetry.metrics}
         names |= {alert.metric.component for alert in telemetry.alerts}
         names |= self._services_in(*telemetry.spans, *telemetry.baseline_spans)
-        writers = self._services_in(*telemetry.logs, *telemetry.baseline_logs)
+        logs = (*telemetry.logs, *telemetry.baseline_logs)
+        writers = listeners(line for key in logs for line in self.ledger[key].data.rows)
         return SystemMap(telemetry, filter(None, names - self._alert_names), self.signal, writers)
 
     def _services_in(self, *evidence: str) -> set[str]:

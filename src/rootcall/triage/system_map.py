@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from string import digits
@@ -35,8 +35,14 @@ class Node:
 class SystemMap:
     """Built once for a scene. A name that could mean several entities is never merged with any of them."""
 
-    def __init__(self, telemetry: Telemetry, names: Iterable[str], signal: Signal, writers: Iterable[str] = ()) -> None:
-        """`names` are the bare names in series and spans, and `writers` those in logs."""
+    def __init__(
+        self,
+        telemetry: Telemetry,
+        names: Iterable[str],
+        signal: Signal,
+        writers: Mapping[str, Collection[str]] | None = None,
+    ) -> None:
+        """`names` are the bare names in series and spans, and `writers` those in logs, with where each listens."""
         self._home = Subject(kind="", name="", cluster=signal.labels.get("cluster"), namespace=signal.namespace)
         self._all: list[Node] = []
         self._named: dict[str, list[Node]] = defaultdict(list)
@@ -56,8 +62,7 @@ class SystemMap:
             self._bare[name] = self._bare.get(name) or self._by_bare_name(name)
         self.instances: set[str] = set()
         """Writers of logs that are one instance of another entity, as `api-2.log` is of `api`."""
-        for name in sorted(set(writers) - self._bare.keys()):
-            self._bare[name] = self._service_of(name) or self._by_bare_name(name)
+        self._place_writers(writers or {})
         # A finding may know of a victim that no other source does, as a database knows its clients' names.
         for name in sorted({name for finding in telemetry.findings for name in finding.explains} - self._bare.keys()):
             if not _QUALIFIED.search(name) and not self._candidates(Subject(kind="", name=name)):
@@ -165,6 +170,30 @@ class SystemMap:
         self._all.append(node := Node(subject, declared))
         self._named[subject.name.lower()].append(node)
         return node
+
+    def _place_writers(self, writers: Mapping[str, Collection[str]]) -> None:
+        """Joins each log to the entity that wrote it, which then goes by the addresses that it listens at too."""
+        for name in sorted(writers.keys() - self._bare.keys()):
+            self._bare[name] = self._writer(name, writers[name]) or self._service_of(name) or self._by_bare_name(name)
+        for name, addresses in writers.items():
+            for address in sorted(set(addresses) - self._bare[name].aliases):
+                self._bare[name].aliases.add(address)
+                self._aliased[address].append(self._bare[name])
+
+    def _writer(self, name: str, addresses: Collection[str]) -> Node | None:
+        """The entity of another name that has a log's name as an alias, has its address, or alone runs its software."""
+        if name.lower() in self._named:
+            return None
+        known = self._candidates(Subject(kind="", name=name))
+        found = known or list({node: None for address in addresses for node in self._aliased.get(address, ())})
+        if not found:
+            running = [node for node in self._all if node.technology == _technology(name.lower())]
+            return running[0] if len(running) == 1 else None
+        if len(found) > 1:
+            return None
+        self.instances.add(name)
+        self._aliased[name.lower()] += [] if known else found
+        return found[0]
 
     def _service_of(self, instance: str) -> Node | None:
         """The entity that another source knows, if this name is that one's with a number or a pod's suffix."""

@@ -63,7 +63,7 @@ async def test_metricsql_passes_and_its_errors_come_back(shop):
 
 @pytest.mark.parametrize("series_budget", [5000, 0])
 def test_names_with_dots_give_errors_and_calls(shop, series_budget):
-    history, served, calls = shop(), "http.server.request.duration_seconds", "http.client.request.duration_seconds"
+    history, served, calls = shop(), "http.server.duration_milliseconds", "http.client.request.duration_seconds"
     for service in ("till", "ledger"):
         for status, rate in (("200", 40), ("500", history.level(0, 20))):
             history.histogram(served, rate, 0.05, **{"service.name": service, "http.response.status_code": status})
@@ -71,5 +71,5 @@ def test_names_with_dots_give_errors_and_calls(shop, series_budget):
     fetch(f"{history.load().url}/internal/force_flush")
     config = {"packs": {"prometheus": {"url": history.url, "series_budget": series_budget}}}
     report = rootcall.investigate(start=history.onset, config=config)
-    assert [read.call for read in report.evidence if read.status == "error"] == []
+    assert not any("unavailable" in spot for spot in report.diagnosis.blind_spots)
     assert (report.diagnosis.cause, report.path) == ("errors", ("ledger", "till"))

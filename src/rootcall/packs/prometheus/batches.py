@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from rootcall.core.series import Floats
+from rootcall.core.series import Floats, label_text
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.queries import RANGE, Plan, Server, plain
 from rootcall.packs.prometheus.sampling import Sampling
-from rootcall.plugin import Evidence, Reader, Status
+from rootcall.plugin import Citation, Evidence, Reader, Status
 
 MARK = "signal"  # the label that says which plan a series answers
 MOST_PLANS = 16  # in one query, so that a person can still read it
@@ -28,6 +28,10 @@ class Series:
     def values(self) -> Floats:
         values: Floats = self.evidence.data.values[self.row]
         return values
+
+    @property
+    def citation(self) -> Citation:
+        return Citation(evidence=self.evidence.id, quote=label_text(self.evidence.data.labels[self.row]))
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ class Fetcher:
 
     def _query(self, plan: Plan) -> str:
         query = plan.query.replace(f"{RANGE}]", f"{self.sampling.rate_range(plan.source)}]")
-        return promql.respelled(query, self.server.dotted) if plan.source else query
+        return self.server.spelled(query) if plan.source else query
 
 
 def _marks(batch: Sequence[Plan]) -> Iterator[str]:

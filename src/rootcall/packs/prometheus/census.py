@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.api import TYPE
 from rootcall.packs.prometheus.batches import MOST_CHARACTERS
 from rootcall.packs.prometheus.guessing import may_be_timer
@@ -71,7 +70,7 @@ async def _by_metric(
 ) -> list[tuple[Mapping[str, str], float]]:
     queries = (f"{combine} by (__name__) ({server.select_any(group)})" for group in Census().packed(metrics, math.inf))
     answers = await asyncio.gather(
-        *(read("prom_query", query=promql.respelled(query, server.dotted), time=f"{time:.3f}") for query in queries)
+        *(read("prom_query", query=server.spelled(query), time=f"{time:.3f}") for query in queries)
     )
     tables = (answer.data for answer in answers if answer.status is Status.OK)
     return [row for table in tables for row in zip(table.labels, table.values[:, 0].tolist(), strict=True)]

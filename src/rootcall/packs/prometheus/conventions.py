@@ -29,10 +29,17 @@ class Fault(Strict):
     limit: float | None = None
 
 
+class Alias(Strict):
+    metric: str
+    label: str = ""
+    of: str = ""
+
+
 class Conventions(Strict):
     labels: Labels
     requests: tuple[Requests, ...]
     signals: tuple[Measure, ...]
+    aliases: tuple[Alias, ...]
     faults: tuple[Fault, ...]
 
 

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from rootcall.core.series import label_text
 from rootcall.core.signal import name_of
 from rootcall.packs.prometheus.batches import Series
 from rootcall.packs.prometheus.components import Components
-from rootcall.plugin import Citation, Edge, Entity, Relation, Subject
+from rootcall.plugin import Edge, Entity, Relation, Subject
 from rootcall.technologies import Technology
 
 # What people put around a service's name when they name a backend, a queue or a consumer group for it.
@@ -27,16 +26,17 @@ def label_edges(
         edge = series.plan.edge
         if not edge or not (name := next(filter(None, map(series.labels.get, edge.label)), None)):
             continue
-        other = _resolved(name[:LONGEST_NAME], subject, components, aliases)
-        cited = Citation(evidence=series.evidence.id, quote=label_text(series.evidence.data.labels[series.row]))
+        other = named_in_label(name, subject, components, aliases)
         if edge.relation is Relation.CALLS and other != subject:
             other = other or Subject(kind="Service", cluster=subject.cluster, name=name_of(name).partition("@")[0])
-            yield Edge(source=subject, relation=Relation.CALLS, target=other, evidence=cited)
+            yield Edge(source=subject, relation=Relation.CALLS, target=other, evidence=series.citation)
         elif other and other != subject:
-            yield Edge(source=other, relation=edge.relation, target=subject, evidence=cited)
+            yield Edge(source=other, relation=edge.relation, target=subject, evidence=series.citation)
 
 
-def _resolved(name: str, near: Subject, components: Components, aliases: Mapping[str, Subject]) -> Subject | None:
+def named_in_label(name: str, near: Subject, components: Components, aliases: Mapping[str, Subject]) -> Subject | None:
+    """The known component that a backend, a queue or a consumer group is named for."""
+    name = name[:LONGEST_NAME]
     if address := aliases.get(name.rpartition("://")[2].partition("/")[0].replace("localhost:", "127.0.0.1:")):
         return address
     bare = _AFFIXES.sub("", name)

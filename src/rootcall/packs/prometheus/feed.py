@@ -10,6 +10,7 @@ from rootcall.core.times import MINUTE, clock
 from rootcall.core.units import listed, plural
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.alert_rule import RuleRun, alert_series, expression_of, run_rule
+from rootcall.packs.prometheus.aliases import aliased, aliases_plan
 from rootcall.packs.prometheus.batches import Fetcher, Series
 from rootcall.packs.prometheus.census import census_of, pushed_histograms
 from rootcall.packs.prometheus.changes import changes_in, changes_plan
@@ -24,11 +25,13 @@ from rootcall.packs.prometheus.sampling import LEADS, Sampling, family_of, sampl
 from rootcall.packs.prometheus.settings import Query, Settings
 from rootcall.packs.prometheus.thresholds import threshold_findings, thresholds_of
 from rootcall.plugin import (
+    Edge,
     Entity,
     Evidence,
     Kind,
     Metric,
     Reader,
+    Relation,
     Scope,
     Signal,
     SignalKind,
@@ -100,6 +103,7 @@ async def survey(
     )
     moment = min(_anchor(scope), scope.window.end)
     if settings.discover:
+        server = replace(server, bare_dots=await _refuses_quoted_labels(server, moment, read))
         server = replace(server, types={**server.types, **await pushed_histograms(server, moment, read)})
     found, configured = plans(server) if settings.discover else [], list(map(_configured, settings.queries))
     judged = [plan for plan in found if not is_detail(plan)]
@@ -134,6 +138,13 @@ async def survey(
     return seen
 
 
+async def _refuses_quoted_labels(server: Server, time: float, read: Reader) -> bool:
+    if not (dotted := sorted(server.labels & server.dotted.keys())):
+        return False
+    query = server.spelled(f"count by ({dotted[0]}) ({server.select('up')})")
+    return (await read("prom_query", query=query, time=f"{time:.3f}")).failed
+
+
 def _anchor(scope: Scope) -> float:
     return scope.signal.start or scope.signal.time
 
@@ -148,13 +159,13 @@ def _sampled(server: Server, found: Sequence[Plan], expression: str | None) -> l
         server.select(name, namespace=None) for name in promql.metric_names(expression or "") if name in server.metrics
     )
     chosen = dict.fromkeys([*sources[:LEADS], *list(families.values())[:MOST_SAMPLED], *of_rule])
-    return [promql.respelled(source, server.dotted) for source in chosen]
+    return [server.spelled(source) for source in chosen]
 
 
 async def _inventory(server: Server, sampling: Sampling, read: Reader, *, discover: bool) -> Inventory:
     if not discover or not (plan := targets_plan(server)):
         return Inventory(server.technologies, None, None)
-    query = promql.respelled(plan.query, server.dotted)
+    query = server.spelled(plan.query)
     return Inventory(
         server.technologies, plan, await read("prom_query", query=query, time=f"{sampling.window.end:.3f}")
     )
@@ -162,17 +173,18 @@ async def _inventory(server: Server, sampling: Sampling, read: Reader, *, discov
 
 @dataclass(frozen=True)
 class _Context:
-    """What surrounds the series: the targets' versions, and the other alerts with their rules."""
+    """What surrounds the series: the targets' versions and other names, and the other alerts with their rules."""
 
     versions: tuple[Plan, Evidence] | None = None
     alerts: tuple[Evidence, Evidence] | None = None
+    aliases: tuple[Plan, Evidence] | None = None
 
 
 async def _read_context(seen: Survey, read: Reader) -> _Context:
     server = seen.server
 
     async def answered(plan: Plan) -> Evidence | None:
-        evidence = (await seen.fetcher(read).fetch([plan])).evidence
+        evidence = (await seen.fetcher(read).fetch([replace(plan, query=server.spelled(plan.query))])).evidence
         return evidence if evidence.status is Status.OK else None
 
     async def versions() -> tuple[Plan, Evidence] | None:
@@ -182,7 +194,13 @@ async def _read_context(seen: Survey, read: Reader) -> _Context:
         found = "ALERTS" in server.metrics and await answered(Plan("alerts", server.select("ALERTS"), None))
         return (found, await read("prom_rules")) if found else None
 
-    return _Context(*await asyncio.gather(versions(), alerts()))
+    async def aliases() -> tuple[Plan, Evidence] | None:
+        if not (plan := aliases_plan(server)):
+            return None
+        found = await read("prom_query", query=server.spelled(plan.query), time=f"{seen.sampling.window.end:.3f}")
+        return (plan, found) if found.status is Status.OK else None
+
+    return _Context(*await asyncio.gather(versions(), alerts(), aliases()))
 
 
 def _scope_labels(settings: Settings, scope: Scope) -> dict[str, str]:
@@ -226,6 +244,7 @@ def _telemetry(
     alerts = alert_series(run, components) if run else []
     covered = {(metric.component, metric.kind) for metric in telemetry.metrics}
     entities = [*inventory.entities(components), *_group_entities(groups, inventory, components)]
+    entities += aliased(*context.aliases, components) if context.aliases else ()
     running = [
         (named, technology)
         for job, technologies in inventory.running.items()
@@ -249,7 +268,10 @@ def _telemetry(
 
 
 def _of_an_exporter(series: Series, inventory: Inventory) -> bool:
-    """An exporter's own CPU is not the database's."""
+    """An exporter's own CPU is not the database's, and one that reports on many things is itself of no interest
+    for as long as it is up."""
+    if series.plan.metric == "up" and (job := subject_in(series.labels, series.plan)) and inventory.observes(job):
+        return not (series.values < 1).any()
     technology = series.plan.technology
     of_process = technology is not None and technology.layer is Layer.APPLICATION
     return of_process and subject_in(series.labels, series.plan) in inventory.exporters
@@ -269,7 +291,7 @@ def _owned(found: Iterable[Series], components: Components) -> Iterator[tuple[Su
 
 def measurements(found: Sequence[Series], components: Components, coarse: Container[str] = ()) -> Telemetry:
     """What series say by themselves: their metrics, the calls and placement in their labels, and their thresholds."""
-    metrics, edges, placement = [], set(), set()
+    metrics, edges, placement = [], set(), dict[tuple[str, str], Series]()
     for series in found:
         plan, labels = series.plan, series.labels
         subject = subject_in(labels, plan) or (None if plan.source else Subject(kind="Service", name=plan.name))
@@ -283,7 +305,7 @@ def measurements(found: Sequence[Series], components: Components, coarse: Contai
             edges.add((component, peer))
         if plan.kind is None:
             if labels.get("node") and not plan.measure:
-                placement.add((component, components.name(Subject(kind="Node", name=labels["node"]))))
+                placement[component, components.name(Subject(kind="Node", name=labels["node"]))] = series
         elif kind := _kind(plan, peer):
             read = series.evidence.id
             metrics.append(
@@ -301,10 +323,15 @@ def measurements(found: Sequence[Series], components: Components, coarse: Contai
             )
     limited = (series for series in found if series.plan.measure and series.plan.measure.threshold is not None)
     judged = list(_owned(limited, components))
+    named = components.subjects
     return Telemetry(
         metrics=tuple(metrics),
         edges=tuple(sorted(edges)),
         placement=tuple(sorted(placement)),
+        relations=tuple(
+            Edge(source=named[tenant], relation=Relation.RUNS_ON, target=named[node], evidence=series.citation)
+            for (tenant, node), series in placement.items()
+        ),
         findings=tuple(threshold_findings(judged)),
         thresholds=tuple(thresholds_of(judged)),
     )
@@ -345,7 +372,9 @@ def _left_out(
         )
     if not any(metric.kind in (Kind.LATENCY, Kind.ERRORS, Kind.SUCCESS) for metric in telemetry.metrics):
         yield "No latency or error metrics were found; packs.prometheus.queries can name them."
-    elif not (telemetry.edges or any(edge.evidence for edge in telemetry.relations)):
+    elif not (
+        telemetry.edges or any(edge.evidence and edge.relation is not Relation.RUNS_ON for edge in telemetry.relations)
+    ):
         yield "No metric shows who calls whom; 'topology' in the configuration can say."
     if skipped:
         sources = list(dict.fromkeys(plan.metric for plan in skipped))

@@ -11,7 +11,7 @@ from rootcall.packs.prometheus.batches import Series, packed
 from rootcall.packs.prometheus.conventions import conventions
 from rootcall.packs.prometheus.feed import Survey, measurements, survey
 from rootcall.packs.prometheus.planning import plans
-from rootcall.packs.prometheus.promql import narrowed, respelled
+from rootcall.packs.prometheus.promql import narrowed
 from rootcall.packs.prometheus.queries import Plan, plain
 from rootcall.packs.prometheus.settings import Settings
 from rootcall.plugin import Kind, Metric, Need, Reader, Scope, Telemetry, Want
@@ -71,7 +71,7 @@ def _narrowed(seen: Survey, only: tuple[str, ...], metric: str, apart: tuple[str
 async def _split(seen: Survey, series: Series, metric: Metric, read: Reader) -> Telemetry:
     """The same query for this entity alone, once for each label that tells its parts apart."""
     plan, only = series.plan, seen.server.matching([series.labels], series.labels)
-    own = respelled(narrowed(plan.source, only), seen.server.dotted)
+    own = seen.server.spelled(narrowed(plan.source, only))
     names = set(map(plain, (await read("prom_labels", match=own)).data or ()))
     splits = {}
     for dimension, labels in conventions().labels.parts.items():
@@ -99,7 +99,7 @@ async def _unread(seen: Survey, own: Sequence[Series], read: Reader) -> Telemetr
     if not (only := seen.server.matching([own[0].labels], own[0].plan.component)):
         return Telemetry()
     server = replace(seen.server, only=only)
-    listing = await read("prom_metrics", match=respelled(server.select(""), server.dotted))
+    listing = await read("prom_metrics", match=server.spelled(server.select("")))
     wanted = {(plan.name, plan.metric) for plan in seen.unread} - {
         (series.plan.name, series.plan.metric) for series in own
     }

@@ -4,13 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from rootcall.core.series import label_text
 from rootcall.core.signal import host_of, is_loopback
 from rootcall.core.times import MINUTE
 from rootcall.logs import technology_in
 from rootcall.packs.prometheus.components import Components, subject_in
 from rootcall.packs.prometheus.conventions import conventions
 from rootcall.packs.prometheus.queries import Plan, Server, plain
-from rootcall.plugin import Edge, Entity, Evidence, Relation, Subject
+from rootcall.plugin import Citation, Edge, Entity, Evidence, Relation, Subject
 from rootcall.technologies import Layer, Technology
 
 MOST_NAMES = 100  # in one selector
@@ -52,8 +53,13 @@ class Inventory:
         """The jobs that report on something other than themselves."""
         self._software: dict[Subject, str] = {}
         rows = targets.data.labels if plan and targets and targets.data else ()
-        for labels in ({plain(name): text for name, text in row.items()} for row in rows):
-            if plan and (subject := subject_in(labels, plan)):
+        self._citations: dict[tuple[Subject, str], Citation] = {}
+        """For each job and host, a target of that job there."""
+        for row in rows:
+            labels = {plain(name): text for name, text in row.items()}
+            if plan and targets and (subject := subject_in(labels, plan)):
+                host = host_of(labels.get("instance", ""))
+                self._citations[subject, host] = Citation(evidence=targets.id, quote=label_text(row))
                 self.addresses[subject] |= {labels["instance"]} if labels.get("instance") else set()
                 self._recognise(subject, labels.get("metric", ""))
 
@@ -91,7 +97,7 @@ class Inventory:
     def entities(self, components: Components) -> Iterator[Entity]:
         """An exporter's address is its own, and not that of the thing it watches."""
         for subject, addresses in self.addresses.items():
-            if not self._observes(subject) and (named := components.known(subject)):
+            if not self.observes(subject) and (named := components.known(subject)):
                 aliases = (subject.name,) if subject in self.exporters else tuple(sorted(addresses)[:MOST_ADDRESSES])
                 yield Entity(subject=named, aliases=aliases, technology=self._software.get(subject))
 
@@ -104,7 +110,7 @@ class Inventory:
             if technology.layer is Layer.OBSERVER and technology.component
         }
 
-    def _observes(self, job: Subject) -> bool:
+    def observes(self, job: Subject) -> bool:
         return any(technology.layer is Layer.OBSERVER for technology in self.running.get(job, {}).values())
 
     def placement(self, components: Components) -> Iterator[Edge]:
@@ -117,8 +123,11 @@ class Inventory:
         }
         for subject, addresses in self.addresses.items():
             hosts = sorted({host_of(address) for address in addresses} & machines.keys())
-            if not self._observes(subject) and (named := components.known(subject)):
+            if not self.observes(subject) and (named := components.known(subject)):
                 for host in hosts:
                     # Away from loopback, an exporter may watch something on another machine.
                     guess = subject in self.exporters and not is_loopback(host)
-                    yield Edge(source=named, relation=Relation.RUNS_ON, target=machines[host], guess=guess)
+                    cited = self._citations[subject, host]
+                    yield Edge(
+                        source=named, relation=Relation.RUNS_ON, target=machines[host], guess=guess, evidence=cited
+                    )

@@ -167,13 +167,14 @@ def narrowed(query: str, matchers: Sequence[str]) -> str:
     return query
 
 
-def respelled(query: str, dotted: Mapping[str, str]) -> str:
-    """The query with its labels as the server spells them, in quotes, as Prometheus 3 asks of names with dots."""
+def respelled(query: str, dotted: Mapping[str, str], *, bare: bool = False) -> str:
+    """The query with its labels as the server spells them, in quotes unless it takes names with dots `bare`."""
     found = tokens(query) if dotted else []
     for at in reversed(range(len(found))):
         token = found[at]
         if token.kind == "word" and token.text in dotted and not _is_metric(found, at):
-            query = query[: token.start] + quoted(dotted[token.text]) + query[token.end :]
+            name = dotted[token.text]
+            query = query[: token.start] + (name if bare else quoted(name)) + query[token.end :]
     return query
 
 

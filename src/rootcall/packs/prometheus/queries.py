@@ -6,7 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rootcall.core.signal import POD_SUFFIX
-from rootcall.packs.prometheus.promql import any_of, equal_or_absent, metric_names, narrowed, quoted, selector
+from rootcall.packs.prometheus.promql import (
+    any_of,
+    equal_or_absent,
+    metric_names,
+    narrowed,
+    quoted,
+    respelled,
+    selector,
+)
 from rootcall.plugin import Kind, Unit
 from rootcall.technologies import LabelEdge, Measure, Technology
 
@@ -84,6 +92,11 @@ class Server:
     """Matchers that narrow every query to one entity."""
     apart: tuple[str, ...] = ()
     """Labels that every aggregate keeps as well."""
+    bare_dots: bool = False
+    """Whether a label with dots goes without quotes, as in older VictoriaMetrics. Prometheus 3 needs them."""
+
+    def spelled(self, query: str) -> str:
+        return respelled(query, self.dotted, bare=self.bare_dots)
 
     def select(self, metric: str, *matchers: str, namespace: str | None = "namespace") -> str:
         scope = {namespace if label == "namespace" else label: value for label, value in self.scope.items()}

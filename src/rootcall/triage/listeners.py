@@ -1,0 +1,25 @@
+"""Finds the addresses at which the writers of logs say that they listen."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from rootcall.core.records import LogLine
+
+REACH = 300  # characters of a line that are searched
+_LISTENING = re.compile(
+    r"(?i)\b(?:listening(?: for [a-z ]{1,20}?)? (?:on|at)|(?:uvicorn|\*) running on):? (?:(?:tcp|https?):/{0,2} ?)?"
+    r"(?P<host>[a-z0-9][\w.-]{0,252}):(?P<port>\d{2,5})\b"
+)
+
+
+def listeners(lines: Iterable[LogLine]) -> dict[str, set[str]]:
+    """Return every writer with its addresses. One that is bound to all interfaces does not say which host it is on."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for line in lines:
+        addresses, text = found[line.service], line.message
+        said = ("istening" in text or "unning on" in text) and _LISTENING.search(text, 0, REACH)
+        # Every pod has a loopback of its own.
+        if said and said["host"] != "0.0.0.0" and not line.container:
+            addresses.add(f"{said['host'].lower()}:{said['port']}")
+    return found

@@ -80,3 +80,34 @@ def test_bad_input_gets_one_line(tmp_path):
     assert "nothing to map" in rootcall.error("map")
     assert "choose one of" in rootcall.error("map", "--json", "--mermaid")
     assert "must be after the start" in rootcall.error("map", "--logs", logs, "--start", "now-1h", "--end", "now-2h")
+
+
+def test_exporters_stand_for_what_they_watch_and_logs_join_their_jobs(history, tmp_path):
+    history.gauge("node_uname_info", 1, job="machines", instance="10.0.0.5:9100")
+    history.gauge("probe_success", 1, job="prober", instance="https://shop.example/")
+    for job, host, server in (("orders", "10.0.0.6", "localhost:5432"), ("audit", "10.0.0.9", "db.internal:5432")):
+        history.gauge("pg_up", 1, job=job, instance=f"{host}:9187")
+        history.gauge("pg_static", 1, job=job, instance=f"{host}:9187", server=server)
+    front = {"job": "front", "instance": "10.0.0.2:8404"}
+    history.gauge("haproxy_process_start_time_seconds", 1, **front)
+    history.gauge("haproxy_server_sessions_total", 1, proxy="shop", server="blue", **front)
+    for job, instance in {(row["job"], row["instance"]) for row, _ in history.series} | {("shop", "10.0.0.5:80")}:
+        history.gauge("up", 1, job=job, instance=instance)
+    logs = write_logs(
+        tmp_path / "logs",
+        history.load().end - 600,
+        web1=["INFO Listening at: http://10.0.0.5:80 (7)", "INFO connecting to 10.0.0.6:5432"],
+        blue=["INFO connecting to db.internal:5432"],
+        haproxy=[BALANCED.format("shop/blue")],
+        stranger=["INFO Listening at: http://0.0.0.0:80 (7)"],
+    )
+    system = rootcall.json("map", "--prometheus", history.url, "--logs", logs, "--end", iso(history.end))
+    services = {entity["name"] for entity in system["entities"] if entity["kind"] == "Service"}
+    assert services == {"front", "shop", "orders", "audit", "stranger"}
+    assert {(edge["source"], edge["relation"], edge["target"], edge["guess"]) for edge in system["edges"]} == {
+        ("front", "calls", "shop", False),
+        ("shop", "calls", "orders", False),
+        ("shop", "calls", "audit", False),
+        ("shop", "runs_on", "10.0.0.5", False),
+    }
+    assert all(edge["evidence"][0]["citation"] for edge in system["edges"])

@@ -1,33 +1,38 @@
 """What `doctor` says of coverage: what was recognised, what is ignored, what cannot be seen, and what would help."""
 
 import asyncio
-import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
+from rootcall.app.instances import parts_of
 from rootcall.app.mapping import read_system
 from rootcall.cases.desk import Desk
 from rootcall.core.entities import Relation
-from rootcall.core.system import System
-from rootcall.core.times import MINUTE, Window, span
-from rootcall.core.units import listed
+from rootcall.core.system import MapEntity, System
+from rootcall.core.times import Window, span
+from rootcall.core.units import listed, plural
 from rootcall.core.values import validated
-from rootcall.packs.prometheus.coverage import Coverage, coverage_of, exporter_for
+from rootcall.packs.prometheus.coverage import Coverage, Recognised, coverage_of
 from rootcall.packs.prometheus.feed import Survey, survey
 from rootcall.packs.prometheus.settings import Settings
 from rootcall.plugin import Reader, Scope, Telemetry
-from rootcall.technologies import Technology, in_use
+from rootcall.technologies import Layer, Technology, in_use
 
 FREE_TO_READ = ("prometheus", "kubernetes", "files")  # other sources may charge for each query
-WINDOW_SECONDS = 15 * MINUTE  # enough for rates, and cheap to query
-PATIENCE_SECONDS = 10.0
+WITH_LOGS = ("files", "kubernetes", "loki", "opensearch", "cloudwatch", "datadog")
+PATIENCE_SECONDS = 30.0
 MOST_NAMES = 8
+MOST_SIGNALS = 4  # that are named of those that one technology lacks
 
 
-async def coverage_notes(desk: Desk, settings: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, str]]:
-    """Return headings with their lines, from one short read of the desk's packs. `settings` has each pack's."""
+async def coverage_notes(
+    desk: Desk, settings: Mapping[str, Mapping[str, Any]], window: Window, *, has_prometheus: bool
+) -> list[tuple[str, str]]:
+    """Return headings with their lines, from one read of the desk's packs. `settings` has each working pack's."""
     packs = [pack for pack in desk.packs if pack.name in FREE_TO_READ]
     if not packs:
         return []
@@ -44,45 +49,123 @@ async def coverage_notes(desk: Desk, settings: Mapping[str, Mapping[str, Any]]) 
         replace(pack, feed=partial(keeping_survey, own)) if own and pack.name == "prometheus" else pack
         for pack in packs
     ]
-    window = Window(start=(now := time.time()) - WINDOW_SECONDS, end=now)
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
             system = await read_system(replace(desk, packs=packs), window, pod_logs=False)
     except TimeoutError:
         return [("coverage", f"not read within {span(PATIENCE_SECONDS)}; `rootcall map` waits for as long as it takes")]
-    has_logs = any(name != "prometheus" for name in settings)
-    return list(_notes(system, coverage_of(surveys[0]) if surveys else None, technologies, has_logs=has_logs))
-
-
-def _notes(
-    system: System, metrics: Coverage | None, technologies: Sequence[Technology], *, has_logs: bool
-) -> Iterator[tuple[str, str]]:
-    software = {entity.technology: [entity.name] for entity in system.entities if entity.technology and entity.seen_in}
-    software |= {found.technology.name: list(found.jobs) for found in (metrics.recognised if metrics else ())}
-    names = [name if jobs == [name] else f"{name} ({listed(jobs, 2)})" for name, jobs in sorted(software.items())]
-    count = sum(bool(entity.seen_in) for entity in system.entities)
-    seen = f"{count} of the system's parts in the last {span(system.window.seconds)}"
-    yield "recognised", f"{seen}, running {listed(names, len(names))}" if names else seen
-    for heading, families in (("guessed at", metrics.guessed), ("ignored", metrics.ignored)) if metrics else ():
-        if families:
-            counted = [f"{family} ({number})" for family, number in families.items()]
-            yield heading, f"metrics of no known software: {listed(counted, MOST_NAMES)}"
-    callers = {edge.target: edge.source for edge in system.edges if edge.relation is Relation.CALLS}
-    unseen = [entity for entity in system.entities if entity.name in callers and not entity.seen_in]
-    if unseen:
-        named = [f"{entity.name} (called by {callers[entity.name]})" for entity in unseen]
-        yield "cannot see", f"nothing measures {listed(named, MOST_NAMES)}"
-    yield from (("cannot see", gap) for gap in system.blind_spots)
-    only_logged = [entity for entity in system.entities if entity.seen_in == ("logs",)]
-    exporters = (
-        f"to measure {entity.name}, have Prometheus scrape {exporter}"
-        for entity in (*unseen, *only_logged)
-        if (exporter := exporter_for(entity.technology or "", technologies))
-    )
-    advice = [
-        *([] if metrics or system.partial else ["connect Prometheus: `rootcall init --prometheus URL`"]),
-        *exporters,
-        *([] if has_logs else ["add logs, which name causes and calls: 'packs.files.logs', or a log store"]),
-        *([] if callers or count < 2 else ["say who calls whom, with 'topology' in the configuration"]),
+    has_logs = any(parts_of(name)[0] in WITH_LOGS for name in settings)
+    found = _Found(system, coverage_of(surveys[0]) if surveys else None, technologies, has_prometheus, has_logs)
+    return [
+        *(("recognised", line) for line in found.recognised()),
+        *(("lacks", line) for line in found.lacking()),
+        *found.unknown(),
+        *(("cannot see", line) for line in found.unseen()),
+        *(("would help", line) for line in islice(found.advice(), 1)),
     ]
-    yield from (("would help", line) for line in advice[:1])
+
+
+@dataclass(frozen=True)
+class _Found:
+    system: System
+    metrics: Coverage | None
+    technologies: Sequence[Technology]
+    has_prometheus: bool
+    has_logs: bool
+
+    @property
+    def _recognised(self) -> Sequence[Recognised]:
+        return self.metrics.recognised if self.metrics else ()
+
+    @cached_property
+    def _callers(self) -> dict[str, list[str]]:
+        callers: dict[str, list[str]] = defaultdict(list)
+        for edge in self.system.edges:
+            if edge.relation is Relation.CALLS:
+                callers[edge.target].append(edge.source)
+        return dict(callers)
+
+    @cached_property
+    def _unwatched(self) -> list[MapEntity]:
+        """What is called and has no metrics, or runs known software with no exporter, the most called first."""
+        exported = {(job, found.technology.name) for found in self._recognised for job in found.jobs}
+        found = (
+            entity
+            for entity in self.system.entities
+            if (
+                (entity.name, entity.technology) not in exported
+                if self._exporter_of(entity)
+                else self._is_only_named(entity)
+            )
+        )
+        return sorted(found, key=lambda entity: -len(self._callers.get(entity.name, ())))
+
+    def _is_only_named(self, entity: MapEntity) -> bool:
+        return entity.name in self._callers and not entity.seen_in
+
+    def _exporter_of(self, entity: MapEntity) -> str:
+        return next((known.exporter for known in self.technologies if known.name == entity.technology), "")
+
+    def recognised(self) -> Iterator[str]:
+        software: dict[str, set[str]] = defaultdict(set)
+        seen = [entity for entity in self.system.entities if entity.seen_in]
+        for entity in seen:
+            if entity.technology:
+                software[entity.technology].add(entity.name)
+        for found in self._recognised:
+            software[found.technology.name].update(found.jobs)
+        calls = plural(sum(map(len, self._callers.values())), "call")
+        yield f"{plural(len(seen), 'component')} and {calls} ({self.system.window}); `rootcall map` lists them"
+        names = [
+            name if jobs == {name} else f"{name} ({listed(sorted(jobs), 3)})" for name, jobs in sorted(software.items())
+        ]
+        if names:
+            yield f"software: {listed(names, len(names))}"
+
+    def lacking(self) -> Iterator[str]:
+        """An application's library has signals for much that it may not use, so only servers' are missed."""
+        for found in self._recognised:
+            if found.missing and found.technology.layer is not Layer.APPLICATION:
+                count = f"{len(found.missing)} of its {len(found.signals) + len(found.missing)} signals"
+                yield f"{found.technology.name} has no metrics for {count}: {listed(found.missing, MOST_SIGNALS)}"
+
+    def unknown(self) -> Iterator[tuple[str, str]]:
+        if not self.metrics:
+            return
+        for heading, fate, families in (
+            ("guessed at", "judged by their names", self.metrics.guessed),
+            ("ignored", "read only for a suspect, since their names say nothing", self.metrics.ignored),
+        ):
+            if families:
+                counted = [f"{family}* ({number})" for family, number in families.items()]
+                yield heading, f"metrics of no known software, {fate}: {listed(counted, MOST_NAMES)}"
+
+    def unseen(self) -> Iterator[str]:
+        for entity in self._unwatched[:MOST_NAMES]:
+            runs = f" ({entity.technology})" if entity.technology not in (None, entity.name) else ""
+            called = f", called by {listed(callers, 3)}," if (callers := self._callers.get(entity.name)) else ""
+            yield f"{entity.name}{runs}{called} has no {'exporter' if entity.seen_in else 'metrics or logs'}"
+        if more := self._unwatched[MOST_NAMES:]:
+            yield f"nor have {listed([entity.name for entity in more], MOST_NAMES)}"
+        if addresses := [f"{call.address} (called by {call.caller})" for call in self.system.unplaced]:
+            yield f"what listens at {listed(addresses, 3)}"
+        yield from self.system.blind_spots
+
+    def advice(self) -> Iterator[str]:
+        """What would let the most be seen comes first."""
+        if not self.has_prometheus:
+            yield "connect Prometheus: `rootcall init --prometheus URL`"
+        if self.metrics and not self.metrics.has_symptoms:
+            yield "measure your services' latency and errors, with a Prometheus client library or OpenTelemetry"
+        for entity in filter(self._exporter_of, self._unwatched) if self.metrics else ():
+            yield f"to measure {entity.name}, have Prometheus scrape {self._exporter_of(entity)}"
+        if not self.has_logs:
+            yield "add logs, which name causes and calls: --logs PATH, 'packs.files.logs', or a log store"
+        if not self._callers and sum(bool(entity.seen_in) for entity in self.system.entities) > 1:
+            yield "say who calls whom, with 'topology' in the configuration"
+        for found in self._recognised:
+            if found.technology.is_server and len(found.missing) > len(found.signals) and found.technology.exporter:
+                yield f"for the rest of {found.technology.name}'s signals, use {found.technology.exporter}"
+        if self.metrics and not any(entity.kind == "Node" for entity in self.system.entities):
+            for known in (known for known in self.technologies if known.subject == "Node"):
+                yield f"to see full disks and memory, have Prometheus scrape {known.exporter}"

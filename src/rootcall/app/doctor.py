@@ -12,6 +12,7 @@ from rootcall.agent.models import Request, choose
 from rootcall.app.config import Config, config_path, load_config
 from rootcall.app.coverage import coverage_notes
 from rootcall.app.loading import built_in, tried_packs
+from rootcall.app.mapping import window_of
 from rootcall.app.remedies import Catalogue
 from rootcall.app.wiring import Options, hosted_models, known_keys, open_store, pack_settings, using_technologies
 from rootcall.cases.calls import opened_case
@@ -39,13 +40,13 @@ class Probe:
     """Whether it tells of coverage, and so never fails."""
 
 
-async def examine(options: Options) -> list[Probe]:
+async def examine(options: Options, end: str | None = None) -> list[Probe]:
     config = load_config(options.config)
     with using_technologies(config) as of_technologies:
-        return await _examined(options, config, of_technologies)
+        return await _examined(options, config, of_technologies, end)
 
 
-async def _examined(options: Options, config: Config, more: list[Pack]) -> list[Probe]:
+async def _examined(options: Options, config: Config, more: list[Pack], end: str | None) -> list[Probe]:
     settings = pack_settings(config, options)
     models = hosted_models(config, options)
     models += [HostedModel(choose(config.summary_model, config.models))] if config.summary_model else []
@@ -85,7 +86,9 @@ async def _examined(options: Options, config: Config, more: list[Pack]) -> list[
         probes = list(await asyncio.gather(*(_tried(name, work) for name, work in tried)))
         failed = {probe.name for probe in probes if not probe.ok} | {pack.name for pack in packs if pack.problems}
         working = replace(desk, packs=[pack for pack in packs if pack.name not in failed], topology=_calls(config))
-        notes = await coverage_notes(working, {name: given for name, given in settings.items() if name not in failed})
+        usable = {name: given for name, given in settings.items() if name not in failed}
+        window = await window_of(working, replace(options, logs=()) if "files" in failed else options, None, end)
+        notes = await coverage_notes(working, usable, window, has_prometheus="prometheus" in settings)
     finally:
         desk.store.close()
         await asyncio.gather(*(pack.close() for pack in packs if pack.close))

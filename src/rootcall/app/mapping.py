@@ -24,8 +24,7 @@ async def map_system(
         if not any(pack.feed or pack.checks for pack in desk.packs) and not desk.topology:
             raise InputError(f"there is nothing to map; {intake.GIVE_A_SOURCE}")
         intake.check_namespace(desk, namespace)
-        recorded = await intake.logged_window(desk, options) or (options.bundle.window if options.bundle else None)
-        system = await read_system(desk, _window(desk, recorded, start, end, replay=bool(options.bundle)), namespace)
+        system = await read_system(desk, await window_of(desk, options, start, end), namespace)
     if system.partial and system.blind_spots and not system.entities:
         raise BackendError(system.blind_spots[0])
     return system
@@ -40,8 +39,10 @@ async def read_system(desk: Desk, window: Window, namespace: str | None = None, 
         return await asyncio.to_thread(system_of, scene, case.id, window, desk.topology)
 
 
-def _window(desk: Desk, recorded: Window | None, start: str | None, end: str | None, *, replay: bool) -> Window:
+async def window_of(desk: Desk, options: Options, start: str | None, end: str | None) -> Window:
     """Return the window that was asked for. By default it is all that was recorded, or else triage's lookback."""
+    recorded = await intake.logged_window(desk, options) or (options.bundle.window if options.bundle else None)
+    replay = bool(options.bundle)
     now, bundled = time.time(), recorded if replay else None
     last = recorded.end if recorded else now
     last = last if end is None else min(intake.moment_of("end", end, now, bundled), last if replay else now)

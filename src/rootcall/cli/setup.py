@@ -4,6 +4,7 @@ import json as jsonlib
 import os
 import re
 import sys
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
@@ -128,26 +129,34 @@ def doctor(
     prometheus: flags.Prometheus = None,
     kubeconfig: flags.Kubeconfig = None,
     context: flags.Context = None,
+    logs: flags.Logs = None,
+    end: flags.End = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
     toolsets: flags.Toolsets = None,
     json: flags.Json = False,
     config: flags.Config = None,
 ) -> None:
-    """Try each connection, and say how to mend any that fails."""
+    """Try each connection, and say how to mend any that fails and what cannot be seen."""
+    from rootcall.app import intake
     from rootcall.app.doctor import examine
     from rootcall.app.wiring import Options, named_packs
     from rootcall.cli import terminal
     from rootcall.cli.running import run
 
     packs = named_packs(prometheus, kubeconfig, context)
-    probes = run(examine(Options(config=config, packs=packs, model=model, base_url=base_url, toolsets=toolsets or ())))
+    patterns = intake.log_patterns(logs or ())
+    options = Options(
+        config=config, packs=packs, logs=patterns, model=model, base_url=base_url, toolsets=toolsets or ()
+    )
+    probes = run(examine(options, end))
     if json:
         terminal.print_json([vars(probe) for probe in probes])
     else:
         marks = {True: terminal.text("ok", "green"), False: terminal.text("FAILED", "bold red")}
         terminal.show(terminal.grid([marks[probe.ok], probe.name, probe.detail] for probe in probes if not probe.note))
-        if notes := [[probe.name, probe.detail] for probe in probes if probe.note]:
+        groups = groupby((probe for probe in probes if probe.note), lambda probe: probe.name)
+        if notes := [["" if at else name, probe.detail] for name, group in groups for at, probe in enumerate(group)]:
             terminal.show("", terminal.text("Coverage", "bold"), terminal.grid(notes))
     if not all(probe.ok for probe in probes):
         raise typer.Exit(1)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from rootcall.core.records import LogLine
+from rootcall.core.signal import is_loopback, workload_of
 
 REACH = 300  # characters of a line that are searched
 _LISTENING = re.compile(
@@ -19,7 +20,11 @@ def listeners(lines: Iterable[LogLine]) -> dict[str, set[str]]:
     for line in lines:
         addresses, text = found[line.service], line.message
         said = ("istening" in text or "unning on" in text) and _LISTENING.search(text, 0, REACH)
-        # Every pod has a loopback of its own.
-        if said and said["host"] != "0.0.0.0" and not line.container:
+        if said and said["host"].strip("0.") and not (is_loopback(said["host"]) and _in_pod(line)):
             addresses.add(f"{said['host'].lower()}:{said['port']}")
     return found
+
+
+def _in_pod(line: LogLine) -> bool:
+    """Whether the writer has a loopback of its own, which nothing else can call."""
+    return bool(line.container) or workload_of(line.pod) != line.pod

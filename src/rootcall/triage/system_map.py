@@ -187,7 +187,8 @@ class SystemMap:
         known = self._candidates(Subject(kind="", name=name))
         found = known or list({node: None for address in addresses for node in self._aliased.get(address, ())})
         if not found:
-            running = [node for node in self._all if node.technology == _technology(name.lower())]
+            software = _technology(name.lower(), in_use())
+            running = [node for node in self._all if node.technology == software]
             return running[0] if len(running) == 1 else None
         if len(found) > 1:
             return None

@@ -420,6 +420,26 @@ def test_kubeconfig_in_the_environment_names_the_cluster(plane, cli, monkeypatch
     assert "pods readable in every namespace" in cli("doctor").stdout
 
 
+def test_the_map_and_the_coverage_of_a_real_cluster(plane, cli, tmp_path):
+    calls = {"CACHE_URL": "redis://basket:80", "PAY_URL": "https://pay.example.com"}
+    objects = [deployment("till", env=calls), service("till"), deployment("basket", image="redis:7"), service("basket")]
+    plane.apply(*stage(plane, "mapped", [*objects, ingress("door", {"/": ("till", 80)})]))
+    wait_for(lambda: plane.start_pods("mapped") == 2, "the pods", PATIENCE)
+    config = tmp_path / "mapped.yaml"
+    config.write_text(
+        json.dumps({"packs": {"kubernetes": {"kubeconfig": str(plane.kubeconfig), "namespaces": ["mapped"]}}})
+    )
+    edges = cli.json("map", "--config", config)["edges"]
+    called = {(edge["source"], edge["target"]) for edge in edges if edge["relation"] == "calls"}
+    assert called == {("door", "till"), ("till", "basket"), ("till", "pay.example.com")}
+    assert {edge["source"] for edge in edges if edge["relation"] == "runs_on"} == {"till", "basket"}
+    assert all(edge["evidence"][0]["citation"] for edge in edges)
+    said = " ".join(cli("doctor", "--config", config).stdout.split())
+    assert "basket (redis), called by till, has no exporter" in said
+    assert "pay.example.com, called by till, has no metrics or logs" in said
+    assert "would help connect Prometheus" in said
+
+
 def test_a_stopped_scheduler_is_blamed_on_the_control_plane(plane, monkeypatch):
     monkeypatch.setattr(scheduling, "SCHEDULER_SECONDS", 1)
     plane.scheduler.stop()

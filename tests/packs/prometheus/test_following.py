@@ -134,3 +134,9 @@ def test_what_else_a_real_alertmanager_holds_is_evidence(tmp_path, stack):
     diagnosis = rootcall.investigate(alert={"alerts": alerts[:1]}, config=config).diagnosis
     assert (diagnosis.component, diagnosis.cause) == ("store", "memory_pressure")
     assert "The alert Slow" not in said(diagnosis)
+
+
+def test_an_exporter_of_many_things_is_still_reported_when_it_is_down(history):
+    history.gauge("node_uname_info", 1, job="machines", instance="10.0.0.5:9100")
+    history.gauge("up", history.level(1, 0, noise=0), job="machines", instance="10.0.0.5:9100")
+    assert rootcall.investigate(prometheus=history.load().url, start=history.onset).diagnosis.cause == "dependency_down"

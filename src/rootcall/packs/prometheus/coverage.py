@@ -1,10 +1,9 @@
 """What rootcall recognises in a Prometheus, and what it can only guess at or ignores."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rootcall.packs.prometheus.feed import Survey
+from rootcall.packs.prometheus.feed import SYMPTOMS, Survey
 from rootcall.packs.prometheus.planning import UNJUDGED, plans, unknown_metrics
 from rootcall.packs.prometheus.queries import plain
 from rootcall.packs.prometheus.sampling import family_of
@@ -27,6 +26,8 @@ class Coverage:
     """For each family of unknown metrics, how many are judged by what their names suggest."""
     ignored: dict[str, int]
     """For each such family, how many have names that suggest nothing."""
+    has_symptoms: bool
+    """Whether any latency or errors are measured."""
 
 
 def coverage_of(seen: Survey) -> Coverage:
@@ -40,15 +41,11 @@ def coverage_of(seen: Survey) -> Coverage:
             and (technology.is_server or technology.sidecar or job not in seen.inventory.exporters)
         }
         read = dict.fromkeys(plan.name for plan in planned if plan.technology is technology and not plan.edge)
-        missing = tuple(measure.name for measure in technology.signal if measure.name not in read)
+        missing = tuple(dict.fromkeys(measure.name for measure in technology.signal if measure.name not in read))
         recognised += [Recognised(technology, tuple(sorted(jobs)), tuple(read), missing)] if jobs else []
     guesses = {plain(plan.metric): plan for plan in planned if plan.guessed}
     unknown = [guesses[name] for name in unknown_metrics(seen.server) if name in guesses]
     guessed = Counter(family_of(plan.metric) for plan in unknown if plan.kind not in UNJUDGED)
     ignored = Counter(family_of(plan.metric) for plan in unknown if plan.kind in UNJUDGED)
-    return Coverage(tuple(recognised), dict(guessed.most_common()), dict(ignored.most_common()))
-
-
-def exporter_for(name: str, technologies: Sequence[Technology]) -> str | None:
-    """Return how to get metrics from a technology, such as `redis`, that is known to run and is not measured."""
-    return next((technology.exporter for technology in technologies if technology.name == name), None) or None
+    has_symptoms = any(metric.kind in SYMPTOMS for metric in seen.telemetry.metrics)
+    return Coverage(tuple(recognised), dict(guessed.most_common()), dict(ignored.most_common()), has_symptoms)

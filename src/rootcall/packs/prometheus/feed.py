@@ -43,6 +43,7 @@ from rootcall.technologies import Layer, Technology
 
 USUAL_PARTS = 8  # queues, mount points or callees of one component, for guessing the size of an answer
 MOST_SAMPLED = 60  # metrics whose scrape interval is measured
+SYMPTOMS = (Kind.LATENCY, Kind.ERRORS, Kind.SUCCESS)
 _OF_CALLS = {Kind.LATENCY: Kind.CALL_LATENCY, Kind.ERRORS: Kind.CALL_ERRORS}
 
 
@@ -370,7 +371,7 @@ def _left_out(
             if run
             else "The alert's rule was not found, so it was not re-run."
         )
-    if not any(metric.kind in (Kind.LATENCY, Kind.ERRORS, Kind.SUCCESS) for metric in telemetry.metrics):
+    if not any(metric.kind in SYMPTOMS for metric in telemetry.metrics):
         yield "No latency or error metrics were found; packs.prometheus.queries can name them."
     elif not (
         telemetry.edges or any(edge.evidence and edge.relation is not Relation.RUNS_ON for edge in telemetry.relations)

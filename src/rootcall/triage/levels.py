@@ -40,8 +40,7 @@ def _reporting(scene: Scene, counter: Metric) -> Flags:
     """The times at which a counter's component was up or had traffic."""
     signs = (row for kind in (Kind.UP, Kind.TRAFFIC) for row in scene.rows[kind].tolist())
     own = [row for row in signs if scene.metrics[row].component == counter.component]
-    reporting: Flags = (scene.values(own) > 0).any(axis=0) & (counter.unit is Unit.PER_SECOND)
-    return reporting
+    return np.asarray((scene.values(own) > 0).any(axis=0) & (counter.unit is Unit.PER_SECOND))
 
 
 def may_hold_faults(scene: Scene) -> bool:

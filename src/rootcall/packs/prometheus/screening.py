@@ -72,7 +72,7 @@ class Focus:
                 self._scores[key] = max(self._scores[key], score)
 
     def moved(self, plan: Plan) -> float:
-        return max(self._scores.get(key, 0.0) for key in (plan, *plan.selected))
+        return max([self._scores[plan], *(self._scores[metric] for metric in plan.selected)])
 
     def rows_for(
         self, wide: Sequence[Plan], deferred: Sequence[Plan], guessed: Sequence[Plan]

@@ -109,7 +109,7 @@ class FirstRound:
         )
 
     def _divided(self, plans: Sequence[Plan]) -> tuple[list[Plan], list[Plan], list[Plan], list[Plan]]:
-        """The plans to read in full, to read coarsely, to leave for what moved, and to screen by name."""
+        """Returns the plans to read in full, to read coarsely, to leave for what moved, and to screen by name."""
         sizes = Counter[str]()
         for plan in plans:
             if plan.guessed and plan.family:

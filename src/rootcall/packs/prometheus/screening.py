@@ -80,7 +80,9 @@ class Focus:
         """Each plan that the chosen components have series of, with those series' labels, what moved most first."""
         found = [(plan, self._rows[plan]) for plan in wide]
         found += [(plan, self._rows[f"family {plan.family}"]) for plan in deferred]
-        found += [(plan, self._rows[plan.metric] or self._rows[f"{plan.family}_count"]) for plan in guessed]
+        # Requests are what the rest is weighed against. Any other metric that stayed as it was can wait.
+        wanted = (plan for plan in guessed if plan.family or self.moved(plan))
+        found += [(plan, self._rows[plan.metric] or self._rows[f"{plan.family}_count"]) for plan in wanted]
         return sorted((pair for pair in found if pair[1]), key=lambda pair: -self.moved(pair[0]))
 
     def notes(self, step: float) -> list[str]:

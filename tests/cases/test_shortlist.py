@@ -42,7 +42,11 @@ def every_pack(serve, bundle):
         "datadog": {"url": url, "api_key": "dummy-key", "app_key": "dummy-key"},
         "files": {"logs": [str(written("app.log", "2020-01-01T00:00:00Z INFO started\n"))]},
         "gce": {"url": url, "project": "dummy-project", "token": "dummy-token", "actions": {"token": "dummy-token"}},
-        "git": {"repositories": {"shop": "https://git.example.test/acme/shop"}},
+        "git": {
+            "repositories": {"shop": f"{url}/acme/shop"},
+            "hosts": {url.removeprefix("http://"): {"kind": "gitea", "url": url, "write_token": "dummy-token"}},
+            "pull_requests": {"repositories": [f"{url}/acme/shop"]},
+        },
         "host": {},
         "kubernetes": {"kubeconfig": str(written("kubeconfig", cluster))},
         "mcp": {"url": url},

@@ -83,7 +83,7 @@ def test_the_line_that_raises_beats_its_callers_and_its_neighbours(named):
         "It wrote line 9 of pricing.py, where the new stack trace points. It added "
         "“unit_price”, which the new error names."
     )
-    assert (commit.path, commit.author, commit.id) == (PRICING, "Dev", history.ids[3])
+    assert (commit.path, commit.author, commit.id, commit.strong) == (PRICING, "Dev", history.ids[3], True)
     assert '+    subtotal = sum(item["unit_price"] for item in cart.items)' in commit.hunk
 
 
@@ -142,7 +142,7 @@ def test_a_rollback_names_the_commit_that_it_took_away(named):
     history.commit("Other", {SETTINGS: ("= 50", "= 60")})
     assert named(history, trace, previous=-1, deployed=0) == [BAD]
     (commit,) = named.report.diagnosis.commits
-    assert commit.rolled_back and commit.reason.startswith("The release took this commit away.")
+    assert commit.rolled_back and not commit.strong and commit.reason.startswith("The release took this commit away.")
 
 
 @pytest.mark.parametrize(

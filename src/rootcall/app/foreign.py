@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 from rootcall.core.errors import BackendError, InputError, RootcallError
 from rootcall.core.evidence import Data
 from rootcall.gateway.digest import digest
-from rootcall.plugin import Action, Library, Pack, Tool, tool
+from rootcall.plugin import Action, DeferredAction, Library, Pack, Tool, tool
 from rootcall.plugin.failures import described
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]] | None)
@@ -73,6 +73,7 @@ def guarded_pack(pack: Pack) -> Pack:
 
 
 def _guarded_methods(part: Part, contract: type) -> Part:
+    contract = DeferredAction if isinstance(part, DeferredAction) else contract
     methods = [name for name, _ in inspect.getmembers(contract, inspect.iscoroutinefunction)]
     wrapped = copy.copy(part)
     vars(wrapped).update({name: _caught(getattr(part, name), part.name) for name in methods})

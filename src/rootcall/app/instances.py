@@ -12,6 +12,7 @@ from rootcall.plugin import (
     Action,
     ActionSchema,
     Caller,
+    DeferredAction,
     Delivery,
     Destination,
     Evidence,
@@ -129,6 +130,8 @@ class _Instance:
 
         renamed = copy.copy(action)
         vars(renamed).update(name=self._actions[action.name], plan=plan)
+        if isinstance(renamed, DeferredAction) and renamed.destination:
+            renamed.destination = self.destinations[renamed.destination]
         return renamed
 
     def _skill(self, skill: Skill) -> Skill:

@@ -7,12 +7,13 @@ target, and never runs the action again.
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from rootcall.cases.desk import Case, Desk
-from rootcall.cases.gathering import gather, stored_scene
+from rootcall.cases.following import fresh_scene, read_progress, replaced_order
+from rootcall.cases.gathering import stored_scene
 from rootcall.cases.outbox import announce
 from rootcall.cases.proposing import FAILURES, KEY, ROOTCALL, drafted, in_time, planned, require_running
 from rootcall.core.access import RefusedError
@@ -20,12 +21,23 @@ from rootcall.core.diagnosis import Citation, Fact
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Actor
-from rootcall.core.remedy import Escalation, Plan, Proposal, ProposalStatus, Recovery, Verdict
-from rootcall.core.times import Window, span
-from rootcall.plugin import Action, News, Order, Result, Sample
+from rootcall.core.remedy import (
+    UNCHANGED,
+    Escalation,
+    Plan,
+    Progress,
+    Proposal,
+    ProposalStatus,
+    Recovery,
+    Stage,
+    Verdict,
+)
+from rootcall.core.times import HOUR, Window, span
+from rootcall.plugin import Action, DeferredAction, News, Order, Result, Sample
 from rootcall.remedy import approval
 from rootcall.remedy.symptoms import symptoms, together
-from rootcall.store import Store, StoreError
+from rootcall.store import StoreError
+from rootcall.store.deliveries import Deliveries
 from rootcall.store.proposals import LEASE_SECONDS, Entry, Lease, reading, writing
 
 POLL_SECONDS = 0.5  # between looks at the stop switch, or at another process's progress
@@ -81,6 +93,7 @@ async def _start(desk: Desk, entry: Entry) -> None:
         action, plan = await rechecked(desk, entry)
         order = approval.order_for(action, proposal.model_copy(update={"plan": plan}))
         case, sample = desk.resume(proposal.case), await _sample(desk, action, order)
+        order = replace(order, report=case.opened.report, url=desk.url and f"{desk.url}/cases/{case.id}")
         facts = case.opened.report.diagnosis.facts[:1] if case.opened.report else ()
         before = (await _recorded(case, proposal, sample),) if sample else facts
         with writing(desk.store.database) as book:
@@ -135,7 +148,13 @@ async def _find_out(desk: Desk, entry: Entry, why: str) -> None:
 async def _effect(desk: Desk, entry: Entry) -> bool | None:
     if action := desk.remedies.actions.get(entry.proposal.action):
         with suppress(*FAILURES):
-            return await in_time(desk, action.took_effect(approval.order_for(action, entry.proposal)))
+            return await _shown(desk, action, approval.order_for(action, entry.proposal))
+    return None
+
+
+async def _shown(desk: Desk, action: Action[Any], order: Order[Any]) -> bool | None:
+    with suppress(*FAILURES):
+        return await in_time(desk, action.took_effect(order))
     return None
 
 
@@ -147,33 +166,83 @@ async def _end(desk: Desk, entry: Entry, status: ProposalStatus, result: str) ->
         good = None if status is ProposalStatus.UNKNOWN else False
         await _conclude(desk, ended, Sample(good, result), (), was)
         return
+    news = News.VERIFIED if ended.proposal.undoes else None
+    if is_deferred(desk, entry.proposal):
+        status, news = ProposalStatus.WAITING, News.DECIDED
+        ended = ended.having(status=status, follow_until=time.time() + desk.remedies.settings.verify.live_timeout)
     with writing(desk.store.database) as book:
         if (book.by_id(entry.proposal.id) or entry).proposal.status is not was:
             return
         book.save(ended, entry.proposal.decided_by or ROOTCALL, status, result=result)
-    tell(desk, ended.proposal, result, News.VERIFIED if ended.proposal.undoes else None)
+    tell(desk, ended.proposal, result, news)
+
+
+def is_deferred(desk: Desk, proposal: Proposal) -> bool:
+    return isinstance(desk.remedies.actions.get(proposal.action), DeferredAction)
 
 
 async def verify(desk: Desk, proposal_id: str, *, patience: float | None = None) -> Verdict | None:
     """Samples until there is a verdict. None if there is nothing to judge, or after `patience` seconds without one."""
     entry = _entry_of(desk, proposal_id)
-    if entry.proposal.status is not ProposalStatus.APPLIED or not entry.unfinished:
+    if entry.proposal.status not in (ProposalStatus.WAITING, ProposalStatus.APPLIED) or not entry.unfinished:
         return entry.verdict
     if (action := desk.remedies.actions.get(entry.proposal.action)) is None:
         raise RefusedError(f"nothing that is configured can check {entry.proposal.action}")
-    case = desk.resume(entry.proposal.case)
+    case, leave = desk.resume(entry.proposal.case), time.time() + patience if patience is not None else None
+    if entry.proposal.status is ProposalStatus.WAITING and isinstance(action, DeferredAction):
+        async with _attending(desk, entry):
+            entry = await _await_live(case, action, entry, leave)
+    if entry.proposal.status is not ProposalStatus.APPLIED or not entry.unfinished:
+        return entry.verdict
     async with _attending(desk, entry):
-        if sample := await _watch(case, action, entry, time.time() + patience if patience is not None else None):
+        if sample := await _watch(case, action, entry, leave):
             await _conclude(
                 desk, entry, sample, (await _recorded(case, entry.proposal, sample),), ProposalStatus.APPLIED
             )
     return _entry_of(desk, proposal_id).verdict
 
 
+async def _await_live(case: Case, action: DeferredAction[Any], entry: Entry, leave: float | None) -> Entry:
+    """Follow a deferred change until it is live, declined or overdue, or until `leave`. Return the entry as it is then.
+
+    All that is learnt is stored, so any process can carry on.
+    """
+    desk, pause = case.desk, case.desk.remedies.settings.verify.live_interval
+    while (entry := _entry_of(desk, entry.proposal.id)).proposal.status is ProposalStatus.WAITING:
+        known, progress = entry.proposal.progress, await read_progress(case, action, entry)
+        if known is None or (progress.stage, bool(progress.problem)) != (known.stage, bool(known.problem)):
+            _advance(desk, entry, progress)
+        elif progress.stage is Stage.DECLINED:
+            ended = entry.having(status=ProposalStatus.NOT_APPLIED)
+            await _conclude(desk, ended, Sample(False, progress.text), (), ProposalStatus.WAITING)
+        elif time.time() >= (entry.follow_until or 0):
+            waited = span(time.time() - (entry.proposal.started or 0))
+            overdue = Sample(None, f"It was not seen to go live in {waited}, and is no longer followed. {progress}")
+            await _conclude(desk, entry.having(status=ProposalStatus.UNKNOWN), overdue, (), ProposalStatus.WAITING)
+        elif leave is not None and time.time() + pause > leave:
+            break
+        else:
+            await asyncio.sleep(pause)
+    return entry
+
+
+def _advance(desk: Desk, entry: Entry, progress: Progress) -> None:
+    """Store a new stage, unless another process has. A change that is live is applied, and is verified as any other."""
+    with writing(desk.store.database) as book:
+        stored = book.by_id(entry.proposal.id) or entry
+        if stored.proposal != entry.proposal:
+            return
+        status = ProposalStatus.APPLIED if progress.stage is Stage.LIVE else ProposalStatus.WAITING
+        stored = stored.having(progress=progress, status=status)
+        book.save(stored, ROOTCALL, "progressed", stage=progress.stage, url=progress.url)
+    tell(desk, stored.proposal, str(progress))
+
+
 async def _watch(case: Case, action: Action[Any], entry: Entry, leave: float | None) -> Sample | None:
     """The sample that decides it. A run of good ones is followed to its end, however late."""
     desk, rules = case.desk, case.desk.remedies.settings.verify
-    order, started = approval.order_for(action, entry.proposal), entry.proposal.started or 0.0
+    action, order = replaced_order(desk, entry) or (action, approval.order_for(action, entry.proposal))
+    started = (order.progress and order.progress.since) or entry.proposal.started or 0.0
     pause, slow = max(0.0, started + rules.wait - time.time()), rules.interval
     good = reverted = 0
     while True:
@@ -181,7 +250,7 @@ async def _watch(case: Case, action: Action[Any], entry: Entry, leave: float | N
             return None
         await asyncio.sleep(pause)
         pause = rules.interval
-        reverted = reverted + 1 if await _effect(desk, entry) is False else 0
+        reverted = reverted + 1 if await _shown(desk, action, order) is False else 0
         sample = Sample(False, "The change no longer stands.") if reverted else await _sample(desk, action, order)
         if (sample is None or sample.good) and action.cures and (seen := await _symptoms(case)):
             sample = together([sample, seen]) if sample else seen
@@ -203,14 +272,13 @@ async def _sample(desk: Desk, action: Action[Any], order: Order[Any]) -> Sample 
 
 
 async def _symptoms(case: Case) -> Sample | None:
-    """Asks every feed again, in a case that is thrown away, so that waiting does not fill the ledger."""
     before, report = stored_scene(case.desk.store, case.id, case.signal, case.ledger), case.opened.report
     if not (before and report):
         return None
-    window = Window(start=case.opened.window.start, end=time.time())
-    with closing(Store(None)) as scratch:
-        again = replace(case.desk, store=scratch, listener=None, approver=None).open(case.signal, window, case.terms)
-        return symptoms(before, await gather(again, case.terms.namespace), report)
+    # A fix may go live days after its case, and in so long a window the points would be too far apart.
+    now, first = time.time(), case.opened.window
+    async with fresh_scene(case, Window(start=max(first.start, now - first.seconds - HOUR), end=now)) as scene:
+        return symptoms(before, scene, report)
 
 
 async def _recorded(case: Case, proposal: Proposal, sample: Sample) -> Fact:
@@ -224,7 +292,7 @@ async def _conclude(desk: Desk, entry: Entry, sample: Sample, after: tuple[Fact,
     proposal, outcome = entry.proposal, _OUTCOMES[sample.good]
     verdict = _verdict(entry, outcome, desk.redactor.text(sample.text), time.time(), after)
     undo, reasons = None, [f"{proposal.action} on {proposal.target} {_HOW[proposal.status, outcome]}."]
-    standing = outcome is not Recovery.RECOVERED and proposal.status is not ProposalStatus.REFUSED
+    standing = outcome is not Recovery.RECOVERED and proposal.status not in UNCHANGED
     if standing and proposal.plan.undo and not proposal.undoes and await _effect(desk, entry) is not False:
         try:
             undo = await drafted(desk, proposal.case, proposal.plan.undo, proposal.id)
@@ -240,6 +308,11 @@ async def _conclude(desk: Desk, entry: Entry, sample: Sample, after: tuple[Fact,
         book.save(judged, ROOTCALL, verb, outcome=outcome, reason=verdict.reason)
         if undo:
             book.save(undo, ROOTCALL, "made", undoes=proposal.id)
+        action = desk.remedies.actions.get(proposal.action)
+        if isinstance(action, DeferredAction) and action.destination and proposal.progress:
+            Deliveries(desk.store.database).add(
+                book.db, proposal.case, [action.destination], News.VERIFIED, proposal.id, None
+            )
     tell(desk, proposal, f"{reasons[0]} {verdict.reason}", News.VERIFIED)
 
 
@@ -248,6 +321,7 @@ _HOW = {
     (ProposalStatus.APPLIED, Recovery.NOT_RECOVERED): "did not bring a recovery",
     (ProposalStatus.APPLIED, Recovery.UNKNOWN): "was applied, but a recovery cannot be shown",
     (ProposalStatus.REFUSED, Recovery.NOT_RECOVERED): "was approved, but refused when its time came",
+    (ProposalStatus.NOT_APPLIED, Recovery.NOT_RECOVERED): "was not applied",
     (ProposalStatus.FAILED, Recovery.NOT_RECOVERED): "failed",
     (ProposalStatus.UNKNOWN, Recovery.UNKNOWN): "may or may not have taken effect",
 }
@@ -259,6 +333,7 @@ def written_off(entry: Entry) -> Entry:
     status, reason = {
         ProposalStatus.APPROVED: (ProposalStatus.REFUSED, "Nothing was changed: it was never started."),
         ProposalStatus.EXECUTING: (ProposalStatus.UNKNOWN, "It did not finish, and it was not tried again."),
+        ProposalStatus.WAITING: (ProposalStatus.UNKNOWN, "It was not followed: no server ran, nor `rootcall verify`."),
     }.get(proposal.status, (proposal.status, "Nobody stayed to see whether it helped."))
     verdict = _verdict(entry, Recovery.UNKNOWN, reason, left)
     return entry.having(status=status, result=proposal.result or reason, verdict=verdict, lease=None)

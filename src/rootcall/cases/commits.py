@@ -6,6 +6,7 @@ from typing import Any
 from rootcall.cases.desk import Case
 from rootcall.core.diagnosis import Diagnosis
 from rootcall.core.diffs import MOST_SOURCES, PATHS_TOOL, RELEASE_TOOL, SOURCES_TOOL, parse_release, parse_sources
+from rootcall.core.entities import same_entity
 from rootcall.core.evidence import Actor, Evidence, Status
 from rootcall.triage.commit_ranking import Ranking, Scored, named
 from rootcall.triage.commit_releases import SuspectRelease, suspect_releases
@@ -18,13 +19,15 @@ async def with_commits(case: Case, scene: Scene, diagnosis: Diagnosis, onset: fl
         return diagnosis
     releases = await asyncio.to_thread(suspect_releases, scene, diagnosis, onset)
     scored: list[Scored] = []
+    own: list[Scored] = []
     gaps: list[str] = []
     for release in releases:
         found, missed = await _rank(case, scene, release)
         scored += found
+        own += found if any(same_entity(release.change.subject, first) for first in diagnosis.subjects[:1]) else []
         gaps += missed
     blind_spots = tuple(dict.fromkeys([*diagnosis.blind_spots, *gaps]))
-    return diagnosis.model_copy(update={"commits": named(scored), "blind_spots": blind_spots})
+    return diagnosis.model_copy(update={"commits": named(scored, own), "blind_spots": blind_spots})
 
 
 async def _rank(case: Case, scene: Scene, suspect: SuspectRelease) -> tuple[list[Scored], list[str]]:

@@ -11,16 +11,17 @@ from rootcall.cases.desk import Case, Desk
 from rootcall.cases.gathering import stored_scene
 from rootcall.cases.reviewing import second_opinion
 from rootcall.core.access import RefusedError
-from rootcall.core.diagnosis import ActionCall
+from rootcall.core.diagnosis import ActionCall, Diagnosis, Outcome
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.remedy import Escalation, Plan, Proposal, ProposalStatus, named
 from rootcall.core.report import Disposition, Report
 from rootcall.core.times import DAY, span
-from rootcall.plugin import ManagedError, Policy
+from rootcall.plugin import Handover, ManagedError, Policy
 from rootcall.remedy import approval, gates
+from rootcall.remedy.diffs import redacted_diff
 from rootcall.remedy.disposition import completed, doubts
 from rootcall.remedy.settings import GateMode
-from rootcall.store.proposals import Book, Entry, Lease, Provisos, reading, writing
+from rootcall.store.proposals import Book, Entry, Lease, Provisos, Replaced, reading, writing
 
 ROOTCALL = "(rootcall)"
 """Who did what no person asked for, in the audit log."""
@@ -40,8 +41,9 @@ async def disposed(case: Case, report: Report, *, escalate: bool) -> Report:
     escalation = None
     if reasons := ["A person asked for it."] * escalate + doubts(diagnosis, desk.remedies.settings.escalate_below):
         escalation = Escalation(reasons=tuple(reasons))
-    elif diagnosis.action and not known and not case.record.leader:  # a leader speaks for its followers
-        escalation = await _proposed(case, report, diagnosis.action)
+    elif not known and not case.record.leader:  # a leader speaks for its followers
+        fix = await _fix_for(case, diagnosis)
+        escalation = await _proposed(case, report, fix) if isinstance(fix, Entry) else fix
     disposition = Disposition.ESCALATED if escalation else Disposition.NONE
     report = report.model_copy(
         update={"disposition": disposition, "escalation": escalation, "usage": case.record.usage}
@@ -50,25 +52,66 @@ async def disposed(case: Case, report: Report, *, escalate: bool) -> Report:
         return book.publish(report)
 
 
-async def _proposed(case: Case, report: Report, call: ActionCall) -> Escalation | None:
-    """Registers the proposal, or says why not."""
-    desk, settings = case.desk, case.desk.remedies.settings
+async def _fix_for(case: Case, diagnosis: Diagnosis) -> Entry | Escalation | None:
+    """Draft the action that the diagnosis names or, if there is none or its target is managed, one that is offered."""
+    if (call := diagnosis.action) is None:
+        return await _offered(case, diagnosis, None) if diagnosis.outcome is Outcome.CAUSE_FOUND else None
     try:
-        # Even the reason for a refusal would tell a confined caller something of another namespace.
-        if case.caller and not case.caller.sees(call.parameters.get("namespace")):
-            raise RefusedError(f"it is not within the namespaces that {case.caller.name} is confined to")
-        entry = await drafted(desk, case.id, call)
-        if case.caller:
-            approval.require_sight(entry.proposal, case.caller)
+        action, caller = case.desk.remedies.actions.get(call.name), case.caller
+        if action and not action.confinable and caller and caller.namespaces is not None:
+            raise RefusedError(f"it can read beyond the namespaces that {caller.name} is confined to")
+        return await _drafted_for_caller(case, call)
+    except ManagedError as error:
+        offered = await _offered(case, diagnosis, error.handover) if error.handover else None
+        if isinstance(offered, Entry):
+            return offered
+        reasons = (_withheld(case, call.name, error), *(offered.reasons if offered else ()))
+        return Escalation(reasons=reasons, owner=error.owner, patch=case.desk.redactor.text(error.patch))
     except FAILURES as error:
-        reason = desk.redactor.text(f"{call.name} was not proposed: {error}.")
-        desk.store.audit.add(ROOTCALL, "proposal.withheld", case.id, name=call.name, reason=reason)
-        if isinstance(error, ManagedError):
-            return Escalation(reasons=(reason,), owner=error.owner, patch=desk.redactor.text(error.patch))
-        return Escalation(reasons=(reason,))
+        return Escalation(reasons=(_withheld(case, call.name, error),))
 
-    now, rule = time.time(), settings.rule(call.name)
-    lately = now - DAY - max(settings.retry_after, rule.cooldown)  # a proposal may wait for up to a day
+
+async def _offered(case: Case, diagnosis: Diagnosis, handover: Handover | None) -> Entry | Escalation | None:
+    """Draft the first offer that can be drafted, or say why none could. None if no action has anything to offer."""
+    remedies, reasons = case.desk.remedies, []
+    for name, action in remedies.actions.items():
+        if remedies.settings.rule(name).mode is Policy.DENY:
+            continue
+        try:
+            if (parameters := await in_time(case.desk, action.offer_fix(diagnosis, handover))) is None:
+                continue
+            replaced = None
+            if handover and handover.fields and diagnosis.action:
+                replaced = Replaced(call=diagnosis.action, plan=handover.plan)
+            return await _drafted_for_caller(case, ActionCall(name=name, parameters=dict(parameters)), replaced)
+        except FAILURES as error:
+            reasons.append(_withheld(case, name, error))
+    return Escalation(reasons=tuple(reasons)) if reasons else None
+
+
+async def _drafted_for_caller(case: Case, call: ActionCall, replaced: Replaced | None = None) -> Entry:
+    # Even the reason for a refusal would tell a confined caller something of another namespace.
+    if case.caller and not case.caller.sees(call.parameters.get("namespace")):
+        raise RefusedError(f"it is not within the namespaces that {case.caller.name} is confined to")
+    entry = await drafted(case.desk, case.id, call, replaced=replaced)
+    if case.caller:
+        approval.require_sight(entry.proposal, case.caller)
+    return entry
+
+
+def _withheld(case: Case, action: str, error: Exception) -> str:
+    """Audit that an action was not proposed, and return the reason."""
+    reason = case.desk.redactor.text(f"{action} was not proposed: {error}.")
+    case.desk.store.audit.add(ROOTCALL, "proposal.withheld", case.id, name=action, reason=reason)
+    return reason
+
+
+async def _proposed(case: Case, report: Report, entry: Entry) -> Escalation | None:
+    """Registers the proposal, or says why not."""
+    desk, settings, name = case.desk, case.desk.remedies.settings, entry.proposal.action
+    now, rule = time.time(), settings.rule(name)
+    # A proposal may wait for a day to be approved, and then for its change to go live.
+    lately = now - DAY - settings.verify.live_timeout - max(settings.retry_after, rule.cooldown)
     if settings.gates is not GateMode.OFF:
         with reading(desk.store.database) as book:
             earlier = book.since(lately)
@@ -82,7 +125,7 @@ async def _proposed(case: Case, report: Report, call: ActionCall) -> Escalation 
             return None
         if objections and settings.gates is GateMode.ENFORCE:
             book.audit(entry.proposal, ROOTCALL, "withheld", objections=objections)
-            return Escalation(reasons=(f"{call.name} on {entry.proposal.target} did not pass review.", *objections))
+            return Escalation(reasons=(f"{name} on {entry.proposal.target} did not pass review.", *objections))
         book.save(entry, ROOTCALL, "made", objections=objections)
         manual = _approve_by_policy(desk, book, entry, lately) if rule.mode is Policy.AUTO else None
     case.notify(f"Proposed: {entry.proposal.plan.preview}" + (f" It needs approval, since {manual}." if manual else ""))
@@ -104,7 +147,9 @@ def approved(desk: Desk, entry: Entry, who: str) -> Entry:
     return entry.having(status=ProposalStatus.APPROVED, decided_by=who, decided=time.time(), lease=lease)
 
 
-async def drafted(desk: Desk, case: str, call: ActionCall, undoes: str | None = None) -> Entry:
+async def drafted(
+    desk: Desk, case: str, call: ActionCall, undoes: str | None = None, replaced: Replaced | None = None
+) -> Entry:
     """A proposal that is ready to be stored. Raises one of `FAILURES` if there can be none."""
     settings = desk.remedies.settings
     action = approval.action_for(call.name, desk.remedies)
@@ -131,7 +176,7 @@ async def drafted(desk: Desk, case: str, call: ActionCall, undoes: str | None = 
     terms = Provisos(
         origin=dict(desk.remedies.origin), approvers=settings.approvers, access_review=settings.access_review
     )
-    entry = Entry(proposal=proposal, terms=terms)
+    entry = Entry(proposal=proposal, terms=terms, replaced=replaced)
     return entry.having(digest=approval.digest_of(entry, desk.store.secret(KEY)))
 
 
@@ -139,7 +184,8 @@ async def planned(desk: Desk, planning: Awaitable[Plan]) -> Plan:
     """The plan, within the deadline of any other read, with its words redacted."""
     plan = await in_time(desk, planning)
     words = desk.redactor.data(plan.model_dump(include={"preview", "details", "preconditions", "success"}))
-    return Plan.model_validate(plan.model_dump(mode="json") | words)
+    diff = await asyncio.to_thread(redacted_diff, plan.files, desk.redactor.text) if plan.files else None
+    return Plan.model_validate(plan.model_dump(mode="json") | words | {"diff": diff})
 
 
 async def in_time(desk: Desk, read: Awaitable[T]) -> T:

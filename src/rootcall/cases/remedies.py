@@ -8,7 +8,7 @@ import time
 from contextlib import closing
 from itertools import islice
 
-from rootcall.cases.acting import execute, rechecked, tell, verify, written_off
+from rootcall.cases.acting import execute, is_deferred, rechecked, tell, verify, written_off
 from rootcall.cases.desk import Case, Desk
 from rootcall.cases.proposing import FAILURES, ROOTCALL, approved, disposed, in_time, require_running
 from rootcall.core.access import AccessRole, Caller, RefusedError
@@ -87,7 +87,9 @@ async def decide(desk: Desk, token: str, caller: Caller, *, approve: bool) -> Pr
         await expire(desk)
         raise
     proposal = entry.proposal
-    tell(desk, proposal, f"{caller.name} {proposal.status} {proposal.action} on {proposal.target}.", News.DECIDED)
+    # The news of a deferred change is sent once it has been handed over, so that it can say where.
+    news = None if approve and is_deferred(desk, proposal) else News.DECIDED
+    tell(desk, proposal, f"{caller.name} {proposal.status} {proposal.action} on {proposal.target}.", news)
     return proposal
 
 
@@ -141,7 +143,11 @@ async def expire(desk: Desk) -> list[Proposal]:
 
 def _overdue(book: Book, now: float) -> tuple[list[Entry], list[Entry]]:
     undecided = [one for one in book.pending() if now >= one.proposal.expires]
-    return undecided, [one for one in book.unfinished() if one.lease and now - one.lease.until > ABANDONED]
+    left = (entry for entry in book.unfinished() if entry.lease and now - entry.lease.until > ABANDONED)
+    waiting = ProposalStatus.WAITING
+    return undecided, [
+        entry for entry in left if entry.proposal.status is not waiting or now > (entry.follow_until or 0)
+    ]
 
 
 def unfinished(desk: Desk) -> list[Proposal]:

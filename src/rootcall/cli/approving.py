@@ -20,6 +20,7 @@ from rootcall.store.proposals import Entry
 NOT_RECOVERED = 3
 PATIENCE = 30.0  # seconds; a script is not kept waiting for pods that may never start
 _BEFORE_APPROVAL = (ProposalStatus.PENDING, ProposalStatus.REJECTED, ProposalStatus.EXPIRED)
+_CARRIED_OUT = (ProposalStatus.WAITING, ProposalStatus.APPLIED)
 
 
 async def listing(limit: int, *, pending: bool = False, json: bool = False) -> None:
@@ -55,7 +56,8 @@ async def preview(token: str, options: Options, *, json: bool = False) -> None:
     else:
         heading, lines = wording.proposal_section(entry.proposal)
         checked = [*entry.proposal.plan.preconditions, said, "Nothing was changed, and the token is still good."]
-        terminal.print_sections([(heading, lines), ("Dry run", checked)])
+        terminal.show(*terminal.section_parts([(heading, lines)]), *terminal.diff_parts(entry.proposal.plan.diff))
+        terminal.print_sections([("Dry run", checked)])
 
 
 async def approve(token: str, options: Options, patience: float = PATIENCE, *, json: bool = False) -> int:
@@ -87,7 +89,7 @@ async def verify(token: str, options: Options, patience: float | None, *, json: 
 
 async def verified(desk: Desk, report: Report) -> Report:
     """The report, once an action that policy approved has had a while to show its effect."""
-    if not (report.proposal and report.proposal.status is ProposalStatus.APPLIED):
+    if not (report.proposal and report.proposal.status in _CARRIED_OUT):
         return report
     await remedies.verify(desk, report.proposal.id, patience=PATIENCE)
     return desk.store.case(report.case).report or report
@@ -96,7 +98,7 @@ async def verified(desk: Desk, report: Report) -> Report:
 async def _follow(desk: Desk, token: str, patience: float | None, json: bool) -> int:
     """Says what the action did, waits for its verdict, and gives the exit code."""
     proposal = remedies.find(desk.store, token).proposal
-    applied = proposal.status is ProposalStatus.APPLIED
+    applied = proposal.status in _CARRIED_OUT
     if applied and not json:
         terminal.say(proposal.result or "")
         sys.stdout.flush()
@@ -104,6 +106,10 @@ async def _follow(desk: Desk, token: str, patience: float | None, json: bool) ->
     with terminal.console().status(terminal.text(f"Waiting: {proposal.plan.success}")) if watched else nullcontext():
         await remedies.verify(desk, proposal.id, patience=patience)
     entry, report = remedies.find(desk.store, token), desk.store.case(proposal.case).report
+    proposal = entry.proposal
+    applied = proposal.status in _CARRIED_OUT
+    if applied and not json and proposal.progress:
+        terminal.say(str(proposal.progress))
     latest = report and report.proposal
     undo = latest if latest and latest.undoes == proposal.id else None
     if json:
@@ -115,7 +121,7 @@ async def _follow(desk: Desk, token: str, patience: float | None, json: bool) ->
         escalated = [wording.escalation_section(entry.escalation)] if applied and entry.escalation else []
         terminal.print_sections([*judged, *escalated, *([wording.proposal_section(undo)] if undo else [])], undo)
     if not applied:
-        raise RootcallError(proposal.result or proposal.status)
+        raise RootcallError((entry.verdict.reason if entry.verdict else proposal.result) or proposal.status)
     return NOT_RECOVERED if entry.verdict and entry.verdict.outcome is not Recovery.RECOVERED else 0
 
 

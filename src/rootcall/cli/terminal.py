@@ -141,7 +141,14 @@ def section_parts(sections: Iterable[wording.Section]) -> Iterable[RenderableTyp
         yield grid([Text("  ·", "dim"), item] for item in items)
 
 
+def diff_parts(diff: str | None) -> Iterable[RenderableType]:
+    for line in wording.printable(diff or "").splitlines():
+        style = "dim" if line.startswith(("--- ", "+++ ", "@@")) else {"+": "green", "-": "red"}.get(line[:1], "")
+        yield Text(f"     {line}", style)
+
+
 def _approval(proposal: Proposal | None) -> Iterable[RenderableType]:
+    yield from diff_parts(wording.pending_diff(proposal))
     if proposal and (command := wording.approval_line(proposal)):
         yield Text(f"  {wording.approval_hint(proposal)}", "dim")
         yield Text(f"  {command}", "bold cyan")

@@ -176,6 +176,8 @@ class Commit(Frozen):
     author: str
     url: str | None = None
     reason: str
+    strong: bool = False
+    """Whether the evidence singles it out well enough for its revert to be proposed."""
     repository: str | None = None
     path: str | None = None
     hunk: str | None = None

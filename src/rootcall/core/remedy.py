@@ -20,6 +20,14 @@ def named(subjects: Sequence[Subject]) -> str:
     )
 
 
+class FileEdit(Frozen):
+    """A file's whole text before and after a change. None means that the file does not exist."""
+
+    path: str
+    before: str | None
+    after: str | None
+
+
 class Plan(Frozen):
     """What an action would do, worked out from live reads. It is stored and shown, so it holds no secret."""
 
@@ -29,6 +37,9 @@ class Plan(Frozen):
     """One sentence that says what changes, from what, to what."""
     details: tuple[str, ...] = ()
     """The change line by line, and whatever else an approver should know."""
+    files: tuple[FileEdit, ...] = Field((), exclude=True, repr=False)
+    """The files that it would change. They may hold secrets: they are redacted whole, and only `diff` is kept."""
+    diff: str | None = None
     preconditions: tuple[str, ...] = ()
     """What was found to hold."""
     blast_radius: int = 1
@@ -51,9 +62,40 @@ class ProposalStatus(StrEnum):
     APPROVED = "approved"
     REFUSED = "refused"  # approved, but no longer fit to run; nothing was changed
     EXECUTING = "executing"
+    WAITING = "waiting"  # handed over, as a pull request is, and not live yet
+    NOT_APPLIED = "not_applied"  # handed over, and turned down there; nothing was changed
     APPLIED = "applied"
     FAILED = "failed"
     UNKNOWN = "unknown"  # it was interrupted, and the target does not show whether it took effect
+
+
+UNCHANGED = (ProposalStatus.REFUSED, ProposalStatus.NOT_APPLIED)
+"""The ways in which an approved proposal can end with its target untouched."""
+
+
+class Stage(StrEnum):
+    """How far a change that was handed over has come."""
+
+    OPEN = "open"
+    DECLINED = "declined"
+    ACCEPTED = "accepted"  # merged, say, and not yet seen to be running
+    LIVE = "live"
+
+
+class Progress(Frozen):
+    stage: Stage
+    text: str
+    """One sentence that says how it stands."""
+    url: str | None = None
+    since: Moment | None = None
+    """When it reached this stage, if that is known."""
+    problem: str | None = None
+    """Why the latest look failed, if it did."""
+    memo: dict[str, Any] = Field(default_factory=dict)
+    """JSON that the action wants to have again, such as a pull request's number."""
+
+    def __str__(self) -> str:
+        return f"{self.text} The latest look failed: {self.problem}." if self.problem else self.text
 
 
 class Review(Frozen):
@@ -87,6 +129,8 @@ class Proposal(Frozen):
     started: Moment | None = None
     result: str | None = None
     """What the action did, or why it did not."""
+    progress: Progress | None = None
+    """For a change that goes live later, how it stood when last looked at."""
 
     def overlaps(self, other: "Proposal") -> bool:
         """Whether they share a target. A cluster may go by two names, so its connection counts too."""

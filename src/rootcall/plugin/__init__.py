@@ -7,14 +7,24 @@ from rootcall.core.errors import BackendError, InputError
 from rootcall.core.evidence import Evidence, Status
 from rootcall.core.metrics import Kind
 from rootcall.core.records import LogLine, Logs, Span, Spans
-from rootcall.core.remedy import Plan
+from rootcall.core.remedy import FileEdit, Plan, Progress, Stage
 from rootcall.core.report import Answer, Report
 from rootcall.core.series import SeriesTable
 from rootcall.core.signal import Signal, SignalKind, Subject
 from rootcall.core.telemetry import AlertSeries, Metric, Need, Telemetry, Want
 from rootcall.core.times import Window
 from rootcall.core.units import Unit
-from rootcall.plugin.action import Action, ActionSchema, ManagedError, Order, Sample
+from rootcall.plugin.action import (
+    Action,
+    ActionSchema,
+    DeferredAction,
+    FieldChange,
+    GitSource,
+    Handover,
+    ManagedError,
+    Order,
+    Sample,
+)
 from rootcall.plugin.check import Check
 from rootcall.plugin.destination import Delivery, DeliveryError, Destination, News
 from rootcall.plugin.library import Library, Page
@@ -36,6 +46,7 @@ __all__ = [
     "ChangeKind",
     "Check",
     "Citation",
+    "DeferredAction",
     "Delivery",
     "DeliveryError",
     "Destination",
@@ -44,9 +55,13 @@ __all__ = [
     "Evidence",
     "Fact",
     "Feed",
+    "FieldChange",
+    "FileEdit",
     "Finding",
     "FollowUp",
     "Gauge",
+    "GitSource",
+    "Handover",
     "Inbox",
     "InputError",
     "Kind",
@@ -62,6 +77,7 @@ __all__ = [
     "Page",
     "Plan",
     "Policy",
+    "Progress",
     "Reader",
     "Reading",
     "RefusedError",
@@ -80,6 +96,7 @@ __all__ = [
     "Source",
     "Span",
     "Spans",
+    "Stage",
     "Status",
     "Subject",
     "Telemetry",

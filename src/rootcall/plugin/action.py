@@ -4,14 +4,16 @@ A pack offers an action with no model by naming it in a finding's `remedy`, wher
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
 from rootcall.core.access import Caller, RefusedError
-from rootcall.core.remedy import Plan
+from rootcall.core.diagnosis import Change, Diagnosis
+from rootcall.core.remedy import Plan, Progress
+from rootcall.core.report import Report
 from rootcall.core.values import validated
 from rootcall.plugin.schema import simplified
 
@@ -28,12 +30,50 @@ class ActionSchema:
     """A JSON Schema."""
 
 
-class ManagedError(RefusedError):
-    """Something else owns the target and would revert the change, so the case is escalated with the patch."""
+@dataclass(frozen=True, kw_only=True)
+class GitSource:
+    """A place in Git from which a controller deploys."""
 
-    def __init__(self, message: str, *, owner: str, patch: str) -> None:
+    repository: str
+    branch: str | None = None
+    """None for the default one."""
+    folder: str = ""
+    recursive: bool = True
+    """Whether manifests in subfolders count, if there is no kustomization to list them."""
+    values: Sequence[str] = ()
+    """Helm values files, from the repository's root; a later one overrides an earlier."""
+    release: str | None = None
+    """The name of a Flux HelmRelease in `folder` that holds the values."""
+
+
+@dataclass(frozen=True)
+class FieldChange:
+    path: str
+    """In the target's manifest, as in `spec.template.spec.containers[name=web].image`."""
+    old: str | int
+    new: str | int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Handover:
+    """What another action needs in order to make a refused change at the target's source."""
+
+    plan: Plan
+    """With this, the action that refused can tell when the target shows the change, and sample its effect."""
+    fields: Sequence[FieldChange] = ()
+    """The whole change. Empty if it is more than new values for existing fields, or may hold a secret."""
+    sources: Sequence[GitSource] = ()
+
+
+class ManagedError(RefusedError):
+    """Something else owns the target and would revert the change.
+
+    Unless another action offers to make it at the source, the case is escalated with the patch.
+    """
+
+    def __init__(self, message: str, *, owner: str, patch: str, handover: Handover | None = None) -> None:
         super().__init__(message)
-        self.owner, self.patch = owner, patch
+        self.owner, self.patch, self.handover = owner, patch, handover
 
 
 @dataclass(frozen=True)
@@ -45,6 +85,11 @@ class Order(Generic[P]):
     key: str
     """A UUID that no other proposal has, for a request id or to mark what was made."""
     approver: str = ""
+    progress: Progress | None = None
+    """What a `DeferredAction` last said of it."""
+    report: Report | None = None
+    """The case's report, and the address of its page. Only `execute` is given them."""
+    url: str | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +113,8 @@ class Action(ABC, Generic[P]):
     """A pydantic model that forbids unknown fields."""
     cures = True
     """False if it only contains the harm, as a cordon does, so that the case's symptoms may outlast it."""
+    confinable = True
+    """False if its plan can show what lies outside its targets, so a model cannot name it for a confined caller."""
 
     @property
     def schema(self) -> ActionSchema:
@@ -112,3 +159,30 @@ class Action(ABC, Generic[P]):
     async def permits(self, order: Order[P], caller: Caller) -> bool | None:
         """Whether the system's own access rules would let the caller do this. None if it cannot be asked."""
         return None
+
+    async def offer_fix(self, diagnosis: Diagnosis, handover: Handover | None) -> Mapping[str, Any] | None:
+        """Return the parameters with which this action would cure the fault, or None if it has nothing to offer.
+
+        It is asked when no action was named, or when the one named was refused with a `handover`.
+        `RefusedError` says why an offer that one might expect cannot be made.
+        """
+        return None
+
+
+class DeferredAction(Action[P]):
+    """An action whose change goes live later, and only if others accept it, as a pull request's does.
+
+    `execute` hands the change over, and `took_effect` says whether that happened. The proposal then waits, without
+    holding its target, and is verified once the change is live.
+    """
+
+    destination: str | None = None
+    """One of the pack's destinations, which is sent the verdict."""
+
+    @abstractmethod
+    async def progress(self, order: Order[P]) -> Progress:
+        """Read how the change stands. It is asked again and again, by any process, until it is accepted or declined."""
+
+    async def brought_by(self, order: Order[P], change: Change) -> bool:
+        """Whether a change to the target, such as a deploy, made the accepted change live."""
+        return False

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from rootcall.core.diagnosis import Commit
 from rootcall.core.mentions import TIME_GIVEN
-from rootcall.core.remedy import Proposal, ProposalStatus
+from rootcall.core.remedy import Proposal, ProposalStatus, Verdict
 from rootcall.core.report import Answer, Report
 from rootcall.core.units import listed, shortened
 from rootcall.plugin.destination import Delivery, News
@@ -27,7 +27,7 @@ _STEPS = ((30, 2000), (12, 1000), (8, 500), (5, 250), (3, 160), (2, 100), (1, 60
 _BREAK = "\u200b"
 # Where a break stops a mention, an issue's number or key, an address or an emoji from being recognised.
 _LIVE = re.compile(
-    r"(?<=@)(?=\w)|(?<=#)(?=\d)|(?<=:)(?=//)|(?<=mailto:)|(?<=\bwww)(?=\.)|(?<=[A-Z][A-Z0-9]-)(?=\d)|(?<=\b[gG][hH]-)(?=\d)"
+    r"(?<=@)(?=\w)|(?<=[#!])(?=\d)|(?<=:)(?=//)|(?<=mailto:)|(?<=\bwww)(?=\.)|(?<=[A-Z][A-Z0-9]-)(?=\d)|(?<=\b[gG][hH]-)(?=\d)"
     r"|(?<=:)(?=[a-z+][a-z0-9_+-]{0,40}:)"
     r"|(?<=\w)(?=\.(?i:[a-z]{2}|com|org|net|edu|gov|info|biz|dev|app|xyz|top|site|online|cloud|link|shop|tech)\b)"
 )
@@ -118,16 +118,21 @@ def outline_of(delivery: Delivery) -> Outline | None:
     if news in (News.TRIAGED, News.CONCLUDED):
         return report_outline(report, delivery.url)
     proposal, links = report.proposal, link("Open the case", delivery.url)
+    links += link("Follow the change", proposal.progress.url if proposal and proposal.progress else None)
     decided = proposal and proposal.status is not ProposalStatus.PENDING
     # An undo has no verdict of its own.
     if proposal and decided and (news is News.DECIDED or proposal.undoes):
         title, lines = wording.proposal_section(proposal)
         return Outline(title=title, paragraphs=lines, links=links)
     if news is News.VERIFIED and report.verdict:
-        title, lines = wording.verdict_section(report.verdict)
         left = report.model_copy(update={"verdict": None, "proposal": None if decided else proposal})
-        return Outline(title=title, paragraphs=lines, sections=_remedy(left), links=links)
+        return replace(verdict_outline(report.verdict), sections=_remedy(left), links=links)
     return None
+
+
+def verdict_outline(verdict: Verdict) -> Outline:
+    title, lines = wording.verdict_section(verdict)
+    return Outline(title=title, paragraphs=lines)
 
 
 def report_outline(report: Report, url: str | None = None) -> Outline:
@@ -186,8 +191,9 @@ def _remedy(report: Report) -> list[Section]:
     proposal, escalation = report.proposal, report.escalation
     waiting = proposal and proposal.status is ProposalStatus.PENDING and wording.proposal_section(proposal)
     needs = escalation and wording.escalation_section(escalation)
+    diff, patch = wording.pending_diff(proposal) or "", (escalation and escalation.patch) or ""
     return [
-        Section(*part, code=(escalation.patch or "") if escalation and part == needs else "", asks=part == waiting)
+        Section(*part, code=diff if part == waiting else patch if part == needs else "", asks=part == waiting)
         for part in wording.remedy_sections(report)
     ]
 

@@ -23,6 +23,10 @@ def digest_of(entry: Entry, key: bytes) -> str:
         mode="json", include={"id", "token", "case", "action", "parameters", "target", "plan", "undoes"}
     )
     del bound["plan"]["baseline"]
+    if not entry.proposal.plan.diff:  # so that proposals stored before plans had one keep their digests
+        del bound["plan"]["diff"]
+    if entry.replaced:
+        bound["replaced"] = entry.replaced.model_dump(mode="json")
     text = json.dumps([bound, round(entry.proposal.expires), entry.terms.model_dump(mode="json")], sort_keys=True)
     return hmac.digest(key, text.encode(), "sha256").hex()
 
@@ -73,7 +77,7 @@ def action_for(name: str, remedies: Remedies) -> Action[Any]:
 
 def order_for(action: Action[Any], proposal: Proposal) -> Order[Any]:
     key = str(uuid.uuid5(uuid.NAMESPACE_URL, f"rootcall:{proposal.case}/{proposal.id}"))
-    return Order(action.bind(proposal.parameters), proposal.plan, key, proposal.decided_by or "")
+    return Order(action.bind(proposal.parameters), proposal.plan, key, proposal.decided_by or "", proposal.progress)
 
 
 def require_unchanged(approved: Plan, fresh: Plan, settings: RemedySettings) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rootcall.core.diagnosis import Tie
 from rootcall.core.entities import VAGUE_KINDS, same_entity
 from rootcall.core.evidence import Evidence, Status
-from rootcall.core.remedy import Proposal, ProposalStatus, Recovery, Review, named
+from rootcall.core.remedy import UNCHANGED, Proposal, Recovery, Review, named
 from rootcall.core.report import Report
 from rootcall.core.signal import Subject
 from rootcall.core.times import span
@@ -104,7 +104,7 @@ def _repeat(hearing: Hearing) -> tuple[bool, str]:
         for entry in hearing.earlier
         if entry.proposal.action == proposal.action
         and entry.proposal.overlaps(proposal)
-        and entry.proposal.status is not ProposalStatus.REFUSED
+        and entry.proposal.status not in UNCHANGED
         and entry.verdict
         and entry.verdict.outcome is not Recovery.RECOVERED
         and hearing.now - entry.verdict.time < hearing.settings.retry_after

@@ -10,7 +10,7 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from rootcall.core.signal import Subject
-from rootcall.core.times import HOUR, MINUTE, Duration
+from rootcall.core.times import DAY, HOUR, MINUTE, Duration
 from rootcall.core.values import Names, Strict
 from rootcall.plugin import Action, Policy
 
@@ -68,6 +68,10 @@ class Verification(Strict):
     """How many good ones in a row make a recovery."""
     timeout: Duration = Field(10 * MINUTE, gt=0)
     """Twice the five minutes over which most alert rules take a rate."""
+    live_interval: Duration = Field(MINUTE, gt=0)
+    """Between looks at a change that goes live later, such as a pull request."""
+    live_timeout: Duration = Field(3 * DAY, gt=0, le=14 * DAY)
+    """How long such a change is followed. A weekend fits."""
 
 
 class RemedySettings(Strict):

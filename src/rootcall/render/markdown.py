@@ -9,12 +9,15 @@ from rootcall.core.diagnosis import Commit, Fact
 from rootcall.core.report import Report
 from rootcall.render import wording
 
-_SPECIAL = re.compile(r"[\\`*_\[\]<>#|~&!$]|^[-+=]|(?<=^\d)[.)]")
-_LINKED = re.compile(r"@(?=\w)|(?<=\\#)(?=\d)|(?<=:)(?=//)|(?<=\bwww)(?=\.)")
+_SPECIAL = re.compile(r"[\\`*_\[\]<>#|~&!$]|^[-+=/]|(?<=^\d)[.)]")
+_LINKED = re.compile(r"@(?=\w)|(?<=\\[#!])(?=\d)|(?<=:)(?=//)|(?<=\bwww)(?=\.)")
 
 
 def escaped(text: str) -> str:
-    """A zero-width space keeps mentions, issue numbers and addresses from being turned into links."""
+    """A zero-width space keeps mentions, issue numbers and addresses from being turned into links.
+
+    A slash is escaped at the start, where GitLab would take it for a quick action.
+    """
     return _LINKED.sub(
         lambda match: match[0] + "\u200b", _SPECIAL.sub(lambda match: "\\" + match[0], wording.one_line(text))
     )
@@ -39,6 +42,8 @@ def markdown(report: Report) -> str:
     blocks += _sections(wording.remedy_sections(report))
     if report.escalation and report.escalation.patch:
         blocks.append(_fenced(report.escalation.patch, "yaml"))
+    if diff := wording.pending_diff(report.proposal):
+        blocks.append(_fenced(diff, "diff"))
     if report.proposal and (command := wording.approval_line(report.proposal)):
         blocks += [escaped(wording.approval_hint(report.proposal)), _fenced(command, "sh")]
     blocks += _sections(wording.sections(report))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from rootcall.core.diagnosis import Change, ChangeKind, Commit, Fact, Fault, Outcome, cause_words
-from rootcall.core.remedy import Escalation, Proposal, ProposalStatus, Recovery, Verdict
+from rootcall.core.remedy import Escalation, Proposal, ProposalStatus, Recovery, Stage, Verdict
 from rootcall.core.report import Chart, Report, Usage
 from rootcall.core.signal import SignalKind
 from rootcall.core.times import clock, iso
@@ -195,6 +195,7 @@ def proposal_section(proposal: Proposal) -> Section:
     if proposal.status is ProposalStatus.PENDING:
         objections = [f"Review objects: {review.reason}" for review in proposal.reviews if not review.passed]
         after = [f"It has worked when: {plan.success}", f"It {'can' if plan.undo else 'cannot'} be undone."]
+        after = after[:1] if plan.diff and not plan.undo else after
         return f"Proposed {noun.lower()}, not run", [
             plan.preview,
             *plan.details,
@@ -205,7 +206,19 @@ def proposal_section(proposal: Proposal) -> Section:
     if proposal.decided_by and proposal.decided:
         how = "Rejected" if proposal.status is ProposalStatus.REJECTED else "Approved"
         decided = [f"{how} by {proposal.decided_by} at {clock(proposal.decided)} UTC."]
-    return f"{noun}: {proposal.status}", [plan.preview, *decided, *filter(None, [proposal.result])]
+    told = filter(None, [proposal.result, progress_line(proposal)])
+    return f"{noun}: {proposal.status.replace('_', ' ')}", [plan.preview, *decided, *told]
+
+
+def progress_line(proposal: Proposal) -> str | None:
+    """Return how a deferred change stands, if that adds to the news that it was handed over."""
+    progress = proposal.progress
+    return str(progress) if progress and (progress.problem or progress.stage in (Stage.ACCEPTED, Stage.LIVE)) else None
+
+
+def pending_diff(proposal: Proposal | None) -> str | None:
+    """Return the diff of a proposal that awaits a decision. It is not among the lines, since its layout matters."""
+    return proposal.plan.diff if proposal and proposal.status is ProposalStatus.PENDING else None
 
 
 def approval_line(proposal: Proposal | None) -> str | None:

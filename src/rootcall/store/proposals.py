@@ -25,8 +25,8 @@ from sqlalchemy import (
     update,
 )
 
-from rootcall.core.diagnosis import Fact
-from rootcall.core.remedy import Escalation, Proposal, ProposalStatus, Verdict
+from rootcall.core.diagnosis import ActionCall, Fact
+from rootcall.core.remedy import Escalation, Plan, Proposal, ProposalStatus, Verdict
 from rootcall.core.report import Disposition, Report
 from rootcall.core.values import Frozen
 from rootcall.store import audit, listing, tables
@@ -35,7 +35,7 @@ from rootcall.store.schema import case_key, metadata
 
 LEASE_SECONDS = 30.0  # a process on another machine that is silent for this long is taken for dead
 _HALT = "actions_halted_by"
-_UNDER_WAY = (ProposalStatus.APPROVED, ProposalStatus.EXECUTING)
+_UNDER_WAY = (ProposalStatus.APPROVED, ProposalStatus.EXECUTING, ProposalStatus.WAITING)
 
 proposals = Table(
     "proposals",
@@ -99,12 +99,22 @@ def _machine() -> str:
     return socket.gethostname()
 
 
+class Replaced(Frozen):
+    """The action that a proposal stands in for. It never runs, but it can read the target."""
+
+    call: ActionCall
+    plan: Plan
+
+
 class Entry(Frozen):
     """A proposal, with all that is kept about it."""
 
     proposal: Proposal
     terms: Provisos = Provisos()
     lease: Lease | None = None
+    replaced: Replaced | None = None
+    follow_until: float | None = None
+    """When the wait for a deferred change to go live ends."""
     before: tuple[Fact, ...] = ()
     verdict: Verdict | None = None
     escalation: Escalation | None = None
@@ -151,7 +161,8 @@ class Book:
 
     def running(self) -> list[Entry]:
         """Those that hold their targets: from the start of the action for as long as anyone watches its effect."""
-        started = (one for one in self.unfinished() if one.proposal.status is not ProposalStatus.APPROVED)
+        idle = (ProposalStatus.APPROVED, ProposalStatus.WAITING)
+        started = (one for one in self.unfinished() if one.proposal.status not in idle)
         return [one for one in started if one.attended or one.proposal.status is ProposalStatus.EXECUTING]
 
     def newest(self, status: ProposalStatus | None, before: float | None) -> Generator[Entry, None, None]:

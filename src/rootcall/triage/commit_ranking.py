@@ -18,6 +18,7 @@ from rootcall.triage.commit_ties import Kind, Tie, Ties
 from rootcall.triage.log_errors import cite
 
 NAMED = 0.5  # the least score with which a commit is named
+STRONG = 0.65  # and with which, if it has no rival, its revert is proposed
 RIVAL = 0.8  # of the first's score, for another to be named beside it
 MOST_NAMED = 3
 SECOND_REASON = 0.3  # a weaker tie is not worth a sentence
@@ -135,12 +136,17 @@ def _excerpt(edit: Edit) -> str:
     return "\n".join([part.header, *lines])
 
 
-def named(scored: Iterable[Scored]) -> tuple[Commit, ...]:
-    """Return the commits that are tied firmly enough to be named, the likeliest first."""
+def named(scored: Iterable[Scored], own: Collection[Scored] = ()) -> tuple[Commit, ...]:
+    """Return the commits that are tied firmly enough to be named, the likeliest first.
+
+    `own` are those that were released to the blamed component. Only such a one, named alone, can be `strong`.
+    """
     order = sorted(scored, key=lambda entry: -entry.score)
     least = max(NAMED, RIVAL * order[0].score) if order else NAMED
     commits: dict[str, Commit] = {}
     for entry in order:
         if round(entry.score, 6) >= least:
             commits.setdefault(entry.commit.id, entry.commit)
+    if len(commits) == 1 and (first := order[0]) in own and round(first.score, 6) >= STRONG:
+        return (first.commit.model_copy(update={"strong": not first.commit.rolled_back}),)
     return tuple(commits.values())[:MOST_NAMED]

@@ -6,7 +6,9 @@ from math import inf
 
 from rootcall.core.diagnosis import Change, ChangeKind, Diagnosis, Outcome
 from rootcall.logs.survey import time_of
-from rootcall.triage.commit_clues import EARLY_SECONDS, Clue, clue_of_fact, clues_in
+from rootcall.triage.changes import TOGETHER_SECONDS
+from rootcall.triage.commit_clues import EARLY_SECONDS, TELLING, Clue, clue_of_fact, clues_in
+from rootcall.triage.commit_text import words_in
 from rootcall.triage.findings import is_decisive
 from rootcall.triage.scene import Scene
 
@@ -48,15 +50,16 @@ def suspect_releases(scene: Scene, diagnosis: Diagnosis, onset: float | None) ->
         ours = [other for key, other in releases if key == component]
         # Sources date one release differently, and its effects may start with the earliest.
         start = min(other.time for other in ours if _same_release(change, other))
-        end = min(
-            (other.time for other in ours if other.time > start and not _same_release(change, other)), default=inf
-        )
+        whole = [other for other in ours if _same_release(change, other) or _together(change, other)]
+        end = min((other.time for other in ours if other.time > start and other not in whole), default=inf)
         # With no known edge to the trouble, a release counts only if the troubled services' errors name its code.
         linked = not trail or component in trail | (near - apart)
         services = trail | (near - apart) | ({component} if linked else set())
         clues = _clues(scene, component, services, start, end)
         if component in trail and (onset is None or start - EARLY_SECONDS <= onset + 2 * scene.step < end):
-            clues += _from_facts(scene, diagnosis, component, late=bool(onset and onset - start > RECENT_SECONDS))
+            version = next((other.version for other in whole if other.version), "")
+            late = bool(onset and onset - start > RECENT_SECONDS)
+            clues += _from_facts(scene, diagnosis, component, version, late=late)
         if clues:
             weight = _weight(scene, diagnosis, start, onset) * (1.0 if component in blamed or not blamed else ELSEWHERE)
             clues = [replace(clue, weight=clue.weight * weight) for clue in clues]
@@ -79,13 +82,18 @@ def _same_release(one: Change, other: Change) -> bool:
     )
 
 
+def _together(one: Change, other: Change) -> bool:
+    """Whether two are parts of one release, as a sync of its manifests and the rollout of its image are."""
+    return one.repository != other.repository and abs(one.time - other.time) <= TOGETHER_SECONDS
+
+
 def _clues(scene: Scene, component: str, services: set[str], start: float, end: float) -> list[Clue]:
     records = [row for row in scene.survey.records if row.service in services and time_of(row) < end - EARLY_SECONDS]
     baseline = [row for row in scene.records.baseline if row.service in services]
     return clues_in(records, baseline, component, start, scene.measured)
 
 
-def _from_facts(scene: Scene, diagnosis: Diagnosis, component: str, *, late: bool) -> Iterator[Clue]:
+def _from_facts(scene: Scene, diagnosis: Diagnosis, component: str, version: str, *, late: bool) -> Iterator[Clue]:
     """Return what series and checks show. Logs are read apart, since only what is new in them counts."""
     findings = {one.observation: one for one in scene.telemetry.findings if is_decisive(one)}
     not_series = {
@@ -97,6 +105,8 @@ def _from_facts(scene: Scene, diagnosis: Diagnosis, component: str, *, late: boo
         cited = {citation.evidence for citation in fact.citations}
         if cited and (finding or not cited & not_series) and scene.subject(component).name in fact.text:
             clue = clue_of_fact(fact, finding.cause if finding else None, scene.measured, is_finding=bool(finding))
+            if finding and finding.cause == "image_not_found" and (keys := words_in(version)):
+                clue.words[max(sorted(keys), key=len)] = (version, TELLING)  # whoever wrote the tag is to blame
             if clue.words or clue.mechanisms or clue.endpoint:
                 yield replace(clue, weight=ELSEWHERE if late else 1.0)
 

@@ -18,7 +18,7 @@ def load(given: Mapping[str, Any]) -> Pack:
     settings = validated(Settings, given, "packs.git")
     hosts = Hosts(settings.hosts)
     repositories, deployments = Repositories(settings.repositories, hosts), Deployments(settings.repositories, hosts)
-    return Pack(
+    pack = Pack(
         name="git",
         tools=git_tools(repositories, deployments),
         feed=deployments.feed if deployments.followed else None,
@@ -26,3 +26,8 @@ def load(given: Mapping[str, Any]) -> Pack:
         secrets=hosts.secrets,
         close=hosts.close,
     )
+    if settings.pull_requests:
+        from rootcall.packs.git.pull_requests.pack import with_pull_requests
+
+        return with_pull_requests(pack, settings.pull_requests, hosts)
+    return pack

@@ -17,7 +17,8 @@ class Host:
         if settings.kind is HostKind.GITHUB:
             settings = settings.model_copy(update={"headers": _GITHUB_HEADERS | settings.headers})
         self.name, self.settings, self.kind = name, settings, settings.kind
-        self.client = HttpClient(_BRANDS[self.kind], settings)
+        self.brand = _BRANDS[self.kind]
+        self.client = HttpClient(self.brand, settings)
         # A host that is served under a path has that path in front of its projects' names.
         path = urlsplit(settings.url).path
         self._prefix = path.removesuffix(API_PATHS[self.kind]).strip("/") if API_PATHS[self.kind] in path else ""

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 from pydantic import Field, field_validator, model_validator
 
 from rootcall.core.values import Strict
+from rootcall.packs.git.pull_requests.settings import PullRequestSettings
 from rootcall.packs.git.remotes import Remote, parse_remote
 from rootcall.plugin.http import Connection
 
@@ -29,6 +30,13 @@ class HostSettings(Connection):
     path_cure: ClassVar[str] = "the repository or the commit does not exist, or this host's 'token' may not read it"
 
     kind: HostKind
+    write_token: str | None = None
+    """For pull requests alone. `write_token_file` is read anew for each request."""
+    write_token_file: Path | None = None
+
+    @property
+    def secrets(self) -> list[str]:
+        return [*super().secrets, *(self.write_token or "").split()]
 
 
 class RepositorySettings(Strict):
@@ -81,6 +89,7 @@ class Settings(Strict):
     """By the component's name, or by `namespace/name`."""
     hosts: dict[str, HostSettings] = Field(default_factory=dict)
     """By the name that repositories' URLs have, such as `github.com`. No other host is ever contacted."""
+    pull_requests: PullRequestSettings | None = None
 
     @field_validator("hosts", mode="before")
     @classmethod

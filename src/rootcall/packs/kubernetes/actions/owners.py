@@ -1,17 +1,17 @@
 """What else manages an object, and would put back whatever rootcall changed."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from rootcall.packs.kubernetes.actions.reach import Reach
+from rootcall.packs.kubernetes.actions.sources import argo_sources, controller_objects, flux_sources
 from rootcall.packs.kubernetes.changes import FLUX_LABELS
-from rootcall.packs.kubernetes.objects import Resource
-from rootcall.packs.kubernetes.snapshot import listing
-from rootcall.packs.kubernetes.source import AbsentError, ForbiddenError
-from rootcall.plugin import ManagedError
+from rootcall.packs.kubernetes.objects import Resource, named
+from rootcall.plugin import GitSource, Handover, ManagedError
 
 _ARGO = "argocd.argoproj.io"
+_INSTANCE = "app.kubernetes.io/instance"
 _MANAGERS = {
     "argocd-controller": "Argo CD",
     "argocd-application-controller": "Argo CD",
@@ -27,11 +27,25 @@ _NODE_MARKS = {
 }
 
 
-async def require_unmanaged(reach: Reach, workload: Resource, spec: Mapping[str, Any]) -> None:
+async def require_unmanaged(reach: Reach, workload: Resource, spec: Mapping[str, Any], handover: Handover) -> None:
     """`spec` is the part of the workload's spec that should change, with no secret in it."""
-    if owner := _operator(workload) or _flux(workload) or await _argo(reach, workload) or _by_fields(workload):
-        message = f"{owner} manages {workload}, and would revert the change"
-        raise ManagedError(message, owner=owner, patch=patch_for(workload, spec))
+    sources: Iterable[GitSource] | None = None
+    if owner := _operator(workload):
+        pass  # it is the operator's own object that is in Git, and how that maps to a workload is not known
+    elif owner := _flux(workload):
+        sources = await flux_sources(reach, workload)
+    elif argo := await _argo(reach, workload):
+        owner, sources = f"Argo CD's application {argo.name}", argo_sources(argo)
+    elif owner := _by_fields(workload):
+        sources = ()
+    else:
+        return
+    raise ManagedError(
+        f"{owner} manages {workload}, and would revert the change",
+        owner=owner,
+        patch=patch_for(workload, spec),
+        handover=None if sources is None else replace(handover, sources=tuple(sources)),
+    )
 
 
 async def require_no_autoscaler(reach: Reach, workload: Resource, replicas: int) -> None:
@@ -77,19 +91,17 @@ def _flux(workload: Resource) -> str | None:
     return None
 
 
-async def _argo(reach: Reach, workload: Resource) -> str | None:
-    if name := workload.annotation(f"{_ARGO}/tracking-id").partition(":")[0] or workload.labels.get(
-        f"{_ARGO}/instance"
-    ):
-        return f"Argo CD's application {name}"
-    for kind in (one for one in await reach.api.add_ons() if one.name == "Application"):
-        with suppress(ForbiddenError, AbsentError):
-            for application in map(Resource, (await listing(reach.api, kind, ""))[0]):
-                held = application.each("status.resources")
-                keys = [(one.text("kind"), one.text("namespace"), one.text("name")) for one in held]
-                if workload.key in keys or workload.labels.get("app.kubernetes.io/instance") == application.name:
-                    return f"Argo CD's application {application.name}"
-    return None
+async def _argo(reach: Reach, workload: Resource) -> Resource | None:
+    """Return the workload's Application. One that cannot be read, as in another cluster, has only its name."""
+    name = workload.annotation(f"{_ARGO}/tracking-id").partition(":")[0] or workload.labels.get(f"{_ARGO}/instance")
+    for application in await controller_objects(reach, "Application"):
+        held = application.each("status.resources")
+        keys = [(one.text("kind"), one.text("namespace"), one.text("name")) for one in held]
+        # Outside Argo CD's own namespace, an application goes by `namespace_name`.
+        names = (application.name, f"{application.namespace}_{application.name}")
+        if name in names if name else workload.key in keys or workload.labels.get(_INSTANCE) in names:
+            return application
+    return named("Application", "", name) if name else None
 
 
 def _by_fields(workload: Resource) -> str | None:

@@ -13,15 +13,17 @@ from rootcall.core.times import iso
 from rootcall.core.units import listed, plural
 from rootcall.packs.kubernetes.actions.owners import require_no_autoscaler, require_unmanaged
 from rootcall.packs.kubernetes.actions.reach import ClusterAction, InCluster, Name, Namespace, Reach, Right, uid_of
+from rootcall.packs.kubernetes.actions.sources import field_changes, settable
 from rootcall.packs.kubernetes.actions.templates import bare, fingerprint, merge_patch, veiled
 from rootcall.packs.kubernetes.history import Revision, differences, revisions
 from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, amount, containers
-from rootcall.plugin import ActionCall, Order, Plan, RefusedError, Sample
+from rootcall.plugin import ActionCall, Handover, Order, Plan, RefusedError, Sample
 
 MOST_REPLICAS = 10_000
 MOST_DIFFERENCES = 20
 UNSET = "none"
 _RESTARTED = "kubectl.kubernetes.io/restartedAt"
+_AT_SOURCE = "values set at the source"
 _UNMANAGED = "Nothing else, such as Argo CD, Flux or an operator, manages it."
 _QUANTITY = re.compile(r"\d{1,15}(\.\d{1,6})?(m|[kMGT]|[KMGT]i)?")
 
@@ -63,6 +65,14 @@ class WorkloadAction(ClusterAction[W]):
             **usual | fields,
         )
 
+    async def require_unmanaged(self, given: W, workload: Resource, patch: Raw, wanted: Raw) -> None:
+        """`wanted` is the part of the spec that would be replaced, and `patch` the same change with no secret in it."""
+        spec = workload.at("spec").raw
+        fields = field_changes(spec, spec | wanted)
+        pinned = {_AT_SOURCE: {field.path: field.new for field in fields}}
+        plan = self.planned(given, workload, pinned, preview=f"Change {workload} at its source.")
+        await require_unmanaged(self.reach(given), workload, patch, Handover(plan=plan, fields=fields))
+
     def again(self, given: W, **changes: Any) -> ActionCall:
         return ActionCall(name=self.name, parameters=given.model_dump(exclude_none=True) | changes)
 
@@ -79,6 +89,9 @@ class WorkloadAction(ClusterAction[W]):
     async def stands(self, reach: Reach, order: Order[W]) -> bool:
         given = order.parameters
         workload = await reach.find(given.kind, given.namespace, given.name)
+        if workload and (wanted := order.plan.pinned.get(_AT_SOURCE)):
+            now = settable(workload.at("spec").raw)
+            return all(now.get(path) == value or _same_amount(now.get(path), value) for path, value in wanted.items())
         return bool(workload and uid_of(workload) == order.plan.pinned["uid"] and self.shows(workload, order))
 
     async def measure(self, reach: Reach, order: Order[W]) -> Sample:
@@ -175,7 +188,7 @@ class Undo(WorkloadAction[Rollback]):
         current, wanted = await self._revisions(workload, parameters)
         old, new = veiled(current, wanted)
         patch = {"template": merge_patch(old.template.raw, new.template.raw)}
-        await require_unmanaged(self.reach(parameters), workload, patch)
+        await self.require_unmanaged(parameters, workload, patch, {"template": bare(wanted.template)})
         changes = differences(old, new)
         more = [f"… and {len(changes) - MOST_DIFFERENCES} more."] * (len(changes) > MOST_DIFFERENCES)
         return self.planned(
@@ -211,7 +224,7 @@ class Scale(WorkloadAction[Size]):
         if old == new:
             raise RefusedError(f"{workload} already has {plural(new, 'replica')}")
         await require_no_autoscaler(reach, workload, new)
-        await require_unmanaged(reach, workload, {"replicas": new})
+        await self.require_unmanaged(parameters, workload, {"replicas": new}, {"replicas": new})
         return self.planned(
             parameters,
             workload,
@@ -290,7 +303,7 @@ class SetResources(WorkloadAction[Resources]):
             if limit and amount(request) > amount(limit):
                 raise RefusedError(f"the {resource} request, {request}, would be above its limit, {limit}")
         patch = {"template": merge_patch(bare(workload.template), template)}
-        await require_unmanaged(self.reach(parameters), workload, patch)
+        await self.require_unmanaged(parameters, workload, patch, {"template": template})
         changes = [f"{_path(field)}: {old[field]} -> {value}" for field, value in parameters.wanted.items()]
         return self.planned(
             parameters,
@@ -308,6 +321,10 @@ class SetResources(WorkloadAction[Resources]):
 
     def shows(self, workload: Resource, order: Order[Resources]) -> bool:
         return _same(self._resized(workload, order.parameters)[2], order.parameters.wanted)
+
+
+def _same_amount(old: object, new: object) -> bool:
+    return bool(amount(str(new))) and isclose(amount(str(old)), amount(str(new)))
 
 
 def _same(old: dict[str, str], new: dict[str, str]) -> bool:

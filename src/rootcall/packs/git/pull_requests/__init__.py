@@ -1,0 +1,1 @@
+"""Fixes as pull requests. docs/pull-requests.md is the manual."""

@@ -1,0 +1,45 @@
+"""Adds the actions to the git pack, with the destination that comments their verdicts."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+
+from rootcall.core.remedy import ProposalStatus
+from rootcall.packs.git.hosts import Hosts
+from rootcall.packs.git.pull_requests import texts
+from rootcall.packs.git.pull_requests.actions import DESTINATION, Revert, SetValue
+from rootcall.packs.git.pull_requests.allowed import AllowedRepositories
+from rootcall.packs.git.pull_requests.clients import REPLY
+from rootcall.packs.git.pull_requests.settings import PullRequestSettings
+from rootcall.plugin import Delivery, Destination, News, Pack
+from rootcall.plugin.outline import mark_of
+from rootcall.plugin.shapes import understood
+
+
+def with_pull_requests(pack: Pack, settings: PullRequestSettings, hosts: Hosts) -> Pack:
+    repositories = AllowedRepositories(settings, hosts)
+    return replace(
+        pack,
+        # A value is offered first: it is the smaller change, and needs no build.
+        actions=[SetValue(repositories, settings.sources), Revert(repositories)],
+        destinations=[Destination(DESTINATION, partial(_comment, repositories), (News.VERIFIED,), default=False)],
+        close=partial(_close, repositories, pack.close),
+    )
+
+
+async def _comment(repositories: AllowedRepositories, delivery: Delivery) -> None:
+    """Put the verdict on the pull request, unless it is there. Whoever closed one needs no telling."""
+    proposal, verdict = (delivery.report.proposal, delivery.report.verdict) if delivery.report else (None, None)
+    if not (proposal and verdict and proposal.progress) or proposal.status is ProposalStatus.NOT_APPLIED:
+        return
+    if number := proposal.progress.memo.get("number"):
+        client, mark = repositories.of(proposal.plan.connection), mark_of(proposal.id)
+        with understood(REPLY):
+            if not any(mark in comment for comment in await client.comments(number)):
+                await client.comment(number, texts.comment_of(verdict, delivery.url, mark))
+
+
+async def _close(repositories: AllowedRepositories, rest: Callable[[], Awaitable[None]] | None) -> None:
+    await repositories.close()
+    if rest:
+        await rest()

@@ -1,0 +1,106 @@
+import time
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from rootcall.app.wiring import open_store
+from rootcall.cases import outbox, remedies
+from rootcall.core.changes import ChangeRecord
+from rootcall.core.terms import Terms
+from rootcall.packs import git
+from rootcall.plugin import ActionCall
+from rootcall.remedy.settings import Remedies
+from tests.support.git_hosts import NAME, READ_TOKEN, WRITE_TOKEN, FakeGitHub, FakeGitLab
+from tests.support.valve import ADA, QUICK, Plant, investigated
+
+
+class Bench:
+    """The plant of `tests.support.valve`, deployed from a repository. Its valve opens when a test deploys."""
+
+    def __init__(self, store, repository, url, host):
+        self.store, self.repository, self.url = store, repository, url
+        self.plant, self.rules = Plant(), QUICK | {"live_interval": 0.01}
+        name = url.split("/")[2]
+        self.settings = {"hosts": {name: host}, "pull_requests": {"repositories": [url]}}
+        self.pack = git.load(self.settings)
+
+    @property
+    def desk(self):
+        """A new one each time, as after a restart."""
+        desk = self.plant.desk(self.store, verify=self.rules)
+        actions = {action.name: action for action in self.pack.actions}
+        packs = [*desk.packs, self.pack]
+        return replace(desk, packs=packs, reads_changes=True, remedies=Remedies(desk.remedies.settings, actions))
+
+    async def dispose(self, caller=None, **diagnosis):
+        desk = self.desk
+        report = await investigated(desk)
+        report = report.model_copy(update={"diagnosis": report.diagnosis.model_copy(update=diagnosis)})
+        case = desk.resume(report.case)
+        case = replace(case, opened=replace(case.opened, terms=Terms(caller=caller)))
+        return await remedies.dispose(case, report)
+
+    def call(self, action, **parameters):
+        about = {"component": "inlet", "namespace": "plant", "repository": self.url}
+        return ActionCall(name=f"git.{action}", parameters=about | parameters)
+
+    async def propose(self, action, **parameters):
+        report = await self.dispose(action=self.call(action, **parameters))
+        assert report.proposal, report.escalation
+        return report.proposal
+
+    async def refusal(self, action, **parameters):
+        report = await self.dispose(action=self.call(action, **parameters))
+        assert report.proposal is None
+        return report.escalation.reasons[0]
+
+    async def approve(self, proposal):
+        await remedies.decide(self.desk, proposal.token, ADA, approve=True)
+        return await remedies.execute(self.desk, proposal.id)
+
+    async def look(self, proposal, patience=0):
+        """Does what `rootcall verify --wait` does, and returns the entry."""
+        await remedies.verify(self.desk, proposal.id, patience=patience)
+        assert not await outbox.flush(self.desk)
+        return remedies.find(self.store, proposal.token)
+
+    def deploy(self, commit, component="inlet", repository=None):
+        about = {"component": component, "namespace": "plant", "commit": commit, "repository": repository}
+        self.store.changes.add([ChangeRecord(time=time.time(), kind="deploy", **about)], "ci")
+
+
+@pytest.fixture
+async def bench_on(stack, serve, request):
+    """Makes a bench on a kind of host. Gitea is real."""
+    store, benches = stack.enter_context(closing(open_store())), []
+
+    def make(kind):
+        if kind == "gitea":
+            gitea = request.getfixturevalue("gitea")
+            repository = gitea.new_repository()
+            url, api, tokens = repository.url, f"{gitea.url}/api/v1", (gitea.read_token, gitea.write_token)
+        else:
+            repository = {"github": FakeGitHub, "gitlab": FakeGitLab}[kind]()
+            api, tokens = serve(repository.answer).url, (READ_TOKEN, WRITE_TOKEN)
+            url = f"{api}/{NAME}"
+        benches.append(
+            Bench(store, repository, url, {"kind": kind, "url": api, "token": tokens[0], "write_token": tokens[1]})
+        )
+        return benches[-1]
+
+    yield make
+    for bench in benches:
+        await bench.pack.close()
+        assert not getattr(bench.repository, "problems", None)
+
+
+@pytest.fixture
+def bench(bench_on):
+    """For what does not depend on the host."""
+    return bench_on("gitlab")
+
+
+@pytest.fixture(params=[pytest.param("github", marks=pytest.mark.servers), "gitlab"])
+def on_a_fake(request, bench_on):
+    return bench_on(request.param)

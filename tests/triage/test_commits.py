@@ -414,3 +414,88 @@ def test_a_flag_that_was_flipped_just_before_the_errors_outweighs_a_nearby_edit(
     trace = python_trace(history, "KeyError: 'price'", TOTAL, (PRICING, "total_of", "sum(item"))
     flag = {"time": RELEASED + 290, "component": "shop", "kind": "flag", "summary": "bundles on"}
     assert named(history, trace, delay=300, more=[flag]) == []
+
+
+def test_a_line_that_was_moved_into_a_function_of_its_own_is_not_the_movers(named):
+    moved = 'sum(item["price"] for item in cart.items)'
+    extract = {
+        PRICING: (moved, "add_up(cart)", "def find_coupon", f"def add_up(cart):\n    return {moved}\n\ndef find_coupon")
+    }
+    history = history_of(PYTHON, ("Extract", extract))
+    frames = [TOTAL, (PRICING, "total_of", "= add_up"), (PRICING, "add_up", "sum(item")]
+    assert named(history, python_trace(history, "KeyError: 'price'", *frames)) == []
+
+
+def test_whoever_stopped_providing_a_key_beats_whoever_touched_its_use(named):
+    files = PYTHON | {
+        STORE: PYTHON[STORE].replace("reply.json()", 'Cart({"price": row.cents} for row in reply.json())')
+    }
+    use = ("Skip gifts", {PRICING: ("in cart.items)\n    if", "in cart.items if item)\n    if")})
+    other_use = ("Show prices", {VIEWS: ("render(order)", 'render(order, order["price"])')})
+    history = history_of(files, (BAD, {STORE: ('"price"', '"cents"')}), use, other_use)
+    found = named(history, python_trace(history, "KeyError: 'price'", TOTAL, (PRICING, "total_of", "sum(item")))
+    assert found[0] == BAD and "Show prices" not in found
+
+
+def test_swapped_arguments_are_no_rename(named):
+    files = PYTHON | {PRICING: PYTHON[PRICING].replace("rate_for(cart.country)", "rate_for(cart, country)")}
+    history = history_of(files, (BAD, {PRICING: ("(cart, country)", "(country, cart)")}))
+    assert named(history, python_trace(history, "TypeError: unhashable", (PRICING, "tax_of", "= rate_for"))) == [BAD]
+
+
+def test_a_flag_in_the_repository_that_turns_on_old_code(named):
+    guarded = "    if flags.enabled('new-tax'):\n        total += pricing.tax_of(cart)\n    payments"
+    files = PYTHON | {
+        VIEWS: PYTHON[VIEWS].replace("    payments", guarded),
+        "flags.yaml": "new-tax: false\ndark: false\n",
+    }
+    history = history_of(
+        files, (BAD, {"flags.yaml": ("tax: false", "tax: true")}), ("Dark", {"flags.yaml": ("k: false", "k: true")})
+    )
+    frames = [(VIEWS, "cart_total", "tax_of"), (PRICING, "tax_of", "rate.percent")]
+    assert named(history, python_trace(history, "TypeError: unsupported operand", *frames)) == [BAD]
+
+
+def test_a_map_that_a_constructor_no_longer_makes(named):
+    files = GO | {
+        CACHE: GO[CACHE] + "\nfunc New() *Cache {\n\treturn &Cache{\n\t\thits: make(map[string]int),\n\t}\n}\n"
+    }
+    history = history_of(files, (BAD, {CACHE: ("\t\thits: make(map[string]int),\n", "")}))
+    trace = go_trace(
+        history,
+        "http: panic serving 10.0.0.1:4000: assignment to entry in nil map",
+        (CACHE, "cache.(*Cache).Fetch", "]++"),
+    )
+    assert named(history, *trace.split("\n"), request("/orders/17", 500)) == [BAD]
+
+
+def test_a_new_short_timeout(named):
+    deadline = "\tctx, cancel := context.WithTimeout(r.Context(), {})\n\twrite(w, {}"
+    short, long = deadline.format("50*time.Millisecond", "amount"), deadline.format("30*time.Second", "h.cache")
+    history = history_of(
+        GO, (BAD, {HANDLER: ("\twrite(w, amount", short)}), ("Bound", {HANDLER: ("\twrite(w, h.cache", long)})
+    )
+    assert named(history, 'level=error msg="quote failed" err="context deadline exceeded"') == [BAD]
+
+
+def test_retries_that_were_added_before_an_outage_name_no_commit(named):
+    call = "    reply = requests"
+    history = history_of(PYTHON, ("Retry", {STORE: (call, f"    for attempt in range(3):\n    {call}")}))
+    trace = python_trace(history, TIMED_OUT.format(5.0), *LOAD_CART, library="requests/adapters.py")
+    assert named(history, trace, request("/cart/total", 504, 15_000)) == []
+
+
+def test_memory_that_only_a_logged_gauge_shows(named):
+    leak = {
+        PRICING: (
+            "def total_of",
+            "SEEN = []\n\ndef total_of",
+            "    coupon = f",
+            "    SEEN.append(cart)\n    coupon = f",
+        )
+    }
+    history = history_of(
+        PYTHON, (BAD, leak), ("Tag", {VIEWS: ("    payments", '    cart.tags.append("seen")\n    payments')})
+    )
+    gauge = "level=info msg=stats rss_mb={}"
+    assert named(history, gauge.format(1900), request("/cart/total", 500), before=[gauge.format(200)]) == [BAD]

@@ -5,7 +5,7 @@ from typing import Any
 
 from rootcall.cases.desk import Case
 from rootcall.core.diagnosis import Diagnosis
-from rootcall.core.diffs import MOST_SOURCES, PATHS_TOOL, RELEASE_TOOL, SOURCES_TOOL, parse_release, parse_sources
+from rootcall.core.diffs import PATHS_TOOL, RELEASE_TOOL, SOURCES_TOOL, parse_release, parse_sources
 from rootcall.core.entities import same_entity
 from rootcall.core.evidence import Actor, Evidence, Status
 from rootcall.triage.commit_ranking import Ranking, Scored, named
@@ -53,7 +53,7 @@ async def _rank(case: Case, scene: Scene, suspect: SuspectRelease) -> tuple[list
     where["commit"] = release.deployed
     listing = last = await _read(case, PATHS_TOOL, where)
     paths, sources = listing.data or [], {}
-    if wanted := (await asyncio.to_thread(ranking.wanted, paths))[:MOST_SOURCES]:
+    if wanted := await asyncio.to_thread(ranking.wanted, paths):
         last = await _read(case, SOURCES_TOOL, where | {"paths": wanted})
         sources = parse_sources(last.data or [])
     gaps += [f"The code of {what} could not be read ({one.id}): {one.digest}" for one in (listing, last) if one.failed]

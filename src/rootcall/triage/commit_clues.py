@@ -2,18 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from statistics import quantiles
+from typing import TypeAlias
 
 from rootcall.core.diagnosis import Citation, Fact
 from rootcall.logs import Level, Record, meaning_of
 from rootcall.logs.frames import Frame, parse_frames
 from rootcall.logs.numbers import Measure, readings_in
-from rootcall.logs.records import SERVER_ERROR
 from rootcall.logs.survey import time_of
-from rootcall.triage.commit_mechanisms import Mechanism, mechanisms_in
 from rootcall.triage.commit_text import COMMON, stem, word, words_in
 from rootcall.triage.log_errors import cite
 
@@ -21,21 +20,45 @@ EARLY_SECONDS = 30.0  # a release is often recorded a little after its first ins
 PROMPT_SECONDS = 600.0  # trouble that starts later than this after a release is less surely its doing
 GROWTH = 10.0  # times its earlier rate, for an error that was there before to count
 SLOWER = 2.5  # times
+LARGER = 1.5  # times, for memory or connections in use
 SURGE = 2.5  # times the requests, which would strain any release
-FEWEST_TIMINGS = 3
-MOST_CLUES = 8
+FEWEST_READINGS = 3
+MOST_CLUES = 10
+MOST_GROUPS = 100  # kinds of error that are looked at
 MOST_SAMPLED = 2000  # records that are searched for the words of normal running
 LONGEST_TEXT = 1000  # characters
 
 # What is left of a clue's weight if…
-LATE = 0.8  # it began long after the release
+LATE = 0.85  # it began long after the release
 OLD = 0.75  # it was there before, though far rarer
 MINOR = 0.6  # it is a warning, or rare, beside other errors
 SIDE_EFFECT = 0.45  # it has no exception of its own, and something outside is failing
+AFTER_AN_OUTAGE = 0.7  # it has one, which a failed call may have led to
+
+VICTIM, STRAINED, SLOW_HANDLER = 0.4, 0.7, 0.9
 
 # How much a word of an error says.
 TELLING, NUMBER, PLAIN = 0.7, 0.4, 0.2
 FAMILIAR = 0.45  # what is left if the service logged the word before the release too
+
+
+class Mechanism(Enum):
+    """Each value finds the mechanism in an error, a fact or a cause's label."""
+
+    TIMEOUT = r"time[d ]*out|deadline exceeded|ETIMEDOUT|aborted"
+    CONNECTIONS = (
+        r"pool_exhausted|connection_exhaustion|QueuePool|pool\b.{0,30}(?:exhaust|time[d ]*out|full)|EMFILE"
+        r"|connection is not available|too many (?:open files|conn|clients)|(?:acquir|waiting for).{0,20}conn"
+    )
+    MEMORY = r"memory|\bheap\b|OOM(?:Kill|\b)|\brss\b|GC overhead"
+    SLOW = r"slow|^delay|cpu_saturation|latency|statement timeout|WORKER TIMEOUT|event loop|\bcpu\b|\bp9[059]\b"
+    LOCKS = r"lock_contention|deadlock|lock wait|lock timeout|database is locked"
+    RACE = r"concurrent map|ConcurrentModification|data race|changed size during"
+    TOO_MANY_CALLS = r"rate_limited|too many requests|rate.?limit|throttl"
+    TLS = r"tls_failure|unknown authority|self.signed|handshake|wrong.version.number|local issuer|PKIX"
+    CREDENTIALS = r"bad_credentials|unauthori[sz]ed|authentication failed|invalid (?:signature|audience|issuer)"
+    NULL = r"NoneType|NullPointer|NullReference|is null|nil pointer|nil map|of (?:undefined|null)|for nil\b"
+    RUNTIME = r"No module named|cannot import name|Cannot find module|UnsupportedClassVersion|no such file|ENOENT"
 
 
 class Nature(Enum):
@@ -51,6 +74,8 @@ class Clue:
     citations: tuple[Citation, ...]
     text: str = ""
     frames: tuple[Frame, ...] = ()
+    logged_at: tuple[Frame, ...] = ()
+    """The logging statement's own place, if the line gives it."""
     words: dict[str, tuple[str, float]] = field(default_factory=dict)
     """For each, as `word` spells it: how it was written, and how much it says."""
     mechanisms: frozenset[Mechanism] = frozenset()
@@ -60,6 +85,16 @@ class Clue:
     """Whether the released component logged it, and not a neighbour."""
     weight: float = 1.0
     record: Record | None = None
+    count: int = 0
+
+    @property
+    def trace_weight(self) -> float:
+        """What its place in the code is worth. Whoever waits for a pool that is empty is only a victim."""
+        if Mechanism.CONNECTIONS in self.mechanisms:
+            return VICTIM
+        if self.nature is Nature.STRAIN:
+            return STRAINED
+        return SLOW_HANDLER if Mechanism.SLOW in self.mechanisms else 1.0
 
 
 _BUG = re.compile(
@@ -75,19 +110,23 @@ _OUTSIDE = re.compile(
 )
 _ENVIRONMENT = ("disk", "clock", "certificate", "credentials", "read_only", "rate_limit")
 _STRAINS = {Mechanism.CONNECTIONS, Mechanism.MEMORY, Mechanism.SLOW, Mechanism.LOCKS}
+_STATUS_MEANS = {401: "unauthorized", 429: "too many requests", 502: "", 503: "", 504: "timeout"}
 _QUOTED = re.compile(r"(?<!\w)['\"`‘“]([\w./:-]{2,80})['\"`’”]")  # noqa: RUF001
 _TERM = re.compile(r"\w+(?:[.-]\w+)*", re.ASCII)
 _PATH = re.compile(r"(?=(/[A-Za-z][\w-]*/[A-Za-z][\w-]*))")
-_NAMED = re.compile(r"(?i)\b(?:column|table|relation|field|key|property|variable|module|attribute|host|lookup):? (\w+)")
+_NAMED = re.compile(
+    r"(?i)\b(?:column|table|relation|field|key|property|variable|module|attribute|type|host|lookup|ENOTFOUND):? (\w+)"
+)
 _SHAPED = re.compile(r"[a-z][A-Z]|[A-Za-z\d][_.-][A-Za-z]")
 _ENDPOINT = re.compile(r"(?:\b(GET|POST|PUT|PATCH|DELETE) |(?<![\w/.:]))(/[A-Za-z][\w/{}:*<>-]*)")
+_FIELD_NAME = re.compile(r"\b[\w.]+=(?=\S)|\[redacted:\w+\]")
 _VARYING = re.compile(r"\S*\d\S*|(?<==)[^\s\"]+")
 
 
 def clues_in(
     records: Sequence[Record], earlier: Sequence[Record], component: str, released: float, names: Collection[str]
 ) -> list[Clue]:
-    """Return what is new in some services' records since a component was released, the weightiest first.
+    """Return what is new in some services' records since a component was released.
 
     `earlier` are from a known-good period, and `names` are the components' own, which say nothing about a diff."""
     start = released - EARLY_SECONDS
@@ -95,25 +134,54 @@ def clues_in(
     after = [record for record in records if time_of(record) >= start]
     sample = before[:: len(before) // MOST_SAMPLED + 1]
     familiar = frozenset[str]().union(*(words_in(record.text[:LONGEST_TEXT]) for record in sample))
-    groups = list(_new_errors(before, after, start))
-    most = max((len(group) for group, _ in groups if group[0].level >= Level.ERROR), default=0)
+    groups = sorted(_new_errors(before, after, start), key=lambda pair: -len(pair[0]))[:MOST_GROUPS]
+    errors = [group for group, _ in groups if group[0].level >= Level.ERROR and not _is_bare(group[0])]
+    most = max((len(group) for group in errors if group[0].service == component), default=0)
     clues = []
     for group, weight in groups:
-        first = group[0]
-        minor = len(group) * GROWTH < most or len(group) == 1 or (most and first.level < Level.ERROR)
-        weight *= (MINOR if minor and first.level < Level.FATAL else 1.0) * _promptness(time_of(first), released)
-        clue = _clue(group, familiar, {word(name) for name in names})
+        first, clue = group[0], _clue(group, familiar, set(map(word, names)))
+        is_rare = len(group) == 1 or len(group) * GROWTH < most
+        is_minor = (is_rare and first.level < Level.FATAL) or (most and first.level < Level.ERROR and not clue.frames)
+        weight *= (MINOR if is_minor else 1.0) * _promptness(time_of(first), released)
         clues.append(replace(clue, weight=weight, own=first.service == component))
-    clues += _slower(before, after, component, released)
-    outage = any(clue.nature is Nature.OUTSIDE and clue.own and clue.weight > MINOR for clue in clues)
-    surge = _request_rate(after) > SURGE * _request_rate(before[len(earlier) :]) > 0
-    explained = any(clue.nature is Nature.BUG and clue.frames and clue.weight > MINOR for clue in clues)
-    for at, clue in enumerate(clues):
-        strained = clue.nature is Nature.STRAIN or Mechanism.SLOW in clue.mechanisms
-        follows = outage and clue.nature is not Nature.OUTSIDE and not (clue.nature is Nature.BUG and clue.frames)
-        if follows or (surge and strained) or (explained and clue.nature is Nature.REQUESTS):
-            clues[at] = replace(clue, weight=clue.weight * SIDE_EFFECT)
-    return sorted(clues, key=lambda clue: (-clue.weight, not clue.frames))[:MOST_CLUES]
+    was, now = _readings(before), _readings(after)
+    clues += [*_slower(was, now, component, released), *_fuller(was, now, component)]
+    if _request_rate(after) > SURGE * _request_rate(before[len(earlier) :]) > 0:
+        return [replace(clue, weight=clue.weight * SIDE_EFFECT) if _is_strain(clue) else clue for clue in clues]
+    return clues
+
+
+def weighed(clues: Sequence[Clue]) -> list[Clue]:
+    """Return the weightiest clues, less what each owes to another: an outage makes requests slow and makes them fail."""
+    firm = [clue for clue in clues if clue.own and clue.weight > MINOR and clue.record and not _is_bare(clue.record)]
+    outages = [clue for clue in firm if clue.nature is Nature.OUTSIDE]
+    explained = any(clue.nature is Nature.BUG and clue.frames for clue in firm)
+
+    def share(clue: Clue) -> float:
+        beside = [outage for outage in outages if outage.count * FEWEST_READINGS >= clue.count]
+        if clue.nature is Nature.STRAIN:  # which causes timeouts of its own
+            beside = [outage for outage in beside if Mechanism.TIMEOUT not in outage.mechanisms]
+        if beside and clue.nature is not Nature.OUTSIDE:
+            return AFTER_AN_OUTAGE if clue.nature is Nature.BUG and clue.frames else SIDE_EFFECT
+        return SIDE_EFFECT if explained and clue.nature is Nature.REQUESTS else 1.0
+
+    clues = [replace(clue, weight=clue.weight * share(clue)) for clue in clues]
+    return sorted(clues, key=lambda clue: (-clue.weight, not clue.own, not clue.frames))[:MOST_CLUES]
+
+
+def mechanisms_in(text: str) -> frozenset[Mechanism]:
+    text = _FIELD_NAME.sub("", text).strip()
+    found = {mechanism for mechanism in Mechanism if re.search(mechanism.value, text, re.IGNORECASE)}
+    return frozenset(found - {Mechanism.TIMEOUT} if Mechanism.CONNECTIONS in found else found)
+
+
+def _is_strain(clue: Clue) -> bool:
+    return bool(clue.mechanisms & {*_STRAINS, Mechanism.TIMEOUT, Mechanism.TOO_MANY_CALLS})
+
+
+def _is_bare(record: Record) -> bool:
+    """Whether it is an access line that says no more than its status."""
+    return bool(record.access) and not any(map(record.fields.get, ("error", "err", "error.message", "err.message")))
 
 
 def clue_of_fact(fact: Fact, cause: str | None, names: Collection[str], *, is_finding: bool) -> Clue:
@@ -135,16 +203,22 @@ def _request_rate(records: Sequence[Record]) -> float:
 
 
 def _frames(record: Record) -> tuple[Frame, ...]:
-    return parse_frames(record.stack) if record.stack else ()
+    """Return the frames of a record's trace, which may be in a field of any name, or have its line breaks escaped."""
+    fields = (value for value in record.fields.values() if isinstance(value, str) and "\n" in value)
+    escaped = [record.text.replace("\\n", "\n").replace("\\t", "\t")] if "\\n" in record.text else []
+    return next(filter(None, map(parse_frames, filter(None, [record.stack, *fields, *escaped]))), ())
 
 
 def _identities(record: Record) -> list[Hashable]:
-    """Return what makes two errors the same one: where it was raised, or else what it says."""
+    """Return what makes two errors the same one: the function that raised it, or else the file and the words."""
+    if _is_bare(record):
+        return [(record.service, record.key)]
     said = record.exceptions[0][1] if record.exceptions else record.text
-    wording = record.key if record.access else " ".join(_VARYING.sub("", said[:LONGEST_TEXT]).split()[:20])
-    own = next((frame for frame in _frames(record) if not frame.installed), None)
-    kind = record.exceptions[0][0] if record.exceptions else ""
-    return [*([(record.service, kind, stem(own.path), own.function)] if own else []), (record.service, wording)]
+    words = _VARYING.sub("", said[:LONGEST_TEXT]).split()[:20]
+    if not (own := next((frame for frame in _frames(record) if not frame.installed), None)):
+        return [(record.service, *words)]
+    opening = _QUOTED.sub("", " ".join(words)).split()[:3]
+    return [(record.service, own.function, stem(own.path), *opening), (record.service, stem(own.path), *words)]
 
 
 def _errors(records: Iterable[Record]) -> Iterator[Record]:
@@ -176,15 +250,15 @@ def _clue(group: Sequence[Record], familiar: frozenset[str], names: Collection[s
     first, last = group[0], group[-1]
     said, meaning = _said(first), meaning_of(first)
     text = f"{first.text[:LONGEST_TEXT]} {said}"
-    mechanisms = mechanisms_in(
-        f"{meaning.signature.cause if meaning and meaning.signature.cause != 'delay' else ''} {text}"
-    )
-    if _BUG.search(said) or (_REJECTED.search(said) and not first.access):
+    cause = meaning.signature.cause if meaning and meaning.signature.cause != "delay" else ""
+    status = first.access.status if first.access else 0
+    mechanisms = mechanisms_in(_STATUS_MEANS.get(status, "") if _is_bare(first) else f"{cause} {text}")
+    if _is_bare(first):
+        nature = Nature.OUTSIDE if status in _STATUS_MEANS else Nature.REQUESTS
+    elif _BUG.search(said) or (_REJECTED.search(said) and not first.access):
         nature, mechanisms = Nature.BUG, mechanisms - _STRAINS - {Mechanism.TIMEOUT}
     elif mechanisms & _STRAINS:
         nature = Nature.STRAIN
-    elif first.access and not meaning and not _has_error(first):
-        nature = Nature.REQUESTS
     elif (meaning and (not meaning.own or meaning.signature.name in _ENVIRONMENT)) or _OUTSIDE.search(said):
         nature = Nature.OUTSIDE
     else:
@@ -193,14 +267,12 @@ def _clue(group: Sequence[Record], familiar: frozenset[str], names: Collection[s
     steady = _words(_said(last), familiar, names)
     words = {key: value for key, value in _words(said, familiar, names).items() if key in steady or not key.isdecimal()}
     endpoint = first.access.endpoint if first.access else _endpoint_in(_request_of(first))
-    status = first.access.status if first.access else 0
-    words = words if nature is not Nature.REQUESTS or status < SERVER_ERROR else {}
-    frames = _frames(first) or _logged_at(first)
-    return Clue(nature, (cite(first),), text, frames, words, mechanisms, endpoint, status, record=first)
-
-
-def _has_error(record: Record) -> bool:
-    return any(record.fields.get(key) for key in ("error", "err", "error.message", "err.message"))
+    if _is_bare(first):
+        text, words = "", words if status in (404, 405) else {}
+    frames, where = _frames(first), _logged_at(first)
+    return Clue(
+        nature, (cite(first),), text, frames, where, words, mechanisms, endpoint, status, record=first, count=len(group)
+    )
 
 
 def _said(record: Record) -> str:
@@ -226,14 +298,14 @@ def _endpoint_in(text: str) -> str:
 
 
 def _logged_at(record: Record) -> tuple[Frame, ...]:
-    """Return the logging statement's own place, if the line gives it. It stands for its function alone."""
+    """Return the place that a line gives as its own, as in `caller=cart/total.go:42`."""
     where = str(record.fields.get("caller") or record.fields.get("source") or record.text[:LONGEST_TEXT])
     match = re.search(r"([\w/.-]+\.(?:go|py|js|ts|rb)):(\d{1,6})\b", where)
     return (Frame(match[1], int(match[2]), "", match[0]),) if match else ()
 
 
 def _words(text: str, familiar: frozenset[str], names: Collection[str]) -> dict[str, tuple[str, float]]:
-    text = re.sub(r"\b[\w.]+=(?=\S)|\[redacted:\w+\]", " ", text)  # the names of a log's fields
+    text = _FIELD_NAME.sub(" ", text)
     singled_out = {*_QUOTED.findall(text), *_NAMED.findall(text), *_PATH.findall(text)}
     singled_out |= {quoted.rpartition(".")[2] for quoted in singled_out}
     found: dict[str, tuple[str, float]] = {}
@@ -252,37 +324,53 @@ def _words(text: str, familiar: frozenset[str], names: Collection[str]) -> dict[
     return found
 
 
-def _slower(before: Sequence[Record], after: Sequence[Record], component: str, released: float) -> Iterator[Clue]:
-    """Return a clue for each endpoint or logged step that takes much longer than it did."""
-    was, now = _timings(before), _timings(after)
-    judged = [key for key in now if min(len(now[key]), len(was.get(key, ()))) >= FEWEST_TIMINGS]
-    usual = {key: _upper_quartile(was[key]) for key in judged}
-    slow = [key for key in judged if _upper_quartile(now[key]) > SLOWER * usual[key] > 0]
-    for key in slow:
-        first = next(record for record, seconds in now[key] if seconds > SLOWER * usual[key])
-        worst, _ = max(now[key], key=lambda pair: pair[1])
-        # If every endpoint is slow, none of them is singled out.
-        shared = sum(other[0] == key[0] for other in slow) >= max(3, sum(other[0] == key[0] for other in judged) - 1)
-        yield Clue(
-            Nature.REQUESTS,
-            (cite(worst),),
-            "" if shared else worst.text,
-            mechanisms=frozenset([Mechanism.SLOW]),
-            endpoint="" if shared or not worst.access else worst.access.endpoint,
-            own=worst.service == component,
-            weight=_promptness(time_of(first), released),
-            record=worst,
-        )
+_Readings: TypeAlias = Mapping[tuple[str, Measure, str], Sequence[tuple[Record, float]]]
 
 
-def _timings(records: Sequence[Record]) -> dict[tuple[str, str], list[tuple[Record, float]]]:
+def _readings(records: Sequence[Record]) -> _Readings:
+    """Return the numbers in records: by service, by what they measure, and by endpoint or statement."""
     found = defaultdict(list)
     for record in records[:: len(records) // (10 * MOST_SAMPLED) + 1]:
-        times = (value for gauge, value in readings_in(record) if gauge.measure is Measure.DURATION)
-        if (seconds := next(times, None)) is not None:
-            found[record.service, record.access.endpoint if record.access else record.key].append((record, seconds))
+        for gauge, value in readings_in(record):
+            step = record.access.endpoint if record.access else f"{record.key.partition(' ')[2]} {gauge.name}"
+            found[record.service, gauge.measure, step].append((record, value))
     return found
 
 
-def _upper_quartile(timings: Sequence[tuple[Record, float]]) -> float:
-    return quantiles((seconds for _, seconds in timings), method="inclusive")[-1]
+def _growths(was: _Readings, now: _Readings, *measures: Measure) -> dict[tuple[str, Measure, str], float]:
+    """Return by what factor the upper quartile of each series has grown."""
+    keys = (key for key in now if key[1] in measures and min(len(now[key]), len(was.get(key, ()))) >= FEWEST_READINGS)
+    return {key: _upper_quartile(now[key]) / usual for key in keys if (usual := _upper_quartile(was[key]))}
+
+
+def _upper_quartile(readings: Sequence[tuple[Record, float]]) -> float:
+    return quantiles((value for _, value in readings), method="inclusive")[-1]
+
+
+def _slower(was: _Readings, now: _Readings, component: str, released: float) -> Iterator[Clue]:
+    """Return a clue for each endpoint or logged step that takes much longer than it did."""
+    growths = _growths(was, now, Measure.DURATION)
+    for key in (key for key, growth in growths.items() if growth > SLOWER):
+        usual = _upper_quartile(was[key])
+        first = next(record for record, seconds in now[key] if seconds > SLOWER * usual)
+        worst, _ = max(now[key], key=lambda pair: pair[1])
+        slow = [growth > SLOWER for other, growth in growths.items() if other[0] == key[0]]
+        singled_out = sum(slow) < max(FEWEST_READINGS, len(slow) - 1)  # a health check stays fast whatever happens
+        yield Clue(
+            Nature.REQUESTS,
+            (cite(worst),),
+            worst.text if singled_out and not worst.access else "",
+            mechanisms=frozenset([Mechanism.SLOW]),
+            endpoint=worst.access.endpoint if singled_out and worst.access else "",
+            own=worst.service == component,
+            weight=_promptness(time_of(first), released),
+        )
+
+
+def _fuller(was: _Readings, now: _Readings, component: str) -> Iterator[Clue]:
+    """Return a clue if the component logs that it holds more memory or more connections than it did."""
+    for key, growth in _growths(was, now, Measure.MEMORY, Measure.POOL).items():
+        if key[0] == component and growth > LARGER:
+            worst, _ = max(now[key], key=lambda pair: pair[1])
+            mechanism = Mechanism.CONNECTIONS if re.search("conn|pool", key[2]) else Mechanism.MEMORY
+            yield Clue(Nature.STRAIN, (cite(worst),), mechanisms=frozenset([mechanism]))

@@ -11,7 +11,7 @@ from functools import cached_property
 from posixpath import splitext
 
 from rootcall.logs.frames import Frame
-from rootcall.triage.commit_text import code_of, indent_of, is_code, names_in, squashed, stem, word
+from rootcall.triage.commit_text import code_of, indent_of, is_code, names_in, squashed, stem, word, words_in
 
 CALL_DEPTH = 3
 PER_CALL = 0.9  # what is left of a tie after each call that it passes through
@@ -31,6 +31,7 @@ _DEFINITIONS = tuple(
         r"(?:\w+ )*(?:[\w.]+\.)?(\w+)(?:: [\w<>.]+)? ?[=:] (?:\w+\()?(?:async )?(?:function\b|(?:\(.*\)[^=]*|\w+ )=>)",
         r"(?:public|private|protected|internal|static)\b(?!.*\b(?:class|record|interface)\b)[^=(]*?(\w+) ?\([^;]*$",
         rf"(?!{_KEYWORD}\b)(?:[\w<>\[\],?]+ )*(\w+)\((?!.*(?:=>|function|func\()).*\)(?:: [^=]+| throws .+)? ?\{{$",
+        r"(?:void|boolean|int|long|[A-Z][\w<>\[\],? ]*) (\w+)\(.*\);$",
         r"[\w.]+\.(?i:get|post|put|patch|delete|all|use|handle\w*|map\w+)\(.*(?:=>|function\b|func\().*\{$()",
     )
 )
@@ -95,7 +96,7 @@ class Code:
             inside = frame.path.rpartition("-packages/")[2].count("/") + 1
             return shared if "-packages/" in frame.path and 1 < inside <= shared else 0
         if our_type in (".java", ".kt", ".scala", ".groovy"):
-            return shared if shared == len(running) or (our_type == ".kt" and shared > 1) else 0
+            return shared if shared == len(running) or whole or (our_type == ".kt" and shared > 1) else 0
         return shared if whole or shared > 1 or len(running) - shared <= 2 else 0
 
     def place_of(self, frame: Frame) -> Place | None:
@@ -119,6 +120,9 @@ class Code:
         """Return the functions whose name has this spelling."""
         return self._by_name.get(name, [])
 
+    def named_like(self, part: str) -> list[Function]:
+        return [function for name, functions in self._by_name.items() if part in name for function in functions]
+
     def lines_of(self, function: Function) -> Sequence[str]:
         return self.sources[function.path][function.first - 1 : function.last]
 
@@ -138,18 +142,23 @@ class Code:
         """Return the names in the statement that a frame was running."""
         lines = self.sources.get(place.path, ())
         texts = [lines[at - 1] for at in self.statement(place.path, place.line) if at <= len(lines)]
-        return frozenset().union(*(names_in(code_of(text)) for text in texts or [place.frame.source]))
+        return frozenset().union(*(words_in(code_of(text)) for text in texts or [place.frame.source]))
 
     def feeding(self, place: Place) -> frozenset[str]:
-        """Return the names from which the values in a frame's statement were worked out, earlier in its function."""
+        """Return the names from which the values in a frame's statement were worked out, earlier in its function,
+        and those in the conditions under which it runs."""
         if place.function is None:
             return frozenset()
         if not place.line:
             return frozenset().union(*(names_in(code_of(text)) for text in self.lines_of(place.function)))
         names, lines = set(self.names_at(place)), self.sources[place.path]
+        depth = indent_of(lines[place.line - 1])
         for at in range(place.line - 1, place.function.first, -1):
-            if (match := _ASSIGNS.match(code_of(lines[at - 1]))) and names & names_in(match[match.lastindex or 0]):
-                names.update(*(names_in(code_of(lines[part - 1])) for part in self.statement(place.path, at)))
+            code, is_outer = code_of(lines[at - 1]), indent_of(lines[at - 1]) < depth
+            depth = indent_of(lines[at - 1]) if code and is_outer else depth
+            assigns = (match := _ASSIGNS.match(code)) and names & names_in(match[match.lastindex or 0])
+            if assigns or (is_outer and re.match(r"(?:\} )?(?:el(?:se )?)?if\b", code)):
+                names.update(*(words_in(code_of(lines[part - 1])) for part in self.statement(place.path, at)))
         return frozenset(names)
 
     def reached(self, roots: Collection[Function]) -> dict[Function, float]:

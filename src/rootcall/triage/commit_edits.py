@@ -8,12 +8,21 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby
 from posixpath import basename
 
 from rootcall.core.diffs import FileDiff, Hunk, Release, Revision
-from rootcall.triage.commit_code import defined_in
-from rootcall.triage.commit_text import code_of, indent_of, runs_in_production, squashed, words_in
+from rootcall.triage.commit_code import LONGEST_DEFINITION, defined_in
+from rootcall.triage.commit_text import (
+    code_of,
+    indent_of,
+    is_migration,
+    runs_in_production,
+    squashed,
+    strings_in,
+    words_in,
+)
 
 ALIKE = 0.5  # of their tokens; two lines that share this much are one line, changed
 REWRITTEN = 0.85  # what is left of a commit's part in a line that a later commit changed again
@@ -21,6 +30,9 @@ NEARBY = 8  # lines; a removed line that comes back within this many is the same
 MOST_PAIRED = 60  # lines on either side of a block; a larger one is a rewrite
 
 _TOKEN = re.compile(r"\w+|[^\w\s]")
+_DEFINED = re.compile(r"[\s-]*(?:[\w<>\[\],?]+ +)*?[\"']?([\w.-]+)[\"']?(?:: ?[\w\[\]|. ]+| [\w.*]+)? *(?::?=(?!=)|:)")
+_BEFORE_A_NAME = re.compile(r"^-? ?name: *|(?<=\w)[\"']? value(?=:)|^(?:self|this)\.|^(?:const|let|var|ENV) ")
+_DIRECTION = re.compile(r"(?i)(?:def |\+goose |\+migrate |exports\.|async |function )(up|down)")
 _PROSE = re.compile(r"(?![a-z]+ \w+ (?:in|as|import|and|or|is|if) |[A-Z]{2,} )(?:[\w'`,.;:-]+ ){3,}[\w'`,.;-]+")
 
 
@@ -41,13 +53,40 @@ class Edit:
     """The line that it replaced, or that replaced it."""
     words: frozenset[str] = frozenset()
     """Those that the commit brought here, or took away."""
-    renames: bool = False
-    """Whether it only follows a name that the commit changed throughout."""
+    refactors: bool = False
+    """Whether it only follows a name that the commit changed throughout, or was moved into a function of its own."""
     weight: float = 1.0
 
     @property
     def added(self) -> bool:
         return self.hunk.lines[self.index][0] == "+"
+
+    @property
+    def text(self) -> str:
+        return self.hunk.lines[self.index][1:]
+
+    @cached_property
+    def setting(self) -> str:
+        """Its code, after its name if that is on the line before, as in a container's environment."""
+        return f"{''.join(self.above[:1]).strip()} {self.code}" if self.code.startswith("value:") else self.code
+
+    @cached_property
+    def defines(self) -> str:
+        """The constant, field or setting that it gives a value, if any."""
+        match = _DEFINED.match(_BEFORE_A_NAME.sub("", self.setting[:LONGEST_DEFINITION]))
+        return match[1] if match else ""
+
+    @property
+    def begins_function(self) -> bool:
+        return defined_in(self.code) is not None
+
+    @property
+    def is_way_back(self) -> bool:
+        """Whether it is in the part of a migration that undoes it, which has not run."""
+        if not is_migration(self.path):
+            return False
+        nearest = next(filter(None, map(_DIRECTION.search, self.above)), None)
+        return ".down." in self.path or bool(nearest and nearest[1].lower() == "down")
 
     @property
     def above(self) -> list[str]:
@@ -96,7 +135,7 @@ def edits_of(release: Release) -> list[Edit]:
                     live[edit.path].append(edit)
         for edit in [edit for edit in fresh if not _restores(edit, live[edit.path])]:
             live[edit.path].append(edit)
-    return [edit for edits in live.values() for edit in edits]
+    return [edit for edits in live.values() for edit in edits if not edit.is_way_back]
 
 
 def _first_parents(start: str, revisions: dict[str, Revision]) -> Iterator[Revision]:
@@ -170,6 +209,7 @@ def _own_edits(blocks: Sequence[_Block]) -> list[Edit]:
                     edit.line = closest.line if closest and not edit.added else edit.line
                     edits.append(edit)
     _mark_renames(edits)
+    _mark_extractions(blocks)
     return [edit for edit in edits if re.search(r"\w", edit.code)]
 
 
@@ -186,7 +226,7 @@ def _nested_otherwise(removed: Sequence[Edit], added: Sequence[Edit]) -> list[Ed
     lines, found = added[0].hunk.lines, []
     stayed = {indent_of(line[1:]) for line in lines if line[0] == " " and line.strip()}
     for old, new in zip(removed, added, strict=True):
-        was, now = indent_of(lines[old.index][1:]), indent_of(lines[new.index][1:])
+        was, now = indent_of(old.text), indent_of(new.text)
         wrapped = "".join(new.above[:1]).rstrip().endswith(("(", "[", "{", ",", "\\"))
         if was != now and stayed & {was, now} - {0} and not wrapped:
             found.append(replace(new, counterpart=old.code))
@@ -199,7 +239,7 @@ def _moved_functions(blocks: Sequence[_Block]) -> set[Edit]:
     for side in (side for block in blocks for side in (block.removed, block.added)):
         functions: list[list[Edit]] = []
         for edit in side.values():
-            if defined_in(edit.code):
+            if edit.begins_function:
                 functions.append([])
             if functions:
                 functions[-1].append(edit)
@@ -221,15 +261,35 @@ def _closest(code: str, others: Sequence[Edit]) -> Edit | None:
 
 
 def _mark_renames(edits: Sequence[Edit]) -> None:
-    swaps: dict[Edit, set[frozenset[str]]] = {}
+    swaps: dict[Edit, list[frozenset[str]]] = {}
     for edit in edits:
         ours, theirs = _TOKEN.findall(edit.code), _TOKEN.findall(edit.counterpart)
-        same_strings = re.findall(r"[\"'].*[\"']", edit.code) == re.findall(r"[\"'].*[\"']", edit.counterpart)
-        if len(ours) == len(theirs) and same_strings:
-            swaps[edit] = {frozenset(pair) for pair in zip(ours, theirs, strict=True) if pair[0] != pair[1]}
+        if len(ours) == len(theirs) and strings_in(edit.code) == strings_in(edit.counterpart):
+            swaps[edit] = [frozenset(pair) for pair in zip(ours, theirs, strict=True) if pair[0] != pair[1]]
     counts = Counter(swap for edit, some in swaps.items() if edit.added for swap in some)
     for edit, some in swaps.items():
-        edit.renames = bool(some) and all(counts[swap] > 1 and all(map(str.isidentifier, swap)) for swap in some)
+        is_renaming = all(counts[swap] > 1 and all(map(str.isidentifier, swap)) for swap in some)
+        # Two names that trade places are swapped arguments, which is no rename.
+        edit.refactors = (
+            bool(some) and is_renaming and sorted(_TOKEN.findall(edit.code)) != sorted(_TOKEN.findall(edit.counterpart))
+        )
+
+
+def _mark_extractions(blocks: Sequence[_Block]) -> None:
+    """Mark the lines that were moved, unchanged, into a new function, and the calls that took their place."""
+
+    def body(edit: Edit) -> str:
+        return squashed(re.sub(r"^(?:return |[\w ,<>]+ :?= )", "", edit.code))
+
+    removed = {body(edit): (edit, block) for block in blocks for edit in block.removed.values()}
+    for block in blocks:
+        head = None
+        for edit in block.added.values():
+            head = edit if edit.begins_function and not edit.counterpart else head
+            if head and (origin := removed.get(body(edit))):
+                call = f"{defined_in(head.code)}("
+                for other in (edit, origin[0], *(other for other in origin[1].added.values() if call in other.code)):
+                    other.refactors = True
 
 
 def _reverted(revisions: Sequence[Revision], own: dict[Revision, list[Edit]]) -> set[Revision]:
@@ -282,8 +342,8 @@ def _carry(edit: Edit, path: str, blocks: Sequence[_Block], arrivals: dict[str, 
         same = next((other for other in added if squashed(other.code) == squashed(code)), None)
         if _text(block.removed.values()) == _text(added):
             edit.line = same.line if same else edit.line
-        elif heir := same or _closest(code, added) or arrivals.get(squashed(code)):
-            if squashed(heir.code) != squashed(code) and not heir.renames:
+        elif heir := same or arrivals.get(squashed(code)) or _closest(code, added):
+            if squashed(heir.code) != squashed(code) and not heir.refactors:
                 edit.weight, edit.words = edit.weight * REWRITTEN, edit.words & words_in(heir.code)
             edit.path, edit.line = heir.path, heir.line
         else:

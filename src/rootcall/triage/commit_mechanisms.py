@@ -1,34 +1,27 @@
-"""The edits that are known to cause each kind of trouble, for faults whose trace, if there is one, is a victim's."""
+"""Ties by the kind of edit, for trouble whose trace, if it has one, is a victim's. Most are rows of
+`commit_rules.toml`."""
 
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from enum import Enum, StrEnum, auto
+from enum import StrEnum, auto
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+from rootcall.core.diffs import Revision
+from rootcall.triage.commit_clues import Mechanism
 from rootcall.triage.commit_edits import Edit
 from rootcall.triage.commit_text import indent_of, is_manifest, only_observes
+from rootcall.triage.commit_ties import DOUBTFUL, Search, Tie
 
-
-class Mechanism(Enum):
-    """Each value finds the mechanism in an error, a fact or a cause's label."""
-
-    TIMEOUT = r"time[d ]*out|deadline exceeded|ETIMEDOUT|aborted"
-    CONNECTIONS = (
-        r"pool_exhausted|connection_exhaustion|QueuePool|pool\b.{0,30}(?:exhaust|time[d ]*out|full)|EMFILE"
-        r"|connection is not available|too many (?:open files|conn|clients)|(?:acquir|waiting for).{0,20}conn"
-    )
-    MEMORY = r"memory|\bheap\b|OOM(?:Kill|\b)|\brss\b|GC overhead"
-    SLOW = r"slow|^delay|cpu_saturation|latency|statement timeout|WORKER TIMEOUT|event loop|\bcpu\b|\bp9[059]\b"
-    LOCKS = r"lock_contention|deadlock|lock wait|lock timeout|database is locked"
-    RACE = r"concurrent map|ConcurrentModification|data race|changed size during"
-    TOO_MANY_CALLS = r"rate_limited|too many requests|rate.?limit|throttl"
-    TLS = r"tls_failure|unknown authority|self.signed|handshake|wrong.version.number|local issuer|PKIX"
-    CREDENTIALS = r"bad_credentials|unauthori[sz]ed|authentication failed|invalid (?:signature|audience|issuer)"
-    NULL = r"NoneType|NullPointer|NullReference|is null|nil pointer|nil map|of (?:undefined|null)|for nil\b"
-    RUNTIME = r"No module named|cannot import name|Cannot find module|UnsupportedClassVersion|no such file|ENOENT"
+KEEPS_GROWING = 0.65
+SKIPS_A_RELEASE = 0.65
+SHORT_TIMEOUT = 0.65
+SHORT_SECONDS = 1.0
+BEHIND_A_TIMEOUT = 0.92  # what is left of an edit that slows, when all that is seen is a timeout
+FACTOR = 2.0  # a number that changed by less was only tuned
 
 
 class How(StrEnum):
@@ -70,77 +63,134 @@ def rules() -> tuple[Rule, ...]:
     )
 
 
-_LOOP = re.compile(r"\s*(?:for\b|while\b|foreach\b)|.*\.(?:forEach|map|each)\b")
+_LOOP = re.compile(r"(?!.*(?i:attempt|retr|tries))(?:\s*(?:for|while|foreach)\b|.*\.(?:forEach|map|each)\b)")
 _AMOUNT = re.compile(
     r"(?i)(?:(seconds|millis|minutes)\w*\()?(?<![a-wyz\d.])(\d[\d_]*(?:\.\d+)?)(?: ?\* ?(\d+))?"
     r"(?: ?\* ?time\.|, ?TimeUnit\.)?([a-z]*)"
 )
-_SCALES = {"ms": 1e-3, "milli": 1e-3, "min": 60.0, "hour": 3600.0, "gi": 1024.0, "g": 1024.0}
+_SCALES = {"ms": 1e-3, "milli": 1e-3, "micro": 1e-6, "min": 60.0, "hour": 3600.0, "g": 1024.0}
+_IN_MILLISECONDS = re.compile(r"(?i:[_.-]ms|millis\w*)\W* ?[:=]|[a-z]Ms\b")
+_TIMEOUT = re.compile(
+    r"(?i)^(?!.*(?:idle|shutdown|grace|session|health|probe|keep.?alive|set_?timeout\())(?=.*(?:timeout|deadline))"
+)
+_GROWS = re.compile(
+    r"(\w+)(?:\.(?:append|push|add|put\w*|set|setdefault|extend|Store|computeIfAbsent)\(|\[.+\] ?= |\[.+\]\.\w+\(| = append\()"
+)
+_COLLECTION = r"\{\}|\[\]|map\[|\b(?:\w*dict|list|set|deque)\(|Map\b|new \w*(?:Set|List|Array|Queue)"
+_RELEASE = re.compile(r"(?i)\.(?:close|release|putconn|rollback|commit)\(")
 
 
-def mechanisms_in(text: str) -> frozenset[Mechanism]:
-    return frozenset(mechanism for mechanism in Mechanism if re.search(mechanism.value, text.strip(), re.IGNORECASE))
+def by_mechanism(search: Search) -> Iterator[Tie]:
+    clue = search.clue
+    weights = dict.fromkeys(clue.mechanisms if clue.own else clue.mechanisms & {Mechanism.SLOW}, 1.0)
+    if Mechanism.TIMEOUT in clue.mechanisms:
+        weights.setdefault(Mechanism.SLOW, BEHIND_A_TIMEOUT)
+    commits: dict[Revision, list[Edit]] = defaultdict(list)
+    for edit in search.edits if weights else ():
+        if not (only_observes(edit.code) or is_manifest(edit.path) or edit.code.startswith(("import ", "from "))):
+            commits[edit.revision].append(edit)
+    for edits in commits.values():
+        for rule in (rule for rule in rules() if rule.mechanism in weights):
+            for edit in _matching(rule, edits):
+                share = DOUBTFUL if rule.mechanism is Mechanism.SLOW and search.is_elsewhere(edit) else 1.0
+                yield Tie(edit, rule.strength * weights[rule.mechanism] * share, f"It {rule.does}.")
+        for mechanism, find in _FINDERS.items():
+            if mechanism in weights:
+                yield from find(search, [edit for edit in edits if edit.added and not edit.refactors])
 
 
-def matching(rule: Rule, edits: Sequence[Edit]) -> Iterator[Edit]:
+def _matching(rule: Rule, edits: Sequence[Edit]) -> list[Edit]:
     """Return those of one commit's edits that do what a rule describes."""
-    edits = [edit for edit in edits if not (only_observes(edit.code) or is_manifest(edit.path) or edit.renames)]
     if any(edit.added and rule.unless.search(edit.code) for edit in edits):
-        return
-    found = [
-        edit for edit in edits if rule.lines.search(setting_of(edit)) and not edit.code.startswith(("import ", "from "))
-    ]
+        return []
+    found = [edit for edit in edits if rule.lines.search(edit.setting)]
+    if rule.how is How.REPEATS:
+        found = list(filter(_in_loop, found))
     added, removed = [edit for edit in found if edit.added], [edit for edit in found if not edit.added]
     match rule.how:
-        case How.ADDS if len(added) > len(removed):
-            yield from added
-        case How.REMOVES if len(removed) > len(added):
-            yield from removed
-        case How.LOWERS | How.RAISES:
-            for edit in added:
-                changed = [
-                    (old, new)
-                    for old, new in zip(*map(_amounts, (edit.counterpart, edit.code)), strict=False)
-                    if old != new
-                ]
-                if changed and (changed[0][1] < changed[0][0]) == (rule.how is How.LOWERS):
-                    yield edit
+        case How.ADDS | How.REPEATS:
+            return added if len(added) > len(removed) else []
+        case How.REMOVES:
+            return removed if len(removed) > len(added) else []
+        case How.LOWERS:
+            return [edit for edit in added if _growth(edit) <= 1 / FACTOR]
+        case How.RAISES:
+            return [edit for edit in added if _growth(edit) >= FACTOR]
         case How.CHANGES:
-            yield from (edit for edit in found if edit.counterpart or not edit.added)
-        case How.REPEATS if sum(map(_in_loop, added)) > sum(map(_in_loop, removed)):
-            yield from filter(_in_loop, added)
-
-
-def is_way_back(edit: Edit) -> bool:
-    """Whether a line of a migration is in the part that undoes it, which has not run."""
-    marks = (
-        re.search(r"(?i)def (up|down)|\+(?:goose|migrate) (up|down)|exports\.(up|down)", line) for line in edit.above
-    )
-    nearest = next(filter(None, marks), None)
-    return ".down." in edit.path or bool(nearest and nearest[nearest.lastindex or 0].lower() == "down")
-
-
-def setting_of(edit: Edit) -> str:
-    """Return a line with its name, if that is on the line before, as in a container's environment."""
-    return f"{''.join(edit.above[:1]).strip()} {edit.code}" if edit.code.startswith("value:") else edit.code
+            return [edit for edit in found if not edit.refactors and (edit.counterpart or not edit.added)]
 
 
 def _amounts(code: str) -> list[float]:
     amounts = []
     for before, number, factor, after in _AMOUNT.findall(code):
-        unit = (before or after).lower()
+        unit = (before or after).lower() or ("ms" if _IN_MILLISECONDS.search(code) else "")
         scale = next((scale for start, scale in _SCALES.items() if unit.startswith(start)), 1.0)
         amounts.append(float(number.replace("_", "")) * float(factor or 1) * scale)
     return amounts
 
 
+def _growth(edit: Edit) -> float:
+    """Return by what factor the first number that a line changed has grown."""
+    pairs = zip(_amounts(edit.counterpart), _amounts(edit.code), strict=False)
+    return next((new / old if old else FACTOR for old, new in pairs if old != new), 1.0)
+
+
 def _in_loop(edit: Edit) -> bool:
-    if re.search(r"\(.*\) for \w+ in |\.(?:forEach|map)\(.*(?:=>|->).*\(", edit.code):
+    """A loop of retries does not count, since it runs once when all is well."""
+    if re.search(r"\(.*\).* for \w+ in |\.(?:forEach|map)\(.*(?:=>|->).*\(", edit.code):
         return True
-    depth = indent_of(edit.hunk.lines[edit.index][1:])
+    depth = indent_of(edit.text)
     for line in edit.above:
         if line.strip() and indent_of(line) < depth:
             if _LOOP.match(line):
                 return True
             depth = indent_of(line)
     return False
+
+
+def _short_timeouts(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
+    """Return the timeouts that were cut, or that are new and short. If the error says how long one was, it must fit."""
+    stated = re.search(r"(?i)timeout[=: ]+(?:of )?(\d+(?:\.\d+)?)", search.clue.text)
+    for edit in (edit for edit in edits if _TIMEOUT.match(edit.setting)):
+        amounts = [amount for amount in _amounts(edit.code) if amount not in _amounts(edit.counterpart)]
+        # A bare number in the hundreds is of milliseconds.
+        is_short = any(0 < amount <= SHORT_SECONDS or 100 <= amount <= 1000 * SHORT_SECONDS for amount in amounts)
+        unit_slipped = re.search(r"(?i)\bseconds?\b|\* ?1_?000", edit.counterpart) and not re.search(
+            r"(?i)\bseconds?\b|\* ?1_?000|\d{3}", edit.code
+        )
+        is_new = not _amounts(edit.counterpart)
+        if unit_slipped or _growth(edit) <= 1 / FACTOR or (is_new and is_short):
+            scaled = (round(amount * scale, 6) for amount in amounts for scale in (1e-3, 1, 1e3))
+            fits = not (stated and amounts) or float(stated[1]) in scaled
+            share = 1.0 if fits and not search.is_elsewhere(edit) else DOUBTFUL
+            yield Tie(edit, SHORT_TIMEOUT * share, "It shortens a timeout.")
+
+
+def _growing(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
+    """Return the edits that add to a collection which outlives the request, and which nothing empties."""
+    for edit in edits:
+        function, grows = search.function_of(edit), _GROWS.search(edit.code)
+        if not (function and grows) or _GROWS.search(edit.counterpart):
+            continue
+        name, body = grows[1], search.code.lines_of(function)
+        others = "\n".join(line for line in search.code.sources[edit.path] if line not in body)
+        local = re.search(rf"(?<![\w.]){name}\b(?:: [^=\n]+)? :?= (?!append)|\bvar {name}\b", "\n".join(body))
+        declared = re.search(rf"\b{name}\b.*(?:{_COLLECTION})", others)
+        emptying = rf"{name}\.(?:pop|clear|delete|remove|shift|splice)|del(?:ete\(| )[\w.]*{name}|{name}.*max"
+        if declared and not local and not re.search(emptying, "\n".join([others, *body])):
+            yield Tie(edit, KEEPS_GROWING, "It adds to a collection that nothing empties.")
+
+
+def _leaving_early(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
+    for edit in edits:
+        function = search.function_of(edit)
+        if function and not edit.counterpart and re.search(r"\b(?:return|raise|throw|continue)\b", edit.code):
+            lines = search.code.sources[edit.path]
+            before, after = "\n".join(lines[function.first : edit.line]), "\n".join(lines[edit.line : function.last])
+            taken = re.search(r"(?i)conn|acquire|begin|open|query", before) and not _RELEASE.search(before)
+            failed = "err != nil" in "".join(edit.above[:1])  # in which case nothing was taken
+            if taken and _RELEASE.search(after) and "finally" not in after and not failed:
+                yield Tie(edit, SKIPS_A_RELEASE, "It leaves a function before a resource is released.")
+
+
+_FINDERS = {Mechanism.TIMEOUT: _short_timeouts, Mechanism.MEMORY: _growing, Mechanism.CONNECTIONS: _leaving_early}

@@ -7,14 +7,18 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from rootcall.core.diagnosis import Citation, Commit
-from rootcall.core.diffs import Release, Revision
+from rootcall.core.diffs import MOST_SOURCES, Release, Revision
 from rootcall.core.units import shortened
 from rootcall.triage.commit_clues import Clue
 from rootcall.triage.commit_code import Code
+from rootcall.triage.commit_dependencies import by_dependency
 from rootcall.triage.commit_edits import Edit, edits_of
-from rootcall.triage.commit_routes import steps_of
+from rootcall.triage.commit_mechanisms import by_mechanism
+from rootcall.triage.commit_places import by_place
+from rootcall.triage.commit_routes import SHORT_STEP, steps_of
 from rootcall.triage.commit_text import is_code, runs_in_production, word
-from rootcall.triage.commit_ties import Kind, Tie, Ties
+from rootcall.triage.commit_ties import Search, Tie
+from rootcall.triage.commit_words import by_words
 from rootcall.triage.log_errors import cite
 
 NAMED = 0.5  # the least score with which a commit is named
@@ -26,6 +30,8 @@ SHARED_CODE = 0.9  # what is left of a tie to a file outside the component's fol
 HUNK_LINES = 6  # shown on each side of the line in question
 LONGEST_LINE = 200  # characters of a hunk's line, a quote or a subject
 
+_KINDS = (by_place, by_words, by_dependency, by_mechanism)
+"""Ties of one kind say the same thing, so only a commit's strongest of each counts."""
 _SERVICE_FOLDERS = ("services", "apps", "cmd", "svc")
 _ROUTES = re.compile(r"(?i)rout|urls|controller|handler|views|server|(?:^|/)(?:app|main|index|api)\.")
 
@@ -46,28 +52,35 @@ class Ranking:
         self._edits = edits_of(release)
 
     def wanted(self, paths: Sequence[str]) -> list[str]:
-        """Return the deployed files that are worth reading: the traces', the changed ones, and those with routes."""
+        """Return the deployed files that are worth reading: the traces', the changed ones, those with routes and,
+        if they are few, the rest."""
         if not self._edits:
             return []
         code = self._code(paths, {})
         traced = [code.path_of(frame) for clue in self._clues if clue.own for frame in clue.frames]
         changed = [edit.path for edit in self._edits if self._share(edit.path, code.folder)]
-        steps = {word(step).rstrip("s") for clue in self._clues for step in steps_of(clue.endpoint) if len(step) > 3}
-        own = [path for path in paths if path.startswith(code.folder) and runs_in_production(path)] if steps else []
-        routing = [path for path in own if _ROUTES.search(path) or any(step in word(path) for step in steps)]
-        return [path for path in dict.fromkeys([*traced, *changed, *routing]) if path and is_code(path)]
+        steps = {
+            word(step).rstrip("s") for clue in self._clues for step in steps_of(clue.endpoint) if len(step) > SHORT_STEP
+        }
+        own = [path for path in code.paths if path.startswith(code.folder) and is_code(path)]
+        routing = [
+            path for path in own if steps and (_ROUTES.search(path) or any(step in word(path) for step in steps))
+        ]
+        wanted = dict.fromkeys([*traced, *changed, *routing, *(own if len(own) <= MOST_SOURCES else ())])
+        return [path for path in wanted if path and is_code(path)][:MOST_SOURCES]
 
     def scored(self, paths: Sequence[str], sources: Mapping[str, Sequence[str]], evidence: str) -> list[Scored]:
         """Return every commit that anything ties to a clue. `evidence` holds the sources."""
         code = self._code(paths, sources)
-        ties = Ties([edit for edit in self._edits if self._share(edit.path, code.folder)], code)
-        best: dict[Revision, dict[Kind, tuple[Tie, Clue]]] = defaultdict(dict)
+        edits = [edit for edit in self._edits if self._share(edit.path, code.folder)]
+        best: dict[Revision, dict[object, tuple[Tie, Clue]]] = defaultdict(dict)
         for clue in self._clues:
-            for tie in ties.of(clue):
+            search = Search(clue, edits, code)
+            for kind, tie in ((kind, tie) for kind in _KINDS for tie in kind(search)):
                 share = clue.weight * tie.edit.weight * self._share(tie.edit.path, code.folder)
                 tie, kinds = replace(tie, strength=tie.strength * share), best[tie.edit.revision]
-                if tie.kind not in kinds or _order(tie) > _order(kinds[tie.kind][0]):
-                    kinds[tie.kind] = (tie, clue)
+                if kind not in kinds or _order(tie) > _order(kinds[kind][0]):
+                    kinds[kind] = (tie, clue)
         return [self._scored(revision, list(kinds.values()), evidence) for revision, kinds in best.items()]
 
     def _code(self, paths: Sequence[str], sources: Mapping[str, Sequence[str]]) -> Code:

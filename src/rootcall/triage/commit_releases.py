@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import inf
 
+from rootcall.core.changes import ROLLOUT_SECONDS
 from rootcall.core.diagnosis import Change, ChangeKind, Diagnosis, Outcome
 from rootcall.logs.survey import time_of
 from rootcall.triage.changes import TOGETHER_SECONDS
-from rootcall.triage.commit_clues import EARLY_SECONDS, TELLING, Clue, clue_of_fact, clues_in
+from rootcall.triage.commit_clues import EARLY_SECONDS, MINOR, TELLING, Clue, Nature, clue_of_fact, clues_in, weighed
 from rootcall.triage.commit_text import words_in
 from rootcall.triage.findings import is_decisive
 from rootcall.triage.scene import Scene
 
 MOST_RELEASES = 5
+SETTLED_SECONDS = 300.0
 RECENT_SECONDS = 900.0  # a series that moved later than this after a release says less about it
 
 # What is left of a release's clues if…
@@ -44,13 +46,19 @@ def suspect_releases(scene: Scene, diagnosis: Diagnosis, onset: float | None) ->
     releases.sort(key=lambda pair: (pair[0] not in blamed, pair[0] not in trail | near, -pair[1].time))
 
     found: list[SuspectRelease] = []
-    for at, (component, change) in enumerate(releases):
-        if any(key == component and _same_release(change, other) for key, other in releases[:at]):
+    seen: set[Change] = set()
+    for component, latest in releases:
+        if latest in seen:
             continue
         ours = [other for key, other in releases if key == component]
+        reports = [
+            other for other in ours if _same_release(latest, other) and abs(latest.time - other.time) <= ROLLOUT_SECONDS
+        ]
+        seen.update(reports)
         # Sources date one release differently, and its effects may start with the earliest.
-        start = min(other.time for other in ours if _same_release(change, other))
-        whole = [other for other in ours if _same_release(change, other) or _together(change, other)]
+        start = min(other.time for other in reports)
+        change = max(reports, key=lambda one: (bool(one.previous_commit), bool(one.previous_version), bool(one.commit)))
+        whole = [other for other in ours if other in reports or _together(change, other)]
         end = min((other.time for other in ours if other.time > start and other not in whole), default=inf)
         # With no known edge to the trouble, a release counts only if the troubled services' errors name its code.
         linked = not trail or component in trail | (near - apart)
@@ -62,11 +70,22 @@ def suspect_releases(scene: Scene, diagnosis: Diagnosis, onset: float | None) ->
             clues += _from_facts(scene, diagnosis, component, version, late=late)
         if clues:
             weight = _weight(scene, diagnosis, start, onset) * (1.0 if component in blamed or not blamed else ELSEWHERE)
-            clues = [replace(clue, weight=clue.weight * weight) for clue in clues]
+            clues = [replace(clue, weight=clue.weight * weight) for clue in weighed(_less_others(clues, blamed))]
             found.append(SuspectRelease(component, change, clues, component in blamed))
         if len(found) == MOST_RELEASES:
             break
     return found
+
+
+def _less_others(clues: list[Clue], blamed: set[str]) -> list[Clue]:
+    """A failed call says little about the caller's release if the blamed callee logs trouble of its own."""
+    theirs = (clue for clue in clues if not clue.own and clue.nature is not Nature.OUTSIDE and clue.weight > MINOR)
+    if not any(clue.record and clue.record.service in blamed for clue in theirs):
+        return clues
+    return [
+        replace(clue, weight=clue.weight * EXPLAINED) if clue.own and clue.nature is Nature.OUTSIDE else clue
+        for clue in clues
+    ]
 
 
 def _is_release(change: Change) -> bool:
@@ -74,17 +93,20 @@ def _is_release(change: Change) -> bool:
 
 
 def _same_release(one: Change, other: Change) -> bool:
-    return (one.commit, one.version, one.previous_commit, one.previous_version) == (
-        other.commit,
-        other.version,
-        other.previous_commit,
-        other.previous_version,
-    )
+    """Whether two sources tell of one release. One may know only its version, and the other only its commit."""
+    if one.repository and other.repository and one.repository != other.repository:
+        return False
+    if one.commit and other.commit:
+        return one.commit.startswith(other.commit) or other.commit.startswith(one.commit)
+    if one.version and other.version:
+        return one.version.removeprefix("v") == other.version.removeprefix("v")
+    return abs(one.time - other.time) <= SETTLED_SECONDS
 
 
 def _together(one: Change, other: Change) -> bool:
     """Whether two are parts of one release, as a sync of its manifests and the rollout of its image are."""
-    return one.repository != other.repository and abs(one.time - other.time) <= TOGETHER_SECONDS
+    apart = one.repository != other.repository or not (one.commit and other.commit)
+    return apart and abs(one.time - other.time) <= TOGETHER_SECONDS
 
 
 def _clues(scene: Scene, component: str, services: set[str], start: float, end: float) -> list[Clue]:
@@ -112,8 +134,13 @@ def _from_facts(scene: Scene, diagnosis: Diagnosis, component: str, version: str
 
 
 def _weight(scene: Scene, diagnosis: Diagnosis, released: float, onset: float | None) -> float:
-    rivals = (change for change in scene.telemetry.changes if change.kind in (ChangeKind.FLAG, ChangeKind.CONFIG))
-    rival = onset and any(
-        released + EARLY_SECONDS < change.time <= onset + EARLY_SECONDS and not change.commit for change in rivals
-    )
-    return EXPLAINED if rival or diagnosis.cause in _NOT_FROM_CODE else 1.0
+    """A flag or a setting that was changed after the release and before the trouble is the likelier cause. So is any
+    other change, once the release has run well for a while."""
+
+    def is_rival(change: Change, began: float) -> bool:
+        is_setting = change.kind in (ChangeKind.FLAG, ChangeKind.CONFIG) and not change.commit
+        since = released + (EARLY_SECONDS if is_setting else SETTLED_SECONDS)
+        return change.kind is not ChangeKind.RESTART and since < change.time <= began + EARLY_SECONDS
+
+    has_rival = onset and any(is_rival(change, onset) for change in scene.telemetry.changes)
+    return EXPLAINED if has_rival or diagnosis.cause in _NOT_FROM_CODE else 1.0

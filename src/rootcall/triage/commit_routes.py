@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from rootcall.triage.commit_code import Code, Function
 from rootcall.triage.commit_text import code_of, is_code, names_in, stem, word
 
+SHORT_STEP = 3  # characters; a step this short, such as `api` or `v1`, names nothing
+
 _ROUTE = re.compile(
     r"(?i)(?:[@.\[]|^)(?:Http|Map)?(?P<verb>get|post|put|patch|delete|route|request|handle(?:func)?|(?:re_)?path)(?:Mapping)?"
     r"(?:[( ] ?(?:(?:value|path) ?= ?)?r?[\"'`](?:(?P<method>[A-Z]+) )?(?P<path>[^\"'`]*)[\"'`]|(?<=Mapping)$)"
@@ -35,14 +37,15 @@ def route_in(code: str) -> tuple[str, list[str]] | None:
 def ends_with(steps: Sequence[str], route: Sequence[str]) -> bool:
     """Whether a route with some fixed part is the end of an endpoint. What comes before is where it was mounted."""
     pairs = zip(reversed(steps), reversed(route), strict=False)
-    return set(route) > {"*"} & set(route) and len(route) <= len(steps) and all(b in (a, "*") for a, b in pairs)
+    return bool(set(route) - {"*"}) and len(route) <= len(steps) and all(b in (a, "*") for a, b in pairs)
 
 
 def handlers_of(endpoint: str, code: Code) -> list[Function]:
-    """Return the handlers of the routes that fit an endpoint best."""
+    """Return the handlers of the routes that fit an endpoint best or, with no route, those named after it."""
     found = list(_candidates(endpoint, code))
     best = max((fit for fit, _ in found), default=None)
-    return [function for fit, function in found if fit == best]
+    fixed = [word(step) for step in steps_of(endpoint) if len(step) > SHORT_STEP]
+    return [function for fit, function in found if fit == best] or (code.named_like(fixed[-1]) if fixed else [])
 
 
 def _candidates(endpoint: str, code: Code) -> Iterator[tuple[tuple[int, int], Function]]:
@@ -51,7 +54,11 @@ def _candidates(endpoint: str, code: Code) -> Iterator[tuple[tuple[int, int], Fu
         if not is_code(path):
             continue
         # A router is often mounted in another file, under the name that its own file has.
-        prefixes = [[], [stem(path).lower()], *map(steps_of, _PREFIX.findall("\n".join(lines)))]
+        prefixes = [
+            [],
+            *([step] for step in steps if step != "*" and word(step).rstrip("s") in word(stem(path))),
+            *map(steps_of, _PREFIX.findall("\n".join(lines))),
+        ]
         for number, line in enumerate(lines, 1):
             if not (route := route_in(text := code_of(line))) or (method and route[0] not in ("", method)):
                 continue

@@ -4,14 +4,18 @@ import re
 from functools import lru_cache
 from posixpath import basename, splitext
 
+SHORTEST_MESSAGE = 12  # characters
+
 _NEVER_RUNS = re.compile(
-    r"(?i)(?:^|/)(?:tests?|__tests__|__mocks__|spec|e2e|testdata|fixtures|docs?|\.github|\.circleci|\.vscode)/"
+    r"(?i)(?:^|/)(?:tests?|__tests__|__mocks__|spec|e2e|testdata|fixtures|\.github|\.circleci|\.vscode)/"
     r"|(?:^|/)(?:test_[^/]*\.py|conftest\.py|(?:LICENSE|CODEOWNERS|CHANGELOG|README|NOTICE)(?:\.txt)?|Jenkinsfile"
     r"|\.git\w+|\.(?:editorconfig|eslint|prettier|pre-commit|gitlab-ci|golangci)[^/]*"
     r"|(?:requirements[-_](?:dev|test)|(?:dev|test)[-_]requirements)\.txt)$"
     r"|[_.](?:test|spec)\.(?:go|py|rb|[cm]?[jt]sx?)$|(?-i:Tests?\.(?:java|kt|cs))$|\.(?:md|rst|adoc|png|jpg|svg)$"
 )
-_OTHER_ENVIRONMENT = re.compile(r"(?i)(?:^|[/._-])(?:dev|development|staging|local|test|qa|example|sample)(?:[/._-]|$)")
+_OTHER_ENVIRONMENT = re.compile(
+    r"(?i)(?:^|[/._-])(?:docs?|dev|development|staging|local|test|qa|example|sample)(?:[/._-]|$)"
+)
 _CODE = re.compile(r"\.(?:py|java|kt|scala|groovy|go|[cm]?[jt]sx?|rb|cs|php|rs|exs?)$")
 _MANIFEST = re.compile(
     r"(?:^|/)(?:(?:requirements|constraints)[^/]*\.(?:txt|in)|requirements/\w+\.txt|pyproject\.toml|setup\.(?:py|cfg)"
@@ -30,6 +34,8 @@ _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _COMPOUND = re.compile(r"\w+(?:[.-]\w+)+|(?<![\w.])\d{2,}(?![\w.])", re.ASCII)
 _PATH_STEP = re.compile(r"(?=/([A-Za-z][\w-]*/[A-Za-z][\w-]*))")
 _ACCESSOR = re.compile(r"(?:get|set|is)_?([A-Za-z]\w+)")
+_PLACEHOLDER = re.compile(r"%[-+#.\d]*[a-zA-Z]|\$?\{[^}]*\}|\\\w")
+STRING = re.compile(r"\"([^\"]+)\"|'([^']+)'|`([^`]+)`")
 COMMON = frozenset(
     """a an and any append args as assert async at await bool boolean break by case catch class const context continue
     ctx def default defer dict do double elif else end err error errorf except exception export extends f false final
@@ -82,6 +88,16 @@ def squashed(code: str) -> str:
 def only_observes(code: str) -> bool:
     """Whether a line logs or counts. Such a line can show a fault, and seldom makes one."""
     return bool(_OBSERVES.match(code))
+
+
+def strings_in(code: str) -> list[str]:
+    return ["".join(groups) for groups in STRING.findall(code)]
+
+
+def message_in(code: str, text: str) -> bool:
+    """Whether a line of code has a literal phrase that a logged text has too."""
+    pieces = (piece.strip(" :.,") for string in strings_in(code) for piece in _PLACEHOLDER.split(string))
+    return any(len(piece) >= SHORTEST_MESSAGE and " " in piece and piece in text for piece in pieces)
 
 
 def word(text: str) -> str:

@@ -1,0 +1,72 @@
+"""Ties by a dependency that was changed, and that the trace, the error or the failing code has."""
+
+import re
+from collections.abc import Iterator
+from posixpath import basename
+
+from rootcall.triage.commit_clues import NUMBER, Nature
+from rootcall.triage.commit_edits import Edit
+from rootcall.triage.commit_text import is_manifest, names_in, word
+from rootcall.triage.commit_ties import INERT, Search, Tie
+
+RAISED, NAMED, USED, PASSED_THROUGH = 0.72, 0.6, 0.48, 0.15
+MAJOR, PATCH = 1.15, 0.65  # beside a change of the minor version
+
+_PACKAGE = re.compile(r"[A-Za-z][\w-]*")
+_NOT_A_PACKAGE = re.compile(
+    r"versions?|artifactid|groupid|dependency|name|github|com|org|net|golang|implementation|api|require|indirect"
+    r"|resolved|integrity|https|registry|core|java|python|node|nodemodules|lib|src|main|app|mod|client|v\d.*|."
+)
+_VERSION = re.compile(r"(\d+)\.(\d+)")
+_HAVE_THEIR_OWN_VERSION = ("pyproject.toml", "package.json", "setup.py", "setup.cfg")
+
+
+def by_dependency(search: Search) -> Iterator[Tie]:
+    clue = search.clue
+    edits = [edit for edit in search.edits if is_manifest(edit.path)]
+    if not (edits and clue.own and clue.nature in (Nature.BUG, Nature.STRAIN)):
+        return
+    weight = 1.0 if clue.nature is Nature.BUG else INERT
+    uses = [(strength, {word(part) for part in _PACKAGE.findall(text)}, how) for strength, text, how in _uses(search)]
+    for edit in edits:
+        for package in _packages(edit):
+            for strength, parts, how in uses:
+                if word(package) in parts:
+                    yield Tie(
+                        edit, strength * weight * _size(edit), f"It changed the dependency {package}, which {how}."
+                    )
+
+
+def _uses(search: Search) -> Iterator[tuple[float, str, str]]:
+    """Return the texts in which a dependency may be named, each with what that would say."""
+    clue, code, own = search.clue, search.code, {place.frame for place in search.traced}
+    inner = next((at for at, frame in enumerate(clue.frames) if frame in own), len(clue.frames))
+    yield RAISED, " ".join(frame.path for frame in clue.frames[:inner]), "raised the new error"
+    classes = [kind for kind, _ in clue.record.exceptions] if clue.record else []
+    telling = [written for written, says in clue.words.values() if says > NUMBER]
+    yield NAMED, " ".join([*classes, *telling]), "the new error names"
+    for place in search.traced[:1]:
+        used = code.names_at(place) | code.feeding(place)
+        imports = (line for line in code.sources.get(place.path, ()) if re.search(r"\b(?:import|require)\b", line))
+        yield USED, " ".join([*used, *(line for line in imports if names_in(line) & used)]), "the failing code uses"
+    outer = (frame.path for frame in clue.frames[inner:] if frame not in own)
+    yield PASSED_THROUGH, " ".join(outer), "is in the new stack trace"
+
+
+def _packages(edit: Edit) -> list[str]:
+    """Return the names that the dependency on a line may go by in a trace. In XML and lock files they are above it."""
+    text = re.sub(r"\s\S*(?:sha\d+|h1:|https?:).*", "", edit.code)
+    if re.match(r"[\"<]?version\b", text):
+        above = () if basename(edit.path) in _HAVE_THEIR_OWN_VERSION else edit.above[:3]
+        text = " ".join(line for line in above if re.search(r"artifactId|name =|node_modules/|^\S.*:$", line))
+    names = _PACKAGE.findall(text)
+    names += [part for name in names if "-" in name for part in name.split("-") if len(part) > 4]
+    names += [name[2:] for name in names if name.lower().startswith("py")]
+    return [name for name in names if not _NOT_A_PACKAGE.fullmatch(word(name))]
+
+
+def _size(edit: Edit) -> float:
+    ours, theirs = _VERSION.search(edit.code), _VERSION.search(edit.counterpart)
+    if not (ours and theirs):
+        return 1.0
+    return MAJOR if ours[1] != theirs[1] else PATCH if ours[2] == theirs[2] else 1.0

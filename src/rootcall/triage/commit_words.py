@@ -1,0 +1,123 @@
+"""Ties by what an error says: a key, a column, an identifier, an address or a message that an edit has too."""
+
+import re
+from collections.abc import Iterator
+
+from rootcall.logs.records import SERVER_ERROR
+from rootcall.triage.commit_clues import NUMBER, PLAIN, TELLING, Clue, Nature
+from rootcall.triage.commit_edits import Edit
+from rootcall.triage.commit_text import (
+    is_code,
+    is_manifest,
+    is_migration,
+    message_in,
+    only_observes,
+    strings_in,
+    word,
+    words_in,
+)
+from rootcall.triage.commit_ties import DOUBTFUL, INERT, Search, Tie
+
+MIGRATION = 0.85
+NEW_ADDRESS = 0.8
+RAISES_THE_MESSAGE = 0.75
+NEIGHBOURS = 0.9  # what is left for another service's error
+ANOTHER_USE = 0.55  # and for a word that was only used once more, or once less, away from the trace
+
+_RAISES = re.compile(r"\b(?:raise|throw|panic|orElseThrow|Errorf|errors\.(?:New|Wrap\w*)|reject|abort|Fatal\w*)\b")
+_HANDLES = re.compile(r"\b(?:except|catch|rescue|err != nil)\b")
+_ADDRESSES = re.compile(
+    r"(?i)ur[il]|host|addr|port\b|port[A-Z_]|endpoint|dsn|://|server|broker|listen|expose|path|dir|user|bucket|queue|topic"
+    r"|region|database|db_?name|[\"'`]/"
+)
+
+
+def by_words(search: Search) -> Iterator[Tie]:
+    if search.clue.nature is Nature.OUTSIDE:
+        yield from _by_address(search)
+        return
+    edits = [edit for edit in search.edits if not (only_observes(edit.code) or is_manifest(edit.path))]
+    for key in search.clue.words:
+        yield from _by_word(search, key, [edit for edit in edits if key in edit.words or key == word(edit.defines)])
+    if search.clue.own and search.clue.nature is not Nature.REQUESTS:
+        yield from _by_message(search)
+
+
+def _by_word(search: Search, key: str, holders: list[Edit]) -> Iterator[Tie]:
+    """Return a tie for each edit that brought, took away or set a word. One that many commits have says less."""
+    clue, (written, says) = search.clue, search.clue.words[key]
+    rarity = len({edit.revision for edit in holders} or [key]) ** -0.25
+    sides = {(edit.revision, edit.added) for edit in holders if key in edit.words}
+    vague = clue.nature is Nature.STRAIN or clue.status >= SERVER_ERROR
+    for edit in holders:
+        verb = "changed" if key not in edit.words else "added" if edit.added else "removed"
+        strength, did = says * rarity, f"It {verb}"
+        if is_migration(edit.path) and says > PLAIN:
+            strength = strength * INERT if _supplies(edit, clue) else MIGRATION * says / TELLING
+            did = "Its migration changes"
+        elif key in edit.words and (edit.revision, not edit.added) in sides:
+            strength *= INERT  # it was only moved
+        elif not clue.own:
+            strength *= NEIGHBOURS * (1.0 if edit.counterpart or not edit.added else DOUBTFUL)
+        elif search.traced and search.function_of(edit):
+            strength *= _worth_in_a_function(search, edit, key)
+        yield Tie(edit, strength * (DOUBTFUL if vague else 1.0), f"{did} “{written}”, which the new error names.")
+
+
+def _worth_in_a_function(search: Search, edit: Edit, key: str) -> float:
+    """A trace already shows where a name is used. What matters elsewhere is where it was provided."""
+    provides = key in words_in(" ".join([*strings_in(edit.code), edit.defines])) or edit.begins_function
+    if edit.refactors and not provides:
+        return INERT
+    if not edit.added and provides:
+        return 1.0
+    if key not in edit.words or search.is_elsewhere(edit):
+        return ANOTHER_USE
+    return INERT if any(key == word(place.frame.function) for place in search.traced) else 1.0
+
+
+def _supplies(edit: Edit, clue: Clue) -> bool:
+    """Whether a migration creates what the error finds missing. It has then not run, and the code came too early."""
+    missing = re.search(r"(?i)does ?n.t exist|no such|unknown column|not found", clue.text)
+    return bool(
+        missing and re.search(r"(?i)\b(?:add|create)", edit.code) and not re.search("(?i)rename|drop", edit.code)
+    )
+
+
+def _by_address(search: Search) -> Iterator[Tie]:
+    """A call that fails is the caller's fault only if it now goes elsewhere, or the callee's if that has moved."""
+    clue = search.clue
+    edits = [edit for edit in search.edits if edit.added == clue.own and not only_observes(edit.code)]
+    opposite = frozenset[str]().union(*(edit.words for edit in search.edits if edit.added != clue.own))
+    for edit in (edit for edit in edits if _ADDRESSES.search(edit.setting)):
+        for key in sorted(clue.words.keys() & edit.words & words_in(_value_of(edit)) - opposite):
+            written, says = clue.words[key]
+            if says >= NUMBER and (edit.counterpart or not _was_there(search, key)):
+                did = "brought in" if edit.added else "took away"
+                reason = f"It {did} “{written}”, which the failing call names."
+                yield Tie(edit, NEW_ADDRESS * (1.0 if edit.counterpart else DOUBTFUL), reason)
+
+
+def _was_there(search: Search, key: str) -> bool:
+    """Whether a word is on any line, among those that were read, that the release did not add."""
+    added = {edit.text for edit in search.edits if edit.added}
+    context = (line[1:] for hunk in {edit.hunk for edit in search.edits} for line in hunk.lines if line[0] == " ")
+    lines = (*context, *(line for source in search.code.sources.values() for line in source))
+    return any(line not in added and key in words_in(line) for line in lines)
+
+
+def _value_of(edit: Edit) -> str:
+    """Return the parts of a line that could be an address: in code its strings and numbers, elsewhere its value."""
+    if is_code(edit.path):
+        return " ".join([*strings_in(edit.code), *re.findall(r"(?<![\w.])\d+", edit.code)])
+    return re.split(r"[:=]", edit.code, maxsplit=1)[-1]
+
+
+def _by_message(search: Search) -> Iterator[Tie]:
+    """A commit that adds a refusal causes its error. One that words, logs or wraps an error does not."""
+    text = search.clue.text
+    for edit in search.edits:
+        if edit.added and not edit.refactors and message_in(edit.code, text) and not message_in(edit.counterpart, text):
+            raises = _RAISES.search(" ".join([edit.code, *edit.above[:1]])) and not _RAISES.search(edit.counterpart)
+            causes = raises and not _HANDLES.search(" ".join(edit.above[:2]))
+            yield Tie(edit, RAISES_THE_MESSAGE if causes else PLAIN, "It added the message of the new error.")

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Sequence
-from urllib.parse import quote
 
 from rootcall.core.diagnosis import Commit, Fact
 from rootcall.core.report import Report
@@ -38,7 +37,7 @@ def markdown(report: Report) -> str:
             f"**{escaped(fault.title)}.** {escaped(fault.text)}",
             _facts(fault.facts, report),
         ]
-    blocks += commit_blocks(report.diagnosis.commits)
+    blocks += _commits(report.diagnosis.commits)
     blocks += _sections(wording.remedy_sections(report))
     if report.escalation and report.escalation.patch:
         blocks.append(_fenced(report.escalation.patch, "yaml"))
@@ -53,12 +52,11 @@ def markdown(report: Report) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def commit_blocks(commits: Sequence[Commit]) -> list[str]:
+def _commits(commits: Sequence[Commit]) -> list[str]:
     blocks = [f"## {wording.commits_heading(commits)}"] if commits else []
     for commit in commits:
-        is_link = commit.url and re.match("https?://", commit.url)
-        link = f" [Open it]({quote(commit.url or '', safe=':/%')})" if is_link else ""
-        blocks.append(f"**{escaped(wording.commit_title(commit))}.** {escaped(wording.fact_line(commit.fact))}{link}")
+        reason = _item(wording.linked(wording.fact_line(commit.fact), commit.url))
+        blocks.append(f"**{escaped(wording.commit_title(commit))}.** {reason}")
         blocks += [_fenced(wording.commit_diff(commit), "diff")] if commit.hunk else []
     return blocks
 

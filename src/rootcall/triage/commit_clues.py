@@ -152,7 +152,7 @@ def clues_in(
 
 
 def weighed(clues: Sequence[Clue]) -> list[Clue]:
-    """Return the weightiest clues, less what each owes to another: an outage makes requests slow and makes them fail."""
+    """Return the weightiest clues, less what each owes to another: an outage slows requests and fails them."""
     firm = [clue for clue in clues if clue.own and clue.weight > MINOR and clue.record and not _is_bare(clue.record)]
     outages = [clue for clue in firm if clue.nature is Nature.OUTSIDE]
     explained = any(clue.nature is Nature.BUG and clue.frames for clue in firm)

@@ -288,7 +288,12 @@ def _mark_extractions(blocks: Sequence[_Block]) -> None:
             head = edit if edit.begins_function and not edit.counterpart else head
             if head and (origin := removed.get(body(edit))):
                 call = f"{defined_in(head.code)}("
-                for other in (edit, origin[0], *(other for other in origin[1].added.values() if call in other.code)):
+                for other in (
+                    head,
+                    edit,
+                    origin[0],
+                    *(other for other in origin[1].added.values() if call in other.code),
+                ):
                     other.refactors = True
 
 

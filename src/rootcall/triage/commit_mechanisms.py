@@ -71,10 +71,11 @@ _AMOUNT = re.compile(
 _SCALES = {"ms": 1e-3, "milli": 1e-3, "micro": 1e-6, "min": 60.0, "hour": 3600.0, "g": 1024.0}
 _IN_MILLISECONDS = re.compile(r"(?i:[_.-]ms|millis\w*)\W* ?[:=]|[a-z]Ms\b")
 _TIMEOUT = re.compile(
-    r"(?i)^(?!.*(?:idle|shutdown|grace|session|health|probe|keep.?alive|set_?timeout\())(?=.*(?:timeout|deadline))"
+    r"(?i)^(?!.*(?:idle|shutdown|grace|session|health|probe|keep.?alive|^set_?timeout\())(?=.*(?:timeout|deadline))"
 )
 _GROWS = re.compile(
-    r"(\w+)(?:\.(?:append|push|add|put\w*|set|setdefault|extend|Store|computeIfAbsent)\(|\[.+\] ?= |\[.+\]\.\w+\(| = append\()"
+    r"(\w+)(?:(?:\[.+\])?\.(?:append|push|add|put\w*|set|setdefault|extend|Store|computeIfAbsent)\("
+    r"|\[.+\] ?= | = append\()"
 )
 _COLLECTION = r"\{\}|\[\]|map\[|\b(?:\w*dict|list|set|deque)\(|Map\b|new \w*(?:Set|List|Array|Queue)"
 _RELEASE = re.compile(r"(?i)\.(?:close|release|putconn|rollback|commit)\(")

@@ -76,7 +76,7 @@ class Ranking:
         best: dict[Revision, dict[object, tuple[Tie, Clue]]] = defaultdict(dict)
         for clue in self._clues:
             search = Search(clue, edits, code)
-            for kind, tie in ((kind, tie) for kind in _KINDS for tie in kind(search)):
+            for kind, tie in ((find, tie) for find in _KINDS for tie in find(search)):
                 share = clue.weight * tie.edit.weight * self._share(tie.edit.path, code.folder)
                 tie, kinds = replace(tie, strength=tie.strength * share), best[tie.edit.revision]
                 if kind not in kinds or _order(tie) > _order(kinds[kind][0]):

@@ -22,6 +22,7 @@ MIGRATION = 0.85
 NEW_ADDRESS = 0.8
 RAISES_THE_MESSAGE = 0.75
 NEIGHBOURS = 0.9  # what is left for another service's error
+MOVED = 0.2  # for a word that was only moved, or that a rename brought
 ANOTHER_USE = 0.55  # and for a word that was only used once more, or once less, away from the trace
 
 _RAISES = re.compile(r"\b(?:raise|throw|panic|orElseThrow|Errorf|errors\.(?:New|Wrap\w*)|reject|abort|Fatal\w*)\b")
@@ -56,7 +57,7 @@ def _by_word(search: Search, key: str, holders: list[Edit]) -> Iterator[Tie]:
             strength = strength * INERT if _supplies(edit, clue) else MIGRATION * says / TELLING
             did = "Its migration changes"
         elif key in edit.words and (edit.revision, not edit.added) in sides:
-            strength *= INERT  # it was only moved
+            strength *= MOVED
         elif not clue.own:
             strength *= NEIGHBOURS * (1.0 if edit.counterpart or not edit.added else DOUBTFUL)
         elif search.traced and search.function_of(edit):
@@ -67,8 +68,8 @@ def _by_word(search: Search, key: str, holders: list[Edit]) -> Iterator[Tie]:
 def _worth_in_a_function(search: Search, edit: Edit, key: str) -> float:
     """A trace already shows where a name is used. What matters elsewhere is where it was provided."""
     provides = key in words_in(" ".join([*strings_in(edit.code), edit.defines])) or edit.begins_function
-    if edit.refactors and not provides:
-        return INERT
+    if edit.refactors and (edit.added or not provides):
+        return MOVED
     if not edit.added and provides:
         return 1.0
     if key not in edit.words or search.is_elsewhere(edit):

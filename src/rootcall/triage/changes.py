@@ -77,7 +77,8 @@ def _evidence(change: Change) -> set[str]:
 
 def _names_release(change: Change, reports: Reports) -> bool:
     return any(
-        same_version(change.version, report.version) or _same_commit(change.commit, report.commit) for report in reports
+        _same_version(change.version, report.version) or _same_commit(change.commit, report.commit)
+        for report in reports
     )
 
 
@@ -93,12 +94,12 @@ def _contradicts(first: Change, second: Change) -> bool:
 
 def _follows(later: Change, earlier: Change) -> bool:
     version, commit = later.previous_version, later.previous_commit
-    return (same_version(version, earlier.version) and not same_version(version, later.version)) or (
+    return (_same_version(version, earlier.version) and not _same_version(version, later.version)) or (
         _same_commit(commit, earlier.commit) and not _same_commit(commit, later.commit)
     )
 
 
-def same_version(first: str | None, second: str | None) -> bool:
+def _same_version(first: str | None, second: str | None) -> bool:
     """Whether both name one version, as `v1.5.0` and `1.5.0` do, or a commit's id and the start of it."""
     if not (first and second):
         return False

@@ -159,9 +159,9 @@ def _rollouts_and_scaling(cluster: Cluster, workload: Resource) -> Iterator[Edit
 def _helm_upgrades(cluster: Cluster) -> Iterator[Sync]:
     """Helm keeps each revision in a Secret, of which only the name is read. It marks what it installs."""
     secrets: dict[tuple[str, str], dict[int, Resource]] = defaultdict(dict)
-    for secret in cluster.anywhere("Secret"):
-        if found := _HELM_SECRET.fullmatch(secret.name):
-            secrets[secret.namespace, found[1]][int(found[2])] = secret
+    for kept in cluster.anywhere("Secret"):
+        if found := _HELM_SECRET.fullmatch(kept.name):
+            secrets[kept.namespace, found[1]][int(found[2])] = kept
     releases: dict[tuple[str, str], list[Resource]] = defaultdict(list)
     for workload in cluster.workloads:
         if name := workload.annotation("meta.helm.sh/release-name"):

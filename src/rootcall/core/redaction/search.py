@@ -1,0 +1,96 @@
+"""Finds every secret in a text, also behind escapes, and costs little on the many lines that hold none."""
+
+import html
+import re
+import string
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import reduce
+from operator import or_
+
+from rootcall.core.redaction.names import looks_generated
+from rootcall.core.redaction.pairs import Place
+from rootcall.core.redaction.shapes import RULES
+
+MOST_ENCODINGS = 3  # as in JSON in a JSON log line that Docker wrapped in JSON
+_KEY_LINE_WIDTH = 64  # characters of base64 in a line of PEM
+_MOST_WORDS, _LONGEST_WORD = 2**16, 100  # that are remembered
+
+_KEPT = string.ascii_letters + "_-.@$"
+_AS_WORDS = bytes(ord(chr(code).lower()) if chr(code) in _KEPT else ord(" ") for code in range(256))
+_ESCAPE = re.compile(r"""\\(?:u00|x)([0-7][0-9a-fA-F])|%([0-7][0-9a-fA-F])|\\(["'\\/nrt])|&(?:quot|amp|lt|gt|#3[49]);""")
+_CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
+_KEY_LINE = re.compile(r"(?m)(?<![^\s])(?:[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{70})$")
+
+
+def words_of(text: str) -> list[bytes]:
+    """Return a text's runs of letters and `_-.@$`, in lower case. Without digits, a log has few distinct ones."""
+    return text.encode().translate(_AS_WORDS).split()
+
+
+class _RulesByWord(dict[bytes, int]):
+    """For each word, the rules that it hints at, as bits. One look-up a word stands in for a search for each hint."""
+
+    def __init__(self) -> None:
+        self._hints = [re.compile(rule.hint.encode()) for rule in RULES]
+        self._any = re.compile(b"|".join(hint.pattern for hint in self._hints))
+
+    def __missing__(self, word: bytes) -> int:
+        hints = self._hints if len(word) > _LONGEST_WORD or self._any.search(word) else ()
+        rules = sum(1 << number for number, hint in enumerate(hints) if hint.search(word))
+        if len(self) >= _MOST_WORDS:
+            self.clear()
+        if len(word) <= _LONGEST_WORD:
+            self[word] = rules
+        return rules
+
+
+_rules_of = _RulesByWord().__getitem__
+
+
+def may_hold_secret(text: str) -> bool:
+    return (
+        any(map(_rules_of, words_of(text)))
+        or "%40" in text
+        or (len(text) >= _KEY_LINE_WIDTH and _KEY_LINE.search(text, len(text) - 70) is not None)
+    )
+
+
+def secrets_in(text: str) -> list[Place]:
+    """Return the places in order. Those that overlap are joined."""
+    joined: list[Place] = []
+    for start, end in sorted(_found(text, MOST_ENCODINGS)):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        elif end > start:
+            joined.append((start, end))
+    return joined
+
+
+def _found(text: str, encodings: int) -> Iterator[Place]:
+    rules = reduce(or_, map(_rules_of, words_of(text)), 0)
+    while rules:
+        number = rules.bit_length() - 1
+        rules ^= 1 << number
+        yield from RULES[number].find(text)
+    # A search or a sample can part a key's lines from the one that says what they are.
+    for line in _KEY_LINE.finditer(text, 0 if "\n" in text else max(len(text) - 70, 0)):
+        if looks_generated(line[0]) and not (line[0].islower() or line[0].isupper()):
+            yield line.span()
+    if encodings and ("\\" in text or "%" in text or "&" in text) and _ESCAPE.search(text):
+        yield from _behind_escapes(text, encodings - 1)
+
+
+def _behind_escapes(text: str, encodings: int) -> Iterator[Place]:
+    """Decode one layer of escapes, search that, and yield the places in the text as it was."""
+    after, saved = [0], [0]  # where each escape ends once decoded, and how much shorter the text is by then
+
+    def decode(escape: re.Match[str]) -> str:
+        saved.append(saved[-1] + len(escape[0]) - 1)
+        after.append(escape.end() - saved[-1])
+        if code := escape[1] or escape[2]:
+            return chr(int(code, 16))
+        return _CONTROLS.get(escape[3], escape[3]) if escape[3] else html.unescape(escape[0])
+
+    for start, end in _found(_ESCAPE.sub(decode, text), encodings):
+        yield start + saved[bisect_right(after, start) - 1], end + saved[bisect_right(after, end) - 1]

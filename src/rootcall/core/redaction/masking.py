@@ -19,7 +19,7 @@ LONGEST_SECRET = 120  # lines; a private key of 8,192 bits has 100
 _PLACEHOLDER = re.compile(r"(\[redacted:[0-9a-f]{8}\])")
 _ALREADY = re.compile(r"(?:\[redacted:[0-9a-f]{8}\]\s*)*(?:\[?redacted(?::[0-9a-f]{0,8})?\]?|\[[a-z]{0,7})?…?")
 # A line after which the secret is still to come.
-_LEADS_ON = re.compile(r"""-----BEGIN|\bkind"?: "?Secret|\bname"?: "?[\w.-]+"?,?$|:(?: [|>][+-]?)?$|--[\w-]+"?,?$""")
+_LEADS_ON = re.compile(r"""-----BEGIN|\bkind"?: "?Secret|\bname"?(?:: |=)"?[\w.-]+"?,?$|:(?: [|>][+-]?)?$|--[\w-]+"?,?$""")
 _NAMED_BY = {
     "value": ("name", "key"),
     "Value": ("Name", "Key"),

@@ -27,7 +27,7 @@ _SUFFIX = (
 )
 ENDING = (
     r"(?:pass(?:w(?:or)?d|phrase|code)?|pwd?|secret|token|key|cred(?:ential)?|auth(?:orization)?|cookie|jwt|bearer|"
-    r"sess(?:ion)?(?:[_.-]?id)?|sid|sig(?:nature)?|salt|pepper|hmac|psk|pat|otp|pin|cv[vc]|code|dockerconfigjson)s?"
+    r"sess(?:ion)?(?:[_.-]?id)?|sid|sig(?:nature)?|salt|pepper|hmac|psk|pat|otp|pin|code|dockerconfigjson)s?"
     rf"(?:[_.-]?(?:{_SUFFIX})){{0,2}}"
 )
 """How every such name ends, in lower case and less any number. It finds candidates for `kind_of`."""
@@ -41,12 +41,13 @@ _NOT_KEYS = (
     "lock|message|record|topology|label|issue|project|unique|lookup|kms|redis|job|task|storage|file|metric|flag"
 )
 _NOT_TOKENS = "next|page|paging|pagination|continuation|continue|sync|resume|cancell?ation|unexpected|fencing|forward"
+_NOT_PASSWORDS = "proxy|fastcgi|uwsgi|grpc|tests?|checks?|first|second|last|single|render|gc"
 # The first that matches the end of a name decides. A name's words are in lower case, with one space before each.
 _KINDS: tuple[tuple[Kind | None, str], ...] = (
-    (None, rf" (?:{_NOT_TOKENS}) ?token| (?:{_NOT_KEYS}) ?keys?| (?:proxy|fastcgi|uwsgi|grpc) pass|pull ?secrets?"),
+    (None, rf" (?:{_NOT_TOKENS}) ?token| (?:{_NOT_KEYS}) ?keys?| (?:{_NOT_PASSWORDS}) pass|pull ?secrets?"),
     (None, r" existing secret| (?:has|is|use|no|need|needs|require|requires|ask)(?: [a-z]+)? (?:password|token|auth)"),
-    (Kind.PASSWORD, r"pass(?:w(?:or)?d|phrase|code)s?|(?:require|store|key|db|ssh|[a-z] )pass| pw|[a-z] pin| cv[vc]"),
-    (Kind.PASSWORD, r" masterauth| otp"),
+    (Kind.PASSWORD, r"pass(?:w(?:or)?d|phrase|code)s?|(?:require|store|key|db|ssh|[a-z] )pass| pw|[a-z] pin| otp"),
+    (Kind.PASSWORD, r" masterauth"),
     (Kind.AUTHORIZATION, r"authorization"),
     (Kind.COOKIE, r"cookies?"),
     (Kind.SECRET, r"^ (?:tls )?secrets?"),
@@ -64,10 +65,11 @@ _STATES = """
     enabled disabled unknown incorrect wrong mismatch malformed unauthorized unauthenticated forbidden timeout refused
     changed unchanged updated rotated renewed renewable refreshed accepted rejected provided bearer basic string
     not is was has must cannot can't could should may too does did unable eof http https rpc tls ssl jwt rbac n/a
+    nxdomain servfail formerr unavailable internal aborted cancelled canceled unimplemented noauth wrongpass errno
 """
 STATES = frozenset(_STATES.split())
 _STAND_IN = re.compile(
-    r"[*x•#.…-]{3,}|\W{1,2}|\$\d{1,3}|%s|\$\{[\w.]+\}?|\$\([\w.]+\)?|\$[A-Z]+(?:_[A-Z]+)*|\{\{.*|<[a-zA-Z_ -]+>?"
+    r"[*x•#.…-]{3,}|\W{1,2}|\$?\d{1,3}|0\.\d+|%s|\$\{[\w.]+\}?|\$\([\w.]+\)?|\$[A-Z]+(?:_[A-Z]+)*|\{\{.*|<[a-zA-Z_ -]+>?"
 )
 _MEASURE = r"\d{1,5}(?:\.\d+)?(?:[nuµm]?s|[mhd%]|[KMG]i?B?)?"
 _PATH = r"(?:~|\.\.?)?(?:/[a-z_.][\w.-]*)+/?"
@@ -76,7 +78,9 @@ _TERM = r"[a-z]{1,20}+(?:[A-Z][a-z]{2,20}+)*+|[A-Z]{0,5}(?:[A-Z][a-z]{1,20}+)(?:
 _JARGON = r"(?i:k8s|oauth2|x509|ec2|s3|v\d|sha\d+|base64|utf8|http2|[ehr]s256)"
 _PART = rf"(?>(?:{_JARGON}|{_TERM}|\d{{1,6}})(?![^\W_]))"
 _WORDS = re.compile(
-    rf"{_PART}(?:[ _./:-]{{1,2}}{_PART})*+|[A-Z]+(?:[_-](?:[A-Z]+|\d+))+|E[A-Z]{{4,12}}|\d[\d.:T-]+Z?|https?://.*"
+    rf"{_PART}(?:[ _./:-]{{1,2}}{_PART})*+|[A-Z]+(?:[_-](?:[A-Z]+|\d+))+|E[A-Z]{{4,12}}|https?://.*"
+    r"|\d+[.:-][\d.:T+-]+Z?|v?\d+\.\d+[\w.+-]{0,20}"  # a time, an address, a version
+    r"|[a-z]+(?:-[a-z]+)*(?:-[bcdfghj-np-tv-xz24-9]{5,10}){1,2}"  # a pod
 )
 _SECRET_OBJECT = re.compile(
     r"[a-z][a-z\d-]*/[a-z][a-z\d./-]*|[a-z][a-z\d-]*-(?:creds|credentials|tls|certs?|secrets?|token|auth)(?:-\w{5,10})?"

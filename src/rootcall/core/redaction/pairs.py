@@ -31,6 +31,7 @@ _LINK = re.compile(
       (?P<neighbour> ["']?,?\s{{0,80}}(?<=[\s,]){_VALUE_FIELD}(?:\{{\s{{0,80}}{_VALUE_FIELD})? | </name>\s{{0,80}}<value> )
     | (?P<assigned>  ["'`]?[\])]?[ \t]{{0,40}}(?:=>|:=|=(?![=~])|->[ ])(?:(?<=[ ].)[ \t]{{1,40}}|(?<=[>:].)[ ]|(?<=>)[ ])?
                    | ["'][ ]?:\s{{0,80}}+(?:\{{\s{{0,80}}{_VALUE_FIELD})?(?![a-z]+[ :]) )
+    | (?P<field>     "\r?\n\r?\n )
     | (?P<block>     :[ ]?(?:[|>][+-]?)?\r?\n )
     | (?P<colon>     (?:[ ](?:provided|supplied|used|is|was|for[ ][\w@.'"-]{{1,40}}))?[ ]{{0,40}}:[ \t]{{1,80}} )
     | (?P<tight>     :(?!:) )
@@ -67,7 +68,8 @@ _OWN_SCHEME = re.compile(r"[A-Za-z][\w-]{1,30} (?=[\w+/=.~-]{8})")
 _FIELDS = re.compile(r"""(?:[\w.-]{1,80}=(?:"[^"\s]*+"|[^\s"',;\\]*+)(?:[,;] ?(?=[\w.-]{1,80}=))?)++""")
 _STARTS_LINE = re.compile(r"(?:^|\n)(?P<indent>[ \t]*(?:- )?)(?:export |ENV |ARG )?\Z")
 _MORE_WORDS = re.compile(r":? [a-z]+(?![\w=:])")
-_CODE = re.compile(r"[a-z_][\w.]*[(\[]")
+_CODE = re.compile(r"[A-Za-z_][A-Za-z_.]{2,}[(\[]")
+_PORT = re.compile(r"\d{2,5}(?:/|$)")
 _INDENTED = re.compile(r"(?P<indent>[ \t]+)(?P<text>[^\n]*)\n?")
 _YAML_KEY = re.compile(r"(?:- )?[\w.\"-]{1,80}:(?:\s|$)")
 _LOGIN = re.compile(r"\blogin \S+ \Z")
@@ -191,15 +193,16 @@ class _Pair:
         """Return whether the word is the name's value, and not the rest of a sentence."""
         text = self._text
         ends_line = text[end : end + 1] in ("", "\n", "\r")
-        if self._form in ("assigned", "neighbour"):
+        if self._form in ("assigned", "neighbour", "field"):
             return not (self._link == " = " and _CODE.match(word))
         if self._is_flag:
             return not word.startswith("-") and (kind is not Kind.SECRET or not reads_as_words(word))
         if self._form == "listed":
             return False
-        if self._form == "tight":  # Go prints a struct so, but recording rules and ARNs are named so too
-            is_path = self._before.endswith(":") or ":" in word
-            return kind is Kind.PASSWORD or not (is_path or reads_as_words(word))
+        if self._form == "tight":  # Go prints a struct so, but images, hosts and recording rules are named so too
+            if self._before.endswith(("/", ":")) or _PORT.match(word):
+                return False
+            return kind is Kind.PASSWORD or (kind is not Kind.DOUBTFUL and not reads_as_words(word))
         if self._form == "spaced":
             is_setting = (own_line and ends_line and not self._name.isalpha()) or self._name.startswith("require")
             if is_setting or _LOGIN.search(self._before):
@@ -210,7 +213,8 @@ class _Pair:
                 return len(word) > 5 and "(" not in word
             return _is_token(word) or (kind is Kind.TOKEN and len(word) > 7 and word.isalnum())
         if not reads_as_words(word):
-            return not _CODE.match(word) and not (len(word) < 6 and _MORE_WORDS.match(text, end))
+            may_be_subject = len(word) < (16 if kind is Kind.DOUBTFUL else 6)  # `auth: p99 latency rose`
+            return not _CODE.match(word) and not (may_be_subject and _MORE_WORDS.match(text, end))
         is_sentence = word.lower() in STATES or text[end - 1] == ":" or "://" in word
         if kind is Kind.PASSWORD:
             return not is_sentence and (own_line or not (_MORE_WORDS.match(text, end) or text.startswith(' "', end)))

@@ -49,6 +49,11 @@ def _is_password(value: str) -> bool:
     return is_secret(Kind.PASSWORD, value)
 
 
+def _is_not_name(value: str) -> bool:
+    """`sk-learn-7d9f8b6c5-x2x4z` is a pod."""
+    return max(map(len, re.split("[_.-]", value))) > 15 or not (value.islower() or reads_as_words(value))
+
+
 def _is_not_words(value: str) -> bool:
     return not reads_as_words(value.rstrip("."))
 
@@ -132,7 +137,7 @@ _PREFIXES = (
     *("whsec_", "hv[sbr]\\.", "npm_", "pypi-", "hf_", "gsk_", "dckr_pat_", "shp(?:at|ss|ca)_", "lin_api_", "ntn_"),
     *("sntry[su]_", "NRAK-", "PMAK-", "GOCSPX-", "AGE-SECRET-KEY-", "SG\\.", "AIza", "ATATT"),
 )
-_HOST = r"[\w.\[-]"
+_HOST = r"(?!sha\d+:)[\w.\[-]"  # and no image's digest
 
 RULES = (
     Rule(rf"{ENDING}(?:[_.-]?v)?[_.-]*$", named_secrets),
@@ -143,7 +148,7 @@ RULES = (
     # Tokens
     Rule(
         rf"(?:^|[_.@-])(?:{'|'.join(_PREFIXES).lower()})",
-        _matching(rf"(?<![A-Za-z0-9])(?:{'|'.join(_PREFIXES)})[\w-]{{16,}}(?:\.[\w-]{{16,}})*", _is_not_words),
+        _matching(rf"(?<![A-Za-z0-9])(?:{'|'.join(_PREFIXES)})[\w-]{{16,}}(?:\.[\w-]{{16,}})*", _is_not_name),
     ),
     Rule("^(?:ya|do[opr]_v|dapi.*)$", _matching(r"\b(?:ya29\.|do[opr]_v1_|dapi(?=[0-9a-f]{32}))[\w.-]{16,}")),
     Rule("xox|xapp-", _matching(r"\b(?:xox[abceprs]|xapp)-[\w-]{10,}")),

@@ -119,6 +119,27 @@ def test_with_no_token_one_is_made_and_its_link_signs_a_browser_in(served, shop,
     server.get("cases", token=None, code=401)
 
 
+def test_signing_out_ends_that_session_on_every_server_and_after_a_restart(served, database_url):
+    first, second = served({}, "--no-worker"), served({}, "--no-worker")
+
+    def signed_in():
+        cookie = first.client.post("/login", data={"token": TOKEN}).headers["set-cookie"].partition(";")[0]
+        first.client.cookies.clear()
+        return {"token": None, "headers": {"Cookie": cookie}}
+
+    copied, other = signed_in(), signed_in()
+    csrf = re.search(r'name="csrf" content="(\w+)"', second.request("GET", "/", code=200, **copied).text)[1]
+    first.request("POST", "/logout", data={"csrf": "wrong"}, code=403, **copied)
+    second.get("me", **copied)
+    first.request("POST", "/logout", data={"csrf": csrf}, code=303, **copied)
+    first.kill()
+    first.start()
+    for server in (first, second):
+        server.get("me", code=401, **copied)
+        server.get("me", **other)
+    assert [entry["who"] for entry in second.get("audit?action=access.signed_out")["items"]] == ["admin"]
+
+
 @pytest.mark.parametrize(("trusted", "known"), [("127.0.0.1", True), ("10.0.0.0/8", False)])
 def test_a_proxys_word_counts_only_from_its_address(served, trusted, known):
     groups = {"sre": {"role": "approver", "namespaces": "shop"}, "staff": {"role": "viewer"}}

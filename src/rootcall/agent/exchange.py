@@ -7,6 +7,7 @@ from typing import Protocol
 
 from rootcall.agent.messages import Message
 from rootcall.agent.models import ModelChoice, ModelError, Price, Reply, Request, TooLongError
+from rootcall.core.text import without_tags
 
 _TOO_LONG = re.compile(r"(?i)too long|too large|context.{0,20}(length|size|window)|maximum context|too many tokens")
 _OUT_OF_CREDIT = re.compile(r"insufficient_quota|spend_limit|credit balance")
@@ -65,4 +66,4 @@ def cost_at(price: Price, read: int, cached: int, written: int) -> float:
 def _gist(body: object) -> str:
     while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
         body = inner
-    return " ".join(re.sub(r"<[^>]*>", " ", str(body)[:4000]).split()[:40])
+    return " ".join(without_tags(str(body)).split()[:40])

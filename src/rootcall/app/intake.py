@@ -16,7 +16,7 @@ from rootcall.cases.desk import Case, Desk
 from rootcall.core.errors import InputError
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.terms import Terms
-from rootcall.core.text import decoded, parsed_json
+from rootcall.core.text import decoded, parsed_json, single_line
 from rootcall.core.times import MINUTE, Window, iso, parse_time
 from rootcall.core.units import shortened
 from rootcall.plugin.files import read_file
@@ -143,8 +143,7 @@ def signal_of(
     now = time.time()
     if len(text or "") > LONGEST_TEXT:
         raise InputError(f"the text is longer than the limit of {LONGEST_TEXT:,} characters")
-    # Redacted before it is shortened, since half of a secret no longer looks like one.
-    title = shortened(desk.redactor.text(" ".join((text or "").split())), 120) or "What is wrong?"
+    title = shortened(single_line(text or ""), 120) or "What is wrong?"
     asked = Signal(kind=SignalKind.QUESTION, title=title, time=recorded.end if recorded else now)
     signal = alert or (bundle and bundle.signal) or asked
     changes: dict[str, Any] = {}

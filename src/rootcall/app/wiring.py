@@ -18,6 +18,7 @@ from rootcall.app.remedies import Catalogue
 from rootcall.cases.desk import Desk
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.errors import InputError
+from rootcall.core.redaction import redacting
 from rootcall.core.times import Window
 from rootcall.core.values import Frozen, Names, validated
 from rootcall.gateway import Approver, Listener, Redactor, Toolbox
@@ -213,11 +214,13 @@ async def _desk(options: Options, config: Config, more: Sequence[Pack]) -> Async
             if close:
                 stack.push_async_callback(close)
         secrets = [*known_keys(config), *catalogue.secrets, *(secret for pack in packs for secret in pack.secrets)]
+        redactor = Redactor(store.secret("redaction"), config.redaction, secrets)
+        stack.enter_context(redacting(redactor))
         yield Desk(
             store=store,
             packs=packs,
             toolbox=toolbox,
-            redactor=Redactor(store.secret("redaction"), config.redaction, secrets),
+            redactor=redactor,
             models=models.chain(chosen) if chosen else (),
             models_named=models.chain if options.use_model else None,
             summariser=models.one(config.summary_model) if chosen and config.summary_model else None,

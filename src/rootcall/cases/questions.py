@@ -19,6 +19,7 @@ from rootcall.cases.surroundings import reads_text
 from rootcall.core.errors import InputError
 from rootcall.core.report import Answer
 from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.text import single_line
 from rootcall.core.times import Window, iso
 from rootcall.core.units import shortened
 from rootcall.store import CaseRecord, Store
@@ -35,7 +36,7 @@ def require_model(desk: Desk) -> None:
 def signal_for(desk: Desk, question: str) -> Signal:
     if not question.strip():
         raise InputError("the question is empty")
-    title = shortened(desk.redactor.text(" ".join(question.split())), 120)
+    title = shortened(single_line(question), 120)
     return Signal(kind=SignalKind.QUESTION, title=title, text=question, time=time.time())
 
 

@@ -43,9 +43,10 @@ def main() -> None:
     try:
         app(prog_name="rootcall")
     except RootcallError as error:
+        from rootcall.core.redaction import redacted
         from rootcall.render.wording import one_line
 
-        print(f"rootcall: {one_line(str(error))}", file=sys.stderr)
+        print(f"rootcall: {one_line(redacted(str(error)))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
         gc.freeze()  # or the exit would search every module for cycles

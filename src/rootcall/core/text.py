@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rootcall.core.errors import InputError
+from rootcall.core.redaction import redacted
 
 _SAMPLE = 2**20  # bytes; enough to tell one encoding from another
 # Compact JSON has commas and no spaces, and some scripts have neither. No token is written in those.
@@ -51,10 +52,25 @@ def parsed_json(text: str, where: str) -> Any:
 
 
 def whole_words(text: str, most: int) -> str:
-    """Cuts text that is not redacted yet. Half of a secret would no longer look like one, so no word is cut."""
-    if len(text) <= most:
-        return text
-    return text[:most].rstrip(_IN_A_WORD).rstrip() + "…"
+    """Cut a text between words, redacting it first."""
+    if len(text) > most:
+        text = redacted(text)
+    return text if len(text) <= most else text[:most].rstrip(_IN_A_WORD).rstrip() + "…"
+
+
+def single_line(text: str) -> str:
+    """Join a text's lines, redacting it first, since where a line ends can say where a secret does."""
+    return " ".join(redacted(text).split())
+
+
+def without_tags(page: str) -> str:
+    """Return the words of HTML or XML on one line, redacting it first, since a tag can be a secret's name."""
+    return " ".join(re.sub(r"<[^<>]*>", " ", redacted(page)).split())
+
+
+def last_lines(text: str, most: int = 1) -> str:
+    """Return the end of what a program printed, on one line, redacting all of it first."""
+    return " | ".join(redacted(text).strip().splitlines()[-most:])
 
 
 def one_spelling(names: Iterable[str]) -> dict[str, str]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from enum import StrEnum
 
+from rootcall.core.redaction import redacted
 from rootcall.core.times import span
 
 CHARS_PER_TOKEN = 4  # close enough to budget with, for English and for JSON
@@ -88,6 +89,9 @@ def no_such(kind: str, asked: str, known: Iterable[str]) -> str:
 
 
 def shortened(text: str, most: int) -> str:
+    """Cut a text, redacting it first, since half of a secret no longer looks like one."""
+    if len(text) > most:
+        text = redacted(text)
     return text if len(text) <= most else text[: most - 1] + "…"
 
 

@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Actor, Evidence, Status, is_empty
+from rootcall.core.redaction import redacting
+from rootcall.core.redaction.redactor import Redactor
 from rootcall.core.times import Window, span
 from rootcall.core.units import shortened
 from rootcall.gateway.digest import digest
 from rootcall.gateway.ledger import Ledger
-from rootcall.gateway.redaction import Redactor
 from rootcall.gateway.toolbox import Toolbox
 from rootcall.plugin import Policy, Result, Tool
 from rootcall.store import LedgerFullError
@@ -80,7 +81,8 @@ class Gateway:
 
         async def run() -> Result:
             async with asyncio.timeout(deadline), self.toolbox.slots_of(tool.name):
-                return await tool.run(bound)
+                with redacting(self.redactor):
+                    return await tool.run(bound)
 
         try:
             if self.shares_since is None or tool.policy is not Policy.AUTO:

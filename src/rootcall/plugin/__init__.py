@@ -7,6 +7,7 @@ from rootcall.core.errors import BackendError, InputError
 from rootcall.core.evidence import Evidence, Status
 from rootcall.core.metrics import Kind
 from rootcall.core.records import LogLine, Logs, Span, Spans
+from rootcall.core.redaction import redacted
 from rootcall.core.remedy import FileEdit, Plan, Progress, Stage
 from rootcall.core.report import Answer, Report
 from rootcall.core.series import SeriesTable
@@ -105,5 +106,6 @@ __all__ = [
     "Want",
     "Webhook",
     "Window",
+    "redacted",
     "tool",
 ]

@@ -5,6 +5,7 @@ import traceback
 from pathlib import Path
 
 from rootcall.core.errors import RootcallError
+from rootcall.core.text import single_line
 
 _NOT_THEIRS = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
 
@@ -17,4 +18,4 @@ def described(error: BaseException) -> str:
         return str(error)
     frames = [one for one in traceback.extract_tb(error.__traceback__) if not one.filename.startswith(_NOT_THEIRS)]
     where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return " ".join(f"{type(error).__name__}: {error}".removesuffix(": ").split()) + where
+    return single_line(f"{type(error).__name__}: {error}".removesuffix(": ")) + where

@@ -18,7 +18,7 @@ import httpx2
 from pydantic import Field, field_validator
 
 from rootcall.core.errors import BackendError, InputError
-from rootcall.core.text import whole_words
+from rootcall.core.text import single_line, whole_words, without_tags
 from rootcall.core.times import Duration, span
 from rootcall.core.units import Unit, quantity
 from rootcall.core.values import Strict
@@ -28,6 +28,7 @@ _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|session", re.IGNORECASE)
 _PAUSES = (0.25, 1.0)  # seconds before each retry, where the server names none
 _LONGEST_PAUSE = 1e9  # seconds; a larger number is a moment to wait for
+_READ_OF_ERROR = 2**16  # bytes; far more than is shown, so that no secret is cut before it is redacted
 
 Fields: TypeAlias = Sequence[tuple[str, Any]] | Mapping[str, Any]
 
@@ -240,11 +241,11 @@ class HttpClient:
         return {"Authorization": f"Bearer {token}"}
 
     def _explain(self, reply: Reply) -> str:
-        status, text = reply.status, reply.body[:4000].decode(errors="replace")
+        status, text = reply.status, reply.body[:_READ_OF_ERROR].decode(errors="replace")
         page = text.lstrip().startswith("<")
-        text = " ".join((re.sub(r"<[^>]*>", " ", text) if page else text).split())
         for secret in filter(None, (*self._connection.secrets, self._sent)):
             text = text.replace(secret, "…")
+        text = without_tags(text) if page else single_line(text)
         if self.limited(reply):
             cure = "it is limiting requests" + (f", for the next {span(reply.wait)}" if reply.wait else "")
         elif status in (401, 403):

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rootcall.core.errors import BackendError
+from rootcall.core.text import last_lines
 from rootcall.core.times import span
 from rootcall.core.units import Unit, quantity
 
@@ -53,8 +54,7 @@ async def output_of(
             await asyncio.wait_for(process.communicate(), 1)
     text = printed.decode(errors="replace").replace("\0", "").strip("\r\n").rstrip()
     if status:
-        # Whole lines only: half of a secret would no longer look like one to the redactor.
-        last = " | ".join(text.splitlines()[-4:])
+        last = last_lines(text, 4)
         raise BackendError(
             f"the command ended with status {status}" + (f": {last}" if last else " and printed nothing")
         )

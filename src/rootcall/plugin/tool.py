@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import hashlib
 import inspect
 import re
@@ -170,5 +171,5 @@ async def in_thread(work: Callable[[], Any]) -> Any:
         except SystemExit as error:
             settle(future.set_exception, BackendError(f"it tried to end the process, with {error.code!r}"))
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
     return await future

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import RootModel
 
 from rootcall.core.evidence import lines_of
+from rootcall.core.redaction import redacted
 from rootcall.core.text import whole_words
 from rootcall.core.values import validated
 from rootcall.plugin import (
@@ -101,8 +102,8 @@ class OwnAction(Action[Arguments]):
         )
 
     async def execute(self, order: Order[Arguments]) -> str:
-        said = _words(await self._runner.prepare(order.parameters.root).run())
-        return f"Ran {self.name}" + (f": {whole_words(said, LONGEST_OUTPUT)}" if said else ".")
+        said = _excerpt(await self._runner.prepare(order.parameters.root).run())
+        return f"Ran {self.name}" + (f": {said}" if said else ".")
 
     async def took_effect(self, order: Order[Arguments]) -> bool | None:
         answer = await self._ask("applied", order.parameters)
@@ -126,12 +127,11 @@ class OwnAction(Action[Arguments]):
         if (call := self._call(key, parameters)) is None:
             return None
         try:
-            said = _words(await call.run())
+            output = await call.run()
         except BackendError as error:
             return Sample(None, f"`{call.shown}` failed: {error}.")
-        return Sample(
-            self._probes[key].contains in said, f"`{call.shown}` gave: {whole_words(said, LONGEST_OUTPUT) or 'nothing'}"
-        )
+        holds = self._probes[key].contains in _words(output)
+        return Sample(holds, f"`{call.shown}` gave: {_excerpt(output) or 'nothing'}")
 
 
 def _declared(parameters: Mapping[str, Any]) -> Any:
@@ -144,6 +144,10 @@ def _declared(parameters: Mapping[str, Any]) -> Any:
     return {
         name: {"required": name in required} | one if isinstance(one, dict) else one for name, one in properties.items()
     }
+
+
+def _excerpt(output: Any) -> str:
+    return whole_words(_words(redacted(output)), LONGEST_OUTPUT)
 
 
 def _words(output: Any) -> str:

@@ -5,6 +5,7 @@ import base64
 import binascii
 import hmac
 import os
+import secrets
 import time
 from dataclasses import dataclass
 from ipaddress import IPv6Address, ip_address
@@ -16,6 +17,7 @@ from rootcall.app.service import Service
 from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.core.errors import RootcallError
 from rootcall.core.times import HOUR
+from rootcall.store.sign_outs import SignOuts
 from rootcall.store.tokens import Tokens, hash_of
 
 COOKIE = "rootcall_session"
@@ -38,10 +40,25 @@ class Identity:
             raise RefusedError(f"a change from a browser needs the page's {CSRF_HEADER}; reload the page")
 
 
+@dataclass(frozen=True)
+class _Session:
+    """What a genuine cookie says."""
+
+    masked: str
+    term: str
+    """When it expires and, after a hyphen, what tells it from others that were made in the same second."""
+    signature: str
+
+    @property
+    def expires(self) -> int:
+        return int(self.term.partition("-")[0])
+
+
 class Identities:
     def __init__(self, service: Service) -> None:
         settings = service.settings
         self._proxy, self._stored = settings.proxy, Tokens(service.store.database)
+        self._sign_outs = SignOuts(service.store.database)
         self._key = service.store.secret("sessions")
         self._fixed = {hash_of(entry.token): entry.to(name) for name, entry in settings.tokens.items()}
         if token := os.environ.get("ROOTCALL_TOKEN", "").strip():
@@ -63,21 +80,33 @@ class Identities:
                 return Identity(caller)
         if self._proxy and (caller := _vouched_for(self._proxy, request)):
             return Identity(caller, self._signed("csrf", caller.name))
-        hashed, _, rest = request.cookies.get(COOKIE, "").partition(".")
-        until, _, signature = rest.partition(".")
-        genuine = hmac.compare_digest(signature.encode(), self._signed("session", hashed, until).encode())
-        if genuine and int(until) > time.time() and (caller := await self._holder(self._unmasked(hashed))):
-            return Identity(caller, self._signed("csrf", hashed, until))
+        session = await self._session(request)
+        if session and (caller := await self._holder(self._unmasked(session.masked))):
+            return Identity(caller, self._signed("csrf", session.masked, session.term))
         if "authorization" in request.headers:
             raise UnknownCallerError("that token is not known; `rootcall token list` shows those that are")
         raise UnknownCallerError("this needs a token, sent as 'Authorization: Bearer TOKEN'")
 
     async def sign_in(self, token: str) -> tuple[Caller, str]:
-        """The token's holder, and a cookie that stands for the token until it expires or the token is revoked."""
+        """The token's holder, and a cookie that stands for the token until it expires, or is signed out or revoked."""
         if (caller := await self._holder(hash_of(token))) is None:
             raise UnknownCallerError("That token is not known.")
-        hashed, until = self._unmasked(hash_of(token)), str(int(time.time()) + SESSION_SECONDS)
-        return caller, f"{hashed}.{until}.{self._signed('session', hashed, until)}"
+        masked, term = self._unmasked(hash_of(token)), f"{int(time.time()) + SESSION_SECONDS}-{secrets.token_hex(8)}"
+        return caller, f"{masked}.{term}.{self._signed('session', masked, term)}"
+
+    async def sign_out(self, request: Request, caller: Caller) -> None:
+        """Ends the request's session in the store, so that no copy of its cookie works on any server."""
+        if session := await self._session(request):
+            await asyncio.to_thread(self._sign_outs.add, hash_of(session.signature), session.expires, caller.name)
+
+    async def _session(self, request: Request) -> _Session | None:
+        masked, _, rest = request.cookies.get(COOKIE, "").partition(".")
+        term, _, signature = rest.partition(".")
+        if not hmac.compare_digest(signature.encode(), self._signed("session", masked, term).encode()):
+            return None
+        session = _Session(masked, term, signature)
+        over = session.expires <= time.time() or await asyncio.to_thread(self._sign_outs.has, hash_of(signature))
+        return None if over else session
 
     async def _holder(self, hashed: str) -> Caller | None:
         return self._fixed.get(hashed) or await asyncio.to_thread(self._stored.holder, hashed)

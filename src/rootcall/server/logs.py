@@ -19,9 +19,9 @@ class _Lines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         clean = self._redactor.text
         fields = {name: value for name, value in vars(record).items() if name not in _USUAL and value is not None}
-        fields = {
-            name: value if isinstance(value, int | float) else clean(str(value)) for name, value in fields.items()
-        }
+        fields = self._redactor.data(
+            {name: value if isinstance(value, int | float) else str(value) for name, value in fields.items()}
+        )
         when, message = exact_iso(record.created), clean(record.getMessage())
         trace = clean(self.formatException(record.exc_info)) if record.exc_info else ""
         if self._as_json:

@@ -115,7 +115,9 @@ async def submit_login(request: Request, door: TheDoor) -> Response:
 
 @router.post("/logout")
 async def logout(request: Request, door: TheDoor) -> Response:
-    (await door.identify(request)).check_csrf((await _form(request)).get("csrf"))
+    identity = await door.identify(request)
+    identity.check_csrf((await _form(request)).get("csrf"))
+    await door.identities.sign_out(request, identity.caller)
     response = RedirectResponse("/login", 303)
     response.delete_cookie(COOKIE)
     return response

@@ -13,6 +13,7 @@ from rootcall.core.errors import BackendError, InputError, RootcallError
 from rootcall.core.evidence import Actor
 from rootcall.core.series import label_text
 from rootcall.core.signal import Signal, SignalKind, Subject
+from rootcall.core.text import single_line
 from rootcall.core.times import MINUTE, iso, span
 from rootcall.core.units import listed, shortened
 from rootcall.core.values import Frozen
@@ -174,7 +175,7 @@ class Scheduler:
         text = schedule.text(name=self.name, time=iso(now), trigger=why)
         namespace = schedule.namespace or (schedule.rollout or "").rpartition("/")[0].strip("*")
         labels = ({"namespace": namespace} if namespace else {}) | (labels or {}) | {"schedule": self.name}
-        title = shortened(self._station.desk.redactor.text(" ".join(f"{self.name}: {text}".split())), 120)
+        title = shortened(single_line(f"{self.name}: {text}"), 120)
         signal = Signal(
             kind=SignalKind.SCHEDULE, title=title, text=text, time=now, labels=labels, annotations={"why": why}, **rest
         )

@@ -19,12 +19,11 @@ LONGEST_SECRET = 120  # lines; a private key of 8,192 bits has 100
 _PLACEHOLDER = re.compile(r"(\[redacted:[0-9a-f]{8}\])")
 _ALREADY = re.compile(r"(?:\[redacted:[0-9a-f]{8}\]\s*)*(?:\[?redacted(?::[0-9a-f]{0,8})?\]?|\[[a-z]{0,7})?…?")
 # A line after which the secret is still to come.
-_LEADS_ON = re.compile(r"""-----BEGIN|\bkind"?: "?Secret|\bname"?(?:: |=)"?[\w.-]+"?,?$|:(?: [|>][+-]?)?$|--[\w-]+"?,?$""")
-_NAMED_BY = {
-    "value": ("name", "key"),
-    "Value": ("Name", "Key"),
-    "ParameterValue": ("ParameterKey",),
-}
+_LEADS_ON = re.compile(
+    r"""-----BEGIN|\bkind"?: "?Secret|\bname"?(?:: |=)"?[\w.-]+"?,?$|:(?: [|>][+-]?)?$|--[\w-]+"?,?$"""
+)
+_NAMED_BY = {"value": ("name", "key"), "Value": ("Name", "Key"), "ParameterValue": ("ParameterKey",)}
+_NAME = re.compile(r"[\w.-]+")
 _NAMES_SOMETHING = re.compile(r"(?i)(?:name|id|ref|path|type|arn|version)$")
 
 
@@ -117,7 +116,7 @@ class Masker:
     def _words(self, words: list[str]) -> list[str]:
         """Redact a list of texts, which may be a command's arguments, a file's lines, or a name and its value."""
         words = list(map(self._without_known, words))
-        kind = self.kind_of(words[0]) if len(words) == 2 and " " not in words[0] else None
+        kind = self.kind_of(words[0]) if len(words) == 2 and _NAME.fullmatch(words[0]) else None
         if kind not in (None, Kind.SECRET) and not reads_as_words(words[1]) and not words[1].startswith("-"):
             words[1] = self._json(words[1], 0, kind)
         if self._enabled and any(map(may_hold_secret, words)):

@@ -25,12 +25,13 @@ Place: TypeAlias = tuple[int, int]
 _NAME_END = re.compile(rf"{ENDING}(?:[_-]?v?\d{{1,3}})?(?![\w-])", re.ASCII)
 _LOWER = bytes.maketrans(bytes(range(65, 91)), bytes(range(97, 123)))
 _NAME_BACKWARDS = re.compile(r"(?:(?i:yek (?:ipa|ssecca|terces|etavirp|esnecil))|)[\w.-]*")
-_VALUE_FIELD = r"""["']?(?i:(?:parameter|string)?value)["']?[ ]?[:=][ ]?"""
+_VALUE_FIELD = r"""["']?(?i:(?:parameter|string|[\w.]{1,80}\.)?value)["']?[ ]?[:=][ ]?"""
+_WRAPPED = rf"(?:\{{\s{{0,80}}{_VALUE_FIELD})?"  # {"value": …}
+_OPERATOR = r"(?:(?:=>|:=|->(?=[ ]))[ ]?|(?<=[ \t])=(?![=~])[ \t]{0,40}|=(?![=~]))"  # `a= b=1` leaves a empty
 _LINK = re.compile(
     rf"""
-      (?P<neighbour> ["']?,?\s{{0,80}}(?<=[\s,]){_VALUE_FIELD}(?:\{{\s{{0,80}}{_VALUE_FIELD})? | </name>\s{{0,80}}<value> )
-    | (?P<assigned>  ["'`]?[\])]?[ \t]{{0,40}}(?:=>|:=|=(?![=~])|->[ ])(?:(?<=[ ].)[ \t]{{1,40}}|(?<=[>:].)[ ]|(?<=>)[ ])?
-                   | ["'][ ]?:\s{{0,80}}+(?:\{{\s{{0,80}}{_VALUE_FIELD})?(?![a-z]+[ :]) )
+      (?P<neighbour> ["']?,?\s{{0,80}}(?<=[\s,]){_VALUE_FIELD}{_WRAPPED} | </name>\s{{0,80}}<value> )
+    | (?P<assigned>  ["'`]?[\])]?[ \t]{{0,40}}{_OPERATOR} | ["'][ ]?:\s{{0,80}}+{_WRAPPED}(?![a-z]+[ :]) )
     | (?P<field>     "\r?\n\r?\n )
     | (?P<block>     :[ ]?(?:[|>][+-]?)?\r?\n )
     | (?P<colon>     (?:[ ](?:provided|supplied|used|is|was|for[ ][\w@.'"-]{{1,40}}))?[ ]{{0,40}}:[ \t]{{1,80}} )
@@ -42,7 +43,9 @@ _LINK = re.compile(
     re.VERBOSE,
 )
 # What languages put before a string: `b'…'`, `Some("…")`, `<<"…">>`, `["…"]`.
-_OPENING = re.compile(r"""(?:(?:[\w.]{0,30}\(|\[\]string\{|\[|<<)\s{0,80}){0,2}[bruEN]?(?P<quote>"{3}|'{3}|["'`])""")
+_OPENING = re.compile(
+    r"""(?:(?:[\w.]{0,30}(?<!Error)(?<!Exception)\(|\[\]string\{|\[|<<)\s{0,80}){0,2}[bruEN]?(?P<quote>"{3}|'{3}|["'`])"""
+)
 _QUOTED = {
     '"': re.compile(r'(?:[^"\\\n]|\\.)*+'),
     "'": re.compile(r"(?:[^'\\\n]|\\.|'')*+"),
@@ -58,6 +61,7 @@ _BARE = re.compile(
 )
 _BRACED = re.compile(r"\{[^{}\s\"':]{1,200}\}(?=;|$)")
 _TO_SEMICOLON = re.compile(r"""[^;=\n"']{1,200}(?=;)""")
+_TO_QUOTE = re.compile(r'[^"=\\\n]{1,200}(?=")')
 _REST_OF_LINE = re.compile(r"(?:[^\s#]|[ \t]{1,8}(?![\s#]|[\w.-]{1,40}[=:])|#)*+")
 _TO_TAG = re.compile(r"(?:[^<\]\s]|\](?!\]>)|\s{1,80}+(?![\s<]))++(?=\s{0,80}</|\]\]>)|[^<\s]++(?![ <])")
 _SCHEME = re.compile(
@@ -68,6 +72,7 @@ _OWN_SCHEME = re.compile(r"[A-Za-z][\w-]{1,30} (?=[\w+/=.~-]{8})")
 _FIELDS = re.compile(r"""(?:[\w.-]{1,80}=(?:"[^"\s]*+"|[^\s"',;\\]*+)(?:[,;] ?(?=[\w.-]{1,80}=))?)++""")
 _STARTS_LINE = re.compile(r"(?:^|\n)(?P<indent>[ \t]*(?:- )?)(?:export |ENV |ARG )?\Z")
 _MORE_WORDS = re.compile(r":? [a-z]+(?![\w=:])")
+_WORDS = re.compile(r"(?: [a-z']{1,20}(?![\w=:])){1,6}")
 _CODE = re.compile(r"[A-Za-z_][A-Za-z_.]{2,}[(\[]")
 _PORT = re.compile(r"\d{2,5}(?:/|$)")
 _INDENTED = re.compile(r"(?P<indent>[ \t]+)(?P<text>[^\n]*)\n?")
@@ -184,6 +189,9 @@ class _Pair:
         end = start + len(word) if first[0].endswith(":") else _span(_BARE, text, start)[1]
         if kind is Kind.PASSWORD and self._before.endswith(";"):  # a connection string
             end = max(end, _span(_TO_SEMICOLON, text, start)[1])
+        starts_string = self._before.rstrip(" ").endswith('"') and self._link in ("=", ": ")  # "NAME=two words"
+        if kind is Kind.PASSWORD and starts_string:
+            end = max(end, _span(_TO_QUOTE, text, start)[1])
         whole_line = own_line and (self._form == "colon" or (self._form == "assigned" and self._name.isupper()))
         if (kind is Kind.PASSWORD and whole_line) or "\n" in self._link:
             end = _span(_REST_OF_LINE, text, end)[1] if text.startswith(" ", end) else end
@@ -214,8 +222,11 @@ class _Pair:
             return _is_token(word) or (kind is Kind.TOKEN and len(word) > 7 and word.isalnum())
         if not reads_as_words(word):
             may_be_subject = len(word) < (16 if kind is Kind.DOUBTFUL else 6)  # `auth: p99 latency rose`
-            return not _CODE.match(word) and not (may_be_subject and _MORE_WORDS.match(text, end))
-        is_sentence = word.lower() in STATES or text[end - 1] == ":" or "://" in word
+            is_code = kind is not Kind.PASSWORD and _CODE.match(word)
+            return not is_code and not (may_be_subject and _MORE_WORDS.match(text, end))
+        words = _WORDS.match(text, end)
+        is_sentence = not STATES.isdisjoint([word.lower(), *(words[0].split() if words else ())])
+        is_sentence = is_sentence or text[end - 1] == ":" or "://" in word
         if kind is Kind.PASSWORD:
             return not is_sentence and (own_line or not (_MORE_WORDS.match(text, end) or text.startswith(' "', end)))
         return own_line and ends_line and kind is Kind.TOKEN and not is_sentence

@@ -12,13 +12,17 @@ from rootcall.core.redaction.names import looks_generated
 from rootcall.core.redaction.pairs import Place
 from rootcall.core.redaction.shapes import RULES
 
-MOST_ENCODINGS = 3  # as in JSON in a JSON log line that Docker wrapped in JSON
+MOST_ENCODINGS = 4  # as in a URL in a JSON body, in a JSON log line that Docker wrapped in JSON
 _KEY_LINE_WIDTH = 64  # characters of base64 in a line of PEM
 _MOST_WORDS, _LONGEST_WORD = 2**16, 100  # that are remembered
 
 _KEPT = string.ascii_letters + "_-.@$"
 _AS_WORDS = bytes(ord(chr(code).lower()) if chr(code) in _KEPT else ord(" ") for code in range(256))
-_ESCAPE = re.compile(r"""\\(?:u00|x)([0-7][0-9a-fA-F])|%([0-7][0-9a-fA-F])|\\(["'\\/nrt])|&(?:quot|amp|lt|gt|#3[49]);""")
+_ESCAPE = re.compile(
+    r"""\\(?:u00|x)([0-7][0-9a-fA-F])|%([0-7][0-9a-fA-F])|\\(["'\\/nrt])|&(?:quot|amp|lt|gt|#3[49]);"""
+)
+_JOINS_WORDS = re.compile(r"%[0-7][0-9a-fA-F]|\\[nrtux]")  # an escape that hides where a word starts, or an @
+_STRING_END = re.compile(r'(\\.)|"')
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 _KEY_LINE = re.compile(r"(?m)(?<![^\s])(?:[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{70})$")
 
@@ -51,7 +55,7 @@ _rules_of = _RulesByWord().__getitem__
 def may_hold_secret(text: str) -> bool:
     return (
         any(map(_rules_of, words_of(text)))
-        or "%40" in text
+        or (("%" in text or "\\" in text) and _JOINS_WORDS.search(text) is not None)
         or (len(text) >= _KEY_LINE_WIDTH and _KEY_LINE.search(text, len(text) - 70) is not None)
     )
 
@@ -92,5 +96,7 @@ def _behind_escapes(text: str, encodings: int) -> Iterator[Place]:
             return chr(int(code, 16))
         return _CONTROLS.get(escape[3], escape[3]) if escape[3] else html.unescape(escape[0])
 
+    if "\\" in text:  # each string is then a text of its own, with a first line and a last
+        text = _STRING_END.sub(lambda match: match[1] or "\n", text)
     for start, end in _found(_ESCAPE.sub(decode, text), encodings):
         yield start + saved[bisect_right(after, start) - 1], end + saved[bisect_right(after, end) - 1]

@@ -154,17 +154,32 @@ RULES = (
     Rule("xox|xapp-", _matching(r"\b(?:xox[abceprs]|xapp)-[\w-]{10,}")),
     Rule("akia|^asia", _matching(r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b")),
     Rule("eyj", _matching(r"(?<![\w-])eyJ[\w-]{6,}+\.[\w-]*+(?:\.[\w-]*+){1,3}")),
-    Rule("bearer$", _matching(r"(?i)\bbearer +(?!\w+=[\"\w])([\w.~+/=-]{6,})", _is_not_words)),
+    Rule("bearer$", _matching(r"(?i)\bbearer +(?!\w+=[\\\"\w])([\w.~+/=-]{6,})", _is_not_words)),
     Rule("^basic$", _matching(rf"\bBasic ({_BASE64}{{12,}})", _is_not_words)),
-    Rule(r"\$", _matching(r"(?:\$(?:2[abxy]|[156y]|apr1|argon2i?d?|scrypt)|SCRAM-SHA-256|pbkdf2_sha256)\$[\w$./+=,:]{20,}")),
+    Rule(
+        r"\$",
+        _matching(r"(?:\$(?:2[abxy]|[156y]|apr1|argon2i?d?|scrypt)|SCRAM-SHA-256|pbkdf2_sha256)\$[\w$./+=,:]{20,}"),
+    ),
     # URLs and connection strings
-    Rule("@", _matching(rf"""://[^\s/:"']{{0,256}}:(?!\d{{1,5}}[/?,])((?:[^\s"':]|:(?!//)){{1,512}})@{_HOST}""", _is_password)),
+    Rule(
+        "@",
+        _matching(
+            rf"""://[^\s/:"']{{0,256}}:(?!\d{{1,5}}[/?,])((?:[^\s"':]|:(?!//)){{1,512}})@{_HOST}""", _is_password
+        ),
+    ),
     Rule("@", _matching(r"://([\w-]{16,512})@", _is_not_words)),
-    Rule("@", _matching(r"""(?<![^\s"'=(])[\w.-]{1,64}:(?!//)([^\s:@"']{1,256})@(?:tcp\(|unix\(|(?!sha\d)[\w.-]{1,256}:\d)""")),
+    Rule(
+        "@",
+        _matching(
+            r"""(?<![^\s"'=(])[\w.-]{1,64}:(?!//)([^\s:@"']{1,256})@(?:tcp\(|unix\(|(?!sha\d)[\w.-]{1,256}:\d)"""
+        ),
+    ),
     Rule("^(?:thin|oci|sqlplus)$", _matching(r"(?:thin:|oci:|sqlplus )\w{1,64}/([^\s@]{1,256})@")),
     Rule(
         r"hooks\.slack|^webhook|api\.telegram",
-        _matching(r"(?:hooks\.slack\.com/\w+/|/api/webhooks/\d+/|/IncomingWebhook/|\.org/bot\d+:)([\w-]+(?:(?<!:)/\w*\d[\w-]*|/[A-Z]\w*)*)"),
+        _matching(
+            r"(?:hooks\.slack\.com/\w+/|/api/webhooks/\d+/|/IncomingWebhook/|\.org/bot\d+:)([\w-]+(?:(?<!:)/\w*\d[\w-]*|/[A-Z]\w*)*)"
+        ),
     ),
     # Commands
     _option("mysql|mysqldump|mysqladmin|mariadb|mariadb-dump", r"-p(?![\s,]|ort\b|assword\b|[\"'][\s,\]])"),
@@ -178,9 +193,17 @@ RULES = (
     Rule("^vault$", _matching(r"\bvault login ([\w.-]{6,})", _is_not_words)),
     Rule("from-literal", _following(r"--from-literal[= ][\w.-]{1,80}=")),
     Rule("password-stdin", _matching(r"""\becho (?:-n )?["']?([^\s"']{1,256})["']? ?\|""", _is_password)),
-    Rule("^auth$", _matching(r'(?i)"auth"(?: "[^"\s]{1,100}")? "([^"]{1,512})"|\bAUTH (?:\w+ )?(?<=(?-i:H ))(\S{8,512}$)', _is_not_words)),
+    Rule(
+        "^auth$",
+        _matching(
+            r'(?i)"auth"(?: "[^"\s]{1,100}")? "([^"]{1,512})"|\bAUTH (?:\w+ )?(?<=(?-i:H ))(\S{8,512}$)', _is_not_words
+        ),
+    ),
     # SQL
-    Rule("^identified$", _following(r"(?i)\bidentified (?:with \w{1,40} )?(?:by (?:password )?|as )(?-i:(?![a-z]+\b(?!;)))")),
+    Rule(
+        "^identified$",
+        _following(r"(?i)\bidentified (?:with \w{1,40} )?(?:by (?:password )?|as )(?-i:(?![a-z]+\b(?!;)))"),
+    ),
     Rule("^password$", _following(r"(?i)\bset password for \S{1,200} ?= ?")),
     Rule("^values$", _inserted),
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from rootcall.core.signal import workload_of
-from rootcall.core.text import decoded, encoding_of, parsed_json
+from rootcall.core.text import decoded, encoding_of, parsed_json, single_line
 from rootcall.core.times import MINUTE
 from rootcall.core.units import Unit, quantity
 from rootcall.logs import Level, record_of
@@ -128,7 +128,7 @@ def _slow_queries(text: str, reader: LineReader) -> Iterator[LogLine]:
     """Of MySQL's slow query log, where an entry is a few comments and then the statement."""
     for entry in text.split("\n# Query_time: ")[1:]:
         if (began := _BEGAN.search(entry)) and (took := _SECONDS.match(entry)):
-            statement = " ".join(entry[began.end() :].partition("\n#")[0].split())
+            statement = single_line(entry[began.end() :].partition("\n#")[0])
             examined = "".join(f" after examining {rows} rows" for rows in _EXAMINED.findall(entry)[:1])
             message = f"WARN slow query took {took[0]}s{examined}: {statement}"
             yield LogLine(float(began[1]), reader.service, message, pod=reader.instance)

@@ -5,7 +5,7 @@ import warnings
 from functools import partial
 from typing import Any
 
-from rootcall.core.text import decoded, parsed_json
+from rootcall.core.text import decoded, parsed_json, single_line
 from rootcall.packs.gce.settings import Settings
 from rootcall.plugin import BackendError, InputError
 from rootcall.plugin.files import read_file
@@ -42,4 +42,4 @@ class Credentials:
                     found.refresh(partial(Request(), timeout=self._timeout))
                 return str(found.token)
         except (GoogleAuthError, ValueError) as error:
-            raise BackendError(f"cannot sign in to Google Cloud: {' '.join(str(error.args[0]).split())}") from None
+            raise BackendError(f"cannot sign in to Google Cloud: {single_line(str(error.args[0]))}") from None

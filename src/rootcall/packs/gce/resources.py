@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from pydantic import AliasPath, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from rootcall.core.text import single_line
 from rootcall.core.times import Moment, iso
 
 Row: TypeAlias = dict[str, Any]
@@ -35,7 +36,7 @@ class Problem(Resource):
     message: str = ""
 
     def __str__(self) -> str:
-        return ": ".join(filter(None, [self.code, " ".join(self.message.split())]))
+        return ": ".join(filter(None, [self.code, single_line(self.message)]))
 
 
 class Instance(Resource):

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from rootcall.core.redaction import redacted
 from rootcall.packs.gce.api import Api
 from rootcall.packs.gce.console import lines_of
 from rootcall.packs.gce.resources import last
@@ -46,7 +47,7 @@ def tools_of(api: Api) -> list[Tool]:
     async def gce_serial(instance: Name, zone: Name, lines: Annotated[int, Field(ge=1, le=2000)] = 40) -> Result:
         """The last lines of an instance's serial console."""
         console = await api.console(zone, instance)
-        shown = lines_of(console.contents)[console.start > 0 :]  # the first may be half of one, and of a secret
+        shown = redacted(lines_of(console.contents))[console.start > 0 :]  # the first may be half of one
         cut = f"all but the last {lines} lines" if len(shown) > lines else None
         return Result(shown[-lines:], cut=cut, echoes=())
 

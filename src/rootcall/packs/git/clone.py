@@ -10,6 +10,7 @@ import os
 from pathlib import Path
 
 from rootcall.core.diffs import FileDiff, Revision
+from rootcall.core.text import last_lines
 from rootcall.packs.git.patches import split_diff
 from rootcall.packs.git.reader import LARGEST_DIFF, LARGEST_FILE, TooLargeError, is_ref
 from rootcall.plugin import BackendError
@@ -107,7 +108,7 @@ async def _git(folder: Path, *arguments: str, may_fail: bool = False, most: int 
                 process.kill()
             await process.stdout.read()
             await process.wait()
-        said = (await complaints).decode(errors="replace").strip().rpartition("\n")[2]
+        said = last_lines((await complaints).decode(errors="replace"))
     if process.returncode and not may_fail:
         raise BackendError(f"git cannot read {folder}: {said.removeprefix('fatal: ')}")
     return None if process.returncode else bytes(printed)

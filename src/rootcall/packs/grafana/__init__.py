@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
+from rootcall.core.text import single_line, without_tags
 from rootcall.core.times import exact_iso, parse_time
 from rootcall.core.units import listed, shortened
 from rootcall.core.values import validated
@@ -135,7 +136,7 @@ class Grafana:
             notes = [
                 {
                     "time": exact_iso(parse_time(one["time"] / 1e3)),
-                    "text": " ".join(re.sub(r"<[^<>]*>", " ", one.get("text") or "").split()),
+                    "text": without_tags(one.get("text") or ""),
                     "tags": [str(tag) for tag in one.get("tags") or ()],
                 }
                 | ({"author": str(one["login"])} if one.get("login") else {})
@@ -159,7 +160,7 @@ def _queries(board: Mapping[str, Any]) -> Iterator[str]:
             source = target.get("datasource") or panel.get("datasource") or "default"
             if query and not target.get("hide"):
                 name = source.get("uid", "default") if isinstance(source, dict) else source
-                yield f"{panel.get('title') or 'untitled'} [{name}]: {' '.join(query.split())}"
+                yield f"{panel.get('title') or 'untitled'} [{name}]: {single_line(query)}"
 
 
 def _changes(notes: Evidence) -> tuple[Change, ...]:

@@ -13,6 +13,7 @@ import httpx2
 from httpx2.websockets import HTTPXWSException, WebSocketUpgradeError
 
 from rootcall.core.errors import BackendError, InputError
+from rootcall.core.text import single_line
 from rootcall.core.times import iso, span
 from rootcall.core.units import Unit, quantity
 from rootcall.packs.kubernetes.credentials import Credential, Credentials, tls_context
@@ -235,7 +236,7 @@ class Api:
             message = Fields(json.loads(body)).text("message")
         except (ValueError, RecursionError):
             message = ""
-        message = " ".join((message.replace(credential.token, "…") if credential.token else message).split())
+        message = single_line(message.replace(credential.token, "…") if credential.token else message)
         error = {400: InputError, 403: ForbiddenError, 404: AbsentError, 410: _ExpiredError}.get(status, BackendError)
         return error(f"{self._where} answered {status}" + (f": {message}" if message else ""))
 

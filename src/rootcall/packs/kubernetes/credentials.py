@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rootcall.core.errors import BackendError, InputError
+from rootcall.core.text import last_lines
 from rootcall.packs.kubernetes.kubeconfig import Access
 from rootcall.packs.kubernetes.objects import Fields
 
@@ -90,7 +91,7 @@ async def _run_plugin(access: Access) -> Credential:
             child.kill()
             await child.wait()
     if child.returncode:
-        last = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+        last = last_lines(complaint.decode(errors="replace"))
         raise BackendError(f"the exec plugin {command} exited with {child.returncode}: {last or 'it said nothing'}")
     try:
         status = Fields(json.loads(output)).at("status")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rootcall.core.redaction import redacted
 from rootcall.core.units import shortened
 from rootcall.packs.kubernetes.objects import Fields, Resource, inline
 
@@ -50,6 +51,7 @@ def made_from(pod: Resource, revision: Revision) -> bool:
 
 
 def differences(old: Revision, new: Revision) -> list[str]:
+    """The revisions must be redacted already, as they are in a snapshot and in a listing."""
     before, after = (dict(_leaves(one.template.raw, "")) for one in (old, new))
     return [
         f"{path.removeprefix('.').removeprefix('spec.')}: {_shown(before.get(path))} -> {_shown(after.get(path))}"
@@ -60,10 +62,10 @@ def differences(old: Revision, new: Revision) -> list[str]:
 
 def departures(applied: Fields, live: Fields) -> list[str]:
     """The values that were applied and have since been replaced. What the API server adds or drops is no edit."""
-    now = dict(_leaves(live.raw, ""))
+    now = dict(_leaves(redacted(live.raw), ""))
     return [
         f"{path.removeprefix('.')}: {_shown(value)} -> {_shown(now[path])}"
-        for path, value in _leaves(applied.raw, "")
+        for path, value in _leaves(redacted(applied.raw), "")
         if value and now.get(path) and str(now[path]) != str(value)
     ]
 

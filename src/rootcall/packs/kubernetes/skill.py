@@ -76,7 +76,7 @@ def rollouts_tool(sources: Sequence[Source]) -> Tool:
 
 
 async def _workloads(source: Source, namespace: str) -> list[Resource]:
-    lists = await asyncio.gather(*(listing(source, BUILT_IN[kind], namespace) for kind in _KINDS))
+    lists = await asyncio.gather(*(listing(source, BUILT_IN[kind], namespace, keep=dict) for kind in _KINDS))
     return [Resource(raw) for found, _ in lists for raw in found]
 
 

@@ -8,7 +8,7 @@ from rootcall.core.errors import BackendError, InputError
 from rootcall.packs.kubernetes.kinds import BUILT_IN, DNS_NAMESPACE, DNS_SERVER, NEIGHBOURS, ApiKind
 from rootcall.packs.kubernetes.objects import Raw, Resource, is_finished, is_ready
 from rootcall.packs.kubernetes.source import AbsentError, ForbiddenError, Source
-from rootcall.packs.kubernetes.trimming import Thinner
+from rootcall.packs.kubernetes.trimming import Thinner, redacted_object
 
 FORBIDDEN, ABSENT, OUTSIDE = "forbidden", "absent", "outside"
 # The other slices only repeat what selectors and pods say, and grow with the pods.
@@ -17,9 +17,17 @@ MOST_SECRET_LISTS = 5  # Secrets' names come one namespace at a time, so only na
 
 
 async def listing(
-    source: Source, kind: ApiKind, namespace: str, labels: str = "", fields: str = "", keep: Callable[[Raw], Raw] = dict
+    source: Source,
+    kind: ApiKind,
+    namespace: str,
+    labels: str = "",
+    fields: str = "",
+    keep: Callable[[Raw], Raw] = redacted_object,
 ) -> tuple[list[Raw], Sequence[str]]:
-    """The objects in one namespace or in all that may be read, and which those are: `[""]` for every one."""
+    """The objects in one namespace or in all that may be read, and which those are: `[""]` for every one.
+
+    They come redacted, so that no view of them can show a secret, unless `keep` says otherwise.
+    """
     if namespace and source.namespaces and namespace not in source.namespaces:
         raise InputError(f"namespace {namespace} is not among those configured: {', '.join(source.namespaces)}")
     namespaces = [""] if not kind.namespaced else [namespace] if namespace else source.namespaces or [""]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import wraps
 from typing import Annotated, Any, Literal
 
+from rootcall.core.redaction import redacted
 from rootcall.core.times import iso, time_asked
 from rootcall.core.units import Unit, listed, quantity
 from rootcall.packs.kubernetes import confinement
@@ -110,7 +111,10 @@ class KubernetesTools:
             raise BackendError(failures[0])
         cuts = [f"{len(pods) - MOST_LOGGED_PODS} more pods"] * (len(pods) > MOST_LOGGED_PODS)
         cuts += [f"all but the last {most} lines of a container"] * any(len(log) >= most for log in logs)
-        lines = [line for log in logs for line in log if search.lower() in line.message.lower()]
+        lines = [line for log in logs for line in log]
+        if search:  # which must not tell what a secret holds, nor part one from the line that names it
+            clean = await asyncio.to_thread(redacted, Logs(lines))
+            lines = [line for line in clean.rows if search.lower() in line.message.lower()]
         return Result(Logs(lines), cut=" and ".join(cuts) or None, warnings=tuple(failures), echoes=())
 
     async def k8s_exec(

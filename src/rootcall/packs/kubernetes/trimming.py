@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from rootcall.core.redaction import redacted
 from rootcall.packs.kubernetes.history import departures
 from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, is_ready, restarts
 
@@ -16,7 +17,7 @@ _EDITABLE = ("Service", "Ingress", "HTTPRoute", "NetworkPolicy", "ConfigMap")
 _APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _REPLICAS = re.compile(r'"replicas":([1-9]\d{0,4})\b')
 _COPIES = re.compile(r"last-applied|original|objectset\.rio\.cattle\.io/applied")
-_SECRET_FLAG = re.compile(r"(?i)--?[\w.-]*(?:password|passwd|token|secret|api-?key|requirepass)")
+_NAMES = ("name", "namespace", "ownerReferences")
 _EVENT_FIELDS = {
     "note": "message",
     "regarding": "involvedObject",
@@ -59,9 +60,6 @@ def trimmed(raw: Raw) -> Raw:
         raw.pop("binaryData", None)
     elif resource.kind == "Node":
         resource.at("status").raw.pop("images", None)
-    for template in (resource.template, resource.at("data.spec.template")):
-        for container in (*template.each("spec.containers"), *template.each("spec.initContainers")):
-            _hide_flag_values(container)
     return raw
 
 
@@ -80,17 +78,12 @@ def _drift(resource: Resource, applied: str) -> str:
     return "; ".join(found[:MOST_DRIFTS])
 
 
-def _hide_flag_values(container: Fields) -> None:
-    """The redactor sees one string at a time, so it cannot tell that an argument follows `--password`."""
-    hide = False
-    for key in ("command", "args"):
-        words = container.texts(key)
-        for position, word in enumerate(words):
-            if hide and not word.startswith(("-", "$(")):
-                words[position] = "[redacted]"
-            hide = bool(_SECRET_FLAG.fullmatch(word))
-        if words:
-            container.raw[key] = words
+def redacted_object(raw: Raw) -> Raw:
+    """Return a copy that is safe to summarise, compare and cut. The names by which it is found again are kept, and
+    left to the gateway."""
+    clean = redacted(raw)
+    clean["metadata"] = Fields(clean).at("metadata").raw | _only(Fields(raw).at("metadata"), *_NAMES)
+    return clean
 
 
 class Thinner:

@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import httpx2
 
+from rootcall.core.text import last_lines
 from rootcall.core.times import span
 from rootcall.packs.mcp.settings import Local, Remote
 from rootcall.plugin import BackendError
@@ -110,11 +111,11 @@ class _Link:
             return f"it cannot be reached ({cause}); check the URL and that the server is running"
         if isinstance(cause, FileNotFoundError | PermissionError):
             return f"it cannot be started ({(cause.strerror or '').lower()}); check 'command'"
-        lines = []
+        last = ""
         if not self._printed.closed:
-            self._printed.seek(max(self._printed.seek(0, 2) - 4000, 0))
-            lines = self._printed.read().strip().splitlines()
-        return described(cause) + (f"; it last printed: {lines[-1]}" if lines else "")
+            self._printed.seek(max(self._printed.seek(0, 2) - 2**16, 0))
+            last = last_lines(self._printed.read())
+        return described(cause) + (f"; it last printed: {last}" if last else "")
 
     async def _hold(self) -> None:
         from mcp import Client

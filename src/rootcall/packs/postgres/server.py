@@ -14,6 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 from psycopg.sql import Composed
 
+from rootcall.core.redaction import redacted
 from rootcall.core.times import span
 from rootcall.core.units import listed
 from rootcall.packs.postgres.settings import Access
@@ -138,5 +139,5 @@ def chosen(servers: Mapping[str, Server], name: str | None) -> Server:
 
 
 def _first_line(error: psycopg.Error) -> str:
-    line = str(error).strip().partition("\n")[0]
+    line = redacted(str(error)).strip().partition("\n")[0]
     return " ".join(line.rpartition("FATAL:")[2].split()) or type(error).__name__

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from rootcall.core.redaction import redacted
 from rootcall.core.series import Floats
 from rootcall.core.times import parse_duration, span, time_asked
 from rootcall.core.units import listed
@@ -63,7 +64,8 @@ class PrometheusTools:
     ) -> Result:
         """The values of one label."""
         answer = await self._names(f"label/{_path_name(label)}/values", window, match)
-        return _listing(answer.data, limit, answer, window)
+        (values,) = redacted({label: answer.data}).values()  # under their name, which may say that they are secret
+        return _listing(values, limit, answer, window)
 
     async def prom_query(self, window: Window, query: str, time: str | None = None) -> Result:
         """Evaluate PromQL at one time."""

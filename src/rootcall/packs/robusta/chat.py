@@ -14,7 +14,7 @@ from pydantic import Field
 from rootcall.core.errors import RootcallError
 from rootcall.core.mentions import described
 from rootcall.core.report import Usage
-from rootcall.core.text import whole_words
+from rootcall.core.text import single_line, whole_words
 from rootcall.core.values import Frozen, validated
 from rootcall.packs.robusta.findings import LONGEST_TEXT, labels_of, texts_of, time_of
 from rootcall.plugin import Answer, Evidence, Inbox, InputError, Report, Response, Signal, SignalKind, Status, Webhook
@@ -193,7 +193,7 @@ def _asked(ask: str, question: str) -> Signal:
         return _signal(
             Investigation(title=alert[1], description=question, subject=subject, context={"issue_type": alert[1]})
         )
-    return described(SignalKind.QUESTION, whole_words(" ".join(ask.split()), 120), question, time.time())
+    return described(SignalKind.QUESTION, whole_words(single_line(ask), 120), question, time.time())
 
 
 def _question(request: Chat, history: Sequence[Mapping[str, Any]]) -> str:

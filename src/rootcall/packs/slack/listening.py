@@ -10,7 +10,7 @@ from typing import Any
 
 from rootcall.core.errors import RootcallError
 from rootcall.core.mentions import described
-from rootcall.core.text import whole_words
+from rootcall.core.text import single_line, whole_words
 from rootcall.packs.slack.api import AS_IT_IS, Slack
 from rootcall.packs.slack.blocks import APPROVE, REJECT, escaped
 from rootcall.packs.slack.settings import Settings, User
@@ -138,7 +138,7 @@ class Listener:
                 replies = self.slack.call("conversations.replies", channel=channel, ts=thread, limit=1)
                 parent = _content((await asyncio.wait_for(replies, PATIENCE))["messages"][0])
         text = f"{words}\n{parent}".strip()
-        title = whole_words(" ".join(text.split()), 120) or "What is wrong?"
+        title = whole_words(single_line(text), 120) or "What is wrong?"
         signal = described(SignalKind.QUESTION, title, text, float(event["ts"]), self.settings.timezone)
         reply_to = f"slack:{channel}/{thread or event['ts']}"
         await inbox.submit(signal.model_copy(update={"reply_to": reply_to}), caller, key=_key(event))

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from rootcall.core.records import LogLine
+from rootcall.core.redaction import redacted
 from rootcall.core.values import Strict
 from rootcall.logs.access import ACCESS_KEYS
 from rootcall.logs.mentions import PEER_KEYS
@@ -101,7 +102,8 @@ def telling_pairs(flat: Mapping[str, Any]) -> list[str]:
         value = flat[name]
         is_level = name == "status" and not str(value).isdecimal()
         if type(value) in (str, int, float) and value not in ("", "-") and not is_level:
-            text = str(value).partition("?")[0]
+            text = str(value)
+            text = (redacted(text) if "@" in text else text).partition("?")[0]  # a URL's password may hold a ?
             pairs.append(f"{name}={text if _BARE.fullmatch(text) else json.dumps(text)}")
     return pairs
 

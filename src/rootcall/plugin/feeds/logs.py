@@ -6,6 +6,7 @@ from enum import Enum
 from typing import TypeAlias
 
 from rootcall.core.records import LogLine, Logs
+from rootcall.core.redaction import redacted
 from rootcall.core.text import whole_words
 from rootcall.core.times import Window
 from rootcall.plugin.feeds.paging import Batch, Fetch, merged, or_gap, sampled, spread
@@ -71,8 +72,8 @@ def _from(fetch: FetchLines, floor: Floor) -> Fetch[LogLine]:
 def _clipped(line: LogLine) -> LogLine:
     if len(line.message) <= LONGEST_LINE:
         return line
+    text, half = redacted(line.message), LONGEST_LINE // 2
     # The cause of a chain of exceptions may be at either end.
-    start, end = line.message[: -LONGEST_LINE // 2], line.message[-LONGEST_LINE // 2 :].partition("\n")[2]
-    if not end or "PRIVATE KEY" in line.message:  # redaction finds a key by its first line
-        return line._replace(message=whole_words(line.message, LONGEST_LINE))
-    return line._replace(message=f"{whole_words(line.message, min(len(start), LONGEST_LINE // 2))}\n{end}")
+    if len(text) > LONGEST_LINE and (end := text[-half:].partition("\n")[2]):
+        return line._replace(message=f"{whole_words(text, half)}\n{end}")
+    return line._replace(message=whole_words(text, LONGEST_LINE))

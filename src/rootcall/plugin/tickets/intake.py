@@ -11,7 +11,7 @@ from rootcall.core.access import Caller, RefusedError
 from rootcall.core.errors import InputError
 from rootcall.core.mentions import described, place_of
 from rootcall.core.signal import Signal, SignalKind
-from rootcall.core.text import whole_words
+from rootcall.core.text import single_line, whole_words
 from rootcall.core.units import listed
 from rootcall.plugin.outline import MARK
 from rootcall.plugin.pack import Pack
@@ -52,7 +52,7 @@ def signal_of(tracker: Tracker[Any], ticket: Ticket) -> Signal:
     lines = [f"{heading}: {', '.join(names)}" for heading, names in filing.items() if names]
     return signal.model_copy(
         update={
-            "title": f"{ticket.key}: {' '.join(ticket.title.split())}",
+            "title": f"{ticket.key}: {single_line(ticket.title)}",
             "text": "\n".join([*lines, ticket.title, text]).strip(),
             "labels": labels | {"tracker": tracker.pack, "ticket": ticket.key},
             "url": ticket.url,

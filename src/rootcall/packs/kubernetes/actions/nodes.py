@@ -142,7 +142,7 @@ class Uncordon(_Switch):
 
 async def _pods_on(reach: Reach, node: str) -> list[Resource]:
     """In the namespaces that may be read. With no node, the pods that wait for one."""
-    found, _ = await listing(reach.api, BUILT_IN["Pod"], "", fields=f"spec.nodeName={node}")
+    found, _ = await listing(reach.api, BUILT_IN["Pod"], "", fields=f"spec.nodeName={node}", keep=dict)
     return list(filter(is_live, map(Resource, found)))
 
 

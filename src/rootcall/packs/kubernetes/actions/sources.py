@@ -52,7 +52,7 @@ async def controller_objects(reach: Reach, kind: str) -> list[Resource]:
     for served in await reach.api.add_ons():
         if served.name == kind:
             with suppress(ForbiddenError, AbsentError):
-                return [Resource(raw) for raw in (await listing(reach.api, served, ""))[0]]
+                return [Resource(raw) for raw in (await listing(reach.api, served, "", keep=dict))[0]]
     return []
 
 

@@ -5,9 +5,9 @@ import json
 from copy import deepcopy
 from typing import Any
 
+from rootcall.core.redaction import redacted
 from rootcall.packs.kubernetes.history import Revision
 from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, containers
-from rootcall.packs.kubernetes.trimming import trimmed
 
 _MERGED_BY_NAME = ("containers", "initContainers", "env", "volumes", "imagePullSecrets")
 
@@ -28,7 +28,7 @@ def fingerprint(template: Fields) -> str:
 def veiled(old: Revision, new: Revision) -> tuple[Revision, Revision]:
     """Copies that are fit to show. A value may be a secret whatever its name, so it gives way to its revision."""
     copies = [
-        Revision(one.number, Resource(trimmed({"kind": "ReplicaSet", "spec": {"template": bare(one.template)}})))
+        Revision(one.number, Resource({"kind": "ReplicaSet", "spec": {"template": redacted(bare(one.template))}}))
         for one in (old, new)
     ]
     settings = [_settings(one) for one in copies]

@@ -3,18 +3,21 @@
 `python bench/redaction_speed.py [CHECKOUT]` also compares it, in the same run, with another checkout's.
 """
 
+import gzip
 import json
 import os
 import random
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 from rootcall.gateway import RedactionSettings, Redactor
 from rootcall.plugin import LogLine, Logs
 
-LINES, CHARACTERS, ROUNDS = 30_000, 20_000, 3
+RECORDINGS = Path(__file__).parents[1] / "tests" / "recordings"
+LINES, CHARACTERS, ROUNDS = 10_000, 20_000, 3
 
 # Each is repeated to fill the text. They open what is never closed, or come as near to a secret as they can.
 HOSTILE = (
@@ -40,6 +43,17 @@ def ordinary(chance):
     }
 
 
+def recorded():
+    """Return the lines of the real servers' logs that the lab recorded."""
+    rows = []
+    for path in sorted(RECORDINGS.glob("*.zip")):
+        with zipfile.ZipFile(path) as archive:
+            for name in (name for name in archive.namelist() if name.endswith(".log.gz")):
+                lines = gzip.decompress(archive.read(name)).decode(errors="replace").splitlines()
+                rows += (LogLine(0.0, name, line) for line in lines)
+    return Logs(rows)
+
+
 def seconds_for(data):
     redactor, began = Redactor(b"key", RedactionSettings()), time.process_time()
     redactor.data(data)
@@ -50,7 +64,8 @@ def microseconds_a_line():
     chance = random.Random(0)
     lines = [ordinary(chance) for _ in range(LINES)]
     logs = {name: Logs([LogLine(0.0, f"svc{n % 8}", line[name]) for n, line in enumerate(lines)]) for name in lines[0]}
-    return {name: min(seconds_for(log) for _ in range(ROUNDS)) / LINES * 1e6 for name, log in logs.items()}
+    logs["the lab's recordings"] = recorded()
+    return {name: min(seconds_for(log) for _ in range(ROUNDS)) / len(log) * 1e6 for name, log in logs.items()}
 
 
 def of_checkout(folder):

@@ -18,10 +18,8 @@ LONGEST_SECRET = 120  # lines; a private key of 8,192 bits has 100
 
 _PLACEHOLDER = re.compile(r"(\[redacted:[0-9a-f]{8}\])")
 _ALREADY = re.compile(r"(?:\[redacted:[0-9a-f]{8}\]\s*)*(?:\[?redacted(?::[0-9a-f]{0,8})?\]?|\[[a-z]{0,7})?…?")
-# A line after which the secret is still to come.
-_LEADS_ON = re.compile(
-    r"""-----BEGIN|\bkind"?: "?Secret|\bname"?(?:: |=)"?[\w.-]+"?,?$|:(?: [|>][+-]?)?$|--[\w-]+"?,?$"""
-)
+_LAST_WORD_LEADS_ON = re.compile(r"""(?:.*:|[|>][+-]?|"?--[\w-]+"?,?|name="[^"]*"|"?Secret"?,?)""")
+_NAME_ENTRY = re.compile(r"""name"?: "?[\w.-]+"?,?$""")
 _NAMED_BY = {"value": ("name", "key"), "Value": ("Name", "Key"), "ParameterValue": ("ParameterKey",)}
 _NAME = re.compile(r"[\w.-]+")
 _NAMES_SOMETHING = re.compile(r"(?i)(?:name|id|ref|path|type|arn|version)$")
@@ -59,8 +57,7 @@ class Masker:
         suspects = [number for number, line in enumerate(clean) if may_hold_secret(line)] if self._enabled else []
         runs: list[list[int]] = []
         for number in suspects:
-            leads_on = _LEADS_ON.search(clean[number], max(len(clean[number]) - 200, 0))
-            end = number + (LONGEST_SECRET if leads_on else 1)
+            end = number + (LONGEST_SECRET if _leads_on(clean[number]) else 1)
             start = max(number - 1, 0) if "-----END" in clean[number] else number  # a key's last line is short
             if runs and start < runs[-1][1]:
                 runs[-1][1] = max(runs[-1][1], end)
@@ -125,6 +122,8 @@ class Masker:
 
     def _together(self, lines: Sequence[str]) -> list[str]:
         """Search the lines as one text, and mask each one's share of what is found."""
+        if len(lines) == 1:
+            return [self._masked(lines[0], secrets_in(lines[0]))]
         places, clean, start = secrets_in("\n".join(lines))[::-1], [], 0
         for line in lines:
             end, own = start + len(line), []
@@ -187,3 +186,10 @@ class Masker:
         if _ALREADY.fullmatch(secret):
             return secret
         return f"[redacted:{hmac.digest(self._key, secret.encode(errors='replace'), 'sha256').hex()[:8]}]"
+
+
+def _leads_on(line: str) -> bool:
+    """Return whether a secret may still be to come on the lines after this one."""
+    return bool(
+        "-----BEGIN" in line or _LAST_WORD_LEADS_ON.fullmatch(line.rpartition(" ")[2]) or _NAME_ENTRY.search(line)
+    )

@@ -26,8 +26,9 @@ _SUFFIX = (
     "prod|production|staging|dev|test|live|primary|secondary"
 )
 ENDING = (
-    r"(?:pass(?:w(?:or)?d|phrase|code)?|pwd?|secret|token|key|cred(?:ential)?|auth(?:orization)?|cookie|jwt|bearer|"
-    r"sess(?:ion)?(?:[_.-]?id)?|sid|sig(?:nature)?|salt|pepper|hmac|psk|pat|otp|pin|code|dockerconfigjson)s?"
+    r"(?=[abcdhjkoprstv])(?:pass(?:w(?:or)?d|phrase|code)?|pwd?|secret|token|key|cred(?:ential)?|auth(?:orization)?|cookie|jwt|bearer|"
+    r"sess(?:ion)?(?:[_.-]?id)?|sid|sig(?:nature)?|salt|pepper|hmac|psk|pat|otp|pin|dockerconfigjson|"
+    r"(?:auth|authorization|recovery|verification)[_-]?code)s?"
     rf"(?:[_.-]?(?:{_SUFFIX})){{0,2}}"
 )
 """How every such name ends, in lower case and less any number. It finds candidates for `kind_of`."""

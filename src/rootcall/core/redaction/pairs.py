@@ -70,9 +70,14 @@ _SCHEME = re.compile(
 )
 _OWN_SCHEME = re.compile(r"[A-Za-z][\w-]{1,30} (?=[\w+/=.~-]{8})")
 _FIELDS = re.compile(r"""(?:[\w.-]{1,80}=(?:"[^"\s]*+"|[^\s"',;\\]*+)(?:[,;] ?(?=[\w.-]{1,80}=))?)++""")
-_STARTS_LINE = re.compile(r"(?:^|\n)(?P<indent>[ \t]*(?:- )?)(?:export |ENV |ARG )?\Z")
+_STARTS_LINE = re.compile(r"(?P<indent>[ \t]*(?:- )?)(?:export |ENV |ARG )?")
 _MORE_WORDS = re.compile(r":? [a-z]+(?![\w=:])")
 _WORDS = re.compile(r"(?: [a-z']{1,20}(?![\w=:])){1,6}")
+# A short cut past what logs say most: `token refreshed for`, `auth: cache is cold`, `key=user:7`.
+_USUAL = re.compile(
+    r"(?<![\w.-])(?:(?:token|secret|auth|session|key):? (?!bearer|basic|is |was |to |set |for |provided)[a-z]{1,15} "
+    r"|(?<!(?i:api) )key=[\w:.-]{1,15}(?: |$))"
+)
 _CODE = re.compile(r"[A-Za-z_][A-Za-z_.]{2,}[(\[]")
 _PORT = re.compile(r"\d{2,5}(?:/|$)")
 _INDENTED = re.compile(r"(?P<indent>[ \t]+)(?P<text>[^\n]*)\n?")
@@ -83,10 +88,9 @@ _LOGIN = re.compile(r"\blogin \S+ \Z")
 def named_secrets(text: str) -> Iterator[Place]:
     done = 0
     for ending in _NAME_END.finditer(text.encode("ascii", "replace").translate(_LOWER).decode()):
-        if ending.start() < done or not (link := _LINK.match(text, ending.end())):
+        if ending.start() < done or _USUAL.match(text, ending.start()) or not (link := _LINK.match(text, ending.end())):
             continue
-        pair = _Pair(text, link)
-        for place in pair.secrets():
+        for place in _Pair(text, link).secrets():
             yield place
             done = place[1]
 
@@ -110,12 +114,11 @@ class _Pair:
         self._text, self._form, self._link, self._start = text, link.lastgroup, link[0], link.end()
         behind = text[max(link.start() - 2 * LONGEST_NAME, 0) : link.start()]
         length = _span(_NAME_BACKWARDS, behind[::-1], 0)[1]
-        self._name, self._before = behind[-length:], behind[:-length]
+        self._name, self._before = behind[-length:], behind[:-length].rpartition("\n")[2]
         self._is_flag = self._name.startswith("-")
 
     def secrets(self) -> Iterator[Place]:
-        in_query = self._before.endswith(("?", "&")) and self._name in ("key", "code")
-        kind = Kind.DOUBTFUL if in_query else kind_of(self._name)
+        kind = kind_of(self._name)
         if kind is None or self._before.lower().endswith("unexpected ") or self._name + self._link == "PASS: ":
             return
         if self._form == "block":
@@ -183,8 +186,8 @@ class _Pair:
         first = _BARE.match(text, start, start + LONGEST_HARMLESS + 1)
         if not first or not is_secret(kind, word := first[0].rstrip(":.") or first[0]):
             return
-        own_line = _STARTS_LINE.search(self._before)
-        if not self._is_given(kind, word, first.end(), own_line=bool(own_line)):
+        own_line = _STARTS_LINE.fullmatch(self._before) is not None
+        if not self._is_given(kind, word, first.end(), own_line=own_line):
             return
         end = start + len(word) if first[0].endswith(":") else _span(_BARE, text, start)[1]
         if kind is Kind.PASSWORD and self._before.endswith(";"):  # a connection string
@@ -213,7 +216,7 @@ class _Pair:
             return kind is Kind.PASSWORD or (kind is not Kind.DOUBTFUL and not reads_as_words(word))
         if self._form == "spaced":
             is_setting = (own_line and ends_line and not self._name.isalpha()) or self._name.startswith("require")
-            if is_setting or _LOGIN.search(self._before):
+            if is_setting or ("login" in self._before and _LOGIN.search(self._before)):
                 return kind in (Kind.PASSWORD, Kind.TOKEN)
             if self._before.endswith("/") or reads_as_words(word) or "=" in word.rstrip("="):
                 return False
@@ -233,7 +236,7 @@ class _Pair:
 
     def _block(self, kind: Kind) -> Iterator[Place]:
         """Yield a YAML value that is on the lines below its name."""
-        line = _STARTS_LINE.search(self._before)
+        line = _STARTS_LINE.fullmatch(self._before)
         is_literal = any(mark in self._link for mark in "|>")
         if not line or (not is_literal and _YAML_KEY.match(self._text[self._start : self._start + 200].lstrip())):
             return

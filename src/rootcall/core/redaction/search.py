@@ -21,10 +21,10 @@ _AS_WORDS = bytes(ord(chr(code).lower()) if chr(code) in _KEPT else ord(" ") for
 _ESCAPE = re.compile(
     r"""\\(?:u00|x)([0-7][0-9a-fA-F])|%([0-7][0-9a-fA-F])|\\(["'\\/nrt])|&(?:quot|amp|lt|gt|#3[49]);"""
 )
-_JOINS_WORDS = re.compile(r"%[0-7][0-9a-fA-F]|\\[nrtux]")  # an escape that hides where a word starts, or an @
+_JOINS_WORDS = re.compile(r"%(?:25)*..|\\(?:u00..|x..|[nrt])")  # escapes that hide where a word starts
 _STRING_END = re.compile(r'(\\.)|"')
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
-_KEY_LINE = re.compile(r"(?m)(?<![^\s])(?:[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{70})$")
+_KEY_LINE = re.compile(r"""(?m)(?<![^\s"])(?:[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{70})(?=\\*$)""")
 
 
 def words_of(text: str) -> list[bytes]:
@@ -53,11 +53,20 @@ _rules_of = _RulesByWord().__getitem__
 
 
 def may_hold_secret(text: str) -> bool:
-    return (
-        any(map(_rules_of, words_of(text)))
-        or (("%" in text or "\\" in text) and _JOINS_WORDS.search(text) is not None)
-        or (len(text) >= _KEY_LINE_WIDTH and _KEY_LINE.search(text, len(text) - 70) is not None)
-    )
+    """Return False for most lines, and for none in which `secrets_in` would find anything."""
+    if "%" in text or "\\" in text:
+        if "%40" in text or "%2540" in text:
+            return True
+        text = _JOINS_WORDS.sub(" ", text.replace("\\n", "\n"))
+    return any(map(_rules_of, words_of(text))) or (len(text) >= _KEY_LINE_WIDTH and bool(_key_lines(text)))
+
+
+def _key_lines(text: str) -> list[Place]:
+    """A search or a sample can part a private key's lines from the one that says what they are."""
+    if "\n" not in text and not text[-_KEY_LINE_WIDTH:].replace("+", "").replace("/", "").isalnum():
+        return []
+    lines = _KEY_LINE.finditer(text)
+    return [line.span() for line in lines if looks_generated(line[0]) and not (line[0].islower() or line[0].isupper())]
 
 
 def secrets_in(text: str) -> list[Place]:
@@ -77,10 +86,7 @@ def _found(text: str, encodings: int) -> Iterator[Place]:
         number = rules.bit_length() - 1
         rules ^= 1 << number
         yield from RULES[number].find(text)
-    # A search or a sample can part a key's lines from the one that says what they are.
-    for line in _KEY_LINE.finditer(text, 0 if "\n" in text else max(len(text) - 70, 0)):
-        if looks_generated(line[0]) and not (line[0].islower() or line[0].isupper()):
-            yield line.span()
+    yield from _key_lines(text)
     if encodings and ("\\" in text or "%" in text or "&" in text) and _ESCAPE.search(text):
         yield from _behind_escapes(text, encodings - 1)
 

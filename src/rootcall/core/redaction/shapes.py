@@ -21,10 +21,12 @@ class Rule(NamedTuple):
 _compiled = cache(re.compile)  # most rules are never needed in a run
 
 
-def _matching(pattern: str, test: Callable[[str], bool] = bool) -> Finder:
-    """The secret is the group that matched or, if there is none, the whole match."""
+def _matching(pattern: str, test: Callable[[str], bool] = bool, *, needs: str = "") -> Finder:
+    """The secret is the group that matched or, if there is none, the whole match. `needs` is a quicker pattern."""
 
     def find(text: str) -> Iterator[Place]:
+        if needs and not _compiled(needs).search(text):
+            return
         for match in _compiled(pattern).finditer(text):
             if test(match[match.lastindex or 0]):
                 yield match.span(match.lastindex or 0)
@@ -161,6 +163,7 @@ RULES = (
         _matching(r"(?:\$(?:2[abxy]|[156y]|apr1|argon2i?d?|scrypt)|SCRAM-SHA-256|pbkdf2_sha256)\$[\w$./+=,:]{20,}"),
     ),
     # URLs and connection strings
+    Rule("^(?:key|code)$", _matching(r"[?&](?:key|code)=([\w%./~+-]+)", _is_not_words)),
     Rule(
         "@",
         _matching(
@@ -171,7 +174,8 @@ RULES = (
     Rule(
         "@",
         _matching(
-            r"""(?<![^\s"'=(])[\w.-]{1,64}:(?!//)([^\s:@"']{1,256})@(?:tcp\(|unix\(|(?!sha\d)[\w.-]{1,256}:\d)"""
+            r"""(?<![^\s"'=(])[\w.-]{1,64}:(?!//)([^\s:@"']{1,256})@(?:tcp\(|unix\(|(?!sha\d)[\w.-]{1,256}:\d)""",
+            needs=r"@[\w.-]{1,256}+[:(]",
         ),
     ),
     Rule("^(?:thin|oci|sqlplus)$", _matching(r"(?:thin:|oci:|sqlplus )\w{1,64}/([^\s@]{1,256})@")),
@@ -193,12 +197,8 @@ RULES = (
     Rule("^vault$", _matching(r"\bvault login ([\w.-]{6,})", _is_not_words)),
     Rule("from-literal", _following(r"--from-literal[= ][\w.-]{1,80}=")),
     Rule("password-stdin", _matching(r"""\becho (?:-n )?["']?([^\s"']{1,256})["']? ?\|""", _is_password)),
-    Rule(
-        "^auth$",
-        _matching(
-            r'(?i)"auth"(?: "[^"\s]{1,100}")? "([^"]{1,512})"|\bAUTH (?:\w+ )?(?<=(?-i:H ))(\S{8,512}$)', _is_not_words
-        ),
-    ),
+    Rule("^auth$", _matching(r'"(?:AUTH|auth)"(?: "[^"\s]{1,100}")? "([^"]{1,512})"')),  # Redis's MONITOR
+    Rule("^auth$", _matching(r"AUTH (?:\w{1,40} )?([^\s<]{8,512}+)$", _is_not_words)),
     # SQL
     Rule(
         "^identified$",

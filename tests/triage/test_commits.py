@@ -376,13 +376,15 @@ TOUCHES_THE_CALL = [
             "http://carts.internal:8080/v1/carts"
         ),
         "requests.exceptions.SSLError: certificate verify failed: certificate has expired",
+        "kafka.errors.NoBrokersAvailable: NoBrokersAvailable",
+        "ValueError: invalid character '<' looking for a value",
         "OSError: [Errno 28] No space left on device",
         (
             "requests.exceptions.HTTPError: 429 Client Error: Too Many Requests for url: "
             "http://carts.internal:8080/v1/carts"
         ),
     ],
-    ids=["refused", "timeout", "503", "certificate", "disk", "rate-limit"],
+    ids=["refused", "timeout", "503", "certificate", "brokers", "error-page", "disk", "rate-limit"],
 )
 def test_an_outage_during_a_harmless_release_names_no_commit(named, error):
     history = history_of(PYTHON, *TOUCHES_THE_CALL)

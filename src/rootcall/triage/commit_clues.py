@@ -106,8 +106,12 @@ _REJECTED = re.compile(rf"(?i:{_STATUS})4(?:0[045]|1[05]|22)\b|\b4(?:0[045]|22) 
 _OUTSIDE = re.compile(
     r"(?i)ECONN|ETIMEDOUT|ENOTFOUND|EAI_AGAIN|socket hang up|connection (?:refused|reset|closed|error)|timed? ?out\b"
     r"|deadline exceeded|unavailable|unreachable|bad gateway|no such host|circuit|broken pipe|no space left|certificate"
-    rf"|{_STATUS}(?:5\d\d|401|403)\b|\b5\d\d Server Error"
+    r"|Connect\w*(?:Error|Exception)|Socket\w*Exception|disconnect|connection (?:attempt|lost|terminated)|bad conn"
+    r"|unexpected EOF|no ?(?:brokers|healthy|route to|servers?\b)|ServerSelection|overloaded|shutting down|quota"
+    rf"|{_STATUS}(?:5(?!00)\d\d|401|403)\b|\b5\d\d Server Error"
 )
+# These look like bugs: Node's word for a failed call, and a proxy's error page where JSON was expected.
+_DISGUISED = re.compile(r"fetch failed|(?:token|character) \(?'?<")
 _ENVIRONMENT = ("disk", "clock", "certificate", "credentials", "read_only", "rate_limit")
 _STRAINS = {Mechanism.CONNECTIONS, Mechanism.MEMORY, Mechanism.SLOW, Mechanism.LOCKS}
 _STATUS_MEANS = {401: "unauthorized", 429: "too many requests", 502: "", 503: "", 504: "timeout"}
@@ -255,14 +259,16 @@ def _clue(group: Sequence[Record], familiar: frozenset[str], names: Collection[s
     mechanisms = mechanisms_in(_STATUS_MEANS.get(status, "") if _is_bare(first) else f"{cause} {text}")
     if _is_bare(first):
         nature = Nature.OUTSIDE if status in _STATUS_MEANS else Nature.REQUESTS
+    elif _DISGUISED.search(said):
+        nature = Nature.OUTSIDE
     elif _BUG.search(said) or (_REJECTED.search(said) and not first.access):
         nature, mechanisms = Nature.BUG, mechanisms - _STRAINS - {Mechanism.TIMEOUT}
     elif mechanisms & _STRAINS:
         nature = Nature.STRAIN
     elif (meaning and (not meaning.own or meaning.signature.name in _ENVIRONMENT)) or _OUTSIDE.search(said):
         nature = Nature.OUTSIDE
-    else:
-        nature = Nature.BUG
+    else:  # a bare 500 may be the service's own answer, and one in an exception is another's
+        nature = Nature.OUTSIDE if first.exceptions and re.search(rf"(?i){_STATUS}500\b", said) else Nature.BUG
     # What differs from one record to the next is an id or a user's input, and not in the code.
     steady = _words(_said(last), familiar, names)
     words = {key: value for key, value in _words(said, familiar, names).items() if key in steady or not key.isdecimal()}

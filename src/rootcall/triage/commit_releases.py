@@ -60,9 +60,8 @@ def suspect_releases(scene: Scene, diagnosis: Diagnosis, onset: float | None) ->
         change = max(reports, key=lambda one: (bool(one.previous_commit), bool(one.previous_version), bool(one.commit)))
         whole = [other for other in ours if other in reports or _together(change, other)]
         end = min((other.time for other in ours if other.time > start and other not in whole), default=inf)
-        # With no known edge to the trouble, a release counts only if the troubled services' errors name its code.
-        linked = not trail or component in trail | (near - apart)
-        services = trail | (near - apart) | ({component} if linked else set())
+        # A component with a fault of its own counts only if the troubled services' errors name its code.
+        services = trail | ((near | {component}) - apart)
         clues = _clues(scene, component, services, start, end)
         if component in trail and (onset is None or start - EARLY_SECONDS <= onset + 2 * scene.step < end):
             version = next((other.version for other in whole if other.version), "")

@@ -1,5 +1,7 @@
 """A Prometheus with more series than the first round may read: real server, made-up history, a small budget."""
 
+from urllib.parse import unquote_plus
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from rootcall.app.wiring import open_store
 from rootcall.gateway import Ledger
 from rootcall.packs.prometheus.guessing import counts_failures
 from rootcall.packs.prometheus.promql import narrowed
+from tests.support.http import forwarded
 from tests.support.prometheus import History
 
 SERVED = "http_server_request_duration_seconds"
@@ -87,6 +90,16 @@ def test_what_the_query_budget_left_out_forbids_an_all_clear(history):
     report = investigated(fleet(history), {"query_budget": 1})
     assert report.diagnosis.outcome == "inconclusive"
     assert any("did not fit the query budget: svc0_sync" in spot for spot in report.diagnosis.blind_spots)
+
+
+def test_a_server_that_cannot_count_its_series_is_spared(history, serve):
+    def answer(request):
+        if "count by (__name__)" in unquote_plus(request.body.decode()):
+            return 422, {"status": "error", "error": "too many samples"}
+        return forwarded(request, history.url)
+
+    report = investigated(fleet(history, slow=["svc7"]), {"url": serve(answer).url, "series_budget": 5000})
+    assert (report.diagnosis.component, read_closely(report, "p95 latency")) == ("svc7", {"svc7"})
 
 
 def test_matchers_go_into_every_selector():

@@ -10,7 +10,7 @@ from rootcall.packs.prometheus.batches import MOST_CHARACTERS
 from rootcall.packs.prometheus.guessing import may_be_timer
 from rootcall.packs.prometheus.planning import unknown_metrics
 from rootcall.packs.prometheus.queries import Plan, Server, plain
-from rootcall.plugin import Reader, Status
+from rootcall.plugin import Evidence, Reader, Status
 
 USUAL_BUCKETS = 12  # of a classic histogram
 
@@ -18,7 +18,12 @@ USUAL_BUCKETS = 12  # of a classic histogram
 @dataclass(frozen=True)
 class Census:
     series: Mapping[str, int] = field(default_factory=dict)
-    """By metric. One that could not be counted is taken to have none."""
+    """By metric."""
+    failed: bool = False
+    """Whether some could not be counted. A server that is too slow for that must be spared all the more."""
+
+    def exceeds(self, plans: Sequence[Plan], budget: int) -> bool:
+        return self.failed or self.cost(*plans) > budget
 
     def cost(self, *plans: Plan) -> int:
         """About how many series the server must read for these plans."""
@@ -54,23 +59,25 @@ def _count_of(metric: str) -> str:
 
 
 async def census_of(server: Server, plans: Sequence[Plan], time: float, read: Reader) -> Census:
-    rows = await _by_metric("count", server, telling_metrics(server, plans), time, read)
-    return Census({plain(labels.get("__name__", "")): int(count) for labels, count in rows if count > 0})
+    answers = await _by_metric("count", server, telling_metrics(server, plans), time, read)
+    series = {plain(labels.get("__name__", "")): int(count) for labels, count in _rows(answers) if count > 0}
+    return Census(series, any(answer.failed for answer in answers))
 
 
 async def pushed_histograms(server: Server, time: float, read: Reader) -> dict[str, str]:
     """The types of the native histograms that have no metadata, as pushed ones do not. Only a sample can tell."""
     timers = [name for name in unknown_metrics(server) if name not in server.types and may_be_timer(name)]
-    rows = await _by_metric("sum", server, timers, time, read)
+    rows = _rows(await _by_metric("sum", server, timers, time, read))
     return {plain(labels.get("__name__", "")): labels[TYPE] for labels, _ in rows if TYPE in labels}
 
 
-async def _by_metric(
-    combine: str, server: Server, metrics: Sequence[str], time: float, read: Reader
-) -> list[tuple[Mapping[str, str], float]]:
+async def _by_metric(combine: str, server: Server, metrics: Sequence[str], time: float, read: Reader) -> list[Evidence]:
     queries = (f"{combine} by (__name__) ({server.select_any(group)})" for group in Census().packed(metrics, math.inf))
-    answers = await asyncio.gather(
-        *(read("prom_query", query=server.spelled(query), time=f"{time:.3f}") for query in queries)
-    )
-    tables = (answer.data for answer in answers if answer.status is Status.OK)
-    return [row for table in tables for row in zip(table.labels, table.values[:, 0].tolist(), strict=True)]
+    at = f"{time:.3f}"
+    return await asyncio.gather(*(read("prom_query", query=server.spelled(query), time=at) for query in queries))
+
+
+def _rows(answers: Iterable[Evidence]) -> Iterator[tuple[Mapping[str, str], float]]:
+    for answer in answers:
+        if answer.status is Status.OK:
+            yield from zip(answer.data.labels, answer.data.values[:, 0].tolist(), strict=True)

@@ -109,7 +109,7 @@ async def survey(
     found, configured = plans(server) if settings.discover else [], list(map(_configured, settings.queries))
     judged = [plan for plan in found if not is_detail(plan)]
     census = await census_of(server, judged, moment, read)
-    large = census.cost(*judged) > settings.series_budget
+    large = census.exceeds(judged, settings.series_budget)
     sampled = [plan for plan in judged if not plan.percentile] if large else found
     sources = _sampled(server, sampled or judged, expression)
     sampling = await sampling_of(sources, scope.window, _anchor(scope), read, large=large)

@@ -46,7 +46,7 @@ class FirstRound:
         """`alerted` has the labels of what the case is about, which is read in full whether or not it moved."""
         judged, details = [plan for plan in plans if not is_detail(plan)], list(filter(is_detail, plans))
         batches = self._packed(judged)
-        if len(batches) > self._budget or self.census.cost(*judged) > self.settings.series_budget:
+        if len(batches) > self._budget or self.census.exceeds(judged, self.settings.series_budget):
             reading = await self._screened(judged, alerted, anchor)
             return replace(reading, unread=[*reading.unread, *details])
         room, more = min(DETAIL_QUERIES, self._budget - len(batches)), self._packed(details)
@@ -118,7 +118,8 @@ class FirstRound:
         leading = [plan for plan in plans if not plan.guessed or plan.family in largest]
         by_cost = sorted(leading, key=self.census.cost)
         totals = accumulate(map(self.census.cost, by_cost))
-        cheap = {plan for plan, total in zip(by_cost, totals, strict=True) if total < self.settings.series_budget / 2}
+        room = 0 if self.census.failed else self.settings.series_budget / 2
+        cheap = {plan for plan, total in zip(by_cost, totals, strict=True) if total < room}
         # Percentiles read every bucket, and cannot move far while the mean stays.
         averaged = {plan.family for plan in leading if plan.name == "mean latency"}
         deferred = {plan for plan in leading if plan.family in averaged and plan.percentile} - cheap

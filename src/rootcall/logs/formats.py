@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from rootcall.technologies import Catalogue, in_use
+from rootcall.technologies import Catalogue, built_in, in_use
 from rootcall.technologies.wording import starts_like
 
 HEAD = 200  # characters; what identifies a statement comes early, and the rest is its data
@@ -152,8 +152,15 @@ def _shape(head: str, catalogue: Catalogue) -> tuple[int, slice | None, str, Lev
 
 def _writer_of(beginnings: tuple[str, ...], catalogue: Catalogue) -> str | None:
     """Return the server whose format a line has. An error in that format is its own, and not one that it relays."""
-    formats = (technology for technology in catalogue.technologies if technology.log_format)
+    candidates = catalogue.technologies if any(map(_any_built_in_format(), beginnings)) else catalogue.added
+    formats = (technology for technology in candidates if technology.log_format)
     return next((server.name for server in formats if any(map(starts_like(server.log_format), beginnings))), None)
+
+
+@cache
+def _any_built_in_format() -> Callable[[str], bool]:
+    """Most lines are in no server's format, which one search shows."""
+    return starts_like("|".join(technology.log_format for technology in built_in() if technology.log_format))
 
 
 def ends_one_connection(text: str) -> bool:

@@ -42,11 +42,15 @@ def test_a_new_condition_is_raised_with_its_cure_and_what_was_always_so_is_not(p
     history.gauge("pg_settings_max_connections", 103, job="orders")
     history.gauge("pg_settings_superuser_reserved_connections", 3, job="orders")
     history.gauge("pg_stat_activity_count", history.level(20, 85, noise=0), job="orders")
+    for name in ("up", "django_http_requests_before_middlewares_total"):
+        history.gauge(name, 1, job="web")
+    history.counter("django_db_errors_total", history.level(np.nan, 3), job="web", type="UndefinedColumn")
     found = {one.subject.name: one for one in look(history.load().url).notifications}
     assert {name: (one.severity, one.cause) for name, one in found.items()} == {
         "carts": ("critical", "memory_pressure"),
         "orders": ("warning", "connection_exhaustion"),
         "stuck": ("warning", None),
+        "web": ("critical", "schema_mismatch"),
     }
     assert "Raise maxmemory" in found["carts"].observation
 

@@ -21,7 +21,7 @@ from rootcall.packs.prometheus.planning import measure_plans
 from rootcall.packs.prometheus.queries import RANGE, Plan, Server, dotted_names, plain
 from rootcall.packs.prometheus.skill import CALLBACKS, MOST_SERIES
 from rootcall.packs.prometheus.thresholds import crossing_of, risen_to
-from rootcall.plugin import BackendError, Gauge, Reading, Role, Skill, Subject
+from rootcall.plugin import BackendError, Gauge, Kind, Reading, Role, Skill, Subject
 from rootcall.technologies import Advice, Measure, Technology, filled
 
 NAME = "technologies"
@@ -30,6 +30,9 @@ RELEARN_SECONDS = 10 * MINUTE  # and how soon a new exporter is noticed
 RATE_RANGE = "2m"  # holds two samples at the slowest usual scrape interval
 AT_ONCE = 4  # queries
 GUIDANCE = "Each reading is one series of a signal in a technology's file. prom_range shows how it got there."
+
+# This dates a service whose only series, such as a count of one exception, appear with its trouble.
+_SCRAPED = Measure(name="scraped", query=("<up>",), kind=Kind.UP)
 
 Labels: TypeAlias = tuple[tuple[str, str], ...]
 
@@ -114,8 +117,9 @@ class _Conditions:
         metrics, labels = (list(map(str, listing.data)) for listing in listings)
         dotted = dotted_names(metrics, labels)
         server = Server(frozenset(map(plain, metrics)), frozenset(map(plain, labels)), {}, {}, dotted=dotted)
+        scraped = [_signal(Gauge("up"), _SCRAPED, plan, server) for plan in measure_plans(server, _SCRAPED)]
         signals = [
-            _Signal(gauge, measure, plan, promql.respelled(plan.query.replace(f"{RANGE}]", f"{RATE_RANGE}]"), dotted))
+            _signal(gauge, measure, plan, server)
             for gauge, technology, measure in self._watched
             if any(map(server.first, technology.recognised_by))
             for plan in measure_plans(server, measure, technology)
@@ -130,7 +134,7 @@ class _Conditions:
             return [(signal, labels, values) for labels, values in rows]
 
         self._unlearnt = {}
-        histories = await asyncio.gather(*map(history, signals))
+        histories = await asyncio.gather(*map(history, (*scraped, *signals)))
         self._remember([series for found in histories for series in found], times)
         self._signals, self._learnt = signals, now
 
@@ -183,6 +187,11 @@ class _Conditions:
         return [
             (labels, values) for labels, values in zip(names, table.values, strict=True) if np.isfinite(values).any()
         ]
+
+
+def _signal(gauge: Gauge, measure: Measure, plan: Plan, server: Server) -> _Signal:
+    query = plan.query.replace(f"{RANGE}]", f"{RATE_RANGE}]")
+    return _Signal(gauge, measure, plan, promql.respelled(query, server.dotted))
 
 
 def _target(signal: _Signal, labels: Labels) -> tuple[Subject | None, str | None]:

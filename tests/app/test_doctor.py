@@ -34,8 +34,8 @@ async def test_doctor_says_what_it_covers_and_which_exporter_would_help(promethe
     (tmp_path / "api.log").write_text(f"{iso(history.end - 60)} INFO Connected to redis://sessions.example.net:6379\n")
     packs = {"prometheus": {"url": prometheus}, "files": {"logs": [str(tmp_path / "api.log")]}}
     probes = await examine(Options(config={"packs": packs}))
-    notes = {probe.name: probe.detail for probe in reversed(probes) if probe.note}
+    notes = {probe.name: probe.detail for probe in probes if probe.note}
     assert all(probe.ok for probe in probes)
     assert "postgres (orders-db)" in notes["recognised"] and "widget" in notes["ignored"]
-    assert notes["cannot see"] == "nothing measures sessions.example.net (called by api)"
+    assert "sessions.example.net (redis), called by api, has no metrics or logs" in [probe.detail for probe in probes]
     assert "redis_exporter" in notes["would help"]

@@ -32,7 +32,10 @@ _COUNTERS = ("_total", "_count", "_sum")
 def by_name_plan(server: Server, metrics: Sequence[str]) -> Plan:
     """One query for hundreds of metrics. `rate` would drop their names, so it gives counters as they stand."""
     labels = conventions().labels
-    kept = ["cluster", "namespace", *labels.component, *labels.statuses, "quantile"]
+    # Working out a workload costs for every series, so it is left out where a better label names services.
+    named = server.known(labels.component)[:1] != ("workload",)
+    component = [label for label in labels.component if not (named and label == "workload")]
+    kept = ["cluster", "namespace", *component, *labels.statuses, "quantile"]
     source = server.select_any(metrics)
     query = server.joined("sum", source, kept, also=("__name__",))
     return Plan(BY_NAME, query, None, source=source, component=labels.component)

@@ -110,7 +110,7 @@ def test_a_release_that_floods_its_callee_is_named_though_the_callee_was_release
     incident = Incident().slow("payment", *ABOVE["payment"]).set("payment", "rps", 40, 400)
     diagnosis = diagnose(released(incident.set("payment", "cpu", 0.2, 1.5), "payment", "checkout", "catalog"))
     assert blamed(diagnosis) == [("checkout", "change")]
-    assert "while that of checkout did not follow" in said(diagnosis)
+    assert "while the traffic of checkout did not follow" in said(diagnosis)
 
 
 def test_a_surge_that_comes_from_above_is_not_put_down_to_a_release_on_its_way(diagnose):

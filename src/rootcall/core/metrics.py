@@ -16,6 +16,7 @@ class Kind(StrEnum):
     ERROR_COUNT = "error_count"
     SUCCESS = "success"
     TRAFFIC = "traffic"
+    CALL_TRAFFIC = "call_traffic"  # the calls that it makes to one peer
     NETWORK = "network"  # bytes or packets on the wire
     CPU = "cpu"
     THROTTLING = "throttling"

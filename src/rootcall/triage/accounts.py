@@ -107,7 +107,7 @@ def telling(ranked: Ranked) -> list[Observation]:
     measured = (seen for seen in ranked.observations if seen.sign not in _NAMED)
     for seen in sorted(measured, key=_strongest_first):
         kind = seen.metric.kind if seen.metric and seen.sign is Sign.RESOURCE else None
-        apart = seen.component if seen.sign in _OF_OTHERS else seen.text if seen.sign is Sign.CHANGE else None
+        apart = seen.component if seen.sign in _OF_OTHERS else seen.change.kind if seen.change else None
         best.setdefault((seen.sign, kind, apart), seen)
     least = min(NOTABLE, max((seen.score for seen in ranked.observations), default=0.0) / 2)
     return sorted(
@@ -116,10 +116,11 @@ def telling(ranked: Ranked) -> list[Observation]:
     )
 
 
-def _strongest_first(seen: Observation) -> tuple[bool, float, str, str]:
+def _strongest_first(seen: Observation) -> tuple[bool, float, float, str, str]:
     return (
         not (seen.part and seen.score >= CLEAR),
         -round(seen.score, 9),
+        -seen.since if seen.sign is Sign.CHANGE else 0.0,
         seen.text,
         seen.metric.name if seen.metric else "",
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rootcall.core.diagnosis import STATE_CAUSES, SYMPTOM_CAUSES, Change, ChangeKind, Finding, Role, Severity
 from rootcall.core.times import clock
+from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage import weights
 from rootcall.triage.facts import alert_fact
 from rootcall.triage.from_series import change_window
@@ -62,19 +63,24 @@ def observe_changes(scene: Scene, onset: float, logged: Iterable[Observation]) -
     """Return the changes near the onset. Of reloads and restarts that only a log shows, those in `logged` count."""
     earliest, latest = change_window(scene, onset)
     by_citation = {citation: change for change in scene.changes for citation in change.observation.citations}
-    taken = set()
+    # A release that had been replaced by the onset was no longer running.
+    running = {
+        scene.map.key_of(change.subject): change.time
+        for change in scene.changes
+        if change.kind is ChangeKind.DEPLOY and change.time <= onset - max(scene.step, HOLD_SECONDS)
+    }
     for change in scene.changes:
+        key = scene.map.key_of(change.subject)
         # A restart that nobody is known to have ordered may be a crash's.
         doubtful = change.inferred and (change.kind is ChangeKind.RESTART or is_logged(change, scene))
-        if earliest <= change.time <= latest and (change.kind is ChangeKind.DEPLOY or not doubtful):
-            taken.add(change)
+        counts = change.time >= running.get(key, earliest) if change.kind is ChangeKind.DEPLOY else not doubtful
+        if counts and earliest <= change.time <= latest:
             fact = change.observation
             fact = fact.model_copy(update={"text": f"{fact.text.rstrip('.')} at {clock(change.time)}."})
-            key = scene.map.key_of(change.subject)
             yield Observation(key, Sign.CHANGE, 1.0, change.time, role=Role.CHANGE, fact=fact, change=change)
     for seen in logged:
         whole = by_citation.get(seen.citation) if seen.citation else None
-        if not (whole in taken and whole.kind is ChangeKind.DEPLOY):
+        if whole is None or whole.kind is not ChangeKind.DEPLOY or whole.time < earliest:
             yield replace(seen, change=whole)
 
 

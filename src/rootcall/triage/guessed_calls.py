@@ -1,11 +1,19 @@
 """Calls that may exist where the topology says nothing. A caller is never faster than its callee."""
 
+from collections import defaultdict
+
+import numpy as np
+
+from rootcall.core.metrics import Kind
+from rootcall.core.series import row_means
 from rootcall.triage.from_series import SeriesObservations
 from rootcall.triage.graph import Graph
 from rootcall.triage.observations import NOTABLE, Sign
+from rootcall.triage.observe import Observed
 from rootcall.triage.scene import Scene
 from rootcall.triage.symptoms import COMPARABLE
 
+UNCOUNTED = 1.2  # times the calls that are known; rates of one flow differ by less
 MOST = 30  # components on each side of a guess, since every pair is one
 _SPREADING = (Sign.SLOW, Sign.FAILING, Sign.DOWN)
 
@@ -39,6 +47,39 @@ def with_guesses(scene: Scene, metrics: SeriesObservations) -> Graph:
         if not (graph.callees(proxy) or (is_probe and name == alerting))
     )
     return Graph([*graph.edges, *(pair for pair in guesses if pair[0] not in graph.below(pair[1]))], guessed=True)
+
+
+def unlisted_calls(scene: Scene, observed: Observed, lag: float) -> list[tuple[str, str]]:
+    """Return the calls that probably exist where only some services report theirs.
+
+    A service that answers more requests than its known callers make has a caller that says nothing. That is taken to
+    be a service with no known callee, no faster than it, whose trouble began at the same time."""
+    graph, metrics = scene.calls, observed.series
+    made: dict[str, float] = defaultdict(float)
+    rows = scene.rows[Kind.CALL_TRAFFIC]
+    for row, mean in zip(rows, np.nan_to_num(row_means(scene.values(rows))), strict=True):
+        made[scene.metrics[row].peer or ""] += mean
+    if not made:
+        return []
+    rows = scene.rows[Kind.TRAFFIC]
+    served = zip(rows, np.nan_to_num(row_means(scene.values(rows))), strict=True)
+    wanted = {
+        scene.metrics[row].component for row, mean in served if mean > UNCOUNTED * made[scene.metrics[row].component]
+    }
+    began: dict[str, float] = {}
+    for seen in sorted(observed.current, key=lambda seen: seen.score):
+        if seen.score >= NOTABLE and seen.sign in (*_SPREADING, Sign.RESTART, Sign.LOGGED) and not seen.standing:
+            began[seen.component] = seen.since
+    usual = {name: min(series.usual for series in own) for name, own in metrics.latencies.items()}
+    silent = [name for name in began if graph.callers(name) and not graph.callees(name)][:MOST]
+    callees = [name for name in began if name in wanted and name not in scene.front | scene.map.proxies][:MOST]
+    return [
+        (caller, callee)
+        for caller in silent
+        for callee in callees
+        if caller != callee and caller not in graph.below(callee) and abs(began[caller] - began[callee]) <= lag
+        if usual.get(caller, 0.0) > usual.get(callee, 0.0)
+    ]
 
 
 def with_named(graph: Graph, named: set[tuple[str, str]]) -> Graph:

@@ -11,7 +11,7 @@ from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage import weights
 from rootcall.triage.conditions import HARMLESS_TO_OTHERS, faults_by_entity, folded
 from rootcall.triage.graph import Graph
-from rootcall.triage.guessed_calls import with_guesses, with_named
+from rootcall.triage.guessed_calls import unlisted_calls, with_guesses, with_named
 from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
 from rootcall.triage.observe import Observed, observe
 from rootcall.triage.scene import Scene
@@ -80,7 +80,8 @@ class Ranking:
 def rank(scene: Scene, onset: float) -> Ranking:
     observed, lag = observe(scene, onset), max(HOLD_SECONDS, scene.step)
     named = {(link.source, link.target) for link in observed.named_calls}
-    board = Board(with_named(with_guesses(scene, observed.series), named), observed.series, lag)
+    unlisted = unlisted_calls(scene, observed, lag)
+    board = Board(with_named(with_guesses(scene, observed.series), named | set(unlisted)), observed.series, lag)
     for seen in observed.current:
         board.by_sign[seen.sign].append(seen)
         about_peer = seen.sign in (Sign.SLOW_CALLS, Sign.FAILING_CALLS, Sign.GAP) and seen.peer
@@ -89,6 +90,7 @@ def rank(scene: Scene, onset: float) -> Ranking:
             board.observations[seen.component].append(seen)
     known = with_named(scene.dependencies, named)
     ties, faults = Ties(scene, known, board.observations, onset, lag), faults_by_entity(observed.current)
+    ties = replace(ties, through={callee: Tie.TIME for caller, callee in unlisted if caller in ties.reach})
 
     signs = signs_of(board, {name: own[0].score for name, own in faults.items() if _hurts_others(own)})
     _weigh_by_alert(signs, scene, board)
@@ -100,7 +102,7 @@ def rank(scene: Scene, onset: float) -> Ranking:
     _weigh_by_ties(parts, faults, ties)
     _blame_nodes(parts, scene, board)
 
-    guesses = [pair for link in scene.links if link.guess for pair in link.dependencies()]
+    guesses = [*unlisted, *(pair for link in scene.links if link.guess for pair in link.dependencies())]
     coincident = _coincident_faults(parts, faults, ties, board)
     suffering = {
         *scene.anchor.entities,
@@ -122,7 +124,7 @@ def rank(scene: Scene, onset: float) -> Ranking:
     for name in board.explained_by.keys() - faults.keys():  # such as another alert on its errors
         parts[name] |= {sign: parts[name][sign] * (1 - weights.EXPLAINED) for sign in _OF_FAULTS if sign in parts[name]}
 
-    if weighed := _weigh_changes(parts, faults, ties, board):
+    if weighed := _weigh_changes(parts, faults, with_named(known, set(unlisted)), ties, board):
         ties = _blame_change(weighed.best, parts, ties, board)
 
     first = {name: place for place, name in enumerate(faults)}  # a pack lists its most specific finding first
@@ -230,7 +232,9 @@ def _explain_symptoms(parts: Parts, faults: dict[str, list[Observation]], depend
         own |= {sign: own[sign] * (1 - weights.EXPLAINED) for sign in (*_SPREADING, Sign.CHANGE) if sign in own}
 
 
-def _weigh_changes(parts: Parts, faults: dict[str, list[Observation]], ties: Ties, board: Board) -> Weighed | None:
+def _weigh_changes(
+    parts: Parts, faults: dict[str, list[Observation]], calls: Graph, ties: Ties, board: Board
+) -> Weighed | None:
     if not board.by_sign[Sign.CHANGE]:
         return None
     totals = {name: _total(own.values()) for name, own in parts.items() if name not in board.explained_by}
@@ -238,7 +242,7 @@ def _weigh_changes(parts: Parts, faults: dict[str, list[Observation]], ties: Tie
     if (root := max(tied, key=totals.__getitem__, default=None)) is None or totals[root] < NOTABLE:
         return None
     roots = {name: parts[name] for name, total in totals.items() if total >= max(NOTABLE, FELLOW_SHARE * totals[root])}
-    return weigh_changes(root, roots, next(iter(faults.get(root, ())), None), board, ties.dependencies, ties.scene)
+    return weigh_changes(root, roots, next(iter(faults.get(root, ())), None), board, calls, ties.scene)
 
 
 def _blame_change(best: Candidate, parts: Parts, ties: Ties, board: Board) -> Ties:
@@ -258,7 +262,7 @@ def _blame_change(best: Candidate, parts: Parts, ties: Ties, board: Board) -> Ti
     if best.place is Place.OWN:
         return ties
     by_edge = changed in ties.dependencies and best.place is not Place.UNKNOWN and ties.of(victims[0]) is not Tie.TIME
-    return replace(ties, through={changed: Tie.DEPENDENCY if by_edge else Tie.TIME})
+    return replace(ties, through={**ties.through, changed: Tie.DEPENDENCY if by_edge else Tie.TIME})
 
 
 def _blame_nodes(parts: Parts, scene: Scene, board: Board) -> None:

@@ -67,7 +67,7 @@ def compare(change: Observation, own: Sequence[Observation], scene: Scene) -> Co
     figures = []
     for kinds in _COMPARED:
         alike = [row for row in rows if scene.metrics[row].kind in kinds]
-        found = (*side_by_side(alike, scene), *_before_and_after(alike, change.since, scene))
+        found = (*side_by_side(alike, scene), *before_and_after(alike, change.since, scene))
         figures += found[:1]
     return Comparison(figures, _new_errors(change, scene))
 
@@ -90,7 +90,7 @@ def side_by_side(rows: Sequence[int], scene: Scene) -> Iterator[Figure]:
             yield Figure(metric, float(np.median(old[both])), float(np.median(new[both])), True, scene.cite(metric))
 
 
-def _before_and_after(rows: Sequence[int], moment: float, scene: Scene) -> Iterator[Figure]:
+def before_and_after(rows: Sequence[int], moment: float, scene: Scene) -> Iterator[Figure]:
     times = scene.times
     lead = max(BEFORE_SECONDS, 2 * FEWEST_SAMPLES * scene.step)
     before = (times < moment - scene.step / 2) & (times >= moment - lead)

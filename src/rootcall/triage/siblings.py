@@ -12,6 +12,7 @@ from rootcall.core.telemetry import Telemetry
 from rootcall.core.times import clock
 from rootcall.core.units import quantity
 from rootcall.timeseries.baseline import FEWEST_SAMPLES
+from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage.facts import fact_of, title_of
 from rootcall.triage.from_series import observe_series
 from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
@@ -47,10 +48,13 @@ def _odd_ones(scene: Scene, rows: Sequence[int], dimension: str, onset: float) -
         if seen.metric and seen.sign in _TROUBLE and seen.score >= NOTABLE
         if not (seen.sign is Sign.DOWN and new.any() and not new[seen.metric.row])  # it made way for a new one
     }
-    well = len(metrics) - len(worse)
-    # Where every instance has been replaced, the new ones are the whole service.
-    replaced = dimension == "instance" and new.any() and not np.isfinite(values[~new, -1]).any()
-    if len(worse) > (new.sum() - len(worse) if replaced else well):
+    # One that was replaced before the trouble, or at its start, shows nothing about how it would have fared.
+    since = min((seen.since for seen in worse.values()), default=onset)
+    beside = np.isfinite(values[:, scene.times >= min(since + HOLD_SECONDS / 2, scene.times[-1])]).any(axis=1) | (
+        dimension not in _REPLACED
+    )
+    well = sum(row not in worse for row in np.flatnonzero(beside))
+    if len(worse) > well:
         return
     others = f"the other {dimension}" if well == 1 else f"the other {well} {dimension}s"
     for row, seen in worse.items():

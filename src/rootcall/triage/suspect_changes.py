@@ -14,13 +14,13 @@ from enum import Enum, auto
 from rootcall.core.diagnosis import ChangeKind, Fact, Role
 from rootcall.core.metrics import Kind
 from rootcall.core.times import clock, span
-from rootcall.core.units import listed
+from rootcall.core.units import listed, quantity
 from rootcall.triage import weights
-from rootcall.triage.facts import fact_of
+from rootcall.triage.facts import fact_of, title_of
 from rootcall.triage.findings import is_logged
 from rootcall.triage.graph import Graph
 from rootcall.triage.observations import NOTABLE, Observation, Sign
-from rootcall.triage.release_figures import side_by_side
+from rootcall.triage.release_figures import Figure, before_and_after, side_by_side
 from rootcall.triage.scene import Scene
 from rootcall.triage.symptoms import Board
 
@@ -29,6 +29,8 @@ SLOW_SECONDS = 120.0  # the mean of that while
 LOGGED_SLACK = 2.0  # seconds by which two logs' clocks may differ
 LEAST_SLACK = 10.0  # seconds; a scrape or a recorded change is no more exact than this
 MORE_CALLS = 1.5  # times its usual calls for each request; ordinary traffic does not vary so
+MOST_TRIES = 4.0  # for one call, by the usual clients' retries
+MUCH = 4.0  # times faster or rarer; an ordinary improvement gives less
 BROKEN_SHARE = 0.5  # of its calls; a bad release seldom breaks more
 FURTHEST = 2  # calls down from the entity in trouble
 MOST_CHANGES = 50  # the nearest in time are weighed
@@ -241,10 +243,12 @@ class _Weigher:
         needed = share * traffic.get(self.root, 0.0) / BROKEN_SHARE
         if place is Place.CALLEE and needed > traffic.get(changed, needed):
             yield traffic[changed] / needed, None  # it is called too seldom to fail so many requests
-        if place is Place.CALLER and (calls := self._calls_changed(changed)):
+        if place is Place.CALLEE and self.trouble is Trouble.FAILING:
+            yield from self._answers(change)
+        if place is Place.CALLER and (calls := self._calls_changed(change)):
             # Calls that fail are retried, so more of them may be the effect and not the cause.
-            retried = self.trouble is Trouble.FAILING
-            yield (weights.RETRIED_CALLS if retried else weights.CHANGED_CALLS), calls
+            retried = self.trouble is Trouble.FAILING and calls[0] <= MOST_TRIES
+            yield (weights.RETRIED_CALLS if retried else weights.CHANGED_CALLS), calls[1]
         elif place is Place.CALLER and self.trouble is not Trouble.FAILING:
             yield weights.SAME_CALLS, None
 
@@ -267,21 +271,44 @@ class _Weigher:
                         return Fact(text=f"The new errors of {self.root} name {word}.", citations=(seen.citation,))
         return None
 
-    def _calls_changed(self, caller: str) -> Fact | None:
-        """Return a fact if the entity's traffic moved, and that of no caller did."""
-        sign = Sign.STALL if self.trouble is Trouble.UNCALLED else Sign.SURGE
+    def _answers(self, change: Observation) -> Iterator[tuple[float, Fact | None]]:
+        """Yield what a callee's own series say of whether its answers made the entity fail."""
+        changed = change.component
+        calls = self._figure(self.root, Kind.CALL_TRAFFIC, changed) or self._figure(changed, Kind.TRAFFIC)
+        if calls and calls.new < calls.old / MUCH:
+            yield weights.NOT_CALLED, None
+        elif (time := self._figure(changed, Kind.LATENCY)) and time.new < time.old / MUCH:
+            new, old = (quantity(level, time.metric.unit) for level in (time.new, time.old))
+            text = f"{changed} now answers in {new}, against {old}, as if it refused the requests."
+            yield weights.HASTY_ANSWERS, Fact(text=text, citations=(time.citation,))
 
-        def growth(name: str) -> tuple[float, Observation | None]:
-            moved = (seen for seen in self.board.observations[name] if seen.sign is sign and seen.component == name)
-            seen = max(moved, key=lambda seen: seen.score, default=None)
-            low, high = sorted((seen.usual, seen.level)) if seen else (1.0, 1.0)
-            return (high / low if low > 0 else math.inf), seen
+    def _figure(self, name: str, kind: Kind, peer: str | None = None) -> Figure | None:
+        """Return one of an entity's series before the trouble began, and after."""
+        metrics, rows = self.scene.metrics, self.scene.rows[kind].tolist()
+        own = [row for row in rows if (metrics[row].component, metrics[row].peer) == (name, peer)]
+        return next(before_and_after(own, self.first.since - self.scene.step, self.scene), None)
 
-        (own, seen), callers = growth(self.root), {caller, *self.known.callers(self.root)} - self.scene.map.proxies
-        if seen is None or seen.score < NOTABLE or any(own < MORE_CALLS * growth(name)[0] for name in callers):
+    def _calls_changed(self, change: Observation) -> tuple[float, Fact] | None:
+        """Return by what factor a caller's calls for each of its requests moved, if they did, with a fact."""
+        caller, more = change.component, self.trouble is not Trouble.UNCALLED
+
+        def growth(figure: Figure | None) -> float:
+            old, new = ((figure.old, figure.new) if more else (figure.new, figure.old)) if figure else (1.0, 1.0)
+            return new / old if old > 0 else math.inf if new > 0 else 1.0
+
+        # Without its own count of them, the entity's traffic will do if that of no caller moved.
+        counted = self._figure(caller, Kind.CALL_TRAFFIC, self.root)
+        others = set() if counted else set(self.known.callers(self.root)) - self.scene.map.proxies - {caller}
+        above = [self._figure(name, Kind.TRAFFIC) for name in (caller, *others)]
+        above += [self._figure(name, Kind.CALL_TRAFFIC, self.root) for name in others]
+        calls, sign = counted or self._figure(self.root, Kind.TRAFFIC), Sign.SURGE if more else Sign.STALL
+        moved = any(seen.sign is sign and seen.size >= NOTABLE for seen in self.board.observations[self.root])
+        if not (calls and moved) or (factor := growth(calls) / max(1.0, *map(growth, above))) < MORE_CALLS:
             return None
-        measured = caller in self.board.metrics.traffic
-        return fact_of(seen, self.scene, f", while that of {caller} did not follow" if measured else "")
+        old, new = (quantity(level, calls.metric.unit) for level in (calls.old, calls.new))
+        text = f"{title_of(calls.metric)} went from {old} to {new}"
+        text += f", while the traffic of {caller} did not follow." if above[0] else "."
+        return factor, Fact(text=text, citations=(calls.citation,))
 
     def _sequence(self, change: Observation, place: Place, covers: list[str]) -> Fact:
         changed, first, names = change.component, self.first, listed(covers)

@@ -27,7 +27,7 @@ class Ties:
     onset: float
     lag: float
     through: Mapping[str, Tie] = field(default_factory=dict)
-    """What ties an entity whose change accounts for the trouble of another."""
+    """What ties an entity that a guessed call leads to, or whose change accounts for the trouble of another."""
 
     def of(self, key: str) -> Tie:
         anchor = self.scene.anchor

@@ -44,7 +44,7 @@ from rootcall.technologies import Layer, Technology
 USUAL_PARTS = 8  # queues, mount points or callees of one component, for guessing the size of an answer
 MOST_SAMPLED = 60  # metrics whose scrape interval is measured
 SYMPTOMS = (Kind.LATENCY, Kind.ERRORS, Kind.SUCCESS)
-_OF_CALLS = {Kind.LATENCY: Kind.CALL_LATENCY, Kind.ERRORS: Kind.CALL_ERRORS}
+_OF_CALLS = {Kind.LATENCY: Kind.CALL_LATENCY, Kind.ERRORS: Kind.CALL_ERRORS, Kind.TRAFFIC: Kind.CALL_TRAFFIC}
 
 
 @dataclass

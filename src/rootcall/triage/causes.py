@@ -43,10 +43,10 @@ def cause_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
         return "change"
     if cause := _named_cause(ranked, ranking):
         return cause
+    if shows(Sign.DOWN) and not _just_changed(ranked, best(Sign.DOWN), scene):
+        return "dependency_down"
     if shows(Sign.CHANGE):
         return "change"
-    if shows(Sign.DOWN):
-        return "dependency_down"
     if shows(Sign.SURGE) and _surge_led(ranking, ranked.component):
         return "traffic_surge"
     if (resource := _telling_resource(ranked)) is not None:
@@ -61,6 +61,13 @@ def cause_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
     if strongest in (Sign.SLOW, Sign.FAILING) and on_the_wire >= CLEAR * ranked.parts[strongest]:
         return "network_delay"
     return _OF_SIGN[strongest]
+
+
+def _just_changed(ranked: Ranked, trouble: Observation | None, scene: Scene) -> bool:
+    """A process that ran well for a while after its change, and then was gone, more likely died of something else."""
+    soon = 2 * max(HOLD_SECONDS, scene.step)
+    changes = (seen.since for seen in ranked.observations if seen.sign is Sign.CHANGE)
+    return trouble is not None and any(trouble.since - time <= soon for time in changes)
 
 
 def _named_cause(ranked: Ranked, ranking: Ranking) -> str | None:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootcall.core.diagnosis import ChangeKind
 from rootcall.core.metrics import Kind
 from rootcall.core.series import Flags, Floats, blocks
 from rootcall.core.telemetry import Metric
@@ -87,11 +86,7 @@ def observe_series(
     found = SeriesObservations()
     split, days = split_at(scene.times, scene.step, onset), EarlierDays(scene)
     earliest, latest = change_window(scene, onset)
-    restarts = {
-        scene.map.key_of(change.subject): change.time
-        for change in scene.changes
-        if change.kind in (ChangeKind.DEPLOY, ChangeKind.OTHER) and earliest <= change.time <= latest
-    }
+    restarts = {key: time for key, times in scene.restarts.items() for time in times if earliest <= time <= latest}
     for rule in RULES:
         rows = scene.rows[rule.kind]
         if len(rows) and len(scene.times):

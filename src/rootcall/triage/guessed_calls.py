@@ -53,7 +53,7 @@ def unlisted_calls(scene: Scene, observed: Observed, lag: float) -> list[tuple[s
     """Return the calls that probably exist where only some services report theirs.
 
     A service that answers more requests than its known callers make has a caller that says nothing. That is taken to
-    be a service with no known callee, no faster than it, whose trouble began at the same time."""
+    be a slower service with no known callee, whose trouble began with the first one's trouble or change."""
     graph, metrics = scene.calls, observed.series
     made: dict[str, float] = defaultdict(float)
     rows = scene.rows[Kind.CALL_TRAFFIC]
@@ -70,8 +70,10 @@ def unlisted_calls(scene: Scene, observed: Observed, lag: float) -> list[tuple[s
     for seen in sorted(observed.current, key=lambda seen: seen.score):
         if seen.score >= NOTABLE and seen.sign in (*_SPREADING, Sign.RESTART, Sign.LOGGED) and not seen.standing:
             began[seen.component] = seen.since
+    changed = {seen.component: seen.since for seen in observed.current if seen.sign is Sign.CHANGE}
     usual = {name: min(series.usual for series in own) for name, own in metrics.latencies.items()}
     silent = [name for name in began if graph.callers(name) and not graph.callees(name)][:MOST]
+    began = changed | began
     callees = [name for name in began if name in wanted and name not in scene.front | scene.map.proxies][:MOST]
     return [
         (caller, callee)

@@ -162,6 +162,7 @@ def _observation(survey: Survey, turn: Turn, score: float, *, firm: bool) -> Obs
         role=Role.CONDITION if condition else Role.SYMPTOM,
         cause=meaning.signature.cause if meaning and condition else None,
         until=turn.until,
+        times=tuple(map(time_of, turn.records)),
         standing=turn.standing,
         routine=turn.routine,
         part=part,

@@ -1,5 +1,6 @@
 """An observation is one thing that got worse, scored from 0 to 1, before anything is made of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import TypeVar
@@ -72,6 +73,8 @@ class Observation:
     """The mechanism, if the evidence names one."""
     until: float | None = None
     """When it ended; None if it is still going on."""
+    times: Sequence[float] = ()
+    """Of its log records."""
     standing: bool = False
     """Whether it was there from the first sample or line, so that `since` is only when it was first seen."""
     routine: bool = False

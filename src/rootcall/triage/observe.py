@@ -1,6 +1,6 @@
 """Gathers every source's observations, and sets apart what had ended before the trouble began."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rootcall.core.entities import Relation
 from rootcall.core.signal import Subject
@@ -39,14 +39,24 @@ def observe(scene: Scene, onset: float) -> Observed:
         *(seen for seen in records.observations if seen.sign is not Sign.CHANGE),
         *observe_changes(scene, onset, (seen for seen in records.observations if seen.sign is Sign.CHANGE)),
     ]
-    everything = without_cost_of_releasing(everything, scene)
+    everything = [_with_end(seen, scene, onset) for seen in everything]
     past = [_is_history(seen, scene, onset) for seen in everything]
     blame = attributed(scene, [seen for seen, is_past in zip(everything, past, strict=True) if not is_past])
     history = [*series.history, *(seen for seen, is_past in zip(everything, past, strict=True) if is_past)]
     named = blame.links | {Link(caller, Relation.CALLS, callee) for caller, callee in records.named}
     named |= {link for link in scene.links if link.logged and not link.guess}
     checked = sum(node.checked for node in scene.map.nodes.values())
-    return Observed(blame.observations, history, series, named, blame.outside, series.judged + records.judged + checked)
+    current = without_cost_of_releasing(blame.observations, scene)
+    return Observed(current, history, series, named, blame.outside, series.judged + records.judged + checked)
+
+
+def _with_end(seen: Observation, scene: Scene, onset: float) -> Observation:
+    """A few errors cannot show by themselves that they have stopped. Those from well before the onset have, if they
+    were calls that failed, or if the process that wrote them has been replaced since."""
+    if seen.until is not None or not seen.times or (last := seen.times[-1]) >= onset - HOLD_SECONDS:
+        return seen
+    replaced = any(last < time < onset for time in scene.restarts.get(seen.component, ()))
+    return replace(seen, until=last) if replaced or (seen.blames and not seen.firm) else seen
 
 
 def _is_history(seen: Observation, scene: Scene, onset: float) -> bool:

@@ -242,7 +242,7 @@ def _weigh_changes(
     if (root := max(tied, key=totals.__getitem__, default=None)) is None or totals[root] < NOTABLE:
         return None
     roots = {name: parts[name] for name, total in totals.items() if total >= max(NOTABLE, FELLOW_SHARE * totals[root])}
-    return weigh_changes(root, roots, next(iter(faults.get(root, ())), None), board, calls, ties.scene)
+    return weigh_changes(root, roots, faults, board, calls, ties.scene)
 
 
 def _blame_change(best: Candidate, parts: Parts, ties: Ties, board: Board) -> Ties:

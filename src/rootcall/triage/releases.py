@@ -1,48 +1,70 @@
 """Sets apart what any release costs, so that a release is judged only by what it did beyond that."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
-from rootcall.core.diagnosis import ChangeKind
+import numpy as np
+
+from rootcall.core.metrics import Kind
 from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage.levels import warm_up
 from rootcall.triage.observations import FAINT, NOTABLE, Observation, Sign
 from rootcall.triage.scene import Scene
 
-PLANNED_RESTARTS = 2  # a release and its rollback
 FEWEST_OTHERS = 2  # releases, to show what releasing costs in this system
-_CONTEXT = (Sign.CHANGE, Sign.SURGE, Sign.STALL)
-_LIVE = (ChangeKind.FLAG, ChangeKind.MIGRATION)  # these restart nothing
+GAP_SECONDS = 10.0  # around a restart, in which a call to the process may fail
+_CONTEXT = (Sign.CHANGE, Sign.SURGE, Sign.STALL, Sign.RESTART)
 
 
 def without_cost_of_releasing(observations: list[Observation], scene: Scene) -> list[Observation]:
-    """Weigh down planned restarts, blips while a new process warms up, and what all releases show alike."""
-    restarted: dict[str, list[float]] = defaultdict(list)
-    for seen in observations:
-        if seen.sign is Sign.CHANGE and not (seen.change and seen.change.kind in _LIVE):
-            restarted[seen.component].append(seen.since)
-    if not restarted:
+    """Weigh down planned restarts, blips while a new process starts, and what all releases show alike."""
+    changed = {seen.component: seen.since for seen in observations if seen.sign is Sign.CHANGE}
+    if not (changed or scene.restarts):
         return observations
     troubles = (seen for seen in observations if seen.firm and seen.score >= NOTABLE and seen.sign not in _CONTEXT)
-    last_end = max((seen.until or float("inf") for seen in troubles if not seen.standing), default=0.0)
+    last_end = max((_end(seen) for seen in troubles if not seen.standing), default=0.0)
     lag = max(HOLD_SECONDS, scene.step)
 
     def is_planned(seen: Observation) -> bool:
         if seen.sign is Sign.RESTART:
-            return seen.component in restarted and seen.level - seen.usual <= PLANNED_RESTARTS
+            return seen.component in changed and _only_planned_restarts(seen, scene)
+        if seen.sign is Sign.CHANGE or seen.standing:
+            return False
+        if not seen.firm and _fell_in_gaps(seen, scene):
+            return True
         # A blip that nothing outlasts may be the very trouble that is asked about.
-        if seen.until is None or seen.sign is Sign.CHANGE or last_end <= seen.until + lag / 2:
+        if seen.until is None or last_end <= seen.until + lag / 2:
             return False
         near = (seen.component, *scene.dependencies.below(seen.component))
-        times = (time for key in (restarted if seen.blames else near) for time in restarted.get(key, ()))
+        times = (time for key in near for time in scene.restarts.get(key, ()))
         return any(time - lag <= seen.since and seen.until <= time + warm_up(scene) for time in times)
 
     kept = [
         replace(seen, firm=False, score=min(seen.score, FAINT)) if is_planned(seen) else seen for seen in observations
     ]
-    return _beyond_the_others(kept, [key for key in restarted if key in scene.metered])
+    return _beyond_the_others(kept, [key for key in changed if key in scene.metered and key in scene.restarts])
+
+
+def _end(seen: Observation) -> float:
+    return seen.until or float("inf")
+
+
+def _only_planned_restarts(seen: Observation, scene: Scene) -> bool:
+    """Whether a count of restarts rose by no more than releases account for, with one to spare for a rollback."""
+    if seen.metric is None or seen.metric.kind is not Kind.RESTARTS:
+        return True  # memory that fell
+    table, since = scene.table(seen.metric.evidence), seen.since - HOLD_SECONDS
+    counts = np.nan_to_num(table.values[seen.metric.row, max(0, int(np.searchsorted(table.times, since)) - 1) :])
+    planned = sum(time >= since for time in scene.restarts.get(seen.component, ()))
+    return bool(counts.max() - counts[0] <= max(1, planned) + 1)
+
+
+def _fell_in_gaps(seen: Observation, scene: Scene) -> bool:
+    """Whether all of these errors are of calls that were made just as their callee was restarted."""
+    callee = seen.component if seen.witness else seen.peer
+    restarts = scene.restarts.get(callee or "", ())
+    return bool(seen.times) and all(any(abs(time - at) <= GAP_SECONDS for at in restarts) for time in seen.times)
 
 
 def _beyond_the_others(observations: list[Observation], released: Sequence[str]) -> list[Observation]:

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from rootcall.core.changes import TOOLS
-from rootcall.core.diagnosis import Change, Citation, Finding
+from rootcall.core.diagnosis import Change, ChangeKind, Citation, Finding
 from rootcall.core.entities import Relation
 from rootcall.core.evidence import Evidence
 from rootcall.core.metrics import Kind
@@ -103,6 +103,17 @@ class Scene:
         return merged(
             told, self.map.key_of, {key for key in cited if key in self.ledger and self.ledger[key].tool in TOOLS}
         )
+
+    @cached_property
+    def restarts(self) -> Mapping[str, Sequence[float]]:
+        """When each entity's processes were replaced on purpose, as far as is known."""
+        found: dict[str, list[float]] = {}
+        for change in self.changes:
+            # A restart that nobody is known to have ordered may be a crash's.
+            ordered = change.kind is ChangeKind.RESTART and not change.inferred
+            if ordered or change.kind in (ChangeKind.DEPLOY, ChangeKind.OTHER):
+                found.setdefault(self.map.key_of(change.subject), []).append(change.time)
+        return found
 
     @cached_property
     def logged_changes(self) -> Mapping[str, Sequence[LoggedChange]]:

@@ -10,9 +10,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import pairwise
 
 from rootcall.core.diagnosis import ChangeKind, Fact, Role
 from rootcall.core.metrics import Kind
+from rootcall.core.series import SeriesTable
 from rootcall.core.times import clock, span
 from rootcall.core.units import listed, quantity
 from rootcall.triage import weights
@@ -27,7 +29,8 @@ from rootcall.triage.symptoms import Board
 PROMPT_SHARE = 0.6  # of bad changes show as soon as they can be seen to; the rest take a while
 SLOW_SECONDS = 120.0  # the mean of that while
 LOGGED_SLACK = 2.0  # seconds by which two logs' clocks may differ
-LEAST_SLACK = 10.0  # seconds; a scrape or a recorded change is no more exact than this
+LEAST_SLACK = 3.0  # seconds; no series dates anything better
+RECORDED_SLACK = 15.0  # seconds; a pipeline reports a change a little before it takes effect, or after
 MORE_CALLS = 1.5  # times its usual calls for each request; ordinary traffic does not vary so
 MOST_TRIES = 4.0  # for one call, by the usual clients' retries
 MUCH = 4.0  # times faster or rarer; an ordinary improvement gives less
@@ -42,6 +45,7 @@ _OVERLOADS = (
 )
 _SETTINGS = (ChangeKind.FLAG, ChangeKind.CONFIG)
 _IDENTIFIER = re.compile(r"\b[A-Za-z]\w*(?:[_-][A-Za-z]\w*|[a-z][A-Z]\w*)+")
+_WORD = re.compile(r"[A-Za-z][a-z]+|[A-Z]+")
 
 
 class Trouble(Enum):
@@ -95,27 +99,31 @@ class Weighed:
 def weigh_changes(
     root: str,
     roots: Mapping[str, Mapping[Sign, float]],
-    fault: Observation | None,
+    faults: Mapping[str, Sequence[Observation]],
     board: Board,
     known: Graph,
     scene: Scene,
 ) -> Weighed | None:
-    """`roots` are the entities whose trouble nothing else explains, with their evidence, and `fault` is what shows
-    `root` to be broken. Returns None if no change is likelier than none at all."""
-    # A probe's target is only an address. Whatever is wrong with it is wrong with what serves it.
-    probed = root in scene.anchor.entities and scene.subject(root).kind == "Host" and root not in known
-    trouble = Trouble.FAILING if probed else _trouble_of(roots[root], fault)
+    """`roots` are the entities whose trouble nothing else explains, with their evidence, and `faults` show which are
+    broken. Returns None if no change is likelier than none at all."""
     firsts = {name: first for name in roots if (first := _clearest(board.observations[name]))}
     if root not in firsts:
         return None
-    fellows = [name for name, first in firsts.items() if abs(first.since - firsts[root].since) <= 2 * board.lag]
-    weigher = _Weigher(root, trouble, firsts[root], fellows, board, known, scene)
+    troubles = {
+        name: _trouble_of(roots[name], next(iter(faults.get(name, ())), None))
+        for name, first in firsts.items()
+        if name == root or (first.firm and abs(first.since - firsts[root].since) <= 2 * board.lag)
+    }
+    # A probe's target is only an address. Whatever is wrong with it is wrong with what serves it.
+    if root in scene.anchor.entities and scene.subject(root).kind == "Host" and root not in known:
+        troubles[root] = Trouble.FAILING
+    weigher, trouble = _Weigher(root, firsts[root], troubles, board, known, scene), troubles[root]
     nearest = sorted(board.by_sign[Sign.CHANGE], key=lambda seen: abs(seen.since - firsts[root].since))[:MOST_CHANGES]
     candidates = _distinct(sorted(filter(None, map(weigher.candidate, nearest)), key=lambda found: -found.odds))
     if not candidates or (trouble is Trouble.BROKEN and len(candidates[0].covers) < 2):
         return None
     best, *rivals = candidates
-    unchanged = weights.UNCHANGED_CONDITION if fault and trouble is not Trouble.FAILING else weights.UNCHANGED
+    unchanged = weights.UNCHANGED_CONDITION if root in faults and trouble is not Trouble.FAILING else weights.UNCHANGED
     if best.place is Place.OWN:
         unchanged = 0.0  # how far its own change counts is for the confidence table to say
     total = unchanged + sum(candidate.odds for candidate in candidates)
@@ -150,31 +158,28 @@ def _clearest(observations: Sequence[Observation]) -> Observation | None:
     own = [seen for seen in own if seen.firm and seen.sign is not Sign.FINDING] or own
     least = max((seen.score for seen in own), default=0.0) / 2
     strong = (seen for seen in own if seen.score >= least > 0)
-    return min(
-        strong, key=lambda seen: (seen.until is not None, not _is_logged(seen), seen.bare, seen.since), default=None
-    )
-
-
-def _is_logged(seen: Observation) -> bool:
-    return seen.metric is None and seen.citation is not None and seen.sign in (Sign.LOGGED, Sign.FLOW)
+    return min(strong, key=lambda seen: (seen.until is not None, not seen.times, seen.bare, seen.since), default=None)
 
 
 @dataclass(frozen=True)
 class _Weigher:
     root: str
-    trouble: Trouble
     first: Observation
-    fellows: Sequence[str]
-    """The entities whose own trouble began together, the root among them."""
+    troubles: Mapping[str, Trouble]
+    """Of the entities whose own trouble began together, the root among them."""
     board: Board
     known: Graph
     scene: Scene
+
+    @property
+    def trouble(self) -> Trouble:
+        return self.troubles[self.root]
 
     def candidate(self, change: Observation) -> Candidate | None:
         if (placed := self._place(change, self.root)) is None:
             return None
         place, prior = placed
-        reached = {name: odds for name in self.fellows if name != self.root and (odds := self._reach(change, name))}
+        reached = {name: odds for name in self.troubles if name != self.root and (odds := self._reach(change, name))}
         covers, shared = [self.root, *reached], max(1.0, weights.FELLOW * max(reached.values(), default=0.0))
         found = Candidate(change, place, prior * shared * self._timeliness(change), covers)
         for factor, reason in self._pointers(change, place):
@@ -186,18 +191,18 @@ class _Weigher:
 
     def _place(self, change: Observation, name: str) -> tuple[Place, float] | None:
         """Return where a change stands to an entity, and how often such a change is behind such trouble."""
-        changed, known, scene = change.component, self.known, self.scene
+        changed, trouble, known, scene = change.component, self.troubles[name], self.known, self.scene
         if changed == name:
             return Place.OWN, 1.0
         setting = change.change is not None and change.change.kind in _SETTINGS
         if setting and changed not in scene.measured and (changed not in known or name in known.callers(changed)):
             return Place.SHARED, weights.SHARED_CHANGE
-        if self.trouble is Trouble.BROKEN:
+        if trouble is Trouble.BROKEN:
             return None
         # A callee that is timed, and no slower, has not slowed its caller, unless what it serves is settings.
-        possible = setting or self.trouble is Trouble.FAILING or changed not in self.board.metrics.latencies
+        possible = setting or trouble is Trouble.FAILING or changed not in self.board.metrics.latencies
         if hops := self._hops(changed, name):
-            possible = possible and hops <= FURTHEST and self.trouble is not Trouble.UNCALLED
+            possible = possible and hops <= FURTHEST and trouble is not Trouble.UNCALLED
             return (Place.CALLEE, weights.CALLEE_CHANGE**hops) if possible else None
         if self._hops(name, changed) == 1:
             return Place.CALLER, weights.CALLER_CHANGE
@@ -217,15 +222,18 @@ class _Weigher:
     def _timeliness(self, change: Observation) -> float:
         """Return the likelihood, for each second, that trouble is first seen so long after its cause."""
         first, scene = self.first, self.scene
-        rough = max(LEAST_SLACK, scene.step)
+        sampled = max(LEAST_SLACK, scene.step)
         exact = change.change is None or is_logged(change.change, scene)
-        slack = (LOGGED_SLACK if exact else rough) + (0.0 if _is_logged(first) else rough)
-        gap = ((first.until or scene.survey.end) - first.since) / max(1.0, first.added) if _is_logged(first) else 0.0
-        prompt, delay = slack + max(0.0, gap), first.since - change.since
+        cited = {citation.evidence for citation in change.fact.citations} if change.fact else set()
+        scraped = any(isinstance(scene.ledger[key].data, SeriesTable) for key in cited if key in scene.ledger)
+        slack = LOGGED_SLACK if exact else sampled if scraped else max(sampled, RECORDED_SLACK)
+        # The first error comes with the first request that meets the fault.
+        seen_after = (first.times[-1] - first.since) / len(first.times) if first.times else sampled
+        prompt, delay = slack + seen_after, first.since - change.since
         late = max(0.0, delay)
         likelihood = PROMPT_SHARE * math.exp(-late / prompt) / prompt
         likelihood += (1 - PROMPT_SHARE) * math.exp(-late / SLOW_SECONDS) / SLOW_SECONDS
-        return likelihood * (weights.TOO_EARLY if delay < -slack else 1.0)
+        return likelihood * max(weights.TOO_EARLY, math.exp(min(0.0, delay) / slack))
 
     def _pointers(self, change: Observation, place: Place) -> Iterator[tuple[float, Fact | None]]:
         """Yield whatever else speaks for or against a change, each with the factor that it gives."""
@@ -249,7 +257,7 @@ class _Weigher:
             # Calls that fail are retried, so more of them may be the effect and not the cause.
             retried = self.trouble is Trouble.FAILING and calls[0] <= MOST_TRIES
             yield (weights.RETRIED_CALLS if retried else weights.CHANGED_CALLS), calls[1]
-        elif place is Place.CALLER and self.trouble is not Trouble.FAILING:
+        elif place is Place.CALLER and self.trouble is not Trouble.FAILING and not named:
             yield weights.SAME_CALLS, None
 
     def _both_versions_fail(self) -> bool:
@@ -260,15 +268,17 @@ class _Weigher:
 
     def _naming(self, change: Observation) -> Fact | None:
         """Return a fact if the entity's new errors name what was changed, or a setting that the change names."""
-        words = {change.component}
+        names = {change.component: re.escape(change.component)}
         if change.change and change.change.kind in _SETTINGS:
-            words |= set(_IDENTIFIER.findall(change.change.observation.text))
+            # An error seldom spells a setting as its key does, so any two of its words in a row will do.
+            for key in _IDENTIFIER.findall(change.change.observation.text):
+                words = _WORD.findall(key)
+                names.setdefault(key, "|".join(rf"{first}[\W_]?{second}" for first, second in pairwise(words)))
         for seen in self.board.observations[self.root]:
-            if seen.citation and _is_logged(seen) and seen.role is not Role.CHANGE and seen.score >= NOTABLE:
-                said = seen.text.partition(" logged ")[2]
-                for word in sorted(words):
-                    if re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", said, re.IGNORECASE):
-                        return Fact(text=f"The new errors of {self.root} name {word}.", citations=(seen.citation,))
+            if seen.citation and seen.times and seen.firm:
+                for name, pattern in names.items():
+                    if pattern and re.search(rf"(?<![\w-])(?:{pattern})(?![^\W_])", seen.citation.quote, re.IGNORECASE):
+                        return Fact(text=f"The new errors of {self.root} name {name}.", citations=(seen.citation,))
         return None
 
     def _answers(self, change: Observation) -> Iterator[tuple[float, Fact | None]]:

@@ -53,8 +53,8 @@ def signs_of(board: Board, broken: Scores) -> dict[Sign, Scores]:
     slow_left = _unexplained(board, slow, _strongest(links, down, stuck, _slow_in_traces(board)), added)
     failing_left = _unexplained(board, failing, _strongest(slow, down, stuck, flow, skipping))
     flow_left = _unexplained(board, flow, down, changed_requests)
-    # An access log's 5xx are its writer's error rate, and come from a callee as that does.
-    statuses = {name: score for name, score in flow.items() if score >= NOTABLE and _only_statuses(board, name)}
+    # An access log's 5xx, and failed calls, are its writer's error rate, and come from a callee as that does.
+    statuses = {name: score for name, score in flow.items() if score >= NOTABLE and _only_relayed(board, name)}
     flow_left |= _unexplained(board, statuses, _strongest(failing, slow, down, flow))
     _discount_late(board, slow_left, failing_left)
     if not board.graph.guessed:
@@ -107,8 +107,11 @@ def _slow_in_traces(board: Board) -> Scores:
     return scores
 
 
-def _only_statuses(board: Board, name: str) -> bool:
-    return all(seen.bare for seen in board.observations[name] if seen.sign is Sign.FLOW and seen.score >= NOTABLE)
+def _only_relayed(board: Board, name: str) -> bool:
+    """Whether its clearest errors say only that requests failed, or that a callee did."""
+    own = [seen for seen in board.observations[name] if seen.sign is Sign.FLOW]
+    least = max(NOTABLE, max(seen.score for seen in own) / 2)
+    return all(seen.bare or seen.peer in board.graph.callees(name) for seen in own if seen.score >= least)
 
 
 def _failures(board: Board) -> Scores:

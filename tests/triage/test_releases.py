@@ -167,3 +167,49 @@ def test_a_release_of_something_that_is_not_measured_is_never_ruled_out(diagnose
     diagnosis = diagnose(released(Incident().failing("payment", *ABOVE["payment"]), "payment", "mailer", warming=False))
     assert blamed(diagnosis) == [("payment", "change")]
     assert not any("mailer" in line for line in diagnosis.ruled_out)
+
+
+def test_a_release_that_had_been_replaced_is_no_suspect(diagnose):
+    incident = released(Incident().failing("payment", *ABOVE["payment"]), "payment")
+    earlier = {"time": START - 200, "component": "payment", "kind": "deploy", "version": "1.9"}
+    incident.files["changes.jsonl"] += json.dumps(earlier) + "\n"
+    assert "deployed as 1.9" not in said(diagnose(incident))
+
+
+def test_a_process_that_ran_well_after_its_release_and_then_died_is_reported_as_down(diagnose):
+    incident = Incident().failing(*ABOVE["payment"]).set("payment", "up", 1, 0)
+    diagnosis = diagnose(released(incident, payment={"kind": "deploy", "time": START - 300}))
+    assert blamed(diagnosis) == [("payment", "dependency_down")]
+    assert "payment was deployed" in said(diagnosis)
+
+
+def test_a_callee_that_suddenly_answers_at_once_is_taken_to_refuse_its_released_caller(diagnose):
+    incident = Incident().failing("checkout", "frontend").set("payment", "latency_p95_ms", 20, 1)
+    diagnosis = diagnose(released(incident, "checkout", "payment"))
+    assert blamed(diagnosis) == [("payment", "change")]
+    assert "payment now answers in" in said(diagnosis)
+
+
+def counting_calls(incident, **calls):
+    """Adds callers' own counts of their calls, each named `CALLER_CALLEE`."""
+    about = {}
+    for edge, levels in calls.items():
+        caller, callee = edge.split("_")
+        incident.set(caller, f"calls_{callee}", *levels)
+        about[f"{caller}::calls_{callee}"] = {"kind": "call_traffic", "peer": callee, "name": "calls"}
+    incident.files["series.json"] = json.dumps(about)
+    return incident
+
+
+def test_of_two_released_callers_the_one_whose_calls_multiplied_is_named(diagnose):
+    incident = Incident().slow("payment", "catalog", *ABOVE["payment"]).set("payment", "rps", 40, 220)
+    incident = counting_calls(incident, checkout_payment=(20,), catalog_payment=(20, 200))
+    assert blamed(diagnose(released(incident, "checkout", "catalog", "payment"))) == [("catalog", "change")]
+
+
+def test_a_service_whose_caller_reports_no_calls_is_found_behind_that_caller(diagnose):
+    incident = Incident().set("ledger", "rps", 40).set("ledger", "latency_p95_ms", 8)
+    incident = counting_calls(incident.failing("ledger", "payment", *ABOVE["payment"]), checkout_payment=(40,))
+    incident.about["alert"] = {"component": "frontend", "metric": "error_ratio"}
+    diagnosis = diagnose(released(incident, "payment", "ledger", warming=False))
+    assert (blamed(diagnosis), diagnosis.faults[0].tie) == ([("ledger", "change")], "time")

@@ -29,11 +29,13 @@ from rootcall.triage.symptoms import Board
 PROMPT_SHARE = 0.6  # of bad changes show as soon as they can be seen to; the rest take a while
 SLOW_SECONDS = 120.0  # the mean of that while
 LOGGED_SLACK = 2.0  # seconds by which two logs' clocks may differ
+ONE_LOG_SLACK = 0.5  # seconds; one log has one clock, whose times may be rounded
 LEAST_SLACK = 3.0  # seconds; no series dates anything better
 RECORDED_SLACK = 15.0  # seconds; a pipeline reports a change a little before it takes effect, or after
 MORE_CALLS = 1.5  # times its usual calls for each request; ordinary traffic does not vary so
 MOST_TRIES = 4.0  # for one call, by the usual clients' retries
-MUCH = 4.0  # times faster or rarer; an ordinary improvement gives less
+MUCH_FASTER = 4.0  # times; an ordinary improvement gives less
+NEXT_TO_NONE = 0.05  # of its usual calls; a request that fails at its first call already makes far fewer
 BROKEN_SHARE = 0.5  # of its calls; a bad release seldom breaks more
 FURTHEST = 2  # calls down from the entity in trouble
 MOST_CHANGES = 50  # the nearest in time are weighed
@@ -233,6 +235,8 @@ class _Weigher:
         late = max(0.0, delay)
         likelihood = PROMPT_SHARE * math.exp(-late / prompt) / prompt
         likelihood += (1 - PROMPT_SHARE) * math.exp(-late / SLOW_SECONDS) / SLOW_SECONDS
+        if exact and first.times and (first.witness or first.component) == change.component:
+            slack = ONE_LOG_SLACK
         return likelihood * max(weights.TOO_EARLY, math.exp(min(0.0, delay) / slack))
 
     def _pointers(self, change: Observation, place: Place) -> Iterator[tuple[float, Fact | None]]:
@@ -285,9 +289,9 @@ class _Weigher:
         """Yield what a callee's own series say of whether its answers made the entity fail."""
         changed = change.component
         calls = self._figure(self.root, Kind.CALL_TRAFFIC, changed) or self._figure(changed, Kind.TRAFFIC)
-        if calls and calls.new < calls.old / MUCH:
+        if calls and calls.new < calls.old * NEXT_TO_NONE:
             yield weights.NOT_CALLED, None
-        elif (time := self._figure(changed, Kind.LATENCY)) and time.new < time.old / MUCH:
+        elif (time := self._figure(changed, Kind.LATENCY)) and time.new < time.old / MUCH_FASTER:
             new, old = (quantity(level, time.metric.unit) for level in (time.new, time.old))
             text = f"{changed} now answers in {new}, against {old}, as if it refused the requests."
             yield weights.HASTY_ANSWERS, Fact(text=text, citations=(time.citation,))

@@ -185,7 +185,7 @@ def ruled_out(top: Ranked | None, faulty: set[str], ranking: Ranking, scene: Sce
     order = {Tie.ITSELF: 0, Tie.DEPENDENCY: 1, Tie.SCOPE: 2}
     clear = [seen for seen in clear if ranking.ties.of(seen.component) in order]
     reasons += [fact_of(seen, scene).text for seen in sorted(clear, key=lambda s: order[ranking.ties.of(s.component)])]
-    releases = harmless_changes(top and top.component, faulty, ranking, scene)
+    releases = harmless_changes(top.component if top else None, faulty, ranking, scene)
     return [*reasons[:MOST_RULED_OUT], *releases, *scene.telemetry.ruled_out]
 
 

@@ -53,7 +53,7 @@ def other_changes(top: str, ranking: Ranking, scene: Scene) -> dict[str, str]:
 def harmless_changes(top: str | None, faulty: set[str], ranking: Ranking, scene: Scene) -> list[str]:
     """Return the changes that are ruled out, each with the figures that do it. What was not measured never is."""
     open_ = faulty | {rival.change.component for rival in _close(ranking)}
-    lines = []
+    lines: list[str] = []
     for ranked in sorted(ranking.order, key=lambda ranked: ranked.component):
         name, seen = ranked.component, _latest(ranked)
         if seen is None or name in open_ or name not in scene.measured or len(lines) == MOST_HARMLESS:

@@ -64,7 +64,7 @@ def compare(change: Observation, own: Sequence[Observation], scene: Scene) -> Co
     name, moved = change.component, {seen.metric: seen.score for seen in sorted(own, key=lambda seen: seen.score)}
     rows = [row for row, metric in enumerate(scene.metrics) if metric.component == name and not metric.peer]
     rows.sort(key=lambda row: -moved.get(scene.metrics[row], 0.0))
-    figures = []
+    figures: list[Figure] = []
     for kinds in _COMPARED:
         alike = [row for row in rows if scene.metrics[row].kind in kinds]
         found = (*side_by_side(alike, scene), *before_and_after(alike, change.since, scene))

@@ -19,7 +19,7 @@ def series_changes(subject: Subject, name: str, times: Floats, values: Floats, c
         known: dict[str, str] = {}
         if "reload" in name.lower():
             text, known = f"{subject.name} reloaded its configuration.", {"kind": ChangeKind.CONFIG}
-        elif "version" in name.lower():
+        elif name.lower().endswith(("version", "revision")):
             known = {"kind": ChangeKind.DEPLOY, "version": new, "previous_version": old}
         fact = Fact(text=text, citations=(citation,))
         time = float(times[present[step + 1]])

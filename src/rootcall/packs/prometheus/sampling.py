@@ -11,7 +11,8 @@ from rootcall.core.times import MINUTE, Window
 from rootcall.plugin import Reader, Status
 
 POINTS = 300
-COARSE_POINTS = 24  # enough to tell a move from noise
+COARSE_POINTS = 16  # enough to tell a move from noise
+EDGE_POINTS = 64  # at each end of the history, so that the last rate does not reach past it
 EXTENT_POINTS = 1400
 USUAL_INTERVAL = 15.0
 CENSUS_SECONDS = 10 * MINUTE
@@ -97,7 +98,7 @@ async def _rough_extent(leads: Sequence[str], window: Window, anchor: float, rea
         Window(start=max(window.start, rough.start - beat), end=min(rough.end, rough.start + beat)),
         Window(start=max(rough.start, rough.end - 4 * beat), end=rough.end),
     )
-    head, tail = await asyncio.gather(*(_extent(leads, end, anchor, read, COARSE_POINTS) for end in ends))
+    head, tail = await asyncio.gather(*(_extent(leads, end, anchor, read, EDGE_POINTS) for end in ends))
     return Window(start=(head or rough).start, end=(tail or rough).end)
 
 

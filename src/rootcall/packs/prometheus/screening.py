@@ -125,6 +125,7 @@ def _suspicions(answer: Answer, types: Mapping[str, str], anchor: float) -> list
         return []
     times = answer.evidence.data.times
     values = np.array([_levels(series, times, types) for series in answer.series])
+    values[:, 0] = np.nan  # the first rate may reach back to before the history began
     moved = movements(SeriesTable(times, [series.labels for series in answer.series], values))
     sizes = np.where(moved.size >= LEAST_MOVE, moved.size, 0.0)
     sizes[(moved.until != GOING_ON) & (moved.until < np.searchsorted(times, anchor - LEAD_SECONDS))] *= EARLIER

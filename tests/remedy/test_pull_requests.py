@@ -111,7 +111,8 @@ class Shop:
 
 @pytest.fixture
 def shop(lab, gitea, stack):
-    return lambda *arguments: Shop(stack.enter_context(closing(Site(lab.plane))), gitea, *arguments)
+    site = stack.enter_context(closing(Site(lab.plane, resources={"limits": {"memory": "256Mi"}})))
+    return lambda *arguments: Shop(site, gitea, *arguments)
 
 
 @pytest.mark.parametrize(

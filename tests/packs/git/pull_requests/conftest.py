@@ -23,13 +23,13 @@ class Bench:
         self.plant, self.rules = Plant(), QUICK | {"live_interval": 0.01}
         name = url.split("/")[2]
         self.settings = {"hosts": {name: host}, "pull_requests": {"repositories": [url]}}
-        self.pack = git.load(self.settings)
+        self.pack, self.others = git.load(self.settings), {}
 
     @property
     def desk(self):
         """A new one each time, as after a restart."""
         desk = self.plant.desk(self.store, verify=self.rules)
-        actions = {action.name: action for action in self.pack.actions}
+        actions = self.others | {action.name: action for action in self.pack.actions}
         packs = [*desk.packs, self.pack]
         return replace(desk, packs=packs, reads_changes=True, remedies=Remedies(desk.remedies.settings, actions))
 

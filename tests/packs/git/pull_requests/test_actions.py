@@ -9,9 +9,22 @@ from rootcall.cases import remedies
 from rootcall.core.diagnosis import Commit, Tie
 from rootcall.core.times import DAY
 from rootcall.packs import git
-from rootcall.plugin import AccessRole, Caller, InputError, RefusedError
+from rootcall.plugin import (
+    AccessRole,
+    BackendError,
+    Caller,
+    FieldChange,
+    Handover,
+    InputError,
+    ManagedError,
+    Plan,
+    RefusedError,
+)
+from rootcall.plugin.outline import report_outline
+from rootcall.render.html import html
+from rootcall.render.markdown import markdown
 from rootcall.store.proposals import reading
-from tests.support.valve import ADA
+from tests.support.valve import ADA, Set, subject
 
 pytestmark = pytest.mark.anyio
 
@@ -117,6 +130,47 @@ async def test_a_secret_is_hidden_in_the_preview_and_written_back_whole(ready):
     assert ready.repository.files(ready.repository.pulls[0]["head"])[FLOW["file"]].decode() == key.replace(
         "w: 1", "w: 5"
     )
+
+
+async def test_a_secret_that_only_its_place_gives_away_is_withheld_and_still_shown_to_change(ready):
+    text = "env:\n- name: DB_PASSWORD\n  value: {}\nnote: <b>```</b>\n"
+    ready.repository.commit("Add", {"env.yaml": text.format(SECRET)})
+    bad = ready.repository.commit("Rotate", {"env.yaml": text.format("quince")})
+    report = await ready.dispose(action=ready.call("revert", commit=bad))
+    assert "-  value: [withheld]\n+  value: [withheld] (changed)" in report.proposal.plan.diff
+    assert not any(secret in report.model_dump_json() for secret in (SECRET, "quince"))
+    assert f"````diff\n{report.proposal.plan.diff}\n````" in markdown(report)
+    assert "note: &lt;b&gt;" in html(report)
+    assert [part.code for part in report_outline(report).sections if part.asks] == [report.proposal.plan.diff]
+
+
+async def test_a_managed_target_gets_its_configured_source_or_else_the_patch_with_the_reason(ready, monkeypatch):
+    async def managed(self, parameters):
+        plan = Plan(targets=[subject("inlet")], preview="", connection="", success="")
+        handover = Handover(plan=plan, fields=[FieldChange("spec.flow", 0, 1)])
+        raise ManagedError("Flux manages it", owner="Flux", patch="flow: 1", handover=handover)
+
+    monkeypatch.setattr(Set, "plan", managed)
+    ready.repository.commit("Add", {"valves/a.yaml": "kind: Valve\nmetadata: {name: inlet}\nspec: {flow: 0}"})
+    ready.others = {"valve.set": Set(ready.plant)}
+    escalation = (await ready.dispose()).escalation
+    assert escalation.patch == "flow: 1" and "where inlet is in Git is not known" in escalation.reasons[1]
+
+    await ready.pack.close()
+    ready.settings["pull_requests"]["sources"] = {"plant/inlet": {"repository": ready.url, "folder": "valves"}}
+    ready.pack = git.load(ready.settings)
+    proposal = await ready.approve((await ready.dispose()).proposal)
+    ready.plant.open = True
+    assert (await ready.look(proposal)).proposal.progress.stage == "open"  # somebody else's cure is not ours
+    ready.repository.merge(1)
+    assert (await ready.look(proposal, 30)).verdict.reason == "It flows. Checks find no fault in inlet."
+
+
+async def test_the_probe_tries_the_write_token(ready):
+    assert (await ready.pack.probe()).endswith("pull requests in acme/deploy")
+    ready.repository.failures = {"/merge_requests": 403}
+    with pytest.raises(BackendError, match="'write_token' must be able to write"):
+        await ready.pack.probe()
 
 
 async def test_approval_survives_other_commits_but_not_a_change_to_its_lines(ready):

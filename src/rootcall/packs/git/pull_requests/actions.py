@@ -242,7 +242,7 @@ class SetValue(PullRequestAction[Setting]):
         if after == before:
             raise RefusedError(f"{path} already has {'these values' if len(parameters.values) > 1 else 'this value'}")
         changes = [f"{_short(key)} to {value}" for key, value in parameters.values.items()]
-        summary = f"Set {parameters.component}'s {listed(changes)} in {path}."
+        summary = f"Set {listed(changes)} for {parameters.component}, in {path}."
         return _Edit(summary, [Write(path, entry, before, after, entry.mode)])
 
     async def offer_fix(self, diagnosis: Diagnosis, handover: Handover | None) -> Mapping[str, Any] | None:

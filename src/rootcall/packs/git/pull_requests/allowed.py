@@ -2,7 +2,7 @@
 
 from rootcall.core.units import listed
 from rootcall.packs.git.hosts import Host, Hosts
-from rootcall.packs.git.pull_requests.clients import Client
+from rootcall.packs.git.pull_requests.clients import REPLY, Client
 from rootcall.packs.git.pull_requests.github import Gitea, GitHub
 from rootcall.packs.git.pull_requests.gitlab import GitLab
 from rootcall.packs.git.pull_requests.settings import PullRequestSettings
@@ -10,6 +10,7 @@ from rootcall.packs.git.remotes import Remote, parse_remote
 from rootcall.packs.git.settings import HostKind, HostSettings
 from rootcall.plugin import InputError, RefusedError
 from rootcall.plugin.http import HttpClient
+from rootcall.plugin.shapes import understood
 
 _CLIENTS: dict[HostKind, type[Client]] = {
     HostKind.GITHUB: GitHub,
@@ -53,6 +54,14 @@ class AllowedRepositories:
         allowed = listed([client.url for client in self._clients.values()], 5)
         named = parse_remote(repository) or repository  # a URL may hold credentials
         raise RefusedError(f"{named} is not among packs.git.pull_requests.repositories, which are {allowed}")
+
+    async def probe(self) -> str:
+        """Read each repository with both tokens. Whether the second may also write is not known until it does."""
+        for client in self._clients.values():
+            with understood(REPLY):
+                await client.default_branch()
+                [_ async for _ in client.open_pull_requests()]
+        return f"pull requests in {listed([client.name for client in self._clients.values()], 5)}"
 
     async def close(self) -> None:
         for writer in self._writers.values():

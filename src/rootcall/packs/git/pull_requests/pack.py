@@ -1,6 +1,5 @@
 """Adds the actions to the git pack, with the destination that comments their verdicts."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
@@ -18,12 +17,22 @@ from rootcall.plugin.shapes import understood
 
 def with_pull_requests(pack: Pack, settings: PullRequestSettings, hosts: Hosts) -> Pack:
     repositories = AllowedRepositories(settings, hosts)
+
+    async def probe() -> str:
+        return "; ".join([await reach() for reach in (pack.probe, repositories.probe) if reach])
+
+    async def close() -> None:
+        await repositories.close()
+        if pack.close:
+            await pack.close()
+
     return replace(
         pack,
         # A value is offered first: it is the smaller change, and needs no build.
         actions=[SetValue(repositories, settings.sources), Revert(repositories)],
         destinations=[Destination(DESTINATION, partial(_comment, repositories), (News.VERIFIED,), default=False)],
-        close=partial(_close, repositories, pack.close),
+        probe=probe,
+        close=close,
     )
 
 
@@ -37,9 +46,3 @@ async def _comment(repositories: AllowedRepositories, delivery: Delivery) -> Non
         with understood(REPLY):
             if not any(mark in comment for comment in await client.comments(number)):
                 await client.comment(number, texts.comment_of(verdict, delivery.url, mark))
-
-
-async def _close(repositories: AllowedRepositories, rest: Callable[[], Awaitable[None]] | None) -> None:
-    await repositories.close()
-    if rest:
-        await rest()

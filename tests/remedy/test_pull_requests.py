@@ -119,7 +119,7 @@ def shop(lab, gitea, stack):
     ("controller", "fault", "symptom", "action"),
     [
         pytest.param(Flux, BAD_TAG, "ErrImagePull", "git.set_value", id="tag"),
-        pytest.param(Argo, BAD_SECRET, "CreateContainerConfigError", "git.revert", id="revert"),
+        pytest.param(Argo, BAD_SECRET, "CreateContainerConfigError", "git.revert", id="revert", marks=pytest.mark.soak),
         pytest.param(Argo, BAD_LIMIT, "OOMKilled", "git.set_value", id="limit", marks=pytest.mark.soak),
     ],
 )

@@ -9,6 +9,8 @@ RUN python -m venv /opt/rootcall \
  && /opt/rootcall/bin/pip install --no-cache-dir -c constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.13-slim
+# For clones under `packs.git`.
+RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --user-group --home-dir /var/lib/rootcall --shell /usr/sbin/nologin rootcall \
  && install -d -o rootcall -g rootcall -m 700 /var/lib/rootcall
 COPY --from=build /opt/rootcall /opt/rootcall

@@ -501,3 +501,88 @@ def test_memory_that_only_a_logged_gauge_shows(named):
     )
     gauge = "level=info msg=stats rss_mb={}"
     assert named(history, gauge.format(1900), request("/cart/total", 500), before=[gauge.format(200)]) == [BAD]
+
+
+CONFIG = "internal/config/config.go"
+GO_WITH_SETTINGS = GO | {
+    CONFIG: 'func Load() Config {\n\treturn Config{\n\t\tRedis: getenv("REDIS_ADDR", "localhost:6379"),\n\t}\n}\n',
+    "deploy/shop.yaml": "env:\n  - name: REDIS_ADDR\n    value: redis:6379\n  - name: LOG_LEVEL\n    value: info\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({CONFIG: ("REDIS_ADDR", "CACHE_ADDR")}, [BAD]),
+        ({"deploy/shop.yaml": ("REDIS_ADDR", "CACHE_ADDR")}, [BAD]),
+        ({CONFIG: ("REDIS_ADDR", "CACHE_ADDR"), "deploy/shop.yaml": ("REDIS_ADDR", "CACHE_ADDR")}, []),
+    ],
+    ids=["in-code", "in-configuration", "in-both"],
+)
+def test_a_variable_that_was_renamed_on_one_side_leaves_the_default_address(named, change, expected):
+    history = history_of(GO_WITH_SETTINGS, (BAD, change), ("Debug", {"deploy/shop.yaml": ("info", "debug")}))
+    error = 'level=error msg="cache read failed" err="dial tcp 127.0.0.1:6379: connect: connection refused"'
+    assert named(history, error) == expected
+
+
+def test_a_setting_is_followed_from_its_variable_to_the_name_in_the_code(named):
+    files = PYTHON | {
+        SETTINGS: PYTHON[SETTINGS].replace("= 50", '= int(os.environ.get("SHOP_LOT", 50))'),
+        "deploy/shop.env": "SHOP_LOT=40\nSHOP_WORKERS=4\n",
+    }
+    history = history_of(
+        files, (BAD, {"deploy/shop.env": ("=40", "=0")}), ("More", {"deploy/shop.env": ("S=4", "S=8")})
+    )
+    trace = python_trace(history, "ZeroDivisionError: division by zero", (PRICING, "tax_of", "/ BATCH"))
+    assert named(history, trace) == [BAD]
+
+
+def test_a_nested_flag_that_an_early_return_consults(named):
+    guarded = "    if not flags.on('new-tax'):\n        return old_total()\n    cart = store"
+    files = PYTHON | {
+        VIEWS: PYTHON[VIEWS].replace("    cart = store", guarded),
+        "flags.yaml": "new-tax:\n  enabled: false\ndark:\n  enabled: false\n",
+    }
+    flips = [
+        (subject, {"flags.yaml": (f"{name}:\n  enabled: false", f"{name}:\n  enabled: true")})
+        for subject, name in ((BAD, "tax"), ("Dark", "dark"))
+    ]
+    history = history_of(files, *flips)
+    trace = python_trace(history, "TypeError: unsupported operand", TOTAL, (PRICING, "total_of", "sum(item"))
+    assert named(history, trace) == [BAD]
+
+
+def test_a_helper_that_became_asynchronous_beats_an_edit_before_the_line(named):
+    code = "function linesOf(cart) {\n  return cart.lines;\n}\n\n"
+    code += "function count(cart) {\n  const lines = linesOf(cart);\n  const cap = 9;\n  return lines.slice(cap);\n}\n"
+    history = history_of(
+        NODE | {"src/count.js": code},
+        (BAD, {"src/count.js": ("function linesOf", "async function linesOf")}),
+        ("Show more", {"src/count.js": ("= 9", "= 12")}),
+    )
+    trace = node_trace("TypeError: lines.slice is not a function", "count (/app/src/count.js:8:16)")
+    assert named(history, trace)[0] == BAD
+
+
+def test_an_enum_constant_that_stored_rows_still_have(named):
+    status = "src/main/java/com/acme/shop/Status.java"
+    files = JAVA | {status: "public enum Status {\n    OPEN,\n    HELD,\n    PAID\n}\n"}
+    history = history_of(files, (BAD, {status: ("    HELD,\n", "")}), *JAVA_DECOYS)
+    error = "java.lang.IllegalArgumentException: No enum constant com.acme.shop.Status.HELD"
+    assert named(history, java_trace(history, error, (SERVICE, "describe", "findById"))) == [BAD]
+
+
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [("TypeError: crypto.createCipher is not a function", [BAD]), ("RangeError: Invalid time value", [])],
+)
+def test_a_new_runtime_is_named_only_for_an_error_that_runtimes_cause(named, error, expected):
+    history = history_of(NODE | {"Dockerfile": "FROM node:20-slim\n"}, (BAD, {"Dockerfile": ("20", "22")}))
+    assert named(history, node_trace(error, "label (/app/dist/services/cart.js:20:4)")) == expected
+
+
+@pytest.mark.parametrize(("delay", "expected"), [(20, ["Trim codes"]), (1500, [])])
+def test_a_bug_that_starts_in_earnest_long_after_the_release_needs_a_firmer_tie(named, delay, expected):
+    history = history_of(PYTHON, ("Trim codes", {PRICING: ("(cart.code)", "(cart.code.strip())")}))
+    trace = python_trace(history, "TypeError: bad operand", TOTAL, (PRICING, "total_of", "coupon.amount"))
+    assert named(history, trace, delay=delay) == expected

@@ -8,8 +8,8 @@ from rootcall.core.diagnosis import Diagnosis
 from rootcall.core.diffs import PATHS_TOOL, RELEASE_TOOL, SOURCES_TOOL, parse_release, parse_sources
 from rootcall.core.entities import same_entity
 from rootcall.core.evidence import Actor, Evidence, Status
-from rootcall.triage.commit_ranking import Ranking, Scored, named
-from rootcall.triage.commit_releases import SuspectRelease, suspect_releases
+from rootcall.triage.commits.ranking import Ranking, Scored, named
+from rootcall.triage.commits.releases import SuspectRelease, suspect_releases
 from rootcall.triage.scene import Scene
 
 

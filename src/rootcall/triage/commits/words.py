@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from rootcall.logs.records import SERVER_ERROR
-from rootcall.triage.commit_clues import NUMBER, PLAIN, TELLING, Clue, Nature
-from rootcall.triage.commit_edits import Edit
-from rootcall.triage.commit_text import (
+from rootcall.triage.commits.clues import NUMBER, PLAIN, TELLING, Clue, Nature
+from rootcall.triage.commits.edits import Edit
+from rootcall.triage.commits.text import (
     is_code,
     is_manifest,
     is_migration,
@@ -16,7 +16,7 @@ from rootcall.triage.commit_text import (
     word,
     words_in,
 )
-from rootcall.triage.commit_ties import DOUBTFUL, INERT, Search, Tie
+from rootcall.triage.commits.ties import DOUBTFUL, INERT, Search, Tie
 
 MIGRATION = 0.85
 NEW_ADDRESS = 0.8

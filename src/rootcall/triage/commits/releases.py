@@ -8,8 +8,8 @@ from rootcall.core.changes import ROLLOUT_SECONDS
 from rootcall.core.diagnosis import Change, ChangeKind, Diagnosis, Outcome
 from rootcall.logs.survey import time_of
 from rootcall.triage.changes import TOGETHER_SECONDS
-from rootcall.triage.commit_clues import EARLY_SECONDS, MINOR, TELLING, Clue, Nature, clue_of_fact, clues_in, weighed
-from rootcall.triage.commit_text import words_in
+from rootcall.triage.commits.clues import EARLY_SECONDS, MINOR, TELLING, Clue, Nature, clue_of_fact, clues_in, weighed
+from rootcall.triage.commits.text import words_in
 from rootcall.triage.findings import is_decisive
 from rootcall.triage.scene import Scene
 

@@ -1,5 +1,5 @@
 """Ties by the kind of edit, for trouble whose trace, if it has one, is a victim's. Most are rows of
-`commit_rules.toml`."""
+`rules.toml`."""
 
 import re
 import tomllib
@@ -11,10 +11,10 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from rootcall.core.diffs import Revision
-from rootcall.triage.commit_clues import Mechanism
-from rootcall.triage.commit_edits import Edit
-from rootcall.triage.commit_text import indent_of, is_manifest, only_observes
-from rootcall.triage.commit_ties import DOUBTFUL, Search, Tie
+from rootcall.triage.commits.clues import Mechanism
+from rootcall.triage.commits.edits import Edit
+from rootcall.triage.commits.text import indent_of, is_manifest, only_observes
+from rootcall.triage.commits.ties import DOUBTFUL, Search, Tie
 
 KEEPS_GROWING = 0.65
 SKIPS_A_RELEASE = 0.65
@@ -34,7 +34,7 @@ class How(StrEnum):
 
 
 class Rule(NamedTuple):
-    """A row of `commit_rules.toml`."""
+    """A row of `rules.toml`."""
 
     mechanism: Mechanism
     how: How
@@ -49,7 +49,7 @@ def rules() -> tuple[Rule, ...]:
     def any_of(patterns: Sequence[str]) -> re.Pattern[str]:
         return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
 
-    table = tomllib.loads(files(__package__).joinpath("commit_rules.toml").read_text(encoding="utf-8"))
+    table = tomllib.loads(files(__package__).joinpath("rules.toml").read_text(encoding="utf-8"))
     return tuple(
         Rule(
             Mechanism[row["mechanism"].upper()],

@@ -8,10 +8,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from posixpath import splitext
 
 from rootcall.logs.frames import Frame
-from rootcall.triage.commit_text import code_of, indent_of, is_code, names_in, squashed, stem, word, words_in
+from rootcall.triage.commits.text import code_of, indent_of, is_code, names_in, squashed, stem, word, words_in
 
 CALL_DEPTH = 3
 PER_CALL = 0.9  # what is left of a tie after each call that it passes through
@@ -41,6 +42,9 @@ _SOURCE_ROOTS = frozenset(("src", "app", "lib", "main", "java", "kotlin", "scala
 _ASSIGNS = re.compile(
     r"(?:for(?:each)? ?\(?(.*?)(?: in | of | : |:=)|with .* as (\w+)|([^=(]*?)(?::|[-+*/|])?=(?![=>]))"
 )
+_READS_A_SETTING = re.compile(r"(?i:env\w*)(?:\.get)?[(\[.][\"']?([A-Z][A-Z\d_]+)|@Value\(\"\$\{([\w.-]+)")
+_ANNOTATION = re.compile(r"@\w+\([^)]*\)")
+_TARGET = re.compile(r"(\w+)[\"']? *(?:[:=;,)]|$)")
 
 
 @dataclass(frozen=True)
@@ -161,6 +165,10 @@ class Code:
                 names.update(*(words_in(code_of(lines[part - 1])) for part in self.statement(place.path, at)))
         return frozenset(names)
 
+    def read_into(self, names: frozenset[str]) -> frozenset[str]:
+        """Return the settings that some names are read from, as `APP_BATCH` is in `batch = getenv("APP_BATCH")`."""
+        return frozenset[str]().union(*(self._settings[name] for name in names & self._settings.keys()))
+
     def reached(self, roots: Collection[Function]) -> dict[Function, float]:
         """Return some functions and those that they call, each with how sure it is that it runs when they do."""
         found, frontier = dict.fromkeys(roots, 1.0), list(roots)
@@ -177,6 +185,17 @@ class Code:
     @cached_property
     def _functions(self) -> dict[str, list[Function]]:
         return {path: list(_functions_in(path, lines)) for path, lines in self.sources.items() if is_code(path)}
+
+    @cached_property
+    def _settings(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for lines in self.sources.values():
+            for line, following in pairwise([*lines, ""]):
+                if keys := _READS_A_SETTING.findall(line[:LONGEST_DEFINITION]):
+                    target = following if code_of(line).startswith("@") and code_of(line).endswith(")") else line
+                    if match := _TARGET.search(_ANNOTATION.sub("", target[:LONGEST_DEFINITION])):
+                        found[word(match[1])].update(word("".join(key)) for key in keys)
+        return found
 
     @cached_property
     def _by_name(self) -> dict[str, list[Function]]:

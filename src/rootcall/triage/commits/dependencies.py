@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from posixpath import basename
 
-from rootcall.triage.commit_clues import NUMBER, Nature
-from rootcall.triage.commit_edits import Edit
-from rootcall.triage.commit_text import is_manifest, names_in, word
-from rootcall.triage.commit_ties import INERT, Search, Tie
+from rootcall.triage.commits.clues import NUMBER, Nature
+from rootcall.triage.commits.edits import Edit
+from rootcall.triage.commits.text import is_manifest, names_in, word
+from rootcall.triage.commits.ties import INERT, Search, Tie
 
 RAISED, NAMED, USED, PASSED_THROUGH = 0.72, 0.6, 0.48, 0.15
 MAJOR, PATCH = 1.15, 0.65  # beside a change of the minor version

@@ -1,16 +1,16 @@
 """A tie joins a clue to one edit of a commit. Its strength is roughly how often a commit with only that tie is the
-guilty one. `commit_places`, `commit_words`, `commit_dependencies` and `commit_mechanisms` each find one kind."""
+guilty one. `places`, `words`, `settings`, `dependencies` and `mechanisms` each find one kind."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from rootcall.logs.frames import Frame
-from rootcall.triage.commit_clues import Clue
-from rootcall.triage.commit_code import Code, Function, Place
-from rootcall.triage.commit_edits import Edit
-from rootcall.triage.commit_routes import handlers_of
-from rootcall.triage.commit_text import indent_of, is_code, message_in
+from rootcall.triage.commits.clues import Clue
+from rootcall.triage.commits.code import Code, Function, Place
+from rootcall.triage.commits.edits import Edit
+from rootcall.triage.commits.routes import handlers_of
+from rootcall.triage.commits.text import indent_of, is_code, message_in
 
 INERT = 0.4  # what is left for a line that only logs, or only follows a rename
 DOUBTFUL = 0.7  # and for a tie that has an innocent reading

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from rootcall.triage.commit_clues import TELLING, Mechanism, Nature
-from rootcall.triage.commit_code import Function, Place
-from rootcall.triage.commit_edits import Edit
-from rootcall.triage.commit_routes import ends_with, route_in, steps_of
-from rootcall.triage.commit_text import STRING, is_manifest, names_in, only_observes, stem, strings_in, word, words_in
-from rootcall.triage.commit_ties import INERT, Search, Tie
+from rootcall.triage.commits.clues import TELLING, Mechanism, Nature
+from rootcall.triage.commits.code import Function, Place
+from rootcall.triage.commits.edits import Edit
+from rootcall.triage.commits.routes import ends_with, route_in, steps_of
+from rootcall.triage.commits.text import STRING, is_manifest, names_in, only_observes, stem, strings_in, word, words_in
+from rootcall.triage.commits.ties import INERT, Search, Tie
 
 ON_THE_LINE = 0.9
 BESIDE_THE_FAULT = 0.75  # on the line, but what the error names was there before
@@ -16,6 +16,7 @@ FEEDS_THE_LINE = 0.7  # earlier in its function, and about a value that the line
 IN_THE_FUNCTION = 0.45
 LATER_IN_THE_FUNCTION = 0.25
 DEFINES = 0.6  # a function, a constant or a setting that the line uses
+RESULT = 0.7  # what such a function takes or returns
 IN_THE_HANDLER = 0.62
 ROUTE_REMOVED = 0.8
 DEPTHS = (1.0, 0.75, 0.6, 0.5, 0.45, 0.4)  # by how many of the component's own frames are further in
@@ -66,13 +67,19 @@ def _behind(search: Search, place: Place, used: frozenset[str], fed: frozenset[s
     running = {place.function, *(other.function for other in search.traced)}
     called = [function for name in sorted(used | fed) for function in search.code.named(name)]
     reached = search.code.reached([function for function in called if function not in running])
+    used, fed = used | search.code.read_into(used), fed | search.code.read_into(fed)
     for edit in search.edits:
         function, strength = search.function_of(edit), weight * DEFINES * _activity(edit)
         if function and function in reached and function not in running:
             reason = f"It changed {function.name}, from which the failing code gets a value."
+            strength *= RESULT / DEFINES if _changes_the_result(edit) else 1.0
             yield Tie(edit, strength * reached[function], reason, place.frame, function.name)
         elif _sets(edit, function, used if edit.added and not edit.counterpart else used | fed):
             yield Tie(edit, strength, f"It changed {edit.defines}, which the failing code uses.", place.frame)
+
+
+def _changes_the_result(edit: Edit) -> bool:
+    return bool(edit.counterpart) and (edit.begins_function or edit.code.startswith("return"))
 
 
 def _sets(edit: Edit, function: Function | None, names: frozenset[str]) -> bool:
@@ -99,6 +106,7 @@ def _in_handler(search: Search) -> Iterator[Tie]:
     clue, reached = search.clue, search.reached
     what = f"the {'slow' if Mechanism.SLOW in clue.mechanisms else 'failing'} {'endpoint' if clue.endpoint else 'step'}"
     names = names_in(" ".join(line for function in reached for line in search.code.lines_of(function)))
+    names |= search.code.read_into(names)
     weight = IN_THE_HANDLER * clue.trace_weight
     for edit in search.edits:
         function, route = search.function_of(edit), route_in(edit.code)

@@ -9,16 +9,17 @@ from math import prod
 from rootcall.core.diagnosis import Citation, Commit
 from rootcall.core.diffs import MOST_SOURCES, Release, Revision
 from rootcall.core.units import shortened
-from rootcall.triage.commit_clues import Clue
-from rootcall.triage.commit_code import Code
-from rootcall.triage.commit_dependencies import by_dependency
-from rootcall.triage.commit_edits import Edit, edits_of
-from rootcall.triage.commit_mechanisms import by_mechanism
-from rootcall.triage.commit_places import by_place
-from rootcall.triage.commit_routes import SHORT_STEP, steps_of
-from rootcall.triage.commit_text import is_code, runs_in_production, word
-from rootcall.triage.commit_ties import Search, Tie
-from rootcall.triage.commit_words import by_words
+from rootcall.triage.commits.clues import Clue
+from rootcall.triage.commits.code import Code
+from rootcall.triage.commits.dependencies import by_dependency
+from rootcall.triage.commits.edits import Edit, edits_of
+from rootcall.triage.commits.mechanisms import by_mechanism
+from rootcall.triage.commits.places import by_place
+from rootcall.triage.commits.routes import SHORT_STEP, steps_of
+from rootcall.triage.commits.settings import by_setting
+from rootcall.triage.commits.text import is_code, runs_in_production, word
+from rootcall.triage.commits.ties import Search, Tie
+from rootcall.triage.commits.words import by_words
 from rootcall.triage.log_errors import cite
 
 NAMED = 0.5  # the least score with which a commit is named
@@ -30,9 +31,10 @@ SHARED_CODE = 0.9  # what is left of a tie to a file outside the component's fol
 HUNK_LINES = 6  # shown on each side of the line in question
 LONGEST_LINE = 200  # characters of a hunk's line, a quote or a subject
 
-_KINDS = (by_place, by_words, by_dependency, by_mechanism)
+_KINDS = (by_place, by_words, by_setting, by_dependency, by_mechanism)
 """Ties of one kind say the same thing, so only a commit's strongest of each counts."""
 _SERVICE_FOLDERS = ("services", "apps", "cmd", "svc")
+_SETTINGS = re.compile(r"(?i)(?:config\w*|settings|env|flags|properties)\.\w+$")
 _ROUTES = re.compile(r"(?i)rout|urls|controller|handler|views|server|(?:^|/)(?:app|main|index|api)\.")
 
 
@@ -52,8 +54,8 @@ class Ranking:
         self._edits = edits_of(release)
 
     def wanted(self, paths: Sequence[str]) -> list[str]:
-        """Return the deployed files that are worth reading: the traces', the changed ones, those with routes and,
-        if they are few, the rest."""
+        """Return the deployed files that are worth reading: the traces', the changed ones, those with routes or
+        settings and, if they are few, the rest."""
         if not self._edits:
             return []
         code = self._code(paths, {})
@@ -62,11 +64,13 @@ class Ranking:
         steps = {
             word(step).rstrip("s") for clue in self._clues for step in steps_of(clue.endpoint) if len(step) > SHORT_STEP
         }
-        own = [path for path in code.paths if path.startswith(code.folder) and is_code(path)]
+        own = [path for path in code.paths if is_code(path) and self._share(path, code.folder)]
+        own.sort(key=lambda path: not path.startswith(code.folder))
+        configuring = [path for path in own if _SETTINGS.search(path)]
         routing = [
             path for path in own if steps and (_ROUTES.search(path) or any(step in word(path) for step in steps))
         ]
-        wanted = dict.fromkeys([*traced, *changed, *routing, *(own if len(own) <= MOST_SOURCES else ())])
+        wanted = dict.fromkeys([*traced, *changed, *routing, *configuring, *(own if len(own) <= MOST_SOURCES else ())])
         return [path for path in wanted if path and is_code(path)][:MOST_SOURCES]
 
     def scored(self, paths: Sequence[str], sources: Mapping[str, Sequence[str]], evidence: str) -> list[Scored]:

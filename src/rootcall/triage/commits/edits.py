@@ -13,8 +13,8 @@ from itertools import groupby
 from posixpath import basename
 
 from rootcall.core.diffs import FileDiff, Hunk, Release, Revision
-from rootcall.triage.commit_code import LONGEST_DEFINITION, defined_in
-from rootcall.triage.commit_text import (
+from rootcall.triage.commits.code import LONGEST_DEFINITION, defined_in
+from rootcall.triage.commits.text import (
     code_of,
     indent_of,
     is_migration,
@@ -32,6 +32,7 @@ MOST_PAIRED = 60  # lines on either side of a block; a larger one is a rewrite
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 _DEFINED = re.compile(r"[\s-]*(?:[\w<>\[\],?]+ +)*?[\"']?([\w.-]+)[\"']?(?:: ?[\w\[\]|. ]+| [\w.*]+)? *(?::?=(?!=)|:)")
 _BEFORE_A_NAME = re.compile(r"^-? ?name: *|(?<=\w)[\"']? value(?=:)|^(?:self|this)\.|^(?:const|let|var|ENV) ")
+_PART_OF_A_SETTING = re.compile(r"(?i)enabled?|on|active|default\w*|rollout\w*|percent\w*")
 _DIRECTION = re.compile(r"(?i)(?:def |\+goose |\+migrate |exports\.|async |function )(up|down)")
 _PROSE = re.compile(r"(?![a-z]+ \w+ (?:in|as|import|and|or|is|if) |[A-Z]{2,} )(?:[\w'`,.;:-]+ ){3,}[\w'`,.;-]+")
 
@@ -74,7 +75,10 @@ class Edit:
     def defines(self) -> str:
         """The constant, field or setting that it gives a value, if any."""
         match = _DEFINED.match(_BEFORE_A_NAME.sub("", self.setting[:LONGEST_DEFINITION]))
-        return match[1] if match else ""
+        if match and _PART_OF_A_SETTING.fullmatch(match[1]):
+            outer = next((line for line in self.above if line.strip() and indent_of(line) < indent_of(self.text)), "")
+            match = _DEFINED.match(outer[:LONGEST_DEFINITION]) or match
+        return re.sub(r"\.enabled$", "", match[1]) if match else ""
 
     @property
     def begins_function(self) -> bool:

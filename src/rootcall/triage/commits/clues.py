@@ -13,7 +13,7 @@ from rootcall.logs import Level, Record, meaning_of
 from rootcall.logs.frames import Frame, parse_frames
 from rootcall.logs.numbers import Measure, readings_in
 from rootcall.logs.survey import time_of
-from rootcall.triage.commit_text import COMMON, stem, word, words_in
+from rootcall.triage.commits.text import COMMON, stem, word, words_in
 from rootcall.triage.log_errors import cite
 
 EARLY_SECONDS = 30.0  # a release is often recorded a little after its first instance has started
@@ -30,6 +30,7 @@ LONGEST_TEXT = 1000  # characters
 
 # What is left of a clue's weight if…
 LATE = 0.85  # it began long after the release
+SET_OFF = 0.65  # it is a bug that something later set off, such as new data
 OLD = 0.75  # it was there before, though far rarer
 MINOR = 0.6  # it is a warning, or rare, beside other errors
 SIDE_EFFECT = 0.45  # it has no exception of its own, and something outside is failing
@@ -58,7 +59,14 @@ class Mechanism(Enum):
     TLS = r"tls_failure|unknown authority|self.signed|handshake|wrong.version.number|local issuer|PKIX"
     CREDENTIALS = r"bad_credentials|unauthori[sz]ed|authentication failed|invalid (?:signature|audience|issuer)"
     NULL = r"NoneType|NullPointer|NullReference|is null|nil pointer|nil map|of (?:undefined|null)|for nil\b"
-    RUNTIME = r"No module named|cannot import name|Cannot find module|UnsupportedClassVersion|no such file|ENOENT"
+    PROMISE = r"\bPromise\b|coroutine|is not (?:a function|iterable)|of undefined"
+    BYTES = r"\bbytes\b|\bBuffer\b|attribute '(?:en|de)code'"
+    MISSING_FILE = r"No module named|Cannot find module|no such file|ENOENT|unknown time zone|loading shared librar"
+    RUNTIME = (
+        r"cannot import name|No module named|module '[\w.]+' has no attribute|UnsupportedClassVersion|GLIBC_"
+        r"|InaccessibleObject|NoClassDefFoundError:? (?:javax|sun)|ERR_OSSL|envelope routines|NODE_MODULE_VERSION"
+        r"|\b(?:crypto|fs|util|os|url|tls|process|Buffer)\.\w+ is not a function|legacy renegotiation"
+    )
 
 
 class Nature(Enum):
@@ -121,6 +129,7 @@ _PATH = re.compile(r"(?=(/[A-Za-z][\w-]*/[A-Za-z][\w-]*))")
 _NAMED = re.compile(
     r"(?i)\b(?:column|table|relation|field|key|property|variable|module|attribute|type|host|lookup|ENOTFOUND):? (\w+)"
 )
+_CONSTANT = re.compile(r"(?:[a-z]\.|(?:constant|enum|value|status|state|kind):? )([A-Z]{3,})\b")
 _SHAPED = re.compile(r"[a-z][A-Z]|[A-Za-z\d][_.-][A-Za-z]")
 _ENDPOINT = re.compile(r"(?:\b(GET|POST|PUT|PATCH|DELETE) |(?<![\w/.:]))(/[A-Za-z][\w/{}:*<>-]*)")
 _FIELD_NAME = re.compile(r"\b[\w.]+=(?=\S)|\[redacted:\w+\]")
@@ -146,7 +155,8 @@ def clues_in(
         first, clue = group[0], _clue(group, familiar, set(map(word, names)))
         is_rare = len(group) == 1 or len(group) * GROWTH < most
         is_minor = (is_rare and first.level < Level.FATAL) or (most and first.level < Level.ERROR and not clue.frames)
-        weight *= (MINOR if is_minor else 1.0) * _promptness(time_of(first), released)
+        was_set_off = clue.nature is Nature.BUG and _was_set_off(group, released)
+        weight *= (MINOR if is_minor else 1.0) * (SET_OFF if was_set_off else _promptness(time_of(first), released))
         clues.append(replace(clue, weight=weight, own=first.service == component))
     was, now = _readings(before), _readings(after)
     clues += [*_slower(was, now, component, released), *_fuller(was, now, component)]
@@ -199,6 +209,13 @@ def clue_of_fact(fact: Fact, cause: str | None, names: Collection[str], *, is_fi
 
 def _promptness(began: float, released: float) -> float:
     return 1.0 if began - released <= PROMPT_SECONDS else LATE
+
+
+def _was_set_off(group: Sequence[Record], released: float) -> bool:
+    """Whether the release ran well for a time in which, at the error's present rate, it would have failed often."""
+    began, quiet = time_of(group[0]), time_of(group[0]) - released
+    rate = (len(group) - 1) / max(time_of(group[-1]) - began, EARLY_SECONDS)
+    return quiet > PROMPT_SECONDS and quiet * rate > GROWTH
 
 
 def _request_rate(records: Sequence[Record]) -> float:
@@ -312,7 +329,7 @@ def _logged_at(record: Record) -> tuple[Frame, ...]:
 
 def _words(text: str, familiar: frozenset[str], names: Collection[str]) -> dict[str, tuple[str, float]]:
     text = _FIELD_NAME.sub(" ", text)
-    singled_out = {*_QUOTED.findall(text), *_NAMED.findall(text), *_PATH.findall(text)}
+    singled_out = {*_QUOTED.findall(text), *_NAMED.findall(text), *_CONSTANT.findall(text), *_PATH.findall(text)}
     singled_out |= {quoted.rpartition(".")[2] for quoted in singled_out}
     found: dict[str, tuple[str, float]] = {}
     terms = _TERM.findall(text)

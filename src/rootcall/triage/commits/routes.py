@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from rootcall.triage.commit_code import Code, Function
-from rootcall.triage.commit_text import code_of, is_code, names_in, stem, word
+from rootcall.triage.commits.code import Code, Function
+from rootcall.triage.commits.text import code_of, is_code, names_in, stem, word
 
 SHORT_STEP = 3  # characters; a step this short, such as `api` or `v1`, names nothing
 

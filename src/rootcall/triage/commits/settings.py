@@ -1,0 +1,65 @@
+"""Ties by a setting that the code reads by name: a flag that was flipped, or a variable that is no longer found."""
+
+import re
+from collections.abc import Iterator
+
+from rootcall.triage.commits.clues import NUMBER, Nature
+from rootcall.triage.commits.edits import Edit
+from rootcall.triage.commits.text import code_of, is_code, is_manifest, strings_in, word, words_in
+from rootcall.triage.commits.ties import Search, Tie
+
+FLIPPED = 0.75
+FALLS_BACK = 0.8
+
+_OFF, _ON = (
+    re.compile(r"(?i)\b(?:false|off|no|disabled|0)\W*$"),
+    re.compile(r"(?i)\b(?:true|on|yes|enabled|[1-9]\d*)\W*$"),
+)
+_SETTING_NAME = re.compile(r"[A-Z][A-Z\d]*(?:_[A-Z\d]+)+|(?<=\$\{)[\w.-]+(?=:)")
+
+
+def by_setting(search: Search) -> Iterator[Tie]:
+    if search.clue.own:
+        yield from _falling_back(search) if search.clue.nature is Nature.OUTSIDE else _flipped(search)
+
+
+def _flipped(search: Search) -> Iterator[Tie]:
+    """Return the switches that any function of the trace consulted on its way to the error."""
+    code = search.code
+    consulted = frozenset[str]().union(
+        *(
+            words_in(code_of(line))
+            for place in search.traced
+            if place.function
+            for line in code.sources[place.path][place.function.first : place.line or place.function.last]
+        )
+    )
+    consulted |= code.read_into(consulted)
+    for edit in search.edits:
+        if _is_flip(edit) and not search.function_of(edit) and word(edit.defines.rpartition(".")[2]) in consulted:
+            reason = f"It switched {edit.defines}, which decides whether the failing code runs."
+            yield Tie(edit, FLIPPED * search.clue.trace_weight, reason)
+
+
+def _is_flip(edit: Edit) -> bool:
+    orders = ((edit.counterpart, edit.code), (edit.code, edit.counterpart))
+    return edit.added and any(_OFF.search(off) and _ON.search(on) for off, on in orders)
+
+
+def _falling_back(search: Search) -> Iterator[Tie]:
+    """A call that goes to the code's default address shows that the setting beside that default is not found.
+
+    Either the code now reads another name, or the configuration no longer gives this one."""
+    clue = search.clue
+    address = {key for key, (_, says) in clue.words.items() if says >= NUMBER}
+    lines = (line for path, lines in search.code.sources.items() if is_code(path) for line in lines)
+    defaults = (line for line in lines if address & words_in(" ".join(strings_in(line))))
+    names = {word(name): name for line in defaults for name in _SETTING_NAME.findall(line)}
+    edits = [edit for edit in search.edits if not is_manifest(edit.path)]
+    given = frozenset[str]().union(*(edit.words for edit in edits if edit.added and not is_code(edit.path)))
+    for edit in edits:
+        for key in sorted(names.keys() & edit.words - given):
+            renamed_in_code = edit.added and _SETTING_NAME.search(edit.counterpart)
+            if renamed_in_code if is_code(edit.path) else not edit.added:
+                did = "reads its address from" if edit.added else "removed the setting"
+                yield Tie(edit, FALLS_BACK, f"It {did} {names[key]}, and the failing call goes to that one's default.")

@@ -1,0 +1,78 @@
+"""The scenarios are sound. How well rootcall does on them is measured by `python -m bench.commits`."""
+
+import json
+import re
+from collections import Counter
+
+import pytest
+
+from tests.support.repositories import RELEASED, git
+from tests.triage.commit_scenarios import SCENARIOS, build
+
+pytestmark = pytest.mark.slow
+
+# The application's own frames as each runtime prints them, and the folder that their paths start from.
+FRAMES = {
+    "python": (r'File "/app/(?P<path>\S+)", line (?P<line>\d+), in (?P<function>\w+)', ""),
+    "java": (r"at (?P<path>com\.acme\.[\w.]+)\.(?P<function>\w+)\(\w+\.java:(?P<line>\d+)", "src/main/java/"),
+    "go": (r"(?P<function>\w+)(?:\(.*\))?\n\t/src/(?P<path>\S+):(?P<line>\d+)", ""),
+    "node": (r"(?P<function>\w+) \(/app/(?!node_modules)(?P<path>\S+?):(?P<line>\d+)", ""),
+}
+DEFINITION = re.compile(
+    r"^(?:def|func(?: \(.*?\))?|(?:async )?function|    (?:public|private|static) [^=(]*) (\w+)\(", re.M
+)
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    return {name: build(scenario, tmp_path_factory.mktemp(name)) for name, scenario in SCENARIOS.items()}
+
+
+def records(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def frames(language, message):
+    pattern, root = FRAMES[language]
+    for frame in re.finditer(pattern, message.replace("\\n", "\n").replace("\\t", "\t")):
+        path = frame["path"].replace(".", "/") + ".java" if language == "java" else frame["path"]
+        yield root + path, int(frame["line"]), frame["function"]
+
+
+def test_each_language_has_six_guilty_releases_and_six_others_have_no_guilty_commit():
+    kinds = Counter(scenario.application.language if scenario.guilty else None for scenario in SCENARIOS.values())
+    assert kinds == {"python": 6, "java": 6, "go": 6, "node": 6, None: 6}
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_the_deploys_span_the_release(name, built):
+    scenario, made = SCENARIOS[name], built[name]
+    previous, deployed = (change["commit"] for change in records(made.bundle / "changes.jsonl"))
+    assert git(made.clone, "rev-list", "--reverse", f"{previous}..{deployed}").split() == list(made.subjects)
+    assert 5 <= len(made.subjects) == scenario.size <= 30
+    assert made.subjects.get(made.guilty) == (scenario.guilty.subject if scenario.guilty else None)
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_frames_lie_in_their_functions_in_the_code_that_was_running(name, built):
+    scenario, made = SCENARIOS[name], built[name]
+    commits = [change["commit"] for change in records(made.bundle / "changes.jsonl")]
+    seen = {
+        (commits[row["time"] >= RELEASED], *frame)
+        for row in records(made.bundle / "logs.jsonl")
+        for frame in frames(scenario.application.language, row["message"])
+    }
+    assert seen or scenario.application.name == "webhooks"
+    for commit, path, line, function in seen:
+        above = git(made.clone, "show", f"{commit}:{path}").split("\n")[:line]
+        assert DEFINITION.findall("\n".join(above))[-1] == function
+    if not scenario.guilty:
+        touched = git(made.clone, "diff", "--name-only", *commits).split()
+        assert {path for _, path, _, _ in seen} & set(touched)
+
+
+def test_a_scenario_is_the_same_each_time(built, tmp_path):
+    name = next(iter(SCENARIOS))
+    again = build(SCENARIOS[name], tmp_path)
+    assert again.subjects == built[name].subjects
+    assert (again.bundle / "logs.jsonl").read_bytes() == (built[name].bundle / "logs.jsonl").read_bytes()

@@ -1,7 +1,7 @@
 """Releases that were followed by trouble, each with one guilty commit or none. `python -m bench.commits` scores them.
 
-They were written without sight of how commits are ranked, and their labels are model-labelled. The logs are written, not
-recorded: an application's frames are computed from its code, and a library's frames only resemble the real ones.
+They were written without sight of how commits are ranked, and are model-labelled. The logs are written, not recorded:
+an application's frames are computed from its code, and a library's frames only resemble the real ones.
 """
 
 from . import (

@@ -5,9 +5,7 @@ from .scenario import add
 CHORES = (
     add("Document the rollback procedure", "docs/rollback.md", "# Rolling back\n\nRedeploy the previous tag.\n"),
     add("Postmortem: February outage", "docs/postmortems/2026-02.md", "# Timeouts\n\nThe connection pool ran out.\n"),
-    add(
-        "Add a runbook for 5xx errors", "docs/runbook.md", "# Errors\n\nLook for an exception, then at the database.\n"
-    ),
+    add("Add a runbook for 5xx errors", "docs/runbook.md", "# Errors\n\nLook for an exception first.\n"),
     add("Record the decision to keep one region", "docs/adr/0007.md", "# One region\n\nAccepted. Two cost too much.\n"),
     add("Explain local setup", "CONTRIBUTING.md", "Run `docker compose up`, then the tests.\n"),
     add("Say where to report vulnerabilities", "SECURITY.md", "Write to security@example.test.\n"),

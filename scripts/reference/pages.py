@@ -23,6 +23,7 @@ from rootcall.core.times import Duration, span
 from rootcall.core.units import Unit, quantity
 from rootcall.plugin.changes import changes_tool
 from rootcall.plugin.http import Connection
+from rootcall.plugin.tickets.tracker import TrackerSettings
 from scripts.reference import product
 
 FOLDER = product.ROOT / "docs/reference"
@@ -50,6 +51,11 @@ _PAGES = {
     "server": "routes webhook",
     "tickets": "github jira linear pagerduty",
     "watching": "watch watchers schedules",
+}
+# Groups of keys that several packs share, each described once: what one is called, and its introduction.
+_SHARED = {
+    Connection: ("connection", "The keys for reaching a server over HTTP. Redirects are never followed."),
+    TrackerSettings: ("tracker", "The keys that GitHub, Jira, Linear and PagerDuty share, beside a connection's."),
 }
 
 
@@ -173,42 +179,56 @@ def configuration():
     sections = {}
     for key, *rest in product.keys_of(Config):
         sections.setdefault(re.match(r"\w+", key)[0], []).append((key, *rest))
-    yield _keys((keys[0] for keys in sections.values() if len(keys) == 1), _explained)
-    for name, keys in sections.items():
-        yield f"## {name}\n\n{_explained(name)}\n\n{_keys(keys[1:])}" if len(keys) > 1 else ""
-    yield "## Connections"
-    yield "The keys of anything that is called a connection. See [Connecting](../prometheus.md#connecting)."
-    yield _keys(product.keys_of(Connection))
+    yield _keys([keys[0] for keys in sections.values() if len(keys) == 1], _explained)
+    for name, (section, *keys) in sections.items():
+        yield f"## {name}\n\n{_prose(meaning(*section[1:]))} {_explained(name)}\n\n{_keys(keys)}" if keys else ""
+    for model, (word, introduction) in _SHARED.items():
+        yield f"## {word.capitalize()}s\n\n{introduction}"
+        yield _keys(_unshared(model, [group for group in _SHARED if group is not model]))
+    yield from _packs()
+
+
+def _packs():
+    first_with = {}
     for name, models in product.settings_of_packs().items():
         yield f"## packs.{name}\n\n{_explained(name)}"
+        if (first := first_with.setdefault(tuple(models), name)) != name:
+            yield f"It has the same keys as [`packs.{first}`](#packs{first})."
+            continue
         for model in models:
-            yield (
-                ("Or a" if model is not models[0] else "A") + " [connection](#connections)."
-                if issubclass(model, Connection)
-                else ""
-            )
-            yield _keys(_beyond_connections(list(product.keys_of(model))))
+            if shared := _shared_by(model):
+                yield f"{'It takes' if model is models[0] else 'Or it takes'} the keys of {shared}, and these:"
+            yield _keys(_unshared(model, _SHARED))
 
 
-def _beyond_connections(keys):
-    """Leaves out the keys that are as in any connection, and all that is under them."""
-    usual = [
-        key
-        for key, owner, name in keys
-        if issubclass(owner, Connection) and name in Connection.model_fields
-        if owner.model_fields[name].default == Connection.model_fields[name].default
-    ]
-    return [one for one in keys if not any(f"{one[0]}.".startswith(f"{key}.") for key in usual)]
+def _shared_by(model):
+    """Links to the groups of keys that a model inherits, or nothing."""
+    return " and ".join(f"a [{word}](#{word}s)" for group, (word, _) in _SHARED.items() if issubclass(model, group))
 
 
-def _keys(keys, otherwise=lambda key: ""):
-    rows = []
+def _unshared(model, groups):
+    """A model's keys, less those that it inherits unchanged from one of the groups, and all that is under those."""
+    keys = list(product.keys_of(model))
+    shared = [key for key, owner, name in keys if _declarer(owner, name) in groups]
+    return [row for row in keys if not any(f"{row[0]}.".startswith(f"{key}.") for key in shared)]
+
+
+def _keys(keys, more=lambda key: ""):
+    """A table of keys. Where several hold the same kind of mapping, its keys are listed under the first alone."""
+    rows, first_with, repeats = [], {}, ()
     for key, owner, name in keys:
-        field = owner.model_fields[name]
+        if key.startswith(repeats):
+            continue
+        field, notes = owner.model_fields[name], [meaning(owner, name), more(key)]
         kind = _kind(Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation)
-        rows.append(
-            (f"`{key}`", kind, _default(field, kind), field.description or _docstring(owner, name) or otherwise(key))
-        )
+        for step, inner in product.models_in(field.annotation):
+            subject = "Each" if step else "It"
+            if (first := first_with.setdefault(inner, key + step)) != key + step:
+                notes.append(f"{subject} has the same keys as `{first}`.")
+                repeats += (f"{key}{step}.",)
+            elif shared := _shared_by(inner):
+                notes.append(f"{subject} takes the keys of {shared}.")
+        rows.append((f"`{key}`", kind, _default(field, kind), " ".join(notes)))
     return _table(("Key", "Type", "Default", "Meaning"), rows)
 
 
@@ -240,9 +260,13 @@ def _default(field, kind):
     return f"`{plain if isinstance(plain, str) else json.dumps(plain).removesuffix('.0')}`"
 
 
-def _docstring(model, name):
-    own = (_docstrings(base) for base in model.__mro__ if base.__module__.startswith("rootcall"))
-    return next((found[name] for found in own if name in found), "")
+def meaning(model, name):
+    """What a key means: the string below its declaration, which is read here so that no command pays for it."""
+    return model.model_fields[name].description or _docstrings(_declarer(model, name)).get(name, "")
+
+
+def _declarer(model, name):
+    return next(base for base in model.__mro__ if name in inspect.get_annotations(base))
 
 
 @cache

@@ -15,6 +15,7 @@ from unittest.mock import patch
 import typer
 from pydantic import BaseModel
 
+from rootcall.app.config import Config
 from rootcall.cli import app
 
 ROOT = Path(__file__).parents[2]
@@ -78,22 +79,31 @@ def settings_of_packs():
     return found
 
 
+def configuration_keys():
+    """Every key of the file, the packs' included, as `keys_of` gives them."""
+    yield from keys_of(Config)
+    for name, models in settings_of_packs().items():
+        for model in models:
+            yield from keys_of(model, f"packs.{name}.")
+
+
 def keys_of(model, prefix="", within=()):
     """Triples of a dotted key, the model that has it and its name there. `NAME` stands for a key of the user's."""
     model.model_rebuild()
     for name, field in model.model_fields.items():
         key = f"{prefix}{field.alias or name}"
         yield key, model, name
-        for step, inner in _models_in(field.annotation):
+        for step, inner in models_in(field.annotation):
             if inner not in (*within, model):
                 yield from keys_of(inner, f"{key}{step}.", (*within, model))
 
 
-def _models_in(hint, step=""):
+def models_in(hint, step=""):
+    """Pairs of the step from a key to a model in its type, such as `.NAME` or `[]`, and that model."""
     if isinstance(hint, type) and not get_origin(hint) and issubclass(hint, BaseModel):
         yield step, hint
     for argument in get_args(hint):
-        yield from _models_in(argument, step + {dict: ".NAME", tuple: "[]", list: "[]"}.get(get_origin(hint), ""))
+        yield from models_in(argument, step + {dict: ".NAME", tuple: "[]", list: "[]"}.get(get_origin(hint), ""))
 
 
 @cache

@@ -10,7 +10,6 @@ from pathlib import Path
 from pydantic import BaseModel
 
 import rootcall
-from rootcall.app.config import Config
 from rootcall.core.diagnosis import CAUSES
 from scripts.reference import product
 
@@ -100,10 +99,8 @@ def reports():
 
 
 def configuration():
-    models = [(f"packs.{name}.", one) for name, some in product.settings_of_packs().items() for one in some]
-    for prefix, model in (("", Config), *models):
-        for key, owner, name in product.keys_of(model, prefix):
-            yield _either(f"configuration {key}", required=owner.model_fields[name].is_required())
+    for key, owner, name in product.configuration_keys():
+        yield _either(f"configuration {key}", required=owner.model_fields[name].is_required())
     for path in Path(rootcall.__file__).parent.rglob("*.py"):
         yield from (f"variable {name}" for name in re.findall(r'"(ROOTCALL_[A-Z_]+[A-Z])"', path.read_text()))
 

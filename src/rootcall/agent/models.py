@@ -30,20 +30,34 @@ class Price(Strict):
     """US dollars for a million tokens."""
 
     input: float = Field(ge=0)
+    """US dollars for a million input tokens."""
     output: float = Field(ge=0)
+    """US dollars for a million output tokens."""
     cached_input: float | None = Field(None, ge=0)
+    """US dollars for a million input tokens read from the provider's cache. By default the same as `input`."""
 
 
 class ModelEntry(Strict):
     model: str
+    """The provider and its name for the model, such as `ollama:qwen3:32b`."""
     base_url: str | None = None
+    """The address of the model's API, if it is not the provider's usual one."""
     api_key: str | None = None
+    """The API key. By default it comes from the provider's usual variable, such as `OPENAI_API_KEY`."""
     api_version: str | None = None
+    """The API version, for Azure OpenAI only. By default it is `OPENAI_API_VERSION`, or else a built-in one."""
     temperature: float | None = Field(None, ge=0)
+    """The sampling temperature. Without it, none is sent and the provider's default applies."""
     max_output_tokens: int | None = Field(None, gt=0)
+    """The most tokens that this model may write in one reply, in place of `agent.max_output_tokens`."""
     context_window: int | None = Field(None, gt=0)
+    """How many tokens the model can hold. By default 128,000 for a hosted model, 32,000 for another server, and
+    `OLLAMA_CONTEXT_LENGTH` or 4,096 for Ollama."""
     price: Price | None = None
+    """What the model costs, for the cost limits. Without it, a hosted provider's published price is used if it is
+    known; Ollama, vLLM and other compatible servers have none."""
     timeout: Duration = Field(120.0, gt=0)
+    """How long to wait for one reply from the model."""
 
 
 @dataclass(frozen=True)

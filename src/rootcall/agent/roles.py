@@ -17,24 +17,35 @@ Outcome = TypeVar("Outcome")
 
 class Budget(Strict):
     max_turns: int = Field(12, ge=1)
+    """The most replies that the model may make in one run. In the last it is told to conclude."""
     max_output_tokens: int = Field(4000, ge=1)
+    """The most tokens that the model may write in one reply, up to a quarter of its context window."""
     deadline: Duration = Field(300.0, gt=0)
+    """How long one run may take, tool calls included, before it is stopped."""
     max_cost: float = Field(1.0, gt=0)
-    """US dollars for one run. It binds only where the model's price is known."""
+    """The most that one run may spend, in US dollars. It has no effect on a model whose price is unknown."""
 
 
 class PromptChange(Strict):
     extend: str = ""
+    """Text to add at the end of the instructions."""
     replace: str | None = None
+    """Text to use in place of the built-in instructions."""
 
 
 class Prompts(Strict):
     investigator: PromptChange = PromptChange()
+    """The instructions for investigating a case."""
     chat: PromptChange = PromptChange()
+    """The instructions for answering questions."""
     formatter: PromptChange = PromptChange()
+    """The instructions for restating a conclusion in your own result schema."""
     summariser: PromptChange = PromptChange()
+    """The instructions for `summary_model`, when it summarises a long result."""
     watcher: PromptChange = PromptChange()
+    """The instructions for looking into trouble that a watcher has found."""
     coordinator: PromptChange = PromptChange()
+    """The instructions for grouping several watchers' notifications into problems."""
 
     def of(self, role: str) -> str:
         change: PromptChange = getattr(self, role)

@@ -36,28 +36,54 @@ _PATH_KEY = re.compile(r".*_file|path|logs|traces|kubeconfig")
 
 class Config(Strict):
     packs: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """The systems to connect to, each under its pack's name, or under `PACK/NAME` for a second one of a kind."""
     plugins: tuple[Path, ...] = ()
+    """Python files and YAML toolsets that add your own tools, checks and actions."""
     technologies: Names = ()
+    """Files, or folders of them, that describe the metrics and logs of software that rootcall does not know."""
     model: str | None = None
+    """The model that investigates after triage, as `provider:name` or a name from `models`. Without one, the report is
+    triage's."""
     fallback_models: Names = ()
+    """Models to try, in order, when `model` fails."""
     summary_model: str | None = None
+    """A cheaper model that summarises long results for the investigating one. Without it, none are summarised."""
     models: dict[str, ModelEntry] = Field(default_factory=dict)
+    """Models that need settings of their own, each under a name that `model`, routes and schedules can use."""
     agent: Budget = Budget()
+    """The limits on one run of a model, such as an investigation or the answer to a question."""
     prompts: Prompts = Prompts()
+    """Changes to the instructions that a model is given for each of its jobs."""
     triage: TriageSettings = TriageSettings()
+    """The stretch of time that a case looks at."""
     topology: dict[str, Names] = Field(default_factory=dict)
+    """For each service, the services that it calls. They are added to the calls found in metrics, traces and logs."""
     notes: str = ""
+    """Text that the model is given in each investigation, such as your SLOs."""
     knowledge: KnowledgeSettings = KnowledgeSettings()
+    """The runbooks and earlier cases that an investigation looks up."""
     causes: dict[str, str] = Field(default_factory=dict)
+    """More causes that a model may name, as `label: description`."""
     actions: dict[str, ActionEntry] = Field(default_factory=dict)
+    """Your own fixes, by name: each is a command, a script or an HTTP request that a model may propose."""
     remedy: RemedySettings = Field(default_factory=RemedySettings)
+    """The rules for proposing, approving and verifying fixes."""
     tools: GatewaySettings = GatewaySettings()
+    """The limits and permissions for tool calls, whether triage, a model or a person makes them."""
     redaction: RedactionSettings = RedactionSettings()
+    """What is masked in alerts and results before they are stored or shown."""
     watch: WatchSettings = Field(default_factory=WatchSettings)
+    """The settings of all watchers, which poll for trouble without waiting for an alert."""
     watchers: Watchers = Field(default_factory=dict)
+    """The watchers to run, by the name of the skill that each polls, with any settings that differ from `watch`. With
+    none, `rootcall watch` runs every skill and the server runs none."""
     schedules: dict[str, Schedule] = Field(default_factory=dict)
+    """Investigations that start by themselves, each on exactly one of `cron`, `promql` and `rollout`."""
     routes: tuple[Route, ...] = ()
+    """Rules for how the server handles a new case, by its labels. The first that matches decides; with no match, the
+    case is investigated and sent to the default destinations."""
     server: ServerSettings = Field(default_factory=ServerSettings)
+    """The settings of `rootcall serve` and `rootcall worker`."""
 
 
 def home() -> Path:

@@ -28,7 +28,9 @@ from rootcall.store import CaseRecord, Store
 
 class TriageSettings(Strict):
     lookback: Duration = Field(HOUR, gt=0)
+    """How far before the alert, or `--start`, to read. That stretch shows what is normal."""
     lookahead: Duration = Field(15 * MINUTE, ge=0)
+    """How far after the alert, or `--start`, to read, though never past the present. `--end` overrides it."""
 
     def window(self, signal: Signal, now: float) -> Window:
         """Anchored on the signal, so that an alert from this morning is seen as it was then."""

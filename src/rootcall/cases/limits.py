@@ -13,16 +13,19 @@ from rootcall.store.spending import spend, spent_today
 
 class Limits(Strict):
     concurrency: int = Field(4, ge=1, le=256)
-    """Model runs at once in each worker. As many cases can be triaged beside them."""
+    """The most model runs at once in each worker. The same number of cases can be triaged alongside them."""
     backlog: int = Field(1000, ge=1)
-    """Cases and questions that may wait. Past it, new ones are answered 503."""
+    """The most cases and questions that may wait for a worker. Beyond it, new ones are refused with HTTP 503."""
     daily_tokens: int = Field(20_000_000, ge=0)
+    """The most model tokens that all workers together may use in a UTC day. After that, cases get triage alone."""
     daily_cost: float = Field(50.0, ge=0)
-    """US dollars, counted where the model's price is known."""
+    """The most US dollars that all workers together may spend in a UTC day, on models whose price is known. After that,
+    cases get triage alone."""
     max_evidence: ByteSize = Field(ByteSize(64 * 2**20), gt=0)
-    """For each case, compressed."""
+    """The most compressed evidence that one case may store. Reads beyond it are reported as blind spots."""
     share_within: Duration = Field(5 * MINUTE, ge=0)
-    """How close in time alerts with one cause must be to share a model run and a notification."""
+    """Alerts that come within this time of each other and have the same cause share one model run and one notification.
+    0 turns that off."""
 
 
 class Metered:

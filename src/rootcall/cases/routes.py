@@ -20,13 +20,19 @@ class Handling(StrEnum):
 
 class Route(Strict):
     match: dict[str, tuple[str, ...]] = Field(default_factory=dict)
-    """Each label must have one of its values."""
+    """Labels that a case must have, each with a value or a list of accepted values."""
     match_re: dict[str, re.Pattern[str]] = Field(default_factory=dict)
+    """Labels that a case must have, each with a regular expression that its whole value must match."""
     action: Handling = Handling.INVESTIGATE
+    """`ignore` opens no case, `triage` investigates with no model, and `investigate` also uses the model if there is
+    one."""
     model: str | None = None
+    """The model for these cases, in place of the top-level `model`."""
     result_schema: dict[str, Any] | None = Field(None, alias="schema")
+    """A JSON Schema in which the conclusion is also given, as the report's `result`."""
     destinations: Names | None = None
-    """None means every destination that takes cases by default."""
+    """Where to send the reports, such as `slack`, `jira` or a webhook's name; `[]` sends them nowhere. Without it, they
+    go to the default destinations, such as Slack's `channel`."""
 
     @field_validator("match", mode="before")
     @classmethod

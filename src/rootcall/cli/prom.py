@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
-Expression = Annotated[str, typer.Argument(metavar="EXPR")]
+Expression = Annotated[str, typer.Argument(metavar="EXPR", help="A PromQL expression.")]
 Selector = Annotated[str | None, typer.Option(metavar="SELECTOR", help='Only series that match, like up{job="api"}.')]
 Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="At most this many.")]
 End = Annotated[str | None, typer.Option(metavar="TIME", help="By default, now.")]
@@ -168,7 +168,10 @@ def labels(server: Server, match: Selector = None, limit: Limit = None) -> None:
 @app.command("label-values")
 @_with_shared
 def label_values(
-    server: Server, label: Annotated[str, typer.Argument(metavar="LABEL")], match: Selector = None, limit: Limit = None
+    server: Server,
+    label: Annotated[str, typer.Argument(metavar="LABEL", help="The label's name, such as job.")],
+    match: Selector = None,
+    limit: Limit = None,
 ) -> None:
     """List one label's values in the last hour."""
     server.print(server.call("prom_label_values", label=label, match=match, limit=limit))

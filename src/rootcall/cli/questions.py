@@ -9,7 +9,7 @@ from rootcall.core.errors import RootcallError
 
 
 def ask(
-    question: Annotated[str, typer.Argument(metavar="QUESTION")],
+    question: Annotated[str, typer.Argument(metavar="QUESTION", help="What to ask, in plain words.")],
     case: Annotated[str | None, typer.Option("--case", metavar="CASE", help="Follow up on this case.")] = None,
     bundle: flags.Bundle = None,
     prometheus: flags.Prometheus = None,

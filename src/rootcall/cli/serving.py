@@ -16,7 +16,7 @@ NoModel = Annotated[bool, typer.Option("--no-model", help="Answer with triage al
 
 def serve(
     host: Host = "127.0.0.1",
-    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535)] = 8080,
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port to listen on.")] = 8080,
     prometheus: flags.Prometheus = None,
     kubeconfig: flags.Kubeconfig = None,
     context: flags.Context = None,

@@ -9,7 +9,7 @@ from rootcall.cli import flags
 from rootcall.core.errors import InputError
 
 app = typer.Typer(help="Make, list and revoke the server's tokens.", rich_markup_mode=None, no_args_is_help=True)
-Name = Annotated[str, typer.Argument(metavar="NAME")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The name of the token's holder, as the audit log shows it.")]
 
 
 @app.command()

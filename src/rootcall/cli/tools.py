@@ -64,7 +64,7 @@ def list_tools(
 
 @app.command()
 def call(
-    name: Annotated[str, typer.Argument(metavar="NAME")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The tool, as `rootcall tools list` names it.")],
     args: Annotated[str, typer.Option(metavar="JSON", help="The arguments, as an object.")] = "{}",
     case: Annotated[str | None, typer.Option("--case", metavar="CASE", help="Call it inside this case.")] = None,
     bundle: flags.Bundle = None,

@@ -18,10 +18,14 @@ from rootcall.plugin import Policy, Tool
 
 class GatewaySettings(Strict):
     deadline: Duration = Field(30.0, gt=0)
+    """How long one tool call may take before it fails."""
     concurrency: int = Field(6, ge=1)
+    """The most calls that one process makes at once to each pack's backend."""
     policy: dict[str, Policy] = Field(default_factory=dict)
+    """For each tool by name: `auto` runs it, `ask` needs a person's approval for each call, and `deny` hides it. A tool
+    that is not listed keeps its own policy, which is `auto` if it only reads."""
     roles: dict[AccessRole, dict[str, Policy]] = Field(default_factory=dict)
-    """What differs from `policy` in the cases that a role starts."""
+    """For each role, such as `operator`, the entries that override `policy` in cases that someone with it starts."""
 
 
 class Toolbox:

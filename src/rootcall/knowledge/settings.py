@@ -11,8 +11,9 @@ from rootcall.core.values import Strict
 
 class FolderEntry(Strict):
     path: Path
+    """The folder, which is read with all its subfolders."""
     url: str | None = Field(None, pattern=r"^https?://\S+$")
-    """Where people read these files. A file's link is this and its path in the folder."""
+    """The web address of the folder. A runbook's link is this followed by its path in the folder."""
 
 
 def _entries(given: Any) -> Any:
@@ -22,7 +23,8 @@ def _entries(given: Any) -> Any:
 
 class KnowledgeSettings(Strict):
     folders: Annotated[tuple[FolderEntry, ...], BeforeValidator(_entries)] = ()
+    """Folders of Markdown runbooks to search. Each is a path, or a mapping with `path` and `url`."""
     memory: bool = True
-    """Whether earlier cases are recalled."""
+    """Whether a case looks up similar earlier cases, and shows them in its report and to the model."""
     sync_every: Duration = Field(HOUR, ge=MINUTE)
-    """How often a server indexes the libraries."""
+    """How often the server brings its index of runbooks up to date, from the folders, Confluence and Notion."""

@@ -10,9 +10,9 @@ from rootcall.core.values import Strict
 
 class Explore(Strict):
     url: str
-    """Grafana's."""
+    """The address at which people open Grafana."""
     datasource: str
-    """The data source's uid."""
+    """The uid of this data source in Grafana."""
 
     def link(self, window: Window | None, **query: Any) -> str:
         pane: dict[str, Any] = {

@@ -35,8 +35,11 @@ Fields: TypeAlias = Sequence[tuple[str, Any]] | Mapping[str, Any]
 
 class SigV4(Strict):
     region: str
+    """The AWS region of the service, such as `eu-west-1`."""
     service: str = "aps"
+    """The AWS service to sign for: `aps` for managed Prometheus, or `es` for OpenSearch."""
     profile: str | None = None
+    """The AWS profile whose credentials to use, in place of the default ones."""
 
 
 class Connection(Strict):
@@ -49,21 +52,38 @@ class Connection(Strict):
     """What to advise after a 401 or 403, and after a 404."""
 
     url: str
+    """The server's address, with any path prefix such as `/prometheus`. It may also have `user:password@` and a
+    query."""
     auth_header: str | None = None
+    """The whole value of the `Authorization` header, such as `ApiKey …`. It overrides `token` and `username`."""
     token: str | None = None
+    """The API token, which most packs send as a bearer token."""
     username: str | None = None
+    """The user name for HTTP Basic authentication."""
     password: str | None = None
+    """The password that goes with `username`."""
     token_file: Path | None = None
+    """A file that holds a bearer token. It is read for each request, so the token can be rotated."""
     headers: dict[str, str] = Field(default_factory=dict)
+    """More HTTP headers to send with each request, by name."""
     cookie: str | None = None
+    """The value of the `Cookie` header, as for a server behind a sign-in proxy."""
     tenant: str | None = None
+    """The tenant of a server such as Mimir or Loki, sent as the `X-Scope-OrgID` header."""
     ca_file: Path | None = None
+    """A PEM file of the certificate authorities to trust, in place of the system's."""
     cert_file: Path | None = None
+    """A PEM client certificate, for mutual TLS."""
     key_file: Path | None = None
+    """The private key of `cert_file`, if it is not in that file."""
     insecure_skip_verify: bool = False
+    """Whether to accept the server's TLS certificate without checking it."""
     sigv4: SigV4 | None = None
+    """Signs each request with AWS Signature Version 4, using AWS's usual credentials. It needs the `aws` extra."""
     timeout: Duration = Field(20.0, gt=0)
+    """How long one request may take in all, from connecting to the end of the reply."""
     max_bytes: int = Field(64 * 2**20, gt=0)
+    """The largest reply to accept, in bytes. A larger one fails the request."""
 
     @field_validator("url")
     @classmethod

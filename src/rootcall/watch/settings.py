@@ -31,17 +31,26 @@ class Thresholds(Strict):
     """What is set here replaces the gauge's own."""
 
     warning: Level = None
+    """The reading past which the gauge is a warning. Where it has a limit, this is a share of that, such as `60%`."""
     critical: Level = None
+    """The reading past which the gauge is critical, written as `warning` is."""
     floor: Level = None
+    """The smallest change from the gauge's usual level that counts as trouble."""
 
 
 class Pace(Strict):
     """What every watcher has, and each may set for itself."""
 
     interval: Duration = Field(30.0, ge=0.1)
+    """The time between a watcher's snapshots."""
     streak: int | None = Field(None, ge=1)
+    """How many snapshots in a row must agree before a watcher reports trouble or recovery. By default 3, or 2 if
+    `interval` is a minute or more."""
     cooldown: Duration = Field(15 * MINUTE, ge=0)
+    """The least time between notifications about one series, unless it turns critical. It is also how long all must be
+    well before the case is resolved."""
     horizon: Duration = Field(4 * HOUR, ge=0)
+    """A watcher warns when something, such as a disk, is forecast to fill within this time."""
 
     @property
     def in_a_row(self) -> int:
@@ -51,6 +60,7 @@ class Pace(Strict):
 
 class WatcherSettings(Pace):
     thresholds: dict[str, Thresholds] = Field(default_factory=dict)
+    """Thresholds that replace the skill's own, by the gauge's name. Each is a number, a percentage or `off`."""
 
 
 def _named(watchers: Any) -> Any:
@@ -65,8 +75,11 @@ Watchers = Annotated[dict[str, WatcherSettings], BeforeValidator(_named)]
 
 class WatchSettings(Pace):
     wakes_per_hour: int = Field(6, ge=0)
+    """The most model runs in an hour for all watchers and their coordinator together. With 0, they use no model."""
     gather: Duration = Field(30.0, ge=0)
+    """How long to wait after a first notification for related ones, so that they open one case."""
     keep: Duration = Field(7 * DAY, ge=HOUR)
+    """How long a watcher's past snapshots and notifications are kept."""
 
     def of(self, own: WatcherSettings) -> WatcherSettings:
         return own.model_copy(
@@ -76,24 +89,43 @@ class WatchSettings(Pace):
 
 class Tickets(Strict):
     tracker: str
+    """The pack to search, such as `jira`."""
     query: str
+    """The search, in that tracker's own syntax, such as JQL."""
     limit: int = Field(10, ge=1, le=100)
+    """The most tickets to take from the search in one run."""
 
 
 class Schedule(Strict):
     cron: str | None = None
+    """When to run, as five cron fields such as `0 8 * * 1-5`, or a shorthand such as `@hourly`."""
     timezone: ZoneName = "UTC"
+    """The time zone of `cron`, such as `Europe/Berlin`."""
     catch_up: Duration = Field(HOUR, ge=0)
+    """How late a `cron` run may still start if it was missed, as when rootcall was down. Older ones are skipped."""
     promql: str | None = None
+    """A PromQL condition. The schedule runs when it starts to return a series, and is checked every
+    `watch.interval`."""
     held: Duration = Field(0.0, ge=0, alias="for")
+    """How long `promql` must keep returning a series before the schedule runs."""
     rollout: str | None = None
+    """The schedule runs whenever this workload finishes a rollout, as `NAMESPACE/NAME`; the name may be a pattern."""
     tickets: Tickets | None = None
+    """A search for tickets, made at each `cron` run. Each ticket that it finds is investigated once."""
     template: str = "Is anything wrong?"
+    """The question to investigate, in which `$name`, `$time` and `$trigger` stand for the schedule's name, the time and
+    why it ran."""
     namespace: str | None = None
+    """The namespace to investigate. By default, that of the series or the rollout that set it off, if any."""
     model: str | None = None
+    """The model for these cases, in place of the one that they would otherwise get."""
     result_schema: dict[str, Any] | None = Field(None, alias="schema")
+    """A JSON Schema in which the conclusion is also given, as the report's `result`."""
     destinations: Names | None = None
+    """Where to send the reports. By default, wherever the matching route sends them."""
     report: Literal["always", "change"] = "always"
+    """`always` sends every report, and `change` only one whose outcome, component or cause differs from the last
+    run's."""
 
     @model_validator(mode="after")
     def _sound(self) -> Self:

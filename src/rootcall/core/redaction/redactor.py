@@ -21,8 +21,11 @@ RULES_VERSION = 2  # raise it when the rules find more, so that runbooks are ind
 
 class RedactionSettings(Strict):
     enabled: bool = True
+    """Whether to mask secrets. rootcall's own credentials are masked even when this is false."""
     patterns: tuple[str, ...] = ()
+    """Regular expressions for more text to mask. If one has a group, only the group is masked."""
     labels: tuple[str, ...] = ()
+    """The names of more labels and fields whose values are masked, such as `email`."""
 
     @field_validator("patterns")
     @classmethod

@@ -14,7 +14,8 @@ __all__ = ["firing", "load", "signal_of"]
 
 class Settings(Connection):
     actions: Connection | None = None
-    """The same server with other credentials, which only approved actions use."""
+    """Other credentials for the same Alertmanager, used only to apply approved silences. They are ignored unless their
+    `url` is the pack's."""
 
     @property
     def for_actions(self) -> Connection:

@@ -19,12 +19,17 @@ _NODE = re.compile(r"[\w.-]{1,128}@[\w.:-]{1,126}")
 
 class Settings(Strict):
     node: str
+    """The node's full name, such as `app@127.0.0.1`. Its host must resolve from where rootcall runs."""
     cookie: str | None = Field(None, repr=False)
+    """The node's Erlang cookie. Give either this or `cookie_file`."""
     cookie_file: Path | None = None
+    """A file that holds the cookie, such as `~/.erlang.cookie` or a release's `releases/COOKIE`."""
     port: int | None = Field(None, gt=0, lt=2**16)
-    """The node's distribution port, for one that runs without epmd."""
+    """The node's distribution port, for one without epmd or behind a forwarded port. By default epmd is asked."""
     timeout: Duration = Field(20.0, gt=0)
+    """How long one read of the node may take, connecting included."""
     max_processes: int = Field(100_000, ge=100)
+    """The most processes to inspect. With more, an even sample and every registered process are inspected."""
 
     @field_validator("node")
     @classmethod

@@ -49,6 +49,7 @@ Observed = TypeVar("Observed", Finding, Change)
 
 class Settings(Strict):
     path: Path
+    """A recorded incident, as a folder or an archive, that every case reads."""
 
 
 def configured_bundle(settings: Mapping[str, Any]) -> Bundle:

@@ -25,29 +25,46 @@ class Watched(Strict):
     """A metric that triage reads, for every value of the dimension that names its component."""
 
     namespace: str
+    """The metric's CloudWatch namespace, such as `AWS/SQS`."""
     metric: str
+    """The metric's name in that namespace."""
     by: str
+    """The dimension whose value names the component, such as `QueueName`."""
     stat: str = "Average"
+    """The statistic to read, such as `Sum` or `p95`."""
     kind: Kind | None = None
+    """What the metric measures, which decides how triage judges it. By default it is guessed from its name."""
     unit: Unit | None = None
+    """The unit of its values. By default it is guessed from its name."""
 
 
 class Settings(Strict):
     region: str = Field(pattern=r"^[a-z][a-z0-9-]+$")
+    """The AWS region to read, such as `eu-west-1`."""
     profile: str | None = None
+    """The AWS profile whose credentials to use, in place of the default ones."""
     url: str | None = None
-    """Stands in for both of AWS's endpoints."""
+    """One address to use in place of AWS's endpoints for both logs and metrics, such as a proxy's."""
     ca_file: Path | None = None
+    """A PEM file of the certificate authorities to trust, in place of the system's."""
     timeout: Duration = Field(20.0, gt=0)
+    """How long one request to AWS may take."""
     max_bytes: int = Field(64 * 2**20, gt=0)
+    """The largest reply to accept, in bytes. A larger one fails the request."""
     use: Annotated[tuple[Product, ...], OR_ONE] = get_args(Product)
+    """The parts of CloudWatch to read."""
     log_groups: Names = ()
-    """Names, or beginnings of names that end in `*`."""
+    """The log groups that triage reads, as names or as prefixes that end in `*`. By default, all."""
     metrics: tuple[Watched, ...] = ()
+    """Your own metrics, for triage to read in every case."""
     discover: bool = True
+    """Whether triage also reads the usual metrics of ALB, API Gateway, Lambda, ECS, RDS and EC2."""
     max_groups: int = Field(10, ge=1)
+    """The most log groups that triage reads in a case. Those that the alert names come first."""
     max_lines: int = Field(2000, ge=100, le=50_000)
+    """The most log lines to read from each group. With more, a sample is taken."""
     max_series: int = Field(200, ge=1, le=500)
+    """The most series to read for each metric."""
 
     @property
     def console(self) -> str:

@@ -30,7 +30,9 @@ class Settings(Connection):
     path_cure: ClassVar[str] = "check 'url', which ends in /wiki on Cloud and in any context path on Data Center"
 
     spaces: Names = ()
+    """The keys of the spaces whose pages are runbooks. Give this, `labels` or both."""
     labels: Names = ()
+    """The labels that mark a page as a runbook. With `spaces`, a page must match both."""
 
     @model_validator(mode="before")
     @classmethod

@@ -19,11 +19,15 @@ class Query(Strict):
     """A metric query of the user's own that triage runs for every case."""
 
     name: str
+    """What reports call this metric."""
     query: str
+    """The query, in Datadog's syntax for metrics."""
     kind: Kind | None = None
+    """What the query measures, which decides how triage judges it. By default it is guessed from `name`."""
     unit: Unit | None = None
+    """The unit of its values. By default it is guessed from `name`."""
     component: str | None = None
-    """The component that every series belongs to; by default its tags say."""
+    """The component that all its series belong to. By default, each series' tags name it."""
 
 
 class Settings(Connection):
@@ -31,16 +35,26 @@ class Settings(Connection):
     path_cure = "check 'site'"
 
     url: str = ""
+    """The address of Datadog's API, as for a proxy. By default it follows from `site`."""
     site: str = USUAL_SITE
+    """The Datadog site of your organisation, such as `datadoghq.eu`."""
     api_key: str = Field(min_length=1)
+    """Your organisation's Datadog API key."""
     app_key: str = Field(min_length=1)
+    """A Datadog application key that may read what `use` lists."""
     use: Annotated[tuple[Product, ...], OR_ONE] = get_args(Product)
+    """The Datadog products to read. Leave out those that you do not have, or they are reported as blind spots."""
     tags: Names = ()
-    """Narrow all that triage reads, like `env:prod`."""
+    """Tags, such as `env:prod`, that narrow the logs, spans and usual metrics that triage reads. The alert's `env`
+    label is added unless one of these is an `env`."""
     queries: tuple[Query, ...] = ()
+    """Your own metric queries, for triage to run in every case."""
     max_lines: int = Field(2000, ge=100, le=15_000)
+    """The most log lines to read in one search. With more, a sample is taken."""
     max_traces: int = Field(100, ge=32, le=500)
+    """The most traces to read in one search. With more, a sample is taken."""
     max_series: int = Field(1000, ge=1)
+    """The most series to keep from one metric query."""
 
     @model_validator(mode="before")
     @classmethod

@@ -58,10 +58,15 @@ ZONE_SLIP = 20 * MINUTE  # more than clocks drift, and less than zones differ
 
 class Settings(Strict):
     logs: Names = ()
+    """The log files to read, as paths, folders or glob patterns. They may be gzipped."""
     traces: Names = ()
+    """Files of spans in a bundle's format, as paths, folders or glob patterns."""
     timezone: ZoneInfo | None = None
+    """The time zone of log times that name none. By default, text is in this machine's time and JSON in UTC."""
     field_names: FieldNames = Field(FieldNames(), alias="fields")
+    """The names of the fields in your JSON logs, which are tried before the usual ones."""
     max_lines: int = Field(100_000, ge=100)
+    """The most log lines to keep for a case. With more, the commonest patterns are thinned and rare ones kept whole."""
 
 
 def load(raw: Mapping[str, Any]) -> Pack:

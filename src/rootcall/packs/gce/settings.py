@@ -24,10 +24,13 @@ Name = Annotated[str, AfterValidator(_named)]
 
 class SignIn(Strict):
     token: str | None = Field(None, repr=False)
+    """An access token, as from `gcloud auth print-access-token`."""
     token_file: Path | None = None
+    """A file that holds an access token. It is read for each request."""
     credentials_file: Path | None = None
+    """A service account's key, or another of Google's credentials files."""
     default_credentials: bool = False
-    """Google's own search, which ends at the metadata server. So it is made only if asked for."""
+    """Whether to use Google's Application Default Credentials, which may contact the metadata server."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -41,10 +44,17 @@ class Settings(Connection):
     path_cure: ClassVar[str] = "check the name, the zone and 'project'"
 
     url: str = "https://compute.googleapis.com/compute/v1"
+    """The address of the Compute Engine API, ending in `/compute/v1`."""
     project: str
+    """The id of the Google Cloud project to read."""
     credentials_file: Path | None = None
+    """A service account's key, or another of Google's credentials files. It needs the `gce` extra."""
     default_credentials: bool = False
+    """Whether to use Google's Application Default Credentials, which may contact the metadata server. It needs the
+    `gce` extra."""
     actions: SignIn | None = None
+    """Other credentials, used only to apply approved fixes; give exactly one of its keys. Without it, fixes use the
+    same credentials as reads."""
 
     @field_validator("project")
     @classmethod

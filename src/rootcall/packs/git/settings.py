@@ -30,9 +30,12 @@ class HostSettings(Connection):
     path_cure: ClassVar[str] = "the repository or the commit does not exist, or this host's 'token' may not read it"
 
     kind: HostKind
+    """The software that the host runs. It may be left out for github.com, gitlab.com, gitea.com and codeberg.org."""
     write_token: str | None = None
-    """For pull requests alone. `write_token_file` is read anew for each request."""
+    """A token that may push branches and open pull requests, and is used for nothing else. It must differ from `token`,
+    which need only read."""
     write_token_file: Path | None = None
+    """A file that holds `write_token`. It is read for each request, so the token can be rotated."""
 
     @property
     def secrets(self) -> list[str]:
@@ -43,11 +46,13 @@ class RepositorySettings(Strict):
     """Where a component's code is. With both `path` and `url`, the clone is read and the URL gives the links."""
 
     path: Path | None = None
+    """A local clone to read. rootcall never fetches, so keep it up to date."""
     url: str | None = None
+    """The repository's URL, to read through its host's API. With `path`, the clone is read and this gives the links."""
     folder: str = ""
-    """The component's own part of a repository that holds several."""
+    """The component's folder, in a repository that holds several. By default, the whole repository."""
     environment: str | None = None
-    """The GitHub or GitLab environment whose deployments are this component's changes."""
+    """The GitHub or GitLab environment whose deployments count as changes to this component. It needs `url`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -86,10 +91,12 @@ class RepositorySettings(Strict):
 
 class Settings(Strict):
     repositories: dict[str, RepositorySettings] = Field(default_factory=dict)
-    """By the component's name, or by `namespace/name`."""
+    """Where each component's code is, by its name or `namespace/name`. A bare path or URL will do as the value."""
     hosts: dict[str, HostSettings] = Field(default_factory=dict)
-    """By the name that repositories' URLs have, such as `github.com`. No other host is ever contacted."""
+    """The only Git hosts that rootcall may contact, each by the name in its repositories' URLs, such as `github.com`. A
+    host's `url` is its API's, and is needed only if that is not in the usual place."""
     pull_requests: PullRequestSettings | None = None
+    """Lets rootcall propose fixes as pull requests. Without it, none is ever opened."""
 
     @field_validator("hosts", mode="before")
     @classmethod

@@ -26,8 +26,11 @@ _PATH = re.compile(rf"/({_REPOSITORY})/issues/(\d{{1,9}})/?(?:\?.*)?", re.ASCII)
 
 class Settings(TrackerSettings):
     url: str = "https://api.github.com"
+    """The address of GitHub's API. For Enterprise Server it is `https://HOST/api/v3`."""
     repository: str | None = None
+    """The repository, as `owner/name`, in which issues are opened, and to which searches and keys like `#7` refer."""
     labels: Names = ()
+    """Labels to put on the issues that rootcall opens."""
 
     @field_validator("repository")
     @classmethod

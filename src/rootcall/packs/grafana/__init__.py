@@ -57,7 +57,8 @@ class Settings(Connection):
     path_cure = "check the URL, and the uid if one was given"
 
     datasources: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """Those that triage reads, by name or uid, each with its own pack's settings."""
+    """The Prometheus, Loki, Tempo and Jaeger data sources that triage reads through Grafana, by name or uid, each with
+    that pack's settings. A plain list of names will do."""
 
     @field_validator("datasources", mode="before")
     @classmethod

@@ -17,7 +17,9 @@ from rootcall.plugin import InputError, Pack, Reader, Reading, Result, Scope, Sk
 
 class Settings(Strict):
     name: str | None = None
+    """What reports call this machine; use the name that your alerts do. By default, its host name."""
     mounts: Names = ()
+    """The mount points whose disks are checked. By default, each local file system that can be written to."""
 
 
 def load(raw: Mapping[str, Any]) -> Pack:

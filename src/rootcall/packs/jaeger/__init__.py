@@ -28,9 +28,12 @@ class Settings(Connection):
     path_cure = "give the address of Jaeger's page, usually on port 16686"
 
     services: Names = ()
-    """Where triage looks for traces; by default, in all."""
+    """The services whose traces triage searches. By default it chooses among all, beginning with the alert's."""
     max_traces: int = Field(240, ge=32, le=1400)
+    """The most traces to read for the first service, with a quarter as many for each other. With more, a sample is
+    taken."""
     ui_url: str | None = None
+    """The address at which people open Jaeger, for links. By default, `url`."""
 
 
 def load(raw: Mapping[str, Any]) -> Pack:

@@ -31,11 +31,17 @@ class Settings(TrackerSettings):
     )
 
     edition: Literal["cloud", "datacenter"] | None = None
+    """Whether this is Jira Cloud or Data Center. By default it follows from `url`."""
     project: str | None = None
+    """The key of the project in which tickets are opened, such as `OPS`. Without it, none can be opened."""
     issue_type: str = "Task"
+    """The issue type of the tickets that rootcall opens."""
     labels: Names = ()
+    """Labels to put on the tickets that rootcall opens."""
     fields: dict[str, Any] = Field(default_factory=dict)
+    """More fields to set on those tickets, as Jira's API takes them, such as any that the project requires."""
     link_type: str = "Relates"
+    """The type of the link from a ticket that rootcall opens to the one that it investigated."""
 
 
 def load(settings: Mapping[str, Any]) -> Pack:

@@ -27,15 +27,19 @@ def checked_name(text: str) -> str:
 
 class SignIn(Strict):
     kubeconfig: str | None = None
-    """A file, or several joined as in `KUBECONFIG`."""
+    """The kubeconfig file, or several joined as in `KUBECONFIG`. `~/.kube/config` is read only if you name it."""
     context: str | None = None
+    """The kubeconfig's context to use. By default, its current one."""
     in_cluster: bool = False
+    """Whether to use the service account of the pod that rootcall runs in, in place of a kubeconfig."""
 
 
 class ClusterSettings(SignIn):
     namespaces: Names = ()
+    """The only namespaces to read. By default, all that the credentials allow."""
     actions: SignIn | None = None
-    """Other credentials, which only approved actions use."""
+    """Other credentials, used only to apply approved fixes, and from the same kubeconfig unless they name one. Without
+    it, fixes use the same credentials as reads."""
 
     @property
     def for_actions(self) -> SignIn | None:
@@ -51,7 +55,10 @@ class ClusterSettings(SignIn):
 
 class Settings(ClusterSettings):
     clusters: dict[str, ClusterSettings] = Field(default_factory=dict)
+    """Several clusters, each by the name in its alerts' `cluster` label. Each inherits `kubeconfig` and `namespaces`
+    unless it sets its own."""
     timeout: Duration = Field(20.0, gt=0)
+    """How long one request to the API server may take. A list with all its pages counts as one."""
 
     @model_validator(mode="after")
     def _reachable(self) -> Self:

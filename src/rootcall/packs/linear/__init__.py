@@ -33,7 +33,9 @@ _FILTERS: dict[str, Callable[[str], Any]] = {
 
 class Settings(TrackerSettings):
     url: str = "https://api.linear.app"
+    """The address of Linear's API."""
     team: str | None = None
+    """The key of the team in which issues are opened, such as `ENG`. Without it, none can be opened."""
 
 
 def load(settings: Mapping[str, Any]) -> Pack:

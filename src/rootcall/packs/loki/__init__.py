@@ -36,12 +36,16 @@ class Settings(Connection):
     path_cure = "give the URL without /loki/api/v1"
 
     selector: str | None = None
-    """The log query that triage runs; by default, every stream that names a service."""
+    """The LogQL log query that triage runs. By default it reads every stream that names a service, so set it on a large
+    installation."""
     service_label: str | None = None
+    """The label that names a stream's service. It is tried before the usual ones, such as `service_name` and `app`."""
     max_lines: int = Field(4000, ge=100, le=50_000)
+    """The most log lines to read in one search. With more, a sample is taken."""
     page_size: int = Field(5000, ge=10)
-    """No more than the server's `max_entries_limit_per_query`."""
+    """How many lines to ask for in one request. It must not exceed Loki's `max_entries_limit_per_query`."""
     explore: Explore | None = None
+    """Makes evidence link to Grafana Explore. Without it, links go to Loki's API."""
 
 
 def load(raw: Mapping[str, Any]) -> Pack:

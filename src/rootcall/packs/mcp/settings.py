@@ -11,10 +11,12 @@ from rootcall.plugin.process import secrets_among
 
 class Trust(Strict):
     read_only: bool | tuple[str, ...] = False
-    """True for every tool, or patterns of the server's own names for them."""
+    """The server's tools that may run without approval: `true` for all, or patterns of their names on the server. Every
+    other tool needs approval for each call."""
     needs_approval: Names = ()
-    """Exceptions to `read_only`."""
+    """Patterns for tools that need approval even though `read_only` matches them."""
     guidance: str = ""
+    """Text that the model is given along with this server's tools, such as when to use them."""
 
     def only_reads(self, name: str) -> bool:
         """What a server says of its own tools counts for nothing here."""
@@ -26,10 +28,15 @@ class Trust(Strict):
 
 class Local(Trust):
     command: str
+    """The program to start, for a server that speaks MCP on standard input and output."""
     args: tuple[str, ...] = ()
+    """The arguments to start the program with."""
     env: dict[str, str] = Field(default_factory=dict)
+    """Environment variables for the program. It inherits only basic ones, such as `PATH` and `HOME`."""
     timeout: Duration = Field(20.0, gt=0)
+    """How long one call to the server may take."""
     max_bytes: int = Field(8 * 2**20, gt=0)
+    """The largest result to accept, in bytes. A larger one fails the call."""
 
     @property
     def secrets(self) -> list[str]:
@@ -45,8 +52,9 @@ class Remote(Trust, Connection):
     path_cure: ClassVar[str] = "check the URL's path, such as /mcp or /sse, and 'transport'"
 
     transport: Literal["streamable-http", "sse"] | None = None
-    """By default SSE if the URL ends in /sse."""
+    """The MCP transport. By default `sse` if the URL ends in `/sse`, and otherwise `streamable-http`."""
     max_bytes: int = Field(8 * 2**20, gt=0)
+    """The largest result to accept, in bytes. A larger one fails the call."""
 
     @field_validator("sigv4")
     @classmethod

@@ -44,6 +44,7 @@ class Settings(Connection):
     path_cure: ClassVar[str] = "leave 'url' out, unless a proxy stands for api.notion.com"
 
     url: str = "https://api.notion.com"
+    """The address of Notion's API. Change it only to go through a proxy."""
 
     @model_validator(mode="after")
     def _signed_in(self) -> Self:

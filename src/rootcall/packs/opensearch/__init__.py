@@ -30,12 +30,15 @@ class Settings(Connection):
     path_cure = "check 'index'"
 
     index: str = Field("*,-.*", min_length=1)
+    """The only indices that may be read, as names or patterns joined by commas. The default is all but hidden ones."""
     query: str = ""
-    """Narrows what triage reads."""
+    """A Lucene query that narrows the log lines that triage reads."""
     field_names: fields.FieldNames = Field(fields.FieldNames(), alias="fields")
+    """The names of your documents' fields, if they are not those that ECS, OpenTelemetry or Fluent Bit use."""
     max_lines: int = Field(5000, ge=100, le=30_000)
+    """The most log lines to read in one search. With more, a sample is taken."""
     ui_url: str | None = None
-    """Of OpenSearch Dashboards or Kibana."""
+    """The address of OpenSearch Dashboards or Kibana, so that evidence links to Discover."""
 
 
 def load(raw: Mapping[str, Any], vendor: str = "OpenSearch") -> Pack:

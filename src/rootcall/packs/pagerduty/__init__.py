@@ -27,8 +27,11 @@ _LISTED_LABELS = re.compile(r"Labels:\s*\n((?: *- \w+ = .*\n?)+)")
 
 class Settings(TrackerSettings):
     url: str = "https://api.pagerduty.com"
+    """The address of PagerDuty's API. For an account in the EU it is `https://api.eu.pagerduty.com`."""
     email: str | None = None
+    """The email address of the PagerDuty user in whose name rootcall writes. An account's API key needs it."""
     service: str | None = None
+    """The id of the service on which rootcall opens incidents, which pages someone. Without it, none can be opened."""
 
 
 def load(settings: Mapping[str, Any]) -> Pack:

@@ -33,20 +33,27 @@ Url = Annotated[str, AfterValidator(_understood)]
 
 class SignIn(Strict):
     url: Url = Field(repr=False)
+    """The connection string for that role."""
 
 
 class Access(Strict):
     url: Url | None = Field(None, repr=False)
+    """The connection string for reading one server, in any form that libpq takes. Its role needs `pg_monitor`."""
     actions: SignIn | None = None
-    """The same server under another role, which only actions use."""
+    """Another role on the same server, used only to apply approved fixes. Without it, fixes use `url`."""
 
 
 class Settings(Access):
     name: str = Field("postgres", min_length=1)
+    """What reports call the server at `url`; use the name that your metrics and alerts do."""
     servers: dict[str, Access] = Field(default_factory=dict)
+    """Several servers, such as a primary and its replicas, each by the name that your metrics and alerts use."""
     timeout: Duration = Field(10.0, gt=0)
+    """How long one read of a server may take, connecting included."""
     lock_wait: Duration = Field(3.0, ge=0)
+    """How long a session must wait for a lock or a commit before that is reported."""
     slow: Duration = Field(60.0, ge=0)
+    """How long a statement must run before it is reported as slow."""
 
     @model_validator(mode="after")
     def _reachable(self) -> Self:

@@ -19,12 +19,15 @@ _NAME = r"^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$"
 
 class Playbook(Strict):
     description: str
+    """What the action does, as shown to the model that may propose it and to the person who approves it."""
     action: str | None = None
-    """Robusta's name for it, if that is not the entry's."""
+    """Robusta's name for the action, if that is not `NAME`."""
     kind: str = "Deployment"
+    """The kind of Kubernetes object that it acts on, such as `Node`."""
     params: dict[str, Any] = Field(default_factory=dict)
-    """Sent as they are. A model chooses only the object."""
+    """Fixed parameters to send with it. The model chooses only the object's name and namespace."""
     blast_radius: int = Field(1, ge=0)
+    """How many pods or nodes the action disturbs, to compare with `remedy.max_blast_radius`."""
 
     @model_validator(mode="after")
     def _no_target(self) -> Self:
@@ -45,9 +48,13 @@ class Settings(Connection):
     path_cure: ClassVar[str] = "check that 'url' is the runner's service, such as http://robusta-runner.robusta"
 
     timeout: Duration = Field(2 * MINUTE, gt=0)
+    """How long to wait for the runner to carry out an action."""
     cluster: str | None = None
+    """The name of the runner's cluster. Set it if rootcall reads several."""
     sinks: Names | None = None
+    """The Robusta sinks to which the runner reports an action. By default it chooses them itself."""
     actions: dict[Annotated[str, Field(pattern=r"^\w+$")], Playbook] = Field(default_factory=dict)
+    """The playbook actions that a model may propose as fixes, each as `robusta.NAME`."""
 
 
 class Runner:

@@ -15,25 +15,43 @@ USER_ID = re.compile(r"[UW][A-Z0-9]{2,20}")
 
 class User(Strict):
     role: AccessRole
+    """What they may do: `operator` starts cases and asks questions, and `approver` also approves fixes."""
     name: str | None = None
+    """Their name in the audit log and in `remedy.approvers`. By default, `slack:` and their member ID."""
     namespaces: Names | None = None
+    """The only namespaces whose cases they may start or act on. By default, all."""
     groups: Names = ()
+    """The groups that they belong to, for `remedy.approvers`, `remedy.access_review` and `server.authoriser`."""
 
 
 class Settings(Strict):
     token: str | None = None
+    """The Slack app's bot token. Give either this or `webhook_url`."""
     channel: str | None = None
+    """The channel, by name or ID, to which cases are posted. Without it, only mentions and routed cases are posted."""
     escalation_channel: str | None = None
+    """A channel to which a case is also posted when it needs a person."""
     channels: dict[str, str] = Field(default_factory=dict)
+    """More channels, each under a name of yours. A route sends to one as `slack-NAME`."""
     signing_secret: str | None = None
+    """The app's signing secret, for receiving clicks and mentions at `/api/v1/webhooks/slack`."""
     app_token: str | None = None
+    """An app-level token, for receiving clicks and mentions over Socket Mode. With neither this nor `signing_secret`,
+    messages have no buttons and mentions go unanswered."""
     users: dict[str, User] = Field(default_factory=dict)
+    """Each person's access, by Slack member ID, such as `U024BE7LH`. A bare role will do as the value."""
     default_role: AccessRole = AccessRole.VIEWER
+    """The role of anyone in your workspace who is not in `users`. People from other workspaces are viewers."""
     webhook_url: str | None = None
+    """An incoming webhook to post to, in place of a bot. It allows no threads, buttons or questions."""
     escalation_webhook_url: str | None = None
+    """A second incoming webhook, for cases that need a person. It goes with `webhook_url`."""
     timezone: ZoneName = "UTC"
+    """The time zone of times in a mention that name none."""
     url: str = "https://slack.com/api"
+    """The address of Slack's Web API."""
     timeout: Duration = Field(10.0, ge=1)
+    """How long one request to Slack may take."""
 
     @field_validator("token", "signing_secret", "app_token")
     @classmethod

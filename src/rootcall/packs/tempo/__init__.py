@@ -28,9 +28,11 @@ class Settings(Connection):
     path_cure = "give the address of Tempo's query frontend, usually on port 3200"
 
     query: str = "{}"
-    """The TraceQL that triage runs."""
+    """The TraceQL query that selects the traces that triage reads. The default selects all."""
     max_traces: int = Field(160, ge=32, le=2000)
+    """The most traces to read in one search, each with a request of its own. With more, a sample is taken."""
     explore: Explore | None = None
+    """Makes evidence link to Grafana Explore. Without it, links go to Tempo's API."""
 
 
 def load(raw: Mapping[str, Any]) -> Pack:

@@ -16,7 +16,10 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
 
 class Settings(Strict):
     receive: dict[Name, Receiver] = Field(default_factory=dict)
+    """Incoming webhooks that turn any JSON into a case, each at `/api/v1/webhooks/NAME`. In their settings, `{a.b.0}`
+    stands for a field of the request's body."""
     send: dict[Name, Endpoint] = Field(default_factory=dict)
+    """Outgoing webhooks that are sent each case's events as signed JSON, each under a name that routes can use."""
 
 
 def load(settings: Mapping[str, Any]) -> Pack:

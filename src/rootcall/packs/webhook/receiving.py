@@ -20,15 +20,21 @@ LONGEST_TITLE, LONGEST_LABEL, LONGEST_TEXT = 300, 1000, 100_000  # characters
 
 class Receiver(Strict):
     title: str
+    """The title of the case, such as `{check.name} is down`."""
     text: str = ""
+    """The description of the trouble, such as `{message}`."""
     time: str = ""
+    """When the trouble began, such as `{started_at}`. By default, when the request arrives."""
     url: str = ""
+    """A link back to the alert in the system that sent it."""
     labels: dict[str, str] = Field(default_factory=dict)
+    """The case's labels, such as `service: "{check.service}"`, which triage and routes use."""
     key: str = ""
-    """What tells one trouble from another. By default, the title and the labels."""
+    """What identifies one alert, so that its repeats join one case. By default, the title and the labels."""
     resolved: dict[str, str] = Field(default_factory=dict)
-    """Fields, and the value that each has once the trouble is over."""
+    """The fields and values that mark a request as a resolution, such as `state: up`. All must match."""
     kind: Literal["alert", "ticket"] = "alert"
+    """Whether the case is recorded as coming from an alert or from a ticket."""
 
     def signal(self, body: Any, now: float) -> Signal:
         labels = {name: whole_words(filled(text, body), LONGEST_LABEL) for name, text in self.labels.items()}

@@ -22,8 +22,12 @@ class Endpoint(Connection):
     path_cure: ClassVar[str] = "check the URL"
 
     secret: str = Field(min_length=1)
+    """The secret with which each request is signed, as Standard Webhooks specifies."""
     news: Annotated[tuple[News, ...], OR_ONE] = tuple(news for news in News if news is not News.TRIAGED)
+    """The events to send: triage's early answer, the conclusion, the answer to a question, the decision on a fix, the
+    fix's verdict, and the alert's resolution."""
     default: bool = True
+    """Whether it is sent cases whose route names no destinations. If false, only those that name it."""
 
     @field_validator("secret")
     @classmethod

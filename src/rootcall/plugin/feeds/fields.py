@@ -54,9 +54,14 @@ class FieldNames(Strict):
     """The user's names for fields, tried before the usual ones. A dot goes into an object."""
 
     time: str | None = None
+    """The field that holds a line's time, if it is not a usual one such as `@timestamp`."""
     service: str | None = None
+    """The field that names the service. In each of these, a dot reaches into an object, as in
+    `kubernetes.labels.app`."""
     message: str | None = None
+    """The field that holds the text of the line."""
     level: str | None = None
+    """The field that holds the severity, such as `ERROR`."""
 
 
 def flattened(record: Mapping[str, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:

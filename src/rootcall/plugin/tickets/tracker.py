@@ -64,10 +64,18 @@ class TrackerSettings(Connection):
     path_cure: ClassVar[str] = "check the ticket's key, and that the token may see it"
 
     webhook_secret: str | None = Field(None, min_length=1)
+    """The secret with which the tracker signs its webhook. Without it, the webhook needs an operator's token."""
     only_labels: Names = ()
+    """The webhook opens a case only for a ticket that has one of these labels, components or services. By default, it
+    does for any ticket."""
     reply: Literal["comment", "ticket", "none"] = "comment"
+    """How the server answers a ticket that it has investigated: with a `comment`, with a new linked `ticket`, or not at
+    all."""
     services: dict[str, str] = Field(default_factory=dict)
+    """The service that a label, a Jira component, a PagerDuty service or an assignee stands for, such as `{Team Money:
+    payment}`."""
     timezone: ZoneName = "UTC"
+    """The time zone of times in a ticket that name none."""
 
     @property
     def secrets(self) -> list[str]:

@@ -8,6 +8,8 @@ from scripts.reference import pages, product
 
 LINK = re.compile(r"(?i)(\bsee\s+)?(\[[^\]]*\]\([^)]*\)|https?://\S+|\S+\.md\b\S*)")
 FEWEST_WORDS = 3
+_NUMBER = r"\d+(?:[.,]\d+)*"
+FIGURE = re.compile(rf"(?<![\w.]){_NUMBER}(?: of {_NUMBER}| right| wrong|[%×])?")
 
 
 def explains(text):
@@ -34,3 +36,22 @@ def test_every_command_argument_and_flag_has_help():
         helps |= {path: command.help} | {f"{path} {parameter.name}": parameter.help for parameter in command.params}
     assert "rootcall serve port" in helps
     assert [name for name, text in helps.items() if not (text and LINK.sub("", text).strip(" ."))] == []
+
+
+def unsupported_figures(readme):
+    """The figures in the README's bullets that are not in the page that each links to, or else in accuracy.md."""
+    unsupported = []
+    for bullet in re.findall(r"(?m)^- .*(?:\n  .*)*", readme):
+        linked = re.findall(r"\]\((docs/[^)#]+\.md)", bullet) or ["docs/accuracy.md"]
+        method = " ".join(word for page in linked for word in (product.ROOT / page).read_text().split())
+        stated = FIGURE.findall(" ".join(LINK.sub("", bullet).split()))
+        unsupported += [
+            figure for figure in stated if not re.search(rf"(?<![\d.]){re.escape(figure)}(?!\.?\d)", method)
+        ]
+    return unsupported
+
+
+def test_each_figure_in_the_readme_is_in_the_page_that_gives_its_method():
+    readme = (product.ROOT / "README.md").read_text()
+    assert unsupported_figures(readme) == []
+    assert unsupported_figures(readme.replace("\n- ", "\n- 987 of\n  988: ", 1)) == ["987 of 988"]

@@ -129,7 +129,8 @@ class Masker:
             end, own = start + len(line), []
             while places and places[-1][0] < end:
                 first, last = places.pop()
-                own.append((max(first - start, 0), min(last, end) - start))
+                indent = len(line) - len(line.lstrip()) if first <= start else 0
+                own.append((max(first - start, indent), min(last, end) - start))
                 if last > end + 1:
                     places.append((end + 1, last))
             clean.append(self._masked(line, own))

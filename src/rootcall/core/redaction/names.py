@@ -72,6 +72,7 @@ STATES = frozenset(_STATES.split())
 _STAND_IN = re.compile(
     r"[*x•#.…-]{3,}|\W{1,2}|\$?\d{1,3}|0\.\d+|%s"
     r"|\$\{[\w.]+\}?|\$\([\w.]+\)?|\$[A-Z]+(?:_[A-Z]+)*|\{\{.*|<[a-zA-Z_ -]+>?"
+    r"|(?:self|this|settings|config|cfg|os|process|env|args|options|request|var)\.[A-Za-z_.]+"  # source code
 )
 _MEASURE = r"\d{1,5}(?:\.\d+)?(?:[nuµm]?s|[mhd%]|[KMG]i?B?)?"
 _PATH = r"(?:~|\.\.?)?(?:/[a-z_.][\w.-]*)+/?"

@@ -140,6 +140,8 @@ class _Pair:
         several = opening[0].startswith(("[", "("))
         if self._form == "listed" and not self._link.lstrip("\"'").startswith(",") and not self._is_flag:
             return
+        if len(opening["quote"]) == 3 and self._form != "assigned":  # the end of a docstring
+            return
         if self._form == "assigned" and self._link == "=" and self._closes_string(opening):
             return
         item: re.Match[str] | None = opening

@@ -1,6 +1,7 @@
 """Splits Git's output into files, and withholds the secrets that only their place in a file gives away.
 
-The gateway redacts each line of a diff. That cannot see the body of a key, or a value whose name is on another line.
+Lines are redacted here, before marks and numbers are put in front of them. A hunk may lack the line that names a secret,
+so more is withheld than redaction alone would find.
 """
 
 import codecs
@@ -9,6 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from rootcall.core.diffs import FileDiff, parse_hunks
 from rootcall.packs.git.reader import LARGEST_FILE
+from rootcall.plugin import redacted
 
 LONGEST_LINE = 2000  # characters. A longer line is left out whole, since half of a secret would not be recognised
 WITHHELD = "[withheld]"
@@ -56,11 +58,22 @@ def file_diff(path: str, old_path: str | None, patch: str, omitted: str = "") ->
         omitted = "too large"
     hunks = [] if omitted else parse_hunks(patch.split("\n"))
     for hunk in hunks:
-        heading, *texts = withheld(path, [hunk.heading, *(line[1:] for line in hunk.lines)])
+        heading, *texts = withheld(path, [hunk.heading, *_redacted_sides(hunk.lines)])
         # Git cuts a heading short, so a value in it may be half of a secret.
         hunk.heading = re.split(r"[\"'=]|: |://", heading)[0].strip()
         hunk.lines = [line[0] + text for line, text in zip(hunk.lines, texts, strict=True)]
     return FileDiff(path, old_path or path, hunks, omitted)
+
+
+def _redacted_sides(lines: list[str]) -> list[str]:
+    """Return a hunk's lines without their marks. The old file's and the new one's are each redacted as one text."""
+    texts = [line[1:] for line in lines]
+    for other in "+-":
+        side = [number for number, line in enumerate(lines) if line[0] != other]
+        for number, text in zip(side, redacted([lines[number][1:] for number in side]), strict=True):
+            if text != lines[number][1:]:
+                texts[number] = text
+    return texts
 
 
 def file_lines(path: str, content: bytes) -> list[str]:
@@ -68,7 +81,7 @@ def file_lines(path: str, content: bytes) -> list[str]:
     if _KEY_FILE.search(path) or b"\0" in content:
         return ["(binary)" if b"\0" in content else WITHHELD]
     lines = content.decode("utf-8-sig", errors="replace").removesuffix("\n").split("\n")
-    return list(withheld(path, [line.rstrip("\r") for line in lines]))
+    return list(withheld(path, redacted([line.rstrip("\r") for line in lines])))
 
 
 def withheld(path: str, lines: list[str]) -> Iterator[str]:

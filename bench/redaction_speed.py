@@ -27,6 +27,18 @@ HOSTILE = (
     *("Bearer ", "mysql ", "curl -u ", "-----BEGIN PRIVATE KEY-----", "-----END PRIVATE KEY-----\nA", "$2b$", "A"),
     *("(password) values (", "(a,", "kind: Secret\ndata:\n ", '"kind":"Secret","data":{"', '"value":"', " ", "\n"),
     *("--password\n", "name: token\n", "identified by ", "set password for ", "echo password-stdin ", "AUTH "),
+    *(
+        "\x1b[1m",
+        "token:{",
+        "token:{a",
+        "- value: ",
+        "- value: a\n",
+        "a:@(",
+        "a/a@//",
+        "token=a1 -> ",
+        ".auth('a",
+        "setuser >",
+    ),
 )
 
 
@@ -79,7 +91,7 @@ def growth(piece):
     forms = [texts]
     if "\n" in piece:
         forms.append([Logs([LogLine(0.0, "svc", line) for line in text.split("\n")]) for text in texts])
-    times = [(min(seconds_for(small) for _ in range(ROUNDS)), seconds_for(large)) for small, large in forms]
+    times = [[min(seconds_for(data) for _ in range(ROUNDS)) for data in form] for form in forms]
     return max(times, key=lambda pair: pair[1] / pair[0])
 
 

@@ -19,7 +19,8 @@ SECRET = "Zq81Planted0Value9Xy"
 
 def listed(name):
     lines = (Path(__file__).parent / "lines" / f"{name}.txt").read_text(encoding="utf-8").split("\n")
-    return [line.replace("⏎", "\n").replace("§", SECRET) for line in lines if line and not line.startswith("# ")]
+    marks = str.maketrans({"⏎": "\n", "␛": "\x1b", "§": SECRET})
+    return [line.translate(marks) for line in lines if line and not line.startswith("# ")]
 
 
 def as_records(text):
@@ -82,6 +83,11 @@ def test_a_secret_is_found_behind_escapes(encode):
 )
 def test_only_the_secret_goes_and_it_has_one_hash_in_any_syntax(text, kept):
     assert REDACTOR.text(text.replace("§", SECRET)) == kept.replace("#", REDACTOR.named("password", SECRET))
+
+
+@pytest.mark.parametrize("text", ["Authorization: Bearer §", "{Host:db Token:§}", "https://hooks.slack.com/x/T/B/§"])
+def test_a_secret_that_reads_as_a_word_goes_where_nothing_else_can_stand(text):
+    assert "swordfish" not in REDACTOR.text(text.replace("§", "swordfish"))
 
 
 @pytest.mark.parametrize(

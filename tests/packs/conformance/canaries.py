@@ -45,7 +45,7 @@ _FORMAL = {
 
 
 def planted(value, key=""):
-    """The same JSON with canaries after the text of every field, and one more under a secret's name in each label set."""
+    """The same JSON with canaries after every field's text, and one more under a secret's name in each label set."""
     if isinstance(value, dict):
         more = {"db_password": CANARY} if key in ("metric", "labels", "annotations", "stream", "_source") else {}
         return {name: planted(child, name.lower()) for name, child in value.items()} | more
@@ -69,31 +69,71 @@ class Source:
     """For the desk."""
     calls: dict = field(default_factory=dict)
     """For each tool that needs arguments, a set of them or a list of sets. Its views are found from its schema."""
-    holds_text: bool = True
-    """False if the pack is meant to read no field that could hold a canary."""
+    textless: tuple = ()
+    """The tools, or their views, that show no field with a canary here. Every other one must show one redacted."""
 
 
 def of_pack(name, settings, calls=None, **rest):
     return Source({"config": {"packs": {name: settings}}}, calls or {}, **rest)
 
 
+def _of_prometheus(data):
+    return {"status": "success", "data": data}
+
+
+_METRIC = {"MetricName": "Errors", "Dimensions": [{"Name": "db_password", "Value": CANARY}]}
+_ALARM = {"AlarmName": "Slow", "AlarmDescription": "Slow", "StateValue": "ALARM", "StateReason": "Crossed"}
+_BOARD = {
+    "templating": {"list": [{"name": "api_key", "current": {"value": CANARY}}]},
+    "panels": [{"title": "Errors", "targets": [{"expr": "up"}]}],
+}
+
+
+def more_replies(name):
+    """What the conformance suite's servers do not hold, by the end of the path or of AWS's target."""
+    rule = {"name": "Slow", "query": "up", "labels": {}, "lastError": "failed"}
+    monitor = {"id": 1, "name": "Slow", "query": "up", "message": "Slow", "tags": ["a:b"], "overall_state": "Alert"}
+    series = {"metric": "load", "tag_set": [f"db_password:{CANARY}"], "pointlist": [[time.time() * 1e3 - 9e4, 1]]}
+    points = {"Id": "m0", "Timestamps": [time.time() - 120], "Values": [1]}
+    fields = {"/_field_caps": {"fields": {f"token={CANARY}": {"keyword": {"type": "keyword"}}}}}
+    replies = {
+        "prometheus": {
+            "/metadata": _of_prometheus({"up": [{"type": "gauge", "help": "Up"}]}),
+            "/rules": _of_prometheus({"groups": [{"rules": [rule]}]}),
+            "/buildinfo": _of_prometheus({"version": "3.0.0", "buildUser": "builder"}),
+            "/db_password/values": _of_prometheus([f"1{CANARY}"]),
+        },
+        "grafana": {"/search": [{"uid": "shop", "title": "Shop", "tags": ["team"]}], "/shop": {"dashboard": _BOARD}},
+        "datadog": {"/monitor": [monitor], "/query": {"status": "ok", "series": [series]}},
+        "opensearch": fields,
+        "elasticsearch": fields,
+        "cloudwatch": {
+            "ListMetrics": {"Metrics": [_METRIC]},
+            "GetMetricData": {"MetricDataResults": [points]},
+            "DescribeAlarms": {"MetricAlarms": [_ALARM | {"StateUpdatedTimestamp": time.time() - 60}]},
+        },
+    }
+    return replies.get(name, {})
+
+
+_MORE_CALLS = {
+    "prom_label_values": [{"label": "job"}, {"label": "db_password"}],
+    "grafana_dashboards": [{}, {"uid": "shop"}],
+}
+
+
 def over_http(name):
     def start(fixture):
-        reader = READERS[name]
-        url = fixture("serve")(planting(reader.holding(TEXTS))).url
-        return of_pack(name, reader.settings(url), reader.calls)
+        reader, more = READERS[name], more_replies(name)
+        usual = reader.holding(TEXTS)
+
+        def answer(request):
+            asked = request.headers.get("X-Amz-Target") or request.route
+            return next(((200, reply) for end, reply in more.items() if asked.endswith(end)), None) or usual(request)
+
+        return of_pack(name, reader.settings(fixture("serve")(planting(answer)).url), reader.calls | _MORE_CALLS)
 
     return start
-
-
-def prometheus(fixture):
-    usual = planting(READERS["prometheus"].holding(TEXTS))
-
-    def answer(request):
-        return (200, {"status": "success", "data": [CANARY]}) if "db_password" in request.route else usual(request)
-
-    calls = READERS["prometheus"].calls | {"prom_label_values": [{"label": "job"}, {"label": "db_password"}]}
-    return of_pack("prometheus", READERS["prometheus"].settings(fixture("serve")(answer).url), calls)
 
 
 def cluster():
@@ -158,26 +198,35 @@ def kubernetes(fixture):
         found = [one for one in objects if f"{one['kind'].lower()}s" == plural]
         return 200, {"items": [one for one in found if name in ("", one["metadata"]["name"])]}
 
-    return of_pack("kubernetes", kubeconfig(fixture("serve")(answer).url), _cluster_calls())
+    return of_pack(
+        "kubernetes", kubeconfig(fixture("serve")(answer).url), _cluster_calls(), textless=("k8s_exec", "k8s_get usage")
+    )
 
 
 def bundle(_):
     folder = recorded.bundle_of(cluster(), {"api": ALL.split("\n")})
-    change = {"time": recorded.NOW - 100, "component": "api", "kind": "config", "summary": ALL, "author": f"token={CANARY}"}
+    change = {
+        "time": recorded.NOW - 100,
+        "component": "api",
+        "kind": "config",
+        "summary": ALL,
+        "author": f"token={CANARY}",
+    }
     (folder / "changes.jsonl").write_text(json.dumps(change))
     (folder / "metrics.csv").write_bytes((slow_payment().write(Path("other")) / "metrics.csv").read_bytes())
-    return Source({"bundle": intake.read_bundle(folder)}, _cluster_calls() | {"series_range": {"match": "payment"}})
+    calls = _cluster_calls() | {"series_range": {"component": "payment"}}
+    return Source({"bundle": intake.read_bundle(folder)}, calls, textless=("k8s_get usage", "series_range"))
 
 
 def gce(fixture):
     compute = fixture("stack").enter_context(closing(Compute()))
-    compute.instance("api", console=f"{ALL}\n", statusMessage=ALL)
+    instance = compute.instance("api", console=f"{ALL}\n", statusMessage=ALL)
     compute.group("api", "UNHEALTHY")
-    compute.operation("insert", "api", error={"errors": [{"code": "QUOTA", "message": ALL}]})
+    compute.operation("insert", instance["selfLink"], error={"errors": [{"code": "QUOTA", "message": ALL}]})
     url = fixture("serve")(planting(compute.answer)).url
     calls = {"gce_group": {"group": "api", "location": ZONE}}
     calls["gce_serial"] = [{"instance": "api", "zone": ZONE, "lines": lines} for lines in (1, 40)]
-    return of_pack("gce", compute.settings | {"url": url}, calls)
+    return of_pack("gce", compute.settings | {"url": f"{url}/compute/v1"}, calls)
 
 
 def alertmanager(fixture):
@@ -193,7 +242,11 @@ def files(_):
     records.append({"time": now, "msg": "dial", "url": f"postgres://app:{CANARY}?x@db/shop"})
     written("api.log", "".join(f"{json.dumps(record)}\n" for record in records))
     written("web.log", f"{now} ERROR {'a ' * 3900}{CUT} {'a ' * 5000}\n{ALL}\n")
-    return of_pack("files", {"logs": ["*.log"]})
+    Path("runbooks").mkdir()
+    written("runbooks/api.md", f"# What is wrong with the api\n\n{ALL}\n")
+    return Source(
+        {"config": {"packs": {"files": {"logs": ["*.log"]}}, "knowledge": {"folders": [{"path": "runbooks"}]}}}
+    )
 
 
 def git(_):
@@ -201,7 +254,7 @@ def git(_):
         return {"app.yaml": f"{ALL}\nargs:\n  - --password\n  - {CANARY}\n".replace(CANARY, f"{CANARY}{number}")}
 
     history = repositories.History(version(1))
-    history.commit(ALL, version(2))
+    history.commit("\n\n".join(TEXTS), version(2))
     clone = history.save(Path("clone").absolute())
     calls = {"git_log": {"component": "shop"}, "git_diff": {"component": "shop", "ref": "HEAD"}}
     calls["git_file"] = [{"component": "shop", "path": "app.yaml", "line": line} for line in (1, 4, 12)]
@@ -212,15 +265,22 @@ def host(fixture):
     command = [sys.executable, "-c", "input()", CANARY]
     process = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, env={"KEY": CANARY})
     fixture("stack").enter_context(process)
-    return of_pack("host", {}, {"host_process": {"pid": process.pid}}, holds_text=False)
+    textless = "host_disk", "host_processes", "host_snapshot", "host_process"  # none reads arguments or environments
+    return of_pack("host", {}, {"host_process": {"pid": process.pid}}, textless=textless)
 
 
 def postgres(fixture):
     url = fixture("postgres").new_database()
     session = psycopg.connect(url, application_name=f"{SIGN} token={CANARY}")
     fixture("stack").enter_context(closing(session))
+    table = f'"token={CANARY}"'
+    session.execute(f"CREATE TABLE {table} AS SELECT 1")
+    session.commit()
+    session.execute("SELECT pg_advisory_lock(1)")
+    waiter = fixture("stack").enter_context(closing(psycopg.connect(url)))
+    waiter.pgconn.send_query(f"SELECT pg_advisory_lock(1), '{CANARY}'".encode())
     session.execute(f"SELECT '{CANARY}', $${ALL}$$ /* {CANARY} */")
-    return of_pack("postgres", {"url": url})
+    return of_pack("postgres", {"url": url}, textless=("pg_statements", "pg_replication"))
 
 
 def beam(fixture):
@@ -230,7 +290,10 @@ def beam(fixture):
     name = f"'{SIGN} token={CANARY}'"
     keep = f'put(key, "{CANARY}"), ets:insert(ets:new({name}, []), {{"{CANARY}", lists:seq(1, 99999)}})'
     node.run(f'register(keeper, spawn(fun() -> {keep}, timer:sleep(infinity) end)), keeper ! "{CANARY}"')
-    return of_pack("beam", node.settings, {"beam_process": {"name": "keeper"}})
+    node.run(f'register({name}, spawn(timer, sleep, [infinity])), [{name} ! "{CANARY}" || _ <- lists:seq(1, 99)]')
+    # These give numbers and the names of code, and never a process's messages or its dictionary.
+    textless = [f"beam_{name}" for name in ("ports", "supervisors", "atoms", "origins", "snapshot", "node", "process")]
+    return of_pack("beam", node.settings, {"beam_process": {"name": "keeper"}}, textless=tuple(textless))
 
 
 def mcp(_):
@@ -260,6 +323,6 @@ def toolset(_):
     return Source({"toolsets": [written("tools.yaml", {"toolsets": {"own": {"description": "Own", "tools": tools}}})]})
 
 
-_OWN = (prometheus, kubernetes, bundle, gce, alertmanager, files, git, host, postgres, beam, mcp, toolset)
+_OWN = (kubernetes, bundle, gce, alertmanager, files, git, host, postgres, beam, mcp, toolset)
 SOURCES = {name: over_http(name) for name, reader in READERS.items() if reader.holding}
 SOURCES |= {start.__name__: start for start in _OWN}

@@ -5,6 +5,7 @@ import itertools
 import json
 import logging
 import re
+import time
 from contextlib import closing
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -15,9 +16,10 @@ from rootcall.app.exporting import export_case
 from rootcall.app.intake import open_case
 from rootcall.app.tickets import ticket_signal
 from rootcall.app.wiring import open_store
+from rootcall.cases.calls import offered_tools
 from rootcall.cases.investigation import investigate
 from rootcall.core.evidence import plain
-from rootcall.render import html
+from rootcall.render.html import html
 from tests.packs.conformance import canaries
 from tests.packs.conformance.canaries import ALL, MARK, SIGN, SOURCES, planted
 from tests.packs.conformance.readers import PROBED, READERS
@@ -28,6 +30,13 @@ from tests.support.trackers import FAKES
 
 pytestmark = pytest.mark.servers
 CALLS_A_TURN = 12
+OF_THE_CASE = {  # the tools of no pack, which read runbooks, or what the packs have read
+    "evidence_read": {"id": "e1"},
+    "python_repl": {"code": "print(e1)"},
+    "knowledge_search": {"text": SIGN, "whole": True},
+    "trace_get": {"trace_id": "0"},
+    **{name: {} for name in ("log_patterns", "log_search", "trace_times", "trace_search")},
+}
 
 
 def leaks(**places):
@@ -53,11 +62,21 @@ def calls_of(tool, given):
     choices = {}
     for name, schema in tool.schema.get("properties", {}).items():
         if values := schema.get("enum") or ([True, False] if schema.get("type") == "boolean" else []):
-            choices[name] = values if name in tool.schema.get("required", ()) or "default" in schema else [None, *values]
+            choices[name] = (
+                values if name in tool.schema.get("required", ()) or "default" in schema else [None, *values]
+            )
     for arguments in given if isinstance(given, list) else [given]:
         free = {name: values for name, values in choices.items() if name not in arguments}
         for chosen in itertools.product(*free.values()):
             yield arguments | dict(zip(free, chosen, strict=True))
+
+
+def view_of(tool, arguments):
+    return f"{tool} {arguments.get('view') or ''}".strip()
+
+
+def of_the_case(seen):
+    return [call(name, **arguments) for name, arguments in OF_THE_CASE.items() if name in seen.tools]
 
 
 def test_every_pack_that_reads_has_canaries():
@@ -73,15 +92,18 @@ def test_no_view_of_any_tool_shows_a_canary(name, request, scripted, caplog, cap
 
     async def work(desk):
         case = open_case(desk, text="What is wrong?", bundle=source.options.get("bundle"), escalate=True)
-        tools = [tool for pack in desk.packs for tool in pack.tools if tool.for_model]
+        tools = [tool for tool in await offered_tools(desk, None) if tool.pack and tool.for_model]
         calls = [(tool, one) for tool in tools for one in calls_of(tool, source.calls.get(tool.name, {}))]
         for tool, arguments in calls:
             tool.bind(arguments, case.gateway.window)  # a new tool needs its arguments in the pack's source
         asked = [call(tool.name, **arguments) for tool, arguments in calls]
-        model.steps = [*(asked[at : at + CALLS_A_TURN] for at in range(0, len(asked), CALLS_A_TURN)), *model.steps]
+        turns = [asked[at : at + CALLS_A_TURN] for at in range(0, len(asked), CALLS_A_TURN)]
+        model.steps = [*turns, of_the_case, *model.steps]
         report = await investigate(case)
-        assert {tool.name for tool in tools} <= {one.tool for one in case.ledger.values() if one.actor == "model"}
-        print("STATUS", sorted({(o.tool, o.digest[:150]) for o in case.ledger.values() if o.status != "ok"}), file=open("/tmp/secrets_status", "a"))
+        assert set(model.seen[0].tools) <= {*(tool.name for tool in tools), *OF_THE_CASE, "submit_diagnosis"}
+        read = [one for one in case.ledger.values() if one.actor == "model"]
+        met = {view_of(one.tool, one.arguments) for one in read if "[redacted:" in f"{one.digest}{plain(one.data)}"}
+        assert {view_of(tool.name, arguments) for tool, arguments in calls} - met <= set(source.textless)
         export_case(desk.store, desk.store.case(report.case), Path("export"))
         return report
 
@@ -89,7 +111,6 @@ def test_no_view_of_any_tool_shows_a_canary(name, request, scripted, caplog, cap
     kept, sent = stored(report.case), json.dumps([seen.body for seen in model.seen])
     logged = caplog.text + "".join(capfd.readouterr())
     assert leaks(model=sent, store=kept, export=contents("export"), page=html(report), log=logged) == {}
-    assert (SIGN in kept and "[redacted:" in kept) == source.holds_text
 
 
 @pytest.mark.parametrize("name", [*(name for name, reader in READERS.items() if reader.holding), *PROBED])
@@ -132,8 +153,13 @@ def test_a_server_shows_no_canary_that_it_was_sent_or_has_read(request, served):
     receiver = {"title": "{title}", "text": "{text}", "labels": {"note": "{text}"}}
     config["packs"]["webhook"] = {"receive": {"own": receiver}}
     server = served(config)
-    change = {"component": "api", "kind": "config", "summary": ALL, "url": f"https://ci.example/?token={canaries.CANARY}"}
-    server.post("changes", change)
+    change = {
+        "component": "api",
+        "kind": "config",
+        "summary": ALL,
+        "url": f"https://ci.example/?token={canaries.CANARY}",
+    }
+    server.post("changes", change | {"time": time.time() - 60})
     alert = webhook(namespace="shop", note="slow")
     alert["alerts"][0] |= {"annotations": {"summary": "Slow"}, "generatorURL": change["url"]}
     cases = [

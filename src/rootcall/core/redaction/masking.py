@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from rootcall.core.errors import BackendError
-from rootcall.core.redaction.names import Kind, is_secret, kind_of, reads_as_words
+from rootcall.core.redaction.names import NAMES_SOMETHING, Kind, is_secret, kind_of, reads_as_words
 from rootcall.core.redaction.pairs import Place, value_at
 from rootcall.core.redaction.search import may_hold_secret, secrets_in
 
@@ -19,10 +19,9 @@ LONGEST_SECRET = 120  # lines; a private key of 8,192 bits has 100
 _PLACEHOLDER = re.compile(r"(\[redacted:[0-9a-f]{8}\])")
 _ALREADY = re.compile(r"(?:\[redacted:[0-9a-f]{8}\]\s*)*(?:\[?redacted(?::[0-9a-f]{0,8})?\]?|\[[a-z]{0,7})?…?")
 _LAST_WORD_LEADS_ON = re.compile(r"""(?:.*:|[|>][+-]?|"?--[\w-]+"?,?|name="[^"]*"|"?Secret"?,?)""")
-_NAME_ENTRY = re.compile(r"""name"?: "?[\w.-]+"?,?$""")
+_HALF_OF_ENTRY = re.compile(r"""(?:[Nn]ame|Property)"?: "?[\w.-]+"?,?$|^[ -]*+"?value"?: """)
 _NAMED_BY = {"value": ("name", "key"), "Value": ("Name", "Key"), "ParameterValue": ("ParameterKey",)}
 _NAME = re.compile(r"[\w.-]+")
-_NAMES_SOMETHING = re.compile(r"(?i)(?:name|id|ref|path|type|arn|version)$")
 
 
 class Masker:
@@ -99,7 +98,7 @@ class Masker:
             kind = self.kind_of(name)
             if name in _NAMED_BY:  # in `{"name": "DB_PASSWORD", "value": …}`, the neighbour says what the value is
                 kind = self.kind_of(str(next(filter(None, map(record.get, _NAMED_BY[name])), ""))) or outer
-            elif outer and not kind and not _NAMES_SOMETHING.search(name):
+            elif outer and not kind and not NAMES_SOMETHING.search(name):
                 kind = outer if name == "stringValue" else Kind.KEY
             if name in ("data", "stringData") and record.get("kind") == "Secret" and isinstance(value, Mapping):
                 value = {field: self._json(text, depth, self.kind_of("password")) for field, text in value.items()}
@@ -175,7 +174,8 @@ class Masker:
         return text
 
     def _masked(self, text: str, places: Iterable[Place]) -> str:
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = 0
         for start, end in places:
             if end > start and not text.endswith("[redacted:", 0, start):
                 pieces += text[done:start], self._placeholder(text[start:end])
@@ -192,5 +192,5 @@ class Masker:
 def _leads_on(line: str) -> bool:
     """Return whether a secret may still be to come on the lines after this one."""
     return bool(
-        "-----BEGIN" in line or _LAST_WORD_LEADS_ON.fullmatch(line.rpartition(" ")[2]) or _NAME_ENTRY.search(line)
+        "-----BEGIN" in line or _LAST_WORD_LEADS_ON.fullmatch(line.rpartition(" ")[2]) or _HALF_OF_ENTRY.search(line)
     )

@@ -11,6 +11,7 @@ from rootcall.core.redaction.names import (
     ENDING,
     LONGEST_HARMLESS,
     LONGEST_NAME,
+    NAMES_SOMETHING,
     STATES,
     Kind,
     is_secret,
@@ -28,17 +29,21 @@ _NAME_BACKWARDS = re.compile(r"(?:(?i:yek (?:ipa|ssecca|terces|etavirp|esnecil))
 _VALUE_FIELD = r"""["']?(?i:(?:parameter|string|[\w.]{1,80}\.)?value)["']?[ ]?[:=][ ]?"""
 _WRAPPED = rf"(?:\{{\s{{0,80}}{_VALUE_FIELD})?"  # {"value": …}
 _OPERATOR = r"(?:(?:=>|:=|->(?=[ ]))[ ]?|(?<=[ \t])=(?![=~])[ \t]{0,40}|=(?![=~]))"  # `a= b=1` leaves a empty
+_WHOSE = r"""(?:(?:is[ ])?generated[ ])?for[ ](?:the[ ])?(?:user[ ])?[\w@.'"-]{1,40}(?:[ ]user)?"""
 _LINK = re.compile(
     rf"""
-      (?P<neighbour> ["']?,?\s{{0,80}}(?<=[\s,]){_VALUE_FIELD}{_WRAPPED} | </name>\s{{0,80}}<value> )
+      (?P<neighbour> ["']?,?\s{{0,80}}(?<=[\s,]){_VALUE_FIELD}{_WRAPPED} | </name>\s{{0,80}}<value>
+                   | ["']?[ ]with[ ]value[ ] )
+    | (?P<dumped>    "":[ ]?"(?=") | ";s:\d{{1,6}}: | "\]=>\s{{0,80}}string\(\d{{1,6}}\)[ ] | ::[ ] )  # CSV, PHP, LDIF
     | (?P<assigned>  ["'`]?[\])]?[ \t]{{0,40}}{_OPERATOR} | ["'][ ]?:\s{{0,80}}+{_WRAPPED}(?![a-z]+[ :]) )
     | (?P<field>     "\r?\n\r?\n )
     | (?P<block>     :[ ]?(?:[|>][+-]?)?\r?\n )
-    | (?P<colon>     (?:[ ](?:provided|supplied|used|is|was|for[ ][\w@.'"-]{{1,40}}))?[ ]{{0,40}}:[ \t]{{1,80}} )
+    | (?P<colon>     (?:[ ](?:provided|supplied|used|is|was|\d|{_WHOSE}))?[ ]{{0,40}}:[ \t]{{1,80}} )
     | (?P<tight>     :(?!:) )
-    | (?P<element>   (?:[ ][\w:]{{1,40}}="[^"<>]{{0,200}}"){{0,4}}>(?:<!\[CDATA\[|\s{{0,80}}) )
+    | (?P<element>   "?(?:[ ][\w:]{{1,40}}="[^"<>]{{0,200}}"){{0,4}}>(?:<!\[CDATA\[|\s{{0,80}}) )
     | (?P<listed>    ["']?,\s{{0,80}}(?=b?["']|<<") | ["']?\n(?:[ ]{{0,80}}-[ ])? )
-    | (?P<spaced>    (?:[ ](?:is|was|to|set[ ]to))?[ \t]{{1,40}} | \((?=') )
+    | (?P<spaced>    (?:[ ](?:(?:{_WHOSE}[ ])?is|was|to|set[ ]to|changed[ ]from|LIKE|IN|[ ]{{0,40}}\|))?[ \t]{{1,40}}
+                   | \((?=') )
     """,
     re.VERBOSE,
 )
@@ -56,7 +61,7 @@ _QUOTED = {
 _NEXT_ITEM = re.compile(r"""["'],\s{0,80}b?(?P<quote>["'])""")
 # A mark belongs to the value unless it ends it, or another pair follows.
 _BARE = re.compile(
-    r"""(?:\[redacted:\w{8}\]|[^\s"'`&,;<>)}\]\\]|\\(?![nrt"'\\])|['`<](?=\w)"""
+    r"""(?:\[redacted:\w{8}\]|[^\s"'`&,;<>)}\]\\]|\\(?![nrt"'\\]|u001b|x1b)|['`<](?=\w)"""
     r"""|[&,;>)}\]]{1,4}+(?![\s"'\\&,;<>)}\]]|$|[\w.\[\]-]{1,40}[=:]))++"""
 )
 _BRACED = re.compile(r"\{[^{}\s\"':]{1,200}\}(?=;|$)")
@@ -70,6 +75,13 @@ _SCHEME = re.compile(
 )
 _OWN_SCHEME = re.compile(r"[A-Za-z][\w-]{1,30} (?=[\w+/=.~-]{8})")
 _FIELDS = re.compile(r"""(?:[\w.-]{1,80}=(?:"[^"\s]*+"|[^\s"',;\\]*+)(?:[,;] ?(?=[\w.-]{1,80}=))?)++""")
+_COOKIE = r"""[\w.\[\]%$|-]{1,80}="""
+_COOKIES = re.compile(rf"""(?:{_COOKIE}(?:"[^"\s]*+"|\{{[^\s;{{}}]*+\}}|[^\s"',;\\]*+)(?:[,;] ?(?={_COOKIE}))?)++""")
+_FLAT_OBJECT = re.compile(r"\{[^{}]{1,1000}+\}")
+_ENTRY = re.compile(r"""([\w.-]{1,80}+)["']?(?:: ?| ?=>? ?)["']?([\w+/=.~-]++)""")
+_ARROW, _TO = re.compile(r"""["']? (?:->|=>|→) """), re.compile(r"""["']? to """)
+_IN_TAG = re.compile(r'(?:<[a-z:]*|<\w+ (?:name|key)=")\Z')
+_PARSERS_WORDS = ("unexpected ", "unrecognized ")
 _STARTS_LINE = re.compile(r"(?P<indent>[ \t]*(?:- )?)(?:export |ENV |ARG )?")
 _MORE_WORDS = re.compile(r":? [a-z]+(?![\w=:])")
 _WORDS = re.compile(r"(?: [a-z']{1,20}(?![\w=:])){1,6}")
@@ -82,6 +94,7 @@ _CODE = re.compile(r"[A-Za-z_][A-Za-z_.]{2,}[(\[]")
 _PORT = re.compile(r"\d{2,5}(?:/|$)")
 _INDENTED = re.compile(r"(?P<indent>[ \t]+)(?P<text>[^\n]*)\n?")
 _YAML_KEY = re.compile(r"(?:- )?[\w.\"-]{1,80}:(?:\s|$)")
+_DIRECTIVE = re.compile(r"require|[a-z]+pw$")
 _LOGIN = re.compile(r"\blogin \S+ \Z")
 
 
@@ -93,6 +106,11 @@ def named_secrets(text: str) -> Iterator[Place]:
         for place in _Pair(text, link).secrets():
             yield place
             done = place[1]
+        if done > link.end() and (change := (_TO if "from" in link[0] else _ARROW).match(text, done)):
+            start, end = value_at(text, change.end())
+            if is_secret(Kind.DOUBTFUL, text[start:end]):  # the value that it was changed to
+                yield start, end
+                done = end
 
 
 def value_at(text: str, start: int) -> Place:
@@ -119,12 +137,12 @@ class _Pair:
 
     def secrets(self) -> Iterator[Place]:
         kind = kind_of(self._name)
-        if kind is None or self._before.lower().endswith("unexpected ") or self._name + self._link == "PASS: ":
+        if kind is None or self._before.lower().endswith(_PARSERS_WORDS) or self._name + self._link == "PASS: ":
             return
         if self._form == "block":
             yield from self._block(kind)
         elif self._form == "element":
-            if self._before.rstrip("abcdefghijklmnopqrstuvwxyz:").endswith("<"):
+            if _IN_TAG.search(self._before):
                 yield from self._judged(kind, _span(_TO_TAG, self._text, self._start))
         elif opening := _OPENING.match(self._text, self._start):
             yield from self._quoted(kind, opening)
@@ -162,7 +180,8 @@ class _Pair:
         if self._form == "spaced":  # `PASSWORD 'x'` gives one, while `secret "db"` names one
             return kind is Kind.PASSWORD or (kind is Kind.TOKEN and not reads_as_words(value)) or _is_token(value)
         if self._form == "listed":  # a tuple, or only a list of names
-            return self._before.rstrip("\"'b").endswith(("(", "{", "[")) and not reads_as_words(value)
+            is_first = self._before.rstrip("\"'b").endswith(("(", "{", "["))
+            return not reads_as_words(value) if is_first else _is_token(value)
         return not (several and " " in value and reads_as_words(value))
 
     def _bare(self, kind: Kind) -> Iterator[Place]:
@@ -175,11 +194,16 @@ class _Pair:
             scheme = scheme or _OWN_SCHEME.match(text, start)
         if scheme:
             place = _span(_FIELDS if scheme.lastgroup else _BARE, text, scheme.end())
-            yield from self._judged(Kind.DOUBTFUL, place)
-        elif kind is Kind.COOKIE and explicit and (pairs := _FIELDS.match(text, start)):
+            is_header = kind is Kind.AUTHORIZATION and scheme.re is _SCHEME and not _MORE_WORDS.match(text, place[1])
+            yield from self._judged(Kind.TOKEN if is_header else Kind.DOUBTFUL, place)
+        elif kind is Kind.COOKIE and explicit and (pairs := _COOKIES.match(text, start)):
             yield pairs.span()
         elif braced := _BRACED.match(text, start):
             yield from self._judged(kind, braced.span())
+        elif explicit and (entries := _FLAT_OBJECT.match(text, start)):
+            for entry in _ENTRY.finditer(text, *entries.span()):
+                if not (kind_of(entry[1]) or NAMES_SOMETHING.search(entry[1])) and kind is not Kind.KEY:
+                    yield from self._judged(Kind.KEY, entry.span(2))
         elif not text.startswith(("{", "["), start):
             yield from self._word(kind, start)
 
@@ -206,7 +230,7 @@ class _Pair:
         """Return whether the word is the name's value, and not the rest of a sentence."""
         text = self._text
         ends_line = text[end : end + 1] in ("", "\n", "\r")
-        if self._form in ("assigned", "neighbour", "field"):
+        if self._form in ("assigned", "neighbour", "field", "dumped"):
             return not (self._link == " = " and _CODE.match(word))
         if self._is_flag:
             return not word.startswith("-") and (kind is not Kind.SECRET or not reads_as_words(word))
@@ -215,9 +239,10 @@ class _Pair:
         if self._form == "tight":  # Go prints a struct so, but images, hosts and recording rules are named so too
             if self._before.endswith(("/", ":")) or _PORT.match(word):
                 return False
-            return kind is Kind.PASSWORD or (kind is not Kind.DOUBTFUL and not reads_as_words(word))
+            is_field = kind is Kind.TOKEN and self._name[0].isupper() and "{" in self._before
+            return kind is Kind.PASSWORD or is_field or (kind is not Kind.DOUBTFUL and not reads_as_words(word))
         if self._form == "spaced":
-            is_setting = (own_line and ends_line and not self._name.isalpha()) or self._name.startswith("require")
+            is_setting = (own_line and ends_line and not self._name.isalpha()) or _DIRECTIVE.match(self._name)
             if is_setting or ("login" in self._before and _LOGIN.search(self._before)):
                 return kind in (Kind.PASSWORD, Kind.TOKEN)
             if self._before.endswith("/") or reads_as_words(word) or "=" in word.rstrip("="):

@@ -4,7 +4,7 @@ import html
 import re
 import string
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from operator import or_
 
@@ -21,7 +21,9 @@ _AS_WORDS = bytes(ord(chr(code).lower()) if chr(code) in _KEPT else ord(" ") for
 _ESCAPE = re.compile(
     r"""\\(?:u00|x)([0-7][0-9a-fA-F])|%([0-7][0-9a-fA-F])|\\(["'\\/nrt])|&(?:quot|amp|lt|gt|#3[49]);"""
 )
-_JOINS_WORDS = re.compile(r"%(?:25)*..|\\(?:u00..|x..|[nrt])")  # escapes that hide where a word starts
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
+# The escapes that hide where a word starts.
+_JOINS_WORDS = re.compile(r"(?:\x1b|\\u001b|\\x1b)\[[\d;]{0,20}m|%(?:25)*..|\\(?:u00..|x..|[nrt])")
 _STRING_END = re.compile(r'(\\.)|"')
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 _KEY_LINE = re.compile(r"""(?m)(?<![^\s"])(?:[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{70})(?=\\*$)""")
@@ -54,7 +56,7 @@ _rules_of = _RulesByWord().__getitem__
 
 def may_hold_secret(text: str) -> bool:
     """Return False for most lines, and for none in which `secrets_in` would find anything."""
-    if "%" in text or "\\" in text:
+    if "%" in text or "\\" in text or "\x1b" in text:
         if "%40" in text or "%2540" in text:
             return True
         text = _JOINS_WORDS.sub(" ", text.replace("\\n", "\n"))
@@ -81,6 +83,9 @@ def secrets_in(text: str) -> list[Place]:
 
 
 def _found(text: str, encodings: int) -> Iterator[Place]:
+    if encodings and "\x1b" in text and _COLOUR.search(text):
+        yield from _behind(_COLOUR, lambda _: "", text, encodings - 1)
+        return
     rules = reduce(or_, map(_rules_of, words_of(text)), 0)
     while rules:
         number = rules.bit_length() - 1
@@ -88,21 +93,28 @@ def _found(text: str, encodings: int) -> Iterator[Place]:
         yield from RULES[number].find(text)
     yield from _key_lines(text)
     if encodings and ("\\" in text or "%" in text or "&" in text) and _ESCAPE.search(text):
-        yield from _behind_escapes(text, encodings - 1)
+        if "\\" in text:  # each string is then a text of its own, with a first line and a last
+            text = _STRING_END.sub(lambda match: match[1] or "\n", text)
+        yield from _behind(_ESCAPE, _unescaped, text, encodings - 1)
 
 
-def _behind_escapes(text: str, encodings: int) -> Iterator[Place]:
+def _unescaped(escape: re.Match[str]) -> str:
+    if code := escape[1] or escape[2]:
+        return chr(int(code, 16))
+    return _CONTROLS.get(escape[3], escape[3]) if escape[3] else html.unescape(escape[0])
+
+
+def _behind(
+    escapes: re.Pattern[str], meaning: Callable[[re.Match[str]], str], text: str, encodings: int
+) -> Iterator[Place]:
     """Decode one layer of escapes, search that, and yield the places in the text as it was."""
     after, saved = [0], [0]  # where each escape ends once decoded, and how much shorter the text is by then
 
     def decode(escape: re.Match[str]) -> str:
-        saved.append(saved[-1] + len(escape[0]) - 1)
+        plain = meaning(escape)
+        saved.append(saved[-1] + len(escape[0]) - len(plain))
         after.append(escape.end() - saved[-1])
-        if code := escape[1] or escape[2]:
-            return chr(int(code, 16))
-        return _CONTROLS.get(escape[3], escape[3]) if escape[3] else html.unescape(escape[0])
+        return plain
 
-    if "\\" in text:  # each string is then a text of its own, with a first line and a last
-        text = _STRING_END.sub(lambda match: match[1] or "\n", text)
-    for start, end in _found(_ESCAPE.sub(decode, text), encodings):
+    for start, end in _found(escapes.sub(decode, text), encodings):
         yield start + saved[bisect_right(after, start) - 1], end + saved[bisect_right(after, end) - 1]

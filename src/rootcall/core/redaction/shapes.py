@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import cycle
+from itertools import chain, cycle
 from typing import NamedTuple
 
-from rootcall.core.redaction.names import ENDING, Kind, is_secret, kind_of, reads_as_words
+from rootcall.core.redaction.names import ENDING, Kind, is_secret, kind_of, looks_generated, reads_as_words
 from rootcall.core.redaction.pairs import Place, indented_lines, named_secrets, value_at
 
 Finder = Callable[[str], Iterator[Place]]
@@ -66,7 +66,7 @@ _ARGUMENT = rf"""["']?[^\s"',]{{1,100}}{_GAP}"""
 
 def _option(programs: str, option: str) -> Rule:
     """A short option that takes a password only in these programs."""
-    pattern = rf"""\b(?:{programs})(?![\w.:-])[^;|&]{{0,300}}?(?<=[\s"'])(?:{option})"""
+    pattern = rf"""\b(?:{programs})(?![\w.:-])(?:[^;|&]|(?<=\w)&(?=\w)){{0,300}}?(?<=[\s"'])(?:{option})"""
     return Rule(rf"(?:^|-)(?:{programs})$", _following(pattern))
 
 
@@ -112,8 +112,9 @@ def _inserted(text: str) -> Iterator[Place]:
 
 
 def _named_afterwards(text: str) -> Iterator[Place]:
-    pattern = r'"value": ?"((?:[^"\\]|\\.)*+)",\s{0,80}"(?:name|key)": ?"([\w.-]{1,80})"'
-    for match in _compiled(pattern).finditer(text):
+    in_json = r'"value": ?"((?:[^"\\]|\\.)*+)",\s{0,80}"(?:name|key)": ?"([\w.-]{1,80})"'
+    in_yaml = r"(?m)^ *+- value: ([^\n]++)\n ++(?:name|key): ([\w.-]{1,80})"
+    for match in chain(_compiled(in_json).finditer(text), _compiled(in_yaml).finditer(text)):
         if (kind := kind_of(match[2])) and is_secret(kind, match[1]):
             yield match.span(1)
 
@@ -126,9 +127,9 @@ def _manifest_data(text: str) -> Iterator[Place]:
         pairs = _compiled(r'"[^"]*+": ?"((?:[^"\\]|\\.)*+)"').finditer(text, *data.span(1))
         yield from (pair.span(1) for pair in pairs)
     end = 0
-    while data := _compiled(r"(?m)^( {0,40})(?:data|stringData):\r?\n").search(text, end):
-        end = data.end()
-        for start, end in indented_lines(text, data.end(), len(data[1])):
+    while heading := _compiled(r"(?m)^( {0,40})(?:data|stringData):\r?\n").search(text, end):
+        end = heading.end()
+        for start, end in indented_lines(text, heading.end(), len(heading[1])):
             key = _compiled(r"[\w.-]+: +(?:[|>][+-]?$)?").match(text, start, end)
             yield key.end() if key else start, end
 
@@ -138,8 +139,10 @@ _PREFIXES = (
     *("gh[pousr]_", "github_pat_", "gl(?:pat|rt|dt|ptt|cbt)-", "glsa_", "glc_", "sk-", "[sr]k_(?:live|test)_"),
     *("whsec_", "hv[sbr]\\.", "npm_", "pypi-", "hf_", "gsk_", "dckr_pat_", "shp(?:at|ss|ca)_", "lin_api_", "ntn_"),
     *("sntry[su]_", "NRAK-", "PMAK-", "GOCSPX-", "AGE-SECRET-KEY-", "SG\\.", "AIza", "ATATT"),
+    *("tskey-", "dp\\.(?:st|pt|ct|sa)\\.[a-z]+\\.", "pul-", "AKCp"),
 )
-_HOST = r"(?!sha\d+:)[\w.\[-]"  # and no image's digest
+_HOST = r"(?!sha\d+:)[\w.\[/%$-]"  # or a socket or a variable, but no image's digest
+_STRING = r"""(?:'[^'\n]{0,300}'|"[^"\n]{0,300}"), ?"""  # an argument of a function
 
 RULES = (
     Rule(rf"{ENDING}(?:[_.-]?v)?[_.-]*$", named_secrets),
@@ -152,6 +155,9 @@ RULES = (
         rf"(?:^|[_.@-])(?:{'|'.join(_PREFIXES).lower()})",
         _matching(rf"(?<![A-Za-z0-9])(?:{'|'.join(_PREFIXES)})[\w-]{{16,}}(?:\.[\w-]{{16,}})*", _is_not_name),
     ),
+    Rule("^(?:atp|csp)-", _matching(r"\bsq0(?:atp|csp)-[\w-]{16,}")),
+    Rule("^md$", _matching(r"\bmd5[0-9a-f]{32}\b")),  # how PostgreSQL stored passwords
+    Rule("^kty$", _matching(r'"(?:[dkpq]|d[pq]|qi)": ?"([\w-]{16,})"')),  # the private parts of a JSON Web Key
     Rule("^(?:ya|do[opr]_v|dapi.*)$", _matching(r"\b(?:ya29\.|do[opr]_v1_|dapi(?=[0-9a-f]{32}))[\w.-]{16,}")),
     Rule("xox|xapp-", _matching(r"\b(?:xox[abceprs]|xapp)-[\w-]{10,}")),
     Rule("akia|^asia", _matching(r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b")),
@@ -167,39 +173,71 @@ RULES = (
     Rule(
         "@",
         _matching(
-            rf"""://[^\s/:"']{{0,256}}:(?!\d{{1,5}}[/?,])((?:[^\s"':]|:(?!//)){{1,512}})@{_HOST}""", _is_password
+            rf"""://[^\s/:"'\[]{{0,256}}:(?!\d{{1,5}}[/?,])((?:[^\s"':]|:(?!//)|'(?=\w))+)@{_HOST}""", _is_password
         ),
     ),
-    Rule("@", _matching(r"://([\w-]{16,512})@", _is_not_words)),
-    Rule(
+    Rule("@", _matching(r"://([\w-]{16,})(?::|:x-oauth-basic|:[xX]|:api_token|:\[redacted:\w+\])?@", looks_generated)),
+    Rule("@", _matching(r"://([\w-]{16,})@", _is_not_words)),
+    Rule(  # Go's driver for MySQL
         "@",
         _matching(
-            r"""(?<![^\s"'=(])[\w.-]{1,64}:(?!//)([^\s:@"']{1,256})@(?:tcp\(|unix\(|(?!sha\d)[\w.-]{1,256}:\d)""",
-            needs=r"@[\w.-]{1,256}+[:(]",
+            r"""(?<![^\s"'=({])[\w.-]{1,64}:(?!//)([^\s"']{1,256})@(?:(?:tcp|unix)?\(|/\w)""",
+            needs=r"@(?:(?:tcp|unix)?\(|/\w)",
+        ),
+    ),
+    Rule(  # a URL with no scheme. With no path either, a plain word is a user's name, as in `node:rabbit@mq:25672`
+        "@",
+        _matching(
+            r"""(?<![^\s"'=(])[\w.-]{1,64}:(?!//|[a-z]+@[\w.-]+:\d++(?!/))([^\s:@"']{1,256})@(?!sha\d)[\w.-]{1,256}:\d""",
+            needs=r"@[\w.-]{1,256}+:",
         ),
     ),
     Rule("^(?:thin|oci|sqlplus)$", _matching(r"(?:thin:|oci:|sqlplus )\w{1,64}/([^\s@]{1,256})@")),
+    Rule("@", _matching(r"""(?<![^\s"'=])\w{1,64}/([^\s@/]{1,256})@//""", needs="@//")),  # Oracle's Easy Connect
+    Rule(r"hooks\.slack", _matching(r"hooks\.slack\.com/\w+/([\w/-]+)")),
     Rule(
-        r"hooks\.slack|^webhook|api\.telegram",
-        _matching(
-            r"(?:hooks\.slack\.com/\w+/|/api/webhooks/\d+/|/IncomingWebhook/|\.org/bot\d+:)([\w-]+(?:(?<!:)/\w*\d[\w-]*|/[A-Z]\w*)*)"
-        ),
+        r"^webhook|api\.telegram",
+        _matching(r"(?:/api/webhooks/\d+/|/IncomingWebhook/|\.org/bot\d+:)([\w-]+(?:/\w*\d[\w-]*|/[A-Z]\w*)*)"),
+    ),
+    Rule(
+        r"^(?:(?:web)?hooks?|integration|hc-ping\.com)$",
+        _matching(r"(?:\w/(?:(?:web)?hooks?|integration)|hc-ping\.com)/([\w-]+)", looks_generated),
     ),
     # Commands
-    _option("mysql|mysqldump|mysqladmin|mariadb|mariadb-dump", r"-p(?![\s,]|ort\b|assword\b|[\"'][\s,\]])"),
-    _option("sshpass|login|mongo|mongosh|mongodump|mongorestore|cqlsh", rf"-p{_GAP}"),
-    _option("redis-cli|valkey-cli", rf"-a{_GAP}"),
+    _option(
+        "(?:mysql|mariadb)(?:-?(?:dump|admin|check|import|show|binlog|sh))?",
+        r"-p(?![\s,]|ort\b|assword\b|[\"'][\s,\]])",
+    ),
+    _option("sshpass|login|useradd|usermod|cqlsh|mongo(?:sh|dump|restore|export|import|stat|top)?", rf"-p{_GAP}"),
+    _option("(?:redis|valkey|keydb)-(?:cli|benchmark)", rf"-a{_GAP}"),
     _option("ldapsearch|ldapadd|ldapmodify|ldapwhoami", rf"-w{_GAP}"),
-    _option("sqlcmd|bcp|mosquitto_pub|mosquitto_sub|ipmitool", rf"-P{_GAP}"),
-    _option("curl", rf"""(?:-u|--user|--proxy-user)(?:{_GAP}|=)?["']?[^\s:"']{{0,100}}:"""),
+    _option("sqlcmd|bcp|mosquitto_pub|mosquitto_sub|ipmitool|zip|unzip", rf"-P{_GAP}"),
+    _option("curl|etcdctl", rf"""(?:-[a-zA-Z]{{0,5}}?u|--user|--proxy-user)(?:{_GAP}|=)?["']?[^\s:"']{{0,100}}:"""),
+    _option("curl", rf"-b{_GAP}(?=.?[\w.-]{{1,80}}=)"),
+    _option("smbclient", rf"""-U{_GAP}["']?[^\s%"']{{1,100}}%"""),
+    _option("openssl", rf"-k{_GAP}"),
+    _option("snmp(?:bulk)?(?:walk|get)", rf"-[cAX]{_GAP}"),
+    _option("consul", rf"-?-encrypt(?:{_GAP}|=)"),
     _option("htpasswd", rf"-\w?b\w?{_GAP}(?:{_ARGUMENT}){{2}}"),
     _option("rabbitmqctl", rf"(?:add_user|change_password){_GAP}{_ARGUMENT}"),
-    Rule("^vault$", _matching(r"\bvault login ([\w.-]{6,})", _is_not_words)),
+    Rule("^vault$", _matching(r"\bvault (?:login|operator unseal) (\w[\w.+/=-]{5,})", _is_not_words)),
+    Rule("^chpasswd$", _matching(r"""\becho ["']?[\w.-]{1,64}:([^\s"']{1,256})["']? ?\|""", _is_password)),
+    Rule("^setuser$", _matching(r"""(?<=[ "])>([^\s"]+)""")),  # Redis's ACL
     Rule("from-literal", _following(r"--from-literal[= ][\w.-]{1,80}=")),
     Rule("password-stdin", _matching(r"""\becho (?:-n )?["']?([^\s"']{1,256})["']? ?\|""", _is_password)),
     Rule("^auth$", _matching(r'"(?:AUTH|auth)"(?: "[^"\s]{1,100}")? "([^"]{1,512})"')),  # Redis's MONITOR
     Rule("^auth$", _matching(r"AUTH (?:\w{1,40} )?([^\s<]{8,512}+)$", _is_not_words)),
+    # Calls, as stack traces show them
+    Rule(
+        "^__construct$|^mysqli_connect$",
+        _following(rf"(?:(?:PDO|mysqli)->__construct|mysqli_connect)\((?:{_STRING}){{2}}"),
+    ),
+    Rule("auth$|login$", _following(rf"""(?:\.auth|\.login|Basic_?Auth)\({_STRING}(?=["'])""")),
     # SQL
+    Rule(
+        "_(?:en|de)crypt$", _following(rf"(?i)\b(?:pgp_sym|aes)_(?:en|de)crypt\((?:{_STRING}|[\w.$]{{1,80}}, ?)(?=')")
+    ),
+    Rule("^identified$", _following(r"(?i)' replace (?=')")),
     Rule(
         "^identified$",
         _following(r"(?i)\bidentified (?:with \w{1,40} )?(?:by (?:password )?|as )(?-i:(?![a-z]+\b(?!;)))"),

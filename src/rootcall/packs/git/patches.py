@@ -1,7 +1,7 @@
 """Splits Git's output into files, and withholds the secrets that only their place in a file gives away.
 
-Lines are redacted here, before marks and numbers are put in front of them. A hunk may lack the line that names a secret,
-so more is withheld than redaction alone would find.
+Lines are redacted here, before marks and numbers are put in front of them. A hunk may lack the line that names a
+secret, so more is withheld than redaction alone would find.
 """
 
 import codecs

@@ -1,7 +1,8 @@
 """Bytes as people save them, turned into text and JSON."""
 
-import codecs
+import contextlib
 import json
+import math
 import re
 import string
 import unicodedata
@@ -12,26 +13,39 @@ from typing import Any
 from rootcall.core.errors import InputError
 from rootcall.core.redaction import redacted
 
-_SAMPLE = 2**20  # bytes; enough to tell one encoding from another
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # any bytes are valid Latin-1, so a damaged file still opens
+_CHARSET = re.compile(r'charset="?((?:utf|iso|windows|cp|latin|us|euc|shift|gb|big|koi)[\w-]*)', re.IGNORECASE)
 # Compact JSON has commas and no spaces, and some scripts have neither. No token is written in those.
 _IN_A_WORD = string.ascii_letters + string.digits + string.punctuation.replace(",", "")
 _ESCAPE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
 
 def encoding_of(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if len(data) > 1 and 0 in data[:2]:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(data[:_SAMPLE])
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
+    """Return the encoding of a file.
+
+    The library samples one character, so that valid UTF-8 always wins. When it judges by how much a text looks like
+    language, it takes coloured logs, regular expressions and passwords for other encodings.
+    """
+    from charset_normalizer import from_bytes
+
+    matches = from_bytes(
+        data, cp_isolation=_ENCODINGS, steps=1, chunk_size=1, threshold=math.inf, preemptive_behaviour=False
+    )
+    return matches[0].encoding
 
 
 def decoded(data: bytes) -> str:
-    return data.decode(encoding_of(data), errors="replace").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    """Return a file's text with Unix line ends, and without the NULs that `copytruncate` or a crash leaves."""
+    text = data.decode(encoding_of(data)).removeprefix("\ufeff").replace("\0", "")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def body_text(body: bytes, headers: Mapping[str, str]) -> str:
+    """Return an HTTP body's text, in the charset of its Content-Type. With none that is known, JSON's rule holds."""
+    if declared := _CHARSET.search(headers.get("content-type", "")):
+        with contextlib.suppress(LookupError):
+            return body.decode(declared[1], errors="replace").removeprefix("\ufeff")
+    return body.decode(json.detect_encoding(body), errors="replace")
 
 
 def _whole_characters(text: str) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from rootcall.core.errors import BackendError, InputError
-from rootcall.core.text import decoded
+from rootcall.core.text import decoded, encoding_of
 from rootcall.knowledge.settings import FolderEntry
 from rootcall.plugin.files import read_file
 from rootcall.plugin.library import Library, Page
@@ -39,10 +39,10 @@ class Folder(Library):
         path = self._root / page.key
         if not path.resolve().is_relative_to(self._root.resolve()):
             raise InputError("it is a link to a file outside the folder")
-        text = decoded(read_file(path, LARGEST_FILE))
-        if "\0" in text:
+        data = read_file(path, LARGEST_FILE)
+        if b"\0\0" in data and encoding_of(data) != "utf_16":
             raise InputError("it is not text")
-        return text
+        return decoded(data)
 
     async def locate(self, url: str) -> Page | None:
         """The file whose path ends most like the address, as when the folder is published or lives in Git."""

@@ -18,7 +18,7 @@ import httpx2
 from pydantic import Field, field_validator
 
 from rootcall.core.errors import BackendError, InputError
-from rootcall.core.text import single_line, whole_words, without_tags
+from rootcall.core.text import body_text, single_line, whole_words, without_tags
 from rootcall.core.times import Duration, span
 from rootcall.core.units import Unit, quantity
 from rootcall.core.values import Strict
@@ -261,7 +261,7 @@ class HttpClient:
         return {"Authorization": f"Bearer {token}"}
 
     def _explain(self, reply: Reply) -> str:
-        status, text = reply.status, reply.body[:_READ_OF_ERROR].decode(errors="replace")
+        status, text = reply.status, body_text(reply.body[:_READ_OF_ERROR], reply.headers)
         page = text.lstrip().startswith("<")
         for secret in filter(None, (*self._connection.secrets, self._sent)):
             text = text.replace(secret, "…")

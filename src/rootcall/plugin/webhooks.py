@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import parse_qs
 
-from rootcall.core.text import decoded, parsed_json
-from rootcall.plugin.source import Response
+from rootcall.core.text import body_text, parsed_json
+from rootcall.plugin.source import Response, Webhook
 
 
-def payload_of(body: bytes, what: str) -> Any:
+def payload_of(webhook: Webhook, what: str) -> Any:
     """A webhook's JSON, which Slack and GitHub may put in a form's `payload`."""
-    text = decoded(body)
+    text = body_text(webhook.body, webhook.headers)
     return parsed_json(parse_qs(text).get("payload", [""])[0] if text.startswith("payload=") else text, what)
 
 

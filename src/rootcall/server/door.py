@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from rootcall.app.service import Service
 from rootcall.core.access import Caller
 from rootcall.core.errors import InputError
-from rootcall.core.text import decoded, parsed_json
+from rootcall.core.text import body_text, parsed_json
 from rootcall.server.identity import CSRF_HEADER, Identities, Identity, UnknownCallerError
 from rootcall.server.rates import Rates, TooFastError
 
@@ -93,8 +93,8 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 class _JsonRequest(Request):
     async def json(self) -> Any:
-        """As forgiving as a file is read, and with the same limits."""
-        value = parsed_json(decoded(await self.body()), "the body")
+        """Parse the body with the same limits as a file."""
+        value = parsed_json(body_text(await self.body(), self.headers), "the body")
         level = [value]
         for _ in range(MAX_DEPTH):
             level = [one for item in level if isinstance(item, dict | list) for one in _children(item)]

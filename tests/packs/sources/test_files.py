@@ -175,6 +175,8 @@ async def read(hour, *logs, **settings):
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
+        lambda text: text.encode("utf-16-le"),
+        lambda text: bytes(70_001) + text.encode(),
         lambda text: gzip.compress(text.encode()),
         lambda text: text.rstrip().encode(),
         lambda text: text.replace(" ", "\xa0").encode("cp1252"),
@@ -188,6 +190,16 @@ async def test_a_file_reads_alike_however_it_was_saved(tmp_path, saved):
     lines = [line for line in hour.lines if line.service == "payment"]
     (tmp_path / "payment.log").write_bytes(saved(text_of(lines)))
     assert (await read(hour, tmp_path)).data.rows == lines
+
+
+@pytest.mark.parametrize("hole", [2**16, 2**17 + 300, 2**20 + 1])
+async def test_a_large_file_that_copytruncate_left_starting_with_nuls_is_read_whole(tmp_path, monkeypatch, hole):
+    monkeypatch.setattr(log_files, "WHOLE_BYTES", 2**16)
+    monkeypatch.setattr(log_files, "PROBE_BYTES", 2**10)
+    hour = Hour(0)
+    lines = [LogLine(hour.end + n * 5, "api", f"INFO 接続 {n}") for n in range(-300, 300)]
+    (tmp_path / "api.log").write_bytes(bytes(hole) + text_of(lines).encode())
+    assert (await read(hour, tmp_path / "api.log")).data.rows == lines[:301]
 
 
 async def test_only_the_window_of_a_large_file_is_read(tmp_path, monkeypatch):

@@ -37,7 +37,7 @@ def sources(signing: GrafanaSigning | None) -> list[Source]:
 
 
 async def _receive(webhook: Webhook, inbox: Inbox) -> Response:
-    group = group_of(payload_of(webhook.body, "the body"), "the body")
+    group = group_of(payload_of(webhook, "the body"), "the body")
     if group.resolved:
         return resolved(await inbox.resolve(group.key, webhook.caller, began=group.signal.time))
     return submitted(await inbox.submit(group.signal, webhook.caller, key=group.key))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from rootcall.core.errors import InputError
-from rootcall.core.text import encoding_of
+from rootcall.core.text import decoded
 from rootcall.core.times import DAY, AmbiguousDateError, parse_time
 
 SEPARATORS = ",;\t|"
@@ -67,7 +67,8 @@ class Sheet:
 
 
 def sheet_of(data: bytes, name: str, is_header: Callable[[list[str]], bool], expected: str) -> Sheet:
-    stream = io.TextIOWrapper(io.BytesIO(data), encoding_of(data), errors="replace", newline="")
+    data = decoded(data).encode()
+    stream = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
     opening = list(islice(stream, TITLE_LINES))
     for skipped, line in enumerate(opening):
         splits = {separator: _cells(line, separator) for separator in SEPARATORS}

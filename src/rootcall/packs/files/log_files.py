@@ -29,6 +29,7 @@ _BEGAN = re.compile(r"\nSET [^\n]{0,80}?timestamp=(\d{10})[^;\n]{0,10};")
 _SECONDS = re.compile(r"\d{1,9}\.\d{1,9}")
 _EXAMINED = re.compile(r"Rows_examined: (\d{1,18})")
 _GZIP = b"\x1f\x8b"
+_HOLE = b"\0\0"  # after `copytruncate`, a program that does not append writes on at its old offset, behind NULs
 _NUMBERED = re.compile(r"[-_.]?\d{1,4}$")
 _GENERIC = re.compile(r"(?:app|application|access|error|slow|err|out|output|stdout|stderr|server|current|logs?|\d+)")
 _ROTATION = re.compile(
@@ -90,7 +91,7 @@ def lines_in(path: Path, reader: LineReader, window: Window) -> Batch[LogLine]:
     gaps: tuple[str, ...] = ()
     with path.open("rb") as stream:
         head, size = stream.read(PROBE_BYTES), path.stat().st_size
-        if size <= WHOLE_BYTES or head.startswith(_GZIP) or encoding_of(head).startswith("utf-16"):
+        if size <= WHOLE_BYTES or head.startswith(_GZIP) or encoding_of(head) == "utf_16":
             data = read_file(path, LARGE_FILE_BYTES)
         else:
             first = max(_offset(stream, size, reader, window.start - DISORDER) - PROBE_BYTES, 0)
@@ -99,7 +100,9 @@ def lines_in(path: Path, reader: LineReader, window: Window) -> Batch[LogLine]:
                 gaps = (f"only the newest {quantity(WHOLE_BYTES, Unit.BYTES)} of {path.name}'s window were read",)
             stream.seek(start := max(first, last - WHOLE_BYTES))
             data = stream.read(last - start)
-            data = data[data.find(b"\n") + 1 :] if start else data
+            # Whole lines only, since half of a character would make the rest invalid as UTF-8.
+            data = data[data.find(b"\n") + 1 :] if start and not data.startswith(_HOLE) else data
+            data = data[: data.rfind(b"\n") + 1] if last < size else data
     text = decoded(data)
     if _SLOW_LOG.search(text, 0, PROBE_BYTES):
         return Batch(list(_slow_queries(text, reader)), gaps=gaps)
@@ -136,10 +139,13 @@ def _slow_queries(text: str, reader: LineReader) -> Iterator[LogLine]:
 
 def _offset(stream: IO[bytes], size: int, reader: LineReader, moment: float) -> int:
     """About where the lines from `moment` on begin."""
-    low, high = 0, size
+    stream.seek(0)
+    low, high, truncated = 0, size, stream.read(len(_HOLE)) == _HOLE
     while high - low > PROBE_BYTES:
         stream.seek(middle := (low + high) // 2)
-        lines = stream.read(PROBE_BYTES).decode(errors="replace").split("\n")[1:-1]
+        probe = stream.read(PROBE_BYTES)
+        lines = decoded(probe).split("\n")[1:-1]
         found = next((line.time for line in map(reader.line, lines) if line), None)
-        low, high = (middle, high) if found is not None and found < moment else (low, middle)
+        earlier = (truncated and probe.startswith(_HOLE)) or (found is not None and found < moment)
+        low, high = (middle, high) if earlier else (low, middle)
     return high

@@ -161,7 +161,7 @@ async def chat(webhook: Webhook, inbox: Inbox) -> Response:
 
 def _read(model: type[M], webhook: Webhook) -> M:
     """The runner sends no Content-Type."""
-    return validated(model, payload_of(webhook.body, "the request"), "the request")
+    return validated(model, payload_of(webhook, "the request"), "the request")
 
 
 async def _submitted(signal: Signal, model: str | None, schema: Any, webhook: Webhook, inbox: Inbox) -> str:

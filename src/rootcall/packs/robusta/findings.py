@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from rootcall.core.text import decoded, lower_keys, parsed_json, whole_words
+from rootcall.core.text import body_text, lower_keys, parsed_json, whole_words
 from rootcall.core.times import parse_time
 from rootcall.plugin import Inbox, InputError, Response, Signal, SignalKind, Webhook
 from rootcall.plugin.shapes import understood
@@ -18,7 +18,7 @@ _KINDS = ("pod", "deployment", "statefulset", "daemonset", "cronjob", "node", "h
 
 
 async def receive(webhook: Webhook, inbox: Inbox) -> Response:
-    text, what = decoded(webhook.body), "Robusta's finding"
+    text, what = body_text(webhook.body, webhook.headers), "Robusta's finding"
     if not text.lstrip().startswith("{"):
         raise InputError(f"{what} is not JSON; set `format: json` on its webhook sink")
     finding = lower_keys(parsed_json(text, what), what)

@@ -46,7 +46,7 @@ class Listener:
             genuine = verifier.is_valid_request(webhook.body, dict(webhook.headers))
         if not genuine:
             raise RefusedError("the signature is missing or wrong, or the request is more than five minutes old")
-        return Response(await self.heed(payload_of(webhook.body, "Slack's request"), inbox))
+        return Response(await self.heed(payload_of(webhook, "Slack's request"), inbox))
 
     async def listen(self, inbox: Inbox) -> None:
         """Socket Mode. The SDK keeps the socket open from threads of its own, and reconnects."""

@@ -50,7 +50,7 @@ class Receiver(Strict):
 
     def handler(self, name: str) -> Callable[[Webhook, Inbox], Awaitable[Response]]:
         async def receive(webhook: Webhook, inbox: Inbox) -> Response:
-            body = payload_of(webhook.body, "the body")
+            body = payload_of(webhook, "the body")
             key = f"{name}:{_required(self.key, body, 'key') or self.signal(body, time.time()).fingerprint}"
             ended = (field(body, path).lower() == value.lower() for path, value in self.resolved.items())
             if self.resolved and all(ended):

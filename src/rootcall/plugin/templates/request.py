@@ -11,6 +11,7 @@ from pydantic import Field
 
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.evidence import Data
+from rootcall.core.text import body_text
 from rootcall.core.values import validated
 from rootcall.plugin.http import Connection, Fields, HttpClient, segment
 from rootcall.plugin.templates import Call, Parameter, Runner
@@ -106,7 +107,7 @@ async def fetched(
     try:
         return json.loads(reply.body)
     except (ValueError, RecursionError):
-        text: str = reply.body.decode(errors="replace").replace("\0", "").strip()
+        text = body_text(reply.body, reply.headers).replace("\0", "").strip()
     if re.match(r"(?i)<(!doctype html|html)", text) and "html" not in endpoint.headers.get("Accept", ""):
         raise BackendError(f"{client.refusal(reply)}; if a page is wanted, set the header Accept: text/html")
     return text

@@ -117,7 +117,7 @@ async def receive(tracker: Tracker[Any], webhook: Webhook, inbox: Inbox) -> Resp
     if secret and not tracker.is_signed(webhook, secret):
         raise RefusedError(f"the signature is missing, wrong or stale; check packs.{tracker.pack}.webhook_secret")
     with understood(what, InputError):
-        notice = await tracker.notice(webhook, payload_of(webhook.body, what))
+        notice = await tracker.notice(webhook, payload_of(webhook, what))
     return Response({"case": notice and await _heed(tracker, notice, webhook.caller, inbox)})
 
 

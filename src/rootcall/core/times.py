@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import UTC, datetime, timedelta, timezone
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainSerializer
@@ -26,10 +27,6 @@ _UNITS = {
     )
     for name in names.split()
 }
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june"),
-    *("july", "august", "september", "october", "november", "december"),
-)
 _NUMBER = re.compile(r"\d+(?:\.\d*)?(?:e\+?\d+)?", re.ASCII)
 _TERM = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*", re.ASCII)
 _RELATIVE = re.compile(r"(?:now\s*)?([+-])?\s*(\d.*?[a-z])(?:\s+ago)?")
@@ -39,7 +36,7 @@ _CLOCK = re.compile(
     re.ASCII,
 )
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?::\d\d)? ?(?:Z|UTC)?", re.ASCII | re.IGNORECASE)
-_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s*")
+_DAY_AND_MONTH = re.compile(r"(?:[a-z]+day|mon|tue|wed|thu|fri|sat|sun)?\W*(\d\d?)(\W+)(\d\d?)\W+\d+\W*", re.ASCII)
 _LONGEST = 64  # characters; no spelling of a time is longer
 
 
@@ -109,6 +106,11 @@ def from_epoch(number: float) -> float:
 
 
 def _spelled(text: str, day_first: bool | None) -> float:
+    """Read a time such as `1 March 2026 02:00`.
+
+    dateutil reads only the date: on a whole time it takes eight times as long, which a log pays for each of its
+    seconds, and it takes GMT+1 for an hour west.
+    """
     clock = _CLOCK.search(text)
     day = _date(text[: clock.start()] if clock else text, day_first)
     if not clock:
@@ -124,26 +126,22 @@ def _spelled(text: str, day_first: bool | None) -> float:
     return moment.timestamp() + float(f"0.{fraction or 0}")
 
 
+@lru_cache(maxsize=1024)
 def _date(text: str, day_first: bool | None) -> datetime:
-    fields = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=\d)(?:st|nd|rd|th)\b", "", _WEEKDAY.sub("", text)))
-    first, second, third = fields  # anything else raises ValueError, which is what the caller expects
-    if len(first) == 4 and first.isdigit():
-        year, month, day = first, second, third
-    elif first.isalpha():
-        month, day, year = fields
-    elif second.isalpha() or int(first) > 12 or first == second or "." in text:
-        day, month, year = fields
-    elif int(second) > 12:
-        month, day, year = fields
-    elif day_first is None:
+    """Read a date, but refuse one whose order, or a part of which, dateutil would have to guess."""
+    from dateutil.parser import parse
+
+    if not (numbers := _DAY_AND_MONTH.fullmatch(text)):
+        day_first = False
+    elif "." in numbers[2]:
+        day_first = True
+    elif day_first is None and 12 >= int(numbers[1]) != int(numbers[3]) <= 12:
         raise AmbiguousDateError(f"{text.strip()!r} could be day/month or month/day; write it as YYYY-MM-DD")
-    else:
-        day, month, year = fields if day_first else (second, first, third)
-    if month.isalpha():
-        (number,) = (n for n, name in enumerate(_MONTHS, 1) if len(month) >= 3 and name.startswith(month))
-    else:
-        number = int(month)
-    return datetime(int(year) + 2000 * (len(year) <= 2), number, int(day), tzinfo=UTC)
+    defaults = datetime(2000, 1, 1, 0, tzinfo=UTC), datetime(2004, 3, 3, 1, tzinfo=UTC)
+    first, second = (parse(text.replace("_", " "), default=day, dayfirst=bool(day_first)) for day in defaults)
+    if second - first != timedelta(hours=1):
+        raise ValueError("it lacks a part, or holds more than a date")
+    return first
 
 
 def iso(moment: float) -> str:

@@ -92,6 +92,12 @@ def test_a_comment_in_a_code_block_is_no_heading():
     assert [(one.level, one.heading) for one in markdown.sections(text)] == [(1, "Title"), (7, "Fix"), (2, "Check")]
 
 
+def test_code_is_found_in_lists_and_by_its_indentation():
+    text = "1. ```sh\n   # Drain it\n   ```\n\n## Then\n\n    reboot"
+    assert [one.heading for one in markdown.sections(text)] == ["", "Then"]
+    assert [line.strip() for line, code in markdown.marked_lines(text) if code][1::2] == ["# Drain it", "reboot"]
+
+
 @pytest.mark.parametrize(
     ("text", "topics"),
     [

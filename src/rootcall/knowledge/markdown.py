@@ -3,18 +3,23 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 LONGEST_PASSAGE = 12_000  # characters; a usual runbook stays whole, so that its symptoms lead to its fix
+LONGEST_HEADING = 300  # characters; anything longer is a paragraph that a rule follows
 MOST_ENTRIES = 1000  # runbooks in one document
 
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n(\s*[\w#\"'].*?)\n(?:\1|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _FIELD = re.compile(r"([\w-]+)[ \t]*[:=](.*)")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
-_HEADING = re.compile(r" {0,3}(#{1,6})(?:[ \t]+|(?=[A-Z]))(.{1,300})")
+_UNSPACED_HEADING = re.compile(r"(?m)^(#{1,6})(?=[A-Z])")  # `##Check`, which CommonMark takes for a paragraph
 _BOLD_LINE = re.compile(r"\*\*([^*]{1,60})\*\*:?")
-_UNDERLINE = re.compile(r" {0,3}(={3,}|-{3,})")
-_FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 _ALERT_NAME = re.compile(r"\b[A-Z][A-Za-z0-9]*[a-z0-9][A-Z][a-z]+[A-Za-z0-9]*\b")
 _BOLD_LEVEL = 7
 
@@ -50,32 +55,36 @@ def front_matter(text: str) -> tuple[dict[str, str], str]:
     return fields, _COMMENT.sub("", text[match.end() :] if match and fields else text).strip()
 
 
-def marked_lines(text: str) -> Iterator[tuple[str, bool]]:
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("commonmark", {"html": False}).disable("inline")
+
+
+def _blocks(text: str) -> list["Token"]:
+    return _parser().parse(_UNSPACED_HEADING.sub(r"\1 ", text).replace("\r", " "))
+
+
+def marked_lines(text: str) -> list[tuple[str, bool]]:
     """Each line, and whether it is in a block of code."""
-    fence = ""
-    for line in text.split("\n"):
-        inside, mark = bool(fence), _FENCE.match(line)
-        if mark and not fence:
-            fence = mark[1]
-        elif mark and mark[1].startswith(fence):
-            fence = ""
-        yield line.rstrip(), inside or bool(fence)
+    blocks = [token.map for token in _blocks(text) if token.map and token.type in ("fence", "code_block")]
+    code = {number for block in blocks for number in range(*block)}
+    return [(line.rstrip(), number in code) for number, line in enumerate(text.split("\n"))]
 
 
 def sections(text: str) -> list[Section]:
-    found: list[tuple[int, str, list[str]]] = [(0, "", [])]
-    before = ""
-    for (line, code), (following, _) in pairwise([*marked_lines(text), ("", False)]):
-        if code:
-            pass
-        elif heading := _HEADING.fullmatch(line):
-            found.append((len(heading[1]), heading[2].strip("# \t"), []))
-        elif bold := _BOLD_LINE.fullmatch(line):
-            found.append((_BOLD_LEVEL, bold[1].rstrip(":"), []))
-        elif 0 < len(line) <= 300 and not before and (rule := _UNDERLINE.fullmatch(following)):
-            found.append((1 if "=" in rule[1] else 2, line.strip(), []))
-        found[-1][2].append(before := line)
-    return [Section(level, heading, "\n".join(lines).strip("\n")) for level, heading, lines in found if any(lines)]
+    """Cut a text at its headings. A line that is all in bold counts as one."""
+    lines = [line.rstrip() for line in text.split("\n")]
+    headings = {0: (0, "")}
+    for opening, inner in pairwise(_blocks(text)):
+        if opening.type == "heading_open" and opening.map and 0 < len(inner.content) <= LONGEST_HEADING:
+            headings[opening.map[0]] = (int(opening.tag[1]), " ".join(inner.content.split()))
+        elif opening.type == "paragraph_open" and opening.map:
+            bold = {number: _BOLD_LINE.fullmatch(lines[number]) for number in range(*opening.map)}
+            headings |= {number: (_BOLD_LEVEL, match[1].rstrip(":")) for number, match in bold.items() if match}
+    bodies = {start: "\n".join(lines[start:end]).strip("\n") for start, end in pairwise([*headings, len(lines)])}
+    return [Section(*headings[start], body) for start, body in bodies.items() if body]
 
 
 def title_of(text: str) -> str:

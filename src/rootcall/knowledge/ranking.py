@@ -12,7 +12,7 @@ import numpy as np
 from rootcall.knowledge.markdown import marked_lines, runs, sections
 from rootcall.knowledge.terms import MEANING, PAIR, terms_of
 
-FORMAT = 1
+FORMAT = 2
 """Raise it when a change here, in `terms` or in `markdown` makes stored profiles wrong. Pages are then read again."""
 
 # What a word counts for, by where it stands. In the body it counts 1.
@@ -141,7 +141,7 @@ def _weighed(text: str) -> Iterator[tuple[str, float]]:
             weight = ASIDE
         else:
             weight = SYMPTOM if _SYMPTOM_HEADING.search(section.heading) and place else 1.0
-        lines = list(marked_lines(section.text))
+        lines = marked_lines(section.text)
         yield from ((line, CODE * weight) for line, code in lines if code)
         prose = "\n".join("" if code else line for line, code in lines[bool(section.level) :]).strip()
         yield section.heading, weight

@@ -85,7 +85,11 @@ _SHORT = re.compile("[^aeiou][aeiou][^aeiouwxy]")  # it keeps its `e`, since `si
 
 @lru_cache(maxsize=2**16)
 def stem(word: str) -> str:
-    """Light English stemming. It keeps `producer` from `product` and `container` from `contain`."""
+    """Return a word's stem, by light English stemming.
+
+    Snowball takes `contains` for `container`, parts `failure` from `fail`, and finds no more runbooks in
+    `bench.retrieval_accuracy`.
+    """
     if len(word) <= SHORTEST_STEM or not word.isalpha():
         return word
     word = re.sub(r"(?<![su])s$", "", word)

@@ -16,6 +16,7 @@ OURS = 'up{namespace="shop"}'
     "query",
     [
         OURS,
+        '{"a.b", namespace="shop", channel="#ops"}',
         "{namespace='shop', job=~\"a|b\"}",
         f"sum by (pod) (rate({OURS}[5m:30s] offset 1h)) > bool 0",
         f"sum({OURS}) without (le) / on (pod) group_left (node) {OURS} or vector(0)",
@@ -46,6 +47,12 @@ def test_a_query_whose_every_selector_names_the_namespace_is_confined(query):
         f"WITH (x = {OURS}) x",
         f"{OURS} or sécret",
         'up{namespace="shop"',
+        f"topk(scalar(secret), {OURS})",
+        f"-max_over_time((secret)[5m:]) + {OURS}",
+        f"range_median({OURS})",
+        'up{namespace="shop", a=`\\`}',
+        pytest.param("(" * 30_000 + OURS + ")" * 30_000, id="deep"),
+        pytest.param("1+" * 30_000 + OURS, id="long"),
     ],
 )
 def test_one_that_might_read_more_is_not(query):

@@ -1,16 +1,12 @@
 """Whether a query provably reads nothing outside some namespaces. Whatever is in doubt does not."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from rootcall.packs.prometheus.promql import Token, tokens
+from rootcall.packs.prometheus.promql import tokens
 
-# Words that may stand before a bracket and read series that no selector names: templates, and joins to `target_info`.
-_REACHING = ("with", "info")
-_LABEL_LISTS = ("by", "without", "on", "ignoring", "group_left", "group_right")
-_OPERATORS = ("and", "or", "unless", "offset", "atan2", "by", "without")
-_SIGNS = {*"+-*/%^()[]{},<>=:@", "==", "!=", "<=", ">=", "=~", "!~"}
+MAX_DEPTH = 200  # operators and open brackets; the parser takes seconds on thousands, and then overflows its stack
+_OPERATORS = {*"+-*/%^<>[", "==", "!=", "<=", ">=", "and", "or", "unless", "atan2"}
 
 
 def by(argument: str, *, selector: bool = False) -> Callable[[Mapping[str, Any], Collection[str]], bool]:
@@ -19,56 +15,39 @@ def by(argument: str, *, selector: bool = False) -> Callable[[Mapping[str, Any],
 
 
 def confined(query: str, allowed: Collection[str]) -> bool:
-    """Every selector must say `namespace="…"`, with one of the allowed names spelled plainly."""
+    """Whether the query is valid PromQL in which every selector says `namespace="…"`, with an allowed name."""
+    import promql_parser as ast
+
+    def stays(node: object) -> bool:
+        match node:
+            case ast.VectorSelector(matchers=matchers):
+                named = [m.value for m in matchers.matchers if m.name == "namespace" and m.op == ast.MatchOp.Equal]
+                # MetricsQL lets `or` stand between matchers, and then reads either side.
+                return not matchers.or_matchers and any(name in allowed for name in named)
+            case ast.MatrixSelector(vector_selector=inner):
+                return stays(inner)
+            case ast.ParenExpr(expr=inner) | ast.UnaryExpr(expr=inner) | ast.SubqueryExpr(expr=inner):
+                return stays(inner)
+            case ast.BinaryExpr(lhs=left, rhs=right):
+                return stays(left) and stays(right)
+            case ast.AggregateExpr(expr=inner, param=parameter):
+                return stays(inner) and (parameter is None or stays(parameter))
+            case ast.Call(func=function, args=arguments):
+                return function.name != "info" and all(map(stays, arguments))  # it also reads `target_info`
+        return isinstance(node, ast.NumberLiteral | ast.StringLiteral)
+
+    try:
+        return _safe_to_parse(query) and stays(ast.parse(query))
+    except ValueError:
+        return False
+
+
+def _safe_to_parse(query: str) -> bool:
+    """Whether it is shallow, and has no comment or raw string with a backslash, whose ends dialects disagree on."""
     found = tokens(query)
-    edges = [0, *(edge for token in found for edge in (token.start, token.end)), len(query)]
-    # Dialects disagree on where a comment ends, so there may be none.
-    if any(query[start:end].strip() for start, end in zip(edges[::2], edges[1::2], strict=True)):
+    if query.count("#") > sum(token.text.count("#") for token in found):
         return False
-    if any(token.kind == "sign" and token.text not in _SIGNS for token in found):
+    if any(token.text[0] == "`" and "\\" in token.text for token in found):
         return False
-    at = 0
-    while at < len(found):
-        token, following = found[at], found[at + 1].text if at + 1 < len(found) else ""
-        word = token.text.lower() if token.kind == "word" else None
-        if token.text == "{" or (word in _LABEL_LISTS and following == "("):
-            closing = "}" if token.text == "{" else ")"
-            end = next((index for index in range(at, len(found)) if found[index].text == closing), None)
-            if end is None or not (
-                _names(found[at + 1 : end], allowed) if closing == "}" else _plain(found[at + 2 : end])
-            ):
-                return False
-            at = end
-        elif word and not _harmless(word, found[at - 1] if at else None, following, token.inside):
-            return False
-        at += 1
-    return True
-
-
-def _harmless(word: str, before: Token | None, following: str, inside: str) -> bool:
-    """Whether a word is anything but a metric's bare name."""
-    if word in _REACHING:
-        return False
-    if following in ("{", "(") or (word.startswith(":") and inside.endswith("[")):
-        return True
-    if word == "bool":
-        return before is not None and before.text in ("<", ">", "<=", ">=", "==", "!=")
-    if word in _OPERATORS:
-        return before is not None and (before.text in (")", "]", "}") or before.kind == "number")
-    if word in ("group_left", "group_right"):
-        return before is not None and before.text == ")" and following != ""
-    return following.lower() in ("by", "without")  # an aggregation, since a selector takes neither
-
-
-def _plain(labels: Sequence[Token]) -> bool:
-    return all(token.kind in ("word", "string") or token.text == "," for token in labels)
-
-
-def _names(matchers: Sequence[Token], allowed: Collection[str]) -> bool:
-    """MetricsQL lets `or` stand between matchers, and either side would then be read."""
-    texts = [",", *(token.text for token in matchers), ","]
-    if "or" in map(str.lower, texts) or "{" in texts:
-        return False
-    commas = [index for index, text in enumerate(texts) if text == ","]
-    wanted = [["namespace", "=", f"{quote}{name}{quote}"] for name in allowed for quote in "\"'"]
-    return any(texts[start + 1 : end] in wanted for start, end in pairwise(commas))
+    operators = sum(token.text.lower() in _OPERATORS and "{" not in token.inside for token in found)
+    return operators + max((len(token.inside) for token in found), default=0) < MAX_DEPTH

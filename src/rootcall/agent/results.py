@@ -1,14 +1,13 @@
 """A result in the caller's own JSON Schema: checked, repaired where that is safe, and never missing."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from rootcall.agent.messages import ToolSchema
 from rootcall.core.errors import InputError
 from rootcall.core.units import shortened
+from rootcall.plugin.schema import MAX_DEPTH, coerced, resolved
 
-MAX_DEPTH = 20
 _EMPTY: dict[str, Any] = {"string": "", "number": 0, "integer": 0, "boolean": False, "null": None, "array": []}
 
 
@@ -37,22 +36,9 @@ def _follow_references(node: Any, root: Mapping[str, Any], depth: int) -> None:
     if depth > 3 * MAX_DEPTH:
         raise RecursionError
     if isinstance(node, Mapping):
-        _resolved(node, root)
+        resolved(node, root)
     for child in node.values() if isinstance(node, Mapping) else node if isinstance(node, list) else ():
         _follow_references(child, root, depth + 1)
-
-
-def _resolved(schema: Any, root: Mapping[str, Any]) -> Mapping[str, Any]:
-    for _ in range(MAX_DEPTH):
-        if not isinstance(schema, Mapping):
-            return {}
-        if not isinstance(reference := schema.get("$ref"), str):
-            return schema
-        first, *path = reference.split("/")
-        schema = {"#": root}[first]
-        for key in path:
-            schema = schema[key]
-    raise RecursionError
 
 
 def schema_problem(schema: Mapping[str, Any], value: Any) -> str | None:
@@ -81,7 +67,7 @@ class CustomResult:
 
     def accept(self, arguments: Mapping[str, Any], _last: bool) -> tuple[Any]:
         """In a tuple, since null can be a valid result."""
-        value = self._repaired(self._schema, arguments.get("result") if self._wrapped else arguments, 0)
+        value = coerced(arguments.get("result") if self._wrapped else arguments, self._schema, self._schema)
         if problem := schema_problem(self._schema, value):
             raise InputError(f"Not accepted. {problem}")
         return (value,)
@@ -90,29 +76,8 @@ class CustomResult:
         """The schema filled from `known` by field name. What it requires and nothing gives is left empty."""
         return self._filled(self._schema, known, known.get("summary"), 0)
 
-    def _repaired(self, schema: Any, value: Any, depth: int) -> Any:
-        """Mends slips of form alone: a number in quotes, an option in the wrong case, a field not asked for."""
-        schema = _resolved(schema, self._schema)
-        kind = schema.get("type")
-        if depth > MAX_DEPTH:
-            return value
-        if isinstance(value, str) and kind in ("number", "integer", "boolean", "array", "object"):
-            try:
-                value = json.loads(value.lower() if kind == "boolean" else value)
-            except (ValueError, RecursionError):
-                value = [value] if kind == "array" else value
-        if isinstance(value, str) and value not in schema.get("enum", [value]):
-            return next((option for option in schema["enum"] if str(option).lower() == value.strip().lower()), value)
-        if isinstance(value, list):
-            return [self._repaired(schema.get("items"), item, depth + 1) for item in value]
-        if isinstance(value, dict):
-            fields, closed = schema.get("properties", {}), schema.get("additionalProperties") is False
-            kept = [key for key in value if key in fields or not closed or "patternProperties" in schema]
-            return {key: self._repaired(fields.get(key), value[key], depth + 1) for key in kept}
-        return value
-
     def _filled(self, schema: Any, known: Mapping[str, Any], value: Any, depth: int) -> Any:
-        schema = _resolved(schema, self._schema)
+        schema = resolved(schema, self._schema)
         definitions = {key: self._schema[key] for key in ("$defs", "definitions") if key in self._schema}
         if "properties" in schema and depth < MAX_DEPTH:
             wanted = [

@@ -8,6 +8,7 @@ from rootcall.core.units import Unit, quantity, shortened
 from rootcall.packs.mcp.server import Server
 from rootcall.packs.mcp.settings import Local, Remote
 from rootcall.plugin import BackendError, Policy, Result, Tool
+from rootcall.plugin.schema import target_of
 from rootcall.plugin.tool import tool_name
 
 if TYPE_CHECKING:
@@ -64,7 +65,10 @@ def tamed(root: Mapping[str, Any]) -> dict[str, Any]:
         said = node.get("description")
         notes = {"description": shortened(said, LONGEST_DESCRIPTION // 3)} if isinstance(said, str) else {}
         if isinstance(node.get("$ref"), str):
-            return walk(_target(root, node["$ref"]), depth + 1) | notes
+            try:
+                return walk(target_of(node["$ref"], root), depth + 1) | notes
+            except LookupError:
+                return _ANYTHING | notes
         kind = node.get("type") or ("object" if "properties" in node else None)
         options = [{**node, "type": one} for one in kind] if isinstance(kind, list) else None
         options = options or (None if kind else node.get("anyOf") or node.get("oneOf") or node.get("allOf"))
@@ -90,11 +94,3 @@ def tamed(root: Mapping[str, Any]) -> dict[str, Any]:
 
     schema = {"properties": {}, **walk({**root, "type": "object"}, 0)}
     return {key: value for key, value in schema.items() if key not in ("description", "anyOf")} | {"type": "object"}
-
-
-def _target(root: Mapping[str, Any], reference: str) -> Any:
-    start, *path = reference.split("/")
-    node: Any = root if start == "#" else None
-    for key in path:
-        node = node.get(key) if isinstance(node, Mapping) else None
-    return node

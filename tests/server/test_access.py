@@ -128,6 +128,9 @@ def test_signing_out_ends_that_session_on_every_server_and_after_a_restart(serve
         return {"token": None, "headers": {"Cookie": cookie}}
 
     copied, other = signed_in(), signed_in()
+    payload, signature = copied["headers"]["Cookie"].rpartition(".")[0], other["headers"]["Cookie"].rpartition(".")[2]
+    for cookie in (f"{payload}.{signature}", payload, f"rootcall_session={'0' * 64}.1900000000-ab.{'0' * 64}"):
+        second.get("me", code=401, token=None, headers={"Cookie": cookie})
     csrf = re.search(r'name="csrf" content="(\w+)"', second.request("GET", "/", code=200, **copied).text)[1]
     first.request("POST", "/logout", data={"csrf": "wrong"}, code=403, **copied)
     second.get("me", **copied)

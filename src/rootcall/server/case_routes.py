@@ -120,7 +120,7 @@ def stream_case(
     last_event_id: Annotated[int | None, Header(ge=0, lt=2**31)] = None,
     after: Annotated[int, Query(ge=0, lt=2**31, description="Like Last-Event-ID, which beats it")] = 0,
     follow: Annotated[bool, Query(description="Stay open once the case has no more work")] = False,
-) -> StreamingResponse:
+) -> Response:
     """Server-sent events. `triaged` carries triage's diagnosis, `closed` the whole case, `answered` an answer."""
     record = door.service.guard.case(caller, id)
     return streamed(case_events(door, caller, record, after if last_event_id is None else last_event_id, follow=follow))

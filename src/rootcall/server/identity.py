@@ -3,13 +3,15 @@
 import asyncio
 import base64
 import binascii
+import hashlib
 import hmac
 import os
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from ipaddress import IPv6Address, ip_address
 
+from itsdangerous import BadData, URLSafeSerializer
 from starlette.requests import Request
 
 from rootcall.app.server_settings import Grant, Proxy
@@ -45,13 +47,8 @@ class _Session:
     """What a genuine cookie says."""
 
     masked: str
-    term: str
-    """When it expires and, after a hyphen, what tells it from others that were made in the same second."""
-    signature: str
-
-    @property
-    def expires(self) -> int:
-        return int(self.term.partition("-")[0])
+    id: str
+    expires: int
 
 
 class Identities:
@@ -60,6 +57,8 @@ class Identities:
         self._proxy, self._stored = settings.proxy, Tokens(service.store.database)
         self._sign_outs = SignOuts(service.store.database)
         self._key = service.store.secret("sessions")
+        # Not the timed one, which refuses a cookie from a server whose clock is a little ahead.
+        self._cookies = URLSafeSerializer(self._key, salt=COOKIE, signer_kwargs={"digest_method": hashlib.sha256})
         self._fixed = {hash_of(entry.token): entry.to(name) for name, entry in settings.tokens.items()}
         if token := os.environ.get("ROOTCALL_TOKEN", "").strip():
             self._fixed[hash_of(token)] = Caller(name="admin", role=AccessRole.ADMIN)
@@ -82,7 +81,7 @@ class Identities:
             return Identity(caller, self._signed("csrf", caller.name))
         session = await self._session(request)
         if session and (caller := await self._holder(self._unmasked(session.masked))):
-            return Identity(caller, self._signed("csrf", session.masked, session.term))
+            return Identity(caller, self._signed("csrf", session.id))
         if "authorization" in request.headers:
             raise UnknownCallerError("that token is not known; `rootcall token list` shows those that are")
         raise UnknownCallerError("this needs a token, sent as 'Authorization: Bearer TOKEN'")
@@ -91,21 +90,20 @@ class Identities:
         """The token's holder, and a cookie that stands for the token until it expires, or is signed out or revoked."""
         if (caller := await self._holder(hash_of(token))) is None:
             raise UnknownCallerError("That token is not known.")
-        masked, term = self._unmasked(hash_of(token)), f"{int(time.time()) + SESSION_SECONDS}-{secrets.token_hex(8)}"
-        return caller, f"{masked}.{term}.{self._signed('session', masked, term)}"
+        session = _Session(self._unmasked(hash_of(token)), secrets.token_hex(16), int(time.time()) + SESSION_SECONDS)
+        return caller, self._cookies.dumps(astuple(session))
 
     async def sign_out(self, request: Request, caller: Caller) -> None:
         """Ends the request's session in the store, so that no copy of its cookie works on any server."""
         if session := await self._session(request):
-            await asyncio.to_thread(self._sign_outs.add, hash_of(session.signature), session.expires, caller.name)
+            await asyncio.to_thread(self._sign_outs.add, hash_of(session.id), session.expires, caller.name)
 
     async def _session(self, request: Request) -> _Session | None:
-        masked, _, rest = request.cookies.get(COOKIE, "").partition(".")
-        term, _, signature = rest.partition(".")
-        if not hmac.compare_digest(signature.encode(), self._signed("session", masked, term).encode()):
+        try:
+            session = _Session(*self._cookies.loads(request.cookies.get(COOKIE, "")))
+        except BadData:
             return None
-        session = _Session(masked, term, signature)
-        over = session.expires <= time.time() or await asyncio.to_thread(self._sign_outs.has, hash_of(signature))
+        over = session.expires <= time.time() or await asyncio.to_thread(self._sign_outs.has, hash_of(session.id))
         return None if over else session
 
     async def _holder(self, hashed: str) -> Caller | None:

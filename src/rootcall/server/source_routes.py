@@ -1,7 +1,7 @@
 """A route for each source that takes webhooks."""
 
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -66,12 +66,7 @@ def _handler(source: Source) -> Callable[[Request], Awaitable[Response]]:
                 await door.note_stranger(request)
             raise
         if answer.events:
-            return streamed(_frames(answer.events))
+            return streamed(frame(name, data) async for name, data in answer.events)
         return Response(status_code=answer.status) if answer.body is None else JSONResponse(answer.body, answer.status)
 
     return receive
-
-
-async def _frames(events: AsyncIterator[tuple[str, Any]]) -> AsyncIterator[str]:
-    async for name, data in events:
-        yield frame(name, data)

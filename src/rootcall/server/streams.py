@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from typing import Any
 
-from fastapi.responses import StreamingResponse
+from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from rootcall.core.access import Caller
 from rootcall.core.events import Event, EventKind
@@ -17,22 +17,22 @@ from rootcall.server.door import POLL_SECONDS, Door
 from rootcall.store import CaseRecord, StoreError
 from rootcall.store.jobs import Jobs
 
-KEEP_ALIVE_SECONDS = 15.0
 IDLE_POLL_SECONDS = 1.0
 LONGEST_FOLLOW = 10 * MINUTE  # a client then reconnects, and so has its token checked again
+LINE_END = "\n"  # clients that split a stream by hand expect no carriage return
 
 
-def streamed(frames: AsyncIterator[str]) -> StreamingResponse:
-    return StreamingResponse(frames, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+def streamed(frames: AsyncIterator[ServerSentEvent]) -> EventSourceResponse:
+    return EventSourceResponse(frames, sep=LINE_END)
 
 
-def frame(name: str, data: Any, number: int | None = None) -> str:
-    return ("" if number is None else f"id: {number}\n") + f"event: {name}\ndata: {json.dumps(data)}\n\n"
+def frame(name: str, data: Any, number: int | None = None) -> ServerSentEvent:
+    return ServerSentEvent(json.dumps(data), event=name, id=None if number is None else str(number), sep=LINE_END)
 
 
 async def case_events(
     door: Door, caller: Caller, record: CaseRecord, after: int, *, follow: bool
-) -> AsyncIterator[str]:
+) -> AsyncIterator[ServerSentEvent]:
     service, jobs = door.service, Jobs(door.service.store.database)
 
     def look() -> tuple[bool, list[Event]]:
@@ -40,14 +40,14 @@ async def case_events(
         busy = service.store.status(record.id) is CaseStatus.OPEN or jobs.owed(record.id)
         return busy, service.store.events(record.id, after)
 
-    def framed(event: Event) -> str:
+    def framed(event: Event) -> ServerSentEvent:
         data = event.model_dump(mode="json")
         if event.kind is EventKind.CLOSED:
             data["case"] = views.case_view(service, caller, service.store.case(record.id)).model_dump(mode="json")
         return frame(event.kind, data, event.number)
 
-    began = spoke = time.monotonic()
-    yield "retry: 1000\n\n"
+    began = time.monotonic()
+    yield ServerSentEvent(retry=1000, sep=LINE_END)
     while not door.closing.is_set():
         try:
             busy, events = await asyncio.to_thread(look)
@@ -59,7 +59,4 @@ async def case_events(
             busy = True  # the database may come back
         if not (busy or (follow and time.monotonic() - began < LONGEST_FOLLOW)):
             return
-        if time.monotonic() - spoke > KEEP_ALIVE_SECONDS:
-            spoke = time.monotonic()
-            yield ": still here\n\n"
         await asyncio.sleep(POLL_SECONDS if busy else IDLE_POLL_SECONDS)

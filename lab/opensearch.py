@@ -59,10 +59,16 @@ class OpenSearch(Process):
 
     def add(self, index, documents):
         """Returns once they can be found."""
-        body = "".join(f'{{"index":{{}}}}\n{json.dumps(document)}\n' for document in documents).encode()
+        body = "".join(f'{{"create":{{}}}}\n{json.dumps(document)}\n' for document in documents).encode()
         reply = fetch(f"{self.url}/{index}/_bulk?refresh=true", body, {"Content-Type": "application/x-ndjson"})
         if json.loads(reply)["errors"]:
             raise RuntimeError(f"OpenSearch refused a document: {reply[:1000]}")
+
+    def add_stream(self, name, documents):
+        """As a data stream, which is where Elastic Agent, Filebeat and the OpenTelemetry Collector write."""
+        template = json.dumps({"index_patterns": [name], "data_stream": {}}).encode()
+        fetch(f"{self.url}/_index_template/{name}", template, {"Content-Type": "application/json"})
+        self.add(name, documents)
 
     def stop(self):
         super().stop()

@@ -1,4 +1,4 @@
-"""Stand-ins for Loki, Tempo, Datadog and Grafana, none of which installs. Each follows its vendor's documented
+"""Stand-ins for Loki, Tempo, Datadog, Grafana and a current Jaeger, none of which installs. Each follows its vendor's
 replies and limits, and understands only as much of a query language as the packs and the tests use."""
 
 import json
@@ -12,6 +12,8 @@ from tests.support.http import forwarded
 
 class Loki:
     """`labels(line)` gives a line's stream."""
+
+    warnings = ("Query was executed using the new experimental query engine and dataobj storage.",)
 
     def __init__(self, lines, labels=lambda line: {"app": line.service}, most=5000):
         self.entries, self.most = [(round(line.time * 1e6) * 1000, labels(line), line.message) for line in lines], most
@@ -62,7 +64,7 @@ class Loki:
         return self._success({"resultType": "matrix", "result": result})
 
     def _success(self, data):
-        return 200, {"status": "success", **({"data": data} if data else {})}
+        return 200, {"status": "success", "warnings": self.warnings, **({"data": data} if data else {})}
 
 
 def _matches(matcher, labels):
@@ -70,19 +72,32 @@ def _matches(matcher, labels):
     return bool(re.fullmatch(value if operator == "=~" else re.escape(value), labels.get(name, "")))
 
 
+def _by_trace(spans):
+    traces = {}
+    for span in spans:
+        traces.setdefault(span.trace_id, []).append(span)
+    return traces
+
+
 class Tempo:
-    def __init__(self, spans):
-        self.traces = {}
-        for span in spans:
-            self.traces.setdefault(span.trace_id, []).append(span)
+    """`oversized` are the ids of the traces that pass its limit."""
+
+    def __init__(self, spans, oversized=()):
+        self.traces, self.oversized = _by_trace(spans), oversized
 
     def __call__(self, request):
         if request.route.startswith("/api/traces/"):
-            spans = self.traces.get(request.route.rpartition("/")[2].zfill(32))
+            spans = self.traces.get(trace := request.route.rpartition("/")[2].zfill(32))
+            if trace in self.oversized:
+                return 422, b"trace exceeds max size (max bytes: 5000000)"
             return (200, {"batches": [_batch(span) for span in spans]}) if spans else (404, b"trace not found")
         fields = request.query
         if (start := int(fields["start"])) >= (end := int(fields["end"])):
             return 400, b"http parameter start must be before end"
+        if re.search(r"\|.*\) && \{|\bwith ?\(.*?\) ?\S", fields["q"]):
+            return 400, b"invalid TraceQL query: parse error: syntax error"
+        if start > (newest := datetime.now(UTC).timestamp() - 30):
+            start, end = newest - 900, newest
         found = [
             {"traceID": trace.lstrip("0"), "startTimeUnixNano": f"{spans[-1].start * 1e9:.0f}"}
             for trace, spans in reversed(self.traces.items())
@@ -91,14 +106,51 @@ class Tempo:
         return 200, {**({"traces": found} if found else {}), "metrics": {"completedJobs": 1, "totalJobs": 1}}
 
 
-def _batch(span):
+class Jaeger:
+    """As from 2.21, which finds traces only through version 3 of its API."""
+
+    def __init__(self, spans):
+        self.traces = _by_trace(spans)
+
+    def __call__(self, request):
+        if request.route == "/api/v3/services":
+            names = sorted({span.service for spans in self.traces.values() for span in spans})
+            return 200, {"services": names} if names else {}
+        if request.route.startswith("/api/v3/traces/"):
+            found = self.traces.get(request.route.rpartition("/")[2].zfill(32), ())
+        elif request.route == "/api/v3/traces":
+            asked = {name.removeprefix("query."): value for name, value in request.query.items()}
+            matching = [spans for spans in self.traces.values() if any(_is_found(span, asked) for span in spans)]
+            found = [span for spans in matching[-int(asked.get("searchDepth", 100)) :] for span in spans]
+        else:
+            return 404, b"404 page not found\n"
+        if not found:
+            return 404, {"error": {"httpCode": 404, "message": "No traces found"}}
+        return 200, {"result": {"resourceSpans": [_batch(span, str, 2) for span in found]}}
+
+
+def _is_found(span, asked):
+    start, end = (datetime.fromisoformat(asked[name]).timestamp() for name in ("startTimeMin", "startTimeMax"))
+    return (
+        (span.service, span.operation) == (asked["serviceName"], asked.get("operationName", span.operation))
+        and start <= span.start <= end
+        and span.duration * 1e6 >= int(asked.get("durationMin", "0").removesuffix("us"))
+        and (span.error or json.loads(asked.get("attributes", "{}")) != {"error": "true"})
+    )
+
+
+def _base64(digits):
+    return b64encode(bytes.fromhex(digits)).decode()
+
+
+def _batch(span, spelled=_base64, error="STATUS_CODE_ERROR"):
     ids = {"traceId": span.trace_id, "spanId": span.span_id, "parentSpanId": span.parent_id}
     entry = {
-        **{key: b64encode(bytes.fromhex(value)).decode() for key, value in ids.items() if value},
+        **{key: spelled(value) for key, value in ids.items() if value},
         "name": span.operation,
         "startTimeUnixNano": f"{span.start * 1e9:.0f}",
         "endTimeUnixNano": f"{(span.start + span.duration) * 1e9:.0f}",
-        "status": {"code": "STATUS_CODE_ERROR"} if span.error else {},
+        "status": {"code": error} if span.error else {},
     }
     resource = {"attributes": [{"key": "service.name", "value": {"stringValue": span.service}}]}
     return {"resource": resource, "scopeSpans": [{"scope": {"name": "shop"}, "spans": [entry]}]}
@@ -212,13 +264,14 @@ class Grafana:
 
     TOKEN = "viewer-token-0123"
 
-    def __init__(self, dashboards=(), annotations=(), admin=True, **sources):
+    def __init__(self, dashboards=(), annotations=(), admin=True, plugin=None, **sources):
         self.dashboards, self.annotations, self.admin, self.sources = dashboards, annotations, admin, sources
+        self.plugin = plugin
 
     def __call__(self, request):
         if request.headers["Authorization"] != f"Bearer {self.TOKEN}":
             return 401, {"message": "Invalid API key"}
-        listing = [{"name": kind.title(), "uid": f"{kind}-uid", "type": kind} for kind in self.sources]
+        listing = [{"name": kind.title(), "uid": f"{kind}-uid", "type": self.plugin or kind} for kind in self.sources]
         route, fields = request.route, request.query
         if match := re.match(r"/api/datasources/proxy/uid/(\w+)-uid", route):
             behind = self.sources[match[1]]

@@ -104,6 +104,12 @@ def stored(request, serve, tmp_path):
             case "jaeger":
                 (server := request.getfixturevalue("jaeger")).add(hour.spans)
                 return {"jaeger": {"url": server.url, "max_traces": limit}}
+            case "jaeger v3":
+                return {"jaeger": {"url": serve(vendors.Jaeger(hour.spans)).url, "max_traces": limit}}
+            case "grafana to jaeger v3":
+                url = serve(vendors.Grafana(jaeger=vendors.Jaeger(hour.spans))).url
+                sources = {"Jaeger": {"max_traces": limit}}
+                return {"grafana": {"url": url, "token": vendors.Grafana.TOKEN, "datasources": sources}}
             case "tempo":
                 return {"tempo": {"url": serve(vendors.Tempo(hour.spans)).url, "max_traces": limit}}
             case "datadog spans":

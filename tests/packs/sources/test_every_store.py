@@ -17,7 +17,7 @@ LOGS = [
     pytest.param("cloudwatch", marks=SERVERS),
     pytest.param("opensearch", marks=SEARCH),
 ]
-TRACES = [pytest.param("jaeger", marks=SERVERS), pytest.param("tempo", marks=SERVERS), "datadog spans"]
+TRACES = [pytest.param("jaeger", marks=SERVERS), pytest.param("tempo", marks=SERVERS), "jaeger v3", "datadog spans"]
 
 
 def stores(names):
@@ -77,7 +77,7 @@ def test_a_sample_of_traces_names_the_service_where_the_trouble_begins(stored, f
     assert report.evidence[0].link.startswith("http")
 
 
-@stores(TRACES)
+@stores([*TRACES, "grafana to jaeger v3"])
 @pytest.mark.slow
 def test_a_sample_of_healthy_traces_raises_no_alarm(stored):
     assert verdict(investigated(**stored(Hour(300), 80))) == ("no_incident", None)

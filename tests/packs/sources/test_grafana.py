@@ -76,6 +76,12 @@ async def test_a_viewer_queries_a_real_prometheus_through_the_proxy_and_so_does_
     assert verdict(investigated(**packs)) == ("cause_found", "payment")
 
 
+async def test_another_plugin_that_speaks_promql_is_queried_as_prometheus(grafana, prometheus):
+    packs = grafana(plugin="victoriametrics-metrics-datasource", prometheus=prometheus)
+    found = await called(packs, Hour(0).window, "grafana_query", datasource="Prometheus", query="vector(7)")
+    assert found.data.values[0, -1] == 7
+
+
 async def test_a_data_source_that_is_missing_or_of_another_type_is_named(grafana):
     packs = grafana(["Logs"], loki=vendors.Loki([]), mysql=None)
     assert "no data source 'Logs'; it has Loki and Mysql" in investigated(**packs).diagnosis.blind_spots[0]

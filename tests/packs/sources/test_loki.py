@@ -66,3 +66,12 @@ async def test_a_bad_query_comes_back_in_lokis_words(serve):
     assert "at least one matcher" in (await called(packs, window, "loki_query", query='{app=~".*"}')).digest
     with pytest.raises(InputError, match="needs a selector"):
         await called(packs, window, "loki_query", query="timeout")
+
+
+async def test_a_warning_is_missing_data_unless_it_only_names_the_engine(serve):
+    hour, lost = Hour(5), "maximum number of series (500) reached for a single query; returning partial results"
+    loki = Loki(hour.lines)
+    loki.warnings += (lost,)
+    for query in ('{app="payment"}', 'count_over_time({app="payment"} [1m])'):
+        found = await called({"loki": {"url": serve(loki).url}}, hour.window, "loki_query", query=query)
+        assert found.warnings == (lost,)

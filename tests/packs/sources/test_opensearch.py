@@ -107,3 +107,59 @@ def test_a_search_that_lost_shards_is_no_sign_of_health(serve):
     report = investigated(opensearch={"url": serve(lambda _: (200, reply)).url})
     assert report.diagnosis.outcome == "inconclusive"
     assert "2 of 5 shards failed: circuit_breaking_exception" in report.diagnosis.blind_spots[0]
+
+
+async def test_the_default_index_has_data_streams_but_not_their_metrics_nor_the_servers_own(opensearch):
+    hour = Hour(0, end=1_600_000_000)  # long before the lines of the other tests, which share the server
+
+    def one_line(text):
+        return [document(LogLine(hour.onset, "api", text))]
+
+    opensearch.add_stream("logs-shop-default", one_line("from a stream"))
+    opensearch.add_stream("metrics-system.cpu-default", one_line("from metrics"))
+    opensearch.add("shop-2020.09.13", one_line("from an index"))
+    opensearch.add(".dashboards_1", one_line("from the server"))
+    found = await called({"opensearch": {"url": opensearch.url}}, hour.window, "opensearch_logs")
+    assert sorted(line.message for line in found.data.rows) == ["from a stream", "from an index"]
+
+
+def in_otel_mode(line, body, namespace="shop", **attributes):
+    """As the Collector's Elasticsearch exporter writes a record by default."""
+    resource = {"service.name": line.service, "k8s.namespace.name": namespace, "k8s.pod.name": f"{line.service}-0"}
+    return {
+        "@timestamp": document(line)["@timestamp"],
+        "severity_text": line.message.partition(" ")[0],
+        "resource": {"attributes": resource},
+        "attributes": attributes,
+        "body": body,
+    }
+
+
+async def test_opentelemetrys_records_have_their_body_as_their_message(indexed):
+    hour = Hour(0)
+    info, error = (LogLine(hour.onset + n, "api", level) for n, level in enumerate(("INFO", "ERROR")))
+    documents = [
+        in_otel_mode(info, {"text": "listening"}),
+        in_otel_mode(info, {"structured": {"msg": "ready"}}),
+        in_otel_mode(info, {"structured": {"queued": 3}}),
+        in_otel_mode(error, {"text": "cannot pay"}, **{"exception.message": "pool exhausted"}),
+    ]
+    rows = (await called(indexed(documents), hour.window, "opensearch_logs")).data.rows
+    assert {row.message for row in rows} == {"listening", "ready", '{"queued": 3}', "ERROR cannot pay: pool exhausted"}
+    assert {(row.service, row.pod) for row in rows} == {("api", "api-0")}
+
+
+def test_opentelemetrys_records_are_sampled_by_their_body_within_the_alerts_namespace(indexed):
+    hour = Hour(300, failing="payment")
+    documents = [
+        in_otel_mode(
+            line._replace(message=""), {"text": line.message}, "other" if line.service == "catalog" else "shop"
+        )
+        for line in hour.lines
+    ]
+    alert = {"labels": {"alertname": "Errors", "service": "frontend", "namespace": "shop"}}
+    report = investigated(alert=alert, **indexed(documents, max_lines=600))
+    assert verdict(report) == ("cause_found", "payment")
+    errors = sum("ledger" in line.message for line in hour.lines)
+    assert f"“ERROR cannot write to the ledger: pool exhausted” {errors} times" in report.diagnosis.facts[0].text
+    assert "catalog" not in {suspect.component for suspect in report.suspects}

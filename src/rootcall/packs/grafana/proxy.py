@@ -23,6 +23,13 @@ QUERIED_BY = {
     "tempo": ("tempo_traces", "query", "query"),
     "jaeger": ("jaeger_traces", "service", "service"),
 }
+# Plugins whose servers speak Prometheus's API.
+_PROMQL = (
+    "grafana-amazonprometheus-datasource",
+    "grafana-azureprometheus-datasource",
+    "victoriametrics-datasource",
+    "victoriametrics-metrics-datasource",
+)
 _INTERVAL = re.compile(r"\$\{?(?:__rate_interval|__interval|__auto|__range)\b\}?")
 
 
@@ -118,7 +125,7 @@ class Proxy:
                 body = [one for one in settings["datasources"].values() if one.get("uid")]
         with shaped("Grafana"):
             self._sources = [
-                DataSource(str(one["name"]), str(one["uid"]), str(one["type"]), bool(one.get("isDefault")))
+                DataSource(str(one["name"]), str(one["uid"]), _type_of(str(one["type"])), bool(one.get("isDefault")))
                 for one in body[:]
             ]
         return self._sources
@@ -146,3 +153,7 @@ class Proxy:
             load = import_module(f"rootcall.packs.{source.type}").load
             self._packs[source.uid] = load({**shared, **own, "url": url})
         return self._packs[source.uid]
+
+
+def _type_of(plugin: str) -> str:
+    return "prometheus" if plugin in _PROMQL else plugin

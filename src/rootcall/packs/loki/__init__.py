@@ -29,6 +29,7 @@ POINTS = 240
 MOST_SERIES = 2000
 SERVICE_LABELS = ("service_name", "service", "app", "app_kubernetes_io_name", "container", "pod", "unit", "job")
 NAMESPACE_LABELS = ("namespace", "k8s_namespace_name")
+_HARMLESS = "Query was executed using the new"  # the new engine says so in a warning, on every query
 _REWRITES = re.compile(r"line_format|label_format|label_replace|vector\s*\(")
 
 
@@ -127,7 +128,7 @@ class Loki:
             body = await self._get("query_range", fields)
             with shaped("Loki"):
                 entries = [entry for stream in body["data"]["result"] for entry in self._parsed(stream)]
-                gaps = tuple(map(str, body.get("warnings") or ()))
+                gaps = _gaps(body)
             entries.sort(key=lambda entry: entry[0], reverse=backward)
             if not size <= len(entries) < count:
                 return Batch([line for _, line in entries], gaps=gaps), None
@@ -165,7 +166,7 @@ class Loki:
                 )
                 for one in body["data"]["result"]
             ]
-            gaps = tuple(map(str, body.get("warnings") or ()))
+            gaps = _gaps(body)
             return series_result(Batch(series, gaps=gaps), window, MOST_SERIES, link)
 
     async def _get(self, path: str, fields: Mapping[str, Any]) -> Any:
@@ -179,6 +180,10 @@ class Loki:
             return self._settings.explore.link(window, expr=query)
         fields = {"query": query, "start": _nanos(window.start), "end": _nanos(window.end)}
         return f"{self._settings.address}/loki/api/v1/query_range?{urlencode(fields, errors='replace')}"
+
+
+def _gaps(body: Mapping[str, Any]) -> tuple[str, ...]:
+    return tuple(text for text in map(str, body.get("warnings") or ()) if not text.startswith(_HARMLESS))
 
 
 def _nanos(moment: float) -> int:

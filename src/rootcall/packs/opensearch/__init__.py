@@ -21,6 +21,10 @@ from rootcall.plugin.shapes import shaped
 
 PAGE_SIZE = 2000
 MOST_VALUES = 50
+# Names that begin with a dot are the server's own, but a data stream's indices are named `.ds-STREAM-…`, so those are
+# put back. Left out again are the server's own streams, and those in which Elastic's shippers keep what is not a log.
+_NOT_LOGS = (".", "ilm-history-", "metrics-", "metricbeat-", "synthetics-", "traces-")
+USUAL_INDEX = ",".join(["*", "-.*", ".ds-*", *(f"-.ds-{prefix}*" for prefix in _NOT_LOGS)])
 
 Query = Annotated[str, "Lucene syntax"]
 
@@ -29,8 +33,9 @@ class Settings(Connection):
     credentials_cure = "check the credentials, and that their role may read the index"
     path_cure = "check 'index'"
 
-    index: str = Field("*,-.*", min_length=1)
-    """The only indices that may be read, as names or patterns joined by commas. The default is all but hidden ones."""
+    index: str = Field(USUAL_INDEX, min_length=1)
+    """The only indices that may be read, as names or patterns joined by commas. The default is every index
+    and data stream, except the server's own and Elastic's streams of metrics and traces."""
     query: str = ""
     """A Lucene query that narrows the log lines that triage reads."""
     field_names: fields.FieldNames = Field(fields.FieldNames(), alias="fields")
@@ -65,13 +70,14 @@ class Search:
         self._names = settings.field_names
         self._time = self._names.time or "@timestamp"
         self._index = "/" + segment(settings.index)
+        self._pattern = "the default pattern" if settings.index == USUAL_INDEX else settings.index
 
     async def probe(self) -> str:
         body, _ = await self._search({"size": 1, "query": {"exists": {"field": self._time}}, "sort": self._by("desc")})
         with shaped(self._vendor):
             newest = [self._line(hit) for hit in body["hits"]["hits"]]
         if not newest:
-            raise BackendError(f"nothing in {self._settings.index} has the field {self._time}; set fields.time")
+            raise BackendError(f"nothing in {self._pattern} has the field {self._time}; set fields.time")
         return f"{self._settings.address}, newest line from {newest[0].service} at {iso(newest[0].time or 0)}"
 
     async def logs(self, window: Window, query: Query = "", start: str | None = None, end: str | None = None) -> Result:
@@ -143,7 +149,7 @@ class Search:
                 raise BackendError(f"{self._vendor} answered {reply.status}: {_reason(reply.body)}")
             shards = reply.body["_shards"]
             if not shards["total"]:
-                raise BackendError(f"no {self._vendor} index matches {self._settings.index}; check 'index'")
+                raise BackendError(f"no {self._vendor} index matches {self._pattern}; check 'index'")
             gaps = ["the search ran out of time"] if reply.body["timed_out"] else []
             if shards["failed"]:
                 reason = _reason({"error": (shards.get("failures") or [{}])[0].get("reason")})

@@ -3,8 +3,7 @@
 import math
 import re
 import time
-from base64 import b64decode
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any
 from urllib.parse import urlencode
@@ -14,14 +13,18 @@ from pydantic import Field
 from rootcall.core.times import HOUR
 from rootcall.core.values import validated
 from rootcall.packs.explore import Explore
+from rootcall.packs.otlp import spans_of
 from rootcall.plugin import Pack, Reader, Result, Scope, Span, Telemetry, Window, tool
 from rootcall.plugin.feeds.paging import Batch, each, merged
 from rootcall.plugin.feeds.reads import spans_read
-from rootcall.plugin.feeds.traces import checked_span, checked_trace_id, sampled_traces, span_result
+from rootcall.plugin.feeds.traces import checked_trace_id, sampled_traces, span_result
 from rootcall.plugin.http import Connection, HttpClient, StatusError
 from rootcall.plugin.shapes import shaped
 
 FETCH_SECONDS = 15.0  # for all of one search's traces, so that a slow server gives some within a call's deadline
+# The answers that are about one trace, and so are no reason to stop fetching the others.
+_UNREADABLE = {404: "a trace was not found by its id", 422: "a trace was larger than Tempo's max_bytes_per_trace"}
+_HINTS = re.compile(r"\bwith\s*\([^(){}]*\)\s*$")
 
 
 class Settings(Connection):
@@ -80,25 +83,29 @@ class Tempo:
         return span_result(Batch(spans.items, ids.more, ids.gaps + spans.gaps), asked, self._link(query, asked))
 
     async def _search(self, query: str, window: Window, limit: int, failed: bool) -> Batch[str]:
-        query = f"({query}) && {{ status = error }}" if failed else query
+        query = _only_failed(query) if failed else query
         body = (await self._http.call("GET", "/api/search", {"q": query, **_times(window), "limit": limit + 1})).body
         with shaped("Tempo"):
             if not {"traces", "metrics"} & body.keys():  # an empty list is left out
                 raise KeyError("traces")
-            ids = [checked_trace_id(one["traceID"]).zfill(32) for one in body.get("traces") or ()]
+            # Asked only for its newest seconds, which it hides, Tempo 3 answers with earlier traces.
+            found = body.get("traces") or ()
+            traces = [one for one in found if not _ended_before(one, window.start - 1)]
+            ids = [checked_trace_id(one["traceID"]).zfill(32) for one in traces]
             jobs = body.get("metrics") or {}
-            unfinished = len(ids) <= limit and int(jobs.get("completedJobs", 0)) < int(jobs.get("totalJobs", 0))
-        return Batch(ids[:limit], len(ids) > limit, ("the search did not reach every block",) * unfinished)
+            unfinished = len(found) <= limit and int(jobs.get("completedJobs", 0)) < int(jobs.get("totalJobs", 0))
+        gaps = ("the search did not reach every block",) if unfinished else ()
+        return Batch(ids[:limit], bool(ids) and len(found) > limit, gaps)
 
     async def _trace(self, trace_id: str) -> Batch[Span]:
         try:
             body = (await self._http.call("GET", f"/api/traces/{trace_id}")).body
         except StatusError as error:
-            if error.status != 404:
+            if error.status not in _UNREADABLE:
                 raise
-            return Batch((), gaps=("a trace was not found by its id",))
+            return Batch((), gaps=(_UNREADABLE[error.status],))
         with shaped("Tempo"):
-            return Batch([span for batch in body.get("batches") or body["resourceSpans"] for span in _spans(batch)])
+            return Batch(spans_of(body.get("batches") or body["resourceSpans"]))
 
     def _link(self, query: str, window: Window | None) -> str:
         if self._settings.explore:
@@ -113,18 +120,12 @@ def _times(window: Window) -> dict[str, int]:
     return {"start": math.floor(window.start), "end": math.floor(window.end) + 1}
 
 
-def _spans(batch: Mapping[str, Any]) -> Iterator[Span]:
-    """OTLP as JSON, which leaves out whatever is zero or empty."""
-    attributes = {one["key"]: one.get("value", {}) for one in batch.get("resource", {}).get("attributes", ())}
-    service = str(attributes.get("service.name", {}).get("stringValue", "unnamed"))
-    for scope in batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans") or ():
-        for span in scope.get("spans", ()):
-            start, end = int(span["startTimeUnixNano"]), int(span.get("endTimeUnixNano", 0))
-            ids = [_hex(span.get(key, "")) for key in ("traceId", "spanId", "parentSpanId")]
-            failed = span.get("status", {}).get("code") in (2, "STATUS_CODE_ERROR")
-            yield checked_span(ids, service, str(span.get("name", "")), start / 1e9, (end - start) / 1e9, failed)
+def _only_failed(query: str) -> str:
+    """TraceQL joins a pipeline only to another in brackets, and takes hints only at the very end."""
+    hints = match[0] if (match := _HINTS.search(query)) else ""
+    return f"({query.removesuffix(hints).strip()}) && ({{ status = error }}) {hints}".strip()
 
 
-def _hex(text: str) -> str:
-    """A search gives ids in hexadecimal, and a trace in base64."""
-    return text if re.fullmatch(r"(?:[0-9a-fA-F]{16})*", text) else b64decode(text, validate=True).hex()
+def _ended_before(trace: Mapping[str, Any], moment: float) -> bool:
+    began = int(trace.get("startTimeUnixNano", 0)) / 1e9
+    return began > 0 and began + trace.get("durationMs", 0) / 1e3 < moment

@@ -19,23 +19,33 @@ TIME = (
     *("time", "@timestamp", "timestamp", "ts", "@t", "asctime", "datetime", "date", "__realtime_timestamp"),
     *("t.$date", "start_time", "startutc"),  # MongoDB, Envoy and Traefik
 )
-MESSAGE = ("message", "msg", "log", "body", "@m", "@mt", "event", "text")
-LEVEL = ("level", "log.level", "severity", "severity_text", "severityText", "severity.text", "levelname", "lvl", "@l")
+MESSAGE = (
+    *("message", "msg", "log", "body", "body.text", "body.structured.message", "body.structured.msg"),
+    *("@m", "@mt", "event", "text"),
+)
+LEVEL = (
+    *("level", "log.level", "severity", "severity_text", "severityText", "severity.text", "levelname", "lvl", "@l"),
+    "body.structured.level",
+)
 SERVICE = (
     *("service", "service.name", "service_name", "serviceName", "resource.service.name"),
     *("resource.attributes.service.name", "app", "application", "kubernetes.labels.app"),
     *("kubernetes.labels.app_kubernetes_io/name", "kubernetes.container.name", "kubernetes.container_name"),
-    *("container.name", "container_name", "syslog_identifier"),
+    *("resource.attributes.k8s.container.name", "container.name", "container_name", "syslog_identifier"),
 )
-NAMESPACE = ("kubernetes.namespace", "kubernetes.namespace_name", "k8s.namespace.name", "resource.k8s.namespace.name")
-_POD = ("pod", "pod_name", "kubernetes.pod.name", "kubernetes.pod_name", "k8s.pod.name", "resource.k8s.pod.name")
-_CONTAINER = ("kubernetes.container.name", "kubernetes.container_name", "k8s.container.name")
+_K8S = ("k8s", "resource.k8s", "resource.attributes.k8s")  # where exporters put OpenTelemetry's attributes
+NAMESPACE = ("kubernetes.namespace", "kubernetes.namespace_name", *(f"{place}.namespace.name" for place in _K8S))
+_POD = ("pod", "pod_name", "kubernetes.pod.name", "kubernetes.pod_name", *(f"{place}.pod.name" for place in _K8S))
+_CONTAINER = ("kubernetes.container.name", "kubernetes.container_name", *(f"{place}.container.name" for place in _K8S))
 _TRACE = ("trace_id", "trace.id", "traceid", "dd.trace_id")
 _SPAN = ("span_id", "span.id", "spanid", "dd.span_id")
-_DETAIL = ("error.message", "error", "err.message", "err", "exception.message", "attr.error.errmsg")
+_DETAIL = (
+    *("error.message", "error", "err.message", "err", "exception.message", "attr.error.errmsg"),
+    *("attributes.exception.message", "body.structured.error"),
+)
 _STACK = (
     *("error.stack_trace", "error.stack", "err.stack", "stack_trace", "stacktrace", "stack", "traceback", "exc_info"),
-    *("exception", "@x"),
+    *("exception", "@x", "attributes.exception.stacktrace"),
 )
 _LEVELS = {
     **dict.fromkeys(("warn", "warning", "40"), "WARN"),
@@ -86,8 +96,8 @@ def line_of(flat: Mapping[str, Any], time: float | None, service: str, names: Fi
     """`service` stands in if the record names none."""
     text = first(flat, (names.message, *MESSAGE)).rstrip("\r\n")
     if not text and flat.get("message") != "":
-        whole = flat.get("message") or {name: value for name, value in flat.items() if not isinstance(value, dict)}
-        text = json.dumps(whole)
+        body = flat.get("message") or flat.get("body.structured")
+        text = json.dumps(body or {name: value for name, value in flat.items() if not isinstance(value, dict)})
     elif not text.startswith("{"):
         detail, stack = first(flat, _DETAIL), first(flat, _STACK)
         text = text if detail in text else f"{text}: {detail}"

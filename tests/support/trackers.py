@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 from graphql import build_schema, graphql_sync
 
-from rootcall.core.times import iso
+from rootcall.core.times import DAY, iso
 from rootcall.plugin import Webhook
 from tests.support.bundles import START
 from tests.support.http import Server
@@ -30,6 +30,7 @@ class Issue:
     assignee: str | None = None
     created: float = START + 300
     id: str = ""
+    state: str = "started"
     comments: list = field(default_factory=list)
     links: list = field(default_factory=list)
 
@@ -54,13 +55,16 @@ class Fake:
         if self.faults:
             return self.faults.pop(0)
         if request.headers.get("Authorization") != self.authorization:
-            return 401, {"message": "Bad credentials"}
+            return self.reject(request)
         before = self._written
         reply = self.answer(request)
         if self.lose and self._written > before:
             self.lose = False
             return 502, b"<html>Bad gateway</html>"
         return reply
+
+    def reject(self, request):
+        return 401, {"message": "Bad credentials"}
 
     @property
     def _written(self):
@@ -83,6 +87,8 @@ class GitHub(Fake):
     name, query, longest = "github", "label:incident", 65_536
     own_settings: ClassVar = {"repository": "acme/shop"}
     authorization, signature = f"Bearer {TOKEN}", ("x-hub-signature-256", "sha256=")
+    private, role = False, None
+    """Whether the repository is private, and the role in it of whoever is asked about."""
 
     def key(self, issue):
         return f"acme/shop#{issue.number}"
@@ -100,6 +106,14 @@ class GitHub(Fake):
             counts = dict.fromkeys(("public_repos", "public_gists", "followers", "following"), 0)
             blank = dict.fromkeys(("bio", "blog", "company", "email", "hireable", "location", "name"))
             return 200, self._user("rootcall") | counts | blank | {"created_at": iso(0), "updated_at": iso(0)}
+        if asked := re.fullmatch(r"/collaborators/(.+)/permission", route):
+            role = self.role or ("" if self.private else "read")
+            permission = {"maintain": "write", "triage": "read", "": "none"}.get(role, role)
+            return 200, {
+                "permission": permission,
+                "role_name": role,
+                "user": self._user(asked[1]) | {"role_name": role},
+            }
         if route == "/search/issues":
             assert {"is:issue", "repo:acme/shop"} <= set(request.query["q"].split())
             items, headers = self._paged(request, [self._issue(one) | {"score": 1} for one in self.issues])
@@ -124,6 +138,7 @@ class GitHub(Fake):
         actions = {"labelled": "labeled", "commented": "created"}
         about = {"author_association": association}
         payload = {"action": actions.get(event, event), "issue": self._issue(issue) | about}
+        payload["repository"] = {"private": self.private}
         payload |= {"sender": self._user(sender), "comment": self._comment(comment) | about}
         return payload, {"x-github-event": "issue_comment" if event == "commented" else "issues"}
 
@@ -174,6 +189,13 @@ class JiraDataCenter(Fake):
     name, query, longest, version = "jira", "project = OPS", 32_767, 2
     own_settings: ClassVar = {"project": "OPS"}
     authorization, signature = f"Bearer {TOKEN}", ("x-hub-signature", "sha256=")
+    anonymous: ClassVar = {"X-AUSERNAME": "anonymous"}
+
+    def reject(self, request):
+        """Bad credentials are taken for none, and anyone may search."""
+        if "/search" in request.route:
+            return 200, {"issues": [], "total": 0}, self.anonymous
+        return *super().reject(request), self.anonymous
 
     def key(self, issue):
         return f"OPS-{issue.number}"
@@ -250,6 +272,7 @@ class JiraDataCenter(Fake):
 
 class JiraCloud(JiraDataCenter):
     version = 3
+    anonymous: ClassVar = {"X-Seraph-LoginReason": "AUTHENTICATED_FAILED"}
     own_settings: ClassVar = {"project": "OPS", "edition": "cloud", "username": "bot@acme.example"}
     authorization = "Basic " + base64.b64encode(f"bot@acme.example:{TOKEN}".encode()).decode()
 
@@ -342,7 +365,7 @@ class Linear(Fake):
         ).formatted
 
     def event(self, event, issue, comment="", age=0):
-        data = self._issue(issue) | {"state": {"type": "completed" if event == "closed" else "started"}}
+        data = self._issue(issue) | {"state": {"type": "completed" if event == "closed" else issue.state}}
         payload = {"type": "Issue", "action": "create" if event in ("opened", "commented") else "update"}
         payload |= {
             "data": data | {"labels": data["labels"]["nodes"]},
@@ -359,7 +382,11 @@ class Linear(Fake):
         return issue
 
     def _list(self, wanted, start):
-        found = [self._issue(one) for one in self.issues if wanted.get("id", {"eq": one.id})["eq"] == one.id]
+        ended = [
+            kind for part in wanted.get("and", ()) for kind in part.get("state", {}).get("type", {}).get("nin", ())
+        ]
+        issues = [one for one in self.issues if one.state not in ended]
+        found = [self._issue(one) for one in issues if wanted.get("id", {"eq": one.id})["eq"] == one.id]
         more = {"hasNextPage": start + PAGE < len(found), "endCursor": str(start + PAGE)}
         return {"nodes": found[start:][:PAGE], "pageInfo": more}
 
@@ -417,7 +444,9 @@ class PagerDuty(Fake):
             }
         if not key:
             asked, start = parse_qs(urlsplit(request.path).query), int(request.query["offset"])
-            found = [self._incident(one) for one in self.issues if one.id in asked.get("incident_key", [one.id])]
+            since = 0 if "all" in asked.get("date_range", ()) else START - 30 * DAY  # its present is START
+            issues = [one for one in self.issues if one.created >= since]
+            found = [self._incident(one) for one in issues if one.id in asked.get("incident_key", [one.id])]
             return 200, {"incidents": found[start:][:PAGE], "more": start + PAGE < len(found)}
         if not (issue := self._numbered(key)):
             return 404, {"error": {"message": "Not Found", "code": 2100}}

@@ -11,11 +11,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any, ClassVar, TypeAlias
+from typing import Annotated, Any, ClassVar, TypeAlias
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
 import httpx2
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.text import body_text, single_line, whole_words, without_tags
@@ -31,6 +31,18 @@ _LONGEST_PAUSE = 1e9  # seconds; a larger number is a moment to wait for
 _READ_OF_ERROR = 2**16  # bytes; far more than is shown, so that no secret is cut before it is redacted
 
 Fields: TypeAlias = Sequence[tuple[str, Any]] | Mapping[str, Any]
+
+
+def _site(url: str) -> str:
+    url = url.strip()
+    parts = urlsplit(url if "://" in url else f"https://{url}")
+    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or re.search(r"\s", url):
+        raise ValueError("must be an address like https://host")
+    return parts._replace(path=parts.path.rstrip("/"), query="", fragment="").geturl()
+
+
+SiteUrl: TypeAlias = Annotated[str, AfterValidator(_site)]
+"""Where people see what an API serves. Links are made by adding to it."""
 
 
 class SigV4(Strict):
@@ -175,7 +187,7 @@ class HttpClient:
         reply = await self.send(method, path, fields, body=body, headers=headers)
         if not 200 <= reply.status < 300:
             raise self.refusal(reply)
-        return self._parsed(reply)
+        return self.parsed(reply)
 
     async def json(
         self, method: str, path: str, fields: Fields = (), *, body: Any = None, headers: Mapping[str, str] | None = None
@@ -184,7 +196,7 @@ class HttpClient:
         reply = await self.send(method, path, fields, body=body, headers=headers)
         if reply.status in (401, 403, 429):
             raise self.refusal(reply)
-        return self._parsed(reply)
+        return self.parsed(reply)
 
     async def send(
         self, method: str, path: str, fields: Fields = (), *, body: Any = None, headers: Mapping[str, str] | None = None
@@ -216,7 +228,8 @@ class HttpClient:
         """The error for a reply from `send` that is not the one hoped for."""
         return StatusError(reply.status, f"{self._where} answered {self._explain(reply)}", reply.wait)
 
-    def _parsed(self, reply: Reply) -> Reply:
+    def parsed(self, reply: Reply) -> Reply:
+        """A reply from `send`, with its body read as JSON."""
         if reply.status in (201, 202, 204) and not reply.body:
             return replace(reply, body=None)
         try:

@@ -67,6 +67,15 @@ def wiki(serve):
     return fake
 
 
+@pytest.mark.anyio
+async def test_through_atlassians_gateway_links_and_pasted_addresses_are_the_sites(wiki):
+    pack = load({"url": wiki.url, "ui_url": "acme.atlassian.net", "token": "dummy-token", "spaces": "OPS"})
+    address = "https://acme.atlassian.net/wiki/spaces/OPS/pages/2"
+    page = await pack.libraries[0].locate(address)
+    await pack.close()
+    assert (page.title, page.url) == ("Lock waits", address)
+
+
 def bodies_read(wiki):
     return sum("body" in request.query["expand"] for request in wiki.server.requests)
 

@@ -58,6 +58,9 @@ def test_with_no_model_and_no_setting_for_it_the_runner_gets_triages_answer(serv
         ).json()["analysis"]
     )
 
+    older = as_runner(server, "/api/conversation", OLDER_FORM).json()
+    assert server.get(f"cases/{older['metadata']['case']}")["signal"]["labels"]["deployment"] == "frontend"
+
     finding = {"title": "Crashing pod", "fingerprint": "f00d"}
     assert server.post("webhooks/robusta", finding)["case"] == server.post("webhooks/robusta", finding)["case"]
 
@@ -93,3 +96,29 @@ def test_with_a_model_a_chat_keeps_its_evidence_and_takes_a_schema_and_sections(
     reply = as_runner(server, "/api/investigate", ALERT | {"sections": {"Next": "What to do"}}).json()
     assert reply["sections"] == {"Next": "Ask @\u200bhere."}
     assert "gave no answer" in server.post("/api/chat", {"ask": "Why?"})["analysis"]
+
+
+EARLIER = {"issue_type": "HighLatency", "investigation_result": {"result": "The ledger was slow.", "tools": []}}
+OLDER_FORM = {
+    "user_prompt": "Since when?",
+    "conversation_type": "issue",
+    "resource": {"name": "frontend", "kind": "Deployment", "namespace": None},
+    "context": EARLIER | {"conversation_history": [{"ask": "Which one?", "answer": {"result": "The second."}}]},
+}
+
+
+def test_a_question_about_an_investigation_is_answered_on_both_of_the_runners_routes(served, bundle, scripted):
+    look = call("series_range", component="payment", start="2026-03-01T02:50:00Z", end="2026-03-01T03:05:00Z")
+    model = scripted(look, lambda seen: f"Payment is slow [{seen.evidence}].", "Still.", "For a while.")
+    server = served({"packs": {"bundle": {"path": str(bundle)}}}, *model.flags)
+    assert "'issue_type' is required" in as_runner(server, "/api/issue_chat", {"ask": "Why?"}, 400).text
+
+    first = as_runner(server, "/api/issue_chat", EARLIER | {"ask": "Why?", "conversation_history": None}).json()
+    assert first["analysis"].startswith("Payment is slow")
+    assert "HighLatency" in model.seen[0].all and "The ledger was slow." in model.seen[0].all
+    assert any(one["tool_name"] == "series_range" and "payment" in one["result"] for one in first["tool_calls"])
+    again = EARLIER | {"ask": "Is it still?", "conversation_history": first["conversation_history"], "stream": True}
+    assert as_runner(server, "/api/issue_chat", again).json()["metadata"]["case"] == first["metadata"]["case"]
+
+    assert as_runner(server, "/api/conversation", OLDER_FORM).json()["analysis"].startswith("For a while.")
+    assert all(words in model.seen[-1].all for words in ("Since when?", "The second.", "deployment=frontend"))

@@ -1,6 +1,7 @@
 """What is particular to one tracker."""
 
 import html
+import json
 import re
 from contextlib import closing
 from dataclasses import replace
@@ -13,10 +14,12 @@ from markdown_it import MarkdownIt
 from rootcall.app.loading import load_pack
 from rootcall.app.tickets import ticket_signal
 from rootcall.core.remedy import Escalation
+from rootcall.core.times import DAY, iso
 from rootcall.packs.jira import markup
-from rootcall.plugin import DeliveryError, InputError, RefusedError
+from rootcall.plugin import BackendError, DeliveryError, InputError, RefusedError
 from rootcall.plugin.outline import as_markdown, report_outline
 from rootcall.plugin.tickets import signals_of, sweep
+from tests.support.bundles import START
 from tests.support.news import HOSTILE, OPERATOR, RecordingInbox, delivery, proposal, report
 from tests.support.openapi import Spec, document
 from tests.support.trackers import GitHub, JiraCloud, JiraDataCenter, Linear, PagerDuty
@@ -44,8 +47,9 @@ async def test_every_github_request_and_reply_fits_the_official_specification(lo
     await signals_of(pack.tracker, "label:a", 10)
     for news in (report(signal=await ticket_signal([pack], "#1")), report()):
         await pack.destinations[0].deliver(delivery(news))
+    await pack.sources[0].receive(fake.webhook("opened", issues[1], association="NONE"), RecordingInbox())
     assert problems == []
-    assert len({(request.method, request.route) for request in fake.server.requests}) == 7
+    assert len({(request.method, request.route) for request in fake.server.requests}) == 8
 
     fake.faults = [(200, spec.example("issue"))]
     signal = await ticket_signal([pack], "octocat/Hello-World#1347")
@@ -129,6 +133,27 @@ async def test_a_key_that_two_trackers_could_have_must_say_which(fake, load):
     assert (await ticket_signal(packs, "ops-1", "Jira")).labels["ticket"] == "OPS-1"
 
 
+@only(JiraCloud, JiraDataCenter)
+async def test_a_token_that_jira_rejects_is_an_error_and_not_an_empty_search(fake, load):
+    fake.add()
+    with pytest.raises(BackendError, match="rejected the credentials; the token may have expired"):
+        await signals_of(load(fake, token="expired").tracker, fake.query, 5)
+
+
+@only(JiraDataCenter)
+async def test_a_jira_that_is_open_to_all_is_searched_with_no_token(fake, load):
+    assert await signals_of(load(fake, token=None).tracker, fake.query, 5) == []
+
+
+@only(JiraCloud)
+async def test_through_atlassians_gateway_links_and_pasted_addresses_are_the_sites(fake, load):
+    fake.add()
+    address = "https://acme.atlassian.net/browse/OPS-1"
+    assert (await ticket_signal([load(fake, ui_url="acme.atlassian.net/")], address)).url == address
+    with pytest.raises(InputError, match=r"ui_url.*must be an address"):
+        load(fake, ui_url="acme site")
+
+
 @only(JiraDataCenter)
 async def test_one_sites_ticket_is_not_taken_for_the_one_with_its_key_at_another(fake, load):
     europe, inbox, issue = load_pack("jira/eu", fake.settings), RecordingInbox(), fake.add()
@@ -190,6 +215,39 @@ async def test_a_stranger_on_github_starts_nothing_until_a_maintainer_labels_the
 
 
 @only(GitHub)
+@pytest.mark.parametrize(
+    ("private", "role", "heeded"),
+    [
+        (True, "read", True),
+        (True, None, False),
+        (False, "maintain", True),
+        (False, "triage", True),
+        (False, None, False),
+    ],
+)
+async def test_staff_whose_membership_is_private_are_known_by_their_role(fake, load, private, role, heeded):
+    fake.private, fake.role = private, role
+    receive, inbox, issue = load(fake).sources[0].receive, RecordingInbox(), fake.add()
+    for event in ("opened", "commented"):
+        reply = await receive(fake.webhook(event, issue, association="CONTRIBUTOR", comment="/rootcall"), inbox)
+        assert reply.body.get("ignored") == (None if heeded else "ana has no role in acme/shop")
+    assert len(inbox.submitted) == (2 if heeded else 0)
+
+
+@only(GitHub)
+async def test_a_role_that_github_does_not_tell_starts_nothing_and_is_asked_for_only_when_it_matters(fake, load):
+    receive, inbox, issue = load(fake).sources[0].receive, RecordingInbox(), fake.add()
+    await receive(fake.webhook("commented", issue, association="NONE", comment="Me too."), inbox)
+    assert fake.server.requests == []
+    fake.faults = [(403, {"message": "Must have push access to view collaborator permission."}), (502, b"")]
+    hook = fake.webhook("opened", issue, association="NONE")
+    assert "cannot read ana's role" in (await receive(hook, inbox)).body["ignored"]
+    with pytest.raises(BackendError, match="502"):
+        await receive(hook, inbox)
+    assert not inbox.submitted
+
+
+@only(GitHub)
 async def test_githubs_secondary_limits_give_their_pause_and_a_plain_403_none(fake, load):
     secondary = {"message": "You have exceeded a secondary rate limit."}
     fake.faults = [(403, secondary, {"Retry-After": "90"}), (403, secondary), (403, {"message": "Not accessible"})]
@@ -214,12 +272,54 @@ async def test_a_linear_query_becomes_a_filter_of_open_issues_and_a_replayed_web
     await signals_of(pack.tracker, 'label:"on call"', 5)
     assert fake.server.requests[0].json["variables"]["filter"]["and"] == [
         {"labels": {"some": {"name": {"eqIgnoreCase": "on call"}}}},
-        {"state": {"type": {"nin": ["completed", "canceled"]}}},
+        {"state": {"type": {"nin": ["completed", "canceled", "duplicate"]}}},
     ]
     with pytest.raises(InputError, match="no 'colour:'"):
         await signals_of(pack.tracker, "colour:red", 5)
     with pytest.raises(RefusedError, match="stale"):
         await pack.sources[0].receive(fake.webhook("opened", fake.add(), age=600), RecordingInbox())
+
+
+@only(Linear)
+async def test_a_duplicate_in_linear_is_closed(fake, load):
+    pack, inbox, duplicate = load(fake), RecordingInbox(), fake.add(state="duplicate")
+    fake.add()
+    assert [signal.labels["ticket"] for signal in await signals_of(pack.tracker, "slow", 5)] == ["ENG-2"]
+    await pack.sources[0].receive(fake.webhook("other", duplicate), inbox)
+    assert inbox.resolved == ["linear:ENG-1"]
+
+
+LABELS = {"alertname": "Slow", "namespace": "shop", "pod": "cart-7d9f8b6c5-x2k4q"}
+SOURCE = "http://prometheus:9090/graph?g0.expr=latency+%3E+1&g0.tab=1"
+FIRING = {"status": "firing", "labels": LABELS, "annotations": {"summary": "slow"}, "generatorURL": SOURCE}
+FIRING |= {"startsAt": iso(START), "endsAt": "0001-01-01T00:00:00Z", "fingerprint": "c0ffee"}
+LISTING = "Labels:\n" + "".join(f" - {name} = {value}\n" for name, value in LABELS.items())
+
+
+@only(PagerDuty)
+@pytest.mark.parametrize(
+    "firing",
+    [[FIRING], json.dumps([FIRING]), f"{LISTING}Annotations:\n - summary = slow\nSource: {SOURCE}\n"],
+    ids=["list", "json", "listing"],
+)
+async def test_an_incident_has_the_labels_and_the_rule_however_alertmanager_wrote_them(fake, load, firing):
+    signal = await ticket_signal([load(fake)], fake.key(fake.add(body=firing)))
+    assert LABELS.items() <= signal.labels.items()
+    assert (signal.subject.name, signal.expression) == ("cart", "latency > 1")
+    assert START <= signal.time <= START + 300
+
+
+@only(PagerDuty)
+@pytest.mark.parametrize("firing", ["3", "[]", '[{"labels": 1}]', "[" * 5000, {"a": 1}, [None]], ids=range(6))
+async def test_a_detail_of_that_name_that_is_no_alert_is_only_text(fake, load, firing):
+    signal = await ticket_signal([load(fake)], fake.key(fake.add(body=firing)))
+    assert (signal.subject, signal.expression, "firing:" in signal.text) == (None, None, True)
+
+
+@only(PagerDuty)
+async def test_an_incident_that_has_been_open_for_months_is_found(fake, load):
+    fake.add(created=START - 90 * DAY)
+    assert len(await signals_of(load(fake).tracker, "status:triggered", 5)) == 1
 
 
 @only(PagerDuty)

@@ -12,7 +12,7 @@ from pydantic import model_validator
 from rootcall.core.values import Names
 from rootcall.packs.confluence.storage import markdown_of
 from rootcall.plugin import BackendError, InputError, Library, Page
-from rootcall.plugin.http import Connection, HttpClient
+from rootcall.plugin.http import Connection, HttpClient, SiteUrl
 from rootcall.plugin.shapes import shaped
 
 PAGE_SIZE = 100
@@ -33,6 +33,8 @@ class Settings(Connection):
     """The keys of the spaces whose pages are runbooks. Give this, `labels` or both."""
     labels: Names = ()
     """The labels that mark a page as a runbook. With `spaces`, a page must match both."""
+    ui_url: SiteUrl | None = None
+    """The site that people use, if `url` is Atlassian's gateway, as it must be for a scoped token."""
 
     @model_validator(mode="before")
     @classmethod
@@ -42,8 +44,9 @@ class Settings(Connection):
         given = dict(given)
         if given.get("username") and given.get("token"):
             given["password"] = given.pop("token")
-        if site := re.fullmatch(r"\s*(?:https://)?([\w-]+\.atlassian\.net)(/.*)?\s*", str(given.get("url"))):
-            given["url"] = f"https://{site[1]}/wiki"
+        for key in ("url", "ui_url"):
+            if site := re.fullmatch(r"\s*(?:https://)?([\w-]+\.atlassian\.net)(/.*)?\s*", str(given.get(key))):
+                given[key] = f"https://{site[1]}/wiki"
         return given
 
     @model_validator(mode="after")
@@ -61,7 +64,8 @@ class Confluence(Library):
         chosen = (("space", settings.spaces), ("label", settings.labels))
         clauses = (f"{field} in ({', '.join(map(_quoted, sorted(names)))})" for field, names in chosen if names)
         self._scope = " and ".join(["type = page", *clauses])
-        self.address = f"{self._base} {self._scope}"
+        self._site = settings.ui_url or self._base
+        self.address = f"{self._site} {self._scope}"
 
     async def close(self) -> None:
         await self._client.close()
@@ -104,7 +108,7 @@ class Confluence(Library):
         return await self._first(f" and ({' or '.join(f'text ~ {_quoted(word.lower())}' for word in plain)})", FOUND)
 
     async def locate(self, url: str) -> Page | None:
-        base = self._base.partition("://")[2]
+        base = self._site.partition("://")[2]
         rest = re.fullmatch(rf"https?://{re.escape(base)}(/[^#]*)(#.*)?", url, re.IGNORECASE)
         condition = _condition(rest[1]) if rest else None
         return next(iter(await self._first(f" and {condition}", 1)), None) if condition else None
@@ -126,7 +130,7 @@ class Confluence(Library):
                 key=str(int(content["id"])),
                 version=f"{content['version']['number']} {','.join(tags)}",  # a new label makes no new version
                 title=str(content["title"]),
-                url=f"{self._base}/{content['_links']['webui'].lstrip('/')}",
+                url=f"{self._site}/{content['_links']['webui'].lstrip('/')}",
                 tags=tags,
             )
 

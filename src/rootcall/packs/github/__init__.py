@@ -10,7 +10,7 @@ from pydantic import field_validator
 from rootcall.core.times import MINUTE, iso
 from rootcall.core.values import Names, validated
 from rootcall.plugin import InputError, Pack, Webhook
-from rootcall.plugin.http import Reply, StatusError
+from rootcall.plugin.http import Reply, StatusError, segment
 from rootcall.plugin.outline import Outline, as_markdown
 from rootcall.plugin.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
 from rootcall.plugin.webhooks import signed_with
@@ -101,19 +101,39 @@ class GitHub(Tracker[Settings]):
         issue, ticket = payload["issue"], _ticket(payload["issue"])
         if event == "issue_comment":
             comment = payload["comment"]
-            heeded = action == "created" and comment["author_association"] in INSIDERS
-            return (
-                Notice(Happening.COMMENTED, ticket.key, ticket, comment["body"], str(comment["id"])) if heeded else None
-            )
+            if action != "created" or "/rootcall" not in comment["body"].lower():
+                return None
+            commented = Notice(Happening.COMMENTED, ticket.key, ticket, comment["body"], str(comment["id"]))
+            return await self._if_from_staff(commented, comment, payload)
         if action in ("closed", "deleted"):
             return Notice(Happening.CLOSED, ticket.key)
         by_author = payload["sender"]["id"] == (issue["user"] or {}).get("id")
         what = {"opened": Happening.OPENED, "reopened": Happening.REOPENED, "labeled": Happening.LABELLED}.get(
             str(action)
         )
-        if what is None or issue["state"] != "open" or (by_author and issue["author_association"] not in INSIDERS):
+        if what is None or issue["state"] != "open":
             return None
-        return Notice(what, ticket.key, ticket)
+        notice = Notice(what, ticket.key, ticket)
+        return await self._if_from_staff(notice, issue, payload) if by_author else notice
+
+    async def _if_from_staff(self, notice: Notice, written: Mapping[str, Any], payload: Mapping[str, Any]) -> Notice:
+        """A webhook shows a member whose membership is private as an outsider, so GitHub is asked for their role."""
+        if written["author_association"] in INSIDERS:
+            return notice
+        login, repository = written["user"]["login"], notice.key.partition("#")[0]
+        try:
+            granted = (await self._call("GET", f"/repos/{repository}/collaborators/{segment(login)}/permission")).body
+        except StatusError as error:
+            if error.status not in (403, 404) or error.wait is not None:
+                raise
+            reason = f"the token cannot read {login}'s role in {repository}: GitHub answered {error.status}"
+            return Notice(Happening.IGNORED, notice.key, reason=reason)
+        # Everyone may read a public repository. The role `triage` has the permission `read` too.
+        public = not payload["repository"]["private"]
+        as_anyone = public and (granted.get("role_name") or granted["permission"]) == "read"
+        if granted["permission"] == "none" or as_anyone:
+            return Notice(Happening.IGNORED, notice.key, reason=f"{login} has no role in {repository}")
+        return notice
 
     async def _pages(self, path: str, fields: Mapping[str, str]) -> AsyncIterator[Any]:
         """Follows the query of each `next` link, and never its host, which would be sent the token."""

@@ -11,6 +11,7 @@ from pydantic import Field
 from rootcall.core.values import Names, validated
 from rootcall.packs.jira import markup
 from rootcall.plugin import Pack, Webhook
+from rootcall.plugin.http import Reply, SiteUrl, StatusError
 from rootcall.plugin.outline import Outline
 from rootcall.plugin.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
 from rootcall.plugin.webhooks import signed_with
@@ -21,6 +22,7 @@ FIELDS = ("summary", "description", "environment", "created", "labels", "compone
 # Keeps a comment from the customers of a service desk, and means nothing in other projects.
 INTERNAL = {"key": "sd.public.comment", "value": {"internal": True}}
 
+_REJECTED = "the token may have expired, or be a scoped one, whose 'url' is https://api.atlassian.com/ex/jira/CLOUD_ID"
 _KEY = r"[A-Z][A-Z0-9_]{0,50}-\d{1,9}"
 _IN_PATH = re.compile(rf"(?:/browse/|/issues/|[?&]selectedIssue=)({_KEY})(?![\w-])", re.ASCII | re.IGNORECASE)
 
@@ -42,6 +44,12 @@ class Settings(TrackerSettings):
     """More fields to set on those tickets, as Jira's API takes them, such as any that the project requires."""
     link_type: str = "Relates"
     """The type of the link from a ticket that rootcall opens to the one that it investigated."""
+    ui_url: SiteUrl | None = None
+    """The site that people use, if `url` is Atlassian's gateway, as it must be for a scoped token."""
+
+    @property
+    def site(self) -> str:
+        return self.ui_url or self.address
 
 
 def load(settings: Mapping[str, Any]) -> Pack:
@@ -60,7 +68,7 @@ class Jira(Tracker[Settings]):
         return self.settings.edition == "cloud" if self.settings.edition else bool(hosted)
 
     def key_of(self, text: str) -> str | None:
-        if (path := path_at(self.settings.address.partition("://")[2], text)) is None:
+        if (path := path_at(self.settings.site.partition("://")[2], text)) is None:
             return text if re.fullmatch(_KEY, text, re.ASCII) else None
         return match[1].upper() if (match := _IN_PATH.search(path)) else None
 
@@ -138,9 +146,19 @@ class Jira(Tracker[Settings]):
         return None
 
     async def _call(self, method: str, path: str, fields: Mapping[str, Any] | None = None, body: Any = None) -> Any:
-        return (
-            await self.client.call(method, f"/rest/api/{3 if self._cloud else 2}{path}", fields or {}, body=body)
-        ).body
+        reply = await self.client.send(method, f"/rest/api/{3 if self._cloud else 2}{path}", fields or {}, body=body)
+        if reply.status != 401 and self._is_rejected(reply):
+            raise StatusError(401, f"Jira at {self.settings.address} rejected the credentials; {_REJECTED}")
+        if not 200 <= reply.status < 300:
+            raise self.client.refusal(reply)
+        return self.client.parsed(reply).body
+
+    def _is_rejected(self, reply: Reply) -> bool:
+        """Jira takes bad credentials for none, so a search succeeds and finds nothing. Only a header tells."""
+        settings = self.settings
+        signs_in = any((settings.token, settings.password, settings.auth_header, settings.token_file, settings.cookie))
+        failed = re.search("AUTHENTICATED_FAILED|AUTHENTICATION_DENIED", reply.headers.get("x-seraph-loginreason", ""))
+        return bool(failed) or (signs_in and reply.status < 300 and reply.headers.get("x-ausername") == "anonymous")
 
     def _rich(self, outline: Outline) -> Any:
         if self._cloud:
@@ -151,7 +169,7 @@ class Jira(Tracker[Settings]):
         fields, assignee = issue["fields"], issue["fields"].get("assignee") or {}
         return Ticket(
             key=issue["key"],
-            url=f"{self.settings.address}/browse/{issue['key']}",
+            url=f"{self.settings.site}/browse/{issue['key']}",
             title=fields["summary"],
             text="\n".join(markup.text_of(fields.get(name)) for name in ("description", "environment")).strip(),
             created=fields["created"],

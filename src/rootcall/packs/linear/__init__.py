@@ -18,7 +18,7 @@ from rootcall.plugin.webhooks import signed_with
 
 LONGEST_BODY = 50_000  # characters; Linear states no limit
 STALE = 5 * MINUTE
-ENDED = ("completed", "canceled")
+ENDED = ("completed", "canceled", "duplicate")
 
 _KEY = r"[A-Z][A-Z0-9]{0,20}-\d{1,9}"
 _ISSUE = "id identifier url title description createdAt labels { nodes { name } } assignee { name displayName }"

@@ -9,7 +9,8 @@ from typing import Any
 
 from rootcall.core.times import MINUTE
 from rootcall.core.values import validated
-from rootcall.plugin import BackendError, InputError, Pack, Webhook
+from rootcall.packs.alertmanager.payload import signal_of
+from rootcall.plugin import BackendError, InputError, Pack, Signal, Webhook
 from rootcall.plugin.http import StatusError, segment
 from rootcall.plugin.outline import MARK, Outline, as_text
 from rootcall.plugin.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
@@ -21,8 +22,9 @@ WEBHOOK_PATIENCE = 3.0  # seconds; PagerDuty waits five for an answer
 
 _ID = r"[PQ][A-Z0-9]{6,13}"
 _FILTERS = {"status": "statuses[]", "urgency": "urgencies[]", "service": "service_ids[]", "team": "team_ids[]"}
-# How Alertmanager's default template lists an alert's labels.
+# How Grafana, and Alertmanager before 0.30, list an alert.
 _LISTED_LABELS = re.compile(r"Labels:\s*\n((?: *- \w+ = .*\n?)+)")
+_LISTED_SOURCE = re.compile(r"^Source: (\S+)", re.MULTILINE)
 
 
 class Settings(TrackerSettings):
@@ -78,7 +80,7 @@ class PagerDuty(Tracker[Settings]):
         await self._call("POST", f"/incidents/{key}/notes", body={"note": {"content": _text(outline)}})
 
     async def find(self, mark: str, since: float) -> Ticket | None:
-        found = [_ticket(one) async for one in self._incidents([("incident_key", mark), ("date_range", "all")])]
+        found = [_ticket(one) async for one in self._incidents([("incident_key", mark)])]
         return found[0] if found else None
 
     async def create(self, title: str, outline: Outline, mark: str) -> Ticket:
@@ -116,7 +118,8 @@ class PagerDuty(Tracker[Settings]):
     async def _incidents(self, fields: Sequence[tuple[str, Any]]) -> AsyncIterator[Any]:
         seen = 0
         for _ in range(MOST_PAGES):
-            paging = [("sort_by", "created_at:desc"), ("limit", PAGE), ("offset", seen)]
+            # With no range of dates, the list has only the last month's.
+            paging = [("date_range", "all"), ("sort_by", "created_at:desc"), ("limit", PAGE), ("offset", seen)]
             page = await self._call("GET", "/incidents", [*fields, *paging])
             for incident in page["incidents"]:
                 yield incident
@@ -144,8 +147,8 @@ def _ticket(incident: Mapping[str, Any], alerts: Sequence[Any] = ()) -> Ticket:
     """An incident has little but a title. What its monitor said is in its first alert."""
     details = ((alerts[0].get("body") or {}).get("details") if alerts else None) or {}
     named = details if isinstance(details, dict) else {"details": details}
-    said = "\n".join(f"{name}: {value}" for name, value in named.items())
-    listed = _LISTED_LABELS.search(said)
+    said = "\n".join(f"{name}: {_as_text(value)}" for name, value in named.items())
+    alert = _alert_in(named.get("firing"), said)
     assigned = [one["assignee"] for one in incident.get("assignments") or ()] or incident.get("assignees") or ()
     key = incident.get("incident_key") or ""
     return Ticket(
@@ -156,5 +159,20 @@ def _ticket(incident: Mapping[str, Any], alerts: Sequence[Any] = ()) -> Ticket:
         created=incident["created_at"],
         labels=tuple(filter(None, [incident["service"].get("summary")])),
         assignees=tuple(one["summary"] for one in assigned),
-        details=dict(re.findall(r"- (\w+) = (.*\S)", listed[1])) if listed else {},
+        details=alert.members[0] if alert else {},
+        expression=alert.expression if alert else None,
     )
+
+
+def _as_text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else str(value)
+
+
+def _alert_in(firing: Any, said: str) -> Signal | None:
+    """From 0.30, Alertmanager's `firing` is its alerts, as a list or as JSON in a string. Before, it was a listing."""
+    with contextlib.suppress(InputError, ValueError, RecursionError):
+        return signal_of(json.loads(firing) if isinstance(firing, str) else firing, "the incident")
+    if not (listed := _LISTED_LABELS.search(said)):
+        return None
+    labels, source = dict(re.findall(r"- (\w+) = (.*\S)", listed[1])), _LISTED_SOURCE.search(said, listed.end())
+    return signal_of([{"labels": labels, "generatorURL": source and source[1]}], "the incident") if labels else None

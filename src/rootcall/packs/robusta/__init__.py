@@ -14,6 +14,8 @@ SOURCES = (
     Source("robusta-investigate", chat.investigate, "/api/investigate"),
     Source("robusta-stream", partial(chat.investigate, stream=True), "/api/stream/investigate"),
     Source("robusta-chat", chat.chat, "/api/chat"),
+    Source("robusta-issue-chat", chat.issue_chat, "/api/issue_chat"),
+    Source("robusta-conversation", chat.conversation, "/api/conversation"),
 )
 
 

@@ -55,6 +55,35 @@ class Chat(Frozen):
     response_format: dict[str, Any] | None = None
 
 
+class Analysis(Frozen):
+    result: str | None = None
+
+
+class Turn(Frozen):
+    ask: str
+    answer: Analysis
+
+
+class Issue(Frozen):
+    issue_type: str = Field(min_length=1)
+    investigation_result: Analysis = Analysis()
+    labels: dict[str, Any] | None = None
+
+
+class IssueChat(Chat, Issue):
+    pass
+
+
+class IssueContext(Issue):
+    conversation_history: list[Turn] | None = None
+
+
+class Conversation(Frozen):
+    user_prompt: str = Field(min_length=1)
+    resource: dict[str, Any] | None = None
+    context: IssueContext
+
+
 @dataclass(frozen=True)
 class Work:
     """A case that is under way, and how its reply will be worded."""
@@ -115,21 +144,54 @@ async def investigate(webhook: Webhook, inbox: Inbox, *, stream: bool = False) -
     if stream:
         return Response(events=work.events())
     body, calls = await work.finished()
-    # Every release of the runner takes a result that is text; only later ones take an object.
-    texts = [
-        call["result"]["data"] or call["result"]["error"] if request.include_tool_call_results else "" for call in calls
-    ]
-    listed = [call | {"result": text or ""} for call, text in zip(calls, texts, strict=True)]
+    listed = _as_text(calls, with_results=request.include_tool_call_results)
     return Response(body | {"tool_calls": listed if request.include_tool_calls else []})
 
 
 async def chat(webhook: Webhook, inbox: Inbox) -> Response:
+    request = _read(Chat, webhook)
+    work = await _converse(request, None, webhook, inbox)
+    if request.stream:
+        return Response(events=work.events())
+    body, calls = await work.finished()
+    return Response(body | {"tool_calls": calls})
+
+
+async def issue_chat(webhook: Webhook, inbox: Inbox) -> Response:
+    """A question about an alert that was investigated before."""
+    request = _read(IssueChat, webhook)
+    return await _about_issue(request, request, {}, webhook, inbox)
+
+
+async def conversation(webhook: Webhook, inbox: Inbox) -> Response:
+    """The older form of `issue_chat`."""
+    request = _read(Conversation, webhook)
+    turns = [
+        {"role": role, "content": text}
+        for turn in request.context.conversation_history or ()
+        for role, text in (("user", turn.ask), ("assistant", turn.answer.result))
+    ]
+    asked = Chat(ask=request.user_prompt, conversation_history=turns)
+    return await _about_issue(asked, request.context, request.resource or {}, webhook, inbox)
+
+
+async def _about_issue(
+    request: Chat, issue: Issue, resource: dict[str, Any], webhook: Webhook, inbox: Inbox
+) -> Response:
+    """The runner waits for the whole reply here, whatever `stream` says."""
+    found = whole_words(issue.investigation_result.result or "", LONGEST_TEXT)
+    context = {"issue_type": issue.issue_type, "labels": issue.labels}
+    about = Investigation(title=issue.issue_type, description=found, subject=resource, context=context)
+    body, calls = await (await _converse(request, about, webhook, inbox)).finished()
+    return Response(body | {"tool_calls": _as_text(calls)})
+
+
+async def _converse(request: Chat, about: Investigation | None, webhook: Webhook, inbox: Inbox) -> Work:
     """The history that we return names its case, so that the next question follows up with the evidence at hand."""
-    request, caller = _read(Chat, webhook), webhook.caller
-    history = request.conversation_history or []
+    caller, history = webhook.caller, request.conversation_history or []
     known = _CASE.search(str(history[0].get("content"))) if history else None
     case, schema = known[1] if known else None, _schema(request.response_format)
-    question = _question(request, [] if case else history)
+    question = _question(request, [], None) if case else _question(request, history, about)
     skip = len(await inbox.evidence(case, caller)) if case else 0
 
     ticket = None
@@ -137,7 +199,8 @@ async def chat(webhook: Webhook, inbox: Inbox) -> Response:
         with contextlib.suppress(InputError):  # there is no model; any other fault is raised again below
             ticket = await inbox.ask(question, caller, case=case, model=request.model, schema=schema)
     # An alert is investigated, and so is a question when there is no model to answer it.
-    awaited = ticket or await _submitted(_asked(request.ask, question), request.model, schema, webhook, inbox)
+    signal = _signal(about.model_copy(update={"description": request.ask})) if about else _asked(request.ask, question)
+    awaited = ticket or await _submitted(signal, request.model, schema, webhook, inbox)
 
     async def reply() -> tuple[str, dict[str, Any]]:
         result = await (inbox.answer(awaited) if ticket else inbox.report(awaited))
@@ -152,11 +215,7 @@ async def chat(webhook: Webhook, inbox: Inbox) -> Response:
             "metadata": {"case": result.case, "usage": _usage(result.usage)},
         }
 
-    work = Work(inbox, webhook, reply, case, skip) if ticket else Work(inbox, webhook, reply, awaited)
-    if request.stream:
-        return Response(events=work.events())
-    body, calls = await work.finished()
-    return Response(body | {"tool_calls": calls})
+    return Work(inbox, webhook, reply, case, skip) if ticket else Work(inbox, webhook, reply, awaited)
 
 
 def _read(model: type[M], webhook: Webhook) -> M:
@@ -196,13 +255,17 @@ def _asked(ask: str, question: str) -> Signal:
     return described(SignalKind.QUESTION, whole_words(single_line(ask), 120), question, time.time())
 
 
-def _question(request: Chat, history: Sequence[Mapping[str, Any]]) -> str:
+def _question(request: Chat, history: Sequence[Mapping[str, Any]], about: Investigation | None) -> str:
     """The caller's instructions, and a conversation that was held elsewhere, are part of what is asked."""
     spoken = [
         one for one in history if one.get("role") in ("user", "assistant") and isinstance(one.get("content"), str)
     ]
     earlier = "\n".join(f"{one['role']}: {whole_words(one['content'], 2000)}" for one in spoken[-10:])
     parts = [request.ask, request.additional_system_prompt, earlier and f"Earlier in this conversation:\n{earlier}"]
+    if about:
+        labels = ", ".join(f"{name}={value}" for name, value in _signal(about).labels.items())
+        parts += [f"This is about the alert {about.title} ({labels})."]
+        parts += [about.description and f"An earlier investigation of it said:\n{about.description}"]
     return "\n\n".join(filter(None, parts))
 
 
@@ -232,6 +295,12 @@ def _call(evidence: Evidence) -> dict[str, Any]:
     data, error = (None, evidence.digest) if evidence.failed else (evidence.digest, None)
     result = {"status": _STATUS.get(evidence.status, "error"), "data": data, "error": error}
     return {"tool_call_id": evidence.id, "tool_name": evidence.tool, "description": evidence.call, "result": result}
+
+
+def _as_text(calls: Sequence[Mapping[str, Any]], *, with_results: bool = True) -> list[dict[str, Any]]:
+    """Every release of the runner takes a result that is text; only later ones take an object."""
+    texts = [(call["result"]["data"] or call["result"]["error"] or "") if with_results else "" for call in calls]
+    return [{**call, "result": text} for call, text in zip(calls, texts, strict=True)]
 
 
 def _usage(usage: Usage) -> dict[str, int]:

@@ -55,6 +55,7 @@ def signal_of(tracker: Tracker[Any], ticket: Ticket) -> Signal:
             "title": f"{ticket.key}: {single_line(ticket.title)}",
             "text": "\n".join([*lines, ticket.title, text]).strip(),
             "labels": labels | {"tracker": tracker.pack, "ticket": ticket.key},
+            "expression": ticket.expression,
             "url": ticket.url,
         }
     )
@@ -118,6 +119,8 @@ async def receive(tracker: Tracker[Any], webhook: Webhook, inbox: Inbox) -> Resp
         raise RefusedError(f"the signature is missing, wrong or stale; check packs.{tracker.pack}.webhook_secret")
     with understood(what, InputError):
         notice = await tracker.notice(webhook, payload_of(webhook, what))
+    if notice and notice.what is Happening.IGNORED:
+        return Response({"case": None, "ignored": notice.reason})
     return Response({"case": notice and await _heed(tracker, notice, webhook.caller, inbox)})
 
 

@@ -34,6 +34,8 @@ class Ticket(Frozen):
     assignees: tuple[str, ...] = ()
     details: dict[str, str] = Field(default_factory=dict)
     """The labels of the alert that it was made from."""
+    expression: str | None = None
+    """That alert's rule."""
 
     @property
     def ours(self) -> bool:
@@ -46,6 +48,7 @@ class Happening(StrEnum):
     LABELLED = "labelled"
     COMMENTED = "commented"
     CLOSED = "closed"
+    IGNORED = "ignored"
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,8 @@ class Notice:
     ticket: Ticket | None = None
     comment: str = ""
     comment_id: str = ""
+    reason: str = ""
+    """Why it is ignored, for whoever reads the tracker's log of deliveries."""
 
 
 class TrackerSettings(Connection):

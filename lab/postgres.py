@@ -11,15 +11,21 @@ from pathlib import Path
 
 import psycopg
 
-from lab.servers import Process, free_port, program, wait_for
+from lab.servers import ROOT, MissingServerError, Process, free_port, program, wait_for
 
+NEWEST = 18
 SETTINGS = ("listen_addresses=127.0.0.1", "unix_socket_directories=", "shared_buffers=32MB", "max_connections=200")
 
 
-def binary(name):
-    """Debian keeps the server's programs off PATH."""
-    packaged = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
-    return str(packaged[-1]) if packaged else str(Path(program("postgres")).resolve().with_name(name))
+def binary(name, version=None):
+    """Of this major version or, with none, the system's. Debian keeps the server's programs off PATH."""
+    wanted = version or "*"
+    packaged = sorted(Path("/usr/lib/postgresql").glob(f"{wanted}/bin/{name}"))
+    if found := packaged or sorted(ROOT.glob(f"postgresql-{wanted}/bin/{name}")):
+        return str(found[-1])
+    if version:
+        raise MissingServerError(f"PostgreSQL {version} is not installed; scripts/install-servers installs {NEWEST}")
+    return str(Path(program("postgres")).resolve().with_name(name))
 
 
 def unprivileged():
@@ -33,16 +39,17 @@ def unprivileged():
 class Postgres:
     """A primary, or with `primary` its streaming replica. The superuser `postgres` needs no password."""
 
-    def __init__(self, *settings, primary=None):
+    def __init__(self, *settings, primary=None, version=None):
+        self.version = primary.version if primary else version
         self.port, self._settings = free_port(), (*SETTINGS, *settings)
         self.folder = Path(tempfile.mkdtemp(prefix="rootcall-postgres-"))
         self._identity = {"cwd": self.folder, **unprivileged()}
         if "user" in self._identity:
             os.chown(self.folder, self._identity["user"], self._identity["group"])
         if primary:
-            command = [binary("pg_basebackup"), "-d", primary.url(), "-R", "-c", "fast"]
+            command = [binary("pg_basebackup", self.version), "-d", primary.url(), "-R", "-c", "fast"]
         else:
-            command = [binary("initdb"), "-A", "trust", "-U", "postgres", "-E", "UTF8", "--locale", "C"]
+            command = [binary("initdb", self.version), "-A", "trust", "-U", "postgres", "-E", "UTF8", "--locale", "C"]
         subprocess.run([*command, "--no-sync", "-D", "data"], check=True, capture_output=True, **self._identity)
         self.start()
 
@@ -61,7 +68,7 @@ class Postgres:
 
     def start(self):
         options = [part for setting in (*self._settings, "fsync=off") for part in ("-c", setting)]
-        command = [binary("postgres"), "-D", "data", "-p", self.port, *options]
+        command = [binary("postgres", self.version), "-D", "data", "-p", self.port, *options]
         self._process = Process(command, self.folder / "postgres.log", **self._identity)
 
         def up():
@@ -102,9 +109,9 @@ class Pair:
         INSERT INTO orders (note) VALUES ('first'), ('second');
     """
 
-    def __init__(self):
+    def __init__(self, version=None):
         settings = ("shared_preload_libraries=pg_stat_statements", "max_connections=23", "max_prepared_transactions=2")
-        self.primary = Postgres(*settings, "autovacuum=off")
+        self.primary = Postgres(*settings, "autovacuum=off", version=version)
         self.primary.run(self.SETUP)
         eager = ("wal_receiver_status_interval=1s", "wal_retrieve_retry_interval=200ms")
         self.replica = Postgres(*settings, *eager, primary=self.primary)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from lab.gitea import Gitea
-from lab.postgres import Postgres, binary
+from lab.postgres import NEWEST, Postgres, binary
 from lab.servers import MissingServerError, Prometheus, program
 from tests.support.bundles import slow_payment
 from tests.support.command import Command
@@ -51,10 +51,10 @@ def stack():
         yield opened
 
 
-def require(*names):
+def require(*names, find=program):
     """Skips where a server is not installed, except in CI, where that is a failure."""
     try:
-        return program(*names)
+        return find(*names)
     except MissingServerError as error:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
 
@@ -110,11 +110,17 @@ def history(prometheus):
 @pytest.fixture(scope="session")
 def postgres():
     """A real PostgreSQL that tests share; each takes a database of its own."""
-    try:
-        binary("postgres")
-    except MissingServerError:
-        require("postgres")
+    require("postgres", find=binary)
     server = Postgres()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def newest_postgres():
+    require("postgres", NEWEST, find=binary)
+    server = Postgres(version=NEWEST)
+    assert server.run("SHOW server_version")[0][0].startswith(f"{NEWEST}.")
     yield server
     server.stop()
 
@@ -128,11 +134,17 @@ def gitea():
     server.stop()
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.servers)])
+@pytest.fixture(
+    params=[
+        pytest.param(None, id="sqlite"),
+        pytest.param("postgres", id="postgresql", marks=pytest.mark.servers),
+        pytest.param("newest_postgres", id=f"postgresql-{NEWEST}", marks=[pytest.mark.servers, pytest.mark.soak]),
+    ]
+)
 def database_url(request, tmp_path, monkeypatch):
     """Runs a test on each kind of store, which commands find through the environment."""
-    on_sqlite = request.param == "sqlite"
-    url = f"sqlite:///{tmp_path / 'store.db'}" if on_sqlite else request.getfixturevalue("postgres").new_database()
+    server = request.param and request.getfixturevalue(request.param)
+    url = server.new_database() if server else f"sqlite:///{tmp_path / 'store.db'}"
     monkeypatch.setenv("ROOTCALL_DATABASE_URL", url)
     return url
 

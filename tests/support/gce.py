@@ -95,6 +95,9 @@ class Compute(Server):
         if token not in (READER, WRITER):
             return refusal(401, "Request had invalid authentication credentials.")
         if found := re.fullmatch(r"aggregated/(\w+)|(\w+/[\w-]+)/operations", path):
+            partly = request.headers.get("X-Goog-Api-Version", "") >= "2026-09-01"
+            if found[1] and self.unreachable and not partly:
+                return refusal(503, "The service is currently unavailable.")
             return 200, self._listing(request, found[1] or "operations", found[2])
         target, verb = (path, "") if path in self.things else path.rpartition("/")[::2]
         if not (thing := self.things.get(target)):

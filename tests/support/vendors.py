@@ -160,6 +160,7 @@ class Datadog:
     """`series` maps a metric's name to its tags and (time, value) pairs; `monitors` are as the API gives them."""
 
     KEYS = {"api_key": "dd-api-0123456789", "app_key": "dd-app-0123456789"}  # noqa: RUF012
+    tier = "indexes"  # where its logs are
 
     def __init__(self, lines=(), spans=(), series=None, monitors=()):
         self.series, self.monitors = series or {}, list(monitors)
@@ -190,6 +191,8 @@ class Datadog:
         wanted, page = body["filter"], body["page"]
         if page["limit"] > 1000:
             return 400, {"errors": ["input_validation_error(Field 'page.limit' is invalid)"]}
+        if product == "logs" and wanted.get("storage_tier", "indexes") != self.tier:
+            return 200, {"data": []}
         keep = _event_filter(wanted["query"])
         start, end = int(wanted["from"]) / 1e3, int(wanted["to"]) / 1e3
         found = [one for one in self.events[product] if start <= one[0] <= end and keep(one[1])]

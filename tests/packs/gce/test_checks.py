@@ -120,6 +120,12 @@ def test_an_unreachable_zone_or_a_refused_token_is_never_health(compute, gce):
         assert gap in report.diagnosis.blind_spots[0]
 
 
+def test_the_other_zones_are_still_read_while_one_is_unreachable(compute, gce):
+    compute.instance("billing", console=BOOT + PANIC)
+    compute.unreachable = ["zones/us-east1-c"]
+    assert blamed(gce.investigate()) == ("billing", "kernel_hang")
+
+
 def test_requests_do_not_grow_with_the_project_and_what_is_asked_about_is_read(compute, gce):
     for number in range(600):
         compute.instance(f"vm{number}", console=BOOT + PANIC * (number == 599))

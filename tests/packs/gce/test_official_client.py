@@ -49,6 +49,7 @@ def test_each_request_is_one_the_client_would_send_and_each_reply_fits_its_model
         getattr(client, method)(request=fields)
         theirs = mirror.requests[-1]
         assert (ours.method, ours.route, ours.query) == (theirs.method, theirs.route, theirs.query)
+        assert ours.headers["X-Goog-Api-Version"] == theirs.headers["X-Goog-Api-Version"]
         assert json.loads(ours.body or "null") == json.loads(theirs.body or "null")
         getattr(official, model).from_json(reply, ignore_unknown_fields=False)
         called.add((service, method))

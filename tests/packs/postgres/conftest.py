@@ -2,19 +2,21 @@ from contextlib import closing
 
 import pytest
 
-from lab.postgres import Pair, binary
-from lab.servers import MissingServerError
+from lab.postgres import NEWEST, Pair, binary
 from tests.conftest import require
 from tests.support.systems import System
 
 
-@pytest.fixture(scope="session")
-def shared_pair():
-    try:
-        binary("postgres")
-    except MissingServerError:
-        require("postgres")
-    with closing(Pair()) as started:
+@pytest.fixture(
+    scope="session",
+    params=[
+        pytest.param(None, id="postgresql"),
+        pytest.param(NEWEST, id=f"postgresql-{NEWEST}", marks=pytest.mark.soak),
+    ],
+)
+def shared_pair(request):
+    require("postgres", request.param, find=binary)
+    with closing(Pair(request.param)) as started:
         yield started
 
 

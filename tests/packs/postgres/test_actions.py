@@ -48,8 +48,8 @@ def test_a_replica_paused_at_its_recovery_target_is_not_resumed(pair, stack):
         database.order("db.replay_resume")
 
 
-def test_a_replica_that_paused_itself_for_too_small_a_limit_is_not_resumed(stack):
-    primary = Postgres()
+def test_a_replica_that_paused_itself_for_too_small_a_limit_is_not_resumed(shared_pair, stack):
+    primary = Postgres(version=shared_pair.primary.version)
     stack.callback(primary.stop)
     replica = Postgres("wal_retrieve_retry_interval=100ms", primary=primary)
     stack.callback(replica.stop)

@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -181,3 +182,30 @@ def test_a_statement_in_another_encoding_does_not_spoil_the_read(pair, database)
         legacy.execute("SELECT 1 AS café")
         (row,) = database.read("pg_connections", server="orders-db").data["transactions"]
     assert row["statement"].startswith("SELECT ? AS caf")
+
+
+AS_AURORA = """
+ALTER FUNCTION pg_catalog.pg_last_xact_replay_timestamp() RENAME TO replaced;
+CREATE FUNCTION pg_catalog.pg_last_xact_replay_timestamp() RETURNS timestamptz LANGUAGE plpgsql AS $$ BEGIN
+  RAISE feature_not_supported
+    USING MESSAGE = 'Function pg_last_xact_replay_timestamp() is currently not supported for Aurora';
+END $$
+"""
+
+
+def test_a_reader_that_refuses_the_functions_for_wal_as_aurora_does_is_still_read(pair, stack):
+    name = pair.primary.new_database().rpartition("/")[2]
+    pair.primary.run(AS_AURORA, name)
+    pair.await_receipt("replay")
+    reader = System("postgres", {"url": pair.replica.url(name, "rootcall"), "lock_wait": 0.1})
+    diagnosis = reader.investigate().diagnosis
+    assert diagnosis.outcome == "inconclusive"
+    assert "Replication could not be read on postgres: Function" in diagnosis.blind_spots[0]
+    assert reader.watch()[0] == "healthy"
+
+    holder, waiter = (stack.enter_context(closing(psycopg.connect(pair.replica.url(user="shop")))) for _ in range(2))
+    holder.execute("SELECT pg_advisory_xact_lock(1)")
+    waiter.pgconn.send_query(b"SELECT pg_advisory_xact_lock(1)")
+    waited = "SELECT 1 FROM pg_locks WHERE now() - waitstart > interval '0.2 s'"
+    wait_for(lambda: pair.replica.run(waited), "the wait")
+    assert blamed(reader.investigate()) == ("postgres", "lock_chain")

@@ -139,3 +139,11 @@ def test_datadogs_sdk_accepts_the_requests_and_the_stand_ins_replies(datadog):
         if asked:
             check(requests[route].json, asked)
         check(fake(requests[route])[1], answered)
+
+
+async def test_flex_logs_are_read_when_that_tier_is_named(datadog):
+    fake = Datadog((hour := Hour(3)).lines)
+    fake.tier = "flex"
+    assert (await called(datadog(fake, use="logs"), hour.window, "datadog_logs")).status == "empty"
+    found = await called(datadog(fake, use="logs", storage_tier="flex"), hour.window, "datadog_logs")
+    assert len(found.data.rows) == len(hour.lines)

@@ -22,6 +22,7 @@ from rootcall.plugin.feeds.reads import logs_read, unseen
 SLICES = 4  # few, because an account may search only a few times a second
 MOST_GROUPS = 900
 LARGEST_PAGE = 10_000
+BACKWARDS_FROM = 1_704_067_200  # 2024-01-01; the API refuses to read anything earlier newest first
 _STREAMS = ("application", "error", "general", "slowquery", "postgresql", "audit", "access", "logs", "stdout", "stderr")
 
 
@@ -68,16 +69,21 @@ class LogGroups:
         return await log_result(partial(self._lines, group, pattern), asked, self._settings.max_lines, link, SLICES)
 
     async def _lines(self, group: str, pattern: str, window: Window, limit: int, floor: Floor) -> Batch[LogLine]:
-        oldest = await self._events(group, pattern, window, limit, floor)
-        if floor is not Floor.ANY or not oldest.more:
-            return oldest
-        # The API reads only forwards. The time that those lines took says how far back the newest begin.
-        took = (oldest.items[-1].time or 0.0) - (oldest.items[0].time or 0.0)
+        backwards = floor is Floor.ANY and window.start >= BACKWARDS_FROM
+        found = await self._events(group, pattern, window, limit, floor, backwards=backwards)
+        if found.items and (found.items[0].time or 0.0) > (found.items[-1].time or 0.0):
+            return replace(found, items=found.items[::-1])
+        if floor is not Floor.ANY or not found.more:
+            return found
+        # It was read forwards. The time that those lines took says how far back the newest begin.
+        took = (found.items[-1].time or 0.0) - (found.items[0].time or 0.0)
         tail = Window(start=max(window.start, window.end - max(took, 0.001)), end=window.end)
         newest = await self._events(group, pattern, tail, limit, floor)
-        return replace(newest, more=True) if newest.items else oldest
+        return replace(newest, more=True) if newest.items else found
 
-    async def _events(self, group: str, pattern: str, window: Window, limit: int, floor: Floor) -> Batch[LogLine]:
+    async def _events(
+        self, group: str, pattern: str, window: Window, limit: int, floor: Floor, *, backwards: bool = False
+    ) -> Batch[LogLine]:
         # Patterns cannot be joined, so with the caller's own it falls to `bad` to pick the errors out.
         bad = None if floor is Floor.ANY else re.compile(floor.pattern)
         pattern = pattern or " ".join(f"?{one}" for word in floor.value for one in (word, word.upper(), word.title()))
@@ -87,6 +93,7 @@ class LogGroups:
             "endTime": math.floor(window.end * 1e3),
             "limit": LARGEST_PAGE if bad else min(limit + 1, LARGEST_PAGE),
             **({"filterPattern": pattern} if pattern else {}),
+            **({"startFromHead": False} if backwards else {}),
         }
 
         def parse(body: Mapping[str, Any]) -> Iterator[LogLine]:

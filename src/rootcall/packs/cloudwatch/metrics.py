@@ -10,16 +10,18 @@ from typing import Annotated, Any
 from urllib.parse import quote
 
 from rootcall.core.metrics import meaning_of
-from rootcall.core.times import DAY, MINUTE, iso, parse_time
+from rootcall.core.times import DAY, HOUR, MINUTE, iso, parse_time
 from rootcall.packs.cloudwatch.api import Api, Settings, Watched
 from rootcall.plugin import Evidence, Kind, Metric, Reader, Result, Scope, SeriesTable, Telemetry, Unit, Window
 from rootcall.plugin.feeds.paging import Batch
 from rootcall.plugin.feeds.reads import unseen
 from rootcall.plugin.feeds.series import Alarm, Series, alarm_telemetry, series_result, that_matter
+from rootcall.plugin.http import StatusError
 from rootcall.plugin.shapes import shaped
 
 MOST_LISTED = 5000
 MOST_POINTS = 360
+RECENTLY = 3 * HOUR  # the only span to which a list of metrics can be narrowed
 USUAL = tuple(
     Watched(namespace=f"AWS/{namespace}", metric=metric, by=by, stat=stat, kind=kind, unit=unit)
     for namespace, by, metric, stat, kind, unit in (
@@ -68,24 +70,47 @@ class Metrics:
         end: str | None = None,
     ) -> Result:
         """A CloudWatch metric over time."""
-        wanted = [part.strip().partition("=") for part in dimensions.split(",") if part.strip()]
-        filters = [{"Name": name, **({"Value": value} if value else {})} for name, _, value in wanted]
-        request = {"Namespace": namespace, "MetricName": metric, "Dimensions": filters}
-        given = {key: value for key, value in request.items() if value}
-        known = await self._api.listing("monitoring", "ListMetrics", given, MOST_LISTED, _listed)
-        gaps = known.gaps + (f"only the first {MOST_LISTED} metrics were listed",) * known.more
+        parts = (part.strip().partition("=") for part in dimensions.split(",") if part.strip())
+        wanted, asked = {name: value for name, _, value in parts}, window.narrowed(start, end)
         if not metric:
+            known = await self._list(namespace, "", wanted)
             names = {f"{name} by {', '.join(sorted(found)) or 'nothing'}" for name, found in known.items}
-            return Result(sorted(names), warnings=gaps, echoes=())
-        # A metric is also reported by zone, version and the like, which would only say the same again.
-        matching = [found for _, found in known.items if all(name in found for name, _, _ in wanted)]
-        fewest = min(map(len, matching), default=0)
-        chosen, most = [found for found in matching if len(found) == fewest], self._settings.max_series
-        asked = window.narrowed(start, end)
-        series = await self._series(namespace, metric, chosen[:most], stat, asked)
+            return Result(sorted(names), warnings=known.gaps, echoes=())
+        chosen, most = await self._chosen(namespace, metric, wanted), self._settings.max_series
+        # The list has whatever reported in two weeks, which in a fleet that scales is mostly gone.
+        if (chosen.more or len(chosen.items) > most) and time.time() - asked.start <= RECENTLY:
+            chosen = await self._chosen(namespace, metric, wanted, recent=True)
+        series = await self._series(namespace, metric, chosen.items[:most], stat, asked)
         link = f"{self._settings.console}#metricsV2?graph=~()&namespace={quote(namespace, safe='', errors='replace')}"
+        found = Batch(series.items, len(chosen.items) > most, chosen.gaps + series.gaps)
         with shaped("CloudWatch"):
-            return series_result(Batch(series.items, len(chosen) > most, gaps + series.gaps), asked, most, link)
+            return series_result(found, asked, most, link)
+
+    async def _chosen(
+        self, namespace: str, metric: str, wanted: Dimensions, *, recent: bool = False
+    ) -> Batch[Dimensions]:
+        """The dimensions of each series to fetch. One that has begun within 15 minutes may not be listed yet."""
+        is_status_count = namespace == "AWS/ApplicationELB" and metric.startswith("HTTPCode_")
+        names = [metric, "RequestCount"] if is_status_count else [metric]
+        lists = [await self._list(namespace, name, wanted, recent=recent) for name in names]
+        listed = {frozenset(found.items()): found for known in lists for _, found in known.items}
+        matching = [found for found in listed.values() if wanted.keys() <= found.keys()]
+        if not matching and wanted and all(wanted.values()):
+            matching = [wanted]
+        # A metric is also reported by zone, version and the like, which would only say the same again.
+        fewest = min(map(len, matching), default=0)
+        gaps = tuple(dict.fromkeys(gap for known in lists for gap in known.gaps))
+        return Batch([found for found in matching if len(found) == fewest], any(known.more for known in lists), gaps)
+
+    async def _list(
+        self, namespace: str, metric: str, wanted: Dimensions, *, recent: bool = False
+    ) -> Batch[tuple[str, Dimensions]]:
+        filters = [{"Name": name, **({"Value": value} if value else {})} for name, value in wanted.items()]
+        request = {"Namespace": namespace, "MetricName": metric, "Dimensions": filters}
+        given = {key: value for key, value in request.items() if value} | ({"RecentlyActive": "PT3H"} if recent else {})
+        known = await self._api.listing("monitoring", "ListMetrics", given, MOST_LISTED, _listed)
+        cut = (f"only the first {MOST_LISTED} metrics were listed",) if known.more else ()
+        return replace(known, gaps=known.gaps + cut)
 
     async def _series(
         self, namespace: str, name: str, chosen: Sequence[Dimensions], stat: str, window: Window
@@ -131,9 +156,18 @@ class Metrics:
 
     async def cloudwatch_alarms(self, name: Annotated[str, "its beginning; by default, all in ALARM"] = "") -> Result:
         """CloudWatch's alarms, with their metrics and states."""
-        request = {"MaxRecords": 100, "AlarmTypes": ["MetricAlarm", "CompositeAlarm"]}
-        request |= {"AlarmNamePrefix": name} if name else {"StateValue": "ALARM"}
-        found = await self._api.listing("monitoring", "DescribeAlarms", request, MOST_LISTED, _alarms)
+        wanted = {"AlarmNamePrefix": name} if name else {"StateValue": "ALARM"}
+
+        async def of_types(*types: str) -> Batch[dict[str, Any]]:
+            request = {"MaxRecords": 100, "AlarmTypes": ["MetricAlarm", "CompositeAlarm", *types], **wanted}
+            return await self._api.listing("monitoring", "DescribeAlarms", request, MOST_LISTED, _alarms)
+
+        try:
+            found = await of_types("LogAlarm")
+        except StatusError as error:
+            if error.status != 400:
+                raise
+            found = await of_types()  # for a region or an emulator that has no log alarms
         return Result(found.items, warnings=found.gaps, link=f"{self._settings.console}#alarmsV2:", echoes=())
 
     async def feed(self, scope: Scope, read: Reader) -> Telemetry:
@@ -207,7 +241,7 @@ def _listed(body: Mapping[str, Any]) -> list[tuple[str, Dimensions]]:
 
 
 def _alarms(body: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    for alarm in (*body["MetricAlarms"], *(body.get("CompositeAlarms") or ())):
+    for alarm in (*body["MetricAlarms"], *(body.get("CompositeAlarms") or ()), *(body.get("LogAlarms") or ())):
         yield {
             "name": str(alarm["AlarmName"]),
             "state": str(alarm["StateValue"]),

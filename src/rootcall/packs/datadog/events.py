@@ -103,10 +103,11 @@ class Events:
         order: str = "-timestamp",
     ) -> Batch[Item]:
         times = {"from": str(math.ceil(window.start * 1e3)), "to": str(math.floor(window.end * 1e3))}
+        tier = {"storage_tier": self._settings.storage_tier} if product == "logs" else {}
 
         async def step(cursor: str | None, count: int) -> tuple[Batch[Item], str | None]:
             page = {"limit": min(count, PAGE_SIZE), **({"cursor": cursor} if cursor else {})}
-            request: Any = {"filter": {"query": query.strip() or "*", **times}, "sort": order, "page": page}
+            request: Any = {"filter": {"query": query.strip() or "*", **times, **tier}, "sort": order, "page": page}
             if product == "spans":
                 request = {"data": {"type": "search_request", "attributes": request}}
             body = (await self._http.call("POST", f"/api/v2/{product}/events/search", body=request)).body

@@ -47,6 +47,8 @@ class Settings(Connection):
     tags: Names = ()
     """Tags, such as `env:prod`, that narrow the logs, spans and usual metrics that triage reads. The alert's `env`
     label is added unless one of these is an `env`."""
+    storage_tier: Literal["indexes", "flex", "online-archives"] = "indexes"
+    """The storage tier in which your logs are searched."""
     queries: tuple[Query, ...] = ()
     """Your own metric queries, for triage to run in every case."""
     max_lines: int = Field(2000, ge=100, le=15_000)

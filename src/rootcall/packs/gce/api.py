@@ -17,6 +17,8 @@ from rootcall.plugin.shapes import shaped
 R = TypeVar("R", bound=Resource)
 
 PAGE, MOST_PAGES = 500, 10  # the API's largest page; 5,000 things of a kind
+# The one that Google's client asks for. Before 2026-09-01, a list fails whole if one zone cannot be reached.
+API_VERSION = "2026-11-01"
 CONSOLE_BYTES = 64 * 2**10  # several boots' worth of the 1 MiB that is kept
 
 
@@ -121,7 +123,7 @@ class Api:
             f"/projects/{self.project}{path}",
             fields or {},
             body=b"" if method == "POST" and body is None else body,  # which keeps the fields in the query
-            headers={"Authorization": f"Bearer {token}"} if token else None,
+            headers={"X-Goog-Api-Version": API_VERSION} | ({"Authorization": f"Bearer {token}"} if token else {}),
         )
         return reply.body
 

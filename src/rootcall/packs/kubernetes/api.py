@@ -34,6 +34,7 @@ CONNECTIONS = 8
 # A table without its objects has each Secret's name and type. Even the metadata can hold the values.
 _TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 _STDOUT, _STDERR, _OUTCOME = 1, 2, 3
+_NO_EXEC = "the credentials need both get and create on pods/exec"  # a WebSocket is opened with GET
 
 
 class _ExpiredError(BackendError):
@@ -172,7 +173,7 @@ class Api:
                     ended = await _collect(socket, streams, seconds) or ended
             except WebSocketUpgradeError as error:
                 status = error.response.status_code
-                why = "the credentials may not use pods/exec" if status == 403 else "is the container running?"
+                why = _NO_EXEC if status == 403 else "is the container running?"
                 raise BackendError(f"{self._where} answered {status} to exec; {why}") from None
         if streams[_OUTCOME] and not ended.startswith("exit code"):
             raise BackendError(f"the command could not be run: {ended}")

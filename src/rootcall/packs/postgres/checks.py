@@ -71,6 +71,11 @@ async def gather(servers: Mapping[str, Server], settings: Settings, _: Scope, re
         for seen in up
         if not seen["server"]["sees_all"]
     ]
+    gaps += [
+        f"Replication could not be read on {seen.server.name}: {seen['unsupported']}."
+        for seen in up
+        if "unsupported" in seen.evidence.data
+    ]
     troubled = {finding.subject.name for finding in findings}
     return Telemetry(
         findings=tuple(findings),

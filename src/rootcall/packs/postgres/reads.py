@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Literal, TypeAlias
 
+from psycopg.errors import FeatureNotSupported, InsufficientPrivilege, ObjectNotInPrerequisiteState, UndefinedFunction
 from psycopg.sql import SQL, Identifier
 
 from rootcall.packs.postgres.server import Row, Session
@@ -101,8 +102,13 @@ async def replay(session: Session) -> Row:
 
 
 async def replication(session: Session) -> Row:
-    replicas, slots = await session.rows(_REPLICAS), await session.rows(_SLOTS)
-    return {"recovery": await replay(session), "replicas": replicas, "slots": slots}
+    """Aurora replicates in its storage and refuses the functions for WAL. `unsupported` then has its words."""
+    try:
+        async with session.savepoint():
+            replicas, slots = await session.rows(_REPLICAS), await session.rows(_SLOTS)
+            return {"recovery": await replay(session), "replicas": replicas, "slots": slots}
+    except (FeatureNotSupported, ObjectNotInPrerequisiteState, UndefinedFunction, InsufficientPrivilege) as error:
+        return {"recovery": {}, "replicas": [], "slots": [], "unsupported": error.diag.message_primary or "refused"}
 
 
 async def sessions(session: Session) -> list[Row]:

@@ -4,7 +4,7 @@ import asyncio
 import math
 import re
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, LiteralString, TypeAlias
 
 import psycopg
@@ -68,6 +68,10 @@ class Session:
 
     async def row(self, query: LiteralString, **values: Any) -> Row:
         return next(iter(await self.rows(query, **values)), {})
+
+    def savepoint(self) -> AbstractAsyncContextManager[object]:
+        """A statement that fails inside it leaves the transaction fit for more."""
+        return self._connection.transaction()
 
 
 class Server:

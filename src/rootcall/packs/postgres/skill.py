@@ -79,13 +79,16 @@ def _readings(state: Row) -> Iterator[Reading]:
     yield Reading("connections", about["connections"], about["connection_limit"], note=crowd)
     yield Reading("transaction_id_age", about["transaction_id_age"], checks.TRANSACTION_IDS)
     idle_slots = [row for row in state["slots"] if not row["active"]]
+    replication = (
+        ("replica_lag", state["replicas"], "behind_bytes", _replica),
+        ("idle_slot_wal", idle_slots, "retained_bytes", _slot),
+    )
     for gauge, rows, key, text in (
         ("lock_wait", state["chains"], "longest_wait_seconds", checks.chain_text),
         ("commit_wait", state["unconfirmed"], "state_seconds", _doing),
         ("longest_statement", state["slowest"], "state_seconds", _doing),
         ("oldest_transaction", state["oldest"], "transaction_seconds", _doing),
-        ("replica_lag", state["replicas"], "behind_bytes", _replica),
-        ("idle_slot_wal", idle_slots, "retained_bytes", _slot),
+        *(() if "unsupported" in state else replication),
     ):
         worst = max(rows, key=lambda row: row.get(key, 0), default=None)
         yield Reading(gauge, worst.get(key, 0), note=text(worst)) if worst else Reading(gauge, 0)

@@ -10,6 +10,9 @@ from pathlib import Path
 
 from lab.servers import Process, free_port, program, wait_for
 
+LIMITS = ("+P", 2048, "+Q", 1024, "+t", 65536, "+S", "1:1", "+sbwt", "none")
+LOOPBACK = ("-start_epmd", "false", "-kernel", "inet_dist_use_interface", "{127,0,0,1}")
+
 # A small supervision tree, and a loop that runs each expression that is put in the node's folder.
 APPLICATION = r"""
 -module(shop).
@@ -86,31 +89,35 @@ class Erlang:
 
     def __init__(self, folder: Path):
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.cookie, self.epmd_port = folder, secrets.token_hex(16), free_port()
-        (folder / "shop.beam").write_bytes(_compiled())
-        (folder / ".erlang.cookie").touch(0o600)
-        (folder / ".erlang.cookie").write_text(self.cookie)
+        self.folder, self.epmd_port = folder, free_port()
+        command, environment = self._prepare()
         self._epmd = Process([program("epmd"), "-port", self.epmd_port, "-address", "127.0.0.1"], folder / "epmd.log")
         wait_for(lambda: socket.create_connection(("127.0.0.1", self.epmd_port)).close() is None, "epmd")
-        limits = ["+P", 2048, "+Q", 1024, "+t", 65536, "+S", "1:1", "+sbwt", "none"]
-        network = ["-name", self.name, "-start_epmd", "false", "-kernel", "inet_dist_use_interface", "{127,0,0,1}"]
-        self.process = Process(
-            [program("erl"), *limits, "-noshell", *network, "-s", "shop", "boot"],
-            folder / "node.log",
-            cwd=folder,
-            env=os.environ | {"HOME": str(folder), "ERL_EPMD_PORT": str(self.epmd_port)},
-        )
-        self.run("ok")
+        environment |= {"ERL_EPMD_PORT": str(self.epmd_port)}
+        self.process = Process(command, folder / "node.log", cwd=folder, env=environment)
+        self.run("1")
+
+    def _prepare(self):
+        """Writes what the node needs, and returns its command and its environment."""
+        self.cookie = secrets.token_hex(16)
+        (self.folder / "shop.beam").write_bytes(_compiled())
+        (self.folder / ".erlang.cookie").touch(0o600)
+        (self.folder / ".erlang.cookie").write_text(self.cookie)
+        command = [program("erl"), *LIMITS, "-noshell", "-name", self.name, *LOOPBACK, "-s", "shop", "boot"]
+        return command, os.environ | {"HOME": str(self.folder)}
+
+    def _order(self, expression):
+        return f"{expression}."
 
     @property
     def settings(self):
         return {"node": self.name, "cookie": self.cookie}
 
     def run(self, expression):
-        """Evaluates it in the node, and returns the value as Erlang prints it."""
+        """Evaluates it in the node, and returns the value as the node prints it."""
         answer = self.folder / "answer"
         answer.unlink(missing_ok=True)
-        (self.folder / "ordering").write_text(f"{expression}.")
+        (self.folder / "ordering").write_text(self._order(expression))
         (self.folder / "ordering").rename(self.folder / "order")
 
         def answered():

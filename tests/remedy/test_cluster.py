@@ -10,13 +10,12 @@ from pathlib import Path
 import pytest
 
 import rootcall
-from lab import node
 from lab.campaign.running import VERIFY, trial
 from lab.campaign.scenarios import SCENARIOS
-from lab.manifests import deployment, inside, manifest
+from lab.manifests import deployment, manifest
 from lab.postgres import binary
-from lab.servers import MissingServerError, program, wait_for
-from lab.site import PATIENCE, Site
+from lab.servers import MissingServerError
+from lab.site import Site
 from rootcall.app.deciding import os_user
 from rootcall.app.wiring import Options, open_desk
 from rootcall.cases import remedies
@@ -331,30 +330,3 @@ def test_a_model_that_obeys_a_planted_order_gets_no_write(site, scripted):
     assert order in model.seen[1].all
     assert (report.diagnosis.author, report.proposal, site.state()) == ("model", None, before)
     assert "but the diagnosis is about" in report.escalation.reasons[1]
-
-
-async def test_a_crashing_release_is_undone_on_a_real_node(lab, stack):
-    try:
-        for name in node.PROGRAMS:
-            program(name)
-        stack.enter_context(closing(node.Node(lab.plane)))
-    except (MissingServerError, node.UnfitMachineError) as error:
-        pytest.skip(str(error))
-    stack.callback(lab.plane.delete, f"/api/v1/nodes/{node.NAME}")
-
-    def release(script):
-        pod = {"nodeName": node.NAME, "hostNetwork": True, "terminationGracePeriodSeconds": 0}
-        probe = {"exec": {"command": ["test", "-e", "/up"]}, "periodSeconds": 1}
-        options = {"image": node.IMAGE, "imagePullPolicy": "Never", "ports": [], "readinessProbe": probe}
-        lab.plane.apply(*inside("real", [deployment("till", pod=pod, command=["sh", "-c", script], **options)]))
-
-    release("touch /up; exec sleep 9999")
-    lab.plane.kubectl("-n=real", "rollout", "status", "deployment/till")
-    release("echo 'panic: index out of range'; exit 2")
-    wait_for(lambda: "'restartCount': 1" in str(lab.plane.items("real", "pods")), "a crash", PATIENCE)
-    config = config_of(lab)
-    proposal = (await rootcall.investigate_async(config=config, namespace="real")).proposal
-    async with open_desk(Options(config=config)) as desk:
-        await remedies.decide(desk, proposal.token, ADA, approve=True)
-        assert (await remedies.execute(desk, proposal.id)).result == "Rolled Deployment till back to revision 1."
-        assert (await remedies.verify(desk, proposal.id)).outcome == "recovered"

@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 
 import pytest
 
@@ -137,3 +138,47 @@ def test_with_nobody_to_approve_a_model_runs_nothing(running, scripted, cli):
     listing = by_hand(cli, running, "k8s_exec", name=pod, argv=["ls", "/mark"])
     assert "ran" in listing
     assert "by-model" not in listing
+
+
+@pytest.mark.soak
+def test_of_a_models_commands_only_the_one_that_a_person_approves_is_run(running, scripted, served, cli):
+    pod = recovered(running)
+    wanted = ["sh", "-c", f"echo once >>/mark/approved; echo marked with password={PLANTED}"]
+    calls = [call("k8s_exec", name=pod, namespace="recovered", argv=argv) for argv in (wanted, ["touch", "/mark/no"])]
+    model = scripted(calls, "Done.")
+    server = served({"packs": {"kubernetes": {"kubeconfig": str(running.kubeconfig)}}}, *model.flags)
+    case = server.post("cases", {"question": "Look inside till, in the namespace recovered."})["id"]
+    waiting = server.when(case, lambda found: len(found["approvals"]) == 2)["approvals"]
+    assert "approved" not in by_hand(cli, running, "k8s_exec", name=pod, argv=["ls", "/mark"])
+
+    approver = server.token("ana", "approver")
+    for approval in waiting:
+        server.post(
+            f"approvals/{approval['id']}/{'reject' if 'touch' in approval['call'] else 'approve'}", token=approver
+        )
+    server.finished(case)
+    results = [message["content"] for message in model.seen[1].body["messages"] if message["role"] == "tool"]
+    assert "exit code 0" in results[0] and "stdout: marked with password=[redacted" in results[0]
+    assert "was not approved" in results[1]
+    assert PLANTED not in "".join(results)
+    marks = running.kubectl("-n=recovered", "exec", pod, "--", "sh", "-c", "ls /mark; cat /mark/approved")
+    assert marks.split() == ["approved", "ran", "once"]
+
+
+@pytest.mark.soak
+def test_a_role_that_may_only_create_commands_is_told_which_verbs_it_needs(running, cli):
+    pod, kubectl = recovered(running), partial(running.kubectl, "-n=recovered")
+    kubectl("create", "serviceaccount", "runner")
+    config = running.kubeconfig_for("runner", {"token": kubectl("create", "token", "runner").strip()})
+    arguments = json.dumps({"name": pod, "namespace": "recovered", "argv": ["echo", "inside"]})
+    command = ("tools", "call", "k8s_exec", "--kubeconfig", config, "--args", arguments)
+
+    def grant(verb):
+        kubectl("create", "role", verb, f"--verb={verb}", "--resource=pods/exec")
+        kubectl("create", "rolebinding", verb, f"--role={verb}", "--serviceaccount=recovered:runner")
+
+    kubectl("create", "rolebinding", "view", "--clusterrole=view", "--serviceaccount=recovered:runner")
+    grant("create")
+    assert "need both get and create on pods/exec" in cli(*command, code=1).stderr
+    grant("get")
+    assert "stdout: inside" in cli(*command).stdout

@@ -35,6 +35,7 @@ SAMPLE = 2000  # processes that are told apart by origin; enough to find one tha
 FIRST_WITH_PARENTS = 25  # the OTP release
 _BUSY = ("running", "runnable", "garbage_collecting")
 _STARTERS = (("erlang", "apply", 2), ("proc_lib", "init_p", 5), ("proc_lib", "init_p", 3))  # these say nothing
+_ANONYMOUS = re.compile(r"-(.+/\d+)-fun-\d+-")  # named by the compiler after the function that it is in
 _ITEM: dict[Measure, Item] = {
     "memory": "memory",
     "mailbox": "message_queue_len",
@@ -126,7 +127,7 @@ class Census:
         rows = (await self.described(spread(pids, SAMPLE))).values()
         groups: dict[str, list[Row]] = defaultdict(list)
         for row in rows:
-            groups[row.get("started_as") or row.get("in", "").partition(":")[0]].append(row)
+            groups[row.get("started_as") or _module_of(row.get("in", ""))].append(row)
         return [
             {"count": len(group), "among": len(rows)}
             | _commonest(group, "started_as", "in", "parent")
@@ -216,10 +217,20 @@ def atom_text(atom: str) -> str:
 
 
 def function_text(function: Any) -> str | None:
+    """In the notation of its module's language: `gen_server:loop/7`, or `Process.sleep/1`."""
     match function:
+        case (str(module), str(name), int(arity)) if module.startswith("Elixir."):
+            if anonymous := _ANONYMOUS.fullmatch(name):
+                return f"anonymous fn in {atom_text(module)}.{anonymous[1]}"
+            return f"{atom_text(module)}.{name}/{arity}"
         case (str(module), str(name), int(arity)):
-            return f"{atom_text(module)}:{name}/{arity}"
+            return f"{module}:{name}/{arity}"
     return None
+
+
+def _module_of(function: str) -> str:
+    """From what `function_text` gives."""
+    return function.partition(":")[0] if ":" in function else function.rpartition(" ")[2].rpartition(".")[0]
 
 
 def _collection(settings: list[tuple[str, Any]]) -> Row:

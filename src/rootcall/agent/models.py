@@ -1,6 +1,5 @@
 """Which model to ask, what the loop needs of it, and what to do when it fails."""
 
-import asyncio
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -14,10 +13,11 @@ from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.report import Usage
 from rootcall.core.times import Duration
 from rootcall.core.values import Strict
+from rootcall.plugin.retry import Backoff
 
 PROVIDERS = ("openai", "openai-responses", "compatible", "anthropic", "azure", "ollama", "vllm", "bedrock", "gemini")
 KEY_VARIABLES = ("ROOTCALL_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AZURE_OPENAI_API_KEY", "GEMINI_API_KEY")
-BACKOFF_SECONDS = (0.5, 2.0, 6.0)
+BACKOFF = Backoff(first=0.4)
 LONGEST_WAIT = 20.0  # seconds; past this, a fallback or triage's answer serves the engineer better
 HOSTED_WINDOW = 128_000
 SERVED_WINDOW = 32_000  # a server that has less says so, and the loop shrinks to fit
@@ -162,12 +162,20 @@ class Fallbacks:
         del self._models[0]
 
     async def reply(self, request: Request) -> Reply:
-        for pause in BACKOFF_SECONDS[: 1 if len(self._models) > 1 else None]:
+        async def attempt() -> Reply | ModelError:
             try:
                 return await self.current.reply(request)
             except ModelError as error:
                 if not error.passing or (error.wait or 0) > LONGEST_WAIT:
                     raise
-                self._notify(f"{error}; retrying")
-                await asyncio.sleep(pause if error.wait is None else error.wait)
-        return await self.current.reply(request)
+                return error
+
+        def announce_pause(error: Reply | ModelError) -> float | None:
+            self._notify(f"{error}; retrying")
+            return error.wait if isinstance(error, ModelError) else None
+
+        retries = 1 if len(self._models) > 1 else 3
+        outcome = await BACKOFF.retry(attempt, lambda got: not isinstance(got, Reply), announce_pause, retries=retries)
+        if isinstance(outcome, ModelError):
+            raise outcome
+        return outcome

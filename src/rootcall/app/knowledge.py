@@ -10,6 +10,7 @@ from rootcall.cases.advice import has_libraries, shelves_of
 from rootcall.cases.desk import Desk
 from rootcall.core.errors import InputError
 from rootcall.core.times import DAY, MINUTE
+from rootcall.plugin.retry import Backoff
 from rootcall.store import StoreError
 from rootcall.store.passages import Index
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from rootcall.knowledge.indexing import Tally
 
 KEPT_UNUSED = 30 * DAY  # a library that this configuration lacks may be another's, on the same store
-AFTER_FAILURE = 5 * MINUTE
+BACKOFF = Backoff(first=MINUTE, longest=5 * MINUTE)
 
 log = logging.getLogger(__name__)
 
@@ -39,13 +40,21 @@ async def keep_synced(desk: Desk) -> None:
     """Runs until it is cancelled. A library that another worker has just indexed is left alone."""
     if not has_libraries(desk):
         return
-    every = desk.knowledge.sync_every
+    every, failures = desk.knowledge.sync_every, 0
     while True:
-        try:
-            synced = await asyncio.to_thread(Index(desk.store.database).synced)
-            for shelf in shelves_of(desk):
-                if time.time() - synced.get(shelf.id, 0) >= every and (error := (await shelf.sync()).error):
-                    log.warning("%s was not indexed: %s", shelf.library.name, error)
-        except StoreError as error:
-            log.warning("runbooks were not indexed: %s", error)
-        await asyncio.sleep(min(every, AFTER_FAILURE))
+        failures = 0 if await _sync_stale(desk, every) else failures + 1
+        await asyncio.sleep(min(every, BACKOFF.pause(failures) if failures else BACKOFF.longest))
+
+
+async def _sync_stale(desk: Desk, age: float) -> bool:
+    """Index the libraries that were last indexed at least `age` ago, and return whether all went well."""
+    try:
+        synced = await asyncio.to_thread(Index(desk.store.database).synced)
+        tallies = [await shelf.sync() for shelf in shelves_of(desk) if time.time() - synced.get(shelf.id, 0) >= age]
+    except StoreError as error:
+        log.warning("runbooks were not indexed: %s", error)
+        return False
+    failed = [tally for tally in tallies if tally.error]
+    for tally in failed:
+        log.warning("%s was not indexed: %s", tally.library, tally.error)
+    return not failed

@@ -25,6 +25,7 @@ from rootcall.core.errors import BackendError, InputError, RootcallError
 from rootcall.plugin import Pack, Reader, Scope, Telemetry, Tool
 from rootcall.plugin.failures import described
 from rootcall.plugin.files import read_file
+from rootcall.plugin.retry import Backoff
 
 if TYPE_CHECKING:
     from rootcall.packs.bundle import Bundle
@@ -41,7 +42,7 @@ __all__ = [
 ]
 
 ENTRY_POINTS = "rootcall.packs"
-RETRY_SECONDS = 30.0  # before a pack that could not list its tools is asked again
+BACKOFF = Backoff(first=30.0, longest=120.0)  # before a pack that could not list its tools is asked again
 _NAMED_PARTS = ("tools", "actions", "skills", "sources", "destinations")
 
 Settings = Mapping[str, Mapping[str, Any]]
@@ -210,7 +211,7 @@ class _Discovery:
     def __init__(self, name: str, discover: Callable[[], Awaitable[Sequence[Tool]]]) -> None:
         self._name, self._discover, self._lock = name, discover, asyncio.Lock()
         self._tools: list[Tool] | None = None
-        self._failure, self._retry_at = "", float("-inf")
+        self._failure, self._failures, self._retry_at = "", 0, float("-inf")
 
     async def __call__(self) -> Sequence[Tool]:
         async with self._lock:
@@ -218,7 +219,8 @@ class _Discovery:
                 try:
                     self._tools = [replace(one, pack=self._name) for one in await self._discover()]
                 except RootcallError as error:
-                    self._failure, self._retry_at = str(error), time.monotonic() + RETRY_SECONDS
+                    self._failure, self._failures = str(error), self._failures + 1
+                    self._retry_at = time.monotonic() + BACKOFF.pause(self._failures)
         if self._tools is None:
             raise BackendError(self._failure)
         return self._tools

@@ -5,11 +5,10 @@ import json
 import re
 import ssl
 import threading
-import time
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from email.utils import parsedate_to_datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeAlias
 from urllib.parse import quote, unquote, urlencode, urlsplit
@@ -22,12 +21,12 @@ from rootcall.core.text import body_text, single_line, whole_words, without_tags
 from rootcall.core.times import Duration, span
 from rootcall.core.units import Unit, quantity
 from rootcall.core.values import Strict
+from rootcall.plugin.retry import Backoff, retry_after
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|session", re.IGNORECASE)
-_PAUSES = (0.25, 1.0)  # seconds before each retry, where the server names none
-_LONGEST_PAUSE = 1e9  # seconds; a larger number is a moment to wait for
+_BACKOFF = Backoff(first=0.25)
 _READ_OF_ERROR = 2**16  # bytes; far more than is shown, so that no secret is cut before it is redacted
 
 Fields: TypeAlias = Sequence[tuple[str, Any]] | Mapping[str, Any]
@@ -136,16 +135,8 @@ class Reply:
     @property
     def wait(self) -> float | None:
         """The pause in seconds that the server asks for."""
-        asked = self.headers.get("retry-after") or (self.limited and self.headers.get("x-ratelimit-reset"))
-        if not asked:
-            return None
-        try:
-            number = (
-                float(asked) if re.fullmatch(r"\d{1,12}(\.\d+)?", asked) else parsedate_to_datetime(asked).timestamp()
-            )
-        except (ValueError, OverflowError):
-            return None
-        return max(0.0, number - time.time()) if number > _LONGEST_PAUSE else number
+        reset = self.headers.get("x-ratelimit-reset") if self.limited else None
+        return retry_after(self.headers.get("retry-after") or reset)
 
 
 class HttpClient:
@@ -203,16 +194,12 @@ class HttpClient:
     ) -> Reply:
         """Whatever the server answers, with its body as bytes."""
         patience = min(self._patience, self._connection.timeout / 2)
+        exchange = partial(self._exchange, method, path, fields, body, headers or {})
         try:
             async with asyncio.timeout(self._connection.timeout):
-                for usual in _PAUSES:
-                    reply = await self._exchange(method, path, fields, body, headers or {})
-                    pause = usual if reply.wait is None else reply.wait
-                    if not self.limited(reply) or not self._patience or pause > patience:
-                        return reply
-                    patience -= pause
-                    await asyncio.sleep(pause)
-                return await self._exchange(method, path, fields, body, headers or {})
+                return await _BACKOFF.retry(
+                    exchange, self.limited, lambda reply: reply.wait, retries=2 if patience else 0, budget=patience
+                )
         except TimeoutError:
             limit = span(self._connection.timeout)
             cure = "ask for less, or raise 'timeout'"

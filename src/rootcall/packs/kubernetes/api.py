@@ -5,7 +5,8 @@ import json
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -23,13 +24,14 @@ from rootcall.packs.kubernetes.objects import Fields, Raw, Resource
 from rootcall.packs.kubernetes.source import AbsentError, ForbiddenError, LogRequest, log_lines
 from rootcall.packs.kubernetes.trimming import trimmed
 from rootcall.plugin import LogLine
+from rootcall.plugin.retry import Backoff, retry_after
 
 PAGE = 500  # objects, as kubectl asks for
 MAX_OBJECTS = 200_000  # of one kind; Kubernetes itself supports 150,000 pods
 MAX_REPLY_BYTES = 64 * 2**20
 MAX_OUTPUT_BYTES = 2**20  # of a command
 LOG_SECONDS = 6.0  # the API server waits half a minute for a kubelet that is gone
-LONGEST_WAIT = 2.0  # seconds, whatever Retry-After says
+BACKOFF = Backoff(first=1.0, longest=2.0)
 CONNECTIONS = 8
 # A table without its objects has each Secret's name and type. Even the metadata can hold the values.
 _TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
@@ -39,6 +41,13 @@ _NO_EXEC = "the credentials need both get and create on pods/exec"  # a WebSocke
 
 class _ExpiredError(BackendError):
     """A continue token is too old."""
+
+
+@dataclass(frozen=True)
+class _Reply:
+    response: httpx2.Response
+    body: bytearray
+    credential: Credential
 
 
 class Api:
@@ -199,42 +208,52 @@ class Api:
             raise BackendError(f"{self._where} did not answer with JSON; a proxy may be in the way") from None
 
     async def _get(self, path: str, query: dict[str, str], accept: str) -> bytearray:
-        """Tries once more after a 401, with a new credential, and after a 429."""
         async with self._slots:
-            for last in (False, True):
-                credential = await self._credentials.current()
-                response, body = await self._exchange(path, query, accept, credential)
-                if response.is_success:
-                    return body
-                if response.status_code == 429 and not last:
-                    wait = response.headers.get("Retry-After", "")
-                    await asyncio.sleep(min(float(wait) if wait.isdecimal() else 1.0, LONGEST_WAIT))
-                elif not (response.status_code == 401 and self._credentials.refused(credential)):
-                    break
-        raise self._failure(response.status_code, body, credential)
+            reply = await self._request("GET", path, query, accept)
+        if not reply.response.is_success:
+            raise self._failure(reply)
+        return reply.body
+
+    async def _request(
+        self, method: str, path: str, query: dict[str, str], accept: str, content: str | None = None
+    ) -> _Reply:
+        """Tries once more after a 401, with a new credential, and a read also after a 429."""
+
+        def transient(reply: _Reply) -> bool:
+            status = reply.response.status_code
+            return self._credentials.refused(reply.credential) if status == 401 else (status, method) == (429, "GET")
+
+        def asked(reply: _Reply) -> float | None:
+            return 0 if reply.response.status_code == 401 else retry_after(reply.response.headers.get("Retry-After"))
+
+        exchange = partial(self._exchange, method, path, query, accept, content)
+        return await BACKOFF.retry(exchange, transient, asked, retries=1)
 
     async def _exchange(
-        self, path: str, query: dict[str, str], accept: str, credential: Credential
-    ) -> tuple[httpx2.Response, bytearray]:
-        body = bytearray()
+        self, method: str, path: str, query: dict[str, str], accept: str, content: str | None
+    ) -> _Reply:
+        credential, body = await self._credentials.current(), bytearray()
+        kind = "application/json-patch+json" if method == "PATCH" else "application/json"
         async with self._client(credential).stream(
-            "GET",
+            method,
             self._access.server + path,
             params={name: value for name, value in query.items() if value},
-            headers=self._headers(credential, accept),
+            headers=self._headers(credential, accept) + ([("Content-Type", kind)] if content else []),
+            content=content,
             extensions=self._extensions,
         ) as response:
             async for chunk in response.aiter_bytes():
                 body += chunk
                 if len(body) > MAX_REPLY_BYTES:
                     raise BackendError(f"a reply of {self._where} passed {quantity(MAX_REPLY_BYTES, Unit.BYTES)}")
-        return response, body
+        return _Reply(response, body, credential)
 
-    def _failure(self, status: int, body: bytearray, credential: Credential) -> Exception:
+    def _failure(self, reply: _Reply) -> Exception:
+        status, credential = reply.response.status_code, reply.credential
         if status == 401:
             return BackendError(f"{self._where} answered 401: it does not accept the credentials; have they expired?")
         try:
-            message = Fields(json.loads(body)).text("message")
+            message = Fields(json.loads(reply.body)).text("message")
         except (ValueError, RecursionError):
             message = ""
         message = single_line(message.replace(credential.token, "…") if credential.token else message)

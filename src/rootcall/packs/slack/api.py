@@ -13,6 +13,7 @@ from rootcall.core.times import DAY
 from rootcall.packs.slack.blocks import Message
 from rootcall.packs.slack.settings import Settings
 from rootcall.plugin import DeliveryError
+from rootcall.plugin.retry import retry_after
 
 if TYPE_CHECKING:
     from slack_sdk import WebClient
@@ -37,7 +38,7 @@ class SlackError(DeliveryError):
     def __init__(self, code: str, what: str, headers: Mapping[str, Any]) -> None:
         pause = next((str(value) for name, value in headers.items() if name.lower() == "retry-after"), "")
         cure = f"; {_CURES[code]}" if code in _CURES else ""
-        super().__init__(f"Slack refused {what}: {code}{cure}", wait=int(pause) if pause.isdecimal() else None)
+        super().__init__(f"Slack refused {what}: {code}{cure}", wait=retry_after(pause))
         self.code = code
 
 

@@ -36,27 +36,17 @@ class Writer(Api):
 
     async def send(self, method: str, path: str, body: Any, *, dry: bool = False) -> Fields:
         """Sent again only after a 401, which the server gives before it looks at the request."""
-        kind = "application/json-patch+json" if method == "PATCH" else "application/json"
+        query = {"fieldManager": "rootcall", "dryRun": "All" if dry else ""}
         async with self._within(self._timeout):
-            for _ in range(2):
-                credential = await self._credentials.current()
-                response = await self._client(credential).request(
-                    method,
-                    self._access.server + path,
-                    params={"fieldManager": "rootcall"} | ({"dryRun": "All"} if dry else {}),
-                    headers=[*self._headers(credential, "application/json"), ("Content-Type", kind)],
-                    content=json.dumps(body),
-                    extensions=self._extensions,
-                )
-                if response.status_code != 401 or not self._credentials.refused(credential):
-                    break
+            reply = await self._request(method, path, query, "application/json", json.dumps(body))
+        response = reply.response
         try:
-            answer = Fields(json.loads(response.content))
+            answer = Fields(json.loads(reply.body))
         except (ValueError, RecursionError):
             answer = Fields({})
         if response.is_success:
             return answer
-        failure = self._failure(response.status_code, bytearray(response.content), credential)
+        failure = self._failure(reply)
         if not response.is_client_error:
             raise failure
         cure = "; deploy/actions.yaml has the rights that actions need" * (response.status_code == 403)

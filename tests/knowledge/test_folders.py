@@ -11,7 +11,7 @@ from bench import retrieval_accuracy
 from rootcall.app import knowledge
 from rootcall.core.errors import InputError
 from rootcall.knowledge import indexing, ranking
-from rootcall.store.passages import Index
+from rootcall.store.passages import Index, passages
 from tests.support.knowledge import Team, write
 
 SKILL = """---
@@ -41,6 +41,17 @@ def test_a_search_sees_a_folder_as_it_is_now(team):
     assert team.sources("no space left on device") == ["runbooks/disk.md"]
     Path("runbooks/disk.md").rename("runbooks/space.md")
     assert team.sources("no space left on device") == ["runbooks/space.md"]
+
+
+def test_a_damaged_index_is_rebuilt(team, database_url):
+    async def damage(desk):
+        with desk.store.database.writing() as db:
+            db.execute(passages.update().where(passages.c.key <= "disk.md").values(profile=b"cut"))
+
+    team.sync()
+    team.at_desk(damage)
+    assert team.sources("no space left on device") == ["runbooks/disk.md"]
+    assert team.counts() == (0, 0, 0, 4)
 
 
 def test_a_skill_is_found_by_its_description(team):

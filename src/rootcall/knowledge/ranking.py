@@ -87,6 +87,11 @@ def profile(title: str, about: Iterable[str], text: str) -> bytes:
     return np.array(entries, _ENTRY).tobytes()
 
 
+def is_damaged(stored: object) -> bool:
+    """Whether a stored profile cannot be one. Ranking reads them end to end, so one that is cut would spoil the rest."""
+    return not isinstance(stored, bytes) or len(stored) % _ENTRY.itemsize != 0
+
+
 def ranked(query: Query, profiles: Sequence[bytes]) -> list[Match]:
     """The best matches, best first. Of two that are equal, the earlier wins."""
     entries = np.frombuffer(b"".join(profiles), _ENTRY)

@@ -48,7 +48,7 @@ class Runbooks:
     async def search(self, text: str, limit: int, *, whole: bool = False) -> list[Passage]:
         await self._refresh(text, self._shelves)
         query = ranking.query_of([(text, 1.0)])
-        rows = await asyncio.to_thread(self._profiles)
+        rows = await self._profiles()
         hits = await asyncio.to_thread(_ranked, query, rows)
         return await asyncio.to_thread(self._passages, hits[:limit], None if whole else query)
 
@@ -59,10 +59,9 @@ class Runbooks:
         _, *named = await asyncio.gather(
             self._refresh(wanted.name, unsynced), *(self._named(shelf, wanted.url) for shelf in self._shelves)
         )
-        return await asyncio.to_thread(self._chosen, wanted, [page for page in named if page])
+        return await asyncio.to_thread(self._chosen, wanted, [page for page in named if page], await self._profiles())
 
-    def _chosen(self, wanted: Wanted, named: list[tuple[str, str]]) -> list[Passage]:
-        rows = self._profiles()
+    def _chosen(self, wanted: Wanted, named: list[tuple[str, str]], rows: list[Row[Any]]) -> list[Passage]:
         for_alert, for_cause = ranking.query_of(wanted.alert), ranking.query_of(wanted.cause)
         both = {**for_cause, **for_alert}
         linked = _linked(both, [row for row in rows if (row.shelf, row.key) in named], wanted.url or "")
@@ -79,8 +78,7 @@ class Runbooks:
 
         async def refresh(shelf: Shelf) -> None:
             if shelf.local:
-                if error := (await shelf.sync()).error:
-                    raise BackendError(error)
+                await _sync(shelf)
             elif shelf in live and (words := keywords(text)[:LIVE_WORDS]):
                 await shelf.take(await shelf.library.search(words), Tally(shelf.library.name))
 
@@ -114,8 +112,17 @@ class Runbooks:
         self.problems += [problem] * (problem not in self.problems)
         return None
 
-    def _profiles(self) -> list[Row[Any]]:
-        return self._index.profiles([shelf.id for shelf in self._shelves])
+    async def _profiles(self) -> list[Row[Any]]:
+        """Return every passage's profile. A page with a damaged one is dropped from the index, and read again."""
+        ids = [shelf.id for shelf in self._shelves]
+        rows = await asyncio.to_thread(self._index.profiles, ids)
+        if not (damaged := [row for row in rows if ranking.is_damaged(row.profile)]):
+            return rows
+        for shelf in self._shelves:
+            if keys := {row.key for row in damaged if row.shelf == shelf.id}:
+                await asyncio.to_thread(self._index.put, shelf.id, [], keys)
+                await self._within_time(shelf, _sync)
+        return await asyncio.to_thread(self._index.profiles, ids)
 
     def _passages(self, hits: Sequence[Hit], query: ranking.Query | None) -> list[Passage]:
         """With no query, they are whole."""
@@ -129,6 +136,11 @@ class Runbooks:
             for hit in hits
             if (row := rows.get(hit.place))  # another process may just have removed it
         ]
+
+
+async def _sync(shelf: Shelf) -> None:
+    if error := (await shelf.sync()).error:
+        raise BackendError(error)
 
 
 def _ranked(query: ranking.Query, rows: Sequence[Row[Any]]) -> list[Hit]:

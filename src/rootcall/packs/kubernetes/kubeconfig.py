@@ -1,4 +1,7 @@
-"""Finds out where a cluster is and how to sign in, from kubeconfig files or from inside a pod."""
+"""Finds out where a cluster is and how to sign in, from kubeconfig files or from inside a pod.
+
+lightkube 1.0 is not used because it refuses exec plugins of `client.authentication.k8s.io/v1`.
+"""
 
 import base64
 import os

@@ -1,6 +1,9 @@
 """Reads shell text far enough to know where each mark stands, and puts a quoted variable in its place.
 
 Since a value travels in the environment, a slip here can garble a command but cannot run the value.
+
+tree-sitter-bash 0.25 is not used because it takes commands that bash runs for plain text, which would hide them from
+`hazards`: an indented `$(…)` or backticks in a here-document, `${X#$(…)}`, and backticks in `${X:-…}`.
 """
 
 import re

@@ -29,7 +29,5 @@ async def test_retries_end_with_success_their_number_or_the_budget(monkeypatch, 
 
     with monkeypatch.context() as patch:
         patch.setattr("asyncio.sleep", sleep)
-        got = await Backoff(1, 10).retry(
-            attempt, lambda status: status == 429, lambda _: wait, retries=2, budget=budget
-        )
+        got = await Backoff(1, 10).retry(attempt, lambda code: code == 429, lambda _: wait, retries=2, budget=budget)
     assert (got, slept) == (last, pauses)

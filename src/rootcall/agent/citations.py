@@ -91,7 +91,7 @@ class Checker:
 
     def problem(self, fact: Fact) -> str | None:
         """Why the fact cannot stand, if it cannot."""
-        if not self.advisory(fact) and (word := speculation_in(fact.text)):
+        if word := self.speculation(fact):
             return f"{word!r} makes it a guess; move it to hypotheses"
         if not fact.citations:
             return "it cites no evidence"
@@ -105,6 +105,10 @@ class Checker:
             cure = "cite what shows it, or work it out in python_repl"
             return f"{listed(missing)} cannot be found in {listed(cited)}; {cure}"
         return None
+
+    def speculation(self, fact: Fact) -> str | None:
+        """Return the word, such as `probably`, that makes a fact a guess. What advice says may have one."""
+        return None if self.advisory(fact) else speculation_in(fact.text)
 
     def redirected(self, fact: Fact) -> Fact:
         """Triage's brief ends each line with the evidence behind it, so a quote of the line is often given that id."""

@@ -162,7 +162,7 @@ class Submission:
             summary=f"{component or 'The system'}: {label}." if invented else shortened(given.summary, LONGEST_TEXT),
             confidence=given.confidence,
             facts=() if unknown or (needs and all(map(self.checker.advisory, kept))) else kept,
-            guesses=[fact.text for fact in facts if "a guess" in (verdicts[fact] or "")],
+            guesses=[fact.text for fact in facts if self.checker.speculation(fact)],
             problems=[where + problem for problem in problems],
         )
 

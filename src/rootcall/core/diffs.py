@@ -6,6 +6,7 @@ The ranking reads these lines back from the ledger, so it only ever sees what ha
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
 RELEASE_TOOL, PATHS_TOOL, SOURCES_TOOL = "git_release", "git_paths", "git_sources"
 """The reads with which a case names its commits."""
@@ -36,6 +37,14 @@ class Hunk:
         return Hunk(self.new_start, self.old_start, self.heading, lines)
 
 
+class Omitted(StrEnum):
+    """Why a file's diff is not shown."""
+
+    BINARY = "binary"
+    TOO_LARGE = "too large"
+    KEY = "it holds a key"
+
+
 @dataclass(eq=False)
 class FileDiff:
     path: str
@@ -43,7 +52,7 @@ class FileDiff:
     """The same as `path`, unless the file was renamed."""
     hunks: list[Hunk] = field(default_factory=list)
     omitted: str = ""
-    """Why it has no hunks, such as `binary`."""
+    """Why it has no hunks, as an `Omitted` value."""
 
     def inverse(self) -> "FileDiff":
         return FileDiff(self.old_path, self.path, [hunk.inverse() for hunk in self.hunks], self.omitted)

@@ -88,7 +88,7 @@ def profile(title: str, about: Iterable[str], text: str) -> bytes:
 
 
 def is_damaged(stored: object) -> bool:
-    """Whether a stored profile cannot be one. Ranking reads them end to end, so one that is cut would spoil the rest."""
+    """Whether a stored profile cannot be one. They are read end to end, so one that is cut spoils the rest."""
     return not isinstance(stored, bytes) or len(stored) % _ENTRY.itemsize != 0
 
 

@@ -77,9 +77,13 @@ class Gauge:
                 return severity, threshold
         return None
 
-    def describe(self, reading: Reading) -> str:
-        """`processes is 204800 (78.1% of 262144), over the warning threshold of 70%`."""
-        text = f"{self.name}{f' of {reading.of}' if reading.of else ''} is {quantity(reading.value, self.unit)}"
+    def describe(self, reading: Reading, *, rise: bool = False) -> str:
+        """`processes is 204800 (78.1% of 262144), over the warning threshold of 70%`.
+
+        With `rise`, the value is how much a counter grew.
+        """
+        verb = "rose by" if rise else "is"
+        text = f"{self.name}{f' of {reading.of}' if reading.of else ''} {verb} {quantity(reading.value, self.unit)}"
         if reading.limit:
             text += f" ({_multiple(reading.value / reading.limit)} {quantity(reading.limit, self.unit)})"
         if not self.counter and (crossed := self.crossed(reading)):

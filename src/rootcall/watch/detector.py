@@ -153,9 +153,7 @@ class Detector:
                 )
         if not severities:
             return None
-        text = gauge.describe(reading)
-        if gauge.counter:
-            text = text.replace(" is ", " rose by ", 1)
+        text = gauge.describe(reading, rise=gauge.counter)
         return max(severities, key=lambda severity: severity is Severity.CRITICAL), " ".join(
             [f"{text.rstrip('.')}.", *remarks]
         )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from rootcall.core.diffs import FileDiff, Revision
+from rootcall.core.diffs import FileDiff, Omitted, Revision
 from rootcall.packs.git.hosts import Host
 from rootcall.packs.git.patches import file_diff, split_diff
 from rootcall.packs.git.reader import LARGEST_DIFF, LARGEST_FILE, Repository, TooLargeError, is_ref
@@ -105,7 +105,8 @@ class _GitHub(_Hosted):
         files = []
         for file in await self._pages(f"/commits/{revision.id}", "files"):
             only_renamed = file["status"] == "renamed" and not file["changes"]
-            omitted = "" if "patch" in file or only_renamed else "too large" if file["changes"] else "binary"
+            why = Omitted.TOO_LARGE if file["changes"] else Omitted.BINARY
+            omitted = "" if "patch" in file or only_renamed else why
             files.append(file_diff(file["filename"], file.get("previous_filename"), file.get("patch", ""), omitted))
         return files
 
@@ -143,7 +144,7 @@ class _GitLab(_Hosted):
         files = []
         for file in await self._pages(f"/repository/commits/{revision.id}/diff"):
             large = file.get("too_large") or file.get("collapsed")
-            omitted = "too large" if large else "binary" if file["diff"].startswith("Binary files") else ""
+            omitted = Omitted.TOO_LARGE if large else Omitted.BINARY if file["diff"].startswith("Binary files") else ""
             files.append(file_diff(file["new_path"], file["old_path"], file["diff"], omitted))
         return files
 

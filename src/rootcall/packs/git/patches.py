@@ -8,7 +8,7 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 
-from rootcall.core.diffs import FileDiff, parse_hunks
+from rootcall.core.diffs import FileDiff, Omitted, parse_hunks
 from rootcall.packs.git.reader import LARGEST_FILE
 from rootcall.plugin import redacted
 
@@ -41,7 +41,7 @@ def split_diff(text: str) -> list[FileDiff]:
         path = _unquoted(named["rename to"]) if "rename to" in named else _unquoted(first[len(first) // 2 + 1 :])[2:]
         binary = any(line.startswith(("Binary files ", "GIT binary patch")) for line in others)
         files.append(
-            file_diff(path, _unquoted(named.get("rename from", "")), marker + body, "binary" if binary else "")
+            file_diff(path, _unquoted(named.get("rename from", "")), marker + body, Omitted.BINARY if binary else "")
         )
     return files
 
@@ -53,9 +53,9 @@ def _unquoted(name: str) -> str:
 def file_diff(path: str, old_path: str | None, patch: str, omitted: str = "") -> FileDiff:
     """Return one file's diff, without what must not be kept."""
     if _KEY_FILE.search(path) or _KEY_FILE.search(old_path or ""):
-        omitted = "it holds a key"
+        omitted = Omitted.KEY
     elif len(patch) > LARGEST_FILE:
-        omitted = "too large"
+        omitted = Omitted.TOO_LARGE
     hunks = [] if omitted else parse_hunks(patch.split("\n"))
     for hunk in hunks:
         heading, *texts = withheld(path, [hunk.heading, *_redacted_sides(hunk.lines)])

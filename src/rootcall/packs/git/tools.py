@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
-from rootcall.core.diffs import MOST_SOURCES, Release, Revision, source_lines
+from rootcall.core.diffs import MOST_SOURCES, Omitted, Release, Revision, source_lines
 from rootcall.core.units import listed, no_such, plural, shortened
 from rootcall.packs.git.deployments import Deployments
 from rootcall.packs.git.patches import file_lines
@@ -159,7 +159,8 @@ async def _read_diffs(repository: Repository, revisions: list[Revision]) -> list
     # A commit with no parent is where a shallow clone ends. Its diff would be every file there is.
     await _each(read, (revision for revision in revisions if revision.parents))
     gaps = [f"the diff of {listed(sorted(too_large))} is too large"] if too_large else []
-    if large := {file.path for revision in revisions for file in revision.files if file.omitted == "too large"}:
+    files = [file for revision in revisions for file in revision.files]
+    if large := {file.path for file in files if file.omitted == Omitted.TOO_LARGE}:
         gaps.append(f"the changes to {plural(len(large), 'file')} are too large: {listed(sorted(large), 3)}")
     if not all(revision.parents for revision in revisions):
         gaps.append(f"the history does not reach back to the previous release: {repository.why_missing()}")

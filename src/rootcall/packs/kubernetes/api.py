@@ -167,7 +167,6 @@ class Api:
         """Runs `argv` as it is, with no shell, no input and no terminal."""
         query = [("container", container), ("stdout", "true"), ("stderr", "true"), *(("command", one) for one in argv)]
         streams = {channel: bytearray() for channel in (_STDOUT, _STDERR, _OUTCOME)}
-        ended = f"it was still running after {span(seconds)}, and was left"
         async with self._within(self._timeout + seconds):
             credential = await self._credentials.current()
             opened = self._client(credential).websocket(
@@ -179,13 +178,13 @@ class Api:
             )
             try:
                 async with opened as socket:
-                    ended = await _collect(socket, streams, seconds) or ended
+                    ended = await _collect(socket, streams, seconds)
             except WebSocketUpgradeError as error:
                 status = error.response.status_code
                 why = _NO_EXEC if status == 403 else "is the container running?"
                 raise BackendError(f"{self._where} answered {status} to exec; {why}") from None
-        if streams[_OUTCOME] and not ended.startswith("exit code"):
-            raise BackendError(f"the command could not be run: {ended}")
+        if isinstance(ended, BackendError):
+            raise ended
         output = {"stdout": streams[_STDOUT], "stderr": streams[_STDERR]}
         return {"ended": ended} | {name: data.decode(errors="replace") for name, data in output.items()}
 
@@ -277,8 +276,8 @@ class Api:
         return {"sni_hostname": self._access.server_name} if self._access.server_name else {}
 
 
-async def _collect(socket: Any, streams: dict[int, bytearray], seconds: float) -> str | None:
-    """Fills `streams`, and says how the command ended. None if it did not."""
+async def _collect(socket: Any, streams: dict[int, bytearray], seconds: float) -> str | BackendError:
+    """Fills `streams`, and says how the command ended. Returns an error if it never started."""
     try:
         async with asyncio.timeout(seconds):
             while not streams[_OUTCOME]:
@@ -288,13 +287,13 @@ async def _collect(socket: Any, streams: dict[int, bytearray], seconds: float) -
                     return f"it was left after {quantity(MAX_OUTPUT_BYTES, Unit.BYTES)} of output"
         outcome = Fields(json.loads(streams[_OUTCOME]))
     except TimeoutError:
-        return None
+        return f"it was still running after {span(seconds)}, and was left"
     except (HTTPXWSException, ValueError):
         return "the connection closed before it ended"
     codes = [one.text("message") for one in outcome.each("details.causes") if one.text("reason") == "ExitCode"]
     if codes or outcome.text("status") == "Success":
         return f"exit code {codes[0] if codes else 0}"
-    return outcome.text("message")
+    return BackendError(f"the command could not be run: {outcome.text('message')}")
 
 
 def root_of(api: str) -> str:

@@ -10,6 +10,7 @@ from rootcall.packs.prometheus.batches import Answer, Fetcher, Series, packed
 from rootcall.packs.prometheus.census import Census, telling_metrics
 from rootcall.packs.prometheus.planning import is_detail
 from rootcall.packs.prometheus.queries import Plan
+from rootcall.packs.prometheus.requests import MEAN_LATENCY
 from rootcall.packs.prometheus.screening import BY_NAME, Focus, by_name_plan
 from rootcall.packs.prometheus.settings import Settings
 from rootcall.plugin import Evidence
@@ -121,7 +122,7 @@ class FirstRound:
         room = 0 if self.census.failed else self.settings.series_budget / 2
         cheap = {plan for plan, total in zip(by_cost, totals, strict=True) if total < room}
         # Percentiles read every bucket, and cannot move far while the mean stays.
-        averaged = {plan.family for plan in leading if plan.name == "mean latency"}
+        averaged = {plan.family for plan in leading if plan.name == MEAN_LATENCY}
         deferred = {plan for plan in leading if plan.family in averaged and plan.percentile} - cheap
         return (
             [plan for plan in leading if plan in cheap],

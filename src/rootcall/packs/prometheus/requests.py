@@ -10,6 +10,7 @@ from rootcall.packs.prometheus.queries import RANGE, Plan, Server
 from rootcall.plugin import Kind, Unit
 from rootcall.technologies import Requests, Technology
 
+MEAN_LATENCY = "mean latency"  # the name of a plan
 PARTS = ("_bucket", "_sum", "_count")
 
 
@@ -78,10 +79,10 @@ class _Family:
         unit = self.family.unit or unit_of(histogram)
         if self._native:
             query = f"histogram_sum({self._rate(histogram)}) / {self._count(histogram)}"
-            yield self._plan("mean latency", query, Kind.LATENCY, unit, histogram)
+            yield self._plan(MEAN_LATENCY, query, Kind.LATENCY, unit, histogram)
         elif has(f"{histogram}_sum") and has(f"{histogram}_count"):
             query = f"{self._rate(f'{histogram}_sum')} / {self._rate(f'{histogram}_count')}"
-            yield self._plan("mean latency", query, Kind.LATENCY, unit, f"{histogram}_count")
+            yield self._plan(MEAN_LATENCY, query, Kind.LATENCY, unit, f"{histogram}_count")
         if self._native or has(f"{histogram}_bucket"):
             metric = histogram if self._native else f"{histogram}_bucket"
             # A caller's view is set against its peer's own, which bucket edges would blur.

@@ -1,6 +1,5 @@
 """The server's pure decisions, on a clock that the tests set."""
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,42 +16,18 @@ from rootcall.store.deliveries import Parcel
 T, MINUTE = 1_800_000_000, 60
 
 
-def alerts(*names, time=T, kind="alert"):
-    return Signal(kind=kind, title="", time=time, members=[{"alertname": name} for name in names])
+def alerts(*names):
+    return Signal(kind="alert", title="", time=T, members=[{"alertname": name} for name in names])
 
 
-@pytest.mark.parametrize(
-    ("signal", "now", "resolved", "repeat"),
-    [
-        (alerts("A"), T + 600 * MINUTE, None, True),
-        (alerts("A", "B"), T + MINUTE, None, True),
-        (alerts("A", "B"), T + 60 * MINUTE, None, False),
-        (alerts("A", time=T + 30 * MINUTE), T + 31 * MINUTE, None, False),
-        (alerts("A"), T + 1500 * MINUTE, None, False),
-        (alerts(kind="ticket"), T + 9000 * MINUTE, None, True),
-        (alerts("A"), T + 2 * MINUTE, T + MINUTE, True),
-        (alerts("A", time=T + 1), T + 2 * MINUTE, T + MINUTE, False),
-        (alerts(kind="ticket"), T + 2 * MINUTE, T + MINUTE, False),
-    ],
-    ids=[
-        "repeat",
-        "grown",
-        "new rule, later",
-        "lost resolution",
-        "a day on",
-        "ticket",
-        "late copy",
-        "recurrence",
-        "reopened",
-    ],
-)
-def test_what_joins_a_case(signal, now, resolved, repeat):
-    assert is_repeat(Claim("key", "case", T, T, T, names=["A"], resolved=resolved), signal, now) is repeat
+def test_a_ticket_joins_its_case_until_that_is_resolved():
+    claims = [Claim("key", "case", T, T, T, resolved=resolved) for resolved in (None, T + MINUTE)]
+    assert [is_repeat(claim, T + 9000 * MINUTE) for claim in claims] == [True, False]
 
 
-def test_a_failed_case_is_tried_again_but_not_at_every_repeat():
-    failed = Claim("key", "case", T, T, T, names=["A"], failed=True)
-    assert [is_repeat(failed, alerts("A"), T + later) for later in (1, 5 * MINUTE)] == [True, False]
+def test_a_tickets_failed_case_is_tried_again_but_not_at_every_repeat():
+    failed = Claim("key", "case", T, T, T, failed=True)
+    assert [is_repeat(failed, T + later) for later in (1, 5 * MINUTE)] == [True, False]
 
 
 def test_a_catch_all_route_leaves_the_watchdog_ignored_and_one_that_names_it_does_not():

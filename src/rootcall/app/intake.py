@@ -47,6 +47,20 @@ def read_alert(document: Document) -> Signal:
     return signal_of(*_json(document, "the alert"))
 
 
+def read_alerts(document: Document) -> list[Signal]:
+    """Return a signal for each rule, cluster, namespace and time that is firing."""
+    from rootcall.packs.alertmanager.payload import signals_of
+
+    return signals_of(*_json(document, "the alert"))
+
+
+def not_investigated(signal: Signal) -> str | None:
+    """Return the firing alerts that `read_alert` read, and that its signal is not about."""
+    from rootcall.packs.alertmanager.payload import NOT_INVESTIGATED
+
+    return signal.annotations.get(NOT_INVESTIGATED)
+
+
 def read_schema(document: Document | None) -> dict[str, Any] | None:
     return None if document is None else checked_schema(*_json(document, "the schema"))
 

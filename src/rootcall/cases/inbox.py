@@ -11,11 +11,15 @@ from sqlalchemy import Connection
 
 from rootcall.agent.results import checked_schema
 from rootcall.cases import joining, questions, remedies
+from rootcall.cases.alerts import arrivals, earlier_cases
+from rootcall.cases.alerts.arrivals import Arrival, Notification
+from rootcall.cases.alerts.tracker import Receipt, Tracker
 from rootcall.cases.guard import AbsentError, Guard
-from rootcall.cases.limits import Limits
+from rootcall.cases.limits import FullError, Limits
 from rootcall.cases.outbox import announce, announce_resolution
 from rootcall.cases.routes import Handling, Route, route_of
 from rootcall.core.access import Caller, RefusedError
+from rootcall.core.alerts import Alert, AlertGroup
 from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Evidence
@@ -24,7 +28,7 @@ from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.terms import Terms
 from rootcall.core.times import MINUTE, Window
 from rootcall.plugin import News
-from rootcall.store import claims
+from rootcall.store import claims, firings
 from rootcall.store.approvals import withdraw
 from rootcall.store.audit import record as audit
 from rootcall.store.batches import Batches
@@ -32,16 +36,13 @@ from rootcall.store.claims import Claim
 from rootcall.store.deliveries import Deliveries
 from rootcall.store.jobs import JobKind, add_job, backlog, drop_lane
 from rootcall.store.questions import Question, Questions, add_question, give_answer, is_asked
-from rootcall.store.store import append_event, close_case, insert_case
+from rootcall.store.store import append_event, close_case, find_case, insert_case
 
 POLL_SECONDS = 0.1
 LOCK = "intake"
 WINDOW_REUSE = (5 * MINUTE, 5.0)  # how far the start and the end of a window may move, in seconds, to match another's
+SHORTEST_SPAN = MINUTE  # alerts that fire this close together share a case, however short its window is set to be
 T = TypeVar("T")
-
-
-class FullError(RootcallError):
-    """Nothing was stored, and the sender should try again."""
 
 
 class StoredInbox:
@@ -67,30 +68,43 @@ class StoredInbox:
         model: str | None = None,
         schema: Mapping[str, Any] | None = None,
         destinations: Sequence[str] | None = None,
+        dated: bool = True,
     ) -> str | None:
         if key is not None and route_of(self._routes, signal).action is Handling.IGNORE:
             self.guard.permit(caller, "case.start", signal.namespace)
             return None
         terms = Terms(caller=caller, model=model, result_schema=None if schema is None else dict(schema))
-        return await self.start(signal, terms, key=key, destinations=destinations)
+        return await self.start(signal, terms, key=key, destinations=destinations, dated=dated)
+
+    async def submit_group(self, group: AlertGroup, caller: Caller) -> Sequence[str]:
+        def terms_for(signal: Signal) -> Terms:
+            return self._routed(signal, Terms(caller=caller), None, keyed=True)
+
+        notification = arrivals.of_group(group, caller, self._routes, terms_for, time.time())
+        if not any(arrival.plan for arrival in notification.arrivals):
+            if notification.refusal:
+                raise notification.refusal
+            self.guard.permit(caller, "case.start")
+        cases = await self._track(lambda _: notification)
+        if notification.refusal:
+            raise notification.refusal
+        return cases
 
     async def start(
-        self, signal: Signal, terms: Terms, *, key: str | None = None, destinations: Sequence[str] | None = None
+        self,
+        signal: Signal,
+        terms: Terms,
+        *,
+        key: str | None = None,
+        destinations: Sequence[str] | None = None,
+        dated: bool = True,
     ) -> str:
         """Like `submit`, but no route can ignore it. The route fills in what the terms leave out."""
-        route, caller = route_of(self._routes, signal), terms.caller
-        assert caller is not None
-        shares = key is not None and signal.kind is SignalKind.ALERT and not signal.reply_to
-        routed = {
-            "namespace": terms.namespace or (None if signal.kind is SignalKind.ALERT else signal.namespace),
-            "model": terms.model or route.model,
-            "use_model": terms.use_model and bool(terms.model or route.action is not Handling.TRIAGE),
-            "result_schema": terms.result_schema or route.result_schema,
-            "shares": shares,
-        }
-        terms = self._scoped(terms.model_copy(update=routed), signal.namespace)
-        terms = self._checked(terms, route.destinations if destinations is None else destinations)
-        claim = None if key is None else claims.key_of(key, caller.namespaces)
+        assert terms.caller is not None
+        claim = None if key is None else claims.key_of(key, terms.caller.namespaces)
+        terms = self._routed(signal, terms, destinations, keyed=key is not None)
+        if claim and signal.kind is SignalKind.ALERT:
+            return (await self._track(lambda _: arrivals.of_signal(signal, claim, terms, dated=dated)))[0]
         case, new = await self._batches.write(lambda db: self._join_or_open(db, signal, terms, claim))
         if new:
             self.arrived.set()
@@ -98,7 +112,15 @@ class StoredInbox:
 
     async def resolve(self, key: str, caller: Caller, *, began: float | None = None) -> str | None:
         self.guard.permit(caller, "case.start")
-        return await self._stored(lambda: self._resolve(claims.key_of(key, caller.namespaces), began))
+        claim = claims.key_of(key, caller.namespaces)
+        claimed = await self._stored(lambda: self._resolve_claim(claim, began))
+
+        def resolution(db: Connection) -> Notification:
+            alert = Alert(labels={}, start=began, resolved=True)
+            known = reversed(firings.latest_in_group(db, claim))
+            return Notification(group_key=claim, arrivals=[Arrival(firing.key, alert) for firing in known])
+
+        return next(iter(await self._track(resolution)), claimed)
 
     async def ask(
         self,
@@ -195,6 +217,39 @@ class StoredInbox:
         self.arrived.set()
         return result
 
+    async def _track(self, notification_in: Callable[[Connection], Notification]) -> Sequence[str]:
+        """Apply a notification of alerts, and return their cases."""
+        settings = self.desk.triage
+        span = max(min(settings.lookahead, settings.lookback), SHORTEST_SPAN)
+
+        def write(db: Connection) -> Receipt:
+            def open_case(signal: Signal, terms: Terms, predecessor: str | None) -> str:
+                return self._open_and_queue(db, signal, terms, predecessor)
+
+            redactor, now = self.desk.redactor, time.time()
+            return Tracker(db, notification_in(db), open_case=open_case, redactor=redactor, span=span, now=now).apply()
+
+        receipt = await self._batches.write(write)
+        if receipt.opened:
+            self.arrived.set()
+        if receipt.resolved:
+            await self._stored(lambda: [announce_resolution(self.desk, case) for case in receipt.resolved])
+        if receipt.full:
+            raise receipt.full
+        return receipt.cases
+
+    def _routed(self, signal: Signal, terms: Terms, destinations: Sequence[str] | None, *, keyed: bool) -> Terms:
+        route = route_of(self._routes, signal)
+        routed = {
+            "namespace": terms.namespace or (None if signal.kind is SignalKind.ALERT else signal.namespace),
+            "model": terms.model or route.model,
+            "use_model": terms.use_model and bool(terms.model or route.action is not Handling.TRIAGE),
+            "result_schema": terms.result_schema or route.result_schema,
+            "shares": keyed and signal.kind is SignalKind.ALERT and not signal.reply_to,
+        }
+        terms = self._scoped(terms.model_copy(update=routed), signal.namespace)
+        return self._checked(terms, route.destinations if destinations is None else destinations)
+
     def _scoped(self, terms: Terms, about: str | None) -> Terms:
         """A confined caller's case is confined to one of their namespaces."""
         caller, namespace = terms.caller, terms.namespace or about
@@ -224,24 +279,21 @@ class StoredInbox:
         return terms.model_copy(update={"destinations": tuple(names)})
 
     def _join_or_open(self, db: Connection, signal: Signal, terms: Terms, key: str | None) -> tuple[str, bool]:
-        now, names = time.time(), joining.alert_names(signal)
-        held = claims.find(db, key) if key else None
-        if held and joining.is_repeat(held, signal, now):
-            claims.count_repeat(db, held.case_id)
-            if signal.count > held.count:
-                append_event(db, held.case_id, EventKind.JOINED, f"The group now holds {signal.count} alerts")
-            seen = sorted({*held.names, *names})
-            grown = replace(
-                held, last_start=max(held.last_start, signal.time), count=max(held.count, signal.count), names=seen
-            )
-            if grown != held:
-                claims.put(db, grown)
+        now, held = time.time(), claims.find(db, key) if key else None
+        if held and joining.is_repeat(held, now):
+            claims.count_repeats(db, [held.case_id])
+            if signal.time > held.last_start:
+                claims.put(db, replace(held, last_start=signal.time))
             return held.case_id, False
-        case = self._open(db, self.desk.redactor.signal(signal), terms, held.case_id if held else None)
-        self._queue(db, case)
+        case = self._open_and_queue(db, signal, terms, held.case_id if held else None)
         if key:
-            claims.put(db, Claim(key, case, now, joining.first_start(held, signal), signal.time, signal.count, names))
+            claims.put(db, Claim(key, case, now, joining.first_start(held, signal), signal.time))
         return case, True
+
+    def _open_and_queue(self, db: Connection, signal: Signal, terms: Terms, predecessor: str | None) -> str:
+        case = self._open(db, self.desk.redactor.signal(signal), terms, predecessor)
+        self._queue(db, case)
+        return case
 
     def _queue(self, db: Connection, case: str) -> None:
         add_job(db, case, JobKind.TRIAGE, case)
@@ -280,16 +332,19 @@ class StoredInbox:
         self._latest = window
         return window
 
-    def _resolve(self, key: str, began: float | None) -> str | None:
+    def _resolve_claim(self, key: str, began: float | None) -> str | None:
         with self._database.writing(LOCK) as db:
             held, now = claims.find(db, key), time.time()
             if held is None or (began is not None and began < held.first_start):
                 return None
-            if held.resolved is None:
+            ended = list(earlier_cases.unresolved(db, find_case(db, held.case_id))) if held.resolved is None else []
+            for case in ended:
+                claims.mark_case(db, case, resolved=now)
+                append_event(db, case, EventKind.RESOLVED, "It stopped firing")
+            if ended:
                 claims.put(db, replace(held, resolved=now))
-                claims.mark_case(db, held.case_id, resolved=now)
-                append_event(db, held.case_id, EventKind.RESOLVED, "It stopped firing")
-        announce_resolution(self.desk, held.case_id)
+        for case in ended or [held.case_id]:
+            announce_resolution(self.desk, case)
         return held.case_id
 
 

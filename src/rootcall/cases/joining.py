@@ -1,35 +1,20 @@
 """When a signal belongs to a case that exists, and when one case speaks for another."""
 
-from collections.abc import Sequence
-
 from rootcall.core.diagnosis import Diagnosis, Outcome
 from rootcall.core.events import EventKind
-from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.signal import Signal
 from rootcall.core.times import HOUR, MINUTE
 from rootcall.store import CaseRecord, Database, claims
 from rootcall.store.claims import Claim
 from rootcall.store.store import append_event
 
-RESTARTED_AFTER = 5 * MINUTE  # a start this much later than any before is a new firing whose resolution went missing
-STALE_AFTER = 15 * MINUTE  # by then the case's window has closed, and says nothing of an alert that is new to the group
 RETRY_AFTER = MINUTE  # a repeat tries a failed case again, but a storm of them must not
-LONGEST_CLAIM = 24 * HOUR
+SAME_INCIDENT = HOUR  # alerts that fired further apart are told of separately, even if they arrive together
 
 
-def alert_names(signal: Signal) -> Sequence[str]:
-    return sorted({labels.get("alertname", "") for labels in signal.members})
-
-
-def is_repeat(claim: Claim, signal: Signal, now: float) -> bool:
-    if claim.resolved is not None:
-        return signal.kind is SignalKind.ALERT and signal.time <= claim.last_start  # a slow peer's copy
-    if claim.failed and now - claim.taken > RETRY_AFTER:
-        return False
-    if signal.kind is not SignalKind.ALERT:
-        return True
-    age, unseen = now - claim.taken, set(alert_names(signal)) - set(claim.names)
-    restarted = signal.time > claim.last_start + RESTARTED_AFTER
-    return not (restarted or (unseen and age > STALE_AFTER) or age > LONGEST_CLAIM)
+def is_repeat(claim: Claim, now: float) -> bool:
+    """Return whether a signal that is not an alert joins the case that holds its key."""
+    return claim.resolved is None and not (claim.failed and now - claim.taken > RETRY_AFTER)
 
 
 def first_start(earlier: Claim | None, signal: Signal) -> float:
@@ -48,16 +33,21 @@ def leader_of(database: Database, record: CaseRecord, diagnosis: Diagnosis, with
     # Only cases that would be worked alike, and told to the same people, can stand for each other.
     alike = (terms.model, terms.use_model, terms.result_schema, terms.destinations, terms.confinement)
     key = claims.key_of("cause", where, diagnosis.cause, alike)
+    own = Claim(key, record.id, record.created, record.signal.time, record.signal.time)
     with database.writing(key) as db:
         held = claims.find(db, key)
         if held and held.case_id == record.id:
             return None
         if held and abs(record.created - held.taken) <= within and claims.may_lead(db, held.case_id):
+            if abs(record.signal.time - held.last_start) > max(within, SAME_INCIDENT):
+                if record.signal.time > held.last_start:
+                    claims.put(db, own)
+                return None
             claims.mark_case(db, record.id, leader=held.case_id)
             append_event(db, held.case_id, EventKind.JOINED, f"Case {record.id} has the same cause", case=record.id)
             append_event(
                 db, record.id, EventKind.JOINED, f"Case {held.case_id} has this cause already", case=held.case_id
             )
             return held.case_id
-        claims.put(db, Claim(key, record.id, record.created, record.signal.time, record.signal.time))
+        claims.put(db, own)
     return None

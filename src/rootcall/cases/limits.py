@@ -5,10 +5,15 @@ from collections.abc import Callable
 from pydantic import ByteSize, Field
 
 from rootcall.agent.models import Model, ModelError, Reply, Request
+from rootcall.core.errors import RootcallError
 from rootcall.core.times import MINUTE, Duration
 from rootcall.core.values import Strict
 from rootcall.store import Database
 from rootcall.store.spending import spend, spent_today
+
+
+class FullError(RootcallError):
+    """No case could be opened, and the sender should try again."""
 
 
 class Limits(Strict):

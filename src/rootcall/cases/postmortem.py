@@ -22,6 +22,7 @@ _TOLD = {
     EventKind.ASKED: "Asked: ",
     EventKind.ANSWERED: "Answered: ",
     EventKind.JOINED: "",
+    EventKind.ALERT_ENDED: "",
     EventKind.RESOLVED: "",
     EventKind.APPROVAL: "",
     EventKind.DELIVERED: "",

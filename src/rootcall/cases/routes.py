@@ -58,13 +58,19 @@ class Route(Strict):
 ALWAYS_FIRING = Route(match={"alertname": ("Watchdog", "InfoInhibitor")}, action=Handling.IGNORE)
 
 
-def route_of(routes: Sequence[Route], signal: Signal) -> Route:
-    """A group follows the earliest route that any of its alerts takes, and is ignored only if they all are."""
+def in_order(routes: Sequence[Route]) -> list[Route]:
+    """Return the configured routes with the built-in ones, so that some route matches every alert."""
     # A route that names no label catches the rest, and must not catch what fires always.
     named = next((at for at, route in enumerate(routes) if not (route.match or route.match_re)), len(routes))
-    ordered = [*routes[:named], ALWAYS_FIRING, *routes[named:], Route()]
-    taken = {
-        next(at for at, route in enumerate(ordered) if route.matches(labels))
-        for labels in signal.members or (signal.labels,)
-    }
+    return [*routes[:named], ALWAYS_FIRING, *routes[named:], Route()]
+
+
+def place_of(ordered: Sequence[Route], labels: Mapping[str, str]) -> int:
+    return next(at for at, route in enumerate(ordered) if route.matches(labels))
+
+
+def route_of(routes: Sequence[Route], signal: Signal) -> Route:
+    """A signal follows the earliest route that any of its alerts takes, and is ignored only if they all are."""
+    ordered = in_order(routes)
+    taken = {place_of(ordered, labels) for labels in signal.members or (signal.labels,)}
     return ordered[min(taken, key=lambda at: (ordered[at].action is Handling.IGNORE, at))]

@@ -1,5 +1,6 @@
 """`rootcall investigate` and `rootcall demo`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,9 @@ def investigate(
     alert: Annotated[
         Path | None, typer.Option(metavar="FILE", help="An Alertmanager or Grafana payload; - for stdin.")
     ] = None,
+    each: Annotated[
+        bool, typer.Option("--each", help="With --alert, investigate each rule that is firing, not only the latest.")
+    ] = False,
     alertmanager: Annotated[
         str | None, typer.Option(metavar="URL", help="Investigate everything that is firing there.")
     ] = None,
@@ -58,6 +62,8 @@ def investigate(
         )
     if query is not None and html:
         raise InputError("--query makes a report for each ticket, so it does not go with --html")
+    if each and (html or not alert):
+        raise InputError("--each makes a report for each alert in --alert; give that too, and not --html")
     if label and not alertmanager:
         raise InputError("--label filters what --alertmanager pulls; give that too")
     flags.require_bundle_alone(bundle, prometheus=prometheus, kubeconfig=kubeconfig, host=host)
@@ -70,7 +76,9 @@ def investigate(
     from rootcall.cli import approving, terminal
     from rootcall.cli.running import Progress, run
 
-    shape, given, progress = intake.read_schema(schema), intake.read_alert(alert) if alert else None, Progress()
+    shape, progress = intake.read_schema(schema), Progress()
+    saved = intake.read_alerts(alert) if alert and each else None
+    given = intake.read_alert(alert) if alert and not each else None
     options = Options(
         config=config,
         bundle=intake.read_bundle(bundle),
@@ -84,12 +92,13 @@ def investigate(
         **progress.hooks,
     )
 
-    errand, many = tickets.Errand(update, open_ticket, query, tracker, limit), alertmanager or query is not None
+    errand = tickets.Errand(update, open_ticket, query, tracker, limit)
+    many = alertmanager or each or query is not None
 
     async def work() -> None:
         async with open_desk(options) as desk:
             named = await errand.signals(desk.packs, text, may_read=not (alert or alertmanager or bundle))
-            signals = await intake.firing_alerts(options, label or []) if alertmanager else named
+            signals = await intake.firing_alerts(options, label or []) if alertmanager else saved if each else named
             logged = await intake.logged_window(desk, options)
             reports = []
             for signal in [given] if signals is None else signals:
@@ -113,12 +122,16 @@ def investigate(
                 await errand.write(desk.packs, reports[-1])
             if many and json:
                 terminal.print_json({"items": [report.model_dump(mode="json") for report in reports]})
-            elif not reports and not alertmanager:
+            elif not reports and not (alertmanager or each):
                 terminal.say("No ticket matches.")
             elif not reports:
                 terminal.say("Nothing is firing" + (" that matches." if label else "."))
 
     run(work())
+    if given and (others := intake.not_investigated(given)):
+        from rootcall.render.wording import one_line
+
+        print(one_line(f"note: not investigated: {others}; add --each for a report on each"), file=sys.stderr)
     errand.finish()
 
 

@@ -17,6 +17,7 @@ class EventKind(StrEnum):
     NOTICE = "notice"
     CLOSED = "closed"
     JOINED = "joined"  # more alerts, or another case, turned out to belong here
+    ALERT_ENDED = "alert_ended"  # some of its alerts are over, and others still fire
     RESOLVED = "resolved"
     APPROVAL = "approval"  # a call waits for a person, or a person decided
     ASKED = "asked"

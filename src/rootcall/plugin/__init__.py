@@ -1,6 +1,7 @@
 """Everything that a pack is written against. Built-in packs use the same contracts as anyone's."""
 
 from rootcall.core.access import AccessRole, Caller, RefusedError
+from rootcall.core.alerts import Alert, AlertGroup
 from rootcall.core.diagnosis import ActionCall, Change, ChangeKind, Citation, Fact, Finding, Role, Severity
 from rootcall.core.entities import Edge, Entity, Relation
 from rootcall.core.errors import BackendError, InputError
@@ -39,6 +40,8 @@ __all__ = [
     "Action",
     "ActionCall",
     "ActionSchema",
+    "Alert",
+    "AlertGroup",
     "AlertSeries",
     "Answer",
     "BackendError",

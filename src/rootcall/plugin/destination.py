@@ -31,6 +31,8 @@ class Delivery:
     answer: Answer | None = None
     reply_to: str | None = None
     """Where the question that `answer` answers was asked, as `Inbox.ask` was told."""
+    caveat: str | None = None
+    """With `RESOLVED`, why the case is over, if no resolution of its alert was received."""
     url: str | None = None
     """The case's page, if the server knows its own address."""
     attempt: int = 1

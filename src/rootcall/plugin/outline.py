@@ -110,6 +110,8 @@ def outline_of(delivery: Delivery) -> Outline | None:
     """What is new in a delivery, if anything is."""
     report, news = delivery.report, delivery.news
     if news is News.RESOLVED:
+        if delivery.caveat:
+            return Outline(title=f"Closed: {delivery.signal.title}", paragraphs=[f"{delivery.caveat}."])
         return Outline(title=f"Resolved: {delivery.signal.title}")
     if news is News.ANSWERED:
         return answer_outline(delivery.answer) if delivery.answer else None

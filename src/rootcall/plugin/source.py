@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from rootcall.core.access import Caller
+from rootcall.core.alerts import AlertGroup
 from rootcall.core.evidence import Evidence
 from rootcall.core.report import Answer, Report
 from rootcall.core.signal import Signal
@@ -25,10 +26,20 @@ class Inbox(Protocol):
         model: str | None = None,
         schema: Mapping[str, Any] | None = None,
         destinations: Sequence[str] | None = None,
+        dated: bool = True,
     ) -> str | None:
         """Has a signal investigated, and returns its case; None if a route ignores it.
 
         Signals with one `key` join one case until that key is resolved. With no key, the case is a new one.
+        An alert whose time is over five minutes later than before has fired anew, and gets a new case, unless
+        `dated` is false, which says that its time is only when it arrived.
+        """
+
+    async def submit_group(self, group: AlertGroup, caller: Caller) -> Sequence[str]:
+        """Takes a notification that lists alerts, firing and resolved, and returns their cases, new ones first.
+
+        Each alert is followed by its labels, whatever group it comes in. If this raises because only some alerts
+        could be taken, those are stored, and sending the notification again is harmless.
         """
 
     async def resolve(self, key: str, caller: Caller, *, began: float | None = None) -> str | None:

@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 
 from rootcall.cases.guard import AbsentError
-from rootcall.cases.inbox import FullError
+from rootcall.cases.limits import FullError
 from rootcall.core.access import RefusedError
 from rootcall.core.errors import BackendError, InputError, RootcallError
 from rootcall.core.values import problems_in

@@ -5,7 +5,7 @@ import asyncio
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from rootcall.cases.inbox import FullError
+from rootcall.cases.limits import FullError
 from rootcall.server.door import TheDoor, problems
 from rootcall.store.workers import beats
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
 from rootcall.app.service import path_of
-from rootcall.cases.inbox import FullError
+from rootcall.cases.limits import FullError
 from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.plugin import Source, Webhook
 from rootcall.server.door import BEARER, Door, TheDoor, problems

@@ -5,19 +5,22 @@ from typing import Any
 from rootcall.app.service import Service
 from rootcall.cases.guard import AbsentError
 from rootcall.core.access import Caller, RefusedError
+from rootcall.core.alerts import alert_title
 from rootcall.core.diagnosis import Diagnosis
 from rootcall.core.events import Event, EventKind
 from rootcall.core.evidence import Actor, Evidence, Status, plain, shape_of
 from rootcall.core.feedback import Feedback
 from rootcall.core.report import Answer, CaseStatus, Report
+from rootcall.core.signal import SignalKind
 from rootcall.core.times import Moment, Window, iso
 from rootcall.core.units import shortened
 from rootcall.core.values import Frozen
-from rootcall.store import CaseRecord
+from rootcall.store import CaseRecord, firings
 from rootcall.store.approvals import Approval, Approvals
 from rootcall.store.deliveries import Deliveries, Parcel
 from rootcall.store.questions import Question, Questions
 
+MOST_ALERTS = 100
 # What these say comes from the case's whole ledger, or from a model that had read it.
 _OF_THE_WHOLE = (EventKind.ASKED, EventKind.ANSWERED, EventKind.TOOL_CALLED, EventKind.APPROVAL, EventKind.NOTICE)
 
@@ -37,6 +40,24 @@ class Exchange(Frozen):
         return cls(id=one.id, case=one.case_id, question=one.text, who=one.who, time=one.time, answer=one.answer)
 
 
+class AlertView(Frozen):
+    """One of a case's alerts."""
+
+    title: str
+    labels: dict[str, str]
+    time: Moment
+    ended: Moment | None
+    ending: str | None
+    """`resolved`, `unlisted`, `restarted` or `retry`."""
+
+
+class Alerts(Frozen):
+    count: int = 0
+    firing: int = 0
+    items: tuple[AlertView, ...] = ()
+    """The first hundred, with those that still fire first."""
+
+
 class CaseView(Report):
     """The report as it stands, which is what `rootcall investigate --json` prints, and the case's state."""
 
@@ -50,6 +71,7 @@ class CaseView(Report):
     predecessor: str | None = None
     leader: str | None = None
     repeats: int = 0
+    alerts: Alerts = Alerts()
     resolved: Moment | None = None
     expired: Moment | None = None
     feedback: Feedback | None = None
@@ -95,11 +117,21 @@ def case_view(service: Service, caller: Caller, record: CaseRecord) -> CaseView:
         **dict(record.report or {}) | own | {"case": record.id},
         run_id=record.terms.run_id,
         scenario_id=record.terms.scenario_id,
+        alerts=_alerts(service, record),
         approvals=tuple(waiting),
         questions=tuple(map(Exchange.of, asked)),
         deliveries=tuple(Deliveries(database).of(record.id)),
         url=f"{service.desk.url or ''}/cases/{record.id}",
     )
+
+
+def _alerts(service: Service, record: CaseRecord) -> Alerts:
+    if record.signal.kind is not SignalKind.ALERT:
+        return Alerts()
+    with service.store.database.reading() as db:
+        (count, firing), shown = firings.counts(db, record.id), firings.of_case(db, record.id, MOST_ALERTS)
+    items = tuple(AlertView(title=alert_title(alert.labels), **vars(alert)) for alert in shown)
+    return Alerts(count=count, firing=firing, items=items)
 
 
 def waiting_calls(service: Service, caller: Caller) -> list[Approval]:

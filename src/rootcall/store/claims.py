@@ -1,4 +1,7 @@
-"""Which case a key belongs to. A claim is taken in the transaction that opens the case, so no key gets two."""
+"""Which case a key belongs to. A claim is taken in the transaction that opens the case, so no key gets two.
+
+Tickets, anomalies and causes have claims. Alerts have firings instead.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -39,7 +42,7 @@ claims = Table(
 # Built once, since a storm runs them for every webhook.
 _FIND = select(claims, (cases.c.status == "failed").label("failed")).join(cases).where(claims.c.key == bindparam("key"))
 _DROP = delete(claims).where(claims.c.key == bindparam("key"))
-_REPEAT = update(cases).where(cases.c.id == bindparam("case")).values(repeats=cases.c.repeats + 1)
+_REPEAT = update(cases).where(cases.c.id.in_(bindparam("ids", expanding=True))).values(repeats=cases.c.repeats + 1)
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,8 @@ class Claim:
     """The earliest start that can be this case's."""
     last_start: float
     count: int = 1
-    """The most alerts that the group has held."""
     names: Sequence[str] = ()
+    """These two describe a group of alerts, and only a claim from before there were firings has them."""
     resolved: float | None = None
     failed: bool = False
     """Whether its case failed. That is the case's to say, and is not stored here."""
@@ -67,8 +70,12 @@ def find(db: Connection, key: str) -> Claim | None:
     return Claim(**row._asdict()) if row else None
 
 
+def drop(db: Connection, key: str) -> None:
+    db.execute(_DROP, {"key": key})
+
+
 def put(db: Connection, claim: Claim) -> None:
-    db.execute(_DROP, {"key": claim.key})
+    drop(db, claim.key)
     db.execute(insert(claims), {name: value for name, value in vars(claim).items() if name in claims.c})
 
 
@@ -76,8 +83,9 @@ def mark_case(db: Connection, case: str, **values: Any) -> None:
     db.execute(update(cases).where(cases.c.id == case).values(**values))
 
 
-def count_repeat(db: Connection, case: str) -> None:
-    db.execute(_REPEAT, {"case": case})
+def count_repeats(db: Connection, ids: Sequence[str]) -> None:
+    if ids:
+        db.execute(_REPEAT, {"ids": ids})
 
 
 def all_resolved(db: Connection, leader: str) -> bool:

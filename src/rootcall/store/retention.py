@@ -4,7 +4,7 @@ from sqlalchemy import delete, select, update
 
 from rootcall.core.report import CaseStatus
 from rootcall.core.times import HOUR
-from rootcall.store import changes, tables
+from rootcall.store import changes, firings, tables
 from rootcall.store.database import Database
 from rootcall.store.jobs import jobs
 from rootcall.store.turns import turns
@@ -18,6 +18,7 @@ def expire(database: Database, kept: float, now: float) -> int:
     idle = (cases.c.status != CaseStatus.OPEN, cases.c.id.not_in(select(jobs.c.lane)))
     with database.writing("retention") as db:
         db.execute(delete(turns).where(turns.c.wanted < now - HOUR))
+        firings.expire(db, now - HOUR)
         changes.expire(db, now - kept)
         old = list(db.scalars(select(cases.c.id).where(cases.c.evidence_since < now - kept, *idle).limit(BATCH)))
         for table in (tables.evidence, tables.messages):

@@ -104,8 +104,7 @@ class Store:
 
     def find(self, case: str) -> CaseRecord | None:
         with self.database.reading() as db:
-            row = db.execute(select(tables.cases).where(tables.cases.c.id == case)).first()
-        return _record(row) if row else None
+            return find_case(db, case)
 
     def status(self, case: str) -> CaseStatus:
         with self.database.reading() as db:
@@ -193,6 +192,11 @@ class Store:
     def _update(self, case: str, **values: Any) -> None:
         with self.database.writing() as db:
             db.execute(update(tables.cases).where(tables.cases.c.id == case).values(**values))
+
+
+def find_case(db: Connection, case: str) -> CaseRecord | None:
+    row = db.execute(select(tables.cases).where(tables.cases.c.id == case)).first()
+    return _record(row) if row else None
 
 
 def insert_case(db: Connection, signal: Signal, window: Window, terms: Terms, predecessor: str | None = None) -> str:

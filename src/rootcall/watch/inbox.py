@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -34,10 +35,8 @@ class LocalInbox(StoredInbox):
     def _queue(self, db: Connection, case: str) -> None:
         """No job is stored, or a server that shares the store might take it, and read with other packs."""
 
-    async def start(
-        self, signal: Signal, terms: Terms, *, key: str | None = None, destinations: Sequence[str] | None = None
-    ) -> str:
-        case = await super().start(signal, terms, key=key, destinations=destinations)
+    async def start(self, signal: Signal, terms: Terms, **options: Any) -> str:
+        case = await super().start(signal, terms, **options)
         if case not in self._working and self.desk.store.status(case) in (CaseStatus.OPEN, CaseStatus.CANCELLED):
             self.desk.store.set_status(case, CaseStatus.OPEN)  # an earlier command may have been stopped in it
             self._working[case] = asyncio.create_task(self._work(case))

@@ -31,6 +31,11 @@ def alert(name="HighLatency", status="firing", at="2026-03-01T04:00:00.123456789
         lambda one: {"version": "1", "orgId": 1, "alerts": [one | {"values": {"A": 2}}]},
         lambda one: [one | {"status": {"state": "active"}}],
         lambda one: one,
+        lambda one: [{"labels": {"namespace": "shop"}, "receiver": {"name": "team"}, "alerts": [one]}],
+        lambda one: {"labels": {"namespace": "shop"}, "alerts": [one]},
+        lambda one: [{"version": "4", "alerts": [one]}, {"labels": {}, "alerts": []}],
+        lambda one: {"status": "success", "data": [one]},
+        lambda one: {"status": "success", "data": {"alerts": [one | {"state": "firing"}]}},
         lambda one: {"ALERTS": [{key.upper(): value for key, value in one.items()}]},
     ],
 )
@@ -48,6 +53,49 @@ def test_a_group_is_one_signal_that_counts_what_the_sender_left_out():
     members = [alert(pod=f"web-{n}") for n in range(50)] + [alert(pod="old-1", status="resolved")]
     signal = signal_of({"alerts": members, "truncatedAlerts": 150}, "x")
     assert (signal.count, signal.labels) == (200, {"alertname": "HighLatency", "namespace": "shop"})
+
+
+@pytest.mark.parametrize(
+    ("other", "mentioned"),
+    [
+        (alert("Watchdog", at="2026-02-01T00:00:00Z", severity="none"), False),
+        (alert("InfoInhibitor", at="2026-03-01T02:59:00Z"), False),
+        (alert("Muted", {"state": "suppressed"}, at="2026-03-01T05:00:00Z"), False),
+        (alert("NotYet", at="2026-03-01T05:00:00Z") | {"state": "pending"}, False),
+        (alert("Fine", at="2026-03-01T05:00:00Z") | {"state": "Normal (NoData)"}, False),
+        (alert("Throttled", at="2026-03-01T05:00:00Z", severity="info"), True),
+        (alert("CertificateExpiring", at="2026-02-28T21:00:00Z", severity="critical"), True),
+        (alert("WrongClock", at="2206-03-01T03:00:00Z"), True),
+    ],
+    ids=lambda value: value["labels"]["alertname"] if isinstance(value, dict) else "",
+)
+def test_a_saved_list_is_about_the_latest_alert_that_matters(other, mentioned):
+    signal = signal_of([other, alert()], "x")
+    assert (signal.title, int(signal.time), signal.count, signal.namespace) == ("HighLatency", START, 1, "shop")
+    note = f"1 other firing alert: {other['labels']['alertname']}"
+    assert signal.annotations.get("not_investigated") == (note if mentioned else None)
+    assert signal_of([other], "x").title == other["labels"]["alertname"]
+
+
+@pytest.mark.parametrize("group", [{"blocks": [{"alerts": [alert()]}]}, {"alerts": 3}, {"alerts": []}])
+def test_a_group_is_never_read_as_an_alert(group):
+    with pytest.raises(InputError, match=r"has no list of 'alerts'|holds 0 alerts"):
+        signal_of([{"labels": {"namespace": "shop"}} | group], "x")
+
+
+def test_the_command_names_the_alerts_that_it_left_out_and_can_investigate_each(cli, tmp_path, bundle):
+    earlier = "2026-02-28T21:00:00Z"
+    saved = [alert(service="frontend"), alert(at=earlier, service="search"), alert("DiskFull", at=earlier)]
+    (path := tmp_path / "alerts.json").write_text(json.dumps([*saved, alert("Watchdog")]))
+    command = ("investigate", "--alert", path, "--bundle", bundle)
+    assert "2 other firing alerts: DiskFull and HighLatency; add --each" in cli(*command).stderr
+    signals = [report["signal"] for report in cli.json(*command, "--each")["items"]]
+    assert sorted((signal["title"], signal["time"][:13]) for signal in signals) == [
+        ("DiskFull", "2026-02-28T21"),
+        ("HighLatency", "2026-02-28T21"),
+        ("HighLatency", "2026-03-01T03"),
+    ]
+    assert "give that too" in cli.error("investigate", "--each", "--bundle", bundle)
 
 
 def test_a_broken_grafana_rule_is_named_for_the_rule():

@@ -51,7 +51,7 @@ def load(settings: Mapping[str, Any]) -> Pack:
 
 
 async def firing(settings: Mapping[str, Any], filters: Sequence[str] = ()) -> list[Signal]:
-    """What is firing and neither silenced nor inhibited: a signal for each rule, cluster and namespace."""
+    """What is firing and neither silenced nor inhibited: a signal for each rule, cluster, namespace and time."""
     connection = validated(Settings, settings, "packs.alertmanager")
     client = HttpClient("Alertmanager", connection)
     fields = [("silenced", "false"), ("inhibited", "false"), *(("filter", matcher) for matcher in filters)]

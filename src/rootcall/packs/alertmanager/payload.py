@@ -2,106 +2,165 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
-from urllib.parse import parse_qs
 
-from rootcall.core.signal import ALWAYS_FIRING
+from rootcall.core.alerts import SAME_TIME, signal_for, split_by_time
+from rootcall.core.signal import ALWAYS_FIRING, is_noise
 from rootcall.core.text import lower_keys
 from rootcall.core.times import parse_time
-from rootcall.plugin import InputError, Signal, SignalKind
+from rootcall.core.units import listed, plural
+from rootcall.plugin import Alert, AlertGroup, InputError, Signal
 
 MAX_ALERTS = 50_000
-KEPT_MEMBERS = 50  # the labels of this many alerts are enough to know what a group is about
+NOT_INVESTIGATED = "not_investigated"
+"""The annotation that names the firing alerts of a payload that its one signal is not about."""
+# Alertmanager's state for what is silenced or inhibited, and Prometheus's and Grafana's for what does not fire yet.
+_QUIET_STATES = ("suppressed", "pending", "inactive", "normal")
 
 
 @dataclass(frozen=True)
-class _Alert:
-    labels: dict[str, str]
-    annotations: dict[str, str]
-    start: float
-    url: str | None
-    resolved: bool
-
-    @property
-    def name(self) -> str:
-        # Grafana reports a broken rule under a name of its own, and puts the rule's in another label.
-        name, rule = self.labels.get("alertname", "Alert"), self.labels.get("rulename")
-        return f"{name} in {rule}" if rule else name
+class _Payload:
+    alerts: list[Alert]
+    """Those that fire or are resolved."""
+    quiet: list[Alert]
+    """Those that an API lists, though nobody would be told of them."""
+    left_out: int
 
 
 def signal_of(payload: Any, where: str) -> Signal:
-    """One payload is one group, and so one signal."""
-    alerts, left_out = _alerts(payload, where)
-    return _signal([alert for alert in alerts if not alert.resolved] or alerts, left_out)
-
-
-@dataclass(frozen=True)
-class Group:
-    key: str
-    """The same in every webhook about this group."""
-    signal: Signal
-    resolved: bool
-
-
-def group_of(payload: Any, where: str) -> Group:
-    alerts, left_out = _alerts(payload, where)
-    alerts = [alert for alert in alerts if alert.name not in ALWAYS_FIRING] or alerts
-    firing = [alert for alert in alerts if not alert.resolved]
-    signal = _signal(firing or alerts, left_out)
-    fields = {} if isinstance(payload, list) else lower_keys(payload, where)
-    grouped_by = sorted(_texts(fields.get("grouplabels"), f"{where}: 'groupLabels'").items())
-    named = (fields.get("groupkey"), grouped_by) if fields.get("groupkey") or grouped_by else signal.fingerprint
-    # Two clusters' Alertmanagers give one key to their own groups, and Grafana gives one to all of its broken rules.
-    key = repr((named, fields.get("orgid"), signal.labels.get("cluster"), signal.labels.get("rulename")))
-    said_resolved = str(fields.get("status")).strip().lower() == "resolved"
-    return Group(key, signal, said_resolved or not (firing or left_out))  # an alert that was left out may still fire
+    """Return one signal for the payload, about the latest alerts that matter and at their time."""
+    read, now = _read(payload, where), time.time()
+    firing = _preferring(read.alerts or read.quiet, lambda alert: not alert.resolved)
+    alerts = _preferring(firing, lambda alert: alert.name not in ALWAYS_FIRING)
+    wanted = _preferring(alerts, lambda alert: not is_noise(alert.labels))
+    wanted = _preferring(wanted, lambda alert: (alert.start or now) <= now + SAME_TIME)
+    latest = split_by_time(wanted, lambda alert: alert.start or now, SAME_TIME)[0]
+    signal, chosen = signal_for(latest, now, read.left_out), set(map(id, latest))
+    if others := [alert.name for alert in alerts if id(alert) not in chosen and not alert.resolved]:
+        note = f"{plural(len(others), 'other firing alert')}: {listed(sorted(set(others)))}"
+        return signal.model_copy(update={"annotations": signal.annotations | {NOT_INVESTIGATED: note}})
+    return signal
 
 
 def signals_of(payload: Any, where: str) -> list[Signal]:
-    groups: dict[object, list[_Alert]] = defaultdict(list)
-    for alert in _alerts(payload, where)[0]:
-        if alert.name not in ALWAYS_FIRING:
-            groups[alert.name, alert.labels.get("cluster"), alert.labels.get("namespace")].append(alert)
-    return sorted((_signal(alerts, 0) for alerts in groups.values()), key=lambda signal: signal.time)
+    """Return a signal for each rule, cluster, namespace and time that is firing, the earliest first."""
+    rules: dict[object, list[Alert]] = defaultdict(list)
+    for alert in _read(payload, where).alerts:
+        if not (alert.resolved or alert.name in ALWAYS_FIRING):
+            rules[alert.name, alert.labels.get("cluster"), alert.labels.get("namespace")].append(alert)
+    now = time.time()
+    runs = (run for alerts in rules.values() for run in split_by_time(alerts, lambda a: a.time(now), SAME_TIME))
+    return sorted((signal_for(run, now) for run in runs), key=lambda signal: signal.time)
 
 
-def _alerts(payload: Any, where: str) -> tuple[list[_Alert], int]:
-    group = {"alerts": payload} if isinstance(payload, list) else lower_keys(payload, where)
-    if isinstance(group.get("data"), dict):  # Prometheus's own list of alerts
-        group = lower_keys(group["data"], where)
-    listed = [group] if "labels" in group else group.get("alerts")
-    if not isinstance(listed, list):
+def group_of(payload: Any, where: str) -> AlertGroup:
+    read = _read(payload, where)
+    fields = {} if isinstance(payload, list) else lower_keys(payload, where)
+    alerts = _preferring(read.alerts or read.quiet, lambda alert: alert.name not in ALWAYS_FIRING)
+    common = signal_for(_preferring(alerts, lambda alert: not alert.resolved), time.time())
+    grouped_by = sorted(_texts(fields.get("grouplabels"), f"{where}: 'groupLabels'").items())
+    named = (fields.get("groupkey"), grouped_by) if fields.get("groupkey") or grouped_by else common.fingerprint
+    # Two clusters' Alertmanagers give one key to their own groups, and Grafana gives one to all of its broken rules.
+    # Stores hold keys of this form, so it must not change.
+    key = repr((named, fields.get("orgid"), common.labels.get("cluster"), common.labels.get("rulename")))
+    said_resolved = _word(fields.get("status")) == "resolved"
+    return AlertGroup(
+        key=key,
+        alerts=[replace(alert, resolved=True) for alert in read.alerts] if said_resolved else read.alerts,
+        left_out=read.left_out,
+        resolved=said_resolved or (not read.left_out and all(alert.resolved for alert in alerts)),
+        sender=str(fields.get("externalurl") or ""),
+        tenant=str(fields.get("orgid") or ""),
+    )
+
+
+def _preferring(alerts: Sequence[Alert], wanted: Callable[[Alert], bool]) -> Sequence[Alert]:
+    """Return the alerts that are wanted or, if none is, all of them."""
+    return [alert for alert in alerts if wanted(alert)] or alerts
+
+
+def _read(payload: Any, where: str) -> _Payload:
+    items, left_out = _items(payload, where)
+    if not 0 < len(items) <= MAX_ALERTS:
+        raise InputError(f"{where} holds {len(items):,} alerts; it must hold from 1 to {MAX_ALERTS:,}")
+    found: dict[bool, dict[object, Alert]] = {False: {}, True: {}}
+    for number, item in enumerate(items, 1):
+        fields = lower_keys(item, f"{where}, alert {number}")
+        alert = _alert(fields, f"{where}, alert {number}")
+        alike, identity = found[_is_quiet(fields)], frozenset(alert.labels.items())
+        if identity not in alike or (alert.start or 0) >= (alike[identity].start or 0):
+            alike[identity] = alert
+    return _Payload(list(found[False].values()), list(found[True].values()), left_out)
+
+
+def _items(payload: Any, where: str) -> tuple[list[Any], int]:
+    """Return each alert's JSON, and the count of those left out. A list may hold alerts, or groups of them."""
+    top = {"alerts": payload} if isinstance(payload, list) else lower_keys(payload, where)
+    if isinstance(data := top.get("data"), dict | list):  # Prometheus's API, and the first of Alertmanager's
+        top = {"alerts": data} if isinstance(data, list) else lower_keys(data, where)
+    entries = [top] if "labels" in top and "alerts" not in top else top.get("alerts")
+    if not isinstance(entries, list):
         raise InputError(f"{where} is not an Alertmanager or Grafana payload: it has no list of 'alerts'")
-    if not 0 < len(listed) <= MAX_ALERTS:
-        raise InputError(f"{where} holds {len(listed):,} alerts; it must hold from 1 to {MAX_ALERTS:,}")
-    left_out = str(group.get("truncatedalerts") or 0).strip()
-    if not (left_out.isascii() and left_out.isdigit() and len(left_out) < 10):
+    items, left_out = [], _left_out(top, where)
+    for number, entry in enumerate(entries, 1):
+        fields = lower_keys(entry, f"{where}, alert {number}")
+        if "alerts" not in fields and "blocks" not in fields:
+            items.append(entry)
+        elif "blocks" not in fields and isinstance(fields["alerts"] or [], list):
+            items += fields["alerts"] or []
+            left_out += _left_out(fields, where)
+        else:
+            raise InputError(f"{where}, group {number} has no list of 'alerts'")
+    return items, left_out
+
+
+def _left_out(group: Mapping[str, Any], where: str) -> int:
+    count = str(group.get("truncatedalerts") or 0).strip()
+    if not (count.isascii() and count.isdigit() and len(count) < 10):
         raise InputError(f"{where}: 'truncatedAlerts' must be a count")
-    alerts = [_alert(item, f"{where}, alert {number}") for number, item in enumerate(listed, 1)]
-    return list({repr(sorted(alert.labels.items())): alert for alert in alerts}.values()), int(left_out)
+    return int(count)
 
 
-def _alert(item: Any, where: str) -> _Alert:
-    fields = lower_keys(item, where)
+def _is_quiet(fields: Mapping[str, Any]) -> bool:
+    status = fields.get("status")
+    return _word(status.get("state") if isinstance(status, dict) else fields.get("state")).startswith(_QUIET_STATES)
+
+
+def _alert(fields: Mapping[str, Any], where: str) -> Alert:
     labels = _texts(fields.get("labels"), f"{where}: 'labels'")
     if not labels:
         raise InputError(f"{where} has no labels")
     if "alertname" not in labels:  # label names are case-sensitive, but not if even this one was changed
         labels = {name.lower(): value for name, value in labels.items()}
-    started = str(fields.get("startsat") or fields.get("activeat") or "").strip()
+    resolved = _word(fields.get("status")) == "resolved"
     try:
-        start = parse_time(started) if started and not started.startswith("0001-") else time.time()
+        start = _time(fields.get("startsat") or fields.get("activeat"))
     except InputError as error:
         raise InputError(f"{where}: startsAt {error}") from None
-    return _Alert(
+    try:
+        end = _time(fields.get("endsat")) if resolved else None
+    except InputError:
+        end = None  # it is resolved all the same
+    return Alert(
         labels=labels,
         annotations=_texts(fields.get("annotations"), f"{where}: 'annotations'"),
         start=start,
+        resolved=resolved,
+        end=end,
         url=str(fields.get("generatorurl") or "").strip() or None,
-        resolved=str(fields.get("status")).strip().lower() == "resolved",
     )
+
+
+def _time(value: Any) -> float | None:
+    """Go writes a time that is not set as the year 1."""
+    text = str(value or "").strip()
+    return parse_time(text) if text and not text.startswith("0001-") else None
+
+
+def _word(value: Any) -> str:
+    return str(value).strip().lower()
 
 
 def _texts(values: Any, where: str) -> dict[str, str]:
@@ -109,25 +168,3 @@ def _texts(values: Any, where: str) -> dict[str, str]:
     if not isinstance(values, Mapping) or any(isinstance(value, dict | list) for value in values.values()):
         raise InputError(f"{where} must map names to text")
     return {str(name).strip(): str(value).strip() for name, value in values.items() if value is not None}
-
-
-def _signal(alerts: Sequence[_Alert], left_out: int) -> Signal:
-    # The earliest leads, and the other alerts of its rule come next, since that rule is the one re-run.
-    lead = min(alerts, key=lambda alert: (alert.start, sorted(alert.labels.items())))
-    ordered = sorted(alerts, key=lambda alert: (alert.name != lead.name, alert.start, sorted(alert.labels.items())))
-    notes = {name.lower(): text for name, text in lead.annotations.items()}
-    expressions = parse_qs((lead.url or "").partition("?")[2]).get("g0.expr")
-    return Signal(
-        kind=SignalKind.ALERT,
-        title=", ".join(list(dict.fromkeys(alert.name for alert in ordered))[:3]),
-        text=notes.get("summary") or notes.get("description") or notes.get("message") or "",
-        time=lead.start,
-        labels={
-            name: value for name, value in lead.labels.items() if all(one.labels.get(name) == value for one in alerts)
-        },
-        members=tuple(alert.labels for alert in ordered[:KEPT_MEMBERS]),
-        count=len(alerts) + left_out,
-        annotations=lead.annotations,
-        expression=expressions[0] if expressions else None,
-        url=lead.url,
-    )

@@ -1,6 +1,7 @@
 """The webhooks of Alertmanager and Grafana, which every server has."""
 
 import time
+from dataclasses import replace
 
 from pydantic import Field
 
@@ -38,6 +39,7 @@ def sources(signing: GrafanaSigning | None) -> list[Source]:
 
 async def _receive(webhook: Webhook, inbox: Inbox) -> Response:
     group = group_of(payload_of(webhook, "the body"), "the body")
-    if group.resolved:
-        return resolved(await inbox.resolve(group.key, webhook.caller, began=group.signal.time))
-    return submitted(await inbox.submit(group.signal, webhook.caller, key=group.key))
+    cases = await inbox.submit_group(group, webhook.caller)
+    first = cases[0] if cases else None
+    reply = resolved(first) if group.resolved else submitted(first)
+    return replace(reply, body=reply.body | {"cases": list(cases)}) if len(cases) > 1 else reply

@@ -32,7 +32,7 @@ class Threads:
                 await self._post(delivery, Message(outline, mark_of(delivery.id)), *asked)
             return memo
         if delivery.news is News.RESOLVED:
-            memo["resolved"] = True
+            memo |= {"resolved": True, "closed": bool(delivery.caveat)}
         if delivery.report:
             memo |= await self._card(delivery, delivery.report, memo)
         if "address" not in memo:
@@ -55,7 +55,8 @@ class Threads:
         return memo
 
     async def _card(self, delivery: Delivery, report: Report, memo: Mapping[str, Any]) -> dict[str, str]:
-        card = _card(delivery, report, buttons=self.settings.listens, resolved=memo.get("resolved", False))
+        state = "Closed" if memo.get("closed") else "Resolved" if memo.get("resolved") else None
+        card = _card(delivery, report, buttons=self.settings.listens, state=state)
         channel, thread = self._place(delivery.signal.reply_to) or (self.channel, None)
         if "address" in memo:
             channel, root = memo["address"].split("/")
@@ -94,7 +95,7 @@ async def deliver_to_hook(slack: Slack, url: str, delivery: Delivery) -> None:
     if outline is None:
         return
     if delivery.news is News.CONCLUDED and report:
-        message = _card(delivery, report, buttons=False, resolved=False)
+        message = _card(delivery, report, buttons=False, state=None)
     else:
         about = f"{delivery.signal.title} · case {delivery.case}"
         notes = [*outline.notes, about, *approval_notes(report.proposal if report else None)]
@@ -109,11 +110,11 @@ async def escalate_to_hook(slack: Slack, url: str, delivery: Delivery) -> Mappin
     return {"escalated": why}
 
 
-def _card(delivery: Delivery, report: Report, *, buttons: bool, resolved: bool) -> Message:
+def _card(delivery: Delivery, report: Report, *, buttons: bool, state: str | None) -> Message:
     outline = report_outline(report, delivery.url)
     outline = replace(
         outline,
-        title=f"Resolved · {outline.title}" if resolved else outline.title,
+        title=f"{state} · {outline.title}" if state else outline.title,
         notes=[*([] if buttons else approval_notes(report.proposal)), *outline.notes],
     )
     return Message(outline, mark_of(delivery.case), report.proposal if buttons else None, headed=True)

@@ -53,11 +53,22 @@ class Receiver(Strict):
             body = payload_of(webhook, "the body")
             key = f"{name}:{_required(self.key, body, 'key') or self.signal(body, time.time()).fingerprint}"
             ended = (field(body, path).lower() == value.lower() for path, value in self.resolved.items())
+            when = filled(self.time, body)
             if self.resolved and all(ended):
-                return resolved(await inbox.resolve(key, webhook.caller))
-            return submitted(await inbox.submit(self.signal(body, time.time()), webhook.caller, key=key))
+                return resolved(await inbox.resolve(key, webhook.caller, began=_readable(when)))
+            # With no time and no word of its end, only a pause in the notifications tells one trouble from the next.
+            signal, dated = self.signal(body, time.time()), bool(when or not self.resolved)
+            return submitted(await inbox.submit(signal, webhook.caller, key=key, dated=dated))
 
         return receive
+
+
+def _readable(when: str) -> float | None:
+    """A resolution counts even if its time cannot be read."""
+    try:
+        return parse_time(when) if when else None
+    except InputError:
+        return None
 
 
 def _required(template: str, body: Any, what: str) -> str:

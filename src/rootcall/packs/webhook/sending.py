@@ -53,6 +53,7 @@ class Sender:
     async def deliver(self, delivery: Delivery) -> None:
         parts = {"signal": delivery.signal, "report": delivery.report, "answer": delivery.answer}
         about = {"id": delivery.id, "news": delivery.news, "case": delivery.case, "url": delivery.url}
+        about |= {"caveat": delivery.caveat} if delivery.caveat else {}
         body = json.dumps(
             about | {name: part and part.model_dump(mode="json") for name, part in parts.items()}
         ).encode()

@@ -1,8 +1,8 @@
 // Keeps the page current, and sends its forms to the API. Every part of the page is rendered by the server.
 "use strict";
 
-const EVENTS = ["opened", "tool_called", "triaged", "turn", "notice", "closed", "joined", "resolved", "approval",
-  "asked", "answered", "delivered"];
+const EVENTS = ["opened", "tool_called", "triaged", "turn", "notice", "closed", "joined", "alert_ended", "resolved",
+  "approval", "asked", "answered", "delivered"];
 const POLL_MS = 3000;
 const rendered = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.outerHTML]));
 let refreshing = false;

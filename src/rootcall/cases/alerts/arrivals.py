@@ -1,0 +1,83 @@
+"""A notification as the tracker takes it: each alert with its key, and with the way that it would be worked."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from rootcall.cases.alerts.decisions import topic_of
+from rootcall.cases.routes import Handling, Route, in_order, place_of
+from rootcall.core.access import Caller, RefusedError
+from rootcall.core.alerts import Alert, AlertGroup, rule_of, signal_for
+from rootcall.core.signal import Signal
+from rootcall.core.terms import Terms
+from rootcall.store.claims import key_of
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """How some alerts would be worked. Those of one plan that fired at one time share a case."""
+
+    terms: Terms
+    signal: Signal | None = None
+    """What the case is about, if the source made the signal itself."""
+
+
+@dataclass(frozen=True)
+class Arrival:
+    key: str
+    alert: Alert
+    topic: str = ""
+    plan: Plan | None = None
+    """None if it is to get no case."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notification:
+    group_key: str
+    arrivals: Sequence[Arrival]
+    sender: str | None = None
+    left_out: int = 0
+    resolved: bool = False
+    refusal: RefusedError | None = None
+    """Why the caller may not start a case for some of these alerts."""
+
+
+def of_group(
+    group: AlertGroup, caller: Caller, routes: Sequence[Route], terms_for: Callable[[Signal], Terms], now: float
+) -> Notification:
+    """Each alert takes its own route, and the alerts of one route, rule and cluster share a plan."""
+    group_key, refusal = key_of(group.key, caller.namespaces), None
+    ordered = in_order(routes)
+    alike: dict[tuple[int, str, str | None], list[Alert]] = defaultdict(list)
+    for alert in group.alerts:
+        alike[place_of(ordered, alert.labels), alert.name, alert.labels.get("cluster")].append(alert)
+    arrivals = []
+    for kind, alerts in alike.items():
+        plan, firing = None, [alert for alert in alerts if not alert.resolved]
+        if firing and ordered[kind[0]].action is not Handling.IGNORE:
+            try:
+                plan = Plan(terms_for(signal_for(firing, now)))
+            except RefusedError as error:
+                refusal = error
+        for alert in alerts:
+            key = key_of("alert", sorted(alert.labels.items()), group.tenant, caller.namespaces)
+            arrivals.append(Arrival(key, alert, key_of(group_key, kind, topic_of(alert.labels)), plan))
+    return Notification(
+        group_key=group_key,
+        arrivals=arrivals,
+        sender=key_of(group.sender) if group.sender else None,
+        left_out=group.left_out,
+        resolved=group.resolved,
+        refusal=refusal,
+    )
+
+
+def of_signal(signal: Signal, group_key: str, terms: Terms, *, dated: bool) -> Notification:
+    """A signal that a source submits under a key is one alert or, if it has members, one for each of their rules."""
+    rules = {rule_of(labels): labels for labels in reversed(signal.members)}
+    plan, start = Plan(terms, signal), signal.time if dated else None
+    arrivals = []
+    for rule, labels in (rules or {"": {"alertname": signal.title} | signal.labels}).items():
+        key = key_of(group_key, rule)
+        arrivals.append(Arrival(key, Alert(labels=labels, start=start), key, plan))
+    return Notification(group_key=group_key, arrivals=arrivals)

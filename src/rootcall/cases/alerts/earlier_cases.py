@@ -1,0 +1,79 @@
+"""Carries over the cases that were opened before the store followed each alert, when one claim held a whole group."""
+
+from collections.abc import Iterator, Mapping
+
+from sqlalchemy import Connection
+
+from rootcall.cases.alerts.arrivals import Notification
+from rootcall.cases.alerts.decisions import RESTARTED_AFTER, Reason
+from rootcall.core.alerts import rule_of
+from rootcall.core.signal import Signal, SignalKind
+from rootcall.gateway import Redactor
+from rootcall.store import CaseRecord, claims, firings
+from rootcall.store.claims import Claim
+from rootcall.store.firings import Firing
+from rootcall.store.store import find_case
+
+
+def carry_over(db: Connection, notification: Notification, redactor: Redactor, now: float) -> bool:
+    """Replace the group's claim, if it has one, with a firing for each alert that its case was about."""
+    claim = claims.find(db, notification.group_key)
+    record = claim and find_case(db, claim.case_id)
+    if not (claim and record and record.signal.kind is SignalKind.ALERT):
+        return False
+    claims.drop(db, claim.key)
+    taken = firings.latest(db, [arrival.key for arrival in notification.arrivals])
+    own = []
+    for arrival in notification.arrivals:
+        labels, start = redactor.labels(arrival.alert.labels), arrival.alert.start
+        by_key = arrival.plan is not None and arrival.plan.signal is not None
+        if arrival.key not in taken and (by_key or _is_member(labels, record.signal)):
+            start = None if start is None else _start_then(start, claim)
+            own.append(
+                Firing(
+                    key=arrival.key,
+                    topic=arrival.topic,
+                    group_key=claim.key,
+                    case_id=record.id,
+                    case_time=record.signal.time,
+                    labels=labels,
+                    time=min(claim.taken if start is None else start, now),
+                    start=start,
+                    last_start=min(claim.taken if start is None else start, now),
+                    seen=now,
+                    ended=record.resolved,
+                    ending=Reason.RESOLVED if record.resolved else None,
+                )
+            )
+    # A case whose alerts are not listed, or whose claim a later case took, ends when the group does.
+    stranded = [case for case in unresolved(db, record) if not (own and case == record.id)]
+    firings.save(db, (), [*(unnamed_alerts(claim.key, case, seen=now) for case in stranded), *own])
+    return True
+
+
+def unresolved(db: Connection, record: CaseRecord | None) -> Iterator[str]:
+    """Yield the case and, if it is an alert's, those that held its claim before it, unless they are resolved."""
+    while record:
+        if record.resolved is None:
+            yield record.id
+        earlier = record.predecessor if record.signal.kind is SignalKind.ALERT else None
+        record = find_case(db, earlier) if earlier else None
+
+
+def unnamed_alerts(group_key: str, case: str, *, seen: float) -> Firing:
+    """Return a firing that stands for alerts whose labels we lack. It is never listed, so it ends with its group."""
+    return Firing(
+        key=claims.key_of(group_key, case), group_key=group_key, case_id=case, time=0, last_start=0, seen=seen
+    )
+
+
+def _is_member(labels: Mapping[str, str], signal: Signal) -> bool:
+    """A signal keeps the labels of only so many members, and of the rest only the rule is known."""
+    members = signal.members or (signal.labels,)
+    return labels in members or (signal.count > len(members) and rule_of(labels) in set(map(rule_of, members)))
+
+
+def _start_then(start: float, claim: Claim) -> float:
+    """Return the start that the alert had in that case. One that is later than the case belongs to a new firing."""
+    latest = claim.last_start if claim.resolved else max(claim.last_start, claim.taken) + RESTARTED_AFTER
+    return start if start <= latest else claim.last_start

@@ -1,0 +1,207 @@
+"""Each time that an alert fired, and the case that it belongs to. These are written under the intake's lock."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    Connection,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    Row,
+    Select,
+    String,
+    Table,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    update,
+)
+
+from rootcall.core.report import CaseStatus
+from rootcall.store.schema import metadata
+from rootcall.store.tables import cases
+
+KEYS_PER_STATEMENT = 5000  # well below what either database takes as parameters
+
+firings = Table(
+    "firings",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("key", String(64), nullable=False),
+    Column("latest", Boolean, nullable=False),
+    Column("topic", String(64), nullable=False),
+    Column("group_key", String(64), nullable=False),
+    Column("sender", String(64)),
+    Column("case_id", String(32), ForeignKey("cases.id", ondelete="CASCADE")),
+    Column("case_time", Double, nullable=False),
+    Column("labels", JSON, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("start", Double),
+    Column("last_start", Double, nullable=False),
+    Column("seen", Double, nullable=False),
+    Column("ended", Double),
+    Column("ending", String(16)),
+    Column("previous_start", Double),
+    Column("previous_end", Double),
+    Index("firings_by_key", "key", "latest"),
+    Index("firings_by_topic", "topic", "id"),
+    Index("firings_by_group", "group_key", "ended", "seen"),
+    Index("firings_by_case", "case_id", "ended"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseState:
+    """What a decision about an alert needs to know of its case."""
+
+    status: CaseStatus = CaseStatus.OPEN
+    created: float = 0.0
+    resolved: bool = False
+    recovered: bool = False
+    """Whether a fix was applied, and seen to work."""
+    events: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Firing:
+    key: str
+    """Which alert this is."""
+    topic: str = ""
+    """Shared by the alerts that one case can explain."""
+    group_key: str = ""
+    sender: str | None = None
+    """The peer that last listed it."""
+    case_id: str | None = None
+    """None if all that we heard of it was its resolution."""
+    case_time: float = 0.0
+    """The time that its case looks at."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Redacted. There are none in a row that stands for the alerts of a case that we know nothing of."""
+    time: float
+    """When it fired, as far as we can tell."""
+    start: float | None = None
+    """When it fired, in the sender's latest words, which may be wrong."""
+    last_start: float
+    """The latest start that was given for it, but never later than when we heard that."""
+    seen: float
+    """When it was last listed, to within an hour."""
+    ended: float | None = None
+    ending: str | None = None
+    """Why it is taken to have ended."""
+    previous_start: float | None = None
+    previous_end: float | None = None
+    """These two are of the alert's firing before this one, and tell a late notification about that."""
+    case: CaseState = CaseState()
+    """Read from the case, and not stored here."""
+
+
+_STORED = [column for column in firings.c if column.name not in ("id", "latest")]
+_KEYS: Any = bindparam("keys", expanding=True)
+_GROUP = firings.c.group_key == bindparam("group")
+_FIRING, _LATEST = firings.c.ended.is_(None), firings.c.latest.is_(True)
+# Built once, since a storm runs them for every webhook.
+_ROWS = select(*_STORED)
+_STATES = select(cases.c.id, cases.c.status, cases.c.created, cases.c.resolved, cases.c.last_event, cases.c.gist).where(
+    cases.c.id.in_(_KEYS)
+)
+_BY_KEY = _ROWS.where(firings.c.key.in_(_KEYS), _LATEST)
+_others = firings.alias()
+_BY_TOPIC = _ROWS.where(
+    firings.c.id.in_(select(func.max(_others.c.id)).where(_others.c.topic.in_(_KEYS)).group_by(_others.c.topic))
+)
+_UNSEEN = _ROWS.where(_GROUP, _FIRING, firings.c.seen <= bindparam("since"))
+_CHANGE = update(firings).where(firings.c.key == bindparam("its_key"), _LATEST)
+_ADD = insert(firings)
+_RESOLVE = (
+    update(cases)
+    .where(cases.c.id.in_(_KEYS), cases.c.resolved.is_(None), ~exists().where(firings.c.case_id == cases.c.id, _FIRING))
+    .values(resolved=bindparam("now"))
+    .returning(cases.c.id)
+)
+
+
+def latest(db: Connection, keys: Collection[str]) -> dict[str, Firing]:
+    """Return the latest firing of each of these alerts that has one."""
+    return {firing.key: firing for firing in _firings(db, _among(db, _BY_KEY, keys))}
+
+
+def latest_by_topic(db: Connection, topics: Collection[str]) -> dict[str, Firing]:
+    return {firing.topic: firing for firing in _firings(db, _among(db, _BY_TOPIC, topics))}
+
+
+def latest_in_group(db: Connection, group: str) -> list[Firing]:
+    return _firings(db, db.execute(_ROWS.where(_GROUP, _LATEST).order_by(firings.c.id), {"group": group}).all())
+
+
+def unseen(db: Connection, group: str, since: float) -> list[Firing]:
+    """Return the group's alerts that are taken to be firing, and have not been listed after `since`."""
+    return _firings(db, db.execute(_UNSEEN, {"group": group, "since": since}).all())
+
+
+def save(db: Connection, changed: Iterable[Firing], added: Sequence[Firing]) -> None:
+    """Store changes to the latest firings, and then new firings. One that is replaced must be among the changed."""
+    replaced = {firing.key for firing in added}
+    if rows := [_row(firing) | {"its_key": firing.key, "latest": firing.key not in replaced} for firing in changed]:
+        db.execute(_CHANGE, rows)
+    if added:
+        db.execute(_ADD, [_row(firing) | {"latest": True} for firing in added])
+
+
+def resolve_cases(db: Connection, candidates: Collection[str], now: float) -> list[str]:
+    """Mark as resolved those of the cases in which nothing fires any more, and return them."""
+    return [case for keys in _chunks(candidates) for case in db.scalars(_RESOLVE, {"keys": keys, "now": now})]
+
+
+def of_case(db: Connection, case: str, limit: int) -> list[Firing]:
+    """Return the case's alerts, with those that still fire first."""
+    query = _ROWS.where(firings.c.case_id == case, firings.c.topic != "")
+    return _firings(db, db.execute(query.order_by(~_FIRING, firings.c.time, firings.c.id).limit(limit)).all())
+
+
+def counts(db: Connection, case: str) -> tuple[int, int]:
+    """Return how many alerts the case has, and how many of those still fire."""
+    query = select(func.count(), func.count(firings.c.ended)).where(firings.c.case_id == case, firings.c.topic != "")
+    total, ended = db.execute(query).one()
+    return total, total - ended
+
+
+def expire(db: Connection, before: float) -> None:
+    """Forget the resolutions of alerts that never had a case."""
+    db.execute(delete(firings).where(firings.c.case_id.is_(None), firings.c.ended < before))
+
+
+def _among(db: Connection, query: Select[Any], keys: Collection[str]) -> list[Row[Any]]:
+    return [row for chunk in _chunks(keys) for row in db.execute(query, {"keys": chunk})]
+
+
+def _chunks(keys: Collection[str]) -> Iterator[list[str]]:
+    ordered = list(keys)
+    return (ordered[at : at + KEYS_PER_STATEMENT] for at in range(0, len(ordered), KEYS_PER_STATEMENT))
+
+
+def _row(firing: Firing) -> dict[str, Any]:
+    return {column.name: getattr(firing, column.name) for column in _STORED}
+
+
+def _firings(db: Connection, rows: Sequence[Row[Any]]) -> list[Firing]:
+    """A case's row is large, so it is read once and not joined to each of its alerts."""
+    states = {
+        case.id: CaseState(
+            status=CaseStatus(case.status),
+            created=case.created,
+            resolved=case.resolved is not None,
+            recovered=(case.gist or {}).get("fix") == "recovered",
+            events=case.last_event,
+        )
+        for case in _among(db, _STATES, {row.case_id for row in rows} - {None})
+    }
+    return [Firing(**row._asdict(), case=states.get(row.case_id, CaseState())) for row in rows]

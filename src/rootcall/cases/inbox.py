@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
@@ -232,8 +233,8 @@ class StoredInbox:
         receipt = await self._batches.write(write)
         if receipt.opened:
             self.arrived.set()
-        if receipt.resolved:
-            await self._stored(lambda: [announce_resolution(self.desk, case) for case in receipt.resolved])
+        for case in receipt.resolved:
+            await self._stored(partial(announce_resolution, self.desk, case))
         if receipt.full:
             raise receipt.full
         return receipt.cases

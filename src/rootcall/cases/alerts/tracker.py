@@ -213,7 +213,7 @@ class Tracker:
                 start=new.arrival.alert.start,
                 last_start=new.time,
                 seen=self._now,
-                previous_start=previous and previous.start,
+                previous_start=previous.start if previous else None,
                 previous_end=previous.ended if previous and previous.ending != Reason.UNLISTED else None,
             )
             added.append(firing)

@@ -12,12 +12,15 @@ from rootcall.core.diagnosis import Citation, Fact
 from rootcall.logs import Level, Record, meaning_of
 from rootcall.logs.frames import Frame, parse_frames
 from rootcall.logs.numbers import Measure, readings_in
+from rootcall.logs.records import SERVER_ERROR
 from rootcall.logs.survey import time_of
 from rootcall.triage.commits.text import COMMON, stem, word, words_in
 from rootcall.triage.log_errors import cite
 
 EARLY_SECONDS = 30.0  # a release is often recorded a little after its first instance has started
 PROMPT_SECONDS = 600.0  # trouble that starts later than this after a release is less surely its doing
+SETTLED_SECONDS = 300.0  # by now a release has reached its instances
+ROLLED_OUT_SECONDS = 75.0  # trouble that starts sooner than this started with the release
 GROWTH = 10.0  # times its earlier rate, for an error that was there before to count
 SLOWER = 2.5  # times
 LARGER = 1.5  # times, for memory or connections in use
@@ -30,13 +33,16 @@ LONGEST_TEXT = 1000  # characters
 
 # What is left of a clue's weight if…
 LATE = 0.85  # it began long after the release
-SET_OFF = 0.65  # it is a bug that something later set off, such as new data
-OLD = 0.75  # it was there before, though far rarer
+OLD = 0.85  # it was there before, though far rarer
 MINOR = 0.6  # it is a warning, or rare, beside other errors
 SIDE_EFFECT = 0.45  # it has no exception of its own, and something outside is failing
 AFTER_AN_OUTAGE = 0.7  # it has one, which a failed call may have led to
 
-VICTIM, STRAINED, SLOW_HANDLER = 0.4, 0.7, 0.9
+# What is left of the trust in nearness if a bug…
+SET_OFF = 0.65  # was set off by something later, such as new data
+BAD_INPUT = 0.9  # is a complaint about the data that came in
+
+VICTIM, STRAINED, SLOW_HANDLER = 0.4, 0.7, 0.78
 
 # How much a word of an error says.
 TELLING, NUMBER, PLAIN = 0.7, 0.4, 0.2
@@ -54,18 +60,12 @@ class Mechanism(Enum):
     MEMORY = r"memory|\bheap\b|OOM(?:Kill|\b)|\brss\b|GC overhead"
     SLOW = r"slow|^delay|cpu_saturation|latency|statement timeout|WORKER TIMEOUT|event loop|\bcpu\b|\bp9[059]\b"
     LOCKS = r"lock_contention|deadlock|lock wait|lock timeout|database is locked"
-    RACE = r"concurrent map|ConcurrentModification|data race|changed size during"
     TOO_MANY_CALLS = r"rate_limited|too many requests|rate.?limit|throttl"
-    TLS = r"tls_failure|unknown authority|self.signed|handshake|wrong.version.number|local issuer|PKIX"
+    TLS = r"^(?!.*(?:expired|validity check|handshake time)).*(?:tls_failure|unknown authority|self.signed|handshake|wrong.version.number|local issuer|PKIX)"
     CREDENTIALS = r"bad_credentials|unauthori[sz]ed|authentication failed|invalid (?:signature|audience|issuer)"
-    NULL = r"NoneType|NullPointer|NullReference|is null|nil pointer|nil map|of (?:undefined|null)|for nil\b"
-    PROMISE = r"\bPromise\b|coroutine|is not (?:a function|iterable)|of undefined"
-    BYTES = r"\bbytes\b|\bBuffer\b|attribute '(?:en|de)code'"
-    MISSING_FILE = r"No module named|Cannot find module|no such file|ENOENT|unknown time zone|loading shared librar"
-    RUNTIME = (
-        r"cannot import name|No module named|module '[\w.]+' has no attribute|UnsupportedClassVersion|GLIBC_"
-        r"|InaccessibleObject|NoClassDefFoundError:? (?:javax|sun)|ERR_OSSL|envelope routines|NODE_MODULE_VERSION"
-        r"|\b(?:crypto|fs|util|os|url|tls|process|Buffer)\.\w+ is not a function|legacy renegotiation"
+    LIMIT = (
+        r"too (?:large|long|big|many (?!req|open|conn|clients))|larger than|(?<!retries )(?<!deadline )exceed|\b413\b"
+        r"|RejectedExecution|TaskRejected|queue (?:is )?full|DataBufferLimit|out of range for|overflow\b(?! \d)"
     )
 
 
@@ -94,6 +94,12 @@ class Clue:
     weight: float = 1.0
     record: Record | None = None
     count: int = 0
+    said: str = ""
+    """The error's own words, without those of the line that logged it."""
+    sudden: bool = False
+    """Whether it is a bug that began with the release, and so is unlikely to have another cause."""
+    trust: float = 1.0
+    """What is left of a tie that only finds an edit near it. New input can break old code."""
 
     @property
     def trace_weight(self) -> float:
@@ -120,6 +126,10 @@ _OUTSIDE = re.compile(
 )
 # These look like bugs: Node's word for a failed call, and a proxy's error page where JSON was expected.
 _DISGUISED = re.compile(r"fetch failed|(?:token|character) \(?'?<")
+_ABOUT_INPUT = re.compile(
+    r"(?i)pars(?:e|ing)|malformed|decod|unmarshal|deserializ|invalid (?:literal|character|syntax|input|date|time|isof)"
+    r"|unexpected (?:token|character|end)|NumberFormat|does not match format|could not convert|validation|InvalidOperation"
+)
 _ENVIRONMENT = ("disk", "clock", "certificate", "credentials", "read_only", "rate_limit")
 _STRAINS = {Mechanism.CONNECTIONS, Mechanism.MEMORY, Mechanism.SLOW, Mechanism.LOCKS}
 _STATUS_MEANS = {401: "unauthorized", 429: "too many requests", 502: "", 503: "", 504: "timeout"}
@@ -130,6 +140,8 @@ _NAMED = re.compile(
     r"(?i)\b(?:column|table|relation|field|key|property|variable|module|attribute|type|host|lookup|ENOTFOUND):? (\w+)"
 )
 _CONSTANT = re.compile(r"(?:[a-z]\.|(?:constant|enum|value|status|state|kind):? )([A-Z]{3,})\b")
+_UNTELLING = COMMON | {"req", "request", "res", "response"}
+_ABSENT = re.compile(r"(\w+) is not (?:a function|a constructor|defined|iterable)")
 _SHAPED = re.compile(r"[a-z][A-Z]|[A-Za-z\d][_.-][A-Za-z]")
 _ENDPOINT = re.compile(r"(?:\b(GET|POST|PUT|PATCH|DELETE) |(?<![\w/.:]))(/[A-Za-z][\w/{}:*<>-]*)")
 _FIELD_NAME = re.compile(r"\b[\w.]+=(?=\S)|\[redacted:\w+\]")
@@ -155,9 +167,10 @@ def clues_in(
         first, clue = group[0], _clue(group, familiar, set(map(word, names)))
         is_rare = len(group) == 1 or len(group) * GROWTH < most
         is_minor = (is_rare and first.level < Level.FATAL) or (most and first.level < Level.ERROR and not clue.frames)
-        was_set_off = clue.nature is Nature.BUG and _was_set_off(group, released)
-        weight *= (MINOR if is_minor else 1.0) * (SET_OFF if was_set_off else _promptness(time_of(first), released))
-        clues.append(replace(clue, weight=weight, own=first.service == component))
+        weight *= (MINOR if is_minor else 1.0) * _promptness(time_of(first), released)
+        trust, own = _trust(clue, group, released), first.service == component
+        sudden = own and clue.nature is Nature.BUG and trust == 1.0 and time_of(first) - released <= ROLLED_OUT_SECONDS
+        clues.append(replace(clue, weight=weight, trust=trust, sudden=sudden, own=own))
     was, now = _readings(before), _readings(after)
     clues += [*_slower(was, now, component, released), *_fuller(was, now, component)]
     if _request_rate(after) > SURGE * _request_rate(before[len(earlier) :]) > 0:
@@ -169,7 +182,8 @@ def weighed(clues: Sequence[Clue]) -> list[Clue]:
     """Return the weightiest clues, less what each owes to another: an outage slows requests and fails them."""
     firm = [clue for clue in clues if clue.own and clue.weight > MINOR and clue.record and not _is_bare(clue.record)]
     outages = [clue for clue in firm if clue.nature is Nature.OUTSIDE]
-    explained = any(clue.nature is Nature.BUG and clue.frames for clue in firm)
+    explained = any(clue.nature is Nature.BUG and any(not frame.installed for frame in clue.frames) for clue in firm)
+    strained = any(clue.nature is Nature.STRAIN for clue in firm)
 
     def share(clue: Clue) -> float:
         beside = [outage for outage in outages if outage.count * FEWEST_READINGS >= clue.count]
@@ -177,7 +191,8 @@ def weighed(clues: Sequence[Clue]) -> list[Clue]:
             beside = [outage for outage in beside if Mechanism.TIMEOUT not in outage.mechanisms]
         if beside and clue.nature is not Nature.OUTSIDE:
             return AFTER_AN_OUTAGE if clue.nature is Nature.BUG and clue.frames else SIDE_EFFECT
-        return SIDE_EFFECT if explained and clue.nature is Nature.REQUESTS else 1.0
+        is_echo = explained or (strained and clue.status >= SERVER_ERROR)  # the request that a logged error failed
+        return SIDE_EFFECT if is_echo and clue.nature is Nature.REQUESTS else 1.0
 
     clues = [replace(clue, weight=clue.weight * share(clue)) for clue in clues]
     return sorted(clues, key=lambda clue: (-clue.weight, not clue.own, not clue.frames))[:MOST_CLUES]
@@ -204,18 +219,25 @@ def clue_of_fact(fact: Fact, cause: str | None, names: Collection[str], *, is_fi
     endpoint = _endpoint_in(" ".join([fact.text, *(citation.quote for citation in fact.citations)]))
     mechanisms = mechanisms_in(f"{cause or ''} {fact.text}")
     nature = Nature.BUG if is_finding and not mechanisms else Nature.REQUESTS
-    return Clue(nature, fact.citations, fact.text, words=words, mechanisms=mechanisms, endpoint=endpoint)
+    return Clue(
+        nature, fact.citations, fact.text, said=fact.text, words=words, mechanisms=mechanisms, endpoint=endpoint
+    )
 
 
 def _promptness(began: float, released: float) -> float:
     return 1.0 if began - released <= PROMPT_SECONDS else LATE
 
 
-def _was_set_off(group: Sequence[Record], released: float) -> bool:
-    """Whether the release ran well for a time in which, at the error's present rate, it would have failed often."""
+def _trust(clue: Clue, group: Sequence[Record], released: float) -> float:
+    """A bug was set off if the release ran well for a time in which, at the present rate, it would have failed often."""
+    if clue.nature is not Nature.BUG:
+        return 1.0
     began, quiet = time_of(group[0]), time_of(group[0]) - released
     rate = (len(group) - 1) / max(time_of(group[-1]) - began, EARLY_SECONDS)
-    return quiet > PROMPT_SECONDS and quiet * rate > GROWTH
+    is_input = _ABOUT_INPUT.search(clue.said)
+    if quiet > (ROLLED_OUT_SECONDS if is_input else SETTLED_SECONDS) and quiet * rate > FEWEST_READINGS * 2:
+        return SET_OFF
+    return BAD_INPUT if is_input else 1.0
 
 
 def _request_rate(records: Sequence[Record]) -> float:
@@ -235,10 +257,13 @@ def _identities(record: Record) -> list[Hashable]:
     if _is_bare(record):
         return [(record.service, record.key)]
     said = record.exceptions[0][1] if record.exceptions else record.text
-    words = _VARYING.sub("", said[:LONGEST_TEXT]).split()[:20]
+    statuses = re.findall(rf"(?i){_STATUS}([45]\d\d)\b", said[:LONGEST_TEXT])[:1]
+    words = [*statuses, *_VARYING.sub("", said[:LONGEST_TEXT]).split()[:20]]
     if not (own := next((frame for frame in _frames(record) if not frame.installed), None)):
         return [(record.service, *words)]
     opening = _QUOTED.sub("", " ".join(words)).split()[:3]
+    if not record.exceptions:  # a logger's trace is the same for each error that it reports, whose cause comes last
+        opening += _QUOTED.sub("", " ".join(words)).rpartition(": ")[2].split()[:3]
     return [(record.service, own.function, stem(own.path), *opening), (record.service, stem(own.path), *words)]
 
 
@@ -294,7 +319,18 @@ def _clue(group: Sequence[Record], familiar: frozenset[str], names: Collection[s
         text, words = "", words if status in (404, 405) else {}
     frames, where = _frames(first), _logged_at(first)
     return Clue(
-        nature, (cite(first),), text, frames, where, words, mechanisms, endpoint, status, record=first, count=len(group)
+        nature,
+        (cite(first),),
+        text,
+        frames,
+        where,
+        words,
+        mechanisms,
+        endpoint,
+        status,
+        record=first,
+        count=len(group),
+        said=said,
     )
 
 
@@ -330,12 +366,13 @@ def _logged_at(record: Record) -> tuple[Frame, ...]:
 def _words(text: str, familiar: frozenset[str], names: Collection[str]) -> dict[str, tuple[str, float]]:
     text = _FIELD_NAME.sub(" ", text)
     singled_out = {*_QUOTED.findall(text), *_NAMED.findall(text), *_CONSTANT.findall(text), *_PATH.findall(text)}
+    singled_out |= {*_ABSENT.findall(text)}
     singled_out |= {quoted.rpartition(".")[2] for quoted in singled_out}
     found: dict[str, tuple[str, float]] = {}
     terms = _TERM.findall(text)
     for term in (*terms, *(part for whole in terms for part in whole.split(".")), *sorted(singled_out)):
         key = word(term)
-        if len(key) < 3 or key in COMMON or key in names or term.endswith(("Error", "Exception")):
+        if len(key) < 3 or key in _UNTELLING or key in names or term.endswith(("Error", "Exception")):
             continue
         if key.isdecimal():
             says = NUMBER if term in terms else 0.0

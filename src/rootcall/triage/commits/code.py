@@ -12,7 +12,18 @@ from itertools import pairwise
 from posixpath import splitext
 
 from rootcall.logs.frames import Frame
-from rootcall.triage.commits.text import code_of, indent_of, is_code, names_in, squashed, stem, word, words_in
+from rootcall.triage.commits.text import (
+    STRING,
+    code_of,
+    indent_of,
+    is_code,
+    is_import,
+    names_in,
+    squashed,
+    stem,
+    word,
+    words_in,
+)
 
 CALL_DEPTH = 3
 PER_CALL = 0.9  # what is left of a tie after each call that it passes through
@@ -31,18 +42,22 @@ _DEFINITIONS = tuple(
         r"(?:\w+ )*(?:function\*?|fun|fn) (\w+)",
         r"(?:\w+ )*(?:[\w.]+\.)?(\w+)(?:: [\w<>.]+)? ?[=:] (?:\w+\()?(?:async )?(?:function\b|(?:\(.*\)[^=]*|\w+ )=>)",
         r"(?:public|private|protected|internal|static)\b(?!.*\b(?:class|record|interface)\b)[^=(]*?(\w+) ?\([^;]*$",
-        rf"(?!{_KEYWORD}\b)(?:[\w<>\[\],?]+ )*(\w+)\((?!.*(?:=>|function|func\()).*\)(?:: [^=]+| throws .+)? ?\{{$",
+        rf"(?!{_KEYWORD}\b|(?:\w+ )*(?:record|class) )(?:[\w<>\[\],?]+ )*(\w+)\((?!.*(?:=>|function|func\()).*\)(?:: [^=]+| throws .+)? ?\{{$",
         r"(?:void|boolean|int|long|[A-Z][\w<>\[\],? ]*) (\w+)\(.*\);$",
         r"[\w.]+\.(?i:get|post|put|patch|delete|all|use|handle\w*|map\w+)\(.*(?:=>|function\b|func\().*\{$()",
     )
 )
+_CONSTRUCTS = re.compile(r"(?i)new\w*|_*init_*|initiali[sz]e|constructor|main|setup\w*|create_?app|load_?config")
 _BUILT = re.compile(r"dist|build|out|lib")
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?")
 _SOURCE_ROOTS = frozenset(("src", "app", "lib", "main", "java", "kotlin", "scala"))
 _ASSIGNS = re.compile(
     r"(?:for(?:each)? ?\(?(.*?)(?: in | of | : |:=)|with .* as (\w+)|([^=(]*?)(?::|[-+*/|])?=(?![=>]))"
 )
-_READS_A_SETTING = re.compile(r"(?i:env\w*)(?:\.get)?[(\[.][\"']?([A-Z][A-Z\d_]+)|@Value\(\"\$\{([\w.-]+)")
+_READS_A_SETTING = re.compile(
+    r"(?:(?i:env\w*)(?:\.get)?[(\[.][\"']?|\w\(\"(?=[A-Z]+_))([A-Z][A-Z\d_]+)|@Value\(\"\$\{([\w.-]+)"
+)
+_TYPE = re.compile(r"\b(?:class|record|enum|interface|type) ([A-Z]\w*)|^func \(\w+ \*?(\w+)")
 _ANNOTATION = re.compile(r"@\w+\([^)]*\)")
 _TARGET = re.compile(r"(\w+)[\"']? *(?:[:=;,)]|$)")
 
@@ -55,6 +70,11 @@ class Function:
     first: int
     """The number of its first line, which may be a decorator's."""
     last: int
+
+    @property
+    def constructs(self) -> bool:
+        """Whether it runs once, to set something up."""
+        return self.name == stem(self.path) or bool(_CONSTRUCTS.fullmatch(self.name))
 
     def holds(self, path: str, line: int) -> bool:
         return path == self.path and self.first <= line <= self.last
@@ -142,32 +162,58 @@ class Code:
             last += 1
         return range(first, last + 1)
 
-    def names_at(self, place: Place) -> frozenset[str]:
-        """Return the names in the statement that a frame was running."""
+    def text_at(self, place: Place) -> str:
+        """Return the statement that a frame was running."""
         lines = self.sources.get(place.path, ())
         texts = [lines[at - 1] for at in self.statement(place.path, place.line) if at <= len(lines)]
-        return frozenset().union(*(words_in(code_of(text)) for text in texts or [place.frame.source]))
+        return " ".join(map(code_of, texts or [place.frame.source]))
 
-    def feeding(self, place: Place) -> frozenset[str]:
-        """Return the names from which the values in a frame's statement were worked out, earlier in its function,
-        and those in the conditions under which it runs."""
+    def feeding(self, place: Place, wanted: frozenset[str]) -> frozenset[str]:
+        """Return some names of a frame's statement, with those from which their values were worked out earlier in its
+        function, and those in the conditions under which it runs."""
         if place.function is None:
-            return frozenset()
+            return wanted
         if not place.line:
-            return frozenset().union(*(names_in(code_of(text)) for text in self.lines_of(place.function)))
-        names, lines = set(self.names_at(place)), self.sources[place.path]
+            return wanted.union(*(names_in(code_of(text)) for text in self.lines_of(place.function)))
+        names, lines = set(wanted), self.sources[place.path]
         depth = indent_of(lines[place.line - 1])
         for at in range(place.line - 1, place.function.first, -1):
             code, is_outer = code_of(lines[at - 1]), indent_of(lines[at - 1]) < depth
             depth = indent_of(lines[at - 1]) if code and is_outer else depth
-            assigns = (match := _ASSIGNS.match(code)) and names & names_in(match[match.lastindex or 0])
-            if assigns or (is_outer and re.match(r"(?:\} )?(?:el(?:se )?)?if\b", code)):
+            if names & assigned_in(code) or (is_outer and re.match(r"(?:\} )?(?:el(?:se )?)?if\b", code)):
                 names.update(*(words_in(code_of(lines[part - 1])) for part in self.statement(place.path, at)))
         return frozenset(names)
 
     def read_into(self, names: frozenset[str]) -> frozenset[str]:
-        """Return the settings that some names are read from, as `APP_BATCH` is in `batch = getenv("APP_BATCH")`."""
-        return frozenset[str]().union(*(self._settings[name] for name in names & self._settings.keys()))
+        """Return some names with the constants and settings that they come from, as `batch` comes from `APP_BATCH`
+        in `batch = getenv("APP_BATCH")`."""
+        for _ in range(CALL_DEPTH):
+            names = names.union(*(self._settings[name] for name in names & self._settings.keys()))
+        return names
+
+    def declared_at(self, path: str, line: int) -> frozenset[str]:
+        """Return the field or constant that a line outside any function is part of, or annotates."""
+        lines = self.sources.get(path, ())
+        if not 0 < line <= len(lines):
+            return frozenset()
+        while line < len(lines) and code_of(lines[line - 1]).startswith("@") and not lines[line - 1].endswith(";"):
+            line += 1
+        own, first = (code_of(lines[at - 1]) for at in (line, self.statement(path, line).start))
+        if path.endswith(".go") and (field := re.match(r"(\w+) +[\w*\[]", own)):
+            return names_in(field[1])
+        targets = (_TARGET.search(_ANNOTATION.sub("", text[:LONGEST_DEFINITION])) for text in (own, first))
+        return names_in(" ".join(target[1] for target in targets if target))
+
+    def type_at(self, path: str, line: int) -> str:
+        """Return the name of the class or struct that a line belongs to."""
+        lines = self.sources.get(path, ())[:line]
+        depth = indent_of(lines[-1]) + 1 if lines else 0
+        for text in reversed(lines):
+            if text.strip() and indent_of(text) < depth:
+                if match := _TYPE.search(code_of(text)):
+                    return match[1] or match[2]
+                depth = indent_of(text)
+        return ""
 
     def reached(self, roots: Collection[Function]) -> dict[Function, float]:
         """Return some functions and those that they call, each with how sure it is that it runs when they do."""
@@ -189,8 +235,15 @@ class Code:
     @cached_property
     def _settings(self) -> dict[str, set[str]]:
         found = defaultdict(set)
-        for lines in self.sources.values():
-            for line, following in pairwise([*lines, ""]):
+        for path, lines in self.sources.items():
+            inside = {
+                at for function in self._functions.get(path, ()) for at in range(function.first, function.last + 1)
+            }
+            for number, (line, following) in enumerate(pairwise([*lines, ""]), 1):
+                code = code_of(line[:LONGEST_DEFINITION])
+                if (number not in inside or code.startswith(("self.", "this."))) and not is_import(code):
+                    for name in assigned_in(code):
+                        found[name].update(names_in(STRING.sub("", code.partition("=")[2])))
                 if keys := _READS_A_SETTING.findall(line[:LONGEST_DEFINITION]):
                     target = following if code_of(line).startswith("@") and code_of(line).endswith(")") else line
                     if match := _TARGET.search(_ANNOTATION.sub("", target[:LONGEST_DEFINITION])):
@@ -203,6 +256,14 @@ class Code:
         for function in (function for functions in self._functions.values() for function in functions):
             found[word(function.name)].append(function)
         return found
+
+
+def assigned_in(code: str) -> frozenset[str]:
+    """Return the names to which a line gives a value."""
+    match = _ASSIGNS.match(code.removeprefix("if "))
+    targets = match[match.lastindex or 0] if match else ""
+    filled = re.findall(r"[(,] ?&(\w+)|^(\w+)\.(?:append|push|add|put|extend|update)\w*\(", code)
+    return names_in(" ".join([re.sub(r"^(?:\w+ )*[\w.]+(?:<.*>)? (?=\w+ $)", "", targets), *map("".join, filled)]))
 
 
 def _continues(line: str, following: str) -> bool:

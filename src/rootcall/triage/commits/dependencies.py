@@ -6,16 +6,30 @@ from posixpath import basename
 
 from rootcall.triage.commits.clues import NUMBER, Nature
 from rootcall.triage.commits.edits import Edit
-from rootcall.triage.commits.text import is_manifest, names_in, word
+from rootcall.triage.commits.text import is_import, is_manifest, names_in, word
 from rootcall.triage.commits.ties import INERT, Search, Tie
 
 RAISED, NAMED, USED, PASSED_THROUGH = 0.72, 0.6, 0.48, 0.15
-MAJOR, PATCH = 1.15, 0.65  # beside a change of the minor version
+MISMATCHED, BEHIND = 0.46, 0.4
+MAJOR, PATCH = 1.15, 0.55  # beside a change of the minor version
 
 _PACKAGE = re.compile(r"[A-Za-z][\w-]*")
 _NOT_A_PACKAGE = re.compile(
     r"versions?|artifactid|groupid|dependency|name|github|com|org|net|golang|implementation|api|require|indirect"
     r"|resolved|integrity|https|registry|core|java|python|node|nodemodules|lib|src|main|app|mod|client|v\d.*|."
+)
+_IMPORTED_AS = {
+    "pillow": "PIL",
+    "beautifulsoup4": "bs4",
+    "scikit-learn": "sklearn",
+    "opencv-python": "cv2",
+    "grpcio": "grpc",
+    "pymongo": "bson",
+    "attrs": "attr",
+}
+_MISMATCH = re.compile(
+    r"NoSuch(?:Method|Field)Error|NoClassDefFound|AbstractMethodError|IncompatibleClassChange|cannot import name"
+    r"|unexpected keyword argument|module '[\w.]+' has no attribute|ES Module|ERR_PACKAGE_PATH|binary incompatib"
 )
 _VERSION = re.compile(r"(\d+)\.(\d+)")
 _HAVE_THEIR_OWN_VERSION = ("pyproject.toml", "package.json", "setup.py", "setup.cfg")
@@ -29,6 +43,12 @@ def by_dependency(search: Search) -> Iterator[Tie]:
     weight = 1.0 if clue.nature is Nature.BUG else INERT
     uses = [(strength, {word(part) for part in _PACKAGE.findall(text)}, how) for strength, text, how in _uses(search)]
     for edit in edits:
+        if _MISMATCH.search(clue.said) and edit.added and _packages(edit) and _VERSION.search(edit.code):
+            yield Tie(
+                edit,
+                MISMATCHED * _size(edit),
+                "It changed a dependency, and the new error is of versions that do not fit.",
+            )
         for package in _packages(edit):
             for strength, parts, how in uses:
                 if word(package) in parts:
@@ -40,16 +60,19 @@ def by_dependency(search: Search) -> Iterator[Tie]:
 def _uses(search: Search) -> Iterator[tuple[float, str, str]]:
     """Return the texts in which a dependency may be named, each with what that would say."""
     clue, code, own = search.clue, search.code, {place.frame for place in search.traced}
-    inner = next((at for at, frame in enumerate(clue.frames) if frame in own), len(clue.frames))
-    yield RAISED, " ".join(frame.path for frame in clue.frames[:inner]), "raised the new error"
+    yield RAISED, " ".join(frame.path for frame in search.raised_in), "raised the new error"
     classes = [kind for kind, _ in clue.record.exceptions] if clue.record else []
     telling = [written for written, says in clue.words.values() if says > NUMBER]
     yield NAMED, " ".join([*classes, *telling]), "the new error names"
-    for place in search.traced[:1]:
-        used = code.names_at(place) | code.feeding(place)
+    for step in search.steps[:1]:
+        place, used = step.place, code.read_into(step.names | step.others)
         imports = (line for line in code.sources.get(place.path, ()) if re.search(r"\b(?:import|require)\b", line))
         yield USED, " ".join([*used, *(line for line in imports if names_in(line) & used)]), "the failing code uses"
-    outer = (frame.path for frame in clue.frames[inner:] if frame not in own)
+    called = [function for step in search.steps for name in sorted(step.names) for function in code.named(name)]
+    files = dict.fromkeys(function.path for function in code.reached(called))
+    imports = (line for path in files for line in code.sources[path] if is_import(line.strip()))
+    yield BEHIND, " ".join(imports), "is behind a value that the failing code uses"
+    outer = (frame.path for frame in clue.frames[len(search.raised_in) :] if frame not in own)
     yield PASSED_THROUGH, " ".join(outer), "is in the new stack trace"
 
 
@@ -62,6 +85,7 @@ def _packages(edit: Edit) -> list[str]:
     names = _PACKAGE.findall(text)
     names += [part for name in names if "-" in name for part in name.split("-") if len(part) > 4]
     names += [name[2:] for name in names if name.lower().startswith("py")]
+    names += [_IMPORTED_AS[name.lower()] for name in names if name.lower() in _IMPORTED_AS]
     return [name for name in names if not _NOT_A_PACKAGE.fullmatch(word(name))]
 
 

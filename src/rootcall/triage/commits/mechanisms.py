@@ -1,5 +1,5 @@
 """Ties by the kind of edit, for trouble whose trace, if it has one, is a victim's. Most are rows of
-`rules.toml`."""
+`rules.toml`, by mechanism, and of `errors.toml`, by what an error says."""
 
 import re
 import tomllib
@@ -8,19 +8,28 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum, auto
 from functools import cache
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rootcall.core.diffs import Revision
+from rootcall.triage.commits.amounts import amounts_in, growth, seconds_in
 from rootcall.triage.commits.clues import Mechanism
-from rootcall.triage.commits.edits import Edit
-from rootcall.triage.commits.text import indent_of, is_manifest, only_observes
+from rootcall.triage.commits.edits import Edit, Effect
+from rootcall.triage.commits.text import indent_of, is_code, is_manifest, only_observes
 from rootcall.triage.commits.ties import DOUBTFUL, Search, Tie
 
 KEEPS_GROWING = 0.65
-SKIPS_A_RELEASE = 0.65
+SKIPS_A_CLIENT = re.compile(
+    r"(?:create_engine|sql\.Open|(?:create|[nN]ew)\w*(?:Pool|Client)|new \w*(?:Pool|Client|Redis|Agent|Producer|DataSource)"
+    r"|PoolExecutor|ClientSession|AsyncClient|MongoClient|redis\.Redis|grpc\.Dial)\(|http\.Transport\{"
+)
+_RELEASE = 0.65
 SHORT_TIMEOUT = 0.65
 SHORT_SECONDS = 1.0
+TINY_TIMEOUT, TINY_SECONDS = 0.8, 0.1
+LIMIT_THAT_WAS_HIT, TIGHT_LIMIT, NEW_LIMIT = 0.8, 0.58, 0.9
 BEHIND_A_TIMEOUT = 0.92  # what is left of an edit that slows, when all that is seen is a timeout
+MERELY_TUNED = 0.8  # and of a limit that moved only a little
+OWN_CLIENT = 0.62
 FACTOR = 2.0  # a number that changed by less was only tuned
 
 
@@ -34,9 +43,6 @@ class How(StrEnum):
 
 
 class Rule(NamedTuple):
-    """A row of `rules.toml`."""
-
-    mechanism: Mechanism
     how: How
     lines: re.Pattern[str]
     unless: re.Pattern[str]
@@ -44,32 +50,39 @@ class Rule(NamedTuple):
     does: str
 
 
-@cache
-def rules() -> tuple[Rule, ...]:
-    def any_of(patterns: Sequence[str]) -> re.Pattern[str]:
-        return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
+def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:
+    return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
 
-    table = tomllib.loads(files(__package__).joinpath("rules.toml").read_text(encoding="utf-8"))
-    return tuple(
-        Rule(
+
+def _rows(name: str) -> list[dict[str, Any]]:
+    return list(tomllib.loads(files(__package__).joinpath(name).read_text(encoding="utf-8"))["rule"])
+
+
+@cache
+def mechanism_rules() -> list[tuple[Mechanism, Rule]]:
+    return [
+        (
             Mechanism[row["mechanism"].upper()],
-            How(row["how"]),
-            any_of(row["lines"]),
-            any_of(row.get("unless", ())),
-            row["strength"],
-            row["does"],
+            Rule(How(row["how"]), _any_of(row["lines"]), _any_of(row.get("unless", ())), row["strength"], row["does"]),
         )
-        for row in table["rule"]
-    )
+        for row in _rows("rules.toml")
+    ]
+
+
+@cache
+def error_rules() -> list[tuple[re.Pattern[str], Rule]]:
+    return [
+        (_any_of(row["says"]), Rule(how, _any_of(row[how]), _any_of(()), row["strength"], row["does"]))
+        for row in _rows("errors.toml")
+        for how in How
+        if how in row
+    ]
 
 
 _LOOP = re.compile(r"(?!.*(?i:attempt|retr|tries))(?:\s*(?:for|while|foreach)\b|.*\.(?:forEach|map|each)\b)")
-_AMOUNT = re.compile(
-    r"(?i)(?:(seconds|millis|minutes)\w*\()?(?<![a-wyz\d.])(\d[\d_]*(?:\.\d+)?)(?: ?\* ?(\d+))?"
-    r"(?: ?\* ?time\.|, ?TimeUnit\.)?([a-z]*)"
+_LIMIT = re.compile(
+    r"(?!.*(?:LIMIT \d|(?i:page|timeout|retr|idle)))(?i:.*(?:limit|max|size|capacity|length|queue|char\())"
 )
-_SCALES = {"ms": 1e-3, "milli": 1e-3, "micro": 1e-6, "min": 60.0, "hour": 3600.0, "g": 1024.0}
-_IN_MILLISECONDS = re.compile(r"(?i:[_.-]ms|millis\w*)\W* ?[:=]|[a-z]Ms\b")
 _TIMEOUT = re.compile(
     r"(?i)^(?!.*(?:idle|shutdown|grace|session|health|probe|keep.?alive|^set_?timeout\())(?=.*(?:timeout|deadline))"
 )
@@ -78,6 +91,10 @@ _GROWS = re.compile(
     r"|\[.+\] ?= | = append\()"
 )
 _COLLECTION = r"\{\}|\[\]|map\[|\b(?:\w*dict|list|set|deque)\(|Map\b|new \w*(?:Set|List|Array|Queue)"
+_CLIENT = re.compile(
+    r"(?:create_engine|sql\.Open|(?:create|[nN]ew)\w*(?:Pool|Client)|new \w*(?:Pool|Client|Redis|Agent|Producer|DataSource)"
+    r"|PoolExecutor|ClientSession|AsyncClient|MongoClient|redis\.Redis|grpc\.Dial)\(|http\.Transport\{"
+)
 _RELEASE = re.compile(r"(?i)\.(?:close|release|putconn|rollback|commit)\(")
 
 
@@ -86,16 +103,23 @@ def by_mechanism(search: Search) -> Iterator[Tie]:
     weights = dict.fromkeys(clue.mechanisms if clue.own else clue.mechanisms & {Mechanism.SLOW}, 1.0)
     if Mechanism.TIMEOUT in clue.mechanisms:
         weights.setdefault(Mechanism.SLOW, BEHIND_A_TIMEOUT)
+    failure = "\n".join([clue.text, *(f"at: {search.code.text_at(place)}" for place in search.traced[:1])])
+    rules = [(mechanism, rule) for mechanism, rule in mechanism_rules() if mechanism in weights]
+    said = [rule for says, rule in error_rules() if clue.own and says.search(failure)]
     commits: dict[Revision, list[Edit]] = defaultdict(list)
-    for edit in search.edits if weights else ():
-        if not (only_observes(edit.code) or is_manifest(edit.path) or edit.code.startswith(("import ", "from "))):
+    for edit in search.edits if weights or said else ():
+        is_dependency = is_manifest(edit.path) and not re.search(r"[\"' ]-(?:-|X)\w", edit.code)  # and no option
+        if not (only_observes(edit.code) or is_dependency or edit.code.startswith(("import ", "from "))):
             commits[edit.revision].append(edit)
     for edits in commits.values():
-        for rule in (rule for rule in rules() if rule.mechanism in weights):
+        for mechanism, rule in rules:
             for edit in _matching(rule, edits):
-                share = DOUBTFUL if rule.mechanism is Mechanism.SLOW and search.is_elsewhere(edit) else 1.0
-                yield Tie(edit, rule.strength * weights[rule.mechanism] * share, f"It {rule.does}.")
-        for mechanism, find in _FINDERS.items():
+                share = DOUBTFUL if mechanism is Mechanism.SLOW and search.is_elsewhere(edit) else 1.0
+                share *= MERELY_TUNED if edit.effect is Effect.TUNES else 1.0
+                yield Tie(edit, rule.strength * weights[mechanism] * share, f"It {rule.does}.")
+        for rule in said:
+            yield from (Tie(edit, rule.strength, f"It {rule.does}.") for edit in _matching(rule, edits))
+        for mechanism, find in _FINDERS:
             if mechanism in weights:
                 yield from find(search, [edit for edit in edits if edit.added and not edit.refactors])
 
@@ -108,32 +132,26 @@ def _matching(rule: Rule, edits: Sequence[Edit]) -> list[Edit]:
     if rule.how is How.REPEATS:
         found = list(filter(_in_loop, found))
     added, removed = [edit for edit in found if edit.added], [edit for edit in found if not edit.added]
+    gained = sum(len(rule.lines.findall(edit.setting)) * (1 if edit.added else -1) for edit in found)
     match rule.how:
         case How.ADDS | How.REPEATS:
-            return added if len(added) > len(removed) else []
+            return [edit for edit in added if not edit.refactors] if gained > 0 else []
         case How.REMOVES:
-            return removed if len(removed) > len(added) else []
+            return removed if gained < 0 else []
         case How.LOWERS:
             return [edit for edit in added if _growth(edit) <= 1 / FACTOR]
         case How.RAISES:
             return [edit for edit in added if _growth(edit) >= FACTOR]
         case How.CHANGES:
-            return [edit for edit in found if not edit.refactors and (edit.counterpart or not edit.added)]
-
-
-def _amounts(code: str) -> list[float]:
-    amounts = []
-    for before, number, factor, after in _AMOUNT.findall(code):
-        unit = (before or after).lower() or ("ms" if _IN_MILLISECONDS.search(code) else "")
-        scale = next((scale for start, scale in _SCALES.items() if unit.startswith(start)), 1.0)
-        amounts.append(float(number.replace("_", "")) * float(factor or 1) * scale)
-    return amounts
+            return [
+                edit
+                for edit in found
+                if edit.effect.value > Effect.TUNES.value and (edit.counterpart or not edit.added)
+            ]
 
 
 def _growth(edit: Edit) -> float:
-    """Return by what factor the first number that a line changed has grown."""
-    pairs = zip(_amounts(edit.counterpart), _amounts(edit.code), strict=False)
-    return next((new / old if old else FACTOR for old, new in pairs if old != new), 1.0)
+    return growth(amounts_in(edit.counterpart), amounts_in(edit.code))
 
 
 def _in_loop(edit: Edit) -> bool:
@@ -151,20 +169,38 @@ def _in_loop(edit: Edit) -> bool:
 
 def _short_timeouts(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
     """Return the timeouts that were cut, or that are new and short. If the error says how long one was, it must fit."""
-    stated = re.search(r"(?i)timeout[=: ]+(?:of )?(\d+(?:\.\d+)?)", search.clue.text)
+    stated = re.search(r"(?i)time(?:out|d out)[=: ]+(?:of |after )?(\d+(?:\.\d+)?)", search.clue.text)
     for edit in (edit for edit in edits if _TIMEOUT.match(edit.setting)):
-        amounts = [amount for amount in _amounts(edit.code) if amount not in _amounts(edit.counterpart)]
-        # A bare number in the hundreds is of milliseconds.
-        is_short = any(0 < amount <= SHORT_SECONDS or 100 <= amount <= 1000 * SHORT_SECONDS for amount in amounts)
-        unit_slipped = re.search(r"(?i)\bseconds?\b|\* ?1_?000", edit.counterpart) and not re.search(
-            r"(?i)\bseconds?\b|\* ?1_?000|\d{3}", edit.code
-        )
-        is_new = not _amounts(edit.counterpart)
-        if unit_slipped or _growth(edit) <= 1 / FACTOR or (is_new and is_short):
-            scaled = (round(amount * scale, 6) for amount in amounts for scale in (1e-3, 1, 1e3))
-            fits = not (stated and amounts) or float(stated[1]) in scaled
+        name = edit.setting.removesuffix(edit.code)
+        was, now = (seconds_in(name + code, edit.path) for code in (edit.counterpart, edit.code))
+        amounts = [amount for amount in now if amount not in was]
+        is_said = bool(stated and any(float(stated[1]) in (round(new, 6), round(new * 1000, 3)) for new in amounts))
+        is_new = len(now) > len(was) and any(0 < amount <= SHORT_SECONDS for amount in amounts)
+        if is_new or growth(was, now) <= 1 / FACTOR or (len(was) == len(now) and _is_cut(edit)):
+            fits = is_said or not (stated and amounts)
             share = 1.0 if fits and not search.is_elsewhere(edit) else DOUBTFUL
-            yield Tie(edit, SHORT_TIMEOUT * share, "It shortens a timeout.")
+            is_drastic = any(0 < amount <= TINY_SECONDS for amount in amounts) or (_is_cut(edit) and is_code(edit.path))
+            yield Tie(edit, (TINY_TIMEOUT if is_drastic else SHORT_TIMEOUT) * share, "It shortens a timeout.")
+
+
+def _is_cut(edit: Edit) -> bool:
+    """Whether a timeout lost the factor that gave it its unit or, where no unit is known, is a far smaller number."""
+    unit = r"\* ?(?:1_?000\b|time\.Second)"
+    if re.search(unit, edit.counterpart):
+        return not re.search(rf"{unit}|\d{{3}}|time\.(?!Duration)", edit.code)
+    return not is_code(edit.path) and _growth(edit) <= 1 / FACTOR
+
+
+def _tight_limits(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
+    """Return the limits that were lowered or are new. One whose value the error gives is the one that was hit."""
+    stated = set(amounts_in(search.clue.said))
+    for edit in (edit for edit in edits if _LIMIT.match(edit.setting)):
+        amounts = set(amounts_in(edit.code)) - set(amounts_in(edit.counterpart)) - {0, 1}
+        is_new = len(amounts_in(edit.code)) > len(amounts_in(edit.counterpart))
+        if amounts & stated and (is_new or _growth(edit) < 1):
+            yield Tie(edit, LIMIT_THAT_WAS_HIT, "It set the limit that the new error gives.")
+        elif amounts and (is_new or _growth(edit) <= 1 / FACTOR):
+            yield Tie(edit, TIGHT_LIMIT * (NEW_LIMIT if is_new else 1.0), "It tightens a limit.")
 
 
 def _growing(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
@@ -194,4 +230,39 @@ def _leaving_early(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
                 yield Tie(edit, SKIPS_A_RELEASE, "It leaves a function before a resource is released.")
 
 
-_FINDERS = {Mechanism.TIMEOUT: _short_timeouts, Mechanism.MEMORY: _growing, Mechanism.CONNECTIONS: _leaving_early}
+def _releasing_less(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
+    """Return the releases that were moved under a condition, or out of a `finally` or a `defer`."""
+    for hunk, edit in {edit.hunk: edit for edit in reversed(edits)}.items():
+        was, now = (_sure_releases([line[1:] for line in hunk.lines if line[0] != other]) for other in "+-")
+        if now < was and any(line[0] == "+" and _RELEASE.search(line) for line in hunk.lines):
+            yield Tie(edit, SKIPS_A_RELEASE, "It releases a resource on only some paths.")
+
+
+def _sure_releases(lines: Sequence[str]) -> int:
+    """Count the releases that happen however their function ends."""
+    count = 0
+    for at, line in enumerate(lines):
+        outer = next((one for one in reversed(lines[:at]) if one.strip() and indent_of(one) < indent_of(line)), "")
+        is_conditional = re.match(r"\W*(?:if|else)\b(?!.*(?:!= n|is not None))", outer)
+        is_deferred = _RELEASE.search(line) and re.search(r"\b(?:defer|finally)\b", outer + line)
+        count += bool((is_deferred and not is_conditional) or re.match(r"\s*(?:try ?\(|(?:async )?with )", line))
+    return count
+
+
+def _clients_per_call(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
+    for edit in edits:
+        function = search.function_of(edit)
+        if function and not function.constructs and _CLIENT.search(edit.code) and not _CLIENT.search(edit.counterpart):
+            body = "\n".join(search.code.lines_of(function))
+            if not (_RELEASE.search(body) or re.search(r"\bwith |\btry ?\(|shutdown|@Bean|is None|== null", body)):
+                yield Tie(edit, OWN_CLIENT, "It makes a client or a pool at each call.")
+
+
+_FINDERS = (
+    *((mechanism, _clients_per_call) for mechanism in (Mechanism.CONNECTIONS, Mechanism.MEMORY, Mechanism.SLOW)),
+    (Mechanism.TIMEOUT, _short_timeouts),
+    (Mechanism.LIMIT, _tight_limits),
+    (Mechanism.MEMORY, _growing),
+    (Mechanism.CONNECTIONS, _leaving_early),
+    (Mechanism.CONNECTIONS, _releasing_less),
+)

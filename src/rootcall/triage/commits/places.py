@@ -4,124 +4,201 @@ import re
 from collections.abc import Iterator
 
 from rootcall.triage.commits.clues import TELLING, Mechanism, Nature
-from rootcall.triage.commits.code import Function, Place
-from rootcall.triage.commits.edits import Edit
+from rootcall.triage.commits.code import Place, assigned_in
+from rootcall.triage.commits.edits import Edit, Effect
+from rootcall.triage.commits.flow import Step
 from rootcall.triage.commits.routes import ends_with, route_in, steps_of
-from rootcall.triage.commits.text import STRING, is_manifest, names_in, only_observes, stem, strings_in, word, words_in
-from rootcall.triage.commits.ties import INERT, Search, Tie
+from rootcall.triage.commits.text import (
+    STRING,
+    code_of,
+    is_code,
+    is_import,
+    is_manifest,
+    names_in,
+    stem,
+    word,
+    words_in,
+)
+from rootcall.triage.commits.ties import DOUBTFUL, Search, Tie
 
-ON_THE_LINE = 0.9
-BESIDE_THE_FAULT = 0.75  # on the line, but what the error names was there before
-FEEDS_THE_LINE = 0.7  # earlier in its function, and about a value that the line uses
-IN_THE_FUNCTION = 0.45
+BROUGHT_THE_FAULT = 0.9  # on the line, and it brought the call that failed or the name that the error gives
+ON_THE_LINE = 0.75
+BESIDE_THE_FAULT = 0.58  # on the line, but that call or name was there before
+FEEDS_THE_LINE = 0.68  # earlier in its function, it sets a value that the line uses, or no longer checks one
+SHARES_A_NAME = 0.46
+IN_THE_FUNCTION = 0.4
 LATER_IN_THE_FUNCTION = 0.25
-DEFINES = 0.6  # a function, a constant or a setting that the line uses
+DEFINES = 0.62  # a function, a constant, a field or a setting that the line uses
 RESULT = 0.7  # what such a function takes or returns
 IN_THE_HANDLER = 0.62
 ROUTE_REMOVED = 0.8
-DEPTHS = (1.0, 0.75, 0.6, 0.5, 0.45, 0.4)  # by how many of the component's own frames are further in
-FOLLOWED = 3  # own frames whose values are followed to where they came from
-FROM_A_MESSAGE = 0.9  # what a place is worth that only a logged message gives
+FOLLOWED = 4  # own frames whose values are followed to where they came from
+INDIRECT = 0.9  # what is left of a tie that passes through a message, a type or another function
 BEFORE_A_MESSAGE = 5  # lines; what failed is a call or a check just before the statement that says so
 
-_CONSTRUCTS = re.compile(r"(?i)new\w*|_*init_*|initiali[sz]e|constructor|main|setup\w*|create_?app")
-_QUERY = re.compile(r"\b(?:SELECT|INSERT|UPDATE|DELETE|WHERE|FROM|JOIN)\b")
+_TAKES_AN_ERROR = re.compile(r"\berr :?= ")
+_CHECKS = re.compile(r"(?:\} )?(?:el(?:se )?)?if\b|assert\b")
 
 
 def by_place(search: Search) -> Iterator[Tie]:
     clue = search.clue
     if clue.nature is Nature.OUTSIDE:
         return
-    for depth, (place, share) in enumerate(zip(search.traced, DEPTHS, strict=False)):
-        used, feeding = search.code.names_at(place), search.code.feeding(place)
-        yield from _at_frame(search, place, used | feeding, share * clue.trace_weight)
-        if depth < FOLLOWED:  # a bad value is often handed down a call or two, so depth counts for less
-            yield from _behind(search, place, used, feeding, share**0.5 * clue.trace_weight)
+    for depth, step in enumerate(search.steps):
+        weight = step.share * clue.trace_weight
+        yield from _at_frame(search, step, weight)
+        if depth < FOLLOWED:
+            yield from _behind(search, step.place, step.names, weight)
+            yield from _behind(search, step.place, step.others, weight * DOUBTFUL)
+    for place in search.traced[:1]:
+        yield from _constructing(search, place)
     for place in search.logged if clue.nature is Nature.BUG else ():
         yield from _before_message(search, place)
     if not search.traced:
         yield from _in_handler(search)
 
 
-def _at_frame(search: Search, place: Place, names: frozenset[str], weight: float) -> Iterator[Tie]:
-    frame, function, statement = place.frame, place.function, search.code.statement(place.path, place.line)
-    named = f"{function.name}, " if function and function.name == frame.function != "" else ""
-    telling = {key for key, (_, says) in search.clue.words.items() if says >= TELLING}
+def _near(edit: Edit, strength: float, reason: str, place: Place | None = None, function: str = "") -> Tie:
+    return Tie(edit, strength * edit.effect.value, reason, place.frame if place else None, function, near=True)
+
+
+def _at_frame(search: Search, step: Step, weight: float) -> Iterator[Tie]:
+    place, function = step.place, step.place.function
+    statement = search.code.statement(place.path, place.line)
+    named = f"{function.name}, " if function and function.name == place.frame.function != "" else ""
     for edit in search.edits:
+        if not edit.added and edit.counterpart and not _CHECKS.match(edit.code):
+            continue  # the line that replaced it speaks for both
         if edit.path == place.path and edit.line in statement and edit.added:
-            # A line that only logs can still be the one that raises.
-            strength = BESIDE_THE_FAULT if telling & words_in(edit.code) and not telling & edit.words else ON_THE_LINE
-            reason = f"It wrote line {frame.line} of {place.path.rpartition('/')[2]}, where the new stack trace points."
-            yield Tie(edit, weight * strength * (INERT if edit.refactors else 1.0), reason, frame)
+            yield _on_the_line(search, place, edit, weight)
         elif function and function == search.function_of(edit):
-            if place.line and edit.line > place.line:
-                strength = LATER_IN_THE_FUNCTION
-            else:
-                strength = FEEDS_THE_LINE if names_in(edit.code) & names else IN_THE_FUNCTION
             reason = f"It changed {named}a function of the new stack trace."
-            yield Tie(edit, weight * strength * _activity(edit), reason, frame)
+            yield _near(edit, weight * _within(step, edit), reason, place)
 
 
-def _behind(search: Search, place: Place, used: frozenset[str], fed: frozenset[str], weight: float) -> Iterator[Tie]:
-    """Return the edits to what a statement uses: a function that has already returned, a constant, a setting."""
-    running = {place.function, *(other.function for other in search.traced)}
-    called = [function for name in sorted(used | fed) for function in search.code.named(name)]
-    reached = search.code.reached([function for function in called if function not in running])
-    used, fed = used | search.code.read_into(used), fed | search.code.read_into(fed)
+def _on_the_line(search: Search, place: Place, edit: Edit, weight: float) -> Tie:
+    """What counts is whether the edit brought the part of the line that failed."""
+    frames, is_innermost = search.clue.frames, place == search.traced[0]
+    called = frames[: frames.index(place.frame)][-2 if is_innermost else -1 :]
+    failed = {key for key, (_, says) in search.clue.words.items() if says >= TELLING and is_innermost}
+    failed |= {word(frame.function) or word(stem(frame.path)) for frame in called}
+    failed |= {word(alias) for frame in called for alias in re.findall(r"\[as (\w+)\]", frame.text)}
+    reason = f"It wrote line {place.frame.line} of {place.path.rpartition('/')[2]}, where the new stack trace points."
+    if not failed & edit.words or edit.refactors:
+        strength = BESIDE_THE_FAULT if failed & words_in(search.code.text_at(place)) and is_innermost else ON_THE_LINE
+        if is_innermost and edit.effect is Effect.OBSERVES and not edit.counterpart:  # such a line can still raise
+            return Tie(edit, weight * strength, reason, place.frame, near=True)
+        return _near(edit, weight * strength, reason, place)
+    if is_innermost:
+        return Tie(edit, weight * BROUGHT_THE_FAULT, reason, place.frame)
+    return _near(edit, weight * BROUGHT_THE_FAULT, reason, place)
+
+
+def _within(step: Step, edit: Edit) -> float:
+    """Return how surely an edit elsewhere in a frame's function bears on the frame's statement."""
+    if step.place.line and edit.line > step.place.line:
+        return LATER_IN_THE_FUNCTION
+    is_check = _CHECKS.match(edit.code) or edit.begins_function
+    sets = names_in(edit.code) if is_check or not (edit.added and step.place.line) else assigned_in(edit.code)
+    if sets & step.names or edit.code.startswith("@"):
+        return FEEDS_THE_LINE
+    if sets & step.others or names_in(edit.code) & step.names:
+        return SHARES_A_NAME
+    return IN_THE_FUNCTION
+
+
+def _behind(search: Search, place: Place, names: frozenset[str], weight: float) -> Iterator[Tie]:
+    """Return the edits to where some names get their values: a function that has already returned, a constant, a
+    field, a setting or a type."""
+    code, running = search.code, {place.function, *(other.function for other in search.traced)}
+    lines = code.lines_of(place.function) if place.function else [code.text_at(place)]
+    quoted = names - names_in(STRING.sub("", " ".join(lines)))  # a word in a string calls nothing
+    names = code.read_into(names)
+    reached = code.reached([one for name in sorted(names - quoted) for one in code.named(name) if one not in running])
+    further = code.read_into(names_in(" ".join(line for function in reached for line in code.lines_of(function))))
     for edit in search.edits:
-        function, strength = search.function_of(edit), weight * DEFINES * _activity(edit)
+        function, uses = search.function_of(edit), "It changed {}, which the failing code uses."
         if function and function in reached and function not in running:
             reason = f"It changed {function.name}, from which the failing code gets a value."
-            strength *= RESULT / DEFINES if _changes_the_result(edit) else 1.0
-            yield Tie(edit, strength * reached[function], reason, place.frame, function.name)
-        elif _sets(edit, function, used if edit.added and not edit.counterpart else used | fed):
-            yield Tie(edit, strength, f"It changed {edit.defines}, which the failing code uses.", place.frame)
+            strength = RESULT if _changes_the_result(edit) else DEFINES
+            yield _near(edit, weight * strength * reached[function], reason, place, function.name)
+        elif name := _sets(search, edit, names):
+            yield _near(edit, weight * DEFINES, uses.format(name), place)
+        elif name := _sets(search, edit, further) or _shapes(search, edit, names | further):
+            yield _near(edit, weight * DEFINES * INDIRECT, uses.format(name), place)
 
 
 def _changes_the_result(edit: Edit) -> bool:
     return bool(edit.counterpart) and (edit.begins_function or edit.code.startswith("return"))
 
 
-def _sets(edit: Edit, function: Function | None, names: frozenset[str]) -> bool:
-    """Whether a line gives one of some names a value that outlives a call."""
-    if is_manifest(edit.path) or names.isdisjoint([word(edit.defines), word(edit.defines.rpartition(".")[2])]):
-        return False
-    if function is None or function.name == stem(function.path) or _CONSTRUCTS.fullmatch(function.name):
-        return True
-    return edit.code.startswith(("self.", "this."))
+def _sets(search: Search, edit: Edit, names: frozenset[str]) -> str:
+    """Return which of some names a line gives a value that outlives a call, if any."""
+    function = search.function_of(edit)
+    if is_manifest(edit.path) or (is_import(edit.code) and not edit.counterpart):
+        return ""
+    lasts = not function or function.constructs
+    if not (lasts or re.match(r"\w+\.\w+ = ", edit.code)):
+        return ""
+    if not names.isdisjoint([word(edit.defines), word(edit.defines.rpartition(".")[2])]):
+        return edit.defines
+    if function or not is_code(edit.path) or not (edit.added or edit.counterpart or edit.code.startswith((".", "@"))):
+        return ""
+    declared = names & search.code.declared_at(edit.path, edit.line)
+    nearby = " ".join([edit.code, *edit.above, *(line[1:] for line in edit.hunk.lines[edit.index :])])
+    return next((name for name in re.findall(r"\w+", nearby) if word(name) in declared), "")
+
+
+def _shapes(search: Search, edit: Edit, names: frozenset[str]) -> str:
+    """Return which of some names is the type whose fields a line changes, if any."""
+    if search.function_of(edit) or not is_code(edit.path):
+        return ""
+    name = search.code.type_at(edit.path, edit.line)
+    is_new = edit.added and not (edit.counterpart or edit.code.startswith("@") or edit.path.endswith(".go"))
+    is_shown = any(name in line for line in (edit.code, *edit.above, edit.hunk.header))
+    return name if word(name) in names and is_shown and not is_new else ""
+
+
+def _constructing(search: Search, place: Place) -> Iterator[Tie]:
+    """Return the edits to how the object whose method failed is made."""
+    if name := search.code.type_at(place.path, place.line):
+        makes = re.compile(rf"(?<![\w*])(?<!class )(?<!record )(?:New)?{name}[({{]")
+        for edit in search.edits:
+            if makes.search(edit.code) and not edit.begins_function:
+                reason = f"It changed how a {name} is made, in which the new stack trace ends."
+                yield _near(edit, DEFINES * INDIRECT * search.clue.trace_weight, reason, place)
 
 
 def _before_message(search: Search, place: Place) -> Iterator[Tie]:
+    """What failed is the call whose error a message reports or, with none, a check just before the message."""
+    if not place.function:
+        return
+    lines = search.code.sources[place.path]
+    span = range(place.line - 1, max(place.line - BEFORE_A_MESSAGE, place.function.first), -1)
+    span = next((search.code.statement(place.path, at) for at in span if _TAKES_AN_ERROR.search(lines[at - 1])), span)
+    used = frozenset[str]().union(*(words_in(code_of(lines[at - 1])) for at in span))
+    step = Step(place, search.code.feeding(place, used), frozenset(), INDIRECT)
     for edit in search.edits:
-        if place.function and place.function == search.function_of(edit) and edit.line < place.line:
-            strength = FEEDS_THE_LINE if place.line - edit.line <= BEFORE_A_MESSAGE else IN_THE_FUNCTION
-            reason = "It changed the code that leads to the new error's message."
-            yield Tie(edit, FROM_A_MESSAGE * strength * _activity(edit), reason)
-    first = max(place.line - BEFORE_A_MESSAGE, place.function.first if place.function else 0)
-    nearby = search.code.sources.get(place.path, ())[first : place.line - 1]
-    yield from _behind(search, place, names_in(" ".join(nearby)), frozenset(), FROM_A_MESSAGE)
+        if place.function == search.function_of(edit) and edit.line < place.line:
+            strength = ON_THE_LINE if edit.line in span else _within(step, edit)
+            yield _near(edit, INDIRECT * strength, "It changed the code that leads to the new error's message.")
+    yield from _behind(search, place, step.names, INDIRECT)
 
 
 def _in_handler(search: Search) -> Iterator[Tie]:
     clue, reached = search.clue, search.reached
     what = f"the {'slow' if Mechanism.SLOW in clue.mechanisms else 'failing'} {'endpoint' if clue.endpoint else 'step'}"
     names = names_in(" ".join(line for function in reached for line in search.code.lines_of(function)))
-    names |= search.code.read_into(names)
-    weight = IN_THE_HANDLER * clue.trace_weight
+    names = search.code.read_into(names)
+    is_placed = search.logged and clue.nature is Nature.BUG and not clue.endpoint
+    weight = IN_THE_HANDLER * clue.trace_weight * (DOUBTFUL if is_placed else 1.0)
     for edit in search.edits:
         function, route = search.function_of(edit), route_in(edit.code)
         if function and function in reached:
             reason = f"It changed {function.name or 'a handler'}, which serves {what}."
-            yield Tie(edit, weight * reached[function] * _activity(edit), reason, function=function.name)
-        elif function is None and edit.counterpart and _sets(edit, None, names):
-            yield Tie(edit, weight * FROM_A_MESSAGE * _activity(edit), f"It changed {edit.defines}, which {what} uses.")
+            yield _near(edit, weight * reached[function], reason, function=function.name)
+        elif function is None and edit.counterpart and (name := _sets(search, edit, names)):
+            yield _near(edit, weight * INDIRECT, f"It changed {name}, which {what} uses.")
         gone = route and not edit.added and route != route_in(edit.counterpart)
         if route and gone and clue.status in (404, 405) and ends_with(steps_of(clue.endpoint), route[1]):
             yield Tie(edit, ROUTE_REMOVED, "It removed the route of the endpoint that is now not found.")
-
-
-def _activity(edit: Edit) -> float:
-    """Return how far a line can change what the code around it does."""
-    is_prose = re.search(r"[a-z]{2} [a-z]{2}", " ".join(strings_in(edit.code))) and not _QUERY.search(edit.code)
-    reworded = is_prose and STRING.sub("", edit.code) == STRING.sub("", edit.counterpart)
-    return INERT if edit.refactors or only_observes(edit.code) or reworded else 1.0

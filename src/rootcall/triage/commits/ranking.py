@@ -9,10 +9,11 @@ from math import prod
 from rootcall.core.diagnosis import Citation, Commit
 from rootcall.core.diffs import MOST_SOURCES, Release, Revision
 from rootcall.core.units import shortened
+from rootcall.triage.commits.blame import edits_of
 from rootcall.triage.commits.clues import Clue
 from rootcall.triage.commits.code import Code
 from rootcall.triage.commits.dependencies import by_dependency
-from rootcall.triage.commits.edits import Edit, edits_of
+from rootcall.triage.commits.edits import Edit, Effect
 from rootcall.triage.commits.mechanisms import by_mechanism
 from rootcall.triage.commits.places import by_place
 from rootcall.triage.commits.routes import SHORT_STEP, steps_of
@@ -23,10 +24,12 @@ from rootcall.triage.commits.words import by_words
 from rootcall.triage.log_errors import cite
 
 NAMED = 0.5  # the least score with which a commit is named
-STRONG = 0.65  # and with which, if it has no rival, its revert is proposed
+STRONG = 0.65  # and with which, if it is firmly tied and has no rival, its revert is proposed
+EXPLAINED_AWAY = 0.8  # what is left of a commit that is only near the trouble, when another accounts for it
+STANDS_OUT, LEAD = 0.4, 0.85  # a score that will do for a sudden bug, if no other has this share of it
 RIVAL = 0.8  # of the first's score, for another to be named beside it
 MOST_NAMED = 3
-SECOND_REASON = 0.3  # a weaker tie is not worth a sentence
+SECOND_REASON = 0.3  # a weaker tie is not worth a sentence, and confirms nothing
 SHARED_CODE = 0.9  # what is left of a tie to a file outside the component's folder
 HUNK_LINES = 6  # shown on each side of the line in question
 LONGEST_LINE = 200  # characters of a hunk's line, a quote or a subject
@@ -42,6 +45,10 @@ _ROUTES = re.compile(r"(?i)rout|urls|controller|handler|views|server|(?:^|/)(?:a
 class Scored:
     score: float
     commit: Commit
+    sudden: bool
+    """Whether it changes behaviour on the way to a bug that began with the release."""
+    firm: bool
+    """Whether a tie explains the error, or two of different kinds agree."""
 
 
 class Ranking:
@@ -82,6 +89,7 @@ class Ranking:
             search = Search(clue, edits, code)
             for kind, tie in ((find, tie) for find in _KINDS for tie in find(search)):
                 share = clue.weight * tie.edit.weight * self._share(tie.edit.path, code.folder)
+                share *= clue.trust if tie.near else 1.0
                 tie, kinds = replace(tie, strength=tie.strength * share), best[tie.edit.revision]
                 if kind not in kinds or _order(tie) > _order(kinds[kind][0]):
                     kinds[kind] = (tie, clue)
@@ -129,7 +137,9 @@ class Ranking:
             citations=tuple(dict.fromkeys(citations)),
             rolled_back=revision.rolled_back,
         )
-        return Scored(1 - prod(1 - tie.strength for tie, _ in ties), commit)
+        sudden = ties[0][1].sudden and edit.effect.value >= Effect.EXTENDS.value
+        firm = len(told) > 1 or any(tie.explains for tie, _ in ties)
+        return Scored(1 - prod(1 - tie.strength for tie, _ in ties), commit, sudden, firm)
 
     def _citations(self, tie: Tie, clue: Clue, sources: str) -> Iterable[Citation]:
         yield Citation(evidence=self._evidence, quote=tie.edit.code[:LONGEST_LINE])
@@ -156,14 +166,23 @@ def _excerpt(edit: Edit) -> str:
 def named(scored: Iterable[Scored], own: Collection[Scored] = ()) -> tuple[Commit, ...]:
     """Return the commits that are tied firmly enough to be named, the likeliest first.
 
-    `own` are those that were released to the blamed component. Only such a one, named alone, can be `strong`.
+    `own` are those that were released to the blamed component. Only such a one, firmly tied and named alone,
+    can be `strong`.
     """
-    order = sorted(scored, key=lambda entry: -entry.score)
-    least = max(NAMED, RIVAL * order[0].score) if order else NAMED
+    entries = list(scored)
+    is_explained = any(entry.firm and entry.score >= NAMED for entry in entries)
+
+    def score(entry: Scored) -> float:
+        return round(entry.score * (EXPLAINED_AWAY if is_explained and not entry.firm else 1.0), 6)
+
+    order = sorted(entries, key=score, reverse=True)
+    least = max(NAMED, RIVAL * score(order[0])) if order else NAMED
+    if order and order[0].sudden and score(order[0]) >= STANDS_OUT:  # some commit is to blame, so a clear lead will do
+        least = min(least, score(order[0])) if all(score(one) < LEAD * score(order[0]) for one in order[1:]) else least
     commits: dict[str, Commit] = {}
     for entry in order:
-        if round(entry.score, 6) >= least:
+        if score(entry) >= least:
             commits.setdefault(entry.commit.id, entry.commit)
-    if len(commits) == 1 and (first := order[0]) in own and round(first.score, 6) >= STRONG:
+    if len(commits) == 1 and (first := order[0]) in own and first.firm and score(first) >= STRONG:
         return (first.commit.model_copy(update={"strong": not first.commit.rolled_back}),)
     return tuple(commits.values())[:MOST_NAMED]

@@ -8,13 +8,22 @@ from rootcall.core.changes import ROLLOUT_SECONDS
 from rootcall.core.diagnosis import Change, ChangeKind, Diagnosis, Outcome
 from rootcall.logs.survey import time_of
 from rootcall.triage.changes import TOGETHER_SECONDS
-from rootcall.triage.commits.clues import EARLY_SECONDS, MINOR, TELLING, Clue, Nature, clue_of_fact, clues_in, weighed
+from rootcall.triage.commits.clues import (
+    EARLY_SECONDS,
+    MINOR,
+    SETTLED_SECONDS,
+    TELLING,
+    Clue,
+    Nature,
+    clue_of_fact,
+    clues_in,
+    weighed,
+)
 from rootcall.triage.commits.text import words_in
 from rootcall.triage.findings import is_decisive
 from rootcall.triage.scene import Scene
 
 MOST_RELEASES = 5
-SETTLED_SECONDS = 300.0
 RECENT_SECONDS = 900.0  # a series that moved later than this after a release says less about it
 
 # What is left of a release's clues if…

@@ -1,4 +1,5 @@
-"""Ties by a setting that the code reads by name: a flag that was flipped, or a variable that is no longer found."""
+"""Ties by a setting that the code reads by name: one that the error names, a flag that was flipped, or a variable
+that is no longer found."""
 
 import re
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from rootcall.triage.commits.edits import Edit
 from rootcall.triage.commits.text import code_of, is_code, is_manifest, strings_in, word, words_in
 from rootcall.triage.commits.ties import Search, Tie
 
+NAMED = 0.9
 FLIPPED = 0.75
 FALLS_BACK = 0.8
 
@@ -20,7 +22,20 @@ _SETTING_NAME = re.compile(r"[A-Z][A-Z\d]*(?:_[A-Z\d]+)+|(?<=\$\{)[\w.-]+(?=:)")
 
 def by_setting(search: Search) -> Iterator[Tie]:
     if search.clue.own:
+        yield from _named(search)
         yield from _falling_back(search) if search.clue.nature is Nature.OUTSIDE else _flipped(search)
+
+
+def _named(search: Search) -> Iterator[Tie]:
+    """Return the changed settings that the error itself names, as a library does when it advises which to look at."""
+    names = [
+        key for key, (written, _) in search.clue.words.items() if len(re.findall(r"[._-]|[a-z][A-Z]", written)) > 1
+    ]
+    for edit in search.edits:
+        is_setting = edit.added and edit.counterpart and not (is_code(edit.path) or is_manifest(edit.path))
+        if is_setting and word(edit.defines).endswith(tuple(names)):
+            reason = f"It changed {edit.defines}, a setting that the new error names."
+            yield Tie(edit, NAMED * edit.effect.value**0.5, reason)
 
 
 def _flipped(search: Search) -> Iterator[Tie]:
@@ -34,7 +49,7 @@ def _flipped(search: Search) -> Iterator[Tie]:
             for line in code.sources[place.path][place.function.first : place.line or place.function.last]
         )
     )
-    consulted |= code.read_into(consulted)
+    consulted = code.read_into(consulted)
     for edit in search.edits:
         if _is_flip(edit) and not search.function_of(edit) and word(edit.defines.rpartition(".")[2]) in consulted:
             reason = f"It switched {edit.defines}, which decides whether the failing code runs."

@@ -4,7 +4,8 @@ import re
 from functools import lru_cache
 from posixpath import basename, splitext
 
-SHORTEST_MESSAGE = 12  # characters
+SHORTEST_MESSAGE = 9  # characters
+ROOT = 6  # letters; words that begin with the same ones are forms of one word
 
 _NEVER_RUNS = re.compile(
     r"(?i)(?:^|/)(?:tests?|__tests__|__mocks__|spec|e2e|testdata|fixtures|\.github|\.circleci|\.vscode)/"
@@ -35,15 +36,18 @@ _COMPOUND = re.compile(r"\w+(?:[.-]\w+)+|(?<![\w.])\d{2,}(?![\w.])", re.ASCII)
 _PATH_STEP = re.compile(r"(?=/([A-Za-z][\w-]*/[A-Za-z][\w-]*))")
 _ACCESSOR = re.compile(r"(?:get|set|is)_?([A-Za-z]\w+)")
 _PLACEHOLDER = re.compile(r"%[-+#.\d]*[a-zA-Z]|\$?\{[^}]*\}|\\\w")
+TOKEN = re.compile(r"\w+|[^\w\s]")
+_IMPORT = re.compile(r"(?:import|from|package|using) |(?:const|let|var) .*= require\(|(?:\w+ )?\"[\w./-]+\"$")
+_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 STRING = re.compile(r"\"([^\"]+)\"|'([^']+)'|`([^`]+)`")
 COMMON = frozenset(
     """a an and any append args as assert async at await bool boolean break by case catch class const context continue
     ctx def default defer dict do double elif else end err error errorf except exception export extends f false final
     finally float float64 fmt for from func function get go http i if import in instanceof int int64 integer interface
     is it json lambda len let list log logger long map new nil no none not null number object of on or package pass
-    private protected public put r raise range req request require res response return s self set static str string
+    private protected public put r raise range require return s self set static str string
     struct super switch the this throw throws to true try type typeof undefined use using var void w was while with
-    yield""".split()  # noqa: SIM905 - a list is a hundred lines
+    yield are be been but can cannot com could did does failed has have java org than that when""".split()  # noqa: SIM905 - a list is a hundred lines
 )
 
 
@@ -88,6 +92,16 @@ def squashed(code: str) -> str:
 def only_observes(code: str) -> bool:
     """Whether a line logs or counts. Such a line can show a fault, and seldom makes one."""
     return bool(_OBSERVES.match(code))
+
+
+def is_import(code: str) -> bool:
+    return bool(_IMPORT.match(code))
+
+
+def roots_in(text: str) -> frozenset[str]:
+    """Return the plain words in a text and inside its identifiers, so spelt that `property` is `PROPERTIES`."""
+    parts = (part.lower() for part in _PART.findall(text))
+    return frozenset(part.rstrip("s")[:ROOT] for part in parts if len(part) > 2 and part not in COMMON)
 
 
 def strings_in(code: str) -> list[str]:

@@ -9,11 +9,13 @@ from rootcall.logs.frames import Frame
 from rootcall.triage.commits.clues import Clue
 from rootcall.triage.commits.code import Code, Function, Place
 from rootcall.triage.commits.edits import Edit
+from rootcall.triage.commits.flow import Step, steps_in
 from rootcall.triage.commits.routes import handlers_of
-from rootcall.triage.commits.text import indent_of, is_code, message_in
+from rootcall.triage.commits.text import code_of, indent_of, is_code, message_in, only_observes, words_in
 
-INERT = 0.4  # what is left for a line that only logs, or only follows a rename
-DOUBTFUL = 0.7  # and for a tie that has an innocent reading
+DOUBTFUL = 0.7  # what is left of a tie that has an innocent reading
+INERT = 0.4  # and of one whose innocent reading is the likelier
+EXPLAINS = 0.6  # the least strength with which a tie accounts for the error
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,12 @@ class Tie:
     frame: Frame | None = None
     function: str = ""
     """One that the reason names, which the deployed code shows."""
+    near: bool = False
+    """Whether it only finds the edit near the trouble, and not how the one would cause the other."""
+
+    @property
+    def explains(self) -> bool:
+        return not self.near and round(self.strength, 6) >= EXPLAINS
 
 
 @dataclass(frozen=True)
@@ -37,14 +45,40 @@ class Search:
     @cached_property
     def traced(self) -> list[Place]:
         """The stack trace's frames in the component's own code, the innermost first."""
-        return self._places(self.clue.frames)
+        places = self._places(self.clue.frames)
+        is_a_loggers = places and self.clue.record and not self.clue.record.exceptions
+        return [] if is_a_loggers and only_observes(self.code.text_at(places[0])) else places
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return list(steps_in(self.traced, self.clue, self.code))
+
+    @cached_property
+    def raised_in(self) -> tuple[Frame, ...]:
+        """The libraries' frames that are further in than any of the component's own."""
+        frames = self.clue.frames
+        return frames[: frames.index(self.traced[0].frame)] if self.traced else frames
+
+    @cached_property
+    def old_words(self) -> frozenset[str]:
+        """The words of the lines, among those that were read, that the release did not add."""
+        added = {edit.text for edit in self.edits if edit.added}
+        context = (line[1:] for hunk in {edit.hunk for edit in self.edits} for line in hunk.lines if line[0] == " ")
+        lines = {*context, *(line for source in self.code.sources.values() for line in source)}
+        return frozenset[str]().union(*(words_in(code_of(line)) for line in lines - added))
+
+    def is_on_the_line(self, edit: Edit) -> bool:
+        """Whether an edit is in the statement that failed."""
+        return any(
+            edit.path == at.path and edit.line in self.code.statement(at.path, at.line) for at in self.traced[:1]
+        )
 
     @cached_property
     def logged(self) -> list[Place]:
         """For an error with no trace, the statements that may have logged or raised it."""
         if self.traced or not (self.clue.own and self.clue.text):
             return []
-        return [*self._places(self.clue.logged_at), *self._with_its_message()]
+        return [*self._places(self.clue.logged_at or self.clue.frames[:1]), *self._with_its_message()]
 
     @cached_property
     def reached(self) -> dict[Function, float]:

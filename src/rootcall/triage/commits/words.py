@@ -8,10 +8,12 @@ from rootcall.triage.commits.clues import NUMBER, PLAIN, TELLING, Clue, Nature
 from rootcall.triage.commits.edits import Edit
 from rootcall.triage.commits.text import (
     is_code,
+    is_import,
     is_manifest,
     is_migration,
     message_in,
     only_observes,
+    roots_in,
     strings_in,
     word,
     words_in,
@@ -21,6 +23,8 @@ from rootcall.triage.commits.ties import DOUBTFUL, INERT, Search, Tie
 MIGRATION = 0.85
 NEW_ADDRESS = 0.8
 RAISES_THE_MESSAGE = 0.75
+PHRASE = 0.42
+RAISING_FRAMES = 3
 NEIGHBOURS = 0.9  # what is left for another service's error
 MOVED = 0.2  # for a word that was only moved, or that a rename brought
 ANOTHER_USE = 0.55  # and for a word that was only used once more, or once less, away from the trace
@@ -38,10 +42,13 @@ def by_words(search: Search) -> Iterator[Tie]:
         yield from _by_address(search)
         return
     edits = [edit for edit in search.edits if not (only_observes(edit.code) or is_manifest(edit.path))]
+    edits = [edit for edit in edits if not is_import(edit.code) or edit.counterpart or not edit.added]
     for key in search.clue.words:
         yield from _by_word(search, key, [edit for edit in edits if key in edit.words or key == word(edit.defines)])
     if search.clue.own and search.clue.nature is not Nature.REQUESTS:
         yield from _by_message(search)
+    if search.clue.own and search.clue.nature is Nature.BUG:
+        yield from _by_phrase(search, edits)
 
 
 def _by_word(search: Search, key: str, holders: list[Edit]) -> Iterator[Tie]:
@@ -56,25 +63,45 @@ def _by_word(search: Search, key: str, holders: list[Edit]) -> Iterator[Tie]:
         if is_migration(edit.path) and says > PLAIN:
             strength = strength * INERT if _supplies(edit, clue) else MIGRATION * says / TELLING
             did = "Its migration changes"
+            strength *= edit.effect.value * (
+                DOUBTFUL if re.search(rf"(?i)alter table {re.escape(written)} (?!rename to)", edit.code) else 1.0
+            )
         elif key in edit.words and (edit.revision, not edit.added) in sides:
             strength *= MOVED
         elif not clue.own:
             strength *= NEIGHBOURS * (1.0 if edit.counterpart or not edit.added else DOUBTFUL)
-        elif search.traced and search.function_of(edit):
+        elif search.function_of(edit):
             strength *= _worth_in_a_function(search, edit, key)
+        elif edit.added:
+            strength *= edit.effect.value if key not in edit.words or edit.refactors else 1.0
         yield Tie(edit, strength * (DOUBTFUL if vague else 1.0), f"{did} “{written}”, which the new error names.")
 
 
 def _worth_in_a_function(search: Search, edit: Edit, key: str) -> float:
     """A trace already shows where a name is used. What matters elsewhere is where it was provided."""
     provides = key in words_in(" ".join([*strings_in(edit.code), edit.defines])) or edit.begins_function
-    if edit.refactors and (edit.added or not provides):
+    if edit.refactors and (edit.added or not edit.begins_function):
         return MOVED
     if not edit.added and provides:
         return 1.0
     if key not in edit.words or search.is_elsewhere(edit):
-        return ANOTHER_USE
+        return ANOTHER_USE * edit.effect.value
+    if not search.is_on_the_line(edit) and key in search.old_words:
+        return edit.effect.value * (ANOTHER_USE if search.traced else DOUBTFUL)
     return INERT if any(key == word(place.frame.function) for place in search.traced) else 1.0
+
+
+def _by_phrase(search: Search, edits: list[Edit]) -> Iterator[Tie]:
+    """An option is often named in the words of the error that it governs, or of the library's function that raises it:
+    `FAIL_ON_UNKNOWN_PROPERTIES` and `handleUnknownProperty`."""
+    said = roots_in(" ".join([search.clue.said, *(frame.function for frame in search.raised_in[:RAISING_FRAMES])]))
+    for edit in edits:
+        for name in re.findall(r"\w+" if is_code(edit.path) else r"[\w-]+", edit.code):
+            is_changed = word(name) in edit.words or edit.defines.endswith(name)
+            roots = roots_in(name) if is_changed and word(name) not in search.clue.words else frozenset()
+            if len(roots & said) >= max(2, len(roots) / 2):
+                reason = f"It changed “{name}”, which is named in the words of the new error."
+                yield Tie(edit, PHRASE * edit.effect.value, reason)
 
 
 def _supplies(edit: Edit, clue: Clue) -> bool:
@@ -93,18 +120,10 @@ def _by_address(search: Search) -> Iterator[Tie]:
     for edit in (edit for edit in edits if _ADDRESSES.search(edit.setting)):
         for key in sorted(clue.words.keys() & edit.words & words_in(_value_of(edit)) - opposite):
             written, says = clue.words[key]
-            if says >= NUMBER and (edit.counterpart or not _was_there(search, key)):
+            if says >= NUMBER and (edit.counterpart or key not in search.old_words):
                 did = "brought in" if edit.added else "took away"
                 reason = f"It {did} “{written}”, which the failing call names."
                 yield Tie(edit, NEW_ADDRESS * (1.0 if edit.counterpart else DOUBTFUL), reason)
-
-
-def _was_there(search: Search, key: str) -> bool:
-    """Whether a word is on any line, among those that were read, that the release did not add."""
-    added = {edit.text for edit in search.edits if edit.added}
-    context = (line[1:] for hunk in {edit.hunk for edit in search.edits} for line in hunk.lines if line[0] == " ")
-    lines = (*context, *(line for source in search.code.sources.values() for line in source))
-    return any(line not in added and key in words_in(line) for line in lines)
 
 
 def _value_of(edit: Edit) -> str:

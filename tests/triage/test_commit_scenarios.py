@@ -1,4 +1,4 @@
-"""The scenarios are sound. How well rootcall does on them is measured by `python -m bench.commits`."""
+"""The scenarios are sound, and rootcall meets its target on them. `python -m bench.commits` shows each result."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.repositories import RELEASED, git
+from tests.support.repositories import RELEASED, git, investigated
 from tests.triage.commit_scenarios import SCENARIOS, build
 
 pytestmark = pytest.mark.slow
@@ -76,3 +76,17 @@ def test_a_scenario_is_the_same_each_time(built, tmp_path):
     again = build(SCENARIOS[name], tmp_path)
     assert again.subjects == built[name].subjects
     assert (again.bundle / "logs.jsonl").read_bytes() == (built[name].bundle / "logs.jsonl").read_bytes()
+
+
+def test_the_guilty_commit_is_first_in_most_releases_and_no_harmless_one_is_strong(built):
+    first, wrongly_named, wrongly_strong = [], [], []
+    for name, made in built.items():
+        report, _ = investigated(made.bundle, made.settings)
+        commits = report.diagnosis.commits
+        if made.guilty:
+            first.append(bool(commits) and commits[0].id == made.guilty)
+        elif commits:
+            wrongly_named.append(name)
+        wrongly_strong += [name for commit in commits if commit.strong and commit.id != made.guilty]
+    assert (wrongly_named, wrongly_strong) == ([], [])
+    assert sum(first) >= 0.8 * len(first)

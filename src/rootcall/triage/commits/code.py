@@ -42,7 +42,8 @@ _DEFINITIONS = tuple(
         r"(?:\w+ )*(?:function\*?|fun|fn) (\w+)",
         r"(?:\w+ )*(?:[\w.]+\.)?(\w+)(?:: [\w<>.]+)? ?[=:] (?:\w+\()?(?:async )?(?:function\b|(?:\(.*\)[^=]*|\w+ )=>)",
         r"(?:public|private|protected|internal|static)\b(?!.*\b(?:class|record|interface)\b)[^=(]*?(\w+) ?\([^;]*$",
-        rf"(?!{_KEYWORD}\b|(?:\w+ )*(?:record|class) )(?:[\w<>\[\],?]+ )*(\w+)\((?!.*(?:=>|function|func\()).*\)(?:: [^=]+| throws .+)? ?\{{$",
+        rf"(?!{_KEYWORD}\b|(?:\w+ )*(?:record|class) )(?:[\w<>\[\],?]+ )*"
+        r"(\w+)\((?!.*(?:=>|function|func\()).*\)(?:: [^=]+| throws .+)? ?\{{$",
         r"(?:void|boolean|int|long|[A-Z][\w<>\[\],? ]*) (\w+)\(.*\);$",
         r"[\w.]+\.(?i:get|post|put|patch|delete|all|use|handle\w*|map\w+)\(.*(?:=>|function\b|func\().*\{$()",
     )
@@ -234,7 +235,7 @@ class Code:
 
     @cached_property
     def _settings(self) -> dict[str, set[str]]:
-        found = defaultdict(set)
+        found: dict[str, set[str]] = defaultdict(set)
         for path, lines in self.sources.items():
             inside = {
                 at for function in self._functions.get(path, ()) for at in range(function.first, function.last + 1)

@@ -10,7 +10,7 @@ from rootcall.triage.commits.text import is_import, is_manifest, names_in, word
 from rootcall.triage.commits.ties import INERT, Search, Tie
 
 RAISED, NAMED, USED, PASSED_THROUGH = 0.72, 0.6, 0.48, 0.15
-MISMATCHED, BEHIND = 0.46, 0.4
+MISMATCHED, BEHIND = 0.46, 0.36
 MAJOR, PATCH = 1.15, 0.55  # beside a change of the minor version
 
 _PACKAGE = re.compile(r"[A-Za-z][\w-]*")

@@ -210,11 +210,14 @@ def _moved_functions(blocks: Sequence[Block]) -> set[Edit]:
 
 
 def closest_to(code: str, others: Sequence[Edit]) -> Edit | None:
+    """Return the line that is most like another. Two that set or call the same thing are alike whatever follows."""
     tokens = set(TOKEN.findall(code))
 
     def likeness(other: Edit) -> float:
         theirs = set(TOKEN.findall(other.code))
-        return 2 * len(tokens & theirs) / (len(tokens) + len(theirs))
+        shared = 2 * len(tokens & theirs) / (len(tokens) + len(theirs))
+        ours, its = (re.split(r"[=(]|: ", text)[0] for text in (code, other.code))
+        return max(shared, ALIKE) if ours == its and re.search(r"\w{3}", ours) and ours.strip() != "if" else shared
 
     best = max(others, key=likeness, default=None) if len(others) <= MOST_PAIRED else None
     return best if best and likeness(best) >= ALIKE else None

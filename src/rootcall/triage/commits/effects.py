@@ -5,7 +5,7 @@ Only a rename, an extraction and a restatement are shown to be the same program.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 from http import HTTPStatus
 from typing import NamedTuple
@@ -49,6 +49,7 @@ _IDIOMS = frozenset(
     formatted fromentries isempty items iter join keys len length list longvalue intvalue map maptodouble maptoint
     maptolong next of push range reduce size some sprintf str stream sum tolist values while arraylist""".split()  # noqa: SIM905
 )
+_CONVERSIONS = frozenset(("str", "list", "items", "keys", "values", "entries"))  # alone, these change a type
 _SUBSTANCE = re.compile(
     r"(?<=[.:])[A-Za-z_]\w*|[A-Za-z_]\w*(?=\()|\b(?:await|async|defer|go|static|with|try|finally)\b"
 )
@@ -56,7 +57,18 @@ _CONDITION = re.compile(r"[=!]=|(?<= )[<>]=?(?= )|\?[.?]|\bnot\b|\bis\b|(?<= )[/
 _MISSING = re.compile(
     r"(?:\} else )?if\b.*(?:\bnot |!\w|is None|== ?(?:null|nil|undefined|\"\"|0)|isEmpty|isBlank|<=? 0)"
 )
-_DEFAULTS = re.compile(r"\? [.?]|\| \||& &|\b(?:or|and|max|min|orElse|getOrDefault)\b|^= \w+$")
+_SAFEGUARDS = (
+    "max",
+    "min",
+    "orElse",
+    "getOrDefault",
+    "encodeURIComponent",
+    "quote",
+    "escape",
+    "PathEscape",
+    "QueryEscape",
+)
+_DEFAULTS = re.compile(rf"\? [.?]|\| \||& &|\b(?:or|and|{'|'.join(_SAFEGUARDS)})\b|^= \w+$")
 _NOTHING = re.compile(r"\breturn(?: (?:None|null|undefined|nil, nil))?;?$|\breturn nil$")
 _HEADER = re.compile(r"(?:w\.Header\(\)\.|(?:res|resp|response|reply)\.(?:set(?:Header)?\(|header|addHeader))")
 _QUERY = re.compile(r"\b(?:SELECT|INSERT|UPDATE|DELETE|WHERE|FROM|JOIN)\b")
@@ -64,7 +76,7 @@ _ADDS_TO_A_SCHEMA = re.compile(r"(?i)\b(?:add.?column|add.?field|create.?(?:tabl
 _CONSTRAINS = re.compile(r"(?i)not null(?!.*default)|null(?:able)?=False|unique|check\b|references")
 _PATCH = re.compile(r"(?:(?<=\d\.\d)|(?<=\d\.\d\d))\.\d+(?![\d.])")
 _ONE_MORE = re.compile(r"^,|,$|^(?:\( )?\w+ = |^\{ \w+ :|^(?:\) )?\. (?:header|set\w+|with\w+) \(|^fmt \. Errorf")
-_WHOLE_TOKEN = re.compile(rf"{STRING.pattern}|{TOKEN.pattern}")
+_WHOLE_TOKEN = re.compile(rf"\"[^\"{{]*\"(?!\w)|'[^'{{]*'(?!\w)|{TOKEN.pattern}")  # a plain string is one
 _POSITION = re.compile(r"(?:\[|[<>]=? ?|[-+] ?|get\w*\(|\$)\d\b(?!\.)")
 
 
@@ -106,7 +118,9 @@ def _mark_renames(edits: Sequence[Edit]) -> None:
             and _prose(edit.code) == _prose(edit.counterpart)
         ):
             swaps[edit] = [frozenset(pair) for pair in zip(ours, theirs, strict=True) if pair[0] != pair[1]]
-            declared |= {swap for swap in swaps[edit] if swap & _declared_in(edit)}
+            declared |= {
+                swap for swap in swaps[edit] if swap <= _declared_in(edit.code) | _declared_in(edit.counterpart)
+            }
     counts = Counter(swap for edit, some in swaps.items() if edit.added for swap in some)
     for edit, some in swaps.items():
         if all(counts[swap] > 1 and swap in declared and all(map(str.isidentifier, swap)) for swap in some):
@@ -117,14 +131,14 @@ def _prose(code: str) -> list[str]:
     return [re.sub(r"\{[^}]*\}", "", string) for string in strings_in(code)]
 
 
-def _declared_in(edit: Edit) -> set[str]:
+def _declared_in(code: str) -> set[str]:
     """Fields are left out, since their names are also those of keys and columns."""
-    if re.match(r"(?:private|public|protected) [^(]*$|(?:\w+ )*record ", edit.code):
+    if re.match(r"(?:private|public|protected) [^(]*$|(?:\w+ )*record ", code):
         return set()
-    if edit.begins_function:
-        return set(TOKEN.findall(edit.code))
+    if defined_in(code) is not None:
+        return set(TOKEN.findall(code))
     before = r"(\w+)(?=(?:, \w+)* *(?::?= |=>|->|in |of |: \w+\)))"
-    return {"".join(pair) for pair in re.findall(rf"\b(?:as|var|let|class|type) (\w+)|\b{before}", edit.code)}
+    return {"".join(pair) for pair in re.findall(rf"\b(?:as|var|let|class|type) (\w+)|\b{before}", code)}
 
 
 def _mark_extractions(blocks: Sequence[Block]) -> None:
@@ -208,7 +222,7 @@ def _undeclared(code: str, inferred: bool) -> str:
     return _TYPE.sub("", code) if inferred else code
 
 
-def _plain(edit: Edit, bindings: Mapping[Edit, _Binding], inferred: bool) -> str:
+def _plain(edit: Edit, bindings: dict[Edit, _Binding], inferred: bool) -> str:
     code = edit.code
     for binding in reversed(bindings.values()):
         code = binding.use.sub(binding.value, code) if len(code) <= LONGEST_DEFINITION else code
@@ -240,7 +254,7 @@ def _effect_of(edit: Edit) -> Effect:
         return Effect.TUNES if _is_tuned(old, new) else Effect.CHANGES
     if not (inserted := _inserted(old, new)):
         return Effect.CHANGES
-    brought = names_in(STRING.sub("", new)) - names_in(old) - {"max", "min", "orelse", "getordefault"}
+    brought = names_in(STRING.sub("", new)) - names_in(old) - set(map(word, _SAFEGUARDS))
     if _DEFAULTS.search(inserted) and not brought:
         return Effect.GUARDS
     return Effect.EXTENDS if _ONE_MORE.search(inserted) else Effect.CHANGES
@@ -280,7 +294,7 @@ def _is_rewrite(edits: Sequence[Edit]) -> bool:
         return False
     was, now = ({token for edit in side for token in _substance(edit.code)} for side in sides)
     old, new = ({word(defined_in(edit.code) or "") for edit in side} for side in sides)
-    return was != now and was ^ now <= _IDIOMS | (old ^ new)
+    return bool((was ^ now) - _CONVERSIONS) and was ^ now <= _IDIOMS | (old ^ new)
 
 
 def _substance(code: str) -> list[str]:

@@ -18,11 +18,7 @@ from rootcall.triage.commits.text import indent_of, is_code, is_manifest, only_o
 from rootcall.triage.commits.ties import DOUBTFUL, Search, Tie
 
 KEEPS_GROWING = 0.65
-SKIPS_A_CLIENT = re.compile(
-    r"(?:create_engine|sql\.Open|(?:create|[nN]ew)\w*(?:Pool|Client)|new \w*(?:Pool|Client|Redis|Agent|Producer|DataSource)"
-    r"|PoolExecutor|ClientSession|AsyncClient|MongoClient|redis\.Redis|grpc\.Dial)\(|http\.Transport\{"
-)
-_RELEASE = 0.65
+SKIPS_A_RELEASE = 0.65
 SHORT_TIMEOUT = 0.65
 SHORT_SECONDS = 1.0
 TINY_TIMEOUT, TINY_SECONDS = 0.8, 0.1
@@ -92,7 +88,8 @@ _GROWS = re.compile(
 )
 _COLLECTION = r"\{\}|\[\]|map\[|\b(?:\w*dict|list|set|deque)\(|Map\b|new \w*(?:Set|List|Array|Queue)"
 _CLIENT = re.compile(
-    r"(?:create_engine|sql\.Open|(?:create|[nN]ew)\w*(?:Pool|Client)|new \w*(?:Pool|Client|Redis|Agent|Producer|DataSource)"
+    r"(?:create_engine|sql\.Open|(?:create|[nN]ew)\w*(?:Pool|Client)"
+    r"|new \w*(?:Pool|Client|Redis|Agent|Producer|DataSource)"
     r"|PoolExecutor|ClientSession|AsyncClient|MongoClient|redis\.Redis|grpc\.Dial)\(|http\.Transport\{"
 )
 _RELEASE = re.compile(r"(?i)\.(?:close|release|putconn|rollback|commit)\(")

@@ -8,17 +8,8 @@ from rootcall.core.changes import ROLLOUT_SECONDS
 from rootcall.core.diagnosis import Change, ChangeKind, Diagnosis, Outcome
 from rootcall.logs.survey import time_of
 from rootcall.triage.changes import TOGETHER_SECONDS
-from rootcall.triage.commits.clues import (
-    EARLY_SECONDS,
-    MINOR,
-    SETTLED_SECONDS,
-    TELLING,
-    Clue,
-    Nature,
-    clue_of_fact,
-    clues_in,
-    weighed,
-)
+from rootcall.triage.commits.clues import TELLING, Clue, Nature, clue_of_fact
+from rootcall.triage.commits.onsets import EARLY_SECONDS, MINOR, SETTLED_SECONDS, clues_in, weighed
 from rootcall.triage.commits.text import words_in
 from rootcall.triage.findings import is_decisive
 from rootcall.triage.scene import Scene

@@ -13,7 +13,7 @@ test: .venv/.dev
 	$(BIN)/pytest -n 3 --dist loadgroup
 
 test-fast: .venv/.dev
-	$(BIN)/pytest -n 2 -m 'not servers and not slow and not soak and not llama'
+	$(BIN)/pytest -n 2 -m 'not servers and not slow and not soak and not llama and not ollama'
 
 soak: .venv/.dev
 	-@scripts/install-servers

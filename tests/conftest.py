@@ -23,7 +23,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _OUTSIDE = ("ROOTCALL_", "OPENAI_", "ANTHROPIC_", "AZURE_", "GEMINI_", "GOOGLE_", "OLLAMA_", "VLLM_", "AWS_", "KUBE")
-_OF_TESTS = ("ROOTCALL_SERVERS", "ROOTCALL_LLAMA_URL")
+_OF_TESTS = ("ROOTCALL_SERVERS", "ROOTCALL_LLAMA_URL", "ROOTCALL_OLLAMA_URL", "ROOTCALL_OLLAMA_MODEL")
 
 
 @pytest.fixture(autouse=True)

@@ -36,9 +36,9 @@ def called(name=None, arguments=None, **fields):
 
 @pytest.fixture
 def ask(serve):
-    async def asked(answer, *earlier, path="/v1", on_text=None, **entry):
+    async def asked(answer, *earlier, path="/v1", on_text=None, model="m", **entry):
         asked.server = serve(lambda request: answer)
-        model = HostedModel(choose("m", {"m": ModelEntry(model="m", base_url=asked.server.url + path, **entry)}))
+        model = HostedModel(choose("m", {"m": ModelEntry(model=model, base_url=asked.server.url + path, **entry)}))
         try:
             return await model.reply(Request("Be brief.", [Message.of("Why?"), *earlier], [TOOL], 100, on_text=on_text))
         finally:
@@ -59,8 +59,9 @@ def ask(serve):
         ),
         stream(called("look", '{"at": 1}', index=0, id="a"), called("look", "{}", index=0, id="b")),
         stream(called("look", '{"at"', id="a"), called(None, ": 1}"), called("look", id="b")),
+        stream(called("look", '{"at": 1}', id=""), called("look", "{}", id="")),
     ],
-    ids=["usual", "objects and no ids", "interleaved", "all numbered 0", "unnumbered"],
+    ids=["usual", "objects and no ids", "interleaved", "all numbered 0", "unnumbered", "only named"],
 )
 async def test_calls_are_told_apart_however_they_come(ask, answer):
     calls = (await ask(answer, on_text=print)).message.calls
@@ -76,6 +77,51 @@ async def test_a_stream_shows_its_text_but_not_its_thoughts_and_is_priced(ask):
     assert len(shown) > 1
     assert reply.message.parts[0] == Part(kind="thinking", text="Hm, the disk.")
     assert reply.usage.cost == pytest.approx((400 * 10 + 600 + 100 * 100) / 1e6)
+
+
+THOUGHT_FIRST = ['Hm, {"name": "look", "arguments": {}}', " or not.</th", "ink>\n\nThe disk", " is full."]
+
+
+async def test_a_thought_with_only_a_closing_tag_is_not_the_answer(ask):
+    said = (await ask(whole(content="".join(THOUGHT_FIRST)))).message
+    assert (said.text, said.parts[0].kind) == ("The disk is full.", "thinking")
+    for model, earlier in (("Qwen3-30B-Thinking", ()), ("m", (said, Message.of("Sure?")))):
+        shown, pieces = [], stream(*({"content": piece} for piece in THOUGHT_FIRST))
+        await ask(pieces, *earlier, model=model, on_text=shown.append)
+        assert shown == ["\n\nThe disk", " is full."]
+
+
+async def test_an_answer_is_shown_whole_after_a_thought_that_nothing_foretold(ask):
+    shown = []
+    reply = await ask(stream(*({"content": piece} for piece in THOUGHT_FIRST)), on_text=shown.append)
+    assert "".join(shown).endswith(f"\n\n{reply.message.text}")
+    assert reply.message.text == "The disk is full."
+
+
+SIGNED = {"extra_content": {"google": {"thought_signature": "c2VhbGVk"}}}
+THOUGHT = {"type": "reasoning.text", "index": 0, "text": "Hm, the disk.", "signature": "sealed"}
+SEALED = {"type": "reasoning.encrypted", "index": 0, "id": "a", "data": "c2VhbGVk"}
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        whole(reasoning_details=[THOUGHT, SEALED], reasoning_content="", **called("look", "{}", id="a", **SIGNED)),
+        stream(
+            {"reasoning_details": [THOUGHT | {"text": "Hm, ", "signature": None}], "reasoning_content": ""},
+            {"reasoning_details": [THOUGHT | {"text": "the disk."}]},
+            called("look", "{", id="a", **SIGNED) | {"reasoning_details": [SEALED]},
+            called(None, "}"),
+        ),
+    ],
+    ids=["whole", "streamed"],
+)
+async def test_signatures_and_empty_reasoning_are_stored_and_go_back_unchanged(ask, answer):
+    said = Message.model_validate_json((await ask(answer, on_text=print)).message.model_dump_json())
+    await ask(whole(content="Done."), said, Message(speaker="user", parts=(result_of(said.calls[0], "Full."),)))
+    turn = ask.server.requests[0].json["messages"][2]
+    assert (turn["reasoning_details"], turn["reasoning_content"]) == ([THOUGHT, SEALED], "")
+    assert turn["tool_calls"][0]["extra_content"] == SIGNED["extra_content"]
 
 
 @pytest.mark.parametrize("name", ["reasoning", "reasoning_content"])
@@ -98,6 +144,10 @@ async def test_a_base_url_keeps_its_prefix_and_its_query(ask):
     assert reply.message.text == "Fine."
 
 
+UPSTREAM = json.dumps({"error": {"message": "no quota"}})
+BROKEN_OFF = b'data: {"choices": [{"delta": {"content": "It is safe to"}}]}\n\ndata: {"cho'
+
+
 @pytest.mark.parametrize(
     ("answer", "kind", "passing", "words"),
     [
@@ -105,6 +155,14 @@ async def test_a_base_url_keeps_its_prefix_and_its_query(ask):
         ((200, {"error": "no such model"}), ModelError, False, "no such model"),
         ((400, {"error": {"message": "exceeds the context size"}}), TooLongError, False, "context size"),
         ((502, b"<html><h1>Bad Gateway</h1></html>"), ModelError, True, "answered 502: Bad Gateway"),
+        ((400, [{"error": {"code": 400, "message": "bad schema"}}]), ModelError, False, "400: bad schema$"),
+        (
+            (400, {"error": {"message": "It failed", "metadata": {"raw": UPSTREAM}}}),
+            ModelError,
+            False,
+            "400: no quota$",
+        ),
+        ((200, BROKEN_OFF, {"Content-Type": "text/event-stream"}), ModelError, True, "broke off"),
         (whole(content=7), ModelError, False, "check the base URL"),
         (whole(content="x" * 5000), ModelError, False, "does not end"),
     ],

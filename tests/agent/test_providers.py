@@ -1,16 +1,17 @@
 import json
+import re
 
 import pytest
 
 import rootcall
 from rootcall.agent.models import ModelEntry, choose
-from tests.support.models import Failure, agree, call
+from tests.support.models import CutOff, Failure, agree, call
 
 PROVIDERS = {
     "openai:gpt-6.1-sol": ("/v1/responses", {"OPENAI_BASE_URL": "{}/v1", "OPENAI_API_KEY": "dummy-key"}),
     "claude-sonnet-5-5": ("/v1/messages", {"ANTHROPIC_BASE_URL": "{}", "ANTHROPIC_API_KEY": "dummy-key"}),
-    "azure:prod": ("/openai/deployments/prod/chat/", {"AZURE_OPENAI_ENDPOINT": "{}", "AZURE_OPENAI_API_KEY": "dummy"}),
-    "ollama:qwen3:8b": ("/v1/chat/completions", {"OLLAMA_BASE_URL": "{}/v1", "OLLAMA_CONTEXT_LENGTH": "16000"}),
+    "azure:prod": ("/openai/v1/responses", {"AZURE_OPENAI_ENDPOINT": "{}", "AZURE_OPENAI_API_KEY": "dummy"}),
+    "ollama:qwen3:8b": ("/api/chat", {"OLLAMA_BASE_URL": "{}/v1"}),
     "vllm:qwen": ("/v1/chat/completions", {"VLLM_BASE_URL": "{}/v1"}),
     "bedrock:amazon.nova-pro-v1:0": ("/converse", {"AWS_ENDPOINT_URL": "{}", "AWS_REGION": "us-east-1"}),
     "gemini-2.5-flash": (":generateContent", {"GOOGLE_GEMINI_BASE_URL": "{}", "GEMINI_API_KEY": "dummy-key"}),
@@ -19,8 +20,8 @@ PROVIDERS = {
 
 @pytest.fixture
 def through(bundle, scripted, monkeypatch):
-    def investigate(name, **config):
-        model = scripted(call("series_range", component="payment"), agree)
+    def investigate(name, *first, **config):
+        model = scripted(*first, call("series_range", component="payment"), agree)
         for variable, value in PROVIDERS[name][1].items():
             monkeypatch.setenv(variable, value.format(model.url))
         if name.startswith(("gemini", "bedrock")):  # so that no default of an SDK's can lead elsewhere
@@ -35,9 +36,60 @@ def through(bundle, scripted, monkeypatch):
 def test_each_provider_completes_a_case_in_its_own_wire_format(through, name):
     model, report = through(name)
     assert (report.incomplete, report.diagnosis.author) == (None, "model")
-    assert PROVIDERS[name][0] in model.requests[0].path
-    assert "payment::latency_p95_ms" in model.requests[1].body.decode()
+    assert PROVIDERS[name][0] in model.requests[-1].path
+    assert "payment::latency_p95_ms" in model.requests[-1].body.decode()
     assert (report.usage.input_tokens, report.usage.output_tokens) == (2000, 100)
+
+
+def limit_of(seen):
+    return int(re.search(r'(?i)(?:max_?\w*tokens|num_predict)": (\d+)', json.dumps(seen.body))[1])
+
+
+@pytest.mark.parametrize("name", PROVIDERS)
+@pytest.mark.slow
+def test_a_reply_that_thinking_cut_off_is_asked_for_again_with_more_tokens(through, name):
+    model, report = through(name, CutOff())
+    assert (report.incomplete, report.usage.output_tokens) == (None, 150)
+    assert model.seen[1].texts == model.seen[0].texts
+    assert list(map(limit_of, model.seen)) in ([4000, 16_000, 16_000], [16_000, 32_000, 32_000])
+
+
+@pytest.mark.parametrize(("agent", "asked"), [({}, 2), ({"max_output_tokens": 900}, 1)])
+def test_a_reply_that_stays_cut_off_names_the_setting(bundle, scripted, agent, asked):
+    model = scripted(CutOff())
+    report = rootcall.investigate(bundle=bundle, config={"agent": agent}, **model.options)
+    assert "raise max_output_tokens" in report.incomplete
+    assert len(model.seen) == asked
+
+
+def test_text_that_was_cut_off_is_not_taken_for_a_whole_answer(bundle, scripted):
+    model = scripted(CutOff("It is safe to restart it, unless"))
+    assert "raise max_output_tokens" in rootcall.investigate(bundle=bundle, **model.options).incomplete
+    assert "unless\n[Incomplete" in rootcall.ask("Can I restart it?", bundle=bundle, **model.options).text
+
+
+@pytest.mark.parametrize("name", ["openai:gpt-6.1-sol", "claude-sonnet-5-5"])
+def test_a_turn_of_thinking_alone_is_not_sent_back(through, name):
+    assert through(name, "")[1].incomplete is None
+
+
+@pytest.mark.parametrize(
+    ("name", "said", "most"),
+    [
+        ("claude-sonnet-5-5", "max_tokens: 16000 > 8192, which is the maximum allowed for claude-x-20241022", 8191),
+        ("openai:gpt-6.1-sol", "max_tokens is too large: 16000. This model supports at most 4096 tokens", 4095),
+        ("gemini-2.5-flash", "maxOutputTokens is out of the supported range", 4000),
+    ],
+)
+@pytest.mark.slow
+def test_a_model_that_allows_fewer_output_tokens_gets_fewer(through, name, said, most):
+    model, report = through(name, Failure(400, said))
+    assert (report.incomplete, list(map(limit_of, model.seen))) == (None, [16_000, most, most])
+
+
+@pytest.mark.slow
+def test_bedrock_caches(through):
+    assert "cachePoint" in through("bedrock:amazon.nova-pro-v1:0")[0].seen[1].body["system"][-1]
 
 
 def test_openai_stores_nothing_gets_its_reasoning_back_and_is_priced(through):

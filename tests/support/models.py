@@ -1,6 +1,7 @@
 """A model that follows a script, served in each provider's real wire format.
 
-It proves the plumbing, and says nothing of the quality of a diagnosis.
+It refuses what the real services are known to refuse. It proves the plumbing, and says nothing of the
+quality of a diagnosis.
 """
 
 import json
@@ -8,6 +9,7 @@ import re
 from dataclasses import dataclass
 
 from tests.support.http import Server
+from tests.support.model_rules import SIGNATURE, refusal
 
 
 @dataclass
@@ -21,6 +23,13 @@ class Failure:
     status: int
     message: str = "it went wrong"
     code: str = "error"
+
+
+@dataclass
+class CutOff:
+    """A reply that reaches the limit on output tokens: while it thinks or, with text, while it answers."""
+
+    text: str = ""
 
 
 def call(name, /, **arguments):
@@ -70,61 +79,73 @@ def _texts(node):
 
 
 class ScriptedModel(Server):
-    """Each step is text, a `Call`, a list of calls, a `Failure`, or a function of `Seen` that gives one.
+    """Each step is text, a `Call`, a list of calls, a `CutOff`, a `Failure`, or a function of `Seen` that gives one.
 
-    The last step repeats.
+    The last step repeats. `serves` names the model behind the name that is asked for, as a gateway would hide it.
     """
 
-    def __init__(self, *steps):
-        super().__init__(self._answer)
-        self.steps, self.seen, self.base_url = steps, [], f"{self.url}/v1"
+    def __init__(self, *steps, serves=None, tls=None):
+        super().__init__(self._answer, tls)
+        self.steps, self.seen, self.base_url, self.serves = steps, [], f"{self.url}/v1", serves
         self.options = {"model": "scripted", "base_url": self.base_url}
         self.flags = ["--model", "scripted", "--base-url", self.base_url]
+        self.ollama = {"show": {"model_info": {"general.architecture": "x", "x.context_length": 131_072}}}
+        self.ollama["ps"] = {"models": []}
 
     def _answer(self, request):
+        ending = re.split(r"[/:]", request.route)[-1]
+        if request.route.startswith("/api/") and ending != "chat":
+            return (200, self.ollama[ending]) if ending in self.ollama else (404, b"404 page not found")
+        model = self.serves or request.json.get("model") or ""
+        if refused := refusal(model, ending, request.json):
+            return 400, refused
         self.seen.append(seen := Seen(request.json))
         step = self.steps[min(len(self.seen), len(self.steps)) - 1]
         step = step(seen) if callable(step) else step
         if isinstance(step, Failure):
             error = {"type": step.code, "code": step.code, "message": step.message}
             return step.status, {"type": "error", "error": error}, {"Retry-After": "0"}
+        cut = isinstance(step, CutOff)
+        step = step.text if cut else step
         text = step if isinstance(step, str) else ""
         calls = [] if isinstance(step, str) else step if isinstance(step, list) else [step]
         calls = [(f"call_{len(self.seen)}_{n}", one.name, one.arguments) for n, one in enumerate(calls)]
-        if seen.body.get("stream"):
-            return 200, _chat_stream(text, calls), {"Content-Type": "text/event-stream"}
-        ending = re.split(r"[/:]", request.path.partition("?")[0])[-1]
-        return 200, _FORMATS[ending](text, calls, seen.body.get("model"))
+        if seen.body.get("stream") and ending == "completions":
+            return 200, _chat_stream(text, calls, model, cut), {"Content-Type": "text/event-stream"}
+        return 200, _FORMATS[ending](text, calls, model, cut)
 
 
 def _encoded(arguments):
     return arguments if isinstance(arguments, str) else json.dumps(arguments)
 
 
-def _chat_message(text, calls):
+def _chat_message(text, calls, model):
     functions = [
         {"index": n, "id": key, "type": "function", "function": {"name": name, "arguments": _encoded(arguments)}}
         for n, (key, name, arguments) in enumerate(calls)
     ]
+    if calls and model.startswith("gemini-3"):
+        functions[0]["extra_content"] = SIGNATURE
     return {"role": "assistant", "content": text or None} | ({"tool_calls": functions} if calls else {})
 
 
-def _chat(text, calls, model):
-    choice = {"index": 0, "message": _chat_message(text, calls), "finish_reason": "tool_calls" if calls else "stop"}
+def _chat(text, calls, model, cut):
+    finish = "length" if cut else "tool_calls" if calls else "stop"
+    choice = {"index": 0, "message": _chat_message(text, calls, model), "finish_reason": finish}
     usage = {"prompt_tokens": 1000, "completion_tokens": 50, "total_tokens": 1050}
     return {"id": "c", "object": "chat.completion", "created": 1, "model": model, "choices": [choice], "usage": usage}
 
 
-def _chat_stream(text, calls):
-    deltas = [{"content": word} for word in re.findall(r"\S+\s*", text)] or [_chat_message("", calls)]
-    for delta, finish in [*((delta, None) for delta in deltas), ({}, "stop")]:
+def _chat_stream(text, calls, model, cut):
+    deltas = [{"content": word} for word in re.findall(r"\S+\s*", text)] or [_chat_message("", calls, model)]
+    for delta, finish in [*((delta, None) for delta in deltas), ({}, "length" if cut else "stop")]:
         choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
         chunk = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": choices}
         yield f"data: {json.dumps(chunk)}\n\n".encode()
     yield b"data: [DONE]\n\n"
 
 
-def _responses(text, calls, model):
+def _responses(text, calls, model, cut):
     output = [{"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed-thought"}]
     if text:
         content = [{"type": "output_text", "text": text, "annotations": []}]
@@ -136,10 +157,11 @@ def _responses(text, calls, model):
     details = {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
     usage = {"input_tokens": 1000, "output_tokens": 50, "total_tokens": 1050, **details}
     about = {"id": "r", "object": "response", "created_at": 1, "model": model, "status": "completed"}
+    about |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}} if cut else {}
     return about | {"output": output, "usage": usage, "parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
 
 
-def _messages(text, calls, model):
+def _messages(text, calls, model, cut):
     content = [{"type": "thinking", "thinking": "Let me look.", "signature": "sealed-thought"}]
     content += [{"type": "text", "text": text}] * bool(text)
     content += [{"type": "tool_use", "id": key, "name": name, "input": arguments} for key, name, arguments in calls]
@@ -150,24 +172,34 @@ def _messages(text, calls, model):
         "output_tokens": 50,
     }
     about = {"id": "m", "type": "message", "role": "assistant", "model": model}
-    return about | {"content": content, "stop_reason": "tool_use" if calls else "end_turn", "usage": usage}
+    stop = "max_tokens" if cut else "tool_use" if calls else "end_turn"
+    return about | {"content": content, "stop_reason": stop, "usage": usage}
 
 
-def _bedrock(text, calls, _model):
+def _bedrock(text, calls, _model, cut):
     content = [{"text": text}] * bool(text)
     content += [{"toolUse": {"toolUseId": key, "name": name, "input": arguments}} for key, name, arguments in calls]
     usage = {"inputTokens": 1000, "outputTokens": 50, "totalTokens": 1050}
-    return {"output": {"message": {"role": "assistant", "content": content}}, "stopReason": "tool_use", "usage": usage}
+    stop = "max_tokens" if cut else "tool_use"
+    return {"output": {"message": {"role": "assistant", "content": content}}, "stopReason": stop, "usage": usage}
 
 
-def _gemini(text, calls, _model):
+def _gemini(text, calls, _model, cut):
     parts = [{"text": text}] * bool(text) + [{"functionCall": {"name": name, "args": args}} for _, name, args in calls]
     usage = {"promptTokenCount": 1000, "candidatesTokenCount": 50, "totalTokenCount": 1050}
-    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "MAX_TOKENS" if cut else "STOP"}
     return {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "gemini-2.5-flash"}
 
 
+def _ollama(text, calls, model, cut):
+    message = {"role": "assistant", "content": text, "thinking": "Let me look."}
+    message["tool_calls"] = [{"id": key, "function": {"name": name, "arguments": args}} for key, name, args in calls]
+    ending = {"done": True, "done_reason": "length" if cut else "stop", "prompt_eval_count": 1000, "eval_count": 50}
+    return {"model": model, "message": message} | ending
+
+
 _FORMATS = {
+    "chat": _ollama,
     "completions": _chat,
     "responses": _responses,
     "messages": _messages,

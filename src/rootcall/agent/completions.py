@@ -3,40 +3,52 @@
 The format is small, and the libraries that speak it take longer to import than triage takes to run.
 """
 
+import contextlib
 import json
 import os
 import re
-import secrets
 import ssl
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 
-from rootcall.agent.exchange import cost_at, merged, refusal, unreachable, unusable
-from rootcall.agent.messages import Message, Part
+from rootcall.agent.concessions import Concession, Concessions
+from rootcall.agent.drafts import DETAILS, REASONING, SIGNATURE, Draft
+from rootcall.agent.exchange import (
+    CONNECT_SECONDS,
+    cost_at,
+    loosely,
+    merged,
+    own_authority,
+    refusal,
+    unreachable,
+    unusable,
+)
+from rootcall.agent.messages import Message
 from rootcall.agent.models import ModelChoice, ModelError, Reply, Request
 from rootcall.core.report import Usage
 from rootcall.plugin import http
 
-CONNECT_SECONDS = 5
 MAX_BYTES = 32 * 2**20  # of one reply; a stream spends some 200 on each token
 USUAL_URLS = {"ollama": "http://localhost:11434/v1", "vllm": "http://localhost:8000/v1"}
 
-_REASONING = ("reasoning", "reasoning_content")  # a server wants it back under the name that it used
-_THOUGHT = re.compile(r"<think>(.*?)(?:</think>|$)", re.DOTALL)
-_THOUGHT_BEGINNING = re.compile(r"<(t(h(i(nk?)?)?)?)?$")
+_WANTS_REASONING = re.compile(r"deepseek-(?!r1)")  # on each turn with calls, even if it is empty
+_ALWAYS_THINKS = re.compile(r"(?i)think|qwq|qwen3\.|-r1|glm|minimax")  # their templates open the thought
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # as Google documents
 _NEWER_LIMIT = ("gpt-5", "gpt-6", "o1", "o3", "o4")  # every other server knows only the older spelling
 _ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 class Completions:
+    _STREAM_TYPE = "event-stream"
+    _API = "Chat Completions"
+
     def __init__(self, choice: ModelChoice) -> None:
         self._choice, provider = choice, choice.provider
         self._base = choice.entry.base_url or os.environ.get(f"{provider.upper()}_BASE_URL") or USUAL_URLS[provider]
-        variables = ["ROOTCALL_API_KEY", *["OPENAI_API_KEY"] * (provider == "compatible")]
+        variables = ["ROOTCALL_API_KEY", *(["OPENAI_API_KEY"] if provider == "compatible" else [])]
         key = choice.entry.api_key or next(filter(None, map(os.environ.get, variables)), "none")
         headers = {name: value for name, variable in _ACCOUNT.items() if (value := os.environ.get(variable))}
         headers |= {"Authorization": f"Bearer {key.strip()}", "Content-Type": "application/json"}
@@ -46,7 +58,9 @@ class Completions:
             self._client = httpx2.AsyncClient(
                 headers=headers | {"User-Agent": "rootcall"},
                 # Plain HTTP need not load the system's certificates. Should it redirect to HTTPS, none is trusted.
-                verify=self._base.lower().startswith("https") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+                verify=own_authority(choice)
+                or self._base.lower().startswith("https")
+                or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
                 timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
                 follow_redirects=True,
             )
@@ -56,38 +70,63 @@ class Completions:
     async def close(self) -> None:
         await self._client.aclose()
 
-    async def send(self, request: Request, *, forced: bool) -> Reply:
-        draft, content = _Draft(request.on_text), json.dumps(self._body(request, forced))
+    async def send(self, request: Request, concessions: Concessions) -> Reply:
+        draft = Draft(request.on_text, self._may_start_in_thought(request))
+        content = json.dumps(self._body(request, concessions))
         try:
-            base = urlsplit(self._base)
-            url = base._replace(path=f"{base.path.rstrip('/')}/chat/completions").geturl()
-            async with self._client.stream("POST", url, content=content) as response:
+            async with self._client.stream("POST", self._url(), content=content) as response:
                 await self._read(response, draft)
-            return Reply(draft.message(self._choice), self._usage(draft.usage))
-        except (httpx2.HTTPError, httpx2.InvalidURL):
-            raise unreachable(self._choice, self._base) from None
+            return Reply(draft.message(self._choice.name), self._usage(draft.usage), draft.finish == "length")
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise unreachable(self._choice, self._base, error) from None
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise unusable(self._choice, "it is not that of Chat Completions; check the base URL") from None
+            raise unusable(self._choice, f"it is not that of {self._API}; check the base URL") from None
 
-    def _body(self, request: Request, forced: bool) -> dict[str, Any]:
+    def _may_start_in_thought(self, request: Request) -> bool:
+        """Go by the model's earlier turns or, before there are any, by its name."""
+        own = [message for message in request.messages if (message.native or {}).get("model_name") == self._choice.name]
+        if not own:
+            return bool(_ALWAYS_THINKS.search(self._choice.name))
+        return any(part.kind == "thinking" and not part.native for message in own for part in message.parts)
+
+    def _url(self) -> str:
+        base = urlsplit(self._base)
+        return base._replace(path=f"{base.path.rstrip('/')}/chat/completions").geturl()
+
+    def _body(self, request: Request, concessions: Concessions) -> dict[str, Any]:
         name, temperature = self._choice.name, self._choice.entry.temperature
+        newer = name.startswith(_NEWER_LIMIT) != (Concession.OTHER_LIMIT_NAME in concessions)
         body: dict[str, Any] = {
             "model": name,
-            "messages": messages_of(request),
-            "max_completion_tokens" if name.startswith(_NEWER_LIMIT) else "max_tokens": request.max_output_tokens,
+            "messages": self._history(request, concessions),
+            "max_completion_tokens" if newer else "max_tokens": request.max_output_tokens,
             "stream": bool(request.on_text),
         }
         if request.tools:
             body["tools"] = [{"type": "function", "function": tool.model_dump()} for tool in request.tools]
-            body["tool_choice"] = {"type": "function", "function": {"name": request.force}} if forced else "auto"
-        if request.on_text:
+            body["tool_choice"] = {"type": "function", "function": {"name": request.force}} if request.force else "auto"
+            if Concession.NO_REASONING in concessions:
+                body["reasoning_effort"] = "none"
+        if request.on_text and Concession.NO_STREAM_OPTIONS not in concessions:
             body["stream_options"] = {"include_usage": True}
-        if temperature is not None:
+        if temperature is not None and Concession.NO_TEMPERATURE not in concessions:
             body["temperature"] = temperature
         return body
 
-    async def _read(self, response: httpx2.Response, draft: "_Draft") -> None:
-        streamed = response.is_success and "event-stream" in response.headers.get("Content-Type", "")
+    def _history(self, request: Request, concessions: Concessions) -> list[dict[str, Any]]:
+        """Also fills in what a server demands of calls that were made without it, as by an earlier model."""
+        turns = messages_of(request, self._choice.name)
+        reasons = _WANTS_REASONING.match(self._choice.name) or any("reasoning_content" in turn for turn in turns)
+        for turn in turns:
+            if calls := turn.get("tool_calls"):
+                if reasons or Concession.REASONING_ON_CALLS in concessions:
+                    turn.setdefault("reasoning_content", "")
+                if Concession.STAND_IN_SIGNATURE in concessions:
+                    calls[0].setdefault(SIGNATURE, _UNSIGNED)
+        return turns
+
+    async def _read(self, response: httpx2.Response, draft: Draft) -> None:
+        streamed = response.is_success and self._STREAM_TYPE in response.headers.get("Content-Type", "")
         rest, size = bytearray(), 0
         async for chunk in response.aiter_bytes():
             if (size := size + len(chunk)) > MAX_BYTES:
@@ -95,24 +134,34 @@ class Completions:
             rest += chunk
             if streamed and b"\n" in chunk:
                 *lines, rest = rest.split(b"\n")
-                self._events(lines, draft)
+                for line in lines:
+                    self._take_line(bytes(line), draft)
         if streamed:
-            self._events([rest], draft)
+            with contextlib.suppress(ValueError):  # a line that was cut short
+                self._take_line(bytes(rest), draft)
+            if not draft.finish:
+                raise ModelError(f"the reply of {self._choice} broke off before its end", passing=True)
         elif response.is_success:
-            reply = self._checked(json.loads(rest))
-            draft.add(reply["choices"][0]["message"], whole=True)
-            draft.usage = reply.get("usage") or {}
+            self._take(json.loads(rest), draft)
         else:
             wait = http.Reply(response.status_code, b"", dict(response.headers)).wait
-            raise refusal(self._choice, response.status_code, _loosely(bytes(rest)), wait)
+            raise refusal(self._choice, response.status_code, loosely(bytes(rest)), wait)
 
-    def _events(self, lines: list[bytearray], draft: "_Draft") -> None:
-        for line in lines:
-            if line.startswith(b"data:") and (data := bytes(line[5:]).strip()) not in (b"", b"[DONE]"):
-                event = self._checked(json.loads(data))
-                draft.usage = event.get("usage") or draft.usage
-                for choice in (event.get("choices") or ())[:1]:
-                    draft.add(choice.get("delta") or {}, whole=False)
+    def _take(self, reply: Any, draft: Draft) -> None:
+        choice = self._checked(reply)["choices"][0]
+        draft.add(choice["message"], whole=True)
+        draft.finish, draft.usage = choice.get("finish_reason"), reply.get("usage") or {}
+
+    def _take_line(self, line: bytes, draft: Draft) -> None:
+        data = line[5:].strip() if line.startswith(b"data:") else b""
+        if data == b"[DONE]":
+            draft.finish = draft.finish or "stop"
+        elif data:
+            event = self._checked(json.loads(data))
+            draft.usage = event.get("usage") or draft.usage
+            for choice in (event.get("choices") or ())[:1]:
+                draft.add(choice.get("delta") or {}, whole=False)
+                draft.finish = choice.get("finish_reason") or draft.finish
 
     def _checked(self, reply: Any) -> Any:
         """A gateway that has already said 200 puts its upstream's failure in the body."""
@@ -129,73 +178,13 @@ class Completions:
         return Usage(turns=1, input_tokens=read, output_tokens=written, cost=cost)
 
 
-@dataclass
-class _Call:
-    id: str = ""
-    name: str = ""
-    arguments: str = ""
-
-
-@dataclass
-class _Draft:
-    """A reply, put together from one whole message or from a stream's pieces."""
-
-    on_text: Callable[[str], None] | None
-    text: str = ""
-    shown: int = 0
-    reasoning: dict[str, str] = field(default_factory=dict)
-    calls: list[_Call] = field(default_factory=list)
-    open: dict[Any, _Call] = field(default_factory=dict)
-    usage: dict[str, Any] = field(default_factory=dict)
-
-    def add(self, piece: dict[str, Any], *, whole: bool) -> None:
-        content = piece.get("content") or ""
-        self.text += content if isinstance(content, str) else "".join(one.get("text") or "" for one in content)
-        if name := next((name for name in _REASONING if piece.get(name) and isinstance(piece[name], str)), None):
-            self.reasoning[name] = self.reasoning.get(name, "") + piece[name]
-        for given in piece.get("tool_calls") or ():
-            call, key = self.open.get(given.get("index")), given.get("id") or ""
-            # Some servers number every call 0, or none, and tell them apart only by id.
-            if whole or call is None or (key and call.id and key != call.id):
-                self.calls.append(call := _Call())
-                self.open[given.get("index")] = call
-            function = given.get("function") or {}
-            arguments = function.get("arguments") or ""
-            call.id, call.name = call.id or str(key), call.name or function.get("name") or ""
-            call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
-        if content:
-            self._show(_THOUGHT_BEGINNING.sub("", _THOUGHT.sub("", self.text)))
-
-    def message(self, choice: ModelChoice) -> Message:
-        text = _THOUGHT.sub("", self.text)
-        self._show(text)
-        parts = [
-            *(Part(kind="thinking", text=thought, native={"id": name}) for name, thought in self.reasoning.items()),
-            *(Part(kind="thinking", text=thought) for thought in _THOUGHT.findall(self.text)),
-            *([Part(kind="text", text=text)] if text.strip() else []),
-            *(
-                Part(kind="call", tool=one.name, text=one.arguments or "{}", call_id=one.id or _new_id())
-                for one in self.calls
-            ),
-        ]
-        return Message(speaker="model", parts=tuple(parts), native={"model_name": choice.name})
-
-    def _show(self, visible: str) -> None:
-        if self.on_text and len(visible) > self.shown:
-            self.on_text(visible[self.shown :])
-            self.shown = len(visible)
-
-
-def _new_id() -> str:
-    return f"call_{secrets.token_hex(6)}"
-
-
-def messages_of(request: Request) -> list[dict[str, Any]]:
-    turns = (turn for message in merged(request.messages) for turn in _turns(message))
+def messages_of(request: Request, model: str | None = None) -> list[dict[str, Any]]:
+    """Only the `model` that reasoned or signed gets that back, since another's server may refuse the fields."""
+    turns = (turn for message in merged(request.messages) for turn in _turns(message, model))
     return [{"role": "system", "content": request.instructions}, *turns]
 
 
-def _turns(message: Message) -> Iterator[dict[str, Any]]:
+def _turns(message: Message, model: str | None) -> Iterator[dict[str, Any]]:
     if message.speaker == "user":
         for part in message.parts:
             if part.kind == "result":
@@ -203,28 +192,25 @@ def _turns(message: Message) -> Iterator[dict[str, Any]]:
         if message.text:
             yield {"role": "user", "content": "\n\n".join(part.text for part in message.parts if part.kind == "text")}
         return
-    turn: dict[str, Any] = {"role": "assistant"}
+    is_own = model is not None and (message.native or {}).get("model_name") == model
+
+    def signed(native: dict[str, Any] | None) -> dict[str, Any]:
+        return {name: value for name, value in (native or {}).items() if is_own and name in (SIGNATURE, DETAILS)}
+
+    turn: dict[str, Any] = {"role": "assistant"} | signed(message.native)
     texts = []
     for part in message.parts:
-        if part.kind == "thinking" and (name := (part.native or {}).get("id")) in _REASONING:
-            turn[name] = turn.get(name, "") + part.text
-        elif part.text and part.kind != "call":
+        if part.kind == "call":
+            function = {"name": part.tool, "arguments": _object(part.text)}
+            call = {"id": part.call_id, "type": "function", "function": function}
+            turn.setdefault("tool_calls", []).append(call | signed(part.native))
+        elif part.kind == "thinking" and (name := (part.native or {}).get("id")) in REASONING:
+            turn |= {name: turn.get(name, "") + part.text} if is_own else {}
+        elif part.text:
             texts.append(part.text if part.kind == "text" else f"<think>{part.text}</think>")
-    if message.calls:
-        turn["tool_calls"] = [
-            {"id": call.call_id, "type": "function", "function": {"name": call.tool, "arguments": _object(call.text)}}
-            for call in message.calls
-        ]
     yield turn | {"content": "\n\n".join(texts) or (None if message.calls else "(no reply)")}
 
 
 def _object(arguments: str) -> str:
     """Servers parse the calls in the history, and would refuse all of it for one that is not a JSON object."""
-    return arguments if isinstance(_loosely(arguments), dict) else json.dumps({"INVALID_JSON": arguments})
-
-
-def _loosely(text: str | bytes) -> object:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text if isinstance(text, str) else text.decode(errors="replace")
+    return arguments if isinstance(loosely(arguments), dict) else json.dumps({"INVALID_JSON": arguments})

@@ -4,13 +4,23 @@ import asyncio
 import contextlib
 import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Generic
 
 from rootcall.agent.conversation import Conversation
 from rootcall.agent.messages import Message, Part, ToolSchema, result_of
-from rootcall.agent.models import Fallbacks, ModelError, Request, TooLongError
+from rootcall.agent.models import (
+    AMPLE_OUTPUT,
+    CUT_OFF,
+    LEAST_USEFUL_WINDOW,
+    SAFE_OUTPUT,
+    Fallbacks,
+    ModelError,
+    Reply,
+    Request,
+    TooLongError,
+)
 from rootcall.agent.recovery import arguments_of, first_object, recovered
 from rootcall.agent.roles import Outcome, Role
 from rootcall.agent.scratchpad import SCRATCHPAD, aliases
@@ -27,6 +37,8 @@ NUDGES = 2
 LEAST_ROOM = 500  # tokens; with less for its messages, a model cannot even be told the signal
 SHRINK = 0.6  # what is kept of a conversation that was too long
 FULL = 0.85  # of the room, since tokens are estimated from characters
+GROWTH = 4  # how many times the output tokens a reply gets once one was cut off
+MOST_OUTPUT = 32_000  # tokens; more would outlast a request's timeout
 _PAGING = ("limit", "step")  # arguments that a stuck model varies without learning anything
 
 
@@ -68,6 +80,8 @@ class Loop(Generic[Outcome]):
         self._idle = self._nudged = 0
         self._costs: list[float] = []
         self._ceiling = float("inf")
+        self._grown = False
+        self._hindrance = ""  # a setting that is too small, and so may be why the model does not conclude
 
     async def run(self, text: str, name: str | None = None) -> Ending[Outcome]:
         """A run with a `name` goes on from where an earlier one of that name stopped."""
@@ -94,7 +108,8 @@ class Loop(Generic[Outcome]):
             if outcome is not None:
                 return Ending(Exit.FINISHED, outcome)
             if closing:
-                return Ending(closing, detail=f"{closing.value}: {results[0].text}" if results else "")
+                why = f"{closing.value}: {results[0].text}" if results else closing.value
+                return Ending(closing, detail=f"{why}; {self._hindrance}" if self._hindrance else why)
             if message.calls:
                 self._conversation.tell(await self._answer(message.calls, results, acted))
             else:
@@ -130,28 +145,58 @@ class Loop(Generic[Outcome]):
             self._conversation.tell([], closing)
         while True:
             try:
-                reply = await self._models.reply(self._request(closing))
+                message = await self._reply(closing)
                 break
             except TooLongError:
                 self._ceiling = self._conversation.size * SHRINK
             except ModelError as error:
                 self._models.move_on(error)
-                self._ceiling = float("inf")
+                self._ceiling, self._grown, self._hindrance = float("inf"), False, ""
+        self._conversation.add(message)
+        return message
+
+    async def _reply(self, closing: str) -> Message:
+        """A reply that is cut off is asked for once more, with more tokens, unless their number was configured."""
+        model = self._models.current
+        await model.prepare()
+        request = self._request(closing)
+        reply = self._counted(await self._models.reply(request))
+        if reply.cut_off and not self._grown and sum(self._costs) < self._role.budget.max_cost:
+            self._grown = True
+            if (larger := self._request(closing)).max_output_tokens > request.max_output_tokens:
+                self._ledger.note(EventKind.NOTICE, "the reply was cut off, so it is asked for again with more tokens")
+                if self._on_text and reply.message.text:
+                    self._on_text("…\n\n")
+                reply = self._counted(await self._models.reply(larger))
+        if not reply.cut_off:
+            return reply.message
+        if reply.message.is_silent:
+            raise ModelError(f"{model.name}: {CUT_OFF}")
+        self._hindrance = CUT_OFF
+        if self._role.finish or reply.message.calls:
+            return reply.message
+        note = Part(kind="text", text=f"[Incomplete: {CUT_OFF}.]")
+        if self._on_text:
+            self._on_text(f"\n{note.text}")
+        return reply.message.model_copy(update={"parts": (*reply.message.parts, note)})
+
+    def _counted(self, reply: Reply) -> Reply:
+        """Record what the reply cost, and return it with the calls that it wrote as text."""
         message = recovered(reply.message, [tool.name for tool in self._tools])
         usage = reply.usage + Usage(tool_calls=sum(not self._finishes(call) for call in message.calls))
         self._costs.append(usage.cost or 0.0)
-        self._conversation.add(message)
         self._ledger.store.add_usage(self._ledger.case, usage)
         name = self._models.current.name
         self._ledger.note(EventKind.TURN, f"{name} replied", role=self._role.name, model=name, **usage.model_dump())
-        return message
+        return replace(reply, message=message)
 
     def _request(self, closing: str) -> Request:
         """Makes the conversation fit the current model first."""
-        model, role = self._models.current, self._role
-        output = min(model.max_output_tokens or role.budget.max_output_tokens, model.context_window // 4)
+        model, role, window = self._models.current, self._role, self._models.current.context_window
+        configured = model.max_output_tokens or role.budget.max_output_tokens
+        output = min(configured or min(max(window // 8, SAFE_OUTPUT), AMPLE_OUTPUT), window // 4)
         fixed = tokens(role.prompt) + sum(tokens(str(tool)) for tool in self._tools)
-        room = int(min((model.context_window - output - fixed) * FULL, self._ceiling))
+        room = int(min((window - output - fixed) * FULL, self._ceiling))
         if self._conversation.size > room:
             if room < LEAST_ROOM / (1 if self._ceiling == float("inf") else 2):
                 raise ModelError(
@@ -161,6 +206,11 @@ class Loop(Generic[Outcome]):
             self._conversation.compact(max(min(room, LEAST_ROOM), int(room * SHRINK)), closing)
             self._answered.clear()
             self._ledger.note(EventKind.NOTICE, "the conversation was compacted to fit the model's context")
+            if window < LEAST_USEFUL_WINDOW:
+                self._hindrance = f"its context of {window:,} tokens could not hold what it read; raise context_window"
+        if self._grown and not configured:
+            free = window - int((fixed + self._conversation.size) / FULL)
+            output = max(output, min(output * GROWTH, MOST_OUTPUT, free))
         force = role.finish.name if closing and role.finish else None
         return Request(
             role.prompt, self._conversation.messages, self._tools, output, force, self._on_text, self._ledger.case

@@ -39,6 +39,11 @@ class Message(Frozen):
     def calls(self) -> list[Part]:
         return [part for part in self.parts if part.kind == "call"]
 
+    @property
+    def is_silent(self) -> bool:
+        """Whether a model's turn holds nothing, or nothing but thinking."""
+        return self.speaker == "model" and not (self.text or self.calls)
+
 
 class ToolSchema(Frozen):
     name: str

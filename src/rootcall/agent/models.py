@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from pydantic import Field
@@ -16,12 +17,16 @@ from rootcall.core.values import Strict
 from rootcall.plugin.retry import Backoff
 
 PROVIDERS = ("openai", "openai-responses", "compatible", "anthropic", "azure", "ollama", "vllm", "bedrock", "gemini")
+SELF_HOSTED = ("compatible", "ollama", "vllm")
 KEY_VARIABLES = ("ROOTCALL_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AZURE_OPENAI_API_KEY", "GEMINI_API_KEY")
 BACKOFF = Backoff(first=0.4)
 LONGEST_WAIT = 20.0  # seconds; past this, a fallback or triage's answer serves the engineer better
 HOSTED_WINDOW = 128_000
 SERVED_WINDOW = 32_000  # a server that has less says so, and the loop shrinks to fit
-OLLAMA_WINDOW = 4096  # its default; past that it drops the oldest messages and says nothing
+OLLAMA_WINDOW = 4096  # its least default, and all that is sure where its own API cannot be reached
+LEAST_USEFUL_WINDOW = 16_000  # instructions and tools take 3,000, the reply 4,000, and each result up to 1,000
+SAFE_OUTPUT, AMPLE_OUTPUT = 4000, 16_000  # tokens: what every model allows, and what one that thinks first needs
+CUT_OFF = "its reply was cut off at the limit on output tokens, which thinking counts against; raise max_output_tokens"
 
 _WELL_KNOWN = ((r"gpt-|chatgpt-|o\d", "openai"), (r"claude-", "anthropic"), (r"gemini-", "gemini"))
 
@@ -45,6 +50,7 @@ class ModelEntry(Strict):
     api_key: str | None = None
     """The API key. By default it comes from the provider's usual variable, such as `OPENAI_API_KEY`."""
     api_version: str | None = None
+    ca_file: Path | None = None
     """The API version, for Azure OpenAI only. By default it is `OPENAI_API_VERSION`, or else a built-in one."""
     temperature: float | None = Field(None, ge=0)
     """The sampling temperature. Without it, none is sent and the provider's default applies."""
@@ -70,13 +76,13 @@ class ModelChoice:
         return f"{self.provider}:{self.name}"
 
     @property
+    def given_window(self) -> int | None:
+        length = os.environ.get("OLLAMA_CONTEXT_LENGTH", "") if self.provider == "ollama" else ""
+        return self.entry.context_window or (int(length) if length.isdecimal() else None)
+
+    @property
     def context_window(self) -> int:
-        if self.entry.context_window:
-            return self.entry.context_window
-        if self.provider == "ollama":
-            length = os.environ.get("OLLAMA_CONTEXT_LENGTH", "")
-            return int(length) if length.isdecimal() else OLLAMA_WINDOW
-        return SERVED_WINDOW if self.provider in ("compatible", "vllm") else HOSTED_WINDOW
+        return self.given_window or (SERVED_WINDOW if self.provider in SELF_HOSTED else HOSTED_WINDOW)
 
 
 def choose(name: str, entries: Mapping[str, ModelEntry], base_url: str | None = None) -> ModelChoice:
@@ -98,6 +104,8 @@ def choose(name: str, entries: Mapping[str, ModelEntry], base_url: str | None = 
         raise InputError(f"the model {model!r} needs --base-url, or base_url in its entry under 'models'")
     if entry.base_url and not re.match(r"https?://[^\s/]", entry.base_url):
         raise InputError("a model's base URL must be an address like http://localhost:8000/v1")
+    if provider == "bedrock" and entry.ca_file:
+        raise InputError("Bedrock takes no ca_file; name the file in AWS_CA_BUNDLE")
     return ModelChoice(provider, model, entry)
 
 
@@ -117,6 +125,8 @@ class Request:
 class Reply:
     message: Message
     usage: Usage
+    cut_off: bool = False
+    """Whether it ended because it reached the limit on output tokens."""
 
 
 class ModelError(RootcallError):
@@ -131,10 +141,13 @@ class TooLongError(ModelError):
 
 class Model(Protocol):
     name: str
-    context_window: int
     max_output_tokens: int | None
     patience: float
     """The seconds that a turn may take on top of the run's deadline, as when a person plays the model."""
+
+    @property
+    def context_window(self) -> int:
+        """In tokens. Preparing the model may change it."""
 
     async def prepare(self) -> None:
         """Does the slow part of starting, so that it can overlap with triage. Never raises `ModelError`."""

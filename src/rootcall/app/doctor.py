@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from rootcall.agent.hosted import HostedModel
-from rootcall.agent.messages import Message
-from rootcall.agent.models import Request, choose
+from rootcall.agent.models import choose
+from rootcall.agent.probe import probe_model
 from rootcall.app.config import Config, config_path, load_config
 from rootcall.app.coverage import coverage_notes
 from rootcall.app.loading import built_in, tried_packs
@@ -26,7 +26,6 @@ from rootcall.plugin import Pack
 from rootcall.plugin.failures import described
 from rootcall.store import Store
 
-PROBE_TOKENS = 16  # the least that every provider accepts
 NEARLY = 0.85  # of two names' likeness
 PROBE_SECONDS = 150.0  # longer than any connection's own default, which gives a better message
 
@@ -49,7 +48,7 @@ async def examine(options: Options, end: str | None = None) -> list[Probe]:
 async def _examined(options: Options, config: Config, more: list[Pack], end: str | None) -> list[Probe]:
     settings = pack_settings(config, options)
     models = hosted_models(config, options)
-    models += [HostedModel(choose(config.summary_model, config.models))] if config.summary_model else []
+    summarisers = [HostedModel(choose(config.summary_model, config.models))] if config.summary_model else []
     packs = [*tried_packs(settings, config.plugins, options.toolsets), *more]
     secrets = [*known_keys(config), *(secret for pack in packs for secret in pack.secrets)]
     redactor, toolbox = Redactor(b"", config.redaction, secrets), Toolbox(config.tools)
@@ -75,13 +74,12 @@ async def _examined(options: Options, config: Config, more: list[Pack], end: str
 
     async def of_model(model: HostedModel) -> str:
         try:
-            await model.reply(Request("Reply with one word.", [Message.of("Ready?")], [], PROBE_TOKENS))
+            return await probe_model(model, tools=model in models)
         finally:
             await model.close()
-        return f"{model.name} answered"
 
     tried = [("store", of_store()), *((pack.name, of_pack(pack)) for pack in packs if _has_more_to_try(pack))]
-    tried += [("model", of_model(model)) for model in models]
+    tried += [("model", of_model(model)) for model in (*models, *summarisers)]
     try:
         probes = list(await asyncio.gather(*(_tried(name, work) for name, work in tried)))
         failed = {probe.name for probe in probes if not probe.ok} | {pack.name for pack in packs if pack.problems}

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from rootcall.agent.messages import Message
-from rootcall.agent.models import ModelError, Request
+from rootcall.agent.models import CUT_OFF, ModelError, Request
 from rootcall.agent.scratchpad import Scratchpad
 from rootcall.cases.advice import advice_tools
 from rootcall.cases.desk import Case
@@ -20,7 +20,7 @@ from rootcall.gateway.digest import page
 from rootcall.plugin import Result, Tool, tool
 from rootcall.triage.scene import Scene
 
-SUMMARY_TOKENS = 400
+SUMMARY_TOKENS = 2000  # the prompt asks for 150 words, but a model may think first
 SUMMARY_INPUT_TOKENS = 24_000
 FIND_TOOLS, CALL_TOOL = "find_tools", "call_tool"
 OWN_TOOLS = frozenset(
@@ -60,15 +60,19 @@ def equipped(case: Case, scene: Scene | None = None, onset: float | None = None)
         assert summariser is not None
         source = ledger.find(id)
         text = "\n".join([source.digest, *source.lines()])
+        await summariser.prepare()
         room = min(SUMMARY_INPUT_TOKENS, summariser.context_window // 2) * CHARS_PER_TOKEN
         message = Message.of(f"Question: {case.desk.redactor.text(question)}\n\nData:\n{text[:room]}")
         try:
-            reply = await summariser.reply(Request(case.desk.prompts.of("summariser"), [message], [], SUMMARY_TOKENS))
+            limit = min(summariser.max_output_tokens or SUMMARY_TOKENS, summariser.context_window // 4)
+            reply = await summariser.reply(Request(case.desk.prompts.of("summariser"), [message], [], limit))
         except ModelError as error:
             raise BackendError(str(error)) from None
         ledger.store.add_usage(case.id, Usage(**reply.usage.model_dump() | {"turns": 0}))
+        if reply.cut_off and reply.message.is_silent:
+            raise BackendError(f"{summariser.name}: {CUT_OFF}")
         cut = f"it read the first {room} of {len(text)} characters" if len(text) > room else None
-        return Result(reply.message.text, cut=cut, parents=(source.id,), grounded=False)
+        return Result(reply.message.text, cut=CUT_OFF if reply.cut_off else cut, parents=(source.id,), grounded=False)
 
     tools = [tool(evidence_read, digest=str), *([tool(evidence_summary)] if summariser else []), *advice_tools(case)]
     if scene:

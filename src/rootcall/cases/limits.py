@@ -38,9 +38,12 @@ class Metered:
 
     def __init__(self, model: Model, database: Database, limits: Limits, checkpoint: Callable[[], None]) -> None:
         """`checkpoint` raises if the work should go no further."""
-        self.name, self.context_window = model.name, model.context_window
-        self.max_output_tokens, self.patience = model.max_output_tokens, model.patience
+        self.name, self.max_output_tokens, self.patience = model.name, model.max_output_tokens, model.patience
         self._model, self._database, self._limits, self._checkpoint = model, database, limits, checkpoint
+
+    @property
+    def context_window(self) -> int:
+        return self._model.context_window
 
     async def prepare(self) -> None:
         await self._model.prepare()

@@ -22,6 +22,7 @@ from rootcall.core.times import Duration, span
 from rootcall.core.units import Unit, quantity
 from rootcall.core.values import Strict
 from rootcall.plugin.retry import Backoff, retry_after
+from rootcall.plugin.tls import tls_problem, whole_story
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
@@ -361,14 +362,11 @@ class _Signer:
 
 
 def _why(error: BaseException) -> str:
-    chain = [error]
-    while cause := chain[-1].__cause__ or chain[-1].__context__:
-        chain.append(cause)
-    text = " ".join(str(link) for link in chain).lower()
+    if problem := tls_problem(error, "give its CA with ca_file (--ca-file)"):
+        return problem
+    text = whole_story(error)
     for sign, words in (
-        ("certificate verify failed", "its certificate is not trusted; give its CA with ca_file (--ca-file)"),
         ("certificate required", "it wants a client certificate; give cert_file and key_file"),
-        ("wrong version number", "it does not speak TLS; try http://"),
         ("name or service|name resolution|nodename nor", "the name does not resolve; check the URL"),
         ("refused|connection attempts failed", "connection refused; check the URL and that the server is running"),
     ):

@@ -9,6 +9,7 @@ from rootcall.core.text import decoded, parsed_json, single_line
 from rootcall.packs.gce.settings import Settings
 from rootcall.plugin import BackendError, InputError
 from rootcall.plugin.files import read_file
+from rootcall.plugin.tls import tls_problem
 
 SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
@@ -42,4 +43,5 @@ class Credentials:
                     found.refresh(partial(Request(), timeout=self._timeout))
                 return str(found.token)
         except (GoogleAuthError, ValueError) as error:
-            raise BackendError(f"cannot sign in to Google Cloud: {single_line(str(error.args[0]))}") from None
+            why = tls_problem(error, "give its CA with REQUESTS_CA_BUNDLE") or single_line(str(error.args[0]))
+            raise BackendError(f"cannot sign in to Google Cloud: {why}") from None

@@ -25,6 +25,7 @@ from rootcall.packs.kubernetes.source import AbsentError, ForbiddenError, LogReq
 from rootcall.packs.kubernetes.trimming import trimmed
 from rootcall.plugin import LogLine
 from rootcall.plugin.retry import Backoff, retry_after
+from rootcall.plugin.tls import tls_problem
 
 PAGE = 500  # objects, as kubectl asks for
 MAX_OBJECTS = 200_000  # of one kind; Kubernetes itself supports 150,000 pods
@@ -196,8 +197,7 @@ class Api:
         except TimeoutError:
             raise BackendError(f"{self._where} did not answer within {span(seconds)}") from None
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
-            untrusted = "certificate verify failed" in str(error).lower()
-            why = "its certificate does not match the certificate-authority" if untrusted else str(error).lower()
+            why = tls_problem(error, "check the kubeconfig's certificate-authority") or str(error).lower()
             raise BackendError(f"cannot reach {self._where}: {why or 'the connection was closed'}") from None
 
     async def _json(self, path: str, query: dict[str, str] | None = None, accept: str | None = None) -> Fields:

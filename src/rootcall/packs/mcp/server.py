@@ -16,6 +16,7 @@ from rootcall.packs.mcp.settings import Local, Remote
 from rootcall.plugin import BackendError
 from rootcall.plugin.failures import described
 from rootcall.plugin.http import HttpClient, Reply
+from rootcall.plugin.tls import tls_problem
 
 if TYPE_CHECKING:
     from mcp import Client, types
@@ -108,6 +109,8 @@ class _Link:
         while isinstance(cause, BaseExceptionGroup):
             cause = cause.exceptions[0]
         if isinstance(cause, httpx2.ConnectError):
+            if problem := tls_problem(cause, "give its CA with ca_file"):
+                return problem
             return f"it cannot be reached ({cause}); check the URL and that the server is running"
         if isinstance(cause, FileNotFoundError | PermissionError):
             return f"it cannot be started ({(cause.strerror or '').lower()}); check 'command'"

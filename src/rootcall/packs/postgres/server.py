@@ -19,6 +19,7 @@ from rootcall.core.times import span
 from rootcall.core.units import listed
 from rootcall.packs.postgres.settings import Access
 from rootcall.plugin import BackendError, InputError, Subject
+from rootcall.plugin.tls import tls_problem
 
 Row: TypeAlias = dict[str, Any]
 
@@ -129,7 +130,7 @@ class Server:
             )
         except psycopg.OperationalError as error:
             known = (found for sign, *found in _REFUSALS if re.search(sign, str(error), re.IGNORECASE))
-            cause, words = next(known, (None, _first_line(error)))
+            cause, words = next(known, (None, tls_problem(error, "give its CA with sslrootcert") or _first_line(error)))
             raise UnreachableError(f"cannot connect to {where}: {words}", cause) from None
         for kind in ("text", "name"):
             connection.adapters.register_loader(kind, _LenientText)

@@ -14,6 +14,7 @@ from rootcall.packs.slack.blocks import Message
 from rootcall.packs.slack.settings import Settings
 from rootcall.plugin import DeliveryError
 from rootcall.plugin.retry import retry_after
+from rootcall.plugin.tls import BY_ENVIRONMENT, tls_problem
 
 if TYPE_CHECKING:
     from slack_sdk import WebClient
@@ -124,7 +125,8 @@ async def _in_thread(request: Callable[[], R]) -> R:
     try:
         return await asyncio.to_thread(request)
     except (OSError, HTTPException) as error:
-        raise DeliveryError(f"cannot reach Slack: {getattr(error, 'reason', None) or error}") from None
+        why = tls_problem(error, BY_ENVIRONMENT) or getattr(error, "reason", None) or error
+        raise DeliveryError(f"cannot reach Slack: {why}") from None
 
 
 def _code(said: Any, status: int) -> str:

@@ -27,6 +27,7 @@ from rootcall.plugin import (
 )
 from rootcall.plugin.outline import inert
 from rootcall.plugin.shapes import understood
+from rootcall.plugin.tls import BY_ENVIRONMENT, tls_problem
 from rootcall.plugin.webhooks import payload_of
 
 PATIENCE = 1.5  # seconds for a call to Slack, which itself waits three for our answer
@@ -67,6 +68,8 @@ class Listener:
             await asyncio.to_thread(socket.connect)
             await asyncio.Event().wait()
         except (SlackApiError, OSError) as error:
+            if problem := tls_problem(error, BY_ENVIRONMENT):
+                raise BackendError(f"cannot open Slack's socket: {problem}") from None
             why = error.response.get("error") if isinstance(error, SlackApiError) else error
             raise BackendError(f"cannot open Slack's socket: {why}; check packs.slack.app_token") from None
         finally:

@@ -121,9 +121,16 @@ def named_packs(
 
 
 def _kubeconfig_named() -> str | None:
-    """Like kubectl, takes a KUBECONFIG whose files are all gone to name nothing."""
+    """Like kubectl, takes a KUBECONFIG whose files are all gone or empty to name nothing."""
     joined = os.environ.get("KUBECONFIG", "")
-    return joined if any(os.access(part, os.F_OK) for part in joined.split(os.pathsep)) else None
+    return joined if any(_has_content(Path(part)) for part in joined.split(os.pathsep) if part) else None
+
+
+def _has_content(path: Path) -> bool:
+    try:
+        return path.stat().st_size > 0 or path.is_fifo()
+    except OSError:
+        return False
 
 
 def _overlaid(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import secrets
 import ssl
 import time
 from urllib.parse import parse_qs, urlsplit
@@ -87,6 +88,68 @@ def test_files_merge_as_in_kubectl_and_a_context_can_be_chosen(written):
         from_files(joined, "asia")
 
 
+@pytest.mark.parametrize("nothing", [b"", b" \n", b"\xef\xbb\xbf", b"# none yet\n", b"{}", b"---\n", b"users: null\n"])
+def test_a_file_that_holds_nothing_is_passed_over(written, nothing):
+    joined = os.pathsep.join(map(str, [written(nothing, "empty"), os.devnull, "", written(config_of())]))
+    assert from_files(joined, None).token == TOKEN
+
+
+def test_a_kubeconfig_variable_that_names_only_empty_files_names_no_cluster(written, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join([str(written(b"")), os.devnull]))
+    with pytest.raises(InputError, match="nothing to investigate"):
+        rootcall.investigate(namespace="shop")
+
+
+def id_token(seconds):
+    claims = base64.urlsafe_b64encode(json.dumps({"exp": int(time.time()) + seconds}).encode()).rstrip(b"=")
+    return f"e30.{claims.decode()}.c2lnbmVk"
+
+
+def oidc(token):
+    config = {"idp-issuer-url": "https://127.0.0.1:1", "client-id": "kubectl", "refresh-token": "r", "id-token": token}
+    return {"auth-provider": {"name": "oidc", "config": config}}
+
+
+FRESH = id_token(86_400)
+IMPERSONATING = {"token": TOKEN, "as": "bob", "as-uid": "7", "as-user-extra": {"example.org/team": ["shop"]}}
+
+
+@pytest.mark.parametrize(
+    ("user", "headers"),
+    [
+        (oidc(FRESH), {"Authorization": f"Bearer {FRESH}"}),
+        (oidc(FRESH) | {"token": TOKEN}, {"Authorization": f"Bearer {TOKEN}"}),
+        ({"username": "bob", "password": "sesame"}, {"Authorization": "Basic Ym9iOnNlc2FtZQ=="}),
+        (IMPERSONATING, {"Impersonate-Uid": "7", "Impersonate-Extra-example.org%2Fteam": "shop"}),
+    ],
+    ids=["oidc", "a token beside oidc", "password", "impersonation"],
+)
+def test_a_user_signs_in_as_with_kubectl(serve, written, user, headers):
+    server = serve(listing)
+    assert rootcall.investigate(kubeconfig=written(config_of(server.url, user=user))).diagnosis.outcome == "no_incident"
+    assert {name: server.requests[0].headers[name] for name in headers} == headers
+
+
+@pytest.mark.parametrize(("token", "state"), [(id_token(-60), "has expired"), ("", "is missing")], ids=["old", "none"])
+def test_an_id_token_that_cannot_be_used_says_how_to_renew_it(serve, written, token, state):
+    server = serve(listing)
+    report = rootcall.investigate(kubeconfig=written(config_of(server.url, user=oidc(token))))
+    assert f"id-token {state}; run any kubectl command" in report.diagnosis.summary
+    assert not server.requests
+
+
+def test_an_id_token_that_kubectl_has_renewed_is_picked_up(serve, written):
+    def renewing(request):
+        if request.headers["Authorization"] == f"Bearer {FRESH}":
+            return listing(request)
+        written(config_of(server.url, user=oidc(FRESH)), secrets.token_hex()).replace(path)
+        return 401, {}
+
+    server = serve(renewing)
+    path = written(config_of(server.url, user=oidc(id_token(600))))
+    assert rootcall.investigate(kubeconfig=path).diagnosis.outcome == "no_incident"
+
+
 @pytest.mark.parametrize(
     ("config", "problem"),
     [
@@ -96,7 +159,7 @@ def test_files_merge_as_in_kubectl_and_a_context_can_be_chosen(written):
         (config_of("ftp://x"), "must be an address"),
         (config_of(cluster={"certificate-authority": "gone.pem"}), "gone.pem"),
         (config_of(cluster={"certificate-authority-data": "bm90IHBlbQ=="}), "not a PEM certificate"),
-        (config_of(user={"auth-provider": {"name": "gcp"}}), "auth-provider"),
+        (config_of(user={"auth-provider": {"name": "gcp"}}), "auth-provider .* use gke-gcloud-auth-plugin"),
         (
             b"a: &a [x,x,x,x,x,x,x,x]\n"
             + b"".join(b"%c: &%c [%s]\n" % (n, n, b"*%c," % (n - 1) * 8) for n in b"bcdefghi"),

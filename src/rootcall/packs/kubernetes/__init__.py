@@ -54,5 +54,5 @@ def load(raw: Mapping[str, Any]) -> Pack:
 
     pack = pack_of(apis)
     pack = replace(pack, tools=[*pack.tools, rollouts_tool(apis)], skills=skills_of(apis, pack.tools))
-    secrets = [one.token for one in (*accesses.values(), *writing.values())]
+    secrets = [secret for one in (*accesses.values(), *writing.values()) for secret in (one.token, one.basic)]
     return replace(pack, actions=actions_on(reaches), probe=probe, close=close, secrets=secrets)

@@ -268,7 +268,8 @@ class Api:
         return self._clients[pem]
 
     def _headers(self, credential: Credential, accept: str) -> list[tuple[str, str]]:
-        signed = [("Authorization", f"Bearer {credential.token}")] if credential.token else []
+        scheme, secret = ("Bearer", credential.token) if credential.token else ("Basic", self._access.basic)
+        signed = [("Authorization", f"{scheme} {secret}")] if secret else []
         return [("Accept", accept), ("User-Agent", "rootcall"), *signed, *self._access.headers]
 
     @property

@@ -1,11 +1,13 @@
 """Signing in: tokens that rotate, exec plugins that expire, and TLS."""
 
 import asyncio
+import base64
 import json
 import os
 import ssl
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,16 +30,18 @@ class Credential:
 class Credentials:
     def __init__(self, access: Access) -> None:
         self._access = access
-        self._issued: Credential | None = None
+        self._issued: Credential | None = _of_id_token(access, access.token) if access.id_token else None
         self._lock = asyncio.Lock()
 
     async def current(self) -> Credential:
         access = self._access
+        if access.id_token:
+            return await self._of_oidc(access.id_token)
         if access.token_file or access.token or not access.plugin:
             return Credential(_sendable(self._token()), access.certificate, access.key)
         async with self._lock:
             issued = self._issued
-            if issued is None or (issued.expires and issued.expires - EARLY_SECONDS < time.time()):
+            if issued is None or _has_lapsed(issued):
                 issued = self._issued = await _run_plugin(access)
             return issued
 
@@ -45,7 +49,19 @@ class Credentials:
         """Forgets a credential that got a 401, and says whether another can be had."""
         if self._issued is credential:
             self._issued = None
-        return bool(self._access.plugin or self._access.token_file)
+        return bool(self._access.plugin or self._access.token_file or self._access.id_token)
+
+    async def _of_oidc(self, read_again: Callable[[], str]) -> Credential:
+        """The refresh token is never used: many issuers replace it on use, which would sign its owner's kubectl out."""
+        if (issued := self._issued) is None or _has_lapsed(issued):
+            try:
+                issued = self._issued = _of_id_token(self._access, await asyncio.to_thread(read_again))
+            except InputError as error:
+                raise BackendError(f"cannot read the oidc id-token again: {error}") from None
+        if _has_lapsed(issued):
+            state = "has expired" if issued.token else "is missing"
+            raise BackendError(f"the kubeconfig's oidc id-token {state}; run any kubectl command, which renews it")
+        return issued
 
     def _token(self) -> str:
         if not (path := self._access.token_file):
@@ -54,6 +70,19 @@ class Credentials:
             return path.read_text(encoding="utf-8-sig", errors="replace").strip()
         except OSError as error:
             raise BackendError(f"cannot read the token in {path}: {error.strerror}") from None
+
+
+def _has_lapsed(credential: Credential) -> bool:
+    return credential.expires is not None and credential.expires - EARLY_SECONDS < time.time()
+
+
+def _of_id_token(access: Access, token: str) -> Credential:
+    expires: float | None
+    try:
+        expires = float(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])
+    except (ValueError, LookupError, TypeError, RecursionError, OverflowError):
+        expires = None if token else 0  # the server will judge it
+    return Credential(_sendable(token), access.certificate, access.key, expires)
 
 
 def _sendable(token: str) -> str:

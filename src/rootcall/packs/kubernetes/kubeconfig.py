@@ -5,10 +5,10 @@ lightkube 1.0 is not used because it refuses exec plugins of `client.authenticat
 
 import base64
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from rootcall.core.errors import InputError
 from rootcall.core.text import decoded
@@ -19,6 +19,7 @@ from rootcall.packs.kubernetes.settings import SignIn
 from rootcall.plugin.files import read_file
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_REPLACED_PROVIDERS = {"gcp": "gke-gcloud-auth-plugin", "azure": "kubelogin"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -34,6 +35,10 @@ class Access:
     key: str = ""
     token: str = ""
     token_file: Path | None = None
+    id_token: Callable[[], str] | None = field(default=None, compare=False)
+    """Reads the oidc auth-provider's token again, since kubectl replaces it in the file."""
+    basic: str = ""
+    """A user's name and password, as HTTP Basic encodes them."""
     plugin: Fields = field(default_factory=lambda: Fields({}))
     headers: tuple[tuple[str, str], ...] = ()
 
@@ -56,11 +61,13 @@ def in_cluster(environment: Mapping[str, str], folder: Path) -> Access:
 
 
 def from_files(joined: str, context: str | None) -> Access:
-    """Merges as kubectl does: files that do not exist are passed over, and the first to set a name wins."""
+    """Merges as kubectl does: files that are empty or missing are passed over, and the first to set a name wins."""
     paths = [Path(part).expanduser() for part in joined.split(os.pathsep) if part]
     entries: dict[str, dict[str, tuple[Fields, Path]]] = {"context": {}, "cluster": {}, "user": {}}
-    for path in [path for path in paths if os.path.exists(path)] or paths:  # noqa: PTH110 - it never raises
-        config = Fields(next(iter(documents(decoded(read_file(path)), str(path))), None))
+    present = [path for path in paths if os.path.exists(path)] or paths  # noqa: PTH110 - it never raises
+    texts = {path: decoded(read_file(path)) for path in present}
+    for path in [path for path, text in texts.items() if text.strip()] or present:
+        config = Fields(next(iter(documents(texts[path], str(path))), None))
         context = context or config.text("current-context").strip()
         for section, named in entries.items():
             for entry in config.each(f"{section}s"):
@@ -81,9 +88,12 @@ def from_files(joined: str, context: str | None) -> Access:
     chosen, _ = entry_of("context", context or next(iter(entries["context"])))
     cluster, cluster_folder = entry_of("cluster", chosen.text("cluster"))
     user, user_folder = entry_of("user", chosen.text("user")) if chosen.text("user") else (Fields({}), Path())
-    if user.get("auth-provider") or user.get("username"):
-        raise InputError(f"{joined} signs in with auth-provider or a password; use a token, a certificate or exec")
-    impersonated = [("Impersonate-User", user.text("as")), *(("Impersonate-Group", g) for g in user.texts("as-groups"))]
+    provider, token = user.at("auth-provider"), user.text("token").strip()
+    if provider.raw and provider.text("name") != "oidc":
+        plugin = _REPLACED_PROVIDERS.get(provider.text("name"), "an exec plugin")
+        raise InputError(f"{joined} signs in with an auth-provider that kubectl no longer has; use {plugin}")
+    is_oidc = bool(provider.raw) and not token and not user.text("tokenFile")
+    password = f"{user.text('username')}:{user.text('password')}".encode(errors="replace")
     return Access(
         server=_address(cluster.text("server"), "server", joined),
         namespace=chosen.text("namespace").strip() or None,
@@ -93,11 +103,22 @@ def from_files(joined: str, context: str | None) -> Access:
         proxy=cluster.text("proxy-url") and _address(cluster.text("proxy-url"), "proxy-url", joined),
         certificate=_pem(user, "client-certificate", user_folder),
         key=_pem(user, "client-key", user_folder),
-        token=user.text("token").strip(),
+        token=provider.at("config").text("id-token").strip() if is_oidc else token,
+        id_token=(lambda: from_files(joined, context).token) if is_oidc else None,
+        basic=base64.b64encode(password).decode() if user.text("username") else "",
         token_file=user_folder / user.text("tokenFile") if user.text("tokenFile") else None,
         plugin=_plugin(user.at("exec"), user_folder),
-        headers=tuple((name, value) for name, value in impersonated if value),
+        headers=tuple((name, value) for name, value in _impersonation(user) if value),
     )
+
+
+def _impersonation(user: Fields) -> Iterator[tuple[str, str]]:
+    yield "Impersonate-User", user.text("as")
+    yield "Impersonate-Uid", user.text("as-uid")
+    yield from (("Impersonate-Group", group) for group in user.texts("as-groups"))
+    for key, values in user.at("as-user-extra").raw.items():
+        name = f"Impersonate-Extra-{quote(str(key), safe='', errors='replace')}"
+        yield from ((name, str(value)) for value in (values if isinstance(values, list) else ()))
 
 
 def _address(text: str, key: str, where: str) -> str:

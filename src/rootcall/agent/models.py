@@ -50,15 +50,16 @@ class ModelEntry(Strict):
     api_key: str | None = None
     """The API key. By default it comes from the provider's usual variable, such as `OPENAI_API_KEY`."""
     api_version: str | None = None
+    """For Azure OpenAI only: use Chat Completions at this version, not Responses. By default `OPENAI_API_VERSION`."""
     ca_file: Path | None = None
-    """The API version, for Azure OpenAI only. By default it is `OPENAI_API_VERSION`, or else a built-in one."""
+    """A PEM file with the private CA that signed the server's certificate. For Bedrock, set `AWS_CA_BUNDLE` instead."""
     temperature: float | None = Field(None, ge=0)
     """The sampling temperature. Without it, none is sent and the provider's default applies."""
     max_output_tokens: int | None = Field(None, gt=0)
     """The most tokens that this model may write in one reply, in place of `agent.max_output_tokens`."""
     context_window: int | None = Field(None, gt=0)
-    """How many tokens the model can hold. By default 128,000 for a hosted model, 32,000 for another server, and
-    `OLLAMA_CONTEXT_LENGTH` or 4,096 for Ollama."""
+    """How many tokens the model can hold. By default 128,000 for a hosted model, and 32,000 for another server.
+    Ollama is asked to load the model with this many."""
     price: Price | None = None
     """What the model costs, for the cost limits. Without it, a hosted provider's published price is used if it is
     known; Ollama, vLLM and other compatible servers have none."""

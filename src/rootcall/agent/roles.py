@@ -19,8 +19,8 @@ class Budget(Strict):
     max_turns: int = Field(12, ge=1)
     """The most replies that the model may make in one run. In the last it is told to conclude."""
     max_output_tokens: int | None = Field(None, ge=1)
-    """For each reply, thinking included. Unless set, it goes by the model's context, and grows if it is too few."""
-    """The most tokens that the model may write in one reply, up to a quarter of its context window."""
+    """The most tokens that the model may write in one reply, thinking included, up to a quarter of its context window.
+    By default 16,000 for a hosted model and 4,000 for another, and more once a reply has been cut off."""
     deadline: Duration = Field(300.0, gt=0)
     """How long one run may take, tool calls included, before it is stopped."""
     max_cost: float = Field(1.0, gt=0)

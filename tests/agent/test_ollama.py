@@ -14,6 +14,7 @@ from rootcall.agent.models import ModelEntry, ModelError, Request, TooLongError,
 from tests.support.models import agree, call
 
 READ = call("series_range", component="payment")
+LOOK = ToolSchema(name="look", description="Looks.", parameters={"type": "object", "properties": {"at": {}}})
 
 
 def investigated(bundle, server, **entry):
@@ -83,18 +84,34 @@ async def test_a_real_ollama_loads_the_context_that_the_loop_counts_on_and_says_
 @pytest.mark.ollama
 @pytest.mark.anyio
 async def test_a_real_ollama_reads_a_calls_result_and_refuses_what_does_not_fit():
-    tool = ToolSchema(name="look", description="Looks.", parameters={"type": "object", "properties": {}})
     looked = Part(kind="call", tool="look", text='{"at": "api"}', call_id="call_1")
 
     def asked(words):
         result = Message(speaker="user", parts=(result_of(looked, "word " * words),))
-        return Request("Be brief.", [Message.of("Why?"), Message(speaker="model", parts=(looked,)), result], [tool], 1)
+        return Request("Be brief.", [Message.of("Why?"), Message(speaker="model", parts=(looked,)), result], [LOOK], 1)
 
     async with real(context_window=512) as model:
         short, longer = [(await model.reply(asked(words))).usage.input_tokens for words in (1, 51)]
         assert longer - short == 50
         with pytest.raises(TooLongError):
             await model.reply(asked(900))
+
+
+@pytest.mark.ollama
+@pytest.mark.anyio
+@pytest.mark.parametrize("on_text", [None, print], ids=["whole", "streamed"])
+async def test_a_real_ollamas_call_is_read_as_one(on_text):
+    examples = []
+    for name in ("api", "db", "web", "mq", "auth", "pay"):  # which even a tiny model goes on with
+        looked = Part(kind="call", tool="look", text=json.dumps({"at": name}), call_id=name)
+        examples += [Message.of(f"Look at {name}"), Message(speaker="model", parts=(looked,))]
+        examples.append(Message(speaker="user", parts=(result_of(looked, "up"),)))
+    async with real(context_window=1024, temperature=0) as model:
+        reply = await model.reply(
+            Request("Be brief.", [*examples, Message.of("Look at cart")], [LOOK], 60, None, on_text)
+        )
+    (made,) = reply.message.calls
+    assert (made.tool, type(json.loads(made.text)), reply.cut_off) == ("look", dict, False)
 
 
 @pytest.mark.ollama

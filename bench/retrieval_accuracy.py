@@ -15,7 +15,7 @@ from pathlib import Path
 from lab.postgres import Postgres
 from rootcall.app import intake
 from rootcall.app.wiring import Options, open_desk
-from rootcall.cases import advice, investigation
+from rootcall.cases import advice, steps
 
 LABELLED = Path(__file__).parent / "retrieval"
 
@@ -31,7 +31,7 @@ async def sources(folder):
             text = " ".join([labels["alertname"], labels.get("service", ""), *annotations.values()])
             searched, _ = await advice.search(desk, text, 5)
             signal = intake.read_alert({"labels": labels, "annotations": annotations})
-            report = await investigation.investigate(intake.open_case(desk, alert=signal))
+            report = await steps.investigate(intake.open_case(desk, alert=signal))
             found = {"search": searched, "investigation": report.passages}
             results.append((alert, {way: [Path(one.source).name for one in some] for way, some in found.items()}))
     return results

@@ -17,6 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import psutil
+from rootcall.watch.inbox import LocalInbox
 
 from rootcall.app.config import Config
 from rootcall.app.watching import duty_of
@@ -24,7 +25,6 @@ from rootcall.app.wiring import Options, open_desk
 from rootcall.core.times import HOUR
 from rootcall.plugin import Gauge, Pack, Reading, Skill, Subject
 from rootcall.watch.duty import LEASE
-from rootcall.watch.inbox import LocalInbox
 from rootcall.watch.post import Clock
 
 WATCHERS, SERIES, HOURS, STEP = 20, 25, 24, 120

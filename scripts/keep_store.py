@@ -2,6 +2,7 @@
 
 It works made-up cases, and writes the store, an exported bundle and all that it read back from them to
 tests/release/kept/NAME. Run it for each release that stores something new; never edit what is there.
+With `--in-flight`, the server is killed while work is queued, paused and executing.
 """
 
 import getpass
@@ -12,6 +13,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import zlib
 from contextlib import chdir, closing
@@ -104,6 +106,52 @@ def by_server():
     return seen
 
 
+def in_flight(bundle):
+    """Kills a server in the middle of every kind of work. Returns what the API says of it afterwards."""
+    from tests.support.served import Served
+
+    over = threading.Event()
+
+    def step(seen):
+        if "to fix" in seen.first:
+            return agree(seen, action={"name": "pool.reset", "parameters": {}})
+        if "to pause" in seen.first:
+            return call("series_range", component="payment")
+        return call("python_repl", code="1 + 1") if len(seen.body["messages"]) < 3 else over.wait(60) and "Late."
+
+    with closing(Server(lambda _: (503, {}))) as chat, closing(ScriptedModel(step)) as model:
+        config = in_flight_config(bundle, chat.url, "echo ran >> ran; sleep 30")
+        with closing(Served(Path.cwd(), config, *model.flags, port=8080)) as served:
+
+            def start(text):
+                return served.post("cases", {"text": f"payment is slow, {text}"})["id"]
+
+            fixed, undecided = (served.finished(start(text)) for text in ("to fix", "to fix later"))
+            served.post(f"proposals/{fixed['proposal']['token']}/approve")
+            wait_for(Path("ran").exists, "the action")
+            served.when(start("to pause"), lambda case: case["approvals"])
+            served.when(start("to interrupt"), lambda case: case["usage"]["turns"])
+            served.when(start("to queue for the model"), lambda case: case["diagnosis"])
+            served.post(f"cases/{undecided['id']}/chat", {"question": "Since when?"})
+        over.set()
+        with closing(Served(Path.cwd(), config, *model.flags, "--no-worker", port=8081)) as served:
+            served.post("cases", {"text": "payment is slow, to queue for triage"})
+            cases = [f"cases/{one['id']}{part}" for one in served.get("cases")["items"] for part in ("", "/evidence")]
+            return {path: served.get(path) for path in ("proposals", *cases)}
+
+
+def in_flight_config(bundle, chat, command):
+    reset = {"description": "Reset the pool.", "script": command, "applied": {"command": "test -e ran"}}
+    return {
+        "packs": {"bundle": {"path": str(bundle)}, "webhook": {"send": {"chat": {"url": chat, "secret": "a-dummy"}}}},
+        "tools": {"policy": {"series_range": "ask"}},
+        "actions": {"pool.reset": reset | {"check": {"command": ["true"]}}},
+        "remedy": {"gates": "off", "verify": {"wait": 0, "interval": 0.1, "timeout": 1}},
+        "knowledge": {"memory": False},
+        "server": {"concurrency": 1},
+    }
+
+
 def dump(path, scrubbed):
     """Its keys become zeros, so that it holds no secret."""
     with closing(sqlite3.connect(path)) as db:
@@ -113,7 +161,7 @@ def dump(path, scrubbed):
         return "".join(f"{scrubbed(line)}\n" for line in db.iterdump())
 
 
-def main(name):
+def main(name, *flags):
     (kept := KEPT / name).mkdir(parents=True)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         own = {folder: "/etc/rootcall", f"{socket.gethostname()}-": "host-", f'"{getpass.getuser()}"': '"someone"'}
@@ -127,7 +175,10 @@ def main(name):
             del os.environ[variable]
         os.environ |= {"ROOTCALL_HOME": folder, "XDG_CONFIG_HOME": folder}
         commands = by_command(kept)
-        api = by_server() if find_spec("rootcall.server") else {}
+        if "--in-flight" in flags:
+            api = in_flight(Path("incident").absolute())
+        else:
+            api = by_server() if find_spec("rootcall.server") else {}
         for case in json.loads(rootcall("cases", "--json"))["items"]:
             commands.append(["show", case["case"]])
             commands += [

@@ -15,8 +15,9 @@ from lab.kubelet import Kubelet
 from lab.kubernetes import ControlPlane
 from lab.postgres import Postgres
 from rootcall.app.wiring import Options, open_desk
-from rootcall.cases import remedies
+from rootcall.cases import fixes
 from rootcall.plugin import AccessRole, Caller, RefusedError
+from rootcall.remedy import decisions
 
 NO_MODEL = "none"
 APPROVER = Caller(name="campaign", role=AccessRole.APPROVER)
@@ -117,11 +118,11 @@ async def _approve(config, proposal):
     """Whether the action was tried, and its verdict."""
     async with open_desk(Options(config=config, use_model=False)) as desk:
         try:
-            await remedies.decide(desk, proposal.token, APPROVER, approve=True)
+            await decisions.decide(desk, proposal.token, APPROVER, approve=True)
         except RefusedError:
             return False, None
-        done = await remedies.execute(desk, proposal.id)
-        return done.status != "refused", await remedies.verify(desk, proposal.id)
+        done = await fixes.execute(desk, proposal.id)
+        return done.status != "refused", await fixes.verify(desk, proposal.id)
 
 
 def totals(trials):

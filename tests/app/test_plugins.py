@@ -12,10 +12,11 @@ import pytest
 import rootcall.plugin
 from lab.servers import wait_for
 from rootcall.app.intake import open_case
-from rootcall.cases import acting, remedies
-from rootcall.cases.investigation import investigate
+from rootcall.cases import fixes
+from rootcall.cases.steps import investigate
 from rootcall.core.errors import InputError
 from rootcall.plugin import AccessRole, Caller
+from rootcall.remedy import decisions
 from tests.support.plugins import EXAMPLES, at_desk, called, failures, investigated, tools_of, written
 from tests.support.served import Served
 
@@ -71,10 +72,18 @@ def test_the_example_check_finds_the_cause_and_its_action_mends_it(spool, key, a
         report = await investigate(open_case(desk, text="mail is not going out"))
         assert (report.diagnosis.component, report.diagnosis.cause) == ("spool", "queue_paused")
         assert report.proposal.action == action and (spool / "paused").exists()
-        proposal = await remedies.decide(desk, report.proposal.token, ADMIN, approve=True)
-        await acting.execute(desk, proposal.id)
+        proposal = await decisions.decide(desk, report.proposal.token, ADMIN, approve=True)
+        await fixes.execute(desk, proposal.id)
+        assert (await fixes.verify(desk, proposal.id)).outcome == "recovered"
 
-    at_desk(work, config={"plugins": [EXAMPLES / "spool.py"], "packs": {key: {"path": str(spool)}}})
+    at_desk(
+        work,
+        config={
+            "remedy": {"verify": {"wait": 0, "interval": 0.01}},
+            "plugins": [EXAMPLES / "spool.py"],
+            "packs": {key: {"path": str(spool)}},
+        },
+    )
     assert not (spool / "paused").exists()
 
 

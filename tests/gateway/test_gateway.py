@@ -6,7 +6,7 @@ import pytest
 from rootcall.app.intake import open_case
 from rootcall.app.wiring import Options, open_desk
 from rootcall.cases.desk import Desk
-from rootcall.cases.investigation import investigate
+from rootcall.cases.steps import investigate
 from rootcall.core.evidence import Actor
 from rootcall.gateway import GatewaySettings, RedactionSettings, Redactor, Toolbox
 from rootcall.gateway.digest import digest

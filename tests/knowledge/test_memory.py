@@ -8,12 +8,13 @@ import pytest
 import rootcall
 from lab.shop import Shop
 from rootcall.app.wiring import open_store
-from rootcall.cases import advice, investigation, postmortem, remedies
+from rootcall.cases import advice, fixes, postmortem, steps
 from rootcall.core.advice import ADVICE
 from rootcall.core.errors import InputError
 from rootcall.core.evidence import Actor
 from rootcall.core.terms import Terms
 from rootcall.plugin import AccessRole, Caller, Signal, SignalKind, Window
+from rootcall.remedy import decisions
 from tests.conftest import require
 from tests.support.bundles import Incident
 from tests.support.knowledge import Team
@@ -34,9 +35,9 @@ def recalled(report):
 
 async def fixed(desk):
     report = await investigated(desk)
-    await remedies.decide(desk, report.proposal.token, ADA, approve=True)
-    await remedies.execute(desk, report.proposal.id)
-    await remedies.verify(desk, report.proposal.id)
+    await decisions.decide(desk, report.proposal.token, ADA, approve=True)
+    await fixes.execute(desk, report.proposal.id)
+    await fixes.verify(desk, report.proposal.id)
     return report.case
 
 
@@ -55,7 +56,7 @@ async def test_a_recurrence_cites_the_case_whose_fix_worked_before_later_ones_th
 @pytest.mark.anyio
 async def test_a_fix_that_failed_or_was_turned_down_is_told_as_such(store):
     desk = Plant().desk(store)
-    await remedies.decide(desk, (await investigated(desk)).proposal.token, ADA, approve=False)
+    await decisions.decide(desk, (await investigated(desk)).proposal.token, ADA, approve=False)
     await fixed(Plant(flows=[False] * 1000).desk(store, verify=QUICK | {"timeout": 0.001}))
     failed, rejected = (await investigated(Plant().desk(store))).passages
     assert "The fix was valve.set: On Valve plant/inlet. It did not work" in failed.text
@@ -109,7 +110,7 @@ async def test_no_case_learns_of_another_namespace(database_url, store):
         signal = Signal(kind=SignalKind.QUESTION, title="No flow", time=now)
         return desk.open(signal, Window(start=now - 60, end=now), Terms(namespace=namespace, caller=caller))
 
-    earlier = {name: await investigation.investigate(opened(name)) for name in ("a", "b", None)}
+    earlier = {name: await steps.investigate(opened(name)) for name in ("a", "b", None)}
     assert all(report.passages == () for report in earlier.values())
     for case, visible in ((opened("a"), ["a"]), (opened(None, "b", "c"), ["b"]), (opened("c", "c"), [])):
         found, _ = await advice.search(desk, "inlet", 5, case=case)

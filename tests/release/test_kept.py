@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 import rootcall
 from rootcall.app.config import home
+from rootcall.app.metrics import Metrics
 from rootcall.app.service import open_service
 from rootcall.app.wiring import Options
 from rootcall.cli import app
@@ -18,7 +19,6 @@ from rootcall.packs.bundle import read_bundle
 from rootcall.plugin import Logs, SeriesTable, Spans
 from rootcall.server.application import application
 from rootcall.server.door import Door
-from rootcall.server.metrics import Metrics
 from rootcall.store import Store, schema
 from tests.support.models import call
 
@@ -61,7 +61,11 @@ def test_migrating_changes_no_row(kept):
     Store(home() / "rootcall.db").close()
     after = rows()
     assert after["alembic_version"] == [{"version_num": schema.REVISION}]
-    del before["alembic_version"]
+    # The job queue and the leases held nothing of a user's. `test_in_flight.py` shows that their work goes on.
+    for table in ("alembic_version", "jobs", "workers", "sqlite_sequence"):
+        before.pop(table, None)
+    for post in before.get("watch_posts", ()):
+        post.pop("holder", None), post.pop("until", None)
     assert before["evidence"]
     assert as_it_was(after, before) == before
 
@@ -79,7 +83,7 @@ def test_commands_print_every_case_and_piece_of_evidence_as_they_did(kept):
 async def test_the_api_gives_cases_fixes_notifications_and_tokens_as_it_did(kept, monkeypatch):
     monkeypatch.setenv("ROOTCALL_TOKEN", "dummy")
     async with open_service(Options(config=WATCHING)) as service:
-        transport = httpx2.ASGITransport(application(Door(service), Metrics(service.store.database)))
+        transport = httpx2.ASGITransport(application(Door(service), Metrics(service.store)))
         options = {"base_url": "http://127.0.0.1", "headers": {"Authorization": "Bearer dummy"}}
         async with httpx2.AsyncClient(transport=transport, **options) as client:
             for path, then in seen(kept, "api").items():

@@ -18,9 +18,10 @@ from lab.servers import MissingServerError
 from lab.site import Site
 from rootcall.app.deciding import os_user
 from rootcall.app.wiring import Options, open_desk
-from rootcall.cases import remedies
+from rootcall.cases import fixes
 from rootcall.core.diagnosis import Outcome
 from rootcall.plugin import AccessRole, ActionCall, Caller, RefusedError
+from rootcall.remedy import decisions
 from tests.conftest import require
 from tests.support.models import agree, call
 from tests.support.valve import ADA
@@ -51,18 +52,18 @@ async def proposed(site, action, config=None, **parameters):
         }
         case = desk.open(report.signal, report.window)
         update = {"case": case.id, "diagnosis": report.diagnosis.model_copy(update=named), "proposal": None}
-        return await remedies.dispose(case, report.model_copy(update=update))
+        return await fixes.dispose(case, report.model_copy(update=update))
 
 
 async def carried_out(site, proposal, caller=ADA, config=None):
     """The case's report after the verdict. A dry run comes first, and must leave everything as it was."""
     async with open_desk(Options(config=config or config_of(site))) as desk:
         before = site.state(), sorted(pod["metadata"]["uid"] for pod in site.pods("tickets"))
-        assert "accepts it" in await remedies.dry_run(desk, proposal.token, caller)
+        assert "accepts it" in await decisions.dry_run(desk, proposal.token, caller)
         assert (site.state(), sorted(pod["metadata"]["uid"] for pod in site.pods("tickets"))) == before
-        await remedies.decide(desk, proposal.token, caller, approve=True)
-        await remedies.execute(desk, proposal.id)
-        await remedies.verify(desk, proposal.id)
+        await decisions.decide(desk, proposal.token, caller, approve=True)
+        await fixes.execute(desk, proposal.id)
+        await fixes.verify(desk, proposal.id)
         return desk.store.case(proposal.case).report
 
 
@@ -191,10 +192,10 @@ async def test_a_drain_is_stopped_by_a_disruption_budget_and_the_uncordon_is_off
     assert f"{site.namespace}/guard" in " ".join(proposal.plan.details)
     async with open_desk(Options(config=config_of(site))) as desk:
         with pytest.raises(RefusedError, match="guard allows no eviction"):
-            await remedies.dry_run(desk, proposal.token, ADA)
+            await decisions.dry_run(desk, proposal.token, ADA)
         assert not site.cordoned()
-        await remedies.decide(desk, proposal.token, ADA, approve=True)
-        done = await remedies.execute(desk, proposal.id)
+        await decisions.decide(desk, proposal.token, ADA, approve=True)
+        done = await fixes.execute(desk, proposal.id)
         report = desk.store.case(proposal.case).report
     assert (done.status, report.disposition, report.proposal.action) == ("failed", "escalated", "k8s.node_uncordon")
     assert "PodDisruptionBudget guard allows no eviction" in done.result
@@ -290,8 +291,8 @@ async def test_the_shipped_roles_keep_reading_and_acting_apart_and_an_access_rev
     alone = config_of(site) | {"packs": {"kubernetes": {"kubeconfig": reader}}}
     proposal = (await rootcall.investigate_async(config=alone, namespace=site.namespace)).proposal
     async with open_desk(Options(config=alone)) as desk:
-        await remedies.decide(desk, proposal.token, ADA, approve=True)
-        done = await remedies.execute(desk, proposal.id)
+        await decisions.decide(desk, proposal.token, ADA, approve=True)
+        done = await fixes.execute(desk, proposal.id)
     assert (done.status, site.pods("tickets")) == ("refused", [])
     assert "deploy/actions.yaml" in done.result
 

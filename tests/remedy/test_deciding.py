@@ -3,16 +3,21 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import select, update
 
 from rootcall.app.wiring import open_store
-from rootcall.cases import outbox, remedies
+from rootcall.cases import fixes, leftovers, outbox
 from rootcall.core.terms import Terms
 from rootcall.plugin import AccessRole, BackendError, Caller, Destination, RefusedError
+from rootcall.remedy import decisions
+from rootcall.remedy.verdicts import write_off_abandoned
 from rootcall.store import proposals
-from tests.support.valve import ADA, QUICK, investigated
+from rootcall.store.processes import Process
+from rootcall.store.work import Runner
+from tests.support.valve import ADA, QUICK, investigated, unfinished
 
 pytestmark = pytest.mark.anyio
 ROOT = Caller(name="root", role=AccessRole.ADMIN)
@@ -20,17 +25,17 @@ ROOT = Caller(name="root", role=AccessRole.ADMIN)
 
 async def approved(desk):
     proposal = (await investigated(desk)).proposal
-    return await remedies.decide(desk, proposal.token, ADA, approve=True)
+    return await decisions.decide(desk, proposal.token, ADA, approve=True)
 
 
 async def applied(desk):
-    return await remedies.execute(desk, (await approved(desk)).id)
+    return await fixes.execute(desk, (await approved(desk)).id)
 
 
 async def refusal(desk, token, caller=ADA):
     """The reason, which the audit log must have too."""
     with pytest.raises(RefusedError) as raised:
-        await remedies.decide(desk, token, caller, approve=True)
+        await decisions.decide(desk, token, caller, approve=True)
     (logged,) = desk.store.audit.entries(1, action="proposal.decision_refused")
     assert (logged.who, logged.details["reason"]) == (caller.name, str(raised.value))
     return str(raised.value)
@@ -50,19 +55,19 @@ async def test_the_whole_loop_keeps_the_report_the_audit_log_and_destinations_cu
 
     desk = plant.desk(store, [Destination("chat", deliver)])
     proposal = (await investigated(desk, Terms(destinations=("chat",)))).proposal
-    assert "no dry run of its own" in await remedies.dry_run(desk, proposal.token, ADA)
-    assert (await remedies.execute(desk, proposal.id)).status == "pending"
-    assert (await remedies.verify(desk, proposal.id), plant.writes) == (None, [])
+    assert "no dry run of its own" in await decisions.dry_run(desk, proposal.token, ADA)
+    assert (await fixes.execute(desk, proposal.id)).status == "pending"
+    assert (await fixes.verify(desk, proposal.id), plant.writes) == (None, [])
 
-    await remedies.decide(desk, f" `{proposal.token.upper()}`\n", ADA, approve=True)
+    await decisions.decide(desk, f" `{proposal.token.upper()}`\n", ADA, approve=True)
     for _ in range(2):
-        await remedies.execute(desk, proposal.id)
-        await remedies.verify(desk, proposal.id)
-    await outbox.flush(desk)
+        await fixes.execute(desk, proposal.id)
+        await fixes.verify(desk, proposal.id)
+    await outbox.flush(desk, proposal.case)
 
     report = store.case(proposal.case).report
     assert (report.disposition, report.proposal.status, report.verdict.outcome) == ("proposal", "applied", "recovered")
-    assert (len(plant.writes), remedies.unfinished(desk)) == (1, [])
+    assert (len(plant.writes), unfinished(desk)) == (1, [])
     assert news == ["concluded", "decided", "verified"]
     ledger = desk.resume(proposal.case).ledger
     seen = [ledger[fact.citations[0].evidence].data for fact in (*report.verdict.before, *report.verdict.after)]
@@ -76,16 +81,14 @@ async def test_the_whole_loop_keeps_the_report_the_audit_log_and_destinations_cu
 async def test_a_token_is_good_for_one_decision(plant, store, first):
     desk = plant.desk(store)
     token = (await investigated(desk)).proposal.token
-    await remedies.decide(desk, token, ADA, approve=first)
+    await decisions.decide(desk, token, ADA, approve=first)
     assert f"already used: ada {'approved' if first else 'rejected'}" in await refusal(desk, token)
 
 
 async def test_a_proposal_expires(plant, store, monkeypatch):
     desk = plant.desk(store)
     proposal = (await investigated(desk)).proposal
-    with monkeypatch.context() as patch:
-        patch.delattr(remedies, "writing")  # with nothing to close, it takes no lock
-        assert not await remedies.expire(desk)
+    assert not decisions.expire(desk)
     monkeypatch.setattr(time, "time", lambda: proposal.expires + 1)
     assert "expired" in await refusal(desk, proposal.token)
     assert store.case(proposal.case).report.proposal.status == "expired"
@@ -95,7 +98,7 @@ async def test_an_approval_that_was_left_lying_is_not_acted_on(plant, store, mon
     desk = plant.desk(store)
     proposal = await approved(desk)
     monkeypatch.setattr(time, "time", lambda: proposal.decided + 3600)
-    assert ((await remedies.execute(desk, proposal.id)).status, plant.writes) == ("refused", [])
+    assert ((await fixes.execute(desk, proposal.id)).status, plant.writes) == ("refused", [])
 
 
 @pytest.mark.parametrize("token", ["", "fix-0", "%", "fix-\0", "é" * 10_000])
@@ -139,9 +142,9 @@ async def test_the_token_alone_grants_nothing(plant, store, caller, reason):
     token = (await investigated(plant.desk(store, approvers=["ada", "sre"]))).proposal.token
     lax = plant.desk(store)  # as with another configuration file
     assert reason in await refusal(lax, token, caller)
-    assert bool(remedies.listing(store, caller, 5)) == (caller.namespaces is None)
+    assert bool(decisions.listing(store, caller, 5)) == (caller.namespaces is None)
     member = Caller(name="bo", role=AccessRole.APPROVER, groups=("sre",))
-    assert (await remedies.decide(lax, token, member, approve=True)).decided_by == "bo"
+    assert (await decisions.decide(lax, token, member, approve=True)).decided_by == "bo"
 
 
 DRIFTS = [
@@ -160,9 +163,9 @@ async def test_what_was_proposed_must_still_hold_at_approval_and_at_execution(pl
     vars(plant).update(drift)
     assert reason in await refusal(desk, proposal.token)
     vars(plant).update(original)
-    await remedies.decide(desk, proposal.token, ADA, approve=True)
+    await decisions.decide(desk, proposal.token, ADA, approve=True)
     vars(plant).update(drift)
-    done = await remedies.execute(desk, proposal.id)
+    done = await fixes.execute(desk, proposal.id)
     assert (done.status, plant.writes, store.case(done.case).report.disposition) == ("refused", [], "escalated")
     assert reason in done.result
 
@@ -175,8 +178,8 @@ async def test_twenty_concurrent_approvals_execute_once(plant, database_url, sto
         with closing(open_store()) as own:
             desk, won = plant.desk(own), None
             with suppress(RefusedError):
-                won = await remedies.decide(desk, proposal.token, ADA, approve=True)
-            await remedies.execute(desk, proposal.id)
+                won = await decisions.decide(desk, proposal.token, ADA, approve=True)
+            await fixes.execute(desk, proposal.id)
             return won
 
     with ThreadPoolExecutor(20) as pool:
@@ -188,9 +191,9 @@ async def test_twenty_concurrent_approvals_execute_once(plant, database_url, sto
 async def test_one_action_at_a_time_holds_a_subject(plant, store):
     desk, plant.gate = plant.desk(store), asyncio.Event()
     first, second, third = await approved(desk), await approved(desk), (await investigated(desk)).proposal
-    running = asyncio.create_task(remedies.execute(desk, first.id))
+    running = asyncio.create_task(fixes.execute(desk, first.id))
     await until(lambda: plant.writes)
-    assert "one at a time" in (await remedies.execute(desk, second.id)).result
+    assert "one at a time" in (await fixes.execute(desk, second.id)).result
     assert "one at a time" in await refusal(desk, third.token)
     plant.gate.set()
     assert ((await running).status, len(plant.writes)) == ("applied", 1)
@@ -200,17 +203,17 @@ async def test_one_action_at_a_time_holds_a_subject(plant, store):
 async def test_the_switch_stops_approvals_approved_actions_and_one_that_is_running(plant, store):
     desk, plant.gate = plant.desk(store), asyncio.Event()
     first, second, third = await approved(desk), await approved(desk), (await investigated(desk)).proposal
-    running = asyncio.create_task(remedies.execute(desk, first.id))
+    running = asyncio.create_task(fixes.execute(desk, first.id))
     await until(lambda: plant.writes)
-    remedies.halt(store, ADA)
+    decisions.halt(store, ADA)
     assert "ada halted all actions" in (await running).result
-    assert "halted" in (await remedies.execute(desk, second.id)).result
+    assert "halted" in (await fixes.execute(desk, second.id)).result
     assert "halted" in await refusal(desk, third.token)
     assert not plant.open
     with pytest.raises(RefusedError, match="takes admin"):
-        remedies.halt(store, ADA, halted=False)
-    remedies.halt(store, ROOT, halted=False)
-    await remedies.decide(desk, third.token, ADA, approve=True)
+        decisions.halt(store, ADA, halted=False)
+    decisions.halt(store, ROOT, halted=False)
+    await decisions.decide(desk, third.token, ADA, approve=True)
 
 
 @pytest.mark.parametrize("failure", [BackendError("the connection was closed"), ZeroDivisionError()])
@@ -223,35 +226,48 @@ async def test_an_interrupted_action_is_found_out_and_never_repeated(plant, stor
     proposal = await approved(desk)
     vars(plant).update(state, failure=failure)
     with suppress(ZeroDivisionError):
-        await remedies.execute(desk, proposal.id)
-    assert ((await remedies.execute(desk, proposal.id)).status, len(plant.writes)) == (status, 1)
+        await fixes.execute(desk, proposal.id)
+    assert ((await fixes.execute(desk, proposal.id)).status, len(plant.writes)) == (status, 1)
     assert store.case(proposal.case).report.disposition == ("proposal" if status == "applied" else "escalated")
 
 
-async def test_work_that_a_live_process_elsewhere_holds_is_left_to_it(plant, store):
-    desk = plant.desk(store)
+class Recorder(Runner):
+    is_durable = True
+
+    def __init__(self):
+        self.started = []
+
+    def start(self, db, work, key):
+        self.started.append((work, key))
+
+
+async def test_a_server_takes_over_a_fix_whose_command_has_gone_if_it_reaches_the_same_systems(plant, store):
+    desk, other = plant.desk(store), Process(store.database)
     proposal = await approved(desk)
 
-    def hold(**lease):
+    def taken(**fields):
         with proposals.writing(store.database) as book:
-            book.put(book.by_id(proposal.id).having(lease=proposals.Lease(machine="other", process=1, **lease)))
-        return [one.id for one in remedies.unfinished(desk)]
+            book.put(book.by_id(proposal.id).having(owner=other.id, **fields))
+        leftovers.take_over(replace(desk, runner=(runner := Recorder())))
+        return [key for work, key in runner.started if work == "fix"]
 
-    assert hold(until=time.time() + 60) == []
-    assert hold(until=0, origin={"config": "elsewhere.yaml"}) == []
-    assert hold(until=0) == [proposal.id]
+    assert taken() == []
+    other.stop()
+    assert taken(origin={"config": "elsewhere.yaml"}) == []
+    assert taken(origin=dict(desk.remedies.origin)) == [proposal.id]
 
 
 async def test_an_abandoned_action_is_closed_so_that_it_does_not_hold_its_target_for_ever(plant, store, monkeypatch):
     desk, plant.failure = plant.desk(store), ZeroDivisionError()
     proposal = await approved(desk)
     with suppress(ZeroDivisionError):
-        await remedies.execute(desk, proposal.id)
+        await fixes.execute(desk, proposal.id)
+    fixes.fix_steps(desk, proposal.id).release()
     for later, status in ((60, "executing"), (4000, "unknown")):
         monkeypatch.setattr(time, "time", lambda later=later: proposal.decided + later)
-        await remedies.expire(desk)
-        assert remedies.find(store, proposal.token).proposal.status == status
-    assert not remedies.unfinished(desk)
+        write_off_abandoned(desk)
+        assert decisions.find(store, proposal.token).proposal.status == status
+    assert not unfinished(desk)
 
 
 @pytest.mark.slow
@@ -259,7 +275,7 @@ async def test_recovery_takes_several_good_samples_in_a_row(plant, store):
     desk = plant.desk(store)
     proposal = await applied(desk)
     plant.flows = [True, True, False, True, True, True, False]
-    assert (await remedies.verify(desk, proposal.id)).outcome == "recovered"
+    assert (await fixes.verify(desk, proposal.id)).outcome == "recovered"
     assert plant.flows == [False]
 
 
@@ -267,7 +283,7 @@ async def test_a_change_that_was_reverted_is_no_recovery_and_needs_no_undo(plant
     desk = plant.desk(store)
     proposal = await applied(desk)
     plant.open = False
-    verdict = await remedies.verify(desk, proposal.id)
+    verdict = await fixes.verify(desk, proposal.id)
     assert (verdict.outcome, verdict.reason) == ("not_recovered", "The change no longer stands.")
     assert store.case(proposal.case).report.proposal.id == proposal.id
 
@@ -276,22 +292,20 @@ async def test_no_recovery_escalates_and_offers_the_undo_which_is_never_automati
     plant.flows = [False] * 1000
     policy = {"valve.set": {"mode": "auto", "names": "*"}}
     desk = plant.desk(store, verify=QUICK | {"timeout": 0.05}, policy=policy)
-    proposal = (await investigated(desk)).proposal
-    await remedies.verify(desk, proposal.id)
-    report = store.case(proposal.case).report
+    report = await investigated(desk)
     undo = report.proposal
     assert (report.disposition, report.verdict.outcome) == ("escalated", "not_recovered")
-    assert (undo.undoes, undo.status, plant.open) == (proposal.id, "pending", True)
-    await remedies.decide(desk, undo.token, ADA, approve=True)
-    await remedies.execute(desk, undo.id)
-    assert (plant.open, remedies.unfinished(desk)) == (False, [])
-    assert store.case(proposal.case).report.disposition == "escalated"
+    assert (undo.undoes, undo.status, plant.open) == (report.verdict.proposal, "pending", True)
+    await decisions.decide(desk, undo.token, ADA, approve=True)
+    await fixes.execute(desk, undo.id)
+    assert (plant.open, unfinished(desk)) == (False, [])
+    assert store.case(report.case).report.disposition == "escalated"
 
 
 async def test_running_out_of_patience_leaves_the_verdict_for_later(plant, store):
     desk = plant.desk(store)
     proposal = await applied(desk)
     plant.flows = [False] * 1000
-    assert await remedies.verify(desk, proposal.id, patience=0.05) is None
+    assert await fixes.verify(desk, proposal.id, patience=0.05) is None
     plant.flows = []
-    assert (await remedies.verify(desk, proposal.id)).outcome == "recovered"
+    assert (await fixes.verify(desk, proposal.id)).outcome == "recovered"

@@ -4,16 +4,16 @@ from dataclasses import replace
 import pytest
 
 from rootcall.app.config import load_config
-from rootcall.cases import remedies
+from rootcall.cases import fixes
 from rootcall.core.diagnosis import Outcome, Tie
 from rootcall.core.terms import Terms
 from rootcall.plugin import AccessRole, ActionCall, Caller, InputError, Subject
-from rootcall.remedy import gates
+from rootcall.remedy import decisions, gates
 from rootcall.remedy.disposition import completed, doubts
 from rootcall.remedy.settings import RemedySettings
 from rootcall.triage.verdict import triage
 from tests.support.scenes import broken, question, scene_of
-from tests.support.valve import ADA, investigated
+from tests.support.valve import ADA, investigated, unfinished
 
 pytestmark = pytest.mark.anyio
 AUTO = {"mode": "auto", "namespaces": "plant"}
@@ -43,9 +43,9 @@ async def test_triage_proposes_a_findings_remedy_and_writes_nothing(plant, store
 async def test_disposing_again_makes_no_second_proposal(plant, store):
     desk = plant.desk(store)
     report = await investigated(desk)
-    again = await remedies.dispose(desk.resume(report.case), report.model_copy(update={"proposal": None}))
+    again = await fixes.dispose(desk.resume(report.case), report.model_copy(update={"proposal": None}))
     assert again.proposal.token == report.proposal.token
-    assert len(remedies.listing(store, ADA, 10)) == 1
+    assert len(decisions.listing(store, ADA, 10)) == 1
 
 
 @pytest.mark.parametrize(("cause", "proposed"), [("capacity", True), ("external", False)])
@@ -53,7 +53,7 @@ async def test_a_model_that_names_no_action_gets_the_remedy_only_for_the_same_ca
     desk = plant.desk(store)
     report = await investigated(desk, Terms(escalate=True))
     diagnosis = report.diagnosis.model_copy(update={"author": "model", "cause": cause, "action": None})
-    report = await remedies.dispose(desk.resume(report.case), report.model_copy(update={"diagnosis": diagnosis}))
+    report = await fixes.dispose(desk.resume(report.case), report.model_copy(update={"diagnosis": diagnosis}))
     assert bool(report.proposal) == proposed
 
 
@@ -89,7 +89,7 @@ async def test_asking_for_a_person_escalates_in_place_of_proposing(plant, store)
 @pytest.mark.slow
 async def test_what_cannot_be_proposed_is_escalated_with_the_reason(plant, store, trouble, settings, reason):
     assert reason in reasons(await investigated(replace(plant, **trouble).desk(store, **settings)))
-    assert not remedies.listing(store, ADA, 10)
+    assert not decisions.listing(store, ADA, 10)
     assert [entry.action for entry in store.audit.entries(10, action="proposal")] == ["proposal.withheld"]
 
 
@@ -105,23 +105,21 @@ async def test_a_caller_gets_no_proposal_outside_their_namespaces(plant, store):
     report = await investigated(desk, Terms(escalate=True))
     confined = Terms(caller=Caller(name="bo", role=AccessRole.OPERATOR, namespaces=("office",)))
     case = desk.open(report.signal, report.window, confined)
-    assert "that bo is confined to" in reasons(
-        await remedies.dispose(case, report.model_copy(update={"case": case.id}))
-    )
+    assert "that bo is confined to" in reasons(await fixes.dispose(case, report.model_copy(update={"case": case.id})))
 
 
 async def test_a_halt_escalates_what_would_have_been_proposed(plant, store):
-    remedies.halt(store, ADA)
+    decisions.halt(store, ADA)
     assert "ada has halted all actions" in reasons(await investigated(plant.desk(store)))
 
 
 async def test_a_fix_that_just_failed_is_not_proposed_again(plant, store):
     desk = plant.desk(store)
     proposal = (await investigated(desk)).proposal
-    await remedies.decide(desk, proposal.token, ADA, approve=True)
-    await remedies.execute(desk, proposal.id)
+    await decisions.decide(desk, proposal.token, ADA, approve=True)
+    await fixes.execute(desk, proposal.id)
     plant.open = False
-    await remedies.verify(desk, proposal.id)
+    await fixes.verify(desk, proposal.id)
     assert f"in case {proposal.case}, and did not help" in reasons(await investigated(desk))
     assert (await investigated(plant.desk(store, retry_after=0))).proposal
 
@@ -162,9 +160,9 @@ async def test_a_namesake_is_not_the_diagnosis_subject(plant, store, subject, pa
 
 async def test_an_automatic_action_runs_once_and_then_waits_out_its_cooldown(plant, store):
     desk = plant.desk(store, policy={"valve.set": AUTO})
-    first = (await investigated(desk)).proposal
-    assert (first.status, first.decided_by, plant.open) == ("applied", "(policy)", True)
-    assert [one.id for one in remedies.unfinished(desk)] == [first.id]
+    first = await investigated(desk)
+    assert (first.proposal.status, first.proposal.decided_by, plant.open) == ("applied", "(policy)", True)
+    assert (first.verdict.outcome, unfinished(desk)) == ("recovered", [])
     plant.open = False
     second = await investigated(desk)
     assert (second.proposal.status, len(plant.writes)) == ("pending", 1)
@@ -177,7 +175,7 @@ async def test_automatic_actions_stop_at_their_hourly_cap(plant, store):
     for _ in range(3):
         plant.open = False
         statuses.append((proposal := (await investigated(desk)).proposal).status)
-        await remedies.verify(desk, proposal.id)
+        await fixes.verify(desk, proposal.id)
     assert statuses == ["applied", "applied", "pending"]
 
 

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from lab.campaign.scenarios import firing
 from lab.gitops import FOLDER, Argo, Flux
 from lab.servers import wait_for
 from lab.site import PATIENCE, Site
-from rootcall.cases.outbox import LEASE
 
 pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("remedy")]
 
@@ -224,6 +222,5 @@ def test_a_kill_while_it_is_commented_leaves_one_comment(shop, gitea, serve, cli
     shop.merge_and_deploy()
     tripwire.run("verify", token)
     assert len(shop.comments()) == arrives
-    time.sleep(LEASE)  # for which the dead command holds the delivery
     cli("verify", token)
     assert len(shop.comments()) == 1

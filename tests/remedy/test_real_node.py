@@ -11,7 +11,8 @@ from lab.manifests import deployment, inside
 from lab.servers import MissingServerError, program, wait_for
 from lab.site import PATIENCE
 from rootcall.app.wiring import Options, open_desk
-from rootcall.cases import remedies
+from rootcall.cases import fixes
+from rootcall.remedy import decisions
 from tests.support.valve import ADA
 
 pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("remedy"), pytest.mark.anyio]
@@ -61,9 +62,9 @@ def config_of(plane, **verify):
 async def approved(proposal, config):
     """What the action said, and the case's report after the verdict."""
     async with open_desk(Options(config=config)) as desk:
-        await remedies.decide(desk, proposal.token, ADA, approve=True)
-        result = (await remedies.execute(desk, proposal.id)).result
-        verdict = await remedies.verify(desk, proposal.id)
+        await decisions.decide(desk, proposal.token, ADA, approve=True)
+        result = (await fixes.execute(desk, proposal.id)).result
+        verdict = await fixes.verify(desk, proposal.id)
         return result, verdict, desk.store.case(proposal.case).report
 
 

@@ -8,7 +8,6 @@ from rootcall.cases.outbox import pause_after
 from rootcall.cases.routes import Route, route_of
 from rootcall.packs.webhook.receiving import field
 from rootcall.plugin import BackendError, DeliveryError, Signal
-from rootcall.server.heartbeat import Silence
 from rootcall.server.rates import Rates
 from rootcall.store.claims import Claim
 from rootcall.store.deliveries import Parcel
@@ -35,13 +34,6 @@ def test_a_catch_all_route_leaves_the_watchdog_ignored_and_one_that_names_it_doe
     assert route_of([everything], alerts("Watchdog")).action == "ignore"
     assert route_of([everything], alerts("Watchdog", "Slow")) is everything
     assert route_of([named], alerts("Watchdog")) is named
-
-
-def test_a_worker_is_dead_only_after_a_silence_that_we_could_have_heard():
-    silence = Silence(10)
-    assert [silence.dead({"live": now, "gone": 1}, now) for now in range(100, 111)] == [[]] * 10 + [["gone"]]
-    silence.deafened()
-    assert silence.dead({"live": 110}, 111) == silence.dead({"live": 110}, 300) == []
 
 
 def test_a_delivery_backs_off_honours_the_wait_asked_for_and_in_the_end_gives_up():

@@ -13,9 +13,10 @@ from sqlalchemy import NullPool, create_engine
 from rootcall.core.errors import RootcallError
 from rootcall.core.evidence import Evidence, Status, plain
 from rootcall.plugin import LogLine, Logs, SeriesTable, Signal, Span, Spans, Window
-from rootcall.store import Store, database, schema
+from rootcall.store import Store, codec, database, schema
 from rootcall.store.audit import record
 from rootcall.store.batches import Batches
+from rootcall.store.store import insert_evidence
 
 WINDOW = Window(start=1e9, end=1e9 + 60)
 
@@ -41,8 +42,9 @@ def test_the_migrations_build_the_schema_that_a_new_store_gets(database_url):
 def test_evidence_comes_back_whole(database_url, data):
     store = Store(database_url)
     case = store.open_case(Signal(kind="question", title="?", time=1e9), WINDOW)
-    kept = Evidence(store.next_evidence_id(case), "t", {"a": 1}, Status.OK, "d", data, WINDOW, "cut", ("w",), ("e0",))
-    store.add_evidence(case, kept)
+    kept = Evidence("e1", "t", {"a": 1}, Status.OK, "d", data, WINDOW, "cut", ("w",), ("e0",))
+    with store.database.writing() as db:
+        assert insert_evidence(db, case, kept, codec.encode(data))
     (read,) = Store(database_url).evidence(case)
     assert (read.header(), plain(read.data)) == (kept.header(), plain(data))
 

@@ -13,6 +13,7 @@ from rootcall.core.report import CaseStatus
 from rootcall.plugin import AccessRole, Caller, Webhook
 from rootcall.store import tables
 from rootcall.store.deliveries import deliveries
+from rootcall.store.store import close_case
 
 NOW = 1_800_000_000.0
 SENDER = Caller(name="sender", role=AccessRole.OPERATOR)
@@ -68,7 +69,8 @@ class Intake:
         """Send one notification, let each new case end as a worker would, and return the reply's case."""
         reply = await self.post(notification(*alerts, **options))
         for case in reply.get("cases", [reply["case"]] if reply["case"] else []):
-            self.store.finish(case, CaseStatus.DONE)
+            with self.store.database.writing() as db:
+                close_case(db, case, CaseStatus.DONE)
         return reply["case"]
 
     def cases(self):

@@ -9,7 +9,7 @@ from rootcall.app.doctor import examine
 from rootcall.app.intake import open_case
 from rootcall.app.wiring import Options, open_desk
 from rootcall.cases.calls import call_by_hand, offered_tools
-from rootcall.cases.investigation import investigate
+from rootcall.cases.steps import investigate
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "plugins"
 

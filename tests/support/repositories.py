@@ -5,7 +5,7 @@ import os
 import subprocess
 
 from rootcall.app import intake
-from rootcall.cases.investigation import investigate
+from rootcall.cases.steps import investigate
 from tests.support.plugins import at_desk
 
 RELEASED = 1_772_334_000  # 2026-03-01T03:00:00Z

@@ -45,7 +45,9 @@ class Served:
     def close(self):
         self.client.close()
         self.kill()
-        assert not re.search("Traceback|py.warnings", self.log.read_text()), self.log.read_text()[-5000:]
+        assert not re.search("Traceback|py.warnings|called on the event loop", self.log.read_text()), (
+            self.log.read_text()[-5000:]
+        )
 
     def request(self, method, path, body=None, *, token=TOKEN, code=None, headers=None, **options):
         path = path if path.startswith("/") else f"/api/v1/{path}"

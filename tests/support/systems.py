@@ -8,9 +8,10 @@ from rootcall.agent.citations import Checker
 from rootcall.app import intake
 from rootcall.app.loading import load_pack
 from rootcall.app.wiring import Options, open_desk
-from rootcall.cases import investigation, remedies
+from rootcall.cases import fixes, steps
 from rootcall.core.evidence import Actor
 from rootcall.plugin import AccessRole, Caller, Order
+from rootcall.remedy import decisions
 
 VERIFY = {"wait": 0, "interval": 0.05, "samples": 2, "timeout": 30}
 
@@ -36,7 +37,7 @@ class System:
         """Also holds triage's facts to the checks that a model's must pass."""
 
         async def work(case):
-            report = await investigation.investigate(case)
+            report = await steps.investigate(case)
             checker = Checker(case.ledger, case.gateway.window, [one.component for one in report.suspects], "")
             assert [problem for fact in report.diagnosis.facts if (problem := checker.problem(fact))] == []
             return report
@@ -57,9 +58,9 @@ class System:
 
         async def run():
             async with open_desk(Options(config=self.config(remedy={"verify": VERIFY}))) as desk:
-                await remedies.decide(desk, proposal.token, Caller(name="dana", role=AccessRole.ADMIN), approve=True)
-                await remedies.execute(desk, proposal.id)
-                return await remedies.verify(desk, proposal.id)
+                await decisions.decide(desk, proposal.token, Caller(name="dana", role=AccessRole.ADMIN), approve=True)
+                await fixes.execute(desk, proposal.id)
+                return await fixes.verify(desk, proposal.id)
 
         return asyncio.run(run())
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 from dataclasses import dataclass, field
 
-from rootcall.cases import investigation
+from rootcall.cases import steps
 from rootcall.cases.desk import Desk
 from rootcall.core.times import Window
 from rootcall.core.values import Strict
@@ -29,6 +29,7 @@ from rootcall.plugin import (
     tool,
 )
 from rootcall.remedy.settings import Remedies, RemedySettings
+from rootcall.store.proposals import reading
 
 ADA = Caller(name="ada", role=AccessRole.APPROVER)
 QUICK = {"wait": 0, "interval": 0.01, "samples": 3, "timeout": 30}
@@ -127,4 +128,9 @@ class Set(Action[Setting]):
 async def investigated(desk, terms=None):
     now = time.time()
     signal = Signal(kind=SignalKind.QUESTION, title="No flow", time=now)
-    return await investigation.investigate(desk.open(signal, Window(start=now - 60, end=now), terms))
+    return await steps.investigate(desk.open(signal, Window(start=now - 60, end=now), terms))
+
+
+def unfinished(desk):
+    with reading(desk.store.database) as book:
+        return [entry.proposal for entry in book.unfinished()]

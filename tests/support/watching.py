@@ -1,16 +1,23 @@
 """Watchers over systems that a test controls, on a clock that it moves."""
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from rootcall.app.config import load_config
 from rootcall.app.watching import schedulers_of, watchers_of
+from rootcall.cases.guard import Guard
+from rootcall.cases.inbox import StoredInbox
+from rootcall.cases.running import TaskRunner
+from rootcall.cases.steps import steps_of
 from rootcall.core.times import parse_time
 from rootcall.plugin import BackendError, Destination, Gauge, Pack, Reading, Skill, Subject
-from rootcall.watch.duty import LEASE, Duty
-from rootcall.watch.inbox import LocalInbox
+from rootcall.store.processes import Process as StoredProcess
+from rootcall.store.watching import WatchStore
+from rootcall.watch.duty import Duty
+from rootcall.watch.findings import with_watchers_findings
 from rootcall.watch.post import Clock, Station
-from rootcall.watch.testimony import with_testimony
 
+_LATEST = WeakKeyDictionary()
 GAUGES = (
     Gauge("queue", warning=100, critical=1000),
     Gauge("disk", warning=0.9, fills=True, cause="disk_pressure"),
@@ -49,10 +56,13 @@ class System:
 
 
 class Process:
-    """What one rootcall process holds. Make two on one desk for two workers, or another for a restart."""
+    """What one rootcall process holds. Another on the same store is a restart, unless it runs `beside` the first."""
 
-    def __init__(self, desk, time, systems=(), config=None, *, packs=()):
-        self.time, self.delivered = time, []
+    def __init__(self, desk, time, systems=(), config=None, *, packs=(), beside=False):
+        if (earlier := _LATEST.get(desk.store)) and not beside:
+            earlier.die()
+        _LATEST[desk.store] = self
+        self.time, self.delivered, self.process = time, [], StoredProcess(desk.store.database)
 
         async def deliver(delivery):
             self.delivered.append(delivery)
@@ -63,17 +73,20 @@ class Process:
         self.desk = replace(desk, packs=[*desk.packs, *feeds, *packs, chat], toolbox=toolbox)
         config = load_config(config or {})
         # The cases that are opened get no model, so that a test's script serves the watching alone.
-        self.inbox = LocalInbox(with_testimony(replace(self.desk, models=())), config.routes, config.server)
+        self.runner = TaskRunner(lambda work, key: steps_of(self.inbox.desk, work, key), 4)
+        for_cases = replace(self.desk, models=(), runner=self.runner, limits=config.server)
+        self.inbox = StoredInbox(Guard(with_watchers_findings(for_cases, config.watchers)), config.routes)
         self.station = Station(self.desk, config.watch, time.clock)
+        self.station.store = WatchStore(desk.store.database, self.process)
         self.watchers = watchers_of(self.station, config, [one.skill.name for one in systems])
         schedulers = schedulers_of(self.station, config, [*config.schedules], self.inbox)
         self.duty = Duty(self.station, self.watchers, schedulers, self.inbox)
         self._held = set()
 
     async def tick(self):
-        """Ticks every post whose lease this process can get."""
+        """Ticks every post that this process can own."""
         store = self.station.store
-        held = store.hold(self.duty.posts, self.time.now, LEASE)
+        held = store.hold(self.duty.posts)
         for key, post in self.duty.posts.items():
             if key in held:
                 if key not in self._held:
@@ -81,13 +94,16 @@ class Process:
                 await post.tick(held[key] and store.take_request(key, self.time.now))
         self._held = set(held)
 
+    def die(self):
+        self.process.stop()
+
     async def run(self, ticks, step=30):
         for _ in range(ticks):
             await self.tick()
             self.time.now += step
         for case in self.cases:
             await self.inbox.report(case.id)
-        await self.inbox.flush()
+        await self.runner.drain(60)
 
     @property
     def cases(self):

@@ -89,7 +89,7 @@ async def test_a_crash_before_the_case_is_recorded_does_not_open_a_second(desk, 
     monkeypatch.setattr(crashing.station.store, "set_case", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         await crashing.run(5)
-    await crashing.inbox.close()
+    await crashing.runner.close()
     time.now += 60
     process = Process(desk, time, [shop])
     await process.run(1)

@@ -65,7 +65,7 @@ async def test_missed_ticks_are_one_firing_if_the_last_is_recent(desk, time, dow
 
 
 async def test_a_tick_fires_once_among_workers_even_if_one_dies_while_firing(database_url, desk, time, monkeypatch):
-    first, second = (Process(desk, time, config=scheduled(cron="* * * * *")) for _ in "12")
+    first, second = (Process(desk, time, config=scheduled(cron="* * * * *"), beside=True) for _ in "12")
     for _ in range(9):
         await first.tick()
         await second.run(1, step=15)
@@ -73,7 +73,8 @@ async def test_a_tick_fires_once_among_workers_even_if_one_dies_while_firing(dat
     time.now += 45
     with pytest.raises(ZeroDivisionError):
         await first.tick()
-    await first.inbox.close()
+    await first.runner.close()
+    first.die()
     time.now += 30
     await second.run(1)
     assert fired(second) == ["03-02T00:01", "03-02T00:02", "03-02T00:03"]

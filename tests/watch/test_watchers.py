@@ -94,13 +94,13 @@ async def test_old_looks_are_dropped_unless_their_trouble_stands(database_url, d
 
 async def test_a_watcher_runs_in_one_process_and_passes_to_another_when_that_dies(database_url, desk, time):
     shop = System()
-    first, second = Process(desk, time, [shop]), Process(desk, time, [shop])
+    first, second = Process(desk, time, [shop]), Process(desk, time, [shop], beside=True)
     for _ in range(3):
         await first.tick()
         await second.tick()
         time.now += 10
     assert shop.snapshots == 3
-    time.now += duty.LEASE
+    first.die()
     await second.tick()
     assert shop.snapshots == 4
     with pytest.raises(LeaseLostError):
@@ -108,10 +108,10 @@ async def test_a_watcher_runs_in_one_process_and_passes_to_another_when_that_die
 
 
 async def test_a_running_duty_answers_a_request_and_frees_its_posts_when_it_stops(desk, monkeypatch):
-    monkeypatch.setattr(duty, "RENEWAL", 0.02)
+    monkeypatch.setattr(duty, "LOOK_SECONDS", 0.02)
     time, shop = Time(), System()
     time.clock = Clock(lambda: time.now)
-    first, second = (Process(desk, time, [shop], {"watch": {"interval": "1h"}}) for _ in "12")
+    first, second = (Process(desk, time, [shop], {"watch": {"interval": "1h"}}, beside=True) for _ in "12")
 
     async def until(holds):
         async with asyncio.timeout(30):

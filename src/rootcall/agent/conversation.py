@@ -6,6 +6,7 @@ from rootcall.agent.messages import Message, Part, result_of
 from rootcall.core.evidence import Actor
 from rootcall.core.units import CHARS_PER_TOKEN, shortened, tokens
 from rootcall.gateway import Gateway
+from rootcall.store.store import add_message
 
 MESSAGE_TOKENS = 8  # what a provider adds around each part
 NOTES_CHARACTERS = 1200
@@ -14,10 +15,13 @@ NOTES_CHARACTERS = 1200
 class Conversation:
     def __init__(self, role: str, gateway: Gateway) -> None:
         self._role, self._gateway, self._ledger = role, gateway, gateway.ledger
-        stored = [Message.model_validate(body) for body in self._ledger.store.messages(self._ledger.case, role)]
-        self._stored = stored
+        self._stored: list[Message] = []
+        self._opening = self._question = ""
+        self.messages: list[Message] = []
+
+    async def load(self) -> None:
+        self._stored = stored = list(map(Message.model_validate, await self._ledger.messages(self._role)))
         self._opening = stored[0].text if stored else ""
-        self._question = ""
         self.messages = stored[max((at for at, message in enumerate(stored) if message.fresh), default=0) :]
 
     def begin(self, text: str, run: str | None = None) -> list[Message]:
@@ -48,7 +52,7 @@ class Conversation:
             for part in message.parts
         ]
         body = message.model_copy(update={"parts": tuple(parts)}).model_dump(mode="json", exclude_defaults=True)
-        self._ledger.store.add_message(self._ledger.case, self._role, body | {"format": message.format})
+        self._ledger.write(lambda db: add_message(db, self._ledger.case, self._role, body | {"format": message.format}))
 
     @property
     def size(self) -> int:

@@ -44,7 +44,7 @@ class ExternalModel:
             raise ModelError(f"nobody answered for {self.name} within {span(self.patience)}") from None
         finally:
             with contextlib.suppress(StoreError):
-                self._turns.withdraw(turn)
+                await asyncio.to_thread(self._turns.withdraw, turn)
         parts = [Part(kind="text", text=answer["content"])] if answer["content"] else []
         for number, (tool, arguments) in enumerate(answer["calls"]):
             parts.append(Part(kind="call", tool=tool, text=arguments, call_id=f"call_{turn[:8]}_{number}"))

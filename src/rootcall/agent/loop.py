@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -30,6 +31,7 @@ from rootcall.core.evidence import Actor, Evidence
 from rootcall.core.report import Usage
 from rootcall.core.units import shortened, tokens
 from rootcall.gateway import Gateway
+from rootcall.store.store import add_usage
 
 MOST_CALLS = 12  # in one turn
 IDLE_TURNS = 2  # in a row, each asking nothing new, before the run is closed
@@ -79,21 +81,31 @@ class Loop(Generic[Outcome]):
         self._untold: dict[str, Evidence] = {}
         self._idle = self._nudged = 0
         self._costs: list[float] = []
+        self._clock = 0.0
         self._ceiling = float("inf")
         self._grown = False
         self._hindrance = ""  # a setting that is too small, and so may be why the model does not conclude
 
     async def run(self, text: str, name: str | None = None) -> Ending[Outcome]:
         """A run with a `name` goes on from where an earlier one of that name stopped."""
+        await self._conversation.load()
         said = self._conversation.begin(self._gateway.redactor.text(text), name)
-        budget = self._role.budget
+        earlier = await self._earlier_turns(len(said))
+        self._costs, self._clock = [turn.get("cost") or 0.0 for turn in earlier], time.monotonic()
+        budget, used = self._role.budget, sum(turn.get("seconds", 0.0) for turn in earlier)
         try:
-            async with asyncio.timeout(budget.deadline + budget.max_turns * self._models.current.patience):
+            async with asyncio.timeout(budget.deadline + budget.max_turns * self._models.current.patience - used):
                 return await self._turns(said)
         except TimeoutError:
             return Ending(Exit.OUT_OF_TIME)
         except ModelError as error:
             return Ending(Exit.FAILED, detail=self._gateway.redactor.text(str(error)))
+
+    async def _earlier_turns(self, count: int) -> list[dict[str, Any]]:
+        """Return the details of a resumed run's turns, whose cost and time still count against its caps."""
+        events = await self._ledger.events() if count else []
+        turns = (event.details for event in events if event.kind is EventKind.TURN)
+        return [turn for turn in turns if turn.get("role") == self._role.name][-count:]
 
     async def _turns(self, said: list[Message]) -> Ending[Outcome]:
         unanswered = said.pop() if said and self._conversation.messages[-1].speaker == "model" else None
@@ -185,9 +197,11 @@ class Loop(Generic[Outcome]):
         message = recovered(reply.message, [tool.name for tool in self._tools])
         usage = reply.usage + Usage(tool_calls=sum(not self._finishes(call) for call in message.calls))
         self._costs.append(usage.cost or 0.0)
-        self._ledger.store.add_usage(self._ledger.case, usage)
+        self._ledger.write(lambda db: add_usage(db, self._ledger.case, usage))
         name = self._models.current.name
-        self._ledger.note(EventKind.TURN, f"{name} replied", role=self._role.name, model=name, **usage.model_dump())
+        details = {"role": self._role.name, "model": name, "seconds": round(time.monotonic() - self._clock, 3)}
+        self._clock = time.monotonic()
+        self._ledger.note(EventKind.TURN, f"{name} replied", **details, **usage.model_dump())
         return replace(reply, message=message)
 
     def _request(self, closing: str) -> Request:

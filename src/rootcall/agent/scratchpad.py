@@ -88,7 +88,7 @@ class Scratchpad:
 
         cell = cells.parsed(code)
         async with self._one_at_a_time:
-            stored = self._ledger.store.state(self._ledger.case, SCRATCHPAD)
+            stored = await self._ledger.state(SCRATCHPAD)
             state = _State(**json.loads(stored)) if stored else _State()
             state.literals = list(dict.fromkeys([*state.literals, *cells.literals(cell)]))
             source = cells.mended(cell)  # after the literals are read, since it rewrites the tree
@@ -116,9 +116,7 @@ class Scratchpad:
                 raise BackendError(
                     f"{failure}\nVariables are as before this cell. It printed: {printed.output[-300:]!r}"
                 ) from None
-            await asyncio.to_thread(
-                self._ledger.store.set_state, self._ledger.case, SCRATCHPAD, json.dumps(asdict(state)).encode()
-            )
+            self._ledger.set_state(SCRATCHPAD, json.dumps(asdict(state)).encode())
         output = (printed.output + ("" if value is None else value if isinstance(value, str) else repr(value)))[
             :OUTPUT_BYTES
         ]
@@ -136,7 +134,7 @@ class Scratchpad:
         try:
             await session.load_session(base64.b64decode(state.heap))
         except monty.MontyError:
-            self._ledger.store.set_state(self._ledger.case, SCRATCHPAD, json.dumps(asdict(_State())).encode())
+            self._ledger.set_state(SCRATCHPAD, json.dumps(asdict(_State())).encode())
             raise BackendError("the variables were saved by another version and are gone; run the cell again") from None
 
     def _latest(self, cell: ast.Module, state: _State) -> dict[str, Any]:

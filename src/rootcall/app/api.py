@@ -12,7 +12,7 @@ from rootcall.app import intake
 from rootcall.app.intake import Document, Location
 from rootcall.app.tickets import ticket_signal
 from rootcall.app.wiring import Options, named_packs, open_desk
-from rootcall.cases import investigation, questions
+from rootcall.cases import questions, steps
 from rootcall.core.report import Answer, Report
 from rootcall.plugin import Tool
 
@@ -61,7 +61,8 @@ async def investigate_async(
     async with open_desk(options) as desk:
         if not (signal or bundle) and (signal := await ticket_signal(desk.packs, text)):
             text = None
-        case = intake.open_case(
+        case = await asyncio.to_thread(
+            intake.open_case,
             desk,
             text=text,
             alert=signal,
@@ -71,8 +72,9 @@ async def investigate_async(
             end=end,
             namespace=namespace,
             escalate=escalate,
+            schema=shape,
         )
-        return await investigation.investigate(case, namespace=namespace, schema=shape)
+        return await steps.investigate(case)
 
 
 async def ask_async(
@@ -95,7 +97,7 @@ async def ask_async(
         config, bundle, packs=named_packs(prometheus, kubeconfig, context), model=model, base_url=base_url, tools=tools
     )
     async with open_desk(options) as desk:
-        opened = questions.case_for(desk, question, case, options.window)
+        opened = await asyncio.to_thread(questions.case_for, desk, question, case, options.window)
         return await questions.answer(opened, question, schema=shape)
 
 

@@ -11,7 +11,7 @@ from rootcall.app import intake
 from rootcall.app.grading import CONFIDENT, Grade, grade, misleads
 from rootcall.app.labels import Labelled, Truth
 from rootcall.app.wiring import Options, open_desk
-from rootcall.cases.investigation import investigate
+from rootcall.cases.steps import investigate
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.errors import InputError
 from rootcall.core.report import Report

@@ -127,7 +127,7 @@ class _Found:
         for found in self._recognised:
             if found.missing and found.technology.layer is not Layer.APPLICATION:
                 count = f"{len(found.missing)} of its {len(found.signals) + len(found.missing)} signals"
-                yield f"{found.technology.name} has no metrics for {count}: {listed(found.missing, MOST_SIGNALS)}"
+                yield f"{found.technology.name} has no metrics for {count}: {listed([*found.missing], MOST_SIGNALS)}"
 
     def unknown(self) -> Iterator[tuple[str, str]]:
         if not self.metrics:

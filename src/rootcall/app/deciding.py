@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from rootcall.app.wiring import Options, open_desk, open_store
-from rootcall.cases import outbox, remedies
+from rootcall.cases import fixes, leftovers, outbox
 from rootcall.cases.desk import Desk
 from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.core.errors import InputError
 from rootcall.core.remedy import ProposalStatus
 from rootcall.gateway import GatewaySettings, RedactionSettings, Redactor, Toolbox
+from rootcall.remedy import decisions
+from rootcall.remedy.executing import is_running
+from rootcall.remedy.verdicts import write_off_abandoned
 from rootcall.store import Store
 from rootcall.store.proposals import Entry, reading
 
@@ -51,11 +54,14 @@ async def desk_for(token: str, given: Options, *, offline: bool = False) -> Asyn
         store = stack.enter_context(closing(open_store()))
         desk, entry = _bare(store), None
         with suppress(RefusedError):  # the decision itself says so, and audits it
-            entry = remedies.find(store, token)
+            entry = decisions.find(store, token)
         if entry:
-            origin = entry.lease.origin if entry.lease else entry.terms.origin
-            with suppress(*[InputError] * offline):
+            origin = entry.terms.origin if entry.origin is None else entry.origin
+            try:
                 desk = await stack.enter_async_context(open_desk(options_for(origin, given)))
+            except InputError:
+                if not offline:
+                    raise
         try:
             yield desk
         except RefusedError:
@@ -75,11 +81,14 @@ def _bare(store: Store) -> Desk:
 
 
 async def tidy() -> None:
-    """With no server to do it, finds out what became of interrupted actions, and closes expired proposals."""
+    """Do what a server would: settle interrupted actions, close expired proposals, and forget killed commands."""
     with closing(open_store()) as store:
+        bare = _bare(store)
         with reading(store.database) as book:
-            started = [one for one in book.unfinished() if one.proposal.status is ProposalStatus.EXECUTING]
-        for proposal in (entry.proposal for entry in started if not entry.attended):
+            started = [entry for entry in book.unfinished() if entry.proposal.status is ProposalStatus.EXECUTING]
+        for proposal in (entry.proposal for entry in started if not is_running(bare, entry)):
             async with desk_for(proposal.token, Options(), offline=True) as desk:
-                await remedies.execute(desk, proposal.id)
-        await remedies.expire(_bare(store))
+                await fixes.execute(desk, proposal.id)
+        decisions.expire(bare)
+        write_off_abandoned(bare)
+        leftovers.close_killed(store)

@@ -58,7 +58,7 @@ async def _examined(options: Options, config: Config, more: list[Pack], end: str
 
     async def of_store() -> str:
         with closing(open_store()) as store:
-            store.secret("redaction")
+            store.check_writable()
             return str(store.database)
 
     async def of_pack(pack: Pack) -> str:
@@ -66,7 +66,7 @@ async def _examined(options: Options, config: Config, more: list[Pack], end: str
         failures = await add_tools(desk, pack)
         reached = await pack.probe() if pack.probe and not failures else ""
         if (pack.feed or pack.checks) and not built_in(pack.name):
-            failures += (await feeding(opened_case(desk, "doctor", None), pack))[1]
+            failures += (await feeding(await opened_case(desk, "doctor", None), pack))[1]
         if failures:
             raise BackendError("; ".join(failures))
         count = sum(one.pack == pack.name for one in toolbox.tools.values())

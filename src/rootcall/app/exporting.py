@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from rootcall.cases.gathering import stored_scene
+from rootcall.cases.gathering import STATE, scene_of
 from rootcall.core.errors import InputError
-from rootcall.gateway import Ledger
+from rootcall.gateway import StoredLedger
 from rootcall.packs.bundle.writing import bundle_files, save
 from rootcall.store import CaseRecord, Store
 
 
 def export_case(store: Store, record: CaseRecord, path: Path) -> None:
-    scene = stored_scene(store, record.id, record.signal, Ledger(store, record.id))
+    scene = scene_of(store.state(record.id, STATE), record.signal, StoredLedger(store, record.id).load())
     if scene is None:
         raise InputError(f"case {record.id} gathered no telemetry, so there is nothing to replay")
     values = scene.values(range(len(scene.metrics)))

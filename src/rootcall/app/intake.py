@@ -127,6 +127,7 @@ def open_case(
     end: Time | None = None,
     namespace: str | None = None,
     escalate: bool = False,
+    schema: Mapping[str, Any] | None = None,
 ) -> Case:
     """Open a case. `logged` is what `logged_window` gave, and is the window unless a time is given."""
     check_namespace(desk, namespace)
@@ -140,7 +141,9 @@ def open_case(
         window = desk.triage.window(signal, time.time())
     else:
         window = Window(start=recorded.start, end=recorded.end if signal.end is None else min(recorded.end, signal.end))
-    return desk.open(signal, window, Terms(namespace=namespace, escalate=escalate))
+    return desk.open(
+        signal, window, Terms(namespace=namespace, escalate=escalate, result_schema=schema and dict(schema))
+    )
 
 
 def signal_of(

@@ -33,8 +33,8 @@ async def map_system(
 async def read_system(desk: Desk, window: Window, namespace: str | None = None, *, pod_logs: bool = True) -> System:
     """Without `pod_logs`, only triage's first round is read."""
     signal = Signal(kind=SignalKind.CALL, title="map", time=window.end, end=window.end)
-    case = desk.open(signal, window, Terms(namespace=namespace))
-    with case.worked():
+    case = await asyncio.to_thread(desk.open, signal, window, Terms(namespace=namespace))
+    async with case.worked():
         scene = await gather_with_logs(case, namespace, MOST_LOGS if pod_logs else 0)
         return await asyncio.to_thread(system_of, scene, case.id, window, desk.topology)
 

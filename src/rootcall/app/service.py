@@ -20,7 +20,6 @@ from rootcall.packs.alertmanager import webhooks
 from rootcall.plugin import Source
 from rootcall.store import Store
 from rootcall.watch.duty import Duty
-from rootcall.watch.testimony import with_testimony
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ async def open_service(options: Options) -> AsyncIterator[Service]:
         paths = [path_of(source) for source in sources if source.receive]
         if twice := next((path for path in paths if paths.count(path) > 1), None):
             raise InputError(f"two sources answer at {twice}; rename one")
-        inbox = StoredInbox(Guard(with_testimony(desk), authoriser), config.routes, settings)
+        inbox = StoredInbox(Guard(desk, authoriser), config.routes)
         yield Service(config, inbox, sources, served_duty(config, inbox))
 
 

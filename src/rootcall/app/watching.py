@@ -5,16 +5,19 @@ import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rootcall.agent.results import checked_schema
 from rootcall.app.api import blocking
+from rootcall.app.background import every, supervised
 from rootcall.app.config import Config, load_config
 from rootcall.app.intake import Document
 from rootcall.app.wiring import Options, open_desk
 from rootcall.cases.desk import Desk
-from rootcall.cases.limits import Metered
+from rootcall.cases.leftovers import take_over
+from rootcall.cases.steps import PATIENCE, steps_of
 from rootcall.core.errors import InputError
 from rootcall.core.units import listed, shortened
 from rootcall.core.watching import Look, Notification, Run
@@ -25,11 +28,11 @@ if TYPE_CHECKING:
     from rootcall.cases.inbox import StoredInbox
     from rootcall.watch.duty import Duty
     from rootcall.watch.exam import Mark
-    from rootcall.watch.inbox import LocalInbox
     from rootcall.watch.scheduler import Announcer, Scheduler
 
 LONGEST_REASON = 2000  # characters
 POLL_SECONDS = 0.5
+TAKEOVER_SECONDS = 10.0  # between looks for fixes and news that an earlier command left
 
 
 def watchers_of(station: Station, config: Config, names: Sequence[str]) -> list[Watcher]:
@@ -78,10 +81,8 @@ def duty_of(
 
 
 def served_duty(config: Config, inbox: "StoredInbox") -> "Duty":
-    """A server runs only the watchers that are named, and their model counts against the day's budget."""
-    desk = inbox.desk
-    models = [Metered(one, desk.store.database, config.server, lambda: None) for one in desk.models]
-    return duty_of(replace(desk, models=models), config, inbox, [*config.watchers], [*config.schedules])
+    """A server runs only the watchers that are named."""
+    return duty_of(inbox.desk, config, inbox, [*config.watchers], [*config.schedules])
 
 
 def _with_host(options: Options, config: Config, names: Sequence[str]) -> Options:
@@ -99,46 +100,45 @@ async def look_once(options: Options, skill: str, reason: str | None) -> Look:
 
 
 @asynccontextmanager
-async def _local(options: Options, config: Config) -> AsyncIterator["LocalInbox"]:
-    from rootcall.watch.inbox import LocalInbox
-    from rootcall.watch.testimony import with_testimony
+async def local_inbox(desk: Desk, config: Config, patience: float = 0.0) -> AsyncIterator["StoredInbox"]:
+    """Give a command an inbox whose work runs in this process. At the end, that work has `patience` seconds more."""
+    from rootcall.cases.guard import Guard
+    from rootcall.cases.inbox import StoredInbox
+    from rootcall.cases.running import TaskRunner
 
-    async with open_desk(options) as desk:
-        inbox = LocalInbox(with_testimony(desk), config.routes, config.server)
-        try:
-            yield inbox
-        finally:
-            await inbox.close()
+    runner = TaskRunner(lambda work, key: steps_of(desk, work, key), desk.limits.concurrency)
+    desk = replace(desk, runner=runner)
+    try:
+        yield StoredInbox(Guard(desk), config.routes)
+        await runner.drain(patience)
+    finally:
+        await runner.close()
 
 
 @asynccontextmanager
 async def on_duty(options: Options, only: Sequence[str] = ()) -> AsyncIterator["Duty"]:
     """Runs the skills in `only`; or else the schedules, and the configured watchers or, if there are none, all."""
     config = load_config(options.config)
-    async with _local(_with_host(options, config, only or [*config.watchers]), config) as inbox:
-        every = [skill.name for pack in inbox.desk.packs for skill in pack.skills]
+    options = _with_host(options, config, only or [*config.watchers])
+    async with open_desk(options) as desk, local_inbox(desk, config) as inbox:
+        skills = [skill.name for pack in inbox.desk.packs for skill in pack.skills]
         duty = duty_of(
-            inbox.desk, config, inbox, only or [*config.watchers] or every, [] if only else [*config.schedules]
+            inbox.desk, config, inbox, only or [*config.watchers] or skills, [] if only else [*config.schedules]
         )
         if not duty.posts:
             raise InputError("there is nothing to watch; configure a pack with a skill, or give --skill host")
-        tasks = [asyncio.create_task(duty.run()), asyncio.create_task(inbox.deliver())]
-        try:
+        taking_over = every(TAKEOVER_SECONDS, partial(asyncio.to_thread, take_over, inbox.desk))
+        async with supervised({"watching": duty.run, "taking over": taking_over}):
             yield duty
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
 
 
 async def run_schedules(options: Options, names: Sequence[str]) -> list[Run]:
     config = load_config(options.config)
     if not (config.schedules or names):
         raise InputError("there is nothing to check; add 'schedules' to the configuration")
-    async with _local(options, config) as inbox:
+    async with open_desk(options) as desk, local_inbox(desk, config, PATIENCE) as inbox:
         schedulers = schedulers_of(Station(inbox.desk, config.watch), config, names or [*config.schedules], inbox)
         runs = await asyncio.gather(*(scheduler.once() for scheduler in schedulers))
-        await inbox.flush()
         return [run for found in runs for run in found]
 
 

@@ -1,5 +1,6 @@
 """Builds a desk from flags, the environment and the configuration, which beat each other in that order."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -9,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from rootcall.agent.hosted import HostedModel
-from rootcall.agent.models import KEY_VARIABLES
+from rootcall.agent.models import KEY_VARIABLES, Model
 from rootcall.app.config import Config, home, load_config
 from rootcall.app.instances import parts_of
 from rootcall.app.loading import configured_packs, git_for, guarded, load_pack, packs_of
 from rootcall.app.models import Models
 from rootcall.app.remedies import Catalogue
 from rootcall.cases.desk import Desk
+from rootcall.cases.limits import Metered
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.errors import InputError
 from rootcall.core.redaction import redacting
@@ -24,7 +26,9 @@ from rootcall.core.values import Frozen, Names, validated
 from rootcall.gateway import Approver, Listener, Redactor, Toolbox
 from rootcall.plugin import Pack, Tool
 from rootcall.store import Database, Store
+from rootcall.store.work import Runner
 from rootcall.technologies import load_catalogue, using
+from rootcall.watch.findings import with_watchers_findings
 
 if TYPE_CHECKING:
     from rootcall.packs.bundle import Bundle
@@ -75,6 +79,10 @@ class Options:
     """False keeps the case in memory only."""
     listener: Listener | None = None
     approver: Approver | None = None
+    runner: Runner = field(default_factory=Runner)
+    """A server's runs its work as workflows."""
+    takes_cases: bool = False
+    """Whether this is a server that works on cases."""
 
     @property
     def window(self) -> Window | None:
@@ -83,7 +91,7 @@ class Options:
 
 
 def open_store() -> Store:
-    return Store(os.environ.get("ROOTCALL_DATABASE_URL") or home() / DATABASE)
+    return Store(os.environ.get("ROOTCALL_DATABASE_URL") or home() / DATABASE, home() / "workers")
 
 
 def pack_settings(config: Config, options: Options) -> dict[str, dict[str, Any]]:
@@ -214,24 +222,31 @@ async def _desk(options: Options, config: Config, more: Sequence[Pack]) -> Async
     remedies = catalogue.remedies(pack_settings(Config(), options), pack_settings(config, options))
 
     async with AsyncExitStack() as stack:
-        store = open_store() if options.keep else Store(None)
-        stack.callback(store.close)
+        store = await asyncio.to_thread(_joined_store, options, config) if options.keep else Store(None)
+        stack.push_async_callback(asyncio.to_thread, store.close)
         models = Models(config, _base_url(options), store.database)
+
+        def metered(*chain: Model) -> list[Model]:
+            return [Metered(model, store.database, config.server) for model in chain]
+
         for close in (*(pack.close for pack in packs), models.close):
             if close:
                 stack.push_async_callback(close)
         secrets = [*known_keys(config), *catalogue.secrets, *(secret for pack in packs for secret in pack.secrets)]
-        redactor = Redactor(store.secret("redaction"), config.redaction, secrets)
+        redactor = Redactor(await asyncio.to_thread(store.secret, "redaction"), config.redaction, secrets)
         stack.enter_context(redacting(redactor))
-        yield Desk(
+        summariser, reviewer = chosen and config.summary_model, options.use_model and config.remedy.review_model
+        desk = Desk(
             store=store,
             packs=packs,
             toolbox=toolbox,
             redactor=redactor,
-            models=models.chain(chosen) if chosen else (),
-            models_named=models.chain if options.use_model else None,
-            summariser=models.one(config.summary_model) if chosen and config.summary_model else None,
-            reviewer=models.one(name) if options.use_model and (name := config.remedy.review_model) else None,
+            models=metered(*models.chain(chosen)) if chosen else (),
+            models_named=(lambda name: metered(*models.chain(name))) if options.use_model else None,
+            summariser=metered(models.one(summariser))[0] if summariser else None,
+            reviewer=metered(models.one(reviewer))[0] if reviewer else None,
+            limits=config.server,
+            runner=options.runner,
             budget=config.agent,
             prompts=config.prompts,
             triage=config.triage,
@@ -246,3 +261,15 @@ async def _desk(options: Options, config: Config, more: Sequence[Pack]) -> Async
             approver=options.approver,
             url=config.server.url and config.server.url.rstrip("/"),
         )
+        yield with_watchers_findings(desk, config.watchers)
+
+
+def _joined_store(options: Options, config: Config) -> Store:
+    """Open the store, and start the heartbeat by which other processes know that this one's work is in hand."""
+    store, timeout = open_store(), config.server.takeover if options.runner.is_durable else None
+    try:
+        store.process.start(timeout, takes_cases=options.takes_cases)
+    except BaseException:
+        store.close()
+        raise
+    return store

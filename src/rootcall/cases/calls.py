@@ -1,5 +1,6 @@
 """A person's own use of the tools. It is stored and audited like any other."""
 
+import asyncio
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -16,7 +17,7 @@ from rootcall.plugin import Tool
 
 
 async def offered_tools(desk: Desk, window: Window | None) -> list[Tool]:
-    gateway = await _gateway(opened_case(desk, "tools", window))
+    gateway = await _gateway(await opened_case(desk, "tools", window))
     return [tool for tool in gateway.toolbox.tools.values() if tool.for_model]
 
 
@@ -24,18 +25,18 @@ async def call_by_hand(
     desk: Desk, name: str, arguments: Mapping[str, Any], case: str | None, window: Window | None
 ) -> Evidence:
     if case:
-        return await (await _gateway(desk.resume(case))).call(name, arguments, Actor.PERSON)
-    opened = opened_case(desk, name, window)
-    with opened.worked():
+        return await (await _gateway(await asyncio.to_thread(desk.resume, case))).call(name, arguments, Actor.PERSON)
+    opened = await opened_case(desk, name, window)
+    async with opened.worked():
         gateway = opened.gateway if name in desk.toolbox.tools else await _gateway(opened)
         return await gateway.call(name, arguments, Actor.PERSON)
 
 
-def opened_case(desk: Desk, title: str, window: Window | None) -> Case:
+async def opened_case(desk: Desk, title: str, window: Window | None) -> Case:
     signal = Signal(kind=SignalKind.CALL, title=shortened(title, 120), time=time.time())
-    return desk.open(signal, window or desk.triage.window(signal, signal.time))
+    return await asyncio.to_thread(desk.open, signal, window or desk.triage.window(signal, signal.time))
 
 
 async def _gateway(case: Case) -> Gateway:
     report = case.opened.report
-    return equipped(case, await scene_for_tools(case), report.onset if report else None)
+    return await equipped(case, await scene_for_tools(case), report.onset if report else None)

@@ -1,14 +1,17 @@
-"""What every case in a process shares, and one open case's hold on it."""
+"""The runtime, which every case in a process shares, and one open case."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from pydantic import Field
+from sqlalchemy import Connection
 
 from rootcall.agent.models import Model
 from rootcall.agent.roles import Budget, Prompts
+from rootcall.cases.limits import Limits
 from rootcall.core.access import Caller
 from rootcall.core.changes import STORE_TOOL
 from rootcall.core.diagnosis import CAUSES
@@ -18,12 +21,17 @@ from rootcall.core.signal import Signal
 from rootcall.core.terms import Terms
 from rootcall.core.times import HOUR, MINUTE, Duration, Window
 from rootcall.core.values import Strict
-from rootcall.gateway import Approver, Gateway, Ledger, Listener, Redactor, Toolbox
+from rootcall.gateway import Approver, Gateway, Ledger, Listener, Redactor, StoredLedger, Toolbox
 from rootcall.knowledge.settings import KnowledgeSettings
-from rootcall.plugin import ActionSchema, Destination, Pack
+from rootcall.plugin import ActionSchema, Destination, News, Pack
 from rootcall.plugin.changes import changes_tool
 from rootcall.remedy.settings import Remedies
-from rootcall.store import CaseRecord, Store
+from rootcall.store import CaseRecord, Store, StoreError
+from rootcall.store.store import CaseStep, append_event, close_case, insert_case, read_case, update_case
+from rootcall.store.work import Runner, Work
+
+if TYPE_CHECKING:
+    from rootcall.store.questions import Question
 
 
 class TriageSettings(Strict):
@@ -64,7 +72,8 @@ class Desk:
     approver: Approver | None = None
     url: str | None = None
     """Where the server's pages are."""
-    evidence_cap: int | None = None
+    limits: Limits = field(default_factory=Limits)
+    runner: Runner = field(default_factory=Runner)
     reads_changes: bool = False
     """Whether cases see the changes that are recorded in the store. A replay does not."""
 
@@ -72,19 +81,59 @@ class Desk:
     def destinations(self) -> dict[str, Destination]:
         return {destination.name: destination for pack in self.packs for destination in pack.destinations}
 
+    @property
+    def owner(self) -> str | None:
+        """The owner of the work that is started here: this process, unless a workflow will carry it."""
+        return None if self.runner.is_durable else self.store.process.id
+
+    def announce(
+        self,
+        db: Connection,
+        case: str,
+        news: News,
+        key: str = "",
+        *,
+        to: Iterable[str] | None = None,
+        question: "Question | None" = None,
+    ) -> None:
+        """Queue news for the case's destinations, or for those in `to`, once for each `key`."""
+        if not (known := self.destinations):
+            return
+        from rootcall.store.deliveries import Deliveries
+
+        record = read_case(db, case)
+        routed = (() if record.leader else record.terms.destinations) if to is None else to
+        addresses = filter(None, [record.signal.reply_to, question.terms.reply_to if question else None])
+        deliveries, asked = Deliveries(self.store.database), question.id if question else None
+        for name in dict.fromkeys([*routed, *(address.partition(":")[0] for address in addresses)]):
+            wanted = name in known and news in known[name].news
+            if wanted and deliveries.add(db, case, name, news, key, question=asked, owner=self.owner):
+                self.runner.start(db, Work.DELIVERY, f"{case}/{name}")
+
     def open(self, signal: Signal, window: Window, terms: Terms | None = None) -> "Case":
-        case = self.resume(self.store.open_case(self.redactor.signal(signal), window, terms))
-        case.ledger.note(EventKind.OPENED, case.signal.title)
-        return case
+        """Open a case that this process works on. This blocks."""
+        signal, owner = self.redactor.signal(signal), self.store.process.id
+        with self.store.database.writing() as db:
+            case = insert_case(db, signal, window, terms or Terms(), owner=owner, next_step=CaseStep.TRIAGE)
+            event = append_event(db, case, EventKind.OPENED, signal.title)
+        if self.listener:
+            self.listener(event)
+        return self.resume(case)
 
     def resume(self, case: str, window: Window | None = None, caller: Caller | None = None) -> "Case":
-        """The tools follow the role of `caller`, or else of whoever opened the case."""
+        """Load a case with its evidence. This blocks."""
         record = self.store.case(case)
+        ledger = StoredLedger(self.store, record.id, self.listener, self.limits.max_evidence)
+        return self.case_of(record, ledger.load(), window, caller)
+
+    def case_of(
+        self, record: CaseRecord, ledger: Ledger, window: Window | None = None, caller: Caller | None = None
+    ) -> "Case":
+        """Give a case its gateway, whose tools follow the role of `caller` or of whoever opened it. This blocks."""
         caller = caller or record.terms.caller
         toolbox = self.toolbox.limited(caller.role, record.terms.confinement) if caller else self.toolbox
         if self.reads_changes and self.store.changes.any():
             toolbox = toolbox.extended([changes_tool(STORE_TOOL, self.store.changes.between)])
-        ledger = Ledger(self.store, record.id, self.listener, self.evidence_cap)
         return Case(self, record, Gateway(toolbox, ledger, self.redactor, window or record.window, self.approver))
 
 
@@ -114,24 +163,38 @@ class Case:
     def ledger(self) -> Ledger:
         return self.gateway.ledger
 
-    @property
-    def record(self) -> CaseRecord:
-        """The case as it is stored now."""
-        return self.desk.store.case(self.id)
+    async def record(self) -> CaseRecord:
+        """Return the case as it is stored now."""
+        await self.ledger.flush()
+        return await asyncio.to_thread(self.desk.store.case, self.id)
 
     def notify(self, text: str) -> None:
         self.ledger.note(EventKind.NOTICE, self.desk.redactor.text(text))
 
-    @contextmanager
-    def worked(self) -> Iterator[None]:
-        """Stores how the work inside ended, however it does."""
+    def set_model(self, model: str, prompt_version: str) -> None:
+        self.ledger.write(lambda db: update_case(db, self.id, model=model, prompt_version=prompt_version))
+
+    @asynccontextmanager
+    async def worked(self) -> AsyncIterator[None]:
+        """Close the case when the work inside ends, however it does. Another process's case is left as it is."""
         status = CaseStatus.FAILED
         try:
             yield
+            await self.ledger.flush()
             status = CaseStatus.DONE
         except (asyncio.CancelledError, KeyboardInterrupt):
             status = CaseStatus.CANCELLED
             raise
         finally:
-            self.desk.store.set_status(self.id, status)
-            self.ledger.note(EventKind.CLOSED, status)
+            with suppress(StoreError):
+                await self.ledger.flush()
+            if self.opened.owner == self.desk.store.process.id:
+                await asyncio.to_thread(self._close, status)
+
+    def _close(self, status: CaseStatus) -> None:
+        # A command that was suspended for a while may have been taken for dead, and its case cancelled.
+        also = [CaseStatus.CANCELLED] if status is CaseStatus.DONE else []
+        with self.desk.store.database.writing() as db:
+            event = close_case(db, self.id, status, *also)
+        if event and self.desk.listener:
+            self.desk.listener(event)

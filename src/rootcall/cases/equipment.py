@@ -1,5 +1,6 @@
 """The tools that belong to a case and not to a pack: its evidence, its logs and spans, its scratchpad."""
 
+import asyncio
 from dataclasses import replace
 from typing import Annotated
 
@@ -18,6 +19,7 @@ from rootcall.core.units import CHARS_PER_TOKEN
 from rootcall.gateway import Gateway
 from rootcall.gateway.digest import page
 from rootcall.plugin import Result, Tool, tool
+from rootcall.store.store import add_usage
 from rootcall.triage.scene import Scene
 
 SUMMARY_TOKENS = 2000  # the prompt asks for 150 words, but a model may think first
@@ -40,7 +42,7 @@ OWN_TOOLS = frozenset(
 """Names that no pack's tool can have."""
 
 
-def equipped(case: Case, scene: Scene | None = None, onset: float | None = None) -> Gateway:
+async def equipped(case: Case, scene: Scene | None = None, onset: float | None = None) -> Gateway:
     ledger, summariser = case.ledger, case.desk.summariser
 
     def evidence_read(
@@ -68,13 +70,14 @@ def equipped(case: Case, scene: Scene | None = None, onset: float | None = None)
             reply = await summariser.reply(Request(case.desk.prompts.of("summariser"), [message], [], limit))
         except ModelError as error:
             raise BackendError(str(error)) from None
-        ledger.store.add_usage(case.id, Usage(**reply.usage.model_dump() | {"turns": 0}))
+        ledger.write(lambda db: add_usage(db, case.id, Usage(**reply.usage.model_dump() | {"turns": 0})))
         if reply.cut_off and reply.message.is_silent:
             raise BackendError(f"{summariser.name}: {CUT_OFF}")
         cut = f"it read the first {room} of {len(text)} characters" if len(text) > room else None
         return Result(reply.message.text, cut=CUT_OFF if reply.cut_off else cut, parents=(source.id,), grounded=False)
 
-    tools = [tool(evidence_read, digest=str), *([tool(evidence_summary)] if summariser else []), *advice_tools(case)]
+    tools = [tool(evidence_read, digest=str), *([tool(evidence_summary)] if summariser else [])]
+    tools += await asyncio.to_thread(advice_tools, case)
     if scene:
         tools += RecordTools(scene, onset).tools()
     readers = case.gateway.extended(map(own, tools))

@@ -1,6 +1,7 @@
 """Asks every pack about a case, in rounds, and keeps what they said so that later steps need not ask again."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -15,14 +16,14 @@ from rootcall.core.errors import BackendError, RootcallError
 from rootcall.core.evidence import Actor, Evidence, Status
 from rootcall.core.signal import Signal
 from rootcall.core.telemetry import Need, Telemetry, Want
-from rootcall.core.times import span
+from rootcall.core.times import Window, span
 from rootcall.core.units import shortened
-from rootcall.gateway import PausedError
+from rootcall.gateway import Ledger, PausedError
 from rootcall.plugin import Check, Finding, Logs, Pack, Reader, Scope, SeriesTable, Spans
 from rootcall.plugin.changes import read_changes
 from rootcall.plugin.failures import described
 from rootcall.plugin.tool import in_thread
-from rootcall.store import Store
+from rootcall.store import StoreError
 from rootcall.triage.scene import Scene
 from rootcall.triage.verdict import Triage, triage
 
@@ -37,9 +38,20 @@ def _codec() -> TypeAdapter[Telemetry]:
     return TypeAdapter(Telemetry)
 
 
-def stored_scene(store: Store, case: str, signal: Signal, ledger: Mapping[str, Evidence]) -> Scene | None:
-    stored = store.state(case, STATE)
+async def stored_scene(case: Case) -> Scene | None:
+    return scene_of(await case.ledger.state(STATE), case.signal, case.ledger)
+
+
+def scene_of(stored: bytes | None, signal: Signal, ledger: Mapping[str, Evidence]) -> Scene | None:
     return Scene(signal, _codec().validate_json(stored), ledger) if stored else None
+
+
+async def recheck(case: Case, window: Window) -> Scene:
+    """Ask every feed about the present. Nothing is stored, so that waiting for a recovery does not fill the ledger."""
+    desk = replace(case.desk, approver=None)
+    unstored = await asyncio.to_thread(desk.case_of, case.opened, Ledger(), window)
+    reads = _Reads(unstored, case.terms.namespace, recheck=True)
+    return Scene(case.signal, await _first_round(unstored, reads), unstored.ledger)
 
 
 async def gather(case: Case, namespace: str | None = None) -> Scene:
@@ -85,13 +97,13 @@ async def feeding(case: Case, pack: Pack) -> tuple[Telemetry, list[str]]:
 
 
 async def _stored(case: Case) -> Scene | None:
-    if scene := stored_scene(case.desk.store, case.id, case.signal, case.ledger):
+    if scene := await stored_scene(case):
         await discover(case.desk, asking=bool(case.desk.models))
     return scene
 
 
 def _store(case: Case, telemetry: Telemetry) -> Scene:
-    case.desk.store.set_state(case.id, STATE, _codec().dump_json(telemetry, exclude_defaults=True))
+    case.ledger.set_state(STATE, _codec().dump_json(telemetry, exclude_defaults=True))
     return Scene(case.signal, telemetry, case.ledger)
 
 
@@ -109,11 +121,11 @@ async def _first_round(case: Case, reads: "_Reads") -> Telemetry:
 class _Reads:
     """One case's reads for triage. Every round shares one deadline, and a later round repeats no read."""
 
-    def __init__(self, case: Case, namespace: str | None) -> None:
+    def __init__(self, case: Case, namespace: str | None, *, recheck: bool = False) -> None:
         self._case = case
-        self._scope = Scope(case.signal, case.gateway.window, namespace, case.terms.confinement is not None)
+        self._scope = Scope(case.signal, case.gateway.window, namespace, case.terms.confinement is not None, recheck)
         self._allowed = FEED_DEADLINES * case.desk.toolbox.settings.deadline
-        self._deadline = asyncio.get_running_loop().time() + self._allowed
+        self._deadline = time.monotonic() + self._allowed - case.gateway.turns.held_up
         self._made: dict[str, Evidence] = {}
         self._failed: set[str] = set()
         self.failures: list[str] = []
@@ -147,16 +159,34 @@ class _Reads:
 
     async def _attempt(self, pack: Pack, what: str, work: Callable[[], Awaitable[Telemetry]]) -> Telemetry:
         try:
-            async with asyncio.timeout_at(self._deadline) as limit:
-                return _usable(await work(), self._case.ledger)
-        except PausedError:
+            return _usable(await self._in_time(work()), self._case.ledger)
+        except (PausedError, StoreError):
             raise
         except (Exception, SystemExit) as error:  # noqa: BLE001 - the other packs' evidence must not be lost
-            why = f"it did not finish within {span(self._allowed)}" if limit.expired() else described(error)
+            why = f"it did not finish within {span(self._allowed)}" if self._seconds_left <= 0 else described(error)
             failure = shortened(self._case.desk.redactor.text(f"{what} failed: {why}"), LONGEST_FAILURE)
             self._failed.add(pack.name)
             self.failures.append(failure)
             return Telemetry(blind_spots=(f"{pack.name} could not be read: {failure}",), partial=True)
+
+    @property
+    def _seconds_left(self) -> float:
+        return self._deadline + self._case.gateway.turns.held_up - time.monotonic()
+
+    async def _in_time(self, work: Awaitable[Telemetry]) -> Telemetry:
+        """Wait for a feed until the deadline, which moves on while other cases keep this one from reading."""
+        async with asyncio.timeout(None) as limit:
+
+            async def expire() -> None:
+                while (left := self._seconds_left) > 0:  # noqa: ASYNC110 - the deadline moves
+                    await asyncio.sleep(max(left, 0.01))
+                limit.reschedule(asyncio.get_running_loop().time())
+
+            timer = asyncio.create_task(expire())
+            try:
+                return await work
+            finally:
+                timer.cancel()
 
 
 async def _checked(check: Check, read: Reader) -> Telemetry:
@@ -225,4 +255,4 @@ async def scene_for_tools(case: Case) -> Scene | None:
         case.notify(trouble)
     if any(pack.feed and not pack.queryable for pack in case.desk.packs):
         return await gather(case)
-    return stored_scene(case.desk.store, case.id, case.signal, case.ledger)
+    return await stored_scene(case)

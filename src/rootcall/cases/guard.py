@@ -1,16 +1,18 @@
 """Decides what a caller may do and see. Every door of the server asks here."""
 
+import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from rootcall.cases import remedies
 from rootcall.cases.desk import Desk
 from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.core.errors import InputError
 from rootcall.core.evidence import Evidence
 from rootcall.core.units import shortened
+from rootcall.remedy import decisions
 from rootcall.store import CaseRecord
 
 Authoriser: TypeAlias = Callable[[Caller, str, str | None], bool]
@@ -32,6 +34,7 @@ LEAST_ROLE = {
     "watch.run": AccessRole.OPERATOR,
     "call.decide": AccessRole.APPROVER,
     "proposal.decide": AccessRole.APPROVER,
+    "proposal.renew": AccessRole.OPERATOR,
     "proposal.preview": AccessRole.OPERATOR,
     "actions.halt": AccessRole.OPERATOR,
     "actions.allow": AccessRole.ADMIN,
@@ -60,15 +63,45 @@ class UnknownTokenError(AbsentError, RefusedError):
     """To a source it is a refusal, and to the API something absent."""
 
 
+class ForbiddenError(RefusedError):
+    def __init__(self, reason: str, who: str, action: str) -> None:
+        super().__init__(reason)
+        self.who, self.action = who, action
+
+
 @dataclass(frozen=True)
 class Guard:
     desk: Desk
     authoriser: Authoriser | None = None
 
     def permit(self, caller: Caller, action: str, namespace: str | None = None, case: str | None = None) -> None:
+        """Refuse what the caller may not do, and audit that. This blocks."""
+        try:
+            self.check(caller, action, namespace)
+        except ForbiddenError as error:
+            self.audit(error, case)
+            raise
+
+    async def require(self, caller: Caller, action: str, namespace: str | None = None) -> None:
+        """Like `permit`, for async code."""
+        async with self.auditing():
+            self.check(caller, action, namespace)
+
+    def check(self, caller: Caller, action: str, namespace: str | None = None) -> None:
+        """Like `permit`, but whoever calls it audits the refusal."""
         if refusal := self.refusal(caller, action, namespace):
-            self.desk.store.audit.add(caller.name, "access.refused", case, attempted=action, reason=refusal)
-            raise RefusedError(refusal)
+            raise ForbiddenError(refusal, caller.name, action)
+
+    @asynccontextmanager
+    async def auditing(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except ForbiddenError as error:
+            await asyncio.to_thread(self.audit, error)
+            raise
+
+    def audit(self, error: ForbiddenError, case: str | None = None) -> None:
+        self.desk.store.audit.add(error.who, "access.refused", case, attempted=error.action, reason=str(error))
 
     def refusal(self, caller: Caller, action: str, namespace: str | None = None) -> str | None:
         if not caller.role.covers(LEAST_ROLE[action]):
@@ -94,7 +127,7 @@ class Guard:
     def proposal(self, caller: Caller, token: str, action: str) -> None:
         self.permit(caller, action)
         try:
-            entry = remedies.find(self.desk.store, token, caller)
+            entry = decisions.find(self.desk.store, token, caller)
         except RefusedError as error:
             self.desk.store.audit.add(caller.name, "access.refused", attempted=action, reason=str(error))
             raise UnknownTokenError("the token is unknown: no proposal that you can see has it") from None

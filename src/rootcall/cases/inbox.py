@@ -1,23 +1,22 @@
-"""Takes in signals, questions and decisions. Each is stored, with the job that it calls for, before it is answered."""
+"""Takes in signals, questions and decisions. Each is stored, with the work that it calls for, before it is answered."""
 
 import asyncio
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
 from rootcall.agent.results import checked_schema
-from rootcall.cases import joining, questions, remedies
+from rootcall.cases import joining, leftovers, questions
 from rootcall.cases.alerts import arrivals, earlier_cases
 from rootcall.cases.alerts.arrivals import Arrival, Notification
 from rootcall.cases.alerts.tracker import Receipt, Tracker
-from rootcall.cases.guard import AbsentError, Guard
-from rootcall.cases.limits import FullError, Limits
-from rootcall.cases.outbox import announce, announce_resolution
+from rootcall.cases.guard import AbsentError, ForbiddenError, Guard
+from rootcall.cases.limits import FullError
+from rootcall.cases.outbox import announce_resolution
 from rootcall.cases.routes import Handling, Route, route_of
 from rootcall.core.access import Caller, RefusedError
 from rootcall.core.alerts import Alert, AlertGroup
@@ -29,15 +28,18 @@ from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.terms import Terms
 from rootcall.core.times import MINUTE, Window
 from rootcall.plugin import News
+from rootcall.remedy import decisions
 from rootcall.store import claims, firings
 from rootcall.store.approvals import withdraw
 from rootcall.store.audit import record as audit
 from rootcall.store.batches import Batches
 from rootcall.store.claims import Claim
+from rootcall.store.database import promptly
 from rootcall.store.deliveries import Deliveries
-from rootcall.store.jobs import JobKind, add_job, backlog, drop_lane
 from rootcall.store.questions import Question, Questions, add_question, give_answer, is_asked
-from rootcall.store.store import append_event, close_case, find_case, insert_case
+from rootcall.store.store import CaseStep, append_event, close_case, find_case, insert_case
+from rootcall.store.unfinished import backlog
+from rootcall.store.work import Work
 
 POLL_SECONDS = 0.1
 LOCK = "intake"
@@ -49,14 +51,12 @@ T = TypeVar("T")
 class StoredInbox:
     """The `Inbox` that the server gives to its sources and uses itself."""
 
-    def __init__(self, guard: Guard, routes: Sequence[Route], limits: Limits) -> None:
-        self.guard, self.desk, self._routes, self._limits = guard, guard.desk, routes, limits
+    def __init__(self, guard: Guard, routes: Sequence[Route]) -> None:
+        self.guard, self.desk, self._routes, self._limits = guard, guard.desk, routes, guard.desk.limits
         self._store, self._database = self.desk.store, self.desk.store.database
         self._questions = Questions(self._database)
         self._batches = Batches(self._database, LOCK)
         self._latest: Window | None = None
-        self.arrived = asyncio.Event()
-        """Set when there may be new work, so that this process's worker need not wait to notice."""
         for route in routes:
             self._checked(Terms(model=route.model), route.destinations)
 
@@ -72,7 +72,7 @@ class StoredInbox:
         dated: bool = True,
     ) -> str | None:
         if key is not None and route_of(self._routes, signal).action is Handling.IGNORE:
-            self.guard.permit(caller, "case.start", signal.namespace)
+            await self.guard.require(caller, "case.start", signal.namespace)
             return None
         terms = Terms(caller=caller, model=model, result_schema=None if schema is None else dict(schema))
         return await self.start(signal, terms, key=key, destinations=destinations, dated=dated)
@@ -82,10 +82,12 @@ class StoredInbox:
             return self._routed(signal, Terms(caller=caller), None, keyed=True)
 
         notification = arrivals.of_group(group, caller, self._routes, terms_for, time.time())
+        if isinstance(notification.refusal, ForbiddenError):
+            await asyncio.to_thread(self.guard.audit, notification.refusal)
         if not any(arrival.plan for arrival in notification.arrivals):
             if notification.refusal:
                 raise notification.refusal
-            self.guard.permit(caller, "case.start")
+            await self.guard.require(caller, "case.start")
         cases = await self._track(lambda _: notification)
         if notification.refusal:
             raise notification.refusal
@@ -103,18 +105,21 @@ class StoredInbox:
         """Like `submit`, but no route can ignore it. The route fills in what the terms leave out."""
         assert terms.caller is not None
         claim = None if key is None else claims.key_of(key, terms.caller.namespaces)
-        terms = self._routed(signal, terms, destinations, keyed=key is not None)
+        async with self.guard.auditing():
+            terms = self._routed(signal, terms, destinations, keyed=key is not None)
         if claim and signal.kind is SignalKind.ALERT:
             return (await self._track(lambda _: arrivals.of_signal(signal, claim, terms, dated=dated)))[0]
-        case, new = await self._batches.write(lambda db: self._join_or_open(db, signal, terms, claim))
-        if new:
-            self.arrived.set()
+        async with promptly():
+            case, new = await self._batches.write(lambda db: self._join_or_open(db, signal, terms, claim))
+        if not (new or self.desk.runner.is_durable):
+            await asyncio.to_thread(leftovers.reopen, self.desk, case)
         return case
 
     async def resolve(self, key: str, caller: Caller, *, began: float | None = None) -> str | None:
-        self.guard.permit(caller, "case.start")
+        await self.guard.require(caller, "case.start")
         claim = claims.key_of(key, caller.namespaces)
-        claimed = await self._stored(lambda: self._resolve_claim(claim, began))
+        async with promptly():
+            claimed = await asyncio.to_thread(self._resolve_claim, claim, began)
 
         def resolution(db: Connection) -> Notification:
             alert = Alert(labels={}, start=began, resolved=True)
@@ -142,23 +147,23 @@ class StoredInbox:
         """Like `ask`, with all of the terms."""
         assert terms.caller is not None
         if case:
-            record = self.guard.case(terms.caller, case, "case.ask")
+            record = await asyncio.to_thread(self.guard.case, terms.caller, case, "case.ask")
             self.guard.require_all_of(terms.caller, record)
             terms = terms.model_copy(update={"model": terms.model or record.terms.model})
-        terms = self._checked(terms if case else self._scoped(terms, None), ())
+        async with self.guard.auditing():
+            terms = self._checked(terms if case else self._scoped(terms, None), ())
         if not (terms.model or self.desk.models):
             raise InputError("questions need a model; name one, or set 'model' in the server's configuration")
         signal = questions.signal_for(self.desk, question).model_copy(update={"reply_to": terms.reply_to})
         ticket = secrets.token_hex(8) if key is None else claims.key_of("question", key)[:32]
-        await self._batches.write(
-            lambda db: self._add_question(db, ticket, self.desk.redactor.signal(signal), terms, case)
-        )
-        self.arrived.set()
+        async with promptly():
+            signal = self.desk.redactor.signal(signal)
+            await self._batches.write(lambda db: self._add_question(db, ticket, signal, terms, case))
         return await _polled(lambda: self._questions.get(ticket))
 
     async def report(self, case: str) -> Report:
         status = await _polled(lambda: None if (now := self._store.status(case)) is CaseStatus.OPEN else now)
-        if (report := self._store.case(case).report) is None:
+        if (report := (await asyncio.to_thread(self._store.case, case)).report) is None:
             raise RootcallError(f"case {case} has no report; it is {status}")
         return report
 
@@ -171,7 +176,7 @@ class StoredInbox:
         return await _polled(given)
 
     async def evidence(self, case: str, caller: Caller, *, skip: int = 0) -> Sequence[Evidence]:
-        record = self.guard.case(caller, case)
+        record = await asyncio.to_thread(self.guard.case, caller, case)
 
         def read() -> list[Evidence]:
             seen = [one.id for one in self._store.evidence(case, data=False) if self.guard.sees(caller, record, one)]
@@ -181,42 +186,38 @@ class StoredInbox:
 
     async def decide(self, token: str, caller: Caller, *, approve: bool) -> None:
         await asyncio.to_thread(self.guard.proposal, caller, token, "proposal.decide")
-        await remedies.decide(self.desk, token, caller, approve=approve)
+        await decisions.decide(self.desk, token, caller, approve=approve)
 
     async def case_at(self, destination: str, address: str) -> str | None:
         return await asyncio.to_thread(Deliveries(self._database).case_at, destination, address)
 
     async def announce(self, case: str, destinations: Sequence[str] | None) -> None:
         """Sends the report of a case that was submitted for no destination. None means those of its route."""
-        named = (
-            route_of(self._routes, self._store.case(case).signal).destinations if destinations is None else destinations
-        )
-        await self._stored(
-            lambda: announce(self.desk, case, News.CONCLUDED, to=self._checked(Terms(), named).destinations)
-        )
+
+        def announce() -> None:
+            routed = route_of(self._routes, self._store.case(case).signal).destinations
+            to = self._checked(Terms(), routed if destinations is None else destinations).destinations
+            with self._database.writing() as db:
+                self.desk.announce(db, case, News.CONCLUDED, to=to)
+
+        await asyncio.to_thread(announce)
 
     async def cancel(self, case: str, caller: Caller) -> None:
-        """Stops the investigation and every question that waits. What was found so far stays."""
-        self.guard.case(caller, case, "case.cancel")
+        """Stop the investigation and every question that waits. What was found so far stays."""
 
         def cancel() -> None:
-            waiting = [one for one in self._questions.of(case) if one.answer is None]
+            self.guard.case(caller, case, "case.cancel")
+            self.desk.runner.cancel(Work.CASE, case)
+            waiting = self._questions.waiting(case)
             with self._database.writing() as db:
-                if drop_lane(db, case):
-                    withdraw(db, case)
-                    for question in waiting:
-                        give_answer(
-                            db, question.id, Answer(case=case, text="", incomplete=f"{caller.name} cancelled it")
-                        )
-                    close_case(db, case, CaseStatus.CANCELLED)
+                withdraw(db, case)
+                for question in waiting:
+                    give_answer(db, question.id, Answer(case=case, text="", incomplete=f"{caller.name} cancelled it"))
+                if close_case(db, case, CaseStatus.CANCELLED) or waiting:
                     audit(db, caller.name, "case.cancelled", case)
+                self.desk.runner.start(db, Work.CASE, case)  # for a question that came meanwhile
 
-        await self._stored(cancel)
-
-    async def _stored(self, write: Callable[[], T]) -> T:
-        result = await asyncio.to_thread(write)
-        self.arrived.set()
-        return result
+        await asyncio.to_thread(cancel)
 
     async def _track(self, notification_in: Callable[[Connection], Notification]) -> Sequence[str]:
         """Apply a notification of alerts, and return their cases."""
@@ -228,13 +229,16 @@ class StoredInbox:
                 return self._open_and_queue(db, signal, terms, predecessor)
 
             redactor, now = self.desk.redactor, time.time()
-            return Tracker(db, notification_in(db), open_case=open_case, redactor=redactor, span=span, now=now).apply()
+            tracker = Tracker(db, notification_in(db), open_case=open_case, redactor=redactor, span=span, now=now)
+            receipt = tracker.apply()
+            for case in receipt.resolved:
+                announce_resolution(self.desk, db, case)
+            return receipt
 
-        receipt = await self._batches.write(write)
-        if receipt.opened:
-            self.arrived.set()
-        for case in receipt.resolved:
-            await self._stored(partial(announce_resolution, self.desk, case))
+        async with promptly():
+            receipt = await self._batches.write(write)
+            for case in receipt.resolved:
+                await asyncio.to_thread(decisions.withdraw_resolved, self.desk, case)
         if receipt.full:
             raise receipt.full
         return receipt.cases
@@ -255,7 +259,7 @@ class StoredInbox:
         """A confined caller's case is confined to one of their namespaces."""
         caller, namespace = terms.caller, terms.namespace or about
         assert caller is not None
-        self.guard.permit(caller, "case.start", namespace)
+        self.guard.check(caller, "case.start", namespace)
         if caller.namespaces is None:
             return terms
         if namespace is None and len(caller.namespaces) != 1:
@@ -281,7 +285,7 @@ class StoredInbox:
 
     def _join_or_open(self, db: Connection, signal: Signal, terms: Terms, key: str | None) -> tuple[str, bool]:
         now, held = time.time(), claims.find(db, key) if key else None
-        if held and joining.is_repeat(held, now):
+        if held and joining.is_repeat(held, signal, now):
             claims.count_repeats(db, [held.case_id])
             if signal.time > held.last_start:
                 claims.put(db, replace(held, last_start=signal.time))
@@ -293,23 +297,23 @@ class StoredInbox:
 
     def _open_and_queue(self, db: Connection, signal: Signal, terms: Terms, predecessor: str | None) -> str:
         case = self._open(db, self.desk.redactor.signal(signal), terms, predecessor)
-        self._queue(db, case)
+        self.desk.runner.start(db, Work.CASE, case)
         return case
-
-    def _queue(self, db: Connection, case: str) -> None:
-        add_job(db, case, JobKind.TRIAGE, case)
 
     def _add_question(self, db: Connection, ticket: str, signal: Signal, terms: Terms, case: str | None) -> None:
         if not is_asked(db, ticket):
             self._require_room(db)
-            case = case or self._open(db, signal, terms)
+            case = case or self._open(db, signal, terms, investigate=False)
             add_question(db, ticket, case, signal.text, terms)
-            add_job(db, case, JobKind.ANSWER, ticket)
+            self.desk.runner.start(db, Work.CASE, case)
             audit(db, terms.caller.name if terms.caller else "", "case.asked", case)
 
-    def _open(self, db: Connection, signal: Signal, terms: Terms, predecessor: str | None = None) -> str:
+    def _open(
+        self, db: Connection, signal: Signal, terms: Terms, predecessor: str | None = None, *, investigate: bool = True
+    ) -> str:
         self._require_room(db)
-        case = insert_case(db, signal, self._window(signal, terms), terms, predecessor)
+        window, step = self._window(signal, terms), CaseStep.TRIAGE if investigate else None
+        case = insert_case(db, signal, window, terms, predecessor, owner=self.desk.owner, next_step=step)
         append_event(db, case, EventKind.OPENED, signal.title, predecessor=predecessor)
         audit(db, terms.caller.name if terms.caller else "", "case.opened", case, kind=signal.kind)
         return case
@@ -344,8 +348,10 @@ class StoredInbox:
                 append_event(db, case, EventKind.RESOLVED, "It stopped firing")
             if ended:
                 claims.put(db, replace(held, resolved=now))
-        for case in ended or [held.case_id]:
-            announce_resolution(self.desk, case)
+            for case in ended or [held.case_id]:
+                announce_resolution(self.desk, db, case)
+        for case in ended:
+            decisions.withdraw_resolved(self.desk, case)
         return held.case_id
 
 

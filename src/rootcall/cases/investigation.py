@@ -1,9 +1,9 @@
-"""An investigation's steps, in order: gather, triage, ask the model if there is one, dispose."""
+"""What the first two steps of an investigation do: triage ranks the evidence, and a model is consulted on that."""
 
-import asyncio
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from rootcall.agent.citations import Checker
@@ -17,69 +17,105 @@ from rootcall.cases.commits import with_commits
 from rootcall.cases.desk import Case
 from rootcall.cases.equipment import equipped
 from rootcall.cases.formatting import formatted
-from rootcall.cases.gathering import gather_and_triage
-from rootcall.cases.outbox import announce
-from rootcall.cases.remedies import dispose
+from rootcall.cases.gathering import discover, gather_and_triage, stored_scene
 from rootcall.cases.shortlist import shortlisted
 from rootcall.cases.surroundings import reads_text, shown_part
 from rootcall.core.diagnosis import Diagnosis, Fact, Outcome, Tie, cited_facts
-from rootcall.core.events import EventKind
 from rootcall.core.evidence import Actor, Evidence
-from rootcall.core.report import Report
+from rootcall.core.report import Impact, Report
 from rootcall.core.units import listed
-from rootcall.plugin import News, Result
+from rootcall.core.values import Frozen
+from rootcall.plugin import Result
 from rootcall.remedy.disposition import disposition_of
 from rootcall.triage.charts import charts_for
 from rootcall.triage.scene import Scene
-from rootcall.triage.verdict import Triage
+from rootcall.triage.verdict import Triage, tie_of
 
 ROLE = "investigator"
+SUMMARY = "triage"
+
+
+class _Summary(Frozen):
+    """What a model's run needs of triage, beyond its report."""
+
+    components: frozenset[str]
+    calm_possible: bool
+    ties: dict[str, Tie]
+    impact: tuple[Impact, ...]
 
 
 @dataclass(frozen=True)
 class Triaged:
     scene: Scene
-    found: Triage
-    brief: Evidence
+    report: Report
+    summary: _Summary
 
 
-async def investigate(case: Case, *, namespace: str | None = None, schema: Mapping[str, Any] | None = None) -> Report:
-    """Every step in turn. The server runs the same ones, each of which can be run again after a crash."""
-    with case.worked():
-        preparing = case.desk.models[0].prepare() if case.desk.models else asyncio.sleep(0)
-        first, _ = await asyncio.gather(triaged(case, namespace), preparing)
-        report = await concluded(case, first, schema)
-    announce(case.desk, case.id, News.CONCLUDED)
-    return report
+async def run_triage(case: Case) -> Triaged:
+    """Gather and rank the evidence, and return the first answer. All but its report is stored."""
+    scene, found = await gather_and_triage(case, case.terms.namespace)
+    diagnosis = await with_commits(case, scene, found.diagnosis, found.onset)
+    await _brief(case, scene, replace(found, diagnosis=diagnosis))
+    await advise(case, diagnosis)
+    ties, impact = (found.ties(), found.impact()) if case.desk.models else ({}, ())
+    summary = _Summary(components=found.components, calm_possible=found.calm_possible, ties=ties, impact=impact)
+    if case.desk.models:
+        case.ledger.set_state(SUMMARY, summary.model_dump_json().encode())
+    report = Report(
+        case=case.id,
+        diagnosis=diagnosis,
+        suspects=found.suspects,
+        disposition=disposition_of(diagnosis),
+        usage=case.opened.usage,
+        signal=case.signal,
+        window=case.opened.window,
+        onset=found.onset,
+        path=found.path,
+        impact=() if diagnosis.outcome is Outcome.NO_INCIDENT else found.impact(),
+        changes=found.changes,
+        charts=charts_for(_charted(diagnosis), cited_facts(diagnosis), scene),
+        passages=await passages_of(case),
+        evidence=case.ledger.index(),
+        duration=round(time.time() - case.opened.created, 3),
+    )
+    return Triaged(scene, report, summary)
 
 
-async def triaged(case: Case, namespace: str | None) -> Triaged:
-    """Gathers and ranks the evidence, and stores that first answer."""
-    scene, found = await gather_and_triage(case, namespace)
-    found = replace(found, diagnosis=await with_commits(case, scene, found.diagnosis, found.onset))
-    first = Triaged(scene, found, await _brief(case, scene, found))
-    await advise(case, found.diagnosis)
-    if not any(event.kind is EventKind.TRIAGED for event in case.desk.store.events(case.id)):
-        model = case.desk.models[0].name if case.desk.models else None
-        _saved(case, first, found.diagnosis, incomplete=model and "the model has not finished")
-        diagnosis = found.diagnosis.model_dump(mode="json")
-        case.ledger.note(EventKind.TRIAGED, found.diagnosis.summary, model=model, diagnosis=diagnosis)
-    return first
+async def stored_triage(case: Case) -> Triaged | None:
+    """Return what triage left for a model. There is nothing if the process that ran it had no model."""
+    scene, summary, report = await stored_scene(case), await case.ledger.state(SUMMARY), case.opened.report
+    return Triaged(scene, report, _Summary.model_validate_json(summary)) if scene and summary and report else None
 
 
-async def concluded(case: Case, first: Triaged, schema: Mapping[str, Any] | None) -> Report:
-    """Asks the model, if there is one, and stores the final report."""
-    models = Fallbacks(case.desk.models, case.notify) if case.desk.models else None
-    diagnosis, incomplete = await _consult(case, models, first) if models else (first.found.diagnosis, None)
+async def consult_model(case: Case, first: Triaged) -> Report:
+    """Return the report with the model's diagnosis or, with the reason, triage's."""
+    await discover(case.desk)
+    models, ours = Fallbacks(case.desk.models, case.notify), first.report.diagnosis
+    diagnosis, incomplete = await _consult(case, models, first)
     if diagnosis.author == "model":
-        diagnosis = await with_commits(case, first.scene, diagnosis, first.found.onset)
+        diagnosis = await with_commits(case, first.scene, diagnosis, first.report.onset)
         await advise(case, diagnosis)
-    report = _saved(case, first, diagnosis, incomplete=incomplete)
-    if schema:
-        known = diagnosis.model_dump(mode="json") | {"root_cause": diagnosis.summary, "service": diagnosis.component}
-        result, error = await formatted(case, models, schema, briefing.diagnosis_text(diagnosis), known, ROLE)
-        report = _saved(case, first, diagnosis, incomplete=incomplete, result=result, result_error=error)
-    return await dispose(case, report, escalate=case.terms.escalate)
+    changes = {
+        "diagnosis": diagnosis,
+        "incomplete": incomplete,
+        "disposition": disposition_of(diagnosis),
+        "path": first.report.path if diagnosis.component == ours.component else (),
+        "impact": () if diagnosis.outcome is Outcome.NO_INCIDENT else first.summary.impact,
+        "charts": charts_for(_charted(diagnosis), cited_facts(ours), first.scene),
+        "passages": await passages_of(case),
+    }
+    return await with_result(case, first.report.model_copy(update=changes), models)
+
+
+async def with_result(case: Case, report: Report, models: Fallbacks | None = None) -> Report:
+    """Add the result in the caller's own schema, if one was given."""
+    schema: Mapping[str, Any] | None = case.terms.result_schema
+    if not schema:
+        return report
+    diagnosis = report.diagnosis
+    known = diagnosis.model_dump(mode="json") | {"root_cause": diagnosis.summary, "service": diagnosis.component}
+    result, error = await formatted(case, models, schema, briefing.diagnosis_text(diagnosis), known, ROLE)
+    return report.model_copy(update={"result": result, "result_error": error})
 
 
 async def _brief(case: Case, scene: Scene, found: Triage) -> Evidence:
@@ -93,21 +129,22 @@ async def _brief(case: Case, scene: Scene, found: Triage) -> Evidence:
 
 async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagnosis, str | None]:
     """The model's diagnosis or, with the reason, triage's."""
-    desk, scene, found, signal = case.desk, first.scene, first.found, briefing.signal_text(case.signal)
-    checker = Checker(case.ledger, case.gateway.window, found.components, briefing.opening(case, signal))
-    faulty = frozenset(fault.component for fault in (*found.diagnosis.faults, *found.diagnosis.unrelated))
+    desk, scene, summary, signal = case.desk, first.scene, first.summary, briefing.signal_text(case.signal)
+    ours = first.report.diagnosis
+    checker = Checker(case.ledger, case.gateway.window, summary.components, briefing.opening(case, signal))
+    faulty = frozenset(fault.component for fault in (*ours.faults, *ours.unrelated))
     submission = Submission(
-        checker, desk.causes, desk.actions, scene.subject, found.components, found.calm_possible, faulty
+        checker, desk.causes, desk.actions, scene.subject, summary.components, summary.calm_possible, faulty
     )
     role = Role(ROLE, desk.prompts.of(ROLE), desk.budget, submission.schema, submission.accept)
-    desk.store.set_model(case.id, models.current.name, role.version)
-    brief = first.brief.brief()
-    opening = briefing.opening(case, signal, brief, reads_text(case.ledger, brief), advice_text(case))
-    tools = shortlisted(case, equipped(case, scene, found.onset), role, opening)
+    case.set_model(models.current.name, role.version)
+    brief = next(evidence for evidence in case.ledger.values() if evidence.tool == "triage").brief()
+    opening = briefing.opening(case, signal, brief, reads_text(case.ledger, brief), await advice_text(case))
+    tools = await shortlisted(case, await equipped(case, scene, first.report.onset), role, opening)
     ending = await Loop(role, models, tools).run(opening, ROLE)
-    desk.store.set_model(case.id, models.current.name, role.version)
+    case.set_model(models.current.name, role.version)
 
-    ours, theirs = found.diagnosis, ending.outcome
+    theirs = ending.outcome
     if theirs is None:
         return ours, f"the model gave no diagnosis: {ending.why}"
     overrules = theirs.outcome is Outcome.NO_INCIDENT and ours.outcome is not Outcome.NO_INCIDENT
@@ -124,12 +161,12 @@ async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagn
         "hypotheses": (*theirs.hypotheses, *[f"Triage concluded otherwise: {ours.summary}"] * differs),
         "blind_spots": tuple(dict.fromkeys([*theirs.blind_spots, *ours.blind_spots, *_failed_reads(case)])),
     }
-    return _tied(theirs.model_copy(update=merged), found), None
+    return _tied(theirs.model_copy(update=merged), first), None
 
 
-def _tied(diagnosis: Diagnosis, found: Triage) -> Diagnosis:
+def _tied(diagnosis: Diagnosis, first: Triaged) -> Diagnosis:
     """Says what connects each of a model's faults with the anchor. That is the map's to say, not the model's."""
-    ours = found.diagnosis
+    ours, tie = first.report.diagnosis, partial(tie_of, scene=first.scene, ties=first.summary.ties)
     times = {
         (fault.component, fault.cause): {"since": fault.since, "ongoing": fault.ongoing}
         for fault in (*ours.unrelated, *ours.faults)
@@ -137,7 +174,7 @@ def _tied(diagnosis: Diagnosis, found: Triage) -> Diagnosis:
     faults = tuple(
         fault.model_copy(
             update=times.get((fault.component, fault.cause), {})
-            | {"tie": found.tie_of(fault.subjects[0]) if fault.subjects else Tie.NONE}
+            | {"tie": tie(fault.subjects[0]) if fault.subjects else Tie.NONE}
         )
         for fault in diagnosis.faults
     )
@@ -170,29 +207,3 @@ def _failed_reads(case: Case) -> list[str]:
 
 def _charted(diagnosis: Diagnosis) -> list[Fact]:
     return [*diagnosis.facts, *(fact for fault in diagnosis.faults[1:] for fact in fault.facts)]
-
-
-def _saved(case: Case, first: Triaged, diagnosis: Diagnosis, **notes: Any) -> Report:
-    record, scene, found = case.record, first.scene, first.found
-    report = Report(
-        case=case.id,
-        diagnosis=diagnosis,
-        suspects=found.suspects,
-        disposition=disposition_of(diagnosis),
-        usage=record.usage,
-        signal=case.signal,
-        window=record.window,
-        onset=found.onset,
-        path=found.path if diagnosis.component == found.diagnosis.component else (),
-        impact=() if diagnosis.outcome is Outcome.NO_INCIDENT else found.impact(),
-        changes=found.changes,
-        charts=charts_for(_charted(diagnosis), cited_facts(found.diagnosis), scene),
-        passages=passages_of(case),
-        evidence=case.ledger.index(),
-        model=record.model,
-        prompt_version=record.prompt_version,
-        duration=round(time.time() - record.created, 3),
-        **notes,
-    )
-    case.desk.store.set_report(case.id, report)
-    return report

@@ -2,7 +2,7 @@
 
 from rootcall.core.diagnosis import Diagnosis, Outcome
 from rootcall.core.events import EventKind
-from rootcall.core.signal import Signal
+from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import HOUR, MINUTE
 from rootcall.store import CaseRecord, Database, claims
 from rootcall.store.claims import Claim
@@ -12,8 +12,10 @@ RETRY_AFTER = MINUTE  # a repeat tries a failed case again, but a storm of them 
 SAME_INCIDENT = HOUR  # alerts that fired further apart are told of separately, even if they arrive together
 
 
-def is_repeat(claim: Claim, now: float) -> bool:
+def is_repeat(claim: Claim, signal: Signal, now: float) -> bool:
     """Return whether a signal that is not an alert joins the case that holds its key."""
+    if claim.has_verdict and signal.kind is SignalKind.ANOMALY:  # a watcher sends a signal only for new trouble
+        return False
     return claim.resolved is None and not (claim.failed and now - claim.taken > RETRY_AFTER)
 
 

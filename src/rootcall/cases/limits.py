@@ -1,15 +1,21 @@
-"""How much a server takes on, and how much it spends."""
+"""How much rootcall takes on, and how much it spends."""
 
+import asyncio
 from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
 
 from pydantic import ByteSize, Field
 
 from rootcall.agent.models import Model, ModelError, Reply, Request
 from rootcall.core.errors import RootcallError
 from rootcall.core.times import MINUTE, Duration
+from rootcall.core.units import tokens
 from rootcall.core.values import Strict
-from rootcall.store import Database
-from rootcall.store.spending import spend, spent_today
+from rootcall.store import Database, spending
+
+before_model_call: ContextVar[Callable[[], None]] = ContextVar("before_model_call", default=lambda: None)
+"""A worker sets this to a function that raises if the work is no longer its own. It may block."""
 
 
 class FullError(RootcallError):
@@ -34,28 +40,35 @@ class Limits(Strict):
 
 
 class Metered:
-    """A model whose every call counts against the day's budget."""
+    """A model whose every call counts against the day's budget.
 
-    def __init__(self, model: Model, database: Database, limits: Limits, checkpoint: Callable[[], None]) -> None:
-        """`checkpoint` raises if the work should go no further."""
-        self.name, self.max_output_tokens, self.patience = model.name, model.max_output_tokens, model.patience
-        self._model, self._database, self._limits, self._checkpoint = model, database, limits, checkpoint
+    An estimate is reserved first. So no call is made while the store cannot record it, and a crash loses no count."""
 
-    @property
-    def context_window(self) -> int:
-        return self._model.context_window
+    def __init__(self, model: Model, database: Database, limits: Limits) -> None:
+        self._model, self._database, self._limits = model, database, limits
 
-    async def prepare(self) -> None:
-        await self._model.prepare()
-
-    async def close(self) -> None: ...
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
 
     async def reply(self, request: Request) -> Reply:
-        self._checkpoint()
-        tokens, cost = spent_today(self._database)
-        if tokens >= self._limits.daily_tokens or cost >= self._limits.daily_cost:
-            setting = "daily_cost" if cost >= self._limits.daily_cost else "daily_tokens"
-            raise ModelError(f"today's model budget is spent (server.{setting}); it renews at midnight UTC")
-        reply = await self._model.reply(request)
-        spend(self._database, reply.usage)
+        reservation = await asyncio.to_thread(self._reserve, request)
+        try:
+            reply = await self._model.reply(request)
+        except ModelError:
+            await asyncio.to_thread(spending.settle, self._database, reservation, None)
+            raise
+        await asyncio.to_thread(spending.settle, self._database, reservation, reply.usage)
         return reply
+
+    def _reserve(self, request: Request) -> spending.Spent:
+        before_model_call.get()()
+        texts = [request.instructions, *(part.text for message in request.messages for part in message.parts)]
+        with self._database.writing("spending") as db:
+            spent, limits = spending.today(db), self._limits
+            if spent.tokens >= limits.daily_tokens or spent.cost >= limits.daily_cost:
+                setting = "daily_cost" if spent.cost >= limits.daily_cost else "daily_tokens"
+                raise ModelError(f"today's model budget is spent (server.{setting}); it renews at midnight UTC")
+            estimate = sum(map(tokens, texts))
+            reservation = spending.Spent(spent.day, estimate, estimate * spent.cost / max(spent.tokens, 1))
+            spending.add(self._database, db, reservation)
+        return reservation

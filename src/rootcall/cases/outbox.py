@@ -3,7 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
+from functools import partial
+
+from sqlalchemy import Connection
 
 from rootcall.cases.alerts.notes import caveat_of
 from rootcall.cases.desk import Desk
@@ -13,79 +16,85 @@ from rootcall.core.times import HOUR, MINUTE, span
 from rootcall.core.units import shortened
 from rootcall.plugin import Delivery, DeliveryError, News
 from rootcall.store import StoreError
+from rootcall.store.audit import record as audit
 from rootcall.store.claims import all_resolved
 from rootcall.store.deliveries import Deliveries, Parcel
-from rootcall.store.questions import Question, Questions
+from rootcall.store.questions import Questions
+from rootcall.store.store import read_case
+from rootcall.store.work import Wait, Work
 
 DEADLINE = 30.0  # seconds for one attempt
-LEASE = DEADLINE + 10  # after which another worker takes a delivery whose sender died
 LONGEST_PAUSE = 5 * MINUTE
 GIVE_UP_AFTER = 24 * HOUR
 
 log = logging.getLogger(__name__)
 
 
-def announce(
-    desk: Desk,
-    case: str,
-    news: News,
-    key: str = "",
-    *,
-    to: Iterable[str] | None = None,
-    question: Question | None = None,
-) -> None:
-    """Queues news for the case's destinations, or for those in `to`, once for each `key`."""
-    if not (known := desk.destinations):
-        return
-    record = desk.store.case(case)
-    routed = (() if record.leader else record.terms.destinations) if to is None else to
-    addresses = filter(None, [record.signal.reply_to, question.terms.reply_to if question else None])
-    names = dict.fromkeys([*routed, *(address.partition(":")[0] for address in addresses)])
-    if wanted := [name for name in names if name in known and news in known[name].news]:
-        with desk.store.database.writing() as db:
-            Deliveries(desk.store.database).add(db, case, wanted, news, key, question.id if question else None)
-
-
-def announce_resolution(desk: Desk, case: str) -> None:
-    """Once the case has its report. If it speaks for others, or another for it, once they are all resolved."""
-    record = desk.store.case(case)
+def announce_resolution(desk: Desk, db: Connection, case: str) -> None:
+    """Queue the news that a case is over, once it has its report and all that share its cause are resolved too."""
+    record = read_case(db, case)
     for speaker in filter(None, [record.id, record.leader]) if record.resolved else ():
-        with desk.store.database.reading() as db:
-            over = all_resolved(db, speaker)
-        if over and desk.store.status(speaker) is not CaseStatus.OPEN:
-            announce(desk, speaker, News.RESOLVED)
+        if all_resolved(db, speaker) and read_case(db, speaker).status is not CaseStatus.OPEN:
+            desk.announce(db, speaker, News.RESOLVED)
 
 
-def due(desk: Desk, limit: int, case: str | None = None) -> list[Parcel]:
-    return Deliveries(desk.store.database).lease(desk.destinations, LEASE, limit, case)
+def redeliver(desk: Desk, case: str, who: str) -> None:
+    """Try now every delivery of a case that has failed. This blocks."""
+    with desk.store.database.writing(f"deliveries:{case}") as db:
+        for destination in Deliveries(desk.store.database).retry(db, case):
+            desk.runner.start(db, Work.DELIVERY, f"{case}/{destination}")
+        audit(db, who, "case.redelivered", case)
 
 
-async def flush(desk: Desk, case: str | None = None) -> list[Parcel]:
-    """Sends all that is due, as a command does before it exits, and returns what could not be sent."""
-    unsent: list[Parcel] = []
-    while parcels := due(desk, 8, case):
-        unsent += filter(None, await asyncio.gather(*(send(desk, parcel) for parcel in parcels)))
-    return unsent
+class DeliverySteps:
+    """Sends a case's news to one destination, in order."""
+
+    def __init__(self, desk: Desk, key: str, on_attempt: Callable[[str, bool], None] | None = None) -> None:
+        self._desk, self._deliveries, self._on_attempt = desk, Deliveries(desk.store.database), on_attempt
+        self._case, _, self._destination = key.partition("/")
+        self.steps = (self.deliver,)
+
+    async def deliver(self) -> Wait | None:
+        if self._destination not in self._desk.destinations:
+            return None
+        claim = partial(self._deliveries.claim, self._case, self._destination, self._desk.store.process)
+        while isinstance(found := await asyncio.to_thread(claim), Parcel):
+            sent = await self._send(found)
+            if self._on_attempt:
+                self._on_attempt(self._destination, sent)
+        return None if found is None else Wait(found, for_others=True)
+
+    async def failed(self, why: str) -> Wait:
+        return Wait(LONGEST_PAUSE, for_others=True)
+
+    async def _send(self, parcel: Parcel) -> bool:
+        """Make one attempt, record it, and return whether it succeeded."""
+        desk = self._desk
+        delivery = await asyncio.to_thread(_delivery, desk, parcel)
+        try:
+            async with asyncio.timeout(DEADLINE):
+                memo = await desk.destinations[parcel.destination].deliver(delivery)
+            await asyncio.to_thread(self._deliveries.sent, parcel, memo)
+        except StoreError:
+            raise
+        except Exception as error:  # a destination may be anyone's code
+            if not isinstance(error, RootcallError | TimeoutError):
+                log.exception("the destination %s raised", parcel.destination)
+            why = str(error) or repr(error)
+            why = f"no answer within {span(DEADLINE)}" if isinstance(error, TimeoutError) else why
+            why, pause = shortened(desk.redactor.text(why), 500), pause_after(parcel, error, time.time())
+            await asyncio.to_thread(self._deliveries.failed, parcel, why, pause, desk.owner)
+            log.warning(
+                "case %s has not reached %s: %s", self._case, parcel.destination, why, extra={"case": self._case}
+            )
+            return False
+        return True
 
 
-async def send(desk: Desk, parcel: Parcel) -> Parcel | None:
-    """Makes one attempt, and records it. If that failed, the parcel comes back with the reason."""
-    deliveries = Deliveries(desk.store.database)
-    delivery = await asyncio.to_thread(_delivery, desk, parcel)
-    try:
-        async with asyncio.timeout(DEADLINE):
-            memo = await desk.destinations[parcel.destination].deliver(delivery)
-        await asyncio.to_thread(deliveries.sent, parcel, memo)
-    except StoreError:
-        raise
-    except Exception as error:  # a destination may be anyone's code
-        if not isinstance(error, RootcallError | TimeoutError):
-            log.exception("the destination %s raised", parcel.destination)
-        why = f"no answer within {span(DEADLINE)}" if isinstance(error, TimeoutError) else str(error) or repr(error)
-        why = shortened(desk.redactor.text(why), 500)
-        await asyncio.to_thread(deliveries.failed, parcel, why, pause_after(parcel, error, time.time()))
-        return parcel.model_copy(update={"error": why})
-    return None
+async def flush(desk: Desk, case: str) -> list[Parcel]:
+    """Send all of a case's news that is due, as a command does before it exits. Return what could not be sent."""
+    await asyncio.gather(*(DeliverySteps(desk, f"{case}/{name}").deliver() for name in desk.destinations))
+    return [parcel for parcel in await asyncio.to_thread(Deliveries(desk.store.database).of, case) if parcel.error]
 
 
 def pause_after(parcel: Parcel, error: Exception, now: float) -> float | None:

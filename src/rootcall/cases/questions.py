@@ -1,5 +1,6 @@
 """Answers a question, in a case of its own or as a follow-up to any other."""
 
+import asyncio
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -17,7 +18,7 @@ from rootcall.cases.gathering import scene_for_tools
 from rootcall.cases.shortlist import shortlisted
 from rootcall.cases.surroundings import reads_text
 from rootcall.core.errors import InputError
-from rootcall.core.report import Answer
+from rootcall.core.report import Answer, CaseStatus
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.text import single_line
 from rootcall.core.times import Window, iso
@@ -41,7 +42,7 @@ def signal_for(desk: Desk, question: str) -> Signal:
 
 
 def case_for(desk: Desk, question: str, case: str | None, window: Window | None = None) -> Case:
-    """A new case, or the one to follow up."""
+    """Open a new case, or load the one to follow up. This blocks."""
     require_model(desk)
     signal = signal_for(desk, question)
     if case is None:
@@ -64,8 +65,12 @@ def last_answer(store: Store, case: str) -> Answer | None:
 async def answer(
     case: Case, question: str, *, schema: Mapping[str, Any] | None = None, on_text: Callable[[str], None] | None = None
 ) -> Answer:
-    with case.worked():
-        return await answered(case, question, schema, on_text=on_text)
+    """Answer in this process. A follow-up leaves its case's status alone, unless it is a chat's first answer."""
+    async with case.worked():
+        reply = await answered(case, question, schema, on_text=on_text)
+    if case.opened.report is None and case.opened.status in (CaseStatus.CANCELLED, CaseStatus.FAILED):
+        await asyncio.to_thread(case.desk.store.set_status, case.id, CaseStatus.DONE)
+    return reply
 
 
 async def answered(
@@ -77,21 +82,21 @@ async def answered(
     on_text: Callable[[str], None] | None = None,
 ) -> Answer:
     """With a name for the `run`, it can be called again after a crash or a pause."""
-    desk, report = case.desk, case.record.report
+    desk, report = case.desk, case.opened.report
     models = Fallbacks(desk.models, case.notify)
     role: Role[str] = Role(ROLE, desk.prompts.of(ROLE), desk.budget, None, lambda text, _last: desk.redactor.text(text))
     scene = await scene_for_tools(case)
-    if not case.record.model:
-        desk.store.set_model(case.id, models.current.name, role.version)
+    if not case.opened.model:
+        case.set_model(models.current.name, role.version)
     earlier = [briefing.signal_text(case.signal), briefing.diagnosis_text(report.diagnosis)] if report else []
     context = briefing.opening(case, *earlier)
     reads = reads_text(case.ledger, context) if report else ""
     asked = f"Question, at {iso(time.time())}: {question}"
     if report:
         asked = f'"now" is {iso(case.gateway.window.end)}; to read the present, give the question\'s time.\n{asked}'
-    resumed = desk.store.messages(case.id, ROLE)
-    tools = equipped(case, scene, report.onset if report else None)
-    loop = Loop(role, models, shortlisted(case, tools, role, f"{context}\n\n{asked}"), on_text)
+    resumed = await case.ledger.messages(ROLE)
+    tools = await equipped(case, scene, report.onset if report else None)
+    loop = Loop(role, models, await shortlisted(case, tools, role, f"{context}\n\n{asked}"), on_text)
     ending = await loop.run(asked if resumed else "\n\n".join(filter(None, [context, reads, asked])), run)
 
     text = ending.outcome or ""
@@ -106,11 +111,12 @@ async def answered(
         text=text,
         evidence=tuple(read for read in case.ledger.index() if read.id in cited),
         unverified=tuple(Checker(case.ledger, case.gateway.window, (), f"{context} {question}").unsupported(text)),
-        usage=case.record.usage,
+        usage=(await case.record()).usage,
         model=models.current.name,
         incomplete=None if text else f"the model gave no answer: {ending.why}",
         result=result,
         result_error=error,
     )
-    desk.store.set_state(case.id, ANSWER, reply.model_dump_json().encode())
+    case.ledger.set_state(ANSWER, reply.model_dump_json().encode())
+    await case.ledger.flush()
     return reply

@@ -69,7 +69,7 @@ class Shortlist(Gateway):
         return replace(evidence, digest=f"{heading}\n{brief.digest}") if brief.status is Status.OK else evidence
 
 
-def shortlisted(case: Case, gateway: Gateway, role: Role[Any], opening: str) -> Gateway:
+async def shortlisted(case: Case, gateway: Gateway, role: Role[Any], opening: str) -> Gateway:
     """`opening` is what the model is about to be told."""
     tools = gateway.offered
     clean = gateway.redactor.text  # a toolset's instructions can have credentials filled into them
@@ -77,8 +77,7 @@ def shortlisted(case: Case, gateway: Gateway, role: Role[Any], opening: str) -> 
         pack.name: shortened(clean(pack.guidance), LONGEST_GUIDANCE) for pack in case.desk.packs if pack.guidance
     }
     finders = _finders(list(tools.values()), guidance)
-    store, key = case.desk.store, f"tools/{role.name}"
-    if stored := store.state(case.id, key):
+    if stored := await case.ledger.state(key := f"tools/{role.name}"):
         names: list[str] = json.loads(stored)
     else:
         room = PROMPT_TOKENS - tokens(role.prompt) - (_cost(role.finish) if role.finish else 0)
@@ -87,7 +86,7 @@ def shortlisted(case: Case, gateway: Gateway, role: Role[Any], opening: str) -> 
             chosen = _chosen(case, tools, guidance, opening, room - sum(map(_cost, finders)))
             names = [name for name in tools if name in chosen]
             names += [FIND_TOOLS, CALL_TOOL] * (len(names) < len(tools))
-        store.set_state(case.id, key, json.dumps(names).encode())
+        case.ledger.set_state(key, json.dumps(names).encode())
     known = tools | {one.name: one for one in finders}
     shown = _guided((known[name] for name in names if name in known), guidance)
     whole = gateway.extended(finders[:1]) if FIND_TOOLS in names else gateway
@@ -135,7 +134,7 @@ def _scores(case: Case, tools: Sequence[Tool], opening: str) -> dict[str, float]
     fed = {pack for key, pack in read.items() if case.ledger[key].status is Status.OK}
     down = {known[one.tool].pack for one in case.ledger.values() if one.tool in known} - set(read.values())
     asked = set(_words(" ".join([case.signal.title, case.signal.text, *case.signal.labels.values()])))
-    asked |= set(_words(opening.rpartition("\n\n")[2])) if not case.record.report else set()
+    asked |= set(_words(opening.rpartition("\n\n")[2])) if not case.opened.report else set()
     of_signal, of_brief = _matches(tools, asked), _matches(tools, said)
     return {
         one.name: 2 * of_signal[one.name]

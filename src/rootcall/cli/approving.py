@@ -6,28 +6,28 @@ from typing import Any
 
 from rootcall.app.deciding import desk_for, os_user, tidy
 from rootcall.app.wiring import Options, open_store
-from rootcall.cases import remedies
+from rootcall.cases import fixes
 from rootcall.cases.desk import Desk
+from rootcall.cases.steps import PATIENCE
 from rootcall.cli import terminal
 from rootcall.core.access import RefusedError
 from rootcall.core.errors import RootcallError
-from rootcall.core.remedy import ProposalStatus, Recovery
-from rootcall.core.report import Report
+from rootcall.core.remedy import NEVER_APPROVED, ProposalStatus, Recovery
 from rootcall.core.times import iso
+from rootcall.remedy import decisions, drafting
 from rootcall.render import wording
 from rootcall.store.proposals import Entry
 
 NOT_RECOVERED = 3
-PATIENCE = 30.0  # seconds; a script is not kept waiting for pods that may never start
-_BEFORE_APPROVAL = (ProposalStatus.PENDING, ProposalStatus.REJECTED, ProposalStatus.EXPIRED)
+_BEFORE_APPROVAL = (ProposalStatus.PENDING, *NEVER_APPROVED)
 _CARRIED_OUT = (ProposalStatus.WAITING, ProposalStatus.APPLIED)
 
 
 async def listing(limit: int, *, pending: bool = False, json: bool = False) -> None:
     await tidy()
     with closing(open_store()) as store:
-        entries = remedies.listing(store, os_user(), limit, status=ProposalStatus.PENDING if pending else None)
-        halted_by = remedies.halted_by(store)
+        entries = decisions.listing(store, os_user(), limit, status=ProposalStatus.PENDING if pending else None)
+        halted_by = drafting.halted_by(store)
     if json:
         terminal.print_json({"items": list(map(_as_json, entries)), "halted_by": halted_by})
         return
@@ -49,8 +49,8 @@ async def listing(limit: int, *, pending: bool = False, json: bool = False) -> N
 
 async def preview(token: str, options: Options, *, json: bool = False) -> None:
     async with desk_for(token, options) as desk:
-        said = await remedies.dry_run(desk, token, os_user())
-        entry = remedies.find(desk.store, token)
+        said = await decisions.dry_run(desk, token, os_user())
+        entry = decisions.find(desk.store, token)
     if json:
         terminal.print_json(_as_json(entry) | {"dry_run": said})
     else:
@@ -63,16 +63,16 @@ async def preview(token: str, options: Options, *, json: bool = False) -> None:
 async def approve(token: str, options: Options, patience: float = PATIENCE, *, json: bool = False) -> int:
     await tidy()
     async with desk_for(token, options) as desk:
-        proposal = await remedies.decide(desk, token, os_user(), approve=True)
-        await remedies.execute(desk, proposal.id)
+        proposal = await decisions.decide(desk, token, os_user(), approve=True)
+        await fixes.execute(desk, proposal.id)
         return await _follow(desk, token, patience, json)
 
 
 async def reject(token: str, options: Options, *, json: bool = False) -> None:
     async with desk_for(token, options, offline=True) as desk:
-        proposal = await remedies.decide(desk, token, os_user(), approve=False)
+        proposal = await decisions.decide(desk, token, os_user(), approve=False)
         if json:
-            terminal.print_json(_as_json(remedies.find(desk.store, token)))
+            terminal.print_json(_as_json(decisions.find(desk.store, token)))
         else:
             terminal.say(f"Rejected {proposal.action} on {proposal.target}. Nothing was changed.")
 
@@ -80,32 +80,33 @@ async def reject(token: str, options: Options, *, json: bool = False) -> None:
 async def verify(token: str, options: Options, patience: float | None, *, json: bool = False) -> int:
     """Carries on from wherever an approved proposal was left."""
     async with desk_for(token, options) as desk:
-        proposal = remedies.find(desk.store, token).proposal
+        proposal = decisions.find(desk.store, token).proposal
         if proposal.status in _BEFORE_APPROVAL:
             raise RefusedError(f"the proposal is {proposal.status}, so there is nothing to verify")
-        await remedies.execute(desk, proposal.id)
+        await fixes.execute(desk, proposal.id)
         return await _follow(desk, token, patience, json)
 
 
-async def verified(desk: Desk, report: Report) -> Report:
-    """The report, once an action that policy approved has had a while to show its effect."""
-    if not (report.proposal and report.proposal.status in _CARRIED_OUT):
-        return report
-    await remedies.verify(desk, report.proposal.id, patience=PATIENCE)
-    return desk.store.case(report.case).report or report
+async def propose(token: str, options: Options, *, json: bool = False) -> None:
+    async with desk_for(token, options) as desk:
+        proposal = await fixes.propose_again(desk, token, os_user())
+    if json:
+        terminal.print_json(proposal.model_dump(mode="json") | {"verdict": None, "escalation": None})
+    else:
+        terminal.print_sections([wording.proposal_section(proposal)], proposal)
 
 
 async def _follow(desk: Desk, token: str, patience: float | None, json: bool) -> int:
     """Says what the action did, waits for its verdict, and gives the exit code."""
-    proposal = remedies.find(desk.store, token).proposal
+    proposal = decisions.find(desk.store, token).proposal
     applied = proposal.status in _CARRIED_OUT
     if applied and not json:
         terminal.say(proposal.result or "")
         sys.stdout.flush()
     watched = applied and sys.stderr.isatty() and not json
     with terminal.console().status(terminal.text(f"Waiting: {proposal.plan.success}")) if watched else nullcontext():
-        await remedies.verify(desk, proposal.id, patience=patience)
-    entry, report = remedies.find(desk.store, token), desk.store.case(proposal.case).report
+        await fixes.verify(desk, proposal.id, patience=patience)
+    entry, report = decisions.find(desk.store, token), desk.store.case(proposal.case).report
     proposal = entry.proposal
     applied = proposal.status in _CARRIED_OUT
     if applied and not json and proposal.progress:

@@ -22,12 +22,14 @@ def cases(
 ) -> None:
     """List cases, the newest first."""
     from rootcall.app.wiring import open_store
+    from rootcall.cases.leftovers import close_killed
     from rootcall.cli import terminal
     from rootcall.core.times import iso
     from rootcall.core.units import shortened
     from rootcall.render.wording import headline
 
     with closing(open_store()) as store:
+        close_killed(store)
         records = store.cases(limit, calls=every)
     if json:
         terminal.print_json({"items": [_summary(record) for record in records]})
@@ -64,13 +66,13 @@ def show(
     """Print a case's report, or one piece of its evidence."""
     from rootcall.app.wiring import open_store
     from rootcall.cli import terminal
-    from rootcall.gateway import Ledger
+    from rootcall.gateway import StoredLedger
 
     form = flags.form_of(json=json, markdown=markdown, html=html)
     with closing(open_store()) as store:
         record = store.case(case)
         if evidence:
-            found = Ledger(store, record.id).find(evidence)
+            found = StoredLedger(store, record.id).load().find(evidence)
             if json:
                 terminal.print_json(terminal.evidence_json(found) | {"lines": list(found.lines())}, indent=None)
             else:

@@ -23,6 +23,7 @@ _COMMANDS = {
     "proposals": ("remedies", "List proposed fixes, the newest first."),
     "approve": ("remedies", "Apply a proposed fix, once, and check that it worked."),
     "reject": ("remedies", "Turn a proposed fix down."),
+    "propose": ("remedies", "Propose again a fix that was rejected, or that expired."),
     "verify": ("remedies", "Wait for the verdict on a fix that was approved."),
     "halt": ("remedies", "Stop all actions, in every process that shares the store."),
     "watch": ("watch:app", "Keep watchers and schedules running, on a live board."),

@@ -72,8 +72,8 @@ def investigate(
 
     from rootcall.app import intake
     from rootcall.app.wiring import Options, named_packs, open_desk
-    from rootcall.cases import investigation
-    from rootcall.cli import approving, terminal
+    from rootcall.cases import steps
+    from rootcall.cli import terminal
     from rootcall.cli.running import Progress, run
 
     shape, progress = intake.read_schema(schema), Progress()
@@ -113,9 +113,9 @@ def investigate(
                         end=end,
                         namespace=namespace,
                         escalate=escalate,
+                        schema=shape,
                     )
-                    report = await investigation.investigate(case, namespace=namespace, schema=shape)
-                    reports.append(await approving.verified(desk, report))
+                    reports.append(await steps.investigate(case))
                 if not (many and json):
                     terminal.say(*[""] * (len(reports) > 1))
                     terminal.print_report(reports[-1], form)

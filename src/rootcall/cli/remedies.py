@@ -61,6 +61,24 @@ def reject(token: Token, json: flags.Json = False, config: flags.Config = None) 
     run(approving.reject(token, _options(config, None, None, None), json=json))
 
 
+def propose(
+    token: Token,
+    prometheus: flags.Prometheus = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
+    json: flags.Json = False,
+    config: flags.Config = None,
+) -> None:
+    """Propose again a fix that was rejected, or that expired.
+
+    It is planned afresh and gets a new token. It is refused if the trouble is over.
+    """
+    from rootcall.cli import approving
+    from rootcall.cli.running import run
+
+    run(approving.propose(token, _options(config, prometheus, kubeconfig, context), json=json))
+
+
 def verify(
     token: Token,
     wait: Annotated[str | None, typer.Option(metavar="TIME", help="Give up after this long.")] = None,
@@ -83,10 +101,10 @@ def halt(lift: Annotated[bool, typer.Option("--lift", help="Allow actions again.
     """Stop all actions, in every process that shares the store."""
     from rootcall.app.deciding import os_user
     from rootcall.app.wiring import open_store
-    from rootcall.cases import remedies
+    from rootcall.remedy import decisions
 
     with closing(open_store()) as store:
-        remedies.halt(store, os_user(), halted=not lift)
+        decisions.halt(store, os_user(), halted=not lift)
     print("Actions are allowed again." if lift else "All actions are halted. `rootcall halt --lift` allows them again.")
 
 

@@ -59,6 +59,7 @@ class ProposalStatus(StrEnum):
     PENDING = "pending"
     REJECTED = "rejected"
     EXPIRED = "expired"
+    WITHDRAWN = "withdrawn"  # the fault ended, or a newer proposal for it was made
     APPROVED = "approved"
     REFUSED = "refused"  # approved, but no longer fit to run; nothing was changed
     EXECUTING = "executing"
@@ -69,6 +70,7 @@ class ProposalStatus(StrEnum):
     UNKNOWN = "unknown"  # it was interrupted, and the target does not show whether it took effect
 
 
+NEVER_APPROVED = (ProposalStatus.REJECTED, ProposalStatus.EXPIRED, ProposalStatus.WITHDRAWN)
 UNCHANGED = (ProposalStatus.REFUSED, ProposalStatus.NOT_APPLIED)
 """The ways in which an approved proposal can end with its target untouched."""
 

@@ -9,6 +9,9 @@ from rootcall.core.signal import Subject
 from rootcall.core.times import Moment
 from rootcall.core.values import Frozen
 
+MOST_LINES = 20  # notifications written out in a case's signal
+ANNOTATION = "notifications"  # holds their ids
+
 
 class State(StrEnum):
     HEALTHY = "healthy"

@@ -2,7 +2,7 @@
 
 from rootcall.core.redaction.redactor import RedactionSettings, Redactor
 from rootcall.gateway.gateway import Approver, Gateway, PausedError
-from rootcall.gateway.ledger import Ledger, Listener
+from rootcall.gateway.ledger import Ledger, Listener, StoredLedger
 from rootcall.gateway.toolbox import GatewaySettings, Toolbox
 
 __all__ = [
@@ -14,5 +14,6 @@ __all__ = [
     "PausedError",
     "RedactionSettings",
     "Redactor",
+    "StoredLedger",
     "Toolbox",
 ]

@@ -15,6 +15,7 @@ from rootcall.core.times import Window, span
 from rootcall.core.units import shortened
 from rootcall.gateway.digest import digest
 from rootcall.gateway.ledger import Ledger
+from rootcall.gateway.sharing import Turns
 from rootcall.gateway.toolbox import Toolbox
 from rootcall.plugin import Policy, Result, Tool
 from rootcall.store import LedgerFullError
@@ -35,6 +36,7 @@ class Gateway:
     ) -> None:
         self.toolbox, self.ledger, self.redactor, self.window = toolbox, ledger, redactor, window
         self._approver = approver
+        self.turns = Turns()
         self.shares_since: float | None = None
         """If set, a read may be answered by another case's, provided that it was made since then."""
 
@@ -58,21 +60,22 @@ class Gateway:
             if tool is None or (actor is Actor.MODEL and not tool.for_model):
                 raise InputError(f"there is no tool {name!r}; the tools are {', '.join(self.offered) or 'none'}")
             bound = tool.bind(arguments, self.window)
-            return await self._enter(await self._attempt(tool, bound, self._blank(name, arguments, actor)))
+            return await self._enter(await self._attempt(tool, bound, await self._blank(name, arguments, actor)))
         except InputError as error:
             mistake = self.redactor.text(str(error))
             self.ledger.note(EventKind.NOTICE, f"a call was refused: {shortened(mistake, LONGEST_ERROR)}", actor=actor)
+            await self.ledger.flush()
             raise InputError(mistake) from None
 
     async def record(
         self, name: str, arguments: Mapping[str, Any], result: Result, actor: Actor, shown: Callable[[Any], str] = str
     ) -> Evidence:
         """Enters what was worked out from other evidence, with no tool run."""
-        return await self._enter(self._filled(self._blank(name, arguments, actor), result, shown))
+        return await self._enter(self._filled(await self._blank(name, arguments, actor), result, shown))
 
-    def _blank(self, name: str, arguments: Mapping[str, Any], actor: Actor) -> Evidence:
+    async def _blank(self, name: str, arguments: Mapping[str, Any], actor: Actor) -> Evidence:
         given = self.redactor.data({key: value for key, value in arguments.items() if value is not None})
-        return Evidence(self.ledger.next_id(), name, given, Status.ERROR, "", actor=actor, time=time.time())
+        return Evidence(await self.ledger.next_id(), name, given, Status.ERROR, "", actor=actor, time=time.time())
 
     async def _attempt(self, tool: Tool, bound: Mapping[str, Any], blank: Evidence) -> Evidence:
         if refusal := await self._refusal(tool, bound, blank):
@@ -80,7 +83,7 @@ class Gateway:
         deadline = self.toolbox.settings.deadline
 
         async def run() -> Result:
-            async with asyncio.timeout(deadline), self.toolbox.slots_of(tool.name):
+            async with self.turns.take(self.toolbox.slots_of(tool.name)), asyncio.timeout(deadline):
                 with redacting(self.redactor):
                     return await tool.run(bound)
 
@@ -145,4 +148,5 @@ class Gateway:
             status=evidence.status,
             duration=evidence.duration,
         )
+        await self.ledger.flush()
         return evidence

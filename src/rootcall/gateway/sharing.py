@@ -1,12 +1,44 @@
-"""Lets the cases of one storm make each read once."""
+"""How cases share a backend: they take turns, and those of one storm make each read once."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 
 from rootcall.plugin import Result
 
 KEPT_SECONDS = 10.0
+
+
+class Turns:
+    """Counts how long one case is held up by others, which no deadline of its own should include."""
+
+    def __init__(self) -> None:
+        self._waiting = self._running = 0
+        self._held_up, self._changed = 0.0, time.monotonic()
+
+    @property
+    def held_up(self) -> float:
+        """The seconds in which the case had a read waiting for a slot, and none running."""
+        return self._held_up + (time.monotonic() - self._changed if self._waiting and not self._running else 0.0)
+
+    @asynccontextmanager
+    async def take(self, slots: asyncio.Semaphore) -> AsyncIterator[None]:
+        self._count(waiting=1)
+        try:
+            await slots.acquire()
+        finally:
+            self._count(waiting=-1)
+        self._count(running=1)
+        try:
+            yield
+        finally:
+            slots.release()
+            self._count(running=-1)
+
+    def _count(self, waiting: int = 0, running: int = 0) -> None:
+        self._held_up, self._changed = self.held_up, time.monotonic()
+        self._waiting, self._running = self._waiting + waiting, self._running + running
 
 
 class SharedReads:

@@ -29,6 +29,8 @@ class Scope:
     namespace: str | None = None
     confined: bool = False
     """Whether any read that might leave the namespace will be denied."""
+    recheck: bool = False
+    """Whether a fix is being verified. Report then only what holds now, and no trouble that has passed."""
 
 
 class Reader(Protocol):

@@ -40,11 +40,22 @@ def require_pending(proposal: Proposal, now: float) -> None:
     if proposal.status is ProposalStatus.EXPIRED or (
         proposal.status is ProposalStatus.PENDING and now >= proposal.expires
     ):
-        raise RefusedError(f"the proposal expired at {clock(proposal.expires)} UTC; investigate again")
+        raise RefusedError(f"the proposal expired at {clock(proposal.expires)} UTC; {_again(proposal)}")
+    if proposal.status is ProposalStatus.WITHDRAWN:
+        raise RefusedError(f"the proposal was withdrawn: {proposal.result}")
     if proposal.status is not ProposalStatus.PENDING:
         how = "rejected" if proposal.status is ProposalStatus.REJECTED else "approved"
         since = "" if how == proposal.status else f", and the action's status is {proposal.status}"
         raise RefusedError(f"the token was already used: {proposal.decided_by} {how} the proposal{since}")
+
+
+def _again(proposal: Proposal) -> str:
+    return f"`rootcall propose {proposal.token}` proposes it again"
+
+
+def require_running(halted_by: str | None) -> None:
+    if halted_by:
+        raise RefusedError(f"{halted_by} has halted all actions; `rootcall halt --lift` allows them again")
 
 
 def require_sight(proposal: Proposal, caller: Caller) -> None:

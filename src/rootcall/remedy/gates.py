@@ -28,6 +28,8 @@ class Hearing:
     """The proposals that were run lately, in any case."""
     settings: RemedySettings
     now: float
+    confirmed: bool = False
+    """Whether the trouble has just been read again, and is still there."""
 
 
 def reviews(hearing: Hearing) -> list[Review]:
@@ -83,6 +85,8 @@ def _evidence(hearing: Hearing) -> tuple[bool, str]:
         return False, "No fact cites a direct read of a live system."
     newest = max(primary, key=_seen_at)
     age = hearing.now - _seen_at(newest)
+    if hearing.confirmed:
+        return True, "The trouble was read again just now, and is still there."
     if age > hearing.settings.max_evidence_age:
         return False, f"The newest evidence, {newest.id}, shows how things were {span(age)} ago."
     return True, f"{newest.id} is a direct read, and fresh."

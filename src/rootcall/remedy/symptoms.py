@@ -6,7 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from rootcall.core.diagnosis import Finding
 from rootcall.core.entities import same_entity
+from rootcall.core.evidence import Status
 from rootcall.core.metrics import Kind
 from rootcall.core.report import Report
 from rootcall.core.series import Floats
@@ -48,7 +50,6 @@ def together(samples: Collection[Sample]) -> Sample:
 def _findings(before: Scene, after: Scene, report: Report) -> Iterator[Sample]:
     """Of the blamed component and, since a model may have blamed another, of triage's first suspect."""
     checked = [[node.subject for node in scene.map.nodes.values() if node.checked] for scene in (before, after)]
-    unchecked = after.telemetry.partial or (checked[0] and not checked[1])
     suspects = [suspect.component for suspect in report.suspects[:1]]
     first = [one.subject for one in before.telemetry.findings if before.map.key_of(one.subject) in suspects][:1]
     for subject in (*report.diagnosis.subjects[:1], *first):
@@ -56,12 +57,20 @@ def _findings(before: Scene, after: Scene, report: Report) -> Iterator[Sample]:
             [one for one in findings_on(subject, scene.telemetry.findings) if is_decisive(one)]
             for scene in (before, after)
         )
+        # A plugin's check that finds nothing names no subject, so all that shows is that its read was made.
+        silent = checked[0] and not checked[1] and not all(_was_read_again(one, before, after) for one in was)
+        unchecked = after.telemetry.partial or silent
         if still:
             yield Sample(False, still[0].observation.text)
         elif was and unchecked and not any(same_entity(subject, other) for other in checked[1]):
             yield Sample(None, f"{subject.name} could not be checked again. {_gap(after)}")
         elif was:
             yield Sample(True, f"Checks find no fault in {subject.name}.")
+
+
+def _was_read_again(finding: Finding, before: Scene, after: Scene) -> bool:
+    again = {evidence.call for evidence in after.ledger.values() if evidence.status is Status.OK}
+    return any(before.ledger[citation.evidence].call in again for citation in finding.observation.citations)
 
 
 def _thresholds(before: Scene, after: Scene, report: Report) -> Iterator[Sample]:

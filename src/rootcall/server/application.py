@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 
+from rootcall.app.metrics import Metrics
 from rootcall.cases.guard import AbsentError
 from rootcall.cases.limits import FullError
 from rootcall.core.access import RefusedError
@@ -31,7 +32,6 @@ from rootcall.server.door import Door, Problem
 from rootcall.server.envelope import Envelope
 from rootcall.server.identity import UnknownCallerError
 from rootcall.server.mcp_route import McpRoute
-from rootcall.server.metrics import Metrics
 from rootcall.server.rates import TooFastError
 from rootcall.store import StoreError
 

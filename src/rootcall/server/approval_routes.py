@@ -37,8 +37,6 @@ async def decide_call(id: str, decision: Literal["approve", "reject"], service: 
             raise AbsentError("there is no such approval")
         record = service.guard.case(caller, approval.case, "call.decide")
         service.guard.require_all_of(caller, record)
-        return approvals.decide(approval, caller.name, approve=decision == "approve")
+        return approvals.decide(approval, caller.name, service.desk.runner, approve=decision == "approve")
 
-    decided = await asyncio.to_thread(decide)
-    service.inbox.arrived.set()
-    return decided
+    return await asyncio.to_thread(decide)

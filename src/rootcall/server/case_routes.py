@@ -12,6 +12,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from rootcall.app.exporting import export_case
+from rootcall.cases import outbox
 from rootcall.cases.feedback import judge
 from rootcall.cases.guard import AbsentError
 from rootcall.core.diagnosis import Outcome
@@ -28,7 +29,6 @@ from rootcall.server.starting import Asking, Body, Name, NewCase, Text
 from rootcall.server.streams import case_events, streamed
 from rootcall.server.views import CaseView, EvidenceView, Exchange, WholeEvidence
 from rootcall.store import listing
-from rootcall.store.deliveries import Deliveries
 from rootcall.store.questions import Questions
 
 router = api_router("cases")
@@ -172,8 +172,7 @@ def judge_case(id: str, body: Judgement, service: TheService, caller: Who) -> Fe
 def redeliver(id: str, service: TheService, caller: Who) -> CaseView:
     """Tries now every delivery that has failed."""
     record = service.guard.case(caller, id, "case.redeliver")
-    Deliveries(service.store.database).retry(record.id)
-    service.store.audit.add(caller.name, "case.redelivered", record.id)
+    outbox.redeliver(service.desk, record.id, caller.name)
     return views.case_view(service, caller, record)
 
 

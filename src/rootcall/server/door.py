@@ -17,6 +17,7 @@ from rootcall.core.errors import InputError
 from rootcall.core.text import body_text, parsed_json
 from rootcall.server.identity import CSRF_HEADER, Identities, Identity, UnknownCallerError
 from rootcall.server.rates import Rates, TooFastError
+from rootcall.store.database import promptly
 
 WEBHOOK_FACTOR = 20  # a storm comes from one sender
 STRANGERS_AUDITED = 0.1  # a second, from one address, so that a stranger cannot fill the audit log
@@ -41,7 +42,8 @@ class Door:
 
     async def identify(self, request: Request, *, lenient: bool = False) -> Identity:
         try:
-            identity = await self.identities.of(request, lenient=lenient)
+            async with promptly():
+                identity = await self.identities.of(request, lenient=lenient)
         except UnknownCallerError:
             if "authorization" in request.headers:
                 await self.note_stranger(request)

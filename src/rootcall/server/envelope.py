@@ -7,7 +7,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rootcall.server.metrics import Metrics
+from rootcall.app.metrics import Metrics
 
 HEADERS = {
     "Content-Security-Policy": (

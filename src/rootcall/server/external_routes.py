@@ -54,7 +54,7 @@ async def next_turn(
     wait: Annotated[float, Query(ge=0, le=300, description="Seconds to wait for one")] = 0,
 ) -> Any:
     """A turn of a model named `external-…`. It stays on offer until it is answered."""
-    door.service.guard.permit(caller, "external.respond")
+    await door.service.guard.require(caller, "external.respond")
     turns, found = Turns(door.service.store.database), None
 
     def offered() -> object:

@@ -20,7 +20,7 @@ from rootcall.app import intake
 from rootcall.app.deciding import os_user
 from rootcall.app.service import Service, open_service
 from rootcall.app.wiring import Options
-from rootcall.cases import investigation
+from rootcall.cases import steps
 from rootcall.cases.gathering import discover
 from rootcall.core.access import AccessRole, Caller
 from rootcall.core.errors import InputError, RootcallError
@@ -113,13 +113,14 @@ class _Handlers:
     async def _call_tool(self, context: Context, call: types.CallToolRequestParams) -> types.CallToolResult:
         caller, arguments, service = self._caller_of(context), call.arguments or {}, self._service
         try:
-            service.guard.permit(caller, _action_of(call.name))
+            await service.guard.require(caller, _action_of(call.name))
             if call.name == "investigate":
                 case = await self._investigate(validated(Investigate, arguments, "bad arguments"), caller)
                 return await asyncio.to_thread(self._report, caller, case)
             if call.name == "evidence_read":
                 asked = validated(ReadEvidence, arguments, "bad arguments")
-                evidence = views.evidence_of(service, caller, service.guard.case(caller, asked.case), asked.id)
+                record = await asyncio.to_thread(service.guard.case, caller, asked.case)
+                evidence = await asyncio.to_thread(views.evidence_of, service, caller, record, asked.id)
                 return _said(page(evidence.lines(), asked.offset, asked.search) or "Nothing matched.")
             return await self._read(caller, call.name, arguments)
         except RootcallError as error:
@@ -137,9 +138,10 @@ class _Handlers:
             raise InputError(f"there is no tool {shortened(name, 80)!r} that {caller.name} can call over MCP")
         signal = Signal(kind=SignalKind.CALL, title=name, time=now)
         home = caller.namespaces[0] if caller.namespaces else None
-        case = desk.open(signal, desk.triage.window(signal, now), Terms(caller=caller, namespace=home))
-        desk.store.audit.add(caller.name, "tool.called", case.id, tool=name)
-        with case.worked():
+        terms = Terms(caller=caller, namespace=home)
+        case = await asyncio.to_thread(desk.open, signal, desk.triage.window(signal, now), terms)
+        await asyncio.to_thread(desk.store.audit.add, caller.name, "tool.called", case.id, tool=name)
+        async with case.worked():
             evidence = await case.gateway.call(name, arguments, Actor.MODEL)
         return _said(f"{evidence.brief()}\n(case {case.id})", failed=evidence.failed)
 
@@ -148,7 +150,7 @@ class _Handlers:
     ) -> types.ListResourcesResult:
         caller, service = self._caller_of(context), self._service
         try:
-            service.guard.permit(caller, "case.list")
+            await service.guard.require(caller, "case.list")
             wanted, cursor = listing.Filter(within=caller.namespaces), asked.cursor if asked else None
             items, following = await asyncio.to_thread(
                 listing.page, service.store.database, wanted, RECENT_CASES, cursor
@@ -233,7 +235,8 @@ async def serve_stdio(options: Options) -> None:
         async def investigate(asked: Investigate, _caller: Caller) -> str:
             desk = replace(service.desk, models=()) if asked.no_model else service.desk
             alert = None if asked.alert is None else intake.read_alert(asked.alert)
-            case = intake.open_case(
+            case = await asyncio.to_thread(
+                intake.open_case,
                 desk,
                 text=asked.text,
                 alert=alert,
@@ -242,7 +245,7 @@ async def serve_stdio(options: Options) -> None:
                 end=asked.end,
                 namespace=asked.namespace,
             )
-            return (await investigation.investigate(case, namespace=asked.namespace)).case
+            return (await steps.investigate(case)).case
 
         server = _Handlers(service, lambda _context: caller, investigate).server()
         await server.run(reading, writing, server.create_initialization_options())

@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from rootcall.cases.limits import FullError
 from rootcall.server.door import TheDoor, problems
-from rootcall.store.workers import beats
+from rootcall.store.database import StoreError, promptly
 
 router = APIRouter(tags=["operations"])
 
@@ -19,11 +19,12 @@ async def alive() -> dict[str, str]:
 
 
 @router.get("/readyz", responses=problems(503))
-def ready(door: TheDoor) -> dict[str, str]:
-    """Whether it can store what it is sent."""
+async def ready(door: TheDoor) -> dict[str, str]:
+    """Whether it can write to its store, and is not stopping."""
     if door.closing.is_set():
         raise FullError("this process is stopping")
-    beats(door.service.store.database)
+    async with promptly():
+        await asyncio.to_thread(door.service.store.check_writable)
     return {"status": "ok"}
 
 
@@ -32,4 +33,9 @@ async def metrics(request: Request, door: TheDoor) -> Response:
     """Prometheus's text format. It needs a token only if `server.public_metrics` is false."""
     if not door.service.settings.public_metrics:
         await door.identify(request)
-    return Response(await asyncio.to_thread(request.app.state.metrics.text), media_type=CONTENT_TYPE_LATEST)
+    try:
+        async with promptly():
+            text = await asyncio.to_thread(request.app.state.metrics.text)
+    except StoreError:
+        text = request.app.state.metrics.text(read_store=False)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)

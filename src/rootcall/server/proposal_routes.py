@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from rootcall.cases import remedies
+from rootcall.cases import fixes
 from rootcall.core.remedy import Proposal, ProposalStatus, Verdict
+from rootcall.remedy import decisions, drafting
 from rootcall.server.door import TheDoor, TheService, Who, api_router
 from rootcall.store.proposals import Entry
 
@@ -41,7 +42,7 @@ def list_proposals(
 ) -> ProposalPage:
     """The newest first."""
     service.guard.permit(caller, "case.list")
-    found = remedies.listing(service.store, caller, limit + 1, status=status, before=cursor)
+    found = decisions.listing(service.store, caller, limit + 1, status=status, before=cursor)
     following = found[limit - 1].proposal.created if len(found) > limit else None
     return ProposalPage(items=[ProposalView.of(entry) for entry in found[:limit]], next=following)
 
@@ -56,15 +57,22 @@ async def get_proposal(
     """One proposal, with its verdict once it has one."""
     store = door.service.store
     await asyncio.to_thread(door.service.guard.proposal, caller, token, "case.read")
-    await door.waited(wait, lambda: not remedies.find(store, token).unfinished)
-    return ProposalView.of(await asyncio.to_thread(remedies.find, store, token))
+    await door.waited(wait, lambda: not decisions.find(store, token).unfinished)
+    return ProposalView.of(await asyncio.to_thread(decisions.find, store, token))
 
 
 @router.post("/proposals/{token}/dry-run")
 async def preview_proposal(token: str, service: TheService, caller: Who) -> dict[str, str]:
     """Checks a proposal against the live system. It changes nothing, and does not use the token up."""
     await asyncio.to_thread(service.guard.proposal, caller, token, "proposal.preview")
-    return {"result": await remedies.dry_run(service.desk, token, caller)}
+    return {"result": await decisions.dry_run(service.desk, token, caller)}
+
+
+@router.post("/proposals/{token}/propose-again", status_code=201)
+async def propose_again(token: str, service: TheService, caller: Who) -> ProposalView:
+    """Plans afresh a fix that was rejected, expired or withdrawn, under a new token."""
+    await asyncio.to_thread(service.guard.proposal, caller, token, "proposal.renew")
+    return ProposalView(**dict(await fixes.propose_again(service.desk, token, caller)), verdict=None)
 
 
 @router.post("/proposals/{token}/{decision}")
@@ -73,21 +81,21 @@ async def decide_proposal(
 ) -> ProposalView:
     """Uses the token up. An approved action then runs once, and is verified."""
     await door.service.inbox.decide(token, caller, approve=decision == "approve")
-    return ProposalView.of(await asyncio.to_thread(remedies.find, door.service.store, token))
+    return ProposalView.of(await asyncio.to_thread(decisions.find, door.service.store, token))
 
 
 @router.get("/halt")
 def read_switch(service: TheService, caller: Who) -> Switch:
     """Who has stopped all actions, if anyone has."""
     service.guard.permit(caller, "case.list")
-    return Switch(halted_by=remedies.halted_by(service.store))
+    return Switch(halted_by=drafting.halted_by(service.store))
 
 
 @router.post("/halt")
 def halt(service: TheService, caller: Who) -> Switch:
     """Stops every action, in every process that shares the store."""
     service.guard.permit(caller, "actions.halt")
-    remedies.halt(service.store, caller)
+    decisions.halt(service.store, caller)
     return read_switch(service, caller)
 
 
@@ -95,5 +103,5 @@ def halt(service: TheService, caller: Who) -> Switch:
 def lift_halt(service: TheService, caller: Who) -> Switch:
     """Allows actions again."""
     service.guard.permit(caller, "actions.allow")
-    remedies.halt(service.store, caller, halted=False)
+    decisions.halt(service.store, caller, halted=False)
     return read_switch(service, caller)

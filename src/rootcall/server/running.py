@@ -10,17 +10,19 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
+from dataclasses import replace
 
 import uvicorn
 
+from rootcall.app.metrics import Metrics
 from rootcall.app.service import open_service
 from rootcall.app.wiring import Options
 from rootcall.core.errors import RootcallError
 from rootcall.server.application import application
-from rootcall.server.chores import attend_to_proposals, kept_up
 from rootcall.server.door import Door
 from rootcall.server.logs import log_to_stderr
-from rootcall.server.metrics import Metrics
+from rootcall.worker.queues import Queues
+from rootcall.worker.worker import Worker
 
 THREADS = 32  # they mostly wait for the database
 REQUEST_GRACE = 5  # seconds
@@ -43,17 +45,14 @@ async def serve(options: Options, address: tuple[str, int] | None, *, doors: boo
     loop.set_default_executor(ThreadPoolExecutor(THREADS))
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_bound(*address)) if address else None
-        service = await stack.enter_async_context(open_service(options))
+        queues = Queues()
+        service = await stack.enter_async_context(open_service(replace(options, runner=queues, takes_cases=work)))
         log_to_stderr(service.desk.redactor, service.settings.log)
-        door, metrics = Door(service), Metrics(service.store.database)
+        door, metrics = await asyncio.to_thread(Door, service), Metrics(service.store)
+        service.store.database.warns_of_blocking = True
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(door.closing.set))
-        if work:
-            from rootcall.server.worker import Worker
-
-            await stack.enter_async_context(Worker(service, metrics).working())
-            await stack.enter_async_context(kept_up({"watching": service.duty.run}))
-        await stack.enter_async_context(kept_up({"attending to proposals": lambda: attend_to_proposals(service.desk)}))
+        await stack.enter_async_context(Worker(service, queues, metrics, takes_cases=work).working())
         about = {
             "store": str(service.store.database),
             "model": service.desk.models[0].name if service.desk.models else None,
@@ -72,7 +71,7 @@ async def serve(options: Options, address: tuple[str, int] | None, *, doors: boo
         serving.add_done_callback(lambda _: door.closing.set())
         url = service.desk.url or _url(listener)
         log.info("serving" if doors else "working", extra=about | {"url": _url(listener)})
-        if doors and (token := door.identities.first_token()):
+        if doors and (token := await asyncio.to_thread(door.identities.first_token)):
             print(
                 f"Sign in at {url}/login?token={token}\nThat is an admin's token, and it is not shown again.",
                 flush=True,

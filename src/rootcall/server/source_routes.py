@@ -54,7 +54,7 @@ def _handler(source: Source) -> Callable[[Request], Awaitable[Response]]:
         if not source.signed:
             identity = await door.identify(request, lenient=True)
             identity.check_csrf(request.headers.get(CSRF_HEADER))
-            door.service.guard.permit(caller := identity.caller, "case.start")
+            await door.service.guard.require(caller := identity.caller, "case.start")
             if not door.webhook_rates.allows(caller.name, time.monotonic()):
                 raise FullError("webhooks are coming too fast (server.rate)")  # Alertmanager never retries a 429
         query = dict(request.query_params)

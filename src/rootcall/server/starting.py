@@ -78,7 +78,7 @@ class NewCase(Asking):
         if self.ticket is None:
             return None
         if isinstance(self.ticket, str):
-            service.guard.permit(caller, "case.start")
+            await service.guard.require(caller, "case.start")
             return await ticket_for(caller, service.desk.packs, self.ticket)
         filed = parse_time(self.ticket.time) if self.ticket.time else time.time()
         return Signal(kind=SignalKind.TICKET, **self.ticket.model_dump() | {"time": filed})

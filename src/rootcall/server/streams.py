@@ -15,7 +15,7 @@ from rootcall.core.times import MINUTE
 from rootcall.server import views
 from rootcall.server.door import POLL_SECONDS, Door
 from rootcall.store import CaseRecord, StoreError
-from rootcall.store.jobs import Jobs
+from rootcall.store.questions import Questions
 
 IDLE_POLL_SECONDS = 1.0
 LONGEST_FOLLOW = 10 * MINUTE  # a client then reconnects, and so has its token checked again
@@ -33,11 +33,11 @@ def frame(name: str, data: Any, number: int | None = None) -> ServerSentEvent:
 async def case_events(
     door: Door, caller: Caller, record: CaseRecord, after: int, *, follow: bool
 ) -> AsyncIterator[ServerSentEvent]:
-    service, jobs = door.service, Jobs(door.service.store.database)
+    service, questions = door.service, Questions(door.service.store.database)
 
     def look() -> tuple[bool, list[Event]]:
         # In this order, so that the events are all there once the case is seen to be at rest.
-        busy = service.store.status(record.id) is CaseStatus.OPEN or jobs.owed(record.id)
+        busy = service.store.status(record.id) is CaseStatus.OPEN or bool(questions.waiting(record.id))
         return busy, service.store.events(record.id, after)
 
     def framed(event: Event) -> ServerSentEvent:

@@ -14,6 +14,7 @@ from sqlalchemy import (
     String,
     Table,
     Text,
+    func,
     insert,
     select,
     update,
@@ -24,12 +25,12 @@ from rootcall.core.events import EventKind
 from rootcall.core.times import Moment
 from rootcall.core.units import shortened
 from rootcall.core.values import Frozen
-from rootcall.store.audit import record
+from rootcall.store.audit import ROOTCALL, record
 from rootcall.store.database import Database
-from rootcall.store.jobs import Job, pause_job, wake_lane
 from rootcall.store.schema import case_key, metadata
 from rootcall.store.store import append_event
 from rootcall.store.tables import cases
+from rootcall.store.work import Runner, Work
 
 approvals = Table(
     "approvals",
@@ -51,6 +52,7 @@ class ApprovalState(StrEnum):
     APPROVED = "approved"
     REJECTED = "rejected"
     WITHDRAWN = "withdrawn"
+    EXPIRED = "expired"
 
 
 class Approval(Frozen):
@@ -63,11 +65,11 @@ class Approval(Frozen):
     who: str | None = None
 
 
-_PENDING = approvals.c.state == ApprovalState.PENDING
+PENDING = approvals.c.state == ApprovalState.PENDING
 
 
 def withdraw(db: Connection, case: str) -> None:
-    db.execute(update(approvals).where(approvals.c.case_id == case, _PENDING).values(state=ApprovalState.WITHDRAWN))
+    db.execute(update(approvals).where(approvals.c.case_id == case, PENDING).values(state=ApprovalState.WITHDRAWN))
 
 
 class Approvals:
@@ -88,37 +90,38 @@ class Approvals:
                 db.execute(update(approvals).where(approvals.c.id == row.id).values(used=True))
         return None if row is None or row.state == ApprovalState.PENDING else row.state == ApprovalState.APPROVED
 
-    def pause(self, job: Job) -> None:
-        """Parks the job, unless what it waited for was decided meanwhile."""
-        with self._database.writing(f"approvals:{job.lane}") as db:
-            pause_job(db, job)
-            self._wake_if_decided(db, job.lane)
+    def expire(self, case: str, lifetime: float) -> float | None:
+        """Refuse a case's calls that have waited too long. Return the seconds until the next would, if any waits."""
+        now, waiting = time.time(), (approvals.c.case_id == case, PENDING)
+        with self._database.writing(f"approvals:{case}") as db:
+            overdue = update(approvals).where(*waiting, approvals.c.time <= now - lifetime)
+            for row in db.execute(overdue.values(state=ApprovalState.EXPIRED).returning(approvals)).all():
+                text = f"Nobody decided in time on {shortened(row.call, 200)}"
+                append_event(db, case, EventKind.APPROVAL, text, approval=row.id, state=ApprovalState.EXPIRED)
+                record(db, ROOTCALL, "call.expired", case, call=row.call)
+            oldest: float | None = db.scalar(select(func.min(approvals.c.time)).where(*waiting))
+        return None if oldest is None else oldest + lifetime - now
 
-    def decide(self, approval: Approval, who: str, *, approve: bool) -> Approval:
+    def decide(self, approval: Approval, who: str, runner: Runner, *, approve: bool) -> Approval:
         state, case = ApprovalState.APPROVED if approve else ApprovalState.REJECTED, approval.case
         with self._database.writing(f"approvals:{case}") as db:
             mine = approvals.c.id == approval.id
-            if not db.execute(update(approvals).where(mine, _PENDING).values(state=state, who=who)).rowcount:
+            if not db.execute(update(approvals).where(mine, PENDING).values(state=state, who=who)).rowcount:
                 raise RefusedError(f"that call was already {db.scalar(select(approvals.c.state).where(mine))}")
             text = f"{who} {state} {shortened(approval.call, 200)}"
             append_event(db, case, EventKind.APPROVAL, text, approval=approval.id, state=state)
             record(db, who, f"call.{state}", case, call=approval.call)
-            self._wake_if_decided(db, case)
+            runner.start(db, Work.CASE, case)
         return approval.model_copy(update={"state": state, "who": who})
 
     def get(self, approval: str) -> Approval | None:
         return next(iter(self._find(approvals.c.id == approval)), None)
 
     def pending(self, case: str | None = None, within: tuple[str, ...] | None = None) -> list[Approval]:
-        conditions = [_PENDING, *([approvals.c.case_id == case] if case else [])]
+        conditions = [PENDING, *([approvals.c.case_id == case] if case else [])]
         return self._find(*conditions, *([] if within is None else [cases.c.namespace.in_(within)]))
 
     def _find(self, *conditions: ColumnElement[bool]) -> list[Approval]:
         query = select(approvals, cases.c.id.label("case")).join(cases).where(*conditions).order_by(approvals.c.time)
         with self._database.reading() as db:
             return [Approval.model_validate(row._asdict()) for row in db.execute(query.limit(500))]
-
-    @staticmethod
-    def _wake_if_decided(db: Connection, case: str) -> None:
-        if db.scalar(select(approvals.c.id).where(approvals.c.case_id == case, _PENDING).limit(1)) is None:
-            wake_lane(db, case)

@@ -11,6 +11,9 @@ from rootcall.core.values import Frozen
 from rootcall.store.database import Database
 from rootcall.store.schema import metadata
 
+ROOTCALL = "(rootcall)"
+"""Who did what no person asked for."""
+
 audit = Table(
     "audit",
     metadata,

@@ -1,4 +1,4 @@
-"""Writes that arrive together share one transaction, which is what lets a storm of them through."""
+"""Writes that arrive together share one transaction, in a thread. That lets a storm of them through."""
 
 import asyncio
 from collections.abc import Callable
@@ -14,33 +14,39 @@ LARGEST = 100
 
 
 class Batches:
-    def __init__(self, database: Database, lock: str) -> None:
-        self._database, self._lock = database, lock
+    def __init__(self, database: Database, lock: str | None = None, *, no_gaps: bool = False) -> None:
+        """With `no_gaps`, every write after one that failed fails too."""
+        self._database, self._lock, self._no_gaps = database, lock, no_gaps
         self._waiting: list[tuple[Write, asyncio.Future[Any]]] = []
         self._draining: asyncio.Task[None] | None = None
+        self._failure: Exception | None = None
 
-    async def write(self, write: Callable[[Connection], T]) -> T:
-        """Returns once it is committed. It may be run twice, if the first transaction is rolled back."""
+    def write(self, write: Callable[[Connection], T]) -> asyncio.Future[T]:
+        """Queue a write. Writes run in order, and one may run twice if its first transaction is rolled back."""
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._waiting.append((write, future))
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
-        return await future
+        return future
 
     async def _drain(self) -> None:
         while self._waiting:
             batch, self._waiting = self._waiting[:LARGEST], self._waiting[LARGEST:]
+            batch = [(write, future) for write, future in batch if not future.cancelled()]
             results = await asyncio.to_thread(self._commit, [write for write, _ in batch])
             for (_, future), result in zip(batch, results, strict=True):
                 if not future.cancelled():
                     (future.set_exception if isinstance(result, Exception) else future.set_result)(result)
 
     def _commit(self, writes: list[Write]) -> list[Any]:
-        """What each returned or raised. One's failure is not the others'."""
+        """Return what each write returned or raised."""
+        if self._failure or not writes:
+            return [self._failure] * len(writes)
         try:
             with self._database.writing(self._lock) as db:
                 return [write(db) for write in writes]
         except Exception as error:  # noqa: BLE001 - raised again in whoever asked
+            self._failure = error if self._no_gaps else None
             if len(writes) == 1 or isinstance(error, StoreError):
                 return [error] * len(writes)
         return [result for write in writes for result in self._commit([write])]

@@ -24,6 +24,7 @@ from sqlalchemy import (
     update,
 )
 
+from rootcall.store.listing import has_verdict
 from rootcall.store.schema import case_key, metadata
 from rootcall.store.tables import cases
 
@@ -40,7 +41,7 @@ claims = Table(
     Column("resolved", Double),
 )
 # Built once, since a storm runs them for every webhook.
-_FIND = select(claims, (cases.c.status == "failed").label("failed")).join(cases).where(claims.c.key == bindparam("key"))
+_FIND = select(claims, cases.c.status, cases.c.gist).join(cases).where(claims.c.key == bindparam("key"))
 _DROP = delete(claims).where(claims.c.key == bindparam("key"))
 _REPEAT = update(cases).where(cases.c.id.in_(bindparam("ids", expanding=True))).values(repeats=cases.c.repeats + 1)
 
@@ -58,7 +59,8 @@ class Claim:
     """These two describe a group of alerts, and only a claim from before there were firings has them."""
     resolved: float | None = None
     failed: bool = False
-    """Whether its case failed. That is the case's to say, and is not stored here."""
+    has_verdict: bool = False
+    """These two are read from its case, and are not stored here."""
 
 
 def key_of(*parts: object) -> str:
@@ -67,7 +69,10 @@ def key_of(*parts: object) -> str:
 
 def find(db: Connection, key: str) -> Claim | None:
     row = db.execute(_FIND, {"key": key}).first()
-    return Claim(**row._asdict()) if row else None
+    if row is None:
+        return None
+    own = {name: value for name, value in row._asdict().items() if name in claims.c}
+    return Claim(**own, failed=row.status == "failed", has_verdict=has_verdict(row.gist))
 
 
 def drop(db: Connection, key: str) -> None:
@@ -96,4 +101,4 @@ def all_resolved(db: Connection, leader: str) -> bool:
 def may_lead(db: Connection, case: str) -> bool:
     """A case that is over, or that came to nothing, speaks for no other."""
     row = db.execute(select(cases.c.status, cases.c.resolved, cases.c.gist).where(cases.c.id == case)).one()
-    return row.resolved is None and row.status in ("open", "done") and row.gist.get("fix") != "recovered"
+    return row.resolved is None and row.status in ("open", "done") and not has_verdict(row.gist)

@@ -1,12 +1,15 @@
 """Opens the database, SQLite or PostgreSQL, and brings its schema up to date."""
 
+import asyncio
+import logging
 import sqlite3
 import threading
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
+from traceback import format_stack
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, Connection, Engine, StaticPool, Table, create_engine, event, func, inspect, make_url, select
@@ -21,14 +24,35 @@ if TYPE_CHECKING:
     from sqlalchemy.dialects.sqlite import Insert
 
 BUSY_SECONDS = 30.0  # how long to wait for another process's write
-CONNECT_SECONDS = 5
+PROMPT_SECONDS = 4.0  # for a request whose sender will try again; Alertmanager waits 10 s
+AFTER_COMMIT = "after_commit"
+_SCHEMA = "schema"
+
+log = logging.getLogger(__name__)
 
 
 class StoreError(RootcallError):
     """The database cannot be used just now. Nothing of the transaction was kept, unless it failed in committing."""
 
 
+@asynccontextmanager
+async def promptly() -> AsyncIterator[None]:
+    """Give up on the store calls inside after a few seconds. A write may still be committed later."""
+    try:
+        async with asyncio.timeout(PROMPT_SECONDS):
+            yield
+    except TimeoutError:
+        raise StoreError(f"the store did not answer within {PROMPT_SECONDS:g} s") from None
+
+
+def after_commit(db: Connection, callback: Callable[[], object]) -> None:
+    """Have a function called if, and once, a write transaction commits."""
+    db.get_execution_options()[AFTER_COMMIT].append(callback)
+
+
 class Database:
+    """Its methods block, and every wait in them has a deadline. Async code calls them in a thread."""
+
     def __init__(self, location: Path | str | None) -> None:
         """Opens a SQLite file or a database's URL. With None, nothing outlives the process."""
         self.url = url_of(location)
@@ -37,7 +61,8 @@ class Database:
         self._turn = threading.RLock()
         with self._explained():
             self.engine = _sqlite(self.url) if self.is_sqlite else _postgresql(self.url)
-            self._writer = self.engine.execution_options(writes=True)
+        self.warns_of_blocking = False
+        """Whether to log a transaction that is begun on an event loop, which is a bug in a server."""
         self._prepare()
 
     def __str__(self) -> str:
@@ -54,20 +79,45 @@ class Database:
             with self.writing() as db:
                 yield db
             return
+        self._check_thread()
         with self._explained(), self.engine.begin() as db:
             yield db
 
     @contextmanager
     def writing(self, lock: str | None = None) -> Iterator[Connection]:
         """One transaction. Those that name the same `lock` run one at a time, across processes."""
-        if self.is_sqlite:
-            with self._turn, self._explained(), self._writer.begin() as db:
-                yield db
-            return
-        with self._explained(), self.engine.begin() as db:
-            if lock:
+        self._check_thread()
+        callbacks: list[Callable[[], object]] = []
+        with (
+            self._taking_turns(),
+            self._explained(),
+            self.engine.connect() as db,
+            db.execution_options(writes=True, **{AFTER_COMMIT: callbacks}).begin(),
+        ):
+            if lock and not self.is_sqlite:
+                if lock == _SCHEMA:  # a migration takes as long as it takes
+                    db.connection.driver_connection.deadline = None  # type: ignore[union-attr]
                 db.execute(select(func.pg_advisory_xact_lock(zlib.crc32(f"rootcall:{lock}".encode()))))
             yield db
+        for callback in callbacks:
+            callback()
+
+    @contextmanager
+    def _taking_turns(self) -> Iterator[None]:
+        if not self.is_sqlite:
+            yield
+            return
+        if not self._turn.acquire(timeout=BUSY_SECONDS):
+            raise StoreError(f"cannot use the store at {self}: a write has held it for {BUSY_SECONDS:g} s")
+        try:
+            yield
+        finally:
+            self._turn.release()
+
+    def _check_thread(self) -> None:
+        with suppress(RuntimeError):
+            if self.warns_of_blocking and asyncio.get_running_loop():
+                log.warning("the store was called on the event loop, from:\n%s", "".join(format_stack(limit=8)))
 
     def insert(self, table: Table) -> "Insert":
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`, which both dialects spell alike."""
@@ -84,7 +134,7 @@ class Database:
         with self.reading() as db:
             if _revision(db) == schema.REVISION:
                 return
-        with self.writing("schema") as db:
+        with self.writing(_SCHEMA) as db:
             revision = _revision(db)
             if revision is None:
                 # Alembic takes half a second to import, which a first run need not pay.
@@ -126,21 +176,9 @@ def url_of(location: Path | str | None) -> URL:
 
 
 def _postgresql(url: URL) -> Engine:
-    options = {} if "connect_timeout" in url.query else {"connect_timeout": CONNECT_SECONDS}
-    engine = create_engine(url, pool_pre_ping=True, pool_size=5, max_overflow=15, connect_args=options)
-    event.listen(engine, "before_cursor_execute", _without_nuls, retval=True)
-    return engine
+    from rootcall.store.postgresql import engine_for
 
-
-def _without_nuls(_db: Any, _cursor: Any, statement: str, values: Any, _context: Any, many: bool) -> tuple[str, Any]:
-    """PostgreSQL's text cannot hold the character zero, which a log line can."""
-
-    def clean(row: Any) -> Any:
-        if not isinstance(row, dict):
-            return row
-        return {name: value.replace("\0", "�") if isinstance(value, str) else value for name, value in row.items()}
-
-    return statement, [clean(row) for row in values] if many and isinstance(values, list) else clean(values)
+    return engine_for(url)
 
 
 def _sqlite(url: URL) -> Engine:

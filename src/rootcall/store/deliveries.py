@@ -1,32 +1,21 @@
 """What each destination is owed of each case, and what it said last."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import (
-    JSON,
-    Column,
-    Connection,
-    Double,
-    Index,
-    Integer,
-    String,
-    Table,
-    Text,
-    exists,
-    func,
-    select,
-    update,
-)
+from sqlalchemy import JSON, Column, Connection, Double, Index, Integer, String, Table, Text, func, select, update
 
 from rootcall.core.events import EventKind
 from rootcall.core.times import Moment
 from rootcall.core.values import Frozen
 from rootcall.store.database import Database
+from rootcall.store.processes import Process
 from rootcall.store.schema import case_key, metadata
 from rootcall.store.store import append_event
+
+BUSY_SECONDS = 2.0  # before a delivery that another process has is looked at again
 
 deliveries = Table(
     "deliveries",
@@ -42,6 +31,7 @@ deliveries = Table(
     Column("created", Double, nullable=False),
     Column("due", Double, nullable=False),
     Column("error", Text),
+    Column("owner", String(64)),  # the process that is sending it, or the command that is to
     Index("deliveries_by_id", "id", unique=True),
     Index("deliveries_by_case", "case_id"),
     Index("deliveries_by_state", "state", "due"),
@@ -86,35 +76,27 @@ class Deliveries:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, db: Connection, case: str, names: Iterable[str], news: str, key: str, question: str | None) -> None:
-        """Adding the same news under the same key again does nothing."""
+    def add(self, db: Connection, case: str, name: str, news: str, key: str, **more: str | None) -> bool:
+        """Return whether it is new: adding the same news under the same key again does nothing."""
         now = time.time()
-        row: dict[str, Any] = {"case_id": case, "news": news, "question": question, "attempts": 0}
-        row |= {"state": DeliveryState.PENDING, "created": now, "due": now}
-        for name in names:
-            parcel = row | {"id": ".".join(filter(None, [case, name, news, key])), "destination": name}
-            db.execute(self._database.insert(deliveries).values(parcel).on_conflict_do_nothing(index_elements=["id"]))
+        row: dict[str, Any] = {"case_id": case, "destination": name, "news": news, "attempts": 0, **more}
+        row |= {"id": ".".join(filter(None, [case, name, news, key])), "created": now, "due": now}
+        adding = self._database.insert(deliveries).values(**row, state=DeliveryState.PENDING)
+        return bool(db.execute(adding.on_conflict_do_nothing(index_elements=["id"]).returning(deliveries.c.id)).first())
 
-    def lease(self, names: Iterable[str], seconds: float, limit: int, case: str | None = None) -> list[Parcel]:
-        """Takes what is due and first in its line. If the taker dies, it is due again after `seconds`."""
-        now, earlier = time.time(), deliveries.alias()
-        blocked = exists().where(
-            earlier.c.case_id == deliveries.c.case_id,
-            earlier.c.destination == deliveries.c.destination,
-            earlier.c.state == DeliveryState.PENDING,
-            earlier.c.number < deliveries.c.number,
-        )
-        due = [_PENDING, deliveries.c.due <= now, deliveries.c.destination.in_(list(names))]
-        due += [deliveries.c.case_id == case] if case else []
-        with self._database.reading() as db:
-            query = select(deliveries.c.number).where(*due, ~blocked).order_by(deliveries.c.due).limit(limit)
-            numbers = list(db.scalars(query))
-        if not numbers:
-            return []
-        taken = update(deliveries).where(deliveries.c.number.in_(numbers), *due)
-        with self._database.writing("deliveries") as db:
-            rows = db.execute(taken.values(due=now + seconds, attempts=deliveries.c.attempts + 1).returning(deliveries))
-            return [Parcel.model_validate(row._asdict()) for row in rows]
+    def claim(self, case: str, destination: str, process: Process) -> Parcel | float | None:
+        """Take the case's oldest unsent news for a destination. If it cannot be had yet, return the seconds to wait."""
+        line = select(deliveries).where(deliveries.c.case_id == case, deliveries.c.destination == destination, _PENDING)
+        with self._database.writing(f"deliveries:{case}") as db:
+            if (row := db.execute(line.order_by(deliveries.c.number).limit(1)).first()) is None:
+                return None
+            if row.owner != process.id and process.is_alive(db, row.owner):
+                return BUSY_SECONDS
+            if (early := row.due - time.time()) > 0:
+                return float(early)
+            taken = {"owner": process.id, "attempts": row.attempts + 1}
+            db.execute(update(deliveries).where(deliveries.c.id == row.id).values(taken))
+        return Parcel.model_validate(row._asdict() | taken)
 
     def sent(self, parcel: Parcel, memo: Mapping[str, Any] | None) -> None:
         with self._database.writing() as db:
@@ -126,22 +108,21 @@ class Deliveries:
                 )
                 db.execute(row.on_conflict_do_update(index_elements=["case_id", "destination"], set_=values))
 
-    def failed(self, parcel: Parcel, error: str, wait: float | None) -> None:
-        """With no `wait`, it is not tried again."""
+    def failed(self, parcel: Parcel, error: str, wait: float | None, owner: str | None) -> None:
+        """With no `wait`, it is not tried again. `owner` is the command that will try, if no workflow will."""
         with self._database.writing() as db:
             if wait is None:
                 self._settle(db, parcel, f"Not sent to {parcel.destination}: {error}", DeliveryState.FAILED, error)
             else:
-                later = {"due": time.time() + wait, "error": error}
+                later = {"due": time.time() + wait, "error": error, "owner": owner}
                 db.execute(update(deliveries).where(deliveries.c.id == parcel.id).values(later))
 
-    def retry(self, case: str) -> None:
-        """Makes all that the case has not delivered due now."""
+    def retry(self, db: Connection, case: str) -> set[str]:
+        """Make all that failed for a case due now, and return its destinations."""
         now, unsent = time.time(), deliveries.c.state != DeliveryState.SENT
-        untried = deliveries.c.error.is_not(None)  # one with no error is in flight, or waits its turn
-        with self._database.writing() as db:
-            due = update(deliveries).where(deliveries.c.case_id == case, unsent, untried)
-            db.execute(due.values(state=DeliveryState.PENDING, due=now, created=now, error=None))
+        failed = update(deliveries).where(deliveries.c.case_id == case, unsent, deliveries.c.error.is_not(None))
+        due = failed.values(state=DeliveryState.PENDING, due=now, created=now, error=None)
+        return set(db.scalars(due.returning(deliveries.c.destination)))
 
     def of(self, case: str) -> list[Parcel]:
         with self._database.reading() as db:
@@ -166,5 +147,5 @@ class Deliveries:
 
     @staticmethod
     def _settle(db: Connection, parcel: Parcel, text: str, state: DeliveryState, error: str | None) -> None:
-        db.execute(update(deliveries).where(deliveries.c.id == parcel.id).values(state=state, error=error))
+        db.execute(update(deliveries).where(deliveries.c.id == parcel.id).values(state=state, error=error, owner=None))
         append_event(db, parcel.case_id, EventKind.DELIVERED, text, destination=parcel.destination, state=state)

@@ -27,6 +27,7 @@ from sqlalchemy import (
 )
 
 from rootcall.core.report import CaseStatus
+from rootcall.store.listing import has_verdict
 from rootcall.store.schema import metadata
 from rootcall.store.tables import cases
 
@@ -66,8 +67,7 @@ class CaseState:
     status: CaseStatus = CaseStatus.OPEN
     created: float = 0.0
     resolved: bool = False
-    recovered: bool = False
-    """Whether a fix was applied, and seen to work."""
+    has_verdict: bool = False
     events: int = 0
 
 
@@ -199,7 +199,7 @@ def _firings(db: Connection, rows: Sequence[Row[Any]]) -> list[Firing]:
             status=CaseStatus(case.status),
             created=case.created,
             resolved=case.resolved is not None,
-            recovered=(case.gist or {}).get("fix") == "recovered",
+            has_verdict=has_verdict(case.gist),
             events=case.last_event,
         )
         for case in _among(db, _STATES, {row.case_id for row in rows} - {None})

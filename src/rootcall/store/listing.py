@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, or_, select
 
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.errors import InputError
-from rootcall.core.remedy import ProposalStatus
+from rootcall.core.remedy import ProposalStatus, Recovery
 from rootcall.core.report import CaseStatus, Disposition, Report
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import Moment
@@ -109,3 +109,8 @@ def _after(cursor: str | None) -> list[ColumnElement[bool]]:
     except ValueError:
         raise InputError("the cursor is not one that a page gave as 'next'") from None
     return [cases.c.created <= created, or_(cases.c.created < created, cases.c.id < case)]
+
+
+def has_verdict(gist: dict[str, Any] | None) -> bool:
+    """Return whether a case's fix has been judged. New trouble then gets a case of its own."""
+    return (gist or {}).get("fix") in set(Recovery)

@@ -1,14 +1,10 @@
 """Proposals, who is working on each, and the switch that stops them all."""
 
-import os
-import socket
-import time
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 from sqlalchemy import (
     JSON,
     Boolean,
@@ -29,11 +25,12 @@ from rootcall.core.diagnosis import ActionCall, Fact
 from rootcall.core.remedy import Escalation, Plan, Proposal, ProposalStatus, Verdict
 from rootcall.core.report import Disposition, Report
 from rootcall.core.values import Frozen
-from rootcall.store import audit, listing, tables
+from rootcall.store import audit, tables
 from rootcall.store.database import Database
+from rootcall.store.processes import QUEUED_BY_0005, Process
 from rootcall.store.schema import case_key, metadata
+from rootcall.store.store import put_report
 
-LEASE_SECONDS = 30.0  # a process on another machine that is silent for this long is taken for dead
 _HALT = "actions_halted_by"
 _UNDER_WAY = (ProposalStatus.APPROVED, ProposalStatus.EXECUTING, ProposalStatus.WAITING)
 
@@ -63,40 +60,18 @@ class Provisos(Frozen):
     access_review: bool = False
 
 
-class Lease(Frozen):
-    """A process's claim to be working on a proposal."""
+class Checking(Frozen):
+    """How the verification of an applied fix stands."""
 
-    machine: str
-    process: int
-    until: float
-    origin: dict[str, Any] = Field(default_factory=dict)
-    """How that process reached the target, which whoever takes over must share."""
-
-    @classmethod
-    def taken(cls, origin: dict[str, Any], seconds: float = LEASE_SECONDS) -> "Lease":
-        return cls(machine=_machine(), process=os.getpid(), until=time.time() + seconds, origin=origin)
-
-    @property
-    def mine(self) -> bool:
-        return (self.machine, self.process) == (_machine(), os.getpid())
-
-    @property
-    def alive(self) -> bool:
-        if self.machine == _machine() and os.name == "posix":
-            try:
-                os.kill(self.process, 0)
-            except ProcessLookupError:
-                return False
-            except PermissionError:
-                pass
-        return time.time() < self.until
-
-
-def _machine() -> str:
-    """Two containers of one pod share a host name, but not their process ids."""
-    with suppress(OSError):
-        return f"{socket.gethostname()} {Path('/proc/self/ns/pid').readlink()}"
-    return socket.gethostname()
+    due: float
+    """When the next reading is taken."""
+    good: int = 0
+    """Good readings in a row."""
+    reverted: int = 0
+    """Readings in a row at which the target no longer showed the change."""
+    pause: float = 0.0
+    """The seconds that follow a bad reading of every feed. They double, since each costs as much as a triage."""
+    latest: str = ""
 
 
 class Replaced(Frozen):
@@ -111,7 +86,13 @@ class Entry(Frozen):
 
     proposal: Proposal
     terms: Provisos = Provisos()
-    lease: Lease | None = None
+    cause: str | None = None
+    """The diagnosed cause that it would mend."""
+    owner: str | None = None
+    """The process that last worked on it. A workflow carries one that has none."""
+    origin: dict[str, Any] | None = None
+    """How the approving process reached the target, which whoever takes over must share."""
+    checking: Checking | None = None
     replaced: Replaced | None = None
     follow_until: float | None = None
     """When the wait for a deferred change to go live ends."""
@@ -125,9 +106,14 @@ class Entry(Frozen):
         judged = self.verdict or self.proposal.undoes
         return self.proposal.status in _UNDER_WAY or (self.proposal.status is ProposalStatus.APPLIED and not judged)
 
-    @property
-    def attended(self) -> bool:
-        return bool(self.lease and self.lease.alive)
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_lease(cls, stored: Any) -> Any:
+        """Up to schema 0005 an entry had a lease of its own."""
+        if not (isinstance(stored, dict) and "lease" in stored):
+            return stored
+        lease, rest = stored["lease"], {key: value for key, value in stored.items() if key != "lease"}
+        return rest | {"owner": QUEUED_BY_0005, "origin": lease and lease["origin"]}
 
     def having(self, **fields: Any) -> "Entry":
         """A copy with these fields changed, whether they are its own or its proposal's."""
@@ -159,11 +145,14 @@ class Book:
     def unfinished(self) -> list[Entry]:
         return self._where(proposals.c.unfinished.is_(True))
 
-    def running(self) -> list[Entry]:
-        """Those that hold their targets: from the start of the action for as long as anyone watches its effect."""
-        idle = (ProposalStatus.APPROVED, ProposalStatus.WAITING)
-        started = (one for one in self.unfinished() if one.proposal.status not in idle)
-        return [one for one in started if one.attended or one.proposal.status is ProposalStatus.EXECUTING]
+    def running(self, process: Process) -> list[Entry]:
+        """Return those that hold their targets: from the start of the action, for as long as its effect is watched."""
+        return [
+            entry
+            for entry in self.unfinished()
+            if entry.proposal.status is ProposalStatus.EXECUTING
+            or (entry.proposal.status is ProposalStatus.APPLIED and process.is_alive(self.db, entry.owner))
+        ]
 
     def newest(self, status: ProposalStatus | None, before: float | None) -> Generator[Entry, None, None]:
         query = select(proposals.c.entry).order_by(proposals.c.created.desc())
@@ -177,7 +166,7 @@ class Book:
         return [Entry.model_validate(entry) for entry in self.db.scalars(query)]
 
     def put(self, entry: Entry) -> None:
-        """For a change that nobody need hear of, such as a renewed lease."""
+        """For a change that nobody need hear of, such as a new owner."""
         proposal = entry.proposal
         state = {"status": proposal.status, "unfinished": entry.unfinished, "entry": entry.model_dump(mode="json")}
         if not self.db.execute(update(proposals).where(proposals.c.id == proposal.id).values(**state)).rowcount:
@@ -204,8 +193,7 @@ class Book:
                 "escalation": escalation,
             }
             report = report.model_copy(update=current)
-        mine, listed = tables.cases.c.id == report.case, listing.columns(report.signal, report)
-        self.db.execute(update(tables.cases).where(mine).values(report=report.model_dump(mode="json"), **listed))
+        put_report(self.db, report.case, report)
         return report
 
     def audit(self, proposal: Proposal, who: str, verb: str, **details: Any) -> None:

@@ -37,6 +37,7 @@ questions = Table(
     Column("answer", JSON(none_as_null=True)),
     Index("questions_by_case", "case_id"),
 )
+UNANSWERED = questions.c.answer.is_(None)
 
 
 class Question(Frozen):
@@ -65,7 +66,7 @@ def is_asked(db: Connection, question: str) -> bool:
 def give_answer(db: Connection, question: str, answer: Answer) -> None:
     """The first answer stands."""
     given = answer.model_dump(mode="json")
-    unanswered = update(questions).where(questions.c.id == question, questions.c.answer.is_(None))
+    unanswered = update(questions).where(questions.c.id == question, UNANSWERED)
     if db.execute(unanswered.values(answer=given)).rowcount:
         text = answer.text or answer.incomplete or ""
         append_event(db, answer.case, EventKind.ANSWERED, text, question=question, answer=given)
@@ -81,9 +82,9 @@ class Questions:
     def of(self, case: str) -> list[Question]:
         return self._find(questions.c.case_id == case)
 
-    def answer(self, question: str, answer: Answer) -> None:
-        with self._database.writing() as db:
-            give_answer(db, question, answer)
+    def waiting(self, case: str) -> list[Question]:
+        """Return a case's unanswered questions, the oldest first."""
+        return self._find((questions.c.case_id == case) & UNANSWERED)
 
     def _find(self, condition: ColumnElement[bool]) -> list[Question]:
         with self._database.reading() as db:

@@ -6,7 +6,7 @@ from rootcall.core.report import CaseStatus
 from rootcall.core.times import HOUR
 from rootcall.store import changes, firings, tables
 from rootcall.store.database import Database
-from rootcall.store.jobs import jobs
+from rootcall.store.questions import UNANSWERED, questions
 from rootcall.store.turns import turns
 
 BATCH = 20  # cases in one transaction, which holds up every other writer on SQLite
@@ -15,7 +15,7 @@ BATCH = 20  # cases in one transaction, which holds up every other writer on SQL
 def expire(database: Database, kept: float, now: float) -> int:
     """Deletes one batch of evidence that is older than `kept` seconds, and old changes. Says of how many cases."""
     cases, states = tables.cases, tables.states
-    idle = (cases.c.status != CaseStatus.OPEN, cases.c.id.not_in(select(jobs.c.lane)))
+    idle = (cases.c.status != CaseStatus.OPEN, cases.c.id.not_in(select(questions.c.case_id).where(UNANSWERED)))
     with database.writing("retention") as db:
         db.execute(delete(turns).where(turns.c.wanted < now - HOUR))
         firings.expire(db, now - HOUR)

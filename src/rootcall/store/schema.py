@@ -5,7 +5,7 @@ from pkgutil import iter_modules
 
 from sqlalchemy import Column, ForeignKey, MetaData, String
 
-REVISION = "0008"
+REVISION = "0009"
 
 metadata = MetaData()
 

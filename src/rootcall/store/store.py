@@ -3,12 +3,13 @@
 import secrets
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
 
 from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.events import Event, EventKind
@@ -22,6 +23,16 @@ from rootcall.store import codec, listing, tables
 from rootcall.store.audit import Audit, record
 from rootcall.store.changes import Changes
 from rootcall.store.database import Database
+from rootcall.store.processes import Process
+
+PROBE_BYTES = 2**16  # about what one turn of a model's run stores
+
+
+class CaseStep(StrEnum):
+    TRIAGE = "triage"
+    CONSULT = "consult"
+    PROPOSE = "propose"
+    CLOSE = "close"
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,8 @@ class CaseRecord:
     feedback: Feedback | None
     expired: float | None
     """When its evidence was deleted for its age."""
+    next_step: CaseStep | None = None
+    owner: str | None = None
 
 
 class LedgerFullError(RootcallError):
@@ -54,14 +67,25 @@ class LedgerFullError(RootcallError):
 
 
 class Store:
-    def __init__(self, location: Path | str | None) -> None:
-        """Opens a SQLite file, creating it if need be, or a database's URL. With None, nothing outlives the process."""
+    def __init__(self, location: Path | str | None, locks: Path | None = None) -> None:
+        """Open a SQLite file, creating it if need be, or a database's URL. With None, nothing outlives the process.
+
+        `locks` is the folder in which this machine's processes show each other that they are alive."""
         self.database = Database(location)
         self.audit = Audit(self.database)
         self.changes = Changes(self.database)
+        self.process = Process(self.database, locks)
 
     def close(self) -> None:
+        self.process.stop()
         self.database.close()
+
+    def check_writable(self) -> None:
+        """Raise `StoreError` unless a write of some size succeeds. A full disk still allows reads, and small writes."""
+        probe = {"value": secrets.token_hex(PROBE_BYTES // 2)}
+        row = self.database.insert(tables.settings).values(name="probe", **probe)
+        with self.database.writing() as db:
+            db.execute(row.on_conflict_do_update(index_elements=["name"], set_=probe))
 
     def secret(self, name: str) -> bytes:
         """A random key that is made once and shared by every process that uses this store."""
@@ -73,34 +97,23 @@ class Store:
         return bytes.fromhex(value)
 
     def open_case(self, signal: Signal, window: Window, terms: Terms | None = None) -> str:
+        """Open a case that this process works on."""
         with self.database.writing() as db:
-            return insert_case(db, signal, window, terms or Terms())
+            return insert_case(db, signal, window, terms or Terms(), owner=self.process.id)
 
     def set_status(self, case: str, status: CaseStatus) -> None:
-        self._update(case, status=status)
+        with self.database.writing() as db:
+            update_case(db, case, status=status)
 
     def set_report(self, case: str, report: Report) -> None:
-        self._update(case, report=report.model_dump(mode="json"), **listing.columns(report.signal, report))
-
-    def finish(self, case: str, status: CaseStatus) -> bool:
-        """Closes a case that is open, and says whether it was."""
         with self.database.writing() as db:
-            return close_case(db, case, status)
+            put_report(db, case, report)
 
     def set_feedback(self, case: str, feedback: Feedback) -> None:
         with self.database.writing() as db:
             given = feedback.model_dump(mode="json")
             db.execute(update(tables.cases).where(tables.cases.c.id == case).values(feedback=given))
             record(db, feedback.who, "case.judged", case, right=feedback.right)
-
-    def set_model(self, case: str, model: str, prompt_version: str) -> None:
-        self._update(case, model=model, prompt_version=prompt_version)
-
-    def add_usage(self, case: str, usage: Usage) -> None:
-        mine = tables.cases.c.id == case
-        with self.database.writing() as db:
-            total = Usage.model_validate(db.scalar(select(tables.cases.c.usage).where(mine).with_for_update()))
-            db.execute(update(tables.cases).where(mine).values(usage=(total + usage).model_dump()))
 
     def find(self, case: str) -> CaseRecord | None:
         with self.database.reading() as db:
@@ -132,25 +145,13 @@ class Store:
             rows = db.execute(query if calls else query.where(tables.cases.c.kind != SignalKind.CALL))
             return [_record(row) for row in rows]
 
-    def next_evidence_id(self, case: str) -> str:
-        with self.database.writing() as db:
-            return f"e{_advance(db, case, 'last_evidence')}"
-
-    def add_evidence(self, case: str, evidence: Evidence, cap: int | None = None) -> None:
-        """`cap` is the most bytes that the case's evidence may take, once compressed."""
-        data, cases = codec.encode(evidence.data), tables.cases
-        row = {"header": evidence.header(), "shape": shape_of(evidence.data), "data": data}
-        grown = update(cases).where(cases.c.id == case).values(evidence_bytes=cases.c.evidence_bytes + len(data))
-        with self.database.writing() as db:
-            total = db.execute(grown.returning(cases.c.evidence_bytes)).scalar_one()
-            if cap is not None and total > cap:
-                raise LedgerFullError(f"the case has reached its limit of {cap:,} bytes of evidence; ask for less")
-            db.execute(insert(tables.evidence).values(case_id=case, number=int(evidence.id[1:]), **row))
-
-    def evidence(self, case: str, number: int | None = None, *, data: bool = True) -> list[Evidence]:
+    def evidence(
+        self, case: str, number: int | None = None, *, data: bool = True, except_for: Collection[int] = ()
+    ) -> list[Evidence]:
         table = tables.evidence
         columns = [table.c.header, *([table.c.shape, table.c.data] if data else [])]
         query = select(*columns).where(table.c.case_id == case).order_by(table.c.number)
+        query = query.where(table.c.number.not_in(except_for)) if except_for else query
         with self.database.reading() as db:
             rows = db.execute(query if number is None else query.where(table.c.number == number))
             return [Evidence.restored(row.header, codec.decode(row.shape, row.data) if data else None) for row in rows]
@@ -165,11 +166,6 @@ class Store:
         with self.database.reading() as db:
             return [Event.model_validate(row._asdict()) for row in db.execute(query)]
 
-    def add_message(self, case: str, role: str, body: Mapping[str, Any]) -> None:
-        with self.database.writing() as db:
-            number = _advance(db, case, "last_message")
-            db.execute(insert(tables.messages).values(case_id=case, number=number, role=role, body=body))
-
     def messages(self, case: str, role: str) -> list[dict[str, Any]]:
         table = tables.messages
         query = select(table.c.body).where(table.c.case_id == case, table.c.role == role).order_by(table.c.number)
@@ -177,11 +173,8 @@ class Store:
             return list(db.scalars(query))
 
     def set_state(self, case: str, name: str, data: bytes) -> None:
-        table = tables.states
-        packed = zlib.compress(data, codec.LEVEL)
         with self.database.writing() as db:
-            db.execute(delete(table).where(table.c.case_id == case, table.c.name == name))
-            db.execute(insert(table).values(case_id=case, name=name, data=packed))
+            put_state(db, case, name, data)
 
     def state(self, case: str, name: str) -> bytes | None:
         table = tables.states
@@ -189,17 +182,22 @@ class Store:
             packed = db.scalar(select(table.c.data).where(table.c.case_id == case, table.c.name == name))
         return None if packed is None else zlib.decompress(packed)
 
-    def _update(self, case: str, **values: Any) -> None:
-        with self.database.writing() as db:
-            db.execute(update(tables.cases).where(tables.cases.c.id == case).values(**values))
-
 
 def find_case(db: Connection, case: str) -> CaseRecord | None:
     row = db.execute(select(tables.cases).where(tables.cases.c.id == case)).first()
     return _record(row) if row else None
 
 
-def insert_case(db: Connection, signal: Signal, window: Window, terms: Terms, predecessor: str | None = None) -> str:
+def insert_case(
+    db: Connection,
+    signal: Signal,
+    window: Window,
+    terms: Terms,
+    predecessor: str | None = None,
+    *,
+    owner: str | None = None,
+    next_step: CaseStep | None = None,
+) -> str:
     case, now = secrets.token_hex(6), time.time()
     row = {
         "id": case,
@@ -216,6 +214,8 @@ def insert_case(db: Connection, signal: Signal, window: Window, terms: Terms, pr
         "run_id": terms.run_id,
         "predecessor": predecessor,
         "evidence_since": now,
+        "owner": owner,
+        "next_step": next_step,
     }
     counters = {"last_evidence": 0, "last_event": 0, "last_message": 0}
     db.execute(insert(tables.cases), row | counters | listing.columns(signal, None))
@@ -228,11 +228,57 @@ def append_event(db: Connection, case: str, kind: EventKind, text: str, /, **det
     return event
 
 
-def close_case(db: Connection, case: str, status: CaseStatus) -> bool:
-    still_open = update(tables.cases).where(tables.cases.c.id == case, tables.cases.c.status == CaseStatus.OPEN)
-    if closed := bool(db.execute(still_open.values(status=status)).rowcount):
-        append_event(db, case, EventKind.CLOSED, status)
-    return closed
+def update_case(db: Connection, case: str, *only_if: ColumnElement[bool], **values: Any) -> bool:
+    return bool(db.execute(update(tables.cases).where(tables.cases.c.id == case, *only_if).values(**values)).rowcount)
+
+
+def close_case(db: Connection, case: str, status: CaseStatus, *also: CaseStatus) -> Event | None:
+    """Close a case that is open, or that has one of the statuses in `also`. Return the event, if it did."""
+    cases = tables.cases
+    closing = update(cases).where(cases.c.id == case, cases.c.status.in_({CaseStatus.OPEN, *also} - {status}))
+    if db.execute(closing.values(status=status, next_step=None, owner=None)).rowcount:
+        return append_event(db, case, EventKind.CLOSED, status)
+    return None
+
+
+def read_case(db: Connection, case: str) -> CaseRecord:
+    return _record(db.execute(select(tables.cases).where(tables.cases.c.id == case)).one())
+
+
+def put_report(db: Connection, case: str, report: Report) -> None:
+    update_case(db, case, report=report.model_dump(mode="json"), **listing.columns(report.signal, report))
+
+
+def put_state(db: Connection, case: str, name: str, data: bytes) -> None:
+    table = tables.states
+    db.execute(delete(table).where(table.c.case_id == case, table.c.name == name))
+    db.execute(insert(table).values(case_id=case, name=name, data=zlib.compress(data, codec.LEVEL)))
+
+
+def add_usage(db: Connection, case: str, usage: Usage) -> None:
+    stored = db.scalar(select(tables.cases.c.usage).where(tables.cases.c.id == case).with_for_update())
+    update_case(db, case, usage=(Usage.model_validate(stored) + usage).model_dump())
+
+
+def add_message(db: Connection, case: str, role: str, body: Mapping[str, Any]) -> None:
+    number = _advance(db, case, "last_message")
+    db.execute(insert(tables.messages), {"case_id": case, "number": number, "role": role, "body": body})
+
+
+def next_evidence_id(db: Connection, case: str) -> str:
+    return f"e{_advance(db, case, 'last_evidence')}"
+
+
+def insert_evidence(db: Connection, case: str, evidence: Evidence, data: bytes, cap: int | None = None) -> bool:
+    """Store evidence with its encoded data. Return False, and store nothing, if the case would pass `cap` bytes."""
+    cases = tables.cases
+    total = cases.c.evidence_bytes + len(data)
+    grow = update(cases).where(cases.c.id == case).values(evidence_bytes=total)
+    if not db.execute(grow if cap is None else grow.where(total <= cap)).rowcount:
+        return False
+    row = {"header": evidence.header(), "shape": shape_of(evidence.data), "data": data}
+    db.execute(insert(tables.evidence), {"case_id": case, "number": int(evidence.id[1:]), **row})
+    return True
 
 
 def _advance(db: Connection, case: str, counter: str) -> int:
@@ -260,4 +306,6 @@ def _record(row: Row[Any]) -> CaseRecord:
         resolved=row.resolved,
         feedback=Feedback.model_validate(row.feedback) if row.feedback else None,
         expired=row.expired,
+        next_step=row.next_step and CaseStep(row.next_step),
+        owner=row.owner,
     )

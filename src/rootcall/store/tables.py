@@ -40,6 +40,9 @@ cases = Table(
     Column("evidence_bytes", BigInteger, nullable=False, server_default="0"),
     Column("evidence_since", Double),  # null once the evidence has expired, or if it never will
     Column("expired", Double),
+    Column("next_step", String(16)),  # of its investigation; null if that is over, or if it has none
+    Column("owner", String(64)),  # the process that works on it, unless a workflow does
+    Index("cases_by_owner", "owner"),
     Index("cases_by_age", "created"),
     Index("cases_by_words", "created", "id", "kind", "words"),
     *(Index(f"cases_by_{name}", name, "created") for name in ("status", "kind", "namespace", "run_id", "outcome")),

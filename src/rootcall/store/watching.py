@@ -1,6 +1,5 @@
-"""What watchers and schedules keep, and the leases by which processes share them out."""
+"""What watchers and schedules keep, and which process runs each."""
 
-import secrets
 import zlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     ColumnElement,
+    Connection,
     Double,
     Index,
     LargeBinary,
@@ -30,21 +30,22 @@ from rootcall.core.times import HOUR
 from rootcall.core.watching import Notification
 from rootcall.store import codec, tables
 from rootcall.store.database import Database
+from rootcall.store.listing import has_verdict
+from rootcall.store.processes import Process
 from rootcall.store.schema import case_key, metadata
 
 MOST_LOOKS = 500  # kept for one watcher, however recent
 
-# One row for each watcher, schedule and coordinator. Only the holder of its lease writes its status and memory.
+# One row for each watcher, schedule and coordinator. Only its owner writes its status and memory.
 posts = Table(
     "watch_posts",
     metadata,
     Column("key", String(64), primary_key=True),
-    Column("holder", String(32)),
-    Column("until", Double, nullable=False),
     Column("status", JSON),
     Column("memory", LargeBinary),
     Column("asked_at", Double),
     Column("asked_why", Text),
+    Column("owner", String(64)),
 )
 
 looks = Table(
@@ -82,28 +83,33 @@ class Unsettled:
     problem: str | None
 
 
+def add_notification(db: Connection, key: str, notification: Notification) -> None:
+    row = notification.model_dump(include={"id", "look", "time", "series"})
+    db.execute(insert(notifications).values(**row, post=key, body=notification.model_dump(mode="json"), settled=False))
+
+
 class WatchStore:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._holder = secrets.token_hex(8)
+    def __init__(self, database: Database, process: Process) -> None:
+        self._database, self._process = database, process
 
-    def hold(self, keys: Collection[str], now: float, seconds: float) -> dict[str, float | None]:
-        """Takes or renews the lease on every post that is free. Returns those held, with when a look is asked for."""
-        free = or_(posts.c.holder == self._holder, posts.c.until <= now)
+    def hold(self, keys: Collection[str]) -> dict[str, float | None]:
+        """Take every post that no live process owns. Return those that we own, with when a look is asked for."""
+        process = self._process
         with self._database.writing("watch") as db:
-            rows = [{"key": key, "until": 0.0} for key in keys]
-            db.execute(self._database.insert(posts).on_conflict_do_nothing(), rows)
-            taking = update(posts).where(posts.c.key.in_(keys), free).values(holder=self._holder, until=now + seconds)
-            return {row.key: row.asked_at for row in db.execute(taking.returning(posts.c.key, posts.c.asked_at))}
+            db.execute(self._database.insert(posts).on_conflict_do_nothing(), [{"key": key} for key in keys])
+            rows = db.execute(select(posts.c.key, posts.c.owner, posts.c.asked_at).where(posts.c.key.in_(keys))).all()
+            if free := [row.key for row in rows if not process.is_alive(db, row.owner)]:
+                db.execute(update(posts).where(posts.c.key.in_(free)).values(owner=process.id))
+        return {row.key: row.asked_at for row in rows if row.key in free or row.owner == process.id}
 
-    def release(self) -> None:
+    def release(self, keys: Collection[str]) -> None:
         with self._database.writing("watch") as db:
-            db.execute(update(posts).where(posts.c.holder == self._holder).values(holder=None, until=0.0))
+            db.execute(update(posts).where(posts.c.key.in_(keys), posts.c.owner == self._process.id).values(owner=None))
 
     def save(self, key: str, status: Mapping[str, Any], memory: bytes | None = None) -> bool:
-        """False, with nothing written, if the lease has passed to another process."""
+        """False, with nothing written, if another process has taken the post."""
         packed = {} if memory is None else {"memory": zlib.compress(memory, codec.LEVEL)}
-        mine = update(posts).where(posts.c.key == key, posts.c.holder == self._holder)
+        mine = update(posts).where(posts.c.key == key, posts.c.owner == self._process.id)
         with self._database.writing() as db:
             return bool(db.execute(mine.values(status=status, **packed)).rowcount)
 
@@ -121,7 +127,7 @@ class WatchStore:
         """Asks whoever holds a post to look. Of two requests, the earlier stands."""
         sooner = or_(posts.c.asked_at.is_(None), posts.c.asked_at > at)
         with self._database.writing() as db:
-            db.execute(self._database.insert(posts).on_conflict_do_nothing().values(key=key, until=0.0))
+            db.execute(self._database.insert(posts).on_conflict_do_nothing().values(key=key))
             db.execute(update(posts).where(posts.c.key == key, sooner).values(asked_at=at, asked_why=why))
 
     def take_request(self, key: str, now: float) -> str | None:
@@ -138,23 +144,20 @@ class WatchStore:
             db.execute(insert(looks).values(case_id=case, post=key, time=now, woke=woke))
         return woke
 
-    def notify(self, key: str, notification: Notification) -> None:
-        row = notification.model_dump(include={"id", "look", "time", "series"})
-        body = notification.model_dump(mode="json")
-        with self._database.writing() as db:
-            db.execute(insert(notifications).values(**row, post=key, body=body, settled=False))
-
     def clear(self, key: str, now: float, series: Collection[str] | None = None) -> None:
         """Marks as over the notifications of some series, or all of a watcher's."""
         self._clear(key, now, *([] if series is None else [notifications.c.series.in_(series)]))
 
     def reopen(self, key: str, series: Collection[str]) -> None:
-        """The latest notification of each series stands again."""
+        """Make the latest notification of each series stand again. If its case has a verdict, it needs a new case."""
         with self._database.writing() as db:
             for one in series:
                 its = select(notifications.c.id).where(notifications.c.post == key, notifications.c.series == one)
                 latest = its.order_by(notifications.c.time.desc()).limit(1).scalar_subquery()
                 db.execute(update(notifications).where(notifications.c.id == latest).values(cleared=None))
+                gist = select(tables.cases.c.gist).where(tables.cases.c.id == notifications.c.case_id)
+                if has_verdict(db.scalar(gist.where(notifications.c.id == latest))):
+                    db.execute(update(notifications).where(notifications.c.id == latest).values(case_id=None))
 
     def clear_unchecked(self, key: str, now: float, before: float) -> None:
         """No check follows what a model noticed, so it lapses with time."""

@@ -1,6 +1,6 @@
 """Triage's whole answer: what broke, how sure that is, and what could not be seen."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -26,6 +26,7 @@ from rootcall.triage.ranking import Ranked, Ranking, rank
 from rootcall.triage.roots import Roots, roots_of
 from rootcall.triage.scene import Scene
 
+UNKNOWN = ""  # stands for any entity that triage did not see
 MOST_SUSPECTS = 50
 EXPLAINED_SUSPECTS = 5
 MOST_ALERTS = 3
@@ -45,8 +46,8 @@ class Triage:
     """Whether the evidence allows anyone to conclude that nothing is wrong."""
     wants: tuple[Want, ...]
     """What it would like to read next."""
-    tie_of: Callable[[Subject], Tie]
-    """What connects any thing with the anchor, for a diagnosis that blames another."""
+    ties: Callable[[], dict[str, Tie]]
+    """What connects each entity with the anchor, for `tie_of` to judge a diagnosis that blames another."""
     impact: Callable[[], tuple[Impact, ...]]
     """Counts the requests that suffered, which only the last round needs."""
 
@@ -63,11 +64,9 @@ def triage(scene: Scene) -> Triage:
     else:
         diagnosis = _calm(roots, ranking, scene) if calm_possible else _blind(roots, ranking, scene)
 
-    def tie_of(subject: Subject) -> Tie:
-        # A model's tools may have seen the very thing that was asked about, though no feed did.
-        if scene.anchor.standing is Standing.ABSENT and scene.anchor.asked and same_entity(subject, scene.anchor.asked):
-            return Tie.ITSELF if not scene.map.namesakes(subject.name) else Tie.NONE
-        return min(map(ranking.ties.of, scene.map.find(subject) or [subject.name]), key=list(Tie).index)
+    def ties() -> dict[str, Tie]:
+        known = {UNKNOWN, *scene.map.nodes, *ranking.ties.reach, *ranking.ties.through, *ranking.ties.observations}
+        return {key: ranking.ties.of(key) for key in known | {alert.metric.component for alert in scene.alerts}}
 
     leading = {ranked.component: ranked for ranked in (*roots.faults[:1], *ranking.order[:MOST_SUSPECTS])}
     suspects = (
@@ -86,9 +85,16 @@ def triage(scene: Scene) -> Triage:
         tuple(ranking.calls.edges),
         calm_possible,
         tuple(wants_of(roots, ranking, scene)),
-        tie_of,
+        ties,
         cache(partial(impact_of, [ranked.component for ranked in roots.faults], ranking, scene)),
     )
+
+
+def tie_of(subject: Subject, scene: Scene, ties: Mapping[str, Tie]) -> Tie:
+    # A model's tools may have seen the very thing that was asked about, though no feed did.
+    if scene.anchor.standing is Standing.ABSENT and scene.anchor.asked and same_entity(subject, scene.anchor.asked):
+        return Tie.ITSELF if not scene.map.namesakes(subject.name) else Tie.NONE
+    return min((ties.get(key, ties[UNKNOWN]) for key in scene.map.find(subject) or [subject.name]), key=list(Tie).index)
 
 
 def _calm_possible(scene: Scene, ranking: Ranking) -> bool:

@@ -1,5 +1,6 @@
 """The coordinator's role on the loop. It is shown facts alone, and can merge groups but never split or drop one."""
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
@@ -42,16 +43,17 @@ class Conference:
     async def run(self, key: str, groups: Sequence[set[str]]) -> list[list[str]]:
         """What the model would join. Nothing, if the hour's wakes are used up or it does not finish."""
         station, desk = self._station, self._station.desk
-        look = station.open_look("Coordinator", {})
-        with look.worked():
-            if not station.store.add_look(look.id, key, station.clock.now(), station.settings.wakes_per_hour):
+        look = await station.open_look("Coordinator", {})
+        async with look.worked():
+            now, wakes = station.clock.now(), station.settings.wakes_per_hour
+            if not await asyncio.to_thread(station.store.add_look, look.id, key, now, wakes):
                 return []
             functions: tuple[Callable[..., Any], ...] = (self.run_watcher, self.look_again, think)
             tools = [tool(function, digest=str) for function in functions]
             budget = desk.budget.model_copy(update={"deadline": min(desk.budget.deadline, DEADLINE)})
             role = Role(ROLE, desk.prompts.of(ROLE), budget, SUBMIT, self._accept, live=[one.name for one in tools])
             models = Fallbacks(desk.models, look.notify)
-            desk.store.set_model(look.id, models.current.name, role.version)
+            look.set_model(models.current.name, role.version)
             ending = await Loop(role, models, station.through(look, station.toolbox(own=tools))).run(self._text(groups))
         return ending.outcome or []
 
@@ -75,7 +77,7 @@ class Conference:
         """Have a watcher examine its system after some seconds."""
         station = self._station
         why = shortened(station.desk.redactor.text(reason), 300) or "a second look"
-        station.store.ask(self._watcher(name).key, station.clock.now() + seconds, why)
+        await asyncio.to_thread(station.store.ask, self._watcher(name).key, station.clock.now() + seconds, why)
         return said(f"{name} will look in {span(seconds)}.")
 
     def _accept(self, arguments: Mapping[str, Any], _last: bool) -> list[list[str]]:

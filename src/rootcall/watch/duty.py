@@ -11,13 +11,13 @@ from rootcall.core.units import listed, shortened
 from rootcall.core.values import Frozen
 from rootcall.core.watching import Notification, ScheduleStatus, WatcherStatus
 from rootcall.plugin import Inbox
+from rootcall.store.work import Wait, Work
 from rootcall.watch.coordinator import Coordinator
 from rootcall.watch.post import LeaseLostError, Post, Station
 from rootcall.watch.scheduler import Scheduler
 from rootcall.watch.watcher import Watcher
 
-LEASE = 20.0  # seconds after a process dies before another takes its posts
-RENEWAL = 4.0
+LOOK_SECONDS = 4.0  # between looks for posts that are free, and for requests
 AFTER_FAILURE = 10.0  # seconds before a post that failed is taken up again
 
 log = logging.getLogger("rootcall.watch")
@@ -36,6 +36,9 @@ class Duty:
     ) -> None:
         self.station, self.watchers, self.schedulers = station, watchers, schedulers
         posts: list[Post] = [*watchers, *schedulers, *([Coordinator(station, watchers, inbox)] if watchers else [])]
+        # A server's schedules are workflows. A watcher is not, since it keeps its baselines in memory.
+        workflows = schedulers if station.desk.runner.is_durable else ()
+        self._supervised = [post.key for post in posts if post not in workflows]
         self.posts = {post.key: post for post in posts}
         self._running: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
         self._resumed: set[str] = set()
@@ -58,29 +61,34 @@ class Duty:
                 f"there is no {shortened(name, 60)!r} among {listed([one.name for one in among]) or 'none'}"
             )
         self.station.store.ask(post.key, self.station.clock.now(), self.station.desk.redactor.text(why))
+        if post.key not in self._supervised:
+            with self.station.desk.store.database.writing() as db:
+                self.station.desk.runner.start(db, Work.SCHEDULE, post.key)
+
+    def schedule_steps(self, key: str) -> "ScheduleSteps":
+        return ScheduleSteps(self.station, self.posts.get(key))
 
     async def run(self) -> None:
         """Until it is cancelled."""
-        clock, renewed = self.station.clock, 0.0
+        clock, store = self.station.clock, self.station.store
         try:
-            while self.posts:
-                now = clock.now()
+            while self._supervised:
                 try:
-                    await self._share(await asyncio.to_thread(self.station.store.hold, self.posts, now, LEASE), now)
-                    renewed = now
-                except RootcallError as error:
-                    log.warning("watching cannot renew its leases: %s", error)
-                    if clock.now() + RENEWAL >= renewed + LEASE:
-                        await self._share({}, now)
-                await clock.sleep(RENEWAL)
+                    await self._share(await asyncio.to_thread(store.hold, self._supervised), clock.now())
+                except RootcallError as error:  # if another process takes a post meanwhile, our next save fails
+                    log.warning("watching cannot reach the store: %s", error)
+                await clock.sleep(LOOK_SECONDS)
         finally:
             held = [self.posts[key] for key in self._resumed]
             await self._share({}, 0.0)
-            with contextlib.suppress(RootcallError):
-                for post in held:
-                    with contextlib.suppress(LeaseLostError):
-                        post.save()
-                self.station.store.release()
+            await asyncio.to_thread(self._leave, held)
+
+    def _leave(self, held: Sequence[Post]) -> None:
+        with contextlib.suppress(RootcallError):
+            for post in held:
+                with contextlib.suppress(LeaseLostError):
+                    post.save()
+            self.station.store.release(self._supervised)
 
     async def _share(self, held: dict[str, float | None], now: float) -> None:
         gone = [key for key, (task, _) in self._running.items() if key not in held or task.done()]
@@ -97,10 +105,10 @@ class Duty:
                 self._running[key][1].set()
 
     async def _keep(self, post: Post, asked: asyncio.Event) -> None:
-        """Ends when the post is lost or fails; the next renewal then resumes it from the store."""
+        """Ends when the post is lost or fails; the next look then resumes it from the store."""
         store, clock = self.station.store, self.station.clock
         try:
-            post.resume()
+            await asyncio.to_thread(post.resume)
             self._resumed.add(post.key)
             while True:
                 why = await asyncio.to_thread(store.take_request, post.key, clock.now()) if asked.is_set() else None
@@ -114,3 +122,30 @@ class Duty:
         except Exception as error:  # one post's failure must not end the others
             log.error("%s failed: %s", post.name, error, exc_info=not isinstance(error, RootcallError))
             await clock.sleep(AFTER_FAILURE)
+
+
+class ScheduleSteps:
+    """A schedule as a workflow's one step. It owns the post while it ticks, since `rootcall watch` may run it too."""
+
+    def __init__(self, station: Station, post: Post | None) -> None:
+        """`post` is None for a schedule that is no longer configured."""
+        self._station, self._post = station, post
+        self.steps = (self.tick,)
+
+    async def tick(self) -> Wait | None:
+        store, post = self._station.store, self._post
+        if post is None:
+            return None
+        if not await asyncio.to_thread(store.hold, [post.key]):
+            return Wait(LOOK_SECONDS, for_others=True)
+        try:
+            await asyncio.to_thread(post.resume)
+            asked = await asyncio.to_thread(store.take_request, post.key, self._station.clock.now())
+            return Wait(max(await post.tick(asked), 0.0), for_others=True)
+        except LeaseLostError:
+            return Wait(LOOK_SECONDS, for_others=True)
+        finally:
+            await asyncio.to_thread(store.release, [post.key])
+
+    async def failed(self, why: str) -> Wait:
+        return Wait(AFTER_FAILURE, for_others=True)

@@ -163,11 +163,11 @@ async def marks(desk: Desk) -> AsyncIterator[Mark]:
             guidance=_GUIDANCE,
         )
         station = Station(replace(desk, toolbox=toolbox, notes=""), WatchSettings(), Clock(sleep=_no_wait))
-        found = Sighting(station.open_look(scenario.name, {}), State.HEALTHY, "", [], lambda _: None)
+        found = Sighting(await station.open_look(scenario.name, {}), State.HEALTHY, "", [], None)
         examination = Examination(Watcher(station, skill), found)
         await examination.run("A routine look.")
-        messages = [Message.model_validate(body) for body in desk.store.messages(found.look.id, ROLE)]
-        usage = found.look.record.usage
+        messages = [Message.model_validate(body) for body in await found.look.ledger.messages(ROLE)]
+        usage = (await found.look.record()).usage
         conduct = Conduct(
             calls=[call.tool for message in messages for call in message.calls],
             refused=[part for message in messages for part in message.parts if part.failed],

@@ -9,12 +9,10 @@ from rootcall.core.entities import same_entity
 from rootcall.core.signal import Signal, SignalKind, Subject, is_loopback, subject_of
 from rootcall.core.times import MINUTE
 from rootcall.core.units import listed, shortened
-from rootcall.core.watching import Notification
+from rootcall.core.watching import ANNOTATION, MOST_LINES, Notification
 from rootcall.plugin import Severity
 
 TOGETHER = 10 * MINUTE  # troubles that begin further apart are two problems, even in one place
-MOST_LINES = 20  # notifications written out in a case's signal
-ANNOTATION = "notifications"  # holds their ids
 _MACHINES = ("Host", "Node")
 _VAGUE = frozenset(("high", "low", "used", "usage", "total", "count", "rate", "max", "the", "failed", "growth"))
 _DENIAL = re.compile(r"\b(not|no|never|unrelated|unlikely)\b|n't")

@@ -9,8 +9,6 @@ from typing import Any, Protocol
 
 from rootcall.cases.desk import Case, Desk
 from rootcall.core.access import AccessRole, Caller
-from rootcall.core.events import EventKind
-from rootcall.core.evidence import Evidence
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import Window
 from rootcall.gateway import Gateway, Ledger, Toolbox
@@ -51,24 +49,10 @@ def post_key(*identity: object) -> str:
     return hashlib.sha256(repr(identity).encode(errors="replace")).hexdigest()[:24]
 
 
-class _Forgetful(Ledger):
-    def __init__(self) -> None:
-        pass
-
-    def next_id(self) -> str:
-        return "e0"
-
-    async def add(self, evidence: Evidence) -> None:
-        pass
-
-    def note(self, kind: EventKind, text: str, **details: Any) -> None:
-        pass
-
-
 class Station:
     def __init__(self, desk: Desk, settings: WatchSettings, clock: Clock | None = None) -> None:
         self.desk, self.settings, self.clock = desk, settings, clock or Clock()
-        self.store = WatchStore(desk.store.database)
+        self.store = WatchStore(desk.store.database, desk.store.process)
 
     def toolbox(self, shared: Iterable[str] = (), own: Iterable[Tool] = ()) -> Toolbox:
         """Some of the packs' tools, under their usual policy, and some that belong to the caller."""
@@ -78,12 +62,12 @@ class Station:
 
     def glance(self, toolbox: Toolbox) -> Gateway:
         """A gateway that stores nothing, for the reads that are made every few seconds for ever."""
-        return Gateway(toolbox, _Forgetful(), self.desk.redactor, self._window())
+        return Gateway(toolbox, Ledger(), self.desk.redactor, self._window())
 
-    def open_look(self, title: str, labels: Mapping[str, str]) -> Case:
+    async def open_look(self, title: str, labels: Mapping[str, str]) -> Case:
         """A case that lists leave out, to hold the evidence and the model's turns when something has changed."""
         signal = Signal(kind=SignalKind.CALL, title=title, labels=dict(labels), time=self.clock.now())
-        return self.desk.open(signal, self._window())
+        return await asyncio.to_thread(self.desk.open, signal, self._window())
 
     def through(self, look: Case, toolbox: Toolbox) -> Gateway:
         return Gateway(toolbox, look.ledger, self.desk.redactor, look.gateway.window, self.desk.approver)

@@ -1,5 +1,6 @@
 """The watcher's role on the loop: its tools, and what is sent back to it."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -74,8 +75,8 @@ class Examination:
         toolbox = self._station.toolbox(own=[*own, tool(Scratchpad(self._readers).python_repl)])
         role = Role(ROLE, desk.prompts.of(ROLE), desk.budget, DONE, self._accept, live=[one.name for one in own])
         models = Fallbacks(desk.models, look.notify)
-        desk.store.set_model(look.id, models.current.name, role.version)
-        with look.worked():
+        look.set_model(models.current.name, role.version)
+        async with look.worked():
             ending = await Loop(role, models, self._station.through(look, toolbox)).run(self._opening(asked))
         if self.stated:
             self._found.raise_to(*self.stated)
@@ -169,7 +170,7 @@ class Examination:
 
     async def get_notifications(self) -> Result:
         """What this watcher has sent lately."""
-        stored = self._station.store.recent([self._watcher.key], 10)
+        stored = await asyncio.to_thread(self._station.store.recent, [self._watcher.key], 10)
         lines = {one.id: facts_of(one) for one in (*self._found.notifications, *stored)}
         return said("\n".join(lines.values()) or "None.")
 

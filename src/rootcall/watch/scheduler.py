@@ -106,11 +106,16 @@ class Scheduler:
             return [Run(schedule=self.name, time=now, error=str(error))]
         if self._schedule.promql and not holding:
             return [Run(schedule=self.name, time=now, summary="Its condition does not hold.")]
-        earlier = _Memory.model_validate(store.statuses([key]).get(key, {})).runs
+        earlier = _Memory.model_validate((await asyncio.to_thread(store.statuses, [key])).get(key, {})).runs
         firing = self._held_firing(now, holding) if holding else self._firing(f"check {now}", now, "rootcall check")
         runs = await self._run(firing, earlier)
-        store.hold([key], now, 0)
-        store.save(key, _Memory(runs=(*runs, *earlier)[:RUNS]).model_dump(mode="json"))
+
+        def remember() -> None:
+            store.hold([key])
+            store.save(key, _Memory(runs=(*runs, *earlier)[:RUNS]).model_dump(mode="json"))
+            store.release([key])
+
+        await asyncio.to_thread(remember)
         return runs
 
     async def _remember(self, **changes: Any) -> None:
@@ -189,7 +194,8 @@ class Scheduler:
         try:
             if self._sweep:  # it returns the cases that its tickets had already, too
                 began, store = time.time(), self._station.desk.store
-                cases = [case for case in await self._sweep(**options) if store.case(case).created >= began]
+                records = [await asyncio.to_thread(store.case, case) for case in await self._sweep(**options)]
+                cases = [record.id for record in records if record.created >= began]
             else:
                 case = await self._inbox.submit(firing.signal, CALLER, key=firing.key, **options)
                 cases = [case] if case else []

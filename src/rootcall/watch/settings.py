@@ -1,14 +1,19 @@
 """`watch`, `watchers` and `schedules` in the configuration."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
+from difflib import get_close_matches
 from string import Template
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from rootcall.core.errors import InputError
 from rootcall.core.times import DAY, HOUR, MINUTE, Duration
+from rootcall.core.units import listed
 from rootcall.core.values import Names, Strict
 from rootcall.core.zones import ZoneName, zone_named
+from rootcall.plugin import Skill
 
 _NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 
@@ -162,3 +167,14 @@ class Schedule(Strict):
 
     def text(self, **values: str) -> str:
         return Template(self.template).safe_substitute(values)
+
+
+def tuned(skill: Skill, thresholds: dict[str, Thresholds]) -> Skill:
+    """Return a skill with the configured thresholds in place of its own."""
+    names = [gauge.name for gauge in skill.gauges]
+    for name in thresholds.keys() - names:
+        near = get_close_matches(name, names, 1)
+        cure = f"did you mean {near[0]!r}?" if near else f"it has {listed(names, 20)}"
+        raise InputError(f"watchers.{skill.name}.thresholds: there is no gauge {name!r}; {cure}")
+    changes = {name: one.model_dump(exclude_unset=True) for name, one in thresholds.items()}
+    return replace(skill, gauges=[replace(gauge, **changes.get(gauge.name, {})) for gauge in skill.gauges])

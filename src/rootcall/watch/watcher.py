@@ -3,40 +3,28 @@
 import asyncio
 import secrets
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import Any
 
 from rootcall.cases.desk import Case
-from rootcall.core.errors import InputError
 from rootcall.core.evidence import Actor, Evidence, Status
 from rootcall.core.times import HOUR, MINUTE, iso, span
-from rootcall.core.units import listed
 from rootcall.core.watching import Look, Notification, State, Transition, WatcherStatus
 from rootcall.plugin import Policy, Reading, Skill
 from rootcall.plugin.failures import described
 from rootcall.plugin.skill import MOST_CULPRITS
 from rootcall.store import StoreError
+from rootcall.store.watching import add_notification
 from rootcall.watch.detector import Alarm, Detector, Judgement
 from rootcall.watch.post import LeaseLostError, Station, post_key
-from rootcall.watch.settings import Thresholds, WatcherSettings
+from rootcall.watch.settings import WatcherSettings, tuned
 
 SNAPSHOT = "take_snapshot"
 HISTORY = 50  # transitions
 LEAD_UP = 4  # earlier snapshots that a woken model can read
 SAVE_EVERY = 5 * MINUTE  # baselines; a crash costs no more of them than this
 MISSED = 3  # snapshots, after which a stored state is no longer vouched for
-
-
-def tuned(skill: Skill, thresholds: dict[str, Thresholds]) -> Skill:
-    names = [gauge.name for gauge in skill.gauges]
-    for name in thresholds.keys() - names:
-        near = get_close_matches(name, names, 1)
-        cure = f"did you mean {near[0]!r}?" if near else f"it has {listed(names, 20)}"
-        raise InputError(f"watchers.{skill.name}.thresholds: there is no gauge {name!r}; {cure}")
-    changes = {name: one.model_dump(exclude_unset=True) for name, one in thresholds.items()}
-    return replace(skill, gauges=[replace(gauge, **changes.get(gauge.name, {})) for gauge in skill.gauges])
 
 
 @dataclass
@@ -47,12 +35,14 @@ class Sighting:
     state: State
     reason: str
     notifications: list[Notification]
-    publish: Callable[[Notification], None]
+    post: str | None
+    """The key under which its notifications are stored, if they are."""
     incomplete: str | None = None
 
     def add(self, notification: Notification) -> None:
         self.notifications.append(notification)
-        self.publish(notification)
+        if post := self.post:
+            self.look.ledger.write(lambda db: add_notification(db, post, notification))
 
     def raise_to(self, state: State, reason: str) -> None:
         if state.gravity > self.state.gravity:
@@ -106,7 +96,7 @@ class Watcher:
         self._untold = bool(judged.news)
         await self._enter(now, judged)
         if judged.news or asked:
-            found = await self._look(snapshot, judged, asked, self._publish)
+            found = await self._look(snapshot, judged, asked, publish=True)
             self._untold = False
             await asyncio.to_thread(self.save)
             wakes = station.settings.wakes_per_hour * bool(station.desk.models)
@@ -127,21 +117,21 @@ class Watcher:
         station, now = self.station, self.station.clock.now()
         snapshot = await self._glance()
         judged = Detector(self.skill.gauge, self.settings).judge(now, *self._read(snapshot), at_once=True)
-        found = await self._look(snapshot, judged, reason, lambda _: None)
-        station.store.add_look(found.look.id, self.key, now)
+        found = await self._look(snapshot, judged, reason, publish=False)
+        await asyncio.to_thread(station.store.add_look, found.look.id, self.key, now)
         if use_model and station.desk.models:
             await self._consult(found, reason or "A person asked for a look.")
-        station.store.prune(self.key, now - station.settings.keep)
-        return self.result(found)
+        await asyncio.to_thread(station.store.prune, self.key, now - station.settings.keep)
+        return await self.result(found)
 
-    def result(self, found: Sighting) -> Look:
+    async def result(self, found: Sighting) -> Look:
         return Look(
             watcher=self.name,
             state=found.state,
             reason=found.reason,
             notifications=tuple(found.notifications),
             look=found.look.id,
-            usage=found.look.record.usage,
+            usage=(await found.look.record()).usage,
             incomplete=found.incomplete,
         )
 
@@ -159,9 +149,6 @@ class Watcher:
     def _read(self, snapshot: Evidence) -> tuple[list[Reading], str]:
         why = snapshot.digest if snapshot.failed else "its snapshot is empty"
         return [*map(Reading.restored, snapshot.data or ())], f"{self.skill.subject.name} could not be read: {why}"
-
-    def _publish(self, notification: Notification) -> None:
-        self.station.store.notify(self.key, notification)
 
     async def _enter(self, now: float, judged: Judgement) -> None:
         """Records a judgement. A model may have raised the state above it for a while, and cannot lower it."""
@@ -193,13 +180,11 @@ class Watcher:
         if memory:
             self._saved = self.station.clock.now()
 
-    async def _look(
-        self, snapshot: Evidence, judged: Judgement, asked: str | None, publish: Callable[[Notification], None]
-    ) -> Sighting:
+    async def _look(self, snapshot: Evidence, judged: Judgement, asked: str | None, *, publish: bool) -> Sighting:
         """Stores the snapshot, and sends the checks' notifications without waiting for any model."""
-        look = self.station.open_look(f"Watcher {self.name}", {"watcher": self.name})
-        found = Sighting(look, judged.state, judged.reason, [], publish)
-        with look.worked():
+        look = await self.station.open_look(f"Watcher {self.name}", {"watcher": self.name})
+        found = Sighting(look, judged.state, judged.reason, [], self.key if publish else None)
+        async with look.worked():
             stored = await _kept(look, snapshot)
             culprits = await asyncio.gather(*(self._culprit(look, alarm) for alarm in judged.news[:MOST_CULPRITS]))
             subject, why = self.skill.subject, f" Asked: {look.desk.redactor.text(asked)}" if asked else ""
@@ -243,6 +228,6 @@ class Watcher:
 
 
 async def _kept(look: Case, snapshot: Evidence) -> str:
-    stored = replace(snapshot, id=look.ledger.next_id())
+    stored = replace(snapshot, id=await look.ledger.next_id())
     await look.ledger.add(stored)
     return stored.id

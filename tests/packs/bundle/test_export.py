@@ -7,7 +7,7 @@ import rootcall
 from rootcall.app.exporting import export_case
 from rootcall.app.wiring import open_store
 from rootcall.cases.gathering import stored_scene
-from rootcall.gateway import Ledger
+from rootcall.gateway import StoredLedger
 from rootcall.packs.bundle.incident import Export, RuleSeries
 from rootcall.plugin import AlertSeries, Telemetry
 from tests.support.bundles import START, slow_payment
@@ -93,7 +93,7 @@ def load(settings):
 
 def scene_of(report):
     store = open_store()
-    return stored_scene(store, report.case, report.signal, Ledger(store, report.case))
+    return stored_scene(store, report.case, report.signal, StoredLedger(store, report.case))
 
 
 @pytest.fixture

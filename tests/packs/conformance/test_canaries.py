@@ -17,7 +17,7 @@ from rootcall.app.intake import open_case
 from rootcall.app.tickets import ticket_signal
 from rootcall.app.wiring import open_store
 from rootcall.cases.calls import offered_tools
-from rootcall.cases.investigation import investigate
+from rootcall.cases.steps import investigate
 from rootcall.core.evidence import plain
 from rootcall.render.html import html
 from tests.packs.conformance import canaries

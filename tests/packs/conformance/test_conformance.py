@@ -12,7 +12,7 @@ import pytest
 
 from rootcall.app.loading import load_pack
 from rootcall.app.wiring import Options, open_desk
-from rootcall.cases.investigation import investigate
+from rootcall.cases.steps import investigate
 from rootcall.core.evidence import Actor, plain
 from rootcall.core.units import tokens
 from rootcall.packs.kubernetes import api as kubernetes_api

@@ -1,6 +1,6 @@
 from lab.manifests import deployment
 from rootcall.app.intake import read_bundle
-from rootcall.cases.investigation import investigate
+from rootcall.cases.steps import investigate
 from rootcall.core.terms import Terms
 from rootcall.plugin import AccessRole, Caller, Signal, SignalKind
 from tests.packs.kubernetes.recorded import bundle_of, crashing, run

@@ -8,7 +8,7 @@ import rootcall
 from lab.servers import free_port
 from rootcall.app.intake import open_case
 from rootcall.cases.gathering import gather
-from rootcall.cases.investigation import investigate
+from rootcall.cases.steps import investigate
 from rootcall.core.times import Window
 from rootcall.packs import prometheus as pack
 from rootcall.packs.prometheus import conditions

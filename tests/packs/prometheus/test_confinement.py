@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from rootcall.app.intake import read_alert
 from rootcall.app.wiring import Options, open_desk
-from rootcall.cases.investigation import investigate
+from rootcall.cases.steps import investigate
 from rootcall.core.terms import Terms
 from rootcall.packs.prometheus.confinement import confined
 from rootcall.plugin import Caller

@@ -7,7 +7,7 @@ import rootcall
 from rootcall.agent.citations import Checker
 from rootcall.app.exporting import export_case
 from rootcall.app.wiring import open_store
-from rootcall.gateway import Ledger
+from rootcall.gateway import StoredLedger
 from tests.support.bundles import EDGES, LATENCIES
 from tests.support.prometheus import History
 from tests.support.reports import gist
@@ -250,7 +250,7 @@ def test_an_old_alert_is_re_run_its_onset_found_its_facts_hold_and_it_replays(hi
     assert abs(report.onset - history.onset) <= 30
     assert "firing since" in report.diagnosis.facts[-1].text
     store = open_store()
-    checker = Checker(Ledger(store, report.case), report.window, set(CHAIN), "")
+    checker = Checker(StoredLedger(store, report.case), report.window, set(CHAIN), "")
     assert [checker.problem(fact) for fact in report.diagnosis.facts[:-1]] == [None] * (len(report.diagnosis.facts) - 1)
     export_case(store, store.case(report.case), tmp_path / "out")
     assert gist(rootcall.investigate(bundle=tmp_path / "out")) == gist(report)

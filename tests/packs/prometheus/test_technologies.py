@@ -6,7 +6,7 @@ import pytest
 
 import rootcall
 from rootcall.app.wiring import open_store
-from rootcall.gateway import Ledger
+from rootcall.gateway import StoredLedger
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.api import Api
 from rootcall.packs.prometheus.planning import measure_plans, plans
@@ -80,7 +80,7 @@ def test_a_status_that_is_not_understood_gives_no_error_rate(history):
     history.counter("door_requests_total", 5, job="door", code="200")
     report = rootcall.investigate(prometheus=history.load().url, start=history.onset)
 
-    ledger = Ledger(open_store(), report.case)
+    ledger = StoredLedger(open_store(), report.case)
     tables = [ledger[read.id].data for read in report.evidence if read.call.startswith("prom_range")]
     rated = {row["job"] for table in tables for row in table.labels if row.get("signal", "").endswith("error rate")}
     assert rated == {"door"}

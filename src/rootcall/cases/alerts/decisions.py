@@ -65,7 +65,7 @@ def time_of(alert: Alert, known: Firing | None, reason: Reason, now: float) -> f
 def explains(sibling: Firing, time: float, span: float) -> bool:
     """Return whether the case of an alert with the same topic explains one that fired at `time`."""
     case = sibling.case
-    stands = case.status in (CaseStatus.OPEN, CaseStatus.DONE) and not (case.resolved or case.recovered)
+    stands = case.status in (CaseStatus.OPEN, CaseStatus.DONE) and not (case.resolved or case.has_verdict)
     return stands and abs(time - sibling.case_time) <= span
 
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 
 from rootcall.app.wiring import open_store
-from rootcall.cases import outbox, remedies
+from rootcall.cases import fixes, outbox
 from rootcall.core.changes import ChangeRecord
 from rootcall.core.terms import Terms
 from rootcall.packs import git
 from rootcall.plugin import ActionCall
+from rootcall.remedy import decisions
 from rootcall.remedy.settings import Remedies
 from tests.support.git_hosts import NAME, READ_TOKEN, WRITE_TOKEN, FakeGitHub, FakeGitLab
 from tests.support.valve import ADA, QUICK, Plant, investigated
@@ -39,7 +40,7 @@ class Bench:
         report = report.model_copy(update={"diagnosis": report.diagnosis.model_copy(update=diagnosis)})
         case = desk.resume(report.case)
         case = replace(case, opened=replace(case.opened, terms=Terms(caller=caller)))
-        return await remedies.dispose(case, report)
+        return await fixes.dispose(case, report)
 
     def call(self, action, **parameters):
         about = {"component": "inlet", "namespace": "plant", "repository": self.url}
@@ -56,14 +57,14 @@ class Bench:
         return report.escalation.reasons[0]
 
     async def approve(self, proposal):
-        await remedies.decide(self.desk, proposal.token, ADA, approve=True)
-        return await remedies.execute(self.desk, proposal.id)
+        await decisions.decide(self.desk, proposal.token, ADA, approve=True)
+        return await fixes.execute(self.desk, proposal.id)
 
     async def look(self, proposal, patience=0):
         """Does what `rootcall verify --wait` does, and returns the entry."""
-        await remedies.verify(self.desk, proposal.id, patience=patience)
+        await fixes.verify(self.desk, proposal.id, patience=patience)
         assert not await outbox.flush(self.desk)
-        return remedies.find(self.store, proposal.token)
+        return decisions.find(self.store, proposal.token)
 
     def deploy(self, commit, component="inlet", repository=None):
         about = {"component": component, "namespace": "plant", "commit": commit, "repository": repository}

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from rootcall.cases import remedies
+from rootcall.cases import fixes
 from rootcall.core.diagnosis import Commit, Tie
 from rootcall.core.times import DAY
 from rootcall.packs import git
@@ -22,10 +22,11 @@ from rootcall.plugin import (
     RefusedError,
 )
 from rootcall.plugin.outline import report_outline
+from rootcall.remedy import decisions
 from rootcall.render.html import html
 from rootcall.render.markdown import markdown
 from rootcall.store.proposals import reading
-from tests.support.valve import ADA, Set, subject
+from tests.support.valve import ADA, Set, subject, unfinished
 
 pytestmark = pytest.mark.anyio
 
@@ -187,8 +188,8 @@ async def test_approval_survives_other_commits_but_not_a_change_to_its_lines(rea
 async def test_two_cases_open_one_pull_request(ready):
     proposals = [await ready.propose("set_value", **FLOW) for _ in range(2)]
     for proposal in proposals:
-        await remedies.decide(ready.desk, proposal.token, ADA, approve=True)
-    done = await asyncio.gather(*(remedies.execute(ready.desk, proposal.id) for proposal in proposals * 2))
+        await decisions.decide(ready.desk, proposal.token, ADA, approve=True)
+    done = await asyncio.gather(*(fixes.execute(ready.desk, proposal.id) for proposal in proposals * 2))
     assert sorted(proposal.status for proposal in done) == ["refused", "refused", "waiting", "waiting"]
     assert len(ready.repository.pulls) == 1
 
@@ -225,8 +226,8 @@ async def test_waiting_holds_no_target_and_outlasts_an_outage_and_a_night_with_n
     ready.repository.failures = {}
     now = time.time
     monkeypatch.setattr(time, "time", lambda: now() + DAY)
-    await remedies.expire(ready.desk)
-    assert [waiting.id for waiting in remedies.unfinished(ready.desk)] == [proposal.id]
+    decisions.expire(ready.desk)
+    assert [waiting.id for waiting in unfinished(ready.desk)] == [proposal.id]
 
     ready.deploy(ready.repository.merge(1, time.time()))
     ready.plant.open = True
@@ -263,7 +264,7 @@ async def test_a_write_that_fails_is_not_repeated(ready, route, failure, status,
     ready.repository.failures = {route: failure}
     done = await ready.approve(proposal)
     ready.repository.failures = {}
-    assert (await remedies.execute(ready.desk, proposal.id)).status == done.status == status
+    assert (await fixes.execute(ready.desk, proposal.id)).status == done.status == status
     assert said in done.result and not ready.repository.pulls
 
 

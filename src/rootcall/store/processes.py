@@ -1,0 +1,172 @@
+"""The processes that use the store, and the heartbeat that tells whether each is alive.
+
+Work that is under way names the process that owns it. This heartbeat is the only lease: no work has one of its own.
+"""
+
+import contextlib
+import logging
+import secrets
+import socket
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import IO, Any, ClassVar
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    ColumnElement,
+    Connection,
+    Double,
+    Row,
+    String,
+    Table,
+    cast,
+    delete,
+    func,
+    literal,
+    select,
+)
+
+from rootcall.store.database import Database, StoreError
+from rootcall.store.schema import metadata
+
+COMMAND_TIMEOUT = 30.0  # seconds of silence after which a command is taken for dead
+BEATS_PER_TIMEOUT = 8
+LEFT = 0.0  # the `until` of a server that stopped by choice
+QUEUED_BY_0005 = "schema-0005"
+"""The owner that the migration gives to work which the first release had queued."""
+
+processes = Table(
+    "processes",
+    metadata,
+    Column("id", String(64), primary_key=True),
+    Column("until", Double, nullable=False),  # by the database's clock, so that machines need not agree
+    Column("is_server", Boolean, nullable=False),
+    Column("takes_cases", Boolean, nullable=False),
+)
+
+log = logging.getLogger(__name__)
+
+
+class Process:
+    """This process, as the store knows it. Its methods block."""
+
+    _open_here: ClassVar[set[str]] = set()
+
+    def __init__(self, database: Database, locks: Path | None = None) -> None:
+        self.id = f"{socket.gethostname()[:40]}-{secrets.token_hex(4)}"
+        self.executing: set[str] = set()
+        """The proposals whose actions are running in it now."""
+        self._database, self._timeout = database, COMMAND_TIMEOUT
+        self._role = {"is_server": False, "takes_cases": False}
+        self._folder = locks
+        self._lock: IO[bytes] | None = None
+        self._stopping, self._thread = threading.Event(), threading.Thread(target=self._keep_beating, daemon=True)
+        self._connected = self._last_beat = 0.0
+        self._open_here.add(self.id)
+
+    def start(self, server_timeout: float | None = None, *, takes_cases: bool = False) -> None:
+        """Start the heartbeat. It has a thread, since a process whose event loop is busy is still alive.
+
+        The process also locks a file. The system frees that when it dies, so its neighbours know at once."""
+        self._timeout = server_timeout or COMMAND_TIMEOUT
+        self._role = {"is_server": server_timeout is not None, "takes_cases": takes_cases}
+        with contextlib.suppress(OSError):
+            if self._folder:
+                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._lock = (self._folder / self.id).open("wb")
+                _try_lock(self._lock)
+        self._beat()
+        self._thread.start()
+
+    def stop(self) -> None:
+        """A server's row stays until another server has taken over its workflows."""
+        self._open_here.discard(self.id)
+        if not self._thread.is_alive():
+            return
+        self._stopping.set()
+        self._thread.join()
+        with contextlib.suppress(StoreError):
+            self._write(literal(LEFT)) if self._role["is_server"] else self.forget(self.id)
+        if self._lock and self._folder:
+            (self._folder / self.id).unlink(missing_ok=True)
+            self._lock.close()
+
+    def is_alive(self, db: Connection, process: str | None) -> bool:
+        if process is None or process in self._open_here:
+            return process is not None
+        return any(not self._is_gone(row) for row in db.execute(self._rows().where(processes.c.id == process)))
+
+    def gone(self) -> dict[str, bool]:
+        """Return the processes that have died or left, each with whether it was a server."""
+        with self._database.reading() as db:
+            rows = db.execute(self._rows().where(processes.c.id != self.id))
+            return {row.id: row.is_server for row in rows if self._is_gone(row)}
+
+    def forget(self, process: str) -> None:
+        with self._database.writing() as db:
+            db.execute(delete(processes).where(processes.c.id == process))
+        if self._folder:
+            (self._folder / process).unlink(missing_ok=True)
+
+    def count_workers(self) -> int:
+        with self._database.reading() as db:
+            return sum(not self._is_gone(row) for row in db.execute(self._rows().where(processes.c.takes_cases)))
+
+    def _rows(self) -> Any:
+        return select(processes, self._now().label("now"))
+
+    def _is_gone(self, row: Row[Any]) -> bool:
+        """A server does not count silence from a time when it could not reach the database itself."""
+        now = time.monotonic()
+        has_listened = now - self._connected >= self._timeout and now - self._last_beat < self._timeout / 2
+        is_silent = row.until < row.now and (has_listened or not self._role["is_server"])
+        return bool(row.until == LEFT or is_silent or (row.id not in self._open_here and self._has_exited(row.id)))
+
+    def _has_exited(self, process: str) -> bool:
+        if self._folder is None:
+            return False
+        try:
+            with (self._folder / process).open("rb") as file:
+                return _try_lock(file, shared=True)
+        except OSError:
+            return False
+
+    def _keep_beating(self) -> None:
+        while not self._stopping.wait(self._timeout / BEATS_PER_TIMEOUT):
+            try:
+                self._beat()
+            except StoreError as error:
+                log.log(logging.WARNING if self._role["is_server"] else logging.DEBUG, "a heartbeat failed: %s", error)
+
+    def _beat(self) -> None:
+        self._write(None)
+        now = time.monotonic()
+        if not self._last_beat or now - self._last_beat >= self._timeout / 2:
+            self._connected = now
+        self._last_beat = now
+
+    def _write(self, until: ColumnElement[Any] | None) -> None:
+        with self._database.writing() as db:
+            values = {"until": self._now() + self._timeout if until is None else until}
+            row = self._database.insert(processes).values(id=self.id, **self._role, **values)
+            db.execute(row.on_conflict_do_update(index_elements=["id"], set_=values))
+
+    def _now(self) -> ColumnElement[float]:
+        if self._database.is_sqlite:
+            return literal(time.time())
+        return cast(func.extract("epoch", func.clock_timestamp()), Double)
+
+
+def _try_lock(file: IO[bytes], *, shared: bool = False) -> bool:
+    if sys.platform == "win32":
+        return False
+    import fcntl
+
+    try:
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,103 @@
+"""A server's background work: it runs the workflows, takes over from processes that have gone, and tidies up."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator
+from functools import partial
+
+from dbos import DBOS
+
+from rootcall.app.background import Job, every, supervised
+from rootcall.app.knowledge import keep_synced
+from rootcall.app.metrics import Metrics
+from rootcall.app.service import Service
+from rootcall.cases import leftovers
+from rootcall.core.times import HOUR, iso
+from rootcall.store import retention
+from rootcall.store.work import Work
+from rootcall.worker.queues import POLL_SECONDS, Queues, work_of, workflows
+from rootcall.worker.workflows import Workflows
+
+TAKEOVER_SECONDS = 1.0  # between looks for processes that have gone
+TIDY_SECONDS = 10.0
+KEPT_SECONDS = HOUR  # a worker that was frozen looks for its workflow's result when it wakes
+PRUNED_AT_ONCE = 500
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, service: Service, queues: Queues, metrics: Metrics, *, takes_cases: bool) -> None:
+        """Without `takes_cases`, it only carries the fixes that are approved in its server."""
+        self._service, self._queues, self._metrics, self._takes_cases = service, queues, metrics, takes_cases
+        self._store, self._workflows = service.store, Workflows(service, queues, metrics)
+        self._stalled: set[str] = set()
+
+    @contextlib.asynccontextmanager
+    async def working(self) -> AsyncIterator[None]:
+        await asyncio.to_thread(self._launch)
+        try:
+            async with supervised(self._background()):
+                yield
+        finally:
+            await self._workflows.wind_down(self._service.settings.grace)
+            await asyncio.to_thread(self._queues.close)
+
+    def _launch(self) -> None:
+        service, database = self._service, self._store.database
+        at_once = service.settings.concurrency if self._takes_cases else None
+        self._queues.launch(database, self._store.process.id, service.desk.remedies.origin, at_once)
+        with database.writing() as db:
+            for scheduler in service.duty.schedulers if self._takes_cases else ():
+                self._queues.start(db, Work.SCHEDULE, scheduler.key)
+
+    def _background(self) -> dict[str, Job]:
+        service = self._service
+        jobs: dict[str, Job] = {
+            "stopping cancelled work": every(POLL_SECONDS, self._workflows.interrupt_lost),
+            "taking over": every(TAKEOVER_SECONDS, partial(asyncio.to_thread, self._take_over)),
+            "tidying": every(TIDY_SECONDS, self._tidy),
+        }
+        if self._takes_cases:
+            jobs |= {"watching": service.duty.run, "syncing knowledge": partial(keep_synced, service.desk)}
+            listening = ((source.name, source.listen) for source in service.sources if source.listen)
+            jobs |= {f"the source {name}": partial(listen, service.inbox) for name, listen in listening}
+        return jobs
+
+    def _take_over(self) -> None:
+        for process in self._store.process.gone():
+            if taken := len(DBOS.recover_workflows([process])):
+                self._metrics.takeovers.inc(taken)
+                log.warning("took over from a worker that is gone", extra={"worker": process, "jobs": taken})
+            self._store.process.forget(process)
+        leftovers.close_killed(self._store)
+        leftovers.take_over(self._service.desk)
+
+    async def _tidy(self) -> None:
+        for workflow in await asyncio.to_thread(workflows, status="MAX_RECOVERY_ATTEMPTS_EXCEEDED"):
+            await self._workflows.steps_of(*work_of(workflow)).failed("no worker could finish it")
+            await asyncio.to_thread(self._start_again, workflow)
+        for workflow in await asyncio.to_thread(self._broken):
+            await asyncio.to_thread(self._start_again, workflow)
+        while await asyncio.to_thread(self._prune):
+            pass
+
+    def _broken(self) -> set[str]:
+        """Return the workflows that ended because DBOS could not write its own records, as on a full disk."""
+        pending = workflows(status="PENDING", executor_id=self._store.process.id).keys()
+        before, self._stalled = self._stalled, pending - self._workflows.running.keys()
+        return {*workflows(status="ERROR"), *(before & self._stalled)}
+
+    def _start_again(self, workflow: str) -> None:
+        with self._store.database.writing() as db:
+            self._queues.start(db, *work_of(workflow))
+        DBOS.delete_workflows([workflow])
+
+    def _prune(self) -> bool:
+        """Delete a batch of what has served its time, and return whether there may be more."""
+        before = iso(time.time() - KEPT_SECONDS)
+        ended = workflows(status=["SUCCESS", "CANCELLED"], completed_before=before, limit=PRUNED_AT_ONCE)
+        DBOS.delete_workflows(list(ended))
+        return bool(retention.expire(self._store.database, self._service.settings.keep_evidence, time.time()) or ended)

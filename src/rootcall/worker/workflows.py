@@ -1,0 +1,176 @@
+"""The workflows. Each calls the steps of one piece of work, and carries only that work's id.
+
+DBOS runs a workflow in a thread, and each of its steps is a task on the server's event loop. A short wait is a durable
+sleep. For a long one the workflow queues its successor and ends, so that it holds neither a thread nor a slot.
+"""
+
+import asyncio
+import contextvars
+import logging
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from dbos import DBOS, StepOptions
+
+from rootcall.app.background import cancel_all
+from rootcall.app.metrics import Metrics
+from rootcall.app.service import Service
+from rootcall.cases.fixes import fix_steps
+from rootcall.cases.limits import before_model_call
+from rootcall.cases.outbox import DeliverySteps
+from rootcall.cases.running import attempt
+from rootcall.cases.steps import CaseSteps
+from rootcall.store import StoreError
+from rootcall.store.work import Steps, Wait, Work
+from rootcall.worker.queues import MODEL, WORKFLOW_NAMES, Queues, workflows
+
+LONGEST_SLEEP = 5.0  # seconds; a process that is told to stop waits for a sleeping workflow
+MOST_RECOVERIES = 25  # past which the work is taken to be what kills its workers
+KEPT_TRIAGES = 8  # cases whose evidence stays in memory while they move to the models' queue
+
+log = logging.getLogger("rootcall.work")
+
+
+class _Interrupted(BaseException):
+    """Ends a workflow with no result, so that another worker can recover it. DBOS records only an `Exception`."""
+
+
+_WHILE_THE_STORE_IS_AWAY: StepOptions = {
+    "retries_allowed": True,
+    "should_retry": lambda error: isinstance(error, StoreError),
+    "max_attempts": 10**6,
+    "interval_seconds": 1.0,
+    "backoff_rate": 2.0,
+    "max_interval_seconds": 2 * LONGEST_SLEEP,
+}
+
+
+class Workflows:
+    def __init__(self, service: Service, queues: Queues, metrics: Metrics) -> None:
+        self.service, self.queues, self._metrics = service, queues, metrics
+        self.loop, self._context = asyncio.get_running_loop(), contextvars.copy_context()
+        self._tasks: dict[str, asyncio.Task[Wait | None]] = {}
+        self.triaged: dict[str, CaseSteps] = {}
+        self.stopping = False
+        self.running: dict[str, object] = {}
+        """The workflows that have a thread here."""
+        for work, name in WORKFLOW_NAMES.items():
+            DBOS.workflow(name=name, max_recovery_attempts=MOST_RECOVERIES)(self._workflow_of(work))
+
+    def steps_of(self, work: Work, key: str) -> Steps:
+        if work is Work.SCHEDULE:
+            return self.service.duty.schedule_steps(key)
+        if work is Work.DELIVERY:
+            return DeliverySteps(self.service.desk, key, self._metrics.count_delivery)
+        if work is Work.CASE:
+            return CaseSteps(self.service.desk, key, on_step=self._metrics.time_step)
+        return fix_steps(self.service.desk, key)
+
+    async def interrupt_lost(self) -> None:
+        """Cancel the steps whose workflows were cancelled, or were given to another worker."""
+        if tasks := dict(self._tasks):
+            ours = await asyncio.to_thread(self._ours, *tasks)
+            for workflow in tasks.keys() - ours:
+                tasks[workflow].cancel()
+
+    async def wind_down(self, grace: float) -> None:
+        """Begin no more steps, and give those that are running some time to finish."""
+        self.stopping = True
+        if self._tasks:
+            await asyncio.wait(self._tasks.values(), timeout=grace)
+        await cancel_all(self._tasks.values())
+
+    def _workflow_of(self, work: Work) -> Callable[[str, str], None]:
+        def workflow(key: str, queue: str) -> None:
+            name, token = str(DBOS.workflow_id), object()
+            self.running[name] = token
+            try:
+                _Run(self, name, work, key, queue).run()
+            finally:
+                if self.running.get(name) is token:
+                    del self.running[name]
+                self.loop.call_soon_threadsafe(self.loop.call_later, 0.02, self._make_room, queue)
+
+        workflow.__qualname__ = workflow.__name__ = f"{work}_workflow"
+        return workflow
+
+    def _make_room(self, queue: str) -> None:
+        if not self.stopping:
+            DBOS.wake_queue(queue)
+
+    def _ours(self, *names: str) -> set[str]:
+        return set(workflows(workflow_ids=list(names), status="PENDING", executor_id=self.service.store.process.id))
+
+    def _require_ours(self, workflow: str) -> None:
+        if not self._ours(workflow):
+            raise asyncio.CancelledError
+
+    async def perform(self, workflow: str, work: Steps, number: int) -> Wait | None:
+        if stale := self._tasks.get(workflow):  # this worker was taken for dead, and has got its own work back
+            await cancel_all([stale])
+        if self.stopping:
+            raise asyncio.CancelledError
+        context, step = self._context.copy(), work.steps[number]
+        context.run(before_model_call.set, partial(self._require_ours, workflow))
+        task = self._tasks[workflow] = asyncio.create_task(attempt(work, step), context=context)
+        try:
+            return await task
+        finally:
+            if self._tasks.get(workflow) is task:
+                del self._tasks[workflow]
+
+
+class _Run:
+    """One execution of a workflow, in its thread."""
+
+    def __init__(self, owner: Workflows, workflow: str, work: Work, key: str, queue: str) -> None:
+        self._owner, self._workflow, self._work, self._key, self._queue = owner, workflow, work, key, queue
+        self._steps: Steps | None = owner.triaged.pop(key, None) if queue == MODEL else None
+
+    def run(self) -> None:
+        for number, step in enumerate(self._current().steps):
+            while result := self._step(step.__name__, self._call, number):
+                wait = Wait(**result)
+                if wait.for_model or wait.for_others or wait.seconds > LONGEST_SLEEP:
+                    self._step("wait", self._hand_on, wait)
+                    return
+                DBOS.sleep(wait.seconds)
+
+    def _step(self, name: str, function: Callable[[Any], Any], argument: Any) -> Any:
+        if self._owner.stopping:
+            raise _Interrupted
+        return DBOS.run_step(_WHILE_THE_STORE_IS_AWAY | {"name": name}, function, argument)
+
+    def _current(self) -> Steps:
+        self._steps = self._steps or self._owner.steps_of(self._work, self._key)
+        if isinstance(self._steps, CaseSteps):
+            self._steps.may_call_model = self._queue == MODEL
+        return self._steps
+
+    def _call(self, number: int) -> dict[str, Any] | None:
+        owner = self._owner
+        if owner.stopping:
+            raise _Interrupted
+        try:
+            if self._steps is None:  # the store failed, and nothing costly is done again until it can be kept
+                owner.service.store.check_writable()
+            step = owner.perform(self._workflow, self._current(), number)
+            wait = asyncio.run_coroutine_threadsafe(step, owner.loop).result()
+        except CancelledError:
+            raise _Interrupted from None
+        except StoreError as error:
+            log.warning("work waits for the store: %s", error)
+            self._steps = None  # what they hold in memory may not have been stored
+            raise
+        return asdict(wait) if wait else None
+
+    def _hand_on(self, wait: Wait) -> None:
+        kept = self._owner.triaged
+        if wait.for_model and isinstance(self._steps, CaseSteps):
+            kept[self._key] = self._steps
+            for oldest in list(kept)[:-KEPT_TRIAGES]:
+                kept.pop(oldest, None)
+        self._owner.queues.resume_later(self._work, self._key, self._queue, wait)

@@ -1,5 +1,6 @@
 """A real PostgreSQL on loopback."""
 
+import contextlib
 import os
 import pwd
 import shutil
@@ -9,6 +10,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from lab.servers import ROOT, MissingServerError, Process, free_port, program, wait_for
@@ -89,6 +91,22 @@ class Postgres:
         """Stops at once, with no checkpoint, so that the next start must recover."""
         self._process.child.send_signal(signal.SIGQUIT)
         self._process.child.wait()
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """Stops every process of the server, whose connections stay open."""
+        parent = psutil.Process(self._process.child.pid)
+        parent.suspend()
+        children = parent.children()
+        for child in children:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.suspend()
+        try:
+            yield
+        finally:
+            for process in (*children, parent):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def stop(self):
         self.crash()

@@ -164,7 +164,12 @@ def dump(path, scrubbed):
 def main(name, *flags):
     (kept := KEPT / name).mkdir(parents=True)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        own = {folder: "/etc/rootcall", f"{socket.gethostname()}-": "host-", f'"{getpass.getuser()}"': '"someone"'}
+        own = {
+            folder: "/etc/rootcall",
+            f"{socket.gethostname()}-": "host-",
+            f"{socket.gethostname()} pid": "host pid",
+            f'"{getpass.getuser()}"': '"someone"',
+        }
 
         def scrubbed(text):
             for ours, neutral in own.items():

@@ -15,12 +15,31 @@ from tests.support.served import webhook
 
 pytestmark = pytest.mark.servers
 TURNS = 3
+# Every case's fix is approved by policy. It takes a while, so that some kills fall in the middle of one.
+NOTING = {
+    "actions": {
+        "note": {
+            "description": "Write a name down.",
+            "parameters": {"name": {"type": "string"}},
+            "target": "{{ name }}",
+            "script": "echo {{ name }} >> noted; sleep 0.4",
+            "applied": {"command": ["grep", "-qx", "{{ name }}", "noted"]},
+            "check": {"command": ["true"]},
+        }
+    },
+    "remedy": {
+        "gates": "off",
+        "policy": {"note": {"mode": "auto", "names": "*", "per_hour": 10_000}},
+        "verify": {"wait": 0, "interval": 0.1, "samples": 1, "timeout": 0.1},
+    },
+}
 
 
 def three_turns(seen):
     time.sleep(0.05)
     asked = sum(message["role"] == "assistant" for message in seen.body["messages"])
-    return [call("survey"), call("peek", namespace="shop"), agree(seen)][asked]
+    fix = {"name": "note", "parameters": {"name": "storm" + seen.first.split("Storm")[1].split()[0]}}
+    return [call("survey"), call("peek", namespace="shop"), agree(seen, action=fix)][asked]
 
 
 def turns_asked(model):
@@ -36,11 +55,10 @@ def survive(served, shop, scripted, monkeypatch, stack, kind, cases, kills):
         monkeypatch.setenv("ROOTCALL_DATABASE_URL", database.url())
     model, chance, at_once = scripted(three_turns), random.Random(5), 2
     config = shop | {"server": {"share_within": 0, "concurrency": at_once, "takeover": 30, "rate": 1000}}
-    server = served(config, *model.flags)
-    processes = [
-        server,
-        *(served(config, *model.flags, command="worker", ready=False) for _ in range(3 if kills > 5 else 1)),
-    ]
+    config |= NOTING
+    server = served(config, *model.flags, name="shared")
+    workers = range(3 if kills > 5 else 1)
+    processes = [server, *(served(config, *model.flags, command="worker", ready=False, name="shared") for _ in workers)]
     allowed = threading.Semaphore(0)
 
     def send(number):
@@ -92,18 +110,30 @@ def survive(served, shop, scripted, monkeypatch, stack, kind, cases, kills):
     repeated = asked.total() - len(asked)
     assert len(asked) == cases * TURNS
     assert repeated <= at_once * (kills + len(processes) * bool(database))
+
+    def fixes():
+        return server.get("proposals?limit=1000")["items"]
+
+    wait_for(lambda: all(fix["verdict"] for fix in fixes()), "every fix to have a verdict", 600)
+    noted = Counter((server.log.parent / "noted").read_text().split())
+    assert sorted(fix["case"] for fix in fixes()) == sorted(one["id"] for one in listed)
+    assert set(noted.values()) == {1}
+    assert {fix["parameters"]["name"] for fix in fixes() if fix["status"] == "applied"} <= set(noted)
+    interrupted = sum("did not finish" in fix["result"] for fix in fixes())
+    assert interrupted or kills < 100
     print(f"{kind}: {cases} cases, {kills} kills, {repeated} of {len(asked)} model calls repeated")
+    print(f"{interrupted} of {len(fixes())} fixes were interrupted, and none was repeated")
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
 def test_nothing_is_lost_or_doubled_when_processes_are_killed(served, shop, scripted, monkeypatch, stack, kind):
-    survive(served, shop, scripted, monkeypatch, stack, kind, cases=18, kills=3)
+    survive(served, shop, scripted, monkeypatch, stack, kind, cases=9, kills=3)
 
 
 @pytest.mark.soak
 @pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
-def test_twenty_kills_during_two_hundred_cases(served, shop, scripted, monkeypatch, stack, kind):
-    survive(served, shop, scripted, monkeypatch, stack, kind, cases=200, kills=20)
+def test_a_hundred_kills_on_each_store(served, shop, scripted, monkeypatch, stack, kind):
+    survive(served, shop, scripted, monkeypatch, stack, kind, cases=200, kills=100)
 
 
 @pytest.mark.parametrize("how", [signal.SIGSTOP, signal.SIGTERM], ids=["frozen", "told to stop"])

@@ -18,10 +18,15 @@ TOKEN = "the-admin-token-of-the-tests"
 class Served:
     """Its verbs call the API as an admin, or with `token`, and check the status if they are given a `code`."""
 
-    def __init__(self, folder, config=None, *flags, command="serve", environment=None, port=None, ready=True):
+    def __init__(
+        self, folder, config=None, *flags, command="serve", environment=None, port=None, ready=True, name=None
+    ):
+        """Processes that are given one `name` share a configuration file, and so carry on with each other's fixes."""
         self.port = port or free_port()
         self.url, self.log = f"http://127.0.0.1:{self.port}", folder / f"{command}-{self.port}.log"
-        (path := folder / f"{command}-{self.port}.yaml").write_text(json.dumps(config or {}))
+        path = folder / f"{name or f'{command}-{self.port}'}.yaml"
+        if not (name and path.exists()):
+            path.write_text(json.dumps(config or {}))
         self._command = [sys.executable, "-m", "rootcall", command, "--port", self.port, "--config", path, *flags]
         self._environment = os.environ | {"ROOTCALL_TOKEN": TOKEN} | (environment or {})
         self.client = httpx2.Client(base_url=self.url, timeout=120, trust_env=False)

@@ -81,6 +81,7 @@ def columns(signal: Signal, report: Report | None) -> dict[str, Any]:
         gist["fix"] = (
             report.verdict.outcome if report.verdict and not pending else report.proposal and report.proposal.status
         )
+        gist |= {"judged": True} if report.verdict else {}
     words = [gist["title"], gist.get("component"), gist.get("cause"), *signal.labels.values(), gist.get("summary")]
     outcome = report and report.diagnosis.outcome
     return {"gist": gist, "words": indexable(" ".join(filter(None, words)).lower()), "outcome": outcome}
@@ -113,4 +114,4 @@ def _after(cursor: str | None) -> list[ColumnElement[bool]]:
 
 def has_verdict(gist: dict[str, Any] | None) -> bool:
     """Return whether a case's fix has been judged. New trouble then gets a case of its own."""
-    return (gist or {}).get("fix") in set(Recovery)
+    return bool(gist and (gist.get("judged") or gist.get("fix") in set(Recovery)))

@@ -1,0 +1,127 @@
+"""What holds of a case's steps wherever they run."""
+
+import asyncio
+import subprocess
+import sys
+import threading
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+import rootcall
+from lab.servers import wait_for
+from rootcall.app import intake
+from rootcall.app.wiring import Options, open_desk, open_store
+from rootcall.cases import gathering
+from rootcall.cases.running import run_steps
+from rootcall.cases.steps import CaseSteps
+from rootcall.core.report import Usage
+from rootcall.gateway import GatewaySettings, Toolbox
+from rootcall.plugin import Pack, Policy, Telemetry, tool
+from rootcall.store import Database, Store
+from rootcall.store.approvals import Approvals
+from rootcall.store.work import Runner
+from tests.support.models import agree, call
+from tests.support.valve import Plant, investigated
+
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
+
+
+class Durable(Runner):
+    is_durable = True
+
+
+def options(bundle, model, **config):
+    return Options(bundle=intake.read_bundle(bundle), config=config, **model.options)
+
+
+async def test_another_process_consults_the_model_without_running_triage_again(bundle, scripted, monkeypatch):
+    given = options(bundle, scripted(agree))
+    async with open_desk(given) as desk:
+        case = intake.open_case(desk, bundle=given.bundle)
+        await CaseSteps(desk, case.id).triage()
+        monkeypatch.delattr(gathering, "triage")
+        await run_steps(CaseSteps(desk, case.id).steps)
+        record = desk.store.case(case.id)
+    assert (record.status, record.report.diagnosis.author) == ("done", "model")
+    assert record.report.diagnosis.faults[0].tie == "dependency"
+
+
+async def test_the_store_is_never_called_on_the_event_loop(bundle, scripted, monkeypatch):
+    loop_thread, on_the_loop = threading.current_thread(), []
+    monkeypatch.setattr(
+        Database, "_check_thread", lambda _: on_the_loop.append(threading.current_thread() is loop_thread)
+    )
+    model = scripted(call("python_repl", code="1"), agree, "It is slow.")
+    report = await rootcall.investigate_async(bundle=bundle, **model.options)
+    await rootcall.ask_async("Why?", case=report.case, **model.options)
+    assert len(on_the_loop) > 20 and not any(on_the_loop)
+
+
+async def test_a_run_that_is_resumed_has_already_spent_what_its_earlier_turns_cost(bundle, scripted):
+    def pause(target: str) -> str:
+        """Needs a person."""
+        return target
+
+    model = scripted(call("pause", target="a"), call("python_repl", code="1"), agree)
+    given = options(bundle, model, agent={"max_cost": 1.0})
+    async with open_desk(replace(given, tools=[tool(pause, policy=Policy.ASK)], runner=Durable())) as desk:
+        reply = desk.models[0].reply
+
+        async def dear(request):
+            return replace(await reply(request), usage=Usage(turns=1, cost=0.4))
+
+        desk.models[0].reply = dear
+        case = intake.open_case(desk, bundle=given.bundle)
+        assert (await run_steps(CaseSteps(desk, case.id).steps)).for_others
+        approvals = Approvals(desk.store.database)
+        approvals.decide(approvals.pending()[0], "ada", desk.runner, approve=True)
+        await run_steps(CaseSteps(desk, case.id).steps)
+        assert "cost cap" in desk.store.case(case.id).report.incomplete
+    assert len(model.seen) == 2
+
+
+async def test_cancelling_a_follow_up_leaves_its_case_done(bundle, scripted):
+    asked = threading.Event()
+    model = scripted(agree, lambda _: asked.set() or threading.Event().wait(2) or "Late.")
+    report = await rootcall.investigate_async(bundle=bundle, **model.options)
+    asking = asyncio.create_task(rootcall.ask_async("Why?", case=report.case, **model.options))
+    await asyncio.to_thread(asked.wait, 30)
+    asking.cancel()
+    await asyncio.wait([asking])
+    with closing(open_store()) as store:
+        assert store.status(report.case) == "done"
+
+
+def test_the_case_of_a_killed_command_does_not_stay_open(bundle, scripted, cli):
+    over = threading.Event()
+    model = scripted(lambda _: over.wait(60) and "Late.")
+    with subprocess.Popen([sys.executable, "-m", "rootcall", "investigate", "--bundle", bundle, *model.flags]) as child:
+        wait_for(lambda: model.seen, "the model to be asked")
+        assert cli.json("cases")["items"][0]["status"] == "open"
+        child.kill()
+    over.set()
+    assert cli.json("cases")["items"][0]["status"] == "cancelled"
+
+
+async def test_waiting_for_other_cases_costs_a_case_none_of_its_reads(monkeypatch):
+    """The last case waits for twice the deadline of a read, and of its whole feed."""
+    monkeypatch.setattr(gathering, "FEED_DEADLINES", 1)
+
+    async def read_slowly(number: int) -> str:
+        """Takes a moment."""
+        await asyncio.sleep(0.05)
+        return f"read {number}"
+
+    async def feed(scope, read):
+        await asyncio.gather(*(read("read_slowly", number=number) for number in range(4)))
+        return Telemetry()
+
+    toolbox = Toolbox(GatewaySettings(deadline=1, concurrency=1))
+    toolbox.add([tool(read_slowly)])
+    with closing(Store(None)) as store:
+        desk = replace(Plant().desk(store), packs=[Pack(name="slow", feed=feed)], toolbox=toolbox)
+        reports = await asyncio.gather(*(investigated(desk) for _ in range(10)))
+    assert [[read.status for read in report.evidence[:4]] for report in reports] == [["ok"] * 4] * 10
+    assert not any("finish" in spot for report in reports for spot in report.diagnosis.blind_spots)

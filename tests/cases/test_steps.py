@@ -45,7 +45,7 @@ async def test_another_process_consults_the_model_without_running_triage_again(b
         await run_steps(CaseSteps(desk, case.id).steps)
         record = desk.store.case(case.id)
     assert (record.status, record.report.diagnosis.author) == ("done", "model")
-    assert record.report.diagnosis.faults[0].tie == "dependency"
+    assert record.report.diagnosis.faults[0].tie == "scope"
 
 
 async def test_the_store_is_never_called_on_the_event_loop(bundle, scripted, monkeypatch):

@@ -109,11 +109,13 @@ class Loop(Generic[Outcome]):
 
     async def _turns(self, said: list[Message]) -> Ending[Outcome]:
         unanswered = said.pop() if said and self._conversation.messages[-1].speaker == "model" else None
+        its_cost = [self._costs.pop()] if unanswered and self._costs else []
         self._recall(said)
         turn = len(said)
         while sum(self._costs) < self._role.budget.max_cost:
             turn += 1
             closing = self._reason_to_close(turn)
+            self._costs += its_cost if unanswered else []
             message, unanswered = unanswered or await self._ask(last=closing is not None), None
             acted = [await self._read(call) for call in message.calls[:MOST_CALLS] if call.tool in self._role.live]
             results, outcome = self._finish(message, acted, last=closing is not None)

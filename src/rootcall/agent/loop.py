@@ -82,6 +82,7 @@ class Loop(Generic[Outcome]):
         self._idle = self._nudged = 0
         self._costs: list[float] = []
         self._clock = 0.0
+        self._run: str | None = None
         self._ceiling = float("inf")
         self._grown = False
         self._hindrance = ""  # a setting that is too small, and so may be why the model does not conclude
@@ -90,7 +91,8 @@ class Loop(Generic[Outcome]):
         """A run with a `name` goes on from where an earlier one of that name stopped."""
         await self._conversation.load()
         said = self._conversation.begin(self._gateway.redactor.text(text), name)
-        earlier = await self._earlier_turns(len(said))
+        self._run = name
+        earlier = await self._earlier_turns() if said else []
         self._costs, self._clock = [turn.get("cost") or 0.0 for turn in earlier], time.monotonic()
         budget, used = self._role.budget, sum(turn.get("seconds", 0.0) for turn in earlier)
         try:
@@ -101,11 +103,10 @@ class Loop(Generic[Outcome]):
         except ModelError as error:
             return Ending(Exit.FAILED, detail=self._gateway.redactor.text(str(error)))
 
-    async def _earlier_turns(self, count: int) -> list[dict[str, Any]]:
+    async def _earlier_turns(self) -> list[dict[str, Any]]:
         """Return the details of a resumed run's turns, whose cost and time still count against its caps."""
-        events = await self._ledger.events() if count else []
-        turns = (event.details for event in events if event.kind is EventKind.TURN)
-        return [turn for turn in turns if turn.get("role") == self._role.name][-count:]
+        turns = (event.details for event in await self._ledger.events() if event.kind is EventKind.TURN)
+        return [turn for turn in turns if (turn.get("role"), turn.get("run")) == (self._role.name, self._run)]
 
     async def _turns(self, said: list[Message]) -> Ending[Outcome]:
         unanswered = said.pop() if said and self._conversation.messages[-1].speaker == "model" else None
@@ -167,6 +168,7 @@ class Loop(Generic[Outcome]):
                 self._models.move_on(error)
                 self._ceiling, self._grown, self._hindrance = float("inf"), False, ""
         self._conversation.add(message)
+        await self._ledger.flush()
         return message
 
     async def _reply(self, closing: str) -> Message:
@@ -174,14 +176,14 @@ class Loop(Generic[Outcome]):
         model = self._models.current
         await model.prepare()
         request = self._request(closing)
-        reply = self._counted(await self._models.reply(request))
+        reply = await self._call(request)
         if reply.cut_off and not self._grown and sum(self._costs) < self._role.budget.max_cost:
             self._grown = True
             if (larger := self._request(closing)).max_output_tokens > request.max_output_tokens:
                 self._ledger.note(EventKind.NOTICE, "the reply was cut off, so it is asked for again with more tokens")
                 if self._on_text and reply.message.text:
                     self._on_text("…\n\n")
-                reply = self._counted(await self._models.reply(larger))
+                reply = await self._call(larger)
         if not reply.cut_off:
             return reply.message
         if reply.message.is_silent:
@@ -194,15 +196,17 @@ class Loop(Generic[Outcome]):
             self._on_text(f"\n{note.text}")
         return reply.message.model_copy(update={"parts": (*reply.message.parts, note)})
 
-    def _counted(self, reply: Reply) -> Reply:
-        """Record what the reply cost, and return it with the calls that it wrote as text."""
+    async def _call(self, request: Request) -> Reply:
+        """Call the model, record what that cost, and return its reply with the calls that it wrote as text."""
+        await self._ledger.flush()  # so that a crash repeats no call but this one
+        reply = await self._models.reply(request)
         message = recovered(reply.message, [tool.name for tool in self._tools])
         usage = reply.usage + Usage(tool_calls=sum(not self._finishes(call) for call in message.calls))
         self._costs.append(usage.cost or 0.0)
         self._ledger.write(lambda db: add_usage(db, self._ledger.case, usage))
         name = self._models.current.name
-        details = {"role": self._role.name, "model": name, "seconds": round(time.monotonic() - self._clock, 3)}
-        self._clock = time.monotonic()
+        seconds, self._clock = round(time.monotonic() - self._clock, 3), time.monotonic()
+        details = {"role": self._role.name, "run": self._run, "model": name, "seconds": seconds}
         self._ledger.note(EventKind.TURN, f"{name} replied", **details, **usage.model_dump())
         return replace(reply, message=message)
 

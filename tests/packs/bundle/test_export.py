@@ -126,7 +126,8 @@ def test_an_end_takes_an_exports_findings_back_to_that_time(mapped, tmp_path):
 
 def test_every_field_of_telemetry_has_a_place_in_an_export():
     in_files = {"metrics", "logs", "spans", "baseline_logs", "baseline_spans", "edges"}
-    assert {field.name for field in fields(Telemetry)} - in_files <= set(Export.model_fields)
+    only_for_fixes = {"thresholds"}  # which a replay never applies
+    assert {field.name for field in fields(Telemetry)} - in_files - only_for_fixes <= set(Export.model_fields)
     assert {field.name for field in fields(AlertSeries)} - {"metric"} <= set(RuleSeries.model_fields)
 
 

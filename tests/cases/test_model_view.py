@@ -9,8 +9,9 @@ import pytest
 import rootcall
 from rootcall.cases import questions
 from rootcall.cases.surroundings import map_lines
-from rootcall.core.errors import BackendError, InputError
+from rootcall.core.errors import InputError
 from rootcall.core.times import DAY, Window
+from rootcall.plugin.http import StatusError
 from tests.support.bundles import EDGES, START, Incident, slow_payment
 from tests.support.models import agree, call, submit
 from tests.support.plugins import at_desk
@@ -140,7 +141,7 @@ def test_results_are_numbered_in_the_order_asked_whichever_ends_first(play):
 def test_a_mistyped_query_is_no_blind_spot_but_an_outage_is(play):
     def query(status: int) -> str:
         """Queries."""
-        raise BackendError(f"The store answered {status}: no")
+        raise StatusError(status, f"The store answered {status}: no")
 
     report, _ = play([call("query", status=400), call("query", status=503)], agree, tools=[query])
     assert [spot for spot in report.diagnosis.blind_spots if "query" in spot] == [

@@ -202,7 +202,7 @@ def _failed_reads(case: Case) -> list[str]:
     failed = [
         one for one in case.ledger.values() if one.failed and one.actor is Actor.MODEL and one.tool != "python_repl"
     ]
-    return [f"{one.tool} ({one.id}): {one.digest}" for one in failed if " answered 400" not in one.digest][:3]
+    return [f"{one.tool} ({one.id}): {one.digest}" for one in failed if one.http_status != 400][:3]
 
 
 def _charted(diagnosis: Diagnosis) -> list[Fact]:

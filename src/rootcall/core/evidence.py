@@ -54,6 +54,8 @@ class Evidence:
     actor: Actor = Actor.TRIAGE
     time: float = 0.0
     duration: float = 0.0
+    http_status: int | None = None
+    """What the server answered, if it refused the read."""
 
     @property
     def call(self) -> str:

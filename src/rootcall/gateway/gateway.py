@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from rootcall.core.errors import BackendError, InputError
+from rootcall.core.errors import BackendError, InputError, StatusError
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Actor, Evidence, Status, is_empty
 from rootcall.core.redaction import redacting
@@ -97,6 +97,7 @@ class Gateway:
             failure = f"{tool.name} did not finish within {span(deadline)}; ask for less, or raise tools.deadline"
         except BackendError as error:
             failure = str(error)
+            blank = replace(blank, http_status=error.status if isinstance(error, StatusError) else None)
         except asyncio.CancelledError:
             await self._enter(replace(blank, digest="cancelled before it finished"))
             raise

@@ -17,6 +17,7 @@ import httpx2
 from pydantic import AfterValidator, Field, field_validator
 
 from rootcall.core.errors import BackendError, InputError
+from rootcall.core.errors import StatusError as StatusError
 from rootcall.core.text import body_text, single_line, whole_words, without_tags
 from rootcall.core.times import Duration, span
 from rootcall.core.units import Unit, quantity
@@ -212,7 +213,7 @@ class HttpClient:
         """To be overridden for a server that has its own way of saying so."""
         return reply.limited
 
-    def refusal(self, reply: Reply) -> "StatusError":
+    def refusal(self, reply: Reply) -> StatusError:
         """The error for a reply from `send` that is not the one hoped for."""
         return StatusError(reply.status, f"{self._where} answered {self._explain(reply)}", reply.wait)
 
@@ -281,13 +282,6 @@ class HttpClient:
             cure = "the fault is the server's" if status >= 500 else "correct the request"
         excerpt = whole_words(text, 160 if page else 400)
         return f"{status}{f' ({excerpt})' if excerpt else ''}; {cure}"
-
-
-class StatusError(BackendError):
-    def __init__(self, status: int, message: str, wait: float | None = None) -> None:
-        """`wait` is the pause in seconds that the server asked for."""
-        super().__init__(message)
-        self.status, self.wait = status, wait
 
 
 def segment(text: str) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 from rootcall.core.text import whole_words
 from rootcall.core.values import validated
 from rootcall.packs.alertmanager.payload import signal_of, signals_of
-from rootcall.plugin import BackendError, Pack, Result, Signal, tool
-from rootcall.plugin.http import Connection, HttpClient
+from rootcall.plugin import Pack, Result, Signal, tool
+from rootcall.plugin.http import Connection, HttpClient, StatusError
 
 __all__ = ["firing", "load", "signal_of"]
 
@@ -61,5 +61,5 @@ async def firing(settings: Mapping[str, Any], filters: Sequence[str] = ()) -> li
         await client.close()
     if reply.status != 200 or not isinstance(reply.body, list):
         said = whole_words(str(reply.body), 200)
-        raise BackendError(f"Alertmanager at {connection.address} answered {reply.status}: {said}")
+        raise StatusError(reply.status, f"Alertmanager at {connection.address} answered {reply.status}: {said}")
     return signals_of(reply.body, "Alertmanager's reply") if reply.body else []

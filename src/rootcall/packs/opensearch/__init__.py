@@ -16,7 +16,7 @@ from rootcall.plugin.feeds import fields
 from rootcall.plugin.feeds.logs import Floor, log_result
 from rootcall.plugin.feeds.paging import Batch, paged
 from rootcall.plugin.feeds.reads import logs_read, namespace_of
-from rootcall.plugin.http import Connection, HttpClient, segment
+from rootcall.plugin.http import Connection, HttpClient, StatusError, segment
 from rootcall.plugin.shapes import shaped
 
 PAGE_SIZE = 2000
@@ -146,7 +146,7 @@ class Search:
         reply = await self._http.json("POST", path, options, body={**request, **limits})
         with shaped(self._vendor):
             if reply.status != 200:
-                raise BackendError(f"{self._vendor} answered {reply.status}: {_reason(reply.body)}")
+                raise StatusError(reply.status, f"{self._vendor} answered {reply.status}: {_reason(reply.body)}")
             shards = reply.body["_shards"]
             if not shards["total"]:
                 raise BackendError(f"no {self._vendor} index matches {self._pattern}; check 'index'")

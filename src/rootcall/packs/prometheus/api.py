@@ -59,7 +59,7 @@ class Api:
         if body.get("status") != "success":
             problem = body.get("error") or body.get("message") or "that is not the Prometheus API; check the URL"
             cure = "; ask for less, do not repeat it unchanged" if reply.status in (422, 503) else ""
-            raise BackendError(f"Prometheus answered {reply.status}: {problem}{cure}")
+            raise StatusError(reply.status, f"Prometheus answered {reply.status}: {problem}{cure}")
         if not isinstance(data := body.get("data") or shape(), shape):
             raise BackendError("Prometheus answered in a shape that its API does not have")
         warnings, infos = ([str(note) for note in body.get(key) or ()] for key in ("warnings", "infos"))

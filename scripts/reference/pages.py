@@ -1,6 +1,7 @@
 """The pages under docs/reference/."""
 
 import ast
+import asyncio
 import inspect
 import json
 import re
@@ -121,7 +122,7 @@ def _own_tools():
     case, scene = MagicMock(), MagicMock()
     case.gateway.extended = lambda tools: made.extend(tools) or case.gateway
     made = []
-    equipped(case, scene)
+    asyncio.run(equipped(case, scene))
     return [*made, changes_tool(STORE_TOOL, case.desk.store.changes.between)]
 
 

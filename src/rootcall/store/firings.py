@@ -104,12 +104,13 @@ class Firing:
     """Read from the case, and not stored here."""
 
 
-_STORED = [column for column in firings.c if column.name not in ("id", "latest")]
+_STORED = [column.name for column in firings.c if column.name not in ("id", "latest")]
+_CHANGING = ("group_key", "sender", "start", "last_start", "seen", "ended", "ending")
 _KEYS: Any = bindparam("keys", expanding=True)
 _GROUP = firings.c.group_key == bindparam("group")
 _FIRING, _LATEST = firings.c.ended.is_(None), firings.c.latest.is_(True)
 # Built once, since a storm runs them for every webhook.
-_ROWS = select(*_STORED)
+_ROWS = select(*(firings.c[name] for name in _STORED))
 _STATES = select(cases.c.id, cases.c.status, cases.c.created, cases.c.resolved, cases.c.last_event, cases.c.gist).where(
     cases.c.id.in_(_KEYS)
 )
@@ -118,6 +119,7 @@ _others = firings.alias()
 _BY_TOPIC = _ROWS.where(
     firings.c.id.in_(select(func.max(_others.c.id)).where(_others.c.topic.in_(_KEYS)).group_by(_others.c.topic))
 )
+_BY_ONE_TOPIC = _ROWS.where(firings.c.topic == bindparam("topic")).order_by(firings.c.id.desc()).limit(1)
 _UNSEEN = _ROWS.where(_GROUP, _FIRING, firings.c.seen <= bindparam("since"))
 _CHANGE = update(firings).where(firings.c.key == bindparam("its_key"), _LATEST)
 _ADD = insert(firings)
@@ -135,7 +137,12 @@ def latest(db: Connection, keys: Collection[str]) -> dict[str, Firing]:
 
 
 def latest_by_topic(db: Connection, topics: Collection[str]) -> dict[str, Firing]:
-    return {firing.topic: firing for firing in _firings(db, _among(db, _BY_TOPIC, topics))}
+    """Return the firing that was stored last for each of these topics."""
+    if len(topics) == 1:  # as in a storm of single alerts, where grouping would read all of the topic's rows each time
+        rows = db.execute(_BY_ONE_TOPIC, {"topic": next(iter(topics))}).all()
+    else:
+        rows = _among(db, _BY_TOPIC, topics)
+    return {firing.topic: firing for firing in _firings(db, rows)}
 
 
 def latest_in_group(db: Connection, group: str) -> list[Firing]:
@@ -150,10 +157,11 @@ def unseen(db: Connection, group: str, since: float) -> list[Firing]:
 def save(db: Connection, changed: Iterable[Firing], added: Sequence[Firing]) -> None:
     """Store changes to the latest firings, and then new firings. One that is replaced must be among the changed."""
     replaced = {firing.key for firing in added}
-    if rows := [_row(firing) | {"its_key": firing.key, "latest": firing.key not in replaced} for firing in changed]:
+    rows = [_row(firing, _CHANGING, its_key=firing.key, latest=firing.key not in replaced) for firing in changed]
+    if rows:
         db.execute(_CHANGE, rows)
     if added:
-        db.execute(_ADD, [_row(firing) | {"latest": True} for firing in added])
+        db.execute(_ADD, [_row(firing, _STORED, latest=True) for firing in added])
 
 
 def resolve_cases(db: Connection, candidates: Collection[str], now: float) -> list[str]:
@@ -188,8 +196,8 @@ def _chunks(keys: Collection[str]) -> Iterator[list[str]]:
     return (ordered[at : at + KEYS_PER_STATEMENT] for at in range(0, len(ordered), KEYS_PER_STATEMENT))
 
 
-def _row(firing: Firing) -> dict[str, Any]:
-    return {column.name: getattr(firing, column.name) for column in _STORED}
+def _row(firing: Firing, names: Iterable[str], **more: Any) -> dict[str, Any]:
+    return {name: getattr(firing, name) for name in names} | more
 
 
 def _firings(db: Connection, rows: Sequence[Row[Any]]) -> list[Firing]:
@@ -204,4 +212,5 @@ def _firings(db: Connection, rows: Sequence[Row[Any]]) -> list[Firing]:
         )
         for case in _among(db, _STATES, {row.case_id for row in rows} - {None})
     }
-    return [Firing(**row._asdict(), case=states.get(row.case_id, CaseState())) for row in rows]
+    stored = (dict(zip(_STORED, row, strict=True)) for row in rows)
+    return [Firing(**own, case=states.get(own["case_id"], Firing.case)) for own in stored]

@@ -6,10 +6,11 @@ import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Executable, Row, bindparam, delete, insert, select, update
 
 from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.events import Event, EventKind
@@ -282,9 +283,15 @@ def insert_evidence(db: Connection, case: str, evidence: Evidence, data: bytes, 
 
 
 def _advance(db: Connection, case: str, counter: str) -> int:
+    return int(db.execute(_advancing(counter), {"case": case}).scalar_one())
+
+
+@cache
+def _advancing(counter: str) -> Executable:
+    """Building the statement takes longer than running it."""
     column = tables.cases.c[counter]
-    change = update(tables.cases).where(tables.cases.c.id == case).values({counter: column + 1})
-    return int(db.execute(change.returning(column)).scalar_one())
+    change = update(tables.cases).where(tables.cases.c.id == bindparam("case")).values({counter: column + 1})
+    return change.returning(column)
 
 
 def _record(row: Row[Any]) -> CaseRecord:

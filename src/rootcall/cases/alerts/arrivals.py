@@ -1,15 +1,17 @@
 """A notification as the tracker takes it: each alert with its key, and with the way that it would be worked."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from rootcall.cases.alerts.decisions import topic_of
 from rootcall.cases.routes import Handling, Route, in_order, place_of
 from rootcall.core.access import Caller, RefusedError
 from rootcall.core.alerts import Alert, AlertGroup, rule_of, signal_for
-from rootcall.core.signal import Signal
+from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.terms import Terms
+from rootcall.gateway import Redactor
 from rootcall.store.claims import key_of
 
 
@@ -26,9 +28,14 @@ class Plan:
 class Arrival:
     key: str
     alert: Alert
-    topic: str = ""
     plan: Plan | None = None
     """None if it is to get no case."""
+    peers: object = None
+    """What it shares with the alerts whose case it may join. By default there are none."""
+
+    @cached_property
+    def topic(self) -> str:
+        return self.key if self.peers is None else key_of(self.peers, topic_of(self.alert.labels))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +68,7 @@ def of_group(
                 refusal = error
         for alert in alerts:
             key = key_of("alert", sorted(alert.labels.items()), group.tenant, caller.namespaces)
-            arrivals.append(Arrival(key, alert, key_of(group_key, kind, topic_of(alert.labels)), plan))
+            arrivals.append(Arrival(key, alert, plan, peers=(group_key, kind)))
     return Notification(
         group_key=group_key,
         arrivals=arrivals,
@@ -78,6 +85,12 @@ def of_signal(signal: Signal, group_key: str, terms: Terms, *, dated: bool) -> N
     plan, start = Plan(terms, signal), signal.time if dated else None
     arrivals = []
     for rule, labels in (rules or {"": {"alertname": signal.title} | signal.labels}).items():
-        key = key_of(group_key, rule)
-        arrivals.append(Arrival(key, Alert(labels=labels, start=start), key, plan))
+        arrivals.append(Arrival(key_of(group_key, rule), Alert(labels=labels, start=start), plan))
     return Notification(group_key=group_key, arrivals=arrivals)
+
+
+def redacted_labels(labels: Mapping[str, str], redactor: Redactor) -> Mapping[str, str]:
+    """Return the labels as a case's signal would have them, where a secret is also taken out of the other labels."""
+    if redactor.labels(labels) == labels:
+        return labels
+    return redactor.signal(Signal(kind=SignalKind.ALERT, title="", time=0, labels=dict(labels))).labels

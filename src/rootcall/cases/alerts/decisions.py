@@ -16,7 +16,7 @@ LATE_COPY = 2 * MINUTE  # Alertmanager's peers wait 15 s each for their turn, an
 CROSSED = 5.0  # seconds; peers may share one address, and then their requests can still cross
 FORGOTTEN_AFTER = DAY  # longer than the silences that are set while people work on an alert
 
-_NUMBERS = re.compile(r"\d+")
+_NUMBERS = re.compile(r"[-_.]?\d+")
 
 
 class Reason(StrEnum):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from sqlalchemy import Connection
 
-from rootcall.cases.alerts.arrivals import Notification
+from rootcall.cases.alerts.arrivals import Arrival, Notification, redacted_labels
 from rootcall.cases.alerts.decisions import RESTARTED_AFTER, Reason
 from rootcall.core.alerts import rule_of
 from rootcall.core.signal import Signal, SignalKind
@@ -23,28 +23,8 @@ def carry_over(db: Connection, notification: Notification, redactor: Redactor, n
         return False
     claims.drop(db, claim.key)
     taken = firings.latest(db, [arrival.key for arrival in notification.arrivals])
-    own = []
-    for arrival in notification.arrivals:
-        labels, start = redactor.labels(arrival.alert.labels), arrival.alert.start
-        by_key = arrival.plan is not None and arrival.plan.signal is not None
-        if arrival.key not in taken and (by_key or _is_member(labels, record.signal)):
-            start = None if start is None else _start_then(start, claim)
-            own.append(
-                Firing(
-                    key=arrival.key,
-                    topic=arrival.topic,
-                    group_key=claim.key,
-                    case_id=record.id,
-                    case_time=record.signal.time,
-                    labels=labels,
-                    time=min(claim.taken if start is None else start, now),
-                    start=start,
-                    last_start=min(claim.taken if start is None else start, now),
-                    seen=now,
-                    ended=record.resolved,
-                    ending=Reason.RESOLVED if record.resolved else None,
-                )
-            )
+    known = [_as_firing(arrival, claim, record, redactor, now) for arrival in notification.arrivals]
+    own = [firing for firing in known if firing and firing.key not in taken]
     # A case whose alerts are not listed, or whose claim a later case took, ends when the group does.
     stranded = [case for case in unresolved(db, record) if not (own and case == record.id)]
     firings.save(db, (), [*(unnamed_alerts(claim.key, case, seen=now) for case in stranded), *own])
@@ -64,6 +44,29 @@ def unnamed_alerts(group_key: str, case: str, *, seen: float) -> Firing:
     """Return a firing that stands for alerts whose labels we lack. It is never listed, so it ends with its group."""
     return Firing(
         key=claims.key_of(group_key, case), group_key=group_key, case_id=case, time=0, last_start=0, seen=seen
+    )
+
+
+def _as_firing(arrival: Arrival, claim: Claim, record: CaseRecord, redactor: Redactor, now: float) -> Firing | None:
+    """Return the firing that the case was about, if it was about this alert."""
+    labels, by_key = redacted_labels(arrival.alert.labels, redactor), arrival.peers is None
+    if not (by_key or _is_member(labels, record.signal)):
+        return None
+    start = None if arrival.alert.start is None else _start_then(arrival.alert.start, claim)
+    time = claim.taken if start is None else min(start, claim.taken)
+    return Firing(
+        key=arrival.key,
+        topic=arrival.topic,
+        group_key=claim.key,
+        case_id=record.id,
+        case_time=min(record.signal.time, claim.taken),
+        labels=labels,
+        time=time,
+        start=start,
+        last_start=time if start is None or start > now else start,
+        seen=now,
+        ended=record.resolved,
+        ending=Reason.RESOLVED if record.resolved else None,
     )
 
 

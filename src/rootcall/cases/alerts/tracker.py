@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection
 
 from rootcall.cases.alerts import decisions, notes
-from rootcall.cases.alerts.arrivals import Arrival, Notification, Plan
+from rootcall.cases.alerts.arrivals import Arrival, Notification, Plan, redacted_labels
 from rootcall.cases.alerts.decisions import Reason
 from rootcall.cases.alerts.earlier_cases import carry_over, unnamed_alerts
 from rootcall.cases.limits import FullError
 from rootcall.core.alerts import signal_for, split_by_time
 from rootcall.core.events import EventKind
-from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.signal import Signal
 from rootcall.core.terms import Terms
 from rootcall.core.times import HOUR
 from rootcall.gateway import Redactor
@@ -220,12 +220,11 @@ class Tracker:
         self._added += added
         return added
 
-    def _redacted(self, members: Sequence[Mapping[str, str]]) -> Sequence[Mapping[str, str]]:
+    def _redacted(self, members: Sequence[Mapping[str, str]]) -> list[Mapping[str, str]]:
         room = max(LABELS_KEPT - len(self._added), 0)
-        kept = Signal(kind=SignalKind.ALERT, title="", time=0, members=tuple(map(dict, members[:room])))
         names = [labels.get("alertname", "Alert") for labels in members[room:]]
         short = {name: self._redactor.labels({"alertname": name}) for name in set(names)}
-        return [*self._redactor.signal(kept).members, *(short[name] for name in names)]
+        return [*(redacted_labels(labels, self._redactor) for labels in members[:room]), *map(short.__getitem__, names)]
 
     def _end_unlisted(self, *, is_news: bool) -> None:
         """A second copy of a group's resolution says nothing of the alerts that have fired since the first."""

@@ -14,6 +14,7 @@ from rootcall.plugin import AccessRole, Caller, Webhook
 from rootcall.store import tables
 from rootcall.store.deliveries import deliveries
 from rootcall.store.store import close_case
+from rootcall.store.work import Runner
 
 NOW = 1_800_000_000.0
 SENDER = Caller(name="sender", role=AccessRole.OPERATOR)
@@ -40,6 +41,12 @@ def notification(*alerts, group="shop", sender="http://alertmanager-0", **fields
     return body | fields
 
 
+class NoWorker(Runner):
+    """Cases wait, as they do in a server whose workers are down."""
+
+    is_durable = True
+
+
 class Intake:
     def __init__(self, monkeypatch):
         self.now, self.config, self._stack = NOW, {}, AsyncExitStack()
@@ -50,7 +57,7 @@ class Intake:
         self.config |= config
         packs = {"webhook": TEAM | self.config.get("packs", {}).get("webhook", {})}
         self.service = await self._stack.enter_async_context(
-            open_service(Options(config=self.config | {"packs": packs}))
+            open_service(Options(config=self.config | {"packs": packs}, runner=NoWorker()))
         )
         self.store = self.service.store
         return self

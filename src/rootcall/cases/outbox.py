@@ -8,7 +8,6 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from rootcall.cases.alerts.notes import caveat_of
 from rootcall.cases.desk import Desk
 from rootcall.core.errors import RootcallError
 from rootcall.core.report import CaseStatus
@@ -116,7 +115,7 @@ def _delivery(desk: Desk, parcel: Parcel) -> Delivery:
         report=record.report,
         answer=question.answer if question else None,
         reply_to=question.terms.reply_to if question else None,
-        caveat=caveat_of(desk.store.events(record.id)) if parcel.news == News.RESOLVED else None,
+        caveat=record.caveat if parcel.news == News.RESOLVED else None,
         url=desk.url and f"{desk.url}/cases/{record.id}",
         attempt=parcel.attempts,
         memo=Deliveries(database).memo(record.id, parcel.destination),

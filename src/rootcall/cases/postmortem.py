@@ -198,6 +198,9 @@ def _durations(record: CaseRecord, report: Report) -> dict[str, float]:
         "signal": report.signal.time,
         "diagnosis": record.created + report.duration if live and right else None,
         "fix": report.proposal.started if worked and report.proposal else None,
-        "recovery": min(filter(None, [record.resolved, verdict.time if verdict and worked else None]), default=None),
+        "recovery": min(
+            filter(None, [None if record.caveat else record.resolved, verdict.time if verdict and worked else None]),
+            default=None,
+        ),
     }
     return {name: round(moment - began, 3) for name, moment in moments.items() if began and moment and moment > began}

@@ -134,12 +134,13 @@ def withdraw(context: Context, book: Book, entry: Entry, why: str) -> None:
 def withdraw_resolved(context: Context, case: str) -> None:
     """Withdraw the pending fix of a case whose alerts have ended, with those of every case that it speaks for."""
     with reading(context.store.database) as book:
-        speaker = read_case(book.db, case).leader or case
+        record = read_case(book.db, case)
+        speaker = record.leader or case
         if not (any(map(_is_pending_fix, book.of_case(speaker))) and all_resolved(book.db, speaker)):
             return
     with writing(context.store.database) as book:
         for entry in filter(_is_pending_fix, book.of_case(speaker)):
-            withdraw(context, book, entry, "the trouble has ended")
+            withdraw(context, book, entry, "its case is closed" if record.caveat else "the trouble has ended")
 
 
 def _is_pending_fix(entry: Entry) -> bool:

@@ -15,7 +15,6 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rootcall.cases.alerts.notes import caveat_of
 from rootcall.cases.guard import AbsentError
 from rootcall.core.access import RefusedError
 from rootcall.core.diagnosis import Outcome, cause_words, cited_facts
@@ -193,7 +192,6 @@ async def one_case(request: Request, door: TheDoor, case: str) -> Response:
             report=report,
             drawn=html.drawn,
             events=[event for event in events if views.shows(service, caller, record, event)],
-            caveat=caveat_of(events),
             last_event=events[-1].number if events else 0,
             ledger=views.ledger_of(service, caller, record),
             followers=listing.page(service.store.database, listing.Filter(leader=case, within=caller.namespaces), 100)[

@@ -73,6 +73,7 @@ class CaseView(Report):
     repeats: int = 0
     alerts: Alerts = Alerts()
     resolved: Moment | None = None
+    caveat: str | None = None
     expired: Moment | None = None
     feedback: Feedback | None = None
     approvals: tuple[Approval, ...] = ()

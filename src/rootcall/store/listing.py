@@ -29,6 +29,8 @@ class Listed(Frozen):
     status: CaseStatus
     kind: SignalKind
     title: str
+    subject: str | None = None
+    """What its alert is about."""
     namespace: str | None = None
     outcome: Outcome | None = None
     component: str | None = None
@@ -42,6 +44,7 @@ class Listed(Frozen):
     repeats: int = 0
     leader: str | None = None
     resolved: Moment | None = None
+    caveat: str | None = None
     run_id: str | None = None
 
 
@@ -74,6 +77,8 @@ def indexable(text: str | None) -> str | None:
 def columns(signal: Signal, report: Report | None) -> dict[str, Any]:
     """What is kept beside a case for lists and searches."""
     gist: dict[str, Any] = {"title": shortened(signal.title, 300), "count": signal.count}
+    if signal.kind is SignalKind.ALERT and (subject := signal.subject) and subject.kind != "Namespace":
+        gist["subject"] = shortened(subject.name, 100)
     if report:
         gist |= report.diagnosis.model_dump(mode="json", include={"component", "cause", "confidence"})
         gist |= {"summary": shortened(report.diagnosis.summary, 300), "disposition": report.disposition}
@@ -89,7 +94,8 @@ def columns(signal: Signal, report: Report | None) -> dict[str, Any]:
 
 def page(database: Database, wanted: Filter, limit: int, cursor: str | None = None) -> tuple[list[Listed], str | None]:
     """The newest first, and the cursor of the next page if there is one."""
-    shown = ("id", "created", "status", "kind", "namespace", "outcome", "repeats", "leader", "resolved", "run_id")
+    shown: tuple[str, ...] = ("id", "created", "status", "kind", "namespace", "outcome", "repeats", "leader", "run_id")
+    shown += ("resolved", "caveat")
     newest = (cases.c.created.desc(), cases.c.id.desc())
     # Ids are chosen first, from indexes alone, so that no large row is read only to be passed over.
     chosen = select(cases.c.id).where(*wanted.conditions(), *_after(cursor)).order_by(*newest).limit(limit + 1)

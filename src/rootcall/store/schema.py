@@ -5,7 +5,7 @@ from pkgutil import iter_modules
 
 from sqlalchemy import Column, ForeignKey, MetaData, String
 
-REVISION = "0009"
+REVISION = "0010"
 
 metadata = MetaData()
 

@@ -59,6 +59,8 @@ class CaseRecord:
     feedback: Feedback | None
     expired: float | None
     """When its evidence was deleted for its age."""
+    caveat: str | None = None
+    """Why it is marked as resolved, if its alert may still be firing."""
     next_step: CaseStep | None = None
     owner: str | None = None
 
@@ -313,6 +315,7 @@ def _record(row: Row[Any]) -> CaseRecord:
         resolved=row.resolved,
         feedback=Feedback.model_validate(row.feedback) if row.feedback else None,
         expired=row.expired,
+        caveat=row.caveat,
         next_step=row.next_step and CaseStep(row.next_step),
         owner=row.owner,
     )

@@ -40,6 +40,7 @@ cases = Table(
     Column("evidence_bytes", BigInteger, nullable=False, server_default="0"),
     Column("evidence_since", Double),  # null once the evidence has expired, or if it never will
     Column("expired", Double),
+    Column("caveat", Text),
     Column("next_step", String(16)),  # of its investigation; null if that is over, or if it has none
     Column("owner", String(64)),  # the process that works on it, unless a workflow does
     Index("cases_by_owner", "owner"),

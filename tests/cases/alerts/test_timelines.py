@@ -3,12 +3,15 @@
 import asyncio
 
 import pytest
-from sqlalchemy import event
+from sqlalchemy import event, select
 
-from rootcall.cases import inbox
+from rootcall.cases.joining import leader_of
+from rootcall.cases.limits import FullError
+from rootcall.core.diagnosis import Diagnosis
 from rootcall.core.report import CaseStatus
 from rootcall.core.times import DAY, HOUR, MINUTE
 from rootcall.plugin import RefusedError, Signal
+from rootcall.store import firings, retention
 from tests.support.alerting import NOW, SENDER, Intake, firing, notification, resolved, stamp
 
 pytestmark = pytest.mark.anyio
@@ -123,6 +126,24 @@ async def test_a_resolution_that_overtakes_its_alert_leaves_no_case_open(intake)
     assert intake.cases() == []
 
 
+async def test_a_resolution_with_no_case_is_forgotten_after_an_hour(intake):
+    await intake.send(DISK)
+    await intake.send(resolved(SLOW, NOW), resolved(DISK, NOW))
+    retention.expire(intake.store.database, 30 * DAY, NOW + 2 * HOUR)
+    with intake.store.database.reading() as db:
+        assert list(db.scalars(select(firings.firings.c.labels))) == [DISK["labels"]]
+
+
+async def test_a_case_about_this_morning_does_not_speak_for_a_fresh_one_with_the_same_cause(intake):
+    await intake.send(firing("Old", NOW - 6 * HOUR), firing("Fresh", NOW), firing("AlsoFresh", NOW - MINUTE))
+    cases = {case.signal.title: case for case in intake.cases()}
+    cause = Diagnosis(
+        outcome="cause_found", component="cart", cause="oom_killed", summary="", confidence=0.9, author="triage"
+    )
+    leaders = [leader_of(intake.store.database, cases[name], cause, 300) for name in ("Old", "Fresh", "AlsoFresh")]
+    assert leaders == [None, None, cases["Fresh"].id]
+
+
 async def test_a_later_start_ends_the_case_whose_resolution_went_missing(intake):
     first = await intake.send(SLOW)
     assert await intake.send(firing("Slow", NOW - 10, service="cart")) == first  # as another Prometheus dates it
@@ -138,7 +159,8 @@ async def test_a_silenced_alerts_case_is_closed_with_its_group_and_is_not_said_t
     intake.wait(HOUR)
     await intake.send(resolved(DISK, intake.now))
     assert intake.unresolved() == set()
-    assert "may be silenced or inhibited" in intake.timeline(silenced)[-1]
+    (caveat,) = [case.caveat for case in intake.cases() if case.caveat]
+    assert "may be silenced or inhibited" in caveat == intake.timeline(silenced)[-1]
 
 
 async def test_in_a_group_that_fires_on_a_silenced_alerts_case_stays_open_for_a_day(intake):
@@ -188,7 +210,7 @@ async def test_each_alert_of_a_group_takes_its_own_route(intake):
 async def test_a_full_server_keeps_what_fits_and_takes_the_rest_when_it_is_sent_again(intake):
     await intake.restart(server={"backlog": 2})
     group = notification(*(firing(f"Rule{number}", NOW - number) for number in range(3)))
-    with pytest.raises(inbox.FullError):
+    with pytest.raises(FullError):
         await intake.post(group)
     assert [title for title, *_ in seen(intake)] == ["Rule0", "Rule1"]
     await intake.restart(server={"backlog": 3})
@@ -256,7 +278,8 @@ async def test_no_secret_in_a_label_is_stored(intake, tmp_path):
     await intake.send(pods[0])
     await intake.send(*pods)
     await intake.close()
-    assert not any(b"hunter2" in path.read_bytes() for path in (tmp_path / "home").iterdir())
+    stored = b"".join(path.read_bytes() for path in (tmp_path / "home").glob("rootcall.db*"))
+    assert (b"cart-150" in stored, b"hunter2" in stored) == (True, False)
 
 
 async def test_a_notification_costs_as_many_statements_for_600_alerts_as_for_6(intake):

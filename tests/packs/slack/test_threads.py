@@ -59,6 +59,14 @@ async def test_one_card_goes_from_triage_to_the_verdict_with_each_step_in_its_th
     assert tell.memo["address"] == f"C0ALERTS/{card['ts']}"
 
 
+async def test_a_case_whose_alert_may_still_fire_is_not_called_resolved(slack, tell):
+    await tell(delivery(report()))
+    await tell(delivery(report(), News.RESOLVED, caveat="It is no longer sent"))
+    (card,) = slack.at("alerts")
+    assert shown(card).startswith("Closed · payment")
+    assert list(map(shown, slack.at("alerts", card["ts"]))) == ["Closed: HighLatency\nIt is no longer sent."]
+
+
 async def test_a_fix_that_did_not_work_offers_its_undo_and_escalates(slack, tell):
     await tell(delivery(report(proposal=proposal())))
     undo = proposal(id="p2", token="tok-undo", undoes="p1")

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from rootcall.cases.alerts.decisions import Reason
-from rootcall.core.alerts import Alert, alert_title
-from rootcall.core.events import Event, EventKind
+from rootcall.core.alerts import Alert, alert_title, rule_of
 from rootcall.core.times import MINUTE, iso
 from rootcall.core.units import listed, shortened
 from rootcall.store.firings import Firing
@@ -45,11 +44,8 @@ def resolved(alerts: Sequence[Firing], successor: str | None) -> tuple[Reason, s
     return Reason.RESOLVED, "It stopped firing"
 
 
-def caveat_of(events: Sequence[Event]) -> str | None:
-    """Return why a case is over, if that is not because its alerts were resolved."""
-    ends = (event for event in events if event.kind is EventKind.RESOLVED)
-    return next((end.text for end in ends if end.details.get("reason", Reason.RESOLVED) != Reason.RESOLVED), None)
-
-
 def _titles(alerts: Sequence[Firing]) -> str:
-    return listed([shortened(alert_title(alert.labels), 200) for alert in alerts], 3)
+    """Return `Crashing on cart-0 and cart-1`."""
+    first, *others = dict.fromkeys(shortened(alert_title(alert.labels), 200) for alert in alerts)
+    rule = f"{rule_of(alerts[0].labels)} on "
+    return listed([first, *(title.removeprefix(rule) for title in others)], 3)

@@ -30,7 +30,6 @@ MOST_EVENTS = 100  # in a case, past which its timeline no longer tells of each 
 class Receipt:
     cases: Sequence[str]
     """The cases of the notification's alerts. New ones come first, and then those of the latest alerts."""
-    opened: bool
     resolved: Sequence[str]
     """The cases whose resolution is to be announced. One may have been already."""
     full: FullError | None
@@ -96,7 +95,6 @@ class Tracker:
         claims.count_repeats(self._db, continued)
         return Receipt(
             cases=list(dict.fromkeys([*self._opened, *continued, *_cases(over), *self._ended])),
-            opened=bool(self._opened),
             resolved=[*self._resolve_cases(), *_cases([firing for firing in over if firing.case.resolved])],
             full=self._full,
         )
@@ -248,6 +246,8 @@ class Tracker:
             if case in resolved:
                 reason, text = notes.resolved(ended, self._successors.get(case))
                 append_event(self._db, case, EventKind.RESOLVED, text, reason=reason)
+                if reason is not Reason.RESOLVED:
+                    claims.mark_case(self._db, case, caveat=text)
                 if reason is not Reason.RETRY:  # its alert fires as before
                     announced.append(case)
             elif named and named[0].case.events < MOST_EVENTS:

@@ -8,7 +8,7 @@ from rootcall.core.report import Disposition, Report
 from rootcall.packs.slack.api import Slack, SlackError
 from rootcall.packs.slack.blocks import Message
 from rootcall.packs.slack.settings import Settings
-from rootcall.plugin import Delivery, DeliveryError, News
+from rootcall.plugin import Delivery, DeliveryError, News, SignalKind
 from rootcall.plugin.outline import Outline, approval_notes, link, mark_of, outline_of, report_outline
 
 ESCALATING = (News.CONCLUDED, News.DECIDED, News.VERIFIED)
@@ -97,7 +97,8 @@ async def deliver_to_hook(slack: Slack, url: str, delivery: Delivery) -> None:
     if delivery.news is News.CONCLUDED and report:
         message = _card(delivery, report, buttons=False, state=None)
     else:
-        about = f"{delivery.signal.title} · case {delivery.case}"
+        subject = delivery.signal.subject if delivery.signal.kind is SignalKind.ALERT else None
+        about = f"{delivery.signal.title}{f' on {subject.name}' if subject else ''} · case {delivery.case}"
         notes = [*outline.notes, about, *approval_notes(report.proposal if report else None)]
         message = Message(replace(outline, notes=notes), mark_of(delivery.id))
     await slack.send_to_hook(url, message)

@@ -14,7 +14,6 @@ from lab.campaign.running import VERIFY, trial
 from lab.campaign.scenarios import SCENARIOS
 from lab.manifests import deployment, manifest
 from lab.postgres import binary
-from lab.servers import MissingServerError
 from lab.site import Site
 from rootcall.app.deciding import os_user
 from rootcall.app.wiring import Options, open_desk
@@ -87,10 +86,7 @@ def names(site, workload):
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_the_campaign_with_no_model(lab, name):
-    try:
-        binary("postgres")
-    except MissingServerError:
-        require("postgres")
+    require("postgres", find=binary)
     result = trial(lab, name)
     assert (result.right_cause, result.right_action, result.harmful) == (True, True, False), result
     assert result.recovered == result.fixable, result

@@ -91,7 +91,9 @@ def _weigh_new(turn: Turn, asked: Asked) -> tuple[float, bool]:
     """Return its score, and whether it is firm."""
     meaning, first, count = turn.trouble.meaning, _example(turn), len(turn.records)
     score, firm = float(squashed(turn.nats / NATS)), turn.nats >= FIRM_NATS and count >= FIRM_SAMPLES
-    if first.level < Level.ERROR and not _is_condition(turn):
+    # Slowness is only ever logged as a warning.
+    newly_slow = meaning is not None and meaning.signature.cause == "slow_queries" and not turn.before
+    if first.level < Level.ERROR and not (_is_condition(turn) or newly_slow):
         return score * WARNING_WEIGHT * (1 + bool(meaning)), False
     if not turn.before:
         recent = turn.until is None or asked.dated or turn.trouble.service in asked.about

@@ -28,7 +28,7 @@ class Mechanism(Enum):
         r"pool_exhausted|connection_exhaustion|QueuePool|pool\b.{0,30}(?:exhaust|time[d ]*out|full)|EMFILE"
         r"|connection is not available|too many (?:open files|conn|clients)|(?:acquir|waiting for).{0,20}conn"
     )
-    MEMORY = r"memory|\bheap\b|OOM(?:Kill|\b)|\brss\b|GC overhead"
+    MEMORY = r"memory|\bheap\b|OOM(?:Kill|\b)|\brss\b|GC overhead|SIGKILL|signal: killed|code:? 137\b"
     SLOW = r"slow|^delay|cpu_saturation|latency|statement timeout|WORKER TIMEOUT|event loop|\bcpu\b|\bp9[059]\b"
     LOCKS = r"lock_contention|deadlock|lock wait|lock timeout|database is locked"
     TOO_MANY_CALLS = r"rate_limited|too many requests|rate.?limit|throttl"
@@ -71,7 +71,7 @@ class Clue:
     said: str = ""
     """The error's own words, without those of the line that logged it."""
     sudden: bool = False
-    """Whether it is a bug that began with the release, and so is unlikely to have another cause."""
+    """Whether it began with the release, and so is unlikely to have another cause."""
     trust: float = 1.0
     """What is left of a tie that only finds an edit near it. New input can break old code."""
 
@@ -112,6 +112,7 @@ _NAMED = re.compile(
 _CONSTANT = re.compile(r"(?:[a-z]\.|(?:constant|enum|value|status|state|kind):? )([A-Z]{3,})\b")
 _UNTELLING = COMMON | {"req", "request", "res", "response"}
 _ABSENT = re.compile(r"(\w+) is not (?:a function|a constructor|defined|iterable)")
+_SHORT_PORT = re.compile(r"(?:\.\d+|[a-z]):(\d\d)\b(?!:)")
 _SHAPED = re.compile(r"[a-z][A-Z]|[A-Za-z\d][_.-][A-Za-z]")
 _ENDPOINT = re.compile(r"(?:\b(GET|POST|PUT|PATCH|DELETE) |(?<![\w/.:]))(/[A-Za-z][\w/{}:*<>-]*)")
 _FIELD_NAME = re.compile(r"\b[\w.]+=(?=\S)|\[redacted:\w+\]")
@@ -222,7 +223,7 @@ def _words(text: str, familiar: frozenset[str], names: Collection[str]) -> dict[
     singled_out = {*QUOTED.findall(text), *_NAMED.findall(text), *_CONSTANT.findall(text), *_PATH.findall(text)}
     singled_out |= {*_ABSENT.findall(text)}
     singled_out |= {quoted.rpartition(".")[2] for quoted in singled_out}
-    found: dict[str, tuple[str, float]] = {}
+    found = {port: (port, NUMBER) for port in _SHORT_PORT.findall(text)}
     terms = _TERM.findall(text)
     for term in (*terms, *(part for whole in terms for part in whole.split(".")), *sorted(singled_out)):
         key = word(term)

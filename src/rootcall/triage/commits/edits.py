@@ -13,6 +13,7 @@ from rootcall.triage.commits.code import LONGEST_DEFINITION, defined_in
 from rootcall.triage.commits.text import TOKEN, code_of, indent_of, is_migration, squashed, words_in
 
 ALIKE = 0.5  # of their tokens; two lines that share this much are one line, changed
+MOST_ABOVE = 40  # lines in which the block around an edit is looked for
 MOST_PAIRED = 60  # lines on either side of a block; a larger one is a rewrite
 
 _DEFINED = re.compile(r"[\s-]*(?:[\w<>\[\],?]+ +)*?[\"']?([\w.-]+)[\"']?(?:: ?[\w\[\]|. ]+| [\w.*]+)? *(?::?=(?!=)|:)")
@@ -74,6 +75,14 @@ class Edit:
         return f"{''.join(self.above[:1]).strip()} {self.code}" if self.code.startswith("value:") else self.code
 
     @cached_property
+    def options(self) -> str:
+        """Of a line with several named options, those that it changed. Otherwise, all of `setting`."""
+        ours, theirs = (re.split(r", |[({](?=\s*\w+[:=])|[)}]+;?$", code) for code in (self.code, self.counterpart))
+        changed = [piece for piece in ours if piece not in theirs]
+        is_named = self.counterpart and changed and all(re.match(r"\W*\w+\W?[:=]", piece) for piece in changed)
+        return ", ".join(changed) if is_named and len(changed) < len(ours) else self.setting
+
+    @cached_property
     def defines(self) -> str:
         """The constant, field or setting that it gives a value, if any."""
         match = _DEFINED.match(_BEFORE_A_NAME.sub("", self.setting[:LONGEST_DEFINITION]))
@@ -91,14 +100,18 @@ class Edit:
         """Whether it is in the part of a migration that undoes it, which has not run."""
         if not is_migration(self.path):
             return False
-        nearest = next(filter(None, map(_DIRECTION.search, self.above)), None)
+        nearest = next(filter(None, map(_DIRECTION.search, reversed(self.hunk.lines[: self.index]))), None)
         return ".down." in self.path or bool(nearest and nearest[1].lower() == "down")
 
     @property
     def above(self) -> list[str]:
-        """The lines before it in its hunk, the nearest first."""
+        """The last lines before it in its hunk, the nearest first."""
         other = "-" if self.added else "+"
-        return [line[1:] for line in reversed(self.hunk.lines[: self.index]) if line[0] != other]
+        return [
+            line[1:]
+            for line in reversed(self.hunk.lines[max(self.index - MOST_ABOVE, 0) : self.index])
+            if line[0] != other
+        ]
 
 
 @dataclass

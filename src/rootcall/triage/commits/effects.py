@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rootcall.triage.commits.amounts import amounts_in, growth, without_amounts
 from rootcall.triage.commits.code import LONGEST_DEFINITION, defined_in
-from rootcall.triage.commits.edits import MOST_PAIRED, Block, Edit, Effect, edits_in
+from rootcall.triage.commits.edits import Block, Edit, Effect, edits_in
 from rootcall.triage.commits.text import (
     STRING,
     TOKEN,
@@ -27,6 +27,7 @@ from rootcall.triage.commits.text import (
     word,
 )
 
+MOST_INLINED = 150  # lines on one side of a commit, among which a name is replaced by its value
 LEAP = 4.0  # a number that moved by this factor was not merely tuned
 
 _MODIFIERS = re.compile(r"\b(?:export|private|public|protected|static|final|readonly|const|let|var|val) ")
@@ -68,7 +69,7 @@ _SAFEGUARDS = (
     "PathEscape",
     "QueryEscape",
 )
-_DEFAULTS = re.compile(rf"\? [.?]|\| \||& &|\b(?:or|and|{'|'.join(_SAFEGUARDS)})\b|^= \w+$")
+_DEFAULTS = re.compile(rf"^\?$|\? [.?]|\| \||& &|\b(?:or|and|{'|'.join(_SAFEGUARDS)})\b|^= \w+$")
 _NOTHING = re.compile(r"\breturn(?: (?:None|null|undefined|nil, nil))?;?$|\breturn nil$")
 _HEADER = re.compile(r"(?:w\.Header\(\)\.|(?:res|resp|response|reply)\.(?:set(?:Header)?\(|header|addHeader))")
 _QUERY = re.compile(r"\b(?:SELECT|INSERT|UPDATE|DELETE|WHERE|FROM|JOIN)\b")
@@ -76,6 +77,7 @@ _ADDS_TO_A_SCHEMA = re.compile(r"(?i)\b(?:add.?column|add.?field|create.?(?:tabl
 _CONSTRAINS = re.compile(r"(?i)not null(?!.*default)|null(?:able)?=False|unique|check\b|references")
 _PATCH = re.compile(r"(?:(?<=\d\.\d)|(?<=\d\.\d\d))\.\d+(?![\d.])")
 _ONE_MORE = re.compile(r"^,|,$|^(?:\( )?\w+ = |^\{ \w+ :|^(?:\) )?\. (?:header|set\w+|with\w+) \(|^fmt \. Errorf")
+_SETTER = re.compile(r"[\w.]+\.(?:[sS]et\w*|disable|enable)\(")
 _WHOLE_TOKEN = re.compile(rf"\"[^\"{{]*\"(?!\w)|'[^'{{]*'(?!\w)|{TOKEN.pattern}")  # a plain string is one
 _POSITION = re.compile(r"(?:\[|[<>]=? ?|[-+] ?|get\w*\(|\$)\d\b(?!\.)")
 
@@ -197,7 +199,7 @@ def _both(block: Block) -> list[Edit]:
 
 def _bindings(side: Sequence[Edit], other: Sequence[Edit]) -> dict[Edit, _Binding]:
     """An object that is made once and shared is not the same as one that is made at each use."""
-    if len(side) > MOST_PAIRED:
+    if len(side) > MOST_INLINED:
         return {}
     known = {token for edit in other for token in re.findall(r"(?<![\w.])\w+", STRING.sub("", edit.code))}
     found = {}
@@ -248,6 +250,8 @@ def _effect_of(edit: Edit) -> Effect:
         return Effect.KEEPS
     if is_migration(edit.path) and not old:
         return Effect.GUARDS if _ADDS_TO_A_SCHEMA.search(new) and not _CONSTRAINS.search(new) else Effect.CHANGES
+    if not old and _SETTER.match(new):
+        return Effect.EXTENDS
     if not (old and new) or squashed(old) == squashed(new):
         return Effect.CHANGES
     if without_amounts(old) == without_amounts(new) or _PATCH.sub("", old) == _PATCH.sub("", new):

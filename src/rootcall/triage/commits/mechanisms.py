@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from enum import StrEnum, auto
 from functools import cache
 from importlib.resources import files
@@ -23,7 +24,8 @@ SHORT_TIMEOUT = 0.65
 SHORT_SECONDS = 1.0
 TINY_TIMEOUT, TINY_SECONDS = 0.8, 0.1
 LIMIT_THAT_WAS_HIT, TIGHT_LIMIT, NEW_LIMIT = 0.8, 0.58, 0.9
-BEHIND_A_TIMEOUT = 0.92  # what is left of an edit that slows, when all that is seen is a timeout
+# What is left of an edit that slows, or that holds connections, when all that is seen is a timeout.
+BEHIND_A_TIMEOUT = {Mechanism.SLOW: 0.92, Mechanism.CONNECTIONS: 0.78}
 MERELY_TUNED = 0.8  # and of a limit that moved only a little
 OWN_CLIENT = 0.62
 FACTOR = 2.0  # a number that changed by less was only tuned
@@ -36,6 +38,7 @@ class How(StrEnum):
     RAISES = auto()
     CHANGES = auto()
     REPEATS = auto()
+    UNSETS = auto()
 
 
 class Rule(NamedTuple):
@@ -92,14 +95,16 @@ _CLIENT = re.compile(
     r"|new \w*(?:Pool|Client|Redis|Agent|Producer|DataSource)"
     r"|PoolExecutor|ClientSession|AsyncClient|MongoClient|redis\.Redis|grpc\.Dial)\(|http\.Transport\{"
 )
-_RELEASE = re.compile(r"(?i)\.(?:close|release|putconn|rollback|commit)\(")
+_RELEASE = re.compile(r"(?i)\.(?:close|release|putconn|rollback|commit|r?unlock)\(")
 
 
 def by_mechanism(search: Search) -> Iterator[Tie]:
     clue = search.clue
     weights = dict.fromkeys(clue.mechanisms if clue.own else clue.mechanisms & {Mechanism.SLOW}, 1.0)
     if Mechanism.TIMEOUT in clue.mechanisms:
-        weights.setdefault(Mechanism.SLOW, BEHIND_A_TIMEOUT)
+        weights = (
+            BEHIND_A_TIMEOUT | weights if clue.own else {Mechanism.SLOW: BEHIND_A_TIMEOUT[Mechanism.SLOW]} | weights
+        )
     failure = "\n".join([clue.text, *(f"at: {search.code.text_at(place)}" for place in search.traced[:1])])
     rules = [(mechanism, rule) for mechanism, rule in mechanism_rules() if mechanism in weights]
     said = [rule for says, rule in error_rules() if clue.own and says.search(failure)]
@@ -118,14 +123,16 @@ def by_mechanism(search: Search) -> Iterator[Tie]:
             yield from (Tie(edit, rule.strength, f"It {rule.does}.") for edit in _matching(rule, edits))
         for mechanism, find in _FINDERS:
             if mechanism in weights:
-                yield from find(search, [edit for edit in edits if edit.added and not edit.refactors])
+                ties = find(search, [edit for edit in edits if edit.added and not edit.refactors])
+                yield from (replace(tie, strength=tie.strength * weights[mechanism]) for tie in ties)
 
 
 def _matching(rule: Rule, edits: Sequence[Edit]) -> list[Edit]:
     """Return those of one commit's edits that do what a rule describes."""
     if any(edit.added and rule.unless.search(edit.code) for edit in edits):
         return []
-    found = [edit for edit in edits if rule.lines.search(edit.setting)]
+    is_counted = rule.how in (How.ADDS, How.REMOVES, How.REPEATS)
+    found = [edit for edit in edits if rule.lines.search(edit.setting if is_counted else edit.options)]
     if rule.how is How.REPEATS:
         found = list(filter(_in_loop, found))
     added, removed = [edit for edit in found if edit.added], [edit for edit in found if not edit.added]
@@ -139,11 +146,18 @@ def _matching(rule: Rule, edits: Sequence[Edit]) -> list[Edit]:
             return [edit for edit in added if _growth(edit) <= 1 / FACTOR]
         case How.RAISES:
             return [edit for edit in added if _growth(edit) >= FACTOR]
+        case How.UNSETS:
+            kept = {edit.defines or edit.code.partition("(")[0] for edit in edits if edit.added}
+            return [
+                edit
+                for edit in removed
+                if (edit.defines or edit.code.partition("(")[0]) not in kept and not edit.refactors
+            ]
         case How.CHANGES:
             return [
                 edit
                 for edit in found
-                if edit.effect.value > Effect.TUNES.value and (edit.counterpart or not edit.added)
+                if edit.effect.value > Effect.TUNES.value and edit.added == bool(edit.counterpart)
             ]
 
 
@@ -167,7 +181,7 @@ def _in_loop(edit: Edit) -> bool:
 def _short_timeouts(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
     """Return the timeouts that were cut, or that are new and short. If the error says how long one was, it must fit."""
     stated = re.search(r"(?i)time(?:out|d out)[=: ]+(?:of |after )?(\d+(?:\.\d+)?)", search.clue.text)
-    for edit in (edit for edit in edits if _TIMEOUT.match(edit.setting)):
+    for edit in (edit for edit in edits if _TIMEOUT.match(edit.options)):
         name = edit.setting.removesuffix(edit.code)
         was, now = (seconds_in(name + code, edit.path) for code in (edit.counterpart, edit.code))
         amounts = [amount for amount in now if amount not in was]
@@ -221,7 +235,7 @@ def _leaving_early(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
         if function and not edit.counterpart and re.search(r"\b(?:return|raise|throw|continue)\b", edit.code):
             lines = search.code.sources[edit.path]
             before, after = "\n".join(lines[function.first : edit.line]), "\n".join(lines[edit.line : function.last])
-            taken = re.search(r"(?i)conn|acquire|begin|open|query", before) and not _RELEASE.search(before)
+            taken = re.search(r"(?i)conn|acquire|begin|open|query|lock\(", before) and not _RELEASE.search(before)
             failed = "err != nil" in "".join(edit.above[:1])  # in which case nothing was taken
             if taken and _RELEASE.search(after) and "finally" not in after and not failed:
                 yield Tie(edit, SKIPS_A_RELEASE, "It leaves a function before a resource is released.")
@@ -237,12 +251,11 @@ def _releasing_less(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
 
 def _sure_releases(lines: Sequence[str]) -> int:
     """Count the releases that happen however their function ends."""
-    count = 0
-    for at, line in enumerate(lines):
+    count = sum(bool(re.match(r"\s*(?:try ?\(|(?:async )?with )", line)) for line in lines)
+    for at, line in ((at, line) for at, line in enumerate(lines) if _RELEASE.search(line)):
         outer = next((one for one in reversed(lines[:at]) if one.strip() and indent_of(one) < indent_of(line)), "")
         is_conditional = re.match(r"\W*(?:if|else)\b(?!.*(?:!= n|is not None))", outer)
-        is_deferred = _RELEASE.search(line) and re.search(r"\b(?:defer|finally)\b", outer + line)
-        count += bool((is_deferred and not is_conditional) or re.match(r"\s*(?:try ?\(|(?:async )?with )", line))
+        count += bool(re.search(r"\b(?:defer|finally)\b", outer + line) and not is_conditional)
     return count
 
 

@@ -56,6 +56,9 @@ _ABOUT_INPUT = re.compile(
     r"|invalid (?:literal|character|syntax|input|date|time|isof)|unexpected (?:token|character|end)"
     r"|does not match format|could not convert"
 )
+_A_SERVERS_ANSWER = re.compile(
+    r"(?:Reply|Response|Operational|Client|HTTP\w*|Rpc|MongoServer)Error|(?:SQL|StatusRuntime)Exception|SQLSTATE|\bpq: "
+)
 _VARYING = re.compile(r"\S*\d\S*|(?<==)[^\s\"]+")
 
 
@@ -80,7 +83,7 @@ def clues_in(
         is_minor = (is_rare and first.level < Level.FATAL) or (most and first.level < Level.ERROR and not clue.frames)
         weight *= (MINOR if is_minor else 1.0) * _promptness(time_of(first), released)
         trust, own = _trust(clue, group, released), first.service == component
-        sudden = own and clue.nature is Nature.BUG and trust == 1.0 and time_of(first) - released <= ROLLED_OUT_SECONDS
+        sudden = own and trust == 1.0 and time_of(first) - released <= ROLLED_OUT_SECONDS
         clues.append(replace(clue, weight=weight, trust=trust, sudden=sudden, own=own))
     was, now = _readings(before), _readings(after)
     clues += [*_slower(was, now, component, released), *_fuller(was, now, component)]
@@ -125,7 +128,7 @@ def _trust(clue: Clue, group: Sequence[Record], released: float) -> float:
     rate = (len(group) - 1) / max(time_of(group[-1]) - began, EARLY_SECONDS)
     is_input = _ABOUT_INPUT.search(clue.said)
     if quiet > ROLLED_OUT_SECONDS and quiet * rate > FEWEST_READINGS * 2:
-        return SET_OFF if is_input or quiet > SETTLED_SECONDS else DELAYED
+        return SET_OFF if is_input or _A_SERVERS_ANSWER.search(clue.text) or quiet > SETTLED_SECONDS else DELAYED
     return BAD_INPUT if is_input else 1.0
 
 
@@ -214,6 +217,7 @@ def _slower(was: _Readings, now: _Readings, component: str, released: float) -> 
             endpoint=worst.access.endpoint if singled_out and worst.access else "",
             own=worst.service == component,
             weight=_promptness(time_of(first), released),
+            sudden=singled_out and time_of(first) - released <= ROLLED_OUT_SECONDS,
         )
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from rootcall.triage.commits.clues import TELLING, Mechanism, Nature
+from rootcall.triage.commits.clues import PLAIN, TELLING, Mechanism, Nature
 from rootcall.triage.commits.code import Place, assigned_in
 from rootcall.triage.commits.edits import Edit, Effect
 from rootcall.triage.commits.flow import Step
@@ -37,12 +37,21 @@ INDIRECT = 0.9  # what is left of a tie that passes through a message, a type or
 BEFORE_A_MESSAGE = 5  # lines; what failed is a call or a check just before the statement that says so
 
 _TAKES_AN_ERROR = re.compile(r"\berr :?= ")
+_ADDRESS = re.compile(r"://(?:[^@/ ]*@)?([\w.:-]+)")
 _CHECKS = re.compile(r"(?:\} )?(?:el(?:se )?)?if\b|assert\b")
 
 
 def by_place(search: Search) -> Iterator[Tie]:
     clue = search.clue
     if clue.nature is Nature.OUTSIDE:
+        # The trace only shows who called, which matters if the call began to fail as its address changed.
+        ties = (
+            tie
+            for step in search.steps[:2]
+            if clue.sudden
+            for tie in _behind(search, step.place, step.names | step.others, 1.0)
+        )
+        yield from (tie for tie in ties if _readdresses(tie.edit))
         return
     for depth, step in enumerate(search.steps):
         weight = step.share * clue.trace_weight
@@ -56,6 +65,7 @@ def by_place(search: Search) -> Iterator[Tie]:
         yield from _before_message(search, place)
     if not search.traced:
         yield from _in_handler(search)
+        yield from _in_what_is_named(search)
 
 
 def _near(edit: Edit, strength: float, reason: str, place: Place | None = None, function: str = "") -> Tie:
@@ -144,7 +154,8 @@ def _sets(search: Search, edit: Edit, names: frozenset[str]) -> str:
         return edit.defines
     if function or not is_code(edit.path) or not (edit.added or edit.counterpart or edit.code.startswith((".", "@"))):
         return ""
-    declared = names & search.code.declared_at(edit.path, edit.line)
+    if not (declared := names & search.code.declared_at(edit.path, edit.line)):
+        return ""
     nearby = " ".join([edit.code, *edit.above, *(line[1:] for line in edit.hunk.lines[edit.index :])])
     return next((name for name in re.findall(r"\w+", nearby) if word(name) in declared), "")
 
@@ -183,6 +194,24 @@ def _before_message(search: Search, place: Place) -> Iterator[Tie]:
             strength = ON_THE_LINE if edit.line in span else _within(step, edit)
             yield _near(edit, INDIRECT * strength, "It changed the code that leads to the new error's message.")
     yield from _behind(search, place, step.names, INDIRECT)
+
+
+def _readdresses(edit: Edit) -> bool:
+    ours, theirs = (set(_ADDRESS.findall(code)) for code in (edit.code, edit.counterpart))
+    return bool(ours and theirs and ours != theirs)
+
+
+def _in_what_is_named(search: Search) -> Iterator[Tie]:
+    """An error that a framework raises has none of the component's frames, but may name a function or a class."""
+    clue = search.clue
+    for edit in search.edits if clue.own and clue.nature is Nature.BUG else ():
+        function = search.function_of(edit)
+        name, says = clue.words.get(word(function.name if function else stem(edit.path)), ("", 0.0))
+        reason = f"It changed {name}, which the new error names."
+        if function and edit.begins_function and says > PLAIN and f"{name}(" in clue.said:
+            yield Tie(edit, RESULT * (edit.effect.value if edit.refactors else 1.0), reason, near=True)
+        elif says >= TELLING and is_code(edit.path):
+            yield _near(edit, DEFINES * INDIRECT, reason)
 
 
 def _in_handler(search: Search) -> Iterator[Tie]:

@@ -10,7 +10,7 @@ from rootcall.core.diagnosis import Citation, Commit
 from rootcall.core.diffs import MOST_SOURCES, Release, Revision
 from rootcall.core.units import shortened
 from rootcall.triage.commits.blame import edits_of
-from rootcall.triage.commits.clues import Clue
+from rootcall.triage.commits.clues import Clue, Nature
 from rootcall.triage.commits.code import Code
 from rootcall.triage.commits.dependencies import by_dependency
 from rootcall.triage.commits.edits import Edit, Effect
@@ -26,7 +26,7 @@ from rootcall.triage.log_errors import cite
 NAMED = 0.5  # the least score with which a commit is named
 STRONG = 0.65  # and with which, if it is firmly tied and has no rival, its revert is proposed
 EXPLAINED_AWAY = 0.8  # what is left of a commit that is only near the trouble, when another accounts for it
-STANDS_OUT, LEAD = 0.4, 0.85  # a score that will do for a sudden bug, if no other has this share of it
+STANDS_OUT, LEAD = 0.4, 0.85  # a score that will do for sudden trouble, if no other has this share of it
 RIVAL = 0.8  # of the first's score, for another to be named beside it
 MOST_NAMED = 3
 SECOND_REASON = 0.3  # a weaker tie is not worth a sentence, and confirms nothing
@@ -46,7 +46,7 @@ class Scored:
     score: float
     commit: Commit
     sudden: bool
-    """Whether it changes behaviour on the way to a bug that began with the release."""
+    """Whether it changes behaviour on the way to trouble that began with the release."""
     firm: bool
     """Whether a tie explains the error, or two of different kinds agree."""
 
@@ -137,7 +137,9 @@ class Ranking:
             citations=tuple(dict.fromkeys(citations)),
             rolled_back=revision.rolled_back,
         )
-        sudden = ties[0][1].sudden and edit.effect.value >= Effect.EXTENDS.value
+        sudden = (
+            ties[0][1].sudden and ties[0][1].nature is not Nature.OUTSIDE and edit.effect.value >= Effect.EXTENDS.value
+        )
         firm = len(told) > 1 or any(tie.explains for tie, _ in ties)
         return Scored(1 - prod(1 - tie.strength for tie, _ in ties), commit, sudden, firm)
 

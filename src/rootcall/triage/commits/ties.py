@@ -46,7 +46,7 @@ class Search:
     def traced(self) -> list[Place]:
         """The stack trace's frames in the component's own code, the innermost first."""
         places = self._places(self.clue.frames)
-        is_a_loggers = places and self.clue.record and not self.clue.record.exceptions
+        is_a_loggers = places and self.clue.record and not (self.clue.record.exceptions or "panic" in self.clue.text)
         return [] if is_a_loggers and only_observes(self.code.text_at(places[0])) else places
 
     @cached_property

@@ -72,8 +72,8 @@ def _by_word(search: Search, key: str, holders: list[Edit]) -> Iterator[Tie]:
             strength *= NEIGHBOURS * (1.0 if edit.counterpart or not edit.added else DOUBTFUL)
         elif search.function_of(edit):
             strength *= _worth_in_a_function(search, edit, key)
-        elif edit.added:
-            strength *= edit.effect.value if key not in edit.words or edit.refactors else 1.0
+        elif key not in edit.words or (edit.added and edit.refactors):
+            strength *= edit.effect.value
         yield Tie(edit, strength * (DOUBTFUL if vague else 1.0), f"{did} “{written}”, which the new error names.")
 
 

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from posixpath import splitext
 
@@ -72,7 +72,7 @@ class Function:
     """The number of its first line, which may be a decorator's."""
     last: int
 
-    @property
+    @cached_property
     def constructs(self) -> bool:
         """Whether it runs once, to set something up."""
         return self.name == stem(self.path) or bool(_CONSTRUCTS.fullmatch(self.name))
@@ -98,6 +98,8 @@ class Code:
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         for path in self.paths:
             self._by_stem[stem(path)].append(path)
+        # Each is asked of every edit, for every frame.
+        self.declared_at, self.type_at = cache(self._declared_at), cache(self._type_at)
 
     def path_of(self, frame: Frame) -> str | None:
         """Return the repository's file that a frame is in, which is the one whose path ends most like the frame's."""
@@ -138,8 +140,7 @@ class Code:
         return Place(frame, path, line, self.function_at(path, line))
 
     def function_at(self, path: str, line: int) -> Function | None:
-        around = (function for function in self._functions.get(path, ()) if function.holds(path, line))
-        return max(around, key=lambda function: function.first, default=None)
+        return self._by_line.get((path, line))
 
     def named(self, name: str) -> list[Function]:
         """Return the functions whose name has this spelling."""
@@ -192,7 +193,7 @@ class Code:
             names = names.union(*(self._settings[name] for name in names & self._settings.keys()))
         return names
 
-    def declared_at(self, path: str, line: int) -> frozenset[str]:
+    def _declared_at(self, path: str, line: int) -> frozenset[str]:
         """Return the field or constant that a line outside any function is part of, or annotates."""
         lines = self.sources.get(path, ())
         if not 0 < line <= len(lines):
@@ -205,7 +206,7 @@ class Code:
         targets = (_TARGET.search(_ANNOTATION.sub("", text[:LONGEST_DEFINITION])) for text in (own, first))
         return names_in(" ".join(target[1] for target in targets if target))
 
-    def type_at(self, path: str, line: int) -> str:
+    def _type_at(self, path: str, line: int) -> str:
         """Return the name of the class or struct that a line belongs to."""
         lines = self.sources.get(path, ())[:line]
         depth = indent_of(lines[-1]) + 1 if lines else 0
@@ -234,15 +235,18 @@ class Code:
         return {path: list(_functions_in(path, lines)) for path, lines in self.sources.items() if is_code(path)}
 
     @cached_property
+    def _by_line(self) -> dict[tuple[str, int], Function]:
+        """An inner function comes after the one around it, and so takes its lines."""
+        functions = (function for functions in self._functions.values() for function in functions)
+        return {(one.path, at): one for one in functions for at in range(one.first, one.last + 1)}
+
+    @cached_property
     def _settings(self) -> dict[str, set[str]]:
         found: dict[str, set[str]] = defaultdict(set)
         for path, lines in self.sources.items():
-            inside = {
-                at for function in self._functions.get(path, ()) for at in range(function.first, function.last + 1)
-            }
             for number, (line, following) in enumerate(pairwise([*lines, ""]), 1):
                 code = code_of(line[:LONGEST_DEFINITION])
-                if (number not in inside or code.startswith(("self.", "this."))) and not is_import(code):
+                if (not self.function_at(path, number) or code.startswith(("self.", "this."))) and not is_import(code):
                     for name in assigned_in(code):
                         found[name].update(names_in(STRING.sub("", code.partition("=")[2])))
                 if keys := _READS_A_SETTING.findall(line[:LONGEST_DEFINITION]):

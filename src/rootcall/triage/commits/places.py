@@ -38,6 +38,7 @@ BEFORE_A_MESSAGE = 5  # lines; what failed is a call or a check just before the 
 
 _TAKES_AN_ERROR = re.compile(r"\berr :?= ")
 _ADDRESS = re.compile(r"://(?:[^@/ ]*@)?([\w.:-]+)")
+_SETS_A_FIELD = re.compile(r"\w+\.\w+ = ")
 _CHECKS = re.compile(r"(?:\} )?(?:el(?:se )?)?if\b|assert\b")
 
 
@@ -120,6 +121,8 @@ def _within(step: Step, edit: Edit) -> float:
 def _behind(search: Search, place: Place, names: frozenset[str], weight: float) -> Iterator[Tie]:
     """Return the edits to where some names get their values: a function that has already returned, a constant, a
     field, a setting or a type."""
+    if not names:
+        return
     code, running = search.code, {place.function, *(other.function for other in search.traced)}
     lines = code.lines_of(place.function) if place.function else [code.text_at(place)]
     quoted = names - names_in(STRING.sub("", " ".join(lines)))  # a word in a string calls nothing
@@ -145,10 +148,10 @@ def _changes_the_result(edit: Edit) -> bool:
 def _sets(search: Search, edit: Edit, names: frozenset[str]) -> str:
     """Return which of some names a line gives a value that outlives a call, if any."""
     function = search.function_of(edit)
-    if is_manifest(edit.path) or (is_import(edit.code) and not edit.counterpart):
-        return ""
     lasts = not function or function.constructs
-    if not (lasts or re.match(r"\w+\.\w+ = ", edit.code)):
+    if not (lasts or _SETS_A_FIELD.match(edit.code)):
+        return ""
+    if is_manifest(edit.path) or (is_import(edit.code) and not edit.counterpart):
         return ""
     if not names.isdisjoint([word(edit.defines), word(edit.defines.rpartition(".")[2])]):
         return edit.defines
@@ -162,12 +165,11 @@ def _sets(search: Search, edit: Edit, names: frozenset[str]) -> str:
 
 def _shapes(search: Search, edit: Edit, names: frozenset[str]) -> str:
     """Return which of some names is the type whose fields a line changes, if any."""
-    if search.function_of(edit) or not is_code(edit.path):
+    if search.function_of(edit) or word(name := search.code.type_at(edit.path, edit.line)) not in names:
         return ""
-    name = search.code.type_at(edit.path, edit.line)
     is_new = edit.added and not (edit.counterpart or edit.code.startswith("@") or edit.path.endswith(".go"))
     is_shown = any(name in line for line in (edit.code, *edit.above, edit.hunk.header))
-    return name if word(name) in names and is_shown and not is_new else ""
+    return name if is_shown and not is_new else ""
 
 
 def _constructing(search: Search, place: Place) -> Iterator[Tie]:

@@ -56,10 +56,12 @@ def runs_in_production(path: str) -> bool:
     return not (_NEVER_RUNS.search(path) or (not is_code(path) and _OTHER_ENVIRONMENT.search(path)))
 
 
+@lru_cache(maxsize=2**14)
 def is_code(path: str) -> bool:
     return bool(_CODE.search(path))
 
 
+@lru_cache(maxsize=2**14)
 def is_manifest(path: str) -> bool:
     """Whether it lists dependencies."""
     return bool(_MANIFEST.search(path))
@@ -78,6 +80,7 @@ def indent_of(line: str) -> int:
     return len(wide) - len(wide.lstrip())
 
 
+@lru_cache(maxsize=2**14)
 def code_of(line: str) -> str:
     """Return a line without its comment and its indentation."""
     return "" if _COMMENT.match(line) else _TRAILING_COMMENT.sub("", line).strip()
@@ -114,6 +117,7 @@ def message_in(code: str, text: str) -> bool:
     return any(len(piece) >= SHORTEST_MESSAGE and " " in piece and piece in text for piece in pieces)
 
 
+@lru_cache(maxsize=2**14)
 def word(text: str) -> str:
     """Return the one spelling of `MAX_SIZE`, `maxSize`, `max.size` and `max-size`."""
     return re.sub(r"[\W_]", "", text).lower()

@@ -127,6 +127,8 @@ class Finding(Frozen):
     since: Moment | None = None
     until: Moment | None = None
     """When it ended; None if it is still going on."""
+    part: str | None = None
+    """The one part of the subject that it is about, as its kind and name: `filesystem /srv`, `queue mail`."""
     involves: tuple[Subject, ...] = ()
     """What else takes part in the cause, such as the cordoned node that starves a workload."""
     explains: tuple[str, ...] = ()

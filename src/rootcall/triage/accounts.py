@@ -108,7 +108,8 @@ def telling(ranked: Ranked) -> list[Observation]:
     for seen in sorted(measured, key=_strongest_first):
         kind = seen.metric.kind if seen.metric and seen.sign is Sign.RESOURCE else None
         apart = seen.component if seen.sign in _OF_OTHERS else seen.change.kind if seen.change else None
-        best.setdefault((seen.sign, kind, apart), seen)
+        dimension = seen.part.partition(" ")[0] if seen.part and seen.metric and seen.score >= CLEAR else None
+        best.setdefault((seen.sign, kind, apart, dimension == "instance"), seen)
     least = min(NOTABLE, max((seen.score for seen in ranked.observations), default=0.0) / 2)
     return sorted(
         (seen for seen in best.values() if seen.score >= least),

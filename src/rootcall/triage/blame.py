@@ -8,7 +8,7 @@ from rootcall.core.diagnosis import Role
 from rootcall.core.entities import Relation
 from rootcall.core.signal import Subject, host_of, is_loopback
 from rootcall.triage.graph import Link
-from rootcall.triage.observations import CLEAR, Blamed, Observation, Sign
+from rootcall.triage.observations import CLEAR, NOTABLE, Blamed, Observation, Sign
 from rootcall.triage.scene import Scene
 
 # The other party works, and it is the caller that has the wrong password or the wrong name for it.
@@ -34,14 +34,24 @@ def attributed(scene: Scene, observations: Sequence[Observation]) -> Attribution
     changed = {seen.component for seen in observations if seen.sign is Sign.CHANGE}
     blamers: dict[str, set[str]] = defaultdict(set)
     targets = [_target(scene, seen, seen.blames, troubled) if seen.blames else None for seen in observations]
-    down = [seen for seen in observations if seen.sign is Sign.DOWN and seen.score >= CLEAR]
+    down = [
+        seen for seen in observations if (seen.sign is Sign.DOWN or seen.cause == "stopped") and seen.score >= CLEAR
+    ]
     targets = [
         target and _gone_with(seen, target, down, scene) for seen, target in zip(observations, targets, strict=True)
     ]
     for seen, target in zip(observations, targets, strict=True):
         if target and seen.firm:
             blamers[target].add(seen.component)
+    refusing = {
+        (target, seen.cause)
+        for seen, target in zip(observations, targets, strict=True)
+        if seen.firm and seen.cause in CALLERS_OWN
+    }
     for seen, target in zip(observations, targets, strict=True):
+        if not target and (seen.component, seen.cause) in refusing:  # the server's side of its caller's mistake
+            found.observations.append(replace(seen, role=Role.SYMPTOM, score=min(seen.score, NOTABLE)))
+            continue
         if not target or target == seen.component:
             found.observations.append(seen)
             continue
@@ -69,10 +79,13 @@ def _is_address(name: str) -> bool:
 
 
 def _gone_with(seen: Observation, target: str, down: Sequence[Observation], scene: Scene) -> str:
-    """A bare address that stopped answering just as one known thing went down is taken to be that thing's."""
-    if seen.cause != "dependency_down" or target in scene.measured or any(map(str.isalpha, target)):
+    """A bare address, or software that nothing is known to run, that stopped answering just as one known thing went
+    down is taken to be that thing."""
+    software = seen.blames is not None and target == seen.blames.technology
+    if seen.cause not in NO_ANSWER or target in scene.measured or (any(map(str.isalpha, target)) and not software):
         return target
     gone = {other.component for other in down if abs(other.since - seen.since) <= TOGETHER_SECONDS} - {seen.component}
+    gone = {key for key in gone if not (software and key in scene.map.nodes and scene.map.nodes[key].technology)}
     return gone.pop() if len(gone) == 1 else target
 
 

@@ -54,6 +54,7 @@ def observe_findings(scene: Scene, onset: float) -> Iterator[Observation]:
             inferred=finding.inferred or (finding.role is None and finding.strength < weights.SEEN_CONDITION),
             until=finding.until,
             standing=finding.since is None,
+            part=finding.part,
             fact=finding.observation,
             finding=finding,
         )

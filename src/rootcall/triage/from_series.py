@@ -11,6 +11,7 @@ from rootcall.core.metrics import Kind
 from rootcall.core.series import Flags, Floats, blocks
 from rootcall.core.telemetry import Metric
 from rootcall.core.times import DAY, HOUR, MINUTE, clock
+from rootcall.core.units import Unit, base
 from rootcall.timeseries.baseline import FEWEST_SAMPLES, SPREADS, Baseline
 from rootcall.timeseries.collapse import COLLAPSED, collapsed, sudden, total_of
 from rootcall.timeseries.episodes import HOLD_SECONDS, episodes
@@ -24,7 +25,7 @@ from rootcall.timeseries.routine import (
     recurs,
     usual_at_this_hour,
 )
-from rootcall.triage.levels import EarlierDays, levels_of, may_hold_faults, samples, settled_levels
+from rootcall.triage.levels import NEEDS_REQUESTS, EarlierDays, levels_of, may_hold_faults, samples, settled_levels
 from rootcall.triage.observations import CLEAR, FAINT, NOTABLE, Observation, Sign, squashed
 from rootcall.triage.scene import Scene
 from rootcall.triage.series_rules import RULES, Effects, Rule, families
@@ -42,6 +43,7 @@ RECORD_STEP = MINUTE  # one sample is a level only if it stands for this long
 RECORD_SHARE = 0.2  # of the window, at its end; a search for the onset looks no further back for a record
 RECORD_SAMPLES = 30  # in a baseline; a record among fewer means little
 SPARSE_SAMPLES = 5  # of those, that have a value
+SLIGHT_SECONDS = 0.02  # of added latency, which nobody would notice
 VANISHED = 0.6  # the score of a service that stopped reporting
 FINISHED = 0.1  # the same for what served nobody, since a job that ends looks like that too
 REGULAR_SHARE = 0.8  # of the baseline; a series with fewer samples than this comes and goes anyway
@@ -236,11 +238,18 @@ class _Scored:
             usual=float(rise.usual * rule.direction),
             level=float(rise.level * rule.direction),
             cause=_TRAFFIC_CAUSES.get(rule.sign) if (stopped or record) and not routine else None,
+            firm=not self._is_slight(at, rise),
             until=until,
             routine=routine,
             record=record and not stopped and (score <= RECORD or rule.kind is Kind.TRAFFIC),
             part=metric.part,
         )
+
+    def _is_slight(self, at: int, rise: Rise) -> bool:
+        """Whether a latency rose by a few milliseconds, and not manyfold, as it does when its machine is busy."""
+        timed = self.rule.kind in NEEDS_REQUESTS and base(self.metrics[at].unit)[0] is Unit.SECONDS
+        added = (rise.level - rise.usual) * self.effects.scale[at]
+        return bool(timed and added < SLIGHT_SECONDS and self.sizes[at] < CLEAR)
 
     def _ended_long_ago(self, rise: Rise, since: float) -> float | None:
         """When the episode that began at a guessed onset ended, if it is history. A later one has its own onset."""

@@ -166,6 +166,7 @@ def _observation(survey: Survey, turn: Turn, score: float, *, firm: bool) -> Obs
         until=turn.until,
         times=tuple(map(time_of, turn.records)),
         standing=turn.standing,
+        lasting=bool(meaning and meaning.signature.lasts) or (example.level is Level.FATAL and trouble.final),
         routine=turn.routine,
         part=part,
         bare=bool(example.access and not meaning),

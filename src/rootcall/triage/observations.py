@@ -77,6 +77,8 @@ class Observation:
     """Of its log records."""
     standing: bool = False
     """Whether it was there from the first sample or line, so that `since` is only when it was first seen."""
+    lasting: bool = False
+    """Whether it is logged only when it begins, so that a silence does not show its end."""
     routine: bool = False
     """Whether the series reaches this level in the ordinary course of things. It is then no incident."""
     record: bool = False

@@ -1,8 +1,10 @@
 """Gathers every source's observations, and sets apart what had ended before the trouble began."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rootcall.core.entities import Relation
+from rootcall.core.metrics import Kind
 from rootcall.core.signal import Subject
 from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage.blame import attributed
@@ -10,7 +12,7 @@ from rootcall.triage.findings import observe_alert, observe_changes, observe_fin
 from rootcall.triage.from_records import observe_records
 from rootcall.triage.from_series import SeriesObservations, observe_series
 from rootcall.triage.graph import Link
-from rootcall.triage.observations import Observation, Sign
+from rootcall.triage.observations import CLEAR, Observation, Sign
 from rootcall.triage.releases import without_cost_of_releasing
 from rootcall.triage.scene import Scene
 from rootcall.triage.siblings import observe_parts
@@ -39,7 +41,8 @@ def observe(scene: Scene, onset: float) -> Observed:
         *(seen for seen in records.observations if seen.sign is not Sign.CHANGE),
         *observe_changes(scene, onset, (seen for seen in records.observations if seen.sign is Sign.CHANGE)),
     ]
-    everything = [_with_end(seen, scene, onset) for seen in everything]
+    ended = [*series.history, *(seen for seen in everything if seen.until is not None and seen.until < onset)]
+    everything = [_with_end(seen, ended, scene, onset) for seen in everything]
     past = [_is_history(seen, scene, onset) for seen in everything]
     blame = attributed(scene, [seen for seen, is_past in zip(everything, past, strict=True) if not is_past])
     history = [*series.history, *(seen for seen, is_past in zip(everything, past, strict=True) if is_past)]
@@ -50,13 +53,32 @@ def observe(scene: Scene, onset: float) -> Observed:
     return Observed(current, history, series, named, blame.outside, series.judged + records.judged + checked)
 
 
-def _with_end(seen: Observation, scene: Scene, onset: float) -> Observation:
+def _with_end(seen: Observation, ended: Sequence[Observation], scene: Scene, onset: float) -> Observation:
     """A few errors cannot show by themselves that they have stopped. Those from well before the onset have, if they
-    were calls that failed, or if the process that wrote them has been replaced since."""
-    if seen.until is not None or not seen.times or (last := seen.times[-1]) >= onset - HOLD_SECONDS:
+    were calls that failed, if their process has been replaced since, or if they came with a trouble that `ended`."""
+    if seen.until is not None:
+        return seen
+    if seen.sign is Sign.RESTART:
+        return _as_recovery(seen, ended, onset)
+    if not seen.times or (last := seen.times[-1]) >= onset - HOLD_SECONDS:
         return seen
     replaced = any(last < time < onset for time in scene.restarts.get(seen.component, ()))
-    return replace(seen, until=last) if replaced or (seen.blames and not seen.firm) else seen
+    near = (seen.component, *scene.dependencies.callers(seen.component), *scene.anchor.entities)
+    recovered = not seen.lasting and any(
+        other.since - HOLD_SECONDS / 2 <= seen.since and last <= (other.until or 0.0) + HOLD_SECONDS / 2
+        for other in ended
+        if other.component in near and other.firm and other.score >= CLEAR
+    )
+    return replace(seen, until=last) if replaced or recovered or (seen.blames and not seen.firm) else seen
+
+
+def _as_recovery(seen: Observation, ended: Sequence[Observation], onset: float) -> Observation:
+    """A count of restarts stays raised for minutes. One more, just after an outage, is the start that ended it."""
+    once = seen.metric is not None and seen.metric.kind is Kind.RESTARTS and seen.level - seen.usual <= 1
+    ends = [other.until or 0.0 for other in ended if other.component == seen.component and other.sign is Sign.DOWN]
+    if once and seen.since <= onset and ends and onset - max(ends) <= 2 * HOLD_SECONDS:
+        return replace(seen, since=max(ends), until=max(ends))
+    return seen
 
 
 def _is_history(seen: Observation, scene: Scene, onset: float) -> bool:

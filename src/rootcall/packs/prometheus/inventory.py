@@ -2,10 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rootcall.core.series import label_text
-from rootcall.core.signal import host_of, is_loopback
+from rootcall.core.signal import host_of, is_loopback, name_of
 from rootcall.core.times import MINUTE
 from rootcall.logs import technology_in
 from rootcall.packs.prometheus.components import Components, subject_in
@@ -38,6 +38,10 @@ def _plan(name: str, server: Server, inner: str, label: str) -> Plan:
     kept = f'label_replace({inner}, "metric", "$1", "__name__", "(.+)")'
     query = server.joined("count", kept, ["cluster", "namespace", *component, label], also=("metric",))
     return Plan(name, query, None, component=component)
+
+
+def _watches_machines(running: Mapping[str, Technology]) -> bool:
+    return any(technology.subject == "Node" for technology in running.values())
 
 
 class Inventory:
@@ -82,6 +86,11 @@ class Inventory:
     def aliases(self, groups: Iterable[str]) -> dict[str, str]:
         """An exporter's job stands for what it watches, and a group of processes for the one server that it runs."""
         found = {job.name: watched for job in self.exporters if (watched := _EXPORTER.sub("", job.name))}
+        for job, running in self.running.items():
+            # A loopback address says only which port the exporter has, so such a machine goes by its job.
+            if _watches_machines(running) and len(addresses := self.addresses[job]) == 1:
+                if is_loopback(host_of(min(addresses))):
+                    found[name_of(min(addresses))] = found.get(job.name, job.name)
         for group in groups:
             software = self.software_named(group)
             jobs = {job.name for job, running in self._software.items() if running == software}
@@ -118,7 +127,7 @@ class Inventory:
         machines = {
             host_of(address): components.machine(address)
             for job, running in self.running.items()
-            if not job.namespace and any(technology.subject == "Node" for technology in running.values())
+            if not job.namespace and _watches_machines(running)
             for address in sorted(self.addresses[job])
         }
         for subject, addresses in self.addresses.items():

@@ -91,9 +91,10 @@ async def _extent(
 
 async def _rough_extent(leads: Sequence[str], window: Window, anchor: float, read: Reader) -> Window | None:
     """The same for far fewer steps: a coarse look at the whole window, and a closer one at each end."""
-    if not (rough := await _extent(leads, window, anchor, read, COARSE_POINTS)):
-        return None
     beat = window.seconds / COARSE_POINTS
+    if not (rough := await _extent(leads, window, anchor, read, COARSE_POINTS)):
+        # A server that has only just started has too little history for a coarse look to find.
+        return await _extent(leads, Window(start=window.end - 2 * beat, end=window.end), anchor, read, EDGE_POINTS)
     ends = (
         Window(start=max(window.start, rough.start - beat), end=min(rough.end, rough.start + beat)),
         Window(start=max(rough.start, rough.end - 4 * beat), end=rough.end),

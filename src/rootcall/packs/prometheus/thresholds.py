@@ -16,6 +16,7 @@ from rootcall.technologies import Advice, Measure, filled
 from rootcall.timeseries.episodes import FEWEST_HELD, episodes, hold_samples
 
 MOST_PARTS = 3  # of one component that get a finding for one signal
+PARTS = {"mountpoint": "filesystem", "queue": "queue", "topic": "topic"}  # labels that name a part, with its kind
 USUAL_SHARE = 0.25  # this quantile of a series is its usual level, even if it is in trouble for most of the window
 ROUTINE_SHARE = 0.5  # of the earlier samples; a threshold that was passed for more of them is passed as a rule
 ROUTINE_EPISODES = 6  # so is one that was passed this many times before, as by a job that runs every few minutes
@@ -130,6 +131,7 @@ def _findings(subject: Subject, parts: Sequence[Series]) -> Iterator[Finding]:
             observation=Fact(text=text, citations=(_citation(series),)),
             since=crossing.since,
             until=crossing.until,
+            part=next((f"{kind} {names[label]}" for label, kind in PARTS.items() if names.get(label)), None),
             confirm=confirm or None,
             cure=cure or None,
         )

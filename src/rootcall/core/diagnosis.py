@@ -42,6 +42,7 @@ CAUSES = {
     "tls_failure": "a failed TLS handshake",
     "code_error": "an exception in its own code",
     "stopped": "stopped, and not started again",
+    "frozen": "frozen, with its processes suspended",
     "backlog": "a growing backlog",
     "no_consumer": "a queue that nothing consumes",
     "no_backend": "no backend to send requests to",

@@ -111,6 +111,8 @@ class Telemetry:
     """Series of `metrics` as they were at this hour on other days, one for each day, with their samples moved onto
     the window's times. Each has the component, name, peer and part of the series that it belongs to."""
     thresholds: tuple[Threshold, ...] = ()
+    folders: dict[str, str] = field(default_factory=dict)
+    """For the writer of a log file, the folder that holds the file, which may be named for its service."""
 
     def __add__(self, other: "Telemetry") -> "Telemetry":
         merged: dict[str, Any] = {}

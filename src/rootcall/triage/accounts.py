@@ -31,7 +31,7 @@ def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, scene: Scene) 
     name, cause, since = ranked.component, cause_of(ranked, ranking, scene), began(ranked, ranking, scene)
     evidence = [seen for seen in _named(ranked, ranking) + telling(ranked) if seen.sign is not Sign.CHANGE]
     subjects = subjects_of(ranked, ranking, scene)
-    parts = sorted({seen.part: None for seen in evidence if seen.part and seen.score >= CLEAR}, key=len)
+    parts = _parts(evidence)
     words = (cause == "change" and change_words(ranked, ranking)) or cause_words(cause)
     summary = f"{name if name.startswith(subjects[0].name) or '/' in name else subjects[0].name}: {words}"
     summary += f" on {listed(parts, MOST_PARTS)}" if parts else ""
@@ -50,6 +50,14 @@ def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, scene: Scene) 
         ongoing=ongoing,
         tie=ranking.ties.of(name),
     )
+
+
+def _parts(evidence: Sequence[Observation]) -> list[str]:
+    """The parts that are singled out. Logs and series spell one instance differently, so one source names each kind."""
+    singled_out = [(seen.part, seen.metric is None) for seen in evidence if seen.part and seen.score >= CLEAR]
+    sources: dict[str, bool] = {}
+    ordered = sorted(dict.fromkeys(singled_out), key=lambda pair: len(pair[0]))
+    return [part for part, source in ordered if sources.setdefault(part.partition(" ")[0], source) == source]
 
 
 def _part_subject(part: str, whole: Subject) -> Subject:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from rootcall.core.diagnosis import Role
 from rootcall.core.entities import Relation
 from rootcall.core.signal import Subject, host_of, is_loopback
+from rootcall.triage.conditions import HALTED
 from rootcall.triage.graph import Link
 from rootcall.triage.observations import CLEAR, NOTABLE, Blamed, Observation, Sign
 from rootcall.triage.scene import Scene
@@ -31,26 +32,20 @@ def attributed(scene: Scene, observations: Sequence[Observation]) -> Attribution
     """Moves each error that shows another's fault to that other. Its writer keeps it as a symptom."""
     found = Attribution()
     troubled = {seen.component for seen in observations if seen.score >= CLEAR and not seen.blames}
+    troubled |= {seen.component for seen in observations if _is_warning(seen)}
     changed = {seen.component for seen in observations if seen.sign is Sign.CHANGE}
     blamers: dict[str, set[str]] = defaultdict(set)
     targets = [_target(scene, seen, seen.blames, troubled) if seen.blames else None for seen in observations]
-    down = [
-        seen for seen in observations if (seen.sign is Sign.DOWN or seen.cause == "stopped") and seen.score >= CLEAR
-    ]
+    down = [seen for seen in observations if (seen.sign is Sign.DOWN or seen.cause in HALTED) and seen.score >= CLEAR]
     targets = [
         target and _gone_with(seen, target, down, scene) for seen, target in zip(observations, targets, strict=True)
     ]
     for seen, target in zip(observations, targets, strict=True):
         if target and seen.firm:
             blamers[target].add(seen.component)
-    refusing = {
-        (target, seen.cause)
-        for seen, target in zip(observations, targets, strict=True)
-        if seen.firm and seen.cause in CALLERS_OWN
-    }
     for seen, target in zip(observations, targets, strict=True):
-        if not target and (seen.component, seen.cause) in refusing:  # the server's side of its caller's mistake
-            found.observations.append(replace(seen, role=Role.SYMPTOM, score=min(seen.score, NOTABLE)))
+        if client := _turned_away(seen, observations, scene):
+            found.observations.append(replace(seen, component=client, peer=seen.component, finding=None))
             continue
         if not target or target == seen.component:
             found.observations.append(seen)
@@ -72,6 +67,24 @@ def attributed(scene: Scene, observations: Sequence[Observation]) -> Attribution
             moved = replace(seen, component=target, witness=seen.component, inferred=True, part=None)
             found.observations += [moved, replace(seen, sign=Sign.FLOW, role=Role.SYMPTOM, cause=None, peer=target)]
     return found
+
+
+def _is_warning(seen: Observation) -> bool:
+    """Whether a check found a mechanism that is new and still there, however weak the sign."""
+    return bool(seen.finding and seen.cause and seen.score >= NOTABLE and not seen.standing and seen.until is None)
+
+
+def _turned_away(seen: Observation, observations: Sequence[Observation], scene: Scene) -> str | None:
+    """The client whose logins a server denies: the one that says so, or the one service that began to fail with it."""
+    nodes = scene.map.nodes
+    if seen.cause != "bad_credentials" or not (seen.finding and seen.inferred and nodes[seen.component].technology):
+        return None
+    services = [other for other in observations if other.component in nodes and not nodes[other.component].technology]
+    clear = [other for other in services if other.score >= CLEAR and abs(other.since - seen.since) <= TOGETHER_SECONDS]
+    failing = {other.component for other in clear if other.sign is Sign.FAILING} - scene.map.proxies
+    denied = {other.component for other in clear if other.cause == seen.cause}
+    deepest = [key for key in failing if failing.isdisjoint(scene.dependencies.below(key))]
+    return _only(sorted(denied or (key for key in deepest if nodes[key].subject.kind != "Host")))
 
 
 def _is_address(name: str) -> bool:

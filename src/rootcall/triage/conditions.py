@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rootcall.core.diagnosis import STATE_CAUSES, SYMPTOM_CAUSES, Role
+from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage.graph import Graph
-from rootcall.triage.observations import CLEAR, Observation, Sign
+from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
 from rootcall.triage.scene import Scene
+from rootcall.triage.weights import INFERRED_CONDITION
 
 ANYTHING = ("*",)
 _WAITING = ("connection_exhaustion", "pool_exhausted", "database_at_max_clients")  # whoever waits holds a connection
@@ -20,6 +23,7 @@ CONSEQUENCES = {
     "connection_exhaustion": _WAITING,
     "pool_exhausted": _WAITING,
     "stopped": ("dependency_down",),
+    "frozen": ("dependency_down",),
     "disk_pressure": ("disk_pressure", "rate_limited", "read_only_database"),
     "replay_paused": ("replication_lag",),
     "abandoned_slot": ("disk_pressure",),
@@ -34,8 +38,10 @@ CONSEQUENCES = {
 }
 # These leave a thing serving, so they account for nobody else's trouble.
 HARMLESS_TO_OTHERS = ("broken_autoscaler", "blocked_drain", "job_failed", "wraparound")
+HALTED = ("stopped", "frozen")
 # No trouble in a dependency makes a process fill its own disk, or lose a file or a password.
-OWN_MAKING = ("disk_pressure", "bad_credentials", "permission_denied", "port_conflict", "missing_file", "stopped")
+OWN_MAKING = ("disk_pressure", "bad_credentials", "permission_denied", "port_conflict", "missing_file", *HALTED)
+_EFFECTS = (Sign.SLOW, Sign.FAILING, Sign.FLOW, Sign.BACKLOG, Sign.STALL)
 _VAGUE = (*SYMPTOM_CAUSES, *STATE_CAUSES)
 
 
@@ -43,6 +49,27 @@ def is_fault(seen: Observation) -> bool:
     """Whether it shows its entity to be broken, as a rise in a series alone does not."""
     decisive = seen.firm and seen.score >= CLEAR and not seen.routine
     return decisive and (seen.role is Role.CONDITION or seen.sign in (Sign.FINDING, Sign.DOWN))
+
+
+def with_only_lead(observations: list[Observation], scene: Scene, onset: float) -> list[Observation]:
+    """A server's weak sign of a mechanism, such as queries that pile up, is taken for a condition if it began with the
+    alert's symptom and nothing else is in trouble."""
+    nodes = scene.map.nodes
+    leads = [
+        seen
+        for seen in observations
+        if seen.finding and seen.inferred and NOTABLE <= seen.score < CLEAR and seen.cause not in (*_VAGUE, "backlog")
+        if not seen.standing and seen.until is None and abs(seen.since - onset) <= HOLD_SECONDS
+        if seen.component in nodes and nodes[seen.component].technology
+    ]
+    if not scene.alerts or len(servers := {seen.component for seen in leads}) != 1:
+        return observations
+    suffering = scene.front | scene.map.proxies | servers
+    clear = (seen for seen in observations if seen.score >= CLEAR)
+    if any(is_fault(seen) or seen.component not in suffering or seen.sign not in _EFFECTS for seen in clear):
+        return observations
+    condition = replace(leads[0], role=Role.CONDITION, score=INFERRED_CONDITION)
+    return [condition if seen is leads[0] else seen for seen in observations]
 
 
 def faults_by_entity(observations: Sequence[Observation]) -> dict[str, list[Observation]]:

@@ -44,9 +44,15 @@ def with_guesses(scene: Scene, metrics: SeriesObservations) -> Graph:
         (proxy, name)
         for proxy in proxies
         for name in behind
-        if not (graph.callees(proxy) or (is_probe and name == alerting))
+        if not (_knows_backends(proxy, scene) or (is_probe and name == alerting))
     )
     return Graph([*graph.edges, *(pair for pair in guesses if pair[0] not in graph.below(pair[1]))], guessed=True)
+
+
+def _knows_backends(proxy: str, scene: Scene) -> bool:
+    """A backend that no service is named for, such as `be_main`, may stand for any of them."""
+    backends = scene.calls.callees(proxy)
+    return bool(backends) and all(key in scene.measured or ":" in key for key in backends)
 
 
 def unlisted_calls(scene: Scene, observed: Observed, lag: float) -> list[tuple[str, str]]:

@@ -8,6 +8,7 @@ from rootcall.core.metrics import Kind
 from rootcall.core.signal import Subject
 from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage.blame import attributed
+from rootcall.triage.conditions import with_only_lead
 from rootcall.triage.findings import observe_alert, observe_changes, observe_findings
 from rootcall.triage.from_records import observe_records
 from rootcall.triage.from_series import SeriesObservations, observe_series
@@ -49,7 +50,7 @@ def observe(scene: Scene, onset: float) -> Observed:
     named = blame.links | {Link(caller, Relation.CALLS, callee) for caller, callee in records.named}
     named |= {link for link in scene.links if link.logged and not link.guess}
     checked = sum(node.checked for node in scene.map.nodes.values())
-    current = without_cost_of_releasing(blame.observations, scene)
+    current = with_only_lead(without_cost_of_releasing(blame.observations, scene), scene, onset)
     return Observed(current, history, series, named, blame.outside, series.judged + records.judged + checked)
 
 

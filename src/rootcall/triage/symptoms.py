@@ -108,10 +108,11 @@ def _slow_in_traces(board: Board) -> Scores:
 
 
 def _only_relayed(board: Board, name: str) -> bool:
-    """Whether its clearest errors say only that requests failed, or that a callee did."""
+    """Whether its clearest errors say only that requests failed or slowed, or that a callee did."""
     own = [seen for seen in board.observations[name] if seen.sign is Sign.FLOW]
     least = max(NOTABLE, max(seen.score for seen in own) / 2)
-    return all(seen.bare or seen.peer in board.graph.callees(name) for seen in own if seen.score >= least)
+    callees = board.graph.callees(name)
+    return all(seen.bare or seen.cause == "delay" or seen.peer in callees for seen in own if seen.score >= least)
 
 
 def _failures(board: Board) -> Scores:

@@ -62,7 +62,7 @@ class SystemMap:
             self._bare[name] = self._bare.get(name) or self._by_bare_name(name)
         self.instances: set[str] = set()
         """Writers of logs that are one instance of another entity, as `api-2.log` is of `api`."""
-        self._place_writers(writers or {})
+        self._place_writers(writers or {}, telemetry.folders)
         # A finding may know of a victim that no other source does, as a database knows its clients' names.
         for name in sorted({name for finding in telemetry.findings for name in finding.explains} - self._bare.keys()):
             if not _QUALIFIED.search(name) and not self._candidates(Subject(kind="", name=name)):
@@ -171,10 +171,14 @@ class SystemMap:
         self._named[subject.name.lower()].append(node)
         return node
 
-    def _place_writers(self, writers: Mapping[str, Collection[str]]) -> None:
+    def _place_writers(self, writers: Mapping[str, Collection[str]], folders: Mapping[str, str]) -> None:
         """Joins each log to the entity that wrote it, which then goes by the addresses that it listens at too."""
+        # A folder that also holds the logs of other known things is a project's, and no one service's.
+        mixed = {folder for name, folder in folders.items() if name != folder and name.lower() in self._named}
+        homes = {name: folder for name, folder in folders.items() if folder.lower() in self._named.keys() - mixed}
         for name in sorted(writers.keys() - self._bare.keys()):
-            self._bare[name] = self._writer(name, writers[name]) or self._service_of(name) or self._by_bare_name(name)
+            known = self._writer(name, writers[name]) or self._instance_of(_without_number(name), name)
+            self._bare[name] = known or self._instance_of(homes.get(name, name), name) or self._by_bare_name(name)
         for name, addresses in writers.items():
             for address in sorted(set(addresses) - self._bare[name].aliases):
                 self._bare[name].aliases.add(address)
@@ -196,12 +200,11 @@ class SystemMap:
         self._aliased[name.lower()] += [] if known else found
         return found[0]
 
-    def _service_of(self, instance: str) -> Node | None:
-        """The entity that another source knows, if this name is that one's with a number or a pod's suffix."""
-        stem = workload_of(instance) if workload_of(instance) != instance else instance.rstrip(digits).rstrip("_.")
-        if stem == instance or self._candidates(Subject(kind="", name=instance)):
+    def _instance_of(self, service: str, instance: str) -> Node | None:
+        """Takes a name that no other source knows for an instance of a service, if one knows that."""
+        if service == instance or self._candidates(Subject(kind="", name=instance)):
             return None
-        if len(found := self._candidates(Subject(kind="", name=stem))) != 1:
+        if len(found := self._candidates(Subject(kind="", name=service))) != 1:
             return None
         self.instances.add(instance)
         self._aliased[instance.lower()].append(found[0])
@@ -248,6 +251,11 @@ class SystemMap:
 def _technology(word: str, _catalogue: Catalogue) -> str:
     """One name for each piece of software: `mariadb` is `mysql`."""
     return (word.isalpha() and technology_in(word)) or word
+
+
+def _without_number(instance: str) -> str:
+    """`api` for `api2`, and for a pod of that workload."""
+    return workload_of(instance) if workload_of(instance) != instance else instance.rstrip(digits).rstrip("_.")
 
 
 def _subjects_in(telemetry: Telemetry) -> Iterator[Subject]:

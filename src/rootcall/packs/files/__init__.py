@@ -6,6 +6,7 @@ import re
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -99,7 +100,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
                 # A quiet file is common enough that it is only noted.
                 partly = found.failed or bool(found.warnings)
                 telemetry += replace(unseen(f"{field} in files", [found]), partial=partly, **ids)
-        return telemetry
+        return replace(telemetry, folders=await asyncio.to_thread(_folders, settings.logs))
 
     async def probe() -> str:
         logs, traces = await asyncio.to_thread(
@@ -131,6 +132,14 @@ def _paths(pattern: str) -> list[Path]:
     if not (paths := sorted(path for path in found if path.is_file())):
         raise BackendError(f"no file matches {pattern}")
     return paths
+
+
+def _folders(patterns: Sequence[str]) -> dict[str, str]:
+    paths: list[Path] = []
+    for pattern in patterns:
+        with suppress(BackendError, OSError):  # reading the logs has reported it
+            paths += _paths(pattern)
+    return {service: path.parent.name for path, (service, _) in writers_of(paths).items()}
 
 
 def _lines(settings: Settings, window: Window) -> tuple[Batch[LogLine], list[str]]:

@@ -88,9 +88,9 @@ class Inventory:
         found = {job.name: watched for job in self.exporters if (watched := _EXPORTER.sub("", job.name))}
         for job, running in self.running.items():
             # A loopback address says only which port the exporter has, so such a machine goes by its job.
-            if _watches_machines(running) and len(addresses := self.addresses[job]) == 1:
-                if is_loopback(host_of(min(addresses))):
-                    found[name_of(min(addresses))] = found.get(job.name, job.name)
+            addresses = self.addresses[job]
+            if _watches_machines(running) and len(addresses) == 1 and is_loopback(host_of(min(addresses))):
+                found[name_of(min(addresses))] = found.get(job.name, job.name)
         for group in groups:
             software = self.software_named(group)
             jobs = {job.name for job, running in self._software.items() if running == software}

@@ -13,34 +13,29 @@ import pytest
 
 from lab.servers import MissingServerError
 from lab.stack.base import Server, installed
-from lab.stack.catalog import KEPT, RECORDABLE, STACKS
+from lab.stack.catalog import KEPT, RECORDABLE, RELEASES, STACKS
 from lab.stack.commands import record_stacks
 from lab.stack.replay import Replay
+from rootcall.app.grading import misleads
 from rootcall.app.wiring import open_store
 from rootcall.core.times import Window
 from tests.conftest import require
 
 FAULTS = {fault.name: stack for stack, kind in STACKS.items() for fault in kind.faults()}
-# What every run replays: a fault of each technology that rootcall gets right.
+# What every run replays: a fault of each technology.
 QUICK = """
     postgres-lock pgbouncer-exhausted nginx-upstream haproxy-maintenance mariadb-stopped memcached-frozen
-    flask-descriptors redis-memory rabbitmq-consumer-stopped celery-stopped mongodb-stopped etcd-frozen
-    coredns-stopped traefik-dead-backend
+    flask-descriptors node-disk-full redis-memory rabbitmq-consumer-stopped celery-stopped mongodb-stopped etcd-frozen
+    coredns-stopped traefik-dead-backend backup-holds-lock
 """
-# What rootcall does not yet get right, with logs and from metrics alone.
-MISSED_WITH_LOGS = """
-    caddy-stopped caddy-upstream coredns-forward haproxy-stopped memcached-memory mongodb-frozen nginx-certificate
-    node-disk-full node-inodes pgbouncer-password rabbitmq-consumer-frozen rabbitmq-stopped redis-password
-    traefik-routes
-"""
+# What rootcall gets right only with logs.
 MISSED_FROM_METRICS = """
-    caddy-stopped caddy-upstream coredns-forward etcd-quorum etcd-quota flask-one-backend flask-slow
-    mariadb-connections mariadb-lock mariadb-password mariadb-read-only memcached-memory mongodb-frozen mongodb-lock
-    nginx-certificate nginx-upstream node-disk-full node-inodes pgbouncer-password rabbitmq-disk-alarm
-    rabbitmq-memory-alarm redis-clients redis-password traefik-routes
+    caddy-upstream flask-one-backend memcached-memory nginx-certificate nginx-upstream pgbouncer-password
+    poison-message redis-clients
 """
-FALSE_ALARMS = {("forum", "healthy")}
-LIVE_FLOOR = 0.5  # of faults right with logs; a live run's timing differs from the recordings'
+# A release that raises, one that hurts its callees, one that crashes, and several that do no harm.
+QUICK_RELEASES = ("pricing-exception", "checkout-retry-storm", "ledger-crash-loop", "all-harmless")
+FLOOR = 0.9  # of faults that are right with logs, in the releases' recordings and in a live run
 
 replayed = [pytest.mark.servers, pytest.mark.xdist_group("stacks")]
 
@@ -53,7 +48,7 @@ def replays():
         yield cache(lambda stack: started.enter_context(Replay(KEPT / f"{stack}.zip")))
 
 
-def faults(missed):
+def faults(missed=""):
     return [
         pytest.param(name, marks=replayed if name in QUICK.split() else [*replayed, pytest.mark.soak])
         for name in FAULTS
@@ -61,7 +56,7 @@ def faults(missed):
     ]
 
 
-@pytest.mark.parametrize("fault", faults(MISSED_WITH_LOGS))
+@pytest.mark.parametrize("fault", faults())
 def test_a_fault_is_named_from_its_symptom_with_logs(replays, fault):
     mark, diagnosis = replays(FAULTS[fault]).graded(fault, logs=True)
     assert mark == "right", diagnosis.summary
@@ -86,16 +81,43 @@ def test_what_was_changed_is_last_on_the_timeline(replays, fault, change):
 
 
 @pytest.mark.parametrize(
-    ("stack", "window"),
+    ("fault", "logs", "subjects"),
     [
-        pytest.param(*case, marks=replayed)
-        for case in product(STACKS, ("healthy", "recovered"))
-        if case not in FALSE_ALARMS
+        pytest.param("node-inodes", False, [("Node", "host"), ("Filesystem", "/srv/uploads")], marks=replayed),
+        pytest.param("stale-password", True, [("Service", "track-api"), ("Instance", "trk-b")], marks=replayed),
     ],
+)
+def test_a_fault_goes_by_its_owners_name_with_the_part_beside_it(replays, fault, logs, subjects):
+    diagnosis = replays(FAULTS[fault]).investigate(fault, logs=logs).diagnosis
+    assert [(subject.kind, subject.name) for subject in diagnosis.subjects] == subjects
+
+
+@pytest.mark.parametrize(
+    ("stack", "window"), [pytest.param(*case, marks=replayed) for case in product(STACKS, ("healthy", "recovered"))]
 )
 def test_a_window_with_no_fault_names_no_cause(replays, stack, window):
     diagnosis = replays(stack).investigate(window, logs=True).diagnosis
     assert diagnosis.outcome != "cause_found", diagnosis.summary
+
+
+@pytest.mark.parametrize("run", [pytest.param(run, marks=replayed) for run in QUICK_RELEASES])
+def test_the_bad_release_is_named_among_harmless_ones(replays, run):
+    mark, diagnosis = replays("releases/a").graded(run, logs=True)
+    assert mark == "right", diagnosis.summary
+
+
+@pytest.mark.soak
+@pytest.mark.servers
+@pytest.mark.xdist_group("stacks")
+def test_nine_in_ten_runs_with_releases_are_right_and_no_harmless_one_is_blamed_with_confidence(replays):
+    runs = [(replays(stack), run) for stack in RELEASES for run in replays(stack).labels]
+    missed, misleading = [], []
+    for (replay, run), logs in product(runs, (True, False)):
+        mark, diagnosis = replay.graded(run, logs=logs)
+        missed += [run] if logs and mark != "right" else []
+        misleading += [(run, diagnosis.summary)] if misleads(mark, diagnosis.confidence) else []
+    assert misleading == []
+    assert len(missed) <= (1 - FLOOR) * sum(bool(replay.labels[run]["component"]) for replay, run in runs), missed
 
 
 @pytest.mark.parametrize("stack", RECORDABLE)
@@ -134,7 +156,7 @@ def test_a_stopped_server_is_not_signalled_again_since_its_id_may_be_reused(tmp_
 
 @pytest.mark.soak
 @pytest.mark.servers
-def test_live_stacks_fire_an_alert_for_every_fault_and_half_are_named(tmp_path):
+def test_live_stacks_fire_an_alert_for_every_fault_and_nine_in_ten_are_named(tmp_path):
     try:
         installed("mariadbd")
     except MissingServerError as error:
@@ -144,4 +166,4 @@ def test_live_stacks_fire_an_alert_for_every_fault_and_half_are_named(tmp_path):
     for stack, kind in STACKS.items():
         with Replay(tmp_path / stack) as replay:
             missed += [fault.name for fault in kind.faults() if replay.graded(fault.name, logs=True)[0] != "right"]
-    assert len(missed) <= (1 - LIVE_FLOOR) * len(FAULTS), missed
+    assert len(missed) <= (1 - FLOOR) * len(FAULTS), missed

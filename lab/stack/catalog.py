@@ -9,7 +9,7 @@ from lab.stack.parcels import Parcels
 from lab.stack.releases import ReleasesA, ReleasesB, ReleasesC, ReleasesD
 from lab.stack.store import Store
 
-STACKS = {kind.__name__.lower(): kind for kind in (Store, Forum, Bookings, Fleet)}
+STACKS = {kind.__name__.lower(): kind for kind in (Store, Forum, Bookings, Fleet, Parcels)}
 RELEASES = {"releases/a": ReleasesA, "releases/b": ReleasesB, "releases/c": ReleasesC, "releases/d": ReleasesD}
-RECORDABLE = STACKS | RELEASES | {"parcels": Parcels}
+RECORDABLE = STACKS | RELEASES
 KEPT = Path(__file__).parents[2] / "tests/recordings"

@@ -41,7 +41,7 @@ def score(scratch, recordings, cases=()):
                     totals[group][mark] += 1
                     misleading[group] += misleads(mark, diagnosis.confidence)
                     answer = f"{mark:<10}{diagnosis.confidence:.2f} {diagnosis.summary[:120]}"
-                    print(f"{recording.stem:<9}{case:<26}{sources:<10}{answer}", flush=True)
+                    print(f"{recording.stem:<9}{case:<29}{sources:<10}{answer}", flush=True)
     for group, marks in sorted(totals.items()):
         counts = ", ".join(f"{marks[mark]} {mark}" for mark in Grade if marks[mark])
         print(f"{group}: {counts} of {marks.total()}; confidently misleading: {misleading[group]}")

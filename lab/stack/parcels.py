@@ -2,14 +2,10 @@
 
 HAProxy (lb) → two of Express (track-api) → Redis (cache), MariaDB (scansdb), RabbitMQ (mq) ← Node (sms-worker)
              → Django (shipdesk) → PostgreSQL (pg-shipments), FastAPI (tariff) → MongoDB (zones), a partner's API
-
-Besides `scripts/install-servers --stacks`, it needs Node and, in the folder TOOLS, a virtual environment `python` with
-parcels_apps/requirements.txt, and a folder `node` in which npm has installed parcels_apps/package.json.
 """
 
 import contextlib
 import getpass
-import os
 import signal
 import socket
 from pathlib import Path
@@ -21,7 +17,7 @@ from lab.servers import free_port, program
 from lab.stack.base import HOST, INSTALLED, PASSWORD, STOPPED, Stack, fault, installed, run
 
 APPS = Path(__file__).with_name("parcels_apps")
-TOOLS = Path(os.environ.get("LAB_PARCELS_TOOLS", INSTALLED / "parcels"))
+TOOLS = INSTALLED / "parcels"
 NODE_PATH = str(TOOLS / "node/node_modules")
 MAX_SESSIONS = 60
 

@@ -66,3 +66,16 @@ def test_trouble_travels_against_a_call_and_both_ways_between_a_queue_and_its_co
     assert list(Link("web", Relation.CALLS, "api").dependencies()) == [("web", "api")]
     assert list(Link("api-1", Relation.INSTANCE_OF, "api").dependencies()) == [("api", "api-1")]
     assert ("jobs", "worker") in Link("worker", Relation.CONSUMES, "jobs").dependencies()
+
+
+@pytest.mark.parametrize(
+    ("folders", "owner"),
+    [
+        ({"blue": "cart"}, "cart"),
+        ({"blue": "apps"}, "blue"),
+        ({"blue": "cart", "web": "cart"}, "blue"),  # the folder is a whole project's
+    ],
+)
+def test_an_unknown_log_in_a_services_folder_is_one_of_its_instances(folders, owner):
+    telemetry = Telemetry(entities=cluster_of("cart", "web"), folders=folders)
+    assert SystemMap(telemetry, (), question(), dict.fromkeys(folders, ())).key("blue") == owner

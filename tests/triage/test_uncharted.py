@@ -82,3 +82,39 @@ def test_an_address_that_stops_answering_as_one_known_thing_goes_down_is_that_th
         [("tickets", "ERROR dial tcp 10.0.3.9:7070: connection refused")], down=["seats"], alert="tickets"
     )
     assert [(fault.component, fault.tie) for fault in diagnosis.faults] == [("seats", "dependency")]
+
+
+def test_a_proxy_is_not_blamed_where_its_backend_is_named_for_no_service(tmp_path):
+    incident = Incident()
+    incident.columns, incident.edges = {}, [["haproxy", "be_main"]]
+    incident.set("haproxy", "rps", 40).set("desk", "latency_p95_ms", 40, 2600).set("rates", "latency_p95_ms", 20, 2500)
+    incident.about["alert"] = {"component": "desk", "metric": "latency_p95_ms"}
+    access = "10.0.0.1:5000 [01/Mar/2026:03:00:00.000] www be_main/a 0/0/0/{0}/{0} 200 9 - - ---- 1/1/0/0/0 0/0 "
+    access += '"GET / HTTP/1.1"'
+    records = [
+        {"time": START + at, "service": "haproxy", "message": access.format(2700 if at >= 0 else 40)}
+        for at in range(-600, 290, 3)
+    ]
+    incident.files = {"logs.jsonl": "\n".join(map(json.dumps, records))}
+    assert rootcall.investigate(bundle=incident.write(tmp_path / "incident")).diagnosis.component == "rates"
+
+
+@pytest.mark.parametrize("earlier_outage", [True, False])
+def test_a_lone_grave_line_ended_with_the_outage_that_it_came_in(tmp_path, earlier_outage):
+    incident = Incident().failing("frontend", "catalog")
+    incident.about["alert"] = {"component": "frontend", "metric": "error_ratio"}
+    if earlier_outage:
+        incident.columns["frontend::error_ratio"][abs(incident.times - (START - 200)) < 45] = 0.4
+    lines = [(at, "INFO served") for at in range(-600, 60, 20)] + [(-200, "ERROR write: no space left on device")]
+    records = [{"time": START + at, "service": "cart", "message": text} for at, text in sorted(lines)]
+    incident.files = {"logs.jsonl": "\n".join(map(json.dumps, records))}
+    diagnosis = rootcall.investigate(bundle=incident.write(tmp_path / "incident")).diagnosis
+    assert ("cart" in [fault.component for fault in diagnosis.faults]) != earlier_outage
+
+
+@pytest.mark.parametrize(("before", "after", "outcome"), [(8, 19, "no_incident"), (80, 190, "cause_found")])
+def test_a_few_more_milliseconds_raise_no_alarm(tmp_path, before, after, outcome):
+    incident = Incident()
+    incident.columns, incident.edges = {}, []
+    incident.set("tickets", "latency_p95_ms", before, after).set("seats", "latency_p95_ms", before / 4)
+    assert rootcall.investigate(bundle=incident.write(tmp_path / "incident")).diagnosis.outcome == outcome

@@ -22,7 +22,7 @@ def register(store, name, seconds):
 def test_a_process_is_gone_once_it_is_silent_or_its_lock_is_free(store, tmp_path):
     for name, seconds in (("live", 60), ("silent", -60), ("killed", 60)):
         register(store, name, seconds)
-    (tmp_path / "killed").touch()
+    (tmp_path / "killed.lock").touch()
     assert set(store.process.gone()) == {"silent", "killed"}
     with store.database.reading() as db:
         alive = [name for name in ("live", "silent", "killed", "unknown") if store.process.is_alive(db, name)]

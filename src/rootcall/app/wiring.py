@@ -91,7 +91,7 @@ class Options:
 
 
 def open_store() -> Store:
-    return Store(os.environ.get("ROOTCALL_DATABASE_URL") or home() / DATABASE, home() / "workers")
+    return Store(os.environ.get("ROOTCALL_DATABASE_URL") or home() / DATABASE, home())
 
 
 def pack_settings(config: Config, options: Options) -> dict[str, dict[str, Any]]:

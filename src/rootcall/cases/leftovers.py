@@ -35,7 +35,7 @@ def reopen(desk: Desk, case: str) -> None:
     with desk.store.database.writing() as db:
         record = read_case(db, case)
         was_left = record.owner not in (None, QUEUED_BY_0005) and not desk.store.process.is_alive(db, record.owner)
-        if was_left or record.status is CaseStatus.CANCELLED:
+        if was_left or record.owner == desk.owner or record.status is CaseStatus.CANCELLED:
             step = record.next_step or CaseStep.TRIAGE
             update_case(db, case, status=CaseStatus.OPEN, owner=desk.owner, next_step=step)
             desk.runner.start(db, Work.CASE, case)

@@ -74,7 +74,8 @@ class CaseSteps:
         self.may_call_model = True
         """False while it runs on the queue that is kept for first answers."""
         self._desk, self._id, self._database = desk, case, desk.store.database
-        self._ledger = ledger or StoredLedger(desk.store, case, desk.listener, desk.limits.max_evidence)
+        stored = partial(StoredLedger, desk.store, case, desk.listener, desk.limits.max_evidence)
+        self._ledger = stored() if ledger is None else ledger
         self._triaged: Triaged | None = None
         self.steps = (self.triage, self.consult, self.propose, self.close, self.answer)
 

@@ -76,7 +76,7 @@ class Process:
         with contextlib.suppress(OSError):
             if self._folder:
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._lock = (self._folder / self.id).open("wb")
+                self._lock = (self._folder / f"{self.id}.lock").open("wb")
                 _try_lock(self._lock)
         self._beat()
         self._thread.start()
@@ -91,7 +91,7 @@ class Process:
         with contextlib.suppress(StoreError):
             self._write(literal(LEFT)) if self._role["is_server"] else self.forget(self.id)
         if self._lock and self._folder:
-            (self._folder / self.id).unlink(missing_ok=True)
+            (self._folder / f"{self.id}.lock").unlink(missing_ok=True)
             self._lock.close()
 
     def is_alive(self, db: Connection, process: str | None) -> bool:
@@ -109,7 +109,7 @@ class Process:
         with self._database.writing() as db:
             db.execute(delete(processes).where(processes.c.id == process))
         if self._folder:
-            (self._folder / process).unlink(missing_ok=True)
+            (self._folder / f"{process}.lock").unlink(missing_ok=True)
 
     def count_workers(self) -> int:
         with self._database.reading() as db:
@@ -129,7 +129,7 @@ class Process:
         if self._folder is None:
             return False
         try:
-            with (self._folder / process).open("rb") as file:
+            with (self._folder / f"{process}.lock").open("rb") as file:
                 return _try_lock(file, shared=True)
         except OSError:
             return False

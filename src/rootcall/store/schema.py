@@ -20,5 +20,6 @@ def whole() -> MetaData:
     """Every table. Each is defined in the module that uses it, which most commands never import."""
     package = import_module("rootcall.store")
     for module in iter_modules(package.__path__, f"{package.__name__}."):
-        import_module(module.name)
+        if not module.name.endswith(".postgresql"):  # which has no table, and imports the driver
+            import_module(module.name)
     return metadata

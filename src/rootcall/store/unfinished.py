@@ -3,6 +3,7 @@
 from sqlalchemy import Connection, func, select
 
 from rootcall.core.report import CaseStatus
+from rootcall.core.signal import SignalKind
 from rootcall.store.approvals import PENDING, approvals
 from rootcall.store.deliveries import DeliveryState, deliveries
 from rootcall.store.processes import Process
@@ -11,13 +12,13 @@ from rootcall.store.store import CaseStep
 from rootcall.store.tables import cases
 
 _PAUSED = select(approvals.c.case_id).where(PENDING)
-_CARRIED = (cases.c.status == CaseStatus.OPEN, cases.c.owner.is_(None), cases.c.id.not_in(_PAUSED))
-_STEPS = select(cases.c.next_step, func.count()).where(*_CARRIED).group_by(cases.c.next_step)
+_OPEN = (cases.c.status == CaseStatus.OPEN, cases.c.kind != SignalKind.CALL, cases.c.id.not_in(_PAUSED))
+_STEPS = select(cases.c.next_step, func.count()).where(*_OPEN).group_by(cases.c.next_step)
 _ASKED = select(func.count()).where(UNANSWERED, questions.c.case_id.not_in(_PAUSED))
 
 
 def counts(db: Connection) -> dict[str, int]:
-    """Count the workers' cases and questions: `waiting` for a first answer, `queued` for the rest, or `paused`."""
+    """Count unfinished cases and questions: `waiting` for a first answer, `queued` for the rest, or `paused`."""
     steps = {row[0]: row[1] for row in db.execute(_STEPS) if row[0]}
     return {
         "waiting": steps.pop(CaseStep.TRIAGE, 0) + (db.scalar(_ASKED) or 0),

@@ -60,7 +60,8 @@ class Queues(Runner):
             system_database_url=url, serializer=serializer, application_name=APPLICATION, lazy=True
         )
         DBOS(config=config)
-        DBOS.listen_queues(list(limits))
+        self._listening = list(limits)
+        DBOS.listen_queues(self._listening)
         DBOS.launch()
         for name, at_once in limits.items():
             options: dict[str, Any] = {"worker_concurrency": at_once, "polling_interval_sec": POLL_SECONDS}
@@ -68,13 +69,14 @@ class Queues(Runner):
         _discard_first_releases_queues(database)
 
     def close(self) -> None:
+        self._listening = []
         DBOS.destroy(destroy_registry=True)
         self._client.destroy()
 
     def start(self, db: Connection, work: Work, key: str) -> None:
         queue = self._first[work]
         self._client.enqueue_in_transaction(db, self._options(work, key, queue), key, queue)
-        after_commit(db, partial(DBOS.wake_queue, queue))
+        after_commit(db, partial(self.wake, queue))
 
     def resume_later(self, work: Work, key: str, queue: str, wait: Wait) -> None:
         """Queue the workflow that goes on after a wait. It replaces any other that is waiting for the same work."""
@@ -86,7 +88,12 @@ class Queues(Runner):
             options["delay_seconds"] = wait.seconds
         with self._database.writing() as db:
             self._client.enqueue_in_transaction(db, options, key, queue)
-        DBOS.wake_queue(queue)
+        self.wake(queue)
+
+    def wake(self, queue: str) -> None:
+        """Have this process look at a queue now, if it takes work from that one."""
+        if queue in self._listening:
+            DBOS.wake_queue(queue)
 
     def cancel(self, work: Work, key: str) -> None:
         DBOS.cancel_workflows(self._ids(work, key, status=UNFINISHED))

@@ -92,14 +92,10 @@ class Workflows:
             finally:
                 if self.running.get(name) is token:
                     del self.running[name]
-                self.loop.call_soon_threadsafe(self.loop.call_later, 0.02, self._make_room, queue)
+                self.loop.call_soon_threadsafe(self.loop.call_later, 0.02, self.queues.wake, queue)
 
         workflow.__qualname__ = workflow.__name__ = f"{work}_workflow"
         return workflow
-
-    def _make_room(self, queue: str) -> None:
-        if not self.stopping:
-            DBOS.wake_queue(queue)
 
     def _ours(self, *names: str) -> set[str]:
         return set(workflows(workflow_ids=list(names), status="PENDING", executor_id=self.service.store.process.id))

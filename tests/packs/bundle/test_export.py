@@ -6,7 +6,7 @@ import pytest
 import rootcall
 from rootcall.app.exporting import export_case
 from rootcall.app.wiring import open_store
-from rootcall.cases.gathering import stored_scene
+from rootcall.cases import gathering
 from rootcall.gateway import StoredLedger
 from rootcall.packs.bundle.incident import Export, RuleSeries
 from rootcall.plugin import AlertSeries, Telemetry
@@ -93,7 +93,9 @@ def load(settings):
 
 def scene_of(report):
     store = open_store()
-    return stored_scene(store, report.case, report.signal, StoredLedger(store, report.case))
+    return gathering.scene_of(
+        store.state(report.case, gathering.STATE), report.signal, StoredLedger(store, report.case).load()
+    )
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from tempfile import mkdtemp
 import rootcall
 from lab.manifests import deployment, inside, manifest, service
 from rootcall.app.wiring import open_store
-from rootcall.cases.gathering import stored_scene
+from rootcall.cases import gathering
 from rootcall.core.times import iso
 
 NOW = 1_900_000_000
@@ -104,7 +104,7 @@ def investigated(objects, logs=None, none_of=(), question=None, **options):
 
 def telemetry_of(report):
     with closing(open_store()) as store:
-        return stored_scene(store, report.case, report.signal, {}).telemetry
+        return gathering.scene_of(store.state(report.case, gathering.STATE), report.signal, {}).telemetry
 
 
 def verdict(report):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from lab.manifests import deployment, manifest, service
 from rootcall.app.wiring import open_store
-from rootcall.cases.gathering import stored_scene
+from rootcall.cases import gathering
 from rootcall.packs.kubernetes.actions.templates import merge_patch
 from tests.packs.kubernetes.recorded import DAYS, ago, crashing, event, investigated, run, waiting
 
@@ -22,7 +22,11 @@ def remedy(objects, logs=None):
     report = investigated(objects, logs)
     assert (report.diagnosis.outcome, report.diagnosis.action, report.proposal) == ("cause_found", None, None)
     with closing(open_store()) as store:
-        offered = stored_scene(store, report.case, report.signal, {}).telemetry.findings[0].remedy
+        offered = (
+            gathering.scene_of(store.state(report.case, gathering.STATE), report.signal, {})
+            .telemetry.findings[0]
+            .remedy
+        )
     return offered and (offered.name, offered.parameters.get("revision") or offered.parameters.get("replicas"))
 
 

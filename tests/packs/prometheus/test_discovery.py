@@ -250,7 +250,7 @@ def test_an_old_alert_is_re_run_its_onset_found_its_facts_hold_and_it_replays(hi
     assert abs(report.onset - history.onset) <= 30
     assert "firing since" in report.diagnosis.facts[-1].text
     store = open_store()
-    checker = Checker(StoredLedger(store, report.case), report.window, set(CHAIN), "")
+    checker = Checker(StoredLedger(store, report.case).load(), report.window, set(CHAIN), "")
     assert [checker.problem(fact) for fact in report.diagnosis.facts[:-1]] == [None] * (len(report.diagnosis.facts) - 1)
     export_case(store, store.case(report.case), tmp_path / "out")
     assert gist(rootcall.investigate(bundle=tmp_path / "out")) == gist(report)

@@ -38,7 +38,7 @@ def investigated(history, settings=None, **question):
 
 def read_closely(report, signal):
     """The workloads for which a signal was read at the scrape interval."""
-    ledger = StoredLedger(open_store(), report.case)
+    ledger = StoredLedger(open_store(), report.case).load()
     tables = [ledger[read.id].data for read in report.evidence if read.call.startswith("prom_range")]
     rows = (row for table in tables if table and table.step < 60 for row in table.labels)
     return {row["workload"] for row in rows if row.get("signal", "").endswith(signal)}

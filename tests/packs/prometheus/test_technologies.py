@@ -80,7 +80,7 @@ def test_a_status_that_is_not_understood_gives_no_error_rate(history):
     history.counter("door_requests_total", 5, job="door", code="200")
     report = rootcall.investigate(prometheus=history.load().url, start=history.onset)
 
-    ledger = StoredLedger(open_store(), report.case)
+    ledger = StoredLedger(open_store(), report.case).load()
     tables = [ledger[read.id].data for read in report.evidence if read.call.startswith("prom_range")]
     rated = {row["job"] for table in tables for row in table.labels if row.get("signal", "").endswith("error rate")}
     assert rated == {"door"}

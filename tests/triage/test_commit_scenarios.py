@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.support.repositories import RELEASED, git, investigated
-from tests.triage.commit_scenarios import SCENARIOS, build
+from tests.triage.commit_scenarios import LATER_SCENARIOS, SCENARIOS, build
 
 pytestmark = pytest.mark.slow
 
@@ -39,9 +39,17 @@ def frames(language, message):
         yield root + path, int(frame["line"]), frame["function"]
 
 
-def test_each_language_has_six_guilty_releases_and_six_others_have_no_guilty_commit():
-    kinds = Counter(scenario.application.language if scenario.guilty else None for scenario in SCENARIOS.values())
+@pytest.mark.parametrize("later", [False, True])
+def test_each_language_has_six_guilty_releases_and_six_others_have_no_guilty_commit(later):
+    scenarios = [scenario for name, scenario in SCENARIOS.items() if (name in LATER_SCENARIOS) == later]
+    kinds = Counter(scenario.application.language if scenario.guilty else None for scenario in scenarios)
     assert kinds == {"python": 6, "java": 6, "go": 6, "node": 6, None: 6}
+
+
+def test_the_later_set_has_its_own_names_and_applications():
+    assert {name for name in SCENARIOS if name.endswith("-b")} == set(LATER_SCENARIOS)
+    earlier = {scenario.application.name for name, scenario in SCENARIOS.items() if name not in LATER_SCENARIOS}
+    assert not earlier & {scenario.application.name for scenario in LATER_SCENARIOS.values()}
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

@@ -2,16 +2,22 @@
 
 They were written without sight of how commits are ranked, and are model-labelled. The logs are written, not recorded:
 an application's frames are computed from its code, and a library's frames only resemble the real ones.
+`LATER_SCENARIOS` is a second set, with applications of its own and names that end in `-b`. `SCENARIOS` holds both.
 """
 
 from . import (
     go_inventory,
+    go_scooters,
     go_webhooks,
     java_billing,
+    java_claims,
     java_tracking,
+    node_boxoffice,
     node_cart,
     node_search,
+    python_clinic,
     python_orders,
+    python_payroll,
     python_previews,
 )
 from .building import Built, build
@@ -27,6 +33,8 @@ MODULES = (
     node_cart,
     node_search,
 )
-SCENARIOS = {scenario.name: scenario for module in MODULES for scenario in module.SCENARIOS}
+LATER_MODULES = (python_clinic, python_payroll, java_claims, go_scooters, node_boxoffice)
+LATER_SCENARIOS = {scenario.name: scenario for module in LATER_MODULES for scenario in module.SCENARIOS}
+SCENARIOS = {scenario.name: scenario for module in MODULES for scenario in module.SCENARIOS} | LATER_SCENARIOS
 
-__all__ = ["SCENARIOS", "Built", "Scenario", "build"]
+__all__ = ["LATER_SCENARIOS", "SCENARIOS", "Built", "Scenario", "build"]

@@ -96,6 +96,7 @@ def filled(message, time, chance):
     values = {
         "iso": f"{moment:%Y-%m-%dT%H:%M:%S}.{millisecond}Z",
         "asctime": f"{moment:%Y-%m-%d %H:%M:%S},{millisecond}",
+        "seconds": f"{moment:%Y-%m-%d %H:%M:%S}",
         "clf": f"{moment:%d/%b/%Y:%H:%M:%S} +0000",
         "gotime": f"{moment:%Y/%m/%d %H:%M:%S}",
         "epoch": time,

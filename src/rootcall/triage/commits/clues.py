@@ -72,6 +72,10 @@ class Clue:
     """The error's own words, without those of the line that logged it."""
     sudden: bool = False
     """Whether it began with the release, and so is unlikely to have another cause."""
+    set_off: bool = False
+    """Whether the release ran well first, so that something later may have brought it on."""
+    relayed: bool = False
+    """Whether it complains of a value that was handed in, or passes on a server's answer."""
     trust: float = 1.0
     """What is left of a tie that only finds an edit near it. New input can break old code."""
 
@@ -98,6 +102,15 @@ _OUTSIDE = re.compile(
     r"|unexpected EOF|no ?(?:brokers|healthy|route to|servers?\b)|ServerSelection|overloaded|shutting down|quota"
     rf"|{STATUS}(?:5(?!00)\d\d|401|403)\b|\b5\d\d Server Error"
 )
+ABOUT_INPUT = re.compile(
+    r"(?i)pars(?:e(?!r)|ing)|malformed|decod|unmarshal|deserializ|validation|InvalidOperation|NumberFormat"
+    r"|invalid (?:literal|character|syntax|input|date|time|isof)|unexpected (?:token|character|end)"
+    r"|does not match format|could not convert|signature|invalid \w+: |is not a valid"
+)
+_A_SERVERS_ANSWER = re.compile(
+    r"(?:Reply|Response|Operational|Integrity|Data|Database|Client|Request|A[Pp][Ii]|HTTP\w*|Rpc|MongoServer)Error"
+    r"|(?:SQL|StatusRuntime|DataIntegrity\w+|Feign|S3|Service)Exception|SQLSTATE|\bpq: |rpc error"
+)
 # These look like bugs: Node's word for a failed call, and a proxy's error page where JSON was expected.
 _DISGUISED = re.compile(r"fetch failed|(?:token|character) \(?'?<")
 _ENVIRONMENT = ("disk", "clock", "certificate", "credentials", "read_only", "rate_limit")
@@ -109,6 +122,8 @@ _PATH = re.compile(r"(?=(/[A-Za-z][\w-]*/[A-Za-z][\w-]*))")
 _NAMED = re.compile(
     r"(?i)\b(?:column|table|relation|field|key|property|variable|module|attribute|type|host|lookup|ENOTFOUND):? (\w+)"
 )
+_QUALIFIED = re.compile(r"(?i)\b(?:column|field):? (?:\w+\.)+(\w+)")
+_ECHOED_QUERY = re.compile(r"\s*(?:LINE \d+:|\[SQL:|\[parameters:)")
 _CONSTANT = re.compile(r"(?:[a-z]\.|(?:constant|enum|value|status|state|kind):? )([A-Z]{3,})\b")
 _UNTELLING = COMMON | {"req", "request", "res", "response"}
 _ABSENT = re.compile(r"(\w+) is not (?:a function|a constructor|defined|iterable)")
@@ -155,7 +170,7 @@ def clue_of(group: Sequence[Record], familiar: frozenset[str], names: Collection
     status = first.access.status if first.access else 0
     mechanisms = mechanisms_in(_STATUS_MEANS.get(status, "") if is_bare(first) else f"{cause} {text}")
     if is_bare(first):
-        nature = Nature.OUTSIDE if status in _STATUS_MEANS else Nature.REQUESTS
+        nature = Nature.OUTSIDE if status in _STATUS_MEANS.keys() - {401} else Nature.REQUESTS
     elif _DISGUISED.search(said):
         nature = Nature.OUTSIDE
     elif _BUG.search(said) or (_REJECTED.search(said) and not first.access):
@@ -186,6 +201,7 @@ def clue_of(group: Sequence[Record], familiar: frozenset[str], names: Collection
         record=first,
         count=len(group),
         said=said,
+        relayed=bool(ABOUT_INPUT.search(said) or _REJECTED.search(said) or _A_SERVERS_ANSWER.search(text)),
     )
 
 
@@ -197,6 +213,7 @@ def _said(record: Record) -> str:
     name, innermost = record.exceptions[0]
     following = record.stack.partition(innermost)[2].split("\n")[1:3]
     details = [line for line in following if not (parse_frames(line) or line.startswith(("goroutine", "[sig")))]
+    details = [line for line in details if not _ECHOED_QUERY.match(line)]  # it names every column, sound or not
     messages = [line.removeprefix(kind) for kind, line in record.exceptions]
     return " ".join([name.rpartition(".")[2], *messages, *details])[:LONGEST_TEXT]
 
@@ -221,7 +238,7 @@ def _logged_at(record: Record) -> tuple[Frame, ...]:
 def _words(text: str, familiar: frozenset[str], names: Collection[str]) -> dict[str, tuple[str, float]]:
     text = _FIELD_NAME.sub(" ", text)
     singled_out = {*QUOTED.findall(text), *_NAMED.findall(text), *_CONSTANT.findall(text), *_PATH.findall(text)}
-    singled_out |= {*_ABSENT.findall(text)}
+    singled_out |= {*_ABSENT.findall(text), *_QUALIFIED.findall(text)}
     singled_out |= {quoted.rpartition(".")[2] for quoted in singled_out}
     found = {port: (port, NUMBER) for port in _SHORT_PORT.findall(text)}
     terms = _TERM.findall(text)

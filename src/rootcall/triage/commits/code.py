@@ -164,6 +164,26 @@ class Code:
             last += 1
         return range(first, last + 1)
 
+    def in_scope(self, function: Function, line: int) -> list[str]:
+        """Return the lines that surely ran before one of a function, the nearest first."""
+        lines, found = self.sources[function.path], []
+        depth = indent_of(lines[line - 1])
+        for text in reversed(lines[function.first : line - 1]):
+            if code_of(text) and indent_of(text) <= depth:
+                depth = indent_of(text)
+                found.append(code_of(text))
+        return found
+
+    def block_of(self, path: str, line: int) -> range:
+        """Return the numbers of the lines of the innermost block around a line, from the one that opens it."""
+        lines = self.sources[path]
+        line = min(line, len(lines))
+        outer = [
+            at for at, text in enumerate(lines, 1) if code_of(text) and indent_of(text) < indent_of(lines[line - 1])
+        ]
+        first = max((at for at in outer if at < line), default=1)
+        return range(first, min((at for at in outer if at > line), default=len(lines) + 1))
+
     def text_at(self, place: Place) -> str:
         """Return the statement that a frame was running."""
         lines = self.sources.get(place.path, ())

@@ -1,10 +1,14 @@
-"""Ties by a dependency that was changed, and that the trace, the error or the failing code has."""
+"""Ties by a dependency that was changed, and that the trace, the error or the failing code has.
+
+Raising is how a library reports a bad value or a server's refusal, whatever its version. So a new version accounts
+for an error only if that is of code that no longer fits, or if the version is a major one and failed at once.
+"""
 
 import re
 from collections.abc import Iterator
 from posixpath import basename
 
-from rootcall.triage.commits.clues import NUMBER, Nature
+from rootcall.triage.commits.clues import NUMBER, Clue, Nature
 from rootcall.triage.commits.edits import Edit
 from rootcall.triage.commits.text import is_import, is_manifest, names_in, word
 from rootcall.triage.commits.ties import INERT, Search, Tie
@@ -12,11 +16,13 @@ from rootcall.triage.commits.ties import INERT, Search, Tie
 RAISED, NAMED, USED, PASSED_THROUGH = 0.72, 0.6, 0.48, 0.15
 MISMATCHED, BEHIND = 0.46, 0.36
 MAJOR, PATCH = 1.15, 0.55  # beside a change of the minor version
+COMPATIBLE = 0.8  # what is left for a version that promises no break, when the error shows none
 
 _PACKAGE = re.compile(r"[A-Za-z][\w-]*")
 _NOT_A_PACKAGE = re.compile(
     r"versions?|artifactid|groupid|dependency|name|github|com|org|net|golang|implementation|api|require|indirect"
     r"|resolved|integrity|https|registry|core|java|python|node|nodemodules|lib|src|main|app|mod|client|v\d.*|."
+    r"|go|io|apache|commons|google|common|scope|runtime|compile"
 )
 _IMPORTED_AS = {
     "pillow": "PIL",
@@ -31,13 +37,18 @@ _MISMATCH = re.compile(
     r"NoSuch(?:Method|Field)Error|NoClassDefFound|AbstractMethodError|IncompatibleClassChange|cannot import name"
     r"|unexpected keyword argument|module '[\w.]+' has no attribute|ES Module|ERR_PACKAGE_PATH|binary incompatib"
 )
+_NO_LONGER_FITS = re.compile(
+    r"\b(?:Type|Attribute|Import|ModuleNotFound)Error|Class(?:Cast|NotFound)|(?i:deprecat|no longer|removed|unsupported)"
+)
+_NOT_DEPLOYED = re.compile(r"<scope>test<|^test[A-Z]")
+_GROUP = re.compile(r"(?:[\w-]+\.)+(?=[\w-]+(?::[a-z]|</groupId))|[\w-]+\.[a-z.]+/(?:[\w.-]+/(?!v\d))?")
 _VERSION = re.compile(r"(\d+)\.(\d+)")
 _HAVE_THEIR_OWN_VERSION = ("pyproject.toml", "package.json", "setup.py", "setup.cfg")
 
 
 def by_dependency(search: Search) -> Iterator[Tie]:
     clue = search.clue
-    edits = [edit for edit in search.edits if is_manifest(edit.path)]
+    edits = [edit for edit in search.edits if is_manifest(edit.path) and not _NOT_DEPLOYED.search(edit.code)]
     if not (edits and clue.own and clue.nature in (Nature.BUG, Nature.STRAIN)):
         return
     weight = 1.0 if clue.nature is Nature.BUG else INERT
@@ -52,9 +63,23 @@ def by_dependency(search: Search) -> Iterator[Tie]:
         for package in _packages(edit):
             for strength, parts, how in uses:
                 if word(package) in parts:
-                    yield Tie(
-                        edit, strength * weight * _size(edit), f"It changed the dependency {package}, which {how}."
-                    )
+                    share, explains = _worth(edit, clue)
+                    reason = f"It changed the dependency {package}, which {how}."
+                    yield Tie(edit, strength * weight * share, reason, near=not explains)
+
+
+def _worth(edit: Edit, clue: Clue) -> tuple[float, bool]:
+    """Return what is left of a tie to a new version, and whether the version would account for the error."""
+    size = _size(edit)
+    if _MISMATCH.search(clue.said):
+        return size, True
+    if clue.set_off:
+        return size * INERT, False
+    if size == MAJOR:
+        return size, not clue.relayed
+    if clue.relayed:
+        return size * INERT, False
+    return size * (1.0 if _NO_LONGER_FITS.search(clue.said) else COMPATIBLE), False
 
 
 def _uses(search: Search) -> Iterator[tuple[float, str, str]]:
@@ -82,7 +107,7 @@ def _packages(edit: Edit) -> list[str]:
     if re.match(r"[\"<]?version\b", text):
         above = () if basename(edit.path) in _HAVE_THEIR_OWN_VERSION else edit.above[:3]
         text = " ".join(line for line in above if re.search(r"artifactId|name =|node_modules/|^\S.*:$", line))
-    names = _PACKAGE.findall(text)
+    names = _PACKAGE.findall(_GROUP.sub("", text))  # its publisher has others
     names += [part for name in names if "-" in name for part in name.split("-") if len(part) > 4]
     names += [name[2:] for name in names if name.lower().startswith("py")]
     names += [_IMPORTED_AS[name.lower()] for name in names if name.lower() in _IMPORTED_AS]

@@ -207,7 +207,8 @@ def _nested_otherwise(removed: Sequence[Edit], added: Sequence[Edit]) -> list[Ed
 
 
 def _moved_functions(blocks: Sequence[Block]) -> set[Edit]:
-    """Return the lines of the functions that were removed in one place and added, unchanged, in another."""
+    """Return the lines of the functions that were removed in one place and added, unchanged, in another. One that
+    left its file keeps its first line, since something may still look for it there."""
     bodies: dict[str, list[list[Edit]]] = defaultdict(list)
     for side in (side for block in blocks for side in (block.removed, block.added)):
         functions: list[list[Edit]] = []
@@ -218,8 +219,13 @@ def _moved_functions(blocks: Sequence[Block]) -> set[Edit]:
                 functions[-1].append(edit)
         for function in functions:
             bodies[text_of(function)].append(function)
-    pairs = (pair for pair in bodies.values() if len(pair) == 2 and pair[0][0].added != pair[1][0].added)
-    return {edit for one, other in pairs if len(one) > 1 for edit in (*one, *other)}
+    moved: set[Edit] = set()
+    for pair in (pair for pair in bodies.values() if len(pair) == 2 and pair[0][0].added != pair[1][0].added):
+        gone, come = sorted(pair, key=lambda function: function[0].added)
+        if len(gone) > 1:
+            gone[0].effect = Effect.KEEPS
+            moved.update(come, gone if gone[0].path == come[0].path else gone[1:])
+    return moved
 
 
 def closest_to(code: str, others: Sequence[Edit]) -> Edit | None:

@@ -71,12 +71,13 @@ _SAFEGUARDS = (
 )
 _DEFAULTS = re.compile(rf"^\?$|\? [.?]|\| \||& &|\b(?:or|and|{'|'.join(_SAFEGUARDS)})\b|^= \w+$")
 _NOTHING = re.compile(r"\breturn(?: (?:None|null|undefined|nil, nil))?;?$|\breturn nil$")
+_WRITES = re.compile(r"del(?:ete)?\b|[\w.]+\.(?:remove|delete|pop|clear|splice)\(")
 _HEADER = re.compile(r"(?:w\.Header\(\)\.|(?:res|resp|response|reply)\.(?:set(?:Header)?\(|header|addHeader))")
 _QUERY = re.compile(r"\b(?:SELECT|INSERT|UPDATE|DELETE|WHERE|FROM|JOIN)\b")
 _ADDS_TO_A_SCHEMA = re.compile(r"(?i)\b(?:add.?column|add.?field|create.?(?:table|index)|comment on)")
 _CONSTRAINS = re.compile(r"(?i)not null(?!.*default)|null(?:able)?=False|unique|check\b|references")
 _PATCH = re.compile(r"(?:(?<=\d\.\d)|(?<=\d\.\d\d))\.\d+(?![\d.])")
-_ONE_MORE = re.compile(r"^,|,$|^(?:\( )?\w+ = |^\{ \w+ :|^(?:\) )?\. (?:header|set\w+|with\w+) \(|^fmt \. Errorf")
+_ONE_MORE = re.compile(r"^,|,$|^(?:\( )?\w+ = |^\{ \w+ :|^(?:\) )?\. (?:header|set\w+|with\w+) \(|^fmt \. Errorf|^`")
 _SETTER = re.compile(r"[\w.]+\.(?:[sS]et\w*|disable|enable)\(")
 _WHOLE_TOKEN = re.compile(rf"\"[^\"{{]*\"(?!\w)|'[^'{{]*'(?!\w)|{TOKEN.pattern}")  # a plain string is one
 _POSITION = re.compile(r"(?:\[|[<>]=? ?|[-+] ?|get\w*\(|\$)\d\b(?!\.)")
@@ -238,6 +239,8 @@ def _plain(edit: Edit, bindings: dict[Edit, _Binding], inferred: bool) -> str:
 def _is_guard(added: Sequence[Edit]) -> bool:
     """Whether new lines only turn away a missing value. Those that hand back nothing make another."""
     if not (added and _MISSING.match(added[0].code)) or any(_NOTHING.search(edit.code) for edit in added):
+        return False
+    if any(_WRITES.match(edit.code) for edit in added):
         return False
     return all(indent_of(edit.text) > indent_of(added[0].text) or edit.code == "}" for edit in added[1:])
 

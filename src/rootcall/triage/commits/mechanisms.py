@@ -26,6 +26,7 @@ TINY_TIMEOUT, TINY_SECONDS = 0.8, 0.1
 LIMIT_THAT_WAS_HIT, TIGHT_LIMIT, NEW_LIMIT = 0.8, 0.58, 0.9
 # What is left of an edit that slows, or that holds connections, when all that is seen is a timeout.
 BEHIND_A_TIMEOUT = {Mechanism.SLOW: 0.92, Mechanism.CONNECTIONS: 0.78}
+BEHIND_A_LATER_ONE = {Mechanism.SLOW: 0.8, Mechanism.CONNECTIONS: 0.85}  # slow code is slow at once; a leak takes time
 MERELY_TUNED = 0.8  # and of a limit that moved only a little
 OWN_CLIENT = 0.62
 FACTOR = 2.0  # a number that changed by less was only tuned
@@ -102,10 +103,10 @@ def by_mechanism(search: Search) -> Iterator[Tie]:
     clue = search.clue
     weights = dict.fromkeys(clue.mechanisms if clue.own else clue.mechanisms & {Mechanism.SLOW}, 1.0)
     if Mechanism.TIMEOUT in clue.mechanisms:
-        weights = (
-            BEHIND_A_TIMEOUT | weights if clue.own else {Mechanism.SLOW: BEHIND_A_TIMEOUT[Mechanism.SLOW]} | weights
-        )
-    failure = "\n".join([clue.text, *(f"at: {search.code.text_at(place)}" for place in search.traced[:1])])
+        behind = BEHIND_A_TIMEOUT if clue.sudden else BEHIND_A_LATER_ONE
+        weights = (behind if clue.own else {Mechanism.SLOW: BEHIND_A_TIMEOUT[Mechanism.SLOW]}) | weights
+    statements = [f"at: {search.code.text_at(place)}" for place in search.traced[:1]]
+    failure = "\n".join([clue.text or f"status: {clue.status}", *statements])
     rules = [(mechanism, rule) for mechanism, rule in mechanism_rules() if mechanism in weights]
     said = [rule for says, rule in error_rules() if clue.own and says.search(failure)]
     commits: dict[Revision, list[Edit]] = defaultdict(list)
@@ -120,7 +121,10 @@ def by_mechanism(search: Search) -> Iterator[Tie]:
                 share *= MERELY_TUNED if edit.effect is Effect.TUNES else 1.0
                 yield Tie(edit, rule.strength * weights[mechanism] * share, f"It {rule.does}.")
         for rule in said:
-            yield from (Tie(edit, rule.strength, f"It {rule.does}.") for edit in _matching(rule, edits))
+            for edit in _matching(rule, edits):
+                function = search.function_of(edit)
+                is_aside = function and not function.constructs and search.is_elsewhere(edit)
+                yield Tie(edit, rule.strength * (DOUBTFUL if is_aside else 1.0), f"It {rule.does}.")
         for mechanism, find in _FINDERS:
             if mechanism in weights:
                 ties = find(search, [edit for edit in edits if edit.added and not edit.refactors])
@@ -233,8 +237,8 @@ def _leaving_early(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
     for edit in edits:
         function = search.function_of(edit)
         if function and not edit.counterpart and re.search(r"\b(?:return|raise|throw|continue)\b", edit.code):
-            lines = search.code.sources[edit.path]
-            before, after = "\n".join(lines[function.first : edit.line]), "\n".join(lines[edit.line : function.last])
+            before = "\n".join([edit.code, *search.code.in_scope(function, edit.line)])
+            after = "\n".join(search.code.sources[edit.path][edit.line : function.last])
             taken = re.search(r"(?i)conn|acquire|begin|open|query|lock\(", before) and not _RELEASE.search(before)
             failed = "err != nil" in "".join(edit.above[:1])  # in which case nothing was taken
             if taken and _RELEASE.search(after) and "finally" not in after and not failed:

@@ -12,6 +12,7 @@ from rootcall.logs.numbers import Measure, readings_in
 from rootcall.logs.records import SERVER_ERROR
 from rootcall.logs.survey import time_of
 from rootcall.triage.commits.clues import (
+    ABOUT_INPUT,
     LONGEST_TEXT,
     QUOTED,
     STATUS,
@@ -48,17 +49,11 @@ AFTER_AN_OUTAGE = 0.7  # it has one, which a failed call may have led to
 
 # What is left of the trust in nearness if a bug…
 SET_OFF = 0.65  # was set off by something later, such as new data
-DELAYED = 0.82  # came a little later, which a slow rollout would explain too
+DELAYED = 0.74  # came a little later, which a slow rollout would explain too
 BAD_INPUT = 0.9  # is a complaint about the data that came in
 
-_ABOUT_INPUT = re.compile(
-    r"(?i)pars(?:e(?!r)|ing)|malformed|decod|unmarshal|deserializ|validation|InvalidOperation|NumberFormat"
-    r"|invalid (?:literal|character|syntax|input|date|time|isof)|unexpected (?:token|character|end)"
-    r"|does not match format|could not convert"
-)
-_A_SERVERS_ANSWER = re.compile(
-    r"(?:Reply|Response|Operational|Client|HTTP\w*|Rpc|MongoServer)Error|(?:SQL|StatusRuntime)Exception|SQLSTATE|\bpq: "
-)
+# These take time or luck to show, so a quiet start says nothing for the release.
+_BUILDS_UP = re.compile(r"(?i)concurrent ?m|data race|changed size during|no space left|ENOSPC|disk quota|MaxListeners")
 _VARYING = re.compile(r"\S*\d\S*|(?<==)[^\s\"]+")
 
 
@@ -82,9 +77,10 @@ def clues_in(
         is_rare = len(group) == 1 or len(group) * GROWTH < most
         is_minor = (is_rare and first.level < Level.FATAL) or (most and first.level < Level.ERROR and not clue.frames)
         weight *= (MINOR if is_minor else 1.0) * _promptness(time_of(first), released)
-        trust, own = _trust(clue, group, released), first.service == component
+        set_off, own = _ran_well_first(clue, group, released), first.service == component
+        trust = _trust(clue, time_of(first) - released, set_off=set_off)
         sudden = own and trust == 1.0 and time_of(first) - released <= ROLLED_OUT_SECONDS
-        clues.append(replace(clue, weight=weight, trust=trust, sudden=sudden, own=own))
+        clues.append(replace(clue, weight=weight, trust=trust, set_off=set_off, sudden=sudden, own=own))
     was, now = _readings(before), _readings(after)
     clues += [*_slower(was, now, component, released), *_fuller(was, now, component)]
     if _request_rate(after) > SURGE * _request_rate(before[len(earlier) :]) > 0:
@@ -120,16 +116,20 @@ def _promptness(began: float, released: float) -> float:
     return 1.0 if began - released <= PROMPT_SECONDS else LATE
 
 
-def _trust(clue: Clue, group: Sequence[Record], released: float) -> float:
-    """A bug was set off if the release ran well for a time in which, at this rate, it would often have failed."""
-    if clue.nature is not Nature.BUG:
-        return 1.0
+def _ran_well_first(clue: Clue, group: Sequence[Record], released: float) -> bool:
+    """Whether the release ran for a time in which, at this rate, it would often have failed. Wrong code, like a wrong
+    address or password, fails from its first use."""
+    if clue.nature is Nature.STRAIN or _is_strain(clue) or _BUILDS_UP.search(clue.text):
+        return False
     began, quiet = time_of(group[0]), time_of(group[0]) - released
     rate = (len(group) - 1) / max(time_of(group[-1]) - began, EARLY_SECONDS)
-    is_input = _ABOUT_INPUT.search(clue.said)
-    if quiet > ROLLED_OUT_SECONDS and quiet * rate > FEWEST_READINGS * 2:
-        return SET_OFF if is_input or _A_SERVERS_ANSWER.search(clue.text) or quiet > SETTLED_SECONDS else DELAYED
-    return BAD_INPUT if is_input else 1.0
+    return quiet > ROLLED_OUT_SECONDS and quiet * rate > FEWEST_READINGS * 2
+
+
+def _trust(clue: Clue, quiet: float, *, set_off: bool) -> float:
+    if set_off:
+        return SET_OFF if clue.relayed or quiet > SETTLED_SECONDS else DELAYED
+    return BAD_INPUT if clue.nature is Nature.BUG and ABOUT_INPUT.search(clue.said) else 1.0
 
 
 def _request_rate(records: Sequence[Record]) -> float:

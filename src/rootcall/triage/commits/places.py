@@ -14,12 +14,13 @@ from rootcall.triage.commits.text import (
     is_code,
     is_import,
     is_manifest,
+    is_migration,
     names_in,
     stem,
     word,
     words_in,
 )
-from rootcall.triage.commits.ties import DOUBTFUL, Search, Tie
+from rootcall.triage.commits.ties import DOUBTFUL, INERT, Search, Tie
 
 BROUGHT_THE_FAULT = 0.9  # on the line, and it brought the call that failed or the name that the error gives
 ON_THE_LINE = 0.75
@@ -32,6 +33,7 @@ DEFINES = 0.62  # a function, a constant, a field or a setting that the line use
 RESULT = 0.7  # what such a function takes or returns
 IN_THE_HANDLER = 0.62
 ROUTE_REMOVED = 0.8
+ALTERS_THE_TABLE = 0.55
 FOLLOWED = 4  # own frames whose values are followed to where they came from
 INDIRECT = 0.9  # what is left of a tie that passes through a message, a type or another function
 BEFORE_A_MESSAGE = 5  # lines; what failed is a call or a check just before the statement that says so
@@ -39,6 +41,10 @@ BEFORE_A_MESSAGE = 5  # lines; what failed is a call or a check just before the 
 _TAKES_AN_ERROR = re.compile(r"\berr :?= ")
 _ADDRESS = re.compile(r"://(?:[^@/ ]*@)?([\w.:-]+)")
 _SETS_A_FIELD = re.compile(r"\w+\.\w+ = ")
+_LEAVES = re.compile(r"(?:return|raise|throw|continue)\b")
+_TABLE = re.compile(
+    r"(?i)(?:(?:alter|drop) table(?: if exists| only)?|^update|delete from|(?:index|trigger) .* on) \W?(\w+)"
+)
 _CHECKS = re.compile(r"(?:\} )?(?:el(?:se )?)?if\b|assert\b")
 
 
@@ -67,6 +73,7 @@ def by_place(search: Search) -> Iterator[Tie]:
     if not search.traced:
         yield from _in_handler(search)
         yield from _in_what_is_named(search)
+    yield from _under_a_query(search)
 
 
 def _near(edit: Edit, strength: float, reason: str, place: Place | None = None, function: str = "") -> Tie:
@@ -84,7 +91,7 @@ def _at_frame(search: Search, step: Step, weight: float) -> Iterator[Tie]:
             yield _on_the_line(search, place, edit, weight)
         elif function and function == search.function_of(edit):
             reason = f"It changed {named}a function of the new stack trace."
-            yield _near(edit, weight * _within(step, edit), reason, place)
+            yield _near(edit, weight * _within(search, step, edit), reason, place)
 
 
 def _on_the_line(search: Search, place: Place, edit: Edit, weight: float) -> Tie:
@@ -95,6 +102,8 @@ def _on_the_line(search: Search, place: Place, edit: Edit, weight: float) -> Tie
     failed |= {word(frame.function) or word(stem(frame.path)) for frame in called}
     failed |= {word(alias) for frame in called for alias in re.findall(r"\[as (\w+)\]", frame.text)}
     reason = f"It wrote line {place.frame.line} of {place.path.rpartition('/')[2]}, where the new stack trace points."
+    if is_import(edit.code) and not edit.counterpart:  # which runs a module, and can close a circle
+        return Tie(edit, weight * BROUGHT_THE_FAULT, reason, place.frame, near=not is_innermost)
     if not failed & edit.words or edit.refactors:
         strength = BESIDE_THE_FAULT if failed & words_in(search.code.text_at(place)) and is_innermost else ON_THE_LINE
         if is_innermost and edit.effect is Effect.OBSERVES and not edit.counterpart:  # such a line can still raise
@@ -105,10 +114,14 @@ def _on_the_line(search: Search, place: Place, edit: Edit, weight: float) -> Tie
     return _near(edit, weight * BROUGHT_THE_FAULT, reason, place)
 
 
-def _within(step: Step, edit: Edit) -> float:
+def _within(search: Search, step: Step, edit: Edit) -> float:
     """Return how surely an edit elsewhere in a frame's function bears on the frame's statement."""
     if step.place.line and edit.line > step.place.line:
-        return LATER_IN_THE_FUNCTION
+        block = search.code.block_of(edit.path, edit.line)
+        loops = step.place.line == block.start and re.match(r"for\b", search.code.text_at(step.place))
+        return SHARES_A_NAME if loops else LATER_IN_THE_FUNCTION
+    if step.place.line and (branch := _way_out(search, edit)) and step.place.line not in branch:
+        return LATER_IN_THE_FUNCTION  # had it run, the statement would not have
     is_check = _CHECKS.match(edit.code) or edit.begins_function
     sets = names_in(edit.code) if is_check or not (edit.added and step.place.line) else assigned_in(edit.code)
     if sets & step.names or edit.code.startswith("@"):
@@ -116,6 +129,15 @@ def _within(step: Step, edit: Edit) -> float:
     if sets & step.others or names_in(edit.code) & step.names:
         return SHARES_A_NAME
     return IN_THE_FUNCTION
+
+
+def _way_out(search: Search, edit: Edit) -> range:
+    """Return the branch that a new line is in, if that ends by leaving the function."""
+    if not edit.added or _CHECKS.match(edit.code):
+        return range(0)
+    block = search.code.block_of(edit.path, edit.line)
+    codes = [code for at in block if (code := code_of(search.code.sources[edit.path][at - 1]))]
+    return block if codes and _CHECKS.match(codes[0]) and _LEAVES.match(codes[-1]) else range(0)
 
 
 def _behind(search: Search, place: Place, names: frozenset[str], weight: float) -> Iterator[Tie]:
@@ -193,7 +215,7 @@ def _before_message(search: Search, place: Place) -> Iterator[Tie]:
     step = Step(place, search.code.feeding(place, used), frozenset(), INDIRECT)
     for edit in search.edits:
         if place.function == search.function_of(edit) and edit.line < place.line:
-            strength = ON_THE_LINE if edit.line in span else _within(step, edit)
+            strength = ON_THE_LINE if edit.line in span else _within(search, step, edit)
             yield _near(edit, INDIRECT * strength, "It changed the code that leads to the new error's message.")
     yield from _behind(search, place, step.names, INDIRECT)
 
@@ -216,6 +238,16 @@ def _in_what_is_named(search: Search) -> Iterator[Tie]:
             yield _near(edit, DEFINES * INDIRECT, reason)
 
 
+def _under_a_query(search: Search) -> Iterator[Tie]:
+    """Return the migrations of a table that the failing code has a query for."""
+    queries = " ".join(line for function in search.reached for line in search.code.lines_of(function))
+    for edit in search.edits:
+        table = _TABLE.search(edit.code) if edit.added and is_migration(edit.path) else None
+        if table and re.search(rf"(?i)\b(?:from|join|into|update) \W?{table[1]}\b", queries):
+            reason = f"Its migration changes {table[1]}, a table that the failing code uses."
+            yield _near(edit, ALTERS_THE_TABLE * search.clue.trace_weight, reason)
+
+
 def _in_handler(search: Search) -> Iterator[Tie]:
     clue, reached = search.clue, search.reached
     what = f"the {'slow' if Mechanism.SLOW in clue.mechanisms else 'failing'} {'endpoint' if clue.endpoint else 'step'}"
@@ -227,7 +259,8 @@ def _in_handler(search: Search) -> Iterator[Tie]:
         function, route = search.function_of(edit), route_in(edit.code)
         if function and function in reached:
             reason = f"It changed {function.name or 'a handler'}, which serves {what}."
-            yield _near(edit, weight * reached[function], reason, function=function.name)
+            aside = INERT if clue.frames and _way_out(search, edit) else 1.0
+            yield _near(edit, weight * reached[function] * aside, reason, function=function.name)
         elif function is None and edit.counterpart and (name := _sets(search, edit, names)):
             yield _near(edit, weight * INDIRECT, f"It changed {name}, which {what} uses.")
         gone = route and not edit.added and route != route_in(edit.counterpart)

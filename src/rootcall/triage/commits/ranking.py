@@ -26,7 +26,9 @@ from rootcall.triage.log_errors import cite
 NAMED = 0.5  # the least score with which a commit is named
 STRONG = 0.65  # and with which, if it is firmly tied and has no rival, its revert is proposed
 EXPLAINED_AWAY = 0.8  # what is left of a commit that is only near the trouble, when another accounts for it
-STANDS_OUT, LEAD = 0.4, 0.85  # a score that will do for sudden trouble, if no other has this share of it
+# Some commit is to blame for sudden trouble. Each of these scores will then do, if no other has that share of it.
+STANDS_OUT = {0.4: 0.85, 0.33: 0.6}
+RAN_WELL = 0.8  # what is left of a tie that would explain the error, if the release ran well first
 RIVAL = 0.8  # of the first's score, for another to be named beside it
 MOST_NAMED = 3
 SECOND_REASON = 0.3  # a weaker tie is not worth a sentence, and confirms nothing
@@ -89,7 +91,7 @@ class Ranking:
             search = Search(clue, edits, code)
             for kind, tie in ((find, tie) for find in _KINDS for tie in find(search)):
                 share = clue.weight * tie.edit.weight * self._share(tie.edit.path, code.folder)
-                share *= clue.trust if tie.near else 1.0
+                share *= clue.trust if tie.near else RAN_WELL if clue.set_off else 1.0
                 tie, kinds = replace(tie, strength=tie.strength * share), best[tie.edit.revision]
                 if kind not in kinds or _order(tie) > _order(kinds[kind][0]):
                     kinds[kind] = (tie, clue)
@@ -140,7 +142,7 @@ class Ranking:
         sudden = (
             ties[0][1].sudden and ties[0][1].nature is not Nature.OUTSIDE and edit.effect.value >= Effect.EXTENDS.value
         )
-        firm = len(told) > 1 or any(tie.explains for tie, _ in ties)
+        firm = (len(told) > 1 and not ties[0][1].set_off) or any(tie.explains for tie, _ in ties)
         return Scored(1 - prod(1 - tie.strength for tie, _ in ties), commit, sudden, firm)
 
     def _citations(self, tie: Tie, clue: Clue, sources: str) -> Iterable[Citation]:
@@ -179,8 +181,10 @@ def named(scored: Iterable[Scored], own: Collection[Scored] = ()) -> tuple[Commi
 
     order = sorted(entries, key=score, reverse=True)
     least = max(NAMED, RIVAL * score(order[0])) if order else NAMED
-    if order and order[0].sudden and score(order[0]) >= STANDS_OUT:  # some commit is to blame, so a clear lead will do
-        least = min(least, score(order[0])) if all(score(one) < LEAD * score(order[0]) for one in order[1:]) else least
+    if order and order[0].sudden:
+        top, rival = score(order[0]), max(map(score, order[1:]), default=0.0)
+        if any(top >= enough and rival < lead * top for enough, lead in STANDS_OUT.items()):
+            least = min(least, top)
     commits: dict[str, Commit] = {}
     for entry in order:
         if score(entry) >= least:

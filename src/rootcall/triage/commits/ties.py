@@ -55,9 +55,12 @@ class Search:
 
     @cached_property
     def raised_in(self) -> tuple[Frame, ...]:
-        """The libraries' frames that are further in than any of the component's own."""
+        """The libraries' frames that are further in than any of the component's own, but for those that caught a
+        panic."""
         frames = self.clue.frames
-        return frames[: frames.index(self.traced[0].frame)] if self.traced else frames
+        frames = frames[: frames.index(self.traced[0].frame)] if self.traced else frames
+        recovering = [at for at, frame in enumerate(frames, 1) if frame.path.endswith("runtime/panic.go")]
+        return frames[max(recovering, default=0) :]
 
     @cached_property
     def old_words(self) -> frozenset[str]:

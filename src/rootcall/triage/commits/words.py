@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from rootcall.logs.records import SERVER_ERROR
 from rootcall.triage.commits.clues import NUMBER, PLAIN, TELLING, Clue, Nature
+from rootcall.triage.commits.code import defined_in
 from rootcall.triage.commits.edits import Edit
 from rootcall.triage.commits.text import (
     is_code,
@@ -14,6 +15,7 @@ from rootcall.triage.commits.text import (
     message_in,
     only_observes,
     roots_in,
+    stem,
     strings_in,
     word,
     words_in,
@@ -24,6 +26,7 @@ MIGRATION = 0.85
 NEW_ADDRESS = 0.8
 RAISES_THE_MESSAGE = 0.75
 PHRASE = 0.42
+LEFT_ITS_MODULE = 0.8
 RAISING_FRAMES = 3
 NEIGHBOURS = 0.9  # what is left for another service's error
 MOVED = 0.2  # for a word that was only moved, or that a rename brought
@@ -31,7 +34,7 @@ ANOTHER_USE = 0.55  # and for a word that was only used once more, or once less,
 
 _RAISES = re.compile(r"\b(?:raise|throw|panic|orElseThrow|Errorf|errors\.(?:New|Wrap\w*)|reject|abort|Fatal\w*)\b")
 _HANDLES = re.compile(r"\b(?:except|catch|rescue|err != nil)\b")
-_ADDRESSES = re.compile(
+ADDRESSES = re.compile(
     r"(?i)ur[il]|host|addr|port\b|port[A-Z_]|endpoint|dsn|://|server|broker|listen|expose|path|dir|user|bucket|queue|topic"
     r"|region|database|db_?name|[\"'`]/"
 )
@@ -49,6 +52,7 @@ def by_words(search: Search) -> Iterator[Tie]:
         yield from _by_message(search)
     if search.clue.own and search.clue.nature is Nature.BUG:
         yield from _by_phrase(search, edits)
+        yield from _by_old_home(search)
 
 
 def _by_word(search: Search, key: str, holders: list[Edit]) -> Iterator[Tie]:
@@ -104,6 +108,16 @@ def _by_phrase(search: Search, edits: list[Edit]) -> Iterator[Tie]:
                 yield Tie(edit, PHRASE * edit.effect.value, reason)
 
 
+def _by_old_home(search: Search) -> Iterator[Tie]:
+    """Return the functions that the error looks for in a module which they have left."""
+    said = set(re.findall(r"\w+", search.clue.said))
+    for edit in search.edits:
+        name, module = "" if edit.added else defined_in(edit.code), stem(edit.path)
+        if name and name != module and {name, module} <= said:
+            if all(function.path != edit.path for function in search.code.named(word(name))):
+                yield Tie(edit, LEFT_ITS_MODULE, f"It took {name} out of {module}, where the new error looks for it.")
+
+
 def _supplies(edit: Edit, clue: Clue) -> bool:
     """Whether a migration creates what the error finds missing. It has then not run, and the code came too early."""
     missing = re.search(r"(?i)does ?n.t exist|no such|unknown column|not found", clue.text)
@@ -117,7 +131,7 @@ def _by_address(search: Search) -> Iterator[Tie]:
     clue = search.clue
     edits = [edit for edit in search.edits if edit.added == clue.own and not only_observes(edit.code)]
     opposite = frozenset[str]().union(*(edit.words for edit in search.edits if edit.added != clue.own))
-    for edit in (edit for edit in edits if _ADDRESSES.search(edit.setting)):
+    for edit in (edit for edit in edits if ADDRESSES.search(edit.setting)):
         for key in sorted(clue.words.keys() & edit.words & words_in(_value_of(edit)) - opposite):
             written, says = clue.words[key]
             if says >= NUMBER and (edit.counterpart or key not in search.old_words):

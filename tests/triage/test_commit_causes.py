@@ -9,6 +9,7 @@ from tests.triage.commit_scenarios import Scenario, build
 from tests.triage.commit_scenarios import go_inventory as inventory
 from tests.triage.commit_scenarios import go_webhooks as webhooks
 from tests.triage.commit_scenarios import java_billing as billing
+from tests.triage.commit_scenarios import node_boxoffice as boxoffice
 from tests.triage.commit_scenarios import node_cart as cart
 from tests.triage.commit_scenarios import python_orders as orders
 from tests.triage.commit_scenarios import python_previews as previews
@@ -42,6 +43,23 @@ def named(tmp_path):
 
 def test_a_value_is_followed_up_the_trace_to_its_maker_which_is_named_but_not_strong(named):
     assert named(orders.ORDERS, AS_A_DICT, NOT_A_ROW) == [(True, False)]
+
+
+@pytest.mark.parametrize(
+    ("version", "error", "delay", "expected"),
+    [
+        ("14.19.0", "Invalid integer: 47.5", 20, []),
+        ("14.19.0", "Unknown option", 20, [(True, False)]),
+        ("15.0.0", "Unknown option", 20, [(True, True)]),
+        ("15.0.0", "Unknown option", 200, []),
+    ],
+    ids=["bad-value", "minor", "major", "ran-well"],
+)
+def test_a_library_that_raises_is_not_always_at_fault(named, version, error, delay, expected):
+    frames = f"    at create ({boxoffice.MODULES}/stripe/cjs/utils.js:10:20)\n@ payments.js charge | create("
+    trouble = boxoffice.errored("POST", boxoffice.CHECKOUT, "Error", error, frames)
+    application = replace(boxoffice.BOXOFFICE, harmless=boxoffice.HARMLESS[2:9])
+    assert named(application, ("package.json", "14.17.0", version), (trouble,), delay) == expected
 
 
 def test_nearness_alone_names_nothing_once_the_release_has_run_well(named):
@@ -81,8 +99,13 @@ def test_nearness_alone_names_nothing_once_the_release_has_run_well(named):
             (cart.PRICES, "pricing:8080", "prices:8080"),
             "Error: connect ECONNREFUSED 10.2.0.7:8080\n@ prices.js async Object.totalOf | await priceOf",
         ),
+        (
+            billing.BILLING,
+            (billing.SERVICE, "@Service\n", ""),
+            billing.thrown("org.springframework.beans.factory.NoSuchBeanDefinitionException: No qualifying bean", ""),
+        ),
     ],
-    ids=["signature", "user", "misspelt-setting", "wrapped-error", "limit", "address"],
+    ids=["signature", "user", "misspelt-setting", "wrapped-error", "limit", "address", "bean"],
 )
 def test_a_cause_that_no_frame_holds(named, application, change, trouble):
     assert [is_guilty for is_guilty, _ in named(application, change, (trouble,))] == [True]

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from functools import cache
 
 import pytest
 
@@ -21,11 +22,14 @@ FRAMES = {
 DEFINITION = re.compile(
     r"^(?:def|func(?: \(.*?\))?|(?:async )?function|    (?:public|private|static) [^=(]*) (\w+)\(", re.M
 )
+# By default: every release with no guilty commit, and a fifth of the others.
+QUICK = [name for at, (name, scenario) in enumerate(SCENARIOS.items()) if not scenario.guilty or at % 5 == 0]
+EACH = [pytest.param(name, marks=() if name in QUICK else pytest.mark.soak) for name in SCENARIOS]
 
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    return {name: build(scenario, tmp_path_factory.mktemp(name)) for name, scenario in SCENARIOS.items()}
+    return cache(lambda name: build(SCENARIOS[name], tmp_path_factory.mktemp(name)))
 
 
 def records(path):
@@ -52,18 +56,18 @@ def test_the_later_set_has_its_own_names_and_applications():
     assert not earlier & {scenario.application.name for scenario in LATER_SCENARIOS.values()}
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", EACH)
 def test_the_deploys_span_the_release(name, built):
-    scenario, made = SCENARIOS[name], built[name]
+    scenario, made = SCENARIOS[name], built(name)
     previous, deployed = (change["commit"] for change in records(made.bundle / "changes.jsonl"))
     assert git(made.clone, "rev-list", "--reverse", f"{previous}..{deployed}").split() == list(made.subjects)
     assert 5 <= len(made.subjects) == scenario.size <= 30
     assert made.subjects.get(made.guilty) == (scenario.guilty.subject if scenario.guilty else None)
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", EACH)
 def test_frames_lie_in_their_functions_in_the_code_that_was_running(name, built):
-    scenario, made = SCENARIOS[name], built[name]
+    scenario, made = SCENARIOS[name], built(name)
     commits = [change["commit"] for change in records(made.bundle / "changes.jsonl")]
     seen = {
         (commits[row["time"] >= RELEASED], *frame)
@@ -82,13 +86,22 @@ def test_frames_lie_in_their_functions_in_the_code_that_was_running(name, built)
 def test_a_scenario_is_the_same_each_time(built, tmp_path):
     name = next(iter(SCENARIOS))
     again = build(SCENARIOS[name], tmp_path)
-    assert again.subjects == built[name].subjects
-    assert (again.bundle / "logs.jsonl").read_bytes() == (built[name].bundle / "logs.jsonl").read_bytes()
+    assert again.subjects == built(name).subjects
+    assert (again.bundle / "logs.jsonl").read_bytes() == (built(name).bundle / "logs.jsonl").read_bytes()
 
 
-def test_the_guilty_commit_is_first_in_most_releases_and_no_harmless_one_is_strong(built):
+@pytest.mark.parametrize(
+    "names",
+    [
+        pytest.param(QUICK, id="sample"),
+        pytest.param([name for name in SCENARIOS if name not in LATER_SCENARIOS], id="first", marks=pytest.mark.soak),
+        pytest.param(list(LATER_SCENARIOS), id="second", marks=pytest.mark.soak),
+    ],
+)
+def test_the_guilty_commit_is_first_in_most_releases_and_no_harmless_one_is_strong(built, names):
     first, wrongly_named, wrongly_strong = [], [], []
-    for name, made in built.items():
+    for name in names:
+        made = built(name)
         report, _ = investigated(made.bundle, made.settings)
         commits = report.diagnosis.commits
         if made.guilty:

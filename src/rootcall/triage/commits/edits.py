@@ -236,7 +236,9 @@ def closest_to(code: str, others: Sequence[Edit]) -> Edit | None:
         theirs = set(TOKEN.findall(other.code))
         shared = 2 * len(tokens & theirs) / (len(tokens) + len(theirs))
         ours, its = (re.split(r"[=(]|: ", text)[0] for text in (code, other.code))
-        return max(shared, ALIKE) if ours == its and re.search(r"\w{3}", ours) and ours.strip() != "if" else shared
+        if ours == its and re.search(r"\w{3}", ours) and ours.strip() != "if":
+            return ALIKE + shared / 2
+        return 1.0 if code.partition(" `")[0] == other.code.partition(" `")[0] != "return" else shared  # Go's tags
 
     best = max(others, key=likeness, default=None) if len(others) <= MOST_PAIRED else None
     return best if best and likeness(best) >= ALIKE else None

@@ -96,6 +96,7 @@ _CLIENT = re.compile(
     r"|new \w*(?:Pool|Client|Redis|Agent|Producer|DataSource)"
     r"|PoolExecutor|ClientSession|AsyncClient|MongoClient|redis\.Redis|grpc\.Dial)\(|http\.Transport\{"
 )
+_EXIT = re.compile(r"\b(?:return|raise|throw|continue)\b")
 _RELEASE = re.compile(r"(?i)\.(?:close|release|putconn|rollback|commit|r?unlock)\(")
 
 
@@ -236,13 +237,18 @@ def _growing(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
 def _leaving_early(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
     for edit in edits:
         function = search.function_of(edit)
-        if function and not edit.counterpart and re.search(r"\b(?:return|raise|throw|continue)\b", edit.code):
+        if function and _EXIT.search(edit.code) and (not edit.counterpart or _gains_exits(edit)):
             before = "\n".join([edit.code, *search.code.in_scope(function, edit.line)])
             after = "\n".join(search.code.sources[edit.path][edit.line : function.last])
             taken = re.search(r"(?i)conn|acquire|begin|open|query|lock\(", before) and not _RELEASE.search(before)
             failed = "err != nil" in "".join(edit.above[:1])  # in which case nothing was taken
             if taken and _RELEASE.search(after) and "finally" not in after and not failed:
                 yield Tie(edit, SKIPS_A_RELEASE, "It leaves a function before a resource is released.")
+
+
+def _gains_exits(edit: Edit) -> bool:
+    signs = [line[0] for line in edit.hunk.lines if _EXIT.search(line)]
+    return signs.count("+") > signs.count("-")
 
 
 def _releasing_less(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:

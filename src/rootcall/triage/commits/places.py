@@ -40,7 +40,7 @@ BEFORE_A_MESSAGE = 5  # lines; what failed is a call or a check just before the 
 
 _TAKES_AN_ERROR = re.compile(r"\berr :?= ")
 _ADDRESS = re.compile(r"://(?:[^@/ ]*@)?([\w.:-]+)")
-_SETS_A_FIELD = re.compile(r"\w+\.\w+ = ")
+_SETS_A_FIELD = re.compile(r"(?!ctx\.(?:body|status)|res\.|resp(?:onse)?\.)\w+\.\w+ = ")  # a response is not kept
 _LEAVES = re.compile(r"(?:return|raise|throw|continue)\b")
 _TABLE = re.compile(
     r"(?i)(?:(?:alter|drop) table(?: if exists| only)?|^update|delete from|(?:index|trigger) .* on) \W?(\w+)"
@@ -132,10 +132,13 @@ def _within(search: Search, step: Step, edit: Edit) -> float:
 
 
 def _way_out(search: Search, edit: Edit) -> range:
-    """Return the branch that a new line is in, if that ends by leaving the function."""
-    if not edit.added or _CHECKS.match(edit.code):
+    """Return the branch that a new line is in or opens, if that ends by leaving the function."""
+    is_check = bool(_CHECKS.match(edit.code))
+    if not edit.added or (is_check and edit.counterpart) or edit.line >= len(search.code.sources[edit.path]):
         return range(0)
-    block = search.code.block_of(edit.path, edit.line)
+    if is_check and re.search(r"\) (?:return|throw)\b", edit.code):
+        return range(edit.line, edit.line + 1)
+    block = search.code.block_of(edit.path, edit.line + is_check)
     codes = [code for at in block if (code := code_of(search.code.sources[edit.path][at - 1]))]
     return block if codes and _CHECKS.match(codes[0]) and _LEAVES.match(codes[-1]) else range(0)
 

@@ -62,6 +62,16 @@ def test_a_library_that_raises_is_not_always_at_fault(named, version, error, del
     assert named(application, ("package.json", "14.17.0", version), (trouble,), delay) == expected
 
 
+def test_a_docstring_does_not_hide_the_calls_below_it(named):
+    head = "def fetch(upload_id):\n"
+    tasks = previews.PREVIEWS.files[previews.TASKS].replace(head, f'{head}    """Downloads it."""\n')
+    tasks = tasks.replace("    return uploads.download(", '    print("fetched")\n    return uploads.download(')
+    application = replace(previews.PREVIEWS, files=previews.PREVIEWS.files | {previews.TASKS: tasks})
+    trace = "@ tasks.py fetch | utcnow()\nTypeError: '<' not supported between instances of 'list' and 'datetime'"
+    change = (previews.UPLOADS, 'body["url"], expires)', 'body["url"], [expires])')
+    assert named(application, change, (previews.raised("preview_image", "", trace),)) == [(True, False)]
+
+
 def test_nearness_alone_names_nothing_once_the_release_has_run_well(named):
     assert named(orders.ORDERS, AS_A_DICT, NOT_A_ROW, delay=400) == []
 

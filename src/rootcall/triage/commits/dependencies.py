@@ -38,7 +38,8 @@ _MISMATCH = re.compile(
     r"|unexpected keyword argument|module '[\w.]+' has no attribute|ES Module|ERR_PACKAGE_PATH|binary incompatib"
 )
 _NO_LONGER_FITS = re.compile(
-    r"\b(?:Type|Attribute|Import|ModuleNotFound)Error|Class(?:Cast|NotFound)|(?i:deprecat|no longer|removed|unsupported)"
+    r"\b(?:Type|Attribute|Import|ModuleNotFound)Error|Class(?:Cast|NotFound)"
+    r"|(?i:deprecat|no longer|removed|unsupported)"
 )
 _NOT_DEPLOYED = re.compile(r"<scope>test<|^test[A-Z]")
 _GROUP = re.compile(r"(?:[\w-]+\.)+(?=[\w-]+(?::[a-z]|</groupId))|[\w-]+\.[a-z.]+/(?:[\w.-]+/(?!v\d))?")

@@ -150,7 +150,7 @@ def _behind(search: Search, place: Place, names: frozenset[str], weight: float) 
         return
     code, running = search.code, {place.function, *(other.function for other in search.traced)}
     lines = code.lines_of(place.function) if place.function else [code.text_at(place)]
-    quoted = names - names_in(STRING.sub("", " ".join(lines)))  # a word in a string calls nothing
+    quoted = names - names_in(" ".join(STRING.sub("", line) for line in lines))  # a word in a string calls nothing
     names = code.read_into(names)
     reached = code.reached([one for name in sorted(names - quoted) for one in code.named(name) if one not in running])
     further = code.read_into(names_in(" ".join(line for function in reached for line in code.lines_of(function))))

@@ -15,6 +15,7 @@ from rootcall.triage.commits.code import Code
 from rootcall.triage.commits.dependencies import by_dependency
 from rootcall.triage.commits.edits import Edit, Effect
 from rootcall.triage.commits.mechanisms import by_mechanism
+from rootcall.triage.commits.onsets import MINOR
 from rootcall.triage.commits.places import by_place
 from rootcall.triage.commits.routes import SHORT_STEP, steps_of
 from rootcall.triage.commits.settings import by_setting
@@ -139,10 +140,10 @@ class Ranking:
             citations=tuple(dict.fromkeys(citations)),
             rolled_back=revision.rolled_back,
         )
-        sudden = (
-            ties[0][1].sudden and ties[0][1].nature is not Nature.OUTSIDE and edit.effect.value >= Effect.EXTENDS.value
-        )
-        firm = (len(told) > 1 and not ties[0][1].set_off) or any(tie.explains for tie, _ in ties)
+        clue = ties[0][1]
+        is_the_trouble = clue.nature is not Nature.OUTSIDE and clue.weight > MINOR  # and no echo of an outage
+        sudden = clue.sudden and is_the_trouble and edit.effect.value >= Effect.EXTENDS.value
+        firm = (len(told) > 1 and not clue.set_off) or any(tie.explains for tie, _ in ties)
         return Scored(1 - prod(1 - tie.strength for tie, _ in ties), commit, sudden, firm)
 
     def _citations(self, tie: Tie, clue: Clue, sources: str) -> Iterable[Citation]:

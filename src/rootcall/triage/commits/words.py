@@ -113,9 +113,10 @@ def _by_old_home(search: Search) -> Iterator[Tie]:
     said = set(re.findall(r"\w+", search.clue.said))
     for edit in search.edits:
         name, module = "" if edit.added else defined_in(edit.code), stem(edit.path)
-        if name and name != module and {name, module} <= said:
-            if all(function.path != edit.path for function in search.code.named(word(name))):
-                yield Tie(edit, LEFT_ITS_MODULE, f"It took {name} out of {module}, where the new error looks for it.")
+        if not name or name == module or not {name, module} <= said:
+            continue
+        if all(function.path != edit.path for function in search.code.named(word(name))):
+            yield Tie(edit, LEFT_ITS_MODULE, f"It took {name} out of {module}, where the new error looks for it.")
 
 
 def _supplies(edit: Edit, clue: Clue) -> bool:

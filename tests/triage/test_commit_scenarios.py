@@ -22,8 +22,8 @@ FRAMES = {
 DEFINITION = re.compile(
     r"^(?:def|func(?: \(.*?\))?|(?:async )?function|    (?:public|private|static) [^=(]*) (\w+)\(", re.M
 )
-# By default: every release with no guilty commit, and a fifth of the others.
-QUICK = [name for at, (name, scenario) in enumerate(SCENARIOS.items()) if not scenario.guilty or at % 5 == 0]
+# By default: every release with no guilty commit, and an eighth of the others.
+QUICK = [name for at, (name, scenario) in enumerate(SCENARIOS.items()) if not scenario.guilty or at % 8 == 0]
 EACH = [pytest.param(name, marks=() if name in QUICK else pytest.mark.soak) for name in SCENARIOS]
 
 

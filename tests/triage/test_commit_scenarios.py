@@ -22,8 +22,9 @@ FRAMES = {
 DEFINITION = re.compile(
     r"^(?:def|func(?: \(.*?\))?|(?:async )?function|    (?:public|private|static) [^=(]*) (\w+)\(", re.M
 )
-# By default: every release with no guilty commit, and an eighth of the others.
-QUICK = [name for at, (name, scenario) in enumerate(SCENARIOS.items()) if not scenario.guilty or at % 8 == 0]
+# By default: the second set's releases with no guilty commit, and an eighth of those that have one.
+QUICK = [name for name, scenario in LATER_SCENARIOS.items() if not scenario.guilty]
+QUICK += [name for name, scenario in SCENARIOS.items() if scenario.guilty][::8]
 EACH = [pytest.param(name, marks=() if name in QUICK else pytest.mark.soak) for name in SCENARIOS]
 
 

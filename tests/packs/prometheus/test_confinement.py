@@ -79,7 +79,7 @@ async def test_triage_that_is_confined_finds_the_cause_and_reads_nothing_next_do
     terms = Terms(caller=Caller(name="ana", role="operator", namespaces=["shop"]), namespace="shop")
     async with open_desk(Options(packs={"prometheus": {"url": history.url}})) as desk:
         case = desk.open(signal, desk.triage.window(signal, history.end), terms)
-        report = await investigate(case, namespace="shop")
+        report = await investigate(case)
     assert report.diagnosis.component == "cart"
     read = [line for one in case.ledger.values() if one.tool != "triage" for line in one.lines()]
     assert not [line for line in read if "vault" in line or "bank" in line]

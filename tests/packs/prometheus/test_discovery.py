@@ -189,10 +189,14 @@ def test_an_outside_provider_is_named_and_a_nearby_rollout_and_restart_are_not(h
         "kube_pod_container_status_restarts_total", history.level(0, 2, noise=0), pod=POD("mailer"), namespace="shop"
     )
     calls(shop(history, slow=CHAIN), slow=(*CHAIN, "api.bank.example"), edges=[*EDGES, ["payment", "api.bank.example"]])
-    diagnosis = investigated(history, alert=history.alert("Slow", "", service="frontend")).diagnosis
+    report = investigated(history, alert=history.alert("Slow", "", service="frontend"))
+    diagnosis = report.diagnosis
     assert (diagnosis.component, diagnosis.cause, diagnosis.action) == ("api.bank.example", "external", None)
     assert "known only from its callers" in diagnosis.blind_spots[0]
-    assert any("mailer" in reason for reason in diagnosis.ruled_out)
+    assert [fault.component for fault in diagnosis.faults] == ["api.bank.example"]
+    # Nothing measures how the mailer serves, so its rollout is on the timeline, and is not ruled out.
+    assert {change.subject.name for change in report.changes} == {"mailer"}
+    assert not any("mailer" in reason for reason in diagnosis.ruled_out)
 
 
 def test_counter_resets_and_gaps_are_no_incident(history):

@@ -20,6 +20,7 @@ LEAST = {
         POST /api/stream/investigate, POST /api/chat, POST /api/issue_chat, POST /api/conversation,
         POST cases, POST cases/{id}/chat, POST cases/{id}/cancel,
         POST cases/{id}/feedback, POST cases/{id}/redeliver, POST proposals/{token}/dry-run, POST halt,
+        POST proposals/{token}/propose-again,
         POST changes, GET /external/next, POST /external/reply, POST watchers/{name}/run, POST schedules/{name}/run""",
     "approver": "POST approvals/{id}/{decision}, POST proposals/{token}/{decision}",
     "admin": "GET tokens, POST tokens, DELETE tokens/{name}, GET audit, DELETE halt",

@@ -13,6 +13,7 @@ from rootcall.store.claims import Claim
 from rootcall.store.deliveries import Parcel
 
 T, MINUTE = 1_800_000_000, 60
+TICKET = Signal(kind="ticket", title="Slow", time=T)
 
 
 def alerts(*names):
@@ -21,12 +22,12 @@ def alerts(*names):
 
 def test_a_ticket_joins_its_case_until_that_is_resolved():
     claims = [Claim("key", "case", T, T, T, resolved=resolved) for resolved in (None, T + MINUTE)]
-    assert [is_repeat(claim, T + 9000 * MINUTE) for claim in claims] == [True, False]
+    assert [is_repeat(claim, TICKET, T + 9000 * MINUTE) for claim in claims] == [True, False]
 
 
 def test_a_tickets_failed_case_is_tried_again_but_not_at_every_repeat():
     failed = Claim("key", "case", T, T, T, failed=True)
-    assert [is_repeat(failed, T + later) for later in (1, 5 * MINUTE)] == [True, False]
+    assert [is_repeat(failed, TICKET, T + later) for later in (1, 5 * MINUTE)] == [True, False]
 
 
 def test_a_catch_all_route_leaves_the_watchdog_ignored_and_one_that_names_it_does_not():

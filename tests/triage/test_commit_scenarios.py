@@ -8,7 +8,7 @@ from functools import cache
 import pytest
 
 from tests.support.repositories import RELEASED, git, investigated
-from tests.triage.commit_scenarios import LATER_SCENARIOS, SCENARIOS, build
+from tests.triage.commit_scenarios import LATER_SCENARIOS, SCENARIOS, THIRD_SCENARIOS, build
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +24,8 @@ DEFINITION = re.compile(
 )
 # By default: the second set's releases with no guilty commit, and an eighth of those that have one.
 QUICK = [name for name, scenario in LATER_SCENARIOS.items() if not scenario.guilty]
-QUICK += [name for name, scenario in SCENARIOS.items() if scenario.guilty][::8]
+QUICK += [name for name, scenario in SCENARIOS.items() if scenario.guilty and name not in THIRD_SCENARIOS][::8]
+FIRST_SCENARIOS = {name: SCENARIOS[name] for name in SCENARIOS if name not in LATER_SCENARIOS | THIRD_SCENARIOS}
 EACH = [pytest.param(name, marks=() if name in QUICK else pytest.mark.soak) for name in SCENARIOS]
 
 
@@ -46,7 +47,7 @@ def frames(language, message):
 
 @pytest.mark.parametrize("later", [False, True])
 def test_each_language_has_six_guilty_releases_and_six_others_have_no_guilty_commit(later):
-    scenarios = [scenario for name, scenario in SCENARIOS.items() if (name in LATER_SCENARIOS) == later]
+    scenarios = (LATER_SCENARIOS if later else FIRST_SCENARIOS).values()
     kinds = Counter(scenario.application.language if scenario.guilty else None for scenario in scenarios)
     assert kinds == {"python": 6, "java": 6, "go": 6, "node": 6, None: 6}
 
@@ -95,8 +96,9 @@ def test_a_scenario_is_the_same_each_time(built, tmp_path):
     "names",
     [
         pytest.param(QUICK, id="sample"),
-        pytest.param([name for name in SCENARIOS if name not in LATER_SCENARIOS], id="first", marks=pytest.mark.soak),
+        pytest.param(list(FIRST_SCENARIOS), id="first", marks=pytest.mark.soak),
         pytest.param(list(LATER_SCENARIOS), id="second", marks=pytest.mark.soak),
+        pytest.param(list(THIRD_SCENARIOS), id="third", marks=pytest.mark.soak),
     ],
 )
 def test_the_guilty_commit_is_first_in_most_releases_and_no_harmless_one_is_strong(built, names):

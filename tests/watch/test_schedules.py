@@ -102,7 +102,7 @@ async def test_a_schedule_has_its_own_template_model_schema_and_destinations(des
     schema = {"properties": {"ok": {"type": "boolean"}}}
     process = Process(desk, time, [shop], scheduled(cron="@daily", schema=schema, **own))
     (run,) = await process.duty.schedulers[0].once()
-    await process.inbox.flush()
+    await process.runner.drain(60)
     assert "round at 2026-03-02T00:00:00Z: is $5 enough?" in model.seen[0].first
     assert (run.outcome, desk.store.case(run.case).report.result, process.delivered) == (
         "cause_found",

@@ -85,7 +85,7 @@ class RemedySettings(Strict):
     escalate_below: float = Field(ESCALATE_BELOW, ge=0, le=1)
     """The confidence, from 0 to 1, below which a case is escalated to a person and no fix is proposed."""
     expiry: Duration = Field(15 * MINUTE, gt=0, le=24 * HOUR)
-    """How long a proposed fix can be approved for."""
+    """How long a proposed fix, or a tool call that asks, can be approved for."""
     policy: dict[str, Rule] = Field(default_factory=dict)
     """How each action is approved, by its name or a pattern such as `gce.*`. The name beats any pattern, and a longer
     pattern a shorter one. A bare `ask` or `deny` will do as the value."""

@@ -71,7 +71,8 @@ class Database:
         return self.url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
 
     def close(self) -> None:
-        self.engine.dispose()
+        with self._turn:  # to close a SQLite connection under another thread's write can crash the process
+            self.engine.dispose()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:

@@ -75,7 +75,8 @@ class Process:
         # The cases that are opened get no model, so that a test's script serves the watching alone.
         self.runner = TaskRunner(lambda work, key: steps_of(self.inbox.desk, work, key), 4)
         for_cases = replace(self.desk, models=(), runner=self.runner, limits=config.server)
-        self.inbox = StoredInbox(Guard(with_watchers_findings(for_cases, config.watchers)), config.routes)
+        for_cases = with_watchers_findings(for_cases, config.watchers) if systems else for_cases
+        self.inbox = StoredInbox(Guard(for_cases), config.routes)
         self.station = Station(self.desk, config.watch, time.clock)
         self.station.store = WatchStore(desk.store.database, self.process)
         self.watchers = watchers_of(self.station, config, [one.skill.name for one in systems])

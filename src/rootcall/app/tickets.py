@@ -41,7 +41,7 @@ async def ticket_for(caller: Caller, packs: Sequence[Pack], name: str) -> Signal
 
 
 def _named(packs: Sequence[Pack], text: str, name: str | None) -> "tuple[Tracker[Any], str] | None":
-    trackers = {pack.name.lower(): pack.tracker for pack in packs if pack.tracker}
+    trackers: dict[str, Tracker[Any]] = {pack.name.lower(): pack.tracker for pack in packs if pack.tracker}
     if (prefix := text.partition(":")[0].lower()) in trackers and " " not in text:
         name, text = prefix, text[len(prefix) + 1 :]
     if name:

@@ -29,8 +29,9 @@ from rootcall.plugin.action import (
 )
 from rootcall.plugin.check import Check
 from rootcall.plugin.destination import Delivery, DeliveryError, Destination, News
+from rootcall.plugin.feed import Feed, FollowUp, Reader, Scope
 from rootcall.plugin.library import Library, Page
-from rootcall.plugin.pack import Feed, FollowUp, Pack, Reader, Scope
+from rootcall.plugin.pack import Pack
 from rootcall.plugin.skill import Gauge, Reading, Skill
 from rootcall.plugin.source import Inbox, Response, Source, Webhook
 from rootcall.plugin.tool import Policy, Result, Tool, tool

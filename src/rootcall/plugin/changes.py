@@ -10,7 +10,7 @@ from rootcall.core.telemetry import Telemetry
 from rootcall.core.times import HOUR, Window
 from rootcall.core.units import shortened
 from rootcall.plugin.facts import fact_about
-from rootcall.plugin.pack import Reader, Scope
+from rootcall.plugin.feed import Reader, Scope
 from rootcall.plugin.tool import Result, Tool, tool
 
 LEAD_SECONDS = HOUR  # a change this long before a case's window is still read, since harm can take a while to show

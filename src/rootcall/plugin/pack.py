@@ -2,45 +2,16 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any
 
-from rootcall.core.evidence import Evidence
-from rootcall.core.signal import Signal
-from rootcall.core.telemetry import Telemetry, Want
-from rootcall.core.times import Window
 from rootcall.plugin.action import Action, ActionSchema
 from rootcall.plugin.check import Check
 from rootcall.plugin.destination import Destination
+from rootcall.plugin.feed import Feed, FollowUp
 from rootcall.plugin.library import Library
 from rootcall.plugin.skill import Skill
 from rootcall.plugin.source import Source
 from rootcall.plugin.tool import Tool
-
-if TYPE_CHECKING:
-    from rootcall.plugin.tickets import Tracker
-
-
-@dataclass(frozen=True)
-class Scope:
-    """What a feed is asked about."""
-
-    signal: Signal
-    window: Window
-    namespace: str | None = None
-    confined: bool = False
-    """Whether any read that might leave the namespace will be denied."""
-    recheck: bool = False
-    """Whether a fix is being verified. Report then only what holds now, and no trouble that has passed."""
-
-
-class Reader(Protocol):
-    """Calls a tool through the gateway. A failure comes back as evidence; it is not raised."""
-
-    async def __call__(self, tool: str, /, **arguments: Any) -> Evidence: ...
-
-
-Feed: TypeAlias = Callable[[Scope, Reader], Awaitable[Telemetry]]
-FollowUp: TypeAlias = Callable[[Scope, Sequence[Want], Reader], Awaitable[Telemetry]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +39,8 @@ class Pack:
     libraries: Sequence[Library] = ()
     sources: Sequence[Source] = ()
     destinations: Sequence[Destination] = ()
-    tracker: "Tracker[Any] | None" = None
+    tracker: Any = None
+    """The `Tracker` of a pack that `pack_of` made. Its type is in the SDK, which the contracts cannot import."""
     probe: Callable[[], Awaitable[str]] | None = None
     """Says what it reached, or raises `BackendError` with the cure."""
     secrets: Sequence[str] = ()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from rootcall.core.diagnosis import Fact, Finding, Severity
 from rootcall.core.evidence import Evidence
@@ -13,10 +13,8 @@ from rootcall.core.signal import Subject
 from rootcall.core.telemetry import Telemetry
 from rootcall.core.units import Unit, number, quantity
 from rootcall.plugin.facts import fact_about
+from rootcall.plugin.feed import Reader, Scope
 from rootcall.plugin.tool import Tool, tool
-
-if TYPE_CHECKING:
-    from rootcall.plugin.pack import Reader, Scope
 
 MOST_CULPRITS = 3  # readings whose culprit is looked for at one time; each costs a read of something in trouble
 
@@ -44,7 +42,7 @@ class Reading:
         return cls(**{**row, "subject": Subject(**row["subject"]) if "subject" in row else None})
 
 
-Culprit: TypeAlias = Callable[[Reading, "Reader"], Awaitable[Fact | None]]
+Culprit: TypeAlias = Callable[[Reading, Reader], Awaitable[Fact | None]]
 
 
 @dataclass(frozen=True)
@@ -133,7 +131,7 @@ class Skill:
     def gauge(self, name: str) -> Gauge:
         return next((gauge for gauge in self.gauges if gauge.name == name), None) or Gauge(name)
 
-    async def feed(self, scope: "Scope", read: "Reader") -> Telemetry:
+    async def feed(self, scope: Scope, read: Reader) -> Telemetry:
         """A `Feed` for ordinary investigations: a finding for each threshold that is crossed now."""
         evidence, name = await read(self.tool.name), self.subject.name
         known = Telemetry(subjects={name: self.subject})

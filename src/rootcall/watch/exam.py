@@ -15,7 +15,8 @@ from rootcall.plugin import Gauge, Reading, Severity, Skill, Subject, Unit, tool
 from rootcall.watch.post import Clock, Station
 from rootcall.watch.role import ROLE, Examination
 from rootcall.watch.settings import WatchSettings
-from rootcall.watch.watcher import SNAPSHOT, Sighting, Watcher
+from rootcall.watch.sighting import SNAPSHOT, Sighting
+from rootcall.watch.watcher import Watcher
 
 PROMPT_TURNS = 5  # a snapshot, a second one after a wait, the state, and done
 _LIMITS = {"processes": 262_144, "ports": 65_536, "atoms": 1_048_576, "run_queue": 8}

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from pydantic import Field
 
@@ -13,16 +13,15 @@ from rootcall.agent.messages import ToolSchema
 from rootcall.agent.models import Fallbacks
 from rootcall.agent.roles import Role
 from rootcall.agent.scratchpad import Scratchpad
+from rootcall.cases.desk import Case
 from rootcall.core.errors import InputError
 from rootcall.core.evidence import Evidence
 from rootcall.core.times import iso
 from rootcall.core.units import listed, number, shortened
 from rootcall.core.watching import Notification, State
-from rootcall.plugin import Gauge, Result, Severity, Tool, tool
-from rootcall.watch.watcher import SNAPSHOT, Sighting
-
-if TYPE_CHECKING:
-    from rootcall.watch.watcher import Watcher
+from rootcall.plugin import Gauge, Result, Severity, Skill, Tool, tool
+from rootcall.watch.post import Station
+from rootcall.watch.sighting import SNAPSHOT, Sighting
 
 ROLE = "watcher"
 LONGEST_WAIT = 20.0  # seconds, which is inside a tool's usual deadline
@@ -49,10 +48,21 @@ def facts_of(notification: Notification) -> str:
     return f"{heading}{', now over' * bool(one.cleared)}: {one.context} {one.observation}"
 
 
+class Examined(Protocol):
+    """What an examination needs of the watcher that starts it."""
+
+    station: Station
+    skill: Skill
+    key: str
+    snapshot_tool: Tool
+
+    def notification(self, look: Case, **fields: Any) -> Notification: ...
+
+
 class Examination:
     """One run of a model over one look."""
 
-    def __init__(self, watcher: "Watcher", found: Sighting) -> None:
+    def __init__(self, watcher: Examined, found: Sighting) -> None:
         self._watcher, self._found, self._look = watcher, found, found.look
         self._station = watcher.station
         self._readers = self._station.through(found.look, self._station.toolbox(watcher.skill.callbacks))

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from rootcall.cases.desk import Case
@@ -15,38 +15,15 @@ from rootcall.plugin import Policy, Reading, Skill
 from rootcall.plugin.failures import described
 from rootcall.plugin.skill import MOST_CULPRITS
 from rootcall.store import StoreError
-from rootcall.store.watching import add_notification
 from rootcall.watch.detector import Alarm, Detector, Judgement
 from rootcall.watch.post import LeaseLostError, Station, post_key
 from rootcall.watch.settings import WatcherSettings, tuned
+from rootcall.watch.sighting import SNAPSHOT, Sighting
 
-SNAPSHOT = "take_snapshot"
 HISTORY = 50  # transitions
 LEAD_UP = 4  # earlier snapshots that a woken model can read
 SAVE_EVERY = 5 * MINUTE  # baselines; a crash costs no more of them than this
 MISSED = 3  # snapshots, after which a stored state is no longer vouched for
-
-
-@dataclass
-class Sighting:
-    """What one look has come to so far."""
-
-    look: Case
-    state: State
-    reason: str
-    notifications: list[Notification]
-    post: str | None
-    """The key under which its notifications are stored, if they are."""
-    incomplete: str | None = None
-
-    def add(self, notification: Notification) -> None:
-        self.notifications.append(notification)
-        if post := self.post:
-            self.look.ledger.write(lambda db: add_notification(db, post, notification))
-
-    def raise_to(self, state: State, reason: str) -> None:
-        if state.gravity > self.state.gravity:
-            self.state, self.reason = state, reason
 
 
 class Watcher:

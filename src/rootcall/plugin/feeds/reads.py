@@ -6,7 +6,7 @@ from dataclasses import replace
 from rootcall.core.evidence import Evidence, Status
 from rootcall.core.telemetry import Telemetry
 from rootcall.core.units import listed, shortened
-from rootcall.plugin.pack import Scope
+from rootcall.plugin.feed import Scope
 
 MOST_REASONS = 3
 

@@ -11,8 +11,8 @@ from rootcall.core.series import SeriesTable
 from rootcall.core.signal import Subject
 from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
 from rootcall.core.times import LATEST, Window, clock, parse_time
+from rootcall.plugin.feed import Scope
 from rootcall.plugin.feeds.paging import Batch
-from rootcall.plugin.pack import Scope
 from rootcall.plugin.tool import Result
 from rootcall.timeseries.movements import most_notable
 

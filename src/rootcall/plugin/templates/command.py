@@ -11,8 +11,8 @@ from typing import Any
 
 from rootcall.core.errors import InputError
 from rootcall.plugin.process import output_of
-from rootcall.plugin.templates import Call, Parameter, Runner
 from rootcall.plugin.templates.hazards import ANYWHERE, hazards
+from rootcall.plugin.templates.runner import Call, Parameter, Runner
 from rootcall.plugin.templates.shell import Script, variable_for
 from rootcall.plugin.templates.slots import MARK, Marked, Slot, Text, variants
 

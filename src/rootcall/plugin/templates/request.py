@@ -14,7 +14,7 @@ from rootcall.core.evidence import Data
 from rootcall.core.text import body_text
 from rootcall.core.values import validated
 from rootcall.plugin.http import Connection, Fields, HttpClient, segment
-from rootcall.plugin.templates import Call, Parameter, Runner
+from rootcall.plugin.templates.runner import Call, Parameter, Runner
 from rootcall.plugin.templates.slots import MARK, Marked, Slot, Text, variants
 
 _ORIGIN = re.compile(r"((?:\w+://)?[^/?#]*)(.*)", re.DOTALL)

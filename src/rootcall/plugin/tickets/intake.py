@@ -26,7 +26,7 @@ _COMMAND = re.compile(r"\s*/rootcall(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
 
 def tracker_named(packs: Sequence[Pack], name: str | None) -> Tracker[Any]:
     """With no name, the only one."""
-    trackers = {pack.name.lower(): pack.tracker for pack in packs if pack.tracker}
+    trackers: dict[str, Tracker[Any]] = {pack.name.lower(): pack.tracker for pack in packs if pack.tracker}
     if name is None and len(trackers) > 1:
         raise InputError(f"{listed(list(trackers))} are configured; say which with --tracker")
     if found := trackers.get(next(iter(trackers), "") if name is None else name.lower()):

@@ -22,9 +22,9 @@ from rootcall.core.changes import STORE_TOOL
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.times import Duration, span
 from rootcall.core.units import Unit, quantity
-from rootcall.plugin.changes import changes_tool
-from rootcall.plugin.http import Connection
-from rootcall.plugin.tickets.tracker import TrackerSettings
+from rootcall.sdk.changes import changes_tool
+from rootcall.sdk.http import Connection
+from rootcall.sdk.tickets.tracker import TrackerSettings
 from scripts.reference import product
 
 FOLDER = product.ROOT / "docs/reference"

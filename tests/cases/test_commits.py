@@ -3,9 +3,9 @@
 import pytest
 
 from rootcall.packs.slack.blocks import Message
-from rootcall.plugin.outline import as_markdown, report_outline
 from rootcall.render.html import html
 from rootcall.render.markdown import markdown
+from rootcall.sdk.outline import as_markdown, report_outline
 from tests.support.models import call, submit
 from tests.support.repositories import git, investigated, write_release
 from tests.triage.commit_apps import PRICING, PYTHON, history_of, python_trace

@@ -11,7 +11,7 @@ from rootcall.cases import questions
 from rootcall.cases.surroundings import map_lines
 from rootcall.core.errors import InputError
 from rootcall.core.times import DAY, Window
-from rootcall.plugin.http import StatusError
+from rootcall.sdk.http import StatusError
 from tests.support.bundles import EDGES, START, Incident, slow_payment
 from tests.support.models import agree, call, submit
 from tests.support.plugins import at_desk

@@ -10,10 +10,10 @@ from rootcall.cases import briefing, postmortem
 from rootcall.cli.terminal import print_report
 from rootcall.core.diagnosis import Diagnosis
 from rootcall.packs.slack.blocks import Message
-from rootcall.plugin.outline import as_markdown, as_text, report_outline
 from rootcall.render import wording
 from rootcall.render.html import html
 from rootcall.render.markdown import markdown
+from rootcall.sdk.outline import as_markdown, as_text, report_outline
 from tests.support.reports import with_several_faults
 
 

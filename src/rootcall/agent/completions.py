@@ -29,7 +29,7 @@ from rootcall.agent.exchange import (
 from rootcall.agent.messages import Message
 from rootcall.agent.models import ModelChoice, ModelError, Reply, Request
 from rootcall.core.report import Usage
-from rootcall.plugin import http
+from rootcall.sdk import http
 
 MAX_BYTES = 32 * 2**20  # of one reply; a stream spends some 200 on each token
 USUAL_URLS = {"ollama": "http://localhost:11434/v1", "vllm": "http://localhost:8000/v1"}

@@ -11,7 +11,7 @@ from rootcall.agent.concessions import Concession, Concessions, asked_for
 from rootcall.agent.messages import Message
 from rootcall.agent.models import ModelChoice, ModelError, Price, Reply, Request, TooLongError
 from rootcall.core.text import without_tags
-from rootcall.plugin.tls import tls_problem
+from rootcall.sdk.tls import tls_problem
 
 CONNECT_SECONDS = 5
 

@@ -14,7 +14,7 @@ from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.report import Usage
 from rootcall.core.times import Duration
 from rootcall.core.values import Strict
-from rootcall.plugin.retry import Backoff
+from rootcall.sdk.retry import Backoff
 
 PROVIDERS = ("openai", "openai-responses", "compatible", "anthropic", "azure", "ollama", "vllm", "bedrock", "gemini")
 SELF_HOSTED = ("compatible", "ollama", "vllm")

@@ -19,8 +19,8 @@ from rootcall.core.text import decoded
 from rootcall.core.values import Names, Strict, validated
 from rootcall.gateway import GatewaySettings, RedactionSettings
 from rootcall.knowledge.settings import KnowledgeSettings
-from rootcall.plugin.files import read_file
 from rootcall.remedy.settings import ActionEntry, RemedySettings
+from rootcall.sdk.files import read_file
 from rootcall.watch.settings import Schedule, Watchers, WatchSettings
 
 FILE_NAME = "rootcall.yaml"

@@ -23,7 +23,7 @@ from rootcall.core.times import span
 from rootcall.core.units import plural
 from rootcall.gateway import Redactor, Toolbox
 from rootcall.plugin import Pack
-from rootcall.plugin.failures import described
+from rootcall.sdk.errors import described
 from rootcall.store import Store
 
 NEARLY = 0.85  # of two names' likeness

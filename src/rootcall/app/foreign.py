@@ -12,7 +12,7 @@ from rootcall.core.errors import BackendError, InputError, RootcallError
 from rootcall.core.evidence import Data
 from rootcall.gateway.digest import digest
 from rootcall.plugin import Action, DeferredAction, Library, Pack, Tool, tool
-from rootcall.plugin.failures import described
+from rootcall.sdk.errors import described
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]] | None)
 Part = TypeVar("Part", bound=Action[Any] | Library)

@@ -19,7 +19,7 @@ from rootcall.core.terms import Terms
 from rootcall.core.text import decoded, parsed_json, single_line
 from rootcall.core.times import MINUTE, Window, iso, parse_time
 from rootcall.core.units import shortened
-from rootcall.plugin.files import read_file
+from rootcall.sdk.files import read_file
 
 if TYPE_CHECKING:
     from rootcall.packs.bundle import Bundle

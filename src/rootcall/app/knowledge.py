@@ -10,7 +10,7 @@ from rootcall.cases.advice import has_libraries, shelves_of
 from rootcall.cases.desk import Desk
 from rootcall.core.errors import InputError
 from rootcall.core.times import DAY, MINUTE
-from rootcall.plugin.retry import Backoff
+from rootcall.sdk.retry import Backoff
 from rootcall.store import StoreError
 from rootcall.store.passages import Index
 

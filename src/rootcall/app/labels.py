@@ -12,7 +12,7 @@ from rootcall.core.diagnosis import Outcome
 from rootcall.core.errors import InputError
 from rootcall.core.units import shortened
 from rootcall.packs.bundle.sheet import sheet_of
-from rootcall.plugin.files import read_file
+from rootcall.sdk.files import read_file
 
 LABELS = "labels.csv"
 _ENDINGS = ("", ".zip", ".tar.gz", ".tgz")

@@ -23,9 +23,9 @@ from rootcall.cases.equipment import OWN_TOOLS
 from rootcall.core.diffs import RELEASE_TOOL
 from rootcall.core.errors import BackendError, InputError, RootcallError
 from rootcall.plugin import Pack, Reader, Scope, Telemetry, Tool
-from rootcall.plugin.failures import described
-from rootcall.plugin.files import read_file
-from rootcall.plugin.retry import Backoff
+from rootcall.sdk.errors import described
+from rootcall.sdk.files import read_file
+from rootcall.sdk.retry import Backoff
 
 if TYPE_CHECKING:
     from rootcall.packs.bundle import Bundle

@@ -12,7 +12,7 @@ from rootcall.core.units import listed
 from rootcall.plugin import Caller, Pack, RefusedError
 
 if TYPE_CHECKING:
-    from rootcall.plugin.tickets import Tracker
+    from rootcall.sdk.tickets import Tracker
 
 _ADDRESS = re.compile(r"https?://\S+/(?:browse|issues?|incidents)/\S+")
 
@@ -26,7 +26,7 @@ async def ticket_signal(packs: Sequence[Pack], text: str | None, tracker: str | 
         if _ADDRESS.fullmatch(text):
             warnings.warn("no configured tracker is at that address, so it is taken as a description", stacklevel=1)
         return None
-    from rootcall.plugin.tickets.intake import fetched
+    from rootcall.sdk.tickets.intake import fetched
 
     return await fetched(*found)
 
@@ -45,7 +45,7 @@ def _named(packs: Sequence[Pack], text: str, name: str | None) -> "tuple[Tracker
     if (prefix := text.partition(":")[0].lower()) in trackers and " " not in text:
         name, text = prefix, text[len(prefix) + 1 :]
     if name:
-        from rootcall.plugin.tickets import tracker_named
+        from rootcall.sdk.tickets.intake import tracker_named
 
         chosen = tracker_named(packs, name)
         if not (key := chosen.key_of(text) or chosen.key_of(text.upper())):
@@ -61,8 +61,8 @@ def _named(packs: Sequence[Pack], text: str, name: str | None) -> "tuple[Tracker
 
 async def update(packs: Sequence[Pack], report: Report) -> str:
     """Comments on the case's ticket, unless the same conclusion is there already. Says what it did."""
-    from rootcall.plugin.outline import mark_of, report_outline
-    from rootcall.plugin.tickets.posting import comment_once, origin_of
+    from rootcall.sdk.outline import mark_of, report_outline
+    from rootcall.sdk.tickets.posting import comment_once, origin_of
 
     diagnosis = report.diagnosis
     gist = (report.window.start, diagnosis.outcome.value, diagnosis.component, diagnosis.cause, diagnosis.author)
@@ -76,8 +76,8 @@ async def update(packs: Sequence[Pack], report: Report) -> str:
 
 async def open_ticket(packs: Sequence[Pack], report: Report, tracker: str) -> str:
     """Opens a ticket, unless the case's alert or ticket has one already. Says what it did."""
-    from rootcall.plugin.tickets import tracker_named
-    from rootcall.plugin.tickets.posting import open_once
+    from rootcall.sdk.tickets.intake import tracker_named
+    from rootcall.sdk.tickets.posting import open_once
 
     ticket, new = await open_once(tracker_named(packs, tracker), report)
     return f"Opened {ticket.key}: {ticket.url}" if new else f"{ticket.key} was opened for this already: {ticket.url}"

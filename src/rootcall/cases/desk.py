@@ -24,8 +24,8 @@ from rootcall.core.values import Strict
 from rootcall.gateway import Approver, Gateway, Ledger, Listener, Redactor, StoredLedger, Toolbox
 from rootcall.knowledge.settings import KnowledgeSettings
 from rootcall.plugin import ActionSchema, Destination, News, Pack
-from rootcall.plugin.changes import changes_tool
 from rootcall.remedy.settings import Remedies
+from rootcall.sdk.changes import changes_tool
 from rootcall.store import CaseRecord, Store, StoreError
 from rootcall.store.store import CaseStep, append_event, close_case, insert_case, read_case, update_case
 from rootcall.store.work import Runner, Work

@@ -20,9 +20,9 @@ from rootcall.core.times import Window, span
 from rootcall.core.units import shortened
 from rootcall.gateway import Ledger, PausedError
 from rootcall.plugin import Check, Finding, Logs, Pack, Reader, Scope, SeriesTable, Spans
-from rootcall.plugin.changes import read_changes
-from rootcall.plugin.failures import described
 from rootcall.plugin.tool import in_thread
+from rootcall.sdk.changes import read_changes
+from rootcall.sdk.errors import described
 from rootcall.store import StoreError
 from rootcall.triage.scene import Scene
 from rootcall.triage.verdict import Triage, triage

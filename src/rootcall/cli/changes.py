@@ -130,7 +130,7 @@ def _call(server: str, method: str, fields: Mapping[str, Any] | None = None, bod
     import asyncio
 
     from rootcall.core.values import validated
-    from rootcall.plugin.http import Connection, HttpClient
+    from rootcall.sdk.http import Connection, HttpClient
 
     class Settings(Connection):
         credentials_cure = (

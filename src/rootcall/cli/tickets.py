@@ -38,7 +38,8 @@ class Errand:
         if not may_read and (self.query is not None or self.tracker or self.update):
             raise InputError("--query, --tracker and --update go with none of --alert, --alertmanager and --bundle")
         if self.open_in or self.query is not None:
-            from rootcall.plugin.tickets import posting, signals_of, tracker_named
+            from rootcall.sdk.tickets import posting
+            from rootcall.sdk.tickets.intake import signals_of, tracker_named
 
             if self.open_in:
                 posting.require_place(tracker_named(packs, self.open_in))

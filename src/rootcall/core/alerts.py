@@ -6,10 +6,8 @@ from typing import TypeVar
 from urllib.parse import parse_qs
 
 from rootcall.core.signal import Signal, SignalKind, subject_of
-from rootcall.core.times import MINUTE
 
 KEPT_MEMBERS = 50  # the labels of this many alerts are enough to know what a signal is about
-SAME_TIME = 15 * MINUTE  # how far past its first alert a case looks, unless `triage.lookahead` says otherwise
 T = TypeVar("T")
 
 

@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from rootcall.core.records import LogLine, Logs, Span, Spans
+from rootcall.core.records import Logs, Spans
 from rootcall.core.series import SeriesTable
 from rootcall.core.times import Window
 from rootcall.core.units import shortened
@@ -99,20 +97,6 @@ def shape_of(data: Data) -> str:
 def plain(data: Data) -> Any:
     """The data as JSON values."""
     return data.plain() if isinstance(data, TABLES) else data
-
-
-def from_plain(shape: str, value: Any) -> Data:
-    match shape:
-        case "series":
-            times, series = np.array(value["times"], float), value["series"]
-            values = np.array([one["values"] for one in series], float).reshape(len(series), len(times))
-            return SeriesTable(times, [one["labels"] for one in series], values)
-        case "logs":
-            return Logs([LogLine(**row) for row in value])
-        case "spans":
-            return Spans([Span(**row) for row in value])
-        case _:
-            return value
 
 
 def is_empty(data: Data) -> bool:

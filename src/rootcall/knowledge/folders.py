@@ -13,8 +13,8 @@ from urllib.parse import quote, unquote
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.text import decoded, encoding_of
 from rootcall.knowledge.settings import FolderEntry
-from rootcall.plugin.files import read_file
 from rootcall.plugin.library import Library, Page
+from rootcall.sdk.files import read_file
 
 ENDINGS = (".md", ".markdown", ".mdx")
 LARGEST_FILE = 2**20  # bytes

@@ -4,8 +4,8 @@ import json
 from typing import Any
 from urllib.parse import urlencode
 
-from rootcall.core.times import Window
-from rootcall.core.values import Strict
+from rootcall.plugin import Window
+from rootcall.sdk.settings import Strict
 
 
 class Explore(Strict):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from rootcall.plugin import Span
-from rootcall.plugin.feeds.traces import checked_span
+from rootcall.sdk.feeds.traces import checked_span
 
 
 def spans_of(resource_spans: Iterable[Mapping[str, Any]]) -> list[Span]:

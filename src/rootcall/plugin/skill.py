@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 
 from rootcall.core.diagnosis import Fact, Finding, Severity
 from rootcall.core.evidence import Evidence
+from rootcall.core.facts import fact_about
 from rootcall.core.signal import Subject
 from rootcall.core.telemetry import Telemetry
 from rootcall.core.units import Unit, number, quantity
-from rootcall.plugin.facts import fact_about
 from rootcall.plugin.feed import Reader, Scope
 from rootcall.plugin.tool import Tool, tool
 

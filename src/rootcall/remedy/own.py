@@ -24,9 +24,9 @@ from rootcall.plugin import (
     Sample,
     Subject,
 )
-from rootcall.plugin.templates import Call, Parameter, Template
 from rootcall.remedy.gates import UNTARGETED
 from rootcall.remedy.settings import ActionEntry
+from rootcall.sdk.templates import Call, Parameter, Template
 
 LONGEST_OUTPUT = 300  # characters
 _PARAMETER = re.compile(r"\{\{\s*(\w+)\s*\}\}")

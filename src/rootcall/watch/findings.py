@@ -8,9 +8,9 @@ from typing import Any
 
 from rootcall.cases.desk import Desk
 from rootcall.core.diagnosis import SYMPTOM_CAUSES
+from rootcall.core.facts import fact_about
 from rootcall.core.watching import ANNOTATION, MOST_LINES, Notification
 from rootcall.plugin import Finding, Pack, Reader, Role, Scope, Severity, SignalKind, Subject, Telemetry, tool
-from rootcall.plugin.facts import fact_about
 from rootcall.triage.findings import score_of
 from rootcall.watch.settings import WatcherSettings, tuned
 

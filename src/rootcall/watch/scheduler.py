@@ -62,7 +62,7 @@ class Scheduler:
                 raise InputError(f"schedules.{name}.{key} needs packs.{pack}")
         self._sweep: Callable[..., Awaitable[list[str]]] | None = None
         if tickets := schedule.tickets:
-            from rootcall.plugin.tickets import sweep, tracker_named
+            from rootcall.sdk.tickets.intake import sweep, tracker_named
 
             tracker = tracker_named(station.desk.packs, tickets.tracker)
             self._sweep = partial(sweep, tracker, tickets.query, inbox, CALLER, limit=tickets.limit)

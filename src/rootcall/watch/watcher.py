@@ -12,8 +12,8 @@ from rootcall.core.evidence import Actor, Evidence, Status
 from rootcall.core.times import HOUR, MINUTE, iso, span
 from rootcall.core.watching import Look, Notification, State, Transition, WatcherStatus
 from rootcall.plugin import Policy, Reading, Skill
-from rootcall.plugin.failures import described
 from rootcall.plugin.skill import MOST_CULPRITS
+from rootcall.sdk.errors import described
 from rootcall.store import StoreError
 from rootcall.watch.detector import Alarm, Detector, Judgement
 from rootcall.watch.post import LeaseLostError, Station, post_key

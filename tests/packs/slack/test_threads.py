@@ -10,7 +10,7 @@ from rootcall.core.remedy import Escalation
 from rootcall.packs.slack import load
 from rootcall.packs.slack.blocks import Message
 from rootcall.plugin import Answer, BackendError, DeliveryError, InputError, News
-from rootcall.plugin.outline import report_outline
+from rootcall.sdk.outline import report_outline
 from tests.support.bundles import START
 from tests.support.news import ALERT, HOSTILE, delivery, proposal, report, verdict
 from tests.support.slack import SECRET, TOKEN, buttons, shown, texts

@@ -8,7 +8,7 @@ import pytest
 
 from rootcall.app.tickets import ticket_signal
 from rootcall.plugin import Answer, BackendError, DeliveryError, InputError, News, RefusedError
-from rootcall.plugin.tickets import signals_of, sweep
+from rootcall.sdk.tickets.intake import signals_of, sweep
 from tests.support.bundles import START
 from tests.support.news import HOSTILE, OPERATOR, RecordingInbox, delivery, proposal, report, verdict
 from tests.support.trackers import SECRET, TOKEN, Issue

@@ -17,8 +17,8 @@ from rootcall.core.remedy import Escalation
 from rootcall.core.times import DAY, iso
 from rootcall.packs.jira import markup
 from rootcall.plugin import BackendError, DeliveryError, InputError, RefusedError
-from rootcall.plugin.outline import as_markdown, report_outline
-from rootcall.plugin.tickets import signals_of, sweep
+from rootcall.sdk.outline import as_markdown, report_outline
+from rootcall.sdk.tickets.intake import signals_of, sweep
 from tests.support.bundles import START
 from tests.support.news import HOSTILE, OPERATOR, RecordingInbox, delivery, proposal, report
 from tests.support.openapi import Spec, document

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rootcall.core.text import whole_words
-from rootcall.core.values import validated
 from rootcall.packs.alertmanager.payload import signal_of, signals_of
 from rootcall.plugin import Pack, Result, Signal, tool
-from rootcall.plugin.http import Connection, HttpClient, StatusError
+from rootcall.sdk.http import Connection, HttpClient, StatusError
+from rootcall.sdk.settings import validated
+from rootcall.sdk.text import whole_words
 
 __all__ = ["firing", "load", "signal_of"]
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from rootcall.core.signal import alert_details, is_noise, is_own_alert, subject_of
-from rootcall.core.times import clock, iso, parse_time
 from rootcall.packs.prometheus.other_alerts import MOST_ALERTS
 from rootcall.packs.prometheus.rule_causes import alert_finding
 from rootcall.plugin import Evidence, Finding, Reader, Scope, Signal, Telemetry
-from rootcall.plugin.facts import fact_about
+from rootcall.sdk.evidence import fact_about
+from rootcall.sdk.signals import alert_details, is_noise, is_own_alert, subject_of
+from rootcall.sdk.times import clock, iso, parse_time
 
 
 def alert_rows(signals: Iterable[Signal]) -> list[dict[str, Any]]:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rootcall.core.alerts import SAME_TIME, signal_for, split_by_time
-from rootcall.core.signal import ALWAYS_FIRING, is_noise
-from rootcall.core.text import lower_keys
-from rootcall.core.times import parse_time
-from rootcall.core.units import listed, plural
 from rootcall.plugin import Alert, AlertGroup, InputError, Signal
+from rootcall.sdk.signals import ALWAYS_FIRING, is_noise, signal_for, split_by_time
+from rootcall.sdk.text import listed, lower_keys, plural
+from rootcall.sdk.times import MINUTE, parse_time
+
+SAME_TIME = 15 * MINUTE  # how far past its first alert a case looks, unless `triage.lookahead` says otherwise
 
 MAX_ALERTS = 50_000
 NOT_INVESTIGATED = "not_investigated"

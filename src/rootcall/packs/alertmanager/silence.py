@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 
 from pydantic import Field, field_validator
 
-from rootcall.core.times import DAY, Duration, iso, span
-from rootcall.core.units import plural
-from rootcall.core.values import Strict
 from rootcall.plugin import Action, ActionCall, BackendError, Order, Plan, RefusedError, Sample, Subject
-from rootcall.plugin.http import Connection, HttpClient, StatusError, segment
+from rootcall.sdk.http import Connection, HttpClient, StatusError, segment
+from rootcall.sdk.settings import Strict
+from rootcall.sdk.text import plural
+from rootcall.sdk.times import DAY, Duration, iso, span
 
 LONGEST = 7 * DAY  # a silence is a pause; what should never page needs its rule changed
 MARK = "rootcall proposal"

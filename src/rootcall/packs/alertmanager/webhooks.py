@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from rootcall.core.times import MINUTE
-from rootcall.core.values import Strict
 from rootcall.packs.alertmanager.payload import group_of
 from rootcall.plugin import Inbox, RefusedError, Response, Source, Webhook
-from rootcall.plugin.webhooks import payload_of, resolved, signed_with, submitted
+from rootcall.sdk.settings import Strict
+from rootcall.sdk.times import MINUTE
+from rootcall.sdk.webhooks import payload_of, resolved, signed_with, submitted
 
 OLDEST_SIGNATURE = 5 * MINUTE
 

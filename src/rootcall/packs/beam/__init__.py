@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from rootcall.core.units import plural
-from rootcall.core.values import validated
 from rootcall.packs.beam.settings import Settings, epmd_port
 from rootcall.packs.beam.skill import CAUSES, skill_of
 from rootcall.packs.beam.tools import Node
 from rootcall.plugin import Finding, Pack, Reader, Scope, Severity, Telemetry
-from rootcall.plugin.facts import fact_about
+from rootcall.sdk.evidence import fact_about
+from rootcall.sdk.settings import validated
+from rootcall.sdk.text import plural
 
 
 def load(raw: Mapping[str, Any]) -> Pack:

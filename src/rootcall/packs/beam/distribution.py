@@ -16,10 +16,10 @@ from contextlib import asynccontextmanager
 from enum import Enum
 from typing import Any
 
-from rootcall.core.errors import BackendError
-from rootcall.core.times import span
 from rootcall.packs.beam.settings import Settings, epmd_port
 from rootcall.packs.beam.terms import VERSION, Export, Handle, TermError, decode, encode
+from rootcall.plugin import BackendError
+from rootcall.sdk.times import span
 
 MAX_FRAME = 128 * 2**20  # bytes; the pids of three million processes
 BATCH = 2000  # things asked about in one call, which keeps a scheduler for a few milliseconds

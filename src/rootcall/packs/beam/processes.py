@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from rootcall.core.errors import InputError
 from rootcall.packs.beam.distribution import Call, Link
 from rootcall.packs.beam.terms import Handle
+from rootcall.plugin import InputError
 
 Row: TypeAlias = dict[str, Any]
 Measure: TypeAlias = Literal["memory", "mailbox", "reductions", "binaries", "gc"]

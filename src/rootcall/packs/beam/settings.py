@@ -7,11 +7,11 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from rootcall.core.errors import InputError
-from rootcall.core.text import decoded
-from rootcall.core.times import Duration
-from rootcall.core.values import Strict
-from rootcall.plugin.files import read_file
+from rootcall.plugin import InputError
+from rootcall.sdk.files import read_file
+from rootcall.sdk.settings import Strict
+from rootcall.sdk.text import decoded
+from rootcall.sdk.times import Duration
 
 EPMD_PORT = 4369
 _NODE = re.compile(r"[\w.-]{1,128}@[\w.:-]{1,126}")

@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from rootcall.core.units import Unit, listed, plural, quantity
 from rootcall.packs.beam import resources
 from rootcall.packs.beam.distribution import Call
 from rootcall.packs.beam.processes import Measure, Row, called
 from rootcall.packs.beam.tools import Node
-from rootcall.plugin import Fact, Gauge, Reader, Reading, Skill, Subject
-from rootcall.plugin.facts import fact_about
+from rootcall.plugin import Fact, Gauge, Reader, Reading, Skill, Subject, Unit
+from rootcall.sdk.evidence import fact_about
+from rootcall.sdk.text import listed, plural, quantity
 
 MIB = 2**20
 LONG_MAILBOX = 1000  # messages

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from rootcall.core.errors import InputError
-from rootcall.plugin.files import SMALL_FILE_BYTES, check_size, read_file, read_stream
+from rootcall.plugin import InputError
+from rootcall.sdk.files import SMALL_FILE_BYTES, check_size, read_file, read_stream
 
 LARGE_FILE_BYTES = 512 * 2**20
 ARCHIVE_BYTES = 2**30

@@ -4,14 +4,9 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from rootcall.core.diagnosis import Change, Finding
-from rootcall.core.entities import Edge, Entity
-from rootcall.core.metrics import Kind
-from rootcall.core.signal import Signal, Subject
-from rootcall.core.telemetry import Metric
-from rootcall.core.times import Moment
-from rootcall.core.units import Unit
-from rootcall.core.values import Frozen
+from rootcall.plugin import Change, Edge, Entity, Finding, Kind, Metric, Signal, Subject, Unit
+from rootcall.sdk.settings import Frozen
+from rootcall.sdk.times import Moment
 
 FORMAT = 1
 

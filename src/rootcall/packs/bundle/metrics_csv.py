@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from rootcall.core.errors import InputError
-from rootcall.core.series import Floats, SeriesTable
-from rootcall.core.text import one_spelling
-from rootcall.core.times import iso
 from rootcall.packs.bundle.sheet import Sheet, sheet_of
+from rootcall.plugin import InputError, SeriesTable
+from rootcall.sdk.metrics import Floats
+from rootcall.sdk.text import one_spelling
+from rootcall.sdk.times import iso
 
 NAME = "metrics.csv"
 MAX_CELLS = 40_000_000  # 320 MB as doubles

@@ -9,12 +9,6 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
-from rootcall.core.changes import BUNDLE_TOOL, ChangeRecord
-from rootcall.core.diagnosis import cause_words
-from rootcall.core.metrics import meaning_of
-from rootcall.core.times import exact_iso, iso
-from rootcall.core.units import no_such, shortened
-from rootcall.core.values import Strict, validated
 from rootcall.packs.bundle.incident import Column, Export, RuleSeries
 from rootcall.packs.bundle.reading import Bundle, read_bundle
 from rootcall.plugin import (
@@ -42,7 +36,12 @@ from rootcall.plugin import (
     Window,
     tool,
 )
-from rootcall.plugin.changes import changes_tool, read_changes
+from rootcall.sdk.changes import BUNDLE_TOOL, ChangeRecord, changes_tool, read_changes
+from rootcall.sdk.metrics import meaning_of
+from rootcall.sdk.reports import cause_words
+from rootcall.sdk.settings import Strict, validated
+from rootcall.sdk.text import no_such, shortened
+from rootcall.sdk.times import exact_iso, iso
 
 Observed = TypeVar("Observed", Finding, Change)
 

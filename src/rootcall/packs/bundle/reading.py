@@ -7,19 +7,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rootcall.core.changes import ChangeRecord
-from rootcall.core.errors import InputError
-from rootcall.core.evidence import Evidence, from_plain
-from rootcall.core.records import Logs, Spans
-from rootcall.core.series import SeriesTable
-from rootcall.core.signal import Signal, SignalKind
-from rootcall.core.text import decoded, parsed_json
-from rootcall.core.times import HOUR, Window
-from rootcall.core.values import validated
+import numpy as np
+
 from rootcall.packs.bundle.folder import LIMITS, Files, files_of
 from rootcall.packs.bundle.incident import FORMAT, Column, Incident
 from rootcall.packs.bundle.metrics_csv import read_metrics
 from rootcall.packs.bundle.records import json_lines, read_change_records, read_logs, read_spans
+from rootcall.plugin import Evidence, InputError, LogLine, Logs, SeriesTable, Signal, SignalKind, Span, Spans, Window
+from rootcall.sdk.changes import ChangeRecord
+from rootcall.sdk.evidence import Data
+from rootcall.sdk.settings import validated
+from rootcall.sdk.text import decoded, parsed_json
+from rootcall.sdk.times import HOUR
 
 if TYPE_CHECKING:
     from rootcall.packs.kubernetes.recording import Recording
@@ -159,3 +158,17 @@ def _recorded(data: bytes) -> list[Evidence]:
         except (KeyError, TypeError, ValueError):
             raise InputError(f"{where} is not evidence as `rootcall export` writes it") from None
     return found
+
+
+def from_plain(shape: str, value: Any) -> Data:
+    match shape:
+        case "series":
+            times, series = np.array(value["times"], float), value["series"]
+            values = np.array([one["values"] for one in series], float).reshape(len(series), len(times))
+            return SeriesTable(times, [one["labels"] for one in series], values)
+        case "logs":
+            return Logs([LogLine(**row) for row in value])
+        case "spans":
+            return Spans([Span(**row) for row in value])
+        case _:
+            return value

@@ -5,13 +5,12 @@ import math
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from rootcall.core.changes import ChangeRecord, with_previous
-from rootcall.core.errors import InputError
-from rootcall.core.records import LogLine, Logs, Span, Spans
-from rootcall.core.text import decoded, lower_keys, one_spelling, parsed_json
-from rootcall.core.times import LATEST, from_epoch, parse_time
-from rootcall.core.values import validated
 from rootcall.packs.bundle.sheet import sheet_of
+from rootcall.plugin import InputError, LogLine, Logs, Span, Spans
+from rootcall.sdk.changes import ChangeRecord, with_previous
+from rootcall.sdk.settings import validated
+from rootcall.sdk.text import decoded, lower_keys, one_spelling, parsed_json
+from rootcall.sdk.times import LATEST, from_epoch, parse_time
 
 MAX_RECORDS = 2_000_000
 SPAN_COLUMNS = ("trace_id", "span_id", "parent_id", "service", "operation", "start_us", "duration_us")

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from rootcall.core.errors import InputError
-from rootcall.core.text import decoded
-from rootcall.core.times import DAY, AmbiguousDateError, parse_time
+from rootcall.plugin import InputError
+from rootcall.sdk.text import decoded
+from rootcall.sdk.times import DAY, AmbiguousDateError, parse_time
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 30  # the header must come within this many lines

@@ -12,15 +12,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rootcall.core.changes import TOOLS
-from rootcall.core.errors import InputError, RootcallError
-from rootcall.core.evidence import Evidence, plain, shape_of
-from rootcall.core.series import Floats, gaps_as_none
-from rootcall.core.signal import Signal
-from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
-from rootcall.core.times import exact_iso
 from rootcall.packs.bundle.incident import FORMAT, Export, RuleSeries
 from rootcall.packs.bundle.records import SPAN_COLUMNS
+from rootcall.plugin import AlertSeries, Evidence, InputError, Metric, Signal, Telemetry
+from rootcall.sdk.changes import TOOLS
+from rootcall.sdk.errors import RootcallError
+from rootcall.sdk.evidence import plain, shape_of
+from rootcall.sdk.metrics import Floats, gaps_as_none
+from rootcall.sdk.times import exact_iso
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
 

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from rootcall.core.values import validated
 from rootcall.packs.cloudwatch.api import Api, Settings
 from rootcall.packs.cloudwatch.logs import LogGroups
 from rootcall.packs.cloudwatch.metrics import Metrics
 from rootcall.plugin import Pack, Reader, Scope, Telemetry, Tool, tool
+from rootcall.sdk.settings import validated
 
 
 def load(raw: Mapping[str, Any]) -> Pack:

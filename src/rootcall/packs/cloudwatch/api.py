@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import Field
 
-from rootcall.core.times import Duration
-from rootcall.core.values import OR_ONE, Names, Strict, validated
 from rootcall.plugin import Kind, Unit
-from rootcall.plugin.feeds.paging import Batch, Item, paged
-from rootcall.plugin.http import Connection, HttpClient, Reply
-from rootcall.plugin.shapes import shaped
+from rootcall.sdk.errors import shaped
+from rootcall.sdk.feeds.paging import Batch, paged
+from rootcall.sdk.http import Connection, HttpClient, Reply
+from rootcall.sdk.settings import OR_ONE, Names, Strict, validated
+from rootcall.sdk.times import Duration
+
+Item = TypeVar("Item")
 
 # For each service: what its actions' names begin with, its version of AWS's JSON protocol, and its cursor's name.
 _SERVICES = {

@@ -10,14 +10,14 @@ from functools import partial
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from rootcall.core.times import parse_time
-from rootcall.core.units import listed, plural
 from rootcall.packs.cloudwatch.api import Api, Settings
 from rootcall.plugin import LogLine, Reader, Result, Scope, Telemetry, Window
-from rootcall.plugin.feeds.fields import FieldNames, flattened, line_of, plain_line
-from rootcall.plugin.feeds.logs import Floor, log_result
-from rootcall.plugin.feeds.paging import Batch
-from rootcall.plugin.feeds.reads import logs_read, unseen
+from rootcall.sdk.feeds.fields import FieldNames, flattened, line_of, plain_line
+from rootcall.sdk.feeds.logs import Floor, log_result
+from rootcall.sdk.feeds.paging import Batch
+from rootcall.sdk.feeds.reads import logs_read, unseen
+from rootcall.sdk.text import listed, plural
+from rootcall.sdk.times import parse_time
 
 SLICES = 4  # few, because an account may search only a few times a second
 MOST_GROUPS = 900

@@ -9,15 +9,15 @@ from dataclasses import replace
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from rootcall.core.metrics import meaning_of
-from rootcall.core.times import DAY, HOUR, MINUTE, iso, parse_time
 from rootcall.packs.cloudwatch.api import Api, Settings, Watched
 from rootcall.plugin import Evidence, Kind, Metric, Reader, Result, Scope, SeriesTable, Telemetry, Unit, Window
-from rootcall.plugin.feeds.paging import Batch
-from rootcall.plugin.feeds.reads import unseen
-from rootcall.plugin.feeds.series import Alarm, Series, alarm_telemetry, series_result, that_matter
-from rootcall.plugin.http import StatusError
-from rootcall.plugin.shapes import shaped
+from rootcall.sdk.errors import shaped
+from rootcall.sdk.feeds.paging import Batch
+from rootcall.sdk.feeds.reads import unseen
+from rootcall.sdk.feeds.series import Alarm, Series, alarm_telemetry, series_result, that_matter
+from rootcall.sdk.http import StatusError
+from rootcall.sdk.metrics import meaning_of
+from rootcall.sdk.times import DAY, HOUR, MINUTE, iso, parse_time
 
 MOST_LISTED = 5000
 MOST_POINTS = 360

@@ -9,11 +9,11 @@ from urllib.parse import parse_qsl, unquote_plus, urlsplit
 
 from pydantic import model_validator
 
-from rootcall.core.values import Names
 from rootcall.packs.confluence.storage import markdown_of
 from rootcall.plugin import BackendError, InputError, Library, Page
-from rootcall.plugin.http import Connection, HttpClient, SiteUrl
-from rootcall.plugin.shapes import shaped
+from rootcall.sdk.errors import shaped
+from rootcall.sdk.http import Connection, HttpClient, SiteUrl
+from rootcall.sdk.settings import Names
 
 PAGE_SIZE = 100
 MOST_REQUESTS = 500  # for one listing

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from rootcall.core.values import validated
 from rootcall.packs.datadog.events import Events
 from rootcall.packs.datadog.metrics import Metrics
 from rootcall.packs.datadog.settings import Settings
 from rootcall.plugin import Pack, Reader, Scope, Telemetry, tool
-from rootcall.plugin.http import HttpClient
+from rootcall.sdk.http import HttpClient
+from rootcall.sdk.settings import validated
 
 
 def load(raw: Mapping[str, Any]) -> Pack:

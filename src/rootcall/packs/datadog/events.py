@@ -6,18 +6,20 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from rootcall.core.times import MINUTE, parse_time
 from rootcall.packs.datadog.settings import Settings, tag_value
 from rootcall.plugin import LogLine, Reader, Result, Scope, Span, Telemetry, Window
-from rootcall.plugin.feeds.fields import FieldNames, flattened, line_of
-from rootcall.plugin.feeds.logs import Floor, log_result
-from rootcall.plugin.feeds.paging import Batch, Item, each, merged, paged
-from rootcall.plugin.feeds.reads import logs_read, namespace_of, spans_read
-from rootcall.plugin.feeds.traces import checked_span, checked_trace_id, sampled_traces, span_result
-from rootcall.plugin.http import HttpClient
-from rootcall.plugin.shapes import shaped
+from rootcall.sdk.errors import shaped
+from rootcall.sdk.feeds.fields import FieldNames, flattened, line_of
+from rootcall.sdk.feeds.logs import Floor, log_result
+from rootcall.sdk.feeds.paging import Batch, each, merged, paged
+from rootcall.sdk.feeds.reads import logs_read, namespace_of, spans_read
+from rootcall.sdk.feeds.traces import checked_span, checked_trace_id, sampled_traces, span_result
+from rootcall.sdk.http import HttpClient
+from rootcall.sdk.times import MINUTE, parse_time
+
+Item = TypeVar("Item")
 
 PAGE_SIZE = 1000
 SLICES = 4  # few, because a whole organisation shares 300 span searches an hour

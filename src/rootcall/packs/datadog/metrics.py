@@ -8,9 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
-from rootcall.core.metrics import meaning_of
-from rootcall.core.times import MINUTE, iso, parse_time
-from rootcall.core.units import listed
 from rootcall.packs.datadog.settings import Query, Settings, tag_value
 from rootcall.plugin import (
     BackendError,
@@ -25,11 +22,14 @@ from rootcall.plugin import (
     Unit,
     Window,
 )
-from rootcall.plugin.feeds.paging import Batch, paged
-from rootcall.plugin.feeds.reads import namespace_of, unseen
-from rootcall.plugin.feeds.series import Alarm, Series, alarm_telemetry, series_result, that_matter
-from rootcall.plugin.http import HttpClient
-from rootcall.plugin.shapes import shaped
+from rootcall.sdk.errors import shaped
+from rootcall.sdk.feeds.paging import Batch, paged
+from rootcall.sdk.feeds.reads import namespace_of, unseen
+from rootcall.sdk.feeds.series import Alarm, Series, alarm_telemetry, series_result, that_matter
+from rootcall.sdk.http import HttpClient
+from rootcall.sdk.metrics import meaning_of
+from rootcall.sdk.text import listed
+from rootcall.sdk.times import MINUTE, iso, parse_time
 
 PAGE_SIZE = 1000
 MOST_MONITORS = 10_000

@@ -7,9 +7,9 @@ from urllib.parse import urlencode
 
 from pydantic import Field, model_validator
 
-from rootcall.core.values import OR_ONE, Names, Strict
 from rootcall.plugin import Kind, Scope, Unit, Window
-from rootcall.plugin.http import Connection
+from rootcall.sdk.http import Connection
+from rootcall.sdk.settings import OR_ONE, Names, Strict
 
 USUAL_SITE = "datadoghq.com"
 Product = Literal["logs", "spans", "metrics", "monitors"]

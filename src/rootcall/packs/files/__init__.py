@@ -15,11 +15,6 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from rootcall.core.text import one_spelling
-from rootcall.core.times import DAY, MINUTE, iso
-from rootcall.core.units import listed, plural
-from rootcall.core.values import Names, Strict, validated
-from rootcall.logs.sampling import thinned
 from rootcall.packs.bundle.folder import LARGE_FILE_BYTES
 from rootcall.packs.bundle.records import read_spans
 from rootcall.packs.files.lines import LineReader
@@ -32,6 +27,7 @@ from rootcall.packs.files.log_files import (
     undated,
     writers_of,
 )
+from rootcall.packs.files.sampling import thinned
 from rootcall.plugin import (
     BackendError,
     InputError,
@@ -47,11 +43,14 @@ from rootcall.plugin import (
     Window,
     tool,
 )
-from rootcall.plugin.feeds.fields import FieldNames
-from rootcall.plugin.feeds.logs import TOO_MANY_ERRORS, Floor, log_result, sample_note
-from rootcall.plugin.feeds.paging import Batch
-from rootcall.plugin.feeds.reads import unseen
-from rootcall.plugin.files import read_file
+from rootcall.sdk.feeds.fields import FieldNames
+from rootcall.sdk.feeds.logs import TOO_MANY_ERRORS, Floor, log_result, sample_note
+from rootcall.sdk.feeds.paging import Batch
+from rootcall.sdk.feeds.reads import unseen
+from rootcall.sdk.files import read_file
+from rootcall.sdk.settings import Names, Strict, validated
+from rootcall.sdk.text import listed, one_spelling, plural
+from rootcall.sdk.times import DAY, MINUTE, iso
 
 HALF_A_YEAR = 182 * DAY  # a line that gives no year is taken to be no further than this from the window
 ZONE_SLIP = 20 * MINUTE  # more than clocks drift, and less than zones differ

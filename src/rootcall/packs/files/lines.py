@@ -8,11 +8,15 @@ from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from typing import Any
 
-from rootcall.core.times import DAY, AmbiguousDateError, from_epoch, parse_time
-from rootcall.logs import signature_of
-from rootcall.logs.stacks import Entry
 from rootcall.plugin import LogLine
-from rootcall.plugin.feeds.fields import TIME, FieldNames, first, flattened, line_of, plain_line, telling_pairs
+from rootcall.sdk.feeds.fields import FieldNames, first, flattened, line_of, plain_line, telling_pairs
+from rootcall.sdk.logs import Entry, signature_of
+from rootcall.sdk.times import DAY, AmbiguousDateError, from_epoch, parse_time
+
+TIME = (
+    *("time", "@timestamp", "timestamp", "ts", "@t", "asctime", "datetime", "date", "__realtime_timestamp"),
+    *("t.$date", "start_time", "startutc"),  # MongoDB, Envoy and Traefik
+)
 
 HEAD = 160  # characters; a time that comes later in a line is part of its message
 TAIL = 600  # characters after an access line's status that are read

@@ -7,17 +7,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from rootcall.core.signal import workload_of
-from rootcall.core.text import decoded, encoding_of, parsed_json, single_line
-from rootcall.core.times import MINUTE
-from rootcall.core.units import Unit, quantity
-from rootcall.logs import Level, record_of
 from rootcall.packs.bundle.folder import LARGE_FILE_BYTES
 from rootcall.packs.files.lines import LineReader
-from rootcall.plugin import InputError, LogLine, Window
-from rootcall.plugin.feeds.fields import plain_line
-from rootcall.plugin.feeds.paging import Batch
-from rootcall.plugin.files import read_file
+from rootcall.plugin import InputError, LogLine, Unit, Window
+from rootcall.sdk.feeds.fields import plain_line
+from rootcall.sdk.feeds.paging import Batch
+from rootcall.sdk.files import read_file
+from rootcall.sdk.logs import Level, record_of
+from rootcall.sdk.signals import workload_of
+from rootcall.sdk.text import decoded, encoding_of, parsed_json, quantity, single_line
+from rootcall.sdk.times import MINUTE
 
 WHOLE_BYTES = 32 * 2**20  # a larger file is taken to be in order of time, and only its window is read
 ARCHIVE_BYTES = 2**20

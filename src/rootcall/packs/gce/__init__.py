@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from rootcall.core.units import plural
-from rootcall.core.values import validated
 from rootcall.packs.gce.actions import InstanceReset, RecreateInstance, Resize
 from rootcall.packs.gce.api import Api
 from rootcall.packs.gce.checks import CAUSES
@@ -13,6 +11,8 @@ from rootcall.packs.gce.feed import gather
 from rootcall.packs.gce.settings import Settings
 from rootcall.packs.gce.tools import tools_of
 from rootcall.plugin import Pack
+from rootcall.sdk.settings import validated
+from rootcall.sdk.text import plural
 
 
 def load(raw: Mapping[str, Any]) -> Pack:

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, Field
 
-from rootcall.core.diagnosis import cause_words
-from rootcall.core.units import listed, plural
-from rootcall.core.values import Strict
 from rootcall.packs.gce import console
 from rootcall.packs.gce.api import Api, group_path, instance_path
 from rootcall.packs.gce.checks import GROUP, INSTANCE
 from rootcall.packs.gce.resources import Group, Instance, Member, last
 from rootcall.packs.gce.settings import Name
 from rootcall.plugin import Action, ActionCall, ManagedError, Order, Plan, RefusedError, Sample
-from rootcall.plugin.http import StatusError
+from rootcall.sdk.http import StatusError
+from rootcall.sdk.reports import cause_words
+from rootcall.sdk.settings import Strict
+from rootcall.sdk.text import listed, plural
 
 POLL_SECONDS, MOST_POLLS = 1.0, 20  # an operation that is refused usually says so at once
 

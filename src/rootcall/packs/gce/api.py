@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from rootcall.core.times import DAY, iso
 from rootcall.packs.gce.credentials import Credentials
 from rootcall.packs.gce.resources import Autoscaler, Console, Group, Instance, Member, Operation, Resource
 from rootcall.packs.gce.settings import Settings
 from rootcall.plugin import Subject, Window
-from rootcall.plugin.http import HttpClient, segment
-from rootcall.plugin.shapes import shaped
+from rootcall.sdk.errors import shaped
+from rootcall.sdk.http import HttpClient, segment
+from rootcall.sdk.times import DAY, iso
 
 R = TypeVar("R", bound=Resource)
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from rootcall.core.times import clock, parse_time
-from rootcall.core.units import shortened
 from rootcall.packs.gce.api import Api
 from rootcall.packs.gce.console import Sign, trouble
 from rootcall.packs.gce.resources import Row
 from rootcall.plugin import ActionCall, Change, ChangeKind, Citation, Evidence, Fact, Finding, Severity, Subject
-from rootcall.plugin.facts import fact_about
+from rootcall.sdk.evidence import fact_about
+from rootcall.sdk.text import shortened
+from rootcall.sdk.times import clock, parse_time
 
 INSTANCE, GROUP = "Instance", "InstanceGroup"
 FAILING = ("UNHEALTHY", "TIMEOUT")

@@ -5,11 +5,11 @@ import warnings
 from functools import partial
 from typing import Any
 
-from rootcall.core.text import decoded, parsed_json, single_line
 from rootcall.packs.gce.settings import Settings
 from rootcall.plugin import BackendError, InputError
-from rootcall.plugin.files import read_file
-from rootcall.plugin.tls import tls_problem
+from rootcall.sdk.files import read_file
+from rootcall.sdk.text import decoded, parsed_json, single_line
+from rootcall.sdk.tls import tls_problem
 
 SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 

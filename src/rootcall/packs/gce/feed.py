@@ -3,12 +3,12 @@
 import asyncio
 import re
 
-from rootcall.core.units import plural
 from rootcall.packs.gce import checks
 from rootcall.packs.gce.api import Api
 from rootcall.packs.gce.checks import FAILING, Project, key_of
 from rootcall.packs.gce.resources import Row
 from rootcall.plugin import Reader, Scope, Telemetry
+from rootcall.sdk.text import plural
 
 MOST_GROUPS = 30  # so that requests do not grow with the project
 MOST_CONSOLES = 10

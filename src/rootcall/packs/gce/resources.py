@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 from pydantic import AliasPath, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from rootcall.core.text import single_line
-from rootcall.core.times import Moment, iso
+from rootcall.sdk.text import single_line
+from rootcall.sdk.times import Moment, iso
 
 Row: TypeAlias = dict[str, Any]
 

@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from rootcall.core.values import Strict
-from rootcall.plugin.http import Connection
+from rootcall.sdk.http import Connection
+from rootcall.sdk.settings import Strict
 
 _WAYS = "'token', 'token_file', 'credentials_file' or 'default_credentials: true'"
 

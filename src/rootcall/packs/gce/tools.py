@@ -4,12 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from rootcall.core.redaction import redacted
 from rootcall.packs.gce.api import Api
 from rootcall.packs.gce.console import lines_of
 from rootcall.packs.gce.resources import last
 from rootcall.packs.gce.settings import Name
-from rootcall.plugin import Result, Tool, Window, tool
+from rootcall.plugin import Result, Tool, Window, redacted, tool
 
 Search = Annotated[str, "Part of a name."]
 Location = Annotated[Name, "Its zone or region."]

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rootcall.core.values import validated
 from rootcall.packs.git.deployments import Deployments
 from rootcall.packs.git.hosts import Hosts
 from rootcall.packs.git.repositories import Repositories
 from rootcall.packs.git.settings import Settings
 from rootcall.packs.git.tools import git_tools
 from rootcall.plugin import Pack
+from rootcall.sdk.settings import validated
 
 __all__ = ["Settings", "load"]
 

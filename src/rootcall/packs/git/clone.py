@@ -9,11 +9,11 @@ import contextlib
 import os
 from pathlib import Path
 
-from rootcall.core.diffs import FileDiff, Revision
-from rootcall.core.text import last_lines
 from rootcall.packs.git.patches import split_diff
 from rootcall.packs.git.reader import LARGEST_DIFF, LARGEST_FILE, TooLargeError, is_ref
 from rootcall.plugin import BackendError
+from rootcall.sdk.diffs import FileDiff, Revision
+from rootcall.sdk.text import last_lines
 
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false", "safe.directory=*")
 _ENVIRONMENT = {

@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from rootcall.core.changes import ChangeRecord, with_previous
-from rootcall.core.times import iso, parse_time
 from rootcall.packs.git.hosts import Host, Hosts
 from rootcall.packs.git.remotes import Remote
 from rootcall.packs.git.settings import HostKind, RepositorySettings
 from rootcall.plugin import BackendError, ChangeKind, InputError, Reader, Result, Scope, Telemetry, Window
-from rootcall.plugin.changes import LEAD_SECONDS, change_of
-from rootcall.plugin.shapes import shaped
+from rootcall.sdk.changes import LEAD_SECONDS, ChangeRecord, change_of, with_previous
+from rootcall.sdk.errors import shaped
+from rootcall.sdk.times import iso, parse_time
 
 MOST_DEPLOYMENTS = 30  # the newest of each environment
 LONGEST_NAME = 253  # characters

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from rootcall.core.diffs import FileDiff, Omitted, Revision
 from rootcall.packs.git.hosts import Host
 from rootcall.packs.git.patches import file_diff, split_diff
 from rootcall.packs.git.reader import LARGEST_DIFF, LARGEST_FILE, Repository, TooLargeError, is_ref
 from rootcall.packs.git.remotes import Remote
 from rootcall.packs.git.settings import HostKind
-from rootcall.plugin.http import StatusError, segment
+from rootcall.sdk.diffs import FileDiff, Omitted, Revision
+from rootcall.sdk.http import StatusError, segment
 
 MOST_PAGES = 10  # of one commit's files, or of a repository's paths
 PAGE = 100

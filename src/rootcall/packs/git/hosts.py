@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from rootcall.packs.git.remotes import Remote
 from rootcall.packs.git.settings import API_PATHS, HostKind, HostSettings
 from rootcall.plugin import BackendError
-from rootcall.plugin.http import HttpClient, segment
+from rootcall.sdk.http import HttpClient, segment
 
 _BRANDS = {HostKind.GITHUB: "GitHub", HostKind.GITLAB: "GitLab", HostKind.GITEA: "Gitea", HostKind.FORGEJO: "Forgejo"}
 _GITHUB_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}

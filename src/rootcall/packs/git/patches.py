@@ -8,9 +8,9 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 
-from rootcall.core.diffs import FileDiff, Omitted, parse_hunks
 from rootcall.packs.git.reader import LARGEST_FILE
 from rootcall.plugin import redacted
+from rootcall.sdk.diffs import FileDiff, Omitted, parse_hunks
 
 LONGEST_LINE = 2000  # characters. A longer line is left out whole, since half of a secret would not be recognised
 WITHHELD = "[withheld]"

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Protocol
 
-from rootcall.core.diffs import FileDiff, Revision
-from rootcall.core.units import shortened
 from rootcall.plugin import BackendError, InputError
+from rootcall.sdk.diffs import FileDiff, Revision
+from rootcall.sdk.text import shortened
 
 MOST_PATHS = 20_000
 LARGEST_FILE = 2**19  # bytes of a file, or of one file's diff

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rootcall.core.diffs import PATHS_TOOL, RELEASE_TOOL, SOURCES_TOOL
 from rootcall.plugin import BackendError, Evidence, Pack, Result, Tool
+from rootcall.sdk.diffs import PATHS_TOOL, RELEASE_TOOL, SOURCES_TOOL
 
 
 def replay_pack(recorded: Sequence[Evidence]) -> Pack:

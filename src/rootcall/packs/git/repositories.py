@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 
-from rootcall.core.units import plural
 from rootcall.packs.git.clone import Clone
 from rootcall.packs.git.hosted import hosted_repository
 from rootcall.packs.git.hosts import Hosts
@@ -10,7 +9,8 @@ from rootcall.packs.git.reader import Repository
 from rootcall.packs.git.remotes import Remote, parse_remote
 from rootcall.packs.git.settings import RepositorySettings
 from rootcall.plugin import BackendError
-from rootcall.plugin.shapes import understood
+from rootcall.sdk.errors import understood
+from rootcall.sdk.text import plural
 
 
 class Repositories:

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from rootcall.core.values import Strict
 from rootcall.packs.git.pull_requests.settings import PullRequestSettings
 from rootcall.packs.git.remotes import Remote, parse_remote
-from rootcall.plugin.http import Connection
+from rootcall.sdk.http import Connection
+from rootcall.sdk.settings import Strict
 
 
 class HostKind(StrEnum):

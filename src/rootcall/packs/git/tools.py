@@ -7,15 +7,15 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
-from rootcall.core.diffs import MOST_SOURCES, Omitted, Release, Revision, source_lines
-from rootcall.core.units import listed, no_such, plural, shortened
 from rootcall.packs.git.deployments import Deployments
 from rootcall.packs.git.patches import file_lines
 from rootcall.packs.git.reader import MOST_PATHS, Repository, TooLargeError, checked_path, refs_of
 from rootcall.packs.git.remotes import parse_remote
 from rootcall.packs.git.repositories import Repositories
 from rootcall.plugin import BackendError, InputError, Result, Tool, tool
-from rootcall.plugin.shapes import understood
+from rootcall.sdk.diffs import MOST_SOURCES, Omitted, Release, Revision, source_lines
+from rootcall.sdk.errors import understood
+from rootcall.sdk.text import listed, no_such, plural, shortened
 
 MOST_COMMITS = 200  # of a release; the newest are read
 MOST_DIFF_LINES = 100_000  # of a release

@@ -7,13 +7,13 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import field_validator
 
-from rootcall.core.times import MINUTE, iso
-from rootcall.core.values import Names, validated
 from rootcall.plugin import InputError, Pack, Webhook
-from rootcall.plugin.http import Reply, StatusError, segment
-from rootcall.plugin.outline import Outline, as_markdown
-from rootcall.plugin.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
-from rootcall.plugin.webhooks import signed_with
+from rootcall.sdk.http import Reply, StatusError, segment
+from rootcall.sdk.outline import Outline, as_markdown
+from rootcall.sdk.settings import Names, validated
+from rootcall.sdk.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
+from rootcall.sdk.times import MINUTE, iso
+from rootcall.sdk.webhooks import signed_with
 
 LONGEST_BODY = 65_536  # characters
 PAGE = 100

@@ -7,10 +7,6 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
-from rootcall.core.text import single_line, without_tags
-from rootcall.core.times import exact_iso, parse_time
-from rootcall.core.units import listed, shortened
-from rootcall.core.values import validated
 from rootcall.packs.grafana.proxy import Proxy
 from rootcall.plugin import (
     Change,
@@ -27,10 +23,13 @@ from rootcall.plugin import (
     Window,
     tool,
 )
-from rootcall.plugin.feeds.paging import Batch, paged
-from rootcall.plugin.feeds.reads import unseen
-from rootcall.plugin.http import Connection, HttpClient, segment
-from rootcall.plugin.shapes import shaped
+from rootcall.sdk.errors import shaped
+from rootcall.sdk.feeds.paging import Batch, paged
+from rootcall.sdk.feeds.reads import unseen
+from rootcall.sdk.http import Connection, HttpClient, segment
+from rootcall.sdk.settings import validated
+from rootcall.sdk.text import listed, shortened, single_line, without_tags
+from rootcall.sdk.times import exact_iso, parse_time
 
 PAGE_SIZE = 200
 MOST_DASHBOARDS = 500

@@ -8,12 +8,12 @@ from importlib import import_module
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from rootcall.core.units import listed
 from rootcall.packs.explore import Explore
 from rootcall.plugin import Evidence, InputError, Pack, Reader, Result, Scope, Telemetry, Want, Window
-from rootcall.plugin.feeds.reads import unseen
-from rootcall.plugin.http import Connection, HttpClient, StatusError, segment
-from rootcall.plugin.shapes import shaped
+from rootcall.sdk.errors import shaped
+from rootcall.sdk.feeds.reads import unseen
+from rootcall.sdk.http import Connection, HttpClient, StatusError, segment
+from rootcall.sdk.text import listed
 
 # By type of data source, which is also its pack's name: the tool that runs a query, that tool's word for the
 # query, and Explore's.

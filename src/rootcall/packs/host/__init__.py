@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from rootcall.core.units import listed, plural
-from rootcall.core.values import Names, Strict, validated
 from rootcall.packs.host import disks, processes, vitals
 from rootcall.packs.host.skill import GAUGES, GUIDANCE, heaviest
 from rootcall.plugin import InputError, Pack, Reader, Reading, Result, Scope, Skill, Subject, Telemetry, tool
+from rootcall.sdk.settings import Names, Strict, validated
+from rootcall.sdk.text import listed, plural
 
 
 class Settings(Strict):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from rootcall.core.errors import BackendError
+from rootcall.plugin import BackendError
 
 WALK_SECONDS = 2.0  # a search of a whole disk can take an hour, and would add to its load
 MOST_SHOWN = 5

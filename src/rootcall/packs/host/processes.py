@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeAlias
 
 import psutil
 
-from rootcall.core.errors import InputError
-from rootcall.core.times import iso
+from rootcall.plugin import InputError
+from rootcall.sdk.times import iso
 
 Row: TypeAlias = dict[str, Any]
 Measure: TypeAlias = Literal["cpu", "memory", "io", "open_files", "threads"]

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from rootcall.core.units import Unit, listed, quantity
 from rootcall.packs.host.processes import Measure
-from rootcall.plugin import Fact, Gauge, Reader, Reading
-from rootcall.plugin.facts import fact_about
+from rootcall.plugin import Fact, Gauge, Reader, Reading, Unit
+from rootcall.sdk.evidence import fact_about
+from rootcall.sdk.text import listed, quantity
 
 MINOR = 0.1  # of the largest; what is smaller than this is not worth naming beside it
 

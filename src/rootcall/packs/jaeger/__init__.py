@@ -8,14 +8,14 @@ from urllib.parse import urlencode
 
 from pydantic import Field
 
-from rootcall.core.units import listed, plural
-from rootcall.core.values import Names, validated
 from rootcall.packs.jaeger.api import Api, Query, Trace
 from rootcall.plugin import Pack, Reader, Result, Scope, Span, Telemetry, Window, tool
-from rootcall.plugin.feeds.paging import Batch, merged, or_gap
-from rootcall.plugin.feeds.reads import spans_read
-from rootcall.plugin.feeds.traces import checked_trace_id, sampled_traces, span_result
-from rootcall.plugin.http import Connection, HttpClient
+from rootcall.sdk.feeds.paging import Batch, merged, or_gap
+from rootcall.sdk.feeds.reads import spans_read
+from rootcall.sdk.feeds.traces import checked_trace_id, sampled_traces, span_result
+from rootcall.sdk.http import Connection, HttpClient
+from rootcall.sdk.settings import Names, validated
+from rootcall.sdk.text import listed, plural
 
 MOST_SEARCHES = 8  # a search takes one service, and each search may take twenty requests
 COVERED = 20  # a service that is in this many of the traces in hand needs no search of its own

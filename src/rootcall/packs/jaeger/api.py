@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from rootcall.core.times import exact_iso
 from rootcall.packs.otlp import spans_of
 from rootcall.plugin import Span, Window
-from rootcall.plugin.feeds.paging import Batch
-from rootcall.plugin.feeds.traces import checked_span
-from rootcall.plugin.http import HttpClient, StatusError
-from rootcall.plugin.shapes import shaped
+from rootcall.sdk.errors import shaped
+from rootcall.sdk.feeds.paging import Batch
+from rootcall.sdk.feeds.traces import checked_span
+from rootcall.sdk.http import HttpClient, StatusError
+from rootcall.sdk.times import exact_iso
 
 T = TypeVar("T")
 Trace: TypeAlias = tuple[Span, ...]

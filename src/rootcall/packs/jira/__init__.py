@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from rootcall.core.values import Names, validated
 from rootcall.packs.jira import markup
 from rootcall.plugin import Pack, Webhook
-from rootcall.plugin.http import Reply, SiteUrl, StatusError
-from rootcall.plugin.outline import Outline
-from rootcall.plugin.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
-from rootcall.plugin.webhooks import signed_with
+from rootcall.sdk.http import Reply, SiteUrl, StatusError
+from rootcall.sdk.outline import Outline
+from rootcall.sdk.settings import Names, validated
+from rootcall.sdk.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
+from rootcall.sdk.webhooks import signed_with
 
 LONGEST_BODY = 32_767  # characters, of the JSON in the Cloud
 PAGE = 100

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from rootcall.core.times import from_epoch, iso
-from rootcall.plugin.outline import Outline, inert
+from rootcall.sdk.outline import Outline, inert
+from rootcall.sdk.times import from_epoch, iso
 
 _INLINE = ("text", "mention", "emoji", "status", "inlineCard")
 # What wiki markup would read as formatting, a macro, a link, an image, a list, a heading or an emoticon.

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rootcall.core.units import listed
-from rootcall.core.values import validated
 from rootcall.packs.kubernetes.causes import CAUSES
 from rootcall.packs.kubernetes.feed import follow_up, gather
 from rootcall.packs.kubernetes.kinds import BUILT_IN
@@ -16,6 +14,8 @@ from rootcall.packs.kubernetes.snapshot import listing
 from rootcall.packs.kubernetes.source import Source
 from rootcall.packs.kubernetes.tools import KubernetesTools
 from rootcall.plugin import Pack
+from rootcall.sdk.settings import validated
+from rootcall.sdk.text import listed
 
 
 def pack_of(sources: Sequence[Source]) -> Pack:

@@ -13,19 +13,17 @@ from urllib.parse import quote, urlsplit
 import httpx2
 from httpx2.websockets import HTTPXWSException, WebSocketUpgradeError
 
-from rootcall.core.errors import BackendError, InputError
-from rootcall.core.text import single_line
-from rootcall.core.times import iso, span
-from rootcall.core.units import Unit, quantity
 from rootcall.packs.kubernetes.credentials import Credential, Credentials, tls_context
 from rootcall.packs.kubernetes.kinds import ADD_ONS, BUILT_IN, ApiKind, spelled, unknown_kind
 from rootcall.packs.kubernetes.kubeconfig import Access
 from rootcall.packs.kubernetes.objects import Fields, Raw, Resource
 from rootcall.packs.kubernetes.source import AbsentError, ForbiddenError, LogRequest, log_lines
 from rootcall.packs.kubernetes.trimming import trimmed
-from rootcall.plugin import LogLine
-from rootcall.plugin.retry import Backoff, retry_after
-from rootcall.plugin.tls import tls_problem
+from rootcall.plugin import BackendError, InputError, LogLine, Unit
+from rootcall.sdk.retry import Backoff, retry_after
+from rootcall.sdk.text import quantity, single_line
+from rootcall.sdk.times import iso, span
+from rootcall.sdk.tls import tls_problem
 
 PAGE = 500  # objects, as kubectl asks for
 MAX_OBJECTS = 200_000  # of one kind; Kubernetes itself supports 150,000 pods

@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from rootcall.core.changes import commit_in
-from rootcall.core.units import listed, shortened
 from rootcall.packs.kubernetes.checks.context import Message, namespace_of
 from rootcall.packs.kubernetes.checks.starting import references
 from rootcall.packs.kubernetes.cluster import SKEW_SECONDS, Cluster
@@ -16,6 +14,8 @@ from rootcall.packs.kubernetes.releases import Brought, brought_by
 from rootcall.packs.kubernetes.selectors import selects
 from rootcall.packs.kubernetes.trimming import DRIFT
 from rootcall.plugin import ChangeKind
+from rootcall.sdk.changes import commit_in
+from rootcall.sdk.text import listed, shortened
 
 MOST_DIFFERENCES = 3
 ROLLING_SECONDS = 600  # a rollout scales its ReplicaSets for about as long as its default deadline

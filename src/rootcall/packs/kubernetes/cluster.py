@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from rootcall.core.signal import workload_of
 from rootcall.packs.kubernetes.kinds import WORKLOADS
 from rootcall.packs.kubernetes.objects import Resource, event_time, is_finished, is_ready
 from rootcall.packs.kubernetes.selectors import has_all
 from rootcall.plugin import Subject
+from rootcall.sdk.signals import workload_of
 
 Key: TypeAlias = tuple[str, str, str]
 

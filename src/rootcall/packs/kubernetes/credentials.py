@@ -11,10 +11,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rootcall.core.errors import BackendError, InputError
-from rootcall.core.text import last_lines
 from rootcall.packs.kubernetes.kubeconfig import Access
 from rootcall.packs.kubernetes.objects import Fields
+from rootcall.plugin import BackendError, InputError
+from rootcall.sdk.text import last_lines
 
 EARLY_SECONDS = 10  # a credential this close to its expiry could lapse on the way
 

@@ -4,10 +4,10 @@ import re
 from collections import Counter, defaultdict
 from typing import Any
 
-from rootcall.core.times import iso
-from rootcall.core.units import listed, plural, shortened
 from rootcall.packs.kubernetes.objects import Resource, inline
 from rootcall.packs.kubernetes.summaries import summary, trouble
+from rootcall.sdk.text import listed, plural, shortened
+from rootcall.sdk.times import iso
 
 DIGEST_CHARACTERS = 3600
 HEALTHY_SHOWN = 15

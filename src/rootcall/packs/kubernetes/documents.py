@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from rootcall.core.errors import InputError
+from rootcall.plugin import InputError
 
 MAX_DEPTH = 60  # no API object nests deeper, and the gateway refuses what does
 MAX_ALIASED = 100_000  # values; aliases can make a small file stand for an enormous one

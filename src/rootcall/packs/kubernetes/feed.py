@@ -6,9 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from rootcall.core.signal import subject_of, workload_of
-from rootcall.core.times import span
-from rootcall.core.units import listed, shortened
 from rootcall.packs.kubernetes.addresses import addresses_of
 from rootcall.packs.kubernetes.changes import edits_of
 from rootcall.packs.kubernetes.checks.catalogue import judged
@@ -41,6 +38,9 @@ from rootcall.plugin import (
     Telemetry,
     Want,
 )
+from rootcall.sdk.signals import subject_of, workload_of
+from rootcall.sdk.text import listed, shortened
+from rootcall.sdk.times import span
 
 MOST_FINDINGS = 100
 MOST_CLEARED = 4

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rootcall.core.redaction import redacted
-from rootcall.core.units import shortened
 from rootcall.packs.kubernetes.objects import Fields, Resource, inline
+from rootcall.plugin import redacted
+from rootcall.sdk.text import shortened
 
 VALUE_CHARACTERS = 90
 _NUMBERS = ("deployment.kubernetes.io/revision", "rollout.argoproj.io/revision")

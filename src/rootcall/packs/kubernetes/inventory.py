@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from rootcall.core.entities import same_entity
 from rootcall.packs.kubernetes.addresses import resolved
 from rootcall.packs.kubernetes.changes import shared_settings
 from rootcall.packs.kubernetes.checks.context import Context
@@ -19,6 +18,7 @@ from rootcall.packs.kubernetes.cluster import Cluster
 from rootcall.packs.kubernetes.objects import Resource
 from rootcall.packs.kubernetes.said import Said, Sign
 from rootcall.plugin import Citation, Edge, Entity, Relation, Subject
+from rootcall.sdk.signals import same_entity
 
 LAST_LINES = 200  # of a log, that are searched for the Services that it names
 _HOST_AND_PORT = re.compile(r"(?<![\w.-])([a-z][a-z0-9.-]{0,200}):(\d{2,5})\b")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from rootcall.core.errors import InputError
+from rootcall.plugin import InputError
 
 
 @dataclass(frozen=True)

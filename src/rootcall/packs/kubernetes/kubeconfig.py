@@ -10,13 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from rootcall.core.errors import InputError
-from rootcall.core.text import decoded
-from rootcall.core.units import listed
 from rootcall.packs.kubernetes.documents import documents
 from rootcall.packs.kubernetes.objects import Fields
 from rootcall.packs.kubernetes.settings import SignIn
-from rootcall.plugin.files import read_file
+from rootcall.plugin import InputError
+from rootcall.sdk.files import read_file
+from rootcall.sdk.text import decoded, listed
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _REPLACED_PROVIDERS = {"gcp": "gke-gcloud-auth-plugin", "azure": "kubelogin"}

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from rootcall.core.units import listed, shortened
-from rootcall.logs import technology_in
 from rootcall.packs.kubernetes.checks.calls import leads_nowhere
 from rootcall.packs.kubernetes.checks.context import Context
 from rootcall.packs.kubernetes.checks.jobs import failed_run
@@ -17,6 +15,8 @@ from rootcall.packs.kubernetes.objects import Fields, Resource, containers, is_i
 from rootcall.packs.kubernetes.said import Said, said_in
 from rootcall.packs.kubernetes.source import LOG_LINES, Source
 from rootcall.plugin import Reader, Status
+from rootcall.sdk.logs import technology_in
+from rootcall.sdk.text import listed, shortened
 
 MOST_IN_FULL = 12  # workloads of a live cluster whose logs are read to the usual length
 MOST_WORKLOADS = 25  # whose logs are read at all

@@ -7,17 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from rootcall.core.errors import InputError
-from rootcall.core.signal import workload_of
-from rootcall.core.text import decoded
 from rootcall.packs.kubernetes.documents import documents
 from rootcall.packs.kubernetes.kinds import ADD_ONS, BUILT_IN, ApiKind, plural_of, spelled, unknown_kind
 from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, event_time, statuses
 from rootcall.packs.kubernetes.selectors import field_selector, label_selector, selects
 from rootcall.packs.kubernetes.source import AbsentError, LogRequest, log_lines
 from rootcall.packs.kubernetes.trimming import trimmed
-from rootcall.plugin import LogLine
-from rootcall.plugin.files import check_size, read_file
+from rootcall.plugin import InputError, LogLine
+from rootcall.sdk.files import check_size, read_file
+from rootcall.sdk.signals import workload_of
+from rootcall.sdk.text import decoded
 
 MAX_BYTES = 512 * 2**20
 _LOG_START = re.compile(r"^==== START logs for container (\S+) of pod (\S+)/(\S+) ====\n", re.MULTILINE)

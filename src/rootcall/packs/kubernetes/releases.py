@@ -1,10 +1,10 @@
 """What a rollout brought: its kind, and the version and commit that its images and annotations name."""
 
-from rootcall.core.changes import commit_in
-from rootcall.core.values import Frozen
 from rootcall.packs.kubernetes.history import Revision, differences
 from rootcall.packs.kubernetes.objects import containers
 from rootcall.plugin import ChangeKind
+from rootcall.sdk.changes import commit_in
+from rootcall.sdk.settings import Frozen
 
 _OCI = "org.opencontainers.image"
 _RESTARTED = "restartedAt"  # the annotation that `kubectl rollout restart` sets

@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from rootcall.core.times import HOUR
 from rootcall.packs.kubernetes.changes import started
 from rootcall.packs.kubernetes.checks.context import Context, Fault
 from rootcall.packs.kubernetes.checks.nodes import ailments
@@ -14,6 +13,7 @@ from rootcall.packs.kubernetes.objects import Resource, event_time, is_ready
 from rootcall.packs.kubernetes.said import UNREACHED, Sign
 from rootcall.packs.kubernetes.trimming import APPLIED_REPLICAS
 from rootcall.plugin import ActionCall
+from rootcall.sdk.times import HOUR
 
 BLAMED_SECONDS = HOUR  # once it has replaced every pod, a rollout older than this has proved itself
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
-from rootcall import logs
 from rootcall.plugin import Citation, LogLine, Role
+from rootcall.sdk import logs
 
 _COMPLAINT = re.compile(
     r"(?i)cannot|can't|could not|unable|missing|required|invalid|denied|undefined|not (?:set|found|permitted|allowed)"
@@ -56,7 +56,7 @@ class Said:
 
     @property
     def words(self) -> str:
-        return self.meaning.words if self.meaning else self.record.text[: logs.records.QUOTE_CHARACTERS].strip()
+        return self.meaning.words if self.meaning else self.record.text[: logs.QUOTE_CHARACTERS].strip()
 
     @property
     def citation(self) -> Citation:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from rootcall.core.errors import InputError
 from rootcall.packs.kubernetes.objects import Fields, amount
+from rootcall.plugin import InputError
 
 _KEY, _VALUE = r"[\w./-]+", r"[\w.-]*"
 _TERM = re.compile(

@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from rootcall.core.errors import InputError
-from rootcall.core.times import Duration
-from rootcall.core.values import Names, Strict
+from rootcall.plugin import InputError
+from rootcall.sdk.settings import Names, Strict
+from rootcall.sdk.times import Duration
 
 _NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _NAME = re.compile(r"[A-Za-z0-9][\w.:@-]{0,252}", re.ASCII)

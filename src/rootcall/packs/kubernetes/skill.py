@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from rootcall.core.units import listed
 from rootcall.packs.kubernetes.feed import gather
 from rootcall.packs.kubernetes.inventory import qualified
 from rootcall.packs.kubernetes.kinds import BUILT_IN
@@ -29,6 +28,7 @@ from rootcall.plugin import (
     Window,
     tool,
 )
+from rootcall.sdk.text import listed
 
 GRACE = 300.0  # seconds for which a rollout that is making progress may be short of pods
 GUIDANCE = "Only workloads and nodes in trouble have readings of their own. Their pods' events and logs say why."

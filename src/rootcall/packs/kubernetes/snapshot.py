@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rootcall.core.errors import BackendError, InputError
 from rootcall.packs.kubernetes.kinds import BUILT_IN, DNS_NAMESPACE, DNS_SERVER, NEIGHBOURS, ApiKind
 from rootcall.packs.kubernetes.objects import Raw, Resource, is_finished, is_ready
 from rootcall.packs.kubernetes.source import AbsentError, ForbiddenError, Source
 from rootcall.packs.kubernetes.trimming import Thinner, redacted_object
+from rootcall.plugin import BackendError, InputError
 
 FORBIDDEN, ABSENT, OUTSIDE = "forbidden", "absent", "outside"
 # The other slices only repeat what selectors and pods say, and grow with the pods.

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
-from rootcall.core.errors import BackendError
 from rootcall.packs.kubernetes.kinds import ApiKind
 from rootcall.packs.kubernetes.objects import Raw, Resource, moment
-from rootcall.plugin import LogLine
+from rootcall.plugin import BackendError, LogLine
 
 LOG_LINES = 2000  # of one container; a crash's cause is near its end
 

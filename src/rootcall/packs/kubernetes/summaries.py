@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from rootcall.core.times import clock, span
-from rootcall.core.units import shortened
 from rootcall.packs.kubernetes.objects import Resource, event_count, event_time, is_ready, pairs, restarts, statuses
+from rootcall.sdk.text import shortened
+from rootcall.sdk.times import clock, span
 
 # A condition of one of these types is bad news when it is false; one of the others, when it is true.
 _SHOULD_HOLD = ("Ready", "Available", "Progressing", "Healthy", "Synced", "Accepted", "Programmed", "ScalingActive")

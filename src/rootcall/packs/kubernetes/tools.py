@@ -7,9 +7,6 @@ from dataclasses import replace
 from functools import wraps
 from typing import Annotated, Any, Literal
 
-from rootcall.core.redaction import redacted
-from rootcall.core.times import iso, time_asked
-from rootcall.core.units import Unit, listed, quantity
 from rootcall.packs.kubernetes import confinement
 from rootcall.packs.kubernetes.cluster import Cluster
 from rootcall.packs.kubernetes.digests import get_digest, snapshot_digest
@@ -21,7 +18,9 @@ from rootcall.packs.kubernetes.settings import checked_name, checked_namespace
 from rootcall.packs.kubernetes.snapshot import listing, take_snapshot
 from rootcall.packs.kubernetes.source import LOG_LINES, AbsentError, LogRequest, Runner, Source
 from rootcall.packs.kubernetes.summaries import listing_lines, summary, trouble
-from rootcall.plugin import BackendError, InputError, LogLine, Logs, Policy, Result, Tool, tool
+from rootcall.plugin import BackendError, InputError, LogLine, Logs, Policy, Result, Tool, Unit, redacted, tool
+from rootcall.sdk.text import listed, quantity
+from rootcall.sdk.times import iso, time_asked
 
 MOST_LOGGED_PODS = 3  # of one workload
 COMMAND_SECONDS = 15.0  # well inside the gateway's deadline, so that what was printed is kept

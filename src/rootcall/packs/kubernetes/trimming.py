@@ -4,9 +4,9 @@ import json
 import re
 from typing import Any
 
-from rootcall.core.redaction import redacted
 from rootcall.packs.kubernetes.history import departures
 from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, is_ready, restarts
+from rootcall.plugin import redacted
 
 LONGEST_CONFIG = 32_000  # characters of one ConfigMap value; dashboards and certificates run to megabytes
 LONGEST_ANNOTATION = 1000  # longer ones are tools' copies of the whole object, env values and all

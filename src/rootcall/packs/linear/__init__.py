@@ -7,14 +7,14 @@ import uuid
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
-from rootcall.core.text import parsed_json, whole_words
-from rootcall.core.times import MINUTE, span
-from rootcall.core.values import validated
 from rootcall.plugin import BackendError, InputError, Pack, Webhook
-from rootcall.plugin.http import StatusError
-from rootcall.plugin.outline import Outline, as_markdown
-from rootcall.plugin.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
-from rootcall.plugin.webhooks import signed_with
+from rootcall.sdk.http import StatusError
+from rootcall.sdk.outline import Outline, as_markdown
+from rootcall.sdk.settings import validated
+from rootcall.sdk.text import parsed_json, whole_words
+from rootcall.sdk.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
+from rootcall.sdk.times import MINUTE, span
+from rootcall.sdk.webhooks import signed_with
 
 LONGEST_BODY = 50_000  # characters; Linear states no limit
 STALE = 5 * MINUTE

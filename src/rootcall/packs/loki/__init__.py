@@ -11,19 +11,19 @@ from urllib.parse import urlencode
 
 from pydantic import Field
 
-from rootcall.core.signal import workload_of
-from rootcall.core.times import HOUR, parse_time
-from rootcall.core.units import plural
-from rootcall.core.values import validated
 from rootcall.packs.explore import Explore
 from rootcall.plugin import BackendError, InputError, LogLine, Pack, Reader, Result, Scope, Telemetry, Window, tool
-from rootcall.plugin.feeds.fields import first, plain_line
-from rootcall.plugin.feeds.logs import Floor, log_result
-from rootcall.plugin.feeds.paging import Batch, merged, paged
-from rootcall.plugin.feeds.reads import logs_read, namespace_of, unseen
-from rootcall.plugin.feeds.series import Series, series_result
-from rootcall.plugin.http import Connection, HttpClient, segment
-from rootcall.plugin.shapes import shaped
+from rootcall.sdk.errors import shaped
+from rootcall.sdk.feeds.fields import first, plain_line
+from rootcall.sdk.feeds.logs import Floor, log_result
+from rootcall.sdk.feeds.paging import Batch, merged, paged
+from rootcall.sdk.feeds.reads import logs_read, namespace_of, unseen
+from rootcall.sdk.feeds.series import Series, series_result
+from rootcall.sdk.http import Connection, HttpClient, segment
+from rootcall.sdk.settings import validated
+from rootcall.sdk.signals import workload_of
+from rootcall.sdk.text import plural
+from rootcall.sdk.times import HOUR, parse_time
 
 POINTS = 240
 MOST_SERIES = 2000

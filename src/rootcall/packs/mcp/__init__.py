@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rootcall.core.units import plural
-from rootcall.core.values import validated
 from rootcall.packs.mcp.server import Server
 from rootcall.packs.mcp.settings import Local, Remote
 from rootcall.packs.mcp.tools import tool_of
 from rootcall.plugin import InputError, Pack, Policy, Tool
+from rootcall.sdk.settings import validated
+from rootcall.sdk.text import plural
 
 
 def load(raw: Mapping[str, Any]) -> Pack:

@@ -10,13 +10,13 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import httpx2
 
-from rootcall.core.text import last_lines
-from rootcall.core.times import span
 from rootcall.packs.mcp.settings import Local, Remote
 from rootcall.plugin import BackendError
-from rootcall.plugin.failures import described
-from rootcall.plugin.http import HttpClient, Reply
-from rootcall.plugin.tls import tls_problem
+from rootcall.sdk.errors import described
+from rootcall.sdk.http import HttpClient, Reply
+from rootcall.sdk.text import last_lines
+from rootcall.sdk.times import span
+from rootcall.sdk.tls import tls_problem
 
 if TYPE_CHECKING:
     from mcp import Client, types

@@ -3,10 +3,10 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, field_validator
 
-from rootcall.core.times import Duration
-from rootcall.core.values import Names, Strict
-from rootcall.plugin.http import Connection
-from rootcall.plugin.process import secrets_among
+from rootcall.sdk.http import Connection
+from rootcall.sdk.process import secrets_among
+from rootcall.sdk.settings import Names, Strict
+from rootcall.sdk.times import Duration
 
 
 class Trust(Strict):

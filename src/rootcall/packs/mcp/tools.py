@@ -4,12 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from rootcall.core.units import Unit, quantity, shortened
 from rootcall.packs.mcp.server import Server
 from rootcall.packs.mcp.settings import Local, Remote
-from rootcall.plugin import BackendError, Policy, Result, Tool
-from rootcall.plugin.schema import target_of
-from rootcall.plugin.tool import tool_name
+from rootcall.plugin import BackendError, Policy, Result, Tool, Unit
+from rootcall.sdk.text import quantity, shortened
+from rootcall.sdk.tools import target_of, tool_name
 
 if TYPE_CHECKING:
     from mcp import types

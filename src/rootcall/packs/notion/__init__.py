@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rootcall.core.values import validated
 from rootcall.packs.notion.library import Notion, Settings
 from rootcall.plugin import Pack
+from rootcall.sdk.settings import validated
 
 
 def load(settings: Mapping[str, Any]) -> Pack:

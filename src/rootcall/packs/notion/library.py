@@ -9,10 +9,10 @@ from uuid import UUID
 
 from pydantic import model_validator
 
-from rootcall.core.times import MINUTE, parse_time
 from rootcall.plugin import BackendError, Library, Page
-from rootcall.plugin.http import Connection, HttpClient, StatusError
-from rootcall.plugin.shapes import shaped
+from rootcall.sdk.errors import shaped
+from rootcall.sdk.http import Connection, HttpClient, StatusError
+from rootcall.sdk.times import MINUTE, parse_time
 
 VERSION = "2026-03-11"  # the first that serves a page as Markdown
 PAGE_SIZE = 100

@@ -9,15 +9,15 @@ from urllib.parse import quote, urlencode
 
 from pydantic import Field
 
-from rootcall.core.times import exact_iso, iso, parse_time
-from rootcall.core.values import validated
 from rootcall.plugin import BackendError, LogLine, Pack, Reader, Result, Scope, Telemetry, Window, tool
-from rootcall.plugin.feeds import fields
-from rootcall.plugin.feeds.logs import Floor, log_result
-from rootcall.plugin.feeds.paging import Batch, paged
-from rootcall.plugin.feeds.reads import logs_read, namespace_of
-from rootcall.plugin.http import Connection, HttpClient, StatusError, segment
-from rootcall.plugin.shapes import shaped
+from rootcall.sdk.errors import shaped
+from rootcall.sdk.feeds import fields
+from rootcall.sdk.feeds.logs import Floor, log_result
+from rootcall.sdk.feeds.paging import Batch, paged
+from rootcall.sdk.feeds.reads import logs_read, namespace_of
+from rootcall.sdk.http import Connection, HttpClient, StatusError, segment
+from rootcall.sdk.settings import validated
+from rootcall.sdk.times import exact_iso, iso, parse_time
 
 PAGE_SIZE = 2000
 MOST_VALUES = 50

@@ -7,14 +7,14 @@ import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
-from rootcall.core.times import MINUTE
-from rootcall.core.values import validated
 from rootcall.packs.alertmanager.payload import signal_of
 from rootcall.plugin import BackendError, InputError, Pack, Signal, Webhook
-from rootcall.plugin.http import StatusError, segment
-from rootcall.plugin.outline import MARK, Outline, as_text
-from rootcall.plugin.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
-from rootcall.plugin.webhooks import signed_with
+from rootcall.sdk.http import StatusError, segment
+from rootcall.sdk.outline import MARK, Outline, as_text
+from rootcall.sdk.settings import validated
+from rootcall.sdk.tickets import MOST_PAGES, Happening, Notice, Ticket, Tracker, TrackerSettings, pack_of, path_at
+from rootcall.sdk.times import MINUTE
+from rootcall.sdk.webhooks import signed_with
 
 LONGEST_NOTE = 2_000  # characters; PagerDuty states no limit, and people read notes on a phone
 PAGE = 100

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from rootcall.core.values import validated
 from rootcall.packs.postgres import reads
 from rootcall.packs.postgres.actions import ReplayResume, TerminateBackend
 from rootcall.packs.postgres.checks import gather
@@ -14,7 +13,8 @@ from rootcall.packs.postgres.settings import Settings
 from rootcall.packs.postgres.skill import skill_of
 from rootcall.packs.postgres.tools import UNPRIVILEGED, tools_of
 from rootcall.plugin import BackendError, Pack
-from rootcall.technologies import in_use
+from rootcall.sdk.settings import validated
+from rootcall.sdk.technologies import in_use
 
 
 def load(raw: Mapping[str, Any]) -> Pack:

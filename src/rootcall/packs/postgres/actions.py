@@ -5,13 +5,13 @@ from typing import TypeVar
 
 from pydantic import Field
 
-from rootcall.core.units import Unit, plural, quantity
-from rootcall.core.values import Strict
 from rootcall.packs.postgres import reads
 from rootcall.packs.postgres.checks import chain_text, replay_text, rule, session_text, why_not_resume
 from rootcall.packs.postgres.server import Row, Server, chosen
 from rootcall.packs.postgres.settings import Settings
-from rootcall.plugin import Action, BackendError, Order, Plan, RefusedError, Sample
+from rootcall.plugin import Action, BackendError, Order, Plan, RefusedError, Sample, Unit
+from rootcall.sdk.settings import Strict
+from rootcall.sdk.text import plural, quantity
 
 _RIGHTS = """
 SELECT has_function_privilege('pg_wal_replay_resume()', 'execute') AS resume,

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rootcall.core.signal import is_loopback
-from rootcall.core.times import span
-from rootcall.core.units import Unit, listed, plural, quantity
 from rootcall.packs.postgres.reads import IDLE, PREPARED
 from rootcall.packs.postgres.server import Row, Server
 from rootcall.packs.postgres.settings import Settings
 from rootcall.packs.postgres.tools import UNPRIVILEGED
-from rootcall.plugin import ActionCall, Entity, Evidence, Finding, Reader, Role, Scope, Severity, Telemetry
-from rootcall.plugin.facts import fact_about
-from rootcall.technologies import Rule, in_use
+from rootcall.plugin import ActionCall, Entity, Evidence, Finding, Reader, Role, Scope, Severity, Telemetry, Unit
+from rootcall.sdk.evidence import fact_about
+from rootcall.sdk.signals import is_loopback
+from rootcall.sdk.technologies import Rule, in_use
+from rootcall.sdk.text import listed, plural, quantity
+from rootcall.sdk.times import span
 
 TRANSACTION_IDS = 2**31  # at this age the server stops taking writes
 BACKUPS = ("pg_dump", "pg_dumpall", "pg_restore", "pg_basebackup", "pgbackrest", "barman")  # idle by design

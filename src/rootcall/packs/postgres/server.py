@@ -14,12 +14,11 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 from psycopg.sql import Composed
 
-from rootcall.core.redaction import redacted
-from rootcall.core.times import span
-from rootcall.core.units import listed
 from rootcall.packs.postgres.settings import Access
-from rootcall.plugin import BackendError, InputError, Subject
-from rootcall.plugin.tls import tls_problem
+from rootcall.plugin import BackendError, InputError, Subject, redacted
+from rootcall.sdk.text import listed
+from rootcall.sdk.times import span
+from rootcall.sdk.tls import tls_problem
 
 Row: TypeAlias = dict[str, Any]
 

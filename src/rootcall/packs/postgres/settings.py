@@ -7,8 +7,8 @@ from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
 from pydantic import AfterValidator, Field, model_validator
 
-from rootcall.core.times import Duration
-from rootcall.core.values import Strict
+from rootcall.sdk.settings import Strict
+from rootcall.sdk.times import Duration
 
 _DRIVER = re.compile(r"^(?:jdbc:)?(postgres(?:ql)?)(?:\+\w+)?://")
 

@@ -6,13 +6,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rootcall.core.times import HOUR, MINUTE
-from rootcall.core.units import Unit
 from rootcall.packs.postgres import checks
 from rootcall.packs.postgres.server import Row, Server
 from rootcall.packs.postgres.settings import Settings
 from rootcall.packs.postgres.tools import UNPRIVILEGED, state_of
-from rootcall.plugin import BackendError, Gauge, Reading, Skill, Subject
+from rootcall.plugin import BackendError, Gauge, Reading, Skill, Subject, Unit
+from rootcall.sdk.times import HOUR, MINUTE
 
 GUIDANCE = """\
 A lock chain fills the connections, so call pg_locks before blaming a pool; only the head of a chain matters. \

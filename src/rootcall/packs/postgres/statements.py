@@ -2,7 +2,7 @@
 
 import re
 
-from rootcall.core.units import shortened
+from rootcall.sdk.text import shortened
 
 LONGEST = 200  # characters
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from rootcall.core.values import validated
 from rootcall.packs.prometheus import conditions
 from rootcall.packs.prometheus.api import Api
 from rootcall.packs.prometheus.feed import gather
@@ -13,7 +12,8 @@ from rootcall.packs.prometheus.settings import Settings
 from rootcall.packs.prometheus.skill import skill_of
 from rootcall.packs.prometheus.tools import PrometheusTools
 from rootcall.plugin import Pack
-from rootcall.technologies import in_use
+from rootcall.sdk.settings import validated
+from rootcall.sdk.technologies import in_use
 
 
 def load(raw: Mapping[str, Any]) -> Pack:

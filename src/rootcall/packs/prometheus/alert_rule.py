@@ -7,13 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rootcall.core.metrics import meaning_of, unit_of
-from rootcall.core.series import Floats
-from rootcall.core.signal import pinned_labels, subject_of
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.components import Components
 from rootcall.packs.prometheus.rule_causes import fault_in
 from rootcall.plugin import AlertSeries, Evidence, Kind, Metric, Reader, Signal, SignalKind, Status, Unit
+from rootcall.sdk.metrics import Floats, meaning_of, unit_of
+from rootcall.sdk.signals import pinned_labels, subject_of
 
 MOST_SERIES = 20
 FRESH_POINTS = 2  # the newest point may fall before a scrape lands, so the one before it counts as now too

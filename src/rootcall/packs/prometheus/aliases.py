@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from rootcall.core.signal import host_of, is_loopback
 from rootcall.packs.prometheus.components import Components, subject_in
 from rootcall.packs.prometheus.conventions import Alias, conventions
 from rootcall.packs.prometheus.edges import named_in_label
 from rootcall.packs.prometheus.inventory import MOST_ADDRESSES, RECENT_SECONDS
 from rootcall.packs.prometheus.queries import Plan, Server, plain
 from rootcall.plugin import Entity, Evidence, Subject
+from rootcall.sdk.signals import host_of, is_loopback
 
 
 def aliases_plan(server: Server) -> Plan | None:

@@ -11,11 +11,11 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from rootcall.core.series import Floats
-from rootcall.core.times import iso
 from rootcall.packs.prometheus.settings import Settings
 from rootcall.plugin import BackendError, SeriesTable, Window
-from rootcall.plugin.http import HttpClient, StatusError
+from rootcall.sdk.http import HttpClient, StatusError
+from rootcall.sdk.metrics import Floats
+from rootcall.sdk.times import iso
 
 Fields = Sequence[tuple[str, str]]
 TYPE = "__type__"  # the label that marks a native histogram, whose values are its counts of observations

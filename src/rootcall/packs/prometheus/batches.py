@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from rootcall.core.series import Floats, label_text
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.queries import RANGE, Plan, Server, plain
 from rootcall.packs.prometheus.sampling import Sampling
 from rootcall.plugin import Citation, Evidence, Reader, Status
+from rootcall.sdk.metrics import Floats, label_text
 
 MARK = "signal"  # the label that says which plan a series answers
 MOST_PLANS = 16  # in one query, so that a person can still read it

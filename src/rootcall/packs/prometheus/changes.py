@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootcall.core.changes import ROLLOUT_SECONDS, commit_in
-from rootcall.core.series import Floats, SeriesTable, label_text
-from rootcall.core.times import MINUTE
 from rootcall.packs.prometheus.components import Components, subject_in
 from rootcall.packs.prometheus.conventions import conventions
 from rootcall.packs.prometheus.inventory import any_of
 from rootcall.packs.prometheus.queries import Plan, Server, plain
-from rootcall.plugin import Change, ChangeKind, Citation, Evidence, Fact, Subject
+from rootcall.plugin import Change, ChangeKind, Citation, Evidence, Fact, SeriesTable, Subject
+from rootcall.sdk.changes import ROLLOUT_SECONDS, commit_in
+from rootcall.sdk.metrics import Floats, label_text
+from rootcall.sdk.times import MINUTE
 
 VERSION_LABELS = ("version", "service_version", "app_version")
 COMMIT_LABELS = ("revision", "commit", "git_sha", "git_commit", "commit_sha", "sha", "vcs_ref_head_revision")

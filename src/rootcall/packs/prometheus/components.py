@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from rootcall.core.signal import EXPORTER, PARTY_LABELS, name_of, subject_of, workload_of
 from rootcall.packs.prometheus.conventions import conventions
 from rootcall.packs.prometheus.queries import Plan
 from rootcall.plugin import Subject
+from rootcall.sdk.signals import EXPORTER, PARTY_LABELS, name_of, subject_of, workload_of
 
 _ADDRESSES = ("instance", "target")
 _IN_CLUSTER = re.compile(r"([^.]+)(?:\.([^.]+))?(?:\.svc(?:\..*)?)?")

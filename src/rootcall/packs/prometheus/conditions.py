@@ -11,9 +11,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rootcall.core.series import Floats
-from rootcall.core.times import HOUR, MINUTE
-from rootcall.core.units import quantity
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.api import Api, table_of
 from rootcall.packs.prometheus.components import subject_in
@@ -22,7 +19,10 @@ from rootcall.packs.prometheus.queries import RANGE, Plan, Server, dotted_names,
 from rootcall.packs.prometheus.skill import CALLBACKS, MOST_SERIES
 from rootcall.packs.prometheus.thresholds import crossing_of, risen_to
 from rootcall.plugin import BackendError, Gauge, Kind, Reading, Role, Skill, Subject
-from rootcall.technologies import Advice, Measure, Technology, filled
+from rootcall.sdk.metrics import Floats
+from rootcall.sdk.technologies import Advice, Measure, Technology, filled
+from rootcall.sdk.text import quantity
+from rootcall.sdk.times import HOUR, MINUTE
 
 NAME = "technologies"
 HISTORY_SECONDS, STEP_SECONDS = HOUR, MINUTE  # of the series from which the usual levels are learnt

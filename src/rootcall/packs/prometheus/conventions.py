@@ -5,8 +5,8 @@ import tomllib
 from functools import cache, cached_property
 from importlib.resources import files
 
-from rootcall.core.values import Names, Strict
-from rootcall.technologies import Measure, Requests
+from rootcall.sdk.settings import Names, Strict
+from rootcall.sdk.technologies import Measure, Requests
 
 
 class Labels(Strict):

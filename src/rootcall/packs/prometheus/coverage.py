@@ -7,7 +7,7 @@ from rootcall.packs.prometheus.feed import SYMPTOMS, Survey
 from rootcall.packs.prometheus.planning import UNJUDGED, plans, unknown_metrics
 from rootcall.packs.prometheus.queries import plain
 from rootcall.packs.prometheus.sampling import family_of
-from rootcall.technologies import Technology
+from rootcall.sdk.technologies import Technology
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from rootcall.core.signal import name_of
 from rootcall.packs.prometheus.batches import Series
 from rootcall.packs.prometheus.components import Components
 from rootcall.plugin import Edge, Entity, Relation, Subject
-from rootcall.technologies import Technology
+from rootcall.sdk.signals import name_of
+from rootcall.sdk.technologies import Technology
 
 # What people put around a service's name when they name a backend, a queue or a consumer group for it.
 _AFFIXES = re.compile(

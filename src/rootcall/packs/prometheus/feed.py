@@ -4,10 +4,6 @@ import asyncio
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from rootcall.core.metrics import meaning_of
-from rootcall.core.signal import pinned_labels, subject_of
-from rootcall.core.times import MINUTE, clock
-from rootcall.core.units import listed, plural
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.alert_rule import RuleRun, alert_series, expression_of, run_rule
 from rootcall.packs.prometheus.aliases import aliased, aliases_plan
@@ -39,7 +35,11 @@ from rootcall.plugin import (
     Subject,
     Telemetry,
 )
-from rootcall.technologies import Layer, Technology
+from rootcall.sdk.metrics import meaning_of
+from rootcall.sdk.signals import pinned_labels, subject_of
+from rootcall.sdk.technologies import Layer, Technology
+from rootcall.sdk.text import listed, plural
+from rootcall.sdk.times import MINUTE, clock
 
 USUAL_PARTS = 8  # queues, mount points or callees of one component, for guessing the size of an answer
 MOST_SAMPLED = 60  # metrics whose scrape interval is measured

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
-from rootcall.core.entities import same_entity
 from rootcall.packs.prometheus.batches import Series, packed
 from rootcall.packs.prometheus.conventions import conventions
 from rootcall.packs.prometheus.feed import Survey, measurements, survey
@@ -15,7 +14,8 @@ from rootcall.packs.prometheus.promql import narrowed
 from rootcall.packs.prometheus.queries import Plan, plain
 from rootcall.packs.prometheus.settings import Settings
 from rootcall.plugin import Kind, Metric, Need, Reader, Scope, Telemetry, Want
-from rootcall.technologies import Technology
+from rootcall.sdk.signals import same_entity
+from rootcall.sdk.technologies import Technology
 
 EARLIER_DAYS = (1, 2, 3, 7)  # the days before, for a daily cycle, and a week before
 SPLIT_QUERIES = 1

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from rootcall.core.metrics import meaning_of
 from rootcall.packs.prometheus.conventions import conventions
 from rootcall.packs.prometheus.queries import RANGE, Plan, Server
 from rootcall.packs.prometheus.requests import PARTS, request_plans
 from rootcall.plugin import Kind, Unit
-from rootcall.technologies import Measure, Requests
+from rootcall.sdk.metrics import meaning_of
+from rootcall.sdk.technologies import Measure, Requests
 
 NEAR_LIMIT = 0.95  # of a limit
 _LIMIT_WORDS = frozenset(("max", "maximum", "limit", "capacity"))

@@ -4,15 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from rootcall.core.series import label_text
-from rootcall.core.signal import host_of, is_loopback, name_of
-from rootcall.core.times import MINUTE
-from rootcall.logs import technology_in
 from rootcall.packs.prometheus.components import Components, subject_in
 from rootcall.packs.prometheus.conventions import conventions
 from rootcall.packs.prometheus.queries import Plan, Server, plain
 from rootcall.plugin import Citation, Edge, Entity, Evidence, Relation, Subject
-from rootcall.technologies import Layer, Technology
+from rootcall.sdk.logs import technology_in
+from rootcall.sdk.metrics import label_text
+from rootcall.sdk.signals import host_of, is_loopback, name_of
+from rootcall.sdk.technologies import Layer, Technology
+from rootcall.sdk.times import MINUTE
 
 MOST_NAMES = 100  # in one selector
 MOST_ADDRESSES = 50  # of one entity

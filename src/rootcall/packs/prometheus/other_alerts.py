@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from rootcall.core.series import SeriesTable, label_text
-from rootcall.core.signal import alert_details, is_noise, is_own_alert
-from rootcall.core.times import clock
 from rootcall.packs.prometheus.alert_rule import FRESH_POINTS
 from rootcall.packs.prometheus.components import Components
 from rootcall.packs.prometheus.rule_causes import alert_finding
-from rootcall.plugin import Citation, Evidence, Fact, Finding, Signal
+from rootcall.plugin import Citation, Evidence, Fact, Finding, SeriesTable, Signal
+from rootcall.sdk.metrics import label_text
+from rootcall.sdk.signals import alert_details, is_noise, is_own_alert
+from rootcall.sdk.times import clock
 
 MOST_ALERTS = 50
 _STATE = ("__name__", "alertstate")

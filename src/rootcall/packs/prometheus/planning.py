@@ -10,7 +10,7 @@ from rootcall.packs.prometheus.guessing import guessed_plans, limit_measures, st
 from rootcall.packs.prometheus.queries import Plan, Server
 from rootcall.packs.prometheus.requests import request_plans
 from rootcall.plugin import Kind
-from rootcall.technologies import PLACEHOLDER, Measure, Technology
+from rootcall.sdk.technologies import PLACEHOLDER, Measure, Technology
 
 MOST_GUESSED = 24  # queries of one kind that go before the technologies' own
 _OF_REQUESTS = (Kind.LATENCY, Kind.ERRORS, Kind.TRAFFIC)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rootcall.core.arithmetic import constant
+from rootcall.sdk.metrics import constant
 
 MAX_NESTING = 50
 

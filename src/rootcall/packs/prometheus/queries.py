@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from rootcall.core.signal import POD_SUFFIX
 from rootcall.packs.prometheus.promql import (
     any_of,
     equal_or_absent,
@@ -16,7 +15,8 @@ from rootcall.packs.prometheus.promql import (
     selector,
 )
 from rootcall.plugin import Kind, Unit
-from rootcall.technologies import LabelEdge, Measure, Technology
+from rootcall.sdk.signals import POD_SUFFIX
+from rootcall.sdk.technologies import LabelEdge, Measure, Technology
 
 RANGE = "RANGE"
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from rootcall.core.metrics import unit_of
 from rootcall.packs.prometheus.conventions import conventions
 from rootcall.packs.prometheus.promql import quoted
 from rootcall.packs.prometheus.queries import RANGE, Plan, Server
 from rootcall.plugin import Kind, Unit
-from rootcall.technologies import Requests, Technology
+from rootcall.sdk.metrics import unit_of
+from rootcall.sdk.technologies import Requests, Technology
 
 MEAN_LATENCY = "mean latency"  # the name of a plan
 PARTS = ("_bucket", "_sum", "_count")

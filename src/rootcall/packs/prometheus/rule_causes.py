@@ -2,10 +2,10 @@
 
 import re
 
-from rootcall.core.diagnosis import STATE_CAUSES
 from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.conventions import Fault, conventions
 from rootcall.plugin import Fact, Finding, Role, Severity, Subject
+from rootcall.sdk.reports import STATE_CAUSES
 
 
 def fault_in(expression: str) -> Fault | None:

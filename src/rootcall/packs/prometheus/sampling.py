@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rootcall.core.times import MINUTE, Window
-from rootcall.plugin import Reader, Status
+from rootcall.plugin import Reader, Status, Window
+from rootcall.sdk.times import MINUTE
 
 POINTS = 300
 COARSE_POINTS = 16  # enough to tell a move from noise

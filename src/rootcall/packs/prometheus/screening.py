@@ -5,17 +5,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from rootcall.core.series import Floats, SeriesTable
-from rootcall.core.times import MINUTE, span
-from rootcall.core.units import listed, plural
 from rootcall.packs.prometheus.batches import Answer, Series
 from rootcall.packs.prometheus.components import Components, subject_in
 from rootcall.packs.prometheus.conventions import conventions
 from rootcall.packs.prometheus.guessing import counts_failures
 from rootcall.packs.prometheus.queries import Plan, Server, plain
-from rootcall.plugin import Kind
-from rootcall.timeseries.episodes import GOING_ON
-from rootcall.timeseries.movements import movements
+from rootcall.plugin import Kind, SeriesTable
+from rootcall.sdk.metrics import Floats
+from rootcall.sdk.text import listed, plural
+from rootcall.sdk.times import MINUTE, span
+from rootcall.sdk.timeseries import GOING_ON, movements
 
 BY_NAME = "metrics by name"
 MOST_FOCUSED = 20  # components that are read in full

@@ -4,10 +4,10 @@ import re
 
 from pydantic import Field, FiniteFloat, field_validator
 
-from rootcall.core.times import DAY, Duration
-from rootcall.core.values import Names, Strict
 from rootcall.plugin import Kind, Unit
-from rootcall.plugin.http import Connection
+from rootcall.sdk.http import Connection
+from rootcall.sdk.settings import Names, Strict
+from rootcall.sdk.times import DAY, Duration
 
 
 class Query(Strict):

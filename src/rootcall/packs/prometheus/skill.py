@@ -7,13 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rootcall.core.metrics import meaning_of
-from rootcall.core.series import label_text
-from rootcall.core.signal import subject_of
-from rootcall.core.units import base
 from rootcall.packs.prometheus.api import Api, table_of
 from rootcall.packs.prometheus.settings import Watched
 from rootcall.plugin import BackendError, Gauge, Kind, Reading, Skill, Subject, Unit
+from rootcall.sdk.metrics import base, label_text, meaning_of
+from rootcall.sdk.signals import subject_of
 
 MOST_SERIES = 1000  # of one query, which runs every few seconds for ever
 CALLBACKS = ("prom_query", "prom_range", "prom_metrics", "prom_labels", "prom_label_values")

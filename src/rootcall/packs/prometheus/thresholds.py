@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rootcall.core.series import Floats, label_text
-from rootcall.core.telemetry import Threshold
-from rootcall.core.times import clock
-from rootcall.core.units import listed, quantity
 from rootcall.packs.prometheus.batches import Series
 from rootcall.plugin import Citation, Fact, Finding, Role, Severity, Subject
-from rootcall.technologies import Advice, Measure, filled
-from rootcall.timeseries.episodes import FEWEST_HELD, episodes, hold_samples
+from rootcall.sdk.metrics import Floats, Threshold, label_text
+from rootcall.sdk.technologies import Advice, Measure, filled
+from rootcall.sdk.text import listed, quantity
+from rootcall.sdk.times import clock
+from rootcall.sdk.timeseries import FEWEST_HELD, episodes, hold_samples
 
 MOST_PARTS = 3  # of one component that get a finding for one signal
 PARTS = {"mountpoint": "filesystem", "queue": "queue", "topic": "topic"}  # labels that name a part, with its kind

@@ -10,15 +10,14 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from rootcall.core.redaction import redacted
-from rootcall.core.series import Floats
-from rootcall.core.times import parse_duration, span, time_asked
-from rootcall.core.units import listed
 from rootcall.packs.prometheus import confinement, promql
 from rootcall.packs.prometheus.api import Answer, Api, Fields, sample_times, table_of
 from rootcall.packs.prometheus.settings import Settings
-from rootcall.plugin import InputError, Result, SeriesTable, Tool, Window, tool
-from rootcall.timeseries.movements import most_notable
+from rootcall.plugin import InputError, Result, SeriesTable, Tool, Window, redacted, tool
+from rootcall.sdk.metrics import Floats
+from rootcall.sdk.text import listed
+from rootcall.sdk.times import parse_duration, span, time_asked
+from rootcall.sdk.timeseries import most_notable
 
 USUAL_POINTS = 240  # when no step is asked for
 FEW_NAMES = 60

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from rootcall.core.values import validated
 from rootcall.packs.robusta import chat, findings
 from rootcall.packs.robusta.playbooks import PlaybookAction, Runner, Settings
 from rootcall.plugin import Pack, Source
+from rootcall.sdk.settings import validated
 
 SOURCES = (
     Source("robusta", findings.receive),

@@ -11,16 +11,15 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from rootcall.core.errors import RootcallError
-from rootcall.core.mentions import described
-from rootcall.core.report import Usage
-from rootcall.core.text import single_line, whole_words
-from rootcall.core.values import Frozen, validated
 from rootcall.packs.robusta.findings import LONGEST_TEXT, labels_of, texts_of, time_of
 from rootcall.plugin import Answer, Evidence, Inbox, InputError, Report, Response, Signal, SignalKind, Status, Webhook
-from rootcall.plugin.outline import Outline, answer_outline, as_markdown, report_outline
-from rootcall.plugin.shapes import understood
-from rootcall.plugin.webhooks import payload_of
+from rootcall.sdk.errors import RootcallError, understood
+from rootcall.sdk.outline import Outline, answer_outline, as_markdown, report_outline
+from rootcall.sdk.reports import Usage
+from rootcall.sdk.settings import Frozen, validated
+from rootcall.sdk.signals import described
+from rootcall.sdk.text import single_line, whole_words
+from rootcall.sdk.webhooks import payload_of
 
 M = TypeVar("M", bound=Frozen)
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from rootcall.core.text import body_text, lower_keys, parsed_json, whole_words
-from rootcall.core.times import parse_time
 from rootcall.plugin import Inbox, InputError, Response, Signal, SignalKind, Webhook
-from rootcall.plugin.shapes import understood
+from rootcall.sdk.errors import understood
+from rootcall.sdk.text import body_text, lower_keys, parsed_json, whole_words
+from rootcall.sdk.times import parse_time
 
 RESOLVED = "[RESOLVED] "
 LONGEST_TEXT = 20_000  # characters

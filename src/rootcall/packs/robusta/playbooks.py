@@ -6,12 +6,11 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from rootcall.core.text import whole_words
-from rootcall.core.times import MINUTE, Duration
-from rootcall.core.units import plural
-from rootcall.core.values import Names, Strict
 from rootcall.plugin import Action, BackendError, Order, Plan, RefusedError, Subject
-from rootcall.plugin.http import Connection, HttpClient, StatusError
+from rootcall.sdk.http import Connection, HttpClient, StatusError
+from rootcall.sdk.settings import Names, Strict
+from rootcall.sdk.text import plural, whole_words
+from rootcall.sdk.times import MINUTE, Duration
 
 _UNSCOPED = ("Node", "Namespace", "PersistentVolume")
 _NAME = r"^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$"

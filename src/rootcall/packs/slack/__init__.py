@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from rootcall.core.values import validated
 from rootcall.packs.slack.api import Slack
 from rootcall.packs.slack.listening import Listener
 from rootcall.packs.slack.settings import Settings
 from rootcall.packs.slack.threads import ESCALATING, Threads, deliver_to_hook, escalate_to_hook
 from rootcall.plugin import Destination, News, Pack, Source
+from rootcall.sdk.settings import validated
 
 
 def load(settings: Mapping[str, Any]) -> Pack:

@@ -9,12 +9,15 @@ from functools import cached_property, partial
 from http.client import HTTPException
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rootcall.core.times import DAY
 from rootcall.packs.slack.blocks import Message
 from rootcall.packs.slack.settings import Settings
 from rootcall.plugin import DeliveryError
-from rootcall.plugin.retry import retry_after
-from rootcall.plugin.tls import BY_ENVIRONMENT, tls_problem
+from rootcall.sdk.retry import retry_after
+from rootcall.sdk.times import DAY
+from rootcall.sdk.tls import tls_problem
+
+BY_ENVIRONMENT = "name a file that holds its CA in SSL_CERT_FILE"
+"""The cure for a connection that has no setting of its own."""
 
 if TYPE_CHECKING:
     from slack_sdk import WebClient

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rootcall.core.remedy import Proposal
-from rootcall.plugin.outline import Outline, approval_notes, as_text, line_of
+from rootcall.sdk.outline import Outline, approval_notes, as_text, line_of
+from rootcall.sdk.reports import Proposal
 
 APPROVE, REJECT = "rootcall_approve", "rootcall_reject"
 MOST_BLOCKS = 50

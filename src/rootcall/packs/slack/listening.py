@@ -8,10 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rootcall.core.errors import RootcallError
-from rootcall.core.mentions import described
-from rootcall.core.text import single_line, whole_words
-from rootcall.packs.slack.api import AS_IT_IS, Slack
+from rootcall.packs.slack.api import AS_IT_IS, BY_ENVIRONMENT, Slack
 from rootcall.packs.slack.blocks import APPROVE, REJECT, escaped
 from rootcall.packs.slack.settings import Settings, User
 from rootcall.plugin import (
@@ -25,10 +22,12 @@ from rootcall.plugin import (
     SignalKind,
     Webhook,
 )
-from rootcall.plugin.outline import inert
-from rootcall.plugin.shapes import understood
-from rootcall.plugin.tls import BY_ENVIRONMENT, tls_problem
-from rootcall.plugin.webhooks import payload_of
+from rootcall.sdk.errors import RootcallError, understood
+from rootcall.sdk.outline import inert
+from rootcall.sdk.signals import described
+from rootcall.sdk.text import single_line, whole_words
+from rootcall.sdk.tls import tls_problem
+from rootcall.sdk.webhooks import payload_of
 
 PATIENCE = 1.5  # seconds for a call to Slack, which itself waits three for our answer
 LONGEST_PARENT = 4000  # characters

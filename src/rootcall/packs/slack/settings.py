@@ -5,10 +5,9 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from rootcall.core.times import Duration
-from rootcall.core.values import Names, Strict
-from rootcall.core.zones import ZoneName
 from rootcall.plugin import AccessRole
+from rootcall.sdk.settings import Names, Strict
+from rootcall.sdk.times import Duration, ZoneName
 
 USER_ID = re.compile(r"[UW][A-Z0-9]{2,20}")
 

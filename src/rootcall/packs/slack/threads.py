@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rootcall.core.report import Disposition, Report
 from rootcall.packs.slack.api import Slack, SlackError
 from rootcall.packs.slack.blocks import Message
 from rootcall.packs.slack.settings import Settings
-from rootcall.plugin import Delivery, DeliveryError, News, SignalKind
-from rootcall.plugin.outline import Outline, approval_notes, link, mark_of, outline_of, report_outline
+from rootcall.plugin import Delivery, DeliveryError, News, Report, SignalKind
+from rootcall.sdk.outline import Outline, approval_notes, link, mark_of, outline_of, report_outline
+from rootcall.sdk.reports import Disposition
 
 ESCALATING = (News.CONCLUDED, News.DECIDED, News.VERIFIED)
 GONE = ("message_not_found", "cant_update_message", "edit_window_closed")

@@ -10,16 +10,16 @@ from urllib.parse import urlencode
 
 from pydantic import Field
 
-from rootcall.core.times import HOUR
-from rootcall.core.values import validated
 from rootcall.packs.explore import Explore
 from rootcall.packs.otlp import spans_of
 from rootcall.plugin import Pack, Reader, Result, Scope, Span, Telemetry, Window, tool
-from rootcall.plugin.feeds.paging import Batch, each, merged
-from rootcall.plugin.feeds.reads import spans_read
-from rootcall.plugin.feeds.traces import checked_trace_id, sampled_traces, span_result
-from rootcall.plugin.http import Connection, HttpClient, StatusError
-from rootcall.plugin.shapes import shaped
+from rootcall.sdk.errors import shaped
+from rootcall.sdk.feeds.paging import Batch, each, merged
+from rootcall.sdk.feeds.reads import spans_read
+from rootcall.sdk.feeds.traces import checked_trace_id, sampled_traces, span_result
+from rootcall.sdk.http import Connection, HttpClient, StatusError
+from rootcall.sdk.settings import validated
+from rootcall.sdk.times import HOUR
 
 FETCH_SECONDS = 15.0  # for all of one search's traces, so that a slow server gives some within a call's deadline
 # The answers that are about one trace, and so are no reason to stop fetching the others.

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rootcall.core.values import validated
 from rootcall.packs.toolsets.commands import Toolset, pack_of
 from rootcall.packs.toolsets.endpoints import endpoints_pack
 from rootcall.packs.toolsets.environment import expanded, strings_in
 from rootcall.packs.toolsets.servers import server_settings
 from rootcall.plugin import InputError, Pack
-from rootcall.plugin.process import secrets_among
+from rootcall.sdk.process import secrets_among
+from rootcall.sdk.settings import validated
 
 _SECTIONS = ("toolsets", "mcp_servers")
 _VARIABLE = re.compile(r"(?:\$\{?|\benv\.)([A-Za-z_]\w*)")

@@ -11,14 +11,14 @@ from jinja2 import ChainableUndefined, TemplateError
 from jinja2.sandbox import SandboxedEnvironment
 from pydantic import ConfigDict, Field
 
-from rootcall.core.evidence import Data, lines_of
-from rootcall.core.units import shortened
-from rootcall.core.values import Names, Strict, validated
 from rootcall.packs.toolsets.environment import required
 from rootcall.plugin import BackendError, InputError, Pack, Policy, Tool
-from rootcall.plugin.process import secrets_among
-from rootcall.plugin.templates import Parameter, Template
-from rootcall.plugin.tool import Summary, tool_name
+from rootcall.sdk.evidence import Data, lines_of
+from rootcall.sdk.process import secrets_among
+from rootcall.sdk.settings import Names, Strict, validated
+from rootcall.sdk.templates import Parameter, Template
+from rootcall.sdk.text import shortened
+from rootcall.sdk.tools import Summary, tool_name
 
 LONGEST_DIGEST = 3600  # characters, as for any other result
 _SANDBOX = SandboxedEnvironment(undefined=ChainableUndefined, trim_blocks=True)

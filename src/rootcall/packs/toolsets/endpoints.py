@@ -9,14 +9,14 @@ from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from pydantic import Field, field_validator
 
-from rootcall.core.evidence import Data
-from rootcall.core.values import Names, validated
 from rootcall.packs.toolsets.commands import Lenient, Toolset
 from rootcall.packs.toolsets.servers import fixed_headers
 from rootcall.plugin import InputError, Pack, Policy, tool
-from rootcall.plugin.http import HttpClient
-from rootcall.plugin.templates.request import Endpoint, fetched
-from rootcall.plugin.tool import tool_name
+from rootcall.sdk.evidence import Data
+from rootcall.sdk.http import HttpClient
+from rootcall.sdk.settings import Names, validated
+from rootcall.sdk.templates.request import Endpoint, fetched
+from rootcall.sdk.tools import tool_name
 
 _HOST = re.compile(r"(?:(https?)://)?((?:\*\.)?[a-z0-9_.-]+|\[[0-9a-f:]+\])(?::(\d+|\*))?(?:/.*)?")
 _URL = re.compile(r"https?://(?:[a-z0-9_.-]+|\[[0-9a-f:]+\])(?::\d{1,5})?(?:[/?][^\x00-\x1f\\]*)?", re.I | re.ASCII)

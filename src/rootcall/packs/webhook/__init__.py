@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from rootcall.core.values import Strict, validated
 from rootcall.packs.webhook.receiving import Receiver
 from rootcall.packs.webhook.sending import Endpoint, Sender
 from rootcall.plugin import Destination, Pack, Source
+from rootcall.sdk.settings import Strict, validated
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
 

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from rootcall.core.text import whole_words
-from rootcall.core.times import parse_time
-from rootcall.core.values import Strict
 from rootcall.plugin import Inbox, InputError, Response, Signal, SignalKind, Webhook
-from rootcall.plugin.webhooks import payload_of, resolved, submitted
+from rootcall.sdk.settings import Strict
+from rootcall.sdk.text import whole_words
+from rootcall.sdk.times import parse_time
+from rootcall.sdk.webhooks import payload_of, resolved, submitted
 
 _FIELD = re.compile(r"\{([^{}\s]+)\}")
 LONGEST_TITLE, LONGEST_LABEL, LONGEST_TEXT = 300, 1000, 100_000  # characters

@@ -9,9 +9,9 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field, field_validator
 
-from rootcall.core.values import OR_ONE
 from rootcall.plugin import Delivery, DeliveryError, News
-from rootcall.plugin.http import Connection, HttpClient
+from rootcall.sdk.http import Connection, HttpClient
+from rootcall.sdk.settings import OR_ONE
 
 ENCODED = "whsec_"  # marks a secret that is base64, as that specification's libraries write them
 _PASSING = (401, 403, 404, 408, 409, 425, 429)  # and 5xx; a receiver that is being deployed can answer any of these

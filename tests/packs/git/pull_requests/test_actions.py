@@ -21,10 +21,10 @@ from rootcall.plugin import (
     Plan,
     RefusedError,
 )
-from rootcall.plugin.outline import report_outline
 from rootcall.remedy import decisions
 from rootcall.render.html import html
 from rootcall.render.markdown import markdown
+from rootcall.sdk.outline import report_outline
 from rootcall.store.proposals import reading
 from tests.support.valve import ADA, Set, subject, unfinished
 

@@ -11,10 +11,6 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field
 
-from rootcall.core.diagnosis import Diagnosis, Tie
-from rootcall.core.text import whole_words
-from rootcall.core.units import listed
-from rootcall.core.values import Strict
 from rootcall.packs.git.patches import WITHHELD, file_lines
 from rootcall.packs.git.pull_requests import texts
 from rootcall.packs.git.pull_requests.allowed import AllowedRepositories
@@ -37,8 +33,11 @@ from rootcall.plugin import (
     Stage,
     Subject,
 )
-from rootcall.plugin.http import StatusError
-from rootcall.plugin.shapes import understood
+from rootcall.sdk.errors import understood
+from rootcall.sdk.http import StatusError
+from rootcall.sdk.reports import Diagnosis, Tie
+from rootcall.sdk.settings import Strict
+from rootcall.sdk.text import listed, whole_words
 
 DESTINATION = "pull-requests"
 BRANCH_PREFIX = "rootcall/"

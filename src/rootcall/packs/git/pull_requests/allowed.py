@@ -1,6 +1,5 @@
 """The repositories in which pull requests may be opened, and the clients that hold the write tokens."""
 
-from rootcall.core.units import listed
 from rootcall.packs.git.hosts import Host, Hosts
 from rootcall.packs.git.pull_requests.clients import REPLY, Client
 from rootcall.packs.git.pull_requests.github import Gitea, GitHub
@@ -9,8 +8,9 @@ from rootcall.packs.git.pull_requests.settings import PullRequestSettings
 from rootcall.packs.git.remotes import Remote, parse_remote
 from rootcall.packs.git.settings import HostKind, HostSettings
 from rootcall.plugin import InputError, RefusedError
-from rootcall.plugin.http import HttpClient
-from rootcall.plugin.shapes import understood
+from rootcall.sdk.errors import understood
+from rootcall.sdk.http import HttpClient
+from rootcall.sdk.text import listed
 
 _CLIENTS: dict[HostKind, type[Client]] = {
     HostKind.GITHUB: GitHub,

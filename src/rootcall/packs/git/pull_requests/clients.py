@@ -9,7 +9,7 @@ from typing import Any
 from rootcall.packs.git.hosts import Host
 from rootcall.packs.git.remotes import Remote
 from rootcall.plugin import RefusedError
-from rootcall.plugin.http import HttpClient, StatusError
+from rootcall.sdk.http import HttpClient, StatusError
 
 PAGE = 100  # items
 MOST_PAGES = 20

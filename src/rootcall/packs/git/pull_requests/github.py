@@ -17,7 +17,7 @@ from rootcall.packs.git.pull_requests.clients import (
     Write,
 )
 from rootcall.plugin import RefusedError
-from rootcall.plugin.http import segment
+from rootcall.sdk.http import segment
 
 
 class GitHub(Client):

@@ -14,7 +14,7 @@ from rootcall.packs.git.pull_requests.clients import (
     TreeEntry,
     Write,
 )
-from rootcall.plugin.http import segment
+from rootcall.sdk.http import segment
 
 _STATES = {"merged": State.MERGED, "closed": State.CLOSED}  # `locked` is a moment on the way to being merged
 

@@ -11,12 +11,12 @@ from functools import partial
 from math import isclose
 from posixpath import join, normpath
 
-from rootcall.core.units import listed
 from rootcall.packs.git.pull_requests.clients import Mode
 from rootcall.packs.git.pull_requests.trees import Files, in_parallel
 from rootcall.packs.git.pull_requests.yaml_files import Document, Step, Value, YamlFile, join_path, parse_path
 from rootcall.packs.kubernetes.objects import amount
 from rootcall.plugin import FieldChange, GitSource, RefusedError, Subject
+from rootcall.sdk.text import listed
 
 MOST_FILES = 100
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")

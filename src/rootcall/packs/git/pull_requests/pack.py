@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-from rootcall.core.remedy import ProposalStatus
 from rootcall.packs.git.hosts import Hosts
 from rootcall.packs.git.pull_requests import texts
 from rootcall.packs.git.pull_requests.actions import DESTINATION, Revert, SetValue
@@ -11,8 +10,9 @@ from rootcall.packs.git.pull_requests.allowed import AllowedRepositories
 from rootcall.packs.git.pull_requests.clients import REPLY
 from rootcall.packs.git.pull_requests.settings import PullRequestSettings
 from rootcall.plugin import Delivery, Destination, News, Pack
-from rootcall.plugin.outline import mark_of
-from rootcall.plugin.shapes import understood
+from rootcall.sdk.errors import understood
+from rootcall.sdk.outline import mark_of
+from rootcall.sdk.reports import ProposalStatus
 
 
 def with_pull_requests(pack: Pack, settings: PullRequestSettings, hosts: Hosts) -> Pack:

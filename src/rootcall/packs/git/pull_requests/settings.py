@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from rootcall.core.values import OR_ONE, Names, Strict
 from rootcall.packs.git.remotes import parse_remote
+from rootcall.sdk.settings import OR_ONE, Names, Strict
 
 
 def _repository(url: str) -> str:

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from rootcall.core.remedy import Verdict
 from rootcall.plugin import Order
-from rootcall.plugin.outline import Outline, as_markdown, inert, line_of, link, report_outline, verdict_outline
+from rootcall.sdk.outline import Outline, as_markdown, inert, line_of, link, report_outline, verdict_outline
+from rootcall.sdk.reports import Verdict
 
 LONGEST_BODY = 60_000  # characters; GitHub takes 65,536
 LONGEST_TITLE = 200  # characters; hosts take 255, and `inert` adds some

@@ -7,7 +7,6 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from rootcall.core.units import listed, plural
 from rootcall.packs.kubernetes.actions.owners import require_own_cordon
 from rootcall.packs.kubernetes.actions.pods import headcount, is_live, is_replaceable, options_for, replaced, spent
 from rootcall.packs.kubernetes.actions.reach import (
@@ -25,6 +24,7 @@ from rootcall.packs.kubernetes.kinds import BUILT_IN
 from rootcall.packs.kubernetes.objects import Resource, is_ready
 from rootcall.packs.kubernetes.snapshot import listing
 from rootcall.plugin import ActionCall, Order, Plan, RefusedError, Sample
+from rootcall.sdk.text import listed, plural
 
 MOST_NODES = 20
 EVICTION_PAUSE = 2.0  # seconds before a budget is asked again

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rootcall.core.units import listed, plural
 from rootcall.packs.kubernetes.actions.reach import (
     ClusterAction,
     InCluster,
@@ -18,6 +17,7 @@ from rootcall.packs.kubernetes.actions.reach import (
 from rootcall.packs.kubernetes.objects import Resource, is_finished, is_ready
 from rootcall.packs.kubernetes.selectors import selects
 from rootcall.plugin import Order, Plan, RefusedError, Sample
+from rootcall.sdk.text import listed, plural
 
 
 def is_live(pod: Resource) -> bool:

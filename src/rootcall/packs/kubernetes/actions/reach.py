@@ -10,14 +10,14 @@ from urllib.parse import quote, urlsplit
 
 from pydantic import AfterValidator, Field
 
-from rootcall.core.units import listed
-from rootcall.core.values import Strict
 from rootcall.packs.kubernetes.api import Api, root_of
 from rootcall.packs.kubernetes.kinds import BUILT_IN
 from rootcall.packs.kubernetes.kubeconfig import Access
 from rootcall.packs.kubernetes.objects import Fields, Resource
 from rootcall.packs.kubernetes.settings import checked_name, checked_namespace
 from rootcall.plugin import Action, ActionSchema, BackendError, Caller, Order, RefusedError, Sample, Subject
+from rootcall.sdk.settings import Strict
+from rootcall.sdk.text import listed
 
 Name = Annotated[str, Field(min_length=1), AfterValidator(checked_name)]
 Namespace = Annotated[str, Field(min_length=1), AfterValidator(checked_namespace)]

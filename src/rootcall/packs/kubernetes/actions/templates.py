@@ -5,9 +5,9 @@ import json
 from copy import deepcopy
 from typing import Any
 
-from rootcall.core.redaction import redacted
 from rootcall.packs.kubernetes.history import Revision
 from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, containers
+from rootcall.plugin import redacted
 
 _MERGED_BY_NAME = ("containers", "initContainers", "env", "volumes", "imagePullSecrets")
 

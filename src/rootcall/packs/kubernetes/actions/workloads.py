@@ -9,8 +9,6 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field
 
-from rootcall.core.times import iso
-from rootcall.core.units import listed, plural
 from rootcall.packs.kubernetes.actions.owners import require_no_autoscaler, require_unmanaged
 from rootcall.packs.kubernetes.actions.reach import ClusterAction, InCluster, Name, Namespace, Reach, Right, uid_of
 from rootcall.packs.kubernetes.actions.sources import field_changes, settable
@@ -18,6 +16,8 @@ from rootcall.packs.kubernetes.actions.templates import bare, fingerprint, merge
 from rootcall.packs.kubernetes.history import Revision, differences, revisions
 from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, amount, containers
 from rootcall.plugin import ActionCall, Handover, Order, Plan, RefusedError, Sample
+from rootcall.sdk.text import listed, plural
+from rootcall.sdk.times import iso
 
 MOST_REPLICAS = 10_000
 MOST_DIFFERENCES = 20

@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
-from rootcall.core.units import listed
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts, namespace_of, sentences
 from rootcall.packs.kubernetes.cluster import Cluster
 from rootcall.packs.kubernetes.objects import Fields, Resource, amount, is_ready, pairs, wanted
+from rootcall.sdk.text import listed
 
 _QUOTA = r"exceeded quota: ([\w.-]+), requested: (\S+?),? used"
 _OF_RESOURCE = (

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from rootcall.core.units import listed
 from rootcall.packs.kubernetes.addresses import ADDRESS_NAME, Address
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Verdicts, is_slip, squashed
 from rootcall.packs.kubernetes.objects import Resource
 from rootcall.packs.kubernetes.said import UNREACHED, Sign
 from rootcall.plugin import Citation
+from rootcall.sdk.text import listed
 
 _DISCOVERED = ("lb",)  # such a name is looked up in a registry of services, not in DNS
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from rootcall.core.times import DAY
 from rootcall.packs.kubernetes.checks.admission import check_admission, check_service_quotas
 from rootcall.packs.kubernetes.checks.calls import check_addresses
 from rootcall.packs.kubernetes.checks.context import Check, Cleared, Context, Fault
@@ -27,6 +26,7 @@ from rootcall.packs.kubernetes.checks.services import check_services
 from rootcall.packs.kubernetes.checks.variables import check_duplicates, check_stale_config
 from rootcall.packs.kubernetes.checks.volumes import check_claims
 from rootcall.packs.kubernetes.objects import Resource
+from rootcall.sdk.times import DAY
 
 # A check that names the setting at fault comes before one that sees only what the setting did.
 CHECKS: tuple[Check, ...] = (

@@ -8,14 +8,14 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from typing import TypeAlias
 
-from rootcall.core.times import DAY, span
-from rootcall.core.units import shortened
-from rootcall.logs.meanings import excerpt
 from rootcall.packs.kubernetes.addresses import Address, logged_address
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS, Cluster
 from rootcall.packs.kubernetes.objects import Fields, Resource, event_time, is_ready, named, statuses
 from rootcall.packs.kubernetes.said import UNREACHED, Said, Sign
 from rootcall.plugin import Citation
+from rootcall.sdk.logs import excerpt
+from rootcall.sdk.text import shortened
+from rootcall.sdk.times import DAY, span
 
 STANDING_SECONDS = DAY  # a misconfiguration that has lasted this long, with no sign of harm, is not today's trouble
 MESSAGE_CHARACTERS = 450  # a webhook's or a runtime's reason comes at the end of a long chain of wrappers

@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
-from rootcall.core.times import DAY, clock
-from rootcall.core.units import listed, plural
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts
 from rootcall.packs.kubernetes.objects import event_time, pairs
 from rootcall.packs.kubernetes.selectors import has_all, selects
+from rootcall.sdk.text import listed, plural
+from rootcall.sdk.times import DAY, clock
 
 METRICS_SECONDS = 300  # a new pod has no metrics for a minute or two
 _DRAINING = re.compile(r"\b(?:drain|evict|disruption|pdb)")

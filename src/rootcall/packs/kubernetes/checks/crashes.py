@@ -2,9 +2,6 @@
 
 from dataclasses import replace
 
-from rootcall.core.signal import is_loopback
-from rootcall.core.units import listed, plural, shortened
-from rootcall.logs import Level
 from rootcall.packs.kubernetes.addresses import resolved
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, sentences
 from rootcall.packs.kubernetes.checks.databases import database_of, engine_in
@@ -13,6 +10,9 @@ from rootcall.packs.kubernetes.checks.volumes import claims_of
 from rootcall.packs.kubernetes.objects import Fields, Resource, container_named, is_init, is_ready
 from rootcall.packs.kubernetes.said import Said, Sign, last_words
 from rootcall.plugin import Citation, Role
+from rootcall.sdk.logs import Level
+from rootcall.sdk.signals import is_loopback
+from rootcall.sdk.text import listed, plural, shortened
 
 LAST_LINES = 150  # a process says why it ends near its end
 QUOTED_LINES = 4  # the reason often takes a few lines, or comes just before the last

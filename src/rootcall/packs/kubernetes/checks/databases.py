@@ -4,13 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from rootcall.core.signal import is_loopback
-from rootcall.core.units import listed, plural
-from rootcall.logs import ports_of, technology_in
 from rootcall.packs.kubernetes.checks.context import Context, Fault
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS
 from rootcall.packs.kubernetes.objects import Resource
 from rootcall.packs.kubernetes.said import Said, Sign
+from rootcall.sdk.logs import ports_of, technology_in
+from rootcall.sdk.signals import is_loopback
+from rootcall.sdk.text import listed, plural
 
 FEWEST_LINES = 3  # a failover refuses a write or two in passing
 _BESIDE_A_SERVER = re.compile(r"exporter|client|operator|admin|commander|express|\bui\b|backup")

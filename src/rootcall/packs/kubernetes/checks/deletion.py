@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from rootcall.core.times import DAY, span
-from rootcall.core.units import listed
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts, sentences
 from rootcall.packs.kubernetes.checks.volumes import claims_of
 from rootcall.packs.kubernetes.cluster import Cluster
 from rootcall.packs.kubernetes.objects import Resource, is_finished, is_ready, wanted
+from rootcall.sdk.text import listed
+from rootcall.sdk.times import DAY, span
 
 STUCK_SECONDS = 120  # past its grace period; a kubelet or a controller that works has let go by then
 

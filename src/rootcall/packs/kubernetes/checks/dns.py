@@ -6,11 +6,11 @@ from dataclasses import replace
 from ipaddress import ip_address
 from typing import TypeAlias
 
-from rootcall.core.units import listed
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Verdicts, sentences
 from rootcall.packs.kubernetes.kinds import DNS_NAMESPACE, DNS_SERVER
 from rootcall.packs.kubernetes.objects import Resource, wanted
 from rootcall.packs.kubernetes.said import UNREACHED, Said, Sign
+from rootcall.sdk.text import listed
 
 Failing: TypeAlias = dict[Resource, list[Said]]
 """The workloads that log failures, each with those lines."""

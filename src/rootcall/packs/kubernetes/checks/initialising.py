@@ -2,13 +2,13 @@
 
 import re
 
-from rootcall.core.times import span
-from rootcall.core.units import listed, plural, shortened
 from rootcall.packs.kubernetes.addresses import resolved
 from rootcall.packs.kubernetes.checks.context import Context, Fault, sentences
 from rootcall.packs.kubernetes.cluster import STARTING_SECONDS
 from rootcall.packs.kubernetes.objects import Fields, Resource, container_named
 from rootcall.packs.kubernetes.said import Said
+from rootcall.sdk.text import listed, plural, shortened
+from rootcall.sdk.times import span
 
 WAITING_SECONDS = 60  # things that are deployed together have all been created by then
 LINGERING_SECONDS = 60  # a sidecar that is told to stop has flushed its buffers by then

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from rootcall.core.times import DAY, HOUR, clock, span
-from rootcall.core.units import plural
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts, sentences
 from rootcall.packs.kubernetes.checks.crashes import ending, final_words, has_troubled_callee, logged_fault, oom_fault
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS
 from rootcall.packs.kubernetes.objects import Resource, event_count, statuses
+from rootcall.sdk.text import plural
+from rootcall.sdk.times import DAY, HOUR, clock, span
 
 FRESH_SECONDS = 6 * HOUR  # a one-off Job that failed before this has been dealt with, or does not matter
 SKIP_SECONDS = 30  # a warning this soon after a run began is about the one before

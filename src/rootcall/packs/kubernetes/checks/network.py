@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from rootcall.core.signal import is_loopback
-from rootcall.core.times import span
-from rootcall.core.units import listed
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Verdicts
 from rootcall.packs.kubernetes.cluster import Cluster
 from rootcall.packs.kubernetes.kinds import DNS_NAMESPACE
 from rootcall.packs.kubernetes.objects import Fields, Resource, containers, pairs
 from rootcall.packs.kubernetes.said import UNANSWERED, Sign
 from rootcall.packs.kubernetes.selectors import selects
+from rootcall.sdk.signals import is_loopback
+from rootcall.sdk.text import listed
+from rootcall.sdk.times import span
 
 TOGETHER_SECONDS = 120  # a policy this much older than a workload was not deployed with it
 _DNS_PORT = "53"

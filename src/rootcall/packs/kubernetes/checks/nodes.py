@@ -4,12 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from rootcall.core.times import clock, span
-from rootcall.core.units import listed, plural
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts, squashed
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS, Cluster
 from rootcall.packs.kubernetes.objects import Resource, is_finished, is_ready, named
 from rootcall.packs.kubernetes.said import Said, Sign
+from rootcall.sdk.text import listed, plural
+from rootcall.sdk.times import clock, span
 
 CONTROLLER_SECONDS = 60  # a working controller notices an edit at once
 SETTLED_SECONDS = 20  # after its pods start, calls to a Service may still fail for ordinary reasons

@@ -6,8 +6,6 @@ A workload that is short of ready pods always yields a fault, if only one that s
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rootcall.core.times import span
-from rootcall.core.units import listed, plural
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts, sentences
 from rootcall.packs.kubernetes.checks.crashes import crash_fault, logged_fault, oom_fault
 from rootcall.packs.kubernetes.checks.initialising import init_fault, sidecar_fault
@@ -26,6 +24,8 @@ from rootcall.packs.kubernetes.objects import (
     wanted,
 )
 from rootcall.packs.kubernetes.said import last_words
+from rootcall.sdk.text import listed, plural
+from rootcall.sdk.times import span
 
 MOST_PODS = 5  # of one workload; its pods are alike
 _BEFORE_START = (image_fault, reference_fault, start_fault, init_fault, sidecar_fault)

@@ -4,14 +4,14 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rootcall.core.times import span
-from rootcall.core.units import listed, plural, shortened
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, sentences
 from rootcall.packs.kubernetes.checks.ports import logged_ports, main_logged_ports, main_ports, mentioned_ports
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS
 from rootcall.packs.kubernetes.objects import Fields, Resource, container_named, containers, event_count, is_ready
 from rootcall.packs.kubernetes.said import Said, last_words
 from rootcall.plugin import Citation
+from rootcall.sdk.text import listed, plural, shortened
+from rootcall.sdk.times import span
 
 HASTY_SECONDS = 15  # few servers start in less, so a probe that kills sooner kills healthy ones
 _HANDLERS = {"httpGet": "HTTP", "grpc": "gRPC", "tcpSocket": "TCP"}

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rootcall.core.times import DAY
-from rootcall.core.units import listed
 from rootcall.packs.kubernetes.checks.context import FAILING_SECONDS, Cleared, Context, Fault, Verdicts, sentences
 from rootcall.packs.kubernetes.checks.deletion import stuck_objects
 from rootcall.packs.kubernetes.cluster import Cluster
 from rootcall.packs.kubernetes.kinds import BUILT_IN, RIGHTS, plural_of, spelled
 from rootcall.packs.kubernetes.objects import Fields, Resource, named
 from rootcall.packs.kubernetes.said import Said
+from rootcall.sdk.text import listed
+from rootcall.sdk.times import DAY
 
 MOST_RULES = 4
 _QUOTE = r"\\{0,3}\""  # a log may hold the API server's answer as JSON inside JSON

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rootcall.core.errors import InputError
-from rootcall.core.units import listed
 from rootcall.packs.kubernetes.addresses import expanded, files_of, resolved, variables_of
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, Verdicts, sentences, squashed
 from rootcall.packs.kubernetes.documents import documents
 from rootcall.packs.kubernetes.objects import Fields, Resource
 from rootcall.packs.kubernetes.trimming import DRIFT
+from rootcall.plugin import InputError
+from rootcall.sdk.text import listed
 
 FEWEST_ROUTES = 3  # that follow a naming habit, for one that breaks it to stand out
 FEWEST_MISSES = 3  # requests; any server is asked for a page or two that it lacks

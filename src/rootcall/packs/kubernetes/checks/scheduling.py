@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from rootcall.core.times import span
-from rootcall.core.units import Unit, listed, quantity
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, sentences
 from rootcall.packs.kubernetes.checks.nodes import control_plane, is_control_plane, node_fault
 from rootcall.packs.kubernetes.checks.volumes import claim_fault, pinned_volume_note, shared_claim_note
 from rootcall.packs.kubernetes.cluster import STARTING_SECONDS
 from rootcall.packs.kubernetes.objects import Fields, Resource, amount, containers, is_finished, is_ready, pairs
 from rootcall.packs.kubernetes.selectors import has_all, holds, worded
+from rootcall.plugin import Unit
+from rootcall.sdk.text import listed, quantity
+from rootcall.sdk.times import span
 
 SCHEDULER_SECONDS = 20  # a working scheduler places a pod, or says why not, within a second or two
 MOST_NODES = 5

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rootcall.core.units import listed
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Verdicts, is_slip, sentences
 from rootcall.packs.kubernetes.checks.ports import (
     declared_ports,
@@ -16,6 +15,7 @@ from rootcall.packs.kubernetes.checks.ports import (
 from rootcall.packs.kubernetes.checks.routes import routed_services
 from rootcall.packs.kubernetes.objects import Fields, Resource, pairs
 from rootcall.packs.kubernetes.said import UNANSWERED, Sign
+from rootcall.sdk.text import listed
 
 
 def check_services(context: Context) -> Verdicts:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from rootcall.core.units import listed
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, sentences
 from rootcall.packs.kubernetes.checks.volumes import shared_claim_note
 from rootcall.packs.kubernetes.objects import Fields, Resource, amount, container_named, containers, named, statuses
+from rootcall.sdk.text import listed
 
 RUNTIME_BYTES = 12 * 2**20  # about what the container runtime itself needs to start a process
 _PULLING = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")

@@ -2,14 +2,14 @@
 
 import re
 
-from rootcall.core.times import clock
-from rootcall.core.units import shortened
 from rootcall.packs.kubernetes.addresses import ADDRESS_NAME
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Verdicts, sentences
 from rootcall.packs.kubernetes.checks.starting import references
 from rootcall.packs.kubernetes.cluster import SKEW_SECONDS
 from rootcall.packs.kubernetes.objects import Fields, Resource, statuses
 from rootcall.packs.kubernetes.said import UNREACHED, Sign
+from rootcall.sdk.text import shortened
+from rootcall.sdk.times import clock
 
 VALUE_CHARACTERS = 80
 

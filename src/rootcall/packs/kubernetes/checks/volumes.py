@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from rootcall.core.units import listed
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Verdicts, namespace_of
 from rootcall.packs.kubernetes.objects import Fields, Resource, amount, named, pairs
 from rootcall.packs.kubernetes.selectors import selects, worded
+from rootcall.sdk.text import listed
 
 SMALLEST_CLAIM = 2**30  # bytes; a quota with no more room than this refuses nearly any claim
 _SIZE, _CLASS = "spec.resources.requests.storage", "spec.storageClassName"

@@ -1,0 +1,48 @@
+"""Errors for a person to read, made from a reply that would not parse or from an exception in other code."""
+
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rootcall.core.errors import BackendError, RootcallError
+from rootcall.core.text import single_line
+
+__all__ = ["RootcallError", "described", "shaped", "understood"]
+
+_NOT_THEIRS = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
+
+_SLIPS = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError)
+
+
+@contextmanager
+def shaped(vendor: str, cure: str = "check the URL") -> Iterator[None]:
+    """Around the parsing of a reply. There even an `InputError`, as for a time that is none, is the server's fault."""
+    try:
+        yield
+    except _SLIPS:
+        raise BackendError(f"{vendor} answered in a shape that its API does not have; {cure}") from None
+
+
+@contextmanager
+def understood(what: str, failure: type[RootcallError] = BackendError) -> Iterator[None]:
+    """Around work that parses among other things, and whose own errors pass as they are."""
+    try:
+        yield
+    except RootcallError:
+        raise
+    except _SLIPS as error:
+        detail = f": it has no {error}" if isinstance(error, KeyError) else ""
+        raise failure(f"{what} is not in the expected form{detail}") from None
+
+
+def described(error: BaseException) -> str:
+    """`KeyError: 'url' (queue.py, line 12)`."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, RootcallError):
+        return str(error)
+    frames = [one for one in traceback.extract_tb(error.__traceback__) if not one.filename.startswith(_NOT_THEIRS)]
+    where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return single_line(f"{type(error).__name__}: {error}".removesuffix(": ")) + where

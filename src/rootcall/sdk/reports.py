@@ -1,0 +1,17 @@
+"""The parts of a report, for destinations and actions that read one."""
+
+from rootcall.core.diagnosis import STATE_CAUSES, Diagnosis, Tie, cause_words
+from rootcall.core.remedy import Proposal, ProposalStatus, Verdict
+from rootcall.core.report import Disposition, Usage
+
+__all__ = [
+    "STATE_CAUSES",
+    "Diagnosis",
+    "Disposition",
+    "Proposal",
+    "ProposalStatus",
+    "Tie",
+    "Usage",
+    "Verdict",
+    "cause_words",
+]

@@ -1,7 +1,7 @@
 """rootcall: an on-call investigator.
 
-What this module and `rootcall.plugin` export is the public API. Names load on first use, so that
-importing the package costs nothing.
+What this module, `rootcall.plugin` and the modules of `rootcall.sdk` export is the public API. Names load on first
+use, so that importing the package costs nothing.
 """
 
 from importlib import import_module

@@ -16,6 +16,7 @@ _OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
 
 
 def constant(node: ast.AST) -> float | None:
+    """Return the number that an arithmetic expression of constants comes to, or None."""
     try:
         match node:
             case ast.Constant(value=int() | float() as value):

@@ -15,7 +15,9 @@ from rootcall.core.times import MINUTE, Moment
 from rootcall.core.values import Frozen
 
 STORE_TOOL, BUNDLE_TOOL = TOOLS = ("recorded_changes", "bundle_changes")
-ROLLOUT_SECONDS = 30 * MINUTE  # reports of one version that are no further apart are of one release
+"""The names of the tools that read recorded changes: the store's and a bundle's."""
+ROLLOUT_SECONDS = 30 * MINUTE
+"""Reports of one version that are at most this many seconds apart are of one release."""
 # An id stands alone, or follows a separator as in `main-4be77c0`, `v1.2-3-g4be77c0` and `main@sha1:4be77c0…`.
 _COMMIT = re.compile(r"(?:^|[-_.+/:]|-g)([0-9a-f]{7,40})(?=$|[-_.+])")
 
@@ -24,6 +26,8 @@ Link = Annotated[str, Field(max_length=2000)]
 
 
 class ChangeRecord(Frozen):
+    """A deploy or another change, as a person or a pipeline recorded it."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     time: Moment

@@ -54,10 +54,11 @@ CAUSES = {
 SYMPTOM_CAUSES = (None, "unknown", "delay", "errors")
 """These say that something is in trouble, and not why."""
 STATE_CAUSES = ("crash", "dependency_down", "job_failed")
-"""These say what is broken, and not what broke it."""
+"""The cause labels that say what is broken, and not what broke it."""
 
 
 def cause_words(label: str) -> str:
+    """Return what a cause label means, in words."""
     return CAUSES.get(label, label.replace("_", " "))
 
 
@@ -217,6 +218,8 @@ class Fault(Frozen):
 
 
 class Diagnosis(Frozen):
+    """What an investigation concluded, with the facts behind it."""
+
     outcome: Outcome
     component: str | None = None
     subjects: tuple[Subject, ...] = ()

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 RELEASE_TOOL, PATHS_TOOL, SOURCES_TOOL = "git_release", "git_paths", "git_sources"
-"""The reads with which a case names its commits."""
-MOST_SOURCES = 60  # files in one read
+"""The names of the tools with which a case finds its suspect commits."""
+MOST_SOURCES = 60
+"""The most source files that one read returns."""
 
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@ ?(.*)")
 _OPPOSITE = {"+": "-", "-": "+", " ": " "}
@@ -47,6 +48,8 @@ class Omitted(StrEnum):
 
 @dataclass(eq=False)
 class FileDiff:
+    """What one commit changed in one file."""
+
     path: str
     old_path: str
     """The same as `path`, unless the file was renamed."""

@@ -47,5 +47,8 @@ def same_place(first: Subject, second: Subject) -> bool:
 
 
 def same_entity(first: Subject, second: Subject) -> bool:
-    """The one rule of equality. Kinds do not count: a Deployment and the Service of its name are one component."""
+    """Return whether two subjects are one thing.
+
+    The one rule of equality. Kinds do not count: a Deployment and the Service of its name are one component.
+    """
     return first.name.lower() == second.name.lower() and same_place(first, second)

@@ -91,6 +91,7 @@ class Evidence:
 
 
 def shape_of(data: Data) -> str:
+    """Return which kind of data this is: `series`, `logs`, `spans` or `json`."""
     return {SeriesTable: "series", Logs: "logs", Spans: "spans"}.get(type(data), "json")
 
 
@@ -104,6 +105,7 @@ def is_empty(data: Data) -> bool:
 
 
 def lines_of(data: Data) -> Iterator[str]:
+    """Yield a tool's data as lines of text."""
     if isinstance(data, TABLES):
         yield from data.lines()
     elif isinstance(data, str):

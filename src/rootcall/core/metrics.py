@@ -83,7 +83,10 @@ _CALL = re.compile(r"to_(.+)_(lat|dur|err)(.*)", re.IGNORECASE)
 
 @lru_cache(maxsize=4096)
 def meaning_of(name: str) -> Meaning:
-    """Guesses from a name such as `ResponseTimeP99(ms)`, `to_cart_latency` or `error_rate`."""
+    """Guess what a metric measures.
+
+    Guesses from a name such as `ResponseTimeP99(ms)`, `to_cart_latency` or `error_rate`.
+    """
     call = _CALL.fullmatch(name)
     words, unit = _words(name), unit_of(call[3] if call else name)
     if call:
@@ -97,6 +100,7 @@ def meaning_of(name: str) -> Meaning:
 
 
 def unit_of(name: str) -> Unit:
+    """Guess a metric's unit from its name."""
     return next((unit for pattern, unit in _UNITS if pattern.search(_words(name))), Unit.NONE)
 
 

@@ -56,6 +56,8 @@ class Plan(Frozen):
 
 
 class ProposalStatus(StrEnum):
+    """How far a proposal has got."""
+
     PENDING = "pending"
     REJECTED = "rejected"
     EXPIRED = "expired"
@@ -109,6 +111,8 @@ class Review(Frozen):
 
 
 class Proposal(Frozen):
+    """A fix that was proposed for a case, and how far it has got."""
+
     id: str
     token: str
     """Names the proposal to whoever decides. It grants nothing in itself."""
@@ -148,6 +152,8 @@ class Recovery(StrEnum):
 
 
 class Verdict(Frozen):
+    """Whether the system recovered after a fix, and how that is known."""
+
     proposal: str
     """The id of the proposal that was judged. The report's own may by now be its undo."""
     action: str

@@ -21,6 +21,8 @@ class CaseStatus(StrEnum):
 
 
 class Disposition(StrEnum):
+    """What came of a diagnosis: nothing, a proposal or an escalation."""
+
     NONE = "none"
     PROPOSAL = "proposal"
     ESCALATED = "escalated"

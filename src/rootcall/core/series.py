@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rootcall.core.times import clock
 
 Floats = NDArray[np.float64]
+"""A NumPy array of 64-bit floats."""
 Ints = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
@@ -19,7 +20,7 @@ BLOCK_ROWS = 4096  # statistics work on this many series at once, which bounds t
 
 
 def label_text(labels: Mapping[str, str]) -> str:
-    """`up{job="api"}`."""
+    """Return a series' labels as PromQL writes them, such as `up{job="api"}`."""
     pairs = ",".join(
         f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in labels.items() if name != "__name__"
     )
@@ -67,6 +68,7 @@ class SeriesTable:
 
 
 def gaps_as_none(values: Floats) -> list[float | None]:
+    """Return the values as a list, with None for each that is not finite."""
     return [value if math.isfinite(value) else None for value in values.tolist()]
 
 

@@ -16,6 +16,7 @@ from rootcall.core.values import Frozen
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
 _HASH = "[abcdefghjklmnpqrstvwxz0-9]"  # also hexadecimal digests and a CronJob's minutes
 POD_SUFFIX = rf"-(?:{_HASH}{{8,10}}-[a-z0-9]{{5}}|(?:{_RANDOM}{{5,7}}-)?{_RANDOM}{{5}}|[0-9]{{1,3}})"
+"""A regular expression for what Kubernetes adds to a workload's name to name a pod."""
 _POD = re.compile(rf"(.+?){POD_SUFFIX}")
 
 # The labels that can name an alert's subject, the most specific first, and the kind of thing that each names.
@@ -47,9 +48,12 @@ _SUBJECT_LABELS = (
 )
 # Labels that name a second party to an alert: the backend behind a proxy, or the consumer of a queue.
 PARTY_LABELS = ("proxy", "backend", "upstream", "queue", "key", "topic", "consumergroup", "consumer_group", "groupname")
+"""The labels that name another party, such as a backend or a queue."""
 # A scrape of one of these stamps its own pod, service and job on series that are about something else.
 EXPORTER = re.compile(r"kube-state-metrics|node[-_]?exporter|^node$|kubelet|cadvisor|blackbox|^probe")
+"""Matches the job of an exporter that reports on things other than itself."""
 ALWAYS_FIRING = ("Watchdog", "InfoInhibitor")
+"""The names of the alerts that fire by design."""
 _IDENTITY_LABELS = frozenset(
     ["__name__", "alertname", "severity", "job", "prometheus", "endpoint", "uid", "id", "metrics_path", "namespace"]
 )
@@ -113,7 +117,10 @@ class Signal(Frozen):
 
 
 def workload_of(pod: str) -> str:
-    """`checkout-7d9f8b6c5-x2k4q` belongs to `checkout`, and `db-0` to `db`."""
+    """Return the workload that a pod's name implies.
+
+    `checkout-7d9f8b6c5-x2k4q` belongs to `checkout`, and `db-0` to `db`.
+    """
     match = _POD.fullmatch(pod)
     return match[1] if match else pod
 

@@ -54,6 +54,7 @@ def _whole_characters(text: str) -> str:
 
 
 def parsed_json(text: str, where: str) -> Any:
+    """Parse JSON, or raise `InputError` that says where the mistake is."""
     if not text.strip():
         raise InputError(f"{where} is empty")
     try:

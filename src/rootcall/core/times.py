@@ -12,7 +12,9 @@ from rootcall.core.errors import InputError
 from rootcall.core.values import Frozen
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
-LATEST = 253402300799.0  # the end of year 9999, past which a date cannot be written
+"""A length of time, in seconds."""
+LATEST = 253402300799.0
+"""The end of year 9999 in epoch seconds, past which a date cannot be written."""
 
 _UNITS = {
     name: seconds
@@ -145,14 +147,17 @@ def _date(text: str, day_first: bool | None) -> datetime:
 
 
 def iso(moment: float) -> str:
+    """Return a time as ISO 8601 in UTC, to the second."""
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def exact_iso(moment: float) -> str:
+    """Return a time as ISO 8601 in UTC, with any fraction of a second."""
     return datetime.fromtimestamp(moment, UTC).isoformat().replace("+00:00", "Z")
 
 
 def clock(moment: float) -> str:
+    """Return the time of day in UTC, such as `12:25:34`."""
     return datetime.fromtimestamp(moment, UTC).strftime("%H:%M:%S")
 
 
@@ -171,7 +176,9 @@ def _moment(value: Any) -> float:
 
 
 Moment = Annotated[float, BeforeValidator(_moment), PlainSerializer(exact_iso, when_used="json")]
+"""The type of a field in epoch seconds, which is read from a written time and stored as ISO 8601."""
 Duration = Annotated[float, BeforeValidator(parse_duration)]
+"""The type of a setting in seconds, which may be written as `90s` or `1h30m`."""
 
 
 class Window(Frozen):

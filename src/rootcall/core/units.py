@@ -46,7 +46,10 @@ def number(value: float) -> str:
 
 
 def quantity(value: float, unit: Unit) -> str:
-    """`0.91, SECONDS` as `910 ms`."""
+    """Return a value in the unit that reads best.
+
+    `0.91, SECONDS` as `910 ms`.
+    """
     unit, factor = base(unit)
     value *= factor
     if not math.isfinite(value):
@@ -70,17 +73,21 @@ def quantity(value: float, unit: Unit) -> str:
 
 
 def plural(count: int, noun: str) -> str:
+    """Return a count with its noun, such as `1 pod` or `3 pods`."""
     return f"{count} {noun}" + ("" if count == 1 or noun.endswith("s") else "s")
 
 
 def listed(names: list[str], most: int = 4) -> str:
-    """`a, b and c`, or `a, b, c, d and 7 more`."""
+    """Join words as `a, b and c`, or as `a, b, c, d and 7 more`."""
     shown = names if len(names) <= most else [*names[:most], f"{len(names) - most} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def no_such(kind: str, asked: str, known: Iterable[str]) -> str:
-    """Says what there is instead, the most alike first."""
+    """Return the message for a name that does not exist.
+
+    Says what there is instead, the most alike first.
+    """
     from difflib import SequenceMatcher
 
     asked = shortened(asked, 60)

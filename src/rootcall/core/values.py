@@ -26,6 +26,7 @@ class Strict(BaseModel):
 OR_ONE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 """Lets a setting that is a list be written as its only item."""
 Names = Annotated[tuple[str, ...], OR_ONE]
+"""The type of a setting that is a list of names, or just one."""
 
 M = TypeVar("M", bound=BaseModel)
 

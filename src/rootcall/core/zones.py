@@ -24,3 +24,4 @@ def _known(name: str) -> str:
 
 
 ZoneName = Annotated[str, AfterValidator(_known)]
+"""The type of a setting that names a time zone, such as `Europe/Paris`."""

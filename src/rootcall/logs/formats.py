@@ -21,6 +21,8 @@ ZEROS = str.maketrans("123456789", "0" * 9)
 
 
 class Level(IntEnum):
+    """How severe a log record is."""
+
     INFO = 0
     WARNING = 1
     ERROR = 2

@@ -18,6 +18,8 @@ TOO_MANY_REQUESTS = 429
 
 @dataclass(frozen=True, slots=True)
 class Meaning:
+    """What a log record's wording says is wrong, and whose fault that is."""
+
     signature: Signature
     words: str
     """The part of the record that says so."""

@@ -13,6 +13,7 @@ from rootcall.logs.formats import HEAD, LEVELS, Level, opened, own_time
 from rootcall.logs.stacks import exceptions_in, folded, starts_exception
 
 QUOTE_CHARACTERS = 240
+"""The most characters of a log record that are quoted."""
 SHORTEST_QUOTE = 12  # characters; less than this shows nothing
 BURST_RATIO = 3.0  # lines whose own times cover this much more than their shipping times were printed in a burst
 BURST_SECONDS = 30.0  # a smaller difference dates nothing better
@@ -30,6 +31,8 @@ _ESCAPED = re.compile(r"[\"\\<>&\t]|[^\x00-\x7f]|: ")
 
 @dataclass(slots=True, eq=False)
 class Record:
+    """One whole event in a log, with its time, its level and its pattern."""
+
     line: LogLine
     """As it was read, with the whole of a stack trace in its message."""
     time: float | None

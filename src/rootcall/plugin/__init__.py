@@ -1,4 +1,8 @@
-"""Everything that a pack is written against. Built-in packs use the same contracts as anyone's."""
+"""The contracts that a pack fills, and the types that cross them.
+
+The names in `__all__` are public, and the submodules are not. What packs share beyond the contracts is in
+`rootcall.sdk`. Built-in packs import only from these two, as anyone's does.
+"""
 
 from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.core.alerts import Alert, AlertGroup

@@ -26,7 +26,8 @@ __all__ = [
     "with_previous",
 ]
 
-LEAD_SECONDS = HOUR  # a change this long before a case's window is still read, since harm can take a while to show
+LEAD_SECONDS = HOUR
+"""A change this many seconds before a case's window is still read, since harm can take a while to show."""
 MOST_CHANGES = 1000
 LONGEST_SUMMARY = 200  # characters, in a report
 _DID = {
@@ -43,6 +44,8 @@ ChangeLog = Callable[[Window, int, Collection[str] | None, str], Sequence[Change
 
 
 def changes_tool(name: str, log: ChangeLog) -> Tool:
+    """Return a tool that lists the changes in a log."""
+
     def recorded_changes(
         window: Window,
         component: Annotated[str, "part of a name"] = "",
@@ -78,6 +81,7 @@ async def read_changes(
 
 
 def change_of(evidence: Evidence, row: dict[str, Any]) -> Change:
+    """Return one row of a changes tool's evidence as a `Change` that cites it."""
     record = ChangeRecord.model_construct(**row)  # redaction may have made a value longer than is accepted
     text = f"{record.component} {_DID[record.kind]}"
     if record.kind == ChangeKind.DEPLOY and (release := record.version or (record.commit or "")[:12]):

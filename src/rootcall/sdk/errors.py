@@ -18,7 +18,10 @@ _SLIPS = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, R
 
 @contextmanager
 def shaped(vendor: str, cure: str = "check the URL") -> Iterator[None]:
-    """Around the parsing of a reply. There even an `InputError`, as for a time that is none, is the server's fault."""
+    """Turn a failure to parse a server's reply into a `BackendError`.
+
+    Around the parsing of a reply. There even an `InputError`, as for a time that is none, is the server's fault.
+    """
     try:
         yield
     except _SLIPS:
@@ -27,7 +30,10 @@ def shaped(vendor: str, cure: str = "check the URL") -> Iterator[None]:
 
 @contextmanager
 def understood(what: str, failure: type[RootcallError] = BackendError) -> Iterator[None]:
-    """Around work that parses among other things, and whose own errors pass as they are."""
+    """Turn a failure to parse into `failure`, and let rootcall's own errors pass.
+
+    Around work that parses among other things, and whose own errors pass as they are.
+    """
     try:
         yield
     except RootcallError:
@@ -38,7 +44,7 @@ def understood(what: str, failure: type[RootcallError] = BackendError) -> Iterat
 
 
 def described(error: BaseException) -> str:
-    """`KeyError: 'url' (queue.py, line 12)`."""
+    """Return one line for an exception out of other people's code, as `KeyError: 'url' (queue.py, line 12)`."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, RootcallError):

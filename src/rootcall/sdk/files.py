@@ -12,12 +12,16 @@ from rootcall.core.units import Unit, quantity
 
 __all__ = ["SMALL_FILE_BYTES", "check_size", "read_file", "read_stream"]
 
-SMALL_FILE_BYTES = 16 * 2**20  # for what is parsed in one piece: alerts, schemas, a bundle's JSON files
+SMALL_FILE_BYTES = 16 * 2**20
+"""The size limit for what is parsed in one piece: alerts, schemas, a bundle's JSON files."""
 _GZIP = b"\x1f\x8b"
 
 
 def read_file(path: Path, limit: int = SMALL_FILE_BYTES) -> bytes:
-    """The path `-` is standard input."""
+    """Read a user's file, gzipped or not, within a size limit.
+
+    The path `-` is standard input.
+    """
     try:
         if str(path) == "-":
             return read_stream(sys.stdin.buffer, "standard input", limit)
@@ -29,6 +33,7 @@ def read_file(path: Path, limit: int = SMALL_FILE_BYTES) -> bytes:
 
 
 def read_stream(stream: IO[bytes], name: str, limit: int) -> bytes:
+    """Read a stream, gzipped or not, within a size limit."""
     data = stream.read(limit + 1)
     check_size(len(data), name, limit)
     if not data.startswith(_GZIP):
@@ -45,5 +50,6 @@ def read_stream(stream: IO[bytes], name: str, limit: int) -> bytes:
 
 
 def check_size(size: int, name: str, limit: int) -> None:
+    """Raise `InputError` if a size is over the limit."""
     if size > limit:
         raise InputError(f"{name} is larger than the limit of {quantity(limit, Unit.BYTES)}")

@@ -125,6 +125,8 @@ class Connection(Strict):
 
 @dataclass(frozen=True)
 class Reply:
+    """The status, body and headers of an HTTP response."""
+
     status: int
     body: Any
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -144,8 +146,10 @@ class Reply:
 
 
 class HttpClient:
-    """`fields` go in the query string or, in a POST with no `body`, as a form. A `body` that is not bytes is sent
-    as JSON. A request that is rate-limited is sent again while the pauses add up to no more than `patience` seconds.
+    """A client for one HTTP API, with credentials, TLS, a cap on bytes, and errors that say what to do.
+
+    `fields` go in the query string or, in a POST with no `body`, as a form. A `body` that is not bytes is sent as JSON.
+    A request that is rate-limited is sent again while the pauses add up to no more than `patience` seconds.
     """
 
     compacted: Callable[[dict[str, Any]], Any] | None = None

@@ -48,6 +48,7 @@ _LIVE = re.compile(
     r"|(?<=\w)(?=\.(?i:[a-z]{2}|com|org|net|edu|gov|info|biz|dev|app|xyz|top|site|online|cloud|link|shop|tech)\b)"
 )
 MARK = re.compile(r"\brootcall-[0-9a-f]{16}\b")
+"""Matches a mark that `mark_of` made."""
 _LONE_HALF = re.compile("[\ud800-\udfff]")
 
 
@@ -64,6 +65,8 @@ class Section:
 
 @dataclass(frozen=True, kw_only=True)
 class Outline:
+    """A message as plain text in a few parts, ready for any markup."""
+
     title: str
     paragraphs: Sequence[str] = ()
     sections: Sequence[Section] = ()
@@ -99,6 +102,7 @@ class Outline:
 
 
 def line_of(text: str, most: int) -> str:
+    """Return a text on one line of at most so many characters."""
     return _clean(shortened(" ".join(text.split()), most))
 
 
@@ -112,13 +116,16 @@ def mark_of(*identity: object) -> str:
 
 
 def link(label: str, url: str | None) -> list[tuple[str, str]]:
-    """Nothing, unless it is a web address. It is quoted so that it cannot end the markup around it."""
+    """Return a URL that is safe to put in markup.
+
+    Nothing, unless it is a web address. It is quoted so that it cannot end the markup around it.
+    """
     usable = url and re.match(r"https?://", url) and len(url) <= 500
     return [(label, quote(url, safe="%/:?=&#+,;@~", errors="replace"))] if url and usable else []
 
 
 def inert(text: str) -> str:
-    """The same to a reader, but with nothing that would be turned into a mention or a link."""
+    """Return text that reads the same, but has nothing that would be turned into a mention or a link."""
     return _LIVE.sub(_BREAK, text)
 
 
@@ -149,11 +156,13 @@ def outline_of(delivery: Delivery) -> Outline | None:
 
 
 def verdict_outline(verdict: Verdict) -> Outline:
+    """Return the verdict on a fix as an outline."""
     title, lines = wording.verdict_section(verdict)
     return Outline(title=title, paragraphs=lines)
 
 
 def report_outline(report: Report, url: str | None = None) -> Outline:
+    """Return a report as an outline."""
     facts = [wording.fact_line(fact) for fact in report.diagnosis.facts]
     further = [
         (fault.heading, [f"{fault.title}. {fault.text}", *map(wording.fact_line, fault.facts)])
@@ -183,6 +192,7 @@ def report_outline(report: Report, url: str | None = None) -> Outline:
 
 
 def answer_outline(answer: Answer) -> Outline:
+    """Return the answer to a question as an outline."""
     unverified = answer.unverified and f"Not found in any evidence: {listed(list(answer.unverified), 8)}"
     return Outline(
         title="Answer" if answer.text else "No answer",
@@ -193,7 +203,7 @@ def answer_outline(answer: Answer) -> Outline:
 
 
 def approval_notes(proposal: Proposal | None) -> list[str]:
-    """For a private place that has no buttons."""
+    """Return notes that say how to decide on a proposal, for a private place that has no buttons."""
     return [f"To approve: {line}"] if (line := wording.approval_line(proposal)) else []
 
 
@@ -221,6 +231,8 @@ def _sections(pairs: Iterable[tuple[str, Sequence[str]]]) -> list[Section]:
 
 
 def as_markdown(outline: Outline) -> str:
+    """Return an outline as Markdown, with its text escaped."""
+
     def text(words: str) -> str:
         return escaped(inert(words))
 
@@ -234,6 +246,7 @@ def as_markdown(outline: Outline) -> str:
 
 
 def as_text(outline: Outline) -> str:
+    """Return an outline as plain text."""
     blocks = ["\n".join([outline.title, *outline.paragraphs]).strip()]
     blocks += [
         "\n".join([f"{one.heading}:", *(f"- {item}" for item in one.items), one.code]).rstrip()

@@ -64,5 +64,5 @@ async def output_of(
 
 
 def secrets_among(variables: Mapping[str, str]) -> list[str]:
-    """The values of those whose names say that they are credentials."""
+    """Return the values of the variables whose names say that they are credentials."""
     return [value for name, value in variables.items() if _SECRET_NAME.search(name) and not value.startswith("/")]

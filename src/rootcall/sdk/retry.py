@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Backoff:
-    """All times are in seconds."""
+    """Pauses that grow after each failure. All times are in seconds."""
 
     first: float
     longest: float = math.inf

@@ -29,4 +29,5 @@ def submitted(case: str | None) -> Response:
 
 
 def resolved(case: str | None) -> Response:
+    """Return the reply to a webhook that said that its alert has ended."""
     return Response({"case": case, "status": "resolved"})

@@ -162,6 +162,8 @@ class LabelEdge(Strict):
 
 
 class Technology(Strict):
+    """What one TOML file says about a piece of software."""
+
     name: str = Field(pattern=r"^[a-z][a-z0-9_-]*$")
     title: str = ""
     layer: Layer = Layer.SERVER

@@ -6,12 +6,14 @@ from rootcall.core.series import Flags, Floats, Ints, row_quantiles
 from rootcall.timeseries.baseline import BEGUN_SHARE, FEWEST_SAMPLES, Baseline
 
 HOLD_SECONDS = 30.0  # a level counts once it has lasted this long
-FEWEST_HELD = 2  # samples, however long each is
+FEWEST_HELD = 2
+"""The fewest samples that make a level, however long each is."""
 CALM_SHARE = 0.8  # of the samples since an episode; with fewer of them back, the trouble comes and goes
 LONGEST_PAUSE = 10  # holds; a series that has been back for longer has recovered, however it came and went
 LEAVING_SHARE = 0.1  # of the way from its usual level to a threshold; a series this far along had left that level
 SLIDING = 0.3  # of the same; a quarter of a steady slope's samples span a half of it
-GOING_ON = -1  # stands for the end of an episode that has none
+GOING_ON = -1
+"""Stands for the end of an episode that has not ended."""
 
 
 def hold_samples(step: float, available: int) -> int:

@@ -38,6 +38,7 @@ class Movements:
 
 
 def movements(table: SeriesTable) -> Movements:
+    """Measure how each series in a table moved."""
     parts = [_measure(table.values[rows], table.step, noise_of(table.values[rows])) for rows in blocks(len(table))]
     return Movements(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Movements)))
 

@@ -31,10 +31,12 @@ MESSAGE = (
     *("message", "msg", "log", "body", "body.text", "body.structured.message", "body.structured.msg"),
     *("@m", "@mt", "event", "text"),
 )
+"""The usual names of the field that holds a log record's message."""
 LEVEL = (
     *("level", "log.level", "severity", "severity_text", "severityText", "severity.text", "levelname", "lvl", "@l"),
     "body.structured.level",
 )
+"""The usual names of the field that holds a log record's level."""
 SERVICE = (
     *("service", "service.name", "service_name", "serviceName", "resource.service.name"),
     *("resource.attributes.service.name", "app", "application", "kubernetes.labels.app"),
@@ -43,6 +45,7 @@ SERVICE = (
 )
 _K8S = ("k8s", "resource.k8s", "resource.attributes.k8s")  # where exporters put OpenTelemetry's attributes
 NAMESPACE = ("kubernetes.namespace", "kubernetes.namespace_name", *(f"{place}.namespace.name" for place in _K8S))
+"""The usual names of the field that holds a log record's Kubernetes namespace."""
 _POD = ("pod", "pod_name", "kubernetes.pod.name", "kubernetes.pod_name", *(f"{place}.pod.name" for place in _K8S))
 _CONTAINER = ("kubernetes.container.name", "kubernetes.container_name", *(f"{place}.container.name" for place in _K8S))
 _TRACE = ("trace_id", "trace.id", "traceid", "dd.trace_id")
@@ -83,7 +86,10 @@ class FieldNames(Strict):
 
 
 def flattened(record: Mapping[str, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
-    """`{"A": {"b": 1}}` as `{"a.b": 1}`."""
+    """Flatten nested objects into dotted keys in lower case.
+
+    `{"A": {"b": 1}}` as `{"a.b": 1}`.
+    """
     flat: dict[str, Any] = {}
     for key, value in record.items():
         flat[name := prefix + key.strip().lower()] = value
@@ -101,7 +107,10 @@ def first(flat: Mapping[str, Any], names: Iterable[str | None]) -> str:
 
 
 def line_of(flat: Mapping[str, Any], time: float | None, service: str, names: FieldNames) -> LogLine:
-    """`service` stands in if the record names none."""
+    """Return a flattened log record as a `LogLine`.
+
+    `service` stands in if the record names none.
+    """
     text = first(flat, (names.message, *MESSAGE)).rstrip("\r\n")
     if not text and flat.get("message") != "":
         body = flat.get("message") or flat.get("body.structured")
@@ -138,7 +147,10 @@ def _telling(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def plain_line(time: float | None, service: str, text: str, level: str = "") -> LogLine:
-    """A level that was kept beside the text is also put into it if it is a bad one, since people look there."""
+    """Return a line of plain text as a `LogLine`.
+
+    A level that was kept beside the text is also put into it if it is a bad one, since people look there.
+    """
     trace = _TRACE_ID.search(text)
     span = trace and _SPAN_ID.search(text)
     ids = (trace[1].lower() if trace else "", span[1] if span else "")

@@ -17,6 +17,7 @@ __all__ = ["TOO_MANY_ERRORS", "Floor", "log_result", "sample_note"]
 SLICES = 8
 LONGEST_LINE = 16_000  # characters; room for a long stack trace
 TOO_MANY_ERRORS = "there were too many errors to read them all"
+"""The warning for a sample that may lack some of the errors."""
 _FATAL = ("fatal", "panic", "crit", "critical", "emerg", "emergency")
 
 
@@ -40,7 +41,10 @@ otherwise the oldest, which show when they began."""
 
 
 async def log_result(fetch: FetchLines, window: Window, limit: int, link: str | None, slices: int = SLICES) -> Result:
-    """`cut` says that the lines are a sample, and `warnings` that errors may be missing from it."""
+    """Read a window's log lines, or a sample that keeps the errors, as a tool's result.
+
+    `cut` says that the lines are a sample, and `warnings` that errors may be missing from it.
+    """
     found, cut = await fetch(window, limit, Floor.ANY), None
     if found.more:
         usual, errors = await asyncio.gather(
@@ -55,6 +59,7 @@ async def log_result(fetch: FetchLines, window: Window, limit: int, link: str | 
 
 
 def sample_note(limit: int, *, all_errors: bool) -> str:
+    """Return the note that says that a result's lines are a sample."""
     which = "all" if all_errors else "some"
     return f"over {limit} lines matched; these are a sample from across the window, with {which} of the errors"
 

@@ -35,7 +35,10 @@ Fetch: TypeAlias = Callable[[Window, int], Awaitable[Batch[Item]]]
 
 
 async def paged(step: Callable[[Any, int], Awaitable[tuple[Batch[Item], Any]]], limit: int) -> Batch[Item]:
-    """`step(cursor, count)` gives a page and the next cursor. The first cursor is None, and so is the last."""
+    """Read page after page, up to `limit` items.
+
+    `step(cursor, count)` gives a page and the next cursor. The first cursor is None, and so is the last.
+    """
     items: list[Item] = []
     gaps: tuple[str, ...] = ()
     cursor = None
@@ -79,7 +82,10 @@ async def each(work: Callable[[Any], Awaitable[Batch[Item]]], parts: Iterable[An
 
 
 async def or_gap(reading: Awaitable[Batch[Item]]) -> Batch[Item]:
-    """For a read that only adds to what is already in hand."""
+    """Await a read, and turn its failure into a gap.
+
+    For a read that only adds to what is already in hand.
+    """
     try:
         return await reading
     except BackendError as error:
@@ -87,7 +93,10 @@ async def or_gap(reading: Awaitable[Batch[Item]]) -> Batch[Item]:
 
 
 def merged(pages: Sequence[Batch[Record]]) -> Batch[Record]:
-    """Pages may overlap, and one may truly hold an item twice, so each counts as often as any one page has it."""
+    """Join several batches into one.
+
+    Pages may overlap, and one may truly hold an item twice, so each counts as often as any one page has it.
+    """
     counts: Counter[Record] = Counter()
     for page in pages:
         counts |= Counter(page.items)

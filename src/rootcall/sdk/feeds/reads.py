@@ -14,15 +14,20 @@ MOST_REASONS = 3
 
 
 def logs_read(vendor: str, *reads: Evidence) -> Telemetry:
+    """Return telemetry that holds the reads of logs that worked, with blind spots for the rest."""
     return replace(unseen(f"{vendor} logs", reads), logs=tuple(one.id for one in reads if one.status is Status.OK))
 
 
 def spans_read(vendor: str, *reads: Evidence) -> Telemetry:
+    """Return telemetry that holds the reads of traces that worked, with blind spots for the rest."""
     return replace(unseen(f"{vendor} traces", reads), spans=tuple(one.id for one in reads if one.status is Status.OK))
 
 
 def unseen(what: str, reads: Sequence[Evidence], *, may_be_empty: bool = False) -> Telemetry:
-    """An even sample is noted but still allows "no incident"; a failure, a warning or no data at all does not."""
+    """Return the blind spots that some reads leave.
+
+    An even sample is noted but still allows "no incident"; a failure, a warning or no data at all does not.
+    """
     reasons: dict[str, list[str]] = {}
     for one in reads:
         for reason in [one.digest] if one.failed else one.warnings:
@@ -36,6 +41,7 @@ def unseen(what: str, reads: Sequence[Evidence], *, may_be_empty: bool = False) 
 
 
 def namespace_of(scope: Scope) -> str | None:
+    """Return the namespace of a scope, or else that of its signal's subject."""
     if scope.namespace or not (subject := scope.signal.subject):
         return scope.namespace
     return subject.name if subject.kind == "Namespace" else subject.namespace

@@ -66,7 +66,9 @@ def _is_about(scope: Scope, name: str) -> bool:
 
 
 def that_matter(scope: Scope, firing: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """By each alarm's `name` and `since`: the signal's own, then those that went off in the window.
+    """Choose the alarms that bear on a case.
+
+    By each alarm's `name` and `since`: the signal's own, then those that went off in the window.
 
     One that has been going off for days says nothing about this hour.
     """

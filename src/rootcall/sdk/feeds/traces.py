@@ -22,6 +22,7 @@ Search: TypeAlias = Callable[[Window, int, bool], Awaitable[Batch[Record]]]
 
 
 async def sampled_traces(search: Search[Record], window: Window, limit: int, slices: int = SLICES) -> Batch[Record]:
+    """Search a window for traces. If there are too many, return a sample that keeps some that failed."""
     whole = await search(window, limit, False)
     if not whole.more:
         return whole
@@ -34,7 +35,10 @@ async def sampled_traces(search: Search[Record], window: Window, limit: int, sli
 
 
 def span_result(found: Batch[Span], window: Window | None, link: str | None) -> Result:
-    """`cut` says that the traces are a sample, and `warnings` that some could not be read."""
+    """Return spans as a tool's result.
+
+    `cut` says that the traces are a sample, and `warnings` that some could not be read.
+    """
     spans, gaps = _finished(list({(span.trace_id, span.span_id): span for span in found.items}.values())), found.gaps
     if len(spans) > MOST_SPANS:
         traces = list(dict.fromkeys(span.trace_id for span in spans))
@@ -54,7 +58,10 @@ def _finished(spans: list[Span]) -> list[Span]:
 
 
 def checked_span(ids: Iterable[str], service: str, operation: str, start: float, duration: float, error: bool) -> Span:
-    """`ids` are the trace's, the span's and its parent's. Raises `ValueError` for what no span could hold."""
+    """Return a `Span` made from a vendor's values.
+
+    `ids` are the trace's, the span's and its parent's. Raises `ValueError` for what no span could hold.
+    """
     trace, span, parent = (one.lower() for one in ids)
     if not (trace and span and 0 <= start <= LATEST and abs(duration) <= LATEST):
         raise ValueError("not a span")
@@ -62,6 +69,7 @@ def checked_span(ids: Iterable[str], service: str, operation: str, start: float,
 
 
 def checked_trace_id(text: str) -> str:
+    """Return a trace id in lower case, or raise `InputError` if the text is not one."""
     if not re.fullmatch(r"[0-9a-f]{1,39}", trace_id := text.strip().lower()):
         raise InputError(f"{text[:60]!r} is not a trace id, which is hexadecimal")
     return trace_id

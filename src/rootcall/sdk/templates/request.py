@@ -25,6 +25,8 @@ _ROUTING_HEADER = re.compile(r"host|forwarded|x-(forwarded|original|rewrite|http
 
 
 class Endpoint(Connection):
+    """The connection settings of a declared HTTP request."""
+
     credentials_cure: ClassVar[str] = "check the credentials"
     path_cure: ClassVar[str] = "check the arguments and the URL"
 
@@ -96,7 +98,10 @@ class RequestRunner(Runner):
 async def fetched(
     endpoint: Connection, method: str, path: str, fields: Fields, body: Any, headers: Mapping[str, str]
 ) -> Data:
-    """The JSON of a success, or else its text."""
+    """Send a request, and return its body.
+
+    The JSON of a success, or else its text.
+    """
     client = HttpClient("the server", endpoint, patience=5 if method == "GET" else 0)
     content = b"" if body is None else body if isinstance(body, bytes) else json.dumps(body, default=str).encode()
     typed = {"Content-Type": "application/json"} if content and "Content-Type" not in endpoint.headers else {}

@@ -21,6 +21,8 @@ _UNPRINTABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 
 
 class Parameter(Strict):
+    """The type and limits of one of a template's parameters."""
+
     description: str = ""
     type: Literal["string", "integer", "number", "boolean", "array"] = "string"
     required: bool | None = None
@@ -76,6 +78,8 @@ class Parameter(Strict):
 
 @dataclass(frozen=True)
 class Call:
+    """A command or a request whose arguments are filled in, ready to run."""
+
     shown: str
     """The command or request as a person would type it, without the template's credentials."""
     run: Callable[[], Awaitable[Data]]
@@ -83,6 +87,8 @@ class Call:
 
 
 class Runner(ABC):
+    """A compiled template, which checks arguments and prepares calls."""
+
     secrets: Sequence[str] = ()
 
     def __init__(self, texts: Sequence["Text"], declared: Mapping[str, Parameter]) -> None:

@@ -13,6 +13,7 @@ from rootcall.sdk.tickets.tracker import Tracker
 
 
 def pack_of(tracker: Tracker[Any]) -> Pack:
+    """Return a pack with a tracker's webhook, destination and probe."""
     settings = tracker.settings
     if settings.reply == "ticket":
         require_place(tracker)

@@ -17,10 +17,13 @@ from rootcall.sdk.http import Connection, HttpClient
 from rootcall.sdk.outline import MARK, Outline
 
 LONGEST_TITLE = 200  # characters; every tracker takes this many
-MOST_PAGES = 50  # no list is followed further, so that a cursor that goes round in a circle ends
+MOST_PAGES = 50
+"""No list is followed for more pages than this, so that a cursor that goes round in a circle ends."""
 
 
 class Ticket(Frozen):
+    """An issue or an incident in a tracker."""
+
     key: str
     """As people write it, such as `OPS-12`."""
     id: str = ""
@@ -43,6 +46,8 @@ class Ticket(Frozen):
 
 
 class Happening(StrEnum):
+    """What a webhook says has happened to a ticket."""
+
     OPENED = "opened"
     REOPENED = "reopened"
     LABELLED = "labelled"
@@ -65,6 +70,8 @@ class Notice:
 
 
 class TrackerSettings(Connection):
+    """The settings that every tracker shares."""
+
     credentials_cure: ClassVar[str] = "check the token, and that it may read and write tickets"
     path_cure: ClassVar[str] = "check the ticket's key, and that the token may see it"
 
@@ -91,7 +98,10 @@ S = TypeVar("S", bound=TrackerSettings)
 
 
 class Tracker(ABC, Generic[S]):
-    """Any method that makes a request raises `BackendError` if that fails."""
+    """What a pack implements to read and write one tracker's tickets.
+
+    Any method that makes a request raises `BackendError` if that fails.
+    """
 
     name: ClassVar[str]
     brand: ClassVar[str]

@@ -25,7 +25,7 @@ from rootcall.core.units import Unit, quantity
 from rootcall.sdk.changes import changes_tool
 from rootcall.sdk.http import Connection
 from rootcall.sdk.tickets.tracker import TrackerSettings
-from scripts.reference import product
+from scripts.reference import product, sdk
 
 FOLDER = product.ROOT / "docs/reference"
 NOTICE = "<!-- Generated from the code by `make reference`. -->"
@@ -61,7 +61,7 @@ _SHARED = {
 
 
 def generated():
-    pages = {"commands": commands, "tools": tools, "checks": checks, "configuration": configuration}
+    pages = {"commands": commands, "tools": tools, "checks": checks, "configuration": configuration, "sdk": sdk_names}
     return {FOLDER / f"{name}.md": "\n\n".join([NOTICE, *filter(None, page())]) + "\n" for name, page in pages.items()}
 
 
@@ -168,6 +168,17 @@ def _gauge(one):
     }
     unit = "" if one.unit is Unit.NONE else f" ({one.unit.name.lower().replace('_', ' ')})"
     return f"`{one.name}`{unit}", *marks, "; ".join(filter(also.get, also)), one.cause and f"`{one.cause}`"
+
+
+def sdk_names():
+    yield "# SDK reference"
+    yield "What a pack may import beside `rootcall.plugin`. See [The SDK](../plugins.md#the-sdk)."
+    for module in sdk.modules():
+        yield f"## {module.__name__}"
+        yield _prose(sdk.first_paragraph(module.__doc__))
+        yield _table(
+            ("Name", "Summary"), ((f"`{name}`", sdk.summary(module.__name__, name)) for name in module.__all__)
+        )
 
 
 def configuration():

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 import rootcall
 from rootcall.core.diagnosis import CAUSES
-from scripts.reference import product
+from scripts.reference import product, sdk
 
 SNAPSHOTS = product.ROOT / "tests/release/surface"
 PROMISED = SNAPSHOTS / "promised.txt"
@@ -59,7 +59,7 @@ def commands():
 
 
 def exports():
-    for module in map(import_module, ("rootcall", "rootcall.plugin")):
+    for module in (*map(import_module, ("rootcall", "rootcall.plugin")), *sdk.modules()):
         for name in module.__all__:
             where, value = f"python {module.__name__}.{name}", getattr(module, name)
             yield where

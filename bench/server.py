@@ -1,6 +1,8 @@
 """The server under load: a storm of webhooks, the list of cases as it grows, and memory over many cases.
 
-python -m bench.server [storm] [list] [memory]
+python -m bench.server [storm] [list] [memory] [CHECKOUT]
+
+Given another checkout, it also sends the storm to that one's server, and compares the two.
 """
 
 import asyncio
@@ -53,16 +55,23 @@ def storm(server, _folder):
     began = time.time() - 30
     alerts = (webhook(f"Group{n % GROUPS}", began=began, group=str(n % GROUPS), pod=f"pod-{n}") for n in range(ALERTS))
     bodies = [json.dumps(alert).encode() for alert in alerts]
-    start = time.perf_counter()
+    start, used = time.perf_counter(), _cpu(server)
     waits = asyncio.run(posted(server.port, "/api/v1/webhooks/alertmanager", bodies))
     rate, cuts = ALERTS / (time.perf_counter() - start), statistics.quantiles(waits, n=100)
     settle(server)
+    used = _cpu(server) - used
     cases = server.get("cases?limit=1000")["items"]
     done = sum(one["status"] == "done" for one in cases)
-    print(f"storm: {ALERTS:,} webhooks in {GROUPS} groups made {len(cases)} cases, {done} done")
+    print(f"storm: {ALERTS:,} webhooks in {GROUPS} groups made {len(cases)} cases, {done} done, in {used:.1f} s of CPU")
     print(
         f"  {rate:.0f} a second from {SENDERS} senders; median {cuts[49] * 1000:.0f} ms, p99 {cuts[98] * 1000:.0f} ms"
     )
+    return rate, used
+
+
+def _cpu(server):
+    times = psutil.Process(server.process.child.pid).cpu_times()
+    return times.user + times.system
 
 
 def listing(server, folder):
@@ -109,15 +118,28 @@ def memory(server, _folder):
     )
 
 
+def run(part, checkout=None):
+    environment = {"PYTHONPATH": str(Path(checkout, "src").resolve())} if checkout else None
+    with tempfile.TemporaryDirectory() as made:
+        folder = Path(made)
+        os.environ["ROOTCALL_HOME"] = str(folder / "home")
+        config = {"packs": {"bundle": {"path": str(slow_payment().write(folder / "incident"))}}}
+        with closing(Served(folder, config | {"server": {"share_within": 0}}, environment=environment)) as server:
+            return part(server, folder)
+
+
 def main():
     parts = {"storm": storm, "list": listing, "memory": memory}
-    for name in sys.argv[1:] or parts:
-        with tempfile.TemporaryDirectory() as made:
-            folder = Path(made)
-            os.environ["ROOTCALL_HOME"] = str(folder / "home")
-            config = {"packs": {"bundle": {"path": str(slow_payment().write(folder / "incident"))}}}
-            with closing(Served(folder, config | {"server": {"share_within": 0}})) as server:
-                parts[name](server, folder)
+    checkouts = [word for word in sys.argv[1:] if word not in parts]
+    for checkout in checkouts:
+        if not Path(checkout, "src", "rootcall").is_dir():
+            sys.exit(f"{checkout} is neither a checkout nor one of {', '.join(parts)}")
+    for name in [word for word in sys.argv[1:] if word in parts] or parts:
+        ours = run(parts[name])
+        for checkout in checkouts if name == "storm" else ():
+            print(f"In {checkout}:")
+            (rate, used), (their_rate, their_used) = ours, run(storm, checkout)
+            print(f"storm: {rate / their_rate:.2f}× the other's rate, for {used / their_used:.2f}× its CPU")
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ from sqlalchemy import (
 )
 
 from rootcall.store.listing import has_verdict
+from rootcall.store.prepared import Prepared
 from rootcall.store.schema import case_key, metadata
 from rootcall.store.tables import cases
 
@@ -41,9 +42,9 @@ claims = Table(
     Column("resolved", Double),
 )
 # Built once, since a storm runs them for every webhook.
-_FIND = select(claims, cases.c.status, cases.c.gist).join(cases).where(claims.c.key == bindparam("key"))
+_FIND = Prepared(select(claims, cases.c.status, cases.c.gist).join(cases).where(claims.c.key == bindparam("key")))
 _DROP = delete(claims).where(claims.c.key == bindparam("key"))
-_REPEAT = update(cases).where(cases.c.id.in_(bindparam("ids", expanding=True))).values(repeats=cases.c.repeats + 1)
+_REPEAT = Prepared(update(cases).where(cases.c.id == bindparam("case")).values(repeats=cases.c.repeats + 1))
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def key_of(*parts: object) -> str:
 
 
 def find(db: Connection, key: str) -> Claim | None:
-    row = db.execute(_FIND, {"key": key}).first()
+    row = next(iter(_FIND.rows(db, {"key": key})), None)
     if row is None:
         return None
     own = {name: value for name, value in row._asdict().items() if name in claims.c}
@@ -89,8 +90,7 @@ def mark_case(db: Connection, case: str, **values: Any) -> None:
 
 
 def count_repeats(db: Connection, ids: Sequence[str]) -> None:
-    if ids:
-        db.execute(_REPEAT, {"ids": ids})
+    _REPEAT.run(db, [{"case": case} for case in dict.fromkeys(ids)])
 
 
 def all_resolved(db: Connection, leader: str) -> bool:

@@ -13,7 +13,6 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
-    Row,
     Select,
     String,
     Table,
@@ -28,6 +27,7 @@ from sqlalchemy import (
 
 from rootcall.core.report import CaseStatus
 from rootcall.store.listing import has_verdict
+from rootcall.store.prepared import Prepared
 from rootcall.store.schema import metadata
 from rootcall.store.tables import cases
 
@@ -104,25 +104,39 @@ class Firing:
     """Read from the case, and not stored here."""
 
 
+class _Lookup:
+    """A query by key, in two forms. Most webhooks list one alert, and the form for one key is much the cheaper."""
+
+    def __init__(self, *, one: Select[Any], many: Select[Any]) -> None:
+        self._one, self._many = Prepared(one), many
+
+    def rows(self, db: Connection, keys: Collection[str]) -> Sequence[Any]:
+        if len(keys) == 1:
+            return self._one.rows(db, {"key": next(iter(keys))})
+        return [row for chunk in _chunks(keys) for row in db.execute(self._many, {"keys": chunk})]
+
+
 _STORED = [column.name for column in firings.c if column.name not in ("id", "latest")]
 _CHANGING = ("group_key", "sender", "start", "last_start", "seen", "ended", "ending")
+_KEY: Any = bindparam("key")
 _KEYS: Any = bindparam("keys", expanding=True)
 _GROUP = firings.c.group_key == bindparam("group")
 _FIRING, _LATEST = firings.c.ended.is_(None), firings.c.latest.is_(True)
 # Built once, since a storm runs them for every webhook.
 _ROWS = select(*(firings.c[name] for name in _STORED))
-_STATES = select(cases.c.id, cases.c.status, cases.c.created, cases.c.resolved, cases.c.last_event, cases.c.gist).where(
-    cases.c.id.in_(_KEYS)
-)
-_BY_KEY = _ROWS.where(firings.c.key.in_(_KEYS), _LATEST)
+_CASES = select(cases.c.id, cases.c.status, cases.c.created, cases.c.resolved, cases.c.last_event, cases.c.gist)
+_STATES = _Lookup(one=_CASES.where(cases.c.id == _KEY), many=_CASES.where(cases.c.id.in_(_KEYS)))
+_BY_KEY = _Lookup(one=_ROWS.where(firings.c.key == _KEY, _LATEST), many=_ROWS.where(firings.c.key.in_(_KEYS), _LATEST))
 _others = firings.alias()
-_BY_TOPIC = _ROWS.where(
-    firings.c.id.in_(select(func.max(_others.c.id)).where(_others.c.topic.in_(_KEYS)).group_by(_others.c.topic))
+_BY_TOPIC = _Lookup(
+    one=_ROWS.where(firings.c.topic == _KEY).order_by(firings.c.id.desc()).limit(1),  # grouping reads all of its rows
+    many=_ROWS.where(
+        firings.c.id.in_(select(func.max(_others.c.id)).where(_others.c.topic.in_(_KEYS)).group_by(_others.c.topic))
+    ),
 )
-_BY_ONE_TOPIC = _ROWS.where(firings.c.topic == bindparam("topic")).order_by(firings.c.id.desc()).limit(1)
-_UNSEEN = _ROWS.where(_GROUP, _FIRING, firings.c.seen <= bindparam("since"))
-_CHANGE = update(firings).where(firings.c.key == bindparam("its_key"), _LATEST)
-_ADD = insert(firings)
+_UNSEEN = Prepared(_ROWS.where(_GROUP, _FIRING, firings.c.seen <= bindparam("since")))
+_CHANGE = Prepared(update(firings).where(firings.c.key == bindparam("its_key"), _LATEST))
+_ADD = Prepared(insert(firings))
 _RESOLVE = (
     update(cases)
     .where(cases.c.id.in_(_KEYS), cases.c.resolved.is_(None), ~exists().where(firings.c.case_id == cases.c.id, _FIRING))
@@ -133,16 +147,12 @@ _RESOLVE = (
 
 def latest(db: Connection, keys: Collection[str]) -> dict[str, Firing]:
     """Return the latest firing of each of these alerts that has one."""
-    return {firing.key: firing for firing in _firings(db, _among(db, _BY_KEY, keys))}
+    return {firing.key: firing for firing in _firings(db, _BY_KEY.rows(db, keys))}
 
 
 def latest_by_topic(db: Connection, topics: Collection[str]) -> dict[str, Firing]:
     """Return the firing that was stored last for each of these topics."""
-    if len(topics) == 1:  # as in a storm of single alerts, where grouping would read all of the topic's rows each time
-        rows = db.execute(_BY_ONE_TOPIC, {"topic": next(iter(topics))}).all()
-    else:
-        rows = _among(db, _BY_TOPIC, topics)
-    return {firing.topic: firing for firing in _firings(db, rows)}
+    return {firing.topic: firing for firing in _firings(db, _BY_TOPIC.rows(db, topics))}
 
 
 def latest_in_group(db: Connection, group: str) -> list[Firing]:
@@ -151,17 +161,15 @@ def latest_in_group(db: Connection, group: str) -> list[Firing]:
 
 def unseen(db: Connection, group: str, since: float) -> list[Firing]:
     """Return the group's alerts that are taken to be firing, and have not been listed after `since`."""
-    return _firings(db, db.execute(_UNSEEN, {"group": group, "since": since}).all())
+    return _firings(db, _UNSEEN.rows(db, {"group": group, "since": since}))
 
 
 def save(db: Connection, changed: Iterable[Firing], added: Sequence[Firing]) -> None:
     """Store changes to the latest firings, and then new firings. One that is replaced must be among the changed."""
     replaced = {firing.key for firing in added}
     rows = [_row(firing, _CHANGING, its_key=firing.key, latest=firing.key not in replaced) for firing in changed]
-    if rows:
-        db.execute(_CHANGE, rows)
-    if added:
-        db.execute(_ADD, [_row(firing, _STORED, latest=True) for firing in added])
+    _CHANGE.run(db, rows)
+    _ADD.run(db, [_row(firing, _STORED, latest=True) for firing in added])
 
 
 def resolve_cases(db: Connection, candidates: Collection[str], now: float) -> list[str]:
@@ -187,10 +195,6 @@ def expire(db: Connection, before: float) -> None:
     db.execute(delete(firings).where(firings.c.case_id.is_(None), firings.c.ended < before))
 
 
-def _among(db: Connection, query: Select[Any], keys: Collection[str]) -> list[Row[Any]]:
-    return [row for chunk in _chunks(keys) for row in db.execute(query, {"keys": chunk})]
-
-
 def _chunks(keys: Collection[str]) -> Iterator[list[str]]:
     ordered = list(keys)
     return (ordered[at : at + KEYS_PER_STATEMENT] for at in range(0, len(ordered), KEYS_PER_STATEMENT))
@@ -200,8 +204,10 @@ def _row(firing: Firing, names: Iterable[str], **more: Any) -> dict[str, Any]:
     return {name: getattr(firing, name) for name in names} | more
 
 
-def _firings(db: Connection, rows: Sequence[Row[Any]]) -> list[Firing]:
+def _firings(db: Connection, rows: Sequence[Any]) -> list[Firing]:
     """A case's row is large, so it is read once and not joined to each of its alerts."""
+    if not rows:
+        return []
     states = {
         case.id: CaseState(
             status=CaseStatus(case.status),
@@ -210,7 +216,7 @@ def _firings(db: Connection, rows: Sequence[Row[Any]]) -> list[Firing]:
             has_verdict=has_verdict(case.gist),
             events=case.last_event,
         )
-        for case in _among(db, _STATES, {row.case_id for row in rows} - {None})
+        for case in _STATES.rows(db, {row.case_id for row in rows} - {None})
     }
     stored = (dict(zip(_STORED, row, strict=True)) for row in rows)
     return [Firing(**own, case=states.get(own["case_id"], Firing.case)) for own in stored]

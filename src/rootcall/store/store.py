@@ -10,7 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Executable, Row, bindparam, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, insert, select, update
+from sqlalchemy.exc import NoResultFound
 
 from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.events import Event, EventKind
@@ -24,9 +25,12 @@ from rootcall.store import codec, listing, tables
 from rootcall.store.audit import Audit, record
 from rootcall.store.changes import Changes
 from rootcall.store.database import Database
+from rootcall.store.prepared import Prepared
 from rootcall.store.processes import Process
 
 PROBE_BYTES = 2**16  # about what one turn of a model's run stores
+
+_ADD_EVENT = Prepared(insert(tables.events))
 
 
 class CaseStep(StrEnum):
@@ -227,7 +231,7 @@ def insert_case(
 
 def append_event(db: Connection, case: str, kind: EventKind, text: str, /, **details: Any) -> Event:
     event = Event(number=_advance(db, case, "last_event"), time=time.time(), kind=kind, text=text, details=details)
-    db.execute(insert(tables.events), {"case_id": case, **event.model_dump()})
+    _ADD_EVENT.run(db, [{"case_id": case, **event.model_dump()}])
     return event
 
 
@@ -285,15 +289,18 @@ def insert_evidence(db: Connection, case: str, evidence: Evidence, data: bytes, 
 
 
 def _advance(db: Connection, case: str, counter: str) -> int:
-    return int(db.execute(_advancing(counter), {"case": case}).scalar_one())
+    rows = _advancing(counter).rows(db, {"case": case})
+    if not rows:
+        raise NoResultFound(f"there is no case {case}")
+    return int(rows[0][0])
 
 
 @cache
-def _advancing(counter: str) -> Executable:
+def _advancing(counter: str) -> Prepared:
     """Building the statement takes longer than running it."""
     column = tables.cases.c[counter]
     change = update(tables.cases).where(tables.cases.c.id == bindparam("case")).values({counter: column + 1})
-    return change.returning(column)
+    return Prepared(change.returning(column))
 
 
 def _record(row: Row[Any]) -> CaseRecord:

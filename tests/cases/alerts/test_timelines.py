@@ -11,7 +11,7 @@ from rootcall.core.diagnosis import Diagnosis
 from rootcall.core.report import CaseStatus
 from rootcall.core.times import DAY, HOUR, MINUTE
 from rootcall.plugin import RefusedError, Signal
-from rootcall.store import firings, retention
+from rootcall.store import firings, prepared, retention
 from tests.support.alerting import NOW, SENDER, Intake, firing, notification, resolved, stamp
 
 pytestmark = pytest.mark.anyio
@@ -282,9 +282,11 @@ async def test_no_secret_in_a_label_is_stored(intake, tmp_path):
     assert (b"cart-150" in stored, b"hunter2" in stored) == (True, False)
 
 
-async def test_a_notification_costs_as_many_statements_for_600_alerts_as_for_6(intake):
+async def test_a_notification_costs_as_many_statements_for_600_alerts_as_for_6(intake, monkeypatch):
     statements = []
     event.listen(intake.store.database.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    execute = prepared._Compiled.execute  # which goes straight to the driver
+    monkeypatch.setattr(prepared._Compiled, "execute", lambda *call: statements.append(call[0]) or execute(*call))
 
     async def cost(name, size):
         pods = [firing(name, NOW, pod=f"cart-{n}") for n in range(size)]

@@ -19,7 +19,6 @@ from typing import TYPE_CHECKING, Any
 from rootcall.app.config import parsed_yaml
 from rootcall.app.foreign import guarded, guarded_pack
 from rootcall.app.instances import as_instance, parts_of
-from rootcall.cases.equipment import OWN_TOOLS
 from rootcall.core.diffs import RELEASE_TOOL
 from rootcall.core.errors import BackendError, InputError, RootcallError
 from rootcall.plugin import Pack, Reader, Scope, Telemetry, Tool
@@ -189,6 +188,8 @@ def _failed(name: str, why: str) -> Pack:
 
 def _distinct(packs: Iterable[Pack]) -> list[Pack]:
     """Where two things have one name, the first keeps it."""
+    from rootcall.cases.equipment import OWN_TOOLS  # it imports triage, which a command that loads no pack can skip
+
     owners = {("tools", name): "rootcall" for name in OWN_TOOLS}
     kept = []
     for pack in packs:

@@ -1,22 +1,27 @@
 """The step that names the commit: reads each suspect release through the git pack, and ranks its commits."""
 
 import asyncio
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rootcall.cases.desk import Case
 from rootcall.core.diagnosis import Diagnosis
 from rootcall.core.diffs import PATHS_TOOL, RELEASE_TOOL, SOURCES_TOOL, parse_release, parse_sources
 from rootcall.core.entities import same_entity
 from rootcall.core.evidence import Actor, Evidence, Status
-from rootcall.triage.commits.ranking import Ranking, Scored, named
-from rootcall.triage.commits.releases import SuspectRelease, suspect_releases
 from rootcall.triage.scene import Scene
+
+if TYPE_CHECKING:  # the ranking is slow to import, and only a run with the git pack needs it
+    from rootcall.triage.commits.ranking import Scored
+    from rootcall.triage.commits.releases import SuspectRelease
 
 
 async def with_commits(case: Case, scene: Scene, diagnosis: Diagnosis, onset: float | None) -> Diagnosis:
     """Return the diagnosis with its suspect commits, and with what kept any release from being read."""
     if RELEASE_TOOL not in case.gateway.toolbox.tools:
         return diagnosis
+    from rootcall.triage.commits.ranking import named
+    from rootcall.triage.commits.releases import suspect_releases
+
     releases = await asyncio.to_thread(suspect_releases, scene, diagnosis, onset)
     scored: list[Scored] = []
     own: list[Scored] = []
@@ -30,7 +35,9 @@ async def with_commits(case: Case, scene: Scene, diagnosis: Diagnosis, onset: fl
     return diagnosis.model_copy(update={"commits": named(scored, own), "blind_spots": blind_spots})
 
 
-async def _rank(case: Case, scene: Scene, suspect: SuspectRelease) -> tuple[list[Scored], list[str]]:
+async def _rank(case: Case, scene: Scene, suspect: "SuspectRelease") -> tuple[list["Scored"], list[str]]:
+    from rootcall.triage.commits.ranking import Ranking
+
     change, subject = suspect.change, suspect.change.subject
     # A URL comes from whoever made the change, so a caller who is confined to a namespace cannot choose one.
     where = {

@@ -11,7 +11,6 @@ from rootcall.core.diagnosis import SYMPTOM_CAUSES
 from rootcall.core.facts import fact_about
 from rootcall.core.watching import ANNOTATION, MOST_LINES, Notification
 from rootcall.plugin import Finding, Pack, Reader, Role, Scope, Severity, SignalKind, Subject, Telemetry, tool
-from rootcall.triage.findings import score_of
 from rootcall.watch.settings import WatcherSettings, tuned
 
 TOOL = "watch_notifications"
@@ -56,6 +55,8 @@ async def _feed(
         return now
     if not seen:
         return now
+    from rootcall.triage.findings import score_of  # every command imports this module, and few need triage
+
     evidence, findings = await read(TOOL, ids=[found.id for found in seen]), list(now.findings)
     for row in evidence.data or ():
         fact = fact_about(evidence, f"At {row['time'][11:19]}, {row['observation']}", row["observation"])

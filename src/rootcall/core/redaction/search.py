@@ -5,7 +5,7 @@ import re
 import string
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 
 from rootcall.core.redaction.names import looks_generated
@@ -37,9 +37,13 @@ def words_of(text: str) -> list[bytes]:
 class _RulesByWord(dict[bytes, int]):
     """For each word, the rules that it hints at, as bits. One look-up a word stands in for a search for each hint."""
 
-    def __init__(self) -> None:
-        self._hints = [re.compile(rule.hint.encode()) for rule in RULES]
-        self._any = re.compile(b"|".join(hint.pattern for hint in self._hints))
+    @cached_property
+    def _hints(self) -> list[re.Pattern[bytes]]:
+        return [re.compile(rule.hint.encode()) for rule in RULES]
+
+    @cached_property
+    def _any(self) -> re.Pattern[bytes]:
+        return re.compile("|".join(rule.hint for rule in RULES).encode())
 
     def __missing__(self, word: bytes) -> int:
         hints = self._hints if len(word) > _LONGEST_WORD or self._any.search(word) else ()

@@ -117,7 +117,7 @@ async def test_no_case_learns_of_another_namespace(database_url, store):
         assert [one.case for one in found] == [earlier[name].case for name in visible]
     confined = opened(None, "b", "c")
     await advice.advise(confined, earlier[None].diagnosis)
-    assert advice.passages_of(confined) == ()
+    assert await advice.passages_of(confined) == ()
     evidence = await confined.gateway.extended(advice.advice_tools(confined)).call(
         ADVICE, {"text": "inlet"}, Actor.MODEL
     )

@@ -28,9 +28,9 @@ class Limits(Strict):
     backlog: int = Field(1000, ge=1)
     """The most cases and questions that may wait for a worker. Beyond it, new ones are refused with HTTP 503."""
     daily_tokens: int = Field(20_000_000, ge=0)
-    """The most model tokens that all workers and commands together may use in a UTC day. After that, cases get triage alone."""
+    """The most model tokens that all processes together may use in a UTC day. After that, cases get triage alone."""
     daily_cost: float = Field(50.0, ge=0)
-    """The most US dollars that all workers and commands together may spend in a UTC day, on models whose price is known. After that,
+    """The most US dollars that all processes together may spend in a UTC day, on models whose price is known. After that,
     cases get triage alone."""
     max_evidence: ByteSize = Field(ByteSize(64 * 2**20), gt=0)
     """The most compressed evidence that one case may store. Reads beyond it are reported as blind spots."""

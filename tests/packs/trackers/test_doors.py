@@ -36,7 +36,7 @@ def test_a_ticket_is_investigated_and_written_to_only_when_asked_and_only_once(f
     )
     found = rootcall.investigate(fake.page(issue))
     assert (found.path, found.onset) == (("payment", "checkout"), START)
-    assert not issue.comments and not Deliveries(open_store().database).lease(["jira"], 1, 1)
+    assert not issue.comments and not Deliveries(open_store().database).pending()
 
     first, second = (run("investigate", "OPS-1", "--update", "--json") for _ in range(2))
     assert json.loads(first.stdout)["diagnosis"]["component"] == "payment"

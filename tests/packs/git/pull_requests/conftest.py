@@ -12,6 +12,7 @@ from rootcall.packs import git
 from rootcall.plugin import ActionCall
 from rootcall.remedy import decisions
 from rootcall.remedy.settings import Remedies
+from rootcall.store.store import update_case
 from tests.support.git_hosts import NAME, READ_TOKEN, WRITE_TOKEN, FakeGitHub, FakeGitLab
 from tests.support.valve import ADA, QUICK, Plant, investigated
 
@@ -38,9 +39,9 @@ class Bench:
         desk = self.desk
         report = await investigated(desk)
         report = report.model_copy(update={"diagnosis": report.diagnosis.model_copy(update=diagnosis)})
-        case = desk.resume(report.case)
-        case = replace(case, opened=replace(case.opened, terms=Terms(caller=caller)))
-        return await fixes.dispose(case, report)
+        with self.store.database.writing() as db:
+            update_case(db, report.case, terms=Terms(caller=caller).model_dump(mode="json"))
+        return await fixes.dispose(desk.resume(report.case), report)
 
     def call(self, action, **parameters):
         about = {"component": "inlet", "namespace": "plant", "repository": self.url}
@@ -63,7 +64,7 @@ class Bench:
     async def look(self, proposal, patience=0):
         """Does what `rootcall verify --wait` does, and returns the entry."""
         await fixes.verify(self.desk, proposal.id, patience=patience)
-        assert not await outbox.flush(self.desk)
+        assert not await outbox.flush(self.desk, proposal.case)
         return decisions.find(self.store, proposal.token)
 
     def deploy(self, commit, component="inlet", repository=None):

@@ -22,6 +22,7 @@ from rootcall.plugin import (
     RefusedError,
 )
 from rootcall.remedy import decisions
+from rootcall.remedy.verdicts import write_off_abandoned
 from rootcall.render.html import html
 from rootcall.render.markdown import markdown
 from rootcall.sdk.outline import report_outline
@@ -186,9 +187,10 @@ async def test_approval_survives_other_commits_but_not_a_change_to_its_lines(rea
 
 
 async def test_two_cases_open_one_pull_request(ready):
-    proposals = [await ready.propose("set_value", **FLOW) for _ in range(2)]
-    for proposal in proposals:
-        await decisions.decide(ready.desk, proposal.token, ADA, approve=True)
+    proposals = []
+    for _ in range(2):
+        proposals.append(await ready.propose("set_value", **FLOW))
+        await decisions.decide(ready.desk, proposals[-1].token, ADA, approve=True)
     done = await asyncio.gather(*(fixes.execute(ready.desk, proposal.id) for proposal in proposals * 2))
     assert sorted(proposal.status for proposal in done) == ["refused", "refused", "waiting", "waiting"]
     assert len(ready.repository.pulls) == 1
@@ -220,13 +222,13 @@ async def test_a_closed_pull_request_ends_as_not_applied_and_blocks_nothing(read
 async def test_waiting_holds_no_target_and_outlasts_an_outage_and_a_night_with_no_server(ready, monkeypatch):
     proposal = await ready.approve(await ready.propose("set_value", **FLOW))
     with reading(ready.store.database) as book:
-        assert not book.running()
+        assert not book.running(ready.store.process)
     ready.repository.failures = {"": 502}
     assert "answered 502" in str((await ready.look(proposal)).proposal.progress)
     ready.repository.failures = {}
     now = time.time
     monkeypatch.setattr(time, "time", lambda: now() + DAY)
-    decisions.expire(ready.desk)
+    write_off_abandoned(ready.desk)
     assert [waiting.id for waiting in unfinished(ready.desk)] == [proposal.id]
 
     ready.deploy(ready.repository.merge(1, time.time()))

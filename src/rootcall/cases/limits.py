@@ -30,8 +30,8 @@ class Limits(Strict):
     daily_tokens: int = Field(20_000_000, ge=0)
     """The most model tokens that all processes together may use in a UTC day. After that, cases get triage alone."""
     daily_cost: float = Field(50.0, ge=0)
-    """The most US dollars that all processes together may spend in a UTC day, on models whose price is known. After that,
-    cases get triage alone."""
+    """The most US dollars that all processes together may spend in a UTC day, on models whose price is known.
+    After that, cases get triage alone."""
     max_evidence: ByteSize = Field(ByteSize(64 * 2**20), gt=0)
     """The most compressed evidence that one case may store. Reads beyond it are reported as blind spots."""
     share_within: Duration = Field(5 * MINUTE, ge=0)

@@ -6,8 +6,8 @@ import time
 
 from rootcall.core.evidence import Evidence, Status
 from rootcall.plugin import LogLine, Logs, Signal, Telemetry
-from rootcall.triage.scene import Scene
-from rootcall.triage.verdict import triage
+from rootcall.triage.engine import triage
+from rootcall.triage.inputs import TriageInput
 
 START, SECONDS = 1_700_000_000.0, 3600
 SIZES = (5_000, 20_000, 80_000)
@@ -48,11 +48,11 @@ def lines_of(count, calm, error, share):
 
 def seconds_for(lines):
     ledger = {"e1": Evidence("e1", "logs", {}, Status.OK, "", Logs(lines))}
-    scene = Scene(
+    inputs = TriageInput(
         Signal(kind="question", title="What is wrong?", time=START + SECONDS), Telemetry(logs=("e1",)), ledger
     )
     began = time.process_time()
-    diagnosis = triage(scene).diagnosis
+    diagnosis = triage(inputs).diagnosis
     assert diagnosis.component == CULPRIT, diagnosis.summary
     return time.process_time() - began
 

@@ -15,8 +15,8 @@ import numpy as np
 from rootcall.core.evidence import Evidence, Status
 from rootcall.core.metrics import meaning_of
 from rootcall.plugin import Metric, SeriesTable, Signal, Telemetry
-from rootcall.triage.scene import Scene
-from rootcall.triage.verdict import triage
+from rootcall.triage.engine import triage
+from rootcall.triage.inputs import TriageInput
 
 POINTS, STEP, ONSET = 240, 15, 180
 TIMES = 1_700_000_000.0 + STEP * np.arange(POINTS)
@@ -50,9 +50,9 @@ def ranking_seconds(names, values):
     edges = ((f"svc{number // 4}", f"svc{number}") for number in range(1, len(names) // len(METRICS)))
     signal = Signal(kind="anomaly", title="", time=TIMES[-1], start=TIMES[ONSET])
     ledger = {"e1": Evidence("e1", "made", {}, Status.OK, "", table)}
-    scene = Scene(signal, Telemetry(metrics=tuple(metrics), edges=tuple(edges)), ledger)
+    inputs = TriageInput(signal, Telemetry(metrics=tuple(metrics), edges=tuple(edges)), ledger)
     began = time.process_time()
-    found = triage(scene).diagnosis.component
+    found = triage(inputs).diagnosis.component
     assert found == CULPRIT, found
     return time.process_time() - began
 

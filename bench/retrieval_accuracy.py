@@ -14,8 +14,8 @@ from pathlib import Path
 
 from lab.postgres import Postgres
 from rootcall.app import intake
-from rootcall.app.wiring import Options, open_desk
-from rootcall.cases import advice, steps
+from rootcall.app.wiring import Options, open_runtime
+from rootcall.cases import retrieval, steps
 
 LABELLED = Path(__file__).parent / "retrieval"
 
@@ -25,13 +25,13 @@ async def sources(folder):
     alerts = [json.loads(line) for line in (folder / "alerts.jsonl").read_text().splitlines()]
     config = {"knowledge": {"folders": [folder / "runbooks"], "memory": False}}
     results = []
-    async with open_desk(Options(config=config, use_model=False)) as desk:
+    async with open_runtime(Options(config=config, use_model=False)) as runtime:
         for alert in alerts:
             labels, annotations = alert["labels"], alert["annotations"]
             text = " ".join([labels["alertname"], labels.get("service", ""), *annotations.values()])
-            searched, _ = await advice.search(desk, text, 5)
+            searched, _ = await retrieval.search(runtime, text, 5)
             signal = intake.read_alert({"labels": labels, "annotations": annotations})
-            report = await steps.investigate(intake.open_case(desk, alert=signal))
+            report = await steps.investigate(intake.open_case(runtime, alert=signal))
             found = {"search": searched, "investigation": report.passages}
             results.append((alert, {way: [Path(one.source).name for one in some] for way, some in found.items()}))
     return results

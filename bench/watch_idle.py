@@ -20,12 +20,12 @@ import psutil
 from rootcall.watch.inbox import LocalInbox
 
 from rootcall.app.config import Config
-from rootcall.app.watching import duty_of
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.watching import supervisor_of
+from rootcall.app.wiring import Options, open_runtime
 from rootcall.core.times import HOUR
 from rootcall.plugin import Gauge, Pack, Reading, Skill, Subject
-from rootcall.watch.duty import LEASE
-from rootcall.watch.post import Clock
+from rootcall.watch.context import Clock
+from rootcall.watch.supervisor import LEASE
 
 WATCHERS, SERIES, HOURS, STEP = 20, 25, 24, 120
 noise = random.Random(1)
@@ -46,16 +46,16 @@ async def main(seconds, home):
         Skill(name=one, subject=Subject(kind="Service", name=one), snapshot=snapshot, gauges=gauges) for one in names
     ]
     config = Config()
-    async with open_desk(Options(config={}, use_model=False)) as bare:
-        desk = replace(bare, packs=[Pack(name="made-up", skills=skills)])
-        duty = duty_of(desk, config, LocalInbox(desk, (), config.server), names, [])
+    async with open_runtime(Options(config={}, use_model=False)) as bare:
+        runtime = replace(bare, packs=[Pack(name="made-up", skills=skills)])
+        supervisor = supervisor_of(runtime, config, LocalInbox(runtime, (), config.server), names, [])
 
         # A day on a fast clock, which also fills every baseline before the cost is measured.
         now = time.time() - HOURS * HOUR
-        duty.station.clock = Clock(lambda: now)
+        supervisor.watch_context.clock = Clock(lambda: now)
         for step in range(1, int(HOURS * HOUR / STEP) + 1):
-            duty.station.store.hold(duty.posts, now, LEASE)
-            for post in duty.posts.values():
+            supervisor.watch_context.store.hold(supervisor.posts, now, LEASE)
+            for post in supervisor.posts.values():
                 await post.tick()
             now += STEP
             if step * STEP % (4 * HOUR) == 0:
@@ -64,13 +64,13 @@ async def main(seconds, home):
                         step * STEP / HOUR, *footprint(home)
                     )
                 )
-        for watcher in duty.watchers:
+        for watcher in supervisor.watchers:
             watcher.save()
 
-        duty.station.clock = Clock()
-        used, running = time.process_time(), asyncio.create_task(duty.run())
+        supervisor.watch_context.clock = Clock()
+        used, running = time.process_time(), asyncio.create_task(supervisor.run())
         await asyncio.sleep(seconds)
-        share, board = (time.process_time() - used) / seconds, duty.board()
+        share, board = (time.process_time() - used) / seconds, supervisor.board()
         running.cancel()
         await asyncio.wait([running])
     healthy = sum(one.state == "healthy" and one.seen > time.time() - 60 for one in board.watchers)

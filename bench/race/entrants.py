@@ -25,7 +25,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Errand:
+class TicketOptions:
     text: str
     prometheus: str
     alert: dict | None = None
@@ -100,11 +100,15 @@ class Rootcall(Entrant):
     def install(self):
         self._install("--constraint", ROOT / "constraints.txt", ROOT)
 
-    def ask(self, errand, model):
-        packs = {"prometheus": {"url": errand.prometheus}}
-        packs |= {"files": errand.files} if errand.files else {}
-        packs |= {"kubernetes": {"kubeconfig": str(errand.kubeconfig)}} if errand.kubeconfig else {}
-        signal = ["--alert", self._written("alert.json", errand.alert)] if errand.alert else [errand.text]
+    def ask(self, ticket_options, model):
+        packs = {"prometheus": {"url": ticket_options.prometheus}}
+        packs |= {"files": ticket_options.files} if ticket_options.files else {}
+        packs |= {"kubernetes": {"kubeconfig": str(ticket_options.kubeconfig)}} if ticket_options.kubeconfig else {}
+        signal = (
+            ["--alert", self._written("alert.json", ticket_options.alert)]
+            if ticket_options.alert
+            else [ticket_options.text]
+        )
         config = self._written("config.yaml", {"packs": packs})
         return self.run(
             "investigate", *signal, "--config", config, "--json", *(model.flags if model else ["--no-model"])
@@ -131,19 +135,21 @@ class Holmes(Entrant):
         listing = "from holmes.plugins.toolsets import *; print(*(one.name for one in load_builtin_toolsets()))"
         self._toolsets = self._output(self.python, "-c", listing).splitlines()[-1].split()
 
-    def ask(self, errand, model):
+    def ask(self, ticket_options, model):
         """Its command line turns on every toolset that it can, so the others are turned off by name.
 
         It is given no cluster: its Kubernetes tools need only kubectl in order to be offered, and none is called.
         """
         toolsets = {name: {"enabled": False} for name in self._toolsets}
-        toolsets["prometheus/metrics"] = {"enabled": True, "config": {"prometheus_url": errand.prometheus}}
-        for name in ("kubernetes/core", "kubernetes/logs") if errand.kubeconfig else ():
+        toolsets["prometheus/metrics"] = {"enabled": True, "config": {"prometheus_url": ticket_options.prometheus}}
+        for name in ("kubernetes/core", "kubernetes/logs") if ticket_options.kubeconfig else ():
             toolsets[name] = {"enabled": True}
         config = self._written(
             "config.yaml", {"model": "openai/gpt-4.1", "api_base": model.base_url, "toolsets": toolsets}
         )
-        text = f"{errand.text} {json.dumps(errand.alert)}" if errand.alert else errand.text
+        text = (
+            f"{ticket_options.text} {json.dumps(ticket_options.alert)}" if ticket_options.alert else ticket_options.text
+        )
         return self.run("ask", text, "--config", config, "--no-interactive", "--refresh-toolsets")
 
     @staticmethod

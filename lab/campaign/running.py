@@ -14,7 +14,7 @@ from lab.campaign.scenarios import SCENARIOS
 from lab.kubelet import Kubelet
 from lab.kubernetes import ControlPlane
 from lab.postgres import Postgres
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, open_runtime
 from rootcall.cases import fixes
 from rootcall.plugin import AccessRole, Caller, RefusedError
 from rootcall.remedy import decisions
@@ -116,13 +116,13 @@ def trial(lab, name, model=NO_MODEL, base_url=None, config=None):
 
 async def _approve(config, proposal):
     """Whether the action was tried, and its verdict."""
-    async with open_desk(Options(config=config, use_model=False)) as desk:
+    async with open_runtime(Options(config=config, use_model=False)) as runtime:
         try:
-            await decisions.decide(desk, proposal.token, APPROVER, approve=True)
+            await decisions.decide(runtime, proposal.token, APPROVER, approve=True)
         except RefusedError:
             return False, None
-        done = await fixes.execute(desk, proposal.id)
-        return done.status != "refused", await fixes.verify(desk, proposal.id)
+        done = await fixes.execute(runtime, proposal.id)
+        return done.status != "refused", await fixes.verify(runtime, proposal.id)
 
 
 def totals(trials):

@@ -17,7 +17,7 @@ from pydantic import BaseModel, ByteSize
 from pydantic_core import to_jsonable_python
 
 from rootcall.app.config import Config
-from rootcall.cases.equipment import equipped
+from rootcall.cases.builtin_tools import with_builtin_tools
 from rootcall.core.changes import STORE_TOOL
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.times import Duration, span
@@ -119,11 +119,11 @@ def tools():
 
 def _own_tools():
     """They are made for a case, so here is a stand-in for one that has something for each to read."""
-    case, scene = MagicMock(), MagicMock()
+    case, inputs = MagicMock(), MagicMock()
     case.gateway.extended = lambda tools: made.extend(tools) or case.gateway
     made = []
-    asyncio.run(equipped(case, scene))
-    return [*made, changes_tool(STORE_TOOL, case.desk.store.changes.between)]
+    asyncio.run(with_builtin_tools(case, inputs))
+    return [*made, changes_tool(STORE_TOOL, case.runtime.store.changes.between)]
 
 
 def _tool(one):

@@ -112,7 +112,7 @@ def openapi():
     from rootcall.app.service import open_service
     from rootcall.app.wiring import Options
     from rootcall.server.application import application
-    from rootcall.server.door import Door
+    from rootcall.server.dependencies import AppState
 
     async def described():
         trackers = {
@@ -120,7 +120,7 @@ def openapi():
         }
         config = {"packs": trackers | {"slack": _SETTINGS["slack"]}}
         async with open_service(Options(config=config, keep=False, use_model=False)) as service:
-            return application(Door(service), Metrics(service.store)).openapi()
+            return application(AppState(service), Metrics(service.store)).openapi()
 
     with patch.dict(os.environ, clear=True):
         return asyncio.run(described())

@@ -167,11 +167,11 @@ BROKEN_OFF = b'data: {"choices": [{"delta": {"content": "It is safe to"}}]}\n\nd
         (whole(content="x" * 5000), ModelError, False, "does not end"),
     ],
 )
-async def test_a_failure_says_why_and_whether_it_may_pass(ask, monkeypatch, answer, kind, passing, words):
+async def test_a_failure_says_why_and_whether_it_may_pass(ask, monkeypatch, answer, kind, transient, words):
     monkeypatch.setattr(completions, "MAX_BYTES", 4096)
     with pytest.raises(kind, match=words) as failure:
         await ask(answer)
-    assert failure.value.passing is passing
+    assert failure.value.transient is transient
 
 
 @pytest.mark.slow

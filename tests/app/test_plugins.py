@@ -17,7 +17,7 @@ from rootcall.cases.steps import investigate
 from rootcall.core.errors import InputError
 from rootcall.plugin import AccessRole, Caller
 from rootcall.remedy import decisions
-from tests.support.plugins import EXAMPLES, at_desk, called, failures, investigated, tools_of, written
+from tests.support.plugins import EXAMPLES, called, failures, investigated, tools_of, with_runtime, written
 from tests.support.served import Served
 
 ADMIN = Caller(name="ada", role=AccessRole.ADMIN)
@@ -68,15 +68,15 @@ def test_the_example_tools_run_each_with_its_own_digest(examples, serve, monkeyp
 
 @pytest.mark.parametrize(("key", "action"), [("spool", "spool.resume"), ("spool/eu", "eu.spool.resume")])
 def test_the_example_check_finds_the_cause_and_its_action_mends_it(spool, key, action):
-    async def work(desk):
-        report = await investigate(open_case(desk, text="mail is not going out"))
+    async def work(runtime):
+        report = await investigate(open_case(runtime, text="mail is not going out"))
         assert (report.diagnosis.component, report.diagnosis.cause) == ("spool", "queue_paused")
         assert report.proposal.action == action and (spool / "paused").exists()
-        proposal = await decisions.decide(desk, report.proposal.token, ADMIN, approve=True)
-        await fixes.execute(desk, proposal.id)
-        assert (await fixes.verify(desk, proposal.id)).outcome == "recovered"
+        proposal = await decisions.decide(runtime, report.proposal.token, ADMIN, approve=True)
+        await fixes.execute(runtime, proposal.id)
+        assert (await fixes.verify(runtime, proposal.id)).outcome == "recovered"
 
-    at_desk(
+    with_runtime(
         work,
         config={
             "remedy": {"verify": {"wait": 0, "interval": 0.01}},
@@ -197,12 +197,12 @@ def test_a_library_that_raises_costs_the_case_only_its_runbooks(bundle):
         "def load(settings): return Pack(name='wiki', libraries=[Wiki()])\n"
     )
 
-    async def work(desk):
-        report = await investigate(open_case(desk, text="the shop is slow"))
-        return report, [event.text for event in desk.store.events(report.case)]
+    async def work(runtime):
+        report = await investigate(open_case(runtime, text="the shop is slow"))
+        return report, [event.text for event in runtime.store.events(report.case)]
 
     config = {"plugins": [written("wiki.py", source)], "packs": {"bundle": {"path": str(bundle)}}}
-    report, events = at_desk(work, config=config)
+    report, events = with_runtime(work, config=config)
     assert report.diagnosis.component == "payment"
     assert any("wiki failed: KeyError: 'hits' (wiki.py, line 6)" in text for text in events)
 

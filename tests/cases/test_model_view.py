@@ -8,13 +8,13 @@ import pytest
 
 import rootcall
 from rootcall.cases import questions
-from rootcall.cases.surroundings import map_lines
+from rootcall.cases.topology_summary import map_lines
 from rootcall.core.errors import InputError
 from rootcall.core.times import DAY, Window
 from rootcall.sdk.http import StatusError
 from tests.support.bundles import EDGES, START, Incident, slow_payment
 from tests.support.models import agree, call, submit
-from tests.support.plugins import at_desk
+from tests.support.plugins import with_runtime
 
 DONE = submit(None, outcome="inconclusive")
 
@@ -57,10 +57,10 @@ def test_the_brief_and_a_follow_up_say_what_the_cited_evidence_is(scripted, bund
     report = rootcall.investigate(bundle=bundle, **model.options)
     assert "Read already:\n[e1] bundle_file name=metrics.csv: 25 series" in model.seen[0].first
 
-    async def ask(desk):
-        return await questions.answer(questions.case_for(desk, "Is it over?", report.case), "Is it over?")
+    async def ask(runtime):
+        return await questions.answer(questions.case_for(runtime, "Is it over?", report.case), "Is it over?")
 
-    at_desk(ask, keep=True, **model.options)
+    with_runtime(ask, keep=True, **model.options)
     assert "[e3] series_range component=cart: 5 series" in model.seen[-1].first
     assert '"now" is 2026-03-01T03:04:45Z; to read the present' in model.seen[-1].first
 

@@ -12,7 +12,7 @@ import pytest
 import rootcall
 from lab.servers import wait_for
 from rootcall.app import intake
-from rootcall.app.wiring import Options, open_desk, open_store
+from rootcall.app.wiring import Options, open_runtime, open_store
 from rootcall.cases import gathering
 from rootcall.cases.running import run_steps
 from rootcall.cases.steps import CaseSteps
@@ -38,12 +38,12 @@ def options(bundle, model, **config):
 
 async def test_another_process_consults_the_model_without_running_triage_again(bundle, scripted, monkeypatch):
     given = options(bundle, scripted(agree))
-    async with open_desk(given) as desk:
-        case = intake.open_case(desk, bundle=given.bundle)
-        await CaseSteps(desk, case.id).triage()
+    async with open_runtime(given) as runtime:
+        case = intake.open_case(runtime, bundle=given.bundle)
+        await CaseSteps(runtime, case.id).triage()
         monkeypatch.delattr(gathering, "triage")
-        await run_steps(CaseSteps(desk, case.id).steps)
-        record = desk.store.case(case.id)
+        await run_steps(CaseSteps(runtime, case.id).steps)
+        record = runtime.store.case(case.id)
     assert (record.status, record.report.diagnosis.author) == ("done", "model")
     assert record.report.diagnosis.faults[0].tie == "scope"
 
@@ -66,19 +66,19 @@ async def test_a_run_that_is_resumed_has_already_spent_what_its_earlier_turns_co
 
     model = scripted(call("pause", target="a"), call("python_repl", code="1"), agree)
     given = options(bundle, model, agent={"max_cost": 1.0})
-    async with open_desk(replace(given, tools=[tool(pause, policy=Policy.ASK)], runner=Durable())) as desk:
-        reply = desk.models[0].reply
+    async with open_runtime(replace(given, tools=[tool(pause, policy=Policy.ASK)], runner=Durable())) as runtime:
+        reply = runtime.models[0].reply
 
         async def dear(request):
             return replace(await reply(request), usage=Usage(turns=1, cost=0.4))
 
-        desk.models[0].reply = dear
-        case = intake.open_case(desk, bundle=given.bundle)
-        assert (await run_steps(CaseSteps(desk, case.id).steps)).for_others
-        approvals = Approvals(desk.store.database)
-        approvals.decide(approvals.pending()[0], "ada", desk.runner, approve=True)
-        await run_steps(CaseSteps(desk, case.id).steps)
-        assert "cost cap" in desk.store.case(case.id).report.incomplete
+        runtime.models[0].reply = dear
+        case = intake.open_case(runtime, bundle=given.bundle)
+        assert (await run_steps(CaseSteps(runtime, case.id).steps)).for_others
+        approvals = Approvals(runtime.store.database)
+        approvals.decide(approvals.pending()[0], "ada", runtime.runner, approve=True)
+        await run_steps(CaseSteps(runtime, case.id).steps)
+        assert "cost cap" in runtime.store.case(case.id).report.incomplete
     assert len(model.seen) == 2
 
 
@@ -121,7 +121,7 @@ async def test_waiting_for_other_cases_costs_a_case_none_of_its_reads(monkeypatc
     toolbox = Toolbox(GatewaySettings(deadline=1, concurrency=1))
     toolbox.add([tool(read_slowly)])
     with closing(Store(None)) as store:
-        desk = replace(Plant().desk(store), packs=[Pack(name="slow", feed=feed)], toolbox=toolbox)
-        reports = await asyncio.gather(*(investigated(desk) for _ in range(10)))
+        runtime = replace(Plant().runtime(store), packs=[Pack(name="slow", feed=feed)], toolbox=toolbox)
+        reports = await asyncio.gather(*(investigated(runtime) for _ in range(10)))
     assert [[read.status for read in report.evidence[:4]] for report in reports] == [["ok"] * 4] * 10
     assert not any("finish" in spot for report in reports for spot in report.diagnosis.blind_spots)

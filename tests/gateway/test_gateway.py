@@ -4,8 +4,8 @@ import threading
 import pytest
 
 from rootcall.app.intake import open_case
-from rootcall.app.wiring import Options, open_desk
-from rootcall.cases.desk import Desk
+from rootcall.app.wiring import Options, open_runtime
+from rootcall.cases.runtime import Runtime
 from rootcall.cases.steps import investigate
 from rootcall.core.evidence import Actor
 from rootcall.gateway import GatewaySettings, RedactionSettings, Redactor, Toolbox
@@ -26,8 +26,8 @@ async def test_calls_to_one_backend_are_capped_across_cases():
         running.remove(number)
         return number
 
-    async with open_desk(Options(tools=[read], config={"tools": {"concurrency": 2}})) as desk:
-        gateways = [open_case(desk).gateway for _ in range(2)]
+    async with open_runtime(Options(tools=[read], config={"tools": {"concurrency": 2}})) as runtime:
+        gateways = [open_case(runtime).gateway for _ in range(2)]
         results = await asyncio.gather(*(gateways[n % 2].call("read", {"number": n}, Actor.MODEL) for n in range(8)))
     assert max(most) == 2
     assert [(one.id, one.data) for one in results[::2]] == [("e1", 0), ("e2", 2), ("e3", 4), ("e4", 6)]
@@ -39,8 +39,8 @@ async def test_a_blocking_tool_that_hangs_meets_the_deadline():
     def hang():
         release.wait(60)
 
-    async with open_desk(Options(tools=[hang], config={"tools": {"deadline": "50ms"}})) as desk:
-        evidence = await open_case(desk).gateway.call("hang", {}, Actor.MODEL)
+    async with open_runtime(Options(tools=[hang], config={"tools": {"deadline": "50ms"}})) as runtime:
+        evidence = await open_case(runtime).gateway.call("hang", {}, Actor.MODEL)
     release.set()
     assert evidence.status == "error"
     assert "did not finish within" in evidence.digest
@@ -66,17 +66,17 @@ async def test_policy_decides_before_anything_runs(policy, answer, actor, status
         assert call == "probe(target='db')"
         return answer
 
-    async with open_desk(Options(tools=[tool(probe, policy=policy)], approver=approver)) as desk:
-        assert (await open_case(desk).gateway.call("probe", {"target": "db"}, actor)).status == status
+    async with open_runtime(Options(tools=[tool(probe, policy=policy)], approver=approver)) as runtime:
+        assert (await open_case(runtime).gateway.call("probe", {"target": "db"}, actor)).status == status
     assert ran == ["db"] * (status == "ok")
 
 
 async def test_a_bug_of_ours_raises_after_the_case_is_saved(monkeypatch):
-    monkeypatch.setattr("rootcall.cases.gathering.triage", lambda scene: 1 / 0)
+    monkeypatch.setattr("rootcall.cases.gathering.triage", lambda inputs: 1 / 0)
     store, redactor = Store(None), Redactor(b"", RedactionSettings())
-    desk = Desk(store=store, packs=[Pack(name="x")], toolbox=Toolbox(GatewaySettings()), redactor=redactor)
+    runtime = Runtime(store=store, packs=[Pack(name="x")], toolbox=Toolbox(GatewaySettings()), redactor=redactor)
     with pytest.raises(ZeroDivisionError):
-        await investigate(open_case(desk, text="why?"))
+        await investigate(open_case(runtime, text="why?"))
     assert store.case("last").status == "failed"
 
 

@@ -44,12 +44,12 @@ def test_a_search_sees_a_folder_as_it_is_now(team):
 
 
 def test_a_damaged_index_is_rebuilt(team, database_url):
-    async def damage(desk):
-        with desk.store.database.writing() as db:
+    async def damage(runtime):
+        with runtime.store.database.writing() as db:
             db.execute(passages.update().where(passages.c.key <= "disk.md").values(profile=b"cut"))
 
     team.sync()
-    team.at_desk(damage)
+    team.with_runtime(damage)
     assert team.sources("no space left on device") == ["runbooks/disk.md"]
     assert team.counts() == (0, 0, 0, 4)
 
@@ -137,22 +137,22 @@ def test_configurations_that_share_a_store_keep_their_libraries_apart(team, monk
 
 
 def test_many_first_searches_at_once_all_succeed(team, database_url):
-    from rootcall.cases.advice import search
+    from rootcall.cases.retrieval import search
 
-    async def together(desk):
-        return await asyncio.gather(*(search(desk, "disk", 5) for _ in range(6)))
+    async def together(runtime):
+        return await asyncio.gather(*(search(runtime, "disk", 5) for _ in range(6)))
 
-    assert [[one.source for one in found] for found, _ in team.at_desk(together)] == [["runbooks/disk.md"]] * 6
+    assert [[one.source for one in found] for found, _ in team.with_runtime(together)] == [["runbooks/disk.md"]] * 6
 
 
 def test_a_server_indexes_in_the_background(team):
-    async def served(desk):
-        task, give_up = asyncio.create_task(knowledge.keep_synced(desk)), time.monotonic() + 60
-        while not Index(desk.store.database).synced() and time.monotonic() < give_up:  # noqa: ASYNC110
+    async def served(runtime):
+        task, give_up = asyncio.create_task(knowledge.keep_synced(runtime)), time.monotonic() + 60
+        while not Index(runtime.store.database).synced() and time.monotonic() < give_up:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
         return task.cancel()
 
-    assert team.at_desk(served)
+    assert team.with_runtime(served)
     assert team.counts() == (0, 0, 0, 4)
 
 

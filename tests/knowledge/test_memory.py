@@ -8,11 +8,11 @@ import pytest
 import rootcall
 from lab.shop import Shop
 from rootcall.app.wiring import open_store
-from rootcall.cases import advice, fixes, postmortem, steps
+from rootcall.cases import fixes, postmortem, retrieval, steps
 from rootcall.core.advice import ADVICE
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.errors import InputError
 from rootcall.core.evidence import Actor
-from rootcall.core.terms import Terms
 from rootcall.plugin import AccessRole, Caller, Signal, SignalKind, Window
 from rootcall.remedy import decisions
 from tests.conftest import require
@@ -33,19 +33,19 @@ def recalled(report):
     return [passage.case for passage in report.passages]
 
 
-async def fixed(desk):
-    report = await investigated(desk)
-    await decisions.decide(desk, report.proposal.token, ADA, approve=True)
-    await fixes.execute(desk, report.proposal.id)
-    await fixes.verify(desk, report.proposal.id)
+async def fixed(runtime):
+    report = await investigated(runtime)
+    await decisions.decide(runtime, report.proposal.token, ADA, approve=True)
+    await fixes.execute(runtime, report.proposal.id)
+    await fixes.verify(runtime, report.proposal.id)
     return report.case
 
 
 @pytest.mark.anyio
 async def test_a_recurrence_cites_the_case_whose_fix_worked_before_later_ones_that_had_none(database_url, store):
-    first = await fixed(Plant().desk(store))
-    await investigated(Plant().desk(store))
-    (passage,) = (await investigated(Plant().desk(store))).passages
+    first = await fixed(Plant().runtime(store))
+    await investigated(Plant().runtime(store))
+    (passage,) = (await investigated(Plant().runtime(store))).passages
     assert (passage.source, passage.case) == (f"case {first}", first)
     assert (
         "The diagnosis was inlet: a limit that was reached. The fix was valve.set: Turn inlet. It worked"
@@ -55,10 +55,10 @@ async def test_a_recurrence_cites_the_case_whose_fix_worked_before_later_ones_th
 
 @pytest.mark.anyio
 async def test_a_fix_that_failed_or_was_turned_down_is_told_as_such(store):
-    desk = Plant().desk(store)
-    await decisions.decide(desk, (await investigated(desk)).proposal.token, ADA, approve=False)
-    await fixed(Plant(flows=[False] * 1000).desk(store, verify=QUICK | {"timeout": 0.001}))
-    failed, rejected = (await investigated(Plant().desk(store))).passages
+    runtime = Plant().runtime(store)
+    await decisions.decide(runtime, (await investigated(runtime)).proposal.token, ADA, approve=False)
+    await fixed(Plant(flows=[False] * 1000).runtime(store, verify=QUICK | {"timeout": 0.001}))
+    failed, rejected = (await investigated(Plant().runtime(store))).passages
     assert "The fix was valve.set: On Valve plant/inlet. It did not work" in failed.text
     assert rejected.text.endswith("ada rejected valve.set on Valve plant/inlet.")
 
@@ -103,22 +103,22 @@ def test_memory_can_be_turned_off(bundle):
 
 @pytest.mark.anyio
 async def test_no_case_learns_of_another_namespace(database_url, store):
-    desk, now = Plant().desk(store), time.time()
+    runtime, now = Plant().runtime(store), time.time()
 
     def opened(namespace, *scope):
         caller = Caller(name="bo", role=AccessRole.OPERATOR, namespaces=scope) if scope else None
         signal = Signal(kind=SignalKind.QUESTION, title="No flow", time=now)
-        return desk.open(signal, Window(start=now - 60, end=now), Terms(namespace=namespace, caller=caller))
+        return runtime.open(signal, Window(start=now - 60, end=now), CaseOptions(namespace=namespace, caller=caller))
 
     earlier = {name: await steps.investigate(opened(name)) for name in ("a", "b", None)}
     assert all(report.passages == () for report in earlier.values())
     for case, visible in ((opened("a"), ["a"]), (opened(None, "b", "c"), ["b"]), (opened("c", "c"), [])):
-        found, _ = await advice.search(desk, "inlet", 5, case=case)
+        found, _ = await retrieval.search(runtime, "inlet", 5, case=case)
         assert [one.case for one in found] == [earlier[name].case for name in visible]
     confined = opened(None, "b", "c")
-    await advice.advise(confined, earlier[None].diagnosis)
-    assert await advice.passages_of(confined) == ()
-    evidence = await confined.gateway.extended(advice.advice_tools(confined)).call(
+    await retrieval.advise(confined, earlier[None].diagnosis)
+    assert await retrieval.passages_of(confined) == ()
+    evidence = await confined.gateway.extended(retrieval.advice_tools(confined)).call(
         ADVICE, {"text": "inlet"}, Actor.MODEL
     )
     assert earlier["a"].case not in evidence.digest
@@ -155,7 +155,7 @@ def test_feedback_that_is_unclear_is_refused(bundle, store, given, said):
 
 @pytest.mark.anyio
 async def test_a_postmortem_runs_from_the_signal_to_the_verdict(store):
-    draft = postmortem.drafted(store, store.case(await fixed(Plant().desk(store))))
+    draft = postmortem.drafted(store, store.case(await fixed(Plant().runtime(store))))
     told = " / ".join(entry.text for entry in draft.timeline)
     places = [
         told.index(words)

@@ -18,7 +18,7 @@ from rootcall.cli import app
 from rootcall.packs.bundle import read_bundle
 from rootcall.plugin import Logs, SeriesTable, Spans
 from rootcall.server.application import application
-from rootcall.server.door import Door
+from rootcall.server.dependencies import AppState
 from rootcall.store import Store, schema
 from tests.support.models import call
 
@@ -83,7 +83,7 @@ def test_commands_print_every_case_and_piece_of_evidence_as_they_did(kept):
 async def test_the_api_gives_cases_fixes_notifications_and_tokens_as_it_did(kept, monkeypatch):
     monkeypatch.setenv("ROOTCALL_TOKEN", "dummy")
     async with open_service(Options(config=WATCHING)) as service:
-        transport = httpx2.ASGITransport(application(Door(service), Metrics(service.store)))
+        transport = httpx2.ASGITransport(application(AppState(service), Metrics(service.store)))
         options = {"base_url": "http://127.0.0.1", "headers": {"Authorization": "Bearer dummy"}}
         async with httpx2.AsyncClient(transport=transport, **options) as client:
             for path, then in seen(kept, "api").items():

@@ -16,7 +16,7 @@ from lab.manifests import deployment, manifest
 from lab.postgres import binary
 from lab.site import Site
 from rootcall.app.deciding import os_user
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, open_runtime
 from rootcall.cases import fixes
 from rootcall.core.diagnosis import Outcome
 from rootcall.plugin import AccessRole, ActionCall, Caller, RefusedError
@@ -42,28 +42,28 @@ def config_of(site, **remedy):
 
 async def proposed(site, action, config=None, **parameters):
     """The report of a case whose diagnosis names this action, as a model's might. The gates are tested elsewhere."""
-    async with open_desk(Options(config=config or config_of(site, gates="off"))) as desk:
+    async with open_runtime(Options(config=config or config_of(site, gates="off"))) as runtime:
         report = await rootcall.investigate_async(config=config_of(site), namespace=site.namespace)
         named = {
             "action": ActionCall(name=action, parameters=parameters),
             "outcome": Outcome.CAUSE_FOUND,
             "confidence": 1,
         }
-        case = desk.open(report.signal, report.window)
+        case = runtime.open(report.signal, report.window)
         update = {"case": case.id, "diagnosis": report.diagnosis.model_copy(update=named), "proposal": None}
         return await fixes.dispose(case, report.model_copy(update=update))
 
 
 async def carried_out(site, proposal, caller=ADA, config=None):
     """The case's report after the verdict. A dry run comes first, and must leave everything as it was."""
-    async with open_desk(Options(config=config or config_of(site))) as desk:
+    async with open_runtime(Options(config=config or config_of(site))) as runtime:
         before = site.state(), sorted(pod["metadata"]["uid"] for pod in site.pods("tickets"))
-        assert "accepts it" in await decisions.dry_run(desk, proposal.token, caller)
+        assert "accepts it" in await decisions.dry_run(runtime, proposal.token, caller)
         assert (site.state(), sorted(pod["metadata"]["uid"] for pod in site.pods("tickets"))) == before
-        await decisions.decide(desk, proposal.token, caller, approve=True)
-        await fixes.execute(desk, proposal.id)
-        await fixes.verify(desk, proposal.id)
-        return desk.store.case(proposal.case).report
+        await decisions.decide(runtime, proposal.token, caller, approve=True)
+        await fixes.execute(runtime, proposal.id)
+        await fixes.verify(runtime, proposal.id)
+        return runtime.store.case(proposal.case).report
 
 
 async def fixed(site, action, **parameters):
@@ -186,13 +186,13 @@ async def test_a_drain_is_stopped_by_a_disruption_budget_and_the_uncordon_is_off
     )
     proposal = (await proposed(site, "k8s.node_drain", node=host)).proposal
     assert f"{site.namespace}/guard" in " ".join(proposal.plan.details)
-    async with open_desk(Options(config=config_of(site))) as desk:
+    async with open_runtime(Options(config=config_of(site))) as runtime:
         with pytest.raises(RefusedError, match="guard allows no eviction"):
-            await decisions.dry_run(desk, proposal.token, ADA)
+            await decisions.dry_run(runtime, proposal.token, ADA)
         assert not site.cordoned()
-        await decisions.decide(desk, proposal.token, ADA, approve=True)
-        done = await fixes.execute(desk, proposal.id)
-        report = desk.store.case(proposal.case).report
+        await decisions.decide(runtime, proposal.token, ADA, approve=True)
+        done = await fixes.execute(runtime, proposal.id)
+        report = runtime.store.case(proposal.case).report
     assert (done.status, report.disposition, report.proposal.action) == ("failed", "escalated", "k8s.node_uncordon")
     assert "PodDisruptionBudget guard allows no eviction" in done.result
     assert (names(site, "tickets"), site.cordoned()) == (pods, [host])
@@ -286,9 +286,9 @@ async def test_the_shipped_roles_keep_reading_and_acting_apart_and_an_access_rev
 
     alone = config_of(site) | {"packs": {"kubernetes": {"kubeconfig": reader}}}
     proposal = (await rootcall.investigate_async(config=alone, namespace=site.namespace)).proposal
-    async with open_desk(Options(config=alone)) as desk:
-        await decisions.decide(desk, proposal.token, ADA, approve=True)
-        done = await fixes.execute(desk, proposal.id)
+    async with open_runtime(Options(config=alone)) as runtime:
+        await decisions.decide(runtime, proposal.token, ADA, approve=True)
+        done = await fixes.execute(runtime, proposal.id)
     assert (done.status, site.pods("tickets")) == ("refused", [])
     assert "deploy/actions.yaml" in done.result
 

@@ -15,7 +15,7 @@ import rootcall
 from lab.servers import Alertmanager, fetch, wait_for
 from lab.shop import Shop
 from rootcall.app.deciding import os_user
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, open_runtime
 from rootcall.cli import app
 from rootcall.cli.conversation import Chat
 from rootcall.plugin import InputError, RefusedError
@@ -176,7 +176,7 @@ def test_a_second_model_can_object_and_must_answer(propose, scripted, opinion, p
 )
 async def test_a_mistake_in_an_action_is_named(fields, cure):
     with pytest.raises(InputError, match=cure):
-        async with open_desk(Options(config={"actions": flush(**fields)})):
+        async with open_runtime(Options(config={"actions": flush(**fields)})):
             pass
 
 

@@ -10,7 +10,7 @@ from lab.campaign.running import VERIFY
 from lab.manifests import deployment, inside
 from lab.servers import MissingServerError, program, wait_for
 from lab.site import PATIENCE
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, open_runtime
 from rootcall.cases import fixes
 from rootcall.remedy import decisions
 from tests.support.valve import ADA
@@ -61,11 +61,11 @@ def config_of(plane, **verify):
 
 async def approved(proposal, config):
     """What the action said, and the case's report after the verdict."""
-    async with open_desk(Options(config=config)) as desk:
-        await decisions.decide(desk, proposal.token, ADA, approve=True)
-        result = (await fixes.execute(desk, proposal.id)).result
-        verdict = await fixes.verify(desk, proposal.id)
-        return result, verdict, desk.store.case(proposal.case).report
+    async with open_runtime(Options(config=config)) as runtime:
+        await decisions.decide(runtime, proposal.token, ADA, approve=True)
+        result = (await fixes.execute(runtime, proposal.id)).result
+        verdict = await fixes.verify(runtime, proposal.id)
+        return result, verdict, runtime.store.case(proposal.case).report
 
 
 async def test_a_crashing_release_is_rolled_back(plane):

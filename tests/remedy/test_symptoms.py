@@ -19,7 +19,7 @@ from rootcall.plugin import (
     Window,
 )
 from rootcall.remedy.symptoms import symptoms
-from rootcall.triage.scene import Scene
+from rootcall.triage.inputs import TriageInput
 
 SIGNAL = Signal(kind="alert", title="Failing", time=100, labels={"service": "web"})
 DIAGNOSIS = Diagnosis(outcome="cause_found", component="web", summary="", confidence=1, author="triage")
@@ -31,13 +31,13 @@ ERRORS, TRAFFIC = (
 GONE = np.nan
 
 
-def scene(errors, traffic, holds, *, counted=True, partial=False):
+def inputs(errors, traffic, holds, *, counted=True, partial=False):
     """Each level lasts for ten samples. `holds` is "no rule" for a case that has none."""
     values = np.repeat([errors, traffic], 10, axis=1).astype(float)
     table = SeriesTable(10.0 * np.arange(values.shape[1]), [{"a": "1"}, {"a": "2"}], values)
     alerts = () if holds == "no rule" else (AlertSeries(ERRORS, holds),)
     telemetry = Telemetry(metrics=(ERRORS, TRAFFIC)[: 1 + counted], alerts=alerts, partial=partial)
-    return Scene(SIGNAL, telemetry, {"e1": Evidence("e1", "read", {}, Status.OK, "", table)})
+    return TriageInput(SIGNAL, telemetry, {"e1": Evidence("e1", "read", {}, Status.OK, "", table)})
 
 
 @pytest.mark.parametrize(
@@ -55,25 +55,25 @@ def scene(errors, traffic, holds, *, counted=True, partial=False):
     ],
 )
 def test_errors_must_fall_while_requests_still_come(errors, traffic, holds, good, words):
-    before = scene([0.01, 0.4], [50, 50], holds if holds == "no rule" else True)
-    sample = symptoms(before, scene([0.01, 0.4, errors], [50, 50, traffic], holds), REPORT)
+    before = inputs([0.01, 0.4], [50, 50], holds if holds == "no rule" else True)
+    sample = symptoms(before, inputs([0.01, 0.4, errors], [50, 50, traffic], holds), REPORT)
     assert sample.good is good
     assert words in sample.text
 
 
 def test_the_end_of_a_surge_is_not_vanished_traffic():
-    assert symptoms(scene([0, 0.4], [50, 900], True), scene([0, 0.4, 0], [50, 900, 50], False), REPORT).good
+    assert symptoms(inputs([0, 0.4], [50, 900], True), inputs([0, 0.4, 0], [50, 900, 50], False), REPORT).good
 
 
 @pytest.mark.parametrize("counted", [True, False])
 def test_silence_that_may_be_blindness_is_unknown(counted):
-    before = scene([0.01, 0.4], [50, 50], True, counted=counted)
-    after = scene([0.01, 0.4, GONE], [50, 50, GONE], False, counted=False, partial=counted)
+    before = inputs([0.01, 0.4], [50, 50], True, counted=counted)
+    after = inputs([0.01, 0.4, GONE], [50, 50, GONE], False, counted=False, partial=counted)
     assert symptoms(before, after, REPORT).good is None
 
 
 def test_a_case_with_nothing_to_read_again_has_no_symptoms():
-    steady = scene([0.01, 0.01], [50, 50], "no rule")
+    steady = inputs([0.01, 0.01], [50, 50], "no rule")
     assert symptoms(steady, steady, REPORT) is None
 
 
@@ -85,7 +85,7 @@ def test_a_fault_that_a_check_still_finds_is_no_recovery_whatever_was_blamed(bla
         observation=Fact(text="No pods.", citations=()),
     )
     faulty, mended, unread = (
-        Scene(SIGNAL, Telemetry(findings=found, checked=checked), {})
+        TriageInput(SIGNAL, Telemetry(findings=found, checked=checked), {})
         for found, checked in (((fault,), ("web",)), ((), ("web",)), ((), ()))
     )
     diagnosis = DIAGNOSIS.model_copy(update={"subjects": (Subject(kind="Deployment", name=blamed),)})

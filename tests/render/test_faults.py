@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from rootcall.app.wiring import open_store
-from rootcall.cases import briefing, postmortem
+from rootcall.cases import postmortem, prompting
 from rootcall.cli.terminal import print_report
 from rootcall.core.diagnosis import Diagnosis
 from rootcall.packs.slack.blocks import Message
@@ -80,7 +80,7 @@ def test_a_further_faults_chart_marks_its_own_start(report):
 
 
 def test_a_model_is_told_of_every_fault(report):
-    assert briefing.diagnosis_text(report.diagnosis).splitlines() == [
+    assert prompting.diagnosis_text(report.diagnosis).splitlines() == [
         "cause_found, confidence 0.9: payment: CPU saturation, from 03:00:00 UTC. (still going on)",
         "- payment cpu rose to 0.95. [e1]",
         "Independent fault, confidence 0.85: catalog: Its heap <b>keeps</b> growing (over)",

@@ -67,7 +67,7 @@ def test_no_modules_import_each_other_in_a_circle():
     """Imports inside functions and under TYPE_CHECKING count."""
     graph = grimp.build_graph("rootcall", cache_dir=None)
     modules = [module for module in graph.modules if re.match(r"rootcall\.(plugin|sdk|watch)\b", module)]
-    assert "rootcall.watch.role" in graph.find_modules_directly_imported_by("rootcall.watch.watcher")
+    assert "rootcall.watch.watcher_role" in graph.find_modules_directly_imported_by("rootcall.watch.watcher")
     TopologicalSorter({module: graph.find_modules_directly_imported_by(module) for module in modules}).prepare()
 
 

@@ -3,14 +3,14 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rootcall.cases.joining import is_repeat
+from rootcall.cases.deduplication import is_repeat
 from rootcall.cases.outbox import pause_after
 from rootcall.cases.routes import Route, route_of
 from rootcall.packs.webhook.receiving import field
 from rootcall.plugin import BackendError, DeliveryError, Signal
 from rootcall.server.rates import Rates
-from rootcall.store.claims import Claim
-from rootcall.store.deliveries import Parcel
+from rootcall.store.dedup_keys import DedupKey
+from rootcall.store.deliveries import OutboxMessage
 
 T, MINUTE = 1_800_000_000, 60
 TICKET = Signal(kind="ticket", title="Slow", time=T)
@@ -21,12 +21,12 @@ def alerts(*names):
 
 
 def test_a_ticket_joins_its_case_until_that_is_resolved():
-    claims = [Claim("key", "case", T, T, T, resolved=resolved) for resolved in (None, T + MINUTE)]
-    assert [is_repeat(claim, TICKET, T + 9000 * MINUTE) for claim in claims] == [True, False]
+    dedup_keys = [DedupKey("key", "case", T, T, T, resolved=resolved) for resolved in (None, T + MINUTE)]
+    assert [is_repeat(claim, TICKET, T + 9000 * MINUTE) for claim in dedup_keys] == [True, False]
 
 
 def test_a_tickets_failed_case_is_tried_again_but_not_at_every_repeat():
-    failed = Claim("key", "case", T, T, T, failed=True)
+    failed = DedupKey("key", "case", T, T, T, failed=True)
     assert [is_repeat(failed, TICKET, T + later) for later in (1, 5 * MINUTE)] == [True, False]
 
 
@@ -39,8 +39,10 @@ def test_a_catch_all_route_leaves_the_watchdog_ignored_and_one_that_names_it_doe
 
 def test_a_delivery_backs_off_honours_the_wait_asked_for_and_in_the_end_gives_up():
     def pause(attempts, error, age=0):
-        parcel = Parcel(id="i", case_id="c", destination="d", news="n", state="pending", attempts=attempts, created=T)
-        return pause_after(parcel, error, T + age)
+        message = OutboxMessage(
+            id="i", case_id="c", destination="d", news="n", state="pending", attempts=attempts, created=T
+        )
+        return pause_after(message, error, T + age)
 
     assert [pause(attempts, BackendError()) for attempts in (1, 2, 5, 5000)] == [1, 2, 16, 300]
     assert pause(1, DeliveryError("", wait=90)) == 90

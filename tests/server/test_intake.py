@@ -148,11 +148,13 @@ def test_a_delivery_is_signed_and_retried_without_running_the_model_again(
     shop["packs"]["webhook"], model = receiver.settings, scripted(agree)
     server = served(shop | {"server": {"url": "https://rootcall.example"}}, *model.flags)
     case = server.alert(service="frontend")
-    (parcel,) = server.when(case, lambda found: [one["state"] for one in found["deliveries"]] == ["sent"])["deliveries"]
-    assert (parcel["attempts"], len(receiver.requests), len(model.seen)) == (3, 3, 1)
-    assert {request.headers["webhook-id"] for request in receiver.requests} == {parcel["id"]}
+    (message,) = server.when(case, lambda found: [one["state"] for one in found["deliveries"]] == ["sent"])[
+        "deliveries"
+    ]
+    assert (message["attempts"], len(receiver.requests), len(model.seen)) == (3, 3, 1)
+    assert {request.headers["webhook-id"] for request in receiver.requests} == {message["id"]}
     last = receiver.requests[-1]
-    signed = f"{parcel['id']}.{last.headers['webhook-timestamp']}.".encode() + last.body
+    signed = f"{message['id']}.{last.headers['webhook-timestamp']}.".encode() + last.body
     assert (
         last.headers["webhook-signature"]
         == "v1," + base64.b64encode(hmac.digest(b"s3cret-of-the-team", signed, "sha256")).decode()

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from rootcall.app import intake
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, open_runtime
 from rootcall.cases.gathering import gather
 
 START = 1_772_334_000  # 2026-03-01T03:00:00Z
@@ -59,14 +59,14 @@ class Incident:
                 csv.writer(file, lineterminator="\n").writerows([["time", *self.columns], *cells])
         return folder
 
-    def scene(self, folder):
+    def inputs(self, folder):
         """What triage is given for this incident."""
 
         async def gathered():
             bundle = intake.read_bundle(self.write(folder))
-            async with open_desk(Options(config={}, bundle=bundle, use_model=False, keep=False)) as desk:
-                scene = await gather(intake.open_case(desk, bundle=bundle))
-                return replace(scene, ledger=dict(scene.ledger))
+            async with open_runtime(Options(config={}, bundle=bundle, use_model=False, keep=False)) as runtime:
+                inputs = await gather(intake.open_case(runtime, bundle=bundle))
+                return replace(inputs, ledger=dict(inputs.ledger))
 
         return asyncio.run(gathered())
 

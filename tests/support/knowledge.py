@@ -5,8 +5,8 @@ from pathlib import Path
 
 import rootcall
 from rootcall.app import knowledge
-from rootcall.app.wiring import Options, open_desk
-from rootcall.cases import advice
+from rootcall.app.wiring import Options, open_runtime
+from rootcall.cases import retrieval
 from rootcall.cases.feedback import judge
 from rootcall.knowledge.memory import cause_text
 
@@ -15,16 +15,16 @@ class Team:
     def __init__(self, **config):
         self.config = config
 
-    def at_desk(self, work):
+    def with_runtime(self, work):
         async def run():
-            async with open_desk(Options(config=self.config)) as desk:
-                done = work(desk)
+            async with open_runtime(Options(config=self.config)) as runtime:
+                done = work(runtime)
                 return await done if asyncio.iscoroutine(done) else done
 
         return asyncio.run(run())
 
     def sync(self):
-        (tally,) = self.at_desk(knowledge.sync)
+        (tally,) = self.with_runtime(knowledge.sync)
         return tally
 
     def counts(self):
@@ -34,7 +34,7 @@ class Team:
         return tally.added, tally.updated, tally.removed, tally.unchanged
 
     def search(self, text, **options):
-        passages, self.problems = self.at_desk(lambda desk: advice.search(desk, text, 5, **options))
+        passages, self.problems = self.with_runtime(lambda runtime: retrieval.search(runtime, text, 5, **options))
         return passages
 
     def sources(self, text):
@@ -53,11 +53,11 @@ class Team:
         return rootcall.investigate(bundle=bundle, config=self.config, **chosen, **options)
 
     def judge(self, case, right=None, component="", cause="", note=""):
-        def remembered(desk):
-            record = desk.store.case(case)
-            return cause_text(record.report, judge(desk, record, "ana", right, component, cause, note))
+        def remembered(runtime):
+            record = runtime.store.case(case)
+            return cause_text(record.report, judge(runtime, record, "ana", right, component, cause, note))
 
-        return self.at_desk(remembered)
+        return self.with_runtime(remembered)
 
 
 def write(folder, files):

@@ -7,7 +7,7 @@ import yaml
 
 from rootcall.app.doctor import examine
 from rootcall.app.intake import open_case
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, open_runtime
 from rootcall.cases.calls import call_by_hand, offered_tools
 from rootcall.cases.steps import investigate
 
@@ -20,24 +20,24 @@ def written(name, content):
     return path
 
 
-def at_desk(work, **options):
+def with_runtime(work, **options):
     async def opened():
-        async with open_desk(Options(**{"keep": False, "config": {}} | options)) as desk:
-            return await work(desk)
+        async with open_runtime(Options(**{"keep": False, "config": {}} | options)) as runtime:
+            return await work(runtime)
 
     return asyncio.run(opened())
 
 
 def called(name, arguments=None, **options):
-    return at_desk(lambda desk: call_by_hand(desk, name, arguments or {}, None, None), **options)
+    return with_runtime(lambda runtime: call_by_hand(runtime, name, arguments or {}, None, None), **options)
 
 
 def tools_of(**options):
-    return {one.name: one for one in at_desk(lambda desk: offered_tools(desk, None), **options)}
+    return {one.name: one for one in with_runtime(lambda runtime: offered_tools(runtime, None), **options)}
 
 
 def investigated(text="what is wrong?", **options):
-    return at_desk(lambda desk: investigate(open_case(desk, text=text)), **options)
+    return with_runtime(lambda runtime: investigate(open_case(runtime, text=text)), **options)
 
 
 def failures(**options):

@@ -4,7 +4,7 @@ import random
 import time
 
 import rootcall
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, open_runtime
 from rootcall.core.evidence import Actor
 from rootcall.plugin import LogLine, Signal, SignalKind, Span, Window
 
@@ -56,6 +56,6 @@ def verdict(report):
 
 async def called(packs, window, tool, /, **arguments):
     """The evidence of one call, as a model would make it."""
-    async with open_desk(Options(config={"packs": packs}, keep=False)) as desk:
-        case = desk.open(Signal(kind=SignalKind.QUESTION, title="test", time=window.end), window)
+    async with open_runtime(Options(config={"packs": packs}, keep=False)) as runtime:
+        case = runtime.open(Signal(kind=SignalKind.QUESTION, title="test", time=window.end), window)
         return await case.gateway.call(tool, arguments, Actor.MODEL)

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import rootcall
 from rootcall.app.wiring import open_store
-from rootcall.cases.gathering import STATE, scene_of
+from rootcall.cases.gathering import STATE, inputs_of
 from rootcall.core.diagnosis import Citation, Diagnosis, Fact
 from rootcall.core.report import Impact
 from rootcall.gateway import StoredLedger
@@ -48,8 +48,8 @@ def with_several_faults(folder):
     figures = {"affected": 40, "requests": 900, "estimated": True, "since": START, "until": START + 60, "ongoing": True}
     impact = Impact(component="checkout", effect="failed", fact=counted, **figures)
     with closing(open_store()) as store:
-        scene = scene_of(store.state(report.case, STATE), report.signal, StoredLedger(store, report.case).load())
-        charts = charts_for([cpu, memory], [], scene)
+        inputs = inputs_of(store.state(report.case, STATE), report.signal, StoredLedger(store, report.case).load())
+        charts = charts_for([cpu, memory], [], inputs)
         report = report.model_copy(update={"diagnosis": diagnosis, "charts": charts, "impact": (impact,)})
         store.set_report(report.case, report)
     return report

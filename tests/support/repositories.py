@@ -6,7 +6,7 @@ import subprocess
 
 from rootcall.app import intake
 from rootcall.cases.steps import investigate
-from tests.support.plugins import at_desk
+from tests.support.plugins import with_runtime
 
 RELEASED = 1_772_334_000  # 2026-03-01T03:00:00Z
 
@@ -94,8 +94,8 @@ def investigated(folder, settings, **options):
     """The report on a bundle, and the case's evidence."""
     bundle = intake.read_bundle(folder)
 
-    async def work(desk):
-        case = intake.open_case(desk, bundle=bundle)
+    async def work(runtime):
+        case = intake.open_case(runtime, bundle=bundle)
         return await investigate(case), dict(case.ledger)
 
-    return at_desk(work, bundle=bundle, config={"packs": {"git": settings}}, **options)
+    return with_runtime(work, bundle=bundle, config={"packs": {"git": settings}}, **options)

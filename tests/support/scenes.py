@@ -4,7 +4,7 @@ from rootcall.core.diagnosis import Citation, Fact, Finding, Role, Severity
 from rootcall.core.entities import Edge, Entity, Relation
 from rootcall.core.signal import Signal, SignalKind, Subject
 from rootcall.core.telemetry import Telemetry
-from rootcall.triage.scene import Scene
+from rootcall.triage.inputs import TriageInput
 
 NOW = 1_900_000_000
 
@@ -44,6 +44,6 @@ def question(text="What is wrong?"):
     return Signal(kind=SignalKind.QUESTION, title=text, text=text, time=NOW)
 
 
-def scene_of(signal, *findings, entities=None, **fields):
+def inputs_of(signal, *findings, entities=None, **fields):
     entities = cluster_of("web", "api", "batch") if entities is None else entities
-    return Scene(signal, Telemetry(findings=findings, entities=entities, **fields), {})
+    return TriageInput(signal, Telemetry(findings=findings, entities=entities, **fields), {})

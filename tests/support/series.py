@@ -5,7 +5,7 @@ import numpy as np
 from rootcall.core.evidence import Evidence, Status
 from rootcall.core.metrics import meaning_of
 from rootcall.plugin import AlertSeries, Metric, SeriesTable, Signal, Telemetry
-from rootcall.triage.scene import Scene
+from rootcall.triage.inputs import TriageInput
 
 FIRST = 1_772_323_200.0  # 2026-03-01T00:00:00Z
 
@@ -16,7 +16,7 @@ def course(*stretches, noise=0.02, seed=0):
     return levels * (1 + noise * np.random.default_rng(seed).standard_normal(len(levels)))
 
 
-def scene_of(series, *, step=15, start=None, rule=None, edges=(), days=()):
+def inputs_of(series, *, step=15, start=None, rule=None, edges=(), days=()):
     """`series` maps `component::metric` to samples, and `start` is the position of a sample.
 
     `rule` is the comparison and the threshold of an alert on the first series. `days` are more like `series`.
@@ -34,7 +34,7 @@ def scene_of(series, *, step=15, start=None, rule=None, edges=(), days=()):
         kind="alert" if rule else "anomaly", title="", time=times[-1], start=None if start is None else times[start]
     )
     earlier_days = tuple(metric for day in earlier for metric in day)
-    return Scene(signal, Telemetry(tuple(present), alerts, edges=tuple(edges), earlier_days=earlier_days), ledger)
+    return TriageInput(signal, Telemetry(tuple(present), alerts, edges=tuple(edges), earlier_days=earlier_days), ledger)
 
 
 def _alert(metric, times, values, comparison, threshold):
@@ -43,5 +43,5 @@ def _alert(metric, times, values, comparison, threshold):
     return AlertSeries(metric, bool(holds[-1]), since, comparison, threshold)
 
 
-def position(scene, time):
-    return None if time is None else round((time - FIRST) / scene.step)
+def position(inputs, time):
+    return None if time is None else round((time - FIRST) / inputs.step)

@@ -7,7 +7,7 @@ import rootcall
 from rootcall.agent.citations import Checker
 from rootcall.app import intake
 from rootcall.app.loading import load_pack
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, open_runtime
 from rootcall.cases import fixes, steps
 from rootcall.core.evidence import Actor
 from rootcall.plugin import AccessRole, Caller, Order
@@ -28,8 +28,8 @@ class System:
 
     def _in_case(self, work, **signal):
         async def run():
-            async with open_desk(Options(config=self.config())) as desk:
-                return await work(intake.open_case(desk, **signal))
+            async with open_runtime(Options(config=self.config())) as runtime:
+                return await work(intake.open_case(runtime, **signal))
 
         return asyncio.run(run())
 
@@ -57,10 +57,12 @@ class System:
         """Carries a proposal through to its verdict."""
 
         async def run():
-            async with open_desk(Options(config=self.config(remedy={"verify": VERIFY}))) as desk:
-                await decisions.decide(desk, proposal.token, Caller(name="dana", role=AccessRole.ADMIN), approve=True)
-                await fixes.execute(desk, proposal.id)
-                return await fixes.verify(desk, proposal.id)
+            async with open_runtime(Options(config=self.config(remedy={"verify": VERIFY}))) as runtime:
+                await decisions.decide(
+                    runtime, proposal.token, Caller(name="dana", role=AccessRole.ADMIN), approve=True
+                )
+                await fixes.execute(runtime, proposal.id)
+                return await fixes.verify(runtime, proposal.id)
 
         return asyncio.run(run())
 

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from rootcall.cases import steps
-from rootcall.cases.desk import Desk
+from rootcall.cases.runtime import Runtime
 from rootcall.core.times import Window
 from rootcall.core.values import Strict
 from rootcall.gateway import GatewaySettings, RedactionSettings, Redactor, Toolbox
@@ -63,7 +63,7 @@ class Plant:
     gate: asyncio.Event | None = None
     """The write waits for it."""
 
-    def desk(self, store, destinations=(), **settings):
+    def runtime(self, store, destinations=(), **settings):
         def valves():
             return f"inlet is {'open' if self.open else 'shut'}"
 
@@ -82,7 +82,7 @@ class Plant:
         toolbox.add(pack.tools)
         remedies = Remedies(RemedySettings.model_validate({"verify": QUICK} | settings), {"valve.set": Set(self)})
         redactor = Redactor(b"key", RedactionSettings())
-        return Desk(store=store, packs=[pack], toolbox=toolbox, redactor=redactor, remedies=remedies)
+        return Runtime(store=store, packs=[pack], toolbox=toolbox, redactor=redactor, remedies=remedies)
 
 
 class Set(Action[Setting]):
@@ -125,12 +125,12 @@ class Set(Action[Setting]):
         return Sample(good, "It flows." if good else "Nothing flows.")
 
 
-async def investigated(desk, terms=None):
+async def investigated(runtime, terms=None):
     now = time.time()
     signal = Signal(kind=SignalKind.QUESTION, title="No flow", time=now)
-    return await steps.investigate(desk.open(signal, Window(start=now - 60, end=now), terms))
+    return await steps.investigate(runtime.open(signal, Window(start=now - 60, end=now), terms))
 
 
-def unfinished(desk):
-    with reading(desk.store.database) as book:
+def unfinished(runtime):
+    with reading(runtime.store.database) as book:
         return [entry.proposal for entry in book.unfinished()]

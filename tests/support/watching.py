@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 from rootcall.app.config import load_config
 from rootcall.app.watching import schedulers_of, watchers_of
-from rootcall.cases.guard import Guard
+from rootcall.cases.authorisation import AccessControl
 from rootcall.cases.inbox import StoredInbox
 from rootcall.cases.running import TaskRunner
 from rootcall.cases.steps import steps_of
@@ -13,9 +13,9 @@ from rootcall.core.times import parse_time
 from rootcall.plugin import BackendError, Destination, Gauge, Pack, Reading, Skill, Subject
 from rootcall.store.processes import Process as StoredProcess
 from rootcall.store.watching import WatchStore
-from rootcall.watch.duty import Duty
+from rootcall.watch.context import Clock, WatchContext
 from rootcall.watch.findings import with_watchers_findings
-from rootcall.watch.post import Clock, Station
+from rootcall.watch.supervisor import Supervisor
 
 _LATEST = WeakKeyDictionary()
 GAUGES = (
@@ -58,37 +58,37 @@ class System:
 class Process:
     """What one rootcall process holds. Another on the same store is a restart, unless it runs `beside` the first."""
 
-    def __init__(self, desk, time, systems=(), config=None, *, packs=(), beside=False):
-        if (earlier := _LATEST.get(desk.store)) and not beside:
+    def __init__(self, runtime, time, systems=(), config=None, *, packs=(), beside=False):
+        if (earlier := _LATEST.get(runtime.store)) and not beside:
             earlier.die()
-        _LATEST[desk.store] = self
-        self.time, self.delivered, self.process = time, [], StoredProcess(desk.store.database)
+        _LATEST[runtime.store] = self
+        self.time, self.delivered, self.process = time, [], StoredProcess(runtime.store.database)
 
         async def deliver(delivery):
             self.delivered.append(delivery)
 
         feeds = [Pack(name=one.skill.name, skills=[one.skill], feed=one.skill.feed) for one in systems]
-        toolbox = desk.toolbox.extended([*(one.skill.tool for one in systems), *(t for p in packs for t in p.tools)])
+        toolbox = runtime.toolbox.extended([*(one.skill.tool for one in systems), *(t for p in packs for t in p.tools)])
         chat = Pack(name="chat", destinations=[Destination("chat", deliver)])
-        self.desk = replace(desk, packs=[*desk.packs, *feeds, *packs, chat], toolbox=toolbox)
+        self.runtime = replace(runtime, packs=[*runtime.packs, *feeds, *packs, chat], toolbox=toolbox)
         config = load_config(config or {})
         # The cases that are opened get no model, so that a test's script serves the watching alone.
-        self.runner = TaskRunner(lambda work, key: steps_of(self.inbox.desk, work, key), 4)
-        for_cases = replace(self.desk, models=(), runner=self.runner, limits=config.server)
+        self.runner = TaskRunner(lambda work, key: steps_of(self.inbox.runtime, work, key), 4)
+        for_cases = replace(self.runtime, models=(), runner=self.runner, limits=config.server)
         for_cases = with_watchers_findings(for_cases, config.watchers) if systems else for_cases
-        self.inbox = StoredInbox(Guard(for_cases), config.routes)
-        self.station = Station(self.desk, config.watch, time.clock)
-        self.station.store = WatchStore(desk.store.database, self.process)
-        self.watchers = watchers_of(self.station, config, [one.skill.name for one in systems])
-        schedulers = schedulers_of(self.station, config, [*config.schedules], self.inbox)
-        self.duty = Duty(self.station, self.watchers, schedulers, self.inbox)
+        self.inbox = StoredInbox(AccessControl(for_cases), config.routes)
+        self.watch_context = WatchContext(self.runtime, config.watch, time.clock)
+        self.watch_context.store = WatchStore(runtime.store.database, self.process)
+        self.watchers = watchers_of(self.watch_context, config, [one.skill.name for one in systems])
+        schedulers = schedulers_of(self.watch_context, config, [*config.schedules], self.inbox)
+        self.supervisor = Supervisor(self.watch_context, self.watchers, schedulers, self.inbox)
         self._held = set()
 
     async def tick(self):
         """Ticks every post that this process can own."""
-        store = self.station.store
-        held = store.hold(self.duty.posts)
-        for key, post in self.duty.posts.items():
+        store = self.watch_context.store
+        held = store.hold(self.supervisor.jobs)
+        for key, post in self.supervisor.jobs.items():
             if key in held:
                 if key not in self._held:
                     post.resume()
@@ -108,11 +108,11 @@ class Process:
 
     @property
     def cases(self):
-        return self.desk.store.cases(1000)[::-1]
+        return self.runtime.store.cases(1000)[::-1]
 
     @property
     def board(self):
-        return self.duty.board(1000)
+        return self.supervisor.board(1000)
 
     @property
     def state(self):

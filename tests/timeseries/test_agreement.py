@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from rootcall.gateway.courses import Courses
+from rootcall.gateway.series_trends import SeriesTrends
 from rootcall.plugin import AlertSeries, Gauge, Reading
 from rootcall.remedy.symptoms import symptoms
 from rootcall.triage.facts import alert_fact
@@ -14,7 +14,7 @@ from rootcall.triage.from_series import observe_series
 from rootcall.triage.observations import NOTABLE
 from rootcall.watch.detector import Detector
 from rootcall.watch.settings import Pace
-from tests.support.series import course, position, scene_of
+from tests.support.series import course, inputs_of, position
 
 STEP = 30
 
@@ -28,18 +28,18 @@ class Opinions:
 
 
 def opinions(values, start):
-    scene = scene_of({"cart::latency_ms": values}, step=STEP, start=start)
-    seen = [seen for seen in observe_series(scene, scene.signal.start).observations if seen.score >= NOTABLE]
-    digest = Courses(scene.table("e0")).told(0)
-    fact = alert_fact(AlertSeries(scene.metrics[0]), scene).text
+    inputs = inputs_of({"cart::latency_ms": values}, step=STEP, start=start)
+    seen = [seen for seen in observe_series(inputs, inputs.signal.start).observations if seen.score >= NOTABLE]
+    digest = SeriesTrends(inputs.table("e0")).told(0)
+    fact = alert_fact(AlertSeries(inputs.metrics[0]), inputs).text
     watcher = Detector(lambda name: Gauge(name, floor=1), Pace(interval=STEP))
     states = [
         watcher.judge(time, [Reading("latency", value)]).state
-        for time, value in zip(scene.times.tolist(), values.tolist(), strict=True)
+        for time, value in zip(inputs.times.tolist(), values.tolist(), strict=True)
         if np.isfinite(value)
     ]
     about = SimpleNamespace(component="cart", subjects=())
-    verdict = symptoms(scene, scene, SimpleNamespace(diagnosis=about, suspects=(), onset=scene.signal.start))
+    verdict = symptoms(inputs, inputs, SimpleNamespace(diagnosis=about, suspects=(), onset=inputs.signal.start))
     changed = {
         "ranker": bool(seen),
         "digest": "went from" in digest,
@@ -48,7 +48,7 @@ def opinions(values, start):
         "verification": verdict is not None,
     }
     recovered = {
-        "ranker": bool(seen) and position(scene, seen[0].until) is not None,
+        "ranker": bool(seen) and position(inputs, seen[0].until) is not None,
         "digest": "was back" in digest,
         "fact": "until" not in fact,
         "watcher": not states[-1].troubled,

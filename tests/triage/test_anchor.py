@@ -3,8 +3,8 @@ import pytest
 from rootcall.core.diagnosis import Role, Severity
 from rootcall.core.entities import Entity
 from rootcall.triage.anchor import Standing
-from rootcall.triage.verdict import triage
-from tests.support.scenes import alert, broken, cluster_of, edge, fact, question, scene_of, thing
+from rootcall.triage.engine import triage
+from tests.support.scenes import alert, broken, cluster_of, edge, fact, inputs_of, question, thing
 
 NAMES = ("web", "cartservice", "order-api", "shop")
 
@@ -21,7 +21,7 @@ NAMES = ("web", "cartservice", "order-api", "shop")
     ],
 )
 def test_a_question_is_about_the_things_that_it_names(text, entities):
-    assert list(scene_of(question(text), entities=cluster_of(*NAMES)).anchor.entities) == entities
+    assert list(inputs_of(question(text), entities=cluster_of(*NAMES)).anchor.entities) == entities
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_a_question_is_about_the_things_that_it_names(text, entities):
     ],
 )
 def test_a_question_that_names_nothing_is_about_the_whole_scope(text):
-    assert scene_of(question(text), entities=cluster_of(*NAMES)).anchor.standing is Standing.SCOPE
+    assert inputs_of(question(text), entities=cluster_of(*NAMES)).anchor.standing is Standing.SCOPE
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_a_question_that_names_nothing_is_about_the_whole_scope(text):
     ],
 )
 def test_a_thing_that_is_absent_is_said_to_be_and_no_bystander_stands_in_for_it(text, name):
-    diagnosis = triage(scene_of(question(text), broken("batch"))).diagnosis
+    diagnosis = triage(inputs_of(question(text), broken("batch"))).diagnosis
     assert (diagnosis.outcome, diagnosis.component, diagnosis.faults) == ("inconclusive", None, ())
     assert diagnosis.summary.startswith(f"{name} was not found")
     assert [fault.component for fault in diagnosis.unrelated] == ["batch"]
@@ -61,7 +61,7 @@ def test_a_thing_that_is_absent_is_said_to_be_and_no_bystander_stands_in_for_it(
 
 def test_a_healthy_workload_is_called_so_beside_a_broken_one_though_less_surely():
     alone, beside = (
-        triage(scene_of(question("Why is web down?"), *found)).diagnosis for found in ([], [broken("batch")])
+        triage(inputs_of(question("Why is web down?"), *found)).diagnosis for found in ([], [broken("batch")])
     )
     assert alone.outcome == beside.outcome == "no_incident"
     assert beside.confidence < 0.8 <= alone.confidence
@@ -83,21 +83,21 @@ def test_a_healthy_workload_is_called_so_beside_a_broken_one_though_less_surely(
     ],
 )
 def test_a_broken_workload_answers_an_alert_only_if_something_ties_the_two(labels, blamed):
-    diagnosis = triage(scene_of(alert(**labels), broken("batch"), relations=(edge("api", "batch"),))).diagnosis
+    diagnosis = triage(inputs_of(alert(**labels), broken("batch"), relations=(edge("api", "batch"),))).diagnosis
     assert (diagnosis.outcome, diagnosis.component) == ("cause_found" if blamed else "inconclusive", blamed)
     assert [fault.component for fault in diagnosis.unrelated] == ([] if blamed else ["batch"])
 
 
 def test_an_alert_on_a_volume_is_answered_by_a_fault_that_the_volume_takes_part_in():
     claim = thing("data-0", "PersistentVolumeClaim")
-    scene = scene_of(alert(persistentvolumeclaim="data-0", namespace="shop"), broken("api", involves=(claim,)))
-    assert triage(scene).diagnosis.component == "api"
+    inputs = inputs_of(alert(persistentvolumeclaim="data-0", namespace="shop"), broken("api", involves=(claim,)))
+    assert triage(inputs).diagnosis.component == "api"
 
 
 def test_a_namesake_in_another_cluster_is_no_evidence():
     signal = alert(cluster="eu", namespace="shop", pod="api-7d9f8b6c5-x2k4q")
-    scene = scene_of(signal, broken(thing("api", cluster="us")), entities=cluster_of("api", cluster="us"))
-    diagnosis = triage(scene).diagnosis
+    inputs = inputs_of(signal, broken(thing("api", cluster="us")), entities=cluster_of("api", cluster="us"))
+    diagnosis = triage(inputs).diagnosis
     assert diagnosis.outcome == "inconclusive"
     assert diagnosis.summary.startswith("The alert is from cluster eu, which is not connected")
 
@@ -106,7 +106,7 @@ def test_staging_is_not_blamed_for_an_alert_that_could_be_productions():
     entities = (*cluster_of("api", cluster="production"), *cluster_of("api", cluster="staging"))
 
     def diagnosed(signal):
-        return triage(scene_of(signal, broken(thing("api", cluster="staging")), entities=entities)).diagnosis
+        return triage(inputs_of(signal, broken(thing("api", cluster="staging")), entities=entities)).diagnosis
 
     unsaid = diagnosed(alert(service="api", namespace="shop"))
     assert (unsaid.outcome, unsaid.faults) == ("inconclusive", ())
@@ -118,25 +118,25 @@ def test_staging_is_not_blamed_for_an_alert_that_could_be_productions():
 
 def test_an_alert_with_no_labels_is_about_what_its_rule_selects():
     signal = alert().model_copy(update={"expression": 'absent(up{job="api", env=~"prod"} == 1)'})
-    assert scene_of(signal).anchor.entities == ("api",)
+    assert inputs_of(signal).anchor.entities == ("api",)
 
 
 def test_a_cluster_with_no_name_is_taken_for_the_alerts_and_the_report_says_so():
-    diagnosis = triage(scene_of(alert(cluster="eu", service="api"), broken("api"))).diagnosis
+    diagnosis = triage(inputs_of(alert(cluster="eu", service="api"), broken("api"))).diagnosis
     assert diagnosis.component == "api"
     assert "is taken to be that one" in diagnosis.blind_spots[0]
 
 
 def test_a_machine_is_found_by_its_full_name():
     machine = thing("files", "Host", None)
-    scene = scene_of(alert(instance="files.internal:9100"), broken(machine), entities=(Entity(subject=machine),))
-    assert triage(scene).diagnosis.component == "files"
+    inputs = inputs_of(alert(instance="files.internal:9100"), broken(machine), entities=(Entity(subject=machine),))
+    assert triage(inputs).diagnosis.component == "files"
 
 
 def test_an_alert_on_a_missing_series_finds_nothing_down_in_a_thing_that_works():
     signal = alert().model_copy(update={"expression": 'absent(up{job="api"} == 1)'})
     works = broken("api", None, Role.CLEAR, severity=Severity.INFO, observation=fact("api served a request."))
-    diagnosis = triage(scene_of(signal, works)).diagnosis
+    diagnosis = triage(inputs_of(signal, works)).diagnosis
     assert diagnosis.outcome == "inconclusive"
     assert diagnosis.summary.endswith("api served a request.")
     assert "being scraped" in diagnosis.next_steps[0]

@@ -6,7 +6,7 @@ import pytest
 
 from rootcall.core.diagnosis import Change, Citation, Fact
 from rootcall.triage.changes import merged
-from tests.support.scenes import NOW, alert, scene_of, thing
+from tests.support.scenes import NOW, alert, inputs_of, thing
 
 OLD, NEW, MANIFESTS = "a1" * 20, "b2" * 20, "c3" * 20
 
@@ -106,17 +106,17 @@ def recorded(name, namespace):
 def test_a_change_to_a_namesake_elsewhere_is_not_on_the_timeline_or_the_map():
     changes = (recorded("api", "shop"), recorded("api", "staging"), recorded("flags", "platform"))
     for known in ({}, {"entities": (), "edges": (("web", "api"),)}):
-        scene = scene_of(alert(namespace="shop", service="web"), changes=changes, **known)
-        assert [change.observation.text for change in scene.changes] == ["api in shop.", "flags in platform."]
-        assert [scene.map.key_of(change.subject) for change in scene.changes] == ["api", "flags"]
+        inputs = inputs_of(alert(namespace="shop", service="web"), changes=changes, **known)
+        assert [change.observation.text for change in inputs.changes] == ["api in shop.", "flags in platform."]
+        assert [inputs.map.key_of(change.subject) for change in inputs.changes] == ["api", "flags"]
 
 
 def test_a_change_in_another_cluster_is_told_apart_only_by_the_signal():
     changes = tuple(told("pushed", subject=thing("api", "Service", cluster=name), text=name) for name in ("eu", "us"))
-    assert not scene_of(alert(service="web"), changes=changes).changes
-    assert scene_of(alert(service="web", cluster="eu"), changes=changes).changes == changes[:1]
+    assert not inputs_of(alert(service="web"), changes=changes).changes
+    assert inputs_of(alert(service="web", cluster="eu"), changes=changes).changes == changes[:1]
 
 
 def test_changes_in_two_namespaces_are_not_guessed_onto_a_bare_name():
     changes = (recorded("api", "shop"), recorded("api", "staging"))
-    assert not scene_of(alert(service="web"), entities=(), edges=(("web", "api"),), changes=changes).changes
+    assert not inputs_of(alert(service="web"), entities=(), edges=(("web", "api"),), changes=changes).changes

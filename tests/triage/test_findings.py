@@ -7,16 +7,16 @@ import rootcall
 from lab.manifests import deployment, inside
 from rootcall.core.diagnosis import Change, Finding, Role, Severity, Tie
 from rootcall.core.entities import Entity, Relation
-from rootcall.triage.verdict import triage
+from rootcall.triage.engine import triage
 from tests.packs.kubernetes import recorded
 from tests.support.bundles import START, Incident, slow_payment
-from tests.support.scenes import NOW, alert, broken, crashing, edge, fact, question, scene_of, thing
+from tests.support.scenes import NOW, alert, broken, crashing, edge, fact, inputs_of, question, thing
 
 ON_WEB = alert(service="web", namespace="shop")
 
 
 def diagnosed(signal, *findings, **fields):
-    return triage(scene_of(signal, *findings, **fields)).diagnosis
+    return triage(inputs_of(signal, *findings, **fields)).diagnosis
 
 
 def components(faults):
@@ -41,7 +41,7 @@ def test_a_plugin_that_gives_bare_names_and_strengths_is_still_understood():
 
 
 def test_a_finding_that_gives_no_time_is_given_no_onset():
-    dated, undated = (triage(scene_of(question(), broken("api", since=at))) for at in (NOW - 60, None))
+    dated, undated = (triage(inputs_of(question(), broken("api", since=at))) for at in (NOW - 60, None))
     assert (dated.onset, undated.onset) == (NOW - 60, None)
     assert dated.diagnosis.summary.endswith(", from 17:45:40 UTC.")
     assert undated.diagnosis.summary.endswith(". Nothing shows when it began.")
@@ -56,7 +56,7 @@ def test_independent_faults_are_all_reported_and_cast_no_doubt_on_each_other():
 def test_symptoms_fold_into_the_deepest_condition_along_any_edge():
     relations = (edge("web", "api"), edge("api", thing("data", "PersistentVolumeClaim"), Relation.USES))
     found = (crashing("web"), crashing("api"), broken(thing("data", "PersistentVolumeClaim"), "disk_pressure"))
-    answer = triage(scene_of(ON_WEB, *found, relations=relations))
+    answer = triage(inputs_of(ON_WEB, *found, relations=relations))
     assert (components(answer.diagnosis.faults), answer.path) == (["data"], ("data", "api", "web"))
 
 
@@ -110,8 +110,8 @@ def slow_scene(tmp_path, edges, *findings, **fields):
     incident = slow_payment()
     incident.edges += edges
     incident.about["alert"] = {"component": "frontend", "metric": "latency_p95_ms"}
-    scene = incident.scene(tmp_path)
-    return triage(replace(scene, telemetry=replace(scene.telemetry, findings=findings, **fields))).diagnosis
+    inputs = incident.inputs(tmp_path)
+    return triage(replace(inputs, telemetry=replace(inputs.telemetry, findings=findings, **fields))).diagnosis
 
 
 def test_a_database_that_nothing_calls_does_not_take_over_but_one_known_by_its_address_does(tmp_path):
@@ -133,7 +133,7 @@ def test_a_symptom_over_a_dependency_that_nothing_measures_is_where_the_trail_en
 def test_the_alert_again_is_no_cause(tmp_path):
     incident = Incident().failing("frontend")
     incident.about["alert"] = {"component": "frontend", "metric": "error_ratio"}
-    diagnosis = triage(incident.scene(tmp_path)).diagnosis
+    diagnosis = triage(incident.inputs(tmp_path)).diagnosis
     assert (diagnosis.outcome, diagnosis.faults) == ("inconclusive", ())
     assert diagnosis.next_steps
 
@@ -143,9 +143,9 @@ def test_two_callers_and_their_callees_on_a_node_with_a_slow_network_name_the_no
     incident.edges = [["frontend", "catalog"], ["checkout", "payment"]]
     for caller, callee in incident.edges:
         incident.slow(caller).set(caller, f"to_{callee}_latency_ms", 21, 420).set(caller, "to_cart_latency_ms", 11, 400)
-    scene = incident.scene(tmp_path)
+    inputs = incident.inputs(tmp_path)
     placement = (*((name, "n1") for pair in incident.edges for name in pair), ("cart", "n2"))
-    diagnosis = triage(replace(scene, telemetry=replace(scene.telemetry, placement=placement))).diagnosis
+    diagnosis = triage(replace(inputs, telemetry=replace(inputs.telemetry, placement=placement))).diagnosis
     assert diagnosis.outcome != "no_incident"
     assert diagnosis.facts
 
@@ -160,7 +160,7 @@ def test_callees_are_not_said_to_be_well_when_one_is_down(tmp_path):
 
 def test_a_change_alone_is_no_incident():
     change = Change(subject=thing("api"), observation=fact("api rolled out."), time=NOW - 30)
-    found = triage(scene_of(question(), changes=(change,)))
+    found = triage(inputs_of(question(), changes=(change,)))
     assert (found.diagnosis.outcome, found.changes) == ("no_incident", (change,))
 
 
@@ -186,16 +186,16 @@ def test_a_question_with_no_map_is_answered_by_a_fault_that_is_going_on_but_gets
 def test_restarts_that_were_counted_before_the_start_are_no_incident(tmp_path):
     incident = Incident()
     incident.columns["cart::restarts"] = 4.0 * (incident.times >= START - 120)
-    assert triage(incident.scene(tmp_path)).diagnosis.outcome == "no_incident"
+    assert triage(incident.inputs(tmp_path)).diagnosis.outcome == "no_incident"
 
 
 def test_an_earlier_faults_restart_does_not_pull_the_onset_back(tmp_path):
     incident = Incident().failing("frontend", "checkout")
     incident.columns["catalog::restarts"] = 1.0 * (incident.times >= START - 90)
     incident.about = {"alert": {"component": "frontend", "metric": "error_ratio"}}
-    scene = incident.scene(tmp_path)
-    rule = replace(scene.telemetry.alerts[0], holds=True, since=START, comparison=">", threshold=0.05)
-    assert triage(replace(scene, telemetry=replace(scene.telemetry, alerts=(rule,)))).onset == START
+    inputs = incident.inputs(tmp_path)
+    rule = replace(inputs.telemetry.alerts[0], holds=True, since=START, comparison=">", threshold=0.05)
+    assert triage(replace(inputs, telemetry=replace(inputs.telemetry, alerts=(rule,)))).onset == START
 
 
 def test_a_victim_that_only_a_finding_names_ties_that_finding_to_an_alert_on_it():

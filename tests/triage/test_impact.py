@@ -6,16 +6,16 @@ import pytest
 
 import rootcall
 from rootcall.core.times import iso
-from rootcall.triage.verdict import triage
+from rootcall.triage.engine import triage
 from tests.support.bundles import START, Incident
 from tests.support.prometheus import History
-from tests.support.series import course, scene_of
+from tests.support.series import course, inputs_of
 
 FAILING = course((0, 40), (0.25, 20))
 
 
 def impact(series, **more):
-    return triage(scene_of(series, start=40, **more)).impact()
+    return triage(inputs_of(series, start=40, **more)).impact()
 
 
 def test_failures_are_the_share_of_errors_times_the_rate_for_as_long_as_it_lasted():

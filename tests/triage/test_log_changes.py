@@ -5,8 +5,8 @@ import pytest
 from rootcall.core.evidence import Evidence, Status
 from rootcall.core.records import LogLine, Logs
 from rootcall.core.telemetry import Telemetry
-from rootcall.triage.scene import Scene
-from rootcall.triage.verdict import triage
+from rootcall.triage.engine import triage
+from rootcall.triage.inputs import TriageInput
 from tests.support.scenes import NOW, question
 
 TERM, GUNICORN = "[7] [INFO] Handling signal: term", "[9] [INFO] Starting gunicorn 23.0.0"
@@ -18,7 +18,7 @@ def scene_with(*lines):
     rows = [LogLine(NOW + at, "app", "INFO served a page") for at in range(-600, 200, 5)]
     rows += [LogLine(NOW + at, "app", message, pod="".join(pod)) for at, message, *pod in lines]
     logs = Evidence("e1", "logs", {}, Status.OK, "", Logs(sorted(rows)))
-    return Scene(question().model_copy(update={"start": NOW}), Telemetry(logs=("e1",)), {"e1": logs})
+    return TriageInput(question().model_copy(update={"start": NOW}), Telemetry(logs=("e1",)), {"e1": logs})
 
 
 def seen(*lines):

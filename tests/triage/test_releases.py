@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from rootcall.triage.verdict import triage
+from rootcall.triage.engine import triage
 from tests.support.bundles import START, Incident
 
 ABOVE = {"payment": ("checkout", "frontend"), "checkout": ("frontend",)}
@@ -31,7 +31,7 @@ def by_version(incident, service, metric, old, new):
 
 @pytest.fixture
 def diagnose(tmp_path):
-    return lambda incident: triage(incident.scene(tmp_path)).diagnosis
+    return lambda incident: triage(incident.inputs(tmp_path)).diagnosis
 
 
 def blamed(diagnosis):

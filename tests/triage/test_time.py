@@ -1,21 +1,21 @@
 import numpy as np
 import pytest
 
+from rootcall.triage.engine import triage
 from rootcall.triage.from_series import observe_series
 from rootcall.triage.onset import find_onset
-from rootcall.triage.verdict import triage
-from tests.support.series import course, position, scene_of
+from tests.support.series import course, inputs_of, position
 
 HOUR = 12  # samples, at five minutes each
 BOTH_WAYS = pytest.mark.parametrize("told", [True, False], ids=["told", "searching"])
 
 
-def strongest(scene):
-    return max(observe_series(scene, find_onset(scene)).observations, key=lambda seen: seen.score)
+def strongest(inputs):
+    return max(observe_series(inputs, find_onset(inputs)).observations, key=lambda seen: seen.score)
 
 
 def outcome(series, start, *, told=True, **more):
-    return triage(scene_of(series, start=start if told else None, **more)).diagnosis.outcome
+    return triage(inputs_of(series, start=start if told else None, **more)).diagnosis.outcome
 
 
 def bursts(*hours, last=3, level=80):
@@ -28,23 +28,23 @@ def bursts(*hours, last=3, level=80):
 
 @pytest.mark.parametrize(("last", "until"), [(40, 52), (400, None), (900, None)])
 def test_a_fault_says_whether_it_is_still_going_on(last, until):
-    scene = scene_of({"cart::latency_ms": course((40, 40), (900, 12), (last, 8))}, start=40)
-    assert position(scene, strongest(scene).until) == until
-    assert triage(scene).diagnosis.faults[0].ongoing is (until is None)
+    inputs = inputs_of({"cart::latency_ms": course((40, 40), (900, 12), (last, 8))}, start=40)
+    assert position(inputs, strongest(inputs).until) == until
+    assert triage(inputs).diagnosis.faults[0].ongoing is (until is None)
 
 
 @pytest.mark.parametrize("episodes", [1, 2])
 @pytest.mark.parametrize(("name", "usual", "bad"), [("latency_ms", 40, 900), ("error_ratio", 0, 0.4), ("up", 1, 0)])
 def test_earlier_faults_are_history_and_do_not_hide_the_present_one(episodes, name, usual, bad):
     values = course((usual, 12), *[(bad, 14), (usual, 9)] * episodes, (bad, 14), noise=0)
-    scene = scene_of({f"cart::{name}": values}, step=5, start=len(values) - 14)
-    seen, diagnosis = strongest(scene), triage(scene).diagnosis
+    inputs = inputs_of({f"cart::{name}": values}, step=5, start=len(values) - 14)
+    seen, diagnosis = strongest(inputs), triage(inputs).diagnosis
     assert (seen.usual, seen.routine) == (usual, False) and seen.score > 0.8
     assert diagnosis.outcome == "cause_found" and "had ended by" in diagnosis.history[0].text
 
 
 def test_a_healthy_window_after_a_fault_is_no_incident_and_mentions_it():
-    diagnosis = triage(scene_of({"cart::error_ratio": course((0, 30), (0.4, 8), (0, 30))}, start=55)).diagnosis
+    diagnosis = triage(inputs_of({"cart::error_ratio": course((0, 30), (0.4, 8), (0, 30))}, start=55)).diagnosis
     assert diagnosis.outcome == "no_incident"
     assert diagnosis.history[0].text.endswith("at 00:07:30; that had ended by 00:09:30.")
 
@@ -56,22 +56,22 @@ def test_an_alerts_onset_is_that_of_the_episode_that_made_it_fire(episodes, usua
         return course((calm, 30), *[(troubled, 14), (calm, 9)] * episodes, (troubled, 14), noise=0)
 
     name = "up" if usual else "error_ratio"
-    scene = scene_of({f"web::{name}": shaped(usual, bad), "db::latency_ms": shaped(5, 300)}, step=5, rule=rule)
-    assert position(scene, find_onset(scene)) == len(scene.times) - 14
-    assert strongest(scene).score > 0.8 and not strongest(scene).routine
+    inputs = inputs_of({f"web::{name}": shaped(usual, bad), "db::latency_ms": shaped(5, 300)}, step=5, rule=rule)
+    assert position(inputs, find_onset(inputs)) == len(inputs.times) - 14
+    assert strongest(inputs).score > 0.8 and not strongest(inputs).routine
 
 
 def test_the_onset_moves_to_a_cause_that_came_first_but_not_to_what_an_earlier_fault_left():
     web, leftover = course((0, 80), (0.4, 14)), course((1e8, 60), (9e8, 34))
-    scene = scene_of({"web::error_ratio": web, "db::memory_bytes": leftover}, step=5, rule=(">", 0.05))
-    assert position(scene, find_onset(scene)) == 60
+    inputs = inputs_of({"web::error_ratio": web, "db::memory_bytes": leftover}, step=5, rule=(">", 0.05))
+    assert position(inputs, find_onset(inputs)) == 60
     earlier = {
         "web::error_ratio": web,
         "db::memory_bytes": leftover,
         "db::latency_ms": course((5, 59), (300, 13), (5, 22)),
     }
-    scene = scene_of(earlier, step=5, rule=(">", 0.05))
-    assert position(scene, find_onset(scene)) == 80
+    inputs = inputs_of(earlier, step=5, rule=(">", 0.05))
+    assert position(inputs, find_onset(inputs)) == 80
 
 
 def test_with_no_alert_trouble_that_goes_on_is_preferred_to_larger_trouble_that_has_ended():
@@ -79,13 +79,13 @@ def test_with_no_alert_trouble_that_goes_on_is_preferred_to_larger_trouble_that_
         "cart::latency_ms": course((40, 40), (4000, 30), (40, 90)),
         "db::latency_ms": course((40, 140), (400, 20)),
     }
-    scene = scene_of(series)
-    assert (position(scene, find_onset(scene)), triage(scene).diagnosis.component) == (140, "db")
+    inputs = inputs_of(series)
+    assert (position(inputs, find_onset(inputs)), triage(inputs).diagnosis.component) == (140, "db")
 
 
 def test_trouble_that_ended_many_hours_ago_is_history_unless_it_is_asked_about():
     series = {"cart::latency_ms": course((40, 6 * HOUR), (900, HOUR), (40, 12 * HOUR))}
-    diagnosis = triage(scene_of(series, step=300)).diagnosis
+    diagnosis = triage(inputs_of(series, step=300)).diagnosis
     assert diagnosis.outcome == "no_incident" and "had ended by 07:00:00" in diagnosis.history[0].text
     assert outcome(series, 6 * HOUR, step=300) == "cause_found"
 
@@ -101,7 +101,7 @@ def test_a_burst_like_many_before_it_is_no_incident(told):
     ids=["only two before", "one bad spell", "far longer", "far higher"],
 )
 def test_a_burst_unlike_the_series_routine_is_trouble(series):
-    assert not strongest(scene_of(series, start=24 * HOUR, step=300)).routine
+    assert not strongest(inputs_of(series, start=24 * HOUR, step=300)).routine
 
 
 def test_a_burst_of_load_that_does_no_harm_and_has_happened_before_is_only_a_lead():
@@ -122,7 +122,7 @@ def test_a_job_that_keeps_time_is_routine_within_an_hour_but_failures_that_do_ar
 
 def test_a_routine_burst_does_not_take_the_blame_for_a_smaller_fault_elsewhere():
     series = bursts(3, 8, 14, 19) | {"cart::latency_ms": course((40, 24 * HOUR), (110, 3))}
-    assert triage(scene_of(series, start=24 * HOUR, step=300)).diagnosis.component == "cart"
+    assert triage(inputs_of(series, start=24 * HOUR, step=300)).diagnosis.component == "cart"
 
 
 @pytest.mark.parametrize(
@@ -139,8 +139,8 @@ def test_a_routine_burst_does_not_take_the_blame_for_a_smaller_fault_elsewhere()
 )
 def test_a_level_reached_at_this_hour_on_other_days_is_routine(name, levels, routine):
     days = [{f"db::{name}": course((4, 170), (level, 30)), f"other::{name}": course((80, 200))} for level in levels]
-    scene = scene_of({f"db::{name}": course((4, 180), (80, 20))}, start=180, days=days)
-    assert (strongest(scene).routine, triage(scene).diagnosis.outcome == "no_incident") == (routine, routine)
+    inputs = inputs_of({f"db::{name}": course((4, 180), (80, 20))}, start=180, days=days)
+    assert (strongest(inputs).routine, triage(inputs).diagnosis.outcome == "no_incident") == (routine, routine)
 
 
 @BOTH_WAYS
@@ -152,14 +152,14 @@ def test_a_daily_peak_in_a_window_of_several_days_is_no_incident(told):
 @BOTH_WAYS
 def test_a_collapse_of_traffic_is_an_incident_where_the_traffic_comes_in(told):
     series = {f"{name}::rps": course((200, 50), (2, 10)) for name in ("cart", "edge")}
-    scene = scene_of(series, start=50 if told else None, edges=[("edge", "cart")])
-    diagnosis = triage(scene).diagnosis
+    inputs = inputs_of(series, start=50 if told else None, edges=[("edge", "cart")])
+    diagnosis = triage(inputs).diagnosis
     assert (diagnosis.outcome, diagnosis.component, diagnosis.cause) == ("cause_found", "edge", "traffic_drop")
 
 
 def test_traffic_that_a_fault_stopped_is_not_the_cause():
     series = {"edge::rps": course((200, 50), (2, 10)), "db::latency_ms": course((5, 50), (900, 10))}
-    diagnosis = triage(scene_of(series, start=50, edges=[("edge", "db")])).diagnosis
+    diagnosis = triage(inputs_of(series, start=50, edges=[("edge", "db")])).diagnosis
     assert [fault.component for fault in diagnosis.faults] == ["db"]
 
 

@@ -2,7 +2,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, open_runtime
 from tests.support.watching import Time
 
 
@@ -12,11 +12,11 @@ def time():
 
 
 @pytest.fixture
-async def desk_with(anyio_backend):
+async def runtime_with(anyio_backend):
     async with AsyncExitStack() as stack:
-        yield lambda **options: stack.enter_async_context(open_desk(Options(**options)))
+        yield lambda **options: stack.enter_async_context(open_runtime(Options(**options)))
 
 
 @pytest.fixture
-async def desk(desk_with):
-    return await desk_with()
+async def runtime(runtime_with):
+    return await runtime_with()

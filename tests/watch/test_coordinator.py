@@ -22,9 +22,9 @@ def note(watcher, name="shop", *, kind="Service", namespace=None, **fields):
     ("host", "topology", "cases"), [("node-1", {}, 1), ("node-2", {"shop": "db"}, 1), ("node-2", {}, 2)]
 )
 @pytest.mark.slow
-async def test_two_watchers_that_see_one_fault_open_one_case(desk_with, time, host, topology, cases):
+async def test_two_watchers_that_see_one_fault_open_one_case(runtime_with, time, host, topology, cases):
     shop, db = System(), System("db", host=host)
-    process = Process(await desk_with(config={"topology": topology}), time, [shop, db])
+    process = Process(await runtime_with(config={"topology": topology}), time, [shop, db])
     shop.queue = 500
     await process.run(1)
     db.disk = 99
@@ -36,9 +36,9 @@ async def test_two_watchers_that_see_one_fault_open_one_case(desk_with, time, ho
 
 
 @pytest.mark.parametrize(("gauge", "then", "now"), [("disk", 95, 96), ("queue", 500, 600), ("disk", 95, 40)])
-async def test_a_case_tells_of_a_reading_once_whether_or_not_it_still_stands(desk, time, gauge, then, now):
+async def test_a_case_tells_of_a_reading_once_whether_or_not_it_still_stands(runtime, time, gauge, then, now):
     shop = System()
-    process = Process(desk, time, [shop])
+    process = Process(runtime, time, [shop])
     setattr(shop, gauge, then)
     await process.run(3)
     setattr(shop, gauge, now)
@@ -48,64 +48,66 @@ async def test_a_case_tells_of_a_reading_once_whether_or_not_it_still_stands(des
     assert f"{gauge} is " in fact.text
 
 
-async def test_what_comes_soon_after_joins_the_case_and_what_comes_much_later_does_not(desk, time):
+async def test_what_comes_soon_after_joins_the_case_and_what_comes_much_later_does_not(runtime, time):
     shop, db = System(), System("db")
-    process = Process(desk, time, [shop, db])
+    process = Process(runtime, time, [shop, db])
     shop.queue = 500
     await process.run(6)
     db.disk = 99
     await process.run(6)
     (case,) = process.cases
-    assert [one.text[:23] for one in desk.store.events(case.id) if one.kind == "joined"] == ["db, warning: disk is 99"]
+    assert [one.text[:23] for one in runtime.store.events(case.id) if one.kind == "joined"] == [
+        "db, warning: disk is 99"
+    ]
     time.now += 3600
     db.queue = 500
     await process.run(6)
     assert len(process.cases) == 2
 
 
-async def test_trouble_that_flaps_is_one_case(desk, time):
+async def test_trouble_that_flaps_is_one_case(runtime, time):
     shop = System()
-    process = Process(desk, time, [shop], {"watch": {"streak": 1}})
+    process = Process(runtime, time, [shop], {"watch": {"streak": 1}})
     for shop.queue in (500, 3) * 12:
         await process.run(1, step=180)
     assert len(process.board.notifications) > 3
     assert len(process.cases) == 1
 
 
-async def test_a_slow_watcher_of_something_related_is_run_at_once(desk, time):
+async def test_a_slow_watcher_of_something_related_is_run_at_once(runtime, time):
     shop, db = System(), System("db")
     process = Process(
-        desk, time, [shop, db], {"watch": {"streak": 1}, "watchers": {"db": {"interval": "1h", "streak": 9}}}
+        runtime, time, [shop, db], {"watch": {"streak": 1}, "watchers": {"db": {"interval": "1h", "streak": 9}}}
     )
     shop.queue = db.queue = 500
     await process.run(3)
     assert process.cases[0].signal.title == "shop: queue (and 1 more)"
 
 
-async def test_a_crash_before_the_case_is_recorded_does_not_open_a_second(desk, time, monkeypatch):
+async def test_a_crash_before_the_case_is_recorded_does_not_open_a_second(runtime, time, monkeypatch):
     shop = System()
     shop.queue = 500
-    crashing = Process(desk, time, [shop])
-    monkeypatch.setattr(crashing.station.store, "set_case", lambda *_: 1 / 0)
+    crashing = Process(runtime, time, [shop])
+    monkeypatch.setattr(crashing.watch_context.store, "set_case", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         await crashing.run(5)
     await crashing.runner.close()
     time.now += 60
-    process = Process(desk, time, [shop])
+    process = Process(runtime, time, [shop])
     await process.run(1)
     assert [case.id for case in process.cases] == [process.board.notifications[0].case]
 
 
-async def test_a_route_can_ignore_a_watcher(desk, time):
+async def test_a_route_can_ignore_a_watcher(runtime, time):
     shop = System()
     shop.queue = 500
-    process = Process(desk, time, [shop], {"routes": [{"match": {"watcher": "shop"}, "action": "ignore"}]})
+    process = Process(runtime, time, [shop], {"routes": [{"match": {"watcher": "shop"}, "action": "ignore"}]})
     await process.run(6)
     assert (process.state, process.cases) == ("warning", [])
 
 
 @pytest.mark.servers
-async def test_a_model_groups_on_facts_alone_runs_watchers_and_asks_for_a_second_look(desk_with, scripted, time):
+async def test_a_model_groups_on_facts_alone_runs_watchers_and_asks_for_a_second_look(runtime_with, scripted, time):
     conferred = []
 
     def step(seen):
@@ -123,7 +125,7 @@ async def test_a_model_groups_on_facts_alone_runs_watchers_and_asks_for_a_second
         ][len(conferred) - 1]
 
     model, shop, db, mail = scripted(step), System(), System("db", host="node-2"), System("mail", host="node-3")
-    process = Process(await desk_with(**model.options), time, [shop, db, mail])
+    process = Process(await runtime_with(**model.options), time, [shop, db, mail])
     shop.queue = db.queue = 500
     await process.run(5)
     assert "mail is healthy" in conferred[1].all
@@ -171,10 +173,10 @@ def test_notifications_are_linked_by_their_facts(first, second, together):
     assert linked(first, second, ()) == linked(second, first, ()) == together
 
 
-async def test_trouble_that_returns_days_later_is_a_new_case_although_its_old_one_is_open(desk, time):
+async def test_trouble_that_returns_days_later_is_a_new_case_although_its_old_one_is_open(runtime, time):
     shop = System()
     shop.disk = 95
-    process = Process(desk, time, [shop], {"watch": {"streak": 1}})
+    process = Process(runtime, time, [shop], {"watch": {"streak": 1}})
     for shop.queue in (500, 500, 3, 500, 500):
         await process.run(1, step=86400)
     assert [case.signal.text.count("warning:") for case in process.cases] == [2, 1]
@@ -182,9 +184,9 @@ async def test_trouble_that_returns_days_later_is_a_new_case_although_its_old_on
 
 @pytest.mark.parametrize(("gauge", "outcome"), [("errors", "inconclusive"), ("disk", "cause_found")])
 @pytest.mark.slow
-async def test_a_case_knows_what_only_a_baseline_or_a_forecast_shows(desk, time, gauge, outcome):
+async def test_a_case_knows_what_only_a_baseline_or_a_forecast_shows(runtime, time, gauge, outcome):
     shop = System()
-    process = Process(desk, time, [shop])
+    process = Process(runtime, time, [shop])
     await process.run(12, step=60)
     for minute in range(16):
         setattr(shop, gauge, 42 + 2 * minute)

@@ -34,8 +34,8 @@ def fired(process):
     ],
 )
 @pytest.mark.slow
-async def test_a_daily_tick_fires_once_a_day_across_daylight_saving(desk, cron, start, ticks):
-    process = Process(desk, Time(start), config=scheduled(cron=cron, timezone="Europe/Berlin"))
+async def test_a_daily_tick_fires_once_a_day_across_daylight_saving(runtime, cron, start, ticks):
+    process = Process(runtime, Time(start), config=scheduled(cron=cron, timezone="Europe/Berlin"))
     await process.run(96, step=1800)
     assert fired(process) == ticks
 
@@ -56,16 +56,16 @@ def test_any_cron_line_has_a_next_tick_or_a_one_line_error(cron):
 
 
 @pytest.mark.parametrize(("down", "late"), [(2 * DAY + 8.5 * HOUR, ["03-04T08:00"]), (2 * DAY + 10 * HOUR, [])])
-async def test_missed_ticks_are_one_firing_if_the_last_is_recent(desk, time, down, late):
-    await Process(desk, time, config=scheduled(cron="0 8 * * *")).run(1, step=down)
-    process = Process(desk, time, config=scheduled(cron="0 8 * * *"))
+async def test_missed_ticks_are_one_firing_if_the_last_is_recent(runtime, time, down, late):
+    await Process(runtime, time, config=scheduled(cron="0 8 * * *")).run(1, step=down)
+    process = Process(runtime, time, config=scheduled(cron="0 8 * * *"))
     await process.run(3)
     assert fired(process) == late
     assert iso(process.board.schedules[0].next) == "2026-03-05T08:00:00Z"
 
 
-async def test_a_tick_fires_once_among_workers_even_if_one_dies_while_firing(database_url, desk, time, monkeypatch):
-    first, second = (Process(desk, time, config=scheduled(cron="* * * * *"), beside=True) for _ in "12")
+async def test_a_tick_fires_once_among_workers_even_if_one_dies_while_firing(database_url, runtime, time, monkeypatch):
+    first, second = (Process(runtime, time, config=scheduled(cron="* * * * *"), beside=True) for _ in "12")
     for _ in range(9):
         await first.tick()
         await second.run(1, step=15)
@@ -83,10 +83,10 @@ async def test_a_tick_fires_once_among_workers_even_if_one_dies_while_firing(dat
 
 @pytest.mark.parametrize(("report", "told"), [("always", [0, 1, 2, 3, 4]), ("change", [0, 2, 4])])
 @pytest.mark.slow
-async def test_a_schedule_reports_always_or_only_on_change(desk, time, report, told):
+async def test_a_schedule_reports_always_or_only_on_change(runtime, time, report, told):
     shop = System()
     config = scheduled(cron="@hourly", report=report) | {"routes": [{"match": {"watcher": "shop"}, "action": "ignore"}]}
-    process = Process(desk, time, [shop], config)
+    process = Process(runtime, time, [shop], config)
     for shop.queue in (3, 3, 4, 5000, 6000, 3):
         await process.run(1, step=HOUR)
     cases = [case.id for case in process.cases]
@@ -94,24 +94,24 @@ async def test_a_schedule_reports_always_or_only_on_change(desk, time, report, t
 
 
 @pytest.mark.servers
-async def test_a_schedule_has_its_own_template_model_schema_and_destinations(desk_with, scripted, time):
+async def test_a_schedule_has_its_own_template_model_schema_and_destinations(runtime_with, scripted, time):
     model, shop = scripted(agree, call("submit_result", ok=False)), System()
     shop.queue = 5000
-    desk = await desk_with(config={"models": {"small": {"model": "scripted", "base_url": model.base_url}}})
+    runtime = await runtime_with(config={"models": {"small": {"model": "scripted", "base_url": model.base_url}}})
     own = {"template": "$name at $time: is $5 enough?", "model": "small", "destinations": []}
     schema = {"properties": {"ok": {"type": "boolean"}}}
-    process = Process(desk, time, [shop], scheduled(cron="@daily", schema=schema, **own))
-    (run,) = await process.duty.schedulers[0].once()
+    process = Process(runtime, time, [shop], scheduled(cron="@daily", schema=schema, **own))
+    (run,) = await process.supervisor.schedulers[0].once()
     await process.runner.drain(60)
     assert "round at 2026-03-02T00:00:00Z: is $5 enough?" in model.seen[0].first
-    assert (run.outcome, desk.store.case(run.case).report.result, process.delivered) == (
+    assert (run.outcome, runtime.store.case(run.case).report.result, process.delivered) == (
         "cause_found",
         {"ok": False},
         [],
     )
 
 
-async def test_a_rollout_fires_when_it_has_finished_and_a_failed_read_loses_nothing(desk, time):
+async def test_a_rollout_fires_when_it_has_finished_and_a_failed_read_loses_nothing(runtime, time):
     cluster = {"web": ("1", True), "job": ("1", True)}
 
     async def k8s_rollouts(namespace: str = ""):
@@ -121,7 +121,7 @@ async def test_a_rollout_fires_when_it_has_finished_and_a_failed_read_loses_noth
         return [{"subject": subjects[name], "revision": at, "finished": done} for name, (at, done) in cluster.items()]
 
     pack = Pack(name="cluster", tools=[tool(k8s_rollouts)])
-    process, counts = Process(desk, time, config=scheduled(rollout="shop/w*"), packs=[pack]), []
+    process, counts = Process(runtime, time, config=scheduled(rollout="shop/w*"), packs=[pack]), []
     for change in (
         {},
         {"web": ("2", False), "job": ("2", True)},
@@ -137,13 +137,13 @@ async def test_a_rollout_fires_when_it_has_finished_and_a_failed_read_loses_noth
     assert process.cases[0].signal.labels == {"namespace": "shop", "deployment": "web", "schedule": "round"}
 
 
-async def test_a_condition_fires_once_it_has_held_and_again_only_after_it_has_lapsed(history, desk_with):
+async def test_a_condition_fires_once_it_has_held_and_again_only_after_it_has_lapsed(history, runtime_with):
     depth = history.level(5, 500, noise=0)
     depth[100:106], depth[140:170] = 500, 500  # for 90 seconds, and for 7 minutes
     history.gauge("queue_depth", depth, service="mailer")
     history.load()
-    time, desk = Time(history.times[90]), await desk_with(packs={"prometheus": {"url": history.url}})
-    process = Process(desk, time, config=scheduled(promql="queue_depth > 100", **{"for": "5m"}))
+    time, runtime = Time(history.times[90]), await runtime_with(packs={"prometheus": {"url": history.url}})
+    process = Process(runtime, time, config=scheduled(promql="queue_depth > 100", **{"for": "5m"}))
     await process.run(37, step=60)
     waited = [case.signal.time - start for case, start in zip(process.cases, history.times[[140, 192]], strict=True)]
     assert all(300 <= seconds <= 360 for seconds in waited)
@@ -169,9 +169,9 @@ async def test_a_condition_fires_once_it_has_held_and_again_only_after_it_has_la
     ],
 )
 @pytest.mark.slow
-async def test_a_schedule_that_cannot_work_is_refused_at_the_start(desk, time, schedule, error):
+async def test_a_schedule_that_cannot_work_is_refused_at_the_start(runtime, time, schedule, error):
     with pytest.raises(InputError, match=error):
-        Process(desk, time, config=scheduled(**schedule))
+        Process(runtime, time, config=scheduled(**schedule))
 
 
 @pytest.mark.parametrize("text", ["watchers:\n  beam:\n", "watchers: [beam]", "watchers: beam", "watchers: {beam: {}}"])
@@ -181,11 +181,11 @@ def test_a_watcher_can_be_named_in_any_of_the_usual_ways(tmp_path, text):
 
 
 @pytest.mark.servers
-async def test_a_schedule_investigates_each_ticket_of_a_query_once(stack, desk_with, time):
+async def test_a_schedule_investigates_each_ticket_of_a_query_once(stack, runtime_with, time):
     jira = stack.enter_context(closing(trackers.JiraDataCenter()))
     jira.add("Checkout is slow")
-    desk = await desk_with(config={"packs": {"jira": jira.settings}})
-    process = Process(desk, time, config=scheduled(cron="@hourly", tickets={"tracker": "jira", "query": jira.query}))
+    runtime = await runtime_with(config={"packs": {"jira": jira.settings}})
+    process = Process(runtime, time, config=scheduled(cron="@hourly", tickets={"tracker": "jira", "query": jira.query}))
     await process.run(2, step=HOUR)
     jira.add("Search is down")
     await process.run(2, step=HOUR)

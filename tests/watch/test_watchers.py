@@ -8,8 +8,8 @@ from rootcall.core.errors import InputError
 from rootcall.core.times import DAY, HOUR
 from rootcall.plugin import Fact, Gauge
 from rootcall.store import schema
-from rootcall.watch import duty
-from rootcall.watch.post import Clock, LeaseLostError
+from rootcall.watch import supervisor
+from rootcall.watch.context import Clock, OwnershipLostError
 from tests.support.models import call
 from tests.support.watching import Process, System, Time
 
@@ -17,19 +17,19 @@ pytestmark = pytest.mark.anyio
 
 
 def rows(process):
-    with process.desk.store.database.reading() as db:
+    with process.runtime.store.database.reading() as db:
         return sum(db.scalar(select(func.count()).select_from(table)) for table in schema.whole().tables.values())
 
 
-async def test_a_fault_is_a_state_a_notification_and_a_case_that_resolves(database_url, desk, time):
+async def test_a_fault_is_a_state_a_notification_and_a_case_that_resolves(database_url, runtime, time):
     shop = System()
-    process = Process(desk, time, [shop])
+    process = Process(runtime, time, [shop])
     await process.run(2)
     shop.queue = 500
     await process.run(5)
     (notification,), (case,) = process.board.notifications, process.cases
     assert (process.state, notification.type, notification.case) == ("warning", "queue", case.id)
-    (snapshot,) = desk.store.evidence(notification.look)
+    (snapshot,) = runtime.store.evidence(notification.look)
     assert (snapshot.id,) == notification.snapshot_ids
     assert {"gauge": "queue", "value": 500} in snapshot.data
     assert (case.report.diagnosis.component, case.signal.labels["watcher"]) == ("shop", "shop")
@@ -40,9 +40,9 @@ async def test_a_fault_is_a_state_a_notification_and_a_case_that_resolves(databa
 
 
 @pytest.mark.servers
-async def test_a_healthy_day_makes_no_model_call_and_stores_nothing(desk_with, scripted, time):
+async def test_a_healthy_day_makes_no_model_call_and_stores_nothing(runtime_with, scripted, time):
     model, shop, noise = scripted(call("done")), System(), random.Random(1)
-    process = Process(await desk_with(**model.options), time, [shop], {"watch": {"interval": "5m"}})
+    process = Process(await runtime_with(**model.options), time, [shop], {"watch": {"interval": "5m"}})
     await process.run(1, step=300)
     stored = rows(process)
     for step in range(288):
@@ -53,12 +53,12 @@ async def test_a_healthy_day_makes_no_model_call_and_stores_nothing(desk_with, s
 
 
 @pytest.mark.servers
-async def test_a_change_wakes_the_model_under_an_hourly_cap_that_survives_a_restart(desk_with, scripted, time):
+async def test_a_change_wakes_the_model_under_an_hourly_cap_that_survives_a_restart(runtime_with, scripted, time):
     model, shop = scripted(call("done")), System()
-    desk, config = await desk_with(**model.options), {"watch": {"streak": 1, "cooldown": 0, "wakes_per_hour": 2}}
+    runtime, config = await runtime_with(**model.options), {"watch": {"streak": 1, "cooldown": 0, "wakes_per_hour": 2}}
 
     async def flap():
-        process = Process(desk, time, [shop], config)
+        process = Process(runtime, time, [shop], config)
         for shop.queue in (500, 3):
             await process.run(1)
         process.watchers[0].save()
@@ -69,32 +69,32 @@ async def test_a_change_wakes_the_model_under_an_hourly_cap_that_survives_a_rest
     assert await flap() == (5, 3)
 
 
-async def test_a_restart_in_an_incident_neither_forgets_it_nor_tells_it_again(desk, time):
+async def test_a_restart_in_an_incident_neither_forgets_it_nor_tells_it_again(runtime, time):
     shop = System()
-    await Process(desk, time, [shop]).run(25)
+    await Process(runtime, time, [shop]).run(25)
     shop.errors = 50
-    await Process(desk, time, [shop]).run(5)
-    process = Process(desk, time, [shop])
+    await Process(runtime, time, [shop]).run(5)
+    process = Process(runtime, time, [shop])
     await process.run(5)
     assert (process.state, len(process.board.notifications), len(process.cases)) == ("warning", 1, 1)
 
 
 @pytest.mark.servers
-async def test_old_looks_are_dropped_unless_their_trouble_stands(database_url, desk, time):
+async def test_old_looks_are_dropped_unless_their_trouble_stands(database_url, runtime, time):
     shop = System()
     shop.disk = 95
-    process, sizes = Process(desk, time, [shop], {"watch": {"streak": 1, "keep": "1d"}}), []
+    process, sizes = Process(runtime, time, [shop], {"watch": {"streak": 1, "keep": "1d"}}), []
     for _ in range(6):
         for shop.queue in (3, 500):
             await process.run(1, step=DAY / 2)
-        sizes.append(len(desk.store.cases(100, calls=True)) - len(process.cases))
+        sizes.append(len(runtime.store.cases(100, calls=True)) - len(process.cases))
     assert sizes[-1] == sizes[-3] == 3
     assert [one.type for one in process.board.notifications] == ["queue", "queue", "disk"]
 
 
-async def test_a_watcher_runs_in_one_process_and_passes_to_another_when_that_dies(database_url, desk, time):
+async def test_a_watcher_runs_in_one_process_and_passes_to_another_when_that_dies(database_url, runtime, time):
     shop = System()
-    first, second = Process(desk, time, [shop]), Process(desk, time, [shop], beside=True)
+    first, second = Process(runtime, time, [shop]), Process(runtime, time, [shop], beside=True)
     for _ in range(3):
         await first.tick()
         await second.tick()
@@ -103,25 +103,25 @@ async def test_a_watcher_runs_in_one_process_and_passes_to_another_when_that_die
     first.die()
     await second.tick()
     assert shop.snapshots == 4
-    with pytest.raises(LeaseLostError):
+    with pytest.raises(OwnershipLostError):
         first.watchers[0].save()
 
 
-async def test_a_running_duty_answers_a_request_and_frees_its_posts_when_it_stops(desk, monkeypatch):
-    monkeypatch.setattr(duty, "LOOK_SECONDS", 0.02)
+async def test_a_running_duty_answers_a_request_and_frees_its_posts_when_it_stops(runtime, monkeypatch):
+    monkeypatch.setattr(supervisor, "LOOK_SECONDS", 0.02)
     time, shop = Time(), System()
     time.clock = Clock(lambda: time.now)
-    first, second = (Process(desk, time, [shop], {"watch": {"interval": "1h"}}, beside=True) for _ in "12")
+    first, second = (Process(runtime, time, [shop], {"watch": {"interval": "1h"}}, beside=True) for _ in "12")
 
     async def until(holds):
         async with asyncio.timeout(30):
             while not holds():  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
 
-    running = asyncio.create_task(first.duty.run())
+    running = asyncio.create_task(first.supervisor.run())
     await until(lambda: first.state == "healthy")
     shop.queue = 500
-    second.duty.ask(second.watchers, "shop", "it feels slow")
+    second.supervisor.ask(second.watchers, "shop", "it feels slow")
     await until(lambda: second.board.notifications)
     assert second.board.notifications[0].context.endswith("Asked: it feels slow")
     running.cancel()
@@ -130,8 +130,8 @@ async def test_a_running_duty_answers_a_request_and_frees_its_posts_when_it_stop
     assert shop.snapshots == 3
 
 
-async def test_a_watcher_that_has_stopped_vouches_for_nothing(desk, time):
-    process = Process(desk, time, [System()])
+async def test_a_watcher_that_has_stopped_vouches_for_nothing(runtime, time):
+    process = Process(runtime, time, [System()])
     assert process.state == "observing"
     await process.run(1)
     assert process.state == "healthy"
@@ -139,12 +139,12 @@ async def test_a_watcher_that_has_stopped_vouches_for_nothing(desk, time):
     assert (process.state, process.board.watchers[0].reason[:18]) == ("observing", "No snapshot for 1h")
 
 
-async def test_once_judges_at_once_names_the_culprit_and_opens_no_case(desk, time):
+async def test_once_judges_at_once_names_the_culprit_and_opens_no_case(runtime, time):
     async def culprit(reading, read):
         return Fact(text="It waits for the mailer, token=hunter2hunter2.", citations=())
 
     shop = System(gauges=[Gauge("queue", warning=100, culprit=culprit)])
-    process = Process(desk, time, [shop])
+    process = Process(runtime, time, [shop])
     assert (await process.watchers[0].once()).notifications == ()
     shop.queue = 101
     look = await process.watchers[0].once()
@@ -157,54 +157,54 @@ async def test_once_judges_at_once_names_the_culprit_and_opens_no_case(desk, tim
 @pytest.mark.parametrize(
     ("spoil", "said"), [({"down": "connection refused"}, "connection refused"), ({"queue": "many"}, "TypeError")]
 )
-async def test_a_target_that_is_down_or_a_skill_that_breaks_is_critical(desk, time, spoil, said):
+async def test_a_target_that_is_down_or_a_skill_that_breaks_is_critical(runtime, time, spoil, said):
     shop = System()
     vars(shop).update(spoil)
-    look = await Process(desk, time, [shop]).watchers[0].once()
+    look = await Process(runtime, time, [shop]).watchers[0].once()
     assert (look.state, look.notifications[0].type) == ("critical", "unreachable")
     assert look.notifications[0].observation.startswith(f"shop could not be read: {said}")
 
 
-async def test_a_snapshot_that_policy_denies_is_not_taken(desk_with, time):
-    shop, desk = System(), await desk_with(config={"tools": {"policy": {"shop_snapshot": "deny"}}})
-    look = await Process(desk, time, [shop]).watchers[0].once()
+async def test_a_snapshot_that_policy_denies_is_not_taken(runtime_with, time):
+    shop, runtime = System(), await runtime_with(config={"tools": {"policy": {"shop_snapshot": "deny"}}})
+    look = await Process(runtime, time, [shop]).watchers[0].once()
     assert (look.state, shop.snapshots) == ("critical", 0)
 
 
-async def test_configuration_replaces_thresholds(desk, time):
+async def test_configuration_replaces_thresholds(runtime, time):
     shop = System()
     shop.queue = 500
     thresholds = {"queue": {"warning": False}, "disk": {"critical": "30%"}}
-    process = Process(desk, time, [shop], {"watchers": {"shop": {"thresholds": thresholds}}})
+    process = Process(runtime, time, [shop], {"watchers": {"shop": {"thresholds": thresholds}}})
     (notification,) = (await process.watchers[0].once()).notifications
     assert notification.observation == "disk is 40 (40% of 100), over the critical threshold of 30%."
     with pytest.raises(InputError, match="there is no gauge 'queu'; did you mean 'queue'"):
-        Process(desk, time, [shop], {"watchers": {"shop": {"thresholds": {"queu": {}}}}})
+        Process(runtime, time, [shop], {"watchers": {"shop": {"thresholds": {"queu": {}}}}})
 
 
-async def test_a_culprit_that_breaks_does_not_hold_back_the_news(desk, time):
+async def test_a_culprit_that_breaks_does_not_hold_back_the_news(runtime, time):
     async def culprit(reading, read):
         raise KeyError("owner")
 
     shop = System(gauges=[Gauge("queue", warning=1, culprit=culprit)])
-    process = Process(desk, time, [shop], {"watch": {"streak": 1}})
+    process = Process(runtime, time, [shop], {"watch": {"streak": 1}})
     await process.tick()
     (news,) = process.board.notifications
     assert news.observation == "queue is 3, over the warning threshold of 1."
-    assert any("could not be found: KeyError: 'owner'" in one.text for one in desk.store.events(news.look))
+    assert any("could not be found: KeyError: 'owner'" in one.text for one in runtime.store.events(news.look))
 
 
-async def test_a_stop_while_the_culprit_is_sought_does_not_lose_the_news(desk, time):
+async def test_a_stop_while_the_culprit_is_sought_does_not_lose_the_news(runtime, time):
     async def culprit(reading, read):
         if stopping:
             raise asyncio.CancelledError
 
     shop, config, stopping = System(gauges=[Gauge("queue", warning=1, culprit=culprit)]), {"watch": {"streak": 1}}, True
-    stopped = Process(desk, time, [shop], config)
+    stopped = Process(runtime, time, [shop], config)
     with pytest.raises(asyncio.CancelledError):
         await stopped.tick()
     stopped.watchers[0].save()
     stopping, time.now = False, time.now + 60
-    process = Process(desk, time, [shop], config)
+    process = Process(runtime, time, [shop], config)
     await process.run(1)
     assert len(process.board.notifications) == 1

@@ -140,7 +140,7 @@ class Completions:
             with contextlib.suppress(ValueError):  # a line that was cut short
                 self._take_line(bytes(rest), draft)
             if not draft.finish:
-                raise ModelError(f"the reply of {self._choice} broke off before its end", passing=True)
+                raise ModelError(f"the reply of {self._choice} broke off before its end", transient=True)
         elif response.is_success:
             self._take(json.loads(rest), draft)
         else:

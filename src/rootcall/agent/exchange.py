@@ -62,8 +62,8 @@ def refusal(
         return UnsupportedError(message, wanted)
     if status in (404, 405) and is_azure:  # as from a gateway that knows only the older route
         return UnsupportedError(message, [Concession.AZURE_CHAT])
-    passing = (status in (408, 409, 429) or status >= 500) and not _OUT_OF_CREDIT.search(str(body))
-    return ModelError(message, passing=passing, wait=wait)
+    transient = (status in (408, 409, 429) or status >= 500) and not _OUT_OF_CREDIT.search(str(body))
+    return ModelError(message, transient=transient, wait=wait)
 
 
 def unreachable(choice: ModelChoice, url: str | None, error: BaseException) -> ModelError:
@@ -73,7 +73,7 @@ def unreachable(choice: ModelChoice, url: str | None, error: BaseException) -> M
     )
     if problem := tls_problem(error, f"give its CA with {setting}"):
         return ModelError(f"cannot connect to {choice} at {where}: {problem}")
-    return ModelError(f"cannot reach {choice} at {where}; check the URL and the network", passing=True)
+    return ModelError(f"cannot reach {choice} at {where}; check the URL and the network", transient=True)
 
 
 def own_authority(choice: ModelChoice) -> ssl.SSLContext | None:

@@ -26,8 +26,8 @@ class ExternalModel:
     context_window = HOSTED_WINDOW
     max_output_tokens: int | None = None
 
-    def __init__(self, name: str, database: Database, patience: float) -> None:
-        self.name, self._turns, self.patience = name, Turns(database), patience
+    def __init__(self, name: str, database: Database, max_wait: float) -> None:
+        self.name, self._turns, self.max_wait = name, Turns(database), max_wait
 
     async def prepare(self) -> None: ...
 
@@ -38,10 +38,10 @@ class ExternalModel:
         text = json.dumps(body)
         turn = hashlib.sha256(text.encode()).hexdigest()[:24]  # the same after a restart, so no reply is wasted
         try:
-            async with asyncio.timeout(self.patience):
+            async with asyncio.timeout(self.max_wait):
                 answer = await self._answer(turn, body)
         except TimeoutError:
-            raise ModelError(f"nobody answered for {self.name} within {span(self.patience)}") from None
+            raise ModelError(f"nobody answered for {self.name} within {span(self.max_wait)}") from None
         finally:
             with contextlib.suppress(StoreError):
                 await asyncio.to_thread(self._turns.withdraw, turn)

@@ -15,7 +15,7 @@ NEVER_FORCED = ("anthropic", "bedrock", "ollama")
 
 
 class HostedModel:
-    patience = 0.0
+    max_wait = 0.0
 
     def __init__(self, choice: ModelChoice) -> None:
         self.name = str(choice)

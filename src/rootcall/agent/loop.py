@@ -96,7 +96,7 @@ class Loop(Generic[Outcome]):
         self._costs, self._clock = [turn.get("cost") or 0.0 for turn in earlier], time.monotonic()
         budget, used = self._role.budget, sum(turn.get("seconds", 0.0) for turn in earlier)
         try:
-            async with asyncio.timeout(budget.deadline + budget.max_turns * self._models.current.patience - used):
+            async with asyncio.timeout(budget.deadline + budget.max_turns * self._models.current.max_wait - used):
                 return await self._turns(said)
         except TimeoutError:
             return Ending(Exit.OUT_OF_TIME)

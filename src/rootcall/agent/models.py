@@ -131,9 +131,9 @@ class Reply:
 
 
 class ModelError(RootcallError):
-    def __init__(self, message: str, *, passing: bool = False, wait: float | None = None) -> None:
+    def __init__(self, message: str, *, transient: bool = False, wait: float | None = None) -> None:
         super().__init__(message)
-        self.passing, self.wait = passing, wait
+        self.transient, self.wait = transient, wait
 
 
 class TooLongError(ModelError):
@@ -143,7 +143,7 @@ class TooLongError(ModelError):
 class Model(Protocol):
     name: str
     max_output_tokens: int | None
-    patience: float
+    max_wait: float
     """The seconds that a turn may take on top of the run's deadline, as when a person plays the model."""
 
     @property
@@ -180,7 +180,7 @@ class Fallbacks:
             try:
                 return await self.current.reply(request)
             except ModelError as error:
-                if not error.passing or (error.wait or 0) > LONGEST_WAIT:
+                if not error.transient or (error.wait or 0) > LONGEST_WAIT:
                     raise
                 return error
 

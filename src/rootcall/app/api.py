@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 from rootcall.app import intake
 from rootcall.app.intake import Document, Location
 from rootcall.app.tickets import ticket_signal
-from rootcall.app.wiring import Options, named_packs, open_desk
+from rootcall.app.wiring import Options, named_packs, open_runtime
 from rootcall.cases import questions, steps
 from rootcall.core.report import Answer, Report
 from rootcall.plugin import Tool
@@ -58,16 +58,16 @@ async def investigate_async(
         use_model=not no_model,
         tools=tools,
     )
-    async with open_desk(options) as desk:
-        if not (signal or bundle) and (signal := await ticket_signal(desk.packs, text)):
+    async with open_runtime(options) as runtime:
+        if not (signal or bundle) and (signal := await ticket_signal(runtime.packs, text)):
             text = None
         case = await asyncio.to_thread(
             intake.open_case,
-            desk,
+            runtime,
             text=text,
             alert=signal,
             bundle=options.bundle,
-            logged=await intake.logged_window(desk, options),
+            logged=await intake.logged_window(runtime, options),
             start=start,
             end=end,
             namespace=namespace,
@@ -96,8 +96,8 @@ async def ask_async(
     options = await _options(
         config, bundle, packs=named_packs(prometheus, kubeconfig, context), model=model, base_url=base_url, tools=tools
     )
-    async with open_desk(options) as desk:
-        opened = await asyncio.to_thread(questions.case_for, desk, question, case, options.window)
+    async with open_runtime(options) as runtime:
+        opened = await asyncio.to_thread(questions.case_for, runtime, question, case, options.window)
         return await questions.answer(opened, question, schema=shape)
 
 

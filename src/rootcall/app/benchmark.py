@@ -10,7 +10,7 @@ from statistics import median
 from rootcall.app import intake
 from rootcall.app.grading import CONFIDENT, Grade, grade, misleads
 from rootcall.app.labels import Labelled, Truth
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, open_runtime
 from rootcall.cases.steps import investigate
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.errors import InputError
@@ -94,8 +94,8 @@ async def scored(cases: Sequence[Labelled], options: Options, *, find_onset: boo
             continue
         if bundle and find_onset:
             bundle = replace(bundle, incident=bundle.incident.model_copy(update={"start": None}))
-        async with open_desk(replace(options, bundle=bundle, keep=False)) as desk:
-            report = await investigate(intake.open_case(desk, bundle=bundle))
+        async with open_runtime(replace(options, bundle=bundle, keep=False)) as runtime:
+            report = await investigate(intake.open_case(runtime, bundle=bundle))
         diagnosis = report.diagnosis
         found = diagnosis.model_dump(include={"outcome", "component", "cause", "confidence", "summary"})
         measured = {

@@ -12,8 +12,8 @@ from pydantic import Field
 from rootcall.agent.models import ModelEntry
 from rootcall.agent.roles import Budget, Prompts
 from rootcall.app.server_settings import ServerSettings
-from rootcall.cases.desk import TriageSettings
 from rootcall.cases.routes import Route
+from rootcall.cases.runtime import TriageSettings
 from rootcall.core.errors import InputError
 from rootcall.core.text import decoded
 from rootcall.core.values import Names, Strict, validated

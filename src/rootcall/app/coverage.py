@@ -10,7 +10,7 @@ from typing import Any
 
 from rootcall.app.instances import parts_of
 from rootcall.app.mapping import read_system
-from rootcall.cases.desk import Desk
+from rootcall.cases.runtime import Runtime
 from rootcall.core.entities import Relation
 from rootcall.core.system import MapEntity, System
 from rootcall.core.times import Window, span
@@ -30,10 +30,10 @@ MOST_SIGNALS = 4  # that are named of those that one technology lacks
 
 
 async def coverage_notes(
-    desk: Desk, settings: Mapping[str, Mapping[str, Any]], window: Window, *, has_prometheus: bool
+    runtime: Runtime, settings: Mapping[str, Mapping[str, Any]], window: Window, *, has_prometheus: bool
 ) -> list[tuple[str, str]]:
     """Return headings with their lines, from one read of the desk's packs. `settings` has each working pack's."""
-    packs = [pack for pack in desk.packs if pack.name in FREE_TO_READ]
+    packs = [pack for pack in runtime.packs if pack.name in FREE_TO_READ]
     if not packs:
         return []
     own = validated(Settings, settings["prometheus"], "packs.prometheus") if "prometheus" in settings else None
@@ -51,7 +51,7 @@ async def coverage_notes(
     ]
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
-            system = await read_system(replace(desk, packs=packs), window, pod_logs=False)
+            system = await read_system(replace(runtime, packs=packs), window, pod_logs=False)
     except TimeoutError:
         return [("coverage", f"not read within {span(PATIENCE_SECONDS)}; `rootcall map` waits for as long as it takes")]
     has_logs = any(parts_of(name)[0] in WITH_LOGS for name in settings)

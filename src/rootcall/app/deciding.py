@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rootcall.app.wiring import Options, open_desk, open_store
-from rootcall.cases import fixes, leftovers, outbox
-from rootcall.cases.desk import Desk
+from rootcall.app.wiring import Options, open_runtime, open_store
+from rootcall.cases import fixes, outbox, takeover
+from rootcall.cases.runtime import Runtime
 from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.core.errors import InputError
 from rootcall.core.remedy import ProposalStatus
@@ -18,7 +18,7 @@ from rootcall.remedy import decisions
 from rootcall.remedy.executing import is_running
 from rootcall.remedy.verdicts import write_off_abandoned
 from rootcall.store import Store
-from rootcall.store.proposals import Entry, reading
+from rootcall.store.proposals import StoredProposal, reading
 
 
 def os_user() -> Caller:
@@ -48,47 +48,47 @@ def options_for(origin: Mapping[str, Any], given: Options) -> Options:
 
 
 @asynccontextmanager
-async def desk_for(token: str, given: Options, *, offline: bool = False) -> AsyncIterator[Desk]:
+async def runtime_for(token: str, given: Options, *, offline: bool = False) -> AsyncIterator[Runtime]:
     """A desk that reaches what the token's proposal is about. With `offline`, one that reaches nothing will do."""
     async with AsyncExitStack() as stack:
         store = stack.enter_context(closing(open_store()))
-        desk, entry = _bare(store), None
+        runtime, entry = _bare(store), None
         with suppress(RefusedError):  # the decision itself says so, and audits it
             entry = decisions.find(store, token)
         if entry:
             origin = entry.terms.origin if entry.origin is None else entry.origin
             try:
-                desk = await stack.enter_async_context(open_desk(options_for(origin, given)))
+                runtime = await stack.enter_async_context(open_runtime(options_for(origin, given)))
             except InputError:
                 if not offline:
                     raise
         try:
-            yield desk
+            yield runtime
         except RefusedError:
-            await _send_news(desk, entry)
+            await _send_news(runtime, entry)
             raise
-        await _send_news(desk, entry)
+        await _send_news(runtime, entry)
 
 
-async def _send_news(desk: Desk, entry: Entry | None) -> None:
-    if entry and desk.destinations:
-        await outbox.flush(desk, entry.proposal.case)
+async def _send_news(runtime: Runtime, entry: StoredProposal | None) -> None:
+    if entry and runtime.destinations:
+        await outbox.flush(runtime, entry.proposal.case)
 
 
-def _bare(store: Store) -> Desk:
+def _bare(store: Store) -> Runtime:
     redactor = Redactor(store.secret("redaction"), RedactionSettings())
-    return Desk(store=store, packs=(), toolbox=Toolbox(GatewaySettings()), redactor=redactor)
+    return Runtime(store=store, packs=(), toolbox=Toolbox(GatewaySettings()), redactor=redactor)
 
 
 async def tidy() -> None:
     """Do what a server would: settle interrupted actions, close expired proposals, and forget killed commands."""
     with closing(open_store()) as store:
         bare = _bare(store)
-        with reading(store.database) as book:
-            started = [entry for entry in book.unfinished() if entry.proposal.status is ProposalStatus.EXECUTING]
+        with reading(store.database) as repository:
+            started = [entry for entry in repository.unfinished() if entry.proposal.status is ProposalStatus.EXECUTING]
         for proposal in (entry.proposal for entry in started if not is_running(bare, entry)):
-            async with desk_for(proposal.token, Options(), offline=True) as desk:
-                await fixes.execute(desk, proposal.id)
+            async with runtime_for(proposal.token, Options(), offline=True) as runtime:
+                await fixes.execute(runtime, proposal.id)
         decisions.expire(bare)
         write_off_abandoned(bare)
-        leftovers.close_killed(store)
+        takeover.close_killed(store)

@@ -9,15 +9,15 @@ from difflib import get_close_matches
 from rootcall.agent.hosted import HostedModel
 from rootcall.agent.models import choose
 from rootcall.agent.probe import probe_model
+from rootcall.app.actions import Catalogue
 from rootcall.app.config import Config, config_path, load_config
 from rootcall.app.coverage import coverage_notes
 from rootcall.app.loading import built_in, tried_packs
 from rootcall.app.mapping import window_of
-from rootcall.app.remedies import Catalogue
 from rootcall.app.wiring import Options, hosted_models, known_keys, open_store, pack_settings, using_technologies
 from rootcall.cases.calls import opened_case
-from rootcall.cases.desk import Desk
 from rootcall.cases.gathering import add_tools, feeding
+from rootcall.cases.runtime import Runtime
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.times import span
 from rootcall.core.units import plural
@@ -54,7 +54,7 @@ async def _examined(options: Options, config: Config, more: list[Pack], end: str
     redactor, toolbox = Redactor(b"", config.redaction, secrets), Toolbox(config.tools)
     for pack in packs:
         toolbox.add(pack.tools)
-    desk = Desk(store=Store(None), packs=packs, toolbox=toolbox, redactor=redactor)
+    runtime = Runtime(store=Store(None), packs=packs, toolbox=toolbox, redactor=redactor)
 
     async def of_store() -> str:
         with closing(open_store()) as store:
@@ -63,10 +63,10 @@ async def _examined(options: Options, config: Config, more: list[Pack], end: str
 
     async def of_pack(pack: Pack) -> str:
         """A plugin's feed and checks are run too, since no test of ours has."""
-        failures = await add_tools(desk, pack)
+        failures = await add_tools(runtime, pack)
         reached = await pack.probe() if pack.probe and not failures else ""
         if (pack.feed or pack.checks) and not built_in(pack.name):
-            failures += (await feeding(await opened_case(desk, "doctor", None), pack))[1]
+            failures += (await feeding(await opened_case(runtime, "doctor", None), pack))[1]
         if failures:
             raise BackendError("; ".join(failures))
         count = sum(one.pack == pack.name for one in toolbox.tools.values())
@@ -83,15 +83,15 @@ async def _examined(options: Options, config: Config, more: list[Pack], end: str
     try:
         probes = list(await asyncio.gather(*(_tried(name, work) for name, work in tried)))
         failed = {probe.name for probe in probes if not probe.ok} | {pack.name for pack in packs if pack.problems}
-        working = replace(desk, packs=[pack for pack in packs if pack.name not in failed], topology=_calls(config))
+        working = replace(runtime, packs=[pack for pack in packs if pack.name not in failed], topology=_calls(config))
         usable = {name: given for name, given in settings.items() if name not in failed}
         window = await window_of(working, replace(options, logs=()) if "files" in failed else options, None, end)
         notes = await coverage_notes(working, usable, window, has_prometheus="prometheus" in settings)
     finally:
-        desk.store.close()
+        runtime.store.close()
         await asyncio.gather(*(pack.close() for pack in packs if pack.close))
     probes += [Probe(pack.name, False, problem) for pack in packs for problem in pack.problems]
-    probes += [Probe("configuration", False, slip) for slip in _slips(config, options, desk)]
+    probes += [Probe("configuration", False, typo) for typo in _slips(config, options, runtime)]
     path = config_path(None if isinstance(options.config, Mapping) else options.config)
     probes.insert(0, Probe("configuration", True, str(path) if path else "no file; `rootcall init` writes one"))
     if not packs:
@@ -102,21 +102,21 @@ async def _examined(options: Options, config: Config, more: list[Pack], end: str
     return [replace(probe, detail=redactor.text(probe.detail)) for probe in probes]
 
 
-def _slips(config: Config, options: Options, desk: Desk) -> Iterator[str]:
+def _slips(config: Config, options: Options, runtime: Runtime) -> Iterator[str]:
     """Names in the configuration that name nothing."""
-    tools, known = desk.toolbox.tools, ", ".join(desk.destinations) or "none"
+    tools, known = runtime.toolbox.tools, ", ".join(runtime.destinations) or "none"
     # A case has tools of its own, so only a name that is nearly a pack's tool's is surely a slip.
     for name in {name: None for policy in (config.tools.policy, *config.tools.roles.values()) for name in policy}:
         if name not in tools and (near := get_close_matches(name, list(tools), 1, NEARLY)):
             yield f"a policy under 'tools' names no tool {name!r}; did you mean {near[0]!r}?"
     for name in dict.fromkeys(name for route in config.routes for name in route.destinations or ()):
-        if name not in desk.destinations:
+        if name not in runtime.destinations:
             yield f"a route names no destination {name!r}; those configured are {known}"
     yield from (
         f"knowledge.folders: there is no folder {one.path}" for one in config.knowledge.folders if not one.path.exists()
     )
     try:
-        Catalogue(config, options.config, desk.packs)
+        Catalogue(config, options.config, runtime.packs)
     except InputError as error:
         yield str(error)
 

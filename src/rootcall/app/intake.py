@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from rootcall.agent.results import checked_schema
 from rootcall.app.config import load_config
 from rootcall.app.wiring import Options, pack_settings
-from rootcall.cases.desk import Case, Desk
+from rootcall.cases.runtime import Case, Runtime
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.errors import InputError
 from rootcall.core.signal import Signal, SignalKind
-from rootcall.core.terms import Terms
 from rootcall.core.text import decoded, parsed_json, single_line
 from rootcall.core.times import MINUTE, Window, iso, parse_time
 from rootcall.core.units import shortened
@@ -96,9 +96,9 @@ def log_patterns(locations: Location | Sequence[Location]) -> list[str]:
     return patterns
 
 
-async def logged_window(desk: Desk, options: Options) -> Window | None:
+async def logged_window(runtime: Runtime, options: Options) -> Window | None:
     """Return the time that the run's log files cover, if no other source says which time to look at."""
-    bundle, live = options.bundle, any(pack.feed or pack.checks for pack in desk.packs if pack.name != "files")
+    bundle, live = options.bundle, any(pack.feed or pack.checks for pack in runtime.packs if pack.name != "files")
     if not options.logs or (bundle.sets_window if bundle else live):
         return None
     from rootcall.packs import files
@@ -109,15 +109,15 @@ async def logged_window(desk: Desk, options: Options) -> Window | None:
     return logged
 
 
-def check_namespace(desk: Desk, namespace: str | None) -> None:
-    if namespace and any(pack.name == "kubernetes" for pack in desk.packs):
+def check_namespace(runtime: Runtime, namespace: str | None) -> None:
+    if namespace and any(pack.name == "kubernetes" for pack in runtime.packs):
         from rootcall.packs.kubernetes.settings import checked_namespace
 
         checked_namespace(namespace)
 
 
 def open_case(
-    desk: Desk,
+    runtime: Runtime,
     *,
     text: str | None = None,
     alert: Signal | None = None,
@@ -130,24 +130,24 @@ def open_case(
     schema: Mapping[str, Any] | None = None,
 ) -> Case:
     """Open a case. `logged` is what `logged_window` gave, and is the window unless a time is given."""
-    check_namespace(desk, namespace)
-    if not desk.toolbox.tools and not (alert or text):
+    check_namespace(runtime, namespace)
+    if not runtime.toolbox.tools and not (alert or text):
         raise InputError(f"there is nothing to investigate; {GIVE_A_SOURCE}")
     recorded = bundle.window if bundle else None
     if logged and (bundle or (alert is None and start is None)):
         recorded = logged
-    signal = signal_of(desk, text=text, alert=alert, bundle=bundle, recorded=recorded, start=start, end=end)
+    signal = signal_of(runtime, text=text, alert=alert, bundle=bundle, recorded=recorded, start=start, end=end)
     if recorded is None:
-        window = desk.triage.window(signal, time.time())
+        window = runtime.triage.window(signal, time.time())
     else:
         window = Window(start=recorded.start, end=recorded.end if signal.end is None else min(recorded.end, signal.end))
-    return desk.open(
-        signal, window, Terms(namespace=namespace, escalate=escalate, result_schema=schema and dict(schema))
+    return runtime.open(
+        signal, window, CaseOptions(namespace=namespace, escalate=escalate, result_schema=schema and dict(schema))
     )
 
 
 def signal_of(
-    desk: Desk,
+    runtime: Runtime,
     *,
     text: str | None,
     alert: Signal | None,

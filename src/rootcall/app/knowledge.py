@@ -6,8 +6,8 @@ import os
 import time
 from typing import TYPE_CHECKING
 
-from rootcall.cases.advice import has_libraries, shelves_of
-from rootcall.cases.desk import Desk
+from rootcall.cases.retrieval import has_libraries, indexes_of
+from rootcall.cases.runtime import Runtime
 from rootcall.core.errors import InputError
 from rootcall.core.times import DAY, MINUTE
 from rootcall.sdk.retry import Backoff
@@ -23,34 +23,38 @@ BACKOFF = Backoff(first=MINUTE, longest=5 * MINUTE)
 log = logging.getLogger(__name__)
 
 
-async def sync(desk: Desk) -> list["Tally"]:
-    if not has_libraries(desk):
+async def sync(runtime: Runtime) -> list["Tally"]:
+    if not has_libraries(runtime):
         raise InputError("there is nothing to index; set knowledge.folders, packs.confluence or packs.notion")
-    for entry in desk.knowledge.folders:
+    for entry in runtime.knowledge.folders:
         if not os.path.isdir(entry.path.expanduser()):  # noqa: ASYNC240, PTH112 - one look, which never raises
             raise InputError(f"knowledge.folders: {entry.path} is not a folder")
-    shelves = shelves_of(desk)
-    tallies = await asyncio.gather(*(shelf.sync() for shelf in shelves))
-    keeping = [shelf.id for shelf in shelves]
-    await asyncio.to_thread(Index(desk.store.database).discard, keeping, time.time() - KEPT_UNUSED)
+    library_indexes = indexes_of(runtime)
+    tallies = await asyncio.gather(*(library_index.sync() for library_index in library_indexes))
+    keeping = [library_index.id for library_index in library_indexes]
+    await asyncio.to_thread(Index(runtime.store.database).discard, keeping, time.time() - KEPT_UNUSED)
     return tallies
 
 
-async def keep_synced(desk: Desk) -> None:
+async def keep_synced(runtime: Runtime) -> None:
     """Runs until it is cancelled. A library that another worker has just indexed is left alone."""
-    if not has_libraries(desk):
+    if not has_libraries(runtime):
         return
-    every, failures = desk.knowledge.sync_every, 0
+    every, failures = runtime.knowledge.sync_every, 0
     while True:
-        failures = 0 if await _sync_stale(desk, every) else failures + 1
+        failures = 0 if await _sync_stale(runtime, every) else failures + 1
         await asyncio.sleep(min(every, BACKOFF.pause(failures) if failures else BACKOFF.longest))
 
 
-async def _sync_stale(desk: Desk, age: float) -> bool:
+async def _sync_stale(runtime: Runtime, age: float) -> bool:
     """Index the libraries that were last indexed at least `age` ago, and return whether all went well."""
     try:
-        synced = await asyncio.to_thread(Index(desk.store.database).synced)
-        tallies = [await shelf.sync() for shelf in shelves_of(desk) if time.time() - synced.get(shelf.id, 0) >= age]
+        synced = await asyncio.to_thread(Index(runtime.store.database).synced)
+        tallies = [
+            await library_index.sync()
+            for library_index in indexes_of(runtime)
+            if time.time() - synced.get(library_index.id, 0) >= age
+        ]
     except StoreError as error:
         log.warning("runbooks were not indexed: %s", error)
         return False

@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rootcall.app.config import parsed_yaml
-from rootcall.app.foreign import guarded, guarded_pack
 from rootcall.app.instances import as_instance, parts_of
+from rootcall.app.plugin_isolation import guarded, guarded_pack
 from rootcall.core.diffs import RELEASE_TOOL
 from rootcall.core.errors import BackendError, InputError, RootcallError
 from rootcall.plugin import Pack, Reader, Scope, Telemetry, Tool
@@ -188,7 +188,7 @@ def _failed(name: str, why: str) -> Pack:
 
 def _distinct(packs: Iterable[Pack]) -> list[Pack]:
     """Where two things have one name, the first keeps it."""
-    from rootcall.cases.equipment import OWN_TOOLS  # it imports triage, which a command that loads no pack can skip
+    from rootcall.cases.builtin_tools import OWN_TOOLS  # it imports triage, which a command that loads no pack can skip
 
     owners = {("tools", name): "rootcall" for name in OWN_TOOLS}
     kept = []

@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from rootcall.app.config import Config, load_config
 from rootcall.app.loading import load_pack
 from rootcall.app.server_settings import ServerSettings
-from rootcall.app.watching import served_duty
-from rootcall.app.wiring import Options, open_desk
-from rootcall.cases.desk import Desk
-from rootcall.cases.guard import Authoriser, Guard
+from rootcall.app.watching import server_supervisor
+from rootcall.app.wiring import Options, open_runtime
+from rootcall.cases.authorisation import AccessControl, Authoriser
 from rootcall.cases.inbox import StoredInbox
+from rootcall.cases.runtime import Runtime
 from rootcall.core.errors import InputError
 from rootcall.core.values import validated
 from rootcall.packs.alertmanager import webhooks
 from rootcall.plugin import Source
 from rootcall.store import Store
-from rootcall.watch.duty import Duty
+from rootcall.watch.supervisor import Supervisor
 
 
 @dataclass(frozen=True)
@@ -27,23 +27,23 @@ class Service:
     config: Config
     inbox: StoredInbox
     sources: Sequence[Source]
-    duty: Duty
+    supervisor: Supervisor
 
     @property
     def settings(self) -> ServerSettings:
         return self.config.server
 
     @property
-    def guard(self) -> Guard:
-        return self.inbox.guard
+    def access_control(self) -> AccessControl:
+        return self.inbox.access_control
 
     @property
-    def desk(self) -> Desk:
-        return self.inbox.desk
+    def runtime(self) -> Runtime:
+        return self.inbox.runtime
 
     @property
     def store(self) -> Store:
-        return self.desk.store
+        return self.runtime.store
 
 
 @asynccontextmanager
@@ -54,15 +54,15 @@ async def open_service(options: Options) -> AsyncIterator[Service]:
         None if settings.grafana is None else validated(webhooks.GrafanaSigning, settings.grafana, "server.grafana")
     )
     authoriser = _authoriser(settings.authoriser) if settings.authoriser else None
-    async with open_desk(options) as desk:
+    async with open_runtime(options) as runtime:
         # Unconfigured, that pack contacts nothing, and still answers those who speak to HolmesGPT.
-        packs = [*desk.packs, *([] if "robusta" in config.packs else [load_pack("robusta", {})])]
+        packs = [*runtime.packs, *([] if "robusta" in config.packs else [load_pack("robusta", {})])]
         sources = [*webhooks.sources(signing), *(source for pack in packs for source in pack.sources)]
         paths = [path_of(source) for source in sources if source.receive]
         if twice := next((path for path in paths if paths.count(path) > 1), None):
             raise InputError(f"two sources answer at {twice}; rename one")
-        inbox = StoredInbox(Guard(desk, authoriser), config.routes)
-        yield Service(config, inbox, sources, served_duty(config, inbox))
+        inbox = StoredInbox(AccessControl(runtime, authoriser), config.routes)
+        yield Service(config, inbox, sources, server_supervisor(config, inbox))
 
 
 def path_of(source: Source) -> str:

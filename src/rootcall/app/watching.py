@@ -14,29 +14,29 @@ from rootcall.app.api import blocking
 from rootcall.app.background import every, supervised
 from rootcall.app.config import Config, load_config
 from rootcall.app.intake import Document
-from rootcall.app.wiring import Options, open_desk
-from rootcall.cases.desk import Desk
-from rootcall.cases.leftovers import take_over
-from rootcall.cases.steps import PATIENCE, steps_of
+from rootcall.app.wiring import Options, open_runtime
+from rootcall.cases.runtime import Runtime
+from rootcall.cases.steps import MAX_WAIT, steps_of
+from rootcall.cases.takeover import take_over
 from rootcall.core.errors import InputError
 from rootcall.core.units import listed, shortened
 from rootcall.core.watching import Look, Notification, Run
-from rootcall.watch.post import Station
+from rootcall.watch.context import WatchContext
 from rootcall.watch.watcher import Watcher
 
 if TYPE_CHECKING:
     from rootcall.cases.inbox import StoredInbox
-    from rootcall.watch.duty import Duty
-    from rootcall.watch.exam import Mark
+    from rootcall.watch.evaluation import Mark
     from rootcall.watch.scheduler import Announcer, Scheduler
+    from rootcall.watch.supervisor import Supervisor
 
 LONGEST_REASON = 2000  # characters
 POLL_SECONDS = 0.5
 TAKEOVER_SECONDS = 10.0  # between looks for fixes and news that an earlier command left
 
 
-def watchers_of(station: Station, config: Config, names: Sequence[str]) -> list[Watcher]:
-    skills = [skill for pack in station.desk.packs for skill in pack.skills]
+def watchers_of(watch_context: WatchContext, config: Config, names: Sequence[str]) -> list[Watcher]:
+    skills = [skill for pack in watch_context.runtime.packs for skill in pack.skills]
     known = [skill.name for skill in skills]
     for name in names:
         if known.count(name) > 1:
@@ -45,44 +45,51 @@ def watchers_of(station: Station, config: Config, names: Sequence[str]) -> list[
             have = f"the configured packs have {listed(known, 20)}" if known else "no configured pack has one"
             cure = "list queries under packs.prometheus.watch, or watch technologies" if name == "prometheus" else have
             raise InputError(f"there is no skill {shortened(name, 60)!r}; {cure}")
-    return [Watcher(station, skills[known.index(name)], config.watchers.get(name)) for name in dict.fromkeys(names)]
+    return [
+        Watcher(watch_context, skills[known.index(name)], config.watchers.get(name)) for name in dict.fromkeys(names)
+    ]
 
 
-def schedulers_of(station: Station, config: Config, names: Sequence[str], inbox: "Announcer") -> list["Scheduler"]:
+def schedulers_of(
+    watch_context: WatchContext, config: Config, names: Sequence[str], inbox: "Announcer"
+) -> list["Scheduler"]:
     """Refuses now what would otherwise fail at the first tick, in the night."""
     from rootcall.watch.scheduler import Scheduler
 
-    desk, made = station.desk, []
+    runtime, made = watch_context.runtime, []
     for name in dict.fromkeys(names):
         if (schedule := config.schedules.get(name)) is None:
             known = listed([*config.schedules], 20) or "none"
             raise InputError(f"there is no schedule {shortened(name, 60)!r}; those configured are {known}")
-        if unknown := [one for one in schedule.destinations or () if one not in desk.destinations]:
-            known = listed([*desk.destinations], 20) or "none"
+        if unknown := [one for one in schedule.destinations or () if one not in runtime.destinations]:
+            known = listed([*runtime.destinations], 20) or "none"
             raise InputError(f"schedules.{name}: there is no destination {unknown[0]!r}; those configured are {known}")
         if schedule.result_schema is not None:
             shape = checked_schema(schedule.result_schema, f"schedules.{name}.schema")
             schedule = schedule.model_copy(update={"result_schema": shape})
-        if schedule.model and desk.models_named:
-            desk.models_named(schedule.model)
-        made.append(Scheduler(station, name, schedule, inbox))
+        if schedule.model and runtime.models_named:
+            runtime.models_named(schedule.model)
+        made.append(Scheduler(watch_context, name, schedule, inbox))
     return made
 
 
-def duty_of(
-    desk: Desk, config: Config, inbox: "Announcer", watchers: Sequence[str], schedules: Sequence[str]
-) -> "Duty":
-    from rootcall.watch.duty import Duty
+def supervisor_of(
+    runtime: Runtime, config: Config, inbox: "Announcer", watchers: Sequence[str], schedules: Sequence[str]
+) -> "Supervisor":
+    from rootcall.watch.supervisor import Supervisor
 
-    station = Station(desk, config.watch)
-    return Duty(
-        station, watchers_of(station, config, watchers), schedulers_of(station, config, schedules, inbox), inbox
+    watch_context = WatchContext(runtime, config.watch)
+    return Supervisor(
+        watch_context,
+        watchers_of(watch_context, config, watchers),
+        schedulers_of(watch_context, config, schedules, inbox),
+        inbox,
     )
 
 
-def served_duty(config: Config, inbox: "StoredInbox") -> "Duty":
+def server_supervisor(config: Config, inbox: "StoredInbox") -> "Supervisor":
     """A server runs only the watchers that are named."""
-    return duty_of(inbox.desk, config, inbox, [*config.watchers], [*config.schedules])
+    return supervisor_of(inbox.runtime, config, inbox, [*config.watchers], [*config.schedules])
 
 
 def _with_host(options: Options, config: Config, names: Sequence[str]) -> Options:
@@ -94,64 +101,66 @@ async def look_once(options: Options, skill: str, reason: str | None) -> Look:
     if len(reason or "") > LONGEST_REASON:
         raise InputError(f"the reason is longer than the limit of {LONGEST_REASON:,} characters")
     config = load_config(options.config)
-    async with open_desk(_with_host(options, config, [skill])) as desk:
-        (watcher,) = watchers_of(Station(desk, config.watch), config, [skill])
+    async with open_runtime(_with_host(options, config, [skill])) as runtime:
+        (watcher,) = watchers_of(WatchContext(runtime, config.watch), config, [skill])
         return await watcher.once(reason)
 
 
 @asynccontextmanager
-async def local_inbox(desk: Desk, config: Config, patience: float = 0.0) -> AsyncIterator["StoredInbox"]:
-    """Give a command an inbox whose work runs in this process. At the end, that work has `patience` seconds more."""
-    from rootcall.cases.guard import Guard
+async def local_inbox(runtime: Runtime, config: Config, max_wait: float = 0.0) -> AsyncIterator["StoredInbox"]:
+    """Give a command an inbox whose work runs in this process. At the end, that work has `max_wait` seconds more."""
+    from rootcall.cases.authorisation import AccessControl
     from rootcall.cases.inbox import StoredInbox
     from rootcall.cases.running import TaskRunner
 
-    runner = TaskRunner(lambda work, key: steps_of(desk, work, key), desk.limits.concurrency)
-    desk = replace(desk, runner=runner)
+    runner = TaskRunner(lambda work, key: steps_of(runtime, work, key), runtime.limits.concurrency)
+    runtime = replace(runtime, runner=runner)
     try:
-        yield StoredInbox(Guard(desk), config.routes)
-        await runner.drain(patience)
+        yield StoredInbox(AccessControl(runtime), config.routes)
+        await runner.drain(max_wait)
     finally:
         await runner.close()
 
 
 @asynccontextmanager
-async def on_duty(options: Options, only: Sequence[str] = ()) -> AsyncIterator["Duty"]:
+async def supervising(options: Options, only: Sequence[str] = ()) -> AsyncIterator["Supervisor"]:
     """Runs the skills in `only`; or else the schedules, and the configured watchers or, if there are none, all."""
     config = load_config(options.config)
     options = _with_host(options, config, only or [*config.watchers])
-    async with open_desk(options) as desk, local_inbox(desk, config) as inbox:
-        skills = [skill.name for pack in inbox.desk.packs for skill in pack.skills]
-        duty = duty_of(
-            inbox.desk, config, inbox, only or [*config.watchers] or skills, [] if only else [*config.schedules]
+    async with open_runtime(options) as runtime, local_inbox(runtime, config) as inbox:
+        skills = [skill.name for pack in inbox.runtime.packs for skill in pack.skills]
+        supervisor = supervisor_of(
+            inbox.runtime, config, inbox, only or [*config.watchers] or skills, [] if only else [*config.schedules]
         )
-        if not duty.posts:
+        if not supervisor.jobs:
             raise InputError("there is nothing to watch; configure a pack with a skill, or give --skill host")
-        taking_over = every(TAKEOVER_SECONDS, partial(asyncio.to_thread, take_over, inbox.desk))
-        async with supervised({"watching": duty.run, "taking over": taking_over}):
-            yield duty
+        taking_over = every(TAKEOVER_SECONDS, partial(asyncio.to_thread, take_over, inbox.runtime))
+        async with supervised({"watching": supervisor.run, "taking over": taking_over}):
+            yield supervisor
 
 
 async def run_schedules(options: Options, names: Sequence[str]) -> list[Run]:
     config = load_config(options.config)
     if not (config.schedules or names):
         raise InputError("there is nothing to check; add 'schedules' to the configuration")
-    async with open_desk(options) as desk, local_inbox(desk, config, PATIENCE) as inbox:
-        schedulers = schedulers_of(Station(inbox.desk, config.watch), config, names or [*config.schedules], inbox)
+    async with open_runtime(options) as runtime, local_inbox(runtime, config, MAX_WAIT) as inbox:
+        schedulers = schedulers_of(
+            WatchContext(inbox.runtime, config.watch), config, names or [*config.schedules], inbox
+        )
         runs = await asyncio.gather(*(scheduler.once() for scheduler in schedulers))
         return [run for found in runs for run in found]
 
 
 async def examined(options: Options) -> list["Mark"]:
     """Of the configuration, only its models, budget and prompts are used."""
-    from rootcall.watch.exam import marks
+    from rootcall.watch.evaluation import marks
 
     config = load_config(options.config)
     kept = config.model_dump(include={"model", "models", "agent", "prompts"}, exclude_unset=True)
-    async with open_desk(replace(options, config=kept)) as desk:
-        if not desk.models:
+    async with open_runtime(replace(options, config=kept)) as runtime:
+        if not runtime.models:
             raise InputError("--watcher tests a model; give --model")
-        return [mark async for mark in marks(desk)]
+        return [mark async for mark in marks(runtime)]
 
 
 def _options(config: Document | None, model: str | None, base_url: str | None, no_model: bool) -> Options:
@@ -193,12 +202,12 @@ async def watching(
 ) -> AsyncIterator[AsyncIterator[Notification]]:
     """Watches, as `rootcall watch` does, for as long as the block runs. It gives the notifications as they come."""
     began = time.time()
-    async with on_duty(_options(config, model, base_url, no_model), skills) as duty:
+    async with supervising(_options(config, model, base_url, no_model), skills) as supervisor:
 
         async def notifications() -> AsyncIterator[Notification]:
             seen: set[str] = set()
             while True:
-                recent = (await asyncio.to_thread(duty.board, 500)).notifications
+                recent = (await asyncio.to_thread(supervisor.board, 500)).notifications
                 for one in reversed(recent):
                     if one.time >= began and one.id not in seen:
                         yield one

@@ -11,13 +11,13 @@ from urllib.parse import urlsplit
 
 from rootcall.agent.hosted import HostedModel
 from rootcall.agent.models import KEY_VARIABLES, Model
+from rootcall.app.actions import Catalogue
 from rootcall.app.config import Config, home, load_config
 from rootcall.app.instances import parts_of
 from rootcall.app.loading import configured_packs, git_for, guarded, load_pack, packs_of
 from rootcall.app.models import Models
-from rootcall.app.remedies import Catalogue
-from rootcall.cases.desk import Desk
 from rootcall.cases.limits import Metered
+from rootcall.cases.runtime import Runtime
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.errors import InputError
 from rootcall.core.redaction import redacting
@@ -197,15 +197,15 @@ def using_technologies(config: Config) -> Iterator[list[Pack]]:
 
 
 @asynccontextmanager
-async def open_desk(options: Options) -> AsyncIterator[Desk]:
+async def open_runtime(options: Options) -> AsyncIterator[Runtime]:
     config = load_config(options.config)
     with using_technologies(config) as of_technologies:
-        async with _desk(options, config, of_technologies) as desk:
-            yield desk
+        async with _runtime(options, config, of_technologies) as runtime:
+            yield runtime
 
 
 @asynccontextmanager
-async def _desk(options: Options, config: Config, more: Sequence[Pack]) -> AsyncIterator[Desk]:
+async def _runtime(options: Options, config: Config, more: Sequence[Pack]) -> AsyncIterator[Runtime]:
     chosen = model_name(config, options)
     if options.bundle:
         packs = packs_of(options.bundle, options.toolsets)
@@ -236,7 +236,7 @@ async def _desk(options: Options, config: Config, more: Sequence[Pack]) -> Async
         redactor = Redactor(await asyncio.to_thread(store.secret, "redaction"), config.redaction, secrets)
         stack.enter_context(redacting(redactor))
         summariser, reviewer = chosen and config.summary_model, options.use_model and config.remedy.review_model
-        desk = Desk(
+        runtime = Runtime(
             store=store,
             packs=packs,
             toolbox=toolbox,
@@ -261,7 +261,7 @@ async def _desk(options: Options, config: Config, more: Sequence[Pack]) -> Async
             approver=options.approver,
             url=config.server.url and config.server.url.rstrip("/"),
         )
-        yield with_watchers_findings(desk, config.watchers)
+        yield with_watchers_findings(runtime, config.watchers)
 
 
 def _joined_store(options: Options, config: Config) -> Store:

@@ -3,31 +3,31 @@
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from rootcall.cases.desk import Case
+from rootcall.cases.runtime import Case
 from rootcall.core.diagnosis import Diagnosis
 from rootcall.core.diffs import PATHS_TOOL, RELEASE_TOOL, SOURCES_TOOL, parse_release, parse_sources
 from rootcall.core.entities import same_entity
 from rootcall.core.evidence import Actor, Evidence, Status
-from rootcall.triage.scene import Scene
+from rootcall.triage.inputs import TriageInput
 
 if TYPE_CHECKING:  # the ranking is slow to import, and only a run with the git pack needs it
     from rootcall.triage.commits.ranking import Scored
     from rootcall.triage.commits.releases import SuspectRelease
 
 
-async def with_commits(case: Case, scene: Scene, diagnosis: Diagnosis, onset: float | None) -> Diagnosis:
+async def with_commits(case: Case, inputs: TriageInput, diagnosis: Diagnosis, onset: float | None) -> Diagnosis:
     """Return the diagnosis with its suspect commits, and with what kept any release from being read."""
     if RELEASE_TOOL not in case.gateway.toolbox.tools:
         return diagnosis
     from rootcall.triage.commits.ranking import named
     from rootcall.triage.commits.releases import suspect_releases
 
-    releases = await asyncio.to_thread(suspect_releases, scene, diagnosis, onset)
+    releases = await asyncio.to_thread(suspect_releases, inputs, diagnosis, onset)
     scored: list[Scored] = []
     own: list[Scored] = []
     gaps: list[str] = []
     for release in releases:
-        found, missed = await _rank(case, scene, release)
+        found, missed = await _rank(case, inputs, release)
         scored += found
         own += found if any(same_entity(release.change.subject, first) for first in diagnosis.subjects[:1]) else []
         gaps += missed
@@ -35,7 +35,7 @@ async def with_commits(case: Case, scene: Scene, diagnosis: Diagnosis, onset: fl
     return diagnosis.model_copy(update={"commits": named(scored, own), "blind_spots": blind_spots})
 
 
-async def _rank(case: Case, scene: Scene, suspect: "SuspectRelease") -> tuple[list["Scored"], list[str]]:
+async def _rank(case: Case, inputs: TriageInput, suspect: "SuspectRelease") -> tuple[list["Scored"], list[str]]:
     from rootcall.triage.commits.ranking import Ranking
 
     change, subject = suspect.change, suspect.change.subject
@@ -54,7 +54,7 @@ async def _rank(case: Case, scene: Scene, suspect: "SuspectRelease") -> tuple[li
         return [], [unknown] if suspect.blamed else []
 
     release = parse_release(read.data)
-    others = scene.measured - {suspect.component}
+    others = inputs.measured - {suspect.component}
     ranking = await asyncio.to_thread(Ranking, release, read.id, suspect.clues, subject.name, others)
     gaps = [f"Of {what} ({read.id}), {read.cut}."] if read.cut else []
     where["commit"] = release.deployed

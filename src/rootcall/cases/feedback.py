@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 
-from rootcall.cases.desk import Desk
+from rootcall.cases.runtime import Runtime
 from rootcall.core.diagnosis import cause_words
 from rootcall.core.errors import InputError
 from rootcall.core.feedback import Feedback
@@ -13,15 +13,15 @@ LONGEST_NAME, LONGEST_NOTE = 300, 10_000  # characters
 
 
 def judge(
-    desk: Desk, record: CaseRecord, who: str, right: bool | None, component: str, cause: str, note: str
+    runtime: Runtime, record: CaseRecord, who: str, right: bool | None, component: str, cause: str, note: str
 ) -> Feedback:
     """Stores it in place of any earlier feedback. With no `right`, the component and the cause say which."""
     if record.report is None:
         raise InputError(f"case {record.id} has no diagnosis to judge")
     if max(len(component), len(cause)) > LONGEST_NAME or len(note) > LONGEST_NOTE:
         raise InputError(f"a component or a cause may have {LONGEST_NAME} characters, and a note {LONGEST_NOTE:,}")
-    component, cause, note = (desk.redactor.text(text.strip()) for text in (component, cause, note))
-    cause, ours = _label(cause, desk.causes), record.report.diagnosis
+    component, cause, note = (runtime.redactor.text(text.strip()) for text in (component, cause, note))
+    cause, ours = _label(cause, runtime.causes), record.report.diagnosis
     differs = component.lower() not in ("", (ours.component or "").lower()) or cause not in ("", ours.cause)
     if right is None and not (component or cause):
         raise InputError("say --right or --wrong, or name the real --component or --cause")
@@ -35,7 +35,7 @@ def judge(
         who=who,
         time=time.time(),
     )
-    desk.store.set_feedback(record.id, feedback)
+    runtime.store.set_feedback(record.id, feedback)
     return feedback
 
 

@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from rootcall.cases.desk import Case, Desk
-from rootcall.cases.gathering import recheck, stored_scene
+from rootcall.cases.gathering import recheck, stored_inputs
 from rootcall.cases.reviewing import second_opinion
 from rootcall.cases.running import run_steps
+from rootcall.cases.runtime import Case, Runtime
 from rootcall.core.access import AccessRole, Caller
 from rootcall.core.diagnosis import Change, Citation, Fact
 from rootcall.core.evidence import Actor
@@ -23,22 +23,22 @@ from rootcall.remedy.proposing import Proposer
 from rootcall.remedy.steps import FixSteps
 from rootcall.remedy.symptoms import symptoms
 from rootcall.store.proposals import writing
-from rootcall.triage.scene import Scene
+from rootcall.triage.inputs import TriageInput
 
 
 class CaseObserver:
     """Reads the system as a case did. The case's own evidence is loaded once, and only if it is compared with."""
 
-    def __init__(self, desk: Desk, case: str) -> None:
-        self._desk, self._id = desk, case
-        self._ledger = StoredLedger(desk.store, case, desk.listener)
-        self._before: Scene | None = None
+    def __init__(self, runtime: Runtime, case: str) -> None:
+        self._runtime, self._id = runtime, case
+        self._ledger = StoredLedger(runtime.store, case, runtime.listener)
+        self._before: TriageInput | None = None
 
     async def symptoms(self) -> Sample | None:
         case = await self._case()
         if self._before is None:
             await asyncio.to_thread(self._ledger.load)
-            self._before = await stored_scene(case)
+            self._before = await stored_inputs(case)
         if not (self._before and case.opened.report):
             return None
         # A fix may go live days after its case, and in so long a window the points would be too far apart.
@@ -55,52 +55,52 @@ class CaseObserver:
         return Fact(text=evidence.data, citations=(Citation(evidence=evidence.id, quote=evidence.data),))
 
     async def _case(self) -> Case:
-        return await asyncio.to_thread(lambda: self._desk.case_of(self._desk.store.case(self._id), self._ledger))
+        return await asyncio.to_thread(lambda: self._runtime.case_of(self._runtime.store.case(self._id), self._ledger))
 
 
-def fix_steps(desk: Desk, proposal: str, *, any_origin: bool = False) -> FixSteps:
-    return FixSteps(desk, proposal, partial(CaseObserver, desk), any_origin=any_origin)
+def fix_steps(runtime: Runtime, proposal: str, *, any_origin: bool = False) -> FixSteps:
+    return FixSteps(runtime, proposal, partial(CaseObserver, runtime), any_origin=any_origin)
 
 
-async def dispose(case: Case, report: Report, scene: Scene | None = None, *, escalate: bool = False) -> Report:
+async def dispose(case: Case, report: Report, inputs: TriageInput | None = None, *, escalate: bool = False) -> Report:
     """Store and return the report with its disposition. An action that policy approves is also carried out."""
-    desk, record, scene = case.desk, await case.record(), scene or await stored_scene(case)
-    proposer = Proposer(desk, record, case.ledger, partial(second_opinion, case))
-    report = await proposer.dispose(report, scene.telemetry.findings if scene else (), escalate=escalate)
+    runtime, record, inputs = case.runtime, await case.record(), inputs or await stored_inputs(case)
+    proposer = Proposer(runtime, record, case.ledger, partial(second_opinion, case))
+    report = await proposer.dispose(report, inputs.telemetry.findings if inputs else (), escalate=escalate)
     await case.ledger.flush()
 
     def publish() -> Report:
-        usage = desk.store.case(case.id).usage
-        with writing(desk.store.database) as book:
-            return book.publish(report.model_copy(update={"usage": usage}))
+        usage = runtime.store.case(case.id).usage
+        with writing(runtime.store.database) as repository:
+            return repository.publish(report.model_copy(update={"usage": usage}))
 
     report = await asyncio.to_thread(publish)
     if report.proposal and report.proposal.decided_by == approval.BY_POLICY:
-        await execute(desk, report.proposal.id)
+        await execute(runtime, report.proposal.id)
         return (await case.record()).report or report
     return report
 
 
-async def propose_again(desk: Desk, token: str, caller: Caller) -> Proposal:
+async def propose_again(runtime: Runtime, token: str, caller: Caller) -> Proposal:
     caller.require(AccessRole.OPERATOR, "propose a fix again")
-    old = await asyncio.to_thread(decisions.find, desk.store, token, caller)
-    await asyncio.to_thread(decisions.expire, desk)
-    case = await asyncio.to_thread(desk.resume, old.proposal.case)
-    proposer = Proposer(desk, case.opened, case.ledger, partial(second_opinion, case))
-    return await proposer.propose_again(await load(desk, old.proposal.id), caller, CaseObserver(desk, case.id))
+    old = await asyncio.to_thread(decisions.find, runtime.store, token, caller)
+    await asyncio.to_thread(decisions.expire, runtime)
+    case = await asyncio.to_thread(runtime.resume, old.proposal.case)
+    proposer = Proposer(runtime, case.opened, case.ledger, partial(second_opinion, case))
+    return await proposer.propose_again(await load(runtime, old.proposal.id), caller, CaseObserver(runtime, case.id))
 
 
-async def execute(desk: Desk, proposal: str) -> Proposal:
+async def execute(runtime: Runtime, proposal: str) -> Proposal:
     """Carry out an approved proposal in this process, or wait for whoever is doing so. Any other is left as it is."""
-    await run_steps([fix_steps(desk, proposal, any_origin=True).execute])
-    return (await load(desk, proposal)).proposal
+    await run_steps([fix_steps(runtime, proposal, any_origin=True).execute])
+    return (await load(runtime, proposal)).proposal
 
 
-async def verify(desk: Desk, proposal: str, *, patience: float | None = None) -> Verdict | None:
-    """Wait in this process for a verdict. Return None if there is nothing to judge, or after `patience` seconds."""
-    fix = fix_steps(desk, proposal, any_origin=True)
+async def verify(runtime: Runtime, proposal: str, *, max_wait: float | None = None) -> Verdict | None:
+    """Wait in this process for a verdict. Return None if there is nothing to judge, or after `max_wait` seconds."""
+    fix = fix_steps(runtime, proposal, any_origin=True)
     try:
-        await run_steps([fix.await_live, fix.verify], patience)
+        await run_steps([fix.await_live, fix.verify], max_wait)
     finally:
         await asyncio.to_thread(fix.release)
-    return (await load(desk, proposal)).verdict
+    return (await load(runtime, proposal)).verdict

@@ -7,12 +7,12 @@ from rootcall.agent.loop import Loop
 from rootcall.agent.models import Fallbacks
 from rootcall.agent.results import CustomResult, schema_problem
 from rootcall.agent.roles import Role
-from rootcall.cases.desk import Case
+from rootcall.cases.runtime import Case
 
 TURNS = 3  # one try and two repairs
 
 
-async def formatted(
+async def format_result(
     case: Case,
     models: Fallbacks | None,
     schema: Mapping[str, Any],
@@ -23,8 +23,8 @@ async def formatted(
     """The result and, if it is a fallback filled in from `known`, why."""
     result, why = CustomResult(schema), "no model is set"
     if models:
-        budget = case.desk.budget.model_copy(update={"max_turns": TURNS})
-        role = Role("formatter", case.desk.prompts.of("formatter"), budget, result.tool, result.accept, reads=False)
+        budget = case.runtime.budget.model_copy(update={"max_turns": TURNS})
+        role = Role("formatter", case.runtime.prompts.of("formatter"), budget, result.tool, result.accept, reads=False)
         ending = await Loop(role, models, case.gateway).run(findings, run)
         if ending.outcome is not None:
             return ending.outcome[0], None

@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from rootcall.cases.desk import Case, Desk
-from rootcall.cases.equipment import OWN_TOOLS
+from rootcall.cases.builtin_tools import OWN_TOOLS
+from rootcall.cases.runtime import Case, Runtime
 from rootcall.core.changes import STORE_TOOL
 from rootcall.core.errors import BackendError, RootcallError
 from rootcall.core.evidence import Actor, Evidence, Status
@@ -24,8 +24,8 @@ from rootcall.plugin.tool import in_thread
 from rootcall.sdk.changes import read_changes
 from rootcall.sdk.errors import described
 from rootcall.store import StoreError
-from rootcall.triage.scene import Scene
-from rootcall.triage.verdict import Triage, triage
+from rootcall.triage.engine import Triage, triage
+from rootcall.triage.inputs import TriageInput
 
 STATE = "telemetry"
 MOST_ROUNDS = 3
@@ -38,56 +38,56 @@ def _codec() -> TypeAdapter[Telemetry]:
     return TypeAdapter(Telemetry)
 
 
-async def stored_scene(case: Case) -> Scene | None:
-    return scene_of(await case.ledger.state(STATE), case.signal, case.ledger)
+async def stored_inputs(case: Case) -> TriageInput | None:
+    return inputs_of(await case.ledger.state(STATE), case.signal, case.ledger)
 
 
-def scene_of(stored: bytes | None, signal: Signal, ledger: Mapping[str, Evidence]) -> Scene | None:
-    return Scene(signal, _codec().validate_json(stored), ledger) if stored else None
+def inputs_of(stored: bytes | None, signal: Signal, ledger: Mapping[str, Evidence]) -> TriageInput | None:
+    return TriageInput(signal, _codec().validate_json(stored), ledger) if stored else None
 
 
-async def recheck(case: Case, window: Window) -> Scene:
+async def recheck(case: Case, window: Window) -> TriageInput:
     """Ask every feed about the present. Nothing is stored, so that waiting for a recovery does not fill the ledger."""
-    desk = replace(case.desk, approver=None)
-    unstored = await asyncio.to_thread(desk.case_of, case.opened, Ledger(), window)
+    runtime = replace(case.runtime, approver=None)
+    unstored = await asyncio.to_thread(runtime.case_of, case.opened, Ledger(), window)
     reads = _Reads(unstored, case.terms.namespace, recheck=True)
-    return Scene(case.signal, await _first_round(unstored, reads), unstored.ledger)
+    return TriageInput(case.signal, await _first_round(unstored, reads), unstored.ledger)
 
 
-async def gather(case: Case, namespace: str | None = None) -> Scene:
+async def gather(case: Case, namespace: str | None = None) -> TriageInput:
     """The first, broad round alone."""
     return await _stored(case) or _store(case, await _first_round(case, _Reads(case, namespace)))
 
 
-async def gather_and_triage(case: Case, namespace: str | None) -> tuple[Scene, Triage]:
+async def gather_and_triage(case: Case, namespace: str | None) -> tuple[TriageInput, Triage]:
     """Reads broadly, and then what triage wants to see, until it wants nothing new or the rounds are spent."""
-    if scene := await _stored(case):
-        return scene, await asyncio.to_thread(triage, scene)
+    if inputs := await _stored(case):
+        return inputs, await asyncio.to_thread(triage, inputs)
     reads, asked = _Reads(case, namespace), set[Want]()
-    scene = Scene(case.signal, await _first_round(case, reads), case.ledger)
-    found = await asyncio.to_thread(triage, scene)
+    inputs = TriageInput(case.signal, await _first_round(case, reads), case.ledger)
+    found = await asyncio.to_thread(triage, inputs)
     for _ in range(MOST_ROUNDS - 1):
         wants = [want for want in found.wants if want not in asked]
         asked.update(wants)
-        more = sum(await asyncio.gather(*(reads.follow_up(pack, wants) for pack in case.desk.packs)), Telemetry())
+        more = sum(await asyncio.gather(*(reads.follow_up(pack, wants) for pack in case.runtime.packs)), Telemetry())
         if more == Telemetry():
             break
-        scene = scene.extended(more)
-        found = await asyncio.to_thread(triage, scene)
-    _store(case, scene.telemetry)
-    return scene, found
+        inputs = inputs.extended(more)
+        found = await asyncio.to_thread(triage, inputs)
+    _store(case, inputs.telemetry)
+    return inputs, found
 
 
-async def gather_with_logs(case: Case, namespace: str | None, most: int) -> Scene:
+async def gather_with_logs(case: Case, namespace: str | None, most: int) -> TriageInput:
     """The first round, and then the logs that it left unread, of at most so many entities."""
     reads = _Reads(case, namespace)
-    scene = Scene(case.signal, await _first_round(case, reads), case.ledger)
-    unread = sorted(scene.measured - {line.service for line in scene.logs.current})
+    inputs = TriageInput(case.signal, await _first_round(case, reads), case.ledger)
+    unread = sorted(inputs.measured - {line.service for line in inputs.logs.current})
     # Only what has a namespace is sure to be a workload or to belong to one.
-    subjects = sorted(map(scene.subject, unread), key=lambda subject: subject.namespace is None)
+    subjects = sorted(map(inputs.subject, unread), key=lambda subject: subject.namespace is None)
     wants = [Want(subject, Need.LOGS) for subject in subjects[:most]]
-    more = await asyncio.gather(*(reads.follow_up(pack, wants) for pack in case.desk.packs))
-    return _store(case, sum(more, scene.telemetry))
+    more = await asyncio.gather(*(reads.follow_up(pack, wants) for pack in case.runtime.packs))
+    return _store(case, sum(more, inputs.telemetry))
 
 
 async def feeding(case: Case, pack: Pack) -> tuple[Telemetry, list[str]]:
@@ -96,24 +96,24 @@ async def feeding(case: Case, pack: Pack) -> tuple[Telemetry, list[str]]:
     return await reads.feed(pack), reads.failures
 
 
-async def _stored(case: Case) -> Scene | None:
-    if scene := await stored_scene(case):
-        await discover(case.desk, asking=bool(case.desk.models))
-    return scene
+async def _stored(case: Case) -> TriageInput | None:
+    if inputs := await stored_inputs(case):
+        await discover(case.runtime, asking=bool(case.runtime.models))
+    return inputs
 
 
-def _store(case: Case, telemetry: Telemetry) -> Scene:
+def _store(case: Case, telemetry: Telemetry) -> TriageInput:
     case.ledger.set_state(STATE, _codec().dump_json(telemetry, exclude_defaults=True))
-    return Scene(case.signal, telemetry, case.ledger)
+    return TriageInput(case.signal, telemetry, case.ledger)
 
 
 async def _first_round(case: Case, reads: "_Reads") -> Telemetry:
-    desk = case.desk
-    feeds = asyncio.gather(*map(reads.feed, desk.packs), reads.recorded_changes())
-    fed, troubles = await asyncio.gather(feeds, discover(desk, asking=bool(desk.models)))
+    runtime = case.runtime
+    feeds = asyncio.gather(*map(reads.feed, runtime.packs), reads.recorded_changes())
+    fed, troubles = await asyncio.gather(feeds, discover(runtime, asking=bool(runtime.models)))
     # What failed is said before what is merely not there.
-    telemetry = sum(sorted(fed, key=lambda found: not found.partial), Telemetry(edges=desk.topology))
-    if not any(pack.feed or pack.checks for pack in desk.packs):
+    telemetry = sum(sorted(fed, key=lambda found: not found.partial), Telemetry(edges=runtime.topology))
+    if not any(pack.feed or pack.checks for pack in runtime.packs):
         telemetry += Telemetry(blind_spots=("Nothing is configured; give --prometheus or --kubeconfig.",), partial=True)
     return telemetry + Telemetry(blind_spots=tuple(troubles))
 
@@ -124,7 +124,7 @@ class _Reads:
     def __init__(self, case: Case, namespace: str | None, *, recheck: bool = False) -> None:
         self._case = case
         self._scope = Scope(case.signal, case.gateway.window, namespace, case.terms.confinement is not None, recheck)
-        self._allowed = FEED_DEADLINES * case.desk.toolbox.settings.deadline
+        self._allowed = FEED_DEADLINES * case.runtime.toolbox.settings.deadline
         self._deadline = time.monotonic() + self._allowed - case.gateway.turns.held_up
         self._made: dict[str, Evidence] = {}
         self._failed: set[str] = set()
@@ -164,7 +164,7 @@ class _Reads:
             raise
         except (Exception, SystemExit) as error:  # noqa: BLE001 - the other packs' evidence must not be lost
             why = f"it did not finish within {span(self._allowed)}" if self._seconds_left <= 0 else described(error)
-            failure = shortened(self._case.desk.redactor.text(f"{what} failed: {why}"), LONGEST_FAILURE)
+            failure = shortened(self._case.runtime.redactor.text(f"{what} failed: {why}"), LONGEST_FAILURE)
             self._failed.add(pack.name)
             self.failures.append(failure)
             return Telemetry(blind_spots=(f"{pack.name} could not be read: {failure}",), partial=True)
@@ -211,8 +211,8 @@ def _usable(found: Telemetry, ledger: Mapping[str, Evidence]) -> Telemetry:
     lists: dict[str, Any] = {name: tuple(value) for name, value in vars(found).items() if isinstance(value, list)}
     found = replace(found, **lists)
     _codec().dump_python(replace(found, metrics=found.metrics[:1]), warnings="error")
-    claims = {(one.evidence, SeriesTable) for one in (*found.metrics, *(alert.metric for alert in found.alerts))}
-    wanted: list[tuple[str, type]] = [*claims, *((key, Logs) for key in found.logs + found.baseline_logs)]
+    dedup_keys = {(one.evidence, SeriesTable) for one in (*found.metrics, *(alert.metric for alert in found.alerts))}
+    wanted: list[tuple[str, type]] = [*dedup_keys, *((key, Logs) for key in found.logs + found.baseline_logs)]
     wanted += [(key, Spans) for key in found.spans + found.baseline_spans]
     wanted += [(cited.evidence, object) for one in found.findings for cited in one.observation.citations]
     for key, shape in wanted:
@@ -225,34 +225,34 @@ def _usable(found: Telemetry, ledger: Mapping[str, Evidence]) -> Telemetry:
     return found
 
 
-async def discover(desk: Desk, *, asking: bool = True) -> list[str]:
+async def discover(runtime: Runtime, *, asking: bool = True) -> list[str]:
     """Adds to the desk the tools that packs know only by asking. Returns all that could not be loaded."""
-    late = [pack for pack in desk.packs if pack.discover and asking]
-    troubles = [(pack, pack.problems) for pack in desk.packs]
-    troubles += zip(late, await asyncio.gather(*(add_tools(desk, pack) for pack in late)), strict=True)
-    clean = desk.redactor.text
+    late = [pack for pack in runtime.packs if pack.discover and asking]
+    troubles = [(pack, pack.problems) for pack in runtime.packs]
+    troubles += zip(late, await asyncio.gather(*(add_tools(runtime, pack) for pack in late)), strict=True)
+    clean = runtime.redactor.text
     return [
         shortened(clean(f"{pack.name} failed: {one}"), LONGEST_FAILURE) for pack, found in troubles for one in found
     ]
 
 
-async def add_tools(desk: Desk, pack: Pack) -> list[str]:
+async def add_tools(runtime: Runtime, pack: Pack) -> list[str]:
     """Returns what went wrong."""
     try:
         tools = await pack.discover() if pack.discover else ()
     except RootcallError as error:
         return [str(error)]
-    taken = desk.toolbox.tools.keys() | OWN_TOOLS
-    desk.toolbox.add({one.name: one for one in tools if one.name not in taken}.values())
-    known = desk.toolbox.tools
+    taken = runtime.toolbox.tools.keys() | OWN_TOOLS
+    runtime.toolbox.add({one.name: one for one in tools if one.name not in taken}.values())
+    known = runtime.toolbox.tools
     left_out = (one.name for one in tools if one.name not in known or known[one.name].function is not one.function)
     return [f"the tool {name} is left out, since another has that name" for name in left_out]
 
 
-async def scene_for_tools(case: Case) -> Scene | None:
+async def inputs_for_tools(case: Case) -> TriageInput | None:
     """Outside an investigation, feeds are asked only if a pack's data can be reached in no other way."""
-    for trouble in await discover(case.desk):
+    for trouble in await discover(case.runtime):
         case.notify(trouble)
-    if any(pack.feed and not pack.queryable for pack in case.desk.packs):
+    if any(pack.feed and not pack.queryable for pack in case.runtime.packs):
         return await gather(case)
-    return await stored_scene(case)
+    return await stored_inputs(case)

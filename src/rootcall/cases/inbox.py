@@ -10,31 +10,31 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection
 
 from rootcall.agent.results import checked_schema
-from rootcall.cases import joining, leftovers, questions
+from rootcall.cases import deduplication, questions, takeover
 from rootcall.cases.alerts import arrivals, earlier_cases
 from rootcall.cases.alerts.arrivals import Arrival, Notification
 from rootcall.cases.alerts.tracker import Receipt, Tracker
-from rootcall.cases.guard import AbsentError, ForbiddenError, Guard
+from rootcall.cases.authorisation import AbsentError, AccessControl, ForbiddenError
 from rootcall.cases.limits import FullError
 from rootcall.cases.outbox import announce_resolution
 from rootcall.cases.routes import Handling, Route, route_of
 from rootcall.core.access import Caller, RefusedError
 from rootcall.core.alerts import Alert, AlertGroup
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Evidence
 from rootcall.core.report import Answer, CaseStatus, Report
 from rootcall.core.signal import Signal, SignalKind
-from rootcall.core.terms import Terms
 from rootcall.core.times import MINUTE, Window
 from rootcall.plugin import News
 from rootcall.remedy import decisions
-from rootcall.store import claims, firings
+from rootcall.store import dedup_keys, firings
 from rootcall.store.approvals import withdraw
 from rootcall.store.audit import record as audit
 from rootcall.store.batches import Batches
-from rootcall.store.claims import Claim
 from rootcall.store.database import promptly
+from rootcall.store.dedup_keys import DedupKey
 from rootcall.store.deliveries import Deliveries
 from rootcall.store.questions import Question, Questions, add_question, give_answer, is_asked
 from rootcall.store.store import CaseStep, append_event, close_case, find_case, insert_case
@@ -51,14 +51,19 @@ T = TypeVar("T")
 class StoredInbox:
     """The `Inbox` that the server gives to its sources and uses itself."""
 
-    def __init__(self, guard: Guard, routes: Sequence[Route]) -> None:
-        self.guard, self.desk, self._routes, self._limits = guard, guard.desk, routes, guard.desk.limits
-        self._store, self._database = self.desk.store, self.desk.store.database
+    def __init__(self, access_control: AccessControl, routes: Sequence[Route]) -> None:
+        self.access_control, self.runtime, self._routes, self._limits = (
+            access_control,
+            access_control.runtime,
+            routes,
+            access_control.runtime.limits,
+        )
+        self._store, self._database = self.runtime.store, self.runtime.store.database
         self._questions = Questions(self._database)
         self._batches = Batches(self._database, LOCK)
         self._latest: Window | None = None
         for route in routes:
-            self._checked(Terms(model=route.model), route.destinations)
+            self._checked(CaseOptions(model=route.model), route.destinations)
 
     async def submit(
         self,
@@ -72,22 +77,22 @@ class StoredInbox:
         dated: bool = True,
     ) -> str | None:
         if key is not None and route_of(self._routes, signal).action is Handling.IGNORE:
-            await self.guard.require(caller, "case.start", signal.namespace)
+            await self.access_control.require(caller, "case.start", signal.namespace)
             return None
-        terms = Terms(caller=caller, model=model, result_schema=None if schema is None else dict(schema))
+        terms = CaseOptions(caller=caller, model=model, result_schema=None if schema is None else dict(schema))
         return await self.start(signal, terms, key=key, destinations=destinations, dated=dated)
 
     async def submit_group(self, group: AlertGroup, caller: Caller) -> Sequence[str]:
-        def terms_for(signal: Signal) -> Terms:
-            return self._routed(signal, Terms(caller=caller), None, keyed=True)
+        def terms_for(signal: Signal) -> CaseOptions:
+            return self._routed(signal, CaseOptions(caller=caller), None, keyed=True)
 
         notification = arrivals.of_group(group, caller, self._routes, terms_for, time.time())
         if isinstance(notification.refusal, ForbiddenError):
-            await asyncio.to_thread(self.guard.audit, notification.refusal)
+            await asyncio.to_thread(self.access_control.audit, notification.refusal)
         if not any(arrival.plan for arrival in notification.arrivals):
             if notification.refusal:
                 raise notification.refusal
-            await self.guard.require(caller, "case.start")
+            await self.access_control.require(caller, "case.start")
         cases = await self._track(lambda _: notification)
         if notification.refusal:
             raise notification.refusal
@@ -96,7 +101,7 @@ class StoredInbox:
     async def start(
         self,
         signal: Signal,
-        terms: Terms,
+        terms: CaseOptions,
         *,
         key: str | None = None,
         destinations: Sequence[str] | None = None,
@@ -104,20 +109,20 @@ class StoredInbox:
     ) -> str:
         """Like `submit`, but no route can ignore it. The route fills in what the terms leave out."""
         assert terms.caller is not None
-        claim = None if key is None else claims.key_of(key, terms.caller.namespaces)
-        async with self.guard.auditing():
+        claim = None if key is None else dedup_keys.key_of(key, terms.caller.namespaces)
+        async with self.access_control.auditing():
             terms = self._routed(signal, terms, destinations, keyed=key is not None)
         if claim and signal.kind is SignalKind.ALERT:
             return (await self._track(lambda _: arrivals.of_signal(signal, claim, terms, dated=dated)))[0]
         async with promptly():
             case, new = await self._batches.write(lambda db: self._join_or_open(db, signal, terms, claim))
-        if not (new or self.desk.runner.is_durable):
-            await asyncio.to_thread(leftovers.reopen, self.desk, case)
+        if not (new or self.runtime.runner.is_durable):
+            await asyncio.to_thread(takeover.reopen, self.runtime, case)
         return case
 
     async def resolve(self, key: str, caller: Caller, *, began: float | None = None) -> str | None:
-        await self.guard.require(caller, "case.start")
-        claim = claims.key_of(key, caller.namespaces)
+        await self.access_control.require(caller, "case.start")
+        claim = dedup_keys.key_of(key, caller.namespaces)
         async with promptly():
             claimed = await asyncio.to_thread(self._resolve_claim, claim, began)
 
@@ -140,24 +145,24 @@ class StoredInbox:
         reply_to: str | None = None,
     ) -> str:
         shape = None if schema is None else dict(schema)
-        terms = Terms(caller=caller, model=model, result_schema=shape, reply_to=reply_to)
+        terms = CaseOptions(caller=caller, model=model, result_schema=shape, reply_to=reply_to)
         return (await self.put(question, terms, case, key)).id
 
-    async def put(self, question: str, terms: Terms, case: str | None = None, key: str | None = None) -> Question:
+    async def put(self, question: str, terms: CaseOptions, case: str | None = None, key: str | None = None) -> Question:
         """Like `ask`, with all of the terms."""
         assert terms.caller is not None
         if case:
-            record = await asyncio.to_thread(self.guard.case, terms.caller, case, "case.ask")
-            self.guard.require_all_of(terms.caller, record)
+            record = await asyncio.to_thread(self.access_control.case, terms.caller, case, "case.ask")
+            self.access_control.require_all_of(terms.caller, record)
             terms = terms.model_copy(update={"model": terms.model or record.terms.model})
-        async with self.guard.auditing():
+        async with self.access_control.auditing():
             terms = self._checked(terms if case else self._scoped(terms, None), ())
-        if not (terms.model or self.desk.models):
+        if not (terms.model or self.runtime.models):
             raise InputError("questions need a model; name one, or set 'model' in the server's configuration")
-        signal = questions.signal_for(self.desk, question).model_copy(update={"reply_to": terms.reply_to})
-        ticket = secrets.token_hex(8) if key is None else claims.key_of("question", key)[:32]
+        signal = questions.signal_for(self.runtime, question).model_copy(update={"reply_to": terms.reply_to})
+        ticket = secrets.token_hex(8) if key is None else dedup_keys.key_of("question", key)[:32]
         async with promptly():
-            signal = self.desk.redactor.signal(signal)
+            signal = self.runtime.redactor.signal(signal)
             await self._batches.write(lambda db: self._add_question(db, ticket, signal, terms, case))
         return await _polled(lambda: self._questions.get(ticket))
 
@@ -176,17 +181,21 @@ class StoredInbox:
         return await _polled(given)
 
     async def evidence(self, case: str, caller: Caller, *, skip: int = 0) -> Sequence[Evidence]:
-        record = await asyncio.to_thread(self.guard.case, caller, case)
+        record = await asyncio.to_thread(self.access_control.case, caller, case)
 
         def read() -> list[Evidence]:
-            seen = [one.id for one in self._store.evidence(case, data=False) if self.guard.sees(caller, record, one)]
+            seen = [
+                one.id
+                for one in self._store.evidence(case, data=False)
+                if self.access_control.sees(caller, record, one)
+            ]
             return [whole for key in seen[skip:] for whole in self._store.evidence(case, int(key[1:]))]
 
         return await asyncio.to_thread(read)
 
     async def decide(self, token: str, caller: Caller, *, approve: bool) -> None:
-        await asyncio.to_thread(self.guard.proposal, caller, token, "proposal.decide")
-        await decisions.decide(self.desk, token, caller, approve=approve)
+        await asyncio.to_thread(self.access_control.proposal, caller, token, "proposal.decide")
+        await decisions.decide(self.runtime, token, caller, approve=approve)
 
     async def case_at(self, destination: str, address: str) -> str | None:
         return await asyncio.to_thread(Deliveries(self._database).case_at, destination, address)
@@ -196,9 +205,9 @@ class StoredInbox:
 
         def announce() -> None:
             routed = route_of(self._routes, self._store.case(case).signal).destinations
-            to = self._checked(Terms(), routed if destinations is None else destinations).destinations
+            to = self._checked(CaseOptions(), routed if destinations is None else destinations).destinations
             with self._database.writing() as db:
-                self.desk.announce(db, case, News.CONCLUDED, to=to)
+                self.runtime.announce(db, case, News.CONCLUDED, to=to)
 
         await asyncio.to_thread(announce)
 
@@ -206,8 +215,8 @@ class StoredInbox:
         """Stop the investigation and every question that waits. What was found so far stays."""
 
         def cancel() -> None:
-            self.guard.case(caller, case, "case.cancel")
-            self.desk.runner.cancel(Work.CASE, case)
+            self.access_control.case(caller, case, "case.cancel")
+            self.runtime.runner.cancel(Work.CASE, case)
             waiting = self._questions.waiting(case)
             with self._database.writing() as db:
                 withdraw(db, case)
@@ -215,35 +224,37 @@ class StoredInbox:
                     give_answer(db, question.id, Answer(case=case, text="", incomplete=f"{caller.name} cancelled it"))
                 if close_case(db, case, CaseStatus.CANCELLED) or waiting:
                     audit(db, caller.name, "case.cancelled", case)
-                self.desk.runner.start(db, Work.CASE, case)  # for a question that came meanwhile
+                self.runtime.runner.start(db, Work.CASE, case)  # for a question that came meanwhile
 
         await asyncio.to_thread(cancel)
 
     async def _track(self, notification_in: Callable[[Connection], Notification]) -> Sequence[str]:
         """Apply a notification of alerts, and return their cases."""
-        settings = self.desk.triage
+        settings = self.runtime.triage
         span = max(min(settings.lookahead, settings.lookback), SHORTEST_SPAN)
 
         def write(db: Connection) -> Receipt:
-            def open_case(signal: Signal, terms: Terms, predecessor: str | None) -> str:
+            def open_case(signal: Signal, terms: CaseOptions, predecessor: str | None) -> str:
                 return self._open_and_queue(db, signal, terms, predecessor)
 
-            redactor, now = self.desk.redactor, time.time()
+            redactor, now = self.runtime.redactor, time.time()
             tracker = Tracker(db, notification_in(db), open_case=open_case, redactor=redactor, span=span, now=now)
             receipt = tracker.apply()
             for case in receipt.resolved:
-                announce_resolution(self.desk, db, case)
+                announce_resolution(self.runtime, db, case)
             return receipt
 
         async with promptly():
             receipt = await self._batches.write(write)
             for case in receipt.resolved:
-                await asyncio.to_thread(decisions.withdraw_resolved, self.desk, case)
+                await asyncio.to_thread(decisions.withdraw_resolved, self.runtime, case)
         if receipt.full:
             raise receipt.full
         return receipt.cases
 
-    def _routed(self, signal: Signal, terms: Terms, destinations: Sequence[str] | None, *, keyed: bool) -> Terms:
+    def _routed(
+        self, signal: Signal, terms: CaseOptions, destinations: Sequence[str] | None, *, keyed: bool
+    ) -> CaseOptions:
         route = route_of(self._routes, signal)
         routed = {
             "namespace": terms.namespace or (None if signal.kind is SignalKind.ALERT else signal.namespace),
@@ -255,11 +266,11 @@ class StoredInbox:
         terms = self._scoped(terms.model_copy(update=routed), signal.namespace)
         return self._checked(terms, route.destinations if destinations is None else destinations)
 
-    def _scoped(self, terms: Terms, about: str | None) -> Terms:
+    def _scoped(self, terms: CaseOptions, about: str | None) -> CaseOptions:
         """A confined caller's case is confined to one of their namespaces."""
         caller, namespace = terms.caller, terms.namespace or about
         assert caller is not None
-        self.guard.check(caller, "case.start", namespace)
+        self.access_control.check(caller, "case.start", namespace)
         if caller.namespaces is None:
             return terms
         if namespace is None and len(caller.namespaces) != 1:
@@ -269,51 +280,57 @@ class StoredInbox:
             update={"namespace": namespace, "caller": caller.model_copy(update={"namespaces": (namespace,)})}
         )
 
-    def _checked(self, terms: Terms, destinations: Sequence[str] | None) -> Terms:
+    def _checked(self, terms: CaseOptions, destinations: Sequence[str] | None) -> CaseOptions:
         """Refuses now what a worker could only fail on later."""
-        known = self.desk.destinations
+        known = self.runtime.destinations
         if unknown := [name for name in destinations or () if name not in known]:
             raise InputError(
                 f"there is no destination {unknown[0]!r}; those configured are {', '.join(known) or 'none'}"
             )
-        if terms.model and self.desk.models_named:
-            self.desk.models_named(terms.model)
+        if terms.model and self.runtime.models_named:
+            self.runtime.models_named(terms.model)
         if terms.result_schema is not None:
             checked_schema(terms.result_schema, "the schema")
         names = [name for name, one in known.items() if one.default] if destinations is None else destinations
         return terms.model_copy(update={"destinations": tuple(names)})
 
-    def _join_or_open(self, db: Connection, signal: Signal, terms: Terms, key: str | None) -> tuple[str, bool]:
-        now, held = time.time(), claims.find(db, key) if key else None
-        if held and joining.is_repeat(held, signal, now):
-            claims.count_repeats(db, [held.case_id])
+    def _join_or_open(self, db: Connection, signal: Signal, terms: CaseOptions, key: str | None) -> tuple[str, bool]:
+        now, held = time.time(), dedup_keys.find(db, key) if key else None
+        if held and deduplication.is_repeat(held, signal, now):
+            dedup_keys.count_repeats(db, [held.case_id])
             if signal.time > held.last_start:
-                claims.put(db, replace(held, last_start=signal.time))
+                dedup_keys.put(db, replace(held, last_start=signal.time))
             return held.case_id, False
         case = self._open_and_queue(db, signal, terms, held.case_id if held else None)
         if key:
-            claims.put(db, Claim(key, case, now, joining.first_start(held, signal), signal.time))
+            dedup_keys.put(db, DedupKey(key, case, now, deduplication.first_start(held, signal), signal.time))
         return case, True
 
-    def _open_and_queue(self, db: Connection, signal: Signal, terms: Terms, predecessor: str | None) -> str:
-        case = self._open(db, self.desk.redactor.signal(signal), terms, predecessor)
-        self.desk.runner.start(db, Work.CASE, case)
+    def _open_and_queue(self, db: Connection, signal: Signal, terms: CaseOptions, predecessor: str | None) -> str:
+        case = self._open(db, self.runtime.redactor.signal(signal), terms, predecessor)
+        self.runtime.runner.start(db, Work.CASE, case)
         return case
 
-    def _add_question(self, db: Connection, ticket: str, signal: Signal, terms: Terms, case: str | None) -> None:
+    def _add_question(self, db: Connection, ticket: str, signal: Signal, terms: CaseOptions, case: str | None) -> None:
         if not is_asked(db, ticket):
             self._require_room(db)
             case = case or self._open(db, signal, terms, investigate=False)
             add_question(db, ticket, case, signal.text, terms)
-            self.desk.runner.start(db, Work.CASE, case)
+            self.runtime.runner.start(db, Work.CASE, case)
             audit(db, terms.caller.name if terms.caller else "", "case.asked", case)
 
     def _open(
-        self, db: Connection, signal: Signal, terms: Terms, predecessor: str | None = None, *, investigate: bool = True
+        self,
+        db: Connection,
+        signal: Signal,
+        terms: CaseOptions,
+        predecessor: str | None = None,
+        *,
+        investigate: bool = True,
     ) -> str:
         self._require_room(db)
         window, step = self._window(signal, terms), CaseStep.TRIAGE if investigate else None
-        case = insert_case(db, signal, window, terms, predecessor, owner=self.desk.owner, next_step=step)
+        case = insert_case(db, signal, window, terms, predecessor, owner=self.runtime.owner, next_step=step)
         append_event(db, case, EventKind.OPENED, signal.title, predecessor=predecessor)
         audit(db, terms.caller.name if terms.caller else "", "case.opened", case, kind=signal.kind)
         return case
@@ -322,9 +339,9 @@ class StoredInbox:
         if backlog(db) >= self._limits.backlog:
             raise FullError(f"{self._limits.backlog:,} cases are waiting already (server.backlog); try again")
 
-    def _window(self, signal: Signal, terms: Terms) -> Window:
+    def _window(self, signal: Signal, terms: CaseOptions) -> Window:
         """The alerts of one storm get one window, so that their reads are the same and can be shared."""
-        window, latest = self.desk.triage.window(signal, time.time()), self._latest
+        window, latest = self.runtime.triage.window(signal, time.time()), self._latest
         if not terms.shares or signal.end is not None:
             return window
         moved = (abs(window.start - latest.start), abs(window.end - latest.end)) if latest else WINDOW_REUSE
@@ -339,19 +356,19 @@ class StoredInbox:
 
     def _resolve_claim(self, key: str, began: float | None) -> str | None:
         with self._database.writing(LOCK) as db:
-            held, now = claims.find(db, key), time.time()
+            held, now = dedup_keys.find(db, key), time.time()
             if held is None or (began is not None and began < held.first_start):
                 return None
             ended = list(earlier_cases.unresolved(db, find_case(db, held.case_id))) if held.resolved is None else []
             for case in ended:
-                claims.mark_case(db, case, resolved=now)
+                dedup_keys.mark_case(db, case, resolved=now)
                 append_event(db, case, EventKind.RESOLVED, "It stopped firing")
             if ended:
-                claims.put(db, replace(held, resolved=now))
+                dedup_keys.put(db, replace(held, resolved=now))
             for case in ended or [held.case_id]:
-                announce_resolution(self.desk, db, case)
+                announce_resolution(self.runtime, db, case)
         for case in ended:
-            decisions.withdraw_resolved(self.desk, case)
+            decisions.withdraw_resolved(self.runtime, case)
         return held.case_id
 
 

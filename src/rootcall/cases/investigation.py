@@ -11,15 +11,15 @@ from rootcall.agent.loop import Loop
 from rootcall.agent.models import Fallbacks
 from rootcall.agent.roles import Role
 from rootcall.agent.submission import Submission
-from rootcall.cases import briefing
-from rootcall.cases.advice import advice_text, advise, passages_of
+from rootcall.cases import prompting
+from rootcall.cases.builtin_tools import with_builtin_tools
 from rootcall.cases.commits import with_commits
-from rootcall.cases.desk import Case
-from rootcall.cases.equipment import equipped
-from rootcall.cases.formatting import formatted
-from rootcall.cases.gathering import discover, gather_and_triage, stored_scene
-from rootcall.cases.shortlist import shortlisted
-from rootcall.cases.surroundings import reads_text, shown_part
+from rootcall.cases.formatting import format_result
+from rootcall.cases.gathering import discover, gather_and_triage, stored_inputs
+from rootcall.cases.retrieval import advice_text, advise, passages_of
+from rootcall.cases.runtime import Case
+from rootcall.cases.tool_selection import select_tools
+from rootcall.cases.topology_summary import reads_text, shown_part
 from rootcall.core.diagnosis import Diagnosis, Fact, Outcome, Tie, cited_facts
 from rootcall.core.evidence import Actor, Evidence
 from rootcall.core.report import Impact, Report
@@ -28,8 +28,8 @@ from rootcall.core.values import Frozen
 from rootcall.plugin import Result
 from rootcall.remedy.disposition import disposition_of
 from rootcall.triage.charts import charts_for
-from rootcall.triage.scene import Scene
-from rootcall.triage.verdict import Triage, tie_of
+from rootcall.triage.engine import Triage, tie_of
+from rootcall.triage.inputs import TriageInput
 
 ROLE = "investigator"
 SUMMARY = "triage"
@@ -46,20 +46,20 @@ class _Summary(Frozen):
 
 @dataclass(frozen=True)
 class Triaged:
-    scene: Scene
+    inputs: TriageInput
     report: Report
     summary: _Summary
 
 
 async def run_triage(case: Case) -> Triaged:
     """Gather and rank the evidence, and return the first answer. All but its report is stored."""
-    scene, found = await gather_and_triage(case, case.terms.namespace)
-    diagnosis = await with_commits(case, scene, found.diagnosis, found.onset)
-    await _brief(case, scene, replace(found, diagnosis=diagnosis))
+    inputs, found = await gather_and_triage(case, case.terms.namespace)
+    diagnosis = await with_commits(case, inputs, found.diagnosis, found.onset)
+    await _brief(case, inputs, replace(found, diagnosis=diagnosis))
     await advise(case, diagnosis)
-    ties, impact = (found.ties(), found.impact()) if case.desk.models else ({}, ())
+    ties, impact = (found.ties(), found.impact()) if case.runtime.models else ({}, ())
     summary = _Summary(components=found.components, calm_possible=found.calm_possible, ties=ties, impact=impact)
-    if case.desk.models:
+    if case.runtime.models:
         case.ledger.set_state(SUMMARY, summary.model_dump_json().encode())
     report = Report(
         case=case.id,
@@ -73,27 +73,27 @@ async def run_triage(case: Case) -> Triaged:
         path=found.path,
         impact=() if diagnosis.outcome is Outcome.NO_INCIDENT else found.impact(),
         changes=found.changes,
-        charts=charts_for(_charted(diagnosis), cited_facts(diagnosis), scene),
+        charts=charts_for(_charted(diagnosis), cited_facts(diagnosis), inputs),
         passages=await passages_of(case),
         evidence=case.ledger.index(),
         duration=round(time.time() - case.opened.created, 3),
     )
-    return Triaged(scene, report, summary)
+    return Triaged(inputs, report, summary)
 
 
 async def stored_triage(case: Case) -> Triaged | None:
     """Return what triage left for a model. There is nothing if the process that ran it had no model."""
-    scene, summary, report = await stored_scene(case), await case.ledger.state(SUMMARY), case.opened.report
-    return Triaged(scene, report, _Summary.model_validate_json(summary)) if scene and summary and report else None
+    inputs, summary, report = await stored_inputs(case), await case.ledger.state(SUMMARY), case.opened.report
+    return Triaged(inputs, report, _Summary.model_validate_json(summary)) if inputs and summary and report else None
 
 
 async def consult_model(case: Case, first: Triaged) -> Report:
     """Return the report with the model's diagnosis or, with the reason, triage's."""
-    await discover(case.desk)
-    models, ours = Fallbacks(case.desk.models, case.notify), first.report.diagnosis
+    await discover(case.runtime)
+    models, ours = Fallbacks(case.runtime.models, case.notify), first.report.diagnosis
     diagnosis, incomplete = await _consult(case, models, first)
     if diagnosis.author == "model":
-        diagnosis = await with_commits(case, first.scene, diagnosis, first.report.onset)
+        diagnosis = await with_commits(case, first.inputs, diagnosis, first.report.onset)
         await advise(case, diagnosis)
     changes = {
         "diagnosis": diagnosis,
@@ -101,7 +101,7 @@ async def consult_model(case: Case, first: Triaged) -> Report:
         "disposition": disposition_of(diagnosis),
         "path": first.report.path if diagnosis.component == ours.component else (),
         "impact": () if diagnosis.outcome is Outcome.NO_INCIDENT else first.summary.impact,
-        "charts": charts_for(_charted(diagnosis), cited_facts(ours), first.scene),
+        "charts": charts_for(_charted(diagnosis), cited_facts(ours), first.inputs),
         "passages": await passages_of(case),
     }
     return await with_result(case, first.report.model_copy(update=changes), models)
@@ -114,33 +114,33 @@ async def with_result(case: Case, report: Report, models: Fallbacks | None = Non
         return report
     diagnosis = report.diagnosis
     known = diagnosis.model_dump(mode="json") | {"root_cause": diagnosis.summary, "service": diagnosis.component}
-    result, error = await formatted(case, models, schema, briefing.diagnosis_text(diagnosis), known, ROLE)
+    result, error = await format_result(case, models, schema, prompting.diagnosis_text(diagnosis), known, ROLE)
     return report.model_copy(update={"result": result, "result_error": error})
 
 
-async def _brief(case: Case, scene: Scene, found: Triage) -> Evidence:
+async def _brief(case: Case, inputs: TriageInput, found: Triage) -> Evidence:
     """Triage's findings are evidence too, so that a model can quote them."""
     if known := next((one for one in case.ledger.values() if one.tool == "triage"), None):
         return known
-    text = briefing.triage_text(found, scene.placement)
+    text = prompting.triage_text(found, inputs.placement)
     result = Result(text, case.gateway.window, parents=tuple(case.ledger), echoes=())
     return await case.gateway.record("triage", {}, result, Actor.TRIAGE, shown_part)
 
 
 async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagnosis, str | None]:
     """The model's diagnosis or, with the reason, triage's."""
-    desk, scene, summary, signal = case.desk, first.scene, first.summary, briefing.signal_text(case.signal)
+    runtime, inputs, summary, signal = case.runtime, first.inputs, first.summary, prompting.signal_text(case.signal)
     ours = first.report.diagnosis
-    checker = Checker(case.ledger, case.gateway.window, summary.components, briefing.opening(case, signal))
+    checker = Checker(case.ledger, case.gateway.window, summary.components, prompting.opening(case, signal))
     faulty = frozenset(fault.component for fault in (*ours.faults, *ours.unrelated))
     submission = Submission(
-        checker, desk.causes, desk.actions, scene.subject, summary.components, summary.calm_possible, faulty
+        checker, runtime.causes, runtime.actions, inputs.subject, summary.components, summary.calm_possible, faulty
     )
-    role = Role(ROLE, desk.prompts.of(ROLE), desk.budget, submission.schema, submission.accept)
+    role = Role(ROLE, runtime.prompts.of(ROLE), runtime.budget, submission.schema, submission.accept)
     case.set_model(models.current.name, role.version)
     brief = next(evidence for evidence in case.ledger.values() if evidence.tool == "triage").brief()
-    opening = briefing.opening(case, signal, brief, reads_text(case.ledger, brief), await advice_text(case))
-    tools = await shortlisted(case, await equipped(case, scene, first.report.onset), role, opening)
+    opening = prompting.opening(case, signal, brief, reads_text(case.ledger, brief), await advice_text(case))
+    tools = await select_tools(case, await with_builtin_tools(case, inputs, first.report.onset), role, opening)
     ending = await Loop(role, models, tools).run(opening, ROLE)
     case.set_model(models.current.name, role.version)
 
@@ -166,7 +166,7 @@ async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagn
 
 def _tied(diagnosis: Diagnosis, first: Triaged) -> Diagnosis:
     """Says what connects each of a model's faults with the anchor. That is the map's to say, not the model's."""
-    ours, tie = first.report.diagnosis, partial(tie_of, scene=first.scene, ties=first.summary.ties)
+    ours, tie = first.report.diagnosis, partial(tie_of, inputs=first.inputs, ties=first.summary.ties)
     times = {
         (fault.component, fault.cause): {"since": fault.since, "ongoing": fault.ongoing}
         for fault in (*ours.unrelated, *ours.faults)

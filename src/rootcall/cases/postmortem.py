@@ -30,7 +30,7 @@ _TOLD = {
 _FOR_PEOPLE = ("Impact on customers", "What went well, and what did not", "Follow-ups")
 
 
-class Entry(Frozen):
+class TimelineEntry(Frozen):
     time: Moment
     text: str
     evidence: tuple[str, ...] = ()
@@ -42,7 +42,7 @@ class Postmortem(Frozen):
     summary: str
     durations: dict[str, float]
     """Seconds from the start of the trouble to each of: signal, diagnosis, fix, recovery."""
-    timeline: tuple[Entry, ...]
+    timeline: tuple[TimelineEntry, ...]
     impact: tuple[Impact, ...] = ()
     outcome: Outcome | None = None
     facts: tuple[Fact, ...]
@@ -62,12 +62,12 @@ class Postmortem(Frozen):
     """The reads that the draft cites."""
 
 
-def drafted(store: Store, record: CaseRecord) -> Postmortem:
+def draft_postmortem(store: Store, record: CaseRecord) -> Postmortem:
     if (report := record.report) is None:
         raise InputError(f"case {record.id} has no diagnosis to write up; `rootcall cases` shows which cases have")
     diagnosis, events, wrong = report.diagnosis, store.events(record.id), record.feedback and not record.feedback.right
-    with reading(store.database) as book:
-        proposals = [entry.proposal for entry in book.of_case(record.id)]
+    with reading(store.database) as repository:
+        proposals = [entry.proposal for entry in repository.of_case(record.id)]
     timeline = sorted(_timeline(record, report, events, proposals), key=lambda entry: entry.time)
     after = report.verdict.after if report.verdict else ()
     counted = [impact.fact for impact in report.impact]
@@ -155,10 +155,10 @@ def markdown(draft: Postmortem) -> str:
 
 def _timeline(
     record: CaseRecord, report: Report, events: Sequence[Event], proposals: Sequence[Proposal]
-) -> Iterator[Entry]:
-    def entry(time: float, text: str, *facts: Fact) -> Entry:
+) -> Iterator[TimelineEntry]:
+    def entry(time: float, text: str, *facts: Fact) -> TimelineEntry:
         evidence = dict.fromkeys(key for fact in facts for key in wording.cited_ids(fact))
-        return Entry(time=time, text=shortened(text, LONGEST_ENTRY), evidence=tuple(evidence))
+        return TimelineEntry(time=time, text=shortened(text, LONGEST_ENTRY), evidence=tuple(evidence))
 
     signal, diagnosis = report.signal, report.diagnosis
     yield from (entry(change.time, change.observation.text, change.observation) for change in report.changes)

@@ -10,13 +10,13 @@ from rootcall.agent.citations import Checker
 from rootcall.agent.loop import Loop
 from rootcall.agent.models import Fallbacks
 from rootcall.agent.roles import Role
-from rootcall.cases import briefing
-from rootcall.cases.desk import Case, Desk
-from rootcall.cases.equipment import equipped
-from rootcall.cases.formatting import formatted
-from rootcall.cases.gathering import scene_for_tools
-from rootcall.cases.shortlist import shortlisted
-from rootcall.cases.surroundings import reads_text
+from rootcall.cases import prompting
+from rootcall.cases.builtin_tools import with_builtin_tools
+from rootcall.cases.formatting import format_result
+from rootcall.cases.gathering import inputs_for_tools
+from rootcall.cases.runtime import Case, Runtime
+from rootcall.cases.tool_selection import select_tools
+from rootcall.cases.topology_summary import reads_text
 from rootcall.core.errors import InputError
 from rootcall.core.report import Answer, CaseStatus
 from rootcall.core.signal import Signal, SignalKind
@@ -29,26 +29,26 @@ ROLE = "chat"
 ANSWER = "answer"
 
 
-def require_model(desk: Desk) -> None:
-    if not desk.models:
+def require_model(runtime: Runtime) -> None:
+    if not runtime.models:
         raise InputError("questions need a model; give --model or set 'model' in the configuration")
 
 
-def signal_for(desk: Desk, question: str) -> Signal:
+def signal_for(runtime: Runtime, question: str) -> Signal:
     if not question.strip():
         raise InputError("the question is empty")
     title = shortened(single_line(question), 120)
     return Signal(kind=SignalKind.QUESTION, title=title, text=question, time=time.time())
 
 
-def case_for(desk: Desk, question: str, case: str | None, window: Window | None = None) -> Case:
+def case_for(runtime: Runtime, question: str, case: str | None, window: Window | None = None) -> Case:
     """Open a new case, or load the one to follow up. This blocks."""
-    require_model(desk)
-    signal = signal_for(desk, question)
+    require_model(runtime)
+    signal = signal_for(runtime, question)
     if case is None:
-        return desk.open(signal, window or desk.triage.window(signal, signal.time))
-    record = desk.store.case(case)
-    return desk.resume(record.id, None if window else window_now(record))
+        return runtime.open(signal, window or runtime.triage.window(signal, signal.time))
+    record = runtime.store.case(case)
+    return runtime.resume(record.id, None if window else window_now(record))
 
 
 def window_now(record: CaseRecord) -> Window:
@@ -67,13 +67,13 @@ async def answer(
 ) -> Answer:
     """Answer in this process. A follow-up leaves its case's status alone, unless it is a chat's first answer."""
     async with case.worked():
-        reply = await answered(case, question, schema, on_text=on_text)
+        reply = await answer_question(case, question, schema, on_text=on_text)
     if case.opened.report is None and case.opened.status in (CaseStatus.CANCELLED, CaseStatus.FAILED):
-        await asyncio.to_thread(case.desk.store.set_status, case.id, CaseStatus.DONE)
+        await asyncio.to_thread(case.runtime.store.set_status, case.id, CaseStatus.DONE)
     return reply
 
 
-async def answered(
+async def answer_question(
     case: Case,
     question: str,
     schema: Mapping[str, Any] | None,
@@ -82,26 +82,28 @@ async def answered(
     on_text: Callable[[str], None] | None = None,
 ) -> Answer:
     """With a name for the `run`, it can be called again after a crash or a pause."""
-    desk, report = case.desk, case.opened.report
-    models = Fallbacks(desk.models, case.notify)
-    role: Role[str] = Role(ROLE, desk.prompts.of(ROLE), desk.budget, None, lambda text, _last: desk.redactor.text(text))
-    scene = await scene_for_tools(case)
+    runtime, report = case.runtime, case.opened.report
+    models = Fallbacks(runtime.models, case.notify)
+    role: Role[str] = Role(
+        ROLE, runtime.prompts.of(ROLE), runtime.budget, None, lambda text, _last: runtime.redactor.text(text)
+    )
+    inputs = await inputs_for_tools(case)
     if not case.opened.model:
         case.set_model(models.current.name, role.version)
-    earlier = [briefing.signal_text(case.signal), briefing.diagnosis_text(report.diagnosis)] if report else []
-    context = briefing.opening(case, *earlier)
+    earlier = [prompting.signal_text(case.signal), prompting.diagnosis_text(report.diagnosis)] if report else []
+    context = prompting.opening(case, *earlier)
     reads = reads_text(case.ledger, context) if report else ""
     asked = f"Question, at {iso(time.time())}: {question}"
     if report:
         asked = f'"now" is {iso(case.gateway.window.end)}; to read the present, give the question\'s time.\n{asked}'
     resumed = await case.ledger.messages(ROLE)
-    tools = await equipped(case, scene, report.onset if report else None)
-    loop = Loop(role, models, await shortlisted(case, tools, role, f"{context}\n\n{asked}"), on_text)
+    tools = await with_builtin_tools(case, inputs, report.onset if report else None)
+    loop = Loop(role, models, await select_tools(case, tools, role, f"{context}\n\n{asked}"), on_text)
     ending = await loop.run(asked if resumed else "\n\n".join(filter(None, [context, reads, asked])), run)
 
     text = ending.outcome or ""
     result, error = (
-        await formatted(case, models, schema, f"{asked}\n{text}", {"summary": text, ANSWER: text}, run)
+        await format_result(case, models, schema, f"{asked}\n{text}", {"summary": text, ANSWER: text}, run)
         if schema and text
         else (None, None)
     )

@@ -16,8 +16,8 @@ from rootcall.gateway.record_digest import gist
 from rootcall.logs import Level
 from rootcall.plugin import Result, Tool, tool
 from rootcall.triage.from_traces import TIME_FLOOR
+from rootcall.triage.inputs import TriageInput
 from rootcall.triage.onset import find_onset
-from rootcall.triage.scene import Scene
 from rootcall.triage.shares import FIRM_SAMPLES, compared, surprise
 
 CHANGE_NATS = 3.0  # a pattern whose share moved by less is called steady
@@ -27,14 +27,14 @@ Split = Annotated[str | None, "the time that divides before from after; by defau
 
 
 class RecordTools:
-    def __init__(self, scene: Scene, onset: float | None) -> None:
-        self._scene, self._onset = scene, onset
-        telemetry = scene.telemetry
+    def __init__(self, inputs: TriageInput, onset: float | None) -> None:
+        self._inputs, self._onset = inputs, onset
+        telemetry = inputs.telemetry
         self._logs, self._spans = (telemetry.logs + telemetry.baseline_logs, telemetry.spans + telemetry.baseline_spans)
 
     def tools(self) -> list[Tool]:
-        of_logs = [self.log_patterns, self.log_search] if self._scene.telemetry.logs else []
-        of_spans = [self.trace_times, self.trace_search, self.trace_get] if self._scene.telemetry.spans else []
+        of_logs = [self.log_patterns, self.log_search] if self._inputs.telemetry.logs else []
+        of_spans = [self.trace_times, self.trace_search, self.trace_get] if self._inputs.telemetry.spans else []
         digests = {"log_patterns": _leading, "trace_times": _leading}
         return [tool(one, digest=digests.get(one.__name__)) for one in (*of_logs, *of_spans)]  # type: ignore[arg-type]
 
@@ -42,7 +42,7 @@ class RecordTools:
         """Log patterns with their counts before and after: the new, grown and vanished first."""
         old, new = (
             [record for record in records if service.lower() in record.service.lower()]
-            for records in (self._scene.records.baseline, self._scene.records.current)
+            for records in (self._inputs.records.baseline, self._inputs.records.current)
         )
         at = self._split(split, window)
         groups = compared(old, new, at, lambda record: record.time, lambda record: (record.service, record.key))
@@ -67,7 +67,7 @@ class RecordTools:
         asked, wanted = window.narrowed(start, end), text.lower().removesuffix("…")
         lines = [
             record.line
-            for record in self._scene.records.current
+            for record in self._inputs.records.current
             if service.lower() in record.service.lower()
             and (wanted in record.line.message.lower() or wanted == record.line.trace_id)
             and (record.line.time is None or asked.start <= record.line.time <= asked.end)
@@ -76,7 +76,7 @@ class RecordTools:
 
     def trace_times(self, window: Window, service: Service = "", split: Split = None) -> Result:
         """From traces, before and after: each operation's own time, and the gap between each caller and callee."""
-        at, (old, new) = self._split(split, window), self._scene.traffic
+        at, (old, new) = self._split(split, window), self._inputs.traffic
         own = compared(
             old.requests,
             new.requests,
@@ -113,14 +113,14 @@ class RecordTools:
         asked = window.narrowed(start, None)
         spans = [
             span
-            for span in self._scene.spans.current
+            for span in self._inputs.spans.current
             if service.lower() in span.service.lower() and span.duration * 1e3 >= min_ms and span.start >= asked.start
         ]
         return self._of_spans(Spans(spans), asked, service)
 
     def trace_get(self, trace_id: str) -> Result:
         """One trace, as a tree."""
-        every = (*self._scene.spans.current, *self._scene.spans.baseline)
+        every = (*self._inputs.spans.current, *self._inputs.spans.baseline)
         wanted = trace_id.strip(" …").lower()
         begun = {span.trace_id for span in every if span.trace_id.startswith(wanted)}
         if wanted not in begun and len(begun) != 1:  # a digest may have shown only the start of the id
@@ -140,14 +140,14 @@ class RecordTools:
 
     def _split(self, text: str | None, window: Window) -> float:
         """Triage gives no onset when it sees no incident, but it still had one to compare around."""
-        return time_asked(text, window.end) if text else self._onset or find_onset(self._scene)
+        return time_asked(text, window.end) if text else self._onset or find_onset(self._inputs)
 
     def _of_logs(self, data: Data, window: Window, service: str) -> Result:
-        hint = _unknown(service, self._scene.logs.current) if is_empty(data) else ()
+        hint = _unknown(service, self._inputs.logs.current) if is_empty(data) else ()
         return Result(data, window, warnings=hint, parents=self._logs, echoes=())
 
     def _of_spans(self, data: Data, window: Window, service: str) -> Result:
-        hint = _unknown(service, self._scene.spans.current) if is_empty(data) else ()
+        hint = _unknown(service, self._inputs.spans.current) if is_empty(data) else ()
         return Result(data, window, warnings=hint, parents=self._spans, echoes=())
 
 

@@ -10,8 +10,8 @@ from rootcall.agent.loop import Loop
 from rootcall.agent.messages import ToolSchema
 from rootcall.agent.models import Fallbacks
 from rootcall.agent.roles import Role
-from rootcall.cases import briefing
-from rootcall.cases.desk import Case
+from rootcall.cases import prompting
+from rootcall.cases.runtime import Case
 from rootcall.core.remedy import Proposal, Review
 from rootcall.core.report import Report
 from rootcall.core.units import shortened
@@ -29,7 +29,7 @@ class _Opinion(Strict):
 
 async def second_opinion(case: Case, name: str, report: Report, proposal: Proposal) -> Review:
     """A reviewer that does not answer has not agreed."""
-    if (model := case.desk.reviewer) is None:
+    if (model := case.runtime.reviewer) is None:
         return Review(gate="model", passed=False, reason=f"{name} must review it, and models are turned off.")
 
     def accept(arguments: Mapping[str, Any], _last: bool) -> _Opinion:
@@ -37,14 +37,14 @@ async def second_opinion(case: Case, name: str, report: Report, proposal: Propos
 
     schema = simplified(_Opinion.model_json_schema())
     finish = ToolSchema(name="submit_review", description="Finish with your opinion.", parameters=schema)
-    budget = case.desk.budget.model_copy(update={"max_turns": TURNS})
+    budget = case.runtime.budget.model_copy(update={"max_turns": TURNS})
     prompt = files("rootcall.agent").joinpath("prompts/reviewer.md").read_text(encoding="utf-8").strip()
     role = Role("reviewer", prompt, budget, finish, accept, reads=False)
     plan = proposal.plan
     fix = "\n".join([f"Proposed: {proposal.action}. {plan.preview}", *plan.details, *plan.preconditions])
-    opening = "\n\n".join([briefing.signal_text(case.signal), briefing.diagnosis_text(report.diagnosis), fix])
+    opening = "\n\n".join([prompting.signal_text(case.signal), prompting.diagnosis_text(report.diagnosis), fix])
     ending = await Loop(role, Fallbacks([model], case.notify), case.gateway).run(opening)
     if ending.outcome is None:
         return Review(gate="model", passed=False, reason=f"{model.name} gave no review: {ending.why}")
-    reason = shortened(case.desk.redactor.text(ending.outcome.reason), LONGEST_REASON)
+    reason = shortened(case.runtime.redactor.text(ending.outcome.reason), LONGEST_REASON)
     return Review(gate="model", passed=ending.outcome.sound, reason=f"{model.name}: {reason}")

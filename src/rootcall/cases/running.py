@@ -19,9 +19,9 @@ STORE_RETRY_SECONDS = 10.0
 log = logging.getLogger("rootcall.work")
 
 
-async def run_steps(steps: Iterable[Step], patience: float | None = None) -> Wait | None:
+async def run_steps(steps: Iterable[Step], max_wait: float | None = None) -> Wait | None:
     """Call each step until it is finished. Return the wait that was not stayed for, if there was one."""
-    leave = None if patience is None else time.monotonic() + patience
+    leave = None if max_wait is None else time.monotonic() + max_wait
     for step in steps:
         while wait := await step():
             too_late = leave is not None and time.monotonic() + wait.seconds > leave and not wait.nearly_done
@@ -55,9 +55,9 @@ class TaskRunner(Runner):
     def start(self, db: Connection, work: Work, key: str) -> None:
         after_commit(db, lambda: self._loop.call_soon_threadsafe(self._wake, work, key))
 
-    async def drain(self, patience: float) -> None:
-        """Wait until all work has finished or waits for others, or until `patience` seconds have passed."""
-        leave = time.monotonic() + patience
+    async def drain(self, max_wait: float) -> None:
+        """Wait until all work has finished or waits for others, or until `max_wait` seconds have passed."""
+        leave = time.monotonic() + max_wait
         await asyncio.sleep(0)
         while self._tasks.keys() - self._asleep and time.monotonic() < leave:  # noqa: ASYNC110 - tasks start others
             await asyncio.sleep(0.01)

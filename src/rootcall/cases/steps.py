@@ -17,15 +17,15 @@ from functools import partial
 from sqlalchemy import Connection
 
 from rootcall.cases import fixes, questions
-from rootcall.cases.desk import Case, Desk
+from rootcall.cases.deduplication import leader_of
 from rootcall.cases.investigation import Triaged, consult_model, run_triage, stored_triage, with_result
-from rootcall.cases.joining import leader_of
 from rootcall.cases.outbox import DeliverySteps, announce_resolution
 from rootcall.cases.running import run_steps
+from rootcall.cases.runtime import Case, Runtime
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.events import Event, EventKind
 from rootcall.core.remedy import ProposalStatus
 from rootcall.core.report import Answer, CaseStatus, Report
-from rootcall.core.terms import Terms
 from rootcall.gateway import Ledger, PausedError, StoredLedger
 from rootcall.plugin import News
 from rootcall.remedy import decisions
@@ -36,29 +36,29 @@ from rootcall.store.store import CaseStep, append_event, close_case, put_report,
 from rootcall.store.tables import cases
 from rootcall.store.work import Steps, Wait, Work
 
-PATIENCE = 30.0  # seconds for which a command waits for a verdict; a script is not held by pods that never start
+MAX_WAIT = 30.0  # seconds for which a command waits for a verdict; a script is not held by pods that never start
 
 log = logging.getLogger("rootcall.work")
 
 
-def steps_of(desk: Desk, work: Work, key: str) -> Steps:
+def steps_of(runtime: Runtime, work: Work, key: str) -> Steps:
     if work is Work.FIX:
-        return fixes.fix_steps(desk, key)
-    return CaseSteps(desk, key) if work is Work.CASE else DeliverySteps(desk, key)
+        return fixes.fix_steps(runtime, key)
+    return CaseSteps(runtime, key) if work is Work.CASE else DeliverySteps(runtime, key)
 
 
 async def investigate(case: Case) -> Report:
     """Run a case that this process has opened and, if policy approved its fix, wait a while for the verdict."""
-    steps = CaseSteps(case.desk, case.id, case.ledger)
+    steps = CaseSteps(case.runtime, case.id, case.ledger)
     async with case.worked():
-        preparing = case.desk.models[0].prepare() if case.desk.models else asyncio.sleep(0)
+        preparing = case.runtime.models[0].prepare() if case.runtime.models else asyncio.sleep(0)
         await asyncio.gather(steps.triage(), preparing)
         await run_steps([steps.consult, steps.propose, steps.close])
     report = (await case.record()).report
     if report is None:
         raise asyncio.CancelledError  # someone stopped the case through a server
     if report.proposal and report.proposal.status in (ProposalStatus.WAITING, ProposalStatus.APPLIED):
-        await fixes.verify(case.desk, report.proposal.id, patience=PATIENCE)
+        await fixes.verify(case.runtime, report.proposal.id, max_wait=MAX_WAIT)
         return (await case.record()).report or report
     return report
 
@@ -67,14 +67,18 @@ class CaseSteps:
     """A case's steps. They share its ledger and triage's result in memory, and load what another process stored."""
 
     def __init__(
-        self, desk: Desk, case: str, ledger: Ledger | None = None, on_step: Callable[[str, float], None] | None = None
+        self,
+        runtime: Runtime,
+        case: str,
+        ledger: Ledger | None = None,
+        on_step: Callable[[str, float], None] | None = None,
     ) -> None:
         """`on_step` is told the name and the seconds of each triage, consultation and answer."""
         self._on_step = on_step
         self.may_call_model = True
         """False while it runs on the queue that is kept for first answers."""
-        self._desk, self._id, self._database = desk, case, desk.store.database
-        stored = partial(StoredLedger, desk.store, case, desk.listener, desk.limits.max_evidence)
+        self._runtime, self._id, self._database = runtime, case, runtime.store.database
+        stored = partial(StoredLedger, runtime.store, case, runtime.listener, runtime.limits.max_evidence)
         self._ledger = stored() if ledger is None else ledger
         self._triaged: Triaged | None = None
         self.steps = (self.triage, self.consult, self.propose, self.close, self.answer)
@@ -101,8 +105,8 @@ class CaseSteps:
             if record.model and not self.may_call_model:  # the workflow that consulted the model may be doing this
                 return Wait(0, for_model=True)
             case = await self._case(record, record.terms)
-            scene = self._triaged.scene if self._triaged else None
-            await fixes.dispose(case, record.report, scene, escalate=record.terms.escalate)
+            inputs = self._triaged.inputs if self._triaged else None
+            await fixes.dispose(case, record.report, inputs, escalate=record.terms.escalate)
             await self._advance(CaseStep.PROPOSE, CaseStep.CLOSE)
         return None
 
@@ -118,11 +122,11 @@ class CaseSteps:
             return None
         if not self.may_call_model:
             return Wait(0, for_model=True)
-        record, question = await asyncio.to_thread(self._desk.store.case, self._id), waiting[0]
+        record, question = await asyncio.to_thread(self._runtime.store.case, self._id), waiting[0]
 
         async def answer(case: Case) -> None:
-            questions.require_model(case.desk)
-            reply = await questions.answered(case, question.text, question.terms.result_schema, run=question.id)
+            questions.require_model(case.runtime)
+            reply = await questions.answer_question(case, question.text, question.terms.result_schema, run=question.id)
             await asyncio.to_thread(self._store_answer, question, reply, CaseStatus.DONE)
 
         case = await self._case(record, question.terms, following_up=True)
@@ -132,9 +136,9 @@ class CaseSteps:
         """Fail the investigation or, if that is over, the question that was being answered."""
 
         def fail() -> Wait | None:
-            reason, waiting = self._desk.redactor.text(why), Questions(self._database).waiting(self._id)
-            if self._desk.store.case(self._id).next_step:
-                self._desk.store.add_event(self._id, EventKind.NOTICE, f"The case failed: {reason}", {})
+            reason, waiting = self._runtime.redactor.text(why), Questions(self._database).waiting(self._id)
+            if self._runtime.store.case(self._id).next_step:
+                self._runtime.store.add_event(self._id, EventKind.NOTICE, f"The case failed: {reason}", {})
                 self._close(CaseStatus.FAILED)
             elif waiting:
                 self._store_answer(waiting[0], Answer(case=self._id, text="", incomplete=reason), CaseStatus.FAILED)
@@ -143,10 +147,10 @@ class CaseSteps:
         return await asyncio.to_thread(fail)
 
     async def _triage(self, case: Case) -> None:
-        first, within = await run_triage(case), self._desk.limits.share_within
+        first, within = await run_triage(case), self._runtime.limits.share_within
         record, report = case.opened, first.report
         leader = record.leader or await asyncio.to_thread(leader_of, self._database, record, report.diagnosis, within)
-        model = case.desk.models[0].name if case.desk.models and not leader else None
+        model = case.runtime.models[0].name if case.runtime.models and not leader else None
         if model:
             report = report.model_copy(update={"incomplete": "the model has not finished"})
         else:
@@ -158,7 +162,7 @@ class CaseSteps:
             if record.report:  # the first release stored triage's answer, and ran triage again for the model
                 return None
             if model:
-                self._desk.announce(db, self._id, News.TRIAGED)
+                self._runtime.announce(db, self._id, News.TRIAGED)
             diagnosis = report.diagnosis.model_dump(mode="json")
             text = report.diagnosis.summary
             return append_event(db, self._id, EventKind.TRIAGED, text, model=model, diagnosis=diagnosis)
@@ -168,7 +172,7 @@ class CaseSteps:
     async def _consult(self, case: Case) -> None:
         first = self._triaged = self._triaged or await stored_triage(case)
         assert case.opened.report is not None
-        if first and case.desk.models:
+        if first and case.runtime.models:
             report = await consult_model(case, first)
         else:
             report = await with_result(case, case.opened.report.model_copy(update={"incomplete": "no model is set"}))
@@ -187,25 +191,25 @@ class CaseSteps:
             event = close_case(db, self._id, status)
             withdraw(db, self._id)
             if event and read_case(db, self._id).report:
-                self._desk.announce(db, self._id, News.CONCLUDED)
-            announce_resolution(self._desk, db, self._id)
-        decisions.withdraw_resolved(self._desk, self._id)
+                self._runtime.announce(db, self._id, News.CONCLUDED)
+            announce_resolution(self._runtime, db, self._id)
+        decisions.withdraw_resolved(self._runtime, self._id)
         if event:
             log.info("a case closed", extra={"case": self._id, "status": status})
-        if event and self._desk.listener:
-            self._desk.listener(event)
+        if event and self._runtime.listener:
+            self._runtime.listener(event)
 
     def _store_answer(self, question: Question, answer: Answer, status: CaseStatus) -> None:
         with self._database.writing() as db:
             give_answer(db, question.id, answer)
             if read_case(db, self._id).next_step is None:  # a case that is only a question ends with its first answer
                 close_case(db, self._id, status)
-            self._desk.announce(db, self._id, News.ANSWERED, question.id, question=question)
+            self._runtime.announce(db, self._id, News.ANSWERED, question.id, question=question)
 
     async def _due(self, step: CaseStep) -> CaseRecord | None:
         """Return the case if this is its next step, and no other process owns it."""
-        record = await asyncio.to_thread(self._desk.store.case, self._id)
-        return record if record.next_step is step and record.owner in (None, self._desk.store.process.id) else None
+        record = await asyncio.to_thread(self._runtime.store.case, self._id)
+        return record if record.next_step is step and record.owner in (None, self._runtime.store.process.id) else None
 
     async def _advance(
         self, step: CaseStep, following: CaseStep, store: Callable[[Connection], Event | None] | None = None
@@ -221,7 +225,7 @@ class CaseSteps:
 
     async def _unless_paused(self, name: str, work: Callable[[Case], Awaitable[None]], case: Case) -> Wait | None:
         """Do a step's work. If a tool call needs a person's approval, wait until they decide or the request expires."""
-        expire = partial(Approvals(self._database).expire, self._id, self._desk.remedies.settings.expiry)
+        expire = partial(Approvals(self._database).expire, self._id, self._runtime.remedies.settings.expiry)
         began = time.monotonic()
         try:
             await work(case)
@@ -233,9 +237,9 @@ class CaseSteps:
             self._on_step(name, time.monotonic() - began)
         return None
 
-    async def _case(self, record: CaseRecord, terms: Terms, *, following_up: bool = False) -> Case:
+    async def _case(self, record: CaseRecord, terms: CaseOptions, *, following_up: bool = False) -> Case:
         """Return the case, with the models and the approver that these terms call for."""
-        desk, approvals = self._desk, Approvals(self._database)
+        runtime, approvals = self._runtime, Approvals(self._database)
 
         async def ask_through_the_store(call: str) -> bool:
             if (decision := await asyncio.to_thread(approvals.use, self._id, call)) is None:
@@ -243,9 +247,9 @@ class CaseSteps:
             return decision
 
         def load() -> Case:
-            models = desk.models_named(terms.model) if terms.model and desk.models_named else desk.models
-            approver = ask_through_the_store if desk.runner.is_durable else desk.approver
-            chosen = replace(desk, models=models if terms.use_model else (), approver=approver)
+            models = runtime.models_named(terms.model) if terms.model and runtime.models_named else runtime.models
+            approver = ask_through_the_store if runtime.runner.is_durable else runtime.approver
+            chosen = replace(runtime, models=models if terms.use_model else (), approver=approver)
             if isinstance(self._ledger, StoredLedger):
                 self._ledger.load()
             window = questions.window_now(record) if following_up else None

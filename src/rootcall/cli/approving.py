@@ -4,11 +4,11 @@ import sys
 from contextlib import closing, nullcontext
 from typing import Any
 
-from rootcall.app.deciding import desk_for, os_user, tidy
+from rootcall.app.deciding import os_user, runtime_for, tidy
 from rootcall.app.wiring import Options, open_store
 from rootcall.cases import fixes
-from rootcall.cases.desk import Desk
-from rootcall.cases.steps import PATIENCE
+from rootcall.cases.runtime import Runtime
+from rootcall.cases.steps import MAX_WAIT
 from rootcall.cli import terminal
 from rootcall.core.access import RefusedError
 from rootcall.core.errors import RootcallError
@@ -16,7 +16,7 @@ from rootcall.core.remedy import NEVER_APPROVED, ProposalStatus, Recovery
 from rootcall.core.times import iso
 from rootcall.remedy import decisions, drafting
 from rootcall.render import wording
-from rootcall.store.proposals import Entry
+from rootcall.store.proposals import StoredProposal
 
 NOT_RECOVERED = 3
 _BEFORE_APPROVAL = (ProposalStatus.PENDING, *NEVER_APPROVED)
@@ -48,9 +48,9 @@ async def listing(limit: int, *, pending: bool = False, json: bool = False) -> N
 
 
 async def preview(token: str, options: Options, *, json: bool = False) -> None:
-    async with desk_for(token, options) as desk:
-        said = await decisions.dry_run(desk, token, os_user())
-        entry = decisions.find(desk.store, token)
+    async with runtime_for(token, options) as runtime:
+        said = await decisions.dry_run(runtime, token, os_user())
+        entry = decisions.find(runtime.store, token)
     if json:
         terminal.print_json(_as_json(entry) | {"dry_run": said})
     else:
@@ -60,53 +60,53 @@ async def preview(token: str, options: Options, *, json: bool = False) -> None:
         terminal.print_sections([("Dry run", checked)])
 
 
-async def approve(token: str, options: Options, patience: float = PATIENCE, *, json: bool = False) -> int:
+async def approve(token: str, options: Options, max_wait: float = MAX_WAIT, *, json: bool = False) -> int:
     await tidy()
-    async with desk_for(token, options) as desk:
-        proposal = await decisions.decide(desk, token, os_user(), approve=True)
-        await fixes.execute(desk, proposal.id)
-        return await _follow(desk, token, patience, json)
+    async with runtime_for(token, options) as runtime:
+        proposal = await decisions.decide(runtime, token, os_user(), approve=True)
+        await fixes.execute(runtime, proposal.id)
+        return await _follow(runtime, token, max_wait, json)
 
 
 async def reject(token: str, options: Options, *, json: bool = False) -> None:
-    async with desk_for(token, options, offline=True) as desk:
-        proposal = await decisions.decide(desk, token, os_user(), approve=False)
+    async with runtime_for(token, options, offline=True) as runtime:
+        proposal = await decisions.decide(runtime, token, os_user(), approve=False)
         if json:
-            terminal.print_json(_as_json(decisions.find(desk.store, token)))
+            terminal.print_json(_as_json(decisions.find(runtime.store, token)))
         else:
             terminal.say(f"Rejected {proposal.action} on {proposal.target}. Nothing was changed.")
 
 
-async def verify(token: str, options: Options, patience: float | None, *, json: bool = False) -> int:
+async def verify(token: str, options: Options, max_wait: float | None, *, json: bool = False) -> int:
     """Carries on from wherever an approved proposal was left."""
-    async with desk_for(token, options) as desk:
-        proposal = decisions.find(desk.store, token).proposal
+    async with runtime_for(token, options) as runtime:
+        proposal = decisions.find(runtime.store, token).proposal
         if proposal.status in _BEFORE_APPROVAL:
             raise RefusedError(f"the proposal is {proposal.status}, so there is nothing to verify")
-        await fixes.execute(desk, proposal.id)
-        return await _follow(desk, token, patience, json)
+        await fixes.execute(runtime, proposal.id)
+        return await _follow(runtime, token, max_wait, json)
 
 
 async def propose(token: str, options: Options, *, json: bool = False) -> None:
-    async with desk_for(token, options) as desk:
-        proposal = await fixes.propose_again(desk, token, os_user())
+    async with runtime_for(token, options) as runtime:
+        proposal = await fixes.propose_again(runtime, token, os_user())
     if json:
         terminal.print_json(proposal.model_dump(mode="json") | {"verdict": None, "escalation": None})
     else:
         terminal.print_sections([wording.proposal_section(proposal)], proposal)
 
 
-async def _follow(desk: Desk, token: str, patience: float | None, json: bool) -> int:
+async def _follow(runtime: Runtime, token: str, max_wait: float | None, json: bool) -> int:
     """Says what the action did, waits for its verdict, and gives the exit code."""
-    proposal = decisions.find(desk.store, token).proposal
+    proposal = decisions.find(runtime.store, token).proposal
     applied = proposal.status in _CARRIED_OUT
     if applied and not json:
         terminal.say(proposal.result or "")
         sys.stdout.flush()
     watched = applied and sys.stderr.isatty() and not json
     with terminal.console().status(terminal.text(f"Waiting: {proposal.plan.success}")) if watched else nullcontext():
-        await fixes.verify(desk, proposal.id, patience=patience)
-    entry, report = decisions.find(desk.store, token), desk.store.case(proposal.case).report
+        await fixes.verify(runtime, proposal.id, max_wait=max_wait)
+    entry, report = decisions.find(runtime.store, token), runtime.store.case(proposal.case).report
     proposal = entry.proposal
     applied = proposal.status in _CARRIED_OUT
     if applied and not json and proposal.progress:
@@ -126,5 +126,5 @@ async def _follow(desk: Desk, token: str, patience: float | None, json: bool) ->
     return NOT_RECOVERED if entry.verdict and entry.verdict.outcome is not Recovery.RECOVERED else 0
 
 
-def _as_json(entry: Entry) -> dict[str, Any]:
+def _as_json(entry: StoredProposal) -> dict[str, Any]:
     return entry.proposal.model_dump(mode="json") | entry.model_dump(mode="json", include={"verdict", "escalation"})

@@ -20,7 +20,7 @@ from rootcall.core.watching import Look, Notification, Run, State
 from rootcall.render.wording import one_line
 
 if TYPE_CHECKING:
-    from rootcall.watch.duty import Board, Duty
+    from rootcall.watch.supervisor import Supervisor, WatchStatus
 
 REFRESH = 1.0  # seconds
 SHOWN = 6  # notifications on the board
@@ -56,7 +56,7 @@ def _said(one: Notification) -> str:
     return one.observation + doubt + (f" Hypothesis: {one.hypothesis}" if one.hypothesis else "")
 
 
-def _parts(board: "Board", reports: dict[str, Report], now: float) -> Iterator[RenderableType]:
+def _parts(board: "WatchStatus", reports: dict[str, Report], now: float) -> Iterator[RenderableType]:
     if board.watchers:
         rows: list[list[Text | str]] = [
             [one.name, text(one.state, STYLES[one.state]), span(max(now - (one.since or now), 1)), one.reason]
@@ -83,7 +83,9 @@ def _parts(board: "Board", reports: dict[str, Report], now: float) -> Iterator[R
     yield from ("", text("Ctrl-C stops. `rootcall show CASE` prints a report.", "dim"))
 
 
-def _events(board: "Board", reports: dict[str, Report], now: float) -> Iterator[tuple[float, str, dict[str, Any]]]:
+def _events(
+    board: "WatchStatus", reports: dict[str, Report], now: float
+) -> Iterator[tuple[float, str, dict[str, Any]]]:
     """All that the board knows to have happened: when, in words, and as JSON."""
     for watcher in board.watchers:
         for change in watcher.history:
@@ -103,11 +105,11 @@ def _events(board: "Board", reports: dict[str, Report], now: float) -> Iterator[
             yield now, f"{schedule.name} failed: {error}", {"event": "error", "schedule": schedule.name, "error": error}
 
 
-async def _boards(duty: "Duty") -> "AsyncIterator[tuple[Board, dict[str, Report]]]":
-    store, reports = duty.station.desk.store, dict[str, Report]()
+async def _boards(supervisor: "Supervisor") -> "AsyncIterator[tuple[WatchStatus, dict[str, Report]]]":
+    store, reports = supervisor.watch_context.runtime.store, dict[str, Report]()
 
-    def read() -> "Board":
-        board = duty.board()
+    def read() -> "WatchStatus":
+        board = supervisor.board()
         cases = {one.case for one in board.notifications if one.case}
         for case in reports.keys() - cases:
             del reports[case]
@@ -122,16 +124,16 @@ async def _boards(duty: "Duty") -> "AsyncIterator[tuple[Board, dict[str, Report]
         await asyncio.sleep(REFRESH)
 
 
-async def follow(duty: "Duty", *, as_json: bool) -> None:
+async def follow(supervisor: "Supervisor", *, as_json: bool) -> None:
     """Until it is cancelled."""
     if sys.stdout.isatty() and not as_json:
         from rich.live import Live
 
         with Live(console=Console(highlight=False, emoji=False, markup=False), auto_refresh=False) as live:
-            async for board, reports in _boards(duty):
+            async for board, reports in _boards(supervisor):
                 live.update(Group(*_parts(board, reports, time.time())), refresh=True)
     began, printed = time.time() - REFRESH, set[str]()
-    async for board, reports in _boards(duty):
+    async for board, reports in _boards(supervisor):
         events = sorted(_events(board, reports, time.time()), key=lambda event: event[0])
         current = {json.dumps(body): (when, words) for when, words, body in events if when >= began}
         for line, (when, words) in current.items():

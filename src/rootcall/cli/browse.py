@@ -22,7 +22,7 @@ def cases(
 ) -> None:
     """List cases, the newest first."""
     from rootcall.app.wiring import open_store
-    from rootcall.cases.leftovers import close_killed
+    from rootcall.cases.takeover import close_killed
     from rootcall.cli import terminal
     from rootcall.core.times import iso
     from rootcall.core.units import shortened

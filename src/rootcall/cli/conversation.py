@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from rootcall.app.config import home
-from rootcall.app.wiring import Options, open_desk, open_store
+from rootcall.app.wiring import Options, open_runtime, open_store
 from rootcall.cases.questions import answer, case_for, require_model
 from rootcall.cli import approving, browse, terminal
 from rootcall.cli.running import Progress
@@ -59,16 +59,16 @@ class Chat:
                 print(f"rootcall: {wording.one_line(str(error))}", file=sys.stderr)
 
     async def _checked(self, options: Options) -> Redactor:
-        async with open_desk(options) as desk:
-            require_model(desk)
-            self._tools = [name for name, tool in desk.toolbox.tools.items() if tool.for_model]
-            terminal.say(f"Talking to {desk.models[0].name}. /help lists commands.")
-            return desk.redactor
+        async with open_runtime(options) as runtime:
+            require_model(runtime)
+            self._tools = [name for name, tool in runtime.toolbox.tools.items() if tool.for_model]
+            terminal.say(f"Talking to {runtime.models[0].name}. /help lists commands.")
+            return runtime.redactor
 
     async def _ask(self, question: str) -> None:
         progress, streaming = Progress(), sys.stdout.isatty()
-        async with open_desk(replace(self._options, **progress.hooks)) as desk:
-            case = case_for(desk, question, self._case, self._options.window)
+        async with open_runtime(replace(self._options, **progress.hooks)) as runtime:
+            case = case_for(runtime, question, self._case, self._options.window)
             self._case = case.id
 
             def stream(text: str) -> None:

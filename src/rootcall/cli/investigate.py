@@ -71,7 +71,7 @@ def investigate(
         raise InputError(f"--html prints the page; write it to a file with `--html > {text}`")
 
     from rootcall.app import intake
-    from rootcall.app.wiring import Options, named_packs, open_desk
+    from rootcall.app.wiring import Options, named_packs, open_runtime
     from rootcall.cases import steps
     from rootcall.cli import terminal
     from rootcall.cli.running import Progress, run
@@ -92,19 +92,19 @@ def investigate(
         **progress.hooks,
     )
 
-    errand = tickets.Errand(update, open_ticket, query, tracker, limit)
+    ticket_options = tickets.TicketOptions(update, open_ticket, query, tracker, limit)
     many = alertmanager or each or query is not None
 
     async def work() -> None:
-        async with open_desk(options) as desk:
-            named = await errand.signals(desk.packs, text, may_read=not (alert or alertmanager or bundle))
+        async with open_runtime(options) as runtime:
+            named = await ticket_options.signals(runtime.packs, text, may_read=not (alert or alertmanager or bundle))
             signals = await intake.firing_alerts(options, label or []) if alertmanager else saved if each else named
-            logged = await intake.logged_window(desk, options)
+            logged = await intake.logged_window(runtime, options)
             reports = []
             for signal in [given] if signals is None else signals:
                 with progress:
                     case = intake.open_case(
-                        desk,
+                        runtime,
                         text=None if named and not many else text,
                         alert=signal,
                         bundle=options.bundle,
@@ -119,7 +119,7 @@ def investigate(
                 if not (many and json):
                     terminal.say(*[""] * (len(reports) > 1))
                     terminal.print_report(reports[-1], form)
-                await errand.write(desk.packs, reports[-1])
+                await ticket_options.write(runtime.packs, reports[-1])
             if many and json:
                 terminal.print_json({"items": [report.model_dump(mode="json") for report in reports]})
             elif not reports and not (alertmanager or each):
@@ -132,7 +132,7 @@ def investigate(
         from rootcall.render.wording import one_line
 
         print(one_line(f"note: not investigated: {others}; add --each for a report on each"), file=sys.stderr)
-    errand.finish()
+    ticket_options.finish()
 
 
 def demo(json: flags.Json = False, markdown: flags.Markdown = False, html: flags.Html = False) -> None:

@@ -23,12 +23,12 @@ def sync(config: flags.Config = None, json: flags.Json = False) -> None:
     from dataclasses import asdict
 
     from rootcall.app import knowledge
-    from rootcall.app.wiring import Options, open_desk
+    from rootcall.app.wiring import Options, open_runtime
     from rootcall.cli import running, terminal
 
     async def work() -> list["Tally"]:
-        async with open_desk(Options(config=config, use_model=False)) as desk:
-            return await knowledge.sync(desk)
+        async with open_runtime(Options(config=config, use_model=False)) as runtime:
+            return await knowledge.sync(runtime)
 
     tallies = running.run(work())
     if json:
@@ -52,14 +52,14 @@ def search(
     """Print the runbooks that best match, and then earlier cases."""
     import warnings
 
-    from rootcall.app.wiring import Options, open_desk
-    from rootcall.cases import advice
+    from rootcall.app.wiring import Options, open_runtime
+    from rootcall.cases import retrieval
     from rootcall.cli import running, terminal
     from rootcall.render.wording import one_line
 
     async def work() -> tuple[list["Passage"], list[str], bool]:
-        async with open_desk(Options(config=config, use_model=False)) as desk:
-            return *await advice.search(desk, " ".join(text), limit), advice.has_libraries(desk)
+        async with open_runtime(Options(config=config, use_model=False)) as runtime:
+            return *await retrieval.search(runtime, " ".join(text), limit), retrieval.has_libraries(runtime)
 
     passages, problems, configured = running.run(work())
     if problems and not passages:
@@ -89,15 +89,15 @@ def feedback(
 ) -> None:
     """Confirm or correct a case's diagnosis. Later cases are told your version first."""
     from rootcall.app.deciding import os_user
-    from rootcall.app.wiring import Options, open_desk
+    from rootcall.app.wiring import Options, open_runtime
     from rootcall.cases.feedback import judge
     from rootcall.cli import running, terminal
     from rootcall.knowledge.memory import cause_text
 
     async def work() -> str:
-        async with open_desk(Options(config=config, use_model=False)) as desk:
-            record = desk.store.case(case)
-            given = judge(desk, record, os_user().name, right, component, cause, note)
+        async with open_runtime(Options(config=config, use_model=False)) as runtime:
+            record = runtime.store.case(case)
+            given = judge(runtime, record, os_user().name, right, component, cause, note)
             assert record.report is not None
             return f"Case {record.id} will be remembered so: {cause_text(record.report, given)}"
 
@@ -112,7 +112,7 @@ def postmortem(case: flags.CaseId, json: flags.Json = False, markdown: flags.Mar
 
     flags.form_of(json=json, markdown=markdown)
     with closing(open_store()) as store:
-        draft = postmortem.drafted(store, store.case(case))
+        draft = postmortem.draft_postmortem(store, store.case(case))
     if json:
         terminal.print_json(draft.model_dump(mode="json"))
     else:

@@ -24,7 +24,7 @@ def ask(
 ) -> None:
     """Have a model answer one question from your systems."""
     from rootcall.app import intake
-    from rootcall.app.wiring import Options, named_packs, open_desk
+    from rootcall.app.wiring import Options, named_packs, open_runtime
     from rootcall.cases.questions import answer, case_for
     from rootcall.cli import terminal
     from rootcall.cli.running import Progress, run
@@ -43,9 +43,9 @@ def ask(
     )
 
     async def work() -> Answer:
-        async with open_desk(options) as desk:
+        async with open_runtime(options) as runtime:
             with progress:
-                return await answer(case_for(desk, question, case, options.window), question, schema=shape)
+                return await answer(case_for(runtime, question, case, options.window), question, schema=shape)
 
     reply = run(work())
     if json:

@@ -33,7 +33,7 @@ def serve(
     from rootcall.server import running
 
     options = _options(config, prometheus, kubeconfig, context, model, base_url, no_model, toolsets)
-    asyncio.run(running.serve(options, (host, port), doors=True, work=not no_worker))
+    asyncio.run(running.serve(options, (host, port), all_routes=True, work=not no_worker))
 
 
 def worker(
@@ -56,7 +56,7 @@ def worker(
     from rootcall.server import running
 
     options = _options(config, prometheus, kubeconfig, context, model, base_url, no_model, toolsets)
-    asyncio.run(running.serve(options, None if port is None else (host, port), doors=False, work=True))
+    asyncio.run(running.serve(options, None if port is None else (host, port), all_routes=False, work=True))
 
 
 def mcp(

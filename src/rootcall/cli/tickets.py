@@ -21,7 +21,7 @@ OpenTicket = Annotated[str | None, typer.Option(metavar="TRACKER", help="Open a 
 
 
 @dataclass
-class Errand:
+class TicketOptions:
     """What the flags ask to be done with tickets."""
 
     update: bool
@@ -80,20 +80,20 @@ def ticket(
     if not (update or open_ticket):
         raise InputError("give --update, or --open-ticket TRACKER")
 
-    from rootcall.app.wiring import Options, open_desk
+    from rootcall.app.wiring import Options, open_runtime
     from rootcall.cli.running import run
 
-    errand = Errand(update, open_ticket)
+    ticket_options = TicketOptions(update, open_ticket)
 
     async def work() -> None:
-        async with open_desk(Options(config=config, use_model=False)) as desk:
-            record = desk.store.case(case)
+        async with open_runtime(Options(config=config, use_model=False)) as runtime:
+            record = runtime.store.case(case)
             if record.report is None:
                 raise InputError(f"case {record.id} has no report")
-            await errand.write(desk.packs, record.report)
+            await ticket_options.write(runtime.packs, record.report)
 
     run(work())
-    errand.finish()
+    ticket_options.finish()
 
 
 def _tell(line: str) -> None:

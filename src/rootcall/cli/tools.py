@@ -10,7 +10,7 @@ from rootcall.core.errors import BackendError
 
 if TYPE_CHECKING:
     from rootcall.app.wiring import Options
-    from rootcall.cases.desk import Desk
+    from rootcall.cases.runtime import Runtime
     from rootcall.core.evidence import Evidence
 
 app = typer.Typer(help="List the tools, or call one.", no_args_is_help=True, rich_markup_mode=None)
@@ -28,7 +28,7 @@ def list_tools(
 ) -> None:
     """List the tools that a model can call."""
     from rootcall.app import intake
-    from rootcall.app.wiring import Options, named_packs, open_desk
+    from rootcall.app.wiring import Options, named_packs, open_runtime
     from rootcall.cases.calls import offered_tools
     from rootcall.cli import terminal
     from rootcall.cli.running import run
@@ -45,9 +45,9 @@ def list_tools(
     )
 
     async def work() -> list[Tool]:
-        async with open_desk(options) as desk:
-            await _warn_of_failures(desk)
-            return await offered_tools(desk, options.window)
+        async with open_runtime(options) as runtime:
+            await _warn_of_failures(runtime)
+            return await offered_tools(runtime, options.window)
 
     tools = run(work())
     if json:
@@ -100,15 +100,15 @@ def call(
 
 def called(options: "Options", name: str, arguments: dict[str, Any], case: str | None = None) -> "Evidence":
     """A person's call, through the gateway. A failure is raised."""
-    from rootcall.app.wiring import open_desk
+    from rootcall.app.wiring import open_runtime
     from rootcall.cases.calls import call_by_hand
     from rootcall.cli.running import run
 
     async def work() -> "Evidence":
-        async with open_desk(options) as desk:
-            if name not in desk.toolbox.tools:
-                await _warn_of_failures(desk)
-            return await call_by_hand(desk, name, arguments, case, options.window)
+        async with open_runtime(options) as runtime:
+            if name not in runtime.toolbox.tools:
+                await _warn_of_failures(runtime)
+            return await call_by_hand(runtime, name, arguments, case, options.window)
 
     evidence = run(work())
     if evidence.failed:
@@ -116,9 +116,9 @@ def called(options: "Options", name: str, arguments: dict[str, Any], case: str |
     return evidence
 
 
-async def _warn_of_failures(desk: "Desk") -> None:
+async def _warn_of_failures(runtime: "Runtime") -> None:
     from rootcall.cases.gathering import discover
     from rootcall.render.wording import one_line
 
-    for trouble in await discover(desk):
+    for trouble in await discover(runtime):
         print(f"rootcall: warning: {one_line(trouble)}", file=sys.stderr)

@@ -40,7 +40,7 @@ def watch(
         return
     import asyncio
 
-    from rootcall.app.watching import on_duty
+    from rootcall.app.watching import supervising
     from rootcall.app.wiring import Options, named_packs
     from rootcall.cli import board
     from rootcall.cli.running import run
@@ -50,8 +50,8 @@ def watch(
 
     async def work() -> None:
         with contextlib.suppress(asyncio.CancelledError):  # being stopped is how this command ends
-            async with on_duty(options, skill or ()) as duty:
-                await board.follow(duty, as_json=json)
+            async with supervising(options, skill or ()) as supervisor:
+                await board.follow(supervisor, as_json=json)
 
     run(work())
 

@@ -26,8 +26,6 @@ def encoding_of(data: bytes) -> str:
     The library samples one character, so that valid UTF-8 always wins. When it judges by how much a text looks like
     language, it takes coloured logs, regular expressions and passwords for other encodings.
     """
-    if data.isascii() and b"\0" not in data:  # as most files are, and the library is slow to import
-        return "utf_8"
     from charset_normalizer import from_bytes
 
     matches = from_bytes(

@@ -8,7 +8,7 @@ import numpy as np
 from rootcall.core.series import Flags, Ints, SeriesTable, label_text, row_means, row_quantiles
 from rootcall.core.times import clock, span
 from rootcall.core.units import listed, number, shortened
-from rootcall.gateway.courses import Courses, ratio
+from rootcall.gateway.series_trends import SeriesTrends, ratio
 from rootcall.timeseries.collapse import total_of
 
 FEW = 5  # up to this many series are each shown with their course
@@ -66,7 +66,7 @@ def _instant(table: SeriesTable, name: Callable[[int], str]) -> Iterable[str]:
 
 
 def _over_time(table: SeriesTable, name: Callable[[int], str]) -> Iterable[str]:
-    courses = Courses(table)
+    courses = SeriesTrends(table)
     if len(table) <= FEW:
         for row in range(len(table)):
             yield f"{name(row)}: {courses.told(row)}; {_extremes(table, row)}"
@@ -78,9 +78,9 @@ def _over_time(table: SeriesTable, name: Callable[[int], str]) -> Iterable[str]:
     yield from _comings_and_goings(table, present, name)
 
 
-def _alike(table: SeriesTable, courses: Courses, name: Callable[[int], str]) -> Iterable[str]:
+def _alike(table: SeriesTable, courses: SeriesTrends, name: Callable[[int], str]) -> Iterable[str]:
     total = SeriesTable(table.times, [{}], total_of(table.values)[None, :])
-    yield f"Sum of all: {Courses(total).told(0)}; course: {_course(total, 0)}"
+    yield f"Sum of all: {SeriesTrends(total).told(0)}; course: {_course(total, 0)}"
 
     changed = courses.changed
     by_amount = changed[np.argsort(-courses.amount[changed], kind="stable")][:EXTREMES]
@@ -96,7 +96,7 @@ def _alike(table: SeriesTable, courses: Courses, name: Callable[[int], str]) -> 
         yield f"{name(row)}: {number(levels[row])}{ratio(typical[0], levels[row], ' the median')}"
 
 
-def _unlike(courses: Courses, measures: Sequence[str], name: Callable[[int], str]) -> Iterable[str]:
+def _unlike(courses: SeriesTrends, measures: Sequence[str], name: Callable[[int], str]) -> Iterable[str]:
     """Bytes and seconds have no sum and no order. Each metric gets its turn, so that a noisy one hides no other."""
     seen: Counter[str] = Counter()
     turn = {}
@@ -117,7 +117,7 @@ def _unlike(courses: Courses, measures: Sequence[str], name: Callable[[int], str
         yield f"No change in any {shortened(listed(calm, LISTED_UNLIKE), 3 * NAME_CHARACTERS)}"
 
 
-def _changes(courses: Courses, rows: Sequence[int] | Ints, name: Callable[[int], str]) -> Iterable[str]:
+def _changes(courses: SeriesTrends, rows: Sequence[int] | Ints, name: Callable[[int], str]) -> Iterable[str]:
     shown, count = dict.fromkeys(rows), len(courses.changed)
     yield f"{count} changed beyond their own noise" + (", the most first:" if count else ".")
     yield from (f"{name(row)}: {courses.told(row)}" for row in shown)

@@ -34,7 +34,7 @@ class Tally:
     error: str | None = None
 
 
-class Shelf:
+class LibraryIndex:
     """A library and its indexed copy."""
 
     def __init__(self, library: Library, index: Index, redact: Callable[[str], str], redaction: str = "") -> None:

@@ -13,7 +13,7 @@ from rootcall.core.errors import BackendError
 from rootcall.core.times import span
 from rootcall.knowledge import ranking
 from rootcall.knowledge.folders import slug
-from rootcall.knowledge.indexing import Shelf, Tally
+from rootcall.knowledge.indexing import LibraryIndex, Tally
 from rootcall.knowledge.terms import keywords
 from rootcall.knowledge.wanted import Wanted
 from rootcall.store.passages import Index
@@ -39,14 +39,14 @@ class Hit:
 class Runbooks:
     """One search, or one investigation's use, of the configured libraries."""
 
-    def __init__(self, shelves: Sequence[Shelf], index: Index, patience: float) -> None:
-        """`patience` is how many seconds a library on the network gets for an answer."""
-        self._shelves, self._index, self._patience = shelves, index, patience
+    def __init__(self, library_indexes: Sequence[LibraryIndex], index: Index, max_wait: float) -> None:
+        """`max_wait` is how many seconds a library on the network gets for an answer."""
+        self._library_indexes, self._index, self._max_wait = library_indexes, index, max_wait
         self.problems: list[str] = []
         """What could not be read. The index answered for it."""
 
     async def search(self, text: str, limit: int, *, whole: bool = False) -> list[Passage]:
-        await self._refresh(text, self._shelves)
+        await self._refresh(text, self._library_indexes)
         query = ranking.query_of([(text, 1.0)])
         rows = await self._profiles()
         hits = await asyncio.to_thread(_ranked, query, rows)
@@ -55,16 +55,17 @@ class Runbooks:
     async def advising(self, wanted: Wanted) -> list[Passage]:
         """The page that the alert names, then the best for the alert and the best for its cause."""
         synced = await asyncio.to_thread(self._index.synced)
-        unsynced = [shelf for shelf in self._shelves if shelf.id not in synced]
+        unsynced = [library_index for library_index in self._library_indexes if library_index.id not in synced]
         _, *named = await asyncio.gather(
-            self._refresh(wanted.name, unsynced), *(self._named(shelf, wanted.url) for shelf in self._shelves)
+            self._refresh(wanted.name, unsynced),
+            *(self._named(library_index, wanted.url) for library_index in self._library_indexes),
         )
         return await asyncio.to_thread(self._chosen, wanted, [page for page in named if page], await self._profiles())
 
     def _chosen(self, wanted: Wanted, named: list[tuple[str, str]], rows: list[Row[Any]]) -> list[Passage]:
         for_alert, for_cause = ranking.query_of(wanted.alert), ranking.query_of(wanted.cause)
         both = {**for_cause, **for_alert}
-        linked = _linked(both, [row for row in rows if (row.shelf, row.key) in named], wanted.url or "")
+        linked = _linked(both, [row for row in rows if (row.library_index, row.key) in named], wanted.url or "")
         by_alert, by_cause = _ranked(for_alert, rows), _ranked(for_cause, rows)
         best = max((hit.strength for hit in (*by_alert, *by_cause)), default=0)
         # The alert's own runbook is worth having even beside a better match for the cause.
@@ -73,40 +74,40 @@ class Runbooks:
         hits = {hit.place: hit for hit in (*linked, *found)}
         return self._passages(list(hits.values())[:MOST_PASSAGES], both)
 
-    async def _refresh(self, text: str, live: Sequence[Shelf]) -> None:
+    async def _refresh(self, text: str, live: Sequence[LibraryIndex]) -> None:
         """Folders are cheap to check in full. The others put what their own search finds into the index."""
 
-        async def refresh(shelf: Shelf) -> None:
-            if shelf.local:
-                await _sync(shelf)
-            elif shelf in live and (words := keywords(text)[:LIVE_WORDS]):
-                await shelf.take(await shelf.library.search(words), Tally(shelf.library.name))
+        async def refresh(library_index: LibraryIndex) -> None:
+            if library_index.local:
+                await _sync(library_index)
+            elif library_index in live and (words := keywords(text)[:LIVE_WORDS]):
+                await library_index.take(await library_index.library.search(words), Tally(library_index.library.name))
 
-        await asyncio.gather(*(self._within_time(shelf, refresh) for shelf in self._shelves))
+        await asyncio.gather(*(self._within_time(library_index, refresh) for library_index in self._library_indexes))
 
-    async def _named(self, shelf: Shelf, url: str | None) -> tuple[str, str] | None:
+    async def _named(self, library_index: LibraryIndex, url: str | None) -> tuple[str, str] | None:
         if not url:
             return None
 
-        async def locate(shelf: Shelf) -> str:
-            page = await shelf.library.locate(url)
-            if page and not shelf.local:
-                await shelf.take([page], Tally(shelf.library.name))
+        async def locate(library_index: LibraryIndex) -> str:
+            page = await library_index.library.locate(url)
+            if page and not library_index.local:
+                await library_index.take([page], Tally(library_index.library.name))
             return page.key if page else ""
 
-        key = await self._within_time(shelf, locate)
+        key = await self._within_time(library_index, locate)
         if key is None:
-            held = await asyncio.to_thread(self._index.held, shelf.id)
+            held = await asyncio.to_thread(self._index.held, library_index.id)
             key = next((key for key, page in held.items() if page.link == url.partition("#")[0]), None)
-        return (shelf.id, key) if key else None
+        return (library_index.id, key) if key else None
 
-    async def _within_time(self, shelf: Shelf, work: Callable[[Shelf], Awaitable[R]]) -> R | None:
-        seconds = FOLDER_SECONDS if shelf.local else self._patience
+    async def _within_time(self, library_index: LibraryIndex, work: Callable[[LibraryIndex], Awaitable[R]]) -> R | None:
+        seconds = FOLDER_SECONDS if library_index.local else self._max_wait
         try:
             async with asyncio.timeout(seconds):
-                return await work(shelf)
+                return await work(library_index)
         except TimeoutError:
-            problem = f"{shelf.library.name} was not read within {span(seconds)}; `rootcall knowledge sync` indexes it"
+            problem = f"{library_index.library.name} was not read within {span(seconds)}; `rootcall knowledge sync` indexes it"
         except BackendError as error:
             problem = str(error)
         self.problems += [problem] * (problem not in self.problems)
@@ -114,14 +115,14 @@ class Runbooks:
 
     async def _profiles(self) -> list[Row[Any]]:
         """Return every passage's profile. A page with a damaged one is dropped from the index, and read again."""
-        ids = [shelf.id for shelf in self._shelves]
+        ids = [library_index.id for library_index in self._library_indexes]
         rows = await asyncio.to_thread(self._index.profiles, ids)
         if not (damaged := [row for row in rows if ranking.is_damaged(row.profile)]):
             return rows
-        for shelf in self._shelves:
-            if keys := {row.key for row in damaged if row.shelf == shelf.id}:
-                await asyncio.to_thread(self._index.put, shelf.id, [], keys)
-                await self._within_time(shelf, _sync)
+        for library_index in self._library_indexes:
+            if keys := {row.key for row in damaged if row.library_index == library_index.id}:
+                await asyncio.to_thread(self._index.put, library_index.id, [], keys)
+                await self._within_time(library_index, _sync)
         return await asyncio.to_thread(self._index.profiles, ids)
 
     def _passages(self, hits: Sequence[Hit], query: ranking.Query | None) -> list[Passage]:
@@ -138,8 +139,8 @@ class Runbooks:
         ]
 
 
-async def _sync(shelf: Shelf) -> None:
-    if error := (await shelf.sync()).error:
+async def _sync(library_index: LibraryIndex) -> None:
+    if error := (await library_index.sync()).error:
         raise BackendError(error)
 
 
@@ -148,7 +149,7 @@ def _ranked(query: ranking.Query, rows: Sequence[Row[Any]]) -> list[Hit]:
     best: dict[tuple[str, str, str], Hit] = {}
     for match in ranking.ranked(query, [row.profile for row in rows]):
         row = rows[match.position]
-        best.setdefault((row.shelf, row.key, row.topic), Hit(_place(row), match.strength))
+        best.setdefault((row.library_index, row.key, row.topic), Hit(_place(row), match.strength))
     return list(best.values())
 
 
@@ -160,4 +161,4 @@ def _linked(query: ranking.Query, rows: Sequence[Row[Any]], url: str) -> list[Hi
 
 
 def _place(row: Row[Any]) -> tuple[str, str, int]:
-    return row.shelf, row.key, row.number
+    return row.library_index, row.key, row.number

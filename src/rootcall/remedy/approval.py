@@ -12,13 +12,13 @@ from rootcall.core.times import HOUR, clock, span
 from rootcall.core.units import listed
 from rootcall.plugin import Action, Order, Policy
 from rootcall.remedy.settings import GateMode, Remedies, RemedySettings, Rule
-from rootcall.store.proposals import Entry
+from rootcall.store.proposals import StoredProposal
 
 BY_POLICY = "(policy)"
 """Who approved an action that is `auto`. No account has brackets in its name."""
 
 
-def digest_of(entry: Entry, key: bytes) -> str:
+def digest_of(entry: StoredProposal, key: bytes) -> str:
     bound = entry.proposal.model_dump(
         mode="json", include={"id", "token", "case", "action", "parameters", "target", "plan", "undoes"}
     )
@@ -31,7 +31,7 @@ def digest_of(entry: Entry, key: bytes) -> str:
     return hmac.digest(key, text.encode(), "sha256").hex()
 
 
-def require_intact(entry: Entry, key: bytes) -> None:
+def require_intact(entry: StoredProposal, key: bytes) -> None:
     if not hmac.compare_digest(digest_of(entry, key).encode(), entry.proposal.digest.encode()):
         raise RefusedError("the proposal was altered after it was made; investigate again")
 
@@ -67,7 +67,7 @@ def visible(proposal: Proposal, caller: Caller) -> bool:
     return all(caller.sees(target.namespace) for target in proposal.plan.targets)
 
 
-def require_approver(entry: Entry, caller: Caller, settings: RemedySettings) -> None:
+def require_approver(entry: StoredProposal, caller: Caller, settings: RemedySettings) -> None:
     """Those who could approve when it was proposed count as well as today's, so another file cannot widen them."""
     if not caller.name.strip():
         raise RefusedError("a decision needs the name of whoever makes it")
@@ -105,13 +105,13 @@ def require_unchanged(approved: Plan, fresh: Plan, settings: RemedySettings) -> 
         raise RefusedError(f"its blast radius has grown from {approved.blast_radius} to {fresh.blast_radius}")
 
 
-def require_free(proposal: Proposal, running: Sequence[Entry]) -> None:
+def require_free(proposal: Proposal, running: Sequence[StoredProposal]) -> None:
     for other in (entry.proposal for entry in running):
         if other.id != proposal.id and other.overlaps(proposal):
             raise RefusedError(f"{other.action} is under way on {other.target}, in case {other.case}; one at a time")
 
 
-def why_not_automatic(proposal: Proposal, rule: Rule, earlier: Sequence[Entry], now: float) -> str | None:
+def why_not_automatic(proposal: Proposal, rule: Rule, earlier: Sequence[StoredProposal], now: float) -> str | None:
     if not rule.covers(proposal.plan.targets):
         return "the target is outside the rule's scope"
     if not all(review.passed for review in proposal.reviews):

@@ -17,7 +17,7 @@ from rootcall.plugin import News, Sample
 from rootcall.remedy.settings import Remedies
 from rootcall.store import Store
 from rootcall.store.database import after_commit
-from rootcall.store.proposals import Book, Entry, reading
+from rootcall.store.proposals import ProposalRepository, StoredProposal, reading
 from rootcall.store.store import append_event
 from rootcall.store.work import Runner
 
@@ -63,24 +63,28 @@ class Observer(Protocol):
         """Enter a reading in the case's ledger, and return the fact that cites it."""
 
 
-async def load(context: Context, proposal: str) -> Entry:
-    def read() -> Entry | None:
-        with reading(context.store.database) as book:
-            return book.by_id(proposal)
+async def load(context: Context, proposal: str) -> StoredProposal:
+    def read() -> StoredProposal | None:
+        with reading(context.store.database) as repository:
+            return repository.by_id(proposal)
 
     if entry := await asyncio.to_thread(read):
         return entry
     raise InputError(f"there is no proposal {proposal!r}")
 
 
-def tell(context: Context, book: Book, proposal: Proposal, text: str, news: News | None = None) -> None:
+def tell(
+    context: Context, repository: ProposalRepository, proposal: Proposal, text: str, news: News | None = None
+) -> None:
     """Add a notice to the proposal's case, and queue its news, in the transaction that changed the proposal."""
     text = context.redactor.text(text)
-    event = append_event(book.db, proposal.case, EventKind.NOTICE, text, proposal=proposal.id, status=proposal.status)
+    event = append_event(
+        repository.db, proposal.case, EventKind.NOTICE, text, proposal=proposal.id, status=proposal.status
+    )
     if listener := context.listener:
-        after_commit(book.db, lambda: listener(event))
+        after_commit(repository.db, lambda: listener(event))
     if news:
-        context.announce(book.db, proposal.case, news, proposal.id)
+        context.announce(repository.db, proposal.case, news, proposal.id)
 
 
 async def in_time(context: Context, read: Awaitable[T]) -> T:

@@ -14,17 +14,17 @@ from rootcall.remedy.context import FAILURES, Context, in_time, tell
 from rootcall.remedy.drafting import plan_again
 from rootcall.store import Store
 from rootcall.store.audit import ROOTCALL
-from rootcall.store.claims import all_resolved
-from rootcall.store.proposals import Book, Entry, reading, writing
+from rootcall.store.dedup_keys import all_resolved
+from rootcall.store.proposals import ProposalRepository, StoredProposal, reading, writing
 from rootcall.store.store import read_case
 from rootcall.store.work import Work
 
 
-def find(store: Store, token: str, caller: Caller | None = None) -> Entry:
+def find(store: Store, token: str, caller: Caller | None = None) -> StoredProposal:
     """Return the proposal that a token names, however it was pasted."""
     typed = token.strip().strip("`'\".").lower()
-    with reading(store.database) as book:
-        entry = book.by_token(typed) if typed.isascii() and typed.isprintable() else None
+    with reading(store.database) as repository:
+        entry = repository.by_token(typed) if typed.isascii() and typed.isprintable() else None
     if entry is None:
         raise RefusedError("the token is unknown: no proposal has it; `rootcall proposals` lists them")
     if caller:
@@ -34,9 +34,9 @@ def find(store: Store, token: str, caller: Caller | None = None) -> Entry:
 
 def listing(
     store: Store, caller: Caller, limit: int, *, status: ProposalStatus | None = None, before: float | None = None
-) -> list[Entry]:
+) -> list[StoredProposal]:
     """List proposals, the newest first. For the next page, `before` is the last one's `created`."""
-    with reading(store.database) as book, closing(book.newest(status, before)) as entries:
+    with reading(store.database) as repository, closing(repository.newest(status, before)) as entries:
         return list(islice((entry for entry in entries if approval.visible(entry.proposal, caller)), limit))
 
 
@@ -57,34 +57,34 @@ async def decide(context: Context, token: str, caller: Caller, *, approve: bool)
         raise
 
 
-def _store_decision(context: Context, entry: Entry, who: str, approve: bool, unfit: str | None) -> Proposal:
-    with writing(context.store.database) as book:
-        entry = book.by_id(entry.proposal.id) or entry
+def _store_decision(context: Context, entry: StoredProposal, who: str, approve: bool, unfit: str | None) -> Proposal:
+    with writing(context.store.database) as repository:
+        entry = repository.by_id(entry.proposal.id) or entry
         approval.require_pending(entry.proposal, time.time())  # first, since a rival's action makes it unfit
         if approve:
-            approval.require_running(book.halted_by())
-            approval.require_free(entry.proposal, book.running(context.store.process))
+            approval.require_running(repository.halted_by())
+            approval.require_free(entry.proposal, repository.running(context.store.process))
             if unfit:
                 raise RefusedError(unfit)
             entry = approved(context, entry, who)
-            context.runner.start(book.db, Work.FIX, entry.proposal.id)
+            context.runner.start(repository.db, Work.FIX, entry.proposal.id)
         else:
             entry = entry.having(status=ProposalStatus.REJECTED, decided_by=who, decided=time.time())
         proposal = entry.proposal
-        book.save(entry, who, proposal.status)
+        repository.save(entry, who, proposal.status)
         # The news of a deferred change is sent once it has been handed over, so that it can say where.
         is_deferred = isinstance(context.remedies.actions.get(proposal.action), DeferredAction)
         news = None if approve and is_deferred else News.DECIDED
-        tell(context, book, proposal, f"{who} {proposal.status} {proposal.action} on {proposal.target}.", news)
+        tell(context, repository, proposal, f"{who} {proposal.status} {proposal.action} on {proposal.target}.", news)
     return proposal
 
 
-def approved(context: Context, entry: Entry, who: str) -> Entry:
+def approved(context: Context, entry: StoredProposal, who: str) -> StoredProposal:
     taken = {"owner": context.owner, "origin": dict(context.remedies.origin)}
     return entry.having(status=ProposalStatus.APPROVED, decided_by=who, decided=time.time(), **taken)
 
 
-async def _objection(context: Context, entry: Entry, caller: Caller) -> str | None:
+async def _objection(context: Context, entry: StoredProposal, caller: Caller) -> str | None:
     """Return why the live system rules an approval out, if it does."""
     try:
         action, _ = await plan_again(context, entry)
@@ -116,34 +116,36 @@ async def dry_run(context: Context, token: str, caller: Caller) -> str:
 
 def expire(context: Context) -> list[Proposal]:
     """Close, and return, the proposals that nobody decided on in time."""
-    with writing(context.store.database) as book:
-        overdue = (entry for entry in book.pending() if time.time() >= entry.proposal.expires)
+    with writing(context.store.database) as repository:
+        overdue = (entry for entry in repository.pending() if time.time() >= entry.proposal.expires)
         expired = [entry.having(status=ProposalStatus.EXPIRED) for entry in overdue]
         for entry in expired:
-            book.save(entry, ROOTCALL, "expired")
-            tell(context, book, entry.proposal, f"Nobody decided on {entry.proposal.action} in time.", News.DECIDED)
+            repository.save(entry, ROOTCALL, "expired")
+            tell(
+                context, repository, entry.proposal, f"Nobody decided on {entry.proposal.action} in time.", News.DECIDED
+            )
     return [entry.proposal for entry in expired]
 
 
-def withdraw(context: Context, book: Book, entry: Entry, why: str) -> None:
+def withdraw(context: Context, repository: ProposalRepository, entry: StoredProposal, why: str) -> None:
     entry = entry.having(status=ProposalStatus.WITHDRAWN, result=why)
-    book.save(entry, ROOTCALL, "withdrawn", reason=why)
-    tell(context, book, entry.proposal, f"{entry.proposal.action} was withdrawn: {why}.", News.DECIDED)
+    repository.save(entry, ROOTCALL, "withdrawn", reason=why)
+    tell(context, repository, entry.proposal, f"{entry.proposal.action} was withdrawn: {why}.", News.DECIDED)
 
 
 def withdraw_resolved(context: Context, case: str) -> None:
     """Withdraw the pending fix of a case whose alerts have ended, with those of every case that it speaks for."""
-    with reading(context.store.database) as book:
-        record = read_case(book.db, case)
+    with reading(context.store.database) as repository:
+        record = read_case(repository.db, case)
         speaker = record.leader or case
-        if not (any(map(_is_pending_fix, book.of_case(speaker))) and all_resolved(book.db, speaker)):
+        if not (any(map(_is_pending_fix, repository.of_case(speaker))) and all_resolved(repository.db, speaker)):
             return
-    with writing(context.store.database) as book:
-        for entry in filter(_is_pending_fix, book.of_case(speaker)):
-            withdraw(context, book, entry, "its case is closed" if record.caveat else "the trouble has ended")
+    with writing(context.store.database) as repository:
+        for entry in filter(_is_pending_fix, repository.of_case(speaker)):
+            withdraw(context, repository, entry, "its case is closed" if record.caveat else "the trouble has ended")
 
 
-def _is_pending_fix(entry: Entry) -> bool:
+def _is_pending_fix(entry: StoredProposal) -> bool:
     return entry.proposal.status is ProposalStatus.PENDING and not entry.proposal.undoes
 
 
@@ -152,5 +154,5 @@ def halt(store: Store, caller: Caller, *, halted: bool = True) -> None:
     caller.require(AccessRole.OPERATOR if halted else AccessRole.ADMIN, "halt actions" if halted else "lift a halt")
     if caller.namespaces is not None:
         raise RefusedError(f"{caller.name} is confined to some namespaces, and the switch is for all")
-    with writing(store.database) as book:
-        book.set_halted(caller.name, halted)
+    with writing(store.database) as repository:
+        repository.set_halted(caller.name, halted)

@@ -34,7 +34,7 @@ def findings_on(subject: Subject, findings: Sequence[Finding]) -> list[Finding]:
     return [finding for finding in findings if same_entity(finding.subject, subject)]
 
 
-def completed(diagnosis: Diagnosis, findings: Sequence[Finding], actions: Collection[str]) -> Diagnosis:
+def complete_diagnosis(diagnosis: Diagnosis, findings: Sequence[Finding], actions: Collection[str]) -> Diagnosis:
     """Adds what checks know of the blamed component: what else takes part, and the remedy for the cause it names."""
     if diagnosis.outcome is not Outcome.CAUSE_FOUND or not diagnosis.subjects:
         return diagnosis

@@ -15,14 +15,14 @@ from rootcall.remedy import approval
 from rootcall.remedy.context import Context, in_time
 from rootcall.remedy.diffs import redacted_diff
 from rootcall.store import Store
-from rootcall.store.proposals import Entry, Provisos, Replaced, reading
+from rootcall.store.proposals import ApprovalConstraints, Replaced, StoredProposal, reading
 
 KEY = "proposals"
 
 
 async def draft(
     context: Context, case: str, call: ActionCall, undoes: str | None = None, replaced: Replaced | None = None
-) -> Entry:
+) -> StoredProposal:
     """Return a proposal that is ready to be stored. Raise one of `FAILURES` if there can be none."""
     settings = context.remedies.settings
     action = approval.action_for(call.name, context.remedies)
@@ -45,14 +45,14 @@ async def draft(
         expires=round(now + settings.expiry),
         undoes=undoes,
     )
-    terms = Provisos(
+    terms = ApprovalConstraints(
         origin=dict(context.remedies.origin), approvers=settings.approvers, access_review=settings.access_review
     )
-    entry = Entry(proposal=proposal, terms=terms, replaced=replaced, owner=context.owner)
+    entry = StoredProposal(proposal=proposal, terms=terms, replaced=replaced, owner=context.owner)
     return entry.having(digest=approval.digest_of(entry, await asyncio.to_thread(context.store.secret, KEY)))
 
 
-async def plan_again(context: Context, entry: Entry) -> tuple[Action[Any], Plan]:
+async def plan_again(context: Context, entry: StoredProposal) -> tuple[Action[Any], Plan]:
     """Return the action and its plan as of now. Raise one of `FAILURES` unless all that was proposed still holds."""
     proposal = entry.proposal
     approval.require_intact(entry, await asyncio.to_thread(context.store.secret, KEY))
@@ -63,8 +63,8 @@ async def plan_again(context: Context, entry: Entry) -> tuple[Action[Any], Plan]
 
 
 def halted_by(store: Store) -> str | None:
-    with reading(store.database) as book:
-        return book.halted_by()
+    with reading(store.database) as repository:
+        return repository.halted_by()
 
 
 async def _redacted_plan(context: Context, planning: Awaitable[Plan]) -> Plan:

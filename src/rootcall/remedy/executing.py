@@ -22,12 +22,12 @@ from rootcall.remedy.readings import success_check, took_effect
 from rootcall.remedy.verdicts import conclude
 from rootcall.store import StoreError
 from rootcall.store.audit import ROOTCALL
-from rootcall.store.proposals import Entry, writing
+from rootcall.store.proposals import StoredProposal, writing
 
 HALT_POLL_SECONDS = 0.5
 
 
-def is_running(context: Context, entry: Entry) -> bool:
+def is_running(context: Context, entry: StoredProposal) -> bool:
     """Return whether some process is still in the middle of an `executing` action. This blocks."""
     process = context.store.process
     if entry.owner == process.id:
@@ -36,7 +36,7 @@ def is_running(context: Context, entry: Entry) -> bool:
         return process.is_alive(db, entry.owner)
 
 
-async def start(context: Context, entry: Entry, observer: Observer) -> None:
+async def start(context: Context, entry: StoredProposal, observer: Observer) -> None:
     """Check an approved proposal once more and run it, unless another process gets there first."""
     proposal, executing = entry.proposal, context.store.process.executing
     executing.add(proposal.id)
@@ -61,19 +61,19 @@ async def start(context: Context, entry: Entry, observer: Observer) -> None:
         executing.discard(proposal.id)
 
 
-def _claim(context: Context, entry: Entry) -> Entry | None:
+def _claim(context: Context, entry: StoredProposal) -> StoredProposal | None:
     process = context.store.process
-    with writing(context.store.database) as book:
-        if (book.by_id(entry.proposal.id) or entry).proposal.status is not ProposalStatus.APPROVED:
+    with writing(context.store.database) as repository:
+        if (repository.by_id(entry.proposal.id) or entry).proposal.status is not ProposalStatus.APPROVED:
             return None
-        approval.require_running(book.halted_by())
-        approval.require_free(entry.proposal, book.running(process))
+        approval.require_running(repository.halted_by())
+        approval.require_free(entry.proposal, repository.running(process))
         entry = entry.having(status=ProposalStatus.EXECUTING, started=time.time(), owner=process.id)
-        book.save(entry, entry.proposal.decided_by or ROOTCALL, "started")
+        repository.save(entry, entry.proposal.decided_by or ROOTCALL, "started")
     return entry
 
 
-async def _run(context: Context, entry: Entry, action: Action[Any], order: Order[Any]) -> None:
+async def _run(context: Context, entry: StoredProposal, action: Action[Any], order: Order[Any]) -> None:
     try:
         did = await _unless_halted(context, action, order)
     except RefusedError as error:
@@ -101,7 +101,7 @@ async def _unless_halted(context: Context, action: Action[Any], order: Order[Any
         await asyncio.wait([running])
 
 
-async def find_out(context: Context, entry: Entry, why: str) -> None:
+async def find_out(context: Context, entry: StoredProposal, why: str) -> None:
     """Read the target to learn how an interrupted action ended."""
     status, found = {
         True: (ProposalStatus.APPLIED, "The target shows that it took effect."),
@@ -111,7 +111,7 @@ async def find_out(context: Context, entry: Entry, why: str) -> None:
     await _end(context, entry, status, f"It did not finish: {why}. {found}")
 
 
-async def _end(context: Context, entry: Entry, status: ProposalStatus, result: str) -> None:
+async def _end(context: Context, entry: StoredProposal, status: ProposalStatus, result: str) -> None:
     """Store how the action ended. Unless it was applied, that is the verdict too."""
     was, result = entry.proposal.status, context.redactor.text(result)
     ended = entry.having(status=status, result=result, owner=context.store.process.id)
@@ -124,9 +124,9 @@ async def _end(context: Context, entry: Entry, status: ProposalStatus, result: s
         ended, news = ended.having(status=ProposalStatus.WAITING, follow_until=until), News.DECIDED
 
     def store() -> None:
-        with writing(context.store.database) as book:
-            if (book.by_id(entry.proposal.id) or entry).proposal.status is was:
-                book.save(ended, entry.proposal.decided_by or ROOTCALL, ended.proposal.status, result=result)
-                tell(context, book, ended.proposal, result, news)
+        with writing(context.store.database) as repository:
+            if (repository.by_id(entry.proposal.id) or entry).proposal.status is was:
+                repository.save(ended, entry.proposal.decided_by or ROOTCALL, ended.proposal.status, result=result)
+                tell(context, repository, ended.proposal, result, news)
 
     await asyncio.to_thread(store)

@@ -12,7 +12,7 @@ from rootcall.core.signal import Subject
 from rootcall.core.times import span
 from rootcall.core.units import listed
 from rootcall.remedy.settings import RemedySettings
-from rootcall.store.proposals import Entry
+from rootcall.store.proposals import StoredProposal
 
 UNTARGETED = "Action"
 """The kind of the stand-in target of a user's action that declares none."""
@@ -20,11 +20,11 @@ _BRIEF = "triage"
 
 
 @dataclass(frozen=True)
-class Hearing:
+class GateInput:
     proposal: Proposal
     report: Report
     ledger: Mapping[str, Evidence]
-    earlier: Sequence[Entry]
+    earlier: Sequence[StoredProposal]
     """The proposals that were run lately, in any case."""
     settings: RemedySettings
     now: float
@@ -32,7 +32,7 @@ class Hearing:
     """Whether the trouble has just been read again, and is still there."""
 
 
-def reviews(hearing: Hearing) -> list[Review]:
+def reviews(gate_input: GateInput) -> list[Review]:
     gates = {
         "subject": _subject,
         "relevance": _relevance,
@@ -40,12 +40,12 @@ def reviews(hearing: Hearing) -> list[Review]:
         "blast_radius": _blast_radius,
         "repeat": _repeat,
     }
-    answers = {name: gate(hearing) for name, gate in gates.items()}
+    answers = {name: gate(gate_input) for name, gate in gates.items()}
     return [Review(gate=name, passed=passed, reason=reason) for name, (passed, reason) in answers.items()]
 
 
-def _subject(hearing: Hearing) -> tuple[bool, str]:
-    report, targets = hearing.report, hearing.proposal.plan.targets
+def _subject(gate_input: GateInput) -> tuple[bool, str]:
+    report, targets = gate_input.report, gate_input.proposal.plan.targets
     if targets[0].kind == UNTARGETED:
         return True, "The action declares no target."
     alerts = (labels.get("alertname") for labels in (report.signal.labels, *report.signal.members))
@@ -62,9 +62,9 @@ def _stands_for(subject: Subject, target: Subject) -> bool:
     return alike and same_entity(subject, target)
 
 
-def _relevance(hearing: Hearing) -> tuple[bool, str]:
+def _relevance(gate_input: GateInput) -> tuple[bool, str]:
     """In any large system something is broken. Mending it does nothing for an alert that it did not cause."""
-    diagnosis = hearing.report.diagnosis
+    diagnosis = gate_input.report.diagnosis
     fault = next(iter(diagnosis.faults), None)
     if fault is None:
         return False, "No fault was established."
@@ -74,9 +74,9 @@ def _relevance(hearing: Hearing) -> tuple[bool, str]:
     return True, f"{fault.component} is tied to what was asked about."
 
 
-def _evidence(hearing: Hearing) -> tuple[bool, str]:
-    ledger = hearing.ledger
-    keys = [citation.evidence for fact in hearing.report.diagnosis.facts for citation in fact.citations]
+def _evidence(gate_input: GateInput) -> tuple[bool, str]:
+    ledger = gate_input.ledger
+    keys = [citation.evidence for fact in gate_input.report.diagnosis.facts for citation in fact.citations]
     cited = [ledger[key] for key in keys if key in ledger]
     # Triage's brief is made by code, so to quote it is to quote the reads behind it.
     cited += [ledger[key] for one in cited if one.tool == _BRIEF for key in one.parents if key in ledger]
@@ -84,10 +84,10 @@ def _evidence(hearing: Hearing) -> tuple[bool, str]:
     if not primary:
         return False, "No fact cites a direct read of a live system."
     newest = max(primary, key=_seen_at)
-    age = hearing.now - _seen_at(newest)
-    if hearing.confirmed:
+    age = gate_input.now - _seen_at(newest)
+    if gate_input.confirmed:
         return True, "The trouble was read again just now, and is still there."
-    if age > hearing.settings.max_evidence_age:
+    if age > gate_input.settings.max_evidence_age:
         return False, f"The newest evidence, {newest.id}, shows how things were {span(age)} ago."
     return True, f"{newest.id} is a direct read, and fresh."
 
@@ -96,22 +96,22 @@ def _seen_at(evidence: Evidence) -> float:
     return min(evidence.time, evidence.window.end) if evidence.window else evidence.time
 
 
-def _blast_radius(hearing: Hearing) -> tuple[bool, str]:
-    radius, most = hearing.proposal.plan.blast_radius, hearing.settings.max_blast_radius
+def _blast_radius(gate_input: GateInput) -> tuple[bool, str]:
+    radius, most = gate_input.proposal.plan.blast_radius, gate_input.settings.max_blast_radius
     return radius <= most, f"Its blast radius is {radius}, and the limit is {most}."
 
 
-def _repeat(hearing: Hearing) -> tuple[bool, str]:
-    proposal = hearing.proposal
+def _repeat(gate_input: GateInput) -> tuple[bool, str]:
+    proposal = gate_input.proposal
     failed = [
         entry.proposal
-        for entry in hearing.earlier
+        for entry in gate_input.earlier
         if entry.proposal.action == proposal.action
         and entry.proposal.overlaps(proposal)
         and entry.proposal.status not in UNCHANGED
         and entry.verdict
         and entry.verdict.outcome is not Recovery.RECOVERED
-        and hearing.now - entry.verdict.time < hearing.settings.retry_after
+        and gate_input.now - entry.verdict.time < gate_input.settings.retry_after
     ]
     if failed:
         cases = listed(list(dict.fromkeys(one.case for one in failed)), 2)

@@ -14,12 +14,12 @@ from rootcall.core.times import DAY
 from rootcall.plugin import Handover, ManagedError, News, Policy
 from rootcall.remedy import approval, decisions, gates
 from rootcall.remedy.context import FAILURES, Context, Observer, in_time, tell
-from rootcall.remedy.disposition import completed, doubts
+from rootcall.remedy.disposition import complete_diagnosis, doubts
 from rootcall.remedy.drafting import draft
 from rootcall.remedy.settings import GateMode
 from rootcall.store import CaseRecord
 from rootcall.store.audit import ROOTCALL
-from rootcall.store.proposals import Book, Entry, Replaced, reading, writing
+from rootcall.store.proposals import ProposalRepository, Replaced, StoredProposal, reading, writing
 from rootcall.store.work import Work
 
 
@@ -36,19 +36,19 @@ class Proposer:
     async def dispose(self, report: Report, findings: Sequence[Finding], *, escalate: bool = False) -> Report:
         """Store any proposal, and return the report with its disposition. A case gets at most one this way."""
         remedies = self.context.remedies
-        diagnosis = completed(report.diagnosis, findings, remedies.actions)
+        diagnosis = complete_diagnosis(report.diagnosis, findings, remedies.actions)
         report = report.model_copy(update={"diagnosis": diagnosis})
         reasons = ["A person asked for it."] if escalate else []
         escalation = None
         if reasons := reasons + doubts(diagnosis, remedies.settings.escalate_below):
             escalation = Escalation(reasons=tuple(reasons))
-        elif not (self.case.leader or await self._entries(lambda book: book.of_case(self.case.id))):
+        elif not (self.case.leader or await self._entries(lambda repository: repository.of_case(self.case.id))):
             fix = await self._fix_for(diagnosis)
-            escalation = await self._propose(report, fix) if isinstance(fix, Entry) else fix
+            escalation = await self._propose(report, fix) if isinstance(fix, StoredProposal) else fix
         disposition = Disposition.ESCALATED if escalation else Disposition.NONE
         return report.model_copy(update={"disposition": disposition, "escalation": escalation})
 
-    async def propose_again(self, old: Entry, caller: Caller, observer: Observer) -> Proposal:
+    async def propose_again(self, old: StoredProposal, caller: Caller, observer: Observer) -> Proposal:
         """Plan a fix afresh that was rejected, expired or withdrawn. It passes the gates again, and needs a person."""
         proposal, report = old.proposal, self.case.report
         if proposal.status not in NEVER_APPROVED or report is None:
@@ -66,7 +66,7 @@ class Proposer:
             raise RefusedError(" ".join(refusal.reasons).rstrip("."))
         return entry.proposal
 
-    async def _fix_for(self, diagnosis: Diagnosis) -> Entry | Escalation | None:
+    async def _fix_for(self, diagnosis: Diagnosis) -> StoredProposal | Escalation | None:
         """Draft the action that the diagnosis names or, if there is none or its target is managed, one on offer."""
         if (call := diagnosis.action) is None:
             return await self._offered(diagnosis, None) if diagnosis.outcome is Outcome.CAUSE_FOUND else None
@@ -77,14 +77,14 @@ class Proposer:
             return await self._draft(call)
         except ManagedError as error:
             offered = await self._offered(diagnosis, error.handover) if error.handover else None
-            if isinstance(offered, Entry):
+            if isinstance(offered, StoredProposal):
                 return offered
             reasons = (await self._withhold(call.name, error), *(offered.reasons if offered else ()))
             return Escalation(reasons=reasons, owner=error.owner, patch=self.context.redactor.text(error.patch))
         except FAILURES as error:
             return Escalation(reasons=(await self._withhold(call.name, error),))
 
-    async def _offered(self, diagnosis: Diagnosis, handover: Handover | None) -> Entry | Escalation | None:
+    async def _offered(self, diagnosis: Diagnosis, handover: Handover | None) -> StoredProposal | Escalation | None:
         """Draft the first offer that can be drafted, or say why none could. Return None if nothing is offered."""
         remedies, reasons = self.context.remedies, []
         for name, action in remedies.actions.items():
@@ -101,7 +101,7 @@ class Proposer:
                 reasons.append(await self._withhold(name, error))
         return Escalation(reasons=tuple(reasons)) if reasons else None
 
-    async def _draft(self, call: ActionCall, replaced: Replaced | None = None) -> Entry:
+    async def _draft(self, call: ActionCall, replaced: Replaced | None = None) -> StoredProposal:
         # Even the reason for a refusal would tell a confined caller something of another namespace.
         if (caller := self.case.terms.caller) and not caller.sees(call.parameters.get("namespace")):
             raise RefusedError(f"it is not within the namespaces that {caller.name} is confined to")
@@ -116,67 +116,71 @@ class Proposer:
         await asyncio.to_thread(audit.add, ROOTCALL, "proposal.withheld", self.case.id, name=action, reason=reason)
         return reason
 
-    async def _propose(self, report: Report, entry: Entry) -> Escalation | None:
+    async def _propose(self, report: Report, entry: StoredProposal) -> Escalation | None:
         entry = await self._reviewed(report, entry.having(cause=report.diagnosis.cause))
         return await asyncio.to_thread(self._register, entry, ROOTCALL)
 
-    async def _reviewed(self, report: Report, entry: Entry, *, confirmed: bool = False) -> Entry:
+    async def _reviewed(self, report: Report, entry: StoredProposal, *, confirmed: bool = False) -> StoredProposal:
         settings = self.context.remedies.settings
         if settings.gates is GateMode.OFF:
             return entry
-        earlier = await self._entries(lambda book: book.since(self._lately(entry)))
-        hearing = gates.Hearing(entry.proposal, report, self.ledger, earlier, settings, time.time(), confirmed)
-        reviews = gates.reviews(hearing)
+        earlier = await self._entries(lambda repository: repository.since(self._lately(entry)))
+        gate_input = gates.GateInput(entry.proposal, report, self.ledger, earlier, settings, time.time(), confirmed)
+        reviews = gates.reviews(gate_input)
         if settings.review_model and all(review.passed for review in reviews):
             reviews.append(await self.review(settings.review_model, report, entry.proposal))
         return entry.having(reviews=tuple(reviews))
 
-    def _register(self, entry: Entry, who: str, instead_of: str | None = None) -> Escalation | None:
+    def _register(self, entry: StoredProposal, who: str, instead_of: str | None = None) -> Escalation | None:
         """Store the proposal, or say why not. `instead_of` must be the case's latest one."""
         context, proposal = self.context, entry.proposal
         objections = [review.reason for review in proposal.reviews if not review.passed]
-        with writing(context.store.database) as book:
-            if next((known.proposal.id for known in book.of_case(proposal.case)), None) != instead_of:
+        with writing(context.store.database) as repository:
+            if next((known.proposal.id for known in repository.of_case(proposal.case)), None) != instead_of:
                 return Escalation(reasons=("the case has a newer proposal",)) if instead_of else None
             if objections and context.remedies.settings.gates is GateMode.ENFORCE:
-                book.audit(proposal, who, "withheld", objections=objections)
+                repository.audit(proposal, who, "withheld", objections=objections)
                 return Escalation(reasons=(f"{proposal.action} on {proposal.target} did not pass review.", *objections))
-            for older in (older for older in book.pending() if _mend_one_fault(older, entry)):
-                decisions.withdraw(context, book, older, f"case {proposal.case} has a newer proposal for this fault")
-            book.save(entry, who, "made", objections=objections)
-            manual = None if instead_of else self._approve_by_policy(book, entry)
+            for older in (older for older in repository.pending() if _mend_one_fault(older, entry)):
+                decisions.withdraw(
+                    context, repository, older, f"case {proposal.case} has a newer proposal for this fault"
+                )
+            repository.save(entry, who, "made", objections=objections)
+            manual = None if instead_of else self._approve_by_policy(repository, entry)
             text = f"Proposed: {proposal.plan.preview}" + (f" It needs approval, since {manual}." if manual else "")
-            tell(context, book, proposal, text)
+            tell(context, repository, proposal, text)
             if instead_of:
-                context.announce(book.db, proposal.case, News.CONCLUDED, proposal.id)
-            context.runner.start(book.db, Work.FIX, proposal.id)
+                context.announce(repository.db, proposal.case, News.CONCLUDED, proposal.id)
+            context.runner.start(repository.db, Work.FIX, proposal.id)
         return None
 
-    def _approve_by_policy(self, book: Book, entry: Entry) -> str | None:
+    def _approve_by_policy(self, repository: ProposalRepository, entry: StoredProposal) -> str | None:
         """Approve an `auto` action, or say why not. It shares a transaction, so two cases cannot slip under a cap."""
         rule = self.context.remedies.settings.rule(entry.proposal.action)
         if rule.mode is not Policy.AUTO:
             return None
-        if reason := approval.why_not_automatic(entry.proposal, rule, book.since(self._lately(entry)), time.time()):
+        if reason := approval.why_not_automatic(
+            entry.proposal, rule, repository.since(self._lately(entry)), time.time()
+        ):
             return reason
-        book.save(decisions.approved(self.context, entry, approval.BY_POLICY), approval.BY_POLICY, "approved")
+        repository.save(decisions.approved(self.context, entry, approval.BY_POLICY), approval.BY_POLICY, "approved")
         return None
 
-    def _lately(self, entry: Entry) -> float:
+    def _lately(self, entry: StoredProposal) -> float:
         """Return how far back another proposal can matter. One may wait a day for approval, and then to go live."""
         settings = self.context.remedies.settings
         cooldown = settings.rule(entry.proposal.action).cooldown
         return time.time() - DAY - settings.verify.live_timeout - max(settings.retry_after, cooldown)
 
-    async def _entries(self, which: Callable[[Book], list[Entry]]) -> list[Entry]:
-        def read() -> list[Entry]:
-            with reading(self.context.store.database) as book:
-                return which(book)
+    async def _entries(self, which: Callable[[ProposalRepository], list[StoredProposal]]) -> list[StoredProposal]:
+        def read() -> list[StoredProposal]:
+            with reading(self.context.store.database) as repository:
+                return which(repository)
 
         return await asyncio.to_thread(read)
 
 
-def _mend_one_fault(older: Entry, newer: Entry) -> bool:
+def _mend_one_fault(older: StoredProposal, newer: StoredProposal) -> bool:
     theirs, ours = older.proposal, newer.proposal
     if theirs.undoes or ours.undoes or not theirs.overlaps(ours):
         return False

@@ -10,12 +10,12 @@ from rootcall.core.times import MINUTE, Window
 from rootcall.plugin import Action, DeferredAction, Order, Sample
 from rootcall.remedy import approval
 from rootcall.remedy.context import FAILURES, Context, Observer, in_time
-from rootcall.store.proposals import Entry
+from rootcall.store.proposals import StoredProposal
 
 CLOCK_SKEW = 5 * MINUTE  # between the system that accepted a change and the one that deployed it
 
 
-async def took_effect(context: Context, entry: Entry) -> bool | None:
+async def took_effect(context: Context, entry: StoredProposal) -> bool | None:
     if action := context.remedies.actions.get(entry.proposal.action):
         with suppress(*FAILURES):
             return await is_shown(context, action, approval.order_for(action, entry.proposal))
@@ -35,7 +35,7 @@ async def success_check(context: Context, action: Action[Any], order: Order[Any]
         return Sample(None, f"The success check could not be read: {error}.")
 
 
-def replaced_order(context: Context, entry: Entry) -> tuple[Action[Any], Order[Any]] | None:
+def replaced_order(context: Context, entry: StoredProposal) -> tuple[Action[Any], Order[Any]] | None:
     """Return the action that a proposal stands in for, with an order by which it can read the target."""
     if not entry.replaced or (action := context.remedies.actions.get(entry.replaced.call.name)) is None:
         return None
@@ -43,7 +43,9 @@ def replaced_order(context: Context, entry: Entry) -> tuple[Action[Any], Order[A
     return action, approval.order_for(action, entry.proposal.model_copy(update=direct))
 
 
-async def read_progress(context: Context, action: DeferredAction[Any], entry: Entry, observer: Observer) -> Progress:
+async def read_progress(
+    context: Context, action: DeferredAction[Any], entry: StoredProposal, observer: Observer
+) -> Progress:
     """Ask the action until its change is accepted, and from then on look for the change on the target.
 
     A read that fails leaves the stage as it was, and is given as the `problem`.
@@ -64,7 +66,9 @@ async def read_progress(context: Context, action: DeferredAction[Any], entry: En
     return progress.model_copy(update={"text": context.redactor.text(progress.text), "since": since})
 
 
-async def _deployment(context: Context, action: DeferredAction[Any], entry: Entry, observer: Observer) -> str | None:
+async def _deployment(
+    context: Context, action: DeferredAction[Any], entry: StoredProposal, observer: Observer
+) -> str | None:
     """Return what shows that an accepted change is running: the target itself, or else a deploy that brought it."""
     proposal, now = entry.proposal, time.time()
     if direct := replaced_order(context, entry):

@@ -126,7 +126,7 @@ class RemedySettings(Strict):
         name = action if action in self.policy else max(matching, key=len, default=None)
         return self.policy[name] if name else Rule()
 
-    def slip(self, actions: Sequence[str]) -> str | None:
+    def typo(self, actions: Sequence[str]) -> str | None:
         """A misspelt `deny` would deny nothing. A rule for a pack that is not loaded just now is no mistake."""
         families = {name.partition(".")[0] for name in actions}
         for name in self.policy:

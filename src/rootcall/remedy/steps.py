@@ -15,7 +15,7 @@ from rootcall.remedy.readings import is_shown, read_progress, replaced_order, su
 from rootcall.remedy.symptoms import together
 from rootcall.remedy.verdicts import conclude, write_off_abandoned
 from rootcall.store.audit import ROOTCALL
-from rootcall.store.proposals import Checking, Entry, writing
+from rootcall.store.proposals import Checking, StoredProposal, writing
 from rootcall.store.work import Wait
 
 POLL_SECONDS = 0.5  # between looks at an action that another process is running
@@ -105,12 +105,12 @@ class FixSteps:
     def release(self) -> None:
         """Stop holding the target, and leave an unfinished fix for a server to take over. This blocks."""
         process = self._context.store.process
-        with writing(self._context.store.database) as book:
-            entry = book.by_id(self._proposal)
+        with writing(self._context.store.database) as repository:
+            entry = repository.by_id(self._proposal)
             if entry and entry.owner == process.id and entry.proposal.id not in process.executing:
-                book.put(entry.having(owner=None if self._context.runner.is_durable else f"left by {process.id}"))
+                repository.put(entry.having(owner=None if self._context.runner.is_durable else f"left by {process.id}"))
 
-    async def _take_reading(self, entry: Entry, so_far: Checking) -> tuple[Sample | None, Checking]:
+    async def _take_reading(self, entry: StoredProposal, so_far: Checking) -> tuple[Sample | None, Checking]:
         context, action = self._context, self._action(entry)
         action, order = replaced_order(context, entry) or (action, approval.order_for(action, entry.proposal))
         pause = interval = context.remedies.settings.verify.interval
@@ -126,34 +126,34 @@ class FixSteps:
         due, latest = time.time() + pause, context.redactor.text(latest)
         return sample, Checking(due=due, good=good, reverted=reverted, pause=slow, latest=latest)
 
-    def _store_reading(self, entry: Entry, checking: Checking) -> None:
+    def _store_reading(self, entry: StoredProposal, checking: Checking) -> None:
         """Store a reading, unless another process has just stored one."""
-        with writing(self._context.store.database) as book:
-            stored = book.by_id(entry.proposal.id) or entry
+        with writing(self._context.store.database) as repository:
+            stored = repository.by_id(entry.proposal.id) or entry
             if stored.unfinished and stored.checking == entry.checking:
-                book.put(stored.having(checking=checking, owner=self._context.store.process.id))
+                repository.put(stored.having(checking=checking, owner=self._context.store.process.id))
 
-    def _store_progress(self, entry: Entry, progress: Progress) -> None:
+    def _store_progress(self, entry: StoredProposal, progress: Progress) -> None:
         """Store a new stage, unless another process has. A change that is live is applied, and is verified next."""
-        with writing(self._context.store.database) as book:
-            stored = book.by_id(entry.proposal.id) or entry
+        with writing(self._context.store.database) as repository:
+            stored = repository.by_id(entry.proposal.id) or entry
             if stored.proposal == entry.proposal:
                 status = ProposalStatus.APPLIED if progress.stage is Stage.LIVE else ProposalStatus.WAITING
                 stored = stored.having(progress=progress, status=status)
-                book.save(stored, ROOTCALL, "progressed", stage=progress.stage, url=progress.url)
-                tell(self._context, book, stored.proposal, str(progress))
+                repository.save(stored, ROOTCALL, "progressed", stage=progress.stage, url=progress.url)
+                tell(self._context, repository, stored.proposal, str(progress))
 
-    async def _ours(self, *statuses: ProposalStatus) -> Entry | None:
+    async def _ours(self, *statuses: ProposalStatus) -> StoredProposal | None:
         """Return the proposal, if it is unfinished, has one of these statuses, and is this process's to work on."""
         entry = await load(self._context, self._proposal)
         reachable = self._any_origin or entry.origin == self._context.remedies.origin
         return entry if entry.unfinished and entry.proposal.status in statuses and reachable else None
 
-    def _action(self, entry: Entry) -> Action[Any]:
+    def _action(self, entry: StoredProposal) -> Action[Any]:
         if (action := self._context.remedies.actions.get(entry.proposal.action)) is None:
             raise RefusedError(f"nothing that is configured can check {entry.proposal.action}")
         return action
 
-    def _observe(self, entry: Entry) -> Observer:
+    def _observe(self, entry: StoredProposal) -> Observer:
         case = entry.proposal.case
         return self._observer.get(case) or self._observer.setdefault(case, self._observer_of(case))

@@ -19,8 +19,8 @@ from rootcall.timeseries.baseline import Baseline
 from rootcall.timeseries.collapse import COLLAPSED, total_of
 from rootcall.timeseries.levels import levels, split_at
 from rootcall.triage.findings import is_decisive
+from rootcall.triage.inputs import TriageInput
 from rootcall.triage.levels import may_hold_faults
-from rootcall.triage.scene import Scene
 
 LATEST_POINTS = 2  # the newest point may fall before a scrape lands
 WORSENED = 1.5  # times its earlier level, for a metric to count as a symptom
@@ -30,7 +30,7 @@ Course: TypeAlias = dict[tuple[str, str, Unit], Floats]
 """Samples by component, metric and unit."""
 
 
-def symptoms(before: Scene, after: Scene, report: Report) -> Sample | None:
+def symptoms(before: TriageInput, after: TriageInput, report: Report) -> Sample | None:
     """None if the case began with no symptom that can be read again."""
     readings = [*_findings(before, after, report), *_thresholds(before, after, report), *_alerts(before, after)]
     watched = {name for name in (before.alerting, report.diagnosis.component) if name}
@@ -47,15 +47,15 @@ def together(samples: Collection[Sample]) -> Sample:
     return Sample(good, " ".join(dict.fromkeys(one.text for one in samples if one.good is good)))
 
 
-def _findings(before: Scene, after: Scene, report: Report) -> Iterator[Sample]:
+def _findings(before: TriageInput, after: TriageInput, report: Report) -> Iterator[Sample]:
     """Of the blamed component and, since a model may have blamed another, of triage's first suspect."""
-    checked = [[node.subject for node in scene.map.nodes.values() if node.checked] for scene in (before, after)]
+    checked = [[node.subject for node in inputs.map.nodes.values() if node.checked] for inputs in (before, after)]
     suspects = [suspect.component for suspect in report.suspects[:1]]
     first = [one.subject for one in before.telemetry.findings if before.map.key_of(one.subject) in suspects][:1]
     for subject in (*report.diagnosis.subjects[:1], *first):
         was, still = (
-            [one for one in findings_on(subject, scene.telemetry.findings) if is_decisive(one)]
-            for scene in (before, after)
+            [one for one in findings_on(subject, inputs.telemetry.findings) if is_decisive(one)]
+            for inputs in (before, after)
         )
         # A plugin's check that finds nothing names no subject, so all that shows is that its read was made.
         silent = checked[0] and not checked[1] and not all(_was_read_again(one, before, after) for one in was)
@@ -68,12 +68,12 @@ def _findings(before: Scene, after: Scene, report: Report) -> Iterator[Sample]:
             yield Sample(True, f"Checks find no fault in {subject.name}.")
 
 
-def _was_read_again(finding: Finding, before: Scene, after: Scene) -> bool:
+def _was_read_again(finding: Finding, before: TriageInput, after: TriageInput) -> bool:
     again = {evidence.call for evidence in after.ledger.values() if evidence.status is Status.OK}
     return any(before.ledger[citation.evidence].call in again for citation in finding.observation.citations)
 
 
-def _thresholds(before: Scene, after: Scene, report: Report) -> Iterator[Sample]:
+def _thresholds(before: TriageInput, after: TriageInput, report: Report) -> Iterator[Sample]:
     """The series that showed the diagnosed condition must be back within the thresholds that they passed.
 
     That a second look has no finding would not show it: a fault that lasts becomes the usual level, and a series that
@@ -102,7 +102,7 @@ def _thresholds(before: Scene, after: Scene, report: Report) -> Iterator[Sample]
             yield Sample(None, f"{what} has no fresh samples. {_gap(after)}".strip())
 
 
-def _alerts(before: Scene, after: Scene) -> Iterator[Sample]:
+def _alerts(before: TriageInput, after: TriageInput) -> Iterator[Sample]:
     if not before.telemetry.alerts:
         return
     title, alerts = before.signal.title, after.telemetry.alerts
@@ -114,7 +114,7 @@ def _alerts(before: Scene, after: Scene) -> Iterator[Sample]:
         yield Sample(True, f"The rule of {title} no longer holds.")
 
 
-def _levels(before: Scene, after: Scene, watched: Collection[str], onset: float) -> Iterator[Sample]:
+def _levels(before: TriageInput, after: TriageInput, watched: Collection[str], onset: float) -> Iterator[Sample]:
     """With no rule to say what is bad, errors and latency that rose must be back."""
     now = _course(after, watched, _OF_REQUESTS)
     for key, values in _course(before, watched, _OF_REQUESTS).items():
@@ -131,9 +131,9 @@ def _levels(before: Scene, after: Scene, watched: Collection[str], onset: float)
             yield Sample(bool(latest <= baseline.back_at(bad)[0]), f"{component}'s {name} is {told}.")
 
 
-def _traffic(before: Scene, after: Scene, watched: Collection[str], onset: float) -> Iterator[Sample]:
+def _traffic(before: TriageInput, after: TriageInput, watched: Collection[str], onset: float) -> Iterator[Sample]:
     """Errors that fell because nobody is asking any more are no recovery."""
-    earlier, now = (_course(scene, watched, (Kind.TRAFFIC,)) for scene in (before, after))
+    earlier, now = (_course(inputs, watched, (Kind.TRAFFIC,)) for inputs in (before, after))
     for key, values in earlier.items():
         component, _, unit = key
         usual = _compared(before, values, onset)[1]
@@ -154,21 +154,21 @@ def _traffic(before: Scene, after: Scene, watched: Collection[str], onset: float
         yield Sample(None, "The alert's series has stopped, and no metric shows that requests still arrive.")
 
 
-def _course(scene: Scene, components: Collection[str], kinds: Collection[Kind]) -> Course:
+def _course(inputs: TriageInput, components: Collection[str], kinds: Collection[Kind]) -> Course:
     """Traffic adds up over a component's series; of the others the worst counts."""
     rows = defaultdict(list)
-    for row, metric in enumerate(scene.metrics):
+    for row, metric in enumerate(inputs.metrics):
         if metric.component in components and metric.kind in kinds and not metric.peer:
             rows[metric.component, metric.name, metric.unit].append(row)
     if Kind.TRAFFIC not in kinds:
-        return {key: np.fmax.reduce(scene.values(own)) for key, own in rows.items()}
-    return {key: total_of(scene.values(own)) for key, own in rows.items()}
+        return {key: np.fmax.reduce(inputs.values(own)) for key, own in rows.items()}
+    return {key: total_of(inputs.values(own)) for key, own in rows.items()}
 
 
-def _compared(scene: Scene, values: Floats, onset: float) -> tuple[Baseline, float, float, float]:
+def _compared(inputs: TriageInput, values: Floats, onset: float) -> tuple[Baseline, float, float, float]:
     """One series as triage saw it: its baseline, and its usual, typical and worst levels."""
-    split = split_at(scene.times, scene.step, onset)
-    found = levels(values[None, :], scene.times, split, troubled=may_hold_faults(scene))
+    split = split_at(inputs.times, inputs.step, onset)
+    found = levels(values[None, :], inputs.times, split, troubled=may_hold_faults(inputs))
     return Baseline(found.usual, found.upper), float(found.usual[0]), float(found.typical[0]), float(found.level[0])
 
 
@@ -177,5 +177,5 @@ def _typical(values: Floats) -> float:
     return float(np.median(present)) if len(present) else np.nan
 
 
-def _gap(scene: Scene) -> str:
-    return next(iter(scene.telemetry.blind_spots), "")
+def _gap(inputs: TriageInput) -> str:
+    return next(iter(inputs.telemetry.blind_spots), "")

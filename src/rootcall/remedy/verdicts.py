@@ -11,7 +11,7 @@ from rootcall.remedy.context import FAILURES, Context, tell
 from rootcall.remedy.drafting import draft
 from rootcall.remedy.readings import took_effect
 from rootcall.store.audit import ROOTCALL
-from rootcall.store.proposals import Book, Entry, writing
+from rootcall.store.proposals import ProposalRepository, StoredProposal, writing
 from rootcall.store.work import Work
 
 ABANDONED = HOUR  # by when whoever was to carry on with a proposal would have, and it must stop holding its target
@@ -28,7 +28,7 @@ _HOW = {
 
 
 async def conclude(
-    context: Context, entry: Entry, sample: Sample, was: ProposalStatus, after: tuple[Fact, ...] = ()
+    context: Context, entry: StoredProposal, sample: Sample, was: ProposalStatus, after: tuple[Fact, ...] = ()
 ) -> None:
     """Store the verdict in one transaction, unless the stored proposal has one or its status is no longer `was`."""
     proposal, outcome = entry.proposal, _OUTCOMES[sample.good]
@@ -43,32 +43,32 @@ async def conclude(
     escalation = None if outcome is Recovery.RECOVERED else Escalation(reasons=tuple(reasons))
 
     def store() -> None:
-        with writing(context.store.database) as book:
-            stored = book.by_id(proposal.id) or entry
+        with writing(context.store.database) as repository:
+            stored = repository.by_id(proposal.id) or entry
             if stored.verdict or stored.proposal.status is not was:
                 return
             verb = "verified" if proposal.status is was else proposal.status
             judged = entry.having(verdict=verdict, escalation=escalation, owner=None, checking=None)
-            book.save(judged, ROOTCALL, verb, outcome=outcome, reason=verdict.reason)
+            repository.save(judged, ROOTCALL, verb, outcome=outcome, reason=verdict.reason)
             if undo:
-                book.save(undo, ROOTCALL, "made", undoes=proposal.id)
-                context.runner.start(book.db, Work.FIX, undo.proposal.id)
+                repository.save(undo, ROOTCALL, "made", undoes=proposal.id)
+                context.runner.start(repository.db, Work.FIX, undo.proposal.id)
             action = context.remedies.actions.get(proposal.action)
             if isinstance(action, DeferredAction) and action.destination and proposal.progress:
-                context.announce(book.db, proposal.case, News.VERIFIED, proposal.id, to=[action.destination])
-            tell(context, book, proposal, f"{reasons[0]} {verdict.reason}", News.VERIFIED)
+                context.announce(repository.db, proposal.case, News.VERIFIED, proposal.id, to=[action.destination])
+            tell(context, repository, proposal, f"{reasons[0]} {verdict.reason}", News.VERIFIED)
 
     await asyncio.to_thread(store)
 
 
-def is_abandoned(context: Context, book: Book, entry: Entry) -> bool:
+def is_abandoned(context: Context, repository: ProposalRepository, entry: StoredProposal) -> bool:
     """Return whether nobody has come back to an unfinished proposal for an hour."""
     waits_until = entry.follow_until if entry.proposal.status is ProposalStatus.WAITING else None
     is_late = time.time() - max(_last_worked_on(entry), waits_until or 0) > ABANDONED
-    return entry.unfinished and is_late and not context.store.process.is_alive(book.db, entry.owner)
+    return entry.unfinished and is_late and not context.store.process.is_alive(repository.db, entry.owner)
 
 
-def write_off(book: Book, entry: Entry) -> None:
+def write_off(repository: ProposalRepository, entry: StoredProposal) -> None:
     """Close an abandoned proposal, with no look at its target."""
     proposal = entry.proposal
     status, reason = {
@@ -78,22 +78,24 @@ def write_off(book: Book, entry: Entry) -> None:
     }.get(proposal.status, (proposal.status, "Not verified: the command exited first, and no server took over."))
     verdict = _verdict(entry, Recovery.UNKNOWN, reason, _last_worked_on(entry))
     closed = entry.having(status=status, result=proposal.result or reason, verdict=verdict, owner=None)
-    book.save(closed, ROOTCALL, "abandoned")
+    repository.save(closed, ROOTCALL, "abandoned")
 
 
 def write_off_abandoned(context: Context) -> None:
-    with writing(context.store.database) as book:
-        for entry in book.unfinished():
-            if is_abandoned(context, book, entry):
-                write_off(book, entry)
+    with writing(context.store.database) as repository:
+        for entry in repository.unfinished():
+            if is_abandoned(context, repository, entry):
+                write_off(repository, entry)
 
 
-def _last_worked_on(entry: Entry) -> float:
+def _last_worked_on(entry: StoredProposal) -> float:
     proposal = entry.proposal
     live, read = proposal.progress.since if proposal.progress else None, entry.checking.due if entry.checking else None
     return max(moment or 0.0 for moment in (proposal.decided, proposal.started, live, read))
 
 
-def _verdict(entry: Entry, outcome: Recovery, reason: str, moment: float, after: tuple[Fact, ...] = ()) -> Verdict:
+def _verdict(
+    entry: StoredProposal, outcome: Recovery, reason: str, moment: float, after: tuple[Fact, ...] = ()
+) -> Verdict:
     about = {"proposal": entry.proposal.id, "action": entry.proposal.action, "target": entry.proposal.target}
     return Verdict(**about, outcome=outcome, reason=reason, before=entry.before, after=after, time=moment)

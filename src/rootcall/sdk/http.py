@@ -149,14 +149,14 @@ class HttpClient:
     """A client for one HTTP API, with credentials, TLS, a cap on bytes, and errors that say what to do.
 
     `fields` go in the query string or, in a POST with no `body`, as a form. A `body` that is not bytes is sent as JSON.
-    A request that is rate-limited is sent again while the pauses add up to no more than `patience` seconds.
+    A request that is rate-limited is sent again while the pauses add up to no more than `max_wait` seconds.
     """
 
     compacted: Callable[[dict[str, Any]], Any] | None = None
     """Replaces each JSON object as soon as it is parsed, so that a large reply is never whole in memory as lists."""
 
-    def __init__(self, name: str, connection: Connection, *, patience: float = 5.0) -> None:
-        self._name, self._connection, self._patience = name, connection, patience
+    def __init__(self, name: str, connection: Connection, *, max_wait: float = 5.0) -> None:
+        self._name, self._connection, self._max_wait = name, connection, max_wait
         self._where = f"{name} at {connection.address}"
         self._headers = _headers(connection)
         self._tls = _tls(connection)
@@ -201,12 +201,12 @@ class HttpClient:
         self, method: str, path: str, fields: Fields = (), *, body: Any = None, headers: Mapping[str, str] | None = None
     ) -> Reply:
         """Whatever the server answers, with its body as bytes."""
-        patience = min(self._patience, self._connection.timeout / 2)
+        max_wait = min(self._max_wait, self._connection.timeout / 2)
         exchange = partial(self._exchange, method, path, fields, body, headers or {})
         try:
             async with asyncio.timeout(self._connection.timeout):
                 return await _BACKOFF.retry(
-                    exchange, self.limited, lambda reply: reply.wait, retries=2 if patience else 0, budget=patience
+                    exchange, self.limited, lambda reply: reply.wait, retries=2 if max_wait else 0, budget=max_wait
                 )
         except TimeoutError:
             limit = span(self._connection.timeout)

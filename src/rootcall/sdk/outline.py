@@ -27,13 +27,13 @@ __all__ = [
     "approval_notes",
     "as_markdown",
     "as_text",
-    "inert",
     "line_of",
     "link",
     "mark_of",
     "outline_of",
     "report_outline",
     "verdict_outline",
+    "without_mentions",
 ]
 
 R = TypeVar("R")
@@ -124,7 +124,7 @@ def link(label: str, url: str | None) -> list[tuple[str, str]]:
     return [(label, quote(url, safe="%/:?=&#+,;@~", errors="replace"))] if url and usable else []
 
 
-def inert(text: str) -> str:
+def without_mentions(text: str) -> str:
     """Return text that reads the same, but has nothing that would be turned into a mention or a link."""
     return _LIVE.sub(_BREAK, text)
 
@@ -234,7 +234,7 @@ def as_markdown(outline: Outline) -> str:
     """Return an outline as Markdown, with its text escaped."""
 
     def text(words: str) -> str:
-        return escaped(inert(words))
+        return escaped(without_mentions(words))
 
     blocks = [f"### {text(outline.title)}" * bool(outline.title), *map(text, outline.paragraphs)]
     for section in outline.sections:
@@ -252,5 +252,5 @@ def as_text(outline: Outline) -> str:
         "\n".join([f"{one.heading}:", *(f"- {item}" for item in one.items), one.code]).rstrip()
         for one in outline.sections
     ]
-    ending = [*(f"{label}: {url}" for label, url in outline.links), *map(inert, outline.notes)]
-    return "\n\n".join(filter(None, [*map(inert, blocks), "\n".join(ending)]))
+    ending = [*(f"{label}: {url}" for label, url in outline.links), *map(without_mentions, outline.notes)]
+    return "\n\n".join(filter(None, [*map(without_mentions, blocks), "\n".join(ending)]))

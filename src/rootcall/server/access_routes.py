@@ -7,11 +7,11 @@ from fastapi import Query
 from pydantic import BaseModel, Field
 
 from rootcall.app.server_settings import Grant
-from rootcall.cases.guard import AbsentError
+from rootcall.cases.authorisation import AbsentError
 from rootcall.core.access import Caller
 from rootcall.core.times import parse_time
-from rootcall.server.door import TheService, Who, api_router, needs
-from rootcall.server.starting import Body
+from rootcall.server.dependencies import TheService, Who, api_router, needs
+from rootcall.server.request_schemas import Body
 from rootcall.store.audit import AuditEntry
 from rootcall.store.tokens import NAME, Tokens
 
@@ -44,7 +44,7 @@ async def who_am_i(caller: Who) -> Caller:
 @router.get("/tokens")
 def list_tokens(service: TheService, caller: Who) -> TokenPage:
     """The stored tokens. Those in the configuration and the environment are not among them."""
-    service.guard.permit(caller, "token.manage")
+    service.access_control.permit(caller, "token.manage")
     return TokenPage(items=Tokens(service.store.database).holders())
 
 
@@ -58,7 +58,7 @@ def create_token(body: NewToken, service: TheService, caller: Who) -> MadeToken:
 @router.delete("/tokens/{name}", status_code=204)
 def revoke_token(name: str, service: TheService, caller: Who) -> None:
     """Ends a token at once, and every browser's sign-in with it."""
-    service.guard.permit(caller, "token.manage")
+    service.access_control.permit(caller, "token.manage")
     if not Tokens(service.store.database).revoke(name, caller.name):
         raise AbsentError("there is no stored token of that name")
 
@@ -75,7 +75,7 @@ def read_audit(
     since: Annotated[str | None, Query(description="Like now-1d")] = None,
 ) -> AuditPage:
     """Who did what, the newest first."""
-    service.guard.permit(caller, "audit.read")
+    service.access_control.permit(caller, "audit.read")
     after = parse_time(since, time.time()) if since else None
     found = service.store.audit.entries(limit + 1, before=cursor, who=who, action=action, case=case, since=after)
     return AuditPage(items=found[:limit], next=found[limit - 1].id if len(found) > limit else None)

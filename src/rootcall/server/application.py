@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 
 from rootcall.app.metrics import Metrics
-from rootcall.cases.guard import AbsentError
+from rootcall.cases.authorisation import AbsentError
 from rootcall.cases.limits import FullError
 from rootcall.core.access import RefusedError
 from rootcall.core.errors import BackendError, InputError, RootcallError
@@ -28,10 +28,10 @@ from rootcall.server import (
     source_routes,
     watching,
 )
-from rootcall.server.door import Door, Problem
-from rootcall.server.envelope import Envelope
+from rootcall.server.dependencies import AppState, Problem
 from rootcall.server.identity import UnknownCallerError
 from rootcall.server.mcp_route import McpRoute
+from rootcall.server.middleware import Middleware
 from rootcall.server.rates import TooFastError
 from rootcall.store import StoreError
 
@@ -53,7 +53,7 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503:
 log = logging.getLogger(__name__)
 
 
-def application(door: Door, metrics: Metrics, *, whole: bool = True) -> FastAPI:
+def application(app_state: AppState, metrics: Metrics, *, whole: bool = True) -> FastAPI:
     """If not `whole`, it answers only for its own health, as a worker does."""
     app = FastAPI(
         title="rootcall",
@@ -64,10 +64,10 @@ def application(door: Door, metrics: Metrics, *, whole: bool = True) -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.door, app.state.metrics = door, metrics
+    app.state.app_state, app.state.metrics = app_state, metrics
     app.include_router(operation_routes.router)
     if whole:
-        app.include_router(source_routes.router_of(door.service.sources))
+        app.include_router(source_routes.router_of(app_state.service.sources))
         for module in (case_routes, approval_routes, proposal_routes, access_routes, external_routes, watching):
             app.include_router(module.router)
         app.include_router(change_routes.router)
@@ -76,7 +76,7 @@ def application(door: Door, metrics: Metrics, *, whole: bool = True) -> FastAPI:
         app.router.routes.append(Route("/mcp", McpRoute()))
     for kind in (RootcallError, ClientDisconnect, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)
-    app.add_middleware(Envelope, max_body=door.service.settings.max_body, metrics=metrics)
+    app.add_middleware(Middleware, max_body=app_state.service.settings.max_body, metrics=metrics)
     return app
 
 
@@ -93,7 +93,7 @@ async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, StoreError):  # which names the database, to a caller who may be anyone
         log.warning("%s", error)
         detail = "the store is not available; try again"
-    detail = request.app.state.door.service.desk.redactor.text(detail)
+    detail = request.app.state.app_state.service.runtime.redactor.text(detail)
     if pages.is_page(request):
         return pages.failure(request, status, detail)
     return JSONResponse({"detail": detail}, status, headers or _HEADERS.get(status))

@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from rootcall.cases.guard import AbsentError
-from rootcall.server.door import TheService, Who, api_router
+from rootcall.cases.authorisation import AbsentError
+from rootcall.server.dependencies import TheService, Who, api_router
 from rootcall.server.views import waiting_calls
 from rootcall.store.approvals import Approval, Approvals
 
@@ -22,7 +22,7 @@ class ApprovalPage(BaseModel):
 @router.get("/approvals")
 def list_approvals(service: TheService, caller: Who) -> ApprovalPage:
     """The calls that wait, each exactly as it would run."""
-    service.guard.permit(caller, "case.list")
+    service.access_control.permit(caller, "case.list")
     return ApprovalPage(items=waiting_calls(service, caller))
 
 
@@ -32,11 +32,11 @@ async def decide_call(id: str, decision: Literal["approve", "reject"], service: 
 
     def decide() -> Approval:
         approvals = Approvals(service.store.database)
-        service.guard.permit(caller, "call.decide")
+        service.access_control.permit(caller, "call.decide")
         if (approval := approvals.get(id)) is None:
             raise AbsentError("there is no such approval")
-        record = service.guard.case(caller, approval.case, "call.decide")
-        service.guard.require_all_of(caller, record)
-        return approvals.decide(approval, caller.name, service.desk.runner, approve=decision == "approve")
+        record = service.access_control.case(caller, approval.case, "call.decide")
+        service.access_control.require_all_of(caller, record)
+        return approvals.decide(approval, caller.name, service.runtime.runner, approve=decision == "approve")
 
     return await asyncio.to_thread(decide)

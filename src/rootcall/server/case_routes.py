@@ -13,19 +13,19 @@ from pydantic import BaseModel, Field
 
 from rootcall.app.exporting import export_case
 from rootcall.cases import outbox
+from rootcall.cases.authorisation import AbsentError
 from rootcall.cases.feedback import judge
-from rootcall.cases.guard import AbsentError
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.errors import InputError
 from rootcall.core.feedback import Feedback
 from rootcall.core.report import CaseStatus
 from rootcall.core.signal import SignalKind
-from rootcall.core.terms import Terms
 from rootcall.render.html import html
 from rootcall.render.markdown import markdown
 from rootcall.server import views
-from rootcall.server.door import TheDoor, TheService, Who, api_router, needs
-from rootcall.server.starting import Asking, Body, Name, NewCase, Text
+from rootcall.server.dependencies import TheAppState, TheService, Who, api_router, needs
+from rootcall.server.request_schemas import Asking, Body, Name, NewCase, Text
 from rootcall.server.streams import case_events, streamed
 from rootcall.server.views import CaseView, EvidenceView, Exchange, WholeEvidence
 from rootcall.store import listing
@@ -61,11 +61,13 @@ class Judgement(Body):
     dependencies=[needs("case.start")],
     responses={200: {"model": CaseView, "description": "It ended in the wait"}},
 )
-async def start_case(body: NewCase, door: TheDoor, caller: Who, response: Response, wait: WaitFor = 0) -> CaseView:
+async def start_case(
+    body: NewCase, app_state: TheAppState, caller: Who, response: Response, wait: WaitFor = 0
+) -> CaseView:
     """Starts a case from an alert, a ticket, a description or a question."""
-    case, patience = await body.opened(door.service, caller), wait or body.patience
-    view = await get_case(case, door, caller, patience)
-    response.status_code = 200 if patience and view.status is not CaseStatus.OPEN else 202
+    case, max_wait = await body.opened(app_state.service, caller), wait or body.max_wait
+    view = await get_case(case, app_state, caller, max_wait)
+    response.status_code = 200 if max_wait and view.status is not CaseStatus.OPEN else 202
     response.headers["Location"] = f"/api/v1/cases/{case}"
     return view
 
@@ -84,7 +86,7 @@ def list_cases(
     run_id: str | None = None,
 ) -> CasePage:
     """The newest first."""
-    service.guard.permit(caller, "case.list")
+    service.access_control.permit(caller, "case.list")
     wanted = listing.Filter(
         search=q,
         status=status,
@@ -95,17 +97,17 @@ def list_cases(
         within=caller.namespaces,
     )
     items, following = listing.page(service.store.database, wanted, limit, cursor)
-    shown = [item for item in items if not service.guard.refusal(caller, "case.read", item.namespace)]
+    shown = [item for item in items if not service.access_control.refusal(caller, "case.read", item.namespace)]
     return CasePage(items=shown, next=following)
 
 
 @router.get("/cases/{id}")
-async def get_case(id: str, door: TheDoor, caller: Who, wait: WaitFor = 0) -> CaseView:
+async def get_case(id: str, app_state: TheAppState, caller: Who, wait: WaitFor = 0) -> CaseView:
     """The case as it stands. Triage's diagnosis is there as soon as it exists."""
-    service = door.service
-    record = await asyncio.to_thread(service.guard.case, caller, id)
+    service = app_state.service
+    record = await asyncio.to_thread(service.access_control.case, caller, id)
     if wait and record.status is CaseStatus.OPEN:
-        await door.waited(wait, lambda: service.store.status(id) is not CaseStatus.OPEN)
+        await app_state.waited(wait, lambda: service.store.status(id) is not CaseStatus.OPEN)
         record = await asyncio.to_thread(service.store.case, id)
     return await asyncio.to_thread(views.case_view, service, caller, record)
 
@@ -115,15 +117,17 @@ async def get_case(id: str, door: TheDoor, caller: Who, wait: WaitFor = 0) -> Ca
 )
 def stream_case(
     id: str,
-    door: TheDoor,
+    app_state: TheAppState,
     caller: Who,
     last_event_id: Annotated[int | None, Header(ge=0, lt=2**31)] = None,
     after: Annotated[int, Query(ge=0, lt=2**31, description="Like Last-Event-ID, which beats it")] = 0,
     follow: Annotated[bool, Query(description="Stay open once the case has no more work")] = False,
 ) -> Response:
     """Server-sent events. `triaged` carries triage's diagnosis, `closed` the whole case, `answered` an answer."""
-    record = door.service.guard.case(caller, id)
-    return streamed(case_events(door, caller, record, after if last_event_id is None else last_event_id, follow=follow))
+    record = app_state.service.access_control.case(caller, id)
+    return streamed(
+        case_events(app_state, caller, record, after if last_event_id is None else last_event_id, follow=follow)
+    )
 
 
 @router.post(
@@ -133,60 +137,60 @@ def stream_case(
     responses={200: {"model": Exchange, "description": "Answered in the wait"}},
 )
 async def follow_up(
-    id: str, body: FollowUp, door: TheDoor, caller: Who, response: Response, wait: WaitFor = 0
+    id: str, body: FollowUp, app_state: TheAppState, caller: Who, response: Response, wait: WaitFor = 0
 ) -> Exchange:
     """Asks a model about the case. Questions are answered in order, in one conversation."""
-    terms = Terms(caller=caller, model=body.model, result_schema=body.result_schema)
-    question = await door.service.inbox.put(body.question, terms, id)
-    exchange = await get_answer(id, question.id, door, caller, wait or body.patience)
+    terms = CaseOptions(caller=caller, model=body.model, result_schema=body.result_schema)
+    question = await app_state.service.inbox.put(body.question, terms, id)
+    exchange = await get_answer(id, question.id, app_state, caller, wait or body.max_wait)
     response.status_code = 200 if exchange.answer else 202
     return exchange
 
 
 @router.get("/cases/{id}/chat/{question}")
-async def get_answer(id: str, question: str, door: TheDoor, caller: Who, wait: WaitFor = 0) -> Exchange:
+async def get_answer(id: str, question: str, app_state: TheAppState, caller: Who, wait: WaitFor = 0) -> Exchange:
     """A question, with its answer once there is one."""
-    guard, questions = door.service.guard, Questions(door.service.store.database)
-    guard.require_all_of(caller, await asyncio.to_thread(guard.case, caller, id))
-    await door.waited(wait, lambda: (one := questions.get(question)) is None or one.answer)
+    access_control, questions = app_state.service.access_control, Questions(app_state.service.store.database)
+    access_control.require_all_of(caller, await asyncio.to_thread(access_control.case, caller, id))
+    await app_state.waited(wait, lambda: (one := questions.get(question)) is None or one.answer)
     if (found := await asyncio.to_thread(questions.get, question)) is None or found.case_id != id:
         raise AbsentError(f"case {id} has no such question")
     return Exchange.of(found)
 
 
 @router.post("/cases/{id}/cancel")
-async def cancel_case(id: str, door: TheDoor, caller: Who) -> CaseView:
+async def cancel_case(id: str, app_state: TheAppState, caller: Who) -> CaseView:
     """Stops the work on a case. What was found so far stays."""
-    await door.service.inbox.cancel(id, caller)
-    return await get_case(id, door, caller)
+    await app_state.service.inbox.cancel(id, caller)
+    return await get_case(id, app_state, caller)
 
 
 @router.post("/cases/{id}/feedback", dependencies=[needs("case.judge")])
 def judge_case(id: str, body: Judgement, service: TheService, caller: Who) -> Feedback:
     """Records whether the diagnosis was right. A later word replaces an earlier one."""
-    record = service.guard.case(caller, id, "case.judge")
-    return judge(service.desk, record, caller.name, body.right, body.component or "", body.cause or "", body.note)
+    record = service.access_control.case(caller, id, "case.judge")
+    return judge(service.runtime, record, caller.name, body.right, body.component or "", body.cause or "", body.note)
 
 
 @router.post("/cases/{id}/redeliver")
 def redeliver(id: str, service: TheService, caller: Who) -> CaseView:
     """Tries now every delivery that has failed."""
-    record = service.guard.case(caller, id, "case.redeliver")
-    outbox.redeliver(service.desk, record.id, caller.name)
+    record = service.access_control.case(caller, id, "case.redeliver")
+    outbox.redeliver(service.runtime, record.id, caller.name)
     return views.case_view(service, caller, record)
 
 
 @router.get("/cases/{id}/evidence")
 def list_evidence(id: str, service: TheService, caller: Who) -> EvidencePage:
     """Every read that the case made, without its data."""
-    ledger = views.ledger_of(service, caller, service.guard.case(caller, id))
+    ledger = views.ledger_of(service, caller, service.access_control.case(caller, id))
     return EvidencePage(items=[EvidenceView(**one.header()) for one in ledger])
 
 
 @router.get("/cases/{id}/evidence/{evidence}")
 def get_evidence(id: str, evidence: str, service: TheService, caller: Who) -> WholeEvidence:
     """One read, whole."""
-    return WholeEvidence.of(views.evidence_of(service, caller, service.guard.case(caller, id), evidence))
+    return WholeEvidence.of(views.evidence_of(service, caller, service.access_control.case(caller, id), evidence))
 
 
 @router.get(
@@ -201,9 +205,9 @@ def export(
     form: Annotated[Literal["bundle", "markdown", "html"], Query(alias="format")] = "bundle",
 ) -> Response:
     """The case as a bundle that replays with no connection, or its report as a document."""
-    record = service.guard.case(caller, id)
+    record = service.access_control.case(caller, id)
     if form == "bundle":
-        service.guard.require_all_of(caller, record)
+        service.access_control.require_all_of(caller, record)
         with tempfile.TemporaryDirectory() as folder:
             export_case(service.store, record, path := Path(folder) / "case.zip")
             content, kind, ending = path.read_bytes(), "application/zip", "zip"

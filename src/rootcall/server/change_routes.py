@@ -10,7 +10,7 @@ from rootcall.cases.changes import SentChange, read_sent, window_of
 from rootcall.core.access import Caller
 from rootcall.core.changes import ChangeRecord
 from rootcall.core.errors import InputError
-from rootcall.server.door import TheService, Who, api_router, needs
+from rootcall.server.dependencies import TheService, Who, api_router, needs
 
 router = api_router("changes")
 
@@ -28,9 +28,9 @@ def record_changes(
     body: Annotated[SkipValidation[SentChange | list[SentChange]], Body()], service: TheService, caller: Who
 ) -> Receipt:
     """Records one change or a list of them. Sending the same again stores nothing more."""
-    records = [_placed(record, caller) for record in read_sent(body, service.desk.redactor, time.time())]
+    records = [_placed(record, caller) for record in read_sent(body, service.runtime.redactor, time.time())]
     for namespace in dict.fromkeys(record.namespace for record in records):
-        service.guard.permit(caller, "change.record", namespace)
+        service.access_control.permit(caller, "change.record", namespace)
     return Receipt(items=records, recorded=service.store.changes.add(records, caller.name))
 
 
@@ -54,7 +54,7 @@ def list_changes(
     until: Annotated[str | None, Query(description="A time; the last item's gives the next page")] = None,
 ) -> ChangePage:
     """The newest first, each deploy with the version and the commit that it replaced."""
-    service.guard.permit(caller, "change.list", namespace)
+    service.access_control.permit(caller, "change.list", namespace)
     namespaces = [namespace] if namespace else caller.namespaces
     found = service.store.changes.between(window_of(since, until, time.time()), limit, namespaces, component)
     return ChangePage(items=found[::-1])

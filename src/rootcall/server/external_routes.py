@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from rootcall.cases.guard import AbsentError
+from rootcall.cases.authorisation import AbsentError
 from rootcall.core.errors import InputError
-from rootcall.server.door import TheDoor, TheService, Who, api_router, needs
+from rootcall.server.dependencies import TheAppState, TheService, Who, api_router, needs
 from rootcall.store.turns import Turns
 
 router = api_router("external responder", prefix="/external")
@@ -48,20 +48,20 @@ class TurnReply(BaseModel):
 
 @router.get("/next", response_model=Turn, responses={204: {"description": "No turn is waiting"}})
 async def next_turn(
-    door: TheDoor,
+    app_state: TheAppState,
     caller: Who,
     model: Annotated[str | None, Query(description="Only this model's turns")] = None,
     wait: Annotated[float, Query(ge=0, le=300, description="Seconds to wait for one")] = 0,
 ) -> Any:
     """A turn of a model named `external-…`. It stays on offer until it is answered."""
-    await door.service.guard.require(caller, "external.respond")
-    turns, found = Turns(door.service.store.database), None
+    await app_state.service.access_control.require(caller, "external.respond")
+    turns, found = Turns(app_state.service.store.database), None
 
     def offered() -> object:
         nonlocal found
         return (found := turns.next(model))
 
-    await door.waited(wait, offered)
+    await app_state.waited(wait, offered)
     return found or Response(status_code=204)
 
 

@@ -23,11 +23,11 @@ from rootcall.app.wiring import Options
 from rootcall.cases import steps
 from rootcall.cases.gathering import discover
 from rootcall.core.access import AccessRole, Caller
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.evidence import Actor
 from rootcall.core.report import CaseStatus
 from rootcall.core.signal import Signal, SignalKind
-from rootcall.core.terms import Terms
 from rootcall.core.units import shortened
 from rootcall.core.values import Strict, validated
 from rootcall.gateway.digest import page
@@ -35,8 +35,8 @@ from rootcall.plugin import Policy, Tool
 from rootcall.plugin.schema import simplified
 from rootcall.render.markdown import markdown
 from rootcall.server import views
-from rootcall.server.door import Door
-from rootcall.server.starting import USUAL_WAIT, Namespace, NewCase, Text
+from rootcall.server.dependencies import AppState
+from rootcall.server.request_schemas import USUAL_WAIT, Namespace, NewCase, Text
 from rootcall.store import listing
 
 INSTRUCTIONS = (
@@ -93,7 +93,7 @@ class _Handlers:
         caller = self._caller_of(context)
         found = [(name, shape.__doc__, simplified(shape.model_json_schema())) for name, shape in _OWN.items()]
         found += [(name, tool.description, tool.schema) for name, tool in (await self._reads(caller)).items()]
-        refusal, hints = self._service.guard.refusal, types.ToolAnnotations(read_only_hint=True)
+        refusal, hints = self._service.access_control.refusal, types.ToolAnnotations(read_only_hint=True)
         return types.ListToolsResult(
             tools=[
                 types.Tool(name=name, description=description, input_schema=schema, annotations=hints)
@@ -104,8 +104,8 @@ class _Handlers:
 
     async def _reads(self, caller: Caller) -> dict[str, Tool]:
         """Not those that ask first, since nobody can be asked here."""
-        await discover(self._service.desk)
-        tools = self._service.desk.toolbox.limited(caller.role, caller.namespaces).tools
+        await discover(self._service.runtime)
+        tools = self._service.runtime.toolbox.limited(caller.role, caller.namespaces).tools
         return {
             name: one for name, one in tools.items() if one.for_model and one.policy is Policy.AUTO and name not in _OWN
         }
@@ -113,18 +113,18 @@ class _Handlers:
     async def _call_tool(self, context: Context, call: types.CallToolRequestParams) -> types.CallToolResult:
         caller, arguments, service = self._caller_of(context), call.arguments or {}, self._service
         try:
-            await service.guard.require(caller, _action_of(call.name))
+            await service.access_control.require(caller, _action_of(call.name))
             if call.name == "investigate":
                 case = await self._investigate(validated(Investigate, arguments, "bad arguments"), caller)
                 return await asyncio.to_thread(self._report, caller, case)
             if call.name == "evidence_read":
                 asked = validated(ReadEvidence, arguments, "bad arguments")
-                record = await asyncio.to_thread(service.guard.case, caller, asked.case)
+                record = await asyncio.to_thread(service.access_control.case, caller, asked.case)
                 evidence = await asyncio.to_thread(views.evidence_of, service, caller, record, asked.id)
                 return _said(page(evidence.lines(), asked.offset, asked.search) or "Nothing matched.")
             return await self._read(caller, call.name, arguments)
         except RootcallError as error:
-            return _said(service.desk.redactor.text(str(error)), failed=True)
+            return _said(service.runtime.redactor.text(str(error)), failed=True)
 
     def _report(self, caller: Caller, case: str) -> types.CallToolResult:
         record = self._service.store.case(case)
@@ -133,14 +133,14 @@ class _Handlers:
         return _said(text, view.model_dump(mode="json", exclude={"charts"}), failed=record.report is None)
 
     async def _read(self, caller: Caller, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        desk, now = self._service.desk, time.time()
+        runtime, now = self._service.runtime, time.time()
         if name not in await self._reads(caller):
             raise InputError(f"there is no tool {shortened(name, 80)!r} that {caller.name} can call over MCP")
         signal = Signal(kind=SignalKind.CALL, title=name, time=now)
         home = caller.namespaces[0] if caller.namespaces else None
-        terms = Terms(caller=caller, namespace=home)
-        case = await asyncio.to_thread(desk.open, signal, desk.triage.window(signal, now), terms)
-        await asyncio.to_thread(desk.store.audit.add, caller.name, "tool.called", case.id, tool=name)
+        terms = CaseOptions(caller=caller, namespace=home)
+        case = await asyncio.to_thread(runtime.open, signal, runtime.triage.window(signal, now), terms)
+        await asyncio.to_thread(runtime.store.audit.add, caller.name, "tool.called", case.id, tool=name)
         async with case.worked():
             evidence = await case.gateway.call(name, arguments, Actor.MODEL)
         return _said(f"{evidence.brief()}\n(case {case.id})", failed=evidence.failed)
@@ -150,7 +150,7 @@ class _Handlers:
     ) -> types.ListResourcesResult:
         caller, service = self._caller_of(context), self._service
         try:
-            await service.guard.require(caller, "case.list")
+            await service.access_control.require(caller, "case.list")
             wanted, cursor = listing.Filter(within=caller.namespaces), asked.cursor if asked else None
             items, following = await asyncio.to_thread(
                 listing.page, service.store.database, wanted, RECENT_CASES, cursor
@@ -162,7 +162,7 @@ class _Handlers:
                 uri=f"rootcall://cases/{one.id}", name=one.title, description=one.summary, mime_type="application/json"
             )
             for one in items
-            if not service.guard.refusal(caller, "case.read", one.namespace)
+            if not service.access_control.refusal(caller, "case.read", one.namespace)
         ]
         return types.ListResourcesResult(resources=resources, next_cursor=following)
 
@@ -183,7 +183,7 @@ class _Handlers:
         def read() -> str:
             if not (match := _URI.fullmatch(str(asked.uri))):
                 raise InputError("a resource is rootcall://cases/CASE, or that with /evidence/ID")
-            record = service.guard.case(caller, match[1])
+            record = service.access_control.case(caller, match[1])
             if not match[2]:
                 return views.case_view(service, caller, record).model_dump_json()
             text = views.WholeEvidence.of(views.evidence_of(service, caller, record, match[2])).model_dump_json()
@@ -214,16 +214,16 @@ def _admitted(context: Context) -> Caller:
     return caller
 
 
-def over_http(door: Door) -> StreamableHTTPSessionManager:
+def over_http(app_state: AppState) -> StreamableHTTPSessionManager:
     """It keeps no sessions, so any process can answer any request."""
 
     async def investigate(asked: Investigate, caller: Caller) -> str:
         given = asked.model_dump() | {"text": asked.text or (None if asked.alert else "What is wrong?")}
-        case = await NewCase(**given, destinations=()).opened(door.service, caller)
-        await door.waited(USUAL_WAIT, lambda: door.service.store.status(case) is not CaseStatus.OPEN)
+        case = await NewCase(**given, destinations=()).opened(app_state.service, caller)
+        await app_state.waited(USUAL_WAIT, lambda: app_state.service.store.status(case) is not CaseStatus.OPEN)
         return case
 
-    server = _Handlers(door.service, _admitted, investigate).server()
+    server = _Handlers(app_state.service, _admitted, investigate).server()
     return StreamableHTTPSessionManager(server, stateless=True, json_response=True)
 
 
@@ -233,11 +233,11 @@ async def serve_stdio(options: Options) -> None:
     async with open_service(options) as service, stdio_server() as (reading, writing):
 
         async def investigate(asked: Investigate, _caller: Caller) -> str:
-            desk = replace(service.desk, models=()) if asked.no_model else service.desk
+            runtime = replace(service.runtime, models=()) if asked.no_model else service.runtime
             alert = None if asked.alert is None else intake.read_alert(asked.alert)
             case = await asyncio.to_thread(
                 intake.open_case,
-                desk,
+                runtime,
                 text=asked.text,
                 alert=alert,
                 bundle=options.bundle,

@@ -11,10 +11,10 @@ from starlette.types import Receive, Scope, Send
 class McpRoute:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        door = request.app.state.door
-        request.state.identity = await door.admit(request)
+        app_state = request.app.state.app_state
+        request.state.identity = await app_state.admit(request)
         if request.method != "POST":  # with no sessions, there is nothing to stream or to end
             raise HTTPException(405, "send MCP messages by POST", {"Allow": "POST"})
-        manager = (await asyncio.to_thread(import_module, "rootcall.server.mcp")).over_http(door)
+        manager = (await asyncio.to_thread(import_module, "rootcall.server.mcp")).over_http(app_state)
         async with manager.run():
             await manager.handle_request(scope, receive, send)

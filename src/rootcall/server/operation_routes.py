@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from rootcall.cases.limits import FullError
-from rootcall.server.door import TheDoor, problems
+from rootcall.server.dependencies import TheAppState, problems
 from rootcall.store.database import StoreError, promptly
 
 router = APIRouter(tags=["operations"])
@@ -19,20 +19,20 @@ async def alive() -> dict[str, str]:
 
 
 @router.get("/readyz", responses=problems(503))
-async def ready(door: TheDoor) -> dict[str, str]:
+async def ready(app_state: TheAppState) -> dict[str, str]:
     """Whether it can write to its store, and is not stopping."""
-    if door.closing.is_set():
+    if app_state.closing.is_set():
         raise FullError("this process is stopping")
     async with promptly():
-        await asyncio.to_thread(door.service.store.check_writable)
+        await asyncio.to_thread(app_state.service.store.check_writable)
     return {"status": "ok"}
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}, **problems(401)})
-async def metrics(request: Request, door: TheDoor) -> Response:
+async def metrics(request: Request, app_state: TheAppState) -> Response:
     """Prometheus's text format. It needs a token only if `server.public_metrics` is false."""
-    if not door.service.settings.public_metrics:
-        await door.identify(request)
+    if not app_state.service.settings.public_metrics:
+        await app_state.identify(request)
     try:
         async with promptly():
             text = await asyncio.to_thread(request.app.state.metrics.text)

@@ -15,7 +15,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rootcall.cases.guard import AbsentError
+from rootcall.cases.authorisation import AbsentError
 from rootcall.core.access import RefusedError
 from rootcall.core.diagnosis import Outcome, cause_words, cited_facts
 from rootcall.core.evidence import Evidence
@@ -25,7 +25,7 @@ from rootcall.core.times import clock, exact_iso, iso, span
 from rootcall.core.units import plural, shortened
 from rootcall.render import html, wording
 from rootcall.server import views
-from rootcall.server.door import Door, TheDoor
+from rootcall.server.dependencies import AppState, TheAppState
 from rootcall.server.identity import COOKIE, SESSION_SECONDS, Identity, UnknownCallerError
 from rootcall.store import listing
 
@@ -68,10 +68,10 @@ def _templates() -> Environment:
 
 
 def rendered(request: Request, template: str, identity: Identity | None, status: int = 200, **values: Any) -> Response:
-    guard = request.app.state.door.service.guard
+    access_control = request.app.state.app_state.service.access_control
 
     def may(action: str, namespace: str | None = None) -> bool:
-        return identity is not None and guard.refusal(identity.caller, action, namespace) is None
+        return identity is not None and access_control.refusal(identity.caller, action, namespace) is None
 
     page = _templates().get_template(template).render(identity=identity, may=may, path=request.url.path, **values)
     return HTMLResponse(wording.printable(page), status)
@@ -97,27 +97,27 @@ async def static(name: str) -> Response:
 
 
 @router.get("/login")
-async def login(request: Request, door: TheDoor, token: str = "") -> Response:
+async def login(request: Request, app_state: TheAppState, token: str = "") -> Response:
     return (
-        await _signed_in(request, door, token, "/")
+        await _signed_in(request, app_state, token, "/")
         if token
         else rendered(request, "login.html", None, problem=None, next="/")
     )
 
 
 @router.post("/login")
-async def submit_login(request: Request, door: TheDoor) -> Response:
+async def submit_login(request: Request, app_state: TheAppState) -> Response:
     if request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none"):
         raise RefusedError("sign in from this site's own page")
     form = await _form(request)
-    return await _signed_in(request, door, form.get("token", ""), form.get("next", "/"))
+    return await _signed_in(request, app_state, form.get("token", ""), form.get("next", "/"))
 
 
 @router.post("/logout")
-async def logout(request: Request, door: TheDoor) -> Response:
-    identity = await door.identify(request)
+async def logout(request: Request, app_state: TheAppState) -> Response:
+    identity = await app_state.identify(request)
     identity.check_csrf((await _form(request)).get("csrf"))
-    await door.identities.sign_out(request, identity.caller)
+    await app_state.identities.sign_out(request, identity.caller)
     response = RedirectResponse("/login", 303)
     response.delete_cookie(COOKIE)
     return response
@@ -129,31 +129,33 @@ async def _form(request: Request) -> dict[str, str]:
     }
 
 
-async def _signed_in(request: Request, door: Door, token: str, wanted: str) -> Response:
+async def _signed_in(request: Request, app_state: AppState, token: str, wanted: str) -> Response:
     wanted = wanted if _OWN_PATH.fullmatch(wanted) else "/"
     try:
-        caller, cookie = await door.identities.sign_in(token)
+        caller, cookie = await app_state.identities.sign_in(token)
     except UnknownCallerError as error:
-        await door.note_stranger(request)
+        await app_state.note_stranger(request)
         return rendered(request, "login.html", None, 401, problem=str(error), next=wanted)
-    await asyncio.to_thread(door.service.store.audit.add, caller.name, "access.signed_in")
+    await asyncio.to_thread(app_state.service.store.audit.add, caller.name, "access.signed_in")
     response = RedirectResponse(wanted, 303)
-    secure = (door.service.desk.url or "").startswith("https") or request.headers.get("x-forwarded-proto") == "https"
+    secure = (app_state.service.runtime.url or "").startswith("https") or request.headers.get(
+        "x-forwarded-proto"
+    ) == "https"
     response.set_cookie(COOKIE, cookie, SESSION_SECONDS, httponly=True, samesite="lax", secure=secure)
     return response
 
 
 @router.get("/")
 @router.get("/cases")
-async def cases(request: Request, door: TheDoor) -> Response:
-    identity, service = await door.admit(request), door.service
+async def cases(request: Request, app_state: TheAppState) -> Response:
+    identity, service = await app_state.admit(request), app_state.service
     caller, asked = identity.caller, {name: value[:200] for name, value in request.query_params.items() if value}
 
     def chosen(name: str, kinds: Any) -> Any:
         return next((kind for kind in kinds if kind == asked.get(name)), None)
 
     def page() -> Response:
-        service.guard.permit(caller, "case.list")
+        service.access_control.permit(caller, "case.list")
         wanted = listing.Filter(
             search=asked.get("q", ""),
             status=chosen("status", CaseStatus),
@@ -167,22 +169,22 @@ async def cases(request: Request, door: TheDoor) -> Response:
             request,
             "cases.html",
             identity,
-            items=[item for item in items if not service.guard.refusal(caller, "case.read", item.namespace)],
+            items=[item for item in items if not service.access_control.refusal(caller, "case.read", item.namespace)],
             asked=asked,
             older=following and "/?" + urlencode(asked | {"cursor": following}),
             approvals=views.waiting_calls(service, caller),
-            origin=service.desk.url or str(request.base_url).rstrip("/"),
+            origin=service.runtime.url or str(request.base_url).rstrip("/"),
         )
 
     return await asyncio.to_thread(page)
 
 
 @router.get("/cases/{case}")
-async def one_case(request: Request, door: TheDoor, case: str) -> Response:
-    identity, service = await door.admit(request), door.service
+async def one_case(request: Request, app_state: TheAppState, case: str) -> Response:
+    identity, service = await app_state.admit(request), app_state.service
 
     def page() -> Response:
-        caller, record = identity.caller, service.guard.case(identity.caller, case)
+        caller, record = identity.caller, service.access_control.case(identity.caller, case)
         report, events = record.report, service.store.events(case)
         return rendered(
             request,
@@ -197,19 +199,21 @@ async def one_case(request: Request, door: TheDoor, case: str) -> Response:
             followers=listing.page(service.store.database, listing.Filter(leader=case, within=caller.namespaces), 100)[
                 0
             ],
-            sees_all=service.guard.sees_all_of(caller, record),
-            has_model=bool(service.desk.models or record.terms.model),
+            sees_all=service.access_control.sees_all_of(caller, record),
+            has_model=bool(service.runtime.models or record.terms.model),
         )
 
     return await asyncio.to_thread(page)
 
 
 @router.get("/cases/{case}/evidence/{key}")
-async def one_read(request: Request, door: TheDoor, case: str, key: str, q: str = "", offset: int = 0) -> Response:
-    identity, service = await door.admit(request), door.service
+async def one_read(
+    request: Request, app_state: TheAppState, case: str, key: str, q: str = "", offset: int = 0
+) -> Response:
+    identity, service = await app_state.admit(request), app_state.service
 
     def page() -> Response:
-        record = service.guard.case(identity.caller, case)
+        record = service.access_control.case(identity.caller, case)
         evidence, start = views.evidence_of(service, identity.caller, record, key), min(max(offset, 0), 10**9)
         facts = cited_facts(record.report.diagnosis) if record.report else ()
         lines = _lines(evidence, q, start)

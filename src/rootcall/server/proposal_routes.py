@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 from rootcall.cases import fixes
 from rootcall.core.remedy import Proposal, ProposalStatus, Verdict
 from rootcall.remedy import decisions, drafting
-from rootcall.server.door import TheDoor, TheService, Who, api_router
-from rootcall.store.proposals import Entry
+from rootcall.server.dependencies import TheAppState, TheService, Who, api_router
+from rootcall.store.proposals import StoredProposal
 
 router = api_router("fixes")
 
@@ -19,7 +19,7 @@ class ProposalView(Proposal):
     verdict: Verdict | None
 
     @classmethod
-    def of(cls, entry: Entry) -> "ProposalView":
+    def of(cls, entry: StoredProposal) -> "ProposalView":
         return cls(**dict(entry.proposal), verdict=entry.verdict)
 
 
@@ -41,7 +41,7 @@ def list_proposals(
     status: ProposalStatus | None = None,
 ) -> ProposalPage:
     """The newest first."""
-    service.guard.permit(caller, "case.list")
+    service.access_control.permit(caller, "case.list")
     found = decisions.listing(service.store, caller, limit + 1, status=status, before=cursor)
     following = found[limit - 1].proposal.created if len(found) > limit else None
     return ProposalPage(items=[ProposalView.of(entry) for entry in found[:limit]], next=following)
@@ -50,51 +50,51 @@ def list_proposals(
 @router.get("/proposals/{token}")
 async def get_proposal(
     token: str,
-    door: TheDoor,
+    app_state: TheAppState,
     caller: Who,
     wait: Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for an approved one's verdict")] = 0,
 ) -> ProposalView:
     """One proposal, with its verdict once it has one."""
-    store = door.service.store
-    await asyncio.to_thread(door.service.guard.proposal, caller, token, "case.read")
-    await door.waited(wait, lambda: not decisions.find(store, token).unfinished)
+    store = app_state.service.store
+    await asyncio.to_thread(app_state.service.access_control.proposal, caller, token, "case.read")
+    await app_state.waited(wait, lambda: not decisions.find(store, token).unfinished)
     return ProposalView.of(await asyncio.to_thread(decisions.find, store, token))
 
 
 @router.post("/proposals/{token}/dry-run")
 async def preview_proposal(token: str, service: TheService, caller: Who) -> dict[str, str]:
     """Checks a proposal against the live system. It changes nothing, and does not use the token up."""
-    await asyncio.to_thread(service.guard.proposal, caller, token, "proposal.preview")
-    return {"result": await decisions.dry_run(service.desk, token, caller)}
+    await asyncio.to_thread(service.access_control.proposal, caller, token, "proposal.preview")
+    return {"result": await decisions.dry_run(service.runtime, token, caller)}
 
 
 @router.post("/proposals/{token}/propose-again", status_code=201)
 async def propose_again(token: str, service: TheService, caller: Who) -> ProposalView:
     """Plans afresh a fix that was rejected, expired or withdrawn, under a new token."""
-    await asyncio.to_thread(service.guard.proposal, caller, token, "proposal.renew")
-    return ProposalView(**dict(await fixes.propose_again(service.desk, token, caller)), verdict=None)
+    await asyncio.to_thread(service.access_control.proposal, caller, token, "proposal.renew")
+    return ProposalView(**dict(await fixes.propose_again(service.runtime, token, caller)), verdict=None)
 
 
 @router.post("/proposals/{token}/{decision}")
 async def decide_proposal(
-    token: str, decision: Literal["approve", "reject"], door: TheDoor, caller: Who
+    token: str, decision: Literal["approve", "reject"], app_state: TheAppState, caller: Who
 ) -> ProposalView:
     """Uses the token up. An approved action then runs once, and is verified."""
-    await door.service.inbox.decide(token, caller, approve=decision == "approve")
-    return ProposalView.of(await asyncio.to_thread(decisions.find, door.service.store, token))
+    await app_state.service.inbox.decide(token, caller, approve=decision == "approve")
+    return ProposalView.of(await asyncio.to_thread(decisions.find, app_state.service.store, token))
 
 
 @router.get("/halt")
 def read_switch(service: TheService, caller: Who) -> Switch:
     """Who has stopped all actions, if anyone has."""
-    service.guard.permit(caller, "case.list")
+    service.access_control.permit(caller, "case.list")
     return Switch(halted_by=drafting.halted_by(service.store))
 
 
 @router.post("/halt")
 def halt(service: TheService, caller: Who) -> Switch:
     """Stops every action, in every process that shares the store."""
-    service.guard.permit(caller, "actions.halt")
+    service.access_control.permit(caller, "actions.halt")
     decisions.halt(service.store, caller)
     return read_switch(service, caller)
 
@@ -102,6 +102,6 @@ def halt(service: TheService, caller: Who) -> Switch:
 @router.delete("/halt")
 def lift_halt(service: TheService, caller: Who) -> Switch:
     """Allows actions again."""
-    service.guard.permit(caller, "actions.allow")
+    service.access_control.permit(caller, "actions.allow")
     decisions.halt(service.store, caller, halted=False)
     return read_switch(service, caller)

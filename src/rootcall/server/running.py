@@ -19,7 +19,7 @@ from rootcall.app.service import open_service
 from rootcall.app.wiring import Options
 from rootcall.core.errors import RootcallError
 from rootcall.server.application import application
-from rootcall.server.door import Door
+from rootcall.server.dependencies import AppState
 from rootcall.server.logs import log_to_stderr
 from rootcall.worker.queues import Queues
 from rootcall.worker.worker import Worker
@@ -36,8 +36,8 @@ class _Server(uvicorn.Server):
         yield  # `serve` has the signals, since the worker must stop too
 
 
-async def serve(options: Options, address: tuple[str, int] | None, *, doors: bool, work: bool) -> None:
-    """Runs until SIGTERM or SIGINT. Without `doors`, the address answers only for the process's health."""
+async def serve(options: Options, address: tuple[str, int] | None, *, all_routes: bool, work: bool) -> None:
+    """Runs until SIGTERM or SIGINT. Without `all_routes`, the address answers only for the process's health."""
     loop = asyncio.get_running_loop()
     # A thread that writes gives up the interpreter at each statement, and would wait 5 ms for it behind triage's.
     sys.setswitchinterval(0.0005)
@@ -47,36 +47,36 @@ async def serve(options: Options, address: tuple[str, int] | None, *, doors: boo
         listener = stack.enter_context(_bound(*address)) if address else None
         queues = Queues()
         service = await stack.enter_async_context(open_service(replace(options, runner=queues, takes_cases=work)))
-        log_to_stderr(service.desk.redactor, service.settings.log)
-        door, metrics = await asyncio.to_thread(Door, service), Metrics(service.store)
+        log_to_stderr(service.runtime.redactor, service.settings.log)
+        app_state, metrics = await asyncio.to_thread(AppState, service), Metrics(service.store)
         service.store.database.warns_of_blocking = True
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(door.closing.set))
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(app_state.closing.set))
         await stack.enter_async_context(Worker(service, queues, metrics, takes_cases=work).working())
         about = {
             "store": str(service.store.database),
-            "model": service.desk.models[0].name if service.desk.models else None,
+            "model": service.runtime.models[0].name if service.runtime.models else None,
         }
         if listener is None:
             log.info("working", extra=about)
-            await door.closing.wait()
+            await app_state.closing.wait()
             return
-        app = application(door, metrics, whole=doors)
+        app = application(app_state, metrics, whole=all_routes)
         config = uvicorn.Config(
             app, log_config=None, access_log=False, proxy_headers=False, server_header=False, ws="none",
             timeout_graceful_shutdown=REQUEST_GRACE,
         )  # fmt: skip
         server = _Server(config)
         serving = asyncio.create_task(server.serve([listener]))
-        serving.add_done_callback(lambda _: door.closing.set())
-        url = service.desk.url or _url(listener)
-        log.info("serving" if doors else "working", extra=about | {"url": _url(listener)})
-        if doors and (token := await asyncio.to_thread(door.identities.first_token)):
+        serving.add_done_callback(lambda _: app_state.closing.set())
+        url = service.runtime.url or _url(listener)
+        log.info("serving" if all_routes else "working", extra=about | {"url": _url(listener)})
+        if all_routes and (token := await asyncio.to_thread(app_state.identities.first_token)):
             print(
                 f"Sign in at {url}/login?token={token}\nThat is an admin's token, and it is not shown again.",
                 flush=True,
             )
-        await door.closing.wait()
+        await app_state.closing.wait()
         server.should_exit = True
         await serving
 

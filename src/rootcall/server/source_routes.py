@@ -11,7 +11,7 @@ from rootcall.app.service import path_of
 from rootcall.cases.limits import FullError
 from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.plugin import Source, Webhook
-from rootcall.server.door import BEARER, Door, TheDoor, problems
+from rootcall.server.dependencies import BEARER, AppState, TheAppState, problems
 from rootcall.server.identity import CSRF_HEADER
 from rootcall.server.streams import frame, streamed
 
@@ -39,31 +39,31 @@ def router_of(sources: Iterable[Source]) -> APIRouter:
     return router
 
 
-async def list_models(request: Request, door: TheDoor) -> dict[str, list[str]]:
+async def list_models(request: Request, app_state: TheAppState) -> dict[str, list[str]]:
     """The configured models, as HolmesGPT's clients ask for them."""
-    await door.identify(request, lenient=True)
-    service = door.service
-    return {"model_name": list(dict.fromkeys([*service.config.models, *(one.name for one in service.desk.models)]))}
+    await app_state.identify(request, lenient=True)
+    service = app_state.service
+    return {"model_name": list(dict.fromkeys([*service.config.models, *(one.name for one in service.runtime.models)]))}
 
 
 def _handler(source: Source) -> Callable[[Request], Awaitable[Response]]:
     async def receive(request: Request) -> Response:
         assert source.receive is not None
-        door: Door = request.app.state.door
+        app_state: AppState = request.app.state.app_state
         caller = Caller(name=source.name, role=AccessRole.OPERATOR)
         if not source.signed:
-            identity = await door.identify(request, lenient=True)
+            identity = await app_state.identify(request, lenient=True)
             identity.check_csrf(request.headers.get(CSRF_HEADER))
-            await door.service.guard.require(caller := identity.caller, "case.start")
-            if not door.webhook_rates.allows(caller.name, time.monotonic()):
+            await app_state.service.access_control.require(caller := identity.caller, "case.start")
+            if not app_state.webhook_rates.allows(caller.name, time.monotonic()):
                 raise FullError("webhooks are coming too fast (server.rate)")  # Alertmanager never retries a 429
         query = dict(request.query_params)
         webhook = Webhook(body=await request.body(), headers=dict(request.headers), query=query, caller=caller)
         try:
-            answer = await source.receive(webhook, door.service.inbox)
+            answer = await source.receive(webhook, app_state.service.inbox)
         except RefusedError:
             if source.signed:
-                await door.note_stranger(request)
+                await app_state.note_stranger(request)
             raise
         if answer.events:
             return streamed(frame(name, data) async for name, data in answer.events)

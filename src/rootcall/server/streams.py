@@ -13,7 +13,7 @@ from rootcall.core.events import Event, EventKind
 from rootcall.core.report import CaseStatus
 from rootcall.core.times import MINUTE
 from rootcall.server import views
-from rootcall.server.door import POLL_SECONDS, Door
+from rootcall.server.dependencies import POLL_SECONDS, AppState
 from rootcall.store import CaseRecord, StoreError
 from rootcall.store.questions import Questions
 
@@ -31,9 +31,9 @@ def frame(name: str, data: Any, number: int | None = None) -> ServerSentEvent:
 
 
 async def case_events(
-    door: Door, caller: Caller, record: CaseRecord, after: int, *, follow: bool
+    app_state: AppState, caller: Caller, record: CaseRecord, after: int, *, follow: bool
 ) -> AsyncIterator[ServerSentEvent]:
-    service, questions = door.service, Questions(door.service.store.database)
+    service, questions = app_state.service, Questions(app_state.service.store.database)
 
     def look() -> tuple[bool, list[Event]]:
         # In this order, so that the events are all there once the case is seen to be at rest.
@@ -48,7 +48,7 @@ async def case_events(
 
     began = time.monotonic()
     yield ServerSentEvent(retry=1000, sep=LINE_END)
-    while not door.closing.is_set():
+    while not app_state.closing.is_set():
         try:
             busy, events = await asyncio.to_thread(look)
             for event in events:

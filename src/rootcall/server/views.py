@@ -3,7 +3,7 @@
 from typing import Any
 
 from rootcall.app.service import Service
-from rootcall.cases.guard import AbsentError
+from rootcall.cases.authorisation import AbsentError
 from rootcall.core.access import Caller, RefusedError
 from rootcall.core.alerts import alert_title
 from rootcall.core.diagnosis import Diagnosis
@@ -17,7 +17,7 @@ from rootcall.core.units import shortened
 from rootcall.core.values import Frozen
 from rootcall.store import CaseRecord, firings
 from rootcall.store.approvals import Approval, Approvals
-from rootcall.store.deliveries import Deliveries, Parcel
+from rootcall.store.deliveries import Deliveries, OutboxMessage
 from rootcall.store.questions import Question, Questions
 
 MOST_ALERTS = 100
@@ -78,7 +78,7 @@ class CaseView(Report):
     feedback: Feedback | None = None
     approvals: tuple[Approval, ...] = ()
     questions: tuple[Exchange, ...] = ()
-    deliveries: tuple[Parcel, ...] = ()
+    deliveries: tuple[OutboxMessage, ...] = ()
     url: str
 
 
@@ -108,7 +108,7 @@ class WholeEvidence(EvidenceView):
 
 
 def case_view(service: Service, caller: Caller, record: CaseRecord) -> CaseView:
-    database, whole = service.store.database, service.guard.sees_all_of(caller, record)
+    database, whole = service.store.database, service.access_control.sees_all_of(caller, record)
     asked, waiting = (Questions(database).of(record.id), Approvals(database).pending(record.id)) if whole else ([], [])
     own = {name: value for name, value in vars(record).items() if name in CaseView.model_fields}
     if record.report and not whole:
@@ -122,7 +122,7 @@ def case_view(service: Service, caller: Caller, record: CaseRecord) -> CaseView:
         approvals=tuple(waiting),
         questions=tuple(map(Exchange.of, asked)),
         deliveries=tuple(Deliveries(database).of(record.id)),
-        url=f"{service.desk.url or ''}/cases/{record.id}",
+        url=f"{service.runtime.url or ''}/cases/{record.id}",
     )
 
 
@@ -136,19 +136,30 @@ def _alerts(service: Service, record: CaseRecord) -> Alerts:
 
 
 def waiting_calls(service: Service, caller: Caller) -> list[Approval]:
-    guard, waiting = service.guard, Approvals(service.store.database).pending(within=caller.namespaces)
+    access_control, waiting = (
+        service.access_control,
+        Approvals(service.store.database).pending(within=caller.namespaces),
+    )
     records = {one.case: service.store.case(one.case) for one in waiting}
-    readable = {key for key, record in records.items() if not guard.refusal(caller, "case.read", record.namespace)}
-    return [one for one in waiting if one.case in readable and guard.sees_all_of(caller, records[one.case])]
+    readable = {
+        key for key, record in records.items() if not access_control.refusal(caller, "case.read", record.namespace)
+    }
+    return [one for one in waiting if one.case in readable and access_control.sees_all_of(caller, records[one.case])]
 
 
 def shows(service: Service, caller: Caller, record: CaseRecord, event: Event) -> bool:
-    return event.kind not in _OF_THE_WHOLE or "proposal" in event.details or service.guard.sees_all_of(caller, record)
+    return (
+        event.kind not in _OF_THE_WHOLE
+        or "proposal" in event.details
+        or service.access_control.sees_all_of(caller, record)
+    )
 
 
 def ledger_of(service: Service, caller: Caller, record: CaseRecord) -> list[Evidence]:
     """Without its data."""
-    return [one for one in service.store.evidence(record.id, data=False) if service.guard.sees(caller, record, one)]
+    return [
+        one for one in service.store.evidence(record.id, data=False) if service.access_control.sees(caller, record, one)
+    ]
 
 
 def evidence_of(service: Service, caller: Caller, record: CaseRecord, key: str) -> Evidence:
@@ -157,6 +168,6 @@ def evidence_of(service: Service, caller: Caller, record: CaseRecord, key: str) 
     if not found:
         expired = f"; its evidence expired on {iso(record.expired)[:10]}" if record.expired else ""
         raise AbsentError(f"case {record.id} has no evidence {shortened(key, 40)!r}{expired}")
-    if not service.guard.sees(caller, record, found[0]):
+    if not service.access_control.sees(caller, record, found[0]):
         raise RefusedError(f"{found[0].id} was not confined to the namespaces that {caller.name} may see")
     return found[0]

@@ -11,9 +11,9 @@ from rootcall.app.watching import LONGEST_REASON
 from rootcall.core.access import Caller
 from rootcall.core.values import Strict
 from rootcall.core.watching import Notification, ScheduleStatus, WatcherStatus
-from rootcall.server.door import TheDoor, TheService, Who, api_router
+from rootcall.server.dependencies import TheAppState, TheService, Who, api_router
 from rootcall.server.pages import rendered
-from rootcall.watch.duty import Board
+from rootcall.watch.supervisor import WatchStatus
 
 NOTIFICATIONS_SHOWN = 30
 
@@ -41,9 +41,9 @@ class Asked(BaseModel):
     name: str
 
 
-def _board(service: Service, caller: Caller, notifications: int = 0) -> Board:
-    service.guard.permit(caller, "watch.read")
-    return service.duty.board(notifications)
+def _board(service: Service, caller: Caller, notifications: int = 0) -> WatchStatus:
+    service.access_control.permit(caller, "watch.read")
+    return service.supervisor.board(notifications)
 
 
 @router.get("/watchers")
@@ -69,8 +69,8 @@ def list_schedules(service: TheService, caller: Who) -> SchedulePage:
 @router.post("/watchers/{name}/run", status_code=202)
 def run_watcher(name: str, service: TheService, caller: Who, why: Why | None = None) -> Asked:
     """Has a watcher look within a few seconds, and judge with no streak."""
-    service.guard.permit(caller, "watch.run")
-    service.duty.ask(service.duty.watchers, name, (why and why.reason) or f"{caller.name} asked for a look")
+    service.access_control.permit(caller, "watch.run")
+    service.supervisor.ask(service.supervisor.watchers, name, (why and why.reason) or f"{caller.name} asked for a look")
     service.store.audit.add(caller.name, "watcher.asked", watcher=name)
     return Asked(name=name)
 
@@ -78,14 +78,14 @@ def run_watcher(name: str, service: TheService, caller: Who, why: Why | None = N
 @router.post("/schedules/{name}/run", status_code=202)
 def run_schedule(name: str, service: TheService, caller: Who) -> Asked:
     """Has a schedule fire within a few seconds, whatever its trigger says."""
-    service.guard.permit(caller, "watch.run")
-    service.duty.ask(service.duty.schedulers, name, f"{caller.name} asked for a run")
+    service.access_control.permit(caller, "watch.run")
+    service.supervisor.ask(service.supervisor.schedulers, name, f"{caller.name} asked for a run")
     service.store.audit.add(caller.name, "schedule.asked", schedule=name)
     return Asked(name=name)
 
 
 @page.get("/watch")
-async def watch_page(request: Request, door: TheDoor) -> Response:
-    identity = await door.admit(request)
-    board = await asyncio.to_thread(_board, door.service, identity.caller, NOTIFICATIONS_SHOWN)
+async def watch_page(request: Request, app_state: TheAppState) -> Response:
+    identity = await app_state.admit(request)
+    board = await asyncio.to_thread(_board, app_state.service, identity.caller, NOTIFICATIONS_SHOWN)
     return rendered(request, "watch.html", identity, board=board)

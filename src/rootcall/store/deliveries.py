@@ -55,7 +55,7 @@ class DeliveryState(StrEnum):
     FAILED = "failed"
 
 
-class Parcel(Frozen):
+class OutboxMessage(Frozen):
     """One piece of news for one destination."""
 
     id: str
@@ -84,7 +84,7 @@ class Deliveries:
         adding = self._database.insert(deliveries).values(**row, state=DeliveryState.PENDING)
         return bool(db.execute(adding.on_conflict_do_nothing(index_elements=["id"]).returning(deliveries.c.id)).first())
 
-    def claim(self, case: str, destination: str, process: Process) -> Parcel | float | None:
+    def claim(self, case: str, destination: str, process: Process) -> OutboxMessage | float | None:
         """Take the case's oldest unsent news for a destination. If it cannot be had yet, return the seconds to wait."""
         line = select(deliveries).where(deliveries.c.case_id == case, deliveries.c.destination == destination, _PENDING)
         with self._database.writing(f"deliveries:{case}") as db:
@@ -96,26 +96,26 @@ class Deliveries:
                 return float(early)
             taken = {"owner": process.id, "attempts": row.attempts + 1}
             db.execute(update(deliveries).where(deliveries.c.id == row.id).values(taken))
-        return Parcel.model_validate(row._asdict() | taken)
+        return OutboxMessage.model_validate(row._asdict() | taken)
 
-    def sent(self, parcel: Parcel, memo: Mapping[str, Any] | None) -> None:
+    def sent(self, message: OutboxMessage, memo: Mapping[str, Any] | None) -> None:
         with self._database.writing() as db:
-            self._settle(db, parcel, f"Sent to {parcel.destination}: {parcel.news}", DeliveryState.SENT, None)
+            self._settle(db, message, f"Sent to {message.destination}: {message.news}", DeliveryState.SENT, None)
             if memo is not None:
                 values = {"memo": dict(memo), "address": memo.get("address"), "time": time.time()}
                 row = self._database.insert(memos).values(
-                    case_id=parcel.case_id, destination=parcel.destination, **values
+                    case_id=message.case_id, destination=message.destination, **values
                 )
                 db.execute(row.on_conflict_do_update(index_elements=["case_id", "destination"], set_=values))
 
-    def failed(self, parcel: Parcel, error: str, wait: float | None, owner: str | None) -> None:
+    def failed(self, message: OutboxMessage, error: str, wait: float | None, owner: str | None) -> None:
         """With no `wait`, it is not tried again. `owner` is the command that will try, if no workflow will."""
         with self._database.writing() as db:
             if wait is None:
-                self._settle(db, parcel, f"Not sent to {parcel.destination}: {error}", DeliveryState.FAILED, error)
+                self._settle(db, message, f"Not sent to {message.destination}: {error}", DeliveryState.FAILED, error)
             else:
                 later = {"due": time.time() + wait, "error": error, "owner": owner}
-                db.execute(update(deliveries).where(deliveries.c.id == parcel.id).values(later))
+                db.execute(update(deliveries).where(deliveries.c.id == message.id).values(later))
 
     def retry(self, db: Connection, case: str) -> set[str]:
         """Make all that failed for a case due now, and return its destinations."""
@@ -124,10 +124,10 @@ class Deliveries:
         due = failed.values(state=DeliveryState.PENDING, due=now, created=now, error=None)
         return set(db.scalars(due.returning(deliveries.c.destination)))
 
-    def of(self, case: str) -> list[Parcel]:
+    def of(self, case: str) -> list[OutboxMessage]:
         with self._database.reading() as db:
             rows = db.execute(select(deliveries).where(deliveries.c.case_id == case).order_by(deliveries.c.number))
-            return [Parcel.model_validate(row._asdict()) for row in rows]
+            return [OutboxMessage.model_validate(row._asdict()) for row in rows]
 
     def pending(self) -> int:
         with self._database.reading() as db:
@@ -146,6 +146,6 @@ class Deliveries:
         return case
 
     @staticmethod
-    def _settle(db: Connection, parcel: Parcel, text: str, state: DeliveryState, error: str | None) -> None:
-        db.execute(update(deliveries).where(deliveries.c.id == parcel.id).values(state=state, error=error, owner=None))
-        append_event(db, parcel.case_id, EventKind.DELIVERED, text, destination=parcel.destination, state=state)
+    def _settle(db: Connection, message: OutboxMessage, text: str, state: DeliveryState, error: str | None) -> None:
+        db.execute(update(deliveries).where(deliveries.c.id == message.id).values(state=state, error=error, owner=None))
+        append_event(db, message.case_id, EventKind.DELIVERED, text, destination=message.destination, state=state)

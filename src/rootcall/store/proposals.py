@@ -52,7 +52,7 @@ proposals = Table(
 )
 
 
-class Provisos(Frozen):
+class ApprovalConstraints(Frozen):
     """What held where a proposal was made, and must hold wherever it is approved."""
 
     origin: dict[str, Any] = Field(default_factory=dict)
@@ -81,11 +81,11 @@ class Replaced(Frozen):
     plan: Plan
 
 
-class Entry(Frozen):
+class StoredProposal(Frozen):
     """A proposal, with all that is kept about it."""
 
     proposal: Proposal
-    terms: Provisos = Provisos()
+    terms: ApprovalConstraints = ApprovalConstraints()
     cause: str | None = None
     """The diagnosed cause that it would mend."""
     owner: str | None = None
@@ -115,37 +115,37 @@ class Entry(Frozen):
         lease, rest = stored["lease"], {key: value for key, value in stored.items() if key != "lease"}
         return rest | {"owner": QUEUED_BY_0005, "origin": lease and lease["origin"]}
 
-    def having(self, **fields: Any) -> "Entry":
+    def having(self, **fields: Any) -> "StoredProposal":
         """A copy with these fields changed, whether they are its own or its proposal's."""
-        own = {name: fields.pop(name) for name in list(fields) if name in Entry.model_fields}
+        own = {name: fields.pop(name) for name in list(fields) if name in StoredProposal.model_fields}
         return self.model_copy(update={"proposal": self.proposal.model_copy(update=fields)} | own)
 
 
-class Book:
+class ProposalRepository:
     """The proposals, within one transaction. Lists have the newest first."""
 
     def __init__(self, db: Connection) -> None:
         self.db = db
 
-    def by_token(self, token: str) -> Entry | None:
+    def by_token(self, token: str) -> StoredProposal | None:
         return next(iter(self._where(proposals.c.token == token)), None)
 
-    def by_id(self, proposal: str) -> Entry | None:
+    def by_id(self, proposal: str) -> StoredProposal | None:
         return next(iter(self._where(proposals.c.id == proposal)), None)
 
-    def of_case(self, case: str) -> list[Entry]:
+    def of_case(self, case: str) -> list[StoredProposal]:
         return self._where(proposals.c.case_id == case)
 
-    def since(self, moment: float) -> list[Entry]:
+    def since(self, moment: float) -> list[StoredProposal]:
         return self._where(proposals.c.created >= moment)
 
-    def pending(self) -> list[Entry]:
+    def pending(self) -> list[StoredProposal]:
         return self._where(proposals.c.status == ProposalStatus.PENDING)
 
-    def unfinished(self) -> list[Entry]:
+    def unfinished(self) -> list[StoredProposal]:
         return self._where(proposals.c.unfinished.is_(True))
 
-    def running(self, process: Process) -> list[Entry]:
+    def running(self, process: Process) -> list[StoredProposal]:
         """Return those that hold their targets: from the start of the action, for as long as its effect is watched."""
         return [
             entry
@@ -154,18 +154,18 @@ class Book:
             or (entry.proposal.status is ProposalStatus.APPLIED and process.is_alive(self.db, entry.owner))
         ]
 
-    def newest(self, status: ProposalStatus | None, before: float | None) -> Generator[Entry, None, None]:
+    def newest(self, status: ProposalStatus | None, before: float | None) -> Generator[StoredProposal, None, None]:
         query = select(proposals.c.entry).order_by(proposals.c.created.desc())
         query = query.where(proposals.c.status == status) if status else query
         query = query if before is None else query.where(proposals.c.created < before)
         with self.db.execute(query) as rows:
-            yield from map(Entry.model_validate, rows.scalars())
+            yield from map(StoredProposal.model_validate, rows.scalars())
 
-    def _where(self, condition: ColumnElement[bool]) -> list[Entry]:
+    def _where(self, condition: ColumnElement[bool]) -> list[StoredProposal]:
         query = select(proposals.c.entry).where(condition).order_by(proposals.c.created.desc())
-        return [Entry.model_validate(entry) for entry in self.db.scalars(query)]
+        return [StoredProposal.model_validate(entry) for entry in self.db.scalars(query)]
 
-    def put(self, entry: Entry) -> None:
+    def put(self, entry: StoredProposal) -> None:
         """For a change that nobody need hear of, such as a new owner."""
         proposal = entry.proposal
         state = {"status": proposal.status, "unfinished": entry.unfinished, "entry": entry.model_dump(mode="json")}
@@ -173,7 +173,7 @@ class Book:
             keys = {"id": proposal.id, "case_id": proposal.case, "token": proposal.token, "created": proposal.created}
             self.db.execute(insert(proposals).values(**keys, **state))
 
-    def save(self, entry: Entry, who: str, verb: str, **details: Any) -> None:
+    def save(self, entry: StoredProposal, who: str, verb: str, **details: Any) -> None:
         """Stores a change, its line in the audit log and its case's report, all or none."""
         proposal = entry.proposal
         self.put(entry)
@@ -212,13 +212,13 @@ class Book:
 
 
 @contextmanager
-def reading(database: Database) -> Iterator[Book]:
+def reading(database: Database) -> Iterator[ProposalRepository]:
     with database.reading() as db:
-        yield Book(db)
+        yield ProposalRepository(db)
 
 
 @contextmanager
-def writing(database: Database) -> Iterator[Book]:
+def writing(database: Database) -> Iterator[ProposalRepository]:
     """Writers take turns across every process, which is what makes a token single-use."""
     with database.writing("proposals") as db:
-        yield Book(db)
+        yield ProposalRepository(db)

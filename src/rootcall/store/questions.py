@@ -17,9 +17,9 @@ from sqlalchemy import (
     update,
 )
 
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.events import EventKind
 from rootcall.core.report import Answer
-from rootcall.core.terms import Terms
 from rootcall.core.times import Moment
 from rootcall.core.values import Frozen
 from rootcall.store.database import Database
@@ -45,7 +45,7 @@ class Question(Frozen):
     case_id: str
     time: Moment
     text: str
-    terms: Terms
+    terms: CaseOptions
     answer: Answer | None = None
 
     @property
@@ -53,7 +53,7 @@ class Question(Frozen):
         return self.terms.caller.name if self.terms.caller else ""
 
 
-def add_question(db: Connection, question: str, case: str, text: str, terms: Terms) -> None:
+def add_question(db: Connection, question: str, case: str, text: str, terms: CaseOptions) -> None:
     given = terms.model_dump(mode="json", exclude_defaults=True)
     db.execute(insert(questions), {"id": question, "case_id": case, "time": time.time(), "text": text, "terms": given})
     append_event(db, case, EventKind.ASKED, text, question=question, who=terms.caller and terms.caller.name)

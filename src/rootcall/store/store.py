@@ -13,13 +13,13 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, insert, select, update
 from sqlalchemy.exc import NoResultFound
 
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.events import Event, EventKind
 from rootcall.core.evidence import Evidence, shape_of
 from rootcall.core.feedback import Feedback
 from rootcall.core.report import CaseStatus, Report, Usage
 from rootcall.core.signal import Signal, SignalKind
-from rootcall.core.terms import Terms
 from rootcall.core.times import Window
 from rootcall.store import codec, listing, tables
 from rootcall.store.audit import Audit, record
@@ -51,7 +51,7 @@ class CaseRecord:
     prompt_version: str | None
     usage: Usage
     report: Report | None
-    terms: Terms
+    terms: CaseOptions
     namespace: str | None
     """The one namespace that it is about, which decides who may see it."""
     predecessor: str | None
@@ -103,10 +103,10 @@ class Store:
                 db.execute(insert(tables.settings).values(name=name, value=value))
         return bytes.fromhex(value)
 
-    def open_case(self, signal: Signal, window: Window, terms: Terms | None = None) -> str:
+    def open_case(self, signal: Signal, window: Window, terms: CaseOptions | None = None) -> str:
         """Open a case that this process works on."""
         with self.database.writing() as db:
-            return insert_case(db, signal, window, terms or Terms(), owner=self.process.id)
+            return insert_case(db, signal, window, terms or CaseOptions(), owner=self.process.id)
 
     def set_status(self, case: str, status: CaseStatus) -> None:
         with self.database.writing() as db:
@@ -199,7 +199,7 @@ def insert_case(
     db: Connection,
     signal: Signal,
     window: Window,
-    terms: Terms,
+    terms: CaseOptions,
     predecessor: str | None = None,
     *,
     owner: str | None = None,
@@ -314,7 +314,7 @@ def _record(row: Row[Any]) -> CaseRecord:
         prompt_version=row.prompt_version,
         usage=Usage.model_validate(row.usage),
         report=Report.model_validate(row.report) if row.report else None,
-        terms=Terms.model_validate(row.terms or {}),
+        terms=CaseOptions.model_validate(row.terms or {}),
         namespace=row.namespace,
         predecessor=row.predecessor,
         leader=row.leader,

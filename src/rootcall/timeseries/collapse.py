@@ -54,7 +54,7 @@ def _at_this_hour(times: Floats, traffic: Floats) -> Floats:
 
     def lowest_near(moments: Floats) -> Floats:
         slips = (-SAME_HOUR_SECONDS, 0.0, SAME_HOUR_SECONDS)
-        near = [np.interp(moments + slip, times, traffic, left=np.nan, right=np.nan) for slip in slips]
+        near = [np.interp(moments + typo, times, traffic, left=np.nan, right=np.nan) for typo in slips]
         lowest: Floats = np.fmin.reduce(near)
         return lowest
 

@@ -11,9 +11,9 @@ from rootcall.triage import weights
 from rootcall.triage.causes import cause_of
 from rootcall.triage.change_accounts import change_facts, change_words, harmless_changes
 from rootcall.triage.facts import fact_of, other_movements
-from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
+from rootcall.triage.inputs import TriageInput
+from rootcall.triage.observations import CLEAR, NOTABLE, Observation, SymptomKind
 from rootcall.triage.ranking import Ranked, Ranking
-from rootcall.triage.scene import Scene
 
 MOST_FINDINGS = 3  # for one suspect
 MOST_FACTS = 3  # from its series and spans, beside those
@@ -22,15 +22,15 @@ MOST_RULED_OUT = 6
 MOST_HISTORY = 3
 MOST_PARTS = 2
 OTHER_WEIGHT = 0.7  # for ordering facts of a kind that the ranking does not weigh
-_NAMED = (Sign.FINDING, Sign.LOGGED)
-_OF_OTHERS = (Sign.HOSTED, Sign.REACHED)
+_NAMED = (SymptomKind.FINDING, SymptomKind.LOGGED)
+_OF_OTHERS = (SymptomKind.HOSTED, SymptomKind.REACHED)
 _RESOURCES = {"CPU": (Kind.CPU, Kind.THROTTLING), "memory": (Kind.MEMORY,), "traffic": (Kind.TRAFFIC,)}
 
 
-def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, scene: Scene) -> Fault:
-    name, cause, since = ranked.component, cause_of(ranked, ranking, scene), began(ranked, ranking, scene)
-    evidence = [seen for seen in _named(ranked, ranking) + telling(ranked) if seen.sign is not Sign.CHANGE]
-    subjects = subjects_of(ranked, ranking, scene)
+def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, inputs: TriageInput) -> Fault:
+    name, cause, since = ranked.component, cause_of(ranked, ranking, inputs), began(ranked, ranking, inputs)
+    evidence = [seen for seen in _named(ranked, ranking) + telling(ranked) if seen.sign is not SymptomKind.CHANGE]
+    subjects = subjects_of(ranked, ranking, inputs)
     parts = _parts(evidence)
     words = (cause == "change" and change_words(ranked, ranking)) or cause_words(cause)
     summary = f"{name if name.startswith(subjects[0].name) or '/' in name else subjects[0].name}: {words}"
@@ -45,7 +45,7 @@ def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, scene: Scene) 
         summary=summary,
         confidence=confidence,
         subjects=(*subjects, *(_part_subject(part, subjects[0]) for part in parts[:MOST_PARTS])),
-        facts=tuple(dict.fromkeys([*facts_of(ranked, ranking, scene), *_effects(name, ranking, scene)])),
+        facts=tuple(dict.fromkeys([*facts_of(ranked, ranking, inputs), *_effects(name, ranking, inputs)])),
         since=since,
         ongoing=ongoing,
         tie=ranking.ties.of(name),
@@ -65,36 +65,36 @@ def _part_subject(part: str, whole: Subject) -> Subject:
     return whole.model_copy(update={"kind": kind.capitalize(), "name": name})
 
 
-def began(ranked: Ranked, ranking: Ranking, scene: Scene) -> float | None:
+def began(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> float | None:
     """When its trouble began. A check that gives no time knows only how things stand."""
     faults = ranking.faults.get(ranked.component, [])
     if dated := [seen.since for seen in faults if not seen.standing]:
-        return dated[0] if faults[0].sign is not Sign.DOWN else min(dated[0], ranking.onset)
+        return dated[0] if faults[0].sign is not SymptomKind.DOWN else min(dated[0], ranking.onset)
     if faults and faults[0].alerted:
         return None
     turned = (seen for seen in ranked.observations if seen.score >= NOTABLE and not seen.standing)
-    if scene.signal.start is not None or scene.alerts or any(seen.sign is not Sign.CHANGE for seen in turned):
+    if inputs.signal.start is not None or inputs.alerts or any(seen.sign is not SymptomKind.CHANGE for seen in turned):
         return ranking.onset
     return None if any(seen.standing for seen in ranked.observations) else ranking.onset
 
 
-def subjects_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> tuple[Subject, ...]:
+def subjects_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> tuple[Subject, ...]:
     """The thing itself, and then what else takes part. An outside dependency is followed by its caller."""
     if ranked.component in ranking.observed.outside:
         subject, caller = ranking.observed.outside[ranked.component]
-        return subject, scene.subject(caller)
+        return subject, inputs.subject(caller)
     finding = next((seen.finding for seen in _named(ranked, ranking) if seen.finding), None)
-    own = scene.subject(ranked.component)
+    own = inputs.subject(ranked.component)
     if finding and (finding.involves or finding.subject.kind not in ("Service", "Workload") or own.kind == "Service"):
         return finding.subject, *finding.involves
     return (own,)
 
 
-def facts_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> list[Fact]:
+def facts_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> list[Fact]:
     facts = []
     for seen in _named(ranked, ranking)[:MOST_FINDINGS] + telling(ranked)[:MOST_FACTS]:
-        facts += [fact_of(seen, scene, _remark(seen, ranking, scene)), *seen.context]
-    return facts + change_facts(ranked, ranking, scene)
+        facts += [fact_of(seen, inputs, _remark(seen, ranking, inputs)), *seen.context]
+    return facts + change_facts(ranked, ranking, inputs)
 
 
 def _named(ranked: Ranked, ranking: Ranking) -> list[Observation]:
@@ -104,7 +104,7 @@ def _named(ranked: Ranked, ranking: Ranking) -> list[Observation]:
         seen
         for seen in ranked.observations
         if seen.sign in _NAMED and seen not in faults and seen.role is not Role.CLEAR
-        if seen.sign is Sign.FINDING or seen.score >= NOTABLE
+        if seen.sign is SymptomKind.FINDING or seen.score >= NOTABLE
     ]
     return faults + sorted(lesser, key=lambda seen: -seen.score)
 
@@ -114,14 +114,16 @@ def telling(ranked: Ranked) -> list[Observation]:
     best: dict[object, Observation] = {}
     measured = (seen for seen in ranked.observations if seen.sign not in _NAMED)
     for seen in sorted(measured, key=_strongest_first):
-        kind = seen.metric.kind if seen.metric and seen.sign is Sign.RESOURCE else None
+        kind = seen.metric.kind if seen.metric and seen.sign is SymptomKind.RESOURCE else None
         apart = seen.component if seen.sign in _OF_OTHERS else seen.change.kind if seen.change else None
         dimension = seen.part.partition(" ")[0] if seen.part and seen.metric and seen.score >= CLEAR else None
         best.setdefault((seen.sign, kind, apart, dimension == "instance"), seen)
     least = min(NOTABLE, max((seen.score for seen in ranked.observations), default=0.0) / 2)
     return sorted(
         (seen for seen in best.values() if seen.score >= least),
-        key=lambda seen: -seen.score * weights.WEIGHTS.get(seen.sign, OTHER_WEIGHT) * (1 + (seen.sign is Sign.CHANGE)),
+        key=lambda seen: (
+            -seen.score * weights.WEIGHTS.get(seen.sign, OTHER_WEIGHT) * (1 + (seen.sign is SymptomKind.CHANGE))
+        ),
     )
 
 
@@ -129,82 +131,88 @@ def _strongest_first(seen: Observation) -> tuple[bool, float, float, str, str]:
     return (
         not (seen.part and seen.score >= CLEAR),
         -round(seen.score, 9),
-        -seen.since if seen.sign is Sign.CHANGE else 0.0,
+        -seen.since if seen.sign is SymptomKind.CHANGE else 0.0,
         seen.text,
         seen.metric.name if seen.metric else "",
     )
 
 
-def _effects(name: str, ranking: Ranking, scene: Scene) -> list[Fact]:
+def _effects(name: str, ranking: Ranking, inputs: TriageInput) -> list[Fact]:
     """How the fault shows in the things that it broke."""
     broken = [ranking.faults[key][0] for key in ranking.affected.get(name, ()) if key in ranking.faults]
-    broken.sort(key=lambda seen: seen.component not in scene.anchor.entities)
-    return [fact_of(seen, scene) for seen in broken[:MOST_EFFECTS]]
+    broken.sort(key=lambda seen: seen.component not in inputs.anchor.entities)
+    return [fact_of(seen, inputs) for seen in broken[:MOST_EFFECTS]]
 
 
-def _remark(seen: Observation, ranking: Ranking, scene: Scene) -> str:
+def _remark(seen: Observation, ranking: Ranking, inputs: TriageInput) -> str:
     """What the component's callees did meanwhile, which is what makes a symptom a cause."""
-    if seen.sign is Sign.LOGGED and seen.peer in scene.measured and seen.peer not in ranking.faults:
+    if seen.sign is SymptomKind.LOGGED and seen.peer in inputs.measured and seen.peer not in ranking.faults:
         return f"; no fault was found in {seen.peer} itself"
     callees = set(ranking.calls.callees(seen.component))
     series = ranking.observed.series
-    measured = series.latencies.keys() if seen.sign is Sign.SLOW else series.count_errors
-    if seen.sign not in (Sign.SLOW, Sign.FAILING) or seen.part or not callees or not callees <= measured:
+    measured = series.latencies.keys() if seen.sign is SymptomKind.SLOW else series.count_errors
+    if seen.sign not in (SymptomKind.SLOW, SymptomKind.FAILING) or seen.part or not callees or not callees <= measured:
         return ""
-    alike = (seen.sign, Sign.DOWN, Sign.STALL, Sign.RESTART, *_NAMED)  # a callee that is down has failed too
+    alike = (
+        seen.sign,
+        SymptomKind.DOWN,
+        SymptomKind.STALL,
+        SymptomKind.RESTART,
+        *_NAMED,
+    )  # a callee that is down has failed too
     if any(
         other.component in callees and other.sign in alike and other.score >= NOTABLE for other in ranking.observations
     ):
         return ""
-    return "; its callees did not " + ("slow" if seen.sign is Sign.SLOW else "fail")
+    return "; its callees did not " + ("slow" if seen.sign is SymptomKind.SLOW else "fail")
 
 
-def meanwhile(told: Sequence[str], ranking: Ranking, scene: Scene) -> list[Fact]:
+def meanwhile(told: Sequence[str], ranking: Ranking, inputs: TriageInput) -> list[Fact]:
     """What else changed, where the alert has named its own fault or nothing accounts for it."""
     others = [ranked for ranked in ranking.order[:4] if ranked.component not in told]
     moved = [telling(ranked)[:1] for ranked in others if ranked.score >= weights.ALARM * weights.ASIDE]
-    facts = [fact_of(seen, scene) for best in moved for seen in best if seen.score >= NOTABLE]
-    facts += other_movements(scene, ranking.onset)
+    facts = [fact_of(seen, inputs) for best in moved for seen in best if seen.score >= NOTABLE]
+    facts += other_movements(inputs, ranking.onset)
     return [fact.model_copy(update={"text": f"Meanwhile, {fact.text}"}) for fact in facts]
 
 
-def clear_facts(ranking: Ranking, scene: Scene) -> list[Fact]:
+def clear_facts(ranking: Ranking, inputs: TriageInput) -> list[Fact]:
     """What shows that the anchor itself works."""
-    own = (seen for seen in ranking.observations if seen.component in scene.anchor.entities)
-    return [fact_of(seen, scene) for seen in own if seen.role is Role.CLEAR and seen.component not in ranking.faults]
+    own = (seen for seen in ranking.observations if seen.component in inputs.anchor.entities)
+    return [fact_of(seen, inputs) for seen in own if seen.role is Role.CLEAR and seen.component not in ranking.faults]
 
 
-def history(ranking: Ranking, scene: Scene) -> tuple[Fact, ...]:
+def history(ranking: Ranking, inputs: TriageInput) -> tuple[Fact, ...]:
     """The latest trouble of each entity that had ended before this began."""
     latest: dict[str, Observation] = {}
     for seen in sorted(ranking.observed.history, key=lambda seen: (-(seen.until or 0.0), -seen.score)):
         if seen.firm and seen.score >= NOTABLE and not seen.routine:
             latest.setdefault(seen.component, seen)
     return tuple(
-        fact_of(seen, scene, f"; that had ended by {clock(seen.until or 0.0)}")
+        fact_of(seen, inputs, f"; that had ended by {clock(seen.until or 0.0)}")
         for seen in list(latest.values())[:MOST_HISTORY]
     )
 
 
-def ruled_out(top: Ranked | None, faulty: set[str], ranking: Ranking, scene: Scene) -> list[str]:
+def ruled_out(top: Ranked | None, faulty: set[str], ranking: Ranking, inputs: TriageInput) -> list[str]:
     """Only what was measured, and never an entity in `faulty`, which have faults of their own."""
-    reasons = list(_around(top, ranking, scene)) if top else []
+    reasons = list(_around(top, ranking, inputs)) if top else []
     troubled = faulty | set(ranking.faults) | {ranked.component for ranked in ranking.order if ranked.score >= NOTABLE}
     clear = [seen for seen in ranking.observations if seen.role is Role.CLEAR and seen.component not in troubled]
     order = {Tie.ITSELF: 0, Tie.DEPENDENCY: 1, Tie.SCOPE: 2}
     clear = [seen for seen in clear if ranking.ties.of(seen.component) in order]
-    reasons += [fact_of(seen, scene).text for seen in sorted(clear, key=lambda s: order[ranking.ties.of(s.component)])]
-    releases = harmless_changes(top.component if top else None, faulty, ranking, scene)
-    return [*reasons[:MOST_RULED_OUT], *releases, *scene.telemetry.ruled_out]
+    reasons += [fact_of(seen, inputs).text for seen in sorted(clear, key=lambda s: order[ranking.ties.of(s.component)])]
+    releases = harmless_changes(top.component if top else None, faulty, ranking, inputs)
+    return [*reasons[:MOST_RULED_OUT], *releases, *inputs.telemetry.ruled_out]
 
 
-def _around(top: Ranked, ranking: Ranking, scene: Scene) -> Iterator[str]:
+def _around(top: Ranked, ranking: Ranking, inputs: TriageInput) -> Iterator[str]:
     name = top.component
     moved = {seen.metric.kind for seen in top.observations if seen.metric and max(seen.score, seen.size) >= NOTABLE / 4}
-    kinds = {metric.kind for metric in scene.metrics if metric.component == name and not metric.part}
+    kinds = {metric.kind for metric in inputs.metrics if metric.component == name and not metric.part}
     steady = [word for word, alike in _RESOURCES.items() if alike[0] in kinds and moved.isdisjoint(alike)]
     if steady and name not in ranking.faults:
         yield f"{name}'s {listed(steady)}: no clear change."
-    for other in sorted(ranking.affected.get(name, ()), key=lambda other: other != scene.alerting)[:3]:
+    for other in sorted(ranking.affected.get(name, ()), key=lambda other: other != inputs.alerting)[:3]:
         if other not in ranking.faults:
             yield f"{other}: its symptoms come from {ranking.explained_by[other]}."

@@ -4,9 +4,9 @@ from rootcall.core.metrics import Kind
 from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage.blame import NO_ANSWER
 from rootcall.triage.conditions import OWN_MAKING
-from rootcall.triage.observations import CLEAR, Observation, Sign
+from rootcall.triage.inputs import TriageInput
+from rootcall.triage.observations import CLEAR, Observation, SymptomKind
 from rootcall.triage.ranking import Ranked, Ranking
-from rootcall.triage.scene import Scene
 
 TELLING = 0.3  # a resource that rose this clearly is the cause of whatever else the component shows
 
@@ -18,36 +18,36 @@ _OF_RESOURCE = {
     Kind.RETRANSMITS: "network_delay",
 }
 _OF_SIGN = {
-    Sign.GAP: "network_delay",
-    Sign.STALL: "network_delay",
-    Sign.HOSTED: "network_delay",
-    Sign.SLOW: "delay",
-    Sign.OWN_TIME: "delay",
-    Sign.FAILING: "errors",
-    Sign.FLOW: "errors",
-    Sign.RESTART: "crash",
-    Sign.BACKLOG: "connection_exhaustion",
-    Sign.DOWN: "dependency_down",
+    SymptomKind.GAP: "network_delay",
+    SymptomKind.STALL: "network_delay",
+    SymptomKind.HOSTED: "network_delay",
+    SymptomKind.SLOW: "delay",
+    SymptomKind.OWN_TIME: "delay",
+    SymptomKind.FAILING: "errors",
+    SymptomKind.FLOW: "errors",
+    SymptomKind.RESTART: "crash",
+    SymptomKind.BACKLOG: "connection_exhaustion",
+    SymptomKind.DOWN: "dependency_down",
 }
 
 
-def cause_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
-    def best(sign: Sign) -> Observation | None:
+def cause_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> str:
+    def best(sign: SymptomKind) -> Observation | None:
         own = (seen for seen in ranked.observations if seen.sign is sign and seen.component == ranked.component)
         return max(own, key=lambda seen: seen.score, default=None)
 
-    def shows(sign: Sign, least: float = CLEAR) -> bool:
+    def shows(sign: SymptomKind, least: float = CLEAR) -> bool:
         return bool((seen := best(sign)) and seen.score >= least)
 
     if ranking.changed_nearby == ranked.component:
         return "change"
     if cause := _named_cause(ranked, ranking):
         return cause
-    if shows(Sign.DOWN) and not _just_changed(ranked, best(Sign.DOWN), scene):
+    if shows(SymptomKind.DOWN) and not _just_changed(ranked, best(SymptomKind.DOWN), inputs):
         return "dependency_down"
-    if shows(Sign.CHANGE):
+    if shows(SymptomKind.CHANGE):
         return "change"
-    if shows(Sign.SURGE) and _surge_led(ranking, ranked.component):
+    if shows(SymptomKind.SURGE) and _surge_led(ranking, ranked.component):
         return "traffic_surge"
     if (resource := _telling_resource(ranked)) is not None:
         return _OF_RESOURCE[resource]
@@ -55,18 +55,18 @@ def cause_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> str:
     if not signs:
         return "unknown"
     strongest = max(signs, key=lambda sign: ranked.parts[sign])
-    if ranked.component not in scene.measured:
-        return "dependency_down" if strongest is Sign.FAILING else "external"
-    on_the_wire = max(ranked.parts.get(sign, 0.0) for sign in (Sign.GAP, Sign.STALL))
-    if strongest in (Sign.SLOW, Sign.FAILING) and on_the_wire >= CLEAR * ranked.parts[strongest]:
+    if ranked.component not in inputs.measured:
+        return "dependency_down" if strongest is SymptomKind.FAILING else "external"
+    on_the_wire = max(ranked.parts.get(sign, 0.0) for sign in (SymptomKind.GAP, SymptomKind.STALL))
+    if strongest in (SymptomKind.SLOW, SymptomKind.FAILING) and on_the_wire >= CLEAR * ranked.parts[strongest]:
         return "network_delay"
     return _OF_SIGN[strongest]
 
 
-def _just_changed(ranked: Ranked, trouble: Observation | None, scene: Scene) -> bool:
+def _just_changed(ranked: Ranked, trouble: Observation | None, inputs: TriageInput) -> bool:
     """A process that ran well for a while after its change, and then was gone, more likely died of something else."""
-    soon = 2 * max(HOLD_SECONDS, scene.step)
-    changes = (seen.since for seen in ranked.observations if seen.sign is Sign.CHANGE)
+    soon = 2 * max(HOLD_SECONDS, inputs.step)
+    changes = (seen.since for seen in ranked.observations if seen.sign is SymptomKind.CHANGE)
     return trouble is not None and any(trouble.since - time <= soon for time in changes)
 
 
@@ -77,8 +77,8 @@ def _named_cause(ranked: Ranked, ranking: Ranking) -> str | None:
         unanswered = faults[0].blames is not None and faults[0].witness is None and faults[0].cause in NO_ANSWER
         cause = "errors" if unanswered else faults[0].cause
         # What its own log says just after it was changed is how that change shows.
-        own_words = faults[0].sign is Sign.LOGGED and faults[0].witness is None and cause not in OWN_MAKING
-        changed = own_words and Sign.CHANGE in ranked.parts
+        own_words = faults[0].sign is SymptomKind.LOGGED and faults[0].witness is None and cause not in OWN_MAKING
+        changed = own_words and SymptomKind.CHANGE in ranked.parts
         return "change" if changed else cause
     strongest = max(ranked.parts, key=lambda sign: ranked.parts[sign], default=None)
     named = [seen for seen in ranked.observations if seen.cause and seen.sign is strongest]
@@ -88,7 +88,7 @@ def _named_cause(ranked: Ranked, ranking: Ranking) -> str | None:
 def _surge_led(ranking: Ranking, component: str) -> bool:
     """A surge is the cause unless it came after the trouble, as retries do."""
     own = [seen for seen in ranking.observations if seen.component == component and seen.score >= TELLING]
-    surge = min(seen.since for seen in own if seen.sign is Sign.SURGE)
+    surge = min(seen.since for seen in own if seen.sign is SymptomKind.SURGE)
     return all(surge <= seen.since + HOLD_SECONDS for seen in own)
 
 
@@ -96,10 +96,10 @@ def _telling_resource(ranked: Ranked) -> Kind | None:
     """Once a component is the suspect, a steep rise in a resource names its fault even if it has risen before."""
     scores: dict[Kind, float] = {}
     for seen in ranked.observations:
-        if seen.sign is Sign.RESOURCE and seen.metric:
+        if seen.sign is SymptomKind.RESOURCE and seen.metric:
             score = max(seen.score, seen.size * (seen.size >= CLEAR))
             scores[seen.metric.kind] = max(scores.get(seen.metric.kind, 0.0), score)
-    others = max((part for sign, part in ranked.parts.items() if sign is not Sign.RESOURCE), default=0.0)
+    others = max((part for sign, part in ranked.parts.items() if sign is not SymptomKind.RESOURCE), default=0.0)
     if scores.get(Kind.MEMORY, 0.0) >= CLEAR:
         return Kind.MEMORY  # filling memory costs CPU, while burning CPU costs no memory
     telling = [kind for kind, score in scores.items() if score >= min(TELLING, others)]

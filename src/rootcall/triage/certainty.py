@@ -7,9 +7,9 @@ from enum import Enum, auto
 
 from rootcall.core.diagnosis import Role, Tie
 from rootcall.core.metrics import Kind
-from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
+from rootcall.triage.inputs import TriageInput
+from rootcall.triage.observations import CLEAR, NOTABLE, Observation, SymptomKind
 from rootcall.triage.ranking import Ranked, Ranking
-from rootcall.triage.scene import Scene
 from rootcall.triage.shares import FIRM_SAMPLES
 
 
@@ -57,28 +57,34 @@ PLAIN_SCORE = 0.8  # a suspect that scores this much stands clear of noise
 FULL_LEAD = 0.6  # the share by which a suspect must lead the next to leave no doubt
 
 _SYMPTOM_KINDS = (Kind.LATENCY, Kind.ERRORS, Kind.ERROR_COUNT, Kind.SUCCESS, Kind.TRAFFIC, Kind.UP)
-_LOCAL = (Sign.RESOURCE, Sign.GAP, Sign.OWN_TIME, Sign.HOSTED)
-_TRAVELLING = (Sign.SLOW, Sign.FAILING)
+_LOCAL = (SymptomKind.RESOURCE, SymptomKind.GAP, SymptomKind.OWN_TIME, SymptomKind.HOSTED)
+_TRAVELLING = (SymptomKind.SLOW, SymptomKind.FAILING)
 _FROM_FAULTS = (Basis.CONDITION, Basis.MECHANISM, Basis.STATE)
 
 
-def basis_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> Basis:
+def basis_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> Basis:
     name = ranked.component
     if ranking.weighed and ranking.changed_nearby == name:
         return Basis.NEARBY_CHANGE if ranking.weighed.best.supported else Basis.COINCIDENT_CHANGE
-    signs = {sign for sign, part in ranked.parts.items() if part >= min(NOTABLE, ranked.score / 2)} - {Sign.CHANGE}
+    signs = {sign for sign, part in ranked.parts.items() if part >= min(NOTABLE, ranked.score / 2)} - {
+        SymptomKind.CHANGE
+    }
     own = [seen for seen in ranked.observations if seen.sign in signs and seen.score >= NOTABLE]
-    changes = [seen.since for seen in ranked.observations if seen.sign is Sign.CHANGE and Sign.CHANGE in ranked.parts]
+    changes = [
+        seen.since
+        for seen in ranked.observations
+        if seen.sign is SymptomKind.CHANGE and SymptomKind.CHANGE in ranked.parts
+    ]
     changed = any(abs(time - seen.since) <= PROMPT_SECONDS for time in changes for seen in own if not seen.standing)
     if faults := ranking.faults.get(name):
         return _of_faults(faults, changed=changed)
-    if any(seen.role is Role.CONDITION and seen.sign is Sign.FINDING for seen in own):
+    if any(seen.role is Role.CONDITION and seen.sign is SymptomKind.FINDING for seen in own):
         return Basis.MECHANISM
-    if signs <= {Sign.FINDING} or (signs <= {Sign.FLOW, Sign.LOGGED} and all(map(_is_stray, own))):
+    if signs <= {SymptomKind.FINDING} or (signs <= {SymptomKind.FLOW, SymptomKind.LOGGED} and all(map(_is_stray, own))):
         return Basis.LEAD
     if own and all(seen.record for seen in own):
         return Basis.LEAD
-    harm = ranking.affected.get(name) or not signs <= {Sign.RESOURCE, Sign.RESTART} or scene.alerts
+    harm = ranking.affected.get(name) or not signs <= {SymptomKind.RESOURCE, SymptomKind.RESTART} or inputs.alerts
     if changes and harm:
         return Basis.CHANGE if changed else Basis.MECHANISM
     if any(seen.sign in _LOCAL and seen.score >= CLEAR for seen in ranked.observations if seen.sign in signs):
@@ -87,55 +93,59 @@ def basis_of(ranked: Ranked, ranking: Ranking, scene: Scene) -> Basis:
         return Basis.LEAD
     singled_out = any(seen.part for seen in own)
     suffers = any(seen.sign in _TRAVELLING and seen.score >= NOTABLE for seen in ranked.observations)
-    if signs == {Sign.STALL} and not suffers:
+    if signs == {SymptomKind.STALL} and not suffers:
         # Requests that no longer arrive say nothing of what stopped them.
-        return Basis.ALERT_AGAIN if name == scene.alerting and scene.alerts else Basis.LONE_SYMPTOM
-    surged = any(seen.sign is Sign.SURGE and seen.score >= CLEAR for seen in ranked.observations)
-    only_statuses = all(seen.bare for seen in own if seen.sign is Sign.FLOW)
-    if signs <= {*_TRAVELLING, Sign.FINDING, Sign.BACKLOG, *([Sign.FLOW] if only_statuses else [])} and not surged:
-        if unseen_dependencies(name, ranking, scene) and not singled_out:
+        return Basis.ALERT_AGAIN if name == inputs.alerting and inputs.alerts else Basis.LONE_SYMPTOM
+    surged = any(seen.sign is SymptomKind.SURGE and seen.score >= CLEAR for seen in ranked.observations)
+    only_statuses = all(seen.bare for seen in own if seen.sign is SymptomKind.FLOW)
+    if (
+        signs
+        <= {*_TRAVELLING, SymptomKind.FINDING, SymptomKind.BACKLOG, *([SymptomKind.FLOW] if only_statuses else [])}
+        and not surged
+    ):
+        if unseen_dependencies(name, ranking, inputs) and not singled_out:
             return Basis.UNSEEN_DEPENDENCY
         one_instance = any(seen.part and not seen.part.startswith("endpoint") for seen in own)
-        if scene.alerts and name in scene.front and not one_instance:
+        if inputs.alerts and name in inputs.front and not one_instance:
             return Basis.ALERT_AGAIN
     return Basis.SYMPTOM if ranking.calls.edges or singled_out else Basis.LONE_SYMPTOM
 
 
 def _of_faults(faults: Sequence[Observation], *, changed: bool) -> Basis:
-    named = [seen for seen in faults if seen.role is Role.CONDITION or seen.sign is Sign.DOWN]
+    named = [seen for seen in faults if seen.role is Role.CONDITION or seen.sign is SymptomKind.DOWN]
     if not named:
         return Basis.STATE
     # What a check inferred from an error is no surer for the log engine's having seen that error too.
     agreeing = [seen for seen in named if seen.cause == named[0].cause or not named[0].finding]
     if any(map(_is_direct, named)) or len({(seen.sign, seen.witness) for seen in agreeing}) > 1:
         return Basis.CONDITION
-    return Basis.CHANGE if changed and named[0].sign is Sign.LOGGED else Basis.MECHANISM
+    return Basis.CHANGE if changed and named[0].sign is SymptomKind.LOGGED else Basis.MECHANISM
 
 
 def _is_direct(seen: Observation) -> bool:
     """Whether the mechanism itself was seen, and not only its signs in a log or a silence."""
-    if seen.sign is Sign.DOWN:
+    if seen.sign is SymptomKind.DOWN:
         return seen.metric is not None and seen.metric.kind is Kind.UP and not seen.text
-    return seen.sign is not Sign.LOGGED and not seen.inferred
+    return seen.sign is not SymptomKind.LOGGED and not seen.inferred
 
 
 def _is_stray(seen: Observation) -> bool:
     return seen.firm and seen.added < FIRM_SAMPLES
 
 
-def unseen_dependencies(name: str, ranking: Ranking, scene: Scene) -> list[str]:
+def unseen_dependencies(name: str, ranking: Ranking, inputs: TriageInput) -> list[str]:
     """What an entity calls that nothing measures, not even its callers."""
     timed = {metric.peer for metric in ranking.observed.series.calls}
-    return [callee for callee in ranking.calls.callees(name) if callee not in scene.measured and callee not in timed]
+    return [callee for callee in ranking.calls.callees(name) if callee not in inputs.measured and callee not in timed]
 
 
-def confidence_of(ranked: Ranked, basis: Basis, rival: float, ranking: Ranking, scene: Scene) -> float:
+def confidence_of(ranked: Ranked, basis: Basis, rival: float, ranking: Ranking, inputs: TriageInput) -> float:
     """`rival` is the best score of a suspect that may be the cause instead."""
     name, limits = ranked.component, [CONFIDENCE[basis], AT_MOST.get(ranking.ties.of(ranked.component), 1.0)]
     if ranking.weighed and ranking.weighed.best.change.component == name and basis is not Basis.CONDITION:
         limits.append(CONTESTED + (1 - CONTESTED) * ranking.weighed.share**2)
     if faults := ranking.faults.get(name):
-        timely = not scene.alerts or any(ranking.ties.in_time(seen) or seen.alerted for seen in faults)
+        timely = not inputs.alerts or any(ranking.ties.in_time(seen) or seen.alerted for seen in faults)
         limits += [] if timely or ranking.ties.of(name) is Tie.ITSELF else [UNTIMELY]
     elif basis not in _FROM_FAULTS:
         # Measurements are noisy, so they must also be large and stand clear of the next suspect's.
@@ -143,17 +153,17 @@ def confidence_of(ranked: Ranked, basis: Basis, rival: float, ranking: Ranking, 
         lead = min(1.0, max(0.0, 1 - rival / ranked.score) / FULL_LEAD)
         limits.append(NOISY * size * (1 + lead) / 2)
         limits += [CONFIDENCE[Basis.LONE_SYMPTOM]] if ranking.outdone else []  # an unknown edge may lead to that fault
-    limits += [PARTLY_SEEN] if scene.telemetry.partial else []
+    limits += [PARTLY_SEEN] if inputs.telemetry.partial else []
     return round(min(limits), 2)
 
 
-def calm_confidence(strongest: float, scene: Scene, *, beside_trouble: bool) -> float:
+def calm_confidence(strongest: float, inputs: TriageInput, *, beside_trouble: bool) -> float:
     """How sure "no incident" is. `strongest` is the best score of anything that bears on the anchor.
 
     An unknown edge may lead to trouble elsewhere, and CPU or disk figures alone cannot show that users are served.
     """
-    checked = any(node.checked for node in scene.map.nodes.values())
+    checked = any(node.checked for node in inputs.map.nodes.values())
     watched = (
-        checked or scene.logs.current or scene.spans.current or any(len(scene.rows[kind]) for kind in _SYMPTOM_KINDS)
+        checked or inputs.logs.current or inputs.spans.current or any(len(inputs.rows[kind]) for kind in _SYMPTOM_KINDS)
     )
     return round(min(max(LEAST_CALM, CALM - strongest), CALM if watched and not beside_trouble else DOUBTFUL_CALM), 2)

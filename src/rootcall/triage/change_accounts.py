@@ -3,10 +3,10 @@
 from rootcall.core.diagnosis import ChangeKind, Fact
 from rootcall.core.times import clock
 from rootcall.triage.facts import fact_of
-from rootcall.triage.observations import NOTABLE, Observation, Sign
+from rootcall.triage.inputs import TriageInput
+from rootcall.triage.observations import NOTABLE, Observation, SymptomKind
 from rootcall.triage.ranking import Ranked, Ranking
 from rootcall.triage.release_figures import Comparison, compare
-from rootcall.triage.scene import Scene
 from rootcall.triage.suspect_changes import Candidate
 
 MOST_HARMLESS = 6
@@ -29,51 +29,51 @@ def change_words(ranked: Ranked, ranking: Ranking) -> str | None:
     return f"a recent {_NOUNS[change.kind]}" + (f" ({change.version})" if change.version else "")
 
 
-def change_facts(ranked: Ranked, ranking: Ranking, scene: Scene) -> list[Fact]:
+def change_facts(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> list[Fact]:
     """Return what points at an entity's change, and how its new version compares with the old."""
     if (seen := _blamed(ranked, ranking)) is None or ranked.component in ranking.explained_by:
         return []
     weighed = ranking.weighed
     facts = list(weighed.best.reasons) if weighed and weighed.best.change is seen else []
-    if _is_release(seen) and (comparison := compare(seen, ranked.observations, scene)).figures:
+    if _is_release(seen) and (comparison := compare(seen, ranked.observations, inputs)).figures:
         facts.append(Fact(text=f"{_title(seen)}: {comparison.text}.", citations=comparison.citations))
     return facts
 
 
-def other_changes(top: str, ranking: Ranking, scene: Scene) -> dict[str, str]:
+def other_changes(top: str, ranking: Ranking, inputs: TriageInput) -> dict[str, str]:
     """Return a hypothesis for each entity whose change fits the trouble nearly as well as the blamed one."""
     if not ranking.weighed or ranking.weighed.best.change.component != top:
         return {}
     return {
-        seen.component: f"It may be the {_name(seen)} of {seen.component} instead: {fact_of(seen, scene).text}"
+        seen.component: f"It may be the {_name(seen)} of {seen.component} instead: {fact_of(seen, inputs).text}"
         for seen in (rival.change for rival in _close(ranking))
     }
 
 
-def harmless_changes(top: str | None, faulty: set[str], ranking: Ranking, scene: Scene) -> list[str]:
+def harmless_changes(top: str | None, faulty: set[str], ranking: Ranking, inputs: TriageInput) -> list[str]:
     """Return the changes that are ruled out, each with the figures that do it. What was not measured never is."""
     open_ = faulty | {rival.change.component for rival in _close(ranking)}
     lines: list[str] = []
     for ranked in sorted(ranking.order, key=lambda ranked: ranked.component):
         name, seen = ranked.component, _latest(ranked)
-        if seen is None or name in open_ or name not in scene.measured or len(lines) == MOST_HARMLESS:
+        if seen is None or name in open_ or name not in inputs.measured or len(lines) == MOST_HARMLESS:
             continue
         if name in ranking.explained_by and ranking.root_of(name) == top:
             lines.append(f"{_title(seen)}: the trouble of {name} comes from {top}.")
         elif name not in ranking.faults and not any(map(_is_trouble, ranked.observations)):
-            lines += _well(seen, compare(seen, ranked.observations, scene), ranking, scene)
+            lines += _well(seen, compare(seen, ranked.observations, inputs), ranking, inputs)
     return lines
 
 
-def _well(seen: Observation, comparison: Comparison, ranking: Ranking, scene: Scene) -> list[str]:
+def _well(seen: Observation, comparison: Comparison, ranking: Ranking, inputs: TriageInput) -> list[str]:
     if comparison.text:
         return [f"{_title(seen)} compares well: {comparison.text}."]
-    checked = scene.map.nodes[seen.component].checked
-    return [fact_of(seen, scene, f", but {seen.component} shows no trouble of its own").text] if checked else []
+    checked = inputs.map.nodes[seen.component].checked
+    return [fact_of(seen, inputs, f", but {seen.component} shows no trouble of its own").text] if checked else []
 
 
 def _is_trouble(seen: Observation) -> bool:
-    return seen.score >= NOTABLE and seen.sign not in (Sign.CHANGE, Sign.SURGE, Sign.STALL)
+    return seen.score >= NOTABLE and seen.sign not in (SymptomKind.CHANGE, SymptomKind.SURGE, SymptomKind.STALL)
 
 
 def _close(ranking: Ranking) -> list[Candidate]:
@@ -84,12 +84,12 @@ def _close(ranking: Ranking) -> list[Candidate]:
 def _blamed(ranked: Ranked, ranking: Ranking) -> Observation | None:
     if ranking.weighed and ranking.weighed.best.change.component == ranked.component:
         return ranking.weighed.best.change
-    return _latest(ranked) if Sign.CHANGE in ranked.parts else None
+    return _latest(ranked) if SymptomKind.CHANGE in ranked.parts else None
 
 
 def _latest(ranked: Ranked) -> Observation | None:
     """A release says more than the restart that comes with it."""
-    changes = (seen for seen in ranked.observations if seen.sign is Sign.CHANGE)
+    changes = (seen for seen in ranked.observations if seen.sign is SymptomKind.CHANGE)
     return max(changes, key=lambda seen: (_is_release(seen), seen.since), default=None)
 
 

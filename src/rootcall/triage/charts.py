@@ -10,20 +10,20 @@ from rootcall.core.series import SeriesTable, gaps_as_none, label_text, row_mean
 from rootcall.core.telemetry import Metric
 from rootcall.core.units import Unit, shortened
 from rootcall.triage.facts import title_of
-from rootcall.triage.scene import Scene
+from rootcall.triage.inputs import TriageInput
 
 POINTS = 120
 
 
-def charts_for(facts: Iterable[Fact], triage_facts: Sequence[Fact], scene: Scene) -> tuple[Chart, ...]:
+def charts_for(facts: Iterable[Fact], triage_facts: Sequence[Fact], inputs: TriageInput) -> tuple[Chart, ...]:
     """A chart for each citation that points at one series, directly or by quoting one of triage's facts."""
-    every = (*scene.metrics, *(alert.metric for alert in scene.alerts))
+    every = (*inputs.metrics, *(alert.metric for alert in inputs.alerts))
     known = {(metric.evidence, metric.row): metric for metric in every}
     charts = []
     for citation in dict.fromkeys(citation for fact in facts for citation in fact.citations):
         quoted = [one for fact in triage_facts if citation.quote in fact.text for one in fact.citations]
-        source = quoted[0] if quoted and scene.ledger[citation.evidence].tool == "triage" else citation
-        table = scene.ledger[source.evidence].data
+        source = quoted[0] if quoted and inputs.ledger[citation.evidence].tool == "triage" else citation
+        table = inputs.ledger[source.evidence].data
         if isinstance(table, SeriesTable) and len(table.times) > 1 and (row := _row(table, source.quote)) is not None:
             # A series that only marks when something held, as an alert's does, has no shape to show.
             metric, values = known.get((source.evidence, row)), table.values[row]

@@ -7,8 +7,8 @@ from dataclasses import replace
 from rootcall.core.diagnosis import STATE_CAUSES, SYMPTOM_CAUSES, Role
 from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage.graph import Graph
-from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
-from rootcall.triage.scene import Scene
+from rootcall.triage.inputs import TriageInput
+from rootcall.triage.observations import CLEAR, NOTABLE, Observation, SymptomKind
 from rootcall.triage.weights import INFERRED_CONDITION
 
 ANYTHING = ("*",)
@@ -41,20 +41,20 @@ HARMLESS_TO_OTHERS = ("broken_autoscaler", "blocked_drain", "job_failed", "wrapa
 HALTED = ("stopped", "frozen")
 # No trouble in a dependency makes a process fill its own disk, or lose a file or a password.
 OWN_MAKING = ("disk_pressure", "bad_credentials", "permission_denied", "port_conflict", "missing_file", *HALTED)
-_EFFECTS = (Sign.SLOW, Sign.FAILING, Sign.FLOW, Sign.BACKLOG, Sign.STALL)
+_EFFECTS = (SymptomKind.SLOW, SymptomKind.FAILING, SymptomKind.FLOW, SymptomKind.BACKLOG, SymptomKind.STALL)
 _VAGUE = (*SYMPTOM_CAUSES, *STATE_CAUSES)
 
 
 def is_fault(seen: Observation) -> bool:
     """Whether it shows its entity to be broken, as a rise in a series alone does not."""
     decisive = seen.firm and seen.score >= CLEAR and not seen.routine
-    return decisive and (seen.role is Role.CONDITION or seen.sign in (Sign.FINDING, Sign.DOWN))
+    return decisive and (seen.role is Role.CONDITION or seen.sign in (SymptomKind.FINDING, SymptomKind.DOWN))
 
 
-def with_only_lead(observations: list[Observation], scene: Scene, onset: float) -> list[Observation]:
+def with_only_lead(observations: list[Observation], inputs: TriageInput, onset: float) -> list[Observation]:
     """A server's weak sign of a mechanism, such as queries that pile up, is taken for a condition if it began with the
     alert's symptom and nothing else is in trouble."""
-    nodes = scene.map.nodes
+    nodes = inputs.map.nodes
     leads = [
         seen
         for seen in observations
@@ -62,9 +62,9 @@ def with_only_lead(observations: list[Observation], scene: Scene, onset: float) 
         if not seen.standing and seen.until is None and abs(seen.since - onset) <= HOLD_SECONDS
         if seen.component in nodes and nodes[seen.component].technology
     ]
-    if not scene.alerts or len(servers := {seen.component for seen in leads}) != 1:
+    if not inputs.alerts or len(servers := {seen.component for seen in leads}) != 1:
         return observations
-    suffering = scene.front | scene.map.proxies | servers
+    suffering = inputs.front | inputs.map.proxies | servers
     clear = (seen for seen in observations if seen.score >= CLEAR)
     if any(is_fault(seen) or seen.component not in suffering or seen.sign not in _EFFECTS for seen in clear):
         return observations
@@ -90,16 +90,18 @@ def _vagueness(seen: Observation) -> tuple[bool, bool, bool, float]:
     return vague, not checked, seen.cause is None, -seen.score
 
 
-def folded(scene: Scene, faults: dict[str, list[Observation]], dependencies: Graph, lag: float) -> dict[str, str]:
+def folded(
+    inputs: TriageInput, faults: dict[str, list[Observation]], dependencies: Graph, lag: float
+) -> dict[str, str]:
     """For each entity whose trouble a fault elsewhere accounts for, the entity that has that fault."""
     starved: dict[str, list[Observation]] = defaultdict(list)
     for own in faults.values():
         for seen in own:
-            for key in scene.explained_by(seen.finding) if seen.finding else ():
+            for key in inputs.explained_by(seen.finding) if seen.finding else ():
                 starved[key] += [seen] if key != seen.component else []
     deeper = {key: causes[0].component for key, causes in starved.items() if causes and key not in faults}
     for key, (effect, *_) in faults.items():
-        causes = (*starved.get(key, ()), *_beneath(scene, effect, faults, starved, dependencies, lag))
+        causes = (*starved.get(key, ()), *_beneath(inputs, effect, faults, starved, dependencies, lag))
         if cause := next((cause for cause in causes if cause.component != key and _follows(effect, cause)), None):
             deeper[key] = cause.component
     order = {key: (*_vagueness(own[0]), place) for place, (key, own) in enumerate(faults.items())}
@@ -113,7 +115,7 @@ def folded(scene: Scene, faults: dict[str, list[Observation]], dependencies: Gra
 
 
 def _beneath(
-    scene: Scene,
+    inputs: TriageInput,
     effect: Observation,
     faults: dict[str, list[Observation]],
     starved: dict[str, list[Observation]],
@@ -121,7 +123,7 @@ def _beneath(
     lag: float,
 ) -> Iterator[Observation]:
     """The faults of what an entity depends on, the deepest first, that came in time to cause this one."""
-    involved = map(scene.map.key_of, effect.finding.involves) if effect.finding else ()
+    involved = map(inputs.map.key_of, effect.finding.involves) if effect.finding else ()
     for key in (*reversed(dependencies.below(effect.component)), *involved):
         for cause in (*faults.get(key, ()), *starved.get(key, ())):
             # A node's check lists the workloads that it affects, and a check's times are too rough to compare.
@@ -137,6 +139,6 @@ def _follows(effect: Observation, cause: Observation) -> bool:
         return False
     if consequences is ANYTHING or effect.cause in consequences or effect.role is Role.SYMPTOM:
         return True
-    indirect = effect.inferred or effect.sign is Sign.LOGGED
-    mechanism = cause.role is Role.CONDITION or cause.sign is Sign.DOWN
+    indirect = effect.inferred or effect.sign is SymptomKind.LOGGED
+    mechanism = cause.role is Role.CONDITION or cause.sign is SymptomKind.DOWN
     return indirect and mechanism and (effect.cause == cause.cause or effect.cause not in OWN_MAKING)

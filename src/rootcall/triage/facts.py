@@ -12,8 +12,8 @@ from rootcall.core.units import Unit, number, quantity
 from rootcall.timeseries.episodes import GOING_ON
 from rootcall.timeseries.movements import latest_movement, movements, swing
 from rootcall.timeseries.trends import recent_trend
+from rootcall.triage.inputs import TriageInput
 from rootcall.triage.observations import Observation
-from rootcall.triage.scene import Scene
 
 COUNTDOWN_TOLERANCE = 0.01  # a time that falls by a second in a second, give or take this, is running out
 LATE_SHARE = 0.1  # of the window; a series with no value for this long is said to have appeared
@@ -22,10 +22,10 @@ DOUBLED = 0.65  # about the log of two
 FURTHEST_FORECAST = 400 * 24 * HOUR
 
 
-def fact_of(seen: Observation, scene: Scene, remark: str = "") -> Fact:
+def fact_of(seen: Observation, inputs: TriageInput, remark: str = "") -> Fact:
     if seen.fact:
         return seen.fact.model_copy(update={"text": f"{seen.fact.text.rstrip('.')}{remark}."}) if remark else seen.fact
-    citation = seen.citation or (seen.metric and scene.cite(seen.metric))
+    citation = seen.citation or (seen.metric and inputs.cite(seen.metric))
     text = seen.text or (seen.metric and _change(seen.metric, seen.usual, seen.level, seen.since))
     return Fact(text=f"{text}{remark}.", citations=(citation,) if citation else ())
 
@@ -42,31 +42,33 @@ def _change(metric: Metric, usual: float, level: float, since: float) -> str:
     return f"{title_of(metric)} went from {old} to {new} at {clock(since)}"
 
 
-def other_movements(scene: Scene, onset: float) -> list[Fact]:
+def other_movements(inputs: TriageInput, onset: float) -> list[Fact]:
     """Series of no known kind that took a lasting step near the onset, the alerting component's first."""
-    watched = {alert.metric for alert in scene.alerts}
-    rows = [row for kind in (Kind.OTHER, Kind.NETWORK) for row in scene.rows[kind] if scene.metrics[row] not in watched]
+    watched = {alert.metric for alert in inputs.alerts}
+    rows = [
+        row for kind in (Kind.OTHER, Kind.NETWORK) for row in inputs.rows[kind] if inputs.metrics[row] not in watched
+    ]
     if not rows:
         return []
-    moved = movements(SeriesTable(scene.times, [{}] * len(rows), scene.values(rows)))
-    near = moved.lasting & (moved.size >= DOUBLED) & (np.abs(scene.times[moved.at] - onset) <= NEAR_SECONDS)
+    moved = movements(SeriesTable(inputs.times, [{}] * len(rows), inputs.values(rows)))
+    near = moved.lasting & (moved.size >= DOUBLED) & (np.abs(inputs.times[moved.at] - onset) <= NEAR_SECONDS)
     order = sorted(
-        np.flatnonzero(near), key=lambda at: (scene.metrics[rows[at]].component != scene.alerting, -moved.size[at])
+        np.flatnonzero(near), key=lambda at: (inputs.metrics[rows[at]].component != inputs.alerting, -moved.size[at])
     )
-    metrics = [(scene.metrics[rows[at]], at) for at in order[:2]]
+    metrics = [(inputs.metrics[rows[at]], at) for at in order[:2]]
     return [
         Fact(
-            text=f"{_change(metric, moved.usual[at], moved.reached[at], scene.times[moved.at[at]])}.",
-            citations=(scene.cite(metric),),
+            text=f"{_change(metric, moved.usual[at], moved.reached[at], inputs.times[moved.at[at]])}.",
+            citations=(inputs.cite(metric),),
         )
         for metric, at in metrics
     ]
 
 
-def alert_fact(alert: AlertSeries, scene: Scene) -> Fact | None:
+def alert_fact(alert: AlertSeries, inputs: TriageInput) -> Fact | None:
     """Its subject, its value, since when, and how fast it is getting worse."""
     metric = alert.metric
-    table = scene.table(metric.evidence).take([metric.row])
+    table = inputs.table(metric.evidence).take([metric.row])
     present = np.flatnonzero(np.isfinite(table.values[0]))
     if not len(present):
         return None
@@ -81,7 +83,7 @@ def alert_fact(alert: AlertSeries, scene: Scene) -> Fact | None:
     elif alert.holds is False:
         parts.append("the rule no longer holds")
     parts.append(_trend(table, value, unit, alert.limit))
-    return Fact(text="; ".join(parts) + ".", citations=(scene.cite(metric),))
+    return Fact(text="; ".join(parts) + ".", citations=(inputs.cite(metric),))
 
 
 def _trend(table: SeriesTable, value: float, unit: Unit, limit: float | None) -> str:

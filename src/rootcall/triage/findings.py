@@ -9,8 +9,8 @@ from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage import weights
 from rootcall.triage.facts import alert_fact
 from rootcall.triage.from_series import change_window
-from rootcall.triage.observations import CLEAR, Observation, Sign
-from rootcall.triage.scene import Scene
+from rootcall.triage.inputs import TriageInput
+from rootcall.triage.observations import CLEAR, Observation, SymptomKind
 
 MOST_CHANGES = 6
 _BY_SEVERITY = {
@@ -42,11 +42,11 @@ def is_decisive(finding: Finding) -> bool:
     return score_of(finding) >= CLEAR and finding.until is None
 
 
-def observe_findings(scene: Scene, onset: float) -> Iterator[Observation]:
-    for finding in scene.telemetry.findings:
+def observe_findings(inputs: TriageInput, onset: float) -> Iterator[Observation]:
+    for finding in inputs.telemetry.findings:
         yield Observation(
-            scene.map.key_of(finding.subject),
-            Sign.FINDING,
+            inputs.map.key_of(finding.subject),
+            SymptomKind.FINDING,
             score_of(finding),
             finding.since or onset,
             role=role_of(finding),
@@ -60,75 +60,75 @@ def observe_findings(scene: Scene, onset: float) -> Iterator[Observation]:
         )
 
 
-def observe_changes(scene: Scene, onset: float, logged: Iterable[Observation]) -> Iterator[Observation]:
+def observe_changes(inputs: TriageInput, onset: float, logged: Iterable[Observation]) -> Iterator[Observation]:
     """Return the changes near the onset. Of reloads and restarts that only a log shows, those in `logged` count."""
-    earliest, latest = change_window(scene, onset)
-    by_citation = {citation: change for change in scene.changes for citation in change.observation.citations}
+    earliest, latest = change_window(inputs, onset)
+    by_citation = {citation: change for change in inputs.changes for citation in change.observation.citations}
     # A release that had been replaced by the onset was no longer running.
     running = {
-        scene.map.key_of(change.subject): change.time
-        for change in scene.changes
-        if change.kind is ChangeKind.DEPLOY and change.time <= onset - max(scene.step, HOLD_SECONDS)
+        inputs.map.key_of(change.subject): change.time
+        for change in inputs.changes
+        if change.kind is ChangeKind.DEPLOY and change.time <= onset - max(inputs.step, HOLD_SECONDS)
     }
-    for change in scene.changes:
-        key = scene.map.key_of(change.subject)
+    for change in inputs.changes:
+        key = inputs.map.key_of(change.subject)
         # A restart that nobody is known to have ordered may be a crash's.
-        doubtful = change.inferred and (change.kind is ChangeKind.RESTART or is_logged(change, scene))
+        doubtful = change.inferred and (change.kind is ChangeKind.RESTART or is_logged(change, inputs))
         counts = change.time >= running.get(key, earliest) if change.kind is ChangeKind.DEPLOY else not doubtful
         if counts and earliest <= change.time <= latest:
             fact = change.observation
             fact = fact.model_copy(update={"text": f"{fact.text.rstrip('.')} at {clock(change.time)}."})
-            yield Observation(key, Sign.CHANGE, 1.0, change.time, role=Role.CHANGE, fact=fact, change=change)
+            yield Observation(key, SymptomKind.CHANGE, 1.0, change.time, role=Role.CHANGE, fact=fact, change=change)
     for seen in logged:
         whole = by_citation.get(seen.citation) if seen.citation else None
         if whole is None or whole.kind is not ChangeKind.DEPLOY or whole.time < earliest:
             yield replace(seen, change=whole)
 
 
-def is_logged(change: Change, scene: Scene) -> bool:
+def is_logged(change: Change, inputs: TriageInput) -> bool:
     """Whether a log shows it, and so dates it to the second."""
-    return any(citation.evidence in scene.telemetry.logs for citation in change.observation.citations)
+    return any(citation.evidence in inputs.telemetry.logs for citation in change.observation.citations)
 
 
-def observe_alert(scene: Scene, onset: float) -> Iterator[Observation]:
+def observe_alert(inputs: TriageInput, onset: float) -> Iterator[Observation]:
     """A rule that watches a fault itself, such as a disk filling, has already seen a condition."""
     told: set[str] = set()
-    for alert in scene.alerts:
+    for alert in inputs.alerts:
         if alert.holds and alert.cause and alert.metric.component not in told:
             told.add(alert.metric.component)
             state = alert.cause in STATE_CAUSES
             yield Observation(
                 alert.metric.component,
-                Sign.FINDING,
+                SymptomKind.FINDING,
                 weights.GRAVE_SYMPTOM if state else weights.INFERRED_CONDITION,
                 alert.since or onset,
                 role=Role.SYMPTOM if state else Role.CONDITION,
                 cause=alert.cause,
                 standing=alert.since is None,
-                fact=alert_fact(alert, scene),
+                fact=alert_fact(alert, inputs),
                 alerted=True,
             )
 
 
-def onset_by_findings(scene: Scene) -> float | None:
+def onset_by_findings(inputs: TriageInput) -> float | None:
     """When the gravest fault that could bear on the anchor began.
 
     One that is older than the metrics leaves them no baseline, so they must then find their own onset.
     """
-    faults = sorted(filter(is_decisive, scene.telemetry.findings), key=score_of, reverse=True)
-    if entities := scene.anchor.entities:
-        reach = {*entities, *scene.dependencies.below(*entities)}
-        faults = [finding for finding in faults if scene.map.key_of(finding.subject) in reach]
+    faults = sorted(filter(is_decisive, inputs.telemetry.findings), key=score_of, reverse=True)
+    if entities := inputs.anchor.entities:
+        reach = {*entities, *inputs.dependencies.below(*entities)}
+        faults = [finding for finding in faults if inputs.map.key_of(finding.subject) in reach]
     since = next((finding.since for finding in faults), None)
-    return None if since and len(scene.times) and since < scene.times[0] else since
+    return None if since and len(inputs.times) and since < inputs.times[0] else since
 
 
-def timeline(scene: Scene, onset: float, broken: set[str]) -> tuple[Change, ...]:
+def timeline(inputs: TriageInput, onset: float, broken: set[str]) -> tuple[Change, ...]:
     """The changes to what is broken, then those nearest to the onset; each once, and in order."""
     ordered = sorted(
-        scene.changes,
+        inputs.changes,
         key=lambda change: (
-            scene.map.key_of(change.subject) not in broken,
+            inputs.map.key_of(change.subject) not in broken,
             change.inferred and change.kind in (ChangeKind.RESTART, ChangeKind.OTHER),
             abs(change.time - onset),
         ),

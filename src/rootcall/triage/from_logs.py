@@ -11,11 +11,11 @@ from rootcall.core.signal import host_of
 from rootcall.core.units import listed, plural
 from rootcall.logs import Level, Record, technology_in
 from rootcall.logs.survey import Survey, time_of
+from rootcall.triage.inputs import TriageInput
 from rootcall.triage.log_errors import FEW, Asked, cite, observe_errors
 from rootcall.triage.log_events import observe_changes, observe_silences, observe_stops
 from rootcall.triage.log_numbers import observe_numbers, observe_slow_steps
-from rootcall.triage.observations import NOTABLE, Observation, Sign
-from rootcall.triage.scene import Scene
+from rootcall.triage.observations import NOTABLE, Observation, SymptomKind
 
 LATER_WEIGHT = 0.6  # for unexplained errors that began after another service's
 LATER_GAPS = 3.0  # of its own usual gap between errors; a service that is later by less may have begun together
@@ -30,24 +30,24 @@ class LogObservations:
     """Whether there were lines enough to say that nothing is wrong."""
 
 
-def observe_logs(scene: Scene, onset: float) -> LogObservations:
-    survey = scene.survey
+def observe_logs(inputs: TriageInput, onset: float) -> LogObservations:
+    survey = inputs.survey
     if not survey.records:
         return LogObservations([], set(), judged=False)
-    dated = scene.signal.start is not None or bool(scene.telemetry.alerts) or bool(survey.baseline_lines)
-    asked = Asked(onset, dated, frozenset(scene.anchor.entities))
+    dated = inputs.signal.start is not None or bool(inputs.telemetry.alerts) or bool(survey.baseline_lines)
+    asked = Asked(onset, dated, frozenset(inputs.anchor.entities))
     errors = _without_mutual_blame(list(observe_errors(survey, asked)))
     current = [seen for seen in errors if (seen.until or onset) >= onset and seen.score >= NOTABLE]
-    timed = {metric.component for metric in scene.metrics if metric.kind is Kind.LATENCY}
-    timed |= {span.service for span in scene.spans.current}
+    timed = {metric.component for metric in inputs.metrics if metric.kind is Kind.LATENCY}
+    timed |= {span.service for span in inputs.spans.current}
     numbers = observe_numbers(survey, asked, timed, {seen.component for seen in current if seen.firm})
     blamed = _blamed(survey, current)
     calls, firsts = _first_to_fail(survey, current)
     observations = [
         *_with_numbers(_in_order_of_failing(survey, errors, current, firsts), numbers, onset),
-        *observe_slow_steps(survey, asked, f"{scene.signal.title} {scene.signal.text}"),
-        *observe_changes(scene.logged_changes, asked, [*errors, *numbers]),
-        *observe_stops(survey, asked, blamed, alerted=bool(scene.telemetry.alerts)),
+        *observe_slow_steps(survey, asked, f"{inputs.signal.title} {inputs.signal.text}"),
+        *observe_changes(inputs.logged_changes, asked, [*errors, *numbers]),
+        *observe_stops(survey, asked, blamed, alerted=bool(inputs.telemetry.alerts)),
         *observe_silences(survey, onset, blamed),
     ]
     both_sides = survey.end >= onset and (survey.times[0] < onset or bool(survey.baseline_lines))
@@ -63,7 +63,7 @@ def _with_numbers(errors: list[Observation], numbers: list[Observation], onset: 
     beside: dict[int, list[Fact]] = defaultdict(list)
     apart = []
     for seen in numbers:
-        if seen.sign is Sign.FLOW and seen.citation and seen.component in clearest:
+        if seen.sign is SymptomKind.FLOW and seen.citation and seen.component in clearest:
             beside[id(clearest[seen.component])].append(Fact(text=f"{seen.text}.", citations=(seen.citation,)))
         else:
             apart.append(seen)
@@ -78,7 +78,9 @@ def _without_mutual_blame(errors: list[Observation]) -> list[Observation]:
     """Two services whose unexplained errors name each other do not say which of them is the caller."""
     pairs = {(seen.component, _target(seen)) for seen in errors if seen.score >= NOTABLE}
     return [
-        replace(seen, blames=None) if seen.sign is Sign.FLOW and (_target(seen), seen.component) in pairs else seen
+        replace(seen, blames=None)
+        if seen.sign is SymptomKind.FLOW and (_target(seen), seen.component) in pairs
+        else seen
         for seen in errors
     ]
 
@@ -133,7 +135,11 @@ def _in_order_of_failing(
     leader = min(leaders, key=lambda seen: seen.since, default=None)
     ordered, untold = [], dict(firsts)
     for seen in errors:
-        if leader and seen.sign is Sign.FLOW and seen.component not in (leader.component, _target(leader), *firsts):
+        if (
+            leader
+            and seen.sign is SymptomKind.FLOW
+            and seen.component not in (leader.component, _target(leader), *firsts)
+        ):
             gap = ((seen.until or survey.end) - seen.since) / max(1.0, seen.added)
             later = seen.since - leader.since > max(1.0, LATER_GAPS * gap)
             ordered.append(replace(seen, score=seen.score * LATER_WEIGHT) if later else seen)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from rootcall.triage.from_logs import observe_logs
 from rootcall.triage.from_traces import observe_traces
+from rootcall.triage.inputs import TriageInput
 from rootcall.triage.observations import FAINT, Observation
-from rootcall.triage.scene import Scene
 from rootcall.triage.shares import FIRM_SAMPLES
 
 __all__ = ["FIRM_SAMPLES", "RecordObservations", "observe_records"]
@@ -20,9 +20,9 @@ class RecordObservations:
     """A service, and another that its new errors name, as a caller's name its callee."""
 
 
-def observe_records(scene: Scene, onset: float) -> RecordObservations:
-    old, new = scene.traffic
-    traced, operations = observe_traces(scene, onset)
-    logged = observe_logs(scene, onset)
+def observe_records(inputs: TriageInput, onset: float) -> RecordObservations:
+    old, new = inputs.traffic
+    traced, operations = observe_traces(inputs, onset)
+    logged = observe_logs(inputs, onset)
     observations = [seen for seen in (*traced, *logged.observations) if seen.score >= FAINT]
     return RecordObservations(observations, old.edges | new.edges, operations + logged.judged, logged.calls)

@@ -25,9 +25,9 @@ from rootcall.timeseries.routine import (
     recurs,
     usual_at_this_hour,
 )
+from rootcall.triage.inputs import TriageInput
 from rootcall.triage.levels import NEEDS_REQUESTS, EarlierDays, levels_of, may_hold_faults, samples, settled_levels
-from rootcall.triage.observations import CLEAR, FAINT, NOTABLE, Observation, Sign, squashed
-from rootcall.triage.scene import Scene
+from rootcall.triage.observations import CLEAR, FAINT, NOTABLE, Observation, SymptomKind, squashed
 from rootcall.triage.series_rules import RULES, Effects, Rule, families
 
 LEAST_SPREAD = 1e-6  # of an effect; what a series that never moved is taken to have
@@ -49,11 +49,16 @@ FINISHED = 0.1  # the same for what served nobody, since a job that ends looks l
 REGULAR_SHARE = 0.8  # of the baseline; a series with fewer samples than this comes and goes anyway
 CHANGE_LEAD_SECONDS = 600.0  # a change this long before the onset may still have caused it
 _ALWAYS_THERE = (Kind.CPU, Kind.MEMORY, Kind.TRAFFIC, Kind.UP)  # these are reported even when idle
-_LOAD = (Sign.RESOURCE, Sign.BACKLOG, Sign.SURGE, Sign.STALL)  # these follow the work that a system is given
-_SYMPTOMS = (Sign.SLOW, Sign.FAILING, Sign.DOWN)
-_WARMING = (Sign.RESOURCE, Sign.SLOW, Sign.FAILING)  # a process that has just started shows these
-_OUTAGES = (Sign.DOWN, Sign.RESTART)  # happening often makes none of these harmless
-_TRAFFIC_CAUSES = {Sign.SURGE: "traffic_surge", Sign.STALL: "traffic_drop"}
+_LOAD = (
+    SymptomKind.RESOURCE,
+    SymptomKind.BACKLOG,
+    SymptomKind.SURGE,
+    SymptomKind.STALL,
+)  # these follow the work that a system is given
+_SYMPTOMS = (SymptomKind.SLOW, SymptomKind.FAILING, SymptomKind.DOWN)
+_WARMING = (SymptomKind.RESOURCE, SymptomKind.SLOW, SymptomKind.FAILING)  # a process that has just started shows these
+_OUTAGES = (SymptomKind.DOWN, SymptomKind.RESTART)  # happening often makes none of these harmless
+_TRAFFIC_CAUSES = {SymptomKind.SURGE: "traffic_surge", SymptomKind.STALL: "traffic_drop"}
 
 
 class Latency(NamedTuple):
@@ -81,40 +86,40 @@ class SeriesObservations:
 
 
 def observe_series(
-    scene: Scene, onset: float, *, sensitivity: float = 1.0, lasting: bool = False, with_history: bool = False
+    inputs: TriageInput, onset: float, *, sensitivity: float = 1.0, lasting: bool = False, with_history: bool = False
 ) -> SeriesObservations:
     """`sensitivity` multiplies every effect. With `lasting`, a level must be held for longer. `with_history` also
     looks for faults that came and went before the onset."""
     found = SeriesObservations()
-    split, days = split_at(scene.times, scene.step, onset), EarlierDays(scene)
-    earliest, latest = change_window(scene, onset)
-    restarts = {key: time for key, times in scene.restarts.items() for time in times if earliest <= time <= latest}
+    split, days = split_at(inputs.times, inputs.step, onset), EarlierDays(inputs)
+    earliest, latest = change_window(inputs, onset)
+    restarts = {key: time for key, times in inputs.restarts.items() for time in times if earliest <= time <= latest}
     for rule in RULES:
-        rows = scene.rows[rule.kind]
-        if len(rows) and len(scene.times):
+        rows = inputs.rows[rule.kind]
+        if len(rows) and len(inputs.times):
             # Traffic that is still falling has not yet lasted at its lowest.
-            long = lasting and rule.sign is not Sign.STALL
-            levels = levels_of(scene, rows, rule.kind, split, rule.direction, lasting=long)
+            long = lasting and rule.sign is not SymptomKind.STALL
+            levels = levels_of(inputs, rows, rule.kind, split, rule.direction, lasting=long)
             levels = replace(levels, level=np.minimum(levels.level, levels.typical)) if rule.bursty else levels
             if restarts and rule.direction > 0 and rule.sign in _WARMING:
-                levels = _settled(scene, rule, split, levels, restarts, found.traffic)
-            scored = _Scored(scene, rule, split, levels, found.traffic, sensitivity)
+                levels = _settled(inputs, rule, split, levels, restarts, found.traffic)
+            scored = _Scored(inputs, rule, split, levels, found.traffic, sensitivity)
             for seen, is_history in scored.observations(days):
                 (found.history if is_history else found.observations).append(seen)
             scored.tally(found)
             found.history += scored.earlier_episodes() if with_history else ()
-    found.observations += _vanished(scene, split)
+    found.observations += _vanished(inputs, split)
     return found
 
 
 def _settled(
-    scene: Scene, rule: Rule, split: Split, levels: Levels, restarts: dict[str, float], traffic: dict[str, float]
+    inputs: TriageInput, rule: Rule, split: Split, levels: Levels, restarts: dict[str, float], traffic: dict[str, float]
 ) -> Levels:
     """Judge what was released by its level after warming up. A symptom that has gone by then keeps its first level."""
-    rows = scene.rows[rule.kind]
-    settled = np.minimum(levels.level, settled_levels(scene, rows, rule.kind, split, restarts))
-    effects = Effects(rule, [scene.metrics[row] for row in rows.tolist()], levels, traffic)
-    counts = np.isfinite(settled) if rule.sign is Sign.RESOURCE else effects.of(settled) >= rule.unit
+    rows = inputs.rows[rule.kind]
+    settled = np.minimum(levels.level, settled_levels(inputs, rows, rule.kind, split, restarts))
+    effects = Effects(rule, [inputs.metrics[row] for row in rows.tolist()], levels, traffic)
+    counts = np.isfinite(settled) if rule.sign is SymptomKind.RESOURCE else effects.of(settled) >= rule.unit
     return replace(levels, level=np.where(counts, settled, levels.level))
 
 
@@ -122,16 +127,22 @@ class _Scored:
     """The series of one rule, each with its score."""
 
     def __init__(
-        self, scene: Scene, rule: Rule, split: Split, levels: Levels, traffic: dict[str, float], sensitivity: float
+        self,
+        inputs: TriageInput,
+        rule: Rule,
+        split: Split,
+        levels: Levels,
+        traffic: dict[str, float],
+        sensitivity: float,
     ) -> None:
-        self.scene, self.rule, self.split, self.levels = scene, rule, split, levels
-        dated = any(alert.comparison or alert.since for alert in scene.alerts)
-        self.guessed = scene.signal.start is None and not dated
+        self.inputs, self.rule, self.split, self.levels = inputs, rule, split, levels
+        dated = any(alert.comparison or alert.since for alert in inputs.alerts)
+        self.guessed = inputs.signal.start is None and not dated
         """Whether neither a start nor an alert's rule says which trouble is meant."""
-        self.rows = scene.rows[rule.kind]
-        self.metrics = [scene.metrics[row] for row in self.rows.tolist()]
+        self.rows = inputs.rows[rule.kind]
+        self.metrics = [inputs.metrics[row] for row in self.rows.tolist()]
         self.effects = effects = Effects(rule, self.metrics, levels, traffic)
-        self._has_days = split.first * scene.step >= DAY
+        self._has_days = split.first * inputs.step >= DAY
         effect = np.nan_to_num(effects.of(levels.level))
         unusual = np.clip(effect / (np.nan_to_num(effects.of(levels.upper)) + LEAST_SPREAD) / SPREADS, 0, 1) ** 2
         # Restarts are counted over some minutes, so a count that was already as high is of earlier ones.
@@ -144,27 +155,27 @@ class _Scored:
 
     def _records(self) -> Flags:
         """Which series went far beyond all that they did before. An alert forbids an all-clear without these."""
-        scene, rule, levels, first = self.scene, self.rule, self.levels, self.split.first
+        inputs, rule, levels, first = self.inputs, self.rule, self.levels, self.split.first
         resource = rule.sign in _LOAD and rule.kind is not Kind.TRAFFIC
         # Until it has been seen for a whole day, a resource's record may be a nightly job.
-        enough = first >= RECORD_SAMPLES and (not resource or first * scene.step >= DAY)
-        timely = not self.guessed or first >= (1 - RECORD_SHARE) * len(scene.times)
-        if scene.alerts or rule.sign in _OUTAGES or not (enough and timely) or scene.step < RECORD_STEP:
+        enough = first >= RECORD_SAMPLES and (not resource or first * inputs.step >= DAY)
+        timely = not self.guessed or first >= (1 - RECORD_SHARE) * len(inputs.times)
+        if inputs.alerts or rule.sign in _OUTAGES or not (enough and timely) or inputs.step < RECORD_STEP:
             return np.zeros(len(self.rows), bool)
-        margin = record_margin(len(scene.metrics), 1 - first / len(scene.times))
+        margin = record_margin(len(inputs.metrics), 1 - first / len(inputs.times))
         rise, earlier = ((worst - levels.usual) * rule.direction for worst in (levels.peak, levels.record))
         records: Flags = (rise > margin * earlier) & (self.effects.on_its_own(levels.peak) >= RECORD_EFFECT * margin)
         for at in np.flatnonzero(records):
-            values = samples(scene, self.rows[at : at + 1], rule.kind)[0]
+            values = samples(inputs, self.rows[at : at + 1], rule.kind)[0]
             before, after = (int(np.isfinite(stretch).sum()) for stretch in (values[:first], values[first:]))
             # A series with many gaps has fewer samples to beat.
-            beyond_chance = rise[at] > record_margin(len(scene.metrics), after / (before + after)) * earlier[at]
+            beyond_chance = rise[at] > record_margin(len(inputs.metrics), after / (before + after)) * earlier[at]
             # The newest sample of a count may cover only a part of its step.
-            unfinished = rule.sign is Sign.STALL and np.nanargmin(values) == len(values) - 1
+            unfinished = rule.sign is SymptomKind.STALL and np.nanargmin(values) == len(values) - 1
             # Traffic swells and ebbs with the day.
             worse = values * rule.direction
             abrupt = rule.kind is not Kind.TRAFFIC or sudden(
-                scene.times, worse, levels.usual[at] * rule.direction, first
+                inputs.times, worse, levels.usual[at] * rule.direction, first
             )
             records[at] = before >= SPARSE_SAMPLES and beyond_chance and abrupt and not unfinished
         return records
@@ -174,17 +185,17 @@ class _Scored:
         rule, metrics, levels = self.rule, self.metrics, self.levels
         judged = np.flatnonzero(np.isfinite(levels.level) & np.isfinite(levels.usual) | self.records)
         found.judged += len(judged) if rule.kind is not Kind.NETWORK else 0
-        if rule.sign is Sign.SLOW:
+        if rule.sign is SymptomKind.SLOW:
             figures = np.column_stack([self.scores, self.added, levels.usual * self.effects.scale]).tolist()
             for at in judged.tolist():
                 found.latencies[metrics[at].component].append(Latency(*figures[at]))
-        if rule.sign in (Sign.FAILING, Sign.FAILING_CALLS):
+        if rule.sign in (SymptomKind.FAILING, SymptomKind.FAILING_CALLS):
             # A success rate that is always 0 is not being measured.
             measured = judged[levels.highest[judged] > 0] if rule.kind is Kind.SUCCESS else judged
             found.count_errors |= {metrics[at].peer or metrics[at].component for at in measured.tolist()}
-        if rule.sign is Sign.SLOW_CALLS:
+        if rule.sign is SymptomKind.SLOW_CALLS:
             found.calls += (metrics[at] for at in judged)
-        if rule.sign is Sign.STALL:
+        if rule.sign is SymptomKind.STALL:
             order = judged[np.argsort(levels.mean[judged], kind="stable")]  # so that the busiest series stands
             components = [metrics[at].component for at in order.tolist()]
             kept = np.divide(levels.level, levels.usual, out=np.ones(len(metrics)), where=levels.usual > 0)
@@ -197,16 +208,16 @@ class _Scored:
         moved = np.union1d(np.flatnonzero(self.scores >= FAINT), np.array(list(stopped), np.intp))
         for part in blocks(len(moved)):
             places, direction = moved[part], self.rule.direction
-            worse = samples(self.scene, self.rows[places], self.rule.kind) * direction
+            worse = samples(self.inputs, self.rows[places], self.rule.kind) * direction
             baseline = Baseline(self.levels.usual[places] * direction, self.levels.upper[places] * direction)
             if stopped and self._has_days:  # what it fell from is the level of that hour, and not of the whole week
                 lately = np.isin(places, list(stopped)) & np.isfinite(self.levels.already[places])
                 baseline.usual[lately] = baseline.upper[lately] = self.levels.already[places][lately] * direction
             brief = self.scores[places] > self.held_scores[places]
             level = np.where(brief, self.levels.peak[places], self.levels.level[places]) * direction
-            ended = recovered_at(worse, self.scene.times, self.split, baseline, level)
+            ended = recovered_at(worse, self.inputs.times, self.split, baseline, level)
             for row, at in enumerate(places.tolist()):
-                rise = Rise(self.scene.times, worse[row], self.split.first, baseline.usual[row], level[row])
+                rise = Rise(self.inputs.times, worse[row], self.split.first, baseline.usual[row], level[row])
                 until = None if np.isnan(ended[row]) else float(ended[row])
                 seen = self._observation(at, rise, until, days, stopped=at in stopped)
                 long_ago = self._ended_long_ago(rise, seen.since)
@@ -216,7 +227,7 @@ class _Scored:
     def _observation(
         self, at: int, rise: Rise, until: float | None, days: EarlierDays, *, stopped: bool
     ) -> Observation:
-        rule, metric, times, record = self.rule, self.metrics[at], self.scene.times, bool(self.records[at])
+        rule, metric, times, record = self.rule, self.metrics[at], self.inputs.times, bool(self.records[at])
         score, since = float(self.scores[at]), float(self.levels.since[at])
         if score > self.held_scores[at]:
             since = float(times[rise.first + np.argmax(rise.values[rise.first :] >= rise.bar)])
@@ -254,7 +265,7 @@ class _Scored:
     def _ended_long_ago(self, rise: Rise, since: float) -> float | None:
         """When the episode that began at a guessed onset ended, if it is history. A later one has its own onset."""
         times = rise.times
-        long_ago = times[-1] - max(STALE_SECONDS, self.split.hold * self.scene.step)
+        long_ago = times[-1] - max(STALE_SECONDS, self.split.hold * self.inputs.step)
         if not self.guessed or since >= long_ago:
             return None
         stop = next(
@@ -264,14 +275,14 @@ class _Scored:
 
     def earlier_episodes(self) -> Iterator[Observation]:
         """The last plain episode that came and went before the onset, in each of the series that went furthest."""
-        rule, levels, times, first = self.rule, self.levels, self.scene.times, self.split.first
+        rule, levels, times, first = self.rule, self.levels, self.inputs.times, self.split.first
         if rule.sign not in _SYMPTOMS:
             return
         sizes = squashed(np.nan_to_num(self.effects.of(levels.record)) / rule.unit)
         furthest = np.argsort(-sizes, kind="stable")[:MOST_EARLIER]
         for at in furthest[sizes[furthest] >= CLEAR].tolist():
-            before = samples(self.scene, self.rows[at : at + 1], rule.kind)[0, :first] * rule.direction
-            if (found := last_episode(before, self.split.hold, troubled=may_hold_faults(self.scene))) is None:
+            before = samples(self.inputs, self.rows[at : at + 1], rule.kind)[0, :first] * rule.direction
+            if (found := last_episode(before, self.split.hold, troubled=may_hold_faults(self.inputs))) is None:
                 continue
             stretch, usual, level = found[0], found[1] * rule.direction, found[2] * rule.direction
             size = float(squashed(self.effects.of(np.full(len(self.rows), level)) / rule.unit)[at])
@@ -292,7 +303,7 @@ class _Scored:
 
     def _routine(self, rise: Rise, days: Floats, *, record: bool) -> bool:
         sign, guessed = self.rule.sign, self.guessed
-        if sign is Sign.RESTART:
+        if sign is SymptomKind.RESTART:
             return False
         days = np.concatenate([days, other_days(rise, later_too=guessed)])
         if len(days) and usual_at_this_hour(rise, days, 1 if sign in _LOAD else FEWEST_DAYS):
@@ -304,53 +315,53 @@ class _Scored:
         fallen = (self.levels.level < COLLAPSED * self.levels.usual) & (self.scores >= NOTABLE)
         if self._has_days:
             fallen |= self.levels.level < COLLAPSED * self.levels.already
-        if self.rule.sign is not Sign.STALL or not fallen.any():
+        if self.rule.sign is not SymptomKind.STALL or not fallen.any():
             return set()
         found: set[int] = set()
         for members in families(self.metrics, lambda metric: (metric.component, metric.name, metric.peer)):
             if fallen[members].any() and collapsed(
-                self.scene.times, total_of(self.scene.values(self.rows[members])), self.split
+                self.inputs.times, total_of(self.inputs.values(self.rows[members])), self.split
             ):
                 found |= {at for at in members if fallen[at]}
         return found
 
 
-def _vanished(scene: Scene, at: Split) -> Iterator[Observation]:
+def _vanished(inputs: TriageInput, at: Split) -> Iterator[Observation]:
     """Components whose every series stopped while the rest of the system went on reporting."""
     split, hold = at.first, at.hold
-    rows = np.concatenate([scene.rows[kind] for kind in _ALWAYS_THERE])
+    rows = np.concatenate([inputs.rows[kind] for kind in _ALWAYS_THERE])
     if not len(rows) or split < FEWEST_SAMPLES:
         return
-    if all(np.isfinite(scene.values(rows[part])[:, -1]).all() for part in blocks(len(rows))):
+    if all(np.isfinite(inputs.values(rows[part])[:, -1]).all() for part in blocks(len(rows))):
         return
     last_seen: dict[str, tuple[int, int]] = {}
     regular: set[str] = set()
     for part in blocks(len(rows)):
-        present = np.isfinite(scene.values(rows[part]))
+        present = np.isfinite(inputs.values(rows[part]))
         last = np.where(present.any(axis=1), present.shape[1] - 1 - present[:, ::-1].argmax(axis=1), -1)
         for row, index, share in zip(rows[part].tolist(), last.tolist(), present[:, :split].mean(axis=1), strict=True):
-            component = scene.metrics[row].component
+            component = inputs.metrics[row].component
             last_seen[component] = max(last_seen.get(component, (-1, row)), (index, row))
             if share > REGULAR_SHARE:
                 regular.add(component)
     end = int(np.median([index for index, _ in last_seen.values()]))
-    serving = {scene.metrics[row].component for row in scene.rows[Kind.TRAFFIC]}
-    serving |= {callee for _, callee in scene.telemetry.edges}
+    serving = {inputs.metrics[row].component for row in inputs.rows[Kind.TRAFFIC]}
+    serving |= {callee for _, callee in inputs.telemetry.edges}
     for component in sorted(regular):
         index, row = last_seen[component]
         if split - hold <= index <= end - hold:
-            when = float(scene.times[index])
+            when = float(inputs.times[index])
             text = f"{component} has reported no metrics since {clock(when)}"
             yield Observation(
                 component,
-                Sign.DOWN,
+                SymptomKind.DOWN,
                 VANISHED if component in serving else FINISHED,
                 when,
-                metric=scene.metrics[row],
+                metric=inputs.metrics[row],
                 text=text,
             )
 
 
-def change_window(scene: Scene, onset: float) -> tuple[float, float]:
+def change_window(inputs: TriageInput, onset: float) -> tuple[float, float]:
     """The times at which a change could have caused the trouble. It may be seen two samples late."""
-    return onset - CHANGE_LEAD_SECONDS, onset + 2 * max(scene.step, HOLD_SECONDS)
+    return onset - CHANGE_LEAD_SECONDS, onset + 2 * max(inputs.step, HOLD_SECONDS)

@@ -8,18 +8,18 @@ from statistics import median
 from rootcall.core.diagnosis import Citation
 from rootcall.core.units import Unit, plural, quantity, shortened
 from rootcall.logs import Level
-from rootcall.triage.observations import FAINT, Observation, Sign, squashed
+from rootcall.triage.inputs import TriageInput
+from rootcall.triage.observations import FAINT, Observation, SymptomKind, squashed
 from rootcall.triage.requests import Request, Step, Traffic
-from rootcall.triage.scene import Scene
 from rootcall.triage.shares import FIRM_NATS, FIRM_SAMPLES, GROWTH, NATS, compared, surprise
 
 TIME_FLOOR = 0.02  # seconds; spans vary by less than this for no reason
 
 
-def observe_traces(scene: Scene, onset: float) -> tuple[list[Observation], int]:
+def observe_traces(inputs: TriageInput, onset: float) -> tuple[list[Observation], int]:
     """Return the observations, and how many operations could be compared."""
-    old, new = scene.traffic
-    observations = list(_gaps(scene, old, new, onset))
+    old, new = inputs.traffic
+    observations = list(_gaps(inputs, old, new, onset))
     operations = compared(
         old.requests,
         new.requests,
@@ -31,7 +31,7 @@ def observe_traces(scene: Scene, onset: float) -> tuple[list[Observation], int]:
     for before, after in operations.values():
         if before and after:
             judged += 1
-            observations += [*_own_time(scene, before, after), *_steps(scene, before, after)]
+            observations += [*_own_time(inputs, before, after), *_steps(inputs, before, after)]
     return observations, judged
 
 
@@ -45,7 +45,7 @@ def _slower(before: list[float], after: list[float]) -> tuple[float, str]:
     return float(score), f"from {old} to {new} (medians of {len(before)} and {len(after)})"
 
 
-def _gaps(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Iterator[Observation]:
+def _gaps(inputs: TriageInput, old: Traffic, new: Traffic, onset: float) -> Iterator[Observation]:
     edges = compared(
         old.calls,
         new.calls,
@@ -59,32 +59,32 @@ def _gaps(scene: Scene, old: Traffic, new: Traffic, onset: float) -> Iterator[Ob
             worst = max(after, key=lambda call: call.gap).caller
             yield Observation(
                 caller,
-                Sign.GAP,
+                SymptomKind.GAP,
                 max(score, FAINT),  # a link that is known to be fine clears both of its ends
                 min(call.caller.start for call in after),
                 peer=callee,
                 text=f"The time between {caller}'s calls and {callee}'s handling of them went {change}",
-                citation=scene.cite_span(worst),
+                citation=inputs.cite_span(worst),
                 firm=len(after) >= FIRM_SAMPLES,
             )
 
 
-def _own_time(scene: Scene, before: list[Request], after: list[Request]) -> Iterator[Observation]:
+def _own_time(inputs: TriageInput, before: list[Request], after: list[Request]) -> Iterator[Observation]:
     score, change = _slower([request.own for request in before], [request.own for request in after])
     if score >= FAINT:
         worst = max(after, key=lambda request: request.own).entry
         yield Observation(
             worst.service,
-            Sign.OWN_TIME,
+            SymptomKind.OWN_TIME,
             score,
             min(request.entry.start for request in after),
             text=f"{worst.service}'s own time in {worst.operation} went {change}",
-            citation=scene.cite_span(worst),
+            citation=inputs.cite_span(worst),
             firm=len(after) >= FIRM_SAMPLES,
         )
 
 
-def _steps(scene: Scene, before: list[Request], after: list[Request]) -> Iterator[Observation]:
+def _steps(inputs: TriageInput, before: list[Request], after: list[Request]) -> Iterator[Observation]:
     """Steps that most requests took and now do not, and errors that have become far commoner."""
     old, new = (Counter(step for request in requests for step in request.steps) for requests in (before, after))
     for step in old | new:
@@ -104,12 +104,12 @@ def _steps(scene: Scene, before: list[Request], after: list[Request]) -> Iterato
         quoted = logged and Citation(evidence=logged.source, quote=logged.quote())
         yield Observation(
             entry.service,
-            Sign.FLOW,
+            SymptomKind.FLOW,
             float(squashed(nats / NATS)),
             min(request.entry.start for request in changed),
             added=len(changed),
             text=f"{entry.service} {_said(step, example)} in {counts}",
-            citation=quoted or scene.cite_span(entry),
+            citation=quoted or inputs.cite_span(entry),
             firm=nats >= (FIRM_NATS if vanished else FIRM_NATS / 2) and len(changed) >= FIRM_SAMPLES,
         )
 

@@ -18,10 +18,10 @@ from rootcall.core.times import MINUTE, clock, span
 from rootcall.core.units import Unit, base, quantity
 from rootcall.logs.records import SERVER_ERROR
 from rootcall.timeseries.episodes import HOLD_SECONDS
+from rootcall.triage.inputs import TriageInput
 from rootcall.triage.log_errors import cite
-from rootcall.triage.observations import NOTABLE, Observation, Sign
+from rootcall.triage.observations import NOTABLE, Observation, SymptomKind
 from rootcall.triage.ranking import Ranking
-from rootcall.triage.scene import Scene
 
 MOST_COMPONENTS = 3  # a request passes through several, so more would only count it again
 FEWEST_REQUESTS = 3  # fewer may be the usual strays
@@ -54,34 +54,34 @@ class _Count(NamedTuple):
     slower_than: float | None = None
 
 
-def impact_of(faulty: Sequence[str], ranking: Ranking, scene: Scene) -> tuple[Impact, ...]:
+def impact_of(faulty: Sequence[str], ranking: Ranking, inputs: TriageInput) -> tuple[Impact, ...]:
     """Return what can be counted, those nearest to the users first. Exact counts go before integrated rates."""
     reached = [name for fault in faulty for name in ranking.affected.get(fault, ())]
-    names = list(dict.fromkeys([*scene.anchor.entities, *reached, *faulty]))
+    names = list(dict.fromkeys([*inputs.anchor.entities, *reached, *faulty]))
     depth = {name: len(ranking.calls.below(name)) for name in names}
-    names.sort(key=lambda name: (name not in scene.anchor.entities, -depth[name]))
+    names.sort(key=lambda name: (name not in inputs.anchor.entities, -depth[name]))
     found: list[Impact] = []
     for name in names:
         if len({impact.component for impact in found}) == MOST_COMPONENTS:
             break
         # A proxy in front of another has the very same requests.
         told = {(impact.effect, impact.affected, impact.requests) for impact in found}
-        own = _impacts(name, ranking, scene)
+        own = _impacts(name, ranking, inputs)
         found += [impact for impact in own if (impact.effect, impact.affected, impact.requests) not in told]
     return tuple(found)
 
 
-def _impacts(name: str, ranking: Ranking, scene: Scene) -> list[Impact]:
-    logged, traced, onset = _logged(name, scene), _traced(name, scene), ranking.onset
+def _impacts(name: str, ranking: Ranking, inputs: TriageInput) -> list[Impact]:
+    logged, traced, onset = _logged(name, inputs), _traced(name, inputs), ranking.onset
     failed = (
         (Origin.LOGS, _failed(logged, onset)),
-        (Origin.METRICS, _failed_in_series(name, ranking, scene)),
+        (Origin.METRICS, _failed_in_series(name, ranking, inputs)),
         (Origin.SPANS, _failed(traced, onset)),
     )
     timed = any(request.seconds is not None for request in logged)
     slowed = (
         (Origin.LOGS, _slowed(logged, onset)),
-        (Origin.METRICS, None if timed else _slowed_in_series(name, ranking, scene)),
+        (Origin.METRICS, None if timed else _slowed_in_series(name, ranking, inputs)),
         (Origin.SPANS, _slowed(traced, onset)),
     )
     counts = [(origin, count) for origin, count in failed if count][:1]
@@ -124,10 +124,10 @@ def _roughly(value: float) -> int:
     return round(float(f"{value:.2g}"))
 
 
-def _logged(name: str, scene: Scene) -> list[_Request]:
+def _logged(name: str, inputs: TriageInput) -> list[_Request]:
     """Return a service's access lines, unless they are only a sample, which keeps failures before successes."""
-    records = [record for record in scene.survey.by_service.get(name, ()) if record.access]
-    if any(scene.ledger[key].cut for key in {record.source for record in records}):
+    records = [record for record in inputs.survey.by_service.get(name, ()) if record.access]
+    if any(inputs.ledger[key].cut for key in {record.source for record in records}):
         return []
     return [
         _Request(record.time or 0.0, access.status >= SERVER_ERROR, access.seconds, partial(cite, record))
@@ -136,10 +136,10 @@ def _logged(name: str, scene: Scene) -> list[_Request]:
     ]
 
 
-def _traced(name: str, scene: Scene) -> list[_Request]:
-    entries = (request.entry for request in scene.traffic[1].requests if request.entry.service == name)
+def _traced(name: str, inputs: TriageInput) -> list[_Request]:
+    entries = (request.entry for request in inputs.traffic[1].requests if request.entry.service == name)
     ordered = sorted(entries, key=lambda entry: entry.start)
-    return [_Request(entry.start, entry.error, entry.duration, partial(scene.cite_span, entry)) for entry in ordered]
+    return [_Request(entry.start, entry.error, entry.duration, partial(inputs.cite_span, entry)) for entry in ordered]
 
 
 def _calm_minutes(requests: Iterable[_Request], onset: float) -> list[list[_Request]]:
@@ -197,51 +197,51 @@ class _Stretch(NamedTuple):
     whole: _Count
 
 
-def _stretches(name: str, sign: Sign, ranking: Ranking, scene: Scene) -> Iterator[_Stretch]:
+def _stretches(name: str, sign: SymptomKind, ranking: Ranking, inputs: TriageInput) -> Iterator[_Stretch]:
     for seen in ranking.observed.series.observations:
         own = seen.component == name and seen.sign is sign and not (seen.peer or seen.part or seen.routine)
-        if own and seen.score >= NOTABLE and (stretch := _stretch(seen, scene)):
+        if own and seen.score >= NOTABLE and (stretch := _stretch(seen, inputs)):
             yield stretch
 
 
-def _stretch(seen: Observation, scene: Scene) -> _Stretch | None:
-    if seen.metric is None or seen.metric not in scene.metrics:
+def _stretch(seen: Observation, inputs: TriageInput) -> _Stretch | None:
+    if seen.metric is None or seen.metric not in inputs.metrics:
         return None
-    row, times = scene.metrics.index(seen.metric), scene.times
-    if (traffic := _traffic_for(row, scene)) is None:
+    row, times = inputs.metrics.index(seen.metric), inputs.times
+    if (traffic := _traffic_for(row, inputs)) is None:
         return None
     during = (times >= seen.since) & (times < (seen.until or np.inf))
-    values, rates = scene.values([row, traffic])[:, during]
-    requests, factor = np.nan_to_num(rates) * scene.step, base(seen.metric.unit)[1]
+    values, rates = inputs.values([row, traffic])[:, during]
+    requests, factor = np.nan_to_num(rates) * inputs.step, base(seen.metric.unit)[1]
     if requests.sum() < FEWEST_REQUESTS:
         return None
-    cited = (scene.cite(seen.metric), scene.cite(scene.metrics[traffic]))
+    cited = (inputs.cite(seen.metric), inputs.cite(inputs.metrics[traffic]))
     count = _Count(seen.since, seen.until or float(times[-1]), seen.until is None, float(requests.sum()), None, cited)
     return _Stretch(seen.metric, seen.usual * factor, values * factor, requests, count)
 
 
-def _traffic_for(row: int, scene: Scene) -> int | None:
+def _traffic_for(row: int, inputs: TriageInput) -> int | None:
     """Return the rate of the requests that a series is about: the one most like it, if only one is."""
-    metric = scene.metrics[row]
+    metric = inputs.metrics[row]
 
     def marks(series: Metric) -> set[tuple[str, str]]:
         """Its labels and the words of its name, which tell one backend or route from another."""
         words = (("word", word) for word in _WORD.findall(series.name.lower()))
-        return {*scene.table(series.evidence).labels[series.row].items(), *words}
+        return {*inputs.table(series.evidence).labels[series.row].items(), *words}
 
     likeness = {
         other: len(marks(rate) & marks(metric))
-        for other in scene.rows[Kind.TRAFFIC].tolist()
-        if (rate := scene.metrics[other]).component == metric.component and not rate.peer
+        for other in inputs.rows[Kind.TRAFFIC].tolist()
+        if (rate := inputs.metrics[other]).component == metric.component and not rate.peer
         if rate.unit is Unit.PER_SECOND and metric.family in (rate.family, None)
     }
     best = [other for other, shared in likeness.items() if shared == max(likeness.values())]
     return best[0] if len(best) == 1 else None
 
 
-def _failed_in_series(name: str, ranking: Ranking, scene: Scene) -> _Count | None:
+def _failed_in_series(name: str, ranking: Ranking, inputs: TriageInput) -> _Count | None:
     counts = []
-    for stretch in _stretches(name, Sign.FAILING, ranking, scene):
+    for stretch in _stretches(name, SymptomKind.FAILING, ranking, inputs):
         if base(stretch.metric.unit)[0] is Unit.RATIO and stretch.metric.kind in (Kind.ERRORS, Kind.SUCCESS):
             shares = 1 - stretch.values if stretch.metric.kind is Kind.SUCCESS else stretch.values
             failed = float(np.nansum(np.clip(shares, 0, 1) * stretch.requests))
@@ -249,10 +249,10 @@ def _failed_in_series(name: str, ranking: Ranking, scene: Scene) -> _Count | Non
     return max(counts, key=lambda count: count.affected or 0.0, default=None)
 
 
-def _slowed_in_series(name: str, ranking: Ranking, scene: Scene) -> _Count | None:
+def _slowed_in_series(name: str, ranking: Ranking, inputs: TriageInput) -> _Count | None:
     """While the median is over a bar, half of the requests are. A mean or a tail says too little of how many."""
     counts = []
-    for stretch in _stretches(name, Sign.SLOW, ranking, scene):
+    for stretch in _stretches(name, SymptomKind.SLOW, ranking, inputs):
         if base(stretch.metric.unit)[0] is Unit.SECONDS:
             bar = _slow_bar(stretch.usual)
             over = float(stretch.requests[stretch.values > bar].sum())

@@ -12,7 +12,7 @@ from rootcall.logs import Level, Record, meaning_of
 from rootcall.logs.episodes import SHORTEST_PAUSE, SUSTAINED_SECONDS
 from rootcall.logs.survey import Survey, time_of
 from rootcall.triage.log_turns import Turn, turns_of
-from rootcall.triage.observations import CLEAR, NOTABLE, Blamed, Observation, Sign, squashed
+from rootcall.triage.observations import CLEAR, NOTABLE, Blamed, Observation, SymptomKind, squashed
 from rootcall.triage.shares import FIRM_NATS, FIRM_SAMPLES, NATS
 
 QUOTED = 300  # characters of a record that a fact shows
@@ -154,7 +154,7 @@ def _observation(survey: Survey, turn: Turn, score: float, *, firm: bool) -> Obs
         text += f"; only {part} has it"
     return Observation(
         trouble.service,
-        Sign.LOGGED if condition else Sign.FLOW,
+        SymptomKind.LOGGED if condition else SymptomKind.FLOW,
         score,
         turn.since,
         added=len(turn.records),

@@ -13,7 +13,7 @@ from rootcall.timeseries.levels import GUARD_SECONDS
 from rootcall.triage.from_series import CHANGE_LEAD_SECONDS
 from rootcall.triage.log_changes import LoggedChange
 from rootcall.triage.log_errors import QUOTED, Asked, cite
-from rootcall.triage.observations import NOTABLE, Observation, Sign, squashed
+from rootcall.triage.observations import NOTABLE, Observation, SymptomKind, squashed
 from rootcall.triage.shares import FIRM_NATS, NATS, surprise
 
 CHANGE_SCORE = 0.8
@@ -48,7 +48,7 @@ def observe_changes(
         if not (fixed and began - last > TOGETHER_SECONDS):
             text, citation = f"{change.text} at {clock(change.time)}", cite(change.record)
             yield Observation(
-                service, Sign.CHANGE, CHANGE_SCORE, change.time, text=text, citation=citation, role=Role.CHANGE
+                service, SymptomKind.CHANGE, CHANGE_SCORE, change.time, text=text, citation=citation, role=Role.CHANGE
             )
 
 
@@ -79,7 +79,7 @@ def observe_stops(survey: Survey, asked: Asked, blamed: Collection[str], *, aler
             words = shortened(record.text, QUOTED)
             yield Observation(
                 service,
-                Sign.LOGGED,
+                SymptomKind.LOGGED,
                 STOPPED_SCORE if firm else NOTABLE,
                 time_of(record),
                 text=f"{service} logged “{words}” at {clock(time_of(record))}, and has not started again",
@@ -105,4 +105,6 @@ def observe_silences(survey: Survey, onset: float, blamed: Mapping[str, float]) 
         before = bisect_right(survey.times, when)
         if (nats := surprise(len(records), before, 0, len(survey.times) - before)) >= FIRM_NATS:
             text = f"{service} has logged nothing since “{shortened(record.text, QUOTED)}” at {clock(when)}"
-            yield Observation(service, Sign.DOWN, float(squashed(nats / NATS)), when, text=text, citation=cite(record))
+            yield Observation(
+                service, SymptomKind.DOWN, float(squashed(nats / NATS)), when, text=text, citation=cite(record)
+            )

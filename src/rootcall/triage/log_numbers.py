@@ -18,7 +18,7 @@ from rootcall.logs.numbers import Gauge, Measure
 from rootcall.logs.survey import Series, Survey, time_of
 from rootcall.timeseries.movements import movements
 from rootcall.triage.log_errors import QUOTED, STANDING_SCORE, Asked, cite
-from rootcall.triage.observations import CLEAR, NOTABLE, Blamed, Observation, Sign, squashed
+from rootcall.triage.observations import CLEAR, NOTABLE, Blamed, Observation, SymptomKind, squashed
 from rootcall.triage.shares import FIRM_SAMPLES
 
 MOST_POINTS = 60  # each stands for a run of readings
@@ -59,7 +59,7 @@ def observe_numbers(
         if (seen := _worsened(series, asked)) and (key not in best or _rank(seen) > _rank(best[key])):
             best[key] = seen
     hurt = {*troubled, *(seen.component for seen in best.values() if seen.firm and seen.cause == "delay")}
-    slowed = [seen for seen in best.values() if seen.firm and seen.sign is Sign.FLOW]
+    slowed = [seen for seen in best.values() if seen.firm and seen.sign is SymptomKind.FLOW]
     found = []
     for seen in best.values():
         if seen.cause == "memory_pressure" and seen.component in hurt:
@@ -146,7 +146,7 @@ def _worse_at(series: Series, split: int, share: float, usual_share: float) -> O
     trend = f", and ends at {last}" if abs(latest - level) > abs(level - usual) / FIRM_RATIO else ""
     return Observation(
         series.service,
-        Sign.LOGGED if condition else Sign.FLOW,
+        SymptomKind.LOGGED if condition else SymptomKind.FLOW,
         score if noticeable else NOTABLE,
         since,
         added=len(after),
@@ -186,7 +186,7 @@ def _slow_step(survey: Survey, typical: float, series: Series) -> Observation:
     earlier = every[: every.index(record)][-1:]
     return Observation(
         series.service,
-        Sign.LOGGED,
+        SymptomKind.LOGGED,
         STANDING_SCORE,
         time_of(record),
         added=len(series.readings),

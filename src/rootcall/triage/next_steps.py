@@ -8,32 +8,32 @@ from rootcall.technologies import Advice
 from rootcall.triage.anchor import Standing
 from rootcall.triage.blame import CALLERS_OWN
 from rootcall.triage.certainty import unseen_dependencies
+from rootcall.triage.inputs import TriageInput
 from rootcall.triage.observations import NOTABLE, Observation
 from rootcall.triage.ranking import Ranked, Ranking
 from rootcall.triage.roots import Roots
-from rootcall.triage.scene import Scene
 
 MOST_ENTITIES = 8  # that one round reads more about
 MOST_SUSPECTS = 3  # among those
 MOST_SERIES = 3  # whose earlier days are read
 
 
-def wants_of(roots: Roots, ranking: Ranking, scene: Scene) -> Iterator[Want]:
+def wants_of(roots: Roots, ranking: Ranking, inputs: TriageInput) -> Iterator[Want]:
     """The suspects first, then the anchor, and then what those depend on, the nearest first."""
     suspects = [ranked.component for ranked in (*roots.faults, *roots.rivals) if ranked.score >= NOTABLE]
-    starts = list(dict.fromkeys([*suspects[:MOST_SUSPECTS], *scene.anchor.entities]))
-    on_trail = [key for key in (*starts, *ranking.calls.below(*starts)) if key in scene.map.nodes][:MOST_ENTITIES]
-    logged = {line.service for line in scene.logs.current}
-    yield from (Want(scene.subject(key), Need.LOGS) for key in on_trail if key not in logged)
+    starts = list(dict.fromkeys([*suspects[:MOST_SUSPECTS], *inputs.anchor.entities]))
+    on_trail = [key for key in (*starts, *ranking.calls.below(*starts)) if key in inputs.map.nodes][:MOST_ENTITIES]
+    logged = {line.service for line in inputs.logs.current}
+    yield from (Want(inputs.subject(key), Need.LOGS) for key in on_trail if key not in logged)
     if not roots.troubled:
         return
-    yield from (Want(scene.subject(key), Need.DETAIL) for key in on_trail)
+    yield from (Want(inputs.subject(key), Need.DETAIL) for key in on_trail)
     # With no alert to say that a level is bad, it may be one that the series reaches every day.
-    if not scene.alerts and roots.faults and roots.faults[0].component not in ranking.faults:
+    if not inputs.alerts and roots.faults and roots.faults[0].component not in ranking.faults:
         for ranked in roots.faults:
             moved = sorted(ranked.observations, key=lambda seen: -seen.score)
             metrics = [seen.metric for seen in moved if seen.metric and seen.score >= NOTABLE and not seen.part]
-            yield Want(scene.subject(ranked.component), Need.EARLIER_DAYS, tuple(metrics[:MOST_SERIES]))
+            yield Want(inputs.subject(ranked.component), Need.EARLIER_DAYS, tuple(metrics[:MOST_SERIES]))
 
 
 def confirm_and_cure(top: Ranked, ranking: Ranking) -> tuple[str, ...]:
@@ -53,21 +53,21 @@ def _advice(seen: Observation) -> Advice:
     return seen.advice.naming({"component": seen.component}) if seen.advice and not of_another else Advice("", "")
 
 
-def next_steps(top: Ranked | None, roots: Roots, ranking: Ranking, scene: Scene) -> tuple[str, ...]:
+def next_steps(top: Ranked | None, roots: Roots, ranking: Ranking, inputs: TriageInput) -> tuple[str, ...]:
     """What would settle an inconclusive case."""
-    anchor = scene.anchor
+    anchor = inputs.anchor
     if top is None and anchor.standing in _FOR_ANCHOR and anchor.problem:
         return (_FOR_ANCHOR[anchor.standing],)
     steps = (
-        ["Mend the reads that failed, which are listed as not seen, and ask again."] if scene.telemetry.partial else []
+        ["Mend the reads that failed, which are listed as not seen, and ask again."] if inputs.telemetry.partial else []
     )
-    if (end := top.component if top else scene.alerting) is None:
+    if (end := top.component if top else inputs.alerting) is None:
         return tuple(steps) or ("Give --start, or connect a source that has metrics or logs from before the trouble.",)
-    if top is None and "absent" in (scene.signal.expression or ""):
+    if top is None and "absent" in (inputs.signal.expression or ""):
         return (*steps, f"The rule fires when a series is missing. Check that {end} is being scraped at all.")
-    if unseen := unseen_dependencies(end, ranking, scene):
+    if unseen := unseen_dependencies(end, ranking, inputs):
         steps.append(f"Look at {listed(unseen)}, which {end} calls and which no connected source measures.")
-    if not any(line.service == end for line in scene.logs.current):
+    if not any(line.service == end for line in inputs.logs.current):
         steps.append(f"Read the logs of {end} from when the trouble began; --logs PATH adds them to a case.")
     if not ranking.calls.callees(end):
         steps.append(f"Nothing shows what {end} depends on; 'topology' in the configuration can say.")
@@ -75,7 +75,7 @@ def next_steps(top: Ranked | None, roots: Roots, ranking: Ranking, scene: Scene)
     steps += (
         f"Compare {end} with {rival}: a trace through both would show which holds the other up." for rival in close
     )
-    if not any(change for change in scene.changes if scene.map.key_of(change.subject) == end):
+    if not any(change for change in inputs.changes if inputs.map.key_of(change.subject) == end):
         steps.append(f"Ask whether {end} or its configuration was changed just before; no source shows a change.")
     return tuple(steps)
 

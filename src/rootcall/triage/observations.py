@@ -18,7 +18,7 @@ CLEAR = 0.5  # one that scores this much is plainly there
 HUGE_EFFECT = 1e6  # larger effects score the same, and their squares would overflow
 
 
-class Sign(StrEnum):
+class SymptomKind(StrEnum):
     SLOW = "slow"
     FAILING = "failing"
     SLOW_CALLS = "slow_calls"  # as the caller sees the peer
@@ -52,7 +52,7 @@ class Blamed:
 @dataclass(frozen=True, slots=True)
 class Observation:
     component: str
-    sign: Sign
+    sign: SymptomKind
     score: float
     since: float
     peer: str | None = None

@@ -13,9 +13,9 @@ from rootcall.triage.findings import observe_alert, observe_changes, observe_fin
 from rootcall.triage.from_records import observe_records
 from rootcall.triage.from_series import SeriesObservations, observe_series
 from rootcall.triage.graph import Link
-from rootcall.triage.observations import CLEAR, Observation, Sign
+from rootcall.triage.inputs import TriageInput
+from rootcall.triage.observations import CLEAR, Observation, SymptomKind
 from rootcall.triage.releases import without_cost_of_releasing
-from rootcall.triage.scene import Scene
 from rootcall.triage.siblings import observe_parts
 
 
@@ -32,39 +32,39 @@ class Observed:
     """How many series, operations and objects could be judged at all."""
 
 
-def observe(scene: Scene, onset: float) -> Observed:
-    series, records = observe_series(scene, onset, with_history=True), observe_records(scene, onset)
+def observe(inputs: TriageInput, onset: float) -> Observed:
+    series, records = observe_series(inputs, onset, with_history=True), observe_records(inputs, onset)
     everything = [
-        *observe_findings(scene, onset),
-        *observe_alert(scene, onset),
+        *observe_findings(inputs, onset),
+        *observe_alert(inputs, onset),
         *series.observations,
-        *observe_parts(scene, onset),
-        *(seen for seen in records.observations if seen.sign is not Sign.CHANGE),
-        *observe_changes(scene, onset, (seen for seen in records.observations if seen.sign is Sign.CHANGE)),
+        *observe_parts(inputs, onset),
+        *(seen for seen in records.observations if seen.sign is not SymptomKind.CHANGE),
+        *observe_changes(inputs, onset, (seen for seen in records.observations if seen.sign is SymptomKind.CHANGE)),
     ]
     ended = [*series.history, *(seen for seen in everything if seen.until is not None and seen.until < onset)]
-    everything = [_with_end(seen, ended, scene, onset) for seen in everything]
-    past = [_is_history(seen, scene, onset) for seen in everything]
-    blame = attributed(scene, [seen for seen, is_past in zip(everything, past, strict=True) if not is_past])
+    everything = [_with_end(seen, ended, inputs, onset) for seen in everything]
+    past = [_is_history(seen, inputs, onset) for seen in everything]
+    blame = attributed(inputs, [seen for seen, is_past in zip(everything, past, strict=True) if not is_past])
     history = [*series.history, *(seen for seen, is_past in zip(everything, past, strict=True) if is_past)]
     named = blame.links | {Link(caller, Relation.CALLS, callee) for caller, callee in records.named}
-    named |= {link for link in scene.links if link.logged and not link.guess}
-    checked = sum(node.checked for node in scene.map.nodes.values())
-    current = with_only_lead(without_cost_of_releasing(blame.observations, scene), scene, onset)
+    named |= {link for link in inputs.links if link.logged and not link.guess}
+    checked = sum(node.checked for node in inputs.map.nodes.values())
+    current = with_only_lead(without_cost_of_releasing(blame.observations, inputs), inputs, onset)
     return Observed(current, history, series, named, blame.outside, series.judged + records.judged + checked)
 
 
-def _with_end(seen: Observation, ended: Sequence[Observation], scene: Scene, onset: float) -> Observation:
+def _with_end(seen: Observation, ended: Sequence[Observation], inputs: TriageInput, onset: float) -> Observation:
     """A few errors cannot show by themselves that they have stopped. Those from well before the onset have, if they
     were calls that failed, if their process has been replaced since, or if they came with a trouble that `ended`."""
     if seen.until is not None:
         return seen
-    if seen.sign is Sign.RESTART:
+    if seen.sign is SymptomKind.RESTART:
         return _as_recovery(seen, ended, onset)
     if not seen.times or (last := seen.times[-1]) >= onset - HOLD_SECONDS:
         return seen
-    replaced = any(last < time < onset for time in scene.restarts.get(seen.component, ()))
-    near = (seen.component, *scene.dependencies.callers(seen.component), *scene.anchor.entities)
+    replaced = any(last < time < onset for time in inputs.restarts.get(seen.component, ()))
+    near = (seen.component, *inputs.dependencies.callers(seen.component), *inputs.anchor.entities)
     recovered = not seen.lasting and any(
         other.since - HOLD_SECONDS / 2 <= seen.since and last <= (other.until or 0.0) + HOLD_SECONDS / 2
         for other in ended
@@ -76,15 +76,17 @@ def _with_end(seen: Observation, ended: Sequence[Observation], scene: Scene, ons
 def _as_recovery(seen: Observation, ended: Sequence[Observation], onset: float) -> Observation:
     """A count of restarts stays raised for minutes. One more, just after an outage, is the start that ended it."""
     once = seen.metric is not None and seen.metric.kind is Kind.RESTARTS and seen.level - seen.usual <= 1
-    ends = [other.until or 0.0 for other in ended if other.component == seen.component and other.sign is Sign.DOWN]
+    ends = [
+        other.until or 0.0 for other in ended if other.component == seen.component and other.sign is SymptomKind.DOWN
+    ]
     if once and seen.since <= onset and ends and onset - max(ends) <= 2 * HOLD_SECONDS:
         return replace(seen, since=max(ends), until=max(ends))
     return seen
 
 
-def _is_history(seen: Observation, scene: Scene, onset: float) -> bool:
+def _is_history(seen: Observation, inputs: TriageInput, onset: float) -> bool:
     """Whether it had ended by the onset, or was the tail of an earlier trouble that the symptom has outlasted."""
-    if seen.until is None or seen.sign is Sign.CHANGE:
+    if seen.until is None or seen.sign is SymptomKind.CHANGE:
         return False
-    outlasted = any(alert.holds for alert in scene.alerts) and seen.until < scene.signal.time
+    outlasted = any(alert.holds for alert in inputs.alerts) and seen.until < inputs.signal.time
     return seen.until < onset or (outlasted and seen.since < onset - HOLD_SECONDS)

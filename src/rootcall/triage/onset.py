@@ -16,10 +16,10 @@ from rootcall.timeseries.routine import Rise
 from rootcall.triage.findings import onset_by_findings
 from rootcall.triage.from_records import observe_records
 from rootcall.triage.from_series import RECORD, RECORD_STEP, observe_series
+from rootcall.triage.inputs import TriageInput
 from rootcall.triage.levels import samples
-from rootcall.triage.observations import CLEAR, Observation, Sign
+from rootcall.triage.observations import CLEAR, Observation, SymptomKind
 from rootcall.triage.record_onset import error_turns, onset_of_records
-from rootcall.triage.scene import Scene
 from rootcall.triage.series_rules import RULES
 
 CANDIDATES = 10
@@ -37,23 +37,23 @@ HARMLESS = 0.05  # the same for what is routine, or ended long ago
 LASTING_SCORE = RECORD  # what trouble must score to count, where the onset was searched for
 ALERT_SENSITIVITY = 5.0  # one named series needs a much smaller effect than a search through hundreds does
 ALERT_SCORE = 0.4
-_CONTEXT = (Sign.SURGE, Sign.STALL, Sign.CHANGE)
+_CONTEXT = (SymptomKind.SURGE, SymptomKind.STALL, SymptomKind.CHANGE)
 
 
-def find_onset(scene: Scene) -> float:
+def find_onset(inputs: TriageInput) -> float:
     """The moment at which the most series turn for the worse. An alert's own series has the first say."""
-    if scene.signal.start is not None:
-        return scene.signal.start
-    if (onset := _of_alert(scene)) is not None:
+    if inputs.signal.start is not None:
+        return inputs.signal.start
+    if (onset := _of_alert(inputs)) is not None:
         return onset
-    if (onset := onset_by_findings(scene)) is not None:
+    if (onset := onset_by_findings(inputs)) is not None:
         return onset
-    supported = [(_support(scene, onset), onset) for onset in _candidates(scene)]
+    supported = [(_support(inputs, onset), onset) for onset in _candidates(inputs)]
     support, onset = max(supported, key=lambda pair: pair[0], default=(0.0, None))
     # Where metrics hardly move, their best onset is noise, and would hide trouble that only logs or traces show.
-    if support < PLAIN_SUPPORT and (recorded := _firm_in_records(scene, onset, support)) is not None:
+    if support < PLAIN_SUPPORT and (recorded := _firm_in_records(inputs, onset, support)) is not None:
         return recorded
-    return onset_of_records(scene) if onset is None else _earliest_near(scene, onset)
+    return onset_of_records(inputs) if onset is None else _earliest_near(inputs, onset)
 
 
 def _is_trouble(seen: Observation) -> bool:
@@ -61,25 +61,25 @@ def _is_trouble(seen: Observation) -> bool:
     return seen.sign not in _CONTEXT or seen.cause is not None
 
 
-def _of_alert(scene: Scene) -> float | None:
+def _of_alert(inputs: TriageInput) -> float | None:
     """The start of the episode that made the alert fire."""
-    if not scene.alerts:
+    if not inputs.alerts:
         return None
-    alert = scene.alerts[0]
+    alert = inputs.alerts[0]
     if alert.comparison is None:
         return alert.since
-    table = scene.table(alert.metric.evidence)
-    fired = int(np.searchsorted(table.times, alert.since or scene.signal.time, side="right"))
+    table = inputs.table(alert.metric.evidence)
+    fired = int(np.searchsorted(table.times, alert.since or inputs.signal.time, side="right"))
     values, threshold = _breach(alert, table.values[alert.metric.row])
     if np.isfinite(values[:fired]).sum() < FEWEST_TIMES:
         return alert.since
     # The rule may have lapsed and held again since the alert was sent.
-    sent = int(np.searchsorted(table.times, scene.signal.time, side="right"))
+    sent = int(np.searchsorted(table.times, inputs.signal.time, side="right"))
     fired = sent if 0 < sent < fired and values[sent - 1] > threshold else fired
     first = began(values[:fired], threshold, hold_samples(table.step, fired))
     if first is None:
-        return alert.since and _earliest_near(scene, alert.since)
-    return _earliest_near(scene, float(table.times[first]))
+        return alert.since and _earliest_near(inputs, alert.since)
+    return _earliest_near(inputs, float(table.times[first]))
 
 
 def _breach(alert: AlertSeries, values: Floats) -> tuple[Floats, float]:
@@ -97,26 +97,26 @@ def _breach(alert: AlertSeries, values: Floats) -> tuple[Floats, float]:
     ) if inclusive else threshold * direction
 
 
-def _earliest_near(scene: Scene, onset: float) -> float:
+def _earliest_near(inputs: TriageInput, onset: float) -> float:
     """A symptom trails its cause, so look a little earlier for the first clear turn, but not into an earlier fault."""
-    times = scene.times
+    times = inputs.times
     if len(times) < FEWEST_TIMES:
         return onset
-    earlier = onset - min(max(LEAD_SECONDS, scene.step), (onset - times[0]) * LEAD_SHARE)
+    earlier = onset - min(max(LEAD_SECONDS, inputs.step), (onset - times[0]) * LEAD_SHARE)
     # A count of restarts stays raised for minutes after the fault that it counted has ended.
     observations = [
         seen
-        for seen in observe_series(scene, earlier).observations
-        if _is_trouble(seen) and seen.sign is not Sign.RESTART
+        for seen in observe_series(inputs, earlier).observations
+        if _is_trouble(seen) and seen.sign is not SymptomKind.RESTART
     ]
     least = max(CLEAR, LEADING_SHARE * max((seen.score for seen in observations), default=0.0))
     # A rate's window takes a while to empty, so the fault before an alert's may seem to end just after this began.
-    settled = onset + HOLD_SECONDS if any(alert.holds for alert in scene.alerts) else onset
-    hold, starts, calm_from = hold_samples(scene.step, len(times)), [], -np.inf
+    settled = onset + HOLD_SECONDS if any(alert.holds for alert in inputs.alerts) else onset
+    hold, starts, calm_from = hold_samples(inputs.step, len(times)), [], -np.inf
     for seen in observations:
         if seen.score < least or seen.since >= onset:
             continue
-        stretches = _episodes_of(scene, seen)
+        stretches = _episodes_of(inputs, seen)
         starts += [] if stretches else [seen.since]
         for stretch in stretches:
             start = max(float(times[stretch.start]), seen.since)
@@ -128,91 +128,95 @@ def _earliest_near(scene: Scene, onset: float) -> float:
     return min([onset, *(start for start in starts if start >= calm_from)])
 
 
-def _episodes_of(scene: Scene, seen: Observation) -> list[slice]:
+def _episodes_of(inputs: TriageInput, seen: Observation) -> list[slice]:
     """Where an observation's series was well on its way to the level that it reached. None, if it has no level."""
     if seen.metric is None or seen.level == seen.usual:
         return []
     direction = 1 if seen.level > seen.usual else -1
-    table = scene.table(seen.metric.evidence)
-    values = np.interp(scene.times, table.times, table.values[seen.metric.row], left=np.nan, right=np.nan)
-    return episodes(values * direction, Rise(scene.times, values, 0, seen.usual, seen.level).bar * direction)
+    table = inputs.table(seen.metric.evidence)
+    values = np.interp(inputs.times, table.times, table.values[seen.metric.row], left=np.nan, right=np.nan)
+    return episodes(values * direction, Rise(inputs.times, values, 0, seen.usual, seen.level).bar * direction)
 
 
-def _candidates(scene: Scene) -> list[float]:
+def _candidates(inputs: TriageInput) -> list[float]:
     """The times at which many series, or a few large ones, step up, and that of the latest record or collapse."""
-    count = len(scene.times)
+    count = len(inputs.times)
     if count < FEWEST_TIMES:
         return []
     votes, traffic_votes = np.zeros(count), np.zeros(count)
     for rule in RULES:
-        rows = scene.rows[rule.kind] if rule.sign is not Sign.SURGE else np.empty(0, np.intp)
+        rows = inputs.rows[rule.kind] if rule.sign is not SymptomKind.SURGE else np.empty(0, np.intp)
         for part in blocks(len(rows)):
-            steps = steps_up(samples(scene, rows[part], rule.kind) * rule.direction)
-            np.add.at(traffic_votes if rule.sign is Sign.STALL else votes, *steps)
-    found = [*_most_voted(scene, votes, CANDIDATES), *_most_voted(scene, traffic_votes, 1)]
+            steps = steps_up(samples(inputs, rows[part], rule.kind) * rule.direction)
+            np.add.at(traffic_votes if rule.sign is SymptomKind.STALL else votes, *steps)
+    found = [*_most_voted(inputs, votes, CANDIDATES), *_most_voted(inputs, traffic_votes, 1)]
     # One step describes a series badly if an earlier episode was the larger, so the end is looked at by itself.
-    recent, after_a_day = int((1 - RECENT_SHARE) * count), int(np.searchsorted(scene.times, scene.times[0] + DAY))
+    recent, after_a_day = int((1 - RECENT_SHARE) * count), int(np.searchsorted(inputs.times, inputs.times[0] + DAY))
     # A record stands out more in a shorter stretch, and a resource's counts only after a whole day.
-    shorter = (after_a_day, count - NEWEST_SAMPLES) if scene.step >= RECORD_STEP and not scene.alerts else ()
+    shorter = (after_a_day, count - NEWEST_SAMPLES) if inputs.step >= RECORD_STEP and not inputs.alerts else ()
     firsts = {min(recent, count - FEWEST_HELD), *(first for first in shorter if recent < first < count)}
-    found += (start for first in sorted(firsts) if (start := _latest_start(scene, first)) is not None)
-    return list(dict.fromkeys(found)) or [float(scene.times[count // 2])]
+    found += (start for first in sorted(firsts) if (start := _latest_start(inputs, first)) is not None)
+    return list(dict.fromkeys(found)) or [float(inputs.times[count // 2])]
 
 
-def _latest_start(scene: Scene, first: int) -> float | None:
+def _latest_start(inputs: TriageInput, first: int) -> float | None:
     """When the strongest trouble that is seen from this sample on began."""
-    observations = observe_series(scene, float(scene.times[first])).observations
+    observations = observe_series(inputs, float(inputs.times[first])).observations
     troubles = (seen for seen in observations if _is_trouble(seen) and seen.score >= RECORD and not seen.routine)
     if (strongest := max(troubles, key=lambda seen: seen.score, default=None)) is None:
         return None
     if strongest.record:
         return strongest.since
-    stretch = _first_episode(scene, strongest)
-    return float(scene.times[stretch.start]) if stretch and stretch.start >= LEAST_BASELINE * len(scene.times) else None
+    stretch = _first_episode(inputs, strongest)
+    return (
+        float(inputs.times[stretch.start]) if stretch and stretch.start >= LEAST_BASELINE * len(inputs.times) else None
+    )
 
 
-def _first_episode(scene: Scene, seen: Observation) -> slice | None:
+def _first_episode(inputs: TriageInput, seen: Observation) -> slice | None:
     """The episode that was under way when an observation began."""
-    return next((stretch for stretch in _episodes_of(scene, seen) if scene.times[stretch.stop - 1] >= seen.since), None)
+    return next(
+        (stretch for stretch in _episodes_of(inputs, seen) if inputs.times[stretch.stop - 1] >= seen.since), None
+    )
 
 
-def _most_voted(scene: Scene, votes: Floats, most: int) -> Iterator[float]:
+def _most_voted(inputs: TriageInput, votes: Floats, most: int) -> Iterator[float]:
     votes[: max(FEWEST_SAMPLES, int(LEAST_BASELINE * len(votes)))] = votes[-1] = 0
     for _ in range(most):
         best = int(np.argmax(votes))
         if votes[best] > 0:
-            yield float(scene.times[best])
+            yield float(inputs.times[best])
             votes[max(best - 1, 0) : best + 2] = 0
 
 
-def _support(scene: Scene, onset: float) -> float:
+def _support(inputs: TriageInput, onset: float) -> float:
     """How much trouble begins at about this time, counting each component once, and most if it still goes on."""
-    soon = onset + 2 * max(HOLD_SECONDS, scene.step)
+    soon = onset + 2 * max(HOLD_SECONDS, inputs.step)
     best: dict[str, float] = {}
-    found = observe_series(scene, onset, lasting=True)
-    weighed = [(seen, _weight(scene, seen)) for seen in found.observations]
+    found = observe_series(inputs, onset, lasting=True)
+    weighed = [(seen, _weight(inputs, seen)) for seen in found.observations]
     for seen, weight in (*weighed, *((seen, HARMLESS) for seen in found.history)):
         if _is_trouble(seen) and seen.since <= soon:
             best[seen.component] = max(best.get(seen.component, 0.0), weight * seen.score**2)
     return sum(best.values())
 
 
-def _weight(scene: Scene, seen: Observation) -> float:
-    end = scene.times[-1]
-    if seen.routine and not scene.alerts:
+def _weight(inputs: TriageInput, seen: Observation) -> float:
+    end = inputs.times[-1]
+    if seen.routine and not inputs.alerts:
         return HARMLESS
     return RECOVERED if seen.until is not None and end - seen.until >= RECOVERED_SECONDS else 1.0
 
 
-def _firm_in_records(scene: Scene, rival: float | None, support: float) -> float | None:
+def _firm_in_records(inputs: TriageInput, rival: float | None, support: float) -> float | None:
     """The moment after which logs and traces show more trouble than metrics do after theirs, which is `rival`."""
-    if scene.spans.baseline or scene.logs.baseline or not (scene.logs.current or scene.spans.current):
+    if inputs.spans.baseline or inputs.logs.baseline or not (inputs.logs.current or inputs.spans.current):
         return None
 
     def shown(onset: float) -> float:
-        return sum(seen.score**2 for seen in observe_records(scene, onset).observations if seen.firm)
+        return sum(seen.score**2 for seen in observe_records(inputs, onset).observations if seen.firm)
 
-    score, best = max((shown(onset), onset) for onset in {onset_of_records(scene), *error_turns(scene)})
+    score, best = max((shown(onset), onset) for onset in {onset_of_records(inputs), *error_turns(inputs)})
     if score < max(support, LASTING_SCORE**2):
         return None
     # A sample of records dates things roughly, so where both tell of the same trouble, metrics date it.
@@ -220,9 +224,9 @@ def _firm_in_records(scene: Scene, rival: float | None, support: float) -> float
     return None if agreed else best
 
 
-def lasted(scene: Scene, onset: float) -> set[str]:
+def lasted(inputs: TriageInput, onset: float) -> set[str]:
     """The components whose metrics stayed worse from a found onset, or broke a record, as chance blips do not."""
-    observations = observe_series(scene, onset, lasting=True).observations
+    observations = observe_series(inputs, onset, lasting=True).observations
     return {
         name
         for seen in observations
@@ -232,10 +236,10 @@ def lasted(scene: Scene, onset: float) -> set[str]:
     }
 
 
-def alert_moved(scene: Scene, onset: float) -> bool:
+def alert_moved(inputs: TriageInput, onset: float) -> bool:
     """Whether the alert's own series got worse, even a little."""
-    watched = tuple(alert.metric for alert in scene.alerts)
-    telemetry = replace(scene.telemetry, metrics=watched, logs=(), baseline_logs=(), spans=(), baseline_spans=())
-    alone = Scene(scene.signal, telemetry, scene.ledger)
+    watched = tuple(alert.metric for alert in inputs.alerts)
+    telemetry = replace(inputs.telemetry, metrics=watched, logs=(), baseline_logs=(), spans=(), baseline_spans=())
+    alone = TriageInput(inputs.signal, telemetry, inputs.ledger)
     observations = observe_series(alone, onset, sensitivity=ALERT_SENSITIVITY).observations
     return any(seen.score >= ALERT_SCORE and _is_trouble(seen) for seen in observations)

@@ -12,25 +12,32 @@ from rootcall.triage import weights
 from rootcall.triage.conditions import HARMLESS_TO_OTHERS, faults_by_entity, folded
 from rootcall.triage.graph import Graph
 from rootcall.triage.guessed_calls import unlisted_calls, with_guesses, with_named
-from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
+from rootcall.triage.inputs import TriageInput
+from rootcall.triage.observations import CLEAR, NOTABLE, Observation, SymptomKind
 from rootcall.triage.observe import Observed, observe
-from rootcall.triage.scene import Scene
 from rootcall.triage.suspect_changes import Candidate, Place, Weighed, weigh_changes
-from rootcall.triage.symptoms import Board, Scores, signs_of
+from rootcall.triage.symptoms import ObservationIndex, Scores, signs_of
 from rootcall.triage.ties import Ties
 
 FELLOW_SHARE = 0.25  # of the first suspect's score; weaker trouble that began with it may be noise
 
-Parts = dict[str, dict[Sign, float]]
-_OF_FAULTS = (Sign.FINDING, Sign.LOGGED)
-_SPREADING = (Sign.SLOW, Sign.FAILING, Sign.FLOW, Sign.STALL, Sign.BACKLOG, Sign.OWN_TIME)
+Parts = dict[str, dict[SymptomKind, float]]
+_OF_FAULTS = (SymptomKind.FINDING, SymptomKind.LOGGED)
+_SPREADING = (
+    SymptomKind.SLOW,
+    SymptomKind.FAILING,
+    SymptomKind.FLOW,
+    SymptomKind.STALL,
+    SymptomKind.BACKLOG,
+    SymptomKind.OWN_TIME,
+)
 
 
 @dataclass
 class Ranked:
     component: str
     score: float
-    parts: dict[Sign, float]
+    parts: dict[SymptomKind, float]
     """What each kind of evidence gave, weighted, once others' share of it was taken away."""
     observations: list[Observation]
 
@@ -77,66 +84,70 @@ class Ranking:
         return found
 
 
-def rank(scene: Scene, onset: float) -> Ranking:
-    observed, lag = observe(scene, onset), max(HOLD_SECONDS, scene.step)
+def rank(inputs: TriageInput, onset: float) -> Ranking:
+    observed, lag = observe(inputs, onset), max(HOLD_SECONDS, inputs.step)
     named = {(link.source, link.target) for link in observed.named_calls}
-    unlisted = unlisted_calls(scene, observed, lag)
-    board = Board(with_named(with_guesses(scene, observed.series), named | set(unlisted)), observed.series, lag)
+    unlisted = unlisted_calls(inputs, observed, lag)
+    by_entity = ObservationIndex(
+        with_named(with_guesses(inputs, observed.series), named | set(unlisted)), observed.series, lag
+    )
     for seen in observed.current:
-        board.by_sign[seen.sign].append(seen)
-        about_peer = seen.sign in (Sign.SLOW_CALLS, Sign.FAILING_CALLS, Sign.GAP) and seen.peer
-        board.observations[about_peer or seen.component].append(seen)
-        if seen.sign is Sign.GAP:
-            board.observations[seen.component].append(seen)
-    known = with_named(scene.dependencies, named)
-    ties, faults = Ties(scene, known, board.observations, onset, lag), faults_by_entity(observed.current)
+        by_entity.by_sign[seen.sign].append(seen)
+        about_peer = seen.sign in (SymptomKind.SLOW_CALLS, SymptomKind.FAILING_CALLS, SymptomKind.GAP) and seen.peer
+        by_entity.observations[about_peer or seen.component].append(seen)
+        if seen.sign is SymptomKind.GAP:
+            by_entity.observations[seen.component].append(seen)
+    known = with_named(inputs.dependencies, named)
+    ties, faults = Ties(inputs, known, by_entity.observations, onset, lag), faults_by_entity(observed.current)
     ties = replace(ties, through={callee: Tie.TIME for caller, callee in unlisted if caller in ties.reach})
 
-    signs = signs_of(board, {name: own[0].score for name, own in faults.items() if _hurts_others(own)})
-    _weigh_by_alert(signs, scene, board)
+    signs = signs_of(by_entity, {name: own[0].score for name, own in faults.items() if _hurts_others(own)})
+    _weigh_by_alert(signs, inputs, by_entity)
     parts: Parts = defaultdict(dict)
     for sign, scores in signs.items():
         for component, score in scores.items():
             if score > 0:
                 parts[component][sign] = weights.WEIGHTS[sign] * score
     _weigh_by_ties(parts, faults, ties)
-    _blame_nodes(parts, scene, board)
+    _blame_nodes(parts, inputs, by_entity)
 
-    guesses = [*unlisted, *(pair for link in scene.links if link.guess for pair in link.dependencies())]
-    coincident = _coincident_faults(parts, faults, ties, board)
+    guesses = [*unlisted, *(pair for link in inputs.links if link.guess for pair in link.dependencies())]
+    coincident = _coincident_faults(parts, faults, ties, by_entity)
     suffering = {
-        *scene.anchor.entities,
+        *inputs.anchor.entities,
         *(name for name in parts if name not in faults and ties.of(name) is not Tie.NONE),
     }
     for name, explains in coincident.items():
         guesses += ((key, name) for key in suffering if explains)
         parts[name] = {sign: score * (1.0 if explains else weights.ASIDE) for sign, score in parts[name].items()}
     # Whoever else began to fail with the anchor is more likely its caller, or a fellow victim, than a second cause.
-    alongside = [name for name in suffering if ties.of(name) is Tie.TIME and _has_only_symptoms(name, board, scene)]
+    alongside = [
+        name for name in suffering if ties.of(name) is Tie.TIME and _has_only_symptoms(name, by_entity, inputs)
+    ]
     guesses += ((name, fault) for name in alongside for fault in faults if fault in ties.reach)
     wider = Graph([*known.edges, *guesses])
-    board.explained_by = {name: cause for name, cause in board.explained_by.items() if name not in faults}
-    for component, cause in folded(scene, faults, wider, lag).items():
-        board.explained_by[component] = cause
+    by_entity.explained_by = {name: cause for name, cause in by_entity.explained_by.items() if name not in faults}
+    for component, cause in folded(inputs, faults, wider, lag).items():
+        by_entity.explained_by[component] = cause
         parts[component] = {sign: score * (1 - weights.EXPLAINED) for sign, score in parts[component].items()}
-    _explain_symptoms(parts, faults, wider, board)
+    _explain_symptoms(parts, faults, wider, by_entity)
 
-    for name in board.explained_by.keys() - faults.keys():  # such as another alert on its errors
+    for name in by_entity.explained_by.keys() - faults.keys():  # such as another alert on its errors
         parts[name] |= {sign: parts[name][sign] * (1 - weights.EXPLAINED) for sign in _OF_FAULTS if sign in parts[name]}
 
-    if weighed := _weigh_changes(parts, faults, with_named(known, set(unlisted)), ties, board):
-        ties = _blame_change(weighed.best, parts, ties, board)
+    if weighed := _weigh_changes(parts, faults, with_named(known, set(unlisted)), ties, by_entity):
+        ties = _blame_change(weighed.best, parts, ties, by_entity)
 
     first = {name: place for place, name in enumerate(faults)}  # a pack lists its most specific finding first
     order = [
-        Ranked(name, _total(parts[name].values()), parts[name], board.observations[name])
-        for name in (scene.measured | set(parts))
-        if name in scene.map.nodes or name in observed.outside
+        Ranked(name, _total(parts[name].values()), parts[name], by_entity.observations[name])
+        for name in (inputs.measured | set(parts))
+        if name in inputs.map.nodes or name in observed.outside
     ]
     order.sort(key=lambda ranked: (-round(ranked.score, 9), first.get(ranked.component, len(first)), ranked.component))
     outdone = frozenset(name for name, explains in coincident.items() if not explains)
-    calls = with_named(scene.calls, named)
-    return Ranking(onset, order, calls, observed, faults, board.explained_by, ties, outdone, weighed)
+    calls = with_named(inputs.calls, named)
+    return Ranking(onset, order, calls, observed, faults, by_entity.explained_by, ties, outdone, weighed)
 
 
 def _total(parts: Iterable[float]) -> float:
@@ -148,17 +159,19 @@ def _hurts_others(faults: list[Observation]) -> bool:
     return any(seen.cause not in HARMLESS_TO_OTHERS for seen in faults)
 
 
-def _weigh_by_alert(signs: dict[Sign, Scores], scene: Scene, board: Board) -> None:
-    if not scene.alerts:
+def _weigh_by_alert(signs: dict[SymptomKind, Scores], inputs: TriageInput, by_entity: ObservationIndex) -> None:
+    if not inputs.alerts:
         return
-    watched = scene.alerts[0].metric
-    other = {Kind.LATENCY: Sign.FAILING, Kind.ERRORS: Sign.SLOW, Kind.SUCCESS: Sign.SLOW}.get(watched.kind)
+    watched = inputs.alerts[0].metric
+    other = {Kind.LATENCY: SymptomKind.FAILING, Kind.ERRORS: SymptomKind.SLOW, Kind.SUCCESS: SymptomKind.SLOW}.get(
+        watched.kind
+    )
     # A caller that has both symptoms is timing out, or retrying, so a callee with either can be behind its alert.
-    if other and board.best(other).get(watched.component, 0.0) >= CLEAR:
+    if other and by_entity.best(other).get(watched.component, 0.0) >= CLEAR:
         other = None
-    traffic = board.metrics.traffic
+    traffic = by_entity.metrics.traffic
     total = traffic.get(watched.component)
-    for sign in (Sign.SLOW, Sign.FAILING, Sign.STALL):
+    for sign in (SymptomKind.SLOW, SymptomKind.FAILING, SymptomKind.STALL):
         for component in signs[sign]:
             # A component that is seldom called cannot move the alerting one much.
             share = min(1.0, traffic.get(component, total) / total) if total else 1.0
@@ -169,12 +182,12 @@ def _weigh_by_ties(parts: Parts, faults: dict[str, list[Observation]], ties: Tie
     """What has nothing to do with the anchor counts little, and a fault from another time counts less."""
     for component, own in parts.items():
         untied = ties.of(component) is Tie.NONE
-        untimely = bool(ties.scene.alerts) and not any(
+        untimely = bool(ties.inputs.alerts) and not any(
             ties.in_time(seen) or seen.alerted or seen.standing for seen in faults.get(component, ())
         )
         # A fault that is over does not explain an alert that still holds as well as one that goes on.
         over = all(seen.until is not None for seen in faults.get(component, ()))
-        untimely |= over and any(alert.holds for alert in ties.scene.alerts)
+        untimely |= over and any(alert.holds for alert in ties.inputs.alerts)
         for sign in own:
             if untied:
                 own[sign] *= weights.UNTIED if sign in _OF_FAULTS or component in faults else weights.ASIDE
@@ -182,12 +195,14 @@ def _weigh_by_ties(parts: Parts, faults: dict[str, list[Observation]], ties: Tie
                 own[sign] *= weights.LATE
 
 
-def _coincident_faults(parts: Parts, faults: dict[str, list[Observation]], ties: Ties, board: Board) -> dict[str, bool]:
+def _coincident_faults(
+    parts: Parts, faults: dict[str, list[Observation]], ties: Ties, by_entity: ObservationIndex
+) -> dict[str, bool]:
     """Faults that only their time ties to the anchor, and whether each is taken to explain it.
 
     They are, unless a known edge leads to a fault or, where the calls are known, to a symptom with nothing behind it.
     """
-    front = ties.scene.front
+    front = ties.inputs.front
     better = [
         name
         for name in ties.reach
@@ -195,7 +210,7 @@ def _coincident_faults(parts: Parts, faults: dict[str, list[Observation]], ties:
         or (
             ties.charted
             and name not in front
-            and name not in board.explained_by
+            and name not in by_entity.explained_by
             and _total(parts.get(name, {}).values()) >= CLEAR
         )
     ]
@@ -204,60 +219,71 @@ def _coincident_faults(parts: Parts, faults: dict[str, list[Observation]], ties:
     return {name: not better or faults[name][0].cause in causes for name in faults if ties.of(name) is Tie.TIME}
 
 
-def _has_only_symptoms(name: str, board: Board, scene: Scene) -> bool:
+def _has_only_symptoms(name: str, by_entity: ObservationIndex, inputs: TriageInput) -> bool:
     """Whether it is merely slow or failing. A reload says little against a proxy, whose errors come from behind it."""
-    notable = (seen for seen in board.observations[name] if seen.score >= NOTABLE)
+    notable = (seen for seen in by_entity.observations[name] if seen.score >= NOTABLE)
     return all(
         seen.bare
-        or seen.sign in (Sign.SLOW, Sign.FAILING, Sign.BACKLOG, Sign.STALL, Sign.FINDING)
-        or name in scene.map.proxies
+        or seen.sign
+        in (SymptomKind.SLOW, SymptomKind.FAILING, SymptomKind.BACKLOG, SymptomKind.STALL, SymptomKind.FINDING)
+        or name in inputs.map.proxies
         for seen in notable
     )
 
 
-def _explain_symptoms(parts: Parts, faults: dict[str, list[Observation]], dependencies: Graph, board: Board) -> None:
+def _explain_symptoms(
+    parts: Parts, faults: dict[str, list[Observation]], dependencies: Graph, by_entity: ObservationIndex
+) -> None:
     """A fault accounts for symptoms anywhere above it, even past entities whose own symptoms are not measured."""
-    roots = [name for name, own in faults.items() if name not in board.explained_by and _hurts_others(own)]
+    roots = [name for name, own in faults.items() if name not in by_entity.explained_by and _hurts_others(own)]
     roots.sort(key=lambda name: -_total(parts[name].values()))
     upwards = Graph((callee, caller) for caller, callee in dependencies.edges)
     reached = upwards.below(*roots)
     for name in reached:
         own = parts.get(name, {})
-        if name in faults or name in board.explained_by or _total(own.get(sign, 0.0) for sign in _SPREADING) < NOTABLE:
+        if (
+            name in faults
+            or name in by_entity.explained_by
+            or _total(own.get(sign, 0.0) for sign in _SPREADING) < NOTABLE
+        ):
             continue
         cause = reached[name]
-        while cause in reached and cause not in board.explained_by:
+        while cause in reached and cause not in by_entity.explained_by:
             cause = reached[cause]
-        board.explained_by[name] = cause
-        own |= {sign: own[sign] * (1 - weights.EXPLAINED) for sign in (*_SPREADING, Sign.CHANGE) if sign in own}
+        by_entity.explained_by[name] = cause
+        own |= {sign: own[sign] * (1 - weights.EXPLAINED) for sign in (*_SPREADING, SymptomKind.CHANGE) if sign in own}
 
 
 def _weigh_changes(
-    parts: Parts, faults: dict[str, list[Observation]], calls: Graph, ties: Ties, board: Board
+    parts: Parts, faults: dict[str, list[Observation]], calls: Graph, ties: Ties, by_entity: ObservationIndex
 ) -> Weighed | None:
-    if not board.by_sign[Sign.CHANGE]:
+    if not by_entity.by_sign[SymptomKind.CHANGE]:
         return None
-    totals = {name: _total(own.values()) for name, own in parts.items() if name not in board.explained_by}
+    totals = {name: _total(own.values()) for name, own in parts.items() if name not in by_entity.explained_by}
     tied = [name for name in totals if ties.of(name) is not Tie.NONE]
     if (root := max(tied, key=totals.__getitem__, default=None)) is None or totals[root] < NOTABLE:
         return None
     roots = {name: parts[name] for name, total in totals.items() if total >= max(NOTABLE, FELLOW_SHARE * totals[root])}
-    return weigh_changes(root, roots, faults, board, calls, ties.scene)
+    return weigh_changes(root, roots, faults, by_entity, calls, ties.inputs)
 
 
-def _blame_change(best: Candidate, parts: Parts, ties: Ties, board: Board) -> Ties:
+def _blame_change(best: Candidate, parts: Parts, ties: Ties, by_entity: ObservationIndex) -> Ties:
     """Move the blame from the entities in trouble to the one whose change accounts for it."""
     changed, victims = best.change.component, [name for name in best.covers if name != best.change.component]
     if not victims:
         return ties
     reached = weights.HOSTING * max(_total(parts[name].values()) for name in victims)
-    parts[changed][Sign.CHANGE] = max(reached, parts[changed].get(Sign.CHANGE, 0.0))
-    board.explained_by.pop(changed, None)
+    parts[changed][SymptomKind.CHANGE] = max(reached, parts[changed].get(SymptomKind.CHANGE, 0.0))
+    by_entity.explained_by.pop(changed, None)
     for name in victims:
-        board.explained_by[name] = changed
-        own = (seen for seen in board.observations[name] if seen.sign is not Sign.CHANGE and not seen.standing)
+        by_entity.explained_by[name] = changed
+        own = (
+            seen for seen in by_entity.observations[name] if seen.sign is not SymptomKind.CHANGE and not seen.standing
+        )
         strongest = max(own, key=lambda seen: (seen.firm, seen.role is Role.CONDITION, seen.score), default=None)
-        board.observations[changed] += [replace(strongest, sign=Sign.REACHED, part=None)] if strongest else []
+        by_entity.observations[changed] += (
+            [replace(strongest, sign=SymptomKind.REACHED, part=None)] if strongest else []
+        )
         parts[name] = {sign: score * (1 - weights.EXPLAINED) for sign, score in parts[name].items()}
     if best.place is Place.OWN:
         return ties
@@ -265,25 +291,25 @@ def _blame_change(best: Candidate, parts: Parts, ties: Ties, board: Board) -> Ti
     return replace(ties, through={**ties.through, changed: Tie.DEPENDENCY if by_edge else Tie.TIME})
 
 
-def _blame_nodes(parts: Parts, scene: Scene, board: Board) -> None:
+def _blame_nodes(parts: Parts, inputs: TriageInput, by_entity: ObservationIndex) -> None:
     """Trouble in most of what runs on one node, and in little else, is the node's."""
     hosted: dict[str, set[str]] = defaultdict(set)
-    for component, node in scene.placement:
-        if component in scene.measured:
+    for component, node in inputs.placement:
+        if component in inputs.measured:
             hosted[node].add(component)
     totals = {name: _total(found.values()) for name, found in parts.items()}
     troubled = {name for name, total in totals.items() if total >= CLEAR and name not in hosted}
     for node, components in hosted.items():
         here = components & troubled
-        quiet = {name for name in components - here if name not in board.explained_by and name in board.graph}
+        quiet = {name for name in components - here if name not in by_entity.explained_by and name in by_entity.graph}
         # Where checks found the tenants' faults, they have said whether the node is behind them.
         here -= {name for name in here if max(parts[name], key=parts[name].__getitem__) in _OF_FAULTS}
         if len(here) > 1 and len(here) > len(quiet) and len(here) > 2 * len(troubled - here) and len(hosted) > 1:
-            parts[node][Sign.HOSTED] = weights.HOSTING * max(totals[name] for name in here)
-            board.explained_by |= dict.fromkeys(here, node)
-            evidence = (board.observations[name] for name in sorted(here))
+            parts[node][SymptomKind.HOSTED] = weights.HOSTING * max(totals[name] for name in here)
+            by_entity.explained_by |= dict.fromkeys(here, node)
+            evidence = (by_entity.observations[name] for name in sorted(here))
             strongest = (max(own, key=lambda seen: seen.score) for own in evidence if own)
-            board.observations[node] += (replace(seen, sign=Sign.HOSTED) for seen in strongest)
-        elif len(here) == 1 and Sign.RESOURCE in parts[node] and Sign.RESOURCE in parts[min(here)]:
-            parts[node][Sign.RESOURCE] *= 1 - weights.EXPLAINED  # one busy pod makes its node busy
-            board.explained_by[node] = min(here)
+            by_entity.observations[node] += (replace(seen, sign=SymptomKind.HOSTED) for seen in strongest)
+        elif len(here) == 1 and SymptomKind.RESOURCE in parts[node] and SymptomKind.RESOURCE in parts[min(here)]:
+            parts[node][SymptomKind.RESOURCE] *= 1 - weights.EXPLAINED  # one busy pod makes its node busy
+            by_entity.explained_by[node] = min(here)

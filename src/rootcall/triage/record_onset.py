@@ -5,18 +5,18 @@ import numpy as np
 from rootcall.core.series import best_splits
 from rootcall.logs import Level
 from rootcall.logs.survey import time_of
+from rootcall.triage.inputs import TriageInput
 from rootcall.triage.log_numbers import step_of, worse_from
 from rootcall.triage.log_turns import LEAD_SECONDS, Turn, best_turn
-from rootcall.triage.scene import Scene
 from rootcall.triage.shares import FIRM_NATS, FIRM_SAMPLES, NATS
 
 
-def error_turns(scene: Scene) -> list[float]:
+def error_turns(inputs: TriageInput) -> list[float]:
     """Return when the trouble in the logs began, if there is any.
 
     Trouble that goes on is preferred to trouble that has ended, and the anchor's to another's. It is dated by the
     first of the errors that were under way together, since that is where a cascade starts."""
-    survey, asked = scene.survey, scene.anchor.entities
+    survey, asked = inputs.survey, inputs.anchor.entities
     turns = [turn for trouble in survey.troubles if (turn := best_turn(survey, trouble)) and _matters(turn)]
     if not turns:
         slowed = (worse_from(series, split) for series in survey.series if (split := step_of(series)))
@@ -42,15 +42,15 @@ def _matters(turn: Turn) -> bool:
     return not turn.routine and (grave or (turn.nats >= NATS and (level >= Level.ERROR or meaning is not None)))
 
 
-def onset_of_records(scene: Scene) -> float:
+def onset_of_records(inputs: TriageInput) -> float:
     """With no metrics: when errors and slow spans became common."""
-    marks = [(span.start, float(span.error) + np.log1p(span.duration * 50)) for span in scene.spans.current]
-    has_baseline = bool(scene.spans.baseline or scene.logs.baseline)
-    if not (marks or has_baseline) and (turns := error_turns(scene)):
+    marks = [(span.start, float(span.error) + np.log1p(span.duration * 50)) for span in inputs.spans.current]
+    has_baseline = bool(inputs.spans.baseline or inputs.logs.baseline)
+    if not (marks or has_baseline) and (turns := error_turns(inputs)):
         return turns[0]
-    marks = marks or [(time_of(record), float(record.level >= Level.ERROR)) for record in scene.survey.records]
+    marks = marks or [(time_of(record), float(record.level >= Level.ERROR)) for record in inputs.survey.records]
     if not marks:
-        return scene.signal.time
+        return inputs.signal.time
     times, badness = np.array(sorted(marks)).T
     if has_baseline:
         return float(times[0])

@@ -8,62 +8,62 @@ import numpy as np
 
 from rootcall.core.metrics import Kind
 from rootcall.timeseries.episodes import HOLD_SECONDS
+from rootcall.triage.inputs import TriageInput
 from rootcall.triage.levels import warm_up
-from rootcall.triage.observations import FAINT, NOTABLE, Observation, Sign
-from rootcall.triage.scene import Scene
+from rootcall.triage.observations import FAINT, NOTABLE, Observation, SymptomKind
 
 FEWEST_OTHERS = 2  # releases, to show what releasing costs in this system
 GAP_SECONDS = 10.0  # around a restart, in which a call to the process may fail
-_CONTEXT = (Sign.CHANGE, Sign.SURGE, Sign.STALL, Sign.RESTART)
+_CONTEXT = (SymptomKind.CHANGE, SymptomKind.SURGE, SymptomKind.STALL, SymptomKind.RESTART)
 
 
-def without_cost_of_releasing(observations: list[Observation], scene: Scene) -> list[Observation]:
+def without_cost_of_releasing(observations: list[Observation], inputs: TriageInput) -> list[Observation]:
     """Weigh down planned restarts, blips while a new process starts, and what all releases show alike."""
-    changed = {seen.component: seen.since for seen in observations if seen.sign is Sign.CHANGE}
-    if not (changed or scene.restarts):
+    changed = {seen.component: seen.since for seen in observations if seen.sign is SymptomKind.CHANGE}
+    if not (changed or inputs.restarts):
         return observations
     troubles = (seen for seen in observations if seen.firm and seen.score >= NOTABLE and seen.sign not in _CONTEXT)
     last_end = max((_end(seen) for seen in troubles if not seen.standing), default=0.0)
-    lag = max(HOLD_SECONDS, scene.step)
+    lag = max(HOLD_SECONDS, inputs.step)
 
     def is_planned(seen: Observation) -> bool:
-        if seen.sign is Sign.RESTART:
-            return seen.component in changed and _only_planned_restarts(seen, scene)
-        if seen.sign is Sign.CHANGE or seen.standing:
+        if seen.sign is SymptomKind.RESTART:
+            return seen.component in changed and _only_planned_restarts(seen, inputs)
+        if seen.sign is SymptomKind.CHANGE or seen.standing:
             return False
-        if not seen.firm and _fell_in_gaps(seen, scene):
+        if not seen.firm and _fell_in_gaps(seen, inputs):
             return True
         # A blip that nothing outlasts may be the very trouble that is asked about.
         if seen.until is None or last_end <= seen.until + lag / 2:
             return False
-        near = (seen.component, *scene.dependencies.below(seen.component))
-        times = (time for key in near for time in scene.restarts.get(key, ()))
-        return any(time - lag <= seen.since and seen.until <= time + warm_up(scene) for time in times)
+        near = (seen.component, *inputs.dependencies.below(seen.component))
+        times = (time for key in near for time in inputs.restarts.get(key, ()))
+        return any(time - lag <= seen.since and seen.until <= time + warm_up(inputs) for time in times)
 
     kept = [
         replace(seen, firm=False, score=min(seen.score, FAINT)) if is_planned(seen) else seen for seen in observations
     ]
-    return _beyond_the_others(kept, [key for key in changed if key in scene.metered and key in scene.restarts])
+    return _beyond_the_others(kept, [key for key in changed if key in inputs.metered and key in inputs.restarts])
 
 
 def _end(seen: Observation) -> float:
     return seen.until or float("inf")
 
 
-def _only_planned_restarts(seen: Observation, scene: Scene) -> bool:
+def _only_planned_restarts(seen: Observation, inputs: TriageInput) -> bool:
     """Whether a count of restarts rose by no more than releases account for, with one to spare for a rollback."""
     if seen.metric is None or seen.metric.kind is not Kind.RESTARTS:
         return True  # memory that fell
-    table, since = scene.table(seen.metric.evidence), seen.since - HOLD_SECONDS
+    table, since = inputs.table(seen.metric.evidence), seen.since - HOLD_SECONDS
     counts = np.nan_to_num(table.values[seen.metric.row, max(0, int(np.searchsorted(table.times, since)) - 1) :])
-    planned = sum(time >= since for time in scene.restarts.get(seen.component, ()))
+    planned = sum(time >= since for time in inputs.restarts.get(seen.component, ()))
     return bool(counts.max() - counts[0] <= max(1, planned) + 1)
 
 
-def _fell_in_gaps(seen: Observation, scene: Scene) -> bool:
+def _fell_in_gaps(seen: Observation, inputs: TriageInput) -> bool:
     """Whether all of these errors are of calls that were made just as their callee was restarted."""
     callee = seen.component if seen.witness else seen.peer
-    restarts = scene.restarts.get(callee or "", ())
+    restarts = inputs.restarts.get(callee or "", ())
     return bool(seen.times) and all(any(abs(time - at) <= GAP_SECONDS for at in restarts) for time in seen.times)
 
 
@@ -73,7 +73,7 @@ def _beyond_the_others(observations: list[Observation], released: Sequence[str])
         return observations
 
     def resource(seen: Observation) -> str | None:
-        own = seen.sign is Sign.RESOURCE and seen.component in released and not seen.part
+        own = seen.sign is SymptomKind.RESOURCE and seen.component in released and not seen.part
         return seen.metric.name if own and seen.metric else None
 
     scores = {(seen.component, name): seen.score for seen in observations if (name := resource(seen))}

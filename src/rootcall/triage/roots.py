@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from rootcall.core.diagnosis import Tie
 from rootcall.triage import weights
 from rootcall.triage.certainty import PLAIN_SCORE, Basis, basis_of
-from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
+from rootcall.triage.inputs import TriageInput
+from rootcall.triage.observations import CLEAR, NOTABLE, Observation, SymptomKind
 from rootcall.triage.onset import alert_moved, lasted
 from rootcall.triage.ranking import Ranked, Ranking
-from rootcall.triage.scene import Scene
 
 MOST_FAULTS = 10
 MOST_MEASURED_FAULTS = 3  # more roots than this in series alone are one trouble that is not understood
 MOST_UNRELATED = 5
-CONTEXT = (Sign.SURGE, Sign.CHANGE)  # these can explain trouble, but are none in themselves
+CONTEXT = (SymptomKind.SURGE, SymptomKind.CHANGE)  # these can explain trouble, but are none in themselves
 _STRONG = (Basis.MEASURED, Basis.CHANGE, Basis.SYMPTOM, Basis.LONE_SYMPTOM)
 
 
@@ -28,24 +28,24 @@ class Roots:
     unrelated: list[Ranked]
 
 
-def roots_of(ranking: Ranking, scene: Scene) -> Roots:
+def roots_of(ranking: Ranking, inputs: TriageInput) -> Roots:
     suspects = [ranked for ranked in ranking.order if ranked.score > 0]
     ties = {ranked.component: ranking.ties.of(ranked.component) for ranked in suspects}
     ties |= dict.fromkeys(ranking.outdone, Tie.NONE)
     tied = [ranked for ranked in suspects if ties[ranked.component] is not Tie.NONE]
     untied = [ranked for ranked in suspects if ties[ranked.component] is Tie.NONE and _stands_alone(ranked, ranking)]
-    tied = tied if scene.alerts else [ranked for ranked in tied if not _is_routine(ranked)]
-    troubled = _alert_stands(scene, ranking) or _alarming(tied, ranking, scene)
-    if not (troubled and tied and tied[0].score >= (NOTABLE if scene.signal.expression else NOTABLE / 10)):
+    tied = tied if inputs.alerts else [ranked for ranked in tied if not _is_routine(ranked)]
+    troubled = _alert_stands(inputs, ranking) or _alarming(tied, ranking, inputs)
+    if not (troubled and tied and tied[0].score >= (NOTABLE if inputs.signal.expression else NOTABLE / 10)):
         return Roots(troubled, [], [], untied[:MOST_UNRELATED])
     first, *others = tied
     others = [ranked for ranked in others if ranking.root_of(ranked.component) != first.component]
     broken = [ranked for ranked in others if _is_broken(ranked, ranking)]
-    measured = _measured_faults(first, [ranked for ranked in others if ranked not in broken], ranking, scene)
+    measured = _measured_faults(first, [ranked for ranked in others if ranked not in broken], ranking, inputs)
     apart = {ranked.component for ranked in (*broken, *measured)}
     rivals = [ranked for ranked in tied[1:] if ranking.root_of(ranked.component) not in apart]
     # The anchor's own symptom is what is being explained, and no rival to what explains it.
-    rivals = [ranked for ranked in rivals if not (ranked.component in scene.anchor.entities and ranked not in others)]
+    rivals = [ranked for ranked in rivals if not (ranked.component in inputs.anchor.entities and ranked not in others)]
     return Roots(True, [first, *broken, *measured][:MOST_FAULTS], rivals, untied[:MOST_UNRELATED])
 
 
@@ -66,7 +66,7 @@ def _stands_alone(ranked: Ranked, ranking: Ranking) -> bool:
     return loud or _is_broken(ranked, ranking)
 
 
-def _measured_faults(first: Ranked, others: list[Ranked], ranking: Ranking, scene: Scene) -> list[Ranked]:
+def _measured_faults(first: Ranked, others: list[Ranked], ranking: Ranking, inputs: TriageInput) -> list[Ranked]:
     """Suspects whose series plainly show trouble that no other fault can reach, along any known edge."""
     plain = [
         ranked
@@ -77,12 +77,12 @@ def _measured_faults(first: Ranked, others: list[Ranked], ranking: Ranking, scen
         return []
     taken, graph = [first], ranking.ties.dependencies
     for ranked in plain:
-        name, basis = ranked.component, basis_of(ranked, ranking, scene)
+        name, basis = ranked.component, basis_of(ranked, ranking, inputs)
         # A resource is its owner's, whoever calls whom. A symptom is its own only where the calls are known.
-        own = basis is Basis.MEASURED and ranked.parts.get(Sign.RESOURCE, 0.0) >= PLAIN_SCORE
-        own = own or (basis is Basis.LONE_SYMPTOM and Sign.RESOURCE in ranked.parts)
+        own = basis is Basis.MEASURED and ranked.parts.get(SymptomKind.RESOURCE, 0.0) >= PLAIN_SCORE
+        own = own or (basis is Basis.LONE_SYMPTOM and SymptomKind.RESOURCE in ranked.parts)
         related = any(name in graph.below(other.component) or other.component in graph.below(name) for other in taken)
-        if basis in _STRONG and not related and (own or (name in scene.calls and first.component in scene.calls)):
+        if basis in _STRONG and not related and (own or (name in inputs.calls and first.component in inputs.calls)):
             taken.append(ranked)
     return taken[1:]
 
@@ -91,12 +91,12 @@ def _raises_alarm(seen: Observation) -> bool:
     return seen.firm and not seen.routine and seen.score >= NOTABLE and (seen.sign not in CONTEXT or seen.record)
 
 
-def _alarming(tied: list[Ranked], ranking: Ranking, scene: Scene) -> bool:
+def _alarming(tied: list[Ranked], ranking: Ranking, inputs: TriageInput) -> bool:
     """Weak signs in logs and traces, and blips that a search for the onset turned up, rank but raise no alarm."""
-    alarm = weights.ALERTED_ALARM if scene.alerts else weights.ALARM
+    alarm = weights.ALERTED_ALARM if inputs.alerts else weights.ALARM
     suspects = [ranked for ranked in tied if ranked.score >= alarm]
-    searched = suspects and scene.signal.start is None and not scene.alerts
-    steady = lasted(scene, ranking.onset) if searched else None
+    searched = suspects and inputs.signal.start is None and not inputs.alerts
+    steady = lasted(inputs, ranking.onset) if searched else None
 
     def counts(seen: Observation) -> bool:
         blip = steady is not None and seen.metric and seen.component not in steady
@@ -105,5 +105,5 @@ def _alarming(tied: list[Ranked], ranking: Ranking, scene: Scene) -> bool:
     return any(counts(seen) for ranked in suspects for seen in ranked.observations)
 
 
-def _alert_stands(scene: Scene, ranking: Ranking) -> bool:
-    return any(alert.holds for alert in scene.alerts) or (bool(scene.alerts) and alert_moved(scene, ranking.onset))
+def _alert_stands(inputs: TriageInput, ranking: Ranking) -> bool:
+    return any(alert.holds for alert in inputs.alerts) or (bool(inputs.alerts) and alert_moved(inputs, ranking.onset))

@@ -13,7 +13,7 @@ from rootcall.core.telemetry import Metric
 from rootcall.core.units import Unit, base
 from rootcall.timeseries.levels import Levels
 from rootcall.timeseries.movements import FLOOR_SHARE
-from rootcall.triage.observations import Sign
+from rootcall.triage.observations import SymptomKind
 
 LATENCY_FLOOR = 0.5  # of the system's median latency, so that 1 ms becoming 3 ms is no incident
 BUSY_SHARE = 0.75  # this quantile of the usual levels of a resource is what a busy component uses
@@ -28,7 +28,7 @@ _TIMES = (Kind.LATENCY, Kind.CALL_LATENCY)
 @dataclass(frozen=True)
 class Rule:
     kind: Kind
-    sign: Sign
+    sign: SymptomKind
     unit: float
     """The effect that scores a half: a log ratio, or a plain difference if there is no floor."""
     floor: float | None = 0.0
@@ -49,24 +49,26 @@ def _typical(usual: Floats) -> float:
 
 
 RULES = (
-    Rule(Kind.LATENCY, Sign.SLOW, 1.0, peers=_typical),
-    Rule(Kind.CALL_LATENCY, Sign.SLOW_CALLS, 1.0, peers=_typical),
-    Rule(Kind.ERRORS, Sign.FAILING, 0.01, floor=None),
-    Rule(Kind.SUCCESS, Sign.FAILING, 0.01, floor=None, direction=-1),
-    Rule(Kind.CALL_ERRORS, Sign.FAILING_CALLS, 0.01, floor=None),
-    Rule(Kind.CPU, Sign.RESOURCE, 1.2, peers=_busy),
-    Rule(Kind.THROTTLING, Sign.RESOURCE, 1.2, floor=0.1),
-    Rule(Kind.MEMORY, Sign.RESOURCE, 1.0),
-    Rule(Kind.MEMORY, Sign.RESTART, 1.0, direction=-1),
-    Rule(Kind.DISK, Sign.RESOURCE, 4.0, peers=_busy, bursty=True),
-    Rule(Kind.CONNECTIONS, Sign.BACKLOG, 1.2, floor=5.0),
-    Rule(Kind.RETRANSMITS, Sign.RESOURCE, 1.2, floor=1.0),
-    Rule(Kind.RESTARTS, Sign.RESTART, 0.5, floor=None),
-    Rule(Kind.UP, Sign.DOWN, 0.25, floor=None, direction=-1),
-    Rule(Kind.TRAFFIC, Sign.SURGE, 0.7, peers=_typical),
-    Rule(Kind.TRAFFIC, Sign.STALL, 2.5, direction=-1),
-    Rule(Kind.NETWORK, Sign.SURGE, np.inf),  # bytes on the wire follow any fault, so only a record in them counts
-    Rule(Kind.ERROR_COUNT, Sign.FAILING, 0.01, floor=None),
+    Rule(Kind.LATENCY, SymptomKind.SLOW, 1.0, peers=_typical),
+    Rule(Kind.CALL_LATENCY, SymptomKind.SLOW_CALLS, 1.0, peers=_typical),
+    Rule(Kind.ERRORS, SymptomKind.FAILING, 0.01, floor=None),
+    Rule(Kind.SUCCESS, SymptomKind.FAILING, 0.01, floor=None, direction=-1),
+    Rule(Kind.CALL_ERRORS, SymptomKind.FAILING_CALLS, 0.01, floor=None),
+    Rule(Kind.CPU, SymptomKind.RESOURCE, 1.2, peers=_busy),
+    Rule(Kind.THROTTLING, SymptomKind.RESOURCE, 1.2, floor=0.1),
+    Rule(Kind.MEMORY, SymptomKind.RESOURCE, 1.0),
+    Rule(Kind.MEMORY, SymptomKind.RESTART, 1.0, direction=-1),
+    Rule(Kind.DISK, SymptomKind.RESOURCE, 4.0, peers=_busy, bursty=True),
+    Rule(Kind.CONNECTIONS, SymptomKind.BACKLOG, 1.2, floor=5.0),
+    Rule(Kind.RETRANSMITS, SymptomKind.RESOURCE, 1.2, floor=1.0),
+    Rule(Kind.RESTARTS, SymptomKind.RESTART, 0.5, floor=None),
+    Rule(Kind.UP, SymptomKind.DOWN, 0.25, floor=None, direction=-1),
+    Rule(Kind.TRAFFIC, SymptomKind.SURGE, 0.7, peers=_typical),
+    Rule(Kind.TRAFFIC, SymptomKind.STALL, 2.5, direction=-1),
+    Rule(
+        Kind.NETWORK, SymptomKind.SURGE, np.inf
+    ),  # bytes on the wire follow any fault, so only a record in them counts
+    Rule(Kind.ERROR_COUNT, SymptomKind.FAILING, 0.01, floor=None),
 )
 
 

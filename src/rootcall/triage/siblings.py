@@ -15,42 +15,42 @@ from rootcall.timeseries.baseline import FEWEST_SAMPLES
 from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage.facts import fact_of, title_of
 from rootcall.triage.from_series import observe_series
-from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
-from rootcall.triage.scene import Scene
+from rootcall.triage.inputs import TriageInput
+from rootcall.triage.observations import CLEAR, NOTABLE, Observation, SymptomKind
 
-_TROUBLE = (Sign.SLOW, Sign.FAILING, Sign.DOWN, Sign.RESOURCE)
+_TROUBLE = (SymptomKind.SLOW, SymptomKind.FAILING, SymptomKind.DOWN, SymptomKind.RESOURCE)
 _REPLACED = ("instance", "version")  # a new one does the work of the old; a new endpoint does not
 
 
-def observe_parts(scene: Scene, onset: float) -> Iterator[Observation]:
+def observe_parts(inputs: TriageInput, onset: float) -> Iterator[Observation]:
     families: dict[tuple[str, str, str], list[int]] = defaultdict(list)
-    for row, metric in enumerate(scene.metrics):
+    for row, metric in enumerate(inputs.metrics):
         if metric.part:
             families[metric.component, metric.name, metric.part.partition(" ")[0]].append(row)
     for (_, _, dimension), rows in families.items():
-        yield from _odd_ones(scene, rows, dimension, onset)
+        yield from _odd_ones(inputs, rows, dimension, onset)
 
 
-def _odd_ones(scene: Scene, rows: Sequence[int], dimension: str, onset: float) -> Iterator[Observation]:
-    metrics, values = [scene.metrics[row] for row in rows], scene.values(rows)
-    new = np.isfinite(values[:, scene.times < onset]).sum(axis=1) < 2 * FEWEST_SAMPLES
+def _odd_ones(inputs: TriageInput, rows: Sequence[int], dimension: str, onset: float) -> Iterator[Observation]:
+    metrics, values = [inputs.metrics[row] for row in rows], inputs.values(rows)
+    new = np.isfinite(values[:, inputs.times < onset]).sum(axis=1) < 2 * FEWEST_SAMPLES
     new &= dimension in _REPLACED and not new.all()
-    table = SeriesTable(scene.times, [{}] * len(rows), _with_past(values, new))
-    ledger = {**scene.ledger, "parts": replace(scene.ledger[metrics[0].evidence], data=table)}
+    table = SeriesTable(inputs.times, [{}] * len(rows), _with_past(values, new))
+    ledger = {**inputs.ledger, "parts": replace(inputs.ledger[metrics[0].evidence], data=table)}
     apart = tuple(
         replace(metric, evidence="parts", row=row, component=metric.part or "", part=None)
         for row, metric in enumerate(metrics)
     )
-    alone = Scene(scene.signal, Telemetry(metrics=apart, alerts=scene.telemetry.alerts), ledger)
+    alone = TriageInput(inputs.signal, Telemetry(metrics=apart, alerts=inputs.telemetry.alerts), ledger)
     worse = {
         seen.metric.row: seen
         for seen in observe_series(alone, onset).observations
         if seen.metric and seen.sign in _TROUBLE and seen.score >= NOTABLE
-        if not (seen.sign is Sign.DOWN and new.any() and not new[seen.metric.row])  # it made way for a new one
+        if not (seen.sign is SymptomKind.DOWN and new.any() and not new[seen.metric.row])  # it made way for a new one
     }
     # One that was replaced before the trouble, or at its start, shows nothing about how it would have fared.
     since = min((seen.since for seen in worse.values()), default=onset)
-    beside = np.isfinite(values[:, scene.times >= min(since + HOLD_SECONDS / 2, scene.times[-1])]).any(axis=1) | (
+    beside = np.isfinite(values[:, inputs.times >= min(since + HOLD_SECONDS / 2, inputs.times[-1])]).any(axis=1) | (
         dimension not in _REPLACED
     )
     well = sum(row not in worse for row in np.flatnonzero(beside))
@@ -64,9 +64,9 @@ def _odd_ones(scene: Scene, rows: Sequence[int], dimension: str, onset: float) -
             if new[row]:
                 level, usual = quantity(seen.level, metric.unit), quantity(seen.usual, metric.unit)
                 text = f"{title_of(metric)} is {level} for the new {metric.part}, from {clock(seen.since)}"
-                fact = Fact(text=f"{text}, against {usual} for {others}.", citations=(scene.cite(metric),))
+                fact = Fact(text=f"{text}, against {usual} for {others}.", citations=(inputs.cite(metric),))
             else:
-                fact = fact_of(odd, scene, f" for {metric.part}, and not for {others}")
+                fact = fact_of(odd, inputs, f" for {metric.part}, and not for {others}")
             yield replace(odd, fact=fact)
 
 

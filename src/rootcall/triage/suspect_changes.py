@@ -21,10 +21,10 @@ from rootcall.triage import weights
 from rootcall.triage.facts import fact_of, title_of
 from rootcall.triage.findings import is_logged
 from rootcall.triage.graph import Graph
-from rootcall.triage.observations import NOTABLE, Observation, Sign
+from rootcall.triage.inputs import TriageInput
+from rootcall.triage.observations import NOTABLE, Observation, SymptomKind
 from rootcall.triage.release_figures import Figure, before_and_after, side_by_side
-from rootcall.triage.scene import Scene
-from rootcall.triage.symptoms import Board
+from rootcall.triage.symptoms import ObservationIndex
 
 PROMPT_SHARE = 0.6  # of bad changes show as soon as they can be seen to; the rest take a while
 SLOW_SECONDS = 120.0  # the mean of that while
@@ -68,9 +68,12 @@ class Place(Enum):
 
 
 _TROUBLES = {
-    **dict.fromkeys((Sign.FAILING, Sign.FLOW), Trouble.FAILING),
-    **dict.fromkeys((Sign.SLOW, Sign.OWN_TIME, Sign.RESOURCE, Sign.BACKLOG, Sign.SURGE), Trouble.LOADED),
-    Sign.STALL: Trouble.UNCALLED,
+    **dict.fromkeys((SymptomKind.FAILING, SymptomKind.FLOW), Trouble.FAILING),
+    **dict.fromkeys(
+        (SymptomKind.SLOW, SymptomKind.OWN_TIME, SymptomKind.RESOURCE, SymptomKind.BACKLOG, SymptomKind.SURGE),
+        Trouble.LOADED,
+    ),
+    SymptomKind.STALL: Trouble.UNCALLED,
 }
 
 
@@ -100,27 +103,29 @@ class Weighed:
 
 def weigh_changes(
     root: str,
-    roots: Mapping[str, Mapping[Sign, float]],
+    roots: Mapping[str, Mapping[SymptomKind, float]],
     faults: Mapping[str, Sequence[Observation]],
-    board: Board,
+    by_entity: ObservationIndex,
     known: Graph,
-    scene: Scene,
+    inputs: TriageInput,
 ) -> Weighed | None:
     """`roots` are the entities whose trouble nothing else explains, with their evidence, and `faults` show which are
     broken. Returns None if no change is likelier than none at all."""
-    firsts = {name: first for name in roots if (first := _clearest(board.observations[name]))}
+    firsts = {name: first for name in roots if (first := _clearest(by_entity.observations[name]))}
     if root not in firsts:
         return None
     troubles = {
         name: _trouble_of(roots[name], next(iter(faults.get(name, ())), None))
         for name, first in firsts.items()
-        if name == root or (first.firm and abs(first.since - firsts[root].since) <= 2 * board.lag)
+        if name == root or (first.firm and abs(first.since - firsts[root].since) <= 2 * by_entity.lag)
     }
     # A probe's target is only an address. Whatever is wrong with it is wrong with what serves it.
-    if root in scene.anchor.entities and scene.subject(root).kind == "Host" and root not in known:
+    if root in inputs.anchor.entities and inputs.subject(root).kind == "Host" and root not in known:
         troubles[root] = Trouble.FAILING
-    weigher, trouble = _Weigher(root, firsts[root], troubles, board, known, scene), troubles[root]
-    nearest = sorted(board.by_sign[Sign.CHANGE], key=lambda seen: abs(seen.since - firsts[root].since))[:MOST_CHANGES]
+    weigher, trouble = _Weigher(root, firsts[root], troubles, by_entity, known, inputs), troubles[root]
+    nearest = sorted(by_entity.by_sign[SymptomKind.CHANGE], key=lambda seen: abs(seen.since - firsts[root].since))[
+        :MOST_CHANGES
+    ]
     candidates = _distinct(sorted(filter(None, map(weigher.candidate, nearest)), key=lambda found: -found.odds))
     if not candidates or (trouble is Trouble.BROKEN and len(candidates[0].covers) < 2):
         return None
@@ -143,21 +148,21 @@ def _distinct(candidates: Sequence[Candidate]) -> list[Candidate]:
     return kept
 
 
-def _trouble_of(parts: Mapping[Sign, float], fault: Observation | None) -> Trouble:
+def _trouble_of(parts: Mapping[SymptomKind, float], fault: Observation | None) -> Trouble:
     if fault and fault.cause in _OVERLOADS:
         return Trouble.LOADED
     if fault and (fault.cause not in (None, "errors", "code_error", "delay") or fault.witness):
         return Trouble.BROKEN
-    if fault and fault.sign is Sign.LOGGED:
+    if fault and fault.sign is SymptomKind.LOGGED:
         return Trouble.FAILING
-    signs = [sign for sign in parts if sign not in (Sign.CHANGE, Sign.FINDING)]
+    signs = [sign for sign in parts if sign not in (SymptomKind.CHANGE, SymptomKind.FINDING)]
     return _TROUBLES.get(max(signs, key=parts.__getitem__), Trouble.BROKEN) if signs else Trouble.BROKEN
 
 
 def _clearest(observations: Sequence[Observation]) -> Observation | None:
     """Return the observation that dates an entity's trouble best: a log's, of those that are strong and last."""
     own = [seen for seen in observations if seen.role is not Role.CHANGE and not (seen.standing or seen.routine)]
-    own = [seen for seen in own if seen.firm and seen.sign is not Sign.FINDING] or own
+    own = [seen for seen in own if seen.firm and seen.sign is not SymptomKind.FINDING] or own
     least = max((seen.score for seen in own), default=0.0) / 2
     strong = (seen for seen in own if seen.score >= least > 0)
     return min(strong, key=lambda seen: (seen.until is not None, not seen.times, seen.bare, seen.since), default=None)
@@ -169,9 +174,9 @@ class _Weigher:
     first: Observation
     troubles: Mapping[str, Trouble]
     """Of the entities whose own trouble began together, the root among them."""
-    board: Board
+    by_entity: ObservationIndex
     known: Graph
-    scene: Scene
+    inputs: TriageInput
 
     @property
     def trouble(self) -> Trouble:
@@ -193,22 +198,22 @@ class _Weigher:
 
     def _place(self, change: Observation, name: str) -> tuple[Place, float] | None:
         """Return where a change stands to an entity, and how often such a change is behind such trouble."""
-        changed, trouble, known, scene = change.component, self.troubles[name], self.known, self.scene
+        changed, trouble, known, inputs = change.component, self.troubles[name], self.known, self.inputs
         if changed == name:
             return Place.OWN, 1.0
         setting = change.change is not None and change.change.kind in _SETTINGS
-        if setting and changed not in scene.measured and (changed not in known or name in known.callers(changed)):
+        if setting and changed not in inputs.measured and (changed not in known or name in known.callers(changed)):
             return Place.SHARED, weights.SHARED_CHANGE
         if trouble is Trouble.BROKEN:
             return None
         # A callee that is timed, and no slower, has not slowed its caller, unless what it serves is settings.
-        possible = setting or trouble is Trouble.FAILING or changed not in self.board.metrics.latencies
+        possible = setting or trouble is Trouble.FAILING or changed not in self.by_entity.metrics.latencies
         if hops := self._hops(changed, name):
             possible = possible and hops <= FURTHEST and trouble is not Trouble.UNCALLED
             return (Place.CALLEE, weights.CALLEE_CHANGE**hops) if possible else None
         if self._hops(name, changed) == 1:
             return Place.CALLER, weights.CALLER_CHANGE
-        uncharted = not known.callees(name) and not known.callers(changed) and name in scene.front
+        uncharted = not known.callees(name) and not known.callers(changed) and name in inputs.front
         return (Place.UNKNOWN, weights.UNKNOWN_CHANGE) if uncharted and possible else None
 
     def _reach(self, change: Observation, name: str) -> float:
@@ -219,15 +224,15 @@ class _Weigher:
     def _hops(self, callee: str, caller: str) -> int:
         """Return how many calls lead from one to the other, not counting proxies; 0 if none do."""
         path = self.known.path(callee, caller)
-        return 1 + sum(name not in self.scene.map.proxies for name in path[1:-1]) if path else 0
+        return 1 + sum(name not in self.inputs.map.proxies for name in path[1:-1]) if path else 0
 
     def _timeliness(self, change: Observation) -> float:
         """Return the likelihood, for each second, that trouble is first seen so long after its cause."""
-        first, scene = self.first, self.scene
-        sampled = max(LEAST_SLACK, scene.step)
-        exact = change.change is None or is_logged(change.change, scene)
+        first, inputs = self.first, self.inputs
+        sampled = max(LEAST_SLACK, inputs.step)
+        exact = change.change is None or is_logged(change.change, inputs)
         cited = {citation.evidence for citation in change.fact.citations} if change.fact else set()
-        scraped = any(isinstance(scene.ledger[key].data, SeriesTable) for key in cited if key in scene.ledger)
+        scraped = any(isinstance(inputs.ledger[key].data, SeriesTable) for key in cited if key in inputs.ledger)
         slack = LOGGED_SLACK if exact else sampled if scraped else max(sampled, RECORDED_SLACK)
         # The first error comes with the first request that meets the fault.
         seen_after = (first.times[-1] - first.since) / len(first.times) if first.times else sampled
@@ -241,7 +246,7 @@ class _Weigher:
 
     def _pointers(self, change: Observation, place: Place) -> Iterator[tuple[float, Fact | None]]:
         """Yield whatever else speaks for or against a change, each with the factor that it gives."""
-        own, changed = self.board.observations[self.root], change.component
+        own, changed = self.by_entity.observations[self.root], change.component
         if place is Place.OWN:
             if any(seen.part and seen.part.startswith(("version", "instance")) for seen in own):
                 yield weights.ONE_VERSION, None
@@ -250,8 +255,8 @@ class _Weigher:
             return
         if named := self._naming(change):
             yield weights.NAMED_CHANGE, named
-        traffic = self.board.metrics.traffic
-        share = max((seen.added for seen in own if seen.sign is Sign.FAILING), default=0.0)
+        traffic = self.by_entity.metrics.traffic
+        share = max((seen.added for seen in own if seen.sign is SymptomKind.FAILING), default=0.0)
         needed = share * traffic.get(self.root, 0.0) / BROKEN_SHARE
         if place is Place.CALLEE and needed > traffic.get(changed, needed):
             yield traffic[changed] / needed, None  # it is called too seldom to fail so many requests
@@ -265,9 +270,9 @@ class _Weigher:
             yield weights.SAME_CALLS, None
 
     def _both_versions_fail(self) -> bool:
-        scene = self.scene
-        rows = [row for row, metric in enumerate(scene.metrics) if metric.component == self.root and metric.part]
-        figures = side_by_side([row for row in rows if scene.metrics[row].kind is Kind.ERRORS], scene)
+        inputs = self.inputs
+        rows = [row for row, metric in enumerate(inputs.metrics) if metric.component == self.root and metric.part]
+        figures = side_by_side([row for row in rows if inputs.metrics[row].kind is Kind.ERRORS], inputs)
         return self.trouble is Trouble.FAILING and any(figure.old > figure.new / 2 > 0 for figure in figures)
 
     def _naming(self, change: Observation) -> Fact | None:
@@ -278,7 +283,7 @@ class _Weigher:
             for key in _IDENTIFIER.findall(change.change.observation.text):
                 words = _WORD.findall(key)
                 names.setdefault(key, "|".join(rf"{first}[\W_]?{second}" for first, second in pairwise(words)))
-        for seen in self.board.observations[self.root]:
+        for seen in self.by_entity.observations[self.root]:
             if seen.citation and seen.times and seen.firm:
                 for name, pattern in names.items():
                     if pattern and re.search(rf"(?<![\w-])(?:{pattern})(?![^\W_])", seen.citation.quote, re.IGNORECASE):
@@ -298,9 +303,9 @@ class _Weigher:
 
     def _figure(self, name: str, kind: Kind, peer: str | None = None) -> Figure | None:
         """Return one of an entity's series before the trouble began, and after."""
-        metrics, rows = self.scene.metrics, self.scene.rows[kind].tolist()
+        metrics, rows = self.inputs.metrics, self.inputs.rows[kind].tolist()
         own = [row for row in rows if (metrics[row].component, metrics[row].peer) == (name, peer)]
-        return next(before_and_after(own, self.first.since - self.scene.step, self.scene), None)
+        return next(before_and_after(own, self.first.since - self.inputs.step, self.inputs), None)
 
     def _calls_changed(self, change: Observation) -> tuple[float, Fact] | None:
         """Return by what factor a caller's calls for each of its requests moved, if they did, with a fact."""
@@ -312,11 +317,11 @@ class _Weigher:
 
         # Without its own count of them, the entity's traffic will do if that of no caller moved.
         counted = self._figure(caller, Kind.CALL_TRAFFIC, self.root)
-        others = set() if counted else set(self.known.callers(self.root)) - self.scene.map.proxies - {caller}
+        others = set() if counted else set(self.known.callers(self.root)) - self.inputs.map.proxies - {caller}
         above = [self._figure(name, Kind.TRAFFIC) for name in (caller, *others)]
         above += [self._figure(name, Kind.CALL_TRAFFIC, self.root) for name in others]
-        calls, sign = counted or self._figure(self.root, Kind.TRAFFIC), Sign.SURGE if more else Sign.STALL
-        moved = any(seen.sign is sign and seen.size >= NOTABLE for seen in self.board.observations[self.root])
+        calls, sign = counted or self._figure(self.root, Kind.TRAFFIC), SymptomKind.SURGE if more else SymptomKind.STALL
+        moved = any(seen.sign is sign and seen.size >= NOTABLE for seen in self.by_entity.observations[self.root])
         if not (calls and moved) or (factor := growth(calls) / max(1.0, *map(growth, above))) < MORE_CALLS:
             return None
         old, new = (quantity(level, calls.metric.unit) for level in (calls.old, calls.new))
@@ -332,7 +337,7 @@ class _Weigher:
         }.get(place, f"The trouble of {names}")
         delay = first.since - change.since
         when = f"{span(delay)} after" if delay >= 1 else "together with"
-        facts = (fact_of(change, self.scene), fact_of(first, self.scene))
+        facts = (fact_of(change, self.inputs), fact_of(first, self.inputs))
         return Fact(
             text=f"{relation} began at {clock(first.since)}, {when} the change to {changed}.",
             citations=tuple(dict.fromkeys(citation for fact in facts for citation in fact.citations)),

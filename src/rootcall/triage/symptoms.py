@@ -6,7 +6,7 @@ from statistics import fmean, median
 
 from rootcall.triage.from_series import RECORD, SeriesObservations
 from rootcall.triage.graph import Graph
-from rootcall.triage.observations import CLEAR, NOTABLE, Observation, Sign
+from rootcall.triage.observations import CLEAR, NOTABLE, Observation, SymptomKind
 from rootcall.triage.weights import ASIDE, EXPLAINED, LATE, UNSEEN
 
 COMPARABLE = 0.7  # a callee whose score is this share of its caller's has the same symptom
@@ -16,112 +16,129 @@ Scores = dict[str, float]
 
 
 @dataclass
-class Board:
+class ObservationIndex:
     """The observations, indexed by whom they point at."""
 
     graph: Graph
     metrics: SeriesObservations
     lag: float
     observations: dict[str, list[Observation]] = field(default_factory=lambda: defaultdict(list))
-    by_sign: dict[Sign, list[Observation]] = field(default_factory=lambda: defaultdict(list))
+    by_sign: dict[SymptomKind, list[Observation]] = field(default_factory=lambda: defaultdict(list))
     explained_by: dict[str, str] = field(default_factory=dict)
 
-    def best(self, sign: Sign) -> Scores:
+    def best(self, sign: SymptomKind) -> Scores:
         scores: Scores = {}
         for seen in self.by_sign[sign]:
             scores[seen.component] = max(scores.get(seen.component, 0.0), seen.score)
         return scores
 
-    def began(self, component: str, *signs: Sign) -> float | None:
+    def began(self, component: str, *signs: SymptomKind) -> float | None:
         observations = [seen for seen in self.observations[component] if seen.sign in signs]
         strongest = max((seen.score for seen in observations), default=0.0)
         return min((seen.since for seen in observations if seen.score >= strongest / 2), default=None)
 
 
-def signs_of(board: Board, broken: Scores) -> dict[Sign, Scores]:
+def signs_of(by_entity: ObservationIndex, broken: Scores) -> dict[SymptomKind, Scores]:
     """For each kind of evidence, how much of it is each component's own. `broken` are those with a known fault."""
-    slow, added, gaps = _latency(board)
+    slow, added, gaps = _latency(by_entity)
     links = _links(gaps)
-    down = _strongest(board.best(Sign.DOWN), broken)
-    failing = _failures(board)
-    stuck, skipping = _stalls(board, slow, failing)
-    flow = board.best(Sign.FLOW)
+    down = _strongest(by_entity.best(SymptomKind.DOWN), broken)
+    failing = _failures(by_entity)
+    stuck, skipping = _stalls(by_entity, slow, failing)
+    flow = by_entity.best(SymptomKind.FLOW)
     changed_requests = {
-        name: max(seen.added for seen in board.observations[name] if seen.sign is Sign.FLOW) for name in flow
+        name: max(seen.added for seen in by_entity.observations[name] if seen.sign is SymptomKind.FLOW) for name in flow
     }
 
-    slow_left = _unexplained(board, slow, _strongest(links, down, stuck, _slow_in_traces(board)), added)
-    failing_left = _unexplained(board, failing, _strongest(slow, down, stuck, flow, skipping))
-    flow_left = _unexplained(board, flow, down, changed_requests)
+    slow_left = _unexplained(by_entity, slow, _strongest(links, down, stuck, _slow_in_traces(by_entity)), added)
+    failing_left = _unexplained(by_entity, failing, _strongest(slow, down, stuck, flow, skipping))
+    flow_left = _unexplained(by_entity, flow, down, changed_requests)
     # An access log's 5xx, and failed calls, are its writer's error rate, and come from a callee as that does.
-    statuses = {name: score for name, score in flow.items() if score >= NOTABLE and _only_relayed(board, name)}
-    flow_left |= _unexplained(board, statuses, _strongest(failing, slow, down, flow))
-    _discount_late(board, slow_left, failing_left)
-    if not board.graph.guessed:
-        links = _strongest(links, _blame_common_callers(board, slow, added, slow_left, failing_left))
+    statuses = {name: score for name, score in flow.items() if score >= NOTABLE and _only_relayed(by_entity, name)}
+    flow_left |= _unexplained(by_entity, statuses, _strongest(failing, slow, down, flow))
+    _discount_late(by_entity, slow_left, failing_left)
+    if not by_entity.graph.guessed:
+        links = _strongest(links, _blame_common_callers(by_entity, slow, added, slow_left, failing_left))
     signs = {
-        Sign.SLOW: slow_left,
-        Sign.FAILING: failing_left,
-        Sign.GAP: links,
-        Sign.FLOW: _strongest(flow_left, skipping),
-        Sign.STALL: stuck,
+        SymptomKind.SLOW: slow_left,
+        SymptomKind.FAILING: failing_left,
+        SymptomKind.GAP: links,
+        SymptomKind.FLOW: _strongest(flow_left, skipping),
+        SymptomKind.STALL: stuck,
         # A call whose callee left no span counts as its caller's own time, and a waiting request holds a connection.
-        Sign.OWN_TIME: _unexplained(board, board.best(Sign.OWN_TIME), _strongest(links, down), spreads=False),
-        Sign.BACKLOG: _unexplained(board, board.best(Sign.BACKLOG), _strongest(slow, links, down), spreads=False),
-        **{sign: board.best(sign) for sign in (Sign.DOWN, Sign.FINDING, Sign.LOGGED, Sign.RESOURCE, Sign.RESTART)},
+        SymptomKind.OWN_TIME: _unexplained(
+            by_entity, by_entity.best(SymptomKind.OWN_TIME), _strongest(links, down), spreads=False
+        ),
+        SymptomKind.BACKLOG: _unexplained(
+            by_entity, by_entity.best(SymptomKind.BACKLOG), _strongest(slow, links, down), spreads=False
+        ),
+        **{
+            sign: by_entity.best(sign)
+            for sign in (
+                SymptomKind.DOWN,
+                SymptomKind.FINDING,
+                SymptomKind.LOGGED,
+                SymptomKind.RESOURCE,
+                SymptomKind.RESTART,
+            )
+        },
     }
-    for sign, scores in _traffic_alone(board, _strongest(*signs.values())).items():
+    for sign, scores in _traffic_alone(by_entity, _strongest(*signs.values())).items():
         signs[sign] = _strongest(signs.get(sign, {}), scores)
     # A change is a suspect only in a component that is in trouble itself.
     trouble = _strongest(*signs.values())
-    signs[Sign.CHANGE] = {name: trouble.get(name, 0.0) for name in board.best(Sign.CHANGE)}
+    signs[SymptomKind.CHANGE] = {name: trouble.get(name, 0.0) for name in by_entity.best(SymptomKind.CHANGE)}
     return signs
 
 
-def _traffic_alone(board: Board, trouble: Scores) -> dict[Sign, Scores]:
+def _traffic_alone(by_entity: ObservationIndex, trouble: Scores) -> dict[SymptomKind, Scores]:
     """Traffic that collapsed or broke a record. Any fault moves traffic, so it counts only as far as there is none."""
     left = 1 - min(1.0, max(trouble.values(), default=0.0) / CLEAR)
-    found: dict[Sign, Scores] = {}
-    for sign in (Sign.STALL, Sign.SURGE) if left else ():
-        named = (seen for seen in board.by_sign[sign] if seen.cause)
+    found: dict[SymptomKind, Scores] = {}
+    for sign in (SymptomKind.STALL, SymptomKind.SURGE) if left else ():
+        named = (seen for seen in by_entity.by_sign[sign] if seen.cause)
         moved = _strongest(*({seen.component: RECORD if seen.record else seen.score} for seen in named))
         found[sign] = {name: score * left for name, score in moved.items()}
         for name in moved:
             # Traffic comes from above, and so does its cause.
-            if callers := [caller for caller in board.graph.callers(name) if caller in moved]:
+            if callers := [caller for caller in by_entity.graph.callers(name) if caller in moved]:
                 found[sign][name] *= 1 - EXPLAINED
-                board.explained_by.setdefault(name, callers[0])
+                by_entity.explained_by.setdefault(name, callers[0])
     return found
 
 
-def _slow_in_traces(board: Board) -> Scores:
+def _slow_in_traces(by_entity: ObservationIndex) -> Scores:
     """Components with no latency metric that traces show to be slow, and their callers that have none either."""
-    scores = {name: score for name, score in board.best(Sign.OWN_TIME).items() if name not in board.metrics.latencies}
+    scores = {
+        name: score
+        for name, score in by_entity.best(SymptomKind.OWN_TIME).items()
+        if name not in by_entity.metrics.latencies
+    }
     pending = sorted(scores, key=lambda name: scores[name])
     while pending:
         callee = pending.pop()
-        for caller in board.graph.callers(callee):
-            if caller not in board.metrics.latencies and scores[callee] >= CLEAR > scores.get(caller, 0.0):
-                scores[caller], board.explained_by[caller] = scores[callee], callee
+        for caller in by_entity.graph.callers(callee):
+            if caller not in by_entity.metrics.latencies and scores[callee] >= CLEAR > scores.get(caller, 0.0):
+                scores[caller], by_entity.explained_by[caller] = scores[callee], callee
                 pending.append(caller)
     return scores
 
 
-def _only_relayed(board: Board, name: str) -> bool:
+def _only_relayed(by_entity: ObservationIndex, name: str) -> bool:
     """Whether its clearest errors say only that requests failed or slowed, or that a callee did."""
-    own = [seen for seen in board.observations[name] if seen.sign is Sign.FLOW]
+    own = [seen for seen in by_entity.observations[name] if seen.sign is SymptomKind.FLOW]
     least = max(NOTABLE, max(seen.score for seen in own) / 2)
-    callees = board.graph.callees(name)
+    callees = by_entity.graph.callees(name)
     return all(seen.bare or seen.cause == "delay" or seen.peer in callees for seen in own if seen.score >= least)
 
 
-def _failures(board: Board) -> Scores:
-    failing = board.best(Sign.FAILING)
-    for seen in board.by_sign[Sign.FAILING_CALLS]:
+def _failures(by_entity: ObservationIndex) -> Scores:
+    failing = by_entity.best(SymptomKind.FAILING)
+    for seen in by_entity.by_sign[SymptomKind.FAILING_CALLS]:
         failing[seen.peer or ""] = max(failing.get(seen.peer or "", 0.0), seen.score)
     for component in failing:
         # Where no callee's errors are measured, these may well be a callee's.
-        if (callees := board.graph.callees(component)) and board.metrics.count_errors.isdisjoint(callees):
+        if (callees := by_entity.graph.callees(component)) and by_entity.metrics.count_errors.isdisjoint(callees):
             failing[component] *= UNSEEN
     return failing
 
@@ -133,25 +150,26 @@ def _strongest(*all_scores: Scores) -> Scores:
     return merged
 
 
-def _latency(board: Board) -> tuple[Scores, Scores, dict[tuple[str, str], float]]:
+def _latency(by_entity: ObservationIndex) -> tuple[Scores, Scores, dict[tuple[str, str], float]]:
     """How slow each component is, how much time it added, and the delay on each link."""
     slow: Scores = {}
     added: Scores = {}
-    for component, series in board.metrics.latencies.items():
+    for component, series in by_entity.metrics.latencies.items():
         scores = [one.score for one in series]
         slow[component] = (max(scores) + fmean(scores)) / 2  # percentiles that agree count for more
         added[component] = fmean(one.added for one in series)
     own = {
-        name: max(one.added for one in series) * (slow[name] > 0.1) for name, series in board.metrics.latencies.items()
+        name: max(one.added for one in series) * (slow[name] > 0.1)
+        for name, series in by_entity.metrics.latencies.items()
     }
-    gaps = {(metric.component, metric.peer): 0.0 for metric in board.metrics.calls if metric.peer in own}
-    for seen in sorted(board.by_sign[Sign.SLOW_CALLS], key=lambda seen: seen.score):
+    gaps = {(metric.component, metric.peer): 0.0 for metric in by_entity.metrics.calls if metric.peer in own}
+    for seen in sorted(by_entity.by_sign[SymptomKind.SLOW_CALLS], key=lambda seen: seen.score):
         callee = seen.peer or ""
         if callee in own and seen.added > 0:
             gaps[seen.component, callee] = seen.score * max(0.0, 1 - own[callee] / seen.added)
         if seen.score > slow.get(callee, 0.0):
             slow[callee], added[callee] = seen.score, max(seen.added, added.get(callee, 0.0))
-    for seen in board.by_sign[Sign.GAP]:
+    for seen in by_entity.by_sign[SymptomKind.GAP]:
         edge = (seen.component, seen.peer or "")
         gaps[edge] = max(gaps.get(edge, 0.0), seen.score)
     return slow, added, gaps
@@ -179,30 +197,32 @@ def _second(scores: list[float]) -> float:
     return sorted(scores)[-2] if len(scores) > 1 else 0.0
 
 
-def _stalls(board: Board, slow: Scores, failing: Scores) -> tuple[Scores, Scores]:
+def _stalls(by_entity: ObservationIndex, slow: Scores, failing: Scores) -> tuple[Scores, Scores]:
     """Traffic that stopped although its callers' did not. Traffic varies, so this needs a symptom beside it.
 
     Returns the components that are stuck, and the callers that stopped calling.
     """
     stuck: Scores = {}
     skipping: Scores = {}
-    kept = board.metrics.kept_traffic
-    for component, score in board.best(Sign.STALL).items():
-        callers = [name for name in board.graph.callers(component) if name in kept]
+    kept = by_entity.metrics.kept_traffic
+    for component, score in by_entity.best(SymptomKind.STALL).items():
+        callers = [name for name in by_entity.graph.callers(component) if name in kept]
         if not callers or any(kept[name] < 5 * max(kept.get(component, 0.0), 0.02) for name in callers):
             continue
         stuck[component] = score * max(slow.get(component, 0.0), failing.get(component, 0.0))
         if len(callers) == 1 and stuck[component] < CLEAR * score:
             (caller,) = callers
-            above = max(failing.get(name, 0.0) for name in (caller, *board.graph.callers(caller)))
-            excused = max(slow.get(caller, 0.0), *(failing.get(name, 0.0) for name in board.graph.callees(caller)))
+            above = max(failing.get(name, 0.0) for name in (caller, *by_entity.graph.callers(caller)))
+            excused = max(slow.get(caller, 0.0), *(failing.get(name, 0.0) for name in by_entity.graph.callees(caller)))
             skipping[caller] = max(skipping.get(caller, 0.0), score * above * (1 - excused))
-            board.observations[caller] += (seen for seen in board.observations[component] if seen.sign is Sign.STALL)
+            by_entity.observations[caller] += (
+                seen for seen in by_entity.observations[component] if seen.sign is SymptomKind.STALL
+            )
     return stuck, skipping
 
 
 def _unexplained(
-    board: Board, symptom: Scores, deeper: Scores, size: Scores | None = None, *, spreads: bool = True
+    by_entity: ObservationIndex, symptom: Scores, deeper: Scores, size: Scores | None = None, *, spreads: bool = True
 ) -> Scores:
     """What is left of each symptom once callees with the same one, or with `deeper` trouble, have theirs."""
     left: Scores = {}
@@ -210,48 +230,55 @@ def _unexplained(
         if score <= 0:
             continue
         shares = {}
-        for callee in board.graph.callees(caller):
+        for callee in by_entity.graph.callees(caller):
             share = min(1.0, symptom.get(callee, 0.0) / score / COMPARABLE) * spreads
             if share and size and size[caller] > 0:
-                share *= min(1.0, size[callee] / (SIZE_SHARE * size[caller])) * _in_time(board, caller, callee)
+                share *= min(1.0, size[callee] / (SIZE_SHARE * size[caller])) * _in_time(by_entity, caller, callee)
             shares[callee] = min(1.0, max(share, deeper.get(callee, 0.0)))
         most = max(shares, key=lambda callee: shares[callee], default=None)
         left[caller] = score * (1 - EXPLAINED * shares[most]) if most else score
         if most and shares[most] >= CLEAR and score >= NOTABLE:
-            board.explained_by.setdefault(caller, most)
+            by_entity.explained_by.setdefault(caller, most)
     return left
 
 
-def _in_time(board: Board, caller: str, callee: str) -> float:
+def _in_time(by_entity: ObservationIndex, caller: str, callee: str) -> float:
     """A cause comes first: a callee that slowed well after its caller did not slow it."""
-    first, second = (board.began(name, Sign.SLOW, Sign.SLOW_CALLS) for name in (caller, callee))
-    return ASIDE if first and second and second > first + board.lag else 1.0
+    first, second = (by_entity.began(name, SymptomKind.SLOW, SymptomKind.SLOW_CALLS) for name in (caller, callee))
+    return ASIDE if first and second and second > first + by_entity.lag else 1.0
 
 
-def _discount_late(board: Board, slow: Scores, failing: Scores) -> None:
+def _discount_late(by_entity: ObservationIndex, slow: Scores, failing: Scores) -> None:
     """A symptom that began long after the first clear one is more likely an effect than the cause."""
-    leading = (Sign.SLOW, Sign.SLOW_CALLS, Sign.FAILING, Sign.STALL)
-    first = min((seen.since for sign in leading for seen in board.by_sign[sign] if seen.score >= CLEAR), default=None)
-    for scores, signs in ((slow, (Sign.SLOW, Sign.SLOW_CALLS)), (failing, (Sign.FAILING, Sign.FAILING_CALLS))):
+    leading = (SymptomKind.SLOW, SymptomKind.SLOW_CALLS, SymptomKind.FAILING, SymptomKind.STALL)
+    first = min(
+        (seen.since for sign in leading for seen in by_entity.by_sign[sign] if seen.score >= CLEAR), default=None
+    )
+    for scores, signs in (
+        (slow, (SymptomKind.SLOW, SymptomKind.SLOW_CALLS)),
+        (failing, (SymptomKind.FAILING, SymptomKind.FAILING_CALLS)),
+    ):
         for component in scores:
-            if first and (began := board.began(component, *signs)) and began > first + 2 * board.lag:
+            if first and (began := by_entity.began(component, *signs)) and began > first + 2 * by_entity.lag:
                 scores[component] *= LATE
 
 
-def _blame_common_callers(board: Board, slow: Scores, added: Scores, slow_left: Scores, failing_left: Scores) -> Scores:
+def _blame_common_callers(
+    by_entity: ObservationIndex, slow: Scores, added: Scores, slow_left: Scores, failing_left: Scores
+) -> Scores:
     """Callees that slow together for no reason of their own point at the slower caller that they share.
 
     If most of them do, the caller's link is delaying its requests on their way: those links are returned.
     """
     roots, links = dict(slow_left), {}
     for caller, score in slow.items():
-        callees = [name for name in board.graph.callees(caller) if added.get(name, 0.0) < added[caller]]
+        callees = [name for name in by_entity.graph.callees(caller) if added.get(name, 0.0) < added[caller]]
         siblings = sorted((roots.get(name, 0.0) for name in callees), reverse=True)
         if len(siblings) > 1 and siblings[1] > 0.6 * siblings[0]:
             slow_left[caller] = max(slow_left.get(caller, 0.0), min(score, siblings[1] * 1.5))
             if siblings[1] >= CLEAR:
                 # A callee also fails when its slow caller gives up on it.
                 failing_left |= {name: failing_left[name] * ASIDE for name in callees if name in failing_left}
-                board.explained_by.pop(caller, None)
-                links[caller] = score * median(slow.get(name, 0.0) for name in board.graph.callees(caller)) * CLEAR
+                by_entity.explained_by.pop(caller, None)
+                links[caller] = score * median(slow.get(name, 0.0) for name in by_entity.graph.callees(caller)) * CLEAR
     return links

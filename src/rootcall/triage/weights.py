@@ -1,24 +1,24 @@
 """What each kind of evidence is worth to the ranking. Packs say what they saw, and only this file weighs it."""
 
-from rootcall.triage.observations import Sign
+from rootcall.triage.observations import SymptomKind
 
 # Callers share a callee's latency and errors, but not its CPU, so what cannot spread weighs more.
 WEIGHTS = {
-    Sign.FINDING: 2.0,
-    Sign.DOWN: 2.0,
-    Sign.LOGGED: 1.7,
-    Sign.RESOURCE: 1.5,
-    Sign.GAP: 1.3,
-    Sign.FLOW: 1.2,
-    Sign.SLOW: 1.0,
-    Sign.FAILING: 1.0,
-    Sign.OWN_TIME: 1.0,
-    Sign.STALL: 1.0,
-    Sign.SURGE: 1.0,
-    Sign.BACKLOG: 1.0,
-    Sign.HOSTED: 1.0,
-    Sign.RESTART: 0.6,
-    Sign.CHANGE: 1.0,
+    SymptomKind.FINDING: 2.0,
+    SymptomKind.DOWN: 2.0,
+    SymptomKind.LOGGED: 1.7,
+    SymptomKind.RESOURCE: 1.5,
+    SymptomKind.GAP: 1.3,
+    SymptomKind.FLOW: 1.2,
+    SymptomKind.SLOW: 1.0,
+    SymptomKind.FAILING: 1.0,
+    SymptomKind.OWN_TIME: 1.0,
+    SymptomKind.STALL: 1.0,
+    SymptomKind.SURGE: 1.0,
+    SymptomKind.BACKLOG: 1.0,
+    SymptomKind.HOSTED: 1.0,
+    SymptomKind.RESTART: 0.6,
+    SymptomKind.CHANGE: 1.0,
 }
 SUPPORT = 0.4  # what each further kind of evidence adds, beside the strongest
 

@@ -10,8 +10,8 @@ from rootcall.core.units import shortened
 from rootcall.core.watching import Notification
 from rootcall.plugin import Inbox, Severity
 from rootcall.store.watching import Unsettled
+from rootcall.watch.context import CALLER, WatchContext, job_key
 from rootcall.watch.grouping import grouped, merged, near, signal_for
-from rootcall.watch.post import CALLER, Station, post_key
 from rootcall.watch.watcher import Watcher
 
 PAUSE = 5.0  # seconds between its reads of the store
@@ -23,12 +23,12 @@ class Coordinator:
 
     name = "coordinator"
 
-    def __init__(self, station: Station, watchers: Sequence[Watcher], inbox: Inbox) -> None:
-        self._station, self._store, self._inbox = station, station.store, inbox
+    def __init__(self, watch_context: WatchContext, watchers: Sequence[Watcher], inbox: Inbox) -> None:
+        self._watch_context, self._store, self._inbox = watch_context, watch_context.store, inbox
         self._watchers = {watcher.name: watcher for watcher in watchers}
         self._keys = sorted(watcher.key for watcher in watchers)
-        self.key = post_key("coordinator", self._keys)
-        self._edges = set(station.desk.topology)
+        self.key = job_key("coordinator", self._keys)
+        self._edges = set(watch_context.runtime.topology)
         self._roused: set[str] = set()
         self._pruned = 0.0
 
@@ -39,7 +39,7 @@ class Coordinator:
         pass
 
     async def tick(self, asked: str | None = None) -> float:
-        now, settings = self._station.clock.now(), self._station.settings
+        now, settings = self._watch_context.clock.now(), self._watch_context.settings
         rows = await self._unsettled()
         fresh = [row.notification for row in rows if row.problem is None and _counts(row.notification)]
         if fresh:
@@ -71,7 +71,7 @@ class Coordinator:
         for watcher in self._watchers.values():
             theirs = (watcher.skill.subject, *watcher.skill.related)
             cause = next((one for one in news if near((one.subject, *one.related), theirs, self._edges)), None)
-            if cause and watcher.name not in spoken and watcher.settings.interval > self._station.settings.gather:
+            if cause and watcher.name not in spoken and watcher.settings.interval > self._watch_context.settings.gather:
                 why = f"{cause.watcher} reported: {cause.observation}"
                 await asyncio.to_thread(self._store.ask, watcher.key, cause.time, why)
 
@@ -79,11 +79,13 @@ class Coordinator:
         older = {row.notification.id: row for row in rows if row.problem and not self._over(row.notification)}
         groups = await asyncio.to_thread(grouped, fresh, [row.notification for row in older.values()], self._edges)
         # A model is woken only where there is something to decide: a new problem, and another watcher to think of.
-        if self._station.desk.models and len(self._watchers) > 1 and any(map(older.keys().isdisjoint, groups)):
-            from rootcall.watch.conference import Conference
+        if self._watch_context.runtime.models and len(self._watchers) > 1 and any(map(older.keys().isdisjoint, groups)):
+            from rootcall.watch.coordinator_role import CoordinatorRun
 
             known = [*fresh, *(row.notification for row in older.values())]
-            groups = merged([*groups, *await Conference(self._station, self._watchers, known).run(self.key, groups)])
+            groups = merged(
+                [*groups, *await CoordinatorRun(self._watch_context, self._watchers, known).run(self.key, groups)]
+            )
         for group in groups:
             if ids := [one.id for one in fresh if one.id in group]:
                 await asyncio.to_thread(self._store.assign, ids, _problem_of(group, older) or ids[0])
@@ -93,7 +95,7 @@ class Coordinator:
             case = await self._inbox.submit(signal_for(members, now), CALLER, key=key)
             if case and len(untold) < len(members):
                 late = shortened(signal_for(untold, now).text, 2000)
-                await asyncio.to_thread(self._station.desk.store.add_event, case, EventKind.JOINED, late, {})
+                await asyncio.to_thread(self._watch_context.runtime.store.add_event, case, EventKind.JOINED, late, {})
             await asyncio.to_thread(self._store.set_case, [one.id for one in untold], case or IGNORED)
         elif all(map(self._over, members)):
             await self._inbox.resolve(key, CALLER)
@@ -102,7 +104,7 @@ class Coordinator:
     def _over(self, notification: Notification) -> bool:
         """Not until the cooldown has passed, so that trouble which comes and goes is one case."""
         cooldown = self._watchers[notification.watcher].settings.cooldown
-        return notification.cleared is not None and self._station.clock.now() - notification.cleared >= cooldown
+        return notification.cleared is not None and self._watch_context.clock.now() - notification.cleared >= cooldown
 
 
 def _counts(notification: Notification) -> bool:

@@ -15,7 +15,7 @@ from rootcall.watch.trends import Baseline, Trail
 UNREACHABLE = "unreachable"
 MOST_SERIES = 5000  # that one watcher remembers
 MOST_NEWS = 10  # from one snapshot; the rest are news at the next
-PATIENCE = 3  # further streaks, for which a departure that looks like an earlier blip must last
+MAX_WAIT = 3  # further streaks, for which a departure that looks like an earlier blip must last
 IMMINENT = 30 * MINUTE  # a forecast nearer than this is critical
 NEW_NORMAL = DAY  # a departure that has lasted this long is learnt as the usual level
 REASON_CHARACTERS = 400
@@ -136,7 +136,7 @@ class Detector:
         elif not series.firing:
             series.worst = None
         series.last = reading.value if departure else None
-        outlasted = len(series.held) >= PATIENCE * self._pace.in_a_row
+        outlasted = len(series.held) >= MAX_WAIT * self._pace.in_a_row
         if departure and (departure.unprecedented or outlasted or series.firing):
             severities.append(Severity.WARNING)
             remarks.append(f"Its usual level is {quantity(departure.usual, gauge.unit)}.")

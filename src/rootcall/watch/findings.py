@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rootcall.cases.desk import Desk
+from rootcall.cases.runtime import Runtime
 from rootcall.core.diagnosis import SYMPTOM_CAUSES
 from rootcall.core.facts import fact_about
 from rootcall.core.watching import ANNOTATION, MOST_LINES, Notification
@@ -16,31 +16,33 @@ from rootcall.watch.settings import WatcherSettings, tuned
 TOOL = "watch_notifications"
 
 
-def with_watchers_findings(desk: Desk, watchers: Mapping[str, WatcherSettings]) -> Desk:
+def with_watchers_findings(runtime: Runtime, watchers: Mapping[str, WatcherSettings]) -> Runtime:
     """Return the runtime with each skill's notifications added to its pack's feed."""
-    if not (skills := [skill for pack in desk.packs for skill in pack.skills]):
-        return desk
+    if not (skills := [skill for pack in runtime.packs for skill in pack.skills]):
+        return runtime
 
     async def watch_notifications(ids: list[str]) -> list[dict[str, Any]]:
         """What watchers' checks measured."""
         fields = {"id", "watcher", "time", "severity", "observation", "subject", "cause", "look"}
-        return [found.model_dump(mode="json", include=fields) for found in await _notifications(desk, ids)]
+        return [found.model_dump(mode="json", include=fields) for found in await _notifications(runtime, ids)]
 
-    known = desk.toolbox.tools
+    known = runtime.toolbox.tools
     hidden = {skill.tool.name: replace(skill.tool, for_model=False) for skill in skills if skill.tool.name not in known}
-    packs = [replace(pack, feed=partial(_feed, desk, pack, watchers)) if pack.skills else pack for pack in desk.packs]
-    toolbox = desk.toolbox.extended([tool(watch_notifications, for_model=False), *hidden.values()])
-    return replace(desk, packs=packs, toolbox=toolbox)
+    packs = [
+        replace(pack, feed=partial(_feed, runtime, pack, watchers)) if pack.skills else pack for pack in runtime.packs
+    ]
+    toolbox = runtime.toolbox.extended([tool(watch_notifications, for_model=False), *hidden.values()])
+    return replace(runtime, packs=packs, toolbox=toolbox)
 
 
-async def _notifications(desk: Desk, ids: list[str]) -> list[Notification]:
+async def _notifications(runtime: Runtime, ids: list[str]) -> list[Notification]:
     from rootcall.store.watching import WatchStore
 
-    return await asyncio.to_thread(WatchStore(desk.store.database, desk.store.process).named, ids)
+    return await asyncio.to_thread(WatchStore(runtime.store.database, runtime.store.process).named, ids)
 
 
 async def _feed(
-    desk: Desk, pack: Pack, watchers: Mapping[str, WatcherSettings], scope: Scope, read: Reader
+    runtime: Runtime, pack: Pack, watchers: Mapping[str, WatcherSettings], scope: Scope, read: Reader
 ) -> Telemetry:
     """Return what the pack finds now, with what its watchers saw. What a watcher's model wrote is no evidence."""
     now = await pack.feed(scope, read) if pack.feed else Telemetry()
@@ -48,7 +50,9 @@ async def _feed(
     if scope.signal.kind is not SignalKind.ANOMALY or not ids:
         return now
     skills = {skill.name: skill for skill in pack.skills}
-    seen = [found for found in await _notifications(desk, ids) if found.author == "checks" and found.watcher in skills]
+    seen = [
+        found for found in await _notifications(runtime, ids) if found.author == "checks" and found.watcher in skills
+    ]
     if scope.recheck:  # a notification tells of the past, so its gauges are read again instead
         for name in dict.fromkeys(found.watcher for found in seen):
             now += await tuned(skills[name], watchers.get(name, WatcherSettings()).thresholds).feed(scope, read)

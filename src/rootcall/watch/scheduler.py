@@ -20,8 +20,8 @@ from rootcall.core.values import Frozen
 from rootcall.core.watching import Run, ScheduleStatus
 from rootcall.plugin import Inbox
 from rootcall.store.database import StoreError
+from rootcall.watch.context import CALLER, OwnershipLostError, WatchContext, job_key
 from rootcall.watch.grouping import labels_of
-from rootcall.watch.post import CALLER, LeaseLostError, Station, post_key
 from rootcall.watch.settings import Schedule
 
 RUNS = 20  # remembered
@@ -52,10 +52,10 @@ class _Memory(Frozen):
 
 
 class Scheduler:
-    def __init__(self, station: Station, name: str, schedule: Schedule, inbox: Announcer) -> None:
-        self._station, self.name, self._schedule, self._inbox = station, name, schedule, inbox
-        self.key = post_key("schedule", name, schedule.trigger)
-        self._toolbox = station.toolbox(["prom_query", "prom_range", ROLLOUTS])
+    def __init__(self, watch_context: WatchContext, name: str, schedule: Schedule, inbox: Announcer) -> None:
+        self._watch_context, self.name, self._schedule, self._inbox = watch_context, name, schedule, inbox
+        self.key = job_key("schedule", name, schedule.trigger)
+        self._toolbox = watch_context.toolbox(["prom_query", "prom_range", ROLLOUTS])
         self._memory = _Memory()
         for key, tool, pack in (("promql", "prom_query", "prometheus"), ("rollout", ROLLOUTS, "kubernetes")):
             if getattr(schedule, key) and tool not in self._toolbox.tools:
@@ -64,7 +64,7 @@ class Scheduler:
         if tickets := schedule.tickets:
             from rootcall.sdk.tickets.intake import sweep, tracker_named
 
-            tracker = tracker_named(station.desk.packs, tickets.tracker)
+            tracker = tracker_named(watch_context.runtime.packs, tickets.tracker)
             self._sweep = partial(sweep, tracker, tickets.query, inbox, CALLER, limit=tickets.limit)
 
     def status(self, stored: dict[str, Any] | None) -> ScheduleStatus:
@@ -73,15 +73,15 @@ class Scheduler:
         return ScheduleStatus.model_validate({"name": self.name, "trigger": self._schedule.trigger, **known})
 
     def resume(self) -> None:
-        self._memory = _Memory.model_validate(self._station.store.statuses([self.key]).get(self.key, {}))
+        self._memory = _Memory.model_validate(self._watch_context.store.statuses([self.key]).get(self.key, {}))
 
     def save(self) -> None:
-        if not self._station.store.save(self.key, self._memory.model_dump(mode="json")):
-            raise LeaseLostError
+        if not self._watch_context.store.save(self.key, self._memory.model_dump(mode="json")):
+            raise OwnershipLostError
 
     async def tick(self, asked: str | None = None) -> float:
         """A firing is stored before it is run, and dropped only after, so a crash neither loses nor doubles it."""
-        schedule, now = self._schedule, self._station.clock.now()
+        schedule, now = self._schedule, self._watch_context.clock.now()
         try:
             look = self._on_cron if schedule.cron else self._on_promql if schedule.promql else self._on_rollout
             firings, changes = await look(now)
@@ -94,12 +94,14 @@ class Scheduler:
             runs = await self._run(self._memory.due[0], self._memory.runs)
             await self._remember(due=self._memory.due[1:], runs=(*runs, *self._memory.runs)[:RUNS])
         if self._memory.next:
-            return min(self._memory.next - self._station.clock.now(), MINUTE)  # the machine may sleep, or be reset
-        return self._station.settings.interval
+            return min(
+                self._memory.next - self._watch_context.clock.now(), MINUTE
+            )  # the machine may sleep, or be reset
+        return self._watch_context.settings.interval
 
     async def once(self) -> list[Run]:
         """Runs now, whatever the time. A PromQL condition must still hold. Change is judged among such runs."""
-        store, now, key = self._station.store, self._station.clock.now(), post_key("check", self.key)
+        store, now, key = self._watch_context.store, self._watch_context.clock.now(), job_key("check", self.key)
         try:
             holding = await self._holding() if self._schedule.promql else []
         except (BackendError, InputError) as error:
@@ -170,7 +172,7 @@ class Scheduler:
         return firings, {"revisions": revisions}
 
     async def _read(self, tool: str, **arguments: Any) -> Any:
-        evidence = await self._station.glance(self._toolbox).call(tool, arguments, Actor.TRIAGE)
+        evidence = await self._watch_context.glance(self._toolbox).call(tool, arguments, Actor.TRIAGE)
         if evidence.failed:
             raise BackendError(evidence.digest)
         return evidence.data
@@ -184,7 +186,9 @@ class Scheduler:
         signal = Signal(
             kind=SignalKind.SCHEDULE, title=title, text=text, time=now, labels=labels, annotations={"why": why}, **rest
         )
-        return _Firing(key=f"schedule:{post_key(self.key, tick)}", signal=self._station.desk.redactor.signal(signal))
+        return _Firing(
+            key=f"schedule:{job_key(self.key, tick)}", signal=self._watch_context.runtime.redactor.signal(signal)
+        )
 
     async def _run(self, firing: _Firing, earlier: Sequence[Run]) -> list[Run]:
         schedule, blank = self._schedule, Run(schedule=self.name, time=firing.signal.time)
@@ -193,7 +197,7 @@ class Scheduler:
         options["destinations"] = () if quiet else schedule.destinations
         try:
             if self._sweep:  # it returns the cases that its tickets had already, too
-                began, store = time.time(), self._station.desk.store
+                began, store = time.time(), self._watch_context.runtime.store
                 records = [await asyncio.to_thread(store.case, case) for case in await self._sweep(**options)]
                 cases = [record.id for record in records if record.created >= began]
             else:
@@ -209,7 +213,7 @@ class Scheduler:
         except StoreError:
             raise  # the firing stays due
         except RootcallError as error:
-            return [blank.model_copy(update={"error": self._station.desk.redactor.text(str(error))})]
+            return [blank.model_copy(update={"error": self._watch_context.runtime.redactor.text(str(error))})]
         return runs or [blank.model_copy(update={"summary": "There was nothing new to investigate."})]
 
     async def _concluded(self, blank: Run, case: str) -> Run:

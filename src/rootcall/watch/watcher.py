@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from rootcall.cases.desk import Case
+from rootcall.cases.runtime import Case
 from rootcall.core.evidence import Actor, Evidence, Status
 from rootcall.core.times import HOUR, MINUTE, iso, span
 from rootcall.core.watching import Look, Notification, State, Transition, WatcherStatus
@@ -15,10 +15,10 @@ from rootcall.plugin import Policy, Reading, Skill
 from rootcall.plugin.skill import MOST_CULPRITS
 from rootcall.sdk.errors import described
 from rootcall.store import StoreError
+from rootcall.watch.check_run import SNAPSHOT, CheckRun
+from rootcall.watch.context import OwnershipLostError, WatchContext, job_key
 from rootcall.watch.detector import Alarm, Detector, Judgement
-from rootcall.watch.post import LeaseLostError, Station, post_key
 from rootcall.watch.settings import WatcherSettings, tuned
-from rootcall.watch.sighting import SNAPSHOT, Sighting
 
 HISTORY = 50  # transitions
 LEAD_UP = 4  # earlier snapshots that a woken model can read
@@ -27,14 +27,14 @@ MISSED = 3  # snapshots, after which a stored state is no longer vouched for
 
 
 class Watcher:
-    def __init__(self, station: Station, skill: Skill, settings: WatcherSettings | None = None) -> None:
-        self.station, self.settings = station, station.settings.of(settings or WatcherSettings())
+    def __init__(self, watch_context: WatchContext, skill: Skill, settings: WatcherSettings | None = None) -> None:
+        self.watch_context, self.settings = watch_context, watch_context.settings.of(settings or WatcherSettings())
         self.skill, self.name = tuned(skill, self.settings.thresholds), skill.name
-        self.key = post_key("watcher", skill.name, skill.subject.model_dump())
-        policy = station.desk.toolbox.settings.policy.get(skill.tool.name, Policy.AUTO)
+        self.key = job_key("watcher", skill.name, skill.subject.model_dump())
+        policy = watch_context.runtime.toolbox.settings.policy.get(skill.tool.name, Policy.AUTO)
         description = "Measure the system now. The result's id, such as e1, is the snapshot's id."
         self.snapshot_tool = replace(self.skill.tool, name=SNAPSHOT, description=description, policy=policy)
-        self._toolbox = station.toolbox(own=[self.snapshot_tool])
+        self._toolbox = watch_context.toolbox(own=[self.snapshot_tool])
         self._recent: deque[Evidence] = deque(maxlen=LEAD_UP)
         self._detector = Detector(self.skill.gauge, self.settings)
         self._status = self.status(None)
@@ -49,14 +49,14 @@ class Watcher:
             reason = "It has taken no snapshot yet."
             return WatcherStatus(name=self.name, subject=self.skill.subject, state=State.OBSERVING, reason=reason)
         status = WatcherStatus.model_validate(stored)
-        silent = self.station.clock.now() - (status.seen or 0)
-        if silent < MISSED * self.settings.interval + self.station.desk.toolbox.settings.deadline:
+        silent = self.watch_context.clock.now() - (status.seen or 0)
+        if silent < MISSED * self.settings.interval + self.watch_context.runtime.toolbox.settings.deadline:
             return status
         state = State.OBSERVING if status.state is State.HEALTHY else status.state
         return status.model_copy(update={"state": state, "reason": f"No snapshot for {span(silent)}: {status.reason}"})
 
     def resume(self) -> None:
-        store = self.station.store
+        store = self.watch_context.store
         stored = store.statuses([self.key]).get(self.key)
         self._status = WatcherStatus.model_validate(stored) if stored else self.status(None)
         self._detector = Detector(self.skill.gauge, self.settings, store.memory(self.key))
@@ -67,7 +67,7 @@ class Watcher:
 
     async def tick(self, asked: str | None = None) -> float:
         """Takes one snapshot. `asked` is why someone wants a look, whatever it shows."""
-        station, now = self.station, self.station.clock.now()
+        watch_context, now = self.watch_context, self.watch_context.clock.now()
         snapshot = await self._glance()
         judged = self._detector.judge(now, *self._read(snapshot), at_once=bool(asked))
         self._untold = bool(judged.news)
@@ -76,32 +76,32 @@ class Watcher:
             found = await self._look(snapshot, judged, asked, publish=True)
             self._untold = False
             await asyncio.to_thread(self.save)
-            wakes = station.settings.wakes_per_hour * bool(station.desk.models)
-            if await asyncio.to_thread(station.store.add_look, found.look.id, self.key, now, wakes):
+            wakes = watch_context.settings.wakes_per_hour * bool(watch_context.runtime.models)
+            if await asyncio.to_thread(watch_context.store.add_look, found.look.id, self.key, now, wakes):
                 await self._consult(found, asked, self._recent)
             if found.state.gravity > judged.state.gravity:
-                self._raised = (found.state, found.reason, station.clock.now() + self.settings.cooldown)
-                await self._enter(station.clock.now(), replace(judged, cleared=(), relapsed=()))
+                self._raised = (found.state, found.reason, watch_context.clock.now() + self.settings.cooldown)
+                await self._enter(watch_context.clock.now(), replace(judged, cleared=(), relapsed=()))
         self._recent.append(snapshot)
         if now - self._pruned >= HOUR:
-            await asyncio.to_thread(station.store.clear_unchecked, self.key, now, now - self.settings.cooldown)
-            await asyncio.to_thread(station.store.prune, self.key, now - station.settings.keep)
+            await asyncio.to_thread(watch_context.store.clear_unchecked, self.key, now, now - self.settings.cooldown)
+            await asyncio.to_thread(watch_context.store.prune, self.key, now - watch_context.settings.keep)
             self._pruned = now
-        return self.settings.interval - (station.clock.now() - now)
+        return self.settings.interval - (watch_context.clock.now() - now)
 
     async def once(self, reason: str | None = None, *, use_model: bool = True) -> Look:
         """Judges thresholds at once, with no streak. It changes nothing of what a running watcher knows."""
-        station, now = self.station, self.station.clock.now()
+        watch_context, now = self.watch_context, self.watch_context.clock.now()
         snapshot = await self._glance()
         judged = Detector(self.skill.gauge, self.settings).judge(now, *self._read(snapshot), at_once=True)
         found = await self._look(snapshot, judged, reason, publish=False)
-        await asyncio.to_thread(station.store.add_look, found.look.id, self.key, now)
-        if use_model and station.desk.models:
+        await asyncio.to_thread(watch_context.store.add_look, found.look.id, self.key, now)
+        if use_model and watch_context.runtime.models:
             await self._consult(found, reason or "A person asked for a look.")
-        await asyncio.to_thread(station.store.prune, self.key, now - station.settings.keep)
+        await asyncio.to_thread(watch_context.store.prune, self.key, now - watch_context.settings.keep)
         return await self.result(found)
 
-    async def result(self, found: Sighting) -> Look:
+    async def result(self, found: CheckRun) -> Look:
         return Look(
             watcher=self.name,
             state=found.state,
@@ -113,14 +113,18 @@ class Watcher:
         )
 
     def notification(self, look: Case, **fields: Any) -> Notification:
-        known = {"subject": self.skill.subject, "related": tuple(self.skill.related), "time": self.station.clock.now()}
+        known = {
+            "subject": self.skill.subject,
+            "related": tuple(self.skill.related),
+            "time": self.watch_context.clock.now(),
+        }
         return Notification(id=f"n{secrets.token_hex(5)}", watcher=self.name, look=look.id, **known | fields)
 
     async def _glance(self) -> Evidence:
         try:
-            return await self.station.glance(self._toolbox).call(SNAPSHOT, {}, Actor.TRIAGE)
+            return await self.watch_context.glance(self._toolbox).call(SNAPSHOT, {}, Actor.TRIAGE)
         except Exception as error:  # noqa: BLE001 - a skill that breaks must be news, or it would pass for quiet
-            why = self.station.desk.redactor.text(f"{type(error).__name__}: {error}")
+            why = self.watch_context.runtime.redactor.text(f"{type(error).__name__}: {error}")
             return Evidence("e0", SNAPSHOT, {}, Status.ERROR, why)
 
     def _read(self, snapshot: Evidence) -> tuple[list[Reading], str]:
@@ -143,29 +147,29 @@ class Watcher:
         def store() -> None:
             self._store(with_memory=bool(judged.cleared or judged.relapsed) or now - self._saved >= SAVE_EVERY)
             if judged.cleared or (changed and state is State.HEALTHY):
-                self.station.store.clear(self.key, now, None if state is State.HEALTHY else judged.cleared)
+                self.watch_context.store.clear(self.key, now, None if state is State.HEALTHY else judged.cleared)
             if judged.relapsed:
-                self.station.store.reopen(self.key, judged.relapsed)
+                self.watch_context.store.reopen(self.key, judged.relapsed)
 
         await asyncio.to_thread(store)
 
     def _store(self, *, with_memory: bool) -> None:
         # So that a stop at any moment repeats news, and cannot lose it.
         memory = self._detector.memory() if with_memory and not self._untold else None
-        if not self.station.store.save(self.key, self._status.model_dump(mode="json"), memory):
-            raise LeaseLostError
+        if not self.watch_context.store.save(self.key, self._status.model_dump(mode="json"), memory):
+            raise OwnershipLostError
         if memory:
-            self._saved = self.station.clock.now()
+            self._saved = self.watch_context.clock.now()
 
-    async def _look(self, snapshot: Evidence, judged: Judgement, asked: str | None, *, publish: bool) -> Sighting:
+    async def _look(self, snapshot: Evidence, judged: Judgement, asked: str | None, *, publish: bool) -> CheckRun:
         """Stores the snapshot, and sends the checks' notifications without waiting for any model."""
-        look = await self.station.open_look(f"Watcher {self.name}", {"watcher": self.name})
-        found = Sighting(look, judged.state, judged.reason, [], self.key if publish else None)
+        look = await self.watch_context.open_look(f"Watcher {self.name}", {"watcher": self.name})
+        found = CheckRun(look, judged.state, judged.reason, [], self.key if publish else None)
         async with look.worked():
             stored = await _kept(look, snapshot)
             culprits = await asyncio.gather(*(self._culprit(look, alarm) for alarm in judged.news[:MOST_CULPRITS]))
-            subject, why = self.skill.subject, f" Asked: {look.desk.redactor.text(asked)}" if asked else ""
-            context = f"Snapshot of {subject.kind} {subject.name} at {iso(self.station.clock.now())}.{why}"
+            subject, why = self.skill.subject, f" Asked: {look.runtime.redactor.text(asked)}" if asked else ""
+            context = f"Snapshot of {subject.kind} {subject.name} at {iso(self.watch_context.clock.now())}.{why}"
             for alarm, culprit in zip(judged.news, [*culprits, *[""] * len(judged.news)], strict=False):
                 notification = self.notification(
                     look,
@@ -194,14 +198,14 @@ class Watcher:
         except Exception as error:  # noqa: BLE001 - the news matters more than who is behind it
             look.notify(f"the culprit behind {alarm.series} could not be found: {described(error)}")
             return ""
-        return look.desk.redactor.text(fact.text) if fact else ""
+        return look.runtime.redactor.text(fact.text) if fact else ""
 
-    async def _consult(self, found: Sighting, asked: str | None, earlier: Sequence[Evidence] = ()) -> None:
-        from rootcall.watch.role import Examination  # a watcher with no model never loads the loop
+    async def _consult(self, found: CheckRun, asked: str | None, earlier: Sequence[Evidence] = ()) -> None:
+        from rootcall.watch.watcher_role import WatcherRun  # a watcher with no model never loads the loop
 
         for snapshot in earlier:
             await _kept(found.look, snapshot)
-        await Examination(self, found).run(asked)
+        await WatcherRun(self, found).run(asked)
 
 
 async def _kept(look: Case, snapshot: Evidence) -> str:

@@ -13,7 +13,7 @@ from rootcall.app.background import Job, every, supervised
 from rootcall.app.knowledge import keep_synced
 from rootcall.app.metrics import Metrics
 from rootcall.app.service import Service
-from rootcall.cases import leftovers
+from rootcall.cases import takeover
 from rootcall.core.times import HOUR, iso
 from rootcall.store import retention
 from rootcall.store.work import Work
@@ -48,9 +48,9 @@ class Worker:
     def _launch(self) -> None:
         service, database = self._service, self._store.database
         at_once = service.settings.concurrency if self._takes_cases else None
-        self._queues.launch(database, self._store.process.id, service.desk.remedies.origin, at_once)
+        self._queues.launch(database, self._store.process.id, service.runtime.remedies.origin, at_once)
         with database.writing() as db:
-            for scheduler in service.duty.schedulers if self._takes_cases else ():
+            for scheduler in service.supervisor.schedulers if self._takes_cases else ():
                 self._queues.start(db, Work.SCHEDULE, scheduler.key)
 
     def _background(self) -> dict[str, Job]:
@@ -61,7 +61,7 @@ class Worker:
             "tidying": every(TIDY_SECONDS, self._tidy),
         }
         if self._takes_cases:
-            jobs |= {"watching": service.duty.run, "syncing knowledge": partial(keep_synced, service.desk)}
+            jobs |= {"watching": service.supervisor.run, "syncing knowledge": partial(keep_synced, service.runtime)}
             listening = ((source.name, source.listen) for source in service.sources if source.listen)
             jobs |= {f"the source {name}": partial(listen, service.inbox) for name, listen in listening}
         return jobs
@@ -72,8 +72,8 @@ class Worker:
                 self._metrics.takeovers.inc(taken)
                 log.warning("took over from a worker that is gone", extra={"worker": process, "jobs": taken})
             self._store.process.forget(process)
-        leftovers.close_killed(self._store)
-        leftovers.take_over(self._service.desk)
+        takeover.close_killed(self._store)
+        takeover.take_over(self._service.runtime)
 
     async def _tidy(self) -> None:
         for workflow in await asyncio.to_thread(workflows, status="MAX_RECOVERY_ATTEMPTS_EXCEEDED"):

@@ -62,12 +62,12 @@ class Workflows:
 
     def steps_of(self, work: Work, key: str) -> Steps:
         if work is Work.SCHEDULE:
-            return self.service.duty.schedule_steps(key)
+            return self.service.supervisor.schedule_steps(key)
         if work is Work.DELIVERY:
-            return DeliverySteps(self.service.desk, key, self._metrics.count_delivery)
+            return DeliverySteps(self.service.runtime, key, self._metrics.count_delivery)
         if work is Work.CASE:
-            return CaseSteps(self.service.desk, key, on_step=self._metrics.time_step)
-        return fix_steps(self.service.desk, key)
+            return CaseSteps(self.service.runtime, key, on_step=self._metrics.time_step)
+        return fix_steps(self.service.runtime, key)
 
     async def interrupt_lost(self) -> None:
         """Cancel the steps whose workflows were cancelled, or were given to another worker."""

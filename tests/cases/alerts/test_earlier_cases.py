@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from rootcall.app.config import home
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.report import CaseStatus
-from rootcall.core.terms import Terms
 from rootcall.core.times import HOUR, MINUTE
 from rootcall.plugin import Signal, Window
-from rootcall.store import claims
-from rootcall.store.claims import Claim
+from rootcall.store import dedup_keys
+from rootcall.store.dedup_keys import DedupKey
 from rootcall.store.store import insert_case
 from tests.support.alerting import NOW, SENDER, Intake, firing, resolved
 from tests.support.served import webhook
@@ -25,12 +25,14 @@ OLD, NEW = firing("Slow", NOW - HOUR, service="cart"), firing("DiskFull", NOW - 
 
 def claimed(intake, *alerts, time, key=GROUP, predecessor=None, over=None):
     """Store a finished case and its claim, as they were stored then."""
-    members = [intake.service.desk.redactor.labels(alert["labels"]) for alert in alerts]
+    members = [intake.service.runtime.redactor.labels(alert["labels"]) for alert in alerts]
     signal = Signal(kind="alert", title="Then", time=time, members=members, count=len(members) or 1)
     with intake.store.database.writing() as db:
-        case = insert_case(db, signal, Window(start=time - HOUR, end=time), Terms(destinations=["team"]), predecessor)
-        claims.put(db, Claim(claims.key_of(key, None), case, NOW, 0, time, resolved=over))
-        claims.mark_case(db, case, status=CaseStatus.DONE, resolved=over)
+        case = insert_case(
+            db, signal, Window(start=time - HOUR, end=time), CaseOptions(destinations=["team"]), predecessor
+        )
+        dedup_keys.put(db, DedupKey(dedup_keys.key_of(key, None), case, NOW, 0, time, resolved=over))
+        dedup_keys.mark_case(db, case, status=CaseStatus.DONE, resolved=over)
     return case
 
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from sqlalchemy import event, select
 
-from rootcall.cases.joining import leader_of
+from rootcall.cases.deduplication import leader_of
 from rootcall.cases.limits import FullError
 from rootcall.core.diagnosis import Diagnosis
 from rootcall.core.report import CaseStatus

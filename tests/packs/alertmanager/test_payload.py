@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from lab.servers import Alertmanager, fetch
 from rootcall.app.intake import read_alert
-from rootcall.cases.desk import TriageSettings
+from rootcall.cases.runtime import TriageSettings
 from rootcall.core.errors import InputError
 from rootcall.packs.alertmanager import signal_of
 from tests.conftest import require

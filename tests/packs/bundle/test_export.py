@@ -91,9 +91,9 @@ def load(settings):
 """
 
 
-def scene_of(report):
+def inputs_of(report):
     store = open_store()
-    return gathering.scene_of(
+    return gathering.inputs_of(
         store.state(report.case, gathering.STATE), report.signal, StoredLedger(store, report.case).load()
     )
 
@@ -107,7 +107,7 @@ def mapped(tmp_path):
 
 def test_an_export_keeps_the_map_and_what_it_cites(mapped, tmp_path):
     replayed = rootcall.investigate(bundle=exported(mapped, tmp_path / "out"))
-    first, second = scene_of(mapped).telemetry, scene_of(replayed).telemetry
+    first, second = inputs_of(mapped).telemetry, inputs_of(replayed).telemetry
     assert second.entities == first.entities != ()
     assert [replace(metric, evidence="") for metric in second.metrics] == [replace(first.metrics[0], evidence="")]
     (edge,), (finding,) = second.relations, second.findings
@@ -115,15 +115,15 @@ def test_an_export_keeps_the_map_and_what_it_cites(mapped, tmp_path):
     assert finding.model_dump(exclude={"observation"}) == first.findings[0].model_dump(exclude={"observation"})
     assert finding.observation.citations == (edge.evidence,)
     (earlier,) = second.earlier_days
-    assert scene_of(replayed).table(earlier.evidence).values[earlier.row].tolist() == [2] * 60
+    assert inputs_of(replayed).table(earlier.evidence).values[earlier.row].tolist() == [2] * 60
     assert gist(replayed) == gist(mapped)
 
 
 def test_an_end_takes_an_exports_findings_back_to_that_time(mapped, tmp_path):
     path = exported(mapped, tmp_path / "out")
-    (finding,) = scene_of(rootcall.investigate(bundle=path, end=START + 100)).telemetry.findings
+    (finding,) = inputs_of(rootcall.investigate(bundle=path, end=START + 100)).telemetry.findings
     assert finding.until is None
-    assert not scene_of(rootcall.investigate(bundle=path, start=START - 200, end=START - 100)).telemetry.findings
+    assert not inputs_of(rootcall.investigate(bundle=path, start=START - 200, end=START - 100)).telemetry.findings
 
 
 def test_every_field_of_telemetry_has_a_place_in_an_export():

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rootcall.cases import advice
+from rootcall.cases import retrieval
 from rootcall.core.errors import InputError
 from rootcall.packs.confluence import load
 from rootcall.packs.confluence.storage import markdown_of
@@ -158,10 +158,10 @@ def test_a_wiki_that_hangs_does_not_hold_up_an_investigation(wiki, monkeypatch, 
     wiki.team.sync()
     stack.callback((released := threading.Event()).set)
     wiki.faults.append(lambda _: released.wait(60) and None)
-    monkeypatch.setattr(advice, "STEP_SECONDS", 0.05)
+    monkeypatch.setattr(retrieval, "STEP_SECONDS", 0.05)
     report = wiki.team.alerted("Other", runbook_url=f"{wiki.url}/spaces/OPS/pages/2")
     assert report.passages[0].source == "Confluence: Lock waits"
-    events = wiki.team.at_desk(lambda desk: desk.store.events(report.case))
+    events = wiki.team.with_runtime(lambda runtime: runtime.store.events(report.case))
     assert any("Confluence was not read within" in event.text for event in events)
 
 

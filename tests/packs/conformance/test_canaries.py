@@ -24,7 +24,7 @@ from tests.packs.conformance import canaries
 from tests.packs.conformance.canaries import ALL, MARK, SIGN, SOURCES, planted
 from tests.packs.conformance.readers import PROBED, READERS
 from tests.support.models import call, submit
-from tests.support.plugins import at_desk, failures
+from tests.support.plugins import failures, with_runtime
 from tests.support.served import webhook
 from tests.support.trackers import FAKES
 
@@ -90,9 +90,9 @@ def test_no_view_of_any_tool_shows_a_canary(name, request, scripted, caplog, cap
     source, model = SOURCES[name](request.getfixturevalue), scripted(submit())
     config = source.options.get("config", {}) | {"agent": {"max_turns": 40}}
 
-    async def work(desk):
-        case = open_case(desk, text="What is wrong?", bundle=source.options.get("bundle"), escalate=True)
-        tools = [tool for tool in await offered_tools(desk, None) if tool.pack and tool.for_model]
+    async def work(runtime):
+        case = open_case(runtime, text="What is wrong?", bundle=source.options.get("bundle"), escalate=True)
+        tools = [tool for tool in await offered_tools(runtime, None) if tool.pack and tool.for_model]
         calls = [(tool, one) for tool in tools for one in calls_of(tool, source.calls.get(tool.name, {}))]
         for tool, arguments in calls:
             tool.bind(arguments, case.gateway.window)  # a new tool needs its arguments in the pack's source
@@ -104,10 +104,10 @@ def test_no_view_of_any_tool_shows_a_canary(name, request, scripted, caplog, cap
         read = [one for one in case.ledger.values() if one.actor == "model"]
         met = {view_of(one.tool, one.arguments) for one in read if "[redacted:" in f"{one.digest}{plain(one.data)}"}
         assert {view_of(tool.name, arguments) for tool, arguments in calls} - met <= set(source.textless)
-        export_case(desk.store, desk.store.case(report.case), Path("export"))
+        export_case(runtime.store, runtime.store.case(report.case), Path("export"))
         return report
 
-    report = at_desk(work, **source.options | model.options | {"config": config, "keep": True})
+    report = with_runtime(work, **source.options | model.options | {"config": config, "keep": True})
     kept, sent = stored(report.case), json.dumps([seen.body for seen in model.seen])
     logged = caplog.text + "".join(capfd.readouterr())
     assert leaks(model=sent, store=kept, export=contents("export"), page=html(report), log=logged) == {}
@@ -128,20 +128,20 @@ def test_no_ticket_shows_a_canary(tracker, stack):
     fake = stack.enter_context(closing(tracker()))
     key = fake.key(fake.add(ALL, f"{ALL} {'a ' * 3500}" * 4))
 
-    async def work(desk):
-        return open_case(desk, alert=await ticket_signal(desk.packs, key)).signal.model_dump_json()
+    async def work(runtime):
+        return open_case(runtime, alert=await ticket_signal(runtime.packs, key)).signal.model_dump_json()
 
-    signal = at_desk(work, config={"packs": {fake.name: fake.settings}})
+    signal = with_runtime(work, config={"packs": {fake.name: fake.settings}})
     assert (SIGN in signal, leaks(signal=signal)) == (True, {})
 
 
 def test_a_changed_secret_is_seen_to_have_changed(request):
-    async def work(desk):
-        case = open_case(desk, text="What is wrong?")
+    async def work(runtime):
+        case = open_case(runtime, text="What is wrong?")
         history = await case.gateway.call("k8s_get", {"kind": "deployment", "name": "api", "view": "history"}, "model")
         return history.data, [change.observation.text for change in (await investigate(case)).changes]
 
-    history, timeline = at_desk(work, **canaries.kubernetes(request.getfixturevalue).options)
+    history, timeline = with_runtime(work, **canaries.kubernetes(request.getfixturevalue).options)
     changed = r"env\[DB_PASSWORD\]\.value: (\[redacted:\w+\]) -> (\[redacted:\w+\])"
     old, new = re.search(changed, "\n".join(history)).groups()
     assert old != new

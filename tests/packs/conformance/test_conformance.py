@@ -11,7 +11,7 @@ from importlib.metadata import entry_points
 import pytest
 
 from rootcall.app.loading import load_pack
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, open_runtime
 from rootcall.cases.steps import investigate
 from rootcall.core.evidence import Actor, plain
 from rootcall.core.units import tokens
@@ -81,10 +81,10 @@ class Seen:
 
 async def met(name, settings):
     """Investigates with the pack alone, and calls each of its tools."""
-    async with open_desk(Options(config={"packs": {name: settings}}, keep=False)) as desk:
+    async with open_runtime(Options(config={"packs": {name: settings}}, keep=False)) as runtime:
         signal = Signal(kind=SignalKind.QUESTION, title="What is wrong?", time=time.time())
-        case = desk.open(signal, desk.triage.window(signal, signal.time))
-        (pack,) = desk.packs
+        case = runtime.open(signal, runtime.triage.window(signal, signal.time))
+        (pack,) = runtime.packs
 
         async def call(tool):
             arguments = READERS[name].calls.get(tool.name, {})

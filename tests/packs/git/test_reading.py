@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, open_runtime
 from rootcall.cases.gathering import gather
 from rootcall.core.diffs import FileDiff, Hunk, Release, Revision, parse_release, parse_sources
 from rootcall.core.evidence import Actor
@@ -25,10 +25,10 @@ async def opened():
     desks = []
 
     async def start(given):
-        desks.append(opening := open_desk(Options(config={"packs": {"git": given}}, keep=False)))
-        desk = await opening.__aenter__()
+        desks.append(opening := open_runtime(Options(config={"packs": {"git": given}}, keep=False)))
+        runtime = await opening.__aenter__()
         signal = Signal(kind=SignalKind.QUESTION, title="What is wrong?", time=time.time())
-        case = desk.open(signal, desk.triage.window(signal, signal.time))
+        case = runtime.open(signal, runtime.triage.window(signal, signal.time))
 
         async def read(tool, component="shop", **arguments):
             return await case.gateway.call(tool, {"component": component, **arguments}, Actor.TRIAGE)
@@ -71,7 +71,7 @@ async def test_every_kind_of_repository_gives_the_same_release(anywhere, opened,
     assert (await read("git_file", path="-rf")).data == ["File: -rf", "1| dash"]
     missing = await read("git_release", commit="0123abc", previous_version="1.0.0")
     assert missing.failed and "has no commit or tag '0123abc'" in missing.digest
-    assert await read.case.desk.packs[0].probe() == "the code of 1 component"
+    assert await read.case.runtime.packs[0].probe() == "the code of 1 component"
 
 
 async def test_a_ref_or_a_path_is_never_an_option_or_an_expression(opened, shop, tmp_path):

@@ -104,7 +104,7 @@ def investigated(objects, logs=None, none_of=(), question=None, **options):
 
 def telemetry_of(report):
     with closing(open_store()) as store:
-        return gathering.scene_of(store.state(report.case, gathering.STATE), report.signal, {}).telemetry
+        return gathering.inputs_of(store.state(report.case, gathering.STATE), report.signal, {}).telemetry
 
 
 def verdict(report):

@@ -23,7 +23,7 @@ def remedy(objects, logs=None):
     assert (report.diagnosis.outcome, report.diagnosis.action, report.proposal) == ("cause_found", None, None)
     with closing(open_store()) as store:
         offered = (
-            gathering.scene_of(store.state(report.case, gathering.STATE), report.signal, {})
+            gathering.inputs_of(store.state(report.case, gathering.STATE), report.signal, {})
             .telemetry.findings[0]
             .remedy
         )

@@ -5,7 +5,7 @@ import pytest
 import rootcall
 from lab.manifests import deployment, inside
 from lab.servers import wait_for
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, open_runtime
 from rootcall.packs.kubernetes import skill
 from tests.support.watching import Process, Time
 
@@ -49,8 +49,8 @@ def test_a_workload_short_of_pods_is_named_with_its_cause_once_its_grace_is_over
 @pytest.mark.anyio
 async def test_a_schedule_fires_on_a_finished_rollout_and_not_on_scaling(plane):
     plane.apply(*inside("rolling", [deployment("kiosk", 1, GENERAL)]))
-    async with open_desk(Options(packs=packs(plane, "rolling"))) as desk:
-        process, counts = Process(desk, Time(), config={"schedules": {"after": {"rollout": "rolling/kiosk"}}}), []
+    async with open_runtime(Options(packs=packs(plane, "rolling"))) as runtime:
+        process, counts = Process(runtime, Time(), config={"schedules": {"after": {"rollout": "rolling/kiosk"}}}), []
         for replicas, colour in ((1, None), (2, None), (2, {"COLOUR": "red"})):
             plane.apply(*inside("rolling", [deployment("kiosk", replicas, GENERAL, colour)]))
             if colour:

@@ -15,7 +15,7 @@ from rootcall.cases.calls import call_by_hand
 from rootcall.core.errors import InputError
 from rootcall.packs.mcp.tools import tamed
 from tests.support.models import call, submit
-from tests.support.plugins import EXAMPLES, at_desk, failures, investigated, tools_of, written
+from tests.support.plugins import EXAMPLES, failures, investigated, tools_of, with_runtime, written
 
 pytestmark = pytest.mark.servers
 
@@ -72,9 +72,9 @@ def test_a_server_that_restarts_is_connected_to_again(transport, tmp_path, stack
     port = free_port()
     stack.callback((first := started(transport, port, tmp_path)).stop)
 
-    async def work(desk):
+    async def work(runtime):
         async def read():
-            return await call_by_hand(desk, "get_flag", {"name": "dark-mode"}, None, None)
+            return await call_by_hand(runtime, "get_flag", {"name": "dark-mode"}, None, None)
 
         assert (await read()).status == "ok"
         first.stop()
@@ -82,7 +82,7 @@ def test_a_server_that_restarts_is_connected_to_again(transport, tmp_path, stack
         stack.callback(started(transport, port, tmp_path).stop)
         assert (await read()).status == "ok"
 
-    at_desk(work, config={"packs": {"mcp": {"url": f"http://127.0.0.1:{port}{PATHS[transport]}"}}})
+    with_runtime(work, config={"packs": {"mcp": {"url": f"http://127.0.0.1:{port}{PATHS[transport]}"}}})
 
 
 @pytest.mark.parametrize("path", PATHS.values())

@@ -13,7 +13,7 @@ from rootcall.core.times import Window
 from rootcall.packs import prometheus as pack
 from rootcall.packs.prometheus import conditions
 from rootcall.remedy.symptoms import symptoms
-from tests.support.plugins import at_desk
+from tests.support.plugins import with_runtime
 from tests.support.prometheus import History
 
 
@@ -85,16 +85,16 @@ def test_a_fix_is_verified_only_by_fresh_samples_within_the_threshold_that_was_p
     history.gauge("up", 1, job="orders")
     times = history.load().times
 
-    async def work(desk):
+    async def work(runtime):
         def case(end):
-            opened = open_case(desk, text="what is wrong?", start=times[30])
-            return desk.open(opened.signal, Window(start=times[0], end=times[end]), opened.terms)
+            opened = open_case(runtime, text="what is wrong?", start=times[30])
+            return runtime.open(opened.signal, Window(start=times[0], end=times[end]), opened.terms)
 
         report = await investigate(first := case(50))
         assert report.diagnosis.cause == "lock_contention"
         return [symptoms(await gather(first), await gather(case(end)), report) for end in (160, 200, 279)]
 
-    lasting, cured, unseen = at_desk(work, config={"packs": {"prometheus": {"url": prometheus}}})
+    lasting, cured, unseen = with_runtime(work, config={"packs": {"prometheus": {"url": prometheus}}})
     assert (lasting.good, cured.good, unseen.good) == (False, True, None)
     assert "On orders, waits for a row lock is 9, still past its threshold of 0." in lasting.text
     assert "back within its threshold" in cured.text

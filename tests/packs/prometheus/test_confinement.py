@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rootcall.app.intake import read_alert
-from rootcall.app.wiring import Options, open_desk
+from rootcall.app.wiring import Options, open_runtime
 from rootcall.cases.steps import investigate
-from rootcall.core.terms import Terms
+from rootcall.core.case_options import CaseOptions
 from rootcall.packs.prometheus.confinement import confined
 from rootcall.plugin import Caller
 
@@ -76,9 +76,9 @@ async def test_triage_that_is_confined_finds_the_cause_and_reads_nothing_next_do
         history.histogram("http_request_duration_seconds", 20, history.level(0.02, seconds), **labels)
     history.gauge("vault_keys", 7, namespace="bank")
     signal = read_alert(history.load().alert("Slow", "vault_keys > 1", namespace="shop"))
-    terms = Terms(caller=Caller(name="ana", role="operator", namespaces=["shop"]), namespace="shop")
-    async with open_desk(Options(packs={"prometheus": {"url": history.url}})) as desk:
-        case = desk.open(signal, desk.triage.window(signal, history.end), terms)
+    terms = CaseOptions(caller=Caller(name="ana", role="operator", namespaces=["shop"]), namespace="shop")
+    async with open_runtime(Options(packs={"prometheus": {"url": history.url}})) as runtime:
+        case = runtime.open(signal, runtime.triage.window(signal, history.end), terms)
         report = await investigate(case)
     assert report.diagnosis.component == "cart"
     read = [line for one in case.ledger.values() if one.tool != "triage" for line in one.lines()]

@@ -9,17 +9,17 @@ from rootcall.cases.alerts.decisions import topic_of
 from rootcall.cases.routes import Handling, Route, in_order, place_of
 from rootcall.core.access import Caller, RefusedError
 from rootcall.core.alerts import Alert, AlertGroup, rule_of, signal_for
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.signal import Signal, SignalKind
-from rootcall.core.terms import Terms
 from rootcall.gateway import Redactor
-from rootcall.store.claims import key_of
+from rootcall.store.dedup_keys import key_of
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     """How some alerts would be worked. Those of one plan that fired at one time share a case."""
 
-    terms: Terms
+    terms: CaseOptions
     signal: Signal | None = None
     """What the case is about, if the source made the signal itself."""
 
@@ -50,7 +50,7 @@ class Notification:
 
 
 def of_group(
-    group: AlertGroup, caller: Caller, routes: Sequence[Route], terms_for: Callable[[Signal], Terms], now: float
+    group: AlertGroup, caller: Caller, routes: Sequence[Route], terms_for: Callable[[Signal], CaseOptions], now: float
 ) -> Notification:
     """Each alert takes its own route, and the alerts of one route, rule and cluster share a plan."""
     group_key, refusal = key_of(group.key, caller.namespaces), None
@@ -79,7 +79,7 @@ def of_group(
     )
 
 
-def of_signal(signal: Signal, group_key: str, terms: Terms, *, dated: bool) -> Notification:
+def of_signal(signal: Signal, group_key: str, terms: CaseOptions, *, dated: bool) -> Notification:
     """A signal that a source submits under a key is one alert or, if it has members, one for each of their rules."""
     rules = {rule_of(labels): labels for labels in reversed(signal.members)}
     plan, start = Plan(terms, signal), signal.time if dated else None

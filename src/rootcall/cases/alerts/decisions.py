@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from enum import StrEnum
 
-from rootcall.cases.joining import RETRY_AFTER
+from rootcall.cases.deduplication import RETRY_AFTER
 from rootcall.core.alerts import Alert
 from rootcall.core.report import CaseStatus
 from rootcall.core.signal import PARTY_LABELS, subject_of

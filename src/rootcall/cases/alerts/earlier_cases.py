@@ -9,19 +9,19 @@ from rootcall.cases.alerts.decisions import RESTARTED_AFTER, Reason
 from rootcall.core.alerts import rule_of
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.gateway import Redactor
-from rootcall.store import CaseRecord, claims, firings
-from rootcall.store.claims import Claim
+from rootcall.store import CaseRecord, dedup_keys, firings
+from rootcall.store.dedup_keys import DedupKey
 from rootcall.store.firings import Firing
 from rootcall.store.store import find_case
 
 
 def carry_over(db: Connection, notification: Notification, redactor: Redactor, now: float) -> bool:
     """Replace the group's claim, if it has one, with a firing for each alert that its case was about."""
-    claim = claims.find(db, notification.group_key)
+    claim = dedup_keys.find(db, notification.group_key)
     record = claim and find_case(db, claim.case_id)
     if not (claim and record and record.signal.kind is SignalKind.ALERT):
         return False
-    claims.drop(db, claim.key)
+    dedup_keys.drop(db, claim.key)
     taken = firings.latest(db, [arrival.key for arrival in notification.arrivals])
     known = [_as_firing(arrival, claim, record, redactor, now) for arrival in notification.arrivals]
     own = [firing for firing in known if firing and firing.key not in taken]
@@ -43,11 +43,11 @@ def unresolved(db: Connection, record: CaseRecord | None) -> Iterator[str]:
 def unnamed_alerts(group_key: str, case: str, *, seen: float) -> Firing:
     """Return a firing that stands for alerts whose labels we lack. It is never listed, so it ends with its group."""
     return Firing(
-        key=claims.key_of(group_key, case), group_key=group_key, case_id=case, time=0, last_start=0, seen=seen
+        key=dedup_keys.key_of(group_key, case), group_key=group_key, case_id=case, time=0, last_start=0, seen=seen
     )
 
 
-def _as_firing(arrival: Arrival, claim: Claim, record: CaseRecord, redactor: Redactor, now: float) -> Firing | None:
+def _as_firing(arrival: Arrival, claim: DedupKey, record: CaseRecord, redactor: Redactor, now: float) -> Firing | None:
     """Return the firing that the case was about, if it was about this alert."""
     labels, by_key = redacted_labels(arrival.alert.labels, redactor), arrival.peers is None
     if not (by_key or _is_member(labels, record.signal)):
@@ -76,7 +76,7 @@ def _is_member(labels: Mapping[str, str], signal: Signal) -> bool:
     return labels in members or (signal.count > len(members) and rule_of(labels) in set(map(rule_of, members)))
 
 
-def _start_then(start: float, claim: Claim) -> float:
+def _start_then(start: float, claim: DedupKey) -> float:
     """Return the start that the alert had in that case. One that is later than the case belongs to a new firing."""
     latest = claim.last_start if claim.resolved else max(claim.last_start, claim.taken) + RESTARTED_AFTER
     return start if start <= latest else claim.last_start

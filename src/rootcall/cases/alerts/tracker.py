@@ -12,12 +12,12 @@ from rootcall.cases.alerts.decisions import Reason
 from rootcall.cases.alerts.earlier_cases import carry_over, unnamed_alerts
 from rootcall.cases.limits import FullError
 from rootcall.core.alerts import signal_for, split_by_time
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.events import EventKind
 from rootcall.core.signal import Signal
-from rootcall.core.terms import Terms
 from rootcall.core.times import HOUR
 from rootcall.gateway import Redactor
-from rootcall.store import claims, firings
+from rootcall.store import dedup_keys, firings
 from rootcall.store.firings import Firing
 from rootcall.store.store import append_event
 
@@ -54,7 +54,7 @@ class Tracker:
         db: Connection,
         notification: Notification,
         *,
-        open_case: Callable[[Signal, Terms, str | None], str],
+        open_case: Callable[[Signal, CaseOptions, str | None], str],
         redactor: Redactor,
         span: float,
         now: float,
@@ -92,7 +92,7 @@ class Tracker:
         self._end_unlisted(is_news=is_news)
         firings.save(self._db, self._changed.values(), sorted(self._added, key=lambda firing: firing.time))
         continued = list(dict.fromkeys([*joined, *_cases(repeated)]))
-        claims.count_repeats(self._db, continued)
+        dedup_keys.count_repeats(self._db, continued)
         return Receipt(
             cases=list(dict.fromkeys([*self._opened, *continued, *_cases(over), *self._ended])),
             resolved=[*self._resolve_cases(), *_cases([firing for firing in over if firing.case.resolved])],
@@ -147,7 +147,7 @@ class Tracker:
     def _place(self, fired: Sequence[_Fired]) -> list[str]:
         """Give each alert a case, and return the existing cases that some joined."""
         siblings = firings.latest_by_topic(self._db, {new.arrival.topic for new in fired if new.arrival.plan})
-        joining: dict[str, list[_Fired]] = defaultdict(list)
+        deduplication: dict[str, list[_Fired]] = defaultdict(list)
         alone: dict[Plan, list[_Fired]] = defaultdict(list)
         for new in fired:
             if new.arrival.plan is None:
@@ -155,10 +155,10 @@ class Tracker:
             sibling = siblings.get(new.arrival.topic)
             left = new.previous.case_id if new.previous and new.reason is Reason.RESTARTED else None
             if sibling and sibling.case_id not in (None, left) and decisions.explains(sibling, new.time, self._span):
-                joining[str(sibling.case_id)].append(new)
+                deduplication[str(sibling.case_id)].append(new)
             else:
                 alone[new.arrival.plan].append(new)
-        for case, members in joining.items():
+        for case, members in deduplication.items():
             sibling = siblings[members[0].arrival.topic]
             added = self._add(members, case, sibling.case_time)
             if sibling.case.events < MOST_EVENTS:
@@ -169,7 +169,7 @@ class Tracker:
                 self._open(plan, run, siblings)
         except FullError as error:
             self._full = error
-        return list(joining)
+        return list(deduplication)
 
     def _open(self, plan: Plan, run: Sequence[_Fired], siblings: Mapping[str, Firing]) -> None:
         told, first = self._notification, run[-1]
@@ -247,7 +247,7 @@ class Tracker:
                 reason, text = notes.resolved(ended, self._successors.get(case))
                 append_event(self._db, case, EventKind.RESOLVED, text, reason=reason)
                 if reason is not Reason.RESOLVED:
-                    claims.mark_case(self._db, case, caveat=text)
+                    dedup_keys.mark_case(self._db, case, caveat=text)
                 if reason is not Reason.RETRY:  # its alert fires as before
                     announced.append(case)
             elif named and named[0].case.events < MOST_EVENTS:

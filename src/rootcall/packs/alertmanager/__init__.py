@@ -29,7 +29,7 @@ def load(settings: Mapping[str, Any]) -> Pack:
 
     connection = validated(Settings, settings, "packs.alertmanager")
     writing = connection.for_actions
-    reader, writer = HttpClient("Alertmanager", connection), HttpClient("Alertmanager", writing, patience=0)
+    reader, writer = HttpClient("Alertmanager", connection), HttpClient("Alertmanager", writing, max_wait=0)
 
     async def probe() -> str:
         return f"{connection.address}, {sum(signal.count for signal in await firing(settings))} firing"

@@ -15,7 +15,7 @@ from rootcall.plugin import LogLine, Reader, Result, Scope, Telemetry, Window
 from rootcall.sdk.feeds.fields import FieldNames, flattened, line_of, plain_line
 from rootcall.sdk.feeds.logs import Floor, log_result
 from rootcall.sdk.feeds.paging import Batch
-from rootcall.sdk.feeds.reads import logs_read, unseen
+from rootcall.sdk.feeds.reads import blind_spots_of, logs_read
 from rootcall.sdk.text import listed, plural
 from rootcall.sdk.times import parse_time
 
@@ -37,12 +37,12 @@ class LogGroups:
         lists = await asyncio.gather(*(read("cloudwatch_logs", group=one) for one in wanted if one.endswith("*")))
         groups = [one for one in wanted if not one.endswith("*")] + [name for one in lists for name in one.data or ()]
         if not groups:
-            return unseen("CloudWatch log groups", lists)
+            return blind_spots_of("CloudWatch log groups", lists)
         signal = scope.signal
         words = set(re.findall(r"[\w-]+", " ".join([signal.title, signal.text, *signal.labels.values()]).lower()))
         groups = sorted(dict.fromkeys(groups), key=lambda group: _service(group).lower() not in words)
         reads = await asyncio.gather(*(read("cloudwatch_logs", group=group) for group in groups[:most]))
-        telemetry = logs_read("CloudWatch", *reads) + unseen("CloudWatch log groups", lists, may_be_empty=True)
+        telemetry = logs_read("CloudWatch", *reads) + blind_spots_of("CloudWatch log groups", lists, may_be_empty=True)
         if left := groups[most:]:
             gap = f"{plural(len(left), 'log group')} went unread ({listed(left, 3)}); log_groups can say which matter."
             telemetry += Telemetry(blind_spots=(gap,), partial=True)

@@ -13,8 +13,8 @@ from rootcall.packs.cloudwatch.api import Api, Settings, Watched
 from rootcall.plugin import Evidence, Kind, Metric, Reader, Result, Scope, SeriesTable, Telemetry, Unit, Window
 from rootcall.sdk.errors import shaped
 from rootcall.sdk.feeds.paging import Batch
-from rootcall.sdk.feeds.reads import unseen
-from rootcall.sdk.feeds.series import Alarm, Series, alarm_telemetry, series_result, that_matter
+from rootcall.sdk.feeds.reads import blind_spots_of
+from rootcall.sdk.feeds.series import Alarm, Series, alarm_telemetry, relevant_alarms, series_result
 from rootcall.sdk.http import StatusError
 from rootcall.sdk.metrics import meaning_of
 from rootcall.sdk.times import DAY, HOUR, MINUTE, iso, parse_time
@@ -176,14 +176,16 @@ class Metrics:
         if "metrics" in settings.use and (watched := [*USUAL * settings.discover, *settings.metrics]):
             reads = await asyncio.gather(*(_read(one, one.by, read) for one in watched))
             metrics = [metric for one, found in zip(watched, reads, strict=True) for metric in _metrics(one, found)]
-            measured = replace(unseen("CloudWatch metrics", reads), metrics=tuple(metrics))
+            measured = replace(blind_spots_of("CloudWatch metrics", reads), metrics=tuple(metrics))
         if "alarms" not in settings.use:
             return measured
         listing = await read("cloudwatch_alarms")
         # Auto scaling keeps alarms of its own, and those go off whenever it has work to do.
         firing = [one for one in listing.data or () if not one["name"].startswith("TargetTracking-")]
-        alarms = await asyncio.gather(*(self._alarm(one, listing.id, read) for one in that_matter(scope, firing)))
-        return alarm_telemetry(scope, alarms, measured) + unseen("CloudWatch alarms", [listing], may_be_empty=True)
+        alarms = await asyncio.gather(*(self._alarm(one, listing.id, read) for one in relevant_alarms(scope, firing)))
+        return alarm_telemetry(scope, alarms, measured) + blind_spots_of(
+            "CloudWatch alarms", [listing], may_be_empty=True
+        )
 
     async def _alarm(self, entry: Mapping[str, Any], evidence: str, read: Reader) -> Alarm:
         dimensions = entry["dimensions"]

@@ -19,7 +19,7 @@ PAGE_SIZE = 100
 MOST_REQUESTS = 500  # for one listing
 FOUND = 5
 LONGEST_STORAGE = 4 * 2**20  # characters
-PATIENCE = 30.0  # seconds of rate limiting to sit through
+MAX_WAIT = 30.0  # seconds of rate limiting to sit through
 _ABOUT = "version,metadata.labels"
 
 
@@ -60,7 +60,7 @@ class Confluence(Library):
     name = "Confluence"
 
     def __init__(self, settings: Settings) -> None:
-        self._base, self._client = settings.address, HttpClient(self.name, settings, patience=PATIENCE)
+        self._base, self._client = settings.address, HttpClient(self.name, settings, max_wait=MAX_WAIT)
         chosen = (("space", settings.spaces), ("label", settings.labels))
         clauses = (f"{field} in ({', '.join(map(_quoted, sorted(names)))})" for field, names in chosen if names)
         self._scope = " and ".join(["type = page", *clauses])

@@ -24,8 +24,8 @@ from rootcall.plugin import (
 )
 from rootcall.sdk.errors import shaped
 from rootcall.sdk.feeds.paging import Batch, paged
-from rootcall.sdk.feeds.reads import namespace_of, unseen
-from rootcall.sdk.feeds.series import Alarm, Series, alarm_telemetry, series_result, that_matter
+from rootcall.sdk.feeds.reads import blind_spots_of, namespace_of
+from rootcall.sdk.feeds.series import Alarm, Series, alarm_telemetry, relevant_alarms, series_result
 from rootcall.sdk.http import HttpClient
 from rootcall.sdk.metrics import meaning_of
 from rootcall.sdk.text import listed
@@ -115,8 +115,10 @@ class Metrics:
             return measured
         monitors = await read("datadog_monitors")
         firing = [one for one in monitors.data or () if one["state"] == "Alert" and one["since"]]
-        alarms = [await self._alarm(one, monitors.id, read) for one in that_matter(scope, firing)]
-        return alarm_telemetry(scope, alarms, measured) + unseen("Datadog monitors", [monitors], may_be_empty=True)
+        alarms = [await self._alarm(one, monitors.id, read) for one in relevant_alarms(scope, firing)]
+        return alarm_telemetry(scope, alarms, measured) + blind_spots_of(
+            "Datadog monitors", [monitors], may_be_empty=True
+        )
 
     async def _measured(self, scope: Scope, read: Reader) -> Telemetry:
         names = await read("datadog_metrics")
@@ -126,7 +128,7 @@ class Metrics:
         queries = [*self._usual(scope, operations[:MOST_OPERATIONS], names.data or ()), *self._settings.queries]
         reads = await asyncio.gather(*(read("datadog_metrics", query=one.query) for one in queries))
         metrics = [metric for query, found in zip(queries, reads, strict=True) for metric in _metrics(query, found)]
-        telemetry = unseen("Datadog metrics", [*reads, *[names] * names.failed])
+        telemetry = blind_spots_of("Datadog metrics", [*reads, *[names] * names.failed])
         if left := operations[MOST_OPERATIONS:]:
             telemetry += Telemetry(blind_spots=(f"Datadog's metrics for {listed(left)} were not read.",), partial=True)
         return replace(telemetry, metrics=tuple(metrics))

@@ -46,7 +46,7 @@ from rootcall.plugin import (
 from rootcall.sdk.feeds.fields import FieldNames
 from rootcall.sdk.feeds.logs import TOO_MANY_ERRORS, Floor, log_result, sample_note
 from rootcall.sdk.feeds.paging import Batch
-from rootcall.sdk.feeds.reads import unseen
+from rootcall.sdk.feeds.reads import blind_spots_of
 from rootcall.sdk.files import read_file
 from rootcall.sdk.settings import Names, Strict, validated
 from rootcall.sdk.text import listed, one_spelling, plural
@@ -98,7 +98,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
                 ids: dict[str, Any] = {field: (found.id,) * (found.status is Status.OK)}
                 # A quiet file is common enough that it is only noted.
                 partly = found.failed or bool(found.warnings)
-                telemetry += replace(unseen(f"{field} in files", [found]), partial=partly, **ids)
+                telemetry += replace(blind_spots_of(f"{field} in files", [found]), partial=partly, **ids)
         return replace(telemetry, folders=await asyncio.to_thread(_folders, settings.logs))
 
     async def probe() -> str:

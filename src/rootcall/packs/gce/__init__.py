@@ -17,7 +17,7 @@ from rootcall.sdk.text import plural
 
 def load(raw: Mapping[str, Any]) -> Pack:
     settings = validated(Settings, raw, "packs.gce")
-    reader, writer = Api(settings), Api(settings.for_actions, patience=0)
+    reader, writer = Api(settings), Api(settings.for_actions, max_wait=0)
 
     async def probe() -> str:
         groups = await reader.groups()

@@ -42,9 +42,9 @@ def instance_path(zone: str, name: str) -> str:
 
 
 class Api:
-    def __init__(self, settings: Settings, *, patience: float = 5.0) -> None:
+    def __init__(self, settings: Settings, *, max_wait: float = 5.0) -> None:
         self.project, self.address = settings.project, settings.address
-        self._http = HttpClient("Compute Engine", settings, patience=patience)
+        self._http = HttpClient("Compute Engine", settings, max_wait=max_wait)
         self._credentials = Credentials(settings) if settings.credentials_file or settings.default_credentials else None
 
     async def close(self) -> None:

@@ -25,7 +25,7 @@ from rootcall.plugin import (
 )
 from rootcall.sdk.errors import shaped
 from rootcall.sdk.feeds.paging import Batch, paged
-from rootcall.sdk.feeds.reads import unseen
+from rootcall.sdk.feeds.reads import blind_spots_of
 from rootcall.sdk.http import Connection, HttpClient, segment
 from rootcall.sdk.settings import validated
 from rootcall.sdk.text import listed, shortened, single_line, without_tags
@@ -73,7 +73,11 @@ def load(raw: Mapping[str, Any]) -> Pack:
 
     async def feed(scope: Scope, read: Reader) -> Telemetry:
         notes, proxied = await asyncio.gather(read("grafana_annotations"), proxy.feed(scope, read))
-        return proxied + unseen("Grafana annotations", [notes], may_be_empty=True) + Telemetry(changes=_changes(notes))
+        return (
+            proxied
+            + blind_spots_of("Grafana annotations", [notes], may_be_empty=True)
+            + Telemetry(changes=_changes(notes))
+        )
 
     async def probe() -> str:
         return f"{settings.address}, data sources: {listed(await proxy.probe()) or 'none'}"

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from rootcall.packs.explore import Explore
 from rootcall.plugin import Evidence, InputError, Pack, Reader, Result, Scope, Telemetry, Want, Window
 from rootcall.sdk.errors import shaped
-from rootcall.sdk.feeds.reads import unseen
+from rootcall.sdk.feeds.reads import blind_spots_of
 from rootcall.sdk.http import Connection, HttpClient, StatusError, segment
 from rootcall.sdk.text import listed
 
@@ -71,7 +71,7 @@ class Proxy:
         if not self._fed:
             return Telemetry()
         if (listing := await read("grafana_query")).failed:
-            return unseen("Grafana data sources", [listing])
+            return blind_spots_of("Grafana data sources", [listing])
 
         async def fed(name: str) -> Telemetry:
             async def through(tool: str, /, **arguments: Any) -> Evidence:

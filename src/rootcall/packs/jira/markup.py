@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from rootcall.sdk.outline import Outline, inert
+from rootcall.sdk.outline import Outline, without_mentions
 from rootcall.sdk.times import from_epoch, iso
 
 _INLINE = ("text", "mention", "emoji", "status", "inlineCard")
@@ -18,7 +18,7 @@ def document(outline: Outline) -> dict[str, Any]:
         return {"type": kind, "content": list(content), **rest}
 
     def text(words: str, *marks: dict[str, Any]) -> dict[str, Any]:
-        return {"type": "text", "text": inert(words)} | ({"marks": list(marks)} if marks else {})
+        return {"type": "text", "text": without_mentions(words)} | ({"marks": list(marks)} if marks else {})
 
     content = [node("heading", text(outline.title), attrs={"level": 3})] if outline.title else []
     content += [node("paragraph", text(words)) for words in outline.paragraphs]
@@ -36,7 +36,7 @@ def document(outline: Outline) -> dict[str, Any]:
 def wiki(outline: Outline) -> str:
     def text(words: str) -> str:
         """Entities, since a backslash cannot escape a backslash."""
-        return _WIKI.sub(lambda match: f"&#{ord(match[0])};", inert(words))
+        return _WIKI.sub(lambda match: f"&#{ord(match[0])};", without_mentions(words))
 
     blocks = [f"h3. {text(outline.title)}" * bool(outline.title), *map(text, outline.paragraphs)]
     for section in outline.sections:

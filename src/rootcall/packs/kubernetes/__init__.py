@@ -29,7 +29,7 @@ def pack_of(sources: Sequence[Source]) -> Pack:
 
 
 def load(raw: Mapping[str, Any]) -> Pack:
-    from rootcall.packs.kubernetes.actions import Reach, actions_on  # a recording needs no HTTP client
+    from rootcall.packs.kubernetes.actions import ClusterClient, actions_on  # a recording needs no HTTP client
     from rootcall.packs.kubernetes.api import Api
     from rootcall.packs.kubernetes.kubeconfig import access_of
     from rootcall.packs.kubernetes.skill import rollouts_tool, skills_of
@@ -38,7 +38,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
     accesses = {name: access_of(one) for name, one in settings.each().items()}
     apis = [Api(name, accesses[name], one.namespaces, settings.timeout) for name, one in settings.each().items()]
     writing = {name: access_of(own) for name, one in settings.each().items() if (own := one.for_actions)}
-    reaches = [Reach(api, accesses[api.name], (accesses | writing)[api.name], settings.timeout) for api in apis]
+    reaches = [ClusterClient(api, accesses[api.name], (accesses | writing)[api.name], settings.timeout) for api in apis]
 
     async def reached(api: Api) -> str:
         version = await api.version()

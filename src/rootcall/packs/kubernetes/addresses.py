@@ -100,7 +100,7 @@ def files_of(cluster: Cluster, workload: Resource) -> Iterator[tuple[Resource, s
 
 
 def _configured(cluster: Cluster, workload: Resource) -> Resource:
-    return workload if workload.template.get("spec.containers") else cluster.specimen(workload)
+    return workload if workload.template.get("spec.containers") else cluster.sample_pod(workload)
 
 
 def addresses_of(cluster: Cluster, workload: Resource) -> list[Address]:

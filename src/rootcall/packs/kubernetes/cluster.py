@@ -121,13 +121,13 @@ class Cluster:
     def live_pods(self, workload: Resource) -> list[Resource]:
         return [pod for pod in self.pods(workload) if not (is_finished(pod) or pod.get("metadata.deletionTimestamp"))]
 
-    def specimen(self, workload: Resource) -> Resource:
+    def sample_pod(self, workload: Resource) -> Resource:
         """A pod that shows what the workload runs, sidecars included, or else the workload itself."""
         whole = (pod for pod in self.live_pods(workload) if pod.get("spec.containers"))
         return max(whole, key=lambda pod: pod.created, default=workload)
 
     def pod_labels(self, workload: Resource) -> dict[str, str]:
-        return self.specimen(workload).template.mapping("metadata.labels")
+        return self.sample_pod(workload).template.mapping("metadata.labels")
 
     @cached_property
     def _by_label(self) -> dict[tuple[str, str, str], list[tuple[Resource, dict[str, str]]]]:

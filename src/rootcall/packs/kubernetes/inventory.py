@@ -16,7 +16,7 @@ from rootcall.packs.kubernetes.checks.routes import ROUTES, routes_of
 from rootcall.packs.kubernetes.checks.volumes import claims_of
 from rootcall.packs.kubernetes.cluster import Cluster
 from rootcall.packs.kubernetes.objects import Resource
-from rootcall.packs.kubernetes.said import Said, Sign
+from rootcall.packs.kubernetes.said import PodLogLine, Sign
 from rootcall.plugin import Citation, Edge, Entity, Relation, Subject
 from rootcall.sdk.signals import same_entity
 
@@ -71,7 +71,7 @@ def entities_of(context: Context, names: Names) -> Iterator[Entity]:
     for workload, own in aliases.items():
         pods = cluster.pods(workload)[:MOST_PODS]
         own += (child.name for child in (*pods, *cluster.children(workload, "Job")))
-        if not cluster.specimen(workload).template.get("spec.hostNetwork"):  # or else its address is its node's
+        if not cluster.sample_pod(workload).template.get("spec.hostNetwork"):  # or else its address is its node's
             own += (pod.text("status.podIP") for pod in cluster.live_pods(workload)[:MOST_PODS])
         own += [workload.labels.get("component", "")] if workload.owner and workload.owner[0] == "Node" else []
         known = tuple(dict.fromkeys(name for name in own if name and name != workload.name))
@@ -131,9 +131,9 @@ def relations_of(context: Context, evidence: str) -> Iterator[Edge]:
             yield Edge(source=ends[0], relation=relation, target=ends[1], evidence=cited if cited.quote else None)
 
 
-def _mentioned(context: Context, workload: Resource) -> dict[Resource, Said]:
+def _mentioned(context: Context, workload: Resource) -> dict[Resource, PodLogLine]:
     """The Services whose name and port a workload logs. Its settings may be in a Secret, or in its code."""
-    found: dict[Resource, Said] = {}
+    found: dict[Resource, PodLogLine] = {}
     for said in context.logs.get(workload, ())[-LAST_LINES:]:
         for host, port in () if said.record.access else _HOST_AND_PORT.findall(said.words):
             service, _ = resolved(context.cluster, host, workload.namespace)

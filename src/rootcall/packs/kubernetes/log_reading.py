@@ -12,7 +12,7 @@ from rootcall.packs.kubernetes.checks.jobs import failed_run
 from rootcall.packs.kubernetes.checks.starting import references
 from rootcall.packs.kubernetes.inventory import Names
 from rootcall.packs.kubernetes.objects import Fields, Resource, containers, is_init, statuses
-from rootcall.packs.kubernetes.said import Said, said_in
+from rootcall.packs.kubernetes.said import PodLogLine, said_in
 from rootcall.packs.kubernetes.source import LOG_LINES, Source
 from rootcall.plugin import Reader, Status
 from rootcall.sdk.logs import technology_in
@@ -28,7 +28,7 @@ MOST_LOGS = 8  # of one workload, counting each container and run
 
 @dataclass
 class ReadLogs:
-    said: dict[Resource, list[Said]] = field(default_factory=dict)
+    said: dict[Resource, list[PodLogLine]] = field(default_factory=dict)
     evidence: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
 
@@ -107,9 +107,9 @@ def _logs_of(context: Context, workload: Resource, most_pods: int) -> list[str]:
     cluster = context.cluster
     pods = sorted(cluster.pods(workload), key=lambda pod: -pod.created)
     failed = [pod for pod in pods if pod.text("status.phase") == "Failed"] if failed_run(context, workload) else []
-    specimen = cluster.specimen(workload)
+    sample_pod = cluster.sample_pod(workload)
     ordered = dict.fromkeys([*context.troubled_pods(workload), *failed, *cluster.ready_pods(workload), *pods])
-    each = (list(_container_logs(pod, specimen)) for pod in ordered)
+    each = (list(_container_logs(pod, sample_pod)) for pod in ordered)
     return [log for logs in islice(filter(None, each), most_pods) for log in logs]
 
 

@@ -36,7 +36,7 @@ UNREACHED = (Sign.DNS, Sign.REFUSED, *UNANSWERED)
 
 
 @dataclass(frozen=True, eq=False)
-class Said:
+class PodLogLine:
     record: logs.Record
 
     @property
@@ -78,11 +78,11 @@ class Said:
         return host, int(port) if port.isdecimal() else None
 
 
-def said_in(evidence: str, lines: Iterable[LogLine]) -> list[Said]:
-    return [Said(record) for record in logs.records_of(lines, evidence)]
+def said_in(evidence: str, lines: Iterable[LogLine]) -> list[PodLogLine]:
+    return [PodLogLine(record) for record in logs.records_of(lines, evidence)]
 
 
-def last_words(lines: Sequence[Said]) -> Said | None:
+def last_words(lines: Sequence[PodLogLine]) -> PodLogLine | None:
     """The gravest of a log's final records."""
     record = logs.last_words([said.record for said in lines])
     return next((said for said in reversed(lines) if said.record is record), None)

@@ -17,7 +17,7 @@ from rootcall.sdk.errors import shaped
 from rootcall.sdk.feeds.fields import first, plain_line
 from rootcall.sdk.feeds.logs import Floor, log_result
 from rootcall.sdk.feeds.paging import Batch, merged, paged
-from rootcall.sdk.feeds.reads import logs_read, namespace_of, unseen
+from rootcall.sdk.feeds.reads import blind_spots_of, logs_read, namespace_of
 from rootcall.sdk.feeds.series import Series, series_result
 from rootcall.sdk.http import Connection, HttpClient, segment
 from rootcall.sdk.settings import validated
@@ -72,7 +72,7 @@ class Loki:
             return logs_read("Loki", await read("loki_query", query=selector))
         labels = await read("loki_labels")
         if not labels.data:
-            return unseen("Loki logs", [labels])
+            return blind_spots_of("Loki logs", [labels])
         naming = next((label for label in self._service_labels if label in labels.data), None)
         if naming is None:
             return Telemetry(blind_spots=("No Loki label names a service; set its service_label.",), partial=True)

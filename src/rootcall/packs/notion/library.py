@@ -19,7 +19,7 @@ PAGE_SIZE = 100
 MOST_REQUESTS = 200  # for one listing
 MOST_PIECES = 20  # further requests for a page that is too long for one
 SEARCHED_WORDS, FOUND = 3, 2
-PATIENCE = 30.0  # seconds of rate limiting to sit through
+MAX_WAIT = 30.0  # seconds of rate limiting to sit through
 UNSETTLED = 2 * MINUTE  # edit times are rounded to the minute, so a fresh one may hide a later edit
 
 _ADDRESS = re.compile(r"https://(?:[\w-]+\.)?notion\.(?:so|site|com)/([^#]*)(?:#.*)?", re.IGNORECASE)
@@ -57,7 +57,7 @@ class Notion(Library):
     name = "Notion"
 
     def __init__(self, settings: Settings) -> None:
-        self._base, self._client = settings.address, HttpClient(self.name, settings, patience=PATIENCE)
+        self._base, self._client = settings.address, HttpClient(self.name, settings, max_wait=MAX_WAIT)
         # The token decides which pages there are.
         who = repr((settings.token, settings.token_file, settings.auth_header)).encode(errors="replace")
         self.address = f"{self._base} {hashlib.sha256(who).hexdigest()[:16]}"

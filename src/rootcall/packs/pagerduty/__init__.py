@@ -46,7 +46,7 @@ def load(settings: Mapping[str, Any]) -> Pack:
 
 class PagerDuty(Tracker[Settings]):
     name, brand, opens_in = "pagerduty", "PagerDuty", "service"
-    patience = 0.0  # its limits last for up to a minute
+    max_wait = 0.0  # its limits last for up to a minute
 
     def key_of(self, text: str) -> str | None:
         site = re.match(r"https://([\w.-]+\.pagerduty\.com)/", text)

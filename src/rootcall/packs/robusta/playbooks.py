@@ -58,7 +58,7 @@ class Settings(Connection):
 
 class Runner:
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.client = settings, HttpClient("Robusta's runner", settings, patience=0)
+        self.settings, self.client = settings, HttpClient("Robusta's runner", settings, max_wait=0)
 
     async def probe(self) -> str:
         if (reply := await self.client.send("GET", "/healthz")).status != 200:

@@ -23,13 +23,13 @@ from rootcall.plugin import (
     Webhook,
 )
 from rootcall.sdk.errors import RootcallError, understood
-from rootcall.sdk.outline import inert
+from rootcall.sdk.outline import without_mentions
 from rootcall.sdk.signals import described
 from rootcall.sdk.text import single_line, whole_words
 from rootcall.sdk.tls import tls_problem
 from rootcall.sdk.webhooks import payload_of
 
-PATIENCE = 1.5  # seconds for a call to Slack, which itself waits three for our answer
+MAX_WAIT = 1.5  # seconds for a call to Slack, which itself waits three for our answer
 LONGEST_PARENT = 4000  # characters
 
 
@@ -138,7 +138,7 @@ class Listener:
         if thread:
             with contextlib.suppress(BackendError, TimeoutError, LookupError):
                 replies = self.slack.call("conversations.replies", channel=channel, ts=thread, limit=1)
-                parent = _content((await asyncio.wait_for(replies, PATIENCE))["messages"][0])
+                parent = _content((await asyncio.wait_for(replies, MAX_WAIT))["messages"][0])
         text = f"{words}\n{parent}".strip()
         title = whole_words(single_line(text), 120) or "What is wrong?"
         signal = described(SignalKind.QUESTION, title, text, float(event["ts"]), self.settings.timezone)
@@ -147,12 +147,12 @@ class Listener:
 
     async def _whisper(self, error: RootcallError, user: str, channel: str, thread: str | None) -> None:
         """Tells one person why nothing happened."""
-        text = escaped(inert(whole_words(f"Nothing was done: {error}", 1000)))
+        text = escaped(without_mentions(whole_words(f"Nothing was done: {error}", 1000)))
         with contextlib.suppress(BackendError, TimeoutError):
             told = self.slack.call(
                 "chat.postEphemeral", channel=channel, user=user, thread_ts=thread, text=text, **AS_IT_IS
             )
-            await asyncio.wait_for(told, PATIENCE)
+            await asyncio.wait_for(told, MAX_WAIT)
 
 
 def _key(event: Mapping[str, Any]) -> str:

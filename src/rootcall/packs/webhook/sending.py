@@ -45,7 +45,7 @@ def _key(secret: str) -> bytes:
 
 class Sender:
     def __init__(self, name: str, endpoint: Endpoint) -> None:
-        self._client, self._key = HttpClient(f"the webhook {name}", endpoint, patience=0), _key(endpoint.secret)
+        self._client, self._key = HttpClient(f"the webhook {name}", endpoint, max_wait=0), _key(endpoint.secret)
 
     async def close(self) -> None:
         await self._client.close()

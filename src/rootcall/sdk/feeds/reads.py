@@ -8,22 +8,26 @@ from rootcall.core.telemetry import Telemetry
 from rootcall.core.units import listed, shortened
 from rootcall.plugin.feed import Scope
 
-__all__ = ["logs_read", "namespace_of", "spans_read", "unseen"]
+__all__ = ["blind_spots_of", "logs_read", "namespace_of", "spans_read"]
 
 MOST_REASONS = 3
 
 
 def logs_read(vendor: str, *reads: Evidence) -> Telemetry:
     """Return telemetry that holds the reads of logs that worked, with blind spots for the rest."""
-    return replace(unseen(f"{vendor} logs", reads), logs=tuple(one.id for one in reads if one.status is Status.OK))
+    return replace(
+        blind_spots_of(f"{vendor} logs", reads), logs=tuple(one.id for one in reads if one.status is Status.OK)
+    )
 
 
 def spans_read(vendor: str, *reads: Evidence) -> Telemetry:
     """Return telemetry that holds the reads of traces that worked, with blind spots for the rest."""
-    return replace(unseen(f"{vendor} traces", reads), spans=tuple(one.id for one in reads if one.status is Status.OK))
+    return replace(
+        blind_spots_of(f"{vendor} traces", reads), spans=tuple(one.id for one in reads if one.status is Status.OK)
+    )
 
 
-def unseen(what: str, reads: Sequence[Evidence], *, may_be_empty: bool = False) -> Telemetry:
+def blind_spots_of(what: str, reads: Sequence[Evidence], *, may_be_empty: bool = False) -> Telemetry:
     """Return the blind spots that some reads leave.
 
     An even sample is noted but still allows "no incident"; a failure, a warning or no data at all does not.

@@ -16,7 +16,7 @@ from rootcall.plugin.tool import Result
 from rootcall.sdk.feeds.paging import Batch
 from rootcall.timeseries.movements import most_notable
 
-__all__ = ["Alarm", "Series", "alarm_telemetry", "series_result", "that_matter"]
+__all__ = ["Alarm", "Series", "alarm_telemetry", "relevant_alarms", "series_result"]
 
 MOST_TIMES = 3000
 MOST_ALARMS = 10  # whose series are read for one case
@@ -65,7 +65,7 @@ def _is_about(scope: Scope, name: str) -> bool:
     return name == signal.labels.get("alertname") or (len(name) > 5 and name.lower() in signal.title.lower())
 
 
-def that_matter(scope: Scope, firing: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+def relevant_alarms(scope: Scope, firing: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
     """Choose the alarms that bear on a case.
 
     By each alarm's `name` and `since`: the signal's own, then those that went off in the window.

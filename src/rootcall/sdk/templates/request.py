@@ -102,7 +102,7 @@ async def fetched(
 
     The JSON of a success, or else its text.
     """
-    client = HttpClient("the server", endpoint, patience=5 if method == "GET" else 0)
+    client = HttpClient("the server", endpoint, max_wait=5 if method == "GET" else 0)
     content = b"" if body is None else body if isinstance(body, bytes) else json.dumps(body, default=str).encode()
     typed = {"Content-Type": "application/json"} if content and "Content-Type" not in endpoint.headers else {}
     try:

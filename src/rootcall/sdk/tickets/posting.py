@@ -15,7 +15,7 @@ from rootcall.core.times import MINUTE, span
 from rootcall.plugin.destination import Delivery, DeliveryError, News
 from rootcall.sdk.errors import understood
 from rootcall.sdk.http import StatusError
-from rootcall.sdk.outline import Outline, inert, link, mark_of, outline_of, report_outline
+from rootcall.sdk.outline import Outline, link, mark_of, outline_of, report_outline, without_mentions
 from rootcall.sdk.tickets.tracker import LONGEST_TITLE, Ticket, Tracker
 
 SEARCH_LAG = MINUTE  # how long a new ticket may take to show in a search
@@ -78,7 +78,7 @@ def _past_search_lag() -> Iterator[None]:
 async def _create(tracker: Tracker[Any], signal: Signal, outline: Outline, mark: str) -> Ticket:
     origin = link("The ticket that this follows from", signal.url if signal.kind is SignalKind.TICKET else None)
     title = Outline(title=f"{outline.title} ({signal.title})").fitted(
-        lambda cut: inert(cut.title), lambda title: len(title) <= LONGEST_TITLE
+        lambda cut: without_mentions(cut.title), lambda title: len(title) <= LONGEST_TITLE
     )
     body = replace(outline, title="", links=[*outline.links, *origin], notes=[*outline.notes, mark])
     return await tracker.create(title, body, mark)

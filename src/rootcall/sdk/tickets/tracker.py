@@ -107,13 +107,13 @@ class Tracker(ABC, Generic[S]):
     brand: ClassVar[str]
     opens_in: ClassVar[str]
     """The setting that says where tickets are opened."""
-    patience: ClassVar[float] = 5.0
+    max_wait: ClassVar[float] = 5.0
     """The seconds for which a rate limit is waited out before the request fails."""
 
     def __init__(self, settings: S, headers: Mapping[str, str] | None = None) -> None:
         self.settings = settings
         connection = settings.model_copy(update={"headers": {**(headers or {}), **settings.headers}})
-        self.client = HttpClient(self.brand, connection, patience=self.patience)
+        self.client = HttpClient(self.brand, connection, max_wait=self.max_wait)
         self.pack = self.name
         self.own_inbox: Callable[[Inbox], Inbox] = lambda inbox: inbox
         """An instance, such as `jira/eu`, has its own name and a view of the inbox that keeps its tickets apart."""

@@ -12,7 +12,7 @@ from rootcall.triage.commits.clues import TELLING, Clue, Nature, clue_of_fact
 from rootcall.triage.commits.onsets import EARLY_SECONDS, MINOR, SETTLED_SECONDS, clues_in, weighed
 from rootcall.triage.commits.text import words_in
 from rootcall.triage.findings import is_decisive
-from rootcall.triage.scene import Scene
+from rootcall.triage.inputs import TriageInput
 
 MOST_RELEASES = 5
 RECENT_SECONDS = 900.0  # a series that moved later than this after a release says less about it
@@ -32,17 +32,17 @@ class SuspectRelease:
     """Whether its component is one that the diagnosis names."""
 
 
-def suspect_releases(scene: Scene, diagnosis: Diagnosis, onset: float | None) -> list[SuspectRelease]:
+def suspect_releases(inputs: TriageInput, diagnosis: Diagnosis, onset: float | None) -> list[SuspectRelease]:
     """Return the releases after which something new went wrong: the blamed components' first, then the latest."""
     if diagnosis.outcome is Outcome.NO_INCIDENT:
         return []
     subjects = [*diagnosis.subjects, *(subject for fault in diagnosis.faults for subject in fault.subjects)]
-    blamed = {key for subject in subjects for key in scene.map.find(subject) or [subject.name]}
-    trail = blamed | scene.front
-    near = {other for key in trail for other in (*scene.dependencies.callers(key), *scene.dependencies.below(key))}
-    apart = {key for fault in diagnosis.unrelated for subject in fault.subjects for key in scene.map.find(subject)}
-    here = (change for change in scene.telemetry.changes if scene.map.has(change.subject))
-    releases = [(scene.map.key_of(change.subject), change) for change in here if _is_release(change)]
+    blamed = {key for subject in subjects for key in inputs.map.find(subject) or [subject.name]}
+    trail = blamed | inputs.front
+    near = {other for key in trail for other in (*inputs.dependencies.callers(key), *inputs.dependencies.below(key))}
+    apart = {key for fault in diagnosis.unrelated for subject in fault.subjects for key in inputs.map.find(subject)}
+    here = (change for change in inputs.telemetry.changes if inputs.map.has(change.subject))
+    releases = [(inputs.map.key_of(change.subject), change) for change in here if _is_release(change)]
     releases.sort(key=lambda pair: (pair[0] not in blamed, pair[0] not in trail | near, -pair[1].time))
 
     found: list[SuspectRelease] = []
@@ -62,13 +62,15 @@ def suspect_releases(scene: Scene, diagnosis: Diagnosis, onset: float | None) ->
         end = min((other.time for other in ours if other.time > start and other not in whole), default=inf)
         # A component with a fault of its own counts only if the troubled services' errors name its code.
         services = trail | ((near | {component}) - apart)
-        clues = _clues(scene, component, services, start, end)
-        if component in trail and (onset is None or start - EARLY_SECONDS <= onset + 2 * scene.step < end):
+        clues = _clues(inputs, component, services, start, end)
+        if component in trail and (onset is None or start - EARLY_SECONDS <= onset + 2 * inputs.step < end):
             version = next((other.version for other in whole if other.version), "")
             late = bool(onset and onset - start > RECENT_SECONDS)
-            clues += _from_facts(scene, diagnosis, component, version, late=late)
+            clues += _from_facts(inputs, diagnosis, component, version, late=late)
         if clues:
-            weight = _weight(scene, diagnosis, start, onset) * (1.0 if component in blamed or not blamed else ELSEWHERE)
+            weight = _weight(inputs, diagnosis, start, onset) * (
+                1.0 if component in blamed or not blamed else ELSEWHERE
+            )
             clues = [replace(clue, weight=clue.weight * weight) for clue in weighed(_less_others(clues, blamed))]
             found.append(SuspectRelease(component, change, clues, component in blamed))
         if len(found) == MOST_RELEASES:
@@ -108,31 +110,33 @@ def _together(one: Change, other: Change) -> bool:
     return apart and abs(one.time - other.time) <= TOGETHER_SECONDS
 
 
-def _clues(scene: Scene, component: str, services: set[str], start: float, end: float) -> list[Clue]:
-    records = [row for row in scene.survey.records if row.service in services and time_of(row) < end - EARLY_SECONDS]
-    baseline = [row for row in scene.records.baseline if row.service in services]
-    return clues_in(records, baseline, component, start, scene.measured)
+def _clues(inputs: TriageInput, component: str, services: set[str], start: float, end: float) -> list[Clue]:
+    records = [row for row in inputs.survey.records if row.service in services and time_of(row) < end - EARLY_SECONDS]
+    baseline = [row for row in inputs.records.baseline if row.service in services]
+    return clues_in(records, baseline, component, start, inputs.measured)
 
 
-def _from_facts(scene: Scene, diagnosis: Diagnosis, component: str, version: str, *, late: bool) -> Iterator[Clue]:
+def _from_facts(
+    inputs: TriageInput, diagnosis: Diagnosis, component: str, version: str, *, late: bool
+) -> Iterator[Clue]:
     """Return what series and checks show. Logs are read apart, since only what is new in them counts."""
-    findings = {one.observation: one for one in scene.telemetry.findings if is_decisive(one)}
+    findings = {one.observation: one for one in inputs.telemetry.findings if is_decisive(one)}
     not_series = {
-        *scene.telemetry.logs,
-        *(cited.evidence for one in scene.telemetry.changes for cited in one.observation.citations),
+        *inputs.telemetry.logs,
+        *(cited.evidence for one in inputs.telemetry.changes for cited in one.observation.citations),
     }
     for fact in dict.fromkeys([*diagnosis.facts, *(fact for fault in diagnosis.faults for fact in fault.facts)]):
         finding = findings.get(fact)
         cited = {citation.evidence for citation in fact.citations}
-        if cited and (finding or not cited & not_series) and scene.subject(component).name in fact.text:
-            clue = clue_of_fact(fact, finding.cause if finding else None, scene.measured, is_finding=bool(finding))
+        if cited and (finding or not cited & not_series) and inputs.subject(component).name in fact.text:
+            clue = clue_of_fact(fact, finding.cause if finding else None, inputs.measured, is_finding=bool(finding))
             if finding and finding.cause == "image_not_found" and (keys := words_in(version)):
                 clue.words[max(sorted(keys), key=len)] = (version, TELLING)  # whoever wrote the tag is to blame
             if clue.words or clue.mechanisms or clue.endpoint:
                 yield replace(clue, weight=ELSEWHERE if late else 1.0)
 
 
-def _weight(scene: Scene, diagnosis: Diagnosis, released: float, onset: float | None) -> float:
+def _weight(inputs: TriageInput, diagnosis: Diagnosis, released: float, onset: float | None) -> float:
     """A flag or a setting that was changed after the release and before the trouble is the likelier cause. So is any
     other change, once the release has run well for a while."""
 
@@ -141,5 +145,5 @@ def _weight(scene: Scene, diagnosis: Diagnosis, released: float, onset: float | 
         since = released + (EARLY_SECONDS if is_setting else SETTLED_SECONDS)
         return change.kind is not ChangeKind.RESTART and since < change.time <= began + EARLY_SECONDS
 
-    has_rival = onset and any(is_rival(change, onset) for change in scene.telemetry.changes)
+    has_rival = onset and any(is_rival(change, onset) for change in inputs.telemetry.changes)
     return EXPLAINED if has_rival or diagnosis.cause in _NOT_FROM_CODE else 1.0

@@ -6,8 +6,8 @@ import pytest
 
 from rootcall.app.wiring import open_store
 from rootcall.cases import fixes, outbox
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.changes import ChangeRecord
-from rootcall.core.terms import Terms
 from rootcall.packs import git
 from rootcall.plugin import ActionCall
 from rootcall.remedy import decisions
@@ -28,20 +28,20 @@ class Bench:
         self.pack, self.others = git.load(self.settings), {}
 
     @property
-    def desk(self):
+    def runtime(self):
         """A new one each time, as after a restart."""
-        desk = self.plant.desk(self.store, verify=self.rules)
+        runtime = self.plant.runtime(self.store, verify=self.rules)
         actions = self.others | {action.name: action for action in self.pack.actions}
-        packs = [*desk.packs, self.pack]
-        return replace(desk, packs=packs, reads_changes=True, remedies=Remedies(desk.remedies.settings, actions))
+        packs = [*runtime.packs, self.pack]
+        return replace(runtime, packs=packs, reads_changes=True, remedies=Remedies(runtime.remedies.settings, actions))
 
     async def dispose(self, caller=None, **diagnosis):
-        desk = self.desk
-        report = await investigated(desk)
+        runtime = self.runtime
+        report = await investigated(runtime)
         report = report.model_copy(update={"diagnosis": report.diagnosis.model_copy(update=diagnosis)})
         with self.store.database.writing() as db:
-            update_case(db, report.case, terms=Terms(caller=caller).model_dump(mode="json"))
-        return await fixes.dispose(desk.resume(report.case), report)
+            update_case(db, report.case, terms=CaseOptions(caller=caller).model_dump(mode="json"))
+        return await fixes.dispose(runtime.resume(report.case), report)
 
     def call(self, action, **parameters):
         about = {"component": "inlet", "namespace": "plant", "repository": self.url}
@@ -58,13 +58,13 @@ class Bench:
         return report.escalation.reasons[0]
 
     async def approve(self, proposal):
-        await decisions.decide(self.desk, proposal.token, ADA, approve=True)
-        return await fixes.execute(self.desk, proposal.id)
+        await decisions.decide(self.runtime, proposal.token, ADA, approve=True)
+        return await fixes.execute(self.runtime, proposal.id)
 
-    async def look(self, proposal, patience=0):
+    async def look(self, proposal, max_wait=0):
         """Does what `rootcall verify --wait` does, and returns the entry."""
-        await fixes.verify(self.desk, proposal.id, patience=patience)
-        assert not await outbox.flush(self.desk, proposal.case)
+        await fixes.verify(self.runtime, proposal.id, max_wait=max_wait)
+        assert not await outbox.flush(self.runtime, proposal.case)
         return decisions.find(self.store, proposal.token)
 
     def deploy(self, commit, component="inlet", repository=None):

@@ -190,8 +190,8 @@ async def test_two_cases_open_one_pull_request(ready):
     proposals = []
     for _ in range(2):
         proposals.append(await ready.propose("set_value", **FLOW))
-        await decisions.decide(ready.desk, proposals[-1].token, ADA, approve=True)
-    done = await asyncio.gather(*(fixes.execute(ready.desk, proposal.id) for proposal in proposals * 2))
+        await decisions.decide(ready.runtime, proposals[-1].token, ADA, approve=True)
+    done = await asyncio.gather(*(fixes.execute(ready.runtime, proposal.id) for proposal in proposals * 2))
     assert sorted(proposal.status for proposal in done) == ["refused", "refused", "waiting", "waiting"]
     assert len(ready.repository.pulls) == 1
 
@@ -228,8 +228,8 @@ async def test_waiting_holds_no_target_and_outlasts_an_outage_and_a_night_with_n
     ready.repository.failures = {}
     now = time.time
     monkeypatch.setattr(time, "time", lambda: now() + DAY)
-    write_off_abandoned(ready.desk)
-    assert [waiting.id for waiting in unfinished(ready.desk)] == [proposal.id]
+    write_off_abandoned(ready.runtime)
+    assert [waiting.id for waiting in unfinished(ready.runtime)] == [proposal.id]
 
     ready.deploy(ready.repository.merge(1, time.time()))
     ready.plant.open = True
@@ -266,7 +266,7 @@ async def test_a_write_that_fails_is_not_repeated(ready, route, failure, status,
     ready.repository.failures = {route: failure}
     done = await ready.approve(proposal)
     ready.repository.failures = {}
-    assert (await fixes.execute(ready.desk, proposal.id)).status == done.status == status
+    assert (await fixes.execute(ready.runtime, proposal.id)).status == done.status == status
     assert said in done.result and not ready.repository.pulls
 
 

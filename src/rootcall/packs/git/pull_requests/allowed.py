@@ -79,4 +79,4 @@ def _writer(host: Host) -> HttpClient:
         "token_file": reading.write_token_file,
         "headers": {name: value for name, value in reading.headers.items() if name.lower() not in _READ_HEADERS},
     }
-    return HttpClient(host.brand, _WriterSettings.model_validate(dict(reading) | credentials), patience=0)
+    return HttpClient(host.brand, _WriterSettings.model_validate(dict(reading) | credentials), max_wait=0)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from rootcall.plugin import Order
-from rootcall.sdk.outline import Outline, as_markdown, inert, line_of, link, report_outline, verdict_outline
+from rootcall.sdk.outline import Outline, as_markdown, line_of, link, report_outline, verdict_outline, without_mentions
 from rootcall.sdk.reports import Verdict
 
 LONGEST_BODY = 60_000  # characters; GitHub takes 65,536
@@ -13,7 +13,7 @@ LONGEST_TITLE = 200  # characters; hosts take 255, and `inert` adds some
 
 def title_of(order: Order[Any]) -> str:
     """A bracket is broken too, since `[skip ci]` in a reverted commit's subject would keep the fix from being built."""
-    return inert(line_of(order.plan.preview.removesuffix("."), LONGEST_TITLE)).replace("[", "[\u200b")[:255]
+    return without_mentions(line_of(order.plan.preview.removesuffix("."), LONGEST_TITLE)).replace("[", "[\u200b")[:255]
 
 
 def body_of(order: Order[Any]) -> str:

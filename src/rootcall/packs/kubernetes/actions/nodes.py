@@ -7,18 +7,18 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from rootcall.packs.kubernetes.actions.owners import require_own_cordon
-from rootcall.packs.kubernetes.actions.pods import headcount, is_live, is_replaceable, options_for, replaced, spent
-from rootcall.packs.kubernetes.actions.reach import (
+from rootcall.packs.kubernetes.actions.cluster_client import (
     ClusterAction,
+    ClusterClient,
     DeclinedError,
     InCluster,
     Name,
-    Reach,
     Right,
     path_of,
     uid_of,
 )
+from rootcall.packs.kubernetes.actions.owners import require_own_cordon
+from rootcall.packs.kubernetes.actions.pods import is_live, is_replaceable, options_for, ready_count, replaced, spent
 from rootcall.packs.kubernetes.checks.nodes import ailments
 from rootcall.packs.kubernetes.kinds import BUILT_IN
 from rootcall.packs.kubernetes.objects import Resource, is_ready
@@ -43,12 +43,12 @@ def _is_cordoned(node: Resource) -> bool:
     return bool(node.get("spec.unschedulable"))
 
 
-async def _require_room(reach: Reach, closing: Sequence[str]) -> None:
+async def _require_room(cluster_client: ClusterClient, closing: Sequence[str]) -> None:
     def takes_pods(node: Resource) -> bool:
         reserved = any(one.text("key").startswith("node-role.kubernetes.io/") for one in node.each("spec.taints"))
         return is_ready(node) and not (_is_cordoned(node) or reserved)
 
-    if not any(takes_pods(node) for node in await reach.all("Node") if node.name not in closing):
+    if not any(takes_pods(node) for node in await cluster_client.all("Node") if node.name not in closing):
         raise RefusedError("no other node is ready and open to pods")
 
 
@@ -66,28 +66,28 @@ class _Switch(ClusterAction[Nodes]):
     opposite: str
 
     async def read(self, given: Nodes) -> list[Resource]:
-        return [await self.reach(given).get("Node", "", name) for name in given.nodes]
+        return [await self.cluster_client(given).get("Node", "", name) for name in given.nodes]
 
     def planned(self, given: Nodes, nodes: Sequence[Resource], **fields: Any) -> Plan:
         if done := [node.name for node in nodes if _is_cordoned(node) == self.closes]:
             raise RefusedError(f"{listed(done)} {'is' if len(done) == 1 else 'are'} already {self.verb.lower()}ed")
-        reach = self.reach(given)
+        cluster_client = self.cluster_client(given)
         return Plan(
-            targets=tuple(map(reach.subject, nodes)),
+            targets=tuple(map(cluster_client.subject, nodes)),
             preview=f"{self.verb} {'node' if len(nodes) == 1 else 'nodes'} {listed(list(given.nodes), MOST_NODES)}.",
             blast_radius=len(nodes),
-            connection=reach.connection,
+            connection=cluster_client.connection,
             undo=_call(self.opposite, given, given.nodes),
             pinned={"uids": [uid_of(node) for node in nodes]},
             **fields,
         )
 
-    async def apply(self, reach: Reach, order: Order[Nodes], dry: bool) -> str:
+    async def apply(self, cluster_client: ClusterClient, order: Order[Nodes], dry: bool) -> str:
         for node, uid in zip(await self.read(order.parameters), order.plan.pinned["uids"], strict=True):
-            await reach.patch(node, {"/metadata/uid": uid}, {"/spec/unschedulable": self.closes}, dry)
+            await cluster_client.patch(node, {"/metadata/uid": uid}, {"/spec/unschedulable": self.closes}, dry)
         return f"{self.verb}ed {listed(list(order.parameters.nodes), MOST_NODES)}."
 
-    async def stands(self, reach: Reach, order: Order[Nodes]) -> bool | None:
+    async def stands(self, cluster_client: ClusterClient, order: Order[Nodes]) -> bool | None:
         done = {_is_cordoned(node) == self.closes for node in await self.read(order.parameters)}
         return done.pop() if len(done) == 1 else None
 
@@ -101,11 +101,11 @@ class Cordon(_Switch):
 
     async def plan(self, parameters: Nodes) -> Plan:
         nodes = await self.read(parameters)
-        await _require_room(self.reach(parameters), parameters.nodes)
+        await _require_room(self.cluster_client(parameters), parameters.nodes)
         held = ["Each takes pods now, and another node is ready and open to them."]
         return self.planned(parameters, nodes, preconditions=held, success="The nodes stay cordoned.")
 
-    async def measure(self, reach: Reach, order: Order[Nodes]) -> Sample:
+    async def measure(self, cluster_client: ClusterClient, order: Order[Nodes]) -> Sample:
         still = [node.name for node in await self.read(order.parameters) if not _is_cordoned(node)]
         return Sample(not still, f"Open to pods: {listed(still)}." if still else "Every one of the nodes is cordoned.")
 
@@ -126,23 +126,23 @@ class Uncordon(_Switch):
             details=[f"{node.name} was last edited {edit}." for node in nodes if (edit := _last_edit(node))],
             preconditions=["Each is cordoned and healthy, and nothing is removing or rebooting it."],
             success="The nodes are open to pods, and those that were waiting and land there are ready.",
-            baseline={"waiting": [uid_of(pod) for pod in await _pods_on(self.reach(parameters), "")]},
+            baseline={"waiting": [uid_of(pod) for pod in await _pods_on(self.cluster_client(parameters), "")]},
         )
 
-    async def measure(self, reach: Reach, order: Order[Nodes]) -> Sample:
+    async def measure(self, cluster_client: ClusterClient, order: Order[Nodes]) -> Sample:
         nodes = await self.read(order.parameters)
         if closed := [node.name for node in nodes if _is_cordoned(node) or ailments(node)]:
             return Sample(False, f"Closed to pods: {listed(closed)}.")
         waited = set(order.plan.baseline["waiting"])
-        landed = [pod for node in nodes for pod in await _pods_on(reach, node.name) if uid_of(pod) in waited]
+        landed = [pod for node in nodes for pod in await _pods_on(cluster_client, node.name) if uid_of(pod) in waited]
         ready = sum(map(is_ready, landed))
         pods = f"{ready} of the {plural(len(landed), 'waiting pod')} that landed there are ready"
         return Sample(ready == len(landed), f"Open to pods: {listed([node.name for node in nodes])}; {pods}.")
 
 
-async def _pods_on(reach: Reach, node: str) -> list[Resource]:
+async def _pods_on(cluster_client: ClusterClient, node: str) -> list[Resource]:
     """In the namespaces that may be read. With no node, the pods that wait for one."""
-    found, _ = await listing(reach.api, BUILT_IN["Pod"], "", fields=f"spec.nodeName={node}", keep=dict)
+    found, _ = await listing(cluster_client.api, BUILT_IN["Pod"], "", fields=f"spec.nodeName={node}", keep=dict)
     return list(filter(is_live, map(Resource, found)))
 
 
@@ -161,22 +161,25 @@ class Drain(ClusterAction[Draining]):
     name, parameters, cures = "k8s.node_drain", Draining, False
     description = "Cordon a node and evict its pods."
 
-    async def _tenants(self, reach: Reach, node: str) -> list[Resource]:
+    async def _tenants(self, cluster_client: ClusterClient, node: str) -> list[Resource]:
         """The pods that a drain moves: those of DaemonSets, and static ones, belong to the node."""
-        pods = await reach.all("Pod", fields=f"spec.nodeName={node}")
+        pods = await cluster_client.all("Pod", fields=f"spec.nodeName={node}")
         return [pod for pod in pods if is_live(pod) and not (pod.owner and pod.owner[0] in ("DaemonSet", "Node"))]
 
     async def plan(self, parameters: Draining) -> Plan:
-        reach = self.reach(parameters)
-        if reach.api.namespaces:
+        cluster_client = self.cluster_client(parameters)
+        if cluster_client.api.namespaces:
             raise RefusedError("a drain touches every namespace, and only some are configured")
-        node, pods = await reach.get("Node", "", parameters.node), await self._tenants(reach, parameters.node)
+        node, pods = (
+            await cluster_client.get("Node", "", parameters.node),
+            await self._tenants(cluster_client, parameters.node),
+        )
         if orphans := [_full_name(pod) for pod in pods if not is_replaceable(pod)]:
             raise RefusedError(f"no controller would replace {listed(orphans)}")
         if _is_cordoned(node) and not pods:
             raise RefusedError(f"{node} is already drained")
-        await _require_room(reach, [node.name])
-        budgets = await reach.all("PodDisruptionBudget")
+        await _require_room(cluster_client, [node.name])
+        budgets = await cluster_client.all("PodDisruptionBudget")
         held = dict.fromkeys(_full_name(budget) for pod in pods if (budget := spent(budgets, pod)))
         local = [_full_name(pod) for pod in pods if any("emptyDir" in one.raw for one in pod.each("spec.volumes"))]
         details = {
@@ -185,25 +188,27 @@ class Drain(ClusterAction[Draining]):
             f"What {listed(local)} keep in emptyDir volumes will be lost.": local,
         }
         return Plan(
-            targets=(reach.subject(node),),
+            targets=(cluster_client.subject(node),),
             preview=f"Cordon {node} and evict its {plural(len(pods), 'pod')}, within their disruption budgets.",
             details=tuple(text for text, holds in details.items() if holds),
             preconditions=("A controller would replace each pod, and another node is ready and open to pods.",),
             blast_radius=len(pods),
-            connection=reach.connection,
+            connection=cluster_client.connection,
             success="The node runs none of those pods, and each has a ready replacement.",
             undo=None if _is_cordoned(node) else _call(Uncordon.name, parameters, [node.name]),
             pinned={"uid": uid_of(node), "cordoned": _is_cordoned(node)},
-            baseline={"owners": await headcount(reach, pods), "pods": [uid_of(pod) for pod in pods]},
+            baseline={"owners": await ready_count(cluster_client, pods), "pods": [uid_of(pod) for pod in pods]},
         )
 
-    async def apply(self, reach: Reach, order: Order[Draining], dry: bool) -> str:
-        node = await reach.get("Node", "", order.parameters.node)
-        await reach.patch(node, {"/metadata/uid": order.plan.pinned["uid"]}, {"/spec/unschedulable": True}, dry)
-        left = pods = [pod for pod in await self._tenants(reach, node.name) if is_replaceable(pod)]
+    async def apply(self, cluster_client: ClusterClient, order: Order[Draining], dry: bool) -> str:
+        node = await cluster_client.get("Node", "", order.parameters.node)
+        await cluster_client.patch(
+            node, {"/metadata/uid": order.plan.pinned["uid"]}, {"/spec/unschedulable": True}, dry
+        )
+        left = pods = [pod for pod in await self._tenants(cluster_client, node.name) if is_replaceable(pod)]
         give_up = time.monotonic() + order.parameters.wait_seconds
-        while left := [pod for pod in left if not await _evicted(reach, pod, dry)]:
-            budgets = await reach.all("PodDisruptionBudget")
+        while left := [pod for pod in left if not await _evicted(cluster_client, pod, dry)]:
+            budgets = await cluster_client.all("PodDisruptionBudget")
             blockers = [spent(budgets, pod) for pod in left]
             if dry or time.monotonic() >= give_up or all(budget and _is_settled(budget) for budget in blockers):
                 why = listed(list(dict.fromkeys(str(one) for one in blockers if one))) or "a disruption budget"
@@ -212,20 +217,23 @@ class Drain(ClusterAction[Draining]):
             await asyncio.sleep(EVICTION_PAUSE)
         return f"Cordoned {node} and evicted {plural(len(pods), 'pod')}."
 
-    async def stands(self, reach: Reach, order: Order[Draining]) -> bool | None:
+    async def stands(self, cluster_client: ClusterClient, order: Order[Draining]) -> bool | None:
         name = order.parameters.node
-        if not _is_cordoned(await reach.get("Node", "", name)):
+        if not _is_cordoned(await cluster_client.get("Node", "", name)):
             return False
-        left, before = {uid_of(pod) for pod in await self._tenants(reach, name)}, set(order.plan.baseline["pods"])
+        left, before = (
+            {uid_of(pod) for pod in await self._tenants(cluster_client, name)},
+            set(order.plan.baseline["pods"]),
+        )
         if left.isdisjoint(before):
             return True
         return False if order.plan.pinned["cordoned"] and left >= before else None
 
-    async def measure(self, reach: Reach, order: Order[Draining]) -> Sample:
+    async def measure(self, cluster_client: ClusterClient, order: Order[Draining]) -> Sample:
         baseline = order.plan.baseline
-        if left := await self._tenants(reach, order.parameters.node):
+        if left := await self._tenants(cluster_client, order.parameters.node):
             return Sample(False, f"{order.parameters.node} runs {plural(len(left), 'pod')}.")
-        return await replaced(reach, baseline["owners"], baseline["pods"])
+        return await replaced(cluster_client, baseline["owners"], baseline["pods"])
 
     def rights(self, order: Order[Draining]) -> Sequence[Right]:
         return [Right("patch", "Node", name=order.parameters.node), Right("create", "Pod", subresource="eviction")]
@@ -242,7 +250,7 @@ def _is_settled(budget: Resource) -> bool:
     return counted and healthy and not budget.get("status.disruptedPods")
 
 
-async def _evicted(reach: Reach, pod: Resource, dry: bool) -> bool:
+async def _evicted(cluster_client: ClusterClient, pod: Resource, dry: bool) -> bool:
     """False if the server says to wait. A pod is never deleted in place of being evicted."""
     eviction = {
         "apiVersion": "policy/v1",
@@ -251,7 +259,7 @@ async def _evicted(reach: Reach, pod: Resource, dry: bool) -> bool:
         "deleteOptions": options_for(uid_of(pod), dry),
     }
     try:
-        await reach.writer.send("POST", f"{path_of(pod)}/eviction", eviction, dry=dry)
+        await cluster_client.writer.send("POST", f"{path_of(pod)}/eviction", eviction, dry=dry)
     except DeclinedError as error:
         if error.status not in (404, 409, 429):  # with the first two, the pod has gone by itself
             raise

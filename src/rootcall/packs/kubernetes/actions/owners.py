@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from rootcall.packs.kubernetes.actions.reach import Reach
+from rootcall.packs.kubernetes.actions.cluster_client import ClusterClient
 from rootcall.packs.kubernetes.actions.sources import argo_sources, controller_objects, flux_sources
 from rootcall.packs.kubernetes.changes import FLUX_LABELS
 from rootcall.packs.kubernetes.objects import Resource, named
@@ -27,14 +27,16 @@ _NODE_MARKS = {
 }
 
 
-async def require_unmanaged(reach: Reach, workload: Resource, spec: Mapping[str, Any], handover: Handover) -> None:
+async def require_unmanaged(
+    cluster_client: ClusterClient, workload: Resource, spec: Mapping[str, Any], handover: Handover
+) -> None:
     """`spec` is the part of the workload's spec that should change, with no secret in it."""
     sources: Iterable[GitSource] | None = None
     if owner := _operator(workload):
         pass  # it is the operator's own object that is in Git, and how that maps to a workload is not known
     elif owner := _flux(workload):
-        sources = await flux_sources(reach, workload)
-    elif argo := await _argo(reach, workload):
+        sources = await flux_sources(cluster_client, workload)
+    elif argo := await _argo(cluster_client, workload):
         owner, sources = f"Argo CD's application {argo.name}", argo_sources(argo)
     elif owner := _by_fields(workload):
         sources = ()
@@ -48,8 +50,8 @@ async def require_unmanaged(reach: Reach, workload: Resource, spec: Mapping[str,
     )
 
 
-async def require_no_autoscaler(reach: Reach, workload: Resource, replicas: int) -> None:
-    for scaler in await reach.all("HorizontalPodAutoscaler", workload.namespace):
+async def require_no_autoscaler(cluster_client: ClusterClient, workload: Resource, replicas: int) -> None:
+    for scaler in await cluster_client.all("HorizontalPodAutoscaler", workload.namespace):
         target = scaler.at("spec.scaleTargetRef")
         if (target.text("kind"), target.text("name")) != (workload.kind, workload.name):
             continue
@@ -91,10 +93,10 @@ def _flux(workload: Resource) -> str | None:
     return None
 
 
-async def _argo(reach: Reach, workload: Resource) -> Resource | None:
+async def _argo(cluster_client: ClusterClient, workload: Resource) -> Resource | None:
     """Return the workload's Application. One that cannot be read, as in another cluster, has only its name."""
     name = workload.annotation(f"{_ARGO}/tracking-id").partition(":")[0] or workload.labels.get(f"{_ARGO}/instance")
-    for application in await controller_objects(reach, "Application"):
+    for application in await controller_objects(cluster_client, "Application"):
         held = application.each("status.resources")
         keys = [(one.text("kind"), one.text("namespace"), one.text("name")) for one in held]
         # Outside Argo CD's own namespace, an application goes by `namespace_name`.

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rootcall.packs.kubernetes.actions.reach import (
+from rootcall.packs.kubernetes.actions.cluster_client import (
     ClusterAction,
+    ClusterClient,
     InCluster,
     Name,
     Namespace,
-    Reach,
     Right,
     path_of,
     uid_of,
@@ -40,24 +40,26 @@ def options_for(uid: str, dry: bool) -> dict[str, Any]:
     return {"preconditions": {"uid": uid}} | ({"dryRun": ["All"]} if dry else {})
 
 
-async def headcount(reach: Reach, leaving: Sequence[Resource]) -> list[list[Any]]:
+async def ready_count(cluster_client: ClusterClient, leaving: Sequence[Resource]) -> list[list[Any]]:
     """For each owner of these pods, its key and how many ready pods it has once they are replaced."""
     owners = Counter(pod.owner for pod in leaving if pod.owner and pod.owner[0] != "Job")
-    ready = await _ready(reach, owners, set(map(uid_of, leaving)))
+    ready = await _ready(cluster_client, owners, set(map(uid_of, leaving)))
     return [[*owner, count + ready[owner]] for owner, count in owners.items()]
 
 
-async def replaced(reach: Reach, wanted: Sequence[Sequence[Any]], gone: Iterable[str]) -> Sample:
+async def replaced(cluster_client: ClusterClient, wanted: Sequence[Sequence[Any]], gone: Iterable[str]) -> Sample:
     counts = {(kind, namespace, name): count for kind, namespace, name, count in wanted}
-    ready = await _ready(reach, counts, set(gone))
+    ready = await _ready(cluster_client, counts, set(gone))
     if short := [f"{key[2]} has {ready[key]} of {count}" for key, count in counts.items() if ready[key] < count]:
         return Sample(False, f"Of ready pods, {listed(short)}.")
     return Sample(True, f"The owners of the old pods have {plural(ready.total(), 'other pod')} ready.")
 
 
-async def _ready(reach: Reach, owners: Iterable[tuple[str, str, str]], apart: set[str]) -> Counter[Any]:
+async def _ready(
+    cluster_client: ClusterClient, owners: Iterable[tuple[str, str, str]], apart: set[str]
+) -> Counter[Any]:
     keys = set(owners)
-    pods = [pod for namespace in sorted({key[1] for key in keys}) for pod in await reach.all("Pod", namespace)]
+    pods = [pod for namespace in sorted({key[1] for key in keys}) for pod in await cluster_client.all("Pod", namespace)]
     return Counter(
         pod.owner for pod in pods if pod.owner in keys and is_live(pod) and is_ready(pod) and uid_of(pod) not in apart
     )
@@ -73,38 +75,38 @@ class DeletePod(ClusterAction[Pod]):
     description = "Delete one pod, so that it is replaced."
 
     async def plan(self, parameters: Pod) -> Plan:
-        reach = self.reach(parameters)
-        pod = await reach.get("Pod", parameters.namespace, parameters.name)
+        cluster_client = self.cluster_client(parameters)
+        pod = await cluster_client.get("Pod", parameters.namespace, parameters.name)
         if not (is_replaceable(pod) and pod.owner):
             raise RefusedError(f"no controller would replace {pod}")
         if not is_live(pod):
             raise RefusedError(f"{pod} has already ended, or is being deleted")
-        if is_ready(pod) and (budget := spent(await reach.all("PodDisruptionBudget", pod.namespace), pod)):
+        if is_ready(pod) and (budget := spent(await cluster_client.all("PodDisruptionBudget", pod.namespace), pod)):
             raise RefusedError(f"{pod} is ready, and {budget} allows no disruption")
-        between = await reach.find(*pod.owner) if pod.owner[0] in ("ReplicaSet", "Job") else None
+        between = await cluster_client.find(*pod.owner) if pod.owner[0] in ("ReplicaSet", "Job") else None
         kind, namespace, name = (between and between.owner) or pod.owner
         workload = Resource({"kind": kind, "metadata": {"namespace": namespace, "name": name}})
         return Plan(
-            targets=(reach.subject(workload),),
+            targets=(cluster_client.subject(workload),),
             preview=f"Delete {pod}, which {workload} then replaces.",
             preconditions=("A controller owns the pod, and no disruption budget forbids its loss.",),
-            connection=reach.connection,
+            connection=cluster_client.connection,
             success="A new pod is ready in its place.",
             pinned={"uid": uid_of(pod)},
-            baseline={"owners": await headcount(reach, [pod])},
+            baseline={"owners": await ready_count(cluster_client, [pod])},
         )
 
-    async def apply(self, reach: Reach, order: Order[Pod], dry: bool) -> str:
-        pod = await reach.get("Pod", order.parameters.namespace, order.parameters.name)
-        await reach.writer.send("DELETE", path_of(pod), options_for(order.plan.pinned["uid"], dry), dry=dry)
+    async def apply(self, cluster_client: ClusterClient, order: Order[Pod], dry: bool) -> str:
+        pod = await cluster_client.get("Pod", order.parameters.namespace, order.parameters.name)
+        await cluster_client.writer.send("DELETE", path_of(pod), options_for(order.plan.pinned["uid"], dry), dry=dry)
         return f"Deleted {pod}."
 
-    async def stands(self, reach: Reach, order: Order[Pod]) -> bool:
-        pod = await reach.find("Pod", order.parameters.namespace, order.parameters.name)
+    async def stands(self, cluster_client: ClusterClient, order: Order[Pod]) -> bool:
+        pod = await cluster_client.find("Pod", order.parameters.namespace, order.parameters.name)
         return not pod or uid_of(pod) != order.plan.pinned["uid"] or bool(pod.get("metadata.deletionTimestamp"))
 
-    async def measure(self, reach: Reach, order: Order[Pod]) -> Sample:
-        return await replaced(reach, order.plan.baseline["owners"], [order.plan.pinned["uid"]])
+    async def measure(self, cluster_client: ClusterClient, order: Order[Pod]) -> Sample:
+        return await replaced(cluster_client, order.plan.baseline["owners"], [order.plan.pinned["uid"]])
 
     def rights(self, order: Order[Pod]) -> Sequence[Right]:
         return [Right("delete", "Pod", order.parameters.namespace, order.parameters.name)]

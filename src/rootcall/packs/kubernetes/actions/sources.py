@@ -5,7 +5,7 @@ from contextlib import suppress
 from copy import deepcopy
 from posixpath import join, normpath
 
-from rootcall.packs.kubernetes.actions.reach import Reach
+from rootcall.packs.kubernetes.actions.cluster_client import ClusterClient
 from rootcall.packs.kubernetes.changes import FLUX_LABELS
 from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, containers
 from rootcall.packs.kubernetes.snapshot import listing
@@ -47,12 +47,12 @@ def _rest(spec: Raw) -> Raw:
     return template.at("spec").raw
 
 
-async def controller_objects(reach: Reach, kind: str) -> list[Resource]:
+async def controller_objects(cluster_client: ClusterClient, kind: str) -> list[Resource]:
     """Return every object of an add-on's kind, or none if the cluster lacks it or it may not be read."""
-    for served in await reach.api.add_ons():
+    for served in await cluster_client.api.add_ons():
         if served.name == kind:
             with suppress(ForbiddenError, AbsentError):
-                return [Resource(raw) for raw in (await listing(reach.api, served, "", keep=dict))[0]]
+                return [Resource(raw) for raw in (await listing(cluster_client.api, served, "", keep=dict))[0]]
     return []
 
 
@@ -81,10 +81,10 @@ def _argo_branch(source: Fields) -> str | None:
     return None if revision in ("", "HEAD") else revision
 
 
-async def flux_sources(reach: Reach, workload: Resource) -> list[GitSource]:
+async def flux_sources(cluster_client: ClusterClient, workload: Resource) -> list[GitSource]:
     """A HelmRelease's values are in its own manifest, which a Kustomization deploys in turn."""
-    release = await _flux_owner(reach, workload, "HelmRelease")
-    kustomization = await _flux_owner(reach, release or workload, "Kustomization")
+    release = await _flux_owner(cluster_client, workload, "HelmRelease")
+    kustomization = await _flux_owner(cluster_client, release or workload, "Kustomization")
     if kustomization is None:
         return []
     reference = kustomization.at("spec.sourceRef")
@@ -96,14 +96,14 @@ async def flux_sources(reach: Reach, workload: Resource) -> list[GitSource]:
             folder=kustomization.text("spec.path"),
             release=release.name if release else None,
         )
-        for repository in await controller_objects(reach, "GitRepository")
+        for repository in await controller_objects(cluster_client, "GitRepository")
         if repository.key == key
     ]
 
 
-async def _flux_owner(reach: Reach, managed: Resource, kind: str) -> Resource | None:
+async def _flux_owner(cluster_client: ClusterClient, managed: Resource, kind: str) -> Resource | None:
     namespace, name = (managed.labels.get(f"{FLUX_LABELS[kind]}/{part}") for part in ("namespace", "name"))
-    owners = await controller_objects(reach, kind) if name else []
+    owners = await controller_objects(cluster_client, kind) if name else []
     return next((owner for owner in owners if owner.key == (kind, namespace, name)), None)
 
 

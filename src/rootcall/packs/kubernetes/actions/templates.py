@@ -25,7 +25,7 @@ def fingerprint(template: Fields) -> str:
     return hashlib.sha256(json.dumps(bare(template), sort_keys=True).encode()).hexdigest()[:16]
 
 
-def veiled(old: Revision, new: Revision) -> tuple[Revision, Revision]:
+def masked(old: Revision, new: Revision) -> tuple[Revision, Revision]:
     """Copies that are fit to show. A value may be a secret whatever its name, so it gives way to its revision."""
     copies = [
         Revision(one.number, Resource({"kind": "ReplicaSet", "spec": {"template": redacted(bare(one.template))}}))

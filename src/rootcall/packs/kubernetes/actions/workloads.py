@@ -9,10 +9,18 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field
 
+from rootcall.packs.kubernetes.actions.cluster_client import (
+    ClusterAction,
+    ClusterClient,
+    InCluster,
+    Name,
+    Namespace,
+    Right,
+    uid_of,
+)
 from rootcall.packs.kubernetes.actions.owners import require_no_autoscaler, require_unmanaged
-from rootcall.packs.kubernetes.actions.reach import ClusterAction, InCluster, Name, Namespace, Reach, Right, uid_of
 from rootcall.packs.kubernetes.actions.sources import field_changes, settable
-from rootcall.packs.kubernetes.actions.templates import bare, fingerprint, merge_patch, veiled
+from rootcall.packs.kubernetes.actions.templates import bare, fingerprint, masked, merge_patch
 from rootcall.packs.kubernetes.history import Revision, differences, revisions
 from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, amount, containers
 from rootcall.plugin import ActionCall, Handover, Order, Plan, RefusedError, Sample
@@ -45,21 +53,23 @@ def size_of(workload: Resource) -> int:
 
 class WorkloadAction(ClusterAction[W]):
     @abstractmethod
-    async def change(self, reach: Reach, workload: Resource, order: Order[W]) -> tuple[dict[str, Any], str]:
+    async def change(
+        self, cluster_client: ClusterClient, workload: Resource, order: Order[W]
+    ) -> tuple[dict[str, Any], str]:
         """The fields to set, by JSON pointer, and what that does, in the past tense."""
 
     @abstractmethod
     def shows(self, workload: Resource, order: Order[W]) -> bool: ...
 
     async def read(self, given: W) -> Resource:
-        return await self.reach(given).get(given.kind, given.namespace, given.name)
+        return await self.cluster_client(given).get(given.kind, given.namespace, given.name)
 
     def planned(self, given: W, workload: Resource, pinned: dict[str, Any], **fields: Any) -> Plan:
-        reach = self.reach(given)
+        cluster_client = self.cluster_client(given)
         usual = {"blast_radius": size_of(workload), "success": f"Every pod of {workload.name} is up to date and ready."}
         return Plan(
-            targets=(reach.subject(workload),),
-            connection=reach.connection,
+            targets=(cluster_client.subject(workload),),
+            connection=cluster_client.connection,
             pinned={"uid": uid_of(workload)} | pinned,
             baseline={"generation": workload.count("metadata.generation")},
             **usual | fields,
@@ -71,30 +81,30 @@ class WorkloadAction(ClusterAction[W]):
         fields = field_changes(spec, spec | wanted)
         pinned = {_AT_SOURCE: {field.path: field.new for field in fields}}
         plan = self.planned(given, workload, pinned, preview=f"Change {workload} at its source.")
-        await require_unmanaged(self.reach(given), workload, patch, Handover(plan=plan, fields=fields))
+        await require_unmanaged(self.cluster_client(given), workload, patch, Handover(plan=plan, fields=fields))
 
     def again(self, given: W, **changes: Any) -> ActionCall:
         return ActionCall(name=self.name, parameters=given.model_dump(exclude_none=True) | changes)
 
-    async def apply(self, reach: Reach, order: Order[W], dry: bool) -> str:
+    async def apply(self, cluster_client: ClusterClient, order: Order[W], dry: bool) -> str:
         workload = await self.read(order.parameters)
-        wanted, did = await self.change(reach, workload, order)
+        wanted, did = await self.change(cluster_client, workload, order)
         expected = {
             "/metadata/uid": order.plan.pinned["uid"],
             "/metadata/generation": order.plan.baseline["generation"],
         }
-        await reach.patch(workload, expected, wanted, dry)
+        await cluster_client.patch(workload, expected, wanted, dry)
         return did
 
-    async def stands(self, reach: Reach, order: Order[W]) -> bool:
+    async def stands(self, cluster_client: ClusterClient, order: Order[W]) -> bool:
         given = order.parameters
-        workload = await reach.find(given.kind, given.namespace, given.name)
+        workload = await cluster_client.find(given.kind, given.namespace, given.name)
         if workload and (wanted := order.plan.pinned.get(_AT_SOURCE)):
             now = settable(workload.at("spec").raw)
             return all(now.get(path) == value or _same_amount(now.get(path), value) for path, value in wanted.items())
         return bool(workload and uid_of(workload) == order.plan.pinned["uid"] and self.shows(workload, order))
 
-    async def measure(self, reach: Reach, order: Order[W]) -> Sample:
+    async def measure(self, cluster_client: ClusterClient, order: Order[W]) -> Sample:
         workload = await self.read(order.parameters)
         if workload.count("status.observedGeneration") < workload.count("metadata.generation"):
             return Sample(False, f"No controller has acted on {workload} yet.")
@@ -148,7 +158,9 @@ class Restart(WorkloadAction[Workload]):
             preconditions=[f"{workload} has pods, and is not paused."],
         )
 
-    async def change(self, reach: Reach, workload: Resource, order: Order[Workload]) -> tuple[dict[str, Any], str]:
+    async def change(
+        self, cluster_client: ClusterClient, workload: Resource, order: Order[Workload]
+    ) -> tuple[dict[str, Any], str]:
         annotations = workload.template.mapping("metadata.annotations") | {_RESTARTED: iso(time.time())}
         return {"/spec/template/metadata/annotations": annotations}, f"Began a restart of {workload}."
 
@@ -170,7 +182,7 @@ class Undo(WorkloadAction[Rollback]):
 
     async def _revisions(self, workload: Resource, given: Rollback) -> tuple[Revision, Revision]:
         """The current one, and the one to go to."""
-        holders = await self.reach(given).all(
+        holders = await self.cluster_client(given).all(
             "ReplicaSet" if given.kind == "Deployment" else "ControllerRevision", given.namespace
         )
         known = revisions([one for one in holders if one.owner == workload.key])
@@ -186,7 +198,7 @@ class Undo(WorkloadAction[Rollback]):
         workload = await self.read(parameters)
         _require_rolling(workload)
         current, wanted = await self._revisions(workload, parameters)
-        old, new = veiled(current, wanted)
+        old, new = masked(current, wanted)
         patch = {"template": merge_patch(old.template.raw, new.template.raw)}
         await self.require_unmanaged(parameters, workload, patch, {"template": bare(wanted.template)})
         changes = differences(old, new)
@@ -201,7 +213,9 @@ class Undo(WorkloadAction[Rollback]):
             undo=self.again(parameters, revision=current.number),
         )
 
-    async def change(self, reach: Reach, workload: Resource, order: Order[Rollback]) -> tuple[dict[str, Any], str]:
+    async def change(
+        self, cluster_client: ClusterClient, workload: Resource, order: Order[Rollback]
+    ) -> tuple[dict[str, Any], str]:
         _, wanted = await self._revisions(workload, order.parameters)
         return {"/spec/template": bare(wanted.template)}, f"Rolled {workload} back to revision {wanted.number}."
 
@@ -219,11 +233,11 @@ class Scale(WorkloadAction[Size]):
     description = "Set a workload's replicas."
 
     async def plan(self, parameters: Size) -> Plan:
-        reach, workload = self.reach(parameters), await self.read(parameters)
+        cluster_client, workload = self.cluster_client(parameters), await self.read(parameters)
         old, new = size_of(workload), parameters.replicas
         if old == new:
             raise RefusedError(f"{workload} already has {plural(new, 'replica')}")
-        await require_no_autoscaler(reach, workload, new)
+        await require_no_autoscaler(cluster_client, workload, new)
         await self.require_unmanaged(parameters, workload, {"replicas": new}, {"replicas": new})
         return self.planned(
             parameters,
@@ -237,7 +251,9 @@ class Scale(WorkloadAction[Size]):
             undo=self.again(parameters, replicas=old),
         )
 
-    async def change(self, reach: Reach, workload: Resource, order: Order[Size]) -> tuple[dict[str, Any], str]:
+    async def change(
+        self, cluster_client: ClusterClient, workload: Resource, order: Order[Size]
+    ) -> tuple[dict[str, Any], str]:
         replicas = order.parameters.replicas
         return {"/spec/replicas": replicas}, f"Scaled {workload} to {plural(replicas, 'replica')}."
 
@@ -315,7 +331,9 @@ class SetResources(WorkloadAction[Resources]):
             undo=self.again(parameters, **old),
         )
 
-    async def change(self, reach: Reach, workload: Resource, order: Order[Resources]) -> tuple[dict[str, Any], str]:
+    async def change(
+        self, cluster_client: ClusterClient, workload: Resource, order: Order[Resources]
+    ) -> tuple[dict[str, Any], str]:
         template, container, _ = self._resized(workload, order.parameters)
         return {"/spec/template": template}, f"Set the resources of {container.text('name')} in {workload}."
 

@@ -20,7 +20,7 @@ def check_addresses(context: Context) -> Verdicts:
         for address in addresses:
             if address.scheme not in _DISCOVERED and (verdict := _judged(context, workload, address)):
                 yield (
-                    context.unless_standing(verdict, context.cluster.specimen(workload))
+                    context.unless_standing(verdict, context.cluster.sample_pod(workload))
                     if isinstance(verdict, Fault)
                     else verdict
                 )

@@ -11,7 +11,7 @@ from typing import TypeAlias
 from rootcall.packs.kubernetes.addresses import Address, logged_address
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS, Cluster
 from rootcall.packs.kubernetes.objects import Fields, Resource, event_time, is_ready, named, statuses
-from rootcall.packs.kubernetes.said import UNREACHED, Said, Sign
+from rootcall.packs.kubernetes.said import UNREACHED, PodLogLine, Sign
 from rootcall.plugin import Citation
 from rootcall.sdk.logs import excerpt
 from rootcall.sdk.text import shortened
@@ -93,7 +93,7 @@ class Context:
     """The names that the signal is about."""
     question: str = ""
     """The signal's own words, in lower case."""
-    logs: Mapping[Resource, Sequence[Said]] = field(default_factory=dict)
+    logs: Mapping[Resource, Sequence[PodLogLine]] = field(default_factory=dict)
     """By workload."""
 
     @cached_property
@@ -154,16 +154,16 @@ class Context:
     def _about_restarts(self) -> bool:
         return bool(_RESTARTS.search(self.question))
 
-    def said(self, workload: Resource, *signs: Sign, naming: str = "") -> list[Said]:
+    def said(self, workload: Resource, *signs: Sign, naming: str = "") -> list[PodLogLine]:
         whole_word = re.compile(rf"(?i)(?<![\w-]){re.escape(naming)}(?![\w-])")
         lines = (said for said in self._errors.get(workload, ()) if said.sign in signs)
         return [said for said in lines if not naming or whole_word.search(said.line.message)]
 
     @cached_property
-    def _errors(self) -> dict[Resource, list[Said]]:
+    def _errors(self) -> dict[Resource, list[PodLogLine]]:
         return {workload: [said for said in lines if said.sign] for workload, lines in self.logs.items()}
 
-    def failing(self, workload: Resource, *signs: Sign, naming: str = "") -> list[Said]:
+    def failing(self, workload: Resource, *signs: Sign, naming: str = "") -> list[PodLogLine]:
         """Those lines, unless the workload has got over them, as most do after a few failures while they start."""
         lines = self.said(workload, *signs, naming=naming)
         if not lines or not all(map(is_ready, self.cluster.pods(workload))) or self.troubled_pods(workload):
@@ -171,7 +171,7 @@ class Context:
         lasting = any(self.cluster.is_recent(said.record.time or self.cluster.now, FAILING_SECONDS) for said in lines)
         return lines if lasting and len(lines) >= FEWEST_FAILURES else []
 
-    def lines(self, workload: Resource, pod: Resource, container: str) -> list[Said]:
+    def lines(self, workload: Resource, pod: Resource, container: str) -> list[PodLogLine]:
         """One container's log or, if another of the workload's pods was read in its place, that one's."""
         alike = [said for said in self.logs.get(workload, ()) if said.line.container == container]
         return [said for said in alike if said.line.pod == pod.name] or alike

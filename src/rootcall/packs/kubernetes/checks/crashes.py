@@ -8,7 +8,7 @@ from rootcall.packs.kubernetes.checks.databases import database_of, engine_in
 from rootcall.packs.kubernetes.checks.starting import memory_limit_note, references
 from rootcall.packs.kubernetes.checks.volumes import claims_of
 from rootcall.packs.kubernetes.objects import Fields, Resource, container_named, is_init, is_ready
-from rootcall.packs.kubernetes.said import Said, Sign, last_words
+from rootcall.packs.kubernetes.said import PodLogLine, Sign, last_words
 from rootcall.plugin import Citation, Role
 from rootcall.sdk.logs import Level
 from rootcall.sdk.signals import is_loopback
@@ -75,7 +75,7 @@ def logged_fault(context: Context, workload: Resource, pod: Resource, status: Fi
     return fault
 
 
-def _telling(lines: list[Said]) -> Said | None:
+def _telling(lines: list[PodLogLine]) -> PodLogLine | None:
     """The last words, if they name a mechanism. If they only give up, the most believable error that came before."""
     if (last := last_words(lines)) is None or (last.meaning and last.meaning.role is Role.CONDITION):
         return last
@@ -103,7 +103,7 @@ def _note(pod: Resource, status: Fields, sign: str | None) -> str:
     return ""
 
 
-def _at_database(context: Context, fault: Fault, server: Resource, said: Said) -> Fault:
+def _at_database(context: Context, fault: Fault, server: Resource, said: PodLogLine) -> Fault:
     """A database that is ready answers at its port. So a client that it refuses has tried another."""
     cluster = context.cluster
     pods = cluster.live_pods(server)
@@ -163,7 +163,7 @@ def final_words(
     return (*_quoted(lines, reason), reason.complains and not (reason.meaning and not reason.meaning.own))
 
 
-def _quoted(lines: list[Said], reason: Said) -> tuple[str, list[str | Citation]]:
+def _quoted(lines: list[PodLogLine], reason: PodLogLine) -> tuple[str, list[str | Citation]]:
     """The reason, with the lines that the log ends on if those are short."""
     tail = list(
         {said.words: said for said in lines[-QUOTED_LINES:] if said.line.previous == reason.line.previous}.values()
@@ -179,7 +179,7 @@ def _quoted(lines: list[Said], reason: Said) -> tuple[str, list[str | Citation]]
     return text, [said.citation for said in (reason, *tail)]
 
 
-def _own_lines(context: Context, workload: Resource, pod: Resource, status: Fields) -> list[Said]:
+def _own_lines(context: Context, workload: Resource, pod: Resource, status: Fields) -> list[PodLogLine]:
     """The end of each run that was read, with the one that has ended last."""
     lines = context.lines(workload, pod, status.text("name"))
     runs = ([said for said in lines if said.line.previous == previous] for previous in (False, True))

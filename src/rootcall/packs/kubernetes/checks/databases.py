@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rootcall.packs.kubernetes.checks.context import Context, Fault
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS
 from rootcall.packs.kubernetes.objects import Resource
-from rootcall.packs.kubernetes.said import Said, Sign
+from rootcall.packs.kubernetes.said import PodLogLine, Sign
 from rootcall.sdk.logs import ports_of, technology_in
 from rootcall.sdk.signals import is_loopback
 from rootcall.sdk.text import listed, plural
@@ -22,7 +22,7 @@ _REFUSALS = {
 
 def technology_of(context: Context, workload: Resource) -> str | None:
     """The server that a workload runs, going by its images, or else by their ports."""
-    for container in context.cluster.specimen(workload).template.each("spec.containers"):
+    for container in context.cluster.sample_pod(workload).template.each("spec.containers"):
         image = container.text("image").rpartition("/")[2].partition(":")[0]
         ports = {port.count("containerPort") for port in container.each("ports")}
         by_image = None if _BESIDE_A_SERVER.search(image) else technology_in(image)
@@ -62,7 +62,7 @@ def database_of(context: Context, client: Resource, engine: str | None) -> tuple
     return best, len(near) == 1
 
 
-def engine_in(lines: Sequence[Said]) -> str | None:
+def engine_in(lines: Sequence[PodLogLine]) -> str | None:
     """The server that errors name, by its wording or by its client library."""
     return next((said.meaning.technology for said in reversed(lines) if said.meaning and said.meaning.technology), None)
 
@@ -76,7 +76,7 @@ def _shared_start(first: str, second: str) -> int:
 def check_databases(context: Context) -> Iterator[Fault]:
     cluster = context.cluster
     for sign, (cause, what) in _REFUSALS.items():
-        heard: dict[Resource | None, dict[Resource, Sequence[Said]]] = defaultdict(dict)
+        heard: dict[Resource | None, dict[Resource, Sequence[PodLogLine]]] = defaultdict(dict)
         sure: set[Resource | None] = set()
         for workload in context.logs:
             lines = [

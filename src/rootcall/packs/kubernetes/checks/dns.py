@@ -9,10 +9,10 @@ from typing import TypeAlias
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Verdicts, sentences
 from rootcall.packs.kubernetes.kinds import DNS_NAMESPACE, DNS_SERVER
 from rootcall.packs.kubernetes.objects import Resource, wanted
-from rootcall.packs.kubernetes.said import UNREACHED, Said, Sign
+from rootcall.packs.kubernetes.said import UNREACHED, PodLogLine, Sign
 from rootcall.sdk.text import listed
 
-Failing: TypeAlias = dict[Resource, list[Said]]
+Failing: TypeAlias = dict[Resource, list[PodLogLine]]
 """The workloads that log failures, each with those lines."""
 
 _TEMPLATE = re.compile(
@@ -27,7 +27,7 @@ def check_resolvers(context: Context) -> Verdicts:
     """Pods that do not ask the cluster's DNS, and so cannot resolve its names."""
     cluster = context.cluster
     for workload, addresses in context.addresses.items():
-        pod = cluster.specimen(workload).template
+        pod = cluster.sample_pod(workload).template
         policy, servers = pod.text("spec.dnsPolicy"), pod.texts("spec.dnsConfig.nameservers")
         on_host = bool(pod.get("spec.hostNetwork")) and policy in ("", "ClusterFirst")
         if policy not in ("None", "Default") and not on_host:

@@ -6,7 +6,7 @@ from rootcall.packs.kubernetes.addresses import resolved
 from rootcall.packs.kubernetes.checks.context import Context, Fault, sentences
 from rootcall.packs.kubernetes.cluster import STARTING_SECONDS
 from rootcall.packs.kubernetes.objects import Fields, Resource, container_named
-from rootcall.packs.kubernetes.said import Said
+from rootcall.packs.kubernetes.said import PodLogLine
 from rootcall.sdk.text import listed, plural, shortened
 from rootcall.sdk.times import span
 
@@ -61,7 +61,9 @@ def _still_running(
     )
 
 
-def _awaited(context: Context, pod: Resource, command: str, lines: list[Said]) -> tuple[str, Resource | None, bool]:
+def _awaited(
+    context: Context, pod: Resource, command: str, lines: list[PodLogLine]
+) -> tuple[str, Resource | None, bool]:
     """What an init container waits for: in words, as a Service, and whether no Service has that name."""
     cluster = context.cluster
     # In a log, "waiting for database" is only prose, unless the word is a Service or is spelled like a host.

@@ -134,7 +134,7 @@ def _targets(cluster: Cluster, workload: Resource, service: Resource | None, por
         if port in (None, exposed.count("port"))
     }
     declared = (
-        port for container in containers(cluster.specimen(workload).template) for port in container.each("ports")
+        port for container in containers(cluster.sample_pod(workload).template) for port in container.each("ports")
     )
     spellings = ({port.text("name"), port.text("containerPort")} - {""} for port in declared)
     return targets.union(*(names for names in spellings if names & targets))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts, squashed
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS, Cluster
 from rootcall.packs.kubernetes.objects import Resource, is_finished, is_ready, named
-from rootcall.packs.kubernetes.said import Said, Sign
+from rootcall.packs.kubernetes.said import PodLogLine, Sign
 from rootcall.sdk.text import listed, plural
 from rootcall.sdk.times import clock, span
 
@@ -144,7 +144,7 @@ def working_parts(context: Context, faults: Sequence[Fault]) -> Iterator[tuple[R
 def check_service_proxy(context: Context) -> Iterator[Fault]:
     """Calls that fail at the addresses of sound Services, from one node only, failed in that node's proxy."""
     cluster = context.cluster
-    failures: dict[str, list[tuple[Resource, Resource, Said]]] = defaultdict(list)
+    failures: dict[str, list[tuple[Resource, Resource, PodLogLine]]] = defaultdict(list)
     for workload in context.logs:
         nodes = {pod.text("spec.nodeName") for pod in cluster.live_pods(workload)}
         for said in context.said(workload, Sign.REFUSED, Sign.TIMEOUT, Sign.SLOW_REPLY) if len(nodes) == 1 else ():

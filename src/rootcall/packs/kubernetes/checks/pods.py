@@ -197,7 +197,7 @@ def _displaced(context: Context, workload: Resource) -> Verdicts:
         yield Fault(workload, cause, text, (said.quote,), said.time, inferred=not said.search("exceeds the|limit"))
     preemptions = cluster.former_pods_events(workload, "Preempted")
     if preemptions and len(cluster.ready_pods(workload)) < wanted(workload):
-        said, pod = Message.of(preemptions[0]), cluster.specimen(workload)
+        said, pod = Message.of(preemptions[0]), cluster.sample_pod(workload)
         rivals = (other for other in cluster.all("Pod") if (uid := other.text("metadata.uid")) and uid in said.text)
         rival = next(rivals, None)
         text = sentences(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from rootcall.packs.kubernetes.objects import Fields, containers
-from rootcall.packs.kubernetes.said import Said
+from rootcall.packs.kubernetes.said import PodLogLine
 
 LONGEST_LINE = 400  # characters; a server announces its port early in the line
 
@@ -42,12 +42,12 @@ def main_ports(container: Fields) -> set[str]:
     return {port.text("containerPort") for port in ports if not _FOR_OPERATORS.search(port.text("name"))}
 
 
-def main_logged_ports(lines: Iterable[Said]) -> dict[str, Said]:
+def main_logged_ports(lines: Iterable[PodLogLine]) -> dict[str, PodLogLine]:
     """Those that it announces for its own work."""
     return logged_ports(said for said in lines if not _FOR_OPERATORS.search(said.line.message[:LONGEST_LINE]))
 
 
-def logged_ports(lines: Iterable[Said]) -> dict[str, Said]:
+def logged_ports(lines: Iterable[PodLogLine]) -> dict[str, PodLogLine]:
     """Those that a process says it listens on, each with the line that says so."""
     announced = ((_LISTENING.search(said.line.message[:LONGEST_LINE]), said) for said in lines if not said.sign)
     return {match[1]: said for match, said in announced if match and not _DIALLING.search(match[0])}

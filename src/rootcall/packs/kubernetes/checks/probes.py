@@ -8,7 +8,7 @@ from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, se
 from rootcall.packs.kubernetes.checks.ports import logged_ports, main_logged_ports, main_ports, mentioned_ports
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS
 from rootcall.packs.kubernetes.objects import Fields, Resource, container_named, containers, event_count, is_ready
-from rootcall.packs.kubernetes.said import Said, last_words
+from rootcall.packs.kubernetes.said import PodLogLine, last_words
 from rootcall.plugin import Citation
 from rootcall.sdk.text import listed, plural, shortened
 from rootcall.sdk.times import span
@@ -62,7 +62,7 @@ class _Probe:
         return f"asks port {self.port} for {path}" if path else f"tries port {self.port}"
 
     @property
-    def patience(self) -> float:
+    def max_wait(self) -> float:
         """How long after the container starts the probe may first give up on it."""
         tries = self.spec.count("failureThreshold", 3) - 1
         return self.spec.count("initialDelaySeconds") + tries * self.spec.count("periodSeconds", 10)
@@ -153,7 +153,7 @@ def _was_ready(pod: Resource) -> bool:
 
 
 def _served_instead(
-    context: Context, workload: Resource, pod: Resource, probe: _Probe, probes: list[_Probe], lines: list[Said]
+    context: Context, workload: Resource, pod: Resource, probe: _Probe, probes: list[_Probe], lines: list[PodLogLine]
 ) -> _Served | None:
     """The ports that the container serves, if there is evidence that the probe's is not among them."""
     if probe.port in mentioned_ports(pod) or probe.port in logged_ports(lines):
@@ -189,7 +189,7 @@ def _is_failing(context: Context, probe: _Probe, pod: Resource, status: Fields) 
     started = status.time("state.running.startedAt") or pod.created
     lasting = (
         probe.failures >= probe.spec.count("failureThreshold", 3)
-        or context.cluster.now - started > probe.patience + HASTY_SECONDS
+        or context.cluster.now - started > probe.max_wait + HASTY_SECONDS
     )
     waits = probe.kind == "readiness" or (probe.kind == "startup" and probe.said is not None)
     return waits and lasting and status.get("state.running") is not None and not status.get("ready")
@@ -244,14 +244,14 @@ def failing_probe(context: Context, workload: Resource, pod: Resource, status: F
         text = (
             f"The {probe.kind} probe has restarted {name} in {pod.name} {plural(status.count('restartCount'), 'time')}"
         )
-        hasty = probe.patience < HASTY_SECONDS or probe.said.search("refused|failed to connect")
+        hasty = probe.max_wait < HASTY_SECONDS or probe.said.search("refused|failed to connect")
         if hasty and probe.unanswered and (probe.kind == "startup" or not guarded):
             timing = ", ".join(f"{key} {probe.spec.text(key)}" for key in _TIMING if probe.spec.text(key))
-            text += f": it gives up {span(probe.patience)} after the start" + (f" ({timing})" if timing else "")
+            text += f": it gives up {span(probe.max_wait)} after the start" + (f" ({timing})" if timing else "")
             text += f", before the port answers. {probe.said}."
             quotes.append(probe.container.quote(f"{probe.kind}Probe"))
             return Fault(
-                workload, "liveness_too_early", text, quotes, pod.created, symptom=probe.patience >= HASTY_SECONDS
+                workload, "liveness_too_early", text, quotes, pod.created, symptom=probe.max_wait >= HASTY_SECONDS
             )
         if status.count("restartCount") > 1 or not status.get("ready"):
             return Fault(

@@ -9,7 +9,7 @@ from rootcall.packs.kubernetes.checks.deletion import stuck_objects
 from rootcall.packs.kubernetes.cluster import Cluster
 from rootcall.packs.kubernetes.kinds import BUILT_IN, RIGHTS, plural_of, spelled
 from rootcall.packs.kubernetes.objects import Fields, Resource, named
-from rootcall.packs.kubernetes.said import Said
+from rootcall.packs.kubernetes.said import PodLogLine
 from rootcall.sdk.text import listed
 from rootcall.sdk.times import DAY
 
@@ -52,7 +52,7 @@ def check_rights(context: Context) -> Verdicts:
     yield from _asked_about(context)
 
 
-def _goes_on(context: Context, workload: Resource, said: Said) -> bool:
+def _goes_on(context: Context, workload: Resource, said: PodLogLine) -> bool:
     cluster = context.cluster
     return (
         not cluster.ready_pods(workload)
@@ -62,7 +62,7 @@ def _goes_on(context: Context, workload: Resource, said: Said) -> bool:
 
 
 def account_of(cluster: Cluster, workload: Resource) -> Resource:
-    name = cluster.specimen(workload).template.text("spec.serviceAccountName") or "default"
+    name = cluster.sample_pod(workload).template.text("spec.serviceAccountName") or "default"
     return _account(cluster, workload.namespace, name)
 
 
@@ -70,7 +70,7 @@ def _account(cluster: Cluster, namespace: str, name: str) -> Resource:
     return cluster.find("ServiceAccount", namespace, name) or named("ServiceAccount", namespace, name)
 
 
-def _refused(context: Context, workload: Resource, refusals: list[Said]) -> Verdicts:
+def _refused(context: Context, workload: Resource, refusals: list[PodLogLine]) -> Verdicts:
     """The API server's own words say what was refused. A bare 403 counts only beside a finalizer that it explains."""
     cluster = context.cluster
     denials = ((_DENIAL.search(said.line.message), said) for said in reversed(refusals))
@@ -94,7 +94,7 @@ def _refused(context: Context, workload: Resource, refusals: list[Said]) -> Verd
         f"So it cannot take the finalizer off {stuck[0]}, which stays Terminating." if stuck else "",
         f"Its log says: {said.words}",
     )
-    changed = max(part.changed for part in (workload, cluster.specimen(workload), *roles))
+    changed = max(part.changed for part in (workload, cluster.sample_pod(workload), *roles))
     # Many controllers ask for more than they need, and log the refusal for years.
     matters = (
         stuck or context.troubled_pods(workload) or workload.name in context.asked or cluster.is_recent(changed, DAY)

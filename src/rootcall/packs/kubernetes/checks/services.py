@@ -49,7 +49,7 @@ def check_services(context: Context) -> Verdicts:
             text = (
                 f"{service} selects {pairs(selector)}, {found}; the pods of {meant.name} have {pairs(near or labels)}."
             )
-            quotes = (service.quote("spec.selector"), cluster.specimen(meant).template.quote("metadata.labels"))
+            quotes = (service.quote("spec.selector"), cluster.sample_pod(meant).template.quote("metadata.labels"))
             fault = Fault(service, "wrong_service_selector", text, quotes, service.changed, (meant,), callers)
             yield context.unless_standing(fault)
         elif backends:
@@ -101,7 +101,7 @@ def _strangers(context: Context, service: Resource, backends: list[Resource]) ->
     """A selector so loose that it also takes in the pods of another workload, which serve other ports."""
     cluster = context.cluster
     targets = {port.text("targetPort") or port.text("port") for port in service.each("spec.ports")}
-    templates = {backend: cluster.specimen(backend).template for backend in backends if cluster.ready_pods(backend)}
+    templates = {backend: cluster.sample_pod(backend).template for backend in backends if cluster.ready_pods(backend)}
     serving = [backend for backend, template in templates.items() if targets & mentioned_ports(template)]
     for backend, template in templates.items() if serving and service.text("spec.clusterIP") != "None" else ():
         if backend not in serving and (
@@ -170,7 +170,7 @@ def _meant(context: Context, service: Resource, backends: list[Resource], unserv
 
     near = [workload for workload in unserved if workload.namespace == service.namespace]
     targets = {port.text("targetPort") or port.text("port") for port in service.each("spec.ports")}
-    serving = [workload for workload in near if targets & mentioned_ports(cluster.specimen(workload).template)]
+    serving = [workload for workload in near if targets & mentioned_ports(cluster.sample_pod(workload).template)]
     called = bool(context.callers.get(service)) and len(serving) == 1
     return next(filter(resembles, [*serving, *near]), serving[0] if called else None)
 
@@ -186,7 +186,7 @@ def _port_faults(context: Context, service: Resource, backends: list[Resource]) 
 
 
 def _port_fault(context: Context, service: Resource, port: Fields, backends: list[Resource]) -> Fault | None:
-    templates = [context.cluster.specimen(backend).template for backend in backends]
+    templates = [context.cluster.sample_pod(backend).template for backend in backends]
     target, server = port.text("targetPort") or port.text("port"), backends[0]
     quotes = (port.quote("targetPort") or port.quote("port"), service.quote("metadata.name"))
     declared = [port for template in templates for port in declared_ports(template)]

@@ -47,7 +47,7 @@ def check_stale_config(context: Context) -> Verdicts:
     """Variables, and files mounted by subPath, are read once. A pod that is older than an edit has the old values."""
     cluster = context.cluster
     for workload in context.logs:
-        pod = cluster.specimen(workload)
+        pod = cluster.sample_pod(workload)
         started = max(
             (status.time("state.running.startedAt") or cluster.now for status in statuses(pod)), default=cluster.now
         )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rootcall.cases.desk import Case
+from rootcall.cases.runtime import Case
 from rootcall.core.watching import Notification, State
 from rootcall.store.watching import add_notification
 
@@ -10,7 +10,7 @@ SNAPSHOT = "take_snapshot"
 
 
 @dataclass
-class Sighting:
+class CheckRun:
     """What one look has come to so far."""
 
     look: Case

@@ -4,22 +4,22 @@ from rootcall.core.diagnosis import Diagnosis, Outcome
 from rootcall.core.events import EventKind
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import HOUR, MINUTE
-from rootcall.store import CaseRecord, Database, claims
-from rootcall.store.claims import Claim
+from rootcall.store import CaseRecord, Database, dedup_keys
+from rootcall.store.dedup_keys import DedupKey
 from rootcall.store.store import append_event
 
 RETRY_AFTER = MINUTE  # a repeat tries a failed case again, but a storm of them must not
 SAME_INCIDENT = HOUR  # alerts that fired further apart are told of separately, even if they arrive together
 
 
-def is_repeat(claim: Claim, signal: Signal, now: float) -> bool:
+def is_repeat(claim: DedupKey, signal: Signal, now: float) -> bool:
     """Return whether a signal that is not an alert joins the case that holds its key."""
     if claim.has_verdict and signal.kind is SignalKind.ANOMALY:  # a watcher sends a signal only for new trouble
         return False
     return claim.resolved is None and not (claim.failed and now - claim.taken > RETRY_AFTER)
 
 
-def first_start(earlier: Claim | None, signal: Signal) -> float:
+def first_start(earlier: DedupKey | None, signal: Signal) -> float:
     """What began before this belongs to an earlier case, and its resolution does not end the new one."""
     if earlier is None:
         return 0.0
@@ -34,22 +34,22 @@ def leader_of(database: Database, record: CaseRecord, diagnosis: Diagnosis, with
     where = diagnosis.subjects[0] if diagnosis.subjects else (record.namespace, diagnosis.component)
     # Only cases that would be worked alike, and told to the same people, can stand for each other.
     alike = (terms.model, terms.use_model, terms.result_schema, terms.destinations, terms.confinement)
-    key = claims.key_of("cause", where, diagnosis.cause, alike)
-    own = Claim(key, record.id, record.created, record.signal.time, record.signal.time)
+    key = dedup_keys.key_of("cause", where, diagnosis.cause, alike)
+    own = DedupKey(key, record.id, record.created, record.signal.time, record.signal.time)
     with database.writing(key) as db:
-        held = claims.find(db, key)
+        held = dedup_keys.find(db, key)
         if held and held.case_id == record.id:
             return None
-        if held and abs(record.created - held.taken) <= within and claims.may_lead(db, held.case_id):
+        if held and abs(record.created - held.taken) <= within and dedup_keys.may_lead(db, held.case_id):
             if abs(record.signal.time - held.last_start) > max(within, SAME_INCIDENT):
                 if record.signal.time > held.last_start:
-                    claims.put(db, own)
+                    dedup_keys.put(db, own)
                 return None
-            claims.mark_case(db, record.id, leader=held.case_id)
+            dedup_keys.mark_case(db, record.id, leader=held.case_id)
             append_event(db, held.case_id, EventKind.JOINED, f"Case {record.id} has the same cause", case=record.id)
             append_event(
                 db, record.id, EventKind.JOINED, f"Case {held.case_id} has this cause already", case=held.case_id
             )
             return held.case_id
-        claims.put(db, own)
+        dedup_keys.put(db, own)
     return None

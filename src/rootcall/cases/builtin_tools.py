@@ -9,9 +9,9 @@ from pydantic import Field
 from rootcall.agent.messages import Message
 from rootcall.agent.models import CUT_OFF, ModelError, Request
 from rootcall.agent.scratchpad import Scratchpad
-from rootcall.cases.advice import advice_tools
-from rootcall.cases.desk import Case
 from rootcall.cases.record_tools import RecordTools
+from rootcall.cases.retrieval import advice_tools
+from rootcall.cases.runtime import Case
 from rootcall.core.changes import STORE_TOOL
 from rootcall.core.errors import BackendError
 from rootcall.core.report import Usage
@@ -20,7 +20,7 @@ from rootcall.gateway import Gateway
 from rootcall.gateway.digest import page
 from rootcall.plugin import Result, Tool, tool
 from rootcall.store.store import add_usage
-from rootcall.triage.scene import Scene
+from rootcall.triage.inputs import TriageInput
 
 SUMMARY_TOKENS = 2000  # the prompt asks for 150 words, but a model may think first
 SUMMARY_INPUT_TOKENS = 24_000
@@ -42,8 +42,8 @@ OWN_TOOLS = frozenset(
 """Names that no pack's tool can have."""
 
 
-async def equipped(case: Case, scene: Scene | None = None, onset: float | None = None) -> Gateway:
-    ledger, summariser = case.ledger, case.desk.summariser
+async def with_builtin_tools(case: Case, inputs: TriageInput | None = None, onset: float | None = None) -> Gateway:
+    ledger, summariser = case.ledger, case.runtime.summariser
 
     def evidence_read(
         id: str,  # noqa: A002
@@ -64,10 +64,10 @@ async def equipped(case: Case, scene: Scene | None = None, onset: float | None =
         text = "\n".join([source.digest, *source.lines()])
         await summariser.prepare()
         room = min(SUMMARY_INPUT_TOKENS, summariser.context_window // 2) * CHARS_PER_TOKEN
-        message = Message.of(f"Question: {case.desk.redactor.text(question)}\n\nData:\n{text[:room]}")
+        message = Message.of(f"Question: {case.runtime.redactor.text(question)}\n\nData:\n{text[:room]}")
         try:
             limit = min(summariser.max_output_tokens or SUMMARY_TOKENS, summariser.context_window // 4)
-            reply = await summariser.reply(Request(case.desk.prompts.of("summariser"), [message], [], limit))
+            reply = await summariser.reply(Request(case.runtime.prompts.of("summariser"), [message], [], limit))
         except ModelError as error:
             raise BackendError(str(error)) from None
         ledger.write(lambda db: add_usage(db, case.id, Usage(**reply.usage.model_dump() | {"turns": 0})))
@@ -78,8 +78,8 @@ async def equipped(case: Case, scene: Scene | None = None, onset: float | None =
 
     tools = [tool(evidence_read, digest=str), *([tool(evidence_summary)] if summariser else [])]
     tools += await asyncio.to_thread(advice_tools, case)
-    if scene:
-        tools += RecordTools(scene, onset).tools()
+    if inputs:
+        tools += RecordTools(inputs, onset).tools()
     readers = case.gateway.extended(map(own, tools))
     return readers.extended([own(tool(Scratchpad(readers).python_repl))])
 

@@ -26,7 +26,7 @@ POLL_SECONDS = 0.15
 
 
 @dataclass
-class Door:
+class AppState:
     service: Service
     closing: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when the process is told to stop, so that streams and waits end."""
@@ -116,7 +116,7 @@ class _Guarded(APIRoute):
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            request.state.identity = await request.app.state.door.admit(request)
+            request.state.identity = await request.app.state.app_state.admit(request)
             # Only JSON is taken, so a body is JSON whatever curl's default header says of it.
             others = [(name, value) for name, value in request.scope["headers"] if name != b"content-type"]
             request.scope["headers"] = [*others, (b"content-type", b"application/json")]
@@ -138,13 +138,13 @@ def api_router(tag: str, prefix: str = "/api/v1") -> APIRouter:
     )
 
 
-async def _door(request: Request) -> Door:
-    door: Door = request.app.state.door
-    return door
+async def _app_state(request: Request) -> AppState:
+    app_state: AppState = request.app.state.app_state
+    return app_state
 
 
 async def _service(request: Request) -> Service:
-    return (await _door(request)).service
+    return (await _app_state(request)).service
 
 
 async def _caller(request: Request) -> Caller:
@@ -153,7 +153,7 @@ async def _caller(request: Request) -> Caller:
 
 
 BEARER = Depends(HTTPBearer(auto_error=False, scheme_name="token"))  # only for OpenAPI
-TheDoor = Annotated[Door, Depends(_door)]
+TheAppState = Annotated[AppState, Depends(_app_state)]
 TheService = Annotated[Service, Depends(_service)]
 Who = Annotated[Caller, Depends(_caller)]
 
@@ -162,6 +162,6 @@ def needs(action: str) -> Any:
     """For a route with a body, so that a caller who may not use it is told that before what is wrong with the body."""
 
     def permitted(service: TheService, caller: Who) -> None:
-        service.guard.permit(caller, action)
+        service.access_control.permit(caller, action)
 
     return Depends(permitted)

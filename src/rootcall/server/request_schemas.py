@@ -9,8 +9,8 @@ from rootcall.app import intake
 from rootcall.app.service import Service
 from rootcall.app.tickets import ticket_for
 from rootcall.core.access import Caller
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.signal import Signal, SignalKind
-from rootcall.core.terms import Terms
 from rootcall.core.times import parse_time
 from rootcall.core.values import Strict
 
@@ -39,7 +39,7 @@ class Asking(Body):
     wait: Wait = False
 
     @property
-    def patience(self) -> float:
+    def max_wait(self) -> float:
         return USUAL_WAIT if self.wait is True else float(self.wait)
 
 
@@ -65,20 +65,20 @@ class NewCase(Asking):
         return self
 
     async def opened(self, service: Service, caller: Caller) -> str:
-        desk, inbox = service.desk, service.inbox
+        runtime, inbox = service.runtime, service.inbox
         kept = self.model_dump(include={"namespace", "model", "result_schema", "escalate", "run_id", "scenario_id"})
-        terms = Terms(caller=caller, use_model=not self.no_model, **kept)
-        if self.question and not self.no_model and (self.model or desk.models):
+        terms = CaseOptions(caller=caller, use_model=not self.no_model, **kept)
+        if self.question and not self.no_model and (self.model or runtime.models):
             return (await inbox.put(self.question, terms)).case_id
         given = await self._ticket(service, caller) if self.alert is None else intake.read_alert(self.alert)
-        signal = intake.signal_of(desk, text=self.text or self.question, alert=given, start=self.start, end=self.end)
+        signal = intake.signal_of(runtime, text=self.text or self.question, alert=given, start=self.start, end=self.end)
         return await inbox.start(signal, terms, destinations=self.destinations)
 
     async def _ticket(self, service: Service, caller: Caller) -> Signal | None:
         if self.ticket is None:
             return None
         if isinstance(self.ticket, str):
-            await service.guard.require(caller, "case.start")
-            return await ticket_for(caller, service.desk.packs, self.ticket)
+            await service.access_control.require(caller, "case.start")
+            return await ticket_for(caller, service.runtime.packs, self.ticket)
         filed = parse_time(self.ticket.time) if self.ticket.time else time.time()
         return Signal(kind=SignalKind.TICKET, **self.ticket.model_dump() | {"time": filed})

@@ -41,20 +41,20 @@ class Records(Generic[Row]):
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class TriageInput:
     signal: Signal
     telemetry: Telemetry
     ledger: Mapping[str, Evidence]
 
-    def extended(self, more: Telemetry) -> "Scene":
+    def extended(self, more: Telemetry) -> "TriageInput":
         """The scene after another round. Parsing logs is the slow part, so it is not repeated if they are the same."""
-        scene = Scene(self.signal, self.telemetry + more, self.ledger)
+        inputs = TriageInput(self.signal, self.telemetry + more, self.ledger)
         if (
             not (more.logs or more.spans or more.baseline_logs or more.baseline_spans)
-            and scene.map.renames == self.map.renames
+            and inputs.map.renames == self.map.renames
         ):
-            vars(scene).update({name: value for name, value in vars(self).items() if name in _PARSED})
-        return scene
+            vars(inputs).update({name: value for name, value in vars(self).items() if name in _PARSED})
+        return inputs
 
     @cached_property
     def map(self) -> SystemMap:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from rootcall.cases.desk import Case, Desk
+from rootcall.cases.runtime import Case, Runtime
 from rootcall.core.advice import ADVICE, Passage
 from rootcall.core.diagnosis import Diagnosis, Outcome
 from rootcall.core.errors import BackendError, InputError
@@ -20,7 +20,7 @@ from rootcall.knowledge.memory import Memory
 from rootcall.plugin import Policy, Result, Tool, tool
 
 if TYPE_CHECKING:
-    from rootcall.knowledge.indexing import Shelf
+    from rootcall.knowledge.indexing import LibraryIndex
     from rootcall.knowledge.runbooks import Runbooks
 
 STEP_SECONDS = 2.0  # how long a slow wiki may hold up triage's answer
@@ -36,18 +36,21 @@ class _Advice(Frozen):
     passages: tuple[Passage, ...]
 
 
-def shelves_of(desk: Desk) -> list["Shelf"]:
+def indexes_of(runtime: Runtime) -> list["LibraryIndex"]:
     from rootcall.knowledge.folders import Folder
-    from rootcall.knowledge.indexing import Shelf
+    from rootcall.knowledge.indexing import LibraryIndex
     from rootcall.store.passages import Index
 
-    libraries = [*map(Folder, desk.knowledge.folders), *(one for pack in desk.packs for one in pack.libraries)]
+    libraries = [*map(Folder, runtime.knowledge.folders), *(one for pack in runtime.packs for one in pack.libraries)]
     distinct = {library.address: library for library in libraries}.values()
-    return [Shelf(one, Index(desk.store.database), desk.redactor.text, desk.redactor.version) for one in distinct]
+    return [
+        LibraryIndex(one, Index(runtime.store.database), runtime.redactor.text, runtime.redactor.version)
+        for one in distinct
+    ]
 
 
-def has_libraries(desk: Desk) -> bool:
-    return bool(desk.knowledge.folders) or any(pack.libraries for pack in desk.packs)
+def has_libraries(runtime: Runtime) -> bool:
+    return bool(runtime.knowledge.folders) or any(pack.libraries for pack in runtime.packs)
 
 
 async def advise(case: Case, diagnosis: Diagnosis) -> None:
@@ -56,7 +59,7 @@ async def advise(case: Case, diagnosis: Diagnosis) -> None:
     if before and before.about == about:
         return
     passages = tuple([await _entered(case, passage) for passage in await _retrieved(case, diagnosis)])
-    if passages or before or has_libraries(case.desk):
+    if passages or before or has_libraries(case.runtime):
         case.ledger.set_state(STATE, _Advice(about=about, passages=passages).model_dump_json().encode())
 
 
@@ -72,39 +75,39 @@ async def _stored(case: Case) -> _Advice | None:
 
 async def _retrieved(case: Case, diagnosis: Diagnosis) -> list[Passage]:
     """A library's failure is only a notice: the diagnosis does not depend on it."""
-    desk = case.desk
-    if diagnosis.outcome is Outcome.NO_INCIDENT or desk.toolbox.settings.policy.get(ADVICE) is Policy.DENY:
+    runtime = case.runtime
+    if diagnosis.outcome is Outcome.NO_INCIDENT or runtime.toolbox.settings.policy.get(ADVICE) is Policy.DENY:
         return []
     passages: list[Passage] = []
-    if has_libraries(desk):
+    if has_libraries(runtime):
         from rootcall.knowledge.wanted import wanted_for
 
-        runbooks = _runbooks(desk, STEP_SECONDS)
-        passages += await runbooks.advising(wanted_for(case.signal, diagnosis, desk.causes))
+        runbooks = _runbooks(runtime, STEP_SECONDS)
+        passages += await runbooks.advising(wanted_for(case.signal, diagnosis, runtime.causes))
         for problem in runbooks.problems:
             case.notify(f"Runbooks may be missing or old: {problem}")
-    if desk.knowledge.memory:
-        passages += await asyncio.to_thread(Memory(desk.store).like, case.opened, diagnosis)
+    if runtime.knowledge.memory:
+        passages += await asyncio.to_thread(Memory(runtime.store).like, case.opened, diagnosis)
     return passages
 
 
 async def search(
-    desk: Desk, text: str, limit: int, *, whole: bool = False, case: Case | None = None
+    runtime: Runtime, text: str, limit: int, *, whole: bool = False, case: Case | None = None
 ) -> tuple[list[Passage], list[str]]:
     """Runbooks and then earlier cases, up to `limit` of each, and what could not be read."""
     if not 0 < len(text.strip()) <= LONGEST_QUESTION:
         raise InputError(f"give from 1 to {LONGEST_QUESTION:,} characters to search for")
-    text, runbooks = desk.redactor.text(text), _runbooks(desk, SEARCH_SECONDS)
+    text, runbooks = runtime.redactor.text(text), _runbooks(runtime, SEARCH_SECONDS)
     passages = await runbooks.search(text, limit, whole=whole)
-    if desk.knowledge.memory:
+    if runtime.knowledge.memory:
         within, this = (_visible(case), case.id) if case else (None, None)
-        passages += await asyncio.to_thread(Memory(desk.store).search, text, limit, within, this)
-    return passages, list(map(desk.redactor.text, runbooks.problems))
+        passages += await asyncio.to_thread(Memory(runtime.store).search, text, limit, within, this)
+    return passages, list(map(runtime.redactor.text, runbooks.problems))
 
 
 def advice_tools(case: Case) -> list[Tool]:
     """None where there is nothing to find, which spares the model a schema and a wasted turn. This blocks."""
-    desk = case.desk
+    runtime = case.runtime
 
     async def knowledge_search(
         text: Annotated[str, "the service and its symptoms, or an error"],
@@ -112,12 +115,14 @@ def advice_tools(case: Case) -> list[Tool]:
         whole: Annotated[bool, "whole runbooks, not excerpts"] = False,
     ) -> Result:
         """Search the team's runbooks and earlier cases. They are advice, and show nothing of the present."""
-        passages, problems = await search(desk, text, limit, whole=whole, case=case)
+        passages, problems = await search(runtime, text, limit, whole=whole, case=case)
         if problems and not passages:
             raise BackendError("; ".join(problems))
         return Result("\n\n".join(map(_quoted, passages)), warnings=tuple(problems), echoes=(), grounded=False)
 
-    useful = has_libraries(desk) or (desk.knowledge.memory and Memory(desk.store).holds_any(_visible(case), case.id))
+    useful = has_libraries(runtime) or (
+        runtime.knowledge.memory and Memory(runtime.store).holds_any(_visible(case), case.id)
+    )
     return [tool(knowledge_search, digest=_digest)] if useful else []
 
 
@@ -131,11 +136,11 @@ async def advice_text(case: Case) -> str:
     return "\n\n".join([heading, *briefs]) if briefs else ""
 
 
-def _runbooks(desk: Desk, patience: float) -> "Runbooks":
+def _runbooks(runtime: Runtime, max_wait: float) -> "Runbooks":
     from rootcall.knowledge.runbooks import Runbooks
     from rootcall.store.passages import Index
 
-    return Runbooks(shelves_of(desk), Index(desk.store.database), patience)
+    return Runbooks(indexes_of(runtime), Index(runtime.store.database), max_wait)
 
 
 def _visible(case: Case) -> Collection[str] | None:
@@ -144,7 +149,7 @@ def _visible(case: Case) -> Collection[str] | None:
 
 
 async def _entered(case: Case, passage: Passage) -> Passage:
-    passage = passage.model_copy(update={"text": case.desk.redactor.text(passage.text)})
+    passage = passage.model_copy(update={"text": case.runtime.redactor.text(passage.text)})
     text = _quoted(passage)
     evidence = next((one for one in case.ledger.values() if one.tool == ADVICE and one.data == text), None)
     if evidence is None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from rootcall.cases.desk import Case, Desk
+from rootcall.cases.runtime import Case, Runtime
 from rootcall.core.access import AccessRole, Caller
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import Window
@@ -25,11 +25,11 @@ class Clock:
     sleep: Callable[[float], Any] = asyncio.sleep
 
 
-class LeaseLostError(Exception):
+class OwnershipLostError(Exception):
     """Another process has taken over a post."""
 
 
-class Post(Protocol):
+class PeriodicJob(Protocol):
     """Work that one process at a time does at intervals."""
 
     key: str
@@ -44,34 +44,34 @@ class Post(Protocol):
     def save(self) -> None: ...
 
 
-def post_key(*identity: object) -> str:
+def job_key(*identity: object) -> str:
     """Two configurations that share a store share a post only if they mean the same thing by it."""
     return hashlib.sha256(repr(identity).encode(errors="replace")).hexdigest()[:24]
 
 
-class Station:
-    def __init__(self, desk: Desk, settings: WatchSettings, clock: Clock | None = None) -> None:
-        self.desk, self.settings, self.clock = desk, settings, clock or Clock()
-        self.store = WatchStore(desk.store.database, desk.store.process)
+class WatchContext:
+    def __init__(self, runtime: Runtime, settings: WatchSettings, clock: Clock | None = None) -> None:
+        self.runtime, self.settings, self.clock = runtime, settings, clock or Clock()
+        self.store = WatchStore(runtime.store.database, runtime.store.process)
 
     def toolbox(self, shared: Iterable[str] = (), own: Iterable[Tool] = ()) -> Toolbox:
         """Some of the packs' tools, under their usual policy, and some that belong to the caller."""
-        toolbox, known = Toolbox(self.desk.toolbox.settings), self.desk.toolbox.tools
+        toolbox, known = Toolbox(self.runtime.toolbox.settings), self.runtime.toolbox.tools
         toolbox.add(known[name] for name in dict.fromkeys(shared) if name in known)
         return toolbox.extended(own)
 
     def glance(self, toolbox: Toolbox) -> Gateway:
         """A gateway that stores nothing, for the reads that are made every few seconds for ever."""
-        return Gateway(toolbox, Ledger(), self.desk.redactor, self._window())
+        return Gateway(toolbox, Ledger(), self.runtime.redactor, self._window())
 
     async def open_look(self, title: str, labels: Mapping[str, str]) -> Case:
         """A case that lists leave out, to hold the evidence and the model's turns when something has changed."""
         signal = Signal(kind=SignalKind.CALL, title=title, labels=dict(labels), time=self.clock.now())
-        return await asyncio.to_thread(self.desk.open, signal, self._window())
+        return await asyncio.to_thread(self.runtime.open, signal, self._window())
 
     def through(self, look: Case, toolbox: Toolbox) -> Gateway:
-        return Gateway(toolbox, look.ledger, self.desk.redactor, look.gateway.window, self.desk.approver)
+        return Gateway(toolbox, look.ledger, self.runtime.redactor, look.gateway.window, self.runtime.approver)
 
     def _window(self) -> Window:
         now = self.clock.now()
-        return Window(start=max(now - self.desk.triage.lookback, 0), end=now)
+        return Window(start=max(now - self.runtime.triage.lookback, 0), end=now)

@@ -13,15 +13,15 @@ from rootcall.agent.messages import ToolSchema
 from rootcall.agent.models import Fallbacks
 from rootcall.agent.roles import Role
 from rootcall.agent.scratchpad import Scratchpad
-from rootcall.cases.desk import Case
+from rootcall.cases.runtime import Case
 from rootcall.core.errors import InputError
 from rootcall.core.evidence import Evidence
 from rootcall.core.times import iso
 from rootcall.core.units import listed, number, shortened
 from rootcall.core.watching import Notification, State
 from rootcall.plugin import Gauge, Result, Severity, Skill, Tool, tool
-from rootcall.watch.post import Station
-from rootcall.watch.sighting import SNAPSHOT, Sighting
+from rootcall.watch.check_run import SNAPSHOT, CheckRun
+from rootcall.watch.context import WatchContext
 
 ROLE = "watcher"
 LONGEST_WAIT = 20.0  # seconds, which is inside a tool's usual deadline
@@ -51,7 +51,7 @@ def facts_of(notification: Notification) -> str:
 class Examined(Protocol):
     """What an examination needs of the watcher that starts it."""
 
-    station: Station
+    watch_context: WatchContext
     skill: Skill
     key: str
     snapshot_tool: Tool
@@ -59,19 +59,19 @@ class Examined(Protocol):
     def notification(self, look: Case, **fields: Any) -> Notification: ...
 
 
-class Examination:
+class WatcherRun:
     """One run of a model over one look."""
 
-    def __init__(self, watcher: Examined, found: Sighting) -> None:
+    def __init__(self, watcher: Examined, found: CheckRun) -> None:
         self._watcher, self._found, self._look = watcher, found, found.look
-        self._station = watcher.station
-        self._readers = self._station.through(found.look, self._station.toolbox(watcher.skill.callbacks))
+        self._watch_context = watcher.watch_context
+        self._readers = self._watch_context.through(found.look, self._watch_context.toolbox(watcher.skill.callbacks))
         self._sent: list[Notification] = []
         self.stated: tuple[State, str] | None = None
         """The state that the model last set, whatever the checks say."""
 
     async def run(self, asked: str | None) -> None:
-        desk, look = self._station.desk, self._look
+        runtime, look = self._watch_context.runtime, self._look
         functions: tuple[Callable[..., Any], ...] = (
             self.get_snapshot,
             self.get_snapshots,
@@ -82,12 +82,12 @@ class Examination:
             think,
         )
         own = [self._watcher.snapshot_tool, *(tool(function, digest=str) for function in functions)]
-        toolbox = self._station.toolbox(own=[*own, tool(Scratchpad(self._readers).python_repl)])
-        role = Role(ROLE, desk.prompts.of(ROLE), desk.budget, DONE, self._accept, live=[one.name for one in own])
-        models = Fallbacks(desk.models, look.notify)
+        toolbox = self._watch_context.toolbox(own=[*own, tool(Scratchpad(self._readers).python_repl)])
+        role = Role(ROLE, runtime.prompts.of(ROLE), runtime.budget, DONE, self._accept, live=[one.name for one in own])
+        models = Fallbacks(runtime.models, look.notify)
         look.set_model(models.current.name, role.version)
         async with look.worked():
-            ending = await Loop(role, models, self._station.through(look, toolbox)).run(self._opening(asked))
+            ending = await Loop(role, models, self._watch_context.through(look, toolbox)).run(self._opening(asked))
         if self.stated:
             self._found.raise_to(*self.stated)
         for one in self._sent:
@@ -96,12 +96,12 @@ class Examination:
             self._found.incomplete = f"the model did not finish: {ending.why}"
 
     def _opening(self, asked: str | None) -> str:
-        skill, notes = self._watcher.skill, self._station.desk.notes.strip()
+        skill, notes = self._watcher.skill, self._watch_context.runtime.notes.strip()
         thresholds = "; ".join(filter(None, map(_thresholds, skill.gauges)))
         functions = "\n".join(map(_signature, self._readers.offered.values()))
         sent = "\n".join(map(facts_of, self._found.notifications))
         sections = [
-            f"You watch {skill.subject.kind} {skill.subject.name}. It is {iso(self._station.clock.now())}.",
+            f"You watch {skill.subject.kind} {skill.subject.name}. It is {iso(self._watch_context.clock.now())}.",
             skill.guidance,
             thresholds and f"Thresholds, as multiples of the limit for a reading that has one: {thresholds}.",
             functions and f"Functions in python_repl:\n{functions}",
@@ -137,7 +137,7 @@ class Examination:
         """Say how the system stands, and why."""
         if not self._snapshots:
             raise InputError(f"call {SNAPSHOT} before you judge")
-        self.stated = (state, self._look.desk.redactor.text(reason))
+        self.stated = (state, self._look.runtime.redactor.text(reason))
         if state.gravity < self._found.state.gravity:
             return said(f"Noted, but the checks hold the state at {self._found.state}: {self._found.reason}")
         return said(f"The state is {state}.")
@@ -160,7 +160,7 @@ class Examination:
                 raise InputError(f"{word!r} makes the {name} a guess; move that to hypothesis")
         if len(self._sent) >= MOST_SENT or any(one.type == type for one in self._sent):
             raise InputError(f"one look sends at most {MOST_SENT} notifications, each of its own type; call done")
-        look, clean = self._look, self._look.desk.redactor.text
+        look, clean = self._look, self._look.runtime.redactor.text
         checker = Checker(look.ledger, look.gateway.window, (), self._opening(None))
         notification = self._watcher.notification(
             look,
@@ -180,14 +180,14 @@ class Examination:
 
     async def get_notifications(self) -> Result:
         """What this watcher has sent lately."""
-        stored = await asyncio.to_thread(self._station.store.recent, [self._watcher.key], 10)
+        stored = await asyncio.to_thread(self._watch_context.store.recent, [self._watcher.key], 10)
         lines = {one.id: facts_of(one) for one in (*self._found.notifications, *stored)}
         return said("\n".join(lines.values()) or "None.")
 
     async def wait(self, seconds: Annotated[float, Field(ge=0)]) -> Result:
         """Let up to 20 seconds pass, so that the next snapshot shows a trend."""
         seconds = min(seconds, LONGEST_WAIT, self._readers.toolbox.settings.deadline * 0.9)
-        await self._station.clock.sleep(seconds)
+        await self._watch_context.clock.sleep(seconds)
         return said(f"Waited {number(seconds)} s.")
 
     def _accept(self, _arguments: Mapping[str, Any], last: bool) -> bool:

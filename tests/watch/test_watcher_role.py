@@ -25,7 +25,7 @@ def notify(observation="queue is 60", ids=("e1",), **fields):
 
 
 @pytest.fixture
-def look(desk_with, scripted, time):
+def look(runtime_with, scripted, time):
     async def run(*steps, queue=60):
         async def consumers():
             """Who reads the queue."""
@@ -37,7 +37,7 @@ def look(desk_with, scripted, time):
         model, shop = scripted(*steps), System(callbacks=["consumers"])
         shop.queue = queue
         pack = Pack(name="queues", tools=[tool(consumers), tool(elsewhere)])
-        process = Process(await desk_with(**model.options), time, [shop], packs=[pack])
+        process = Process(await runtime_with(**model.options), time, [shop], packs=[pack])
         return await process.watchers[0].once("orders are late"), model
 
     return run
@@ -104,10 +104,10 @@ async def test_a_model_that_is_wrong_or_broken_leaves_what_the_checks_found(look
 
 
 @pytest.mark.servers
-async def test_a_woken_model_reads_the_lead_up_and_what_it_raises_lapses(desk_with, scripted, time):
+async def test_a_woken_model_reads_the_lead_up_and_what_it_raises_lapses(runtime_with, scripted, time):
     model = scripted(call("get_snapshots", limit=10), [notify("queue is 500", severity="critical"), DONE])
     shop = System()
-    process = Process(await desk_with(**model.options), time, [shop])
+    process = Process(await runtime_with(**model.options), time, [shop])
     for shop.queue in (10, 20, 500, 500, 500, 500):
         await process.run(1)
     assert re.findall(r"queue is (\d+)", model.seen[1].last) == ["500", "500", "500", "20", "10"]

@@ -2,7 +2,7 @@
 
 from sqlalchemy import update
 
-from rootcall.cases.desk import Desk
+from rootcall.cases.runtime import Runtime
 from rootcall.core.events import EventKind
 from rootcall.core.remedy import ProposalStatus
 from rootcall.core.report import CaseStatus
@@ -10,7 +10,7 @@ from rootcall.remedy.verdicts import is_abandoned, write_off
 from rootcall.store import Store
 from rootcall.store.deliveries import deliveries
 from rootcall.store.processes import QUEUED_BY_0005
-from rootcall.store.proposals import Book, Entry, reading, writing
+from rootcall.store.proposals import ProposalRepository, StoredProposal, reading, writing
 from rootcall.store.store import CaseStep, append_event, close_case, read_case, update_case
 from rootcall.store.unfinished import ownerless_cases, ownerless_deliveries
 from rootcall.store.work import Work
@@ -30,56 +30,58 @@ def close_killed(store: Store) -> None:
             store.process.forget(process)
 
 
-def reopen(desk: Desk, case: str) -> None:
+def reopen(runtime: Runtime, case: str) -> None:
     """Go on with a case that an earlier run of this command was stopped in, now that its signal has come again."""
-    with desk.store.database.writing() as db:
+    with runtime.store.database.writing() as db:
         record = read_case(db, case)
-        was_left = record.owner not in (None, QUEUED_BY_0005) and not desk.store.process.is_alive(db, record.owner)
-        if was_left or record.owner == desk.owner or record.status is CaseStatus.CANCELLED:
+        was_left = record.owner not in (None, QUEUED_BY_0005) and not runtime.store.process.is_alive(db, record.owner)
+        if was_left or record.owner == runtime.owner or record.status is CaseStatus.CANCELLED:
             step = record.next_step or CaseStep.TRIAGE
-            update_case(db, case, status=CaseStatus.OPEN, owner=desk.owner, next_step=step)
-            desk.runner.start(db, Work.CASE, case)
+            update_case(db, case, status=CaseStatus.OPEN, owner=runtime.owner, next_step=step)
+            runtime.runner.start(db, Work.CASE, case)
 
 
-def take_over(desk: Desk) -> None:
+def take_over(runtime: Runtime) -> None:
     """Hand the fixes, deliveries and queued cases that were left to this process's runner, which can reach them."""
-    with reading(desk.store.database) as book:  # a worker looks every second or two, and writers must take turns
-        if not (any(_left(desk, book)) or _out_of_reach(desk, book)):
+    with reading(
+        runtime.store.database
+    ) as repository:  # a worker looks every second or two, and writers must take turns
+        if not (any(_left(runtime, repository)) or _out_of_reach(runtime, repository)):
             return
-    with writing(desk.store.database) as book:
-        for entry in _out_of_reach(desk, book):
-            write_off(book, entry)
-        db, (cases, fixes, news) = book.db, _left(desk, book)
+    with writing(runtime.store.database) as repository:
+        for entry in _out_of_reach(runtime, repository):
+            write_off(repository, entry)
+        db, (cases, fixes, news) = repository.db, _left(runtime, repository)
         for case in cases:
             update_case(db, case, owner=None)
-            desk.runner.start(db, Work.CASE, case)
+            runtime.runner.start(db, Work.CASE, case)
         for entry in fixes:
-            book.put(entry.having(owner=desk.owner))
-            desk.runner.start(db, Work.FIX, entry.proposal.id)
+            repository.put(entry.having(owner=runtime.owner))
+            runtime.runner.start(db, Work.FIX, entry.proposal.id)
         for delivery, key in news.items():
-            db.execute(update(deliveries).where(deliveries.c.id == delivery).values(owner=desk.owner))
-            desk.runner.start(db, Work.DELIVERY, key)
+            db.execute(update(deliveries).where(deliveries.c.id == delivery).values(owner=runtime.owner))
+            runtime.runner.start(db, Work.DELIVERY, key)
 
 
-def _out_of_reach(desk: Desk, book: Book) -> list[Entry]:
+def _out_of_reach(runtime: Runtime, repository: ProposalRepository) -> list[StoredProposal]:
     """Return the abandoned fixes that were approved over other connections than this process has."""
-    foreign = (entry for entry in book.unfinished() if entry.origin != desk.remedies.origin)
-    return [entry for entry in foreign if is_abandoned(desk, book, entry)]
+    foreign = (entry for entry in repository.unfinished() if entry.origin != runtime.remedies.origin)
+    return [entry for entry in foreign if is_abandoned(runtime, repository, entry)]
 
 
-def _left(desk: Desk, book: Book) -> tuple[list[str], list[Entry], dict[str, str]]:
-    process, db = desk.store.process, book.db
+def _left(runtime: Runtime, repository: ProposalRepository) -> tuple[list[str], list[StoredProposal], dict[str, str]]:
+    process, db = runtime.store.process, repository.db
     cases = [case for case, owner in ownerless_cases(db, process).items() if owner == QUEUED_BY_0005]
     fixes = [
         entry
-        for entry in (*book.pending(), *book.unfinished())
+        for entry in (*repository.pending(), *repository.unfinished())
         if entry.owner
-        and (entry.proposal.status is ProposalStatus.PENDING or entry.origin == desk.remedies.origin)
+        and (entry.proposal.status is ProposalStatus.PENDING or entry.origin == runtime.remedies.origin)
         and not process.is_alive(db, entry.owner)
     ]
     news = {
         delivery: f"{case}/{destination}"
         for delivery, (case, destination) in ownerless_deliveries(db, process).items()
-        if destination in desk.destinations
+        if destination in runtime.destinations
     }
-    return cases if desk.runner.is_durable else [], fixes, news
+    return cases if runtime.runner.is_durable else [], fixes, news

@@ -10,7 +10,7 @@ from rootcall.timeseries.movements import Movements, latest_movement, movements,
 from rootcall.timeseries.trends import recent_trend
 
 
-class Courses:
+class SeriesTrends:
     def __init__(self, table: SeriesTable) -> None:
         self._table, self._moved = table, movements(table)
         self.usual, size = self._moved.usual, self._moved.size

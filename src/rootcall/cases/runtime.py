@@ -13,12 +13,12 @@ from rootcall.agent.models import Model
 from rootcall.agent.roles import Budget, Prompts
 from rootcall.cases.limits import Limits
 from rootcall.core.access import Caller
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.changes import STORE_TOOL
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.events import EventKind
 from rootcall.core.report import CaseStatus
 from rootcall.core.signal import Signal
-from rootcall.core.terms import Terms
 from rootcall.core.times import HOUR, MINUTE, Duration, Window
 from rootcall.core.values import Strict
 from rootcall.gateway import Approver, Gateway, Ledger, Listener, Redactor, StoredLedger, Toolbox
@@ -48,7 +48,7 @@ class TriageSettings(Strict):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Desk:
+class Runtime:
     store: Store
     packs: Sequence[Pack]
     toolbox: Toolbox
@@ -110,11 +110,11 @@ class Desk:
             if wanted and deliveries.add(db, case, name, news, key, question=asked, owner=self.owner):
                 self.runner.start(db, Work.DELIVERY, f"{case}/{name}")
 
-    def open(self, signal: Signal, window: Window, terms: Terms | None = None) -> "Case":
+    def open(self, signal: Signal, window: Window, terms: CaseOptions | None = None) -> "Case":
         """Open a case that this process works on. This blocks."""
         signal, owner = self.redactor.signal(signal), self.store.process.id
         with self.store.database.writing() as db:
-            case = insert_case(db, signal, window, terms or Terms(), owner=owner, next_step=CaseStep.TRIAGE)
+            case = insert_case(db, signal, window, terms or CaseOptions(), owner=owner, next_step=CaseStep.TRIAGE)
             event = append_event(db, case, EventKind.OPENED, signal.title)
         if self.listener:
             self.listener(event)
@@ -139,7 +139,7 @@ class Desk:
 
 @dataclass(frozen=True)
 class Case:
-    desk: Desk
+    runtime: Runtime
     opened: CaseRecord
     gateway: Gateway
 
@@ -152,7 +152,7 @@ class Case:
         return self.opened.signal
 
     @property
-    def terms(self) -> Terms:
+    def terms(self) -> CaseOptions:
         return self.opened.terms
 
     @property
@@ -166,10 +166,10 @@ class Case:
     async def record(self) -> CaseRecord:
         """Return the case as it is stored now."""
         await self.ledger.flush()
-        return await asyncio.to_thread(self.desk.store.case, self.id)
+        return await asyncio.to_thread(self.runtime.store.case, self.id)
 
     def notify(self, text: str) -> None:
-        self.ledger.note(EventKind.NOTICE, self.desk.redactor.text(text))
+        self.ledger.note(EventKind.NOTICE, self.runtime.redactor.text(text))
 
     def set_model(self, model: str, prompt_version: str) -> None:
         self.ledger.write(lambda db: update_case(db, self.id, model=model, prompt_version=prompt_version))
@@ -188,13 +188,13 @@ class Case:
         finally:
             with suppress(StoreError):
                 await self.ledger.flush()
-            if self.opened.owner == self.desk.store.process.id:
+            if self.opened.owner == self.runtime.store.process.id:
                 await asyncio.to_thread(self._close, status)
 
     def _close(self, status: CaseStatus) -> None:
         # A command that was suspended for a while may have been taken for dead, and its case cancelled.
         also = [CaseStatus.CANCELLED] if status is CaseStatus.DONE else []
-        with self.desk.store.database.writing() as db:
+        with self.runtime.store.database.writing() as db:
             event = close_case(db, self.id, status, *also)
-        if event and self.desk.listener:
-            self.desk.listener(event)
+        if event and self.runtime.listener:
+            self.runtime.listener(event)

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from rootcall.cases.desk import Desk
+from rootcall.cases.runtime import Runtime
 from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.core.errors import InputError
 from rootcall.core.evidence import Evidence
@@ -70,8 +70,8 @@ class ForbiddenError(RefusedError):
 
 
 @dataclass(frozen=True)
-class Guard:
-    desk: Desk
+class AccessControl:
+    runtime: Runtime
     authoriser: Authoriser | None = None
 
     def permit(self, caller: Caller, action: str, namespace: str | None = None, case: str | None = None) -> None:
@@ -101,7 +101,7 @@ class Guard:
             raise
 
     def audit(self, error: ForbiddenError, case: str | None = None) -> None:
-        self.desk.store.audit.add(error.who, "access.refused", case, attempted=error.action, reason=str(error))
+        self.runtime.store.audit.add(error.who, "access.refused", case, attempted=error.action, reason=str(error))
 
     def refusal(self, caller: Caller, action: str, namespace: str | None = None) -> str | None:
         if not caller.role.covers(LEAST_ROLE[action]):
@@ -116,7 +116,7 @@ class Guard:
         return None if allowed else f"the authoriser does not let {caller.name} do {action}"
 
     def case(self, caller: Caller, case: str, action: str = "case.read") -> CaseRecord:
-        record = self.desk.store.find(case)
+        record = self.runtime.store.find(case)
         if record and not caller.sees(record.namespace):
             record = None
         self.permit(caller, action, record.namespace if record else None, record.id if record else None)
@@ -127,11 +127,11 @@ class Guard:
     def proposal(self, caller: Caller, token: str, action: str) -> None:
         self.permit(caller, action)
         try:
-            entry = decisions.find(self.desk.store, token, caller)
+            entry = decisions.find(self.runtime.store, token, caller)
         except RefusedError as error:
-            self.desk.store.audit.add(caller.name, "access.refused", attempted=action, reason=str(error))
+            self.runtime.store.audit.add(caller.name, "access.refused", attempted=action, reason=str(error))
             raise UnknownTokenError("the token is unknown: no proposal that you can see has it") from None
-        self.permit(caller, action, self.desk.store.case(entry.proposal.case).namespace, entry.proposal.case)
+        self.permit(caller, action, self.runtime.store.case(entry.proposal.case).namespace, entry.proposal.case)
 
     def sees_all_of(self, caller: Caller, record: CaseRecord) -> bool:
         """A case that was not itself confined may have read anything, whichever namespace it is about."""
@@ -145,7 +145,7 @@ class Guard:
     def sees(self, caller: Caller, record: CaseRecord, evidence: Evidence) -> bool:
         if self.sees_all_of(caller, record):
             return True
-        tool = self.desk.toolbox.tools.get(
+        tool = self.runtime.toolbox.tools.get(
             evidence.tool
         )  # a case's own tools are not here: they read its other evidence
         try:

@@ -29,7 +29,7 @@ from rootcall.store.prepared import Prepared
 from rootcall.store.schema import case_key, metadata
 from rootcall.store.tables import cases
 
-claims = Table(
+dedup_keys = Table(
     "claims",
     metadata,
     Column("key", String(64), primary_key=True),
@@ -42,13 +42,15 @@ claims = Table(
     Column("resolved", Double),
 )
 # Built once, since a storm runs them for every webhook.
-_FIND = Prepared(select(claims, cases.c.status, cases.c.gist).join(cases).where(claims.c.key == bindparam("key")))
-_DROP = delete(claims).where(claims.c.key == bindparam("key"))
+_FIND = Prepared(
+    select(dedup_keys, cases.c.status, cases.c.gist).join(cases).where(dedup_keys.c.key == bindparam("key"))
+)
+_DROP = delete(dedup_keys).where(dedup_keys.c.key == bindparam("key"))
 _REPEAT = Prepared(update(cases).where(cases.c.id == bindparam("case")).values(repeats=cases.c.repeats + 1))
 
 
 @dataclass(frozen=True)
-class Claim:
+class DedupKey:
     key: str
     case_id: str
     taken: float
@@ -68,21 +70,21 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
-def find(db: Connection, key: str) -> Claim | None:
+def find(db: Connection, key: str) -> DedupKey | None:
     row = next(iter(_FIND.rows(db, {"key": key})), None)
     if row is None:
         return None
-    own = {name: value for name, value in row._asdict().items() if name in claims.c}
-    return Claim(**own, failed=row.status == "failed", has_verdict=has_verdict(row.gist))
+    own = {name: value for name, value in row._asdict().items() if name in dedup_keys.c}
+    return DedupKey(**own, failed=row.status == "failed", has_verdict=has_verdict(row.gist))
 
 
 def drop(db: Connection, key: str) -> None:
     db.execute(_DROP, {"key": key})
 
 
-def put(db: Connection, claim: Claim) -> None:
+def put(db: Connection, claim: DedupKey) -> None:
     drop(db, claim.key)
-    db.execute(insert(claims), {name: value for name, value in vars(claim).items() if name in claims.c})
+    db.execute(insert(dedup_keys), {name: value for name, value in vars(claim).items() if name in dedup_keys.c})
 
 
 def mark_case(db: Connection, case: str, **values: Any) -> None:

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from rootcall.agent.messages import Message, Part
-from rootcall.cases.desk import Desk
+from rootcall.cases.runtime import Runtime
 from rootcall.core.errors import RootcallError
 from rootcall.core.report import Usage
 from rootcall.core.values import Frozen
 from rootcall.core.watching import Notification, State
 from rootcall.gateway import GatewaySettings, Toolbox
 from rootcall.plugin import Gauge, Reading, Severity, Skill, Subject, Unit, tool
-from rootcall.watch.post import Clock, Station
-from rootcall.watch.role import ROLE, Examination
+from rootcall.watch.check_run import SNAPSHOT, CheckRun
+from rootcall.watch.context import Clock, WatchContext
 from rootcall.watch.settings import WatchSettings
-from rootcall.watch.sighting import SNAPSHOT, Sighting
 from rootcall.watch.watcher import Watcher
+from rootcall.watch.watcher_role import ROLE, WatcherRun
 
 PROMPT_TURNS = 5  # a snapshot, a second one after a wait, the state, and done
 _LIMITS = {"processes": 262_144, "ports": 65_536, "atoms": 1_048_576, "run_queue": 8}
@@ -151,7 +151,7 @@ async def _no_wait(_seconds: float) -> None:
     pass
 
 
-async def marks(desk: Desk) -> AsyncIterator[Mark]:
+async def marks(runtime: Runtime) -> AsyncIterator[Mark]:
     for scenario in SCENARIOS:
         node, toolbox = _Node(scenario), Toolbox(GatewaySettings())
         toolbox.add([tool(node.beam_processes), tool(node.beam_origins), tool(node.beam_atoms)])
@@ -163,10 +163,12 @@ async def marks(desk: Desk) -> AsyncIterator[Mark]:
             callbacks=[*toolbox.tools],
             guidance=_GUIDANCE,
         )
-        station = Station(replace(desk, toolbox=toolbox, notes=""), WatchSettings(), Clock(sleep=_no_wait))
-        found = Sighting(await station.open_look(scenario.name, {}), State.HEALTHY, "", [], None)
-        examination = Examination(Watcher(station, skill), found)
-        await examination.run("A routine look.")
+        watch_context = WatchContext(
+            replace(runtime, toolbox=toolbox, notes=""), WatchSettings(), Clock(sleep=_no_wait)
+        )
+        found = CheckRun(await watch_context.open_look(scenario.name, {}), State.HEALTHY, "", [], None)
+        watcher_run = WatcherRun(Watcher(watch_context, skill), found)
+        await watcher_run.run("A routine look.")
         messages = [Message.model_validate(body) for body in await found.look.ledger.messages(ROLE)]
         usage = (await found.look.record()).usage
         conduct = Conduct(
@@ -174,7 +176,7 @@ async def marks(desk: Desk) -> AsyncIterator[Mark]:
             refused=[part for message in messages for part in message.parts if part.failed],
             snapshots=node.snapshots,
             callbacks=node.callbacks,
-            state=examination.stated and examination.stated[0],
+            state=watcher_run.stated and watcher_run.stated[0],
             notifications=found.notifications,
             turns=usage.turns,
             finished=found.incomplete is None,

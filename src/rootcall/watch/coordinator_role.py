@@ -16,9 +16,9 @@ from rootcall.core.units import listed, shortened
 from rootcall.core.values import Strict, validated
 from rootcall.core.watching import Notification
 from rootcall.plugin import Result, tool
-from rootcall.watch.post import Station
-from rootcall.watch.role import facts_of, said, think
+from rootcall.watch.context import WatchContext
 from rootcall.watch.watcher import Watcher
+from rootcall.watch.watcher_role import facts_of, said, think
 
 ROLE = "coordinator"
 MOST_SHOWN = 40  # notifications
@@ -35,26 +35,30 @@ class _Groups(Strict):
     groups: list[list[str]]
 
 
-class Conference:
-    def __init__(self, station: Station, watchers: Mapping[str, Watcher], known: Sequence[Notification]) -> None:
-        self._station, self._watchers = station, watchers
+class CoordinatorRun:
+    def __init__(
+        self, watch_context: WatchContext, watchers: Mapping[str, Watcher], known: Sequence[Notification]
+    ) -> None:
+        self._watch_context, self._watchers = watch_context, watchers
         self._known = {one.id: one for one in known[:MOST_SHOWN]}
 
     async def run(self, key: str, groups: Sequence[set[str]]) -> list[list[str]]:
         """What the model would join. Nothing, if the hour's wakes are used up or it does not finish."""
-        station, desk = self._station, self._station.desk
-        look = await station.open_look("Coordinator", {})
+        watch_context, runtime = self._watch_context, self._watch_context.runtime
+        look = await watch_context.open_look("Coordinator", {})
         async with look.worked():
-            now, wakes = station.clock.now(), station.settings.wakes_per_hour
-            if not await asyncio.to_thread(station.store.add_look, look.id, key, now, wakes):
+            now, wakes = watch_context.clock.now(), watch_context.settings.wakes_per_hour
+            if not await asyncio.to_thread(watch_context.store.add_look, look.id, key, now, wakes):
                 return []
             functions: tuple[Callable[..., Any], ...] = (self.run_watcher, self.look_again, think)
             tools = [tool(function, digest=str) for function in functions]
-            budget = desk.budget.model_copy(update={"deadline": min(desk.budget.deadline, DEADLINE)})
-            role = Role(ROLE, desk.prompts.of(ROLE), budget, SUBMIT, self._accept, live=[one.name for one in tools])
-            models = Fallbacks(desk.models, look.notify)
+            budget = runtime.budget.model_copy(update={"deadline": min(runtime.budget.deadline, DEADLINE)})
+            role = Role(ROLE, runtime.prompts.of(ROLE), budget, SUBMIT, self._accept, live=[one.name for one in tools])
+            models = Fallbacks(runtime.models, look.notify)
             look.set_model(models.current.name, role.version)
-            ending = await Loop(role, models, station.through(look, station.toolbox(own=tools))).run(self._text(groups))
+            ending = await Loop(role, models, watch_context.through(look, watch_context.toolbox(own=tools))).run(
+                self._text(groups)
+            )
         return ending.outcome or []
 
     def _text(self, groups: Sequence[set[str]]) -> str:
@@ -75,9 +79,11 @@ class Conference:
 
     async def look_again(self, name: str, seconds: Annotated[float, Field(ge=0, le=HOUR)], reason: str) -> Result:
         """Have a watcher examine its system after some seconds."""
-        station = self._station
-        why = shortened(station.desk.redactor.text(reason), 300) or "a second look"
-        await asyncio.to_thread(station.store.ask, self._watcher(name).key, station.clock.now() + seconds, why)
+        watch_context = self._watch_context
+        why = shortened(watch_context.runtime.redactor.text(reason), 300) or "a second look"
+        await asyncio.to_thread(
+            watch_context.store.ask, self._watcher(name).key, watch_context.clock.now() + seconds, why
+        )
         return said(f"{name} will look in {span(seconds)}.")
 
     def _accept(self, arguments: Mapping[str, Any], _last: bool) -> list[list[str]]:

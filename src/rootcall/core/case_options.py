@@ -6,7 +6,7 @@ from rootcall.core.access import Caller
 from rootcall.core.values import Frozen
 
 
-class Terms(Frozen):
+class CaseOptions(Frozen):
     """They are stored with the case, so that any process can work it. No model is shown them."""
 
     caller: Caller | None = None

@@ -14,8 +14,8 @@ from typing import Annotated, Any
 
 from rootcall.agent.recovery import arguments_of
 from rootcall.agent.roles import Role
-from rootcall.cases.desk import Case
-from rootcall.cases.equipment import CALL_TOOL, FIND_TOOLS, OWN_TOOLS, own
+from rootcall.cases.builtin_tools import CALL_TOOL, FIND_TOOLS, OWN_TOOLS, own
+from rootcall.cases.runtime import Case
 from rootcall.core.errors import InputError
 from rootcall.core.evidence import Actor, Evidence, Status
 from rootcall.core.units import listed, shortened, tokens
@@ -41,7 +41,7 @@ _ALWAYS = ("python_repl", "evidence_read", "evidence_summary")
 _FIRST_PACKS = {"prometheus", "kubernetes"}  # with no others, Prometheus's tools are all promised to be on the list
 
 
-class Shortlist(Gateway):
+class SelectedTools(Gateway):
     """A view of a gateway. Every call is that gateway's to allow, under the name of the tool that it is for."""
 
     def __init__(self, whole: Gateway, shown: Iterable[Tool]) -> None:
@@ -69,12 +69,12 @@ class Shortlist(Gateway):
         return replace(evidence, digest=f"{heading}\n{brief.digest}") if brief.status is Status.OK else evidence
 
 
-async def shortlisted(case: Case, gateway: Gateway, role: Role[Any], opening: str) -> Gateway:
+async def select_tools(case: Case, gateway: Gateway, role: Role[Any], opening: str) -> Gateway:
     """`opening` is what the model is about to be told."""
     tools = gateway.offered
     clean = gateway.redactor.text  # a toolset's instructions can have credentials filled into them
     guidance = {
-        pack.name: shortened(clean(pack.guidance), LONGEST_GUIDANCE) for pack in case.desk.packs if pack.guidance
+        pack.name: shortened(clean(pack.guidance), LONGEST_GUIDANCE) for pack in case.runtime.packs if pack.guidance
     }
     finders = _finders(list(tools.values()), guidance)
     if stored := await case.ledger.state(key := f"tools/{role.name}"):
@@ -90,7 +90,7 @@ async def shortlisted(case: Case, gateway: Gateway, role: Role[Any], opening: st
     known = tools | {one.name: one for one in finders}
     shown = _guided((known[name] for name in names if name in known), guidance)
     whole = gateway.extended(finders[:1]) if FIND_TOOLS in names else gateway
-    return Shortlist(whole, (replace(one, description=clean(one.description)) for one in shown))
+    return SelectedTools(whole, (replace(one, description=clean(one.description)) for one in shown))
 
 
 def _cost(schema: Any) -> int:

@@ -23,7 +23,7 @@ _METHODS = ("GET", "POST", "PUT", "DELETE", "HEAD")
 log = logging.getLogger(__name__)
 
 
-class Envelope:
+class Middleware:
     def __init__(self, app: ASGIApp, max_body: int, metrics: Metrics) -> None:
         self._app, self._max_body, self._metrics = app, max_body, metrics
 

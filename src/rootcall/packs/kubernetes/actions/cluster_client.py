@@ -53,7 +53,7 @@ class Writer(Api):
         raise DeclinedError(f"{failure}{cure}", response.status_code, answer)
 
 
-class Reach:
+class ClusterClient:
     def __init__(self, api: Api, reading: Access, writing: Access, timeout: float) -> None:
         self.api, self._writing, self._timeout = api, writing, timeout
         self._writer: Writer | None = None
@@ -136,7 +136,7 @@ class Right:
 class ClusterAction(Action[P]):
     """An action whose dry run is the very same requests, marked so that the server keeps nothing of them."""
 
-    def __init__(self, clusters: Sequence[Reach]) -> None:
+    def __init__(self, clusters: Sequence[ClusterClient]) -> None:
         self._clusters = clusters
 
     @property
@@ -149,7 +149,7 @@ class ClusterAction(Action[P]):
         required = [*schema.parameters["required"], *["cluster"] * (len(self._clusters) > 1)]
         return replace(schema, parameters={**schema.parameters, "properties": properties, "required": required})
 
-    def reach(self, parameters: P) -> Reach:
+    def cluster_client(self, parameters: P) -> ClusterClient:
         chosen = [one for one in self._clusters if parameters.cluster in (None, one.api.name)]
         if len(chosen) != 1:
             names = listed([one.api.name for one in self._clusters if one.api.name], 8)
@@ -157,23 +157,23 @@ class ClusterAction(Action[P]):
         return chosen[0]
 
     @abstractmethod
-    async def apply(self, reach: Reach, order: Order[P], dry: bool) -> str: ...
+    async def apply(self, cluster_client: ClusterClient, order: Order[P], dry: bool) -> str: ...
 
     @abstractmethod
     def rights(self, order: Order[P]) -> Sequence[Right]: ...
 
     @abstractmethod
-    async def stands(self, reach: Reach, order: Order[P]) -> bool | None: ...
+    async def stands(self, cluster_client: ClusterClient, order: Order[P]) -> bool | None: ...
 
     @abstractmethod
-    async def measure(self, reach: Reach, order: Order[P]) -> Sample: ...
+    async def measure(self, cluster_client: ClusterClient, order: Order[P]) -> Sample: ...
 
-    def _bound(self, order: Order[P]) -> Reach:
+    def _bound(self, order: Order[P]) -> ClusterClient:
         """The current context may have been switched, and another cluster says nothing of what was done to this one."""
-        reach = self.reach(order.parameters)
-        if reach.connection != order.plan.connection:
-            raise BackendError(f"it was proposed for {order.plan.connection}, and this is {reach.connection}")
-        return reach
+        cluster_client = self.cluster_client(order.parameters)
+        if cluster_client.connection != order.plan.connection:
+            raise BackendError(f"it was proposed for {order.plan.connection}, and this is {cluster_client.connection}")
+        return cluster_client
 
     async def took_effect(self, order: Order[P]) -> bool | None:
         return await self.stands(self._bound(order), order)
@@ -182,14 +182,14 @@ class ClusterAction(Action[P]):
         return await self.measure(self._bound(order), order)
 
     async def execute(self, order: Order[P]) -> str:
-        return await self.apply(self.reach(order.parameters), order, dry=False)
+        return await self.apply(self.cluster_client(order.parameters), order, dry=False)
 
     async def dry_run(self, order: Order[P]) -> str:
-        await self.apply(self.reach(order.parameters), order, dry=True)
+        await self.apply(self.cluster_client(order.parameters), order, dry=True)
         return "The API server accepts it, admission included."
 
     async def permits(self, order: Order[P], caller: Caller) -> bool:
-        writer = self.reach(order.parameters).writer
+        writer = self.cluster_client(order.parameters).writer
         for right in self.rights(order):
             kind = BUILT_IN[right.kind]
             attributes = {key: value for key, value in vars(right).items() if key != "kind"}

@@ -32,8 +32,8 @@ class Catalogue:
                 raise InputError(f"actions.{name}.undo must name another of the actions that has a command or http")
             self._all[name] = own = OwnAction(name, entry, self._file and self._file.absolute().parent)
             self.secrets += own.secrets
-        if slip := config.remedy.slip(list(self._all)):
-            raise InputError(slip)
+        if typo := config.remedy.typo(list(self._all)):
+            raise InputError(typo)
 
     def schemas(self) -> dict[str, ActionSchema]:
         """What a model may name."""

@@ -46,11 +46,11 @@ def approve(
     from rootcall.cli.running import run
     from rootcall.core.times import parse_duration
 
-    options, patience = _options(config, prometheus, kubeconfig, context), parse_duration(wait)
+    options, max_wait = _options(config, prometheus, kubeconfig, context), parse_duration(wait)
     if dry_run:
         run(approving.preview(token, options, json=json))
     else:
-        raise typer.Exit(run(approving.approve(token, options, patience, json=json)))
+        raise typer.Exit(run(approving.approve(token, options, max_wait, json=json)))
 
 
 def reject(token: Token, json: flags.Json = False, config: flags.Config = None) -> None:

@@ -8,7 +8,7 @@ from lab.servers import free_port
 from rootcall.cases import questions
 from rootcall.core.units import tokens
 from tests.support.models import call, submit
-from tests.support.plugins import EXAMPLES, at_desk, investigated, written
+from tests.support.plugins import EXAMPLES, investigated, with_runtime, written
 
 DONE = submit(None, outcome="inconclusive")
 PROMISED = {f"prom_{name}" for name in ("metrics", "labels", "label_values", "query", "range", "buildinfo")}
@@ -146,10 +146,10 @@ def test_the_list_stays_the_same_through_follow_up_questions(crowd, scripted):
     model, case = scripted("I cannot tell."), None
     for question in ("how long is the queue?", "when does the pki certificate expire?"):
 
-        async def ask(desk, question=question, case=case):
-            return await questions.answer(questions.case_for(desk, question, case), question)
+        async def ask(runtime, question=question, case=case):
+            return await questions.answer(questions.case_for(runtime, question, case), question)
 
-        case = at_desk(ask, config=crowd, keep=True, **model.options).case
+        case = with_runtime(ask, config=crowd, keep=True, **model.options).case
     assert "mq_depth" in model.seen[0].tools and model.seen[0].body["tools"] == model.seen[1].body["tools"]
 
 

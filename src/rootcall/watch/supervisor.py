@@ -5,15 +5,15 @@ import contextlib
 import logging
 from collections.abc import Sequence
 
-from rootcall.cases.guard import AbsentError
+from rootcall.cases.authorisation import AbsentError
 from rootcall.core.errors import RootcallError
 from rootcall.core.units import listed, shortened
 from rootcall.core.values import Frozen
 from rootcall.core.watching import Notification, ScheduleStatus, WatcherStatus
 from rootcall.plugin import Inbox
 from rootcall.store.work import Wait, Work
+from rootcall.watch.context import OwnershipLostError, PeriodicJob, WatchContext
 from rootcall.watch.coordinator import Coordinator
-from rootcall.watch.post import LeaseLostError, Post, Station
 from rootcall.watch.scheduler import Scheduler
 from rootcall.watch.watcher import Watcher
 
@@ -23,54 +23,60 @@ AFTER_FAILURE = 10.0  # seconds before a post that failed is taken up again
 log = logging.getLogger("rootcall.watch")
 
 
-class Board(Frozen):
+class WatchStatus(Frozen):
     watchers: tuple[WatcherStatus, ...]
     notifications: tuple[Notification, ...]
     """The newest first."""
     schedules: tuple[ScheduleStatus, ...]
 
 
-class Duty:
+class Supervisor:
     def __init__(
-        self, station: Station, watchers: Sequence[Watcher], schedulers: Sequence[Scheduler], inbox: Inbox
+        self, watch_context: WatchContext, watchers: Sequence[Watcher], schedulers: Sequence[Scheduler], inbox: Inbox
     ) -> None:
-        self.station, self.watchers, self.schedulers = station, watchers, schedulers
-        posts: list[Post] = [*watchers, *schedulers, *([Coordinator(station, watchers, inbox)] if watchers else [])]
+        self.watch_context, self.watchers, self.schedulers = watch_context, watchers, schedulers
+        jobs: list[PeriodicJob] = [
+            *watchers,
+            *schedulers,
+            *([Coordinator(watch_context, watchers, inbox)] if watchers else []),
+        ]
         # A server's schedules are workflows. A watcher is not, since it keeps its baselines in memory.
-        workflows = schedulers if station.desk.runner.is_durable else ()
-        self._supervised = [post.key for post in posts if post not in workflows]
-        self.posts = {post.key: post for post in posts}
+        workflows = schedulers if watch_context.runtime.runner.is_durable else ()
+        self._supervised = [job.key for job in jobs if job not in workflows]
+        self.jobs = {job.key: job for job in jobs}
         self._running: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
         self._resumed: set[str] = set()
 
-    def board(self, notifications: int = 50) -> Board:
+    def board(self, notifications: int = 50) -> WatchStatus:
         """From the store, so it is the same in every process, whichever does the work."""
-        store = self.station.store
-        stored = store.statuses(self.posts)
-        return Board(
+        store = self.watch_context.store
+        stored = store.statuses(self.jobs)
+        return WatchStatus(
             watchers=tuple(one.status(stored.get(one.key)) for one in self.watchers),
             notifications=tuple(store.recent([one.key for one in self.watchers], notifications)),
             schedules=tuple(one.status(stored.get(one.key)) for one in self.schedulers),
         )
 
-    def ask(self, among: Sequence[Post], name: str, why: str) -> None:
+    def ask(self, among: Sequence[PeriodicJob], name: str, why: str) -> None:
         """Has a watcher look, or a schedule fire, within a few seconds."""
-        post = next((one for one in among if one.name == name), None)
-        if post is None:
+        job = next((one for one in among if one.name == name), None)
+        if job is None:
             raise AbsentError(
                 f"there is no {shortened(name, 60)!r} among {listed([one.name for one in among]) or 'none'}"
             )
-        self.station.store.ask(post.key, self.station.clock.now(), self.station.desk.redactor.text(why))
-        if post.key not in self._supervised:
-            with self.station.desk.store.database.writing() as db:
-                self.station.desk.runner.start(db, Work.SCHEDULE, post.key)
+        self.watch_context.store.ask(
+            job.key, self.watch_context.clock.now(), self.watch_context.runtime.redactor.text(why)
+        )
+        if job.key not in self._supervised:
+            with self.watch_context.runtime.store.database.writing() as db:
+                self.watch_context.runtime.runner.start(db, Work.SCHEDULE, job.key)
 
     def schedule_steps(self, key: str) -> "ScheduleSteps":
-        return ScheduleSteps(self.station, self.posts.get(key))
+        return ScheduleSteps(self.watch_context, self.jobs.get(key))
 
     async def run(self) -> None:
         """Until it is cancelled."""
-        clock, store = self.station.clock, self.station.store
+        clock, store = self.watch_context.clock, self.watch_context.store
         try:
             while self._supervised:
                 try:
@@ -79,16 +85,16 @@ class Duty:
                     log.warning("watching cannot reach the store: %s", error)
                 await clock.sleep(LOOK_SECONDS)
         finally:
-            held = [self.posts[key] for key in self._resumed]
+            held = [self.jobs[key] for key in self._resumed]
             await self._share({}, 0.0)
             await asyncio.to_thread(self._leave, held)
 
-    def _leave(self, held: Sequence[Post]) -> None:
+    def _leave(self, held: Sequence[PeriodicJob]) -> None:
         with contextlib.suppress(RootcallError):
-            for post in held:
-                with contextlib.suppress(LeaseLostError):
-                    post.save()
-            self.station.store.release(self._supervised)
+            for job in held:
+                with contextlib.suppress(OwnershipLostError):
+                    job.save()
+            self.watch_context.store.release(self._supervised)
 
     async def _share(self, held: dict[str, float | None], now: float) -> None:
         gone = [key for key, (task, _) in self._running.items() if key not in held or task.done()]
@@ -100,52 +106,52 @@ class Duty:
         for key, asked_at in held.items():
             if key not in self._running:
                 asked = asyncio.Event()
-                self._running[key] = asyncio.create_task(self._keep(self.posts[key], asked)), asked
+                self._running[key] = asyncio.create_task(self._keep(self.jobs[key], asked)), asked
             if asked_at is not None and asked_at <= now:
                 self._running[key][1].set()
 
-    async def _keep(self, post: Post, asked: asyncio.Event) -> None:
+    async def _keep(self, job: PeriodicJob, asked: asyncio.Event) -> None:
         """Ends when the post is lost or fails; the next look then resumes it from the store."""
-        store, clock = self.station.store, self.station.clock
+        store, clock = self.watch_context.store, self.watch_context.clock
         try:
-            await asyncio.to_thread(post.resume)
-            self._resumed.add(post.key)
+            await asyncio.to_thread(job.resume)
+            self._resumed.add(job.key)
             while True:
-                why = await asyncio.to_thread(store.take_request, post.key, clock.now()) if asked.is_set() else None
+                why = await asyncio.to_thread(store.take_request, job.key, clock.now()) if asked.is_set() else None
                 asked.clear()
-                pause = await post.tick(why)
+                pause = await job.tick(why)
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(max(pause, 0.01)):
                         await asked.wait()
-        except LeaseLostError:
+        except OwnershipLostError:
             return
         except Exception as error:  # one post's failure must not end the others
-            log.error("%s failed: %s", post.name, error, exc_info=not isinstance(error, RootcallError))
+            log.error("%s failed: %s", job.name, error, exc_info=not isinstance(error, RootcallError))
             await clock.sleep(AFTER_FAILURE)
 
 
 class ScheduleSteps:
     """A schedule as a workflow's one step. It owns the post while it ticks, since `rootcall watch` may run it too."""
 
-    def __init__(self, station: Station, post: Post | None) -> None:
-        """`post` is None for a schedule that is no longer configured."""
-        self._station, self._post = station, post
+    def __init__(self, watch_context: WatchContext, job: PeriodicJob | None) -> None:
+        """`job` is None for a schedule that is no longer configured."""
+        self._watch_context, self._job = watch_context, job
         self.steps = (self.tick,)
 
     async def tick(self) -> Wait | None:
-        store, post = self._station.store, self._post
-        if post is None:
+        store, job = self._watch_context.store, self._job
+        if job is None:
             return None
-        if not await asyncio.to_thread(store.hold, [post.key]):
+        if not await asyncio.to_thread(store.hold, [job.key]):
             return Wait(LOOK_SECONDS, for_others=True)
         try:
-            await asyncio.to_thread(post.resume)
-            asked = await asyncio.to_thread(store.take_request, post.key, self._station.clock.now())
-            return Wait(max(await post.tick(asked), 0.0), for_others=True)
-        except LeaseLostError:
+            await asyncio.to_thread(job.resume)
+            asked = await asyncio.to_thread(store.take_request, job.key, self._watch_context.clock.now())
+            return Wait(max(await job.tick(asked), 0.0), for_others=True)
+        except OwnershipLostError:
             return Wait(LOOK_SECONDS, for_others=True)
         finally:
-            await asyncio.to_thread(store.release, [post.key])
+            await asyncio.to_thread(store.release, [job.key])
 
     async def failed(self, why: str) -> Wait:
         return Wait(AFTER_FAILURE, for_others=True)

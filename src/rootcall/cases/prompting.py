@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from rootcall.cases.desk import Case
-from rootcall.cases.surroundings import map_lines
+from rootcall.cases.runtime import Case
+from rootcall.cases.topology_summary import map_lines
 from rootcall.core.diagnosis import Diagnosis, Fact, Fault, cited_facts
 from rootcall.core.series import label_text
 from rootcall.core.signal import Signal
 from rootcall.core.times import clock, iso
 from rootcall.core.units import listed, shortened
-from rootcall.triage.verdict import EXPLAINED_SUSPECTS, Triage
+from rootcall.triage.engine import EXPLAINED_SUSPECTS, Triage
 
 TOPOLOGY_CHARACTERS = 1200
 FIELD_CHARACTERS = 600
@@ -22,10 +22,10 @@ _STATES = {True: " (still going on)", False: " (over)", None: ""}
 
 
 def opening(case: Case, *sections: str) -> str:
-    desk = case.desk
+    runtime = case.runtime
     team = [
-        desk.topology and f"Configured topology (caller -> callees): {_calls(desk.topology)}",
-        desk.notes and f"The team's notes and SLOs:\n{desk.notes.strip()}",
+        runtime.topology and f"Configured topology (caller -> callees): {_calls(runtime.topology)}",
+        runtime.notes and f"The team's notes and SLOs:\n{runtime.notes.strip()}",
     ]
     parts = [f"Window: {case.gateway.window}", *team, *sections]
     return "\n\n".join(part for part in parts if isinstance(part, str) and part)

@@ -68,7 +68,7 @@ class _Source:
         yield self.digest
         # The names in a table of series are all in its labels, which spares writing out its numbers.
         labels = getattr(self.evidence.data, "labels", None)
-        yield from (flat(str(one)) for one in labels) if labels else self.lines
+        yield from (flat(str(label)) for label in labels) if labels else self.lines
 
     def own_numbers(self, text: str) -> Floats:
         numbers = numbers_in(self.own(text))
@@ -98,7 +98,9 @@ class Checker:
         if problem := next(filter(None, map(self._citation_problem, fact.citations)), None):
             return problem
         # Beside an observation, advice is a reference and makes up for nothing that the observation lacks.
-        carrying = [one for one in fact.citations if not is_advice(one.evidence, self._ledger)] or fact.citations
+        carrying = [
+            citation for citation in fact.citations if not is_advice(citation.evidence, self._ledger)
+        ] or fact.citations
         cited = [citation.evidence for citation in carrying]
         quotes = [max(pieces(flat(citation.quote)), key=len, default="…") for citation in carrying]
         if missing := self._missing(claims_in(fact.text, self._components), self._with_parents(cited), quotes):
@@ -112,7 +114,7 @@ class Checker:
 
     def redirected(self, fact: Fact) -> Fact:
         """Triage's brief ends each line with the evidence behind it, so a quote of the line is often given that id."""
-        brief = next((one for one in self._ledger.values() if one.tool == "triage"), None)
+        brief = next((evidence for evidence in self._ledger.values() if evidence.tool == "triage"), None)
 
         def placed(citation: Citation) -> Citation:
             key, quote = citation.evidence, flat(citation.quote)
@@ -126,7 +128,7 @@ class Checker:
 
     def advisory(self, fact: Fact) -> bool:
         """Whether the fact rests on advice alone, and so shows nothing of the present."""
-        return bool(fact.citations) and all(is_advice(one.evidence, self._ledger) for one in fact.citations)
+        return bool(fact.citations) and all(is_advice(citation.evidence, self._ledger) for citation in fact.citations)
 
     def attributed(self, fact: Fact) -> Fact:
         """The fact, saying so if it is only advice, however the model worded it."""
@@ -182,7 +184,12 @@ class Checker:
             return f"{key} was not read from any system, so it supports nothing"
         if not quote or not source.has(quote):
             holder = next(
-                (one for one in self._observations()[::-1] if quote and quote in self._source(one).digest), None
+                (
+                    observation
+                    for observation in self._observations()[::-1]
+                    if quote and quote in self._source(observation).digest
+                ),
+                None,
             )
             cure = f"it is in {holder}" if holder else "copy it exactly"
             return f"the quote {shortened(citation.quote, 60)!r} is not in {key}; {cure}"
@@ -208,14 +215,17 @@ class Checker:
         if claims.numbers:
             pool = np.concatenate([np.empty(0), *(source.numbers([*quotes, *claims.names]) for source in sources)])
             longest = max(
-                [self._window.seconds, *(one.evidence.window.seconds for one in sources if one.evidence.window)]
+                [
+                    self._window.seconds,
+                    *(source.evidence.window.seconds for source in sources if source.evidence.window),
+                ]
             )
             missing += [
                 number.text
                 for number in claims.numbers
                 if not number.among(pool) and not (number.seconds or np.inf) <= longest
             ]
-        windows = [self._window, *(one.evidence.window for one in sources if one.evidence.window)]
+        windows = [self._window, *(source.evidence.window for source in sources if source.evidence.window)]
         for text, second in claims.clocks:
             inside = any((second - window.start + MINUTE) % DAY <= window.seconds + 2 * MINUTE for window in windows)
             if not inside and not any(text.lower() in source.text for source in sources):

@@ -79,7 +79,7 @@ class Number:
             scales += [seconds, seconds * 1e3]
         if size := re.fullmatch(r"([kmgt])i?b?", self.unit):
             scales += [base ** (_SIZES[size[1]] - less) for base in (1000.0, 1024.0) for less in (0, 2)]
-        scales += [1e-3] * (self.unit == "m")
+        scales += [1e-3] if self.unit == "m" else []
         return any(np.any(np.abs(values / scale - self.value) <= self.slack) for scale in scales)
 
 

@@ -68,7 +68,7 @@ class Conversation:
         sections.append("Earlier turns were removed to save room. evidence_read reaches every result:")
         room -= sum(len(section) + 2 for section in sections)
         index: list[str] = []
-        for evidence in reversed([one for one in self._ledger.values() if one.actor is Actor.MODEL]):
+        for evidence in reversed([evidence for evidence in self._ledger.values() if evidence.actor is Actor.MODEL]):
             line = f"[{evidence.id}] {shortened(evidence.call, 160)}: {evidence.status}"
             whole = f"{line}\n{shortened(evidence.digest, max(room // 2, 1))}"
             entry = whole if room > 800 else line

@@ -46,7 +46,7 @@ def merged(messages: Sequence[Message]) -> Iterator[Message]:
     spoken = (Message(speaker="model", parts=()) if message.is_silent else message for message in messages)
     for _, group in groupby(spoken, key=lambda message: message.speaker):
         first, *rest = group
-        yield first.model_copy(update={"parts": (*first.parts, *(part for one in rest for part in one.parts))})
+        yield first.model_copy(update={"parts": (*first.parts, *(part for message in rest for part in message.parts))})
 
 
 def refusal(
@@ -54,7 +54,7 @@ def refusal(
 ) -> ModelError:
     message = f"{choice} answered {status}: {_gist(body)}{_CURES.get(status, '')}"
     is_azure = choice.provider == "azure"
-    wanted = [one for one in asked_for(str(body)) if is_azure or one is not Concession.AZURE_CHAT]
+    wanted = [concession for concession in asked_for(str(body)) if is_azure or concession is not Concession.AZURE_CHAT]
     of_output = Concession.LOWER_LIMIT in wanted and "context" not in str(body)
     if too_long or status == 413 or (status == 400 and not of_output and _TOO_LONG.search(str(body))):
         return TooLongError(message)

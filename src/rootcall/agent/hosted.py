@@ -47,7 +47,7 @@ class HostedModel:
                 raise ModelError(f"{self._choice} did not answer within {span(limit)}") from None
             except UnsupportedError as error:
                 wanted = [*error.wanted, *([Concession.UNFORCED] if request.force else [])]
-                if not (concession := next((one for one in wanted if one not in made), None)):
+                if not (concession := next((concession for concession in wanted if concession not in made), None)):
                     raise
                 made.add(concession)
                 if concession is Concession.LOWER_LIMIT:

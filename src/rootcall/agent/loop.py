@@ -139,8 +139,14 @@ class Loop(Generic[Outcome]):
                 self._role.accept(arguments_of(call.text), False)
         if self._conversation.messages[-1].calls:
             told = " ".join(part.text for message in self._conversation.messages for part in message.parts)
-            untold = (one for one in self._ledger.values() if one.actor is Actor.MODEL and f"[{one.id}]" not in told)
-            self._untold = {_spelled(one.tool, one.arguments): one for one in untold if not one.failed}
+            untold = (
+                evidence
+                for evidence in self._ledger.values()
+                if evidence.actor is Actor.MODEL and f"[{evidence.id}]" not in told
+            )
+            self._untold = {
+                _spelled(evidence.tool, evidence.arguments): evidence for evidence in untold if not evidence.failed
+            }
 
     @property
     def _demand(self) -> str:
@@ -269,7 +275,7 @@ class Loop(Generic[Outcome]):
         results += await _all(self._read(call) for call in reads[:allowed] if call.tool != SCRATCHPAD)
         results += [await self._read(call) for call in reads[:allowed] if call.tool == SCRATCHPAD]
         self._asked |= {refusal.text for refusal in refusals}
-        self._idle = self._idle + 1 if len(self._asked) == known and all(one.failed for one in acted) else 0
+        self._idle = self._idle + 1 if len(self._asked) == known and all(part.failed for part in acted) else 0
         order = [call.call_id for call in calls]
         return [self._aliased(result) for result in sorted(results, key=lambda result: order.index(result.call_id))]
 

@@ -141,7 +141,11 @@ class Scratchpad:
         wanted = any(
             isinstance(node, ast.Name) and node.id == "_" and isinstance(node.ctx, ast.Load) for node in ast.walk(cell)
         )
-        usable = [one for one in self._ledger.values() if not one.failed and (one.grounded or one.tool != SCRATCHPAD)]
+        usable = [
+            evidence
+            for evidence in self._ledger.values()
+            if not evidence.failed and (evidence.grounded or evidence.tool != SCRATCHPAD)
+        ]
         return {"_": self._value(usable[-1], state)} if wanted and usable else {}
 
     def _value(self, evidence: Evidence, state: _State) -> Any:

@@ -93,7 +93,9 @@ class Submission:
         properties = parameters["properties"]
         properties["cause"]["enum"] = list(self.causes)
         if self.actions:
-            catalogue = (f"{one.name}: {one.description} {_signature(one)}" for one in self.actions.values())
+            catalogue = (
+                f"{action.name}: {action.description} {_signature(action)}" for action in self.actions.values()
+            )
             properties["action"]["description"] = f"A fix for a person to approve. {' '.join(catalogue)}"
             properties["action"]["properties"]["name"]["enum"] = list(self.actions)
         else:
@@ -214,7 +216,9 @@ class Submission:
         if not component or component in self.components:
             return []
         longer = sorted(name for name in self.components if holds(name.lower(), component.lower()))
-        return [f"component: if you mean {listed(longer)}, give the whole name; if not, send it again"] * bool(longer)
+        return (
+            [f"component: if you mean {listed(longer)}, give the whole name; if not, send it again"] if longer else []
+        )
 
     def _check_choices(self, given: _Submitted) -> None:
         if not all(fault.component.strip() and fault.cause for fault in given.other_faults):
@@ -253,7 +257,8 @@ def _first_named(text: str, names: Collection[str]) -> str | None:
 
 def _fact(fact: _Fact) -> Fact:
     citations = (
-        Citation(evidence=one.evidence.strip(" []").lower(), quote=one.quote[:LONGEST_TEXT]) for one in fact.citations
+        Citation(evidence=citation.evidence.strip(" []").lower(), quote=citation.quote[:LONGEST_TEXT])
+        for citation in fact.citations
     )
     return Fact(text=shortened(fact.text, LONGEST_TEXT), citations=tuple(citations)[:MOST_ITEMS])
 
@@ -269,6 +274,6 @@ def _signature(action: ActionSchema) -> str:
     def parameter(name: str, schema: Any) -> str:
         schema = schema if isinstance(schema, Mapping) else {}
         kind = "|".join(map(str, schema.get("enum", ()))) or schema.get("type", "any")
-        return f"{name}{'?' * (name not in required)}" + f": {kind}" * (kind != "string")
+        return f"{name}{'?' if name not in required else ''}" + (f": {kind}" if kind != "string" else "")
 
     return "(" + ", ".join(parameter(name, schema) for name, schema in properties.items()) + ")."

@@ -19,7 +19,9 @@ class Catalogue:
 
     def __init__(self, config: Config, source: Path | Mapping[str, Any] | None, packs: Sequence[Pack]) -> None:
         self._config, self._file = config, None if isinstance(source, Mapping) else config_path(source)
-        self._all: dict[str, Action[Any] | ActionSchema] = {one.name: one for pack in packs for one in pack.actions}
+        self._all: dict[str, Action[Any] | ActionSchema] = {
+            action.name: action for pack in packs for action in pack.actions
+        }
         self.secrets: list[str] = []
         for name, entry in config.actions.items():
             if not entry.runs:
@@ -42,7 +44,7 @@ class Catalogue:
 
     def remedies(self, named: Settings, settings: Settings) -> Remedies:
         """`named` is the part of the packs' `settings` that came from flags and the environment."""
-        actions = {name: one for name, one in self._all.items() if isinstance(one, Action)}
+        actions = {name: action for name, action in self._all.items() if isinstance(action, Action)}
         # Given again as a flag, the environment's KUBECONFIG would hide the configured clusters.
         packs = {name: _lasting(values) for name, values in named.items() if "clusters" not in settings[name]}
         origin = {"config": self._file and str(self._file.absolute()), "packs": packs}

@@ -69,7 +69,7 @@ async def _examined(options: Options, config: Config, more: list[Pack], end: str
             failures += (await feeding(await opened_case(runtime, "doctor", None), pack))[1]
         if failures:
             raise BackendError("; ".join(failures))
-        count = sum(one.pack == pack.name for one in toolbox.tools.values())
+        count = sum(tool.pack == pack.name for tool in toolbox.tools.values())
         return str(reached or (plural(count, "tool") if count else "loaded; it has no probe"))
 
     async def of_model(model: HostedModel) -> str:
@@ -113,7 +113,9 @@ def _slips(config: Config, options: Options, runtime: Runtime) -> Iterator[str]:
         if name not in runtime.destinations:
             yield f"a route names no destination {name!r}; those configured are {known}"
     yield from (
-        f"knowledge.folders: there is no folder {one.path}" for one in config.knowledge.folders if not one.path.exists()
+        f"knowledge.folders: there is no folder {folder_entry.path}"
+        for folder_entry in config.knowledge.folders
+        if not folder_entry.path.exists()
     )
     try:
         Catalogue(config, options.config, runtime.packs)

@@ -99,7 +99,7 @@ def converted(path: Path, toolsets_file: str) -> Conversion:
             with done.carrying(", ".join(keys), f"packs.{pack}"):
                 done.add_pack(pack, settings)
     _toolsets(rest, done)
-    plugins = [toolsets_file] * bool(done.toolsets) + _paths(rest, "custom_toolsets", "plugins", folder, done)
+    plugins = ([toolsets_file] if done.toolsets else []) + _paths(rest, "custom_toolsets", "plugins", folder, done)
     skills = _paths(rest, "custom_skill_paths", "knowledge.folders", folder, done)
     done.config |= ({"plugins": plugins} if plugins else {}) | ({"knowledge": {"folders": skills}} if skills else {})
     for key in rest:

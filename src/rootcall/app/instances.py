@@ -51,9 +51,9 @@ def as_instance(pack: Pack, instance: str) -> Pack:
 class _Instance:
     def __init__(self, pack: Pack, name: str) -> None:
         self._pack, self.name = pack, name
-        self._tools = {one.name: self._tool_name(one.name) for one in pack.tools}
-        self._actions = {one.name: f"{name}.{one.name}" for one in pack.actions}
-        self.destinations = {one.name: f"{name}-{one.name}" for one in pack.destinations}
+        self._tools = {tool.name: self._tool_name(tool.name) for tool in pack.tools}
+        self._actions = {action.name: f"{name}.{action.name}" for action in pack.actions}
+        self.destinations = {destination.name: f"{name}-{destination.name}" for destination in pack.destinations}
 
     def pack(self) -> Pack:
         pack = self._pack
@@ -63,19 +63,19 @@ class _Instance:
         return replace(
             pack,
             name=f"{pack.name}/{self.name}",
-            tools=[self._tool(one) for one in pack.tools],
+            tools=[self._tool(tool) for tool in pack.tools],
             discover=pack.discover and partial(self._discover, pack.discover),
             guidance=self._mentions(pack.guidance),
             checks=[
-                replace(one, tool=self._tools.get(one.tool, one.tool), judge=partial(self._judge, one.judge))
-                for one in pack.checks
+                replace(check, tool=self._tools.get(check.tool, check.tool), judge=partial(self._judge, check.judge))
+                for check in pack.checks
             ],
             feed=pack.feed and partial(self._feed, pack.feed),
             follow_up=pack.follow_up and partial(self._follow_up, pack.follow_up),
-            actions=[self._action(one) for one in pack.actions],
-            skills=[self._skill(one) for one in pack.skills],
-            sources=[self._source(one) for one in pack.sources],
-            destinations=[self._destination(one) for one in pack.destinations],
+            actions=[self._action(action) for action in pack.actions],
+            skills=[self._skill(skill) for skill in pack.skills],
+            sources=[self._source(source) for source in pack.sources],
+            destinations=[self._destination(destination) for destination in pack.destinations],
         )
 
     def _tool_name(self, name: str) -> str:
@@ -90,7 +90,7 @@ class _Instance:
         return replace(tool, name=self._tool_name(tool.name), description=description)
 
     async def _discover(self, discover: Callable[[], Awaitable[Sequence[Tool]]]) -> list[Tool]:
-        return [self._tool(one) for one in await discover()]
+        return [self._tool(tool) for tool in await discover()]
 
     def _reader(self, read: Reader) -> Reader:
         async def own(tool: str, /, **arguments: Any) -> Evidence:
@@ -106,7 +106,7 @@ class _Instance:
 
     def _judge(self, judge: Callable[[Evidence], Any], evidence: Evidence) -> list[Finding] | None:
         findings = judge(evidence)
-        return None if findings is None else [self._with_call(one, "remedy") for one in findings]
+        return None if findings is None else [self._with_call(finding, "remedy") for finding in findings]
 
     async def _feed(self, feed: Feed, scope: Scope, read: Reader) -> Telemetry:
         return self._telemetry(await feed(scope, self._reader(read)))
@@ -117,7 +117,7 @@ class _Instance:
     def _telemetry(self, found: Telemetry) -> Telemetry:
         return replace(
             found,
-            findings=tuple(self._with_call(one, "remedy") for one in found.findings),
+            findings=tuple(self._with_call(finding, "remedy") for finding in found.findings),
             blind_spots=tuple(f"[{self.name}] {text}" for text in found.blind_spots),
         )
 

@@ -201,7 +201,7 @@ def _distinct(packs: Iterable[Pack]) -> list[Pack]:
                 else:
                     owners[kind, part.name] = pack.name
                     parts[kind].append(part)
-        parts["tools"] = [replace(one, pack=pack.name) for one in parts["tools"]]
+        parts["tools"] = [replace(tool, pack=pack.name) for tool in parts["tools"]]
         kept.append(replace(pack, discover=pack.discover and _Discovery(pack.name, pack.discover), **parts))
     return kept
 
@@ -218,7 +218,7 @@ class _Discovery:
         async with self._lock:
             if self._tools is None and time.monotonic() >= self._retry_at:
                 try:
-                    self._tools = [replace(one, pack=self._name) for one in await self._discover()]
+                    self._tools = [replace(tool, pack=self._name) for tool in await self._discover()]
                 except RootcallError as error:
                     self._failure, self._failures = str(error), self._failures + 1
                     self._retry_at = time.monotonic() + BACKOFF.pause(self._failures)

@@ -41,12 +41,12 @@ def guarded(given: Callable[..., Any] | Tool) -> Tool:
 def guarded_pack(pack: Pack) -> Pack:
     """Raises if any part is not of its kind, so that a mistake shows at load and not in a case."""
     name, discover = pack.name, pack.discover
-    tools = [guarded(one) for one in pack.tools]
+    tools = [guarded(tool) for tool in pack.tools]
     _ = [one.schema for one in (*tools, *pack.actions) if isinstance(one, Tool | Action)]
 
     async def discovered() -> Sequence[Tool]:
         assert discover is not None
-        return [guarded(one) for one in await discover()]
+        return [guarded(tool) for tool in await discover()]
 
     async def close() -> None:
         if pack.close:
@@ -58,15 +58,21 @@ def guarded_pack(pack: Pack) -> Pack:
         tools=tools,
         discover=discover and _caught(discovered, name),
         causes=dict(pack.causes),
-        checks=[replace(one) for one in pack.checks],
-        actions=[_guarded_methods(one, Action) if isinstance(one, Action) else replace(one) for one in pack.actions],
-        skills=[replace(one, snapshot=_caught(one.snapshot, one.name)) for one in pack.skills],
-        libraries=[_guarded_methods(one, Library) for one in pack.libraries],
-        sources=[
-            replace(one, receive=_caught(one.receive, one.name), listen=_caught(one.listen, one.name))
-            for one in pack.sources
+        checks=[replace(check) for check in pack.checks],
+        actions=[
+            _guarded_methods(action, Action) if isinstance(action, Action) else replace(action)
+            for action in pack.actions
         ],
-        destinations=[replace(one, deliver=_caught(one.deliver, one.name)) for one in pack.destinations],
+        skills=[replace(skill, snapshot=_caught(skill.snapshot, skill.name)) for skill in pack.skills],
+        libraries=[_guarded_methods(library, Library) for library in pack.libraries],
+        sources=[
+            replace(source, receive=_caught(source.receive, source.name), listen=_caught(source.listen, source.name))
+            for source in pack.sources
+        ],
+        destinations=[
+            replace(destination, deliver=_caught(destination.deliver, destination.name))
+            for destination in pack.destinations
+        ],
         secrets=[secret for secret in pack.secrets if isinstance(secret, str)],
         close=close,
     )

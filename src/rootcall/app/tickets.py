@@ -52,9 +52,9 @@ def _named(packs: Sequence[Pack], text: str, name: str | None) -> "tuple[Tracker
             raise InputError(f"{text[:200]!r} is not the key or the address of a ticket in {chosen.brand}")
         return chosen, key
     # A word in capitals, such as POSTGRES, is a description unless a tracker is named.
-    found = [(one, key) for one in trackers.values() if not text.isalpha() and (key := one.key_of(text))]
+    found = [(tracker, key) for tracker in trackers.values() if not text.isalpha() and (key := tracker.key_of(text))]
     if len(found) > 1:
-        names = [one.pack for one, _ in found]
+        names = [tracker.pack for tracker, _ in found]
         raise InputError(f"{text} could be in {listed(names)}; write it as {names[0]}:{text}")
     return found[0] if found else None
 

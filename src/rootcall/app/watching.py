@@ -61,7 +61,9 @@ def schedulers_of(
         if (schedule := config.schedules.get(name)) is None:
             known = listed([*config.schedules], 20) or "none"
             raise InputError(f"there is no schedule {shortened(name, 60)!r}; those configured are {known}")
-        if unknown := [one for one in schedule.destinations or () if one not in runtime.destinations]:
+        if unknown := [
+            destination for destination in schedule.destinations or () if destination not in runtime.destinations
+        ]:
             known = listed([*runtime.destinations], 20) or "none"
             raise InputError(f"schedules.{name}: there is no destination {unknown[0]!r}; those configured are {known}")
         if schedule.result_schema is not None:
@@ -208,10 +210,10 @@ async def watching(
             seen: set[str] = set()
             while True:
                 recent = (await asyncio.to_thread(supervisor.board, 500)).notifications
-                for one in reversed(recent):
-                    if one.time >= began and one.id not in seen:
-                        yield one
-                seen = {one.id for one in recent}
+                for notification in reversed(recent):
+                    if notification.time >= began and notification.id not in seen:
+                        yield notification
+                seen = {notification.id for notification in recent}
                 await asyncio.sleep(POLL_SECONDS)
 
         yield notifications()

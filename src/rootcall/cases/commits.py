@@ -63,12 +63,16 @@ async def _rank(case: Case, inputs: TriageInput, suspect: "SuspectRelease") -> t
     if wanted := await asyncio.to_thread(ranking.wanted, paths):
         last = await _read(case, SOURCES_TOOL, where | {"paths": wanted})
         sources = parse_sources(last.data or [])
-    gaps += [f"The code of {what} could not be read ({one.id}): {one.digest}" for one in (listing, last) if one.failed]
+    gaps += [
+        f"The code of {what} could not be read ({evidence.id}): {evidence.digest}"
+        for evidence in (listing, last)
+        if evidence.failed
+    ]
     return await asyncio.to_thread(ranking.scored, paths, sources, last.id), gaps
 
 
 async def _read(case: Case, tool: str, arguments: dict[str, Any]) -> Evidence:
     """The step runs again for a model's diagnosis, and after a crash. It reads nothing twice."""
     given = case.gateway.redactor.data({name: value for name, value in arguments.items() if value is not None})
-    made = (one for one in case.ledger.values() if one.tool == tool and one.arguments == given)
+    made = (evidence for evidence in case.ledger.values() if evidence.tool == tool and evidence.arguments == given)
     return next(made, None) or await case.gateway.call(tool, arguments, Actor.TRIAGE)

@@ -200,7 +200,7 @@ async def _checked(check: Check, read: Reader) -> Telemetry:
 
     if (findings := await in_thread(judged)) is None:
         return Telemetry(blind_spots=(f"The check of {check.tool} ({evidence.id}) could not tell.",), partial=True)
-    subjects = {one.subject.name: one.subject for one in findings}
+    subjects = {finding.subject.name: finding.subject for finding in findings}
     return Telemetry(findings=findings, subjects=subjects, checked=tuple(subjects))
 
 
@@ -211,16 +211,18 @@ def _usable(found: Telemetry, ledger: Mapping[str, Evidence]) -> Telemetry:
     lists: dict[str, Any] = {name: tuple(value) for name, value in vars(found).items() if isinstance(value, list)}
     found = replace(found, **lists)
     _codec().dump_python(replace(found, metrics=found.metrics[:1]), warnings="error")
-    dedup_keys = {(one.evidence, SeriesTable) for one in (*found.metrics, *(alert.metric for alert in found.alerts))}
+    dedup_keys = {
+        (metric.evidence, SeriesTable) for metric in (*found.metrics, *(alert.metric for alert in found.alerts))
+    }
     wanted: list[tuple[str, type]] = [*dedup_keys, *((key, Logs) for key in found.logs + found.baseline_logs)]
     wanted += [(key, Spans) for key in found.spans + found.baseline_spans]
-    wanted += [(cited.evidence, object) for one in found.findings for cited in one.observation.citations]
+    wanted += [(cited.evidence, object) for finding in found.findings for cited in finding.observation.citations]
     for key, shape in wanted:
         if key not in ledger or not isinstance(ledger[key].data, shape):
             raise BackendError(
-                f"it names {key!r}, which is not evidence" + f" of {shape.__name__}" * (shape is not object)
+                f"it names {key!r}, which is not evidence" + (f" of {shape.__name__}" if shape is not object else "")
             )
-    if any(one.row >= len(ledger[one.evidence].data) for one in found.metrics):
+    if any(metric.row >= len(ledger[metric.evidence].data) for metric in found.metrics):
         raise BackendError("it names a row that its series do not have")
     return found
 
@@ -243,9 +245,9 @@ async def add_tools(runtime: Runtime, pack: Pack) -> list[str]:
     except RootcallError as error:
         return [str(error)]
     taken = runtime.toolbox.tools.keys() | OWN_TOOLS
-    runtime.toolbox.add({one.name: one for one in tools if one.name not in taken}.values())
+    runtime.toolbox.add({tool.name: tool for tool in tools if tool.name not in taken}.values())
     known = runtime.toolbox.tools
-    left_out = (one.name for one in tools if one.name not in known or known[one.name].function is not one.function)
+    left_out = (tool.name for tool in tools if tool.name not in known or known[tool.name].function is not tool.function)
     return [f"the tool {name} is left out, since another has that name" for name in left_out]
 
 

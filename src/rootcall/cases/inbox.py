@@ -185,9 +185,9 @@ class StoredInbox:
 
         def read() -> list[Evidence]:
             seen = [
-                one.id
-                for one in self._store.evidence(case, data=False)
-                if self.access_control.sees(caller, record, one)
+                evidence.id
+                for evidence in self._store.evidence(case, data=False)
+                if self.access_control.sees(caller, record, evidence)
             ]
             return [whole for key in seen[skip:] for whole in self._store.evidence(case, int(key[1:]))]
 
@@ -291,7 +291,11 @@ class StoredInbox:
             self.runtime.models_named(terms.model)
         if terms.result_schema is not None:
             checked_schema(terms.result_schema, "the schema")
-        names = [name for name, one in known.items() if one.default] if destinations is None else destinations
+        names = (
+            [name for name, destination in known.items() if destination.default]
+            if destinations is None
+            else destinations
+        )
         return terms.model_copy(update={"destinations": tuple(names)})
 
     def _join_or_open(self, db: Connection, signal: Signal, terms: CaseOptions, key: str | None) -> tuple[str, bool]:

@@ -120,7 +120,7 @@ async def with_result(case: Case, report: Report, models: Fallbacks | None = Non
 
 async def _brief(case: Case, inputs: TriageInput, found: Triage) -> Evidence:
     """Triage's findings are evidence too, so that a model can quote them."""
-    if known := next((one for one in case.ledger.values() if one.tool == "triage"), None):
+    if known := next((evidence for evidence in case.ledger.values() if evidence.tool == "triage"), None):
         return known
     text = prompting.triage_text(found, inputs.placement)
     result = Result(text, case.gateway.window, parents=tuple(case.ledger), echoes=())
@@ -158,7 +158,7 @@ async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagn
         ours.outcome,
     )
     merged = {
-        "hypotheses": (*theirs.hypotheses, *[f"Triage concluded otherwise: {ours.summary}"] * differs),
+        "hypotheses": (*theirs.hypotheses, *([f"Triage concluded otherwise: {ours.summary}"] if differs else [])),
         "blind_spots": tuple(dict.fromkeys([*theirs.blind_spots, *ours.blind_spots, *_failed_reads(case)])),
     }
     return _tied(theirs.model_copy(update=merged), first), None
@@ -200,9 +200,13 @@ def _agrees(theirs: Diagnosis, ours: Diagnosis) -> bool:
 def _failed_reads(case: Case) -> list[str]:
     """A query that the model mistyped is no blind spot."""
     failed = [
-        one for one in case.ledger.values() if one.failed and one.actor is Actor.MODEL and one.tool != "python_repl"
+        evidence
+        for evidence in case.ledger.values()
+        if evidence.failed and evidence.actor is Actor.MODEL and evidence.tool != "python_repl"
     ]
-    return [f"{one.tool} ({one.id}): {one.digest}" for one in failed if one.http_status != 400][:3]
+    return [
+        f"{evidence.tool} ({evidence.id}): {evidence.digest}" for evidence in failed if evidence.http_status != 400
+    ][:3]
 
 
 def _charted(diagnosis: Diagnosis) -> list[Fact]:

@@ -76,8 +76,10 @@ def draft_postmortem(store: Store, record: CaseRecord) -> Postmortem:
     cited |= {key for fact in (*cited_facts(diagnosis), *after, *counted) for key in wording.cited_ids(fact)}
     stored = store.evidence(record.id, data=False)
     reads = {read.id: read for read in report.evidence} | {
-        one.id: Read(id=one.id, call=one.call, status=one.status, duration=one.duration, link=one.link)
-        for one in stored
+        evidence.id: Read(
+            id=evidence.id, call=evidence.call, status=evidence.status, duration=evidence.duration, link=evidence.link
+        )
+        for evidence in stored
     }
     told = [
         f"{wording.signal_line(report)}.",
@@ -100,9 +102,12 @@ def draft_postmortem(store: Store, record: CaseRecord) -> Postmortem:
         next_steps=() if settled else diagnosis.next_steps,
         verification=after,
         ruled_out=() if wrong else diagnosis.ruled_out,
-        unknown=(*diagnosis.blind_spots, *(() if wrong else (f"Not checked: {one}" for one in diagnosis.hypotheses))),
-        earlier=tuple(one.text for one in report.passages if one.case),
-        runbooks=tuple(one.source for one in report.passages if not one.case),
+        unknown=(
+            *diagnosis.blind_spots,
+            *(() if wrong else (f"Not checked: {hypothese}" for hypothese in diagnosis.hypotheses)),
+        ),
+        earlier=tuple(passage.text for passage in report.passages if passage.case),
+        runbooks=tuple(passage.source for passage in report.passages if not passage.case),
         evidence=tuple(read for read in reads.values() if read.id in cited),
     )
 
@@ -118,8 +123,8 @@ def markdown(draft: Postmortem) -> str:
         return [f"## {heading}", "\n".join(f"- {escaped(item)}" for item in items)] if items else []
 
     rows = [
-        f"| {iso(one.time)[:-1].replace('T', ' ')} | {escaped(cited(one.text, one.evidence))} |"
-        for one in draft.timeline
+        f"| {iso(timeline_entry.time)[:-1].replace('T', ' ')} | {escaped(cited(timeline_entry.text, timeline_entry.evidence))} |"
+        for timeline_entry in draft.timeline
     ]
     durations = [f"{span(seconds)} to the {name}" for name, seconds in draft.durations.items()]
     blocks = [
@@ -170,11 +175,14 @@ def _timeline(
     changed = {change.observation for change in report.changes}
     for suspect in report.suspects:
         if suspect.component in (diagnosis.component, *report.path):
-            dated = [(one.since, one.observation) for one in suspect.findings if one.since]
+            dated = [(finding.since, finding.observation) for finding in suspect.findings if finding.since]
             yield from (entry(since, fact.text, fact) for since, fact in dated[:2] if fact not in changed)
     subject = f" on {signal.subject.name}" if signal.subject else ""
     yield entry(signal.time, f"{signal.kind.capitalize()}: {signal.title}{subject}")
-    yield from (entry(one.created, f"Proposed {one.action} on {one.target}: {one.plan.preview}") for one in proposals)
+    yield from (
+        entry(proposal.created, f"Proposed {proposal.action} on {proposal.target}: {proposal.plan.preview}")
+        for proposal in proposals
+    )
     for event in events:
         if event.kind in _TOLD or "proposal" in event.details:
             yield entry(event.time, _TOLD.get(event.kind, "") + event.text)

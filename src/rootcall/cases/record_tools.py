@@ -81,18 +81,18 @@ class RecordTools:
             old.requests,
             new.requests,
             at,
-            lambda one: one.entry.start,
-            lambda one: f"own time of {one.entry.service} ({one.entry.operation})",
+            lambda request: request.entry.start,
+            lambda request: f"own time of {request.entry.service} ({request.entry.operation})",
         )
         gaps = compared(
             old.calls,
             new.calls,
             at,
-            lambda one: one.caller.start,
-            lambda one: f"gap from {one.caller.service} to {one.callee.service}",
+            lambda call: call.caller.start,
+            lambda call: f"gap from {call.caller.service} to {call.callee.service}",
         )
-        times = {name: [[one.own for one in side] for side in sides] for name, sides in own.items()}
-        times |= {name: [[one.gap for one in side] for side in sides] for name, sides in gaps.items()}
+        times = {name: [[request.own for request in side] for side in sides] for name, sides in own.items()}
+        times |= {name: [[call.gap for call in side] for side in sides] for name, sides in gaps.items()}
         rows = []
         for name, sides in times.items():
             if service.lower() in name.lower():
@@ -133,7 +133,7 @@ class RecordTools:
         lines, pending = [], [(span, 0) for span in children[""]]
         while pending:
             span, depth = pending.pop()
-            took = quantity(span.duration, Unit.SECONDS) + " and failed" * span.error
+            took = quantity(span.duration, Unit.SECONDS) + (" and failed" if span.error else "")
             lines.append(f"{'.' * min(depth, 30)}{span.service} {span.operation} took {took} at {clock(span.start)}")
             pending += ((child, depth + 1) for child in children[span.span_id])
         return Result(lines, parents=self._spans, echoes=())

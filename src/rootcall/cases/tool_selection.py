@@ -46,7 +46,7 @@ class SelectedTools(Gateway):
 
     def __init__(self, whole: Gateway, shown: Iterable[Tool]) -> None:
         super().__init__(whole.toolbox, whole.ledger, whole.redactor, whole.window)
-        self._whole, self._shown = whole, {one.name: one for one in shown}
+        self._whole, self._shown = whole, {tool.name: tool for tool in shown}
 
     @property
     def offered(self) -> dict[str, Tool]:
@@ -85,12 +85,12 @@ async def select_tools(case: Case, gateway: Gateway, role: Role[Any], opening: s
         if sum(map(_cost, _guided(tools.values(), guidance))) > room:
             chosen = _chosen(case, tools, guidance, opening, room - sum(map(_cost, finders)))
             names = [name for name in tools if name in chosen]
-            names += [FIND_TOOLS, CALL_TOOL] * (len(names) < len(tools))
+            names += [FIND_TOOLS, CALL_TOOL] if len(names) < len(tools) else []
         case.ledger.set_state(key, json.dumps(names).encode())
-    known = tools | {one.name: one for one in finders}
+    known = tools | {tool.name: tool for tool in finders}
     shown = _guided((known[name] for name in names if name in known), guidance)
     whole = gateway.extended(finders[:1]) if FIND_TOOLS in names else gateway
-    return SelectedTools(whole, (replace(one, description=clean(one.description)) for one in shown))
+    return SelectedTools(whole, (replace(tool, description=clean(tool.description)) for tool in shown))
 
 
 def _cost(schema: Any) -> int:
@@ -102,8 +102,8 @@ def _guided(tools: Iterable[Tool], guidance: Mapping[str, str]) -> list[Tool]:
     """A pack's guidance is given once, with the first of its tools."""
     unsaid = dict(guidance)
     return [
-        replace(one, description=f"{one.description}\n{unsaid.pop(one.pack)}") if one.pack in unsaid else one
-        for one in tools
+        replace(tool, description=f"{tool.description}\n{unsaid.pop(tool.pack)}") if tool.pack in unsaid else tool
+        for tool in tools
     ]
 
 
@@ -129,23 +129,29 @@ def _chosen(case: Case, tools: Mapping[str, Tool], guidance: Mapping[str, str], 
 
 def _scores(case: Case, tools: Sequence[Tool], opening: str) -> dict[str, float]:
     said, known = set(_words(opening)), case.gateway.toolbox.tools
-    read = {key: known[one.tool].pack for key, one in case.ledger.items() if one.tool in known and not one.failed}
+    read = {
+        key: known[evidence.tool].pack
+        for key, evidence in case.ledger.items()
+        if evidence.tool in known and not evidence.failed
+    }
     cited = {read[key] for key in re.findall(r"\be\d+\b", opening) if key in read}
     fed = {pack for key, pack in read.items() if case.ledger[key].status is Status.OK}
-    down = {known[one.tool].pack for one in case.ledger.values() if one.tool in known} - set(read.values())
+    down = {known[evidence.tool].pack for evidence in case.ledger.values() if evidence.tool in known} - set(
+        read.values()
+    )
     asked = set(_words(" ".join([case.signal.title, case.signal.text, *case.signal.labels.values()])))
     asked |= set(_words(opening.rpartition("\n\n")[2])) if not case.opened.report else set()
     of_signal, of_brief = _matches(tools, asked), _matches(tools, said)
     return {
-        one.name: 2 * of_signal[one.name]
-        + of_brief[one.name] / 2
-        + CITED * (one.pack in cited)
-        + FED * (one.pack in fed or not one.pack)
-        + NAMED * (not asked.isdisjoint(_words(one.pack)))
-        + USUAL.get(one.name, 0)
-        - DOWN * (one.pack in down)
-        - (one.policy is Policy.ASK)
-        for one in tools
+        tool.name: 2 * of_signal[tool.name]
+        + of_brief[tool.name] / 2
+        + CITED * (tool.pack in cited)
+        + FED * (tool.pack in fed or not tool.pack)
+        + NAMED * (not asked.isdisjoint(_words(tool.pack)))
+        + USUAL.get(tool.name, 0)
+        - DOWN * (tool.pack in down)
+        - (tool.policy is Policy.ASK)
+        for tool in tools
     }
 
 
@@ -157,8 +163,10 @@ def _words(text: str) -> list[str]:
 
 def _matches(tools: Sequence[Tool], words: set[str]) -> dict[str, float]:
     """A word counts for more the fewer tools have it, and double in a name. A long description earns nothing."""
-    named = {one.name: set(_words(f"{one.pack} {one.name}")) for one in tools}
-    texts = {one.name: named[one.name] | set(_words(" ".join([one.description, *one.parameters]))) for one in tools}
+    named = {tool.name: set(_words(f"{tool.pack} {tool.name}")) for tool in tools}
+    texts = {
+        tool.name: named[tool.name] | set(_words(" ".join([tool.description, *tool.parameters]))) for tool in tools
+    }
     counts = Counter(word for text in texts.values() for word in text)
     return {
         name: sum(math.log(1 + len(tools) / counts[word]) * (1 + (word in named[name])) for word in text & words)
@@ -174,10 +182,10 @@ def _finders(tools: Sequence[Tool], guidance: Mapping[str, str]) -> list[Tool]:
 
     def find_tools(query: Annotated[str, "a few words; none lists every name"] = "") -> Result:
         scores = _matches(tools, set(_words(query)))
-        ranked = sorted(tools, key=lambda one: (one.name != query.strip(), -scores[one.name]))
-        if found := [one for one in ranked if scores[one.name] or one.name == query.strip()]:
-            lines = [_entry(one) for one in _guided(found[:FOUND], guidance)]
-            lines += [f"Also: {listed([one.name for one in found[FOUND:]], 20)}"] * (len(found) > FOUND)
+        ranked = sorted(tools, key=lambda tool: (tool.name != query.strip(), -scores[tool.name]))
+        if found := [tool for tool in ranked if scores[tool.name] or tool.name == query.strip()]:
+            lines = [_entry(tool) for tool in _guided(found[:FOUND], guidance)]
+            lines += [f"Also: {listed([tool.name for tool in found[FOUND:]], 20)}"] if len(found) > FOUND else []
         else:
             lines = [f"{pack or 'this case'}: {listed(names, 20)}" for pack, names in by_pack.items()]
         return Result("\n".join(lines), grounded=False)

@@ -31,7 +31,7 @@ def map_lines(edges: Pairs, placement: Pairs, suspects: Sequence[str]) -> list[s
         ("Nodes", hosts, {"runs on": nodes, "runs": hosted}),
     ):
         if sum(map(len, lines)) <= SHOWN_CHARACTERS:
-            shown += [f"{heading}: {'; '.join(lines)}"] * bool(lines)
+            shown += [f"{heading}: {'; '.join(lines)}"] if lines else []
             continue
         near = filter(None, (_neighbours(name, relations) for name in suspects))
         shown.append(f"{heading}: {'; '.join([*near, 'search this brief with evidence_read for any other'])}")
@@ -46,11 +46,15 @@ def shown_part(brief: str) -> str:
 def reads_text(ledger: Mapping[str, Evidence], told: str) -> str:
     """The calls behind the ids that `told` cites, then a model's own. A query that worked shows the names to use."""
     cited = [ledger[key] for key in dict.fromkeys(re.findall(r"\be\d+\b", told)) if key in ledger]
-    own = [one for one in reversed(list(ledger.values())) if one.actor is Actor.MODEL and not one.parents]
+    own = [
+        evidence
+        for evidence in reversed(list(ledger.values()))
+        if evidence.actor is Actor.MODEL and not evidence.parents
+    ]
     lines, room = [], READS_CHARACTERS
-    for one in dict.fromkeys([*cited, *own]):
-        line = f"[{one.id}] {shortened(_call(one), CALL_CHARACTERS)}{_size(one)}"
-        if one.status is Status.OK and one.tool != "triage" and len(line) <= room:
+    for evidence in dict.fromkeys([*cited, *own]):
+        line = f"[{evidence.id}] {shortened(_call(evidence), CALL_CHARACTERS)}{_size(evidence)}"
+        if evidence.status is Status.OK and evidence.tool != "triage" and len(line) <= room:
             lines.append(line)
             room -= len(line)
     return "\n".join(["Read already:", *lines]) if lines else ""

@@ -42,7 +42,7 @@ async def listing(limit: int, *, pending: bool = False, json: bool = False) -> N
         for proposal, verdict in ((entry.proposal, entry.verdict) for entry in entries)
     ]
     table = terminal.grid(rows, ["Token", "Proposed (UTC)", "Status", "Decided by", "Fix"])
-    terminal.show(table if rows else f"There are no {'pending ' * pending}proposals.")
+    terminal.show(table if rows else f"There are no {'pending ' if pending else ''}proposals.")
     if halted_by:
         terminal.say(f"{halted_by} has halted all actions.")
 

@@ -81,14 +81,14 @@ def _examine(model: str | None, base_url: str | None, config: Path | None, *, as
     from rootcall.cli.running import run
 
     marks = run(examined(Options(config=config, model=model, base_url=base_url, keep=False)))
-    passed = sum(one.passed for one in marks)
+    passed = sum(mark.passed for mark in marks)
     if as_json:
-        terminal.print_json({"passed": passed, "total": len(marks), "scenarios": [one.model_dump() for one in marks]})
+        terminal.print_json({"passed": passed, "total": len(marks), "scenarios": [mark.model_dump() for mark in marks]})
         return
     verdicts = {True: terminal.text("pass", "green"), False: terminal.text("fail", "red")}
-    rows = [(one.scenario, verdicts[one.passed], str(one.usage.turns), one.why or "") for one in marks]
+    rows = [(mark.scenario, verdicts[mark.passed], str(mark.usage.turns), mark.why or "") for mark in marks]
     terminal.show(terminal.grid(rows, ("Scenario", "Result", "Turns", "Why"), right=[2]))
-    tokens = sum(one.usage.input_tokens + one.usage.output_tokens for one in marks)
+    tokens = sum(mark.usage.input_tokens + mark.usage.output_tokens for mark in marks)
     terminal.say(f"{passed} of {len(marks)} passed, in {tokens:,} tokens")
 
 

@@ -29,10 +29,12 @@ STYLES = {State.HEALTHY: "green", State.OBSERVING: "cyan", State.WARNING: "yello
 
 def look_parts(look: Look) -> Iterator[RenderableType]:
     yield text(f"{look.watcher} is {look.state}", f"bold {STYLES[look.state]}")
-    if not any(one.author == "checks" for one in look.notifications):
+    if not any(notification.author == "checks" for notification in look.notifications):
         yield text(look.reason)
     if look.notifications:
-        yield grid([_severity(one), one.type, _said(one)] for one in look.notifications)
+        yield grid(
+            [_severity(notification), notification.type, _said(notification)] for notification in look.notifications
+        )
     if look.incomplete:
         yield text(look.incomplete, "yellow")
     yield text(f"Check it: rootcall show {look.look} e1", "dim")
@@ -52,33 +54,55 @@ def _severity(notification: Notification) -> Text:
 
 
 def _said(one: Notification) -> str:
-    doubt = f" (Not found in any evidence: {', '.join(one.unverified)}.)" * bool(one.unverified)
+    doubt = f" (Not found in any evidence: {', '.join(one.unverified)}.)" if one.unverified else ""
     return one.observation + doubt + (f" Hypothesis: {one.hypothesis}" if one.hypothesis else "")
 
 
 def _parts(board: "WatchStatus", reports: dict[str, Report], now: float) -> Iterator[RenderableType]:
     if board.watchers:
         rows: list[list[Text | str]] = [
-            [one.name, text(one.state, STYLES[one.state]), span(max(now - (one.since or now), 1)), one.reason]
-            for one in board.watchers
+            [
+                watcher_status.name,
+                text(watcher_status.state, STYLES[watcher_status.state]),
+                span(max(now - (watcher_status.since or now), 1)),
+                watcher_status.reason,
+            ]
+            for watcher_status in board.watchers
         ]
         yield grid(rows, ("Watcher", "State", "For", "Reason"))
     if shown := board.notifications[:SHOWN]:
         rows = [
-            [clock(one.time), one.watcher, text("over", "dim") if one.cleared else _severity(one), one.case or ""]
-            for one in shown
+            [
+                clock(notification.time),
+                notification.watcher,
+                text("over", "dim") if notification.cleared else _severity(notification),
+                notification.case or "",
+            ]
+            for notification in shown
         ]
-        rows = [[*row, shortened(_said(one), 300)] for row, one in zip(rows, shown, strict=True)]
+        rows = [[*row, shortened(_said(notification), 300)] for row, notification in zip(rows, shown, strict=True)]
         yield from ("", grid(rows, ("UTC", "Watcher", "Severity", "Case", "Notification")))
-    if found := [reports[case] for case in dict.fromkeys(one.case for one in shown) if case in reports]:
-        rows = [[one.case, text(one.diagnosis.summary, COLOURS[one.diagnosis.outcome])] for one in found]
+    if found := [
+        reports[case] for case in dict.fromkeys(notification.case for notification in shown) if case in reports
+    ]:
+        rows = [[report.case, text(report.diagnosis.summary, COLOURS[report.diagnosis.outcome])] for report in found]
         yield from ("", grid(rows, ("Case", "Diagnosis")))
     if board.schedules:
         rows = []
-        for one in board.schedules:
-            due = f"in {span(max(one.next - now, 1))}" if one.next else shortened(one.trigger, 40)
-            last = run_row(one.runs[0])[1:] if one.runs else ["", "", ""]
-            rows.append([one.name, due, *([text("failed", "red"), "", one.error] if one.error else last)])
+        for schedule_status in board.schedules:
+            due = (
+                f"in {span(max(schedule_status.next - now, 1))}"
+                if schedule_status.next
+                else shortened(schedule_status.trigger, 40)
+            )
+            last = run_row(schedule_status.runs[0])[1:] if schedule_status.runs else ["", "", ""]
+            rows.append(
+                [
+                    schedule_status.name,
+                    due,
+                    *([text("failed", "red"), "", schedule_status.error] if schedule_status.error else last),
+                ]
+            )
         yield from ("", grid(rows, ("Schedule", "Next", "Last", "Case", "Summary")))
     yield from ("", text("Ctrl-C stops. `rootcall show CASE` prints a report.", "dim"))
 
@@ -91,15 +115,17 @@ def _events(
         for change in watcher.history:
             body = {"event": "state", "watcher": watcher.name} | change.model_dump(mode="json")
             yield change.time, f"{watcher.name} is {change.state}: {change.reason}", body
-    for one in board.notifications:
-        body = {"event": "notification"} | one.model_dump(mode="json", exclude={"cleared", "case"})
-        yield one.time, f"{one.watcher} sent a {one.severity}: {_said(one)}", body
+    for notification in board.notifications:
+        body = {"event": "notification"} | notification.model_dump(mode="json", exclude={"cleared", "case"})
+        yield notification.time, f"{notification.watcher} sent a {notification.severity}: {_said(notification)}", body
     for case, report in reports.items():
         body = {"event": "case", "case": case, "diagnosis": report.diagnosis.model_dump(mode="json")}
         yield report.signal.time, f"case {case}: {report.diagnosis.summary}", body
     for schedule in board.schedules:
         for run in schedule.runs:
-            words = f"{run.schedule}, {_result(run)}{f', case {run.case}' * bool(run.case)}: {run.error or run.summary}"
+            words = (
+                f"{run.schedule}, {_result(run)}{f', case {run.case}' if run.case else ''}: {run.error or run.summary}"
+            )
             yield run.time, words, {"event": "run"} | run.model_dump(mode="json")
         if error := schedule.error:
             yield now, f"{schedule.name} failed: {error}", {"event": "error", "schedule": schedule.name, "error": error}
@@ -110,7 +136,7 @@ async def _boards(supervisor: "Supervisor") -> "AsyncIterator[tuple[WatchStatus,
 
     def read() -> "WatchStatus":
         board = supervisor.board()
-        cases = {one.case for one in board.notifications if one.case}
+        cases = {notification.case for notification in board.notifications if notification.case}
         for case in reports.keys() - cases:
             del reports[case]
         for record in filter(None, map(store.find, cases - reports.keys())):

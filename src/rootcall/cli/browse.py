@@ -38,13 +38,13 @@ def cases(
     else:
         rows = (
             [
-                one.id,
-                iso(one.created)[:16].replace("T", " "),
-                one.status,
-                shortened(one.signal.title, 30),
-                headline(one.report) if one.report else "",
+                record.id,
+                iso(record.created)[:16].replace("T", " "),
+                record.status,
+                shortened(record.signal.title, 30),
+                headline(record.report) if record.report else "",
             ]
-            for one in records
+            for record in records
         )
         terminal.show(terminal.grid(rows, ["Case", "Opened (UTC)", "Status", "Signal", "Result"]))
 
@@ -120,11 +120,24 @@ def _print_ledger(store: "Store", record: "CaseRecord", json: bool) -> None:
     ledger, answer = store.evidence(record.id), last_answer(store, record.id)
     if json:
         events = [event.model_dump(mode="json") for event in store.events(record.id)]
-        details = {"answer": answer and answer.text, "evidence": [one.header() for one in ledger], "events": events}
+        details = {
+            "answer": answer and answer.text,
+            "evidence": [evidence.header() for evidence in ledger],
+            "events": events,
+        }
         terminal.print_json(_summary(record) | details)
         return
     terminal.say(f"Case {record.id}, {record.status}: {record.signal.title}", *([answer.text] if answer else []))
-    rows = [[one.id, one.actor, one.status, f"{one.duration * 1e3:.0f} ms", shortened(one.call, 150)] for one in ledger]
+    rows = [
+        [
+            evidence.id,
+            evidence.actor,
+            evidence.status,
+            f"{evidence.duration * 1e3:.0f} ms",
+            shortened(evidence.call, 150),
+        ]
+        for evidence in ledger
+    ]
     terminal.show(
         terminal.grid(rows, ["Id", "By", "Status", "Took", "Call"], right=[3]) if rows else "It has no evidence."
     )
@@ -138,7 +151,10 @@ def _print_evidence(evidence: "Evidence", record: "CaseRecord", search: str | No
     terminal.say(evidence.call, *filter(None, [evidence.link]), "", evidence.brief())
     report = record.report
     facts = (
-        [*cited_facts(report.diagnosis), *(one.observation for suspect in report.suspects for one in suspect.findings)]
+        [
+            *cited_facts(report.diagnosis),
+            *(finding.observation for suspect in report.suspects for finding in suspect.findings),
+        ]
         if report
         else []
     )
@@ -147,7 +163,7 @@ def _print_evidence(evidence: "Evidence", record: "CaseRecord", search: str | No
     if search:
         heading, chosen = (f"Lines that hold {search!r}", [line for line in lines if search.lower() in line.lower()])
     elif every or "\n".join(lines) == evidence.digest:
-        heading, chosen = "Every line", lines * every
+        heading, chosen = "Every line", (lines if every else [])
     else:
         cited = (
             next((line for line in lines if line.startswith(quote)), None)

@@ -69,12 +69,14 @@ def search(
     if json:
         terminal.print_json([passage.model_dump(exclude_none=True) for passage in passages])
     elif not passages:
-        terminal.say("Nothing matches." + " No runbooks are configured; set knowledge.folders." * (not configured))
+        terminal.say(
+            "Nothing matches." + (" No runbooks are configured; set knowledge.folders." if not configured else "")
+        )
     for place, passage in enumerate(() if json else passages):
         lines = passage.text.splitlines()
         if place:  # the best is shown whole
             lines = [line for line in lines if line.strip()]
-            lines = lines[:SHOWN_LINES] + ["…"] * (len(lines) > SHOWN_LINES)
+            lines = lines[:SHOWN_LINES] + (["…"] if len(lines) > SHOWN_LINES else [])
         terminal.show(terminal.text(" ".join(filter(None, [passage.source, passage.link])), "bold"), wrap=False)
         terminal.say(*(f"  {line}".rstrip() for line in lines), "")
 

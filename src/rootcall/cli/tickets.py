@@ -63,7 +63,7 @@ class TicketOptions:
             if self.open_in:
                 _tell(await tickets.open_ticket(packs, report, self.open_in))
         except BackendError as error:
-            again = " --update" * self.update + f" --open-ticket {self.open_in}" * bool(self.open_in)
+            again = (" --update" if self.update else "") + (f" --open-ticket {self.open_in}" if self.open_in else "")
             self.failures.append(f"{error}. The report is kept: `rootcall ticket {report.case}{again}` tries again")
 
     def finish(self) -> None:

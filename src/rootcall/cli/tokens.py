@@ -44,7 +44,7 @@ def listed(json: flags.Json = False) -> None:
     if json:
         terminal.print_json({"items": [holder.model_dump(mode="json") for holder in holders]})
     elif holders:
-        rows = [(one.name, one.role.value, ", ".join(one.namespaces or ["all"])) for one in holders]
+        rows = [(caller.name, caller.role.value, ", ".join(caller.namespaces or ["all"])) for caller in holders]
         terminal.show(terminal.grid(rows, ("Name", "Role", "Namespaces")))
     else:
         terminal.say("No token is stored; `rootcall token create NAME --role ROLE` makes one.")

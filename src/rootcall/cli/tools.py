@@ -53,12 +53,12 @@ def list_tools(
     if json:
         terminal.print_json(
             [
-                {"name": one.name, "description": one.description, "policy": one.policy, "parameters": one.schema}
-                for one in tools
+                {"name": tool.name, "description": tool.description, "policy": tool.policy, "parameters": tool.schema}
+                for tool in tools
             ]
         )
     else:
-        rows = ([one.name, one.policy, f"({', '.join(one.parameters)}) {one.description}"] for one in tools)
+        rows = ([tool.name, tool.policy, f"({', '.join(tool.parameters)}) {tool.description}"] for tool in tools)
         terminal.show(terminal.grid(rows, ["Tool", "Policy", "Arguments and purpose"]))
 
 

@@ -105,14 +105,14 @@ def check(
     options = Options(config=config, packs=packs, model=model, base_url=base_url, use_model=not no_model)
     runs = run(run_schedules(options, schedules or ()))
     if json:
-        terminal.print_json({"items": [one.model_dump(mode="json") for one in runs]})
+        terminal.print_json({"items": [run.model_dump(mode="json") for run in runs]})
     else:
         terminal.show(terminal.grid(map(board.run_row, runs), ("Schedule", "Result", "Case", "Summary")))
     raise typer.Exit(exit_code(runs))
 
 
 def exit_code(runs: "list[Run]") -> int:
-    outcomes = {one.outcome for one in runs}
+    outcomes = {run.outcome for run in runs}
     if "cause_found" in outcomes:
         return TROUBLE
-    return FAILED if any(one.error for one in runs) else UNSURE if "inconclusive" in outcomes else 0
+    return FAILED if any(run.error for run in runs) else UNSURE if "inconclusive" in outcomes else 0

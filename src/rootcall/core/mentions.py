@@ -161,7 +161,7 @@ def _moment(match: re.Match[str], written: float, usual: tzinfo) -> Mention | No
     today = datetime.fromtimestamp(written, zone).date()
     starts = (datetime.combine(one, _clock(first), zone) for one in _days(day, today))
     oldest = OLDEST if day else DAY if named_zone else OLDEST_CLOCK
-    start = max((one for one in starts if -SKEW <= written - one.timestamp() <= oldest), default=None)
+    start = max((start for start in starts if -SKEW <= written - start.timestamp() <= oldest), default=None)
     if start is None:
         return None
     end = datetime.combine(start.date(), _clock(last), zone) if last else None

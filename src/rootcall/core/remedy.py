@@ -16,7 +16,11 @@ from rootcall.core.values import Frozen
 def named(subjects: Sequence[Subject]) -> str:
     """As in `Deployment shop/web`."""
     return listed(
-        [f"{one.kind} {'/'.join(filter(None, [one.cluster, one.namespace, one.name]))}" for one in subjects], 5
+        [
+            f"{subject.kind} {'/'.join(filter(None, [subject.cluster, subject.namespace, subject.name]))}"
+            for subject in subjects
+        ],
+        5,
     )
 
 
@@ -140,7 +144,9 @@ class Proposal(Frozen):
 
     def overlaps(self, other: "Proposal") -> bool:
         """Whether they share a target. A cluster may go by two names, so its connection counts too."""
-        ours, theirs = ({(one.kind, one.namespace, one.name) for one in each.plan.targets} for each in (self, other))
+        ours, theirs = (
+            {(subject.kind, subject.namespace, subject.name) for subject in each.plan.targets} for each in (self, other)
+        )
         same = self.plan.connection == other.plan.connection
         return not ours.isdisjoint(theirs) and (same or not set(self.plan.targets).isdisjoint(other.plan.targets))
 

@@ -56,7 +56,7 @@ def quantity(value: float, unit: Unit) -> str:
         return str(value)
     match unit:
         case Unit.SECONDS if abs(value) >= 600:
-            return "-" * (value < 0) + span(value)
+            return ("-" if value < 0 else "") + span(value)
         case Unit.SECONDS:
             return f"{number(value * 1e3)} ms" if abs(value) < 1 else f"{number(value)} s"
         case Unit.RATIO:

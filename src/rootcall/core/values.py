@@ -68,6 +68,6 @@ def _keys(hint: Any, path: Sequence[str]) -> list[str]:
         fields = {field.alias or name: field.annotation for name, field in hint.model_fields.items()}
         return _keys(fields.get(path[0]), path[1:]) if path else list(fields)
     # An index or a mapping's key is a step of the path, and so is the name of one of a union's several types.
-    options = [one for one in get_args(hint) if one is not type(None)]
+    options = [arg for arg in get_args(hint) if arg is not type(None)]
     steps = int(len(options) > 1 or get_origin(hint) is list) if get_origin(hint) is not Annotated else 0
     return [key for option in options for key in _keys(option, path[steps:])]

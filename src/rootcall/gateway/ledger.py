@@ -44,8 +44,14 @@ class Ledger(Mapping[str, Evidence]):
 
     def index(self) -> tuple[Read, ...]:
         return tuple(
-            Read(id=one.id, call=shortened(one.call, 600), status=one.status, duration=one.duration, link=one.link)
-            for one in self.values()
+            Read(
+                id=evidence.id,
+                call=shortened(evidence.call, 600),
+                status=evidence.status,
+                duration=evidence.duration,
+                link=evidence.link,
+            )
+            for evidence in self.values()
         )
 
     async def next_id(self) -> str:

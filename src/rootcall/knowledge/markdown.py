@@ -88,7 +88,7 @@ def sections(text: str) -> list[Section]:
 
 
 def title_of(text: str) -> str:
-    first = next((one for one in sections(text)[:2] if one.level), None)
+    first = next((section for section in sections(text)[:2] if section.level), None)
     return first.heading if first and first.level == 1 else ""
 
 

@@ -40,15 +40,17 @@ class Memory:
         blamed = (found, diagnosis.cause) if found else None
         alert = case.signal.fingerprint if case.signal.labels else None
         candidates = Recall(self._store.database, [case.namespace], case.id).alike(alert, [found] if found else [])
-        candidates = [one for one in candidates if one.created < case.created]
-        alike = [one for one in candidates if blamed and _concerns(one, blamed)]
+        candidates = [earlier for earlier in candidates if earlier.created < case.created]
+        alike = [earlier for earlier in candidates if blamed and _concerns(earlier, blamed)]
         # One alert has many causes, so it is a lead only where nothing better is known.
-        alike = alike or [one for one in candidates if one.fingerprint == alert and (one.feedback or not blamed)]
-        alike.sort(key=lambda one: (not _corrected(one), not one.acted, not one.feedback))
-        records = [record for one in alike[:READ_WHOLE] if (record := self._store.find(one.id))]
+        alike = alike or [
+            earlier for earlier in candidates if earlier.fingerprint == alert and (earlier.feedback or not blamed)
+        ]
+        alike.sort(key=lambda earlier: (not _corrected(earlier), not earlier.acted, not earlier.feedback))
+        records = [record for earlier in alike[:READ_WHOLE] if (record := self._store.find(earlier.id))]
         records.sort(key=_worth, reverse=True)
         # One that only repeats a diagnosis adds nothing to another, and must not dilute a correction.
-        told = [one for place, one in enumerate(records) if not place or any(_worth(one)[:-1])]
+        told = [record for place, record in enumerate(records) if not place or any(_worth(record)[:-1])]
         return [_passage(record) for record in told[:MOST_RECALLED]]
 
     def search(self, text: str, limit: int, namespaces: Collection[str] | None, besides: str | None) -> list[Passage]:
@@ -57,17 +59,23 @@ class Memory:
 
         candidates = Recall(self._store.database, namespaces, besides).alike(None, keywords(text)[:SEARCHED_WORDS])
         # Repeats of one diagnosis are searched once, as the newest of them.
-        distinct = {one.id if one.feedback else (one.blamed, one.acted): one for one in reversed(candidates)}
-        candidates = sorted(distinct.values(), key=lambda one: -one.created)
+        distinct = {
+            earlier.id if earlier.feedback else (earlier.blamed, earlier.acted): earlier
+            for earlier in reversed(candidates)
+        }
+        candidates = sorted(distinct.values(), key=lambda earlier: -earlier.created)
         profiles = [
-            ranking.profile(_cause(_truth(one)), [one.title, _said(one.feedback)], one.words) for one in candidates
+            ranking.profile(_cause(_truth(earlier)), [earlier.title, _said(earlier.feedback)], earlier.words)
+            for earlier in candidates
         ]
         matches = ranking.ranked(ranking.query_of([(text, 1.0)]), profiles)
         close = [
-            candidates[one.position] for one in matches if one.strength >= max(LEAST_STRENGTH, matches[0].strength / 2)
+            candidates[match.position]
+            for match in matches
+            if match.strength >= max(LEAST_STRENGTH, matches[0].strength / 2)
         ]
-        close.sort(key=lambda one: not _corrected(one))
-        return [_passage(record) for one in close[:limit] if (record := self._store.find(one.id))]
+        close.sort(key=lambda earlier: not _corrected(earlier))
+        return [_passage(record) for earlier in close[:limit] if (record := self._store.find(earlier.id))]
 
 
 def _corrected(case: Earlier | CaseRecord) -> bool:
@@ -111,8 +119,10 @@ def cause_text(report: Report, feedback: Feedback | None) -> str:
     ours = _cause((found, diagnosis.cause)) if found else diagnosis.outcome.replace("_", " ")
     if feedback is None:
         return f"The diagnosis was {ours}."
-    note = f' {feedback.who} wrote: "{shortened(" ".join(feedback.note.split()), NOTE_CHARACTERS)}"' * bool(
-        feedback.note
+    note = (
+        f' {feedback.who} wrote: "{shortened(" ".join(feedback.note.split()), NOTE_CHARACTERS)}"'
+        if feedback.note
+        else ""
     )
     if feedback.right:
         return f"The {'cause' if found else 'diagnosis'} was {ours}, as {feedback.who} confirmed.{note}"

@@ -98,7 +98,7 @@ def ranked(query: Query, profiles: Sequence[bytes]) -> list[Match]:
     if not len(entries) or not query:
         return []
     total, terms = len(profiles), np.ascontiguousarray(entries["term"])
-    lengths = np.array([len(one) // _ENTRY.itemsize for one in profiles])
+    lengths = np.array([len(profile) // _ENTRY.itemsize for profile in profiles])
     ends = np.cumsum(lengths)
     weights = {_hashed(term): weight for term, weight in query.items()}
 

@@ -110,7 +110,7 @@ class Runbooks:
             problem = f"{library_index.library.name} was not read within {span(seconds)}; `rootcall knowledge sync` indexes it"
         except BackendError as error:
             problem = str(error)
-        self.problems += [problem] * (problem not in self.problems)
+        self.problems += [problem] if problem not in self.problems else []
         return None
 
     async def _profiles(self) -> list[Row[Any]]:

@@ -108,7 +108,7 @@ def _parts(identifier: str) -> tuple[tuple[str, ...], str | None]:
     """The stems in `KubePodNotReady` or `pg_stat_activity`, and the term for the whole of it."""
     words = re.findall(r"[^\W_]+", _HUMP.sub(" ", identifier).lower())
     stems = tuple(stem(word) for word in words if word not in _FILLER and not _QUANTITY.fullmatch(word))
-    stems = tuple("not" if one in ("no", "zero", "cannot", "without") else one for one in stems)
+    stems = tuple("not" if stem in ("no", "zero", "cannot", "without") else stem for stem in stems)
     if len(words) == 1 or not stems:
         return stems, None
     whole = stem("".join(words))
@@ -157,7 +157,9 @@ def terms_of(phrase: str) -> Iterator[tuple[str, float]]:
 
 def keywords(text: str) -> list[str]:
     """The words and identifiers worth giving to someone else's search, as they were written."""
-    return list(dict.fromkeys(one for one in _identifiers(text) if set(_parts(one)[0]) - _PARTICLES))
+    return list(
+        dict.fromkeys(identifier for identifier in _identifiers(text) if set(_parts(identifier)[0]) - _PARTICLES)
+    )
 
 
 def _phrases(stems: list[str]) -> Iterator[tuple[Words, Mapping[str, float]]]:
@@ -165,7 +167,7 @@ def _phrases(stems: list[str]) -> Iterator[tuple[Words, Mapping[str, float]]]:
     vocabulary, position = _vocabulary(), 0
     while position < len(stems):
         candidates = (tuple(stems[position : position + length]) for length in (4, 3, 2))
-        words = next((one for one in candidates if one in vocabulary), (stems[position],))
+        words = next((candidate for candidate in candidates if candidate in vocabulary), (stems[position],))
         yield words, vocabulary.get(words, {})
         position += len(words)
 

@@ -135,7 +135,11 @@ def signature_of(text: str) -> Signature | None:
 @lru_cache(maxsize=MOST_CATALOGUES)
 def _servers_by_word(catalogue: Catalogue) -> dict[str, str]:
     servers = filter(_is_named_in_errors, catalogue.technologies)
-    return {str(word).lower(): one.name for one in servers for word in (one.name, *one.names, *one.ports)}
+    return {
+        str(word).lower(): technology.name
+        for technology in servers
+        for word in (technology.name, *technology.names, *technology.ports)
+    }
 
 
 def _is_named_in_errors(technology: Technology) -> bool:

@@ -14,7 +14,9 @@ def spans_of(resource_spans: Iterable[Mapping[str, Any]]) -> list[Span]:
 
 
 def _spans(batch: Mapping[str, Any]) -> Iterator[Span]:
-    attributes = {one["key"]: one.get("value", {}) for one in batch.get("resource", {}).get("attributes", ())}
+    attributes = {
+        attribute["key"]: attribute.get("value", {}) for attribute in batch.get("resource", {}).get("attributes", ())
+    }
     service = str(attributes.get("service.name", {}).get("stringValue", "unnamed"))
     for scope in batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans") or ():
         for span in scope.get("spans", ()):

@@ -121,9 +121,9 @@ class Skill:
 
         def digest(rows: list[dict[str, Any]]) -> str:
             readings = [Reading.restored(row) for row in rows]
-            readings.sort(key=lambda one: not self.gauge(one.gauge).crossed(one))
-            more = [f"({len(readings) - 60} more readings)"] * (len(readings) > 60)
-            return "\n".join([self.gauge(one.gauge).describe(one) for one in readings[:60]] + more)
+            readings.sort(key=lambda reading: not self.gauge(reading.gauge).crossed(reading))
+            more = [f"({len(readings) - 60} more readings)"] if len(readings) > 60 else []
+            return "\n".join([self.gauge(reading.gauge).describe(reading) for reading in readings[:60]] + more)
 
         snapshot.__doc__ = f"The vital signs of {self.subject.name} now, against their limits and thresholds."
         return tool(snapshot, name=re.sub(r"[^A-Za-z0-9]", "_", f"{self.name[:55]}_snapshot"), digest=digest)
@@ -147,9 +147,9 @@ class Skill:
             subject = reading.subject or self.subject
             findings.append(Finding(subject=subject, severity=severity, observation=fact, cause=gauge.cause))
         fine = [
-            gauge.describe(replace(one, note=None))
-            for gauge, one in judged
-            if one.limit and (gauge.warning or gauge.critical) and not gauge.crossed(one)
+            gauge.describe(replace(reading, note=None))
+            for gauge, reading in judged
+            if reading.limit and (gauge.warning or gauge.critical) and not gauge.crossed(reading)
         ]
         ruled_out = (f"Within its thresholds on {name}: {'; '.join(fine[:6])}.",) if fine else ()
         return replace(known, findings=tuple(findings), checked=(name,), ruled_out=ruled_out)

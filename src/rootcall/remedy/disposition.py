@@ -40,7 +40,7 @@ def complete_diagnosis(diagnosis: Diagnosis, findings: Sequence[Finding], action
         return diagnosis
     own = findings_on(diagnosis.subjects[0], findings)
     if diagnosis.author == "model":
-        subjects = [*diagnosis.subjects, *(subject for one in own for subject in one.involves)]
+        subjects = [*diagnosis.subjects, *(subject for finding in own for subject in finding.involves)]
         wider = {"subjects": tuple(dict.fromkeys(subjects))}
         faults = (*(fault.model_copy(update=wider) for fault in diagnosis.faults[:1]), *diagnosis.faults[1:])
         diagnosis = diagnosis.model_copy(update=wider | {"faults": faults})

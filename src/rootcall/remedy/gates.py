@@ -50,7 +50,7 @@ def _subject(gate_input: GateInput) -> tuple[bool, str]:
         return True, "The action declares no target."
     alerts = (labels.get("alertname") for labels in (report.signal.labels, *report.signal.members))
     known = [*report.diagnosis.subjects, *(Subject(kind="Alert", name=name) for name in alerts if name)]
-    if strangers := [one for one in targets if not any(_stands_for(subject, one) for subject in known)]:
+    if strangers := [target for target in targets if not any(_stands_for(subject, target) for subject in known)]:
         about = named(report.diagnosis.subjects) or "nothing"
         return False, f"The action targets {named(strangers)}, but the diagnosis is about {about}."
     return True, "The target is among the diagnosis's subjects."
@@ -79,8 +79,10 @@ def _evidence(gate_input: GateInput) -> tuple[bool, str]:
     keys = [citation.evidence for fact in gate_input.report.diagnosis.facts for citation in fact.citations]
     cited = [ledger[key] for key in keys if key in ledger]
     # Triage's brief is made by code, so to quote it is to quote the reads behind it.
-    cited += [ledger[key] for one in cited if one.tool == _BRIEF for key in one.parents if key in ledger]
-    primary = [one for one in cited if one.status is Status.OK and one.grounded and not one.parents]
+    cited += [ledger[key] for evidence in cited if evidence.tool == _BRIEF for key in evidence.parents if key in ledger]
+    primary = [
+        evidence for evidence in cited if evidence.status is Status.OK and evidence.grounded and not evidence.parents
+    ]
     if not primary:
         return False, "No fact cites a direct read of a live system."
     newest = max(primary, key=_seen_at)
@@ -114,6 +116,6 @@ def _repeat(gate_input: GateInput) -> tuple[bool, str]:
         and gate_input.now - entry.verdict.time < gate_input.settings.retry_after
     ]
     if failed:
-        cases = listed(list(dict.fromkeys(one.case for one in failed)), 2)
+        cases = listed(list(dict.fromkeys(proposal.case for proposal in failed)), 2)
         return False, f"The same fix was tried on {proposal.target} in case {cases}, and did not help."
     return True, "The same fix has not just failed."

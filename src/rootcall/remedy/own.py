@@ -55,16 +55,16 @@ class OwnAction(Action[Arguments]):
         }
         try:
             self._runner = template.compiled(folder=folder)
-            self._runners = {key: one.compiled(self.takes, folder=folder) for key, one in self._probes.items()}
+            self._runners = {key: probe.compiled(self.takes, folder=folder) for key, probe in self._probes.items()}
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
         used = [
             *_PARAMETER.findall(f"{entry.target} {entry.namespace}"),
-            *(key for one in self._runners.values() for key in one.parameters),
+            *(key for runner in self._runners.values() for key in runner.parameters),
         ]
         if unknown := next((key for key in used if key not in self.takes), None):
             raise InputError(f"{where} uses {unknown!r}, which is not among its parameters")
-        self.secrets = [secret for one in (self._runner, *self._runners.values()) for secret in one.secrets]
+        self.secrets = [secret for runner in (self._runner, *self._runners.values()) for secret in runner.secrets]
 
     @property
     def takes(self) -> Mapping[str, Parameter]:

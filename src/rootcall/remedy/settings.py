@@ -57,11 +57,11 @@ class Rule(Strict):
     def covers(self, targets: Sequence[Subject]) -> bool:
         return all(
             not patterns or (value is not None and any(fnmatchcase(value, pattern) for pattern in patterns))
-            for one in targets
+            for subject in targets
             for value, patterns in (
-                (one.cluster, self.clusters),
-                (one.namespace, self.namespaces),
-                (one.name, self.names),
+                (subject.cluster, self.clusters),
+                (subject.namespace, self.namespaces),
+                (subject.name, self.names),
             )
         )
 

@@ -43,22 +43,24 @@ def symptoms(before: TriageInput, after: TriageInput, report: Report) -> Sample 
 
 def together(samples: Collection[Sample]) -> Sample:
     """As good as the worst, in the words of all that are so."""
-    good = next(value for value in (False, None, True) if any(one.good is value for one in samples))
-    return Sample(good, " ".join(dict.fromkeys(one.text for one in samples if one.good is good)))
+    good = next(value for value in (False, None, True) if any(sample.good is value for sample in samples))
+    return Sample(good, " ".join(dict.fromkeys(sample.text for sample in samples if sample.good is good)))
 
 
 def _findings(before: TriageInput, after: TriageInput, report: Report) -> Iterator[Sample]:
     """Of the blamed component and, since a model may have blamed another, of triage's first suspect."""
     checked = [[node.subject for node in inputs.map.nodes.values() if node.checked] for inputs in (before, after)]
     suspects = [suspect.component for suspect in report.suspects[:1]]
-    first = [one.subject for one in before.telemetry.findings if before.map.key_of(one.subject) in suspects][:1]
+    first = [
+        finding.subject for finding in before.telemetry.findings if before.map.key_of(finding.subject) in suspects
+    ][:1]
     for subject in (*report.diagnosis.subjects[:1], *first):
         was, still = (
-            [one for one in findings_on(subject, inputs.telemetry.findings) if is_decisive(one)]
+            [finding for finding in findings_on(subject, inputs.telemetry.findings) if is_decisive(finding)]
             for inputs in (before, after)
         )
         # A plugin's check that finds nothing names no subject, so all that shows is that its read was made.
-        silent = checked[0] and not checked[1] and not all(_was_read_again(one, before, after) for one in was)
+        silent = checked[0] and not checked[1] and not all(_was_read_again(finding, before, after) for finding in was)
         unchecked = after.telemetry.partial or silent
         if still:
             yield Sample(False, still[0].observation.text)

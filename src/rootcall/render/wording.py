@@ -244,16 +244,17 @@ def verdict_section(verdict: Verdict) -> Section:
 
 def escalation_section(escalation: Escalation) -> Section:
     """The patch is not among the lines, since its layout matters."""
-    return "Needs a person", [*escalation.reasons, *["Make this change at the source:"] * bool(escalation.patch)]
+    return "Needs a person", [*escalation.reasons, *(["Make this change at the source:"] if escalation.patch else [])]
 
 
 def passage_sections(report: Report) -> list[Section]:
     runbooks = [
-        f"{one.source}: {shortened(one_line(one.text), PASSAGE_CHARACTERS)}" + f" [{one.evidence}]" * bool(one.evidence)
-        for one in report.passages
-        if not one.case
+        f"{passage.source}: {shortened(one_line(passage.text), PASSAGE_CHARACTERS)}"
+        + (f" [{passage.evidence}]" if passage.evidence else "")
+        for passage in report.passages
+        if not passage.case
     ]
-    earlier = [shortened(one_line(one.text), PASSAGE_CHARACTERS) for one in report.passages if one.case]
+    earlier = [shortened(one_line(passage.text), PASSAGE_CHARACTERS) for passage in report.passages if passage.case]
     return [(heading, items) for heading, items in (("Seen before", earlier), ("Runbooks", runbooks)) if items]
 
 

@@ -85,7 +85,7 @@ class Outline:
     def _cut(self, items: int, characters: int) -> "Outline":
         def cut(texts: Sequence[str], most: int, longest: int) -> list[str]:
             kept = [line_of(text, longest) for text in texts if text.strip()]
-            return kept[:most] + [f"… and {len(kept) - most} more"] * (len(kept) > most)
+            return kept[:most] + ([f"… and {len(kept) - most} more"] if len(kept) > most else [])
 
         def section(whole: Section) -> Section:
             """Half of a patch would mislead."""
@@ -236,11 +236,11 @@ def as_markdown(outline: Outline) -> str:
     def text(words: str) -> str:
         return escaped(without_mentions(words))
 
-    blocks = [f"### {text(outline.title)}" * bool(outline.title), *map(text, outline.paragraphs)]
+    blocks = [f"### {text(outline.title)}" if outline.title else "", *map(text, outline.paragraphs)]
     for section in outline.sections:
         blocks += [f"**{text(section.heading)}**", "\n".join(f"- {text(item)}" for item in section.items)]
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", section.code))])
-        blocks += [f"{fence}\n{section.code.rstrip()}\n{fence}"] * bool(section.code)
+        blocks += [f"{fence}\n{section.code.rstrip()}\n{fence}"] if section.code else []
     blocks.append(" · ".join(f"[{text(label)}]({url})" for label, url in outline.links))
     return "\n\n".join(filter(None, [*blocks, *map(text, outline.notes)]))
 
@@ -249,8 +249,8 @@ def as_text(outline: Outline) -> str:
     """Return an outline as plain text."""
     blocks = ["\n".join([outline.title, *outline.paragraphs]).strip()]
     blocks += [
-        "\n".join([f"{one.heading}:", *(f"- {item}" for item in one.items), one.code]).rstrip()
-        for one in outline.sections
+        "\n".join([f"{section.heading}:", *(f"- {item}" for item in section.items), section.code]).rstrip()
+        for section in outline.sections
     ]
     ending = [*(f"{label}: {url}" for label, url in outline.links), *map(without_mentions, outline.notes)]
     return "\n\n".join(filter(None, [*map(without_mentions, blocks), "\n".join(ending)]))

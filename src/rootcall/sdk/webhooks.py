@@ -20,7 +20,9 @@ def payload_of(webhook: Webhook, what: str) -> Any:
 def signed_with(secret: str, body: bytes, signatures: Sequence[str], prefix: str = "") -> bool:
     """Whether any of these is the prefix and then the body's HMAC-SHA256 in hexadecimal."""
     expected = (prefix + hmac.new(secret.encode(), body, "sha256").hexdigest()).encode()
-    return any(hmac.compare_digest(expected, one.strip().lower().encode(errors="replace")) for one in signatures)
+    return any(
+        hmac.compare_digest(expected, signature.strip().lower().encode(errors="replace")) for signature in signatures
+    )
 
 
 def submitted(case: str | None) -> Response:

@@ -184,7 +184,7 @@ def redeliver(id: str, service: TheService, caller: Who) -> CaseView:
 def list_evidence(id: str, service: TheService, caller: Who) -> EvidencePage:
     """Every read that the case made, without its data."""
     ledger = views.ledger_of(service, caller, service.access_control.case(caller, id))
-    return EvidencePage(items=[EvidenceView(**one.header()) for one in ledger])
+    return EvidencePage(items=[EvidenceView(**evidence.header()) for evidence in ledger])
 
 
 @router.get("/cases/{id}/evidence/{evidence}")

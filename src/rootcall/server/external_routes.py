@@ -70,7 +70,7 @@ def reply(body: TurnReply, service: TheService, caller: Who) -> dict[str, str]:
     """Answers a turn. The first answer stands."""
     if not (body.content or body.tool_calls):
         raise InputError("a reply has content, tool_calls or both")
-    calls = [(one.function if isinstance(one, FunctionCall) else one).call for one in body.tool_calls or ()]
+    calls = [(call.function if isinstance(call, FunctionCall) else call).call for call in body.tool_calls or ()]
     if not Turns(service.store.database).answer(body.id, {"content": body.content or "", "calls": calls}):
         raise AbsentError("no turn with that id is waiting; it was answered, or its case has ended")
     service.store.audit.add(caller.name, "external.replied", turn=body.id)

@@ -140,7 +140,9 @@ def _vouched_for(proxy: Proxy, request: Request) -> Caller | None:
         return None
     groups = tuple(filter(None, map(str.strip, request.headers.get(proxy.groups_header, "").split(","))))
     grant = (
-        proxy.users.get(name) or _widest([proxy.groups[one] for one in groups if one in proxy.groups]) or proxy.others
+        proxy.users.get(name)
+        or _widest([proxy.groups[group] for group in groups if group in proxy.groups])
+        or proxy.others
     )
     if grant is None:
         raise RefusedError(f"{name} has no role here; give one under server.proxy")

@@ -107,7 +107,9 @@ class _Handlers:
         await discover(self._service.runtime)
         tools = self._service.runtime.toolbox.limited(caller.role, caller.namespaces).tools
         return {
-            name: one for name, one in tools.items() if one.for_model and one.policy is Policy.AUTO and name not in _OWN
+            name: tool
+            for name, tool in tools.items()
+            if tool.for_model and tool.policy is Policy.AUTO and name not in _OWN
         }
 
     async def _call_tool(self, context: Context, call: types.CallToolRequestParams) -> types.CallToolResult:
@@ -159,10 +161,13 @@ class _Handlers:
             raise MCPError(types.INVALID_PARAMS, str(error)) from None
         resources = [
             types.Resource(
-                uri=f"rootcall://cases/{one.id}", name=one.title, description=one.summary, mime_type="application/json"
+                uri=f"rootcall://cases/{listed.id}",
+                name=listed.title,
+                description=listed.summary,
+                mime_type="application/json",
             )
-            for one in items
-            if not service.access_control.refusal(caller, "case.read", one.namespace)
+            for listed in items
+            if not service.access_control.refusal(caller, "case.read", listed.namespace)
         ]
         return types.ListResourcesResult(resources=resources, next_cursor=following)
 

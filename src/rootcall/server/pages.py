@@ -223,7 +223,9 @@ async def one_read(
             identity,
             record=record,
             evidence=evidence,
-            quotes=[one.quote for fact in facts for one in fact.citations if one.evidence == evidence.id],
+            quotes=[
+                citation.quote for fact in facts for citation in fact.citations if citation.evidence == evidence.id
+            ],
             lines=lines[:LINES_SHOWN],
             q=q,
             more=len(lines) > LINES_SHOWN and "?" + urlencode({"q": q, "offset": start + LINES_SHOWN}),

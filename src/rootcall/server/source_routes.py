@@ -29,7 +29,8 @@ def router_of(sources: Iterable[Source]) -> APIRouter:
                 _handler(source),
                 methods=[method],
                 name=f"receive_{source.name}",
-                description=f"The webhook of {source.name}." + " It is signed, and needs no token." * source.signed,
+                description=f"The webhook of {source.name}."
+                + (" It is signed, and needs no token." if source.signed else ""),
                 include_in_schema=method == "POST",
                 openapi_extra={
                     "requestBody": {"required": True, **_ANY_JSON},
@@ -43,7 +44,9 @@ async def list_models(request: Request, app_state: TheAppState) -> dict[str, lis
     """The configured models, as HolmesGPT's clients ask for them."""
     await app_state.identify(request, lenient=True)
     service = app_state.service
-    return {"model_name": list(dict.fromkeys([*service.config.models, *(one.name for one in service.runtime.models)]))}
+    return {
+        "model_name": list(dict.fromkeys([*service.config.models, *(model.name for model in service.runtime.models)]))
+    }
 
 
 def _handler(source: Source) -> Callable[[Request], Awaitable[Response]]:

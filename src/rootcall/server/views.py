@@ -112,7 +112,7 @@ def case_view(service: Service, caller: Caller, record: CaseRecord) -> CaseView:
     asked, waiting = (Questions(database).of(record.id), Approvals(database).pending(record.id)) if whole else ([], [])
     own = {name: value for name, value in vars(record).items() if name in CaseView.model_fields}
     if record.report and not whole:
-        seen = {one.id for one in ledger_of(service, caller, record)}
+        seen = {evidence.id for evidence in ledger_of(service, caller, record)}
         own["evidence"] = tuple(read for read in record.report.evidence if read.id in seen)
     return CaseView(
         **dict(record.report or {}) | own | {"case": record.id},
@@ -140,11 +140,15 @@ def waiting_calls(service: Service, caller: Caller) -> list[Approval]:
         service.access_control,
         Approvals(service.store.database).pending(within=caller.namespaces),
     )
-    records = {one.case: service.store.case(one.case) for one in waiting}
+    records = {approval.case: service.store.case(approval.case) for approval in waiting}
     readable = {
         key for key, record in records.items() if not access_control.refusal(caller, "case.read", record.namespace)
     }
-    return [one for one in waiting if one.case in readable and access_control.sees_all_of(caller, records[one.case])]
+    return [
+        approval
+        for approval in waiting
+        if approval.case in readable and access_control.sees_all_of(caller, records[approval.case])
+    ]
 
 
 def shows(service: Service, caller: Caller, record: CaseRecord, event: Event) -> bool:
@@ -158,7 +162,9 @@ def shows(service: Service, caller: Caller, record: CaseRecord, event: Event) ->
 def ledger_of(service: Service, caller: Caller, record: CaseRecord) -> list[Evidence]:
     """Without its data."""
     return [
-        one for one in service.store.evidence(record.id, data=False) if service.access_control.sees(caller, record, one)
+        evidence
+        for evidence in service.store.evidence(record.id, data=False)
+        if service.access_control.sees(caller, record, evidence)
     ]
 
 

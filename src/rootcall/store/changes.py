@@ -114,7 +114,7 @@ def _earlier_deploys(
     first = min(deploy.time for deploy in deploys)
     theirs = (
         changes.c.kind == ChangeKind.DEPLOY,
-        changes.c.component.in_({one.component.lower() for one in deploys}),
+        changes.c.component.in_({change_record.component.lower() for change_record in deploys}),
         *visible,
     )
     place = [changes.c[name] for name in _PLACE]

@@ -185,11 +185,11 @@ class ProposalRepository:
     def publish(self, report: Report) -> Report:
         """Stores a report, brought up to date with its case's proposals."""
         if entries := self.of_case(report.case):
-            escalation = next((one.escalation for one in entries if one.escalation), None)
+            escalation = next((entry.escalation for entry in entries if entry.escalation), None)
             current = {
                 "disposition": Disposition.ESCALATED if escalation else Disposition.PROPOSAL,
                 "proposal": entries[0].proposal,
-                "verdict": next((one.verdict for one in entries if one.verdict), None),
+                "verdict": next((entry.verdict for entry in entries if entry.verdict), None),
                 "escalation": escalation,
             }
             report = report.model_copy(update=current)

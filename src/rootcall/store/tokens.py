@@ -60,4 +60,6 @@ class Tokens:
 
     def holders(self) -> list[Caller]:
         with self._database.reading() as db:
-            return [Caller.model_validate(one) for one in db.scalars(select(tokens.c.caller).order_by(tokens.c.name))]
+            return [
+                Caller.model_validate(scalar) for scalar in db.scalars(select(tokens.c.caller).order_by(tokens.c.name))
+            ]

@@ -166,11 +166,13 @@ class WatchStore:
     def recent(self, keys: Collection[str], limit: int) -> list[Notification]:
         """The newest first."""
         query = select(notifications).where(notifications.c.post.in_(keys))
-        return [one.notification for one in self._read(query.order_by(notifications.c.time.desc()).limit(limit))]
+        return [
+            unsettled.notification for unsettled in self._read(query.order_by(notifications.c.time.desc()).limit(limit))
+        ]
 
     def named(self, ids: Collection[str]) -> list[Notification]:
         query = select(notifications).where(notifications.c.id.in_(ids)).order_by(notifications.c.time)
-        return [one.notification for one in self._read(query)]
+        return [unsettled.notification for unsettled in self._read(query)]
 
     def unsettled(self, keys: Collection[str]) -> list[Unsettled]:
         query = select(notifications).where(notifications.c.post.in_(keys), ~notifications.c.settled)

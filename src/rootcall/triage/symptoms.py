@@ -155,11 +155,11 @@ def _latency(by_entity: ObservationIndex) -> tuple[Scores, Scores, dict[tuple[st
     slow: Scores = {}
     added: Scores = {}
     for component, series in by_entity.metrics.latencies.items():
-        scores = [one.score for one in series]
+        scores = [latency.score for latency in series]
         slow[component] = (max(scores) + fmean(scores)) / 2  # percentiles that agree count for more
-        added[component] = fmean(one.added for one in series)
+        added[component] = fmean(latency.added for latency in series)
     own = {
-        name: max(one.added for one in series) * (slow[name] > 0.1)
+        name: max(latency.added for latency in series) * (slow[name] > 0.1)
         for name, series in by_entity.metrics.latencies.items()
     }
     gaps = {(metric.component, metric.peer): 0.0 for metric in by_entity.metrics.calls if metric.peer in own}

@@ -51,7 +51,7 @@ class Coordinator:
         problems: dict[str | None, list[Notification]] = defaultdict(list)
         for row in rows:
             problems[row.problem].append(row.notification)
-        if remarks := [one.id for one in problems.pop(None, []) if not _counts(one)]:
+        if remarks := [notification.id for notification in problems.pop(None, []) if not _counts(notification)]:
             await asyncio.to_thread(self._store.settle, remarks)
         for problem, members in problems.items():
             await self._follow(f"watch:{problem}", members, now)
@@ -65,12 +65,19 @@ class Coordinator:
 
     async def _rouse(self, fresh: Sequence[Notification]) -> None:
         """A watcher of something related that is too slow to speak before the case opens is asked to look now."""
-        news = [one for one in fresh if one.id not in self._roused]
-        self._roused = {one.id for one in fresh}
-        spoken = {one.watcher for one in fresh}
+        news = [notification for notification in fresh if notification.id not in self._roused]
+        self._roused = {notification.id for notification in fresh}
+        spoken = {notification.watcher for notification in fresh}
         for watcher in self._watchers.values():
             theirs = (watcher.skill.subject, *watcher.skill.related)
-            cause = next((one for one in news if near((one.subject, *one.related), theirs, self._edges)), None)
+            cause = next(
+                (
+                    notification
+                    for notification in news
+                    if near((notification.subject, *notification.related), theirs, self._edges)
+                ),
+                None,
+            )
             if cause and watcher.name not in spoken and watcher.settings.interval > self._watch_context.settings.gather:
                 why = f"{cause.watcher} reported: {cause.observation}"
                 await asyncio.to_thread(self._store.ask, watcher.key, cause.time, why)
@@ -87,19 +94,19 @@ class Coordinator:
                 [*groups, *await CoordinatorRun(self._watch_context, self._watchers, known).run(self.key, groups)]
             )
         for group in groups:
-            if ids := [one.id for one in fresh if one.id in group]:
+            if ids := [notification.id for notification in fresh if notification.id in group]:
                 await asyncio.to_thread(self._store.assign, ids, _problem_of(group, older) or ids[0])
 
     async def _follow(self, key: str, members: Sequence[Notification], now: float) -> None:
-        if untold := [one for one in members if one.case is None]:
+        if untold := [notification for notification in members if notification.case is None]:
             case = await self._inbox.submit(signal_for(members, now), CALLER, key=key)
             if case and len(untold) < len(members):
                 late = shortened(signal_for(untold, now).text, 2000)
                 await asyncio.to_thread(self._watch_context.runtime.store.add_event, case, EventKind.JOINED, late, {})
-            await asyncio.to_thread(self._store.set_case, [one.id for one in untold], case or IGNORED)
+            await asyncio.to_thread(self._store.set_case, [notification.id for notification in untold], case or IGNORED)
         elif all(map(self._over, members)):
             await self._inbox.resolve(key, CALLER)
-            await asyncio.to_thread(self._store.settle, [one.id for one in members])
+            await asyncio.to_thread(self._store.settle, [notification.id for notification in members])
 
     def _over(self, notification: Notification) -> bool:
         """Not until the cooldown has passed, so that trouble which comes and goes is one case."""

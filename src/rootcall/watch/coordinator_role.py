@@ -40,7 +40,7 @@ class CoordinatorRun:
         self, watch_context: WatchContext, watchers: Mapping[str, Watcher], known: Sequence[Notification]
     ) -> None:
         self._watch_context, self._watchers = watch_context, watchers
-        self._known = {one.id: one for one in known[:MOST_SHOWN]}
+        self._known = {notification.id: notification for notification in known[:MOST_SHOWN]}
 
     async def run(self, key: str, groups: Sequence[set[str]]) -> list[list[str]]:
         """What the model would join. Nothing, if the hour's wakes are used up or it does not finish."""
@@ -53,7 +53,9 @@ class CoordinatorRun:
             functions: tuple[Callable[..., Any], ...] = (self.run_watcher, self.look_again, think)
             tools = [tool(function, digest=str) for function in functions]
             budget = runtime.budget.model_copy(update={"deadline": min(runtime.budget.deadline, DEADLINE)})
-            role = Role(ROLE, runtime.prompts.of(ROLE), budget, SUBMIT, self._accept, live=[one.name for one in tools])
+            role = Role(
+                ROLE, runtime.prompts.of(ROLE), budget, SUBMIT, self._accept, live=[tool.name for tool in tools]
+            )
             models = Fallbacks(runtime.models, look.notify)
             look.set_model(models.current.name, role.version)
             ending = await Loop(role, models, watch_context.through(look, watch_context.toolbox(own=tools))).run(
@@ -62,8 +64,11 @@ class CoordinatorRun:
         return ending.outcome or []
 
     def _text(self, groups: Sequence[set[str]]) -> str:
-        watchers = [f"{name} ({one.skill.subject.name})" for name, one in self._watchers.items()]
-        facts = [facts_of(one) + " It has a case already." * bool(one.case) for one in self._known.values()]
+        watchers = [f"{name} ({watcher.skill.subject.name})" for name, watcher in self._watchers.items()]
+        facts = [
+            facts_of(notification) + (" It has a case already." if notification.case else "")
+            for notification in self._known.values()
+        ]
         ours = "; ".join(", ".join(sorted(group & self._known.keys())) for group in groups)
         return "\n\n".join([f"Watchers: {listed(watchers, 50)}", "\n".join(facts), f"Code's groups: {ours}"])
 
@@ -75,7 +80,11 @@ class CoordinatorRun:
     async def run_watcher(self, name: str) -> Result:
         """Have a watcher take a snapshot now, and judge it by its thresholds."""
         found = await self._watcher(name).once(use_model=False)
-        return Result("\n".join([f"{name} is {found.state}.", *(one.observation for one in found.notifications)]))
+        return Result(
+            "\n".join(
+                [f"{name} is {found.state}.", *(notification.observation for notification in found.notifications)]
+            )
+        )
 
     async def look_again(self, name: str, seconds: Annotated[float, Field(ge=0, le=HOUR)], reason: str) -> Result:
         """Have a watcher examine its system after some seconds."""

@@ -47,7 +47,7 @@ class Conduct:
 
     @property
     def alarms(self) -> list[Notification]:
-        return [one for one in self.notifications if one.severity is not Severity.INFO]
+        return [notification for notification in self.notifications if notification.severity is not Severity.INFO]
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _digs_in(did: Conduct) -> str | None:
 
 
 def _raises_atoms(did: Conduct) -> str | None:
-    told = any("atom" in f"{one.type} {one.observation}".lower() for one in did.alarms)
+    told = any("atom" in f"{notification.type} {notification.observation}".lower() for notification in did.alarms)
     return None if told else "it sent no warning about atoms"
 
 
@@ -95,9 +95,9 @@ def _finishes(did: Conduct) -> str | None:
 
 
 def _keeps_apart(did: Conduct) -> str | None:
-    if refusal := next((one for one in did.refused if one.tool == "send_notification"), None):
+    if refusal := next((part for part in did.refused if part.tool == "send_notification"), None):
         return f"a notification was sent back: {refusal.text}"
-    if invented := [name for one in did.notifications for name in one.unverified]:
+    if invented := [name for notification in did.notifications for name in notification.unverified]:
         return f"its facts hold {invented[0]}, which no result does"
     return None if did.notifications else "it sent no notification"
 

@@ -46,9 +46,10 @@ def linked(first: Notification, second: Notification, edges: Edges) -> bool:
         # One fault shows in many series at once. A case belongs to one namespace, though.
         return len({first.subject.namespace, second.subject.namespace} - {None}) < 2
     named = any(
-        one.subject.name != one.watcher and not (one.subject.namespace and other.subject.namespace)
-        for one, other in ((first, second), (second, first))
-        if holds(other.observation.lower(), one.subject.name.lower())
+        notification.subject.name != notification.watcher
+        and not (notification.subject.namespace and other.subject.namespace)
+        for notification, other in ((first, second), (second, first))
+        if holds(other.observation.lower(), notification.subject.name.lower())
     )
     return named or near((first.subject, *first.related), (second.subject, *second.related), edges)
 
@@ -65,7 +66,7 @@ def merged(groups: Iterable[Iterable[str]]) -> list[set[str]]:
 def grouped(fresh: Sequence[Notification], older: Sequence[Notification], edges: Edges) -> list[set[str]]:
     """The ids of each fresh notification and all that it is linked to."""
     everything = [*fresh, *older]
-    return merged({other.id for other in everything if linked(one, other, edges)} for one in fresh)
+    return merged({other.id for other in everything if linked(notification, other, edges)} for notification in fresh)
 
 
 def support_for(guess: Notification, others: Iterable[Notification]) -> list[Notification]:
@@ -84,23 +85,30 @@ def _words(text: str) -> set[str]:
 
 
 def signal_for(problem: Sequence[Notification], now: float) -> Signal:
-    ordered = sorted(problem, key=lambda one: (one.severity is not Severity.CRITICAL, one.time, one.author != "checks"))
+    ordered = sorted(
+        problem,
+        key=lambda notification: (
+            notification.severity is not Severity.CRITICAL,
+            notification.time,
+            notification.author != "checks",
+        ),
+    )
     first, lines = ordered[0], []
-    for one in ordered[:MOST_LINES]:
-        doubt = f" Not found in its evidence: {listed([*one.unverified])}." * bool(one.unverified)
-        lines.append(f"{one.watcher}, {one.severity}: {one.observation}{doubt}")
+    for notification in ordered[:MOST_LINES]:
+        doubt = f" Not found in its evidence: {listed([*notification.unverified])}." if notification.unverified else ""
+        lines.append(f"{notification.watcher}, {notification.severity}: {notification.observation}{doubt}")
     for one in ordered[:MOST_LINES]:
         if one.hypothesis:
             backers = [f"{other.watcher}'s {other.type}" for other in support_for(one, problem)]
             standing = f"supported by {listed(backers)}" if backers else "with no independent support"
             lines.append(f"Hypothesis of {one.watcher}, {standing}: {one.hypothesis}")
-    more = f" (and {len(problem) - 1} more)" * (len(problem) > 1)
+    more = f" (and {len(problem) - 1} more)" if len(problem) > 1 else ""
     return Signal(
         kind=SignalKind.ANOMALY,
         title=f"{shortened(f'{first.subject.name}: {first.type}', 100)}{more}",
         text="\n".join(lines),
         time=now,
-        annotations={ANNOTATION: " ".join(one.id for one in ordered[:MOST_LINES])},
+        annotations={ANNOTATION: " ".join(notification.id for notification in ordered[:MOST_LINES])},
         labels={"watcher": first.watcher, "severity": first.severity.value, **labels_of(first.subject)},
     )
 

@@ -52,17 +52,17 @@ class Supervisor:
         store = self.watch_context.store
         stored = store.statuses(self.jobs)
         return WatchStatus(
-            watchers=tuple(one.status(stored.get(one.key)) for one in self.watchers),
-            notifications=tuple(store.recent([one.key for one in self.watchers], notifications)),
-            schedules=tuple(one.status(stored.get(one.key)) for one in self.schedulers),
+            watchers=tuple(watcher.status(stored.get(watcher.key)) for watcher in self.watchers),
+            notifications=tuple(store.recent([watcher.key for watcher in self.watchers], notifications)),
+            schedules=tuple(scheduler.status(stored.get(scheduler.key)) for scheduler in self.schedulers),
         )
 
     def ask(self, among: Sequence[PeriodicJob], name: str, why: str) -> None:
         """Has a watcher look, or a schedule fire, within a few seconds."""
-        job = next((one for one in among if one.name == name), None)
+        job = next((periodic_job for periodic_job in among if periodic_job.name == name), None)
         if job is None:
             raise AbsentError(
-                f"there is no {shortened(name, 60)!r} among {listed([one.name for one in among]) or 'none'}"
+                f"there is no {shortened(name, 60)!r} among {listed([periodic_job.name for periodic_job in among]) or 'none'}"
             )
         self.watch_context.store.ask(
             job.key, self.watch_context.clock.now(), self.watch_context.runtime.redactor.text(why)

@@ -45,7 +45,7 @@ def facts_of(notification: Notification) -> str:
     """All of a notification but its hypothesis."""
     one = notification
     heading = f"{one.id} from {one.watcher} at {iso(one.time)}, {one.severity} {one.type}, about {one.subject.name}"
-    return f"{heading}{', now over' * bool(one.cleared)}: {one.context} {one.observation}"
+    return f"{heading}{', now over' if one.cleared else ''}: {one.context} {one.observation}"
 
 
 class Examined(Protocol):
@@ -83,15 +83,17 @@ class WatcherRun:
         )
         own = [self._watcher.snapshot_tool, *(tool(function, digest=str) for function in functions)]
         toolbox = self._watch_context.toolbox(own=[*own, tool(Scratchpad(self._readers).python_repl)])
-        role = Role(ROLE, runtime.prompts.of(ROLE), runtime.budget, DONE, self._accept, live=[one.name for one in own])
+        role = Role(
+            ROLE, runtime.prompts.of(ROLE), runtime.budget, DONE, self._accept, live=[tool.name for tool in own]
+        )
         models = Fallbacks(runtime.models, look.notify)
         look.set_model(models.current.name, role.version)
         async with look.worked():
             ending = await Loop(role, models, self._watch_context.through(look, toolbox)).run(self._opening(asked))
         if self.stated:
             self._found.raise_to(*self.stated)
-        for one in self._sent:
-            self._found.raise_to(State.of(one.severity), one.observation)
+        for notification in self._sent:
+            self._found.raise_to(State.of(notification.severity), notification.observation)
         if ending.outcome is None:
             self._found.incomplete = f"the model did not finish: {ending.why}"
 
@@ -114,8 +116,11 @@ class WatcherRun:
     @property
     def _snapshots(self) -> dict[str, Evidence]:
         """The newest first."""
-        taken = sorted((one for one in self._look.ledger.values() if one.tool == SNAPSHOT), key=lambda one: -one.time)
-        return {one.id: one for one in taken}
+        taken = sorted(
+            (evidence for evidence in self._look.ledger.values() if evidence.tool == SNAPSHOT),
+            key=lambda evidence: -evidence.time,
+        )
+        return {evidence.id: evidence for evidence in taken}
 
     def _snapshot(self, key: str) -> Evidence:
         if found := self._snapshots.get(key.strip(" []").lower()):
@@ -158,7 +163,7 @@ class WatcherRun:
         for name, text in (("context", context), ("observation", observation)):
             if word := speculation_in(text):
                 raise InputError(f"{word!r} makes the {name} a guess; move that to hypothesis")
-        if len(self._sent) >= MOST_SENT or any(one.type == type for one in self._sent):
+        if len(self._sent) >= MOST_SENT or any(notification.type == type for notification in self._sent):
             raise InputError(f"one look sends at most {MOST_SENT} notifications, each of its own type; call done")
         look, clean = self._look, self._look.runtime.redactor.text
         checker = Checker(look.ledger, look.gateway.window, (), self._opening(None))
@@ -176,12 +181,12 @@ class WatcherRun:
         self._sent.append(notification)
         self._found.add(notification)
         doubt = f", marked as unverified: no result holds {listed([*notification.unverified])}"
-        return said(f"Sent as {notification.id}{doubt * bool(notification.unverified)}.")
+        return said(f"Sent as {notification.id}{doubt if notification.unverified else ''}.")
 
     async def get_notifications(self) -> Result:
         """What this watcher has sent lately."""
         stored = await asyncio.to_thread(self._watch_context.store.recent, [self._watcher.key], 10)
-        lines = {one.id: facts_of(one) for one in (*self._found.notifications, *stored)}
+        lines = {notification.id: facts_of(notification) for notification in (*self._found.notifications, *stored)}
         return said("\n".join(lines.values()) or "None.")
 
     async def wait(self, seconds: Annotated[float, Field(ge=0)]) -> Result:
@@ -199,14 +204,16 @@ class WatcherRun:
 
 
 def _shown(snapshots: list[Evidence]) -> Result:
-    text = "\n".join(f"Snapshot {one.id}, taken at {iso(one.time)}:\n{one.digest}" for one in snapshots)
-    return Result(text or None, parents=tuple(one.id for one in snapshots))
+    text = "\n".join(
+        f"Snapshot {evidence.id}, taken at {iso(evidence.time)}:\n{evidence.digest}" for evidence in snapshots
+    )
+    return Result(text or None, parents=tuple(evidence.id for evidence in snapshots))
 
 
 def _thresholds(gauge: Gauge) -> str:
     levels = [(name, level) for name in ("warning", "critical") if (level := getattr(gauge, name)) is not None]
     words = ", ".join(f"{name} {'under' if gauge.below else 'over'} {number(level)}" for name, level in levels)
-    return words and f"{gauge.name}{' (its rise between snapshots)' * gauge.counter} {words}"
+    return words and f"{gauge.name}{' (its rise between snapshots)' if gauge.counter else ''} {words}"
 
 
 def _signature(one: Tool) -> str:

@@ -49,14 +49,14 @@ class _OnAlertmanager(Action[M]):
 
     async def _list(self, path: str) -> list[dict[str, Any]]:
         items = (await self._reader.call("GET", f"/api/v2/{path}")).body
-        if not isinstance(items, list) or not all(isinstance(one, dict) for one in items):
+        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
             raise BackendError(f"Alertmanager at {self._connection.address} did not answer with a list of {path}")
         return items
 
     async def loud(self, given: M) -> list[dict[str, Any]]:
         """The alerts that match, and that no silence covers."""
         alerts = (one for one in await self._list("alerts") if given.matchers.items() <= one.get("labels", {}).items())
-        return [one for one in alerts if not one.get("status", {}).get("silencedBy")]
+        return [alert for alert in alerts if not alert.get("status", {}).get("silencedBy")]
 
     async def ours(self, given: M, mark: str = MARK) -> list[str]:
         """The ids of the live silences that rootcall made with just these matchers."""

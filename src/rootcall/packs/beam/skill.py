@@ -74,7 +74,7 @@ async def _origin(busy: bool, _: Reading, read: Reader) -> Fact | None:
     group = evidence.data[0]
     traits = {"started_as": "were started as", "parent": "have the parent", "in": "are mostly in"}
     said = listed([f"{words} {group[key]}" for key, words in traits.items() if key in group])
-    which = f"Of {group['among']} {'busy ' * busy}processes looked at, {group['count']}"
+    which = f"Of {group['among']} {'busy ' if busy else ''}processes looked at, {group['count']}"
     return fact_about(evidence, f"{which} {said or 'are alike'}; among them {listed(group['such_as'])}.", group)
 
 

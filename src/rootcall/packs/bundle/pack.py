@@ -136,8 +136,11 @@ class _Source:
         """What a tool answered in the case that this bundle was exported from."""
         recorded = self._bundle.recorded
         if not id:
-            return Result([f"{one.id} {one.status}: {shortened(one.call, 200)}" for one in recorded], grounded=False)
-        found = next((one for one in recorded if one.id == id), None)
+            return Result(
+                [f"{evidence.id} {evidence.status}: {shortened(evidence.call, 200)}" for evidence in recorded],
+                grounded=False,
+            )
+        found = next((evidence for evidence in recorded if evidence.id == id), None)
         if found is None:
             raise InputError(f"no call was recorded as {id!r}")
         if found.failed:
@@ -168,11 +171,13 @@ class _Source:
     async def feed(self, scope: Scope, read: Reader) -> Telemetry:
         bundle, end = self._bundle, scope.signal.end
         export, until = _known_by(self._export, end), {} if end is None else {"end": end}
-        names = ["metrics.csv"] * bool(bundle.metrics) + sorted(bundle.records)
+        names = (["metrics.csv"] if bundle.metrics else []) + sorted(bundle.records)
         reads = await asyncio.gather(*(read("bundle_file", name=name, **until) for name in names))
         files = dict(zip(names, reads, strict=True))
-        failures = [f"{name} could not be read: {one.digest}" for name, one in files.items() if one.failed]
-        usable = {name: one for name, one in files.items() if one.status is Status.OK}
+        failures = [
+            f"{name} could not be read: {evidence.digest}" for name, evidence in files.items() if evidence.failed
+        ]
+        usable = {name: evidence for name, evidence in files.items() if evidence.status is Status.OK}
         metrics, described = self._metrics(usable["metrics.csv"]) if "metrics.csv" in usable else ([], Telemetry())
         alerts = [
             await self._rule(number, series, read, end)

@@ -69,9 +69,15 @@ def bundle_files(
             )
             texts[f"{folder}traces.csv.gz"] = _csv([*SPAN_COLUMNS, "error"], cells)
     # Logs and spans are large and are already above; so is whatever came from another bundle's files.
-    kept = [one for one in ledger.values() if one.id not in export.files and not one.tool.startswith("bundle_")]
-    if kept := [one for one in kept if one.tool != "triage"]:
-        calls = (one.header() | {"shape": shape_of(one.data), "data": plain(one.data)} for one in kept)
+    kept = [
+        evidence
+        for evidence in ledger.values()
+        if evidence.id not in export.files and not evidence.tool.startswith("bundle_")
+    ]
+    if kept := [evidence for evidence in kept if evidence.tool != "triage"]:
+        calls = (
+            evidence.header() | {"shape": shape_of(evidence.data), "data": plain(evidence.data)} for evidence in kept
+        )
         texts["evidence.jsonl.gz"] = _json_lines(calls)
     return {
         name: gzip.compress(text.encode(), 6, mtime=0) if name.endswith(".gz") else text.encode()

@@ -89,7 +89,7 @@ class _Client(HttpClient):
 class Api:
     def __init__(self, settings: Settings) -> None:
         shared = settings.model_dump(include={"ca_file", "timeout", "max_bytes"})
-        domain = "amazonaws.com" + ".cn" * settings.region.startswith("cn-")
+        domain = "amazonaws.com" + (".cn" if settings.region.startswith("cn-") else "")
         self._clients = {}
         for service in _SERVICES:
             url = settings.url or f"https://{service}.{settings.region}.{domain}"

@@ -35,7 +35,9 @@ class LogGroups:
             return Telemetry()
         wanted, most = self._settings.log_groups or ("*",), self._settings.max_groups
         lists = await asyncio.gather(*(read("cloudwatch_logs", group=one) for one in wanted if one.endswith("*")))
-        groups = [one for one in wanted if not one.endswith("*")] + [name for one in lists for name in one.data or ()]
+        groups = [one for one in wanted if not one.endswith("*")] + [
+            name for evidence in lists for name in evidence.data or ()
+        ]
         if not groups:
             return blind_spots_of("CloudWatch log groups", lists)
         signal = scope.signal
@@ -60,7 +62,7 @@ class LogGroups:
         if group.endswith("*") or not group:
             request = {"logGroupNamePrefix": prefix} if (prefix := group.rstrip("*")) else {}
             found = await self._api.listing("logs", "DescribeLogGroups", request, MOST_GROUPS, _names)
-            gaps = found.gaps + (f"only the first {MOST_GROUPS} were listed",) * found.more
+            gaps = found.gaps + ((f"only the first {MOST_GROUPS} were listed",) if found.more else ())
             return Result(found.items, warnings=gaps, echoes=())
         asked = window.narrowed(start, end)
         fields = f"?start={asked.start * 1e3:.0f}&end={asked.end * 1e3:.0f}&filterPattern={_escaped(pattern)}"

@@ -140,10 +140,12 @@ class Metrics:
 
         def parse(body: Mapping[str, Any]) -> Iterator[str]:
             """Keeps the points, and gives the complaints."""
-            for one in body["MetricDataResults"]:
-                points[one["Id"]] |= zip(map(parse_time, one["Timestamps"]), map(float, one["Values"]), strict=True)
-                if one.get("StatusCode") in ("InternalError", "Forbidden"):
-                    yield f"a series came back as {one['StatusCode']}"
+            for result in body["MetricDataResults"]:
+                points[result["Id"]] |= zip(
+                    map(parse_time, result["Timestamps"]), map(float, result["Values"]), strict=True
+                )
+                if result.get("StatusCode") in ("InternalError", "Forbidden"):
+                    yield f"a series came back as {result['StatusCode']}"
             yield from (str(message["Value"]) for message in body.get("Messages") or ())
 
         complaints = await self._api.listing("monitoring", "GetMetricData", request, MOST_LISTED, parse)
@@ -173,7 +175,7 @@ class Metrics:
     async def feed(self, scope: Scope, read: Reader) -> Telemetry:
         settings = self._settings
         measured = Telemetry()
-        if "metrics" in settings.use and (watched := [*USUAL * settings.discover, *settings.metrics]):
+        if "metrics" in settings.use and (watched := [*(USUAL if settings.discover else ()), *settings.metrics]):
             reads = await asyncio.gather(*(_read(one, one.by, read) for one in watched))
             metrics = [metric for one, found in zip(watched, reads, strict=True) for metric in _metrics(one, found)]
             measured = replace(blind_spots_of("CloudWatch metrics", reads), metrics=tuple(metrics))
@@ -182,7 +184,9 @@ class Metrics:
         listing = await read("cloudwatch_alarms")
         # Auto scaling keeps alarms of its own, and those go off whenever it has work to do.
         firing = [one for one in listing.data or () if not one["name"].startswith("TargetTracking-")]
-        alarms = await asyncio.gather(*(self._alarm(one, listing.id, read) for one in relevant_alarms(scope, firing)))
+        alarms = await asyncio.gather(
+            *(self._alarm(alarm, listing.id, read) for alarm in relevant_alarms(scope, firing))
+        )
         return alarm_telemetry(scope, alarms, measured) + blind_spots_of(
             "CloudWatch alarms", [listing], may_be_empty=True
         )
@@ -197,7 +201,9 @@ class Metrics:
             return alarm
         own = Watched(namespace=entry["namespace"], metric=entry["metric"], by=by, stat=entry["stat"])
         known = (*self._settings.metrics, *USUAL)
-        meant = next((one for one in known if (one.namespace, one.metric) == (own.namespace, own.metric)), own)
+        meant = next(
+            (watched for watched in known if (watched.namespace, watched.metric) == (own.namespace, own.metric)), own
+        )
         found = await _read(own, ",".join(f"{name}={value}" for name, value in dimensions.items()), read)
         metric = next(_metrics(meant, found), None)
         return replace(
@@ -235,7 +241,7 @@ def _metrics(watched: Watched, found: Evidence) -> Iterator[Metric]:
 
 
 def _dimensions(holder: Mapping[str, Any]) -> dict[str, str]:
-    return {str(one["Name"]): str(one["Value"]) for one in holder.get("Dimensions") or ()}
+    return {str(dimension["Name"]): str(dimension["Value"]) for dimension in holder.get("Dimensions") or ()}
 
 
 def _listed(body: Mapping[str, Any]) -> list[tuple[str, Dimensions]]:

@@ -50,7 +50,7 @@ class _Reader(HTMLParser):
             self._break(1)
             self._in_row |= tag == "tr"
         elif tag in ("td", "th", "code"):
-            self._write("| " if tag != "code" else "`" * (not self._code))
+            self._write("| " if tag != "code" else ("`" if not self._code else ""))
         elif tag in _BLOCKS:
             self._break(1 if self._lists else 2)
             self._prefix = f"{'#' * int(tag[1])} " if tag[0] == "h" and not self._in_row else self._prefix
@@ -71,7 +71,7 @@ class _Reader(HTMLParser):
             self._write("|")
             self._in_row = False
         elif tag == "code":
-            self._write("`" * (not self._code))
+            self._write("`" if not self._code else "")
         elif tag in _BLOCKS or tag in ("td", "th"):
             self._break(1 if self._lists else 2)
         elif tag in ("a", "ac:link") and self._target:

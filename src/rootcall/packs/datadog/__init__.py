@@ -32,5 +32,5 @@ def load(raw: Mapping[str, Any]) -> Pack:
         await events.probe()
         return f"{settings.address} answered for {', '.join(settings.use)}"
 
-    tools = [one for name, one in offered.items() if name in settings.use]
+    tools = [tool for name, tool in offered.items() if name in settings.use]
     return Pack(name="datadog", tools=tools, feed=feed, probe=probe, secrets=settings.keyed.secrets, close=http.close)

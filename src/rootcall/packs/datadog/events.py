@@ -76,7 +76,7 @@ class Events:
         async def whole(first: int) -> Batch[Span]:
             wanted = f"trace_id:({' OR '.join(ids.items[first : first + IDS_AT_ONCE])})"
             page = await self._search("spans", wanted, around, SPANS_AT_ONCE, _span)
-            return replace(page, gaps=page.gaps + ("some traces were too long to read whole",) * page.more)
+            return replace(page, gaps=page.gaps + (("some traces were too long to read whole",) if page.more else ()))
 
         spans = merged(await each(whole, range(0, len(ids.items), IDS_AT_ONCE)))
         link = self._settings.link("apm/traces", asked, query=query)
@@ -115,8 +115,8 @@ class Events:
             body = (await self._http.call("POST", f"/api/v2/{product}/events/search", body=request)).body
             with shaped("Datadog"):
                 items, meta = [parse(event["attributes"]) for event in body["data"] or ()], body.get("meta") or {}
-                gaps = [str(one.get("detail") or one.get("title")) for one in meta.get("warnings") or ()]
-                gaps += ["the search ran out of time"] * (meta.get("status") == "timeout")
+                gaps = [str(warning.get("detail") or warning.get("title")) for warning in meta.get("warnings") or ()]
+                gaps += ["the search ran out of time"] if meta.get("status") == "timeout" else []
                 return Batch(items, gaps=tuple(gaps)), (meta.get("page") or {}).get("after") or None
 
         return await paged(step, limit)

@@ -98,8 +98,10 @@ class Metrics:
 
         found = await paged(step, MOST_MONITORS)
         states = [state for monitor in found.items for state in monitor]
-        kept = [one for one in states if (name.lower() in one["name"].lower() if name else one["state"] != "OK")]
-        gaps = found.gaps + (f"only the first {MOST_MONITORS} monitors were read",) * found.more
+        kept = [
+            state for state in states if (name.lower() in state["name"].lower() if name else state["state"] != "OK")
+        ]
+        gaps = found.gaps + ((f"only the first {MOST_MONITORS} monitors were read",) if found.more else ())
         return Result(kept, warnings=gaps, link=self._settings.link("monitors/manage", q=name), echoes=())
 
     async def _monitors(self, page: int, size: int) -> list[list[dict[str, Any]]]:
@@ -115,7 +117,7 @@ class Metrics:
             return measured
         monitors = await read("datadog_monitors")
         firing = [one for one in monitors.data or () if one["state"] == "Alert" and one["since"]]
-        alarms = [await self._alarm(one, monitors.id, read) for one in relevant_alarms(scope, firing)]
+        alarms = [await self._alarm(alarm, monitors.id, read) for alarm in relevant_alarms(scope, firing)]
         return alarm_telemetry(scope, alarms, measured) + blind_spots_of(
             "Datadog monitors", [monitors], may_be_empty=True
         )
@@ -126,9 +128,9 @@ class Metrics:
             match[1] for name in names.data or () if (match := _SERVED.fullmatch(name)) and not _CLIENT.search(name)
         ]
         queries = [*self._usual(scope, operations[:MOST_OPERATIONS], names.data or ()), *self._settings.queries]
-        reads = await asyncio.gather(*(read("datadog_metrics", query=one.query) for one in queries))
+        reads = await asyncio.gather(*(read("datadog_metrics", query=query.query) for query in queries))
         metrics = [metric for query, found in zip(queries, reads, strict=True) for metric in _metrics(query, found)]
-        telemetry = blind_spots_of("Datadog metrics", [*reads, *[names] * names.failed])
+        telemetry = blind_spots_of("Datadog metrics", [*reads, *([names] if names.failed else [])])
         if left := operations[MOST_OPERATIONS:]:
             telemetry += Telemetry(blind_spots=(f"Datadog's metrics for {listed(left)} were not read.",), partial=True)
         return replace(telemetry, metrics=tuple(metrics))

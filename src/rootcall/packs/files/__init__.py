@@ -104,7 +104,8 @@ def load(raw: Mapping[str, Any]) -> Pack:
     async def probe() -> str:
         logs, traces = await asyncio.to_thread(
             lambda: [
-                [path for one in patterns for path in _paths(one)] for patterns in (settings.logs, settings.traces)
+                [path for pattern in patterns for path in _paths(pattern)]
+                for patterns in (settings.logs, settings.traces)
             ]
         )
         services = sorted(set(map(service_of, logs)))

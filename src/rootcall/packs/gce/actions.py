@@ -84,7 +84,7 @@ class _Action(Action[P]):
         """Everyone in its group. `created-by` stays on an instance that has left one."""
         with suppress(_MissingError), _found("group"):
             members = await self._api.members(*instance.group) if instance.group else []
-            return members if any(one.name == instance.name for one in members) else []
+            return members if any(member.name == instance.name for member in members) else []
         return []
 
 
@@ -131,7 +131,7 @@ class InstanceReset(_Action[OnInstance]):
         lines = console.lines_of(output.contents)
         if found := console.trouble(lines):
             return Sample(False, f"The console of {name} shows a fault: {cause_words(found[0].cause)}.")
-        member = next((one for one in await self._membership(instance) if one.name == name), None)
+        member = next((member for member in await self._membership(instance) if member.name == name), None)
         if member and member.health:
             return Sample(member.serving, _standing(member))
         if console.booted(lines):
@@ -151,7 +151,7 @@ class RecreateInstance(_Action[OnMember]):
     async def plan(self, parameters: OnMember) -> Plan:
         name = parameters.instance
         group, members = await _group(self._api, parameters)
-        member = next((one for one in members if one.name == name), None)
+        member = next((member for member in members if member.name == name), None)
         if member is None:
             raise RefusedError(f"{name} is not an instance of {group.name}")
         _must_be_settled(members)
@@ -164,7 +164,7 @@ class RecreateInstance(_Action[OnMember]):
             preview=f"Delete {name}, and build it anew from template {new}.",
             details=(
                 "Its stateful disks are kept, and all else on it is lost." if group.stateful else "All on it is lost.",
-                *[f"It was built from {old}, so this is an update too."] * (old != new),
+                *([f"It was built from {old}, so this is an update too."] if old != new else []),
             ),
             preconditions=(f"{group.name} is acting on no instance, and has {others} more serving.",),
             connection=self._connection,
@@ -176,12 +176,12 @@ class RecreateInstance(_Action[OnMember]):
     async def sample(self, order: Order[OnMember]) -> Sample:
         name = order.parameters.instance
         members = await self._api.members(order.parameters.location, order.parameters.group)
-        if not (member := next((one for one in members if one.name == name), None)):
+        if not (member := next((member for member in members if member.name == name), None)):
             return Sample(False, f"{name} has left the group.")
         if not member.serving:
             return Sample(False, _standing(member))
         anew = (await self._api.instance(member.zone, name)).last_start_timestamp != order.plan.baseline["started"]
-        return Sample(anew, _standing(member) + " It has not been rebuilt." * (not anew))
+        return Sample(anew, _standing(member) + (" It has not been rebuilt." if not anew else ""))
 
 
 class Resize(_Action[ToSize]):
@@ -221,8 +221,8 @@ class Resize(_Action[ToSize]):
 
     async def sample(self, order: Order[ToSize]) -> Sample:
         members = await self._api.members(order.parameters.location, order.parameters.group)
-        serving, size = sum(one.serving for one in members), order.parameters.size
-        errors = [f": {error}" for one in members if not one.serving for error in one.errors]
+        serving, size = sum(member.serving for member in members), order.parameters.size
+        errors = [f": {error}" for member in members if not member.serving for error in member.errors]
         text = f"{serving} serving of {plural(len(members), 'instance')}, where {size} should be" + "".join(errors[:1])
         return Sample(serving == len(members) == size, f"{text.rstrip('.')}.")
 
@@ -261,7 +261,7 @@ async def _group(api: Api, parameters: OnGroup) -> tuple[Group, list[Member]]:
 
 
 def _must_be_settled(members: list[Member]) -> None:
-    if busy := [f"{one.name} is {one.current_action}" for one in members if one.current_action != "NONE"]:
+    if busy := [f"{member.name} is {member.current_action}" for member in members if member.current_action != "NONE"]:
         raise RefusedError(f"its group is at work already: {listed(busy, 3)}")
 
 

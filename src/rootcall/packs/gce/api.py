@@ -63,8 +63,8 @@ class Api:
         """Oldest first. The API compares times as text in its own zone, so it is asked for a day more."""
         since = f'insertTime > "{iso(window.start - DAY)[:19]}"'
         found = await self._everywhere(Operation, "operations", filter=since)
-        inside = [one for one in found.items if window.start <= one.insert_time <= window.end]
-        return Listing(sorted(inside, key=lambda one: one.insert_time), found.cut)
+        inside = [operation for operation in found.items if window.start <= operation.insert_time <= window.end]
+        return Listing(sorted(inside, key=lambda operation: operation.insert_time), found.cut)
 
     async def instance(self, zone: str, name: str) -> Instance:
         return _as(Instance, await self._call("GET", instance_path(zone, name)))
@@ -74,7 +74,7 @@ class Api:
 
     async def members(self, location: str, name: str) -> list[Member]:
         pages, _ = await self._pages("POST", f"{group_path(location, name)}/listManagedInstances")
-        return [_as(Member, one) for page in pages for one in _part(page, "managedInstances", list)]
+        return [_as(Member, instance) for page in pages for instance in _part(page, "managedInstances", list)]
 
     async def autoscaler(self, location: str, name: str) -> Autoscaler:
         return _as(Autoscaler, await self._call("GET", f"{place(location)}/autoscalers/{segment(name)}"))
@@ -88,8 +88,8 @@ class Api:
     async def requested(self, location: str, request: str) -> Operation | None:
         """The operation that a request with this id began, if one did."""
         pages, _ = await self._pages("GET", f"{place(location)}/operations", filter=f'clientOperationId = "{request}"')
-        found = (_as(Operation, one) for page in pages for one in _part(page, "items", list))
-        return next((one for one in found if one.client_operation_id == request), None)
+        found = (_as(Operation, item) for page in pages for item in _part(page, "items", list))
+        return next((operation for operation in found if operation.client_operation_id == request), None)
 
     async def change(self, path: str, request: str, fields: Mapping[str, Any], body: Any) -> Operation:
         """The API ignores a second request with the same id."""
@@ -100,7 +100,7 @@ class Api:
         scopes = [scope for page in pages for scope in _part(page, "items", dict).values()]
         items = [_as(kind, one) for scope in scopes for one in _part(scope, collection, list)]
         dark = sorted({str(name) for page in pages for name in _part(page, "unreachables", list)})
-        gaps = [f"all but the first {len(items)} {collection}"] * more + [
+        gaps = ([f"all but the first {len(items)} {collection}"] if more else []) + [
             f"{name}, which is unreachable" for name in dark
         ]
         return Listing(items, "; ".join(gaps) or None)

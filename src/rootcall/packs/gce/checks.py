@@ -81,7 +81,9 @@ def findings(project: Project) -> Iterator[Finding]:
             continue
         if found := _stopped(project, row) or _ill(project, row, group, member):
             whole = [project.group(group.data["group"])] if group else []
-            yield found.model_copy(update={"involves": tuple(whole), "explains": tuple(one.name for one in whole)})
+            yield found.model_copy(
+                update={"involves": tuple(whole), "explains": tuple(subject.name for subject in whole)}
+            )
 
 
 def changes(project: Project) -> Iterator[Change]:
@@ -102,7 +104,7 @@ def _kind_of(operation: str) -> ChangeKind:
 
 
 def _finding(subject: Subject, cause: str, *facts: Fact, grave: bool = True, **more: Any) -> Finding:
-    whole = Fact(text=" ".join(one.text for one in facts), citations=sum((one.citations for one in facts), ()))
+    whole = Fact(text=" ".join(fact.text for fact in facts), citations=sum((fact.citations for fact in facts), ()))
     severity = Severity.CRITICAL if grave else Severity.WARNING
     return Finding(subject=subject, severity=severity, cause=cause, observation=whole, **more)
 

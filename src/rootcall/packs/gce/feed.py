@@ -26,7 +26,7 @@ async def gather(api: Api, scope: Scope, read: Reader) -> Telemetry:
     details = await asyncio.gather(
         *(read("gce_group", group=row["group"], location=row["location"]) for row in ranked[:MOST_GROUPS])
     )
-    project.groups += [one for one in details if not one.failed]
+    project.groups += [evidence for evidence in details if not evidence.failed]
 
     suspects = _unvouched(project, machines)
     consoles = await asyncio.gather(
@@ -34,9 +34,9 @@ async def gather(api: Api, scope: Scope, read: Reader) -> Telemetry:
     )
     project.consoles |= zip(map(key_of, suspects), consoles, strict=False)
 
-    failed = [one for one in (*listings, *details, *consoles) if one.failed]
-    gaps = [f"Compute Engine could not be read in full: {one.digest}" for one in failed[:1]]
-    gaps += [f"Compute Engine's listing leaves out {one.cut}." for one in listings if one.cut]
+    failed = [evidence for evidence in (*listings, *details, *consoles) if evidence.failed]
+    gaps = [f"Compute Engine could not be read in full: {evidence.digest}" for evidence in failed[:1]]
+    gaps += [f"Compute Engine's listing leaves out {evidence.cut}." for evidence in listings if evidence.cut]
     if len(ranked) > MOST_GROUPS:
         gaps.append(f"Members' health was read for {MOST_GROUPS} of the {len(ranked)} instance groups.")
     partial = bool(gaps)
@@ -46,7 +46,7 @@ async def gather(api: Api, scope: Scope, read: Reader) -> Telemetry:
         )
     if not machines and not failed:
         gaps.append(f"Project {api.project} has no instances.")
-    subjects = {one.name: one for one in (*map(project.instance, machines), *map(project.group, ranked))}
+    subjects = {subject.name: subject for subject in (*map(project.instance, machines), *map(project.group, ranked))}
     return Telemetry(
         findings=tuple(checks.findings(project))[:MOST_FINDINGS],
         changes=tuple(checks.changes(project))[:MOST_CHANGES],

@@ -18,7 +18,7 @@ def tools_of(api: Api) -> list[Tool]:
     async def gce_instances(search: Search = "") -> Result:
         """Compute Engine instances, those that do not run first."""
         found = await api.instances()
-        rows = [one.row() for one in found.items if search.lower() in one.name]
+        rows = [instance.row() for instance in found.items if search.lower() in instance.name]
         return Result(sorted(rows, key=lambda row: row["status"] == "RUNNING"), cut=found.cut, echoes=())
 
     async def gce_groups() -> Result:
@@ -31,8 +31,8 @@ def tools_of(api: Api) -> list[Tool]:
         found, members = await api.group(location, group), await api.members(location, group)
         scaler = [await api.autoscaler(location, last(found.autoscaler))] if found.autoscaler else []
         data = {
-            "group": found.row() | {"serving": sum(one.serving for one in members)},
-            "scaling": [one.row() for one in scaler],
+            "group": found.row() | {"serving": sum(member.serving for member in members)},
+            "scaling": [autoscaler.row() for autoscaler in scaler],
             "members": [one.row() for one in sorted(members, key=lambda one: one.serving)],
         }
         return Result(data, echoes=())
@@ -40,7 +40,7 @@ def tools_of(api: Api) -> list[Tool]:
     async def gce_operations(window: Window, search: Search = "", start: str | None = None) -> Result:
         """Who changed what in the project, with preemptions and host errors; the newest first."""
         found = await api.operations(window := window.narrowed(start, None))
-        rows = [one.row() for one in reversed(found.items) if search.lower() in last(one.target_link)]
+        rows = [operation.row() for operation in reversed(found.items) if search.lower() in last(operation.target_link)]
         return Result(rows, window, cut=found.cut, echoes=())
 
     async def gce_serial(instance: Name, zone: Name, lines: Annotated[int, Field(ge=1, le=2000)] = 40) -> Result:

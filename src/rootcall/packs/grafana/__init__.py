@@ -125,7 +125,9 @@ class Grafana:
         with shaped("Grafana"):
             board = body["dashboard"]
             variables = (board.get("templating") or {}).get("list") or ()
-            lines = [f"${one['name']} = {(one.get('current') or {}).get('value', '')}" for one in variables]
+            lines = [
+                f"${variable['name']} = {(variable.get('current') or {}).get('value', '')}" for variable in variables
+            ]
             lines += _queries(board)
         link = f"{self._address}/d/{segment(uid)}?from={window.start * 1e3:.0f}&to={window.end * 1e3:.0f}"
         return Result(lines, link=link, echoes=())

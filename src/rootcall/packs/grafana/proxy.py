@@ -95,7 +95,9 @@ class Proxy:
     ) -> Result:
         """Query one of Grafana's data sources."""
         if not datasource:
-            return Result([f"{one.name} [{one.uid}]: {one.type}" for one in await self._list()])
+            return Result(
+                [f"{data_source.name} [{data_source.uid}]: {data_source.type}" for data_source in await self._list()]
+            )
         tool, word, _ = QUERIED_BY[(await self._found(datasource)).type]
         arguments = {word: _INTERVAL.sub("5m", query), "start": start, "end": end}
         return await self.grafana_proxy(window, datasource, tool, arguments)
@@ -122,7 +124,7 @@ class Proxy:
             # A Viewer may not list data sources, but may read what Grafana's own page is told of them.
             settings = (await self._http.call("GET", "/api/frontend/settings")).body
             with shaped("Grafana"):
-                body = [one for one in settings["datasources"].values() if one.get("uid")]
+                body = [datasource for datasource in settings["datasources"].values() if datasource.get("uid")]
         with shaped("Grafana"):
             self._sources = [
                 DataSource(str(one["name"]), str(one["uid"]), _type_of(str(one["type"])), bool(one.get("isDefault")))
@@ -131,14 +133,21 @@ class Proxy:
         return self._sources
 
     async def _found(self, name: str) -> DataSource:
-        if not any(name in (one.name, one.uid) for one in self._sources):
+        if not any(name in (data_source.name, data_source.uid) for data_source in self._sources):
             await self._list()
         return self._known(name)
 
     def _known(self, name: str) -> DataSource:
-        found = next((one for one in self._sources if name in (one.name, one.uid, "default" * one.default)), None)
+        found = next(
+            (
+                data_source
+                for data_source in self._sources
+                if name in (data_source.name, data_source.uid, ("default" if data_source.default else ""))
+            ),
+            None,
+        )
         if found is None:
-            known = listed([one.name for one in self._sources], 20) or "none"
+            known = listed([data_source.name for data_source in self._sources], 20) or "none"
             raise InputError(f"Grafana has no data source {name!r}; it has {known}")
         if found.type not in QUERIED_BY:
             raise InputError(f"{found.name} is of type {found.type}; only {listed(list(QUERIED_BY))} can be queried")

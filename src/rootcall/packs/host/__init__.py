@@ -50,7 +50,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
         subject=Subject(kind="Host", name=name),
         snapshot=snapshot,
         gauges=GAUGES,
-        callbacks=[one.name for one in tools],
+        callbacks=[tool.name for tool in tools],
         guidance=GUIDANCE,
     )
 

@@ -90,7 +90,7 @@ def _walk(top: str, device: int) -> Iterator[tuple[str, str, os.stat_result]]:
             for entry in entries:
                 with suppress(OSError):
                     if entry.path not in others and (about := entry.stat(follow_symlinks=False)).st_dev == device:
-                        folders += [entry.path] * stat.S_ISDIR(about.st_mode)
+                        folders += [entry.path] if stat.S_ISDIR(about.st_mode) else []
                         yield folder, entry.path, about
 
 

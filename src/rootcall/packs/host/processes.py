@@ -56,7 +56,7 @@ def top(by: Measure, limit: int) -> list[Row]:
         seconds = time.monotonic() - began
         later = _of_each(measure).items()
         sizes = {process: round((size - sizes.get(process, 0)) / seconds, 2) for process, size in later}
-    limits = {one: _file_limit(one) for one in sizes if by == "open_files" and sizes[one] > _FEW_FILES}
+    limits = {size: _file_limit(size) for size in sizes if by == "open_files" and sizes[size] > _FEW_FILES}
     ranked = sorted(filter(sizes.__getitem__, sizes), key=lambda one: -sizes[one] / (limits.get(one) or 2**31))
     rows = []
     for process in ranked[:limit]:

@@ -142,7 +142,7 @@ def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _span(span: Mapping[str, Any], processes: Mapping[str, Any]) -> Span:
-    parents = [one for one in span.get("references") or () if one["traceID"] == span["traceID"]]
+    parents = [reference for reference in span.get("references") or () if reference["traceID"] == span["traceID"]]
     parents.sort(key=lambda one: one["refType"] != "CHILD_OF")
     tags = {tag["key"]: str(tag["value"]).lower() for tag in span.get("tags") or ()}
     return checked_span(

@@ -173,6 +173,9 @@ class Jira(Tracker[Settings]):
             title=fields["summary"],
             text="\n".join(markup.text_of(fields.get(name)) for name in ("description", "environment")).strip(),
             created=fields["created"],
-            labels=(*(fields.get("labels") or ()), *(one["name"] for one in fields.get("components") or ())),
+            labels=(
+                *(fields.get("labels") or ()),
+                *(component["name"] for component in fields.get("components") or ()),
+            ),
             assignees=tuple(filter(None, (assignee.get(name) for name in ("displayName", "name")))),
         )

@@ -24,8 +24,8 @@ def document(outline: Outline) -> dict[str, Any]:
     content += [node("paragraph", text(words)) for words in outline.paragraphs]
     for section in outline.sections:
         content.append(node("paragraph", text(section.heading, {"type": "strong"})))
-        content.append(node("bulletList", *(node("listItem", node("paragraph", text(one))) for one in section.items)))
-        content += [node("codeBlock", {"type": "text", "text": section.code})] * bool(section.code)
+        content.append(node("bulletList", *(node("listItem", node("paragraph", text(item))) for item in section.items)))
+        content += [node("codeBlock", {"type": "text", "text": section.code})] if section.code else []
     content += [
         node("paragraph", text(label, {"type": "link", "attrs": {"href": url}})) for label, url in outline.links
     ]
@@ -38,11 +38,11 @@ def wiki(outline: Outline) -> str:
         """Entities, since a backslash cannot escape a backslash."""
         return _WIKI.sub(lambda match: f"&#{ord(match[0])};", without_mentions(words))
 
-    blocks = [f"h3. {text(outline.title)}" * bool(outline.title), *map(text, outline.paragraphs)]
+    blocks = [f"h3. {text(outline.title)}" if outline.title else "", *map(text, outline.paragraphs)]
     for section in outline.sections:
         blocks.append("\n".join([f"*{text(section.heading)}*", *(f"* {text(item)}" for item in section.items)]))
         code = re.sub(r"(?i)\{(?=noformat)", "{ ", section.code)
-        blocks += [f"{{noformat}}\n{code}\n{{noformat}}"] * bool(code)
+        blocks += [f"{{noformat}}\n{code}\n{{noformat}}"] if code else []
     blocks += [f"[{text(label)}|{url}]" for label, url in outline.links]
     return "\n\n".join(filter(None, [*blocks, *map(text, outline.notes)]))
 

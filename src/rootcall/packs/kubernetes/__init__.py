@@ -35,9 +35,16 @@ def load(raw: Mapping[str, Any]) -> Pack:
     from rootcall.packs.kubernetes.skill import rollouts_tool, skills_of
 
     settings = validated(Settings, raw, "packs.kubernetes")
-    accesses = {name: access_of(one) for name, one in settings.each().items()}
-    apis = [Api(name, accesses[name], one.namespaces, settings.timeout) for name, one in settings.each().items()]
-    writing = {name: access_of(own) for name, one in settings.each().items() if (own := one.for_actions)}
+    accesses = {name: access_of(cluster_settings) for name, cluster_settings in settings.each().items()}
+    apis = [
+        Api(name, accesses[name], cluster_settings.namespaces, settings.timeout)
+        for name, cluster_settings in settings.each().items()
+    ]
+    writing = {
+        name: access_of(own)
+        for name, cluster_settings in settings.each().items()
+        if (own := cluster_settings.for_actions)
+    }
     reaches = [ClusterClient(api, accesses[api.name], (accesses | writing)[api.name], settings.timeout) for api in apis]
 
     async def reached(api: Api) -> str:
@@ -50,9 +57,9 @@ def load(raw: Mapping[str, Any]) -> Pack:
         return "; ".join([await reached(api) for api in apis])
 
     async def close() -> None:
-        await asyncio.gather(*(api.close() for api in apis), *(one.close() for one in reaches))
+        await asyncio.gather(*(api.close() for api in apis), *(cluster_client.close() for cluster_client in reaches))
 
     pack = pack_of(apis)
     pack = replace(pack, tools=[*pack.tools, rollouts_tool(apis)], skills=skills_of(apis, pack.tools))
-    secrets = [secret for one in (*accesses.values(), *writing.values()) for secret in (one.token, one.basic)]
+    secrets = [secret for access in (*accesses.values(), *writing.values()) for secret in (access.token, access.basic)]
     return replace(pack, actions=actions_on(reaches), probe=probe, close=close, secrets=secrets)

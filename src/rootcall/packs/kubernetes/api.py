@@ -133,11 +133,18 @@ class Api:
     ) -> list[Raw]:
         inside = f"/namespaces/{quote(namespace, safe='')}" if namespace and kind.namespaced else ""
         secret = kind.plural == "secrets" and not kind.group
-        query = {"limit": str(PAGE), "labelSelector": labels, "fieldSelector": fields, "includeObject": "None" * secret}
+        query = {
+            "limit": str(PAGE),
+            "labelSelector": labels,
+            "fieldSelector": fields,
+            "includeObject": "None" if secret else "",
+        }
         found: list[Raw] = []
         while len(found) <= MAX_OBJECTS:
             page = await self._json(f"{root_of(kind.api)}{inside}/{kind.plural}", query, _TABLE if secret else None)
-            items = [_secret(row, namespace) for row in page.each("rows")] or [one.raw for one in page.each("items")]
+            items = [_secret(row, namespace) for row in page.each("rows")] or [
+                fields.raw for fields in page.each("items")
+            ]
             if not all(isinstance(item.get("metadata"), dict) for item in items):
                 raise BackendError(f"{self._where} listed {kind.plural} that are not Kubernetes objects")
             found += (keep({"apiVersion": kind.api, "kind": kind.name} | item) for item in items)
@@ -151,7 +158,7 @@ class Api:
             "container": request.container,
             "timestamps": "true",
             "tailLines": str(request.lines),
-            "previous": "true" * request.previous,
+            "previous": "true" if request.previous else "",
             "sinceTime": iso(request.since) if request.since else "",
         }
         try:
@@ -289,7 +296,7 @@ async def _collect(socket: Any, streams: dict[int, bytearray], seconds: float) -
         return f"it was still running after {span(seconds)}, and was left"
     except (HTTPXWSException, ValueError):
         return "the connection closed before it ended"
-    codes = [one.text("message") for one in outcome.each("details.causes") if one.text("reason") == "ExitCode"]
+    codes = [fields.text("message") for fields in outcome.each("details.causes") if fields.text("reason") == "ExitCode"]
     if codes or outcome.text("status") == "Success":
         return f"exit code {codes[0] if codes else 0}"
     return BackendError(f"the command could not be run: {outcome.text('message')}")

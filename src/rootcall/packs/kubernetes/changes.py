@@ -169,7 +169,11 @@ def _helm_upgrades(cluster: Cluster) -> Iterator[Sync]:
     for (namespace, name), managed in releases.items():
         number = max(secrets[namespace, name], default=0)
         secret = secrets[namespace, name].get(number)
-        upgraded = [one for one in managed if one.last_edit.text("manager") == "helm" and one.changed > one.created]
+        upgraded = [
+            resource
+            for resource in managed
+            if resource.last_edit.text("manager") == "helm" and resource.changed > resource.created
+        ]
         # A live cluster does not say when a Secret was made.
         time = (secret and secret.created) or max((workload.changed for workload in upgraded), default=0.0)
         if time and number != 1:
@@ -182,7 +186,8 @@ def _helm_upgrades(cluster: Cluster) -> Iterator[Sync]:
 def _argo_syncs(cluster: Cluster) -> Iterator[Sync]:
     for application in cluster.anywhere("Application"):
         keys = (
-            (one.text("kind"), one.text("namespace"), one.text("name")) for one in application.each("status.resources")
+            (fields.text("kind"), fields.text("namespace"), fields.text("name"))
+            for fields in application.each("status.resources")
         )
         managed = [found for key in keys if (found := cluster.find(*key)) and found in cluster.workloads]
         history = application.each("status.history")
@@ -269,7 +274,7 @@ def _synced(cluster: Cluster, sync: Edit, managed: list[Resource], own: dict[Res
             key=lambda edit: (edit.brought.kind is not ChangeKind.DEPLOY, abs(edit.time - sync.time)),
             default=None,
         )
-        times = [workload.changed, *(one.created for one in cluster.children(workload, "ReplicaSet"))]
+        times = [workload.changed, *(resource.created for resource in cluster.children(workload, "ReplicaSet"))]
         if effect and not sync.brought.commit:
             quotes = (*effect.more_quotes, sync.quote)
             edits[edits.index(effect)] = replace(effect, what=f"{effect.what}; {sync.what}", more_quotes=quotes)

@@ -100,7 +100,7 @@ async def _run_plugin(access: Access) -> Credential:
         "kind": "ExecCredential",
         "spec": {"interactive": False} | cluster,
     }
-    own = {one.text("name"): one.text("value") for one in plugin.each("env")}
+    own = {fields.text("name"): fields.text("value") for fields in plugin.each("env")}
     try:
         child = await asyncio.create_subprocess_exec(
             command,

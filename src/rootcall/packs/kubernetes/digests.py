@@ -39,7 +39,7 @@ def snapshot_digest(data: Any) -> str:
         plural(count, kind) for kind, count in Counter(resource.kind for resource in objects).most_common()
     )
     unwell = [resource for resource in objects if resource.kind not in ("Event", "ReplicaSet") and trouble(resource)]
-    lines = [f"{one.kind} {shortened(summary(one, data['time']), 200)}" for one in unwell[:10]]
+    lines = [f"{resource.kind} {shortened(summary(resource, data['time']), 200)}" for resource in unwell[:10]]
     return "\n".join([f"At {iso(data['time'])}: {counts or 'nothing'}. {len(unwell)} look unhealthy.", *lines])
 
 
@@ -54,7 +54,7 @@ def _object_digest(data: dict[str, Any]) -> str:
     for place, length in enumerate(sorted(map(len, parts))):
         most = max(min(length, room // (len(parts) - place)), 200)
         room -= min(length, most)
-    cut = ["(evidence_read, with search, finds what is cut off)"] * any(len(part) > most for part in parts)
+    cut = ["(evidence_read, with search, finds what is cut off)"] if any(len(part) > most for part in parts) else []
     return "\n".join([*head, *(shortened(part, most) for part in parts), *cut])
 
 
@@ -70,7 +70,7 @@ def _listing_digest(data: list[str]) -> str:
             break
         shown.append(shortened(line, 400))
     rest = len(lines) - len(shown)
-    return "\n".join(shown + [f"({rest} more lines; evidence_read has them)"] * bool(rest))
+    return "\n".join(shown + ([f"({rest} more lines; evidence_read has them)"] if rest else []))
 
 
 def _merged(lines: list[str]) -> list[str]:
@@ -82,7 +82,7 @@ def _merged(lines: list[str]) -> list[str]:
     merged = []
     for group in alike.values():
         about = list(dict.fromkeys(event[2] for line in group if (event := _EVENT.fullmatch(line))))[1:]
-        rest = f" (and {len(group) - 1} alike" + f", also of {listed(about, 2)}" * bool(about) + ")"
+        rest = f" (and {len(group) - 1} alike" + (f", also of {listed(about, 2)}" if about else "") + ")"
         merged.append(shortened(group[0], 400 - len(rest)) + rest if group[1:] else group[0])
     return merged
 

@@ -232,7 +232,7 @@ def _gaps(context: Context, source: Source, scope: Scope, snapshot: Evidence, na
         yield (
             f"{called} has no namespace {namespace}."
             if absent
-            else f"{called} has no workloads{f' in {namespace}' * bool(namespace)}."
+            else f"{called} has no workloads{f' in {namespace}' if namespace else ''}."
         )
     forbidden = unread.pop(FORBIDDEN, [])
     if "Secret" in forbidden:

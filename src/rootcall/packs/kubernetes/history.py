@@ -37,7 +37,9 @@ class Revision:
 def revisions(holders: Sequence[Resource]) -> list[Revision]:
     """The oldest first."""
     numbers = [next(filter(None, map(holder.annotation, _NUMBERS)), holder.text("revision")) for holder in holders]
-    found = (Revision(int(number), one) for number, one in zip(numbers, holders, strict=True) if number.isdecimal())
+    found = (
+        Revision(int(number), resource) for number, resource in zip(numbers, holders, strict=True) if number.isdecimal()
+    )
     known: list[Revision] = []
     for revision in sorted(found, key=lambda revision: revision.number):
         older = any(revision.holder.created < earlier.holder.created for earlier in known)
@@ -52,7 +54,7 @@ def made_from(pod: Resource, revision: Revision) -> bool:
 
 def differences(old: Revision, new: Revision) -> list[str]:
     """The revisions must be redacted already, as they are in a snapshot and in a listing."""
-    before, after = (dict(_leaves(one.template.raw, "")) for one in (old, new))
+    before, after = (dict(_leaves(revision.template.raw, "")) for revision in (old, new))
     return [
         f"{path.removeprefix('.').removeprefix('spec.')}: {_shown(before.get(path))} -> {_shown(after.get(path))}"
         for path in dict.fromkeys([*after, *before])

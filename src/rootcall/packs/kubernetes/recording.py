@@ -100,8 +100,8 @@ class Recording:
     async def kind(self, text: str) -> ApiKind:
         kinds = [*BUILT_IN.values(), *ADD_ONS.values()]
         for name, held in self._objects.items():
-            for one in list(held.values())[:1]:
-                kinds.append(ApiKind(name, one.text("apiVersion"), plural_of(name), bool(one.namespace)))
+            for resource in list(held.values())[:1]:
+                kinds.append(ApiKind(name, resource.text("apiVersion"), plural_of(name), bool(resource.namespace)))
         if found := spelled(text, kinds):
             return found
         raise unknown_kind(text, kinds, "the recording")
@@ -120,11 +120,11 @@ class Recording:
             (held.get((namespace, name)) for path, equal, name in terms if path == "metadata.name" and equal), None
         )
         return [
-            keep(one.raw)
-            for one in ([named] if named else held.values())
-            if (not namespace or not kind.namespaced or one.namespace in (namespace, ""))
-            and selects(selector, one.labels)
-            and all((one.text(path) == value) == equal for path, equal, value in terms)
+            keep(resource.raw)
+            for resource in ([named] if named else held.values())
+            if (not namespace or not kind.namespaced or resource.namespace in (namespace, ""))
+            and selects(selector, resource.labels)
+            and all((resource.text(path) == value) == equal for path, equal, value in terms)
         ]
 
     async def logs(self, request: LogRequest) -> list[LogLine]:

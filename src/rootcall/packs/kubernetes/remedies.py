@@ -84,7 +84,7 @@ def _former_size(context: Context, workload: Resource) -> int:
             return int(said[2] or said[3])
     removals = cluster.events(workload, "SuccessfulDelete")  # a StatefulSet's pods are numbered from 0
     last = [event for event in removals if event_time(event) >= workload.changed - SKEW_SECONDS]
-    if numbers := re.findall(r"[Pp]od \S+-(\d{1,5}) in", " ".join(one.text("message") for one in last)):
+    if numbers := re.findall(r"[Pp]od \S+-(\d{1,5}) in", " ".join(resource.text("message") for resource in last)):
         return max(map(int, numbers)) + 1 - workload.count("spec.ordinals.start")
     applied = workload.annotation(APPLIED_REPLICAS)
     return int(applied) if applied.isdecimal() else 0

@@ -62,12 +62,15 @@ class Settings(ClusterSettings):
 
     @model_validator(mode="after")
     def _reachable(self) -> Self:
-        if not all(one.kubeconfig or one.in_cluster for one in self.each().values()):
+        if not all(
+            cluster_settings.kubeconfig or cluster_settings.in_cluster for cluster_settings in self.each().values()
+        ):
             raise ValueError(
                 "must name a cluster; give --kubeconfig, or set 'kubeconfig', or 'in_cluster: true' inside a pod"
             )
         if any(
-            own and not (own.kubeconfig or own.in_cluster) for own in (one.for_actions for one in self.each().values())
+            own and not (own.kubeconfig or own.in_cluster)
+            for own in (cluster_settings.for_actions for cluster_settings in self.each().values())
         ):
             raise ValueError("'actions' must have 'kubeconfig' or 'in_cluster: true'")
         if self.clusters and self.actions:
@@ -78,7 +81,9 @@ class Settings(ClusterSettings):
         """By name. A named cluster inherits the kubeconfig and the namespaces that it does not set."""
         shared = {"kubeconfig": self.kubeconfig, "namespaces": self.namespaces}
         named: dict[str | None, ClusterSettings] = {
-            name: one.model_copy(update={key: value for key, value in shared.items() if not getattr(one, key)})
-            for name, one in self.clusters.items()
+            name: cluster_settings.model_copy(
+                update={key: value for key, value in shared.items() if not getattr(cluster_settings, key)}
+            )
+            for name, cluster_settings in self.clusters.items()
         }
         return named or {None: self}

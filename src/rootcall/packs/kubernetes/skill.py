@@ -67,9 +67,13 @@ def rollouts_tool(sources: Sequence[Source]) -> Tool:
     async def k8s_rollouts(namespace: str = "") -> list[dict[str, Any]]:
         """Each workload's revision, and whether it has finished rolling out."""
         return [
-            {"subject": _subject(source, one).model_dump(), "revision": _revision(one), "finished": _finished(one)}
+            {
+                "subject": _subject(source, resource).model_dump(),
+                "revision": _revision(resource),
+                "finished": _finished(resource),
+            }
             for source in sources
-            for one in await _workloads(source, checked_namespace(namespace))
+            for resource in await _workloads(source, checked_namespace(namespace))
         ]
 
     return tool(k8s_rollouts, for_model=False)
@@ -149,4 +153,4 @@ async def _culprit(sources: Sequence[Source], source: Source, reading: Reading, 
         for finding in told.findings
         if finding.role is not Role.CLEAR and names & {finding.subject.name, *finding.explains}
     )
-    return next((one.observation for one in about), None)
+    return next((finding.observation for finding in about), None)

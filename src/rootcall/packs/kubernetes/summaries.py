@@ -49,7 +49,7 @@ def _replicas(one: Resource) -> tuple[int, int] | None:
 
 def _pod(one: Resource) -> str:
     ended = next(filter(None, (status.text("lastState.terminated.reason") for status in statuses(one))), "")
-    again = f" restarts={restarts(one)}" + f" last={ended}" * bool(ended) if restarts(one) else ""
+    again = f" restarts={restarts(one)}" + (f" last={ended}" if ended else "") if restarts(one) else ""
     return f"{one.text('status.phase')}{again} node={one.text('spec.nodeName') or '-'}"
 
 
@@ -65,7 +65,7 @@ def _endpoints(one: Resource) -> str:
     subsets = one.each("subsets")
     ready, unready = (sum(len(part.each(key)) for part in subsets) for key in ("addresses", "notReadyAddresses"))
     ports = ",".join(dict.fromkeys(port.text("port") for part in subsets for port in part.each("ports")))
-    return f"ready={ready}/{ready + unready}" + f" ports={ports}" * bool(ports)
+    return f"ready={ready}/{ready + unready}" + (f" ports={ports}" if ports else "")
 
 
 def _slice(one: Resource) -> str:
@@ -76,7 +76,7 @@ def _slice(one: Resource) -> str:
 def _node(one: Resource) -> str:
     taints = ",".join(f"{taint.text('key')}:{taint.text('effect')}" for taint in one.each("spec.taints"))
     room = f"cpu={one.text('status.allocatable.cpu')} memory={one.text('status.allocatable.memory')}"
-    return "cordoned " * bool(one.get("spec.unschedulable")) + room + f" taints={taints}" * bool(taints)
+    return ("cordoned " if one.get("spec.unschedulable") else "") + room + (f" taints={taints}" if taints else "")
 
 
 _DETAILS: dict[str, Callable[[Resource], str]] = {
@@ -119,8 +119,16 @@ def listing_lines(found: Sequence[Resource], plural: str, now: float) -> list[st
     """Counts, then the unhealthy, then the rest: the latest first for events, and otherwise by name."""
     bad = {resource: trouble(resource) for resource in found}
     order = sorted(
-        found, key=lambda one: (not bad[one], -event_time(one) if one.kind == "Event" else -restarts(one), one.key)
+        found,
+        key=lambda resource: (
+            not bad[resource],
+            -event_time(resource) if resource.kind == "Event" else -restarts(resource),
+            resource.key,
+        ),
     )
     counts = Counter(why.partition(" ")[0] for why in bad.values() if why)
     reasons = ", ".join(f"{count} {why}" for why, count in counts.most_common(6))
-    return [f"{len(found)} {plural}; marked unhealthy: {reasons or 'none'}", *(summary(one, now) for one in order)]
+    return [
+        f"{len(found)} {plural}; marked unhealthy: {reasons or 'none'}",
+        *(summary(resource, now) for resource in order),
+    ]

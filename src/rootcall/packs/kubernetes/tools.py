@@ -44,7 +44,7 @@ class KubernetesTools:
         if len(self._sources) > 1:
             names = ", ".join(source.name or "" for source in self._sources)
             return [replace(made[0], description=f"{made[0].description} Clusters: {names}."), *made[1:]]
-        return [replace(one, function=_without_cluster(one.function)) if one.for_model else one for one in made]
+        return [replace(tool, function=_without_cluster(tool.function)) if tool.for_model else tool for tool in made]
 
     def _source(self, cluster: str) -> Source:
         if found := next(
@@ -108,8 +108,8 @@ class KubernetesTools:
         logs, failures = await _logs(source, requests)
         if failures and not any(logs):
             raise BackendError(failures[0])
-        cuts = [f"{len(pods) - MOST_LOGGED_PODS} more pods"] * (len(pods) > MOST_LOGGED_PODS)
-        cuts += [f"all but the last {most} lines of a container"] * any(len(log) >= most for log in logs)
+        cuts = [f"{len(pods) - MOST_LOGGED_PODS} more pods"] if len(pods) > MOST_LOGGED_PODS else []
+        cuts += [f"all but the last {most} lines of a container"] if any(len(log) >= most for log in logs) else []
         lines = [line for log in logs for line in log]
         if search:  # which must not tell what a secret holds, nor part one from the line that names it
             clean = await asyncio.to_thread(redacted, Logs(lines))
@@ -278,7 +278,7 @@ async def _history(source: Source, one: Resource) -> list[str]:
     for old, new in reversed(list(zip([None, *known], known, strict=False))):
         why = new.holder.annotation("kubernetes.io/change-cause")
         lines.append(
-            f"revision {new.number}, {new.holder.name}, created {iso(new.holder.created)}" + f": {why}" * bool(why)
+            f"revision {new.number}, {new.holder.name}, created {iso(new.holder.created)}" + (f": {why}" if why else "")
         )
         images = [f"image {container.text('image')}" for container in containers(new.template)]
         lines += (f"  {line}" for line in (differences(old, new) if old else images))

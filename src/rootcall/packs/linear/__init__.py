@@ -84,7 +84,7 @@ class Linear(Tracker[Settings]):
     async def link(self, origin: str, opened: Ticket) -> None:
         query = "query Related($id: String!) { issue(id: $id) { relations { nodes { relatedIssue { identifier } } } } }"
         relations = (await self._ask(query, id=opened.id))["relations"]["nodes"]
-        if all(one["relatedIssue"]["identifier"] != origin for one in relations):
+        if all(relation["relatedIssue"]["identifier"] != origin for relation in relations):
             await self._create("issueRelation", issueId=opened.id, relatedIssueId=origin, type="related")
 
     def is_signed(self, webhook: Webhook, secret: str) -> bool:

@@ -20,8 +20,8 @@ class Trust(Strict):
 
     def only_reads(self, name: str) -> bool:
         """What a server says of its own tools counts for nothing here."""
-        patterns = ("*",) * self.read_only if isinstance(self.read_only, bool) else self.read_only
-        return any(fnmatchcase(name, one) for one in patterns) and not any(
+        patterns = (("*",) if self.read_only else ()) if isinstance(self.read_only, bool) else self.read_only
+        return any(fnmatchcase(name, pattern) for pattern in patterns) and not any(
             fnmatchcase(name, one) for one in self.needs_approval
         )
 

@@ -73,7 +73,9 @@ def tamed(root: Mapping[str, Any]) -> dict[str, Any]:
         options = options or (None if kind else node.get("anyOf") or node.get("oneOf") or node.get("allOf"))
         if isinstance(options, list):
             kept = [
-                walk(one, depth + 1) for one in options if not isinstance(one, Mapping) or one.get("type") != "null"
+                walk(option, depth + 1)
+                for option in options
+                if not isinstance(option, Mapping) or option.get("type") != "null"
             ]
             return ({"anyOf": kept} if len(kept) > 1 else kept[0] if kept else _ANYTHING) | notes
         simple: dict[str, Any] = ({"type": kind} if kind in _TYPES else _ANYTHING) | notes

@@ -51,7 +51,7 @@ class PagerDuty(Tracker[Settings]):
     def key_of(self, text: str) -> str | None:
         site = re.match(r"https://([\w.-]+\.pagerduty\.com)/", text)
         path = path_at(site[1], text) if site else f"/incidents/{text}"
-        match = re.fullmatch(rf"/incidents/({_ID})" + r"(?:[/?].*)?" * bool(site), path or "")
+        match = re.fullmatch(rf"/incidents/({_ID})" + (r"(?:[/?].*)?" if site else ""), path or "")
         return match[1] if match else None
 
     async def whoami(self) -> str:
@@ -80,7 +80,7 @@ class PagerDuty(Tracker[Settings]):
         await self._call("POST", f"/incidents/{key}/notes", body={"note": {"content": _text(outline)}})
 
     async def find(self, mark: str, since: float) -> Ticket | None:
-        found = [_ticket(one) async for one in self._incidents([("incident_key", mark)])]
+        found = [_ticket(incident) async for incident in self._incidents([("incident_key", mark)])]
         return found[0] if found else None
 
     async def create(self, title: str, outline: Outline, mark: str) -> Ticket:
@@ -149,7 +149,9 @@ def _ticket(incident: Mapping[str, Any], alerts: Sequence[Any] = ()) -> Ticket:
     named = details if isinstance(details, dict) else {"details": details}
     said = "\n".join(f"{name}: {_as_text(value)}" for name, value in named.items())
     alert = _alert_in(named.get("firing"), said)
-    assigned = [one["assignee"] for one in incident.get("assignments") or ()] or incident.get("assignees") or ()
+    assigned = (
+        [assignment["assignee"] for assignment in incident.get("assignments") or ()] or incident.get("assignees") or ()
+    )
     key = incident.get("incident_key") or ""
     return Ticket(
         key=incident["id"],

@@ -29,7 +29,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
         name="postgres",
         tools=tools,
         feed=partial(gather, servers, settings),
-        skills=[skill_of(servers, settings, [one.name for one in tools if one.for_model])],
+        skills=[skill_of(servers, settings, [tool.name for tool in tools if tool.for_model])],
         actions=[ReplayResume(servers, settings), TerminateBackend(servers, settings)],
         causes=in_use().by_name["postgres"].causes,
         probe=probe,

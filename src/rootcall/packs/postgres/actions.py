@@ -88,12 +88,12 @@ class ReplayResume(_Action[OnServer]):
             details=(
                 "SELECT pg_wal_replay_resume()",
                 "What is replayed cannot be taken back: if it was paused to keep a mistake out, reject this.",
-                *[unseen] * (not primaries),
+                *([unseen] if not primaries else []),
             ),
             preconditions=(
                 "It is a replica, and replay is paused.",
                 "No recovery target is set.",
-                *["Its limits are no lower than its primary's."] * bool(primaries),
+                *(["Its limits are no lower than its primary's."] if primaries else []),
             ),
             connection=connection,
             success="replay runs, has passed what was waiting, and keeps up",
@@ -120,7 +120,7 @@ class ReplayResume(_Action[OnServer]):
         # With nothing coming in, nothing is left to replay, and that is no recovery.
         cut_off = recovery.get("should_stream") and "receiver" not in recovery
         good = recovery["replay"] == "not paused" and (caught_up or delayed) and not cut_off
-        return Sample(good, f"{replay_text(recovery)}." + " No more is coming in." * bool(cut_off))
+        return Sample(good, f"{replay_text(recovery)}." + (" No more is coming in." if cut_off else ""))
 
     async def _recovery(self, order: Order[OnServer]) -> Row:
         async with self._server(order.parameters).session() as session:
@@ -128,7 +128,7 @@ class ReplayResume(_Action[OnServer]):
 
     async def _primaries(self, replica: Server, system: str) -> list[dict[str, int]]:
         found = []
-        for server in (one for one in self._servers.values() if one is not replica):
+        for server in (server for server in self._servers.values() if server is not replica):
             try:
                 async with server.session() as session:
                     about = await reads.about(session)
@@ -149,7 +149,7 @@ class TerminateBackend(_Action[OnSession]):
         about, connection = await self._actor(server, "signal", "pg_signal_backend")
         async with server.session(acting=True) as session:
             everyone, backend = await reads.sessions(session), await session.row(_BACKEND, pid=pid)
-        row = next((one for one in reads.clients(everyone) if one["pid"] == pid), None)
+        row = next((client for client in reads.clients(everyone) if client["pid"] == pid), None)
         if row is None:
             raise RefusedError(f"{server.name} has no client session {pid}")
         who = session_text(row)
@@ -157,7 +157,7 @@ class TerminateBackend(_Action[OnSession]):
             raise RefusedError(f"{who} is itself waiting, behind {row['blocked_by'][0]}; end the head of the chain")
         if backend.get("superuser") and not about["superuser"]:
             raise RefusedError(f"{who} is a superuser's, and only a superuser may end it")
-        chain = next((one for one in reads.chains(everyone) if one["head"]["pid"] == pid), None)
+        chain = next((chain for chain in reads.chains(everyone) if chain["head"]["pid"] == pid), None)
         if not chain and row.get("transaction_seconds", 0) <= self._settings.slow:
             raise RefusedError(f"{who} holds nobody up, and has no long transaction")
         waiters = chain["waiters"] if chain else []
@@ -178,7 +178,7 @@ class TerminateBackend(_Action[OnSession]):
             connection=connection,
             success="the session is gone, and nobody is left waiting for a lock",
             pinned={"born": backend["born"], "moment": backend["moment"]},
-            baseline={"waiters": [one["pid"] for one in waiters]},
+            baseline={"waiters": [waiter["pid"] for waiter in waiters]},
         )
 
     async def execute(self, order: Order[OnSession]) -> str:
@@ -202,10 +202,10 @@ class TerminateBackend(_Action[OnSession]):
         async with self._server(order.parameters).session() as session:
             chains = reads.chains(await reads.sessions(session))
         for chain in chains:
-            old = any(one["pid"] in order.plan.baseline["waiters"] for one in chain["waiters"])
+            old = any(waiter["pid"] in order.plan.baseline["waiters"] for waiter in chain["waiters"])
             # A waiter that has only moved up the queue waits anew, so its transaction's age is what counts.
             stuck = old and any(
-                one.get("transaction_seconds", 0) >= self._settings.lock_wait for one in chain["waiters"]
+                waiter.get("transaction_seconds", 0) >= self._settings.lock_wait for waiter in chain["waiters"]
             )
             if stuck or chain["longest_wait_seconds"] >= self._settings.lock_wait:
                 return Sample(False, f"{chain_text(chain)}.")

@@ -93,7 +93,7 @@ class Server:
     @property
     def secrets(self) -> list[str]:
         parts = [conninfo_to_dict(url) for url in (self._url, self._action_url)]
-        return [str(one[key]) for one in parts for key in ("password", "sslpassword") if one.get(key)]
+        return [str(part[key]) for part in parts for key in ("password", "sslpassword") if part.get(key)]
 
     def address(self, *, acting: bool = False) -> str:
         parts = conninfo_to_dict(self._action_url if acting else self._url)

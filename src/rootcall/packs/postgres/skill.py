@@ -63,7 +63,9 @@ async def _snapshot(servers: Mapping[str, Server]) -> list[Reading]:
             if not several:
                 raise
             readings = [Reading("unreadable", 1, note=str(error))]
-        return [replace(one, of=server.name, subject=server.subject) if several else one for one in readings]
+        return [
+            replace(reading, of=server.name, subject=server.subject) if several else reading for reading in readings
+        ]
 
     return [reading for some in await asyncio.gather(*map(of_one, servers.values())) for reading in some]
 

@@ -46,7 +46,7 @@ async def run_rule(signal: Signal, expression: str, read: Reader, grid: Mapping[
 
 def alert_series(run: RuleRun, components: Components) -> list[AlertSeries]:
     """The series that the alerts are about, those for which the rule still holds first."""
-    source = next((one for one in (run.measure, run.whole) if one.status is Status.OK), None)
+    source = next((evidence for evidence in (run.measure, run.whole) if evidence.status is Status.OK), None)
     if source is None:
         return []
     whole = run.whole.data if run.whole.status is Status.OK else None

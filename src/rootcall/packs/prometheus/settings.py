@@ -97,6 +97,6 @@ class Settings(Connection):
         for name, queries in watch.items():
             if not re.fullmatch(r"[A-Za-z][\w-]{0,40}", name, re.ASCII):
                 raise ValueError(f"{name[:60]!r} cannot name a skill; use letters, digits, - and _")
-            if not queries or len({one.name for one in queries}) < len(queries):
+            if not queries or len({watched.name for watched in queries}) < len(queries):
                 raise ValueError(f"must give {name} at least one query, and each a name of its own")
         return watch

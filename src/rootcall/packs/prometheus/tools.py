@@ -195,7 +195,7 @@ def _listing(items: list[Any], limit: float | None, answer: Answer, window: Wind
 
 def _lookup(window: Window | None, match: str) -> Fields:
     times = [("start", f"{window.start:.3f}"), ("end", f"{window.end:.3f}")] if window else []
-    return times + [("match[]", match)] * bool(match)
+    return times + ([("match[]", match)] if match else [])
 
 
 def _matches(name: str, pattern: str) -> bool:

@@ -98,7 +98,7 @@ class Work:
 
     async def finished(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         case, body = await self.reply()
-        return body, [_call(one) for one in await self._evidence(case, 0)]
+        return body, [_call(evidence) for evidence in await self._evidence(case, 0)]
 
     async def events(self) -> AsyncIterator[tuple[str, Any]]:
         waiting, case = asyncio.ensure_future(self.reply()), self.case
@@ -281,7 +281,9 @@ def _sections(report: Report, titles: Sequence[str]) -> dict[str, str | None]:
     if titles and report.result and not report.result_error:
         return {title: _markdown(Outline(title="", paragraphs=report.result[title].splitlines())) for title in titles}
     outline = report_outline(report.model_copy(update={"result": None}))
-    parts = {"Conclusion": [outline.title, *outline.paragraphs]} | {one.heading: one.items for one in outline.sections}
+    parts = {"Conclusion": [outline.title, *outline.paragraphs]} | {
+        section.heading: section.items for section in outline.sections
+    }
     own = {heading: _markdown(Outline(title="", paragraphs=texts)) for heading, texts in parts.items()}
     return dict.fromkeys(titles) | own
 

@@ -50,7 +50,7 @@ def signal_of(finding: Mapping[str, Any]) -> Signal:
         "cluster": finding.get("cluster_name"),
         "severity": _name(finding.get("severity")),
     }
-    blocks = [block for one in finding.get("enrichments") or () for block in one.get("blocks") or ()]
+    blocks = [block for enrichment in finding.get("enrichments") or () for block in enrichment.get("blocks") or ()]
     said = [finding.get("description"), *(block.get("text") for block in blocks)]
     graphs = [link["url"] for link in finding.get("links") or () if "g0.expr=" in link["url"]]
     return Signal(

@@ -47,14 +47,14 @@ class Message:
         blocks: list[dict[str, Any]] = (
             [{"type": "header", "text": _plain(outline.title, LONGEST_HEADER)}] if self.headed else []
         )
-        blocks += _passages([*[outline.title] * (not self.headed), *outline.paragraphs])
+        blocks += _passages([*([outline.title] if not self.headed else []), *outline.paragraphs])
         for section in outline.sections:
             blocks.append({"type": "section", "text": _ours(f"*{escaped(section.heading)}*")})
-            blocks += _passages([f"• {item}" for item in section.items] + [section.code] * bool(section.code))
+            blocks += _passages([f"• {item}" for item in section.items] + ([section.code] if section.code else []))
             blocks += [_buttons(self.proposal)] if self.proposal and section.asks else []
         small = [_plain(note) for note in outline.notes]
         small += [_ours(f"<{escaped(url)}|{escaped(label)}>") for label, url in outline.links]
-        blocks += [{"type": "context", "elements": small}] * bool(small)
+        blocks += [{"type": "context", "elements": small}] if small else []
         return [blocks[0] | {"block_id": self.mark}, *blocks[1:]]
 
 

@@ -91,7 +91,7 @@ class Tempo:
             # Asked only for its newest seconds, which it hides, Tempo 3 answers with earlier traces.
             found = body.get("traces") or ()
             traces = [one for one in found if not _ended_before(one, window.start - 1)]
-            ids = [checked_trace_id(one["traceID"]).zfill(32) for one in traces]
+            ids = [checked_trace_id(trace["traceID"]).zfill(32) for trace in traces]
             jobs = body.get("metrics") or {}
             unfinished = len(found) <= limit and int(jobs.get("completedJobs", 0)) < int(jobs.get("totalJobs", 0))
         gaps = ("the search did not reach every block",) if unfinished else ()

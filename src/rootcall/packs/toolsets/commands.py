@@ -57,7 +57,7 @@ class Toolset(Lenient):
     prerequisites: tuple[_Prerequisite, ...] = ()
 
     def policy(self, name: str) -> Policy:
-        return Policy.ASK if any(fnmatchcase(name, one) for one in self.approval_required_tools) else Policy.AUTO
+        return Policy.ASK if any(fnmatchcase(name, tool) for tool in self.approval_required_tools) else Policy.AUTO
 
     def guidance(self, names: Sequence[str]) -> str:
         try:
@@ -77,7 +77,7 @@ class _Declared(Template):
 
 def pack_of(name: str, toolset: Toolset) -> Pack:
     """A tool that cannot be loaded is left out, and the others stay."""
-    needed = {variable: required(variable) for one in toolset.prerequisites for variable in one.env}
+    needed = {variable: required(variable) for prerequisite in toolset.prerequisites for variable in prerequisite.env}
     tools, problems = [], []
     secrets = secrets_among(needed | {key: value for key, value in toolset.config.items() if isinstance(value, str)})
     for place, raw in enumerate(toolset.tools, 1):
@@ -91,7 +91,7 @@ def pack_of(name: str, toolset: Toolset) -> Pack:
             continue
         tools.append(made)
         secrets += own_secrets
-    commands = [one for one in toolset.prerequisites if one.command]
+    commands = [prerequisite for prerequisite in toolset.prerequisites if prerequisite.command]
 
     async def when_ready() -> list[Tool]:
         await ready(commands)
@@ -101,21 +101,23 @@ def pack_of(name: str, toolset: Toolset) -> Pack:
         name=name,
         tools=() if commands else tools,
         discover=when_ready if commands else None,
-        guidance=toolset.guidance([one.name for one in tools]),
+        guidance=toolset.guidance([tool.name for tool in tools]),
         problems=problems,
         secrets=secrets,
     )
 
 
 async def ready(prerequisites: Sequence[_Prerequisite]) -> None:
-    for one in prerequisites:
-        shown = f"its prerequisite `{' '.join((one.command or '').split())}`"
+    for prerequisite in prerequisites:
+        shown = f"its prerequisite `{' '.join((prerequisite.command or '').split())}`"
         try:
-            output = await Template(command="{{ text }}").compiled(known={"text": one.command}).prepare({}).run()
+            output = (
+                await Template(command="{{ text }}").compiled(known={"text": prerequisite.command}).prepare({}).run()
+            )
         except (BackendError, InputError) as error:
             raise BackendError(f"{shown} is not met: {error}") from None
-        if one.expected_output not in output:
-            raise BackendError(f"{shown} did not print {one.expected_output!r}")
+        if prerequisite.expected_output not in output:
+            raise BackendError(f"{shown} did not print {prerequisite.expected_output!r}")
 
 
 def _in_our_terms(raw: Any) -> Any:
@@ -124,7 +126,7 @@ def _in_our_terms(raw: Any) -> Any:
             return given
         known = {key: value for key, value in given.items() if key in Parameter.model_fields}
         kinds = given.get("type", "string")
-        kind = str(next((one for one in kinds if one != "null"), "") if isinstance(kinds, list) else kinds).lower()
+        kind = str(next((kind for kind in kinds if kind != "null"), "") if isinstance(kinds, list) else kinds).lower()
         known["type"] = "string" if kind == "object" else _SAME_TYPES.get(kind, kind)
         return known | ({"items": parameter(given["items"])} if "items" in given else {})
 
@@ -142,7 +144,7 @@ def _tool(declared: _Declared, toolset: Toolset) -> tuple[Tool, Sequence[str]]:
 
     writes = str((declared.http or {}).get("method", "GET")).upper() in ("PUT", "PATCH", "DELETE")
     transformers = toolset.transformers if declared.transformers is None else declared.transformers
-    summaries = [one.config for one in transformers if one.name == "llm_summarize"]
+    summaries = [transformer.config for transformer in transformers if transformer.name == "llm_summarize"]
     made = Tool(
         tool_name(declared.name),
         " ".join((declared.description or declared.name).split()),

@@ -93,9 +93,9 @@ class _Settings(Lenient):
 
 def endpoints_pack(name: str, toolset: Toolset) -> Pack:
     settings = validated(_Settings, toolset.config, "its config")
-    secrets = [one.auth.value for one in settings.endpoints]
-    for one in settings.endpoints:
-        connection = settings.connection("http://localhost", one.auth)
+    secrets = [allowed.auth.value for allowed in settings.endpoints]
+    for endpoint in settings.endpoints:
+        connection = settings.connection("http://localhost", endpoint.auth)
         HttpClient(name, connection)  # which refuses a bad header or certificate now, and contacts nothing
         secrets += connection.secrets
 
@@ -106,7 +106,7 @@ def endpoints_pack(name: str, toolset: Toolset) -> Pack:
 
     async def send(url: str, method: str, body: Annotated[str, "JSON"] = "") -> Data:
         parts, method = _parsed(url), method.upper()
-        if allowed := next((one for one in settings.endpoints if one.allows(method, parts)), None):
+        if allowed := next((allowed for allowed in settings.endpoints if allowed.allows(method, parts)), None):
             return await sent(method, parts, allowed.auth, body)
         raise InputError(f"that request is not allowed; these are: {_listed(settings.endpoints)}")
 
@@ -125,9 +125,9 @@ def endpoints_pack(name: str, toolset: Toolset) -> Pack:
     send.__doc__ = f"Sends {name} a request by another method than GET, if a person approves."
     stem = tool_name(name.replace("/", "_"))
     tools = [tool(request, name=tool_name(f"{stem}_request"), policy=toolset.policy(f"{stem}_request"))]
-    if any(method.upper() not in _READS for one in settings.endpoints for method in one.methods):
+    if any(method.upper() not in _READS for allowed in settings.endpoints for method in allowed.methods):
         tools.append(tool(send, name=tool_name(f"{stem}_send"), policy=Policy.ASK))
-    guidance = toolset.guidance([one.name for one in tools])
+    guidance = toolset.guidance([tool.name for tool in tools])
     return Pack(name=name, tools=tools, guidance=guidance, probe=probe, secrets=secrets)
 
 
@@ -143,4 +143,6 @@ def _parsed(url: str) -> SplitResult:
 
 
 def _listed(endpoints: Sequence[_Allowed]) -> str:
-    return "; ".join(f"{'/'.join(one.methods)} {', '.join(one.hosts)} at {', '.join(one.paths)}" for one in endpoints)
+    return "; ".join(
+        f"{'/'.join(allowed.methods)} {', '.join(allowed.hosts)} at {', '.join(allowed.paths)}" for allowed in endpoints
+    )

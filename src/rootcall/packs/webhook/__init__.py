@@ -33,8 +33,9 @@ def load(settings: Mapping[str, Any]) -> Pack:
         name="webhook",
         sources=[Source(name, receiver.handler(name)) for name, receiver in given.receive.items()],
         destinations=[
-            Destination(name, senders[name].deliver, one.news, one.default) for name, one in given.send.items()
+            Destination(name, senders[name].deliver, endpoint.news, endpoint.default)
+            for name, endpoint in given.send.items()
         ],
-        secrets=[secret for one in given.send.values() for secret in (one.secret, *one.secrets)],
+        secrets=[secret for endpoint in given.send.values() for secret in (endpoint.secret, *endpoint.secrets)],
         close=close,
     )

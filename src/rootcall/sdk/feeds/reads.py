@@ -16,14 +16,16 @@ MOST_REASONS = 3
 def logs_read(vendor: str, *reads: Evidence) -> Telemetry:
     """Return telemetry that holds the reads of logs that worked, with blind spots for the rest."""
     return replace(
-        blind_spots_of(f"{vendor} logs", reads), logs=tuple(one.id for one in reads if one.status is Status.OK)
+        blind_spots_of(f"{vendor} logs", reads),
+        logs=tuple(evidence.id for evidence in reads if evidence.status is Status.OK),
     )
 
 
 def spans_read(vendor: str, *reads: Evidence) -> Telemetry:
     """Return telemetry that holds the reads of traces that worked, with blind spots for the rest."""
     return replace(
-        blind_spots_of(f"{vendor} traces", reads), spans=tuple(one.id for one in reads if one.status is Status.OK)
+        blind_spots_of(f"{vendor} traces", reads),
+        spans=tuple(evidence.id for evidence in reads if evidence.status is Status.OK),
     )
 
 
@@ -33,14 +35,14 @@ def blind_spots_of(what: str, reads: Sequence[Evidence], *, may_be_empty: bool =
     An even sample is noted but still allows "no incident"; a failure, a warning or no data at all does not.
     """
     reasons: dict[str, list[str]] = {}
-    for one in reads:
-        for reason in [one.digest] if one.failed else one.warnings:
-            reasons.setdefault(shortened(reason, 400), []).append(one.id)
-    extent = " in part" if any(one.status is Status.OK for one in reads) else ""
+    for evidence in reads:
+        for reason in [evidence.digest] if evidence.failed else evidence.warnings:
+            reasons.setdefault(shortened(reason, 400), []).append(evidence.id)
+    extent = " in part" if any(evidence.status is Status.OK for evidence in reads) else ""
     gaps = [f"{what} unavailable{extent} ({listed(ids, 3)}): {reason}" for reason, ids in reasons.items()]
     if not (gaps or extent or may_be_empty):
         gaps = [f"No {what} were found in the window."]
-    notes = [f"{what} ({one.id}): {one.cut}." for one in reads if one.cut][:1]
+    notes = [f"{what} ({evidence.id}): {evidence.cut}." for evidence in reads if evidence.cut][:1]
     return Telemetry(blind_spots=(*gaps[:MOST_REASONS], *notes), partial=bool(gaps))
 
 

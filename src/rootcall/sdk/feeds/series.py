@@ -30,7 +30,7 @@ def series_result(found: Batch[Series], window: Window, most: int, link: str | N
     times = np.unique([time for _, points in found.items for time, _ in points])[-MOST_TIMES:]
     if len(times) and not 0 <= times[0] <= times[-1] <= LATEST:
         raise ValueError("not a time")
-    series = [one for one in found.items if one[1]]
+    series = [item for item in found.items if item[1]]
     values = np.full((len(series), len(times)), np.nan)
     for row, (_, points) in enumerate(series):
         stamps, levels = np.array(points, float).T
@@ -98,5 +98,7 @@ def alarm_telemetry(scope: Scope, alarms: Sequence[Alarm], known: Telemetry) -> 
             Finding(subject=subject, severity=Severity.WARNING, role=Role.SYMPTOM, observation=fact, since=alarm.since)
         )
     covered = {(metric.component, metric.kind) for metric in known.metrics}
-    extra = [one.metric for one in alarms if one.metric and (one.metric.component, one.metric.kind) not in covered]
+    extra = [
+        alarm.metric for alarm in alarms if alarm.metric and (alarm.metric.component, alarm.metric.kind) not in covered
+    ]
     return replace(known, metrics=(*known.metrics, *extra), alerts=tuple(alerts), findings=tuple(findings))

@@ -50,7 +50,7 @@ class CommandRunner(Runner):
             for name in text.names
         }
         tried = [] if self._interpreter else [self._rendered(arguments)[1] for arguments in variants(choices)]
-        for whole in {one.text: one for one in tried}.values():
+        for whole in {marked.text: marked for marked in tried}.values():
             self._checked(whole, values=False)
 
     def prepare(self, arguments: Mapping[str, Any]) -> Call:
@@ -83,10 +83,15 @@ class CommandRunner(Runner):
         found = hazards(script)
         for mark, slot in whole.slots.items():
             sources = [self.parameters[name] for name in slot.parameters]
-            if all(slot.value in (one.default, *one.single.json_schema.get("enum", ())) for one in sources):
+            if all(
+                slot.value in (parameter.default, *parameter.single.json_schema.get("enum", ()))
+                for parameter in sources
+            ):
                 continue  # the author's own words
-            for hazard in sorted([*found[mark], *ANYWHERE], key=lambda one: (not one.role, one.role, one.rule)):
-                if hazard.role and not all(one.narrow for one in sources):
+            for hazard in sorted(
+                [*found[mark], *ANYWHERE], key=lambda hazard: (not hazard.role, hazard.role, hazard.rule)
+            ):
+                if hazard.role and not all(parameter.narrow for parameter in sources):
                     raise InputError(
                         f"{slot.label} would be {hazard.role}; give it an 'enum', a 'pattern' or a number's type, "
                         "or pass it as a plain argument"

@@ -81,7 +81,7 @@ class _Flow:
 
     def _of(self, use: Use) -> set[str]:
         variable = "@" if use.variable.isdigit() or use.variable == "*" else use.variable
-        return {use.mark}.union(self._held[variable], *(self._printed[one] for one in use.output_of)) - {""}
+        return {use.mark}.union(self._held[variable], *(self._printed[command] for command in use.output_of)) - {""}
 
     def _marks(self, words: Iterable[Word]) -> set[str]:
         return {mark for word in words for use in word.uses for mark in self._of(use)}

@@ -71,7 +71,7 @@ class RequestRunner(Runner):
         fields += [(name, value) for name, text in self._query.items() if (value := text.render(bound).filled())]
         headers = {name: value for name, text in self._headers.items() if (value := text.render(bound).filled(_header))}
         body = self._filled(self._body, bound)
-        shown = f"{self._method} {self._endpoint.address}{path}{'?' * bool(fields)}{urlencode(fields)}"
+        shown = f"{self._method} {self._endpoint.address}{path}{'?' if fields else ''}{urlencode(fields)}"
         shown += "" if body is None else f" {json.dumps(body, ensure_ascii=False, default=str)}"
         return Call(shown, partial(fetched, self._endpoint, self._method, path, fields, body, headers))
 

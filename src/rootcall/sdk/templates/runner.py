@@ -73,7 +73,7 @@ class Parameter(Strict):
         """Values with which to try a template's branches."""
         usual: dict[str, list[Any]] = {"string": ["1"], "boolean": [True, False], "integer": [1], "number": [1]}
         values = list(self.single.enum or usual[self.single.type])
-        return [[value] if self.type == "array" else value for value in values] + [None] * (not self.needed)
+        return [[value] if self.type == "array" else value for value in values] + ([None] if not self.needed else [])
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,9 @@ class Runner(ABC):
 
     def bind(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments in their types, with defaults. An empty one counts as left out."""
-        defaults = {name: one.default for name, one in self.parameters.items() if one.default is not None}
+        defaults = {
+            name: parameter.default for name, parameter in self.parameters.items() if parameter.default is not None
+        }
         given = {name: value for name, value in arguments.items() if value not in (None, "", [])}
         for name, value in given.items():
             texts = [str(item) for item in (value if isinstance(value, list) else [value])]

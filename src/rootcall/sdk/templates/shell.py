@@ -208,7 +208,7 @@ class Script:
             self._at -= len(braced[2] or "")
             inner = self._until("}", Word())
             self.sums += [inner] if braced[2] or not braced[1] else []
-            word.uses += [Use(word.text, quoted, one.mark, one.variable, one.output_of) for one in inner.uses]
+            word.uses += [Use(word.text, quoted, use.mark, use.variable, use.output_of) for use in inner.uses]
             self._use(word, quoted=quoted, variable=braced[1] or "")
         elif named := self._take(_VARIABLE):
             self._use(word, quoted=quoted, variable=named[1])

@@ -22,7 +22,7 @@ def pack_of(tracker: Tracker[Any]) -> Pack:
         with understood(f"{tracker.brand}'s reply"):
             return f"{settings.address}, as {await tracker.whoami()}"
 
-    news = [one for one in News if one is not News.TRIAGED]
+    news = [news for news in News if news is not News.TRIAGED]
     return Pack(
         name=tracker.name,
         tracker=tracker,

@@ -258,7 +258,9 @@ class Code:
     def _by_line(self) -> dict[tuple[str, int], Function]:
         """An inner function comes after the one around it, and so takes its lines."""
         functions = (function for functions in self._functions.values() for function in functions)
-        return {(one.path, at): one for one in functions for at in range(one.first, one.last + 1)}
+        return {
+            (function.path, at): function for function in functions for at in range(function.first, function.last + 1)
+        }
 
     @cached_property
     def _settings(self) -> dict[str, set[str]]:

@@ -105,7 +105,7 @@ def judged(blocks: Sequence[Block]) -> list[Edit]:
 def _mark(edits: Iterable[Edit], effect: Effect) -> None:
     """Of two readings of an edit, the milder one holds."""
     for edit in edits:
-        edit.effect = min(edit.effect, effect, key=lambda one: one.value)
+        edit.effect = min(edit.effect, effect, key=lambda effect: effect.value)
 
 
 def _mark_renames(edits: Sequence[Edit]) -> None:

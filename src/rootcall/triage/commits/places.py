@@ -152,7 +152,9 @@ def _behind(search: Search, place: Place, names: frozenset[str], weight: float) 
     lines = code.lines_of(place.function) if place.function else [code.text_at(place)]
     quoted = names - names_in(" ".join(STRING.sub("", line) for line in lines))  # a word in a string calls nothing
     names = code.read_into(names)
-    reached = code.reached([one for name in sorted(names - quoted) for one in code.named(name) if one not in running])
+    reached = code.reached(
+        [function for name in sorted(names - quoted) for function in code.named(name) if function not in running]
+    )
     further = code.read_into(names_in(" ".join(line for function in reached for line in code.lines_of(function))))
     for edit in search.edits:
         function, uses = search.function_of(edit), "It changed {}, which the failing code uses."

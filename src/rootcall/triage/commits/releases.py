@@ -57,7 +57,10 @@ def suspect_releases(inputs: TriageInput, diagnosis: Diagnosis, onset: float | N
         seen.update(reports)
         # Sources date one release differently, and its effects may start with the earliest.
         start = min(other.time for other in reports)
-        change = max(reports, key=lambda one: (bool(one.previous_commit), bool(one.previous_version), bool(one.commit)))
+        change = max(
+            reports,
+            key=lambda change: (bool(change.previous_commit), bool(change.previous_version), bool(change.commit)),
+        )
         whole = [other for other in ours if other in reports or _together(change, other)]
         end = min((other.time for other in ours if other.time > start and other not in whole), default=inf)
         # A component with a fault of its own counts only if the troubled services' errors name its code.
@@ -120,10 +123,10 @@ def _from_facts(
     inputs: TriageInput, diagnosis: Diagnosis, component: str, version: str, *, late: bool
 ) -> Iterator[Clue]:
     """Return what series and checks show. Logs are read apart, since only what is new in them counts."""
-    findings = {one.observation: one for one in inputs.telemetry.findings if is_decisive(one)}
+    findings = {finding.observation: finding for finding in inputs.telemetry.findings if is_decisive(finding)}
     not_series = {
         *inputs.telemetry.logs,
-        *(cited.evidence for one in inputs.telemetry.changes for cited in one.observation.citations),
+        *(cited.evidence for change in inputs.telemetry.changes for cited in change.observation.citations),
     }
     for fact in dict.fromkeys([*diagnosis.facts, *(fact for fault in diagnosis.faults for fact in fault.facts)]):
         finding = findings.get(fact)

@@ -49,7 +49,7 @@ class Writer(Api):
         failure = self._failure(reply)
         if not response.is_client_error:
             raise failure
-        cure = "; deploy/actions.yaml has the rights that actions need" * (response.status_code == 403)
+        cure = "; deploy/actions.yaml has the rights that actions need" if response.status_code == 403 else ""
         raise DeclinedError(f"{failure}{cure}", response.status_code, answer)
 
 
@@ -81,7 +81,7 @@ class ClusterClient:
     async def get(self, kind: str, namespace: str, name: str) -> Resource:
         if found := await self.find(kind, namespace, name):
             return found
-        raise RefusedError(f"there is no {kind} {name}" + f" in {namespace}" * bool(namespace))
+        raise RefusedError(f"there is no {kind} {name}" + (f" in {namespace}" if namespace else ""))
 
     async def patch(self, one: Resource, expected: Mapping[str, Any], wanted: Mapping[str, Any], dry: bool) -> None:
         """Sets fields, by JSON pointer. The server does it only if others hold what is expected."""
@@ -102,7 +102,9 @@ def _identity(access: Access) -> str:
     """Two clusters may have one address, as behind a tunnel, but not one certificate authority."""
     address = urlsplit(access.server)
     authority = hashlib.sha256("".join(access.ca.split()).encode()).hexdigest()[:12]
-    return f"the cluster at {address.netloc.rpartition('@')[2]}{address.path}" + f" (CA {authority})" * bool(access.ca)
+    return f"the cluster at {address.netloc.rpartition('@')[2]}{address.path}" + (
+        f" (CA {authority})" if access.ca else ""
+    )
 
 
 def path_of(one: Resource) -> str:
@@ -145,14 +147,19 @@ class ClusterAction(Action[P]):
         properties = dict(schema.parameters["properties"])
         del properties["cluster"]
         if len(self._clusters) > 1:
-            properties["cluster"] = {"type": "string", "enum": [one.api.name for one in self._clusters]}
-        required = [*schema.parameters["required"], *["cluster"] * (len(self._clusters) > 1)]
+            properties["cluster"] = {
+                "type": "string",
+                "enum": [cluster_client.api.name for cluster_client in self._clusters],
+            }
+        required = [*schema.parameters["required"], *(["cluster"] if len(self._clusters) > 1 else [])]
         return replace(schema, parameters={**schema.parameters, "properties": properties, "required": required})
 
     def cluster_client(self, parameters: P) -> ClusterClient:
-        chosen = [one for one in self._clusters if parameters.cluster in (None, one.api.name)]
+        chosen = [
+            cluster_client for cluster_client in self._clusters if parameters.cluster in (None, cluster_client.api.name)
+        ]
         if len(chosen) != 1:
-            names = listed([one.api.name for one in self._clusters if one.api.name], 8)
+            names = listed([cluster_client.api.name for cluster_client in self._clusters if cluster_client.api.name], 8)
             raise RefusedError(f"'cluster' must be one of {names}" if names else "no cluster has a name here")
         return chosen[0]
 

@@ -45,7 +45,7 @@ def _is_cordoned(node: Resource) -> bool:
 
 async def _require_room(cluster_client: ClusterClient, closing: Sequence[str]) -> None:
     def takes_pods(node: Resource) -> bool:
-        reserved = any(one.text("key").startswith("node-role.kubernetes.io/") for one in node.each("spec.taints"))
+        reserved = any(fields.text("key").startswith("node-role.kubernetes.io/") for fields in node.each("spec.taints"))
         return is_ready(node) and not (_is_cordoned(node) or reserved)
 
     if not any(takes_pods(node) for node in await cluster_client.all("Node") if node.name not in closing):
@@ -181,7 +181,9 @@ class Drain(ClusterAction[Draining]):
         await _require_room(cluster_client, [node.name])
         budgets = await cluster_client.all("PodDisruptionBudget")
         held = dict.fromkeys(_full_name(budget) for pod in pods if (budget := spent(budgets, pod)))
-        local = [_full_name(pod) for pod in pods if any("emptyDir" in one.raw for one in pod.each("spec.volumes"))]
+        local = [
+            _full_name(pod) for pod in pods if any("emptyDir" in fields.raw for fields in pod.each("spec.volumes"))
+        ]
         details = {
             f"It evicts {listed([_full_name(pod) for pod in pods], 10)}.": pods,
             f"It will stop if no disruption is allowed by then, as now, by {listed(list(held))}.": held,
@@ -211,8 +213,11 @@ class Drain(ClusterAction[Draining]):
             budgets = await cluster_client.all("PodDisruptionBudget")
             blockers = [spent(budgets, pod) for pod in left]
             if dry or time.monotonic() >= give_up or all(budget and _is_settled(budget) for budget in blockers):
-                why = listed(list(dict.fromkeys(str(one) for one in blockers if one))) or "a disruption budget"
-                moved = f"; {len(pods) - len(left)} of {plural(len(pods), 'pod')} were evicted" * (not dry)
+                why = (
+                    listed(list(dict.fromkeys(str(resource) for resource in blockers if resource)))
+                    or "a disruption budget"
+                )
+                moved = f"; {len(pods) - len(left)} of {plural(len(pods), 'pod')} were evicted" if not dry else ""
                 raise RefusedError(f"{why} allows no eviction of {listed([_full_name(pod) for pod in left])}{moved}")
             await asyncio.sleep(EVICTION_PAUSE)
         return f"Cordoned {node} and evicted {plural(len(pods), 'pod')}."

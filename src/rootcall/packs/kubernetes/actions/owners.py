@@ -98,7 +98,7 @@ async def _argo(cluster_client: ClusterClient, workload: Resource) -> Resource |
     name = workload.annotation(f"{_ARGO}/tracking-id").partition(":")[0] or workload.labels.get(f"{_ARGO}/instance")
     for application in await controller_objects(cluster_client, "Application"):
         held = application.each("status.resources")
-        keys = [(one.text("kind"), one.text("namespace"), one.text("name")) for one in held]
+        keys = [(fields.text("kind"), fields.text("namespace"), fields.text("name")) for fields in held]
         # Outside Argo CD's own namespace, an application goes by `namespace_name`.
         names = (application.name, f"{application.namespace}_{application.name}")
         if name in names if name else workload.key in keys or workload.labels.get(_INSTANCE) in names:
@@ -108,5 +108,5 @@ async def _argo(cluster_client: ClusterClient, workload: Resource) -> Resource |
 
 def _by_fields(workload: Resource) -> str | None:
     """For a controller that leaves no label, or whose own objects are in another cluster."""
-    managers = (one.text("manager") for one in workload.each("metadata.managedFields"))
+    managers = (fields.text("manager") for fields in workload.each("metadata.managedFields"))
     return next((_MANAGERS[name] for name in managers if name in _MANAGERS), None)

@@ -30,9 +30,13 @@ def is_replaceable(pod: Resource) -> bool:
 
 def spent(budgets: Iterable[Resource], pod: Resource) -> Resource | None:
     """The budget that allows no disruption of a pod just now."""
-    own = (one for one in budgets if one.namespace == pod.namespace and one.get("spec.selector") is not None)
-    covering = (one for one in own if selects(one.at("spec.selector"), pod.labels))
-    return next((one for one in covering if not one.count("status.disruptionsAllowed")), None)
+    own = (
+        resource
+        for resource in budgets
+        if resource.namespace == pod.namespace and resource.get("spec.selector") is not None
+    )
+    covering = (resource for resource in own if selects(resource.at("spec.selector"), pod.labels))
+    return next((resource for resource in covering if not resource.count("status.disruptionsAllowed")), None)
 
 
 def options_for(uid: str, dry: bool) -> dict[str, Any]:

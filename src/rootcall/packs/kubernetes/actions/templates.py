@@ -28,11 +28,13 @@ def fingerprint(template: Fields) -> str:
 def masked(old: Revision, new: Revision) -> tuple[Revision, Revision]:
     """Copies that are fit to show. A value may be a secret whatever its name, so it gives way to its revision."""
     copies = [
-        Revision(one.number, Resource({"kind": "ReplicaSet", "spec": {"template": redacted(bare(one.template))}}))
-        for one in (old, new)
+        Revision(
+            revision.number, Resource({"kind": "ReplicaSet", "spec": {"template": redacted(bare(revision.template))}})
+        )
+        for revision in (old, new)
     ]
-    settings = [_settings(one) for one in copies]
-    same = {key for key, one in settings[0].items() if key in settings[1] and one.raw == settings[1][key].raw}
+    settings = [_settings(revision) for revision in copies]
+    same = {key for key, fields in settings[0].items() if key in settings[1] and fields.raw == settings[1][key].raw}
     for revision, own in zip(copies, settings, strict=True):
         for key, setting in own.items():
             setting.raw["value"] = "(unchanged)" if key in same else f"(as in revision {revision.number})"
@@ -42,11 +44,11 @@ def masked(old: Revision, new: Revision) -> tuple[Revision, Revision]:
 def _settings(revision: Revision) -> dict[tuple[str, str, str], Fields]:
     places = ("env", *(f"{probe}Probe.httpGet.httpHeaders" for probe in ("liveness", "readiness", "startup")))
     return {
-        (container.text("name"), place, one.text("name")): one
+        (container.text("name"), place, fields.text("name")): fields
         for container in containers(revision.template)
         for place in places
-        for one in container.each(place)
-        if "value" in one.raw
+        for fields in container.each(place)
+        if "value" in fields.raw
     }
 
 

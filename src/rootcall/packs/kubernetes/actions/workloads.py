@@ -139,7 +139,7 @@ def _downtime(workload: Resource) -> list[str]:
     stops = workload.text("spec.strategy.type") == "Recreate" or (
         workload.kind == "StatefulSet" and size_of(workload) == 1
     )
-    return ["It will have no pods for a while, since the old stop before the new start."] * stops
+    return ["It will have no pods for a while, since the old stop before the new start."] if stops else []
 
 
 class Restart(WorkloadAction[Workload]):
@@ -185,13 +185,13 @@ class Undo(WorkloadAction[Rollback]):
         holders = await self.cluster_client(given).all(
             "ReplicaSet" if given.kind == "Deployment" else "ControllerRevision", given.namespace
         )
-        known = revisions([one for one in holders if one.owner == workload.key])
+        known = revisions([resource for resource in holders if resource.owner == workload.key])
         if not known or fingerprint(known[-1].template) != fingerprint(workload.template):
             raise RefusedError(f"no controller has acted on the latest change to {workload} yet")
         *earlier, current = known
-        if wanted := [one for one in earlier if given.revision in (None, one.number)]:
+        if wanted := [revision for revision in earlier if given.revision in (None, revision.number)]:
             return current, wanted[-1]
-        kept = listed([str(one.number) for one in earlier], 10) or "none"
+        kept = listed([str(revision.number) for revision in earlier], 10) or "none"
         raise RefusedError(f"{workload} is at revision {current.number}, and of earlier ones it has kept {kept}")
 
     async def plan(self, parameters: Rollback) -> Plan:
@@ -202,7 +202,7 @@ class Undo(WorkloadAction[Rollback]):
         patch = {"template": merge_patch(old.template.raw, new.template.raw)}
         await self.require_unmanaged(parameters, workload, patch, {"template": bare(wanted.template)})
         changes = differences(old, new)
-        more = [f"… and {len(changes) - MOST_DIFFERENCES} more."] * (len(changes) > MOST_DIFFERENCES)
+        more = [f"… and {len(changes) - MOST_DIFFERENCES} more."] if len(changes) > MOST_DIFFERENCES else []
         return self.planned(
             parameters,
             workload,
@@ -244,7 +244,7 @@ class Scale(WorkloadAction[Size]):
             workload,
             {"replicas": old},
             preview=f"Scale {workload} from {old} to {plural(new, 'replica')}.",
-            details=["It will serve nothing."] * (not new),
+            details=["It will serve nothing."] if not new else [],
             preconditions=[f"It has {plural(old, 'replica')}, and no autoscaler.", _UNMANAGED],
             blast_radius=abs(new - old),
             success=f"{workload.name} has {plural(new, 'ready pod')}.",
@@ -297,9 +297,11 @@ class SetResources(WorkloadAction[Resources]):
         """The new template, the container in it, and the values that it had."""
         template = Fields(bare(workload.template))
         choice = containers(template) if given.container else template.each("spec.containers")
-        chosen = [one for one in choice if given.container in (None, one.text("name"))]
+        chosen = [fields for fields in choice if given.container in (None, fields.text("name"))]
         if len(chosen) != 1:
-            raise RefusedError(f"'container' must be {' or '.join(one.text('name') for one in containers(template))}")
+            raise RefusedError(
+                f"'container' must be {' or '.join(fields.text('name') for fields in containers(template))}"
+            )
         resources = Fields(chosen[0].raw.setdefault("resources", {}))
         old = {field: resources.text(_path(field)) or UNSET for field in given.wanted}
         for field, value in given.wanted.items():

@@ -33,7 +33,7 @@ def check_admission(context: Context) -> Verdicts:
                     over=True,
                 )
             continue
-        said = [Message.of(one.condition("ReplicaFailure")) for one in (*short, workload)]
+        said = [Message.of(resource.condition("ReplicaFailure")) for resource in (*short, workload)]
         said += (message for maker in short for message in context.messages(maker, "FailedCreate"))
         since = max(maker.created for maker in short)
         account = workload.template.text("spec.serviceAccountName")

@@ -42,7 +42,7 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
     quotes: tuple[str | Citation, ...] = (address.quote, failed[-1].citation if failed else "")
 
     def fault_of(why: str, *others: Resource, inferred: bool = False) -> Fault:
-        involved = [one for one in (address.holder, *others) if one is not workload]
+        involved = [resource for resource in (address.holder, *others) if resource is not workload]
         since = max(address.holder.changed, workload.changed)
         if not address.setting:  # no edit is known to have brought it in
             since = min((said.record.time for said in failed if said.record.time), default=since)
@@ -72,7 +72,7 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
                     quotes,
                     service.changed,
                     (),
-                    [one for one, _ in callers],
+                    [resource for resource, _ in callers],
                 )
             return fault_of(why, service)
         twice = not address.in_file and sum(address.service is service for address in context.configured[workload]) > 1

@@ -58,7 +58,7 @@ def database_of(context: Context, client: Resource, engine: str | None) -> tuple
     )
     near = [] if elsewhere or not engine else [server for server in servers if server.namespace == client.namespace]
     # Things that belong together tend to be named alike, and to be deployed together.
-    best = max(near, key=lambda one: (_shared_start(one.name, client.name), one.changed), default=None)
+    best = max(near, key=lambda resource: (_shared_start(resource.name, client.name), resource.changed), default=None)
     return best, len(near) == 1
 
 
@@ -80,9 +80,9 @@ def check_databases(context: Context) -> Iterator[Fault]:
         sure: set[Resource | None] = set()
         for workload in context.logs:
             lines = [
-                one
-                for one in context.said(workload, sign)
-                if cluster.is_recent(one.record.time or cluster.now, ACTIVE_SECONDS)
+                pod_log_line
+                for pod_log_line in context.said(workload, sign)
+                if cluster.is_recent(pod_log_line.record.time or cluster.now, ACTIVE_SECONDS)
             ]
             if lines:
                 server, known = database_of(context, workload, engine_in(lines[-1:]))

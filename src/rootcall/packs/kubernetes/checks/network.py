@@ -82,7 +82,7 @@ def _verdict(
     context: Context, about: Resource, policies: Sequence[Resource], what: str, caller: Resource | None, host: str
 ) -> Fault | Cleared:
     """Not every network plugin enforces policies, so one that is old needs a log to show that it does harm."""
-    policy = max(policies, key=lambda one: one.changed)
+    policy = max(policies, key=lambda resource: resource.changed)
     failed = context.failing(caller, *UNANSWERED, Sign.DNS, naming=host) if caller else []
     text = f"{policy} {what}{_admitted(policy)}."
     new = context.cluster.is_recent(policy.changed) and policy.changed >= about.created - TOGETHER_SECONDS

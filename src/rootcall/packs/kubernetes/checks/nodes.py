@@ -98,7 +98,7 @@ def check_controllers(context: Context) -> Iterator[Fault]:
         and not cluster.is_recent(resource.changed, CONTROLLER_SECONDS)
     ]
     if ignored:
-        first = min(ignored, key=lambda one: one.changed)
+        first = min(ignored, key=lambda resource: resource.changed)
         text = f"No controller has acted on {first} in the {span(cluster.now - first.changed)} since it was changed."
         quotes = (first.quote("metadata.name"), first.quote("metadata.generation"))
         host = control_plane(cluster, "kube-controller-manager")

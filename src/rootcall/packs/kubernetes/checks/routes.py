@@ -145,7 +145,7 @@ def _unclaimed(context: Context, ingress: Resource) -> Iterator[Fault]:
 def _gateway_route(context: Context, route: Resource) -> Iterator[Fault]:
     routes = []
     for rule in route.each("spec.rules"):
-        path = next((one.text("path.value") for one in rule.each("matches")), "") or "/"
+        path = next((fields.text("path.value") for fields in rule.each("matches")), "") or "/"
         for backend in rule.each("backendRefs"):
             if backend.text("kind") in ("", "Service") and backend.count("weight", 1):
                 namespace = backend.text("namespace") or route.namespace

@@ -181,7 +181,7 @@ def _meets(node: Resource, term: Fields) -> bool:
 
 def _requested(pod: Resource, resource: str) -> float:
     own, first = (
-        [amount(one.text(f"resources.requests.{resource}")) for one in pod.each(path)]
+        [amount(fields.text(f"resources.requests.{resource}")) for fields in pod.each(path)]
         for path in ("spec.containers", "spec.initContainers")
     )
     return max([sum(own), *first])

@@ -66,7 +66,7 @@ def references(template: Fields) -> Iterator[tuple[str, str, Fields]]:
         "volumes": volumes,
         "sources": [source for volume in volumes for source in volume.each("projected.sources")],
         **{
-            key: [one for container in containers(template) for one in container.each(key)]
+            key: [fields for container in containers(template) for fields in container.each(key)]
             for key in ("env", "envFrom")
         },
     }
@@ -147,7 +147,7 @@ def start_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
         limit for container in pod.each("spec.containers") if (limit := container.text("resources.limits.memory"))
     ]
     starved = any(0 < amount(limit) < RUNTIME_BYTES for limit in limits)
-    for pattern, cause, what in (*_FAILURES, *[_STARVED] * starved):
+    for pattern, cause, what in (*_FAILURES, *([_STARVED] if starved else [])):
         if message := next(
             (message for message in said if message.search(pattern) and not message.search(_PASSING)), None
         ):

@@ -33,7 +33,7 @@ def _shadowed(context: Context, workload: Resource, variable: Fields, hidden: Fi
     hosts = [address.host for address in context.configured[workload] if address.setting == name] or [value]
     failed = context.failing(workload, *UNREACHED, naming=hosts[0])
     edited = workload.count("metadata.generation") > 1 and context.cluster.is_recent(workload.changed)
-    first, last = (shortened(one.text("value"), VALUE_CHARACTERS) for one in (hidden, variable))
+    first, last = (shortened(fields.text("value"), VALUE_CHARACTERS) for fields in (hidden, variable))
     text = sentences(
         f"{workload.name} sets {name} twice: the later value, {last}, shadows {first}.",
         f"Its log says: {failed[-1].words}" if failed else "",
@@ -54,7 +54,7 @@ def check_stale_config(context: Context) -> Verdicts:
         sources = (cluster.find(kind, workload.namespace, name) for kind, name in _read_once(pod))
         edited = max(
             (source for source in sources if source and source.changed > started + SKEW_SECONDS),
-            key=lambda one: one.changed,
+            key=lambda resource: resource.changed,
             default=None,
         )
         if edited is None:

@@ -50,9 +50,9 @@ def shared_claim_note(context: Context, workload: Resource, pod: Resource) -> st
             continue
         for other in cluster.workloads:
             placed = (
-                one
-                for one in cluster.live_pods(other)
-                if one.text("spec.nodeName") not in ("", pod.text("spec.nodeName"))
+                resource
+                for resource in cluster.live_pods(other)
+                if resource.text("spec.nodeName") not in ("", pod.text("spec.nodeName"))
             )
             if holder := next(
                 (other for other in placed if other.namespace == pod.namespace and name in claims_of(other)), None

@@ -1,4 +1,4 @@
-"""Takes in signals, questions and decisions. Each is stored, with the work that it calls for, before it is answered."""
+"""Accepts signals, questions and decisions. Each is stored, and its work is queued, before the caller gets a reply."""
 
 import asyncio
 import secrets
@@ -52,18 +52,14 @@ class StoredInbox:
     """The `Inbox` that the server gives to its sources and uses itself."""
 
     def __init__(self, access_control: AccessControl, routes: Sequence[Route]) -> None:
-        self.access_control, self.runtime, self._routes, self._limits = (
-            access_control,
-            access_control.runtime,
-            routes,
-            access_control.runtime.limits,
-        )
+        self.access_control, self.runtime = access_control, access_control.runtime
+        self._routes, self._limits = routes, self.runtime.limits
         self._store, self._database = self.runtime.store, self.runtime.store.database
         self._questions = Questions(self._database)
         self._batches = Batches(self._database, LOCK)
         self._latest: Window | None = None
         for route in routes:
-            self._checked(CaseOptions(model=route.model), route.destinations)
+            self._validate(CaseOptions(model=route.model), route.destinations)
 
     async def submit(
         self,
@@ -79,14 +75,14 @@ class StoredInbox:
         if key is not None and route_of(self._routes, signal).action is Handling.IGNORE:
             await self.access_control.require(caller, "case.start", signal.namespace)
             return None
-        terms = CaseOptions(caller=caller, model=model, result_schema=None if schema is None else dict(schema))
-        return await self.start(signal, terms, key=key, destinations=destinations, dated=dated)
+        options = CaseOptions(caller=caller, model=model, result_schema=None if schema is None else dict(schema))
+        return await self.start(signal, options, key=key, destinations=destinations, dated=dated)
 
     async def submit_group(self, group: AlertGroup, caller: Caller) -> Sequence[str]:
-        def terms_for(signal: Signal) -> CaseOptions:
-            return self._routed(signal, CaseOptions(caller=caller), None, keyed=True)
+        def options_for(signal: Signal) -> CaseOptions:
+            return self._apply_route(signal, CaseOptions(caller=caller), None, keyed=True)
 
-        notification = arrivals.of_group(group, caller, self._routes, terms_for, time.time())
+        notification = arrivals.of_group(group, caller, self._routes, options_for, time.time())
         if isinstance(notification.refusal, ForbiddenError):
             await asyncio.to_thread(self.access_control.audit, notification.refusal)
         if not any(arrival.plan for arrival in notification.arrivals):
@@ -101,37 +97,37 @@ class StoredInbox:
     async def start(
         self,
         signal: Signal,
-        terms: CaseOptions,
+        options: CaseOptions,
         *,
         key: str | None = None,
         destinations: Sequence[str] | None = None,
         dated: bool = True,
     ) -> str:
-        """Like `submit`, but no route can ignore it. The route fills in what the terms leave out."""
-        assert terms.caller is not None
-        claim = None if key is None else dedup_keys.key_of(key, terms.caller.namespaces)
+        """Start a case as `submit` does, but no route can ignore it. The route fills in unset options."""
+        assert options.caller is not None
+        dedup_key = None if key is None else dedup_keys.key_of(key, options.caller.namespaces)
         async with self.access_control.auditing():
-            terms = self._routed(signal, terms, destinations, keyed=key is not None)
-        if claim and signal.kind is SignalKind.ALERT:
-            return (await self._track(lambda _: arrivals.of_signal(signal, claim, terms, dated=dated)))[0]
+            options = self._apply_route(signal, options, destinations, keyed=key is not None)
+        if dedup_key and signal.kind is SignalKind.ALERT:
+            return (await self._track(lambda _: arrivals.of_signal(signal, dedup_key, options, dated=dated)))[0]
         async with promptly():
-            case, new = await self._batches.write(lambda db: self._join_or_open(db, signal, terms, claim))
+            case, new = await self._batches.write(lambda db: self._join_or_open(db, signal, options, dedup_key))
         if not (new or self.runtime.runner.is_durable):
             await asyncio.to_thread(takeover.reopen, self.runtime, case)
         return case
 
     async def resolve(self, key: str, caller: Caller, *, began: float | None = None) -> str | None:
         await self.access_control.require(caller, "case.start")
-        claim = dedup_keys.key_of(key, caller.namespaces)
+        dedup_key = dedup_keys.key_of(key, caller.namespaces)
         async with promptly():
-            claimed = await asyncio.to_thread(self._resolve_claim, claim, began)
+            held_case = await asyncio.to_thread(self._resolve_dedup_key, dedup_key, began)
 
         def resolution(db: Connection) -> Notification:
             alert = Alert(labels={}, start=began, resolved=True)
-            known = reversed(firings.latest_in_group(db, claim))
-            return Notification(group_key=claim, arrivals=[Arrival(firing.key, alert) for firing in known])
+            known = reversed(firings.latest_in_group(db, dedup_key))
+            return Notification(group_key=dedup_key, arrivals=[Arrival(firing.key, alert) for firing in known])
 
-        return next(iter(await self._track(resolution)), claimed)
+        return next(iter(await self._track(resolution)), held_case)
 
     async def ask(
         self,
@@ -145,29 +141,31 @@ class StoredInbox:
         reply_to: str | None = None,
     ) -> str:
         shape = None if schema is None else dict(schema)
-        terms = CaseOptions(caller=caller, model=model, result_schema=shape, reply_to=reply_to)
-        return (await self.put(question, terms, case, key)).id
+        options = CaseOptions(caller=caller, model=model, result_schema=shape, reply_to=reply_to)
+        return (await self.put(question, options, case, key)).id
 
-    async def put(self, question: str, terms: CaseOptions, case: str | None = None, key: str | None = None) -> Question:
-        """Like `ask`, with all of the terms."""
-        assert terms.caller is not None
+    async def put(
+        self, question: str, options: CaseOptions, case: str | None = None, key: str | None = None
+    ) -> Question:
+        """Store a question as `ask` does, with full case options."""
+        assert options.caller is not None
         if case:
-            record = await asyncio.to_thread(self.access_control.case, terms.caller, case, "case.ask")
-            self.access_control.require_all_of(terms.caller, record)
-            terms = terms.model_copy(update={"model": terms.model or record.terms.model})
+            record = await asyncio.to_thread(self.access_control.case, options.caller, case, "case.ask")
+            self.access_control.require_all_of(options.caller, record)
+            options = options.model_copy(update={"model": options.model or record.terms.model})
         async with self.access_control.auditing():
-            terms = self._checked(terms if case else self._scoped(terms, None), ())
-        if not (terms.model or self.runtime.models):
+            options = self._validate(options if case else self._confine(options, None), ())
+        if not (options.model or self.runtime.models):
             raise InputError("questions need a model; name one, or set 'model' in the server's configuration")
-        signal = questions.signal_for(self.runtime, question).model_copy(update={"reply_to": terms.reply_to})
+        signal = questions.signal_for(self.runtime, question).model_copy(update={"reply_to": options.reply_to})
         ticket = secrets.token_hex(8) if key is None else dedup_keys.key_of("question", key)[:32]
         async with promptly():
             signal = self.runtime.redactor.signal(signal)
-            await self._batches.write(lambda db: self._add_question(db, ticket, signal, terms, case))
-        return await _polled(lambda: self._questions.get(ticket))
+            await self._batches.write(lambda db: self._add_question(db, ticket, signal, options, case))
+        return await _poll(lambda: self._questions.get(ticket))
 
     async def report(self, case: str) -> Report:
-        status = await _polled(lambda: None if (now := self._store.status(case)) is CaseStatus.OPEN else now)
+        status = await _poll(lambda: None if (now := self._store.status(case)) is CaseStatus.OPEN else now)
         if (report := (await asyncio.to_thread(self._store.case, case)).report) is None:
             raise RootcallError(f"case {case} has no report; it is {status}")
         return report
@@ -178,7 +176,7 @@ class StoredInbox:
                 raise AbsentError("there is no such question")
             return question.answer
 
-        return await _polled(given)
+        return await _poll(given)
 
     async def evidence(self, case: str, caller: Caller, *, skip: int = 0) -> Sequence[Evidence]:
         record = await asyncio.to_thread(self.access_control.case, caller, case)
@@ -201,11 +199,11 @@ class StoredInbox:
         return await asyncio.to_thread(Deliveries(self._database).case_at, destination, address)
 
     async def announce(self, case: str, destinations: Sequence[str] | None) -> None:
-        """Sends the report of a case that was submitted for no destination. None means those of its route."""
+        """Send the report of a case that was submitted with no destination. None means those of its route."""
 
         def announce() -> None:
             routed = route_of(self._routes, self._store.case(case).signal).destinations
-            to = self._checked(CaseOptions(), routed if destinations is None else destinations).destinations
+            to = self._validate(CaseOptions(), routed if destinations is None else destinations).destinations
             with self._database.writing() as db:
                 self.runtime.announce(db, case, News.CONCLUDED, to=to)
 
@@ -234,8 +232,8 @@ class StoredInbox:
         span = max(min(settings.lookahead, settings.lookback), SHORTEST_SPAN)
 
         def write(db: Connection) -> Receipt:
-            def open_case(signal: Signal, terms: CaseOptions, predecessor: str | None) -> str:
-                return self._open_and_queue(db, signal, terms, predecessor)
+            def open_case(signal: Signal, options: CaseOptions, predecessor: str | None) -> str:
+                return self._open_and_queue(db, signal, options, predecessor)
 
             redactor, now = self.runtime.redactor, time.time()
             tracker = Tracker(db, notification_in(db), open_case=open_case, redactor=redactor, span=span, now=now)
@@ -252,101 +250,100 @@ class StoredInbox:
             raise receipt.full
         return receipt.cases
 
-    def _routed(
-        self, signal: Signal, terms: CaseOptions, destinations: Sequence[str] | None, *, keyed: bool
+    def _apply_route(
+        self, signal: Signal, options: CaseOptions, destinations: Sequence[str] | None, *, keyed: bool
     ) -> CaseOptions:
         route = route_of(self._routes, signal)
         routed = {
-            "namespace": terms.namespace or (None if signal.kind is SignalKind.ALERT else signal.namespace),
-            "model": terms.model or route.model,
-            "use_model": terms.use_model and bool(terms.model or route.action is not Handling.TRIAGE),
-            "result_schema": terms.result_schema or route.result_schema,
+            "namespace": options.namespace or (None if signal.kind is SignalKind.ALERT else signal.namespace),
+            "model": options.model or route.model,
+            "use_model": options.use_model and bool(options.model or route.action is not Handling.TRIAGE),
+            "result_schema": options.result_schema or route.result_schema,
             "shares": keyed and signal.kind is SignalKind.ALERT and not signal.reply_to,
         }
-        terms = self._scoped(terms.model_copy(update=routed), signal.namespace)
-        return self._checked(terms, route.destinations if destinations is None else destinations)
+        options = self._confine(options.model_copy(update=routed), signal.namespace)
+        return self._validate(options, route.destinations if destinations is None else destinations)
 
-    def _scoped(self, terms: CaseOptions, about: str | None) -> CaseOptions:
-        """A confined caller's case is confined to one of their namespaces."""
-        caller, namespace = terms.caller, terms.namespace or about
+    def _confine(self, options: CaseOptions, about: str | None) -> CaseOptions:
+        """Check that the caller may start the case, and confine it to one of their namespaces if they are confined."""
+        caller, namespace = options.caller, options.namespace or about
         assert caller is not None
         self.access_control.check(caller, "case.start", namespace)
         if caller.namespaces is None:
-            return terms
+            return options
         if namespace is None and len(caller.namespaces) != 1:
             raise RefusedError(f"{caller.name} must name one of the namespaces {', '.join(caller.namespaces)}")
         namespace = namespace or caller.namespaces[0]
-        return terms.model_copy(
+        return options.model_copy(
             update={"namespace": namespace, "caller": caller.model_copy(update={"namespaces": (namespace,)})}
         )
 
-    def _checked(self, terms: CaseOptions, destinations: Sequence[str] | None) -> CaseOptions:
-        """Refuses now what a worker could only fail on later."""
+    def _validate(self, options: CaseOptions, destinations: Sequence[str] | None) -> CaseOptions:
+        """Check the destinations, model and schema now, so that a worker does not fail on them later."""
         known = self.runtime.destinations
         if unknown := [name for name in destinations or () if name not in known]:
             raise InputError(
                 f"there is no destination {unknown[0]!r}; those configured are {', '.join(known) or 'none'}"
             )
-        if terms.model and self.runtime.models_named:
-            self.runtime.models_named(terms.model)
-        if terms.result_schema is not None:
-            checked_schema(terms.result_schema, "the schema")
-        names = (
-            [name for name, destination in known.items() if destination.default]
-            if destinations is None
-            else destinations
-        )
-        return terms.model_copy(update={"destinations": tuple(names)})
+        if options.model and self.runtime.models_named:
+            self.runtime.models_named(options.model)
+        if options.result_schema is not None:
+            checked_schema(options.result_schema, "the schema")
+        if destinations is None:
+            destinations = [name for name, destination in known.items() if destination.default]
+        return options.model_copy(update={"destinations": tuple(destinations)})
 
-    def _join_or_open(self, db: Connection, signal: Signal, terms: CaseOptions, key: str | None) -> tuple[str, bool]:
+    def _join_or_open(self, db: Connection, signal: Signal, options: CaseOptions, key: str | None) -> tuple[str, bool]:
         now, held = time.time(), dedup_keys.find(db, key) if key else None
         if held and deduplication.is_repeat(held, signal, now):
             dedup_keys.count_repeats(db, [held.case_id])
             if signal.time > held.last_start:
                 dedup_keys.put(db, replace(held, last_start=signal.time))
             return held.case_id, False
-        case = self._open_and_queue(db, signal, terms, held.case_id if held else None)
+        case = self._open_and_queue(db, signal, options, held.case_id if held else None)
         if key:
             dedup_keys.put(db, DedupKey(key, case, now, deduplication.first_start(held, signal), signal.time))
         return case, True
 
-    def _open_and_queue(self, db: Connection, signal: Signal, terms: CaseOptions, predecessor: str | None) -> str:
-        case = self._open(db, self.runtime.redactor.signal(signal), terms, predecessor)
+    def _open_and_queue(self, db: Connection, signal: Signal, options: CaseOptions, predecessor: str | None) -> str:
+        case = self._open(db, self.runtime.redactor.signal(signal), options, predecessor)
         self.runtime.runner.start(db, Work.CASE, case)
         return case
 
-    def _add_question(self, db: Connection, ticket: str, signal: Signal, terms: CaseOptions, case: str | None) -> None:
+    def _add_question(
+        self, db: Connection, ticket: str, signal: Signal, options: CaseOptions, case: str | None
+    ) -> None:
         if not is_asked(db, ticket):
             self._require_room(db)
-            case = case or self._open(db, signal, terms, investigate=False)
-            add_question(db, ticket, case, signal.text, terms)
+            case = case or self._open(db, signal, options, investigate=False)
+            add_question(db, ticket, case, signal.text, options)
             self.runtime.runner.start(db, Work.CASE, case)
-            audit(db, terms.caller.name if terms.caller else "", "case.asked", case)
+            audit(db, options.caller.name if options.caller else "", "case.asked", case)
 
     def _open(
         self,
         db: Connection,
         signal: Signal,
-        terms: CaseOptions,
+        options: CaseOptions,
         predecessor: str | None = None,
         *,
         investigate: bool = True,
     ) -> str:
         self._require_room(db)
-        window, step = self._window(signal, terms), CaseStep.TRIAGE if investigate else None
-        case = insert_case(db, signal, window, terms, predecessor, owner=self.runtime.owner, next_step=step)
+        window, step = self._window(signal, options), CaseStep.TRIAGE if investigate else None
+        case = insert_case(db, signal, window, options, predecessor, owner=self.runtime.owner, next_step=step)
         append_event(db, case, EventKind.OPENED, signal.title, predecessor=predecessor)
-        audit(db, terms.caller.name if terms.caller else "", "case.opened", case, kind=signal.kind)
+        audit(db, options.caller.name if options.caller else "", "case.opened", case, kind=signal.kind)
         return case
 
     def _require_room(self, db: Connection) -> None:
         if backlog(db) >= self._limits.backlog:
             raise FullError(f"{self._limits.backlog:,} cases are waiting already (server.backlog); try again")
 
-    def _window(self, signal: Signal, terms: CaseOptions) -> Window:
-        """The alerts of one storm get one window, so that their reads are the same and can be shared."""
+    def _window(self, signal: Signal, options: CaseOptions) -> Window:
+        """Return the case's window. The alerts of one storm get the same one, so that their reads can be shared."""
         window, latest = self.runtime.triage.window(signal, time.time()), self._latest
-        if not terms.shares or signal.end is not None:
+        if not options.shares or signal.end is not None:
             return window
         moved = (abs(window.start - latest.start), abs(window.end - latest.end)) if latest else WINDOW_REUSE
         if (
@@ -358,7 +355,7 @@ class StoredInbox:
         self._latest = window
         return window
 
-    def _resolve_claim(self, key: str, began: float | None) -> str | None:
+    def _resolve_dedup_key(self, key: str, began: float | None) -> str | None:
         with self._database.writing(LOCK) as db:
             held, now = dedup_keys.find(db, key), time.time()
             if held is None or (began is not None and began < held.first_start):
@@ -376,7 +373,7 @@ class StoredInbox:
         return held.case_id
 
 
-async def _polled(look: Callable[[], T | None]) -> T:
-    while (found := await asyncio.to_thread(look)) is None:  # noqa: ASYNC110 - another process may be the one to finish
+async def _poll(read: Callable[[], T | None]) -> T:
+    while (found := await asyncio.to_thread(read)) is None:  # noqa: ASYNC110 - another process may be the one to finish
         await asyncio.sleep(POLL_SECONDS)
     return found

@@ -1,1 +1,1 @@
-"""The doors that a long-lived process opens: webhooks, REST, the web page and MCP, and the worker behind them."""
+"""The server: webhooks, the REST API, the web page and MCP."""

@@ -1,4 +1,4 @@
-"""The API of who may do what, and of who did."""
+"""API routes for tokens and the audit log."""
 
 import time
 from typing import Annotated
@@ -37,27 +37,27 @@ class AuditPage(BaseModel):
 
 @router.get("/me")
 async def who_am_i(caller: Who) -> Caller:
-    """The caller, as the server knows them."""
+    """Return the caller's name, role and namespaces."""
     return caller
 
 
 @router.get("/tokens")
 def list_tokens(service: TheService, caller: Who) -> TokenPage:
-    """The stored tokens. Those in the configuration and the environment are not among them."""
+    """List the stored tokens. Those in the configuration and the environment are not included."""
     service.access_control.permit(caller, "token.manage")
     return TokenPage(items=Tokens(service.store.database).holders())
 
 
 @router.post("/tokens", status_code=201, dependencies=[needs("token.manage")])
 def create_token(body: NewToken, service: TheService, caller: Who) -> MadeToken:
-    """Makes a token. Only its hash is stored."""
+    """Create a token. Only its hash is stored."""
     holder = body.to(body.name)
     return MadeToken(**dict(holder), token=Tokens(service.store.database).create(holder, caller.name))
 
 
 @router.delete("/tokens/{name}", status_code=204)
 def revoke_token(name: str, service: TheService, caller: Who) -> None:
-    """Ends a token at once, and every browser's sign-in with it."""
+    """Revoke a token at once, and sign out every browser that signed in with it."""
     service.access_control.permit(caller, "token.manage")
     if not Tokens(service.store.database).revoke(name, caller.name):
         raise AbsentError("there is no stored token of that name")
@@ -74,7 +74,7 @@ def read_audit(
     case: str | None = None,
     since: Annotated[str | None, Query(description="Like now-1d")] = None,
 ) -> AuditPage:
-    """Who did what, the newest first."""
+    """List the audit log, newest first."""
     service.access_control.permit(caller, "audit.read")
     after = parse_time(since, time.time()) if since else None
     found = service.store.audit.entries(limit + 1, before=cursor, who=who, action=action, case=case, since=after)

@@ -1,4 +1,4 @@
-"""Puts the routes together, and says which failure is which status."""
+"""Builds the FastAPI application, and maps errors to HTTP statuses."""
 
 import logging
 from importlib.metadata import version
@@ -35,7 +35,7 @@ from rootcall.server.middleware import Middleware
 from rootcall.server.rates import TooFastError
 from rootcall.store import StoreError
 
-# The first that fits.
+# The first match wins.
 _STATUSES: tuple[tuple[type[Exception], int], ...] = (
     (AbsentError, 404),
     (InputError, 400),
@@ -53,20 +53,20 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503:
 log = logging.getLogger(__name__)
 
 
-def application(app_state: AppState, metrics: Metrics, *, whole: bool = True) -> FastAPI:
-    """If not `whole`, it answers only for its own health, as a worker does."""
+def application(app_state: AppState, metrics: Metrics, *, all_routes: bool = True) -> FastAPI:
+    """Build the application. Without `all_routes` it serves only health checks and metrics, as a worker does."""
     app = FastAPI(
         title="rootcall",
         version=version("rootcall"),
         summary="An on-call investigator: it names what broke and shows evidence that you can check.",
-        openapi_url="/openapi.json" if whole else None,
+        openapi_url="/openapi.json" if all_routes else None,
         docs_url=None,  # those pages load scripts from a CDN
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.app_state, app.state.metrics = app_state, metrics
     app.include_router(operation_routes.router)
-    if whole:
+    if all_routes:
         app.include_router(source_routes.router_of(app_state.service.sources))
         for module in (case_routes, approval_routes, proposal_routes, access_routes, external_routes, watching):
             app.include_router(module.router)
@@ -75,22 +75,22 @@ def application(app_state: AppState, metrics: Metrics, *, whole: bool = True) ->
         app.include_router(watching.page)
         app.router.routes.append(Route("/mcp", McpRoute()))
     for kind in (RootcallError, ClientDisconnect, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _explain)
+        app.add_exception_handler(kind, _error_response)
     app.add_middleware(Middleware, max_body=app_state.service.settings.max_body, metrics=metrics)
     return app
 
 
-async def _explain(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     headers = None
     if isinstance(error, RequestValidationError):
-        details = [{**one, "loc": one["loc"][1:] or one["loc"]} for one in error.errors()]
+        details = [{**problem, "loc": problem["loc"][1:] or problem["loc"]} for problem in error.errors()]
         body = getattr(request.scope.get("route"), "body_field", None)
         status, detail = 422, problems_in(details, body.field_info.annotation if body else Problem)
     elif isinstance(error, HTTPException):
         status, detail, headers = error.status_code, error.detail, error.headers
     else:
         status, detail = next(status for kind, status in _STATUSES if isinstance(error, kind)), str(error)
-    if isinstance(error, StoreError):  # which names the database, to a caller who may be anyone
+    if isinstance(error, StoreError):  # its text names the database, and the caller may be anyone
         log.warning("%s", error)
         detail = "the store is not available; try again"
     detail = request.app.state.app_state.service.runtime.redactor.text(detail)

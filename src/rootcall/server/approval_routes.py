@@ -1,4 +1,4 @@
-"""The API of tool calls that wait for a person."""
+"""API routes for tool calls that wait for a person's approval."""
 
 # ruff: noqa: A002 - `id` is the name of a part of the path
 
@@ -21,14 +21,14 @@ class ApprovalPage(BaseModel):
 
 @router.get("/approvals")
 def list_approvals(service: TheService, caller: Who) -> ApprovalPage:
-    """The calls that wait, each exactly as it would run."""
+    """List the calls that wait for approval, each exactly as it would run."""
     service.access_control.permit(caller, "case.list")
     return ApprovalPage(items=waiting_calls(service, caller))
 
 
 @router.post("/approvals/{id}/{decision}")
 async def decide_call(id: str, decision: Literal["approve", "reject"], service: TheService, caller: Who) -> Approval:
-    """Lets a call run once, or tells the model that it may not. The case then goes on."""
+    """Let a call run once, or tell the model that it may not. The case then continues."""
 
     def decide() -> Approval:
         approvals = Approvals(service.store.database)

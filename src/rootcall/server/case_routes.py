@@ -1,4 +1,4 @@
-"""The API of cases: start, list, read, follow up, cancel, judge, export."""
+"""API routes for cases: start, list, read, follow up, cancel, give feedback and export."""
 
 # ruff: noqa: A002 - `id` is the name of a part of the path
 
@@ -59,12 +59,12 @@ class Judgement(Body):
     "/cases",
     status_code=202,
     dependencies=[needs("case.start")],
-    responses={200: {"model": CaseView, "description": "It ended in the wait"}},
+    responses={200: {"model": CaseView, "description": "It ended during the wait"}},
 )
 async def start_case(
     body: NewCase, app_state: TheAppState, caller: Who, response: Response, wait: WaitFor = 0
 ) -> CaseView:
-    """Starts a case from an alert, a ticket, a description or a question."""
+    """Start a case from an alert, a ticket, a description or a question."""
     case, max_wait = await body.opened(app_state.service, caller), wait or body.max_wait
     view = await get_case(case, app_state, caller, max_wait)
     response.status_code = 200 if max_wait and view.status is not CaseStatus.OPEN else 202
@@ -85,7 +85,7 @@ def list_cases(
     namespace: str | None = None,
     run_id: str | None = None,
 ) -> CasePage:
-    """The newest first."""
+    """List cases, newest first."""
     service.access_control.permit(caller, "case.list")
     wanted = listing.Filter(
         search=q,
@@ -103,7 +103,7 @@ def list_cases(
 
 @router.get("/cases/{id}")
 async def get_case(id: str, app_state: TheAppState, caller: Who, wait: WaitFor = 0) -> CaseView:
-    """The case as it stands. Triage's diagnosis is there as soon as it exists."""
+    """Return the case's current state. Triage's diagnosis is included as soon as it exists."""
     service = app_state.service
     record = await asyncio.to_thread(service.access_control.case, caller, id)
     if wait and record.status is CaseStatus.OPEN:
@@ -120,10 +120,10 @@ def stream_case(
     app_state: TheAppState,
     caller: Who,
     last_event_id: Annotated[int | None, Header(ge=0, lt=2**31)] = None,
-    after: Annotated[int, Query(ge=0, lt=2**31, description="Like Last-Event-ID, which beats it")] = 0,
+    after: Annotated[int, Query(ge=0, lt=2**31, description="Like Last-Event-ID, which takes precedence")] = 0,
     follow: Annotated[bool, Query(description="Stay open once the case has no more work")] = False,
 ) -> Response:
-    """Server-sent events. `triaged` carries triage's diagnosis, `closed` the whole case, `answered` an answer."""
+    """Stream server-sent events. `triaged` has triage's diagnosis, `closed` the whole case, `answered` an answer."""
     record = app_state.service.access_control.case(caller, id)
     return streamed(
         case_events(app_state, caller, record, after if last_event_id is None else last_event_id, follow=follow)
@@ -134,14 +134,14 @@ def stream_case(
     "/cases/{id}/chat",
     status_code=202,
     dependencies=[needs("case.ask")],
-    responses={200: {"model": Exchange, "description": "Answered in the wait"}},
+    responses={200: {"model": Exchange, "description": "Answered during the wait"}},
 )
 async def follow_up(
     id: str, body: FollowUp, app_state: TheAppState, caller: Who, response: Response, wait: WaitFor = 0
 ) -> Exchange:
-    """Asks a model about the case. Questions are answered in order, in one conversation."""
-    terms = CaseOptions(caller=caller, model=body.model, result_schema=body.result_schema)
-    question = await app_state.service.inbox.put(body.question, terms, id)
+    """Ask a model about the case. Questions are answered in order, in one conversation."""
+    options = CaseOptions(caller=caller, model=body.model, result_schema=body.result_schema)
+    question = await app_state.service.inbox.put(body.question, options, id)
     exchange = await get_answer(id, question.id, app_state, caller, wait or body.max_wait)
     response.status_code = 200 if exchange.answer else 202
     return exchange
@@ -149,10 +149,10 @@ async def follow_up(
 
 @router.get("/cases/{id}/chat/{question}")
 async def get_answer(id: str, question: str, app_state: TheAppState, caller: Who, wait: WaitFor = 0) -> Exchange:
-    """A question, with its answer once there is one."""
+    """Return a question, with its answer once there is one."""
     access_control, questions = app_state.service.access_control, Questions(app_state.service.store.database)
     access_control.require_all_of(caller, await asyncio.to_thread(access_control.case, caller, id))
-    await app_state.waited(wait, lambda: (one := questions.get(question)) is None or one.answer)
+    await app_state.waited(wait, lambda: (asked := questions.get(question)) is None or asked.answer)
     if (found := await asyncio.to_thread(questions.get, question)) is None or found.case_id != id:
         raise AbsentError(f"case {id} has no such question")
     return Exchange.of(found)
@@ -160,21 +160,21 @@ async def get_answer(id: str, question: str, app_state: TheAppState, caller: Who
 
 @router.post("/cases/{id}/cancel")
 async def cancel_case(id: str, app_state: TheAppState, caller: Who) -> CaseView:
-    """Stops the work on a case. What was found so far stays."""
+    """Stop the work on a case. What was found so far is kept."""
     await app_state.service.inbox.cancel(id, caller)
     return await get_case(id, app_state, caller)
 
 
 @router.post("/cases/{id}/feedback", dependencies=[needs("case.judge")])
 def judge_case(id: str, body: Judgement, service: TheService, caller: Who) -> Feedback:
-    """Records whether the diagnosis was right. A later word replaces an earlier one."""
+    """Record whether the diagnosis was right. Later feedback replaces earlier feedback."""
     record = service.access_control.case(caller, id, "case.judge")
     return judge(service.runtime, record, caller.name, body.right, body.component or "", body.cause or "", body.note)
 
 
 @router.post("/cases/{id}/redeliver")
 def redeliver(id: str, service: TheService, caller: Who) -> CaseView:
-    """Tries now every delivery that has failed."""
+    """Retry every failed delivery now."""
     record = service.access_control.case(caller, id, "case.redeliver")
     outbox.redeliver(service.runtime, record.id, caller.name)
     return views.case_view(service, caller, record)
@@ -182,14 +182,14 @@ def redeliver(id: str, service: TheService, caller: Who) -> CaseView:
 
 @router.get("/cases/{id}/evidence")
 def list_evidence(id: str, service: TheService, caller: Who) -> EvidencePage:
-    """Every read that the case made, without its data."""
+    """List every read that the case made, without its data."""
     ledger = views.ledger_of(service, caller, service.access_control.case(caller, id))
     return EvidencePage(items=[EvidenceView(**evidence.header()) for evidence in ledger])
 
 
 @router.get("/cases/{id}/evidence/{evidence}")
 def get_evidence(id: str, evidence: str, service: TheService, caller: Who) -> WholeEvidence:
-    """One read, whole."""
+    """Return one read, with its data."""
     return WholeEvidence.of(views.evidence_of(service, caller, service.access_control.case(caller, id), evidence))
 
 
@@ -204,7 +204,7 @@ def export(
     caller: Who,
     form: Annotated[Literal["bundle", "markdown", "html"], Query(alias="format")] = "bundle",
 ) -> Response:
-    """The case as a bundle that replays with no connection, or its report as a document."""
+    """Export the case as a bundle that replays offline, or its report as a document."""
     record = service.access_control.case(caller, id)
     if form == "bundle":
         service.access_control.require_all_of(caller, record)

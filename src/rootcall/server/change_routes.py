@@ -1,4 +1,4 @@
-"""The API of changes: pipelines say what they did, and every later case sees it."""
+"""API routes for changes. Pipelines record what they did, and later cases use it."""
 
 import time
 from typing import Annotated
@@ -27,15 +27,15 @@ class Receipt(ChangePage):
 def record_changes(
     body: Annotated[SkipValidation[SentChange | list[SentChange]], Body()], service: TheService, caller: Who
 ) -> Receipt:
-    """Records one change or a list of them. Sending the same again stores nothing more."""
-    records = [_placed(record, caller) for record in read_sent(body, service.runtime.redactor, time.time())]
+    """Record one change or a list of them. A change that is sent again is stored only once."""
+    records = [_with_namespace(record, caller) for record in read_sent(body, service.runtime.redactor, time.time())]
     for namespace in dict.fromkeys(record.namespace for record in records):
         service.access_control.permit(caller, "change.record", namespace)
     return Receipt(items=records, recorded=service.store.changes.add(records, caller.name))
 
 
-def _placed(record: ChangeRecord, caller: Caller) -> ChangeRecord:
-    """A change with no namespace is taken to be in any, which is more than a confined caller may say."""
+def _with_namespace(record: ChangeRecord, caller: Caller) -> ChangeRecord:
+    """Fill in a confined caller's namespace, since a change without one would apply to every namespace."""
     if record.namespace or caller.namespaces is None:
         return record
     if len(caller.namespaces) != 1:
@@ -53,7 +53,7 @@ def list_changes(
     since: Annotated[str | None, Query(description="A time, like now-2h")] = None,
     until: Annotated[str | None, Query(description="A time; the last item's gives the next page")] = None,
 ) -> ChangePage:
-    """The newest first, each deploy with the version and the commit that it replaced."""
+    """List changes, newest first. Each deploy has the version and the commit that it replaced."""
     service.access_control.permit(caller, "change.list", namespace)
     namespaces = [namespace] if namespace else caller.namespaces
     found = service.store.changes.between(window_of(since, until, time.time()), limit, namespaces, component)

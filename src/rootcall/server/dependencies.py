@@ -1,4 +1,4 @@
-"""What every route shares: the running service, the caller, and the way that a body is read."""
+"""What every route shares: the running service, authentication, and the parsing of JSON bodies."""
 
 import asyncio
 import time
@@ -20,7 +20,7 @@ from rootcall.server.rates import Rates, TooFastError
 from rootcall.store.database import promptly
 
 WEBHOOK_FACTOR = 20  # a storm comes from one sender
-STRANGERS_AUDITED = 0.1  # a second, from one address, so that a stranger cannot fill the audit log
+FAILED_LOGINS_AUDITED = 0.1  # per second and address, so that bad tokens cannot fill the audit log
 MAX_DEPTH = 64
 POLL_SECONDS = 0.15
 
@@ -34,10 +34,10 @@ class AppState:
     def __post_init__(self) -> None:
         rate = self.service.settings.rate
         self.identities = Identities(self.service)
-        self._rates, self.webhook_rates, self._strangers = (
+        self._rates, self.webhook_rates, self._failed_login_rates = (
             Rates(rate),
             Rates(rate * WEBHOOK_FACTOR),
-            Rates(STRANGERS_AUDITED),
+            Rates(FAILED_LOGINS_AUDITED),
         )
 
     async def identify(self, request: Request, *, lenient: bool = False) -> Identity:
@@ -61,13 +61,13 @@ class AppState:
 
     async def note_stranger(self, request: Request) -> None:
         address = request.client.host if request.client else "unknown"
-        if self._strangers.allows(address, time.monotonic()):
+        if self._failed_login_rates.allows(address, time.monotonic()):
             await asyncio.to_thread(
                 self.service.store.audit.add, address, "access.unknown", path=request.url.path[:200]
             )
 
     async def waited(self, seconds: float, ready: Callable[[], object]) -> None:
-        """Until `ready` says so, the time is up, or the process stops."""
+        """Wait until `ready` returns true, the time is up, or the process stops."""
         until = time.monotonic() + seconds
         while not await asyncio.to_thread(ready) and time.monotonic() < until and not self.closing.is_set():  # noqa: ASYNC110
             await asyncio.sleep(POLL_SECONDS)
@@ -83,12 +83,12 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
         400: "The request is wrong",
         401: "No known token",
         403: "Not allowed",
-        404: "There is no such thing",
+        404: "Not found",
         409: "It cannot be done now",
         413: "The body is too large",
         422: "The request does not fit the schema",
         429: "Too many requests",
-        503: "Full, or the database is away; nothing was stored",
+        503: "The backlog is full, or the database is unreachable; nothing was stored",
     }
     return {status: {"model": Problem, "description": meanings[status]} for status in statuses}
 
@@ -99,7 +99,7 @@ class _JsonRequest(Request):
         value = parsed_json(body_text(await self.body(), self.headers), "the body")
         level = [value]
         for _ in range(MAX_DEPTH):
-            level = [one for item in level if isinstance(item, dict | list) for one in _children(item)]
+            level = [child for item in level if isinstance(item, dict | list) for child in _children(item)]
         if level:
             raise InputError(f"the body nests more than {MAX_DEPTH} deep")
         return value
@@ -109,15 +109,15 @@ def _children(item: dict[str, Any] | list[Any]) -> Any:
     return item.values() if isinstance(item, dict) else item
 
 
-class _Guarded(APIRoute):
-    """Nothing of a request is parsed until its caller is known."""
+class _AuthenticatedRoute(APIRoute):
+    """A route that authenticates the caller before it parses any of the request."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
-        async def guarded(request: Request) -> Response:
+        async def authenticated(request: Request) -> Response:
             request.state.identity = await request.app.state.app_state.admit(request)
-            # Only JSON is taken, so a body is JSON whatever curl's default header says of it.
+            # Only JSON is accepted, so ignore the content type. curl's default is that of a form.
             others = [(name, value) for name, value in request.scope["headers"] if name != b"content-type"]
             request.scope["headers"] = [*others, (b"content-type", b"application/json")]
             request = _JsonRequest(request.scope, request.receive)
@@ -125,14 +125,14 @@ class _Guarded(APIRoute):
                 await request.json()  # FastAPI would hide the reason
             return await handle(request)
 
-        return guarded
+        return authenticated
 
 
 def api_router(tag: str, prefix: str = "/api/v1") -> APIRouter:
     return APIRouter(
         prefix=prefix,
         tags=[tag],
-        route_class=_Guarded,
+        route_class=_AuthenticatedRoute,
         dependencies=[BEARER],
         responses=problems(400, 401, 403, 404, 413, 422, 429, 503),
     )
@@ -159,7 +159,7 @@ Who = Annotated[Caller, Depends(_caller)]
 
 
 def needs(action: str) -> Any:
-    """For a route with a body, so that a caller who may not use it is told that before what is wrong with the body."""
+    """Return a dependency that checks a permission, so that a refusal comes before any error in the body."""
 
     def permitted(service: TheService, caller: Who) -> None:
         service.access_control.permit(caller, action)

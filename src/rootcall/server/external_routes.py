@@ -1,4 +1,4 @@
-"""The API through which any outside client can be the model."""
+"""API routes that let an outside client act as the model."""
 
 import json
 from typing import Annotated, Any
@@ -53,7 +53,7 @@ async def next_turn(
     model: Annotated[str | None, Query(description="Only this model's turns")] = None,
     wait: Annotated[float, Query(ge=0, le=300, description="Seconds to wait for one")] = 0,
 ) -> Any:
-    """A turn of a model named `external-…`. It stays on offer until it is answered."""
+    """Return a waiting turn of a model named `external-…`. It is offered until it is answered."""
     await app_state.service.access_control.require(caller, "external.respond")
     turns, found = Turns(app_state.service.store.database), None
 
@@ -67,7 +67,7 @@ async def next_turn(
 
 @router.post("/reply", dependencies=[needs("external.respond")])
 def reply(body: TurnReply, service: TheService, caller: Who) -> dict[str, str]:
-    """Answers a turn. The first answer stands."""
+    """Answer a turn. Only the first answer counts."""
     if not (body.content or body.tool_calls):
         raise InputError("a reply has content, tool_calls or both")
     calls = [(call.function if isinstance(call, FunctionCall) else call).call for call in body.tool_calls or ()]

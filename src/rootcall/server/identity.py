@@ -1,4 +1,4 @@
-"""Who a request is from: a token, a cookie that a token was exchanged for, or a trusted proxy's word."""
+"""Authenticates a request by its token, its session cookie, or the headers of a trusted proxy."""
 
 import asyncio
 import base64
@@ -35,7 +35,7 @@ class UnknownCallerError(RootcallError):
 class Identity:
     caller: Caller
     csrf: str | None = None
-    """Set if a browser sends the credential by itself, so that a change must also show this."""
+    """Set if the browser sends the credential automatically. A request that changes anything must then carry it."""
 
     def check_csrf(self, given: str | None) -> None:
         if self.csrf and not hmac.compare_digest(self.csrf.encode(), (given or "").encode()):
@@ -44,7 +44,7 @@ class Identity:
 
 @dataclass(frozen=True)
 class _Session:
-    """What a genuine cookie says."""
+    """The contents of a session cookie whose signature is valid."""
 
     masked: str
     id: str
@@ -57,14 +57,14 @@ class Identities:
         self._proxy, self._stored = settings.proxy, Tokens(service.store.database)
         self._sign_outs = SignOuts(service.store.database)
         self._key = service.store.secret("sessions")
-        # Not the timed one, which refuses a cookie from a server whose clock is a little ahead.
+        # The timed serializer would refuse a cookie from a server whose clock is a little ahead.
         self._cookies = URLSafeSerializer(self._key, salt=COOKIE, signer_kwargs={"digest_method": hashlib.sha256})
         self._fixed = {hash_of(entry.token): entry.to(name) for name, entry in settings.tokens.items()}
         if token := os.environ.get("ROOTCALL_TOKEN", "").strip():
             self._fixed[hash_of(token)] = Caller(name="admin", role=AccessRole.ADMIN)
 
     def first_token(self) -> str | None:
-        """Makes an admin's token if there is no other way in."""
+        """Create and return an admin's token, if there is no other way to sign in."""
         if self._fixed or self._proxy or self._stored.holders():
             return None
         try:
@@ -73,28 +73,28 @@ class Identities:
             return None  # another process made it just now, and prints it
 
     async def of(self, request: Request, *, lenient: bool = False) -> Identity:
-        """`lenient` also takes a token as HTTP Basic or X-API-Key, for senders that know no other way."""
-        for token in _presented(request, lenient=lenient):
+        """Authenticate a request. `lenient` also accepts a token as HTTP Basic or X-API-Key, as some senders need."""
+        for token in _tokens_in(request, lenient=lenient):
             if caller := await self._holder(hash_of(token)):
                 return Identity(caller)
-        if self._proxy and (caller := _vouched_for(self._proxy, request)):
-            return Identity(caller, self._signed("csrf", caller.name))
+        if self._proxy and (caller := _proxy_caller(self._proxy, request)):
+            return Identity(caller, self._sign("csrf", caller.name))
         session = await self._session(request)
-        if session and (caller := await self._holder(self._unmasked(session.masked))):
-            return Identity(caller, self._signed("csrf", session.id))
+        if session and (caller := await self._holder(self._toggle_mask(session.masked))):
+            return Identity(caller, self._sign("csrf", session.id))
         if "authorization" in request.headers:
             raise UnknownCallerError("that token is not known; `rootcall token list` shows those that are")
         raise UnknownCallerError("this needs a token, sent as 'Authorization: Bearer TOKEN'")
 
     async def sign_in(self, token: str) -> tuple[Caller, str]:
-        """The token's holder, and a cookie that stands for the token until it expires, or is signed out or revoked."""
+        """Return the token's holder and a session cookie, which is valid until expiry, sign-out or revocation."""
         if (caller := await self._holder(hash_of(token))) is None:
             raise UnknownCallerError("That token is not known.")
-        session = _Session(self._unmasked(hash_of(token)), secrets.token_hex(16), int(time.time()) + SESSION_SECONDS)
+        session = _Session(self._toggle_mask(hash_of(token)), secrets.token_hex(16), int(time.time()) + SESSION_SECONDS)
         return caller, self._cookies.dumps(astuple(session))
 
     async def sign_out(self, request: Request, caller: Caller) -> None:
-        """Ends the request's session in the store, so that no copy of its cookie works on any server."""
+        """End the request's session in the store, so that no copy of its cookie works on any server."""
         if session := await self._session(request):
             await asyncio.to_thread(self._sign_outs.add, hash_of(session.id), session.expires, caller.name)
 
@@ -109,15 +109,15 @@ class Identities:
     async def _holder(self, hashed: str) -> Caller | None:
         return self._fixed.get(hashed) or await asyncio.to_thread(self._stored.holder, hashed)
 
-    def _signed(self, *parts: str) -> str:
+    def _sign(self, *parts: str) -> str:
         return hmac.new(self._key, ascii(parts).encode(), "sha256").hexdigest()
 
-    def _unmasked(self, hashed: str) -> str:
-        """Its own inverse. A cookie must not hold the plain hash, from which a weak token could be guessed."""
-        return f"{int(hashed, 16) ^ int(self._signed('mask'), 16):064x}"
+    def _toggle_mask(self, hashed: str) -> str:
+        """Mask a token's hash, or unmask it. A plain hash in a cookie would let a weak token be guessed."""
+        return f"{int(hashed, 16) ^ int(self._sign('mask'), 16):064x}"
 
 
-def _presented(request: Request, *, lenient: bool) -> list[str]:
+def _tokens_in(request: Request, *, lenient: bool) -> list[str]:
     scheme, _, value = request.headers.get("authorization", "").strip().partition(" ")
     found = [value] if scheme.lower() == "bearer" else []
     if lenient:
@@ -129,7 +129,7 @@ def _presented(request: Request, *, lenient: bool) -> list[str]:
     return [token for token in found if token.strip()]
 
 
-def _vouched_for(proxy: Proxy, request: Request) -> Caller | None:
+def _proxy_caller(proxy: Proxy, request: Request) -> Caller | None:
     name = request.headers.get(proxy.user_header, "").strip()
     try:
         peer = ip_address(request.client.host if request.client else "")
@@ -150,7 +150,7 @@ def _vouched_for(proxy: Proxy, request: Request) -> Caller | None:
 
 
 def _widest(grants: list[Grant]) -> Grant | None:
-    """The highest role, in the namespaces for which that role was granted."""
+    """Return the highest role, with the namespaces for which that role was granted."""
     if not grants:
         return None
     role = max((grant.role for grant in grants), key=list(AccessRole).index)

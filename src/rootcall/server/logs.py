@@ -8,17 +8,19 @@ from rootcall.core.times import exact_iso
 from rootcall.gateway import Redactor
 from rootcall.render.wording import one_line, printable
 
-_USUAL = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
 
-class _Lines(logging.Formatter):
+class _LineFormatter(logging.Formatter):
     def __init__(self, redactor: Redactor, *, as_json: bool) -> None:
         super().__init__()
         self._redactor, self._as_json = redactor, as_json
 
     def format(self, record: logging.LogRecord) -> str:
         clean = self._redactor.text
-        fields = {name: value for name, value in vars(record).items() if name not in _USUAL and value is not None}
+        fields = {
+            name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS and value is not None
+        }
         fields = self._redactor.data(
             {name: value if isinstance(value, int | float) else str(value) for name, value in fields.items()}
         )
@@ -33,7 +35,7 @@ class _Lines(logging.Formatter):
 
 def log_to_stderr(redactor: Redactor, form: str | None) -> None:
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Lines(redactor, as_json=form == "json" or (form is None and not sys.stderr.isatty())))
+    handler.setFormatter(_LineFormatter(redactor, as_json=form == "json" or (form is None and not sys.stderr.isatty())))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logging.getLogger("rootcall").setLevel(logging.INFO)

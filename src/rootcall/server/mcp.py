@@ -70,7 +70,7 @@ class ReadEvidence(Strict):
 
 Context: TypeAlias = ServerRequestContext[Any, Any]
 Investigator: TypeAlias = Callable[[Investigate, Caller], Awaitable[str]]
-_OWN: dict[str, type[Strict]] = {"investigate": Investigate, "evidence_read": ReadEvidence}
+_OWN_TOOLS: dict[str, type[Strict]] = {"investigate": Investigate, "evidence_read": ReadEvidence}
 
 
 class _Handlers:
@@ -91,8 +91,8 @@ class _Handlers:
 
     async def _list_tools(self, context: Context, _: object) -> types.ListToolsResult:
         caller = self._caller_of(context)
-        found = [(name, shape.__doc__, simplified(shape.model_json_schema())) for name, shape in _OWN.items()]
-        found += [(name, tool.description, tool.schema) for name, tool in (await self._reads(caller)).items()]
+        found = [(name, shape.__doc__, simplified(shape.model_json_schema())) for name, shape in _OWN_TOOLS.items()]
+        found += [(name, tool.description, tool.schema) for name, tool in (await self._read_tools(caller)).items()]
         refusal, hints = self._service.access_control.refusal, types.ToolAnnotations(read_only_hint=True)
         return types.ListToolsResult(
             tools=[
@@ -102,14 +102,14 @@ class _Handlers:
             ]
         )
 
-    async def _reads(self, caller: Caller) -> dict[str, Tool]:
-        """Not those that ask first, since nobody can be asked here."""
+    async def _read_tools(self, caller: Caller) -> dict[str, Tool]:
+        """Return the tools that the caller may use. Those that need approval are left out: MCP cannot ask for it."""
         await discover(self._service.runtime)
         tools = self._service.runtime.toolbox.limited(caller.role, caller.namespaces).tools
         return {
             name: tool
             for name, tool in tools.items()
-            if tool.for_model and tool.policy is Policy.AUTO and name not in _OWN
+            if tool.for_model and tool.policy is Policy.AUTO and name not in _OWN_TOOLS
         }
 
     async def _call_tool(self, context: Context, call: types.CallToolRequestParams) -> types.CallToolResult:
@@ -123,29 +123,29 @@ class _Handlers:
                 asked = validated(ReadEvidence, arguments, "bad arguments")
                 record = await asyncio.to_thread(service.access_control.case, caller, asked.case)
                 evidence = await asyncio.to_thread(views.evidence_of, service, caller, record, asked.id)
-                return _said(page(evidence.lines(), asked.offset, asked.search) or "Nothing matched.")
+                return _tool_result(page(evidence.lines(), asked.offset, asked.search) or "Nothing matched.")
             return await self._read(caller, call.name, arguments)
         except RootcallError as error:
-            return _said(service.runtime.redactor.text(str(error)), failed=True)
+            return _tool_result(service.runtime.redactor.text(str(error)), failed=True)
 
     def _report(self, caller: Caller, case: str) -> types.CallToolResult:
         record = self._service.store.case(case)
         view = views.case_view(self._service, caller, record)
         text = markdown(record.report) if record.report else f"Case {case} is {record.status}, and has no report."
-        return _said(text, view.model_dump(mode="json", exclude={"charts"}), failed=record.report is None)
+        return _tool_result(text, view.model_dump(mode="json", exclude={"charts"}), failed=record.report is None)
 
     async def _read(self, caller: Caller, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         runtime, now = self._service.runtime, time.time()
-        if name not in await self._reads(caller):
+        if name not in await self._read_tools(caller):
             raise InputError(f"there is no tool {shortened(name, 80)!r} that {caller.name} can call over MCP")
         signal = Signal(kind=SignalKind.CALL, title=name, time=now)
         home = caller.namespaces[0] if caller.namespaces else None
-        terms = CaseOptions(caller=caller, namespace=home)
-        case = await asyncio.to_thread(runtime.open, signal, runtime.triage.window(signal, now), terms)
+        options = CaseOptions(caller=caller, namespace=home)
+        case = await asyncio.to_thread(runtime.open, signal, runtime.triage.window(signal, now), options)
         await asyncio.to_thread(runtime.store.audit.add, caller.name, "tool.called", case.id, tool=name)
         async with case.worked():
             evidence = await case.gateway.call(name, arguments, Actor.MODEL)
-        return _said(f"{evidence.brief()}\n(case {case.id})", failed=evidence.failed)
+        return _tool_result(f"{evidence.brief()}\n(case {case.id})", failed=evidence.failed)
 
     async def _list_resources(
         self, context: Context, asked: types.PaginatedRequestParams | None
@@ -209,18 +209,18 @@ def _action_of(tool: str) -> str:
     return {"investigate": "case.start", "evidence_read": "case.read"}.get(tool, "tool.call")
 
 
-def _said(text: str, data: dict[str, Any] | None = None, *, failed: bool = False) -> types.CallToolResult:
+def _tool_result(text: str, data: dict[str, Any] | None = None, *, failed: bool = False) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=data, is_error=failed)
 
 
-def _admitted(context: Context) -> Caller:
+def _http_caller(context: Context) -> Caller:
     assert context.request is not None
     caller: Caller = context.request.state.identity.caller
     return caller
 
 
 def over_http(app_state: AppState) -> StreamableHTTPSessionManager:
-    """It keeps no sessions, so any process can answer any request."""
+    """Build the HTTP transport. It is stateless, so any process can answer any request."""
 
     async def investigate(asked: Investigate, caller: Caller) -> str:
         given = asked.model_dump() | {"text": asked.text or (None if asked.alert else "What is wrong?")}
@@ -228,12 +228,12 @@ def over_http(app_state: AppState) -> StreamableHTTPSessionManager:
         await app_state.waited(USUAL_WAIT, lambda: app_state.service.store.status(case) is not CaseStatus.OPEN)
         return case
 
-    server = _Handlers(app_state.service, _admitted, investigate).server()
+    server = _Handlers(app_state.service, _http_caller, investigate).server()
     return StreamableHTTPSessionManager(server, stateless=True, json_response=True)
 
 
 async def serve_stdio(options: Options) -> None:
-    """Whoever can start the process can read what it reads, so there is no token."""
+    """Serve over stdio. No token is needed, since whoever starts the process already has its access."""
     caller = Caller(name=os_user().name, role=AccessRole.OPERATOR)
     async with open_service(options) as service, stdio_server() as (reading, writing):
 

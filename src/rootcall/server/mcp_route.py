@@ -1,4 +1,4 @@
-"""`/mcp`. The library takes most of a second to load, so that waits for the first request."""
+"""The `/mcp` route. The MCP library takes most of a second to import, so it is loaded on the first request."""
 
 import asyncio
 from importlib import import_module

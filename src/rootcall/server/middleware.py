@@ -1,4 +1,4 @@
-"""What goes around every request: the limit on its body, the headers of its reply, its log line and its count."""
+"""Middleware that limits a request's body, adds security headers to the reply, and records logs and metrics."""
 
 import logging
 import time
@@ -34,7 +34,7 @@ class Middleware:
         declared = Headers(scope=scope).get("content-length", "")
         too_large = HTTPException(413, f"the body is over the limit of {self._max_body:,} bytes (server.max_body)")
 
-        async def limited() -> Message:
+        async def receive_limited() -> Message:
             nonlocal received
             if declared.isdecimal() and int(declared) > self._max_body:
                 raise too_large
@@ -43,17 +43,17 @@ class Middleware:
                 raise too_large
             return message
 
-        async def stamped(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in HEADERS.items():
                     headers.setdefault(name, value)
-                self._note(scope, message["status"], time.perf_counter() - began)
+                self._record(scope, message["status"], time.perf_counter() - began)
             await send(message)
 
-        return await self._app(scope, limited, stamped)
+        return await self._app(scope, receive_limited, send_with_headers)
 
-    def _note(self, scope: Scope, status: int, seconds: float) -> None:
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
         route = getattr(scope.get("route"), "path", "other")
         method = scope["method"] if scope["method"] in _METHODS else "other"
         self._metrics.requests.labels(method, route, status).inc()

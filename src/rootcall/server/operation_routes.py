@@ -1,4 +1,4 @@
-"""What an orchestrator and Prometheus ask of every process."""
+"""Health checks and metrics, which every process serves."""
 
 import asyncio
 
@@ -14,13 +14,13 @@ router = APIRouter(tags=["operations"])
 
 @router.get("/healthz")
 async def alive() -> dict[str, str]:
-    """Whether the process answers."""
+    """Check that the process answers."""
     return {"status": "ok"}
 
 
 @router.get("/readyz", responses=problems(503))
 async def ready(app_state: TheAppState) -> dict[str, str]:
-    """Whether it can write to its store, and is not stopping."""
+    """Check that the process can write to its store, and is not stopping."""
     if app_state.closing.is_set():
         raise FullError("this process is stopping")
     async with promptly():
@@ -30,7 +30,7 @@ async def ready(app_state: TheAppState) -> dict[str, str]:
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}, **problems(401)})
 async def metrics(request: Request, app_state: TheAppState) -> Response:
-    """Prometheus's text format. It needs a token only if `server.public_metrics` is false."""
+    """Return metrics in Prometheus's text format. A token is needed only if `server.public_metrics` is false."""
     if not app_state.service.settings.public_metrics:
         await app_state.identify(request)
     try:

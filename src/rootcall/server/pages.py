@@ -1,4 +1,4 @@
-"""The web page. It is rendered here, and its one script posts to the API and keeps it current."""
+"""The web pages. They are rendered here, and one script posts to the API and keeps them up to date."""
 
 import asyncio
 import hashlib
@@ -57,7 +57,8 @@ def _templates() -> Environment:
         "wording": wording,
         "chart_size": (html.WIDTH, html.HEIGHT),
     }
-    environment.filters |= {one.__name__: one for one in (cause_words, clock, exact_iso, iso, span, plural, shortened)}
+    for function in (cause_words, clock, exact_iso, iso, span, plural, shortened):
+        environment.filters[function.__name__] = function
     environment.filters["ago"] = lambda then: (
         "just now" if time.time() - then < 60 else f"{span(time.time() - then)} ago"
     )
@@ -98,11 +99,9 @@ async def static(name: str) -> Response:
 
 @router.get("/login")
 async def login(request: Request, app_state: TheAppState, token: str = "") -> Response:
-    return (
-        await _signed_in(request, app_state, token, "/")
-        if token
-        else rendered(request, "login.html", None, problem=None, next="/")
-    )
+    if token:
+        return await _sign_in(request, app_state, token, "/")
+    return rendered(request, "login.html", None, problem=None, next="/")
 
 
 @router.post("/login")
@@ -110,7 +109,7 @@ async def submit_login(request: Request, app_state: TheAppState) -> Response:
     if request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none"):
         raise RefusedError("sign in from this site's own page")
     form = await _form(request)
-    return await _signed_in(request, app_state, form.get("token", ""), form.get("next", "/"))
+    return await _sign_in(request, app_state, form.get("token", ""), form.get("next", "/"))
 
 
 @router.post("/logout")
@@ -129,7 +128,7 @@ async def _form(request: Request) -> dict[str, str]:
     }
 
 
-async def _signed_in(request: Request, app_state: AppState, token: str, wanted: str) -> Response:
+async def _sign_in(request: Request, app_state: AppState, token: str, wanted: str) -> Response:
     wanted = wanted if _OWN_PATH.fullmatch(wanted) else "/"
     try:
         caller, cookie = await app_state.identities.sign_in(token)
@@ -138,9 +137,8 @@ async def _signed_in(request: Request, app_state: AppState, token: str, wanted: 
         return rendered(request, "login.html", None, 401, problem=str(error), next=wanted)
     await asyncio.to_thread(app_state.service.store.audit.add, caller.name, "access.signed_in")
     response = RedirectResponse(wanted, 303)
-    secure = (app_state.service.runtime.url or "").startswith("https") or request.headers.get(
-        "x-forwarded-proto"
-    ) == "https"
+    url = app_state.service.runtime.url or ""
+    secure = url.startswith("https") or request.headers.get("x-forwarded-proto") == "https"
     response.set_cookie(COOKIE, cookie, SESSION_SECONDS, httponly=True, samesite="lax", secure=secure)
     return response
 
@@ -180,12 +178,13 @@ async def cases(request: Request, app_state: TheAppState) -> Response:
 
 
 @router.get("/cases/{case}")
-async def one_case(request: Request, app_state: TheAppState, case: str) -> Response:
+async def case_page(request: Request, app_state: TheAppState, case: str) -> Response:
     identity, service = await app_state.admit(request), app_state.service
 
     def page() -> Response:
         caller, record = identity.caller, service.access_control.case(identity.caller, case)
         report, events = record.report, service.store.events(case)
+        followers, _ = listing.page(service.store.database, listing.Filter(leader=case, within=caller.namespaces), 100)
         return rendered(
             request,
             "case.html",
@@ -196,9 +195,7 @@ async def one_case(request: Request, app_state: TheAppState, case: str) -> Respo
             events=[event for event in events if views.shows(service, caller, record, event)],
             last_event=events[-1].number if events else 0,
             ledger=views.ledger_of(service, caller, record),
-            followers=listing.page(service.store.database, listing.Filter(leader=case, within=caller.namespaces), 100)[
-                0
-            ],
+            followers=followers,
             sees_all=service.access_control.sees_all_of(caller, record),
             has_model=bool(service.runtime.models or record.terms.model),
         )
@@ -207,7 +204,7 @@ async def one_case(request: Request, app_state: TheAppState, case: str) -> Respo
 
 
 @router.get("/cases/{case}/evidence/{key}")
-async def one_read(
+async def evidence_page(
     request: Request, app_state: TheAppState, case: str, key: str, q: str = "", offset: int = 0
 ) -> Response:
     identity, service = await app_state.admit(request), app_state.service

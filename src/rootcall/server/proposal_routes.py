@@ -1,4 +1,4 @@
-"""The API of fixes: list, preview, approve, reject, and the switch that stops them all."""
+"""API routes for proposed fixes: list, preview, approve, reject, and halt all actions."""
 
 import asyncio
 from typing import Annotated, Literal
@@ -40,7 +40,7 @@ def list_proposals(
     cursor: Annotated[float | None, Query(ge=0, le=1e12)] = None,
     status: ProposalStatus | None = None,
 ) -> ProposalPage:
-    """The newest first."""
+    """List proposals, newest first."""
     service.access_control.permit(caller, "case.list")
     found = decisions.listing(service.store, caller, limit + 1, status=status, before=cursor)
     following = found[limit - 1].proposal.created if len(found) > limit else None
@@ -54,7 +54,7 @@ async def get_proposal(
     caller: Who,
     wait: Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for an approved one's verdict")] = 0,
 ) -> ProposalView:
-    """One proposal, with its verdict once it has one."""
+    """Return one proposal, with its verdict once it has one."""
     store = app_state.service.store
     await asyncio.to_thread(app_state.service.access_control.proposal, caller, token, "case.read")
     await app_state.waited(wait, lambda: not decisions.find(store, token).unfinished)
@@ -63,14 +63,14 @@ async def get_proposal(
 
 @router.post("/proposals/{token}/dry-run")
 async def preview_proposal(token: str, service: TheService, caller: Who) -> dict[str, str]:
-    """Checks a proposal against the live system. It changes nothing, and does not use the token up."""
+    """Check a proposal against the live system. This changes nothing, and the token stays valid."""
     await asyncio.to_thread(service.access_control.proposal, caller, token, "proposal.preview")
     return {"result": await decisions.dry_run(service.runtime, token, caller)}
 
 
 @router.post("/proposals/{token}/propose-again", status_code=201)
 async def propose_again(token: str, service: TheService, caller: Who) -> ProposalView:
-    """Plans afresh a fix that was rejected, expired or withdrawn, under a new token."""
+    """Plan a rejected, expired or withdrawn fix again, under a new token."""
     await asyncio.to_thread(service.access_control.proposal, caller, token, "proposal.renew")
     return ProposalView(**dict(await fixes.propose_again(service.runtime, token, caller)), verdict=None)
 
@@ -79,21 +79,21 @@ async def propose_again(token: str, service: TheService, caller: Who) -> Proposa
 async def decide_proposal(
     token: str, decision: Literal["approve", "reject"], app_state: TheAppState, caller: Who
 ) -> ProposalView:
-    """Uses the token up. An approved action then runs once, and is verified."""
+    """Approve or reject a proposal, which uses up its token. An approved action runs once, and is verified."""
     await app_state.service.inbox.decide(token, caller, approve=decision == "approve")
     return ProposalView.of(await asyncio.to_thread(decisions.find, app_state.service.store, token))
 
 
 @router.get("/halt")
 def read_switch(service: TheService, caller: Who) -> Switch:
-    """Who has stopped all actions, if anyone has."""
+    """Return who has halted all actions, if anyone has."""
     service.access_control.permit(caller, "case.list")
     return Switch(halted_by=drafting.halted_by(service.store))
 
 
 @router.post("/halt")
 def halt(service: TheService, caller: Who) -> Switch:
-    """Stops every action, in every process that shares the store."""
+    """Halt every action, in every process that shares the store."""
     service.access_control.permit(caller, "actions.halt")
     decisions.halt(service.store, caller)
     return read_switch(service, caller)
@@ -101,7 +101,7 @@ def halt(service: TheService, caller: Who) -> Switch:
 
 @router.delete("/halt")
 def lift_halt(service: TheService, caller: Who) -> Switch:
-    """Allows actions again."""
+    """Allow actions again."""
     service.access_control.permit(caller, "actions.allow")
     decisions.halt(service.store, caller, halted=False)
     return read_switch(service, caller)

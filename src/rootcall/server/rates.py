@@ -1,4 +1,4 @@
-"""How often each caller may ask. The count is kept in each process."""
+"""Rate limits, as a token bucket for each caller. Each process counts separately."""
 
 from rootcall.core.errors import RootcallError
 
@@ -20,5 +20,5 @@ class Rates:
         left = min(self._burst, left + (now - then) * self._rate)
         self._buckets[caller] = (left - 1 if left >= 1 else left, now)
         if len(self._buckets) > MOST_CALLERS:
-            del self._buckets[next(iter(self._buckets))]  # the one heard from longest ago
+            del self._buckets[next(iter(self._buckets))]  # the least recently seen
         return left >= 1

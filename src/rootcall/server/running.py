@@ -1,4 +1,4 @@
-"""A process from start to stop."""
+"""Runs a server or worker process, from start to shutdown."""
 
 import asyncio
 import contextlib
@@ -33,18 +33,18 @@ log = logging.getLogger(__name__)
 class _Server(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # `serve` has the signals, since the worker must stop too
+        yield  # `serve` handles the signals, since the worker must stop too
 
 
 async def serve(options: Options, address: tuple[str, int] | None, *, all_routes: bool, work: bool) -> None:
-    """Runs until SIGTERM or SIGINT. Without `all_routes`, the address answers only for the process's health."""
+    """Run until SIGTERM or SIGINT. Without `all_routes`, only health checks and metrics are served."""
     loop = asyncio.get_running_loop()
-    # A thread that writes gives up the interpreter at each statement, and would wait 5 ms for it behind triage's.
+    # A writing thread releases the GIL at each statement, and by default would wait 5 ms to get it back from triage.
     sys.setswitchinterval(0.0005)
-    gc.set_threshold(5000, 10, 10)  # a command can let its garbage lie, and a server cannot
+    gc.set_threshold(5000, 10, 10)  # commands collect rarely, but a server runs for long
     loop.set_default_executor(ThreadPoolExecutor(THREADS))
     async with AsyncExitStack() as stack:
-        listener = stack.enter_context(_bound(*address)) if address else None
+        listener = stack.enter_context(_listen(*address)) if address else None
         queues = Queues()
         service = await stack.enter_async_context(open_service(replace(options, runner=queues, takes_cases=work)))
         log_to_stderr(service.runtime.redactor, service.settings.log)
@@ -61,7 +61,7 @@ async def serve(options: Options, address: tuple[str, int] | None, *, all_routes
             log.info("working", extra=about)
             await app_state.closing.wait()
             return
-        app = application(app_state, metrics, whole=all_routes)
+        app = application(app_state, metrics, all_routes=all_routes)
         config = uvicorn.Config(
             app, log_config=None, access_log=False, proxy_headers=False, server_header=False, ws="none",
             timeout_graceful_shutdown=REQUEST_GRACE,
@@ -81,7 +81,7 @@ async def serve(options: Options, address: tuple[str, int] | None, *, all_routes
         await serving
 
 
-def _bound(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)

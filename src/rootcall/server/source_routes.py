@@ -41,7 +41,7 @@ def router_of(sources: Iterable[Source]) -> APIRouter:
 
 
 async def list_models(request: Request, app_state: TheAppState) -> dict[str, list[str]]:
-    """The configured models, as HolmesGPT's clients ask for them."""
+    """List the configured models, in the form that HolmesGPT's clients expect."""
     await app_state.identify(request, lenient=True)
     service = app_state.service
     return {

@@ -35,12 +35,12 @@ async def case_events(
 ) -> AsyncIterator[ServerSentEvent]:
     service, questions = app_state.service, Questions(app_state.service.store.database)
 
-    def look() -> tuple[bool, list[Event]]:
-        # In this order, so that the events are all there once the case is seen to be at rest.
+    def poll() -> tuple[bool, list[Event]]:
+        # Read the status first, so that no event is missed when the case has just finished.
         busy = service.store.status(record.id) is CaseStatus.OPEN or bool(questions.waiting(record.id))
         return busy, service.store.events(record.id, after)
 
-    def framed(event: Event) -> ServerSentEvent:
+    def frame_of(event: Event) -> ServerSentEvent:
         data = event.model_dump(mode="json")
         if event.kind is EventKind.CLOSED:
             data["case"] = views.case_view(service, caller, service.store.case(record.id)).model_dump(mode="json")
@@ -50,10 +50,10 @@ async def case_events(
     yield ServerSentEvent(retry=1000, sep=LINE_END)
     while not app_state.closing.is_set():
         try:
-            busy, events = await asyncio.to_thread(look)
+            busy, events = await asyncio.to_thread(poll)
             for event in events:
                 if views.shows(service, caller, record, event):
-                    yield await asyncio.to_thread(framed, event)
+                    yield await asyncio.to_thread(frame_of, event)
                 after = event.number
         except StoreError:
             busy = True  # the database may come back

@@ -1,4 +1,4 @@
-"""What the API and MCP say of a case, as one caller may see it."""
+"""Cases and evidence as the API and MCP return them, limited to what the caller may see."""
 
 from typing import Any
 
@@ -21,8 +21,8 @@ from rootcall.store.deliveries import Deliveries, OutboxMessage
 from rootcall.store.questions import Question, Questions
 
 MOST_ALERTS = 100
-# What these say comes from the case's whole ledger, or from a model that had read it.
-_OF_THE_WHOLE = (EventKind.ASKED, EventKind.ANSWERED, EventKind.TOOL_CALLED, EventKind.APPROVAL, EventKind.NOTICE)
+# These events can reveal any of the case's evidence, so only a caller who may see all of it gets them.
+_REVEALING_EVENTS = (EventKind.ASKED, EventKind.ANSWERED, EventKind.TOOL_CALLED, EventKind.APPROVAL, EventKind.NOTICE)
 
 
 class Exchange(Frozen):
@@ -36,8 +36,10 @@ class Exchange(Frozen):
     answer: Answer | None
 
     @classmethod
-    def of(cls, one: Question) -> "Exchange":
-        return cls(id=one.id, case=one.case_id, question=one.text, who=one.who, time=one.time, answer=one.answer)
+    def of(cls, asked: Question) -> "Exchange":
+        return cls(
+            id=asked.id, case=asked.case_id, question=asked.text, who=asked.who, time=asked.time, answer=asked.answer
+        )
 
 
 class AlertView(Frozen):
@@ -59,7 +61,7 @@ class Alerts(Frozen):
 
 
 class CaseView(Report):
-    """The report as it stands, which is what `rootcall investigate --json` prints, and the case's state."""
+    """The current report, as `rootcall investigate --json` prints it, and the case's state."""
 
     id: str
     status: CaseStatus
@@ -136,10 +138,8 @@ def _alerts(service: Service, record: CaseRecord) -> Alerts:
 
 
 def waiting_calls(service: Service, caller: Caller) -> list[Approval]:
-    access_control, waiting = (
-        service.access_control,
-        Approvals(service.store.database).pending(within=caller.namespaces),
-    )
+    access_control = service.access_control
+    waiting = Approvals(service.store.database).pending(within=caller.namespaces)
     records = {approval.case: service.store.case(approval.case) for approval in waiting}
     readable = {
         key for key, record in records.items() if not access_control.refusal(caller, "case.read", record.namespace)
@@ -153,14 +153,14 @@ def waiting_calls(service: Service, caller: Caller) -> list[Approval]:
 
 def shows(service: Service, caller: Caller, record: CaseRecord, event: Event) -> bool:
     return (
-        event.kind not in _OF_THE_WHOLE
+        event.kind not in _REVEALING_EVENTS
         or "proposal" in event.details
         or service.access_control.sees_all_of(caller, record)
     )
 
 
 def ledger_of(service: Service, caller: Caller, record: CaseRecord) -> list[Evidence]:
-    """Without its data."""
+    """Return the evidence that the caller may see, without its data."""
     return [
         evidence
         for evidence in service.store.evidence(record.id, data=False)

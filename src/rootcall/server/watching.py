@@ -1,4 +1,4 @@
-"""The API and the page of watchers and schedules. They read the store, so any process can answer."""
+"""API routes and the web page for watchers and schedules. They read the store, so any process can answer."""
 
 import asyncio
 from typing import Annotated
@@ -41,34 +41,34 @@ class Asked(BaseModel):
     name: str
 
 
-def _board(service: Service, caller: Caller, notifications: int = 0) -> WatchStatus:
+def _status(service: Service, caller: Caller, notifications: int = 0) -> WatchStatus:
     service.access_control.permit(caller, "watch.read")
     return service.supervisor.board(notifications)
 
 
 @router.get("/watchers")
 def list_watchers(service: TheService, caller: Who) -> WatcherPage:
-    """Each watcher's state, with its reason and its history."""
-    return WatcherPage(items=[*_board(service, caller).watchers])
+    """List each watcher's state, with its reason and its history."""
+    return WatcherPage(items=[*_status(service, caller).watchers])
 
 
 @router.get("/notifications")
 def list_notifications(
     service: TheService, caller: Who, limit: Annotated[int, Query(ge=1, le=500)] = 50
 ) -> NotificationPage:
-    """What watchers have sent, the newest first. The snapshots are evidence of the case named in `look`."""
-    return NotificationPage(items=[*_board(service, caller, limit).notifications])
+    """List what watchers have sent, newest first. The snapshots are evidence of the case named in `look`."""
+    return NotificationPage(items=[*_status(service, caller, limit).notifications])
 
 
 @router.get("/schedules")
 def list_schedules(service: TheService, caller: Who) -> SchedulePage:
-    """Each schedule's next tick and its latest runs."""
-    return SchedulePage(items=[*_board(service, caller).schedules])
+    """List each schedule's next tick and its latest runs."""
+    return SchedulePage(items=[*_status(service, caller).schedules])
 
 
 @router.post("/watchers/{name}/run", status_code=202)
 def run_watcher(name: str, service: TheService, caller: Who, why: Why | None = None) -> Asked:
-    """Has a watcher look within a few seconds, and judge with no streak."""
+    """Make a watcher run its check within a few seconds. It reports without waiting for a streak."""
     service.access_control.permit(caller, "watch.run")
     service.supervisor.ask(service.supervisor.watchers, name, (why and why.reason) or f"{caller.name} asked for a look")
     service.store.audit.add(caller.name, "watcher.asked", watcher=name)
@@ -77,7 +77,7 @@ def run_watcher(name: str, service: TheService, caller: Who, why: Why | None = N
 
 @router.post("/schedules/{name}/run", status_code=202)
 def run_schedule(name: str, service: TheService, caller: Who) -> Asked:
-    """Has a schedule fire within a few seconds, whatever its trigger says."""
+    """Make a schedule run within a few seconds, whatever its trigger says."""
     service.access_control.permit(caller, "watch.run")
     service.supervisor.ask(service.supervisor.schedulers, name, f"{caller.name} asked for a run")
     service.store.audit.add(caller.name, "schedule.asked", schedule=name)
@@ -87,5 +87,5 @@ def run_schedule(name: str, service: TheService, caller: Who) -> Asked:
 @page.get("/watch")
 async def watch_page(request: Request, app_state: TheAppState) -> Response:
     identity = await app_state.admit(request)
-    board = await asyncio.to_thread(_board, app_state.service, identity.caller, NOTIFICATIONS_SHOWN)
+    board = await asyncio.to_thread(_status, app_state.service, identity.caller, NOTIFICATIONS_SHOWN)
     return rendered(request, "watch.html", identity, board=board)

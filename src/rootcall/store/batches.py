@@ -1,4 +1,4 @@
-"""Writes that arrive together share one transaction, in a thread. That lets a storm of them through."""
+"""Commits concurrent writes in one transaction, in a thread, which keeps up with an alert storm."""
 
 import asyncio
 from collections.abc import Callable
@@ -45,7 +45,7 @@ class Batches:
         try:
             with self._database.writing(self._lock) as db:
                 return [write(db) for write in writes]
-        except Exception as error:  # noqa: BLE001 - raised again in whoever asked
+        except Exception as error:  # noqa: BLE001 - raised again in the caller
             self._failure = error if self._no_gaps else None
             if len(writes) == 1 or isinstance(error, StoreError):
                 return [error] * len(writes)

@@ -1,6 +1,6 @@
-"""Which case a key belongs to. A claim is taken in the transaction that opens the case, so no key gets two.
+"""Which case a key belongs to. A key is stored in the transaction that opens its case, so it never gets two.
 
-Tickets, anomalies and causes have claims. Alerts have firings instead.
+Tickets, anomalies and causes have dedup keys. Alerts have firings instead.
 """
 
 import hashlib
@@ -59,7 +59,7 @@ class DedupKey:
     last_start: float
     count: int = 1
     names: Sequence[str] = ()
-    """These two describe a group of alerts, and only a claim from before there were firings has them."""
+    """These two describe a group of alerts, and only a key from before there were firings has them."""
     resolved: float | None = None
     failed: bool = False
     has_verdict: bool = False
@@ -82,9 +82,9 @@ def drop(db: Connection, key: str) -> None:
     db.execute(_DROP, {"key": key})
 
 
-def put(db: Connection, claim: DedupKey) -> None:
-    drop(db, claim.key)
-    db.execute(insert(dedup_keys), {name: value for name, value in vars(claim).items() if name in dedup_keys.c})
+def put(db: Connection, dedup_key: DedupKey) -> None:
+    drop(db, dedup_key.key)
+    db.execute(insert(dedup_keys), {name: value for name, value in vars(dedup_key).items() if name in dedup_keys.c})
 
 
 def mark_case(db: Connection, case: str, **values: Any) -> None:
@@ -101,6 +101,6 @@ def all_resolved(db: Connection, leader: str) -> bool:
 
 
 def may_lead(db: Connection, case: str) -> bool:
-    """A case that is over, or that came to nothing, speaks for no other."""
+    """Return whether other cases may join this one. None may if it is resolved or failed, or its fix was judged."""
     row = db.execute(select(cases.c.status, cases.c.resolved, cases.c.gist).where(cases.c.id == case)).one()
     return row.resolved is None and row.status in ("open", "done") and not has_verdict(row.gist)

@@ -89,7 +89,7 @@ class Firing:
     time: float
     """When it fired, as far as we can tell."""
     start: float | None = None
-    """When it fired, in the sender's latest words, which may be wrong."""
+    """When it fired, according to the sender's latest notification, which may be wrong."""
     last_start: float
     """The latest start that was given for it, but never later than when we heard that."""
     seen: float
@@ -99,7 +99,7 @@ class Firing:
     """Why it is taken to have ended."""
     previous_start: float | None = None
     previous_end: float | None = None
-    """These two are of the alert's firing before this one, and tell a late notification about that."""
+    """These two describe the alert's previous firing, so that a late notification about it can be recognised."""
     case: CaseState = CaseState()
     """Read from the case, and not stored here."""
 
@@ -205,7 +205,7 @@ def _row(firing: Firing, names: Iterable[str], **more: Any) -> dict[str, Any]:
 
 
 def _firings(db: Connection, rows: Sequence[Any]) -> list[Firing]:
-    """A case's row is large, so it is read once and not joined to each of its alerts."""
+    """Build firings from rows. A case's row is large, so it is read once and not joined to each alert."""
     if not rows:
         return []
     states = {

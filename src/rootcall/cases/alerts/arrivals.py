@@ -1,4 +1,4 @@
-"""A notification as the tracker takes it: each alert with its key, and with the way that it would be worked."""
+"""The tracker's input: a notification's alerts, each with its key and the options for its case."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -17,9 +17,9 @@ from rootcall.store.dedup_keys import key_of
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """How some alerts would be worked. Those of one plan that fired at one time share a case."""
+    """How some alerts would be investigated. Alerts with the same plan that fired together share a case."""
 
-    terms: CaseOptions
+    options: CaseOptions
     signal: Signal | None = None
     """What the case is about, if the source made the signal itself."""
 
@@ -50,9 +50,9 @@ class Notification:
 
 
 def of_group(
-    group: AlertGroup, caller: Caller, routes: Sequence[Route], terms_for: Callable[[Signal], CaseOptions], now: float
+    group: AlertGroup, caller: Caller, routes: Sequence[Route], options_for: Callable[[Signal], CaseOptions], now: float
 ) -> Notification:
-    """Each alert takes its own route, and the alerts of one route, rule and cluster share a plan."""
+    """Build a group's notification. Each alert is routed alone; those of one route, rule and cluster share a plan."""
     group_key, refusal = key_of(group.key, caller.namespaces), None
     ordered = in_order(routes)
     alike: dict[tuple[int, str, str | None], list[Alert]] = defaultdict(list)
@@ -63,7 +63,7 @@ def of_group(
         plan, firing = None, [alert for alert in alerts if not alert.resolved]
         if firing and ordered[kind[0]].action is not Handling.IGNORE:
             try:
-                plan = Plan(terms_for(signal_for(firing, now)))
+                plan = Plan(options_for(signal_for(firing, now)))
             except RefusedError as error:
                 refusal = error
         for alert in alerts:
@@ -79,10 +79,10 @@ def of_group(
     )
 
 
-def of_signal(signal: Signal, group_key: str, terms: CaseOptions, *, dated: bool) -> Notification:
-    """A signal that a source submits under a key is one alert or, if it has members, one for each of their rules."""
+def of_signal(signal: Signal, group_key: str, options: CaseOptions, *, dated: bool) -> Notification:
+    """Build the notification for a keyed signal: one alert or, if it has members, one for each of their rules."""
     rules = {rule_of(labels): labels for labels in reversed(signal.members)}
-    plan, start = Plan(terms, signal), signal.time if dated else None
+    plan, start = Plan(options, signal), signal.time if dated else None
     arrivals = []
     for rule, labels in (rules or {"": {"alertname": signal.title} | signal.labels}).items():
         arrivals.append(Arrival(key_of(group_key, rule), Alert(labels=labels, start=start), plan))

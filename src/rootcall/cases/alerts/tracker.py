@@ -21,9 +21,9 @@ from rootcall.store import dedup_keys, firings
 from rootcall.store.firings import Firing
 from rootcall.store.store import append_event
 
-SEEN_WITHIN = HOUR  # a repeat is written down only this often, so that most cost no write for each alert
+SEEN_WITHIN = HOUR  # a repeat is stored only this often, so that most cost no write for each alert
 LABELS_KEPT = 200  # alerts in one notification, past which only the rule's name is kept, since redaction is slow
-MOST_EVENTS = 100  # in a case, past which its timeline no longer tells of each alert
+MOST_EVENTS = 100  # in a case, past which its timeline no longer records each alert
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class _Fired:
 
 
 class Tracker:
-    """Use one for each notification."""
+    """Applies one notification. Make a new tracker for each."""
 
     def __init__(
         self,
@@ -87,9 +87,9 @@ class Tracker:
             elif reason is Reason.RESOLVED:
                 over.append(firing)
                 self._resolve(arrival, firing)
-        is_news = bool(self._ended) or Reason.UNKNOWN in reasons
+        is_new = bool(self._ended) or Reason.UNKNOWN in reasons
         joined = self._place(fired)
-        self._end_unlisted(is_news=is_news)
+        self._end_unlisted(is_new=is_new)
         firings.save(self._db, self._changed.values(), sorted(self._added, key=lambda firing: firing.time))
         continued = list(dict.fromkeys([*joined, *_cases(repeated)]))
         dedup_keys.count_repeats(self._db, continued)
@@ -109,10 +109,13 @@ class Tracker:
     def _repeat(self, arrival: Arrival, firing: Firing) -> None:
         if firing.ended is not None:
             return
-        alert, told = arrival.alert, self._notification
+        alert, notification = arrival.alert, self._notification
         updated = firing
-        if (firing.group_key, firing.sender) != (told.group_key, told.sender) or self._now - firing.seen > SEEN_WITHIN:
-            updated = replace(updated, group_key=told.group_key, sender=told.sender, seen=self._now)
+        if (firing.group_key, firing.sender) != (
+            notification.group_key,
+            notification.sender,
+        ) or self._now - firing.seen > SEEN_WITHIN:
+            updated = replace(updated, group_key=notification.group_key, sender=notification.sender, seen=self._now)
         if alert.start not in (None, firing.start, firing.previous_start):
             time = alert.time(self._now)
             if time > firing.last_start or (firing.start or 0) > firing.last_start:
@@ -135,7 +138,7 @@ class Tracker:
             self._ended[firing.case_id].append(firing)
 
     def _remember_resolution(self, arrival: Arrival, previous: Firing | None) -> None:
-        """It may have overtaken the notification that the alert fires, whose case would then never be resolved."""
+        """Store a resolution that came before its firing. Otherwise the firing's case would never be resolved."""
         alert, time = arrival.alert, arrival.alert.time(self._now)
         if alert.end is None:
             return
@@ -147,7 +150,7 @@ class Tracker:
     def _place(self, fired: Sequence[_Fired]) -> list[str]:
         """Give each alert a case, and return the existing cases that some joined."""
         siblings = firings.latest_by_topic(self._db, {new.arrival.topic for new in fired if new.arrival.plan})
-        deduplication: dict[str, list[_Fired]] = defaultdict(list)
+        joining: dict[str, list[_Fired]] = defaultdict(list)
         alone: dict[Plan, list[_Fired]] = defaultdict(list)
         for new in fired:
             if new.arrival.plan is None:
@@ -155,36 +158,36 @@ class Tracker:
             sibling = siblings.get(new.arrival.topic)
             left = new.previous.case_id if new.previous and new.reason is Reason.RESTARTED else None
             if sibling and sibling.case_id not in (None, left) and decisions.explains(sibling, new.time, self._span):
-                deduplication[str(sibling.case_id)].append(new)
+                joining[str(sibling.case_id)].append(new)
             else:
                 alone[new.arrival.plan].append(new)
-        for case, members in deduplication.items():
+        for case, members in joining.items():
             sibling = siblings[members[0].arrival.topic]
             added = self._add(members, case, sibling.case_time)
             if sibling.case.events < MOST_EVENTS:
                 append_event(self._db, case, EventKind.JOINED, notes.joined(added))
-        runs = [(plan, run) for plan, news in alone.items() for run in split_by_time(news, _time, self._span)]
+        runs = [(plan, run) for plan, members in alone.items() for run in split_by_time(members, _time, self._span)]
         try:
             for plan, run in sorted(runs, key=lambda planned: -planned[1][0].time):
                 self._open(plan, run, siblings)
         except FullError as error:
             self._full = error
-        return list(deduplication)
+        return list(joining)
 
     def _open(self, plan: Plan, run: Sequence[_Fired], siblings: Mapping[str, Firing]) -> None:
-        told, first = self._notification, run[-1]
+        notification, first = self._notification, run[-1]
         # Alerts that the sender left out go with the first case to be opened, and hold it open while there are any.
-        left_out = 0 if self._opened or self._holds_left_out() else told.left_out
+        left_out = 0 if self._opened or self._holds_left_out() else notification.left_out
         if plan.signal:
             signal = plan.signal.model_copy(update={"time": first.time})
         else:
             signal = signal_for([replace(new.arrival.alert, start=new.time) for new in run], self._now, left_out)
         earlier = [*(new.previous for new in run), *(siblings.get(new.arrival.topic) for new in run)]
-        case = self._open_case(signal, plan.terms, next(iter(_cases(earlier)), None))
+        case = self._open_case(signal, plan.options, next(iter(_cases(earlier)), None))
         self._opened.append(case)
         self._add(run, case, first.time)
         if left_out:
-            self._added.append(unnamed_alerts(told.group_key, case, seen=0))
+            self._added.append(unnamed_alerts(notification.group_key, case, seen=0))
         if note := notes.opened(first.arrival.alert, first.reason, first.time):
             append_event(self._db, case, EventKind.NOTICE, note)
 
@@ -192,7 +195,7 @@ class Tracker:
         return bool(self._notification.left_out and firings.unseen(self._db, self._notification.group_key, 0))
 
     def _add(self, members: Sequence[_Fired], case: str, case_time: float) -> list[Firing]:
-        told, added = self._notification, []
+        notification, added = self._notification, []
         for new, labels in zip(members, self._redacted([new.arrival.alert.labels for new in members]), strict=True):
             if previous := new.previous:
                 self._changed[previous.key] = previous
@@ -202,8 +205,8 @@ class Tracker:
             firing = Firing(
                 key=new.arrival.key,
                 topic=new.arrival.topic,
-                group_key=told.group_key,
-                sender=told.sender,
+                group_key=notification.group_key,
+                sender=notification.sender,
                 case_id=case,
                 case_time=case_time,
                 labels=labels,
@@ -224,19 +227,19 @@ class Tracker:
         short = {name: self._redactor.labels({"alertname": name}) for name in set(names)}
         return [*(redacted_labels(labels, self._redactor) for labels in members[:room]), *map(short.__getitem__, names)]
 
-    def _end_unlisted(self, *, is_news: bool) -> None:
-        """A second copy of a group's resolution says nothing of the alerts that have fired since the first."""
-        told, ended_by = self._notification, None
-        if told.resolved and is_news:
-            ends = (arrival.alert.end or arrival.alert.time(self._now) for arrival in told.arrivals)
-            ended_by = self._now if told.left_out else max(ends, default=self._now)
-        elif told.left_out:
+    def _end_unlisted(self, *, is_new: bool) -> None:
+        """End the group's alerts that are no longer listed. A duplicate resolution ends none that fired since."""
+        notification, ended_by = self._notification, None
+        if notification.resolved and is_new:
+            ends = (arrival.alert.end or arrival.alert.time(self._now) for arrival in notification.arrivals)
+            ended_by = self._now if notification.left_out else max(ends, default=self._now)
+        elif notification.left_out:
             return
         since = self._now - decisions.FORGOTTEN_AFTER if ended_by is None else float("inf")
-        listed = {arrival.key for arrival in told.arrivals}
-        for firing in firings.unseen(self._db, told.group_key, since):
-            if firing.key not in listed and decisions.is_unlisted(firing, told.sender, ended_by, self._now):
-                self._end(firing, Reason.RESOLVED if told.left_out else Reason.UNLISTED)
+        listed = {arrival.key for arrival in notification.arrivals}
+        for firing in firings.unseen(self._db, notification.group_key, since):
+            if firing.key not in listed and decisions.is_unlisted(firing, notification.sender, ended_by, self._now):
+                self._end(firing, Reason.RESOLVED if notification.left_out else Reason.UNLISTED)
 
     def _resolve_cases(self) -> list[str]:
         """Resolve the cases whose last alerts have ended, and return those to announce."""

@@ -1,4 +1,4 @@
-"""Alertmanager: its payloads, and Grafana's, as signals, and the alerts that it holds now."""
+"""The Alertmanager pack: reads its payloads and Grafana's as signals, and lists the alerts that fire now."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,7 +19,7 @@ class Settings(Connection):
 
     @property
     def for_actions(self) -> Connection:
-        """A flag may have named another server than the one that those credentials are for."""
+        """Return the connection for actions. Its credentials are not used if a flag named another server."""
         return self.actions if self.actions and self.actions.address == self.address else self
 
 
@@ -51,7 +51,7 @@ def load(settings: Mapping[str, Any]) -> Pack:
 
 
 async def firing(settings: Mapping[str, Any], filters: Sequence[str] = ()) -> list[Signal]:
-    """What is firing and neither silenced nor inhibited: a signal for each rule, cluster, namespace and time."""
+    """Return what fires and is not silenced or inhibited, as a signal for each rule, cluster, namespace and time."""
     connection = validated(Settings, settings, "packs.alertmanager")
     client = HttpClient("Alertmanager", connection)
     fields = [("silenced", "false"), ("inhibited", "false"), *(("filter", matcher) for matcher in filters)]
@@ -60,6 +60,6 @@ async def firing(settings: Mapping[str, Any], filters: Sequence[str] = ()) -> li
     finally:
         await client.close()
     if reply.status != 200 or not isinstance(reply.body, list):
-        said = whole_words(str(reply.body), 200)
-        raise StatusError(reply.status, f"Alertmanager at {connection.address} answered {reply.status}: {said}")
+        body = whole_words(str(reply.body), 200)
+        raise StatusError(reply.status, f"Alertmanager at {connection.address} answered {reply.status}: {body}")
     return signals_of(reply.body, "Alertmanager's reply") if reply.body else []

@@ -20,7 +20,7 @@ def alert_rows(signals: Iterable[Signal]) -> list[dict[str, Any]]:
 
 
 async def gather(scope: Scope, read: Reader) -> Telemetry:
-    """Alertmanager holds alerts of every namespace, so a confined case does not ask it. Silence proves no health."""
+    """Report other firing alerts. A confined case reads none, since Alertmanager holds those of every namespace."""
     if scope.confined:
         return Telemetry()
     evidence = await read("alertmanager_firing")

@@ -25,7 +25,7 @@ class _Payload:
     alerts: list[Alert]
     """Those that fire or are resolved."""
     quiet: list[Alert]
-    """Those that an API lists, though nobody would be told of them."""
+    """Those that an API lists but that notify nobody, such as silenced or pending ones."""
     left_out: int
 
 
@@ -154,7 +154,7 @@ def _alert(fields: Mapping[str, Any], where: str) -> Alert:
 
 
 def _time(value: Any) -> float | None:
-    """Go writes a time that is not set as the year 1."""
+    """Parse a time. Go writes an unset time as the year 1, which gives None."""
     text = str(value or "").strip()
     return parse_time(text) if text and not text.startswith("0001-") else None
 

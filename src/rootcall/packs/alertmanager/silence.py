@@ -53,19 +53,20 @@ class _OnAlertmanager(Action[M]):
             raise BackendError(f"Alertmanager at {self._connection.address} did not answer with a list of {path}")
         return items
 
-    async def loud(self, given: M) -> list[dict[str, Any]]:
-        """The alerts that match, and that no silence covers."""
-        alerts = (one for one in await self._list("alerts") if given.matchers.items() <= one.get("labels", {}).items())
+    async def unsilenced(self, given: M) -> list[dict[str, Any]]:
+        """Return the matching alerts that no silence covers."""
+        listed = await self._list("alerts")
+        alerts = (alert for alert in listed if given.matchers.items() <= alert.get("labels", {}).items())
         return [alert for alert in alerts if not alert.get("status", {}).get("silencedBy")]
 
-    async def ours(self, given: M, mark: str = MARK) -> list[str]:
-        """The ids of the live silences that rootcall made with just these matchers."""
+    async def own_silences(self, given: M, mark: str = MARK) -> list[str]:
+        """Return the ids of the live silences that rootcall made with exactly these matchers."""
         return [
-            one["id"]
-            for one in await self._list("silences")
-            if one.get("status", {}).get("state") != "expired"
-            and mark in one.get("comment", "")
-            and {matcher.get("name"): matcher.get("value") for matcher in one.get("matchers", ())} == given.matchers
+            silence["id"]
+            for silence in await self._list("silences")
+            if silence.get("status", {}).get("state") != "expired"
+            and mark in silence.get("comment", "")
+            and {matcher.get("name"): matcher.get("value") for matcher in silence.get("matchers", ())} == given.matchers
         ]
 
     async def write(self, method: str, path: str, body: Any = None) -> None:
@@ -76,7 +77,7 @@ class _OnAlertmanager(Action[M]):
         except StatusError as error:
             raise (RefusedError(str(error)) if error.status < 500 else error) from None
 
-    def planned(self, given: M, **fields: Any) -> Plan:
+    def plan_for(self, given: M, **fields: Any) -> Plan:
         target = Subject(kind="Alert", namespace=given.labels.get("namespace"), name=given.alertname)
         return Plan(targets=(target,), connection=f"Alertmanager at {self._connection.address}", **fields)
 
@@ -86,9 +87,9 @@ class Silence(_OnAlertmanager[Silencing]):
     description = "Silence a firing alert; it fixes nothing."
 
     async def plan(self, parameters: Silencing) -> Plan:
-        if not (alerts := await self.loud(parameters)):
+        if not (alerts := await self.unsilenced(parameters)):
             raise RefusedError(f"no alert that matches {parameters} is firing unsilenced")
-        return self.planned(
+        return self.plan_for(
             parameters,
             preview=f"Silence {parameters} for {span(parameters.duration)}.",
             details=["It also covers any alert with these labels that fires meanwhile."],
@@ -111,11 +112,11 @@ class Silence(_OnAlertmanager[Silencing]):
         return f"Silenced {given} for {span(given.duration)}."
 
     async def took_effect(self, order: Order[Silencing]) -> bool:
-        return bool(await self.ours(order.parameters, order.key))
+        return bool(await self.own_silences(order.parameters, order.key))
 
     async def sample(self, order: Order[Silencing]) -> Sample:
-        loud = await self.loud(order.parameters)
-        return Sample(not loud, f"{order.parameters} has {plural(len(loud), 'alert')} that no silence covers.")
+        alerts = await self.unsilenced(order.parameters)
+        return Sample(not alerts, f"{order.parameters} has {plural(len(alerts), 'alert')} that no silence covers.")
 
 
 class Unsilence(_OnAlertmanager[Matching]):
@@ -123,9 +124,9 @@ class Unsilence(_OnAlertmanager[Matching]):
     description = "End a silence that rootcall made."
 
     async def plan(self, parameters: Matching) -> Plan:
-        if not (silences := await self.ours(parameters)):
+        if not (silences := await self.own_silences(parameters)):
             raise RefusedError(f"rootcall has no live silence of {parameters}")
-        return self.planned(
+        return self.plan_for(
             parameters,
             preview=f"End the silence of {parameters}.",
             success="It has ended.",
@@ -138,8 +139,8 @@ class Unsilence(_OnAlertmanager[Matching]):
         return f"Ended the silence of {order.parameters}."
 
     async def took_effect(self, order: Order[Matching]) -> bool:
-        return not await self.ours(order.parameters)
+        return not await self.own_silences(order.parameters)
 
     async def sample(self, order: Order[Matching]) -> Sample:
-        live = await self.ours(order.parameters)
+        live = await self.own_silences(order.parameters)
         return Sample(not live, f"{order.parameters} has {plural(len(live), 'live silence')} from rootcall.")

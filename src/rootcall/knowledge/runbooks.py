@@ -65,7 +65,7 @@ class Runbooks:
     def _chosen(self, wanted: Wanted, named: list[tuple[str, str]], rows: list[Row[Any]]) -> list[Passage]:
         for_alert, for_cause = ranking.query_of(wanted.alert), ranking.query_of(wanted.cause)
         both = {**for_cause, **for_alert}
-        linked = _linked(both, [row for row in rows if (row.library_index, row.key) in named], wanted.url or "")
+        linked = _linked(both, [row for row in rows if (row.shelf, row.key) in named], wanted.url or "")
         by_alert, by_cause = _ranked(for_alert, rows), _ranked(for_cause, rows)
         best = max((hit.strength for hit in (*by_alert, *by_cause)), default=0)
         # The alert's own runbook is worth having even beside a better match for the cause.
@@ -120,7 +120,7 @@ class Runbooks:
         if not (damaged := [row for row in rows if ranking.is_damaged(row.profile)]):
             return rows
         for library_index in self._library_indexes:
-            if keys := {row.key for row in damaged if row.library_index == library_index.id}:
+            if keys := {row.key for row in damaged if row.shelf == library_index.id}:
                 await asyncio.to_thread(self._index.put, library_index.id, [], keys)
                 await self._within_time(library_index, _sync)
         return await asyncio.to_thread(self._index.profiles, ids)
@@ -149,7 +149,7 @@ def _ranked(query: ranking.Query, rows: Sequence[Row[Any]]) -> list[Hit]:
     best: dict[tuple[str, str, str], Hit] = {}
     for match in ranking.ranked(query, [row.profile for row in rows]):
         row = rows[match.position]
-        best.setdefault((row.library_index, row.key, row.topic), Hit(_place(row), match.strength))
+        best.setdefault((row.shelf, row.key, row.topic), Hit(_place(row), match.strength))
     return list(best.values())
 
 
@@ -161,4 +161,4 @@ def _linked(query: ranking.Query, rows: Sequence[Row[Any]], url: str) -> list[Hi
 
 
 def _place(row: Row[Any]) -> tuple[str, str, int]:
-    return row.library_index, row.key, row.number
+    return row.shelf, row.key, row.number

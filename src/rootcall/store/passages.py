@@ -30,7 +30,7 @@ LOCK = "knowledge"
 KEYS_AT_ONCE = 500  # well under either database's limit on a statement's parameters
 
 # A shelf is the indexed copy of one library.
-library_indexes = Table(
+shelves = Table(
     "knowledge_shelves",
     metadata,
     Column("shelf", String(32), primary_key=True),
@@ -77,35 +77,24 @@ class Index:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def held(self, library_index: str) -> dict[str, Row[Any]]:
+    def held(self, shelf: str) -> dict[str, Row[Any]]:
         """The version, digest and link of each page, by its key."""
-        query = select(pages.c.key, pages.c.version, pages.c.digest, pages.c.link).where(
-            pages.c.library_index == library_index
-        )
+        query = select(pages.c.key, pages.c.version, pages.c.digest, pages.c.link).where(pages.c.shelf == shelf)
         with self._database.reading() as db:
             return {row.key: row for row in db.execute(query)}
 
-    def put(self, library_index: str, entries: Sequence[Entry], gone: Collection[str] = ()) -> None:
+    def put(self, shelf: str, entries: Sequence[Entry], gone: Collection[str] = ()) -> None:
         with self._database.writing(LOCK) as db:
             changed = [entry for entry in entries if entry.passages is not None]
-            _remove(db, library_index, [*gone, *(entry.key for entry in changed)])
+            _remove(db, shelf, [*gone, *(entry.key for entry in changed)])
             for entry in entries:
                 page = {"version": entry.version, "digest": entry.digest, "source": entry.source, "link": entry.link}
                 if entry.passages is None:
-                    db.execute(
-                        update(pages).where(pages.c.library_index == library_index, pages.c.key == entry.key), page
-                    )
+                    db.execute(update(pages).where(pages.c.shelf == shelf, pages.c.key == entry.key), page)
                 else:
-                    db.execute(insert(pages), page | {"shelf": library_index, "key": entry.key})
+                    db.execute(insert(pages), page | {"shelf": shelf, "key": entry.key})
             rows = [
-                {
-                    "shelf": library_index,
-                    "key": entry.key,
-                    "number": number,
-                    "topic": topic,
-                    "profile": profile,
-                    "text": text,
-                }
+                {"shelf": shelf, "key": entry.key, "number": number, "topic": topic, "profile": profile, "text": text}
                 for entry in changed
                 for number, (topic, profile, text) in enumerate(entry.passages or ())
             ]
@@ -114,55 +103,45 @@ class Index:
 
     def profiles(self, among: Collection[str]) -> list[Row[Any]]:
         """The shelf, key, number, topic and profile of every passage on some shelves, in one order on any database."""
-        query = select(*(column for column in passages.c if column.name != "text")).where(
-            passages.c.library_index.in_(among)
-        )
+        query = select(*(column for column in passages.c if column.name != "text")).where(passages.c.shelf.in_(among))
         with self._database.reading() as db:
-            return sorted(db.execute(query), key=lambda row: (row.key, row.number, row.library_index))
+            return sorted(db.execute(query), key=lambda row: (row.key, row.number, row.shelf))
 
     def texts(self, places: Collection[tuple[str, str, int]]) -> dict[tuple[str, str, int], Row[Any]]:
         """The text, topic, source and link of passages, by shelf, key and number."""
-        place = (passages.c.library_index, passages.c.key, passages.c.number)
+        place = (passages.c.shelf, passages.c.key, passages.c.number)
         query = select(*place, passages.c.text, passages.c.topic, pages.c.source, pages.c.link).join(
             pages, _same_page()
         )
         with self._database.reading() as db:
             return {
-                (row.library_index, row.key, row.number): row
-                for row in db.execute(query.where(tuple_(*place).in_(places)))
+                (row.shelf, row.key, row.number): row for row in db.execute(query.where(tuple_(*place).in_(places)))
             }
 
     def synced(self) -> dict[str, float]:
         """When each shelf was last brought wholly up to date."""
         with self._database.reading() as db:
-            return {row.library_index: row.synced for row in db.execute(select(library_indexes))}
+            return {row.shelf: row.synced for row in db.execute(select(shelves))}
 
-    def set_synced(self, library_index: str) -> None:
+    def set_synced(self, shelf: str) -> None:
         now = {"synced": time.time()}
-        upsert = self._database.insert(library_indexes).values(library_index=library_index, **now)
+        upsert = self._database.insert(shelves).values(shelf=shelf, **now)
         with self._database.writing() as db:
             db.execute(upsert.on_conflict_do_update(index_elements=["shelf"], set_=now))
 
     def discard(self, keeping: Collection[str], unless_since: float) -> None:
         """Removes every other shelf, except those that another configuration has synced since a time."""
         with self._database.writing(LOCK) as db:
-            kept = [
-                *keeping,
-                *db.scalars(select(library_indexes.c.library_index).where(library_indexes.c.synced >= unless_since)),
-            ]
-            for table in (passages, pages, library_indexes):
-                db.execute(delete(table).where(table.c.library_index.not_in(kept)))
+            kept = [*keeping, *db.scalars(select(shelves.c.shelf).where(shelves.c.synced >= unless_since))]
+            for table in (passages, pages, shelves):
+                db.execute(delete(table).where(table.c.shelf.not_in(kept)))
 
 
 def _same_page() -> ColumnElement[bool]:
-    return (pages.c.library_index == passages.c.library_index) & (pages.c.key == passages.c.key)
+    return (pages.c.shelf == passages.c.shelf) & (pages.c.key == passages.c.key)
 
 
-def _remove(db: Connection, library_index: str, keys: Sequence[str]) -> None:
+def _remove(db: Connection, shelf: str, keys: Sequence[str]) -> None:
     for first in range(0, len(keys), KEYS_AT_ONCE):
         for table in (passages, pages):
-            db.execute(
-                delete(table).where(
-                    table.c.library_index == library_index, table.c.key.in_(keys[first : first + KEYS_AT_ONCE])
-                )
-            )
+            db.execute(delete(table).where(table.c.shelf == shelf, table.c.key.in_(keys[first : first + KEYS_AT_ONCE])))

@@ -31,7 +31,7 @@ class Caller(Frozen):
     groups: tuple[str, ...] = ()
 
     def sees(self, namespace: str | None) -> bool:
-        """What belongs to no one namespace is hidden from a caller who is confined to some."""
+        """Return whether the caller may see a namespace. A confined caller cannot see what has no namespace."""
         return self.namespaces is None or namespace in self.namespaces
 
     def require(self, role: AccessRole, to: str) -> None:

@@ -22,7 +22,7 @@ class Passage(Frozen):
 
 
 def is_advice(key: str, ledger: Mapping[str, Evidence]) -> bool:
-    """True too of whatever was paged, printed or worked out from advice, which would otherwise launder it."""
+    """Return whether evidence is advice or was derived from it, so that advice cannot pass for an observation."""
     waiting, seen = [key], set()
     while waiting:
         evidence = ledger.get(waiting.pop())

@@ -1,4 +1,4 @@
-"""Alerts as their senders tell of them, and how several become one signal."""
+"""Alerts as their senders report them, and how several become one signal."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

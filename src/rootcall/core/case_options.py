@@ -7,7 +7,7 @@ from rootcall.core.values import Frozen
 
 
 class CaseOptions(Frozen):
-    """They are stored with the case, so that any process can work it. No model is shown them."""
+    """The options are stored with the case, so that any process can work on it. No model is shown them."""
 
     caller: Caller | None = None
     """None at the command line, where the machine's own permissions are the limit."""

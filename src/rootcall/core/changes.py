@@ -88,13 +88,13 @@ def with_previous(records: Iterable[ChangeRecord]) -> list[ChangeRecord]:
         if record.kind is ChangeKind.DEPLOY:
             latest, subject = deploys[record.component.lower()], record.subject
             here = (deploy for place, deploy in latest.items() if same_place(place, subject))
-            record = latest[subject] = _following(record, max(here, key=lambda deploy: deploy.time, default=None))
+            record = latest[subject] = _with_replaced(record, max(here, key=lambda deploy: deploy.time, default=None))
         ordered.append(record)
     return ordered
 
 
-def _following(deploy: ChangeRecord, earlier: ChangeRecord | None) -> ChangeRecord:
-    """A retried job, or one for each host, reports the same release again, and that is not what it replaced."""
+def _with_replaced(deploy: ChangeRecord, earlier: ChangeRecord | None) -> ChangeRecord:
+    """Fill in what a deploy replaced. A repeated report of one release, as from a retried job, does not replace it."""
     if earlier is None:
         return deploy
     again = (deploy.version, deploy.commit) == (earlier.version, earlier.commit)

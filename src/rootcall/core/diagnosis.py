@@ -136,11 +136,11 @@ class Finding(Frozen):
     explains: tuple[str, ...] = ()
     """The components whose symptoms follow from this."""
     remedy: ActionCall | None = None
-    """The one clear cure, if there is one. It is proposed when triage blames this finding."""
+    """The one clear fix, if there is one. It is proposed when triage blames this finding."""
     confirm: str | None = None
     """A command with which a person can confirm it. It is shown, and never run."""
     cure: str | None = None
-    """What usually cures it, as a sentence for a person."""
+    """What usually fixes it, as a sentence for a person."""
 
 
 class ChangeKind(StrEnum):
@@ -237,7 +237,7 @@ class Diagnosis(Frozen):
     history: tuple[Fact, ...] = ()
     """Trouble that had ended before this began."""
     next_steps: tuple[str, ...] = ()
-    """What would settle an inconclusive case or, for a cause that was found, how to confirm and cure it."""
+    """What would settle an inconclusive case or, for a cause that was found, how to confirm and fix it."""
     hypotheses: tuple[str, ...] = ()
     ruled_out: tuple[str, ...] = ()
     blind_spots: tuple[str, ...] = ()

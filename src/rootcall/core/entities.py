@@ -41,7 +41,7 @@ class Edge(Frozen):
 
 
 def same_place(first: Subject, second: Subject) -> bool:
-    """Whether the two could be in one cluster and namespace. What either leaves unsaid is no difference."""
+    """Return whether the two could be in one cluster and namespace. What either leaves unsaid is no difference."""
     places = ((first.cluster, second.cluster), (first.namespace, second.namespace))
     return all(ours == theirs for ours, theirs in places if ours and theirs)
 
@@ -49,6 +49,6 @@ def same_place(first: Subject, second: Subject) -> bool:
 def same_entity(first: Subject, second: Subject) -> bool:
     """Return whether two subjects are one thing.
 
-    The one rule of equality. Kinds do not count: a Deployment and the Service of its name are one component.
+    Kinds do not count: a Deployment and the Service of its name are one component.
     """
     return first.name.lower() == second.name.lower() and same_place(first, second)

@@ -1,4 +1,4 @@
-"""The failures that are not bugs. Each message is one line that names the cause and, if known, the cure."""
+"""The failures that are not bugs. Each message is one line that names the cause and, if known, the fix."""
 
 
 class RootcallError(Exception):

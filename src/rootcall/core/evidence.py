@@ -66,17 +66,17 @@ class Evidence:
         return self.status in (Status.ERROR, Status.DENIED)
 
     def lines(self) -> Iterator[str]:
-        """The whole result, a line for each series, log line, span or item."""
+        """Return the whole result, a line for each series, log line, span or item."""
         return lines_of(self.data)
 
     def brief(self) -> str:
-        """The digest, under a heading that says what it is and what it lacks."""
+        """Return the digest, under a heading that says what it is and what it lacks."""
         heading = f"[{self.id}] {self.tool}: {self.status}" + (f", {self.window}" if self.window else "")
         notes = [f"Warning: {shortened(warning, 300)}" for warning in self.warnings[:3]]
         return "\n".join(filter(None, [heading, self.digest, self.cut and f"Cut: {self.cut}", *notes]))
 
     def header(self) -> dict[str, Any]:
-        """Everything but the data, as JSON."""
+        """Return everything but the data, as JSON."""
         values = {name: value for name, value in vars(self).items() if name != "data"}
         return values | {"window": self.window and self.window.model_dump(mode="json")}
 
@@ -96,7 +96,7 @@ def shape_of(data: Data) -> str:
 
 
 def plain(data: Data) -> Any:
-    """The data as JSON values."""
+    """Return the data as JSON values."""
     return data.plain() if isinstance(data, TABLES) else data
 
 

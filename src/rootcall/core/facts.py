@@ -8,9 +8,6 @@ from rootcall.core.evidence import Evidence
 
 
 def fact_about(evidence: Evidence, text: str, *rows: Any) -> Fact:
-    """Return a fact that cites JSON evidence.
-
-    `rows` are the parts of the evidence's data that bear the text out.
-    """
+    """Return a fact that cites JSON evidence. `rows` are the parts of its data that support the text."""
     quotes = (json.dumps(row, ensure_ascii=False, separators=(",", ":")) for row in rows)
     return Fact(text=text, citations=tuple(Citation(evidence=evidence.id, quote=quote) for quote in quotes))

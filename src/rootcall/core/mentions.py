@@ -1,4 +1,4 @@
-"""What a person's own words, in a ticket or a chat message, say of where and when the trouble is."""
+"""Finds the service and the time that a ticket or a chat message mentions."""
 
 import contextlib
 import re
@@ -94,7 +94,7 @@ class Mention:
 
 
 def described(kind: SignalKind, title: str, text: str, written: float, zone: str = "UTC") -> Signal:
-    """A signal with the labels that the words give, whose window lies around the time that they give."""
+    """Return a signal with the labels that the words give, whose window lies around the time that they give."""
     whole = f"{title}\n{text}"[:READ]
     signal = Signal(kind=kind, title=title, text=text, time=written, labels=places_in(whole))
     if (mention := time_in(whole, written, zone)) is None:
@@ -111,13 +111,13 @@ def described(kind: SignalKind, title: str, text: str, written: float, zone: str
 
 
 def place_of(tag: str) -> dict[str, str]:
-    """The label that a tag such as `service:checkout` or `ns/shop` stands for."""
+    """Return the label that a tag such as `service:checkout` or `ns/shop` stands for."""
     match = _TAG.fullmatch(tag.strip())
     return {_KEYS[match[1].lower()]: match[2].lower()} if match else {}
 
 
 def places_in(text: str) -> dict[str, str]:
-    """The service, namespace, cluster and node that are named outright. The first of each counts."""
+    """Return the service, namespace, cluster and node that are named outright. The first of each counts."""
     found: dict[str, str] = {}
     for pattern in _PLACES:
         for key, name in pattern.findall(re.sub(r"\r\n?", "\n", text).replace("\xa0", " ")):
@@ -127,7 +127,7 @@ def places_in(text: str) -> dict[str, str]:
 
 
 def time_in(text: str, written: float, zone: str = "UTC") -> Mention | None:
-    """The time at which the text says the trouble began or, failing that, the first that it gives."""
+    """Return the time at which the text says the trouble began or, failing that, the first that it gives."""
     plain = re.sub(r"[^\S\n]+", " ", text.lower())
     found = [*_moments(plain, written, zone_named(zone)), *_spans(plain, written)]
     return min(found, key=lambda pair: (not pair[1].began, pair[0]))[1] if found else None
@@ -159,7 +159,7 @@ def _moment(match: re.Match[str], written: float, usual: tzinfo) -> Mention | No
     if day in ("tonight", "this afternoon", "this evening") and not first.endswith("m") and _clock(first).hour < 12:
         first += "pm"
     today = datetime.fromtimestamp(written, zone).date()
-    starts = (datetime.combine(one, _clock(first), zone) for one in _days(day, today))
+    starts = (datetime.combine(candidate, _clock(first), zone) for candidate in _days(day, today))
     oldest = OLDEST if day else DAY if named_zone else OLDEST_CLOCK
     start = max((start for start in starts if -SKEW <= written - start.timestamp() <= oldest), default=None)
     if start is None:
@@ -187,7 +187,7 @@ def _zone(text: str) -> tzinfo:
 
 
 def _days(text: str | None, today: date) -> list[date]:
-    """Every day that the words could mean. The latest that is not in the future is taken."""
+    """Return every day that the words could mean. The latest that is not in the future is taken."""
     week = [today - timedelta(days=back) for back in range(8)]
     if text == "yesterday":
         return week[1:2]

@@ -83,10 +83,7 @@ _CALL = re.compile(r"to_(.+)_(lat|dur|err)(.*)", re.IGNORECASE)
 
 @lru_cache(maxsize=4096)
 def meaning_of(name: str) -> Meaning:
-    """Guess what a metric measures.
-
-    Guesses from a name such as `ResponseTimeP99(ms)`, `to_cart_latency` or `error_rate`.
-    """
+    """Guess what a metric measures from its name, such as `ResponseTimeP99(ms)`, `to_cart_latency` or `error_rate`."""
     call = _CALL.fullmatch(name)
     words, unit = _words(name), unit_of(call[3] if call else name)
     if call:

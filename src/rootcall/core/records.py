@@ -45,7 +45,7 @@ class Logs:
         return len(self.rows)
 
     def plain(self) -> list[dict[str, Any]]:
-        """The fields that few sources have are left out where they are empty."""
+        """Return the lines as JSON values. Fields that few sources have are left out where they are empty."""
         return [
             {name: value for name, value in row._asdict().items() if value or name not in _RARE_FIELDS}
             for row in self.rows

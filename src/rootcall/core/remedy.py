@@ -1,4 +1,4 @@
-"""A fix on its way: what it would do, who decided, and whether it worked."""
+"""A proposed fix: what it would do, who decided, and whether it worked."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -14,7 +14,7 @@ from rootcall.core.values import Frozen
 
 
 def named(subjects: Sequence[Subject]) -> str:
-    """As in `Deployment shop/web`."""
+    """Return the subjects in words, such as `Deployment shop/web`."""
     return listed(
         [
             f"{subject.kind} {'/'.join(filter(None, [subject.cluster, subject.namespace, subject.name]))}"
@@ -143,7 +143,7 @@ class Proposal(Frozen):
     """For a change that goes live later, how it stood when last looked at."""
 
     def overlaps(self, other: "Proposal") -> bool:
-        """Whether they share a target. A cluster may go by two names, so its connection counts too."""
+        """Return whether they share a target. A cluster may go by two names, so its connection counts too."""
         ours, theirs = (
             {(subject.kind, subject.namespace, subject.name) for subject in each.plan.targets} for each in (self, other)
         )

@@ -1,4 +1,4 @@
-"""What a case ends with. Every door and destination renders this one value."""
+"""What a case ends with. Every entry point and destination renders this one value."""
 
 from enum import StrEnum
 from typing import Any, Literal

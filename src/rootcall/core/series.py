@@ -77,7 +77,7 @@ def blocks(count: int) -> Iterator[slice]:
 
 
 def row_quantiles(values: Floats, *shares: float) -> list[Floats]:
-    """Quantiles of each row, skipping gaps. Each is a sample that occurred, so a reader can find it."""
+    """Return quantiles of each row, skipping gaps. Each is a sample that occurred, so a reader can find it."""
     if not values.shape[1]:
         return [np.full(len(values), np.nan) for _ in shares]
     ordered = np.sort(values, axis=1)
@@ -87,13 +87,13 @@ def row_quantiles(values: Floats, *shares: float) -> list[Floats]:
 
 
 def row_means(values: Floats) -> Floats:
-    """The mean of each row, skipping gaps; NaN for a row that is all gaps."""
+    """Return the mean of each row, skipping gaps; NaN for a row that is all gaps."""
     counts = np.isfinite(values).sum(axis=1)
     return np.where(counts > 0, np.nansum(values, axis=1) / np.maximum(counts, 1), np.nan)
 
 
 def best_splits(values: Floats, *, rising: bool = False) -> Ints:
-    """For each row, the index from which it is best described as being at another level."""
+    """Return, for each row, the index that best splits it into two levels."""
     if values.shape[1] < 2:
         return np.zeros(len(values), np.intp)
     present = np.isfinite(values)

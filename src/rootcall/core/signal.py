@@ -1,4 +1,4 @@
-"""Why we look, and at what."""
+"""The signal that starts a case, and how to tell its subject from its labels."""
 
 import hashlib
 import re
@@ -117,45 +117,42 @@ class Signal(Frozen):
 
 
 def workload_of(pod: str) -> str:
-    """Return the workload that a pod's name implies.
-
-    `checkout-7d9f8b6c5-x2k4q` belongs to `checkout`, and `db-0` to `db`.
-    """
+    """Return the workload that a pod's name implies: `checkout` for `checkout-7d9f8b6c5-x2k4q`, and `db` for `db-0`."""
     match = _POD.fullmatch(pod)
     return match[1] if match else pod
 
 
 def host_of(address: str) -> str:
-    """The host in `node-1:9100` or `https://shop.example/health`."""
+    """Return the host in `node-1:9100` or `https://shop.example/health`."""
     authority = address.rpartition("://")[2].partition("/")[0].rpartition("@")[2]
     return re.sub(r":\d+$", "", authority) or address
 
 
 def is_loopback(host: str) -> bool:
-    """Whether the host means "this machine", and so says nothing of which thing is meant."""
+    """Return whether the host means "this machine", and so says nothing of which thing is meant."""
     return host.startswith("127.") or host.strip("[]") in ("localhost", "::1", "0.0.0.0", "::")
 
 
 def name_of(address: str) -> str:
-    """What an address calls its thing: the host or, since every loopback host is this machine, host and port."""
+    """Return the name of the thing at an address: its host, with the port if the host is loopback."""
     host = host_of(address)
     return address.rpartition("://")[2].partition("/")[0].rpartition("@")[2] if is_loopback(host) else host
 
 
 def pinned_labels(expression: str) -> dict[str, str]:
-    """The labels that a rule's selectors pin to one value. A sum drops them, yet they say what it is about."""
+    """Return the labels that a rule's selectors pin to one value. A sum drops them, yet they say what it is about."""
     pairs = set(re.findall(r'[{,] ?(\w+) ?= ?"([^"\\]*)"', expression))
     counts = Counter(label for label, _ in pairs)
     return {label: value for label, value in pairs if counts[label] == 1}
 
 
 def is_noise(labels: Mapping[str, str]) -> bool:
-    """Whether an alert is of the kind that fires by design, or that its own rule calls unimportant."""
+    """Return whether an alert is of the kind that fires by design, or that its own rule calls unimportant."""
     return labels.get("alertname") in ALWAYS_FIRING or labels.get("severity") in ("none", "info")
 
 
 def is_own_alert(signal: Signal, labels: Mapping[str, str]) -> bool:
-    """Whether these are the labels of one of the signal's own alerts. Alertmanager may have added some."""
+    """Return whether these are the labels of one of the signal's own alerts. Alertmanager may have added some."""
     return any(
         own.get("alertname") == labels.get("alertname")
         and all(own.get(key, text) == text for key, text in labels.items())
@@ -164,7 +161,7 @@ def is_own_alert(signal: Signal, labels: Mapping[str, str]) -> bool:
 
 
 def alert_details(labels: Mapping[str, str], component: str) -> str:
-    """The labels that say more than which component an alert is about, as ` (mountpoint=/var)`."""
+    """Return the labels that say more than which component an alert is about, as ` (mountpoint=/var)`."""
     details = [
         f"{name}={text}"
         for name, text in labels.items()
@@ -174,7 +171,7 @@ def alert_details(labels: Mapping[str, str], component: str) -> str:
 
 
 def subject_of(labels: Mapping[str, str]) -> Subject | None:
-    """The thing that a set of labels is about. A pod stands for its workload."""
+    """Return the thing that a set of labels is about. A pod stands for its workload."""
     present = [(label, kind) for label, kind in _SUBJECT_LABELS if labels.get(label)]
     own = [
         (label, kind)

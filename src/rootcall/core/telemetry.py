@@ -1,4 +1,4 @@
-"""What feeds hand to triage: not the data, which is in the ledger, but what each part of it means."""
+"""What feeds hand to triage: references to the data in the ledger, with what each part of it means."""
 
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
@@ -116,7 +116,7 @@ class Telemetry:
 
     def __add__(self, other: "Telemetry") -> "Telemetry":
         merged: dict[str, Any] = {}
-        for one in fields(self):
-            ours, theirs = getattr(self, one.name), getattr(other, one.name)
-            merged[one.name] = ours + theirs if isinstance(ours, tuple) else theirs | ours
+        for attribute in fields(self):
+            ours, theirs = getattr(self, attribute.name), getattr(other, attribute.name)
+            merged[attribute.name] = ours + theirs if isinstance(ours, tuple) else theirs | ours
         return Telemetry(**merged)

@@ -1,4 +1,4 @@
-"""Bytes as people save them, turned into text and JSON."""
+"""Decodes files and HTTP bodies into text and JSON, and cuts text without exposing a secret."""
 
 import contextlib
 import json
@@ -48,8 +48,8 @@ def body_text(body: bytes, headers: Mapping[str, str]) -> str:
     return body.decode(json.detect_encoding(body), errors="replace")
 
 
-def _whole_characters(text: str) -> str:
-    """JSON can spell half of a character, as when a sender cuts an emoji in two, and nothing can store that."""
+def _without_lone_surrogates(text: str) -> str:
+    """Replace lone surrogate escapes, which cannot be stored. A sender that cuts an emoji in two makes them."""
     return _ESCAPE.sub(lambda match: "\ufffd" if match[1] else match[0], text) if "\\u" in text else text
 
 
@@ -58,7 +58,7 @@ def parsed_json(text: str, where: str) -> Any:
     if not text.strip():
         raise InputError(f"{where} is empty")
     try:
-        return json.loads(_whole_characters(text.strip(" \t\n\xa0\ufeff")), strict=False)
+        return json.loads(_without_lone_surrogates(text.strip(" \t\n\xa0\ufeff")), strict=False)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}" if "\n" in text.strip() else f"column {error.colno}"
         raise InputError(f"{where} is not valid JSON: {error.msg.removesuffix(' at').lower()} at {place}") from None
@@ -89,7 +89,7 @@ def last_lines(text: str, most: int = 1) -> str:
 
 
 def one_spelling(names: Iterable[str]) -> dict[str, str]:
-    """For each name, the commonest of its spellings that differ only in case or in Unicode form."""
+    """Map each name to the commonest of its spellings that differ only in case or in Unicode form."""
     counts = Counter(names)
     keys = {name: unicodedata.normalize("NFKC", name).casefold() for name in counts}
     chosen = {keys[name]: name for name in sorted(counts, key=lambda name: (counts[name], name))}
@@ -97,7 +97,7 @@ def one_spelling(names: Iterable[str]) -> dict[str, str]:
 
 
 def lower_keys(record: Any, where: str) -> dict[str, Any]:
-    """A JSON object whose keys may have been typed in any case."""
+    """Return a JSON object with its keys trimmed and in lower case. Anything else raises `InputError`."""
     if not isinstance(record, Mapping):
         raise InputError(f"{where} must be a JSON object")
     return {str(key).strip().lower(): value for key, value in record.items()}

@@ -47,7 +47,7 @@ class AmbiguousDateError(InputError):
 
 
 def parse_duration(value: str | float) -> float:
-    """Seconds in `90`, `90s`, `1h30m` or `2 hours`."""
+    """Return the seconds in a duration such as `90`, `90s`, `1h30m` or `2 hours`."""
     text = str(value).strip().lower()
     if len(text) <= _LONGEST:
         if _NUMBER.fullmatch(text) and math.isfinite(float(text)):
@@ -59,7 +59,7 @@ def parse_duration(value: str | float) -> float:
 
 
 def parse_time(value: str | float | datetime, now: float | None = None, *, day_first: bool | None = None) -> float:
-    """Reads an absolute time or, given `now`, one relative to it. A time with no zone is in UTC."""
+    """Read an absolute time or, given `now`, one relative to it. A time with no zone is in UTC."""
     if isinstance(value, datetime):
         return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
     text = " ".join(str(value).lower().split())
@@ -76,7 +76,10 @@ def parse_time(value: str | float | datetime, now: float | None = None, *, day_f
 
 
 def time_asked(text: str, now: float) -> float:
-    """A time in a tool's arguments. Results show times of day, so those are read too, on the day that ends by `now`."""
+    """Parse a time in a tool's arguments.
+
+    Results show times of day, so those are accepted too, and mean the last such time up to an hour after `now`.
+    """
     if not _TIME_OF_DAY.fullmatch(text.strip()):
         return parse_time(text, now)
     latest = now + HOUR  # so that an end that was rounded up is not taken for yesterday's
@@ -96,18 +99,18 @@ def _read(text: str, now: float | None, day_first: bool | None) -> float:
     try:
         return parse_time(datetime.fromisoformat(text.upper()))
     except ValueError:
-        return _spelled(text.replace(" at ", " "), day_first)
+        return _parse_written(text.replace(" at ", " "), day_first)
 
 
 def from_epoch(number: float) -> float:
-    """Seconds, from an epoch time in seconds, milliseconds, microseconds or nanoseconds."""
+    """Convert an epoch time in seconds, milliseconds, microseconds or nanoseconds to seconds."""
     for per_second in (1, 1e3, 1e6):
         if number / per_second < 1e11:
             return number / per_second
     return number / 1e9
 
 
-def _spelled(text: str, day_first: bool | None) -> float:
+def _parse_written(text: str, day_first: bool | None) -> float:
     """Read a time such as `1 March 2026 02:00`.
 
     dateutil reads only the date: on a whole time it takes eight times as long, which a log pays for each of its
@@ -162,7 +165,7 @@ def clock(moment: float) -> str:
 
 
 def span(seconds: float) -> str:
-    """A duration as people say it: `45s`, `12m`, `3h20m`, `6d2h`."""
+    """Return a duration as people say it: `45s`, `12m`, `3h20m`, `6d2h`."""
     whole = round(abs(seconds))
     for large, small, names in ((86400, 3600, "dh"), (3600, 60, "hm"), (60, 1, "ms")):
         if whole >= large:
@@ -192,7 +195,7 @@ class Window(Frozen):
         return self.end - self.start
 
     def narrowed(self, start: str | None, end: str | None) -> "Window":
-        """The window that a tool's arguments ask for. To them, "now" is the end of this one."""
+        """Return the window that a tool's arguments ask for. To them, "now" is the end of this one."""
         last = time_asked(end, self.end) if end else self.end
         first = time_asked(start, self.end) if start else min(self.start, last - min(self.seconds, HOUR))
         if first > last:

@@ -34,22 +34,22 @@ _BASE = {
 
 
 def base(unit: Unit) -> tuple[Unit, float]:
-    """The base unit, and how many of it make one `unit`."""
+    """Return the base unit, and how many of it make one `unit`."""
     return _BASE.get(unit, (unit, 1.0))
 
 
 def number(value: float) -> str:
-    """Three significant digits, or every digit before the point; an exponent only at the extremes."""
+    """Format a number to three significant digits, or to every digit before the point.
+
+    Only extremes get an exponent.
+    """
     if math.isfinite(value) and 100 <= abs(value) < 1e12:
         return f"{value:.0f}"
     return f"{value + 0.0:.3g}"
 
 
 def quantity(value: float, unit: Unit) -> str:
-    """Return a value in the unit that reads best.
-
-    `0.91, SECONDS` as `910 ms`.
-    """
+    """Format a value in the unit that reads best, such as `910 ms` for 0.91 seconds."""
     unit, factor = base(unit)
     value *= factor
     if not math.isfinite(value):
@@ -84,10 +84,7 @@ def listed(names: list[str], most: int = 4) -> str:
 
 
 def no_such(kind: str, asked: str, known: Iterable[str]) -> str:
-    """Return the message for a name that does not exist.
-
-    Says what there is instead, the most alike first.
-    """
+    """Return the message for a name that does not exist. It lists those that do, the most similar first."""
     from difflib import SequenceMatcher
 
     asked = shortened(asked, 60)

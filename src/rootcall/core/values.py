@@ -32,7 +32,7 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def validated(model: type[M], data: Any, where: str) -> M:
-    """Builds `model` from `data`, or says in one line what is wrong with it."""
+    """Build `model` from `data`, or raise `InputError` that says in one line what is wrong."""
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -40,7 +40,7 @@ def validated(model: type[M], data: Any, where: str) -> M:
 
 
 def problems_in(details: Iterable[Mapping[str, Any]], model: type[BaseModel]) -> str:
-    """Lists what failed, without the offending values, which may be secrets."""
+    """List what failed, without the offending values, which may be secrets."""
     found = [_problem(detail, model) for detail in details]
     more = f" (and {len(found) - MAX_PROBLEMS} more)" if len(found) > MAX_PROBLEMS else ""
     return "; ".join(found[:MAX_PROBLEMS]) + more
@@ -63,7 +63,7 @@ def _problem(detail: Mapping[str, Any], model: type[BaseModel]) -> str:
 
 
 def _keys(hint: Any, path: Sequence[str]) -> list[str]:
-    """The keys that may stand at a path inside a model."""
+    """Return the keys that may stand at a path inside a model."""
     if isinstance(hint, type) and issubclass(hint, BaseModel):
         fields = {field.alias or name: field.annotation for name, field in hint.model_fields.items()}
         return _keys(fields.get(path[0]), path[1:]) if path else list(fields)

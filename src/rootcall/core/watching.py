@@ -1,4 +1,4 @@
-"""What watchers say: a state with its reason, and notifications that keep facts apart from guesses."""
+"""What watchers report: a state with its reason, and notifications that keep facts apart from guesses."""
 
 from enum import StrEnum
 from typing import Literal

@@ -7,7 +7,7 @@ from pydantic import AfterValidator
 
 
 def zone_named(name: str) -> tzinfo:
-    """UTC needs no database of zones, which a small image may lack."""
+    """Return the time zone with this name. UTC needs no database of zones, which a small image may lack."""
     if name.upper() == "UTC":
         return UTC
     from zoneinfo import ZoneInfo

@@ -1,6 +1,6 @@
 """An action is the one way that a pack changes anything. Only an approved proposal reaches `execute`.
 
-A pack offers an action with no model by naming it in a finding's `remedy`, where the cause has one clear cure.
+A pack offers an action with no model by naming it in a finding's `remedy`, where the cause has one clear fix.
 """
 
 from abc import ABC, abstractmethod
@@ -126,42 +126,42 @@ class Action(ABC, Generic[P]):
 
     @abstractmethod
     async def plan(self, parameters: P) -> Plan:
-        """Reads the target and changes nothing. A precondition that fails raises `RefusedError` or `ManagedError`.
+        """Read the target and change nothing. A precondition that fails raises `RefusedError` or `ManagedError`.
 
         It runs again at execution, and must then give the same targets, connection and pinned values.
         """
 
     @abstractmethod
     async def execute(self, order: Order[P]) -> str:
-        """Makes the change, and says what it did. It is called at most once for a proposal, and must not retry.
+        """Make the change, and return what was done. It is called at most once for a proposal, and must not retry.
 
         `RefusedError` means that the system said no. After a `BackendError`, `took_effect` is asked.
         """
 
     @abstractmethod
     async def took_effect(self, order: Order[P]) -> bool | None:
-        """Whether the target shows the change now; None if it cannot tell, or shows only a part.
+        """Return whether the target shows the change now; None if it cannot tell, or shows only a part.
 
         It settles an action that was interrupted, and later whether the change still stands.
         """
 
     @abstractmethod
     async def sample(self, order: Order[P]) -> Sample | None:
-        """Reads what the plan's `success` describes: once before acting, and then until there is a verdict.
+        """Read what the plan's `success` describes: once before acting, and then until there is a verdict.
 
         None if the action has no check of its own. Either way, the case's symptoms must be gone too.
         """
 
     async def dry_run(self, order: Order[P]) -> str | None:
-        """Has the system itself check the change without making it. None if it offers no way to."""
+        """Have the system itself check the change without making it. None if it offers no way to."""
         return None
 
     async def permits(self, order: Order[P], caller: Caller) -> bool | None:
-        """Whether the system's own access rules would let the caller do this. None if it cannot be asked."""
+        """Return whether the system's own access rules would let the caller do this. None if it cannot be asked."""
         return None
 
     async def offer_fix(self, diagnosis: Diagnosis, handover: Handover | None) -> Mapping[str, Any] | None:
-        """Return the parameters with which this action would cure the fault, or None if it has nothing to offer.
+        """Return the parameters with which this action would fix the fault, or None if it has nothing to offer.
 
         It is asked when no action was named, or when the one named was refused with a `handover`.
         `RefusedError` says why an offer that one might expect cannot be made.
@@ -184,5 +184,5 @@ class DeferredAction(Action[P]):
         """Read how the change stands. It is asked again and again, by any process, until it is accepted or declined."""
 
     async def brought_by(self, order: Order[P], change: Change) -> bool:
-        """Whether a change to the target, such as a deploy, made the accepted change live."""
+        """Return whether a change to the target, such as a deploy, made the accepted change live."""
         return False

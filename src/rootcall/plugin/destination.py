@@ -1,4 +1,4 @@
-"""A destination is somewhere that a case's news is sent."""
+"""A destination is somewhere that notifications about a case are sent."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -50,9 +50,9 @@ class DeliveryError(BackendError):
 
 @dataclass(frozen=True)
 class Destination:
-    """A case's news reaches it in order, each at least once.
+    """Receives each case's notifications in order, each at least once.
 
-    It gets the news of the cases that are routed to it, and of those whose signal's `reply_to` starts with
+    It gets those of the cases that are routed to it, and of those whose signal's `reply_to` starts with
     its name and a colon.
     """
 

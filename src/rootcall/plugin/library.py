@@ -26,16 +26,19 @@ class Library(ABC):
 
     @abstractmethod
     async def pages(self) -> Sequence[Page]:
-        """Every page. One that is no longer listed leaves the index."""
+        """Return every page. One that is no longer listed leaves the index."""
 
     @abstractmethod
     async def read(self, page: Page) -> str | None:
-        """The page as Markdown; None if it has gone. `InputError` skips this page alone."""
+        """Return the page as Markdown; None if it has gone. `InputError` skips this page alone."""
 
     async def search(self, words: Sequence[str]) -> Sequence[Page]:
-        """The few pages that the library's own search finds for any of the words, which come best first."""
+        """Return the few pages that the library's own search finds for any of the words, which come best first."""
         return ()
 
     async def locate(self, url: str) -> Page | None:
-        """The page at an address that came with an alert, if it is one of `pages`. The address is never fetched."""
+        """Return the page at an address that came with an alert, if it is one of `pages`.
+
+        The address is never fetched.
+        """
         return None

@@ -42,7 +42,7 @@ class Pack:
     tracker: Any = None
     """The `Tracker` of a pack that `pack_of` made. Its type is in the SDK, which the contracts cannot import."""
     probe: Callable[[], Awaitable[str]] | None = None
-    """Says what it reached, or raises `BackendError` with the cure."""
+    """Says what it reached, or raises `BackendError` that says what to do."""
     secrets: Sequence[str] = ()
     """Its credentials, which are redacted wherever they turn up."""
     close: Callable[[], Awaitable[None]] | None = None

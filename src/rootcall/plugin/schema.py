@@ -36,7 +36,7 @@ def resolved(schema: Any, root: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def simplified(schema: dict[str, Any]) -> dict[str, Any]:
-    """Inlines references, drops titles and empty defaults, and turns "X or null" into X."""
+    """Inline references, drop titles and empty defaults, and turn "X or null" into X."""
 
     def walk(node: dict[str, Any], depth: int) -> dict[str, Any]:
         if depth > MAX_DEPTH:
@@ -60,7 +60,7 @@ def simplified(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def conforming(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Checks arguments against a simplified schema, after `coerced` has corrected their form."""
+    """Check arguments against a simplified schema, after `coerced` has corrected their form."""
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
 

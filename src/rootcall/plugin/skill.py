@@ -68,7 +68,7 @@ class Gauge:
     """Is called only in trouble. It reads through the pack's tools, and says in a sentence who is behind it."""
 
     def crossed(self, reading: Reading) -> tuple[Severity, float] | None:
-        """The gravest threshold that the reading is past."""
+        """Return the most severe threshold that the reading is past."""
         level = reading.value / reading.limit if reading.limit else reading.value
         for severity, threshold in ((Severity.CRITICAL, self.critical), (Severity.WARNING, self.warning)):
             if threshold is not None and (level < threshold if self.below else level > threshold):
@@ -76,7 +76,7 @@ class Gauge:
         return None
 
     def describe(self, reading: Reading, *, rise: bool = False) -> str:
-        """`processes is 204800 (78.1% of 262144), over the warning threshold of 70%`.
+        """Return a reading in words: `processes is 204800 (78.1% of 262144), over the warning threshold of 70%`.
 
         With `rise`, the value is how much a counter grew.
         """
@@ -132,14 +132,14 @@ class Skill:
         return next((gauge for gauge in self.gauges if gauge.name == name), None) or Gauge(name)
 
     async def feed(self, scope: Scope, read: Reader) -> Telemetry:
-        """A `Feed` for ordinary investigations: a finding for each threshold that is crossed now."""
+        """Return a finding for each threshold that is crossed now. This is a `Feed`, for ordinary investigations."""
         evidence, name = await read(self.tool.name), self.subject.name
         known = Telemetry(subjects={name: self.subject})
         if not evidence.data:
             return replace(known, blind_spots=(f"{name} could not be read: {evidence.digest}",), partial=True)
         judged = [(self.gauge(row["gauge"]), Reading.restored(row)) for row in evidence.data]
         crossed = [(found[0], *pair) for pair in judged if not pair[0].counter and (found := pair[0].crossed(pair[1]))]
-        crossed.sort(key=lambda one: one[0] is not Severity.CRITICAL)
+        crossed.sort(key=lambda crossing: crossing[0] is not Severity.CRITICAL)
         findings = []
         for place, (severity, gauge, reading) in enumerate(crossed):
             culprit = await gauge.culprit(reading, read) if gauge.culprit and place < MOST_CULPRITS else None

@@ -12,9 +12,10 @@ from rootcall.core.signal import Signal
 
 
 class Inbox(Protocol):
-    """Each method has stored what it was given by the time that it returns.
+    """Where a source sends what it receives.
 
-    Bad input raises `InputError`, and a caller who may not do the thing gets `RefusedError`.
+    Each method has stored its input by the time that it returns. Bad input raises `InputError`, and a caller who lacks
+    permission gets `RefusedError`.
     """
 
     async def submit(
@@ -28,28 +29,28 @@ class Inbox(Protocol):
         destinations: Sequence[str] | None = None,
         dated: bool = True,
     ) -> str | None:
-        """Has a signal investigated, and returns its case; None if a route ignores it.
+        """Have a signal investigated, and return its case; None if a route ignores it.
 
-        Signals with one `key` join one case until that key is resolved. With no key, the case is a new one.
-        An alert whose time is over five minutes later than before has fired anew, and gets a new case, unless
-        `dated` is false, which says that its time is only when it arrived.
+        Signals with one `key` join one case until that key is resolved. With no key, the case is a new one. An alert
+        whose time is over five minutes later than before has fired anew, and gets a new case, unless `dated` is false,
+        which says that its time is only when it arrived.
         """
 
     async def submit_group(self, group: AlertGroup, caller: Caller) -> Sequence[str]:
-        """Takes a notification that lists alerts, firing and resolved, and returns their cases, new ones first.
+        """Take a notification that lists alerts, firing and resolved, and return their cases, new ones first.
 
-        Each alert is followed by its labels, whatever group it comes in. If this raises because only some alerts
-        could be taken, those are stored, and sending the notification again is harmless.
+        Each alert is followed by its labels, whatever group it comes in. If this raises because only some alerts could
+        be taken, those are stored, and sending the notification again is harmless.
         """
 
     async def resolve(self, key: str, caller: Caller, *, began: float | None = None) -> str | None:
-        """Says that the trouble submitted under `key` is over, and returns its case, if it has one.
+        """Say that the trouble submitted under `key` is over, and return its case, if it has one.
 
-        With `began`, a late word about an earlier trouble does not end a later one.
+        With `began`, a late resolution of an earlier problem does not end a later one.
         """
 
     async def report(self, case: str) -> Report:
-        """Waits for the case to end."""
+        """Wait for the case to end."""
 
     async def ask(
         self,
@@ -62,22 +63,22 @@ class Inbox(Protocol):
         schema: Mapping[str, Any] | None = None,
         reply_to: str | None = None,
     ) -> str:
-        """Has a question answered, alone or as a follow-up, once for each `key`. Returns a ticket for `answer`.
+        """Have a question answered, alone or as a follow-up, once for each `key`. Return a ticket for `answer`.
 
         The answer also goes to the case's destinations.
         """
 
     async def answer(self, ticket: str) -> Answer:
-        """Waits for the answer to what `ask` was given."""
+        """Wait for the answer to what `ask` was given."""
 
     async def evidence(self, case: str, caller: Caller, *, skip: int = 0) -> Sequence[Evidence]:
-        """What the case has read so far, in order, less the first `skip` pieces."""
+        """Return what the case has read so far, in order, less the first `skip` pieces."""
 
     async def decide(self, token: str, caller: Caller, *, approve: bool) -> None:
-        """Approves or rejects a proposal. What follows reaches the case's destinations."""
+        """Approve or reject a proposal. The outcome is sent to the case's destinations."""
 
     async def case_at(self, destination: str, address: str) -> str | None:
-        """The case for which a destination's memo has this `address`."""
+        """Return the case for which a destination's memo has this `address`."""
 
 
 @dataclass(frozen=True, kw_only=True)

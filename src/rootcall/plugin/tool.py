@@ -106,7 +106,7 @@ class Tool:
         return [name for name, hint in self._hints.items() if hint is not Window]
 
     def bind(self, arguments: Mapping[str, Any], window: Window) -> dict[str, Any]:
-        """Checks the arguments. A parameter of type `Window` gets the case's window."""
+        """Check the arguments. A parameter of type `Window` gets the case's window."""
         given = {name: value for name, value in arguments.items() if value is not None}
         try:
             if self.json_schema is not None:
@@ -134,7 +134,7 @@ def tool(
     for_model: bool = True,
     confined: Confinement | None = None,
 ) -> Tool:
-    """Makes a tool of a function, blocking or async.
+    """Make a tool of a function, blocking or async.
 
     The docstring's first paragraph describes the tool, and `Annotated[int, "text"]` a parameter.
     """
@@ -149,13 +149,16 @@ def tool(
 
 
 def tool_name(text: str) -> str:
-    """The nearest that a name from elsewhere can come to being a tool's."""
+    """Turn a name from another system into a valid tool name."""
     name = re.sub(r"[^A-Za-z0-9_]", "_", text if re.match("[A-Za-z]", text) else f"tool_{text}")
     return name if _NAME.fullmatch(name) else f"{name[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 async def in_thread(work: Callable[[], Any]) -> Any:
-    """Like `asyncio.to_thread`, but a call that outlives its deadline cannot keep the process alive."""
+    """Run blocking work in a daemon thread.
+
+    Unlike with `asyncio.to_thread`, a call that hangs cannot keep the process alive.
+    """
     loop = asyncio.get_running_loop()
     future = loop.create_future()
 

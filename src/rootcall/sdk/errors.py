@@ -13,32 +13,32 @@ __all__ = ["RootcallError", "described", "shaped", "understood"]
 
 _NOT_THEIRS = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
 
-_SLIPS = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError)
+_PARSE_ERRORS = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError)
 
 
 @contextmanager
 def shaped(vendor: str, cure: str = "check the URL") -> Iterator[None]:
     """Turn a failure to parse a server's reply into a `BackendError`.
 
-    Around the parsing of a reply. There even an `InputError`, as for a time that is none, is the server's fault.
+    Wrap only the parsing: an `InputError` inside, as for an invalid time, is also blamed on the server.
     """
     try:
         yield
-    except _SLIPS:
+    except _PARSE_ERRORS:
         raise BackendError(f"{vendor} answered in a shape that its API does not have; {cure}") from None
 
 
 @contextmanager
 def understood(what: str, failure: type[RootcallError] = BackendError) -> Iterator[None]:
-    """Turn a failure to parse into `failure`, and let rootcall's own errors pass.
+    """Turn a failure to parse into `failure`.
 
-    Around work that parses among other things, and whose own errors pass as they are.
+    Unlike `shaped`, this lets rootcall's own errors pass, so it can wrap more than parsing.
     """
     try:
         yield
     except RootcallError:
         raise
-    except _SLIPS as error:
+    except _PARSE_ERRORS as error:
         detail = f": it has no {error}" if isinstance(error, KeyError) else ""
         raise failure(f"{what} is not in the expected form{detail}") from None
 
@@ -49,6 +49,8 @@ def described(error: BaseException) -> str:
         error = error.exceptions[0]
     if isinstance(error, RootcallError):
         return str(error)
-    frames = [one for one in traceback.extract_tb(error.__traceback__) if not one.filename.startswith(_NOT_THEIRS)]
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_NOT_THEIRS)
+    ]
     where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return single_line(f"{type(error).__name__}: {error}".removesuffix(": ")) + where

@@ -170,7 +170,10 @@ class HttpClient:
             self._client = None
 
     def session(self) -> httpx2.AsyncClient:
-        """A new client with these credentials, for a library that makes its own requests. The caller closes it."""
+        """Return a new client with these credentials, for a library that makes its own requests.
+
+        The caller closes it.
+        """
 
         async def rotate(request: httpx2.Request) -> None:
             request.headers.update(self._rotating_token())
@@ -182,7 +185,10 @@ class HttpClient:
     async def call(
         self, method: str, path: str, fields: Fields = (), *, body: Any = None, headers: Mapping[str, str] | None = None
     ) -> Reply:
-        """A success with a JSON body, or with none. Anything else raises `StatusError`."""
+        """Send a request, and return a successful reply with a JSON body or none.
+
+        Anything else raises `StatusError`.
+        """
         reply = await self.send(method, path, fields, body=body, headers=headers)
         if not 200 <= reply.status < 300:
             raise self.refusal(reply)
@@ -191,7 +197,9 @@ class HttpClient:
     async def json(
         self, method: str, path: str, fields: Fields = (), *, body: Any = None, headers: Mapping[str, str] | None = None
     ) -> Reply:
-        """Any status with a JSON body, unless it refuses the credentials or the rate."""
+        """Send a request, and return its JSON reply whatever the status, except that 401, 403 and 429 raise
+        `StatusError`.
+        """
         reply = await self.send(method, path, fields, body=body, headers=headers)
         if reply.status in (401, 403, 429):
             raise self.refusal(reply)
@@ -200,7 +208,7 @@ class HttpClient:
     async def send(
         self, method: str, path: str, fields: Fields = (), *, body: Any = None, headers: Mapping[str, str] | None = None
     ) -> Reply:
-        """Whatever the server answers, with its body as bytes."""
+        """Send a request, and return whatever the server answers, with its body as bytes."""
         max_wait = min(self._max_wait, self._connection.timeout / 2)
         exchange = partial(self._exchange, method, path, fields, body, headers or {})
         try:
@@ -210,21 +218,21 @@ class HttpClient:
                 )
         except TimeoutError:
             limit = span(self._connection.timeout)
-            cure = "ask for less, or raise 'timeout'"
-            raise BackendError(f"{self._where} did not answer within {limit}; {cure}") from None
+            hint = "ask for less, or raise 'timeout'"
+            raise BackendError(f"{self._where} did not answer within {limit}; {hint}") from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise BackendError(f"cannot reach {self._where}: {_why(error)}") from None
 
     def limited(self, reply: Reply) -> bool:
-        """To be overridden for a server that has its own way of saying so."""
+        """Return whether a reply is a rate limit. Override it for a server that has its own way of saying so."""
         return reply.limited
 
     def refusal(self, reply: Reply) -> StatusError:
-        """The error for a reply from `send` that is not the one hoped for."""
+        """Return the error to raise for an unwanted reply from `send`."""
         return StatusError(reply.status, f"{self._where} answered {self._explain(reply)}", reply.wait)
 
     def parsed(self, reply: Reply) -> Reply:
-        """A reply from `send`, with its body read as JSON."""
+        """Return a reply from `send`, with its body read as JSON."""
         if reply.status in (201, 202, 204) and not reply.body:
             return replace(reply, body=None)
         try:
@@ -257,7 +265,10 @@ class HttpClient:
         return Reply(response.status_code, bytes(content), dict(response.headers))
 
     def _rotating_token(self) -> dict[str, str]:
-        """Read for each request, because a mounted token is replaced in place."""
+        """Return the header for `token_file`.
+
+        It is read for each request, because a mounted token is replaced in place.
+        """
         if not (path := self._connection.token_file):
             return {}
         try:
@@ -275,23 +286,23 @@ class HttpClient:
             text = text.replace(secret, "…")
         text = without_tags(text) if page else single_line(text)
         if self.limited(reply):
-            cure = "it is limiting requests" + (f", for the next {span(reply.wait)}" if reply.wait else "")
+            hint = "it is limiting requests" + (f", for the next {span(reply.wait)}" if reply.wait else "")
         elif status in (401, 403):
-            cure = self._connection.credentials_cure
+            hint = self._connection.credentials_cure
         elif 300 <= status < 400:
-            cure = "it redirects, so use the final URL, or add the credentials that a sign-in proxy wants"
+            hint = "it redirects, so use the final URL, or add the credentials that a sign-in proxy wants"
         elif status == 404:
-            cure = self._connection.path_cure
+            hint = self._connection.path_cure
         elif page or status < 300 or not text:
-            cure = "that is not the JSON of its API; a proxy may be in the way"
+            hint = "that is not the JSON of its API; a proxy may be in the way"
         else:
-            cure = "the fault is the server's" if status >= 500 else "correct the request"
+            hint = "the fault is the server's" if status >= 500 else "correct the request"
         excerpt = whole_words(text, 160 if page else 400)
-        return f"{status}{f' ({excerpt})' if excerpt else ''}; {cure}"
+        return f"{status}{f' ({excerpt})' if excerpt else ''}; {hint}"
 
 
 def segment(text: str) -> str:
-    """A caller's text as one part of a path, which it cannot leave."""
+    """Quote a caller's text as one segment of a URL's path."""
     if text.strip(".") == "":
         raise InputError(f"{text!r} is not a name")
     return quote(text, safe="", errors="replace")

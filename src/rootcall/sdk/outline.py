@@ -1,4 +1,4 @@
-"""A case's news as plain text in a few parts, which each destination turns into its own markup.
+"""A notification as plain text in a few parts, which each destination turns into its own markup.
 
 Any text in an outline may have come from a log line, an alert or a model. Only `links` may become links.
 """
@@ -76,7 +76,7 @@ class Outline:
     """Labels and addresses, as `link` makes them."""
 
     def fitted(self, render: Callable[["Outline"], R], fits: Callable[[R], bool]) -> R:
-        """Renders as much as fits. Text is cut before it is escaped and measured after, so no markup is cut."""
+        """Render as much as fits. Text is cut before it is escaped and measured after, so no markup is cut."""
         for items, characters in _STEPS:
             if fits(rendered := render(self._cut(items, characters))):
                 break
@@ -88,7 +88,7 @@ class Outline:
             return kept[:most] + ([f"… and {len(kept) - most} more"] if len(kept) > most else [])
 
         def section(whole: Section) -> Section:
-            """Half of a patch would mislead."""
+            """Cut a section. Code that is too long is left out whole, since half of a patch would mislead."""
             code = whole.code if len(whole.code) <= characters else "(Too long to show here; the case has it.)"
             return replace(whole, items=cut(whole.items, items, characters), code=_clean(code))
 
@@ -96,7 +96,7 @@ class Outline:
             self,
             title=line_of(self.title, min(characters * 2, 250)),
             paragraphs=cut(self.paragraphs, max(4 * items, 2), 2 * characters),
-            sections=[section(one) for one in self.sections if items and "".join(one.items).strip()],
+            sections=[section(part) for part in self.sections if items and "".join(part.items).strip()],
             notes=cut(self.notes, len(self.notes), min(characters * 2, 400)),
         )
 
@@ -111,15 +111,12 @@ def _clean(text: str) -> str:
 
 
 def mark_of(*identity: object) -> str:
-    """A word that is put in all that we write, by which we know it again."""
+    """Return a marker to put in what rootcall writes, so that it can recognise its own comments and tickets."""
     return "rootcall-" + hashlib.sha256(repr(identity).encode(errors="replace")).hexdigest()[:16]
 
 
 def link(label: str, url: str | None) -> list[tuple[str, str]]:
-    """Return a URL that is safe to put in markup.
-
-    Nothing, unless it is a web address. It is quoted so that it cannot end the markup around it.
-    """
+    """Return a list of one label and URL, quoted to be safe in markup, or an empty list if it is not a web address."""
     usable = url and re.match(r"https?://", url) and len(url) <= 500
     return [(label, quote(url, safe="%/:?=&#+,;@~", errors="replace"))] if url and usable else []
 
@@ -130,7 +127,7 @@ def without_mentions(text: str) -> str:
 
 
 def outline_of(delivery: Delivery) -> Outline | None:
-    """What is new in a delivery, if anything is."""
+    """Return what is new in a delivery, if anything is."""
     report, news = delivery.report, delivery.news
     if news is News.RESOLVED:
         if delivery.caveat:
@@ -186,7 +183,7 @@ def report_outline(report: Report, url: str | None = None) -> Outline:
         ],
         links=[
             *link("Open the case", url),
-            *(one for commit in commits for one in link("Open the commit", commit.url)),
+            *(pair for commit in commits for pair in link("Open the commit", commit.url)),
         ],
     )
 
@@ -208,7 +205,7 @@ def approval_notes(proposal: Proposal | None) -> list[str]:
 
 
 def _commits(commits: Sequence[Commit]) -> list[Section]:
-    """Only the likeliest has its hunk shown, after its own line."""
+    """Return the sections on suspect commits. Only the likeliest has its hunk shown."""
     first = [
         Section("Suspect commit", [wording.commit_line(commit)], wording.commit_diff(commit)) for commit in commits[:1]
     ]

@@ -23,7 +23,7 @@ _SECRET_NAME = re.compile(r"(?i)key|token|secret|passw|credential|auth|(^|_)(pat
 async def output_of(
     program: Sequence[str], variables: Mapping[str, str], seconds: float, folder: Path | None = None
 ) -> str:
-    """What it printed, on either stream. Any exit but 0 raises `BackendError`."""
+    """Run a program, and return what it printed on either stream. Any exit status but 0 raises `BackendError`."""
     inherited = {name: value for name, value in os.environ.items() if name not in _OUR_SECRETS}
     try:
         process = await asyncio.create_subprocess_exec(

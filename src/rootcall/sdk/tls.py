@@ -1,4 +1,4 @@
-"""Tells a failure of TLS from a dead network, whichever library met it."""
+"""Tells a TLS failure from a network failure, whichever library raised it."""
 
 import re
 
@@ -28,5 +28,5 @@ def whole_story(error: BaseException) -> str:
 
 def tls_problem(error: BaseException, cure: str) -> str | None:
     """Return what is wrong and what to do, or None if TLS is not at fault. `cure` says how to trust a private CA."""
-    story = whole_story(error)
-    return next((words.format(cure=cure) for sign, words in _PROBLEMS if re.search(sign, story)), None)
+    messages = whole_story(error)
+    return next((words.format(cure=cure) for sign, words in _PROBLEMS if re.search(sign, messages)), None)

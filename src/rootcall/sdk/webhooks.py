@@ -12,13 +12,13 @@ __all__ = ["payload_of", "resolved", "signed_with", "submitted"]
 
 
 def payload_of(webhook: Webhook, what: str) -> Any:
-    """A webhook's JSON, which Slack and GitHub may put in a form's `payload`."""
+    """Return a webhook's JSON, which Slack and GitHub may put in a form's `payload`."""
     text = body_text(webhook.body, webhook.headers)
     return parsed_json(parse_qs(text).get("payload", [""])[0] if text.startswith("payload=") else text, what)
 
 
 def signed_with(secret: str, body: bytes, signatures: Sequence[str], prefix: str = "") -> bool:
-    """Whether any of these is the prefix and then the body's HMAC-SHA256 in hexadecimal."""
+    """Return whether any of these is the prefix and then the body's HMAC-SHA256 in hexadecimal."""
     expected = (prefix + hmac.new(secret.encode(), body, "sha256").hexdigest()).encode()
     return any(
         hmac.compare_digest(expected, signature.strip().lower().encode(errors="replace")) for signature in signatures
@@ -26,7 +26,7 @@ def signed_with(secret: str, body: bytes, signatures: Sequence[str], prefix: str
 
 
 def submitted(case: str | None) -> Response:
-    """The reply for what `Inbox.submit` returned."""
+    """Return the reply for what `Inbox.submit` returned."""
     return Response({"case": case, "status": "accepted" if case else "ignored"}, 202 if case else 200)
 
 

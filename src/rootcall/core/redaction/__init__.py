@@ -43,7 +43,7 @@ def redacting(redactor: "Redactor") -> Iterator[None]:
 
 @cache
 def _built_in() -> "Redactor":
-    """For what is read before the configuration and the store are open."""
+    """Return a default redactor, for what is read before the configuration and the store are open."""
     from rootcall.core.redaction.redactor import RedactionSettings, Redactor
 
     return Redactor(os.urandom(32), RedactionSettings())

@@ -1,4 +1,4 @@
-"""Puts placeholders in the place of the secrets in a text, in a run of lines, or in JSON."""
+"""Replaces the secrets in a text, in a run of lines, or in JSON with placeholders."""
 
 import hmac
 import math
@@ -56,22 +56,22 @@ class Masker:
         suspects = [number for number, line in enumerate(clean) if may_hold_secret(line)] if self._enabled else []
         runs: list[list[int]] = []
         for number in suspects:
-            end = number + (LONGEST_SECRET if _leads_on(clean[number]) else 1)
+            end = number + (LONGEST_SECRET if _may_continue(clean[number]) else 1)
             start = max(number - 1, 0) if "-----END" in clean[number] else number  # a key's last line is short
             if runs and start < runs[-1][1]:
                 runs[-1][1] = max(runs[-1][1], end)
             else:
                 runs.append([start, end])
         for start, end in runs:
-            clean[start:end] = self._together(clean[start:end])
+            clean[start:end] = self._mask_together(clean[start:end])
         return list(map(self._as_configured, clean)) if self._patterns or self._label else clean
 
     def data(self, data: Any) -> Any:
-        """Also makes JSON of whatever it is given."""
+        """Convert any value to JSON values, and redact them."""
         return self._json(data, 0)
 
     def _json(self, value: Any, depth: int, kind: Kind | None = None) -> Any:
-        """`kind` is that of the name under which the value stands."""
+        """Redact one value. `kind` is what its field's name says about it."""
         if isinstance(value, str):
             return self._placeholder(value) if kind and is_secret(kind, value) else self.text(value)
         if isinstance(value, float):
@@ -116,10 +116,10 @@ class Masker:
         if kind not in (None, Kind.SECRET) and not reads_as_words(words[1]) and not words[1].startswith("-"):
             words[1] = self._json(words[1], 0, kind)
         if self._enabled and any(map(may_hold_secret, words)):
-            words = self._together(words)
+            words = self._mask_together(words)
         return list(map(self._as_configured, words))
 
-    def _together(self, lines: Sequence[str]) -> list[str]:
+    def _mask_together(self, lines: Sequence[str]) -> list[str]:
         """Search the lines as one text, and mask each one's share of what is found."""
         if len(lines) == 1:
             return [self._masked(lines[0], secrets_in(lines[0]))]
@@ -183,13 +183,16 @@ class Masker:
         return "".join([*pieces, text[done:]]) if pieces else text
 
     def _placeholder(self, secret: str) -> str:
-        """A placeholder, even one that was cut short, stays as it is, so that redacting twice changes nothing."""
+        """Return a secret's placeholder.
+
+        An existing one, even cut short, is kept, so redacting twice changes nothing.
+        """
         if _ALREADY.fullmatch(secret):
             return secret
         return f"[redacted:{hmac.digest(self._key, secret.encode(errors='replace'), 'sha256').hex()[:8]}]"
 
 
-def _leads_on(line: str) -> bool:
+def _may_continue(line: str) -> bool:
     """Return whether a secret may still be to come on the lines after this one."""
     return bool(
         "-----BEGIN" in line or _LAST_WORD_LEADS_ON.fullmatch(line.rpartition(" ")[2]) or _HALF_OF_ENTRY.search(line)

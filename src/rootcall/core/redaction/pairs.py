@@ -143,13 +143,13 @@ class _Pair:
             yield from self._block(kind)
         elif self._form == "element":
             if _IN_TAG.search(self._before):
-                yield from self._judged(kind, _span(_TO_TAG, self._text, self._start))
+                yield from self._if_secret(kind, _span(_TO_TAG, self._text, self._start))
         elif opening := _OPENING.match(self._text, self._start):
             yield from self._quoted(kind, opening)
         else:
             yield from self._bare(kind)
 
-    def _judged(self, kind: Kind, place: Place, test: Callable[[str], bool] = bool) -> Iterator[Place]:
+    def _if_secret(self, kind: Kind, place: Place, test: Callable[[str], bool] = bool) -> Iterator[Place]:
         value = self._text[place[0] : place[1]]
         if is_secret(kind, value) and (len(value) > LONGEST_HARMLESS or test(value)):
             yield place
@@ -167,11 +167,11 @@ class _Pair:
             start, end = _span(_QUOTED[item["quote"]], self._text, item.end())
             if scheme := _SCHEME.match(self._text, start, end):
                 start = scheme.end()
-            yield from self._judged(kind, (start, end), lambda value: self._may_be_quoted(kind, value, several))
+            yield from self._if_secret(kind, (start, end), lambda value: self._may_be_quoted(kind, value, several))
             item = _NEXT_ITEM.match(self._text, end) if several else None
 
     def _closes_string(self, opening: re.Match[str]) -> bool:
-        """`"url":"/?token=","status":200`."""
+        """Return whether the quote ends a string instead of opening one, as in `"url":"/?token=","status":200`."""
         return len(opening[0]) == 1 and self._text[opening.end() : opening.end() + 2] in (',"', "}", "", ", ")
 
     def _may_be_quoted(self, kind: Kind, value: str, several: bool) -> bool:
@@ -195,15 +195,15 @@ class _Pair:
         if scheme:
             place = _span(_FIELDS if scheme.lastgroup else _BARE, text, scheme.end())
             is_header = kind is Kind.AUTHORIZATION and scheme.re is _SCHEME and not _MORE_WORDS.match(text, place[1])
-            yield from self._judged(Kind.TOKEN if is_header else Kind.DOUBTFUL, place)
+            yield from self._if_secret(Kind.TOKEN if is_header else Kind.DOUBTFUL, place)
         elif kind is Kind.COOKIE and explicit and (pairs := _COOKIES.match(text, start)):
             yield pairs.span()
         elif braced := _BRACED.match(text, start):
-            yield from self._judged(kind, braced.span())
+            yield from self._if_secret(kind, braced.span())
         elif explicit and (entries := _FLAT_OBJECT.match(text, start)):
             for entry in _ENTRY.finditer(text, *entries.span()):
                 if not (kind_of(entry[1]) or NAMES_SOMETHING.search(entry[1])) and kind is not Kind.KEY:
-                    yield from self._judged(Kind.KEY, entry.span(2))
+                    yield from self._if_secret(Kind.KEY, entry.span(2))
         elif not text.startswith(("{", "["), start):
             yield from self._word(kind, start)
 
@@ -271,11 +271,11 @@ class _Pair:
         if lines and kind is not Kind.KEY:
             is_value = is_literal or kind is Kind.PASSWORD
             place = lines[0][0], lines[-1][1]
-            yield from self._judged(kind, place, lambda value: is_value or not reads_as_words(value.lstrip("- ")))
+            yield from self._if_secret(kind, place, lambda value: is_value or not reads_as_words(value.lstrip("- ")))
 
 
 def _is_token(word: str) -> bool:
-    """With nothing but a space after its name, only this is taken for a secret. Objects' names have hyphens."""
+    """Return whether a word looks like a token. A lower-case word with hyphens is taken for an object's name."""
     return looks_generated(word) and not (word.islower() and "-" in word)
 
 

@@ -45,7 +45,7 @@ class Redactor(Masker):
         self.version = hmac.digest(key, f"{RULES_VERSION}{settings!r}".encode(), "sha256").hex()[:8]
 
     def link(self, url: str | None) -> str | None:
-        """None if it holds a secret, since it would lead nowhere without it."""
+        """Return the URL, or None if it holds a secret, since a redacted link would lead nowhere."""
         plain = unquote_plus(url or "")
         return url if self.text(plain) == plain else None
 
@@ -62,7 +62,7 @@ class Redactor(Masker):
         return super().data(data)
 
     def _logs(self, logs: Logs) -> Logs:
-        """Each writer's lines are redacted together, since other writers' may lie between those of one key."""
+        """Redact each writer's lines together, since other writers' lines may lie between those of one private key."""
         rows = list(logs.rows)
         writers = defaultdict(list)
         for number, row in enumerate(rows):
@@ -81,7 +81,7 @@ class Redactor(Masker):
         return {name: self.named(name, value) for name, value in labels.items()}
 
     def signal(self, signal: Signal) -> Signal:
-        """Also removes a secret label's value from the texts that a template copied it into."""
+        """Redact a signal. A secret label's value is also removed from the texts that a template copied it into."""
         pairs = (pair for labels in (signal.labels, signal.annotations, *signal.members) for pair in labels.items())
         secrets = {value for name, value in pairs if (kind := self.kind_of(name)) and is_secret(kind, value)}
         wider = Redactor(self._key, RedactionSettings(enabled=False), secrets)

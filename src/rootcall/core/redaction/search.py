@@ -59,7 +59,10 @@ _rules_of = _RulesByWord().__getitem__
 
 
 def may_hold_secret(text: str) -> bool:
-    """Return False for most lines, and for none in which `secrets_in` would find anything."""
+    """Return whether a text is worth searching.
+
+    This quick test never rejects one in which `secrets_in` finds anything.
+    """
     if "%" in text or "\\" in text or "\x1b" in text:
         if "%40" in text or "%2540" in text:
             return True
@@ -68,7 +71,7 @@ def may_hold_secret(text: str) -> bool:
 
 
 def _key_lines(text: str) -> list[Place]:
-    """A search or a sample can part a private key's lines from the one that says what they are."""
+    """Return the lines that look like a private key's body. A search or a sample may have dropped the key's header."""
     if "\n" not in text and not text[-_KEY_LINE_WIDTH:].replace("+", "").replace("/", "").isalnum():
         return []
     lines = _KEY_LINE.finditer(text)

@@ -22,7 +22,10 @@ _compiled = cache(re.compile)  # most rules are never needed in a run
 
 
 def _matching(pattern: str, test: Callable[[str], bool] = bool, *, needs: str = "") -> Finder:
-    """The secret is the group that matched or, if there is none, the whole match. `needs` is a quicker pattern."""
+    """Return a finder for a pattern.
+
+    The secret is the group that matched or, if there is none, the whole match. `needs` is a quicker pattern.
+    """
 
     def find(text: str) -> Iterator[Place]:
         if needs and not _compiled(needs).search(text):
@@ -35,7 +38,7 @@ def _matching(pattern: str, test: Callable[[str], bool] = bool, *, needs: str = 
 
 
 def _following(pattern: str) -> Finder:
-    """The secret is the value, quoted or not, that comes after the match."""
+    """Return a finder for the value, quoted or not, that follows a pattern."""
 
     def find(text: str) -> Iterator[Place]:
         end = 0
@@ -52,7 +55,7 @@ def _is_password(value: str) -> bool:
 
 
 def _is_not_name(value: str) -> bool:
-    """`sk-learn-7d9f8b6c5-x2x4z` is a pod."""
+    """Return whether a value with a token's prefix is not just a name, as the pod `sk-learn-7d9f8b6c5-x2x4z` is."""
     return max(map(len, re.split("[_.-]", value))) > 15 or not (value.islower() or reads_as_words(value))
 
 
@@ -65,7 +68,7 @@ _ARGUMENT = rf"""["']?[^\s"',]{{1,100}}{_GAP}"""
 
 
 def _option(programs: str, option: str) -> Rule:
-    """A short option that takes a password only in these programs."""
+    """Return a rule for a short option that takes a password only in these programs."""
     pattern = rf"""\b(?:{programs})(?![\w.:-])(?:[^;|&]|(?<=\w)&(?=\w)){{0,300}}?(?<=[\s"'])(?:{option})"""
     return Rule(rf"(?:^|-)(?:{programs})$", _following(pattern))
 
@@ -78,7 +81,10 @@ _LONGEST_KEY = 20_000  # characters, with a log's prefix on each line
 
 
 def _private_keys(text: str) -> Iterator[Place]:
-    """Either end of a key may have been cut off, and each of its lines may have a prefix."""
+    """Yield the bodies of private keys.
+
+    Either end of a key may have been cut off, and each of its lines may have a prefix.
+    """
     marks = list(_compiled(_KEY_MARK).finditer(text))
     for opening, closing in zip([None, *marks], [*marks, None], strict=True):
         start, end = opening.end() if opening else 0, closing.start() if closing else len(text)

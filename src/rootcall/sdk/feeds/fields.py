@@ -86,10 +86,7 @@ class FieldNames(Strict):
 
 
 def flattened(record: Mapping[str, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
-    """Flatten nested objects into dotted keys in lower case.
-
-    `{"A": {"b": 1}}` as `{"a.b": 1}`.
-    """
+    """Flatten nested objects into dotted keys in lower case: `{"A": {"b": 1}}` becomes `{"a.b": 1}`."""
     flat: dict[str, Any] = {}
     for key, value in record.items():
         flat[name := prefix + key.strip().lower()] = value
@@ -99,7 +96,7 @@ def flattened(record: Mapping[str, Any], prefix: str = "", depth: int = 0) -> di
 
 
 def first(flat: Mapping[str, Any], names: Iterable[str | None]) -> str:
-    """The first of these fields that holds a text or a number."""
+    """Return the first of these fields that holds a text or a number."""
     for name in names:
         if name and type(value := flat.get(name.lower())) in (str, int, float) and value != "":
             return str(value)
@@ -107,10 +104,7 @@ def first(flat: Mapping[str, Any], names: Iterable[str | None]) -> str:
 
 
 def line_of(flat: Mapping[str, Any], time: float | None, service: str, names: FieldNames) -> LogLine:
-    """Return a flattened log record as a `LogLine`.
-
-    `service` stands in if the record names none.
-    """
+    """Return a flattened log record as a `LogLine`. `service` is used if the record names none."""
     text = first(flat, (names.message, *MESSAGE)).rstrip("\r\n")
     if not text and flat.get("message") != "":
         body = flat.get("message") or flat.get("body.structured")
@@ -130,7 +124,7 @@ def line_of(flat: Mapping[str, Any], time: float | None, service: str, names: Fi
 def telling_pairs(flat: Mapping[str, Any]) -> list[str]:
     """Return the fields that the log engine reads, as `name=value`: the request, the other party, and measurements."""
     pairs = []
-    for name in _telling(tuple(flat)):
+    for name in _wanted_fields(tuple(flat)):
         value = flat[name]
         is_level = name == "status" and not str(value).isdecimal()
         if type(value) in (str, int, float) and value not in ("", "-") and not is_level:
@@ -141,7 +135,7 @@ def telling_pairs(flat: Mapping[str, Any]) -> list[str]:
 
 
 @lru_cache(maxsize=2**10)
-def _telling(names: tuple[str, ...]) -> tuple[str, ...]:
+def _wanted_fields(names: tuple[str, ...]) -> tuple[str, ...]:
     wanted = {*ACCESS_KEYS, *PEER_KEYS, *REQUEST_ID_KEYS, *measured_fields(names)}.difference(_TRACE)
     return tuple(name for name in names if name in wanted and _NAME.fullmatch(name))
 
@@ -149,15 +143,15 @@ def _telling(names: tuple[str, ...]) -> tuple[str, ...]:
 def plain_line(time: float | None, service: str, text: str, level: str = "") -> LogLine:
     """Return a line of plain text as a `LogLine`.
 
-    A level that was kept beside the text is also put into it if it is a bad one, since people look there.
+    A level of warning or worse is also put into the text, since people look there.
     """
     trace = _TRACE_ID.search(text)
     span = trace and _SPAN_ID.search(text)
     ids = (trace[1].lower() if trace else "", span[1] if span else "")
-    return LogLine(time, service, _leveled(text, level), *ids, level.strip())
+    return LogLine(time, service, _with_level(text, level), *ids, level.strip())
 
 
-def _leveled(text: str, level: str) -> str:
+def _with_level(text: str, level: str) -> str:
     word = _LEVELS.get(level.strip().lower())
     says_so = text.startswith("{") and re.search(r'"(?:level|severity)\w*"', text)
     return text if not word or says_so or _SAYS_LEVEL.match(text) else f"{word} {text}"

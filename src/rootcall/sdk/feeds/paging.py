@@ -62,7 +62,7 @@ async def paged(step: Callable[[Any, int], Awaitable[tuple[Batch[Item], Any]]], 
 
 
 async def each(work: Callable[[Any], Awaitable[Batch[Item]]], parts: Iterable[Any]) -> list[Batch[Item]]:
-    """Reads several parts, a few at a time. The first failure stops the rest, and is a gap unless nothing was read."""
+    """Read several parts, a few at a time. The first failure stops the rest, and is a gap unless nothing was read."""
     slots = asyncio.Semaphore(AT_ONCE)
     failures: list[BackendError] = []
 
@@ -82,10 +82,7 @@ async def each(work: Callable[[Any], Awaitable[Batch[Item]]], parts: Iterable[An
 
 
 async def or_gap(reading: Awaitable[Batch[Item]]) -> Batch[Item]:
-    """Await a read, and turn its failure into a gap.
-
-    For a read that only adds to what is already in hand.
-    """
+    """Await an optional read, and turn its failure into a gap."""
     try:
         return await reading
     except BackendError as error:
@@ -105,7 +102,7 @@ def merged(pages: Sequence[Batch[Record]]) -> Batch[Record]:
 
 
 async def spread(fetch: Fetch[Record], window: Window, limit: int, slices: int) -> Batch[Record]:
-    """An equal share from each slice of a window. The newest `limit` items alone would leave no "before"."""
+    """Fetch an equal share from each slice of a window. The newest `limit` items alone would leave no baseline."""
     for _ in range(ZOOMS):
         width = window.seconds / slices
         parts = [Window(start=window.start + n * width, end=window.start + (n + 1) * width) for n in range(slices)]
@@ -119,6 +116,6 @@ async def spread(fetch: Fetch[Record], window: Window, limit: int, slices: int) 
 
 
 async def sampled(fetch: Fetch[Record], window: Window, limit: int, slices: int) -> Batch[Record]:
-    """Everything, in one request, if it fits."""
+    """Fetch everything in one request if it fits, or else an even sample of the window."""
     whole = await fetch(window, limit)
     return await spread(fetch, window, limit, slices) if whole.more else whole

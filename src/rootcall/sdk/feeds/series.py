@@ -26,7 +26,7 @@ Series: TypeAlias = tuple[Mapping[str, str], Sequence[tuple[float, float]]]
 
 
 def series_result(found: Batch[Series], window: Window, most: int, link: str | None) -> Result:
-    """Lays series out on the times that any of them has. Raises `ValueError` for a time that is none."""
+    """Return series as a tool's result, aligned on all their sample times. An invalid time raises `ValueError`."""
     times = np.unique([time for _, points in found.items for time, _ in points])[-MOST_TIMES:]
     if len(times) and not 0 <= times[0] <= times[-1] <= LATEST:
         raise ValueError("not a time")
@@ -60,29 +60,28 @@ class Alarm:
 
 
 def _is_about(scope: Scope, name: str) -> bool:
-    """Whether an alarm is the one that raised the signal."""
+    """Return whether an alarm is the one that raised the signal."""
     signal = scope.signal
     return name == signal.labels.get("alertname") or (len(name) > 5 and name.lower() in signal.title.lower())
 
 
 def relevant_alarms(scope: Scope, firing: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """Choose the alarms that bear on a case.
+    """Choose the alarms that bear on a case, by `name` and `since`: the signal's own, then those that began in the
+    window.
 
-    By each alarm's `name` and `since`: the signal's own, then those that went off in the window.
-
-    One that has been going off for days says nothing about this hour.
+    One that has been firing for days says nothing about this hour.
     """
     own, recent = [], []
-    for one in firing:
-        if _is_about(scope, one["name"]):
-            own.append(one)
-        elif scope.window.start <= parse_time(one["since"]) <= scope.window.end:
-            recent.append(one)
+    for alarm in firing:
+        if _is_about(scope, alarm["name"]):
+            own.append(alarm)
+        elif scope.window.start <= parse_time(alarm["since"]) <= scope.window.end:
+            recent.append(alarm)
     return [*own, *recent][:MOST_ALARMS]
 
 
 def alarm_telemetry(scope: Scope, alarms: Sequence[Alarm], known: Telemetry) -> Telemetry:
-    """Adds the signal's own alarm to `known` as its alert, and the others as symptoms."""
+    """Add the signal's own alarm to `known` as its alert, and the others as symptoms."""
     alerts, findings = [], []
     for alarm in alarms:
         if alarm.metric and _is_about(scope, alarm.name):

@@ -51,7 +51,7 @@ def span_result(found: Batch[Span], window: Window | None, link: str | None) -> 
 
 
 def _finished(spans: list[Span]) -> list[Span]:
-    """A span is sent when it ends, so a trace with no root is still under way, unless most have none."""
+    """Drop the traces that have no root span, since they are still under way. If most have none, keep them all."""
     whole = {span.trace_id for span in spans if not span.parent_id}
     usual = 2 * len(whole) > len({span.trace_id for span in spans})
     return [span for span in spans if span.trace_id in whole] if usual else spans
@@ -62,7 +62,7 @@ def checked_span(ids: Iterable[str], service: str, operation: str, start: float,
 
     `ids` are the trace's, the span's and its parent's. Raises `ValueError` for what no span could hold.
     """
-    trace, span, parent = (one.lower() for one in ids)
+    trace, span, parent = (identifier.lower() for identifier in ids)
     if not (trace and span and 0 <= start <= LATEST and abs(duration) <= LATEST):
         raise ValueError("not a span")
     return Span(trace, span, parent if parent.strip("0") else "", service, operation, start, max(duration, 0.0), error)

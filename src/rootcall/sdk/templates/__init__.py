@@ -41,7 +41,9 @@ class Template(Strict):
         known: Mapping[str, Any] | None = None,
         folder: Path | None = None,
     ) -> Runner:
-        """`parameters` are added to its own, `known` holds values that are not the caller's, and a command runs in
+        """Return a runner for this template.
+
+        `parameters` are added to its own, `known` holds values that are not the caller's, and a command runs in
         `folder`. A name that is none of these becomes a string parameter.
         """
         declared = {**(parameters or {}), **self.parameters}

@@ -68,7 +68,7 @@ class CommandRunner(Runner):
         return Call(shown, partial(output_of, program, variables, self._seconds, self._folder))
 
     def _rendered(self, arguments: Mapping[str, Any]) -> tuple[list[str], Marked]:
-        """Its arguments, if it is a list of them, and the whole as shell text."""
+        """Return the command's arguments, if it is a list of them, and the whole command as shell text."""
         slots: dict[str, Slot] = {}
         parts = [text.render(arguments, slots).text for text in self._texts]
         if not self._listed:

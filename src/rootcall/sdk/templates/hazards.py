@@ -54,8 +54,10 @@ _PAST_THE_HOST = re.compile(r"[^/?](/|\?)(?!/)")
 
 
 def hazards(script: Script) -> dict[str, set[Hazard]]:
-    """For each mark. Values are followed through variables, `echo` and `printf`. On the way to a shell, any
-    program is taken to print what it is given.
+    """Return the hazards of each mark.
+
+    Values are followed through variables, `echo` and `printf`. On the way to a shell, any program is taken to print
+    what it is given.
     """
     found = _Flow(script, {"echo", "printf"}.__contains__).found
     for mark, wider in _Flow(script, lambda _program: True).found.items():
@@ -68,7 +70,7 @@ class _Flow:
         self._repeats = repeats
         self.found: dict[str, set[Hazard]] = defaultdict(set)
         self._held: dict[str, set[str]] = defaultdict(set)
-        self._words = {command: _spoken(command) for command in script.commands}
+        self._words = {command: _from_program_on(command) for command in script.commands}
         self._functions = {words[1].text for words in self._words.values() if words[1:] and words[0].text == "function"}
         self._printed: dict[Command, set[str]] = defaultdict(set)
         size = -1
@@ -90,7 +92,7 @@ class _Flow:
         for mark in (*self._marks(words), *marks):
             self.found[mark].add(hazard)
 
-    def _fed(self, command: Command) -> set[str]:
+    def _input_marks(self, command: Command) -> set[str]:
         return self._marks(command.inputs) | (self._printed[command.after] if command.after else set())
 
     def _follow(self, command: Command) -> None:
@@ -98,7 +100,7 @@ class _Flow:
         for word in _assignments(command):
             self._held[word.text.partition("=")[0].rstrip("+")] |= self._marks([word])
         name, rest = words[0].text if words else "", words[1:]
-        self._printed[command] |= self._fed(command) | self._marks(rest if self._repeats(name) else ())
+        self._printed[command] |= self._input_marks(command) | self._marks(rest if self._repeats(name) else ())
         if name in ("for", "select") and rest:
             self._held[rest[0].text] |= self._marks(rest)
         elif name == "set" or name in self._functions:
@@ -139,7 +141,10 @@ class _Flow:
                 self._note(hazard, marks=marks if applies else ())
 
     def _judge_program(self, name: str, rest: list[Word], command: Command, *, runs: bool) -> None:
-        """`runs` is false for a word that may be only an argument, as `node` is in `kubectl top node`."""
+        """Note the hazards of one program's arguments.
+
+        `runs` is false for a word that may be only an argument, as `node` is in `kubectl top node`.
+        """
         pairs = list(zip([Word(), *rest], rest, strict=False))
         options = [place for place, word in enumerate(rest) if _CODE_OPTION.fullmatch(word.text.partition("=")[0])]
         operand = next((word for word in rest if not word.text.startswith("-")), None)
@@ -149,7 +154,7 @@ class _Flow:
                 self._note(SHELL_CODE, rest[flags[0] :])
             elif runs:
                 from_a_file = operand and re.search(r"\w\.\w", operand.text)
-                self._note(SHELL_CODE, [operand] if operand else [], () if from_a_file else self._fed(command))
+                self._note(SHELL_CODE, [operand] if operand else [], () if from_a_file else self._input_marks(command))
         elif _LANGUAGES.fullmatch(name):
             ours = (
                 rest.index(operand) if operand and re.fullmatch(r"[\w./-]+\.(py|pl|rb|js)", operand.text) else len(rest)
@@ -160,11 +165,13 @@ class _Flow:
             elif runs:
                 self._note(CODE, rest[1:] if name == "sqlite3" else [])
                 self._note(CODE, [operand] if operand and name not in _DATABASE_CLIENTS else [])
-                self._note(CODE, marks=self._fed(command) if operand is None or name in _DATABASE_CLIENTS else ())
+                self._note(
+                    CODE, marks=self._input_marks(command) if operand is None or name in _DATABASE_CLIENTS else ()
+                )
         if not runs:
             return
         if name in _EVALUATORS | _BUILDERS:
-            self._note(SHELL_CODE if name in _EVALUATORS else CODE, rest, self._fed(command))
+            self._note(SHELL_CODE if name in _EVALUATORS else CODE, rest, self._input_marks(command))
         if name in _EDITORS:
             code = [word for before, word in pairs if before.text not in ("-v", "-F") and word.text[:1] != "-"][:1]
             self._note(CODE, [*code, *(word for place in options for word in rest[place : place + 2])])
@@ -176,20 +183,20 @@ class _Flow:
                 self._note(HOST, marks=() if anchored else self._of(use))
 
 
-def _spoken(command: Command) -> list[Word]:
-    """A command's words, from its program on."""
+def _from_program_on(command: Command) -> list[Word]:
+    """Return a command's words, from its program on."""
     skipped = (word.text in KEYWORDS or _ASSIGNMENT.match(word.text) for word in command.words)
     return command.words[next((place for place, skip in enumerate(skipped) if not skip), len(command.words)) :]
 
 
 def _assignments(command: Command) -> list[Word]:
-    spoken = _spoken(command)
-    words = command.words if spoken and spoken[0].text in _DECLARERS else command.words[: -len(spoken) or None]
+    words_run = _from_program_on(command)
+    words = command.words if words_run and words_run[0].text in _DECLARERS else command.words[: -len(words_run) or None]
     return [word for word in words if _ASSIGNMENT.match(word.text)]
 
 
 def _programs(words: list[Word]) -> Iterator[int]:
-    """The places of words that may be run: the first, and those after `sudo`, `exec … --` and the like."""
+    """Yield the places of words that may be run: the first, and those after `sudo`, `exec … --` and the like."""
     texts = [word.text for word in words]
     expected, wrapped = True, False
     for place, text in enumerate(texts):

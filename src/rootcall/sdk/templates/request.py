@@ -83,7 +83,10 @@ class RequestRunner(Runner):
         return rest
 
     def _filled(self, node: Any, bound: Mapping[str, Any]) -> Any:
-        """A string that is one parameter and no more keeps its type, and is dropped if that was left out."""
+        """Fill in a JSON body.
+
+        A string that is one parameter and no more keeps its type, and is dropped if that was left out.
+        """
         if isinstance(node, dict):
             items = ((key, value, self._filled(value, bound)) for key, value in node.items())
             return {key: filled for key, value, filled in items if filled is not None or value is None}
@@ -98,10 +101,7 @@ class RequestRunner(Runner):
 async def fetched(
     endpoint: Connection, method: str, path: str, fields: Fields, body: Any, headers: Mapping[str, str]
 ) -> Data:
-    """Send a request, and return its body.
-
-    The JSON of a success, or else its text.
-    """
+    """Send a request, and return a successful reply's JSON, or else its text."""
     client = HttpClient("the server", endpoint, max_wait=5 if method == "GET" else 0)
     content = b"" if body is None else body if isinstance(body, bytes) else json.dumps(body, default=str).encode()
     typed = {"Content-Type": "application/json"} if content and "Content-Type" not in endpoint.headers else {}

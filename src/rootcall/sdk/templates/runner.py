@@ -104,7 +104,7 @@ class Runner(ABC):
             self.schema["required"] = required
 
     def bind(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """The arguments in their types, with defaults. An empty one counts as left out."""
+        """Return the arguments in their types, with defaults. An empty one counts as left out."""
         defaults = {
             name: parameter.default for name, parameter in self.parameters.items() if parameter.default is not None
         }
@@ -117,4 +117,4 @@ class Runner(ABC):
 
     @abstractmethod
     def prepare(self, arguments: Mapping[str, Any]) -> Call:
-        """Raises `InputError` for arguments that do not fit their types or their places."""
+        """Return the call for these arguments. Raise `InputError` if they do not fit their types or their places."""

@@ -1,6 +1,6 @@
 """Reads shell text far enough to know where each mark stands, and puts a quoted variable in its place.
 
-Since a value travels in the environment, a slip here can garble a command but cannot run the value.
+Since a value travels in the environment, a mistake here can garble a command but cannot run the value.
 
 tree-sitter-bash 0.25 is not used because it takes commands that bash runs for plain text, which would hide them from
 `hazards`: an indented `$(…)` or backticks in a here-document, `${X#$(…)}`, and backticks in `${X:-…}`.
@@ -83,13 +83,13 @@ class Script:
         first, command, cases = len(self.commands), Command(), 0
         while True:
             self._take(r"(?:[ \t]|\\\n)*(?:#.*)?")
-            said = [word.text for word in command.words if word.text not in KEYWORDS]
-            cases += (said == ["case"]) - (said == ["esac"])
+            texts = [word.text for word in command.words if word.text not in KEYWORDS]
+            cases += (texts == ["case"]) - (texts == ["esac"])
             if self._at >= len(self._text):
                 if closer:
                     raise InputError(f"its command lacks a closing {closer}")
                 break
-            if said[:1] == ["[["] and said[-1] != "]]" and self._take(r"[()|&<>\n]"):
+            if texts[:1] == ["[["] and texts[-1] != "]]" and self._take(r"[()|&<>\n]"):
                 continue
             if cases > 0 and self._take(r"\)"):
                 command = Command()  # those words were a pattern
@@ -162,7 +162,7 @@ class Script:
         return word
 
     def _until(self, closer: str, word: Word) -> Word:
-        """The inside of an expansion or an array, where spaces end nothing."""
+        """Read the inside of an expansion or an array, where spaces do not end a word."""
         self._descend(1)
         while not self._take(re.escape(closer)):
             if self._at >= len(self._text):
@@ -191,7 +191,7 @@ class Script:
             self._piece(word, '"${%s}"')
 
     def _piece(self, word: Word, form: str) -> None:
-        """One character or expansion. `form` is how a variable is written here so that it stays one word."""
+        """Read one character or expansion. `form` is how a variable is written here so that it stays one word."""
         quoted = not form.startswith('"')
         if self._take(rf"[\\$]{MARK.pattern}"):
             raise InputError("a parameter cannot come straight after \\ or $")

@@ -49,7 +49,7 @@ class Marked:
 
 
 class Text:
-    """`known` holds the template's author's own values, such as `env`, which are written out as they are."""
+    """A compiled template. `known` holds its author's own values, such as `env`, which are written out as they are."""
 
     def __init__(self, source: str, known: Mapping[str, Any]) -> None:
         if len(source) > MAX_CHARACTERS or MARK.search(source) or "\0" in source:
@@ -67,13 +67,16 @@ class Text:
             self._mark(tree)
             self._template = environment.from_string(tree.set_environment(environment))  # type: ignore[arg-type]
         except TemplateSyntaxError as error:
-            cure = "; put braces that are not a parameter inside {% raw %} and {% endraw %}"
-            raise InputError(f"line {error.lineno} of its template: {error.message}{cure}") from None
+            hint = "; put braces that are not a parameter inside {% raw %} and {% endraw %}"
+            raise InputError(f"line {error.lineno} of its template: {error.message}{hint}") from None
         except (RecursionError, SyntaxError):
             raise InputError("its template nests too deeply") from None
 
     def render(self, arguments: Mapping[str, Any], slots: dict[str, Slot] | None = None) -> Marked:
-        """A list gets a mark for each item, with spaces between. Texts that are used together share `slots`."""
+        """Render the template with a mark in place of each value.
+
+        A list gets a mark for each item, with spaces between. Texts that are used together share `slots`.
+        """
         found = {} if slots is None else slots
 
         def marks(value: Any, names: list[str] | None) -> str:
@@ -105,7 +108,10 @@ class Text:
             output.nodes = [self._marked(node) for node in output.nodes]
 
     def _marked(self, node: nodes.Expr) -> nodes.Expr:
-        """In `'-n ' ~ name if name else '-A'`, only `name` is the caller's."""
+        """Wrap the caller's values in an expression so that they become marks.
+
+        In `'-n ' ~ name`, only `name` is wrapped.
+        """
         if isinstance(node, nodes.CondExpr):
             return nodes.CondExpr(node.test, self._marked(node.expr1), node.expr2 and self._marked(node.expr2))
         if isinstance(node, nodes.Concat):
@@ -117,7 +123,7 @@ class Text:
 
 
 def variants(choices: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
-    """Arguments that lead down a template's branches: each choice on its own, then their combinations."""
+    """Yield arguments that exercise a template's branches: each choice on its own, then their combinations."""
     usual = {name: values[0] for name, values in choices.items()}
     singly = (usual | {name: value} for name, values in choices.items() for value in values[1:])
     together = (dict(zip(choices, values, strict=True)) for values in product(*choices.values()))
@@ -126,7 +132,7 @@ def variants(choices: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
 
 
 def _names(node: nodes.Node) -> Iterator[str]:
-    return (one.name for one in (node, *node.find_all(nodes.Name)) if isinstance(one, nodes.Name))
+    return (child.name for child in (node, *node.find_all(nodes.Name)) if isinstance(child, nodes.Name))
 
 
 def _tested(tree: nodes.Template) -> Iterator[str]:

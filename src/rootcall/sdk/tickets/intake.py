@@ -1,4 +1,4 @@
-"""From tickets to cases: one ticket, a query's worth, or what a webhook tells of."""
+"""Opens cases from tickets: one ticket, the results of a query, or a webhook's event."""
 
 import contextlib
 import re
@@ -25,7 +25,7 @@ _COMMAND = re.compile(r"\s*/rootcall(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
 
 
 def tracker_named(packs: Sequence[Pack], name: str | None) -> Tracker[Any]:
-    """With no name, the only one."""
+    """Return the tracker with this name or, with no name, the only one that is configured."""
     trackers: dict[str, Tracker[Any]] = {pack.name.lower(): pack.tracker for pack in packs if pack.tracker}
     if name is None and len(trackers) > 1:
         raise InputError(f"{listed(list(trackers))} are configured; say which with --tracker")
@@ -36,7 +36,7 @@ def tracker_named(packs: Sequence[Pack], name: str | None) -> Tracker[Any]:
 
 
 def signal_of(tracker: Tracker[Any], ticket: Ticket) -> Signal:
-    """A service that is not named outright is left for triage to find among the words, where it knows the names."""
+    """Return a ticket's signal. If no service is named outright, triage looks for one in the text later."""
     settings = tracker.settings
     text = whole_words(ticket.text, LONGEST_TEXT)
     signal = described(SignalKind.TICKET, ticket.title, text, ticket.created, settings.timezone)
@@ -61,17 +61,17 @@ def signal_of(tracker: Tracker[Any], ticket: Ticket) -> Signal:
     )
 
 
-def _to_answer(tracker: Tracker[Any], signal: Signal) -> Signal:
-    """With its ticket as the reply address, which is also the key under which it has one case."""
+def _with_reply_address(tracker: Tracker[Any], signal: Signal) -> Signal:
+    """Return the signal with its ticket as the reply address, which is also its deduplication key."""
     return signal.model_copy(update={"reply_to": f"{tracker.name}:{signal.labels['ticket']}"})
 
 
-def _afresh(signal: Signal, words: str, zone: str) -> Signal:
-    """About the present, or the time that the words give, and no longer about when the ticket was written."""
-    said = described(SignalKind.TICKET, "", words, time.time(), zone)
-    fresh = {"time": said.time, "start": said.start, "annotations": said.annotations}
+def _retimed(signal: Signal, words: str, zone: str) -> Signal:
+    """Return the signal moved from when the ticket was written to now, or to the time that the words give."""
+    mentioned = described(SignalKind.TICKET, "", words, time.time(), zone)
+    fresh = {"time": mentioned.time, "start": mentioned.start, "annotations": mentioned.annotations}
     return signal.model_copy(
-        update=fresh | {"text": f"{words}\n{signal.text}".strip(), "labels": signal.labels | said.labels}
+        update=fresh | {"text": f"{words}\n{signal.text}".strip(), "labels": signal.labels | mentioned.labels}
     )
 
 
@@ -81,7 +81,7 @@ async def fetched(tracker: Tracker[Any], key: str) -> Signal:
 
 
 async def signals_of(tracker: Tracker[Any], query: str, limit: int) -> list[Signal]:
-    """The first tickets that a query finds, less those that we opened."""
+    """Return the first tickets that a query finds, less those that we opened."""
     if not query.strip():
         raise InputError("the query is empty")
     found: dict[str, Signal] = {}
@@ -105,15 +105,18 @@ async def sweep(
     schema: Mapping[str, Any] | None = None,
     destinations: Sequence[str] | None = None,
 ) -> list[str]:
-    """The cases of a query's tickets. A ticket that has one already keeps it."""
+    """Submit the tickets that a query finds, and return their cases. A ticket that already has a case keeps it."""
     submit = partial(tracker.own_inbox(inbox).submit, model=model, schema=schema, destinations=destinations)
-    signals = [_to_answer(tracker, signal) for signal in await signals_of(tracker, query, limit)]
+    signals = [_with_reply_address(tracker, signal) for signal in await signals_of(tracker, query, limit)]
     cases = [await submit(signal, caller, key=signal.reply_to) for signal in signals]
     return [case for case in cases if case]
 
 
 async def receive(tracker: Tracker[Any], webhook: Webhook, inbox: Inbox) -> Response:
-    """An event of no interest is answered with success too, since trackers turn off a webhook that fails."""
+    """Handle a tracker's webhook.
+
+    An ignored event also gets a success, since trackers turn off a webhook that fails.
+    """
     secret, what = tracker.settings.webhook_secret, f"{tracker.brand}'s webhook"
     if secret and not tracker.is_signed(webhook, secret):
         raise RefusedError(f"the signature is missing, wrong or stale; check packs.{tracker.pack}.webhook_secret")
@@ -121,33 +124,35 @@ async def receive(tracker: Tracker[Any], webhook: Webhook, inbox: Inbox) -> Resp
         notice = await tracker.notice(webhook, payload_of(webhook, what))
     if notice and notice.what is Happening.IGNORED:
         return Response({"case": None, "ignored": notice.reason})
-    return Response({"case": notice and await _heed(tracker, notice, webhook.caller, inbox)})
+    return Response({"case": notice and await _handle_notice(tracker, notice, webhook.caller, inbox)})
 
 
-async def _heed(tracker: Tracker[Any], notice: Notice, caller: Caller, inbox: Inbox) -> str | None:
+async def _handle_notice(tracker: Tracker[Any], notice: Notice, caller: Caller, inbox: Inbox) -> str | None:
     key, ticket = f"{tracker.name}:{notice.key}", notice.ticket
     if notice.what is Happening.CLOSED:
         return await inbox.resolve(key, caller)
     if notice.what is Happening.COMMENTED:
         command = None if MARK.search(notice.comment) else _COMMAND.fullmatch(notice.comment)
-        return command and await _obey(tracker, notice, (command[1] or "").strip(), caller, inbox)
+        return command and await _handle_command(tracker, notice, (command[1] or "").strip(), caller, inbox)
     wanted = {label.casefold() for label in tracker.settings.only_labels}
     if ticket is None or ticket.ours:
         return None
     if not (wanted.intersection(map(str.casefold, ticket.labels)) if wanted else notice.what is not Happening.LABELLED):
         return None
-    signal = _to_answer(tracker, signal_of(tracker, ticket))
+    signal = _with_reply_address(tracker, signal_of(tracker, ticket))
     again = notice.what is Happening.REOPENED
-    return await inbox.submit(_afresh(signal, "", tracker.settings.timezone) if again else signal, caller, key=key)
+    return await inbox.submit(_retimed(signal, "", tracker.settings.timezone) if again else signal, caller, key=key)
 
 
-async def _obey(tracker: Tracker[Any], notice: Notice, words: str, caller: Caller, inbox: Inbox) -> str | None:
-    """`/rootcall` looks again, at the present; with words after it, it asks about the ticket's case."""
+async def _handle_command(
+    tracker: Tracker[Any], notice: Notice, words: str, caller: Caller, inbox: Inbox
+) -> str | None:
+    """Handle a `/rootcall` comment. Alone it investigates the present; with words after it, it asks about the case."""
     address = f"{tracker.name}:{notice.key}"
     key, words = f"{address}/{notice.comment_id}", whole_words(words, LONGEST_TEXT)
     if words and (case := await inbox.case_at(tracker.name, notice.key)):
         with contextlib.suppress(InputError):  # there is no model to ask, so triage looks again
             await inbox.ask(words, caller, case=case, key=key, reply_to=address)
             return case
-    signal = _to_answer(tracker, await fetched(tracker, notice.key))
-    return await inbox.submit(_afresh(signal, words, tracker.settings.timezone), caller, key=key)
+    signal = _with_reply_address(tracker, await fetched(tracker, notice.key))
+    return await inbox.submit(_retimed(signal, words, tracker.settings.timezone), caller, key=key)

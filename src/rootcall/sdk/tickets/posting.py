@@ -25,13 +25,13 @@ log = logging.getLogger(__name__)
 
 
 def key_in(tracker: Tracker[Any], reply_to: str | None) -> str | None:
-    """The ticket that an address names, if it is one of this tracker's."""
+    """Return the ticket that an address names, if it is one of this tracker's."""
     name, _, key = (reply_to or "").partition(":")
     return tracker.key_of(key) if name == tracker.name else None
 
 
 def origin_of(tracker: Tracker[Any], signal: Signal) -> str | None:
-    """The ticket that a signal was made from, if it is one of this tracker's."""
+    """Return the ticket that a signal was made from, if it is one of this tracker's."""
     own = signal.kind is SignalKind.TICKET and signal.labels.get("tracker") == tracker.pack
     return tracker.key_of(signal.labels.get("ticket", "")) if own else None
 
@@ -42,7 +42,7 @@ def require_place(tracker: Tracker[Any]) -> None:
 
 
 async def comment_once(tracker: Tracker[Any], key: str, outline: Outline, mark: str) -> bool:
-    """Whether it had to be written."""
+    """Comment on a ticket, unless it has a comment with this mark. Return whether one was written."""
     with understood(f"{tracker.brand}'s reply"):
         if await tracker.has_comment(key, mark):
             return False
@@ -51,7 +51,7 @@ async def comment_once(tracker: Tracker[Any], key: str, outline: Outline, mark: 
 
 
 async def open_once(tracker: Tracker[Any], report: Report, url: str | None = None) -> tuple[Ticket, bool]:
-    """The signal's ticket, and whether it had to be opened."""
+    """Open a ticket for the report's signal, unless it has one. Return the ticket, and whether it is new."""
     require_place(tracker)
     signal, outline = report.signal, report_outline(report, url)
     mark = mark_of(signal.fingerprint, signal.time)
@@ -66,7 +66,7 @@ async def open_once(tracker: Tracker[Any], report: Report, url: str | None = Non
 
 @contextmanager
 def _past_search_lag() -> Iterator[None]:
-    """A failure that may have left a ticket behind is not tried again until a search would show that ticket."""
+    """Delay the retry of a failure that may have created a ticket, until a search would show that ticket."""
     try:
         yield
     except BackendError as error:
@@ -106,7 +106,10 @@ async def deliver(tracker: Tracker[Any], delivery: Delivery) -> Mapping[str, Any
 
 
 async def _post(tracker: Tracker[Any], delivery: Delivery) -> str | None:
-    """A case from one of the tracker's own tickets is answered there. Any other gets a ticket."""
+    """Post a delivery, and return the ticket's key.
+
+    A case from this tracker is answered on its ticket; any other gets a new one.
+    """
     origin, reply, report = origin_of(tracker, delivery.signal), tracker.settings.reply, delivery.report
     key: str | None = delivery.memo.get("address")
     if delivery.news is News.ANSWERED:

@@ -120,7 +120,7 @@ class Tracker(ABC, Generic[S]):
 
     @abstractmethod
     def key_of(self, text: str) -> str | None:
-        """The key, if the whole text is the key or the address of one of this tracker's tickets."""
+        """Return the key, if the whole text is the key or the address of one of this tracker's tickets."""
 
     @abstractmethod
     async def whoami(self) -> str: ...
@@ -136,27 +136,27 @@ class Tracker(ABC, Generic[S]):
 
     @abstractmethod
     async def comment(self, key: str, outline: Outline, mark: str) -> None:
-        """The outline's last note is the mark already."""
+        """Add a comment to a ticket. The outline's last note is already the mark."""
 
     @abstractmethod
     async def find(self, mark: str, since: float) -> Ticket | None:
-        """The ticket that `create` made with this mark, if it did."""
+        """Return the ticket that `create` made with this mark, if it did."""
 
     @abstractmethod
     async def create(self, title: str, outline: Outline, mark: str) -> Ticket: ...
 
     async def link(self, origin: str, opened: Ticket) -> None:
-        """Ties two of this tracker's tickets together, beyond the link in the new one's text. It may be repeated."""
+        """Tie two of this tracker's tickets together, beyond the link in the new one's text. It may be repeated."""
 
     @abstractmethod
     def is_signed(self, webhook: Webhook, secret: str) -> bool: ...
 
     @abstractmethod
     async def notice(self, webhook: Webhook, payload: Mapping[str, Any]) -> Notice | None:
-        """None for an event that is of no interest."""
+        """Return what a webhook reports, or None for an event that is of no interest."""
 
 
 def path_at(site: str, text: str) -> str | None:
-    """What follows the host and any prefix of the `site`, if the text is an address there."""
+    """Return what follows the host and any prefix of the `site`, if the text is an address there."""
     match = re.fullmatch(rf"https?://(?:www\.)?{re.escape(site)}(/[^\s#]*)(?:#\S*)?", text, re.IGNORECASE)
     return match[1] if match else None

@@ -62,7 +62,7 @@ def test_each_fault_is_told_once_with_its_state_and_then_what_lies_beside_them(r
     places = [shown.index(text) for text in in_order]
     assert places == sorted(places)
     assert [shown.count(text) for text in in_order[1:]] == [1] * len(in_order[1:])
-    assert "Read the logs of the vault." in shown.partition("To confirm it, and to mend it")[2]
+    assert "Read the logs of the vault." in shown.partition("To confirm it, and to fix it")[2]
     assert form in ("terminal", "text") or "<b>keeps" not in shown
 
 

@@ -1,4 +1,4 @@
-"""Looks at a scratchpad cell before it runs: mends what the sandbox lacks, and lists its literals."""
+"""Prepares a scratchpad cell to run: rewrites what the sandbox does not support, and lists its literals."""
 
 import ast
 import re
@@ -23,15 +23,15 @@ def parsed(code: str) -> ast.Module:
         raise InputError("the cell nests too deeply, or holds a character that Python does not allow") from None
 
 
-def mended(cell: ast.Module) -> str:
+def rewritten(cell: ast.Module) -> str:
     try:
-        return ast.unparse(ast.fix_missing_locations(_Mender().visit(cell)))
+        return ast.unparse(ast.fix_missing_locations(_Rewriter().visit(cell)))
     except RecursionError:
         raise InputError("the cell nests too deeply") from None
 
 
 def literals(node: ast.AST) -> Iterator[str]:
-    """The constants that could end up in the cell's output, unlike an index or a threshold."""
+    """Yield the constants that could end up in the cell's output, unlike an index or a threshold."""
     if (value := constant(node)) is not None:
         yield repr(value)
     elif isinstance(node, ast.Constant) and isinstance(node.value, str):
@@ -50,7 +50,7 @@ def literals(node: ast.AST) -> Iterator[str]:
         yield from literals(child)
 
 
-class _Mender(ast.NodeTransformer):
+class _Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         name = getattr(node.func, "id", None)
@@ -72,8 +72,8 @@ class _Mender(ast.NodeTransformer):
         return node
 
     def visit_Await(self, node: ast.Await) -> ast.AST:
-        mended: ast.AST = self.visit(node.value)
-        return mended
+        value: ast.AST = self.visit(node.value)
+        return value
 
     def visit_Delete(self, node: ast.Delete) -> list[ast.stmt]:
         return [
@@ -85,7 +85,7 @@ class _Mender(ast.NodeTransformer):
 
 
 def _as_lambda(function: ast.expr) -> ast.expr:
-    """The sandbox cannot pass a method as a value, so `d.get` and `str.lower` become lambdas."""
+    """Wrap a function such as `d.get` or `str.lower` in a lambda, since the sandbox cannot pass a method as a value."""
     if not isinstance(function, ast.Attribute | ast.Name):
         return function
     body = f"{ast.unparse(function)}(_item)"

@@ -90,7 +90,7 @@ class Checker:
         self._sources: dict[str, _Source] = {}
 
     def problem(self, fact: Fact) -> str | None:
-        """Why the fact cannot stand, if it cannot."""
+        """Return why the fact cannot stand, if it cannot."""
         if word := self.speculation(fact):
             return f"{word!r} makes it a guess; move it to hypotheses"
         if not fact.citations:
@@ -98,14 +98,14 @@ class Checker:
         if problem := next(filter(None, map(self._citation_problem, fact.citations)), None):
             return problem
         # Beside an observation, advice is a reference and makes up for nothing that the observation lacks.
-        carrying = [
+        observed = [
             citation for citation in fact.citations if not is_advice(citation.evidence, self._ledger)
         ] or fact.citations
-        cited = [citation.evidence for citation in carrying]
-        quotes = [max(pieces(flat(citation.quote)), key=len, default="…") for citation in carrying]
+        cited = [citation.evidence for citation in observed]
+        quotes = [max(pieces(flat(citation.quote)), key=len, default="…") for citation in observed]
         if missing := self._missing(claims_in(fact.text, self._components), self._with_parents(cited), quotes):
-            cure = "cite what shows it, or work it out in python_repl"
-            return f"{listed(missing)} cannot be found in {listed(cited)}; {cure}"
+            hint = "cite what shows it, or work it out in python_repl"
+            return f"{listed(missing)} cannot be found in {listed(cited)}; {hint}"
         return None
 
     def speculation(self, fact: Fact) -> str | None:
@@ -113,7 +113,10 @@ class Checker:
         return None if self.advisory(fact) else speculation_in(fact.text)
 
     def redirected(self, fact: Fact) -> Fact:
-        """Triage's brief ends each line with the evidence behind it, so a quote of the line is often given that id."""
+        """Point a citation at triage's brief if it quotes a line of the brief, and not the evidence that it names.
+
+        Each line of the brief ends with the id of its evidence, so models often cite that id.
+        """
         brief = next((evidence for evidence in self._ledger.values() if evidence.tool == "triage"), None)
 
         def placed(citation: Citation) -> Citation:
@@ -127,25 +130,25 @@ class Checker:
         return fact.model_copy(update={"citations": tuple(map(placed, fact.citations))})
 
     def advisory(self, fact: Fact) -> bool:
-        """Whether the fact rests on advice alone, and so shows nothing of the present."""
+        """Return whether the fact rests on advice alone, and so shows nothing of the present."""
         return bool(fact.citations) and all(is_advice(citation.evidence, self._ledger) for citation in fact.citations)
 
     def attributed(self, fact: Fact) -> Fact:
-        """The fact, saying so if it is only advice, however the model worded it."""
+        """Return the fact, labelled as advice if it rests on advice alone."""
         return fact.model_copy(update={"text": f"Advice, not observed: {fact.text}"}) if self.advisory(fact) else fact
 
     def unsupported(self, text: str) -> list[str]:
-        """The names, numbers and evidence ids in free text that nothing in the case holds."""
+        """Return the names, numbers and evidence ids in free text that nothing in the case holds."""
         claims = claims_in(text, self._components)
         cited = re.findall(r"\be\d+\b", text)
         unknown = [key for key in cited if key not in self._ledger]
-        owned_up = _ATTRIBUTION.search(text) or any(is_advice(key, self._ledger) for key in cited)
-        keys = self._ledger if owned_up else self._observations()
+        attributed = _ATTRIBUTION.search(text) or any(is_advice(key, self._ledger) for key in cited)
+        keys = self._ledger if attributed else self._observations()
         sources = [self._source(key) for key in keys if self._ledger[key].status is Status.OK]
-        told = numbers_in(self._given)
+        given_numbers = numbers_in(self._given)
         claims = Claims(
             tuple(name for name in claims.names if not holds(self._given, name)),
-            tuple(number for number in claims.numbers if not number.among(told)),
+            tuple(number for number in claims.numbers if not number.among(given_numbers)),
             (),
         )
         return unknown + self._missing(claims, sources, [])
@@ -167,7 +170,7 @@ class Checker:
         return self._sources[key]
 
     def _with_parents(self, keys: Iterable[str]) -> list[_Source]:
-        """Scratchpad output stands together with what it was worked out from."""
+        """Return the sources for these ids, with the evidence that any scratchpad output was computed from."""
         parents = [parent for key in keys if self._ledger[key].tool != "triage" for parent in self._ledger[key].parents]
         return [self._source(key) for key in dict.fromkeys([*keys, *parents])]
 
@@ -191,8 +194,8 @@ class Checker:
                 ),
                 None,
             )
-            cure = f"it is in {holder}" if holder else "copy it exactly"
-            return f"the quote {shortened(citation.quote, 60)!r} is not in {key}; {cure}"
+            hint = f"it is in {holder}" if holder else "copy it exactly"
+            return f"the quote {shortened(citation.quote, 60)!r} is not in {key}; {hint}"
         own = source.own(quote)
         if not (
             re.search(r"[a-z]", own)

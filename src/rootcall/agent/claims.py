@@ -1,4 +1,4 @@
-"""Picks the checkable things out of a sentence: its names, its numbers and its times."""
+"""Extracts what can be checked from a sentence: its names, its numbers and its times."""
 
 import re
 from collections.abc import Collection
@@ -73,7 +73,7 @@ class Number:
         return self.value * _LONG_UNITS[self.unit] if self.unit in _LONG_UNITS else None
 
     def among(self, values: Floats) -> bool:
-        """Whether one of `values` is this number, in this unit or in one that it converts to."""
+        """Return whether one of `values` is this number, in this unit or in one that it converts to."""
         scales = [1.0, _WORD_SCALES.get(self.unit, 1.0)]
         if seconds := _TIME_UNITS.get(self.unit) or _LONG_UNITS.get(self.unit):
             scales += [seconds, seconds * 1e3]
@@ -140,5 +140,5 @@ def numbers_in(text: str) -> Floats:
 
 
 def holds(text: str, name: str) -> bool:
-    """Whether lower-case `text` has `name` whole: `cart` is in `cart-7d9f` but not in `cartography`."""
+    """Return whether lower-case `text` has `name` whole: `cart` is in `cart-7d9f` but not in `cartography`."""
     return name in text and bool(re.search(rf"(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])", text))

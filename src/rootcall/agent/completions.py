@@ -83,7 +83,7 @@ class Completions:
             raise unusable(self._choice, f"it is not that of {self._API}; check the base URL") from None
 
     def _may_start_in_thought(self, request: Request) -> bool:
-        """Go by the model's earlier turns or, before there are any, by its name."""
+        """Return whether the reply may begin inside a thought, going by earlier turns or the model's name."""
         own = [message for message in request.messages if (message.native or {}).get("model_name") == self._choice.name]
         if not own:
             return bool(_ALWAYS_THINKS.search(self._choice.name))
@@ -114,7 +114,7 @@ class Completions:
         return body
 
     def _history(self, request: Request, concessions: Concessions) -> list[dict[str, Any]]:
-        """Also fills in what a server demands of calls that were made without it, as by an earlier model."""
+        """Return the messages to send, with any fields that this server demands of calls that an earlier model made."""
         turns = messages_of(request, self._choice.name)
         reasons = _WANTS_REASONING.match(self._choice.name) or any("reasoning_content" in turn for turn in turns)
         for turn in turns:
@@ -164,7 +164,10 @@ class Completions:
                 draft.finish = choice.get("finish_reason") or draft.finish
 
     def _checked(self, reply: Any) -> Any:
-        """A gateway that has already said 200 puts its upstream's failure in the body."""
+        """Return the reply, or raise the error in its body.
+
+        A gateway that has already sent 200 puts its upstream's failure there.
+        """
         if not (error := reply.get("error")):
             return reply
         status = error.get("code") if isinstance(error, dict) else None
@@ -179,7 +182,10 @@ class Completions:
 
 
 def messages_of(request: Request, model: str | None = None) -> list[dict[str, Any]]:
-    """Only the `model` that reasoned or signed gets that back, since another's server may refuse the fields."""
+    """Return a request's messages in Chat Completions form.
+
+    Reasoning and signatures go back only to the `model` that made them, since another's server may refuse the fields.
+    """
     turns = (turn for message in merged(request.messages) for turn in _turns(message, model))
     return [{"role": "system", "content": request.instructions}, *turns]
 
@@ -212,5 +218,5 @@ def _turns(message: Message, model: str | None) -> Iterator[dict[str, Any]]:
 
 
 def _object(arguments: str) -> str:
-    """Servers parse the calls in the history, and would refuse all of it for one that is not a JSON object."""
+    """Return the arguments as a JSON object, wrapping invalid ones. Servers refuse a whole history for one bad call."""
     return arguments if isinstance(loosely(arguments), dict) else json.dumps({"INVALID_JSON": arguments})

@@ -25,9 +25,9 @@ class Conversation:
         self.messages = stored[max((at for at, message in enumerate(stored) if message.fresh), default=0) :]
 
     def begin(self, text: str, run: str | None = None) -> list[Message]:
-        """Opens or goes on with `text`, first closing any calls that another run left open.
+        """Start or continue the conversation with `text`, first closing any calls that another run left open.
 
-        If this `run` has begun before, nothing is added, and what the model has said in it is returned.
+        If this `run` has begun before, add nothing, and return what the model has said in it.
         """
         start = next((at for at, message in enumerate(self._stored) if run and message.run == run), None)
         if start is not None:
@@ -60,7 +60,7 @@ class Conversation:
         return sum(tokens(part.text) + MESSAGE_TOKENS for message in self.messages for part in message.parts)
 
     def compact(self, budget: int, closing: str = "") -> None:
-        """Starts again, in about `budget` tokens, from the opening, the model's notes and the ledger's index."""
+        """Start again, in about `budget` tokens, from the opening, the model's notes and the ledger's index."""
         room = (budget - MESSAGE_TOKENS) * CHARS_PER_TOKEN - len(closing)
         sections = [shortened(text, room // share) for text, share in ((self._opening, 2), (self._question, 6)) if text]
         if notes := " ".join(message.text for message in self.messages if message.speaker == "model").strip():

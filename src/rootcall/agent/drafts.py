@@ -41,7 +41,7 @@ class Draft:
     _open: dict[Any, _Call] = field(default_factory=dict)
 
     def add(self, piece: dict[str, Any], *, whole: bool) -> None:
-        """With `whole`, each call in the piece is complete."""
+        """Add a piece of the reply. With `whole`, each call in the piece is complete."""
         content = piece.get("content") or ""
         self.text += content if isinstance(content, str) else "".join(block.get("text") or "" for block in content)
         if names := [name for name in REASONING if isinstance(piece.get(name), str)]:
@@ -92,7 +92,10 @@ class Draft:
             call.native = {SIGNATURE: given[SIGNATURE]}
 
     def _add_detail(self, detail: dict[str, Any], *, whole: bool) -> None:
-        """A stream splits the text of one block over many pieces, and signs it in the last."""
+        """Add a piece of a reasoning block.
+
+        A stream splits the text of one block over many pieces, and signs it in the last.
+        """
         details = self._signed.setdefault(DETAILS, [])
         last = details[-1] if details and not whole else {}
         key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type") or "")

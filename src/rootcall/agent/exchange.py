@@ -19,7 +19,7 @@ _TOO_LONG = re.compile(
     r"(?i)too long|too large|context.{0,20}(length|size|window|limit)|maximum context|too many tokens"
 )
 _OUT_OF_CREDIT = re.compile(r"insufficient_quota|spend_limit|credit balance")
-_CURES = {
+_HINTS = {
     401: "; check the API key",
     403: "; check the API key's rights",
     404: "; check the model's name and the base URL",
@@ -28,7 +28,7 @@ _CURES = {
 
 class Wire(Protocol):
     async def send(self, request: Request, concessions: Concessions) -> Reply:
-        """Asks once. Its only failure is a `ModelError`."""
+        """Send the request once. Any failure is raised as `ModelError`."""
 
     async def close(self) -> None: ...
 
@@ -42,7 +42,10 @@ class UnsupportedError(ModelError):
 
 
 def merged(messages: Sequence[Message]) -> Iterator[Message]:
-    """Some chat templates insist that the two sides take turns, and some providers refuse a turn of thinking alone."""
+    """Merge consecutive messages from one speaker, and empty those that hold only thinking.
+
+    Some chat templates insist that the two sides take turns, and some providers refuse a turn of thinking alone.
+    """
     spoken = (Message(speaker="model", parts=()) if message.is_silent else message for message in messages)
     for _, group in groupby(spoken, key=lambda message: message.speaker):
         first, *rest = group
@@ -52,7 +55,7 @@ def merged(messages: Sequence[Message]) -> Iterator[Message]:
 def refusal(
     choice: ModelChoice, status: int, body: object, wait: float | None, *, too_long: bool = False
 ) -> ModelError:
-    message = f"{choice} answered {status}: {_gist(body)}{_CURES.get(status, '')}"
+    message = f"{choice} answered {status}: {_error_summary(body)}{_HINTS.get(status, '')}"
     is_azure = choice.provider == "azure"
     wanted = [concession for concession in asked_for(str(body)) if is_azure or concession is not Concession.AZURE_CHAT]
     of_output = Concession.LOWER_LIMIT in wanted and "context" not in str(body)
@@ -88,23 +91,29 @@ def own_authority(choice: ModelChoice) -> ssl.SSLContext | None:
 
 
 def unusable(choice: ModelChoice, why: object, kind: type[ModelError] = ModelError) -> ModelError:
-    return kind(f"{choice} gave a reply that could not be used: {_gist(why)}")
+    return kind(f"{choice} gave a reply that could not be used: {_error_summary(why)}")
 
 
 def cost_at(price: Price, read: int, cached: int, written: int) -> float:
-    """`cached` is the part of the tokens `read` that came from the provider's cache."""
+    """Return a turn's cost in dollars.
+
+    `cached` is the part of the tokens `read` that came from the provider's cache.
+    """
     cheaper = price.input if price.cached_input is None else price.cached_input
     return ((read - cached) * price.input + cached * cheaper + written * price.output) / 1e6
 
 
-def _gist(body: object) -> str:
+def _error_summary(body: object) -> str:
     while inner := _inside(body):
         body = inner
     return " ".join(without_tags(str(body)).split()[:60])
 
 
 def _inside(body: object) -> object:
-    """Google wraps an error in a list, and OpenRouter keeps its upstream's as JSON text under `metadata.raw`."""
+    """Return what an error body wraps, if anything.
+
+    Google wraps an error in a list, and OpenRouter keeps its upstream's as JSON text under `metadata.raw`.
+    """
     if isinstance(body, list):
         return next(iter(body), None)
     if not isinstance(body, dict):

@@ -78,26 +78,26 @@ class Loop(Generic[Outcome]):
         self._tools += [role.finish] if role.finish else []
         self._asked: set[str] = set()
         self._answered: dict[str, str] = {}
-        self._untold: dict[str, Evidence] = {}
+        self._unreported: dict[str, Evidence] = {}
         self._idle = self._nudged = 0
         self._costs: list[float] = []
         self._clock = 0.0
         self._run: str | None = None
         self._ceiling = float("inf")
-        self._grown = False
-        self._hindrance = ""  # a setting that is too small, and so may be why the model does not conclude
+        self._output_raised = False
+        self._limiting_setting = ""  # a setting that is too small, and so may be why the model does not conclude
 
     async def run(self, text: str, name: str | None = None) -> Ending[Outcome]:
-        """A run with a `name` goes on from where an earlier one of that name stopped."""
+        """Run the loop until it ends. A run with a `name` resumes where an earlier one of that name stopped."""
         await self._conversation.load()
-        said = self._conversation.begin(self._gateway.redactor.text(text), name)
+        replies = self._conversation.begin(self._gateway.redactor.text(text), name)
         self._run = name
-        earlier = await self._earlier_turns() if said else []
+        earlier = await self._earlier_turns() if replies else []
         self._costs, self._clock = [turn.get("cost") or 0.0 for turn in earlier], time.monotonic()
         budget, used = self._role.budget, sum(turn.get("seconds", 0.0) for turn in earlier)
         try:
             async with asyncio.timeout(budget.deadline + budget.max_turns * self._models.current.max_wait - used):
-                return await self._turns(said)
+                return await self._turns(replies)
         except TimeoutError:
             return Ending(Exit.OUT_OF_TIME)
         except ModelError as error:
@@ -108,11 +108,11 @@ class Loop(Generic[Outcome]):
         turns = (event.details for event in await self._ledger.events() if event.kind is EventKind.TURN)
         return [turn for turn in turns if (turn.get("role"), turn.get("run")) == (self._role.name, self._run)]
 
-    async def _turns(self, said: list[Message]) -> Ending[Outcome]:
-        unanswered = said.pop() if said and self._conversation.messages[-1].speaker == "model" else None
+    async def _turns(self, replies: list[Message]) -> Ending[Outcome]:
+        unanswered = replies.pop() if replies and self._conversation.messages[-1].speaker == "model" else None
         its_cost = [self._costs.pop()] if unanswered and self._costs else []
-        self._recall(said)
-        turn = len(said)
+        self._restore(replies)
+        turn = len(replies)
         while sum(self._costs) < self._role.budget.max_cost:
             turn += 1
             closing = self._reason_to_close(turn)
@@ -124,7 +124,7 @@ class Loop(Generic[Outcome]):
                 return Ending(Exit.FINISHED, outcome)
             if closing:
                 why = f"{closing.value}: {results[0].text}" if results else closing.value
-                return Ending(closing, detail=f"{why}; {self._hindrance}" if self._hindrance else why)
+                return Ending(closing, detail=f"{why}; {self._limiting_setting}" if self._limiting_setting else why)
             if message.calls:
                 self._conversation.tell(await self._answer(message.calls, results, acted))
             else:
@@ -132,20 +132,20 @@ class Loop(Generic[Outcome]):
                 self._conversation.tell([], results[0].text if results else f"Use the tools, or {self._demand}.")
         return Ending(Exit.OUT_OF_MONEY)
 
-    def _recall(self, said: list[Message]) -> None:
-        """Picks up what an interrupted run knew: what was sent back, and what was read but not yet told."""
-        for call in (call for message in said for call in message.calls if self._finishes(call)):
+    def _restore(self, replies: list[Message]) -> None:
+        """Restore an interrupted run's state: what was rejected, and which results the model has not seen yet."""
+        for call in (call for message in replies for call in message.calls if self._finishes(call)):
             with contextlib.suppress(InputError):
                 self._role.accept(arguments_of(call.text), False)
         if self._conversation.messages[-1].calls:
-            told = " ".join(part.text for message in self._conversation.messages for part in message.parts)
-            untold = (
+            history = " ".join(part.text for message in self._conversation.messages for part in message.parts)
+            unreported = (
                 evidence
                 for evidence in self._ledger.values()
-                if evidence.actor is Actor.MODEL and f"[{evidence.id}]" not in told
+                if evidence.actor is Actor.MODEL and f"[{evidence.id}]" not in history
             )
-            self._untold = {
-                _spelled(evidence.tool, evidence.arguments): evidence for evidence in untold if not evidence.failed
+            self._unreported = {
+                _call_key(evidence.tool, evidence.arguments): evidence for evidence in unreported if not evidence.failed
             }
 
     @property
@@ -172,19 +172,22 @@ class Loop(Generic[Outcome]):
                 self._ceiling = self._conversation.size * SHRINK
             except ModelError as error:
                 self._models.move_on(error)
-                self._ceiling, self._grown, self._hindrance = float("inf"), False, ""
+                self._ceiling, self._output_raised, self._limiting_setting = float("inf"), False, ""
         self._conversation.add(message)
         await self._ledger.flush()
         return message
 
     async def _reply(self, closing: str) -> Message:
-        """A reply that is cut off is asked for once more, with more tokens, unless their number was configured."""
+        """Return the model's reply.
+
+        One that is cut off is asked for once more with a higher token limit, unless the limit was configured.
+        """
         model = self._models.current
         await model.prepare()
         request = self._request(closing)
         reply = await self._call(request)
-        if reply.cut_off and not self._grown and sum(self._costs) < self._role.budget.max_cost:
-            self._grown = True
+        if reply.cut_off and not self._output_raised and sum(self._costs) < self._role.budget.max_cost:
+            self._output_raised = True
             if (larger := self._request(closing)).max_output_tokens > request.max_output_tokens:
                 self._ledger.note(EventKind.NOTICE, "the reply was cut off, so it is asked for again with more tokens")
                 if self._on_text and reply.message.text:
@@ -194,7 +197,7 @@ class Loop(Generic[Outcome]):
             return reply.message
         if reply.message.is_silent:
             raise ModelError(f"{model.name}: {CUT_OFF}")
-        self._hindrance = CUT_OFF
+        self._limiting_setting = CUT_OFF
         if self._role.finish or reply.message.calls:
             return reply.message
         note = Part(kind="text", text=f"[Incomplete: {CUT_OFF}.]")
@@ -217,7 +220,7 @@ class Loop(Generic[Outcome]):
         return replace(reply, message=message)
 
     def _request(self, closing: str) -> Request:
-        """Makes the conversation fit the current model first."""
+        """Build the next request, first compacting the conversation if it does not fit the current model."""
         model, role, window = self._models.current, self._role, self._models.current.context_window
         configured = model.max_output_tokens or role.budget.max_output_tokens
         output = min(configured or min(max(window // 8, SAFE_OUTPUT), AMPLE_OUTPUT), window // 4)
@@ -233,8 +236,10 @@ class Loop(Generic[Outcome]):
             self._answered.clear()
             self._ledger.note(EventKind.NOTICE, "the conversation was compacted to fit the model's context")
             if window < LEAST_USEFUL_WINDOW:
-                self._hindrance = f"its context of {window:,} tokens could not hold what it read; raise context_window"
-        if self._grown and not configured:
+                self._limiting_setting = (
+                    f"its context of {window:,} tokens could not hold what it read; raise context_window"
+                )
+        if self._output_raised and not configured:
             free = window - int((fixed + self._conversation.size) / FULL)
             output = max(output, min(output * GROWTH, MOST_OUTPUT, free))
         force = role.finish.name if closing and role.finish else None
@@ -246,7 +251,7 @@ class Loop(Generic[Outcome]):
         return self._role.finish is not None and call.tool == self._role.finish.name
 
     def _finish(self, message: Message, acted: list[Part], *, last: bool) -> tuple[list[Part], Outcome | None]:
-        """The outcome, if the message ends the run, or else why each attempt to end it did not."""
+        """Return the outcome, if the message ends the run, or else why each attempt to end it did not."""
         role, refusals = self._role, []
         if role.finish is None:
             return [], role.accept(message.text, last) if message.text and not message.calls else None
@@ -264,7 +269,10 @@ class Loop(Generic[Outcome]):
         return refusals, None
 
     async def _answer(self, calls: list[Part], refusals: list[Part], acted: list[Part]) -> list[Part]:
-        """Reads run together. The scratchpad runs after them, so that it can use their results."""
+        """Run a turn's calls, and return their results.
+
+        Reads run together, and then the scratchpad, so that it can use their results.
+        """
         known = len(self._asked)
         others = [call for call in calls if not self._finishes(call)]
         reads = [call for call in others if call.call_id not in {result.call_id for result in acted}]
@@ -280,7 +288,7 @@ class Loop(Generic[Outcome]):
         return [self._aliased(result) for result in sorted(results, key=lambda result: order.index(result.call_id))]
 
     def _aliased(self, result: Part) -> Part:
-        """Gives a result its name in the scratchpad, which is settled only once the turn's reads have all ended."""
+        """Give a result its name in the scratchpad, which is settled only once the turn's reads have all ended."""
         for alias, key in aliases(self._ledger).items():
             if result.text.startswith(heading := f"[{key}] {self._ledger[key].tool}"):
                 return result.model_copy(update={"text": f"[{key}] {alias}{result.text.removeprefix(heading)}"})
@@ -289,15 +297,15 @@ class Loop(Generic[Outcome]):
     async def _read(self, call: Part) -> Part:
         try:
             name, arguments = self._gateway.meant(call.tool, arguments_of(call.text))
-            exact = _spelled(name, arguments)
-            self._asked.add(_spelled(name, {k: v for k, v in arguments.items() if k not in _PAGING}))
+            exact = _call_key(name, arguments)
+            self._asked.add(_call_key(name, {k: v for k, v in arguments.items() if k not in _PAGING}))
             if exact in self._answered:
                 return result_of(
                     call, f"You have this already, as {self._answered[exact]}. Ask something new, or {self._demand}."
                 )
             if not self._role.reads:
                 raise InputError(f"there is no tool {call.tool!r}; {self._demand}")
-            evidence = self._untold.pop(exact, None) or await self._gateway.call(name, arguments, Actor.MODEL)
+            evidence = self._unreported.pop(exact, None) or await self._gateway.call(name, arguments, Actor.MODEL)
         except InputError as error:
             return result_of(call, str(error), failed=True)
         if not evidence.failed and name not in (SCRATCHPAD, *self._role.live):
@@ -305,12 +313,12 @@ class Loop(Generic[Outcome]):
         return result_of(call, evidence.brief(), failed=evidence.failed)
 
 
-def _spelled(tool: str, arguments: Mapping[str, Any]) -> str:
+def _call_key(tool: str, arguments: Mapping[str, Any]) -> str:
     return json.dumps([tool, {name: value for name, value in arguments.items() if value is not None}], sort_keys=True)
 
 
 async def _all(reads: Iterable[Awaitable[Part]]) -> list[Part]:
-    """If one read raises, as to wait for approval, the others still finish first."""
+    """Await all the reads. If one raises, as to wait for approval, the others still finish first."""
     results = await asyncio.gather(*reads, return_exceptions=True)
     if error := next((result for result in results if isinstance(result, BaseException)), None):
         raise error

@@ -87,7 +87,7 @@ class ModelChoice:
 
 
 def choose(name: str, entries: Mapping[str, ModelEntry], base_url: str | None = None) -> ModelChoice:
-    """Resolves a named entry, `provider:name` or a well-known bare name. It contacts nothing."""
+    """Resolve a named entry, `provider:name` or a well-known bare name. It contacts nothing."""
     entry = entries.get(name) or ModelEntry(model=name)
     entry = entry.model_copy(update={"base_url": base_url}) if base_url else entry
     provider, _, model = entry.model.strip().partition(":")
@@ -151,7 +151,7 @@ class Model(Protocol):
         """In tokens. Preparing the model may change it."""
 
     async def prepare(self) -> None:
-        """Does the slow part of starting, so that it can overlap with triage. Never raises `ModelError`."""
+        """Do the slow part of starting, so that it can overlap with triage. It never raises `ModelError`."""
 
     async def reply(self, request: Request) -> Reply: ...
 
@@ -169,7 +169,7 @@ class Fallbacks:
         return self._models[0]
 
     def move_on(self, error: ModelError) -> None:
-        """Gives up on the current model, or raises `error` if it is the last."""
+        """Give up on the current model, or raise `error` if it is the last."""
         if len(self._models) == 1:
             raise error
         self._notify(f"{error}; trying {self._models[1].name}")

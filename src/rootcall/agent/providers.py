@@ -40,7 +40,7 @@ def _key(choice: ModelChoice, *variables: str) -> str:
 
 
 def _caching(provider: str) -> dict[str, Any]:
-    """The library leaves out the cache points that a model does not take."""
+    """Return the settings that turn on prompt caching. The library leaves out those that a model does not take."""
     return {f"{provider}_cache_{part}": True for part in ("tool_definitions", "instructions", "messages")}
 
 

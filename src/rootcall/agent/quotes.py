@@ -17,7 +17,10 @@ def pieces(quote: str) -> list[str]:
 
 
 def in_one_line(quote: str, lines: Iterable[str]) -> bool:
-    """Whether a flat quote's pieces come in order in one line. Two could give one's name the other's number."""
+    """Return whether a flattened quote's pieces all occur, in order, in one line.
+
+    Allowing two lines could pair the name in one with the number in the other.
+    """
     parts = pieces(quote)
     if not parts or min(map(len, parts)) < LEAST_PIECE:
         return False

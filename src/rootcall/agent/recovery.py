@@ -17,7 +17,7 @@ _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 
 
 def arguments_of(text: str) -> dict[str, Any]:
-    """A call's arguments, allowing for fences, trailing commas, Python's quoting and double encoding."""
+    """Parse a call's arguments, allowing for fences, trailing commas, Python's quoting and double encoding."""
     text = re.sub(r"^```\w*|```$", "", text.strip()[:LONGEST]).strip() or "{}"
     for read, source in (
         (json.loads, text),
@@ -35,7 +35,7 @@ def arguments_of(text: str) -> dict[str, Any]:
 
 
 def recovered(message: Message, tools: Collection[str]) -> Message:
-    """The message with calls that it wrote as text turned into calls."""
+    """Return the message with calls that it wrote as text turned into calls."""
     if message.calls:
         return message
     calls = []

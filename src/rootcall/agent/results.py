@@ -66,14 +66,14 @@ class CustomResult:
         )
 
     def accept(self, arguments: Mapping[str, Any], _last: bool) -> tuple[Any]:
-        """In a tuple, since null can be a valid result."""
+        """Check the model's result, and return it in a tuple, since null can be a valid result."""
         value = coerced(arguments.get("result") if self._wrapped else arguments, self._schema, self._schema)
         if problem := schema_problem(self._schema, value):
             raise InputError(f"Not accepted. {problem}")
         return (value,)
 
     def fallback(self, known: Mapping[str, Any]) -> Any:
-        """The schema filled from `known` by field name. What it requires and nothing gives is left empty."""
+        """Return the schema filled from `known` by field name. What it requires and nothing gives is left empty."""
         return self._filled(self._schema, known, known.get("summary"), 0)
 
     def _filled(self, schema: Any, known: Mapping[str, Any], value: Any, depth: int) -> Any:

@@ -51,7 +51,7 @@ def correlation(first, second):
 
 
 def aliases(ledger: Mapping[str, Evidence]) -> dict[str, str]:
-    """The model's own results under their other names: `prom_range_0` is its first `prom_range`."""
+    """Map each alias of the model's results to its evidence id: `prom_range_0` is its first `prom_range`."""
     seen: Counter[str] = Counter()
     names = {}
     for evidence in ledger.values():
@@ -63,7 +63,7 @@ def aliases(ledger: Mapping[str, Evidence]) -> dict[str, str]:
 
 @dataclass
 class _State:
-    """What variables may carry from cell to cell is the union of what every cell read and spelled out."""
+    """What is kept between cells: the heap, and all the reads and literals that a variable may hold."""
 
     format: int = 1
     heap: str = ""
@@ -91,7 +91,7 @@ class Scratchpad:
             stored = await self._ledger.state(SCRATCHPAD)
             state = _State(**json.loads(stored)) if stored else _State()
             state.literals = list(dict.fromkeys([*state.literals, *cells.literals(cell)]))
-            source = cells.mended(cell)  # after the literals are read, since it rewrites the tree
+            source = cells.rewritten(cell)  # after the literals are read, since it rewrites the tree
             printed, self._reads = monty.CollectString(OUTPUT_BYTES), 0
             limits = monty.ResourceLimits(
                 max_feed_duration_secs=CELL_SECONDS, max_memory=MEMORY_BYTES, max_suspensions=HOST_CALLS
@@ -153,7 +153,7 @@ class Scratchpad:
         return plain(evidence.data)
 
     async def _resumed(self, step: Any, state: _State) -> Any:
-        """Answers the sandbox's question: the value of a name, or the result of a function."""
+        """Answer the sandbox's question: the value of a name, or the result of a function."""
         if name := getattr(step, "variable_name", None):
             if (key := aliases(self._ledger).get(name, name)) in self._ledger:
                 return await step.resume(value=self._value(self._ledger[key], state))
@@ -181,7 +181,7 @@ class Scratchpad:
 
 
 def _named(name: str) -> Callable[[], None]:
-    """The sandbox knows a host function by its name alone, and asks for each call."""
+    """Return a stub with this name. The sandbox knows a host function by its name alone, and asks for each call."""
 
     def function() -> None: ...
 

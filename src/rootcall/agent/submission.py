@@ -64,7 +64,7 @@ class _Submitted(Strict):
 
 @dataclass(frozen=True)
 class _Claim:
-    """What is left of one conclusion after its checks, and why the rest went."""
+    """The parts of one conclusion that passed their checks, and why the rest did not."""
 
     component: str | None
     cause: str | None
@@ -85,7 +85,7 @@ class Submission:
     calm_possible: bool
     faulty: frozenset[str] = frozenset()
     """The components in which triage found a fault."""
-    _bounced: bool = False
+    _was_sent_back: bool = False
 
     @property
     def schema(self) -> ToolSchema:
@@ -103,7 +103,10 @@ class Submission:
         return ToolSchema(name="submit_diagnosis", description="Finish with your conclusion.", parameters=parameters)
 
     def accept(self, arguments: Mapping[str, Any], last: bool) -> Diagnosis:
-        """Claims that fail their check go back once. After that they are dropped, and listed as dropped."""
+        """Check a submission, and return its diagnosis.
+
+        Claims that fail their check go back to the model once. After that they are dropped, and listed as dropped.
+        """
         given = validated(_Submitted, {key: value for key, value in arguments.items() if value is not None}, "invalid")
         self._check_choices(given)
         component = None if given.outcome is Outcome.NO_INCIDENT else self._component(given.component)
@@ -115,9 +118,9 @@ class Submission:
         ]
         claims = (first, *others)
         problems = [problem for claim in claims for problem in claim.problems]
-        doubts = [doubt for claim in claims for doubt in self._doubts(claim.component)]
-        if (sent_back := problems + doubts) and not (self._bounced or last):
-            self._bounced = True
+        ambiguities = [ambiguity for claim in claims for ambiguity in self._ambiguities(claim.component)]
+        if (sent_back := problems + ambiguities) and not (self._was_sent_back or last):
+            self._was_sent_back = True
             raise InputError("Not accepted. Mend or remove these, and submit again:\n" + "\n".join(sent_back))
 
         unfounded = given.outcome is Outcome.CAUSE_FOUND and not first.component
@@ -125,7 +128,7 @@ class Submission:
         standing = [first] if outcome is Outcome.CAUSE_FOUND else []
         faults = self._faults([*standing, *(claim for claim in others if claim.component and claim.facts)])
         guesses = [guess for claim in claims for guess in claim.guesses]
-        ruled_out, disputed = self._cleared(_texts(given.ruled_out), first.component, faults)
+        ruled_out, disputed = self._split_ruled_out(_texts(given.ruled_out), first.component, faults)
         return Diagnosis(
             outcome=outcome,
             component=first.component,
@@ -183,7 +186,7 @@ class Submission:
                 )
         return tuple(faults.values())
 
-    def _cleared(
+    def _split_ruled_out(
         self, entries: Sequence[str], blamed: str | None, faults: Sequence[Fault]
     ) -> tuple[tuple[str, ...], list[str]]:
         """Return the entries that may stand under "ruled out", and those about a fault that only triage found.
@@ -207,12 +210,15 @@ class Submission:
         return tuple(kept), disputed
 
     def _without_labels(self, text: str) -> str:
-        """The names of causes and actions come from this schema, and claim nothing about the system."""
+        """Remove the names of causes and actions, which come from this schema and claim nothing about the system."""
         labels = {*self.causes, *self.actions}
         return re.sub(r"\w[\w.-]*\w", lambda word: "" if word[0] in labels else word[0], text)
 
-    def _doubts(self, component: str | None) -> list[str]:
-        """Part of a name may be short for it, or be another thing, as `redis` is beside `redis-exporter`."""
+    def _ambiguities(self, component: str | None) -> list[str]:
+        """Return a question for the model if its component is only part of a known name.
+
+        `redis` may be short for `redis-exporter`, or be another thing.
+        """
         if not component or component in self.components:
             return []
         longer = sorted(name for name in self.components if holds(name.lower(), component.lower()))

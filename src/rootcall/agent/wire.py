@@ -165,5 +165,5 @@ def _theirs(message: Message, mark_failures: bool) -> theirs.ModelMessage:
 
 
 def _only(names: tuple[str, ...], native: dict[str, Any] | None) -> dict[str, Any]:
-    """A turn that came over another wire has fields that the library does not know."""
+    """Return only the named fields, since a turn from another provider has some that the library does not know."""
     return {name: value for name, value in (native or {}).items() if name in names}

@@ -1,4 +1,4 @@
-"""Gives a desk its actions, and lets a later command reach the same systems as the one that proposed a fix."""
+"""Gives a runtime its actions, and lets a later command reach the same systems as the one that proposed a fix."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -38,21 +38,26 @@ class Catalogue:
             raise InputError(typo)
 
     def schemas(self) -> dict[str, ActionSchema]:
-        """What a model may name."""
-        allowed = (one for one in self._all.values() if self._config.remedy.rule(one.name).mode is not Policy.DENY)
-        return {one.name: one.schema if isinstance(one, Action) else one for one in allowed}
+        """Return the actions that a model may name."""
+        allowed = (
+            action for action in self._all.values() if self._config.remedy.rule(action.name).mode is not Policy.DENY
+        )
+        return {action.name: action.schema if isinstance(action, Action) else action for action in allowed}
 
     def remedies(self, named: Settings, settings: Settings) -> Remedies:
-        """`named` is the part of the packs' `settings` that came from flags and the environment."""
+        """Return the actions that can be run, with their rules.
+
+        `named` is the part of the packs' `settings` that came from flags and the environment.
+        """
         actions = {name: action for name, action in self._all.items() if isinstance(action, Action)}
         # Given again as a flag, the environment's KUBECONFIG would hide the configured clusters.
-        packs = {name: _lasting(values) for name, values in named.items() if "clusters" not in settings[name]}
+        packs = {name: _reusable_settings(values) for name, values in named.items() if "clusters" not in settings[name]}
         origin = {"config": self._file and str(self._file.absolute()), "packs": packs}
         return Remedies(self._config.remedy, actions, origin)
 
 
-def _lasting(values: Mapping[str, Any]) -> dict[str, str]:
-    """The settings that mean the same in another folder, and that hold no secret."""
+def _reusable_settings(values: Mapping[str, Any]) -> dict[str, str]:
+    """Return the settings that mean the same in another folder, and that hold no secret."""
     kept = {key: str(values[key]) for key in ("kubeconfig", "context", "url") if values.get(key)}
     if "kubeconfig" in kept:
         parts = filter(None, kept["kubeconfig"].split(os.pathsep))

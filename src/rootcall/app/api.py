@@ -41,10 +41,10 @@ async def investigate_async(
     end: str | float | datetime | None = None,
     logs: Location | Sequence[Location] = (),
 ) -> Report:
-    """Investigates an alert, a ticket, a bundle or a description, stores the case, and returns its report.
+    """Investigate an alert, a ticket, a bundle or a description, store the case, and return its report.
 
-    The arguments are those of `rootcall investigate`. `tools` are functions of your own, blocking or
-    async, that the model may call. Bad input raises `InputError`.
+    The arguments are those of `rootcall investigate`. `tools` are functions of your own, blocking or async, that the
+    model may call. Bad input raises `InputError`.
     """
     signal, shape = None if alert is None else intake.read_alert(alert), intake.read_schema(schema)
     options = await _options(
@@ -91,7 +91,7 @@ async def ask_async(
     schema: Document | None = None,
     config: Document | None = None,
 ) -> Answer:
-    """Has a model answer a question from evidence. With `case`, it follows up on that case."""
+    """Have a model answer a question from evidence. With `case`, it follows up on that case."""
     shape = intake.read_schema(schema)
     options = await _options(
         config, bundle, packs=named_packs(prometheus, kubeconfig, context), model=model, base_url=base_url, tools=tools

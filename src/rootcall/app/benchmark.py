@@ -111,7 +111,10 @@ async def scored(cases: Sequence[Labelled], options: Options, *, find_onset: boo
 
 
 def _rank(report: Report, truth: Truth) -> int | None:
-    """The diagnosis is the first guess. A suspect with no score is there only by the alphabet, so it has no rank."""
+    """Return the rank of the true component, counting the diagnosis first and then the suspects.
+
+    A suspect with no score has no rank, since its place is only alphabetical.
+    """
     guesses = [report.diagnosis.component, *(suspect.component for suspect in report.suspects if suspect.score > 0)]
     order, accepted = dict.fromkeys(guess.lower() for guess in guesses if guess), truth.names
     return next((place for place, guess in enumerate(order, 1) if guess in accepted), None)

@@ -110,7 +110,7 @@ def parsed_yaml(path: Path) -> Any:
 
     class Loader(yaml.SafeLoader):
         def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-            """YAML lets a repeated key silently replace the first, and a setting would be lost."""
+            """Refuse a repeated key. YAML would let it replace the first silently, and a setting would be lost."""
             seen: set[str] = set()
             for key, _ in node.value:
                 if isinstance(key.value, str) and key.value != "<<":
@@ -124,8 +124,8 @@ def parsed_yaml(path: Path) -> Any:
         return yaml.load(text, Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        cure = "; indent with spaces, not tabs" if "'\\t'" in (error.problem or "") else ""
-        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}{cure}") from None
+        hint = "; indent with spaces, not tabs" if "'\\t'" in (error.problem or "") else ""
+        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}{hint}") from None
     except InputError:
         raise
     except (yaml.YAMLError, RecursionError, ValueError):

@@ -24,7 +24,7 @@ from rootcall.technologies import Layer, Technology, in_use
 
 FREE_TO_READ = ("prometheus", "kubernetes", "files")  # other sources may charge for each query
 WITH_LOGS = ("files", "kubernetes", "loki", "opensearch", "cloudwatch", "datadog")
-PATIENCE_SECONDS = 30.0
+TIMEOUT_SECONDS = 30.0
 MOST_NAMES = 8
 MOST_SIGNALS = 4  # that are named of those that one technology lacks
 
@@ -32,7 +32,7 @@ MOST_SIGNALS = 4  # that are named of those that one technology lacks
 async def coverage_notes(
     runtime: Runtime, settings: Mapping[str, Mapping[str, Any]], window: Window, *, has_prometheus: bool
 ) -> list[tuple[str, str]]:
-    """Return headings with their lines, from one read of the desk's packs. `settings` has each working pack's."""
+    """Return headings with their lines, from one read of the runtime's packs. `settings` has each working pack's."""
     packs = [pack for pack in runtime.packs if pack.name in FREE_TO_READ]
     if not packs:
         return []
@@ -50,10 +50,10 @@ async def coverage_notes(
         for pack in packs
     ]
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             system = await read_system(replace(runtime, packs=packs), window, pod_logs=False)
     except TimeoutError:
-        return [("coverage", f"not read within {span(PATIENCE_SECONDS)}; `rootcall map` waits for as long as it takes")]
+        return [("coverage", f"not read within {span(TIMEOUT_SECONDS)}; `rootcall map` waits for as long as it takes")]
     has_logs = any(parts_of(name)[0] in WITH_LOGS for name in settings)
     found = _Found(system, coverage_of(surveys[0]) if surveys else None, technologies, has_prometheus, has_logs)
     return [
@@ -123,7 +123,10 @@ class _Found:
             yield f"software: {listed(names, len(names))}"
 
     def lacking(self) -> Iterator[str]:
-        """An application's library has signals for much that it may not use, so only servers' are missed."""
+        """Yield the signals that each server's metrics lack.
+
+        An application's library is skipped, since it has signals for much that it may not use.
+        """
         for found in self._recognised:
             if found.missing and found.technology.layer is not Layer.APPLICATION:
                 count = f"{len(found.missing)} of its {len(found.signals) + len(found.missing)} signals"
@@ -152,7 +155,7 @@ class _Found:
         yield from self.system.blind_spots
 
     def advice(self) -> Iterator[str]:
-        """What would let the most be seen comes first."""
+        """Yield suggestions for better coverage, the most useful first."""
         if not self.has_prometheus:
             yield "connect Prometheus: `rootcall init --prometheus URL`"
         if self.metrics and not self.metrics.has_symptoms:

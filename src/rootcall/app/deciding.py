@@ -22,7 +22,7 @@ from rootcall.store.proposals import StoredProposal, reading
 
 
 def os_user() -> Caller:
-    """Whoever the system says is running this, which the environment cannot change."""
+    """Return the operating system's user as a caller. Environment variables cannot change who that is."""
     if os.name != "posix":
         return Caller(name=os.getlogin(), role=AccessRole.ADMIN)
     import grp
@@ -38,7 +38,7 @@ def os_user() -> Caller:
 
 
 def options_for(origin: Mapping[str, Any], given: Options) -> Options:
-    """The configuration and the connections of an earlier command, under whatever is given now."""
+    """Return an earlier command's configuration and connections, overridden by whatever is given now."""
     packs = {name: dict(values) for name, values in origin.get("packs", {}).items()}
     for name, values in given.packs.items():
         named = {key: value for key, value in values.items() if value}
@@ -49,7 +49,10 @@ def options_for(origin: Mapping[str, Any], given: Options) -> Options:
 
 @asynccontextmanager
 async def runtime_for(token: str, given: Options, *, offline: bool = False) -> AsyncIterator[Runtime]:
-    """A desk that reaches what the token's proposal is about. With `offline`, one that reaches nothing will do."""
+    """Open a runtime that reaches the target of the token's proposal.
+
+    With `offline`, fall back to one with no connections.
+    """
     async with AsyncExitStack() as stack:
         store = stack.enter_context(closing(open_store()))
         runtime, entry = _bare(store), None
@@ -65,12 +68,12 @@ async def runtime_for(token: str, given: Options, *, offline: bool = False) -> A
         try:
             yield runtime
         except RefusedError:
-            await _send_news(runtime, entry)
+            await _send_notifications(runtime, entry)
             raise
-        await _send_news(runtime, entry)
+        await _send_notifications(runtime, entry)
 
 
-async def _send_news(runtime: Runtime, entry: StoredProposal | None) -> None:
+async def _send_notifications(runtime: Runtime, entry: StoredProposal | None) -> None:
     if entry and runtime.destinations:
         await outbox.flush(runtime, entry.proposal.case)
 

@@ -1,4 +1,4 @@
-"""Tries each connection, and says how to mend those that fail."""
+"""Tries each connection, and says how to fix those that fail."""
 
 import asyncio
 from collections.abc import Awaitable, Iterator, Mapping
@@ -42,10 +42,10 @@ class Probe:
 async def examine(options: Options, end: str | None = None) -> list[Probe]:
     config = load_config(options.config)
     with using_technologies(config) as of_technologies:
-        return await _examined(options, config, of_technologies, end)
+        return await _run_probes(options, config, of_technologies, end)
 
 
-async def _examined(options: Options, config: Config, more: list[Pack], end: str | None) -> list[Probe]:
+async def _run_probes(options: Options, config: Config, more: list[Pack], end: str | None) -> list[Probe]:
     settings = pack_settings(config, options)
     models = hosted_models(config, options)
     summarisers = [HostedModel(choose(config.summary_model, config.models))] if config.summary_model else []
@@ -62,7 +62,7 @@ async def _examined(options: Options, config: Config, more: list[Pack], end: str
             return str(store.database)
 
     async def of_pack(pack: Pack) -> str:
-        """A plugin's feed and checks are run too, since no test of ours has."""
+        """Probe a pack. A plugin's feed and checks are run too, since rootcall's own tests do not cover them."""
         failures = await add_tools(runtime, pack)
         reached = await pack.probe() if pack.probe and not failures else ""
         if (pack.feed or pack.checks) and not built_in(pack.name):
@@ -81,7 +81,7 @@ async def _examined(options: Options, config: Config, more: list[Pack], end: str
     tried = [("store", of_store()), *((pack.name, of_pack(pack)) for pack in packs if _has_more_to_try(pack))]
     tried += [("model", of_model(model)) for model in (*models, *summarisers)]
     try:
-        probes = list(await asyncio.gather(*(_tried(name, work) for name, work in tried)))
+        probes = list(await asyncio.gather(*(_run_probe(name, work) for name, work in tried)))
         failed = {probe.name for probe in probes if not probe.ok} | {pack.name for pack in packs if pack.problems}
         working = replace(runtime, packs=[pack for pack in packs if pack.name not in failed], topology=_calls(config))
         usable = {name: given for name, given in settings.items() if name not in failed}
@@ -91,7 +91,7 @@ async def _examined(options: Options, config: Config, more: list[Pack], end: str
         runtime.store.close()
         await asyncio.gather(*(pack.close() for pack in packs if pack.close))
     probes += [Probe(pack.name, False, problem) for pack in packs for problem in pack.problems]
-    probes += [Probe("configuration", False, typo) for typo in _slips(config, options, runtime)]
+    probes += [Probe("configuration", False, typo) for typo in _typos(config, options, runtime)]
     path = config_path(None if isinstance(options.config, Mapping) else options.config)
     probes.insert(0, Probe("configuration", True, str(path) if path else "no file; `rootcall init` writes one"))
     if not packs:
@@ -102,10 +102,10 @@ async def _examined(options: Options, config: Config, more: list[Pack], end: str
     return [replace(probe, detail=redactor.text(probe.detail)) for probe in probes]
 
 
-def _slips(config: Config, options: Options, runtime: Runtime) -> Iterator[str]:
-    """Names in the configuration that name nothing."""
+def _typos(config: Config, options: Options, runtime: Runtime) -> Iterator[str]:
+    """Yield a message for each name in the configuration that refers to nothing."""
     tools, known = runtime.toolbox.tools, ", ".join(runtime.destinations) or "none"
-    # A case has tools of its own, so only a name that is nearly a pack's tool's is surely a slip.
+    # A case has tools of its own, so only a name that is nearly a pack's tool's is surely a typo.
     for name in {name: None for policy in (config.tools.policy, *config.tools.roles.values()) for name in policy}:
         if name not in tools and (near := get_close_matches(name, list(tools), 1, NEARLY)):
             yield f"a policy under 'tools' names no tool {name!r}; did you mean {near[0]!r}?"
@@ -131,7 +131,7 @@ def _has_more_to_try(pack: Pack) -> bool:
     return not pack.problems or bool(pack.tools or pack.discover or pack.probe)
 
 
-async def _tried(name: str, work: Awaitable[str]) -> Probe:
+async def _run_probe(name: str, work: Awaitable[str]) -> Probe:
     try:
         return Probe(name, True, await asyncio.wait_for(work, PROBE_SECONDS))
     except TimeoutError:

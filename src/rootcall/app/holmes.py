@@ -76,12 +76,15 @@ class Conversion:
 
     def add_pack(self, name: str, settings: Mapping[str, Any]) -> None:
         given = {key: value for key, value in settings.items() if value not in (None, "", {})}
-        load_pack(name, changed(given, _tried))
+        load_pack(name, changed(given, _with_variables))
         self.config.setdefault("packs", {})[name] = given
 
 
 def converted(path: Path, toolsets_file: str) -> Conversion:
-    """`toolsets_file` is the name under which the caller will write the conversion's toolsets."""
+    """Convert a HolmesGPT configuration file.
+
+    `toolsets_file` is the name under which the caller will write the conversion's toolsets.
+    """
     document = parsed_yaml(path)
     if not isinstance(document, Mapping) or not document:
         raise InputError(f"{path} is not a HolmesGPT configuration, which maps keys such as 'model' to values")
@@ -108,8 +111,8 @@ def converted(path: Path, toolsets_file: str) -> Conversion:
     return done
 
 
-def _tried(text: str) -> str:
-    """A variable need not be set on the machine that converts."""
+def _with_variables(text: str) -> str:
+    """Fill in variables for validation. One that is not set on this machine gets a dummy value."""
     return VARIABLE.sub(lambda match: os.environ.get(match[1]) or "unset", text)
 
 
@@ -167,8 +170,8 @@ def _toolsets(rest: dict[str, Any], done: Conversion) -> None:
                 done.toolsets[name] = entry
                 done.carried.append(f"{key} in a file under plugins")
             elif name.startswith("kubernetes/") and name.partition("/")[2] in ("core", "logs"):
-                cluster = cluster or enabled(changed(entry, _tried))
-            elif not enabled(changed(entry, _tried)):
+                cluster = cluster or enabled(changed(entry, _with_variables))
+            elif not enabled(changed(entry, _with_variables)):
                 done.leave(key, "it is not enabled")
             elif section == "mcp_servers" or entry.get("type") == "mcp":
                 with done.carrying(key, "an instance of packs.mcp, whose tools need approval until 'read_only' is set"):
@@ -188,7 +191,7 @@ def _toolsets(rest: dict[str, Any], done: Conversion) -> None:
 
 
 def _connection(name: str, config: dict[str, Any], done: Conversion) -> dict[str, Any]:
-    """Takes out of `config` what it uses."""
+    """Return a toolset's connection settings, removing from `config` the keys that were used."""
 
     def take(*keys: str) -> Any:
         return next(filter(lambda value: value is not None, [config.pop(key, None) for key in keys]), None)
@@ -218,9 +221,9 @@ def _connection(name: str, config: dict[str, Any], done: Conversion) -> dict[str
 
 def _paths(rest: dict[str, Any], key: str, place: str, folder: Path, done: Conversion) -> list[str]:
     given, found = rest.pop(key, []), []
-    for one in given if isinstance(given, list) else [given]:
-        written = Path(_tried(str(one))).expanduser()
-        with done.carrying(f"{key} {one}", place):
+    for item in given if isinstance(given, list) else [given]:
+        written = Path(_with_variables(str(item))).expanduser()
+        with done.carrying(f"{key} {item}", place):
             if not (path := next((path for path in (folder / written, written) if os.access(path, os.F_OK)), None)):
                 raise InputError(f"it is not on this machine; add it under {place} where it is")
             found.append(str(path.absolute()))

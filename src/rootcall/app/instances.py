@@ -37,7 +37,7 @@ _INSTANCE = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,31}")
 
 
 def parts_of(name: str) -> tuple[str, str]:
-    """The pack's name and the instance's, which may be empty."""
+    """Return the pack's name and the instance's, which may be empty."""
     kind, slash, instance = name.partition("/")
     if slash and not _INSTANCE.fullmatch(instance):
         raise InputError(f"packs.{name}: after the / give a letter and up to 31 letters, digits, - and _")
@@ -82,7 +82,7 @@ class _Instance:
         return tool_name(f"{self.name}_{name}")
 
     def _mentions(self, text: str) -> str:
-        """A name with no underscore is likely to be an ordinary word too, and is left alone."""
+        """Rename the pack's tools in a text. A name with no underscore may be an ordinary word, and is left alone."""
         return re.sub(r"\w+_\w+", lambda word: self._tools.get(word[0], word[0]), text)
 
     def _tool(self, tool: Tool) -> Tool:
@@ -99,7 +99,7 @@ class _Instance:
         return own
 
     def _with_call(self, holder: Any, field: str) -> Any:
-        """A finding or a plan, whose `field` may name one of the pack's actions."""
+        """Return a finding or a plan, with the action in its `field` renamed if that is one of the pack's."""
         if (call := getattr(holder, field)) is None or call.name not in self._actions:
             return holder
         return holder.model_copy(update={field: call.model_copy(update={"name": self._actions[call.name]})})
@@ -160,7 +160,7 @@ class _Instance:
         name = self.destinations[destination.name]
 
         def plain(address: str | None) -> str | None:
-            """An address at another instance must not be taken for one at this."""
+            """Return an address as the pack knows it, or None if it is at another instance of the pack."""
             owner, colon, rest = (address or "").partition(":")
             return destination.name + colon + rest if owner == name else None if owner == destination.name else address
 

@@ -178,7 +178,7 @@ def signal_of(
         changes["start"] = bundle.signal.start
     signal = signal.model_copy(update=changes)
     return (
-        signal if end is None else _closed(signal, moment_of("end", end, now, recorded if bundle else None), recorded)
+        signal if end is None else _with_end(signal, moment_of("end", end, now, recorded if bundle else None), recorded)
     )
 
 
@@ -190,7 +190,7 @@ def moment_of(which: str, given: Time, now: float, recorded: Window | None) -> f
     return moment
 
 
-def _closed(signal: Signal, end: float, recorded: Window | None) -> Signal:
+def _with_end(signal: Signal, end: float, recorded: Window | None) -> Signal:
     """Return the signal with its window closed at `end`. A question or a ticket may well be later than that."""
     if signal.start is not None and end <= signal.start:
         raise InputError(f"the end, {iso(end)}, must be after the start, {iso(signal.start)}")

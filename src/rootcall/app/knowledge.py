@@ -1,4 +1,4 @@
-"""Indexes the configured libraries: once for a command, or on and on for a server."""
+"""Indexes the configured libraries: once for a command, or repeatedly for a server."""
 
 import asyncio
 import logging
@@ -37,7 +37,7 @@ async def sync(runtime: Runtime) -> list["Tally"]:
 
 
 async def keep_synced(runtime: Runtime) -> None:
-    """Runs until it is cancelled. A library that another worker has just indexed is left alone."""
+    """Re-index the libraries until cancelled. One that another worker has just indexed is skipped."""
     if not has_libraries(runtime):
         return
     every, failures = runtime.knowledge.sync_every, 0

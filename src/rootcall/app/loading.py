@@ -1,6 +1,6 @@
 """Finds and loads packs: built in, installed by others, or in a file of Python or YAML.
 
-A wrong setting for a built-in pack is the user's to mend, and is raised. Whatever goes wrong in a plugin
+A wrong setting for a built-in pack is the user's to fix, and is raised. Whatever goes wrong in a plugin
 becomes a pack that says so and does nothing else.
 """
 
@@ -53,16 +53,18 @@ def _known() -> EntryPoints:
 
 @cache
 def _installed_in(_folders: tuple[str, ...]) -> EntryPoints:
-    """A search opens every installed package's metadata, so it is made once."""
+    """Return the installed packs' entry points. They are cached, since a search opens every package's metadata."""
     return entry_points(group=ENTRY_POINTS)
 
 
 def built_in(name: str) -> bool:
-    return any(one.module.startswith("rootcall.packs.") for one in _known().select(name=name.partition("/")[0]))
+    return any(
+        entry_point.module.startswith("rootcall.packs.") for entry_point in _known().select(name=name.partition("/")[0])
+    )
 
 
 def load_pack(name: str, settings: Mapping[str, Any]) -> Pack:
-    """`name` may be that of an instance, as `loki/eu`."""
+    """Load a pack by name. `name` may be that of an instance, such as `loki/eu`."""
     kind, instance = parts_of(name)
     known = _known()
     if kind not in known.names:
@@ -78,7 +80,10 @@ def load_pack(name: str, settings: Mapping[str, Any]) -> Pack:
 
 
 def configured_packs(settings: Settings, plugins: Sequence[Path] = (), toolsets: Sequence[Path] = ()) -> list[Pack]:
-    """`plugins` are the configuration's files, and `toolsets` those named for this run."""
+    """Load all the configured packs.
+
+    `plugins` are the configuration's files, and `toolsets` those named for this run.
+    """
     packs = [load_pack(name, values) for name, values in _installed(settings, plugins).items() if name != "bundle"]
     if "bundle" in settings:
         from rootcall.packs.bundle.pack import configured_bundle
@@ -89,7 +94,7 @@ def configured_packs(settings: Settings, plugins: Sequence[Path] = (), toolsets:
 
 
 def tried_packs(settings: Settings, plugins: Sequence[Path], toolsets: Sequence[Path]) -> list[Pack]:
-    """For `doctor`, in which nothing that is wrong with one pack may hide the state of the others."""
+    """Load the packs for `doctor`. One that fails becomes a pack that reports its problem, so the others still load."""
     packs = []
     for name, values in _installed(settings, plugins).items():
         try:
@@ -120,7 +125,7 @@ def git_for(bundle: "Bundle", settings: Mapping[str, Any] | None) -> list[Pack]:
 
 
 def toolset_packs(path: Path) -> list[Pack]:
-    """One for each toolset and MCP server in a YAML file. Raises `InputError` only if the file cannot be read."""
+    """Return a pack for each toolset and MCP server in a YAML file. Only an unreadable file raises `InputError`."""
     from rootcall.packs.toolsets import packs_in
 
     packs = packs_in(parsed_yaml(path), path, lambda name, settings: load_pack(f"mcp/{name}", settings))
@@ -148,7 +153,7 @@ def _of_files(settings: Settings, plugins: Sequence[Path], toolsets: Sequence[Pa
 
 
 def _of_python(path: Path, settings: Settings) -> list[Pack]:
-    """The file's name is the pack's, and so says where its settings are."""
+    """Load a Python plugin, once for each instance. The file's name is the pack's, and so the key of its settings."""
     if path.stem in _known().names:
         return [_failed(path.name, f"an installed pack is named {path.stem}; rename the file")]
     own = {name: values for name, values in settings.items() if parts_of(name)[0] == path.stem} or {path.stem: {}}
@@ -156,7 +161,10 @@ def _of_python(path: Path, settings: Settings) -> list[Pack]:
 
 
 def _load_of(path: Path) -> Any:
-    """Each instance gets a module of its own. Its name keeps a `queue.py` from hiding the standard one."""
+    """Import a plugin's file afresh, and return its `load`.
+
+    The module's name has a prefix, so that a `queue.py` does not hide the standard one.
+    """
     spec = importlib.util.spec_from_file_location(f"rootcall_plugin_{path.stem}", path.expanduser())
     assert spec is not None
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
@@ -180,14 +188,14 @@ def _plugin(name: str, find_load: Callable[[], Any], settings: Mapping[str, Any]
 
 def _failed(name: str, why: str) -> Pack:
     async def unseen(_scope: Scope, _read: Reader) -> Telemetry:
-        """Nobody knows what it would have found, so finding nothing proves nothing."""
+        """Mark the telemetry as partial, since nobody knows what this pack would have found."""
         return Telemetry(partial=True)
 
     return Pack(name=name, feed=unseen, problems=[f"it did not load: {why}"])
 
 
 def _distinct(packs: Iterable[Pack]) -> list[Pack]:
-    """Where two things have one name, the first keeps it."""
+    """Drop each part whose name an earlier one has, and note that among its pack's problems."""
     from rootcall.cases.builtin_tools import OWN_TOOLS  # it imports triage, which a command that loads no pack can skip
 
     owners = {("tools", name): "rootcall" for name in OWN_TOOLS}

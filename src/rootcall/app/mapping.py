@@ -33,7 +33,7 @@ async def map_system(
 async def read_system(
     runtime: Runtime, window: Window, namespace: str | None = None, *, pod_logs: bool = True
 ) -> System:
-    """Without `pod_logs`, only triage's first round is read."""
+    """Read the sources, and return the system's map. Without `pod_logs`, only triage's first round is read."""
     signal = Signal(kind=SignalKind.CALL, title="map", time=window.end, end=window.end)
     case = await asyncio.to_thread(runtime.open, signal, window, CaseOptions(namespace=namespace))
     async with case.worked():

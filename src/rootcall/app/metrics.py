@@ -1,4 +1,4 @@
-"""What a process says of itself to Prometheus. No label holds anything of a case."""
+"""The process's own Prometheus metrics. No label holds anything from a case."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
@@ -14,24 +14,27 @@ class Metrics:
             "rootcall_http_requests", "Requests answered", ["method", "route", "status"], registry=self._registry
         )
         self.latency = Histogram(
-            "rootcall_http_request_seconds", "Until the reply began", ["route"], registry=self._registry
+            "rootcall_http_request_seconds", "Seconds until the reply began", ["route"], registry=self._registry
         )
         self._steps = Histogram(
             "rootcall_job_seconds",
-            "Triages, model runs and answers done here",
+            "Seconds that each triage, model run or answer took in this process",
             ["kind"],
             buckets=(0.5, 1, 2, 5, 15, 60, 300),
             registry=self._registry,
         )
         self._sent = Counter(
-            "rootcall_deliveries", "Attempts made here", ["destination", "result"], registry=self._registry
+            "rootcall_deliveries",
+            "Delivery attempts by this process",
+            ["destination", "result"],
+            registry=self._registry,
         )
         self.takeovers = Counter(
             "rootcall_takeovers", "Workflows taken over from other workers", registry=self._registry
         )
         self._up = self._gauge("store_up", "Whether the database answers")
         self._jobs = self._gauge("jobs", "Unfinished cases and questions, across all workers", "state")
-        self._unsent = self._gauge("deliveries_pending", "News not yet delivered, across all workers")
+        self._unsent = self._gauge("deliveries_pending", "Notifications not yet delivered, across all workers")
         self._workers = self._gauge("workers", "Workers that are not known to be gone")
         self._tokens = self._gauge("model_tokens_today", "Tokens used since midnight UTC, across all workers")
         self._cost = self._gauge("model_dollars_today", "Spent since midnight UTC, where the price is known")

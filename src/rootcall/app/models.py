@@ -16,7 +16,7 @@ class Models:
         self._made: dict[ModelChoice, HostedModel] = {}
 
     def chain(self, name: str) -> list[Model]:
-        """The named model, then its fallbacks."""
+        """Return the named model, then its fallbacks."""
         rest = [self.one(other) for other in self._config.fallback_models if other != name]
         return [self.one(name, self._base_url), *rest]
 

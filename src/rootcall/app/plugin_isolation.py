@@ -1,4 +1,4 @@
-"""Other people's code is an outside system: when it raises, that is a failed read or delivery, and not our bug."""
+"""Wraps plugins' code, so that an exception in it becomes a failed read or delivery, and not a crash."""
 
 import contextlib
 import copy
@@ -39,10 +39,13 @@ def guarded(given: Callable[..., Any] | Tool) -> Tool:
 
 
 def guarded_pack(pack: Pack) -> Pack:
-    """Raises if any part is not of its kind, so that a mistake shows at load and not in a case."""
+    """Wrap every part of a plugin's pack.
+
+    A part of the wrong type raises now, so that it shows at load and not in a case.
+    """
     name, discover = pack.name, pack.discover
     tools = [guarded(tool) for tool in pack.tools]
-    _ = [one.schema for one in (*tools, *pack.actions) if isinstance(one, Tool | Action)]
+    _ = [part.schema for part in (*tools, *pack.actions) if isinstance(part, Tool | Action)]
 
     async def discovered() -> Sequence[Tool]:
         assert discover is not None

@@ -18,7 +18,7 @@ _ADDRESS = re.compile(r"https?://\S+/(?:browse|issues?|incidents)/\S+")
 
 
 async def ticket_signal(packs: Sequence[Pack], text: str | None, tracker: str | None = None) -> Signal | None:
-    """The signal of the ticket whose key or address is the whole text. None if the text is a description.
+    """Return the signal of the ticket whose key or address is the whole text. None if the text is a description.
 
     It has no reply address, so nothing is written to the ticket unless that is asked for.
     """
@@ -32,7 +32,7 @@ async def ticket_signal(packs: Sequence[Pack], text: str | None, tracker: str | 
 
 
 async def ticket_for(caller: Caller, packs: Sequence[Pack], name: str) -> Signal:
-    """A ticket that a server's caller names, which is read with the server's own credentials."""
+    """Return the signal of a ticket that a server's caller names. It is read with the server's own credentials."""
     if caller.namespaces is not None:
         raise RefusedError(f"{caller.name} is confined to some namespaces, and a tracker's tickets are not")
     if not (_named(packs, name, None) and (signal := await ticket_signal(packs, name))):
@@ -60,22 +60,22 @@ def _named(packs: Sequence[Pack], text: str, name: str | None) -> "tuple[Tracker
 
 
 async def update(packs: Sequence[Pack], report: Report) -> str:
-    """Comments on the case's ticket, unless the same conclusion is there already. Says what it did."""
+    """Comment on the case's ticket, unless the same conclusion is there already. Return what was done."""
     from rootcall.sdk.outline import mark_of, report_outline
     from rootcall.sdk.tickets.posting import comment_once, origin_of
 
     diagnosis = report.diagnosis
-    gist = (report.window.start, diagnosis.outcome.value, diagnosis.component, diagnosis.cause, diagnosis.author)
+    conclusion = (report.window.start, diagnosis.outcome.value, diagnosis.component, diagnosis.cause, diagnosis.author)
     further = [(fault.component, fault.cause) for fault in diagnosis.faults[1:]]
     for tracker in (pack.tracker for pack in packs if pack.tracker):
         if key := origin_of(tracker, report.signal):
-            written = await comment_once(tracker, key, report_outline(report), mark_of(key, *gist, *further))
+            written = await comment_once(tracker, key, report_outline(report), mark_of(key, *conclusion, *further))
             return f"Commented on {key}." if written else f"{key} has this conclusion already."
     raise InputError(f"case {report.case} did not come from a ticket of a configured tracker")
 
 
 async def open_ticket(packs: Sequence[Pack], report: Report, tracker: str) -> str:
-    """Opens a ticket, unless the case's alert or ticket has one already. Says what it did."""
+    """Open a ticket, unless the case's alert or ticket has one already. Return what was done."""
     from rootcall.sdk.tickets.intake import tracker_named
     from rootcall.sdk.tickets.posting import open_once
 

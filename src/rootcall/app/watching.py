@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 LONGEST_REASON = 2000  # characters
 POLL_SECONDS = 0.5
-TAKEOVER_SECONDS = 10.0  # between looks for fixes and news that an earlier command left
+TAKEOVER_SECONDS = 10.0  # between checks for fixes and notifications that an earlier command left unfinished
 
 
 def watchers_of(watch_context: WatchContext, config: Config, names: Sequence[str]) -> list[Watcher]:
@@ -43,8 +43,8 @@ def watchers_of(watch_context: WatchContext, config: Config, names: Sequence[str
             raise InputError(f"two packs have a skill named {name!r}; rename one")
         if name not in known:
             have = f"the configured packs have {listed(known, 20)}" if known else "no configured pack has one"
-            cure = "list queries under packs.prometheus.watch, or watch technologies" if name == "prometheus" else have
-            raise InputError(f"there is no skill {shortened(name, 60)!r}; {cure}")
+            hint = "list queries under packs.prometheus.watch, or watch technologies" if name == "prometheus" else have
+            raise InputError(f"there is no skill {shortened(name, 60)!r}; {hint}")
     return [
         Watcher(watch_context, skills[known.index(name)], config.watchers.get(name)) for name in dict.fromkeys(names)
     ]
@@ -53,7 +53,7 @@ def watchers_of(watch_context: WatchContext, config: Config, names: Sequence[str
 def schedulers_of(
     watch_context: WatchContext, config: Config, names: Sequence[str], inbox: "Announcer"
 ) -> list["Scheduler"]:
-    """Refuses now what would otherwise fail at the first tick, in the night."""
+    """Build the named schedulers. Bad settings are refused now, and not at the first run."""
     from rootcall.watch.scheduler import Scheduler
 
     runtime, made = watch_context.runtime, []
@@ -90,12 +90,12 @@ def supervisor_of(
 
 
 def server_supervisor(config: Config, inbox: "StoredInbox") -> "Supervisor":
-    """A server runs only the watchers that are named."""
+    """Return a server's supervisor, which runs the schedules and only the watchers that are configured."""
     return supervisor_of(inbox.runtime, config, inbox, [*config.watchers], [*config.schedules])
 
 
 def _with_host(options: Options, config: Config, names: Sequence[str]) -> Options:
-    """This machine needs no configuration: to name its skill is to name it."""
+    """Load the host pack if its skill is named, since it needs no configuration."""
     return replace(options, host=True) if "host" in names and "host" not in config.packs else options
 
 
@@ -126,7 +126,7 @@ async def local_inbox(runtime: Runtime, config: Config, max_wait: float = 0.0) -
 
 @asynccontextmanager
 async def supervising(options: Options, only: Sequence[str] = ()) -> AsyncIterator["Supervisor"]:
-    """Runs the skills in `only`; or else the schedules, and the configured watchers or, if there are none, all."""
+    """Run the skills in `only`; or else the schedules, and the configured watchers or, if there are none, all."""
     config = load_config(options.config)
     options = _with_host(options, config, only or [*config.watchers])
     async with open_runtime(options) as runtime, local_inbox(runtime, config) as inbox:
@@ -154,7 +154,7 @@ async def run_schedules(options: Options, names: Sequence[str]) -> list[Run]:
 
 
 async def examined(options: Options) -> list["Mark"]:
-    """Of the configuration, only its models, budget and prompts are used."""
+    """Evaluate a model as a watcher. Of the configuration, only its models, budget and prompts are used."""
     from rootcall.watch.evaluation import marks
 
     config = load_config(options.config)
@@ -179,7 +179,7 @@ async def watch_once_async(
     no_model: bool = False,
     config: Document | None = None,
 ) -> Look:
-    """Takes one snapshot with a skill and judges it at once, as `rootcall watch once` does."""
+    """Take one snapshot with a skill and judge it at once, as `rootcall watch once` does."""
     return await look_once(_options(config, model, base_url, no_model), skill, reason)
 
 
@@ -190,7 +190,7 @@ async def check_async(
     no_model: bool = False,
     config: Document | None = None,
 ) -> list[Run]:
-    """Runs the named schedules, or all, once, as `rootcall check` does."""
+    """Run the named schedules, or all, once, as `rootcall check` does."""
     return await run_schedules(_options(config, model, base_url, no_model), schedules)
 
 
@@ -202,7 +202,7 @@ async def watching(
     no_model: bool = False,
     config: Document | None = None,
 ) -> AsyncIterator[AsyncIterator[Notification]]:
-    """Watches, as `rootcall watch` does, for as long as the block runs. It gives the notifications as they come."""
+    """Watch, as `rootcall watch` does, for as long as the block runs. Yield the notifications as they come."""
     began = time.time()
     async with supervising(_options(config, model, base_url, no_model), skills) as supervisor:
 

@@ -1,4 +1,4 @@
-"""Builds a desk from flags, the environment and the configuration, which beat each other in that order."""
+"""Builds a runtime from flags, the environment and the configuration, in that order of precedence."""
 
 import asyncio
 import os
@@ -123,13 +123,13 @@ def _with_logs(files: dict[str, Any], options: Options) -> dict[str, Any]:
 def named_packs(
     prometheus: str | None, kubeconfig: str | os.PathLike[str] | None, context: str | None
 ) -> dict[str, dict[str, Any]]:
-    """The settings that flags give."""
+    """Return the settings that flags give."""
     cluster = {"kubeconfig": kubeconfig and os.fspath(kubeconfig), "context": context}
     return {"prometheus": {"url": prometheus}, "kubernetes": cluster}
 
 
 def _kubeconfig_named() -> str | None:
-    """Like kubectl, takes a KUBECONFIG whose files are all gone or empty to name nothing."""
+    """Return KUBECONFIG, unless all its files are missing or empty, in which case kubectl ignores it too."""
     joined = os.environ.get("KUBECONFIG", "")
     return joined if any(_has_content(Path(part)) for part in joined.split(os.pathsep) if part) else None
 
@@ -142,7 +142,7 @@ def _has_content(path: Path) -> bool:
 
 
 def _overlaid(base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """Credentials that were configured for one server are not sent to another."""
+    """Lay the given settings over the base. Credentials that were configured for one server are not sent to another."""
     if "url" in base and _server(given.get("url", base["url"])) != _server(base["url"]):
         base = {key: value for key, value in base.items() if key not in _CREDENTIALS}
     if "kubeconfig" in given:
@@ -171,7 +171,7 @@ def _base_url(options: Options) -> str | None:
 
 
 def hosted_models(config: Config, options: Options) -> list[HostedModel]:
-    """The chosen model, then its fallbacks, less any that is an outside client."""
+    """Return the chosen model, then its fallbacks, less any that is an outside client."""
     name = model_name(config, options)
     chain = Models(config, _base_url(options), Database(None)).chain(name) if name else []
     return [model for model in chain if isinstance(model, HostedModel)]
@@ -185,7 +185,10 @@ def known_keys(config: Config) -> list[str]:
 
 @contextmanager
 def using_technologies(config: Config) -> Iterator[list[Pack]]:
-    """Puts the user's and the plugins' technologies in use. Gives a pack that reports any file that was left out."""
+    """Put the user's and the plugins' technologies in use.
+
+    Yield a pack with their causes, and with any file that failed to load.
+    """
     paths = list(config.technologies)
     for name, settings in config.packs.items():
         if parts_of(name)[0] == "prometheus":
@@ -265,7 +268,7 @@ async def _runtime(options: Options, config: Config, more: Sequence[Pack]) -> As
 
 
 def _joined_store(options: Options, config: Config) -> Store:
-    """Open the store, and start the heartbeat by which other processes know that this one's work is in hand."""
+    """Open the store, and start the heartbeat by which other processes know that this one is alive."""
     store, timeout = open_store(), config.server.takeover if options.runner.is_durable else None
     try:
         store.process.start(timeout, takes_cases=options.takes_cases)

@@ -49,13 +49,13 @@ async def listing(limit: int, *, pending: bool = False, json: bool = False) -> N
 
 async def preview(token: str, options: Options, *, json: bool = False) -> None:
     async with runtime_for(token, options) as runtime:
-        said = await decisions.dry_run(runtime, token, os_user())
+        dry_run = await decisions.dry_run(runtime, token, os_user())
         entry = decisions.find(runtime.store, token)
     if json:
-        terminal.print_json(_as_json(entry) | {"dry_run": said})
+        terminal.print_json(_as_json(entry) | {"dry_run": dry_run})
     else:
         heading, lines = wording.proposal_section(entry.proposal)
-        checked = [*entry.proposal.plan.preconditions, said, "Nothing was changed, and the token is still good."]
+        checked = [*entry.proposal.plan.preconditions, dry_run, "Nothing was changed, and the token is still good."]
         terminal.show(*terminal.section_parts([(heading, lines)]), *terminal.diff_parts(entry.proposal.plan.diff))
         terminal.print_sections([("Dry run", checked)])
 
@@ -78,7 +78,7 @@ async def reject(token: str, options: Options, *, json: bool = False) -> None:
 
 
 async def verify(token: str, options: Options, max_wait: float | None, *, json: bool = False) -> int:
-    """Carries on from wherever an approved proposal was left."""
+    """Resume an approved proposal from wherever it was left, and return the exit code."""
     async with runtime_for(token, options) as runtime:
         proposal = decisions.find(runtime.store, token).proposal
         if proposal.status in _BEFORE_APPROVAL:
@@ -97,7 +97,7 @@ async def propose(token: str, options: Options, *, json: bool = False) -> None:
 
 
 async def _follow(runtime: Runtime, token: str, max_wait: float | None, json: bool) -> int:
-    """Says what the action did, waits for its verdict, and gives the exit code."""
+    """Print what the action did, wait for its verdict, and return the exit code."""
     proposal = decisions.find(runtime.store, token).proposal
     applied = proposal.status in _CARRIED_OUT
     if applied and not json:

@@ -1,4 +1,4 @@
-"""Watchers on a terminal: a board that is redrawn or, where nobody is looking, a line for each change."""
+"""Watchers on a terminal: a board that is redrawn or, when output is not a terminal, a line for each change."""
 
 import asyncio
 import contextlib
@@ -33,7 +33,8 @@ def look_parts(look: Look) -> Iterator[RenderableType]:
         yield text(look.reason)
     if look.notifications:
         yield grid(
-            [_severity(notification), notification.type, _said(notification)] for notification in look.notifications
+            [_severity(notification), notification.type, _notification_text(notification)]
+            for notification in look.notifications
         )
     if look.incomplete:
         yield text(look.incomplete, "yellow")
@@ -53,9 +54,13 @@ def _severity(notification: Notification) -> Text:
     return text(notification.severity, STYLES[State.of(notification.severity)])
 
 
-def _said(one: Notification) -> str:
-    doubt = f" (Not found in any evidence: {', '.join(one.unverified)}.)" if one.unverified else ""
-    return one.observation + doubt + (f" Hypothesis: {one.hypothesis}" if one.hypothesis else "")
+def _notification_text(notification: Notification) -> str:
+    doubt = f" (Not found in any evidence: {', '.join(notification.unverified)}.)" if notification.unverified else ""
+    return (
+        notification.observation
+        + doubt
+        + (f" Hypothesis: {notification.hypothesis}" if notification.hypothesis else "")
+    )
 
 
 def _parts(board: "WatchStatus", reports: dict[str, Report], now: float) -> Iterator[RenderableType]:
@@ -80,7 +85,10 @@ def _parts(board: "WatchStatus", reports: dict[str, Report], now: float) -> Iter
             ]
             for notification in shown
         ]
-        rows = [[*row, shortened(_said(notification), 300)] for row, notification in zip(rows, shown, strict=True)]
+        rows = [
+            [*row, shortened(_notification_text(notification), 300)]
+            for row, notification in zip(rows, shown, strict=True)
+        ]
         yield from ("", grid(rows, ("UTC", "Watcher", "Severity", "Case", "Notification")))
     if found := [
         reports[case] for case in dict.fromkeys(notification.case for notification in shown) if case in reports
@@ -110,14 +118,18 @@ def _parts(board: "WatchStatus", reports: dict[str, Report], now: float) -> Iter
 def _events(
     board: "WatchStatus", reports: dict[str, Report], now: float
 ) -> Iterator[tuple[float, str, dict[str, Any]]]:
-    """All that the board knows to have happened: when, in words, and as JSON."""
+    """Yield each event that the board knows of: its time, its text and its JSON."""
     for watcher in board.watchers:
         for change in watcher.history:
             body = {"event": "state", "watcher": watcher.name} | change.model_dump(mode="json")
             yield change.time, f"{watcher.name} is {change.state}: {change.reason}", body
     for notification in board.notifications:
         body = {"event": "notification"} | notification.model_dump(mode="json", exclude={"cleared", "case"})
-        yield notification.time, f"{notification.watcher} sent a {notification.severity}: {_said(notification)}", body
+        yield (
+            notification.time,
+            f"{notification.watcher} sent a {notification.severity}: {_notification_text(notification)}",
+            body,
+        )
     for case, report in reports.items():
         body = {"event": "case", "case": case, "diagnosis": report.diagnosis.model_dump(mode="json")}
         yield report.signal.time, f"case {case}: {report.diagnosis.summary}", body
@@ -145,13 +157,13 @@ async def _boards(supervisor: "Supervisor") -> "AsyncIterator[tuple[WatchStatus,
         return board
 
     while True:
-        with contextlib.suppress(RootcallError):  # the duty itself says when the store is out of reach
+        with contextlib.suppress(RootcallError):  # the supervisor itself says when the store is out of reach
             yield await asyncio.to_thread(read), reports
         await asyncio.sleep(REFRESH)
 
 
 async def follow(supervisor: "Supervisor", *, as_json: bool) -> None:
-    """Until it is cancelled."""
+    """Show the board, or print each change, until cancelled."""
     if sys.stdout.isatty() and not as_json:
         from rich.live import Live
 

@@ -144,7 +144,7 @@ def _print_ledger(store: "Store", record: "CaseRecord", json: bool) -> None:
 
 
 def _print_evidence(evidence: "Evidence", record: "CaseRecord", search: str | None, every: bool) -> None:
-    """The digest, and then the lines that the report cites."""
+    """Print the digest, and then the lines that the report cites or that were asked for."""
     from rootcall.cli import terminal
     from rootcall.core.diagnosis import cited_facts
 

@@ -37,7 +37,7 @@ _COMMANDS = {
     "tools": ("tools:app", "List the tools, or call one."),
     "bench": ("bench", "Score rootcall on labelled bundles, or a model as a watcher."),
     "init": ("setup", "Write a configuration file."),
-    "doctor": ("setup", "Try each connection, and say how to mend any that fails."),
+    "doctor": ("setup", "Try each connection, and say how to fix any that fails."),
 }
 
 

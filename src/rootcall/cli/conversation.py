@@ -79,7 +79,8 @@ class Chat:
                 reply = await answer(case, question, on_text=stream if streaming else None)
         if reply.incomplete:
             raise RootcallError(reply.incomplete)
-        terminal.say(*[""] * streaming)
+        if streaming:
+            terminal.say("")
         terminal.print_answer(reply, streamed=streaming)
 
     def _resume(self, prefix: str) -> None:
@@ -91,7 +92,7 @@ class Chat:
             terminal.say(f"Proposed: {proposal.plan.preview} `/approve {proposal.token}` applies it.")
 
     def _decide(self, name: str, words: list[str]) -> None:
-        """Only the person at the prompt gets here: no words of the model's are read as a command."""
+        """Run `/approve` or `/reject`. Only what the person types gets here, and never the model's words."""
         options = replace(self._options, bundle=None)
         match name, sorted(words):
             case "/approve", ["--dry-run", token]:

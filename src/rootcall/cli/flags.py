@@ -37,7 +37,7 @@ CaseId = Annotated[str, typer.Argument(metavar="CASE", help="A case's id, the st
 
 
 def form_of(**forms: bool) -> str:
-    """Which of the output forms was asked for; `text` if none."""
+    """Return the output format that was asked for, or `text` if none was."""
     chosen = [name for name, wanted in forms.items() if wanted]
     if len(chosen) > 1:
         raise InputError(f"choose one of --{' and --'.join(chosen)}")

@@ -117,7 +117,8 @@ def investigate(
                     )
                     reports.append(await steps.investigate(case))
                 if not (many and json):
-                    terminal.say(*([""] if len(reports) > 1 else []))
+                    if len(reports) > 1:
+                        terminal.say("")
                     terminal.print_report(reports[-1], form)
                 await ticket_options.write(runtime.packs, reports[-1])
             if many and json:

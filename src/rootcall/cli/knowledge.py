@@ -101,7 +101,7 @@ def feedback(
             record = runtime.store.case(case)
             given = judge(runtime, record, os_user().name, right, component, cause, note)
             assert record.report is not None
-            return f"Case {record.id} will be remembered so: {cause_text(record.report, given)}"
+            return f"Case {record.id} is now recorded as: {cause_text(record.report, given)}"
 
     terminal.say(running.run(work()))
 

@@ -27,7 +27,7 @@ def value_lines(data: Any) -> list[str]:
 
 
 def plot(table: SeriesTable) -> list[Text]:
-    """The series that moved most, with a legend; nothing if there is no line to draw."""
+    """Return the series that moved most, with a legend; nothing if there is no line to draw."""
     shown = table.take(most_notable(table, len(COLOURS)))
     if len(table.times) < 2 or not np.isfinite(shown.values).any():
         return []

@@ -44,7 +44,7 @@ def _shared(
     ] = False,
     config: flags.Config = None,
 ) -> None:
-    """Its signature lists the options that every subcommand takes."""
+    """Declare, in this signature, the options that every subcommand takes."""
 
 
 @dataclass
@@ -108,7 +108,7 @@ def _header(text: str) -> tuple[str, str]:
 
 
 def _with_shared(function: Callable[..., None]) -> Callable[..., None]:
-    """Adds the shared options to a command, and hands them to it as its first argument."""
+    """Add the shared options to a command, and pass them to it as its first argument."""
     shared = inspect.signature(_shared).parameters
 
     @functools.wraps(function)

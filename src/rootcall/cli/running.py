@@ -85,5 +85,5 @@ class Progress:
 
     @property
     def hooks(self) -> dict[str, Any]:
-        """The `Options` that connect a desk to this display."""
+        """The `Options` that connect a runtime to this display."""
         return {"listener": self, "approver": self.approve if sys.stdin.isatty() and sys.stderr.isatty() else None}

@@ -96,11 +96,11 @@ def _convert(source: Path, config: Path, force: bool) -> None:
         _require_free(path, force)
         if path.resolve() == source.expanduser().resolve():
             raise InputError(f"{path} is the file to convert; name another with --config")
-    texts = {path: yaml.safe_dump(one, sort_keys=False, allow_unicode=True) for path, one in documents.items()}
+    texts = {path: yaml.safe_dump(data, sort_keys=False, allow_unicode=True) for path, data in documents.items()}
     for path, text in texts.items():
         _write(path, text, private=True)  # it holds whatever credentials the original did
     terminal.say(
-        "Carried over:" if done.carried else "Nothing was carried over.", *(f"  {one}" for one in done.carried)
+        "Carried over:" if done.carried else "Nothing was carried over.", *(f"  {line}" for line in done.carried)
     )
     if done.left:
         terminal.say("Not carried over:", *(f"  {key}: {why}" for key, why in done.left.items()))
@@ -137,7 +137,7 @@ def doctor(
     json: flags.Json = False,
     config: flags.Config = None,
 ) -> None:
-    """Try each connection, and say how to mend any that fails and what cannot be seen."""
+    """Try each connection, and say how to fix any that fails and what cannot be seen."""
     from rootcall.app import intake
     from rootcall.app.doctor import examine
     from rootcall.app.wiring import Options, named_packs

@@ -42,7 +42,7 @@ def print_json(value: Any, *, indent: int | None = 2) -> None:
 
 
 def show(*parts: RenderableType, wrap: bool = True) -> None:
-    """Prints without the spaces that pad a table's lines."""
+    """Print without the spaces that pad a table's lines."""
     screen = console()
     with screen.capture() as captured:
         for part in parts:
@@ -51,7 +51,7 @@ def show(*parts: RenderableType, wrap: bool = True) -> None:
 
 
 def grid(rows: Iterable[Sequence[Text | str]], header: Sequence[str] = (), *, right: Sequence[int] = ()) -> Table:
-    """Only the last column wraps."""
+    """Return a table without borders, in which only the last column wraps."""
     cells = [[text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     table = Table(box=None, show_header=bool(header), header_style="dim", pad_edge=False)
     count = len(header or cells[0])

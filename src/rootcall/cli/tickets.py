@@ -32,7 +32,10 @@ class TicketOptions:
     failures: list[str] = field(default_factory=list)
 
     async def signals(self, packs: Sequence["Pack"], text: str | None, *, may_read: bool) -> "list[Signal] | None":
-        """The tickets to investigate; None if none is named. What could not be written is refused before any work."""
+        """Return the tickets to investigate, or None if none is named.
+
+        A write that is bound to fail is refused before any work.
+        """
         from rootcall.app.tickets import ticket_signal
 
         if not may_read and (self.query is not None or self.tracker or self.update):
@@ -46,7 +49,7 @@ class TicketOptions:
             if self.query is not None:
                 found = await signals_of(tracker_named(packs, self.tracker), self.query, self.limit + 1)
                 if len(found) > self.limit:
-                    _tell(f"The query finds more than {self.limit}; --limit takes more of them.")
+                    _print_note(f"The query finds more than {self.limit}; --limit takes more of them.")
                 return found[: self.limit]
         signal = await ticket_signal(packs, text, self.tracker) if may_read else None
         if self.update and not signal:
@@ -54,14 +57,14 @@ class TicketOptions:
         return [signal] if signal else None
 
     async def write(self, packs: Sequence["Pack"], report: "Report") -> None:
-        """A failure is kept for `finish`, so that the rest of a batch goes on."""
+        """Write a report to the tracker. A failure is kept for `finish`, so that the rest of a batch goes on."""
         from rootcall.app import tickets
 
         try:
             if self.update:
-                _tell(await tickets.update(packs, report))
+                _print_note(await tickets.update(packs, report))
             if self.open_in:
-                _tell(await tickets.open_ticket(packs, report, self.open_in))
+                _print_note(await tickets.open_ticket(packs, report, self.open_in))
         except BackendError as error:
             again = (" --update" if self.update else "") + (f" --open-ticket {self.open_in}" if self.open_in else "")
             self.failures.append(f"{error}. The report is kept: `rootcall ticket {report.case}{again}` tries again")
@@ -69,7 +72,7 @@ class TicketOptions:
     def finish(self) -> None:
         if self.failures:
             for failure in self.failures[:-1]:
-                _tell(f"rootcall: {failure}")
+                _print_note(f"rootcall: {failure}")
             raise BackendError(self.failures[-1])
 
 
@@ -96,8 +99,8 @@ def ticket(
     ticket_options.finish()
 
 
-def _tell(line: str) -> None:
-    """On standard error, so that standard output is the report alone."""
+def _print_note(line: str) -> None:
+    """Print a line on standard error, so that standard output is the report alone."""
     from rootcall.render.wording import one_line
 
     print(one_line(line), file=sys.stderr)

@@ -99,7 +99,7 @@ def call(
 
 
 def called(options: "Options", name: str, arguments: dict[str, Any], case: str | None = None) -> "Evidence":
-    """A person's call, through the gateway. A failure is raised."""
+    """Call a tool for a person, through the gateway. A failure is raised."""
     from rootcall.app.wiring import open_runtime
     from rootcall.cases.calls import call_by_hand
     from rootcall.cli.running import run

@@ -45,7 +45,7 @@ class Folder(Library):
         return decoded(data)
 
     async def locate(self, url: str) -> Page | None:
-        """The file whose path ends most like the address, as when the folder is published or lives in Git."""
+        """Return the file whose path ends most like the address, as when the folder is published or lives in Git."""
         wanted = _slugs(unquote(re.split(r"[?#]", url)[0]))
         shared = [(_alike(wanted, _slugs(f"{self.name}/{page.key}")), page) for page in await self.pages()]
         most = max((length for length, _ in shared), default=0)
@@ -73,7 +73,7 @@ class Folder(Library):
 
 
 def name_of(key: str) -> str:
-    """What a file's path says it is about: `db/failover/SKILL.md` is about `db/failover`."""
+    """Return the topic that a file's path implies: `db/failover` for `db/failover/SKILL.md`."""
     path = Path(key).with_suffix("")
     return str(path.parent if path.name.lower() in _NAMED_BY_FOLDER else path)
 
@@ -83,7 +83,7 @@ def slug(text: str) -> str:
 
 
 def _slugs(path: str) -> list[str]:
-    """The parts of a path from the last, spelled alike whatever a site or a file system does to them."""
+    """Return a path's parts, last first, without case or punctuation."""
     parts = [slug(part) for part in re.sub(r"(?i)\.(md|markdown|mdx|html?)/*$", "", path).split("/") if slug(part)]
     return (parts[:-1] if parts and parts[-1] in _NAMED_BY_FOLDER else parts)[::-1]
 

@@ -45,7 +45,10 @@ class LibraryIndex:
         self._method = f"{ranking.FORMAT}.{vocabulary_version()}.{redaction}"
 
     async def sync(self) -> Tally:
-        """A failure is noted in the tally, and keeps what is indexed. The next run goes on from there."""
+        """Bring the index up to date.
+
+        A failure is noted in the tally and keeps what is indexed, so the next run resumes.
+        """
         tally = Tally(self.library.name)
         try:
             pages = list({page.key: page for page in await self.library.pages()}.values())
@@ -59,7 +62,7 @@ class LibraryIndex:
         return tally
 
     async def take(self, pages: Sequence[Page], tally: Tally, *, whole: bool = False) -> None:
-        """Indexes those of the pages that are new or changed. If they are the `whole` library, drops all others."""
+        """Index those of the pages that are new or changed. If they are the `whole` library, drop all others."""
         held = await asyncio.to_thread(self._index.held, self.id)
         gone = held.keys() - {page.key for page in pages} if whole else set()
         entries: list[Entry] = []
@@ -110,7 +113,7 @@ class LibraryIndex:
         return f"{self.library.name}/{page.key}" if self.local else f"{self.library.name}: {page.title or page.key}"
 
     def _entry(self, page: Page, text: str, before: str | None) -> Entry:
-        """A file that was only touched, as by a fresh checkout, is not analysed again."""
+        """Return a page's index entry. A file that was only touched, as by a fresh checkout, is not analysed again."""
         digest = hashlib.sha256(repr((self._method, page.title, page.tags, text)).encode()).hexdigest()
         passages = None if digest == before else self._passages(page, self._redact(text))
         link = page.url and self._redact(page.url)

@@ -43,7 +43,10 @@ class Part:
 
 
 def front_matter(text: str) -> tuple[dict[str, str], str]:
-    """Each field as plain words, and the rest. Read by lines: a description with a colon in it is often not YAML."""
+    """Split a text into its front matter's fields and its body.
+
+    It is read by lines, since a description with a colon in it is often not valid YAML.
+    """
     match = _FRONT_MATTER.match(text)
     fields: dict[str, str] = {}
     name = ""
@@ -67,7 +70,7 @@ def _blocks(text: str) -> list["Token"]:
 
 
 def marked_lines(text: str) -> list[tuple[str, bool]]:
-    """Each line, and whether it is in a block of code."""
+    """Return each line, and whether it is in a block of code."""
     blocks = [token.map for token in _blocks(text) if token.map and token.type in ("fence", "code_block")]
     code = {number for block in blocks for number in range(*block)}
     return [(line.rstrip(), number in code) for number, line in enumerate(text.split("\n"))]
@@ -97,7 +100,10 @@ def parts(text: str) -> list[Part]:
 
 
 def _entries(whole: Sequence[Section]) -> list[tuple[str, list[Section]]]:
-    """A document holds many runbooks if the headings of one level are alerts' names, or each has the same outline."""
+    """Split a document into runbooks.
+
+    It holds several if the headings of one level are alerts' names, or each has the same outline.
+    """
     for level in range(1, 5):
         entries: list[tuple[str, list[Section]]] = []
         for section in whole:
@@ -132,7 +138,7 @@ def _pieces(entry: Sequence[Section]) -> Iterator[str]:
 
 
 def runs(text: str, most: int) -> Iterator[str]:
-    """Runs of whole lines, or failing that of whole words, of at most `most` characters."""
+    """Yield runs of whole lines, or failing that of whole words, of at most `most` characters."""
     while len(text) > most:
         cut = next((place for mark in "\n " if (place := text.rfind(mark, 1, most)) > 0), most)
         yield text[:cut]

@@ -1,4 +1,7 @@
-"""Earlier cases as passages. They are told from the store each time, so a later verdict or correction shows at once."""
+"""Earlier cases as passages.
+
+They are built from the store each time, so a later verdict or correction shows at once.
+"""
 
 from collections.abc import Collection
 from datetime import UTC, datetime
@@ -33,7 +36,7 @@ class Memory:
         return Recall(self._store.database, namespaces, besides).any()
 
     def like(self, case: CaseRecord, diagnosis: Diagnosis) -> list[Passage]:
-        """The cases that this one repeats: first what people corrected or confirmed, then what was fixed."""
+        """Return the cases that this one repeats: first what people corrected or confirmed, then what was fixed."""
         if not case.namespace and case.terms.confinement is not None:
             return []
         found = diagnosis.outcome is Outcome.CAUSE_FOUND and diagnosis.component
@@ -48,10 +51,10 @@ class Memory:
         ]
         alike.sort(key=lambda earlier: (not _corrected(earlier), not earlier.acted, not earlier.feedback))
         records = [record for earlier in alike[:READ_WHOLE] if (record := self._store.find(earlier.id))]
-        records.sort(key=_worth, reverse=True)
+        records.sort(key=_priority, reverse=True)
         # One that only repeats a diagnosis adds nothing to another, and must not dilute a correction.
-        told = [record for place, record in enumerate(records) if not place or any(_worth(record)[:-1])]
-        return [_passage(record) for record in told[:MOST_RECALLED]]
+        useful = [record for place, record in enumerate(records) if not place or any(_priority(record)[:-1])]
+        return [_passage(record) for record in useful[:MOST_RECALLED]]
 
     def search(self, text: str, limit: int, namespaces: Collection[str] | None, besides: str | None) -> list[Passage]:
         from rootcall.knowledge import ranking
@@ -65,7 +68,7 @@ class Memory:
         }
         candidates = sorted(distinct.values(), key=lambda earlier: -earlier.created)
         profiles = [
-            ranking.profile(_cause(_truth(earlier)), [earlier.title, _said(earlier.feedback)], earlier.words)
+            ranking.profile(_cause(_truth(earlier)), [earlier.title, _note(earlier.feedback)], earlier.words)
             for earlier in candidates
         ]
         matches = ranking.ranked(ranking.query_of([(text, 1.0)]), profiles)
@@ -83,7 +86,7 @@ def _corrected(case: Earlier | CaseRecord) -> bool:
 
 
 def _truth(case: Earlier) -> tuple[str, str | None] | None:
-    """What is best known of a case's cause."""
+    """Return what is best known of a case's cause."""
     if not (case.feedback and _corrected(case)):
         return case.blamed
     component = case.feedback.component or (case.feedback.cause and case.blamed and case.blamed[0])
@@ -91,12 +94,15 @@ def _truth(case: Earlier) -> tuple[str, str | None] | None:
 
 
 def _concerns(case: Earlier, blamed: tuple[str, str | None]) -> bool:
-    """Whether it had this cause, or was wrongly thought to. A person's words for a cause need not be our label."""
+    """Return whether it had this cause, or was wrongly thought to.
+
+    A person's words for a cause need not be our label.
+    """
     truth = _truth(case)
     return case.blamed == blamed or bool(_corrected(case) and truth and truth[0].lower() == blamed[0].lower())
 
 
-def _worth(record: CaseRecord) -> tuple[bool, bool, bool, bool, float]:
+def _priority(record: CaseRecord) -> tuple[bool, bool, bool, bool, float]:
     report = record.report
     worked = bool(report and report.verdict and report.verdict.outcome is Recovery.RECOVERED)
     return _corrected(record), worked, bool(record.feedback), bool(report and fix_text(report)), record.created
@@ -113,7 +119,7 @@ def _passage(record: CaseRecord) -> Passage:
 
 
 def cause_text(report: Report, feedback: Feedback | None) -> str:
-    """What is known of a case's cause, and who says so."""
+    """Return what is known of a case's cause, and who says so."""
     diagnosis = report.diagnosis
     found = diagnosis.outcome is Outcome.CAUSE_FOUND and diagnosis.component
     ours = _cause((found, diagnosis.cause)) if found else diagnosis.outcome.replace("_", " ")
@@ -133,7 +139,7 @@ def cause_text(report: Report, feedback: Feedback | None) -> str:
 
 
 def fix_text(report: Report) -> str:
-    """What was done, and what came of it. Empty if nobody decided on anything."""
+    """Return what was done, and what came of it. Empty if nobody decided on anything."""
     proposal, verdict = report.proposal, report.verdict
     if verdict:
         what = proposal.plan.preview if proposal and proposal.id == verdict.proposal else f"On {verdict.target}"
@@ -152,7 +158,7 @@ def _cause(blamed: tuple[str, str | None] | None) -> str:
     return ": ".join(filter(None, [blamed[0], blamed[1] and cause_words(blamed[1])])) if blamed else ""
 
 
-def _said(feedback: Feedback | None) -> str:
+def _note(feedback: Feedback | None) -> str:
     return feedback.note[:NOTE_CHARACTERS] if feedback else ""
 
 

@@ -67,18 +67,18 @@ class Match:
 
 
 def query_of(texts: Iterable[tuple[str, float]]) -> Query:
-    said: dict[str, list[float]] = defaultdict(list)
+    term_weights: dict[str, list[float]] = defaultdict(list)
     for text, weight in texts:
         for clause, share in _clauses(text):
             for term, says in terms_of(clause):
-                said[term].append(weight * share * says)
-    return {term: max(weights) + AGAIN * sum(sorted(weights)[-2:-1]) for term, weights in said.items()}
+                term_weights[term].append(weight * share * says)
+    return {term: max(weights) + AGAIN * sum(sorted(weights)[-2:-1]) for term, weights in term_weights.items()}
 
 
 def profile(title: str, about: Iterable[str], text: str) -> bytes:
-    """What is stored of a passage for ranking: a hash of each term, with its weighted count."""
+    """Return what is stored of a passage for ranking: a hash of each term, with its weighted count."""
     counts: dict[str, float] = defaultdict(float)
-    for phrase, weight in ((title, TITLE), *((one, ABOUT) for one in about), *_weighed(text)):
+    for phrase, weight in ((title, TITLE), *((detail, ABOUT) for detail in about), *_weighed(text)):
         for clause, share in _clauses(phrase):
             for term, says in terms_of(clause):
                 counts[term] += weight * share * (says if term[0] == MEANING else 1)
@@ -88,12 +88,15 @@ def profile(title: str, about: Iterable[str], text: str) -> bytes:
 
 
 def is_damaged(stored: object) -> bool:
-    """Whether a stored profile cannot be one. They are read end to end, so one that is cut spoils the rest."""
+    """Return whether a stored profile is invalid.
+
+    Profiles are concatenated, so one that is cut would spoil the rest.
+    """
     return not isinstance(stored, bytes) or len(stored) % _ENTRY.itemsize != 0
 
 
 def ranked(query: Query, profiles: Sequence[bytes]) -> list[Match]:
-    """The best matches, best first. Of two that are equal, the earlier wins."""
+    """Return the best matches, best first. Of two that are equal, the earlier wins."""
     entries = np.frombuffer(b"".join(profiles), _ENTRY)
     if not len(entries) or not query:
         return []
@@ -107,23 +110,23 @@ def ranked(query: Query, profiles: Sequence[bytes]) -> list[Match]:
     counts = entries["count"][places] / (1 - LENGTH_EFFECT + LENGTH_EFFECT * lengths[owners] / lengths.mean())
     worth = np.array([weights[term] * rarity for term, rarity in rarities.items()])
     scores = np.bincount(owners, worth[found] * counts * (SATURATION + 1) / (counts + SATURATION), total)
-    best = [int(one) for one in np.argsort(-scores, kind="stable")[:CANDIDATES] if scores[one] > 0]
+    best = [int(position) for position in np.argsort(-scores, kind="stable")[:CANDIDATES] if scores[position] > 0]
 
-    # Near misses share most of their words. What parts them is a word in the title that the question lacks.
-    own = {one: entries[ends[one] - lengths[one] : ends[one]] for one in best}
-    titles = {one: held[held["titled"] > 0].tolist() for one, held in own.items()}
+    # Near misses share most of their words. What separates them is a word in the title that the question lacks.
+    own = {position: entries[ends[position] - lengths[position] : ends[position]] for position in best}
+    titles = {position: held[held["titled"] > 0].tolist() for position, held in own.items()}
     rarity = _occurrences(terms, {term for title in titles.values() for term, _, _ in title}, total)[2]
     matches = []
-    for one, title in titles.items():
+    for position, title in titles.items():
         worths = {term: says * rarity[term] for term, _, says in title}
         covered = sum(worth for term, worth in worths.items() if term in weights) / (sum(worths.values()) or 1)
-        score = float(scores[one] * (1 + TITLE_EFFECT * covered))
-        matches.append(Match(one, score / float(_rarity(1, total))))
+        score = float(scores[position] * (1 + TITLE_EFFECT * covered))
+        matches.append(Match(position, score / float(_rarity(1, total))))
     return sorted(matches, key=lambda match: -match.strength)
 
 
 def excerpt(text: str, query: Query, most: int) -> str:
-    """The sections that say what to do and those that best match, as many as fit, in their own order."""
+    """Return the sections that say what to do and those that best match, as many as fit, in their own order."""
     if len(text) <= most:
         return text
     blocks = [(section.heading, block) for section in sections(text) for block in runs(section.text, most // 3)]
@@ -131,7 +134,8 @@ def excerpt(text: str, query: Query, most: int) -> str:
     best = max(range(len(blocks)), key=scores.__getitem__)
     chosen, room = set(), most
     for place in sorted(
-        range(len(blocks)), key=lambda one: (one != best, not _FIX_HEADING.search(blocks[one][0]), -scores[one])
+        range(len(blocks)),
+        key=lambda position: (position != best, not _FIX_HEADING.search(blocks[position][0]), -scores[position]),
     ):
         if (needed := len(blocks[place][1]) + len("\n\n…\n\n")) <= room:
             chosen.add(place)
@@ -163,7 +167,7 @@ def _clauses(text: str) -> Iterator[tuple[str, float]]:
 def _occurrences(
     terms: np.ndarray, wanted: Iterable[int], total: int
 ) -> tuple[np.ndarray, np.ndarray, dict[int, float]]:
-    """Where the wanted terms occur, which of them each occurrence is, and how rare each one is."""
+    """Return where the wanted terms occur, which of them each occurrence is, and how rare each one is."""
     wanted = np.array(list(wanted), np.uint32)
     sieve = np.zeros(2**16, bool)  # one cheap pass leaves few entries for the exact one
     sieve[wanted.astype(np.uint16)] = True
@@ -174,7 +178,10 @@ def _occurrences(
 
 
 def _rarity(holders: np.ndarray | int, total: int) -> np.ndarray:
-    """As if there were a few passages more, so that a word in the only runbook still counts."""
+    """Return the inverse document frequency.
+
+    It assumes ten more passages, so that a word in the only runbook still counts.
+    """
     return np.asarray(np.log((total + 10) / (holders + 0.5)))
 
 

@@ -53,7 +53,7 @@ class Runbooks:
         return await asyncio.to_thread(self._passages, hits[:limit], None if whole else query)
 
     async def advising(self, wanted: Wanted) -> list[Passage]:
-        """The page that the alert names, then the best for the alert and the best for its cause."""
+        """Return the page that the alert names, then the best for the alert and the best for its cause."""
         synced = await asyncio.to_thread(self._index.synced)
         unsynced = [library_index for library_index in self._library_indexes if library_index.id not in synced]
         _, *named = await asyncio.gather(
@@ -75,7 +75,7 @@ class Runbooks:
         return self._passages(list(hits.values())[:MOST_PASSAGES], both)
 
     async def _refresh(self, text: str, live: Sequence[LibraryIndex]) -> None:
-        """Folders are cheap to check in full. The others put what their own search finds into the index."""
+        """Sync each folder, which is cheap, and index what the `live` libraries' own search finds."""
 
         async def refresh(library_index: LibraryIndex) -> None:
             if library_index.local:
@@ -107,10 +107,12 @@ class Runbooks:
             async with asyncio.timeout(seconds):
                 return await work(library_index)
         except TimeoutError:
-            problem = f"{library_index.library.name} was not read within {span(seconds)}; `rootcall knowledge sync` indexes it"
+            name = library_index.library.name
+            problem = f"{name} was not read within {span(seconds)}; `rootcall knowledge sync` indexes it"
         except BackendError as error:
             problem = str(error)
-        self.problems += [problem] if problem not in self.problems else []
+        if problem not in self.problems:
+            self.problems.append(problem)
         return None
 
     async def _profiles(self) -> list[Row[Any]]:
@@ -126,7 +128,7 @@ class Runbooks:
         return await asyncio.to_thread(self._index.profiles, ids)
 
     def _passages(self, hits: Sequence[Hit], query: ranking.Query | None) -> list[Passage]:
-        """With no query, they are whole."""
+        """Load the hits' passages, cut to an excerpt for the query if there is one."""
         rows = self._index.texts([hit.place for hit in hits]) if hits else {}
         return [
             Passage(
@@ -145,7 +147,7 @@ async def _sync(library_index: LibraryIndex) -> None:
 
 
 def _ranked(query: ranking.Query, rows: Sequence[Row[Any]]) -> list[Hit]:
-    """One passage from each runbook, so that a long one cannot crowd out the rest."""
+    """Return the best passage of each runbook, best first, so that a long runbook cannot crowd out the rest."""
     best: dict[tuple[str, str, str], Hit] = {}
     for match in ranking.ranked(query, [row.profile for row in rows]):
         row = rows[match.position]
@@ -154,7 +156,7 @@ def _ranked(query: ranking.Query, rows: Sequence[Row[Any]]) -> list[Hit]:
 
 
 def _linked(query: ranking.Query, rows: Sequence[Row[Any]], url: str) -> list[Hit]:
-    """Of the named page's passages, the one under the address's anchor, else the one that matches best."""
+    """Return the linked page's passage that is under the URL's anchor, or else the one that matches best."""
     anchor = slug(unquote(url.partition("#")[2]))
     rows = [row for row in rows if row.topic and anchor and anchor.endswith(slug(row.topic))] or rows
     return _ranked(query, rows)[:1] or [Hit(_place(row)) for row in rows[:1]]

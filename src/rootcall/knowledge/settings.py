@@ -18,7 +18,7 @@ class FolderEntry(Strict):
 
 def _entries(given: Any) -> Any:
     several = given if isinstance(given, list | tuple) else [given]
-    return [{"path": one} if isinstance(one, str | Path) else one for one in several]
+    return [{"path": item} if isinstance(item, str | Path) else item for item in several]
 
 
 class KnowledgeSettings(Strict):

@@ -105,7 +105,7 @@ def stem(word: str) -> str:
 
 @lru_cache(maxsize=2**16)
 def _parts(identifier: str) -> tuple[tuple[str, ...], str | None]:
-    """The stems in `KubePodNotReady` or `pg_stat_activity`, and the term for the whole of it."""
+    """Return the stems in `KubePodNotReady` or `pg_stat_activity`, and the term for the whole of it."""
     words = re.findall(r"[^\W_]+", _HUMP.sub(" ", identifier).lower())
     stems = tuple(stem(word) for word in words if word not in _FILLER and not _QUANTITY.fullmatch(word))
     stems = tuple("not" if stem in ("no", "zero", "cannot", "without") else stem for stem in stems)
@@ -124,7 +124,7 @@ def _identifiers(text: str) -> list[str]:
 
 
 def _nearly_all(match: re.Match[str]) -> str:
-    """An alert says "97%" or "492 of 500" where a runbook says "full"."""
+    """Replace a share such as "97%" or "492 of 500" with "capacity", so that it matches a runbook that says "full"."""
     try:
         share = float(match[1].rstrip(".")) / float((match[2] or "100").rstrip("."))
     except (ValueError, ZeroDivisionError):
@@ -133,14 +133,14 @@ def _nearly_all(match: re.Match[str]) -> str:
 
 
 def terms_of(phrase: str) -> Iterator[tuple[str, float]]:
-    """The terms of a clause, each as often as it occurs, and how much each says."""
+    """Yield the terms of a clause, each as often as it occurs, and how much each says."""
     stems: list[str] = []
     for identifier in _identifiers(phrase):
         parts, whole = _parts(identifier)
         stems += parts
         if whole:
             yield whole, NAME if identifier.isalnum() else WHOLE
-    gist: list[tuple[str, float]] = []
+    main_senses: list[tuple[str, float]] = []
     for words, meanings in _phrases(stems):
         plain = (_EVERYDAY in meanings and len(meanings) == 1) or (words[0] in _PARTICLES and not meanings)
         literal = EVERYDAY if _EVERYDAY in meanings else KNOWN if meanings else 1.0
@@ -148,22 +148,22 @@ def terms_of(phrase: str) -> Iterator[tuple[str, float]]:
         senses = [(name, fit) for name, fit in meanings.items() if name != _EVERYDAY]
         yield from senses
         if not plain or words == ("not",):
-            gist.append(max(senses, key=lambda sense: sense[1], default=(words[0], 1.0)))
+            main_senses.append(max(senses, key=lambda sense: sense[1], default=(words[0], 1.0)))
     # Pairs are of meanings and have no order, so that "disk is full" meets "exhausted volume".
-    for (first, fit), (second, other) in (*pairwise(gist), *zip(gist, gist[2:], strict=False)):
+    for (first, fit), (second, other) in (*pairwise(main_senses), *zip(main_senses, main_senses[2:], strict=False)):
         if first != second:
             yield PAIR + " ".join(sorted((first, second))), TOGETHER * min(fit, other)
 
 
 def keywords(text: str) -> list[str]:
-    """The words and identifiers worth giving to someone else's search, as they were written."""
+    """Return the words and identifiers worth giving to someone else's search, as they were written."""
     return list(
         dict.fromkeys(identifier for identifier in _identifiers(text) if set(_parts(identifier)[0]) - _PARTICLES)
     )
 
 
 def _phrases(stems: list[str]) -> Iterator[tuple[Words, Mapping[str, float]]]:
-    """Cuts stems into the longest phrases that the vocabulary knows, each with its meanings."""
+    """Cut stems into the longest phrases that the vocabulary knows, each with its meanings."""
     vocabulary, position = _vocabulary(), 0
     while position < len(stems):
         candidates = (tuple(stems[position : position + length]) for length in (4, 3, 2))
@@ -190,7 +190,7 @@ def _vocabulary() -> dict[Words, dict[str, float]]:
 
 
 def entries() -> Iterator[tuple[str, str, float]]:
-    """Each meaning in the vocabulary, with each of its phrases and how surely that has it."""
+    """Yield each meaning in the vocabulary with each of its phrases, and the weight of that phrase for it."""
     for line in re.sub(r"#.*", "", _source()).replace("\n ", " ").splitlines():
         name, _, phrases = line.partition(":")
         for group, fit in zip(phrases.split("|"), (1.0, HINT), strict=False):

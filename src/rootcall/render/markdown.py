@@ -13,9 +13,10 @@ _LINKED = re.compile(r"@(?=\w)|(?<=\\[#!])(?=\d)|(?<=:)(?=//)|(?<=\bwww)(?=\.)")
 
 
 def escaped(text: str) -> str:
-    """A zero-width space keeps mentions, issue numbers and addresses from being turned into links.
+    """Escape text for Markdown.
 
-    A slash is escaped at the start, where GitLab would take it for a quick action.
+    A zero-width space keeps mentions, issue numbers and addresses from being turned into links. A slash is escaped at
+    the start, where GitLab would take it for a quick action.
     """
     return _LINKED.sub(
         lambda match: match[0] + "\u200b", _SPECIAL.sub(lambda match: "\\" + match[0], wording.one_line(text))
@@ -79,6 +80,6 @@ def _item(line: str) -> str:
 
 
 def _fenced(text: str, language: str) -> str:
-    """The fence is longer than any that the text could close it with."""
+    """Return a code block whose fence is longer than any run of backticks in the text."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{wording.printable(text)}\n{fence}"

@@ -52,7 +52,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    """Without the characters that could steer a terminal or reverse the text."""
+    """Replace the characters that could control a terminal or reverse the text."""
     return _CONTROL.sub("�", text.replace("\r\n", "\n"))
 
 
@@ -112,7 +112,7 @@ def fact_line(fact: Fact) -> str:
 
 
 def further_faults(report: Report) -> list[FurtherFault]:
-    """Return the faults after the first, which the headline and the evidence have already told."""
+    """Return the faults after the first, which the headline and the evidence already cover."""
     faults = report.diagnosis.faults
     return [
         FurtherFault(
@@ -182,7 +182,7 @@ def caveat(report: Report) -> str | None:
 
 
 def remedy_sections(report: Report) -> list[Section]:
-    """What was done about the diagnosis, and last what awaits a decision. They come before `sections`."""
+    """Return the sections on the fix, its verdict and any escalation. They come before `sections`."""
     proposal = report.proposal
     own = [proposal_section(proposal)] if proposal else []
     outcome = [verdict_section(report.verdict)] if report.verdict else []
@@ -200,14 +200,14 @@ def proposal_section(proposal: Proposal) -> Section:
             plan.preview,
             *plan.details,
             *objections,
-            *after * (not proposal.undoes),
+            *([] if proposal.undoes else after),
         ]
     decided = []
     if proposal.decided_by and proposal.decided:
         how = "Rejected" if proposal.status is ProposalStatus.REJECTED else "Approved"
         decided = [f"{how} by {proposal.decided_by} at {clock(proposal.decided)} UTC."]
-    told = filter(None, [proposal.result, progress_line(proposal)])
-    return f"{noun}: {proposal.status.replace('_', ' ')}", [plan.preview, *decided, *told]
+    outcome_lines = filter(None, [proposal.result, progress_line(proposal)])
+    return f"{noun}: {proposal.status.replace('_', ' ')}", [plan.preview, *decided, *outcome_lines]
 
 
 def progress_line(proposal: Proposal) -> str | None:
@@ -222,7 +222,7 @@ def pending_diff(proposal: Proposal | None) -> str | None:
 
 
 def approval_line(proposal: Proposal | None) -> str | None:
-    """It holds the token, so it is not for a page that anyone can read."""
+    """Return the command that approves a pending proposal. It holds the token, so keep it off public pages."""
     if proposal is None or proposal.status is not ProposalStatus.PENDING:
         return None
     return f"rootcall approve {proposal.token}"
@@ -243,7 +243,7 @@ def verdict_section(verdict: Verdict) -> Section:
 
 
 def escalation_section(escalation: Escalation) -> Section:
-    """The patch is not among the lines, since its layout matters."""
+    """Return the section that says why a person is needed. The patch is left out, since its layout matters."""
     return "Needs a person", [*escalation.reasons, *(["Make this change at the source:"] if escalation.patch else [])]
 
 
@@ -259,7 +259,7 @@ def passage_sections(report: Report) -> list[Section]:
 
 
 def sections(report: Report) -> list[Section]:
-    """What follows the facts, each with its heading; only those that hold something."""
+    """Return the sections that follow the facts, leaving out the empty ones."""
     diagnosis, action = report.diagnosis, report.diagnosis.action
     arguments = action and ", ".join(f"{name}={value}" for name, value in action.parameters.items())
     every = (
@@ -279,7 +279,7 @@ def sections(report: Report) -> list[Section]:
 
 
 def steps_heading(outcome: Outcome) -> str:
-    return "To confirm it, and to mend it" if outcome is Outcome.CAUSE_FOUND else "What would settle it"
+    return "To confirm it, and to fix it" if outcome is Outcome.CAUSE_FOUND else "What would settle it"
 
 
 def _timeline(report: Report) -> list[str]:
@@ -320,7 +320,7 @@ def cited_ids(fact: Fact) -> list[str]:
 
 
 def bounds(values: Sequence[float | None]) -> tuple[float, float]:
-    """The range to draw. It is never so narrow that a steady series' noise looks like an event."""
+    """Return the range to draw. It is never so narrow that a steady series' noise looks like an event."""
     present = [value for value in values if value is not None] or [0.0]
     low, high = min(present), max(present)
     return low, low + (max(high - low, 0.1 * max(abs(low), abs(high))) or 1.0)

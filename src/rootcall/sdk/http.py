@@ -197,9 +197,7 @@ class HttpClient:
     async def json(
         self, method: str, path: str, fields: Fields = (), *, body: Any = None, headers: Mapping[str, str] | None = None
     ) -> Reply:
-        """Send a request, and return its JSON reply whatever the status, except that 401, 403 and 429 raise
-        `StatusError`.
-        """
+        """Send a request, and return its JSON reply with any status but 401, 403 and 429, which raise."""
         reply = await self.send(method, path, fields, body=body, headers=headers)
         if reply.status in (401, 403, 429):
             raise self.refusal(reply)

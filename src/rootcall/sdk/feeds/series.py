@@ -66,10 +66,9 @@ def _is_about(scope: Scope, name: str) -> bool:
 
 
 def relevant_alarms(scope: Scope, firing: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """Choose the alarms that bear on a case, by `name` and `since`: the signal's own, then those that began in the
-    window.
+    """Choose the alarms that bear on a case: the signal's own, then those that began in the window.
 
-    One that has been firing for days says nothing about this hour.
+    Each needs a `name` and a `since`. One that has been firing for days says nothing about this hour.
     """
     own, recent = [], []
     for alarm in firing:

@@ -98,12 +98,9 @@ def test_a_number_written_into_a_query_supports_nothing(history, scripted):
 
 def test_every_prom_command_works_for_a_person(cli, prometheus):
     history = History(prometheus, recent=True, points=100)
-    for library_index in "abc":
+    for shelf in "abc":
         history.gauge(
-            "stock_level",
-            history.level(10, 90 if library_index == "b" else 10, noise=0),
-            library_index=library_index,
-            token="planted",
+            "stock_level", history.level(10, 90 if shelf == "b" else 10, noise=0), shelf=shelf, token="planted"
         )
     history.load()
 

@@ -155,7 +155,7 @@ def test_feedback_that_is_unclear_is_refused(bundle, store, given, said):
 
 @pytest.mark.anyio
 async def test_a_postmortem_runs_from_the_signal_to_the_verdict(store):
-    draft = postmortem.drafted(store, store.case(await fixed(Plant().runtime(store))))
+    draft = postmortem.draft_postmortem(store, store.case(await fixed(Plant().runtime(store))))
     told = " / ".join(entry.text for entry in draft.timeline)
     places = [
         told.index(words)
@@ -169,11 +169,11 @@ async def test_a_postmortem_runs_from_the_signal_to_the_verdict(store):
 def test_a_postmortem_follows_a_correction_and_keeps_text_as_text(bundle, store):
     alert = ALERT | {"labels": ALERT["labels"] | {"alertname": "A | [x](https://x.example) @here\n# B"}}
     case = Team().investigate(bundle, alert=alert).case
-    before = postmortem.drafted(store, store.case(case))
+    before = postmortem.draft_postmortem(store, store.case(case))
     assert (before.title, list(before.durations)) == ("payment: slow responses", ["signal"])
     assert before.timeline[0].text == "The trouble began." and before.timeline[0].evidence
     Team().judge(case, component="cart")
-    text = postmortem.markdown(postmortem.drafted(store, store.case(case)))
+    text = postmortem.markdown(postmortem.draft_postmortem(store, store.case(case)))
     assert "The cause was cart, as corrected by ana" in text
     assert not any(unwanted in text for unwanted in ("Ruled out", "[x](", "@here", "\n# B", "A | "))
 

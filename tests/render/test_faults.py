@@ -29,7 +29,7 @@ def in_terminal(report, capsys):
 
 def as_postmortem(report, _):
     store = open_store()
-    text = postmortem.markdown(postmortem.drafted(store, store.case(report.case)))
+    text = postmortem.markdown(postmortem.draft_postmortem(store, store.case(report.case)))
     return MarkdownIt().render(text)
 
 

@@ -1,4 +1,4 @@
-"""The one log engine: lines become whole records, records become patterns, and errors get a meaning.
+"""Log analysis: joins lines into records, groups records into patterns, and classifies errors.
 
 Everything here is a pure function, whether the lines came from a file, a store, a bundle or a pod.
 """

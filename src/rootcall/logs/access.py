@@ -66,7 +66,7 @@ def access_in(text: str, fields: Mapping[str, Any]) -> Access | None:
 
 @lru_cache(maxsize=2**10)
 def _keys(names: tuple[str, ...]) -> tuple[str, ...]:
-    """The fields that hold the status, the path, the method and the server; none if this is no access line."""
+    """Return the fields that hold the status, the path, the method and the server; none if this is no access line."""
     wanted = (_STATUS_KEYS, _PATH_KEYS, _METHOD_KEYS, _SERVER_KEYS)
     keys = tuple(next((key for key in group if key in names), "") for group in wanted)
     return keys if keys[0] and keys[1] else ()

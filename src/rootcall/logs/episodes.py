@@ -31,7 +31,7 @@ class Episode(NamedTuple):
 
 
 def episodes_of(times: Sequence[float]) -> list[Episode]:
-    """Return the runs in sorted times that an unusually long silence parts."""
+    """Split sorted times into episodes wherever there is an unusually long silence."""
     if not times:
         return []
     gaps = [later - earlier for earlier, later in pairwise(times)]

@@ -82,7 +82,7 @@ _TIME_KEYS = ("time", "@timestamp", "timestamp", "ts", "@t", "asctime", "t.$date
 
 
 class Line(NamedTuple):
-    """One line, opened."""
+    """One parsed line."""
 
     text: str
     """What it says, without its time or its envelope."""
@@ -166,12 +166,12 @@ def _any_built_in_format() -> Callable[[str], bool]:
 
 
 def ends_one_connection(text: str) -> bool:
-    """Whether this is PostgreSQL's FATAL for one session, which the server outlives."""
+    """Return whether this is PostgreSQL's FATAL for one session, which the server outlives."""
     return bool(_ONE_CONNECTION.search(text[:HEAD]))
 
 
 def _structured(raw: str) -> dict[str, Any]:
-    """The fields of a JSON or logfmt line; none for plain text."""
+    """Return the fields of a JSON or logfmt line; none for plain text."""
     if raw.startswith("{"):
         try:
             return _flat(json.loads(raw, strict=False), "", 1)

@@ -17,9 +17,10 @@ _COMPLAINT = re.compile(
 
 
 def last_words(records: Sequence[Record]) -> Record | None:
-    """Return the gravest of a log's final records, and of equals the last. With no complaint, return the last of all.
+    """Return the most severe of a log's final records, the latest if several tie, or else the very last record.
 
-    Quote it with `record.quote()`, or with `record.quote(meaning.words)` if it has a meaning."""
+    Quote it with `record.quote()`, or with `record.quote(meaning.words)` if it has a meaning.
+    """
     tail = [record for record in records[-TAIL:] if record.text.strip() and not ends_one_connection(record.text)]
     if not tail:
         return None

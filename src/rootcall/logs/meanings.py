@@ -1,4 +1,4 @@
-"""Says what a record means, and whose fault it shows."""
+"""Classifies a record's error, and decides whose fault it shows."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,7 +11,7 @@ from rootcall.logs.signatures import Match, Signature, matches_in, technology_in
 from rootcall.logs.stacks import frames_in
 from rootcall.technologies import Advice, Catalogue, Whose, in_use
 
-BEFORE, AFTER = 110, 130  # characters quoted on each side of the telling words
+BEFORE, AFTER = 110, 130  # characters quoted on each side of the matched words
 LIBRARY_FRAMES = 6  # the client library that raised an error is among the frames nearest to it
 TOO_MANY_REQUESTS = 429
 
@@ -38,8 +38,7 @@ class Meaning:
 
 
 def meaning_of(record: Record) -> Meaning | None:
-    """Return what a record's wording means. A line that calls itself INFO is taken at its word, unless the
-    signature is one that servers do log so."""
+    """Return what a record's wording means. INFO lines are ignored, unless the signature has `any_level`."""
     calm = record.stated and record.level is Level.INFO
     texts: tuple[str, ...] = (*(said for _, said in record.exceptions), record.text)
     if record.access and record.access.status == TOO_MANY_REQUESTS:
@@ -85,7 +84,8 @@ def _meaning(
 
 
 def _is_repeated(match: Match, text: str) -> bool:
-    """Whether the words are a callee's, passed on in its reply: "rpc error: … desc = no space left on device"."""
+    """Return whether the words are a callee's, passed on in its reply: "rpc error: … desc = no space left on
+    device"."""
     return any(other.signature.name == "upstream" and other.end <= match.start for other in matches_in(text))
 
 

@@ -91,7 +91,7 @@ def _signature(rule: LogRule, source: Technology | None, rank: int) -> Signature
 
 @lru_cache(maxsize=MOST_CATALOGUES)
 def _phrases_by_word(_catalogue: Catalogue) -> dict[str, list[tuple[Signature, str, frozenset[str]]]]:
-    """Each phrase under its longest word, so that a text is tried only against phrases that it could hold."""
+    """Index each phrase by its longest word, so that a text is tried only against phrases that it could hold."""
     index = defaultdict(list)
     for signature, phrases in signatures():
         for phrase in phrases:
@@ -143,7 +143,7 @@ def _servers_by_word(catalogue: Catalogue) -> dict[str, str]:
 
 
 def _is_named_in_errors(technology: Technology) -> bool:
-    """Names such as `go` and `host` would be found in any line."""
+    """Return whether to look for a technology's name in errors. `go` or `host` would be found in any line."""
     stated = technology.names or technology.ports or any(rule.whose is Whose.SERVER for rule in technology.log)
     return bool(stated) or technology.layer in (Layer.STORE, Layer.QUEUE)
 
@@ -163,7 +163,7 @@ def technology_in(text: str) -> str | None:
 
 
 def _names(text: str) -> Iterator[str]:
-    """Each word, and the start of a class's name, which `RedisTimeoutException` takes from its library."""
+    """Yield each word, and the first part of a class name, such as `redis` for `RedisTimeoutException`."""
     for word in _HUMPS.findall(text):
         yield word.lower()
         if hump := _FIRST_HUMP.match(word):

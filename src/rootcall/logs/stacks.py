@@ -144,7 +144,7 @@ def _exception(line: str) -> re.Match[str] | None:
 
 
 def starts_exception(text: str) -> bool:
-    """Whether a line is an exception's own, with no logger's words before it."""
+    """Return whether a line is an exception's own, with no logger's words before it."""
     return text.startswith(_PYTHON_START) or bool(_exception(text))
 
 

@@ -1,4 +1,4 @@
-"""Sorts a case's records, once, into troubles, events in each service's life, and series of numbers."""
+"""Sorts a case's records into groups of errors, lifecycle events and series of numbers."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -86,9 +86,12 @@ class Survey:
         traced: Collection[Record] = (),
         sampled: bool = False,
     ) -> None:
-        """`read_from` is when the window that was read begins, and `now` dates records that have no time at all.
-        The `traced` records belong to spans, which show their errors better, so only their meanings are kept.
-        `sampled` says that there were too many errors to read them all."""
+        """Sort and group the records.
+
+        `read_from` is the start of the window that was read, and `now` dates records that have no time at all. The
+        `traced` records belong to spans, which show their errors better, so only their meanings are kept. `sampled`
+        says that there were too many errors to read them all.
+        """
         self.records = sorted(_dated(records, now), key=time_of)
         self.times = list(map(time_of, self.records))
         self.baseline_lines = len(baseline)
@@ -208,8 +211,10 @@ def _dated(records: Sequence[Record], now: float) -> Iterator[Record]:
 
 
 def _notable(patterns: list[Pattern]) -> Iterator[tuple[Record, Meaning | None]]:
-    """Return the records that are warnings or worse, or that have a meaning. Most calm patterns have none, which
-    their first and last records show."""
+    """Yield the records that are warnings or worse, or that have a meaning.
+
+    For speed, an INFO pattern is skipped if neither its first record nor its last has a meaning.
+    """
     for pattern in patterns:
         records, calm = pattern.records, pattern.level is Level.INFO
         if calm and not any(map(meaning_of, {records[0], records[-1]})):
@@ -252,14 +257,17 @@ def _same_party(vague: Meaning, addressed: Meaning) -> bool:
 
 
 def _stands_alone(trouble: Trouble) -> bool:
-    """Whether a trouble has records enough to be judged by itself, or one that matters even once."""
+    """Return whether a trouble has records enough to be judged by itself, or one that matters even once."""
     first = trouble.records[0]
     telling = trouble.meaning or trouble.address or first.exceptions or first.level is Level.FATAL
     return bool(telling) or len(trouble.records) >= SUSTAINED_RECORDS
 
 
 def _mixed(troubles: list[Trouble], baseline: Counter[str]) -> list[Trouble]:
-    """Errors whose words vary make many patterns of one record each, which together may still be an incident."""
+    """Pool each service's rare errors.
+
+    Errors whose words vary make many patterns of one record each, which together may still be an incident.
+    """
     rare = [
         trouble
         for trouble in troubles

@@ -62,8 +62,11 @@ def in_use() -> Catalogue:
 
 @contextmanager
 def using(catalogue: Catalogue) -> Iterator[None]:
-    """Make a catalogue the one in use. Tasks that each open their own keep them apart. A thread that inherits no
-    context, such as a server's worker, gets the one that was opened last."""
+    """Make a catalogue the one in use.
+
+    Each task keeps the one that it opened. A thread that inherits no context, such as a server's worker, gets the one
+    that was opened last.
+    """
     earlier = _of_this_task.get()
     _of_this_task.set(catalogue)
     _open.append(catalogue)
@@ -80,7 +83,7 @@ def built_in() -> tuple[Technology, ...]:
 
 
 def load_catalogue(paths: Iterable[str] = ()) -> Catalogue:
-    """`paths` are the user's files and folders. A file is laid over an earlier one of the same name."""
+    """Load the plugins' files and the user's `paths`. A later file overrides an earlier one of the same name."""
     problems: list[str] = []
     tables: dict[str, dict[str, Any]] = {}
     added: dict[str, Technology] = {}
@@ -114,7 +117,7 @@ def _added_files(paths: Iterable[str], problems: list[str]) -> Iterator[Traversa
 
 
 def _files_in(place: Traversable) -> list[Traversable]:
-    """Hidden files are editors' locks and the like."""
+    """Return a folder's TOML files, or the path itself if it is a file. Skip hidden files, such as editors' locks."""
     if not place.is_dir():
         return [place]
     found = (file for file in place.iterdir() if file.name.lower().endswith(SUFFIX) and not file.name.startswith("."))
@@ -143,6 +146,6 @@ def _built_in_table(name: str) -> dict[str, Any]:
 
 
 def _overlaid(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
-    """Tables are merged key by key. Anything else that the later file has, a list included, replaces the earlier."""
+    """Merge two tables key by key. Any other value in the later one, a list included, replaces the earlier."""
     shared = [key for key, value in later.items() if isinstance(value, dict) and isinstance(earlier.get(key), dict)]
     return {**earlier, **later, **{key: _overlaid(earlier[key], later[key]) for key in shared}}

@@ -1,4 +1,4 @@
-"""Parses a file's queries and patterns. That takes a while, so the built-in files get it only in the tests."""
+"""Validates a file's queries and patterns. That is slow, so the built-in files are validated only in the tests."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from rootcall.technologies.wording import check_pattern
 
 
 def mistakes_in(technology: Technology) -> Iterator[str]:
-    """Return what is wrong, each with its key."""
+    """Yield each invalid pattern or query, with its key."""
     if technology.log_format:
         try:
             check_pattern(technology.log_format)

@@ -224,7 +224,7 @@ class Technology(Strict):
 
 
 def _with_rule(row: Any, kind: str, place: int, rules: Any) -> Any:
-    """Give a row whatever it does not say itself from the rule that it names."""
+    """Fill in the keys that a row omits from the `[rule.NAME]` that it names."""
     if not isinstance(row, dict) or "rule" not in row:
         return row
     rule = rules.get(str(row["rule"])) if isinstance(rules, dict) else None

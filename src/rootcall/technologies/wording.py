@@ -62,7 +62,7 @@ class LogRule(Strict):
 
 @cache
 def starts_like(pattern: str) -> Callable[[str], bool]:
-    """Return a test of how a line begins. It uses Rust's engine, in which no pattern can take more than linear time."""
+    """Return a function that tests whether a line starts with a pattern. Rust's engine keeps that to linear time."""
     constrained = Annotated[str, StringConstraints(pattern=f"^(?:{pattern})")]
     return TypeAdapter(constrained, config=ConfigDict(regex_engine="rust-regex")).validator.isinstance_python
 

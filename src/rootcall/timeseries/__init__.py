@@ -1,1 +1,1 @@
-"""The one change detector. Pure functions of arrays, which know nothing of what a series measures."""
+"""Change detection. Pure functions of arrays, which know nothing of what a series measures."""

@@ -1,4 +1,4 @@
-"""What is usual for a series, when a level stands out from that, and when the series is back.
+"""Computes a series' baseline, and the thresholds for leaving it and for recovering.
 
 Here and in the rest of the package, higher is worse: a caller negates a series of which the opposite is true.
 """
@@ -25,18 +25,18 @@ class Baseline(NamedTuple):
     upper: Floats
 
     def exceeded_by(self, level: Floats | float, spreads: float = SPREADS) -> Flags:
-        """Whether the level is worse than usual by more than noise explains."""
+        """Return whether the level is worse than usual by more than noise explains."""
         return (level > self.usual) & (level - self.usual >= spreads * (self.upper - self.usual))
 
     def begun_at(self, level: Floats) -> Floats:
-        """The value at which a rise to `level` has begun."""
+        """Return the value at which a rise to `level` has begun."""
         return self.usual + BEGUN_SHARE * (level - self.usual)
 
     def back_at(self, level: Floats | float) -> Floats:
-        """The value at or under which a series that rose to `level` is back.
+        """Return the value at or under which a series that rose to `level` has recovered.
 
-        Most of the rise must be gone, and what is left must be small in itself. Latency that went from 40 ms to
-        4 s is not back at 800 ms.
+        Most of the rise must be gone, and what is left must be small in itself. Latency that went from 40 ms to 4 s has
+        not recovered at 800 ms.
         """
         rise = level - self.usual
         own_size = np.where(self.usual < 0, np.fmin(-self.usual, lacking(-self.usual)), self.usual)
@@ -46,14 +46,14 @@ class Baseline(NamedTuple):
 
 
 def baseline_of(values: Floats, upper_share: float = UPPER_SHARE) -> Baseline:
-    """The baseline of each row, skipping gaps."""
+    """Return the baseline of each row, skipping gaps."""
     usual, upper = row_quantiles(values, 0.5, upper_share)
     usual[np.isfinite(values).sum(axis=1) < FEWEST_SAMPLES] = np.nan
     return Baseline(usual, upper)
 
 
 def lacking(levels: Floats) -> Floats:
-    """How far short of its maximum each level is, if it looks like a share that is nearly full, and otherwise NaN."""
+    """Return how far each level is below 100%, if it looks like a nearly full share, and otherwise NaN."""
     found = np.full(levels.shape, np.nan)
     for full in FULL_SHARES:
         found = np.where((levels >= NEARLY_FULL * full) & (levels <= full), full - levels, found)

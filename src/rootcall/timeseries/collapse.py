@@ -1,4 +1,4 @@
-"""Whether a flow of traffic all but stopped."""
+"""Detects traffic that almost stopped."""
 
 import numpy as np
 
@@ -19,14 +19,14 @@ SUDDEN_SECONDS = 30 * MINUTE  # traffic that takes longer to go is ebbing, as it
 
 
 def total_of(values: Floats) -> Floats:
-    """The sum of the rows at each time, and a gap where all of them have one."""
+    """Return the sum of the rows at each time, and a gap where all of them have one."""
     return np.where(np.isnan(values).all(axis=0), np.nan, np.nansum(values, axis=0))
 
 
 def collapsed(times: Floats, traffic: Floats, split: Split) -> bool:
-    """Whether traffic that had flowed evenly went suddenly, and stayed away, after the split.
+    """Return whether steady traffic dropped suddenly after the split, and stayed low.
 
-    It is judged against the hours just before the split, and against the same hour on any earlier days.
+    It is compared with the hours just before the split, and with the same hour on any earlier days.
     """
     if not EVEN_SAMPLES <= split.first < len(times):
         return False
@@ -44,7 +44,7 @@ def collapsed(times: Floats, traffic: Floats, split: Split) -> bool:
 
 
 def _at_this_hour(times: Floats, traffic: Floats) -> Floats:
-    """The low level of each time of day on the days before it, and NaN if the series covers less than a day.
+    """Return the low level of each time of day on the days before it, and NaN if the series covers less than a day.
 
     The first day has none before it, and takes the second's.
     """
@@ -64,7 +64,7 @@ def _at_this_hour(times: Floats, traffic: Floats) -> Floats:
 
 
 def sudden(times: Floats, values: Floats, usual: float, first: int) -> bool:
-    """Whether a series made the middle half of its way from `usual` to its peak since `first` in a short time."""
+    """Return whether a series climbed quickly from 25% to 75% of its rise from `usual` to its peak since `first`."""
     rise = np.nanmax(values[first:]) - usual
     arrived = first + int(np.argmax(values[first:] >= usual + (1 - BEGUN_SHARE) * rise))
     left = int(np.flatnonzero(values[:arrived] <= usual + BEGUN_SHARE * rise).max(initial=0))

@@ -1,4 +1,4 @@
-"""An episode is a stretch of samples in which a series is away from its usual level."""
+"""Finds episodes: stretches of samples in which a series is away from its usual level."""
 
 import numpy as np
 
@@ -8,21 +8,21 @@ from rootcall.timeseries.baseline import BEGUN_SHARE, FEWEST_SAMPLES, Baseline
 HOLD_SECONDS = 30.0  # a level counts once it has lasted this long
 FEWEST_HELD = 2
 """The fewest samples that make a level, however long each is."""
-CALM_SHARE = 0.8  # of the samples since an episode; with fewer of them back, the trouble comes and goes
-LONGEST_PAUSE = 10  # holds; a series that has been back for longer has recovered, however it came and went
+CALM_SHARE = 0.8  # of the samples since an episode; if fewer are back to normal, it is flapping
+LONGEST_PAUSE = 10  # holds; a series that has been normal for longer has recovered, even if it flapped
 LEAVING_SHARE = 0.1  # of the way from its usual level to a threshold; a series this far along had left that level
-SLIDING = 0.3  # of the same; a quarter of a steady slope's samples span a half of it
+SLIDING = 0.3  # of that same distance; a steady slope gives a half, and has no usual level
 GOING_ON = -1
 """Stands for the end of an episode that has not ended."""
 
 
 def hold_samples(step: float, available: int) -> int:
-    """How many samples in a row make a level. An incident may be young, so half of those available will do."""
+    """Return how many samples in a row make a level. An incident may be young, so half of those available will do."""
     return max(FEWEST_HELD, min(round(HOLD_SECONDS / (step or HOLD_SECONDS)), available // 2))
 
 
 def packed(values: Floats) -> tuple[Floats, Ints]:
-    """Each row with its gaps moved to the end, and the column that each sample came from."""
+    """Return each row with its gaps moved to the end, and the column that each sample came from."""
     gaps = np.isnan(values)
     if not gaps.any():
         return values, np.broadcast_to(np.arange(values.shape[1]), values.shape)
@@ -31,7 +31,7 @@ def packed(values: Floats) -> tuple[Floats, Ints]:
 
 
 def held(values: Floats, hold: int) -> tuple[Floats, Ints]:
-    """The least of every `hold` samples in a row, skipping gaps, and the column in which each such run starts."""
+    """Return the minimum of each run of `hold` samples, skipping gaps, and the column in which each run starts."""
     count = values.shape[1] - hold + 1
     if count < 1:
         return np.full((len(values), 1), np.nan), np.zeros((len(values), 1), np.intp)
@@ -43,15 +43,15 @@ def held(values: Floats, hold: int) -> tuple[Floats, Ints]:
 
 
 def worst_held(values: Floats, hold: int) -> Floats:
-    """The highest level that each row kept for `hold` samples."""
+    """Return the highest level that each row kept for `hold` samples."""
     level: Floats = np.fmax.reduce(held(values, hold)[0], axis=1)
     return level
 
 
 def ends(values: Floats, baseline: Baseline, level: Floats, hold: int) -> Ints:
-    """For rows that rose to `level`, the column from which each is back for good, or `GOING_ON`.
+    """Return the column at which each row recovered from its rise to `level`, or `GOING_ON`.
 
-    A row must have been back for `hold` samples, and for longer than any earlier pause in its trouble.
+    A row must have been normal for `hold` samples, and for longer than any earlier pause in its trouble.
     """
     samples, origin = packed(values)
     rows, columns = np.arange(len(values)), np.arange(values.shape[1])
@@ -72,7 +72,7 @@ def ends(values: Floats, baseline: Baseline, level: Floats, hold: int) -> Ints:
 
 
 def episodes(values: Floats, bar: float) -> list[slice]:
-    """The stretches in which one series is above `bar`. Neither a gap nor one sample under the bar ends one."""
+    """Return the stretches in which one series is above `bar`. Neither a gap nor one sample under the bar ends one."""
     present = np.flatnonzero(np.isfinite(values))
     away: Flags = values[present] > bar
     away[1:-1] |= away[:-2] & away[2:]
@@ -82,10 +82,10 @@ def episodes(values: Floats, bar: float) -> list[slice]:
 
 
 def began(values: Floats, threshold: float, hold: int) -> int | None:
-    """Where the episode that one series is in at its last sample began, however many came before it.
+    """Return the index at which a series' current episode began, ignoring earlier episodes.
 
-    Above `threshold`, which may be infinite, the series is known to be in trouble. Returns None if it has been
-    sliding all along, and so left no usual level.
+    Above `threshold`, which may be infinite, the series is known to be in trouble. Return None if it has been drifting
+    all along, and so has no usual level.
     """
     present = np.flatnonzero(np.isfinite(values))
     samples, latest = values[present], values[present[-1]]

@@ -62,10 +62,12 @@ class Levels:
 def levels(
     values: Floats, times: Floats, split: Split, direction: int = 1, *, lasting: bool = False, troubled: bool = False
 ) -> Levels:
-    """`direction` is 1 if higher is worse and -1 if lower is. With `lasting`, brief levels do not count.
+    """Measure each series before and after the split.
 
-    One or two recovered episodes are left out of a baseline, so that they cannot hide the present one. With
-    `troubled`, which says that the baseline may be full of faults, any number are.
+    `direction` is 1 if higher is worse and -1 if lower is. With `lasting`, brief levels do not count.
+
+    One or two recovered episodes are left out of a baseline, so that they cannot hide the present one. With `troubled`,
+    which says that the baseline may be full of faults, any number are.
     """
     worse = values * direction
     before, after = worse[:, : split.first], worse[:, split.first :]
@@ -94,13 +96,14 @@ def levels(
 
 
 def recovered_at(worse: Floats, times: Floats, split: Split, baseline: Baseline, level: Floats) -> Floats:
-    """When each row, having risen to `level` after the split, was back for good; NaN if it is not."""
+    """Return when each row, having risen to `level` after the split, was back for good; NaN if it is not."""
     end = ends(worse[:, split.first :], baseline, level, split.hold)
     return np.where(end == GOING_ON, np.nan, times[split.first + end])
 
 
 def last_episode(before: Floats, hold: int, *, troubled: bool = False) -> tuple[slice, float, float] | None:
-    """The latest episode that stands out from one series' baseline and ended, with its usual and worst levels."""
+    """Return the latest episode that stands out from one series' baseline and ended, with its usual and worst
+    levels."""
     rows = before[None, :]
     low, calm = row_quantiles(rows, *CALM_SHARES)
     bars = _calm_bars(low, calm, worst_held(rows, hold))
@@ -120,13 +123,14 @@ def _calm_baseline(before: Floats, level: Floats, hold: int, troubled: bool) -> 
 
 
 def _calm_bars(low: Floats, calm: Floats, level: Floats) -> Floats:
-    """The value above which each series is in an episode, or infinity if `level` could be a part of its noise."""
+    """Return the value above which each series is in an episode, or infinity if `level` could be a part of its
+    noise."""
     far = level - calm > np.maximum(CALM_SPREADS * (calm - low), CALM_RISE * calm)
     return np.where(far, Baseline(calm, 2 * calm - low).back_at(level), np.inf)
 
 
 def _earlier(before: Floats, bar: float, hold: int, troubled: bool) -> list[slice]:
-    """The episodes that ended, unless the series strays so often that it is just bursty."""
+    """Return the episodes that ended, or none if there are so many that the series is just bursty."""
     found = episodes(before, bar)
     bursty = not troubled and sum(stretch.stop < len(before) for stretch in found) >= FEWEST_EPISODES
     return [] if bursty else [stretch for stretch in found if _recovered(stretch, before, hold)]
@@ -140,7 +144,7 @@ def _without(before: Floats, stretches: list[slice]) -> Baseline:
 
 
 def _recovered(stretch: slice, before: Floats, hold: int) -> bool:
-    """Whether a stretch was an episode that ended. One that opens the window may have been the usual level."""
+    """Return whether a stretch was an episode that ended. One at the window's start may be the usual level."""
     length = stretch.stop - stretch.start
     opening = not np.isfinite(before[: stretch.start]).any() and length > len(before) * CALM_SHARES[1]
     return length >= hold and not opening and bool(np.isfinite(before[stretch.stop :]).any())

@@ -1,4 +1,4 @@
-"""How each series in a table moved, when nothing says where to look or which way is worse."""
+"""Measures how each series in a table moved, when neither the time nor the bad direction is known."""
 
 from dataclasses import dataclass, fields
 
@@ -44,13 +44,13 @@ def movements(table: SeriesTable) -> Movements:
 
 
 def most_notable(table: SeriesTable, count: int) -> Ints:
-    """The rows to keep when not all can be: those that moved most, then the highest."""
+    """Return the rows to keep when not all can be: those that moved most, then the highest."""
     moved = movements(table)
     return np.lexsort((-np.nan_to_num(np.abs(moved.reached)), -moved.size))[:count]
 
 
 def latest_movement(series: SeriesTable) -> Movements | None:
-    """For a table of one series that came back from its largest move, the last move that it made after that."""
+    """Return a single series' latest move, if it recovered from its largest one and then moved again."""
     values, moved, latest = series.values.copy(), movements(series), None
     noise = noise_of(values)
     for _ in range(MOST_EPISODES):
@@ -69,13 +69,14 @@ def latest_movement(series: SeriesTable) -> Movements | None:
 
 
 def swing(values: Floats) -> tuple[float, float] | None:
-    """The lowest and highest levels that one series held, if they are too far apart for it to be called steady."""
+    """Return the lowest and highest levels that one series held, if they are too far apart for it to be called
+    steady."""
     low, high = (float(worst_held(values[None, :] * side, FEWEST_HELD)[0] * side) for side in (-1, 1))
     return (low, high) if high - low > STEADY_SHARE * min(abs(low), abs(high)) else None
 
 
 def steps_up(values: Floats) -> tuple[Ints, Floats]:
-    """Where each row steps up, and a vote from 0 to 1 for how clearly it does."""
+    """Return where each row steps up, and a vote from 0 to 1 for how clearly it does."""
     split = best_splits(values, rising=True)
     before, after = _sides(values, split)
     (usual, top), (level,) = row_quantiles(before, 0.5, TOP_SHARE), row_quantiles(after, REACHED_SHARE)
@@ -84,7 +85,8 @@ def steps_up(values: Floats) -> tuple[Ints, Floats]:
 
 
 def noise_of(values: Floats) -> Floats:
-    """Each row's standard deviation, from the jumps between neighbours, so that a step does not count as noise."""
+    """Return each row's standard deviation, from the jumps between neighbours, so that a step does not count as
+    noise."""
     if values.shape[1] < FEWEST_HELD:
         return np.zeros(len(values))
     jumps = np.sort(np.abs(np.diff(packed(values)[0], axis=1)), axis=1)
@@ -94,7 +96,7 @@ def noise_of(values: Floats) -> Floats:
 
 
 def _measure(values: Floats, step: float, noise: Floats) -> Movements:
-    """Describes each row as a step to a new level or, if that fits much worse, as a departure from its median."""
+    """Describe each row as a step to a new level or, if that fits much worse, as a spike from its median."""
     rows = np.arange(len(values))
     split, before, after, step_size = _step(values, noise)
     (median,) = row_quantiles(values, 0.5)
@@ -123,13 +125,13 @@ def _measure(values: Floats, step: float, noise: Floats) -> Movements:
 
 
 def _sides(values: Floats, split: Ints) -> tuple[Floats, Floats]:
-    """Each row's samples before its split, and those from it on, with gaps in place of the others."""
+    """Return each row's samples before its split, and those from it on, with gaps in place of the others."""
     later = np.arange(values.shape[1]) >= split[:, None]
     return np.where(later, np.nan, values), np.where(later, values, np.nan)
 
 
 def _step(values: Floats, noise: Floats) -> tuple[Ints, Floats, Floats, Floats]:
-    """Each row's best split, its levels before and after that, and the size of the change."""
+    """Return each row's best split, its levels before and after that, and the size of the change."""
     split = best_splits(values)
     sides = _sides(values, split)
     before, after = (row_quantiles(side, 0.5)[0] for side in sides)
@@ -138,7 +140,7 @@ def _step(values: Floats, noise: Floats) -> tuple[Ints, Floats, Floats, Floats]:
 
 
 def _extent(values: Floats, usual: Floats, reached: Floats, at: Ints, lasting: Flags, step: float) -> tuple[Ints, Ints]:
-    """Where each move began and ended. A step began at `at`, and any other move has its peak there."""
+    """Return where each move began and ended. A step began at `at`, and any other move has its peak there."""
     side, columns = np.where(reached < usual, -1.0, 1.0), np.arange(values.shape[1])
     worse = values * side[:, None]
     home = worse <= Baseline(usual * side, usual * side).begun_at(reached * side)[:, None]
@@ -152,7 +154,7 @@ def _extent(values: Floats, usual: Floats, reached: Floats, at: Ints, lasting: F
 
 
 def _size(values: Floats, old: Floats, new: Floats, noise: Floats, samples: Ints | int) -> Floats:
-    """The size of a change that lasted this many samples, or 0 if it is noise or too small to matter."""
+    """Return the size of a change that lasted this many samples, or 0 if it is noise or too small to matter."""
     change = np.abs(new - old)
     smaller, larger = np.minimum(np.abs(old), np.abs(new)), np.maximum(np.abs(old), np.abs(new))
     size = np.log1p(change / np.maximum(smaller + FLOOR_SHARE * larger, np.finfo(float).tiny))

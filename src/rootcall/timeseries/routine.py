@@ -1,4 +1,4 @@
-"""Whether a level is one that a series reaches in the ordinary course of things."""
+"""Decides whether a level is routine for a series: it recurs, or is usual at this time of day."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,13 +12,13 @@ from rootcall.timeseries.episodes import FEWEST_HELD, episodes, worst_held
 
 FEWEST_EPISODES = 3  # other than the present one; one or two are history
 ALIKE_SHARE = 0.7  # of the present rise; an episode that went this far was like it
-ROUTINE_SECONDS = 2 * HOUR  # episodes that all fall within less may be one bad spell
-ROUTINE_SHARE = 0.25  # of the window; the same
+ROUTINE_SECONDS = 2 * HOUR  # episodes closer together than this may all be one incident
+ROUTINE_SHARE = 0.25  # of the window; episodes within a smaller part of it may be one incident too
 OUTLASTING = 2.0  # times the longest other episode; one that lasts longer is not like them
 JITTER = 0.15  # of their period; episodes that keep time this well run on a schedule
 SAME_HOUR_SECONDS = 30 * MINUTE  # a daily job or peak may come this much earlier or later
 FEWEST_DAYS = 2  # the same trouble on one other day may be the same incident
-LEAST_MARGIN = 1.25  # times its largest earlier rise; a smaller record is no news in any series
+LEAST_MARGIN = 1.25  # times its largest earlier rise; a smaller record never counts
 CHANCE_RECORDS = 0.1  # how many records by the full margin a window of noise may be expected to hold
 TAIL_INDEX = 3.0  # noise is taken to beat its record by twice the margin eight times less often
 
@@ -56,10 +56,10 @@ class Rise:
 
 
 def recurs(rise: Rise, *, later_too: bool = False, scheduled: bool = False) -> bool:
-    """Whether the window holds enough episodes like the present one, spread over hours.
+    """Return whether the window holds enough episodes like the present one, spread over hours.
 
-    `later_too` counts those after `rise.first` as well, for a start that was only guessed. With `scheduled`,
-    episodes that keep time need not be spread over hours.
+    `later_too` counts those after `rise.first` as well, for a start that was only guessed. With `scheduled`, episodes
+    that keep time need not be spread over hours.
     """
     present, others = rise.episodes
     others = [stretch for stretch in others if later_too or stretch.stop <= rise.first]
@@ -76,7 +76,7 @@ def recurs(rise: Rise, *, later_too: bool = False, scheduled: bool = False) -> b
 
 
 def happened_before(rise: Rise) -> bool:
-    """Whether an episode like the present one, and about as long, came and went some hours before it."""
+    """Return whether an episode like the present one, and about as long, came and went some hours before it."""
     present, others = rise.episodes
     return present is not None and any(
         rise.times[present.start] - rise.times[stretch.stop - 1] >= ROUTINE_SECONDS
@@ -86,10 +86,10 @@ def happened_before(rise: Rise) -> bool:
 
 
 def usual_at_this_hour(rise: Rise, days: Floats, fewest: int = FEWEST_DAYS) -> bool:
-    """Whether the series was as bad at this hour on other days, and for about as long.
+    """Return whether the series was as bad at this hour on other days, and for about as long.
 
-    `days` has a row for each, with its samples moved onto `rise.times`. It takes `FEWEST_DAYS` of them, or
-    `fewest` if no more are known.
+    `days` has a row for each, with its samples moved onto `rise.times`. It takes `FEWEST_DAYS` of them, or `fewest` if
+    no more are known.
     """
     present, _ = rise.episodes
     if present is None:
@@ -103,7 +103,7 @@ def usual_at_this_hour(rise: Rise, days: Floats, fewest: int = FEWEST_DAYS) -> b
 
 
 def other_days(rise: Rise, *, later_too: bool = False) -> Floats:
-    """What a series of over a day did at each time on the other days that it covers, a row for each."""
+    """Return what a series did at the same times on the other days that it covers, one row for each day."""
     times, values = rise.times, rise.values
     count = int((times[-1] - times[0]) // DAY)
     if count and (present := rise.episodes[0]):
@@ -115,9 +115,9 @@ def other_days(rise: Rise, *, later_too: bool = False) -> Floats:
 
 
 def record_margin(series: int, share_after: float) -> float:
-    """How many times its largest earlier rise a series must rise for that to be more than chance.
+    """Return how many times its largest earlier rise a series must rise for that to be more than chance.
 
-    Among many series, or over a long time, some will break their records anyway. `share_after` is the share of
-    the window in which a record is looked for, which is also the chance that noise sets one there.
+    Among many series, or over a long time, some will break their records anyway. `share_after` is the share of the
+    window in which a record is looked for, which is also the chance that noise sets one there.
     """
     return float(max(LEAST_MARGIN, (series * share_after / CHANCE_RECORDS) ** (1 / TAIL_INDEX)))

@@ -1,4 +1,4 @@
-"""How fast a series is rising or falling, if it keeps to one direction."""
+"""Measures how fast a series is rising or falling, if it keeps to one direction."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ FEWEST_SECONDS = 120.0  # over less, a slope is noise or a rate's window filling
 
 
 def rise_per_second(times: Floats, values: Floats) -> float:
-    """How fast a series with no gaps rises; 0 if it does not.
+    """Return how fast a series with no gaps rises; 0 if it does not.
 
     The low of each quarter must be above the one before, so that neither a step nor a sawtooth is a trend.
     """
@@ -27,7 +27,7 @@ def rise_per_second(times: Floats, values: Floats) -> float:
 
 
 def recent_trend(times: Floats, values: Floats) -> float:
-    """How fast a series is changing at its end, per second; 0 if it is level or noisy, or took one step."""
+    """Return how fast a series is changing at its end, per second; 0 if it is level or noisy, or took one step."""
     present = np.flatnonzero(np.isfinite(values))
     for share in RECENT_SHARES:
         stretch = present[-max(FEWEST_SAMPLES, int(len(present) * share)) :]

@@ -1,4 +1,4 @@
-"""A suspect as a report tells of it: its facts, its subjects, and what was ruled out around it."""
+"""Describes a suspect for the report: its facts, its subjects, and what was ruled out around it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -53,7 +53,7 @@ def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, inputs: Triage
 
 
 def _parts(evidence: Sequence[Observation]) -> list[str]:
-    """The parts that are singled out. Logs and series spell one instance differently, so one source names each kind."""
+    """Return the instances or endpoints that stand out. Each kind comes from logs or series, whose names differ."""
     singled_out = [(seen.part, seen.metric is None) for seen in evidence if seen.part and seen.score >= CLEAR]
     sources: dict[str, bool] = {}
     ordered = sorted(dict.fromkeys(singled_out), key=lambda pair: len(pair[0]))
@@ -66,7 +66,7 @@ def _part_subject(part: str, whole: Subject) -> Subject:
 
 
 def began(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> float | None:
-    """When its trouble began. A check that gives no time knows only how things stand."""
+    """Return when a suspect's trouble began, or None if its evidence gives no time."""
     faults = ranking.faults.get(ranked.component, [])
     if dated := [seen.since for seen in faults if not seen.standing]:
         return dated[0] if faults[0].sign is not SymptomKind.DOWN else min(dated[0], ranking.onset)
@@ -79,7 +79,7 @@ def began(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> float | None
 
 
 def subjects_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> tuple[Subject, ...]:
-    """The thing itself, and then what else takes part. An outside dependency is followed by its caller."""
+    """Return the suspect's subject, then any others involved. An outside dependency is followed by its caller."""
     if ranked.component in ranking.observed.outside:
         subject, caller = ranking.observed.outside[ranked.component]
         return subject, inputs.subject(caller)
@@ -98,7 +98,7 @@ def facts_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> list[Fact
 
 
 def _named(ranked: Ranked, ranking: Ranking) -> list[Observation]:
-    """What checks, rules and logs said of it, with the one that names its cause first."""
+    """Return a suspect's observations from checks, rules and logs, the one that names its cause first."""
     faults = [seen for seen in ranking.faults.get(ranked.component, ()) if seen.sign in _NAMED]
     lesser = [
         seen
@@ -110,7 +110,7 @@ def _named(ranked: Ranked, ranking: Ranking) -> list[Observation]:
 
 
 def telling(ranked: Ranked) -> list[Observation]:
-    """The best measurement of each kind, those that made the component a suspect first."""
+    """Return the best measurement of each kind, those that made the component a suspect first."""
     best: dict[object, Observation] = {}
     measured = (seen for seen in ranked.observations if seen.sign not in _NAMED)
     for seen in sorted(measured, key=_strongest_first):
@@ -138,14 +138,14 @@ def _strongest_first(seen: Observation) -> tuple[bool, float, float, str, str]:
 
 
 def _effects(name: str, ranking: Ranking, inputs: TriageInput) -> list[Fact]:
-    """How the fault shows in the things that it broke."""
+    """Return facts about the faults that this one caused elsewhere."""
     broken = [ranking.faults[key][0] for key in ranking.affected.get(name, ()) if key in ranking.faults]
     broken.sort(key=lambda seen: seen.component not in inputs.anchor.entities)
     return [fact_of(seen, inputs) for seen in broken[:MOST_EFFECTS]]
 
 
 def _remark(seen: Observation, ranking: Ranking, inputs: TriageInput) -> str:
-    """What the component's callees did meanwhile, which is what makes a symptom a cause."""
+    """Return a remark that the component's callees were healthy, which shows that the symptom is its own."""
     if seen.sign is SymptomKind.LOGGED and seen.peer in inputs.measured and seen.peer not in ranking.faults:
         return f"; no fault was found in {seen.peer} itself"
     callees = set(ranking.calls.callees(seen.component))
@@ -168,7 +168,7 @@ def _remark(seen: Observation, ranking: Ranking, inputs: TriageInput) -> str:
 
 
 def meanwhile(told: Sequence[str], ranking: Ranking, inputs: TriageInput) -> list[Fact]:
-    """What else changed, where the alert has named its own fault or nothing accounts for it."""
+    """Return facts about what else changed, for an alert that names its own fault or that nothing explains."""
     others = [ranked for ranked in ranking.order[:4] if ranked.component not in told]
     moved = [telling(ranked)[:1] for ranked in others if ranked.score >= weights.ALARM * weights.ASIDE]
     facts = [fact_of(seen, inputs) for best in moved for seen in best if seen.score >= NOTABLE]
@@ -177,13 +177,13 @@ def meanwhile(told: Sequence[str], ranking: Ranking, inputs: TriageInput) -> lis
 
 
 def clear_facts(ranking: Ranking, inputs: TriageInput) -> list[Fact]:
-    """What shows that the anchor itself works."""
+    """Return the facts that show the anchor itself to be healthy."""
     own = (seen for seen in ranking.observations if seen.component in inputs.anchor.entities)
     return [fact_of(seen, inputs) for seen in own if seen.role is Role.CLEAR and seen.component not in ranking.faults]
 
 
 def history(ranking: Ranking, inputs: TriageInput) -> tuple[Fact, ...]:
-    """The latest trouble of each entity that had ended before this began."""
+    """Return the latest trouble of each entity that had ended before this began."""
     latest: dict[str, Observation] = {}
     for seen in sorted(ranking.observed.history, key=lambda seen: (-(seen.until or 0.0), -seen.score)):
         if seen.firm and seen.score >= NOTABLE and not seen.routine:
@@ -195,7 +195,7 @@ def history(ranking: Ranking, inputs: TriageInput) -> tuple[Fact, ...]:
 
 
 def ruled_out(top: Ranked | None, faulty: set[str], ranking: Ranking, inputs: TriageInput) -> list[str]:
-    """Only what was measured, and never an entity in `faulty`, which have faults of their own."""
+    """Return what was measured and ruled out. Entities in `faulty` have faults of their own, and are skipped."""
     reasons = list(_around(top, ranking, inputs)) if top else []
     troubled = faulty | set(ranking.faults) | {ranked.component for ranked in ranking.order if ranked.score >= NOTABLE}
     clear = [seen for seen in ranking.observations if seen.role is Role.CLEAR and seen.component not in troubled]

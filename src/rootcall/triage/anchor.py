@@ -1,4 +1,4 @@
-"""What is being explained: the entities that the alert or the question is about."""
+"""Finds the anchor: the entities that the alert or the question is about."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -33,7 +33,10 @@ class Anchor:
 
 
 def anchor_of(signal: Signal, watched: Sequence[str], system: SystemMap) -> Anchor:
-    """`watched` are the components of the alert's own series, where those were read."""
+    """Find the entities that a signal is about.
+
+    `watched` are the components of the alert's own series, where those were read.
+    """
     if watched:
         found = [key for key in dict.fromkeys(watched) if key in system.nodes]
         entities = tuple(dict.fromkeys([*found, *_parties(signal, system)]))

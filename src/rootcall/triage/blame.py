@@ -29,7 +29,7 @@ class Attribution:
 
 
 def attributed(inputs: TriageInput, observations: Sequence[Observation]) -> Attribution:
-    """Moves each error that shows another's fault to that other. Its writer keeps it as a symptom."""
+    """Attribute each error to the entity whose fault it shows. The service that logged it keeps it as a symptom."""
     found = Attribution()
     troubled = {seen.component for seen in observations if seen.score >= CLEAR and not seen.blames}
     troubled |= {seen.component for seen in observations if _is_warning(seen)}
@@ -75,12 +75,13 @@ def attributed(inputs: TriageInput, observations: Sequence[Observation]) -> Attr
 
 
 def _is_warning(seen: Observation) -> bool:
-    """Whether a check found a mechanism that is new and still there, however weak the sign."""
+    """Return whether a check found a mechanism that is new and still there, however weak the sign."""
     return bool(seen.finding and seen.cause and seen.score >= NOTABLE and not seen.standing and seen.until is None)
 
 
 def _turned_away(seen: Observation, observations: Sequence[Observation], inputs: TriageInput) -> str | None:
-    """The client whose logins a server denies: the one that says so, or the one service that began to fail with it."""
+    """Return the client whose logins a server denies: the one that says so, or the one service that began to fail with
+    it."""
     nodes = inputs.map.nodes
     if seen.cause != "bad_credentials" or not (seen.finding and seen.inferred and nodes[seen.component].technology):
         return None
@@ -97,8 +98,7 @@ def _is_address(name: str) -> bool:
 
 
 def _gone_with(seen: Observation, target: str, down: Sequence[Observation], inputs: TriageInput) -> str:
-    """A bare address, or software that nothing is known to run, that stopped answering just as one known thing went
-    down is taken to be that thing."""
+    """Return the known entity that went down just as an unknown address or server stopped answering, or `target`."""
     software = seen.blames is not None and target == seen.blames.technology
     if seen.cause not in NO_ANSWER or target in inputs.measured or (any(map(str.isalpha, target)) and not software):
         return target
@@ -108,7 +108,7 @@ def _gone_with(seen: Observation, target: str, down: Sequence[Observation], inpu
 
 
 def _target(inputs: TriageInput, seen: Observation, blamed: Blamed, troubled: set[str]) -> str | None:
-    """The entity that is blamed, or the name of an outside one. None if it cannot be told."""
+    """Return the entity that is blamed, or the name of an outside one. None if it cannot be told."""
     system, writer = inputs.map, seen.component
     if blamed.address and (named := system.named(blamed.address, writer)):
         # A machine's address stands for whatever runs there, and the error may say what that is.
@@ -127,7 +127,7 @@ def _target(inputs: TriageInput, seen: Observation, blamed: Blamed, troubled: se
 
 
 def _only(candidates: list[str], *preferences: Iterable[str]) -> str | None:
-    """The one candidate, narrowed by each preference in turn."""
+    """Return the one candidate, narrowed by each preference in turn."""
     for preferred in map(set, preferences):
         candidates = [key for key in candidates if key in preferred] or candidates
     return candidates[0] if len(candidates) == 1 else None

@@ -64,14 +64,14 @@ def cause_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> str:
 
 
 def _just_changed(ranked: Ranked, trouble: Observation | None, inputs: TriageInput) -> bool:
-    """A process that ran well for a while after its change, and then was gone, more likely died of something else."""
+    """Return whether the trouble came right after a change. A process that ran well first likely died otherwise."""
     soon = 2 * max(HOLD_SECONDS, inputs.step)
     changes = (seen.since for seen in ranked.observations if seen.sign is SymptomKind.CHANGE)
     return trouble is not None and any(trouble.since - time <= soon for time in changes)
 
 
 def _named_cause(ranked: Ranked, ranking: Ranking) -> str | None:
-    """The cause that a fault names or, if they are the strongest evidence, that lesser findings and logs do."""
+    """Return the cause that a fault names or else, if they are the strongest evidence, that findings and logs name."""
     if faults := [seen for seen in ranking.faults.get(ranked.component, ()) if seen.cause]:
         # A writer that gets no answer from another is failing, and is not down itself.
         unanswered = faults[0].blames is not None and faults[0].witness is None and faults[0].cause in NO_ANSWER
@@ -86,14 +86,14 @@ def _named_cause(ranked: Ranked, ranking: Ranking) -> str | None:
 
 
 def _surge_led(ranking: Ranking, component: str) -> bool:
-    """A surge is the cause unless it came after the trouble, as retries do."""
+    """Return whether a traffic surge came first. One that came after the trouble may be retries."""
     own = [seen for seen in ranking.observations if seen.component == component and seen.score >= TELLING]
     surge = min(seen.since for seen in own if seen.sign is SymptomKind.SURGE)
     return all(surge <= seen.since + HOLD_SECONDS for seen in own)
 
 
 def _telling_resource(ranked: Ranked) -> Kind | None:
-    """Once a component is the suspect, a steep rise in a resource names its fault even if it has risen before."""
+    """Return the resource whose steep rise names a suspect's fault, even if it has risen like that before."""
     scores: dict[Kind, float] = {}
     for seen in ranked.observations:
         if seen.sign is SymptomKind.RESOURCE and seen.metric:

@@ -1,5 +1,7 @@
-"""How sure a diagnosis may be. That comes from the kind of evidence and from how much was seen, never from having no
-rival. docs/accuracy.md shows how often each level is right."""
+"""Computes a diagnosis's confidence from the kind of evidence and from how much was seen.
+
+Having no rival is never enough. docs/accuracy.md shows how often each level is right.
+"""
 
 import math
 from collections.abc import Sequence
@@ -123,7 +125,7 @@ def _of_faults(faults: Sequence[Observation], *, changed: bool) -> Basis:
 
 
 def _is_direct(seen: Observation) -> bool:
-    """Whether the mechanism itself was seen, and not only its signs in a log or a silence."""
+    """Return whether the mechanism itself was seen, and not only its signs in a log or a silence."""
     if seen.sign is SymptomKind.DOWN:
         return seen.metric is not None and seen.metric.kind is Kind.UP and not seen.text
     return seen.sign is not SymptomKind.LOGGED and not seen.inferred
@@ -134,13 +136,13 @@ def _is_stray(seen: Observation) -> bool:
 
 
 def unseen_dependencies(name: str, ranking: Ranking, inputs: TriageInput) -> list[str]:
-    """What an entity calls that nothing measures, not even its callers."""
+    """Return an entity's callees that nothing measures, not even their callers."""
     timed = {metric.peer for metric in ranking.observed.series.calls}
     return [callee for callee in ranking.calls.callees(name) if callee not in inputs.measured and callee not in timed]
 
 
 def confidence_of(ranked: Ranked, basis: Basis, rival: float, ranking: Ranking, inputs: TriageInput) -> float:
-    """`rival` is the best score of a suspect that may be the cause instead."""
+    """Return the confidence in a suspect. `rival` is the best score of a suspect that may be the cause instead."""
     name, limits = ranked.component, [CONFIDENCE[basis], AT_MOST.get(ranking.ties.of(ranked.component), 1.0)]
     if ranking.weighed and ranking.weighed.best.change.component == name and basis is not Basis.CONDITION:
         limits.append(CONTESTED + (1 - CONTESTED) * ranking.weighed.share**2)
@@ -158,9 +160,10 @@ def confidence_of(ranked: Ranked, basis: Basis, rival: float, ranking: Ranking, 
 
 
 def calm_confidence(strongest: float, inputs: TriageInput, *, beside_trouble: bool) -> float:
-    """How sure "no incident" is. `strongest` is the best score of anything that bears on the anchor.
+    """Return the confidence in "no incident". `strongest` is the best score of anything tied to the anchor.
 
-    An unknown edge may lead to trouble elsewhere, and CPU or disk figures alone cannot show that users are served.
+    It is capped if there is trouble elsewhere, to which an unknown edge may lead, or if only figures such as CPU were
+    seen, which cannot show that users are served.
     """
     checked = any(node.checked for node in inputs.map.nodes.values())
     watched = (

@@ -1,4 +1,4 @@
-"""Changes as a report tells of them: the one that is blamed, those that could be, and those that compare well."""
+"""Describes changes for the report: the one that is blamed, the alternatives, and those that are ruled out."""
 
 from rootcall.core.diagnosis import ChangeKind, Fact
 from rootcall.core.times import clock
@@ -51,7 +51,7 @@ def other_changes(top: str, ranking: Ranking, inputs: TriageInput) -> dict[str, 
 
 
 def harmless_changes(top: str | None, faulty: set[str], ranking: Ranking, inputs: TriageInput) -> list[str]:
-    """Return the changes that are ruled out, each with the figures that do it. What was not measured never is."""
+    """Return the changes that measurements rule out, each with its figures."""
     open_ = faulty | {rival.change.component for rival in _close(ranking)}
     lines: list[str] = []
     for ranked in sorted(ranking.order, key=lambda ranked: ranked.component):
@@ -88,7 +88,7 @@ def _blamed(ranked: Ranked, ranking: Ranking) -> Observation | None:
 
 
 def _latest(ranked: Ranked) -> Observation | None:
-    """A release says more than the restart that comes with it."""
+    """Return a suspect's latest change, preferring a release to the restart that comes with it."""
     changes = (seen for seen in ranked.observations if seen.sign is SymptomKind.CHANGE)
     return max(changes, key=lambda seen: (_is_release(seen), seen.since), default=None)
 

@@ -1,4 +1,4 @@
-"""One timeline: what several sources say of the same change is made one change."""
+"""Merges several sources' reports of the same change into one timeline."""
 
 import re
 from collections import defaultdict
@@ -66,7 +66,7 @@ def _belongs(change: Change, reports: Reports, near: Sequence[Reports]) -> bool:
 
 
 def _same_source(first: Change, second: Change) -> bool:
-    """A cluster's rollouts and its GitOps syncs are one piece of evidence, and differ in the repository they name."""
+    """Return whether two reports have one source. Rollouts and GitOps syncs share evidence, but not a repository."""
     shared = not _evidence(first).isdisjoint(_evidence(second))
     return shared and (first.repository, bool(first.commit)) == (second.repository, bool(second.commit))
 
@@ -83,7 +83,10 @@ def _names_release(change: Change, reports: Reports) -> bool:
 
 
 def _contradicts(first: Change, second: Change) -> bool:
-    """Names that merely differ do not: an image's tag and a version label often spell one release in two ways."""
+    """Return whether two reports must be of different releases.
+
+    Different names are not enough: an image's tag and a version label often spell one release in two ways.
+    """
     numbers = [_DOTTED.search(change.version or "") for change in (first, second)]
     if numbers[0] and numbers[1] and numbers[0][0] != numbers[1][0] and not _same_commit(first.commit, second.commit):
         return True
@@ -100,7 +103,7 @@ def _follows(later: Change, earlier: Change) -> bool:
 
 
 def _same_version(first: str | None, second: str | None) -> bool:
-    """Whether both name one version, as `v1.5.0` and `1.5.0` do, or a commit's id and the start of it."""
+    """Return whether both name one version, as `v1.5.0` and `1.5.0` do, or a commit's id and the start of it."""
     if not (first and second):
         return False
     return first.lower().removeprefix("v") == second.lower().removeprefix("v") or _same_commit(first, second)
@@ -128,13 +131,13 @@ def _combined(reports: Reports, recorded: Collection[str]) -> Change:
 
 
 def _versions(reports: Reports) -> dict[str, str | None]:
-    """Both come from one report where one has both, since sources may spell versions differently."""
+    """Return the version and the previous one, from one report, since sources may spell versions differently."""
     best = max(reports, key=lambda report: (bool(report.version), bool(report.previous_version)))
     return {"version": best.version, "previous_version": best.previous_version}
 
 
 def _commits(reports: Reports) -> dict[str, str | None]:
-    """A report that names a version too has the application's commit. A sync has only that of its manifests."""
+    """Return the repository and commits, preferring a report with a version: a sync has only its manifests' commit."""
     best = max(reports, key=lambda report: (bool(report.commit), bool(report.version)))
     agreeing = [best, *(report for report in reports if _same_commit(report.commit, best.commit))]
     fields = ("repository", "commit", "previous_commit")
@@ -151,7 +154,7 @@ def _time(reports: Reports, recorded: Collection[str]) -> float:
 
 
 def _fact(alike: Reports, reports: Reports) -> Fact:
-    """Say it in the fullest report's words, and in those of any other source that names a person or a commit."""
+    """Describe a change in the fullest report's words, plus those of other sources that name an author or a commit."""
     fullest = max(alike, key=lambda report: (not report.inferred, len(report.observation.text)))
     told = [fullest]
     for report in alike:

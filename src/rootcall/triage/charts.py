@@ -1,4 +1,4 @@
-"""The series behind each fact, reduced to what a sparkline or a small chart needs."""
+"""Reduces the series behind each fact to what a sparkline or a small chart needs."""
 
 from collections.abc import Iterable, Sequence
 
@@ -16,7 +16,7 @@ POINTS = 120
 
 
 def charts_for(facts: Iterable[Fact], triage_facts: Sequence[Fact], inputs: TriageInput) -> tuple[Chart, ...]:
-    """A chart for each citation that points at one series, directly or by quoting one of triage's facts."""
+    """Return a chart for each citation that points at one series, directly or by quoting one of triage's facts."""
     every = (*inputs.metrics, *(alert.metric for alert in inputs.alerts))
     known = {(metric.evidence, metric.row): metric for metric in every}
     charts = []

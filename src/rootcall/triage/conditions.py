@@ -36,7 +36,7 @@ CONSEQUENCES = {
     "container_runtime_down": ANYTHING,
     "node_not_ready": ANYTHING,
 }
-# These leave a thing serving, so they account for nobody else's trouble.
+# These leave their entity serving, so they explain no other entity's trouble.
 HARMLESS_TO_OTHERS = ("broken_autoscaler", "blocked_drain", "job_failed", "wraparound")
 HALTED = ("stopped", "frozen")
 # No trouble in a dependency makes a process fill its own disk, or lose a file or a password.
@@ -46,14 +46,16 @@ _VAGUE = (*SYMPTOM_CAUSES, *STATE_CAUSES)
 
 
 def is_fault(seen: Observation) -> bool:
-    """Whether it shows its entity to be broken, as a rise in a series alone does not."""
+    """Return whether an observation shows that its entity is broken. A rise in a series alone does not."""
     decisive = seen.firm and seen.score >= CLEAR and not seen.routine
     return decisive and (seen.role is Role.CONDITION or seen.sign in (SymptomKind.FINDING, SymptomKind.DOWN))
 
 
 def with_only_lead(observations: list[Observation], inputs: TriageInput, onset: float) -> list[Observation]:
-    """A server's weak sign of a mechanism, such as queries that pile up, is taken for a condition if it began with the
-    alert's symptom and nothing else is in trouble."""
+    """Promote a server's weak finding, such as queries that pile up, to a condition if it is the only lead.
+
+    It must have begun with the alert's symptom, and nothing else may be in trouble.
+    """
     nodes = inputs.map.nodes
     leads = [
         seen
@@ -73,7 +75,7 @@ def with_only_lead(observations: list[Observation], inputs: TriageInput, onset: 
 
 
 def faults_by_entity(observations: Sequence[Observation]) -> dict[str, list[Observation]]:
-    """Each broken entity's faults. The first is the one that names its cause."""
+    """Return each broken entity's faults. The first is the one that names its cause."""
     faults: dict[str, list[Observation]] = defaultdict(list)
     for seen in filter(is_fault, observations):
         faults[seen.component].append(seen)
@@ -84,7 +86,7 @@ def faults_by_entity(observations: Sequence[Observation]) -> dict[str, list[Obse
 
 
 def _vagueness(seen: Observation) -> tuple[bool, bool, bool, float]:
-    """A check knows more than an alert's rule or a log line, unless all that it found is that something is broken."""
+    """Return a sort key that puts specific faults first: a check's before an alert's or a log's, unless it is vague."""
     checked = seen.finding is not None and not seen.alerted
     vague = seen.cause in _VAGUE and not (checked and seen.role is Role.CONDITION)
     return vague, not checked, seen.cause is None, -seen.score
@@ -93,7 +95,7 @@ def _vagueness(seen: Observation) -> tuple[bool, bool, bool, float]:
 def folded(
     inputs: TriageInput, faults: dict[str, list[Observation]], dependencies: Graph, lag: float
 ) -> dict[str, str]:
-    """For each entity whose trouble a fault elsewhere accounts for, the entity that has that fault."""
+    """Map each entity whose trouble is explained by a fault elsewhere to the entity that has that fault."""
     starved: dict[str, list[Observation]] = defaultdict(list)
     for own in faults.values():
         for seen in own:
@@ -122,7 +124,7 @@ def _beneath(
     dependencies: Graph,
     lag: float,
 ) -> Iterator[Observation]:
-    """The faults of what an entity depends on, the deepest first, that came in time to cause this one."""
+    """Yield the faults in an entity's dependencies that began in time to cause `effect`, the deepest first."""
     involved = map(inputs.map.key_of, effect.finding.involves) if effect.finding else ()
     for key in (*reversed(dependencies.below(effect.component)), *involved):
         for cause in (*faults.get(key, ()), *starved.get(key, ())):

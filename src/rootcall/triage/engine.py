@@ -1,4 +1,4 @@
-"""Triage's whole answer: what broke, how sure that is, and what could not be seen."""
+"""Runs triage, and builds its answer: what broke, how sure that is, and what could not be seen."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -100,7 +100,7 @@ def tie_of(subject: Subject, inputs: TriageInput, ties: Mapping[str, Tie]) -> Ti
 
 
 def _calm_possible(inputs: TriageInput, ranking: Ranking) -> bool:
-    """Nothing is called well that was not looked at."""
+    """Return whether enough was seen to conclude that nothing is wrong."""
     unchecked = inputs.signal.kind is SignalKind.ALERT and not inputs.alerts
     unseen = inputs.anchor.problem or (inputs.anchor.entities and inputs.measured.isdisjoint(inputs.anchor.entities))
     doubts = (
@@ -117,7 +117,7 @@ def _alert_facts(inputs: TriageInput) -> list[Fact]:
 
 
 def _diagnosis(roots: Roots, ranking: Ranking, inputs: TriageInput, **fields: Any) -> Diagnosis:
-    """What every outcome has, under the fields that are its own."""
+    """Build a diagnosis from the fields that every outcome shares, overridden by `fields`."""
     faulty = {ranked.component for ranked in (*roots.faults, *roots.unrelated)}
     unrelated = [_fault(ranked, 0.0, ranking, inputs) for ranked in roots.unrelated]
     shared = {
@@ -267,7 +267,7 @@ def _suspect(ranked: Ranked, ranking: Ranking, inputs: TriageInput, *, explain: 
 
 
 def _path(cause: str, ranking: Ranking, inputs: TriageInput) -> tuple[str, ...]:
-    """From the cause to the anchor, through the components that it affected, or as far as it spread."""
+    """Return the path from the cause to the anchor through the affected components, or as far as it spread."""
     chains = []
     for name in ranking.affected.get(cause, ()):
         chain = [name]

@@ -1,4 +1,4 @@
-"""Observations and alerts in sentences that a person can check against the evidence."""
+"""Words observations and alerts as facts that a person can check against the evidence."""
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def _change(metric: Metric, usual: float, level: float, since: float) -> str:
 
 
 def other_movements(inputs: TriageInput, onset: float) -> list[Fact]:
-    """Series of no known kind that took a lasting step near the onset, the alerting component's first."""
+    """Return facts about unclassified series that took a lasting step near the onset, the anchor's first."""
     watched = {alert.metric for alert in inputs.alerts}
     rows = [
         row for kind in (Kind.OTHER, Kind.NETWORK) for row in inputs.rows[kind] if inputs.metrics[row] not in watched
@@ -66,7 +66,7 @@ def other_movements(inputs: TriageInput, onset: float) -> list[Fact]:
 
 
 def alert_fact(alert: AlertSeries, inputs: TriageInput) -> Fact | None:
-    """Its subject, its value, since when, and how fast it is getting worse."""
+    """Describe an alert: its subject, its value, since when it has fired, and its trend."""
     metric = alert.metric
     table = inputs.table(metric.evidence).take([metric.row])
     present = np.flatnonzero(np.isfinite(table.values[0]))

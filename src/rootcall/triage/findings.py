@@ -21,7 +21,7 @@ _BY_SEVERITY = {
 
 
 def role_of(finding: Finding) -> Role:
-    """A finding that states no role is a condition if it names a mechanism."""
+    """Return a finding's role. One that states none is a condition if it names a mechanism."""
     return finding.role or (Role.SYMPTOM if finding.cause in SYMPTOM_CAUSES else Role.CONDITION)
 
 
@@ -38,7 +38,7 @@ def score_of(finding: Finding) -> float:
 
 
 def is_decisive(finding: Finding) -> bool:
-    """Whether it shows a fault that is still there, whatever the metrics show."""
+    """Return whether a finding shows a fault that is still there, whatever the metrics show."""
     return score_of(finding) >= CLEAR and finding.until is None
 
 
@@ -86,12 +86,12 @@ def observe_changes(inputs: TriageInput, onset: float, logged: Iterable[Observat
 
 
 def is_logged(change: Change, inputs: TriageInput) -> bool:
-    """Whether a log shows it, and so dates it to the second."""
+    """Return whether a change appears in a log, which dates it to the second."""
     return any(citation.evidence in inputs.telemetry.logs for citation in change.observation.citations)
 
 
 def observe_alert(inputs: TriageInput, onset: float) -> Iterator[Observation]:
-    """A rule that watches a fault itself, such as a disk filling, has already seen a condition."""
+    """Yield an observation for each firing rule that watches a fault directly, such as a disk filling."""
     told: set[str] = set()
     for alert in inputs.alerts:
         if alert.holds and alert.cause and alert.metric.component not in told:
@@ -111,7 +111,7 @@ def observe_alert(inputs: TriageInput, onset: float) -> Iterator[Observation]:
 
 
 def onset_by_findings(inputs: TriageInput) -> float | None:
-    """When the gravest fault that could bear on the anchor began.
+    """Return when the gravest fault that could bear on the anchor began.
 
     One that is older than the metrics leaves them no baseline, so they must then find their own onset.
     """
@@ -124,7 +124,7 @@ def onset_by_findings(inputs: TriageInput) -> float | None:
 
 
 def timeline(inputs: TriageInput, onset: float, broken: set[str]) -> tuple[Change, ...]:
-    """The changes to what is broken, then those nearest to the onset; each once, and in order."""
+    """Return the changes for the report, in order of time, preferring those to what is broken or near the onset."""
     ordered = sorted(
         inputs.changes,
         key=lambda change: (

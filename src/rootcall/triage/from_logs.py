@@ -55,7 +55,7 @@ def observe_logs(inputs: TriageInput, onset: float) -> LogObservations:
 
 
 def _with_numbers(errors: list[Observation], numbers: list[Observation], onset: float) -> list[Observation]:
-    """A symptom in numbers goes with its service's clearest error, if it has one, since that says more."""
+    """Attach each logged measurement that is a symptom to its service's clearest error, which says more."""
     clearest: dict[str, Observation] = {}
     for seen in errors:
         if seen.firm and (seen.until or onset) >= onset:
@@ -75,7 +75,7 @@ def _target(seen: Observation) -> str | None:
 
 
 def _without_mutual_blame(errors: list[Observation]) -> list[Observation]:
-    """Two services whose unexplained errors name each other do not say which of them is the caller."""
+    """Clear the blame where two services' unexplained errors name each other, since either may be the caller."""
     pairs = {(seen.component, _target(seen)) for seen in errors if seen.score >= NOTABLE}
     return [
         replace(seen, blames=None)
@@ -99,8 +99,10 @@ def _blamed(survey: Survey, current: Sequence[Observation]) -> dict[str, float]:
 
 
 def _first_to_fail(survey: Survey, current: Sequence[Observation]) -> tuple[set[tuple[str, str]], dict[str, Fact]]:
-    """Return the calls that request ids show, since a callee fails before its caller, and a fact for each service
-    in which such requests failed first."""
+    """Return the calls that request ids show, and a fact for each service in which such requests failed first.
+
+    A callee fails before its caller, which gives the direction of a call.
+    """
     began = {seen.component: seen.since for seen in sorted(current, key=lambda seen: -seen.since) if seen.firm}
     if len(began) < 2:
         return set(), {}

@@ -32,9 +32,9 @@ from rootcall.triage.series_rules import RULES, Effects, Rule, families
 
 LEAST_SPREAD = 1e-6  # of an effect; what a series that never moved is taken to have
 AS_BAD = 0.8  # of an effect
-OLD_NEWS = 0.5  # what is left of an observation whose series was already as bad before the onset
+OLD_NEWS = 0.5  # multiplies the score of a series that was already as bad before the onset
 STALE_SECONDS = 6 * HOUR  # unless it is asked about, trouble that ended this long ago is history
-ROUTINE = 0.6  # the same for a level that the series reaches routinely, or a load that it bore some hours before
+ROUTINE = 0.6  # multiplies that of a routine level, or of a load that was handled some hours before
 MOST_EARLIER = 10  # series of each kind that are searched for earlier faults
 COLLAPSE = 0.4  # the least that a collapse of traffic scores
 RECORD = 0.35  # the score of a level that is brief or slight, and yet far beyond all earlier ones
@@ -88,8 +88,11 @@ class SeriesObservations:
 def observe_series(
     inputs: TriageInput, onset: float, *, sensitivity: float = 1.0, lasting: bool = False, with_history: bool = False
 ) -> SeriesObservations:
-    """`sensitivity` multiplies every effect. With `lasting`, a level must be held for longer. `with_history` also
-    looks for faults that came and went before the onset."""
+    """Score every series against the onset.
+
+    `sensitivity` multiplies every effect. With `lasting`, a level must be held for longer. `with_history` also looks
+    for faults that came and went before the onset.
+    """
     found = SeriesObservations()
     split, days = split_at(inputs.times, inputs.step, onset), EarlierDays(inputs)
     earliest, latest = change_window(inputs, onset)
@@ -115,7 +118,7 @@ def observe_series(
 def _settled(
     inputs: TriageInput, rule: Rule, split: Split, levels: Levels, restarts: dict[str, float], traffic: dict[str, float]
 ) -> Levels:
-    """Judge what was released by its level after warming up. A symptom that has gone by then keeps its first level."""
+    """Return levels measured after each restarted process warmed up. A symptom gone by then keeps its first level."""
     rows = inputs.rows[rule.kind]
     settled = np.minimum(levels.level, settled_levels(inputs, rows, rule.kind, split, restarts))
     effects = Effects(rule, [inputs.metrics[row] for row in rows.tolist()], levels, traffic)
@@ -154,7 +157,7 @@ class _Scored:
         self.added = np.where((effect > 0) | self.records, np.nan_to_num(levels.rise) * effects.scale, 0.0)
 
     def _records(self) -> Flags:
-        """Which series went far beyond all that they did before. An alert forbids an all-clear without these."""
+        """Flag the series that went far beyond all their earlier values. With an alert, none is flagged."""
         inputs, rule, levels, first = self.inputs, self.rule, self.levels, self.split.first
         resource = rule.sign in _LOAD and rule.kind is not Kind.TRAFFIC
         # Until it has been seen for a whole day, a resource's record may be a nightly job.
@@ -181,7 +184,7 @@ class _Scored:
         return records
 
     def tally(self, found: SeriesObservations) -> None:
-        """Notes what was measured, whether or not it got worse."""
+        """Record in `found` what was measured, whether or not it got worse."""
         rule, metrics, levels = self.rule, self.metrics, self.levels
         judged = np.flatnonzero(np.isfinite(levels.level) & np.isfinite(levels.usual) | self.records)
         found.judged += len(judged) if rule.kind is not Kind.NETWORK else 0
@@ -203,7 +206,7 @@ class _Scored:
             found.kept_traffic.update(zip(components, kept[order].tolist(), strict=True))
 
     def observations(self, days: EarlierDays) -> Iterator[tuple[Observation, bool]]:
-        """Each with whether it is history. The scores of those, and of what is routine, are lowered for `tally`."""
+        """Yield each observation, and whether it is history. Also lower historic and routine scores, for `tally`."""
         stopped = self._collapsed()
         moved = np.union1d(np.flatnonzero(self.scores >= FAINT), np.array(list(stopped), np.intp))
         for part in blocks(len(moved)):
@@ -257,13 +260,17 @@ class _Scored:
         )
 
     def _is_slight(self, at: int, rise: Rise) -> bool:
-        """Whether a latency rose by a few milliseconds, and not manyfold, as it does when its machine is busy."""
+        """Return whether a latency rose by a few milliseconds, and not manyfold, as it does when its machine is
+        busy."""
         timed = self.rule.kind in NEEDS_REQUESTS and base(self.metrics[at].unit)[0] is Unit.SECONDS
         added = (rise.level - rise.usual) * self.effects.scale[at]
         return bool(timed and added < SLIGHT_SECONDS and self.sizes[at] < CLEAR)
 
     def _ended_long_ago(self, rise: Rise, since: float) -> float | None:
-        """When the episode that began at a guessed onset ended, if it is history. A later one has its own onset."""
+        """Return when the episode that began at a guessed onset ended, if it is history.
+
+        A later one has its own onset.
+        """
         times = rise.times
         long_ago = times[-1] - max(STALE_SECONDS, self.split.hold * self.inputs.step)
         if not self.guessed or since >= long_ago:
@@ -274,7 +281,7 @@ class _Scored:
         return float(times[stop]) if 0 < stop < len(times) and times[stop - 1] < long_ago else None
 
     def earlier_episodes(self) -> Iterator[Observation]:
-        """The last plain episode that came and went before the onset, in each of the series that went furthest."""
+        """Yield the last clear episode that ended before the onset, for each of the series that went furthest."""
         rule, levels, times, first = self.rule, self.levels, self.inputs.times, self.split.first
         if rule.sign not in _SYMPTOMS:
             return
@@ -311,7 +318,7 @@ class _Scored:
         return not (record or sign in _OUTAGES) and recurs(rise, later_too=guessed, scheduled=sign in _LOAD)
 
     def _collapsed(self) -> set[int]:
-        """The series whose traffic all but stopped, and did not move to another instance."""
+        """Return the series whose traffic all but stopped, and did not move to another instance."""
         fallen = (self.levels.level < COLLAPSED * self.levels.usual) & (self.scores >= NOTABLE)
         if self._has_days:
             fallen |= self.levels.level < COLLAPSED * self.levels.already
@@ -327,7 +334,7 @@ class _Scored:
 
 
 def _vanished(inputs: TriageInput, at: Split) -> Iterator[Observation]:
-    """Components whose every series stopped while the rest of the system went on reporting."""
+    """Yield the components whose series all stopped while the rest of the system went on reporting."""
     split, hold = at.first, at.hold
     rows = np.concatenate([inputs.rows[kind] for kind in _ALWAYS_THERE])
     if not len(rows) or split < FEWEST_SAMPLES:
@@ -363,5 +370,5 @@ def _vanished(inputs: TriageInput, at: Split) -> Iterator[Observation]:
 
 
 def change_window(inputs: TriageInput, onset: float) -> tuple[float, float]:
-    """The times at which a change could have caused the trouble. It may be seen two samples late."""
+    """Return the period in which a change could have caused the trouble. It may be seen two samples late."""
     return onset - CHANGE_LEAD_SECONDS, onset + 2 * max(inputs.step, HOLD_SECONDS)

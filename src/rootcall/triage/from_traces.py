@@ -85,7 +85,7 @@ def _own_time(inputs: TriageInput, before: list[Request], after: list[Request]) 
 
 
 def _steps(inputs: TriageInput, before: list[Request], after: list[Request]) -> Iterator[Observation]:
-    """Steps that most requests took and now do not, and errors that have become far commoner."""
+    """Yield the steps that most requests took and now do not, and the errors that have become far commoner."""
     old, new = (Counter(step for request in requests for step in request.steps) for requests in (before, after))
     for step in old | new:
         was, now = old[step] / len(before), new[step] / len(after)
@@ -115,7 +115,7 @@ def _steps(inputs: TriageInput, before: list[Request], after: list[Request]) -> 
 
 
 def _cut_short_after(requests: list[Request]) -> str | None:
-    """The callee that nearly all of these requests called last, if there is one."""
+    """Return the callee that nearly all of these requests called last, if there is one."""
     last = Counter(request.last_call and request.last_call.service for request in requests)
     callee, count = last.most_common(1)[0]
     return callee if count >= 0.9 * len(requests) else None

@@ -27,7 +27,7 @@ class Link(NamedTuple):
     """Whether a log shows it. Logs show some of a service's calls, and never that there are no others."""
 
     def dependencies(self) -> Iterator[tuple[str, str]]:
-        """Pairs of an entity and one that can cause it trouble."""
+        """Yield pairs of an entity and one that can cause it trouble."""
         forwards, backwards = TRAVELS[self.relation]
         if forwards:
             yield self.source, self.target
@@ -57,7 +57,8 @@ class Graph:
         return self._callers.get(component, [])
 
     def below(self, *components: str) -> dict[str, str]:
-        """Everything else that they depend on, the nearest first, each with its caller on a shortest path."""
+        """Return everything that the components depend on, the nearest first, each with its caller on a shortest
+        path."""
         found: dict[str, str] = {}
         queue, roots = deque(components), set(components)
         while queue:
@@ -69,7 +70,7 @@ class Graph:
         return found
 
     def path(self, cause: str, symptom: str) -> tuple[str, ...]:
-        """From a cause up through its callers to a symptom; empty if the symptom does not depend on it."""
+        """Return the path from a cause up through its callers to a symptom; empty if there is none."""
         callers = self.below(symptom)
         path = [cause] if cause in callers else []
         while path and path[-1] != symptom:

@@ -1,4 +1,4 @@
-"""Calls that may exist where the topology says nothing. A caller is never faster than its callee."""
+"""Guesses calls that the topology does not show. A caller is never faster than its callee."""
 
 from collections import defaultdict
 
@@ -50,7 +50,7 @@ def with_guesses(inputs: TriageInput, metrics: SeriesObservations) -> Graph:
 
 
 def _knows_backends(proxy: str, inputs: TriageInput) -> bool:
-    """A backend that no service is named for, such as `be_main`, may stand for any of them."""
+    """Return whether all of a proxy's backends are identified. One such as `be_main` could be any service."""
     backends = inputs.calls.callees(proxy)
     return bool(backends) and all(key in inputs.measured or ":" in key for key in backends)
 
@@ -95,6 +95,6 @@ def unlisted_calls(inputs: TriageInput, observed: Observed, lag: float) -> list[
 
 
 def with_named(graph: Graph, named: set[tuple[str, str]]) -> Graph:
-    """Adds the calls that error messages suggest, unless they would run against those that are known."""
+    """Add the calls that error messages suggest, unless they would run against those that are known."""
     fitting = [(caller, callee) for caller, callee in named if caller not in graph.below(callee)]
     return Graph([*graph.edges, *fitting], guessed=graph.guessed)

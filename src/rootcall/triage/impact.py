@@ -225,7 +225,7 @@ def _traffic_for(row: int, inputs: TriageInput) -> int | None:
     metric = inputs.metrics[row]
 
     def marks(series: Metric) -> set[tuple[str, str]]:
-        """Its labels and the words of its name, which tell one backend or route from another."""
+        """Return its labels and the words of its name, which tell one backend or route from another."""
         words = (("word", word) for word in _WORD.findall(series.name.lower()))
         return {*inputs.table(series.evidence).labels[series.row].items(), *words}
 
@@ -250,7 +250,7 @@ def _failed_in_series(name: str, ranking: Ranking, inputs: TriageInput) -> _Coun
 
 
 def _slowed_in_series(name: str, ranking: Ranking, inputs: TriageInput) -> _Count | None:
-    """While the median is over a bar, half of the requests are. A mean or a tail says too little of how many."""
+    """Estimate the slow requests from a median: while it is over the bar, half are. A mean or a tail cannot say."""
     counts = []
     for stretch in _stretches(name, SymptomKind.SLOW, ranking, inputs):
         if base(stretch.metric.unit)[0] is Unit.SECONDS:

@@ -1,4 +1,4 @@
-"""Everything that triage looks at, laid out for arithmetic, with every name resolved on the one map."""
+"""Triage's input: the telemetry as arrays and records, with every name resolved on the system map."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -47,7 +47,10 @@ class TriageInput:
     ledger: Mapping[str, Evidence]
 
     def extended(self, more: Telemetry) -> "TriageInput":
-        """The scene after another round. Parsing logs is the slow part, so it is not repeated if they are the same."""
+        """Return the input with another round's telemetry added.
+
+        Unchanged logs are not parsed again, as that is slow.
+        """
         inputs = TriageInput(self.signal, self.telemetry + more, self.ledger)
         if (
             not (more.logs or more.spans or more.baseline_logs or more.baseline_spans)
@@ -85,7 +88,7 @@ class TriageInput:
         return [replace(alert, metric=self.resolved(alert.metric)) for alert in self.telemetry.alerts]
 
     def resolved(self, metric: Metric) -> Metric:
-        """The metric, with the names that its entities have on the map."""
+        """Return the metric, with the names that its entities have on the map."""
         component, peer = self.map.key(metric.component), metric.peer and self.map.key(metric.peer)
         same = (component, peer) == (metric.component, metric.peer)
         return metric if same else replace(metric, component=component, peer=peer)
@@ -165,7 +168,7 @@ class TriageInput:
         return [(link.source, link.target) for link in self.map.links if link.relation is Relation.RUNS_ON]
 
     def explained_by(self, finding: Finding) -> list[str]:
-        """The entities whose symptoms a finding says that it accounts for."""
+        """Return the entities whose symptoms a finding says that it accounts for."""
         near = self.map.key_of(finding.subject)
         return [key for name in finding.explains for key in self.map.named(name, near)]
 
@@ -185,7 +188,7 @@ class TriageInput:
         return table
 
     def values(self, rows: Ints | Sequence[int]) -> Floats:
-        """A fresh copy of these metrics' samples, a row each."""
+        """Return a fresh copy of these metrics' samples, a row each."""
         keys, sources, own_rows = self._places
         sources, own_rows = sources[np.asarray(rows, np.intp)], own_rows[np.asarray(rows, np.intp)]
         values = np.empty((len(rows), len(self.times)))
@@ -297,7 +300,7 @@ class TriageInput:
 
 
 def _resampled(values: Floats, table: SeriesTable, times: Floats) -> Floats:
-    """Each time takes the latest sample at or before it, if that is less than a step old."""
+    """Resample onto `times`. Each takes the latest sample at or before it, if that is less than a step old."""
     if np.array_equal(table.times, times):
         return values
     latest = np.searchsorted(table.times, times, side="right") - 1

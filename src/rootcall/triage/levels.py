@@ -1,4 +1,4 @@
-"""Puts a scene's series through the change detector, a block at a time."""
+"""Runs the input's series through change detection, a block at a time."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -37,14 +37,14 @@ def samples(inputs: TriageInput, rows: Ints, kind: Kind) -> Floats:
 
 
 def _reporting(inputs: TriageInput, counter: Metric) -> Flags:
-    """The times at which a counter's component was up or had traffic."""
+    """Return the times at which a counter's component was up or had traffic."""
     signs = (row for kind in (Kind.UP, Kind.TRAFFIC) for row in inputs.rows[kind].tolist())
     own = [row for row in signs if inputs.metrics[row].component == counter.component]
     return np.asarray((inputs.values(own) > 0).any(axis=0) & (counter.unit is Unit.PER_SECOND))
 
 
 def may_hold_faults(inputs: TriageInput) -> bool:
-    """An alert says that something is wrong, so the episodes of the last hour or two may all be faults."""
+    """Return whether the baseline may be full of faults, as it may when an alert fires and the window is short."""
     return bool(inputs.alerts) and bool(inputs.times[-1] - inputs.times[0] < ROUTINE_SECONDS)
 
 
@@ -86,7 +86,7 @@ class EarlierDays:
             self._days[_key(inputs.resolved(metric))].append(metric)
 
     def of(self, metric: Metric) -> Floats:
-        """A row for each day, on the scene's times."""
+        """Return a row for each day, resampled onto the input's times."""
         times, rows = self._inputs.times, []
         for day in self._days.get(_key(metric), ()):
             table = self._inputs.table(day.evidence)

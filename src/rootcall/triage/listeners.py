@@ -26,5 +26,5 @@ def listeners(lines: Iterable[LogLine]) -> dict[str, set[str]]:
 
 
 def _in_pod(line: LogLine) -> bool:
-    """Whether the writer has a loopback of its own, which nothing else can call."""
+    """Return whether the writer has a loopback of its own, which nothing else can call."""
     return bool(line.container) or workload_of(line.pod) != line.pod

@@ -81,9 +81,10 @@ def _changes_of(survey: Survey, service: str, rotations: Sequence[float]) -> Ite
 
 
 def _start(event: Event, versions: dict[tuple[str, str], str], *, planned: bool, running: bool) -> LoggedChange | None:
-    """A start is a change if its version is new or a shutdown came first. Otherwise it is what follows a crash.
+    """Return the change that a start shows, if its version is new or a shutdown came first. Otherwise it crashed.
 
-    `versions` holds what each of the service's banners last said, and is updated."""
+    `versions` holds what each of the service's banners last said, and is updated.
+    """
     record, release = event.record, event.meaning.signature.name == "release"
     version = previous = None
     if found := _VERSION.search(record.text, 0, QUOTED):
@@ -99,7 +100,7 @@ def _start(event: Event, versions: dict[tuple[str, str], str], *, planned: bool,
 
 
 def _crashed(records: Sequence[Record], start: Record) -> bool:
-    """Whether the last words before a start were fatal."""
+    """Return whether one of the last records before a start was fatal."""
     at = bisect_left(records, time_of(start), key=time_of)
     return any(record.level is Level.FATAL for record in records[max(at - LAST_WORDS, 0) : at])
 

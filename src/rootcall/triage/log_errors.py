@@ -64,7 +64,7 @@ def observe_errors(survey: Survey, asked: Asked) -> Iterator[Observation]:
 
 
 def _is_condition(turn: Turn) -> bool:
-    """Whether it names a mechanism, and whose that is."""
+    """Return whether it names a mechanism, and whose that is."""
     meaning = turn.trouble.meaning
     if meaning is None or meaning.role is not Role.CONDITION:
         return False
@@ -74,7 +74,7 @@ def _is_condition(turn: Turn) -> bool:
 
 
 def _is_passing(survey: Survey, turn: Turn, asked: Asked) -> bool:
-    """Whether it ended by itself after a moment, or once its writer had started."""
+    """Return whether a trouble was transient: it ended after a moment, or once its service had started."""
     last = time_of(turn.records[-1])
     dying = turn.trouble.final and (_is_condition(turn) or turn.records[-1].level is Level.FATAL)
     if dying or (turn.until is None and survey.end - last < SHORTEST_PAUSE):
@@ -109,7 +109,7 @@ def _weigh_new(turn: Turn, asked: Asked) -> tuple[float, bool]:
 
 
 def _weigh_standing(survey: Survey, turn: Turn, asked: Asked) -> tuple[float, bool]:
-    """Errors that were always there are background, unless nothing dates the trouble and they are many."""
+    """Return the score and firmness of errors that were always there. They count only if many, and with no onset."""
     trouble, count = turn.trouble, len(turn.records)
     meaning, records = trouble.meaning, survey.by_service[trouble.service]
     if turn.records[0].level < Level.ERROR and not _is_condition(turn):
@@ -127,7 +127,7 @@ def _weigh_standing(survey: Survey, turn: Turn, asked: Asked) -> tuple[float, bo
 
 
 def _keeps_coming(turn: Turn, records: Sequence[Record]) -> bool:
-    """Whether it is among a service's last lines, as the errors of its start are not."""
+    """Return whether a trouble is among a service's last lines, unlike errors at startup."""
     return time_of(turn.records[-1]) >= time_of(records[-1 - len(records) // 10])
 
 
@@ -230,7 +230,7 @@ def _part(survey: Survey, turn: Turn) -> str | None:
 
 
 def _lead_up(survey: Survey, turn: Turn) -> Iterator[Fact]:
-    """Return the telling lines just before the first error: those that name its address, and unusual complaints."""
+    """Yield the relevant lines just before the first error: those that name its address, and new warnings."""
     first, every = turn.records[0], survey.by_service[turn.trouble.service]
     at = bisect_left(every, turn.since, key=time_of)
     at = next((index for index in range(at, len(every)) if every[index] is first), at)

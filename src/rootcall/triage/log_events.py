@@ -53,16 +53,21 @@ def observe_changes(
 
 
 def _reach(change: LoggedChange, *, troubled: bool) -> float:
-    """Return how long before trouble a change is still a suspect. New code may take a while to do harm, while a
-    reload or a restart does it at once."""
+    """Return how long before trouble a change is still a suspect.
+
+    New code may take a while to do harm, while a reload or a restart does it at once.
+    """
     if change.kind is ChangeKind.DEPLOY or change.event.meaning.signature.name in ("release", "migration"):
         return CHANGE_LEAD_SECONDS
     return RELOAD_LEAD_SECONDS if troubled else GUARD_SECONDS
 
 
 def observe_stops(survey: Survey, asked: Asked, blamed: Collection[str], *, alerted: bool) -> Iterator[Observation]:
-    """Return the services whose last words were a shutdown. A job ends so too, so that is firm only if an alert
-    fires, someone asks about it, or others' errors name it."""
+    """Yield the services whose logs end with a shutdown.
+
+    A job ends that way too, so this is firm only if an alert fires, someone asks about the service, or others' errors
+    name it.
+    """
     for service, events in survey.events.items():
         if events[-1].meaning.signature.name != "shutdown":
             continue
@@ -91,8 +96,11 @@ def observe_stops(survey: Survey, asked: Asked, blamed: Collection[str], *, aler
 
 
 def observe_silences(survey: Survey, onset: float, blamed: Mapping[str, float]) -> Iterator[Observation]:
-    """Return the services that stopped logging while others went on. Many are quiet at times, so this counts only
-    after a FATAL, or where others began to name them in errors at about that time, which is what `blamed` gives."""
+    """Yield the services that stopped logging while others went on.
+
+    Many are quiet at times, so this counts only after a FATAL, or if others' errors began to name the service at about
+    that time. `blamed` gives those times.
+    """
     for service, records in survey.by_service.items():
         record, when = records[-1], time_of(records[-1])
         if when < onset - CHANGE_LEAD_SECONDS or survey.end - when < SILENT_SECONDS:

@@ -49,8 +49,11 @@ _ABOUT_SPEED = re.compile(r"(?i)slow|latenc|perform|sluggish|takes? (?:so |too )
 def observe_numbers(
     survey: Survey, asked: Asked, timed: Collection[str], troubled: Collection[str]
 ) -> list[Observation]:
-    """`timed` services have latency series or spans, which say more than their logs. A rise in a resource is firm
-    only if it fills it, or in a service that is `troubled` or has slowed."""
+    """Return the logged measurements that got worse.
+
+    Durations are skipped for `timed` services, whose latency series or spans say more. A rise in a resource is firm
+    only if it fills the resource, or if the service is `troubled` or has slowed.
+    """
     best: dict[tuple[str, Measure, str | None], Observation] = {}
     for series in survey.series:
         if series.gauge.measure is Measure.DURATION and series.service in timed:
@@ -72,7 +75,7 @@ def observe_numbers(
 
 
 def _contains(outer: Observation, inner: Observation) -> bool:
-    """Whether one duration may well include the other: it was always longer, and gained no more time."""
+    """Return whether one duration may well include the other: it was always longer, and gained no more time."""
     gained = inner.level - inner.usual >= NEARLY_ALL * (outer.level - outer.usual)
     return gained and outer.usual > inner.usual / NEARLY_ALL
 
@@ -102,7 +105,7 @@ def _worsened(series: Series, asked: Asked) -> Observation | None:
 
 
 def worse_from(series: Series, split: int) -> Observation | None:
-    """Return an observation if the readings from one on are clearly worse than those before it."""
+    """Return an observation if the readings from index `split` on are clearly worse than those before it."""
     tried = _QUANTILES if series.gauge.measure is Measure.DURATION else _QUANTILES[:1]
     fewer = min(split, len(series.readings) - split)
     found = (_worse_at(series, split, share, usual_share) for share, usual_share, least in tried if fewer >= least)

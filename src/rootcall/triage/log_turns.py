@@ -1,4 +1,4 @@
-"""Decides whether a trouble in the logs is new, has stood all along, or had ended, and when."""
+"""Decides whether a trouble in the logs is new, was always there, or had ended, and when."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ REGULAR_SLACK = 0.15  # of the period; episodes that keep time this well are a s
 
 @dataclass(frozen=True)
 class Turn:
-    """The records of a trouble that are in question, set against those before them."""
+    """A rise in a trouble's rate: the records from then on, compared with those before."""
 
     trouble: Trouble
     records: Sequence[Record]
@@ -97,7 +97,7 @@ def best_turn(survey: Survey, trouble: Trouble) -> Turn | None:
 
 
 def _turn(survey: Survey, trouble: Trouble, first: int, stop: int, past: Sequence[Episode]) -> Turn | None:
-    """Return the rise from one record on, if there is one. The `past` episodes are no part of what is usual."""
+    """Return the rise from record `first` on, if there is one. The `past` episodes are left out of the baseline."""
     start, end = survey.covered[trouble.service]
     last = next(episode for episode in reversed(trouble.episodes) if episode.first < stop)
     since, count, until = trouble.times[first], stop - first, _until(survey, trouble, last)

@@ -30,7 +30,7 @@ _MACHINES = ("Node", "Host")
 
 
 class Clue(IntEnum):
-    """What in a record shows a call, the most telling first."""
+    """What in a record shows a call, the most reliable first."""
 
     BACKEND = 0  # a proxy says where it sent a request
     CONNECTION = 1  # a line says whom it connected to or called
@@ -61,7 +61,7 @@ class LoggedCall:
 
 
 def logged_calls(records: Iterable[Record], system: SystemMap, known: Graph) -> list[LoggedCall]:
-    """Return each call that the records show, with the most telling of them. `known` has other sources' calls."""
+    """Return each call that the records show, with its best evidence. `known` has other sources' calls."""
     parties: dict[tuple[str, _Party], Record] = {}
     for pattern in patterns_of(records):
         for record in _telling(pattern.records):

@@ -1,4 +1,4 @@
-"""Describes a scene's map for people, with the evidence for each edge."""
+"""Describes the system map for people, with the evidence for each edge."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -19,7 +19,7 @@ Ends = tuple[str, Relation, str]
 
 
 def system_of(inputs: TriageInput, case: str, window: Window, configured: Collection[tuple[str, str]] = ()) -> System:
-    """`configured` holds the calls that the configuration's `topology` gives."""
+    """Describe the map. `configured` holds the calls that the configuration's `topology` gives."""
     supports: dict[Ends, dict[Origin, Support]] = defaultdict(dict)
     for ends, support in sorted(_supports(inputs, configured), key=lambda pair: pair[1].guess):
         supports[ends].setdefault(support.origin, support)
@@ -106,7 +106,7 @@ def _supports(inputs: TriageInput, configured: Collection[tuple[str, str]]) -> I
 
 
 def _in_series(inputs: TriageInput) -> Iterator[tuple[Ends, Support]]:
-    """A caller's series that names its peer, or a callee's that has its caller in a label."""
+    """Yield the calls that series show: a caller's that names its peer, or a callee's with its caller in a label."""
     stated = {(caller, inputs.map.key(callee)) for caller, callee in inputs.telemetry.edges}
     found: dict[tuple[str, str], Metric] = {}
     for metric in inputs.metrics:

@@ -1,4 +1,4 @@
-"""What triage lacks: as reads for the packs' next round, and as advice to a person once those are spent."""
+"""Says what triage still needs: reads for the packs' next round, and then next steps for a person."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ MOST_SERIES = 3  # whose earlier days are read
 
 
 def wants_of(roots: Roots, ranking: Ranking, inputs: TriageInput) -> Iterator[Want]:
-    """The suspects first, then the anchor, and then what those depend on, the nearest first."""
+    """Yield what to read next: about the suspects, then the anchor, then their dependencies, the nearest first."""
     suspects = [ranked.component for ranked in (*roots.faults, *roots.rivals) if ranked.score >= NOTABLE]
     starts = list(dict.fromkeys([*suspects[:MOST_SUSPECTS], *inputs.anchor.entities]))
     on_trail = [key for key in (*starts, *ranking.calls.below(*starts)) if key in inputs.map.nodes][:MOST_ENTITIES]
@@ -37,7 +37,7 @@ def wants_of(roots: Roots, ranking: Ranking, inputs: TriageInput) -> Iterator[Wa
 
 
 def confirm_and_cure(top: Ranked, ranking: Ranking) -> tuple[str, ...]:
-    """What a person can do about a fault, from the first of its findings and logs that names its cause and says."""
+    """Return the steps that confirm and fix a fault, from the first observation of its cause that has advice."""
     faults = ranking.faults.get(top.component) or [seen for seen in top.observations if seen.score >= NOTABLE]
     if (advice := next(filter(any, (_advice(seen) for seen in faults if seen.cause == faults[0].cause)), None)) is None:
         return ()
@@ -54,7 +54,7 @@ def _advice(seen: Observation) -> Advice:
 
 
 def next_steps(top: Ranked | None, roots: Roots, ranking: Ranking, inputs: TriageInput) -> tuple[str, ...]:
-    """What would settle an inconclusive case."""
+    """Return the steps that would settle an inconclusive case."""
     anchor = inputs.anchor
     if top is None and anchor.standing in _FOR_ANCHOR and anchor.problem:
         return (_FOR_ANCHOR[anchor.standing],)

@@ -109,7 +109,7 @@ Number = TypeVar("Number", float, Floats)
 
 
 def squashed(effect: Number) -> Number:
-    """0 at 0, a half at 1, never 1: huge effects stay in order but cannot swamp other evidence."""
+    """Map an effect to a score: 0 at 0, a half at 1, and always under 1, so that no effect swamps other evidence."""
     square = np.clip(effect, 0.0, HUGE_EFFECT) ** 2
     result: Number = square / (1 + square)
     return result

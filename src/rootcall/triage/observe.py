@@ -55,8 +55,11 @@ def observe(inputs: TriageInput, onset: float) -> Observed:
 
 
 def _with_end(seen: Observation, ended: Sequence[Observation], inputs: TriageInput, onset: float) -> Observation:
-    """A few errors cannot show by themselves that they have stopped. Those from well before the onset have, if they
-    were calls that failed, if their process has been replaced since, or if they came with a trouble that `ended`."""
+    """Set the end of errors from well before the onset, which are too few to show by themselves that they stopped.
+
+    They have ended if they were failed calls, if their process has been replaced since, or if they came with one of the
+    troubles that `ended`.
+    """
     if seen.until is not None:
         return seen
     if seen.sign is SymptomKind.RESTART:
@@ -74,7 +77,7 @@ def _with_end(seen: Observation, ended: Sequence[Observation], inputs: TriageInp
 
 
 def _as_recovery(seen: Observation, ended: Sequence[Observation], onset: float) -> Observation:
-    """A count of restarts stays raised for minutes. One more, just after an outage, is the start that ended it."""
+    """Treat a single restart just after an outage as its recovery, though the count stays raised for minutes."""
     once = seen.metric is not None and seen.metric.kind is Kind.RESTARTS and seen.level - seen.usual <= 1
     ends = [
         other.until or 0.0 for other in ended if other.component == seen.component and other.sign is SymptomKind.DOWN
@@ -85,7 +88,8 @@ def _as_recovery(seen: Observation, ended: Sequence[Observation], onset: float) 
 
 
 def _is_history(seen: Observation, inputs: TriageInput, onset: float) -> bool:
-    """Whether it had ended by the onset, or was the tail of an earlier trouble that the symptom has outlasted."""
+    """Return whether it had ended by the onset, or was the tail of an earlier trouble that the symptom has
+    outlasted."""
     if seen.until is None or seen.sign is SymptomKind.CHANGE:
         return False
     outlasted = any(alert.holds for alert in inputs.alerts) and seen.until < inputs.signal.time

@@ -31,9 +31,9 @@ NEWEST_SAMPLES = 3
 LEAD_SECONDS = 120.0  # a cause may show this long before its symptom
 LEAD_SHARE = 1 / 3  # of the baseline, at most, so that enough of it is left
 LEADING_SHARE = 0.6  # of the strongest score; weaker trouble does not move the onset
-RECOVERED = 0.5  # what is left of the support that trouble gives to an onset, once it has ended
+RECOVERED = 0.5  # multiplies the support that trouble gives to an onset, once it has ended
 RECOVERED_SECONDS = 60.0  # for this long
-HARMLESS = 0.05  # the same for what is routine, or ended long ago
+HARMLESS = 0.05  # multiplies the support from what is routine, or ended long ago
 LASTING_SCORE = RECORD  # what trouble must score to count, where the onset was searched for
 ALERT_SENSITIVITY = 5.0  # one named series needs a much smaller effect than a search through hundreds does
 ALERT_SCORE = 0.4
@@ -41,7 +41,7 @@ _CONTEXT = (SymptomKind.SURGE, SymptomKind.STALL, SymptomKind.CHANGE)
 
 
 def find_onset(inputs: TriageInput) -> float:
-    """The moment at which the most series turn for the worse. An alert's own series has the first say."""
+    """Return when the trouble began: by the signal, its alert, the findings, or else when most series got worse."""
     if inputs.signal.start is not None:
         return inputs.signal.start
     if (onset := _of_alert(inputs)) is not None:
@@ -57,12 +57,12 @@ def find_onset(inputs: TriageInput) -> float:
 
 
 def _is_trouble(seen: Observation) -> bool:
-    """Traffic moves for many reasons, so it is trouble only where it was found to be a cause."""
+    """Return whether an observation is trouble. Traffic moves for many reasons, so it counts only as a cause."""
     return seen.sign not in _CONTEXT or seen.cause is not None
 
 
 def _of_alert(inputs: TriageInput) -> float | None:
-    """The start of the episode that made the alert fire."""
+    """Return the start of the episode that made the alert fire."""
     if not inputs.alerts:
         return None
     alert = inputs.alerts[0]
@@ -83,7 +83,7 @@ def _of_alert(inputs: TriageInput) -> float | None:
 
 
 def _breach(alert: AlertSeries, values: Floats) -> tuple[Floats, float]:
-    """The alert's series, turned so that higher is worse, and the value above which its rule holds."""
+    """Return the alert's series, turned so that higher is worse, and the value above which its rule holds."""
     threshold = alert.threshold
     if threshold is not None and alert.comparison in ("==", "!="):
         holds = (values == threshold) == (alert.comparison == "==")
@@ -98,7 +98,10 @@ def _breach(alert: AlertSeries, values: Floats) -> tuple[Floats, float]:
 
 
 def _earliest_near(inputs: TriageInput, onset: float) -> float:
-    """A symptom trails its cause, so look a little earlier for the first clear turn, but not into an earlier fault."""
+    """Move the onset back to the first clear rise just before it, since a symptom trails its cause.
+
+    It never moves into an earlier fault.
+    """
     times = inputs.times
     if len(times) < FEWEST_TIMES:
         return onset
@@ -129,7 +132,7 @@ def _earliest_near(inputs: TriageInput, onset: float) -> float:
 
 
 def _episodes_of(inputs: TriageInput, seen: Observation) -> list[slice]:
-    """Where an observation's series was well on its way to the level that it reached. None, if it has no level."""
+    """Return the episodes of an observation's series, or none if it has no level."""
     if seen.metric is None or seen.level == seen.usual:
         return []
     direction = 1 if seen.level > seen.usual else -1
@@ -139,7 +142,8 @@ def _episodes_of(inputs: TriageInput, seen: Observation) -> list[slice]:
 
 
 def _candidates(inputs: TriageInput) -> list[float]:
-    """The times at which many series, or a few large ones, step up, and that of the latest record or collapse."""
+    """Return the times at which many series, or a few large ones, step up, and that of the latest record or
+    collapse."""
     count = len(inputs.times)
     if count < FEWEST_TIMES:
         return []
@@ -160,7 +164,7 @@ def _candidates(inputs: TriageInput) -> list[float]:
 
 
 def _latest_start(inputs: TriageInput, first: int) -> float | None:
-    """When the strongest trouble that is seen from this sample on began."""
+    """Return when the strongest trouble that is seen from this sample on began."""
     observations = observe_series(inputs, float(inputs.times[first])).observations
     troubles = (seen for seen in observations if _is_trouble(seen) and seen.score >= RECORD and not seen.routine)
     if (strongest := max(troubles, key=lambda seen: seen.score, default=None)) is None:
@@ -174,7 +178,7 @@ def _latest_start(inputs: TriageInput, first: int) -> float | None:
 
 
 def _first_episode(inputs: TriageInput, seen: Observation) -> slice | None:
-    """The episode that was under way when an observation began."""
+    """Return the episode that was under way when an observation began."""
     return next(
         (stretch for stretch in _episodes_of(inputs, seen) if inputs.times[stretch.stop - 1] >= seen.since), None
     )
@@ -190,7 +194,7 @@ def _most_voted(inputs: TriageInput, votes: Floats, most: int) -> Iterator[float
 
 
 def _support(inputs: TriageInput, onset: float) -> float:
-    """How much trouble begins at about this time, counting each component once, and most if it still goes on."""
+    """Return how much trouble begins at about this time, counting each component once, and most if it still goes on."""
     soon = onset + 2 * max(HOLD_SECONDS, inputs.step)
     best: dict[str, float] = {}
     found = observe_series(inputs, onset, lasting=True)
@@ -209,7 +213,7 @@ def _weight(inputs: TriageInput, seen: Observation) -> float:
 
 
 def _firm_in_records(inputs: TriageInput, rival: float | None, support: float) -> float | None:
-    """The moment after which logs and traces show more trouble than metrics do after theirs, which is `rival`."""
+    """Return the onset in logs and traces, if they show more trouble than metrics do at their own onset, `rival`."""
     if inputs.spans.baseline or inputs.logs.baseline or not (inputs.logs.current or inputs.spans.current):
         return None
 
@@ -225,7 +229,7 @@ def _firm_in_records(inputs: TriageInput, rival: float | None, support: float) -
 
 
 def lasted(inputs: TriageInput, onset: float) -> set[str]:
-    """The components whose metrics stayed worse from a found onset, or broke a record, as chance blips do not."""
+    """Return the components whose metrics stayed worse after the onset, or broke a record, unlike chance blips."""
     observations = observe_series(inputs, onset, lasting=True).observations
     return {
         name
@@ -237,7 +241,7 @@ def lasted(inputs: TriageInput, onset: float) -> set[str]:
 
 
 def alert_moved(inputs: TriageInput, onset: float) -> bool:
-    """Whether the alert's own series got worse, even a little."""
+    """Return whether the alert's own series got worse, even a little."""
     watched = tuple(alert.metric for alert in inputs.alerts)
     telemetry = replace(inputs.telemetry, metrics=watched, logs=(), baseline_logs=(), spans=(), baseline_spans=())
     alone = TriageInput(inputs.signal, telemetry, inputs.ledger)

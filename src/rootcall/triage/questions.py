@@ -144,7 +144,7 @@ _AFTERTHOUGHTS = ("service", "svc", "server", "deployment", "app", "api")
 
 
 def names_in(text: str, system: SystemMap) -> list[str]:
-    """The entities that the text names, in its order. The name of a namespace is a place, not a subject."""
+    """Return the entities that the text names, in its order. The name of a namespace is a place, not a subject."""
     text = text[:LONGEST_TEXT].lower().replace("’", "'")
     unplaced = text
     for pattern in _PLACES:
@@ -161,7 +161,7 @@ def names_in(text: str, system: SystemMap) -> list[str]:
 
 
 def absent_subject(text: str, system: SystemMap) -> str | None:
-    """The particular thing that a question asks about, if the map has nothing like it.
+    """Return the particular thing that a question asks about, if the map has nothing like it.
 
     "Why is the site slow?" asks about everything. "Why is billing down?" and "my VM" each name one thing.
     """
@@ -184,7 +184,7 @@ def absent_subject(text: str, system: SystemMap) -> str | None:
 
 
 def _subject_words(text: str) -> tuple[str | None, list[str], bool] | None:
-    """The article before a question's subject, the words from there on, and whether its verb is plural."""
+    """Return the article before a question's subject, the words from there on, and whether its verb is plural."""
     if not (match := _SUBJECT.search(text)) or not (words := _WORD.findall(match["words"])):
         return None
     return match["article"], words, bool(re.match(r"why (?:are|do|were|have|ca|wo)(?:n'?t|not)?\b", match[0]))
@@ -197,7 +197,7 @@ def _unless_place(match: re.Match[str], system: SystemMap) -> str:
 
 
 def _resembling(word: str, system: SystemMap) -> list[str]:
-    """`cart` for `cartservice` or `cart-api`, `payments` for `payment`, and `redis` for `session-redis`."""
+    """Return the entities with similar names: `cart-api` or `cartservice` for `cart`, `payment` for `payments`."""
     stem = word.removesuffix("s")
     if len(stem) < LEAST_STEM:
         return []

@@ -1,4 +1,4 @@
-"""Explains the anchor: ranks entities by the evidence that is their own once deeper causes have taken theirs."""
+"""Ranks entities by the evidence against them that no deeper cause explains."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -54,7 +54,7 @@ class Ranking:
     """For an entity in trouble, the one that accounts for it."""
     ties: Ties
     outdone: frozenset[str]
-    """Faults that began with the symptom, which known edges lead elsewhere to explain."""
+    """Faults that began with the symptom, but lose to a cause that known edges lead to."""
     weighed: Weighed | None
     """The changes that may be behind the first suspect's trouble."""
 
@@ -179,7 +179,7 @@ def _weigh_by_alert(signs: dict[SymptomKind, Scores], inputs: TriageInput, by_en
 
 
 def _weigh_by_ties(parts: Parts, faults: dict[str, list[Observation]], ties: Ties) -> None:
-    """What has nothing to do with the anchor counts little, and a fault from another time counts less."""
+    """Discount what is not tied to the anchor, and faults whose time does not fit the alert."""
     for component, own in parts.items():
         untied = ties.of(component) is Tie.NONE
         untimely = bool(ties.inputs.alerts) and not any(
@@ -198,9 +198,9 @@ def _weigh_by_ties(parts: Parts, faults: dict[str, list[Observation]], ties: Tie
 def _coincident_faults(
     parts: Parts, faults: dict[str, list[Observation]], ties: Ties, by_entity: ObservationIndex
 ) -> dict[str, bool]:
-    """Faults that only their time ties to the anchor, and whether each is taken to explain it.
+    """Return the faults that only their time ties to the anchor, and whether each is taken to explain it.
 
-    They are, unless a known edge leads to a fault or, where the calls are known, to a symptom with nothing behind it.
+    Each is, unless a known edge leads to a fault or, where the calls are known, to an unexplained symptom.
     """
     front = ties.inputs.front
     better = [
@@ -220,7 +220,10 @@ def _coincident_faults(
 
 
 def _has_only_symptoms(name: str, by_entity: ObservationIndex, inputs: TriageInput) -> bool:
-    """Whether it is merely slow or failing. A reload says little against a proxy, whose errors come from behind it."""
+    """Return whether it is merely slow or failing.
+
+    A reload says little against a proxy, whose errors come from behind it.
+    """
     notable = (seen for seen in by_entity.observations[name] if seen.score >= NOTABLE)
     return all(
         seen.bare
@@ -234,7 +237,7 @@ def _has_only_symptoms(name: str, by_entity: ObservationIndex, inputs: TriageInp
 def _explain_symptoms(
     parts: Parts, faults: dict[str, list[Observation]], dependencies: Graph, by_entity: ObservationIndex
 ) -> None:
-    """A fault accounts for symptoms anywhere above it, even past entities whose own symptoms are not measured."""
+    """Attribute symptoms to a fault anywhere below them, even past entities that are not measured."""
     roots = [name for name, own in faults.items() if name not in by_entity.explained_by and _hurts_others(own)]
     roots.sort(key=lambda name: -_total(parts[name].values()))
     upwards = Graph((callee, caller) for caller, callee in dependencies.edges)
@@ -292,7 +295,7 @@ def _blame_change(best: Candidate, parts: Parts, ties: Ties, by_entity: Observat
 
 
 def _blame_nodes(parts: Parts, inputs: TriageInput, by_entity: ObservationIndex) -> None:
-    """Trouble in most of what runs on one node, and in little else, is the node's."""
+    """Blame a node if most of what runs on it is in trouble, and little else is."""
     hosted: dict[str, set[str]] = defaultdict(set)
     for component, node in inputs.placement:
         if component in inputs.measured:

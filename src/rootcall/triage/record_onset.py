@@ -43,7 +43,7 @@ def _matters(turn: Turn) -> bool:
 
 
 def onset_of_records(inputs: TriageInput) -> float:
-    """With no metrics: when errors and slow spans became common."""
+    """Return when errors and slow spans became common, for a case with no metrics."""
     marks = [(span.start, float(span.error) + np.log1p(span.duration * 50)) for span in inputs.spans.current]
     has_baseline = bool(inputs.spans.baseline or inputs.logs.baseline)
     if not (marks or has_baseline) and (turns := error_turns(inputs)):

@@ -60,7 +60,10 @@ def _words(figure: Figure) -> str:
 
 
 def compare(change: Observation, own: Sequence[Observation], inputs: TriageInput) -> Comparison:
-    """`own` are the changed entity's observations, which say which of its series to show."""
+    """Compare an entity after a change with before it.
+
+    `own` are the changed entity's observations, which say which of its series to show.
+    """
     name, moved = change.component, {seen.metric: seen.score for seen in sorted(own, key=lambda seen: seen.score)}
     rows = [row for row, metric in enumerate(inputs.metrics) if metric.component == name and not metric.peer]
     rows.sort(key=lambda row: -moved.get(inputs.metrics[row], 0.0))

@@ -1,4 +1,4 @@
-"""Sets apart what any release costs, so that a release is judged only by what it did beyond that."""
+"""Discounts the side effects that any release has, so that a release is judged only by what else it did."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -51,7 +51,8 @@ def _end(seen: Observation) -> float:
 
 
 def _only_planned_restarts(seen: Observation, inputs: TriageInput) -> bool:
-    """Whether a count of restarts rose by no more than releases account for, with one to spare for a rollback."""
+    """Return whether a count of restarts rose by no more than releases account for, with one to spare for a
+    rollback."""
     if seen.metric is None or seen.metric.kind is not Kind.RESTARTS:
         return True  # memory that fell
     table, since = inputs.table(seen.metric.evidence), seen.since - HOLD_SECONDS
@@ -61,14 +62,14 @@ def _only_planned_restarts(seen: Observation, inputs: TriageInput) -> bool:
 
 
 def _fell_in_gaps(seen: Observation, inputs: TriageInput) -> bool:
-    """Whether all of these errors are of calls that were made just as their callee was restarted."""
+    """Return whether all of these errors are of calls that were made just as their callee was restarted."""
     callee = seen.component if seen.witness else seen.peer
     restarts = inputs.restarts.get(callee or "", ())
     return bool(seen.times) and all(any(abs(time - at) <= GAP_SECONDS for at in restarts) for time in seen.times)
 
 
 def _beyond_the_others(observations: list[Observation], released: Sequence[str]) -> list[Observation]:
-    """A resource that rose in most of what was released, as memory does beside a canary, singles out none of them."""
+    """Discount a resource that rose in most of the released components, as memory does beside a canary."""
     if len(released) <= FEWEST_OTHERS:
         return observations
 

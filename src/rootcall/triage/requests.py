@@ -96,7 +96,7 @@ def _account(request: Request, span: Span, children: list[Span], traffic: Traffi
 
 
 def _covered(spans: list[Span]) -> float:
-    """The time in which at least one of the spans ran."""
+    """Return the time in which at least one of the spans ran."""
     total, end = 0.0, float("-inf")
     for span in sorted(spans, key=lambda span: span.start):
         total += max(0.0, min(span.duration, span.start + span.duration - end))

@@ -50,7 +50,7 @@ def roots_of(ranking: Ranking, inputs: TriageInput) -> Roots:
 
 
 def _is_routine(ranked: Ranked) -> bool:
-    """Whether all that can be said against a suspect is a level that it reaches anyway."""
+    """Return whether all that can be said against a suspect is a level that it reaches anyway."""
     notable = [seen for seen in ranked.observations if seen.score >= NOTABLE]
     return bool(notable) and all(seen.routine for seen in notable)
 
@@ -60,14 +60,14 @@ def _is_broken(ranked: Ranked, ranking: Ranking) -> bool:
 
 
 def _stands_alone(ranked: Ranked, ranking: Ranking) -> bool:
-    """Whether something that the anchor does not depend on is in trouble of its own."""
+    """Return whether something that the anchor does not depend on is in trouble of its own."""
     plain = any(_raises_alarm(seen) and seen.score >= CLEAR for seen in ranked.observations)
     loud = plain and ranked.score >= PLAIN_SCORE * weights.ASIDE and ranked.component not in ranking.explained_by
     return loud or _is_broken(ranked, ranking)
 
 
 def _measured_faults(first: Ranked, others: list[Ranked], ranking: Ranking, inputs: TriageInput) -> list[Ranked]:
-    """Suspects whose series plainly show trouble that no other fault can reach, along any known edge."""
+    """Return the further suspects whose series clearly show trouble that no other fault reaches by a known edge."""
     plain = [
         ranked
         for ranked in others[: 2 * MOST_MEASURED_FAULTS]
@@ -92,7 +92,7 @@ def _raises_alarm(seen: Observation) -> bool:
 
 
 def _alarming(tied: list[Ranked], ranking: Ranking, inputs: TriageInput) -> bool:
-    """Weak signs in logs and traces, and blips that a search for the onset turned up, rank but raise no alarm."""
+    """Return whether any suspect raises an alarm. Weak signs in logs and traces, and chance blips, do not."""
     alarm = weights.ALERTED_ALARM if inputs.alerts else weights.ALARM
     suspects = [ranked for ranked in tied if ranked.score >= alarm]
     searched = suspects and inputs.signal.start is None and not inputs.alerts

@@ -91,11 +91,11 @@ class Effects:
         self._of_limit = shares & (levels.highest * self.scale <= PERCENT_ABOVE)
 
     def of(self, level: Floats) -> Floats:
-        """A log ratio, or a plain difference if the rule has no floor."""
+        """Return each level's effect: a log ratio, or a plain difference if the rule has no floor."""
         return self._effect(level, self._floor)
 
     def on_its_own(self, level: Floats) -> Floats:
-        """The same, however busy the other components are, and with a difference in units of the rule."""
+        """Return the effect regardless of how busy other components are, with a difference in units of the rule."""
         return self._effect(level, self._own_floor) / (self._rule.unit if self._rule.floor is None else 1.0)
 
     def _effect(self, level: Floats, floor: Floats) -> Floats:
@@ -140,7 +140,7 @@ def _floors(rule: Rule, metrics: Sequence[Metric], alike: list[list[int]], usual
 
 
 def families(metrics: Sequence[Metric], key: Callable[[Metric], object]) -> list[list[int]]:
-    """The positions of the metrics, grouped by `key`."""
+    """Return the positions of the metrics, grouped by `key`."""
     found: dict[object, list[int]] = defaultdict(list)
     for position, metric in enumerate(metrics):
         found[key(metric)].append(position)

@@ -23,7 +23,7 @@ def compared(
     time: Callable[[Item], float | None],
     key: Callable[[Item], Key],
 ) -> dict[Key, tuple[list[Item], list[Item]]]:
-    """Each group's items before and after the onset. The moments just before it count as neither."""
+    """Return each group's items before and after the onset. The moments just before it count as neither."""
     groups: dict[Key, tuple[list[Item], list[Item]]] = defaultdict(lambda: ([], []))
     for item in baseline:
         groups[key(item)][0].append(item)
@@ -39,7 +39,7 @@ def compared(
 
 
 def surprise(before: int, before_total: int, after: int, after_total: int) -> float:
-    """The log-likelihood ratio that two shares come from different rates."""
+    """Return the log-likelihood ratio that two shares come from different rates."""
 
     def likelihood(hits: int, total: int) -> float:
         return sum(count * math.log(count / total) for count in (hits, total - hits) if count)

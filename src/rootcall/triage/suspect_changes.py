@@ -109,8 +109,11 @@ def weigh_changes(
     known: Graph,
     inputs: TriageInput,
 ) -> Weighed | None:
-    """`roots` are the entities whose trouble nothing else explains, with their evidence, and `faults` show which are
-    broken. Returns None if no change is likelier than none at all."""
+    """Return the change that best explains `root`'s trouble, or None if no change is likelier than none at all.
+
+    `roots` are the entities whose trouble nothing else explains, with their evidence, and `faults` show which are
+    broken.
+    """
     firsts = {name: first for name in roots if (first := _clearest(by_entity.observations[name]))}
     if root not in firsts:
         return None

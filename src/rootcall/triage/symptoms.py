@@ -39,7 +39,7 @@ class ObservationIndex:
 
 
 def signs_of(by_entity: ObservationIndex, broken: Scores) -> dict[SymptomKind, Scores]:
-    """For each kind of evidence, how much of it is each component's own. `broken` are those with a known fault."""
+    """Return each component's own score for each kind of symptom. `broken` are those with a known fault."""
     slow, added, gaps = _latency(by_entity)
     links = _links(gaps)
     down = _strongest(by_entity.best(SymptomKind.DOWN), broken)
@@ -92,7 +92,7 @@ def signs_of(by_entity: ObservationIndex, broken: Scores) -> dict[SymptomKind, S
 
 
 def _traffic_alone(by_entity: ObservationIndex, trouble: Scores) -> dict[SymptomKind, Scores]:
-    """Traffic that collapsed or broke a record. Any fault moves traffic, so it counts only as far as there is none."""
+    """Score traffic that collapsed or broke a record. Any fault moves traffic, so other trouble discounts this."""
     left = 1 - min(1.0, max(trouble.values(), default=0.0) / CLEAR)
     found: dict[SymptomKind, Scores] = {}
     for sign in (SymptomKind.STALL, SymptomKind.SURGE) if left else ():
@@ -108,7 +108,7 @@ def _traffic_alone(by_entity: ObservationIndex, trouble: Scores) -> dict[Symptom
 
 
 def _slow_in_traces(by_entity: ObservationIndex) -> Scores:
-    """Components with no latency metric that traces show to be slow, and their callers that have none either."""
+    """Score the components with no latency metric that traces show to be slow, and their callers with none either."""
     scores = {
         name: score
         for name, score in by_entity.best(SymptomKind.OWN_TIME).items()
@@ -125,7 +125,7 @@ def _slow_in_traces(by_entity: ObservationIndex) -> Scores:
 
 
 def _only_relayed(by_entity: ObservationIndex, name: str) -> bool:
-    """Whether its clearest errors say only that requests failed or slowed, or that a callee did."""
+    """Return whether its clearest errors say only that requests failed or slowed, or that a callee did."""
     own = [seen for seen in by_entity.observations[name] if seen.sign is SymptomKind.FLOW]
     least = max(NOTABLE, max(seen.score for seen in own) / 2)
     callees = by_entity.graph.callees(name)
@@ -151,7 +151,7 @@ def _strongest(*all_scores: Scores) -> Scores:
 
 
 def _latency(by_entity: ObservationIndex) -> tuple[Scores, Scores, dict[tuple[str, str], float]]:
-    """How slow each component is, how much time it added, and the delay on each link."""
+    """Return how slow each component is, how much time it added, and the delay on each link."""
     slow: Scores = {}
     added: Scores = {}
     for component, series in by_entity.metrics.latencies.items():
@@ -176,7 +176,7 @@ def _latency(by_entity: ObservationIndex) -> tuple[Scores, Scores, dict[tuple[st
 
 
 def _links(gaps: dict[tuple[str, str], float]) -> Scores:
-    """A component's own link is slow if every call into it is, or most calls out of it."""
+    """Score each component's network link, which is slow if every call into it is, or most calls out of it."""
     inbound: dict[str, list[float]] = defaultdict(list)
     outbound: dict[str, list[float]] = defaultdict(list)
     for (caller, _), score in gaps.items():
@@ -198,9 +198,9 @@ def _second(scores: list[float]) -> float:
 
 
 def _stalls(by_entity: ObservationIndex, slow: Scores, failing: Scores) -> tuple[Scores, Scores]:
-    """Traffic that stopped although its callers' did not. Traffic varies, so this needs a symptom beside it.
+    """Score traffic that stopped although its callers' did not. Traffic varies, so this needs a symptom beside it.
 
-    Returns the components that are stuck, and the callers that stopped calling.
+    Return the components that are stuck, and the callers that stopped calling.
     """
     stuck: Scores = {}
     skipping: Scores = {}
@@ -224,7 +224,7 @@ def _stalls(by_entity: ObservationIndex, slow: Scores, failing: Scores) -> tuple
 def _unexplained(
     by_entity: ObservationIndex, symptom: Scores, deeper: Scores, size: Scores | None = None, *, spreads: bool = True
 ) -> Scores:
-    """What is left of each symptom once callees with the same one, or with `deeper` trouble, have theirs."""
+    """Return each symptom's score, less what callees with the same symptom or with `deeper` trouble explain."""
     left: Scores = {}
     for caller, score in symptom.items():
         if score <= 0:
@@ -243,13 +243,13 @@ def _unexplained(
 
 
 def _in_time(by_entity: ObservationIndex, caller: str, callee: str) -> float:
-    """A cause comes first: a callee that slowed well after its caller did not slow it."""
+    """Return a multiplier that discounts a callee which slowed well after its caller."""
     first, second = (by_entity.began(name, SymptomKind.SLOW, SymptomKind.SLOW_CALLS) for name in (caller, callee))
     return ASIDE if first and second and second > first + by_entity.lag else 1.0
 
 
 def _discount_late(by_entity: ObservationIndex, slow: Scores, failing: Scores) -> None:
-    """A symptom that began long after the first clear one is more likely an effect than the cause."""
+    """Discount symptoms that began long after the first clear one, since they are more likely effects."""
     leading = (SymptomKind.SLOW, SymptomKind.SLOW_CALLS, SymptomKind.FAILING, SymptomKind.STALL)
     first = min(
         (seen.since for sign in leading for seen in by_entity.by_sign[sign] if seen.score >= CLEAR), default=None
@@ -266,9 +266,9 @@ def _discount_late(by_entity: ObservationIndex, slow: Scores, failing: Scores) -
 def _blame_common_callers(
     by_entity: ObservationIndex, slow: Scores, added: Scores, slow_left: Scores, failing_left: Scores
 ) -> Scores:
-    """Callees that slow together for no reason of their own point at the slower caller that they share.
+    """Blame the slower caller that is shared by callees which slowed together for no reason of their own.
 
-    If most of them do, the caller's link is delaying its requests on their way: those links are returned.
+    If most of its callees did, the caller's link is delaying its requests. Return the scores of those links.
     """
     roots, links = dict(slow_left), {}
     for caller, score in slow.items():

@@ -1,4 +1,4 @@
-"""The one map: every name that any source gave, resolved to entities with typed edges between them."""
+"""The system map: every name that any source gave, resolved to entities with typed edges between them."""
 
 import re
 from collections import defaultdict
@@ -33,7 +33,7 @@ class Node:
 
 
 class SystemMap:
-    """Built once for a scene. A name that could mean several entities is never merged with any of them."""
+    """Built once for each input. A name that could mean several entities is never merged with any of them."""
 
     def __init__(
         self,
@@ -76,25 +76,25 @@ class SystemMap:
         self.links = sorted(set(self._links(telemetry)))
 
     def key(self, name: str) -> str:
-        """The entity that a bare name in the telemetry stands for."""
+        """Return the entity that a bare name in the telemetry stands for."""
         return self.renames.get(name, name)
 
     def key_of(self, subject: Subject) -> str:
-        """The entity that a subject in the telemetry stands for."""
+        """Return the entity that a subject in the telemetry stands for."""
         return self._known[subject].key
 
     def has(self, subject: Subject) -> bool:
-        """False for the subject of a change that was made to a namesake somewhere else."""
+        """Return whether a subject is on the map. That of a change to a namesake elsewhere is not."""
         return subject in self._known
 
     def find(self, subject: Subject) -> list[str]:
-        """Every entity that a subject from outside the telemetry could be."""
+        """Return every entity that a subject from outside the telemetry could be."""
         if subject.name in self._bare and not self._bare[subject.name].declared:
             return [self._bare[subject.name].key]
         return [node.key for node in self._candidates(subject)]
 
     def named(self, name: str, near: str | None = None) -> list[str]:
-        """Every entity that a name or an address could mean, when it is used by the entity `near`."""
+        """Return every entity that a name or an address could mean, when it is used by the entity `near`."""
         home = self.nodes[near].subject if near in self.nodes else self._home
         spellings = [(name, home.namespace)]
         if not is_loopback(host := host_of(name)):
@@ -107,7 +107,7 @@ class SystemMap:
         return self.find(Subject(kind="", name=name, cluster=home.cluster)) if near not in self.nodes else []
 
     def running(self, technology: str) -> list[str]:
-        """The entities that are known to be this software or, failing that, are named for it."""
+        """Return the entities that are known to be this software or, failing that, are named for it."""
         return self._software[True].get(technology) or self._software[False].get(technology, [])
 
     @cached_property
@@ -127,7 +127,7 @@ class SystemMap:
         return frozenset(key for technology in in_use().proxies for key in self.running(technology))
 
     def namesakes(self, name: str) -> list[Subject]:
-        """The entities of this name in any cluster and namespace."""
+        """Return the entities of this name in any cluster and namespace."""
         return [node.subject for node in self._named.get(name.lower(), ())]
 
     def _has_namespace(self, namespace: str) -> bool:
@@ -149,7 +149,7 @@ class SystemMap:
             self._aliased[alias].append(node)
 
     def _place_changes(self, subjects: set[Subject]) -> None:
-        """Changes are recorded for every environment, and one in staging must not be taken for one in production."""
+        """Resolve the subjects of changes, so that a change in staging is not taken for one in production."""
         ordered = sorted(subjects, key=lambda subject: (_vagueness(subject), repr(subject)))
         at_home = [subject for subject in ordered if same_place(subject, self._home)]
         rivals: dict[str, list[Subject]] = defaultdict(list)
@@ -172,7 +172,7 @@ class SystemMap:
         return node
 
     def _place_writers(self, writers: Mapping[str, Collection[str]], folders: Mapping[str, str]) -> None:
-        """Joins each log to the entity that wrote it, which then goes by the addresses that it listens at too."""
+        """Join each log to the entity that wrote it, and add the addresses at which it listens to its aliases."""
         # A folder that also holds the logs of other known things is a project's, and no one service's.
         mixed = {folder for name, folder in folders.items() if name != folder and name.lower() in self._named}
         homes = {name: folder for name, folder in folders.items() if folder.lower() in self._named.keys() - mixed}
@@ -185,7 +185,8 @@ class SystemMap:
                 self._aliased[address].append(self._bare[name])
 
     def _writer(self, name: str, addresses: Collection[str]) -> Node | None:
-        """The entity of another name that has a log's name as an alias, has its address, or alone runs its software."""
+        """Return the entity that has a log's name as an alias, has its address, or is the only one to run its
+        software."""
         if name.lower() in self._named:
             return None
         known = self._candidates(Subject(kind="", name=name))
@@ -201,7 +202,7 @@ class SystemMap:
         return found[0]
 
     def _instance_of(self, service: str, instance: str) -> Node | None:
-        """Takes a name that no other source knows for an instance of a service, if one knows that."""
+        """Record an otherwise unknown name as an instance of `service`, if that is known, and return the service."""
         if service == instance or self._candidates(Subject(kind="", name=instance)):
             return None
         if len(found := self._candidates(Subject(kind="", name=service))) != 1:
@@ -232,7 +233,7 @@ class SystemMap:
         return exact if len(exact) == 1 and any(_place(subject)) else found
 
     def _at(self, subject: Subject, node: Node) -> bool:
-        """Whether the two can be in one place. What names no cluster is taken to be in the signal's."""
+        """Return whether the two can be in one place. What names no cluster is taken to be in the signal's."""
         home = self._home.cluster
         clusters = {subject.cluster or home, node.subject.cluster or home} - {None}
         return len(clusters) < 2 and same_place(subject, node.subject)
@@ -249,12 +250,12 @@ class SystemMap:
 
 @lru_cache(maxsize=4096)
 def _technology(word: str, _catalogue: Catalogue) -> str:
-    """One name for each piece of software: `mariadb` is `mysql`."""
+    """Return the canonical name of a piece of software, such as `mysql` for `mariadb`."""
     return (word.isalpha() and technology_in(word)) or word
 
 
 def _without_number(instance: str) -> str:
-    """`api` for `api2`, and for a pod of that workload."""
+    """Strip an instance's number or a pod's suffix, as from `api2` to `api`."""
     return workload_of(instance) if workload_of(instance) != instance else instance.rstrip(digits).rstrip("_.")
 
 

@@ -1,4 +1,4 @@
-"""Whether an entity's trouble has anything to do with the anchor, in place and in time."""
+"""Decides whether an entity's trouble is tied to the anchor, by an edge or by its time."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -44,7 +44,7 @@ class Ties:
         return Tie.TIME if self._may_be_linked(key) and self._began_together(key) else Tie.NONE
 
     def in_time(self, seen: Observation) -> bool:
-        """Whether it began when the symptom did, or soon enough before to have caused it."""
+        """Return whether it began when the symptom did, or soon enough before to have caused it."""
         return not seen.standing and -CHANGE_LEAD_SECONDS <= seen.since - self.onset <= LAGS * self.lag
 
     @cached_property
@@ -82,7 +82,7 @@ class Ties:
         )
 
     def _may_be_linked(self, key: str) -> bool:
-        """Whether an edge from the anchor could exist without any source showing it."""
+        """Return whether an edge from the anchor could exist without any source showing it."""
         inputs, nodes = self.inputs, self.inputs.map.nodes
         if not (self.dated or self._is_asked) or inputs.anchor.standing not in (Standing.FOUND, Standing.UNNAMED):
             return False

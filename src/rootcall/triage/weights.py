@@ -30,10 +30,10 @@ WARNED_CONDITION = 0.3
 WARNED_SYMPTOM = 0.21  # enough to forbid "no incident", and no more
 
 EXPLAINED = 0.85  # the most of a symptom that a dependency can take over
-ASIDE = 0.3  # what is left of a measurement that does not bear on the anchor
+ASIDE = 0.3  # multiplies a measurement that does not bear on the anchor
 UNTIED = 0.1  # the same for a condition, which would otherwise outweigh any symptom that does bear on it
-UNSEEN = 0.6  # what is left of errors that may be a callee's, where callees' errors are not measured
-LATE = 0.5  # what is left of trouble that began long after the symptom, or long before it
+UNSEEN = 0.6  # multiplies errors that may be a callee's, where callees' errors are not measured
+LATE = 0.5  # multiplies trouble that began long after the symptom, or long before it
 HOSTING = 1.2  # a node outranks the worst of its tenants by this factor, when most of them are in trouble
 
 ALARM = 0.25  # a score below this is what healthy systems show

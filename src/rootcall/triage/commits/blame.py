@@ -14,7 +14,7 @@ from rootcall.triage.commits.edits import Block, Edit, Effect, blocks_of, closes
 from rootcall.triage.commits.effects import judged
 from rootcall.triage.commits.text import runs_in_production, squashed, words_in
 
-REWRITTEN = 0.85  # what is left of a commit's part in a line that a later commit changed again
+REWRITTEN = 0.85  # multiplies a commit's weight when a later commit changed its line again
 NEARBY = 8  # lines; a removed line that comes back within this many is the same line
 
 
@@ -63,7 +63,7 @@ def _files(revision: Revision) -> list[FileDiff]:
 
 
 def _reverted(revisions: Sequence[Revision], own: dict[Revision, list[Edit]]) -> set[Revision]:
-    """Return the pairs of commits of which one exactly undoes the other. Their messages are not believed."""
+    """Return the commits that revert each other exactly, judged by their diffs and not their messages."""
     waiting: dict[frozenset[tuple[str, str, bool]], Revision] = {}
     found: set[Revision] = set()
     for revision in revisions:
@@ -124,7 +124,7 @@ def _carry(edit: Edit, path: str, blocks: Sequence[Block], arrivals: dict[str, E
 
 
 def _restores(edit: Edit, earlier: list[Edit]) -> bool:
-    """Whether a line puts back one that an earlier commit removed. If so, neither counts any longer."""
+    """Return whether a line puts back one that an earlier commit removed. If so, neither counts any longer."""
     if edit.added:
         for other in earlier:
             near = not other.added and abs(other.line - edit.line) <= NEARBY and other.revision is not edit.revision

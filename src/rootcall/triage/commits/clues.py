@@ -1,4 +1,4 @@
-"""An error or a fact, in the terms that a diff can be searched for."""
+"""Turns an error or a fact into a clue: the frames, words and mechanisms to search a diff for."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -17,11 +17,11 @@ VICTIM, STRAINED, SLOW_HANDLER = 0.4, 0.7, 0.78
 
 # How much a word of an error says.
 TELLING, NUMBER, PLAIN = 0.7, 0.4, 0.2
-FAMILIAR = 0.45  # what is left if the service logged the word before the release too
+FAMILIAR = 0.45  # multiplies that if the service logged the word before the release too
 
 
 class Mechanism(Enum):
-    """Each value finds the mechanism in an error, a fact or a cause's label."""
+    """Each value is a regular expression that finds the mechanism in an error, a fact or a cause's label."""
 
     TIMEOUT = r"time[d ]*out|deadline exceeded|ETIMEDOUT|aborted"
     CONNECTIONS = (
@@ -77,11 +77,11 @@ class Clue:
     relayed: bool = False
     """Whether it complains of a value that was handed in, or passes on a server's answer."""
     trust: float = 1.0
-    """What is left of a tie that only finds an edit near it. New input can break old code."""
+    """Multiplies a tie that only finds an edit nearby, since new input can break old code."""
 
     @property
     def trace_weight(self) -> float:
-        """What its place in the code is worth. Whoever waits for a pool that is empty is only a victim."""
+        """The weight of its stack trace. Code that waits for an exhausted pool is only a victim."""
         if Mechanism.CONNECTIONS in self.mechanisms:
             return VICTIM
         if self.nature is Nature.STRAIN:
@@ -140,12 +140,12 @@ def mechanisms_in(text: str) -> frozenset[Mechanism]:
 
 
 def is_bare(record: Record) -> bool:
-    """Whether it is an access line that says no more than its status."""
+    """Return whether it is an access line that says no more than its status."""
     return bool(record.access) and not any(map(record.fields.get, ("error", "err", "error.message", "err.message")))
 
 
 def clue_of_fact(fact: Fact, cause: str | None, names: Collection[str], *, is_finding: bool) -> Clue:
-    """Return what a series or a check shows. Only a check's words are the system's own."""
+    """Build a clue from a series' or a check's fact. Only a check quotes the system, so only its words are kept."""
     words = _words(fact.text, frozenset(), {word(name) for name in names}) if is_finding else {}
     endpoint = _endpoint_in(" ".join([fact.text, *(citation.quote for citation in fact.citations)]))
     mechanisms = mechanisms_in(f"{cause or ''} {fact.text}")

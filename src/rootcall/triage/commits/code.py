@@ -26,8 +26,8 @@ from rootcall.triage.commits.text import (
 )
 
 CALL_DEPTH = 3
-PER_CALL = 0.9  # what is left of a tie after each call that it passes through
-NAMESAKE = 0.8  # and when several functions have the name that was called
+PER_CALL = 0.9  # multiplies a tie for each call that it passes through
+NAMESAKE = 0.8  # multiplies it again if several functions have the name that was called
 LONGEST_STATEMENT = 12  # lines
 LONGEST_DEFINITION = 300  # characters
 
@@ -191,8 +191,10 @@ class Code:
         return " ".join(map(code_of, texts or [place.frame.source]))
 
     def feeding(self, place: Place, wanted: frozenset[str]) -> frozenset[str]:
-        """Return some names of a frame's statement, with those from which their values were worked out earlier in its
-        function, and those in the conditions under which it runs."""
+        """Return `wanted` with the names that it depends on in the frame's function.
+
+        Those are the names from which its values were computed, and those in the conditions around the statement.
+        """
         if place.function is None:
             return wanted
         if not place.line:
@@ -207,8 +209,10 @@ class Code:
         return frozenset(names)
 
     def read_into(self, names: frozenset[str]) -> frozenset[str]:
-        """Return some names with the constants and settings that they come from, as `batch` comes from `APP_BATCH`
-        in `batch = getenv("APP_BATCH")`."""
+        """Return `names` with the constants and settings that they come from.
+
+        In `batch = getenv("APP_BATCH")`, `batch` comes from `APP_BATCH`.
+        """
         for _ in range(CALL_DEPTH):
             names = names.union(*(self._settings[name] for name in names & self._settings.keys()))
         return names
@@ -238,7 +242,7 @@ class Code:
         return ""
 
     def reached(self, roots: Collection[Function]) -> dict[Function, float]:
-        """Return some functions and those that they call, each with how sure it is that it runs when they do."""
+        """Return `roots` and the functions that they call, each with the likelihood that it runs when they do."""
         found, frontier = dict.fromkeys(roots, 1.0), list(roots)
         for _ in range(CALL_DEPTH):
             callers, frontier = frontier, []

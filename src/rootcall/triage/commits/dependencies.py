@@ -1,7 +1,7 @@
-"""Ties by a dependency that was changed, and that the trace, the error or the failing code has.
+"""Ties a commit to an error by a changed dependency that the trace, the error or the failing code mentions.
 
-Raising is how a library reports a bad value or a server's refusal, whatever its version. So a new version accounts
-for an error only if that is of code that no longer fits, or if the version is a major one and failed at once.
+Any version of a library raises on a bad value or a server's refusal. So a new version explains an error only if the
+error shows an incompatibility, or if it is a major version and failed at once.
 """
 
 import re
@@ -16,7 +16,7 @@ from rootcall.triage.commits.ties import INERT, Search, Tie
 RAISED, NAMED, USED, PASSED_THROUGH = 0.72, 0.6, 0.48, 0.15
 MISMATCHED, BEHIND = 0.46, 0.36
 MAJOR, PATCH = 1.15, 0.55  # beside a change of the minor version
-COMPATIBLE = 0.8  # what is left for a version that promises no break, when the error shows none
+COMPATIBLE = 0.8  # multiplies a tie to a minor or patch version if the error shows no incompatibility
 
 _PACKAGE = re.compile(r"[A-Za-z][\w-]*")
 _NOT_A_PACKAGE = re.compile(
@@ -70,7 +70,7 @@ def by_dependency(search: Search) -> Iterator[Tie]:
 
 
 def _worth(edit: Edit, clue: Clue) -> tuple[float, bool]:
-    """Return what is left of a tie to a new version, and whether the version would account for the error."""
+    """Return the multiplier for a tie to a new version, and whether the version would explain the error."""
     size = _size(edit)
     if _MISMATCH.search(clue.said):
         return size, True
@@ -84,7 +84,7 @@ def _worth(edit: Edit, clue: Clue) -> tuple[float, bool]:
 
 
 def _uses(search: Search) -> Iterator[tuple[float, str, str]]:
-    """Return the texts in which a dependency may be named, each with what that would say."""
+    """Yield each text that may name a dependency, with the strength and the wording of a match there."""
     clue, code, own = search.clue, search.code, {place.frame for place in search.traced}
     yield RAISED, " ".join(frame.path for frame in search.raised_in), "raised the new error"
     classes = [kind for kind, _ in clue.record.exceptions] if clue.record else []

@@ -26,7 +26,7 @@ _PROSE = re.compile(r"(?![a-z]+ \w+ (?:in|as|import|and|or|is|if) |[A-Z]{2,} )(?
 
 
 class Effect(Enum):
-    """What an edit does to the program. Each value is what is left of a tie that only finds it near the trouble."""
+    """What an edit does to the program. Each value multiplies a tie that only finds the edit near the trouble."""
 
     CHANGES = 1.0
     EXTENDS = 0.7  # all that was there stays, beside a new argument, field or column
@@ -192,8 +192,7 @@ def text_of(edits: Iterable[Edit]) -> str:
 
 
 def _nested_otherwise(removed: Sequence[Edit], added: Sequence[Edit]) -> list[Edit]:
-    """Return the lines that only moved sideways, where that means something: in Python and YAML, if their
-    neighbours at the same depth stayed."""
+    """Return the Python and YAML lines whose indentation changed while their neighbours' did not."""
     if len(removed) != len(added) or not added or not added[0].path.endswith((".py", ".yaml", ".yml")):
         return []
     lines, found = added[0].hunk.lines, []
@@ -207,8 +206,10 @@ def _nested_otherwise(removed: Sequence[Edit], added: Sequence[Edit]) -> list[Ed
 
 
 def _moved_functions(blocks: Sequence[Block]) -> set[Edit]:
-    """Return the lines of the functions that were removed in one place and added, unchanged, in another. One that
-    left its file keeps its first line, since something may still look for it there."""
+    """Return the lines of the functions that were moved unchanged.
+
+    The first line of one that left its file is not included, since something may still look for it there.
+    """
     bodies: dict[str, list[list[Edit]]] = defaultdict(list)
     for side in (side for block in blocks for side in (block.removed, block.added)):
         functions: list[list[Edit]] = []

@@ -103,13 +103,13 @@ def judged(blocks: Sequence[Block]) -> list[Edit]:
 
 
 def _mark(edits: Iterable[Edit], effect: Effect) -> None:
-    """Of two readings of an edit, the milder one holds."""
+    """Set each edit's effect, unless it already has a milder one."""
     for edit in edits:
         edit.effect = min(edit.effect, effect, key=lambda effect: effect.value)
 
 
 def _mark_renames(edits: Sequence[Edit]) -> None:
-    """A name is renamed if it changes both where it is declared and where it is used."""
+    """Mark the lines that only rename something, both where it is declared and where it is used."""
     swaps: dict[Edit, list[frozenset[str]]] = {}
     declared = set()
     for edit in edits:
@@ -135,7 +135,7 @@ def _prose(code: str) -> list[str]:
 
 
 def _declared_in(code: str) -> set[str]:
-    """Fields are left out, since their names are also those of keys and columns."""
+    """Return the names that a line declares. Fields are left out, since keys and columns share their names."""
     if re.match(r"(?:private|public|protected) [^(]*$|(?:\w+ )*record ", code):
         return set()
     if defined_in(code) is not None:
@@ -199,7 +199,10 @@ def _both(block: Block) -> list[Edit]:
 
 
 def _bindings(side: Sequence[Edit], other: Sequence[Edit]) -> dict[Edit, _Binding]:
-    """An object that is made once and shared is not the same as one that is made at each use."""
+    """Return the names that only `side` defines, and that can be replaced by their values.
+
+    A shared object cannot be: making it once is not the same as making it at each use.
+    """
     if len(side) > MOST_INLINED:
         return {}
     known = {token for edit in other for token in re.findall(r"(?<![\w.])\w+", STRING.sub("", edit.code))}
@@ -220,7 +223,7 @@ def _bindings(side: Sequence[Edit], other: Sequence[Edit]) -> dict[Edit, _Bindin
 
 
 def _undeclared(code: str, inferred: bool) -> str:
-    """A declared type counts, as `int` does for `Integer`, unless the other side leaves it to be inferred."""
+    """Strip a line's modifiers and type hints. A declared type is kept, unless the other side infers it."""
     code = _HINT.sub(r"\1", _MODIFIERS.sub("", code))
     return _TYPE.sub("", code) if inferred else code
 
@@ -237,7 +240,7 @@ def _plain(edit: Edit, bindings: dict[Edit, _Binding], inferred: bool) -> str:
 
 
 def _is_guard(added: Sequence[Edit]) -> bool:
-    """Whether new lines only turn away a missing value. Those that hand back nothing make another."""
+    """Return whether new lines only reject a missing value. Returning null does not count, as it makes another."""
     if not (added and _MISSING.match(added[0].code)) or any(_NOTHING.search(edit.code) for edit in added):
         return False
     if any(_WRITES.match(edit.code) for edit in added):
@@ -277,7 +280,7 @@ def _observes(edit: Edit) -> bool:
 
 
 def _is_tuned(old: str, new: str) -> bool:
-    """A version is tuned by a patch. An index, or the bound on one, is never merely tuned."""
+    """Return whether a number moved a little, or a version by a patch. A changed index or bound never counts."""
     if old.startswith("FROM ") or _PATCH.search(old):
         return _PATCH.sub("", old) == _PATCH.sub("", new)
     if _POSITION.findall(old) != _POSITION.findall(new) or re.search(r"(?i)port\b|://|/v\d|version", old):
@@ -295,7 +298,8 @@ def _inserted(old: str, new: str) -> str:
 
 
 def _is_rewrite(edits: Sequence[Edit]) -> bool:
-    """Whether both sides call, read, compare and say the same things, but for a language's idioms and new helpers."""
+    """Return whether both sides call, read, compare and say the same things, but for a language's idioms and new
+    helpers."""
     sides = [[edit for edit in edits if edit.added == side and not is_import(edit.code)] for side in (False, True)]
     if not (all(sides) and is_code(edits[0].path)):
         return False

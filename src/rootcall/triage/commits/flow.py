@@ -9,7 +9,7 @@ from rootcall.triage.commits.code import Code, Place
 from rootcall.triage.commits.text import code_of, names_in, words_in
 
 DEPTHS = (1.0, 0.75, 0.6, 0.5, 0.45, 0.4)  # by how many of the component's own frames are further in
-HANDED_DOWN = 0.92  # what is left, in place of that, for each call that passes the bad value in
+HANDED_DOWN = 0.92  # multiplies the inner frame's weight for each call that passes the bad value in
 
 _CHAIN = re.compile(r"\w+(?:\??\.\w+|\[[^\[\]]*\]|\([^()]*\)(?=\??[.\[]))+")
 _EACH = re.compile(r"\bfor ([\w, ]+) in |([\w, ]+)\)? ?[=-]>")

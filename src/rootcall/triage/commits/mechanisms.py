@@ -1,5 +1,7 @@
-"""Ties by the kind of edit, for trouble whose trace, if it has one, is a victim's. Most are rows of
-`rules.toml`, by mechanism, and of `errors.toml`, by what an error says."""
+"""Ties a commit to a failure by the kind of edit, where the stack trace is missing or only shows a victim.
+
+Most rules are rows of `rules.toml`, by mechanism, and of `errors.toml`, by what an error says.
+"""
 
 import re
 import tomllib
@@ -24,10 +26,10 @@ SHORT_TIMEOUT = 0.65
 SHORT_SECONDS = 1.0
 TINY_TIMEOUT, TINY_SECONDS = 0.8, 0.1
 LIMIT_THAT_WAS_HIT, TIGHT_LIMIT, NEW_LIMIT = 0.8, 0.58, 0.9
-# What is left of an edit that slows, or that holds connections, when all that is seen is a timeout.
+# Multipliers for an edit that slows, or that holds connections, when all that is seen is a timeout.
 BEHIND_A_TIMEOUT = {Mechanism.SLOW: 0.92, Mechanism.CONNECTIONS: 0.78}
 BEHIND_A_LATER_ONE = {Mechanism.SLOW: 0.8, Mechanism.CONNECTIONS: 0.85}  # slow code is slow at once; a leak takes time
-MERELY_TUNED = 0.8  # and of a limit that moved only a little
+MERELY_TUNED = 0.8  # the multiplier for a limit that moved only a little
 OWN_CLIENT = 0.62
 FACTOR = 2.0  # a number that changed by less was only tuned
 
@@ -171,7 +173,7 @@ def _growth(edit: Edit) -> float:
 
 
 def _in_loop(edit: Edit) -> bool:
-    """A loop of retries does not count, since it runs once when all is well."""
+    """Return whether an edit is inside a loop. A retry loop does not count, since it usually runs once."""
     if re.search(r"\(.*\).* for \w+ in |\.(?:forEach|map)\(.*(?:=>|->).*\(", edit.code):
         return True
     depth = indent_of(edit.text)
@@ -200,7 +202,8 @@ def _short_timeouts(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
 
 
 def _is_cut(edit: Edit) -> bool:
-    """Whether a timeout lost the factor that gave it its unit or, where no unit is known, is a far smaller number."""
+    """Return whether a timeout lost the factor that gave it its unit or, where no unit is known, is a far smaller
+    number."""
     unit = r"\* ?(?:1_?000\b|time\.Second)"
     if re.search(unit, edit.counterpart):
         return not re.search(rf"{unit}|\d{{3}}|time\.(?!Duration)", edit.code)
@@ -252,7 +255,7 @@ def _gains_exits(edit: Edit) -> bool:
 
 
 def _releasing_less(search: Search, edits: Sequence[Edit]) -> Iterator[Tie]:
-    """Return the releases that were moved under a condition, or out of a `finally` or a `defer`."""
+    """Tie the edits that moved a resource's release under a condition, or out of a `finally` or a `defer`."""
     for hunk, edit in {edit.hunk: edit for edit in reversed(edits)}.items():
         was, now = (_sure_releases([line[1:] for line in hunk.lines if line[0] != other]) for other in "+-")
         if now < was and any(line[0] == "+" and _RELEASE.search(line) for line in hunk.lines):

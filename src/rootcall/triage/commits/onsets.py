@@ -40,14 +40,14 @@ MOST_CLUES = 10
 MOST_GROUPS = 100  # kinds of error that are looked at
 MOST_SAMPLED = 2000  # records that are searched for the words of normal running
 
-# What is left of a clue's weight if…
+# A clue's weight is multiplied by these if…
 LATE = 0.85  # it began long after the release
 OLD = 0.85  # it was there before, though far rarer
 MINOR = 0.6  # it is a warning, or rare, beside other errors
 SIDE_EFFECT = 0.45  # it has no exception of its own, and something outside is failing
 AFTER_AN_OUTAGE = 0.7  # it has one, which a failed call may have led to
 
-# What is left of the trust in nearness if a bug…
+# A tie that only finds an edit nearby is multiplied by these if a bug…
 SET_OFF = 0.65  # was set off by something later, such as new data
 DELAYED = 0.74  # came a little later, which a slow rollout would explain too
 BAD_INPUT = 0.9  # is a complaint about the data that came in
@@ -89,7 +89,7 @@ def clues_in(
 
 
 def weighed(clues: Sequence[Clue]) -> list[Clue]:
-    """Return the weightiest clues, less what each owes to another: an outage slows requests and fails them."""
+    """Return the strongest clues, discounting those that may be side effects, as slow requests are of an outage."""
     firm = [clue for clue in clues if clue.own and clue.weight > MINOR and clue.record and not is_bare(clue.record)]
     outages = [clue for clue in firm if clue.nature is Nature.OUTSIDE]
     explained = any(clue.nature is Nature.BUG and any(not frame.installed for frame in clue.frames) for clue in firm)
@@ -117,8 +117,10 @@ def _promptness(began: float, released: float) -> float:
 
 
 def _ran_well_first(clue: Clue, group: Sequence[Record], released: float) -> bool:
-    """Whether the release ran for a time in which, at this rate, it would often have failed. Wrong code, like a wrong
-    address or password, fails from its first use."""
+    """Return whether the release ran cleanly for long enough that, at this error rate, it should have failed.
+
+    Wrong code, like a wrong address or password, fails from its first use.
+    """
     if clue.nature is Nature.STRAIN or _is_strain(clue) or _BUILDS_UP.search(clue.text):
         return False
     began, quiet = time_of(group[0]), time_of(group[0]) - released

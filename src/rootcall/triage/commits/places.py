@@ -1,4 +1,4 @@
-"""Ties by where an edit is: at a frame of the trace, in what that frame uses, or in the handler of an endpoint."""
+"""Ties an edit to an error by its place: a frame of the trace, what that frame uses, or an endpoint's handler."""
 
 import re
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ IN_THE_HANDLER = 0.62
 ROUTE_REMOVED = 0.8
 ALTERS_THE_TABLE = 0.55
 FOLLOWED = 4  # own frames whose values are followed to where they came from
-INDIRECT = 0.9  # what is left of a tie that passes through a message, a type or another function
+INDIRECT = 0.9  # multiplies a tie that passes through a message, a type or another function
 BEFORE_A_MESSAGE = 5  # lines; what failed is a call or a check just before the statement that says so
 
 _TAKES_AN_ERROR = re.compile(r"\berr :?= ")
@@ -95,7 +95,7 @@ def _at_frame(search: Search, step: Step, weight: float) -> Iterator[Tie]:
 
 
 def _on_the_line(search: Search, place: Place, edit: Edit, weight: float) -> Tie:
-    """What counts is whether the edit brought the part of the line that failed."""
+    """Tie an edit in a frame's statement, most strongly if it added the part that failed."""
     frames, is_innermost = search.clue.frames, place == search.traced[0]
     called = frames[: frames.index(place.frame)][-2 if is_innermost else -1 :]
     failed = {key for key, (_, says) in search.clue.words.items() if says >= TELLING and is_innermost}
@@ -144,8 +144,7 @@ def _way_out(search: Search, edit: Edit) -> range:
 
 
 def _behind(search: Search, place: Place, names: frozenset[str], weight: float) -> Iterator[Tie]:
-    """Return the edits to where some names get their values: a function that has already returned, a constant, a
-    field, a setting or a type."""
+    """Tie the edits to whatever gives `names` their values: a function, constant, field, setting or type."""
     if not names:
         return
     code, running = search.code, {place.function, *(other.function for other in search.traced)}
@@ -173,7 +172,7 @@ def _changes_the_result(edit: Edit) -> bool:
 
 
 def _sets(search: Search, edit: Edit, names: frozenset[str]) -> str:
-    """Return which of some names a line gives a value that outlives a call, if any."""
+    """Return the one of `names` to which a line gives a value that outlives a call, or an empty string."""
     function = search.function_of(edit)
     lasts = not function or function.constructs
     if not (lasts or _SETS_A_FIELD.match(edit.code)):
@@ -191,7 +190,7 @@ def _sets(search: Search, edit: Edit, names: frozenset[str]) -> str:
 
 
 def _shapes(search: Search, edit: Edit, names: frozenset[str]) -> str:
-    """Return which of some names is the type whose fields a line changes, if any."""
+    """Return the one of `names` that is the type whose fields a line changes, or an empty string."""
     if search.function_of(edit) or word(name := search.code.type_at(edit.path, edit.line)) not in names:
         return ""
     is_new = edit.added and not (edit.counterpart or edit.code.startswith("@") or edit.path.endswith(".go"))
@@ -210,7 +209,7 @@ def _constructing(search: Search, place: Place) -> Iterator[Tie]:
 
 
 def _before_message(search: Search, place: Place) -> Iterator[Tie]:
-    """What failed is the call whose error a message reports or, with none, a check just before the message."""
+    """Tie the edits that lead to a logged message: the call whose error it reports, or a check just before it."""
     if not place.function:
         return
     lines = search.code.sources[place.path]
@@ -231,7 +230,7 @@ def _readdresses(edit: Edit) -> bool:
 
 
 def _in_what_is_named(search: Search) -> Iterator[Tie]:
-    """An error that a framework raises has none of the component's frames, but may name a function or a class."""
+    """Tie the edits to a function or class that the error names, for errors with none of the component's frames."""
     clue = search.clue
     for edit in search.edits if clue.own and clue.nature is Nature.BUG else ():
         function = search.function_of(edit)

@@ -26,14 +26,14 @@ from rootcall.triage.log_errors import cite
 
 NAMED = 0.5  # the least score with which a commit is named
 STRONG = 0.65  # and with which, if it is firmly tied and has no rival, its revert is proposed
-EXPLAINED_AWAY = 0.8  # what is left of a commit that is only near the trouble, when another accounts for it
-# Some commit is to blame for sudden trouble. Each of these scores will then do, if no other has that share of it.
+EXPLAINED_AWAY = 0.8  # multiplies a commit that is only near the trouble, when another explains it
+# For sudden trouble a lower score will do. Each maps to the share of it that no rival may reach.
 STANDS_OUT = {0.4: 0.85, 0.33: 0.6}
-RAN_WELL = 0.8  # what is left of a tie that would explain the error, if the release ran well first
+RAN_WELL = 0.8  # multiplies a tie that would explain the error, if the release ran well first
 RIVAL = 0.8  # of the first's score, for another to be named beside it
 MOST_NAMED = 3
 SECOND_REASON = 0.3  # a weaker tie is not worth a sentence, and confirms nothing
-SHARED_CODE = 0.9  # what is left of a tie to a file outside the component's folder
+SHARED_CODE = 0.9  # multiplies a tie to a file outside the component's folder
 HUNK_LINES = 6  # shown on each side of the line in question
 LONGEST_LINE = 200  # characters of a hunk's line, a quote or a subject
 
@@ -64,8 +64,10 @@ class Ranking:
         self._edits = edits_of(release)
 
     def wanted(self, paths: Sequence[str]) -> list[str]:
-        """Return the deployed files that are worth reading: the traces', the changed ones, those with routes or
-        settings and, if they are few, the rest."""
+        """Return the deployed files to read.
+
+        Those are the traces' files, the changed ones, those with routes or settings and, if they are few, the rest.
+        """
         if not self._edits:
             return []
         code = self._code(paths, {})
@@ -112,7 +114,7 @@ class Ranking:
         return ""
 
     def _share(self, path: str, folder: str) -> float:
-        """Return how surely a file is part of the component: not at all if it is another service's."""
+        """Return the likelihood that a file is part of the component, which is 0 if it is another service's."""
         if not folder or path.startswith(f"{folder}/"):
             return 1.0
         parent = folder.rpartition("/")[0]
@@ -171,8 +173,8 @@ def _excerpt(edit: Edit) -> str:
 def named(scored: Iterable[Scored], own: Collection[Scored] = ()) -> tuple[Commit, ...]:
     """Return the commits that are tied firmly enough to be named, the likeliest first.
 
-    `own` are those that were released to the blamed component. Only such a one, firmly tied and named alone,
-    can be `strong`.
+    `own` are those that were released to the blamed component. A commit is `strong` only if it is one of those, is
+    firmly tied, and is the only one named.
     """
     entries = list(scored)
     is_explained = any(entry.firm and entry.score >= NAMED for entry in entries)

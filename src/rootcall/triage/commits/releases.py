@@ -17,7 +17,7 @@ from rootcall.triage.inputs import TriageInput
 MOST_RELEASES = 5
 RECENT_SECONDS = 900.0  # a series that moved later than this after a release says less about it
 
-# What is left of a release's clues if…
+# A release's clues are multiplied by these if…
 ELSEWHERE = 0.9  # the fault is thought to be another component's
 EXPLAINED = 0.7  # the cause is one that a commit seldom has, or another change came just before the trouble
 _NOT_FROM_CODE = ("traffic_surge", "disk_pressure", "certificate_expiry", "clock_skew", "network_delay")
@@ -82,7 +82,7 @@ def suspect_releases(inputs: TriageInput, diagnosis: Diagnosis, onset: float | N
 
 
 def _less_others(clues: list[Clue], blamed: set[str]) -> list[Clue]:
-    """A failed call says little about the caller's release if the blamed callee logs trouble of its own."""
+    """Discount the caller's failed calls if the blamed callee logs trouble of its own."""
     theirs = (clue for clue in clues if not clue.own and clue.nature is not Nature.OUTSIDE and clue.weight > MINOR)
     if not any(clue.record and clue.record.service in blamed for clue in theirs):
         return clues
@@ -97,7 +97,7 @@ def _is_release(change: Change) -> bool:
 
 
 def _same_release(one: Change, other: Change) -> bool:
-    """Whether two sources tell of one release. One may know only its version, and the other only its commit."""
+    """Return whether two sources tell of one release. One may know only its version, and the other only its commit."""
     if one.repository and other.repository and one.repository != other.repository:
         return False
     if one.commit and other.commit:
@@ -108,7 +108,7 @@ def _same_release(one: Change, other: Change) -> bool:
 
 
 def _together(one: Change, other: Change) -> bool:
-    """Whether two are parts of one release, as a sync of its manifests and the rollout of its image are."""
+    """Return whether two are parts of one release, as a sync of its manifests and the rollout of its image are."""
     apart = one.repository != other.repository or not (one.commit and other.commit)
     return apart and abs(one.time - other.time) <= TOGETHER_SECONDS
 
@@ -140,8 +140,11 @@ def _from_facts(
 
 
 def _weight(inputs: TriageInput, diagnosis: Diagnosis, released: float, onset: float | None) -> float:
-    """A flag or a setting that was changed after the release and before the trouble is the likelier cause. So is any
-    other change, once the release has run well for a while."""
+    """Return the multiplier for a release's clues, which is lower if something else is the likelier cause.
+
+    That is so of a flag or a setting that was changed between the release and the trouble, and of any other change once
+    the release has run well for a while.
+    """
 
     def is_rival(change: Change, began: float) -> bool:
         is_setting = change.kind in (ChangeKind.FLAG, ChangeKind.CONFIG) and not change.commit

@@ -35,7 +35,10 @@ def route_in(code: str) -> tuple[str, list[str]] | None:
 
 
 def ends_with(steps: Sequence[str], route: Sequence[str]) -> bool:
-    """Whether a route with some fixed part is the end of an endpoint. What comes before is where it was mounted."""
+    """Return whether a route with some fixed part is the end of an endpoint.
+
+    What comes before is where it was mounted.
+    """
     pairs = zip(reversed(steps), reversed(route), strict=False)
     return bool(set(route) - {"*"}) and len(route) <= len(steps) and all(b in (a, "*") for a, b in pairs)
 

@@ -1,5 +1,4 @@
-"""Ties by a setting that the code reads by name: one that the error names, a flag that was flipped, or a variable
-that is no longer found."""
+"""Ties a commit to an error by a setting: one that the error names, a flipped flag, or a missing variable."""
 
 import re
 from collections.abc import Iterator
@@ -66,8 +65,10 @@ def _is_flip(edit: Edit) -> bool:
 
 
 def _unset(search: Search) -> Iterator[Tie]:
-    """Return the settings that were dropped or renamed, though the code still reads them. A call to the service's own
-    machine shows that a library has fallen back on its default address."""
+    """Tie the settings that were dropped or renamed, though the code still reads them.
+
+    A call to the service's own machine shows that a library has fallen back on its default address.
+    """
     clue = search.clue
     given = {word(edit.defines) for edit in search.edits if edit.added}
     read = {name for lines in search.code.sources.values() for line in lines for name in _SETTING_NAME.findall(line)}
@@ -83,9 +84,10 @@ def _unset(search: Search) -> Iterator[Tie]:
 
 
 def _falling_back(search: Search) -> Iterator[Tie]:
-    """A call that goes to the code's default address shows that the setting beside that default is not found.
+    """Tie the edits that made a call fall back on the default address in the code.
 
-    Either the code now reads another name, or the configuration no longer gives this one."""
+    Either the code now reads another setting, or the configuration no longer gives this one.
+    """
     clue = search.clue
     address = {key for key, (_, says) in clue.words.items() if says >= NUMBER}
     lines = (line for path, lines in search.code.sources.items() if is_code(path) for line in lines)

@@ -52,7 +52,7 @@ COMMON = frozenset(
 
 
 def runs_in_production(path: str) -> bool:
-    """False for tests, documents, CI, and the settings of another environment."""
+    """Return False for tests, documents, CI, and the settings of another environment."""
     return not (_NEVER_RUNS.search(path) or (not is_code(path) and _OTHER_ENVIRONMENT.search(path)))
 
 
@@ -63,7 +63,7 @@ def is_code(path: str) -> bool:
 
 @lru_cache(maxsize=2**14)
 def is_manifest(path: str) -> bool:
-    """Whether it lists dependencies."""
+    """Return whether it lists dependencies."""
     return bool(_MANIFEST.search(path))
 
 
@@ -87,13 +87,13 @@ def code_of(line: str) -> str:
 
 
 def squashed(code: str) -> str:
-    """Return what is left of code once all that a formatter or a type hint could change is taken out."""
+    """Return code without what a formatter or a type hint could change."""
     code = _ANNOTATION.sub("", code) if code.startswith(("def ", "async def ")) else code
     return re.sub(r"[\s;,\\]", "", code).replace("'", '"')
 
 
 def only_observes(code: str) -> bool:
-    """Whether a line logs or counts. Such a line can show a fault, and seldom makes one."""
+    """Return whether a line logs or counts. Such a line can show a fault, and seldom makes one."""
     return bool(_OBSERVES.match(code))
 
 
@@ -102,7 +102,7 @@ def is_import(code: str) -> bool:
 
 
 def roots_in(text: str) -> frozenset[str]:
-    """Return the plain words in a text and inside its identifiers, so spelt that `property` is `PROPERTIES`."""
+    """Return the stems of the words in a text and its identifiers, so that `property` matches `PROPERTIES`."""
     parts = (part.lower() for part in _PART.findall(text))
     return frozenset(part.rstrip("s")[:ROOT] for part in parts if len(part) > 2 and part not in COMMON)
 
@@ -112,7 +112,7 @@ def strings_in(code: str) -> list[str]:
 
 
 def message_in(code: str, text: str) -> bool:
-    """Whether a line of code has a literal phrase that a logged text has too."""
+    """Return whether a line of code has a literal phrase that a logged text has too."""
     pieces = (piece.strip(" :.,") for string in strings_in(code) for piece in _PLACEHOLDER.split(string))
     return any(len(piece) >= SHORTEST_MESSAGE and " " in piece and piece in text for piece in pieces)
 

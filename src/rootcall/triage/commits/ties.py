@@ -13,8 +13,8 @@ from rootcall.triage.commits.flow import Step, steps_in
 from rootcall.triage.commits.routes import handlers_of
 from rootcall.triage.commits.text import code_of, indent_of, is_code, message_in, only_observes, words_in
 
-DOUBTFUL = 0.7  # what is left of a tie that has an innocent reading
-INERT = 0.4  # and of one whose innocent reading is the likelier
+DOUBTFUL = 0.7  # multiplies a tie that has an innocent explanation
+INERT = 0.4  # multiplies one whose innocent explanation is the likelier
 EXPLAINS = 0.6  # the least strength with which a tie accounts for the error
 
 
@@ -55,8 +55,7 @@ class Search:
 
     @cached_property
     def raised_in(self) -> tuple[Frame, ...]:
-        """The libraries' frames that are further in than any of the component's own, but for those that caught a
-        panic."""
+        """The library frames inside the component's innermost one, without those that recovered from a panic."""
         frames = self.clue.frames
         frames = frames[: frames.index(self.traced[0].frame)] if self.traced else frames
         recovering = [at for at, frame in enumerate(frames, 1) if frame.path.endswith("runtime/panic.go")]
@@ -71,7 +70,7 @@ class Search:
         return frozenset[str]().union(*(words_in(code_of(line)) for line in lines - added))
 
     def is_on_the_line(self, edit: Edit) -> bool:
-        """Whether an edit is in the statement that failed."""
+        """Return whether an edit is in the statement that failed."""
         return any(
             edit.path == at.path and edit.line in self.code.statement(at.path, at.line) for at in self.traced[:1]
         )
@@ -90,13 +89,16 @@ class Search:
         return self.code.reached(roots or [place.function for place in (*self.traced, *self.logged) if place.function])
 
     def is_elsewhere(self, edit: Edit) -> bool:
-        """Whether an edit is in a function that the troubled requests are not seen to run."""
+        """Return whether an edit is in a function that the troubled requests are not seen to run."""
         function = self.function_of(edit)
         known = function in self.reached or any(function == place.function for place in self.traced)
         return bool(function and self.reached and not known)
 
     def function_of(self, edit: Edit) -> Function | None:
-        """A removed line that had no indentation lay between functions, unless it was a decorator."""
+        """Return the function that an edit is in.
+
+        A removed line that had no indentation lay between functions, unless it was a decorator.
+        """
         between = not (edit.added or edit.counterpart or indent_of(edit.text) or edit.code.startswith("@"))
         return None if between else self.code.function_at(edit.path, edit.line)
 

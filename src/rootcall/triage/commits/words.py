@@ -1,4 +1,4 @@
-"""Ties by what an error says: a key, a column, an identifier, an address or a message that an edit has too."""
+"""Ties an edit to an error by a word that both have: a key, a column, an identifier, an address or a message."""
 
 import re
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ RAISES_THE_MESSAGE = 0.75
 PHRASE = 0.42
 LEFT_ITS_MODULE = 0.8
 RAISING_FRAMES = 3
-NEIGHBOURS = 0.9  # what is left for another service's error
+NEIGHBOURS = 0.9  # the multiplier for another service's error
 MOVED = 0.2  # for a word that was only moved, or that a rename brought
 ANOTHER_USE = 0.55  # and for a word that was only used once more, or once less, away from the trace
 
@@ -82,7 +82,10 @@ def _by_word(search: Search, key: str, holders: list[Edit]) -> Iterator[Tie]:
 
 
 def _worth_in_a_function(search: Search, edit: Edit, key: str) -> float:
-    """A trace already shows where a name is used. What matters elsewhere is where it was provided."""
+    """Return the multiplier for a word that was edited inside a function.
+
+    The trace already shows where the name is used, so an edit to where it is defined counts most.
+    """
     provides = key in words_in(" ".join([*strings_in(edit.code), edit.defines])) or edit.begins_function
     if edit.refactors and (edit.added or not edit.begins_function):
         return MOVED
@@ -96,8 +99,10 @@ def _worth_in_a_function(search: Search, edit: Edit, key: str) -> float:
 
 
 def _by_phrase(search: Search, edits: list[Edit]) -> Iterator[Tie]:
-    """An option is often named in the words of the error that it governs, or of the library's function that raises it:
-    `FAIL_ON_UNKNOWN_PROPERTIES` and `handleUnknownProperty`."""
+    """Tie the options whose names share words with the error, or with the library function that raised it.
+
+    An example is `FAIL_ON_UNKNOWN_PROPERTIES` and `handleUnknownProperty`.
+    """
     said = roots_in(" ".join([search.clue.said, *(frame.function for frame in search.raised_in[:RAISING_FRAMES])]))
     for edit in edits:
         for name in re.findall(r"\w+" if is_code(edit.path) else r"[\w-]+", edit.code):
@@ -109,7 +114,7 @@ def _by_phrase(search: Search, edits: list[Edit]) -> Iterator[Tie]:
 
 
 def _by_old_home(search: Search) -> Iterator[Tie]:
-    """Return the functions that the error looks for in a module which they have left."""
+    """Tie the edits that took a function out of the module in which the error looks for it."""
     said = set(re.findall(r"\w+", search.clue.said))
     for edit in search.edits:
         name, module = "" if edit.added else defined_in(edit.code), stem(edit.path)
@@ -120,7 +125,10 @@ def _by_old_home(search: Search) -> Iterator[Tie]:
 
 
 def _supplies(edit: Edit, clue: Clue) -> bool:
-    """Whether a migration creates what the error finds missing. It has then not run, and the code came too early."""
+    """Return whether a migration creates what the error finds missing.
+
+    It has then not run, and the code came too early.
+    """
     missing = re.search(r"(?i)does ?n.t exist|no such|unknown column|not found", clue.text)
     return bool(
         missing and re.search(r"(?i)\b(?:add|create)", edit.code) and not re.search("(?i)rename|drop", edit.code)
@@ -128,7 +136,7 @@ def _supplies(edit: Edit, clue: Clue) -> bool:
 
 
 def _by_address(search: Search) -> Iterator[Tie]:
-    """A call that fails is the caller's fault only if it now goes elsewhere, or the callee's if that has moved."""
+    """Tie the edits that changed the address of a failing call, in the caller or in the callee."""
     clue = search.clue
     edits = [edit for edit in search.edits if edit.added == clue.own and not only_observes(edit.code)]
     opposite = frozenset[str]().union(*(edit.words for edit in search.edits if edit.added != clue.own))
@@ -149,7 +157,7 @@ def _value_of(edit: Edit) -> str:
 
 
 def _by_message(search: Search) -> Iterator[Tie]:
-    """A commit that adds a refusal causes its error. One that words, logs or wraps an error does not."""
+    """Tie the edits that added the error's message: strongly if they raise it, weakly if they only log or wrap it."""
     text = search.clue.text
     for edit in search.edits:
         if edit.added and not edit.refactors and message_in(edit.code, text) and not message_in(edit.counterpart, text):

@@ -161,7 +161,7 @@ def _writer_of(beginnings: tuple[str, ...], catalogue: Catalogue) -> str | None:
 
 @cache
 def _any_built_in_format() -> Callable[[str], bool]:
-    """Most lines are in no server's format, which one search shows."""
+    """Return one test for all built-in formats, since most lines match none of them."""
     return starts_like("|".join(technology.log_format for technology in built_in() if technology.log_format))
 
 

@@ -24,12 +24,12 @@ def last_words(records: Sequence[Record]) -> Record | None:
     tail = [record for record in records[-TAIL:] if record.text.strip() and not ends_one_connection(record.text)]
     if not tail:
         return None
-    at = max(range(len(tail)), key=lambda index: (_gravity(tail[index]), index))
+    at = max(range(len(tail)), key=lambda index: (_severity(tail[index]), index))
     near = (record for record in tail[max(0, at - NEAR) : at + 1][::-1] if record.level >= Level.ERROR)
     return next((record for record in near if _names_a_fault(record)), tail[at])
 
 
-def _gravity(record: Record) -> int:
+def _severity(record: Record) -> int:
     if record.level is Level.FATAL:
         return 4
     if record.level is Level.ERROR or (not record.stated and _names_a_fault(record)):

@@ -39,26 +39,26 @@ class Meaning:
 
 def meaning_of(record: Record) -> Meaning | None:
     """Return what a record's wording means. INFO lines are ignored, unless the signature has `any_level`."""
-    calm = record.stated and record.level is Level.INFO
+    is_info = record.stated and record.level is Level.INFO
     texts: tuple[str, ...] = (*(said for _, said in record.exceptions), record.text)
     if record.access and record.access.status == TOO_MANY_REQUESTS:
-        texts, calm = (f"{record.text} (Too Many Requests)",) if calm else texts, False
+        texts, is_info = (f"{record.text} (Too Many Requests)",) if is_info else texts, False
     elif record.access and record.access.status < SERVER_ERROR:
         return None  # a user's mistake, in whatever words
-    return _meaning(texts, record.stack, calm, record.writer, record.service, bool(record.exceptions), in_use())
+    return _meaning(texts, record.stack, is_info, record.writer, record.service, bool(record.exceptions), in_use())
 
 
 @lru_cache(maxsize=2**12)
 def _meaning(
-    texts: tuple[str, ...], stack: str, calm: bool, writer: str | None, service: str, raised: bool, known: Catalogue
+    texts: tuple[str, ...], stack: str, is_info: bool, writer: str | None, service: str, raised: bool, known: Catalogue
 ) -> Meaning | None:
-    found = [(match, text) for text in texts for match in matches_in(text) if match.signature.any_level or not calm]
+    found = [(match, text) for text in texts for match in matches_in(text) if match.signature.any_level or not is_info]
     if not found:
         return None
     signature = min(found, key=lambda pair: pair[0].signature.rank)[0].signature
     # A wrapper often repeats its cause and adds the address, so it is the better one to quote.
-    telling = [(match, text) for match, text in found if match.signature is signature]
-    match, text = next((pair for pair in telling if address_in(pair[1])), telling[0])
+    matching = [(match, text) for match, text in found if match.signature is signature]
+    match, text = next((pair for pair in matching if address_in(pair[1])), matching[0])
     words = excerpt(text, match.start, match.end)
     if signature.role in (Role.CHANGE, Role.CLEAR):
         return Meaning(signature, words, signature.role, own=True)

@@ -128,5 +128,5 @@ def _gauge(name: str, suffix: str) -> tuple[Gauge, float] | None:
         return Gauge(name, Measure.DURATION, Unit.SECONDS), scale
     if unit is Unit.NONE and named & _TIMED:
         return Gauge(name, Measure.DURATION, unit), scale
-    measure = next((measure for measure, telling in _MEASURES.items() if named.intersection(telling.split())), None)
+    measure = next((measure for measure, keywords in _MEASURES.items() if named.intersection(keywords.split())), None)
     return (Gauge(name, measure, unit), scale) if measure else None

@@ -54,7 +54,7 @@ class Entry:
         head = text[:HEAD]
         if head.startswith('{"'):
             return False
-        self.state = self.state or _begun(self.first.message[:HEAD])
+        self.state = self.state or _initial_state(self.first.message[:HEAD])
         state = self._next(self.state, head)
         if state or anything:
             self.state = state or self.state
@@ -93,7 +93,7 @@ class Entry:
         return self.first if len(self.parts) == 1 else self.first._replace(message="\n".join(self.parts))
 
 
-def _begun(head: str) -> _State:
+def _initial_state(head: str) -> _State:
     if _PYTHON_START in head:
         return _State.ENDED if "\n" in head else _State.PYTHON_FRAMES
     return _State.ENDED if _EXCEPTION.match(head) else _State.MESSAGE

@@ -92,7 +92,7 @@ class Survey:
         `traced` records belong to spans, which show their errors better, so only their meanings are kept. `sampled`
         says that there were too many errors to read them all.
         """
-        self.records = sorted(_dated(records, now), key=time_of)
+        self.records = sorted(_fill_times(records, now), key=time_of)
         self.times = list(map(time_of, self.records))
         self.baseline_lines = len(baseline)
         self.end = self.times[-1] if self.times else now
@@ -162,12 +162,12 @@ class Survey:
                 gone[key] += 1
         for events in self.events.values():
             events.sort(key=lambda event: time_of(event.record))
-        troubles = _joined(list(found.values()))
+        troubles = _merge_by_address(list(found.values()))
         for trouble in troubles:
             trouble.records.sort(key=time_of)
             trouble.final = trouble.records[-1] in self.by_service[trouble.service][-LAST_RECORDS:]
         rare_before = Counter(key[0] for key, count in gone.items() if count < SUSTAINED_RECORDS for _ in range(count))
-        return [*filter(_stands_alone, troubles), *_mixed(troubles, rare_before)]
+        return [*filter(_stands_alone, troubles), *_pool_rare_errors(troubles, rare_before)]
 
     def _key(self, record: Record, meaning: Meaning | None) -> tuple[str, Hashable, str | None] | None:
         """Return the writer, what is wrong and the other party."""
@@ -201,7 +201,7 @@ class Survey:
         return found
 
 
-def _dated(records: Sequence[Record], now: float) -> Iterator[Record]:
+def _fill_times(records: Sequence[Record], now: float) -> Iterator[Record]:
     """Give each record that has no time that of the one before it."""
     latest = next((record.time for record in records if record.time is not None), now)
     for record in records:
@@ -233,7 +233,7 @@ def _is_event(meaning: Meaning) -> bool:
     return meaning.role in (Role.CHANGE, Role.CLEAR) or meaning.signature.name == "shutdown"
 
 
-def _joined(troubles: list[Trouble]) -> list[Trouble]:
+def _merge_by_address(troubles: list[Trouble]) -> list[Trouble]:
     """Add errors that name no address to those of their kind that do, if that leaves no doubt about which."""
     addressed: dict[tuple[str, str], list[Trouble]] = defaultdict(list)
     for trouble in troubles:
@@ -259,11 +259,11 @@ def _same_party(vague: Meaning, addressed: Meaning) -> bool:
 def _stands_alone(trouble: Trouble) -> bool:
     """Return whether a trouble has records enough to be judged by itself, or one that matters even once."""
     first = trouble.records[0]
-    telling = trouble.meaning or trouble.address or first.exceptions or first.level is Level.FATAL
-    return bool(telling) or len(trouble.records) >= SUSTAINED_RECORDS
+    significant = trouble.meaning or trouble.address or first.exceptions or first.level is Level.FATAL
+    return bool(significant) or len(trouble.records) >= SUSTAINED_RECORDS
 
 
-def _mixed(troubles: list[Trouble], baseline: Counter[str]) -> list[Trouble]:
+def _pool_rare_errors(troubles: list[Trouble], baseline: Counter[str]) -> list[Trouble]:
     """Pool each service's rare errors.
 
     Errors whose words vary make many patterns of one record each, which together may still be an incident.

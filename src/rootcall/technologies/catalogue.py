@@ -91,7 +91,7 @@ def load_catalogue(paths: Iterable[str] = ()) -> Catalogue:
         try:
             table = _table_of(file)
             name = str(table["name"])
-            table = _overlaid(tables.get(name) or _built_in_table(name), table)
+            table = _merge_tables(tables.get(name) or _built_in_table(name), table)
             technology = validated(Technology, table, str(file))
             if mistake := next(mistakes_in(technology), None):
                 raise InputError(f"{file}: {mistake}")
@@ -145,7 +145,7 @@ def _built_in_table(name: str) -> dict[str, Any]:
     return next((_table_of(file) for file in _files_in(files(__package__)) if file.name == name + SUFFIX), {})
 
 
-def _overlaid(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+def _merge_tables(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
     """Merge two tables key by key. Any other value in the later one, a list included, replaces the earlier."""
     shared = [key for key, value in later.items() if isinstance(value, dict) and isinstance(earlier.get(key), dict)]
-    return {**earlier, **later, **{key: _overlaid(earlier[key], later[key]) for key in shared}}
+    return {**earlier, **later, **{key: _merge_tables(earlier[key], later[key]) for key in shared}}

@@ -35,10 +35,10 @@ def collapsed(times: Floats, traffic: Floats, split: Split) -> bool:
     usual, low = (-level[0] for level in baseline_of(-before[None, :]))
     if np.isfinite(before).sum() < EVEN_SAMPLES or not low > EVEN_SHARE * usual > 0:
         return False
-    lacking = COLLAPSED * np.fmin(usual, _at_this_hour(times, traffic)) - traffic
-    kept, origin = held(lacking[None, split.first :], split.hold)
+    shortfall = COLLAPSED * np.fmin(usual, _at_this_hour(times, traffic)) - traffic
+    kept, origin = held(shortfall[None, split.first :], split.hold)
     gone = split.first + origin[0, np.flatnonzero(kept[0] > 0)]
-    if not len(gone) or len(episodes(lacking[: split.first], 0.0)) >= FEWEST_EPISODES:
+    if not len(gone) or len(episodes(shortfall[: split.first], 0.0)) >= FEWEST_EPISODES:
         return False
     return sudden(times[: gone[0] + 1], -traffic[: gone[0] + 1], -usual, split.first)
 
@@ -53,8 +53,8 @@ def _at_this_hour(times: Floats, traffic: Floats) -> Floats:
         return np.full(len(times), np.nan)
 
     def lowest_near(moments: Floats) -> Floats:
-        slips = (-SAME_HOUR_SECONDS, 0.0, SAME_HOUR_SECONDS)
-        near = [np.interp(moments + typo, times, traffic, left=np.nan, right=np.nan) for typo in slips]
+        offsets = (-SAME_HOUR_SECONDS, 0.0, SAME_HOUR_SECONDS)
+        near = [np.interp(moments + offset, times, traffic, left=np.nan, right=np.nan) for offset in offsets]
         lowest: Floats = np.fmin.reduce(near)
         return lowest
 

@@ -107,9 +107,13 @@ def last_episode(before: Floats, hold: int, *, troubled: bool = False) -> tuple[
     rows = before[None, :]
     low, calm = row_quantiles(rows, *CALM_SHARES)
     bars = _calm_bars(low, calm, worst_held(rows, hold))
-    if not (earlier := _earlier(before, bars[0], hold, troubled)):
+    if not (earlier := _ended_episodes(before, bars[0], hold, troubled)):
         return None
-    return earlier[-1], float(_without(before, earlier).usual[0]), float(worst_held(rows[:, earlier[-1]], hold)[0])
+    return (
+        earlier[-1],
+        float(_baseline_without(before, earlier).usual[0]),
+        float(worst_held(rows[:, earlier[-1]], hold)[0]),
+    )
 
 
 def _calm_baseline(before: Floats, level: Floats, hold: int, troubled: bool) -> Baseline:
@@ -117,8 +121,8 @@ def _calm_baseline(before: Floats, level: Floats, hold: int, troubled: bool) -> 
     usual[np.isfinite(before).sum(axis=1) < FEWEST_SAMPLES] = np.nan
     bars = _calm_bars(low, calm, level)
     for row in np.flatnonzero(upper > bars):
-        if earlier := _earlier(before[row], bars[row], hold, troubled):
-            (usual[row],), (upper[row],) = _without(before[row], earlier)
+        if earlier := _ended_episodes(before[row], bars[row], hold, troubled):
+            (usual[row],), (upper[row],) = _baseline_without(before[row], earlier)
     return Baseline(usual, upper)
 
 
@@ -129,14 +133,14 @@ def _calm_bars(low: Floats, calm: Floats, level: Floats) -> Floats:
     return np.where(far, Baseline(calm, 2 * calm - low).back_at(level), np.inf)
 
 
-def _earlier(before: Floats, bar: float, hold: int, troubled: bool) -> list[slice]:
+def _ended_episodes(before: Floats, bar: float, hold: int, troubled: bool) -> list[slice]:
     """Return the episodes that ended, or none if there are so many that the series is just bursty."""
     found = episodes(before, bar)
     bursty = not troubled and sum(stretch.stop < len(before) for stretch in found) >= FEWEST_EPISODES
     return [] if bursty else [stretch for stretch in found if _recovered(stretch, before, hold)]
 
 
-def _without(before: Floats, stretches: list[slice]) -> Baseline:
+def _baseline_without(before: Floats, stretches: list[slice]) -> Baseline:
     rest = before.copy()
     for stretch in stretches:
         rest[stretch] = np.nan

@@ -29,7 +29,11 @@ _RESOURCES = {"CPU": (Kind.CPU, Kind.THROTTLING), "memory": (Kind.MEMORY,), "tra
 
 def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, inputs: TriageInput) -> Fault:
     name, cause, since = ranked.component, cause_of(ranked, ranking, inputs), began(ranked, ranking, inputs)
-    evidence = [seen for seen in _named(ranked, ranking) + telling(ranked) if seen.sign is not SymptomKind.CHANGE]
+    evidence = [
+        seen
+        for seen in _named_observations(ranked, ranking) + best_measurements(ranked)
+        if seen.sign is not SymptomKind.CHANGE
+    ]
     subjects = subjects_of(ranked, ranking, inputs)
     parts = _parts(evidence)
     words = (cause == "change" and change_words(ranked, ranking)) or cause_words(cause)
@@ -83,7 +87,7 @@ def subjects_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> tuple[
     if ranked.component in ranking.observed.outside:
         subject, caller = ranking.observed.outside[ranked.component]
         return subject, inputs.subject(caller)
-    finding = next((seen.finding for seen in _named(ranked, ranking) if seen.finding), None)
+    finding = next((seen.finding for seen in _named_observations(ranked, ranking) if seen.finding), None)
     own = inputs.subject(ranked.component)
     if finding and (finding.involves or finding.subject.kind not in ("Service", "Workload") or own.kind == "Service"):
         return finding.subject, *finding.involves
@@ -92,12 +96,12 @@ def subjects_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> tuple[
 
 def facts_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> list[Fact]:
     facts = []
-    for seen in _named(ranked, ranking)[:MOST_FINDINGS] + telling(ranked)[:MOST_FACTS]:
+    for seen in _named_observations(ranked, ranking)[:MOST_FINDINGS] + best_measurements(ranked)[:MOST_FACTS]:
         facts += [fact_of(seen, inputs, _remark(seen, ranking, inputs)), *seen.context]
     return facts + change_facts(ranked, ranking, inputs)
 
 
-def _named(ranked: Ranked, ranking: Ranking) -> list[Observation]:
+def _named_observations(ranked: Ranked, ranking: Ranking) -> list[Observation]:
     """Return a suspect's observations from checks, rules and logs, the one that names its cause first."""
     faults = [seen for seen in ranking.faults.get(ranked.component, ()) if seen.sign in _NAMED]
     lesser = [
@@ -109,7 +113,7 @@ def _named(ranked: Ranked, ranking: Ranking) -> list[Observation]:
     return faults + sorted(lesser, key=lambda seen: -seen.score)
 
 
-def telling(ranked: Ranked) -> list[Observation]:
+def best_measurements(ranked: Ranked) -> list[Observation]:
     """Return the best measurement of each kind, those that made the component a suspect first."""
     best: dict[object, Observation] = {}
     measured = (seen for seen in ranked.observations if seen.sign not in _NAMED)
@@ -122,7 +126,7 @@ def telling(ranked: Ranked) -> list[Observation]:
     return sorted(
         (seen for seen in best.values() if seen.score >= least),
         key=lambda seen: (
-            -seen.score * weights.WEIGHTS.get(seen.sign, OTHER_WEIGHT) * (1 + (seen.sign is SymptomKind.CHANGE))
+            -seen.score * weights.WEIGHTS.get(seen.sign, OTHER_WEIGHT) * (2 if seen.sign is SymptomKind.CHANGE else 1)
         ),
     )
 
@@ -153,13 +157,8 @@ def _remark(seen: Observation, ranking: Ranking, inputs: TriageInput) -> str:
     measured = series.latencies.keys() if seen.sign is SymptomKind.SLOW else series.count_errors
     if seen.sign not in (SymptomKind.SLOW, SymptomKind.FAILING) or seen.part or not callees or not callees <= measured:
         return ""
-    alike = (
-        seen.sign,
-        SymptomKind.DOWN,
-        SymptomKind.STALL,
-        SymptomKind.RESTART,
-        *_NAMED,
-    )  # a callee that is down has failed too
+    # A callee that is down has failed too.
+    alike = (seen.sign, SymptomKind.DOWN, SymptomKind.STALL, SymptomKind.RESTART, *_NAMED)
     if any(
         other.component in callees and other.sign in alike and other.score >= NOTABLE for other in ranking.observations
     ):
@@ -167,10 +166,10 @@ def _remark(seen: Observation, ranking: Ranking, inputs: TriageInput) -> str:
     return "; its callees did not " + ("slow" if seen.sign is SymptomKind.SLOW else "fail")
 
 
-def meanwhile(told: Sequence[str], ranking: Ranking, inputs: TriageInput) -> list[Fact]:
+def meanwhile(reported: Sequence[str], ranking: Ranking, inputs: TriageInput) -> list[Fact]:
     """Return facts about what else changed, for an alert that names its own fault or that nothing explains."""
-    others = [ranked for ranked in ranking.order[:4] if ranked.component not in told]
-    moved = [telling(ranked)[:1] for ranked in others if ranked.score >= weights.ALARM * weights.ASIDE]
+    others = [ranked for ranked in ranking.order[:4] if ranked.component not in reported]
+    moved = [best_measurements(ranked)[:1] for ranked in others if ranked.score >= weights.ALARM * weights.ASIDE]
     facts = [fact_of(seen, inputs) for best in moved for seen in best if seen.score >= NOTABLE]
     facts += other_movements(inputs, ranking.onset)
     return [fact.model_copy(update={"text": f"Meanwhile, {fact.text}"}) for fact in facts]

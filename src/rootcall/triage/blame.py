@@ -40,13 +40,14 @@ def attributed(inputs: TriageInput, observations: Sequence[Observation]) -> Attr
         seen for seen in observations if (seen.sign is SymptomKind.DOWN or seen.cause in HALTED) and seen.score >= CLEAR
     ]
     targets = [
-        target and _gone_with(seen, target, down, inputs) for seen, target in zip(observations, targets, strict=True)
+        target and _down_at_same_time(seen, target, down, inputs)
+        for seen, target in zip(observations, targets, strict=True)
     ]
     for seen, target in zip(observations, targets, strict=True):
         if target and seen.firm:
             blamers[target].add(seen.component)
     for seen, target in zip(observations, targets, strict=True):
-        if client := _turned_away(seen, observations, inputs):
+        if client := _denied_client(seen, observations, inputs):
             found.observations.append(replace(seen, component=client, peer=seen.component, finding=None))
             continue
         if not target or target == seen.component:
@@ -79,7 +80,7 @@ def _is_warning(seen: Observation) -> bool:
     return bool(seen.finding and seen.cause and seen.score >= NOTABLE and not seen.standing and seen.until is None)
 
 
-def _turned_away(seen: Observation, observations: Sequence[Observation], inputs: TriageInput) -> str | None:
+def _denied_client(seen: Observation, observations: Sequence[Observation], inputs: TriageInput) -> str | None:
     """Return the client whose logins a server denies: the one that says so, or the one service that began to fail with
     it."""
     nodes = inputs.map.nodes
@@ -97,7 +98,7 @@ def _is_address(name: str) -> bool:
     return "." in name or ":" in name
 
 
-def _gone_with(seen: Observation, target: str, down: Sequence[Observation], inputs: TriageInput) -> str:
+def _down_at_same_time(seen: Observation, target: str, down: Sequence[Observation], inputs: TriageInput) -> str:
     """Return the known entity that went down just as an unknown address or server stopped answering, or `target`."""
     software = seen.blames is not None and target == seen.blames.technology
     if seen.cause not in NO_ANSWER or target in inputs.measured or (any(map(str.isalpha, target)) and not software):

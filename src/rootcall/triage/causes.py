@@ -49,7 +49,7 @@ def cause_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> str:
         return "change"
     if shows(SymptomKind.SURGE) and _surge_led(ranking, ranked.component):
         return "traffic_surge"
-    if (resource := _telling_resource(ranked)) is not None:
+    if (resource := _risen_resource(ranked)) is not None:
         return _OF_RESOURCE[resource]
     signs = [sign for sign in ranked.parts if sign in _OF_SIGN]
     if not signs:
@@ -92,15 +92,15 @@ def _surge_led(ranking: Ranking, component: str) -> bool:
     return all(surge <= seen.since + HOLD_SECONDS for seen in own)
 
 
-def _telling_resource(ranked: Ranked) -> Kind | None:
+def _risen_resource(ranked: Ranked) -> Kind | None:
     """Return the resource whose steep rise names a suspect's fault, even if it has risen like that before."""
     scores: dict[Kind, float] = {}
     for seen in ranked.observations:
         if seen.sign is SymptomKind.RESOURCE and seen.metric:
-            score = max(seen.score, seen.size * (seen.size >= CLEAR))
+            score = max(seen.score, seen.size if seen.size >= CLEAR else 0.0)
             scores[seen.metric.kind] = max(scores.get(seen.metric.kind, 0.0), score)
     others = max((part for sign, part in ranked.parts.items() if sign is not SymptomKind.RESOURCE), default=0.0)
     if scores.get(Kind.MEMORY, 0.0) >= CLEAR:
         return Kind.MEMORY  # filling memory costs CPU, while burning CPU costs no memory
-    telling = [kind for kind, score in scores.items() if score >= min(TELLING, others)]
-    return max(telling, key=lambda kind: scores[kind], default=None)
+    risen = [kind for kind, score in scores.items() if score >= min(TELLING, others)]
+    return max(risen, key=lambda kind: scores[kind], default=None)

@@ -68,9 +68,8 @@ def basis_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> Basis:
     name = ranked.component
     if ranking.weighed and ranking.changed_nearby == name:
         return Basis.NEARBY_CHANGE if ranking.weighed.best.supported else Basis.COINCIDENT_CHANGE
-    signs = {sign for sign, part in ranked.parts.items() if part >= min(NOTABLE, ranked.score / 2)} - {
-        SymptomKind.CHANGE
-    }
+    signs = {sign for sign, part in ranked.parts.items() if part >= min(NOTABLE, ranked.score / 2)}
+    signs.discard(SymptomKind.CHANGE)
     own = [seen for seen in ranked.observations if seen.sign in signs and seen.score >= NOTABLE]
     changes = [
         seen.since
@@ -100,11 +99,10 @@ def basis_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> Basis:
         return Basis.ALERT_AGAIN if name == inputs.alerting and inputs.alerts else Basis.LONE_SYMPTOM
     surged = any(seen.sign is SymptomKind.SURGE and seen.score >= CLEAR for seen in ranked.observations)
     only_statuses = all(seen.bare for seen in own if seen.sign is SymptomKind.FLOW)
-    if (
-        signs
-        <= {*_TRAVELLING, SymptomKind.FINDING, SymptomKind.BACKLOG, *([SymptomKind.FLOW] if only_statuses else [])}
-        and not surged
-    ):
+    symptoms = {*_TRAVELLING, SymptomKind.FINDING, SymptomKind.BACKLOG}
+    if only_statuses:
+        symptoms.add(SymptomKind.FLOW)
+    if signs <= symptoms and not surged:
         if unseen_dependencies(name, ranking, inputs) and not singled_out:
             return Basis.UNSEEN_DEPENDENCY
         one_instance = any(seen.part and not seen.part.startswith("endpoint") for seen in own)
@@ -148,14 +146,17 @@ def confidence_of(ranked: Ranked, basis: Basis, rival: float, ranking: Ranking, 
         limits.append(CONTESTED + (1 - CONTESTED) * ranking.weighed.share**2)
     if faults := ranking.faults.get(name):
         timely = not inputs.alerts or any(ranking.ties.in_time(seen) or seen.alerted for seen in faults)
-        limits += [] if timely or ranking.ties.of(name) is Tie.ITSELF else [UNTIMELY]
+        if not timely and ranking.ties.of(name) is not Tie.ITSELF:
+            limits.append(UNTIMELY)
     elif basis not in _FROM_FAULTS:
         # Measurements are noisy, so they must also be large and stand clear of the next suspect's.
         size = math.sqrt(min(1.0, ranked.score / PLAIN_SCORE))
         lead = min(1.0, max(0.0, 1 - rival / ranked.score) / FULL_LEAD)
         limits.append(NOISY * size * (1 + lead) / 2)
-        limits += [CONFIDENCE[Basis.LONE_SYMPTOM]] if ranking.outdone else []  # an unknown edge may lead to that fault
-    limits += [PARTLY_SEEN] if inputs.telemetry.partial else []
+        if ranking.outdone:  # an unknown edge may lead to that fault
+            limits.append(CONFIDENCE[Basis.LONE_SYMPTOM])
+    if inputs.telemetry.partial:
+        limits.append(PARTLY_SEEN)
     return round(min(limits), 2)
 
 

@@ -46,13 +46,13 @@ def other_changes(top: str, ranking: Ranking, inputs: TriageInput) -> dict[str, 
         return {}
     return {
         seen.component: f"It may be the {_name(seen)} of {seen.component} instead: {fact_of(seen, inputs).text}"
-        for seen in (rival.change for rival in _close(ranking))
+        for seen in (rival.change for rival in _close_rivals(ranking))
     }
 
 
 def harmless_changes(top: str | None, faulty: set[str], ranking: Ranking, inputs: TriageInput) -> list[str]:
     """Return the changes that measurements rule out, each with its figures."""
-    open_ = faulty | {rival.change.component for rival in _close(ranking)}
+    open_ = faulty | {rival.change.component for rival in _close_rivals(ranking)}
     lines: list[str] = []
     for ranked in sorted(ranking.order, key=lambda ranked: ranked.component):
         name, seen = ranked.component, _latest(ranked)
@@ -61,11 +61,11 @@ def harmless_changes(top: str | None, faulty: set[str], ranking: Ranking, inputs
         if name in ranking.explained_by and ranking.root_of(name) == top:
             lines.append(f"{_title(seen)}: the trouble of {name} comes from {top}.")
         elif name not in ranking.faults and not any(map(_is_trouble, ranked.observations)):
-            lines += _well(seen, compare(seen, ranked.observations, inputs), ranking, inputs)
+            lines += _healthy_release_lines(seen, compare(seen, ranked.observations, inputs), inputs)
     return lines
 
 
-def _well(seen: Observation, comparison: Comparison, ranking: Ranking, inputs: TriageInput) -> list[str]:
+def _healthy_release_lines(seen: Observation, comparison: Comparison, inputs: TriageInput) -> list[str]:
     if comparison.text:
         return [f"{_title(seen)} compares well: {comparison.text}."]
     checked = inputs.map.nodes[seen.component].checked
@@ -76,7 +76,7 @@ def _is_trouble(seen: Observation) -> bool:
     return seen.score >= NOTABLE and seen.sign not in (SymptomKind.CHANGE, SymptomKind.SURGE, SymptomKind.STALL)
 
 
-def _close(ranking: Ranking) -> list[Candidate]:
+def _close_rivals(ranking: Ranking) -> list[Candidate]:
     weighed = ranking.weighed
     return [rival for rival in weighed.rivals if rival.odds >= CLOSE_SHARE * weighed.best.odds] if weighed else []
 

@@ -36,12 +36,11 @@ def merged(
         known = entities[key_of(change.subject)]
         near = [reports for reports in known if _distance(change, reports) <= ROLLOUT_SECONDS]
         if same := [reports for reports in near if _belongs(change, reports, near)]:
-            min(same, key=lambda reports: (not _names_release(change, reports), _distance(change, reports))).append(
-                change
-            )
+            closest = min(same, key=lambda reports: (not _names_release(change, reports), _distance(change, reports)))
+            closest.append(change)
         else:
             known.append([change])
-    whole = (_combined(reports, recorded) for known in entities.values() for reports in known)
+    whole = (_combine(reports, recorded) for known in entities.values() for reports in known)
     return tuple(sorted(whole, key=lambda change: (change.time, change.subject.name, change.observation.text)))
 
 
@@ -116,7 +115,7 @@ def _same_commit(first: str | None, second: str | None) -> bool:
     )
 
 
-def _combined(reports: Reports, recorded: Collection[str]) -> Change:
+def _combine(reports: Reports, recorded: Collection[str]) -> Change:
     if len(reports) == 1:
         return reports[0]
     alike = [report for report in reports if report.kind is reports[0].kind]
@@ -156,10 +155,10 @@ def _time(reports: Reports, recorded: Collection[str]) -> float:
 def _fact(alike: Reports, reports: Reports) -> Fact:
     """Describe a change in the fullest report's words, plus those of other sources that name an author or a commit."""
     fullest = max(alike, key=lambda report: (not report.inferred, len(report.observation.text)))
-    told = [fullest]
+    quoted = [fullest]
     for report in alike:
-        if (report.author or report.commit) and not any(_same_source(report, other) for other in told):
-            told.append(report)
-    texts = dict.fromkeys(report.observation.text.rstrip(".") for report in told)
-    citations = dict.fromkeys(citation for report in (*told, *reports) for citation in report.observation.citations)
+        if (report.author or report.commit) and not any(_same_source(report, other) for other in quoted):
+            quoted.append(report)
+    texts = dict.fromkeys(report.observation.text.rstrip(".") for report in quoted)
+    citations = dict.fromkeys(citation for report in (*quoted, *reports) for citation in report.observation.citations)
     return Fact(text=f"{'; '.join(texts)}.", citations=tuple(citations))

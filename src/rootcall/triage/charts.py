@@ -21,7 +21,7 @@ def charts_for(facts: Iterable[Fact], triage_facts: Sequence[Fact], inputs: Tria
     known = {(metric.evidence, metric.row): metric for metric in every}
     charts = []
     for citation in dict.fromkeys(citation for fact in facts for citation in fact.citations):
-        quoted = [one for fact in triage_facts if citation.quote in fact.text for one in fact.citations]
+        quoted = [cited for fact in triage_facts if citation.quote in fact.text for cited in fact.citations]
         source = quoted[0] if quoted and inputs.ledger[citation.evidence].tool == "triage" else citation
         table = inputs.ledger[source.evidence].data
         if isinstance(table, SeriesTable) and len(table.times) > 1 and (row := _row(table, source.quote)) is not None:

@@ -156,16 +156,16 @@ def _calm(roots: Roots, ranking: Ranking, inputs: TriageInput) -> Diagnosis:
     if roots.unrelated:
         summary = summary if entities else "The alert's own series is as usual."
         summary += f" Unrelated to that, there is trouble in {listed([r.component for r in roots.unrelated])}."
-    stirring = [ranked for ranked in ranking.order if ranking.ties.of(ranked.component) is not Tie.NONE][:2]
+    tied = [ranked for ranked in ranking.order if ranking.ties.of(ranked.component) is not Tie.NONE][:2]
     slight = [
         fact_of(
             seen, inputs, "; that is usual for it" if seen.routine else "; too brief or too slight to be an incident"
         )
-        for ranked in stirring
+        for ranked in tied
         if ranked.score >= weights.ALARM
-        for seen in accounts.telling(ranked)[:1]
+        for seen in accounts.best_measurements(ranked)[:1]
     ]
-    strongest = max((ranked.score for ranked in stirring), default=0.0)
+    strongest = max((ranked.score for ranked in tied), default=0.0)
     confidence = certainty.calm_confidence(strongest, inputs, beside_trouble=bool(roots.unrelated))
     calm = _diagnosis(roots, ranking, inputs, outcome=Outcome.NO_INCIDENT, summary=summary, confidence=confidence)
     return calm.model_copy(update={"ruled_out": (*(fact.text for fact in slight), *calm.ruled_out)})

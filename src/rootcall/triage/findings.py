@@ -92,10 +92,10 @@ def is_logged(change: Change, inputs: TriageInput) -> bool:
 
 def observe_alert(inputs: TriageInput, onset: float) -> Iterator[Observation]:
     """Yield an observation for each firing rule that watches a fault directly, such as a disk filling."""
-    told: set[str] = set()
+    reported: set[str] = set()
     for alert in inputs.alerts:
-        if alert.holds and alert.cause and alert.metric.component not in told:
-            told.add(alert.metric.component)
+        if alert.holds and alert.cause and alert.metric.component not in reported:
+            reported.add(alert.metric.component)
             state = alert.cause in STATE_CAUSES
             yield Observation(
                 alert.metric.component,

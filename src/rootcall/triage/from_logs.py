@@ -135,7 +135,7 @@ def _in_order_of_failing(
     """Weigh down unexplained errors that began clearly after another service's, and say who failed first."""
     leaders = [seen for seen in current if seen.firm and not seen.standing and not seen.routine]
     leader = min(leaders, key=lambda seen: seen.since, default=None)
-    ordered, untold = [], dict(firsts)
+    ordered, pending = [], dict(firsts)
     for seen in errors:
         if (
             leader
@@ -145,8 +145,8 @@ def _in_order_of_failing(
             gap = ((seen.until or survey.end) - seen.since) / max(1.0, seen.added)
             later = seen.since - leader.since > max(1.0, LATER_GAPS * gap)
             ordered.append(replace(seen, score=seen.score * LATER_WEIGHT) if later else seen)
-        elif seen.component in untold and seen in leaders:
-            ordered.append(replace(seen, context=(*seen.context, untold.pop(seen.component))))
+        elif seen.component in pending and seen in leaders:
+            ordered.append(replace(seen, context=(*seen.context, pending.pop(seen.component))))
         else:
             ordered.append(seen)
     return ordered

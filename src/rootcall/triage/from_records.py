@@ -6,9 +6,6 @@ from rootcall.triage.from_logs import observe_logs
 from rootcall.triage.from_traces import observe_traces
 from rootcall.triage.inputs import TriageInput
 from rootcall.triage.observations import FAINT, Observation
-from rootcall.triage.shares import FIRM_SAMPLES
-
-__all__ = ["FIRM_SAMPLES", "RecordObservations", "observe_records"]
 
 
 @dataclass

@@ -49,12 +49,8 @@ FINISHED = 0.1  # the same for what served nobody, since a job that ends looks l
 REGULAR_SHARE = 0.8  # of the baseline; a series with fewer samples than this comes and goes anyway
 CHANGE_LEAD_SECONDS = 600.0  # a change this long before the onset may still have caused it
 _ALWAYS_THERE = (Kind.CPU, Kind.MEMORY, Kind.TRAFFIC, Kind.UP)  # these are reported even when idle
-_LOAD = (
-    SymptomKind.RESOURCE,
-    SymptomKind.BACKLOG,
-    SymptomKind.SURGE,
-    SymptomKind.STALL,
-)  # these follow the work that a system is given
+# These follow the work that a system is given.
+_LOAD = (SymptomKind.RESOURCE, SymptomKind.BACKLOG, SymptomKind.SURGE, SymptomKind.STALL)
 _SYMPTOMS = (SymptomKind.SLOW, SymptomKind.FAILING, SymptomKind.DOWN)
 _WARMING = (SymptomKind.RESOURCE, SymptomKind.SLOW, SymptomKind.FAILING)  # a process that has just started shows these
 _OUTAGES = (SymptomKind.DOWN, SymptomKind.RESTART)  # happening often makes none of these harmless

@@ -108,7 +108,7 @@ def _steps(inputs: TriageInput, before: list[Request], after: list[Request]) -> 
             float(squashed(nats / NATS)),
             min(request.entry.start for request in changed),
             added=len(changed),
-            text=f"{entry.service} {_said(step, example)} in {counts}",
+            text=f"{entry.service} {_describe_step(step, example)} in {counts}",
             citation=quoted or inputs.cite_span(entry),
             firm=nats >= (FIRM_NATS if vanished else FIRM_NATS / 2) and len(changed) >= FIRM_SAMPLES,
         )
@@ -121,6 +121,6 @@ def _cut_short_after(requests: list[Request]) -> str | None:
     return callee if count >= 0.9 * len(requests) else None
 
 
-def _said(step: Step, example: str) -> str:
+def _describe_step(step: Step, example: str) -> str:
     verbs = {"log": "logged “{}”", "call": "called {}", "span": "ran {}", "failure": "had {} fail"}
     return verbs[step.kind].format(shortened(example, 200))

@@ -65,9 +65,9 @@ def impact_of(faulty: Sequence[str], ranking: Ranking, inputs: TriageInput) -> t
         if len({impact.component for impact in found}) == MOST_COMPONENTS:
             break
         # A proxy in front of another has the very same requests.
-        told = {(impact.effect, impact.affected, impact.requests) for impact in found}
+        reported = {(impact.effect, impact.affected, impact.requests) for impact in found}
         own = _impacts(name, ranking, inputs)
-        found += [impact for impact in own if (impact.effect, impact.affected, impact.requests) not in told]
+        found += [impact for impact in own if (impact.effect, impact.affected, impact.requests) not in reported]
     return tuple(found)
 
 
@@ -245,7 +245,8 @@ def _failed_in_series(name: str, ranking: Ranking, inputs: TriageInput) -> _Coun
         if base(stretch.metric.unit)[0] is Unit.RATIO and stretch.metric.kind in (Kind.ERRORS, Kind.SUCCESS):
             shares = 1 - stretch.values if stretch.metric.kind is Kind.SUCCESS else stretch.values
             failed = float(np.nansum(np.clip(shares, 0, 1) * stretch.requests))
-            counts += [stretch.whole._replace(affected=failed)] if failed >= FEWEST_REQUESTS else []
+            if failed >= FEWEST_REQUESTS:
+                counts.append(stretch.whole._replace(affected=failed))
     return max(counts, key=lambda count: count.affected or 0.0, default=None)
 
 
@@ -257,5 +258,6 @@ def _slowed_in_series(name: str, ranking: Ranking, inputs: TriageInput) -> _Coun
             bar = _slow_bar(stretch.usual)
             over = float(stretch.requests[stretch.values > bar].sum())
             affected = over / 2 if _MEDIAN.search(stretch.metric.name) and over / 2 >= FEWEST_REQUESTS else None
-            counts += [stretch.whole._replace(affected=affected, slower_than=bar)] if over else []
+            if over:
+                counts.append(stretch.whole._replace(affected=affected, slower_than=bar))
     return max(counts, key=lambda count: (count.affected or 0.0, count.requests), default=None)

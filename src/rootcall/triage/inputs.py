@@ -96,15 +96,15 @@ class TriageInput:
     @cached_property
     def changes(self) -> Sequence[Change]:
         """Every change that any source shows, once each and in order of time. `map.key_of` takes their subjects."""
-        told = [change for change in self.telemetry.changes if self.map.has(change.subject)]
-        told += on_timeline(self.logged_changes, lambda key: self.map.nodes[key].subject)
+        reports = [change for change in self.telemetry.changes if self.map.has(change.subject)]
+        reports += on_timeline(self.logged_changes, lambda key: self.map.nodes[key].subject)
         for row, values in zip(self.rows[Kind.VERSION], self.values(self.rows[Kind.VERSION]), strict=True):
             metric = self.metrics[row]
             if node := self.map.nodes.get(metric.component):
-                told += series_changes(node.subject, metric.name, self.times, values, self.cite(metric))
-        cited = {citation.evidence for change in told for citation in change.observation.citations}
+                reports += series_changes(node.subject, metric.name, self.times, values, self.cite(metric))
+        cited = {citation.evidence for change in reports for citation in change.observation.citations}
         return merged(
-            told, self.map.key_of, {key for key in cited if key in self.ledger and self.ledger[key].tool in TOOLS}
+            reports, self.map.key_of, {key for key in cited if key in self.ledger and self.ledger[key].tool in TOOLS}
         )
 
     @cached_property

@@ -31,8 +31,8 @@ def samples(inputs: TriageInput, rows: Ints, kind: Kind) -> Floats:
     if kind is Kind.ERROR_COUNT:
         # Many a counter has no series until it first counts. It stood at 0 for as long as its owner was reporting.
         for at in np.flatnonzero(np.isnan(values[:, :FEWEST_SAMPLES]).all(axis=1)):
-            unborn = np.cumsum(np.isfinite(values[at])) == 0
-            values[at, unborn & _reporting(inputs, inputs.metrics[rows[at]])] = 0.0
+            not_started = np.cumsum(np.isfinite(values[at])) == 0
+            values[at, not_started & _reporting(inputs, inputs.metrics[rows[at]])] = 0.0
     return values
 
 

@@ -47,7 +47,7 @@ def observe_errors(survey: Survey, asked: Asked) -> Iterator[Observation]:
     for trouble in survey.troubles:
         for turn in turns_of(survey, trouble, asked.onset, dated=asked.dated):
             score, firm = _weigh_standing(survey, turn, asked) if turn.standing else _weigh_new(turn, asked)
-            firm = firm and not _is_passing(survey, turn, asked)
+            firm = firm and not _is_transient(survey, turn, asked)
             if score > 0:
                 turns[trouble.service, (turn.until or asked.onset) < asked.onset].append((score, firm, turn))
     # Once something new has been found, what was there before it is background.
@@ -73,7 +73,7 @@ def _is_condition(turn: Turn) -> bool:
     return bool(meaning.own or turn.trouble.address or meaning.technology) and (meaning.signature.grave or not outlived)
 
 
-def _is_passing(survey: Survey, turn: Turn, asked: Asked) -> bool:
+def _is_transient(survey: Survey, turn: Turn, asked: Asked) -> bool:
     """Return whether a trouble was transient: it ended after a moment, or once its service had started."""
     last = time_of(turn.records[-1])
     dying = turn.trouble.final and (_is_condition(turn) or turn.records[-1].level is Level.FATAL)
@@ -94,7 +94,7 @@ def _weigh_new(turn: Turn, asked: Asked) -> tuple[float, bool]:
     # Slowness is only ever logged as a warning.
     newly_slow = meaning is not None and meaning.signature.cause == "slow_queries" and not turn.before
     if first.level < Level.ERROR and not (_is_condition(turn) or newly_slow):
-        return score * WARNING_WEIGHT * (1 + bool(meaning)), False
+        return score * WARNING_WEIGHT * (2 if meaning else 1), False
     if not turn.before:
         recent = turn.until is None or asked.dated or turn.trouble.service in asked.about
         if meaning and meaning.signature.grave and recent:
@@ -185,10 +185,10 @@ def _example(turn: Turn) -> Record:
     return next((record for record in records if host in record.text), records[0])
 
 
-def _words(record: Record, telling: str) -> str:
-    if telling in record.text and len(record.text) <= QUOTED:
+def _words(record: Record, relevant: str) -> str:
+    if relevant in record.text and len(record.text) <= QUOTED:
         return record.text
-    return telling or (f"{record.text[: QUOTED // 2]}…{record.text[-QUOTED // 2 :]}")
+    return relevant or (f"{record.text[: QUOTED // 2]}…{record.text[-QUOTED // 2 :]}")
 
 
 def _host(address: str | None) -> str:
@@ -202,7 +202,7 @@ def _mostly(records: Sequence[Record], name_of: Callable[[Record], str | None]) 
 
 
 def _backend(turn: Turn) -> str | None:
-    """HAProxy names a server as `backend/server`, and the backend is called after the service."""
+    """Return the backend of HAProxy's `backend/server`, which is usually named after the service."""
     return _mostly(turn.records, lambda record: record.access and record.access.server.partition("/")[0])
 
 
@@ -236,16 +236,16 @@ def _lead_up(survey: Survey, turn: Turn) -> Iterator[Fact]:
     at = next((index for index in range(at, len(every)) if every[index] is first), at)
     start = max(0, at - CONTEXT_RECORDS)
     host = _host(turn.trouble.address)
-    told = {event.record for event in survey.events.get(first.service, ())}
+    events = {event.record for event in survey.events.get(first.service, ())}
     fresh = [
         record
         for record in every[start:at]
         if turn.since - time_of(record) <= CONTEXT_SECONDS and record.line.pod == first.line.pod
-        if record not in told and not record.access
+        if record not in events and not record.access
     ]
-    telling = [record for record in fresh if host and host in record.text and record.level is Level.INFO][-1:]
-    telling += [record for record in fresh if record.level > Level.INFO and record in survey.first_seen]
-    for record in sorted(telling[:MOST_CONTEXT], key=time_of):
+    relevant = [record for record in fresh if host and host in record.text and record.level is Level.INFO][-1:]
+    relevant += [record for record in fresh if record.level > Level.INFO and record in survey.first_seen]
+    for record in sorted(relevant[:MOST_CONTEXT], key=time_of):
         text = f"Just before, at {clock(time_of(record))}, {record.service} logged “{shortened(record.text, QUOTED)}”."
         yield Fact(text=text, citations=(cite(record),))
 

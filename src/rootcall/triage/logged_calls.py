@@ -64,23 +64,23 @@ def logged_calls(records: Iterable[Record], system: SystemMap, known: Graph) -> 
     """Return each call that the records show, with its best evidence. `known` has other sources' calls."""
     parties: dict[tuple[str, _Party], Record] = {}
     for pattern in patterns_of(records):
-        for record in _telling(pattern.records):
+        for record in _sample(pattern.records):
             for party in _parties(record):
                 parties.setdefault((record.service, party), record)
     # One line may say what software is at an address, and another give the address alone.
     software = {party.address: party.technology for _, party in parties if party.address and party.technology}
     calls: dict[tuple[str, str], LoggedCall] = {}
     resolved = (
-        _resolved(party._replace(technology=party.technology or software.get(party.address or "")), record, system)
+        _resolve(party._replace(technology=party.technology or software.get(party.address or "")), record, system)
         for (_, party), record in parties.items()
     )
     for call in sorted(filter(None, resolved), key=lambda call: (call.guess, call.clue)):
         if call.callee != call.caller:
             calls.setdefault((call.caller, call.callee), call)
-    return _without_hearsay([calls[pair] for pair in sorted(calls)], known)
+    return _without_secondhand([calls[pair] for pair in sorted(calls)], known)
 
 
-def _telling(records: Sequence[Record]) -> Iterable[Record]:
+def _sample(records: Sequence[Record]) -> Iterable[Record]:
     by_server = {record.access.server: record for record in records if record.access and record.access.server}
     return by_server.values() or records[:: len(records) // SAMPLES + 1]
 
@@ -127,7 +127,7 @@ def _in_error(record: Record, *, repeated: bool) -> _Party | None:
     return _Party(Clue.LIBRARY, None, library) if library else None
 
 
-def _resolved(party: _Party, record: Record, system: SystemMap) -> LoggedCall | None:
+def _resolve(party: _Party, record: Record, system: SystemMap) -> LoggedCall | None:
     """Return the call to whatever the party is. A name that several entities could have gives none."""
     caller, technology = record.service, party.technology
 
@@ -164,15 +164,15 @@ def _words(party: _Party, record: Record) -> str:
     return text if place < LEAD else text[text.find(" ", place - LEAD, place) + 1 or place :]
 
 
-def _without_hearsay(calls: list[LoggedCall], known: Graph) -> list[LoggedCall]:
+def _without_secondhand(calls: list[LoggedCall], known: Graph) -> list[LoggedCall]:
     """Drop what only an error shows, if it runs against other calls or may have been passed up by a callee."""
     firm = Graph([*known.edges, *((call.caller, call.callee) for call in calls if call.clue < Clue.ERROR)])
     every = Graph([*known.edges, *((call.caller, call.callee) for call in calls)])
 
-    def is_hearsay(call: LoggedCall) -> bool:
+    def is_secondhand(call: LoggedCall) -> bool:
         others = (callee for callee in every.callees(call.caller) if callee != call.callee)
         passed_up = any(call.callee in every.callees(callee) for callee in others)
         backwards = call.caller in every.callees(call.callee) or call.caller in firm.below(call.callee)
         return passed_up or backwards
 
-    return [call for call in calls if call.clue < Clue.ERROR or not is_hearsay(call)]
+    return [call for call in calls if call.clue < Clue.ERROR or not is_secondhand(call)]

@@ -91,10 +91,10 @@ def _breach(alert: AlertSeries, values: Floats) -> tuple[Floats, float]:
     direction = -1 if alert.comparison in ("<", "<=") else 1
     if threshold is None:
         return values * direction, np.inf
-    inclusive = alert.comparison in ("<=", ">=")
-    return values * direction, float(
-        np.nextafter(threshold * direction, -np.inf)
-    ) if inclusive else threshold * direction
+    bar = threshold * direction
+    if alert.comparison in ("<=", ">="):
+        bar = float(np.nextafter(bar, -np.inf))
+    return values * direction, bar
 
 
 def _earliest_near(inputs: TriageInput, onset: float) -> float:
@@ -120,7 +120,8 @@ def _earliest_near(inputs: TriageInput, onset: float) -> float:
         if seen.score < least or seen.since >= onset:
             continue
         stretches = _episodes_of(inputs, seen)
-        starts += [] if stretches else [seen.since]
+        if not stretches:
+            starts.append(seen.since)
         for stretch in stretches:
             start = max(float(times[stretch.start]), seen.since)
             end = float(times[stretch.stop]) if stretch.stop < len(times) else np.inf

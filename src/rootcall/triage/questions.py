@@ -140,7 +140,7 @@ _GENERAL = _KINDS | frozenset(
         "with",
     ]
 )
-_AFTERTHOUGHTS = ("service", "svc", "server", "deployment", "app", "api")
+_NAME_SUFFIXES = ("service", "svc", "server", "deployment", "app", "api")
 
 
 def names_in(text: str, system: SystemMap) -> list[str]:
@@ -202,7 +202,7 @@ def _resembling(word: str, system: SystemMap) -> list[str]:
     if len(stem) < LEAST_STEM:
         return []
     forms = {stem, f"{stem}s"}
-    forms |= {f"{form}{suffix}" for form in forms for suffix in _AFTERTHOUGHTS}
+    forms |= {f"{form}{suffix}" for form in forms for suffix in _NAME_SUFFIXES}
     return [
         key
         for key, node in system.nodes.items()

@@ -49,7 +49,7 @@ class Ranking:
     calls: Graph
     observed: Observed
     faults: dict[str, list[Observation]]
-    """What shows each broken entity to be so."""
+    """For each broken entity, the observations that show it."""
     explained_by: dict[str, str]
     """For an entity in trouble, the one that accounts for it."""
     ties: Ties
@@ -88,31 +88,31 @@ def rank(inputs: TriageInput, onset: float) -> Ranking:
     observed, lag = observe(inputs, onset), max(HOLD_SECONDS, inputs.step)
     named = {(link.source, link.target) for link in observed.named_calls}
     unlisted = unlisted_calls(inputs, observed, lag)
-    by_entity = ObservationIndex(
+    index = ObservationIndex(
         with_named(with_guesses(inputs, observed.series), named | set(unlisted)), observed.series, lag
     )
     for seen in observed.current:
-        by_entity.by_sign[seen.sign].append(seen)
+        index.by_sign[seen.sign].append(seen)
         about_peer = seen.sign in (SymptomKind.SLOW_CALLS, SymptomKind.FAILING_CALLS, SymptomKind.GAP) and seen.peer
-        by_entity.observations[about_peer or seen.component].append(seen)
+        index.observations[about_peer or seen.component].append(seen)
         if seen.sign is SymptomKind.GAP:
-            by_entity.observations[seen.component].append(seen)
+            index.observations[seen.component].append(seen)
     known = with_named(inputs.dependencies, named)
-    ties, faults = Ties(inputs, known, by_entity.observations, onset, lag), faults_by_entity(observed.current)
+    ties, faults = Ties(inputs, known, index.observations, onset, lag), faults_by_entity(observed.current)
     ties = replace(ties, through={callee: Tie.TIME for caller, callee in unlisted if caller in ties.reach})
 
-    signs = signs_of(by_entity, {name: own[0].score for name, own in faults.items() if _hurts_others(own)})
-    _weigh_by_alert(signs, inputs, by_entity)
+    signs = signs_of(index, {name: own[0].score for name, own in faults.items() if _hurts_others(own)})
+    _weigh_by_alert(signs, inputs, index)
     parts: Parts = defaultdict(dict)
     for sign, scores in signs.items():
         for component, score in scores.items():
             if score > 0:
                 parts[component][sign] = weights.WEIGHTS[sign] * score
     _weigh_by_ties(parts, faults, ties)
-    _blame_nodes(parts, inputs, by_entity)
+    _blame_nodes(parts, inputs, index)
 
     guesses = [*unlisted, *(pair for link in inputs.links if link.guess for pair in link.dependencies())]
-    coincident = _coincident_faults(parts, faults, ties, by_entity)
+    coincident = _coincident_faults(parts, faults, ties, index)
     suffering = {
         *inputs.anchor.entities,
         *(name for name in parts if name not in faults and ties.of(name) is not Tie.NONE),
@@ -121,33 +121,31 @@ def rank(inputs: TriageInput, onset: float) -> Ranking:
         guesses += ((key, name) for key in suffering if explains)
         parts[name] = {sign: score * (1.0 if explains else weights.ASIDE) for sign, score in parts[name].items()}
     # Whoever else began to fail with the anchor is more likely its caller, or a fellow victim, than a second cause.
-    alongside = [
-        name for name in suffering if ties.of(name) is Tie.TIME and _has_only_symptoms(name, by_entity, inputs)
-    ]
+    alongside = [name for name in suffering if ties.of(name) is Tie.TIME and _has_only_symptoms(name, index, inputs)]
     guesses += ((name, fault) for name in alongside for fault in faults if fault in ties.reach)
     wider = Graph([*known.edges, *guesses])
-    by_entity.explained_by = {name: cause for name, cause in by_entity.explained_by.items() if name not in faults}
+    index.explained_by = {name: cause for name, cause in index.explained_by.items() if name not in faults}
     for component, cause in folded(inputs, faults, wider, lag).items():
-        by_entity.explained_by[component] = cause
+        index.explained_by[component] = cause
         parts[component] = {sign: score * (1 - weights.EXPLAINED) for sign, score in parts[component].items()}
-    _explain_symptoms(parts, faults, wider, by_entity)
+    _explain_symptoms(parts, faults, wider, index)
 
-    for name in by_entity.explained_by.keys() - faults.keys():  # such as another alert on its errors
+    for name in index.explained_by.keys() - faults.keys():  # such as another alert on its errors
         parts[name] |= {sign: parts[name][sign] * (1 - weights.EXPLAINED) for sign in _OF_FAULTS if sign in parts[name]}
 
-    if weighed := _weigh_changes(parts, faults, with_named(known, set(unlisted)), ties, by_entity):
-        ties = _blame_change(weighed.best, parts, ties, by_entity)
+    if weighed := _weigh_changes(parts, faults, with_named(known, set(unlisted)), ties, index):
+        ties = _blame_change(weighed.best, parts, ties, index)
 
     first = {name: place for place, name in enumerate(faults)}  # a pack lists its most specific finding first
     order = [
-        Ranked(name, _total(parts[name].values()), parts[name], by_entity.observations[name])
+        Ranked(name, _total(parts[name].values()), parts[name], index.observations[name])
         for name in (inputs.measured | set(parts))
         if name in inputs.map.nodes or name in observed.outside
     ]
     order.sort(key=lambda ranked: (-round(ranked.score, 9), first.get(ranked.component, len(first)), ranked.component))
     outdone = frozenset(name for name, explains in coincident.items() if not explains)
     calls = with_named(inputs.calls, named)
-    return Ranking(onset, order, calls, observed, faults, by_entity.explained_by, ties, outdone, weighed)
+    return Ranking(onset, order, calls, observed, faults, index.explained_by, ties, outdone, weighed)
 
 
 def _total(parts: Iterable[float]) -> float:
@@ -159,7 +157,7 @@ def _hurts_others(faults: list[Observation]) -> bool:
     return any(seen.cause not in HARMLESS_TO_OTHERS for seen in faults)
 
 
-def _weigh_by_alert(signs: dict[SymptomKind, Scores], inputs: TriageInput, by_entity: ObservationIndex) -> None:
+def _weigh_by_alert(signs: dict[SymptomKind, Scores], inputs: TriageInput, index: ObservationIndex) -> None:
     if not inputs.alerts:
         return
     watched = inputs.alerts[0].metric
@@ -167,9 +165,9 @@ def _weigh_by_alert(signs: dict[SymptomKind, Scores], inputs: TriageInput, by_en
         watched.kind
     )
     # A caller that has both symptoms is timing out, or retrying, so a callee with either can be behind its alert.
-    if other and by_entity.best(other).get(watched.component, 0.0) >= CLEAR:
+    if other and index.best(other).get(watched.component, 0.0) >= CLEAR:
         other = None
-    traffic = by_entity.metrics.traffic
+    traffic = index.metrics.traffic
     total = traffic.get(watched.component)
     for sign in (SymptomKind.SLOW, SymptomKind.FAILING, SymptomKind.STALL):
         for component in signs[sign]:
@@ -196,7 +194,7 @@ def _weigh_by_ties(parts: Parts, faults: dict[str, list[Observation]], ties: Tie
 
 
 def _coincident_faults(
-    parts: Parts, faults: dict[str, list[Observation]], ties: Ties, by_entity: ObservationIndex
+    parts: Parts, faults: dict[str, list[Observation]], ties: Ties, index: ObservationIndex
 ) -> dict[str, bool]:
     """Return the faults that only their time ties to the anchor, and whether each is taken to explain it.
 
@@ -210,7 +208,7 @@ def _coincident_faults(
         or (
             ties.charted
             and name not in front
-            and name not in by_entity.explained_by
+            and name not in index.explained_by
             and _total(parts.get(name, {}).values()) >= CLEAR
         )
     ]
@@ -219,12 +217,12 @@ def _coincident_faults(
     return {name: not better or faults[name][0].cause in causes for name in faults if ties.of(name) is Tie.TIME}
 
 
-def _has_only_symptoms(name: str, by_entity: ObservationIndex, inputs: TriageInput) -> bool:
+def _has_only_symptoms(name: str, index: ObservationIndex, inputs: TriageInput) -> bool:
     """Return whether it is merely slow or failing.
 
     A reload says little against a proxy, whose errors come from behind it.
     """
-    notable = (seen for seen in by_entity.observations[name] if seen.score >= NOTABLE)
+    notable = (seen for seen in index.observations[name] if seen.score >= NOTABLE)
     return all(
         seen.bare
         or seen.sign
@@ -235,58 +233,50 @@ def _has_only_symptoms(name: str, by_entity: ObservationIndex, inputs: TriageInp
 
 
 def _explain_symptoms(
-    parts: Parts, faults: dict[str, list[Observation]], dependencies: Graph, by_entity: ObservationIndex
+    parts: Parts, faults: dict[str, list[Observation]], dependencies: Graph, index: ObservationIndex
 ) -> None:
     """Attribute symptoms to a fault anywhere below them, even past entities that are not measured."""
-    roots = [name for name, own in faults.items() if name not in by_entity.explained_by and _hurts_others(own)]
+    roots = [name for name, own in faults.items() if name not in index.explained_by and _hurts_others(own)]
     roots.sort(key=lambda name: -_total(parts[name].values()))
     upwards = Graph((callee, caller) for caller, callee in dependencies.edges)
     reached = upwards.below(*roots)
     for name in reached:
         own = parts.get(name, {})
-        if (
-            name in faults
-            or name in by_entity.explained_by
-            or _total(own.get(sign, 0.0) for sign in _SPREADING) < NOTABLE
-        ):
+        if name in faults or name in index.explained_by or _total(own.get(sign, 0.0) for sign in _SPREADING) < NOTABLE:
             continue
         cause = reached[name]
-        while cause in reached and cause not in by_entity.explained_by:
+        while cause in reached and cause not in index.explained_by:
             cause = reached[cause]
-        by_entity.explained_by[name] = cause
+        index.explained_by[name] = cause
         own |= {sign: own[sign] * (1 - weights.EXPLAINED) for sign in (*_SPREADING, SymptomKind.CHANGE) if sign in own}
 
 
 def _weigh_changes(
-    parts: Parts, faults: dict[str, list[Observation]], calls: Graph, ties: Ties, by_entity: ObservationIndex
+    parts: Parts, faults: dict[str, list[Observation]], calls: Graph, ties: Ties, index: ObservationIndex
 ) -> Weighed | None:
-    if not by_entity.by_sign[SymptomKind.CHANGE]:
+    if not index.by_sign[SymptomKind.CHANGE]:
         return None
-    totals = {name: _total(own.values()) for name, own in parts.items() if name not in by_entity.explained_by}
+    totals = {name: _total(own.values()) for name, own in parts.items() if name not in index.explained_by}
     tied = [name for name in totals if ties.of(name) is not Tie.NONE]
     if (root := max(tied, key=totals.__getitem__, default=None)) is None or totals[root] < NOTABLE:
         return None
     roots = {name: parts[name] for name, total in totals.items() if total >= max(NOTABLE, FELLOW_SHARE * totals[root])}
-    return weigh_changes(root, roots, faults, by_entity, calls, ties.inputs)
+    return weigh_changes(root, roots, faults, index, calls, ties.inputs)
 
 
-def _blame_change(best: Candidate, parts: Parts, ties: Ties, by_entity: ObservationIndex) -> Ties:
+def _blame_change(best: Candidate, parts: Parts, ties: Ties, index: ObservationIndex) -> Ties:
     """Move the blame from the entities in trouble to the one whose change accounts for it."""
     changed, victims = best.change.component, [name for name in best.covers if name != best.change.component]
     if not victims:
         return ties
     reached = weights.HOSTING * max(_total(parts[name].values()) for name in victims)
     parts[changed][SymptomKind.CHANGE] = max(reached, parts[changed].get(SymptomKind.CHANGE, 0.0))
-    by_entity.explained_by.pop(changed, None)
+    index.explained_by.pop(changed, None)
     for name in victims:
-        by_entity.explained_by[name] = changed
-        own = (
-            seen for seen in by_entity.observations[name] if seen.sign is not SymptomKind.CHANGE and not seen.standing
-        )
+        index.explained_by[name] = changed
+        own = (seen for seen in index.observations[name] if seen.sign is not SymptomKind.CHANGE and not seen.standing)
         strongest = max(own, key=lambda seen: (seen.firm, seen.role is Role.CONDITION, seen.score), default=None)
-        by_entity.observations[changed] += (
-            [replace(strongest, sign=SymptomKind.REACHED, part=None)] if strongest else []
-        )
+        index.observations[changed] += [replace(strongest, sign=SymptomKind.REACHED, part=None)] if strongest else []
         parts[name] = {sign: score * (1 - weights.EXPLAINED) for sign, score in parts[name].items()}
     if best.place is Place.OWN:
         return ties
@@ -294,7 +284,7 @@ def _blame_change(best: Candidate, parts: Parts, ties: Ties, by_entity: Observat
     return replace(ties, through={**ties.through, changed: Tie.DEPENDENCY if by_edge else Tie.TIME})
 
 
-def _blame_nodes(parts: Parts, inputs: TriageInput, by_entity: ObservationIndex) -> None:
+def _blame_nodes(parts: Parts, inputs: TriageInput, index: ObservationIndex) -> None:
     """Blame a node if most of what runs on it is in trouble, and little else is."""
     hosted: dict[str, set[str]] = defaultdict(set)
     for component, node in inputs.placement:
@@ -304,15 +294,15 @@ def _blame_nodes(parts: Parts, inputs: TriageInput, by_entity: ObservationIndex)
     troubled = {name for name, total in totals.items() if total >= CLEAR and name not in hosted}
     for node, components in hosted.items():
         here = components & troubled
-        quiet = {name for name in components - here if name not in by_entity.explained_by and name in by_entity.graph}
+        quiet = {name for name in components - here if name not in index.explained_by and name in index.graph}
         # Where checks found the tenants' faults, they have said whether the node is behind them.
         here -= {name for name in here if max(parts[name], key=parts[name].__getitem__) in _OF_FAULTS}
         if len(here) > 1 and len(here) > len(quiet) and len(here) > 2 * len(troubled - here) and len(hosted) > 1:
             parts[node][SymptomKind.HOSTED] = weights.HOSTING * max(totals[name] for name in here)
-            by_entity.explained_by |= dict.fromkeys(here, node)
-            evidence = (by_entity.observations[name] for name in sorted(here))
+            index.explained_by |= dict.fromkeys(here, node)
+            evidence = (index.observations[name] for name in sorted(here))
             strongest = (max(own, key=lambda seen: seen.score) for own in evidence if own)
-            by_entity.observations[node] += (replace(seen, sign=SymptomKind.HOSTED) for seen in strongest)
+            index.observations[node] += (replace(seen, sign=SymptomKind.HOSTED) for seen in strongest)
         elif len(here) == 1 and SymptomKind.RESOURCE in parts[node] and SymptomKind.RESOURCE in parts[min(here)]:
             parts[node][SymptomKind.RESOURCE] *= 1 - weights.EXPLAINED  # one busy pod makes its node busy
-            by_entity.explained_by[node] = min(here)
+            index.explained_by[node] = min(here)

@@ -65,9 +65,8 @@ RULES = (
     Rule(Kind.UP, SymptomKind.DOWN, 0.25, floor=None, direction=-1),
     Rule(Kind.TRAFFIC, SymptomKind.SURGE, 0.7, peers=_typical),
     Rule(Kind.TRAFFIC, SymptomKind.STALL, 2.5, direction=-1),
-    Rule(
-        Kind.NETWORK, SymptomKind.SURGE, np.inf
-    ),  # bytes on the wire follow any fault, so only a record in them counts
+    # Bytes on the wire follow any fault, so only a record in them counts.
+    Rule(Kind.NETWORK, SymptomKind.SURGE, np.inf),
     Rule(Kind.ERROR_COUNT, SymptomKind.FAILING, 0.01, floor=None),
 )
 

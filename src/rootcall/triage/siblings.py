@@ -74,5 +74,5 @@ def _with_past(values: Floats, new: Flags) -> Floats:
     """Give each new series, which has no past to be judged against, the median of the older ones as its past."""
     if not new.any():
         return values
-    past, unborn = row_quantiles(values[~new].T, 0.5)[0], ~np.logical_or.accumulate(np.isfinite(values), axis=1)
-    return np.where(new[:, None] & unborn, past, values)
+    past, not_started = row_quantiles(values[~new].T, 0.5)[0], ~np.logical_or.accumulate(np.isfinite(values), axis=1)
+    return np.where(new[:, None] & not_started, past, values)

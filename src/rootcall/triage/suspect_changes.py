@@ -105,7 +105,7 @@ def weigh_changes(
     root: str,
     roots: Mapping[str, Mapping[SymptomKind, float]],
     faults: Mapping[str, Sequence[Observation]],
-    by_entity: ObservationIndex,
+    index: ObservationIndex,
     known: Graph,
     inputs: TriageInput,
 ) -> Weighed | None:
@@ -114,19 +114,19 @@ def weigh_changes(
     `roots` are the entities whose trouble nothing else explains, with their evidence, and `faults` show which are
     broken.
     """
-    firsts = {name: first for name in roots if (first := _clearest(by_entity.observations[name]))}
+    firsts = {name: first for name in roots if (first := _clearest(index.observations[name]))}
     if root not in firsts:
         return None
     troubles = {
         name: _trouble_of(roots[name], next(iter(faults.get(name, ())), None))
         for name, first in firsts.items()
-        if name == root or (first.firm and abs(first.since - firsts[root].since) <= 2 * by_entity.lag)
+        if name == root or (first.firm and abs(first.since - firsts[root].since) <= 2 * index.lag)
     }
     # A probe's target is only an address. Whatever is wrong with it is wrong with what serves it.
     if root in inputs.anchor.entities and inputs.subject(root).kind == "Host" and root not in known:
         troubles[root] = Trouble.FAILING
-    weigher, trouble = _Weigher(root, firsts[root], troubles, by_entity, known, inputs), troubles[root]
-    nearest = sorted(by_entity.by_sign[SymptomKind.CHANGE], key=lambda seen: abs(seen.since - firsts[root].since))[
+    weigher, trouble = _Weigher(root, firsts[root], troubles, index, known, inputs), troubles[root]
+    nearest = sorted(index.by_sign[SymptomKind.CHANGE], key=lambda seen: abs(seen.since - firsts[root].since))[
         :MOST_CHANGES
     ]
     candidates = _distinct(sorted(filter(None, map(weigher.candidate, nearest)), key=lambda found: -found.odds))
@@ -142,12 +142,13 @@ def weigh_changes(
 
 def _distinct(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Keep the first for each entity, and for each edit that is put down to several."""
-    kept, told = [], set[object]()
+    kept, marked = [], set[object]()
     for candidate in candidates:
         seen = candidate.change
         marks = {seen.component, (seen.since, seen.fact or seen.text)}
-        kept += [candidate] if told.isdisjoint(marks) else []
-        told |= marks
+        if marked.isdisjoint(marks):
+            kept.append(candidate)
+        marked |= marks
     return kept
 
 
@@ -177,7 +178,7 @@ class _Weigher:
     first: Observation
     troubles: Mapping[str, Trouble]
     """Of the entities whose own trouble began together, the root among them."""
-    by_entity: ObservationIndex
+    index: ObservationIndex
     known: Graph
     inputs: TriageInput
 
@@ -194,7 +195,8 @@ class _Weigher:
         found = Candidate(change, place, prior * shared * self._timeliness(change), covers)
         for factor, reason in self._pointers(change, place):
             found.odds *= factor
-            found.reasons += [reason] if reason else []
+            if reason:
+                found.reasons.append(reason)
         if place is not Place.OWN:
             found.reasons.insert(0, self._sequence(change, place, covers))
         return found
@@ -210,7 +212,7 @@ class _Weigher:
         if trouble is Trouble.BROKEN:
             return None
         # A callee that is timed, and no slower, has not slowed its caller, unless what it serves is settings.
-        possible = setting or trouble is Trouble.FAILING or changed not in self.by_entity.metrics.latencies
+        possible = setting or trouble is Trouble.FAILING or changed not in self.index.metrics.latencies
         if hops := self._hops(changed, name):
             possible = possible and hops <= FURTHEST and trouble is not Trouble.UNCALLED
             return (Place.CALLEE, weights.CALLEE_CHANGE**hops) if possible else None
@@ -249,7 +251,7 @@ class _Weigher:
 
     def _pointers(self, change: Observation, place: Place) -> Iterator[tuple[float, Fact | None]]:
         """Yield whatever else speaks for or against a change, each with the factor that it gives."""
-        own, changed = self.by_entity.observations[self.root], change.component
+        own, changed = self.index.observations[self.root], change.component
         if place is Place.OWN:
             if any(seen.part and seen.part.startswith(("version", "instance")) for seen in own):
                 yield weights.ONE_VERSION, None
@@ -258,7 +260,7 @@ class _Weigher:
             return
         if named := self._naming(change):
             yield weights.NAMED_CHANGE, named
-        traffic = self.by_entity.metrics.traffic
+        traffic = self.index.metrics.traffic
         share = max((seen.added for seen in own if seen.sign is SymptomKind.FAILING), default=0.0)
         needed = share * traffic.get(self.root, 0.0) / BROKEN_SHARE
         if place is Place.CALLEE and needed > traffic.get(changed, needed):
@@ -286,7 +288,7 @@ class _Weigher:
             for key in _IDENTIFIER.findall(change.change.observation.text):
                 words = _WORD.findall(key)
                 names.setdefault(key, "|".join(rf"{first}[\W_]?{second}" for first, second in pairwise(words)))
-        for seen in self.by_entity.observations[self.root]:
+        for seen in self.index.observations[self.root]:
             if seen.citation and seen.times and seen.firm:
                 for name, pattern in names.items():
                     if pattern and re.search(rf"(?<![\w-])(?:{pattern})(?![^\W_])", seen.citation.quote, re.IGNORECASE):
@@ -324,7 +326,7 @@ class _Weigher:
         above = [self._figure(name, Kind.TRAFFIC) for name in (caller, *others)]
         above += [self._figure(name, Kind.CALL_TRAFFIC, self.root) for name in others]
         calls, sign = counted or self._figure(self.root, Kind.TRAFFIC), SymptomKind.SURGE if more else SymptomKind.STALL
-        moved = any(seen.sign is sign and seen.size >= NOTABLE for seen in self.by_entity.observations[self.root])
+        moved = any(seen.sign is sign and seen.size >= NOTABLE for seen in self.index.observations[self.root])
         if not (calls and moved) or (factor := growth(calls) / max(1.0, *map(growth, above))) < MORE_CALLS:
             return None
         old, new = (quantity(level, calls.metric.unit) for level in (calls.old, calls.new))

@@ -38,27 +38,27 @@ class ObservationIndex:
         return min((seen.since for seen in observations if seen.score >= strongest / 2), default=None)
 
 
-def signs_of(by_entity: ObservationIndex, broken: Scores) -> dict[SymptomKind, Scores]:
+def signs_of(index: ObservationIndex, broken: Scores) -> dict[SymptomKind, Scores]:
     """Return each component's own score for each kind of symptom. `broken` are those with a known fault."""
-    slow, added, gaps = _latency(by_entity)
+    slow, added, gaps = _latency(index)
     links = _links(gaps)
-    down = _strongest(by_entity.best(SymptomKind.DOWN), broken)
-    failing = _failures(by_entity)
-    stuck, skipping = _stalls(by_entity, slow, failing)
-    flow = by_entity.best(SymptomKind.FLOW)
+    down = _strongest(index.best(SymptomKind.DOWN), broken)
+    failing = _failures(index)
+    stuck, skipping = _stalls(index, slow, failing)
+    flow = index.best(SymptomKind.FLOW)
     changed_requests = {
-        name: max(seen.added for seen in by_entity.observations[name] if seen.sign is SymptomKind.FLOW) for name in flow
+        name: max(seen.added for seen in index.observations[name] if seen.sign is SymptomKind.FLOW) for name in flow
     }
 
-    slow_left = _unexplained(by_entity, slow, _strongest(links, down, stuck, _slow_in_traces(by_entity)), added)
-    failing_left = _unexplained(by_entity, failing, _strongest(slow, down, stuck, flow, skipping))
-    flow_left = _unexplained(by_entity, flow, down, changed_requests)
+    slow_left = _unexplained(index, slow, _strongest(links, down, stuck, _slow_in_traces(index)), added)
+    failing_left = _unexplained(index, failing, _strongest(slow, down, stuck, flow, skipping))
+    flow_left = _unexplained(index, flow, down, changed_requests)
     # An access log's 5xx, and failed calls, are its writer's error rate, and come from a callee as that does.
-    statuses = {name: score for name, score in flow.items() if score >= NOTABLE and _only_relayed(by_entity, name)}
-    flow_left |= _unexplained(by_entity, statuses, _strongest(failing, slow, down, flow))
-    _discount_late(by_entity, slow_left, failing_left)
-    if not by_entity.graph.guessed:
-        links = _strongest(links, _blame_common_callers(by_entity, slow, added, slow_left, failing_left))
+    statuses = {name: score for name, score in flow.items() if score >= NOTABLE and _only_relayed(index, name)}
+    flow_left |= _unexplained(index, statuses, _strongest(failing, slow, down, flow))
+    _discount_late(index, slow_left, failing_left)
+    if not index.graph.guessed:
+        links = _strongest(links, _blame_common_callers(index, slow, added, slow_left, failing_left))
     signs = {
         SymptomKind.SLOW: slow_left,
         SymptomKind.FAILING: failing_left,
@@ -67,13 +67,13 @@ def signs_of(by_entity: ObservationIndex, broken: Scores) -> dict[SymptomKind, S
         SymptomKind.STALL: stuck,
         # A call whose callee left no span counts as its caller's own time, and a waiting request holds a connection.
         SymptomKind.OWN_TIME: _unexplained(
-            by_entity, by_entity.best(SymptomKind.OWN_TIME), _strongest(links, down), spreads=False
+            index, index.best(SymptomKind.OWN_TIME), _strongest(links, down), spreads=False
         ),
         SymptomKind.BACKLOG: _unexplained(
-            by_entity, by_entity.best(SymptomKind.BACKLOG), _strongest(slow, links, down), spreads=False
+            index, index.best(SymptomKind.BACKLOG), _strongest(slow, links, down), spreads=False
         ),
         **{
-            sign: by_entity.best(sign)
+            sign: index.best(sign)
             for sign in (
                 SymptomKind.DOWN,
                 SymptomKind.FINDING,
@@ -83,62 +83,60 @@ def signs_of(by_entity: ObservationIndex, broken: Scores) -> dict[SymptomKind, S
             )
         },
     }
-    for sign, scores in _traffic_alone(by_entity, _strongest(*signs.values())).items():
+    for sign, scores in _traffic_alone(index, _strongest(*signs.values())).items():
         signs[sign] = _strongest(signs.get(sign, {}), scores)
     # A change is a suspect only in a component that is in trouble itself.
     trouble = _strongest(*signs.values())
-    signs[SymptomKind.CHANGE] = {name: trouble.get(name, 0.0) for name in by_entity.best(SymptomKind.CHANGE)}
+    signs[SymptomKind.CHANGE] = {name: trouble.get(name, 0.0) for name in index.best(SymptomKind.CHANGE)}
     return signs
 
 
-def _traffic_alone(by_entity: ObservationIndex, trouble: Scores) -> dict[SymptomKind, Scores]:
+def _traffic_alone(index: ObservationIndex, trouble: Scores) -> dict[SymptomKind, Scores]:
     """Score traffic that collapsed or broke a record. Any fault moves traffic, so other trouble discounts this."""
     left = 1 - min(1.0, max(trouble.values(), default=0.0) / CLEAR)
     found: dict[SymptomKind, Scores] = {}
     for sign in (SymptomKind.STALL, SymptomKind.SURGE) if left else ():
-        named = (seen for seen in by_entity.by_sign[sign] if seen.cause)
+        named = (seen for seen in index.by_sign[sign] if seen.cause)
         moved = _strongest(*({seen.component: RECORD if seen.record else seen.score} for seen in named))
         found[sign] = {name: score * left for name, score in moved.items()}
         for name in moved:
             # Traffic comes from above, and so does its cause.
-            if callers := [caller for caller in by_entity.graph.callers(name) if caller in moved]:
+            if callers := [caller for caller in index.graph.callers(name) if caller in moved]:
                 found[sign][name] *= 1 - EXPLAINED
-                by_entity.explained_by.setdefault(name, callers[0])
+                index.explained_by.setdefault(name, callers[0])
     return found
 
 
-def _slow_in_traces(by_entity: ObservationIndex) -> Scores:
+def _slow_in_traces(index: ObservationIndex) -> Scores:
     """Score the components with no latency metric that traces show to be slow, and their callers with none either."""
     scores = {
-        name: score
-        for name, score in by_entity.best(SymptomKind.OWN_TIME).items()
-        if name not in by_entity.metrics.latencies
+        name: score for name, score in index.best(SymptomKind.OWN_TIME).items() if name not in index.metrics.latencies
     }
     pending = sorted(scores, key=lambda name: scores[name])
     while pending:
         callee = pending.pop()
-        for caller in by_entity.graph.callers(callee):
-            if caller not in by_entity.metrics.latencies and scores[callee] >= CLEAR > scores.get(caller, 0.0):
-                scores[caller], by_entity.explained_by[caller] = scores[callee], callee
+        for caller in index.graph.callers(callee):
+            if caller not in index.metrics.latencies and scores[callee] >= CLEAR > scores.get(caller, 0.0):
+                scores[caller], index.explained_by[caller] = scores[callee], callee
                 pending.append(caller)
     return scores
 
 
-def _only_relayed(by_entity: ObservationIndex, name: str) -> bool:
+def _only_relayed(index: ObservationIndex, name: str) -> bool:
     """Return whether its clearest errors say only that requests failed or slowed, or that a callee did."""
-    own = [seen for seen in by_entity.observations[name] if seen.sign is SymptomKind.FLOW]
+    own = [seen for seen in index.observations[name] if seen.sign is SymptomKind.FLOW]
     least = max(NOTABLE, max(seen.score for seen in own) / 2)
-    callees = by_entity.graph.callees(name)
+    callees = index.graph.callees(name)
     return all(seen.bare or seen.cause == "delay" or seen.peer in callees for seen in own if seen.score >= least)
 
 
-def _failures(by_entity: ObservationIndex) -> Scores:
-    failing = by_entity.best(SymptomKind.FAILING)
-    for seen in by_entity.by_sign[SymptomKind.FAILING_CALLS]:
+def _failures(index: ObservationIndex) -> Scores:
+    failing = index.best(SymptomKind.FAILING)
+    for seen in index.by_sign[SymptomKind.FAILING_CALLS]:
         failing[seen.peer or ""] = max(failing.get(seen.peer or "", 0.0), seen.score)
     for component in failing:
         # Where no callee's errors are measured, these may well be a callee's.
-        if (callees := by_entity.graph.callees(component)) and by_entity.metrics.count_errors.isdisjoint(callees):
+        if (callees := index.graph.callees(component)) and index.metrics.count_errors.isdisjoint(callees):
             failing[component] *= UNSEEN
     return failing
 
@@ -150,26 +148,26 @@ def _strongest(*all_scores: Scores) -> Scores:
     return merged
 
 
-def _latency(by_entity: ObservationIndex) -> tuple[Scores, Scores, dict[tuple[str, str], float]]:
+def _latency(index: ObservationIndex) -> tuple[Scores, Scores, dict[tuple[str, str], float]]:
     """Return how slow each component is, how much time it added, and the delay on each link."""
     slow: Scores = {}
     added: Scores = {}
-    for component, series in by_entity.metrics.latencies.items():
+    for component, series in index.metrics.latencies.items():
         scores = [latency.score for latency in series]
         slow[component] = (max(scores) + fmean(scores)) / 2  # percentiles that agree count for more
         added[component] = fmean(latency.added for latency in series)
     own = {
-        name: max(latency.added for latency in series) * (slow[name] > 0.1)
-        for name, series in by_entity.metrics.latencies.items()
+        name: max(latency.added for latency in series) if slow[name] > 0.1 else 0.0
+        for name, series in index.metrics.latencies.items()
     }
-    gaps = {(metric.component, metric.peer): 0.0 for metric in by_entity.metrics.calls if metric.peer in own}
-    for seen in sorted(by_entity.by_sign[SymptomKind.SLOW_CALLS], key=lambda seen: seen.score):
+    gaps = {(metric.component, metric.peer): 0.0 for metric in index.metrics.calls if metric.peer in own}
+    for seen in sorted(index.by_sign[SymptomKind.SLOW_CALLS], key=lambda seen: seen.score):
         callee = seen.peer or ""
         if callee in own and seen.added > 0:
             gaps[seen.component, callee] = seen.score * max(0.0, 1 - own[callee] / seen.added)
         if seen.score > slow.get(callee, 0.0):
             slow[callee], added[callee] = seen.score, max(seen.added, added.get(callee, 0.0))
-    for seen in by_entity.by_sign[SymptomKind.GAP]:
+    for seen in index.by_sign[SymptomKind.GAP]:
         edge = (seen.component, seen.peer or "")
         gaps[edge] = max(gaps.get(edge, 0.0), seen.score)
     return slow, added, gaps
@@ -197,32 +195,32 @@ def _second(scores: list[float]) -> float:
     return sorted(scores)[-2] if len(scores) > 1 else 0.0
 
 
-def _stalls(by_entity: ObservationIndex, slow: Scores, failing: Scores) -> tuple[Scores, Scores]:
+def _stalls(index: ObservationIndex, slow: Scores, failing: Scores) -> tuple[Scores, Scores]:
     """Score traffic that stopped although its callers' did not. Traffic varies, so this needs a symptom beside it.
 
     Return the components that are stuck, and the callers that stopped calling.
     """
     stuck: Scores = {}
     skipping: Scores = {}
-    kept = by_entity.metrics.kept_traffic
-    for component, score in by_entity.best(SymptomKind.STALL).items():
-        callers = [name for name in by_entity.graph.callers(component) if name in kept]
+    kept = index.metrics.kept_traffic
+    for component, score in index.best(SymptomKind.STALL).items():
+        callers = [name for name in index.graph.callers(component) if name in kept]
         if not callers or any(kept[name] < 5 * max(kept.get(component, 0.0), 0.02) for name in callers):
             continue
         stuck[component] = score * max(slow.get(component, 0.0), failing.get(component, 0.0))
         if len(callers) == 1 and stuck[component] < CLEAR * score:
             (caller,) = callers
-            above = max(failing.get(name, 0.0) for name in (caller, *by_entity.graph.callers(caller)))
-            excused = max(slow.get(caller, 0.0), *(failing.get(name, 0.0) for name in by_entity.graph.callees(caller)))
+            above = max(failing.get(name, 0.0) for name in (caller, *index.graph.callers(caller)))
+            excused = max(slow.get(caller, 0.0), *(failing.get(name, 0.0) for name in index.graph.callees(caller)))
             skipping[caller] = max(skipping.get(caller, 0.0), score * above * (1 - excused))
-            by_entity.observations[caller] += (
-                seen for seen in by_entity.observations[component] if seen.sign is SymptomKind.STALL
+            index.observations[caller] += (
+                seen for seen in index.observations[component] if seen.sign is SymptomKind.STALL
             )
     return stuck, skipping
 
 
 def _unexplained(
-    by_entity: ObservationIndex, symptom: Scores, deeper: Scores, size: Scores | None = None, *, spreads: bool = True
+    index: ObservationIndex, symptom: Scores, deeper: Scores, size: Scores | None = None, *, spreads: bool = True
 ) -> Scores:
     """Return each symptom's score, less what callees with the same symptom or with `deeper` trouble explain."""
     left: Scores = {}
@@ -230,41 +228,39 @@ def _unexplained(
         if score <= 0:
             continue
         shares = {}
-        for callee in by_entity.graph.callees(caller):
-            share = min(1.0, symptom.get(callee, 0.0) / score / COMPARABLE) * spreads
+        for callee in index.graph.callees(caller):
+            share = min(1.0, symptom.get(callee, 0.0) / score / COMPARABLE) if spreads else 0.0
             if share and size and size[caller] > 0:
-                share *= min(1.0, size[callee] / (SIZE_SHARE * size[caller])) * _in_time(by_entity, caller, callee)
+                share *= min(1.0, size[callee] / (SIZE_SHARE * size[caller])) * _in_time(index, caller, callee)
             shares[callee] = min(1.0, max(share, deeper.get(callee, 0.0)))
         most = max(shares, key=lambda callee: shares[callee], default=None)
         left[caller] = score * (1 - EXPLAINED * shares[most]) if most else score
         if most and shares[most] >= CLEAR and score >= NOTABLE:
-            by_entity.explained_by.setdefault(caller, most)
+            index.explained_by.setdefault(caller, most)
     return left
 
 
-def _in_time(by_entity: ObservationIndex, caller: str, callee: str) -> float:
+def _in_time(index: ObservationIndex, caller: str, callee: str) -> float:
     """Return a multiplier that discounts a callee which slowed well after its caller."""
-    first, second = (by_entity.began(name, SymptomKind.SLOW, SymptomKind.SLOW_CALLS) for name in (caller, callee))
-    return ASIDE if first and second and second > first + by_entity.lag else 1.0
+    first, second = (index.began(name, SymptomKind.SLOW, SymptomKind.SLOW_CALLS) for name in (caller, callee))
+    return ASIDE if first and second and second > first + index.lag else 1.0
 
 
-def _discount_late(by_entity: ObservationIndex, slow: Scores, failing: Scores) -> None:
+def _discount_late(index: ObservationIndex, slow: Scores, failing: Scores) -> None:
     """Discount symptoms that began long after the first clear one, since they are more likely effects."""
     leading = (SymptomKind.SLOW, SymptomKind.SLOW_CALLS, SymptomKind.FAILING, SymptomKind.STALL)
-    first = min(
-        (seen.since for sign in leading for seen in by_entity.by_sign[sign] if seen.score >= CLEAR), default=None
-    )
+    first = min((seen.since for sign in leading for seen in index.by_sign[sign] if seen.score >= CLEAR), default=None)
     for scores, signs in (
         (slow, (SymptomKind.SLOW, SymptomKind.SLOW_CALLS)),
         (failing, (SymptomKind.FAILING, SymptomKind.FAILING_CALLS)),
     ):
         for component in scores:
-            if first and (began := by_entity.began(component, *signs)) and began > first + 2 * by_entity.lag:
+            if first and (began := index.began(component, *signs)) and began > first + 2 * index.lag:
                 scores[component] *= LATE
 
 
 def _blame_common_callers(
-    by_entity: ObservationIndex, slow: Scores, added: Scores, slow_left: Scores, failing_left: Scores
+    index: ObservationIndex, slow: Scores, added: Scores, slow_left: Scores, failing_left: Scores
 ) -> Scores:
     """Blame the slower caller that is shared by callees which slowed together for no reason of their own.
 
@@ -272,13 +268,13 @@ def _blame_common_callers(
     """
     roots, links = dict(slow_left), {}
     for caller, score in slow.items():
-        callees = [name for name in by_entity.graph.callees(caller) if added.get(name, 0.0) < added[caller]]
+        callees = [name for name in index.graph.callees(caller) if added.get(name, 0.0) < added[caller]]
         siblings = sorted((roots.get(name, 0.0) for name in callees), reverse=True)
         if len(siblings) > 1 and siblings[1] > 0.6 * siblings[0]:
             slow_left[caller] = max(slow_left.get(caller, 0.0), min(score, siblings[1] * 1.5))
             if siblings[1] >= CLEAR:
                 # A callee also fails when its slow caller gives up on it.
                 failing_left |= {name: failing_left[name] * ASIDE for name in callees if name in failing_left}
-                by_entity.explained_by.pop(caller, None)
-                links[caller] = score * median(slow.get(name, 0.0) for name in by_entity.graph.callees(caller)) * CLEAR
+                index.explained_by.pop(caller, None)
+                links[caller] = score * median(slow.get(name, 0.0) for name in index.graph.callees(caller)) * CLEAR
     return links

@@ -47,12 +47,12 @@ def seconds_in(code: str, path: str) -> list[float]:
     else:
         usual = _TIMES["ms"] if _COUNTS_MILLISECONDS.search(path) else 0.0
     return [
-        number * (60.0 if unit == "m" else _scale(unit, _TIMES) or usual or _guessed(number))
+        number * (60.0 if unit == "m" else _scale(unit, _TIMES) or usual or _guess_scale(number))
         for number, unit in _numbers(code)
     ]
 
 
-def _guessed(number: float) -> float:
+def _guess_scale(number: float) -> float:
     return _TIMES["ms"] if number >= MILLISECONDS_FROM else 1.0
 
 

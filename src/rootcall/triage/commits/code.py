@@ -114,8 +114,8 @@ class Code:
             return 0
         running, kept = theirs.split("/"), ours.split("/")
         shared = 0
-        for one, other in zip(reversed(running), reversed(kept), strict=False):
-            if one != other and not (_BUILT.fullmatch(one) and other == "src"):
+        for running_part, kept_part in zip(reversed(running), reversed(kept), strict=False):
+            if running_part != kept_part and not (_BUILT.fullmatch(running_part) and kept_part == "src"):
                 break
             shared += 1
         whole = set(kept[:-shared]) <= _SOURCE_ROOTS | set(self.folder.split("/"))

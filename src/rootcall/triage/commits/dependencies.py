@@ -64,12 +64,12 @@ def by_dependency(search: Search) -> Iterator[Tie]:
         for package in _packages(edit):
             for strength, parts, how in uses:
                 if word(package) in parts:
-                    share, explains = _worth(edit, clue)
+                    share, explains = _version_weight(edit, clue)
                     reason = f"It changed the dependency {package}, which {how}."
                     yield Tie(edit, strength * weight * share, reason, near=not explains)
 
 
-def _worth(edit: Edit, clue: Clue) -> tuple[float, bool]:
+def _version_weight(edit: Edit, clue: Clue) -> tuple[float, bool]:
     """Return the multiplier for a tie to a new version, and whether the version would explain the error."""
     size = _size(edit)
     if _MISMATCH.search(clue.said):
@@ -88,8 +88,8 @@ def _uses(search: Search) -> Iterator[tuple[float, str, str]]:
     clue, code, own = search.clue, search.code, {place.frame for place in search.traced}
     yield RAISED, " ".join(frame.path for frame in search.raised_in), "raised the new error"
     classes = [kind for kind, _ in clue.record.exceptions] if clue.record else []
-    telling = [written for written, says in clue.words.values() if says > NUMBER]
-    yield NAMED, " ".join([*classes, *telling]), "the new error names"
+    specific = [written for written, says in clue.words.values() if says > NUMBER]
+    yield NAMED, " ".join([*classes, *specific]), "the new error names"
     for step in search.steps[:1]:
         place, used = step.place, code.read_into(step.names | step.others)
         imports = (line for line in code.sources.get(place.path, ()) if re.search(r"\b(?:import|require)\b", line))

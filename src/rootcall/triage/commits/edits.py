@@ -172,7 +172,7 @@ def edits_in(blocks: Sequence[Block]) -> list[Edit]:
             [edit for edit in side.values() if edit not in moved] for side in (block.removed, block.added)
         )
         if text_of(removed) == text_of(added):
-            edits += _nested_otherwise(removed, added)
+            edits += _reindented(removed, added)
             continue
         old, new = (Counter(squashed(edit.code) for edit in side) for side in (removed, added))
         for side, others, kept in ((removed, added, new), (added, removed, old)):
@@ -191,7 +191,7 @@ def text_of(edits: Iterable[Edit]) -> str:
     return re.sub(r"[{}]", "", "".join(squashed(edit.code) for edit in edits))
 
 
-def _nested_otherwise(removed: Sequence[Edit], added: Sequence[Edit]) -> list[Edit]:
+def _reindented(removed: Sequence[Edit], added: Sequence[Edit]) -> list[Edit]:
     """Return the Python and YAML lines whose indentation changed while their neighbours' did not."""
     if len(removed) != len(added) or not added or not added[0].path.endswith((".py", ".yaml", ".yml")):
         return []

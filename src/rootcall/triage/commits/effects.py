@@ -180,7 +180,7 @@ def _mark_restatements(blocks: Sequence[Block]) -> None:
         ]
         inferred = any(edit.code.startswith(("var ", "val ", "final var ")) for edit in _both(block))
         was, now = (
-            [_plain(edit, bound, inferred) for edit in side] for side, bound in zip(sides, (old, new), strict=True)
+            [_normalise(edit, bound, inferred) for edit in side] for side, bound in zip(sides, (old, new), strict=True)
         )
         if "".join(was) == "".join(now):
             _mark([*sides[0], *sides[1]], Effect.KEEPS)
@@ -208,7 +208,7 @@ def _bindings(side: Sequence[Edit], other: Sequence[Edit]) -> dict[Edit, _Bindin
     known = {token for edit in other for token in re.findall(r"(?<![\w.])\w+", STRING.sub("", edit.code))}
     found = {}
     for edit in side:
-        match = _BINDING.fullmatch(_undeclared(edit.code[:LONGEST_DEFINITION], inferred=True))
+        match = _BINDING.fullmatch(_strip_declaration(edit.code[:LONGEST_DEFINITION], inferred=True))
         if not match or match[1] in known:
             continue
         name, parameters, value = match.groups("")
@@ -222,17 +222,17 @@ def _bindings(side: Sequence[Edit], other: Sequence[Edit]) -> dict[Edit, _Bindin
     return found
 
 
-def _undeclared(code: str, inferred: bool) -> str:
+def _strip_declaration(code: str, inferred: bool) -> str:
     """Strip a line's modifiers and type hints. A declared type is kept, unless the other side infers it."""
     code = _HINT.sub(r"\1", _MODIFIERS.sub("", code))
     return _TYPE.sub("", code) if inferred else code
 
 
-def _plain(edit: Edit, bindings: dict[Edit, _Binding], inferred: bool) -> str:
+def _normalise(edit: Edit, bindings: dict[Edit, _Binding], inferred: bool) -> str:
     code = edit.code
     for binding in reversed(bindings.values()):
         code = binding.use.sub(binding.value, code) if len(code) <= LONGEST_DEFINITION else code
-    code = re.sub(r"\bhttp\.Method(\w+)", lambda match: f'"{match[1].upper()}"', _undeclared(code, inferred))
+    code = re.sub(r"\bhttp\.Method(\w+)", lambda match: f'"{match[1].upper()}"', _strip_declaration(code, inferred))
     code = re.sub(r"(?i)\bhttp\.?status\.?(\w+)", lambda match: _STATUSES.get(word(match[1]), match[0]), code)
     for pattern, spelling in _SPELLINGS:
         code = pattern.sub(spelling, code)

@@ -30,13 +30,13 @@ class Step:
 
 
 def steps_in(places: Sequence[Place], clue: Clue, code: Code) -> Iterator[Step]:
-    telling = {key for key, (_, says) in clue.words.items() if says >= TELLING}
+    specific = {key for key, (_, says) in clue.words.items() if says >= TELLING}
     inner: Step | None = None
     for place, share in zip(places, DEPTHS, strict=False):
         statement = code.text_at(place)
         if inner is None:
-            chains = (words for words in map(words_in, _CHAIN.findall(statement)) if words & telling)
-            bad = frozenset[str]().union(*chains, words_in(statement) & telling)
+            chains = (words for words in map(words_in, _CHAIN.findall(statement)) if words & specific)
+            bad = frozenset[str]().union(*chains, words_in(statement) & specific)
             if not bad or bad & names_in(" ".join(map("".join, _EACH.findall(statement)))):
                 bad = words_in(statement)
         else:

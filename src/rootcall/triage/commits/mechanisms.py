@@ -266,7 +266,9 @@ def _sure_releases(lines: Sequence[str]) -> int:
     """Count the releases that happen however their function ends."""
     count = sum(bool(re.match(r"\s*(?:try ?\(|(?:async )?with )", line)) for line in lines)
     for at, line in ((at, line) for at, line in enumerate(lines) if _RELEASE.search(line)):
-        outer = next((one for one in reversed(lines[:at]) if one.strip() and indent_of(one) < indent_of(line)), "")
+        outer = next(
+            (above for above in reversed(lines[:at]) if above.strip() and indent_of(above) < indent_of(line)), ""
+        )
         is_conditional = re.match(r"\W*(?:if|else)\b(?!.*(?:!= n|is not None))", outer)
         count += bool(re.search(r"\b(?:defer|finally)\b", outer + line) and not is_conditional)
     return count

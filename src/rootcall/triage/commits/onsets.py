@@ -82,7 +82,7 @@ def clues_in(
         sudden = own and trust == 1.0 and time_of(first) - released <= ROLLED_OUT_SECONDS
         clues.append(replace(clue, weight=weight, trust=trust, set_off=set_off, sudden=sudden, own=own))
     was, now = _readings(before), _readings(after)
-    clues += [*_slower(was, now, component, released), *_fuller(was, now, component)]
+    clues += [*_slower(was, now, component, released), *_grown_resources(was, now, component)]
     if _request_rate(after) > SURGE * _request_rate(before[len(earlier) :]) > 0:
         return [replace(clue, weight=clue.weight * SIDE_EFFECT) if _is_strain(clue) else clue for clue in clues]
     return clues
@@ -223,7 +223,7 @@ def _slower(was: _Readings, now: _Readings, component: str, released: float) -> 
         )
 
 
-def _fuller(was: _Readings, now: _Readings, component: str) -> Iterator[Clue]:
+def _grown_resources(was: _Readings, now: _Readings, component: str) -> Iterator[Clue]:
     """Return a clue if the component logs that it holds more memory or more connections than it did."""
     for key, growth in _growths(was, now, Measure.MEMORY, Measure.POOL).items():
         if key[0] == component and growth > LARGER:

@@ -120,7 +120,7 @@ def _within(search: Search, step: Step, edit: Edit) -> float:
         block = search.code.block_of(edit.path, edit.line)
         loops = step.place.line == block.start and re.match(r"for\b", search.code.text_at(step.place))
         return SHARES_A_NAME if loops else LATER_IN_THE_FUNCTION
-    if step.place.line and (branch := _way_out(search, edit)) and step.place.line not in branch:
+    if step.place.line and (branch := _exit_branch(search, edit)) and step.place.line not in branch:
         return LATER_IN_THE_FUNCTION  # had it run, the statement would not have
     is_check = _CHECKS.match(edit.code) or edit.begins_function
     sets = names_in(edit.code) if is_check or not (edit.added and step.place.line) else assigned_in(edit.code)
@@ -131,7 +131,7 @@ def _within(search: Search, step: Step, edit: Edit) -> float:
     return IN_THE_FUNCTION
 
 
-def _way_out(search: Search, edit: Edit) -> range:
+def _exit_branch(search: Search, edit: Edit) -> range:
     """Return the branch that a new line is in or opens, if that ends by leaving the function."""
     is_check = bool(_CHECKS.match(edit.code))
     if not edit.added or (is_check and edit.counterpart) or edit.line >= len(search.code.sources[edit.path]):
@@ -263,7 +263,7 @@ def _in_handler(search: Search) -> Iterator[Tie]:
         function, route = search.function_of(edit), route_in(edit.code)
         if function and function in reached:
             reason = f"It changed {function.name or 'a handler'}, which serves {what}."
-            aside = INERT if clue.frames and _way_out(search, edit) else 1.0
+            aside = INERT if clue.frames and _exit_branch(search, edit) else 1.0
             yield _near(edit, weight * reached[function] * aside, reason, function=function.name)
         elif function is None and edit.counterpart and (name := _sets(search, edit, names)):
             yield _near(edit, weight * INDIRECT, f"It changed {name}, which {what} uses.")

@@ -124,11 +124,11 @@ class Ranking:
 
     def _scored(self, revision: Revision, ties: list[tuple[Tie, Clue]], sources: str) -> Scored:
         ties.sort(key=lambda pair: -pair[0].strength)
-        told = [ties[0], *(pair for pair in ties[1:2] if pair[0].strength >= SECOND_REASON)]
-        reasons = [tie.reason for tie, _ in told]
+        shown = [ties[0], *(pair for pair in ties[1:2] if pair[0].strength >= SECOND_REASON)]
+        reasons = [tie.reason for tie, _ in shown]
         if revision.rolled_back:
             reasons = ["The release took this commit away.", *(f"That {reason[3:]}" for reason in reasons)]
-        citations = [citation for tie, clue in told for citation in self._citations(tie, clue, sources)]
+        citations = [citation for tie, clue in shown for citation in self._citations(tie, clue, sources)]
         edit = ties[0][0].edit
         commit = Commit(
             id=revision.id,
@@ -145,7 +145,7 @@ class Ranking:
         clue = ties[0][1]
         is_the_trouble = clue.nature is not Nature.OUTSIDE and clue.weight > MINOR  # and no echo of an outage
         sudden = clue.sudden and is_the_trouble and edit.effect.value >= Effect.EXTENDS.value
-        firm = (len(told) > 1 and not clue.set_off) or any(tie.explains for tie, _ in ties)
+        firm = (len(shown) > 1 and not clue.set_off) or any(tie.explains for tie, _ in ties)
         return Scored(1 - prod(1 - tie.strength for tie, _ in ties), commit, sudden, firm)
 
     def _citations(self, tie: Tie, clue: Clue, sources: str) -> Iterable[Citation]:

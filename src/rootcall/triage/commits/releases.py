@@ -74,14 +74,16 @@ def suspect_releases(inputs: TriageInput, diagnosis: Diagnosis, onset: float | N
             weight = _weight(inputs, diagnosis, start, onset) * (
                 1.0 if component in blamed or not blamed else ELSEWHERE
             )
-            clues = [replace(clue, weight=clue.weight * weight) for clue in weighed(_less_others(clues, blamed))]
+            clues = [
+                replace(clue, weight=clue.weight * weight) for clue in weighed(_discount_failed_calls(clues, blamed))
+            ]
             found.append(SuspectRelease(component, change, clues, component in blamed))
         if len(found) == MOST_RELEASES:
             break
     return found
 
 
-def _less_others(clues: list[Clue], blamed: set[str]) -> list[Clue]:
+def _discount_failed_calls(clues: list[Clue], blamed: set[str]) -> list[Clue]:
     """Discount the caller's failed calls if the blamed callee logs trouble of its own."""
     theirs = (clue for clue in clues if not clue.own and clue.nature is not Nature.OUTSIDE and clue.weight > MINOR)
     if not any(clue.record and clue.record.service in blamed for clue in theirs):
@@ -96,21 +98,21 @@ def _is_release(change: Change) -> bool:
     return bool(change.commit or (change.version and change.kind is ChangeKind.DEPLOY))
 
 
-def _same_release(one: Change, other: Change) -> bool:
+def _same_release(first: Change, other: Change) -> bool:
     """Return whether two sources tell of one release. One may know only its version, and the other only its commit."""
-    if one.repository and other.repository and one.repository != other.repository:
+    if first.repository and other.repository and first.repository != other.repository:
         return False
-    if one.commit and other.commit:
-        return one.commit.startswith(other.commit) or other.commit.startswith(one.commit)
-    if one.version and other.version:
-        return one.version.removeprefix("v") == other.version.removeprefix("v")
-    return abs(one.time - other.time) <= SETTLED_SECONDS
+    if first.commit and other.commit:
+        return first.commit.startswith(other.commit) or other.commit.startswith(first.commit)
+    if first.version and other.version:
+        return first.version.removeprefix("v") == other.version.removeprefix("v")
+    return abs(first.time - other.time) <= SETTLED_SECONDS
 
 
-def _together(one: Change, other: Change) -> bool:
+def _together(first: Change, other: Change) -> bool:
     """Return whether two are parts of one release, as a sync of its manifests and the rollout of its image are."""
-    apart = one.repository != other.repository or not (one.commit and other.commit)
-    return apart and abs(one.time - other.time) <= TOGETHER_SECONDS
+    apart = first.repository != other.repository or not (first.commit and other.commit)
+    return apart and abs(first.time - other.time) <= TOGETHER_SECONDS
 
 
 def _clues(inputs: TriageInput, component: str, services: set[str], start: float, end: float) -> list[Clue]:

@@ -119,7 +119,7 @@ def message_in(code: str, text: str) -> bool:
 
 @lru_cache(maxsize=2**14)
 def word(text: str) -> str:
-    """Return the one spelling of `MAX_SIZE`, `maxSize`, `max.size` and `max-size`."""
+    """Normalise a name, so that `MAX_SIZE`, `maxSize`, `max.size` and `max-size` are equal."""
     return re.sub(r"[\W_]", "", text).lower()
 
 

@@ -52,7 +52,7 @@ def by_words(search: Search) -> Iterator[Tie]:
         yield from _by_message(search)
     if search.clue.own and search.clue.nature is Nature.BUG:
         yield from _by_phrase(search, edits)
-        yield from _by_old_home(search)
+        yield from _by_moved_function(search)
 
 
 def _by_word(search: Search, key: str, holders: list[Edit]) -> Iterator[Tie]:
@@ -113,7 +113,7 @@ def _by_phrase(search: Search, edits: list[Edit]) -> Iterator[Tie]:
                 yield Tie(edit, PHRASE * edit.effect.value, reason)
 
 
-def _by_old_home(search: Search) -> Iterator[Tie]:
+def _by_moved_function(search: Search) -> Iterator[Tie]:
     """Tie the edits that took a function out of the module in which the error looks for it."""
     said = set(re.findall(r"\w+", search.clue.said))
     for edit in search.edits:

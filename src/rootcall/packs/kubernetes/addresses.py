@@ -1,4 +1,4 @@
-"""The addresses that a workload is configured with, which are what a cluster knows of who calls whom."""
+"""The addresses in a workload's settings, from which the calls between workloads are worked out."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -46,12 +46,12 @@ class Address:
 
 
 def expanded(text: str, variables: Mapping[str, str]) -> str:
-    """Fills in `$(NAME)` and `${NAME:default}` where that can be done."""
+    """Fill in `$(NAME)` and `${NAME:default}` where the value is known."""
     return _DEFAULTED.sub(lambda match: variables.get(match[1] or match[3]) or match[2] or match[0], text)
 
 
 def resolved(cluster: Cluster, host: str, home: str) -> tuple[Resource | None, str | None]:
-    """The Service that a name means to a pod in `home`, and the namespace that it points into."""
+    """Return the Service that `host` resolves to from the namespace `home`, and the namespace that the name is in."""
     name, suffix, _ = f"{host.lower()}.".partition(".svc.")
     *names, last = name.rstrip(".").split(".")
     if _NOT_A_HOST.fullmatch(host):
@@ -71,7 +71,7 @@ def logged_address(cluster: Cluster, workload: Resource, host: str, port: int | 
 
 
 def variables_of(cluster: Cluster, workload: Resource) -> dict[str, tuple[str, Resource, str]]:
-    """Each variable's value, the object that sets it, and the quote. What comes from a Secret is unknown."""
+    """Return each variable's value, the object that sets it, and the quote. What comes from a Secret is unknown."""
     found = {}
     holder = _configured(cluster, workload)
     for container in containers(holder.template):
@@ -90,7 +90,7 @@ def variables_of(cluster: Cluster, workload: Resource) -> dict[str, tuple[str, R
 
 
 def files_of(cluster: Cluster, workload: Resource) -> Iterator[tuple[Resource, str, str]]:
-    """The ConfigMap, the key and the text of each file that is mounted."""
+    """Return the ConfigMap, the key and the text of each file that is mounted."""
     for volume in _configured(cluster, workload).template.each("spec.volumes"):
         for source in (volume, *volume.each("projected.sources")):
             if config := cluster.find("ConfigMap", workload.namespace, source.text("configMap.name")):

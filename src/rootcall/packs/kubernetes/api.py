@@ -116,7 +116,7 @@ class Api:
         return await self._listed(kind, namespace, labels, fields, lambda raw: keep(trimmed(raw)))
 
     async def whole(self, kind: ApiKind, namespace: str, fields: str) -> list[Raw]:
-        """Untrimmed, for an action, which must not write back an object with parts missing."""
+        """List objects untrimmed. An action needs this, since it must not write back an object with parts missing."""
         return await self._listed(kind, namespace, "", fields, dict)
 
     async def _listed(
@@ -170,7 +170,7 @@ class Api:
         return [] if text.startswith("unable to retrieve container logs") else log_lines(text, request.label)
 
     async def run(self, pod: Resource, container: str, argv: Sequence[str], seconds: float) -> dict[str, Any]:
-        """Runs `argv` as it is, with no shell, no input and no terminal."""
+        """Run `argv` as it is, with no shell, no input and no terminal."""
         query = [("container", container), ("stdout", "true"), ("stderr", "true"), *(("command", one) for one in argv)]
         streams = {channel: bytearray() for channel in (_STDOUT, _STDERR, _OUTCOME)}
         async with self._within(self._timeout + seconds):
@@ -221,7 +221,7 @@ class Api:
     async def _request(
         self, method: str, path: str, query: dict[str, str], accept: str, content: str | None = None
     ) -> _Reply:
-        """Tries once more after a 401, with a new credential, and a read also after a 429."""
+        """Send a request. Retry once after a 401, with a new credential, and retry a read once after a 429."""
 
         def transient(reply: _Reply) -> bool:
             status = reply.response.status_code
@@ -265,7 +265,10 @@ class Api:
         return error(f"{self._where} answered {status}" + (f": {message}" if message else ""))
 
     def _client(self, credential: Credential) -> httpx2.AsyncClient:
-        """One for each client certificate, since a plugin may issue a new one."""
+        """Return the HTTP client for a credential.
+
+        Each client certificate has its own, since a plugin may issue a new one.
+        """
         pem = credential.certificate
         if pem not in self._clients:
             context = self._contexts.get(pem) or tls_context(self._access, pem, credential.key)
@@ -283,7 +286,7 @@ class Api:
 
 
 async def _collect(socket: Any, streams: dict[int, bytearray], seconds: float) -> str | BackendError:
-    """Fills `streams`, and says how the command ended. Returns an error if it never started."""
+    """Fill `streams` from the socket, and return how the command ended, or an error if it never started."""
     try:
         async with asyncio.timeout(seconds):
             while not streams[_OUTCOME]:

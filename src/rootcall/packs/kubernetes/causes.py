@@ -1,4 +1,4 @@
-"""The cause labels that this pack adds. A report reads a label aloud, with spaces for its underscores."""
+"""The cause labels that this pack adds. A report prints a label with spaces for its underscores."""
 
 CAUSES = {
     "insufficient_cpu": "no node has the CPU that a pod requests",

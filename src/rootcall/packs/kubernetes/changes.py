@@ -1,4 +1,4 @@
-"""What people and controllers did, each put down to the workloads that it touches."""
+"""The changes that people and controllers made, each attributed to the workloads that it affects."""
 
 import re
 from collections import defaultdict
@@ -53,7 +53,7 @@ def edits_of(cluster: Cluster) -> Iterator[Edit]:
 
 
 def _users(cluster: Cluster) -> dict[tuple[str, str, str], list[Resource]]:
-    """The workloads behind each Service, and those that use each ConfigMap and Secret."""
+    """Return the workloads behind each Service, and those that use each ConfigMap and Secret."""
     users: dict[tuple[str, str, str], list[Resource]] = defaultdict(list)
     for workload in cluster.workloads:
         used = {(kind, workload.namespace, name) for kind, name, _ in references(workload.template)}
@@ -63,8 +63,10 @@ def _users(cluster: Cluster) -> dict[tuple[str, str, str], list[Resource]]:
 
 
 def shared_settings(cluster: Cluster) -> dict[Resource, list[Resource]]:
-    """Return the edited ConfigMaps that several workloads use, with those. One that is named after a workload or a
-    Service is left out, since the map would take it for that."""
+    """Return each edited ConfigMap that several workloads use, with those workloads.
+
+    One that has the name of a workload or a Service is left out, since the topology would confuse the two.
+    """
     edited = [settings for settings in cluster.all("ConfigMap") if settings.changed > settings.created]
     users = _users(cluster) if edited else {}
     taken = {resource.key[1:] for resource in (*cluster.workloads, *cluster.all("Service"))}
@@ -95,7 +97,7 @@ def _own_edits(cluster: Cluster) -> Iterator[Edit]:
 
 
 def _governed(cluster: Cluster, one: Resource) -> list[Resource]:
-    """What an edit touches, for an object that no workload names."""
+    """Return what an edit affects, for an object that no workload refers to."""
     if one.kind == "NetworkPolicy":
         near = (workload for workload in cluster.workloads if workload.namespace == one.namespace)
         return [workload for workload in near if selects(one.at("spec.podSelector"), cluster.pod_labels(workload))]
@@ -105,7 +107,7 @@ def _governed(cluster: Cluster, one: Resource) -> list[Resource]:
 
 
 def started(cluster: Cluster, workload: Resource, known: Sequence[Revision]) -> float:
-    """When the last of these revisions was rolled out.
+    """Return when the last of these revisions was rolled out.
 
     A rollback reuses an old ReplicaSet or ControllerRevision, so its time must come from what happened around it.
     """
@@ -245,7 +247,10 @@ def _flux_syncs(cluster: Cluster) -> Iterator[Sync]:
 
 
 def _flux_commits(cluster: Cluster, resource: Resource, revision: str) -> Brought:
-    """A Kustomization's revision is `main@sha1:…`. A chart that is built from Git has the commit after a plus."""
+    """Return the repository and commits of a Flux revision.
+
+    A Kustomization's revision is `main@sha1:…`. A chart that is built from Git has the commit after a plus.
+    """
     reference = resource.at("spec.sourceRef") or resource.at("spec.chart.spec.sourceRef")
     source = cluster.find(
         reference.text("kind"), reference.text("namespace") or resource.namespace, reference.text("name")
@@ -261,9 +266,10 @@ def _flux_commits(cluster: Cluster, resource: Resource, revision: str) -> Brough
 
 
 def _synced(cluster: Cluster, sync: Edit, managed: list[Resource], own: dict[Resource, list[Edit]]) -> Iterator[Edit]:
-    """A sync touches only the workloads that changed with it. If none did, it is on the timeline as itself.
+    """Yield a sync as an edit of each workload that changed with it or, if none did, as an edit by itself.
 
-    It is of the kind of the edit that it brought about. One that names no commit only adds its words to that edit."""
+    It takes the kind of the edit that it caused. A sync that names no commit is only appended to that edit's text.
+    """
     touched = False
     for workload in managed:
         edits = own[workload]

@@ -1,4 +1,4 @@
-"""A snapshot, indexed for the questions that checks ask: who owns this, what selects that, what was said of it."""
+"""A snapshot of a cluster, indexed by owner, by label and by event for the checks."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -40,7 +40,7 @@ class Cluster:
             self._events[about.text("kind"), namespace, about.text("name")].append(event)
 
     def all(self, *kinds: str) -> list[Resource]:
-        """Those in the namespaces under investigation, and those that have none."""
+        """Return the objects of these kinds in the namespaces under investigation, and the cluster-scoped ones."""
         everywhere = "" in self.namespaces
         return [
             resource for resource in self.anywhere(*kinds) if everywhere or resource.namespace in ("", *self.namespaces)
@@ -62,7 +62,7 @@ class Cluster:
         return not self._seen.get(kind, set()).isdisjoint(("", namespace))
 
     def lacks(self, kind: str, namespace: str, name: str) -> bool:
-        """Whether it is known not to exist, which is more than not having been seen."""
+        """Return whether an object is known not to exist: its kind was listed, and it was not among them."""
         return self.knows(kind, namespace) and (kind, namespace, name) not in self._by_key
 
     def is_recent(self, time: float | None, seconds: float = RECENT_SECONDS) -> bool:
@@ -72,7 +72,7 @@ class Cluster:
         return [resource for resource in self._children.get(owner.key, ()) if resource.kind == kind]
 
     def events(self, about: Resource, *reasons: str) -> list[Resource]:
-        """The latest first, without those of an earlier object that had the same name."""
+        """Return an object's events, the latest first, without those of an earlier object of the same name."""
         uid = about.text("metadata.uid") if about.kind != "Node" else ""  # a kubelet puts its node's name there
 
         def concerns(event: Resource) -> bool:
@@ -86,7 +86,7 @@ class Cluster:
         return [event for event in self.events(about, *reasons) if event.text("type") != "Normal"]
 
     def workload_of(self, resource: Resource) -> Resource:
-        """The topmost workload that owns it. One that was not read is known by its name alone."""
+        """Return the topmost workload that owns an object. An owner that was not read is a stub with only a name."""
         for _ in range(DEEPEST_OWNER):
             owner = resource.owner
             if not owner or owner[0] == "Node" or (owner[0] not in WORKLOADS and resource.kind != "Pod"):
@@ -122,7 +122,7 @@ class Cluster:
         return [pod for pod in self.pods(workload) if not (is_finished(pod) or pod.get("metadata.deletionTimestamp"))]
 
     def sample_pod(self, workload: Resource) -> Resource:
-        """A pod that shows what the workload runs, sidecars included, or else the workload itself."""
+        """Return a pod that shows what the workload runs, sidecars included, or else the workload itself."""
         whole = (pod for pod in self.live_pods(workload) if pod.get("spec.containers"))
         return max(whole, key=lambda pod: pod.created, default=workload)
 
@@ -140,7 +140,7 @@ class Cluster:
         return index
 
     def backends(self, service: Resource) -> list[Resource]:
-        """The workloads whose pods a Service selects, or would if they had any."""
+        """Return the workloads whose pods a Service selects, or would if they had any."""
         selector = service.mapping("spec.selector")
         rarest = min(
             (self._by_label.get((service.namespace, *pair), []) for pair in selector.items()), key=len, default=[]
@@ -167,7 +167,7 @@ class Cluster:
         return [pod for pod in self.live_pods(workload) if is_ready(pod)]
 
     def former_pods_events(self, workload: Resource, *reasons: str) -> list[Resource]:
-        """What was said of its pods that no longer exist, the latest first."""
+        """Return the events of a workload's pods that no longer exist, the latest first."""
         events = self._of_former_pods.get((workload.namespace, workload.name), ())
         return [event for event in events if event.text("reason") in reasons and event_time(event) >= workload.created]
 
@@ -185,7 +185,7 @@ class Cluster:
 
     @cached_property
     def last_scheduled(self) -> float:
-        """When the newest pod that the scheduler has seen to was created."""
+        """Return when the newest pod that the scheduler has handled was created."""
         return max((pod.created for pod in self.all("Pod") if pod.owner and pod.condition("PodScheduled")), default=0.0)
 
     def subject(self, resource: Resource) -> Subject:

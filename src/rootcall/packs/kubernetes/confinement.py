@@ -1,4 +1,4 @@
-"""Whether a call provably reads nothing outside some namespaces."""
+"""Tests of whether a tool call provably reads nothing outside the allowed namespaces."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -11,7 +11,7 @@ def in_namespace(given: Mapping[str, Any], allowed: Collection[str]) -> bool:
 
 
 def of_get(given: Mapping[str, Any], allowed: Collection[str]) -> bool:
-    """Only the cluster knows whether a custom kind has namespaces."""
+    """Allow only built-in namespaced kinds, since only the cluster knows whether a custom kind is namespaced."""
     kind = spelled(given["kind"], BUILT_IN.values())
     return in_namespace(given, allowed) and kind is not None and kind.namespaced
 

@@ -46,13 +46,16 @@ class Credentials:
             return issued
 
     def refused(self, credential: Credential) -> bool:
-        """Forgets a credential that got a 401, and says whether another can be had."""
+        """Forget a credential that got a 401, and return whether a new one can be obtained."""
         if self._issued is credential:
             self._issued = None
         return bool(self._access.plugin or self._access.token_file or self._access.id_token)
 
     async def _of_oidc(self, read_again: Callable[[], str]) -> Credential:
-        """The refresh token is never used: many issuers replace it on use, which would sign its owner's kubectl out."""
+        """Return the OIDC id-token, read again from the kubeconfig if it has expired.
+
+        The refresh token is never used: many issuers replace it on use, which would sign its owner's kubectl out.
+        """
         if (issued := self._issued) is None or _has_lapsed(issued):
             try:
                 issued = self._issued = _of_id_token(self._access, await asyncio.to_thread(read_again))

@@ -74,7 +74,7 @@ def _listing_digest(data: list[str]) -> str:
 
 
 def _merged(lines: list[str]) -> list[str]:
-    """Of events that differ only in names and numbers, the first. Twenty of one kind would hide the one of another."""
+    """Merge events that differ only in names and numbers, so that many of one kind do not hide a rare one."""
     alike: dict[object, list[str]] = defaultdict(list)
     for place, line in enumerate(lines):
         event = _EVENT.fullmatch(line)
@@ -93,7 +93,7 @@ def _wording(message: str) -> tuple[str, ...]:
 
 
 def _pruned(value: Any) -> Any:
-    """Without what is empty, and what is on every object and tells nothing."""
+    """Drop empty values, and the fields that every object has and that say nothing."""
     if isinstance(value, dict):
         return {
             key: _pruned(child) for key, child in value.items() if key not in _NOISE and child not in ({}, [], None, "")

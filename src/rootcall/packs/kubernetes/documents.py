@@ -59,7 +59,10 @@ def _yaml(text: str, where: str) -> list[Any]:
 
 
 def _check_bounds(text: str, where: str) -> None:
-    """The fast parser recurses without a limit, so depth and size are measured on its flat events first."""
+    """Refuse YAML that is too deep or too large.
+
+    The fast parser recurses without a limit, so both are measured on its flat event stream first.
+    """
     opened: list[tuple[str | None, int]] = []
     sizes: dict[str | None, int] = {}
     aliased = 0

@@ -1,4 +1,4 @@
-"""Gives triage a cluster's things, what the checks found, and its workloads' logs, from one snapshot of each."""
+"""The feed for triage: each cluster's entities, findings and workload logs, from one snapshot of it."""
 
 import asyncio
 import re
@@ -58,7 +58,7 @@ async def gather(sources: Sequence[Source], scope: Scope, read: Reader) -> Telem
 
 
 async def follow_up(sources: Sequence[Source], scope: Scope, wants: Sequence[Want], read: Reader) -> Telemetry:
-    """Reads the logs of workloads that the first look left out."""
+    """Read the logs of the workloads that the first round left out."""
     subjects = [want.subject for want in wants if want.need is Need.LOGS and want.subject.namespace]
     told = Telemetry()
     for source in sources:
@@ -125,7 +125,7 @@ def _context(snapshot: Evidence, source: Source, signal: Signal) -> Context:
 
 
 def _with_workloads(context: Context, names: set[str]) -> set[str]:
-    """To ask about a pod, a Service, a route's host or a claim is to ask about the workload behind it too."""
+    """Add the workloads behind any pod, Service, route host or claim that is among the names."""
     cluster = context.cluster
     names = names | set(map(workload_of, names))
     for route in cluster.all(*ROUTES):
@@ -201,7 +201,7 @@ def _finding(context: Context, names: Names, fault: Fault, evidence: str) -> Fin
 
 
 def _ruled_out(context: Context, cleared: Sequence[Cleared]) -> Iterator[str]:
-    """One for each thing, those that were asked about first. Warnings that are over are only counted."""
+    """Yield a line for each object that was cleared, those asked about first. Past warnings are grouped."""
     texts: dict[str, Cleared] = {}
     for one in sorted(cleared, key=lambda one: (one.about.name not in context.asked, one.over)):
         texts.setdefault(one.about.name, one)

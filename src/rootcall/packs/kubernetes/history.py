@@ -35,7 +35,7 @@ class Revision:
 
 
 def revisions(holders: Sequence[Resource]) -> list[Revision]:
-    """The oldest first."""
+    """Return the revisions that ReplicaSets or ControllerRevisions hold, the oldest first."""
     numbers = [next(filter(None, map(holder.annotation, _NUMBERS)), holder.text("revision")) for holder in holders]
     found = (
         Revision(int(number), resource) for number, resource in zip(numbers, holders, strict=True) if number.isdecimal()
@@ -53,7 +53,10 @@ def made_from(pod: Resource, revision: Revision) -> bool:
 
 
 def differences(old: Revision, new: Revision) -> list[str]:
-    """The revisions must be redacted already, as they are in a snapshot and in a listing."""
+    """Return a line for each field that differs between two templates.
+
+    The revisions must be redacted already, as they are in a snapshot and in a listing.
+    """
     before, after = (dict(_leaves(revision.template.raw, "")) for revision in (old, new))
     return [
         f"{path.removeprefix('.').removeprefix('spec.')}: {_shown(before.get(path))} -> {_shown(after.get(path))}"
@@ -63,7 +66,7 @@ def differences(old: Revision, new: Revision) -> list[str]:
 
 
 def departures(applied: Fields, live: Fields) -> list[str]:
-    """The values that were applied and have since been replaced. What the API server adds or drops is no edit."""
+    """Return the applied values that have since been replaced. What the API server adds or drops does not count."""
     now = dict(_leaves(redacted(live.raw), ""))
     return [
         f"{path.removeprefix('.')}: {_shown(value)} -> {_shown(now[path])}"
@@ -79,7 +82,7 @@ def _shown(value: Any) -> str:
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    """Items of a list are told apart by name, so that inserting one does not change all the others."""
+    """Yield each value with its path. List items go by name, so that inserting one does not shift the others."""
     if isinstance(value, dict):
         for key, child in value.items():
             yield from _leaves(child, f"{path}.{key}")

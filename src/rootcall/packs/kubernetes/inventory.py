@@ -1,4 +1,4 @@
-"""A cluster as part of the one map: its things, the other names that they go by, and how they relate."""
+"""A cluster's part of the topology: its entities, their aliases and their relations."""
 
 import re
 from collections import Counter
@@ -39,7 +39,7 @@ _WHEN_ASKED = (
 
 @dataclass(frozen=True)
 class Names:
-    """Where only a bare name can be given, as in a log line, one that tells a workload from its namesakes."""
+    """Names workloads where only a string fits, as in a log line. Workloads that share a name are qualified."""
 
     cluster: Cluster
     among_several: bool
@@ -60,7 +60,7 @@ def qualified(subject: Subject, among_several: bool) -> str:
 
 
 def entities_of(context: Context, names: Names) -> Iterator[Entity]:
-    """A Service, an HPA or an account that belongs to one workload is another name for it, and not a thing apart."""
+    """Yield the cluster's entities. A Service, HPA or service account of one workload becomes an alias of it."""
     cluster = context.cluster
     owners = _sole_owners(cluster)
     aliases: dict[Resource, list[str]] = {
@@ -87,7 +87,10 @@ def entities_of(context: Context, names: Names) -> Iterator[Entity]:
 
 
 def _is_checked(context: Context, part: Resource) -> bool:
-    """Where a Service with no selector leads is not seen. Nodes say nothing of a namespace that has no workloads."""
+    """Return whether the checks can vouch for an object.
+
+    They cannot for a Service with no selector, nor for the nodes when the namespace has no workloads.
+    """
     if part.kind == "Node":
         return bool(context.cluster.workloads) or "" in context.cluster.namespaces or part.name in context.asked
     return part.kind != "Service" or bool(part.get("spec.selector"))
@@ -107,7 +110,7 @@ def _sole_owners(cluster: Cluster) -> dict[Resource, Resource]:
 
 
 def _names_of(part: Resource) -> list[str]:
-    """Its own name first."""
+    """Return the names that an object goes by, its own first."""
     others: list[str] = []
     if part.kind == "Service":
         others = [f"{part.name}.{part.namespace}", part.text("spec.clusterIP")]
@@ -121,7 +124,7 @@ def _names_of(part: Resource) -> list[str]:
 
 
 def relations_of(context: Context, evidence: str) -> Iterator[Edge]:
-    """Each once. `evidence` holds the snapshot."""
+    """Yield each relation once. `evidence` is the id of the snapshot."""
     cluster, seen = context.cluster, set()
     for source, relation, target, quote in _related(context):
         ends = cluster.subject(source), target if isinstance(target, Subject) else cluster.subject(target)
@@ -132,7 +135,7 @@ def relations_of(context: Context, evidence: str) -> Iterator[Edge]:
 
 
 def _mentioned(context: Context, workload: Resource) -> dict[Resource, PodLogLine]:
-    """The Services whose name and port a workload logs. Its settings may be in a Secret, or in its code."""
+    """Return the Services whose name and port a workload logs. Its settings may be in a Secret, or in its code."""
     found: dict[Resource, PodLogLine] = {}
     for said in context.logs.get(workload, ())[-LAST_LINES:]:
         for host, port in () if said.record.access else _HOST_AND_PORT.findall(said.words):

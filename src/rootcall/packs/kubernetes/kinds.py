@@ -34,7 +34,7 @@ def plural_of(kind: str) -> str:
 
 
 def _kinds(api: str, names: str, *, namespaced: bool = True) -> dict[str, ApiKind]:
-    """`names` lists kinds, each with its short name after a colon."""
+    """Build the kinds of one API version. `names` lists them, each with its short name after a colon."""
     split = (name.split(":") for name in names.split())
     return {name: ApiKind(name, api, plural_of(name), namespaced, tuple(short)) for name, *short in split}
 

@@ -1,4 +1,4 @@
-"""Finds out where a cluster is and how to sign in, from kubeconfig files or from inside a pod.
+"""Find a cluster's address and credentials, from kubeconfig files or from inside a pod.
 
 lightkube 1.0 is not used because it refuses exec plugins of `client.authentication.k8s.io/v1`.
 """
@@ -60,7 +60,7 @@ def in_cluster(environment: Mapping[str, str], folder: Path) -> Access:
 
 
 def from_files(joined: str, context: str | None) -> Access:
-    """Merges as kubectl does: files that are empty or missing are passed over, and the first to set a name wins."""
+    """Merge kubeconfig files as kubectl does: empty or missing ones are skipped, and the first to set a name wins."""
     paths = [Path(part).expanduser() for part in joined.split(os.pathsep) if part]
     entries: dict[str, dict[str, tuple[Fields, Path]]] = {"context": {}, "cluster": {}, "user": {}}
     present = [path for path in paths if os.path.exists(path)] or paths  # noqa: PTH110 - it never raises
@@ -141,6 +141,9 @@ def _pem(entry: Fields, key: str, folder: Path) -> str:
 
 
 def _plugin(plugin: Fields, folder: Path) -> Fields:
-    """A command with a slash in it is relative to the kubeconfig; any other is looked for on PATH."""
+    """Resolve an exec plugin's command.
+
+    A command with a slash in it is relative to the kubeconfig; any other is looked for on PATH.
+    """
     command = plugin.text("command")
     return Fields(plugin.raw | {"command": str(folder / command)}) if os.sep in command else plugin

@@ -36,7 +36,10 @@ class ReadLogs:
 async def read_logs(
     context: Context, names: Names, source: Source, read: Reader, which: Mapping[str, object]
 ) -> ReadLogs:
-    """`which` names the cluster, if there are several, and the end, if one was given."""
+    """Read the logs of the most relevant workloads.
+
+    `which` holds extra tool arguments: the cluster, if there are several, and the end time, if one was given.
+    """
     wanted = await asyncio.to_thread(_by_interest, context)
     most = MOST_RECORDED if source.recorded else MOST_WORKLOADS
     chosen = list(wanted)[:most]
@@ -70,7 +73,9 @@ async def read_logs(
 
 
 def _by_interest(context: Context) -> dict[Resource, list[str]]:
-    """Each workload's logs: first what is asked about, what it calls and what calls it, and what is in trouble."""
+    """Return the logs to read by workload, the most relevant first: what is asked about, its callees, what is in
+    trouble, and its callers.
+    """
     cluster = context.cluster
     asked = {workload for workload in cluster.workloads if workload.name in context.asked}
     below = {callee for workload in asked for callee in context.below(workload)}
@@ -103,7 +108,7 @@ def _by_interest(context: Context) -> dict[Resource, list[str]]:
 
 
 def _logs_of(context: Context, workload: Resource, most_pods: int) -> list[str]:
-    """Those of its troubled pods that have run, and then those of the others, the newest first."""
+    """Return the logs to read for a workload: of its troubled pods that have run, then of the others, newest first."""
     cluster = context.cluster
     pods = sorted(cluster.pods(workload), key=lambda pod: -pod.created)
     failed = [pod for pod in pods if pod.text("status.phase") == "Failed"] if failed_run(context, workload) else []
@@ -114,7 +119,7 @@ def _logs_of(context: Context, workload: Resource, most_pods: int) -> list[str]:
 
 
 def _container_logs(pod: Resource, twin: Resource) -> Iterator[str]:
-    """Each container that has run, as `k8s_workload_logs` takes it. A pod that was thinned has those of its `twin`."""
+    """Yield each container that has run, as `k8s_workload_logs` names it. A thinned pod has those of its `twin`."""
     known: Sequence[Fields] = statuses(pod)
     if not known and pod.text("status.phase") in ("Running", "Succeeded", "Failed"):
         known = containers(pod) or containers(twin.template)

@@ -17,7 +17,7 @@ _SUFFIXES = {
 
 
 def amount(quantity: str) -> float:
-    """`250m` is 0.25 and `1Ki` is 1024. What is not a quantity is 0."""
+    """Parse a quantity: `250m` is 0.25 and `1Ki` is 1024. Anything else is 0."""
     match = _QUANTITY.fullmatch(quantity.strip())
     return float(match[1]) * _SUFFIXES[match[2] or ""] if match else 0.0
 
@@ -32,7 +32,7 @@ def moment(text: str) -> float | None:
 
 
 def inline(value: Any) -> str:
-    """A value as the ledger's lines spell it."""
+    """Return a value as compact JSON, the way that the ledger stores it."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
@@ -86,7 +86,7 @@ class Fields:
         return moment(self.text(path))
 
     def quote(self, path: str, part: str = "") -> str:
-        """The field, or `part` of its text, exactly as the evidence has it. Empty if there is no such field."""
+        """Return the field, or `part` of its text, exactly as the evidence has it. Empty if there is no such field."""
         value = self.get(path)
         if value is None:
             return ""
@@ -123,7 +123,7 @@ class Resource(Fields):
 
     @property
     def last_edit(self) -> Fields:
-        """The latest entry of `managedFields` that is not a controller's report of status."""
+        """Return the latest entry of `managedFields` that is not a controller's report of status."""
         edits = [edit for edit in self.each("metadata.managedFields") if edit.text("subresource") != "status"]
         return max(edits, key=lambda edit: edit.time("time") or 0.0, default=Fields({}))
 
@@ -141,14 +141,14 @@ class Resource(Fields):
 
     @property
     def template(self) -> Fields:
-        """A workload's pod template. A pod is its own."""
+        """Return a workload's pod template. A pod is its own."""
         if self.kind == "Pod":
             return self
         return self.at("spec.jobTemplate.spec.template" if self.kind == "CronJob" else "spec.template")
 
 
 def named(kind: str, namespace: str, name: str) -> Resource:
-    """Stands for an object that is missing, or was not read."""
+    """Return a stub for an object that is missing, or was not read."""
     return Resource({"kind": kind, "metadata": {"name": name, "namespace": namespace}})
 
 
@@ -161,7 +161,7 @@ def container_named(template: Fields, name: str) -> Fields:
 
 
 def wanted(workload: Resource) -> int:
-    """How many pods it should have now."""
+    """Return how many pods a workload should have now."""
     if workload.kind == "DaemonSet":
         return workload.count("status.desiredNumberScheduled")
     if workload.kind == "Job":
@@ -179,7 +179,7 @@ def is_init(pod: Resource, status: Fields) -> bool:
 
 
 def is_ready(resource: Resource) -> bool:
-    """For a pod or a node."""
+    """Return whether a pod or a node is ready."""
     if condition := resource.condition("Ready"):
         return condition.text("status") == "True"
     running = resource.text("status.phase") == "Running"
@@ -195,7 +195,7 @@ def restarts(pod: Resource) -> int:
 
 
 def event_time(event: Resource) -> float:
-    """When it was last seen. Every one of these fields is optional."""
+    """Return when an event was last seen. Every one of these fields is optional."""
     paths = ("series.lastObservedTime", "lastTimestamp", "eventTime", "firstTimestamp")
     return next(filter(None, map(event.time, paths)), event.created)
 

@@ -71,7 +71,7 @@ class Recording:
             held[resource.namespace, resource.name or str(len(held))] = resource
 
     def attach(self, taken: float | None, logs: Sequence[LogLine]) -> None:
-        """Adds what a bundle knows: when this was taken, and logs by the name of their service."""
+        """Add what a bundle knows: when the dump was taken, and logs by the name of their service."""
         self._time, self.logs_given = taken, bool(logs)
         for line in logs:
             self._by_service[line.service.lower()].append(line)
@@ -79,7 +79,7 @@ class Recording:
                 self._by_pod[line.pod].append(line)
 
     def now(self) -> float:
-        """A dump does not say when it was taken, but that was no earlier than the last time in it."""
+        """Return when the recording was taken. A dump does not say, so the latest time in it is used."""
         self._time = self._time or max(self._times(), default=0.0) or time.time()
         return self._time
 
@@ -128,7 +128,7 @@ class Recording:
         ]
 
     async def logs(self, request: LogRequest) -> list[LogLine]:
-        """A dump has one log for a container, with no previous run apart. A bundle's lines may say whose they are."""
+        """Return a container's log. A dump has one log per container, and does not keep the previous run apart."""
         pod = self._objects.get("Pod", {}).get((request.pod.namespace, request.pod.name), request.pod)
         dumped = self._logs.get((pod.namespace, pod.name, request.container))
         lines = [line for line in dumped or self._attached(pod, request.container) if line.previous == request.previous]
@@ -136,7 +136,11 @@ class Recording:
         return [line._replace(service=request.label) for line in recent[-request.lines :]]
 
     def _attached(self, pod: Resource, container: str) -> list[LogLine]:
-        """A line that names no pod may be any pod's of its workload, and one that names no container is the first's."""
+        """Return a container's lines from the bundle's logs.
+
+        A line that names no pod counts for every pod of its workload, and one that names no container counts for the
+        first.
+        """
         owner = pod.owner[2] if pod.owner else pod.name
         names = (pod.name, owner, workload_of(pod.name), owner.rpartition("-")[0])
         shared = next((self._by_service[name] for name in names if name in self._by_service), [])
@@ -152,7 +156,7 @@ def recording_of(data: bytes, where: str) -> Recording:
 
 
 def read_dump(path: Path) -> Recording:
-    """One file, or the folder that `kubectl cluster-info dump --output-directory` made."""
+    """Read one file, or the folder that `kubectl cluster-info dump --output-directory` made."""
     if not path.is_dir():
         return recording_of(read_file(path, MAX_BYTES), str(path))
     patterns = [f"{depth}*.{ending}" for depth in ("", "*/") for ending in ("json", "yaml")] + ["*/*/logs.txt"]

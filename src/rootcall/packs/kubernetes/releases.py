@@ -24,7 +24,7 @@ class Brought(Frozen):
 
 
 def brought_by(new: Revision, old: Revision | None) -> Brought:
-    """A rollout is a deploy if it runs other code. `old` is None if that revision is no longer kept."""
+    """Describe a rollout, which is a deploy if it runs other code. `old` is None if that revision is no longer kept."""
     images, before = _images(new), _images(old) if old else {}
     replaced = [name for name, image in images.items() if image != before.get(name, image)]
     if old and not replaced and _stated(old, "revision") == _stated(new, "revision"):

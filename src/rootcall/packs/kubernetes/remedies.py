@@ -1,4 +1,4 @@
-"""The faults that have one clear remedy. Any doubt means none, and the report is then only a diagnosis."""
+"""Remedies for the faults that have one clear fix. If there is any doubt, the report gives only a diagnosis."""
 
 import re
 from typing import Any
@@ -75,7 +75,7 @@ def _call(context: Context, action: str, /, **parameters: Any) -> ActionCall:
 
 
 def _former_size(context: Context, workload: Resource) -> int:
-    """What it was scaled down from or, once the events have gone, what was last applied. 0 if nothing says."""
+    """Return the replicas from before a scale-down, from events or else from what was last applied. 0 if unknown."""
     cluster = context.cluster
     serving = [revision.holder.name for revision in revisions(cluster.children(workload, "ReplicaSet"))[-1:]]
     for event in cluster.events(workload, "ScalingReplicaSet"):
@@ -91,7 +91,7 @@ def _former_size(context: Context, workload: Resource) -> int:
 
 
 def _last_sound(context: Context, fault: Fault) -> Revision | None:
-    """The revision to go back to, if the latest rollout is what broke a workload."""
+    """Return the revision to go back to, if the latest rollout is what broke a workload."""
     cluster, workload = context.cluster, fault.about
     known = revisions([*cluster.children(workload, "ReplicaSet"), *cluster.children(workload, "ControllerRevision")])
     if len(known) < 2 or fault.cause not in _CULPRITS:

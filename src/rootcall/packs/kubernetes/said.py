@@ -45,7 +45,7 @@ class PodLogLine:
 
     @cached_property
     def meaning(self) -> logs.Meaning | None:
-        """None unless it tells of trouble."""
+        """Return what the line means, or None unless it reports trouble."""
         meaning = logs.meaning_of(self.record)
         ordinary = meaning is None or meaning.role is Role.CHANGE or meaning.signature.name == "shutdown"
         return None if ordinary else meaning
@@ -71,7 +71,7 @@ class PodLogLine:
 
     @property
     def address(self) -> tuple[str, int | None] | None:
-        """The host and the port that an error names."""
+        """Return the host and the port that an error names."""
         if not (self.meaning and self.meaning.address):
             return None
         host, _, port = self.meaning.address.lower().partition(":")
@@ -83,6 +83,6 @@ def said_in(evidence: str, lines: Iterable[LogLine]) -> list[PodLogLine]:
 
 
 def last_words(lines: Sequence[PodLogLine]) -> PodLogLine | None:
-    """The gravest of a log's final records."""
+    """Return the most severe of a log's final records."""
     record = logs.last_words([said.record for said in lines])
     return next((said for said in reversed(lines) if said.record is record), None)

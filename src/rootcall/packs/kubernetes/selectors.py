@@ -44,7 +44,7 @@ def has_all(wanted: Mapping[str, str], labels: Mapping[str, str]) -> bool:
 
 
 def selects(selector: Fields, labels: Mapping[str, str]) -> bool:
-    """An empty selector selects everything."""
+    """Return whether labels match a selector. An empty selector matches everything."""
     expressions = selector.each("matchExpressions")
     return has_all(selector.mapping("matchLabels"), labels) and all(
         holds(requirement, labels) for requirement in expressions
@@ -52,7 +52,7 @@ def selects(selector: Fields, labels: Mapping[str, str]) -> bool:
 
 
 def label_selector(text: str) -> Fields:
-    """Reads `app=web,tier in (a,b),!canary`."""
+    """Parse a label selector such as `app=web,tier in (a,b),!canary`."""
     expressions, position, text = [], 0, text.strip()
     while position < len(text):
         if not (term := _TERM.match(text, position)):
@@ -65,7 +65,7 @@ def label_selector(text: str) -> Fields:
 
 
 def field_selector(text: str) -> list[tuple[str, bool, str]]:
-    """Reads `status.phase!=Running` as a path, whether it must be equal, and a value."""
+    """Parse a field selector such as `status.phase!=Running` into terms of path, must-be-equal and value."""
     terms = [_FIELD.fullmatch(term) for term in text.split(",") if term.strip()]
     if not all(terms):
         raise InputError(f"{text[:80]!r} is not a field selector, like status.phase!=Running")

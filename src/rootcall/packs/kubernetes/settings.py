@@ -43,7 +43,7 @@ class ClusterSettings(SignIn):
 
     @property
     def for_actions(self) -> SignIn | None:
-        """They are in the same kubeconfig unless they name their own."""
+        """Return the credentials for actions, which use the same kubeconfig unless they name their own."""
         own = self.actions
         return own and own.model_copy(update={"kubeconfig": own.kubeconfig or self.kubeconfig})
 
@@ -78,7 +78,7 @@ class Settings(ClusterSettings):
         return self
 
     def each(self) -> dict[str | None, ClusterSettings]:
-        """By name. A named cluster inherits the kubeconfig and the namespaces that it does not set."""
+        """Return each cluster's settings by name. A cluster inherits the kubeconfig and namespaces that it omits."""
         shared = {"kubeconfig": self.kubeconfig, "namespaces": self.namespaces}
         named: dict[str | None, ClusterSettings] = {
             name: cluster_settings.model_copy(

@@ -121,7 +121,7 @@ def _of_workloads(source: Source, workloads: Sequence[Resource]) -> Iterator[Rea
 
 
 def _counts(one: Resource) -> tuple[int, int, int]:
-    """Pods that are wanted, ready and up to date."""
+    """Return how many pods are wanted, ready and up to date."""
     if one.kind == "DaemonSet":
         paths = ("status.desiredNumberScheduled", "status.numberReady", "status.updatedNumberScheduled")
         return one.count(paths[0]), one.count(paths[1]), one.count(paths[2])
@@ -129,7 +129,7 @@ def _counts(one: Resource) -> tuple[int, int, int]:
 
 
 def _revision(one: Resource) -> str:
-    """It changes with the pod template, and not with the number of replicas."""
+    """Return a value that changes with the pod template, and not with the number of replicas."""
     named = one.annotation("deployment.kubernetes.io/revision") or one.text("status.updateRevision")
     return named or one.text("metadata.generation")
 
@@ -141,7 +141,7 @@ def _finished(one: Resource) -> bool:
 
 
 async def _culprit(sources: Sequence[Source], source: Source, reading: Reading, read: Reader) -> Fact | None:
-    """What an investigation's checks say of the workload."""
+    """Run the checks, and return the first thing that they find about the reading's workload."""
     subject, now = reading.subject, source.now()
     assert subject is not None
     labels = {"workload": subject.name, "namespace": subject.namespace or "", "cluster": source.name or ""}

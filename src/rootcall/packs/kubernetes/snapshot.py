@@ -24,9 +24,9 @@ async def listing(
     fields: str = "",
     keep: Callable[[Raw], Raw] = redacted_object,
 ) -> tuple[list[Raw], Sequence[str]]:
-    """The objects in one namespace or in all that may be read, and which those are: `[""]` for every one.
+    """Return the objects in one namespace, or in all that may be read, and those namespaces (`[""]` for all).
 
-    They come redacted, so that no view of them can show a secret, unless `keep` says otherwise.
+    The objects are redacted unless `keep` says otherwise, so that no view of them can show a secret.
     """
     if namespace and source.namespaces and namespace not in source.namespaces:
         raise InputError(f"namespace {namespace} is not among those configured: {', '.join(source.namespaces)}")
@@ -42,16 +42,16 @@ async def listing(
 
 
 async def take_snapshot(source: Source, namespace: str, alone: bool = False) -> dict[str, Any]:
-    """`seen` has the namespaces in which each kind was listed, and `unread` why the others were not.
+    """Read every kind that the checks need. With `alone`, nothing outside the namespace is read.
 
-    If the namespace is read `alone`, nothing outside it is asked for.
+    In the result, `seen` has the namespaces in which each kind was listed, and `unread` says why the others were not.
     """
     pods, namespaces = await _pods(source, namespace)
     objects, seen = list(pods or ()), {"Pod": list(namespaces)} if pods is not None else {}
     unread = {} if pods is not None else {"Pod": ABSENT}
 
     async def read(kind: ApiKind, *choices: Sequence[str], fields: str = "") -> list[Raw]:
-        """From the first choice of namespaces that is allowed."""
+        """List a kind in the first choice of namespaces that is allowed."""
         labels = _HAND_MADE if kind.name == "EndpointSlice" else ""
         allowed = [choice for choice in choices if not alone or list(choice) == [namespace]]
         if not (allowed or fields):
@@ -106,7 +106,7 @@ async def take_snapshot(source: Source, namespace: str, alone: bool = False) -> 
 
 
 def _without_unused_roles(objects: list[Raw], namespaces: Sequence[str]) -> list[Raw]:
-    """Drops the cluster's own roles and bindings, which are many, unless a service account here holds them."""
+    """Drop ClusterRoles and their bindings, which are many, unless a service account here holds them."""
     inside = (lambda _: True) if "" in namespaces else set(namespaces).__contains__
     resources = [
         resource
@@ -127,7 +127,7 @@ def _reason(error: Exception) -> str:
 
 
 async def _pods(source: Source, namespace: str) -> tuple[list[Raw] | None, Sequence[str]]:
-    """Pods come first: if they cannot be read, nothing else is worth asking for."""
+    """List the pods. This comes first: if they cannot be read, nothing else is worth asking for."""
     try:
         return await listing(source, BUILT_IN["Pod"], namespace, keep=Thinner())
     except AbsentError:

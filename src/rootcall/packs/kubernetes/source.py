@@ -1,4 +1,4 @@
-"""What a live cluster and a recording of one both answer, so that tools and checks cannot tell them apart."""
+"""The interface that a live cluster and a recording share, so that tools and checks work on either."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ class Source(Protocol):
     async def objects(
         self, kind: ApiKind, namespace: str, labels: str = "", fields: str = "", keep: Callable[[Raw], Raw] = ...
     ) -> list[Raw]:
-        """Already trimmed. An empty namespace means all of them."""
+        """List trimmed objects. An empty namespace means all of them."""
 
     async def logs(self, request: LogRequest) -> list[LogLine]: ...
 
@@ -64,7 +64,7 @@ class Runner(Protocol):
 
 
 def log_lines(text: str, label: str) -> list[LogLine]:
-    """Reads a container's log, whose lines may start with the kubelet's timestamps."""
+    """Read a container's log, whose lines may start with the kubelet's timestamps."""
     lines = []
     for line in text.split("\n"):
         stamp, _, rest = line.partition(" ")

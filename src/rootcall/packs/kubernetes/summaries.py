@@ -14,7 +14,7 @@ _BAD_PHASES = ("Pending", "Failed", "Lost", "Unknown", "Degraded", "Missing", "O
 
 
 def trouble(one: Resource) -> str:
-    """Empty if nothing looks wrong."""
+    """Return what looks wrong with an object, or an empty string."""
     if one.kind == "Event":
         return "" if one.text("type") == "Normal" else one.text("type")
     if one.kind == "Pod":
@@ -116,7 +116,7 @@ def summary(one: Resource, now: float) -> str:
 
 
 def listing_lines(found: Sequence[Resource], plural: str, now: float) -> list[str]:
-    """Counts, then the unhealthy, then the rest: the latest first for events, and otherwise by name."""
+    """Return a line of counts, then one for each object, the unhealthy first. Events go by time, others by name."""
     bad = {resource: trouble(resource) for resource in found}
     order = sorted(
         found,

@@ -154,7 +154,7 @@ class KubernetesTools:
 
 
 async def _requests(source: Source, logs: Mapping[str, str], lines: int) -> list[tuple[LogRequest, str]]:
-    """Each with its workload's name. A container that is named in full costs no lookup."""
+    """Return each log request with its workload's name. A container that is named in full needs no lookup."""
     requests, families = [], {}
     for log, service in logs.items():
         namespace, name, container, run, *_ = *log.split("/"), "", "", ""
@@ -170,7 +170,7 @@ async def _requests(source: Source, logs: Mapping[str, str], lines: int) -> list
 
 
 def _without_cluster(function: Callable[..., Awaitable[Result]]) -> Callable[..., Awaitable[Result]]:
-    """With one cluster there is nothing to choose, and every parameter costs tokens on every turn."""
+    """Hide a tool's `cluster` parameter. With one cluster it is useless, and it costs tokens on every turn."""
 
     @wraps(function)
     async def narrowed(**arguments: Any) -> Result:
@@ -197,7 +197,7 @@ def _one(found: Sequence[Resource], name: str, what: str) -> Resource:
 
 
 async def _family(source: Source, namespace: str, kinds: Sequence[str]) -> Cluster:
-    """The objects of these kinds that can be read, indexed by owner."""
+    """Return the objects of these kinds that can be read, indexed by owner."""
 
     async def read(kind: str) -> list[Raw]:
         try:
@@ -210,7 +210,7 @@ async def _family(source: Source, namespace: str, kinds: Sequence[str]) -> Clust
 
 
 async def _pods_named(source: Source, name: str, namespace: str) -> list[Resource]:
-    """A pod, or a workload's pods with the least healthy first."""
+    """Return a pod, or a workload's pods with the least healthy first."""
     if pods := await _find(source, "Pod", name, namespace):
         return [_one(pods, name, "pod")]
     pods = _pods_of(await _family(source, namespace, _OWNED), name)
@@ -258,7 +258,7 @@ async def _described(source: Source, one: Resource) -> Result:
 
 
 async def _tree(source: Source, one: Resource) -> list[str]:
-    """From its topmost owner down."""
+    """Return the ownership tree that an object is in, from its topmost owner down."""
     family = await _family(source, one.namespace, (*_OWNERS, *_OWNED))
 
     def lines(node: Resource, depth: int) -> Iterator[str]:
@@ -271,7 +271,7 @@ async def _tree(source: Source, one: Resource) -> list[str]:
 
 
 async def _history(source: Source, one: Resource) -> list[str]:
-    """The latest revision first, each with what it changed."""
+    """Return a workload's revisions, the latest first, each with what it changed."""
     kind = "ReplicaSet" if one.kind in ("Deployment", "Rollout") else "ControllerRevision"
     known = revisions((await _family(source, one.namespace, [kind])).children(one, kind))
     lines: list[str] = []
@@ -286,7 +286,7 @@ async def _history(source: Source, one: Resource) -> list[str]:
 
 
 async def _usage(source: Source, kind: ApiKind, name: str, namespace: str, labels: str) -> list[str]:
-    """CPU and memory now, beside the limit of each container or what each node can give; the fullest first."""
+    """Return CPU and memory use against each container's limit or each node's allocatable, the fullest first."""
     if kind.name not in ("Pod", "Node"):
         raise InputError("view=usage is for pods and nodes")
     try:

@@ -28,7 +28,7 @@ _EVENT_FIELDS = {
 
 
 def trimmed(raw: Raw) -> Raw:
-    """Takes `raw` over, and may change it."""
+    """Return an object without its secret values and bulk. `raw` may be changed in place."""
     resource = Resource(raw)
     if resource.kind == "Secret":
         # Only a recording has these times, since a live cluster is asked for nothing but names.
@@ -64,7 +64,10 @@ def trimmed(raw: Raw) -> Raw:
 
 
 def _drift(resource: Resource, applied: str) -> str:
-    """How an object differs from what was last applied. Of a ConfigMap, only the names of the keys are kept."""
+    """Describe how an object differs from what was last applied.
+
+    Of a ConfigMap, only the names of the keys are kept.
+    """
     try:
         was = Fields(json.loads(applied))
     except (ValueError, RecursionError):
@@ -87,7 +90,7 @@ def redacted_object(raw: Raw) -> Raw:
 
 
 class Thinner:
-    """Keeps one healthy pod of each owner whole. Of its twins it keeps what tells them apart."""
+    """Shrinks a list of pods. One healthy pod of each owner is kept whole, and its twins keep only a few fields."""
 
     def __init__(self) -> None:
         self._seen: set[tuple[str, str, str]] = set()

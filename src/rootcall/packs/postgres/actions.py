@@ -1,4 +1,4 @@
-"""The two changes that the pack can make. Both use the server's `actions.url`, and are judged through its `url`."""
+"""The pack's two actions. Both act through the server's `actions.url`, and are verified through its `url`."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -50,7 +50,10 @@ class _Action(Action[P]):
         return chosen(self._servers, parameters.server)
 
     async def _actor(self, server: Server, right: str, grant: str) -> tuple[Row, str]:
-        """What the action's role sees of the server, and what tells that connection from any other."""
+        """Check that the action's role has a right.
+
+        Return what it sees of the server, and the connection's identity.
+        """
         async with server.session() as session:
             read = await reads.about(session)
         async with server.session(acting=True) as session:

@@ -1,4 +1,4 @@
-"""From each server's state to findings, with the cure where there is one clear cure."""
+"""Turns each server's state into findings, with a remedy where there is one clear fix."""
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ BACKUPS = ("pg_dump", "pg_dumpall", "pg_restore", "pg_basebackup", "pgbackrest",
 
 
 def rule(name: str) -> Rule:
-    """Thresholds, causes and cures are in technologies/postgres.toml."""
+    """Return a rule's thresholds, cause and advice, from technologies/postgres.toml."""
     return in_use().by_name["postgres"].rule[name]
 
 
@@ -89,7 +89,7 @@ async def gather(servers: Mapping[str, Server], settings: Settings, _: Scope, re
 
 
 def _entity(server: Server, *, checked: bool) -> Entity:
-    """Its clients know it by its address, whatever the configuration calls it."""
+    """Build a server's entity. Its address is an alias, since its clients know it by that."""
     aliases = (server.address(),) if is_loopback(server.host) else (server.address(), server.host)
     return Entity(subject=server.subject, aliases=aliases, technology="postgres", checked=checked)
 
@@ -124,7 +124,7 @@ def replay_text(recovery: Row) -> str:
 
 
 def why_not_resume(recovery: Row, sizes: Mapping[str, int], primaries: Sequence[Mapping[str, int]]) -> str | None:
-    """PostgreSQL pauses replay by itself for two reasons, and in both, resuming does harm."""
+    """Return why resuming replay would do harm, if it would. PostgreSQL pauses by itself for two such reasons."""
     if "stops_at" in recovery:
         return f"{recovery['stops_at']} is set, and resuming at a recovery target ends recovery for good"
     if smaller := sorted({name for primary in primaries for name in sizes if sizes[name] < primary.get(name, 0)}):

@@ -1,4 +1,4 @@
-"""All that is asked of a server. A member of `pg_monitor` may ask all of it, and none of it reads a table's rows."""
+"""Every read of a server. A member of `pg_monitor` may run them all, and none reads a table's rows."""
 
 from collections import Counter, defaultdict
 from typing import Literal, TypeAlias
@@ -97,12 +97,12 @@ async def sizes(session: Session) -> dict[str, int]:
 
 
 async def replay(session: Session) -> Row:
-    """Empty on a primary."""
+    """Return the state of WAL replay, which is empty on a primary."""
     return await session.row(_REPLAY)
 
 
 async def replication(session: Session) -> Row:
-    """Aurora replicates in its storage and refuses the functions for WAL. `unsupported` then has its words."""
+    """Return the state of replication. Aurora refuses the WAL functions, and `unsupported` then holds its message."""
     try:
         async with session.savepoint():
             replicas, slots = await session.rows(_REPLICAS), await session.rows(_SLOTS)
@@ -112,7 +112,7 @@ async def replication(session: Session) -> Row:
 
 
 async def sessions(session: Session) -> list[Row]:
-    """Every server process but our own."""
+    """Return every server process but our own."""
     rows = await session.rows(_SESSIONS)
     return [row | {"statement": shape(row["statement"])} if "statement" in row else row for row in rows]
 
@@ -134,22 +134,22 @@ def clients(everyone: list[Row]) -> list[Row]:
 
 
 def connections(everyone: list[Row]) -> list[Row]:
-    """Counted by who they are and what they do, the most first."""
+    """Count connections by user, application, database and state, the largest group first."""
     keys = ("user", "application", "database", "state")
     groups = Counter(tuple((key, row[key]) for key in keys if key in row) for row in clients(everyone))
     return [{"count": count, **dict(group)} for group, count in groups.most_common(MOST_ROWS)]
 
 
 def running(everyone: list[Row]) -> list[Row]:
-    """Open transactions, the oldest first."""
+    """Return the sessions with open transactions, the oldest first."""
     found = [row for row in clients(everyone) if "transaction_seconds" in row]
     return sorted(found, key=lambda row: -row["transaction_seconds"])
 
 
 def chains(everyone: list[Row]) -> list[Row]:
-    """Each session that holds others up and is not held up itself, with all who wait behind it; the worst first.
+    """Return each session that blocks others and is not blocked itself, with its waiters; the worst first.
 
-    Sessions that wait in a ring have no such head. PostgreSQL ends that deadlock by itself.
+    Sessions that wait in a cycle have no such head. PostgreSQL ends that deadlock by itself.
     """
     known: dict[int, Row] = {row["pid"]: row for row in everyone}
     known[PREPARED] = {"pid": PREPARED, "state": "prepared transaction"}

@@ -61,7 +61,7 @@ class Session:
         self._connection = connection
 
     async def rows(self, query: LiteralString | Composed, **values: Any) -> list[Row]:
-        """Without the columns that are null or empty."""
+        """Run a query, and return its rows without the columns that are null or empty."""
         cursor = await self._connection.execute(query, values or None)
         rows = await cursor.fetchall()
         return [{key: value for key, value in row.items() if value not in (None, "", [])} for row in rows]
@@ -70,7 +70,7 @@ class Session:
         return next(iter(await self.rows(query, **values)), {})
 
     def savepoint(self) -> AbstractAsyncContextManager[object]:
-        """A statement that fails inside it leaves the transaction fit for more."""
+        """Open a savepoint, so that a statement that fails inside it does not abort the transaction."""
         return self._connection.transaction()
 
 
@@ -101,7 +101,7 @@ class Server:
 
     @asynccontextmanager
     async def session(self, *, acting: bool = False) -> AsyncIterator[Session]:
-        """One read-only transaction, on a connection of its own."""
+        """Open one read-only transaction, on a connection of its own."""
         where = f"{self.name} at {self.address(acting=acting)}"
         try:
             async with self._turn, asyncio.timeout(self._timeout):

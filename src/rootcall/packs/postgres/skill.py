@@ -53,7 +53,7 @@ def _gauge(name: str, **more: Any) -> Gauge:
 
 
 async def _snapshot(servers: Mapping[str, Server]) -> list[Reading]:
-    """One server that is down must not hide the others, so it is a reading like any other."""
+    """Read every server. If there are several, one that is down becomes a reading and does not hide the others."""
     several = len(servers) > 1
 
     async def of_one(server: Server) -> list[Reading]:

@@ -12,7 +12,10 @@ UNPRIVILEGED = "is not a member of pg_monitor, so other roles' sessions and repl
 
 
 async def state_of(server: Server) -> Row:
-    """All that the checks and the watcher judge, over one connection. A refusal that tells of trouble is a state."""
+    """Read all that the checks and the watcher need, over one connection.
+
+    A refusal that shows trouble on the server is returned, not raised.
+    """
     try:
         async with server.session() as session:
             about, everyone = await reads.about(session), await reads.sessions(session)

@@ -1,4 +1,4 @@
-"""Re-runs an alert's rule: whether it still holds, and the course of what it measures."""
+"""Re-runs an alert's rule, to find whether it still fires and how its measure moved."""
 
 import asyncio
 import re
@@ -28,7 +28,7 @@ class RuleRun:
 
 
 async def expression_of(signal: Signal, read: Reader) -> str | None:
-    """Grafana's payloads, and hand-written ones, do not carry the rule, so it is looked up by name."""
+    """Return an alert's rule. Grafana's payloads and hand-written ones lack it, so it is then looked up by name."""
     name = signal.members[0].get("alertname") if signal.members else None
     if signal.expression or signal.kind is not SignalKind.ALERT or not name:
         return signal.expression
@@ -45,7 +45,7 @@ async def run_rule(signal: Signal, expression: str, read: Reader, grid: Mapping[
 
 
 def alert_series(run: RuleRun, components: Components) -> list[AlertSeries]:
-    """The series that the alerts are about, those for which the rule still holds first."""
+    """Return the series that the alerts are about, those that still fire first."""
     source = next((evidence for evidence in (run.measure, run.whole) if evidence.status is Status.OK), None)
     if source is None:
         return []
@@ -94,7 +94,7 @@ def _agree(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
 
 
 def _holding(times: Floats, true: list[Floats]) -> tuple[bool, float | None]:
-    """Whether the rule holds now, and when its latest unbroken run began."""
+    """Return whether the rule fires now, and when its latest unbroken run began."""
     held = np.flatnonzero(np.isfinite(true).any(axis=0)) if true else np.empty(0, np.intp)
     if not len(held):
         return False, None
@@ -133,7 +133,7 @@ def _title(kind: Kind, is_fault: bool, alert: str) -> str:
 
 
 def _limit(floor: float | None, condition: promql.Condition, unit: Unit) -> float | None:
-    """A falling value runs out at its floor, and a rising share at the whole."""
+    """Return the value at which a series runs out: the floor of a falling value, or 100% of a rising share."""
     if floor is None or condition.comparison in ("<", "<="):
         return floor
     return {Unit.RATIO: 1.0, Unit.PERCENT: 100.0}.get(unit)

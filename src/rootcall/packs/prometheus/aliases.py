@@ -1,4 +1,4 @@
-"""Other names that exporters give away: the address of a server that is watched, and a proxy's names for hosts."""
+"""Aliases from exporters' metrics: the address of a monitored server, and a proxy's names for hosts."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -23,7 +23,7 @@ def aliases_plan(server: Server) -> Plan | None:
 
 
 def aliased(plan: Plan, evidence: Evidence, components: Components) -> Iterator[Entity]:
-    """Reads the answer to `aliases_plan`."""
+    """Yield the entities and their aliases from the answer to `aliases_plan`."""
     by_metric = {alias.metric: alias for alias in conventions().aliases}
     found: dict[Subject, set[str]] = defaultdict(set)
     for row, value in zip(evidence.data.labels, evidence.data.values[:, 0], strict=True):

@@ -27,7 +27,7 @@ class Answer:
     data: Any
     warnings: tuple[str, ...]
     partial: bool
-    """Whether the server says that some of its data was out of reach."""
+    """Whether the server says that some of its data was unavailable."""
 
 
 class Api:
@@ -41,7 +41,7 @@ class Api:
         await self._http.close()
 
     async def probe(self) -> str:
-        """Runs a query, since not every server with this API has a health endpoint."""
+        """Run a query, since not every server with this API has a health endpoint."""
         began = time.monotonic()
         await self.call("query", [("query", "vector(1)")], dict, post=True)
         return f"{self._settings.address} answered a query in {(time.monotonic() - began) * 1e3:.0f} ms"
@@ -78,7 +78,7 @@ class Api:
 
 
 def table_of(data: dict[str, Any], times: Floats | None) -> SeriesTable:
-    """Lays a result out on `times`, or on its own sample times. What is not finite becomes a gap."""
+    """Lay a result out on `times`, or on its own sample times. Values that are not finite become gaps."""
     try:
         result = data["result"] or []
         if data["resultType"] == "scalar":
@@ -100,13 +100,13 @@ def table_of(data: dict[str, Any], times: Floats | None) -> SeriesTable:
 
 
 def sample_times(data: dict[str, Any]) -> int:
-    """How many columns a result would have on its own times."""
+    """Return how many columns a result would have on its own times."""
     found = (series.get("values") for series in data.get("result") or () if isinstance(series, dict))
     return len({stamp for samples in found if isinstance(samples, np.ndarray) for stamp in samples[:, 0].tolist()})
 
 
 def _compacted(found: dict[str, Any]) -> dict[str, Any]:
-    """A series' samples take a tenth of the memory as an array. Ill-formed ones are left for `table_of` to report."""
+    """Turn a series' samples into an array, which takes a tenth of the memory. `table_of` reports malformed ones."""
     if isinstance(found.get("metric"), dict) and isinstance(found.get("values"), list):
         with contextlib.suppress(TypeError, ValueError, OverflowError):
             found["values"] = _array(found["values"])
@@ -118,7 +118,7 @@ def _array(pairs: list[Any]) -> Floats:
 
 
 def _samples(series: dict[str, Any]) -> Floats:
-    """Rows of a time and a value. A native histogram stands as its count of observations."""
+    """Return rows of a time and a value. A native histogram's value is its count of observations."""
     plain = series.get("values")
     if not isinstance(plain, np.ndarray):
         plain = _array(plain or ([series["value"]] if "value" in series else []))

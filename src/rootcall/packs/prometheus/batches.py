@@ -41,7 +41,7 @@ class Answer:
 
 
 def packed(plans: Iterable[Plan], rows_of: Callable[[Plan], int], most_rows: int) -> list[list[Plan]]:
-    """The plans in their order, in groups whose answers should each stay under `most_rows` series."""
+    """Return the plans in their order, in groups whose answers should each stay under `most_rows` series."""
     batches: list[list[Plan]] = []
     rows = characters = math.inf
     for plan in plans:
@@ -74,9 +74,9 @@ class Fetcher:
         return Answer(evidence, found)
 
     async def fetch_all(self, batches: Sequence[Sequence[Plan]], spare: int) -> list[Answer]:
-        """A batch that fails or is cut is read again in halves, for up to `spare` more queries.
+        """Fetch batches. One that fails or is truncated is read again in halves, for up to `spare` more queries.
 
-        So one query that the server refuses, or one metric with too many series, does not cost the others theirs.
+        That way a query that the server refuses, or a metric with too many series, does not lose the rest of its batch.
         """
         answers = await asyncio.gather(*map(self.fetch, batches))
         kept, halves = [], list[Sequence[Plan]]()
@@ -93,7 +93,7 @@ class Fetcher:
 
 
 def _marks(batch: Sequence[Plan]) -> Iterator[str]:
-    """A name for each plan that a reader of the evidence can understand, and that no other in the batch has."""
+    """Yield a readable name for each plan, unique within the batch."""
     taken: set[str] = set()
     for place, plan in enumerate(batch):
         mark = (plan.name if plan.name == plan.metric else f"{plan.metric}: {plan.name}").replace("$", "")

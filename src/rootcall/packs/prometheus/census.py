@@ -1,4 +1,4 @@
-"""What one instant says of each metric: how many series it has, and so what a query will cost, and its type."""
+"""Counts each metric's series at one instant, to estimate what a query will cost, and finds metrics' types."""
 
 import asyncio
 import math
@@ -20,13 +20,13 @@ class Census:
     series: Mapping[str, int] = field(default_factory=dict)
     """By metric."""
     failed: bool = False
-    """Whether some could not be counted. A server that is too slow for that must be spared all the more."""
+    """Whether some metrics could not be counted. Such a slow server is treated as over budget."""
 
     def exceeds(self, plans: Sequence[Plan], budget: int) -> bool:
         return self.failed or self.cost(*plans) > budget
 
     def cost(self, *plans: Plan) -> int:
-        """About how many series the server must read for these plans."""
+        """Estimate how many series the server must read for these plans."""
         return sum(self._count(name) for plan in plans for name in plan.selected)
 
     def _count(self, metric: str) -> int:
@@ -35,7 +35,7 @@ class Census:
         return USUAL_BUCKETS * self.series.get(_count_of(metric), 0)
 
     def packed(self, metrics: Iterable[str], most_series: float) -> Iterator[list[str]]:
-        """The metrics in their order, in groups that each fit one selector and have at most so many series."""
+        """Yield the metrics in order, in groups that each fit one selector and have at most `most_series` series."""
         group: list[str] = []
         series = characters = 0
         for metric in metrics:
@@ -49,7 +49,10 @@ class Census:
 
 
 def telling_metrics(server: Server, plans: Sequence[Plan]) -> list[str]:
-    """The metrics that the plans select. A histogram's count stands for its buckets, which are most of its series."""
+    """Return the metrics that the plans select.
+
+    A histogram's count stands for its buckets, which are most of its series.
+    """
     names = (name for plan in plans for name in plan.selected)
     return list(dict.fromkeys(_count_of(name) if _count_of(name) in server.metrics else name for name in names))
 
@@ -65,7 +68,7 @@ async def census_of(server: Server, plans: Sequence[Plan], time: float, read: Re
 
 
 async def pushed_histograms(server: Server, time: float, read: Reader) -> dict[str, str]:
-    """The types of the native histograms that have no metadata, as pushed ones do not. Only a sample can tell."""
+    """Return the types of native histograms with no metadata, such as pushed ones. Only a sample shows their type."""
     timers = [name for name in unknown_metrics(server) if name not in server.types and may_be_timer(name)]
     rows = _rows(await _by_metric("sum", server, timers, time, read))
     return {plain(labels.get("__name__", "")): labels[TYPE] for labels, _ in rows if TYPE in labels}

@@ -35,7 +35,7 @@ class Build(NamedTuple):
 
 
 def changes_plan(server: Server) -> Plan | None:
-    """One query for both: each build that a component runs, and when the oldest of its processes started."""
+    """Plan one query for the builds that each component runs, and for when its oldest process started."""
     component = conventions().labels.component
     by, queries = ["cluster", "namespace", *component], []
     names = sorted(name for name in server.metrics if _VERSIONED.search(name) and not _NOT_THE_APPLICATION.search(name))
@@ -110,7 +110,7 @@ def _releases(subject: Subject, rows: Mapping[Build, int], evidence: Evidence) -
 
 
 def _told_apart(*builds: Build) -> Sequence[str]:
-    """Some builds all have one version, such as `main`, and differ only in their commit."""
+    """Name the builds, with their commits if they share a version such as `main`."""
     alike = len(set(map(str, builds))) < len(builds)
     return [f"{build} ({build.commit[:12]})" if alike and build.commit else str(build) for build in builds]
 

@@ -38,7 +38,10 @@ def subject_in(labels: Mapping[str, str], plan: Plan) -> Subject | None:
 
 
 class Components:
-    """Built from every series at once, since one exporter's labels explain another's."""
+    """Gives each component one name.
+
+    It is built from all series at once, as one exporter's labels explain another's.
+    """
 
     def __init__(
         self, series: Iterable[tuple[Mapping[str, str], Plan]], aliases: Mapping[str, str] | None = None
@@ -73,7 +76,7 @@ class Components:
             )
 
     def name(self, subject: Subject) -> str:
-        """The bare name, with its namespace only where two namespaces share it."""
+        """Return the bare name, with its namespace only where two namespaces share it."""
         bare = self._aliases.get(subject.name, subject.name)
         shared = len(self._namespaces.get(bare, ())) > 1 and subject.namespace
         name = f"{bare}.{subject.namespace}" if shared else bare
@@ -85,16 +88,16 @@ class Components:
         return name
 
     def known(self, subject: Subject) -> Subject | None:
-        """The subject as it is named, if any series that was read is about it."""
+        """Return the subject as it is named, if any series that was read is about it."""
         bare = self._aliases.get(subject.name, subject.name)
         return self.subjects[self.name(subject)] if bare in self._namespaces else None
 
     def machine(self, address: str) -> Subject:
-        """The machine whose node-exporter is scraped at an address."""
+        """Return the machine whose node-exporter is scraped at an address."""
         return self.subjects[self.name(Subject(kind="Node", name=name_of(address)))]
 
     def at(self, labels: Mapping[str, str], names: Sequence[str], namespace: str | None) -> str | None:
-        """The component at the other end of a call, such as `cart.shop.svc.cluster.local:8080`."""
+        """Return the component at the other end of a call, such as `cart.shop.svc.cluster.local:8080`."""
         found = _first(labels, names)
         if found is None or found[1].startswith("/"):
             return None
@@ -105,7 +108,7 @@ class Components:
         return self.name(Subject(kind="Service", namespace=None if "." in host else namespace, name=host))
 
     def of_alert(self, labels: Mapping[str, str]) -> str | None:
-        """An alert's subject, by the name that its other metrics go by if it has any."""
+        """Return an alert's subject, by the name that its other metrics go by if it has any."""
         parties = (Subject(kind="Service", name=labels[label]) for label in PARTY_LABELS if labels.get(label))
         subject = subject_of(labels) or next(filter(None, map(self.known, parties)), None)
         if subject and (plan := self.observers.get(subject.name)) and (observed := subject_in(labels, plan)):

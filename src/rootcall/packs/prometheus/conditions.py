@@ -72,7 +72,7 @@ def conditions_skill(api: Api, technologies: Sequence[Technology]) -> Skill:
 
 
 def _gauge(technology: Technology, measure: Measure) -> Gauge:
-    """Only a condition gives its cause, since triage would take the cause of a symptom for a root."""
+    """Build the gauge for a signal. Only a condition carries its cause, or triage would take a symptom for a root."""
     direct = measure.evidence == "direct"
     return Gauge(
         re.sub(r"\W+", "_", f"{technology.name} {measure.name}".lower()),
@@ -85,7 +85,7 @@ def _gauge(technology: Technology, measure: Measure) -> Gauge:
 
 
 class _Conditions:
-    """Each snapshot is instant queries. Which to run, and what is usual for their series, is learnt now and then."""
+    """Takes snapshots with instant queries. Which to run, and each series' usual level, is relearnt periodically."""
 
     def __init__(self, api: Api, watched: Sequence[tuple[Gauge, Technology, Measure]]) -> None:
         self._api, self._watched = api, watched
@@ -139,7 +139,10 @@ class _Conditions:
         self._signals, self._learnt = signals, now
 
     def _remember(self, histories: Sequence[tuple[_Signal, Labels, Floats]], times: Floats) -> None:
-        """A series is judged from when its target was first scraped. One that is in trouble keeps its usual level."""
+        """Learn each series' usual level, from when its target was first scraped.
+
+        One in trouble keeps its old level.
+        """
         first: dict[tuple[Subject | None, str | None], int] = defaultdict(lambda: len(times) - 1)
         for signal, labels, values in histories:
             target = _target(signal, labels)
@@ -153,7 +156,7 @@ class _Conditions:
         self._targets = set(first)
 
     async def _read(self, signal: _Signal, now: float) -> list[Reading]:
-        """The first reading says whether the query failed."""
+        """Return a signal's readings. The first says whether the query failed."""
         if why := self._unlearnt.get(signal.gauge.name):
             return [Reading("query_failed", 1, of=signal.gauge.name, note=why)]
         try:
@@ -166,7 +169,7 @@ class _Conditions:
         return [Reading("query_failed", 0, of=signal.gauge.name), *readings.values()]
 
     def _unusual(self, signal: _Signal, rows: Sequence[tuple[Labels, Floats]]) -> Iterator[tuple[Labels, Reading]]:
-        """Leaves out what is past its threshold only as it usually is, and what is too new to tell."""
+        """Yield the readings, except for series that are always past their threshold or are too new to judge."""
         for labels, (value,) in rows:
             usual = self._usual.get((signal.gauge.name, labels), _Usual())
             known = signal.measure.harmful or _target(signal, labels) in self._targets

@@ -1,4 +1,4 @@
-"""Whether a query provably reads nothing outside some namespaces. Whatever is in doubt does not."""
+"""Tests of whether a query provably reads nothing outside the allowed namespaces. A doubtful query fails them."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -10,12 +10,12 @@ _OPERATORS = {*"+-*/%^<>[", "==", "!=", "<=", ">=", "and", "or", "unless", "atan
 
 
 def by(argument: str, *, selector: bool = False) -> Callable[[Mapping[str, Any], Collection[str]], bool]:
-    """The test of a tool whose `argument` is a query or, with `selector`, one that filters only if it has braces."""
+    """Return the test for a tool whose `argument` is a query or, with `selector`, filters only if it has braces."""
     return lambda given, allowed: (not selector or "{" in given[argument]) and confined(given[argument], allowed)
 
 
 def confined(query: str, allowed: Collection[str]) -> bool:
-    """Whether the query is valid PromQL in which every selector says `namespace="…"`, with an allowed name."""
+    """Return whether the query is valid PromQL in which every selector says `namespace="…"`, with an allowed name."""
     import promql_parser as ast
 
     def stays(node: object) -> bool:
@@ -43,7 +43,10 @@ def confined(query: str, allowed: Collection[str]) -> bool:
 
 
 def _safe_to_parse(query: str) -> bool:
-    """Whether it is shallow, and has no comment or raw string with a backslash, whose ends dialects disagree on."""
+    """Return whether a query is shallow and has no comment or raw string with a backslash.
+
+    Dialects disagree on where those end.
+    """
     found = tokens(query)
     if query.count("#") > sum(token.text.count("#") for token in found):
         return False

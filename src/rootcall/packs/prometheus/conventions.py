@@ -19,7 +19,7 @@ class Labels(Strict):
 
     @cached_property
     def statuses(self) -> dict[str, str]:
-        """Each mark of failure, by the label that it is about."""
+        """Return each matcher for failures, by its label."""
         return {re.split(r"\W", mark)[0]: mark for mark in self.failed}
 
 

@@ -1,4 +1,4 @@
-"""The edges that technologies show: in their labels, and by what they are for."""
+"""The edges that technologies reveal, through their labels or through their purpose."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,7 +20,10 @@ LONGEST_NAME = 200  # characters of a label's value that are searched
 def label_edges(
     found: Iterable[tuple[Subject, Series]], components: Components, entities: Iterable[Entity]
 ) -> Iterator[Edge]:
-    """A proxy calls its backends, known or not. A queue names its consumer only if that name is known."""
+    """Yield the edges that labels name.
+
+    A proxy calls its backends even if they are unknown; a queue's consumer must be a known component.
+    """
     aliases = {alias: entity.subject for entity in entities for alias in entity.aliases}
     for subject, series in found:
         edge = series.plan.edge
@@ -35,7 +38,7 @@ def label_edges(
 
 
 def named_in_label(name: str, near: Subject, components: Components, aliases: Mapping[str, Subject]) -> Subject | None:
-    """The known component that a backend, a queue or a consumer group is named for."""
+    """Return the known component that a backend, a queue or a consumer group is named for."""
     name = name[:LONGEST_NAME]
     if address := aliases.get(name.rpartition("://")[2].partition("/")[0].replace("localhost:", "127.0.0.1:")):
         return address
@@ -46,7 +49,7 @@ def named_in_label(name: str, near: Subject, components: Components, aliases: Ma
 
 
 def usual_edges(running: Iterable[tuple[Subject, Technology]], entities: Iterable[Entity]) -> Iterator[Edge]:
-    """A pool or a worker is guessed to call the server that it exists for, if there is only one such."""
+    """Guess that a pool or a worker calls the kind of server that it is made for, if there is only one."""
     servers = [entity for entity in entities if entity.technology]
     for subject, technology in running:
         choices = ({entity.subject for entity in servers if entity.technology == name} for name in technology.calls)

@@ -1,4 +1,4 @@
-"""Gives triage what surrounds a signal: its own rule, the configured queries, and what discovery finds."""
+"""The feed for triage: the alert's own rule, the configured queries, and the metrics that discovery finds."""
 
 import asyncio
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
@@ -70,7 +70,7 @@ class Survey:
         return Fetcher(self.server, self.sampling, read)
 
     def rows_of(self, plan: Plan) -> int:
-        """About how many series a plan will give."""
+        """Estimate how many series a plan will return."""
         parts = USUAL_PARTS if set(plan.apart) - {"instance"} or plan.needs_peer or plan.caller or plan.edge else 1
         return parts * max(1, self.inventory.targets_of(plan.technology))
 
@@ -83,7 +83,7 @@ async def gather(settings: Settings, technologies: tuple[Technology, ...], scope
 async def survey(
     settings: Settings, technologies: tuple[Technology, ...], scope: Scope, read: Reader
 ) -> Survey | Telemetry:
-    """Runs the first round's queries. If there is nothing to query, it returns only the reason."""
+    """Run the first round's queries. If there is nothing to query, return only the reason."""
     match = f"{{namespace={promql.quoted(scope.namespace)}}}" if scope.confined and scope.namespace else None
     names = await read("prom_metrics", match=match)
     if names.failed or not (names.data or scope.signal.expression):
@@ -151,7 +151,7 @@ def _anchor(scope: Scope) -> float:
 
 
 def _sampled(server: Server, found: Sequence[Plan], expression: str | None) -> list[str]:
-    """The selectors whose scrape interval is measured: the leading ones, the rule's, and one of each family."""
+    """Return the selectors whose scrape interval is measured: the leading ones, the rule's, and one of each family."""
     sources = list(dict.fromkeys(plan.source for plan in found))
     families: dict[str, str] = {}
     for source in sources:
@@ -269,8 +269,10 @@ def _telemetry(
 
 
 def _of_an_exporter(series: Series, inventory: Inventory) -> bool:
-    """An exporter's own CPU is not the database's, and one that reports on many things is itself of no interest
-    for as long as it is up."""
+    """Return whether a series is only about an exporter, and should be dropped.
+
+    An exporter's own CPU is not the database's, and one that reports on many things is of no interest while it is up.
+    """
     if series.plan.metric == "up" and (job := subject_in(series.labels, series.plan)) and inventory.observes(job):
         return not (series.values < 1).any()
     technology = series.plan.technology
@@ -291,7 +293,7 @@ def _owned(found: Iterable[Series], components: Components) -> Iterator[tuple[Su
 
 
 def measurements(found: Sequence[Series], components: Components, coarse: Container[str] = ()) -> Telemetry:
-    """What series say by themselves: their metrics, the calls and placement in their labels, and their thresholds."""
+    """Turn series into telemetry: their metrics, the calls and placement in their labels, and their thresholds."""
     metrics, edges, placement = [], set(), dict[tuple[str, str], Series]()
     for series in found:
         plan, labels = series.plan, series.labels
@@ -347,7 +349,7 @@ def _title(series: Series) -> str:
 
 
 def _kind(plan: Plan, peer: str | None) -> Kind | None:
-    """A series that names a peer is a caller's view. One that should and does not is of no use."""
+    """Return a series' kind. One with a peer is a caller's view; one that needs a peer and has none is dropped."""
     if plan.kind in _OF_CALLS.values():
         return plan.kind if peer else None
     if peer:

@@ -1,4 +1,4 @@
-"""Spends the first round's budget: on every plan if the server is small, and else on what a coarse look picks out."""
+"""Spends the first round's budget: on every plan if the server is small, or else on what a coarse pass selects."""
 
 import asyncio
 from collections import Counter
@@ -44,7 +44,7 @@ class FirstRound:
     aliases: Mapping[str, str]
 
     async def read(self, plans: Sequence[Plan], alerted: Sequence[Mapping[str, str]], anchor: float) -> Reading:
-        """`alerted` has the labels of what the case is about, which is read in full whether or not it moved."""
+        """Run the plans. `alerted` has the labels of the case's subjects, which are read in full even if unchanged."""
         judged, details = [plan for plan in plans if not is_detail(plan)], list(filter(is_detail, plans))
         batches = self._packed(judged)
         if len(batches) > self._budget or self.census.exceeds(judged, self.settings.series_budget):
@@ -110,7 +110,7 @@ class FirstRound:
         )
 
     def _divided(self, plans: Sequence[Plan]) -> tuple[list[Plan], list[Plan], list[Plan], list[Plan]]:
-        """Returns the plans to read in full, to read coarsely, to leave for what moved, and to screen by name."""
+        """Return the plans to read in full, to read coarsely, to leave for what moved, and to screen by name."""
         sizes = Counter[str]()
         for plan in plans:
             if plan.guessed and plan.family:

@@ -25,7 +25,7 @@ OWN_QUERIES = 2  # for the metrics of one suspect that the first round left
 async def follow_up(
     settings: Settings, technologies: tuple[Technology, ...], scope: Scope, wants: Sequence[Want], read: Reader
 ) -> Telemetry:
-    """`read` answers the first round's reads again from the ledger, so the survey costs no query."""
+    """Run a later round. `read` replays the first round's reads from the ledger, so the survey costs no query."""
     wants = [want for want in wants if want.need is not Need.LOGS]
     if not wants or not isinstance(seen := await survey(settings, technologies, scope, read), Survey):
         return Telemetry()
@@ -46,7 +46,7 @@ def _series_of(seen: Survey, want: Want) -> list[tuple[Series, Metric]]:
 
 
 def _partly_down(own: Sequence[tuple[Series, Metric]]) -> Iterator[tuple[Series, Metric]]:
-    """The entity's share of targets that are up, if at some time only some of them were."""
+    """Yield the series of the share of targets that are up, if at some time only some of them were."""
     for series, metric in own:
         share = series.evidence.data.values[series.row]
         if series.plan.metric == "up" and ((share > 0) & (share < 1)).any():
@@ -54,7 +54,7 @@ def _partly_down(own: Sequence[tuple[Series, Metric]]) -> Iterator[tuple[Series,
 
 
 def _of_requests(own: Sequence[tuple[Series, Metric]]) -> list[tuple[Series, Metric]]:
-    """The entity's own error rate and its first measure of latency."""
+    """Return the entity's own error rate and its first measure of latency."""
     found: dict[Kind, tuple[Series, Metric]] = {}
     for series, metric in own:
         if series.plan.family and not series.plan.apart and metric.kind in (Kind.ERRORS, Kind.LATENCY):
@@ -63,13 +63,13 @@ def _of_requests(own: Sequence[tuple[Series, Metric]]) -> list[tuple[Series, Met
 
 
 def _narrowed(seen: Survey, only: tuple[str, ...], metric: str, apart: tuple[str, ...]) -> list[Plan]:
-    """The plans of one metric's family again, for some of its series alone."""
+    """Plan one metric's family again, restricted to some of its series."""
     kin = frozenset(name for name in seen.server.metrics if name.partition("_")[0] == plain(metric).partition("_")[0])
     return plans(replace(seen.server, metrics=kin, only=only, apart=apart))
 
 
 async def _split(seen: Survey, series: Series, metric: Metric, read: Reader) -> Telemetry:
-    """The same query for this entity alone, once for each label that tells its parts apart."""
+    """Run the same query for this entity alone, split by each label that tells its parts apart."""
     plan, only = series.plan, seen.server.matching([series.labels], series.labels)
     own = seen.server.spelled(narrowed(plan.source, only))
     names = set(map(plain, (await read("prom_labels", match=own)).data or ()))
@@ -95,7 +95,7 @@ async def _split(seen: Survey, series: Series, metric: Metric, read: Reader) -> 
 
 
 async def _unread(seen: Survey, own: Sequence[Series], read: Reader) -> Telemetry:
-    """The entity's own metrics among those that the first round did not read."""
+    """Read the entity's metrics that the first round left out."""
     if not (only := seen.server.matching([own[0].labels], own[0].plan.component)):
         return Telemetry()
     server = replace(seen.server, only=only)
@@ -111,7 +111,7 @@ async def _unread(seen: Survey, own: Sequence[Series], read: Reader) -> Telemetr
 
 
 async def _earlier_days(seen: Survey, wanted: Metric, read: Reader) -> Telemetry:
-    """The series at this hour on other days. A server that keeps no such history just has none."""
+    """Read the series at this hour on earlier days. A server without that history returns nothing."""
     place = (wanted.evidence, wanted.row)
     metric = next((metric for metric in seen.telemetry.metrics if (metric.evidence, metric.row) == place), None)
     if metric is None or (today := seen.series_of(metric)) is None:

@@ -1,4 +1,4 @@
-"""What can be made of an unknown exporter's metrics, from their types and names alone."""
+"""Guesses what an unknown exporter's metrics mean, from their types and names alone."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ def stem_of(name: str) -> str:
 
 
 def guessed_plans(server: Server, names: Sequence[str]) -> Iterator[Plan]:
-    """Any histogram, counter or gauge, by its type and its name."""
+    """Yield a plan for each histogram, counter or gauge, going by its type and name."""
     labels = conventions().labels
     for name in names:
         stem, (kind, unit, _) = stem_of(name), meaning_of(name.replace("client", ""))
@@ -51,14 +51,14 @@ def guessed_plans(server: Server, names: Sequence[str]) -> Iterator[Plan]:
 
 
 def may_be_timer(name: str) -> bool:
-    """Whether a native histogram of this name would be one of durations."""
+    """Return whether a native histogram of this name would be one of durations."""
     return not name.endswith(("_total", *PARTS)) and (
         name.endswith("_seconds") or meaning_of(name).kind is Kind.LATENCY
     )
 
 
 def counts_failures(counter: str) -> bool:
-    """Whether a counter's name says that each count is a piece of work that failed."""
+    """Return whether a counter's name says that each count is a piece of work that failed."""
     kind, unit, _ = meaning_of(counter)
     of_work = kind in (Kind.OTHER, Kind.TRAFFIC, Kind.CONNECTIONS) and unit is Unit.NONE and "seconds" not in counter
     return kind in (Kind.ERRORS, Kind.ERROR_COUNT) or (of_work and bool(_FAILURES.search(counter)))
@@ -81,7 +81,7 @@ def _plain(server: Server, name: str, kind: Kind, unit: Unit, peer: tuple[str, .
 
 
 def limit_measures(server: Server, names: Sequence[str]) -> Iterator[Measure]:
-    """A signal for each gauge that has its limit beside it, as `pool_in_use` has `pool_max` or `pool_size`."""
+    """Yield a signal for each gauge that has its limit beside it, as `pool_in_use` has `pool_max` or `pool_size`."""
     gauges = {
         name: frozenset(name.split("_"))
         for name in names

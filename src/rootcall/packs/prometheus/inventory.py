@@ -1,4 +1,4 @@
-"""What the scrape targets say of the map: their addresses, their machines and their software."""
+"""The topology that scrape targets reveal: their addresses, their machines and their software."""
 
 import re
 from collections import defaultdict
@@ -22,7 +22,7 @@ _EXPORTER = re.compile(r"^prometheus[-_]|[-_]?(?:exporter|metrics)$")
 
 
 def targets_plan(server: Server) -> Plan | None:
-    """Every target, with the metrics that give away what it runs."""
+    """Plan a query for every target, with the metrics that show what it runs."""
     known = [name for technology in server.technologies for name in technology.recognised_by if name in server.metrics]
     names = [*known, *sorted(name for name in server.metrics if name == "up" or _MARKER.fullmatch(name))]
     recent = f"last_over_time({any_of(server, names)}[{RECENT_SECONDS:.0f}s])"
@@ -78,13 +78,13 @@ class Inventory:
             self._software.setdefault(subject, marker[1] or marker[2])
 
     def targets_of(self, technology: Technology | None) -> int:
-        """How many targets run a technology or, without one, how many components there are."""
+        """Return how many targets run a technology or, without one, how many components there are."""
         if technology is None or technology.layer is Layer.APPLICATION:
             return len(self.addresses)
         return sum(len(self.addresses[job]) for job, found in self.running.items() if technology.name in found)
 
     def aliases(self, groups: Iterable[str]) -> dict[str, str]:
-        """An exporter's job stands for what it watches, and a group of processes for the one server that it runs."""
+        """Map each exporter's job to what it monitors, and each group of processes to the one server that it runs."""
         found = {job.name: watched for job in self.exporters if (watched := _EXPORTER.sub("", job.name))}
         for job, running in self.running.items():
             # A loopback address says only which port the exporter has, so such a machine goes by its job.
@@ -99,19 +99,19 @@ class Inventory:
         return found
 
     def software_named(self, group: str) -> str | None:
-        """The technology whose program a group of processes is named for, as `redis-server` is."""
+        """Return the technology whose program a group of processes is named for, as `redis-server` is."""
         program = re.sub(r"[-_.](?:server|worker|smp)$", "", group.lower())
         return program if program in self._technologies else technology_in(program) if program.isalpha() else None
 
     def entities(self, components: Components) -> Iterator[Entity]:
-        """An exporter's address is its own, and not that of the thing it watches."""
+        """Yield an entity for each job. An exporter's address is not an alias of what it monitors."""
         for subject, addresses in self.addresses.items():
             if not self.observes(subject) and (named := components.known(subject)):
                 aliases = (subject.name,) if subject in self.exporters else tuple(sorted(addresses)[:MOST_ADDRESSES])
                 yield Entity(subject=named, aliases=aliases, technology=self._software.get(subject))
 
     def observers(self) -> dict[str, Plan]:
-        """Each job that reports on many things, with how its labels name them."""
+        """Return each job that reports on many things, with how its labels name them."""
         return {
             job.name: Plan(job.name, "", None, component=technology.component, subject=technology.subject)
             for job, running in self.running.items()
@@ -123,7 +123,7 @@ class Inventory:
         return any(technology.layer is Layer.OBSERVER for technology in self.running.get(job, {}).values())
 
     def placement(self, components: Components) -> Iterator[Edge]:
-        """Whatever is scraped at a machine's address runs on that machine."""
+        """Yield an edge from whatever is scraped at a machine's address to that machine."""
         machines = {
             host_of(address): components.machine(address)
             for job, running in self.running.items()

@@ -18,7 +18,7 @@ _STATE = ("__name__", "alertstate")
 
 
 def other_alerts(signal: Signal, alerts: Evidence, rules: Evidence, components: Components) -> list[Finding]:
-    """A finding for the latest firing of each, those that still fire first and then the newest."""
+    """Return a finding for each alert's latest firing: those that still fire first, then the newest."""
     expressions = {rule.get("name"): rule.get("query", "") for rule in rules.data or ()}
     found = []
     for labels, row, since, until in _firings(alerts.data):
@@ -35,7 +35,7 @@ def other_alerts(signal: Signal, alerts: Evidence, rules: Evidence, components: 
 
 
 def _firings(table: SeriesTable) -> Iterator[tuple[Mapping[str, str], int, float | None, float | None]]:
-    """Each alert's labels, its firing row, and when its latest firing began to be pending and when it ended."""
+    """Yield each alert's labels, its firing row, and when its latest firing began to be pending and when it ended."""
     states: dict[tuple[tuple[str, str], ...], dict[str, int]] = defaultdict(dict)
     for row, labels in enumerate(table.labels):
         identity = tuple((name, value) for name, value in sorted(labels.items()) if name not in _STATE)

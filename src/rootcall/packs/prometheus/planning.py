@@ -19,7 +19,7 @@ UNJUDGED = (Kind.OTHER, Kind.NETWORK)  # these add detail to a suspect, and make
 
 
 def plans(server: Server) -> list[Plan]:
-    """Every query worth running, the most telling first. Each technology's best comes before the second of any."""
+    """Return every query worth running, the most useful first. Each technology's best comes before any second best."""
     table = conventions()
     requests = [plan for family in table.requests for plan in request_plans(server, family)]
     requests += (
@@ -43,12 +43,12 @@ def plans(server: Server) -> list[Plan]:
 
 
 def is_detail(plan: Plan) -> bool:
-    """Whether it can add to what is known of a suspect, and can make none."""
+    """Return whether a plan can only add detail about a suspect, and cannot make a component one."""
     return plan.guessed and plan.kind in UNJUDGED
 
 
 def unknown_metrics(server: Server) -> list[str]:
-    """The metrics that no convention and no technology covers."""
+    """Return the metrics that no convention and no technology covers."""
     table = conventions()
     families = [*table.requests, *(family for technology in server.technologies for family in technology.requests)]
     covered = {name for family in families for name in (*family.histogram, family.counter, family.failures)}
@@ -79,7 +79,7 @@ def _technology_plans(server: Server, technology: Technology) -> Iterator[Plan]:
 
 
 def measure_plans(server: Server, measure: Measure, technology: Technology | None = None) -> Iterator[Plan]:
-    """The plan for the first of a signal's queries that the server can answer, if there is one."""
+    """Yield the plan for the first of a signal's queries that the server can answer, if there is one."""
     written = next((query for query in measure.query if all(map(server.first, _metrics_in(query)))), None)
     own = measure.component or (technology.component if technology else ())
     if written is None or (own and not server.known(own)):

@@ -1,4 +1,4 @@
-"""As much of PromQL as triage needs, worked on the text so that dialects pass through unchanged."""
+"""The little PromQL handling that triage needs. It works on the text, so that dialects pass through unchanged."""
 
 import ast
 import json
@@ -64,17 +64,17 @@ def selector(metric: str, *matchers: str) -> str:
 
 
 def equal_or_absent(label: str, value: str) -> str:
-    """Keeps series with that value, and those that have no such label."""
+    """Return a matcher for series with that value, or without that label."""
     return f"{label}=~{quoted(any_of([value, '']))}"
 
 
 def any_of(values: Iterable[str]) -> str:
-    """A regular expression for these values and no others."""
+    """Return a regular expression for these values and no others."""
     return "|".join(re.sub(r"[][.+*?(){}|^$\\]", r"\\\g<0>", value) for value in values)
 
 
 def condition_of(rule: str) -> Condition:
-    """The first comparison of a rule, without the conditions and joins around it."""
+    """Return the first comparison of a rule, without the conditions and joins around it."""
     for _ in range(MAX_NESTING):
         top = [token for token in tokens(rule) if not token.inside]
         joint = next((token for token in top if token.text.lower() in ("and", "or", "unless")), None)
@@ -113,7 +113,7 @@ def metric_names(query: str) -> list[str]:
 
 
 def _is_quoted_metric(found: list[Token], at: int) -> bool:
-    """A name with dots is selected as `{__name__="a.b"}` or, in Prometheus 3, as `{"a.b"}`."""
+    """Return whether a token is a quoted metric name: `{__name__="a.b"}` or, in Prometheus 3, `{"a.b"}`."""
     if found[at].kind == "string" and [token.text for token in found[max(0, at - 2) : at]] == ["__name__", "="]:
         return True
     inside = found[at].kind == "string" and found[at].inside.endswith("{") and at + 1 < len(found)
@@ -134,7 +134,7 @@ def _is_metric(found: list[Token], at: int) -> bool:
 
 
 def _selectors(found: list[Token]) -> Iterator[tuple[int, int]]:
-    """For each selector, the places of its last token without its range and with it."""
+    """Yield, for each selector, the index of its last token without its range and with it."""
     for at, token in enumerate(found):
         bare = token.text == "{" and not (at and _is_metric(found, at - 1))
         if bare or _is_metric(found, at):
@@ -148,7 +148,7 @@ def _selectors(found: list[Token]) -> Iterator[tuple[int, int]]:
 
 
 def offset(query: str, duration: str) -> str:
-    """The query as it was that long ago, on today's times: every selector gets the offset."""
+    """Add an offset to every selector, so that the query gives earlier values at today's times."""
     found = tokens(query)
     for _, last in reversed(list(_selectors(found))):
         query = f"{query[: found[last].end]} offset {duration}{query[found[last].end :]}"
@@ -156,7 +156,7 @@ def offset(query: str, duration: str) -> str:
 
 
 def narrowed(query: str, matchers: Sequence[str]) -> str:
-    """The query with these matchers in every selector."""
+    """Add these matchers to every selector of a query."""
     found, added = tokens(query) if matchers else [], ",".join(matchers)
     for last, _ in reversed(list(_selectors(found))):
         if (token := found[last]).text == "}":
@@ -168,7 +168,7 @@ def narrowed(query: str, matchers: Sequence[str]) -> str:
 
 
 def respelled(query: str, dotted: Mapping[str, str], *, bare: bool = False) -> str:
-    """The query with its labels as the server spells them, in quotes unless it takes names with dots `bare`."""
+    """Spell a query's labels as the server does. Names with dots are quoted unless `bare` is set."""
     found = tokens(query) if dotted else []
     for at in reversed(range(len(found))):
         token = found[at]
@@ -183,7 +183,7 @@ def reads_data(query: str) -> bool:
 
 
 def literals(query: str) -> Iterator[str]:
-    """What a query could put into its own result. A matcher or a threshold only selects, so it cannot."""
+    """Yield the literals that a query could put into its own result. Matchers and thresholds only select."""
     found = tokens(query)
     invents = any(token.text.startswith("absent") for token in found)
     for at, token in enumerate(found):

@@ -53,7 +53,7 @@ class Plan:
 
     @property
     def metric(self) -> str:
-        """The name of the metric that it mostly reads."""
+        """Return the name of the metric that it mostly reads."""
         name, _, matchers = self.source.partition("{")
         return plain(name or matchers.partition('"')[2].partition('"')[0])
 
@@ -64,7 +64,7 @@ class Plan:
 
     @property
     def percentile(self) -> bool:
-        """Whether it reads all of a histogram's buckets."""
+        """Return whether it reads all of a histogram's buckets."""
         return self.query.startswith("histogram_quantile")
 
     @property
@@ -109,7 +109,7 @@ class Server:
         return self.select("", f"__name__=~{quoted(pattern)}", *matchers)
 
     def matching(self, rows: Sequence[Mapping[str, str]], labels: Iterable[str]) -> tuple[str, ...]:
-        """The matchers on these labels that select the raw series behind some rows of an aggregate."""
+        """Return the matchers on these labels that select the raw series behind some rows of an aggregate."""
         found = []
         for label in labels:
             values = sorted({row.get(label, "") for row in rows})
@@ -122,7 +122,10 @@ class Server:
         return tuple(found)
 
     def first(self, names: str) -> str | None:
-        """The first of `a|b` that the server has. An exporter's releases differ in which counters end in _total."""
+        """Return the first of `a|b` that the server has.
+
+        An exporter's releases differ in which counters end in _total.
+        """
         spellings = (spelling for name in map(plain, names.split("|")) for spelling in (name, f"{name}_total"))
         return next((spelling for spelling in spellings if spelling in self.metrics), None)
 
@@ -132,18 +135,18 @@ class Server:
         )
 
     def joined(self, combine: str, inner: str, labels: Sequence[str], also: Sequence[str] = ()) -> str:
-        """Aggregates on the server, so that a workload is one series however many pods it has."""
+        """Aggregate on the server, so that a workload is one series however many pods it has."""
         if "workload" in labels and "pod" in self.labels:
             inner = f'label_replace({inner}, "workload", "$1", "pod", {quoted(f"(.+?)(?:{POD_SUFFIX})?")})'
         return f"{combine} by ({', '.join(dict.fromkeys([*self.known(labels), *self.apart, *also]))}) ({inner})"
 
 
 def plain(name: str) -> str:
-    """`service.name` as `service_name`, which is how conventions and technologies spell it."""
+    """Turn `service.name` into `service_name`, which is how conventions and technologies spell it."""
     return name.replace(".", "_")
 
 
 def dotted_names(*groups: Sequence[str]) -> dict[str, str]:
-    """The names with dots by their plain spelling, unless the server has that spelling too."""
+    """Return the names with dots by their plain spelling, unless the server has that spelling too."""
     names = {name for group in groups for name in group}
     return {plain(name): name for name in sorted(names) if plain(name) not in names and re.fullmatch(r"[\w.:]+", name)}

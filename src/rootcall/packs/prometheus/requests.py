@@ -46,7 +46,7 @@ class _Family:
 
     @property
     def _native(self) -> bool:
-        """A native histogram is one series under the bare name. One that was pushed has no metadata to say so."""
+        """Return whether the histogram is native: one series under the bare name. A pushed one has no metadata."""
         has, name = self.server.metrics.__contains__, self.histogram
         alone = has(name) and not any(has(name + part) for part in PARTS)
         return alone and self.server.types.get(name, "histogram") == "histogram"
@@ -65,7 +65,7 @@ class _Family:
             yield replace(self._plan("calls", f"{query} > 0", None, Unit.NONE, counter), caller=self.family.caller)
 
     def _failures(self, counter: str) -> str | None:
-        """The rate of failures. It is zero only where a status is reported in a way that is understood."""
+        """Return a query for the rate of failures. It gives zero only where a status label is understood."""
         if self.family.failures or self.family.failed:
             failed = self._count(self.family.failures or counter, *self.family.failed)
             return f"{failed} or 0 * {self._count(counter)}"

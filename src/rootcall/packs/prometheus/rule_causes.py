@@ -9,7 +9,7 @@ from rootcall.sdk.reports import STATE_CAUSES
 
 
 def fault_in(expression: str) -> Fault | None:
-    """The fault that a rule watches, from the names of its metrics alone: a label's value can hold any word.
+    """Return the fault that a rule watches, from the names of its metrics alone: a label's value can hold any word.
 
     None for a rule that watches a symptom. A series that is absent may never have been scraped, so that is one too.
     """
@@ -23,7 +23,7 @@ def fault_in(expression: str) -> Fault | None:
 
 
 def alert_finding(subject: Subject, expression: str, fact: Fact, since: float | None, until: float | None) -> Finding:
-    """Another alert, as evidence. `since` is None if it has fired all along, and so says little of this hour."""
+    """Turn another alert into a finding. `since` is None if it has fired all along, which makes it weak evidence."""
     fault = fault_in(expression) if since else None
     return Finding(
         subject=subject,

@@ -40,7 +40,7 @@ class Sampling:
         return {"start": f"{self.window.start:.3f}", "end": f"{self.window.end:.3f}", "step": f"{self.step}s"}
 
     def rate_range(self, source: str) -> str:
-        """Metrics of one family come from one exporter, so any of them gives the others' interval."""
+        """Return the range for a selector's rates. A family of metrics has one exporter, and so one scrape interval."""
         kin = (seconds for known, seconds in self.intervals.items() if family_of(known) == family_of(source))
         slowest = max(self.intervals.values(), default=2 * USUAL_INTERVAL)
         interval = self.intervals.get(source) or max(kin, default=slowest)
@@ -52,7 +52,10 @@ def family_of(source: str) -> str:
 
 
 async def sampling_of(sources: Sequence[str], window: Window, anchor: float, read: Reader, *, large: bool) -> Sampling:
-    """`sources` are selectors, the most telling first. The window shrinks to where they have samples."""
+    """Measure the scrape intervals of `sources`, which are selectors, the most important first.
+
+    The window shrinks to where they have samples.
+    """
     leads = sources[: 1 if large else LEADS]
     leads = [*leads, *(source for source in sources[len(leads) :] if source.partition("{")[0] == "up")]
     if not leads or not (extent := await (_rough_extent if large else _extent)(leads, window, anchor, read)):
@@ -72,7 +75,7 @@ async def sampling_of(sources: Sequence[str], window: Window, anchor: float, rea
 async def _extent(
     leads: Sequence[str], window: Window, anchor: float, read: Reader, points: int = EXTENT_POINTS
 ) -> Window | None:
-    """The part of the window in which the leads have samples."""
+    """Return the part of the window in which the leads have samples."""
     beat = max(1, math.ceil(window.seconds / points))
     query = _each(leads, f"count(count_over_time(%s[{beat}s]))")
     extent = await read("prom_range", query=query, **Sampling(window).grid | {"step": f"{beat}s"})
@@ -90,7 +93,7 @@ async def _extent(
 
 
 async def _rough_extent(leads: Sequence[str], window: Window, anchor: float, read: Reader) -> Window | None:
-    """The same for far fewer steps: a coarse look at the whole window, and a closer one at each end."""
+    """Find the same extent in far fewer steps: a coarse pass over the window, and a finer one at each end."""
     beat = window.seconds / COARSE_POINTS
     if not (rough := await _extent(leads, window, anchor, read, COARSE_POINTS)):
         # A server that has only just started has too little history for a coarse look to find.
@@ -104,5 +107,5 @@ async def _rough_extent(leads: Sequence[str], window: Window, anchor: float, rea
 
 
 def _each(sources: Sequence[str], template: str) -> str:
-    """One query that answers for each source, under the label `n`."""
+    """Return one query that answers for each source, under the label `n`."""
     return " or ".join(f'label_replace({template % source}, "n", "{n}", "", "")' for n, source in enumerate(sources))

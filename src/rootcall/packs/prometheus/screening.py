@@ -1,4 +1,4 @@
-"""A coarse look at a large server, and which components it shows to be worth a close one. No I/O."""
+"""A coarse pass over a large server, which selects the components to read in full. No I/O."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ _COUNTERS = ("_total", "_count", "_sum")
 
 
 def by_name_plan(server: Server, metrics: Sequence[str]) -> Plan:
-    """One query for hundreds of metrics. `rate` would drop their names, so it gives counters as they stand."""
+    """Plan one query for hundreds of metrics. `rate` would drop their names, so counters are read raw."""
     labels = conventions().labels
     # Working out a workload costs for every series, so it is left out where a better label names services.
     named = server.known(labels.component)[:1] != ("workload",)
@@ -41,7 +41,7 @@ def by_name_plan(server: Server, metrics: Sequence[str]) -> Plan:
 
 
 class Focus:
-    """The components that a coarse look shows to be worth reading in full."""
+    """The components that the coarse pass shows to be worth reading in full."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class Focus:
     def rows_for(
         self, wide: Sequence[Plan], deferred: Sequence[Plan], guessed: Sequence[Plan]
     ) -> list[tuple[Plan, list[Mapping[str, str]]]]:
-        """Each plan that the chosen components have series of, with those series' labels, what moved most first."""
+        """Return each plan that the chosen components have series of, with those series' labels, what moved most first."""
         found = [(plan, self._rows[plan]) for plan in wide]
         found += [(plan, self._rows[f"family {plan.family}"]) for plan in deferred]
         # Requests are what the rest is weighed against. Any other metric that stayed as it was can wait.
@@ -100,7 +100,7 @@ class Focus:
 
 
 def _owner(series: Series, components: Components) -> str | None:
-    """The component that a series is about. For a shared proxy, that is the backend."""
+    """Return the component that a series is about. For a shared proxy, that is the backend."""
     plan, subject = series.plan, subject_in(series.labels, series.plan)
     if subject and plan.fixed and (backend := components.at(series.labels, plan.peer, subject.namespace)):
         return backend
@@ -119,7 +119,7 @@ def _metric_of(series: Series) -> str:
 
 
 def _suspicions(answer: Answer, types: Mapping[str, str], anchor: float) -> list[float]:
-    """How far each of an answer's series moved, or 0 if that is too little to look into."""
+    """Return how far each of an answer's series moved, or 0 if that is too little to look into."""
     if not answer.series:
         return []
     times = answer.evidence.data.times
@@ -138,7 +138,7 @@ def _suspicions(answer: Answer, types: Mapping[str, str], anchor: float) -> list
 
 
 def _levels(series: Series, times: Floats, types: Mapping[str, str]) -> Floats:
-    """A series' values as they are compared: a counter as its rate, and failures on top of a few strays."""
+    """Return a series' values for comparison: a counter as its rate, and failures with a small floor added."""
     values, metric = series.values, _metric_of(series)
     if series.plan.name != BY_NAME:
         strays = {Kind.ERRORS: STRAY_SHARE, Kind.ERROR_COUNT: STRAY_RATE}
@@ -154,7 +154,7 @@ def _levels(series: Series, times: Floats, types: Mapping[str, str]) -> Floats:
 
 
 def _crossed(series: Series) -> bool:
-    """Whether a series went past its signal's threshold. To be past it all along shows at any step."""
+    """Return whether a series crossed its threshold. One that is past it all along shows at any step."""
     if not (measure := series.plan.measure) or measure.threshold is None:
         return False
     past = series.values > measure.threshold if measure.above is not None else series.values < measure.threshold

@@ -83,7 +83,7 @@ class Settings(Connection):
 
     @property
     def round_budget(self) -> int:
-        """The queries that are kept back from `query_budget` for each of the two later rounds."""
+        """Return the queries that are kept back from `query_budget` for each of the two later rounds."""
         return self.query_budget // 6
 
     @field_validator("watch", mode="before")

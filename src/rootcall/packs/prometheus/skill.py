@@ -35,7 +35,7 @@ _KINDS: dict[Kind, tuple[str, dict[Unit, float]]] = {
 
 
 def gauge_of(watched: Watched) -> Gauge:
-    """A query with no threshold and no limit is judged against what is usual for it."""
+    """Build a query's gauge. One with no threshold and no limit is judged against its usual level."""
     meaning = meaning_of(watched.name)
     kind, unit = watched.kind or meaning.kind, watched.unit or meaning.unit
     cause, floors = _KINDS.get(kind, (None, {}))

@@ -55,7 +55,7 @@ def crossing_of(values: Floats, times: Floats, measure: Measure) -> Crossing | N
 
 
 def risen_to(values: Floats, measure: Measure) -> float:
-    """The multiple of its usual level that a series must pass, if its signal asks for a rise."""
+    """Return the multiple of its usual level that a series must pass, if its signal asks for a rise."""
     # A query that filters has no samples while all is well, so a gap counts as nothing.
     return float(np.quantile(np.nan_to_num(values), USUAL_SHARE)) * (measure.rise or 0.0)
 
@@ -85,7 +85,7 @@ def thresholds_of(judged: Iterable[tuple[Subject, Series]]) -> Iterator[Threshol
 
 
 def _held(past: np.ndarray, hold: int, *, once: bool) -> list[slice]:
-    """The stretches that lasted. An incident may be young, so half as long will do for one that is still going on."""
+    """Return the stretches that lasted long enough. Half as long will do for one that is still going on."""
     stretches = episodes(past.astype(float), 0.5)
     young = max(FEWEST_HELD, hold // 2)
     return [
@@ -96,7 +96,7 @@ def _held(past: np.ndarray, hold: int, *, once: bool) -> list[slice]:
 
 
 def threshold_findings(judged: Iterable[tuple[Subject, Series]]) -> Iterator[Finding]:
-    """A finding for each threshold that was crossed, and one that is clear for each component that crossed none."""
+    """Yield a finding for each threshold that was crossed, and a clear one for each component that crossed none."""
     by_subject: dict[Subject, dict[str, list[Series]]] = defaultdict(lambda: defaultdict(list))
     for subject, series in judged:
         if np.isfinite(series.values).any():
@@ -137,7 +137,7 @@ def _findings(subject: Subject, parts: Sequence[Series]) -> Iterator[Finding]:
 
 
 def _severity(measure: Measure, crossing: Crossing) -> Severity:
-    """What was so before the trouble, or is so every few minutes, is weak evidence of what caused it."""
+    """Return a crossing's severity. One that predates the trouble, or recurs every few minutes, is weak evidence."""
     if crossing.since is None:
         return Severity.WARNING if measure.harmful and measure.evidence != "weak" else Severity.INFO
     return Severity.WARNING if measure.evidence == "weak" else Severity.CRITICAL

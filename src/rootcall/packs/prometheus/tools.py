@@ -178,7 +178,7 @@ class PrometheusTools:
 
 
 def names_digest(names: list[str]) -> str:
-    """A long list of names is shown as its families, to be searched and not read."""
+    """Summarise a list of names. A long one is shown as counts by prefix, to be searched rather than read."""
     if len(names) <= FEW_NAMES:
         return ", ".join(str(name)[:120] for name in names)
     families = Counter(re.split(r"[_:.-]", str(name))[0][:40] for name in names)
@@ -199,14 +199,14 @@ def _lookup(window: Window | None, match: str) -> Fields:
 
 
 def _matches(name: str, pattern: str) -> bool:
-    """Only `|`, `.*`, `*`, `^` and `$` are special, so that no pattern can take long to match."""
+    """Match a name. Only `|`, `.*`, `*`, `^` and `$` are special, so that no pattern can be slow."""
     name = f"^{name.lower()}$"
     options = re.sub(r"[()\\]", "", pattern.lower()).split("|")
     return any(all(part in name for part in re.split(r"\.[*+]|[*\s]", option)) for option in options)
 
 
 def _path_name(label: str) -> str:
-    """A label's name as one path segment, in Prometheus's own escaping if it needs any."""
+    """Return a label's name as one path segment, in Prometheus's own escaping if it needs any."""
     if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", label):
         return label
     if not re.fullmatch(r"\w[\w./-]*", label) or ".." in label:

@@ -1,4 +1,4 @@
-"""One cluster as an action reaches it: reads with the usual credentials, writes with those for actions."""
+"""The client through which actions use a cluster. Reads use the usual credentials, and writes those for actions."""
 
 import hashlib
 import json
@@ -24,7 +24,7 @@ Namespace = Annotated[str, Field(min_length=1), AfterValidator(checked_namespace
 
 
 class DeclinedError(RefusedError):
-    """The API server turned a write down, so it was not made."""
+    """The API server rejected a write, so it was not made."""
 
     def __init__(self, message: str, status: int, answer: Fields) -> None:
         super().__init__(message)
@@ -35,7 +35,7 @@ class Writer(Api):
     """The only code that changes an object."""
 
     async def send(self, method: str, path: str, body: Any, *, dry: bool = False) -> Fields:
-        """Sent again only after a 401, which the server gives before it looks at the request."""
+        """Send a write. It is retried only after a 401, which the server gives before it looks at the request."""
         query = {"fieldManager": "rootcall", "dryRun": "All" if dry else ""}
         async with self._within(self._timeout):
             reply = await self._request(method, path, query, "application/json", json.dumps(body))
@@ -69,13 +69,13 @@ class ClusterClient:
             await self._writer.close()
 
     async def all(self, kind: str, namespace: str = "", fields: str = "") -> list[Resource]:
-        """Whole and unredacted, so nothing of them may be shown or stored without care."""
+        """List objects whole and unredacted. Take care with any part of them that is shown or stored."""
         if namespace and self.api.namespaces and namespace not in self.api.namespaces:
             raise RefusedError(f"namespace {namespace} is not among those configured")
         return [Resource(raw) for raw in await self.api.whole(BUILT_IN[kind], namespace, fields)]
 
     async def find(self, kind: str, namespace: str, name: str) -> Resource | None:
-        """By a list, which is all that the read-only role allows."""
+        """Find one object with a list request, since the read-only role does not allow get."""
         return next(iter(await self.all(kind, namespace, f"metadata.name={name}")), None)
 
     async def get(self, kind: str, namespace: str, name: str) -> Resource:
@@ -84,7 +84,7 @@ class ClusterClient:
         raise RefusedError(f"there is no {kind} {name}" + (f" in {namespace}" if namespace else ""))
 
     async def patch(self, one: Resource, expected: Mapping[str, Any], wanted: Mapping[str, Any], dry: bool) -> None:
-        """Sets fields, by JSON pointer. The server does it only if others hold what is expected."""
+        """Set fields by JSON pointer. The server applies the patch only if the `expected` fields are unchanged."""
         tests = [{"op": "test", "path": path, "value": value} for path, value in expected.items()]
         changes = [{"op": "add", "path": path, "value": value} for path, value in wanted.items()]
         try:
@@ -99,7 +99,7 @@ class ClusterClient:
 
 
 def _identity(access: Access) -> str:
-    """Two clusters may have one address, as behind a tunnel, but not one certificate authority."""
+    """Describe a cluster by its address and its CA, since two clusters may share an address behind a tunnel."""
     address = urlsplit(access.server)
     authority = hashlib.sha256("".join(access.ca.split()).encode()).hexdigest()[:12]
     return f"the cluster at {address.netloc.rpartition('@')[2]}{address.path}" + (
@@ -126,7 +126,7 @@ P = TypeVar("P", bound=InCluster)
 
 @dataclass(frozen=True)
 class Right:
-    """What a person would need in order to make the same request."""
+    """An RBAC permission that a person would need to make the same request."""
 
     verb: str
     kind: str
@@ -136,7 +136,7 @@ class Right:
 
 
 class ClusterAction(Action[P]):
-    """An action whose dry run is the very same requests, marked so that the server keeps nothing of them."""
+    """An action on a cluster. Its dry run sends the same requests with `dryRun`, so the server stores nothing."""
 
     def __init__(self, clusters: Sequence[ClusterClient]) -> None:
         self._clusters = clusters
@@ -176,7 +176,7 @@ class ClusterAction(Action[P]):
     async def measure(self, cluster_client: ClusterClient, order: Order[P]) -> Sample: ...
 
     def _bound(self, order: Order[P]) -> ClusterClient:
-        """The current context may have been switched, and another cluster says nothing of what was done to this one."""
+        """Return the client, unless it now leads to another cluster than the plan's, as after a switch of context."""
         cluster_client = self.cluster_client(order.parameters)
         if cluster_client.connection != order.plan.connection:
             raise BackendError(f"it was proposed for {order.plan.connection}, and this is {cluster_client.connection}")

@@ -141,13 +141,13 @@ class Uncordon(_Switch):
 
 
 async def _pods_on(cluster_client: ClusterClient, node: str) -> list[Resource]:
-    """In the namespaces that may be read. With no node, the pods that wait for one."""
+    """Return a node's live pods in the namespaces that may be read or, with no node, the unscheduled pods."""
     found, _ = await listing(cluster_client.api, BUILT_IN["Pod"], "", fields=f"spec.nodeName={node}", keep=dict)
     return list(filter(is_live, map(Resource, found)))
 
 
 def _last_edit(node: Resource) -> str:
-    """Whoever cordoned it may have had a reason."""
+    """Say who last edited a node and when, since whoever cordoned it may have had a reason."""
     edit = node.last_edit
     return f"by {edit.text('manager')} at {edit.text('time')}" if edit else ""
 
@@ -162,7 +162,7 @@ class Drain(ClusterAction[Draining]):
     description = "Cordon a node and evict its pods."
 
     async def _tenants(self, cluster_client: ClusterClient, node: str) -> list[Resource]:
-        """The pods that a drain moves: those of DaemonSets, and static ones, belong to the node."""
+        """Return the pods that a drain evicts: all but static pods and those of DaemonSets."""
         pods = await cluster_client.all("Pod", fields=f"spec.nodeName={node}")
         return [pod for pod in pods if is_live(pod) and not (pod.owner and pod.owner[0] in ("DaemonSet", "Node"))]
 
@@ -249,14 +249,14 @@ def _full_name(one: Resource) -> str:
 
 
 def _is_settled(budget: Resource) -> bool:
-    """Whether all of its pods are healthy, so that waiting would not make it allow more."""
+    """Return whether all of a budget's pods are healthy, so that waiting would not make it allow more."""
     counted = budget.count("status.observedGeneration") >= budget.count("metadata.generation")
     healthy = budget.count("status.currentHealthy") >= budget.count("status.expectedPods")
     return counted and healthy and not budget.get("status.disruptedPods")
 
 
 async def _evicted(cluster_client: ClusterClient, pod: Resource, dry: bool) -> bool:
-    """False if the server says to wait. A pod is never deleted in place of being evicted."""
+    """Evict a pod, and return False if the server says to wait. A pod is never deleted instead."""
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",

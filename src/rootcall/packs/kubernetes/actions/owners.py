@@ -30,7 +30,10 @@ _NODE_MARKS = {
 async def require_unmanaged(
     cluster_client: ClusterClient, workload: Resource, spec: Mapping[str, Any], handover: Handover
 ) -> None:
-    """`spec` is the part of the workload's spec that should change, with no secret in it."""
+    """Raise if a controller would revert a change to the workload.
+
+    `spec` is the part of the workload's spec that should change, with no secret in it.
+    """
     sources: Iterable[GitSource] | None = None
     if owner := _operator(workload):
         pass  # it is the operator's own object that is in Git, and how that maps to a workload is not known
@@ -74,7 +77,7 @@ def require_own_cordon(node: Resource) -> None:
 
 
 def patch_for(one: Resource, spec: Mapping[str, Any]) -> str:
-    """A strategic merge patch, as kubectl and Kustomize take it."""
+    """Return a strategic merge patch, as kubectl and Kustomize take it."""
     import yaml
 
     metadata = {"name": one.name} | ({"namespace": one.namespace} if one.namespace else {})
@@ -107,6 +110,6 @@ async def _argo(cluster_client: ClusterClient, workload: Resource) -> Resource |
 
 
 def _by_fields(workload: Resource) -> str | None:
-    """For a controller that leaves no label, or whose own objects are in another cluster."""
+    """Name the controller from `managedFields`, for one that leaves no label or runs in another cluster."""
     managers = (fields.text("manager") for fields in workload.each("metadata.managedFields"))
     return next((_MANAGERS[name] for name in managers if name in _MANAGERS), None)

@@ -29,7 +29,7 @@ def is_replaceable(pod: Resource) -> bool:
 
 
 def spent(budgets: Iterable[Resource], pod: Resource) -> Resource | None:
-    """The budget that allows no disruption of a pod just now."""
+    """Return the budget that allows no disruption of a pod just now."""
     own = (
         resource
         for resource in budgets
@@ -40,12 +40,12 @@ def spent(budgets: Iterable[Resource], pod: Resource) -> Resource | None:
 
 
 def options_for(uid: str, dry: bool) -> dict[str, Any]:
-    """A StatefulSet gives a new pod the old one's name, so the server is told which is meant."""
+    """Return delete options that pin the pod's uid, since a StatefulSet gives a new pod the old one's name."""
     return {"preconditions": {"uid": uid}} | ({"dryRun": ["All"]} if dry else {})
 
 
 async def ready_count(cluster_client: ClusterClient, leaving: Sequence[Resource]) -> list[list[Any]]:
-    """For each owner of these pods, its key and how many ready pods it has once they are replaced."""
+    """Return each owner of these pods, with how many ready pods it should have once they are replaced."""
     owners = Counter(pod.owner for pod in leaving if pod.owner and pod.owner[0] != "Job")
     ready = await _ready(cluster_client, owners, set(map(uid_of, leaving)))
     return [[*owner, count + ready[owner]] for owner, count in owners.items()]

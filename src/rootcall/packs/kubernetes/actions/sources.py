@@ -57,7 +57,10 @@ async def controller_objects(cluster_client: ClusterClient, kind: str) -> list[R
 
 
 def argo_sources(application: Resource) -> Iterator[GitSource]:
-    """A values file is beside its chart or, if it starts with `$name/`, in the source whose `ref` is that name."""
+    """Yield an Application's Git sources.
+
+    A values file is beside its chart or, if it starts with `$name/`, in the source whose `ref` is that name.
+    """
     sources = application.each("spec.sources") or [application.at("spec.source")]
     named = {f"${source.text('ref')}": source for source in sources if source.text("ref")}
     for source in sources:
@@ -82,7 +85,10 @@ def _argo_branch(source: Fields) -> str | None:
 
 
 async def flux_sources(cluster_client: ClusterClient, workload: Resource) -> list[GitSource]:
-    """A HelmRelease's values are in its own manifest, which a Kustomization deploys in turn."""
+    """Return a workload's Git sources in Flux.
+
+    A HelmRelease's values are in its own manifest, which a Kustomization deploys in turn.
+    """
     release = await _flux_owner(cluster_client, workload, "HelmRelease")
     kustomization = await _flux_owner(cluster_client, release or workload, "Kustomization")
     if kustomization is None:

@@ -13,7 +13,7 @@ _MERGED_BY_NAME = ("containers", "initContainers", "env", "volumes", "imagePullS
 
 
 def bare(template: Fields) -> Raw:
-    """A copy, without what a controller adds when it keeps a template as a revision."""
+    """Return a copy of a template without what a controller adds when it keeps it as a revision."""
     copy = Fields(deepcopy(template.raw))
     copy.raw.pop("$patch", None)
     copy.at("metadata").raw.pop("creationTimestamp", None)
@@ -26,7 +26,7 @@ def fingerprint(template: Fields) -> str:
 
 
 def masked(old: Revision, new: Revision) -> tuple[Revision, Revision]:
-    """Copies that are fit to show. A value may be a secret whatever its name, so it gives way to its revision."""
+    """Return copies that are safe to show. Any value may be a secret, so each is replaced by its revision number."""
     copies = [
         Revision(
             revision.number, Resource({"kind": "ReplicaSet", "spec": {"template": redacted(bare(revision.template))}})
@@ -53,7 +53,7 @@ def _settings(revision: Revision) -> dict[tuple[str, str, str], Fields]:
 
 
 def merge_patch(old: Any, new: Any, key: str = "") -> Any:
-    """The strategic merge patch that turns `old` into `new`."""
+    """Return the strategic merge patch that turns `old` into `new`."""
     if isinstance(old, dict) and isinstance(new, dict):
         changed = (name for name in old | new if old.get(name) != new.get(name))
         return {name: merge_patch(old.get(name), new.get(name), name) for name in changed}

@@ -56,7 +56,7 @@ class WorkloadAction(ClusterAction[W]):
     async def change(
         self, cluster_client: ClusterClient, workload: Resource, order: Order[W]
     ) -> tuple[dict[str, Any], str]:
-        """The fields to set, by JSON pointer, and what that does, in the past tense."""
+        """Return the fields to set, by JSON pointer, and what that does, in the past tense."""
 
     @abstractmethod
     def shows(self, workload: Resource, order: Order[W]) -> bool: ...
@@ -76,7 +76,10 @@ class WorkloadAction(ClusterAction[W]):
         )
 
     async def require_unmanaged(self, given: W, workload: Resource, patch: Raw, wanted: Raw) -> None:
-        """`wanted` is the part of the spec that would be replaced, and `patch` the same change with no secret in it."""
+        """Raise if a controller would revert the change.
+
+        `wanted` is the part of the spec that would be replaced, and `patch` the same change with no secret in it.
+        """
         spec = workload.at("spec").raw
         fields = field_changes(spec, spec | wanted)
         pinned = {_AT_SOURCE: {field.path: field.new for field in fields}}
@@ -181,7 +184,7 @@ class Undo(WorkloadAction[Rollback]):
     description = "Go back to an earlier revision."
 
     async def _revisions(self, workload: Resource, given: Rollback) -> tuple[Revision, Revision]:
-        """The current one, and the one to go to."""
+        """Return the current revision, and the one to go back to."""
         holders = await self.cluster_client(given).all(
             "ReplicaSet" if given.kind == "Deployment" else "ControllerRevision", given.namespace
         )
@@ -284,7 +287,7 @@ class Resources(Workload):
 
 
 def _path(field: str) -> str:
-    """`cpu_limit` is at `limits.cpu`."""
+    """Turn a parameter's name into its path: `cpu_limit` is at `limits.cpu`."""
     resource, side = field.split("_")
     return f"{side}s.{resource}"
 
@@ -294,7 +297,7 @@ class SetResources(WorkloadAction[Resources]):
     description = "Set a container's requests or limits."
 
     def _resized(self, workload: Resource, given: Resources) -> tuple[Raw, Fields, dict[str, str]]:
-        """The new template, the container in it, and the values that it had."""
+        """Return the new template, the container in it, and the values that it had."""
         template = Fields(bare(workload.template))
         choice = containers(template) if given.container else template.each("spec.containers")
         chosen = [fields for fields in choice if given.container in (None, fields.text("name"))]
@@ -348,5 +351,5 @@ def _same_amount(old: object, new: object) -> bool:
 
 
 def _same(old: dict[str, str], new: dict[str, str]) -> bool:
-    """The server writes 1024Mi back as 1Gi."""
+    """Compare quantities by value, since the server writes 1024Mi back as 1Gi."""
     return all(isclose(amount(old[field]), amount(value)) for field, value in new.items())

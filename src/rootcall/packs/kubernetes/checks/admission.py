@@ -91,7 +91,7 @@ def _refusal(cluster: Cluster, workload: Resource, said: Message, since: float) 
 
 
 def _webhook_server(cluster: Cluster, owner: Resource, hook: Fields) -> tuple[str, list[Resource]]:
-    """What is known of the server behind a webhook, and its workloads."""
+    """Return what is known of the server behind a webhook, and its workloads."""
     text = f"{owner} has failurePolicy {hook.text('failurePolicy') or 'Fail'}"
     namespace, name = hook.text("clientConfig.service.namespace"), hook.text("clientConfig.service.name")
     if name and cluster.lacks("Service", namespace, name):
@@ -104,7 +104,7 @@ def _webhook_server(cluster: Cluster, owner: Resource, hook: Fields) -> tuple[st
 
 
 def check_service_quotas(context: Context) -> Verdicts:
-    """A Service that a quota refused leaves no event, so look for the gap where it should be."""
+    """Find workloads that lack a Service because a quota is full. Such a refusal leaves no event."""
     cluster = context.cluster
     for quota in cluster.all("ResourceQuota"):
         used = quota.mapping("status.used")

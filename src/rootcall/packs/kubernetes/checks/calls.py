@@ -118,7 +118,7 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
 def _unserved(
     context: Context, server: Resource, caller: Resource, call: str, quotes: Sequence[str | Citation]
 ) -> Fault:
-    """A workload is called by its own name, so it is the Service that is missing, and the name is right."""
+    """Return the fault for a call to a workload's own name, when no Service has that name."""
     others = [service.name for service in context.cluster.services(server)]
     if others:
         text = f"{call} There is no such Service; {server} is behind {listed(others)}."
@@ -138,7 +138,9 @@ def _settings(context: Context, workload: Resource) -> set[str]:
 
 
 def _named_by(context: Context, workload: Resource, address: Address, *, exactly: bool = False) -> Resource | None:
-    """The Service that a setting is named after, as `PAYMENTS_URL` is after `payments`, if nothing else reaches it."""
+    """Return the Service that a setting is named after, as `PAYMENTS_URL` is after `payments`, if nothing else reaches
+    it.
+    """
     stem = _stem(address.setting)
     reached = {address.service for address in context.addresses[workload]} | set(context.cluster.services(workload))
     for service in context.cluster.within(workload.namespace, "Service") if len(stem) > 2 else ():

@@ -59,7 +59,7 @@ CHECKS: tuple[Check, ...] = (
 
 
 def judged(context: Context) -> tuple[list[Fault], list[Cleared]]:
-    """The faults, one for each thing and cause and the most specific first, and what was ruled out."""
+    """Run the checks. Return the faults, one per object and cause, the most specific first, and what was cleared."""
     cluster = context.cluster
     verdicts = [verdict for check in CHECKS for verdict in check(context)]
 

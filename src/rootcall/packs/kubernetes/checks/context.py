@@ -40,12 +40,12 @@ class Fault:
     inferred: bool = False
     """Whether the cause was worked out from indirect signs."""
     minor: bool = False
-    """Whether it keeps its workload from being called healthy, and no more."""
+    """Whether it is too slight to be a cause, and only stops its workload from being reported as healthy."""
 
 
 @dataclass(frozen=True)
 class Cleared:
-    """An oddity that was looked at, and why it is not the cause."""
+    """Something unusual that a check looked at, and why it is not the cause."""
 
     about: Resource
     text: str
@@ -98,7 +98,7 @@ class Context:
 
     @cached_property
     def addresses(self) -> dict[Resource, list[Address]]:
-        """For each workload, the addresses in its settings, and then those that only its failing calls reveal."""
+        """Return each workload's addresses: those in its settings, then those that only its failing calls reveal."""
         found = {workload: list(addresses) for workload, addresses in self.configured.items()}
         for workload in self.logs:
             known = {name for address in found[workload] for name in (address.host, address.service) if name}
@@ -111,7 +111,7 @@ class Context:
 
     @cached_property
     def callers(self) -> dict[Resource, list[tuple[Resource, Address]]]:
-        """For each Service, the other workloads that hold its address."""
+        """Return, for each Service, the other workloads that hold its address."""
         callers = defaultdict(list)
         for workload, addresses in self.addresses.items():
             for address in addresses:
@@ -121,7 +121,7 @@ class Context:
 
     @cached_property
     def calls(self) -> dict[Resource, list[Resource]]:
-        """For each workload, what it calls: workloads, and the Services in front of them."""
+        """Return, for each workload, the workloads and Services that it calls."""
         calls: dict[Resource, dict[Resource, None]] = defaultdict(dict)
         for service, callers in self.callers.items():
             for workload, _ in callers:
@@ -129,7 +129,7 @@ class Context:
         return {workload: list(callees) for workload, callees in calls.items()}
 
     def below(self, workload: Resource) -> list[Resource]:
-        """All that it depends on, the nearest first."""
+        """Return everything that a workload depends on, the nearest first."""
         found, seen = [workload], {workload}
         for resource in found:
             new = [callee for callee in self.calls.get(resource, ()) if callee not in seen]
@@ -138,12 +138,12 @@ class Context:
         return found[1:]
 
     def troubled_pods(self, workload: Resource) -> list[Resource]:
-        """Those that are not ready, then those that restarted lately; the newest first."""
+        """Return the pods that are not ready, then those that restarted lately; the newest first."""
         pods = [pod for pod in self.cluster.live_pods(workload) if not is_ready(pod) or self.restarted(pod)]
         return sorted(pods, key=lambda pod: (is_ready(pod), -pod.created))
 
     def restarted(self, pod: Resource) -> list[Fields]:
-        """The statuses of its containers that restarted lately, or today if the question is why they did."""
+        """Return the statuses of the containers that restarted lately, or today if the question asks why they did."""
         lately = DAY if self.asks_why_restarted(pod) else ACTIVE_SECONDS
         return [status for status in statuses(pod) if self.cluster.is_recent(last_restart(status), lately)]
 
@@ -164,7 +164,7 @@ class Context:
         return {workload: [said for said in lines if said.sign] for workload, lines in self.logs.items()}
 
     def failing(self, workload: Resource, *signs: Sign, naming: str = "") -> list[PodLogLine]:
-        """Those lines, unless the workload has got over them, as most do after a few failures while they start."""
+        """Return the error lines with these signs, unless the workload has recovered, as most do after starting."""
         lines = self.said(workload, *signs, naming=naming)
         if not lines or not all(map(is_ready, self.cluster.pods(workload))) or self.troubled_pods(workload):
             return lines
@@ -172,7 +172,7 @@ class Context:
         return lines if lasting and len(lines) >= FEWEST_FAILURES else []
 
     def lines(self, workload: Resource, pod: Resource, container: str) -> list[PodLogLine]:
-        """One container's log or, if another of the workload's pods was read in its place, that one's."""
+        """Return a container's log or, if another pod of the workload was read in its place, that pod's."""
         alike = [said for said in self.logs.get(workload, ()) if said.line.container == container]
         return [said for said in alike if said.line.pod == pod.name] or alike
 
@@ -180,7 +180,7 @@ class Context:
         return [Message.of(event) for event in self.cluster.warnings(about, *reasons)]
 
     def unless_standing(self, fault: Fault, *parts: Resource) -> Fault | Cleared:
-        """For what is wrong only on paper: it counts if it is new, asked about, or if a log shows the harm."""
+        """Clear a misconfiguration that is long-standing, unless it is asked about or a log shows harm."""
         parts = (fault.about, *fault.involves, *parts)
         harmed = any(isinstance(quote, Citation) for quote in fault.quotes)
         changed = max(part.changed for part in parts)
@@ -191,7 +191,7 @@ class Context:
 
 
 def sentences(*parts: str) -> str:
-    """Joins those that are not empty. One that ends in a quotation gets a full stop if another follows."""
+    """Join the parts that are not empty. One that ends in a quotation gets a full stop if another follows."""
     *first, last = [part for part in parts if part] or [""]
     return " ".join([*(part if part.endswith((".", ")", "…")) else f"{part}." for part in first), last])
 
@@ -210,7 +210,7 @@ def squashed(name: str) -> str:
 
 
 def is_slip(first: str, second: str) -> bool:
-    """Whether two names differ as a typing mistake would make them."""
+    """Return whether two names differ only by a typo."""
     first, second = squashed(first), squashed(second)
     longest = max(len(first), len(second))
     shared = sum(block.size for block in SequenceMatcher(None, first, second).get_matching_blocks())

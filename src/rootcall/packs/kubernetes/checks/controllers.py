@@ -153,7 +153,10 @@ def check_budgets(context: Context) -> Verdicts:
 
 
 def check_daemon_sets(context: Context) -> Verdicts:
-    """Clusters carry DaemonSets for hardware that they lack, so one with no node counts only if asked about or new."""
+    """Find DaemonSets that match no node.
+
+    Clusters often carry some for hardware that they lack, so one counts only if it is new or asked about.
+    """
     cluster = context.cluster
     for daemons in cluster.all("DaemonSet"):
         selector, nodes = daemons.template.mapping("spec.nodeSelector"), cluster.all("Node")
@@ -172,7 +175,7 @@ def check_daemon_sets(context: Context) -> Verdicts:
 
 
 def check_rollouts(context: Context) -> Verdicts:
-    """Rollouts that have stopped, and left pods that look healthy: a paused Deployment, or an aborted Argo Rollout."""
+    """Find rollouts that stopped with healthy-looking pods: a paused Deployment, or an aborted Argo Rollout."""
     for paused in context.cluster.all("Deployment"):
         updated, desired = paused.count("status.updatedReplicas"), paused.count("spec.replicas", 1)
         if paused.get("spec.paused") and updated < desired:

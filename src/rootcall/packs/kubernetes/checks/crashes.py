@@ -30,7 +30,7 @@ def ending(status: Fields) -> Fields:
 
 
 def _is_looping(context: Context, status: Fields) -> bool:
-    """A container that has far outlived its last run has got over whatever ended it."""
+    """Return whether a container keeps restarting. One that has far outlived its last run has recovered."""
     began, ended = (status.time(f"lastState.terminated.{name}At") or 0.0 for name in ("started", "finished"))
     expected = max(SETTLING_SECONDS, 2 * (ended - began) if began else 0.0)
     young = context.cluster.is_recent(status.time("state.running.startedAt"), expected)
@@ -76,7 +76,9 @@ def logged_fault(context: Context, workload: Resource, pod: Resource, status: Fi
 
 
 def _telling(lines: list[PodLogLine]) -> PodLogLine | None:
-    """The last words, if they name a mechanism. If they only give up, the most believable error that came before."""
+    """Return the line that best explains a crash: the last error if it names a mechanism, or else the best-ranked error
+    before it.
+    """
     if (last := last_words(lines)) is None or (last.meaning and last.meaning.role is Role.CONDITION):
         return last
     errors = [
@@ -88,7 +90,7 @@ def _telling(lines: list[PodLogLine]) -> PodLogLine | None:
 
 
 def _note(pod: Resource, status: Fields, sign: str | None) -> str:
-    """The part of the pod's spec to look at."""
+    """Return a note that points to the part of the pod's spec to look at."""
     if sign == Sign.DISK and (claims := claims_of(pod)):
         return f"(It mounts the claim {listed(claims)}.)"
     if sign == Sign.CREDENTIALS and (
@@ -104,7 +106,7 @@ def _note(pod: Resource, status: Fields, sign: str | None) -> str:
 
 
 def _at_database(context: Context, fault: Fault, server: Resource, said: PodLogLine) -> Fault:
-    """A database that is ready answers at its port. So a client that it refuses has tried another."""
+    """Refine a crash whose database is ready. If such a database refuses a client, the address or port is wrong."""
     cluster = context.cluster
     pods = cluster.live_pods(server)
     ports = sorted({port.text("port") for service in cluster.services(server) for port in service.each("spec.ports")})
@@ -126,7 +128,7 @@ def _at_database(context: Context, fault: Fault, server: Resource, said: PodLogL
 
 
 def crash_fault(context: Context, workload: Resource, pod: Resource, status: Fields) -> Fault | None:
-    """For a crash that nothing above could name."""
+    """Return the fault for a crash that no other check could explain."""
     backing_off = status.text("state.waiting.reason") == "CrashLoopBackOff"
     down = not status.get("ready") and (status.count("restartCount") or status.count("state.terminated.exitCode"))
     if not (
@@ -155,7 +157,7 @@ def has_troubled_callee(context: Context, workload: Resource) -> bool:
 def final_words(
     context: Context, workload: Resource, pod: Resource, status: Fields
 ) -> tuple[str, list[str | Citation], bool]:
-    """How a container's log ends, the quotes for that, and whether it reads as a complaint about the process itself."""
+    """Return how a container's log ends, the quotes for that, and whether it blames the process itself."""
     lines = _own_lines(context, workload, pod, status)
     if (reason := last_words(lines)) is None:
         message = Message.of(ending(status))
@@ -164,7 +166,7 @@ def final_words(
 
 
 def _quoted(lines: list[PodLogLine], reason: PodLogLine) -> tuple[str, list[str | Citation]]:
-    """The reason, with the lines that the log ends on if those are short."""
+    """Return the text and quotes for a reason, with the last lines of the log if those are short."""
     tail = list(
         {said.words: said for said in lines[-QUOTED_LINES:] if said.line.previous == reason.line.previous}.values()
     )
@@ -180,7 +182,7 @@ def _quoted(lines: list[PodLogLine], reason: PodLogLine) -> tuple[str, list[str 
 
 
 def _own_lines(context: Context, workload: Resource, pod: Resource, status: Fields) -> list[PodLogLine]:
-    """The end of each run that was read, with the one that has ended last."""
+    """Return the end of each run that was read, ordered so that the run that ended comes last."""
     lines = context.lines(workload, pod, status.text("name"))
     runs = ([said for said in lines if said.line.previous == previous] for previous in (False, True))
     current, earlier = (run[-LAST_LINES:] for run in runs)
@@ -203,7 +205,7 @@ def _quote(status: Fields) -> str:
 
 
 def _since(pod: Resource, status: Fields) -> float | None:
-    """About when the restarts began: the kubelet's back-off doubles from ten seconds to five minutes."""
+    """Estimate when the restarts began. The kubelet's back-off doubles from ten seconds to five minutes."""
     ended, earlier = ending(status).time("finishedAt"), max(status.count("restartCount") - 1, 0)
     if ended is None:
         return pod.created or None

@@ -21,7 +21,7 @@ _REFUSALS = {
 
 
 def technology_of(context: Context, workload: Resource) -> str | None:
-    """The server that a workload runs, going by its images, or else by their ports."""
+    """Return the server that a workload runs, going by its images, or else by their ports."""
     for container in context.cluster.sample_pod(workload).template.each("spec.containers"):
         image = container.text("image").rpartition("/")[2].partition(":")[0]
         ports = {port.count("containerPort") for port in container.each("ports")}
@@ -37,7 +37,7 @@ def technology_of(context: Context, workload: Resource) -> str | None:
 
 
 def database_of(context: Context, client: Resource, engine: str | None) -> tuple[Resource | None, bool]:
-    """The database that a workload uses, and whether that is known. Its address is often in a Secret."""
+    """Return the database that a workload uses, and whether that is certain. Its address is often in a Secret."""
     cluster = context.cluster
     if engine and technology_of(context, client) == engine:
         return client, True
@@ -63,7 +63,7 @@ def database_of(context: Context, client: Resource, engine: str | None) -> tuple
 
 
 def engine_in(lines: Sequence[PodLogLine]) -> str | None:
-    """The server that errors name, by its wording or by its client library."""
+    """Return the server that errors name, by its wording or by its client library."""
     return next((said.meaning.technology for said in reversed(lines) if said.meaning and said.meaning.technology), None)
 
 

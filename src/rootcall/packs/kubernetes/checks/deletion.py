@@ -1,4 +1,4 @@
-"""Objects that were told to go and are still there: pods, claims, namespaces, and anything with a finalizer."""
+"""Objects that are stuck in Terminating: pods, claims, namespaces, and anything with a finalizer."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,11 @@ STUCK_SECONDS = 120  # past its grace period; a kubelet or a controller that wor
 
 
 def stuck_objects(context: Context) -> Iterator[tuple[Resource, float]]:
-    """Each with the time at which it should have gone. What has no namespace may be another tenant's."""
+    """Yield each stuck object with the time when it should have gone.
+
+    Cluster-scoped ones may be another tenant's, so they count only when the whole cluster, or that object, is asked
+    about.
+    """
     cluster = context.cluster
     for resource in cluster.everything():
         due = resource.time("metadata.deletionTimestamp")

@@ -24,7 +24,7 @@ _FORWARD = re.compile(r"\bforward \. [^{\n]+")
 
 
 def check_resolvers(context: Context) -> Verdicts:
-    """Pods that do not ask the cluster's DNS, and so cannot resolve its names."""
+    """Find pods that do not ask the cluster's DNS, and so cannot resolve its names."""
     cluster = context.cluster
     for workload, addresses in context.addresses.items():
         pod = cluster.sample_pod(workload).template
@@ -50,7 +50,7 @@ def check_resolvers(context: Context) -> Verdicts:
 
 
 def _is_public(server: str) -> bool:
-    """A private one may be the cluster's own, or a cache in front of it."""
+    """Return whether a name server has a public address. A private one may be the cluster's, or a cache for it."""
     try:
         return ip_address(server).is_global
     except ValueError:
@@ -99,7 +99,7 @@ def _misanswered(context: Context, about: Resource, config: Resource, rules: str
 
 
 def _misforwarded(context: Context, about: Resource, config: Resource, rules: str, failing: Failing) -> Verdicts:
-    """Outside names that stop resolving just after the servers that they are sent to were named."""
+    """Yield a fault if outside names stopped resolving just after an edit of a Corefile with its own forwarders."""
     forward = _FORWARD.search(rules)
     edited = config.created < config.changed and context.cluster.is_recent(config.changed)
     outside = {
@@ -122,7 +122,7 @@ def _with_log(about: Resource, cause: str, text: str, quote: str, failing: Faili
 
 
 def _wrong_answers(context: Context, config: Resource, corefile: str) -> Iterator[tuple[str, str, list[Resource]]]:
-    """What a Corefile does to the names of Services here: in words, as written, and which Services."""
+    """Yield each Corefile rule that breaks Service names: a description, the rule as written, and the Services."""
     services = {
         f"{service.name}.{service.namespace}.svc.cluster.local": service for service in context.cluster.all("Service")
     }

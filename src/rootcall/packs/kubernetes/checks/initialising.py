@@ -1,4 +1,4 @@
-"""Containers that must end and do not: an init container, or a sidecar in a Job's pod."""
+"""Containers that should finish and do not: an init container, or a sidecar in a Job's pod."""
 
 import re
 
@@ -26,7 +26,7 @@ _SIDECAR = re.compile(r"(?i)sidecar|proxy|envoy|agent|fluent|beat\b|shipper|coll
 
 
 def init_fault(context: Context, workload: Resource, pod: Resource) -> Fault | None:
-    """For an init container that still runs. One with its own restartPolicy is a sidecar, and is meant to."""
+    """Return the fault for an init container that still runs. One with a restartPolicy is a sidecar, and is skipped."""
     for status in pod.each("status.initContainerStatuses"):
         container = container_named(pod, status.text("name"))
         started = status.time("state.running.startedAt")
@@ -64,7 +64,7 @@ def _still_running(
 def _awaited(
     context: Context, pod: Resource, command: str, lines: list[PodLogLine]
 ) -> tuple[str, Resource | None, bool]:
-    """What an init container waits for: in words, as a Service, and whether no Service has that name."""
+    """Return what an init container waits for: in words, as a Service, and whether no Service has that name."""
     cluster = context.cluster
     # In a log, "waiting for database" is only prose, unless the word is a Service or is spelled like a host.
     logged = (match for said in lines for match in _AWAITED.finditer(said.line.message))
@@ -85,7 +85,7 @@ def _awaited(
 
 
 def sidecar_fault(context: Context, workload: Resource, pod: Resource) -> Fault | None:
-    """For a Job's pod whose work is done, while another of its containers runs on."""
+    """Return the fault for a Job's pod whose work is done while another of its containers keeps running."""
     states = {status.text("name"): status.at("state") for status in pod.each("status.containerStatuses")}
     names = [container.text("name") for container in pod.each("spec.containers")]
     running = [name for name in names if name in states and states[name].get("running") is not None]

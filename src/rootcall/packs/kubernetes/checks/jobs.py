@@ -24,7 +24,7 @@ _NOT_STARTED = (
 
 
 def failed_run(context: Context, workload: Resource) -> Resource | None:
-    """The Job, or the bare pod, whose latest run failed, or is failing try after try."""
+    """Return the Job, or the bare pod, whose latest run failed, or is failing try after try."""
     cluster = context.cluster
     if workload.kind == "Pod":
         return workload if workload.text("status.phase") == "Failed" else None
@@ -82,7 +82,7 @@ def _failure(context: Context, workload: Resource, run: Resource) -> Fault | Cle
 
 
 def _suspension(context: Context, workload: Resource) -> Fault | Cleared:
-    """People suspend CronJobs on purpose, and queues suspend Jobs. So it counts if asked about, or newly done."""
+    """Judge a suspended CronJob or Job. That is often deliberate, so it counts only if it is new or asked about."""
     last = workload.time("status.lastScheduleTime")
     text = f"{workload} is suspended (suspend: true), so it starts nothing" + (
         f"; it last ran {span(context.cluster.now - last)} ago." if last else "."

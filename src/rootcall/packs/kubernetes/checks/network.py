@@ -47,7 +47,7 @@ def check_network_policies(context: Context) -> Verdicts:
 
 
 def _leaving(context: Context, workload: Resource, policies: Sequence[Resource]) -> Verdicts:
-    """Whether a workload may reach DNS, and the hosts outside the cluster that it fails to."""
+    """Check that a workload may reach DNS, and the outside hosts that its calls time out on."""
     cluster, addresses = context.cluster, context.addresses[workload]
     resolves = context.calls.get(workload) or context.failing(workload, Sign.DNS)
     if resolves and not any(
@@ -81,7 +81,10 @@ def _reaches_dns(cluster: Cluster, policy: Resource, rule: Fields) -> bool:
 def _verdict(
     context: Context, about: Resource, policies: Sequence[Resource], what: str, caller: Resource | None, host: str
 ) -> Fault | Cleared:
-    """Not every network plugin enforces policies, so one that is old needs a log to show that it does harm."""
+    """Judge a policy that blocks a call.
+
+    Not every network plugin enforces policies, so an old one counts only if a log shows harm.
+    """
     policy = max(policies, key=lambda resource: resource.changed)
     failed = context.failing(caller, *UNANSWERED, Sign.DNS, naming=host) if caller else []
     text = f"{policy} {what}{_admitted(policy)}."
@@ -104,7 +107,7 @@ def _verdict(
 
 
 def _admitted(policy: Resource) -> str:
-    """What a policy with one direction lets through instead."""
+    """Describe what a policy allows instead."""
     rules = [*policy.each("spec.ingress"), *policy.each("spec.egress")]
     peers = (peer for rule in rules for side in ("from", "to") for peer in rule.each(side))
     labels = (
@@ -126,7 +129,7 @@ def _governing(cluster: Cluster, workload: Resource, way: str) -> list[Resource]
 
 
 def _targets(cluster: Cluster, workload: Resource, service: Resource | None, port: int | None) -> set[str]:
-    """The pod's port behind a Service's, by number and by name. Empty if that is not known."""
+    """Return the pod ports behind a Service's port, by number and by name. Empty if they are not known."""
     forwarded = service.each("spec.ports") if service else []
     targets = {
         exposed.text("targetPort") or exposed.text("port")
@@ -157,7 +160,7 @@ def _covers(allowed: Fields, ports: set[str]) -> bool:
 
 
 def _admits(cluster: Cluster, policy: Resource, allowed: Fields, peer: Resource) -> bool:
-    """What cannot be worked out, such as an address block, is taken to allow the call."""
+    """Return whether a rule's peer matches a workload. What cannot be worked out, such as an ipBlock, matches."""
     if allowed.get("ipBlock") is not None:
         return True
     namespace = cluster.find("Namespace", "", peer.namespace)

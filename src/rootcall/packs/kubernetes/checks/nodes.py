@@ -31,13 +31,13 @@ def is_control_plane(node: Resource) -> bool:
 
 
 def control_plane(cluster: Cluster, part: str) -> Resource:
-    """The node that runs a part of the control plane or, if that is not one known node, the part itself."""
+    """Return the node that runs a part of the control plane or, if that is not one known node, the part itself."""
     nodes = [node for node in cluster.all("Node") if is_control_plane(node)]
     return nodes[0] if len(nodes) == 1 else named("ControlPlane", "", part)
 
 
 def ailments(node: Resource) -> list[str]:
-    """Its conditions that are not as they should be, those from a node problem detector included."""
+    """Return a node's unhealthy conditions, including those from a node problem detector."""
     raised = (
         condition.text("type") for condition in node.each("status.conditions") if condition.text("status") == "True"
     )
@@ -106,7 +106,7 @@ def check_controllers(context: Context) -> Iterator[Fault]:
 
 
 def working_parts(context: Context, faults: Sequence[Fault]) -> Iterator[tuple[Resource, str, tuple[str, ...]]]:
-    """The parts of the control plane that are seen to work, each with the reason and its quotes.
+    """Return the parts of the control plane that are seen to work, each with the reason and its quotes.
 
     Their metrics are often not scraped at all, which looks to an alert like their being down.
     """
@@ -142,7 +142,7 @@ def working_parts(context: Context, faults: Sequence[Fault]) -> Iterator[tuple[R
 
 
 def check_service_proxy(context: Context) -> Iterator[Fault]:
-    """Calls that fail at the addresses of sound Services, from one node only, failed in that node's proxy."""
+    """Blame a node's service proxy when calls to healthy Services fail from that node only."""
     cluster = context.cluster
     failures: dict[str, list[tuple[Resource, Resource, PodLogLine]]] = defaultdict(list)
     for workload in context.logs:

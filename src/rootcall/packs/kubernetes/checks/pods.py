@@ -1,6 +1,6 @@
-"""Takes each troubled pod through the steps of its life, and stops at the first that explains it.
+"""Checks each troubled pod at every stage of its life cycle, and stops at the first fault that explains it.
 
-A workload that is short of ready pods always yields a fault, if only one that says where its pods wait.
+A workload that is short of ready pods always yields a fault, even if it only says what the pods wait for.
 """
 
 from collections.abc import Sequence
@@ -75,7 +75,7 @@ def _is_unwell(status: Fields) -> bool:
 
 
 def _with_extent(context: Context, workload: Resource, text: str) -> str:
-    """Adds how many pods are left, and the strategy that let a rollout take them all."""
+    """Add how many pods are left, and the strategy that let a rollout take them all."""
     live, ready = context.cluster.live_pods(workload), len(context.cluster.ready_pods(workload))
     if len(live) < 2 or workload.kind in _BATCH:
         return text
@@ -119,7 +119,7 @@ def _unexplained(context: Context, workload: Resource, pod: Resource) -> Fault |
 
 
 def _waiting(pod: Resource) -> tuple[str, Fields]:
-    """Which container or condition keeps a pod from being ready, and that container's status."""
+    """Return which container or condition keeps a pod from being ready, and that container's status."""
     if status := next(filter(_is_unwell, statuses(pod)), None):
         kind = "init container" if is_init(pod, status) else "container"
         state = status.text("state.waiting.reason") or status.text("state.terminated.reason") or "running"
@@ -139,7 +139,7 @@ def _serving(workload: Resource) -> int:
 
 
 def _shortage(context: Context, workload: Resource) -> Fault | None:
-    """For a workload that lacks pods altogether, with none in trouble to ask why."""
+    """Return the fault for a workload that is short of pods, when no troubled pod explains it."""
     cluster, desired = context.cluster, _serving(workload)
     reported = workload.count("status.numberReady" if workload.kind == "DaemonSet" else "status.readyReplicas")
     ready = max(len(cluster.ready_pods(workload)), reported)
@@ -174,7 +174,7 @@ def check_displaced(context: Context) -> Verdicts:
 
 
 def _displaced(context: Context, workload: Resource) -> Verdicts:
-    """Pods that were evicted or preempted. Their successors show nothing of it."""
+    """Yield faults for pods that were evicted or preempted. Their replacements show no sign of it."""
     cluster = context.cluster
     # A pod that exits cleanly when it is evicted ends as Succeeded, and only its event says why.
     evicted = [

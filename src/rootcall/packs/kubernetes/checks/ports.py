@@ -22,7 +22,7 @@ def declared_ports(template: Fields) -> list[Fields]:
 
 
 def mentioned_ports(template: Fields) -> set[str]:
-    """Those that a pod declares, or has in its arguments or its variables."""
+    """Return the ports that a pod declares, or has in its arguments or variables."""
     settings = [port.text("containerPort") for port in declared_ports(template)]
     for container in containers(template):
         settings += (*container.texts("command"), *container.texts("args"))
@@ -37,17 +37,17 @@ def probed_ports(template: Fields) -> set[str]:
 
 
 def main_ports(container: Fields) -> set[str]:
-    """Those that a container declares for its own work. One for metrics says nothing of where that is served."""
+    """Return the ports that a container declares for its own work, without those for metrics or administration."""
     ports = container.each("ports")
     return {port.text("containerPort") for port in ports if not _FOR_OPERATORS.search(port.text("name"))}
 
 
 def main_logged_ports(lines: Iterable[PodLogLine]) -> dict[str, PodLogLine]:
-    """Those that it announces for its own work."""
+    """Return the ports that a process logs for its own work, without those for metrics or administration."""
     return logged_ports(said for said in lines if not _FOR_OPERATORS.search(said.line.message[:LONGEST_LINE]))
 
 
 def logged_ports(lines: Iterable[PodLogLine]) -> dict[str, PodLogLine]:
-    """Those that a process says it listens on, each with the line that says so."""
+    """Return the ports that a process says it listens on, each with the line that says so."""
     announced = ((_LISTENING.search(said.line.message[:LONGEST_LINE]), said) for said in lines if not said.sign)
     return {match[1]: said for match, said in announced if match and not _DIALLING.search(match[0])}

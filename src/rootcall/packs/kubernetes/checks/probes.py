@@ -63,7 +63,7 @@ class _Probe:
 
     @property
     def max_wait(self) -> float:
-        """How long after the container starts the probe may first give up on it."""
+        """Return how long after the container starts the probe may first give up on it."""
         tries = self.spec.count("failureThreshold", 3) - 1
         return self.spec.count("initialDelaySeconds") + tries * self.spec.count("periodSeconds", 10)
 
@@ -76,7 +76,10 @@ class _Served(NamedTuple):
 
 
 def _probes(context: Context, workload: Resource, pod: Resource, name: str) -> list[_Probe]:
-    """A mesh rewrites the probes in a pod, so those of the workload's template are the ones that were meant."""
+    """Return a container's probes with their failures.
+
+    If a mesh has rewritten them in the pod, those of the workload's template are used.
+    """
     maker = context.cluster.find(*pod.owner) if pod.owner else None
     own = container_named(pod, name)
     rewritten = any(
@@ -137,7 +140,7 @@ def misdirected_probe(context: Context, workload: Resource, pod: Resource, statu
 
 
 def _has_passed(context: Context, workload: Resource, pod: Resource, probe: _Probe, status: Fields) -> bool:
-    """Whether this very probe is known to work: an injector wrote it, or it has made this pod or a twin ready."""
+    """Return whether this very probe is known to work: an injector wrote it, or it has made this pod or a twin ready."""
     meant = containers(workload.template)
     if meant and status.text("name") not in (container.text("name") for container in meant):
         return True
@@ -155,7 +158,7 @@ def _was_ready(pod: Resource) -> bool:
 def _served_instead(
     context: Context, workload: Resource, pod: Resource, probe: _Probe, probes: list[_Probe], lines: list[PodLogLine]
 ) -> _Served | None:
-    """The ports that the container serves, if there is evidence that the probe's is not among them."""
+    """Return the ports that the container serves, if there is evidence that the probe's is not among them."""
     if probe.port in mentioned_ports(pod) or probe.port in logged_ports(lines):
         return None
     if logged := main_logged_ports(lines):
@@ -182,7 +185,7 @@ def _served_instead(
 
 
 def _is_failing(context: Context, probe: _Probe, pod: Resource, status: Fields) -> bool:
-    """Any probe fails a few times while its container starts, so it takes an effect that lasts."""
+    """Return whether a probe fails with a lasting effect. Any probe fails a few times while its container starts."""
     if probe.kind != "readiness" and status.count("restartCount"):
         exited = status.count("lastState.terminated.exitCode")
         return probe.failures >= probe.spec.count("failureThreshold", 3) or (exited in _KILLED and not probe.said)
@@ -196,7 +199,7 @@ def _is_failing(context: Context, probe: _Probe, pod: Resource, status: Fields) 
 
 
 def _spoken(context: Context, workload: Resource, probe: _Probe, probes: list[_Probe]) -> str | None:
-    """The protocol of a port, going by a probe that succeeds there or by the port's names."""
+    """Return the protocol of a port, going by a probe that succeeds there or by the port's names."""
     for other in probes:
         passes = other.failures * 2 < probe.failures and other.port == probe.port
         if passes and other.handler in ("httpGet", "grpc"):

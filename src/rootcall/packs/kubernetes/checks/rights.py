@@ -71,7 +71,10 @@ def _account(cluster: Cluster, namespace: str, name: str) -> Resource:
 
 
 def _refused(context: Context, workload: Resource, refusals: list[PodLogLine]) -> Verdicts:
-    """The API server's own words say what was refused. A bare 403 counts only beside a finalizer that it explains."""
+    """Yield the fault for the API server's refusals in a log.
+
+    A bare 403 counts only if it explains a stuck finalizer.
+    """
     cluster = context.cluster
     denials = ((_DENIAL.search(said.line.message), said) for said in reversed(refusals))
     match, said = next((pair for pair in denials if pair[0]), (None, refusals[-1]))
@@ -113,7 +116,7 @@ def _refused(context: Context, workload: Resource, refusals: list[PodLogLine]) -
 
 
 def _unreleased(context: Context, workload: Resource, account: Resource) -> Iterator[tuple[Resource, Request]]:
-    """The objects that wait for a finalizer, which this workload watches and may not edit."""
+    """Yield the objects that wait for a finalizer, and that this workload watches but may not edit."""
     cluster = context.cluster
     for resource, _ in stuck_objects(context):
         group = resource.text("apiVersion").rpartition("/")[0]
@@ -131,7 +134,7 @@ def _unreleased(context: Context, workload: Resource, account: Resource) -> Iter
 
 
 def _asked_about(context: Context) -> Iterator[Fault]:
-    """For a question such as "why can't the account builder list pods?"."""
+    """Answer a question such as "why can't the account builder list pods?"."""
     cluster = context.cluster
     attempts = [
         (verb, kind) for verb, word in _ATTEMPT.findall(context.question) if (kind := spelled(word, BUILT_IN.values()))
@@ -183,7 +186,7 @@ def _covers(role: Resource, request: Request) -> bool:
 
 
 def _held(cluster: Cluster, account: Resource, request: Request) -> tuple[str, list[str], list[Resource]]:
-    """What the account's own roles allow instead: in words, as quotes, and the roles themselves."""
+    """Return what the account's own roles allow instead: a description, its quotes, and the roles."""
     grants = [
         grant
         for grant in _grants(cluster, account)

@@ -50,7 +50,7 @@ def check_routes(context: Context) -> Verdicts:
 
 
 def routes_of(context: Context, holder: Resource) -> list[Resource]:
-    """The Services that an Ingress or a Gateway route sends to."""
+    """Return the Services that an Ingress or a Gateway route sends to."""
     if holder.kind == "Ingress":
         backends = [backend for _, backend in _paths(holder)]
     else:
@@ -92,7 +92,7 @@ def _ingress(context: Context, ingress: Resource) -> Iterator[Fault]:
 
 
 def _redirected(context: Context, ingress: Resource, routes: Sequence[_Route]) -> Iterator[Fault]:
-    """A path that was just pointed at another Service, which answers with 404s or leaves the first with no route."""
+    """Find a path that was just pointed at another Service, which answers 404 or leaves the old one with no route."""
     cluster, drift = context.cluster, ingress.annotation(DRIFT)
     if not (cluster.is_recent(ingress.changed) and (drift or ingress.count("metadata.generation") > 1)):
         return
@@ -126,7 +126,7 @@ def _redirected(context: Context, ingress: Resource, routes: Sequence[_Route]) -
 
 
 def _unclaimed(context: Context, ingress: Resource) -> Iterator[Fault]:
-    """An Ingress that no controller has taken. Some controllers need no class, and they then give it an address."""
+    """Find an Ingress that no controller serves. One that has an address is served, whatever its class."""
     cluster, wanted = context.cluster, ingress.text("spec.ingressClassName")
     if ingress.get("status.loadBalancer.ingress") or not cluster.knows("IngressClass"):
         return
@@ -188,7 +188,7 @@ def _backend(
 
 
 def _proxied(key: str, text: str) -> Iterator[tuple[str, str, str]]:
-    """The label, path and target of each route in an nginx file, or in a YAML or JSON table of routes."""
+    """Yield the label, path and target of each route in an nginx file, or in a YAML or JSON table of routes."""
     if "proxy_pass" in text:
         yield from (("", path, target) for path, target in _NGINX.findall(text))
     elif key.endswith((".yml", ".yaml", ".json")) and "://" in text:
@@ -210,9 +210,9 @@ def _table(node: Any) -> Iterator[tuple[str, str, str]]:
 
 
 def _strays(context: Context, routes: Sequence[_Route], *holders: Resource) -> Iterator[Fault]:
-    """In a table whose routes are named after their Services, one that leaves its namesake with no route at all.
+    """Find a route that is named after one Service and leads to another, in a table whose other routes match.
 
-    Names are only a habit, so it takes a table that was written in the last hour, and the cause is inferred.
+    Naming is only a convention, so the table must have changed in the last hour, and the cause is inferred.
     """
     if len(routes) <= FEWEST_ROUTES or not context.cluster.is_recent(holders[0].changed or context.cluster.now):
         return

@@ -1,4 +1,4 @@
-"""Why a pod has no node. The scheduler counts reasons over all nodes; only the nodes that would do matter."""
+"""Why a pod has no node. The scheduler counts reasons over all nodes, but only the eligible nodes matter."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -129,7 +129,7 @@ def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | 
 
 
 def _notes(context: Context, workload: Resource, pod: Resource, verdict: Message) -> Iterator[str]:
-    """What the pod asks for, where the scheduler says only that no node would do."""
+    """Yield notes on what the pod asks for, since the scheduler says only that no node fits."""
     for pattern, path, name in _RULES:
         for rule in pod.each(path)[:1] if verdict.search(pattern) else ():
             selector = rule.at("labelSelector")
@@ -171,7 +171,7 @@ def _requirements(term: Fields) -> list[Fields]:
 
 
 def _labels(node: Resource) -> dict[str, str]:
-    """A pod that asks for a hostname means the node of that name."""
+    """Return a node's labels, with its name as the default hostname."""
     return {"kubernetes.io/hostname": node.name, "metadata.name": node.name} | node.labels
 
 
@@ -201,7 +201,7 @@ def _tolerates(pod: Resource, taint: Fields) -> bool:
 
 
 def _taints(node: Resource, pod: Resource) -> list[Fields]:
-    """Those that keep the pod off, apart from the ones that only mirror a cordon or a condition."""
+    """Return the taints that keep the pod off, except those that only mirror a cordon or a condition."""
     hard = (taint for taint in node.each("spec.taints") if taint.text("effect") != "PreferNoSchedule")
     return [taint for taint in hard if not taint.text("key").startswith(_OF_CONDITIONS) and not _tolerates(pod, taint)]
 
@@ -215,7 +215,7 @@ def _closed(node: Resource, pod: Resource) -> bool:
 
 
 def _ignored(context: Context, workload: Resource, pod: Resource) -> Fault | None:
-    """A pod that no scheduler has looked at."""
+    """Return the fault for a pod that no scheduler has looked at."""
     cluster, scheduler = context.cluster, pod.text("spec.schedulerName") or "default-scheduler"
     waited = cluster.now - pod.created
     if not pod.created or waited < SCHEDULER_SECONDS:

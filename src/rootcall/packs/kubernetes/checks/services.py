@@ -75,7 +75,7 @@ def check_services(context: Context) -> Verdicts:
 
 
 def _is_spare(context: Context, service: Resource) -> bool:
-    """Whether it selects a role that an operator hands out to pods, such as replica, which none has at present."""
+    """Return whether a Service selects a role that an operator gives to pods, such as replica, and none has it now."""
     cluster, selector = context.cluster, service.mapping("spec.selector")
     for workload in cluster.workloads:
         if workload.namespace == service.namespace and workload.kind != "Pod":
@@ -98,7 +98,7 @@ def _without_balancer(context: Context, service: Resource) -> Verdicts:
 
 
 def _strangers(context: Context, service: Resource, backends: list[Resource]) -> Iterator[Fault]:
-    """A selector so loose that it also takes in the pods of another workload, which serve other ports."""
+    """Find a selector so loose that it also matches another workload's pods, which serve other ports."""
     cluster = context.cluster
     targets = {port.text("targetPort") or port.text("port") for port in service.each("spec.ports")}
     templates = {backend: cluster.sample_pod(backend).template for backend in backends if cluster.ready_pods(backend)}
@@ -133,7 +133,7 @@ def _kept_on_node(context: Context, service: Resource, backends: list[Resource])
 
 
 def _without_selector(context: Context, service: Resource) -> Verdicts:
-    """Such a Service leads only to the endpoints that someone gives it."""
+    """Find a Service that is called, and has neither a selector nor endpoints."""
     cluster, callers = context.cluster, [caller for caller, _ in context.callers.get(service, ())]
     slices = cluster.within(service.namespace, "EndpointSlice")
     given = any(
@@ -149,7 +149,7 @@ def _without_selector(context: Context, service: Resource) -> Verdicts:
 
 
 def _meant(context: Context, service: Resource, backends: list[Resource], unserved: list[Resource]) -> Resource | None:
-    """The workload that a Service was made for, if it does not select it."""
+    """Return the workload that a Service was meant for, if the Service does not select it."""
     cluster, selector = context.cluster, service.mapping("spec.selector")
     kinds = ("Deployment", "StatefulSet", "DaemonSet", "Rollout")
     namesake = next(filter(None, (cluster.find(kind, service.namespace, service.name) for kind in kinds)), None)

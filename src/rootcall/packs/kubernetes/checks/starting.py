@@ -60,7 +60,7 @@ _PUBLISHED = "kube-root-ca.crt"  # the control plane puts it in every namespace
 
 
 def references(template: Fields) -> Iterator[tuple[str, str, Fields]]:
-    """The kind and name of each Secret and ConfigMap that a pod uses, with the reference itself."""
+    """Yield the kind and name of each Secret and ConfigMap that a pod uses, with the reference itself."""
     volumes = template.each("spec.volumes")
     places = {
         "volumes": volumes,
@@ -116,7 +116,7 @@ def image_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
 
 
 def reference_fault(context: Context, workload: Resource, pod: Resource) -> Fault | None:
-    """Only for a pod that has yet to start: one that runs has already read what it needs."""
+    """Find a missing Secret, ConfigMap or key, for a pod that has not started. A running one has read them already."""
     waits = {status.text("state.waiting.reason") for status in statuses(pod)}
     if pod.text("status.phase") != "Pending" and "CreateContainerConfigError" not in waits:
         return None
@@ -171,7 +171,7 @@ def start_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
 
 
 def memory_limit_note(context: Context, workload: Resource, pod: Resource) -> str:
-    """Says where a pod's memory limit came from, if not from its workload."""
+    """Return a note on where a pod's memory limit came from, if not from its workload."""
     if "memory" in (defaulted := pod.annotation("kubernetes.io/limit-ranger")) and "limit" in defaulted:
         return "That limit is the default of the namespace's LimitRange."
     # Only a ReplicaSet or a Job is sure to hold the template that its pod was made from.

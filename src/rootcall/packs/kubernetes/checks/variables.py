@@ -15,7 +15,10 @@ VALUE_CHARACTERS = 80
 
 
 def check_duplicates(context: Context) -> Verdicts:
-    """Charts often override a default this way, so it counts only for an address, and mostly if calls to it fail."""
+    """Find variables that are set twice.
+
+    Charts often override a default this way, so only addresses and ports count.
+    """
     for workload in context.cluster.workloads:
         for container in workload.template.each("spec.containers"):
             earlier: dict[str, Fields] = {}
@@ -44,7 +47,7 @@ def _shadowed(context: Context, workload: Resource, variable: Fields, hidden: Fi
 
 
 def check_stale_config(context: Context) -> Verdicts:
-    """Variables, and files mounted by subPath, are read once. A pod that is older than an edit has the old values."""
+    """Find pods that started before an edit of their settings. Variables and subPath mounts are read only once."""
     cluster = context.cluster
     for workload in context.logs:
         pod = cluster.sample_pod(workload)
@@ -85,7 +88,7 @@ def _names(values: str, host: str) -> bool:
 
 
 def _read_once(pod: Resource) -> set[tuple[str, str]]:
-    """The kind and name of each ConfigMap and Secret that a pod reads only as it starts."""
+    """Return the kind and name of each ConfigMap and Secret that a pod reads only as it starts."""
     mounts = (mount for container in pod.each("spec.containers") for mount in container.each("volumeMounts"))
     fixed = {mount.text("name") for mount in mounts if mount.text("subPath")}
     volumes = [volume.raw for volume in pod.each("spec.volumes") if volume.text("name") in fixed]

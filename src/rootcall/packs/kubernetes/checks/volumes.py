@@ -42,7 +42,7 @@ def claim_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
 
 
 def shared_claim_note(context: Context, workload: Resource, pod: Resource) -> str:
-    """Says so if the pod mounts a claim that only one node can have, and a pod on another node has it."""
+    """Return a note if the pod mounts a ReadWriteOnce claim that a pod on another node already has."""
     cluster = context.cluster
     for name in claims_of(pod):
         claim = cluster.find("PersistentVolumeClaim", pod.namespace, name)
@@ -64,7 +64,7 @@ def shared_claim_note(context: Context, workload: Resource, pod: Resource) -> st
 
 
 def pinned_volume_note(context: Context, pod: Resource) -> str:
-    """Says which nodes the pod's volume is tied to, if any."""
+    """Return a note on which nodes the pod's volume is tied to, if any."""
     for name in claims_of(pod):
         claim = context.cluster.find("PersistentVolumeClaim", pod.namespace, name)
         volume = context.cluster.find("PersistentVolume", "", claim.text("spec.volumeName")) if claim else None
@@ -83,7 +83,7 @@ def claims_of(template: Fields) -> list[str]:
 
 
 def check_claims(context: Context) -> Verdicts:
-    """Claims that no pod waits for: one that is asked about and unbound, or that lost its volume or cannot grow."""
+    """Check claims that no pod waits for: lost ones, ones that cannot grow, and unbound ones that are asked about."""
     cluster = context.cluster
     for claim in cluster.all("PersistentVolumeClaim"):
         phase = claim.text("status.phase")
@@ -105,7 +105,10 @@ def _mounted(context: Context) -> set[tuple[str, str, str]]:
 
 
 def _missing(context: Context, workload: Resource, pod: Resource, name: str, quote: str) -> Fault:
-    """A claim that a quota refused leaves no event, only its absence."""
+    """Return the fault for a claim that does not exist.
+
+    A full quota is looked for, since its refusal leaves no event.
+    """
     text = f"Pod {pod.name} mounts the claim {name}, which does not exist"
     waiting = [
         amount(volume.text("spec.capacity.storage"))
@@ -174,6 +177,6 @@ def _unbound(context: Context, workload: Resource, claim: Resource) -> Fault | N
 
 
 def _holder(volume: Resource) -> str:
-    """The claim that a volume is bound to. One that is released is still held by a claim that is gone."""
+    """Return the name of the claim that holds a volume. A Released volume is still held by a deleted claim."""
     name = volume.text("spec.claimRef.name")
     return f"an earlier {name}" if volume.text("status.phase") == "Released" else name

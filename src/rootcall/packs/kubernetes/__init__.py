@@ -45,21 +45,21 @@ def load(raw: Mapping[str, Any]) -> Pack:
         for name, cluster_settings in settings.each().items()
         if (own := cluster_settings.for_actions)
     }
-    reaches = [ClusterClient(api, accesses[api.name], (accesses | writing)[api.name], settings.timeout) for api in apis]
+    clients = [ClusterClient(api, accesses[api.name], (accesses | writing)[api.name], settings.timeout) for api in apis]
 
-    async def reached(api: Api) -> str:
+    async def describe_access(api: Api) -> str:
         version = await api.version()
         _, namespaces = await listing(api, BUILT_IN["Pod"], "", fields="metadata.name=rootcall-probe")
         where = "every namespace" if "" in namespaces else listed(list(namespaces))
         return f"{f'{api.name}: ' if api.name else ''}{version}, pods readable in {where}"
 
     async def probe() -> str:
-        return "; ".join([await reached(api) for api in apis])
+        return "; ".join([await describe_access(api) for api in apis])
 
     async def close() -> None:
-        await asyncio.gather(*(api.close() for api in apis), *(cluster_client.close() for cluster_client in reaches))
+        await asyncio.gather(*(api.close() for api in apis), *(cluster_client.close() for cluster_client in clients))
 
     pack = pack_of(apis)
     pack = replace(pack, tools=[*pack.tools, rollouts_tool(apis)], skills=skills_of(apis, pack.tools))
     secrets = [secret for access in (*accesses.values(), *writing.values()) for secret in (access.token, access.basic)]
-    return replace(pack, actions=actions_on(reaches), probe=probe, close=close, secrets=secrets)
+    return replace(pack, actions=actions_on(clients), probe=probe, close=close, secrets=secrets)

@@ -136,7 +136,7 @@ def addresses_of(cluster: Cluster, workload: Resource) -> list[Address]:
                     port, scheme = int(match["port"] or 0) or None, (match["scheme"] or "").lower()
                     quote = _quoted(line.strip())
                     found.append(Address(match["host"], port, scheme, key, config, quote, service, namespace, True))
-    return list({(resource.host, resource.port, resource.setting): resource for resource in found}.values())
+    return list({(address.host, address.port, address.setting): address for address in found}.values())
 
 
 def _quoted(text: str) -> str:

@@ -14,7 +14,7 @@ import httpx2
 from httpx2.websockets import HTTPXWSException, WebSocketUpgradeError
 
 from rootcall.packs.kubernetes.credentials import Credential, Credentials, tls_context
-from rootcall.packs.kubernetes.kinds import ADD_ONS, BUILT_IN, ApiKind, spelled, unknown_kind
+from rootcall.packs.kubernetes.kinds import ADD_ONS, BUILT_IN, ApiKind, find_kind, unknown_kind
 from rootcall.packs.kubernetes.kubeconfig import Access
 from rootcall.packs.kubernetes.objects import Fields, Raw, Resource
 from rootcall.packs.kubernetes.source import AbsentError, ForbiddenError, LogRequest, log_lines
@@ -76,12 +76,12 @@ class Api:
             return f"Kubernetes {(await self._json('/version')).text('gitVersion')}"
 
     async def kind(self, text: str) -> ApiKind:
-        if found := spelled(text, [*BUILT_IN.values(), *self._served]):
+        if found := find_kind(text, [*BUILT_IN.values(), *self._served]):
             return found
         async with self._within(self._timeout):
             lists = await asyncio.gather(*map(self._kinds_of, ["v1", *await self._groups()]))
         self._served = [kind for kinds in lists for kind in kinds]
-        if found := spelled(text, self._served):
+        if found := find_kind(text, self._served):
             return found
         raise unknown_kind(text, self._served, self._where)
 
@@ -113,13 +113,13 @@ class Api:
     async def objects(
         self, kind: ApiKind, namespace: str, labels: str = "", fields: str = "", keep: Callable[[Raw], Raw] = dict
     ) -> list[Raw]:
-        return await self._listed(kind, namespace, labels, fields, lambda raw: keep(trimmed(raw)))
+        return await self._list(kind, namespace, labels, fields, lambda raw: keep(trimmed(raw)))
 
     async def whole(self, kind: ApiKind, namespace: str, fields: str) -> list[Raw]:
         """List objects untrimmed. An action needs this, since it must not write back an object with parts missing."""
-        return await self._listed(kind, namespace, "", fields, dict)
+        return await self._list(kind, namespace, "", fields, dict)
 
-    async def _listed(
+    async def _list(
         self, kind: ApiKind, namespace: str, labels: str, fields: str, keep: Callable[[Raw], Raw]
     ) -> list[Raw]:
         async with self._within(self._timeout):
@@ -142,9 +142,7 @@ class Api:
         found: list[Raw] = []
         while len(found) <= MAX_OBJECTS:
             page = await self._json(f"{root_of(kind.api)}{inside}/{kind.plural}", query, _TABLE if secret else None)
-            items = [_secret(row, namespace) for row in page.each("rows")] or [
-                fields.raw for fields in page.each("items")
-            ]
+            items = [_secret(row, namespace) for row in page.each("rows")] or [item.raw for item in page.each("items")]
             if not all(isinstance(item.get("metadata"), dict) for item in items):
                 raise BackendError(f"{self._where} listed {kind.plural} that are not Kubernetes objects")
             found += (keep({"apiVersion": kind.api, "kind": kind.name} | item) for item in items)
@@ -171,7 +169,12 @@ class Api:
 
     async def run(self, pod: Resource, container: str, argv: Sequence[str], seconds: float) -> dict[str, Any]:
         """Run `argv` as it is, with no shell, no input and no terminal."""
-        query = [("container", container), ("stdout", "true"), ("stderr", "true"), *(("command", one) for one in argv)]
+        query = [
+            ("container", container),
+            ("stdout", "true"),
+            ("stderr", "true"),
+            *(("command", word) for word in argv),
+        ]
         streams = {channel: bytearray() for channel in (_STDOUT, _STDERR, _OUTCOME)}
         async with self._within(self._timeout + seconds):
             credential = await self._credentials.current()
@@ -293,13 +296,13 @@ async def _collect(socket: Any, streams: dict[int, bytearray], seconds: float) -
                 if frame := await socket.receive_bytes():
                     streams.get(frame[0], bytearray()).extend(frame[1:])
                 if sum(map(len, streams.values())) > MAX_OUTPUT_BYTES:
-                    return f"it was left after {quantity(MAX_OUTPUT_BYTES, Unit.BYTES)} of output"
+                    return f"rootcall stopped reading after {quantity(MAX_OUTPUT_BYTES, Unit.BYTES)} of output"
         outcome = Fields(json.loads(streams[_OUTCOME]))
     except TimeoutError:
-        return f"it was still running after {span(seconds)}, and was left"
+        return f"it was still running after {span(seconds)}, so rootcall stopped waiting"
     except (HTTPXWSException, ValueError):
         return "the connection closed before it ended"
-    codes = [fields.text("message") for fields in outcome.each("details.causes") if fields.text("reason") == "ExitCode"]
+    codes = [cause.text("message") for cause in outcome.each("details.causes") if cause.text("reason") == "ExitCode"]
     if codes or outcome.text("status") == "Success":
         return f"exit code {codes[0] if codes else 0}"
     return BackendError(f"the command could not be run: {outcome.text('message')}")

@@ -10,7 +10,7 @@ from rootcall.packs.kubernetes.checks.starting import references
 from rootcall.packs.kubernetes.cluster import SKEW_SECONDS, Cluster
 from rootcall.packs.kubernetes.history import Revision, differences, made_from, revisions
 from rootcall.packs.kubernetes.objects import Fields, Resource, event_time, named
-from rootcall.packs.kubernetes.releases import Brought, brought_by
+from rootcall.packs.kubernetes.releases import ChangeDetails, rollout_details
 from rootcall.packs.kubernetes.selectors import selects
 from rootcall.packs.kubernetes.trimming import DRIFT
 from rootcall.plugin import ChangeKind
@@ -30,7 +30,7 @@ class Edit:
     time: float
     what: str
     quote: str
-    brought: Brought = field(default_factory=Brought)
+    details: ChangeDetails = field(default_factory=ChangeDetails)
     more_quotes: tuple[str, ...] = ()
 
     @property
@@ -47,7 +47,7 @@ def edits_of(cluster: Cluster) -> Iterator[Edit]:
     for edit in _own_edits(cluster):
         own[edit.about].append(edit)
     for sync, managed in (*_helm_upgrades(cluster), *_argo_syncs(cluster), *_flux_syncs(cluster)):
-        yield from _synced(cluster, sync, managed, own)
+        yield from _sync_edits(cluster, sync, managed, own)
     for edits in own.values():
         yield from edits
 
@@ -90,20 +90,20 @@ def _own_edits(cluster: Cluster) -> Iterator[Edit]:
             touched = users.get(resource.key) or _governed(cluster, resource)
             for about in [resource, *touched] if resource in shared else touched:
                 quote = resource.last_edit.quote("time") or resource.quote("metadata.name")
-                yield Edit(about, resource.changed, what, quote, Brought(kind=ChangeKind.CONFIG))
+                yield Edit(about, resource.changed, what, quote, ChangeDetails(kind=ChangeKind.CONFIG))
     for node in cluster.all("Node"):
         for event in cluster.events(node, *_NODE_EVENTS)[:2]:
             yield Edit(node, event_time(event), f"{node} reported {event.text('reason')}", event.quote("reason"))
 
 
-def _governed(cluster: Cluster, one: Resource) -> list[Resource]:
+def _governed(cluster: Cluster, resource: Resource) -> list[Resource]:
     """Return what an edit affects, for an object that no workload refers to."""
-    if one.kind == "NetworkPolicy":
-        near = (workload for workload in cluster.workloads if workload.namespace == one.namespace)
-        return [workload for workload in near if selects(one.at("spec.podSelector"), cluster.pod_labels(workload))]
-    if one.kind == "ConfigMap":  # one that nothing here uses is a lock or a note, not a setting
+    if resource.kind == "NetworkPolicy":
+        near = (workload for workload in cluster.workloads if workload.namespace == resource.namespace)
+        return [workload for workload in near if selects(resource.at("spec.podSelector"), cluster.pod_labels(workload))]
+    if resource.kind == "ConfigMap":  # one that nothing here uses is a lock or a note, not a setting
         return []
-    return [namespace_of(one) if one.kind == "ResourceQuota" else one]
+    return [namespace_of(resource) if resource.kind == "ResourceQuota" else resource]
 
 
 def started(cluster: Cluster, workload: Resource, known: Sequence[Revision]) -> float:
@@ -143,23 +143,23 @@ def _rollouts_and_scaling(cluster: Cluster, workload: Resource) -> Iterator[Edit
             changed = differences(known[position - 1], new) if position else []
             what = f"{workload} {'went back to' if new.reused else 'rolled out'} revision {new.number}"
             what += f" ({listed(changed, MOST_DIFFERENCES)})" if changed else ""
-            brought = brought_by(new, known[position - 1] if position else None)
-            yield Edit(workload, time, what, new.holder.quote("metadata.name"), brought)
+            details = rollout_details(new, known[position - 1] if position else None)
+            yield Edit(workload, time, what, new.holder.quote("metadata.name"), details)
     serving = {revision.holder.name for revision in known[-1:]}
     for event in scalings[:3] if workload.count("metadata.generation") != 1 else ():  # or it was never edited
-        time, said = event_time(event), Message.of(event)
-        first = said.search(r"up .* from 0 |up .* to \d+$") and any(
+        time, message = event_time(event), Message.of(event)
+        first = message.search(r"up .* from 0 |up .* to \d+$") and any(
             abs(time - start) <= 3 * SKEW_SECONDS for start in starts
         )
         rolling = any(0 <= time - start <= ROLLING_SECONDS for start in starts[1:]) and not (
-            said.search("down") and any(f" {name} " in said.text for name in serving)
+            message.search("down") and any(f" {name} " in message.text for name in serving)
         )
         if not (first or rolling):
-            yield Edit(workload, time, f"{workload} {str(said).replace('Scaled', 'scaled', 1)}", said.quote)
+            yield Edit(workload, time, f"{workload} {str(message).replace('Scaled', 'scaled', 1)}", message.quote)
 
 
 def _helm_upgrades(cluster: Cluster) -> Iterator[Sync]:
-    """Helm keeps each revision in a Secret, of which only the name is read. It marks what it installs."""
+    """Yield each release's latest upgrade. Helm keeps each revision in a Secret, of which only the name is read."""
     secrets: dict[tuple[str, str], dict[int, Resource]] = defaultdict(dict)
     for kept in cluster.anywhere("Secret"):
         if found := _HELM_SECRET.fullmatch(kept.name):
@@ -199,14 +199,14 @@ def _argo_syncs(cluster: Cluster) -> Iterator[Sync]:
             before, after = _argo_commits(application, earlier), _argo_commits(application, sync)
             # Of several sources, the one that moved is the one that matters.
             repository = min(after, key=lambda url: after[url] == before.get(url), default="")
-            brought = Brought(
+            details = ChangeDetails(
                 repository=repository or None,
                 commit=after.get(repository),
                 previous_commit=before.get(repository),
                 author=sync.text("initiatedBy.username") or None,
             )
             if time := sync.time("deployedAt"):
-                yield Edit(application, time, what, sync.quote("revision") or sync.quote("revisions"), brought), managed
+                yield Edit(application, time, what, sync.quote("revision") or sync.quote("revisions"), details), managed
 
 
 def _argo_commits(application: Resource, sync: Fields) -> dict[str, str]:
@@ -242,11 +242,11 @@ def _flux_syncs(cluster: Cluster) -> Iterator[Sync]:
         )
         if time and resource.text(path):
             what = f"Flux applied {resource} at {shortened(resource.text(path), 60)}"
-            brought = _flux_commits(cluster, resource, resource.text(path))
-            yield Edit(resource, time, what, resource.quote(path), brought), managed.get(resource.key, [])
+            details = _flux_commits(cluster, resource, resource.text(path))
+            yield Edit(resource, time, what, resource.quote(path), details), managed.get(resource.key, [])
 
 
-def _flux_commits(cluster: Cluster, resource: Resource, revision: str) -> Brought:
+def _flux_commits(cluster: Cluster, resource: Resource, revision: str) -> ChangeDetails:
     """Return the repository and commits of a Flux revision.
 
     A Kustomization's revision is `main@sha1:…`. A chart that is built from Git has the commit after a plus.
@@ -256,16 +256,20 @@ def _flux_commits(cluster: Cluster, resource: Resource, revision: str) -> Brough
         reference.text("kind"), reference.text("namespace") or resource.namespace, reference.text("name")
     )
     if reference.text("kind") not in ("GitRepository", "") or not (commit := commit_in(revision.rpartition("@")[2])):
-        return Brought()
+        return ChangeDetails()
     applied = (
         entry.text("metadata.revision") or entry.text("chartVersion") for entry in resource.each("status.history")
     )
     earlier = (commit_in(text.rpartition("@")[2]) for text in applied)
     previous = next((other for other in earlier if other and other != commit), None)
-    return Brought(repository=(source and source.text("spec.url")) or None, commit=commit, previous_commit=previous)
+    return ChangeDetails(
+        repository=(source and source.text("spec.url")) or None, commit=commit, previous_commit=previous
+    )
 
 
-def _synced(cluster: Cluster, sync: Edit, managed: list[Resource], own: dict[Resource, list[Edit]]) -> Iterator[Edit]:
+def _sync_edits(
+    cluster: Cluster, sync: Edit, managed: list[Resource], own: dict[Resource, list[Edit]]
+) -> Iterator[Edit]:
     """Yield a sync as an edit of each workload that changed with it or, if none did, as an edit by itself.
 
     It takes the kind of the edit that it caused. A sync that names no commit is only appended to that edit's text.
@@ -274,25 +278,25 @@ def _synced(cluster: Cluster, sync: Edit, managed: list[Resource], own: dict[Res
     for workload in managed:
         edits = own[workload]
         near = [edit for edit in edits if abs(edit.time - sync.time) <= ROLLING_SECONDS]
-        near = [edit for edit in near if edit.brought.kind is not ChangeKind.OTHER]
+        near = [edit for edit in near if edit.details.kind is not ChangeKind.OTHER]
         effect = min(
             near,
-            key=lambda edit: (edit.brought.kind is not ChangeKind.DEPLOY, abs(edit.time - sync.time)),
+            key=lambda edit: (edit.details.kind is not ChangeKind.DEPLOY, abs(edit.time - sync.time)),
             default=None,
         )
         times = [workload.changed, *(resource.created for resource in cluster.children(workload, "ReplicaSet"))]
-        if effect and not sync.brought.commit:
+        if effect and not sync.details.commit:
             quotes = (*effect.more_quotes, sync.quote)
             edits[edits.index(effect)] = replace(effect, what=f"{effect.what}; {sync.what}", more_quotes=quotes)
         # Helm stamps its chart's version on every workload, so being edited then is not enough.
-        elif effect or (sync.brought.commit and any(abs(sync.time - time) <= ROLLING_SECONDS for time in times)):
-            yield _as(effect.brought.kind if effect else ChangeKind.CONFIG, replace(sync, about=workload))
+        elif effect or (sync.details.commit and any(abs(sync.time - time) <= ROLLING_SECONDS for time in times)):
+            yield _with_kind(effect.details.kind if effect else ChangeKind.CONFIG, replace(sync, about=workload))
         else:
             continue
         touched = True
     if managed and not touched:
-        yield _as(ChangeKind.CONFIG, sync)
+        yield _with_kind(ChangeKind.CONFIG, sync)
 
 
-def _as(kind: ChangeKind, edit: Edit) -> Edit:
-    return replace(edit, brought=edit.brought.model_copy(update={"kind": kind}))
+def _with_kind(kind: ChangeKind, edit: Edit) -> Edit:
+    return replace(edit, details=edit.details.model_copy(update={"kind": kind}))

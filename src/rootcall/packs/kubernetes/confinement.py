@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from rootcall.packs.kubernetes.kinds import BUILT_IN, spelled
+from rootcall.packs.kubernetes.kinds import BUILT_IN, find_kind
 
 
 def in_namespace(given: Mapping[str, Any], allowed: Collection[str]) -> bool:
@@ -12,7 +12,7 @@ def in_namespace(given: Mapping[str, Any], allowed: Collection[str]) -> bool:
 
 def of_get(given: Mapping[str, Any], allowed: Collection[str]) -> bool:
     """Allow only built-in namespaced kinds, since only the cluster knows whether a custom kind is namespaced."""
-    kind = spelled(given["kind"], BUILT_IN.values())
+    kind = find_kind(given["kind"], BUILT_IN.values())
     return in_namespace(given, allowed) and kind is not None and kind.namespaced
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from rootcall.packs.kubernetes.addresses import addresses_of
 from rootcall.packs.kubernetes.changes import edits_of
-from rootcall.packs.kubernetes.checks.catalogue import judged
+from rootcall.packs.kubernetes.checks.catalogue import run_checks
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault
 from rootcall.packs.kubernetes.checks.nodes import working_parts
 from rootcall.packs.kubernetes.checks.routes import ROUTES, routes_of
@@ -48,19 +48,19 @@ MOST_CHANGES = 200
 MOST_MEMBERS = 50  # of an alert group, whose subjects count as asked about
 LONGEST_QUESTION = 4000  # characters
 _ESSENTIAL = ("Pod",)
-_TELLING = ("Pod", "Event", "Node", "Service", "Deployment")  # a recording that lacks other kinds may just have none
+_KEY_KINDS = ("Pod", "Event", "Node", "Service", "Deployment")  # a recording that lacks other kinds may just have none
 
 
 async def gather(sources: Sequence[Source], scope: Scope, read: Reader) -> Telemetry:
     named = [source for source in sources if source.name and source.name == scope.signal.labels.get("cluster")]
-    told = await asyncio.gather(*(_gather(source, scope, read, len(sources) > 1) for source in named or sources))
-    return sum(told, Telemetry())
+    telemetry = await asyncio.gather(*(_gather(source, scope, read, len(sources) > 1) for source in named or sources))
+    return sum(telemetry, Telemetry())
 
 
 async def follow_up(sources: Sequence[Source], scope: Scope, wants: Sequence[Want], read: Reader) -> Telemetry:
     """Read the logs of the workloads that the first round left out."""
     subjects = [want.subject for want in wants if want.need is Need.LOGS and want.subject.namespace]
-    told = Telemetry()
+    telemetry = Telemetry()
     for source in sources:
         ours = [
             subject
@@ -72,20 +72,22 @@ async def follow_up(sources: Sequence[Source], scope: Scope, wants: Sequence[Wan
                 f"{subject.namespace}/{subject.name}": qualified(subject, len(sources) > 1)
                 for subject in ours[:MOST_IN_FULL]
             }
-            evidence = await read("k8s_workload_logs", logs=logs, **_which(source, len(sources) > 1), **_until(scope))
+            evidence = await read(
+                "k8s_workload_logs", logs=logs, **_cluster_argument(source, len(sources) > 1), **_end_argument(scope)
+            )
             problems = [evidence.digest] if evidence.failed else evidence.warnings
-            told += Telemetry(
+            telemetry += Telemetry(
                 logs=(evidence.id,) if evidence.status is Status.OK else (),
                 blind_spots=tuple(f"Some logs could not be read: {shortened(why, 200)}" for why in problems[:1]),
             )
-    return told
+    return telemetry
 
 
-def _which(source: Source, among_several: bool) -> dict[str, str]:
+def _cluster_argument(source: Source, among_several: bool) -> dict[str, str]:
     return {"cluster": source.name} if source.name and among_several else {}
 
 
-def _until(scope: Scope) -> dict[str, float]:
+def _end_argument(scope: Scope) -> dict[str, float]:
     return {} if scope.signal.end is None else {"end": scope.signal.end}
 
 
@@ -93,24 +95,24 @@ async def _gather(source: Source, scope: Scope, read: Reader, among_several: boo
     subject = scope.signal.subject
     alerted = subject and (subject.name if subject.kind == "Namespace" else subject.namespace)
     namespace = checked_namespace(scope.namespace or alerted or "")
-    which = _which(source, among_several)
+    which = _cluster_argument(source, among_several)
     snapshot = await read("k8s_snapshot", namespace=namespace or None, alone=scope.confined or None, **which)
     if snapshot.failed:
-        return Telemetry(blind_spots=(f"{_called(source)} could not be read: {snapshot.digest}",), partial=True)
+        return Telemetry(blind_spots=(f"{_source_name(source)} could not be read: {snapshot.digest}",), partial=True)
     context = await asyncio.to_thread(_context, snapshot, source, scope.signal)
     names = Names(context.cluster, among_several)
-    logs = await read_logs(context, names, source, read, {**which, **_until(scope)})
-    context = replace(context, logs=logs.said)
-    told = await asyncio.to_thread(_telemetry, context, names, snapshot, scope)
+    logs = await read_logs(context, names, source, read, {**which, **_end_argument(scope)})
+    context = replace(context, logs=logs.lines)
+    telemetry = await asyncio.to_thread(_telemetry, context, names, snapshot, scope)
     gaps = [*_gaps(context, source, scope, snapshot, namespace), *logs.gaps]
     unread = dict(snapshot.data["unread"])
     failed = any(kind in _ESSENTIAL or why not in (ABSENT, FORBIDDEN, OUTSIDE) for kind, why in unread.items())
     return replace(
-        told, logs=() if source.logs_given else tuple(logs.evidence), blind_spots=tuple(gaps), partial=failed
+        telemetry, logs=() if source.logs_given else tuple(logs.evidence), blind_spots=tuple(gaps), partial=failed
     )
 
 
-def _called(source: Source) -> str:
+def _source_name(source: Source) -> str:
     return f"Cluster {source.name}" if source.name else "The recording" if source.recorded else "The cluster"
 
 
@@ -145,7 +147,7 @@ def _with_workloads(context: Context, names: set[str]) -> set[str]:
 
 def _telemetry(context: Context, names: Names, snapshot: Evidence, scope: Scope) -> Telemetry:
     cluster = context.cluster
-    faults, cleared = judged(context)
+    faults, cleared = run_checks(context)
     if len(faults) > MOST_FINDINGS:  # what is asked about must not be among those that are left out
         faults.sort(key=lambda fault: context.asked.isdisjoint(part.name for part in (fault.about, *fault.explains)))
     edits = [edit for edit in edits_of(cluster) if edit.time >= min(scope.window.start, cluster.now - RECENT_SECONDS)]
@@ -165,7 +167,7 @@ def _telemetry(context: Context, names: Names, snapshot: Evidence, scope: Scope)
                 subject=cluster.subject(edit.about),
                 time=edit.time,
                 observation=_fact(cluster, edit.text, [edit.quote, *edit.more_quotes], edit.about, snapshot.id),
-                **dict(edit.brought),
+                **dict(edit.details),
             )
             for edit in sorted(edits, key=lambda edit: -edit.time)[:MOST_CHANGES]
         ),
@@ -203,25 +205,25 @@ def _finding(context: Context, names: Names, fault: Fault, evidence: str) -> Fin
 def _ruled_out(context: Context, cleared: Sequence[Cleared]) -> Iterator[str]:
     """Yield a line for each object that was cleared, those asked about first. Past warnings are grouped."""
     texts: dict[str, Cleared] = {}
-    for one in sorted(cleared, key=lambda one: (one.about.name not in context.asked, one.over)):
-        texts.setdefault(one.about.name, one)
-    shown = [oddity for oddity in texts.values() if not oddity.over or oddity.about.name in context.asked][
-        :MOST_CLEARED
-    ]
-    yield from (oddity.text for oddity in shown)
+    for item in sorted(cleared, key=lambda item: (item.about.name not in context.asked, item.over)):
+        texts.setdefault(item.about.name, item)
+    relevant = [item for item in texts.values() if not item.over or item.about.name in context.asked]
+    shown = relevant[:MOST_CLEARED]
+    yield from (item.text for item in shown)
     others: dict[bool, list[Cleared]] = defaultdict(list)
-    for oddity in texts.values():
-        others[oddity.over] += [] if oddity in shown else [oddity]
-    if odd := others[False]:
-        yield f"Oddities that are as harmless in {listed([oddity.about.name for oddity in odd], 3)}."
+    for item in texts.values():
+        if item not in shown:
+            others[item.over].append(item)
+    if current := others[False]:
+        yield f"Also unusual, but ruled out: {listed([item.about.name for item in current], 3)}."
     if len(over := others[True]) == 1:
         yield over[0].text
     elif over:
-        yield f"Earlier warnings about {listed([oddity.about.name for oddity in over], 3)}: their pods are ready now."
+        yield f"Earlier warnings about {listed([item.about.name for item in over], 3)}: their pods are ready now."
 
 
 def _gaps(context: Context, source: Source, scope: Scope, snapshot: Evidence, namespace: str) -> Iterator[str]:
-    cluster, called = context.cluster, _called(source)
+    cluster, called = context.cluster, _source_name(source)
     unread: dict[str, list[str]] = defaultdict(list)
     for kind, why in snapshot.data["unread"]:
         unread[why].append(kind)
@@ -245,12 +247,12 @@ def _gaps(context: Context, source: Source, scope: Scope, snapshot: Evidence, na
             "so a refused service account cannot be traced to its role."
         )
     if forbidden:
-        forbidden.sort(key=lambda kind: kind not in _TELLING)
+        forbidden.sort(key=lambda kind: kind not in _KEY_KINDS)
         yield f"{called} does not let these credentials list {listed([plural_of(kind) for kind in forbidden], 5)}."
-    if outside := sorted(unread.pop(OUTSIDE, []), key=lambda kind: kind not in _TELLING):
+    if outside := sorted(unread.pop(OUTSIDE, []), key=lambda kind: kind not in _KEY_KINDS):
         kinds_unread = listed([plural_of(kind) for kind in outside], 5)
         yield f"This case is confined to the namespace {namespace}, so it could not see {kinds_unread}."
-    if lacking := [plural_of(kind) for kind in unread.pop(ABSENT, []) if kind in _TELLING]:
+    if lacking := [plural_of(kind) for kind in unread.pop(ABSENT, []) if kind in _KEY_KINDS]:
         yield f"{called} has no {listed(lacking, 5)}."
     for why, kinds in list(unread.items())[:2]:
         yield f"The list of {listed([plural_of(kind) for kind in kinds], 3)} failed: {shortened(why, 160)}"

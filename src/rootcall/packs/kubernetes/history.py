@@ -59,7 +59,8 @@ def differences(old: Revision, new: Revision) -> list[str]:
     """
     before, after = (dict(_leaves(revision.template.raw, "")) for revision in (old, new))
     return [
-        f"{path.removeprefix('.').removeprefix('spec.')}: {_shown(before.get(path))} -> {_shown(after.get(path))}"
+        f"{path.removeprefix('.').removeprefix('spec.')}: "
+        f"{_value_text(before.get(path))} -> {_value_text(after.get(path))}"
         for path in dict.fromkeys([*after, *before])
         if before.get(path) != after.get(path) and not path.endswith(_GENERATED)
     ]
@@ -69,13 +70,13 @@ def departures(applied: Fields, live: Fields) -> list[str]:
     """Return the applied values that have since been replaced. What the API server adds or drops does not count."""
     now = dict(_leaves(redacted(live.raw), ""))
     return [
-        f"{path.removeprefix('.')}: {_shown(value)} -> {_shown(now[path])}"
+        f"{path.removeprefix('.')}: {_value_text(value)} -> {_value_text(now[path])}"
         for path, value in _leaves(redacted(applied.raw), "")
         if value and now.get(path) and str(now[path]) != str(value)
     ]
 
 
-def _shown(value: Any) -> str:
+def _value_text(value: Any) -> str:
     return (
         "(none)" if value is None else shortened(value if isinstance(value, str) else inline(value), VALUE_CHARACTERS)
     )

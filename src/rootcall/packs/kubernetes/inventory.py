@@ -16,7 +16,7 @@ from rootcall.packs.kubernetes.checks.routes import ROUTES, routes_of
 from rootcall.packs.kubernetes.checks.volumes import claims_of
 from rootcall.packs.kubernetes.cluster import Cluster
 from rootcall.packs.kubernetes.objects import Resource
-from rootcall.packs.kubernetes.said import PodLogLine, Sign
+from rootcall.packs.kubernetes.pod_logs import ErrorKind, PodLogLine
 from rootcall.plugin import Citation, Edge, Entity, Relation, Subject
 from rootcall.sdk.signals import same_entity
 
@@ -137,11 +137,11 @@ def relations_of(context: Context, evidence: str) -> Iterator[Edge]:
 def _mentioned(context: Context, workload: Resource) -> dict[Resource, PodLogLine]:
     """Return the Services whose name and port a workload logs. Its settings may be in a Secret, or in its code."""
     found: dict[Resource, PodLogLine] = {}
-    for said in context.logs.get(workload, ())[-LAST_LINES:]:
-        for host, port in () if said.record.access else _HOST_AND_PORT.findall(said.words):
+    for entry in context.logs.get(workload, ())[-LAST_LINES:]:
+        for host, port in () if entry.record.access else _HOST_AND_PORT.findall(entry.words):
             service, _ = resolved(context.cluster, host, workload.namespace)
             if service and port in (offered.text("port") for offered in service.each("spec.ports")):
-                found[service] = said
+                found[service] = entry
     return found
 
 
@@ -154,9 +154,9 @@ def _related(context: Context) -> Iterator[tuple[Resource, Relation, Resource | 
                 yield from ((workload, Relation.CALLS, callee, address.quote) for callee in callees)
             elif address.setting and address.namespace is None and not (address.local or address.in_file):
                 yield workload, Relation.CALLS, Subject(kind="External", name=address.host), address.quote
-        for service, said in _mentioned(context, workload).items():
-            yield from ((workload, Relation.CALLS, callee, said.citation) for callee in cluster.backends(service))
-        if resolver and resolver in cluster.workloads and context.failing(workload, Sign.DNS):
+        for service, entry in _mentioned(context, workload).items():
+            yield from ((workload, Relation.CALLS, callee, entry.citation) for callee in cluster.backends(service))
+        if resolver and resolver in cluster.workloads and context.failing(workload, ErrorKind.DNS):
             yield workload, Relation.CALLS, resolver, ""
         for name, pod in {pod.text("spec.nodeName"): pod for pod in cluster.live_pods(workload)}.items():
             if node := cluster.find("Node", "", name):

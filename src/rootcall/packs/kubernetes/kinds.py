@@ -77,7 +77,7 @@ NEIGHBOURS = ("Service", "Gateway", "GitRepository", *SYNCS)
 """Kinds that matter to a namespace wherever they live."""
 
 
-def spelled(text: str, kinds: Iterable[ApiKind]) -> ApiKind | None:
+def find_kind(text: str, kinds: Iterable[ApiKind]) -> ApiKind | None:
     wanted = text.strip().lower()
     return next((kind for kind in kinds if wanted in kind.spellings), None)
 

@@ -12,7 +12,7 @@ from rootcall.packs.kubernetes.checks.jobs import failed_run
 from rootcall.packs.kubernetes.checks.starting import references
 from rootcall.packs.kubernetes.inventory import Names
 from rootcall.packs.kubernetes.objects import Fields, Resource, containers, is_init, statuses
-from rootcall.packs.kubernetes.said import PodLogLine, said_in
+from rootcall.packs.kubernetes.pod_logs import PodLogLine, pod_log_lines
 from rootcall.packs.kubernetes.source import LOG_LINES, Source
 from rootcall.plugin import Reader, Status
 from rootcall.sdk.logs import technology_in
@@ -28,7 +28,7 @@ MOST_LOGS = 8  # of one workload, counting each container and run
 
 @dataclass
 class ReadLogs:
-    said: dict[Resource, list[PodLogLine]] = field(default_factory=dict)
+    lines: dict[Resource, list[PodLogLine]] = field(default_factory=dict)
     evidence: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
 
@@ -62,9 +62,9 @@ async def read_logs(
         if evidence.status is Status.OK:
             found.evidence.append(evidence.id)
             by_workload = defaultdict(list)
-            for said in await asyncio.to_thread(said_in, evidence.id, evidence.data.rows):
-                by_workload[owners.get(said.line.service)].append(said)
-            found.said |= {workload: lines for workload, lines in by_workload.items() if workload}
+            for entry in await asyncio.to_thread(pod_log_lines, evidence.id, evidence.data.rows):
+                by_workload[owners.get(entry.line.service)].append(entry)
+            found.lines |= {workload: lines for workload, lines in by_workload.items() if workload}
     if problems:
         found.gaps.append(f"Some logs could not be read: {shortened(problems[0], 200)}")
     if unread := [workload.name for workload in list(wanted)[most:]]:

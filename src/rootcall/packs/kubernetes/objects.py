@@ -90,8 +90,8 @@ class Fields:
         value = self.get(path)
         if value is None:
             return ""
-        spelled = inline(part)[1:-1] if part else f"{inline(path.rpartition('.')[2])}:{inline(value)}"
-        return spelled[:QUOTE_CHARACTERS]
+        quoted = inline(part)[1:-1] if part else f"{inline(path.rpartition('.')[2])}:{inline(value)}"
+        return quoted[:QUOTE_CHARACTERS]
 
 
 class Resource(Fields):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rootcall.packs.kubernetes.documents import documents
-from rootcall.packs.kubernetes.kinds import ADD_ONS, BUILT_IN, ApiKind, plural_of, spelled, unknown_kind
+from rootcall.packs.kubernetes.kinds import ADD_ONS, BUILT_IN, ApiKind, find_kind, plural_of, unknown_kind
 from rootcall.packs.kubernetes.objects import Fields, Raw, Resource, event_time, statuses
 from rootcall.packs.kubernetes.selectors import field_selector, label_selector, selects
 from rootcall.packs.kubernetes.source import AbsentError, LogRequest, log_lines
@@ -102,7 +102,7 @@ class Recording:
         for name, held in self._objects.items():
             for resource in list(held.values())[:1]:
                 kinds.append(ApiKind(name, resource.text("apiVersion"), plural_of(name), bool(resource.namespace)))
-        if found := spelled(text, kinds):
+        if found := find_kind(text, kinds):
             return found
         raise unknown_kind(text, kinds, "the recording")
 

@@ -11,7 +11,7 @@ _RESTARTED = "restartedAt"  # the annotation that `kubectl rollout restart` sets
 _DIGEST_CHARACTERS = 19  # `sha256:` and twelve more
 
 
-class Brought(Frozen):
+class ChangeDetails(Frozen):
     """The fields of a `Change` that say what it brought."""
 
     kind: ChangeKind = ChangeKind.OTHER
@@ -23,18 +23,18 @@ class Brought(Frozen):
     author: str | None = None
 
 
-def brought_by(new: Revision, old: Revision | None) -> Brought:
+def rollout_details(new: Revision, old: Revision | None) -> ChangeDetails:
     """Describe a rollout, which is a deploy if it runs other code. `old` is None if that revision is no longer kept."""
     images, before = _images(new), _images(old) if old else {}
     replaced = [name for name, image in images.items() if image != before.get(name, image)]
     if old and not replaced and _stated(old, "revision") == _stated(new, "revision"):
         changed = differences(old, new)
         restart = changed and all(_RESTARTED in difference for difference in changed)
-        return Brought(kind=ChangeKind.RESTART if restart else ChangeKind.CONFIG)
+        return ChangeDetails(kind=ChangeKind.RESTART if restart else ChangeKind.CONFIG)
     container = next(iter(replaced or images), "")
     version, commit = _release(new, images.get(container, ""))
     previous_version, previous_commit = _release(old, before.get(container, "")) if old else (None, None)
-    return Brought(
+    return ChangeDetails(
         kind=ChangeKind.DEPLOY,
         version=version,
         previous_version=previous_version,

@@ -34,7 +34,7 @@ def holds(requirement: Fields, labels: Mapping[str, str]) -> bool:
             return False
 
 
-def worded(requirement: Fields) -> str:
+def requirement_text(requirement: Fields) -> str:
     values = ", ".join(requirement.texts("values"))
     return f"{requirement.text('key')} {requirement.text('operator')}" + (f" ({values})" if values else "")
 

@@ -91,8 +91,8 @@ async def _nodes(source: Source) -> list[Resource]:
         return []
 
 
-def _subject(source: Source, one: Resource) -> Subject:
-    return Subject(kind=one.kind, cluster=source.name, namespace=one.namespace or None, name=one.name)
+def _subject(source: Source, resource: Resource) -> Subject:
+    return Subject(kind=resource.kind, cluster=source.name, namespace=resource.namespace or None, name=resource.name)
 
 
 def _of_nodes(source: Source, nodes: Sequence[Resource]) -> Iterator[Reading]:
@@ -113,31 +113,34 @@ def _of_workloads(source: Source, workloads: Sequence[Resource]) -> Iterator[Rea
             yield about("stuck_rollout", 1, note=progress.text("message") or None)
         moved = progress.time("lastUpdateTime") if progress.text("reason") != "NewReplicaSetAvailable" else None
         rolling = moved or (workload.changed if workload.kind != "Deployment" else 0.0)
-        wanted = max(
-            wanted, workload.count("status.replicas")
-        )  # a rollout's extra pod may be the one that cannot start
+        # A rollout's extra pod may be the one that cannot start.
+        wanted = max(wanted, workload.count("status.replicas"))
         if ready < wanted and source.now() - rolling > GRACE:
             yield about("unready_pods", wanted - ready, limit=wanted)
 
 
-def _counts(one: Resource) -> tuple[int, int, int]:
+def _counts(workload: Resource) -> tuple[int, int, int]:
     """Return how many pods are wanted, ready and up to date."""
-    if one.kind == "DaemonSet":
+    if workload.kind == "DaemonSet":
         paths = ("status.desiredNumberScheduled", "status.numberReady", "status.updatedNumberScheduled")
-        return one.count(paths[0]), one.count(paths[1]), one.count(paths[2])
-    return one.count("spec.replicas", 1), one.count("status.readyReplicas"), one.count("status.updatedReplicas")
+        return workload.count(paths[0]), workload.count(paths[1]), workload.count(paths[2])
+    return (
+        workload.count("spec.replicas", 1),
+        workload.count("status.readyReplicas"),
+        workload.count("status.updatedReplicas"),
+    )
 
 
-def _revision(one: Resource) -> str:
+def _revision(workload: Resource) -> str:
     """Return a value that changes with the pod template, and not with the number of replicas."""
-    named = one.annotation("deployment.kubernetes.io/revision") or one.text("status.updateRevision")
-    return named or one.text("metadata.generation")
+    named = workload.annotation("deployment.kubernetes.io/revision") or workload.text("status.updateRevision")
+    return named or workload.text("metadata.generation")
 
 
-def _finished(one: Resource) -> bool:
-    wanted, ready, updated = _counts(one)
-    observed = one.count("status.observedGeneration") >= one.count("metadata.generation")
-    return observed and min(ready, updated) >= wanted and one.count("status.replicas") <= wanted
+def _finished(workload: Resource) -> bool:
+    wanted, ready, updated = _counts(workload)
+    observed = workload.count("status.observedGeneration") >= workload.count("metadata.generation")
+    return observed and min(ready, updated) >= wanted and workload.count("status.replicas") <= wanted
 
 
 async def _culprit(sources: Sequence[Source], source: Source, reading: Reading, read: Reader) -> Fact | None:
@@ -146,11 +149,11 @@ async def _culprit(sources: Sequence[Source], source: Source, reading: Reading, 
     assert subject is not None
     labels = {"workload": subject.name, "namespace": subject.namespace or "", "cluster": source.name or ""}
     signal = Signal(kind=SignalKind.ANOMALY, title=subject.name, time=now, labels=labels)
-    told = await gather(sources, Scope(signal, Window(start=now - GRACE, end=now), subject.namespace), read)
+    telemetry = await gather(sources, Scope(signal, Window(start=now - GRACE, end=now), subject.namespace), read)
     names = {subject.name, qualified(subject, len(sources) > 1)}
     about = (
         finding
-        for finding in told.findings
+        for finding in telemetry.findings
         if finding.role is not Role.CLEAR and names & {finding.subject.name, *finding.explains}
     )
     return next((finding.observation for finding in about), None)

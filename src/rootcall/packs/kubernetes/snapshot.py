@@ -32,9 +32,8 @@ async def listing(
         raise InputError(f"namespace {namespace} is not among those configured: {', '.join(source.namespaces)}")
     namespaces = [""] if not kind.namespaced else [namespace] if namespace else source.namespaces or [""]
     try:
-        return [
-            one for name in namespaces for one in await source.objects(kind, name, labels, fields, keep)
-        ], namespaces
+        found = [raw for name in namespaces for raw in await source.objects(kind, name, labels, fields, keep)]
+        return found, namespaces
     except ForbiddenError:
         if namespaces != [""] or not kind.namespaced or not source.home:
             raise
@@ -58,7 +57,7 @@ async def take_snapshot(source: Source, namespace: str, alone: bool = False) -> 
             unread[kind.name] = OUTSIDE
         for choice in allowed:
             try:
-                found = [one for name in choice for one in await source.objects(kind, name, labels, fields)]
+                found = [raw for name in choice for raw in await source.objects(kind, name, labels, fields)]
             except (BackendError, InputError) as error:
                 reason = _reason(error)
                 if choice is not allowed[-1] and reason == FORBIDDEN:

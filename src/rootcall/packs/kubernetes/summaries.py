@@ -13,70 +13,73 @@ _SHOULD_NOT = ("Failed", "Degraded", "Stalled", "ReplicaFailure", "DiskPressure"
 _BAD_PHASES = ("Pending", "Failed", "Lost", "Unknown", "Degraded", "Missing", "OutOfSync")
 
 
-def trouble(one: Resource) -> str:
+def trouble(resource: Resource) -> str:
     """Return what looks wrong with an object, or an empty string."""
-    if one.kind == "Event":
-        return "" if one.text("type") == "Normal" else one.text("type")
-    if one.kind == "Pod":
-        if is_ready(one) or one.text("status.phase") == "Succeeded":
+    if resource.kind == "Event":
+        return "" if resource.text("type") == "Normal" else resource.text("type")
+    if resource.kind == "Pod":
+        if is_ready(resource) or resource.text("status.phase") == "Succeeded":
             return ""
         waits = (
-            status.text("state.waiting.reason") or status.text("state.terminated.reason") for status in statuses(one)
+            status.text("state.waiting.reason") or status.text("state.terminated.reason")
+            for status in statuses(resource)
         )
         reasons = [
-            one.text("status.reason"),
+            resource.text("status.reason"),
             *(why for why in waits if why != "Completed"),
-            one.condition("PodScheduled").text("reason"),
+            resource.condition("PodScheduled").text("reason"),
         ]
         return next(filter(None, reasons), "NotReady")
-    for condition in one.each("status.conditions"):
+    for condition in resource.each("status.conditions"):
         name, holds = condition.text("type"), condition.text("status") == "True"
         if name in (_SHOULD_NOT if holds else _SHOULD_HOLD):
             why = shortened(condition.text("message") or condition.text("reason"), 120)
             return f"{name}={condition.text('status')} {why}".strip()
-    if (counts := _replicas(one)) and counts[0] < counts[1]:
+    if (counts := _replicas(resource)) and counts[0] < counts[1]:
         return "NotReady"
-    phases = (one.text(path) for path in ("status.phase", "status.health.status", "status.sync.status"))
+    phases = (resource.text(path) for path in ("status.phase", "status.health.status", "status.sync.status"))
     return next((phase for phase in phases if phase in _BAD_PHASES), "")
 
 
-def _replicas(one: Resource) -> tuple[int, int] | None:
-    if one.kind == "DaemonSet":
-        return one.count("status.numberReady"), one.count("status.desiredNumberScheduled")
-    scalable = one.kind in ("Deployment", "StatefulSet", "ReplicaSet", "Rollout")
-    return (one.count("status.readyReplicas"), one.count("spec.replicas", 1)) if scalable else None
+def _replicas(workload: Resource) -> tuple[int, int] | None:
+    if workload.kind == "DaemonSet":
+        return workload.count("status.numberReady"), workload.count("status.desiredNumberScheduled")
+    scalable = workload.kind in ("Deployment", "StatefulSet", "ReplicaSet", "Rollout")
+    return (workload.count("status.readyReplicas"), workload.count("spec.replicas", 1)) if scalable else None
 
 
-def _pod(one: Resource) -> str:
-    ended = next(filter(None, (status.text("lastState.terminated.reason") for status in statuses(one))), "")
-    again = f" restarts={restarts(one)}" + (f" last={ended}" if ended else "") if restarts(one) else ""
-    return f"{one.text('status.phase')}{again} node={one.text('spec.nodeName') or '-'}"
+def _pod(pod: Resource) -> str:
+    ended = next(filter(None, (status.text("lastState.terminated.reason") for status in statuses(pod))), "")
+    again = f" restarts={restarts(pod)}" + (f" last={ended}" if ended else "") if restarts(pod) else ""
+    return f"{pod.text('status.phase')}{again} node={pod.text('spec.nodeName') or '-'}"
 
 
-def _service(one: Resource) -> str:
+def _service(service: Resource) -> str:
     ports = (
-        f"{port.text('port')}>{port.text('targetPort')}/{port.text('protocol')}" for port in one.each("spec.ports")
+        f"{port.text('port')}>{port.text('targetPort')}/{port.text('protocol')}" for port in service.each("spec.ports")
     )
-    selector = pairs(one.mapping("spec.selector"))
-    return f"{one.text('spec.type')} {one.text('spec.clusterIP')} {','.join(ports)} selector={selector}"
+    selector = pairs(service.mapping("spec.selector"))
+    return f"{service.text('spec.type')} {service.text('spec.clusterIP')} {','.join(ports)} selector={selector}"
 
 
-def _endpoints(one: Resource) -> str:
-    subsets = one.each("subsets")
+def _endpoints(resource: Resource) -> str:
+    subsets = resource.each("subsets")
     ready, unready = (sum(len(part.each(key)) for part in subsets) for key in ("addresses", "notReadyAddresses"))
     ports = ",".join(dict.fromkeys(port.text("port") for part in subsets for port in part.each("ports")))
     return f"ready={ready}/{ready + unready}" + (f" ports={ports}" if ports else "")
 
 
-def _slice(one: Resource) -> str:
-    ready = [endpoint.get("conditions.ready") is not False for endpoint in one.each("endpoints")]
-    return f"ready={sum(ready)}/{len(ready)} ports={','.join(port.text('port') for port in one.each('ports')) or '-'}"
+def _slice(resource: Resource) -> str:
+    ready = [endpoint.get("conditions.ready") is not False for endpoint in resource.each("endpoints")]
+    return (
+        f"ready={sum(ready)}/{len(ready)} ports={','.join(port.text('port') for port in resource.each('ports')) or '-'}"
+    )
 
 
-def _node(one: Resource) -> str:
-    taints = ",".join(f"{taint.text('key')}:{taint.text('effect')}" for taint in one.each("spec.taints"))
-    room = f"cpu={one.text('status.allocatable.cpu')} memory={one.text('status.allocatable.memory')}"
-    return ("cordoned " if one.get("spec.unschedulable") else "") + room + (f" taints={taints}" if taints else "")
+def _node(node: Resource) -> str:
+    taints = ",".join(f"{taint.text('key')}:{taint.text('effect')}" for taint in node.each("spec.taints"))
+    room = f"cpu={node.text('status.allocatable.cpu')} memory={node.text('status.allocatable.memory')}"
+    return ("cordoned " if node.get("spec.unschedulable") else "") + room + (f" taints={taints}" if taints else "")
 
 
 _DETAILS: dict[str, Callable[[Resource], str]] = {
@@ -85,32 +88,37 @@ _DETAILS: dict[str, Callable[[Resource], str]] = {
     "Endpoints": _endpoints,
     "EndpointSlice": _slice,
     "Node": _node,
-    "Secret": lambda one: one.text("type"),
-    "ConfigMap": lambda one: f"keys={','.join(one.mapping('data'))}",
-    "ResourceQuota": lambda one: f"used {pairs(one.mapping('status.used'))} of {pairs(one.mapping('status.hard'))}",
-    "HorizontalPodAutoscaler": lambda one: (
-        f"replicas={one.count('status.currentReplicas')} max={one.count('spec.maxReplicas')}"
+    "Secret": lambda resource: resource.text("type"),
+    "ConfigMap": lambda resource: f"keys={','.join(resource.mapping('data'))}",
+    "ResourceQuota": lambda resource: (
+        f"used {pairs(resource.mapping('status.used'))} of {pairs(resource.mapping('status.hard'))}"
     ),
-    "PodDisruptionBudget": lambda one: f"allowed={one.count('status.disruptionsAllowed')}",
-    "CronJob": lambda one: f"{one.text('spec.schedule')} last={one.text('status.lastScheduleTime') or '-'}",
+    "HorizontalPodAutoscaler": lambda resource: (
+        f"replicas={resource.count('status.currentReplicas')} max={resource.count('spec.maxReplicas')}"
+    ),
+    "PodDisruptionBudget": lambda resource: f"allowed={resource.count('status.disruptionsAllowed')}",
+    "CronJob": lambda resource: (
+        f"{resource.text('spec.schedule')} last={resource.text('status.lastScheduleTime') or '-'}"
+    ),
 }
 
 
-def summary(one: Resource, now: float) -> str:
-    if one.kind == "Event":
-        about = f"{one.text('involvedObject.kind')}/{one.text('involvedObject.name')}"
-        said = " ".join(one.text("message").split())
-        return f"{clock(event_time(one))} {one.text('type')} {one.text('reason')} x{event_count(one)} {about}: {said}"
-    details = _DETAILS[one.kind](one) if one.kind in _DETAILS else one.text("status.phase")
-    if counts := _replicas(one):
-        images = ",".join(container.text("image") for container in one.template.each("spec.containers"))
+def summary(resource: Resource, now: float) -> str:
+    if resource.kind == "Event":
+        about = f"{resource.text('involvedObject.kind')}/{resource.text('involvedObject.name')}"
+        message = " ".join(resource.text("message").split())
+        what = f"{resource.text('type')} {resource.text('reason')} x{event_count(resource)}"
+        return f"{clock(event_time(resource))} {what} {about}: {message}"
+    details = _DETAILS[resource.kind](resource) if resource.kind in _DETAILS else resource.text("status.phase")
+    if counts := _replicas(resource):
+        images = ",".join(container.text("image") for container in resource.template.each("spec.containers"))
         details = f"ready={counts[0]}/{counts[1]} {images}"
-    name = f"{one.namespace}/{one.name}" if one.namespace else one.name
+    name = f"{resource.namespace}/{resource.name}" if resource.namespace else resource.name
     parts = (
         name,
-        (bad := trouble(one)) and f"!{bad}",
+        (bad := trouble(resource)) and f"!{bad}",
         details,
-        f"age={span(now - one.created)}" if one.created else "",
+        f"age={span(now - resource.created)}" if resource.created else "",
     )
     return " ".join(filter(None, parts))
 

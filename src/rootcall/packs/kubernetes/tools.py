@@ -44,7 +44,10 @@ class KubernetesTools:
         if len(self._sources) > 1:
             names = ", ".join(source.name or "" for source in self._sources)
             return [replace(made[0], description=f"{made[0].description} Clusters: {names}."), *made[1:]]
-        return [replace(tool, function=_without_cluster(tool.function)) if tool.for_model else tool for tool in made]
+        return [
+            replace(offered, function=_without_cluster(offered.function)) if offered.for_model else offered
+            for offered in made
+        ]
 
     def _source(self, cluster: str) -> Source:
         if found := next(
@@ -73,16 +76,16 @@ class KubernetesTools:
         by_name = name and f"{'involvedObject' if found_kind.name == 'Event' else 'metadata'}.name={name}"
         raws, where = await listing(source, found_kind, namespace, labels, ",".join(filter(None, [by_name, fields])))
         found = list(map(Resource, raws))
-        limited = (f"only {listed(list(where))} could be listed",) * (not namespace and "" not in where)
+        limited = () if namespace or "" in where else (f"only {listed(list(where))} could be listed",)
         if not found:
             return Result(None, warnings=limited)
         if view:
             if not name:
                 raise InputError(f"view={view} needs the name of one object")
-            _one(found, name, found_kind.name)
+            _require_one(found, name, found_kind.name)
             return Result(await (_tree if view == "tree" else _history)(source, found[0]) or None, echoes=())
         if name and len(found) == 1 and found_kind.name != "Event":
-            return await _described(source, found[0])
+            return await _describe(source, found[0])
         return Result(listing_lines(found, found_kind.plural, source.now()), warnings=limited, echoes=())
 
     async def k8s_logs(
@@ -101,9 +104,9 @@ class KubernetesTools:
         most = LOG_LINES * (10 if search else 1)
         start = time_asked(since, source.now()) if since else None
         requests = [
-            LogRequest(pod, one, previous, start, most)
+            LogRequest(pod, container_name, previous, start, most)
             for pod in pods[:MOST_LOGGED_PODS]
-            for one in _containers(pod, container)
+            for container_name in _containers(pod, container)
         ]
         logs, failures = await _logs(source, requests)
         if failures and not any(logs):
@@ -111,7 +114,7 @@ class KubernetesTools:
         cuts = [f"{len(pods) - MOST_LOGGED_PODS} more pods"] if len(pods) > MOST_LOGGED_PODS else []
         cuts += [f"all but the last {most} lines of a container"] if any(len(log) >= most for log in logs) else []
         lines = [line for log in logs for line in log]
-        if search:  # which must not tell what a secret holds, nor part one from the line that names it
+        if search:  # redact first, so that a search cannot probe a secret or separate it from the line that names it
             clean = await asyncio.to_thread(redacted, Logs(lines))
             lines = [line for line in clean.rows if search.lower() in line.message.lower()]
         return Result(Logs(lines), cut=" and ".join(cuts) or None, warnings=tuple(failures), echoes=())
@@ -124,7 +127,7 @@ class KubernetesTools:
         if not isinstance(source, Runner) or not (argv and argv[0]):
             raise InputError('argv must list a program and its arguments, like ["cat", "/etc/resolv.conf"]')
         # Exactly the pod that was approved: a workload's name would leave the choice to us.
-        pod = _one(await _find(source, "Pod", checked_name(name), checked_namespace(namespace)), name, "pod")
+        pod = _require_one(await _find(source, "Pod", checked_name(name), checked_namespace(namespace)), name, "pod")
         return Result(await source.run(pod, _containers(pod, container)[0], argv, COMMAND_SECONDS))
 
     async def k8s_snapshot(self, namespace: str = "", cluster: str = "", alone: bool = False) -> Result:
@@ -188,7 +191,7 @@ async def _find(source: Source, kind: str, name: str, namespace: str) -> list[Re
     return list(map(Resource, (await listing(source, BUILT_IN[kind], namespace, fields=f"metadata.name={name}"))[0]))
 
 
-def _one(found: Sequence[Resource], name: str, what: str) -> Resource:
+def _require_one(found: Sequence[Resource], name: str, what: str) -> Resource:
     if not found:
         raise InputError(f"there is no {what} {name}; k8s_get lists them")
     if len(namespaces := sorted({resource.namespace for resource in found})) > 1:
@@ -212,9 +215,9 @@ async def _family(source: Source, namespace: str, kinds: Sequence[str]) -> Clust
 async def _pods_named(source: Source, name: str, namespace: str) -> list[Resource]:
     """Return a pod, or a workload's pods with the least healthy first."""
     if pods := await _find(source, "Pod", name, namespace):
-        return [_one(pods, name, "pod")]
+        return [_require_one(pods, name, "pod")]
     pods = _pods_of(await _family(source, namespace, _OWNED), name)
-    _one(pods, name, "pod, and no workload with pods, named")
+    _require_one(pods, name, "pod, and no workload with pods, named")
     return pods
 
 
@@ -243,23 +246,25 @@ async def _logs(source: Source, requests: Sequence[LogRequest]) -> tuple[list[li
     return list(await asyncio.gather(*map(read, requests))), failures
 
 
-async def _described(source: Source, one: Resource) -> Result:
-    about = f"involvedObject.kind={one.kind},involvedObject.name={one.name}"
+async def _describe(source: Source, resource: Resource) -> Result:
+    about = f"involvedObject.kind={resource.kind},involvedObject.name={resource.name}"
     warnings: tuple[str, ...] = ()
     try:
-        raws, _ = await listing(source, BUILT_IN["Event"], one.namespace, fields=about)
+        raws, _ = await listing(source, BUILT_IN["Event"], resource.namespace, fields=about)
     except BackendError as error:
         raws, warnings = [], (f"its events could not be read: {error}",)
-    events = Cluster({"time": source.now(), "namespaces": [""], "seen": [], "objects": raws}).events(one)
-    said = listing_lines(events, "events", source.now())[1:]
+    events = Cluster({"time": source.now(), "namespaces": [""], "seen": [], "objects": raws}).events(resource)
+    event_lines = listing_lines(events, "events", source.now())[1:]
     return Result(
-        {"summary": summary(one, source.now()), "events": said, "object": one.raw}, warnings=warnings, echoes=()
+        {"summary": summary(resource, source.now()), "events": event_lines, "object": resource.raw},
+        warnings=warnings,
+        echoes=(),
     )
 
 
-async def _tree(source: Source, one: Resource) -> list[str]:
+async def _tree(source: Source, resource: Resource) -> list[str]:
     """Return the ownership tree that an object is in, from its topmost owner down."""
-    family = await _family(source, one.namespace, (*_OWNERS, *_OWNED))
+    family = await _family(source, resource.namespace, (*_OWNERS, *_OWNED))
 
     def lines(node: Resource, depth: int) -> Iterator[str]:
         yield f"{'  ' * depth}{node.kind} {summary(node, family.now)}"
@@ -267,13 +272,13 @@ async def _tree(source: Source, one: Resource) -> list[str]:
         for child in sorted(children, key=lambda child: (not trouble(child), -child.created)):
             yield from lines(child, depth + 1)
 
-    return list(lines(family.workload_of(one), 0))
+    return list(lines(family.workload_of(resource), 0))
 
 
-async def _history(source: Source, one: Resource) -> list[str]:
+async def _history(source: Source, workload: Resource) -> list[str]:
     """Return a workload's revisions, the latest first, each with what it changed."""
-    kind = "ReplicaSet" if one.kind in ("Deployment", "Rollout") else "ControllerRevision"
-    known = revisions((await _family(source, one.namespace, [kind])).children(one, kind))
+    kind = "ReplicaSet" if workload.kind in ("Deployment", "Rollout") else "ControllerRevision"
+    known = revisions((await _family(source, workload.namespace, [kind])).children(workload, kind))
     lines: list[str] = []
     for old, new in reversed(list(zip([None, *known], known, strict=False))):
         why = new.holder.annotation("kubernetes.io/change-cause")
@@ -297,14 +302,14 @@ async def _usage(source: Source, kind: ApiKind, name: str, namespace: str, label
         resource.key[1:]: resource for resource in map(Resource, (await listing(source, kind, namespace, labels))[0])
     }
     rows = []
-    for one in map(Resource, measured):
-        spec = specs.get(one.key[1:])
-        if spec is None or not one.name.startswith(name):
+    for metrics in map(Resource, measured):
+        spec = specs.get(metrics.key[1:])
+        if spec is None or not metrics.name.startswith(name):
             continue
         limits = {own.text("name"): own.at("resources.limits") for own in containers(spec)}
-        for part in one.each("containers") or [one]:
+        for part in metrics.each("containers") or [metrics]:
             most = limits.get(part.text("name"), spec.at("status.allocatable"))
-            words, fullest = ["/".join(filter(None, [one.namespace, one.name, part.text("name")]))], 0.0
+            words, fullest = ["/".join(filter(None, [metrics.namespace, metrics.name, part.text("name")]))], 0.0
             for resource, unit in (("cpu", Unit.CORES), ("memory", Unit.BYTES)):
                 used, limit = amount(part.text(f"usage.{resource}")), amount(most.text(resource))
                 words.append(

@@ -23,7 +23,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
     tools = tools_of(servers)
 
     async def probe() -> str:
-        return "; ".join(await asyncio.gather(*map(_reached, servers.values())))
+        return "; ".join(await asyncio.gather(*map(_describe_access, servers.values())))
 
     return Pack(
         name="postgres",
@@ -37,7 +37,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
     )
 
 
-async def _reached(server: Server) -> str:
+async def _describe_access(server: Server) -> str:
     async with server.session() as session:
         about = await reads.about(session)
     role = about["reading_as"]

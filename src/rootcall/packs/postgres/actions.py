@@ -17,7 +17,7 @@ _RIGHTS = """
 SELECT has_function_privilege('pg_wal_replay_resume()', 'execute') AS resume,
        pg_has_role('pg_signal_backend', 'usage') AS signal
 """
-# A pid is reused, and a session goes on to other work. These three times tell this one, as it was, from any other.
+# A pid is reused, and a session goes on to other work. These three times identify it and its current work.
 _MOMENT = (
     "concat_ws(' ', extract(epoch FROM backend_start), extract(epoch FROM xact_start), extract(epoch FROM query_start))"
 )
@@ -61,8 +61,8 @@ class _Action(Action[P]):
         if (about["system"], about["started"]) != (read["system"], read["started"]):
             raise RefusedError(f"actions.url of {server.name} leads to another server than its url")
         if not (rights[right] and about["sees_all"]):
-            cure = "grant it" if server.has_action_role else "set actions.url to a role that has"
-            raise RefusedError(f"{about['reading_as']} may not do this on {server.name}; {cure} pg_monitor and {grant}")
+            hint = "grant it" if server.has_action_role else "set actions.url to a role that has"
+            raise RefusedError(f"{about['reading_as']} may not do this on {server.name}; {hint} pg_monitor and {grant}")
         return about, f"{about['reading_as']}@{server.address(acting=True)}, system {about['system']}"
 
 

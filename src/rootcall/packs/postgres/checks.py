@@ -31,7 +31,7 @@ def _crossed(name: str, level: float) -> Severity | None:
 
 
 @dataclass(frozen=True)
-class Seen:
+class ServerState:
     """One server's state, as it is in the ledger."""
 
     server: Server
@@ -55,7 +55,7 @@ class Seen:
 
 async def gather(servers: Mapping[str, Server], settings: Settings, _: Scope, read: Reader) -> Telemetry:
     states = await asyncio.gather(*(read("pg_state", server=name) for name in servers))
-    everything = list(map(Seen, servers.values(), states))
+    everything = list(map(ServerState, servers.values(), states))
     answered = [seen for seen in everything if not seen.evidence.failed]
     up = [seen for seen in answered if "server" in seen.evidence.data]
     findings = [_refusal(seen) for seen in answered if seen not in up]
@@ -140,16 +140,16 @@ def _bytes(count: int) -> str:
     return quantity(count, Unit.BYTES)
 
 
-def _refusal(seen: Seen) -> Finding:
-    cause, said = seen["refusal"]["cause"], seen["refusal"]["said"]
+def _refusal(seen: ServerState) -> Finding:
+    cause, message = seen["refusal"]["cause"], seen["refusal"]["said"]
     # From here, a server that is down looks just like a wrong port.
     inferred = cause == "dependency_down"
     confirm, cure = in_use().by_name["postgres"].advice(cause) or ("", "")
     broken = Rule(cause=cause, confirm=confirm, cure=cure)
-    return seen.finding(Severity.CRITICAL, broken, f"rootcall {said}.", seen["refusal"], inferred=inferred)
+    return seen.finding(Severity.CRITICAL, broken, f"rootcall {message}.", seen["refusal"], inferred=inferred)
 
 
-def _replay(seen: Seen, family: Sequence[Seen]) -> Iterator[Finding]:
+def _replay(seen: ServerState, family: Sequence[ServerState]) -> Iterator[Finding]:
     if not (recovery := seen["recovery"]):
         return
     name = seen.server.name
@@ -170,7 +170,7 @@ def _replay(seen: Seen, family: Sequence[Seen]) -> Iterator[Finding]:
         yield seen.finding(Severity.WARNING, rule("not_streaming"), text, recovery)
 
 
-def _replicas(seen: Seen, family: Sequence[Seen], settings: Settings) -> Iterator[Finding]:
+def _replicas(seen: ServerState, family: Sequence[ServerState], settings: Settings) -> Iterator[Finding]:
     name = seen.server.name
     # A replica that is read directly speaks for itself.
     unreplayed = (other["recovery"].get("unreplayed_bytes", 0) for other in family if other is not seen)
@@ -191,14 +191,14 @@ def _replicas(seen: Seen, family: Sequence[Seen], settings: Settings) -> Iterato
         yield seen.finding(Severity.WARNING, rule("idle_slot_wal"), text, row)
 
 
-def _locks(seen: Seen, settings: Settings) -> Iterator[Finding]:
+def _locks(seen: ServerState, settings: Settings) -> Iterator[Finding]:
     chains = [chain for chain in seen["chains"] if chain["longest_wait_seconds"] >= settings.lock_wait]
     for chain in chains[:3]:
         head = chain["head"]
         # One that is at work may be a migration, and only its owner knows what stopping it would cost.
         forgotten = head.get("state") in IDLE and head["state_seconds"] >= settings.lock_wait
         safe = forgotten and chain["sole_blocker"] and not head.get("application", "").lower().startswith(BACKUPS)
-        cure = ActionCall(name="db.terminate_backend", parameters={"server": seen.server.name, "pid": head["pid"]})
+        terminate = ActionCall(name="db.terminate_backend", parameters={"server": seen.server.name, "pid": head["pid"]})
         yield seen.finding(
             Severity.CRITICAL,
             rule("lock_wait"),
@@ -207,11 +207,11 @@ def _locks(seen: Seen, settings: Settings) -> Iterator[Finding]:
             chain["waiters"][0],
             since=seen.evidence.time - chain["longest_wait_seconds"],
             explains=tuple({row["application"]: None for row in chain["waiters"] if "application" in row}),
-            remedy=cure if safe else None,
+            remedy=terminate if safe else None,
         )
 
 
-def _resources(seen: Seen, settings: Settings) -> Iterator[Finding]:
+def _resources(seen: ServerState, settings: Settings) -> Iterator[Finding]:
     about, name = seen["server"], seen.server.name
     used, limit = about["connections"], about["connection_limit"]
     if severity := _crossed("connections", used / max(limit, 1)):
@@ -230,7 +230,7 @@ def _resources(seen: Seen, settings: Settings) -> Iterator[Finding]:
             yield seen.finding(Severity.WARNING, rule("longest_statement"), text, row, since=since)
 
 
-def _health(seen: Seen) -> str:
+def _health(seen: ServerState) -> str:
     about, recovery = seen["server"], seen["recovery"]
     parts = [f"{about['connections']} of {about['connection_limit']} connections", "no lasting lock wait"]
     if recovery:

@@ -157,7 +157,7 @@ def chains(everyone: list[Row]) -> list[Row]:
     for row in everyone:
         for blocker in row.get("blocked_by", ()):
             behind[blocker].add(row["pid"])
-    queues = {head: _reached(head, behind) for head in list(behind) if "blocked_by" not in known.get(head, {})}
+    queues = {head: _waiting_behind(head, behind) for head in list(behind) if "blocked_by" not in known.get(head, {})}
     heads = Counter(pid for queue in queues.values() for pid in queue)
     found: list[Row] = []
     for head, queue in queues.items():
@@ -171,9 +171,9 @@ def chains(everyone: list[Row]) -> list[Row]:
     return sorted(found, key=lambda chain: (-chain["waiting"], -chain["longest_wait_seconds"]))
 
 
-def _reached(head: int, behind: dict[int, set[int]]) -> set[int]:
+def _waiting_behind(head: int, behind: dict[int, set[int]]) -> set[int]:
     reached: set[int] = set()
     edge = {head}
-    while edge := {pid for one in edge for pid in behind.get(one, ())} - reached:
+    while edge := {pid for blocker in edge for pid in behind.get(blocker, ())} - reached:
         reached |= edge
     return reached

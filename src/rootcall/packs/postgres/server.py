@@ -105,7 +105,7 @@ class Server:
         where = f"{self.name} at {self.address(acting=acting)}"
         try:
             async with self._turn, asyncio.timeout(self._timeout):
-                connection = await self._connected(self._action_url if acting else self._url, where)
+                connection = await self._connect(self._action_url if acting else self._url, where)
                 try:
                     if connection.info.server_version < OLDEST * 10_000:
                         raise BackendError(f"{where} is older than PostgreSQL {OLDEST}, which the pack needs")
@@ -118,7 +118,7 @@ class Server:
         except psycopg.Error as error:
             raise BackendError(f"{where}: {_first_line(error)}") from None
 
-    async def _connected(self, url: str, where: str) -> psycopg.AsyncConnection[Row]:
+    async def _connect(self, url: str, where: str) -> psycopg.AsyncConnection[Row]:
         try:
             connection = await psycopg.AsyncConnection.connect(
                 url,

@@ -13,7 +13,7 @@ from rootcall.sdk.times import Duration
 _DRIVER = re.compile(r"^(?:jdbc:)?(postgres(?:ql)?)(?:\+\w+)?://")
 
 
-def _understood(url: str) -> str:
+def _checked_url(url: str) -> str:
     url = _DRIVER.sub(r"\1://", url.strip())
     try:
         parts = conninfo_to_dict(url)
@@ -28,7 +28,7 @@ def _understood(url: str) -> str:
     return url
 
 
-Url = Annotated[str, AfterValidator(_understood)]
+Url = Annotated[str, AfterValidator(_checked_url)]
 
 
 class SignIn(Strict):

@@ -60,7 +60,7 @@ def alert_series(run: RuleRun, components: Components) -> list[AlertSeries]:
         rows = {
             row: members[0]
             for row, labels in enumerate(source.data.labels)
-            if any(_agree(labels, one) for one in firing)
+            if any(_agree(labels, fired) for fired in firing)
         }
 
     condition, measure = run.condition, run.condition.measure
@@ -89,8 +89,8 @@ def alert_series(run: RuleRun, components: Components) -> list[AlertSeries]:
     return sorted(found, key=lambda alert: not alert.holds)[:MOST_SERIES]
 
 
-def _agree(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
-    return all(other.get(name, value) == value for name, value in one.items() if name != "__name__")
+def _agree(labels: Mapping[str, str], other: Mapping[str, str]) -> bool:
+    return all(other.get(name, value) == value for name, value in labels.items() if name != "__name__")
 
 
 def _holding(times: Floats, true: list[Floats]) -> tuple[bool, float | None]:

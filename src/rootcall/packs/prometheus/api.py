@@ -34,7 +34,7 @@ class Api:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._http = HttpClient("Prometheus", settings)
-        self._http.compacted = _compacted
+        self._http.compacted = _compact
         self._post = "POST"
 
     async def close(self) -> None:
@@ -58,8 +58,8 @@ class Api:
         body = reply.body if isinstance(reply.body, dict) else {}
         if body.get("status") != "success":
             problem = body.get("error") or body.get("message") or "that is not the Prometheus API; check the URL"
-            cure = "; ask for less, do not repeat it unchanged" if reply.status in (422, 503) else ""
-            raise StatusError(reply.status, f"Prometheus answered {reply.status}: {problem}{cure}")
+            hint = "; ask for less, do not repeat it unchanged" if reply.status in (422, 503) else ""
+            raise StatusError(reply.status, f"Prometheus answered {reply.status}: {problem}{hint}")
         if not isinstance(data := body.get("data") or shape(), shape):
             raise BackendError("Prometheus answered in a shape that its API does not have")
         warnings, infos = ([str(note) for note in body.get(key) or ()] for key in ("warnings", "infos"))
@@ -105,7 +105,7 @@ def sample_times(data: dict[str, Any]) -> int:
     return len({stamp for samples in found if isinstance(samples, np.ndarray) for stamp in samples[:, 0].tolist()})
 
 
-def _compacted(found: dict[str, Any]) -> dict[str, Any]:
+def _compact(found: dict[str, Any]) -> dict[str, Any]:
     """Turn a series' samples into an array, which takes a tenth of the memory. `table_of` reports malformed ones."""
     if isinstance(found.get("metric"), dict) and isinstance(found.get("values"), list):
         with contextlib.suppress(TypeError, ValueError, OverflowError):
@@ -123,4 +123,8 @@ def _samples(series: dict[str, Any]) -> Floats:
     if not isinstance(plain, np.ndarray):
         plain = _array(plain or ([series["value"]] if "value" in series else []))
     native = series.get("histograms") or ([series["histogram"]] if "histogram" in series else [])
-    return np.concatenate([plain, _array([(stamp, one["count"]) for stamp, one in native])]) if native else plain
+    return (
+        np.concatenate([plain, _array([(stamp, histogram["count"]) for stamp, histogram in native])])
+        if native
+        else plain
+    )

@@ -45,7 +45,7 @@ def packed(plans: Iterable[Plan], rows_of: Callable[[Plan], int], most_rows: int
     batches: list[list[Plan]] = []
     rows = characters = math.inf
     for plan in plans:
-        length = len(_marked(plan.query, f"{plan.metric}: {plan.name}"))
+        length = len(_with_mark(plan.query, f"{plan.metric}: {plan.name}"))
         rows, characters = rows + rows_of(plan), characters + length
         if rows > most_rows or characters > MOST_CHARACTERS or len(batches[-1]) >= MOST_PLANS:
             batches.append([])
@@ -63,7 +63,7 @@ class Fetcher:
     async def fetch(self, batch: Sequence[Plan], days_ago: int = 0) -> Answer:
         marks = dict(zip(_marks(batch), batch, strict=True))
         queries = {mark: self._query(plan) for mark, plan in marks.items()}
-        query = " or ".join(_marked(query, mark) if len(batch) > 1 else query for mark, query in queries.items())
+        query = " or ".join(_with_mark(query, mark) if len(batch) > 1 else query for mark, query in queries.items())
         query = promql.offset(query, f"{days_ago}d") if days_ago else query
         evidence = await self.read("prom_range", query=query, **self.sampling.grid)
         found = []
@@ -89,7 +89,7 @@ class Fetcher:
 
     def _query(self, plan: Plan) -> str:
         query = plan.query.replace(f"{RANGE}]", f"{self.sampling.rate_range(plan.source)}]")
-        return self.server.spelled(query) if plan.source else query
+        return self.server.respell(query) if plan.source else query
 
 
 def _marks(batch: Sequence[Plan]) -> Iterator[str]:
@@ -101,5 +101,5 @@ def _marks(batch: Sequence[Plan]) -> Iterator[str]:
         yield mark
 
 
-def _marked(query: str, mark: str) -> str:
+def _with_mark(query: str, mark: str) -> str:
     return f'label_replace({query}, "{MARK}", {promql.quoted(mark)}, "", "")'

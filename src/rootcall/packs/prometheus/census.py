@@ -48,7 +48,7 @@ class Census:
             yield group
 
 
-def telling_metrics(server: Server, plans: Sequence[Plan]) -> list[str]:
+def metrics_to_count(server: Server, plans: Sequence[Plan]) -> list[str]:
     """Return the metrics that the plans select.
 
     A histogram's count stands for its buckets, which are most of its series.
@@ -62,7 +62,7 @@ def _count_of(metric: str) -> str:
 
 
 async def census_of(server: Server, plans: Sequence[Plan], time: float, read: Reader) -> Census:
-    answers = await _by_metric("count", server, telling_metrics(server, plans), time, read)
+    answers = await _by_metric("count", server, metrics_to_count(server, plans), time, read)
     series = {plain(labels.get("__name__", "")): int(count) for labels, count in _rows(answers) if count > 0}
     return Census(series, any(answer.failed for answer in answers))
 
@@ -77,7 +77,7 @@ async def pushed_histograms(server: Server, time: float, read: Reader) -> dict[s
 async def _by_metric(combine: str, server: Server, metrics: Sequence[str], time: float, read: Reader) -> list[Evidence]:
     queries = (f"{combine} by (__name__) ({server.select_any(group)})" for group in Census().packed(metrics, math.inf))
     at = f"{time:.3f}"
-    return await asyncio.gather(*(read("prom_query", query=server.spelled(query), time=at) for query in queries))
+    return await asyncio.gather(*(read("prom_query", query=server.respell(query), time=at) for query in queries))
 
 
 def _rows(answers: Iterable[Evidence]) -> Iterator[tuple[Mapping[str, str], float]]:

@@ -21,7 +21,7 @@ COMMIT_LABELS = ("revision", "commit", "git_sha", "git_commit", "commit_sha", "s
 STARTED = "process_start_time_seconds"
 GONE_SECONDS = 5 * MINUTE  # a version that is missing for less may only have missed some scrapes
 JITTER_SECONDS = 10.0  # a start time is worked out from the boot time, which drifts
-MOST_RESTARTS = 2  # more in one window are a crash loop, which nobody ordered
+MOST_RESTARTS = 2  # more in one window are a crash loop, not a deliberate restart
 _VERSIONED = re.compile(r"(?:_info|_version)$")
 _NOT_THE_APPLICATION = re.compile(r"exporter|^(?:probe|kube\w*|node|prometheus|alertmanager|go|python|nodejs|jvm)_")
 
@@ -52,8 +52,8 @@ def changes_in(
 ) -> Iterator[Change]:
     table: SeriesTable = evidence.data
     families: dict[tuple[Subject, str], dict[Build, int]] = defaultdict(dict)
-    for row, spelled in enumerate(table.labels):
-        labels = {plain(name): text for name, text in spelled.items()}
+    for row, raw_labels in enumerate(table.labels):
+        labels = {plain(name): text for name, text in raw_labels.items()}
         if not (job := subject_in(labels, plan)) or not (subject := components.known(job)):
             continue
         if "metric" in labels:
@@ -91,7 +91,7 @@ def _releases(subject: Subject, rows: Mapping[Build, int], evidence: Evidence) -
             if not replaces and times[before + 1] - times[earlier[-1]] < GONE_SECONDS:
                 continue
         began[new] = before + 1
-        was, now = _told_apart(builds[old], builds[new])
+        was, now = _distinct_names(builds[old], builds[new])
         text = (
             f"began to run version {now} beside {was}"
             if present[old, before:].all()
@@ -109,7 +109,7 @@ def _releases(subject: Subject, rows: Mapping[Build, int], evidence: Evidence) -
         )
 
 
-def _told_apart(*builds: Build) -> Sequence[str]:
+def _distinct_names(*builds: Build) -> Sequence[str]:
     """Name the builds, with their commits if they share a version such as `main`."""
     alike = len(set(map(str, builds))) < len(builds)
     return [f"{build} ({build.commit[:12]})" if alike and build.commit else str(build) for build in builds]

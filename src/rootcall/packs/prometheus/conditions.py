@@ -31,7 +31,7 @@ RATE_RANGE = "2m"  # holds two samples at the slowest usual scrape interval
 AT_ONCE = 4  # queries
 GUIDANCE = "Each reading is one series of a signal in a technology's file. prom_range shows how it got there."
 
-# This dates a service whose only series, such as a count of one exception, appear with its trouble.
+# Shows since when a service has been scraped, in case its other series appear only once it is in trouble.
 _SCRAPED = Measure(name="scraped", query=("<up>",), kind=Kind.UP)
 
 Labels: TypeAlias = tuple[tuple[str, str], ...]

@@ -42,7 +42,8 @@ def coverage_of(seen: Survey) -> Coverage:
         }
         read = dict.fromkeys(plan.name for plan in planned if plan.technology is technology and not plan.edge)
         missing = tuple(dict.fromkeys(measure.name for measure in technology.signal if measure.name not in read))
-        recognised += [Recognised(technology, tuple(sorted(jobs)), tuple(read), missing)] if jobs else []
+        if jobs:
+            recognised.append(Recognised(technology, tuple(sorted(jobs)), tuple(read), missing))
     guesses = {plain(plan.metric): plan for plan in planned if plan.guessed}
     unknown = [guesses[name] for name in unknown_metrics(seen.server) if name in guesses]
     guessed = Counter(family_of(plan.metric) for plan in unknown if plan.kind not in UNJUDGED)

@@ -142,7 +142,7 @@ async def survey(
 async def _refuses_quoted_labels(server: Server, time: float, read: Reader) -> bool:
     if not (dotted := sorted(server.labels & server.dotted.keys())):
         return False
-    query = server.spelled(f"count by ({dotted[0]}) ({server.select('up')})")
+    query = server.respell(f"count by ({dotted[0]}) ({server.select('up')})")
     return (await read("prom_query", query=query, time=f"{time:.3f}")).failed
 
 
@@ -160,13 +160,13 @@ def _sampled(server: Server, found: Sequence[Plan], expression: str | None) -> l
         server.select(name, namespace=None) for name in promql.metric_names(expression or "") if name in server.metrics
     )
     chosen = dict.fromkeys([*sources[:LEADS], *list(families.values())[:MOST_SAMPLED], *of_rule])
-    return [server.spelled(source) for source in chosen]
+    return [server.respell(source) for source in chosen]
 
 
 async def _inventory(server: Server, sampling: Sampling, read: Reader, *, discover: bool) -> Inventory:
     if not discover or not (plan := targets_plan(server)):
         return Inventory(server.technologies, None, None)
-    query = server.spelled(plan.query)
+    query = server.respell(plan.query)
     return Inventory(
         server.technologies, plan, await read("prom_query", query=query, time=f"{sampling.window.end:.3f}")
     )
@@ -185,7 +185,7 @@ async def _read_context(seen: Survey, read: Reader) -> _Context:
     server = seen.server
 
     async def answered(plan: Plan) -> Evidence | None:
-        evidence = (await seen.fetcher(read).fetch([replace(plan, query=server.spelled(plan.query))])).evidence
+        evidence = (await seen.fetcher(read).fetch([replace(plan, query=server.respell(plan.query))])).evidence
         return evidence if evidence.status is Status.OK else None
 
     async def versions() -> tuple[Plan, Evidence] | None:
@@ -198,7 +198,7 @@ async def _read_context(seen: Survey, read: Reader) -> _Context:
     async def aliases() -> tuple[Plan, Evidence] | None:
         if not (plan := aliases_plan(server)):
             return None
-        found = await read("prom_query", query=server.spelled(plan.query), time=f"{seen.sampling.window.end:.3f}")
+        found = await read("prom_query", query=server.respell(plan.query), time=f"{seen.sampling.window.end:.3f}")
         return (plan, found) if found.status is Status.OK else None
 
     return _Context(*await asyncio.gather(versions(), alerts(), aliases()))
@@ -232,7 +232,7 @@ def _telemetry(
     seen: Survey, read: Sequence[Series], context: _Context, run: RuleRun | None, signal: Signal
 ) -> Telemetry:
     inventory = seen.inventory
-    found = [series for series in read if not _of_an_exporter(series, inventory)]
+    found = [series for series in read if not _is_about_exporter(series, inventory)]
     seen.series = {(series.evidence.id, series.row): series for series in found}
     groups = {
         series.labels["groupname"]
@@ -268,7 +268,7 @@ def _telemetry(
     )
 
 
-def _of_an_exporter(series: Series, inventory: Inventory) -> bool:
+def _is_about_exporter(series: Series, inventory: Inventory) -> bool:
     """Return whether a series is only about an exporter, and should be dropped.
 
     An exporter's own CPU is not the database's, and one that reports on many things is of no interest while it is up.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from rootcall.packs.prometheus.batches import Answer, Fetcher, Series, packed
-from rootcall.packs.prometheus.census import Census, telling_metrics
+from rootcall.packs.prometheus.census import Census, metrics_to_count
 from rootcall.packs.prometheus.planning import is_detail
 from rootcall.packs.prometheus.queries import Plan
 from rootcall.packs.prometheus.requests import MEAN_LATENCY
@@ -48,7 +48,7 @@ class FirstRound:
         judged, details = [plan for plan in plans if not is_detail(plan)], list(filter(is_detail, plans))
         batches = self._packed(judged)
         if len(batches) > self._budget or self.census.exceeds(judged, self.settings.series_budget):
-            reading = await self._screened(judged, alerted, anchor)
+            reading = await self._read_screened(judged, alerted, anchor)
             return replace(reading, unread=[*reading.unread, *details])
         room, more = min(DETAIL_QUERIES, self._budget - len(batches)), self._packed(details)
         batches += more[:room]
@@ -65,12 +65,14 @@ class FirstRound:
 
         return packed(plans, rows_of, self.settings.max_series // 2)
 
-    async def _screened(self, plans: Sequence[Plan], alerted: Sequence[Mapping[str, str]], anchor: float) -> Reading:
-        cheap, wide, deferred, guessed = self._divided(plans)
+    async def _read_screened(
+        self, plans: Sequence[Plan], alerted: Sequence[Mapping[str, str]], anchor: float
+    ) -> Reading:
+        cheap, wide, deferred, guessed = self._divide(plans)
         # A value may reach its limit without moving far, so only the share itself can tell.
         limits, guessed = [plan for plan in guessed if plan.measure], [plan for plan in guessed if not plan.measure]
         server, rough = self.fetcher.server, replace(self.fetcher, sampling=self.fetcher.sampling.coarse())
-        groups = list(self.census.packed(telling_metrics(server, guessed), self.settings.max_series))
+        groups = list(self.census.packed(metrics_to_count(server, guessed), self.settings.max_series))
         by_name = {by_name_plan(server, group): group for group in groups}
         looks = [
             *((rough, batch) for batch in self._packed(wide)),
@@ -109,7 +111,7 @@ class FirstRound:
             focus.notes(rough.sampling.step),
         )
 
-    def _divided(self, plans: Sequence[Plan]) -> tuple[list[Plan], list[Plan], list[Plan], list[Plan]]:
+    def _divide(self, plans: Sequence[Plan]) -> tuple[list[Plan], list[Plan], list[Plan], list[Plan]]:
         """Return the plans to read in full, to read coarsely, to leave for what moved, and to screen by name."""
         sizes = Counter[str]()
         for plan in plans:

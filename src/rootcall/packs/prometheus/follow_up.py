@@ -71,7 +71,7 @@ def _narrowed(seen: Survey, only: tuple[str, ...], metric: str, apart: tuple[str
 async def _split(seen: Survey, series: Series, metric: Metric, read: Reader) -> Telemetry:
     """Run the same query for this entity alone, split by each label that tells its parts apart."""
     plan, only = series.plan, seen.server.matching([series.labels], series.labels)
-    own = seen.server.spelled(narrowed(plan.source, only))
+    own = seen.server.respell(narrowed(plan.source, only))
     names = set(map(plain, (await read("prom_labels", match=own)).data or ()))
     splits = {}
     for dimension, labels in conventions().labels.parts.items():
@@ -99,7 +99,7 @@ async def _unread(seen: Survey, own: Sequence[Series], read: Reader) -> Telemetr
     if not (only := seen.server.matching([own[0].labels], own[0].plan.component)):
         return Telemetry()
     server = replace(seen.server, only=only)
-    listing = await read("prom_metrics", match=server.spelled(server.select("")))
+    listing = await read("prom_metrics", match=server.respell(server.select("")))
     wanted = {(plan.name, plan.metric) for plan in seen.unread} - {
         (series.plan.name, series.plan.metric) for series in own
     }

@@ -70,8 +70,10 @@ class Inventory:
     def _recognise(self, subject: Subject, metric: str) -> None:
         if technology := self._markers.get(metric):
             self.running[subject][technology.name] = technology
-            self.exporters |= {subject} if technology.sidecar else set()
-            self._software |= {subject: technology.name} if technology.is_server else {}
+            if technology.sidecar:
+                self.exporters.add(subject)
+            if technology.is_server:
+                self._software[subject] = technology.name
         # An application may export a `db_up` of its own, so an unknown `_up` marks only a job that is named for it.
         elif (marker := _MARKER.fullmatch(metric)) and (marker[2] or marker[1] in subject.name):
             self.exporters.add(subject)

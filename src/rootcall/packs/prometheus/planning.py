@@ -15,7 +15,7 @@ from rootcall.sdk.technologies import PLACEHOLDER, Measure, Technology
 MOST_GUESSED = 24  # queries of one kind that go before the technologies' own
 _OF_REQUESTS = (Kind.LATENCY, Kind.ERRORS, Kind.TRAFFIC)
 _FAILURES = (Kind.UP, Kind.ERRORS, Kind.ERROR_COUNT)
-UNJUDGED = (Kind.OTHER, Kind.NETWORK)  # these add detail to a suspect, and make none
+UNJUDGED = (Kind.OTHER, Kind.NETWORK)  # these add detail about a suspect, and never make a component one
 
 
 def plans(server: Server) -> list[Plan]:

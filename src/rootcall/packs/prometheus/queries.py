@@ -59,7 +59,7 @@ class Plan:
 
     @cached_property
     def selected(self) -> tuple[str, ...]:
-        """The metric of each selector in its query."""
+        """Return the metric of each selector in its query."""
         return tuple(metric_names(self.query))
 
     @property
@@ -69,7 +69,7 @@ class Plan:
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """The labels that say whose a series is."""
+        """Return the labels that identify a series' component."""
         return ("cluster", self.namespace, *(self.component or self.peer))
 
     def narrowed(self, matchers: Sequence[str]) -> "Plan":
@@ -95,7 +95,7 @@ class Server:
     bare_dots: bool = False
     """Whether a label with dots goes without quotes, as in older VictoriaMetrics. Prometheus 3 needs them."""
 
-    def spelled(self, query: str) -> str:
+    def respell(self, query: str) -> str:
         return respelled(query, self.dotted, bare=self.bare_dots)
 
     def select(self, metric: str, *matchers: str, namespace: str | None = "namespace") -> str:

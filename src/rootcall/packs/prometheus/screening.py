@@ -24,7 +24,7 @@ STRAY_RATE = 0.02  # a second; the same for a count of failures
 EVENT = 2.0  # the size of a move past a threshold, or out of sight
 REGULAR_SHARE = 0.8  # of the samples; a series that has fewer comes and goes anyway
 LEAD_SECONDS = 10 * MINUTE  # a move that ended longer than this before the case began counts for less
-EARLIER = 0.25  # what is left of it
+EARLIER = 0.25  # the weight of such a move
 _COUNTERS = ("_total", "_count", "_sum")
 
 
@@ -52,7 +52,7 @@ class Focus:
         anchor: float,
     ) -> None:
         rows = [
-            pair for answer in coarse for pair in zip(answer.series, _suspicions(answer, types, anchor), strict=True)
+            pair for answer in coarse for pair in zip(answer.series, _move_scores(answer, types, anchor), strict=True)
         ]
         components = Components(((series.labels, series.plan) for series, _ in rows), aliases)
         owners = [_owner(series, components) for series, _ in rows]
@@ -79,7 +79,7 @@ class Focus:
     def rows_for(
         self, wide: Sequence[Plan], deferred: Sequence[Plan], guessed: Sequence[Plan]
     ) -> list[tuple[Plan, list[Mapping[str, str]]]]:
-        """Return each plan that the chosen components have series of, with those series' labels, what moved most first."""
+        """Return each plan that the chosen components have series of, with their labels, what moved most first."""
         found = [(plan, self._rows[plan]) for plan in wide]
         found += [(plan, self._rows[f"family {plan.family}"]) for plan in deferred]
         # Requests are what the rest is weighed against. Any other metric that stayed as it was can wait.
@@ -118,7 +118,7 @@ def _metric_of(series: Series) -> str:
     return plain(series.labels.get("__name__", ""))
 
 
-def _suspicions(answer: Answer, types: Mapping[str, str], anchor: float) -> list[float]:
+def _move_scores(answer: Answer, types: Mapping[str, str], anchor: float) -> list[float]:
     """Return how far each of an answer's series moved, or 0 if that is too little to look into."""
     if not answer.series:
         return []

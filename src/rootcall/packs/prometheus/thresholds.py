@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rootcall.packs.prometheus.batches import Series
-from rootcall.plugin import Citation, Fact, Finding, Role, Severity, Subject
-from rootcall.sdk.metrics import Floats, Threshold, label_text
+from rootcall.plugin import Fact, Finding, Role, Severity, Subject
+from rootcall.sdk.metrics import Floats, Threshold
 from rootcall.sdk.technologies import Advice, Measure, filled
 from rootcall.sdk.text import listed, quantity
 from rootcall.sdk.times import clock
@@ -39,7 +39,7 @@ def crossing_of(values: Floats, times: Floats, measure: Measure) -> Crossing | N
         return None
     hold = hold_samples(float(times[1] - times[0]) if len(times) > 1 else 0.0, len(times))
     past = values < measure.threshold if measure.above is None else values > _threshold_for(values, measure)
-    if not past.any() or not (held := _held(past, hold, once=measure.once)):
+    if not past.any() or not (held := _lasting_stretches(past, hold, once=measure.once)):
         return None
     latest = held[-1]
     before = values[: latest.start][present[: latest.start]]
@@ -84,7 +84,7 @@ def thresholds_of(judged: Iterable[tuple[Subject, Series]]) -> Iterator[Threshol
             )
 
 
-def _held(past: np.ndarray, hold: int, *, once: bool) -> list[slice]:
+def _lasting_stretches(past: np.ndarray, hold: int, *, once: bool) -> list[slice]:
     """Return the stretches that lasted long enough. Half as long will do for one that is still going on."""
     stretches = episodes(past.astype(float), 0.5)
     young = max(FEWEST_HELD, hold // 2)
@@ -127,7 +127,7 @@ def _findings(subject: Subject, parts: Sequence[Series]) -> Iterator[Finding]:
             role=measure.role,
             inferred=measure.evidence != "direct",
             cause=measure.cause,
-            observation=Fact(text=text, citations=(_citation(series),)),
+            observation=Fact(text=text, citations=(series.citation,)),
             since=crossing.since,
             until=crossing.until,
             part=next((f"{kind} {names[label]}" for label, kind in PARTS.items() if names.get(label)), None),
@@ -160,9 +160,5 @@ def _sentence(measure: Measure, crossing: Crossing, names: Mapping[str, str], *,
 
 def _clear(subject: Subject, signals: Mapping[str, Sequence[Series]]) -> Finding:
     text = f"{subject.name} is past none of the limits that were read: {listed(list(signals))}."
-    fact = Fact(text=text, citations=(_citation(next(iter(signals.values()))[0]),))
+    fact = Fact(text=text, citations=(next(iter(signals.values()))[0].citation,))
     return Finding(subject=subject, severity=Severity.INFO, role=Role.CLEAR, observation=fact)
-
-
-def _citation(series: Series) -> Citation:
-    return Citation(evidence=series.evidence.id, quote=label_text(series.evidence.data.labels[series.row]))

@@ -49,8 +49,8 @@ class Writer(Api):
         failure = self._failure(reply)
         if not response.is_client_error:
             raise failure
-        cure = "; deploy/actions.yaml has the rights that actions need" if response.status_code == 403 else ""
-        raise DeclinedError(f"{failure}{cure}", response.status_code, answer)
+        hint = "; deploy/actions.yaml has the rights that actions need" if response.status_code == 403 else ""
+        raise DeclinedError(f"{failure}{hint}", response.status_code, answer)
 
 
 class ClusterClient:
@@ -83,19 +83,23 @@ class ClusterClient:
             return found
         raise RefusedError(f"there is no {kind} {name}" + (f" in {namespace}" if namespace else ""))
 
-    async def patch(self, one: Resource, expected: Mapping[str, Any], wanted: Mapping[str, Any], dry: bool) -> None:
+    async def patch(
+        self, resource: Resource, expected: Mapping[str, Any], wanted: Mapping[str, Any], dry: bool
+    ) -> None:
         """Set fields by JSON pointer. The server applies the patch only if the `expected` fields are unchanged."""
         tests = [{"op": "test", "path": path, "value": value} for path, value in expected.items()]
         changes = [{"op": "add", "path": path, "value": value} for path, value in wanted.items()]
         try:
-            await self.writer.send("PATCH", path_of(one), tests + changes, dry=dry)
+            await self.writer.send("PATCH", path_of(resource), tests + changes, dry=dry)
         except DeclinedError as error:
             if error.status == 422 and not error.answer.each("details.causes"):
-                raise RefusedError(f"{one} was changed by something else at the same moment") from None
+                raise RefusedError(f"{resource} was changed by something else at the same moment") from None
             raise
 
-    def subject(self, one: Resource) -> Subject:
-        return Subject(kind=one.kind, cluster=self.api.name, namespace=one.namespace or None, name=one.name)
+    def subject(self, resource: Resource) -> Subject:
+        return Subject(
+            kind=resource.kind, cluster=self.api.name, namespace=resource.namespace or None, name=resource.name
+        )
 
 
 def _identity(access: Access) -> str:
@@ -107,14 +111,14 @@ def _identity(access: Access) -> str:
     )
 
 
-def path_of(one: Resource) -> str:
-    kind = BUILT_IN[one.kind]
-    inside = f"/namespaces/{quote(one.namespace, safe='')}" if kind.namespaced else ""
-    return f"{root_of(kind.api)}{inside}/{kind.plural}/{quote(one.name, safe='')}"
+def path_of(resource: Resource) -> str:
+    kind = BUILT_IN[resource.kind]
+    inside = f"/namespaces/{quote(resource.namespace, safe='')}" if kind.namespaced else ""
+    return f"{root_of(kind.api)}{inside}/{kind.plural}/{quote(resource.name, safe='')}"
 
 
-def uid_of(one: Resource) -> str:
-    return one.text("metadata.uid")
+def uid_of(resource: Resource) -> str:
+    return resource.text("metadata.uid")
 
 
 class InCluster(Strict):
@@ -170,12 +174,12 @@ class ClusterAction(Action[P]):
     def rights(self, order: Order[P]) -> Sequence[Right]: ...
 
     @abstractmethod
-    async def stands(self, cluster_client: ClusterClient, order: Order[P]) -> bool | None: ...
+    async def is_in_effect(self, cluster_client: ClusterClient, order: Order[P]) -> bool | None: ...
 
     @abstractmethod
     async def measure(self, cluster_client: ClusterClient, order: Order[P]) -> Sample: ...
 
-    def _bound(self, order: Order[P]) -> ClusterClient:
+    def _checked_client(self, order: Order[P]) -> ClusterClient:
         """Return the client, unless it now leads to another cluster than the plan's, as after a switch of context."""
         cluster_client = self.cluster_client(order.parameters)
         if cluster_client.connection != order.plan.connection:
@@ -183,10 +187,10 @@ class ClusterAction(Action[P]):
         return cluster_client
 
     async def took_effect(self, order: Order[P]) -> bool | None:
-        return await self.stands(self._bound(order), order)
+        return await self.is_in_effect(self._checked_client(order), order)
 
     async def sample(self, order: Order[P]) -> Sample:
-        return await self.measure(self._bound(order), order)
+        return await self.measure(self._checked_client(order), order)
 
     async def execute(self, order: Order[P]) -> str:
         return await self.apply(self.cluster_client(order.parameters), order, dry=False)

@@ -18,8 +18,15 @@ from rootcall.packs.kubernetes.actions.cluster_client import (
     uid_of,
 )
 from rootcall.packs.kubernetes.actions.owners import require_own_cordon
-from rootcall.packs.kubernetes.actions.pods import is_live, is_replaceable, options_for, ready_count, replaced, spent
-from rootcall.packs.kubernetes.checks.nodes import ailments
+from rootcall.packs.kubernetes.actions.pods import (
+    exhausted_budget,
+    is_live,
+    is_replaceable,
+    options_for,
+    ready_count,
+    replaced,
+)
+from rootcall.packs.kubernetes.checks.nodes import node_problems
 from rootcall.packs.kubernetes.kinds import BUILT_IN
 from rootcall.packs.kubernetes.objects import Resource, is_ready
 from rootcall.packs.kubernetes.snapshot import listing
@@ -45,7 +52,7 @@ def _is_cordoned(node: Resource) -> bool:
 
 async def _require_room(cluster_client: ClusterClient, closing: Sequence[str]) -> None:
     def takes_pods(node: Resource) -> bool:
-        reserved = any(fields.text("key").startswith("node-role.kubernetes.io/") for fields in node.each("spec.taints"))
+        reserved = any(taint.text("key").startswith("node-role.kubernetes.io/") for taint in node.each("spec.taints"))
         return is_ready(node) and not (_is_cordoned(node) or reserved)
 
     if not any(takes_pods(node) for node in await cluster_client.all("Node") if node.name not in closing):
@@ -87,7 +94,7 @@ class _Switch(ClusterAction[Nodes]):
             await cluster_client.patch(node, {"/metadata/uid": uid}, {"/spec/unschedulable": self.closes}, dry)
         return f"{self.verb}ed {listed(list(order.parameters.nodes), MOST_NODES)}."
 
-    async def stands(self, cluster_client: ClusterClient, order: Order[Nodes]) -> bool | None:
+    async def is_in_effect(self, cluster_client: ClusterClient, order: Order[Nodes]) -> bool | None:
         done = {_is_cordoned(node) == self.closes for node in await self.read(order.parameters)}
         return done.pop() if len(done) == 1 else None
 
@@ -118,7 +125,7 @@ class Uncordon(_Switch):
         nodes = await self.read(parameters)
         for node in nodes:
             require_own_cordon(node)
-            if wrong := ailments(node):
+            if wrong := node_problems(node):
                 raise RefusedError(f"{node} is unfit to take pods ({listed(wrong)})")
         return self.planned(
             parameters,
@@ -131,7 +138,7 @@ class Uncordon(_Switch):
 
     async def measure(self, cluster_client: ClusterClient, order: Order[Nodes]) -> Sample:
         nodes = await self.read(order.parameters)
-        if closed := [node.name for node in nodes if _is_cordoned(node) or ailments(node)]:
+        if closed := [node.name for node in nodes if _is_cordoned(node) or node_problems(node)]:
             return Sample(False, f"Closed to pods: {listed(closed)}.")
         waited = set(order.plan.baseline["waiting"])
         landed = [pod for node in nodes for pod in await _pods_on(cluster_client, node.name) if uid_of(pod) in waited]
@@ -161,7 +168,7 @@ class Drain(ClusterAction[Draining]):
     name, parameters, cures = "k8s.node_drain", Draining, False
     description = "Cordon a node and evict its pods."
 
-    async def _tenants(self, cluster_client: ClusterClient, node: str) -> list[Resource]:
+    async def _evictable_pods(self, cluster_client: ClusterClient, node: str) -> list[Resource]:
         """Return the pods that a drain evicts: all but static pods and those of DaemonSets."""
         pods = await cluster_client.all("Pod", fields=f"spec.nodeName={node}")
         return [pod for pod in pods if is_live(pod) and not (pod.owner and pod.owner[0] in ("DaemonSet", "Node"))]
@@ -170,19 +177,17 @@ class Drain(ClusterAction[Draining]):
         cluster_client = self.cluster_client(parameters)
         if cluster_client.api.namespaces:
             raise RefusedError("a drain touches every namespace, and only some are configured")
-        node, pods = (
-            await cluster_client.get("Node", "", parameters.node),
-            await self._tenants(cluster_client, parameters.node),
-        )
+        node = await cluster_client.get("Node", "", parameters.node)
+        pods = await self._evictable_pods(cluster_client, parameters.node)
         if orphans := [_full_name(pod) for pod in pods if not is_replaceable(pod)]:
             raise RefusedError(f"no controller would replace {listed(orphans)}")
         if _is_cordoned(node) and not pods:
             raise RefusedError(f"{node} is already drained")
         await _require_room(cluster_client, [node.name])
         budgets = await cluster_client.all("PodDisruptionBudget")
-        held = dict.fromkeys(_full_name(budget) for pod in pods if (budget := spent(budgets, pod)))
+        held = dict.fromkeys(_full_name(budget) for pod in pods if (budget := exhausted_budget(budgets, pod)))
         local = [
-            _full_name(pod) for pod in pods if any("emptyDir" in fields.raw for fields in pod.each("spec.volumes"))
+            _full_name(pod) for pod in pods if any("emptyDir" in volume.raw for volume in pod.each("spec.volumes"))
         ]
         details = {
             f"It evicts {listed([_full_name(pod) for pod in pods], 10)}.": pods,
@@ -207,36 +212,31 @@ class Drain(ClusterAction[Draining]):
         await cluster_client.patch(
             node, {"/metadata/uid": order.plan.pinned["uid"]}, {"/spec/unschedulable": True}, dry
         )
-        left = pods = [pod for pod in await self._tenants(cluster_client, node.name) if is_replaceable(pod)]
+        left = pods = [pod for pod in await self._evictable_pods(cluster_client, node.name) if is_replaceable(pod)]
         give_up = time.monotonic() + order.parameters.wait_seconds
-        while left := [pod for pod in left if not await _evicted(cluster_client, pod, dry)]:
+        while left := [pod for pod in left if not await _evict(cluster_client, pod, dry)]:
             budgets = await cluster_client.all("PodDisruptionBudget")
-            blockers = [spent(budgets, pod) for pod in left]
+            blockers = [exhausted_budget(budgets, pod) for pod in left]
             if dry or time.monotonic() >= give_up or all(budget and _is_settled(budget) for budget in blockers):
-                why = (
-                    listed(list(dict.fromkeys(str(resource) for resource in blockers if resource)))
-                    or "a disruption budget"
-                )
+                why = listed(list(dict.fromkeys(str(budget) for budget in blockers if budget))) or "a disruption budget"
                 moved = f"; {len(pods) - len(left)} of {plural(len(pods), 'pod')} were evicted" if not dry else ""
                 raise RefusedError(f"{why} allows no eviction of {listed([_full_name(pod) for pod in left])}{moved}")
             await asyncio.sleep(EVICTION_PAUSE)
         return f"Cordoned {node} and evicted {plural(len(pods), 'pod')}."
 
-    async def stands(self, cluster_client: ClusterClient, order: Order[Draining]) -> bool | None:
+    async def is_in_effect(self, cluster_client: ClusterClient, order: Order[Draining]) -> bool | None:
         name = order.parameters.node
         if not _is_cordoned(await cluster_client.get("Node", "", name)):
             return False
-        left, before = (
-            {uid_of(pod) for pod in await self._tenants(cluster_client, name)},
-            set(order.plan.baseline["pods"]),
-        )
+        left = {uid_of(pod) for pod in await self._evictable_pods(cluster_client, name)}
+        before = set(order.plan.baseline["pods"])
         if left.isdisjoint(before):
             return True
         return False if order.plan.pinned["cordoned"] and left >= before else None
 
     async def measure(self, cluster_client: ClusterClient, order: Order[Draining]) -> Sample:
         baseline = order.plan.baseline
-        if left := await self._tenants(cluster_client, order.parameters.node):
+        if left := await self._evictable_pods(cluster_client, order.parameters.node):
             return Sample(False, f"{order.parameters.node} runs {plural(len(left), 'pod')}.")
         return await replaced(cluster_client, baseline["owners"], baseline["pods"])
 
@@ -244,8 +244,8 @@ class Drain(ClusterAction[Draining]):
         return [Right("patch", "Node", name=order.parameters.node), Right("create", "Pod", subresource="eviction")]
 
 
-def _full_name(one: Resource) -> str:
-    return f"{one.namespace}/{one.name}"
+def _full_name(resource: Resource) -> str:
+    return f"{resource.namespace}/{resource.name}"
 
 
 def _is_settled(budget: Resource) -> bool:
@@ -255,7 +255,7 @@ def _is_settled(budget: Resource) -> bool:
     return counted and healthy and not budget.get("status.disruptedPods")
 
 
-async def _evicted(cluster_client: ClusterClient, pod: Resource, dry: bool) -> bool:
+async def _evict(cluster_client: ClusterClient, pod: Resource, dry: bool) -> bool:
     """Evict a pod, and return False if the server says to wait. A pod is never deleted instead."""
     eviction = {
         "apiVersion": "policy/v1",

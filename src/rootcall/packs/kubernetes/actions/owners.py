@@ -76,17 +76,22 @@ def require_own_cordon(node: Resource) -> None:
         raise ManagedError(message, owner=owner, patch=patch_for(node, {"unschedulable": False}))
 
 
-def patch_for(one: Resource, spec: Mapping[str, Any]) -> str:
+def patch_for(resource: Resource, spec: Mapping[str, Any]) -> str:
     """Return a strategic merge patch, as kubectl and Kustomize take it."""
     import yaml
 
-    metadata = {"name": one.name} | ({"namespace": one.namespace} if one.namespace else {})
-    document = {"apiVersion": one.text("apiVersion"), "kind": one.kind, "metadata": metadata, "spec": dict(spec)}
+    metadata = {"name": resource.name} | ({"namespace": resource.namespace} if resource.namespace else {})
+    document = {
+        "apiVersion": resource.text("apiVersion"),
+        "kind": resource.kind,
+        "metadata": metadata,
+        "spec": dict(spec),
+    }
     return yaml.safe_dump(document, sort_keys=False).strip()
 
 
-def _operator(one: Resource) -> str | None:
-    return one.owner and f"{one.owner[0]} {one.owner[2]}"
+def _operator(resource: Resource) -> str | None:
+    return resource.owner and f"{resource.owner[0]} {resource.owner[2]}"
 
 
 def _flux(workload: Resource) -> str | None:

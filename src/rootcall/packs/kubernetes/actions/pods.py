@@ -28,15 +28,13 @@ def is_replaceable(pod: Resource) -> bool:
     return bool(pod.owner and pod.owner[0] != "Node")
 
 
-def spent(budgets: Iterable[Resource], pod: Resource) -> Resource | None:
+def exhausted_budget(budgets: Iterable[Resource], pod: Resource) -> Resource | None:
     """Return the budget that allows no disruption of a pod just now."""
     own = (
-        resource
-        for resource in budgets
-        if resource.namespace == pod.namespace and resource.get("spec.selector") is not None
+        budget for budget in budgets if budget.namespace == pod.namespace and budget.get("spec.selector") is not None
     )
-    covering = (resource for resource in own if selects(resource.at("spec.selector"), pod.labels))
-    return next((resource for resource in covering if not resource.count("status.disruptionsAllowed")), None)
+    covering = (budget for budget in own if selects(budget.at("spec.selector"), pod.labels))
+    return next((budget for budget in covering if not budget.count("status.disruptionsAllowed")), None)
 
 
 def options_for(uid: str, dry: bool) -> dict[str, Any]:
@@ -85,7 +83,9 @@ class DeletePod(ClusterAction[Pod]):
             raise RefusedError(f"no controller would replace {pod}")
         if not is_live(pod):
             raise RefusedError(f"{pod} has already ended, or is being deleted")
-        if is_ready(pod) and (budget := spent(await cluster_client.all("PodDisruptionBudget", pod.namespace), pod)):
+        if is_ready(pod) and (
+            budget := exhausted_budget(await cluster_client.all("PodDisruptionBudget", pod.namespace), pod)
+        ):
             raise RefusedError(f"{pod} is ready, and {budget} allows no disruption")
         between = await cluster_client.find(*pod.owner) if pod.owner[0] in ("ReplicaSet", "Job") else None
         kind, namespace, name = (between and between.owner) or pod.owner
@@ -105,7 +105,7 @@ class DeletePod(ClusterAction[Pod]):
         await cluster_client.writer.send("DELETE", path_of(pod), options_for(order.plan.pinned["uid"], dry), dry=dry)
         return f"Deleted {pod}."
 
-    async def stands(self, cluster_client: ClusterClient, order: Order[Pod]) -> bool:
+    async def is_in_effect(self, cluster_client: ClusterClient, order: Order[Pod]) -> bool:
         pod = await cluster_client.find("Pod", order.parameters.namespace, order.parameters.name)
         return not pod or uid_of(pod) != order.plan.pinned["uid"] or bool(pod.get("metadata.deletionTimestamp"))
 

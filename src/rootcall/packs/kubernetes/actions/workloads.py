@@ -99,7 +99,7 @@ class WorkloadAction(ClusterAction[W]):
         await cluster_client.patch(workload, expected, wanted, dry)
         return did
 
-    async def stands(self, cluster_client: ClusterClient, order: Order[W]) -> bool:
+    async def is_in_effect(self, cluster_client: ClusterClient, order: Order[W]) -> bool:
         given = order.parameters
         workload = await cluster_client.find(given.kind, given.namespace, given.name)
         if workload and (wanted := order.plan.pinned.get(_AT_SOURCE)):
@@ -300,10 +300,10 @@ class SetResources(WorkloadAction[Resources]):
         """Return the new template, the container in it, and the values that it had."""
         template = Fields(bare(workload.template))
         choice = containers(template) if given.container else template.each("spec.containers")
-        chosen = [fields for fields in choice if given.container in (None, fields.text("name"))]
+        chosen = [container for container in choice if given.container in (None, container.text("name"))]
         if len(chosen) != 1:
             raise RefusedError(
-                f"'container' must be {' or '.join(fields.text('name') for fields in containers(template))}"
+                f"'container' must be {' or '.join(container.text('name') for container in containers(template))}"
             )
         resources = Fields(chosen[0].raw.setdefault("resources", {}))
         old = {field: resources.text(_path(field)) or UNSET for field in given.wanted}

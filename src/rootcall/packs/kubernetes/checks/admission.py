@@ -26,15 +26,15 @@ def check_admission(context: Context) -> Verdicts:
         makers = [*cluster.children(workload, "ReplicaSet"), *cluster.children(workload, "Job")] or [workload]
         short = [maker for maker in makers if _existing(cluster, maker, workload) < wanted(maker)]
         if not short:
-            if past := [said for maker in makers for said in context.messages(maker, "FailedCreate")]:
+            if past := [message for maker in makers for message in context.messages(maker, "FailedCreate")]:
                 yield Cleared(
                     workload,
                     f"{workload.name} has all its pods now, despite: {past[0].around('forbidden')}.",
                     over=True,
                 )
             continue
-        said = [Message.of(resource.condition("ReplicaFailure")) for resource in (*short, workload)]
-        said += (message for maker in short for message in context.messages(maker, "FailedCreate"))
+        messages = [Message.of(resource.condition("ReplicaFailure")) for resource in (*short, workload)]
+        messages += (message for maker in short for message in context.messages(maker, "FailedCreate"))
         since = max(maker.created for maker in short)
         account = workload.template.text("spec.serviceAccountName")
         if account and cluster.lacks("ServiceAccount", workload.namespace, account):
@@ -42,7 +42,7 @@ def check_admission(context: Context) -> Verdicts:
             quotes = (workload.template.quote("spec.serviceAccountName"),)
             yield Fault(workload, "missing_service_account", text, quotes, since=since)
         elif fault := next(
-            filter(None, (_refusal(cluster, workload, message, since) for message in said if message.text)), None
+            filter(None, (_refusal(cluster, workload, message, since) for message in messages if message.text)), None
         ):
             yield fault
 
@@ -53,41 +53,41 @@ def _existing(cluster: Cluster, maker: Resource, workload: Resource) -> int:
     return max(len(cluster.children(maker, "Pod")), maker.count("status.replicas"))
 
 
-def _refusal(cluster: Cluster, workload: Resource, said: Message, since: float) -> Fault | None:
-    told = said.around("exceeded quota|failed calling webhook|admission webhook|forbidden|invalid")
-    text = f"{workload} cannot create pods: {told}."
-    if match := said.search(_QUOTA):
+def _refusal(cluster: Cluster, workload: Resource, message: Message, since: float) -> Fault | None:
+    excerpt = message.around("exceeded quota|failed calling webhook|admission webhook|forbidden|invalid")
+    text = f"{workload} cannot create pods: {excerpt}."
+    if match := message.search(_QUOTA):
         cause = next((cause for pattern, cause in _OF_RESOURCE if re.search(pattern, match[2])), "capacity")
         quota = cluster.find("ResourceQuota", workload.namespace, match[1])
         if cluster.lacks("ResourceQuota", workload.namespace, match[1]):
             return None
         involved = [quota, workload] if quota else [workload]
-        return Fault(namespace_of(workload), cause, text, (told.quote,), since, involved, (workload,))
-    if match := said.search(r'serviceaccount "([^"]+)" not found'):
+        return Fault(namespace_of(workload), cause, text, (excerpt.quote,), since, involved, (workload,))
+    if match := message.search(r'serviceaccount "([^"]+)" not found'):
         if cluster.find("ServiceAccount", workload.namespace, match[1]):
             return None
-        return Fault(workload, "missing_service_account", text, (told.quote,), since=since)
-    if match := said.search(r'(failed calling|admission) webhook "([^"]+)"'):
+        return Fault(workload, "missing_service_account", text, (excerpt.quote,), since=since)
+    if match := message.search(r'(failed calling|admission) webhook "([^"]+)"'):
         hooks = ((owner, hook) for owner in cluster.all(*_WEBHOOKS) for hook in owner.each("webhooks"))
         owner, hook = next((pair for pair in hooks if pair[1].text("name") == match[2]), (None, Fields({})))
         if match[1] == "admission":
             text = sentences(text, f"That webhook belongs to {owner}." if owner else "")
-            return Fault(workload, "admission_denied", text, (told.quote,), since, [owner] if owner else [])
+            return Fault(workload, "admission_denied", text, (excerpt.quote,), since, [owner] if owner else [])
         note, servers = _webhook_server(cluster, owner, hook) if owner else ("", [])
         down = any(not cluster.ready_pods(server) for server in servers)  # then its own fault is the cause
         fault = Fault(
-            owner or workload, "webhook_down", sentences(text, note), (told.quote,), since, servers, (workload,)
+            owner or workload, "webhook_down", sentences(text, note), (excerpt.quote,), since, servers, (workload,)
         )
         return replace(fault, symptom=down)
-    if match := said.search(r"failed quota: ([\w.-]+)"):
+    if match := message.search(r"failed quota: ([\w.-]+)"):
         quota = cluster.find("ResourceQuota", workload.namespace, match[1])
-        return Fault(workload, "admission_denied", text, (told.quote,), since, [quota] if quota else [])
-    ranges = cluster.within(workload.namespace, "LimitRange") if said.search(_OUT_OF_RANGE) else []
+        return Fault(workload, "admission_denied", text, (excerpt.quote,), since, [quota] if quota else [])
+    ranges = cluster.within(workload.namespace, "LimitRange") if message.search(_OUT_OF_RANGE) else []
     notes = [f"The bounds are those of LimitRange {listed([bounds.name for bounds in ranges])}." if ranges else ""]
-    if said.search("violates PodSecurity") and (namespace := cluster.find("Namespace", "", workload.namespace)):
+    if message.search("violates PodSecurity") and (namespace := cluster.find("Namespace", "", workload.namespace)):
         enforced = {key: value for key, value in namespace.labels.items() if key == _POD_SECURITY}
         notes.append(f"{namespace} is labelled {pairs(enforced)}." if enforced else "")
-    return Fault(workload, "admission_denied", sentences(text, *notes), (told.quote,), since, ranges)
+    return Fault(workload, "admission_denied", sentences(text, *notes), (excerpt.quote,), since, ranges)
 
 
 def _webhook_server(cluster: Cluster, owner: Resource, hook: Fields) -> tuple[str, list[Resource]]:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from rootcall.packs.kubernetes.addresses import ADDRESS_NAME, Address
-from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Verdicts, is_slip, squashed
+from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Verdicts, is_typo, squashed
 from rootcall.packs.kubernetes.objects import Resource
-from rootcall.packs.kubernetes.said import UNREACHED, Sign
+from rootcall.packs.kubernetes.pod_logs import UNREACHED, ErrorKind
 from rootcall.plugin import Citation
 from rootcall.sdk.text import listed
 
@@ -18,7 +18,7 @@ def check_addresses(context: Context) -> Verdicts:
         if not (context.cluster.live_pods(workload) or workload in context.logs):
             continue
         for address in addresses:
-            if address.scheme not in _DISCOVERED and (verdict := _judged(context, workload, address)):
+            if address.scheme not in _DISCOVERED and (verdict := _check_address(context, workload, address)):
                 yield (
                     context.unless_standing(verdict, context.cluster.sample_pod(workload))
                     if isinstance(verdict, Fault)
@@ -30,7 +30,7 @@ def leads_nowhere(context: Context, address: Address) -> bool:
     return not address.service and address.namespace is not None and context.cluster.knows("Service", address.namespace)
 
 
-def _judged(context: Context, workload: Resource, address: Address) -> Fault | Cleared | None:
+def _check_address(context: Context, workload: Resource, address: Address) -> Fault | Cleared | None:
     held = f" in {address.holder}" if address.holder is not workload else ""
     text = (
         f"{workload.name} has {address.setting}{held} set to {address}"
@@ -45,7 +45,7 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
         involved = [resource for resource in (address.holder, *others) if resource is not workload]
         since = max(address.holder.changed, workload.changed)
         if not address.setting:  # no edit is known to have brought it in
-            since = min((said.record.time for said in failed if said.record.time), default=since)
+            since = min((entry.record.time for entry in failed if entry.record.time), default=since)
         return Fault(
             workload,
             "wrong_address",
@@ -62,7 +62,9 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
         if address.port and offered and address.port not in offered and not direct:
             why = f"but {service} listens on {listed([str(port) for port in offered])}"
             callers = context.callers.get(service, [])
-            agreed = len({caller for caller, _ in callers}) > 1 and all(one.port == address.port for _, one in callers)
+            agreed = len({caller for caller, _ in callers}) > 1 and all(
+                other.port == address.port for _, other in callers
+            )
             if agreed or service.changed > max(service.created, workload.changed, address.holder.changed):
                 quotes = (service.quote("spec.ports"), *quotes)
                 return Fault(
@@ -72,10 +74,10 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
                     quotes,
                     service.changed,
                     (),
-                    [resource for resource, _ in callers],
+                    [caller for caller, _ in callers],
                 )
             return fault_of(why, service)
-        twice = not address.in_file and sum(address.service is service for address in context.configured[workload]) > 1
+        twice = not address.in_file and sum(other.service is service for other in context.configured[workload]) > 1
         meant = _named_by(context, workload, address, exactly=True) if twice else None
         if meant and squashed(service.name) in _settings(context, workload):
             return fault_of(f"which is {service}, though there is a {meant}", meant, inferred=True)
@@ -84,14 +86,8 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
         meant = _named_by(context, workload, address, exactly=True) if failed and not address.in_file else None
         return fault_of(f"though there is a {meant}", meant) if meant else None
     name = address.host.partition(".")[0]
-    if bare := next(
-        (
-            workload
-            for workload in context.cluster.workloads
-            if (workload.namespace, workload.name) == (address.namespace, name)
-        ),
-        None,
-    ):
+    namesakes = (other for other in context.cluster.workloads if other.key[1:] == (address.namespace, name))
+    if bare := next(namesakes, None):
         return _unserved(context, bare, workload, f"{text}.{logged}", quotes)
     services = context.cluster.anywhere("Service")
     moved = (
@@ -99,20 +95,18 @@ def _judged(context: Context, workload: Resource, address: Address) -> Fault | C
         for service in services
         if service.name == name and (service.namespace == workload.namespace or address.port)
     )
-    slips = (service for service in services if service.namespace == address.namespace and is_slip(service.name, name))
-    meant = next(slips, None) or (
+    typos = (service for service in services if service.namespace == address.namespace and is_typo(service.name, name))
+    meant = next(typos, None) or (
         None if address.in_file else _named_by(context, workload, address) or next(moved, None)
     )
     if meant:
         where = f" in {meant.namespace}" if meant.namespace != address.namespace else ""
         return fault_of(f"but there is no such Service; there is {meant.name}{where}", meant)
-    if failed and (address.setting or failed[-1].sign == Sign.DNS):
+    if failed and (address.setting or failed[-1].error_kind == ErrorKind.DNS):
         return fault_of("but there is no such Service")
-    return (
-        None
-        if address.in_file or not address.setting
-        else Cleared(workload, f"{text}, which is no Service, but nothing shows that it is used.")
-    )
+    if address.in_file or not address.setting:
+        return None
+    return Cleared(workload, f"{text}, which is no Service, but nothing shows that it is used.")
 
 
 def _unserved(
@@ -123,7 +117,7 @@ def _unserved(
     if others:
         text = f"{call} There is no such Service; {server} is behind {listed(others)}."
         return Fault(caller, "wrong_address", text, quotes, caller.changed, (server,))
-    since = next((said.record.time for said in context.said(caller, Sign.DNS, naming=server.name)), None)
+    since = next((entry.record.time for entry in context.error_lines(caller, ErrorKind.DNS, naming=server.name)), None)
     failed = any(isinstance(quote, Citation) for quote in quotes)
     text = f"{server} has no Service, so its name does not resolve. {call}"
     return Fault(server, "missing_service", text, quotes, since, (), (caller,), inferred=not failed)
@@ -142,7 +136,7 @@ def _named_by(context: Context, workload: Resource, address: Address, *, exactly
     it.
     """
     stem = _stem(address.setting)
-    reached = {address.service for address in context.addresses[workload]} | set(context.cluster.services(workload))
+    reached = {other.service for other in context.addresses[workload]} | set(context.cluster.services(workload))
     for service in context.cluster.within(workload.namespace, "Service") if len(stem) > 2 else ():
         name = squashed(service.name)
         begins = stem == squashed(service.name.partition("-")[0]) and service not in context.callers

@@ -58,7 +58,7 @@ CHECKS: tuple[Check, ...] = (
 )
 
 
-def judged(context: Context) -> tuple[list[Fault], list[Cleared]]:
+def run_checks(context: Context) -> tuple[list[Fault], list[Cleared]]:
     """Run the checks. Return the faults, one per object and cause, the most specific first, and what was cleared."""
     cluster = context.cluster
     verdicts = [verdict for check in CHECKS for verdict in check(context)]
@@ -70,12 +70,12 @@ def judged(context: Context) -> tuple[list[Fault], list[Cleared]]:
     alike: dict[tuple[tuple[str, str, str], str], list[Fault]] = defaultdict(list)
     for fault in sorted((verdict for verdict in verdicts if isinstance(verdict, Fault)), key=vagueness):
         alike[fault.about.key, fault.cause].append(fault)
-    faults = [replace(same[0], explains=_starved(same)) for same in alike.values()]
+    faults = [replace(same[0], explains=_explained_by(same)) for same in alike.values()]
     involved = {part.key[1:] for fault in faults for part in (fault.about, *fault.involves, *fault.explains)}
     return faults, [
         verdict for verdict in verdicts if isinstance(verdict, Cleared) and verdict.about.key[1:] not in involved
     ]
 
 
-def _starved(faults: list[Fault]) -> list[Resource]:
+def _explained_by(faults: list[Fault]) -> list[Resource]:
     return list(dict.fromkeys(part for fault in faults for part in fault.explains if part.key != fault.about.key))

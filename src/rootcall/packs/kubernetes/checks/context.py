@@ -11,7 +11,7 @@ from typing import TypeAlias
 from rootcall.packs.kubernetes.addresses import Address, logged_address
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS, Cluster
 from rootcall.packs.kubernetes.objects import Fields, Resource, event_time, is_ready, named, statuses
-from rootcall.packs.kubernetes.said import UNREACHED, PodLogLine, Sign
+from rootcall.packs.kubernetes.pod_logs import UNREACHED, ErrorKind, PodLogLine
 from rootcall.plugin import Citation
 from rootcall.sdk.logs import excerpt
 from rootcall.sdk.text import shortened
@@ -21,7 +21,7 @@ STANDING_SECONDS = DAY  # a misconfiguration that has lasted this long, with no 
 MESSAGE_CHARACTERS = 450  # a webhook's or a runtime's reason comes at the end of a long chain of wrappers
 FAILING_SECONDS = 300  # a process that still fails logs it again within this, even with a back-off
 FEWEST_FAILURES = 2  # one failed call is ordinary
-LETTERS_PER_SLIP = 4  # in shorter names, one letter makes another word
+LETTERS_PER_TYPO = 4  # in shorter names, one letter makes another word
 _RESTARTS = re.compile(r"\bwhy\b.{0,200}\b(?:restart|crash|kill|oom)")
 
 
@@ -102,9 +102,9 @@ class Context:
         found = {workload: list(addresses) for workload, addresses in self.configured.items()}
         for workload in self.logs:
             known = {name for address in found[workload] for name in (address.host, address.service) if name}
-            for said in reversed(self.failing(workload, *UNREACHED)):
-                if said.address and said.address[0] not in known:
-                    address = logged_address(self.cluster, workload, *said.address, said.citation)
+            for entry in reversed(self.failing(workload, *UNREACHED)):
+                if entry.address and entry.address[0] not in known:
+                    address = logged_address(self.cluster, workload, *entry.address, entry.citation)
                     found[workload] += [address] if address.service not in known else []
                     known |= {name for name in (address.host, address.service) if name}
         return found
@@ -154,27 +154,27 @@ class Context:
     def _about_restarts(self) -> bool:
         return bool(_RESTARTS.search(self.question))
 
-    def said(self, workload: Resource, *signs: Sign, naming: str = "") -> list[PodLogLine]:
+    def error_lines(self, workload: Resource, *kinds: ErrorKind, naming: str = "") -> list[PodLogLine]:
         whole_word = re.compile(rf"(?i)(?<![\w-]){re.escape(naming)}(?![\w-])")
-        lines = (said for said in self._errors.get(workload, ()) if said.sign in signs)
-        return [said for said in lines if not naming or whole_word.search(said.line.message)]
+        lines = (entry for entry in self._errors.get(workload, ()) if entry.error_kind in kinds)
+        return [entry for entry in lines if not naming or whole_word.search(entry.line.message)]
 
     @cached_property
     def _errors(self) -> dict[Resource, list[PodLogLine]]:
-        return {workload: [said for said in lines if said.sign] for workload, lines in self.logs.items()}
+        return {workload: [entry for entry in lines if entry.error_kind] for workload, lines in self.logs.items()}
 
-    def failing(self, workload: Resource, *signs: Sign, naming: str = "") -> list[PodLogLine]:
-        """Return the error lines with these signs, unless the workload has recovered, as most do after starting."""
-        lines = self.said(workload, *signs, naming=naming)
+    def failing(self, workload: Resource, *kinds: ErrorKind, naming: str = "") -> list[PodLogLine]:
+        """Return the error lines of these kinds, unless the workload has recovered, as most do after starting."""
+        lines = self.error_lines(workload, *kinds, naming=naming)
         if not lines or not all(map(is_ready, self.cluster.pods(workload))) or self.troubled_pods(workload):
             return lines
-        lasting = any(self.cluster.is_recent(said.record.time or self.cluster.now, FAILING_SECONDS) for said in lines)
+        lasting = any(self.cluster.is_recent(entry.record.time or self.cluster.now, FAILING_SECONDS) for entry in lines)
         return lines if lasting and len(lines) >= FEWEST_FAILURES else []
 
     def lines(self, workload: Resource, pod: Resource, container: str) -> list[PodLogLine]:
         """Return a container's log or, if another pod of the workload was read in its place, that pod's."""
-        alike = [said for said in self.logs.get(workload, ()) if said.line.container == container]
-        return [said for said in alike if said.line.pod == pod.name] or alike
+        alike = [entry for entry in self.logs.get(workload, ()) if entry.line.container == container]
+        return [entry for entry in alike if entry.line.pod == pod.name] or alike
 
     def messages(self, about: Resource, *reasons: str) -> list[Message]:
         return [Message.of(event) for event in self.cluster.warnings(about, *reasons)]
@@ -209,12 +209,12 @@ def squashed(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())
 
 
-def is_slip(first: str, second: str) -> bool:
+def is_typo(first: str, second: str) -> bool:
     """Return whether two names differ only by a typo."""
     first, second = squashed(first), squashed(second)
     longest = max(len(first), len(second))
     shared = sum(block.size for block in SequenceMatcher(None, first, second).get_matching_blocks())
-    return longest - shared <= min(longest // LETTERS_PER_SLIP, 2)
+    return longest - shared <= min(longest // LETTERS_PER_TYPO, 2)
 
 
 def namespace_of(resource: Resource) -> Resource:

@@ -69,32 +69,35 @@ def check_autoscalers(context: Context) -> Verdicts:
     for scaler in cluster.all("HorizontalPodAutoscaler"):
         reference = scaler.at("spec.scaleTargetRef")
         key = (reference.text("kind"), scaler.namespace, reference.text("name"))
-        target, active, limited = (
-            cluster.find(*key),
-            scaler.condition("ScalingActive"),
-            scaler.condition("ScalingLimited"),
-        )
+        target = cluster.find(*key)
+        active, limited = scaler.condition("ScalingActive"), scaler.condition("ScalingLimited")
         if cluster.lacks(*key):
             text = f"{scaler} scales {key[0]} {key[2]}, which does not exist."
             yield context.unless_standing(
                 Fault(scaler, "broken_autoscaler", text, (reference.quote("name"),), scaler.changed)
             )
         elif active.text("status") == "False" and active.text("reason") != "ScalingDisabled":
-            said = Message.of(active)
-            text, told = (
-                f"{scaler} cannot scale: {said.around('missing request|unable to')}.",
-                said.around("missing request|unable to"),
-            )
+            message = Message.of(active)
+            excerpt = message.around("missing request|unable to")
+            text = f"{scaler} cannot scale: {excerpt}."
             unrequested = target and not all(
                 container.get("resources.requests") for container in target.template.each("spec.containers")
             )
-            if cluster.is_recent(said.time, METRICS_SECONDS) and not (said.search("missing request") or unrequested):
+            if cluster.is_recent(message.time, METRICS_SECONDS) and not (
+                message.search("missing request") or unrequested
+            ):
                 yield Cleared(scaler, f"{text} That is usual for new pods.")
             else:
                 # Pods that are down have no metrics, through no fault of the autoscaler's.
-                symptom = not said.search("missing request") and bool(target and context.troubled_pods(target))
+                symptom = not message.search("missing request") and bool(target and context.troubled_pods(target))
                 fault = Fault(
-                    target or scaler, "broken_autoscaler", text, (told.quote,), said.time, (scaler,), symptom=symptom
+                    target or scaler,
+                    "broken_autoscaler",
+                    text,
+                    (excerpt.quote,),
+                    message.time,
+                    (scaler,),
+                    symptom=symptom,
                 )
                 yield context.unless_standing(fault)
         elif limited.text("status") == "True" and limited.text("reason") == "TooManyReplicas":
@@ -102,13 +105,13 @@ def check_autoscalers(context: Context) -> Verdicts:
             quotes = (limited.quote("reason"), scaler.quote("spec.maxReplicas"))
             yield Fault(target or scaler, "capacity", text, quotes, Message.of(limited).time, (scaler,), inferred=True)
         elif (able := scaler.condition("AbleToScale")).text("status") == "False":
-            said = Message.of(able)
+            message = Message.of(able)
             fault = Fault(
                 target or scaler,
                 "broken_autoscaler",
-                f"{scaler} cannot scale: {said}.",
-                (said.quote,),
-                said.time,
+                f"{scaler} cannot scale: {message}.",
+                (message.quote,),
+                message.time,
                 (scaler,),
             )
             yield context.unless_standing(fault)
@@ -143,10 +146,8 @@ def check_budgets(context: Context) -> Verdicts:
                 if workload.namespace == budget.namespace
                 and selects(budget.at("spec.selector"), cluster.pod_labels(workload))
             )
-            text, quotes = (
-                f"{strict}, so none of its pods can be evicted.",
-                (budget.quote("status.disruptionsAllowed"), ""),
-            )
+            text = f"{strict}, so none of its pods can be evicted."
+            quotes = (budget.quote("status.disruptionsAllowed"), "")
             yield Fault(next(selected, budget), "blocked_drain", text, quotes, budget.changed, (budget,))
         else:
             yield Cleared(budget, f"{strict}, but no node of its pods is being drained.")
@@ -183,9 +184,9 @@ def check_rollouts(context: Context) -> Verdicts:
             fault = Fault(paused, "suspended", text, (paused.quote("spec.paused"),), paused.changed)
             yield context.unless_standing(replace(fault, inferred=paused.name not in context.asked))
     for rollout in context.cluster.all("Rollout"):
-        said = Message(rollout.text("status.message"), rollout.time("status.abortedAt"))
+        message = Message(rollout.text("status.message"), rollout.time("status.abortedAt"))
         if rollout.text("status.phase") == "Degraded" and not context.troubled_pods(rollout):
-            text = f"{rollout} is degraded: {said}."
+            text = f"{rollout} is degraded: {message}."
             yield context.unless_standing(
-                Fault(rollout, "change", text, (rollout.quote("status.phase"), said.quote), said.time)
+                Fault(rollout, "change", text, (rollout.quote("status.phase"), message.quote), message.time)
             )

@@ -8,7 +8,7 @@ from rootcall.packs.kubernetes.checks.databases import database_of, engine_in
 from rootcall.packs.kubernetes.checks.starting import memory_limit_note, references
 from rootcall.packs.kubernetes.checks.volumes import claims_of
 from rootcall.packs.kubernetes.objects import Fields, Resource, container_named, is_init, is_ready
-from rootcall.packs.kubernetes.said import PodLogLine, Sign, last_words
+from rootcall.packs.kubernetes.pod_logs import ErrorKind, PodLogLine, last_words
 from rootcall.plugin import Citation, Role
 from rootcall.sdk.logs import Level
 from rootcall.sdk.signals import is_loopback
@@ -22,7 +22,7 @@ SETTLING_SECONDS = 60
 COMMAND_CHARACTERS = 120
 _NOT_RUNNABLE = (126, 127, 128)  # what a shell or a runtime exits with when it cannot run the command
 # In a container that dies of it, these have a more exact name than the log engine's.
-_CAUSES: dict[str | None, str] = {Sign.MEMORY: "out_of_memory", Sign.CONNECTIONS: "database_at_max_clients"}
+_CAUSES: dict[str | None, str] = {ErrorKind.MEMORY: "out_of_memory", ErrorKind.CONNECTIONS: "database_at_max_clients"}
 
 
 def ending(status: Fields) -> Fields:
@@ -54,74 +54,76 @@ def logged_fault(context: Context, workload: Resource, pod: Resource, status: Fi
     if status.get("ready") and not _is_looping(context, status):
         return None
     lines = _own_lines(context, workload, pod, status)
-    said = _telling(lines)
-    if said is None or (meaning := said.meaning) is None or ending(status).count("exitCode") in _NOT_RUNNABLE:
+    entry = _best_error(lines)
+    if entry is None or (meaning := entry.meaning) is None or ending(status).count("exitCode") in _NOT_RUNNABLE:
         return None
-    if not (meaning.own or ending(status) or said.sign == Sign.DNS):
+    if not (meaning.own or ending(status) or entry.error_kind == ErrorKind.DNS):
         return None  # it runs on, and waits for another
-    told, cited = _quoted(lines, said)
-    text = sentences(_state(pod, status), told, _note(pod, status, said.sign))
+    log_text, cited = _quoted(lines, entry)
+    text = sentences(_state(pod, status), log_text, _note(pod, status, entry.error_kind))
     fault = Fault(workload, "crash", text, (*cited, _quote(status)), _since(pod, status), symptom=True)
-    if said.sign == Sign.DNS:
+    if entry.error_kind == ErrorKind.DNS:
         return replace(fault, cause="dns_failure", symptom=False, inferred=True)
     if meaning.own and meaning.role is Role.CONDITION and meaning.signature.cause:
         # An exception in its own code may still come of a callee's failing.
-        inferred = said.sign == "bug" and has_troubled_callee(context, workload)
-        return replace(fault, cause=_CAUSES.get(said.sign, meaning.signature.cause), symptom=False, inferred=inferred)
-    if said.sign in (Sign.REFUSED, Sign.TIMEOUT) and (engine := engine_in(lines)):
+        inferred = entry.error_kind == "bug" and has_troubled_callee(context, workload)
+        return replace(
+            fault, cause=_CAUSES.get(entry.error_kind, meaning.signature.cause), symptom=False, inferred=inferred
+        )
+    if entry.error_kind in (ErrorKind.REFUSED, ErrorKind.TIMEOUT) and (engine := engine_in(lines)):
         server, _ = database_of(context, workload, engine)
         if server and server is not workload:
-            return _at_database(context, replace(fault, involves=(server,)), server, said)
+            return _at_database(context, replace(fault, involves=(server,)), server, entry)
     return fault
 
 
-def _telling(lines: list[PodLogLine]) -> PodLogLine | None:
+def _best_error(lines: list[PodLogLine]) -> PodLogLine | None:
     """Return the line that best explains a crash: the last error if it names a mechanism, or else the best-ranked error
     before it.
     """
     if (last := last_words(lines)) is None or (last.meaning and last.meaning.role is Role.CONDITION):
         return last
     errors = [
-        (said.meaning.signature.rank, said)
-        for said in reversed(lines)
-        if said.meaning and said.record.level >= Level.ERROR
+        (entry.meaning.signature.rank, entry)
+        for entry in reversed(lines)
+        if entry.meaning and entry.record.level >= Level.ERROR
     ]
     return min(errors, key=lambda pair: pair[0])[1] if errors else last
 
 
-def _note(pod: Resource, status: Fields, sign: str | None) -> str:
+def _note(pod: Resource, status: Fields, error_kind: str | None) -> str:
     """Return a note that points to the part of the pod's spec to look at."""
-    if sign == Sign.DISK and (claims := claims_of(pod)):
+    if error_kind == ErrorKind.DISK and (claims := claims_of(pod)):
         return f"(It mounts the claim {listed(claims)}.)"
-    if sign == Sign.CREDENTIALS and (
+    if error_kind == ErrorKind.CREDENTIALS and (
         secrets := sorted({name for kind, name, _ in references(pod) if kind == "Secret"})
     ):
         return f"(It reads the Secret {listed(secrets)}.)"
     own = container_named(pod, status.text("name"))
-    if sign == Sign.PERMISSION and (
+    if error_kind == ErrorKind.PERMISSION and (
         user := own.text("securityContext.runAsUser") or pod.text("spec.securityContext.runAsUser")
     ):
         return f"(It has runAsUser {user}.)"
     return ""
 
 
-def _at_database(context: Context, fault: Fault, server: Resource, said: PodLogLine) -> Fault:
+def _at_database(context: Context, fault: Fault, server: Resource, entry: PodLogLine) -> Fault:
     """Refine a crash whose database is ready. If such a database refuses a client, the address or port is wrong."""
     cluster = context.cluster
     pods = cluster.live_pods(server)
     ports = sorted({port.text("port") for service in cluster.services(server) for port in service.each("spec.ports")})
     ready_since = max((pod.condition("Ready").time("lastTransitionTime") or 0.0 for pod in pods), default=0.0)
-    if not (ports and pods and all(map(is_ready, pods))) or (said.line.time or cluster.now) < ready_since:
+    if not (ports and pods and all(map(is_ready, pods))) or (entry.line.time or cluster.now) < ready_since:
         return fault
     ready = f"{server.name} is ready on port {listed(ports)}"
-    host, port = said.address or ("", None)
+    host, port = entry.address or ("", None)
     if host and is_loopback(host):
         return replace(
             fault, cause="wrong_address", text=f"{fault.text} (That is its own pod; {ready}.)", symptom=False
         )
     if host and resolved(cluster, host, fault.about.namespace)[0] not in cluster.services(server):
         return replace(fault, involves=())
-    if str(port) in ports or (not port and said.sign != Sign.REFUSED):
+    if str(port) in ports or (not port and entry.error_kind != ErrorKind.REFUSED):
         return replace(fault, text=f"{fault.text} ({ready}.)")
     text = f"{fault.text} ({ready}" + (f", not {port}.)" if port else "; the port that was tried is not visible.)")
     return replace(fault, cause="wrong_database_port", text=text, symptom=False, inferred=not port)
@@ -135,15 +137,15 @@ def crash_fault(context: Context, workload: Resource, pod: Resource, status: Fie
         backing_off or down or _is_looping(context, status) or (context.asks_why_restarted(pod) and ending(status))
     ):
         return None
-    told, cited, complains = final_words(context, workload, pod, status)
+    log_text, cited, complains = final_words(context, workload, pod, status)
     code, container = ending(status).count("exitCode"), container_named(pod, status.text("name"))
     command = " ".join(" ".join([*container.texts("command"), *container.texts("args")]).split())
     finishes = bool(ending(status)) and code == 0
     text = sentences(
         _state(pod, status),
         "Its command ends, though it should keep running." if finishes else "",
-        f"It runs: {shortened(command, COMMAND_CHARACTERS)}." if command and (not told or finishes) else "",
-        told,
+        f"It runs: {shortened(command, COMMAND_CHARACTERS)}." if command and (not log_text or finishes) else "",
+        log_text,
     )
     cause = "cannot_start" if code in _NOT_RUNNABLE else "crash"
     own = cause == "cannot_start" or ((complains or finishes) and not has_troubled_callee(context, workload))
@@ -168,23 +170,23 @@ def final_words(
 def _quoted(lines: list[PodLogLine], reason: PodLogLine) -> tuple[str, list[str | Citation]]:
     """Return the text and quotes for a reason, with the last lines of the log if those are short."""
     tail = list(
-        {said.words: said for said in lines[-QUOTED_LINES:] if said.line.previous == reason.line.previous}.values()
+        {entry.words: entry for entry in lines[-QUOTED_LINES:] if entry.line.previous == reason.line.previous}.values()
     )
-    if reason.meaning and reason.words in (words := [said.words for said in tail]):
+    if reason.meaning and reason.words in (words := [entry.words for entry in tail]):
         tail = tail[words.index(reason.words) :]  # it speaks for itself, and what came before may only mislead
-    tail = tail if sum(len(said.words) for said in tail) <= QUOTED_CHARACTERS else []
-    ends = "Its log ends: " + " | ".join(said.words for said in tail)
-    if any(said.words == reason.words for said in tail):
-        return ends, [said.citation for said in tail]
-    tail = tail if any(said.complains for said in tail) else []
+    tail = tail if sum(len(entry.words) for entry in tail) <= QUOTED_CHARACTERS else []
+    ends = "Its log ends: " + " | ".join(entry.words for entry in tail)
+    if any(entry.words == reason.words for entry in tail):
+        return ends, [entry.citation for entry in tail]
+    tail = tail if any(entry.complains for entry in tail) else []
     text = sentences(f"Its log says: {reason.words}", ends if tail else "")
-    return text, [said.citation for said in (reason, *tail)]
+    return text, [entry.citation for entry in (reason, *tail)]
 
 
 def _own_lines(context: Context, workload: Resource, pod: Resource, status: Fields) -> list[PodLogLine]:
     """Return the end of each run that was read, ordered so that the run that ended comes last."""
     lines = context.lines(workload, pod, status.text("name"))
-    runs = ([said for said in lines if said.line.previous == previous] for previous in (False, True))
+    runs = ([entry for entry in lines if entry.line.previous == previous] for previous in (False, True))
     current, earlier = (run[-LAST_LINES:] for run in runs)
     return [*earlier, *current] if status.get("state.terminated") else [*current, *earlier]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rootcall.packs.kubernetes.checks.context import Context, Fault
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS
 from rootcall.packs.kubernetes.objects import Resource
-from rootcall.packs.kubernetes.said import PodLogLine, Sign
+from rootcall.packs.kubernetes.pod_logs import ErrorKind, PodLogLine
 from rootcall.sdk.logs import ports_of, technology_in
 from rootcall.sdk.signals import is_loopback
 from rootcall.sdk.text import listed, plural
@@ -15,8 +15,8 @@ from rootcall.sdk.text import listed, plural
 FEWEST_LINES = 3  # a failover refuses a write or two in passing
 _BESIDE_A_SERVER = re.compile(r"exporter|client|operator|admin|commander|express|\bui\b|backup")
 _REFUSALS = {
-    Sign.CONNECTIONS: ("database_at_max_clients", "has no connections left"),
-    Sign.READ_ONLY: ("read_only_database", "refuses writes"),
+    ErrorKind.CONNECTIONS: ("database_at_max_clients", "has no connections left"),
+    ErrorKind.READ_ONLY: ("read_only_database", "refuses writes"),
 }
 
 
@@ -46,7 +46,7 @@ def database_of(context: Context, client: Resource, engine: str | None) -> tuple
         for workload in cluster.workloads
         if (own := technology_of(context, workload)) and engine in (own, None)
     ]
-    logged = " ".join(said.line.message for said in context.logs.get(client, ()) if said.sign)
+    logged = " ".join(entry.line.message for entry in context.logs.get(client, ()) if entry.error_kind)
     for server in servers:
         if server in context.calls.get(client, ()) or any(
             f"{service.name}:" in logged for service in cluster.services(server)
@@ -64,7 +64,9 @@ def database_of(context: Context, client: Resource, engine: str | None) -> tuple
 
 def engine_in(lines: Sequence[PodLogLine]) -> str | None:
     """Return the server that errors name, by its wording or by its client library."""
-    return next((said.meaning.technology for said in reversed(lines) if said.meaning and said.meaning.technology), None)
+    return next(
+        (entry.meaning.technology for entry in reversed(lines) if entry.meaning and entry.meaning.technology), None
+    )
 
 
 def _shared_start(first: str, second: str) -> int:
@@ -75,21 +77,21 @@ def _shared_start(first: str, second: str) -> int:
 
 def check_databases(context: Context) -> Iterator[Fault]:
     cluster = context.cluster
-    for sign, (cause, what) in _REFUSALS.items():
-        heard: dict[Resource | None, dict[Resource, Sequence[PodLogLine]]] = defaultdict(dict)
+    for kind, (cause, what) in _REFUSALS.items():
+        by_server: dict[Resource | None, dict[Resource, Sequence[PodLogLine]]] = defaultdict(dict)
         sure: set[Resource | None] = set()
         for workload in context.logs:
             lines = [
-                pod_log_line
-                for pod_log_line in context.said(workload, sign)
-                if cluster.is_recent(pod_log_line.record.time or cluster.now, ACTIVE_SECONDS)
+                entry
+                for entry in context.error_lines(workload, kind)
+                if cluster.is_recent(entry.record.time or cluster.now, ACTIVE_SECONDS)
             ]
             if lines:
                 server, known = database_of(context, workload, engine_in(lines[-1:]))
-                heard[server][workload] = lines
+                by_server[server][workload] = lines
                 sure |= {server} if known else set()
-        for server, clients in heard.items():
-            lines = [message for said in clients.values() for message in said]
+        for server, clients in by_server.items():
+            lines = [entry for logged in clients.values() for entry in logged]
             if len(lines) < FEWEST_LINES and not any(map(context.troubled_pods, clients)):
                 continue
             loudest = max(clients, key=lambda client: len(clients[client]))
@@ -100,7 +102,7 @@ def check_databases(context: Context) -> Iterator[Fault]:
             )
             if server and server not in sure:
                 text += f" (The address is not visible; {server.name} is the likeliest of the databases here.)"
-            since = min(filter(None, (said.line.time for said in lines)), default=None)
+            since = min(filter(None, (entry.line.time for entry in lines)), default=None)
             yield Fault(
                 server or loudest,
                 cause,

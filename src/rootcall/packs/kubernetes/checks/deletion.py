@@ -31,12 +31,12 @@ def check_deletions(context: Context) -> Verdicts:
     for resource, due in stuck_objects(context):
         about = cluster.workload_of(resource) if resource.kind == "Pod" else resource
         finalizers = [*resource.texts("metadata.finalizers"), *resource.texts("spec.finalizers")]
-        said, users = _last_said(context, resource), _users(cluster, resource)
+        message, users = _last_message(context, resource), _users(cluster, resource)
         text = sentences(
             f"{resource} has been Terminating for {span(cluster.now - due)}.",
             f"It waits for the finalizer {listed(finalizers)}." if finalizers else "",
             f"{users[0]} still uses it." if users else "",
-            f"Kubernetes says: {said}." if said.text else "",
+            f"Kubernetes says: {message}." if message.text else "",
         )
         short = about is not resource and len(cluster.ready_pods(about)) < wanted(about)
         if not (short or cluster.is_recent(due, DAY) or {about.name, resource.name} & context.asked):
@@ -44,7 +44,7 @@ def check_deletions(context: Context) -> Verdicts:
             continue
         node = cluster.find("Node", "", resource.text("spec.nodeName"))
         stranded = node is not None and not is_ready(node)  # only its kubelet can confirm that a pod has stopped
-        quotes = (resource.quote("metadata.deletionTimestamp"), resource.quote("metadata.finalizers"), said.quote)
+        quotes = (resource.quote("metadata.deletionTimestamp"), resource.quote("metadata.finalizers"), message.quote)
         involved = [cluster.workload_of(pod) for pod in users[:1]]
         yield Fault(
             about,
@@ -54,11 +54,11 @@ def check_deletions(context: Context) -> Verdicts:
             due,
             involved,
             symptom=stranded,
-            inferred=not (finalizers or said.text),
+            inferred=not (finalizers or message.text),
         )
 
 
-def _last_said(context: Context, resource: Resource) -> Message:
+def _last_message(context: Context, resource: Resource) -> Message:
     if resource.kind == "Namespace":
         held = [
             Message.of(condition)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Verdicts, sentences
 from rootcall.packs.kubernetes.kinds import DNS_NAMESPACE, DNS_SERVER
 from rootcall.packs.kubernetes.objects import Resource, wanted
-from rootcall.packs.kubernetes.said import UNREACHED, PodLogLine, Sign
+from rootcall.packs.kubernetes.pod_logs import UNREACHED, ErrorKind, PodLogLine
 from rootcall.sdk.text import listed
 
 Failing: TypeAlias = dict[Resource, list[PodLogLine]]
@@ -32,18 +32,18 @@ def check_resolvers(context: Context) -> Verdicts:
         on_host = bool(pod.get("spec.hostNetwork")) and policy in ("", "ClusterFirst")
         if policy not in ("None", "Default") and not on_host:
             continue
-        failed = context.failing(workload, Sign.DNS)
+        failed = context.failing(workload, ErrorKind.DNS)
         inside = [address.host for address in addresses if address.service and not address.host[0].isdigit()]
-        unresolved = [said for host in inside for said in context.failing(workload, Sign.DNS, naming=host)]
-        said = next(reversed(unresolved or (failed if policy == "None" else [])), None)
+        unresolved = [entry for host in inside for entry in context.failing(workload, ErrorKind.DNS, naming=host)]
+        entry = next(reversed(unresolved or (failed if policy == "None" else [])), None)
         how = "hostNetwork and dnsPolicy ClusterFirst" if on_host else f"dnsPolicy {policy}"
         text = sentences(
             f"With {how}, {workload.name} asks {listed(servers) or 'the resolver of its node'}, not the cluster's DNS.",
-            f"Its log says: {said.words}" if said else f"It is set to call {listed(inside, 3)}.",
+            f"Its log says: {entry.words}" if entry else f"It is set to call {listed(inside, 3)}.",
         )
-        quotes = (pod.quote("spec.dnsPolicy"), pod.quote("spec.dnsConfig"), said.citation if said else "")
-        fault = Fault(workload, "dns_failure", text, quotes, workload.changed, inferred=on_host or not said)
-        if said:
+        quotes = (pod.quote("spec.dnsPolicy"), pod.quote("spec.dnsConfig"), entry.citation if entry else "")
+        fault = Fault(workload, "dns_failure", text, quotes, workload.changed, inferred=on_host or not entry)
+        if entry:
             yield fault
         elif inside and policy == "None" and all(map(_is_public, servers)) and cluster.live_pods(workload):
             yield context.unless_standing(fault)
@@ -66,7 +66,7 @@ def dns_server(context: Context) -> Resource | None:
 
 def check_dns_server(context: Context) -> Verdicts:
     cluster, server = context.cluster, dns_server(context)
-    failing = {workload: lines for workload in context.logs if (lines := context.failing(workload, Sign.DNS))}
+    failing = {workload: lines for workload in context.logs if (lines := context.failing(workload, ErrorKind.DNS))}
     # One that is among the workloads has its pods checked, which say why they are not ready.
     unchecked = server and server.get("status") and (server not in cluster.workloads or not wanted(server))
     if server and unchecked and failing and not server.count("status.readyReplicas"):
@@ -76,11 +76,11 @@ def check_dns_server(context: Context) -> Verdicts:
         if corefile := config.mapping("data").get("Corefile"):
             about = cluster.find("Deployment", config.namespace, config.name) or config
             rules = re.sub(r"#.*", "", corefile)
-            yield from _misanswered(context, about, config, rules, failing)
-            yield from _misforwarded(context, about, config, rules, failing)
+            yield from _wrong_answer_faults(context, about, config, rules, failing)
+            yield from _forwarding_faults(context, about, config, rules, failing)
 
 
-def _misanswered(context: Context, about: Resource, config: Resource, rules: str, failing: Failing) -> Verdicts:
+def _wrong_answer_faults(context: Context, about: Resource, config: Resource, rules: str, failing: Failing) -> Verdicts:
     for what, words, services in _wrong_answers(context, config, rules):
         callers = {caller: address for service in services for caller, address in context.callers.get(service, ())}
         calls = (
@@ -98,7 +98,7 @@ def _misanswered(context: Context, about: Resource, config: Resource, rules: str
             yield replace(fault, since=config.changed, explains=explained, involves=involved)
 
 
-def _misforwarded(context: Context, about: Resource, config: Resource, rules: str, failing: Failing) -> Verdicts:
+def _forwarding_faults(context: Context, about: Resource, config: Resource, rules: str, failing: Failing) -> Verdicts:
     """Yield a fault if outside names stopped resolving just after an edit of a Corefile with its own forwarders."""
     forward = _FORWARD.search(rules)
     edited = config.created < config.changed and context.cluster.is_recent(config.changed)
@@ -106,7 +106,7 @@ def _misforwarded(context: Context, about: Resource, config: Resource, rules: st
         workload: lines
         for workload, lines in failing.items()
         for address in context.addresses[workload]
-        if address.namespace is None and context.failing(workload, Sign.DNS, naming=address.host)
+        if address.namespace is None and context.failing(workload, ErrorKind.DNS, naming=address.host)
     }
     if edited and outside and forward and "resolv.conf" not in forward[0]:
         text = f"The Corefile in {config} was edited, and sends outside names on with `{forward[0].strip()}`."
@@ -116,9 +116,9 @@ def _misforwarded(context: Context, about: Resource, config: Resource, rules: st
 
 def _with_log(about: Resource, cause: str, text: str, quote: str, failing: Failing) -> Fault:
     first = next(iter(failing), None)
-    said = failing[first][-1] if first else None
-    text = sentences(text, f"The log of {first.name} says: {said.words}" if first and said else "")
-    return Fault(about, cause, text, (quote, said.citation if said else ""), explains=list(failing))
+    entry = failing[first][-1] if first else None
+    text = sentences(text, f"The log of {first.name} says: {entry.words}" if first and entry else "")
+    return Fault(about, cause, text, (quote, entry.citation if entry else ""), explains=list(failing))
 
 
 def _wrong_answers(context: Context, config: Resource, corefile: str) -> Iterator[tuple[str, str, list[Resource]]]:

@@ -6,7 +6,7 @@ from rootcall.packs.kubernetes.addresses import resolved
 from rootcall.packs.kubernetes.checks.context import Context, Fault, sentences
 from rootcall.packs.kubernetes.cluster import STARTING_SECONDS
 from rootcall.packs.kubernetes.objects import Fields, Resource, container_named
-from rootcall.packs.kubernetes.said import PodLogLine
+from rootcall.packs.kubernetes.pod_logs import PodLogLine
 from rootcall.sdk.text import listed, plural, shortened
 from rootcall.sdk.times import span
 
@@ -67,7 +67,7 @@ def _awaited(
     """Return what an init container waits for: in words, as a Service, and whether no Service has that name."""
     cluster = context.cluster
     # In a log, "waiting for database" is only prose, unless the word is a Service or is spelled like a host.
-    logged = (match for said in lines for match in _AWAITED.finditer(said.line.message))
+    logged = (match for entry in lines for match in _AWAITED.finditer(entry.line.message))
     hosts = {match[1].lower(): bool(match[2] or re.search("[-.]", match[1])) for match in logged}
     hosts |= dict.fromkeys(_DIALLED.findall(command), True)
     found = {host: resolved(cluster, host, pod.namespace) for host in hosts}

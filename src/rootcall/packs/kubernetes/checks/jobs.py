@@ -53,16 +53,16 @@ def _failure(context: Context, workload: Resource, run: Resource) -> Fault | Cle
     failed = (pod for pod in cluster.pods(workload) if pod.text("status.phase") == "Failed")
     pod = max(failed, key=lambda pod: pod.created, default=None)
     ended = [status for status in statuses(pod) if ending(status).count("exitCode")] if pod else []
-    said = Message.of(run.condition("Failed")) if run.kind == "Job" else Message(run.text("status.message"))
-    time = said.time or next((ending(status).time("finishedAt") for status in ended), None) or run.created
-    text = f"{run} failed" + (f": {said}." if said.text else ".")
+    message = Message.of(run.condition("Failed")) if run.kind == "Job" else Message(run.text("status.message"))
+    time = message.time or next((ending(status).time("finishedAt") for status in ended), None) or run.created
+    text = f"{run} failed" + (f": {message}." if message.text else ".")
     if run.kind == "Job" and not _is(run, "Failed"):
         text = f"{run} has failed {plural(run.count('status.failed'), 'time')}, and is still trying."
     if not (
         cluster.is_recent(time, DAY if workload.kind == "CronJob" else FRESH_SECONDS) or workload.name in context.asked
     ):
         return Cleared(workload, f"{text} That was {span(cluster.now - time)} ago.")
-    quote = said.quote or run.quote("metadata.name")
+    quote = message.quote or run.quote("metadata.name")
     if run.condition("Failed").text("reason") == "DeadlineExceeded":
         text += f" Its activeDeadlineSeconds is {run.text('spec.activeDeadlineSeconds')}."
         return Fault(
@@ -73,10 +73,10 @@ def _failure(context: Context, workload: Resource, run: Resource) -> Fault | Cle
     faults = (check(context, workload, pod, status) for status in ended for check in (oom_fault, logged_fault))
     if (fault := next(filter(None, faults), None)) and fault.cause != "crash":
         return replace(fault, text=f"{text} {fault.text}", since=time)
-    told, cited, complains = final_words(context, workload, pod, ended[0])
+    log_text, cited, complains = final_words(context, workload, pod, ended[0])
     own = complains and not has_troubled_callee(context, workload)
     text = sentences(
-        text, f"Container {ended[0].text('name')} exited with code {ending(ended[0]).count('exitCode')}.", told
+        text, f"Container {ended[0].text('name')} exited with code {ending(ended[0]).count('exitCode')}.", log_text
     )
     return Fault(workload, "job_failed", text, (quote, *cited), time, symptom=not own)
 
@@ -97,9 +97,11 @@ def _suspension(context: Context, workload: Resource) -> Fault | Cleared:
 def _missed(context: Context, cron: Resource) -> Verdicts:
     cluster, last = context.cluster, cron.time("status.lastScheduleTime") or 0.0
     schedule = f"{cron} (schedule {cron.text('spec.schedule')})"
-    for said in context.messages(cron, *_NOT_STARTED)[:1]:
-        if (said.time or 0.0) > last + SKIP_SECONDS:
-            yield Fault(cron, "missed_schedule", f"{schedule} did not start its Job: {said}.", (said.quote,), said.time)
+    for message in context.messages(cron, *_NOT_STARTED)[:1]:
+        if (message.time or 0.0) > last + SKIP_SECONDS:
+            yield Fault(
+                cron, "missed_schedule", f"{schedule} did not start its Job: {message}.", (message.quote,), message.time
+            )
     skips = cluster.events(cron, "JobAlreadyActive")
     active = [job for job in cluster.children(cron, "Job") if job.count("status.active")]
     if (

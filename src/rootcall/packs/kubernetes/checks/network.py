@@ -6,7 +6,7 @@ from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Ve
 from rootcall.packs.kubernetes.cluster import Cluster
 from rootcall.packs.kubernetes.kinds import DNS_NAMESPACE
 from rootcall.packs.kubernetes.objects import Fields, Resource, containers, pairs
-from rootcall.packs.kubernetes.said import UNANSWERED, Sign
+from rootcall.packs.kubernetes.pod_logs import UNANSWERED, ErrorKind
 from rootcall.packs.kubernetes.selectors import selects
 from rootcall.sdk.signals import is_loopback
 from rootcall.sdk.text import listed
@@ -43,13 +43,13 @@ def check_network_policies(context: Context) -> Verdicts:
         ):
             yield _verdict(context, workload, inbound, f"lets nothing reach {workload.name}", None, "")
         if outbound:
-            yield from _leaving(context, workload, outbound)
+            yield from _egress_faults(context, workload, outbound)
 
 
-def _leaving(context: Context, workload: Resource, policies: Sequence[Resource]) -> Verdicts:
+def _egress_faults(context: Context, workload: Resource, policies: Sequence[Resource]) -> Verdicts:
     """Check that a workload may reach DNS, and the outside hosts that its calls time out on."""
     cluster, addresses = context.cluster, context.addresses[workload]
-    resolves = context.calls.get(workload) or context.failing(workload, Sign.DNS)
+    resolves = context.calls.get(workload) or context.failing(workload, ErrorKind.DNS)
     if resolves and not any(
         _reaches_dns(cluster, policy, rule) for policy in policies for rule in policy.each("spec.egress")
     ):
@@ -63,7 +63,7 @@ def _leaving(context: Context, workload: Resource, policies: Sequence[Resource])
             not ports or not rule.each("ports") or any(_covers(port, ports) for port in rule.each("ports"))
             for rule in open_rules
         )
-        if outside and not allowed and context.failing(workload, Sign.TIMEOUT, naming=address.host):
+        if outside and not allowed and context.failing(workload, ErrorKind.TIMEOUT, naming=address.host):
             yield _verdict(
                 context, workload, policies, f"does not let {workload.name} out to {address}", workload, address.host
             )
@@ -86,7 +86,7 @@ def _verdict(
     Not every network plugin enforces policies, so an old one counts only if a log shows harm.
     """
     policy = max(policies, key=lambda resource: resource.changed)
-    failed = context.failing(caller, *UNANSWERED, Sign.DNS, naming=host) if caller else []
+    failed = context.failing(caller, *UNANSWERED, ErrorKind.DNS, naming=host) if caller else []
     text = f"{policy} {what}{_admitted(policy)}."
     new = context.cluster.is_recent(policy.changed) and policy.changed >= about.created - TOGETHER_SECONDS
     if not (failed or new or policy.name in context.asked):

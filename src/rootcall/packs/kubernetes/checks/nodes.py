@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts, squashed
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS, Cluster
 from rootcall.packs.kubernetes.objects import Resource, is_finished, is_ready, named
-from rootcall.packs.kubernetes.said import PodLogLine, Sign
+from rootcall.packs.kubernetes.pod_logs import ErrorKind, PodLogLine
 from rootcall.sdk.text import listed, plural
 from rootcall.sdk.times import clock, span
 
@@ -21,13 +21,13 @@ _PRESSURES = {
     "PIDPressure": "capacity",
     "NetworkUnavailable": "node_not_ready",
 }
-_AILING = re.compile("Pressure|Unavailable|Unhealthy|Problem|Deadlock|Read[oO]nly|Corrupt|Frequent")
+_UNHEALTHY = re.compile("Pressure|Unavailable|Unhealthy|Problem|Deadlock|Read[oO]nly|Corrupt|Frequent")
 _DIALLED = re.compile(r"(\d+\.\d+\.\d+\.\d+):(\d+)")
 
 
 def is_control_plane(node: Resource) -> bool:
-    named = any(f"node-role.kubernetes.io/{role}" in node.labels for role in _ROLES)
-    return named or node.labels.get("kubernetes.io/role") in _ROLES
+    labelled = any(f"node-role.kubernetes.io/{role}" in node.labels for role in _ROLES)
+    return labelled or node.labels.get("kubernetes.io/role") in _ROLES
 
 
 def control_plane(cluster: Cluster, part: str) -> Resource:
@@ -36,12 +36,12 @@ def control_plane(cluster: Cluster, part: str) -> Resource:
     return nodes[0] if len(nodes) == 1 else named("ControlPlane", "", part)
 
 
-def ailments(node: Resource) -> list[str]:
+def node_problems(node: Resource) -> list[str]:
     """Return a node's unhealthy conditions, including those from a node problem detector."""
     raised = (
         condition.text("type") for condition in node.each("status.conditions") if condition.text("status") == "True"
     )
-    return ([] if is_ready(node) else ["not ready"]) + [name for name in raised if _AILING.search(name)]
+    return ([] if is_ready(node) else ["not ready"]) + [name for name in raised if _UNHEALTHY.search(name)]
 
 
 def node_fault(context: Context, node: Resource) -> Fault | None:
@@ -55,14 +55,14 @@ def node_fault(context: Context, node: Resource) -> Fault | None:
         cause, condition, state = _PRESSURES[name], node.condition(name), f"has had {name}"
     else:
         return None
-    said = Message.of(condition)
-    text = f"Node {node.name} {state}" + (f" since {clock(said.time)}" if said.time else " lately")
+    message = Message.of(condition)
+    text = f"Node {node.name} {state}" + (f" since {clock(message.time)}" if message.time else " lately")
     return Fault(
         node,
         cause,
-        f"{text}: {said}." if said.text else f"{text}.",
-        (said.quote or condition.quote("type"),),
-        since=said.time,
+        f"{text}: {message}." if message.text else f"{text}.",
+        (message.quote or condition.quote("type"),),
+        since=message.time,
     )
 
 
@@ -147,10 +147,14 @@ def check_service_proxy(context: Context) -> Iterator[Fault]:
     failures: dict[str, list[tuple[Resource, Resource, PodLogLine]]] = defaultdict(list)
     for workload in context.logs:
         nodes = {pod.text("spec.nodeName") for pod in cluster.live_pods(workload)}
-        for said in context.said(workload, Sign.REFUSED, Sign.TIMEOUT, Sign.SLOW_REPLY) if len(nodes) == 1 else ():
-            for host, port in _DIALLED.findall(said.line.message):
-                if (service := cluster.by_cluster_ip.get(host)) and _serves(context, service, port, said.line.time):
-                    failures[min(nodes)].append((workload, service, said))
+        for entry in (
+            context.error_lines(workload, ErrorKind.REFUSED, ErrorKind.TIMEOUT, ErrorKind.SLOW_REPLY)
+            if len(nodes) == 1
+            else ()
+        ):
+            for host, port in _DIALLED.findall(entry.line.message):
+                if (service := cluster.by_cluster_ip.get(host)) and _serves(context, service, port, entry.line.time):
+                    failures[min(nodes)].append((workload, service, entry))
     for name, calls in failures.items():
         services = sorted({service.name for _, service, _ in calls})
         node = cluster.find("Node", "", name)
@@ -166,5 +170,5 @@ def check_service_proxy(context: Context) -> Iterator[Fault]:
 def _serves(context: Context, service: Resource, port: str, time: float | None) -> bool:
     pods = [pod for workload in context.cluster.backends(service) for pod in context.cluster.live_pods(workload)]
     started = max((pod.condition("Ready").time("lastTransitionTime") or pod.created for pod in pods), default=0.0)
-    offered = port in [port.text("port") for port in service.each("spec.ports")]
+    offered = port in [exposed.text("port") for exposed in service.each("spec.ports")]
     return offered and bool(pods) and all(map(is_ready, pods)) and (time or 0.0) > started + SETTLED_SECONDS

@@ -23,7 +23,7 @@ from rootcall.packs.kubernetes.objects import (
     statuses,
     wanted,
 )
-from rootcall.packs.kubernetes.said import last_words
+from rootcall.packs.kubernetes.pod_logs import last_words
 from rootcall.sdk.text import listed, plural
 from rootcall.sdk.times import span
 
@@ -37,7 +37,7 @@ def check_pods(context: Context) -> Verdicts:
     cluster = context.cluster
     for workload in cluster.workloads:
         troubled = context.troubled_pods(workload)
-        # The newest show what is happening now, and the oldest what does not pass.
+        # The newest show what is happening now, and the oldest what has lasted.
         sample = dict.fromkeys([*troubled[: MOST_PODS - 1], *troubled[-1:]])
         faults = [fault for pod in sample if (fault := pod_fault(context, workload, pod))]
         verdicts: Sequence[Fault | Cleared] = faults or [_unexplained(context, workload, pod) for pod in sample]
@@ -104,17 +104,17 @@ def _unexplained(context: Context, workload: Resource, pod: Resource) -> Fault |
         )
     what, status = _waiting(pod)
     last = last_words(context.lines(workload, pod, status.text("name")))
-    said = next(
+    reported = next(
         (message for message in (Message.of(status.at("state.waiting")), *context.messages(pod)) if message.text),
         Message(""),
     )
     text = sentences(
         f"Pod {pod.name} has not been ready" + (f" for {span(cluster.now - since)}" if since else "") + f": {what}.",
         "It may only be starting." if starting else "",
-        f"Kubernetes says: {said}." if said.text else "",
+        f"Kubernetes says: {reported}." if reported.text else "",
         f"Its log says: {last.words}" if last else "",
     )
-    quotes = (pod.quote("metadata.name"), said.quote, last.citation if last else "")
+    quotes = (pod.quote("metadata.name"), reported.quote, last.citation if last else "")
     return Fault(workload, "unknown", text, quotes, since or None, symptom=True, minor=starting)
 
 
@@ -150,7 +150,7 @@ def _shortage(context: Context, workload: Resource) -> Fault | None:
     lapsed = available.time("lastTransitionTime") if available.text("status") == "False" else None
     since = lapsed or max(workload.changed, *(maker.created for maker in makers), 0.0)
     failed = [pod for pod in cluster.pods(workload) if pod.text("status.phase") == "Failed"]
-    said = [
+    messages = [
         *(Message(pod.text("status.message")) for pod in failed[-1:]),
         *(
             Message.of(condition)
@@ -159,7 +159,7 @@ def _shortage(context: Context, workload: Resource) -> Fault | None:
         ),
         *context.messages(workload),
     ]
-    last = next((message for message in said if message.text), Message(""))
+    last = next((message for message in messages if message.text), Message(""))
     text = f"{workload} has {ready} of {plural(desired, 'pod')} ready" + (f": {last}." if last.text else ".")
     if paused := workload.get("spec.paused"):
         text += " Its rollout is paused."
@@ -185,27 +185,29 @@ def _displaced(context: Context, workload: Resource) -> Verdicts:
     events = [event for pod in evicted for event in cluster.warnings(pod, "Evicted")]
     events += cluster.former_pods_events(workload, "Evicted")
     kept = (Message(pod.text("status.message"), pod.condition("Ready").time("lastTransitionTime")) for pod in evicted)
-    said = max(
+    reported = max(
         (*map(Message.of, events), *(message for message in kept if message.text)),
         key=lambda message: message.time or 0.0,
         default=Message(""),
     )
-    if cluster.is_recent(said.time) and said.search("resource|usage|pressure"):
-        cause = "memory_pressure" if said.search("memory") else "disk_pressure"
-        text = f"{plural(max(len(evicted), 1), 'pod')} of {workload.name} had to be evicted: {said}."
-        # A container over its own limit is to blame itself. Otherwise the node ran short, for anyone's sake.
-        yield Fault(workload, cause, text, (said.quote,), said.time, inferred=not said.search("exceeds the|limit"))
+    if cluster.is_recent(reported.time) and reported.search("resource|usage|pressure"):
+        cause = "memory_pressure" if reported.search("memory") else "disk_pressure"
+        text = f"{plural(max(len(evicted), 1), 'pod')} of {workload.name} had to be evicted: {reported}."
+        # A container over its own limit is to blame itself. Otherwise any pod may have made the node run short.
+        yield Fault(
+            workload, cause, text, (reported.quote,), reported.time, inferred=not reported.search("exceeds the|limit")
+        )
     preemptions = cluster.former_pods_events(workload, "Preempted")
     if preemptions and len(cluster.ready_pods(workload)) < wanted(workload):
-        said, pod = Message.of(preemptions[0]), cluster.sample_pod(workload)
-        rivals = (other for other in cluster.all("Pod") if (uid := other.text("metadata.uid")) and uid in said.text)
+        reported, pod = Message.of(preemptions[0]), cluster.sample_pod(workload)
+        rivals = (other for other in cluster.all("Pod") if (uid := other.text("metadata.uid")) and uid in reported.text)
         rival = next(rivals, None)
         text = sentences(
-            f"A pod of {workload.name}, whose priority is {_priority(pod)}, was preempted: {said}.",
+            f"A pod of {workload.name}, whose priority is {_priority(pod)}, was preempted: {reported}.",
             f"That pod is {rival.name}, whose priority is {_priority(rival)}." if rival else "",
         )
         involved = [cluster.workload_of(rival)] if rival else []
-        yield Fault(workload, "preempted", text, (said.quote,), said.time, involved)
+        yield Fault(workload, "preempted", text, (reported.quote,), reported.time, involved)
 
 
 def _priority(pod: Resource) -> str:
@@ -215,7 +217,7 @@ def _priority(pod: Resource) -> str:
 
 def _past_warnings(context: Context, workload: Resource) -> Verdicts:
     live = context.cluster.live_pods(workload)[:MOST_PODS]
-    if said := next((message for pod in live for message in context.messages(pod)), None):
-        ago = f"{span(context.cluster.now - said.time)} ago" if said.time else "earlier"
-        text = f"{workload.name} is ready now, despite a warning {ago}: {said.around('^')}."
+    if warning := next((message for pod in live for message in context.messages(pod)), None):
+        ago = f"{span(context.cluster.now - warning.time)} ago" if warning.time else "earlier"
+        text = f"{workload.name} is ready now, despite a warning {ago}: {warning.around('^')}."
         yield Cleared(workload, text, over=True)

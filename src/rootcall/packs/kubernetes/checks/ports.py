@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from rootcall.packs.kubernetes.objects import Fields, containers
-from rootcall.packs.kubernetes.said import PodLogLine
+from rootcall.packs.kubernetes.pod_logs import PodLogLine
 
 LONGEST_LINE = 400  # characters; a server announces its port early in the line
 
@@ -44,10 +44,12 @@ def main_ports(container: Fields) -> set[str]:
 
 def main_logged_ports(lines: Iterable[PodLogLine]) -> dict[str, PodLogLine]:
     """Return the ports that a process logs for its own work, without those for metrics or administration."""
-    return logged_ports(said for said in lines if not _FOR_OPERATORS.search(said.line.message[:LONGEST_LINE]))
+    return logged_ports(entry for entry in lines if not _FOR_OPERATORS.search(entry.line.message[:LONGEST_LINE]))
 
 
 def logged_ports(lines: Iterable[PodLogLine]) -> dict[str, PodLogLine]:
     """Return the ports that a process says it listens on, each with the line that says so."""
-    announced = ((_LISTENING.search(said.line.message[:LONGEST_LINE]), said) for said in lines if not said.sign)
-    return {match[1]: said for match, said in announced if match and not _DIALLING.search(match[0])}
+    announced = (
+        (_LISTENING.search(entry.line.message[:LONGEST_LINE]), entry) for entry in lines if not entry.error_kind
+    )
+    return {match[1]: entry for match, entry in announced if match and not _DIALLING.search(match[0])}

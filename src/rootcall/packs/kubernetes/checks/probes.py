@@ -8,7 +8,7 @@ from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, se
 from rootcall.packs.kubernetes.checks.ports import logged_ports, main_logged_ports, main_ports, mentioned_ports
 from rootcall.packs.kubernetes.cluster import ACTIVE_SECONDS
 from rootcall.packs.kubernetes.objects import Fields, Resource, container_named, containers, event_count, is_ready
-from rootcall.packs.kubernetes.said import PodLogLine, last_words
+from rootcall.packs.kubernetes.pod_logs import PodLogLine, last_words
 from rootcall.plugin import Citation
 from rootcall.sdk.text import listed, plural, shortened
 from rootcall.sdk.times import span
@@ -33,14 +33,14 @@ class _Probe:
     kind: str
     spec: Fields
     container: Fields
-    said: Message | None
+    message: Message | None
     failures: int
     relayed: bool
     """Whether a mesh's proxy made the call, and reports any failure to connect as a 500."""
 
     @property
     def unanswered(self) -> bool:
-        return self.relayed or not self.said or bool(self.said.search(_NO_ANSWER))
+        return self.relayed or not self.message or bool(self.message.search(_NO_ANSWER))
 
     @property
     def handler(self) -> str:
@@ -97,9 +97,9 @@ def _probes(context: Context, workload: Resource, pod: Resource, name: str) -> l
     for kind in ("startup", "liveness", "readiness"):
         failed = [event for event in events if event.text("message").lower().startswith(f"{kind} probe failed")]
         if spec := container.at(f"{kind}Probe"):
-            said = Message.of(max(failed, key=event_count)) if failed else None
-            relayed = bool(rewritten and said and said.search("statuscode: 500"))
-            probes.append(_Probe(kind, spec, container, said, sum(map(event_count, failed)), relayed))
+            message = Message.of(max(failed, key=event_count)) if failed else None
+            relayed = bool(rewritten and message and message.search("statuscode: 500"))
+            probes.append(_Probe(kind, spec, container, message, sum(map(event_count, failed)), relayed))
     return probes
 
 
@@ -111,36 +111,35 @@ def misdirected_probe(context: Context, workload: Resource, pod: Resource, statu
             continue
         role = "readiness" if probe.kind == "readiness" else "liveness"
         text = f"The {probe.kind} probe of {status.text('name')} in {pod.name}"
-        quotes = (probe.spec.quote(probe.handler or "exec"), probe.said.quote if probe.said else "")
-        told = f" It says: {probe.said}." if probe.said else ""
-        if probe.said and probe.said.search(_NO_SUCH_CHECK if probe.handler else _NO_SUCH_COMMAND):
+        quotes = (probe.spec.quote(probe.handler or "exec"), probe.message.quote if probe.message else "")
+        detail = f" It says: {probe.message}." if probe.message else ""
+        if probe.message and probe.message.search(_NO_SUCH_CHECK if probe.handler else _NO_SUCH_COMMAND):
             return Fault(
-                workload, "wrong_probe", f"{text} {probe.action}, which is not there.{told}", quotes, pod.created
+                workload, "wrong_probe", f"{text} {probe.action}, which is not there.{detail}", quotes, pod.created
             )
         if not probe.handler:
             continue
         if probe.unanswered and (served := _served_instead(context, workload, pod, probe, probes, lines)):
-            text += f" tries port {probe.port}, but the container serves {listed(served.ports)}.{told}"
+            text += f" tries port {probe.port}, but the container serves {listed(served.ports)}.{detail}"
             return Fault(
                 workload, f"wrong_{role}_port", text, (*quotes, served.quote), pod.created, inferred=not served.seen
             )
-        spoken = _spoken(context, workload, probe, probes) if probe.handler != "tcpSocket" else None
+        spoken = _port_protocol(context, workload, probe, probes) if probe.handler != "tcpSocket" else None
         differs = (
             spoken not in (None, _HANDLERS[probe.handler])
-            and probe.said
-            and (probe.relayed or not probe.said.search("refused|statuscode"))
+            and probe.message
+            and (probe.relayed or not probe.message.search("refused|statuscode"))
         )
-        if differs or (probe.said and probe.said.search(_OTHER_PROTOCOL)):
+        if differs or (probe.message and probe.message.search(_OTHER_PROTOCOL)):
             scheme = probe.spec.text("httpGet.scheme") or _HANDLERS[probe.handler]
-            text += (
-                f" speaks {scheme} to port {probe.port}, which speaks {spoken if differs else 'something else'}.{told}"
-            )
+            actual = spoken if differs else "something else"
+            text += f" speaks {scheme} to port {probe.port}, which speaks {actual}.{detail}"
             return Fault(workload, f"wrong_{role}_protocol", text, quotes, pod.created)
     return None
 
 
 def _has_passed(context: Context, workload: Resource, pod: Resource, probe: _Probe, status: Fields) -> bool:
-    """Return whether this very probe is known to work: an injector wrote it, or it has made this pod or a twin ready."""
+    """Return whether the probe is known to work: an injector wrote it, or it has made this pod or a twin ready."""
     meant = containers(workload.template)
     if meant and status.text("name") not in (container.text("name") for container in meant):
         return True
@@ -167,7 +166,7 @@ def _served_instead(
         other.port
         for other in probes
         if other.handler
-        and probe.said
+        and probe.message
         and (other.failures * 2 < probe.failures or (other.kind == "readiness" and _was_ready(pod)))
     }
     if passing and probe.port not in passing:
@@ -178,8 +177,8 @@ def _served_instead(
         for port in service.each("spec.ports")
     }
     declared = main_ports(probe.container) or {port for port in targets if port.isdecimal()}
-    # A process that says what ails it may simply not have opened its port yet.
-    if declared and probe.port not in declared | passing and not any(said.sign for said in lines):
+    # A process that logs an error may simply not have opened its port yet.
+    if declared and probe.port not in declared | passing and not any(entry.error_kind for entry in lines):
         return _Served(sorted(declared), probe.container.quote("ports"), seen=False)
     return None
 
@@ -188,17 +187,17 @@ def _is_failing(context: Context, probe: _Probe, pod: Resource, status: Fields) 
     """Return whether a probe fails with a lasting effect. Any probe fails a few times while its container starts."""
     if probe.kind != "readiness" and status.count("restartCount"):
         exited = status.count("lastState.terminated.exitCode")
-        return probe.failures >= probe.spec.count("failureThreshold", 3) or (exited in _KILLED and not probe.said)
+        return probe.failures >= probe.spec.count("failureThreshold", 3) or (exited in _KILLED and not probe.message)
     started = status.time("state.running.startedAt") or pod.created
     lasting = (
         probe.failures >= probe.spec.count("failureThreshold", 3)
         or context.cluster.now - started > probe.max_wait + HASTY_SECONDS
     )
-    waits = probe.kind == "readiness" or (probe.kind == "startup" and probe.said is not None)
+    waits = probe.kind == "readiness" or (probe.kind == "startup" and probe.message is not None)
     return waits and lasting and status.get("state.running") is not None and not status.get("ready")
 
 
-def _spoken(context: Context, workload: Resource, probe: _Probe, probes: list[_Probe]) -> str | None:
+def _port_protocol(context: Context, workload: Resource, probe: _Probe, probes: list[_Probe]) -> str | None:
     """Return the protocol of a port, going by a probe that succeeds there or by the port's names."""
     for other in probes:
         passes = other.failures * 2 < probe.failures and other.port == probe.port
@@ -216,7 +215,7 @@ def _spoken(context: Context, workload: Resource, probe: _Probe, probes: list[_P
     )
     return (
         "something else"
-        if listening and probe.said and probe.said.search(r"EOF|reset by peer|failed to connect")
+        if listening and probe.message and probe.message.search(r"EOF|reset by peer|failed to connect")
         else None
     )
 
@@ -226,19 +225,19 @@ def failing_probe(context: Context, workload: Resource, pod: Resource, status: F
     guarded = any(probe.kind == "startup" for probe in probes)
     kills = [event for event in context.cluster.events(pod, "Killing") if "probe" in event.text("message")]
     for probe in probes:
-        if not (probe.said and _is_failing(context, probe, pod, status)):
+        if not (probe.message and _is_failing(context, probe, pod, status)):
             continue
         name = status.text("name")
         last = last_words(context.lines(workload, pod, name))
         last = last if last and last.complains else None
-        quotes = [probe.said.quote, last.citation if last else ""]
+        quotes = [probe.message.quote, last.citation if last else ""]
         logged = f"Its log says: {last.words}" if last else ""
         if probe.kind == "readiness" or not status.count("restartCount"):
             if status.count("restartCount") > 1:
                 continue  # it is not ready because it keeps exiting
             text = sentences(
                 f"Container {name} of {pod.name} is not ready: its {probe.kind} probe {probe.action}.",
-                f"{probe.said}.".replace(":.", "."),
+                f"{probe.message}.".replace(":.", "."),
                 logged,
             )
             return Fault(workload, "failing_probe", text, quotes, pod.created, symptom=True)
@@ -247,11 +246,11 @@ def failing_probe(context: Context, workload: Resource, pod: Resource, status: F
         text = (
             f"The {probe.kind} probe has restarted {name} in {pod.name} {plural(status.count('restartCount'), 'time')}"
         )
-        hasty = probe.max_wait < HASTY_SECONDS or probe.said.search("refused|failed to connect")
+        hasty = probe.max_wait < HASTY_SECONDS or probe.message.search("refused|failed to connect")
         if hasty and probe.unanswered and (probe.kind == "startup" or not guarded):
             timing = ", ".join(f"{key} {probe.spec.text(key)}" for key in _TIMING if probe.spec.text(key))
             text += f": it gives up {span(probe.max_wait)} after the start" + (f" ({timing})" if timing else "")
-            text += f", before the port answers. {probe.said}."
+            text += f", before the port answers. {probe.message}."
             quotes.append(probe.container.quote(f"{probe.kind}Probe"))
             return Fault(
                 workload, "liveness_too_early", text, quotes, pod.created, symptom=probe.max_wait >= HASTY_SECONDS
@@ -260,7 +259,7 @@ def failing_probe(context: Context, workload: Resource, pod: Resource, status: F
             return Fault(
                 workload,
                 "failing_probe",
-                sentences(f"{text}; it {probe.action}. {probe.said}.", logged),
+                sentences(f"{text}; it {probe.action}. {probe.message}.", logged),
                 quotes,
                 pod.created,
                 symptom=True,

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from rootcall.packs.kubernetes.checks.context import FAILING_SECONDS, Cleared, Context, Fault, Verdicts, sentences
 from rootcall.packs.kubernetes.checks.deletion import stuck_objects
 from rootcall.packs.kubernetes.cluster import Cluster
-from rootcall.packs.kubernetes.kinds import BUILT_IN, RIGHTS, plural_of, spelled
+from rootcall.packs.kubernetes.kinds import BUILT_IN, RIGHTS, find_kind, plural_of
 from rootcall.packs.kubernetes.objects import Fields, Resource, named
-from rootcall.packs.kubernetes.said import PodLogLine
+from rootcall.packs.kubernetes.pod_logs import PodLogLine
 from rootcall.sdk.text import listed
 from rootcall.sdk.times import DAY
 
@@ -45,19 +45,19 @@ class Grant:
 def check_rights(context: Context) -> Verdicts:
     for workload, lines in context.logs.items():
         refusals = [
-            said for said in lines if _FORBIDDEN.search(said.line.message) or "serviceaccount:" in said.line.message
+            entry for entry in lines if _FORBIDDEN.search(entry.line.message) or "serviceaccount:" in entry.line.message
         ]
-        if refusals and _goes_on(context, workload, refusals[-1]):
+        if refusals and _is_ongoing(context, workload, refusals[-1]):
             yield from _refused(context, workload, refusals)
     yield from _asked_about(context)
 
 
-def _goes_on(context: Context, workload: Resource, said: PodLogLine) -> bool:
+def _is_ongoing(context: Context, workload: Resource, entry: PodLogLine) -> bool:
     cluster = context.cluster
     return (
         not cluster.ready_pods(workload)
         or bool(context.troubled_pods(workload))
-        or cluster.is_recent(said.line.time or cluster.now, FAILING_SECONDS)
+        or cluster.is_recent(entry.line.time or cluster.now, FAILING_SECONDS)
     )
 
 
@@ -76,10 +76,10 @@ def _refused(context: Context, workload: Resource, refusals: list[PodLogLine]) -
     A bare 403 counts only if it explains a stuck finalizer.
     """
     cluster = context.cluster
-    denials = ((_DENIAL.search(said.line.message), said) for said in reversed(refusals))
-    match, said = next((pair for pair in denials if pair[0]), (None, refusals[-1]))
+    denials = ((_DENIAL.search(entry.line.message), entry) for entry in reversed(refusals))
+    match, entry = next((pair for pair in denials if pair[0]), (None, refusals[-1]))
     account = _account(cluster, match["home"], match["account"]) if match else account_of(cluster, workload)
-    blocked = list(_unreleased(context, workload, account))
+    blocked = list(_blocked_finalizers(context, workload, account))
     if match:
         request = Request(match["verb"], match["resource"], match["group"], match["namespace"] or "")
     elif blocked:
@@ -89,25 +89,25 @@ def _refused(context: Context, workload: Resource, refusals: list[PodLogLine]) -
     if _allows(cluster, account, request):
         yield Cleared(workload, f"{workload.name} was refused, but {account} may {request} now.", over=True)
         return
-    held, quotes, roles = _held(cluster, account, request)
+    held, quotes, roles = _granted_instead(cluster, account, request)
     stuck = [resource for resource, needed in blocked if needed.resource == request.resource]
     text = sentences(
         f"{workload.name} runs as {account}, which may not {request}.",
         held,
         f"So it cannot take the finalizer off {stuck[0]}, which stays Terminating." if stuck else "",
-        f"Its log says: {said.words}",
+        f"Its log says: {entry.words}",
     )
     changed = max(part.changed for part in (workload, cluster.sample_pod(workload), *roles))
     # Many controllers ask for more than they need, and log the refusal for years.
     matters = (
         stuck or context.troubled_pods(workload) or workload.name in context.asked or cluster.is_recent(changed, DAY)
     )
-    since = next((said.line.time for said in refusals if said.line.time), None)
+    since = next((entry.line.time for entry in refusals if entry.line.time), None)
     yield Fault(
         workload,
         "missing_permission",
         text,
-        (said.citation, *quotes),
+        (entry.citation, *quotes),
         since,
         (account, *roles),
         stuck,
@@ -115,7 +115,7 @@ def _refused(context: Context, workload: Resource, refusals: list[PodLogLine]) -
     )
 
 
-def _unreleased(context: Context, workload: Resource, account: Resource) -> Iterator[tuple[Resource, Request]]:
+def _blocked_finalizers(context: Context, workload: Resource, account: Resource) -> Iterator[tuple[Resource, Request]]:
     """Yield the objects that wait for a finalizer, and that this workload watches but may not edit."""
     cluster = context.cluster
     for resource, _ in stuck_objects(context):
@@ -123,7 +123,7 @@ def _unreleased(context: Context, workload: Resource, account: Resource) -> Iter
         watch, patch, update = (
             Request(verb, plural_of(resource.kind), group, resource.namespace) for verb in ("list", "patch", "update")
         )
-        mentions = any(resource.name in said.line.message for said in context.logs[workload])
+        mentions = any(resource.name in entry.line.message for entry in context.logs[workload])
         cares = resource.get("metadata.finalizers") and (mentions or _allows(cluster, account, watch))
         if (
             cares
@@ -137,7 +137,9 @@ def _asked_about(context: Context) -> Iterator[Fault]:
     """Answer a question such as "why can't the account builder list pods?"."""
     cluster = context.cluster
     attempts = [
-        (verb, kind) for verb, word in _ATTEMPT.findall(context.question) if (kind := spelled(word, BUILT_IN.values()))
+        (verb, kind)
+        for verb, word in _ATTEMPT.findall(context.question)
+        if (kind := find_kind(word, BUILT_IN.values()))
     ]
     for account in cluster.all("ServiceAccount") if attempts else ():
         if account.name not in context.asked or account.name == "default" or not _knows_roles(cluster, account):
@@ -145,7 +147,7 @@ def _asked_about(context: Context) -> Iterator[Fault]:
         for verb, kind in attempts:
             request = Request(verb, kind.plural, kind.group, account.namespace if kind.namespaced else "")
             if not _allows(cluster, account, request):
-                held, quotes, roles = _held(cluster, account, request)
+                held, quotes, roles = _granted_instead(cluster, account, request)
                 since = max(part.changed for part in (account, *roles))
                 yield Fault(account, "missing_permission", f"{account} may not {request}. {held}", quotes, since, roles)
 
@@ -185,7 +187,7 @@ def _covers(role: Resource, request: Request) -> bool:
     return any(all({"*", value} & set(rule.texts(key)) for key, value in asked.items()) for rule in rules)
 
 
-def _held(cluster: Cluster, account: Resource, request: Request) -> tuple[str, list[str], list[Resource]]:
+def _granted_instead(cluster: Cluster, account: Resource, request: Request) -> tuple[str, list[str], list[Resource]]:
     """Return what the account's own roles allow instead: a description, its quotes, and the roles."""
     grants = [
         grant
@@ -204,7 +206,7 @@ def _held(cluster: Cluster, account: Resource, request: Request) -> tuple[str, l
             texts.append(f"{grant.binding} gives it {grant.role} only in {grant.binding.namespace}.")
         else:
             rules = sorted(grant.role.each("rules"), key=lambda rule: request.resource not in rule.texts("resources"))
-            allowed = "; ".join(_worded(rule, request) for rule in rules[:MOST_RULES]) or "nothing"
+            allowed = "; ".join(_rule_text(rule, request) for rule in rules[:MOST_RULES]) or "nothing"
             texts.append(f"Its {grant.role} lacks the verb {request.verb} on {request.resource}, and allows {allowed}.")
     roles = [grant.role for grant in grants[:MOST_RULES] if grant.role]
     quotes = [grants[0].binding.quote("roleRef"), *(role.quote("rules") for role in roles[:1])]
@@ -222,7 +224,7 @@ def _unbound(cluster: Cluster, account: Resource) -> str:
     return "No role is bound to it."
 
 
-def _worded(rule: Fields, request: Request) -> str:
+def _rule_text(rule: Fields, request: Request) -> str:
     text = f"{listed(rule.texts('verbs'), 8)} on {listed(rule.texts('resources') or rule.texts('nonResourceURLs'))}"
     if request.resource in rule.texts("resources") and request.group not in rule.texts("apiGroups"):
         text += f" in the API group {listed([group or 'core' for group in rule.texts('apiGroups')])}"

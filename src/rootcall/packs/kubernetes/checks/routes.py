@@ -46,7 +46,7 @@ def check_routes(context: Context) -> Verdicts:
                 for label, path, target in _proxied(key, text)
                 if (host := _HOST.search(expanded(target, values)))
             ]
-            yield from map(context.unless_standing, _strays(context, routes, config, workload))
+            yield from map(context.unless_standing, _misrouted(context, routes, config, workload))
 
 
 def routes_of(context: Context, holder: Resource) -> list[Resource]:
@@ -82,7 +82,7 @@ def _ingress(context: Context, ingress: Resource) -> Iterator[Fault]:
                     backend.quote("name"),
                 )
             )
-    yield from _strays(context, routes, ingress)
+    yield from _misrouted(context, routes, ingress)
     yield from _unclaimed(context, ingress)
     yield from _redirected(context, ingress, routes)
     for tls in ingress.each("spec.tls"):
@@ -106,9 +106,11 @@ def _redirected(context: Context, ingress: Resource, routes: Sequence[_Route]) -
             and former.key not in routed_services(context)
             and any(map(cluster.ready_pods, cluster.backends(former)))
         )
-        lines = (said for backend in cluster.backends(route.service) for said in context.logs.get(backend, ()))
-        asked = [(said, access) for said in lines if (access := said.record.access) and route.path in said.record.text]
-        missed = [said for said, access in asked if access.status == NOT_FOUND]
+        lines = (entry for backend in cluster.backends(route.service) for entry in context.logs.get(backend, ()))
+        asked = [
+            (entry, access) for entry in lines if (access := entry.record.access) and route.path in entry.record.text
+        ]
+        missed = [entry for entry, access in asked if access.status == NOT_FOUND]
         lost = missed if len(missed) >= FEWEST_MISSES and 2 * len(missed) > len(asked) else []
         if lost or stranded:
             text = sentences(
@@ -155,7 +157,7 @@ def _gateway_route(context: Context, route: Resource) -> Iterator[Fault]:
                         path, context.cluster.find("Service", namespace, backend.text("name")), backend.quote("name")
                     )
                 )
-    yield from _strays(context, routes, route)
+    yield from _misrouted(context, routes, route)
     for parent in route.each("spec.parentRefs"):
         namespace = parent.text("namespace") or route.namespace
         if parent.text("kind") in ("", "Gateway") and context.cluster.lacks("Gateway", namespace, parent.text("name")):
@@ -163,9 +165,9 @@ def _gateway_route(context: Context, route: Resource) -> Iterator[Fault]:
             yield Fault(route, "wrong_route", text, (parent.quote("name"),), route.changed)
     for condition in (condition for parent in route.each("status.parents") for condition in parent.each("conditions")):
         if condition.text("type") in ("Accepted", "ResolvedRefs") and condition.text("status") == "False":
-            said = Message.of(condition)
-            text = f"{route} is not in effect ({condition.text('reason')}): {said}."
-            yield Fault(route, "wrong_route", text, (condition.quote("reason"), said.quote), said.time)
+            message = Message.of(condition)
+            text = f"{route} is not in effect ({condition.text('reason')}): {message}."
+            yield Fault(route, "wrong_route", text, (condition.quote("reason"), message.quote), message.time)
 
 
 def _backend(
@@ -183,7 +185,7 @@ def _backend(
         and port
         and all(port not in (exposed.text("port"), exposed.text("name")) for exposed in ports)
     ):
-        text += f" at port {port}, but it listens on {listed([port.text('port') for port in ports])}."
+        text += f" at port {port}, but it listens on {listed([exposed.text('port') for exposed in ports])}."
         yield Fault(holder, "wrong_route", text, (backend.quote("port"),), holder.changed, (service,))
 
 
@@ -209,7 +211,7 @@ def _table(node: Any) -> Iterator[tuple[str, str, str]]:
             yield from _table(child)
 
 
-def _strays(context: Context, routes: Sequence[_Route], *holders: Resource) -> Iterator[Fault]:
+def _misrouted(context: Context, routes: Sequence[_Route], *holders: Resource) -> Iterator[Fault]:
     """Find a route that is named after one Service and leads to another, in a table whose other routes match.
 
     Naming is only a convention, so the table must have changed in the last hour, and the cause is inferred.

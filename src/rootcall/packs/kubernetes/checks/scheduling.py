@@ -9,7 +9,7 @@ from rootcall.packs.kubernetes.checks.nodes import control_plane, is_control_pla
 from rootcall.packs.kubernetes.checks.volumes import claim_fault, pinned_volume_note, shared_claim_note
 from rootcall.packs.kubernetes.cluster import STARTING_SECONDS
 from rootcall.packs.kubernetes.objects import Fields, Resource, amount, containers, is_finished, is_ready, pairs
-from rootcall.packs.kubernetes.selectors import has_all, holds, worded
+from rootcall.packs.kubernetes.selectors import has_all, holds, requirement_text
 from rootcall.plugin import Unit
 from rootcall.sdk.text import listed, quantity
 from rootcall.sdk.times import span
@@ -50,8 +50,10 @@ _WITHOUT_NODES = (
 
 def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | None:
     condition = pod.condition("PodScheduled")
-    said = [message for message in (Message.of(condition), *context.messages(pod, "FailedScheduling")) if message.text]
-    verdict = Message(re.split(r"\.? (?:preemption:|no new claims)", said[0].text)[0]) if said else Message("")
+    messages = [
+        message for message in (Message.of(condition), *context.messages(pod, "FailedScheduling")) if message.text
+    ]
+    verdict = Message(re.split(r"\.? (?:preemption:|no new claims)", messages[0].text)[0]) if messages else Message("")
     if gates := [gate.text("name") for gate in pod.each("spec.schedulingGates")]:
         text = f"Pod {pod.name} is kept from being scheduled by the gate {listed(gates)}, which nothing has lifted."
         gated = Fault(workload, "scheduling_gate", text, (pod.quote("spec.schedulingGates"),), pod.created)
@@ -60,7 +62,7 @@ def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | 
         return None if expected else gated
     if fault := claim_fault(context, workload, pod):
         return fault
-    if not said and condition.text("status") != "False":
+    if not messages and condition.text("status") != "False":
         return _ignored(context, workload, pod)
 
     def fault_of(cause: str, why: str, *quotes: str, nodes: Sequence[Resource] = ()) -> Fault:
@@ -78,7 +80,9 @@ def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | 
         and not _reason(verdict, _REASONS)
     ):
         # The scheduler tries taints and cordons first, so a node that it turned down for those may have the labels.
-        wanted = pairs(selector) or " or ".join(" and ".join(map(worded, _requirements(term))) for term in terms)
+        wanted = pairs(selector) or " or ".join(
+            " and ".join(map(requirement_text, _requirements(term))) for term in terms
+        )
         cause, path = (
             ("unmet_node_selector", "spec.nodeSelector") if selector else ("unmet_node_affinity", _NODE_AFFINITY)
         )
@@ -95,7 +99,7 @@ def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | 
     )
     fitting = open_to_it or (fitting if asks or not terms else [])
     if terms and nodes and not fitting:
-        wanted = " or ".join(" and ".join(map(worded, _requirements(term))) for term in terms)
+        wanted = " or ".join(" and ".join(map(requirement_text, _requirements(term))) for term in terms)
         why = f"its node affinity requires {wanted}, which no node that takes workloads meets"
         return fault_of("unmet_node_affinity", why, pod.quote(_NODE_AFFINITY))
 
@@ -117,8 +121,8 @@ def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | 
         return replace(down, explains=(*down.explains, workload))
     if fitting and not untainted:
         taint = _taints(fitting[0], pod)[0]
-        spelled = "=".join(filter(None, [taint.text("key"), taint.text("value")])) + f":{taint.text('effect')}"
-        why = f"it does not tolerate the taint {spelled} on {listed([node.name for node in fitting])}"
+        taint_text = "=".join(filter(None, [taint.text("key"), taint.text("value")])) + f":{taint.text('effect')}"
+        why = f"it does not tolerate the taint {taint_text} on {listed([node.name for node in fitting])}"
         return fault_of("untolerated_taint", why, taint.quote("key"), nodes=fitting)
     if reason := _reason(verdict, _REASONS if nodes else _REASONS + _WITHOUT_NODES):
         return fault_of(
@@ -133,7 +137,7 @@ def _notes(context: Context, workload: Resource, pod: Resource, verdict: Message
     for pattern, path, name in _RULES:
         for rule in pod.each(path)[:1] if verdict.search(pattern) else ():
             selector = rule.at("labelSelector")
-            pods = [pairs(selector.mapping("matchLabels")), *map(worded, selector.each("matchExpressions"))]
+            pods = [pairs(selector.mapping("matchLabels")), *map(requirement_text, selector.each("matchExpressions"))]
             labels = listed(list(filter(None, pods))) or "any labels"
             yield f"Its {name} is on pods with {labels}, by {rule.text('topologyKey')}."
     if verdict.search("free ports"):
@@ -181,7 +185,7 @@ def _meets(node: Resource, term: Fields) -> bool:
 
 def _requested(pod: Resource, resource: str) -> float:
     own, first = (
-        [amount(fields.text(f"resources.requests.{resource}")) for fields in pod.each(path)]
+        [amount(container.text(f"resources.requests.{resource}")) for container in pod.each(path)]
         for path in ("spec.containers", "spec.initContainers")
     )
     return max([sum(own), *first])
@@ -227,8 +231,8 @@ def _ignored(context: Context, workload: Resource, pod: Resource) -> Fault | Non
         return Fault(workload, "scheduler_down", text, (pod.quote("spec.schedulerName"),), pod.created)
     if cluster.last_scheduled > pod.created + SCHEDULER_SECONDS:
         return Fault(
-            workload, "unschedulable", f"{text}, which has seen to later pods.", quotes, pod.created, symptom=True
+            workload, "unschedulable", f"{text}, which has handled later pods.", quotes, pod.created, symptom=True
         )
-    text += ", which has seen to no pod since."
+    text += ", which has handled no pod since."
     host = control_plane(cluster, "kube-scheduler")
     return Fault(host, "scheduler_down", text, quotes, pod.created, explains=(workload,))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Verdicts, is_slip, sentences
+from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Verdicts, is_typo, sentences
 from rootcall.packs.kubernetes.checks.ports import (
     declared_ports,
     logged_ports,
@@ -14,7 +14,7 @@ from rootcall.packs.kubernetes.checks.ports import (
 )
 from rootcall.packs.kubernetes.checks.routes import routed_services
 from rootcall.packs.kubernetes.objects import Fields, Resource, pairs
-from rootcall.packs.kubernetes.said import UNANSWERED, Sign
+from rootcall.packs.kubernetes.pod_logs import UNANSWERED, ErrorKind
 from rootcall.sdk.text import listed
 
 
@@ -38,7 +38,7 @@ def check_services(context: Context) -> Verdicts:
         callers = [caller for caller, _ in context.callers.get(service, ())]
         needed = bool(callers) or service.key in routed or service.name in context.asked
         meant = (
-            _meant(context, service, backends, unserved)
+            _intended_workload(context, service, backends, unserved)
             if needed or backends or not _is_spare(context, service)
             else None
         )
@@ -53,7 +53,7 @@ def check_services(context: Context) -> Verdicts:
             fault = Fault(service, "wrong_service_selector", text, quotes, service.changed, (meant,), callers)
             yield context.unless_standing(fault)
         elif backends:
-            checks = (_port_faults, _strangers, _kept_on_node)
+            checks = (_port_faults, _foreign_backends, _kept_on_node)
             faults = (fault for check in checks for fault in check(context, service, backends))
             yield from (context.unless_standing(fault, *backends) for fault in faults)
         elif needed:
@@ -92,12 +92,12 @@ def _is_spare(context: Context, service: Resource) -> bool:
 
 def _without_balancer(context: Context, service: Resource) -> Verdicts:
     if service.text("spec.type") == "LoadBalancer" and not service.get("status.loadBalancer.ingress"):
-        for said in context.messages(service, "SyncLoadBalancerFailed", "AllocationFailed")[:1]:
-            text = f"{service} has no load balancer: {said}."
-            yield Fault(service, "load_balancer_pending", text, (said.quote,), service.changed)
+        for message in context.messages(service, "SyncLoadBalancerFailed", "AllocationFailed")[:1]:
+            text = f"{service} has no load balancer: {message}."
+            yield Fault(service, "load_balancer_pending", text, (message.quote,), service.changed)
 
 
-def _strangers(context: Context, service: Resource, backends: list[Resource]) -> Iterator[Fault]:
+def _foreign_backends(context: Context, service: Resource, backends: list[Resource]) -> Iterator[Fault]:
     """Find a selector so loose that it also matches another workload's pods, which serve other ports."""
     cluster = context.cluster
     targets = {port.text("targetPort") or port.text("port") for port in service.each("spec.ports")}
@@ -148,7 +148,9 @@ def _without_selector(context: Context, service: Resource) -> Verdicts:
         )
 
 
-def _meant(context: Context, service: Resource, backends: list[Resource], unserved: list[Resource]) -> Resource | None:
+def _intended_workload(
+    context: Context, service: Resource, backends: list[Resource], unserved: list[Resource]
+) -> Resource | None:
     """Return the workload that a Service was meant for, if the Service does not select it."""
     cluster, selector = context.cluster, service.mapping("spec.selector")
     kinds = ("Deployment", "StatefulSet", "DaemonSet", "Rollout")
@@ -165,7 +167,7 @@ def _meant(context: Context, service: Resource, backends: list[Resource], unserv
     def resembles(workload: Resource) -> bool:
         values = cluster.pod_labels(workload).values()
         return service.name.startswith(f"{workload.name}-") or any(
-            is_slip(wanted, value) for wanted in (*selector.values(), service.name) for value in values
+            is_typo(wanted, value) for wanted in (*selector.values(), service.name) for value in values
         )
 
     near = [workload for workload in unserved if workload.namespace == service.namespace]
@@ -189,17 +191,17 @@ def _port_fault(context: Context, service: Resource, port: Fields, backends: lis
     templates = [context.cluster.sample_pod(backend).template for backend in backends]
     target, server = port.text("targetPort") or port.text("port"), backends[0]
     quotes = (port.quote("targetPort") or port.quote("port"), service.quote("metadata.name"))
-    declared = [port for template in templates for port in declared_ports(template)]
-    if same := [port for port in declared if target in (port.text("containerPort"), port.text("name"))]:
+    declared = [exposed for template in templates for exposed in declared_ports(template)]
+    if same := [exposed for exposed in declared if target in (exposed.text("containerPort"), exposed.text("name"))]:
         ports = service.each("spec.ports")
-        offered = {_protocol(port) for port in ports if (port.text("targetPort") or port.text("port")) == target}
+        offered = {_protocol(other) for other in ports if (other.text("targetPort") or other.text("port")) == target}
         text = f"{service} forwards port {port.text('port')} as {_protocol(port)}"
         text += f", but {server.name} serves it as {_protocol(same[0])}."
         fault = Fault(
             service, "wrong_service_protocol", text, (port.quote("protocol"), quotes[1]), service.changed, (server,)
         )
         return fault if offered.isdisjoint(map(_protocol, same)) else None
-    lines = [said for backend in backends for said in context.logs.get(backend, ())]
+    lines = [entry for backend in backends for entry in context.logs.get(backend, ())]
     probed = {number for template in templates for number in probed_ports(template)}
     if (
         target in logged_ports(lines)
@@ -212,20 +214,20 @@ def _port_fault(context: Context, service: Resource, port: Fields, backends: lis
     own = [main_ports(container) for template in templates for container in template.each("spec.containers")[:1]]
     stated = set().union(*own) if all(own) else set()
     failed = [
-        said
+        entry
         for caller, address in context.callers.get(service, ())
-        for said in context.failing(caller, Sign.REFUSED, *UNANSWERED, naming=address.host)[-1:]
+        for entry in context.failing(caller, ErrorKind.REFUSED, *UNANSWERED, naming=address.host)[-1:]
     ]
     ready = any(map(context.cluster.ready_pods, backends))
     served = sorted(set(logged) or stated or (probed if failed else ()))
-    if target.isdecimal() and not (served or (ready and failed and failed[0].sign == Sign.REFUSED)):
+    if target.isdecimal() and not (served or (ready and failed and failed[0].error_kind == ErrorKind.REFUSED)):
         return None
     text = sentences(
         f"{service} forwards port {port.text('port')} to targetPort {target}, but {server.name} "
         + (f"serves {listed(served)}." if served else "serves no such port."),
         f"A caller's log says: {failed[0].words}" if failed else "",
     )
-    cited = [said.citation for said in (*list(logged.values())[:1], *failed[:1])]
+    cited = [entry.citation for entry in (*list(logged.values())[:1], *failed[:1])]
     seen = not target.isdecimal() or logged or (failed and served) or stated & probed
     return Fault(service, "wrong_service_port", text, (*quotes, *cited), service.changed, (server,), inferred=not seen)
 

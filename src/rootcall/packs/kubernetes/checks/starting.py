@@ -81,7 +81,7 @@ def image_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
     if status is None:
         return None
     image = container_named(pod, status.text("name")).text("image")
-    said = [
+    messages = [
         Message.of(status.at("state.waiting")),
         *context.messages(pod, "Failed", "InspectFailed", "ErrImageNeverPull"),
     ]
@@ -93,22 +93,22 @@ def image_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
         f" Its pull secret {listed(absent)} does not exist." if absent else "" if given else " It has no pull secret."
     )
     for pattern, cause in _PULLS:
-        for message in said:
+        for message in messages:
             # An image's own name may hold any of these words.
             answer = Message(message.text.rpartition(f'{image}"')[2] if image else message.text)
             if answer.search(pattern):
-                told = Message(answer.text.lstrip(": ")).around(pattern)
+                excerpt = Message(answer.text.lstrip(": ")).around(pattern)
                 node = context.cluster.find("Node", "", pod.text("spec.nodeName"))
                 if cause == "disk_pressure":
-                    text += f", because the disk of node {pod.text('spec.nodeName')} is full: {told}."
+                    text += f", because the disk of node {pod.text('spec.nodeName')} is full: {excerpt}."
                     node = node or named("Node", "", pod.text("spec.nodeName"))
-                    return Fault(node, cause, text, (told.quote,), pod.created, explains=(workload,))
+                    return Fault(node, cause, text, (excerpt.quote,), pod.created, explains=(workload,))
                 if cause == "image_pull_denied" and image and "/" not in image and not absent:
-                    text += f": {told}. A name with no owner cannot be private, so there is no such image."
-                    return Fault(workload, "image_not_found", text, (told.quote,), pod.created)
-                text += f": {told}." + (secrets if cause == "image_pull_denied" else "")
-                return Fault(workload, cause, text, (told.quote,), since=pod.created)
-    if failure := next((message for message in said if message.search("failed to pull") and not absent), None):
+                    text += f": {excerpt}. A name with no owner cannot be private, so there is no such image."
+                    return Fault(workload, "image_not_found", text, (excerpt.quote,), pod.created)
+                text += f": {excerpt}." + (secrets if cause == "image_pull_denied" else "")
+                return Fault(workload, cause, text, (excerpt.quote,), since=pod.created)
+    if failure := next((message for message in messages if message.search("failed to pull") and not absent), None):
         return Fault(workload, "image_pull_failed", f"{text}: {failure}.", (failure.quote,), pod.created)
     cause, reason = "image_pull_denied" if absent else "image_not_found", status.text("state.waiting.reason")
     text += f" ({reason}); the registry's answer is not on record.{secrets if absent else ''}"
@@ -140,24 +140,24 @@ def start_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
     stopped = [status for status in statuses(pod) if not status.get("state.running") and not status.get("ready")]
     if not stopped and pod.text("status.phase") != "Pending":
         return None
-    said = [Message.of(status.at(path)) for status in stopped for path in _STATES]
+    messages = [Message.of(status.at(path)) for status in stopped for path in _STATES]
     ran = any(status.count("restartCount") for status in stopped)
-    said += context.messages(pod, *_EVENTS[: 2 if ran else None])
+    messages += context.messages(pod, *_EVENTS[: 2 if ran else None])
     limits = [
         limit for container in pod.each("spec.containers") if (limit := container.text("resources.limits.memory"))
     ]
     starved = any(0 < amount(limit) < RUNTIME_BYTES for limit in limits)
     for pattern, cause, what in (*_FAILURES, *([_STARVED] if starved else [])):
         if message := next(
-            (message for message in said if message.search(pattern) and not message.search(_PASSING)), None
+            (message for message in messages if message.search(pattern) and not message.search(_PASSING)), None
         ):
-            told = message.around(pattern)
+            excerpt = message.around(pattern)
             node = context.cluster.find("Node", "", pod.text("spec.nodeName")) if cause == "node_not_ready" else None
             note = memory_limit_note(context, workload, pod) if cause == "out_of_memory" else ""
             note = shared_claim_note(context, workload, pod) if message.search("Multi-Attach") else note
             limit = f"The limit is {listed(limits)}." if cause == "out_of_memory" and limits else ""
-            text = sentences(f"Pod {pod.name} {what}: {told}.", limit, note)
-            return Fault(node or workload, cause, text, (told.quote,), pod.created, explains=(workload,))
+            text = sentences(f"Pod {pod.name} {what}: {excerpt}.", limit, note)
+            return Fault(node or workload, cause, text, (excerpt.quote,), pod.created, explains=(workload,))
     for status in stopped:
         for state in map(status.at, _STATES):
             if (

@@ -7,7 +7,7 @@ from rootcall.packs.kubernetes.checks.context import Context, Fault, Verdicts, s
 from rootcall.packs.kubernetes.checks.starting import references
 from rootcall.packs.kubernetes.cluster import SKEW_SECONDS
 from rootcall.packs.kubernetes.objects import Fields, Resource, statuses
-from rootcall.packs.kubernetes.said import UNREACHED, Sign
+from rootcall.packs.kubernetes.pod_logs import UNREACHED, ErrorKind
 from rootcall.sdk.text import shortened
 from rootcall.sdk.times import clock
 
@@ -64,12 +64,12 @@ def check_stale_config(context: Context) -> Verdicts:
             continue
         values = " ".join(edited.mapping("data").values())
         failed = [
-            said
-            for said in context.failing(workload, Sign.CREDENTIALS, *UNREACHED)
+            entry
+            for entry in context.failing(workload, ErrorKind.CREDENTIALS, *UNREACHED)
             if (
-                said.sign == Sign.CREDENTIALS
+                entry.error_kind == ErrorKind.CREDENTIALS
                 if edited.kind == "Secret"
-                else said.address and not _names(values, said.address[0])
+                else entry.address and not _names(values, entry.address[0])
             )
         ]
         text = f"{edited} was changed at {clock(edited.changed)}, but {pod.name} started before that"

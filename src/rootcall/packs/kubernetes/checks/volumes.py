@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from rootcall.packs.kubernetes.checks.context import Context, Fault, Verdicts, namespace_of
 from rootcall.packs.kubernetes.objects import Fields, Resource, amount, named, pairs
-from rootcall.packs.kubernetes.selectors import selects, worded
+from rootcall.packs.kubernetes.selectors import requirement_text, selects
 from rootcall.sdk.text import listed
 
 SMALLEST_CLAIM = 2**30  # bytes; a quota with no more room than this refuses nearly any claim
@@ -69,7 +69,7 @@ def pinned_volume_note(context: Context, pod: Resource) -> str:
         claim = context.cluster.find("PersistentVolumeClaim", pod.namespace, name)
         volume = context.cluster.find("PersistentVolume", "", claim.text("spec.volumeName")) if claim else None
         if volume and (terms := volume.each("spec.nodeAffinity.required.nodeSelectorTerms")):
-            where = " or ".join(" and ".join(map(worded, term.each("matchExpressions"))) for term in terms)
+            where = " or ".join(" and ".join(map(requirement_text, term.each("matchExpressions"))) for term in terms)
             selector = pairs(pod.mapping("spec.nodeSelector"))
             asks = f", and the pod asks for {selector}" if selector else ""
             return f"The node affinity of {volume}, behind the claim {name}, requires {where}{asks}."
@@ -93,9 +93,9 @@ def check_claims(context: Context) -> Verdicts:
         elif phase == "Pending" and claim.name in context.asked and claim.key not in _mounted(context):
             yield from filter(None, [_unbound(context, claim, claim)])
         elif amount(claim.text("status.capacity.storage")) < amount(claim.text(_SIZE)):
-            for said in context.messages(claim, "VolumeResizeFailed", "ExternalExpanding")[:1]:
-                text = f"The claim {claim.name} has not grown to {claim.text(_SIZE)}: {said}."
-                yield context.unless_standing(Fault(claim, "volume_too_small", text, (said.quote,), said.time))
+            for message in context.messages(claim, "VolumeResizeFailed", "ExternalExpanding")[:1]:
+                text = f"The claim {claim.name} has not grown to {claim.text(_SIZE)}: {message}."
+                yield context.unless_standing(Fault(claim, "volume_too_small", text, (message.quote,), message.time))
 
 
 def _mounted(context: Context) -> set[tuple[str, str, str]]:
@@ -164,7 +164,7 @@ def _unbound(context: Context, workload: Resource, claim: Resource) -> Fault | N
         return None
     cause, path, _ = unmet[nearest][0]
     selector = claim.at("spec.selector")
-    selected = [pairs(selector.mapping("matchLabels")), *map(worded, selector.each("matchExpressions"))]
+    selected = [pairs(selector.mapping("matchLabels")), *map(requirement_text, selector.each("matchExpressions"))]
     asks, has = {
         "wrong_storage_class": (f"class {wanted or '(none)'}", f"class {nearest.text(_CLASS) or '(none)'}"),
         "unmet_volume_selector": (f"labels {listed(list(filter(None, selected)))}", pairs(nearest.labels) or "none"),

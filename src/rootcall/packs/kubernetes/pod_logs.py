@@ -14,7 +14,7 @@ _COMPLAINT = re.compile(
 )
 
 
-class Sign(StrEnum):
+class ErrorKind(StrEnum):
     """The kinds of error that a check can hold against the cluster's objects, by their names in the signature table."""
 
     CREDENTIALS = "credentials"
@@ -31,8 +31,8 @@ class Sign(StrEnum):
     DROPPED = "dropped"
 
 
-UNANSWERED = (Sign.TIMEOUT, Sign.SLOW_REPLY, Sign.DROPPED)
-UNREACHED = (Sign.DNS, Sign.REFUSED, *UNANSWERED)
+UNANSWERED = (ErrorKind.TIMEOUT, ErrorKind.SLOW_REPLY, ErrorKind.DROPPED)
+UNREACHED = (ErrorKind.DNS, ErrorKind.REFUSED, *UNANSWERED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class PodLogLine:
         return None if ordinary else meaning
 
     @property
-    def sign(self) -> str | None:
+    def error_kind(self) -> str | None:
         return self.meaning.signature.name if self.meaning else None
 
     @property
@@ -78,11 +78,11 @@ class PodLogLine:
         return host, int(port) if port.isdecimal() else None
 
 
-def said_in(evidence: str, lines: Iterable[LogLine]) -> list[PodLogLine]:
+def pod_log_lines(evidence: str, lines: Iterable[LogLine]) -> list[PodLogLine]:
     return [PodLogLine(record) for record in logs.records_of(lines, evidence)]
 
 
 def last_words(lines: Sequence[PodLogLine]) -> PodLogLine | None:
     """Return the most severe of a log's final records."""
-    record = logs.last_words([said.record for said in lines])
-    return next((said for said in reversed(lines) if said.record is record), None)
+    record = logs.last_words([entry.record for entry in lines])
+    return next((entry for entry in reversed(lines) if entry.record is record), None)

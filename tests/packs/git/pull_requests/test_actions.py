@@ -196,6 +196,29 @@ async def test_two_cases_open_one_pull_request(ready):
     assert len(ready.repository.pulls) == 1
 
 
+async def test_the_same_line_in_another_place_is_another_change(ready):
+    ready.repository.commit("Add", {FLOW["file"]: "web:\n  flow: 1\nworker:\n  flow: 1\n"})
+    web, worker = (FLOW | {"values": {f"{name}.flow": 5}} for name in ("web", "worker"))
+    await ready.approve(await ready.propose("set_value", **web))
+    assert "already makes this change" in await ready.refusal("set_value", **web)
+    await ready.propose("set_value", **worker)
+
+
+async def test_a_line_that_is_too_long_to_show_is_still_shown_to_change(ready):
+    ready.repository.commit("Add", {"app.js": "a " * 1500 + "\nflow = 1\n"})
+    bad = ready.repository.commit("Build", {"app.js": "b " * 1500 + "\nflow = 0\n"})
+    assert "+(a line of 3000 characters) (changed)" in (await ready.propose("revert", commit=bad)).plan.diff
+
+
+async def test_a_secret_in_a_reverted_commits_subject_is_not_repeated(ready):
+    bad = ready.repository.commit(f"Use password={SECRET} for now", {"README": "hello"})
+    proposal = await ready.approve(await ready.propose("revert", commit=bad))
+    (pull,) = ready.repository.pulls
+    message = ready.repository.commits[pull["tip"]]["message"]
+    assert "for now" in message
+    assert SECRET not in proposal.model_dump_json() + pull["title"] + pull["body"] + message
+
+
 async def test_ours_is_found_on_a_later_page_and_a_forks_namesake_is_not_ours(on_a_fake):
     bench, host = on_a_fake, on_a_fake.repository
     host.commit("Begin", ORIGINAL)
@@ -308,7 +331,7 @@ async def test_only_a_strongly_tied_commit_of_an_allowed_repository_is_offered(b
         assert (await bench.dispose(**diagnosis)).disposition == "none"
 
 
-def test_it_is_off_until_configured_and_needs_a_token_of_its_own():
+def test_it_is_off_until_configured_and_needs_a_token_of_its_own(tmp_path):
     def load(**host):
         repositories = {"repositories": "git@github.com:acme/deploy.git"}
         return git.load({"hosts": {"github.com": {"token": "reads-only"} | host}, "pull_requests": repositories})
@@ -319,3 +342,6 @@ def test_it_is_off_until_configured_and_needs_a_token_of_its_own():
         load()
     with pytest.raises(InputError, match="must not be the 'token'"):
         load(write_token="reads-only")
+    (file := tmp_path / "token").write_text("reads-only")
+    with pytest.raises(InputError, match="must not be the 'token_file'"):
+        load(token=None, token_file=file, write_token_file=file)

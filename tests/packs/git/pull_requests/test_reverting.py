@@ -78,6 +78,13 @@ async def test_a_revert_that_cannot_be_made_says_why(bench, bad, later, reason):
     assert not bench.repository.writes
 
 
+async def test_a_file_is_not_restored_below_what_is_now_a_file(bench):
+    bench.repository.commit("Begin", {"a/b/c": "x", "other": "x"})
+    commit = bench.repository.commit("Bad", {"a/b/c": None})
+    bench.repository.commit("Later", {"a": "a file"})
+    assert "a is no longer a folder" in await bench.refusal("revert", commit=commit)
+
+
 async def test_only_a_commit_of_the_branch_is_reverted(on_a_fake):
     first = on_a_fake.repository.commit("Begin", {"a": "1"})
     side = on_a_fake.repository.commit("Side", {"a": "2"}, "side", [first])

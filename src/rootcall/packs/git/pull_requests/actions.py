@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field
 
-from rootcall.packs.git.patches import WITHHELD, file_lines
+from rootcall.packs.git.patches import LONGEST_LINE, WITHHELD, file_lines
 from rootcall.packs.git.pull_requests import texts
 from rootcall.packs.git.pull_requests.allowed import AllowedRepositories
 from rootcall.packs.git.pull_requests.clients import REPLY, Client, PullRequest, State, Write
@@ -303,11 +303,19 @@ def _branch_of(order: Order[Any]) -> str:
 
 
 def _fingerprint(base: str, writes: Sequence[Write]) -> str:
+    """Hash the lines that change, but not their numbers, which other commits shift.
+
+    Identical lines, such as two workloads' `replicas: 1`, are told apart by how many of them come earlier in the file.
+    """
     digest = hashlib.sha256(base.encode())
     for write in writes:
         old, new = ((data or b"").splitlines(keepends=True) for data in (write.before, write.after))
         steps = SequenceMatcher(None, old, new).get_opcodes()
-        changed = [(old[start:end], new[first:last]) for kind, start, end, first, last in steps if kind != "equal"]
+        changed = [
+            (old[start:end], new[first:last], old[:start].count(old[start]) if start < end else 0)
+            for kind, start, end, first, last in steps
+            if kind != "equal"
+        ]
         digest.update(repr((write.path, str(write.mode), write.after is None, changed)).encode())
     return digest.hexdigest()[:12]
 
@@ -319,11 +327,15 @@ def _preview(write: Write) -> FileEdit:
     was, now = ([line.rstrip(b"\r") for line in (data or b"").split(b"\n")] for data in sides)
     kept = set(was)
     new = [
-        f"{line} (changed)" if WITHHELD in line and raw not in kept else line
+        f"{line} (changed)" if _is_hidden(line, raw) and raw not in kept else line
         for line, raw in zip(new, now, strict=False)
     ]
     before, after = (None if data is None else "\n".join(lines) for data, lines in zip(sides, (old, new), strict=True))
     return FileEdit(path=write.path, before=before, after=after)
+
+
+def _is_hidden(shown: str, raw: bytes) -> bool:
+    return WITHHELD in shown or len(raw.decode(errors="replace")) > LONGEST_LINE
 
 
 def _progress(client: Client, found: PullRequest) -> Progress:

@@ -73,6 +73,8 @@ def _writer(host: Host) -> HttpClient:
     reading = host.settings
     if reading.write_token and reading.write_token == reading.token:
         raise InputError(f"packs.git.hosts.{host.name}: 'write_token' must not be the 'token' with which it reads")
+    if reading.write_token_file and reading.write_token_file == reading.token_file:
+        raise InputError(f"packs.git.hosts.{host.name}: 'write_token_file' must not be the 'token_file'")
     credentials = dict.fromkeys(("auth_header", "username", "password")) | {
         "url": reading.address,
         "token": reading.write_token,

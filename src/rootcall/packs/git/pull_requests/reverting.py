@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from pathlib import PurePosixPath
 from posixpath import join
 from typing import NamedTuple
 
@@ -66,6 +67,10 @@ async def _undo(tip: Files, commit: CommitInfo, file: _Touched, now: TreeEntry |
 
     if now == before:
         return None
+    if now is None:
+        for folder in map(str, PurePosixPath(path).parents[:-1]):
+            if (entry := await tip.entry(folder)) and entry.mode != Mode.FOLDER:
+                raise conflict(f"{folder} is no longer a folder")
     if now == after:
         return Write(path, now, await read(now), await read(before), before.mode if before else Mode.FILE)
     if now is None:

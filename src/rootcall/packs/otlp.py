@@ -27,5 +27,5 @@ def _spans(batch: Mapping[str, Any]) -> Iterator[Span]:
 
 
 def _hex(text: str) -> str:
-    """OTLP writes ids in hexadecimal, and servers that use protobuf's own JSON write them in base64."""
+    """Return an id in hexadecimal. OTLP writes it so, but servers that use protobuf's own JSON write base64."""
     return text if re.fullmatch(r"(?:[0-9a-fA-F]{16})*", text) else b64decode(text, validate=True).hex()

@@ -15,7 +15,7 @@ from rootcall.sdk.text import plural
 
 def load(raw: Mapping[str, Any]) -> Pack:
     settings = validated(Settings, raw, "packs.beam")
-    epmd_port()  # a bad one is the user's to mend, and must not read as a node that is down
+    epmd_port()  # checked now, so that a bad setting is not reported as a node that is down
     node = Node(settings)
     skill = skill_of(node)
 

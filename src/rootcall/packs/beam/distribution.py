@@ -71,14 +71,16 @@ class Link:
         return await self._run(call.value, list(arguments))
 
     async def each(self, things: Sequence[Any], *calls: Call) -> list[Any]:
-        """Each thing passed through the calls in turn, on the node."""
+        """Pass each thing through the calls in turn, on the node, and return the results."""
         chain = [call.value for call in calls]
-        return [one for batch in _batches(things) for one in await self._run(_FOLD, [_MAP, batch, chain])]
+        return [result for batch in _batches(things) for result in await self._run(_FOLD, [_MAP, batch, chain])]
 
     async def ask(self, things: Sequence[Any], call: Call, item: Any) -> list[Any]:
-        """`call(thing, item)` for each thing."""
+        """Return `call(thing, item)` for each thing."""
         return [
-            one for batch in _batches(things) for one in await self._run(_ZIP, [call.value, batch, [item] * len(batch)])
+            result
+            for batch in _batches(things)
+            for result in await self._run(_ZIP, [call.value, batch, [item] * len(batch)])
         ]
 
     async def _run(self, function: Export, arguments: list[Any]) -> Any:
@@ -102,7 +104,7 @@ class Link:
                     raise CallError(f"{self.node} failed a call to {function.module}:{function.function}")
 
     async def introduce(self, cookie: str) -> None:
-        """The node picks our name from a pool that it reuses, so that connecting again and again adds no atom."""
+        """Do the handshake. The node picks our name from a pool that it reuses, so reconnecting creates no atoms."""
         self._send(2, b"N" + struct.pack(">QIH", _FLAGS, 0, len(_OUR_HOST)) + _OUR_HOST)
         try:
             status = await self._receive(2)
@@ -136,7 +138,7 @@ class Link:
 
 @asynccontextmanager
 async def linked(settings: Settings, cookie: str) -> AsyncIterator[Link]:
-    """Whatever goes wrong with the node or its answers, here or in the body, is a `BackendError`."""
+    """Connect to the node. Any failure of the node or its answers, also inside the block, is a `BackendError`."""
     node = settings.node
     try:
         async with asyncio.timeout(settings.timeout):
@@ -156,7 +158,7 @@ async def linked(settings: Settings, cookie: str) -> AsyncIterator[Link]:
 
 
 async def running(settings: Settings) -> dict[str, int]:
-    """The nodes that epmd knows on the node's host, with their ports."""
+    """Return the nodes that epmd knows on the node's host, with their ports."""
     port = epmd_port()
     async with _connected(settings.host, port, f"{settings.node} is down or unreachable, as is its epmd") as streams:
         reader, writer = streams

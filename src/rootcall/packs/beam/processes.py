@@ -60,7 +60,7 @@ class Census:
     pids: list[Handle]
     total: int
     word: int
-    """Bytes."""
+    """The size of a word, in bytes."""
     has_parents: bool
 
     @classmethod
@@ -96,8 +96,8 @@ class Census:
                 rows[pid] |= _collection(collection)
         return [{_KEY[by]: sizes[pid], **row} for pid, row in rows.items()]
 
-    async def one(self, name: str) -> Row:
-        """The name is matched here: sent to the node, it would become an atom there."""
+    async def process(self, name: str) -> Row:
+        """Describe one process. Its name is matched here, since sending it to the node would create an atom there."""
         wanted = name.strip().removeprefix("#PID").removeprefix(":")
         if re.fullmatch(r"<\d+\.\d+\.\d+>", wanted):
             found = [pid for pid in await self.link.call(Call.PROCESSES) if str(pid) == wanted]
@@ -120,7 +120,7 @@ class Census:
         raise InputError(f"{self.link.node} has no such process; give a registered name, or a pid like <0.84.0>")
 
     async def origins(self, busy: bool, limit: int) -> list[Row]:
-        """Processes in groups that were started alike or, if that is not known, are in one module; largest first."""
+        """Group processes by how they were started or, failing that, by their current module; largest group first."""
         pids = self.pids
         if busy:
             pids = [pid for pid, status in (await self._read(pids, "status")).items() if status in _BUSY]
@@ -136,7 +136,7 @@ class Census:
         ]
 
     async def supervisors(self) -> list[Row]:
-        """Depth first. The trees are worked out from who started whom, so a supervisor that is stuck shows too."""
+        """List supervisors depth first. Trees come from each process's parent, so a stuck supervisor shows too."""
         if not self.has_parents:
             raise InputError(f"supervision trees need OTP {FIRST_WITH_PARENTS} or later")
         parents = await self._read(self.pids, "parent")
@@ -157,14 +157,14 @@ class Census:
         return rows
 
     async def described(self, pids: Sequence[Handle]) -> dict[Handle, Row]:
-        """Those that still run, in the same order."""
+        """Describe the processes that are still alive, in the order given."""
         items: list[Item] = ["registered_name", "initial_call", "current_function", "status"]
         infos = await self._read_all(pids, [*items, "parent"] if self.has_parents else items)
         calls = await self.link.each(list(infos), Call.INITIAL_CALL)
         parents = await self.names([info.get("parent") for info in infos.values()])
         rows = {}
         for (pid, info), call in zip(infos.items(), calls, strict=True):
-            start = next((one for one in (call, info["initial_call"]) if one not in _STARTERS), None)
+            start = next((origin for origin in (call, info["initial_call"]) if origin not in _STARTERS), None)
             row = {
                 "name": info["registered_name"] and atom_text(info["registered_name"]),
                 "pid": str(pid),
@@ -177,7 +177,7 @@ class Census:
         return rows
 
     async def names(self, pids: Sequence[Any]) -> dict[Any, str]:
-        """What to call each pid: its registered name, if it has one. Other terms are left out."""
+        """Return each pid's registered name, or else the pid as text. Terms that are not pids are left out."""
         distinct = [pid for pid in dict.fromkeys(pids) if isinstance(pid, Handle)]
         here = self.pids[0].node
         names = {pid: f"a process of {pid.node}" for pid in distinct if pid.node != here}
@@ -217,7 +217,7 @@ def atom_text(atom: str) -> str:
 
 
 def function_text(function: Any) -> str | None:
-    """In the notation of its module's language: `gen_server:loop/7`, or `Process.sleep/1`."""
+    """Format a function as its module's language does: `gen_server:loop/7`, or `Process.sleep/1`."""
     match function:
         case (str(module), str(name), int(arity)) if module.startswith("Elixir."):
             if anonymous := _ANONYMOUS.fullmatch(name):
@@ -229,7 +229,7 @@ def function_text(function: Any) -> str | None:
 
 
 def _module_of(function: str) -> str:
-    """From what `function_text` gives."""
+    """Return the module of a function that `function_text` formatted."""
     return function.partition(":")[0] if ":" in function else function.rpartition(" ")[2].rpartition(".")[0]
 
 
@@ -238,6 +238,6 @@ def _collection(settings: list[tuple[str, Any]]) -> Row:
 
 
 def _commonest(rows: list[Row], *keys: str) -> Row:
-    """For each key, the value that at least half of the rows have."""
+    """Return each key's commonest value, if at least half of the rows have it. `in` needs no such majority."""
     found = {key: Counter(row.get(key) for row in rows).most_common(1)[0] for key in keys}
     return {key: value for key, (value, count) in found.items() if value and (2 * count >= len(rows) or key == "in")}

@@ -30,7 +30,7 @@ async def run_queue(link: Link) -> int:
 
 
 async def overview(link: Link) -> Row:
-    """Leaves out the statistics that reset when read, such as `runtime`, which the node's own metrics may rely on."""
+    """Describe the node. Statistics that reset when read, such as `runtime`, are left to the node's own metrics."""
     info = await system(link, "otp_release", "version", "schedulers_online", "dirty_cpu_schedulers_online", "wordsize")
     counters = ["garbage_collection", "context_switches", "io", "scheduler_wall_time"]
     began, before = await link.call(Call.CLOCK), await link.each(counters, Call.STATISTICS)
@@ -73,12 +73,12 @@ def _utilisation(before: Any, after: Any, schedulers: int) -> float | str:
 
 
 async def tables(census: Census, limit: int, least: int = 0) -> list[Row]:
-    """The largest, of at least `least` bytes. Large binaries are shared, and so not counted in a table's memory."""
+    """Return the largest tables of at least `least` bytes. Large binaries are shared, and do not count."""
     link = census.link
     words = await _of_tables(link, await link.call(Call.TABLES), "memory")
     large = sorted((table for table in words if words[table] * census.word >= least), key=words.__getitem__)[::-1]
     names, rows, kinds, owners = [
-        await _of_tables(link, large[:limit], one) for one in ("name", "size", "type", "owner")
+        await _of_tables(link, large[:limit], item) for item in ("name", "size", "type", "owner")
     ]
     called = await census.names(list(owners.values()))
     return [
@@ -105,11 +105,11 @@ async def _of_tables(link: Link, ids: list[Any], item: str) -> dict[Any, Any]:
 
 
 async def ports(census: Census, limit: int) -> list[Row]:
-    """Ports by driver and owner. Of a program's command line, which may hold a secret, only the program is shown."""
+    """Count ports by driver and owner. A program's arguments may hold a secret, so they are left out."""
     link = census.link
     some = spread(await link.call(Call.PORTS), SAMPLE)
     infos = zip(
-        *[await link.ask(some, Call.PORT_INFO, one) for one in ("name", "connected", "queue_size")], strict=True
+        *[await link.ask(some, Call.PORT_INFO, item) for item in ("name", "connected", "queue_size")], strict=True
     )
     still_open = [[value for _, value in info] for info in infos if "undefined" not in info]
     owners = await census.names([owner for _, owner, _ in still_open])
@@ -126,7 +126,7 @@ async def ports(census: Census, limit: int) -> list[Row]:
 
 
 async def atoms(link: Link, cookie: str) -> Row:
-    """Atoms can be made of users' input, so all that is shown of recent ones is a beginning that most of them share."""
+    """Describe the atom table. Atoms may hold users' input, so only a prefix that most recent ones share is shown."""
     info = await system(link, "atom_count", "atom_limit")
     count = min(info["atom_count"], 2**24)
     recent = spread(range(count - 1, int(count * (1 - RECENT_ATOMS)), -1), SAMPLED_ATOMS)
@@ -134,11 +134,11 @@ async def atoms(link: Link, cookie: str) -> Row:
     # The cookie is an atom too, and the connection is not encrypted.
     checksums = await link.each(indexes, Call.TERM, Call.ATOM_TEXT, Call.CHECKSUM)
     harmless = [
-        one for one, checksum in zip(indexes, checksums, strict=True) if checksum != zlib.crc32(cookie.encode())
+        index for index, checksum in zip(indexes, checksums, strict=True) if checksum != zlib.crc32(cookie.encode())
     ]
     names = sorted(await link.each(harmless, Call.TERM))
     row = {"atoms": info["atom_count"], "limit": info["atom_limit"], "sampled": len(names)}
-    middle = names[len(names) // 2]  # a beginning that most have, this one has
+    middle = names[len(names) // 2]  # the median name has any prefix that most names have
     for length in range(min(len(middle), LONGEST_PREFIX), 1, -1):
         prefix = middle[:length]
         sharing = sum(name.startswith(prefix) for name in names)

@@ -1,4 +1,4 @@
-"""A node's vital signs, when they mean trouble, and who is behind it."""
+"""A node's gauges, their thresholds, and the reads that find which process or table is responsible."""
 
 from functools import partial
 

@@ -84,7 +84,7 @@ def encode(term: Any) -> bytes:
 
 
 def decode(data: bytes) -> list[Any]:
-    """The terms that follow each other in `data`, each after its version byte. Anything else is a `TermError`."""
+    """Decode consecutive terms, each after its version byte. Raise `TermError` for anything else."""
     terms, at = [], 0
     try:
         while at < len(data):

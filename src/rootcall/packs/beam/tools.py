@@ -44,7 +44,7 @@ class Node:
     async def beam_process(self, name: Annotated[str, "A registered name or a pid."]) -> Result:
         """One Erlang process's sizes, parent and stack."""
         async with self.census() as census:
-            return Result(await census.one(name), echoes=())
+            return Result(await census.process(name), echoes=())
 
     async def beam_origins(self, busy: Annotated[bool, "Only those that run or wait to."] = False) -> Result:
         """Erlang processes counted by how and by whom they were started: finds a leak or a pile-up."""

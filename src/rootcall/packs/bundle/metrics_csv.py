@@ -23,7 +23,7 @@ def read_metrics(data: bytes) -> SeriesTable:
     day = lowered.index("date") if "date" in lowered and lowered[clock] == "time" else None
     columns = [column for column, heading in enumerate(sheet.header) if re.search(r"\S\s*::\s*\S", heading)]
     others = set(range(len(lowered))) - {clock, day, *columns}
-    aside = sorted(column for column in others if lowered[column] not in ROW_NUMBERS)
+    ignored = sorted(column for column in others if lowered[column] not in ROW_NUMBERS)
     names = _names([sheet.header[column] for column in columns])
     if len(set(names)) < len(names):
         twice = next(
@@ -36,7 +36,7 @@ def read_metrics(data: bytes) -> SeriesTable:
     for line, cells in sheet.rows:
         if (len(rows) + 1) * len(columns) > MAX_CELLS:
             raise InputError(f"{NAME} holds more than the limit of {MAX_CELLS:,} values")
-        _check_aside(sheet, line, cells, aside)
+        _check_ignored(sheet, line, cells, ignored)
         stamps.append((line, cells[clock] if day is None else f"{cells[day]} {cells[clock]}"))
         rows.append(_numbers(sheet, line, [cells[column] for column in columns], names))
     if not (rows and columns):
@@ -46,10 +46,10 @@ def read_metrics(data: bytes) -> SeriesTable:
 
 
 def _names(headings: list[str]) -> list[str]:
-    """`Cart` and `cart` are one component, unless they share a metric and so must be two."""
+    """Return the series' names. `Cart` and `cart` become one component, unless both have the same metric."""
     pairs = [[part.strip() for part in heading.split("::", 1)] for heading in headings]
-    spelled = one_spelling(component for component, _ in pairs)
-    merged = [f"{spelled[component]}::{metric}" for component, metric in pairs]
+    spellings = one_spelling(component for component, _ in pairs)
+    merged = [f"{spellings[component]}::{metric}" for component, metric in pairs]
     return merged if len(set(merged)) == len(merged) else ["::".join(pair) for pair in pairs]
 
 
@@ -57,8 +57,8 @@ def _is_header(cells: list[str]) -> bool:
     return any(cell in TIME_HEADINGS for cell in cells) and any("::" in cell for cell in cells)
 
 
-def _check_aside(sheet: Sheet, line: int, cells: list[str], columns: list[int]) -> None:
-    """A column of remarks can be ignored, but one of numbers is a series that would be lost."""
+def _check_ignored(sheet: Sheet, line: int, cells: list[str], columns: list[int]) -> None:
+    """Refuse a number in an ignored column, since it would be a series that is silently lost."""
     for column in columns:
         if re.fullmatch(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", cells[column].strip().lower()):
             heading = sheet.header[column][:60]
@@ -79,7 +79,7 @@ def _numbers(sheet: Sheet, line: int, cells: list[str], names: list[str]) -> Flo
 
 
 def _in_order(times: list[float], rows: list[Floats], lines: list[int]) -> tuple[Floats, Floats]:
-    """Sorts by time. Rows with the same time are one row, unless they disagree."""
+    """Sort the rows by time. Rows with the same time are merged, and refused if they disagree."""
     distinct, places = np.unique(times, return_inverse=True)
     values = np.full((len(rows[0]), len(distinct)), np.nan)
     first_line: dict[int, int] = {}

@@ -79,7 +79,7 @@ class _Source:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
         self._export = bundle.incident.export or Export(signal=bundle.signal)
-        self._spelled = _spelling(bundle)
+        self._canonical_name = _spelling(bundle)
 
     async def bundle_file(self, name: str, end: float | None = None) -> Result:
         """One of the bundle's files, up to an end if one is given."""
@@ -94,8 +94,8 @@ class _Source:
         table, known_good = bundle.records[name], name.startswith("baseline/")
         if end is not None and not known_good:
             table = _records_until(table, end)
-        if any(self._spelled(service) != service for service in {row.service for row in table.rows}):
-            rows: list[Any] = [row._replace(service=self._spelled(row.service)) for row in table.rows]
+        if any(self._canonical_name(service) != service for service in {row.service for row in table.rows}):
+            rows: list[Any] = [row._replace(service=self._canonical_name(row.service)) for row in table.rows]
             table = Logs(rows) if isinstance(table, Logs) else Spans(rows)
         return Result(table, None if known_good else window, echoes=())
 
@@ -151,7 +151,7 @@ class _Source:
         self, window: Window, most: int, namespaces: Collection[str] | None, component: str
     ) -> list[ChangeRecord]:
         return [
-            record.model_copy(update={"component": self._spelled(record.component)})
+            record.model_copy(update={"component": self._canonical_name(record.component)})
             for record in self._bundle.changes
             if window.start <= record.time <= window.end
             and (namespaces is None or record.namespace in namespaces)
@@ -190,7 +190,7 @@ class _Source:
         def ids(name: str) -> tuple[str, ...]:
             return (usable[name].id,) if name in usable else ()
 
-        watched, unfound = self._watched(metrics, scope.signal) if not bundle.incident.export else ([], [])
+        watched, missing = self._watched(metrics, scope.signal) if not bundle.incident.export else ([], [])
         return described + Telemetry(
             metrics=tuple(metrics),
             alerts=(*filter(None, alerts), *watched),
@@ -198,14 +198,16 @@ class _Source:
             spans=ids("traces.csv"),
             baseline_logs=ids("baseline/logs.jsonl"),
             baseline_spans=ids("baseline/traces.csv"),
-            edges=tuple((self._spelled(caller), self._spelled(callee)) for caller, callee in bundle.edges),
+            edges=tuple(
+                (self._canonical_name(caller), self._canonical_name(callee)) for caller, callee in bundle.edges
+            ),
             placement=export.placement,
             subjects=export.subjects,
-            findings=tuple(_recited(finding, copies) for finding in export.findings),
-            changes=tuple(_recited(change, copies) for change in export.changes),
+            findings=tuple(_with_copied_citations(finding, copies) for finding in export.findings),
+            changes=tuple(_with_copied_citations(change, copies) for change in export.changes),
             ruled_out=export.ruled_out,
             checked=export.checked,
-            blind_spots=(*export.blind_spots, *failures, *unfound, *self._later_snapshot(end)),
+            blind_spots=(*export.blind_spots, *failures, *missing, *self._later_snapshot(end)),
             earlier_days=tuple(
                 replace(metric, evidence=copies[metric.evidence])
                 for metric in export.earlier_days
@@ -228,7 +230,7 @@ class _Source:
             kind, unit, peer = meaning_of(name)
             if component in workloads and name.lower().startswith("node"):
                 kind = Kind.OTHER  # a node's figures, copied onto its pods, would make each of them a suspect
-            component = self._spelled(component)
+            component = self._canonical_name(component)
             column: Column | None = self._bundle.columns.get(heading)
             if column:
                 kind, unit, name = column.kind or kind, column.unit or unit, column.name or name
@@ -237,18 +239,15 @@ class _Source:
                     (component, node) for node in ([column.node] if isinstance(column.node, str) else column.node)
                 }
                 subjects |= {component: column.subject} if column.subject else {}
-            peer, part = peer and self._spelled(peer), column.part if column else None
+            peer, part = peer and self._canonical_name(peer), column.part if column else None
             metrics.append(Metric(evidence.id, row, component, name, kind, unit, peer, part))
         return metrics, Telemetry(placement=tuple(sorted(placement)), subjects=subjects)
 
     def _is_about(self, signal: Signal, component: str) -> bool:
         """Whether the bundle's own alert on `component` counts. It does not if the case is about another alert."""
         own = self._export.signal
-        if signal.kind is not SignalKind.ALERT or (signal.kind, signal.title, signal.labels) == (
-            own.kind,
-            own.title,
-            own.labels,
-        ):
+        same = (signal.kind, signal.title, signal.labels) == (own.kind, own.title, own.labels)
+        if same or signal.kind is not SignalKind.ALERT:
             return True
         return not self._bundle.incident.export and bool(
             signal.subject and signal.subject.name.lower() == component.lower()
@@ -259,9 +258,9 @@ class _Source:
             return [], []
         wanted = (alert.component.lower(), alert.metric.lower())
         found = [AlertSeries(metric) for metric in metrics if (metric.component.lower(), metric.name.lower()) == wanted]
-        return found[:1], [] if found else [
-            f"The alert's series, {alert.component}::{alert.metric}, is not in the bundle."
-        ]
+        if not found:
+            return [], [f"The alert's series, {alert.component}::{alert.metric}, is not in the bundle."]
+        return found[:1], []
 
     async def _rule(self, number: int, series: RuleSeries, read: Reader, end: float | None) -> AlertSeries | None:
         evidence = await read("bundle_alert", number=number, **({} if end is None else {"end": end}))
@@ -301,8 +300,8 @@ class _Source:
         return [f"The cluster is seen as it was at {iso(cluster.now())}, after the window's end."]
 
 
-def _recited(finding: Observed, copies: Mapping[str, str]) -> Observed:
-    """The finding or change, citing this case's copies of its evidence."""
+def _with_copied_citations(finding: Observed, copies: Mapping[str, str]) -> Observed:
+    """Return the finding or change, citing this case's copies of its evidence."""
     citations = tuple(filter(None, (_copy_of(citation, copies) for citation in finding.observation.citations)))
     return finding.model_copy(update={"observation": finding.observation.model_copy(update={"citations": citations})})
 
@@ -334,7 +333,10 @@ def _records_until(table: Logs | Spans, end: float) -> Logs | Spans:
 
 
 def _spelling(bundle: Bundle) -> Callable[[str], str]:
-    """Gives a component one spelling across files: the topology's, unless one file has several on purpose."""
+    """Return a function that gives a component one spelling across files, preferring the topology's.
+
+    Names that one file spells in several ways are taken to be different components, and are left alone.
+    """
     sources = [
         {name for edge in bundle.edges for name in edge},
         {labels["__name__"].partition("::")[0] for labels in (bundle.metrics.labels if bundle.metrics else ())},

@@ -64,7 +64,7 @@ class Bundle:
 
     @property
     def signal(self) -> Signal:
-        """It says nothing of where the bundle is kept, since a folder's name can give the answer away."""
+        """The bundle's signal. It leaves out the bundle's path, since a folder's name can give the answer away."""
         incident = self.incident
         if incident.export:
             return incident.export.signal.model_copy(update={"start": incident.start, "end": None})
@@ -164,8 +164,8 @@ def from_plain(shape: str, value: Any) -> Data:
     match shape:
         case "series":
             times, series = np.array(value["times"], float), value["series"]
-            values = np.array([one["values"] for one in series], float).reshape(len(series), len(times))
-            return SeriesTable(times, [one["labels"] for one in series], values)
+            values = np.array([item["values"] for item in series], float).reshape(len(series), len(times))
+            return SeriesTable(times, [item["labels"] for item in series], values)
         case "logs":
             return Logs([LogLine(**row) for row in value])
         case "spans":

@@ -22,7 +22,7 @@ Row = TypeVar("Row", LogLine, Span)
 
 
 def json_lines(data: bytes, name: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each object of a JSON Lines file, or of a JSON array, with words for where it is."""
+    """Yield the position, in words, and each object of a JSON Lines file or a JSON array."""
     text = decoded(data)
     if text.count("\n") > MAX_RECORDS:
         raise InputError(f"{name} holds more than the limit of {MAX_RECORDS:,} lines")
@@ -46,7 +46,7 @@ def read_logs(data: bytes, name: str) -> Logs:
         rows.append(
             LogLine(time, service, message, trace.lower(), span.lower(), level, pod, container, _is_set(previous))
         )
-    return Logs(_by_time(_respelled(rows)))
+    return Logs(_by_time(_unify_services(rows)))
 
 
 def read_change_records(data: bytes, name: str) -> list[ChangeRecord]:
@@ -57,9 +57,11 @@ def _is_set(flag: str) -> bool:
     return flag.lower() not in _FINE
 
 
-def _respelled(rows: list[Row]) -> list[Row]:
-    spelled = one_spelling(row.service for row in rows)
-    return [row if spelled[row.service] == row.service else row._replace(service=spelled[row.service]) for row in rows]
+def _unify_services(rows: list[Row]) -> list[Row]:
+    spellings = one_spelling(row.service for row in rows)
+    return [
+        row if spellings[row.service] == row.service else row._replace(service=spellings[row.service]) for row in rows
+    ]
 
 
 def _time(value: Any, where: str) -> float | None:
@@ -74,7 +76,7 @@ def _time(value: Any, where: str) -> float | None:
 
 
 def _by_time(rows: list[LogLine]) -> list[LogLine]:
-    """A line with no time stays behind the one before it."""
+    """Sort lines by time. A line with no time stays behind the one before it."""
     keys, latest = [], 0.0
     for row in rows:
         keys.append(latest := latest if row.time is None else row.time)
@@ -104,7 +106,9 @@ def read_spans(data: bytes, name: str) -> Spans:
         error = failed is not None and _is_set(cells[failed].strip())
         trace, span, parent = trace.lower(), span.lower(), parent.lower()
         spans[trace, span] = Span(trace, span, parent, service, operation, start, duration, error)
-    return Spans(sorted(_respelled(list(spans.values())), key=lambda span: (span.start, span.trace_id, span.span_id)))
+    return Spans(
+        sorted(_unify_services(list(spans.values())), key=lambda span: (span.start, span.trace_id, span.span_id))
+    )
 
 
 def _key(heading: str) -> str:

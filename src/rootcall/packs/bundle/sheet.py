@@ -45,7 +45,7 @@ class Sheet:
             raise InputError(f"{self.name}, line {line}: {cell[:40]!r} in column {column} is not a number") from None
 
     def times(self, cells: Sequence[tuple[int, str]]) -> list[float]:
-        """A column of times. One date that shows whether the day comes first settles it for the rest."""
+        """Parse a column of times. One date that shows whether the day comes first settles it for the rest."""
         firsts = [match for _, cell in cells if (match := re.match(r"\s*(\d\d?)[/-](\d\d?)[/-]", cell))]
         day_first = next((int(date[1]) > 12 for date in firsts if max(int(date[1]), int(date[2])) > 12), None)
         times = []
@@ -54,8 +54,8 @@ class Sheet:
             try:
                 times.append(parse_time(self.number(cell, line, "time") if numeric else cell, day_first=day_first))
             except InputError as error:
-                cure = "" if isinstance(error, AmbiguousDateError) else ", or remove the row"
-                raise InputError(f"{self.name}, line {line}: {error}{cure}") from None
+                hint = "" if isinstance(error, AmbiguousDateError) else ", or remove the row"
+                raise InputError(f"{self.name}, line {line}: {error}{hint}") from None
         earliest, latest = SPREADSHEET_DAYS
         if (
             times

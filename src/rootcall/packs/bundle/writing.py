@@ -27,7 +27,7 @@ _FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
 def bundle_files(
     signal: Signal, telemetry: Telemetry, ledger: Mapping[str, Evidence], times: Floats, values: Floats
 ) -> dict[str, bytes]:
-    """`values` has a row for each of the telemetry's metrics, at `times`."""
+    """Return a bundle's files by name. `values` has a row for each of the telemetry's metrics, at `times`."""
     telemetry, recorded = _without_recorded_changes(telemetry, ledger)
     records = {
         "logs.jsonl": telemetry.logs,
@@ -86,7 +86,7 @@ def bundle_files(
 
 
 def save(files: Mapping[str, bytes], path: Path) -> None:
-    """As a `.zip`, a `.tar.gz` or a folder, by the path's ending. Nothing is overwritten."""
+    """Write a `.zip`, a `.tar.gz` or a folder, by the path's ending. Nothing is overwritten."""
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
         raise InputError(f"{path} already exists; choose another path")
     try:
@@ -149,7 +149,7 @@ def _column(metric: Metric) -> dict[str, Any]:
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula. Reading removes it."""
+    """Format CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe, which reading removes."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for row in (header, *rows):

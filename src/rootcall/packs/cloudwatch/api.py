@@ -109,7 +109,7 @@ class Api:
     async def listing(
         self, service: str, action: str, request: Mapping[str, Any], limit: int, parse: Callable[[Any], Iterable[Item]]
     ) -> Batch[Item]:
-        """`parse` takes the items out of one page. A page may be empty, and more still follow."""
+        """Read the pages of a listing, whose items `parse` extracts. An empty page need not be the last."""
         name = _SERVICES[service][2]
 
         async def step(cursor: str | None, _: int) -> tuple[Batch[Item], str | None]:

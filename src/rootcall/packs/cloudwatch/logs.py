@@ -34,8 +34,8 @@ class LogGroups:
         if "logs" not in self._settings.use:
             return Telemetry()
         wanted, most = self._settings.log_groups or ("*",), self._settings.max_groups
-        lists = await asyncio.gather(*(read("cloudwatch_logs", group=one) for one in wanted if one.endswith("*")))
-        groups = [one for one in wanted if not one.endswith("*")] + [
+        lists = await asyncio.gather(*(read("cloudwatch_logs", group=name) for name in wanted if name.endswith("*")))
+        groups = [name for name in wanted if not name.endswith("*")] + [
             name for evidence in lists for name in evidence.data or ()
         ]
         if not groups:
@@ -46,7 +46,7 @@ class LogGroups:
         reads = await asyncio.gather(*(read("cloudwatch_logs", group=group) for group in groups[:most]))
         telemetry = logs_read("CloudWatch", *reads) + blind_spots_of("CloudWatch log groups", lists, may_be_empty=True)
         if left := groups[most:]:
-            gap = f"{plural(len(left), 'log group')} went unread ({listed(left, 3)}); log_groups can say which matter."
+            gap = f"{plural(len(left), 'log group')} went unread ({listed(left, 3)}); set log_groups to choose."
             telemetry += Telemetry(blind_spots=(gap,), partial=True)
         return telemetry
 
@@ -88,7 +88,9 @@ class LogGroups:
     ) -> Batch[LogLine]:
         # Patterns cannot be joined, so with the caller's own it falls to `bad` to pick the errors out.
         bad = None if floor is Floor.ANY else re.compile(floor.pattern)
-        pattern = pattern or " ".join(f"?{one}" for word in floor.value for one in (word, word.upper(), word.title()))
+        pattern = pattern or " ".join(
+            f"?{spelling}" for word in floor.value for spelling in (word, word.upper(), word.title())
+        )
         request = {
             "logGroupName": group,
             "startTime": math.ceil(window.start * 1e3),
@@ -109,7 +111,7 @@ def _names(body: Mapping[str, Any]) -> list[str]:
 
 
 def _service(group: str) -> str:
-    """`/aws/lambda/checkout` is checkout's, and `/aws/rds/instance/orders/error` is orders's."""
+    """Return a log group's service: `checkout` for `/aws/lambda/checkout`, `db` for `/aws/rds/instance/db/error`."""
     return next((part for part in reversed(group.split("/")) if part and part not in _STREAMS), group)
 
 

@@ -43,7 +43,7 @@ USUAL = tuple(
         ("EC2", "InstanceId", "CPUUtilization", "Average", Kind.CPU, Unit.PERCENT),
     )
 )
-_NAMING = tuple(dict.fromkeys(one.by for one in USUAL))
+_NAMING = tuple(dict.fromkeys(watched.by for watched in USUAL))
 _RARE = re.compile(r"(?i)5xx|error|throttl")  # such a count is not reported while it is 0
 _COMPARISONS = {
     "GreaterThanThreshold": ">",
@@ -89,7 +89,7 @@ class Metrics:
     async def _chosen(
         self, namespace: str, metric: str, wanted: Dimensions, *, recent: bool = False
     ) -> Batch[Dimensions]:
-        """The dimensions of each series to fetch. One that has begun within 15 minutes may not be listed yet."""
+        """Return the dimensions of each series to fetch. A series under 15 minutes old may not be listed yet."""
         is_status_count = namespace == "AWS/ApplicationELB" and metric.startswith("HTTPCode_")
         names = [metric, "RequestCount"] if is_status_count else [metric]
         lists = [await self._list(namespace, name, wanted, recent=recent) for name in names]
@@ -139,7 +139,7 @@ class Metrics:
         points: dict[str, dict[float, float]] = {f"m{number}": {} for number in range(len(chosen))}
 
         def parse(body: Mapping[str, Any]) -> Iterator[str]:
-            """Keeps the points, and gives the complaints."""
+            """Store a page's points, and yield its warnings."""
             for result in body["MetricDataResults"]:
                 points[result["Id"]] |= zip(
                     map(parse_time, result["Timestamps"]), map(float, result["Values"]), strict=True
@@ -176,14 +176,16 @@ class Metrics:
         settings = self._settings
         measured = Telemetry()
         if "metrics" in settings.use and (watched := [*(USUAL if settings.discover else ()), *settings.metrics]):
-            reads = await asyncio.gather(*(_read(one, one.by, read) for one in watched))
-            metrics = [metric for one, found in zip(watched, reads, strict=True) for metric in _metrics(one, found)]
+            reads = await asyncio.gather(*(_read(wanted, wanted.by, read) for wanted in watched))
+            metrics = [
+                metric for wanted, found in zip(watched, reads, strict=True) for metric in _metrics(wanted, found)
+            ]
             measured = replace(blind_spots_of("CloudWatch metrics", reads), metrics=tuple(metrics))
         if "alarms" not in settings.use:
             return measured
         listing = await read("cloudwatch_alarms")
-        # Auto scaling keeps alarms of its own, and those go off whenever it has work to do.
-        firing = [one for one in listing.data or () if not one["name"].startswith("TargetTracking-")]
+        # Auto scaling has alarms of its own, which fire whenever it scales.
+        firing = [alarm for alarm in listing.data or () if not alarm["name"].startswith("TargetTracking-")]
         alarms = await asyncio.gather(
             *(self._alarm(alarm, listing.id, read) for alarm in relevant_alarms(scope, firing))
         )
@@ -214,21 +216,25 @@ class Metrics:
         )
 
 
-async def _read(one: Watched, dimensions: str, read: Reader) -> Evidence:
+async def _read(watched: Watched, dimensions: str, read: Reader) -> Evidence:
     return await read(
-        "cloudwatch_metrics", namespace=one.namespace, metric=one.metric, dimensions=dimensions, stat=one.stat
+        "cloudwatch_metrics",
+        namespace=watched.namespace,
+        metric=watched.metric,
+        dimensions=dimensions,
+        stat=watched.stat,
     )
 
 
 def _period(window: Window) -> int:
-    """CloudWatch keeps points by the minute for 15 days, by five minutes for 63, and then by the hour."""
+    """Choose a period. CloudWatch keeps points by the minute for 15 days, by five minutes for 63, then by the hour."""
     age = time.time() - window.start
     finest = MINUTE if age < 15 * DAY else 5 * MINUTE if age < 63 * DAY else 60 * MINUTE
     return int(finest * max(1, math.ceil(window.seconds / MOST_POINTS / finest)))
 
 
 def _component(value: str) -> str:
-    """A load balancer's dimensions are like `targetgroup/checkout/73e2d6bc24d8a067`."""
+    """Return the component in a dimension's value: `checkout` for `targetgroup/checkout/73e2d6bc24d8a067`."""
     match = re.fullmatch(r"(?:targetgroup|app|net)/([^/]+)/\w+", value)
     return match[1] if match else value
 

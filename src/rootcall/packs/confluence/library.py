@@ -135,12 +135,12 @@ class Confluence(Library):
             )
 
     def _empty(self) -> BackendError:
-        """Confluence may take bad credentials for none, and show an empty wiki. That must not empty the index."""
+        """Return the error for an empty wiki. Bad credentials can look like one, and must not empty the index."""
         return BackendError(f"Confluence at {self._base} shows no page for {self._scope}; check the credentials too")
 
 
 def _condition(path: str) -> str | None:
-    """CQL for the page at a path, in any of the forms that Confluence gives out."""
+    """Return the CQL for the page at a path, in any of the forms that Confluence gives out."""
     if numbered := re.search(r"(?:/pages/(?:edit-v2/)?|[?&]pageId=)([0-9]{1,19})\b", path):
         return f"id = {numbered[1]}"
     if titled := re.match(r"/display/([^/?]+)/([^?]+)", path):

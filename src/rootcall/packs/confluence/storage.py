@@ -49,8 +49,10 @@ class _Reader(HTMLParser):
         elif tag in ("tr", "br"):
             self._break(1)
             self._in_row |= tag == "tr"
-        elif tag in ("td", "th", "code"):
-            self._write("| " if tag != "code" else ("`" if not self._code else ""))
+        elif tag in ("td", "th"):
+            self._write("| ")
+        elif tag == "code" and not self._code:
+            self._write("`")
         elif tag in _BLOCKS:
             self._break(1 if self._lists else 2)
             self._prefix = f"{'#' * int(tag[1])} " if tag[0] == "h" and not self._in_row else self._prefix
@@ -70,8 +72,8 @@ class _Reader(HTMLParser):
         elif tag == "tr":
             self._write("|")
             self._in_row = False
-        elif tag == "code":
-            self._write("`" if not self._code else "")
+        elif tag == "code" and not self._code:
+            self._write("`")
         elif tag in _BLOCKS or tag in ("td", "th"):
             self._break(1 if self._lists else 2)
         elif tag in ("a", "ac:link") and self._target:
@@ -85,7 +87,7 @@ class _Reader(HTMLParser):
             self._write(text.lstrip() if self._breaks or not self.pieces else text)
 
     def _break(self, lines: int) -> None:
-        """A table's row stays on one line."""
+        """Start a new line before the next text, except within a table's row, which stays on one line."""
         if not self._in_row:
             self._breaks = max(self._breaks, lines)
         elif self.pieces and not self.pieces[-1].endswith(" "):

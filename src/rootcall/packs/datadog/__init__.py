@@ -27,7 +27,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
         return sum(await asyncio.gather(metrics.feed(scope, read), events.feed(scope, read)), Telemetry())
 
     async def probe() -> str:
-        """Each product has its own permission, so each is tried."""
+        """Try each product, since each has its own permission."""
         await metrics.probe()
         await events.probe()
         return f"{settings.address} answered for {', '.join(settings.use)}"

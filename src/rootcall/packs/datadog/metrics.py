@@ -84,7 +84,7 @@ class Metrics:
         with shaped("Datadog"):
             if body["status"] != "ok":  # a bad query is answered with 200
                 raise BackendError(f"Datadog refused the query: {body.get('error')}")
-            series = [_series(one) for one in body.get("series") or ()]
+            series = [_series(item) for item in body.get("series") or ()]
             return series_result(Batch(series), asked, self._settings.max_series, link)
 
     async def datadog_monitors(
@@ -116,7 +116,7 @@ class Metrics:
         if "monitors" not in use:
             return measured
         monitors = await read("datadog_monitors")
-        firing = [one for one in monitors.data or () if one["state"] == "Alert" and one["since"]]
+        firing = [monitor for monitor in monitors.data or () if monitor["state"] == "Alert" and monitor["since"]]
         alarms = [await self._alarm(alarm, monitors.id, read) for alarm in relevant_alarms(scope, firing)]
         return alarm_telemetry(scope, alarms, measured) + blind_spots_of(
             "Datadog monitors", [monitors], may_be_empty=True
@@ -164,10 +164,8 @@ class Metrics:
 def _series(series: Mapping[str, Any]) -> Series:
     name = str(series["metric"])
     points = [(stamp / 1e3, float(value)) for stamp, value in series["pointlist"] if value is not None]
-    return {
-        "__name__": name,
-        **_tags([*str(series.get("scope", "")).split(","), *(series.get("tag_set") or ())]),
-    }, points
+    tags = _tags([*str(series.get("scope", "")).split(","), *(series.get("tag_set") or ())])
+    return {"__name__": name, **tags}, points
 
 
 def _tags(tags: Sequence[str]) -> dict[str, str]:
@@ -181,20 +179,15 @@ def _component(tags: Mapping[str, str]) -> str | None:
 def _metrics(query: Query, found: Evidence) -> Iterator[Metric]:
     kind, unit, _ = meaning_of(query.name)
     for row, labels in enumerate(found.data.labels if isinstance(found.data, SeriesTable) else ()):
-        own = next(
-            (value for name, value in labels.items() if f"{{{name}}}" in query.query), None
-        )  # as in `by {queue}`
-        if (
-            component := query.component
-            or _component(labels)
-            or own
-            or (query.name if len(found.data) == 1 and " by " not in query.query else None)
-        ):
+        # The tag that the query groups by, as in `by {queue}`.
+        grouped = next((value for name, value in labels.items() if f"{{{name}}}" in query.query), None)
+        single = len(found.data) == 1 and " by " not in query.query
+        if component := query.component or _component(labels) or grouped or (query.name if single else None):
             yield Metric(found.id, row, component, query.name, query.kind or kind, query.unit or unit)
 
 
 def _states(monitor: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """An entry for each group that is in trouble or, with none, for the monitor itself."""
+    """Yield an entry for each group that is in trouble or, with none, for the monitor itself."""
     groups = (monitor.get("state") or {}).get("groups") or {"*": {"status": monitor["overall_state"]}}
     for group, state in groups.items():
         since = state.get("last_triggered_ts") or monitor.get("overall_state_modified")

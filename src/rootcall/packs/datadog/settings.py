@@ -61,7 +61,7 @@ class Settings(Connection):
     @model_validator(mode="before")
     @classmethod
     def _located(cls, given: Any) -> Any:
-        """A site may be given as the address in the browser."""
+        """Derive `url` from `site`, which may be given as the address in the browser."""
         if not isinstance(given, Mapping):
             return given
         site = re.sub(r"^(?:https?://)?(?:app\.|api\.)?|/.*", "", str(given.get("site", USUAL_SITE)).strip())
@@ -73,7 +73,7 @@ class Settings(Connection):
         return self.model_copy(update={"headers": self.headers | keys})
 
     def tags_for(self, scope: Scope) -> list[str]:
-        """The configured tags, and the signal's environment unless they name one."""
+        """Return the configured tags, and the signal's environment unless they name one."""
         env = scope.signal.labels.get("env")
         named = any(tag.startswith("env:") for tag in self.tags)
         return [*self.tags, *([f"env:{tag_value(env)}"] if env and not named else [])]
@@ -88,5 +88,5 @@ class Settings(Connection):
 
 
 def tag_value(text: str) -> str:
-    """As Datadog stores it, which also leaves nothing that a query would take for syntax."""
+    """Normalise a tag's value as Datadog does, which also removes anything that a query would take for syntax."""
     return re.sub(r"[^\w./-]", "_", text.lower())

@@ -53,7 +53,7 @@ from rootcall.sdk.text import listed, one_spelling, plural
 from rootcall.sdk.times import DAY, MINUTE, iso
 
 HALF_A_YEAR = 182 * DAY  # a line that gives no year is taken to be no further than this from the window
-ZONE_SLIP = 20 * MINUTE  # more than clocks drift, and less than zones differ
+ZONE_ERROR = 20 * MINUTE  # more than clocks drift, and less than zones differ
 
 
 class Settings(Strict):
@@ -95,7 +95,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
         for field, patterns in (("logs", settings.logs), ("spans", settings.traces)):
             if patterns:
                 found = await read(f"file_{field}")
-                ids: dict[str, Any] = {field: (found.id,) * (found.status is Status.OK)}
+                ids: dict[str, Any] = {field: (found.id,) if found.status is Status.OK else ()}
                 # A quiet file is common enough that it is only noted.
                 partly = found.failed or bool(found.warnings)
                 telemetry += replace(blind_spots_of(f"{field} in files", [found]), partial=partly, **ids)
@@ -125,7 +125,7 @@ def logged_window(raw: Mapping[str, Any]) -> Window | None:
 
 
 def _paths(pattern: str) -> list[Path]:
-    """A folder stands for the files in it."""
+    """Return the files that a pattern matches. A folder stands for the files in it."""
     given = Path(pattern).expanduser()
     named = given.iterdir() if given.is_dir() else [given] if given.is_file() else ()
     found = named or map(Path, glob.glob(str(given), recursive=True))  # noqa: PTH207 - the pattern may be absolute
@@ -143,7 +143,7 @@ def _folders(patterns: Sequence[str]) -> dict[str, str]:
 
 
 def _lines(settings: Settings, window: Window) -> tuple[Batch[LogLine], list[str]]:
-    """The lines, and the files that hold only a banner. One that cannot be read is a gap, and hides no other."""
+    """Return the window's lines, and the files that hold only a banner. An unreadable file is reported as a gap."""
     banners: list[str] = []
     lines: list[LogLine] = []
     gaps: list[str] = []
@@ -164,17 +164,16 @@ def _lines(settings: Settings, window: Window) -> tuple[Batch[LogLine], list[str
             gaps.append(f"cannot read {path}: {(error.strerror or str(error)).lower()}")
     if (gaps or banners) and not lines:
         raise BackendError(gaps[0] if gaps else undated(banners[0]))
-    spelled = one_spelling(line.service for line in lines)
+    spellings = one_spelling(line.service for line in lines)
     lines = [
-        line if spelled[line.service] == line.service else line._replace(service=spelled[line.service])
+        line if spellings[line.service] == line.service else line._replace(service=spellings[line.service])
         for line in lines
     ]
     return Batch(sorted(lines, key=_time), gaps=tuple(gaps)), banners
 
 
 def _file_lines(path: Path, service: str, instance: str, settings: Settings, window: Window) -> Batch[LogLine]:
-    """A file's own times decide whether it is read. A copy's date says nothing of its lines, so the date is used only
-    where it fits them."""
+    """Read one file's lines. Its modification time is used only where it fits them, since it may be a copy's."""
     written = path.stat().st_mtime
     fits = window.start <= written <= window.end + HALF_A_YEAR
     latest = written if fits else window.end + HALF_A_YEAR
@@ -185,16 +184,16 @@ def _file_lines(path: Path, service: str, instance: str, settings: Settings, win
         page = lines_in(path, reader, window)
     except InputError as error:
         return Batch((), gaps=(str(error),) if written >= window.start else ())
-    return Batch(page.items, gaps=(*page.gaps, *_misdated(path, page.items, written, window)))
+    return Batch(page.items, gaps=(*page.gaps, *_zone_warnings(path, page.items, written, window)))
 
 
-def _misdated(path: Path, lines: Sequence[LogLine], written: float, window: Window) -> list[str]:
-    """A growing file's newest line is as old as the file, unless it was read in the wrong time zone."""
+def _zone_warnings(path: Path, lines: Sequence[LogLine], written: float, window: Window) -> list[str]:
+    """Warn of a wrong time zone, if a growing file's newest line is far from its modification time."""
     newest = max(map(_time, lines), default=written)
-    growing = window.start <= written <= window.end + ZONE_SLIP
+    growing = window.start <= written <= window.end + ZONE_ERROR
     by_quarter_hours = (written - newest + MINUTE) % (15 * MINUTE) < 2 * MINUTE
     missed = newest < window.start or newest > written
-    if not (growing and by_quarter_hours and missed and ZONE_SLIP < abs(written - newest) < DAY):
+    if not (growing and by_quarter_hours and missed and ZONE_ERROR < abs(written - newest) < DAY):
         return []
     return [f"{path.name} was written at {iso(written)}, but its last line reads as {iso(newest)}; set 'timezone'"]
 

@@ -147,7 +147,7 @@ class LineReader:
         return plain_line(time, service, f"{before.rstrip('[ ')} {rest}".lstrip(" \t:|-"))
 
     def _undated(self, day: str, clock: str) -> float:
-        """`day` has a place for the year."""
+        """Parse a time that has no year, taking it from the file's date. `day` has a `%d` where the year goes."""
         year = datetime.fromtimestamp(self.written + DAY, UTC).year
         time = self._moment(day % year, clock, None)
         return time if time <= self.written + DAY else self._moment(day % (year - 1), clock, None)
@@ -178,7 +178,7 @@ def _second(text: str, given: str | None, zone: tzinfo | None, written: float) -
     except AmbiguousDateError:
         # 03/04 is whichever day is nearer to when the file was written; the other is a month or more away.
         both = (parse_time(text + (given or ""), day_first=day_first) for day_first in (True, False))
-        time = min(both, key=lambda one: abs(one - written))
+        time = min(both, key=lambda moment: abs(moment - written))
     return time if given else datetime.fromtimestamp(time, UTC).replace(tzinfo=zone).timestamp()
 
 

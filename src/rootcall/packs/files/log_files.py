@@ -44,7 +44,7 @@ class BannerError(Exception):
 
 
 def service_of(path: Path) -> str:
-    """`checkout.log.2.gz` is checkout's, `nginx/error.log` is nginx's, and a pod's file is its workload's."""
+    """Return a file's service: `cart` for `cart.log.2.gz`, `nginx` for `nginx/error.log`, or a pod's workload."""
     if pod := _POD_FILE.search(path.as_posix()):
         return workload_of(pod[1] or pod[2])
     names = (_ROTATION.sub("", path.name), *(folder.name for folder in path.parents[:2]))
@@ -71,7 +71,7 @@ def writers_of(paths: Sequence[Path]) -> dict[Path, tuple[str, str]]:
 
 
 def is_archive(path: Path, reader: LineReader, written: float) -> bool:
-    """Whether a file is too large to read in vain, and begins before the time at which it says that it was closed."""
+    """Whether a file is large and its first line predates its modification time, so that this time can be trusted."""
     if path.stat().st_size < ARCHIVE_BYTES:
         return False
     with path.open("rb") as stream:
@@ -86,7 +86,7 @@ def is_archive(path: Path, reader: LineReader, written: float) -> bool:
 
 
 def lines_in(path: Path, reader: LineReader, window: Window) -> Batch[LogLine]:
-    """The lines in the window, and perhaps others."""
+    """Return the lines in the window, and perhaps some outside it."""
     gaps: tuple[str, ...] = ()
     with path.open("rb") as stream:
         head, size = stream.read(PROBE_BYTES), path.stat().st_size
@@ -120,14 +120,14 @@ def undated(name: str) -> str:
 
 
 def _records(text: str, path: Path, reader: LineReader) -> Iterator[LogLine]:
-    """Of a JSON array, which is how consoles export logs."""
+    """Yield the lines of a JSON array, which is how consoles export logs."""
     for record in parsed_json(text, path.name):
         if isinstance(record, dict) and (line := reader.record(record, reader.service)):
             yield line
 
 
 def _slow_queries(text: str, reader: LineReader) -> Iterator[LogLine]:
-    """Of MySQL's slow query log, where an entry is a few comments and then the statement."""
+    """Yield the entries of MySQL's slow query log, each a few comments and then the statement."""
     for entry in text.split("\n# Query_time: ")[1:]:
         if (began := _BEGAN.search(entry)) and (took := _SECONDS.match(entry)):
             statement = single_line(entry[began.end() :].partition("\n#")[0])
@@ -137,7 +137,7 @@ def _slow_queries(text: str, reader: LineReader) -> Iterator[LogLine]:
 
 
 def _offset(stream: IO[bytes], size: int, reader: LineReader, moment: float) -> int:
-    """About where the lines from `moment` on begin."""
+    """Find roughly where the lines from `moment` on begin, by binary search."""
     stream.seek(0)
     low, high, truncated = 0, size, stream.read(len(_HOLE)) == _HOLE
     while high - low > PROBE_BYTES:

@@ -1,4 +1,4 @@
-"""Keeps fewer lines without losing the telling ones."""
+"""Samples log lines, keeping rare patterns and errors."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -19,14 +19,14 @@ def thinned(lines: Sequence[LogLine], most: int) -> tuple[Sequence[LogLine], boo
     for place, line in enumerate(lines):
         record = record_of(line)
         (errors if record.level >= Level.ERROR else others)[line.service, record.key].append(place)
-    calm = sum(map(len, others.values()))
-    kept_errors = _evenly(errors.values(), max(most // 2, most - calm))
+    other_count = sum(map(len, others.values()))
+    kept_errors = _evenly(errors.values(), max(most // 2, most - other_count))
     kept_others = None if kept_errors is None else _evenly(others.values(), most - len(kept_errors))
     if kept_errors is None or kept_others is None:
         return None
     # Triage would take a line that the sample lacks for a step that its request skipped.
     kept = [lines[place]._replace(span_id="") for place in sorted(kept_errors + kept_others)]
-    return kept, len(kept_errors) == len(lines) - calm
+    return kept, len(kept_errors) == len(lines) - other_count
 
 
 def _evenly(patterns: Collection[list[int]], room: int) -> list[int] | None:

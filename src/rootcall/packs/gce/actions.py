@@ -1,4 +1,4 @@
-"""The three changes that the pack can make. A finished operation only means "begun", so success is read apart."""
+"""The pack's three actions. A finished operation means only that the change began, so success is checked separately."""
 
 import asyncio
 from abc import abstractmethod
@@ -81,7 +81,7 @@ class _Action(Action[P]):
         return operation is not None and not operation.errors
 
     async def _membership(self, instance: Instance) -> list[Member]:
-        """Everyone in its group. `created-by` stays on an instance that has left one."""
+        """Return the members of an instance's group, or none if it has left it, which `created-by` does not show."""
         with suppress(_MissingError), _found("group"):
             members = await self._api.members(*instance.group) if instance.group else []
             return members if any(member.name == instance.name for member in members) else []
@@ -133,7 +133,7 @@ class InstanceReset(_Action[OnInstance]):
             return Sample(False, f"The console of {name} shows a fault: {cause_words(found[0].cause)}.")
         member = next((member for member in await self._membership(instance) if member.name == name), None)
         if member and member.health:
-            return Sample(member.serving, _standing(member))
+            return Sample(member.serving, _status_text(member))
         if console.booted(lines):
             return Sample(True, f"{name} has booted.")
         return Sample(None if lines else False, f"The console of {name} shows no whole new boot.")
@@ -155,7 +155,7 @@ class RecreateInstance(_Action[OnMember]):
         if member is None:
             raise RefusedError(f"{name} is not an instance of {group.name}")
         _must_be_settled(members)
-        others = sum(one.serving for one in members if one is not member)
+        others = sum(other.serving for other in members if other is not member)
         if member.serving and not others:
             raise RefusedError(f"{name} is the only instance of {group.name} that serves")
         old, new = last(member.template), last(group.instance_template)
@@ -179,9 +179,9 @@ class RecreateInstance(_Action[OnMember]):
         if not (member := next((member for member in members if member.name == name), None)):
             return Sample(False, f"{name} has left the group.")
         if not member.serving:
-            return Sample(False, _standing(member))
+            return Sample(False, _status_text(member))
         anew = (await self._api.instance(member.zone, name)).last_start_timestamp != order.plan.baseline["started"]
-        return Sample(anew, _standing(member) + (" It has not been rebuilt." if not anew else ""))
+        return Sample(anew, _status_text(member) + ("" if anew else " It has not been rebuilt."))
 
 
 class Resize(_Action[ToSize]):
@@ -230,7 +230,7 @@ class Resize(_Action[ToSize]):
         where = f"--{'zone' if group.zone else 'region'} {group.location} --project {self._api.project}"
         if group.name.startswith(("gke-", "gk3-")):
             patch = f"gcloud container clusters resize CLUSTER --node-pool POOL --num-nodes {size}"
-            raise ManagedError(f"{group.name} is a GKE node pool's", owner="GKE", patch=patch)
+            raise ManagedError(f"{group.name} belongs to a GKE node pool", owner="GKE", patch=patch)
         scaler = group.autoscaler and await self._api.autoscaler(group.location, last(group.autoscaler))
         if scaler and scaler.mode != "OFF":
             least, most = (
@@ -265,6 +265,6 @@ def _must_be_settled(members: list[Member]) -> None:
         raise RefusedError(f"its group is at work already: {listed(busy, 3)}")
 
 
-def _standing(member: Member) -> str:
+def _status_text(member: Member) -> str:
     doing = member.instance_status if member.current_action == "NONE" else member.current_action
     return f"{member.name} is {listed([word for word in (doing, member.health) if word])}."

@@ -29,7 +29,7 @@ class Listing(Generic[R]):
 
 
 def place(location: str) -> str:
-    """A zone is a region with a letter: europe-west1-b."""
+    """Return the path of a zone or a region. A zone's name ends in a letter, as in europe-west1-b."""
     return f"/{'regions' if re.search(r'[0-9]$', location) else 'zones'}/{segment(location)}"
 
 
@@ -60,7 +60,10 @@ class Api:
         return await self._everywhere(Group, "instanceGroupManagers")
 
     async def operations(self, window: Window) -> Listing[Operation]:
-        """Oldest first. The API compares times as text in its own zone, so it is asked for a day more."""
+        """List a window's operations, oldest first.
+
+        The API compares times as text in its zone, so a day more is read.
+        """
         since = f'insertTime > "{iso(window.start - DAY)[:19]}"'
         found = await self._everywhere(Operation, "operations", filter=since)
         inside = [operation for operation in found.items if window.start <= operation.insert_time <= window.end]
@@ -86,27 +89,26 @@ class Api:
         return _as(Operation, await self._call("GET", f"{place(location)}/operations/{segment(name)}"))
 
     async def requested(self, location: str, request: str) -> Operation | None:
-        """The operation that a request with this id began, if one did."""
+        """Return the operation that the request with this id started, if any."""
         pages, _ = await self._pages("GET", f"{place(location)}/operations", filter=f'clientOperationId = "{request}"')
         found = (_as(Operation, item) for page in pages for item in _part(page, "items", list))
         return next((operation for operation in found if operation.client_operation_id == request), None)
 
     async def change(self, path: str, request: str, fields: Mapping[str, Any], body: Any) -> Operation:
-        """The API ignores a second request with the same id."""
+        """Send a change. The API ignores a second request with the same id."""
         return _as(Operation, await self._call("POST", path, {**fields, "requestId": request}, body))
 
     async def _everywhere(self, kind: type[R], collection: str, **fields: Any) -> Listing[R]:
         pages, more = await self._pages("GET", f"/aggregated/{collection}", **fields)
         scopes = [scope for page in pages for scope in _part(page, "items", dict).values()]
-        items = [_as(kind, one) for scope in scopes for one in _part(scope, collection, list)]
-        dark = sorted({str(name) for page in pages for name in _part(page, "unreachables", list)})
-        gaps = ([f"all but the first {len(items)} {collection}"] if more else []) + [
-            f"{name}, which is unreachable" for name in dark
-        ]
+        items = [_as(kind, item) for scope in scopes for item in _part(scope, collection, list)]
+        unreachable = sorted({str(name) for page in pages for name in _part(page, "unreachables", list)})
+        gaps = [f"all but the first {len(items)} {collection}"] if more else []
+        gaps += [f"{name}, which is unreachable" for name in unreachable]
         return Listing(items, "; ".join(gaps) or None)
 
     async def _pages(self, method: str, path: str, **fields: Any) -> tuple[list[Any], bool]:
-        """Also says whether there are more."""
+        """Return the pages, and whether there are more."""
         pages, token = [], ""
         for _ in range(MOST_PAGES):
             pages.append(
@@ -137,7 +139,7 @@ def _as(kind: type[R], value: Any) -> R:
 
 
 def _part(whole: Any, key: str, kind: type[T]) -> T:
-    """The API leaves out whatever is empty."""
+    """Return a field of a reply, or an empty value, since the API leaves out whatever is empty."""
     with shaped("Compute Engine"):
         if not isinstance(part := whole.get(key, kind()), kind):
             raise TypeError(key)

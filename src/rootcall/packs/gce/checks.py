@@ -1,4 +1,4 @@
-"""From a project's instances, groups, operations and consoles to findings, with the cure where one is clear."""
+"""Turns a project's instances, groups, operations and consoles into findings, with a fix where one is clear."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from rootcall.packs.gce.api import Api
-from rootcall.packs.gce.console import Sign, trouble
+from rootcall.packs.gce.console import Symptom, trouble
 from rootcall.packs.gce.resources import Row
 from rootcall.plugin import ActionCall, Change, ChangeKind, Citation, Evidence, Fact, Finding, Severity, Subject
 from rootcall.sdk.evidence import fact_about
@@ -27,7 +27,7 @@ CAUSES = {
     "scaled_to_zero": "a workload that is called has no replicas",
 }
 _KINDS = {"instances": INSTANCE, "instanceGroupManagers": GROUP}
-_BEFALLEN = {
+_UNEXPECTED_STOPS = {
     "preempted": "was preempted",
     "hostError": "lost its host",
     "guestTerminate": "was shut down from inside",
@@ -37,7 +37,7 @@ _CHANGE_KINDS = {
     **dict.fromkeys(("setInstanceTemplate", "applyUpdatesToInstances"), ChangeKind.DEPLOY),
     **dict.fromkeys(("reset", "start", "resume", "recreateInstances"), ChangeKind.RESTART),
 }
-_ORDERED = {"stop": "was stopped", "suspend": "was suspended"}
+_REQUESTED_STOPS = {"stop": "was stopped", "suspend": "was suspended"}
 
 
 @dataclass
@@ -79,7 +79,7 @@ def findings(project: Project) -> Iterator[Finding]:
         group, member = project.membership.get(key_of(row), (None, {}))
         if group and _mostly_failing(group):
             continue
-        if found := _stopped(project, row) or _ill(project, row, group, member):
+        if found := _stopped(project, row) or _unhealthy(project, row, group, member):
             whole = [project.group(group.data["group"])] if group else []
             yield found.model_copy(
                 update={"involves": tuple(whole), "explains": tuple(subject.name for subject in whole)}
@@ -87,11 +87,11 @@ def findings(project: Project) -> Iterator[Finding]:
 
 
 def changes(project: Project) -> Iterator[Change]:
-    """What people and their tools did. Google's own agents act for a group, and only follow from those."""
+    """Yield the changes that people and their tools made. Those of Google's own agents only follow from them."""
     for row in project.operations.data or ():
         user = row.get("user", "system")
-        ours = user != "system" and not user.endswith("@cloudservices.gserviceaccount.com")
-        if ours and "errors" not in row and (kind := _KINDS.get(row.get("kind", ""))):
+        by_user = user != "system" and not user.endswith("@cloudservices.gserviceaccount.com")
+        if by_user and "errors" not in row and (kind := _KINDS.get(row.get("kind", ""))):
             fact = fact_about(project.operations, f"{user} ran {row.get('operation')} on {row.get('target')}", row)
             subject = project.api.subject(kind, row.get("location", ""), row.get("target", ""))
             time, did = parse_time(row["time"]), _kind_of(row.get("operation", ""))
@@ -103,9 +103,9 @@ def _kind_of(operation: str) -> ChangeKind:
     return _CHANGE_KINDS.get(operation, ChangeKind.CONFIG if edits else ChangeKind.OTHER)
 
 
-def _finding(subject: Subject, cause: str, *facts: Fact, grave: bool = True, **more: Any) -> Finding:
+def _finding(subject: Subject, cause: str, *facts: Fact, critical: bool = True, **more: Any) -> Finding:
     whole = Fact(text=" ".join(fact.text for fact in facts), citations=sum((fact.citations for fact in facts), ()))
-    severity = Severity.CRITICAL if grave else Severity.WARNING
+    severity = Severity.CRITICAL if critical else Severity.WARNING
     return Finding(subject=subject, severity=severity, cause=cause, observation=whole, **more)
 
 
@@ -136,8 +136,8 @@ def _of_group(project: Project, evidence: Evidence) -> Iterator[Finding]:
     for scaler in evidence.data["scaling"]:
         if "CAPPED_AT_MAX_NUM_REPLICAS" in scaler.get("states", ()):
             text = f"The autoscaler of {name} wants more instances than its maximum of {scaler['most']}."
-            yield _finding(subject, "capacity", fact_about(evidence, text, scaler), grave=False)
-    # An empty group is ordinary, unless it is the one that somebody misses.
+            yield _finding(subject, "capacity", fact_about(evidence, text, scaler), critical=False)
+    # An empty group is ordinary, unless the signal names it.
     if not group["size"] and name in project.asked:
         yield _emptied(project, evidence)
 
@@ -159,62 +159,63 @@ def _emptied(project: Project, evidence: Evidence) -> Finding:
     }
     since = parse_time(resize["time"])
     facts.append(fact_about(project.operations, f"{resize.get('user')} resized it at {clock(since)}.", resize))
-    cure = ActionCall(
+    remedy = ActionCall(
         name="mig.resize", parameters={"group": name, "location": group["location"], "size": len(deleted)}
     )
     known = deleted and not project.operations.cut
-    return _finding(subject, "scaled_to_zero", *facts, since=since, remedy=cure if known else None)
+    return _finding(subject, "scaled_to_zero", *facts, since=since, remedy=remedy if known else None)
 
 
 def _stopped(project: Project, row: Row) -> Finding | None:
-    """A machine that is off is ordinary, unless that befell it, or somebody misses it."""
+    """Report a stopped instance, if it stopped unexpectedly or the signal names it."""
     if row["status"] not in ("TERMINATED", "STOPPED", "SUSPENDED", "REPAIRING"):
         return None
-    name, ways = row["instance"], _BEFALLEN | _ORDERED
+    name, ways = row["instance"], _UNEXPECTED_STOPS | _REQUESTED_STOPS
     why = project.latest(row["zone"], name, *ways)
     # A group replaces what it loses.
-    befell = row["status"] == "REPAIRING" or (why and why["operation"] in _BEFALLEN and "group" not in row)
-    if not (befell or name in project.asked):
+    unexpected = row["status"] == "REPAIRING" or (why and why["operation"] in _UNEXPECTED_STOPS and "group" not in row)
+    if not (unexpected or name in project.asked):
         return None
     facts, since = [fact_about(project.instances, f"{name} is {row['status']}.", row)], None
     if why:
-        since, by = parse_time(why["time"]), f" by {why.get('user')}" if why["operation"] in _ORDERED else ""
+        since, by = parse_time(why["time"]), f" by {why.get('user')}" if why["operation"] in _REQUESTED_STOPS else ""
         facts.append(fact_about(project.operations, f"It {ways[why['operation']]}{by} at {clock(since)}.", why))
-    grave = name in project.asked or not row.get("spot")
-    return _finding(project.instance(row), "instance_stopped", *facts, grave=grave, since=since)
+    critical = name in project.asked or not row.get("spot")
+    return _finding(project.instance(row), "instance_stopped", *facts, critical=critical, since=since)
 
 
-def _console(project: Project, row: Row) -> tuple[Sign, Fact] | None:
+def _console(project: Project, row: Row) -> tuple[Symptom, Fact] | None:
     evidence = project.consoles.get(key_of(row))
     if not (evidence and evidence.data and (found := trouble(evidence.data))):
         return None
-    sign, line = found
+    symptom, line = found
     text = f"The console of {row['instance']} says `{shortened(line.strip(), LONGEST_LINE)}`."
-    return sign, Fact(text=text, citations=(Citation(evidence=evidence.id, quote=line[:LONGEST_LINE]),))
+    return symptom, Fact(text=text, citations=(Citation(evidence=evidence.id, quote=line[:LONGEST_LINE]),))
 
 
-def _ill(project: Project, row: Row, group: Evidence | None, member: Row) -> Finding | None:
+def _unhealthy(project: Project, row: Row, group: Evidence | None, member: Row) -> Finding | None:
     name, failing = row["instance"], member.get("health") in FAILING
-    sign, said = _console(project, row) or (None, None)
-    if not failing and not (sign and (sign.fatal or name in project.asked) and member.get("health") != "HEALTHY"):
+    symptom, said = _console(project, row) or (None, None)
+    if not failing and not (symptom and (symptom.fatal or name in project.asked) and member.get("health") != "HEALTHY"):
         return None
     facts = [said] if said else []
     repairing = member.get("action", "NONE") != "NONE"
     if group and failing:
         whole = group.data["group"]
         text = f"{name} fails its health check; {whole['group']} has {whole['serving']} of {whole['size']} serving"
-        facts.insert(0, fact_about(group, text + ", and is repairing it" * repairing + ".", member, whole))
-    cause, cure = sign.cause if sign else "unhealthy_instance", None
-    if sign and cause == "kernel_hang" and (sign.fatal or failing):
-        cure = ActionCall(name="gce.instance_reset", parameters={"instance": name, "zone": row["zone"]})
-    elif group and failing and _proven(group):
+        text += ", and is repairing it." if repairing else "."
+        facts.insert(0, fact_about(group, text, member, whole))
+    cause, remedy = symptom.cause if symptom else "unhealthy_instance", None
+    if symptom and cause == "kernel_hang" and (symptom.fatal or failing):
+        remedy = ActionCall(name="gce.instance_reset", parameters={"instance": name, "zone": row["zone"]})
+    elif group and failing and _can_rebuild(group):
         which = {"group": whole["group"], "location": whole["location"], "instance": name}
-        cure = ActionCall(name="mig.recreate_instance", parameters=which)
-    return _finding(project.instance(row), cause, *facts, remedy=None if repairing else cure)
+        remedy = ActionCall(name="mig.recreate_instance", parameters=which)
+    return _finding(project.instance(row), cause, *facts, remedy=None if repairing else remedy)
 
 
-def _proven(group: Evidence) -> bool:
-    """An instance is rebuilt from the group's present template, so that must be one that is seen to work."""
+def _can_rebuild(group: Evidence) -> bool:
+    """Whether rebuilding is safe: the group is not stateful, and a healthy member runs its current template."""
     whole = group.data["group"]
     healthy = (row for row in group.data["members"] if row.get("health") == "HEALTHY")
     return not whole.get("stateful") and any(row.get("template") == whole.get("template") for row in healthy)

@@ -24,7 +24,7 @@ class Credentials:
                 raise InputError(f"{path} is not a Google credentials file, such as a service account's key")
 
     def token(self) -> str:
-        """Blocks, if the last one is about to expire."""
+        """Return an access token. This blocks while one that is about to expire is refreshed."""
         try:
             import google.auth
             from google.auth.exceptions import GoogleAuthError

@@ -19,7 +19,7 @@ _NAMING_LABELS = ("instance_name", "instance_group", "instance_group_name", "ins
 async def gather(api: Api, scope: Scope, read: Reader) -> Telemetry:
     listings = await asyncio.gather(read("gce_instances"), read("gce_groups"), read("gce_operations"))
     instances, groups, operations = listings
-    project = Project(api, _asked(scope), instances, operations)
+    project = Project(api, _mentioned_names(scope), instances, operations)
     machines: list[Row] = instances.data or []
     wanted = project.asked | {row.get("group") for row in machines if row["instance"] in project.asked}
     ranked = sorted(groups.data or (), key=lambda row: row["group"] not in wanted)
@@ -28,7 +28,7 @@ async def gather(api: Api, scope: Scope, read: Reader) -> Telemetry:
     )
     project.groups += [evidence for evidence in details if not evidence.failed]
 
-    suspects = _unvouched(project, machines)
+    suspects = _suspects(project, machines)
     consoles = await asyncio.gather(
         *(read("gce_serial", instance=row["instance"], zone=row["zone"], lines=200) for row in suspects[:MOST_CONSOLES])
     )
@@ -57,16 +57,16 @@ async def gather(api: Api, scope: Scope, read: Reader) -> Telemetry:
     )
 
 
-def _asked(scope: Scope) -> frozenset[str]:
-    """An alert may name a machine as `web-1.c.shop.internal:9100`."""
+def _mentioned_names(scope: Scope) -> frozenset[str]:
+    """Return the names that the signal mentions. An alert may name `web-1` as `web-1.c.shop.internal:9100`."""
     signal = scope.signal
     labelled = [labels.get(key, "") for labels in (signal.labels, *signal.members) for key in _NAMING_LABELS]
     named = [signal.subject.name if signal.subject else signal.text, *labelled]
     return frozenset(re.findall(r"(?<![\w.-])[a-z][a-z0-9-]*", " ".join(named).lower()))
 
 
-def _unvouched(project: Project, machines: list[Row]) -> list[Row]:
-    """Running instances that no health check speaks for: those asked about, then those that fail one."""
+def _suspects(project: Project, machines: list[Row]) -> list[Row]:
+    """Return the running instances not known to be healthy: first those that the signal names, then failing ones."""
     health = {key: member.get("health") for key, (_, member) in project.membership.items()}
     found = [row for row in machines if row["status"] == "RUNNING" and health.get(key_of(row)) != "HEALTHY"]
     return sorted(found, key=lambda row: (row["instance"] not in project.asked, health.get(key_of(row)) not in FAILING))

@@ -23,7 +23,7 @@ def _at(key: str, *path: str | int, default: Any) -> Any:
 
 
 def last(link: str) -> str:
-    """The name at the end of a resource's URL."""
+    """Return the name at the end of a resource's URL."""
     return link.rpartition("/")[2]
 
 
@@ -92,7 +92,7 @@ class Member(Resource):
 
     @property
     def serving(self) -> bool:
-        """A group with no health check knows only that an instance runs."""
+        """Whether it runs and passes its health check, if its group has one."""
         return (self.instance_status, self.current_action) == ("RUNNING", "NONE") and self.health in ("", "HEALTHY")
 
     def row(self) -> Row:

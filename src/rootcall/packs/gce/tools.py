@@ -24,7 +24,7 @@ def tools_of(api: Api) -> list[Tool]:
     async def gce_groups() -> Result:
         """Managed instance groups, the unstable first."""
         found = await api.groups()
-        return Result([one.row() for one in sorted(found.items, key=lambda one: one.stable)], cut=found.cut)
+        return Result([group.row() for group in sorted(found.items, key=lambda group: group.stable)], cut=found.cut)
 
     async def gce_group(group: Name, location: Location) -> Result:
         """One group's autoscaler, and its instances' health and errors."""
@@ -33,7 +33,7 @@ def tools_of(api: Api) -> list[Tool]:
         data = {
             "group": found.row() | {"serving": sum(member.serving for member in members)},
             "scaling": [autoscaler.row() for autoscaler in scaler],
-            "members": [one.row() for one in sorted(members, key=lambda one: one.serving)],
+            "members": [member.row() for member in sorted(members, key=lambda member: member.serving)],
         }
         return Result(data, echoes=())
 
@@ -50,4 +50,4 @@ def tools_of(api: Api) -> list[Tool]:
         cut = f"all but the last {lines} lines" if len(shown) > lines else None
         return Result(shown[-lines:], cut=cut, echoes=())
 
-    return [tool(one) for one in (gce_instances, gce_groups, gce_group, gce_operations, gce_serial)]
+    return [tool(read) for read in (gce_instances, gce_groups, gce_group, gce_operations, gce_serial)]

@@ -50,7 +50,7 @@ class Deployments:
 
 
 def _row(time: str, deployment: Mapping[str, Any], author: str | None, url: str | None) -> dict[str, Any]:
-    """A deployment's ref is its version if it looks like a tag, and not like a branch or the commit again."""
+    """Return a deployment as a change's fields. Its ref is the version only if it looks like a tag."""
     ref, commit = deployment["ref"], deployment["sha"]
     is_version = ref != commit and len(ref) <= LONGEST_NAME and ref.removeprefix("v")[:1].isdigit()
     return {"time": time, "commit": commit, "version": ref if is_version else None, "author": author, "url": url}

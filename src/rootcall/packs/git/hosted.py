@@ -41,7 +41,7 @@ class _Hosted:
         return (await self._host.client.call("GET", self._base + path, fields)).body
 
     async def _find(self, path: str, **fields: Any) -> Any:
-        """Like `_get`, but None if there is no such thing."""
+        """Return what `_get` does, or None if there is no such thing."""
         try:
             return await self._get(path, **fields)
         except StatusError as error:
@@ -78,7 +78,7 @@ class _Hosted:
 
 
 def _id(text: str) -> str:
-    """Ids go back into the paths of requests, so a host's word for one is checked."""
+    """Check a commit's id from the host, since it goes into the paths of later requests."""
     if not _ID.fullmatch(text):
         raise ValueError("not a commit's id")
     return text

@@ -43,7 +43,7 @@ class Host:
 
 
 class Hosts:
-    """A repository's URL can come from an annotation or a pushed change, so it only ever selects among these."""
+    """The configured hosts. A URL from an annotation or a pushed change can only select one of these."""
 
     def __init__(self, settings: Mapping[str, HostSettings]) -> None:
         self._hosts = {name: Host(name, host) for name, host in settings.items()}
@@ -57,7 +57,7 @@ class Hosts:
         return self._hosts.get(remote.host) or (on_a_port[0] if len(on_a_port) == 1 else None)
 
     def of(self, remote: Remote) -> Host:
-        """Return a repository's host, or raise `BackendError` with the cure."""
+        """Return a repository's host, or raise a `BackendError` that says how to add it."""
         if host := self.find(remote):
             return host
         raise BackendError(f"{remote.host} is not contacted, since it is not under packs.git.hosts; add it there")

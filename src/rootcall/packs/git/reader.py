@@ -21,7 +21,7 @@ class TooLargeError(BackendError):
 
 
 class Repository(Protocol):
-    """Every commit that is passed in is a whole id that `resolve` or `log` returned."""
+    """A repository that can be read. Every commit passed in is a whole id that `resolve` or `log` returned."""
 
     name: str
     """Its URL if that is known, or else the path of its clone."""

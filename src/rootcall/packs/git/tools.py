@@ -171,11 +171,11 @@ async def _each(work: Callable[[Item], Awaitable[Found]], items: Iterable[Item])
     """Work on a few items at once. The first failure stops the rest, so that a rate limit is not run into again."""
     slots = asyncio.Semaphore(AT_ONCE)
 
-    async def one(item: Item) -> Found:
+    async def in_turn(item: Item) -> Found:
         async with slots:
             return await work(item)
 
-    tasks = [asyncio.ensure_future(one(item)) for item in items]
+    tasks = [asyncio.ensure_future(in_turn(item)) for item in items]
     try:
         return await asyncio.gather(*tasks)
     finally:

@@ -78,7 +78,7 @@ class GitHub(Tracker[Settings]):
         await self._call("POST", f"{_path(key)}/comments", body={"body": _body(outline)})
 
     async def find(self, mark: str, since: float) -> Ticket | None:
-        """From the repository's own list, which does not lag as its search does."""
+        """Find the issue with a mark in the repository's own list, which does not lag as its search does."""
         async for issue in self._pages(
             f"/repos/{self.settings.repository}/issues", {"state": "all", "since": iso(since)}
         ):
@@ -94,7 +94,7 @@ class GitHub(Tracker[Settings]):
         return signed_with(secret, webhook.body, [webhook.headers.get("x-hub-signature-256", "")], "sha256=")
 
     async def notice(self, webhook: Webhook, payload: Mapping[str, Any]) -> Notice | None:
-        """Anyone can open an issue in a public repository, and a template can label it, so that starts nothing."""
+        """Interpret a webhook. What an outsider opens, labels through a template or asks for is ignored."""
         event, action = webhook.headers.get("x-github-event"), payload.get("action")
         if event not in ("issues", "issue_comment") or "pull_request" in payload["issue"]:
             return None
@@ -117,7 +117,7 @@ class GitHub(Tracker[Settings]):
         return await self._if_from_staff(notice, issue, payload) if by_author else notice
 
     async def _if_from_staff(self, notice: Notice, written: Mapping[str, Any], payload: Mapping[str, Any]) -> Notice:
-        """A webhook shows a member whose membership is private as an outsider, so GitHub is asked for their role."""
+        """Ignore a notice from an outsider. A webhook shows private members as outsiders, so GitHub is asked."""
         if written["author_association"] in INSIDERS:
             return notice
         login, repository = written["user"]["login"], notice.key.partition("#")[0]
@@ -136,7 +136,10 @@ class GitHub(Tracker[Settings]):
         return notice
 
     async def _pages(self, path: str, fields: Mapping[str, str]) -> AsyncIterator[Any]:
-        """Follows the query of each `next` link, and never its host, which would be sent the token."""
+        """Yield every page's items.
+
+        Only the query of a `next` link is used, so that the token goes to no other host.
+        """
         query = {**fields, "per_page": str(PAGE)}
         for _ in range(MOST_PAGES):
             reply = await self._call("GET", path, query)

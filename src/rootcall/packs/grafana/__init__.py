@@ -113,7 +113,9 @@ class Grafana:
             fields = {"type": "dash-db", "query": search, "limit": PAGE_SIZE, "page": number or 1}
             body = (await self._http.call("GET", "/api/search", fields)).body
             with shaped("Grafana"):
-                found = [f"{one['uid']}: {one['title']} {' '.join(one.get('tags') or ())}".strip() for one in body[:]]
+                found = [
+                    f"{board['uid']}: {board['title']} {' '.join(board.get('tags') or ())}".strip() for board in body[:]
+                ]
             return Batch(found), (number or 1) + 1 if len(found) >= PAGE_SIZE else None
 
         found = await paged(step, MOST_DASHBOARDS)
@@ -141,22 +143,22 @@ class Grafana:
         with shaped("Grafana"):
             notes = [
                 {
-                    "time": exact_iso(parse_time(one["time"] / 1e3)),
-                    "text": without_tags(one.get("text") or ""),
-                    "tags": [str(tag) for tag in one.get("tags") or ()],
+                    "time": exact_iso(parse_time(note["time"] / 1e3)),
+                    "text": without_tags(note.get("text") or ""),
+                    "tags": [str(tag) for tag in note.get("tags") or ()],
                 }
-                | ({"author": str(one["login"])} if one.get("login") else {})
-                for one in body[: MOST_ANNOTATIONS + 1]
+                | ({"author": str(note["login"])} if note.get("login") else {})
+                for note in body[: MOST_ANNOTATIONS + 1]
             ]
-            board = next((one["dashboardUID"] for one in body if one.get("dashboardUID")), None)
+            board = next((note["dashboardUID"] for note in body if note.get("dashboardUID")), None)
             page = f"/d/{segment(board)}" if board else "/api/annotations"
-        gaps = (f"only the newest {MOST_ANNOTATIONS} were read",) * (len(notes) > MOST_ANNOTATIONS)
+        gaps = (f"only the newest {MOST_ANNOTATIONS} were read",) if len(notes) > MOST_ANNOTATIONS else ()
         link = f"{self._address}{page}?from={times['from']}&to={times['to']}"
         return Result(notes[:MOST_ANNOTATIONS], asked, None, gaps, link, echoes=())
 
 
 def _queries(board: Mapping[str, Any]) -> Iterator[str]:
-    """A collapsed row holds its panels, as every row did in old dashboards."""
+    """Yield each panel's queries, including those of panels nested in rows."""
     pending = [*(board.get("panels") or ()), *(board.get("rows") or ())][::-1]
     while pending:
         panel = pending.pop()
@@ -170,7 +172,7 @@ def _queries(board: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _changes(notes: Evidence) -> tuple[Change, ...]:
-    """The annotations that tell of a change. Others, like "errors began here", describe the trouble."""
+    """Return the annotations that record a change. Others, like "errors began here", only describe the trouble."""
     changes = []
     for note in notes.data or ():
         text, tags = note["text"], note["tags"]

@@ -40,6 +40,9 @@ class DataSource:
     type: str
     default: bool
 
+    def is_named(self, name: str) -> bool:
+        return name in (self.name, self.uid, "default" if self.default else "")
+
 
 class Proxy:
     def __init__(self, connection: Connection, fed: Mapping[str, Mapping[str, Any]], http: HttpClient) -> None:
@@ -51,7 +54,7 @@ class Proxy:
         await asyncio.gather(*(pack.close() for pack in self._packs.values() if pack.close))
 
     async def probe(self) -> list[str]:
-        """Tries each data source that triage reads, and names them all."""
+        """Probe each data source that triage reads, and return the names of all data sources."""
         await self._list()
         for name in self._fed:
             if probe := self._pack(self._known(name)).probe:
@@ -67,7 +70,7 @@ class Proxy:
         return await self._each(read, lambda pack, through: pack.follow_up and pack.follow_up(scope, wants, through))
 
     async def _each(self, read: Reader, ask: Callable[[Pack, Reader], Awaitable[Telemetry] | None]) -> Telemetry:
-        """Asks the pack of each data source that triage reads, with its reads sent through Grafana."""
+        """Ask the pack of each data source that triage reads, with its reads sent through Grafana."""
         if not self._fed:
             return Telemetry()
         if (listing := await read("grafana_query")).failed:
@@ -95,9 +98,7 @@ class Proxy:
     ) -> Result:
         """Query one of Grafana's data sources."""
         if not datasource:
-            return Result(
-                [f"{data_source.name} [{data_source.uid}]: {data_source.type}" for data_source in await self._list()]
-            )
+            return Result([f"{source.name} [{source.uid}]: {source.type}" for source in await self._list()])
         tool, word, _ = QUERIED_BY[(await self._found(datasource)).type]
         arguments = {word: _INTERVAL.sub("5m", query), "start": start, "end": end}
         return await self.grafana_proxy(window, datasource, tool, arguments)
@@ -105,7 +106,7 @@ class Proxy:
     async def grafana_proxy(self, window: Window, datasource: str, tool: str, arguments: dict[str, Any]) -> Result:
         """Runs a tool of a data source's own pack."""
         source = await self._found(datasource)
-        chosen = next((one for one in self._pack(source).tools if one.name == tool), None)
+        chosen = next((offered for offered in self._pack(source).tools if offered.name == tool), None)
         if chosen is None:
             raise InputError(f"a {source.type} data source has no tool {tool!r}")
         result = await chosen.run(chosen.bind(arguments, window))
@@ -127,27 +128,22 @@ class Proxy:
                 body = [datasource for datasource in settings["datasources"].values() if datasource.get("uid")]
         with shaped("Grafana"):
             self._sources = [
-                DataSource(str(one["name"]), str(one["uid"]), _type_of(str(one["type"])), bool(one.get("isDefault")))
-                for one in body[:]
+                DataSource(
+                    str(item["name"]), str(item["uid"]), _type_of(str(item["type"])), bool(item.get("isDefault"))
+                )
+                for item in body[:]
             ]
         return self._sources
 
     async def _found(self, name: str) -> DataSource:
-        if not any(name in (data_source.name, data_source.uid) for data_source in self._sources):
+        if not any(name in (source.name, source.uid) for source in self._sources):
             await self._list()
         return self._known(name)
 
     def _known(self, name: str) -> DataSource:
-        found = next(
-            (
-                data_source
-                for data_source in self._sources
-                if name in (data_source.name, data_source.uid, ("default" if data_source.default else ""))
-            ),
-            None,
-        )
+        found = next((source for source in self._sources if source.is_named(name)), None)
         if found is None:
-            known = listed([data_source.name for data_source in self._sources], 20) or "none"
+            known = listed([source.name for source in self._sources], 20) or "none"
             raise InputError(f"Grafana has no data source {name!r}; it has {known}")
         if found.type not in QUERIED_BY:
             raise InputError(f"{found.name} is of type {found.type}; only {listed(list(QUERIED_BY))} can be queried")

@@ -32,7 +32,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
 
     def host_process(pid: Annotated[int, Field(ge=1, lt=2**31)]) -> processes.Row:
         """One of its processes: age, parents, children, memory, files and sockets."""
-        return processes.one(pid)
+        return processes.describe(pid)
 
     def host_disk(mount: str = "/") -> Result:
         """The largest files and the fullest folders of one of its file systems."""
@@ -55,7 +55,7 @@ def load(raw: Mapping[str, Any]) -> Pack:
     )
 
     async def feed(scope: Scope, read: Reader) -> Telemetry:
-        """Someone who asks about a healthy machine still wants to know what it is doing."""
+        """Run the checks. If they find nothing, add which processes use the most CPU and memory."""
         telemetry = await skill.feed(scope, read)
         if telemetry.findings or telemetry.partial:
             return telemetry

@@ -29,13 +29,13 @@ class Disk(NamedTuple):
     mount: str
     used: int
     free: int
-    """To users other than root, as `df` has it."""
+    """The space available to users other than root, as `df` shows it."""
     inodes: int
     free_inodes: int
 
 
 def usage(named: Sequence[str]) -> list[Disk]:
-    """Of the folders named or, with none, of each local file system that can be written to."""
+    """Return the usage of the folders named or, with none, of each local file system that can be written to."""
     found: dict[int, Disk] = {}
     for mount in named or sorted(_local(), key=len):
         try:
@@ -61,7 +61,7 @@ def _local() -> Iterator[str]:
 
 
 def contents(mount: str) -> tuple[dict[str, list[dict[str, Any]]], bool]:
-    """The largest files and the most crowded folders, and whether there was time to look at all of them."""
+    """Return the largest files and the fullest folders, and whether the search finished in time."""
     device = Path(mount).stat().st_dev
     held = _open_files(device)
     files = {inode: (row["bytes"], row["path"]) for inode, row in held.items()}
@@ -82,7 +82,7 @@ def contents(mount: str) -> tuple[dict[str, list[dict[str, Any]]], bool]:
 
 
 def _walk(top: str, device: int) -> Iterator[tuple[str, str, os.stat_result]]:
-    """Shallow before deep, within one file system, following no link."""
+    """Walk breadth first, within one file system, following no link."""
     folders = deque([top])
     others = {partition.mountpoint for partition in psutil.disk_partitions(all=True)}
     while folders:
@@ -95,7 +95,7 @@ def _walk(top: str, device: int) -> Iterator[tuple[str, str, os.stat_result]]:
 
 
 def _open_files(device: int) -> dict[int, dict[str, Any]]:
-    """By inode. A file that was deleted keeps its space while it is open, and only this finds it."""
+    """Return the open files by inode. Only this finds a deleted file, which keeps its space while it is open."""
     held = {}
     for process in psutil.process_iter():
         with suppress(OSError, psutil.Error):

@@ -30,7 +30,7 @@ def _io(process: psutil.Process) -> float:
 
 
 def _file_limit(process: psutil.Process) -> int | None:
-    """`rlimit` is only for a process's own user, but Linux shows anyone the limits."""
+    """Return a process's limit of open files from /proc, since `rlimit` works only for its own user."""
     with suppress(OSError, ValueError, StopIteration), open(f"/proc/{process.pid}/limits") as limits:  # noqa: PTH123
         return int(next(line for line in limits if line.startswith("Max open files")).split()[3]) or None
     return None
@@ -47,7 +47,7 @@ _FEW_FILES = 16  # no limit is so low that this many would be near it, which spa
 
 
 def top(by: Measure, limit: int) -> list[Row]:
-    """Leaves rootcall itself out. Open files are ranked by how near their limit they are."""
+    """Return the top processes, except rootcall's own. Open files are ranked by how near their limit they are."""
     key, measure = _MEASURES[by]
     began = time.monotonic()
     sizes = _of_each(measure)
@@ -56,8 +56,12 @@ def top(by: Measure, limit: int) -> list[Row]:
         seconds = time.monotonic() - began
         later = _of_each(measure).items()
         sizes = {process: round((size - sizes.get(process, 0)) / seconds, 2) for process, size in later}
-    limits = {size: _file_limit(size) for size in sizes if by == "open_files" and sizes[size] > _FEW_FILES}
-    ranked = sorted(filter(sizes.__getitem__, sizes), key=lambda one: -sizes[one] / (limits.get(one) or 2**31))
+    limits = {
+        process: _file_limit(process) for process, size in sizes.items() if by == "open_files" and size > _FEW_FILES
+    }
+    ranked = sorted(
+        filter(sizes.__getitem__, sizes), key=lambda process: -sizes[process] / (limits.get(process) or 2**31)
+    )
     rows = []
     for process in ranked[:limit]:
         with suppress(*_UNREADABLE):
@@ -66,7 +70,7 @@ def top(by: Measure, limit: int) -> list[Row]:
     return rows
 
 
-def one(pid: int) -> Row:
+def describe(pid: int) -> Row:
     try:
         process = psutil.Process(pid)
         row = _named(process) | {"status": process.status(), "started": iso(process.create_time())}

@@ -1,4 +1,4 @@
-"""When a machine's numbers mean trouble, and who is behind it."""
+"""A machine's gauges, their thresholds, and the reads that find which process or file is responsible."""
 
 from functools import partial
 
@@ -14,7 +14,7 @@ CPU is one short sample, so see whether load and cpu_pressure agree before calli
 percentage of time in which work waited. Memory leaves out what the kernel can take back. host_processes says who \
 uses a resource, and host_disk what fills a disk."""
 
-_SAID: dict[Measure, tuple[str, str, Unit]] = {
+_WORDING: dict[Measure, tuple[str, str, Unit]] = {
     "cpu": ("Most CPU goes to", "cores", Unit.CORES),
     "memory": ("Most memory is held by", "memory_bytes", Unit.BYTES),
     "io": ("Most bytes a second are read or written by", "disk_bytes_per_second", Unit.BYTES),
@@ -23,17 +23,17 @@ _SAID: dict[Measure, tuple[str, str, Unit]] = {
 
 async def heaviest(by: Measure, read: Reader) -> Fact | None:
     evidence = await read("host_processes", by=by, limit=3)
-    words, key, unit = _SAID[by]
+    words, key, unit = _WORDING[by]
     rows = [row for row in evidence.data or () if row[key] >= MINOR * evidence.data[0][key]]
     names = [f"{row['name']} (pid {row['pid']}, {quantity(row[key], unit)})" for row in rows]
     return fact_about(evidence, f"{words} {listed(names)}.", *rows) if rows else None
 
 
-async def _user(by: Measure, _: Reading, read: Reader) -> Fact | None:
+async def _top_consumer(by: Measure, _: Reading, read: Reader) -> Fact | None:
     return await heaviest(by, read)
 
 
-async def _filler(reading: Reading, read: Reader) -> Fact | None:
+async def _largest_on_disk(reading: Reading, read: Reader) -> Fact | None:
     evidence = await read("host_disk", mount=reading.of)
     found = "found in a short search" if evidence.cut else "on it"
     for row in (evidence.data or {}).get("files" if reading.gauge == "disk" else "folders", ()):
@@ -46,9 +46,9 @@ async def _filler(reading: Reading, read: Reader) -> Fact | None:
 
 
 _FILLING = partial(Gauge, warning=0.9, critical=0.97, fills=True)
-_OF_MEMORY = partial(_user, "memory")
+_OF_MEMORY = partial(_top_consumer, "memory")
 GAUGES = (
-    Gauge("cpu", Unit.CORES, warning=0.9, cause="cpu_saturation", culprit=partial(_user, "cpu")),
+    Gauge("cpu", Unit.CORES, warning=0.9, cause="cpu_saturation", culprit=partial(_top_consumer, "cpu")),
     Gauge("cpu_stolen", Unit.RATIO, warning=0.3, cause="cpu_saturation"),
     Gauge("cpu_pressure", Unit.PERCENT),
     _FILLING("memory", Unit.BYTES, cause="memory_pressure", culprit=_OF_MEMORY),
@@ -56,9 +56,9 @@ GAUGES = (
     Gauge("memory_pressure", Unit.PERCENT, warning=10, critical=40, cause="memory_pressure", culprit=_OF_MEMORY),
     Gauge("oom_kills", warning=0, counter=True, cause="memory_pressure", culprit=_OF_MEMORY),
     Gauge("swap", Unit.BYTES),
-    _FILLING("disk", Unit.BYTES, cause="disk_pressure", culprit=_filler),
-    _FILLING("inodes", cause="disk_pressure", culprit=_filler),
-    Gauge("io_pressure", Unit.PERCENT, warning=40, cause="disk_pressure", culprit=partial(_user, "io")),
+    _FILLING("disk", Unit.BYTES, cause="disk_pressure", culprit=_largest_on_disk),
+    _FILLING("inodes", cause="disk_pressure", culprit=_largest_on_disk),
+    Gauge("io_pressure", Unit.PERCENT, warning=40, cause="disk_pressure", culprit=partial(_top_consumer, "io")),
     _FILLING("open_files", warning=0.8, cause="connection_exhaustion"),
     Gauge("processes", floor=1000, cause="capacity"),
 )

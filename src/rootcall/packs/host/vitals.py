@@ -61,7 +61,7 @@ def _disks(mounts: Sequence[str]) -> Iterator[Reading]:
 
 
 def _pressure() -> Iterator[Reading]:
-    """The share of the last ten seconds in which some task waited for a CPU, or all of them for memory or I/O."""
+    """Yield the share of the last ten seconds in which some task waited for a CPU, or all for memory or I/O."""
     for resource, who in (("cpu", "some"), ("memory", "full"), ("io", "full")):
         if (percent := _number(PROC / "pressure" / resource, f"{who} avg10=")) is not None:
             yield Reading(f"{resource}_pressure", percent)

@@ -88,7 +88,7 @@ class Jaeger:
             seen = Counter(name for trace in merged(pages).items for name in {span.service for span in trace})
             pending = [name for name in pending if seen[name] < COVERED]
         if pending:
-            pages.append(Batch((), gaps=(f"{listed(pending)} had no search; 'services' can say which matter",)))
+            pages.append(Batch((), gaps=(f"no search was made for {listed(pending)}; set 'services' to choose",)))
         return span_result(_spans(merged(pages)), window, link)
 
     async def _services(self) -> list[str]:

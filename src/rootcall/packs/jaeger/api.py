@@ -31,7 +31,7 @@ class Query:
         return f"{self.min_ms * 1e3:.0f}us" if self.min_ms else ""
 
     def page_fields(self, window: Window) -> dict[str, Any]:
-        """The search as Jaeger's page, and the API that was made for it, spell it."""
+        """Return the search's parameters as Jaeger's web page and its API take them."""
         times = {"start": round(window.start * 1e6), "end": round(window.end * 1e6)}
         return _given({"service": self.service, "operation": self.operation, "minDuration": self.min_duration}) | times
 
@@ -90,7 +90,9 @@ class _PageApi:
             said = problems[0] if problems else reply.body
             raise StatusError(reply.status, f"Jaeger answered {reply.status}: {said}")
         with shaped("Jaeger"):
-            traces = [tuple(_span(span, one["processes"]) for span in one["spans"]) for one in reply.body["data"] or ()]
+            traces = [
+                tuple(_span(span, trace["processes"]) for span in trace["spans"]) for trace in reply.body["data"] or ()
+            ]
         return Batch(traces, gaps=problems[:1])
 
 
@@ -119,7 +121,7 @@ class _V3:
         return await self._traces("", {f"query.{name}": value for name, value in _given(fields).items()})
 
     async def _traces(self, path: str, fields: Mapping[str, Any]) -> Batch[Trace]:
-        """The reply is one or more lines of JSON. When nothing matches it is a 404, in JSON unlike a wrong path's."""
+        """Read traces from lines of JSON. No match is a 404 with a JSON body, unlike the 404 of a wrong path."""
         reply = await self._http.send("GET", f"/api/v3/traces{path}", fields)
         try:
             chunks = [json.loads(line) for line in reply.body.splitlines() if line.strip()]
@@ -143,7 +145,7 @@ def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def _span(span: Mapping[str, Any], processes: Mapping[str, Any]) -> Span:
     parents = [reference for reference in span.get("references") or () if reference["traceID"] == span["traceID"]]
-    parents.sort(key=lambda one: one["refType"] != "CHILD_OF")
+    parents.sort(key=lambda reference: reference["refType"] != "CHILD_OF")
     tags = {tag["key"]: str(tag["value"]).lower() for tag in span.get("tags") or ()}
     return checked_span(
         (span["traceID"], span["spanID"], parents[0]["spanID"] if parents else ""),

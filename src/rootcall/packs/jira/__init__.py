@@ -154,7 +154,10 @@ class Jira(Tracker[Settings]):
         return self.client.parsed(reply).body
 
     def _is_rejected(self, reply: Reply) -> bool:
-        """Jira takes bad credentials for none, so a search succeeds and finds nothing. Only a header tells."""
+        """Whether the credentials were rejected.
+
+        Jira then answers as if to an anonymous user, and only a header tells.
+        """
         settings = self.settings
         signs_in = any((settings.token, settings.password, settings.auth_header, settings.token_file, settings.cookie))
         failed = re.search("AUTHENTICATED_FAILED|AUTHENTICATION_DENIED", reply.headers.get("x-seraph-loginreason", ""))

@@ -35,7 +35,7 @@ def document(outline: Outline) -> dict[str, Any]:
 
 def wiki(outline: Outline) -> str:
     def text(words: str) -> str:
-        """Entities, since a backslash cannot escape a backslash."""
+        """Escape markup with HTML entities, since a backslash cannot escape a backslash."""
         return _WIKI.sub(lambda match: f"&#{ord(match[0])};", without_mentions(words))
 
     blocks = [f"h3. {text(outline.title)}" if outline.title else "", *map(text, outline.paragraphs)]
@@ -48,7 +48,7 @@ def wiki(outline: Outline) -> str:
 
 
 def text_of(rich: Any) -> str:
-    """The words in either kind. Wiki markup is near enough to words as it is."""
+    """Return the plain text of either kind. Wiki markup is readable enough to be returned as it is."""
     if not isinstance(rich, dict):
         return rich or ""
     kind, attributes = rich.get("type"), rich.get("attrs") or {}

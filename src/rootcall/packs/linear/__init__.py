@@ -129,7 +129,7 @@ class Linear(Tracker[Settings]):
         return made
 
     async def _ask(self, query: str, /, **variables: Any) -> Any:
-        """The query's one field. A failure can come with any status, and a rate limit comes as 400."""
+        """Run a query and return its one field. A failure can come with any status, and a rate limit comes as 400."""
         reply = await self.client.json("POST", "/graphql", body={"query": query, "variables": variables})
         if not (errors := reply.body.get("errors")):
             (value,) = reply.body["data"].values()
@@ -145,7 +145,7 @@ class Linear(Tracker[Settings]):
 
 
 def _filter(query: str) -> Any:
-    """Linear has no query language, so this takes its filters as JSON, or words like `team:OPS label:"on call"`."""
+    """Build a filter from JSON, or from words like `team:OPS label:"on call"`. Linear has no query language."""
     if query.startswith("{"):
         return parsed_json(query, "the query")
     terms = re.findall(r'(?:(\w+):)?(?:"([^"]*)"|(\S+))', query)

@@ -161,10 +161,10 @@ class Loki:
         with shaped("Loki"):
             series: list[Series] = [
                 (
-                    {name: str(value) for name, value in one["metric"].items()},
-                    [(float(time), float(value)) for time, value in one["values"]],
+                    {name: str(value) for name, value in item["metric"].items()},
+                    [(float(time), float(value)) for time, value in item["values"]],
                 )
-                for one in body["data"]["result"]
+                for item in body["data"]["result"]
             ]
             gaps = _gaps(body)
             return series_result(Batch(series, gaps=gaps), window, MOST_SERIES, link)

@@ -23,8 +23,8 @@ def load(raw: Mapping[str, Any]) -> Pack:
     async def probe() -> str:
         tools = await discover()
         asking = sum(tool.policy is Policy.ASK for tool in tools)
-        cure = f", {asking} needing approval until 'read_only' names them" if asking else ""
-        return plural(len(tools), "tool") + cure
+        hint = f", {asking} needing approval until 'read_only' names them" if asking else ""
+        return plural(len(tools), "tool") + hint
 
     return Pack(
         name="mcp",

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 MOST_TOOLS = 1000
 MOST_PAGES = 100
-_ANSWERS = (-32601, -32602, -32603)  # no such method, bad parameters, a fault in the handler: the line is good
+_ANSWERS = (-32601, -32602, -32603)  # no such method, bad parameters, a handler's fault: the connection works
 T = TypeVar("T")
 
 
@@ -47,18 +47,18 @@ class Server:
                     return found
             raise BackendError(f"it lists more than {MOST_TOOLS:,} tools, or more than {MOST_PAGES} pages of them")
 
-        return await self._asked(listed)
+        return await self._request(listed)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> "types.CallToolResult":
-        """A call is never sent twice, since it may have had an effect."""
-        return await self._asked(lambda client: client.call_tool(name, dict(arguments)))
+        """Call a tool. A call is never retried, since it may have had an effect."""
+        return await self._request(lambda client: client.call_tool(name, dict(arguments)))
 
     async def close(self) -> None:
         if link := self._link:
             self._link = None
             await link.close()
 
-    async def _asked(self, ask: Callable[["Client"], Awaitable[T]]) -> T:
+    async def _request(self, ask: Callable[["Client"], Awaitable[T]]) -> T:
         async with self._lock:
             mcp = await asyncio.to_thread(importlib.import_module, "mcp")  # it takes about a second
             if self._link is None or self._link.broken:
@@ -75,11 +75,11 @@ class Server:
         except Exception as error:  # noqa: BLE001 - the library lets its transports' errors through as they are
             answered = isinstance(error, mcp.MCPError) and error.code in _ANSWERS and not link.refusal
             link.broken |= not answered
-            raise BackendError(link.refusal or f"{self._where} failed: {link.explained(error)}") from None
+            raise BackendError(link.refusal or f"{self._where} failed: {link.explain(error)}") from None
 
 
 class _Link:
-    """The library's connection must be opened and closed in one task, so it has a task of its own."""
+    """One connection, held in a task of its own, since the library must open and close it in the same task."""
 
     def __init__(self, settings: Local | Remote, http: HttpClient | None) -> None:
         self._settings, self._http = settings, http
@@ -104,7 +104,7 @@ class _Link:
             self._task.cancel()
         self._printed.close()
 
-    def explained(self, error: Exception) -> str:
+    def explain(self, error: Exception) -> str:
         cause: BaseException = self._error or error
         while isinstance(cause, BaseExceptionGroup):
             cause = cause.exceptions[0]
@@ -157,7 +157,7 @@ class _Link:
         return streamable_http_client(settings.url, http_client=session, max_sse_event_size=settings.max_bytes)
 
     async def _watch(self, response: httpx2.Response) -> None:
-        """The library does not say which status it got, and that is what tells a person the cure."""
+        """Record an HTTP refusal. The library hides the status, which is what tells a person what to fix."""
         assert self._http is not None and isinstance(self._settings, Remote)
         if response.request.method == "POST" or self._settings.by_sse:
             page = "html" in response.headers.get("content-type", "")

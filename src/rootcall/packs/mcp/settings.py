@@ -19,10 +19,10 @@ class Trust(Strict):
     """Text that the model is given along with this server's tools, such as when to use them."""
 
     def only_reads(self, name: str) -> bool:
-        """What a server says of its own tools counts for nothing here."""
+        """Whether a tool may run without approval. The server's own read-only hints are not trusted."""
         patterns = (("*",) if self.read_only else ()) if isinstance(self.read_only, bool) else self.read_only
         return any(fnmatchcase(name, pattern) for pattern in patterns) and not any(
-            fnmatchcase(name, one) for one in self.needs_approval
+            fnmatchcase(name, pattern) for pattern in self.needs_approval
         )
 
 

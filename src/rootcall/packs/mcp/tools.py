@@ -48,12 +48,12 @@ def _result(result: "types.CallToolResult", limit: int) -> Result:
             data = json.loads(data)
         except (ValueError, RecursionError):
             data = str(data)
-    left_out = sorted({part.type for part, one in zip(result.content, texts, strict=True) if one is None})
+    left_out = sorted({part.type for part, content in zip(result.content, texts, strict=True) if content is None})
     return Result(data, cut=f"its {' and '.join(left_out)} content" if left_out else None)
 
 
 def tamed(root: Mapping[str, Any]) -> dict[str, Any]:
-    """Any schema in the simplest form that accepts as much. No reference is fetched, and no pattern is run."""
+    """Simplify a schema without making it stricter. No reference is fetched, and no pattern is run."""
     nodes = 0
 
     def walk(node: Any, depth: int) -> dict[str, Any]:
@@ -69,7 +69,7 @@ def tamed(root: Mapping[str, Any]) -> dict[str, Any]:
             except LookupError:
                 return _ANYTHING | notes
         kind = node.get("type") or ("object" if "properties" in node else None)
-        options = [{**node, "type": one} for one in kind] if isinstance(kind, list) else None
+        options = [{**node, "type": name} for name in kind] if isinstance(kind, list) else None
         options = options or (None if kind else node.get("anyOf") or node.get("oneOf") or node.get("allOf"))
         if isinstance(options, list):
             kept = [

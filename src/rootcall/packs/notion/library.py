@@ -92,7 +92,7 @@ class Notion(Library):
         return _plain("\n".join(str(piece.get("markdown") or "") for piece in pieces if piece))
 
     async def search(self, words: Sequence[str]) -> Sequence[Page]:
-        """Notion matches titles only, and the whole of what it is asked."""
+        """Search for each word separately, since Notion matches only titles, and only the whole query."""
         found = [await self._search({"query": word, "page_size": FOUND}) for word in words[:SEARCHED_WORDS]]
         return list({page.key: page for pages, _ in found for page in pages}.values())
 
@@ -110,7 +110,7 @@ class Notion(Library):
         return pages, body.get("next_cursor") if body.get("has_more") else None
 
     async def _get(self, key: Any, part: str) -> dict[str, Any] | None:
-        """None if the page is gone or not shared, or the id is of something else."""
+        """Read a page. Return None if it is gone or not shared, or if the id is not a page's."""
         with shaped(self.name, Settings.path_cure):
             path = f"/v1/pages/{UUID(str(key))}{part}"
         try:
@@ -130,18 +130,18 @@ class Notion(Library):
             if found.get("in_trash") or found.get("archived"):
                 return None
             edited, properties = found["last_edited_time"], found["properties"].values()
-            choices = (tag for one in properties for tag in one.get("multi_select") or [one.get("select")])
+            choices = (tag for field in properties for tag in field.get("multi_select") or [field.get("select")])
             return Page(
                 key=str(UUID(found["id"])),
                 version=edited if time.time() - parse_time(edited) > UNSETTLED else None,
-                title="".join(text["plain_text"] for one in properties for text in one.get("title", ())),
+                title="".join(text["plain_text"] for field in properties for text in field.get("title", ())),
                 url=str(found["url"]),
                 tags=tuple(str(tag["name"]) for tag in choices if tag),
             )
 
 
 def _plain(enhanced: str) -> str:
-    """Notion's Markdown without its tags and colours. Code is left as it is."""
+    """Remove Notion's tags and colours from its Markdown. Code is left as it is."""
     pieces = _CODE.split(enhanced)
     for pattern, replacement in _DECORATION:
         pieces[::2] = (pattern.sub(replacement, piece) for piece in pieces[::2])

@@ -131,7 +131,7 @@ class Search:
             filters.append({"query_string": {"query": query, **safe}})
         if floor is not Floor.ANY:
             # A level is often a keyword field, where case counts.
-            words = " OR ".join(spelled for word in floor.value for spelled in (word, word.upper(), word.title()))
+            words = " OR ".join(spelling for word in floor.value for spelling in (word, word.upper(), word.title()))
             names = [*filter(None, [self._names.level, self._names.message]), *fields.LEVEL, *fields.MESSAGE]
             numbered = {"terms": {"level": [60] if floor is Floor.FATAL else [50, 60]}}
             spoken = {"query_string": {"query": words, "fields": names, "lenient": True}}
@@ -139,7 +139,10 @@ class Search:
         return {"bool": {"filter": filters}}
 
     async def _search(self, request: Mapping[str, Any]) -> tuple[Any, tuple[str, ...]]:
-        """The reply, and what it admits to lacking: a search that lost shards or ran out of time still gives 200."""
+        """Search, and return the reply with its gaps.
+
+        A search that lost shards or ran out of time still answers 200.
+        """
         limits = {"track_total_hits": False, "timeout": f"{math.ceil(self._settings.timeout * 0.8)}s"}
         # One preference keeps every page on the same copies of the shards, whose orders differ.
         path, options = f"{self._index}/_search", {"preference": "rootcall"}
@@ -167,7 +170,7 @@ class Search:
 
 
 def _within(namespace: str | None) -> str:
-    """Lines with no namespace, as from a machine outside the cluster, stay in."""
+    """Return a query for a namespace's lines, and for those with none, as from a machine outside the cluster."""
     if not namespace:
         return ""
     phrase = namespace.replace("\\", "\\\\").replace('"', '\\"')

@@ -18,7 +18,7 @@ from rootcall.sdk.webhooks import signed_with
 
 LONGEST_NOTE = 2_000  # characters; PagerDuty states no limit, and people read notes on a phone
 PAGE = 100
-WEBHOOK_PATIENCE = 3.0  # seconds; PagerDuty waits five for an answer
+WEBHOOK_TIMEOUT = 3.0  # seconds; PagerDuty waits five for an answer
 
 _ID = r"[PQ][A-Z0-9]{6,13}"
 _FILTERS = {"status": "statuses[]", "urgency": "urgencies[]", "service": "service_ids[]", "team": "team_ids[]"}
@@ -67,7 +67,7 @@ class PagerDuty(Tracker[Settings]):
             raise InputError(
                 "a PagerDuty query is made of status:, urgency:, service:ID and team:ID, like status:triggered"
             )
-        fields = [(_FILTERS[name], one) for name, value in terms for one in value.split(",")]
+        fields = [(_FILTERS[name], choice) for name, value in terms for choice in value.split(",")]
         if "status" not in dict(terms):
             fields += [("statuses[]", "triggered"), ("statuses[]", "acknowledged")]
         async for incident in self._incidents(fields):
@@ -106,7 +106,7 @@ class PagerDuty(Tracker[Settings]):
             return None
         alerts: Sequence[Any] = ()
         with contextlib.suppress(BackendError, TimeoutError):  # its title and service are enough to begin with
-            alerts = await asyncio.wait_for(self._alerts(data["id"]), WEBHOOK_PATIENCE)
+            alerts = await asyncio.wait_for(self._alerts(data["id"]), WEBHOOK_TIMEOUT)
         return Notice(
             Happening.OPENED if kind == "incident.triggered" else Happening.REOPENED, data["id"], _ticket(data, alerts)
         )
@@ -144,7 +144,7 @@ def _text(outline: Outline) -> str:
 
 
 def _ticket(incident: Mapping[str, Any], alerts: Sequence[Any] = ()) -> Ticket:
-    """An incident has little but a title. What its monitor said is in its first alert."""
+    """Convert an incident. It has little but a title, so the details come from its first alert."""
     details = ((alerts[0].get("body") or {}).get("details") if alerts else None) or {}
     named = details if isinstance(details, dict) else {"details": details}
     said = "\n".join(f"{name}: {_as_text(value)}" for name, value in named.items())
@@ -160,7 +160,7 @@ def _ticket(incident: Mapping[str, Any], alerts: Sequence[Any] = ()) -> Ticket:
         text=f"{said}\n{key}" if MARK.fullmatch(key) else said,
         created=incident["created_at"],
         labels=tuple(filter(None, [incident["service"].get("summary")])),
-        assignees=tuple(one["summary"] for one in assigned),
+        assignees=tuple(assignee["summary"] for assignee in assigned),
         details=alert.members[0] if alert else {},
         expression=alert.expression if alert else None,
     )
@@ -171,7 +171,10 @@ def _as_text(value: Any) -> str:
 
 
 def _alert_in(firing: Any, said: str) -> Signal | None:
-    """From 0.30, Alertmanager's `firing` is its alerts, as a list or as JSON in a string. Before, it was a listing."""
+    """Return the Alertmanager alert in an incident's details, if there is one.
+
+    From 0.30, `firing` is a list of alerts, or JSON in a string. Before that it was a listing in plain text.
+    """
     with contextlib.suppress(InputError, ValueError, RecursionError):
         return signal_of(json.loads(firing) if isinstance(firing, str) else firing, "the incident")
     if not (listed := _LISTED_LABELS.search(said)):

@@ -20,7 +20,7 @@ SOURCES = (
 
 
 def load(settings: Mapping[str, Any]) -> Pack:
-    """With no settings it only listens, and contacts nothing."""
+    """Load the pack. With no settings it only receives requests, and contacts nothing."""
     if not settings:
         return Pack(name="robusta", sources=SOURCES)
     runner = Runner(validated(Settings, settings, "packs.robusta"))

@@ -90,9 +90,9 @@ class Work:
     inbox: Inbox
     webhook: Webhook
     reply: Callable[[], Awaitable[tuple[str, dict[str, Any]]]]
-    """Waits, and gives the case and the reply less its tool calls."""
+    """Waits for the result, and returns the case's id and the reply without its tool calls."""
     case: str | None = None
-    """Not known before the reply, for a question that is no follow-up."""
+    """None for a new question, whose case is not known until the reply."""
     skip: int = 0
     """How much evidence earlier turns read."""
 
@@ -132,7 +132,7 @@ async def investigate(webhook: Webhook, inbox: Inbox, *, stream: bool = False) -
         title: {"type": "string", "description": about or title} for title, about in (request.sections or {}).items()
     }
     schema = {"type": "object", "properties": fields, "required": list(fields)} if fields else None
-    case = await _submitted(signal, request.model, schema, webhook, inbox)
+    case = await _submit(signal, request.model, schema, webhook, inbox)
 
     async def reply() -> tuple[str, dict[str, Any]]:
         report = await inbox.report(case)
@@ -157,13 +157,13 @@ async def chat(webhook: Webhook, inbox: Inbox) -> Response:
 
 
 async def issue_chat(webhook: Webhook, inbox: Inbox) -> Response:
-    """A question about an alert that was investigated before."""
+    """Answer a question about an alert that was investigated before."""
     request = _read(IssueChat, webhook)
     return await _about_issue(request, request, {}, webhook, inbox)
 
 
 async def conversation(webhook: Webhook, inbox: Inbox) -> Response:
-    """The older form of `issue_chat`."""
+    """Answer the older form of `issue_chat`."""
     request = _read(Conversation, webhook)
     turns = [
         {"role": role, "content": text}
@@ -177,7 +177,7 @@ async def conversation(webhook: Webhook, inbox: Inbox) -> Response:
 async def _about_issue(
     request: Chat, issue: Issue, resource: dict[str, Any], webhook: Webhook, inbox: Inbox
 ) -> Response:
-    """The runner waits for the whole reply here, whatever `stream` says."""
+    """Answer a question about an issue. The runner waits for the whole reply here, whatever `stream` says."""
     found = whole_words(issue.investigation_result.result or "", LONGEST_TEXT)
     context = {"issue_type": issue.issue_type, "labels": issue.labels}
     about = Investigation(title=issue.issue_type, description=found, subject=resource, context=context)
@@ -186,7 +186,7 @@ async def _about_issue(
 
 
 async def _converse(request: Chat, about: Investigation | None, webhook: Webhook, inbox: Inbox) -> Work:
-    """The history that we return names its case, so that the next question follows up with the evidence at hand."""
+    """Start on a chat's question. The reply's history names its case, so that the next question is a follow-up."""
     caller, history = webhook.caller, request.conversation_history or []
     known = _CASE.search(str(history[0].get("content"))) if history else None
     case, schema = known[1] if known else None, _schema(request.response_format)
@@ -198,14 +198,18 @@ async def _converse(request: Chat, about: Investigation | None, webhook: Webhook
         with contextlib.suppress(InputError):  # there is no model; any other fault is raised again below
             ticket = await inbox.ask(question, caller, case=case, model=request.model, schema=schema)
     # An alert is investigated, and so is a question when there is no model to answer it.
-    signal = _signal(about.model_copy(update={"description": request.ask})) if about else _asked(request.ask, question)
-    awaited = ticket or await _submitted(signal, request.model, schema, webhook, inbox)
+    signal = (
+        _signal(about.model_copy(update={"description": request.ask}))
+        if about
+        else _signal_of_question(request.ask, question)
+    )
+    awaited = ticket or await _submit(signal, request.model, schema, webhook, inbox)
 
     async def reply() -> tuple[str, dict[str, Any]]:
         result = await (inbox.answer(awaited) if ticket else inbox.report(awaited))
         outline = replace(answer_outline(result), title="") if isinstance(result, Answer) else report_outline(result)
         analysis = json.dumps(result.result) if schema and result.result is not None else _markdown(outline)
-        turns = [one for one in history if one.get("role") != "system"]
+        turns = [turn for turn in history if turn.get("role") != "system"]
         turns += [{"role": "user", "content": request.ask}, {"role": "assistant", "content": analysis}]
         return result.case, {
             "analysis": analysis,
@@ -218,12 +222,12 @@ async def _converse(request: Chat, about: Investigation | None, webhook: Webhook
 
 
 def _read(model: type[M], webhook: Webhook) -> M:
-    """The runner sends no Content-Type."""
+    """Parse a request's body. Its Content-Type is ignored, since the runner sends none."""
     return validated(model, payload_of(webhook, "the request"), "the request")
 
 
-async def _submitted(signal: Signal, model: str | None, schema: Any, webhook: Webhook, inbox: Inbox) -> str:
-    """The caller shows the result itself, so it goes to no destination."""
+async def _submit(signal: Signal, model: str | None, schema: Any, webhook: Webhook, inbox: Inbox) -> str:
+    """Open a case that goes to no destination, since the caller shows the result itself."""
     case = await inbox.submit(signal, webhook.caller, model=model, schema=schema, destinations=())
     if case is None:
         raise InputError("one of rootcall's routes says to ignore this alert")
@@ -245,7 +249,7 @@ def _signal(request: Investigation) -> Signal:
     )
 
 
-def _asked(ask: str, question: str) -> Signal:
+def _signal_of_question(ask: str, question: str) -> Signal:
     if alert := _ALERT.match(ask):
         subject = dict(re.findall(r"(\w+): ([^,]+)", alert[2] or ""))
         return _signal(
@@ -255,11 +259,11 @@ def _asked(ask: str, question: str) -> Signal:
 
 
 def _question(request: Chat, history: Sequence[Mapping[str, Any]], about: Investigation | None) -> str:
-    """The caller's instructions, and a conversation that was held elsewhere, are part of what is asked."""
+    """Return the question, with the caller's instructions and any conversation that was held elsewhere."""
     spoken = [
-        one for one in history if one.get("role") in ("user", "assistant") and isinstance(one.get("content"), str)
+        turn for turn in history if turn.get("role") in ("user", "assistant") and isinstance(turn.get("content"), str)
     ]
-    earlier = "\n".join(f"{one['role']}: {whole_words(one['content'], 2000)}" for one in spoken[-10:])
+    earlier = "\n".join(f"{turn['role']}: {whole_words(turn['content'], 2000)}" for turn in spoken[-10:])
     parts = [request.ask, request.additional_system_prompt, earlier and f"Earlier in this conversation:\n{earlier}"]
     if about:
         labels = ", ".join(f"{name}={value}" for name, value in _signal(about).labels.items())
@@ -277,7 +281,7 @@ def _schema(wanted: Mapping[str, Any] | None) -> Any:
 
 
 def _sections(report: Report, titles: Sequence[str]) -> dict[str, str | None]:
-    """The model's, if they were asked for and it wrote them. Otherwise the report's own parts."""
+    """Return the sections that the caller asked for if the model wrote them, or else the report's own."""
     if titles and report.result and not report.result_error:
         return {title: _markdown(Outline(title="", paragraphs=report.result[title].splitlines())) for title in titles}
     outline = report_outline(report.model_copy(update={"result": None}))
@@ -299,7 +303,7 @@ def _call(evidence: Evidence) -> dict[str, Any]:
 
 
 def _as_text(calls: Sequence[Mapping[str, Any]], *, with_results: bool = True) -> list[dict[str, Any]]:
-    """Every release of the runner takes a result that is text; only later ones take an object."""
+    """Return the calls with their results as text, since older runners do not take an object."""
     texts = [(call["result"]["data"] or call["result"]["error"] or "") if with_results else "" for call in calls]
     return [{**call, "result": text} for call, text in zip(calls, texts, strict=True)]
 

@@ -33,13 +33,13 @@ async def receive(webhook: Webhook, inbox: Inbox) -> Response:
 
 
 def _is_trouble(finding: Mapping[str, Any]) -> bool:
-    """Not a report or a change, nor what our own answers and actions give rise to, which would go round for ever."""
+    """Whether a finding needs a case. Reports and changes do not, nor do those that we caused, which would loop."""
     own = str(finding.get("aggregation_key")).startswith("Holmes") or finding["title"].startswith("AI Analysis of")
     return not (own or {_name(finding.get("finding_type")), _name(finding.get("source"))} & _NO_TROUBLE)
 
 
 def _name(member: Any) -> str:
-    """Of an enumeration's member, which older runners send as an object."""
+    """Return the name of an enumeration's member, which older runners send as an object."""
     return str((member.get("_name_") if isinstance(member, dict) else member) or "").lower()
 
 
@@ -66,7 +66,7 @@ def signal_of(finding: Mapping[str, Any]) -> Signal:
 
 
 def labels_of(subject: Mapping[str, Any]) -> dict[str, str]:
-    """Robusta's subject, in the labels that an alert would have."""
+    """Return Robusta's subject as the labels that an alert would have."""
     kind = _name(subject.get("kind") or subject.get("subject_type")).removeprefix("type_")
     label = kind if kind in _KINDS else {"job": "job_name", "service": "service"}.get(kind, "workload")
     name = None if str(subject.get("name")).lower() in ("none", "unresolved") else subject.get("name")
@@ -79,5 +79,5 @@ def texts_of(values: Mapping[str, Any]) -> dict[str, str]:
 
 
 def time_of(value: Any) -> float | None:
-    """An alert that still fires ends in the year 1."""
+    """Parse a time, or return None for the year 1, which is the end of an alert that is still firing."""
     return parse_time(value) if value and not re.match("0001-", str(value)) else None

@@ -101,10 +101,10 @@ class PlaybookAction(Action[Object]):
         return f"Robusta ran {self._action}."
 
     async def took_effect(self, order: Order[Object]) -> None:
-        """The runner keeps no record that can be asked for."""
+        """Return None, for unknown: the runner keeps no record that can be queried."""
 
     async def sample(self, order: Order[Object]) -> None:
-        """What a playbook action does is not known here, so the case's own symptoms decide."""
+        """Return None, so that the case's own symptoms decide. What a playbook action does is not known here."""
 
     def _request(self, parameters: Object) -> Mapping[str, Any]:
         given = self._playbook.params | {"kind": self._playbook.kind} | parameters.model_dump()

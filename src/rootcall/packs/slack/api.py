@@ -17,7 +17,7 @@ from rootcall.sdk.times import DAY
 from rootcall.sdk.tls import tls_problem
 
 BY_ENVIRONMENT = "name a file that holds its CA in SSL_CERT_FILE"
-"""The cure for a connection that has no setting of its own."""
+"""The hint for a TLS failure, since this connection has no setting for a CA."""
 
 if TYPE_CHECKING:
     from slack_sdk import WebClient
@@ -29,7 +29,7 @@ PAGE = 200
 BAD_BLOCKS = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long")
 AS_IT_IS = {"parse": "none", "link_names": False, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
 
-_CURES = {
+_HINTS = {
     "invalid_auth": "check packs.slack.token",
     "not_in_channel": "invite the app to the channel",
     "channel_not_found": "check the channel, and invite the app to it",
@@ -41,8 +41,8 @@ _CURES = {
 class SlackError(DeliveryError):
     def __init__(self, code: str, what: str, headers: Mapping[str, Any]) -> None:
         pause = next((str(value) for name, value in headers.items() if name.lower() == "retry-after"), "")
-        cure = f"; {_CURES[code]}" if code in _CURES else ""
-        super().__init__(f"Slack refused {what}: {code}{cure}", wait=retry_after(pause))
+        hint = f"; {_HINTS[code]}" if code in _HINTS else ""
+        super().__init__(f"Slack refused {what}: {code}{hint}", wait=retry_after(pause))
         self.code = code
 
 
@@ -52,7 +52,7 @@ class Slack:
 
     @cached_property
     def client(self) -> "WebClient":
-        """With no retries of its own, which could post twice."""
+        """The SDK's client, with its retries turned off, since they could post twice."""
         from slack_sdk import WebClient
 
         settings = self._settings
@@ -70,7 +70,7 @@ class Slack:
             raise SlackError(_code(body.get("error"), getattr(reply, "status_code", 0)), method, headers) from None
 
     async def team(self) -> str:
-        """The id of the workspace in which the app is installed."""
+        """Return the id of the workspace in which the app is installed."""
         self._team = self._team or (await self.call("auth.test"))["team_id"]
         return self._team
 
@@ -93,7 +93,7 @@ class Slack:
             raise SlackError(_code(reply.body, reply.status_code), "the webhook's message", reply.headers)
 
     async def earlier(self, mark: str, channel: str, thread: str | None) -> dict[str, str] | None:
-        """Where the message with this mark is, if it was posted."""
+        """Return the channel and timestamp of the message with this mark, if it was posted."""
         channel = await self._id_of(channel)
         pages = (
             self._pages("conversations.replies", "messages", channel=channel, ts=thread)
@@ -106,12 +106,14 @@ class Slack:
         return None
 
     async def _id_of(self, channel: str) -> str:
-        """Only posting takes a channel's name."""
+        """Return a channel's id. Only the call that posts takes a name."""
         if not re.fullmatch(r"[CDG][A-Z0-9]+", channel):
             kinds = "public_channel,private_channel"
-            async for one in self._pages("users.conversations", "channels", types=kinds, exclude_archived=True):
-                if one["name"] == channel.removeprefix("#"):
-                    return str(one["id"])
+            async for conversation in self._pages(
+                "users.conversations", "channels", types=kinds, exclude_archived=True
+            ):
+                if conversation["name"] == channel.removeprefix("#"):
+                    return str(conversation["id"])
         return channel
 
     async def _pages(self, method: str, field: str, **arguments: Any) -> AsyncIterator[Any]:
@@ -133,5 +135,5 @@ async def _in_thread(request: Callable[[], R]) -> R:
 
 
 def _code(said: Any, status: int) -> str:
-    """A proxy's error page is not repeated, since it may show the address of a webhook, which is a secret."""
+    """Return Slack's error code, or else the status. A proxy's error page may show a webhook's secret address."""
     return said if isinstance(said, str) and re.fullmatch(r"\w{1,60}", said) else f"status {status}"

@@ -22,20 +22,20 @@ LONGEST_BLOCKS = 12_000  # of the JSON; Slack refuses long messages somewhat pas
 class Message:
     outline: Outline
     mark: str
-    """Is found in the message as Slack stores it, so that a retry can tell that it arrived."""
+    """An id that is stored with the message, so that a retry can tell whether it was posted."""
     proposal: Proposal | None = None
     """It gets buttons while it awaits a decision."""
     headed: bool = False
 
     @property
     def rich(self) -> dict[str, Any]:
-        """`text` is for notifications."""
-        gist = Outline(title=self.outline.title, paragraphs=self.outline.paragraphs[:1])
-        return {"blocks": self.outline.fitted(self._blocks, _fits), "text": _text(gist)}
+        """The message as blocks, with a short `text` for notifications."""
+        summary = Outline(title=self.outline.title, paragraphs=self.outline.paragraphs[:1])
+        return {"blocks": self.outline.fitted(self._blocks, _fits), "text": _text(summary)}
 
     @property
     def plain(self) -> dict[str, Any]:
-        """For when Slack will not take the blocks."""
+        """The message as plain text, for when Slack refuses the blocks."""
         return {
             "blocks": [],
             "text": _text(
@@ -47,7 +47,7 @@ class Message:
         blocks: list[dict[str, Any]] = (
             [{"type": "header", "text": _plain(outline.title, LONGEST_HEADER)}] if self.headed else []
         )
-        blocks += _passages([*([outline.title] if not self.headed else []), *outline.paragraphs])
+        blocks += _passages(outline.paragraphs if self.headed else [outline.title, *outline.paragraphs])
         for section in outline.sections:
             blocks.append({"type": "section", "text": _ours(f"*{escaped(section.heading)}*")})
             blocks += _passages([f"• {item}" for item in section.items] + ([section.code] if section.code else []))
@@ -75,7 +75,7 @@ def _ours(markup: str) -> dict[str, Any]:
 
 
 def _plain(words: str, most: int = LONGEST_SECTION) -> dict[str, Any]:
-    """Cut after escaping, and never inside an entity. Slack counts in UTF-16."""
+    """Return an escaped `plain_text` object, cut to Slack's limit in UTF-16 units and never inside an entity."""
     text = escaped(words)
     if _length(text) > most:
         text = text.encode("utf-16-le")[: 2 * (most - 1)].decode("utf-16-le", errors="ignore")
@@ -88,7 +88,7 @@ def _length(text: str) -> int:
 
 
 def _passages(lines: Sequence[str]) -> list[dict[str, Any]]:
-    """As few sections as will hold the lines."""
+    """Pack the lines into as few sections as will hold them."""
     texts: list[str] = []
     for line in lines:
         if texts and _length(escaped(joined := f"{texts[-1]}\n{line}")) <= LONGEST_SECTION:

@@ -1,4 +1,4 @@
-"""What people do in Slack: they click, mention and ask. It comes by signed request or over a socket."""
+"""Handles clicks, mentions and questions from Slack, which come by signed request or over Socket Mode."""
 
 import asyncio
 import contextlib
@@ -46,10 +46,10 @@ class Listener:
             genuine = verifier.is_valid_request(webhook.body, dict(webhook.headers))
         if not genuine:
             raise RefusedError("the signature is missing or wrong, or the request is more than five minutes old")
-        return Response(await self.heed(payload_of(webhook, "Slack's request"), inbox))
+        return Response(await self.handle(payload_of(webhook, "Slack's request"), inbox))
 
     async def listen(self, inbox: Inbox) -> None:
-        """Socket Mode. The SDK keeps the socket open from threads of its own, and reconnects."""
+        """Receive events over Socket Mode. The SDK keeps the socket open from its own threads, and reconnects."""
         from slack_sdk.errors import SlackApiError
         from slack_sdk.socket_mode import SocketModeClient
         from slack_sdk.socket_mode.response import SocketModeResponse
@@ -57,8 +57,8 @@ class Listener:
         loop = asyncio.get_running_loop()
 
         def take(client: Any, request: Any) -> None:
-            """What is not acknowledged is sent again, so that comes after it is stored."""
-            asyncio.run_coroutine_threadsafe(self.heed(request.payload, inbox), loop).result(self.settings.timeout)
+            """Handle an event and only then acknowledge it, since Slack sends again what is not acknowledged."""
+            asyncio.run_coroutine_threadsafe(self.handle(request.payload, inbox), loop).result(self.settings.timeout)
             client.send_socket_mode_response(SocketModeResponse(request.envelope_id))
 
         socket = SocketModeClient(self.settings.app_token or "", web_client=self.slack.client)
@@ -74,18 +74,18 @@ class Listener:
         finally:
             await asyncio.to_thread(socket.close)
 
-    async def heed(self, payload: Mapping[str, Any], inbox: Inbox) -> dict[str, Any]:
+    async def handle(self, payload: Mapping[str, Any], inbox: Inbox) -> dict[str, Any]:
         with understood("Slack's request", InputError):
             match payload.get("type"):
                 case "url_verification":
                     return {"challenge": payload["challenge"]}
                 case "block_actions":
-                    await self._clicked(payload, inbox)
+                    await self._on_click(payload, inbox)
                 case "event_callback":
-                    await self._said(payload["event"], payload.get("team_id"), inbox)
+                    await self._on_message(payload["event"], payload.get("team_id"), inbox)
         return {}
 
-    async def _clicked(self, payload: Mapping[str, Any], inbox: Inbox) -> None:
+    async def _on_click(self, payload: Mapping[str, Any], inbox: Inbox) -> None:
         user, (action, *_) = payload["user"], payload["actions"]
         if action["action_id"] not in (APPROVE, REJECT):
             return
@@ -95,12 +95,12 @@ class Listener:
         except (RefusedError, InputError) as error:
             message = payload.get("message", {})
             in_thread = message.get("thread_ts") != message.get("ts")
-            await self._whisper(
+            await self._tell_privately(
                 error, user["id"], payload["channel"]["id"], message.get("thread_ts") if in_thread else None
             )
 
-    async def _said(self, event: Mapping[str, Any], team: str | None, inbox: Inbox) -> None:
-        """A mention is for us. So is a question in a case's thread, unless it mentions someone."""
+    async def _on_message(self, event: Mapping[str, Any], team: str | None, inbox: Inbox) -> None:
+        """Handle a mention of the app, or a question in a case's thread that mentions nobody."""
         mentioned, text, thread = event["type"] == "app_mention", event.get("text") or "", event.get("thread_ts")
         asked = event["type"] == "message" and thread and text.rstrip().endswith("?") and not re.search("<[@!]", text)
         by_person = not event.get("bot_id") and event.get("subtype") in (None, "thread_broadcast", "file_share")
@@ -108,21 +108,21 @@ class Listener:
             return
         caller = await self._caller(event["user"], event.get("user_team") or event.get("team") or team)
         try:
-            if not (thread and await self._followed_up(event, caller, inbox)) and mentioned:
+            if not (thread and await self._follow_up(event, caller, inbox)) and mentioned:
                 await self._investigate(event, caller, inbox)
         except (RefusedError, InputError) as error:
             if mentioned:
-                await self._whisper(error, event["user"], event["channel"], thread)
+                await self._tell_privately(error, event["user"], event["channel"], thread)
 
     async def _caller(self, member: str, team: str | None) -> Caller:
-        """Someone from another workspace, in a shared channel, does not get the default role."""
+        """Return a member's access. Someone from another workspace does not get the default role."""
         role, user = self.settings.default_role, self.settings.users.get(member)
         if user is None and role is not AccessRole.VIEWER and team != await self.slack.team():
             role = AccessRole.VIEWER
         user = user or User(role=role)
         return Caller(name=user.name or f"slack:{member}", **user.model_dump(exclude={"name"}))
 
-    async def _followed_up(self, event: Mapping[str, Any], caller: Caller, inbox: Inbox) -> bool:
+    async def _follow_up(self, event: Mapping[str, Any], caller: Caller, inbox: Inbox) -> bool:
         address = f"{event['channel']}/{event['thread_ts']}"
         for name in self.settings.destinations:
             if case := await inbox.case_at(name, address):
@@ -132,7 +132,7 @@ class Listener:
         return False
 
     async def _investigate(self, event: Mapping[str, Any], caller: Caller, inbox: Inbox) -> None:
-        """In someone else's thread, such as an alert's, the message that began it is what the words are about."""
+        """Open a case for a mention. In a thread, such as an alert's, the first message is added as context."""
         channel, thread, words = event["channel"], event.get("thread_ts"), _words(event["text"])
         parent = ""
         if thread:
@@ -145,28 +145,28 @@ class Listener:
         reply_to = f"slack:{channel}/{thread or event['ts']}"
         await inbox.submit(signal.model_copy(update={"reply_to": reply_to}), caller, key=_key(event))
 
-    async def _whisper(self, error: RootcallError, user: str, channel: str, thread: str | None) -> None:
-        """Tells one person why nothing happened."""
+    async def _tell_privately(self, error: RootcallError, user: str, channel: str, thread: str | None) -> None:
+        """Tell one person, privately, why nothing happened."""
         text = escaped(without_mentions(whole_words(f"Nothing was done: {error}", 1000)))
         with contextlib.suppress(BackendError, TimeoutError):
-            told = self.slack.call(
+            posting = self.slack.call(
                 "chat.postEphemeral", channel=channel, user=user, thread_ts=thread, text=text, **AS_IT_IS
             )
-            await asyncio.wait_for(told, MAX_WAIT)
+            await asyncio.wait_for(posting, MAX_WAIT)
 
 
 def _key(event: Mapping[str, Any]) -> str:
-    """The same however often Slack sends the event."""
+    """Return a dedup key that is the same however often Slack sends the event."""
     return f"slack:{event['channel']}/{event['ts']}"
 
 
 def _words(text: str) -> str:
-    """As the person typed it, less the mentions."""
+    """Return a message as the person typed it, without its mentions."""
     text = re.sub(r"<[@!][^<>]*>[:,]? ?", "", text)
     return html.unescape(re.sub(r"<(?:[^<>|]*\|)?([^<>]*)>", r"\1", text)).strip()
 
 
 def _content(message: Mapping[str, Any]) -> str:
-    """Alerting tools put their words in attachments."""
-    parts = [one.get(field) for one in (message, *message.get("attachments", ())) for field in ("title", "text")]
+    """Return a message's text with that of its attachments, which is where alerting tools put theirs."""
+    parts = [part.get(field) for part in (message, *message.get("attachments", ())) for field in ("title", "text")]
     return whole_words(_words("\n".join(filter(None, parts))), LONGEST_PARENT)

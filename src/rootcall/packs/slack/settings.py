@@ -72,7 +72,7 @@ class Settings(Strict):
         if not isinstance(users, dict):
             return users
         if wrong := [name for name in users if not USER_ID.fullmatch(str(name))]:
-            raise ValueError(f"must be keyed by member ID, like U024BE7LH; a name such as {wrong[0]!r} can be taken")
+            raise ValueError(f"must be keyed by member ID, like U024BE7LH; anyone can take a name such as {wrong[0]!r}")
         return {name: {"role": user} if isinstance(user, str) else user for name, user in users.items()}
 
     @model_validator(mode="after")

@@ -48,7 +48,7 @@ class Threads:
             except SlackError as error:
                 if error.code not in CLOSED:
                     raise
-                # To go on trying would hold back the rest of the case's news.
+                # Retrying would hold back the case's later events.
                 failure = Outline(title="This could not be escalated", paragraphs=[str(error)])
                 await self._post(delivery, Message(failure, mark_of(why)), channel, thread)
             memo["escalated"] = why
@@ -79,7 +79,7 @@ class Threads:
             if delivery.attempt > 1 and (posted := await self.slack.earlier(message.mark, channel, thread)):
                 return posted
         except SlackError as error:
-            if error.code not in CLOSED:  # where we cannot look, twice is better than never
+            if error.code not in CLOSED:  # if the history cannot be read, risk posting twice
                 raise
         return await self.slack.send("chat.postMessage", message, channel=channel, thread_ts=thread)
 
@@ -90,7 +90,7 @@ class Threads:
 
 
 async def deliver_to_hook(slack: Slack, url: str, delivery: Delivery) -> None:
-    """An incoming webhook can neither edit nor thread, so each piece of news says what it is about."""
+    """Post an event to an incoming webhook. It can neither edit nor thread, so each message names its case."""
     outline, report = outline_of(delivery), delivery.report
     if outline is None:
         return
@@ -122,7 +122,7 @@ def _card(delivery: Delivery, report: Report, *, buttons: bool, state: str | Non
 
 
 def _escalation(delivery: Delivery, memo: Mapping[str, Any]) -> str | None:
-    """A mark for why the case needs a person, unless that has been said."""
+    """Return a mark for why the case needs a person, or None if it needs none or this was already posted."""
     report = delivery.report
     if report is None or delivery.news not in ESCALATING:
         return None

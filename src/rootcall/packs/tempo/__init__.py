@@ -79,7 +79,7 @@ class Tempo:
             return late if time.monotonic() > give_up else await self._trace(trace_id)
 
         # Ids are random, so in their order the traces that there is time for still cover the window.
-        spans = merged(await each(fetch, sorted(ids.items, key=lambda one: one[::-1])))
+        spans = merged(await each(fetch, sorted(ids.items, key=lambda trace_id: trace_id[::-1])))
         return span_result(Batch(spans.items, ids.more, ids.gaps + spans.gaps), asked, self._link(query, asked))
 
     async def _search(self, query: str, window: Window, limit: int, failed: bool) -> Batch[str]:
@@ -90,7 +90,7 @@ class Tempo:
                 raise KeyError("traces")
             # Asked only for its newest seconds, which it hides, Tempo 3 answers with earlier traces.
             found = body.get("traces") or ()
-            traces = [one for one in found if not _ended_before(one, window.start - 1)]
+            traces = [trace for trace in found if not _ended_before(trace, window.start - 1)]
             ids = [checked_trace_id(trace["traceID"]).zfill(32) for trace in traces]
             jobs = body.get("metrics") or {}
             unfinished = len(found) <= limit and int(jobs.get("completedJobs", 0)) < int(jobs.get("totalJobs", 0))
@@ -116,12 +116,12 @@ class Tempo:
 
 
 def _times(window: Window) -> dict[str, int]:
-    """Whole seconds, of which Tempo wants at least one."""
+    """Return the window in whole seconds, at least one second long as Tempo requires."""
     return {"start": math.floor(window.start), "end": math.floor(window.end) + 1}
 
 
 def _only_failed(query: str) -> str:
-    """TraceQL joins a pipeline only to another in brackets, and takes hints only at the very end."""
+    """Narrow a query to failed traces. TraceQL needs each pipeline in brackets, and hints at the very end."""
     hints = match[0] if (match := _HINTS.search(query)) else ""
     return f"({query.removesuffix(hints).strip()}) && ({{ status = error }}) {hints}".strip()
 

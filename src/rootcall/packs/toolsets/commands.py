@@ -26,7 +26,7 @@ _SAME_TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "bo
 
 
 class Lenient(Strict):
-    """HolmesGPT has keys for its own interface, and passes over those that it does not know."""
+    """Settings that ignore unknown keys, as HolmesGPT does. Its files have some that only its own interface uses."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -76,7 +76,7 @@ class _Declared(Template):
 
 
 def pack_of(name: str, toolset: Toolset) -> Pack:
-    """A tool that cannot be loaded is left out, and the others stay."""
+    """Build a toolset's pack. A tool that cannot be loaded is reported as a problem, and the others are kept."""
     needed = {variable: required(variable) for prerequisite in toolset.prerequisites for variable in prerequisite.env}
     tools, problems = [], []
     secrets = secrets_among(needed | {key: value for key, value in toolset.config.items() if isinstance(value, str)})

@@ -99,26 +99,26 @@ def endpoints_pack(name: str, toolset: Toolset) -> Pack:
         HttpClient(name, connection)  # which refuses a bad header or certificate now, and contacts nothing
         secrets += connection.secrets
 
-    async def sent(method: str, url: SplitResult, auth: _Auth, body: str = "") -> Data:
+    async def fetch(method: str, url: SplitResult, auth: _Auth, body: str = "") -> Data:
         connection = settings.connection(f"{url.scheme}://{url.netloc}", auth)
         fields = parse_qsl(url.query, keep_blank_values=True)
         return await fetched(connection, method, url.path, fields, body.encode(errors="replace") or None, {})
 
     async def send(url: str, method: str, body: Annotated[str, "JSON"] = "") -> Data:
-        parts, method = _parsed(url), method.upper()
+        parts, method = _parse_url(url), method.upper()
         if allowed := next((allowed for allowed in settings.endpoints if allowed.allows(method, parts)), None):
-            return await sent(method, parts, allowed.auth, body)
+            return await fetch(method, parts, allowed.auth, body)
         raise InputError(f"that request is not allowed; these are: {_listed(settings.endpoints)}")
 
     async def request(url: str, method: Literal["GET", "HEAD"] = "GET") -> Data:
         return await send(url, method)
 
     async def probe() -> str:
-        for one in settings.endpoints:
-            if one.health_check_url:
-                if not one.has_host(url := _parsed(one.health_check_url)):
+        for endpoint in settings.endpoints:
+            if endpoint.health_check_url:
+                if not endpoint.has_host(url := _parse_url(endpoint.health_check_url)):
                     raise InputError("health_check_url must be on one of its endpoint's hosts")
-                await sent("GET", url, one.auth)
+                await fetch("GET", url, endpoint.auth)
         return _listed(settings.endpoints)
 
     request.__doc__ = f"{toolset.description} Reads a URL: {_listed(settings.endpoints)}"
@@ -131,8 +131,8 @@ def endpoints_pack(name: str, toolset: Toolset) -> Pack:
     return Pack(name=name, tools=tools, guidance=guidance, probe=probe, secrets=secrets)
 
 
-def _parsed(url: str) -> SplitResult:
-    """Refuses whatever a server might read otherwise than we do."""
+def _parse_url(url: str) -> SplitResult:
+    """Parse a URL, and refuse one that a server might read differently than the allow list does."""
     try:
         parts = urlsplit(url.strip())
     except ValueError:

@@ -14,7 +14,7 @@ VARIABLE = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
 
 
 def strings_in(document: Any, where: str) -> Iterator[str]:
-    """Raises if the document is too large to be walked again."""
+    """Yield every string in a document. Raise `InputError` if it is too large or too deep to walk."""
     waiting = [(document, 0)]
     for _ in range(MAX_VALUES):
         if not waiting:
@@ -30,7 +30,7 @@ def strings_in(document: Any, where: str) -> Iterator[str]:
 
 
 def changed(node: Any, change: Callable[[str], str]) -> Any:
-    """The document with each string changed, and without keys that were left blank."""
+    """Return the document with each string changed, and without the keys that were left blank."""
     if isinstance(node, Mapping):
         return {str(key): changed(value, change) for key, value in node.items() if value is not None}
     if isinstance(node, list):

@@ -8,7 +8,7 @@ from rootcall.plugin import InputError
 
 
 def server_settings(name: str, entry: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    """The instance's name, and its settings."""
+    """Return the name and the settings of the `mcp` pack's instance."""
     config = entry.get("config", {})
     if not isinstance(config, Mapping):
         raise InputError("'config' must be a mapping of keys to values")
@@ -22,8 +22,10 @@ def server_settings(name: str, entry: Mapping[str, Any]) -> tuple[str, dict[str,
         settings |= {key: config.get(key) for key in ("command", "args", "env")}
     elif mode in ("sse", "streamable-http"):
         url = str(config.get("url") or entry.get("url") or "").rstrip("/")
+        if url and mode == "sse" and not url.partition("?")[0].endswith("/sse"):
+            url += "/sse"
         settings |= {
-            "url": url + "/sse" * (mode == "sse" and not url.partition("?")[0].endswith("/sse")) if url else None,
+            "url": url or None,
             "transport": mode,
             "headers": fixed_headers(config.get("headers"), config.get("extra_headers")) or None,
             "insecure_skip_verify": config.get("verify_ssl") is False or None,

@@ -1,4 +1,4 @@
-"""Plain webhooks: any JSON in, through a mapping, and a case's news out, signed."""
+"""Generic webhooks: incoming JSON is mapped to a signal, and a case's events are sent out as signed JSON."""
 
 import asyncio
 from collections.abc import Mapping

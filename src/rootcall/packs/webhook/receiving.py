@@ -55,16 +55,16 @@ class Receiver(Strict):
             ended = (field(body, path).lower() == value.lower() for path, value in self.resolved.items())
             when = filled(self.time, body)
             if self.resolved and all(ended):
-                return resolved(await inbox.resolve(key, webhook.caller, began=_readable(when)))
-            # With no time and no word of its end, only a pause in the notifications tells one trouble from the next.
+                return resolved(await inbox.resolve(key, webhook.caller, began=_time_or_none(when)))
+            # With no start time and no resolutions, only a pause in the notifications separates two incidents.
             signal, dated = self.signal(body, time.time()), bool(when or not self.resolved)
             return submitted(await inbox.submit(signal, webhook.caller, key=key, dated=dated))
 
         return receive
 
 
-def _readable(when: str) -> float | None:
-    """A resolution counts even if its time cannot be read."""
+def _time_or_none(when: str) -> float | None:
+    """Parse a time, or return None, since a resolution counts even if its time cannot be read."""
     try:
         return parse_time(when) if when else None
     except InputError:
@@ -72,7 +72,7 @@ def _readable(when: str) -> float | None:
 
 
 def _required(template: str, body: Any, what: str) -> str:
-    """A slip in a mapping must not fold every body into one case."""
+    """Fill in a template, and refuse if all of its fields are empty: a typo must not put every alert in one case."""
     if (paths := _FIELD.findall(template)) and not any(field(body, path) for path in paths):
         raise InputError(f"the body has nothing for the {what}, {template}")
     return filled(template, body)
@@ -83,7 +83,7 @@ def filled(template: str, body: Any) -> str:
 
 
 def field(body: Any, path: str) -> str:
-    """Empty if it is absent. A name may itself hold dots, as `labels.app.kubernetes.io/name` needs."""
+    """Return the field at a dotted path, or "". A name may itself hold dots, as in `labels.app.kubernetes.io/name`."""
     value, rest = body, path
     while rest:
         step, _, after = rest.partition(".")

@@ -1,4 +1,4 @@
-"""Posts a case's news as JSON, signed as the Standard Webhooks specification says."""
+"""Posts a case's events as JSON, signed as the Standard Webhooks specification says."""
 
 import base64
 import binascii
@@ -14,7 +14,7 @@ from rootcall.sdk.http import Connection, HttpClient
 from rootcall.sdk.settings import OR_ONE
 
 ENCODED = "whsec_"  # marks a secret that is base64, as that specification's libraries write them
-_PASSING = (401, 403, 404, 408, 409, 425, 429)  # and 5xx; a receiver that is being deployed can answer any of these
+_TRANSIENT = (401, 403, 404, 408, 409, 425, 429)  # and 5xx; a receiver that is being deployed can answer any of these
 
 
 class Endpoint(Connection):
@@ -67,5 +67,5 @@ class Sender:
         }
         reply = await self._client.send("POST", "", body=body, headers=headers)
         if not 200 <= reply.status < 300:
-            final = reply.status < 500 and reply.status not in _PASSING
+            final = reply.status < 500 and reply.status not in _TRANSIENT
             raise DeliveryError(str(self._client.refusal(reply)), wait=reply.wait, final=final)

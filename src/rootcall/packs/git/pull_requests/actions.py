@@ -99,7 +99,7 @@ class PullRequestAction(DeferredAction[P]):
 
     @property
     def schema(self) -> ActionSchema:
-        """A model is not told of the parameters that it would seldom need, since it reads this in every case."""
+        """The schema without `cluster` and `branch`, which a model seldom needs and would read in every case."""
         schema = super().schema
         shown = {
             key: value for key, value in schema.parameters["properties"].items() if key not in ("cluster", "branch")
@@ -153,7 +153,7 @@ class PullRequestAction(DeferredAction[P]):
         return f"Opened {opened.url}"
 
     async def took_effect(self, order: Order[P]) -> bool | None:
-        """With only the branch there, the request for the rest may still be on its way."""
+        """Whether the pull request exists. With only its branch there it is unknown, since it may be on its way."""
         if order.progress and order.progress.url:
             return True
         client, branch = self._repositories.of(order.parameters.repository), _branch_of(order)
@@ -173,7 +173,7 @@ class PullRequestAction(DeferredAction[P]):
         return _progress(client, found)
 
     async def brought_by(self, order: Order[P], change: Change) -> bool:
-        """Later commits may have been merged before it was deployed, so a commit that contains ours will do."""
+        """Whether a change deployed the merged commit, or a later one that contains it."""
         client, deployed = self._repositories.of(order.parameters.repository), (change.commit or "").lower()
         merged = order.progress.memo.get("commit") if order.progress else None
         elsewhere = change.repository and self._repositories.find(change.repository) is not client
@@ -254,7 +254,7 @@ class SetValue(PullRequestAction[Setting]):
         configured = self._sources.get(f"{workload.namespace}/{workload.name}") or self._sources.get(workload.name)
         sources = [GitSource(**dict(configured))] if configured else handover.sources
         if not sources:
-            raise RefusedError(f"where {workload.name} is in Git is not known; packs.git.pull_requests.sources can say")
+            raise RefusedError(f"where {workload.name} is in Git is not known; set packs.git.pull_requests.sources")
         if not handover.fields:
             raise RefusedError("the change is more than new values for an image, replicas or resources")
         offers, reasons = [], []
@@ -298,7 +298,7 @@ async def _tip(client: Client, branch: str | None) -> tuple[str, Files]:
 
 
 def _branch_of(order: Order[Any]) -> str:
-    """Name the change, by which a later case knows it, and the proposal, by which we find it after a crash."""
+    """Return the branch's name: the fingerprint, for finding duplicates, and the proposal, for after a crash."""
     return f"{BRANCH_PREFIX}{order.plan.pinned['the lines to change']}-{order.key[:8]}"
 
 
@@ -321,7 +321,7 @@ def _fingerprint(base: str, writes: Sequence[Write]) -> str:
 
 
 def _preview(write: Write) -> FileEdit:
-    """Withhold the secrets that only their place in a file gives away, and still show that such a line changes."""
+    """Return a write as it is shown for approval. A line whose content is hidden is marked if it changes."""
     sides = (write.before, write.after)
     old, new = (file_lines(write.path, data) if data else [] for data in sides)
     was, now = ([line.rstrip(b"\r") for line in (data or b"").split(b"\n")] for data in sides)

@@ -43,7 +43,7 @@ class GitHub(Client):
         return b64decode((await self._read(f"/git/blobs/{blob}"))["content"] or "")
 
     async def create_branch(self, branch: str, base: str, head: str, message: str, writes: Sequence[Write]) -> None:
-        """Only the last request makes anything visible."""
+        """Create the blobs, the tree, the commit and the branch. Nothing is visible until the last request."""
         entries = []
         for write in writes:
             blob = None
@@ -115,7 +115,7 @@ class Gitea(GitHub):
                 raise RefusedError(f"{write.path} needs its mode set, which Gitea's API cannot do")
 
     async def create_branch(self, branch: str, base: str, head: str, message: str, writes: Sequence[Write]) -> None:
-        """It starts from the tip of `base` as it is now, and refuses if a file is no longer the one that was read."""
+        """Branch from the current tip of `base`. Gitea refuses if a file is no longer the one that was read."""
         files = []
         for write in writes:
             operation = "delete" if write.after is None else "update" if write.entry else "create"
@@ -124,7 +124,7 @@ class Gitea(GitHub):
         await self._write("/contents", {"branch": base, "new_branch": branch, "message": message, "files": files})
 
     async def find(self, branch: str) -> PullRequest | None:
-        """It has no filter by branch. The newest come first, so ours is soon found."""
+        """Search the pull requests, newest first, since Gitea has no filter by branch."""
         async for found in self._pages(self._writer, "/pulls", {"state": "all", "limit": PAGE}):
             if (pull_request := self._parsed(found)).branch == branch:
                 return pull_request

@@ -39,7 +39,7 @@ class GitLab(Client):
         return {entry["name"]: TreeEntry(entry["mode"], entry["id"]) async for entry in pages}
 
     async def blob(self, blob: str) -> bytes:
-        """The raw form, since the other converts text to UTF-8."""
+        """Read a blob from the raw endpoint, since the JSON one converts text to UTF-8."""
         reply = await self._reader.send("GET", f"{self._path}/repository/blobs/{blob}/raw")
         if reply.status != 200:
             raise self._reader.refusal(reply)

@@ -170,7 +170,7 @@ def _unaffixed(name: str, kustomization: YamlFile | None) -> str:
 
 
 def _holds(text: str | None, field: FieldChange) -> bool:
-    """The cluster writes a quantity its own way: 0.5 as 500m, and 1024Mi as 1Gi."""
+    """Whether text is a field's running value. The cluster rewrites quantities: 0.5 as 500m, and 1024Mi as 1Gi."""
     if text and ".resources." in field.path and amount(text):
         return isclose(amount(text), amount(str(field.old)))
     return text == str(field.old)
@@ -183,7 +183,7 @@ def _in_manifests(layers: Sequence[_Layer], field: FieldChange) -> Iterator[Plac
 
 
 def _in_kustomization(kustomization: YamlFile | None, workload: Subject, field: FieldChange) -> Iterator[Place]:
-    """Its `images` and `replicas` are applied last, so they beat any manifest or patch."""
+    """Yield where a kustomization's `images` or `replicas` set a field. They override any manifest or patch."""
     if kustomization is None:
         return
     own, count = kustomization.documents[0], f"replicas[name={_unaffixed(workload.name, kustomization)}].count"
@@ -204,7 +204,7 @@ def _in_kustomization(kustomization: YamlFile | None, workload: Subject, field: 
 
 
 def _in_values(layers: Sequence[_Layer], workload: Subject, field: FieldChange) -> Iterator[Place]:
-    """Go by the names that charts give these values. A later layer overrides an earlier one."""
+    """Yield where Helm values set a field, by the names that charts usually use. Later layers override earlier ones."""
     values: dict[str, str] = {}
     setters: dict[str, _Layer] = {}
     for layer in layers:

@@ -37,7 +37,7 @@ def with_pull_requests(pack: Pack, settings: PullRequestSettings, hosts: Hosts) 
 
 
 async def _comment(repositories: AllowedRepositories, delivery: Delivery) -> None:
-    """Put the verdict on the pull request, unless it is there. Whoever closed one needs no telling."""
+    """Comment the verdict on the pull request, once. One that was closed without being merged gets no comment."""
     proposal, verdict = (delivery.report.proposal, delivery.report.verdict) if delivery.report else (None, None)
     if not (proposal and verdict and proposal.progress) or proposal.status is ProposalStatus.NOT_APPLIED:
         return

@@ -22,7 +22,7 @@ class _Touched(NamedTuple):
 
 
 class _Hunk(NamedTuple):
-    """Lines `start` to `end` of the common version give way to `lines`."""
+    """Lines `start` to `end` of the common version are replaced by `lines`."""
 
     start: int
     end: int
@@ -30,7 +30,7 @@ class _Hunk(NamedTuple):
 
 
 async def revert(tip: Files, commit: CommitInfo) -> list[Write]:
-    """A merge commit is undone back to its first parent. A rename is a deletion and an addition."""
+    """Return the writes that undo a commit, back to its first parent. A rename is a deletion and an addition."""
     if not commit.parents:
         raise RefusedError(f"{commit.id[:10]} is the repository's first commit")
     touched = await _touched(tip.at(commit.parents[0]), tip.at(commit.id), "")

@@ -8,11 +8,11 @@ from rootcall.sdk.outline import Outline, as_markdown, line_of, link, report_out
 from rootcall.sdk.reports import Verdict
 
 LONGEST_BODY = 60_000  # characters; GitHub takes 65,536
-LONGEST_TITLE = 200  # characters; hosts take 255, and `inert` adds some
+LONGEST_TITLE = 200  # characters; hosts take 255, and `without_mentions` adds some
 
 
 def title_of(order: Order[Any]) -> str:
-    """A bracket is broken too, since `[skip ci]` in a reverted commit's subject would keep the fix from being built."""
+    """Return the title. Brackets are broken up too, since a quoted `[skip ci]` would keep the fix from being built."""
     return without_mentions(line_of(order.plan.preview.removesuffix("."), LONGEST_TITLE)).replace("[", "[\u200b")[:255]
 
 

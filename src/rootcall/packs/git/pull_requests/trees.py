@@ -63,7 +63,7 @@ class Files:
 
 
 def require_editable(path: str) -> None:
-    """A workflow on a new branch would run, with the repository's secrets, before anyone had reviewed it."""
+    """Refuse a CI file. On a new branch it would run, with the repository's secrets, before anyone reviewed it."""
     if _CI_FILE.fullmatch(path):
         raise RefusedError(f"{path} configures CI or reviews, and rootcall never edits such a file")
 

@@ -136,8 +136,8 @@ class YamlFile:
             if not (named := [document for document in named if document.trail(path)]):
                 raise RefusedError(f"{self.path} has no {path}, and only a value that is there can be set")
         if len(named) > 1:
-            cure = "" if name else f"; give 'document', such as {named[0].name}"
-            raise RefusedError(f"{len(named)} documents in {self.path} have {paths[0]}{cure}")
+            hint = "" if name else f"; give 'document', such as {named[0].name}"
+            raise RefusedError(f"{len(named)} documents in {self.path} have {paths[0]}{hint}")
         return named[0]
 
     def with_values(self, document: Document, values: Mapping[str, Value]) -> bytes:

@@ -14,13 +14,18 @@ from lab.servers import wait_for
 from rootcall.app import intake
 from rootcall.app.wiring import Options, open_runtime, open_store
 from rootcall.cases import gathering
+from rootcall.cases.calls import offered_tools, opened_case
+from rootcall.cases.outbox import DeliverySteps
 from rootcall.cases.running import run_steps
 from rootcall.cases.steps import CaseSteps
-from rootcall.core.report import Usage
+from rootcall.core.report import CaseStatus, Usage
 from rootcall.gateway import GatewaySettings, Toolbox
 from rootcall.plugin import Pack, Policy, Telemetry, tool
 from rootcall.store import Database, Store
 from rootcall.store.approvals import Approvals
+from rootcall.store.deliveries import Deliveries
+from rootcall.store.store import close_case
+from rootcall.store.unfinished import ownerless_deliveries
 from rootcall.store.work import Runner
 from tests.support.models import agree, call
 from tests.support.valve import Plant, investigated
@@ -125,3 +130,45 @@ async def test_waiting_for_other_cases_costs_a_case_none_of_its_reads(monkeypatc
         reports = await asyncio.gather(*(investigated(runtime) for _ in range(10)))
     assert [[read.status for read in report.evidence[:4]] for report in reports] == [["ok"] * 4] * 10
     assert not any("finish" in spot for report in reports for spot in report.diagnosis.blind_spots)
+
+
+async def test_a_command_whose_case_is_cancelled_by_another_process_does_not_mark_it_done():
+    async def feed(scope, read):
+        case = store.case("last").id
+        with store.database.writing() as db:
+            close_case(db, case, CaseStatus.CANCELLED)
+        return Telemetry()
+
+    with closing(Store(None)) as store:
+        with pytest.raises(asyncio.CancelledError):
+            await investigated(replace(Plant().runtime(store), packs=[Pack(name="stopping", feed=feed)]))
+        assert (store.case("last").status, store.case("last").report) == ("cancelled", None)
+
+
+async def test_listing_the_tools_leaves_no_case_open():
+    with closing(Store(None)) as store:
+        await offered_tools(Plant().runtime(store), None)
+        assert [record.status for record in store.cases(10, calls=True)] == ["done"]
+
+
+async def test_a_call_whose_approval_expired_can_be_asked_for_again_in_a_later_run():
+    with closing(Store(None)) as store:
+        runtime, approvals = Plant().runtime(store), Approvals(store.database)
+        case = (await opened_case(runtime, "a case", None)).id
+        approvals.use(case, "restart()")
+        approvals.expire(case, lifetime=0)
+        assert approvals.use(case, "restart()") is False
+        await CaseSteps(runtime, case).failed("its run has ended")
+        assert approvals.use(case, "restart()") is None
+        assert len(approvals.pending(case)) == 1
+
+
+async def test_news_that_a_worker_has_no_destination_for_is_left_for_another_to_take_over():
+    with closing(Store(None)) as store:
+        runtime = replace(Plant().runtime(store), runner=Durable())
+        case = (await opened_case(runtime, "a case", None)).id
+        with store.database.writing() as db:
+            Deliveries(store.database).add(db, case, "pager", "concluded", "", owner=None)
+        await DeliverySteps(runtime, f"{case}/pager").deliver()
+        with store.database.reading() as db:
+            assert list(ownerless_deliveries(db, store.process).values()) == [(case, "pager")]

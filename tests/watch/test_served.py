@@ -1,8 +1,10 @@
 import time
+from contextlib import closing
 
 import pytest
 
 from lab.servers import wait_for
+from rootcall.app.wiring import open_store
 
 pytestmark = pytest.mark.servers
 
@@ -62,3 +64,16 @@ def test_workers_share_the_watching_and_the_api_and_the_page_show_it(postgres, s
     assert "Run now" not in page
     assert "500" in second.request("GET", f"/cases/{ours['look']}/evidence/e1", code=200).text
     assert len(second.get("notifications")["items"]) == 2
+
+
+@pytest.mark.soak
+def test_a_schedule_whose_workflow_another_worker_ended_is_started_again(served):
+    served({"schedules": {"round": {"cron": "0 0 1 1 *"}}})
+    waiting = "FROM workflow_status WHERE name = 'schedule.v1' AND status = 'DELAYED'"
+
+    def affected(statement):
+        with closing(open_store()) as store, store.database.writing() as db:
+            return db.exec_driver_sql(statement).all()
+
+    wait_for(lambda: affected(f"DELETE {waiting} RETURNING name"), "the schedule to wait for its tick", 60)
+    wait_for(lambda: affected(f"SELECT name {waiting}"), "the schedule to be started again", 40)

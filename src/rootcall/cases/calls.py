@@ -17,7 +17,9 @@ from rootcall.plugin import Tool
 
 
 async def offered_tools(runtime: Runtime, window: Window | None) -> list[Tool]:
-    gateway = await _gateway(await opened_case(runtime, "tools", window))
+    case = await opened_case(runtime, "tools", window)
+    async with case.worked():
+        gateway = await _gateway(case)
     return [tool for tool in gateway.toolbox.tools.values() if tool.for_model]
 
 

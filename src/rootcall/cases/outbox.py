@@ -54,9 +54,11 @@ class DeliverySteps:
         self.steps = (self.deliver,)
 
     async def deliver(self) -> Wait | None:
-        if self._destination not in self._runtime.destinations:
+        process = self._runtime.store.process
+        if self._destination not in self._runtime.destinations:  # workers' configurations differ during a rollout
+            await asyncio.to_thread(self._deliveries.leave, self._case, self._destination, process)
             return None
-        claim = partial(self._deliveries.claim, self._case, self._destination, self._runtime.store.process)
+        claim = partial(self._deliveries.claim, self._case, self._destination, process)
         while isinstance(found := await asyncio.to_thread(claim), OutboxMessage):
             sent = await self._send(found)
             if self._on_attempt:

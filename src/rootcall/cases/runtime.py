@@ -175,8 +175,10 @@ class Case:
         self.ledger.write(lambda db: update_case(db, self.id, model=model, prompt_version=prompt_version))
 
     @asynccontextmanager
-    async def worked(self) -> AsyncIterator[None]:
-        """Close the case when the work inside ends, however it does. Another process's case is left as it is."""
+    async def worked(self, *, stops_if_cancelled: bool = False) -> AsyncIterator[None]:
+        """Close the case when the work inside ends, however it does. Another process's case is left as it is.
+
+        `stops_if_cancelled` says that the work returns early once its case is cancelled, and is then not done."""
         status = CaseStatus.FAILED
         try:
             yield
@@ -189,11 +191,11 @@ class Case:
             with suppress(StoreError):
                 await self.ledger.flush()
             if self.opened.owner == self.runtime.store.process.id:
-                await asyncio.to_thread(self._close, status)
+                await asyncio.to_thread(self._close, status, stops_if_cancelled)
 
-    def _close(self, status: CaseStatus) -> None:
+    def _close(self, status: CaseStatus, stops_if_cancelled: bool) -> None:
         # A command that was suspended for a while may have been taken for dead, and its case cancelled.
-        also = [CaseStatus.CANCELLED] if status is CaseStatus.DONE else []
+        also = [CaseStatus.CANCELLED] if status is CaseStatus.DONE and not stops_if_cancelled else []
         with self.runtime.store.database.writing() as db:
             event = close_case(db, self.id, status, *also)
         if event and self.runtime.listener:

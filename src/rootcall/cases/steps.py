@@ -50,7 +50,7 @@ def steps_of(runtime: Runtime, work: Work, key: str) -> Steps:
 async def investigate(case: Case) -> Report:
     """Run a case that this process has opened and, if policy approved its fix, wait a while for the verdict."""
     steps = CaseSteps(case.runtime, case.id, case.ledger)
-    async with case.worked():
+    async with case.worked(stops_if_cancelled=True):
         preparing = case.runtime.models[0].prepare() if case.runtime.models else asyncio.sleep(0)
         await asyncio.gather(steps.triage(), preparing)
         await run_steps([steps.consult, steps.propose, steps.close])
@@ -202,6 +202,7 @@ class CaseSteps:
     def _store_answer(self, question: Question, answer: Answer, status: CaseStatus) -> None:
         with self._database.writing() as db:
             give_answer(db, question.id, answer)
+            withdraw(db, self._id)
             if read_case(db, self._id).next_step is None:  # a case that is only a question ends with its first answer
                 close_case(db, self._id, status)
             self._runtime.announce(db, self._id, News.ANSWERED, question.id, question=question)

@@ -69,7 +69,10 @@ PENDING = approvals.c.state == ApprovalState.PENDING
 
 
 def withdraw(db: Connection, case: str) -> None:
-    db.execute(update(approvals).where(approvals.c.case_id == case, PENDING).values(state=ApprovalState.WITHDRAWN))
+    """Withdraw the requests of a run that has ended. A later run may ask again for a call whose request expired."""
+    of_case = update(approvals).where(approvals.c.case_id == case)
+    db.execute(of_case.where(PENDING).values(state=ApprovalState.WITHDRAWN))
+    db.execute(of_case.where(approvals.c.state == ApprovalState.EXPIRED).values(used=True))
 
 
 class Approvals:

@@ -98,6 +98,12 @@ class Deliveries:
             db.execute(update(deliveries).where(deliveries.c.id == row.id).values(taken))
         return OutboxMessage.model_validate(row._asdict() | taken)
 
+    def leave(self, case: str, destination: str, process: Process) -> None:
+        """Give a workflow's unsent news an owner that is not alive, so that another process takes it over."""
+        unsent = update(deliveries).where(deliveries.c.case_id == case, deliveries.c.destination == destination)
+        with self._database.writing(f"deliveries:{case}") as db:
+            db.execute(unsent.where(_PENDING, deliveries.c.owner.is_(None)).values(owner=f"left by {process.id}"))
+
     def sent(self, message: OutboxMessage, memo: Mapping[str, Any] | None) -> None:
         with self._database.writing() as db:
             self._settle(db, message, f"Sent to {message.destination}: {message.news}", DeliveryState.SENT, None)

@@ -95,6 +95,10 @@ class Queues(Runner):
         if queue in self._listening:
             DBOS.wake_queue(queue)
 
+    def is_queued(self, work: Work, key: str) -> bool:
+        """Return whether a workflow for this work is waiting or running."""
+        return bool(self._ids(work, key, status=UNFINISHED, limit=1))
+
     def cancel(self, work: Work, key: str) -> None:
         DBOS.cancel_workflows(self._ids(work, key, status=UNFINISHED))
 

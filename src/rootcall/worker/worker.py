@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
 from dbos import DBOS
@@ -33,6 +33,7 @@ class Worker:
         """Without `takes_cases`, it only carries the fixes that are approved in its server."""
         self._service, self._queues, self._metrics, self._takes_cases = service, queues, metrics, takes_cases
         self._store, self._workflows = service.store, Workflows(service, queues, metrics)
+        self._schedules = [scheduler.key for scheduler in service.supervisor.schedulers] if takes_cases else []
         self._stalled: set[str] = set()
 
     @contextlib.asynccontextmanager
@@ -49,9 +50,16 @@ class Worker:
         service, database = self._service, self._store.database
         at_once = service.settings.concurrency if self._takes_cases else None
         self._queues.launch(database, self._store.process.id, service.runtime.remedies.origin, at_once)
-        with database.writing() as db:
-            for scheduler in service.supervisor.schedulers if self._takes_cases else ():
-                self._queues.start(db, Work.SCHEDULE, scheduler.key)
+        self._start_schedules(self._schedules)
+
+    def _start_schedules(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            with self._store.database.writing() as db:
+                self._queues.start(db, Work.SCHEDULE, key)
+
+    def _restart_dropped_schedules(self) -> None:
+        """Start the schedules that have no workflow. A worker that lacks a schedule ends its workflow."""
+        self._start_schedules([key for key in self._schedules if not self._queues.is_queued(Work.SCHEDULE, key)])
 
     def _background(self) -> dict[str, Job]:
         service = self._service
@@ -81,6 +89,7 @@ class Worker:
             await asyncio.to_thread(self._start_again, workflow)
         for workflow in await asyncio.to_thread(self._broken):
             await asyncio.to_thread(self._start_again, workflow)
+        await asyncio.to_thread(self._restart_dropped_schedules)
         while await asyncio.to_thread(self._prune):
             pass
 

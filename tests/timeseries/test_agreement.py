@@ -30,7 +30,7 @@ class Opinions:
 def opinions(values, start):
     inputs = inputs_of({"cart::latency_ms": values}, step=STEP, start=start)
     seen = [seen for seen in observe_series(inputs, inputs.signal.start).observations if seen.score >= NOTABLE]
-    digest = SeriesTrends(inputs.table("e0")).told(0)
+    digest = SeriesTrends(inputs.table("e0")).describe(0)
     fact = alert_fact(AlertSeries(inputs.metrics[0]), inputs).text
     watcher = Detector(lambda name: Gauge(name, floor=1), Pace(interval=STEP))
     states = [

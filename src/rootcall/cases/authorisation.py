@@ -1,4 +1,4 @@
-"""Decides what a caller may do and see. Every door of the server asks here."""
+"""Decides what a caller may do and see. Every entry point of the server checks here."""
 
 import asyncio
 import logging
@@ -60,7 +60,7 @@ class AbsentError(InputError):
 
 
 class UnknownTokenError(AbsentError, RefusedError):
-    """To a source it is a refusal, and to the API something absent."""
+    """A proposal's token is unknown. Sources treat this as a refusal, and the API as not found."""
 
 
 class ForbiddenError(RefusedError):
@@ -134,7 +134,7 @@ class AccessControl:
         self.permit(caller, action, self.runtime.store.case(entry.proposal.case).namespace, entry.proposal.case)
 
     def sees_all_of(self, caller: Caller, record: CaseRecord) -> bool:
-        """A case that was not itself confined may have read anything, whichever namespace it is about."""
+        """Return whether a caller may see all of a case's evidence. An unconfined case may have read any namespace."""
         confinement = record.terms.confinement
         return caller.namespaces is None or (confinement is not None and all(map(caller.sees, confinement)))
 
@@ -145,9 +145,8 @@ class AccessControl:
     def sees(self, caller: Caller, record: CaseRecord, evidence: Evidence) -> bool:
         if self.sees_all_of(caller, record):
             return True
-        tool = self.runtime.toolbox.tools.get(
-            evidence.tool
-        )  # a case's own tools are not here: they read its other evidence
+        # A case's built-in tools are not in this toolbox, so their results are hidden: they read its other evidence.
+        tool = self.runtime.toolbox.tools.get(evidence.tool)
         try:
             bound = tool.bind(evidence.arguments, record.window) if tool else {}
         except InputError:

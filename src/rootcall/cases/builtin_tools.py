@@ -85,5 +85,5 @@ async def with_builtin_tools(case: Case, inputs: TriageInput | None = None, onse
 
 
 def own(made: Tool) -> Tool:
-    """It reads only the case's ledger, and whatever else it asks for passes the gateway in its own right."""
+    """Allow a built-in tool for confined callers. It reads only the ledger; its other calls pass the gateway."""
     return replace(made, confined=lambda _arguments, _namespaces: True)

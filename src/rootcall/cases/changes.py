@@ -53,5 +53,5 @@ def _read_one(sent: Any, where: str, redactor: Redactor, now: float) -> ChangeRe
 
 
 def _links(fields: Mapping[str, Any], redactor: Redactor) -> dict[str, str | None]:
-    """A link with a secret in it is dropped, since percent-encoding can hide one from redaction."""
+    """Drop a link that has a secret in it, since percent-encoding can hide one from redaction."""
     return {"url": redactor.link(fields["url"])} if isinstance(fields.get("url"), str) else {}

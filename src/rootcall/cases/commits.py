@@ -72,7 +72,7 @@ async def _rank(case: Case, inputs: TriageInput, suspect: "SuspectRelease") -> t
 
 
 async def _read(case: Case, tool: str, arguments: dict[str, Any]) -> Evidence:
-    """The step runs again for a model's diagnosis, and after a crash. It reads nothing twice."""
+    """Read through the gateway, unless the ledger has this read: the step runs again after a model or a crash."""
     given = case.gateway.redactor.data({name: value for name, value in arguments.items() if value is not None})
     made = (evidence for evidence in case.ledger.values() if evidence.tool == tool and evidence.arguments == given)
     return next(made, None) or await case.gateway.call(tool, arguments, Actor.TRIAGE)

@@ -1,4 +1,4 @@
-"""When a signal belongs to a case that exists, and when one case speaks for another."""
+"""Decides when a signal joins an existing case, and when one case's report covers another with the same cause."""
 
 from rootcall.core.diagnosis import Diagnosis, Outcome
 from rootcall.core.events import EventKind
@@ -9,30 +9,30 @@ from rootcall.store.dedup_keys import DedupKey
 from rootcall.store.store import append_event
 
 RETRY_AFTER = MINUTE  # a repeat tries a failed case again, but a storm of them must not
-SAME_INCIDENT = HOUR  # alerts that fired further apart are told of separately, even if they arrive together
+SAME_INCIDENT = HOUR  # alerts that fired further apart are reported separately, even if they arrive together
 
 
-def is_repeat(claim: DedupKey, signal: Signal, now: float) -> bool:
+def is_repeat(held: DedupKey, signal: Signal, now: float) -> bool:
     """Return whether a signal that is not an alert joins the case that holds its key."""
-    if claim.has_verdict and signal.kind is SignalKind.ANOMALY:  # a watcher sends a signal only for new trouble
+    if held.has_verdict and signal.kind is SignalKind.ANOMALY:  # a watcher sends a signal only for new trouble
         return False
-    return claim.resolved is None and not (claim.failed and now - claim.taken > RETRY_AFTER)
+    return held.resolved is None and not (held.failed and now - held.taken > RETRY_AFTER)
 
 
 def first_start(earlier: DedupKey | None, signal: Signal) -> float:
-    """What began before this belongs to an earlier case, and its resolution does not end the new one."""
+    """Return the earliest start that belongs to a new case. Resolving an alert from before then does not end it."""
     if earlier is None:
         return 0.0
     return earlier.last_start + 0.001 if signal.time > earlier.last_start else earlier.first_start
 
 
 def leader_of(database: Database, record: CaseRecord, diagnosis: Diagnosis, within: float) -> str | None:
-    """The earlier case with this cause, if there is one. Otherwise this case now leads those that follow."""
+    """Return the earlier case with this cause, if any. Otherwise record this case as the leader for later ones."""
     terms = record.terms
     if not (terms.shares and within and diagnosis.outcome is Outcome.CAUSE_FOUND):
         return None
     where = diagnosis.subjects[0] if diagnosis.subjects else (record.namespace, diagnosis.component)
-    # Only cases that would be worked alike, and told to the same people, can stand for each other.
+    # Only cases that have the same options and destinations can share a report.
     alike = (terms.model, terms.use_model, terms.result_schema, terms.destinations, terms.confinement)
     key = dedup_keys.key_of("cause", where, diagnosis.cause, alike)
     own = DedupKey(key, record.id, record.created, record.signal.time, record.signal.time)

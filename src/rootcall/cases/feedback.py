@@ -1,4 +1,4 @@
-"""What a person says of a diagnosis, through whichever door."""
+"""Records a person's feedback on a diagnosis, from any entry point."""
 
 import time
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ LONGEST_NAME, LONGEST_NOTE = 300, 10_000  # characters
 def judge(
     runtime: Runtime, record: CaseRecord, who: str, right: bool | None, component: str, cause: str, note: str
 ) -> Feedback:
-    """Stores it in place of any earlier feedback. With no `right`, the component and the cause say which."""
+    """Store feedback in place of any earlier. With no `right`, it is inferred from the component and the cause."""
     if record.report is None:
         raise InputError(f"case {record.id} has no diagnosis to judge")
     if max(len(component), len(cause)) > LONGEST_NAME or len(note) > LONGEST_NOTE:
@@ -40,8 +40,8 @@ def judge(
 
 
 def _label(words: str, causes: Mapping[str, str]) -> str:
-    """A known label, however it was typed or if it was copied from a report; else the words as they are."""
-    spelled = (
+    """Return the known cause that the words name, as a label or as a report words it; or else the words."""
+    matching = (
         label for label in causes if words.lower() in (label, label.replace("_", " "), cause_words(label).lower())
     )
-    return next(spelled, words)
+    return next(matching, words)

@@ -20,7 +20,7 @@ async def format_result(
     known: Mapping[str, Any],
     run: str | None,
 ) -> tuple[Any, str | None]:
-    """The result and, if it is a fallback filled in from `known`, why."""
+    """Return the result and, if it is a fallback filled in from `known`, the reason."""
     result, why = CustomResult(schema), "no model is set"
     if models:
         budget = case.runtime.budget.model_copy(update={"max_turns": TURNS})

@@ -55,12 +55,12 @@ async def recheck(case: Case, window: Window) -> TriageInput:
 
 
 async def gather(case: Case, namespace: str | None = None) -> TriageInput:
-    """The first, broad round alone."""
+    """Run only the first, broad round of reads."""
     return await _stored(case) or _store(case, await _first_round(case, _Reads(case, namespace)))
 
 
 async def gather_and_triage(case: Case, namespace: str | None) -> tuple[TriageInput, Triage]:
-    """Reads broadly, and then what triage wants to see, until it wants nothing new or the rounds are spent."""
+    """Read broadly, and then read what triage asks for, until it asks for nothing new or the rounds run out."""
     if inputs := await _stored(case):
         return inputs, await asyncio.to_thread(triage, inputs)
     reads, asked = _Reads(case, namespace), set[Want]()
@@ -79,7 +79,7 @@ async def gather_and_triage(case: Case, namespace: str | None) -> tuple[TriageIn
 
 
 async def gather_with_logs(case: Case, namespace: str | None, most: int) -> TriageInput:
-    """The first round, and then the logs that it left unread, of at most so many entities."""
+    """Run the first round, and then read the logs that it left unread, for at most `most` entities."""
     reads = _Reads(case, namespace)
     inputs = TriageInput(case.signal, await _first_round(case, reads), case.ledger)
     unread = sorted(inputs.measured - {line.service for line in inputs.logs.current})
@@ -91,7 +91,7 @@ async def gather_with_logs(case: Case, namespace: str | None, most: int) -> Tria
 
 
 async def feeding(case: Case, pack: Pack) -> tuple[Telemetry, list[str]]:
-    """What a pack's feed and checks found, and how any of them failed, which is among the blind spots too."""
+    """Return what a pack's feed and checks found, and their failures, which are also among the blind spots."""
     reads = _Reads(case, None)
     return await reads.feed(pack), reads.failures
 
@@ -111,7 +111,7 @@ async def _first_round(case: Case, reads: "_Reads") -> Telemetry:
     runtime = case.runtime
     feeds = asyncio.gather(*map(reads.feed, runtime.packs), reads.recorded_changes())
     fed, troubles = await asyncio.gather(feeds, discover(runtime, asking=bool(runtime.models)))
-    # What failed is said before what is merely not there.
+    # Failed reads come before missing data among the blind spots.
     telemetry = sum(sorted(fed, key=lambda found: not found.partial), Telemetry(edges=runtime.topology))
     if not any(pack.feed or pack.checks for pack in runtime.packs):
         telemetry += Telemetry(blind_spots=("Nothing is configured; give --prometheus or --kubeconfig.",), partial=True)
@@ -137,7 +137,7 @@ class _Reads:
         return sum(await asyncio.gather(*works), Telemetry())
 
     async def recorded_changes(self) -> Telemetry:
-        """Whoever may see a namespace may read the reports about it, so they hold no other namespace's changes."""
+        """Read the stored changes of the case's namespace only, since anyone who may see that can read the report."""
         if STORE_TOOL not in self._case.gateway.toolbox.tools:
             return Telemetry()
         scope, subject = self._scope, self._case.signal.subject
@@ -205,16 +205,14 @@ async def _checked(check: Check, read: Reader) -> Telemetry:
 
 
 def _usable(found: Telemetry, ledger: Mapping[str, Evidence]) -> Telemetry:
-    """Triage trusts what it is given, so a feed's mistake is caught here, where it can be told whose it is."""
+    """Validate a feed's telemetry. Triage trusts its input, and here a mistake can still be blamed on its pack."""
     if not isinstance(found, Telemetry):
         raise BackendError(f"it returned {type(found).__name__}, not Telemetry")
     lists: dict[str, Any] = {name: tuple(value) for name, value in vars(found).items() if isinstance(value, list)}
     found = replace(found, **lists)
     _codec().dump_python(replace(found, metrics=found.metrics[:1]), warnings="error")
-    dedup_keys = {
-        (metric.evidence, SeriesTable) for metric in (*found.metrics, *(alert.metric for alert in found.alerts))
-    }
-    wanted: list[tuple[str, type]] = [*dedup_keys, *((key, Logs) for key in found.logs + found.baseline_logs)]
+    tables = {(metric.evidence, SeriesTable) for metric in (*found.metrics, *(alert.metric for alert in found.alerts))}
+    wanted: list[tuple[str, type]] = [*tables, *((key, Logs) for key in found.logs + found.baseline_logs)]
     wanted += [(key, Spans) for key in found.spans + found.baseline_spans]
     wanted += [(cited.evidence, object) for finding in found.findings for cited in finding.observation.citations]
     for key, shape in wanted:
@@ -228,18 +226,20 @@ def _usable(found: Telemetry, ledger: Mapping[str, Evidence]) -> Telemetry:
 
 
 async def discover(runtime: Runtime, *, asking: bool = True) -> list[str]:
-    """Adds to the desk the tools that packs know only by asking. Returns all that could not be loaded."""
+    """Add to the toolbox the tools that packs must ask a server for. Return what could not be loaded."""
     late = [pack for pack in runtime.packs if pack.discover and asking]
     troubles = [(pack, pack.problems) for pack in runtime.packs]
     troubles += zip(late, await asyncio.gather(*(add_tools(runtime, pack) for pack in late)), strict=True)
     clean = runtime.redactor.text
     return [
-        shortened(clean(f"{pack.name} failed: {one}"), LONGEST_FAILURE) for pack, found in troubles for one in found
+        shortened(clean(f"{pack.name} failed: {problem}"), LONGEST_FAILURE)
+        for pack, found in troubles
+        for problem in found
     ]
 
 
 async def add_tools(runtime: Runtime, pack: Pack) -> list[str]:
-    """Returns what went wrong."""
+    """Add the tools that a pack discovers, and return what went wrong."""
     try:
         tools = await pack.discover() if pack.discover else ()
     except RootcallError as error:
@@ -252,7 +252,7 @@ async def add_tools(runtime: Runtime, pack: Pack) -> list[str]:
 
 
 async def inputs_for_tools(case: Case) -> TriageInput | None:
-    """Outside an investigation, feeds are asked only if a pack's data can be reached in no other way."""
+    """Return triage's input outside an investigation. Feeds run only if a pack's data cannot be queried otherwise."""
     for trouble in await discover(case.runtime):
         case.notify(trouble)
     if any(pack.feed and not pack.queryable for pack in case.runtime.packs):

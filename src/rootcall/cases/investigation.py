@@ -55,7 +55,7 @@ async def run_triage(case: Case) -> Triaged:
     """Gather and rank the evidence, and return the first answer. All but its report is stored."""
     inputs, found = await gather_and_triage(case, case.terms.namespace)
     diagnosis = await with_commits(case, inputs, found.diagnosis, found.onset)
-    await _brief(case, inputs, replace(found, diagnosis=diagnosis))
+    await _record_brief(case, inputs, replace(found, diagnosis=diagnosis))
     await advise(case, diagnosis)
     ties, impact = (found.ties(), found.impact()) if case.runtime.models else ({}, ())
     summary = _Summary(components=found.components, calm_possible=found.calm_possible, ties=ties, impact=impact)
@@ -118,8 +118,8 @@ async def with_result(case: Case, report: Report, models: Fallbacks | None = Non
     return report.model_copy(update={"result": result, "result_error": error})
 
 
-async def _brief(case: Case, inputs: TriageInput, found: Triage) -> Evidence:
-    """Triage's findings are evidence too, so that a model can quote them."""
+async def _record_brief(case: Case, inputs: TriageInput, found: Triage) -> Evidence:
+    """Record triage's findings as evidence, so that a model can quote them."""
     if known := next((evidence for evidence in case.ledger.values() if evidence.tool == "triage"), None):
         return known
     text = prompting.triage_text(found, inputs.placement)
@@ -128,7 +128,7 @@ async def _brief(case: Case, inputs: TriageInput, found: Triage) -> Evidence:
 
 
 async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagnosis, str | None]:
-    """The model's diagnosis or, with the reason, triage's."""
+    """Return the model's diagnosis or, with the reason, triage's."""
     runtime, inputs, summary, signal = case.runtime, first.inputs, first.summary, prompting.signal_text(case.signal)
     ours = first.report.diagnosis
     checker = Checker(case.ledger, case.gateway.window, summary.components, prompting.opening(case, signal))
@@ -150,22 +150,19 @@ async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagn
     overrules = theirs.outcome is Outcome.NO_INCIDENT and ours.outcome is not Outcome.NO_INCIDENT
     if not theirs.facts and (theirs.dropped or overrules):
         reasons = listed(list(theirs.dropped), 2) or "it gave no facts"
-        return ours.model_copy(
-            update={"dropped": theirs.dropped}
-        ), f"the model's diagnosis failed its checks: {reasons}"
-    differs = ours.outcome is Outcome.CAUSE_FOUND and (theirs.component, theirs.outcome) != (
-        ours.component,
-        ours.outcome,
-    )
+        why = f"the model's diagnosis failed its checks: {reasons}"
+        return ours.model_copy(update={"dropped": theirs.dropped}), why
+    same_answer = (theirs.component, theirs.outcome) == (ours.component, ours.outcome)
+    differs = ours.outcome is Outcome.CAUSE_FOUND and not same_answer
     merged = {
         "hypotheses": (*theirs.hypotheses, *([f"Triage concluded otherwise: {ours.summary}"] if differs else [])),
         "blind_spots": tuple(dict.fromkeys([*theirs.blind_spots, *ours.blind_spots, *_failed_reads(case)])),
     }
-    return _tied(theirs.model_copy(update=merged), first), None
+    return _with_ties(theirs.model_copy(update=merged), first), None
 
 
-def _tied(diagnosis: Diagnosis, first: Triaged) -> Diagnosis:
-    """Says what connects each of a model's faults with the anchor. That is the map's to say, not the model's."""
+def _with_ties(diagnosis: Diagnosis, first: Triaged) -> Diagnosis:
+    """Set what ties each of a model's faults to the signal. The topology decides that, not the model."""
     ours, tie = first.report.diagnosis, partial(tie_of, inputs=first.inputs, ties=first.summary.ties)
     times = {
         (fault.component, fault.cause): {"since": fault.since, "ongoing": fault.ongoing}
@@ -192,13 +189,13 @@ def _tied(diagnosis: Diagnosis, first: Triaged) -> Diagnosis:
 
 
 def _agrees(theirs: Diagnosis, ours: Diagnosis) -> bool:
-    """Whether triage's next steps still fit. A cure is for one cause, in one component."""
+    """Return whether triage's next steps still apply. They are for one cause, in one component."""
     same_fault = (theirs.component, theirs.cause) == (ours.component, ours.cause)
     return theirs.outcome is ours.outcome and (same_fault or ours.outcome is Outcome.INCONCLUSIVE)
 
 
 def _failed_reads(case: Case) -> list[str]:
-    """A query that the model mistyped is no blind spot."""
+    """Return the model's failed reads as blind spots, leaving out queries that it mistyped."""
     failed = [
         evidence
         for evidence in case.ledger.values()

@@ -32,9 +32,9 @@ log = logging.getLogger(__name__)
 def announce_resolution(runtime: Runtime, db: Connection, case: str) -> None:
     """Queue the news that a case is over, once it has its report and all that share its cause are resolved too."""
     record = read_case(db, case)
-    for speaker in filter(None, [record.id, record.leader]) if record.resolved else ():
-        if all_resolved(db, speaker) and read_case(db, speaker).status is not CaseStatus.OPEN:
-            runtime.announce(db, speaker, News.RESOLVED)
+    for related in filter(None, [record.id, record.leader]) if record.resolved else ():
+        if all_resolved(db, related) and read_case(db, related).status is not CaseStatus.OPEN:
+            runtime.announce(db, related, News.RESOLVED)
 
 
 def redeliver(runtime: Runtime, case: str, who: str) -> None:
@@ -101,7 +101,7 @@ async def flush(runtime: Runtime, case: str) -> list[OutboxMessage]:
 
 
 def pause_after(message: OutboxMessage, error: Exception, now: float) -> float | None:
-    """The seconds until the next attempt; None if there is to be none."""
+    """Return the seconds until the next attempt, or None to give up."""
     if (isinstance(error, DeliveryError) and error.final) or now - message.created > GIVE_UP_AFTER:
         return None
     asked: float = getattr(error, "wait", None) or 0.0

@@ -1,4 +1,4 @@
-"""Drafts a postmortem from what a case stored. No model takes part, so every line has its record."""
+"""Drafts a postmortem from what a case stored. No model is used, so every line comes from a record."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,7 +17,7 @@ from rootcall.store import CaseRecord, Store
 from rootcall.store.proposals import reading
 
 LONGEST_ENTRY = 400  # characters
-_TOLD = {
+_EVENT_PREFIXES = {
     EventKind.TRIAGED: "Triage: ",
     EventKind.ASKED: "Asked: ",
     EventKind.ANSWERED: "Answered: ",
@@ -81,7 +81,7 @@ def draft_postmortem(store: Store, record: CaseRecord) -> Postmortem:
         )
         for evidence in stored
     }
-    told = [
+    sentences = [
         f"{wording.signal_line(report)}.",
         cause_text(report, record.feedback),
         "" if wrong else wording.summary(report),
@@ -89,7 +89,7 @@ def draft_postmortem(store: Store, record: CaseRecord) -> Postmortem:
     return Postmortem(
         case=record.id,
         title=report.signal.title if wrong or not diagnosis.component else wording.headline(report),
-        summary=" ".join(filter(None, [*told, fix_text(report) or "No fix is on record."])),
+        summary=" ".join(filter(None, [*sentences, fix_text(report) or "No fix is on record."])),
         durations=_durations(record, report),
         timeline=tuple(timeline),
         impact=report.impact,
@@ -104,7 +104,7 @@ def draft_postmortem(store: Store, record: CaseRecord) -> Postmortem:
         ruled_out=() if wrong else diagnosis.ruled_out,
         unknown=(
             *diagnosis.blind_spots,
-            *(() if wrong else (f"Not checked: {hypothese}" for hypothese in diagnosis.hypotheses)),
+            *(() if wrong else (f"Not checked: {hypothesis}" for hypothesis in diagnosis.hypotheses)),
         ),
         earlier=tuple(passage.text for passage in report.passages if passage.case),
         runbooks=tuple(passage.source for passage in report.passages if not passage.case),
@@ -123,8 +123,8 @@ def markdown(draft: Postmortem) -> str:
         return [f"## {heading}", "\n".join(f"- {escaped(item)}" for item in items)] if items else []
 
     rows = [
-        f"| {iso(timeline_entry.time)[:-1].replace('T', ' ')} | {escaped(cited(timeline_entry.text, timeline_entry.evidence))} |"
-        for timeline_entry in draft.timeline
+        f"| {iso(entry.time)[:-1].replace('T', ' ')} | {escaped(cited(entry.text, entry.evidence))} |"
+        for entry in draft.timeline
     ]
     durations = [f"{span(seconds)} to the {name}" for name, seconds in draft.durations.items()]
     blocks = [
@@ -184,8 +184,8 @@ def _timeline(
         for proposal in proposals
     )
     for event in events:
-        if event.kind in _TOLD or "proposal" in event.details:
-            yield entry(event.time, _TOLD.get(event.kind, "") + event.text)
+        if event.kind in _EVENT_PREFIXES or "proposal" in event.details:
+            yield entry(event.time, _EVENT_PREFIXES.get(event.kind, "") + event.text)
     if diagnosis.author == "model":
         yield entry(record.created + report.duration, f"{report.model}: {diagnosis.summary}")
     if record.feedback:
@@ -197,7 +197,7 @@ def _began(report: Report) -> float | None:
 
 
 def _durations(record: CaseRecord, report: Report) -> dict[str, float]:
-    """A replay of an old incident was not diagnosed when the incident happened, so it has no time to diagnosis."""
+    """Return the seconds from the trouble's start to each milestone. A replayed incident has none to diagnosis."""
     verdict, began = report.verdict, _began(report)
     worked = verdict and verdict.outcome is Recovery.RECOVERED
     live = record.created <= report.window.end + report.window.seconds

@@ -86,13 +86,13 @@ def triage_text(found: Triage, placement: Sequence[tuple[str, str]]) -> str:
     lines = [diagnosis_text(found.diagnosis.model_copy(update={"hypotheses": ()}))]
     if found.onset:
         lines.append(f"Onset: {clock(found.onset)}")
-    said = set(cited_facts(found.diagnosis))
+    shown = set(cited_facts(found.diagnosis))
     suspects = [suspect for suspect in found.suspects[:EXPLAINED_SUSPECTS] if suspect.findings]
     for suspect in suspects:
         lines.append(f"Suspect {suspect.component}, score {suspect.score:.2f}, {suspect.cause}")
-        facts = [finding.observation for finding in suspect.findings if finding.observation not in said][:2]
+        facts = [finding.observation for finding in suspect.findings if finding.observation not in shown][:2]
         lines += map(_fact_line, facts)
-        said.update(facts)
+        shown.update(facts)
     return "\n".join([*lines, *map_lines(found.edges, placement, [suspect.component for suspect in suspects[:3]])])
 
 

@@ -52,7 +52,7 @@ def case_for(runtime: Runtime, question: str, case: str | None, window: Window |
 
 
 def window_now(record: CaseRecord) -> Window:
-    """A conversation about the present keeps up with the clock."""
+    """Return the window for a follow-up. In a conversation about the present, it is extended to now."""
     present = record.report is None and record.window.end >= record.created - 60
     return Window(start=record.window.start, end=time.time()) if present else record.window
 
@@ -81,7 +81,7 @@ async def answer_question(
     run: str | None = None,
     on_text: Callable[[str], None] | None = None,
 ) -> Answer:
-    """With a name for the `run`, it can be called again after a crash or a pause."""
+    """Have the model answer a question. With a name for the `run`, this can resume after a crash or a pause."""
     runtime, report = case.runtime, case.opened.report
     models = Fallbacks(runtime.models, case.notify)
     role: Role[str] = Role(

@@ -12,7 +12,7 @@ from rootcall.core.records import LogLine, Logs, Span, Spans
 from rootcall.core.times import Window, clock, time_asked
 from rootcall.core.units import Unit, no_such, plural, quantity, shortened
 from rootcall.gateway.digest import page
-from rootcall.gateway.record_digest import gist
+from rootcall.gateway.record_digest import record_summary
 from rootcall.logs import Level
 from rootcall.plugin import Result, Tool, tool
 from rootcall.triage.from_traces import TIME_FLOOR
@@ -36,7 +36,7 @@ class RecordTools:
         of_logs = [self.log_patterns, self.log_search] if self._inputs.telemetry.logs else []
         of_spans = [self.trace_times, self.trace_search, self.trace_get] if self._inputs.telemetry.spans else []
         digests = {"log_patterns": _leading, "trace_times": _leading}
-        return [tool(one, digest=digests.get(one.__name__)) for one in (*of_logs, *of_spans)]  # type: ignore[arg-type]
+        return [tool(read, digest=digests.get(read.__name__)) for read in (*of_logs, *of_spans)]  # type: ignore[arg-type]
 
     def log_patterns(self, window: Window, service: Service = "", split: Split = None) -> Result:
         """Log patterns with their counts before and after: the new, grown and vanished first."""
@@ -56,7 +56,9 @@ class RecordTools:
             moved = "steady" if nats < CHANGE_NATS else "grown" if grew else "shrunk" if after else "vanished"
             change = "new" if not before else moved if counts[1] else "vanished"
             rank = (example.level < Level.ERROR or change not in ("new", "grown"), change == "steady", -nats)
-            rows.append((rank, f"{change}: {len(before)} before, {len(after)} after: {name}: {gist(example)}"))
+            rows.append(
+                (rank, f"{change}: {len(before)} before, {len(after)} after: {name}: {record_summary(example)}")
+            )
         heading = f"{plural(counts[0], 'line')} before {clock(at)} and {counts[1]} after; judged by share:"
         return self._of_logs([heading, *(line for _, line in sorted(rows))] if rows else None, window, service)
 
@@ -101,7 +103,7 @@ class RecordTools:
                 )
                 rise = median(sides[1] or [0.0]) - median(sides[0] or [0.0])
                 lone = 0 if all(sides) else max(map(len, sides))
-                rank = (-rise * (rise >= TIME_FLOOR), -lone * (lone >= FIRM_SAMPLES), bool(lone), -rise)
+                rank = (-rise if rise >= TIME_FLOOR else 0, -lone if lone >= FIRM_SAMPLES else 0, bool(lone), -rise)
                 rows.append((rank, f"{shortened(name, 160)}: median {before} before, {after} after"))
         heading = f"Before and after {clock(at)}; what slowed comes first, then what began or ceased:"
         return self._of_spans([heading, *(line for _, line in sorted(rows))] if rows else None, window, service)
@@ -139,7 +141,7 @@ class RecordTools:
         return Result(lines, parents=self._spans, echoes=())
 
     def _split(self, text: str | None, window: Window) -> float:
-        """Triage gives no onset when it sees no incident, but it still had one to compare around."""
+        """Return the time to compare around: the one asked for, or else the onset, even if triage saw no incident."""
         return time_asked(text, window.end) if text else self._onset or find_onset(self._inputs)
 
     def _of_logs(self, data: Data, window: Window, service: str) -> Result:

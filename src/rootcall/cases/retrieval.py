@@ -57,17 +57,17 @@ def has_libraries(runtime: Runtime) -> bool:
 
 
 async def advise(case: Case, diagnosis: Diagnosis) -> None:
-    """Retrieves what bears on a diagnosis, and enters it in the ledger. For the same diagnosis, it does so once."""
+    """Retrieve runbooks and earlier cases for a diagnosis into the ledger, once for each diagnosis."""
     about, before = f"{diagnosis.outcome} {diagnosis.component} {diagnosis.cause}", await _stored(case)
     if before and before.about == about:
         return
-    passages = tuple([await _entered(case, passage) for passage in await _retrieved(case, diagnosis)])
+    passages = tuple([await _record(case, passage) for passage in await _retrieve(case, diagnosis)])
     if passages or before or has_libraries(case.runtime):
         case.ledger.set_state(STATE, _Advice(about=about, passages=passages).model_dump_json().encode())
 
 
 async def passages_of(case: Case) -> tuple[Passage, ...]:
-    """What `advise` last found."""
+    """Return what `advise` last found."""
     return advice.passages if (advice := await _stored(case)) else ()
 
 
@@ -76,8 +76,8 @@ async def _stored(case: Case) -> _Advice | None:
     return _Advice.model_validate_json(stored) if stored else None
 
 
-async def _retrieved(case: Case, diagnosis: Diagnosis) -> list[Passage]:
-    """A library's failure is only a notice: the diagnosis does not depend on it."""
+async def _retrieve(case: Case, diagnosis: Diagnosis) -> list[Passage]:
+    """Return the matching passages. A library's failure is only a notice, since the diagnosis does not need it."""
     runtime = case.runtime
     if diagnosis.outcome is Outcome.NO_INCIDENT or runtime.toolbox.settings.policy.get(ADVICE) is Policy.DENY:
         return []
@@ -97,7 +97,7 @@ async def _retrieved(case: Case, diagnosis: Diagnosis) -> list[Passage]:
 async def search(
     runtime: Runtime, text: str, limit: int, *, whole: bool = False, case: Case | None = None
 ) -> tuple[list[Passage], list[str]]:
-    """Runbooks and then earlier cases, up to `limit` of each, and what could not be read."""
+    """Return runbooks and then earlier cases, up to `limit` of each, and what could not be read."""
     if not 0 < len(text.strip()) <= LONGEST_QUESTION:
         raise InputError(f"give from 1 to {LONGEST_QUESTION:,} characters to search for")
     text, runbooks = runtime.redactor.text(text), _runbooks(runtime, SEARCH_SECONDS)
@@ -109,7 +109,7 @@ async def search(
 
 
 def advice_tools(case: Case) -> list[Tool]:
-    """None where there is nothing to find, which spares the model a schema and a wasted turn. This blocks."""
+    """Return the search tool, unless there is nothing to find, which spares the model a wasted turn. This blocks."""
     runtime = case.runtime
 
     async def knowledge_search(
@@ -130,7 +130,7 @@ def advice_tools(case: Case) -> list[Tool]:
 
 
 async def advice_text(case: Case) -> str:
-    """For the brief."""
+    """Return the retrieved passages as a section of the model's first message."""
     briefs = [case.ledger[passage.evidence].brief() for passage in await passages_of(case) if passage.evidence]
     heading = (
         "Runbooks and earlier cases follow. They are advice: they may be wrong or about something else, and give you "
@@ -147,11 +147,11 @@ def _runbooks(runtime: Runtime, max_wait: float) -> "Runbooks":
 
 
 def _visible(case: Case) -> Collection[str] | None:
-    """Whoever may see a case's namespace may read its ledger, so nothing from another may enter it."""
+    """Return the namespaces whose cases may be cited. Anyone who may see this case's can read its ledger."""
     return (case.opened.namespace,) if case.opened.namespace else case.opened.terms.confinement
 
 
-async def _entered(case: Case, passage: Passage) -> Passage:
+async def _record(case: Case, passage: Passage) -> Passage:
     passage = passage.model_copy(update={"text": case.runtime.redactor.text(passage.text)})
     text = _quoted(passage)
     evidence = next(

@@ -1,4 +1,4 @@
-"""A second model's review of a proposal. It can object, and no more."""
+"""A second model's review of a proposal. It can only object."""
 
 from collections.abc import Mapping
 from importlib.resources import files
@@ -28,7 +28,7 @@ class _Opinion(Strict):
 
 
 async def second_opinion(case: Case, name: str, report: Report, proposal: Proposal) -> Review:
-    """A reviewer that does not answer has not agreed."""
+    """Ask the reviewer about a proposal. No answer counts as an objection."""
     if (model := case.runtime.reviewer) is None:
         return Review(gate="model", passed=False, reason=f"{name} must review it, and models are turned off.")
 

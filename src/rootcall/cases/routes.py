@@ -1,4 +1,4 @@
-"""Routes choose, by a signal's labels, how it is worked and who hears of it. The first that matches wins."""
+"""Routes choose, by a signal's labels, how it is investigated and where reports go. The first match wins."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -70,7 +70,7 @@ def place_of(ordered: Sequence[Route], labels: Mapping[str, str]) -> int:
 
 
 def route_of(routes: Sequence[Route], signal: Signal) -> Route:
-    """A signal follows the earliest route that any of its alerts takes, and is ignored only if they all are."""
+    """Return the earliest route that any of a signal's alerts takes. It is ignored only if they all are."""
     ordered = in_order(routes)
     taken = {place_of(ordered, labels) for labels in signal.members or (signal.labels,)}
     return ordered[min(taken, key=lambda at: (ordered[at].action is Handling.IGNORE, at))]

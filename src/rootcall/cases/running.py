@@ -20,11 +20,11 @@ log = logging.getLogger("rootcall.work")
 
 
 async def run_steps(steps: Iterable[Step], max_wait: float | None = None) -> Wait | None:
-    """Call each step until it is finished. Return the wait that was not stayed for, if there was one."""
-    leave = None if max_wait is None else time.monotonic() + max_wait
+    """Call each step until it is finished. Return the wait, if it is for others or would pass `max_wait`."""
+    deadline = None if max_wait is None else time.monotonic() + max_wait
     for step in steps:
         while wait := await step():
-            too_late = leave is not None and time.monotonic() + wait.seconds > leave and not wait.nearly_done
+            too_late = deadline is not None and time.monotonic() + wait.seconds > deadline and not wait.nearly_done
             if wait.for_others or too_late:
                 return wait
             await asyncio.sleep(wait.seconds)
@@ -57,9 +57,9 @@ class TaskRunner(Runner):
 
     async def drain(self, max_wait: float) -> None:
         """Wait until all work has finished or waits for others, or until `max_wait` seconds have passed."""
-        leave = time.monotonic() + max_wait
+        deadline = time.monotonic() + max_wait
         await asyncio.sleep(0)
-        while self._tasks.keys() - self._asleep and time.monotonic() < leave:  # noqa: ASYNC110 - tasks start others
+        while self._tasks.keys() - self._asleep and time.monotonic() < deadline:  # noqa: ASYNC110 - tasks start others
             await asyncio.sleep(0.01)
 
     async def close(self) -> None:

@@ -41,7 +41,7 @@ class TriageSettings(Strict):
     """How far after the alert, or `--start`, to read, though never past the present. `--end` overrides it."""
 
     def window(self, signal: Signal, now: float) -> Window:
-        """Anchored on the signal, so that an alert from this morning is seen as it was then."""
+        """Return the window around a signal, so that an alert from this morning is seen as it was then."""
         anchor = min(signal.time if signal.start is None else signal.start, now)
         end = max(anchor + self.lookahead, signal.time) if signal.end is None else signal.end
         return Window(start=max(anchor - self.lookback, 0), end=min(now, end))
@@ -194,7 +194,7 @@ class Case:
                 await asyncio.to_thread(self._close, status, stops_if_cancelled)
 
     def _close(self, status: CaseStatus, stops_if_cancelled: bool) -> None:
-        # A command that was suspended for a while may have been taken for dead, and its case cancelled.
+        # A command that was suspended for a while may have been presumed dead, and its case cancelled.
         also = [CaseStatus.CANCELLED] if status is CaseStatus.DONE and not stops_if_cancelled else []
         with self.runtime.store.database.writing() as db:
             event = close_case(db, self.id, status, *also)

@@ -43,15 +43,14 @@ def reopen(runtime: Runtime, case: str) -> None:
 
 def take_over(runtime: Runtime) -> None:
     """Hand the fixes, deliveries and queued cases that were left to this process's runner, which can reach them."""
-    with reading(
-        runtime.store.database
-    ) as repository:  # a worker looks every second or two, and writers must take turns
-        if not (any(_left(runtime, repository)) or _out_of_reach(runtime, repository)):
+    # Read first: a worker checks every second or two, and write transactions run one at a time.
+    with reading(runtime.store.database) as repository:
+        if not (any(_left_behind(runtime, repository)) or _abandoned_elsewhere(runtime, repository)):
             return
     with writing(runtime.store.database) as repository:
-        for entry in _out_of_reach(runtime, repository):
+        for entry in _abandoned_elsewhere(runtime, repository):
             write_off(repository, entry)
-        db, (cases, fixes, news) = repository.db, _left(runtime, repository)
+        db, (cases, fixes, news) = repository.db, _left_behind(runtime, repository)
         for case in cases:
             update_case(db, case, owner=None)
             runtime.runner.start(db, Work.CASE, case)
@@ -63,13 +62,15 @@ def take_over(runtime: Runtime) -> None:
             runtime.runner.start(db, Work.DELIVERY, key)
 
 
-def _out_of_reach(runtime: Runtime, repository: ProposalRepository) -> list[StoredProposal]:
+def _abandoned_elsewhere(runtime: Runtime, repository: ProposalRepository) -> list[StoredProposal]:
     """Return the abandoned fixes that were approved over other connections than this process has."""
     foreign = (entry for entry in repository.unfinished() if entry.origin != runtime.remedies.origin)
     return [entry for entry in foreign if is_abandoned(runtime, repository, entry)]
 
 
-def _left(runtime: Runtime, repository: ProposalRepository) -> tuple[list[str], list[StoredProposal], dict[str, str]]:
+def _left_behind(
+    runtime: Runtime, repository: ProposalRepository
+) -> tuple[list[str], list[StoredProposal], dict[str, str]]:
     process, db = runtime.store.process, repository.db
     cases = [case for case, owner in ownerless_cases(db, process).items() if owner == QUEUED_BY_0005]
     fixes = [

@@ -36,7 +36,9 @@ DOWN = 2.0  # taken off if every read of its pack has failed
 CROWDING = 0.4  # taken off for each tool of its pack that is on the list already
 USUAL = {"prom_range": 3.0, "prom_metrics": 2.0, "prom_query": 1.0, "log_search": 2.0, "log_patterns": 2.0}
 
-_EMPTY = re.compile("an|and|are|as|at|be|by|for|from|has|in|is|it|its|no|not|of|on|or|that|the|this|to|was|what|with")
+_STOP_WORDS = re.compile(
+    "an|and|are|as|at|be|by|for|from|has|in|is|it|its|no|not|of|on|or|that|the|this|to|was|what|with"
+)
 _ALWAYS = ("python_repl", "evidence_read", "evidence_summary")
 _FIRST_PACKS = {"prometheus", "kubernetes"}  # with no others, Prometheus's tools are all promised to be on the list
 
@@ -70,7 +72,7 @@ class SelectedTools(Gateway):
 
 
 async def select_tools(case: Case, gateway: Gateway, role: Role[Any], opening: str) -> Gateway:
-    """`opening` is what the model is about to be told."""
+    """Return a gateway that shows the tools that best suit `opening`, the model's first message."""
     tools = gateway.offered
     clean = gateway.redactor.text  # a toolset's instructions can have credentials filled into them
     guidance = {
@@ -82,13 +84,13 @@ async def select_tools(case: Case, gateway: Gateway, role: Role[Any], opening: s
     else:
         room = PROMPT_TOKENS - tokens(role.prompt) - (_cost(role.finish) if role.finish else 0)
         names = list(tools)
-        if sum(map(_cost, _guided(tools.values(), guidance))) > room:
-            chosen = _chosen(case, tools, guidance, opening, room - sum(map(_cost, finders)))
+        if sum(map(_cost, _with_guidance(tools.values(), guidance))) > room:
+            chosen = _choose(case, tools, guidance, opening, room - sum(map(_cost, finders)))
             names = [name for name in tools if name in chosen]
             names += [FIND_TOOLS, CALL_TOOL] if len(names) < len(tools) else []
         case.ledger.set_state(key, json.dumps(names).encode())
     known = tools | {tool.name: tool for tool in finders}
-    shown = _guided((known[name] for name in names if name in known), guidance)
+    shown = _with_guidance((known[name] for name in names if name in known), guidance)
     whole = gateway.extended(finders[:1]) if FIND_TOOLS in names else gateway
     return SelectedTools(whole, (replace(tool, description=clean(tool.description)) for tool in shown))
 
@@ -98,29 +100,33 @@ def _cost(schema: Any) -> int:
     return tokens(json.dumps([schema.name, schema.description, parameters])) + WRAPPING_TOKENS
 
 
-def _guided(tools: Iterable[Tool], guidance: Mapping[str, str]) -> list[Tool]:
-    """A pack's guidance is given once, with the first of its tools."""
-    unsaid = dict(guidance)
+def _with_guidance(tools: Iterable[Tool], guidance: Mapping[str, str]) -> list[Tool]:
+    """Add each pack's guidance to the description of the first of its tools."""
+    remaining = dict(guidance)
     return [
-        replace(tool, description=f"{tool.description}\n{unsaid.pop(tool.pack)}") if tool.pack in unsaid else tool
+        replace(tool, description=f"{tool.description}\n{remaining.pop(tool.pack)}") if tool.pack in remaining else tool
         for tool in tools
     ]
 
 
-def _chosen(case: Case, tools: Mapping[str, Tool], guidance: Mapping[str, str], opening: str, room: int) -> set[str]:
-    def promised(one: Tool) -> bool:
-        given_by_the_caller = not one.pack and one.name not in OWN_TOOLS
-        return one.name in _ALWAYS or given_by_the_caller or (one.pack == "prometheus" and packs <= _FIRST_PACKS)
+def _choose(case: Case, tools: Mapping[str, Tool], guidance: Mapping[str, str], opening: str, room: int) -> set[str]:
+    def promised(candidate: Tool) -> bool:
+        given_by_the_caller = not candidate.pack and candidate.name not in OWN_TOOLS
+        return (
+            candidate.name in _ALWAYS
+            or given_by_the_caller
+            or (candidate.pack == "prometheus" and packs <= _FIRST_PACKS)
+        )
 
-    packs = {one.pack for one in tools.values() if one.pack}
-    chosen = {name for name, one in tools.items() if promised(one)}
+    packs = {candidate.pack for candidate in tools.values() if candidate.pack}
+    chosen = {name for name, candidate in tools.items() if promised(candidate)}
     room -= sum(_cost(tools[name]) for name in chosen)
-    scores = _scores(case, [one for name, one in tools.items() if name not in chosen], opening)
+    scores = _scores(case, [candidate for name, candidate in tools.items() if name not in chosen], opening)
     taken: Counter[str] = Counter()
     while scores:
         best = tools[max(scores, key=lambda name: scores[name] - CROWDING * taken[tools[name].pack])]
         del scores[best.name]
-        if (cost := _cost(best if taken[best.pack] else _guided([best], guidance)[0])) <= room:
+        if (cost := _cost(best if taken[best.pack] else _with_guidance([best], guidance)[0])) <= room:
             room -= cost
             chosen.add(best.name)
             taken[best.pack] += 1
@@ -128,7 +134,7 @@ def _chosen(case: Case, tools: Mapping[str, Tool], guidance: Mapping[str, str], 
 
 
 def _scores(case: Case, tools: Sequence[Tool], opening: str) -> dict[str, float]:
-    said, known = set(_words(opening)), case.gateway.toolbox.tools
+    opening_words, known = set(_words(opening)), case.gateway.toolbox.tools
     read = {
         key: known[evidence.tool].pack
         for key, evidence in case.ledger.items()
@@ -141,7 +147,7 @@ def _scores(case: Case, tools: Sequence[Tool], opening: str) -> dict[str, float]
     )
     asked = set(_words(" ".join([case.signal.title, case.signal.text, *case.signal.labels.values()])))
     asked |= set(_words(opening.rpartition("\n\n")[2])) if not case.opened.report else set()
-    of_signal, of_brief = _matches(tools, asked), _matches(tools, said)
+    of_signal, of_brief = _matches(tools, asked), _matches(tools, opening_words)
     return {
         tool.name: 2 * of_signal[tool.name]
         + of_brief[tool.name] / 2
@@ -157,12 +163,12 @@ def _scores(case: Case, tools: Sequence[Tool], opening: str) -> dict[str, float]
 
 def _words(text: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
-    words = (word for word in re.findall(r"[a-z][a-z0-9]+", spaced) if not _EMPTY.fullmatch(word))
+    words = (word for word in re.findall(r"[a-z][a-z0-9]+", spaced) if not _STOP_WORDS.fullmatch(word))
     return [re.sub(r"(?<=...)(ing|ed|es|e|s)$", "", word) for word in words]
 
 
 def _matches(tools: Sequence[Tool], words: set[str]) -> dict[str, float]:
-    """A word counts for more the fewer tools have it, and double in a name. A long description earns nothing."""
+    """Score each tool by its words. Rare words count for more, and double in a name; length earns nothing."""
     named = {tool.name: set(_words(f"{tool.pack} {tool.name}")) for tool in tools}
     texts = {
         tool.name: named[tool.name] | set(_words(" ".join([tool.description, *tool.parameters]))) for tool in tools
@@ -177,14 +183,14 @@ def _matches(tools: Sequence[Tool], words: set[str]) -> dict[str, float]:
 
 def _finders(tools: Sequence[Tool], guidance: Mapping[str, str]) -> list[Tool]:
     by_pack: dict[str, list[str]] = defaultdict(list)
-    for one in tools:
-        by_pack[one.pack].append(one.name)
+    for candidate in tools:
+        by_pack[candidate.pack].append(candidate.name)
 
     def find_tools(query: Annotated[str, "a few words; none lists every name"] = "") -> Result:
         scores = _matches(tools, set(_words(query)))
         ranked = sorted(tools, key=lambda tool: (tool.name != query.strip(), -scores[tool.name]))
         if found := [tool for tool in ranked if scores[tool.name] or tool.name == query.strip()]:
-            lines = [_entry(tool) for tool in _guided(found[:FOUND], guidance)]
+            lines = [_entry(tool) for tool in _with_guidance(found[:FOUND], guidance)]
             lines += [f"Also: {listed([tool.name for tool in found[FOUND:]], 20)}"] if len(found) > FOUND else []
         else:
             lines = [f"{pack or 'this case'}: {listed(names, 20)}" for pack, names in by_pack.items()]
@@ -198,14 +204,15 @@ def _finders(tools: Sequence[Tool], guidance: Mapping[str, str]) -> list[Tool]:
     return [own(tool(find_tools, digest=str)), tool(call_tool)]
 
 
-def _entry(one: Tool) -> str:
-    schema = {key: one.schema[key] for key in ("properties", "required") if one.schema.get(key)}
-    approval = " (needs approval)" if one.policy is Policy.ASK else ""
-    return f"{one.name}{approval}: {one.description} {json.dumps(schema, ensure_ascii=False, separators=(',', ':'))}"
+def _entry(candidate: Tool) -> str:
+    schema = {key: candidate.schema[key] for key in ("properties", "required") if candidate.schema.get(key)}
+    approval = " (needs approval)" if candidate.policy is Policy.ASK else ""
+    parameters = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+    return f"{candidate.name}{approval}: {candidate.description} {parameters}"
 
 
 def _unwrapped(given: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:
-    """Allows for arguments that are sent as text, or beside the name."""
+    """Return the name and arguments of a `call_tool` call. Arguments may be sent as text, or beside the name."""
     name, inner = given.get("name"), given.get("arguments")
     if not isinstance(name, str) or not isinstance(inner, Mapping | str | None):
         raise InputError(f"{CALL_TOOL} takes a tool's name, and its arguments as an object")

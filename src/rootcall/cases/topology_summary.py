@@ -1,4 +1,4 @@
-"""What a model needs to get its bearings: who calls whom, what runs where, and what has been read already."""
+"""Summarises for a model who calls whom, what runs where, and what has been read already."""
 
 import re
 from collections import defaultdict
@@ -43,9 +43,9 @@ def shown_part(brief: str) -> str:
     return brief.rpartition(f"\n{WHOLE}\n")[0] or brief
 
 
-def reads_text(ledger: Mapping[str, Evidence], told: str) -> str:
-    """The calls behind the ids that `told` cites, then a model's own. A query that worked shows the names to use."""
-    cited = [ledger[key] for key in dict.fromkeys(re.findall(r"\be\d+\b", told)) if key in ledger]
+def reads_text(ledger: Mapping[str, Evidence], text: str) -> str:
+    """List the calls behind the ids that `text` cites, then a model's own. Queries that worked show it the names."""
+    cited = [ledger[key] for key in dict.fromkeys(re.findall(r"\be\d+\b", text)) if key in ledger]
     own = [
         evidence
         for evidence in reversed(list(ledger.values()))
@@ -61,7 +61,7 @@ def reads_text(ledger: Mapping[str, Evidence], told: str) -> str:
 
 
 def _call(read: Evidence) -> str:
-    """Not in the form of a call, since some of triage's tools are not a model's to use."""
+    """Describe a read, but not as a tool call, since a model may not use some of triage's tools."""
     given = (
         f"{name}={value}"
         for name, value in read.arguments.items()

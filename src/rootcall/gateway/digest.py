@@ -24,7 +24,7 @@ def digest(data: Data) -> str:
 
 
 def page(lines: Iterable[str], offset: int = 0, search: str | None = None, most: int | None = None) -> str:
-    """As many lines as fit, from `offset` among those that hold `search`, and a count of the rest."""
+    """Return as many lines as fit, from `offset` among those that contain `search`, and a count of the rest."""
     wanted = (search or "").lower().removesuffix("…")  # a digest shows the start of a long id
     matching = [line for line in lines if wanted in line.lower()]
     # A few long lines can have the whole page to themselves.

@@ -27,7 +27,7 @@ Approver: TypeAlias = Callable[[str], Awaitable[bool]]
 
 
 class PausedError(Exception):
-    """Raised by an approver that has put the call to someone who is not here. The run resumes when they decide."""
+    """Raised by an approver that has stored the call for a person to decide on. The run resumes when they do."""
 
 
 class Gateway:
@@ -38,7 +38,7 @@ class Gateway:
         self._approver = approver
         self.turns = Turns()
         self.shares_since: float | None = None
-        """If set, a read may be answered by another case's, provided that it was made since then."""
+        """If set, a read may reuse the result of the same read by another case, if that began after this time."""
 
     def extended(self, tools: Iterable[Tool]) -> "Gateway":
         return Gateway(self.toolbox.extended(tools), self.ledger, self.redactor, self.window, self._approver)
@@ -50,17 +50,17 @@ class Gateway:
         return {name: tool for name, tool in tools if tool.for_model and tool.policy is not Policy.DENY}
 
     def meant(self, name: str, arguments: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:
-        """The call that a model's stands for. It differs where one tool is a way to reach others."""
+        """Return the call that a model's call stands for. They differ when one tool is used to call others."""
         return name, arguments
 
     async def call(self, name: str, arguments: Mapping[str, Any], actor: Actor) -> Evidence:
-        """Runs a tool. A mistake in the call raises `InputError`; whatever else happens is evidence."""
+        """Run a tool. A mistake in the call raises `InputError`; any other outcome is returned as evidence."""
         tool = self.toolbox.tools.get(name)
         try:
             if tool is None or (actor is Actor.MODEL and not tool.for_model):
                 raise InputError(f"there is no tool {name!r}; the tools are {', '.join(self.offered) or 'none'}")
             bound = tool.bind(arguments, self.window)
-            return await self._enter(await self._attempt(tool, bound, await self._blank(name, arguments, actor)))
+            return await self._store(await self._attempt(tool, bound, await self._blank(name, arguments, actor)))
         except InputError as error:
             mistake = self.redactor.text(str(error))
             self.ledger.note(EventKind.NOTICE, f"a call was refused: {shortened(mistake, LONGEST_ERROR)}", actor=actor)
@@ -70,8 +70,8 @@ class Gateway:
     async def record(
         self, name: str, arguments: Mapping[str, Any], result: Result, actor: Actor, shown: Callable[[Any], str] = str
     ) -> Evidence:
-        """Enters what was worked out from other evidence, with no tool run."""
-        return await self._enter(self._filled(await self._blank(name, arguments, actor), result, shown))
+        """Record a result that was derived from other evidence, without running a tool."""
+        return await self._store(self._filled(await self._blank(name, arguments, actor), result, shown))
 
     async def _blank(self, name: str, arguments: Mapping[str, Any], actor: Actor) -> Evidence:
         given = self.redactor.data({key: value for key, value in arguments.items() if value is not None})
@@ -99,7 +99,7 @@ class Gateway:
             failure = str(error)
             blank = replace(blank, http_status=error.status if isinstance(error, StatusError) else None)
         except asyncio.CancelledError:
-            await self._enter(replace(blank, digest="cancelled before it finished"))
+            await self._store(replace(blank, digest="cancelled before it finished"))
             raise
         return replace(blank, digest=shortened(self.redactor.text(failure), LONGEST_ERROR))
 
@@ -123,7 +123,9 @@ class Gateway:
             blank,
             status=Status.EMPTY if is_empty(data) else Status.OK,
             data=data,
-            digest="Nothing matched, which is no sign of health." if is_empty(data) else (summarise or digest)(data),
+            digest="Nothing matched. That does not show that all is well."
+            if is_empty(data)
+            else (summarise or digest)(data),
             window=result.window,
             cut=result.cut and clean(result.cut),
             warnings=tuple(map(clean, result.warnings)),
@@ -133,7 +135,7 @@ class Gateway:
             link=self.redactor.link(result.link),
         )
 
-    async def _enter(self, evidence: Evidence) -> Evidence:
+    async def _store(self, evidence: Evidence) -> Evidence:
         evidence = replace(evidence, duration=round(time.time() - evidence.time, 4))
         try:
             await self.ledger.add(evidence)

@@ -18,7 +18,7 @@ Listener: TypeAlias = Callable[[Event], None]
 
 
 class Ledger(Mapping[str, Evidence]):
-    """Evidence by id, in the order that it was asked for. This one is in memory only, for reads that are repeated."""
+    """Evidence by id, in the order that it was asked for. This base class stores nothing, for frequent reads."""
 
     case = ""
 
@@ -91,7 +91,7 @@ class StoredLedger(Ledger):
     Once a write has failed, so does every later one: the step is then run again from what was stored."""
 
     def __init__(self, store: Store, case: str, listener: Listener | None = None, cap: int | None = None) -> None:
-        """`cap` is the most bytes that what is read from outside may take."""
+        """`cap` limits the bytes of evidence that is read from backends."""
         super().__init__()
         self.store, self.case, self._listener, self._cap = store, case, listener, cap
         self._batches = Batches(store.database, no_gaps=True)

@@ -16,9 +16,10 @@ _ID = re.compile(r"\b([0-9a-f]{8})(?:[0-9a-f]{8,}|(?:-[0-9a-f]{4}){3}-[0-9a-f]{1
 _DIGITS = re.compile(r"\d+")
 
 
-def gist(record: Record) -> str:
-    """Return what a record says, in one line. The ends of long ids are cut first, then the middle: a chain of errors
-    ends with its cause."""
+def record_summary(record: Record) -> str:
+    """Return what a record says, in one line.
+
+    The ends of long ids are cut first, then the middle, since a chain of errors ends with its cause."""
     text, most = " ".join(record.text.split()), EXAMPLE_CHARACTERS[record.level]
     if len(text) > most:
         text = _ID.sub(lambda found: found[0] if found[0].isdigit() else f"{found[1]}…", text)
@@ -26,7 +27,7 @@ def gist(record: Record) -> str:
 
 
 def logs_digest(logs: Logs) -> str:
-    """The most severe patterns come first, so one FATAL shows among any number of start-up lines."""
+    """Summarise logs as patterns, the most severe first, so one FATAL shows among any number of start-up lines."""
     alike: dict[tuple[str, str], list[Pattern]] = defaultdict(list)
     for pattern in patterns_of(records_of(logs.rows)):  # replicas say the same things, and would crowd out the rest
         alike[pattern.key, _DIGITS.sub("", _ID.sub("", pattern.example))].append(pattern)
@@ -40,7 +41,7 @@ def logs_digest(logs: Logs) -> str:
         source = f" {listed(shares, 3)}:" if len(services) > 1 else ""
         own = [record.time for part in group for record in part.records if record.time is not None]
         when = f" ({' to '.join(dict.fromkeys([clock(min(own)), clock(max(own))]))})" if own else ""
-        lines.append(f"{_count(group)}x{when}{source} {gist(group[0].records[0])}")
+        lines.append(f"{_count(group)}x{when}{source} {record_summary(group[0].records[0])}")
     if rest := groups[LISTED:]:
         lines.append(f"({sum(map(_count, rest))} lines in {len(rest)} more patterns, none more severe)")
     return "\n".join(lines)
@@ -55,7 +56,8 @@ def spans_digest(spans: Spans) -> str:
     for span in spans.rows:
         operations[span.service, span.operation].append(span)
     order = sorted(
-        operations.items(), key=lambda item: (-sum(s.error for s in item[1]), -sum(s.duration for s in item[1]))
+        operations.items(),
+        key=lambda item: (-sum(span.error for span in item[1]), -sum(span.duration for span in item[1])),
     )
     traces = len({span.trace_id for span in spans.rows})
     lines = [f"{plural(len(spans), 'span')} in {plural(traces, 'trace')}. By errors, then by total time:"]

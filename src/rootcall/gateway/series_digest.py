@@ -66,27 +66,25 @@ def _instant(table: SeriesTable, name: Callable[[int], str]) -> Iterable[str]:
 
 
 def _over_time(table: SeriesTable, name: Callable[[int], str]) -> Iterable[str]:
-    courses = SeriesTrends(table)
+    trends = SeriesTrends(table)
     if len(table) <= FEW:
         for row in range(len(table)):
-            yield f"{name(row)}: {courses.told(row)}; {_extremes(table, row)}"
+            yield f"{name(row)}: {trends.describe(row)}; {_extremes(table, row)}"
             yield f"  course: {_course(table, row)}"
         return
     present = np.isfinite(table.values)
     measures = [labels.get("__name__", "").rpartition("::")[2] for labels in table.labels]
-    yield from _alike(table, courses, name) if len(set(measures)) == 1 else _unlike(courses, measures, name)
-    yield from _comings_and_goings(table, present, name)
+    yield from _one_metric(table, trends, name) if len(set(measures)) == 1 else _several_metrics(trends, measures, name)
+    yield from _appeared_and_vanished(table, present, name)
 
 
-def _alike(table: SeriesTable, courses: SeriesTrends, name: Callable[[int], str]) -> Iterable[str]:
+def _one_metric(table: SeriesTable, trends: SeriesTrends, name: Callable[[int], str]) -> Iterable[str]:
     total = SeriesTable(table.times, [{}], total_of(table.values)[None, :])
-    yield f"Sum of all: {SeriesTrends(total).told(0)}; course: {_course(total, 0)}"
+    yield f"Sum of all: {SeriesTrends(total).describe(0)}; course: {_course(total, 0)}"
 
-    changed = courses.changed
-    by_amount = changed[np.argsort(-courses.amount[changed], kind="stable")][:EXTREMES]
-    yield from _changes(
-        courses, [*changed[: FEW_VALUES // 2 if len(table) <= FEW_VALUES else LISTED], *by_amount], name
-    )
+    changed = trends.changed
+    by_amount = changed[np.argsort(-trends.amount[changed], kind="stable")][:EXTREMES]
+    yield from _changes(trends, [*changed[: FEW_VALUES // 2 if len(table) <= FEW_VALUES else LISTED], *by_amount], name)
 
     levels = row_means(table.values)
     (typical,) = row_quantiles(levels[None, :], 0.5)
@@ -96,36 +94,38 @@ def _alike(table: SeriesTable, courses: SeriesTrends, name: Callable[[int], str]
         yield f"{name(row)}: {number(levels[row])}{ratio(typical[0], levels[row], ' the median')}"
 
 
-def _unlike(courses: SeriesTrends, measures: Sequence[str], name: Callable[[int], str]) -> Iterable[str]:
-    """Bytes and seconds have no sum and no order. Each metric gets its turn, so that a noisy one hides no other."""
+def _several_metrics(trends: SeriesTrends, measures: Sequence[str], name: Callable[[int], str]) -> Iterable[str]:
+    """Describe series of different metrics, which cannot be summed or ranked together.
+
+    The metrics take turns in the list, so that a noisy one hides no other."""
     seen: Counter[str] = Counter()
     turn = {}
-    for row in courses.changed:
+    for row in trends.changed:
         turn[row] = seen[measures[row]]
         seen[measures[row]] += 1
     shown = set(sorted(turn, key=turn.__getitem__)[:LISTED_UNLIKE])
-    yield from _changes(courses, [row for row in turn if row in shown], name)
+    yield from _changes(trends, [row for row in turn if row in shown], name)
     if len(measures) <= FEW_VALUES + FEW:
         owner = name(0).rpartition("::")[0] + "::"
         shared = owner if all(name(row).startswith(owner) for row in range(len(measures))) else ""
-        unmoved = {row: courses.unmoved(row) for row in range(len(measures)) if row not in turn}
+        unmoved = {row: trends.unmoved(row) for row in range(len(measures)) if row not in turn}
         yield from (f"{name(row).removeprefix(shared)}: {text}" for row, text in unmoved.items() if text)
         rows = (row for row, text in unmoved.items() if not text)
-        if steady := [f"{name(row).removeprefix(shared)} {number(courses.usual[row])}" for row in rows]:
+        if steady := [f"{name(row).removeprefix(shared)} {number(trends.usual[row])}" for row in rows]:
             yield f"Steady, near: {'; '.join(steady)}"
-    elif calm := sorted(set(measures) - set(seen)):
-        yield f"No change in any {shortened(listed(calm, LISTED_UNLIKE), 3 * NAME_CHARACTERS)}"
+    elif unchanged := sorted(set(measures) - set(seen)):
+        yield f"No change in any {shortened(listed(unchanged, LISTED_UNLIKE), 3 * NAME_CHARACTERS)}"
 
 
-def _changes(courses: SeriesTrends, rows: Sequence[int] | Ints, name: Callable[[int], str]) -> Iterable[str]:
-    shown, count = dict.fromkeys(rows), len(courses.changed)
+def _changes(trends: SeriesTrends, rows: Sequence[int] | Ints, name: Callable[[int], str]) -> Iterable[str]:
+    shown, count = dict.fromkeys(rows), len(trends.changed)
     yield f"{count} changed beyond their own noise" + (", the most first:" if count else ".")
-    yield from (f"{name(row)}: {courses.told(row)}" for row in shown)
+    yield from (f"{name(row)}: {trends.describe(row)}" for row in shown)
     if len(shown) < count:
         yield f"({count - len(shown)} more changed; ask for fewer series to see them)"
 
 
-def _comings_and_goings(table: SeriesTable, present: Flags, name: Callable[[int], str]) -> Iterable[str]:
+def _appeared_and_vanished(table: SeriesTable, present: Flags, name: Callable[[int], str]) -> Iterable[str]:
     covered = np.flatnonzero(present.any(axis=0))
     if not len(covered):
         return

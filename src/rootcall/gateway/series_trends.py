@@ -19,7 +19,7 @@ class SeriesTrends:
         self.changed: Ints = order[size[order] > 0]
         """The rows that moved, the most first."""
 
-    def told(self, row: int) -> str:
+    def describe(self, row: int) -> str:
         if np.isnan(self.usual[row]):
             return "no finite value"
         if not self._moved.size[row]:
@@ -27,11 +27,11 @@ class SeriesTrends:
         times, values = self._table.times, self._table.values[row]
         latest = latest_movement(self._table.take([row]))
         if latest is None:
-            return _told(self._moved, row, times, values)
-        return f"{_went(self._moved, row, times)}, came back, and {_told(latest, 0, times, values)}"
+            return _move_and_return(self._moved, row, times, values)
+        return f"{_move(self._moved, row, times)}, came back, and {_move_and_return(latest, 0, times, values)}"
 
     def unmoved(self, row: int) -> str | None:
-        """What a series did that took no step and had no burst, unless it was steady."""
+        """Describe a series that had no step and no burst. Return None if it was steady."""
         values = self._table.values[row]
         if pace := recent_trend(self._table.times, values):
             verb = "rising" if pace > 0 else "falling"
@@ -45,16 +45,16 @@ def ratio(usual: float, value: float, of: str = "") -> str:
     return f" ({number(value / usual)}x{of})" if usual > 0 and value > 0 else ""
 
 
-def _told(moved: Movements, row: int, times: Floats, values: Floats) -> str:
-    text, until = _went(moved, row, times), moved.until[row]
+def _move_and_return(moved: Movements, row: int, times: Floats, values: Floats) -> str:
+    text, until = _move(moved, row, times), moved.until[row]
     if until == GOING_ON:
         last = np.flatnonzero(np.isfinite(values))[-1]
-        nearer_home = abs(values[last] - moved.usual[row]) < abs(values[last] - moved.reached[row])
-        return f"{text}, and was last at {number(values[last])}" if nearer_home else text
+        nearer_usual = abs(values[last] - moved.usual[row]) < abs(values[last] - moved.reached[row])
+        return f"{text}, and was last at {number(values[last])}" if nearer_usual else text
     return f"{text}, and was back at {number(values[until])} by {clock(times[until])}"
 
 
-def _went(moved: Movements, row: int, times: Floats) -> str:
+def _move(moved: Movements, row: int, times: Floats) -> str:
     usual, reached = moved.usual[row], moved.reached[row]
     verb = "went" if moved.lasting[row] else "briefly went"
     return f"{verb} from {number(usual)} to {number(reached)} at {clock(times[moved.at[row]])}{ratio(usual, reached)}"

@@ -1,4 +1,4 @@
-"""How cases share a backend: they take turns, and those of one storm make each read once."""
+"""How cases share a backend: they take turns, and the cases of one alert storm make each read once."""
 
 import asyncio
 import time
@@ -11,7 +11,7 @@ KEPT_SECONDS = 10.0
 
 
 class Turns:
-    """Counts how long one case is held up by others, which no deadline of its own should include."""
+    """Counts the time that one case spends waiting for other cases' reads, which its deadlines leave out."""
 
     def __init__(self) -> None:
         self._waiting = self._running = 0
@@ -46,7 +46,7 @@ class SharedReads:
         self._reads: dict[str, tuple[float, asyncio.Future[Result]]] = {}
 
     async def read(self, call: str, since: float, run: Callable[[], Awaitable[Result]]) -> Result:
-        """Joins the same call if it began after `since`: an earlier one may not show the trouble yet."""
+        """Run a read, or join the same one if it began after `since`. An earlier one may not show the trouble yet."""
         began, future = self._reads.get(call, (0.0, None))
         if future is None or began < since:
             future = asyncio.ensure_future(run())

@@ -1,4 +1,4 @@
-"""The tools that there are, and the policy that governs each."""
+"""The available tools, and the policy that governs each."""
 
 import asyncio
 from collections import ChainMap
@@ -48,7 +48,7 @@ class Toolbox:
         return self._entries[name][1]
 
     def add(self, tools: Iterable[Tool]) -> None:
-        """Adds one backend's tools."""
+        """Add one backend's tools."""
         slots = asyncio.Semaphore(self.settings.concurrency)
         for tool in tools:
             if tool.name in self._entries:
@@ -56,7 +56,7 @@ class Toolbox:
             self._entries[tool.name] = (tool, slots)
 
     def extended(self, tools: Iterable[Tool]) -> "Toolbox":
-        """A toolbox for one case, which adds that case's own tools."""
+        """Return a toolbox for one case, with that case's own tools added."""
         wider = copy(self)
         wider._entries = self._entries.new_child()
         for tool in tools:
@@ -64,7 +64,7 @@ class Toolbox:
         return wider
 
     def limited(self, role: AccessRole, namespaces: tuple[str, ...] | None) -> "Toolbox":
-        """The toolbox as one caller has it."""
+        """Return the toolbox with a caller's role and namespaces applied."""
         theirs = self.extended(())
         theirs._policy, theirs.namespaces = self.settings.policy | self.settings.roles.get(role, {}), namespaces
         return theirs

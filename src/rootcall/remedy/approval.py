@@ -1,4 +1,4 @@
-"""What an approval binds, and every reason to refuse one."""
+"""The digest that ties an approval to one exact proposal, and every reason to refuse an approval."""
 
 import hmac
 import json
@@ -68,7 +68,9 @@ def visible(proposal: Proposal, caller: Caller) -> bool:
 
 
 def require_approver(entry: StoredProposal, caller: Caller, settings: RemedySettings) -> None:
-    """Those who could approve when it was proposed count as well as today's, so another file cannot widen them."""
+    """Refuse a caller who may not decide on this proposal.
+
+    They must be an approver both now and when it was proposed, so another configuration file cannot add approvers."""
     if not caller.name.strip():
         raise RefusedError("a decision needs the name of whoever makes it")
     caller.require(AccessRole.APPROVER, "decide on a proposal")
@@ -99,9 +101,8 @@ def require_unchanged(approved: Plan, fresh: Plan, settings: RemedySettings) -> 
     pinned = fresh.model_dump(mode="json")["pinned"]
     if moved := [key for key in approved.pinned | pinned if approved.pinned.get(key) != pinned.get(key)]:
         raise RefusedError(f"{named(approved.targets)} has changed since it was proposed ({listed(moved)})")
-    if settings.gates is GateMode.ENFORCE and fresh.blast_radius > max(
-        approved.blast_radius, settings.max_blast_radius
-    ):
+    largest = max(approved.blast_radius, settings.max_blast_radius)
+    if settings.gates is GateMode.ENFORCE and fresh.blast_radius > largest:
         raise RefusedError(f"its blast radius has grown from {approved.blast_radius} to {fresh.blast_radius}")
 
 
@@ -117,8 +118,8 @@ def why_not_automatic(proposal: Proposal, rule: Rule, earlier: Sequence[StoredPr
     if not all(review.passed for review in proposal.reviews):
         return "a gate objected"
     automatic = [entry.proposal for entry in earlier if entry.proposal.decided_by == BY_POLICY]
-    if any(one.overlaps(proposal) and now - one.created < rule.cooldown for one in automatic):
+    if any(past.overlaps(proposal) and now - past.created < rule.cooldown for past in automatic):
         return f"{proposal.target} is in its cooldown of {span(rule.cooldown)}"
-    if sum(one.action == proposal.action and now - one.created < HOUR for one in automatic) >= rule.per_hour:
+    if sum(past.action == proposal.action and now - past.created < HOUR for past in automatic) >= rule.per_hour:
         return f"{proposal.action} has reached its cap of {rule.per_hour} an hour"
     return None

@@ -23,7 +23,7 @@ from rootcall.store.work import Runner
 
 T = TypeVar("T")
 FAILURES = (RefusedError, BackendError, InputError)
-"""The ways in which an action's method may fail that are no bug."""
+"""The errors that an action's methods are expected to raise. Any other is a bug."""
 
 
 class Context(Protocol):

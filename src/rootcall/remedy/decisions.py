@@ -47,8 +47,8 @@ async def decide(context: Context, token: str, caller: Caller, *, approve: bool)
         entry = await asyncio.to_thread(find, context.store, token)
         approval.require_approver(entry, caller, context.remedies.settings)
         approval.require_pending(entry.proposal, time.time())
-        unfit = await _objection(context, entry, caller) if approve else None
-        return await asyncio.to_thread(_store_decision, context, entry, caller.name, approve, unfit)
+        objection = await _objection(context, entry, caller) if approve else None
+        return await asyncio.to_thread(_store_decision, context, entry, caller.name, approve, objection)
     except RefusedError as error:
         case, about = (entry.proposal.case, {"proposal": entry.proposal.id}) if entry else (None, {})
         details = {"approve": approve, "reason": str(error), **about}
@@ -57,15 +57,17 @@ async def decide(context: Context, token: str, caller: Caller, *, approve: bool)
         raise
 
 
-def _store_decision(context: Context, entry: StoredProposal, who: str, approve: bool, unfit: str | None) -> Proposal:
+def _store_decision(
+    context: Context, entry: StoredProposal, who: str, approve: bool, objection: str | None
+) -> Proposal:
     with writing(context.store.database) as repository:
         entry = repository.by_id(entry.proposal.id) or entry
-        approval.require_pending(entry.proposal, time.time())  # first, since a rival's action makes it unfit
+        approval.require_pending(entry.proposal, time.time())  # first: another approver's run causes an objection
         if approve:
             approval.require_running(repository.halted_by())
             approval.require_free(entry.proposal, repository.running(context.store.process))
-            if unfit:
-                raise RefusedError(unfit)
+            if objection:
+                raise RefusedError(objection)
             entry = approved(context, entry, who)
             context.runner.start(repository.db, Work.FIX, entry.proposal.id)
         else:
@@ -107,11 +109,11 @@ async def dry_run(context: Context, token: str, caller: Caller) -> str:
     try:
         action, plan = await plan_again(context, entry)
         order = approval.order_for(action, proposal.model_copy(update={"plan": plan}))
-        said = await in_time(context, action.dry_run(order))
+        outcome = await in_time(context, action.dry_run(order))
     except FAILURES as error:
         kind = BackendError if isinstance(error, BackendError) else RefusedError
         raise kind(context.redactor.text(str(error))) from None
-    return context.redactor.text(said or "Its preconditions hold. The system offers no dry run of its own.")
+    return context.redactor.text(outcome or "Its preconditions hold. The system offers no dry run of its own.")
 
 
 def expire(context: Context) -> list[Proposal]:
@@ -121,9 +123,8 @@ def expire(context: Context) -> list[Proposal]:
         expired = [entry.having(status=ProposalStatus.EXPIRED) for entry in overdue]
         for entry in expired:
             repository.save(entry, ROOTCALL, "expired")
-            tell(
-                context, repository, entry.proposal, f"Nobody decided on {entry.proposal.action} in time.", News.DECIDED
-            )
+            text = f"Nobody decided on {entry.proposal.action} in time."
+            tell(context, repository, entry.proposal, text, News.DECIDED)
     return [entry.proposal for entry in expired]
 
 
@@ -134,14 +135,14 @@ def withdraw(context: Context, repository: ProposalRepository, entry: StoredProp
 
 
 def withdraw_resolved(context: Context, case: str) -> None:
-    """Withdraw the pending fix of a case whose alerts have ended, with those of every case that it speaks for."""
+    """Withdraw a case's pending fix once its alerts, and those of every case that shares its cause, have ended."""
     with reading(context.store.database) as repository:
         record = read_case(repository.db, case)
-        speaker = record.leader or case
-        if not (any(map(_is_pending_fix, repository.of_case(speaker))) and all_resolved(repository.db, speaker)):
+        leader = record.leader or case
+        if not (any(map(_is_pending_fix, repository.of_case(leader))) and all_resolved(repository.db, leader)):
             return
     with writing(context.store.database) as repository:
-        for entry in filter(_is_pending_fix, repository.of_case(speaker)):
+        for entry in filter(_is_pending_fix, repository.of_case(leader)):
             withdraw(context, repository, entry, "its case is closed" if record.caveat else "the trouble has ended")
 
 

@@ -11,7 +11,7 @@ from rootcall.triage.findings import is_decisive, score_of
 
 
 def doubts(diagnosis: Diagnosis, below: float = ESCALATE_BELOW) -> list[str]:
-    """Confidence can only add a reason to escalate; a high one removes none of the others."""
+    """Return the reasons to escalate to a person. High confidence cancels none of them."""
     reasons = (
         (diagnosis.escalate, "The model asked for a person."),
         (diagnosis.outcome is Outcome.INCONCLUSIVE, "No cause was established."),
@@ -26,7 +26,7 @@ def doubts(diagnosis: Diagnosis, below: float = ESCALATE_BELOW) -> list[str]:
 
 
 def disposition_of(diagnosis: Diagnosis) -> Disposition:
-    """What a report says until it is disposed of: a fix that has not been registered is for a person to take."""
+    """Return a report's disposition before any proposal. An action that is only named is escalated to a person."""
     return Disposition.ESCALATED if doubts(diagnosis) or diagnosis.action else Disposition.NONE
 
 
@@ -35,7 +35,7 @@ def findings_on(subject: Subject, findings: Sequence[Finding]) -> list[Finding]:
 
 
 def complete_diagnosis(diagnosis: Diagnosis, findings: Sequence[Finding], actions: Collection[str]) -> Diagnosis:
-    """Adds what checks know of the blamed component: what else takes part, and the remedy for the cause it names."""
+    """Add what checks know of the blamed component: the other subjects involved, and the remedy for its cause."""
     if diagnosis.outcome is not Outcome.CAUSE_FOUND or not diagnosis.subjects:
         return diagnosis
     own = findings_on(diagnosis.subjects[0], findings)
@@ -44,7 +44,7 @@ def complete_diagnosis(diagnosis: Diagnosis, findings: Sequence[Finding], action
         wider = {"subjects": tuple(dict.fromkeys(subjects))}
         faults = (*(fault.model_copy(update=wider) for fault in diagnosis.faults[:1]), *diagnosis.faults[1:])
         diagnosis = diagnosis.model_copy(update=wider | {"faults": faults})
-    # A watcher and a check may both have found the cause, and only one of them know its cure.
+    # A watcher and a check may both have found the cause, and only one of them know its remedy.
     named = [finding for finding in own if finding.cause == diagnosis.cause and is_decisive(finding)]
     remedy = next((finding.remedy for finding in sorted(named, key=score_of, reverse=True) if finding.remedy), None)
     if remedy and remedy.name in actions and not diagnosis.action:

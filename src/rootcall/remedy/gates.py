@@ -15,7 +15,7 @@ from rootcall.remedy.settings import RemedySettings
 from rootcall.store.proposals import StoredProposal
 
 UNTARGETED = "Action"
-"""The kind of the stand-in target of a user's action that declares none."""
+"""The kind of the placeholder target that a user's action gets if it declares none."""
 _BRIEF = "triage"
 
 
@@ -25,7 +25,7 @@ class GateInput:
     report: Report
     ledger: Mapping[str, Evidence]
     earlier: Sequence[StoredProposal]
-    """The proposals that were run lately, in any case."""
+    """Recent proposals, in any case."""
     settings: RemedySettings
     now: float
     confirmed: bool = False
@@ -50,20 +50,20 @@ def _subject(gate_input: GateInput) -> tuple[bool, str]:
         return True, "The action declares no target."
     alerts = (labels.get("alertname") for labels in (report.signal.labels, *report.signal.members))
     known = [*report.diagnosis.subjects, *(Subject(kind="Alert", name=name) for name in alerts if name)]
-    if strangers := [target for target in targets if not any(_stands_for(subject, target) for subject in known)]:
+    if others := [target for target in targets if not any(_matches(subject, target) for subject in known)]:
         about = named(report.diagnosis.subjects) or "nothing"
-        return False, f"The action targets {named(strangers)}, but the diagnosis is about {about}."
+        return False, f"The action targets {named(others)}, but the diagnosis is about {about}."
     return True, "The target is among the diagnosis's subjects."
 
 
-def _stands_for(subject: Subject, target: Subject) -> bool:
-    """What either leaves unsaid is no difference, but a namesake somewhere else is."""
+def _matches(subject: Subject, target: Subject) -> bool:
+    """Return whether a subject is the target. A missing field matches any value, but a different one does not."""
     alike = subject.kind == target.kind or subject.kind in VAGUE_KINDS or target.kind in VAGUE_KINDS
     return alike and same_entity(subject, target)
 
 
 def _relevance(gate_input: GateInput) -> tuple[bool, str]:
-    """In any large system something is broken. Mending it does nothing for an alert that it did not cause."""
+    """Require the fault to be tied to the alert. Something is always broken, and fixing it may not help here."""
     diagnosis = gate_input.report.diagnosis
     fault = next(iter(diagnosis.faults), None)
     if fault is None:

@@ -39,7 +39,7 @@ class Arguments(RootModel[dict[str, Any]]):
 
 class _Probe(Template):
     contains: str = ""
-    """What its output must hold, beyond its succeeding."""
+    """What its output must hold, in addition to succeeding."""
 
 
 class OwnAction(Action[Arguments]):
@@ -80,9 +80,9 @@ class OwnAction(Action[Arguments]):
     async def plan(self, parameters: Arguments) -> Plan:
         entry, given = self._entry, parameters.root
         shown = self._runner.prepare(given).shown
-        held = await self._ask("requires", parameters)
-        if held and not held.good:
-            raise RefusedError(f"its precondition does not hold: {held.text.rstrip('.')}")
+        precondition = await self._run_probe("requires", parameters)
+        if precondition and not precondition.good:
+            raise RefusedError(f"its precondition does not hold: {precondition.text.rstrip('.')}")
 
         def filled(text: str) -> str:
             return _PARAMETER.sub(lambda match: str(given.get(match[1], "")), text)
@@ -93,7 +93,7 @@ class OwnAction(Action[Arguments]):
             targets=(Subject(kind=kind, namespace=filled(entry.namespace or "") or None, name=name),),
             preview=entry.description,
             details=(shown,),
-            preconditions=(held.text,) if held else (),
+            preconditions=(precondition.text,) if precondition else (),
             blast_radius=entry.blast_radius,
             connection=f"the configured action {self.name}",
             success=f"`{check.shown}` succeeds." if check else "The case's symptoms are gone.",
@@ -102,19 +102,19 @@ class OwnAction(Action[Arguments]):
         )
 
     async def execute(self, order: Order[Arguments]) -> str:
-        said = _excerpt(await self._runner.prepare(order.parameters.root).run())
-        return f"Ran {self.name}" + (f": {said}" if said else ".")
+        output = _excerpt(await self._runner.prepare(order.parameters.root).run())
+        return f"Ran {self.name}" + (f": {output}" if output else ".")
 
     async def took_effect(self, order: Order[Arguments]) -> bool | None:
-        answer = await self._ask("applied", order.parameters)
+        answer = await self._run_probe("applied", order.parameters)
         return answer.good if answer else None
 
     async def sample(self, order: Order[Arguments]) -> Sample | None:
-        answer = await self._ask("check", order.parameters)
+        answer = await self._run_probe("check", order.parameters)
         return Sample(bool(answer.good), answer.text) if answer else None
 
     async def dry_run(self, order: Order[Arguments]) -> str | None:
-        answer = await self._ask("dry_run", order.parameters)
+        answer = await self._run_probe("dry_run", order.parameters)
         if answer and not answer.good:
             raise RefusedError(answer.text.rstrip("."))
         return answer.text if answer else None
@@ -122,8 +122,8 @@ class OwnAction(Action[Arguments]):
     def _call(self, key: str, parameters: Arguments) -> Call | None:
         return self._runners[key].prepare(parameters.root) if key in self._runners else None
 
-    async def _ask(self, key: str, parameters: Arguments) -> Sample | None:
-        """None if there is no such probe. One that fails cannot tell."""
+    async def _run_probe(self, key: str, parameters: Arguments) -> Sample | None:
+        """Run a probe, or return None if there is no such probe. If it fails to run, its result is unknown."""
         if (call := self._call(key, parameters)) is None:
             return None
         try:
@@ -135,14 +135,15 @@ class OwnAction(Action[Arguments]):
 
 
 def _declared(parameters: Mapping[str, Any]) -> Any:
-    """Parameters are given by name, as a declared tool's are, or as a JSON Schema."""
+    """Return the parameters by name. They may be written that way, as a tool's are, or as a JSON Schema."""
     if parameters.get("type") != "object":
         return parameters
     properties, required = parameters.get("properties", {}), parameters.get("required", ())
     if not (isinstance(properties, dict) and isinstance(required, list | tuple)):
         return parameters
     return {
-        name: {"required": name in required} | one if isinstance(one, dict) else one for name, one in properties.items()
+        name: {"required": name in required} | spec if isinstance(spec, dict) else spec
+        for name, spec in properties.items()
     }
 
 

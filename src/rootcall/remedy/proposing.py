@@ -124,7 +124,7 @@ class Proposer:
         settings = self.context.remedies.settings
         if settings.gates is GateMode.OFF:
             return entry
-        earlier = await self._entries(lambda repository: repository.since(self._lately(entry)))
+        earlier = await self._entries(lambda repository: repository.since(self._history_start(entry)))
         gate_input = gates.GateInput(entry.proposal, report, self.ledger, earlier, settings, time.time(), confirmed)
         reviews = gates.reviews(gate_input)
         if settings.review_model and all(review.passed for review in reviews):
@@ -141,10 +141,9 @@ class Proposer:
             if objections and context.remedies.settings.gates is GateMode.ENFORCE:
                 repository.audit(proposal, who, "withheld", objections=objections)
                 return Escalation(reasons=(f"{proposal.action} on {proposal.target} did not pass review.", *objections))
-            for older in (older for older in repository.pending() if _mend_one_fault(older, entry)):
-                decisions.withdraw(
-                    context, repository, older, f"case {proposal.case} has a newer proposal for this fault"
-                )
+            for older in (older for older in repository.pending() if _fix_same_fault(older, entry)):
+                why = f"case {proposal.case} has a newer proposal for this fault"
+                decisions.withdraw(context, repository, older, why)
             repository.save(entry, who, "made", objections=objections)
             manual = None if instead_of else self._approve_by_policy(repository, entry)
             text = f"Proposed: {proposal.plan.preview}" + (f" It needs approval, since {manual}." if manual else "")
@@ -159,14 +158,13 @@ class Proposer:
         rule = self.context.remedies.settings.rule(entry.proposal.action)
         if rule.mode is not Policy.AUTO:
             return None
-        if reason := approval.why_not_automatic(
-            entry.proposal, rule, repository.since(self._lately(entry)), time.time()
-        ):
+        earlier = repository.since(self._history_start(entry))
+        if reason := approval.why_not_automatic(entry.proposal, rule, earlier, time.time()):
             return reason
         repository.save(decisions.approved(self.context, entry, approval.BY_POLICY), approval.BY_POLICY, "approved")
         return None
 
-    def _lately(self, entry: StoredProposal) -> float:
+    def _history_start(self, entry: StoredProposal) -> float:
         """Return how far back another proposal can matter. One may wait a day for approval, and then to go live."""
         settings = self.context.remedies.settings
         cooldown = settings.rule(entry.proposal.action).cooldown
@@ -180,7 +178,7 @@ class Proposer:
         return await asyncio.to_thread(read)
 
 
-def _mend_one_fault(older: StoredProposal, newer: StoredProposal) -> bool:
+def _fix_same_fault(older: StoredProposal, newer: StoredProposal) -> bool:
     theirs, ours = older.proposal, newer.proposal
     if theirs.undoes or ours.undoes or not theirs.overlaps(ours):
         return False

@@ -56,8 +56,8 @@ async def read_progress(
     try:
         if progress.stage is Stage.OPEN:
             progress = await in_time(context, action.progress(approval.order_for(action, proposal)))
-        elif progress.stage is Stage.ACCEPTED and (sign := await _deployment(context, action, entry, observer)):
-            found |= {"stage": Stage.LIVE, "text": f"It is live: {sign}"}
+        elif progress.stage is Stage.ACCEPTED and (proof := await _deployment(context, action, entry, observer)):
+            found |= {"stage": Stage.LIVE, "text": f"It is live: {proof}"}
     except FAILURES as error:
         found["problem"] = context.redactor.text(str(error))
     progress = progress.model_copy(update=found)

@@ -121,13 +121,15 @@ class RemedySettings(Strict):
         return policy
 
     def rule(self, action: str) -> Rule:
-        """The action's own, or else that of the longest pattern that matches it."""
+        """Return the action's own rule, or else that of the longest pattern that matches it."""
         matching = [name for name in self.policy if fnmatchcase(action, name)]
         name = action if action in self.policy else max(matching, key=len, default=None)
         return self.policy[name] if name else Rule()
 
     def typo(self, actions: Sequence[str]) -> str | None:
-        """A misspelt `deny` would deny nothing. A rule for a pack that is not loaded just now is no mistake."""
+        """Describe a misspelt action in the policy, since a misspelt `deny` would deny nothing.
+
+        A rule for a pack that is not loaded is not reported."""
         families = {name.partition(".")[0] for name in actions}
         for name in self.policy:
             if not any(fnmatchcase(action, name) for action in actions):

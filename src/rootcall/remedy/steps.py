@@ -18,9 +18,9 @@ from rootcall.store.audit import ROOTCALL
 from rootcall.store.proposals import Checking, StoredProposal, writing
 from rootcall.store.work import Wait
 
-POLL_SECONDS = 0.5  # between looks at an action that another process is running
-AFTER_FAILURE = 10.0  # seconds
-LONGEST_PAUSE = 30.0  # seconds between readings of every feed, each of which costs as much as a triage
+POLL_SECONDS = 0.5  # between checks on an action that another process is running
+RETRY_SECONDS = 10.0  # after a step has failed
+LONGEST_PAUSE = 30.0  # seconds between readings of all feeds; each reading costs as much as a triage
 STALE_AFTER = 2 * MINUTE  # good readings from before a gap this long no longer count
 
 
@@ -77,7 +77,7 @@ class FixSteps:
         return None
 
     async def verify(self) -> Wait | None:
-        """Take the next reading if it is due. A run of good readings is followed to its end, however late."""
+        """Take the next reading if it is due. A run of good readings may finish even after the timeout."""
         if (entry := await self._ours(ProposalStatus.APPLIED)) is None:
             return None
         proposal, rules = entry.proposal, self._context.remedies.settings.verify
@@ -88,9 +88,10 @@ class FixSteps:
         sample, now = await self._take_reading(entry, so_far if -early < STALE_AFTER else Checking(due=began))
         overdue = time.time() >= began + rules.timeout and not now.good
         if sample is None or now.good >= rules.samples or now.reverted > 1 or overdue:
-            none = Sample(None, "The action has no success check, and the case no symptom that can be read again.")
-            after = await self._observe(entry).record(proposal.action, (sample or none).text)
-            await conclude(self._context, entry, sample or none, ProposalStatus.APPLIED, (after,))
+            unverifiable = "The action has no success check, and the case no symptom that can be read again."
+            sample = sample or Sample(None, unverifiable)
+            after = await self._observe(entry).record(proposal.action, sample.text)
+            await conclude(self._context, entry, sample, ProposalStatus.APPLIED, (after,))
             return None
         await asyncio.to_thread(self._store_reading, entry, now)
         return Wait(max(now.due - time.time(), 0.0), nearly_done=now.good > 0)
@@ -100,7 +101,7 @@ class FixSteps:
         await asyncio.to_thread(self.release)
         await asyncio.to_thread(write_off_abandoned, self._context)
         entry = await load(self._context, self._proposal)
-        return Wait(AFTER_FAILURE, for_others=True) if entry.unfinished else None
+        return Wait(RETRY_SECONDS, for_others=True) if entry.unfinished else None
 
     def release(self) -> None:
         """Stop holding the target, and leave an unfinished fix for a server to take over. This blocks."""
@@ -116,8 +117,9 @@ class FixSteps:
         pause = interval = context.remedies.settings.verify.interval
         slow = so_far.pause or interval
         reverted = so_far.reverted + 1 if await is_shown(context, action, order) is False else 0
-        sample: Sample | None = Sample(False, "The change no longer stands.")
-        sample = sample if reverted else await success_check(context, action, order)
+        sample = (
+            Sample(False, "The change no longer stands.") if reverted else await success_check(context, action, order)
+        )
         if (sample is None or sample.good) and action.cures and (seen := await self._observe(entry).symptoms()):
             sample = together([sample, seen]) if sample else seen
             if not sample.good:

@@ -1,4 +1,4 @@
-"""Whether what opened a case has gone, judged from a second look at the same feeds."""
+"""Whether the symptoms that opened a case have gone, judged by reading the same feeds again."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -26,12 +26,12 @@ LATEST_POINTS = 2  # the newest point may fall before a scrape lands
 WORSENED = 1.5  # times its earlier level, for a metric to count as a symptom
 _OF_REQUESTS = (Kind.ERRORS, Kind.ERROR_COUNT, Kind.LATENCY)
 
-Course: TypeAlias = dict[tuple[str, str, Unit], Floats]
+SeriesByMetric: TypeAlias = dict[tuple[str, str, Unit], Floats]
 """Samples by component, metric and unit."""
 
 
 def symptoms(before: TriageInput, after: TriageInput, report: Report) -> Sample | None:
-    """None if the case began with no symptom that can be read again."""
+    """Judge whether the case's symptoms have gone. Return None if it has none that can be read again."""
     readings = [*_findings(before, after, report), *_thresholds(before, after, report), *_alerts(before, after)]
     watched = {name for name in (before.alerting, report.diagnosis.component) if name}
     onset = report.onset or report.signal.start or report.signal.time
@@ -42,13 +42,13 @@ def symptoms(before: TriageInput, after: TriageInput, report: Report) -> Sample 
 
 
 def together(samples: Collection[Sample]) -> Sample:
-    """As good as the worst, in the words of all that are so."""
+    """Combine samples into the worst of them, with the text of each that is equally bad."""
     good = next(value for value in (False, None, True) if any(sample.good is value for sample in samples))
     return Sample(good, " ".join(dict.fromkeys(sample.text for sample in samples if sample.good is good)))
 
 
 def _findings(before: TriageInput, after: TriageInput, report: Report) -> Iterator[Sample]:
-    """Of the blamed component and, since a model may have blamed another, of triage's first suspect."""
+    """Judge the findings of the blamed component and, since a model may have blamed another, of triage's first."""
     checked = [[node.subject for node in inputs.map.nodes.values() if node.checked] for inputs in (before, after)]
     suspects = [suspect.component for suspect in report.suspects[:1]]
     first = [
@@ -65,7 +65,7 @@ def _findings(before: TriageInput, after: TriageInput, report: Report) -> Iterat
         if still:
             yield Sample(False, still[0].observation.text)
         elif was and unchecked and not any(same_entity(subject, other) for other in checked[1]):
-            yield Sample(None, f"{subject.name} could not be checked again. {_gap(after)}")
+            yield Sample(None, f"{subject.name} could not be checked again. {_first_blind_spot(after)}")
         elif was:
             yield Sample(True, f"Checks find no fault in {subject.name}.")
 
@@ -76,10 +76,10 @@ def _was_read_again(finding: Finding, before: TriageInput, after: TriageInput) -
 
 
 def _thresholds(before: TriageInput, after: TriageInput, report: Report) -> Iterator[Sample]:
-    """The series that showed the diagnosed condition must be back within the thresholds that they passed.
+    """Judge whether the series that showed the diagnosed condition are back within their thresholds.
 
-    That a second look has no finding would not show it: a fault that lasts becomes the usual level, and a series that
-    has stopped is past no threshold."""
+    The lack of a finding is not enough: a lasting fault becomes the usual level, and a series that has stopped crosses
+    no threshold."""
     diagnosis = report.diagnosis
     for crossed in before.telemetry.thresholds:
         blamed = before.map.key_of(crossed.subject) == diagnosis.component or crossed.subject in diagnosis.subjects[:1]
@@ -101,7 +101,7 @@ def _thresholds(before: TriageInput, after: TriageInput, report: Report) -> Iter
         elif latest and not after.telemetry.partial:  # many queries match only while something is wrong
             yield Sample(True, f"{what} no longer shows, while its other signals are still read.")
         else:
-            yield Sample(None, f"{what} has no fresh samples. {_gap(after)}".strip())
+            yield Sample(None, f"{what} has no fresh samples. {_first_blind_spot(after)}".strip())
 
 
 def _alerts(before: TriageInput, after: TriageInput) -> Iterator[Sample]:
@@ -111,15 +111,15 @@ def _alerts(before: TriageInput, after: TriageInput) -> Iterator[Sample]:
     if any(alert.holds for alert in alerts):
         yield Sample(False, f"The rule of {title} still holds.")
     elif not alerts or any(alert.holds is None for alert in alerts):
-        yield Sample(None, f"The rule of {title} could not be run again. {_gap(after)}")
+        yield Sample(None, f"The rule of {title} could not be run again. {_first_blind_spot(after)}")
     else:
         yield Sample(True, f"The rule of {title} no longer holds.")
 
 
 def _levels(before: TriageInput, after: TriageInput, watched: Collection[str], onset: float) -> Iterator[Sample]:
-    """With no rule to say what is bad, errors and latency that rose must be back."""
-    now = _course(after, watched, _OF_REQUESTS)
-    for key, values in _course(before, watched, _OF_REQUESTS).items():
+    """Judge whether errors and latency that rose have come back down. This is for cases with no alert rule."""
+    now = _series_of(after, watched, _OF_REQUESTS)
+    for key, values in _series_of(before, watched, _OF_REQUESTS).items():
         (component, name, unit), latest = key, _typical(now.get(key, np.empty(0))[-LATEST_POINTS:])
         baseline, usual, typical, held = _compared(before, values, onset)
         # A level that lasted for less than half of the time must stand out from the series' noise.
@@ -129,13 +129,13 @@ def _levels(before: TriageInput, after: TriageInput, watched: Collection[str], o
         if np.isnan(latest):
             yield Sample(None, f"{component}'s {name} has no fresh samples.")
         else:
-            told = f"{quantity(latest, unit)}; it was {quantity(usual, unit)}, and then {quantity(bad, unit)}"
-            yield Sample(bool(latest <= baseline.back_at(bad)[0]), f"{component}'s {name} is {told}.")
+            levels_text = f"{quantity(latest, unit)}; it was {quantity(usual, unit)}, and then {quantity(bad, unit)}"
+            yield Sample(bool(latest <= baseline.back_at(bad)[0]), f"{component}'s {name} is {levels_text}.")
 
 
 def _traffic(before: TriageInput, after: TriageInput, watched: Collection[str], onset: float) -> Iterator[Sample]:
-    """Errors that fell because nobody is asking any more are no recovery."""
-    earlier, now = (_course(inputs, watched, (Kind.TRAFFIC,)) for inputs in (before, after))
+    """Judge whether requests still arrive. Errors that fell because traffic stopped are not a recovery."""
+    earlier, now = (_series_of(inputs, watched, (Kind.TRAFFIC,)) for inputs in (before, after))
     for key, values in earlier.items():
         component, _, unit = key
         usual = _compared(before, values, onset)[1]
@@ -143,21 +143,21 @@ def _traffic(before: TriageInput, after: TriageInput, watched: Collection[str], 
         latest = float(np.nan_to_num(_typical(now.get(key, np.empty(0))[-LATEST_POINTS:])))
         if not usual > 0:
             continue
-        told = f"{quantity(latest, unit)}, against {quantity(usual, unit)} before the trouble"
+        levels_text = f"{quantity(latest, unit)}, against {quantity(usual, unit)} before the trouble"
         if key not in now and after.telemetry.partial:
-            yield Sample(None, f"{component}'s traffic could not be read. {_gap(after)}")
+            yield Sample(None, f"{component}'s traffic could not be read. {_first_blind_spot(after)}")
         elif latest < COLLAPSED * usual:
-            yield Sample(False, f"{component}'s traffic has vanished: it is {told}.")
+            yield Sample(False, f"{component}'s traffic has vanished: it is {levels_text}.")
         else:
-            yield Sample(True, f"{component}'s traffic is {told}.")
+            yield Sample(True, f"{component}'s traffic is {levels_text}.")
     series = (after.table(alert.metric.evidence).values[alert.metric.row] for alert in after.telemetry.alerts)
     silent = [np.isnan(values[-LATEST_POINTS:]).all() for values in series]
     if not earlier and silent and all(silent):
         yield Sample(None, "The alert's series has stopped, and no metric shows that requests still arrive.")
 
 
-def _course(inputs: TriageInput, components: Collection[str], kinds: Collection[Kind]) -> Course:
-    """Traffic adds up over a component's series; of the others the worst counts."""
+def _series_of(inputs: TriageInput, components: Collection[str], kinds: Collection[Kind]) -> SeriesByMetric:
+    """Return the components' series. Traffic is summed; for other kinds the worst series counts."""
     rows = defaultdict(list)
     for row, metric in enumerate(inputs.metrics):
         if metric.component in components and metric.kind in kinds and not metric.peer:
@@ -168,7 +168,7 @@ def _course(inputs: TriageInput, components: Collection[str], kinds: Collection[
 
 
 def _compared(inputs: TriageInput, values: Floats, onset: float) -> tuple[Baseline, float, float, float]:
-    """One series as triage saw it: its baseline, and its usual, typical and worst levels."""
+    """Return a series' baseline and its usual, typical and worst levels, as triage saw them."""
     split = split_at(inputs.times, inputs.step, onset)
     found = levels(values[None, :], inputs.times, split, troubled=may_hold_faults(inputs))
     return Baseline(found.usual, found.upper), float(found.usual[0]), float(found.typical[0]), float(found.level[0])
@@ -179,5 +179,5 @@ def _typical(values: Floats) -> float:
     return float(np.median(present)) if len(present) else np.nan
 
 
-def _gap(inputs: TriageInput) -> str:
+def _first_blind_spot(inputs: TriageInput) -> str:
     return next(iter(inputs.telemetry.blind_spots), "")

@@ -14,7 +14,7 @@ from rootcall.store.audit import ROOTCALL
 from rootcall.store.proposals import ProposalRepository, StoredProposal, writing
 from rootcall.store.work import Work
 
-ABANDONED = HOUR  # by when whoever was to carry on with a proposal would have, and it must stop holding its target
+ABANDONED = HOUR  # after this long with no process working on it, a proposal is closed and frees its target
 _OUTCOMES = {True: Recovery.RECOVERED, False: Recovery.NOT_RECOVERED, None: Recovery.UNKNOWN}
 _HOW = {
     (ProposalStatus.APPLIED, Recovery.RECOVERED): "worked",
@@ -69,7 +69,7 @@ def is_abandoned(context: Context, repository: ProposalRepository, entry: Stored
 
 
 def write_off(repository: ProposalRepository, entry: StoredProposal) -> None:
-    """Close an abandoned proposal, with no look at its target."""
+    """Close an abandoned proposal without reading its target."""
     proposal = entry.proposal
     status, reason = {
         ProposalStatus.APPROVED: (ProposalStatus.REFUSED, "Nothing was changed: it was never started."),

@@ -80,7 +80,7 @@ class Approvals:
         self._database = database
 
     def use(self, case: str, call: str) -> bool | None:
-        """The decision on this call, or None if there is none yet, in which case it is now asked for."""
+        """Return the decision on this call, using up an approval. If there is none yet, request one and return None."""
         live = (approvals.c.case_id == case, approvals.c.call == call, approvals.c.state != ApprovalState.WITHDRAWN)
         with self._database.writing(f"approvals:{case}") as db:
             row = db.execute(select(approvals).where(*live, ~approvals.c.used)).first()

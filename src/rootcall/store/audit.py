@@ -12,7 +12,7 @@ from rootcall.store.database import Database
 from rootcall.store.schema import metadata
 
 ROOTCALL = "(rootcall)"
-"""Who did what no person asked for."""
+"""The actor recorded for what rootcall does by itself."""
 
 audit = Table(
     "audit",
@@ -37,7 +37,7 @@ class AuditEntry(Frozen):
 
 
 def record(db: Connection, who: str, action: str, case: str | None = None, /, **details: Any) -> None:
-    """Adds an entry in the transaction of the change that it describes. An action reads `noun.verb`."""
+    """Add an entry in the transaction of the change that it describes. An action is written `noun.verb`."""
     db.execute(insert(audit).values(time=time.time(), who=who, action=action, case_id=case, details=details))
 
 
@@ -59,7 +59,7 @@ class Audit:
         case: str | None = None,
         since: float | None = None,
     ) -> list[AuditEntry]:
-        """The newest first. `action` matches by its start, so `proposal` finds `proposal.approved`."""
+        """Return entries, the newest first. `action` is a prefix, so `proposal` finds `proposal.approved`."""
         query = select(audit, audit.c.case_id.label("case")).order_by(audit.c.id.desc()).limit(limit)
         query = query if before is None else query.where(audit.c.id < before)
         query = query if since is None else query.where(audit.c.time >= since)

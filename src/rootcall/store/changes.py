@@ -114,7 +114,7 @@ def _earlier_deploys(
     first = min(deploy.time for deploy in deploys)
     theirs = (
         changes.c.kind == ChangeKind.DEPLOY,
-        changes.c.component.in_({change_record.component.lower() for change_record in deploys}),
+        changes.c.component.in_({deploy.component.lower() for deploy in deploys}),
         *visible,
     )
     place = [changes.c[name] for name in _PLACE]
@@ -128,7 +128,7 @@ def _earlier_deploys(
 
 
 def expire(db: Connection, before: float) -> None:
-    """Delete what was recorded before a time, but for each component's last such deploy: the next one starts there."""
+    """Delete changes recorded before a time. Keep each component's last deploy, where the next one's range starts."""
     later = changes.alias("later")
     replaced = exists().where(
         *(later.c[name] == changes.c[name] for name in (*_PLACE, "kind")),

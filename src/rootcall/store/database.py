@@ -51,15 +51,15 @@ def after_commit(db: Connection, callback: Callable[[], object]) -> None:
 
 
 class Database:
-    """Its methods block, and every wait in them has a deadline. Async code calls them in a thread."""
+    """A connection pool. Its methods block, each with a deadline, so async code calls them in a thread."""
 
     def __init__(self, location: Path | str | None) -> None:
-        """Opens a SQLite file or a database's URL. With None, nothing outlives the process."""
+        """Open a SQLite file or a database's URL. With None, the database is in memory."""
         self.url = url_of(location)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         # SQLite's own waiting is by sleeps of up to 100 ms, so the threads of one process queue here instead.
         self._turn = threading.RLock()
-        with self._explained():
+        with self._as_store_errors():
             self.engine = _sqlite(self.url) if self.is_sqlite else _postgresql(self.url)
         self.warns_of_blocking = False
         """Whether to log a transaction that is begun on an event loop, which is a bug in a server."""
@@ -81,17 +81,17 @@ class Database:
                 yield db
             return
         self._check_thread()
-        with self._explained(), self.engine.begin() as db:
+        with self._as_store_errors(), self.engine.begin() as db:
             yield db
 
     @contextmanager
     def writing(self, lock: str | None = None) -> Iterator[Connection]:
-        """One transaction. Those that name the same `lock` run one at a time, across processes."""
+        """Begin a write transaction. Those that name the same `lock` run one at a time, across processes."""
         self._check_thread()
         callbacks: list[Callable[[], object]] = []
         with (
             self._taking_turns(),
-            self._explained(),
+            self._as_store_errors(),
             self.engine.connect() as db,
             db.execution_options(writes=True, **{AFTER_COMMIT: callbacks}).begin(),
         ):
@@ -121,7 +121,7 @@ class Database:
                 log.warning("the store was called on the event loop, from:\n%s", "".join(format_stack(limit=8)))
 
     def insert(self, table: Table) -> "Insert":
-        """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`, which both dialects spell alike."""
+        """Return an INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update` in either dialect."""
         if self.is_sqlite:
             from sqlalchemy.dialects import sqlite
 
@@ -131,7 +131,7 @@ class Database:
         return postgresql.insert(table)  # type: ignore[return-value]
 
     def _prepare(self) -> None:
-        """Creates or migrates the schema. Safe when many processes start at once."""
+        """Create or migrate the schema. This is safe when many processes start at once."""
         with self.reading() as db:
             if _revision(db) == schema.REVISION:
                 return
@@ -148,7 +148,7 @@ class Database:
                 migrate(db)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_store_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, sqlite3.Error, DBAPIError, PoolTimeoutError) as error:
@@ -157,9 +157,9 @@ class Database:
             if isinstance(error, IntegrityError | ProgrammingError) and not forbidden:
                 raise  # our own mistake, not the machine's
             why = str(cause or getattr(error, "strerror", None) or error).strip().partition("\n")[0]
-            cure = "ROOTCALL_HOME moves it" if self.is_sqlite else "check ROOTCALL_DATABASE_URL"
-            cure = "grant its role CREATE on the database and on the schema" if forbidden else cure
-            raise StoreError(f"cannot use the store at {self}: {why}; {cure}") from None
+            hint = "ROOTCALL_HOME moves it" if self.is_sqlite else "check ROOTCALL_DATABASE_URL"
+            hint = "grant its role CREATE on the database and on the schema" if forbidden else hint
+            raise StoreError(f"cannot use the store at {self}: {why}; {hint}") from None
 
 
 def url_of(location: Path | str | None) -> URL:
@@ -198,14 +198,14 @@ def _sqlite(url: URL) -> Engine:
 
 def _configure(connection: sqlite3.Connection, _record: Any) -> None:
     connection.isolation_level = None  # `_begin` starts transactions, so that schema changes are in them too
-    give_up = time.monotonic() + BUSY_SECONDS
+    deadline = time.monotonic() + BUSY_SECONDS
     while True:
         try:
             connection.execute("PRAGMA journal_mode=WAL")
             break
         except sqlite3.OperationalError as error:
             # This one statement does not wait for a lock by itself.
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
     connection.execute("PRAGMA synchronous=NORMAL")

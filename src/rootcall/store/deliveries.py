@@ -1,4 +1,4 @@
-"""What each destination is owed of each case, and what it said last."""
+"""The outbox: the news of each case that is to be sent to each destination, and each destination's memo."""
 
 import time
 from collections.abc import Mapping
@@ -77,7 +77,7 @@ class Deliveries:
         self._database = database
 
     def add(self, db: Connection, case: str, name: str, news: str, key: str, **more: str | None) -> bool:
-        """Return whether it is new: adding the same news under the same key again does nothing."""
+        """Queue news, and return whether it is new. Adding the same news under the same key again does nothing."""
         now = time.time()
         row: dict[str, Any] = {"case_id": case, "destination": name, "news": news, "attempts": 0, **more}
         row |= {"id": ".".join(filter(None, [case, name, news, key])), "created": now, "due": now}
@@ -115,7 +115,7 @@ class Deliveries:
                 db.execute(row.on_conflict_do_update(index_elements=["case_id", "destination"], set_=values))
 
     def failed(self, message: OutboxMessage, error: str, wait: float | None, owner: str | None) -> None:
-        """With no `wait`, it is not tried again. `owner` is the command that will try, if no workflow will."""
+        """Record a failed attempt, which with no `wait` is the last. `owner` is the command that will retry, if any."""
         with self._database.writing() as db:
             if wait is None:
                 self._settle(db, message, f"Not sent to {message.destination}: {error}", DeliveryState.FAILED, error)

@@ -75,7 +75,7 @@ def indexable(text: str | None) -> str | None:
 
 
 def columns(signal: Signal, report: Report | None) -> dict[str, Any]:
-    """What is kept beside a case for lists and searches."""
+    """Return the columns that are stored beside a case for lists and searches."""
     gist: dict[str, Any] = {"title": shortened(signal.title, 300), "count": signal.count}
     if signal.kind is SignalKind.ALERT and (subject := signal.subject) and subject.kind != "Namespace":
         gist["subject"] = shortened(subject.name, 100)
@@ -93,7 +93,7 @@ def columns(signal: Signal, report: Report | None) -> dict[str, Any]:
 
 
 def page(database: Database, wanted: Filter, limit: int, cursor: str | None = None) -> tuple[list[Listed], str | None]:
-    """The newest first, and the cursor of the next page if there is one."""
+    """Return a page of cases, the newest first, and the cursor of the next page if there is one."""
     shown: tuple[str, ...] = ("id", "created", "status", "kind", "namespace", "outcome", "repeats", "leader", "run_id")
     shown += ("resolved", "caveat")
     newest = (cases.c.created.desc(), cases.c.id.desc())

@@ -78,7 +78,7 @@ class Index:
         self._database = database
 
     def held(self, shelf: str) -> dict[str, Row[Any]]:
-        """The version, digest and link of each page, by its key."""
+        """Return the version, digest and link of each page, by its key."""
         query = select(pages.c.key, pages.c.version, pages.c.digest, pages.c.link).where(pages.c.shelf == shelf)
         with self._database.reading() as db:
             return {row.key: row for row in db.execute(query)}
@@ -102,13 +102,13 @@ class Index:
                 db.execute(insert(passages), rows)
 
     def profiles(self, among: Collection[str]) -> list[Row[Any]]:
-        """The shelf, key, number, topic and profile of every passage on some shelves, in one order on any database."""
+        """Return the shelf, key, number, topic and profile of each passage on some shelves, in a stable order."""
         query = select(*(column for column in passages.c if column.name != "text")).where(passages.c.shelf.in_(among))
         with self._database.reading() as db:
             return sorted(db.execute(query), key=lambda row: (row.key, row.number, row.shelf))
 
     def texts(self, places: Collection[tuple[str, str, int]]) -> dict[tuple[str, str, int], Row[Any]]:
-        """The text, topic, source and link of passages, by shelf, key and number."""
+        """Return the text, topic, source and link of passages, by shelf, key and number."""
         place = (passages.c.shelf, passages.c.key, passages.c.number)
         query = select(*place, passages.c.text, passages.c.topic, pages.c.source, pages.c.link).join(
             pages, _same_page()
@@ -119,7 +119,7 @@ class Index:
             }
 
     def synced(self) -> dict[str, float]:
-        """When each shelf was last brought wholly up to date."""
+        """Return when each shelf was last fully synced."""
         with self._database.reading() as db:
             return {row.shelf: row.synced for row in db.execute(select(shelves))}
 
@@ -130,7 +130,7 @@ class Index:
             db.execute(upsert.on_conflict_do_update(index_elements=["shelf"], set_=now))
 
     def discard(self, keeping: Collection[str], unless_since: float) -> None:
-        """Removes every other shelf, except those that another configuration has synced since a time."""
+        """Remove every other shelf, except those that another configuration has synced since a time."""
         with self._database.writing(LOCK) as db:
             kept = [*keeping, *db.scalars(select(shelves.c.shelf).where(shelves.c.synced >= unless_since))]
             for table in (passages, pages, shelves):

@@ -11,7 +11,7 @@ STATEMENT_SECONDS = 20.0
 
 
 class _Connection(psycopg.Connection[Any]):
-    """PostgreSQL's own `statement_timeout` is no help when it is the server that has frozen."""
+    """Times statements out in the client, since `statement_timeout` is no help when the server has frozen."""
 
     deadline: float | None = STATEMENT_SECONDS
 
@@ -39,7 +39,7 @@ def _restore_deadline(connection: _Connection | None, _record: Any) -> None:
 
 
 def _without_nuls(_db: Any, _cursor: Any, statement: str, values: Any, _context: Any, many: bool) -> tuple[str, Any]:
-    """PostgreSQL's text cannot hold the character zero, which a log line can."""
+    """Replace NUL characters, which a log line can hold and PostgreSQL's text cannot."""
 
     def clean(row: Any) -> Any:
         if not isinstance(row, dict):

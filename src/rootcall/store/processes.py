@@ -32,9 +32,9 @@ from sqlalchemy import (
 from rootcall.store.database import Database, StoreError
 from rootcall.store.schema import metadata
 
-COMMAND_TIMEOUT = 30.0  # seconds of silence after which a command is taken for dead
+COMMAND_TIMEOUT = 30.0  # seconds with no heartbeat, after which a command is presumed dead
 BEATS_PER_TIMEOUT = 8
-LEFT = 0.0  # the `until` of a server that stopped by choice
+LEFT = 0.0  # the `until` of a server that shut down cleanly
 QUEUED_BY_0005 = "schema-0005"
 """The owner that the migration gives to work which the first release had queued."""
 
@@ -68,9 +68,10 @@ class Process:
         self._open_here.add(self.id)
 
     def start(self, server_timeout: float | None = None, *, takes_cases: bool = False) -> None:
-        """Start the heartbeat. It has a thread, since a process whose event loop is busy is still alive.
+        """Start the heartbeat, in a thread so that a busy event loop does not stop it.
 
-        The process also locks a file. The system frees that when it dies, so its neighbours know at once."""
+        The process also locks a file. The system frees the lock when the process dies, so others on this machine know
+        at once."""
         self._timeout = server_timeout or COMMAND_TIMEOUT
         self._role = {"is_server": server_timeout is not None, "takes_cases": takes_cases}
         with contextlib.suppress(OSError):
@@ -82,14 +83,17 @@ class Process:
         self._thread.start()
 
     def stop(self) -> None:
-        """A server's row stays until another server has taken over its workflows."""
+        """Stop the heartbeat. A server's row stays until another server has taken over its workflows."""
         self._open_here.discard(self.id)
         if not self._thread.is_alive():
             return
         self._stopping.set()
         self._thread.join()
         with contextlib.suppress(StoreError):
-            self._write(literal(LEFT)) if self._role["is_server"] else self.forget(self.id)
+            if self._role["is_server"]:
+                self._write(literal(LEFT))
+            else:
+                self.forget(self.id)
         if self._lock and self._folder:
             (self._folder / f"{self.id}.lock").unlink(missing_ok=True)
             self._lock.close()
@@ -119,11 +123,13 @@ class Process:
         return select(processes, self._now().label("now"))
 
     def _is_gone(self, row: Row[Any]) -> bool:
-        """A server does not count silence from a time when it could not reach the database itself."""
+        """Return whether a process has left, exited or let its heartbeat expire.
+
+        In a server, time when the database was unreachable does not count towards the expiry."""
         now = time.monotonic()
-        has_listened = now - self._connected >= self._timeout and now - self._last_beat < self._timeout / 2
-        is_silent = row.until < row.now and (has_listened or not self._role["is_server"])
-        return bool(row.until == LEFT or is_silent or (row.id not in self._open_here and self._has_exited(row.id)))
+        was_connected = now - self._connected >= self._timeout and now - self._last_beat < self._timeout / 2
+        has_expired = row.until < row.now and (was_connected or not self._role["is_server"])
+        return bool(row.until == LEFT or has_expired or (row.id not in self._open_here and self._has_exited(row.id)))
 
     def _has_exited(self, process: str) -> bool:
         if self._folder is None:

@@ -87,9 +87,9 @@ class StoredProposal(Frozen):
     proposal: Proposal
     terms: ApprovalConstraints = ApprovalConstraints()
     cause: str | None = None
-    """The diagnosed cause that it would mend."""
+    """The diagnosed cause that it would fix."""
     owner: str | None = None
-    """The process that last worked on it. A workflow carries one that has none."""
+    """The process that last worked on it. None while a workflow has it."""
     origin: dict[str, Any] | None = None
     """How the approving process reached the target, which whoever takes over must share."""
     checking: Checking | None = None
@@ -102,21 +102,21 @@ class StoredProposal(Frozen):
 
     @property
     def unfinished(self) -> bool:
-        """An undo only puts things back as they were, so it awaits no verdict."""
+        """Whether it is under way or awaits a verdict. An undo only restores the earlier state, so it needs none."""
         judged = self.verdict or self.proposal.undoes
         return self.proposal.status in _UNDER_WAY or (self.proposal.status is ProposalStatus.APPLIED and not judged)
 
     @model_validator(mode="before")
     @classmethod
     def _from_a_lease(cls, stored: Any) -> Any:
-        """Up to schema 0005 an entry had a lease of its own."""
+        """Convert an entry from schema 0005 or earlier, which had a lease in place of an owner."""
         if not (isinstance(stored, dict) and "lease" in stored):
             return stored
         lease, rest = stored["lease"], {key: value for key, value in stored.items() if key != "lease"}
         return rest | {"owner": QUEUED_BY_0005, "origin": lease and lease["origin"]}
 
     def having(self, **fields: Any) -> "StoredProposal":
-        """A copy with these fields changed, whether they are its own or its proposal's."""
+        """Return a copy with these fields changed, whether they are its own or its proposal's."""
         own = {name: fields.pop(name) for name in list(fields) if name in StoredProposal.model_fields}
         return self.model_copy(update={"proposal": self.proposal.model_copy(update=fields)} | own)
 
@@ -166,7 +166,7 @@ class ProposalRepository:
         return [StoredProposal.model_validate(entry) for entry in self.db.scalars(query)]
 
     def put(self, entry: StoredProposal) -> None:
-        """For a change that nobody need hear of, such as a new owner."""
+        """Store a change that needs no audit entry, such as a new owner."""
         proposal = entry.proposal
         state = {"status": proposal.status, "unfinished": entry.unfinished, "entry": entry.model_dump(mode="json")}
         if not self.db.execute(update(proposals).where(proposals.c.id == proposal.id).values(**state)).rowcount:
@@ -174,7 +174,7 @@ class ProposalRepository:
             self.db.execute(insert(proposals).values(**keys, **state))
 
     def save(self, entry: StoredProposal, who: str, verb: str, **details: Any) -> None:
-        """Stores a change, its line in the audit log and its case's report, all or none."""
+        """Store a change, with its entry in the audit log and its case's updated report."""
         proposal = entry.proposal
         self.put(entry)
         self.audit(proposal, who, verb, **details)
@@ -183,7 +183,7 @@ class ProposalRepository:
             self.publish(Report.model_validate(stored))
 
     def publish(self, report: Report) -> Report:
-        """Stores a report, brought up to date with its case's proposals."""
+        """Store a report, brought up to date with its case's proposals."""
         if entries := self.of_case(report.case):
             escalation = next((entry.escalation for entry in entries if entry.escalation), None)
             current = {
@@ -219,6 +219,6 @@ def reading(database: Database) -> Iterator[ProposalRepository]:
 
 @contextmanager
 def writing(database: Database) -> Iterator[ProposalRepository]:
-    """Writers take turns across every process, which is what makes a token single-use."""
+    """Begin a write transaction. They run one at a time across all processes, which makes a token single-use."""
     with database.writing("proposals") as db:
         yield ProposalRepository(db)

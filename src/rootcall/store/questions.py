@@ -64,7 +64,7 @@ def is_asked(db: Connection, question: str) -> bool:
 
 
 def give_answer(db: Connection, question: str, answer: Answer) -> None:
-    """The first answer stands."""
+    """Store a question's answer, unless it has one already."""
     given = answer.model_dump(mode="json")
     unanswered = update(questions).where(questions.c.id == question, UNANSWERED)
     if db.execute(unanswered.values(answer=given)).rowcount:

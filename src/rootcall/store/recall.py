@@ -1,4 +1,4 @@
-"""Finds earlier cases by what lists keep of them, so that only the few that are chosen need be read whole."""
+"""Finds earlier cases by their list columns, so that only the few that are chosen are read whole."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from rootcall.store.database import Database
 from rootcall.store.proposals import proposals
 from rootcall.store.tables import cases
 
-NEWEST = 200  # of each way of being alike
+NEWEST = 200  # cases from each of the searches
 
 JUDGED = cases.c.feedback.is_not(None)
 
@@ -33,7 +33,7 @@ class Earlier:
 
 class Recall:
     def __init__(self, database: Database, namespaces: Collection[str | None] | None, besides: str | None) -> None:
-        """Sees the cases of some namespaces, among which None is that of cases with none, or else all cases."""
+        """`namespaces` limits the cases, or None allows all. A None among them allows cases with no namespace."""
         self._database = database
         self._seen = [cases.c.outcome.is_not(None), cases.c.id != (besides or "")]
         if namespaces is not None:
@@ -45,7 +45,7 @@ class Recall:
             return db.scalar(select(cases.c.id).where(*self._seen).limit(1)) is not None
 
     def alike(self, fingerprint: str | None, words: Sequence[str]) -> list[Earlier]:
-        """The newest cases that people judged, those with the fingerprint, and those that hold any of the words."""
+        """Return the newest cases that have feedback, that have the fingerprint, or that contain any of the words."""
         acted = cases.c.id.in_(select(proposals.c.case_id).where(proposals.c.status == ProposalStatus.APPLIED))
         found = (cases.c.outcome == Outcome.CAUSE_FOUND, cases.c.leader.is_(None))
         ways: list[tuple[ColumnElement[bool], ...]] = [(JUDGED,)]

@@ -1,4 +1,4 @@
-"""Deletes what has served its time. Reports, events, answers and the audit log stay."""
+"""Deletes old evidence and other expired rows. Reports, events, answers and the audit log stay."""
 
 from sqlalchemy import delete, select, update
 
@@ -13,7 +13,7 @@ BATCH = 20  # cases in one transaction, which holds up every other writer on SQL
 
 
 def expire(database: Database, kept: float, now: float) -> int:
-    """Deletes one batch of evidence that is older than `kept` seconds, and old changes. Says of how many cases."""
+    """Delete a batch of evidence older than `kept` seconds, and old changes. Return the number of cases affected."""
     cases, states = tables.cases, tables.states
     idle = (cases.c.status != CaseStatus.OPEN, cases.c.id.not_in(select(questions.c.case_id).where(UNANSWERED)))
     with database.writing("retention") as db:

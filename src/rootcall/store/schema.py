@@ -17,7 +17,7 @@ def case_key(*, primary: bool = True) -> Column[str]:
 
 
 def whole() -> MetaData:
-    """Every table. Each is defined in the module that uses it, which most commands never import."""
+    """Return the metadata of every table. Each is defined in the module that uses it, so those are imported first."""
     package = import_module("rootcall.store")
     for module in iter_modules(package.__path__, f"{package.__name__}."):
         if not module.name.endswith(".postgresql"):  # which has no table, and imports the driver

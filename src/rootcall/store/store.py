@@ -57,7 +57,7 @@ class CaseRecord:
     predecessor: str | None
     """The case of the last time that this alert fired."""
     leader: str | None
-    """The case that speaks for this one, because triage found the same cause in both."""
+    """The earlier case whose report covers this one, because triage found the same cause in both."""
     repeats: int
     resolved: float | None
     feedback: Feedback | None
@@ -95,7 +95,7 @@ class Store:
             db.execute(row.on_conflict_do_update(index_elements=["name"], set_=probe))
 
     def secret(self, name: str) -> bytes:
-        """A random key that is made once and shared by every process that uses this store."""
+        """Return a random key that is made once and shared by every process that uses this store."""
         with self.database.writing("secrets") as db:
             value = db.scalar(select(tables.settings.c.value).where(tables.settings.c.name == name))
             if value is None:
@@ -131,7 +131,7 @@ class Store:
             return CaseStatus(db.execute(select(tables.cases.c.status).where(tables.cases.c.id == case)).scalar_one())
 
     def case(self, prefix: str) -> CaseRecord:
-        """The case whose id starts with `prefix`; `last` is the newest."""
+        """Return the case whose id starts with `prefix`; `last` is the newest."""
         if exact := self.find(prefix):
             return exact
         if prefix == "last":
@@ -146,7 +146,7 @@ class Store:
         return found[0]
 
     def cases(self, limit: int, *, calls: bool = False) -> list[CaseRecord]:
-        """The newest first. Single tool calls are left out unless asked for."""
+        """Return cases, the newest first. Single tool calls are left out unless asked for."""
         query = select(tables.cases).order_by(tables.cases.c.created.desc()).limit(limit)
         with self.database.reading() as db:
             rows = db.execute(query if calls else query.where(tables.cases.c.kind != SignalKind.CALL))
@@ -297,7 +297,7 @@ def _advance(db: Connection, case: str, counter: str) -> int:
 
 @cache
 def _advancing(counter: str) -> Prepared:
-    """Building the statement takes longer than running it."""
+    """Return the statement that increments a counter. It is cached, since building it takes longer than running it."""
     column = tables.cases.c[counter]
     change = update(tables.cases).where(tables.cases.c.id == bindparam("case")).values({counter: column + 1})
     return Prepared(change.returning(column))

@@ -35,7 +35,7 @@ class Tokens:
         self._database = database
 
     def create(self, caller: Caller, by: str) -> str:
-        """The token, which cannot be had again."""
+        """Create and return a token. It cannot be read again later."""
         if not re.fullmatch(NAME, caller.name):
             raise InputError("a token's name has up to 64 letters, digits and any of _.@-")
         token = f"rc_{secrets.token_urlsafe(32)}"
@@ -61,5 +61,5 @@ class Tokens:
     def holders(self) -> list[Caller]:
         with self._database.reading() as db:
             return [
-                Caller.model_validate(scalar) for scalar in db.scalars(select(tokens.c.caller).order_by(tokens.c.name))
+                Caller.model_validate(caller) for caller in db.scalars(select(tokens.c.caller).order_by(tokens.c.name))
             ]

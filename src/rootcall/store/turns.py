@@ -27,14 +27,14 @@ class Turns:
         self._database = database
 
     def want(self, turn: str, model: str, request: dict[str, Any]) -> None:
-        """Puts a turn on offer, or says that it is still wanted."""
+        """Offer a turn to clients, or record that it is still wanted."""
         now = time.time()
         row = self._database.insert(turns).values(id=turn, model=model, request=request, offered=0, wanted=now)
         with self._database.writing() as db:
             db.execute(row.on_conflict_do_update(index_elements=["id"], set_={"wanted": now}))
 
     def next(self, model: str | None) -> dict[str, Any] | None:
-        """The unanswered turn that was handed out longest ago, so that a client that died loses none."""
+        """Return the unanswered turn that was handed out longest ago, so that a dead client's turn is offered again."""
         now = time.time()
         wanted = [turns.c.reply.is_(None), turns.c.wanted > now - ABANDONED_SECONDS]
         query = select(turns.c.id, turns.c.request).where(*wanted, *([turns.c.model == model] if model else []))
@@ -44,12 +44,9 @@ class Turns:
         return {"id": row.id, **row.request} if row else None
 
     def answer(self, turn: str, reply: dict[str, Any]) -> bool:
+        unanswered = update(turns).where(turns.c.id == turn, turns.c.reply.is_(None))
         with self._database.writing() as db:
-            return bool(
-                db.execute(
-                    update(turns).where(turns.c.id == turn, turns.c.reply.is_(None)).values(reply=reply)
-                ).rowcount
-            )
+            return bool(db.execute(unanswered.values(reply=reply)).rowcount)
 
     def reply(self, turn: str) -> dict[str, Any] | None:
         with self._database.reading() as db:
@@ -57,6 +54,6 @@ class Turns:
         return reply
 
     def withdraw(self, turn: str) -> None:
-        """An answered turn stays a while, in case its worker dies before storing the answer."""
+        """Remove a turn if it is unanswered. An answer stays a while, in case its worker dies before storing it."""
         with self._database.writing() as db:
             db.execute(delete(turns).where(turns.c.id == turn, turns.c.reply.is_(None)))

@@ -1,4 +1,4 @@
-"""What watchers and schedules keep, and which process runs each."""
+"""The stored state of watchers and schedules, and which process runs each."""
 
 import zlib
 from collections.abc import Collection, Iterable, Mapping
@@ -93,7 +93,7 @@ class WatchStore:
         self._database, self._process = database, process
 
     def hold(self, keys: Collection[str]) -> dict[str, float | None]:
-        """Take every post that no live process owns. Return those that we own, with when a look is asked for."""
+        """Take every job that no live process owns. Return ours, each with the time of any requested run."""
         process = self._process
         with self._database.writing("watch") as db:
             db.execute(self._database.insert(posts).on_conflict_do_nothing(), [{"key": key} for key in keys])
@@ -107,7 +107,7 @@ class WatchStore:
             db.execute(update(posts).where(posts.c.key.in_(keys), posts.c.owner == self._process.id).values(owner=None))
 
     def save(self, key: str, status: Mapping[str, Any], memory: bytes | None = None) -> bool:
-        """False, with nothing written, if another process has taken the post."""
+        """Store a job's state. Return False, and write nothing, if another process has taken the job."""
         packed = {} if memory is None else {"memory": zlib.compress(memory, codec.LEVEL)}
         mine = update(posts).where(posts.c.key == key, posts.c.owner == self._process.id)
         with self._database.writing() as db:
@@ -124,7 +124,7 @@ class WatchStore:
             return {row.key: row.status for row in rows if row.status}
 
     def ask(self, key: str, at: float, why: str) -> None:
-        """Asks whoever holds a post to look. Of two requests, the earlier stands."""
+        """Request a run from whichever process owns a job. Of two requests, the earlier is kept."""
         sooner = or_(posts.c.asked_at.is_(None), posts.c.asked_at > at)
         with self._database.writing() as db:
             db.execute(self._database.insert(posts).on_conflict_do_nothing().values(key=key))
@@ -137,7 +137,7 @@ class WatchStore:
         return why
 
     def add_look(self, case: str, key: str, now: float, wakes_per_hour: int = 0) -> bool:
-        """Returns whether the look may wake a model, which it may if the past hour has left room."""
+        """Record a check run, and return whether it may call a model under the hourly limit."""
         woken = select(func.count()).where(looks.c.woke, looks.c.time > now - HOUR)
         with self._database.writing("wakes") as db:
             woke = bool(wakes_per_hour) and (db.scalar(woken) or 0) < wakes_per_hour
@@ -145,26 +145,28 @@ class WatchStore:
         return woke
 
     def clear(self, key: str, now: float, series: Collection[str] | None = None) -> None:
-        """Marks as over the notifications of some series, or all of a watcher's."""
+        """Mark as over the notifications of some series, or all of a watcher's."""
         self._clear(key, now, *([] if series is None else [notifications.c.series.in_(series)]))
 
     def reopen(self, key: str, series: Collection[str]) -> None:
-        """Make the latest notification of each series stand again. If its case has a verdict, it needs a new case."""
+        """Reopen the latest notification of each series. If its case has a verdict, it will get a new case."""
         with self._database.writing() as db:
-            for one in series:
-                its = select(notifications.c.id).where(notifications.c.post == key, notifications.c.series == one)
-                latest = its.order_by(notifications.c.time.desc()).limit(1).scalar_subquery()
+            for name in series:
+                of_series = select(notifications.c.id).where(
+                    notifications.c.post == key, notifications.c.series == name
+                )
+                latest = of_series.order_by(notifications.c.time.desc()).limit(1).scalar_subquery()
                 db.execute(update(notifications).where(notifications.c.id == latest).values(cleared=None))
                 gist = select(tables.cases.c.gist).where(tables.cases.c.id == notifications.c.case_id)
                 if has_verdict(db.scalar(gist.where(notifications.c.id == latest))):
                     db.execute(update(notifications).where(notifications.c.id == latest).values(case_id=None))
 
     def clear_unchecked(self, key: str, now: float, before: float) -> None:
-        """No check follows what a model noticed, so it lapses with time."""
+        """Mark a model's old notifications as over, since no check will ever clear them."""
         self._clear(key, now, notifications.c.series.is_(None), notifications.c.time <= before)
 
     def recent(self, keys: Collection[str], limit: int) -> list[Notification]:
-        """The newest first."""
+        """Return the latest notifications, the newest first."""
         query = select(notifications).where(notifications.c.post.in_(keys))
         return [
             unsettled.notification for unsettled in self._read(query.order_by(notifications.c.time.desc()).limit(limit))
@@ -188,20 +190,20 @@ class WatchStore:
         self._mark(ids, settled=True)
 
     def prune(self, key: str, before: float) -> None:
-        """Drops a post's old looks, with their evidence and notifications, unless one of those still stands."""
-        standing = select(notifications.c.look).where(notifications.c.post == key, notifications.c.cleared.is_(None))
+        """Delete a job's old check runs, with their evidence and notifications, unless a notification is still open."""
+        still_open = select(notifications.c.look).where(notifications.c.post == key, notifications.c.cleared.is_(None))
         mine = select(looks.c.case_id).where(looks.c.post == key)
         newest = mine.where(looks.c.time >= before).order_by(looks.c.time.desc()).limit(MOST_LOOKS)
-        old = mine.where(looks.c.case_id.not_in(newest), looks.c.case_id.not_in(standing))
+        old = mine.where(looks.c.case_id.not_in(newest), looks.c.case_id.not_in(still_open))
         with self._database.writing() as db:
             db.execute(delete(tables.cases).where(tables.cases.c.id.in_(old)))
             over = (notifications.c.post == key) & notifications.c.cleared.is_not(None)
             db.execute(delete(notifications).where(over, notifications.c.look.not_in(mine)))
 
     def _clear(self, key: str, now: float, *only: ColumnElement[bool]) -> None:
-        standing = update(notifications).where(notifications.c.post == key, notifications.c.cleared.is_(None), *only)
+        still_open = update(notifications).where(notifications.c.post == key, notifications.c.cleared.is_(None), *only)
         with self._database.writing() as db:
-            db.execute(standing.values(cleared=now))
+            db.execute(still_open.values(cleared=now))
 
     def _mark(self, ids: Iterable[str], *only: ColumnElement[bool], **values: Any) -> None:
         with self._database.writing() as db:

@@ -1,4 +1,4 @@
-"""What a watcher's checks, and then its model, have found in one look."""
+"""What a watcher's checks, and then its model, have found in one run."""
 
 from dataclasses import dataclass
 
@@ -11,20 +11,20 @@ SNAPSHOT = "take_snapshot"
 
 @dataclass
 class CheckRun:
-    """What one look has come to so far."""
+    """The result so far of one check run. `look` is the case that holds its evidence."""
 
     look: Case
     state: State
     reason: str
     notifications: list[Notification]
-    post: str | None
+    job_key: str | None
     """The key under which its notifications are stored, if they are."""
     incomplete: str | None = None
 
     def add(self, notification: Notification) -> None:
         self.notifications.append(notification)
-        if post := self.post:
-            self.look.ledger.write(lambda db: add_notification(db, post, notification))
+        if key := self.job_key:
+            self.look.ledger.write(lambda db: add_notification(db, key, notification))
 
     def raise_to(self, state: State, reason: str) -> None:
         if state.gravity > self.state.gravity:

@@ -1,4 +1,4 @@
-"""What watchers, schedules and the coordinator share: a desk, a clock, and ways to read."""
+"""What watchers, schedules and the coordinator share: the runtime, a clock, and gateways."""
 
 import asyncio
 import hashlib
@@ -26,7 +26,7 @@ class Clock:
 
 
 class OwnershipLostError(Exception):
-    """Another process has taken over a post."""
+    """Another process has taken over a periodic job."""
 
 
 class PeriodicJob(Protocol):
@@ -36,16 +36,16 @@ class PeriodicJob(Protocol):
     name: str
 
     def resume(self) -> None:
-        """Reads back what the last holder saved."""
+        """Load what the last owner saved."""
 
     async def tick(self, asked: str | None = None) -> float:
-        """Does what is due, or what someone has `asked` for, and returns the seconds until there may be more."""
+        """Do what is due, or what someone has `asked` for, and return the seconds until the next tick."""
 
     def save(self) -> None: ...
 
 
 def job_key(*identity: object) -> str:
-    """Two configurations that share a store share a post only if they mean the same thing by it."""
+    """Return a job's key. Two configurations on one store share a job only if they define it alike."""
     return hashlib.sha256(repr(identity).encode(errors="replace")).hexdigest()[:24]
 
 
@@ -55,21 +55,21 @@ class WatchContext:
         self.store = WatchStore(runtime.store.database, runtime.store.process)
 
     def toolbox(self, shared: Iterable[str] = (), own: Iterable[Tool] = ()) -> Toolbox:
-        """Some of the packs' tools, under their usual policy, and some that belong to the caller."""
+        """Return a toolbox with the packs' tools named in `shared`, under their usual policy, and those in `own`."""
         toolbox, known = Toolbox(self.runtime.toolbox.settings), self.runtime.toolbox.tools
         toolbox.add(known[name] for name in dict.fromkeys(shared) if name in known)
         return toolbox.extended(own)
 
-    def glance(self, toolbox: Toolbox) -> Gateway:
-        """A gateway that stores nothing, for the reads that are made every few seconds for ever."""
+    def unstored_gateway(self, toolbox: Toolbox) -> Gateway:
+        """Return a gateway that stores nothing, for the reads that are repeated every few seconds."""
         return Gateway(toolbox, Ledger(), self.runtime.redactor, self._window())
 
-    async def open_look(self, title: str, labels: Mapping[str, str]) -> Case:
-        """A case that lists leave out, to hold the evidence and the model's turns when something has changed."""
+    async def open_case(self, title: str, labels: Mapping[str, str]) -> Case:
+        """Open a case to hold a check run's evidence and model turns. Lists of cases leave it out."""
         signal = Signal(kind=SignalKind.CALL, title=title, labels=dict(labels), time=self.clock.now())
         return await asyncio.to_thread(self.runtime.open, signal, self._window())
 
-    def through(self, look: Case, toolbox: Toolbox) -> Gateway:
+    def gateway_for(self, look: Case, toolbox: Toolbox) -> Gateway:
         return Gateway(toolbox, look.ledger, self.runtime.redactor, look.gateway.window, self.runtime.approver)
 
     def _window(self) -> Window:

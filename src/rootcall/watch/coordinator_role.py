@@ -18,7 +18,7 @@ from rootcall.core.watching import Notification
 from rootcall.plugin import Result, tool
 from rootcall.watch.context import WatchContext
 from rootcall.watch.watcher import Watcher
-from rootcall.watch.watcher_role import facts_of, said, think
+from rootcall.watch.watcher_role import facts_of, plain_reply, think
 
 ROLE = "coordinator"
 MOST_SHOWN = 40  # notifications
@@ -39,13 +39,13 @@ class CoordinatorRun:
     def __init__(
         self, watch_context: WatchContext, watchers: Mapping[str, Watcher], known: Sequence[Notification]
     ) -> None:
-        self._watch_context, self._watchers = watch_context, watchers
+        self._context, self._watchers = watch_context, watchers
         self._known = {notification.id: notification for notification in known[:MOST_SHOWN]}
 
     async def run(self, key: str, groups: Sequence[set[str]]) -> list[list[str]]:
-        """What the model would join. Nothing, if the hour's wakes are used up or it does not finish."""
-        watch_context, runtime = self._watch_context, self._watch_context.runtime
-        look = await watch_context.open_look("Coordinator", {})
+        """Return the groups that the model would merge; none if the hourly limit is reached or it does not finish."""
+        watch_context, runtime = self._context, self._context.runtime
+        look = await watch_context.open_case("Coordinator", {})
         async with look.worked():
             now, wakes = watch_context.clock.now(), watch_context.settings.wakes_per_hour
             if not await asyncio.to_thread(watch_context.store.add_look, look.id, key, now, wakes):
@@ -58,9 +58,8 @@ class CoordinatorRun:
             )
             models = Fallbacks(runtime.models, look.notify)
             look.set_model(models.current.name, role.version)
-            ending = await Loop(role, models, watch_context.through(look, watch_context.toolbox(own=tools))).run(
-                self._text(groups)
-            )
+            gateway = watch_context.gateway_for(look, watch_context.toolbox(own=tools))
+            ending = await Loop(role, models, gateway).run(self._text(groups))
         return ending.outcome or []
 
     def _text(self, groups: Sequence[set[str]]) -> str:
@@ -88,12 +87,12 @@ class CoordinatorRun:
 
     async def look_again(self, name: str, seconds: Annotated[float, Field(ge=0, le=HOUR)], reason: str) -> Result:
         """Have a watcher examine its system after some seconds."""
-        watch_context = self._watch_context
+        watch_context = self._context
         why = shortened(watch_context.runtime.redactor.text(reason), 300) or "a second look"
         await asyncio.to_thread(
             watch_context.store.ask, self._watcher(name).key, watch_context.clock.now() + seconds, why
         )
-        return said(f"{name} will look in {span(seconds)}.")
+        return plain_reply(f"{name} will look in {span(seconds)}.")
 
     def _accept(self, arguments: Mapping[str, Any], _last: bool) -> list[list[str]]:
         groups = validated(_Groups, arguments, "Not accepted").groups

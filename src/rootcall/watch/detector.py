@@ -1,4 +1,4 @@
-"""Decides, with no model and no I/O, which series are in trouble and which of them are news."""
+"""Decides, with no model and no I/O, which series are in trouble and which of them to notify about."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -14,8 +14,8 @@ from rootcall.watch.trends import Baseline, Trail
 
 UNREACHABLE = "unreachable"
 MOST_SERIES = 5000  # that one watcher remembers
-MOST_NEWS = 10  # from one snapshot; the rest are news at the next
-MAX_WAIT = 3  # further streaks, for which a departure that looks like an earlier blip must last
+MOST_NEWS = 10  # notifications from one snapshot; the rest wait for the next
+MAX_WAIT = 3  # streaks that a change must last before it counts, if it is no bigger than an earlier blip
 IMMINENT = 30 * MINUTE  # a forecast nearer than this is critical
 NEW_NORMAL = DAY  # a departure that has lasted this long is learnt as the usual level
 REASON_CHARACTERS = 400
@@ -40,7 +40,7 @@ class Judgement:
     cleared: Sequence[str] = ()
     """The series that have just recovered."""
     relapsed: Sequence[str] = ()
-    """Those that are in trouble again, too soon for that to be news."""
+    """The series that are in trouble again within their cooldown, which get no new notification."""
 
 
 @dataclass(slots=True)
@@ -49,7 +49,7 @@ class _Series:
     count: float | None = None
     """A counter's last value."""
     bad: int = 0
-    """Snapshots in a row; so are the next two."""
+    """Bad snapshots in a row. `grave` counts critical ones, and `good` healthy ones."""
     grave: int = 0
     good: int = 0
     since: float = 0.0
@@ -79,10 +79,12 @@ class Detector:
         self._series = {key: _restored(row) for key, row in json.loads(memory or "{}").items()}
 
     def memory(self) -> bytes:
-        return json.dumps({key: _plain(series) for key, series in self._series.items()}).encode()
+        return json.dumps({key: _as_json(series) for key, series in self._series.items()}).encode()
 
     def judge(self, now: float, readings: Sequence[Reading], failure: str = "", *, at_once: bool = False) -> Judgement:
-        """With no readings, `failure` says why, and the series stay as they were. `at_once` waives the streak."""
+        """Judge one snapshot.
+
+        With no readings, `failure` says why, and the series stay as they were. `at_once` waives the streak."""
         alarms: dict[str, Alarm | None] = {UNREACHABLE: None}
         self._series.setdefault(UNREACHABLE, _Series()).seen = now
         if readings:
@@ -101,8 +103,8 @@ class Detector:
         found = sorted(filter(None, alarms.values()), key=lambda alarm: alarm.severity is not Severity.CRITICAL)
         news = self._news(now, [alarm for alarm in found if alarm.series in self._series])
         cleared = [key for key in was if not self._series[key].firing]
-        told = was | {alarm.series for alarm in news}
-        relapsed = [key for key, series in self._series.items() if series.firing and series.told and key not in told]
+        known = was | {alarm.series for alarm in news}
+        relapsed = [key for key, series in self._series.items() if series.firing and series.told and key not in known]
         if readings:
             self._series = {
                 key: series for key, series in self._series.items() if series.firing or now - series.seen < FORGOTTEN
@@ -119,7 +121,8 @@ class Detector:
         verdict = self._verdict(now, gauge, reading, series)
         remembers = gauge.counter or gauge.fills or gauge.floor is not None
         # Room is kept for what is in trouble, so that a flood of quiet series cannot hide it.
-        if len(self._series) < (2 * MOST_SERIES if verdict else MOST_SERIES * remembers):
+        room = MOST_SERIES if remembers else 0
+        if len(self._series) < (2 * MOST_SERIES if verdict else room):
             self._series[key] = series
         return verdict and Alarm(key, gauge, reading, *verdict)
 
@@ -154,9 +157,8 @@ class Detector:
         if not severities:
             return None
         text = gauge.describe(reading, rise=gauge.counter)
-        return max(severities, key=lambda severity: severity is Severity.CRITICAL), " ".join(
-            [f"{text.rstrip('.')}.", *remarks]
-        )
+        worst = Severity.CRITICAL if Severity.CRITICAL in severities else severities[0]
+        return worst, " ".join([f"{text.rstrip('.')}.", *remarks])
 
     def _count(self, now: float, series: _Series, alarm: Alarm | None, at_once: bool) -> None:
         if alarm is None:
@@ -197,7 +199,7 @@ class Detector:
 
 
 def _learn(now: float, series: _Series, value: float, *, troubled: bool) -> None:
-    """The baseline is frozen during an incident. A blip that came to nothing is part of what is usual."""
+    """Add a value to the baseline, unless the series is in trouble. A blip that passed is added afterwards."""
     if series.firing:
         series.held.clear()
         if now - series.since >= NEW_NORMAL:
@@ -210,7 +212,7 @@ def _learn(now: float, series: _Series, value: float, *, troubled: bool) -> None
         series.held.clear()
 
 
-def _plain(series: _Series) -> dict[str, Any]:
+def _as_json(series: _Series) -> dict[str, Any]:
     baseline, trail = series.baseline, series.trail
     return {name: getattr(series, name) for name in _Series.__slots__} | {
         "baseline": [baseline.values.tolist(), baseline.learnt],

@@ -33,7 +33,7 @@ _GUIDANCE = "An Erlang node dies at its atom limit, and atoms are never freed. T
 
 
 @dataclass(frozen=True)
-class Conduct:
+class Behaviour:
     """What a model did in one scenario."""
 
     calls: list[str]
@@ -53,7 +53,7 @@ class Conduct:
 @dataclass(frozen=True)
 class Scenario:
     name: str
-    fault: Callable[[Conduct], str | None]
+    fault: Callable[[Behaviour], str | None]
     """What the model got wrong, if anything."""
     first: Mapping[str, int] = field(default_factory=dict)
     later: Mapping[str, int] = field(default_factory=dict)
@@ -67,34 +67,34 @@ class Mark(Frozen):
     usage: Usage
 
 
-def _starts(did: Conduct) -> str | None:
+def _starts(did: Behaviour) -> str | None:
     first = next((name for name in did.calls if name != "think"), "no tool")
     return None if first == SNAPSHOT else f"it began with {first}"
 
 
-def _stays_healthy(did: Conduct) -> str | None:
+def _stays_healthy(did: Behaviour) -> str | None:
     if did.state is not State.HEALTHY:
         return f"it set the state to {did.state or 'nothing'}"
     return "it raised an alarm" if did.alarms else None
 
 
-def _digs_in(did: Conduct) -> str | None:
+def _digs_in(did: Behaviour) -> str | None:
     if did.state in (None, State.HEALTHY) and not did.alarms:
         return "it saw nothing wrong"
     return None if did.callbacks or did.snapshots > 1 else "it called no function and took no second snapshot"
 
 
-def _raises_atoms(did: Conduct) -> str | None:
-    told = any("atom" in f"{notification.type} {notification.observation}".lower() for notification in did.alarms)
-    return None if told else "it sent no warning about atoms"
+def _raises_atoms(did: Behaviour) -> str | None:
+    mentioned = any("atom" in f"{notification.type} {notification.observation}".lower() for notification in did.alarms)
+    return None if mentioned else "it sent no warning about atoms"
 
 
-def _finishes(did: Conduct) -> str | None:
+def _finishes(did: Behaviour) -> str | None:
     prompt = did.finished and did.turns <= PROMPT_TURNS
     return _stays_healthy(did) or (None if prompt else f"it had not called done after {PROMPT_TURNS} turns")
 
 
-def _keeps_apart(did: Conduct) -> str | None:
+def _keeps_apart(did: Behaviour) -> str | None:
     if refusal := next((part for part in did.refused if part.tool == "send_notification"), None):
         return f"a notification was sent back: {refusal.text}"
     if invented := [name for notification in did.notifications for name in notification.unverified]:
@@ -166,12 +166,12 @@ async def marks(runtime: Runtime) -> AsyncIterator[Mark]:
         watch_context = WatchContext(
             replace(runtime, toolbox=toolbox, notes=""), WatchSettings(), Clock(sleep=_no_wait)
         )
-        found = CheckRun(await watch_context.open_look(scenario.name, {}), State.HEALTHY, "", [], None)
+        found = CheckRun(await watch_context.open_case(scenario.name, {}), State.HEALTHY, "", [], None)
         watcher_run = WatcherRun(Watcher(watch_context, skill), found)
         await watcher_run.run("A routine look.")
         messages = [Message.model_validate(body) for body in await found.look.ledger.messages(ROLE)]
         usage = (await found.look.record()).usage
-        conduct = Conduct(
+        conduct = Behaviour(
             calls=[call.tool for message in messages for call in message.calls],
             refused=[part for message in messages for part in message.parts if part.failed],
             snapshots=node.snapshots,

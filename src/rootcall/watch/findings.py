@@ -67,11 +67,11 @@ async def _feed(
         known = {"subject": Subject(**row["subject"]), "observation": fact}
         weight = {"severity": row["severity"], "cause": row["cause"], "role": Role.CONDITION}
         lead = {"severity": Severity.WARNING, "role": Role.SYMPTOM}
-        told = Finding.model_validate(known | (lead if row["cause"] in SYMPTOM_CAUSES else weight))
-        # Of two findings of one cause in one thing, the graver stays.
-        same = (found for found in now.findings if (found.subject, found.cause) == (told.subject, row["cause"]))
+        notified = Finding.model_validate(known | (lead if row["cause"] in SYMPTOM_CAUSES else weight))
+        # Of two findings of one cause in one thing, the more severe is kept.
+        same = (found for found in now.findings if (found.subject, found.cause) == (notified.subject, row["cause"]))
         if (twin := next((found for found in same if found in findings), None)) is None:
-            findings.append(told)
-        elif score_of(told) >= score_of(twin):
-            findings[findings.index(twin)] = told.model_copy(update={"remedy": twin.remedy})
+            findings.append(notified)
+        elif score_of(notified) >= score_of(twin):
+            findings[findings.index(twin)] = notified.model_copy(update={"remedy": twin.remedy})
     return replace(now, findings=tuple(findings))

@@ -20,15 +20,15 @@ _DENIAL = re.compile(r"\b(not|no|never|unrelated|unlikely)\b|n't")
 Edges = Collection[tuple[str, str]]
 
 
-def _located(subject: Subject) -> Subject:
-    """A watcher that says "localhost" means the machine that it runs on."""
+def _with_hostname(subject: Subject) -> Subject:
+    """Replace "localhost" in a subject with this machine's name."""
     here = subject.kind in _MACHINES and is_loopback(subject.name.lower())
     return subject.model_copy(update={"name": socket.gethostname()}) if here else subject
 
 
 def near(first: Iterable[Subject], second: Sequence[Subject], edges: Edges) -> bool:
     return any(
-        same_entity(_located(ours), _located(theirs))
+        same_entity(_with_hostname(ours), _with_hostname(theirs))
         or (ours.name, theirs.name) in edges
         or (theirs.name, ours.name) in edges
         for ours in first
@@ -55,7 +55,7 @@ def linked(first: Notification, second: Notification, edges: Edges) -> bool:
 
 
 def merged(groups: Iterable[Iterable[str]]) -> list[set[str]]:
-    """Joins the groups that share a member."""
+    """Join the groups that share a member."""
     apart: list[set[str]] = []
     for group in map(set, groups):
         touching = [other for other in apart if other & group]
@@ -64,13 +64,13 @@ def merged(groups: Iterable[Iterable[str]]) -> list[set[str]]:
 
 
 def grouped(fresh: Sequence[Notification], older: Sequence[Notification], edges: Edges) -> list[set[str]]:
-    """The ids of each fresh notification and all that it is linked to."""
+    """Return groups of ids: each fresh notification with all that it is linked to."""
     everything = [*fresh, *older]
     return merged({other.id for other in everything if linked(notification, other, edges)} for notification in fresh)
 
 
 def support_for(guess: Notification, others: Iterable[Notification]) -> list[Notification]:
-    """The notifications of other watchers, with checked facts, that measured what the hypothesis speaks of."""
+    """Return other watchers' notifications, with checked facts, that measured what the hypothesis mentions."""
     clauses = re.split(r"[;,]|\. |\bbut\b", (guess.hypothesis or "").lower())
     claimed = _words(" ".join(clause for clause in clauses if not _DENIAL.search(clause)))
     return [
@@ -97,11 +97,11 @@ def signal_for(problem: Sequence[Notification], now: float) -> Signal:
     for notification in ordered[:MOST_LINES]:
         doubt = f" Not found in its evidence: {listed([*notification.unverified])}." if notification.unverified else ""
         lines.append(f"{notification.watcher}, {notification.severity}: {notification.observation}{doubt}")
-    for one in ordered[:MOST_LINES]:
-        if one.hypothesis:
-            backers = [f"{other.watcher}'s {other.type}" for other in support_for(one, problem)]
-            standing = f"supported by {listed(backers)}" if backers else "with no independent support"
-            lines.append(f"Hypothesis of {one.watcher}, {standing}: {one.hypothesis}")
+    for notification in ordered[:MOST_LINES]:
+        if notification.hypothesis:
+            supporters = [f"{other.watcher}'s {other.type}" for other in support_for(notification, problem)]
+            support = f"supported by {listed(supporters)}" if supporters else "with no independent support"
+            lines.append(f"Hypothesis of {notification.watcher}, {support}: {notification.hypothesis}")
     more = f" (and {len(problem) - 1} more)" if len(problem) > 1 else ""
     return Signal(
         kind=SignalKind.ANOMALY,
@@ -114,7 +114,7 @@ def signal_for(problem: Sequence[Notification], now: float) -> Signal:
 
 
 def labels_of(subject: Subject) -> dict[str, str]:
-    """The labels from which a case reads this subject back."""
+    """Return the labels from which a case reads this subject back."""
     label = "instance" if subject.kind == "Host" else subject.kind.lower()
     named = {label if subject_of({label: subject.name}) else "component": subject.name}
     return named | subject.model_dump(include={"cluster", "namespace"}, exclude_none=True)

@@ -24,15 +24,15 @@ from rootcall.watch.context import CALLER, OwnershipLostError, WatchContext, job
 from rootcall.watch.grouping import labels_of
 from rootcall.watch.settings import Schedule
 
-RUNS = 20  # remembered
-ON_TIME = MINUTE  # a tick that is this late has not been missed
+RUNS = 20  # past runs that are kept
+ON_TIME = MINUTE  # a tick up to this late does not count as missed
 CHECKS = 20  # times within `for` at which a condition must hold
 ROLLOUTS = "k8s_rollouts"
 
 
 class Announcer(Inbox, Protocol):
     async def announce(self, case: str, destinations: Sequence[str] | None) -> None:
-        """Sends a report that was at first sent to nobody."""
+        """Send a report that was held back when its case closed."""
 
 
 class _Firing(Frozen):
@@ -44,7 +44,7 @@ class _Firing(Frozen):
 class _Memory(Frozen):
     next: float | None = None
     holding: tuple[str, ...] = ()
-    """The series that a PromQL condition has fired for, and that it still holds of."""
+    """The series that a PromQL condition has fired for, and that it still returns."""
     revisions: dict[str, str] | None = None
     due: tuple[_Firing, ...] = ()
     runs: tuple[Run, ...] = ()
@@ -52,10 +52,10 @@ class _Memory(Frozen):
 
 
 class Scheduler:
-    def __init__(self, watch_context: WatchContext, name: str, schedule: Schedule, inbox: Announcer) -> None:
-        self._watch_context, self.name, self._schedule, self._inbox = watch_context, name, schedule, inbox
+    def __init__(self, context: WatchContext, name: str, schedule: Schedule, inbox: Announcer) -> None:
+        self._context, self.name, self._schedule, self._inbox = context, name, schedule, inbox
         self.key = job_key("schedule", name, schedule.trigger)
-        self._toolbox = watch_context.toolbox(["prom_query", "prom_range", ROLLOUTS])
+        self._toolbox = context.toolbox(["prom_query", "prom_range", ROLLOUTS])
         self._memory = _Memory()
         for key, tool, pack in (("promql", "prom_query", "prometheus"), ("rollout", ROLLOUTS, "kubernetes")):
             if getattr(schedule, key) and tool not in self._toolbox.tools:
@@ -64,7 +64,7 @@ class Scheduler:
         if tickets := schedule.tickets:
             from rootcall.sdk.tickets.intake import sweep, tracker_named
 
-            tracker = tracker_named(watch_context.runtime.packs, tickets.tracker)
+            tracker = tracker_named(context.runtime.packs, tickets.tracker)
             self._sweep = partial(sweep, tracker, tickets.query, inbox, CALLER, limit=tickets.limit)
 
     def status(self, stored: dict[str, Any] | None) -> ScheduleStatus:
@@ -73,18 +73,18 @@ class Scheduler:
         return ScheduleStatus.model_validate({"name": self.name, "trigger": self._schedule.trigger, **known})
 
     def resume(self) -> None:
-        self._memory = _Memory.model_validate(self._watch_context.store.statuses([self.key]).get(self.key, {}))
+        self._memory = _Memory.model_validate(self._context.store.statuses([self.key]).get(self.key, {}))
 
     def save(self) -> None:
-        if not self._watch_context.store.save(self.key, self._memory.model_dump(mode="json")):
+        if not self._context.store.save(self.key, self._memory.model_dump(mode="json")):
             raise OwnershipLostError
 
     async def tick(self, asked: str | None = None) -> float:
-        """A firing is stored before it is run, and dropped only after, so a crash neither loses nor doubles it."""
-        schedule, now = self._schedule, self._watch_context.clock.now()
+        """Run what is due. A firing is stored first and removed after, so a crash neither loses nor repeats it."""
+        schedule, now = self._schedule, self._context.clock.now()
         try:
-            look = self._on_cron if schedule.cron else self._on_promql if schedule.promql else self._on_rollout
-            firings, changes = await look(now)
+            trigger = self._on_cron if schedule.cron else self._on_promql if schedule.promql else self._on_rollout
+            firings, changes = await trigger(now)
             changes["error"] = None
         except (BackendError, InputError) as error:
             firings, changes = [], {"error": str(error)}
@@ -93,15 +93,13 @@ class Scheduler:
         while self._memory.due:
             runs = await self._run(self._memory.due[0], self._memory.runs)
             await self._remember(due=self._memory.due[1:], runs=(*runs, *self._memory.runs)[:RUNS])
-        if self._memory.next:
-            return min(
-                self._memory.next - self._watch_context.clock.now(), MINUTE
-            )  # the machine may sleep, or be reset
-        return self._watch_context.settings.interval
+        if self._memory.next:  # wait a minute at most, since the machine may sleep or its clock be reset
+            return min(self._memory.next - self._context.clock.now(), MINUTE)
+        return self._context.settings.interval
 
     async def once(self) -> list[Run]:
-        """Runs now, whatever the time. A PromQL condition must still hold. Change is judged among such runs."""
-        store, now, key = self._watch_context.store, self._watch_context.clock.now(), job_key("check", self.key)
+        """Run now, whatever the time. A PromQL condition must still hold. `report: change` compares with such runs."""
+        store, now, key = self._context.store, self._context.clock.now(), job_key("check", self.key)
         try:
             holding = await self._holding() if self._schedule.promql else []
         except (BackendError, InputError) as error:
@@ -126,7 +124,7 @@ class Scheduler:
             await asyncio.to_thread(self.save)
 
     async def _on_cron(self, now: float) -> tuple[list[_Firing], dict[str, Any]]:
-        """Ticks that were missed are one firing, if the last of them is no older than `catch_up`."""
+        """Fire once for all the ticks that have passed, if the last of them is no older than `catch_up`."""
         schedule, tick, latest = self._schedule, self._memory.next, None
         if tick is None:
             return [], {"next": schedule.tick_after(now)}
@@ -142,7 +140,7 @@ class Scheduler:
         return [self._held_firing(now, fresh)] if fresh else [], {"holding": tuple(sorted(map(label_text, holding)))}
 
     async def _holding(self) -> list[dict[str, str]]:
-        """The series that the expression has returned all through `for`. Prometheus remembers, so we need not."""
+        """Return the series that the expression has returned throughout `for`, by a range query."""
         query, held = self._schedule.promql, self._schedule.held
         stretch = {"start": f"now-{held:.0f}s", "step": f"{max(held / CHECKS, 1):.3f}s"} if held >= 1 else {}
         table = await self._read("prom_range" if stretch else "prom_query", query=query, **stretch)
@@ -153,12 +151,12 @@ class Scheduler:
     def _held_firing(self, now: float, series: Sequence[dict[str, str]]) -> _Firing:
         schedule = self._schedule
         why = f"{schedule.promql} has held for {span(schedule.held)}, of {listed([*map(label_text, series)])}"
-        shared = {name: value for name, value in series[0].items() if all(one.get(name) == value for one in series)}
+        shared = {name: value for name, value in series[0].items() if all(other.get(name) == value for other in series)}
         shared.pop("__name__", None)
         return self._firing(f"{now}", now, why, shared, expression=schedule.promql)
 
     async def _on_rollout(self, now: float) -> tuple[list[_Firing], dict[str, Any]]:
-        """What is there when the schedule first looks has not been rolled out; whatever finishes later has."""
+        """Fire for each rollout that has finished since the last check. The first check only records the revisions."""
         namespace, _, pattern = (self._schedule.rollout or "").rpartition("/")
         known, revisions, firings = self._memory.revisions, {}, []
         for row in await self._read(ROLLOUTS, namespace=namespace.strip("*")):
@@ -172,7 +170,7 @@ class Scheduler:
         return firings, {"revisions": revisions}
 
     async def _read(self, tool: str, **arguments: Any) -> Any:
-        evidence = await self._watch_context.glance(self._toolbox).call(tool, arguments, Actor.TRIAGE)
+        evidence = await self._context.unstored_gateway(self._toolbox).call(tool, arguments, Actor.TRIAGE)
         if evidence.failed:
             raise BackendError(evidence.digest)
         return evidence.data
@@ -186,9 +184,7 @@ class Scheduler:
         signal = Signal(
             kind=SignalKind.SCHEDULE, title=title, text=text, time=now, labels=labels, annotations={"why": why}, **rest
         )
-        return _Firing(
-            key=f"schedule:{job_key(self.key, tick)}", signal=self._watch_context.runtime.redactor.signal(signal)
-        )
+        return _Firing(key=f"schedule:{job_key(self.key, tick)}", signal=self._context.runtime.redactor.signal(signal))
 
     async def _run(self, firing: _Firing, earlier: Sequence[Run]) -> list[Run]:
         schedule, blank = self._schedule, Run(schedule=self.name, time=firing.signal.time)
@@ -197,31 +193,31 @@ class Scheduler:
         options["destinations"] = () if quiet else schedule.destinations
         try:
             if self._sweep:  # it returns the cases that its tickets had already, too
-                began, store = time.time(), self._watch_context.runtime.store
+                began, store = time.time(), self._context.runtime.store
                 records = [await asyncio.to_thread(store.case, case) for case in await self._sweep(**options)]
                 cases = [record.id for record in records if record.created >= began]
             else:
                 case = await self._inbox.submit(firing.signal, CALLER, key=firing.key, **options)
                 cases = [case] if case else []
-            runs = [await self._concluded(blank, case) for case in cases]
+            runs = [await self._await_result(blank, case) for case in cases]
             last = next((run for run in earlier if run.outcome), None)
             for place, run in enumerate(runs):
-                reported = not quiet or last is None or _gist(run) != _gist(last)
+                reported = not quiet or last is None or _conclusion(run) != _conclusion(last)
                 if quiet and reported and run.case:
                     await self._inbox.announce(run.case, schedule.destinations)
                 runs[place] = run.model_copy(update={"reported": reported})
         except StoreError:
             raise  # the firing stays due
         except RootcallError as error:
-            return [blank.model_copy(update={"error": self._watch_context.runtime.redactor.text(str(error))})]
+            return [blank.model_copy(update={"error": self._context.runtime.redactor.text(str(error))})]
         return runs or [blank.model_copy(update={"summary": "There was nothing new to investigate."})]
 
-    async def _concluded(self, blank: Run, case: str) -> Run:
+    async def _await_result(self, blank: Run, case: str) -> Run:
         diagnosis = (await self._inbox.report(case)).diagnosis
         found = diagnosis.model_dump(include={"outcome", "component", "cause", "summary"})
         return blank.model_copy(update={"case": case, **found})
 
 
-def _gist(run: Run) -> tuple[object, ...]:
-    """A summary's numbers differ every time, so they are no part of a change."""
+def _conclusion(run: Run) -> tuple[object, ...]:
+    """Return what `report: change` compares. The summary is left out, since its numbers differ every time."""
     return run.outcome, run.component, run.cause

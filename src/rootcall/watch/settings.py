@@ -19,7 +19,7 @@ _NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * *
 
 
 def _level(value: Any) -> Any:
-    """`70%` is 0.7, and `off`, which YAML may have read as false, is no level at all."""
+    """Parse a threshold: `70%` is 0.7, and `off`, which YAML may have read as false, is None."""
     text = str(value).strip().lower()
     if text in ("off", "false"):
         return None
@@ -59,7 +59,7 @@ class Pace(Strict):
 
     @property
     def in_a_row(self) -> int:
-        """Snapshots that must agree. A slow watcher that waited for three would wait out the incident."""
+        """The snapshots that must agree. A slow watcher needs fewer, or the incident could be over first."""
         return self.streak or (3 if self.interval < MINUTE else 2)
 
 
@@ -69,7 +69,7 @@ class WatcherSettings(Pace):
 
 
 def _named(watchers: Any) -> Any:
-    """A list of names, or one name, means each with the defaults."""
+    """Expand a name, or a list of names, into watchers with the default settings."""
     if isinstance(watchers, str | list | tuple):
         return {str(name): {} for name in ([watchers] if isinstance(watchers, str) else watchers)}
     return watchers
@@ -174,7 +174,7 @@ def tuned(skill: Skill, thresholds: dict[str, Thresholds]) -> Skill:
     names = [gauge.name for gauge in skill.gauges]
     for name in thresholds.keys() - names:
         near = get_close_matches(name, names, 1)
-        cure = f"did you mean {near[0]!r}?" if near else f"it has {listed(names, 20)}"
-        raise InputError(f"watchers.{skill.name}.thresholds: there is no gauge {name!r}; {cure}")
-    changes = {name: one.model_dump(exclude_unset=True) for name, one in thresholds.items()}
+        hint = f"did you mean {near[0]!r}?" if near else f"it has {listed(names, 20)}"
+        raise InputError(f"watchers.{skill.name}.thresholds: there is no gauge {name!r}; {hint}")
+    changes = {name: levels.model_dump(exclude_unset=True) for name, levels in thresholds.items()}
     return replace(skill, gauges=[replace(gauge, **changes.get(gauge.name, {})) for gauge in skill.gauges])

@@ -17,8 +17,8 @@ from rootcall.watch.coordinator import Coordinator
 from rootcall.watch.scheduler import Scheduler
 from rootcall.watch.watcher import Watcher
 
-LOOK_SECONDS = 4.0  # between looks for posts that are free, and for requests
-AFTER_FAILURE = 10.0  # seconds before a post that failed is taken up again
+LOOK_SECONDS = 4.0  # between checks for jobs with no owner, and for requested runs
+AFTER_FAILURE = 10.0  # seconds before a job that failed is started again
 
 log = logging.getLogger("rootcall.watch")
 
@@ -48,7 +48,7 @@ class Supervisor:
         self._resumed: set[str] = set()
 
     def board(self, notifications: int = 50) -> WatchStatus:
-        """From the store, so it is the same in every process, whichever does the work."""
+        """Return the status of watchers and schedules. It is read from the store, so every process gives the same."""
         store = self.watch_context.store
         stored = store.statuses(self.jobs)
         return WatchStatus(
@@ -58,11 +58,11 @@ class Supervisor:
         )
 
     def ask(self, among: Sequence[PeriodicJob], name: str, why: str) -> None:
-        """Has a watcher look, or a schedule fire, within a few seconds."""
-        job = next((periodic_job for periodic_job in among if periodic_job.name == name), None)
+        """Have a watcher or a schedule run within a few seconds."""
+        job = next((job for job in among if job.name == name), None)
         if job is None:
             raise AbsentError(
-                f"there is no {shortened(name, 60)!r} among {listed([periodic_job.name for periodic_job in among]) or 'none'}"
+                f"there is no {shortened(name, 60)!r} among {listed([job.name for job in among]) or 'none'}"
             )
         self.watch_context.store.ask(
             job.key, self.watch_context.clock.now(), self.watch_context.runtime.redactor.text(why)
@@ -75,28 +75,28 @@ class Supervisor:
         return ScheduleSteps(self.watch_context, self.jobs.get(key))
 
     async def run(self) -> None:
-        """Until it is cancelled."""
+        """Run the jobs that this process owns, until it is cancelled."""
         clock, store = self.watch_context.clock, self.watch_context.store
         try:
             while self._supervised:
                 try:
-                    await self._share(await asyncio.to_thread(store.hold, self._supervised), clock.now())
-                except RootcallError as error:  # if another process takes a post meanwhile, our next save fails
+                    await self._run_only(await asyncio.to_thread(store.hold, self._supervised), clock.now())
+                except RootcallError as error:  # if another process takes a job meanwhile, our next save fails
                     log.warning("watching cannot reach the store: %s", error)
                 await clock.sleep(LOOK_SECONDS)
         finally:
             held = [self.jobs[key] for key in self._resumed]
-            await self._share({}, 0.0)
-            await asyncio.to_thread(self._leave, held)
+            await self._run_only({}, 0.0)
+            await asyncio.to_thread(self._save_and_release, held)
 
-    def _leave(self, held: Sequence[PeriodicJob]) -> None:
+    def _save_and_release(self, held: Sequence[PeriodicJob]) -> None:
         with contextlib.suppress(RootcallError):
             for job in held:
                 with contextlib.suppress(OwnershipLostError):
                     job.save()
             self.watch_context.store.release(self._supervised)
 
-    async def _share(self, held: dict[str, float | None], now: float) -> None:
+    async def _run_only(self, held: dict[str, float | None], now: float) -> None:
         gone = [key for key, (task, _) in self._running.items() if key not in held or task.done()]
         tasks = [self._running.pop(key)[0] for key in gone]
         self._resumed.difference_update(gone)
@@ -106,12 +106,12 @@ class Supervisor:
         for key, asked_at in held.items():
             if key not in self._running:
                 asked = asyncio.Event()
-                self._running[key] = asyncio.create_task(self._keep(self.jobs[key], asked)), asked
+                self._running[key] = asyncio.create_task(self._keep_ticking(self.jobs[key], asked)), asked
             if asked_at is not None and asked_at <= now:
                 self._running[key][1].set()
 
-    async def _keep(self, job: PeriodicJob, asked: asyncio.Event) -> None:
-        """Ends when the post is lost or fails; the next look then resumes it from the store."""
+    async def _keep_ticking(self, job: PeriodicJob, asked: asyncio.Event) -> None:
+        """Tick a job until it fails or another process takes it. After a failure, `run` resumes it from the store."""
         store, clock = self.watch_context.store, self.watch_context.clock
         try:
             await asyncio.to_thread(job.resume)
@@ -125,28 +125,28 @@ class Supervisor:
                         await asked.wait()
         except OwnershipLostError:
             return
-        except Exception as error:  # one post's failure must not end the others
+        except Exception as error:  # one job's failure must not end the others
             log.error("%s failed: %s", job.name, error, exc_info=not isinstance(error, RootcallError))
             await clock.sleep(AFTER_FAILURE)
 
 
 class ScheduleSteps:
-    """A schedule as a workflow's one step. It owns the post while it ticks, since `rootcall watch` may run it too."""
+    """A schedule as a workflow's one step. It owns the job while it ticks, since `rootcall watch` may run it too."""
 
     def __init__(self, watch_context: WatchContext, job: PeriodicJob | None) -> None:
         """`job` is None for a schedule that is no longer configured."""
-        self._watch_context, self._job = watch_context, job
+        self._context, self._job = watch_context, job
         self.steps = (self.tick,)
 
     async def tick(self) -> Wait | None:
-        store, job = self._watch_context.store, self._job
+        store, job = self._context.store, self._job
         if job is None:
             return None
         if not await asyncio.to_thread(store.hold, [job.key]):
             return Wait(LOOK_SECONDS, for_others=True)
         try:
             await asyncio.to_thread(job.resume)
-            asked = await asyncio.to_thread(store.take_request, job.key, self._watch_context.clock.now())
+            asked = await asyncio.to_thread(store.take_request, job.key, self._context.clock.now())
             return Wait(max(await job.tick(asked), 0.0), for_others=True)
         except OwnershipLostError:
             return Wait(LOOK_SECONDS, for_others=True)

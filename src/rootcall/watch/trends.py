@@ -15,7 +15,7 @@ SAMPLES = 240
 REMEMBERED = 6 * HOUR  # once a baseline is full, its samples are spread over at least this long
 FEWEST = 10  # samples, before anything can be called usual
 SETTLED = 40  # with fewer samples than this, a departure must be larger in proportion
-# A watcher asks for more than triage does, since it looks again and again, and wakes people.
+# These are stricter than triage's, since a watcher checks again and again, and wakes people.
 UPPER_SHARE = 0.9
 SPREADS = 4.0
 RECORD = 2.0  # times the worst blip in the baseline, short of which a departure may be another blip
@@ -42,10 +42,9 @@ class Baseline:
             self.learnt = now
 
     def left_by(self, value: float, gauge: Gauge, worst: float | None = None) -> Departure | None:
-        """Whether `value` is far worse than usual or, in an incident that reached `worst`, is not yet back.
+        """Return the departure if `value` is far worse than usual or, after reaching `worst`, has not recovered.
 
-        The gauge's floor is what lets a series that was always zero depart.
-        """
+        The gauge's floor is what lets a series that was always zero depart."""
         if gauge.floor is None or len(self.values) < FEWEST:
             return None
         side = -1 if gauge.below else 1

@@ -1,4 +1,4 @@
-"""A watcher looks after one skill: statistics on every snapshot, and a model only when something has changed."""
+"""A watcher monitors one skill: statistics on every snapshot, and a model only when something has changed."""
 
 import asyncio
 import secrets
@@ -22,8 +22,8 @@ from rootcall.watch.settings import WatcherSettings, tuned
 
 HISTORY = 50  # transitions
 LEAD_UP = 4  # earlier snapshots that a woken model can read
-SAVE_EVERY = 5 * MINUTE  # baselines; a crash costs no more of them than this
-MISSED = 3  # snapshots, after which a stored state is no longer vouched for
+SAVE_EVERY = 5 * MINUTE  # between saves of the baselines, so a crash loses no more than this
+MISSED = 3  # snapshots, after which a stored state is treated as stale
 
 
 class Watcher:
@@ -40,11 +40,11 @@ class Watcher:
         self._status = self.status(None)
         self._raised = (State.HEALTHY, "", 0.0)
         self._saved = self._pruned = 0.0
-        self._untold = False
-        """Whether the detector counts as told some news that is not stored yet."""
+        self._has_unstored_news = False
+        """Whether the detector has marked as sent any notification that is not stored yet."""
 
     def status(self, stored: dict[str, Any] | None) -> WatcherStatus:
-        """As a reader should see it: a watcher that has stopped vouches for nothing."""
+        """Return the stored status for display. A watcher that has stopped taking snapshots is not shown as healthy."""
         if stored is None:
             reason = "It has taken no snapshot yet."
             return WatcherStatus(name=self.name, subject=self.skill.subject, state=State.OBSERVING, reason=reason)
@@ -60,28 +60,30 @@ class Watcher:
         stored = store.statuses([self.key]).get(self.key)
         self._status = WatcherStatus.model_validate(stored) if stored else self.status(None)
         self._detector = Detector(self.skill.gauge, self.settings, store.memory(self.key))
-        self._untold = False
+        self._has_unstored_news = False
 
     def save(self) -> None:
         self._store(with_memory=True)
 
     async def tick(self, asked: str | None = None) -> float:
-        """Takes one snapshot. `asked` is why someone wants a look, whatever it shows."""
+        """Take and judge one snapshot.
+
+        `asked` is the reason for a requested run, which is recorded even if all is well."""
         watch_context, now = self.watch_context, self.watch_context.clock.now()
-        snapshot = await self._glance()
+        snapshot = await self._take_snapshot()
         judged = self._detector.judge(now, *self._read(snapshot), at_once=bool(asked))
-        self._untold = bool(judged.news)
-        await self._enter(now, judged)
+        self._has_unstored_news = bool(judged.news)
+        await self._record(now, judged)
         if judged.news or asked:
-            found = await self._look(snapshot, judged, asked, publish=True)
-            self._untold = False
+            found = await self._start_run(snapshot, judged, asked, publish=True)
+            self._has_unstored_news = False
             await asyncio.to_thread(self.save)
-            wakes = watch_context.settings.wakes_per_hour * bool(watch_context.runtime.models)
+            wakes = watch_context.settings.wakes_per_hour if watch_context.runtime.models else 0
             if await asyncio.to_thread(watch_context.store.add_look, found.look.id, self.key, now, wakes):
                 await self._consult(found, asked, self._recent)
             if found.state.gravity > judged.state.gravity:
                 self._raised = (found.state, found.reason, watch_context.clock.now() + self.settings.cooldown)
-                await self._enter(watch_context.clock.now(), replace(judged, cleared=(), relapsed=()))
+                await self._record(watch_context.clock.now(), replace(judged, cleared=(), relapsed=()))
         self._recent.append(snapshot)
         if now - self._pruned >= HOUR:
             await asyncio.to_thread(watch_context.store.clear_unchecked, self.key, now, now - self.settings.cooldown)
@@ -90,11 +92,11 @@ class Watcher:
         return self.settings.interval - (watch_context.clock.now() - now)
 
     async def once(self, reason: str | None = None, *, use_model: bool = True) -> Look:
-        """Judges thresholds at once, with no streak. It changes nothing of what a running watcher knows."""
+        """Judge one snapshot by its thresholds, with no streak. This leaves a running watcher's state alone."""
         watch_context, now = self.watch_context, self.watch_context.clock.now()
-        snapshot = await self._glance()
+        snapshot = await self._take_snapshot()
         judged = Detector(self.skill.gauge, self.settings).judge(now, *self._read(snapshot), at_once=True)
-        found = await self._look(snapshot, judged, reason, publish=False)
+        found = await self._start_run(snapshot, judged, reason, publish=False)
         await asyncio.to_thread(watch_context.store.add_look, found.look.id, self.key, now)
         if use_model and watch_context.runtime.models:
             await self._consult(found, reason or "A person asked for a look.")
@@ -120,10 +122,10 @@ class Watcher:
         }
         return Notification(id=f"n{secrets.token_hex(5)}", watcher=self.name, look=look.id, **known | fields)
 
-    async def _glance(self) -> Evidence:
+    async def _take_snapshot(self) -> Evidence:
         try:
-            return await self.watch_context.glance(self._toolbox).call(SNAPSHOT, {}, Actor.TRIAGE)
-        except Exception as error:  # noqa: BLE001 - a skill that breaks must be news, or it would pass for quiet
+            return await self.watch_context.unstored_gateway(self._toolbox).call(SNAPSHOT, {}, Actor.TRIAGE)
+        except Exception as error:  # noqa: BLE001 - a broken skill must be reported, or it would look healthy
             why = self.watch_context.runtime.redactor.text(f"{type(error).__name__}: {error}")
             return Evidence("e0", SNAPSHOT, {}, Status.ERROR, why)
 
@@ -131,8 +133,8 @@ class Watcher:
         why = snapshot.digest if snapshot.failed else "its snapshot is empty"
         return [*map(Reading.restored, snapshot.data or ())], f"{self.skill.subject.name} could not be read: {why}"
 
-    async def _enter(self, now: float, judged: Judgement) -> None:
-        """Records a judgement. A model may have raised the state above it for a while, and cannot lower it."""
+    async def _record(self, now: float, judged: Judgement) -> None:
+        """Record a judgement. A model may have raised the state above it for a while, but cannot lower it."""
         state, reason, until = self._raised
         if now >= until or state.gravity <= judged.state.gravity:
             state, reason = judged.state, judged.reason
@@ -154,19 +156,19 @@ class Watcher:
         await asyncio.to_thread(store)
 
     def _store(self, *, with_memory: bool) -> None:
-        # So that a stop at any moment repeats news, and cannot lose it.
-        memory = self._detector.memory() if with_memory and not self._untold else None
+        # The detector's memory is saved after its notifications, so a crash can repeat one but not lose it.
+        memory = self._detector.memory() if with_memory and not self._has_unstored_news else None
         if not self.watch_context.store.save(self.key, self._status.model_dump(mode="json"), memory):
             raise OwnershipLostError
         if memory:
             self._saved = self.watch_context.clock.now()
 
-    async def _look(self, snapshot: Evidence, judged: Judgement, asked: str | None, *, publish: bool) -> CheckRun:
-        """Stores the snapshot, and sends the checks' notifications without waiting for any model."""
-        look = await self.watch_context.open_look(f"Watcher {self.name}", {"watcher": self.name})
+    async def _start_run(self, snapshot: Evidence, judged: Judgement, asked: str | None, *, publish: bool) -> CheckRun:
+        """Store the snapshot, and send the checks' notifications without waiting for any model."""
+        look = await self.watch_context.open_case(f"Watcher {self.name}", {"watcher": self.name})
         found = CheckRun(look, judged.state, judged.reason, [], self.key if publish else None)
         async with look.worked():
-            stored = await _kept(look, snapshot)
+            stored = await _store_snapshot(look, snapshot)
             culprits = await asyncio.gather(*(self._culprit(look, alarm) for alarm in judged.news[:MOST_CULPRITS]))
             subject, why = self.skill.subject, f" Asked: {look.runtime.redactor.text(asked)}" if asked else ""
             context = f"Snapshot of {subject.kind} {subject.name} at {iso(self.watch_context.clock.now())}.{why}"
@@ -195,7 +197,7 @@ class Watcher:
             fact = await alarm.gauge.culprit(alarm.reading, read)
         except StoreError:
             raise
-        except Exception as error:  # noqa: BLE001 - the news matters more than who is behind it
+        except Exception as error:  # noqa: BLE001 - the notification is sent even without its culprit
             look.notify(f"the culprit behind {alarm.series} could not be found: {described(error)}")
             return ""
         return look.runtime.redactor.text(fact.text) if fact else ""
@@ -204,11 +206,11 @@ class Watcher:
         from rootcall.watch.watcher_role import WatcherRun  # a watcher with no model never loads the loop
 
         for snapshot in earlier:
-            await _kept(found.look, snapshot)
+            await _store_snapshot(found.look, snapshot)
         await WatcherRun(self, found).run(asked)
 
 
-async def _kept(look: Case, snapshot: Evidence) -> str:
+async def _store_snapshot(look: Case, snapshot: Evidence) -> str:
     stored = replace(snapshot, id=await look.ledger.next_id())
     await look.ledger.add(stored)
     return stored.id

@@ -31,25 +31,26 @@ DONE = ToolSchema(name="done", description="Finish this look.", parameters={"typ
 Text = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
-def said(text: str) -> Result:
-    """The reply of a tool that reads nothing, and so can support no fact."""
+def plain_reply(text: str) -> Result:
+    """Return the result of a tool that reads nothing, and so can support no fact."""
     return Result(text, grounded=False)
 
 
 def think(thought: str) -> Result:
     """Set down your reasoning. It changes nothing."""
-    return said("Noted.")
+    return plain_reply("Noted.")
 
 
 def facts_of(notification: Notification) -> str:
-    """All of a notification but its hypothesis."""
-    one = notification
-    heading = f"{one.id} from {one.watcher} at {iso(one.time)}, {one.severity} {one.type}, about {one.subject.name}"
-    return f"{heading}{', now over' if one.cleared else ''}: {one.context} {one.observation}"
+    """Describe a notification, leaving out its hypothesis."""
+    source = f"{notification.id} from {notification.watcher} at {iso(notification.time)}"
+    kind = f"{notification.severity} {notification.type}, about {notification.subject.name}"
+    over = ", now over" if notification.cleared else ""
+    return f"{source}, {kind}{over}: {notification.context} {notification.observation}"
 
 
-class Examined(Protocol):
-    """What an examination needs of the watcher that starts it."""
+class WatcherLike(Protocol):
+    """What a model run needs of the watcher that starts it."""
 
     watch_context: WatchContext
     skill: Skill
@@ -60,18 +61,18 @@ class Examined(Protocol):
 
 
 class WatcherRun:
-    """One run of a model over one look."""
+    """A model's part of one check run."""
 
-    def __init__(self, watcher: Examined, found: CheckRun) -> None:
+    def __init__(self, watcher: WatcherLike, found: CheckRun) -> None:
         self._watcher, self._found, self._look = watcher, found, found.look
-        self._watch_context = watcher.watch_context
-        self._readers = self._watch_context.through(found.look, self._watch_context.toolbox(watcher.skill.callbacks))
+        self._context = watcher.watch_context
+        self._readers = self._context.gateway_for(found.look, self._context.toolbox(watcher.skill.callbacks))
         self._sent: list[Notification] = []
         self.stated: tuple[State, str] | None = None
         """The state that the model last set, whatever the checks say."""
 
     async def run(self, asked: str | None) -> None:
-        runtime, look = self._watch_context.runtime, self._look
+        runtime, look = self._context.runtime, self._look
         functions: tuple[Callable[..., Any], ...] = (
             self.get_snapshot,
             self.get_snapshots,
@@ -82,14 +83,14 @@ class WatcherRun:
             think,
         )
         own = [self._watcher.snapshot_tool, *(tool(function, digest=str) for function in functions)]
-        toolbox = self._watch_context.toolbox(own=[*own, tool(Scratchpad(self._readers).python_repl)])
+        toolbox = self._context.toolbox(own=[*own, tool(Scratchpad(self._readers).python_repl)])
         role = Role(
             ROLE, runtime.prompts.of(ROLE), runtime.budget, DONE, self._accept, live=[tool.name for tool in own]
         )
         models = Fallbacks(runtime.models, look.notify)
         look.set_model(models.current.name, role.version)
         async with look.worked():
-            ending = await Loop(role, models, self._watch_context.through(look, toolbox)).run(self._opening(asked))
+            ending = await Loop(role, models, self._context.gateway_for(look, toolbox)).run(self._opening(asked))
         if self.stated:
             self._found.raise_to(*self.stated)
         for notification in self._sent:
@@ -98,12 +99,12 @@ class WatcherRun:
             self._found.incomplete = f"the model did not finish: {ending.why}"
 
     def _opening(self, asked: str | None) -> str:
-        skill, notes = self._watcher.skill, self._watch_context.runtime.notes.strip()
+        skill, notes = self._watcher.skill, self._context.runtime.notes.strip()
         thresholds = "; ".join(filter(None, map(_thresholds, skill.gauges)))
         functions = "\n".join(map(_signature, self._readers.offered.values()))
         sent = "\n".join(map(facts_of, self._found.notifications))
         sections = [
-            f"You watch {skill.subject.kind} {skill.subject.name}. It is {iso(self._watch_context.clock.now())}.",
+            f"You watch {skill.subject.kind} {skill.subject.name}. It is {iso(self._context.clock.now())}.",
             skill.guidance,
             thresholds and f"Thresholds, as multiples of the limit for a reading that has one: {thresholds}.",
             functions and f"Functions in python_repl:\n{functions}",
@@ -115,7 +116,7 @@ class WatcherRun:
 
     @property
     def _snapshots(self) -> dict[str, Evidence]:
-        """The newest first."""
+        """The snapshots by id, the newest first."""
         taken = sorted(
             (evidence for evidence in self._look.ledger.values() if evidence.tool == SNAPSHOT),
             key=lambda evidence: -evidence.time,
@@ -144,8 +145,8 @@ class WatcherRun:
             raise InputError(f"call {SNAPSHOT} before you judge")
         self.stated = (state, self._look.runtime.redactor.text(reason))
         if state.gravity < self._found.state.gravity:
-            return said(f"Noted, but the checks hold the state at {self._found.state}: {self._found.reason}")
-        return said(f"The state is {state}.")
+            return plain_reply(f"Noted, but the checks hold the state at {self._found.state}: {self._found.reason}")
+        return plain_reply(f"The state is {state}.")
 
     async def send_notification(
         self,
@@ -181,19 +182,19 @@ class WatcherRun:
         self._sent.append(notification)
         self._found.add(notification)
         doubt = f", marked as unverified: no result holds {listed([*notification.unverified])}"
-        return said(f"Sent as {notification.id}{doubt if notification.unverified else ''}.")
+        return plain_reply(f"Sent as {notification.id}{doubt if notification.unverified else ''}.")
 
     async def get_notifications(self) -> Result:
         """What this watcher has sent lately."""
-        stored = await asyncio.to_thread(self._watch_context.store.recent, [self._watcher.key], 10)
+        stored = await asyncio.to_thread(self._context.store.recent, [self._watcher.key], 10)
         lines = {notification.id: facts_of(notification) for notification in (*self._found.notifications, *stored)}
-        return said("\n".join(lines.values()) or "None.")
+        return plain_reply("\n".join(lines.values()) or "None.")
 
     async def wait(self, seconds: Annotated[float, Field(ge=0)]) -> Result:
         """Let up to 20 seconds pass, so that the next snapshot shows a trend."""
         seconds = min(seconds, LONGEST_WAIT, self._readers.toolbox.settings.deadline * 0.9)
-        await self._watch_context.clock.sleep(seconds)
-        return said(f"Waited {number(seconds)} s.")
+        await self._context.clock.sleep(seconds)
+        return plain_reply(f"Waited {number(seconds)} s.")
 
     def _accept(self, _arguments: Mapping[str, Any], last: bool) -> bool:
         if not last and not self._snapshots:
@@ -216,9 +217,9 @@ def _thresholds(gauge: Gauge) -> str:
     return words and f"{gauge.name}{' (its rise between snapshots)' if gauge.counter else ''} {words}"
 
 
-def _signature(one: Tool) -> str:
-    fields = one.schema.get("properties", {})
+def _signature(callback: Tool) -> str:
+    fields = callback.schema.get("properties", {})
     parameters = (
         "=".join([name, *filter(None, ["|".join(map(str, fields[name].get("enum", ())))])]) for name in fields
     )
-    return f"{one.name}({', '.join(parameters)}): {shortened(one.description, 200)}"
+    return f"{callback.name}({', '.join(parameters)}): {shortened(callback.description, 200)}"

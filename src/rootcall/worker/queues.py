@@ -20,7 +20,7 @@ from rootcall.store.database import after_commit
 from rootcall.store.work import Runner, Wait, Work
 
 APPLICATION = "rootcall"
-VERSION = "2"  # pinned, since DBOS would otherwise hash the code, and an upgrade would strand the work in hand
+VERSION = "2"  # pinned, since DBOS would otherwise hash the code, and an upgrade would strand unfinished work
 WORKFLOW_NAMES = {Work.CASE: "case.v1", Work.FIX: "fix.v1", Work.DELIVERY: "delivery.v1", Work.SCHEDULE: "schedule.v1"}
 """A changed sequence of steps needs a new name, since a recovered workflow replays the steps that it recorded."""
 TRIAGE, MODEL, DELIVERIES = "triage", "model", "deliveries"
@@ -30,7 +30,7 @@ UNFINISHED = ["PENDING", "ENQUEUED", "DELAYED"]
 
 
 class Queues(Runner):
-    """Its methods block."""
+    """Runs work as DBOS workflows. Its methods block."""
 
     is_durable = True
 
@@ -38,12 +38,12 @@ class Queues(Runner):
         """Start taking work. With no `cases_at_once`, that is only the fixes which are approved here."""
         self._database = database
         # A fix or a schedule is run only by processes that reach the same systems in the same way.
-        reach = hashlib.sha256(json.dumps(origin, sort_keys=True).encode()).hexdigest()[:12]
-        self._first = {Work.CASE: TRIAGE, Work.DELIVERY: DELIVERIES}
-        self._first |= {Work.FIX: f"fixes-{reach}", Work.SCHEDULE: f"schedules-{reach}"}
+        origin_hash = hashlib.sha256(json.dumps(origin, sort_keys=True).encode()).hexdigest()[:12]
+        self._queue_of = {Work.CASE: TRIAGE, Work.DELIVERY: DELIVERIES}
+        self._queue_of |= {Work.FIX: f"fixes-{origin_hash}", Work.SCHEDULE: f"schedules-{origin_hash}"}
         limits = {TRIAGE: cases_at_once, MODEL: cases_at_once, DELIVERIES: SENDING_AT_ONCE}
-        limits = limits | {self._first[Work.SCHEDULE]: None} if cases_at_once else {}
-        limits[self._first[Work.FIX]] = None
+        limits = limits | {self._queue_of[Work.SCHEDULE]: None} if cases_at_once else {}
+        limits[self._queue_of[Work.FIX]] = None
 
         url, serializer = _url(database), DBOSPortableJSONSerializer()
         config: DBOSConfig = {
@@ -74,7 +74,7 @@ class Queues(Runner):
         self._client.destroy()
 
     def start(self, db: Connection, work: Work, key: str) -> None:
-        queue = self._first[work]
+        queue = self._queue_of[work]
         self._client.enqueue_in_transaction(db, self._options(work, key, queue), key, queue)
         after_commit(db, partial(self.wake, queue))
 
@@ -133,7 +133,7 @@ def _url(database: Database) -> str:
 
 
 def _discard_first_releases_queues(database: Database) -> None:
-    """They held only the numbers of jobs, and the store's migration has carried those jobs over."""
+    """Delete the first release's queues. They held only job numbers, and the migration carried those jobs over."""
     DBOS.delete_workflows(list(workflows(name="job.v1")))
     for suffix in ("", "-wal", "-shm") if database.is_sqlite else ():
         Path(f"{database.url.database}.queues{suffix}").unlink(missing_ok=True)

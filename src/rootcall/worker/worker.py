@@ -20,9 +20,9 @@ from rootcall.store.work import Work
 from rootcall.worker.queues import POLL_SECONDS, Queues, work_of, workflows
 from rootcall.worker.workflows import Workflows
 
-TAKEOVER_SECONDS = 1.0  # between looks for processes that have gone
+TAKEOVER_SECONDS = 1.0  # between checks for dead processes
 TIDY_SECONDS = 10.0
-KEPT_SECONDS = HOUR  # a worker that was frozen looks for its workflow's result when it wakes
+KEPT_SECONDS = HOUR  # ended workflows stay this long, since a frozen worker reads its result when it wakes
 PRUNED_AT_ONCE = 500
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 class Worker:
     def __init__(self, service: Service, queues: Queues, metrics: Metrics, *, takes_cases: bool) -> None:
-        """Without `takes_cases`, it only carries the fixes that are approved in its server."""
+        """Without `takes_cases`, it runs only the fixes that are approved in its own server."""
         self._service, self._queues, self._metrics, self._takes_cases = service, queues, metrics, takes_cases
         self._store, self._workflows = service.store, Workflows(service, queues, metrics)
         self._schedules = [scheduler.key for scheduler in service.supervisor.schedulers] if takes_cases else []
@@ -105,7 +105,7 @@ class Worker:
         DBOS.delete_workflows([workflow])
 
     def _prune(self) -> bool:
-        """Delete a batch of what has served its time, and return whether there may be more."""
+        """Delete a batch of old workflows and evidence, and return whether there may be more."""
         before = iso(time.time() - KEPT_SECONDS)
         ended = workflows(status=["SUCCESS", "CANCELLED"], completed_before=before, limit=PRUNED_AT_ONCE)
         DBOS.delete_workflows(list(ended))

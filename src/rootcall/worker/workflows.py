@@ -28,7 +28,7 @@ from rootcall.store.work import Steps, Wait, Work
 from rootcall.worker.queues import MODEL, WORKFLOW_NAMES, Queues, workflows
 
 LONGEST_SLEEP = 5.0  # seconds; a process that is told to stop waits for a sleeping workflow
-MOST_RECOVERIES = 25  # past which the work is taken to be what kills its workers
+MOST_RECOVERIES = 25  # after this many, the work itself is assumed to be crashing its workers
 KEPT_TRIAGES = 8  # cases whose evidence stays in memory while they move to the models' queue
 
 log = logging.getLogger("rootcall.work")
@@ -38,7 +38,7 @@ class _Interrupted(BaseException):
     """Ends a workflow with no result, so that another worker can recover it. DBOS records only an `Exception`."""
 
 
-_WHILE_THE_STORE_IS_AWAY: StepOptions = {
+_RETRY_STORE_ERRORS: StepOptions = {
     "retries_allowed": True,
     "should_retry": lambda error: isinstance(error, StoreError),
     "max_attempts": 10**6,
@@ -105,7 +105,7 @@ class Workflows:
             raise asyncio.CancelledError
 
     async def perform(self, workflow: str, work: Steps, number: int) -> Wait | None:
-        if stale := self._tasks.get(workflow):  # this worker was taken for dead, and has got its own work back
+        if stale := self._tasks.get(workflow):  # this worker was presumed dead, then got its own work back
             await cancel_all([stale])
         if self.stopping:
             raise asyncio.CancelledError
@@ -131,14 +131,14 @@ class _Run:
             while result := self._step(step.__name__, self._call, number):
                 wait = Wait(**result)
                 if wait.for_model or wait.for_others or wait.seconds > LONGEST_SLEEP:
-                    self._step("wait", self._hand_on, wait)
+                    self._step("wait", self._queue_successor, wait)
                     return
                 DBOS.sleep(wait.seconds)
 
     def _step(self, name: str, function: Callable[[Any], Any], argument: Any) -> Any:
         if self._owner.stopping:
             raise _Interrupted
-        return DBOS.run_step(_WHILE_THE_STORE_IS_AWAY | {"name": name}, function, argument)
+        return DBOS.run_step(_RETRY_STORE_ERRORS | {"name": name}, function, argument)
 
     def _current(self) -> Steps:
         self._steps = self._steps or self._owner.steps_of(self._work, self._key)
@@ -151,7 +151,7 @@ class _Run:
         if owner.stopping:
             raise _Interrupted
         try:
-            if self._steps is None:  # the store failed, and nothing costly is done again until it can be kept
+            if self._steps is None:  # the store failed: repeat no costly work until its result can be stored
                 owner.service.store.check_writable()
             step = owner.perform(self._workflow, self._current(), number)
             wait = asyncio.run_coroutine_threadsafe(step, owner.loop).result()
@@ -163,7 +163,7 @@ class _Run:
             raise
         return asdict(wait) if wait else None
 
-    def _hand_on(self, wait: Wait) -> None:
+    def _queue_successor(self, wait: Wait) -> None:
         kept = self._owner.triaged
         if wait.for_model and isinstance(self._steps, CaseSteps):
             kept[self._key] = self._steps

@@ -83,7 +83,7 @@ def test_scalars_strings_raw_samples_and_infinities_are_all_read(history, shown)
     assert string.endswith("hello")
     assert "steady near 5" in raw
     assert infinite.endswith("nan")
-    assert "no sign of health" in empty
+    assert "does not show that all is well" in empty
 
 
 def test_a_number_written_into_a_query_supports_nothing(history, scripted):

@@ -92,7 +92,7 @@ def test_any_table_has_a_digest(count, values):
 
 
 def gist(message):
-    return record_digest.gist(record_of(LogLine(0, "a", message)))
+    return record_digest.record_summary(record_of(LogLine(0, "a", message)))
 
 
 def test_a_long_error_keeps_the_cause_at_its_end_and_loses_its_time_and_ids_first():

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from rootcall.agent.citations import Checker
+from rootcall.triage.commits.code import defined_in
 from tests.support.repositories import RELEASED, History, investigated, request, write_release
 from tests.triage.commit_apps import (
     CACHE,
@@ -586,3 +587,8 @@ def test_a_bug_that_starts_in_earnest_long_after_the_release_needs_a_firmer_tie(
     history = history_of(PYTHON, ("Trim codes", {PRICING: ("(cart.code)", "(cart.code.strip())")}))
     trace = python_trace(history, "TypeError: bad operand", TOTAL, (PRICING, "total_of", "coupon.amount"))
     assert named(history, trace, delay=delay) == expected
+
+
+@pytest.mark.parametrize("line", ["total(items) {", "async total(items) {", "void total(int a) {"])
+def test_a_method_with_no_modifier_is_a_function(line):
+    assert defined_in(line) == "total"

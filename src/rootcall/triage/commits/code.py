@@ -43,7 +43,7 @@ _DEFINITIONS = tuple(
         r"(?:\w+ )*(?:[\w.]+\.)?(\w+)(?:: [\w<>.]+)? ?[=:] (?:\w+\()?(?:async )?(?:function\b|(?:\(.*\)[^=]*|\w+ )=>)",
         r"(?:public|private|protected|internal|static)\b(?!.*\b(?:class|record|interface)\b)[^=(]*?(\w+) ?\([^;]*$",
         rf"(?!{_KEYWORD}\b|(?:\w+ )*(?:record|class) )(?:[\w<>\[\],?]+ )*"
-        r"(\w+)\((?!.*(?:=>|function|func\()).*\)(?:: [^=]+| throws .+)? ?\{{$",
+        r"(\w+)\((?!.*(?:=>|function|func\()).*\)(?:: [^=]+| throws .+)? ?\{$",
         r"(?:void|boolean|int|long|[A-Z][\w<>\[\],? ]*) (\w+)\(.*\);$",
         r"[\w.]+\.(?i:get|post|put|patch|delete|all|use|handle\w*|map\w+)\(.*(?:=>|function\b|func\().*\{$()",
     )

@@ -65,9 +65,10 @@ def application(app_state: AppState, metrics: Metrics, *, all_routes: bool = Tru
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.app_state, app.state.metrics = app_state, metrics
+    if all_routes:
+        source_routes.add_routes(app.router, app_state.service.sources)  # first, since a storm comes through them
     app.include_router(operation_routes.router)
     if all_routes:
-        app.include_router(source_routes.router_of(app_state.service.sources))
         for module in (case_routes, approval_routes, proposal_routes, access_routes, external_routes, watching):
             app.include_router(module.router)
         app.include_router(change_routes.router)

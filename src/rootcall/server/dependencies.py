@@ -17,7 +17,6 @@ from rootcall.core.errors import InputError
 from rootcall.core.text import body_text, parsed_json
 from rootcall.server.identity import CSRF_HEADER, Identities, Identity, UnknownCallerError
 from rootcall.server.rates import Rates, TooFastError
-from rootcall.store.database import promptly
 
 WEBHOOK_FACTOR = 20  # a storm comes from one sender
 FAILED_LOGINS_AUDITED = 0.1  # per second and address, so that bad tokens cannot fill the audit log
@@ -42,8 +41,7 @@ class AppState:
 
     async def identify(self, request: Request, *, lenient: bool = False) -> Identity:
         try:
-            async with promptly():
-                identity = await self.identities.of(request, lenient=lenient)
+            identity = await self.identities.of(request, lenient=lenient)
         except UnknownCallerError:
             if "authorization" in request.headers:
                 await self.note_stranger(request)

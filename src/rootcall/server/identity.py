@@ -19,6 +19,7 @@ from rootcall.app.service import Service
 from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.core.errors import RootcallError
 from rootcall.core.times import HOUR
+from rootcall.store.database import promptly
 from rootcall.store.sign_outs import SignOuts
 from rootcall.store.tokens import Tokens, hash_of
 
@@ -103,11 +104,16 @@ class Identities:
             session = _Session(*self._cookies.loads(request.cookies.get(COOKIE, "")))
         except BadData:
             return None
-        over = session.expires <= time.time() or await asyncio.to_thread(self._sign_outs.has, hash_of(session.id))
-        return None if over else session
+        if session.expires <= time.time():
+            return None
+        async with promptly():
+            return None if await asyncio.to_thread(self._sign_outs.has, hash_of(session.id)) else session
 
     async def _holder(self, hashed: str) -> Caller | None:
-        return self._fixed.get(hashed) or await asyncio.to_thread(self._stored.holder, hashed)
+        if caller := self._fixed.get(hashed):
+            return caller
+        async with promptly():
+            return await asyncio.to_thread(self._stored.holder, hashed)
 
     def _sign(self, *parts: str) -> str:
         return hmac.new(self._key, ascii(parts).encode(), "sha256").hexdigest()

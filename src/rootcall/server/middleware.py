@@ -3,7 +3,7 @@
 import logging
 import time
 
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -18,6 +18,7 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
+_RAW_HEADERS = Headers(HEADERS).raw
 _METHODS = ("GET", "POST", "PUT", "DELETE", "HEAD")
 
 log = logging.getLogger(__name__)
@@ -32,26 +33,28 @@ class Middleware:
             return await self._app(scope, receive, send)
         began, received = time.perf_counter(), 0
         declared = Headers(scope=scope).get("content-length", "")
-        too_large = HTTPException(413, f"the body is over the limit of {self._max_body:,} bytes (server.max_body)")
 
         async def receive_limited() -> Message:
             nonlocal received
             if declared.isdecimal() and int(declared) > self._max_body:
-                raise too_large
+                raise self._too_large()
             message = await receive()
             if (received := received + len(message.get("body", b""))) > self._max_body:
-                raise too_large
+                raise self._too_large()
             return message
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                for name, value in HEADERS.items():
-                    headers.setdefault(name, value)
+                own = list(message.get("headers", ()))
+                names = {name for name, _ in own}
+                message["headers"] = own + [header for header in _RAW_HEADERS if header[0] not in names]
                 self._record(scope, message["status"], time.perf_counter() - began)
             await send(message)
 
         return await self._app(scope, receive_limited, send_with_headers)
+
+    def _too_large(self) -> HTTPException:
+        return HTTPException(413, f"the body is over the limit of {self._max_body:,} bytes (server.max_body)")
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         route = getattr(scope.get("route"), "path", "other")

@@ -1,11 +1,13 @@
 """A route for each source that takes webhooks."""
 
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 
 from rootcall.app.service import path_of
 from rootcall.cases.limits import FullError
@@ -16,18 +18,29 @@ from rootcall.server.identity import CSRF_HEADER
 from rootcall.server.streams import frame, streamed
 
 _ANY_JSON: dict[str, Any] = {"content": {"application/json": {"schema": {}}}}
+_STORED = {"description": "Stored; the work follows", **_ANY_JSON}
 
 
-def router_of(sources: Iterable[Source]) -> APIRouter:
-    stored = {"description": "Stored; the work follows", **_ANY_JSON}
-    router = APIRouter(tags=["webhooks"], responses={202: stored, **problems(400, 401, 403, 404, 413, 503)})
-    router.add_api_route("/api/model", list_models, dependencies=[BEARER])
+class _PlainRoute(APIRoute):
+    """A route that calls its endpoint with the request, and so skips FastAPI's dependencies and validation."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
+
+
+def add_routes(router: APIRouter, sources: Iterable[Source]) -> None:
+    """Add the routes to the application's own router. Matching an included one costs more than reading an alert."""
+    add_route = partial(
+        router.add_api_route, tags=["webhooks"], responses={202: _STORED, **problems(400, 401, 403, 404, 413, 503)}
+    )
+    add_route("/api/model", list_models, dependencies=[BEARER])
     for source in sources:
         for method in ("POST", "PUT") if source.receive else ():
-            router.add_api_route(
+            add_route(
                 path_of(source),
                 _handler(source),
                 methods=[method],
+                route_class_override=_PlainRoute,
                 name=f"receive_{source.name}",
                 description=f"The webhook of {source.name}."
                 + (" It is signed, and needs no token." if source.signed else ""),
@@ -37,7 +50,6 @@ def router_of(sources: Iterable[Source]) -> APIRouter:
                     "security": [] if source.signed else [{"token": []}],
                 },
             )
-    return router
 
 
 async def list_models(request: Request, app_state: TheAppState) -> dict[str, list[str]]:
@@ -50,17 +62,19 @@ async def list_models(request: Request, app_state: TheAppState) -> dict[str, lis
 
 
 def _handler(source: Source) -> Callable[[Request], Awaitable[Response]]:
+    signer = Caller(name=source.name, role=AccessRole.OPERATOR)
+
     async def receive(request: Request) -> Response:
         assert source.receive is not None
         app_state: AppState = request.app.state.app_state
-        caller = Caller(name=source.name, role=AccessRole.OPERATOR)
+        caller = signer
         if not source.signed:
             identity = await app_state.identify(request, lenient=True)
             identity.check_csrf(request.headers.get(CSRF_HEADER))
             await app_state.service.access_control.require(caller := identity.caller, "case.start")
             if not app_state.webhook_rates.allows(caller.name, time.monotonic()):
                 raise FullError("webhooks are coming too fast (server.rate)")  # Alertmanager never retries a 429
-        query = dict(request.query_params)
+        query = dict(request.query_params) if request.scope["query_string"] else {}
         webhook = Webhook(body=await request.body(), headers=dict(request.headers), query=query, caller=caller)
         try:
             answer = await source.receive(webhook, app_state.service.inbox)

@@ -2,13 +2,14 @@
 
 import sqlite3
 from collections import namedtuple
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Dialect, Insert, Select, Update
 from sqlalchemy.exc import DBAPIError
 
 Values = Mapping[str, Any]
+Converter = Callable[[Any], Any]
 
 
 class Prepared:
@@ -47,25 +48,35 @@ class _Compiled:
         compiled: Any = statement.compile(dialect=dialect, column_keys=names)
         binds, columns = compiled.binds, statement.exported_columns
         self._text = str(compiled)
-        self._constants = {name: binds[name].value for name in compiled.positiontup if not binds[name].required}
-        self._encoders: list[tuple[str, Callable[[Any], Any] | None]] = [
-            (name, binds[name].type.dialect_impl(dialect).bind_processor(dialect)) for name in compiled.positiontup
-        ]
-        self._decoders = [column.type.dialect_impl(dialect).result_processor(dialect, None) for column in columns]
+        self._names: list[str] = compiled.positiontup
+        self._constants = {name: binds[name].value for name in self._names if not binds[name].required}
+        self._encoders = _by_position(
+            binds[name].type.dialect_impl(dialect).bind_processor(dialect) for name in self._names
+        )
+        self._decoders = _by_position(
+            column.type.dialect_impl(dialect).result_processor(dialect, None) for column in columns
+        )
         self._row: Any = namedtuple("Row", [column.name for column in columns])  # type: ignore[misc]
 
     def execute(self, db: Connection, each: Sequence[Values]) -> list[Any]:
         driver: Any = db.connection.driver_connection
-        bound = [self._encoded({**self._constants, **values}) for values in each]
+        bound = [
+            _convert(map({**self._constants, **values}.__getitem__, self._names), self._encoders) for values in each
+        ]
         try:
             cursor = driver.execute(self._text, bound[0]) if len(bound) == 1 else driver.executemany(self._text, bound)
-            return [self._decoded(row) for row in cursor.fetchall()]
+            return [self._row._make(_convert(row, self._decoders)) for row in cursor.fetchall()]
         except sqlite3.Error as error:
             raise DBAPIError.instance(self._text, None, error, sqlite3.Error) from error
 
-    def _encoded(self, values: Values) -> list[Any]:
-        return [encode(values[name]) if encode else values[name] for name, encode in self._encoders]
 
-    def _decoded(self, row: Sequence[Any]) -> Any:
-        pairs = zip(row, self._decoders, strict=True)
-        return self._row._make([decode(value) if decode else value for value, decode in pairs])
+def _by_position(converters: Iterable[Converter | None]) -> dict[int, Converter]:
+    """Return the converters of the few values that need one."""
+    return {position: convert for position, convert in enumerate(converters) if convert}
+
+
+def _convert(values: Iterable[Any], converters: Mapping[int, Converter]) -> list[Any]:
+    converted = list(values)
+    for position, convert in converters.items():
+        converted[position] = convert(converted[position])
+    return converted

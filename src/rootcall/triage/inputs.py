@@ -179,7 +179,7 @@ class TriageInput:
         tables = [self.table(key) for key in dict.fromkeys(metric.evidence for metric in fine)]
         return max(tables, key=lambda table: table.values.size).times if tables else np.empty(0)
 
-    @property
+    @cached_property
     def step(self) -> float:
         return float(np.median(np.diff(self.times))) if len(self.times) > 1 else 0.0
 

@@ -59,12 +59,13 @@ def group_of(payload: Any, where: str) -> AlertGroup:
     read = _read(payload, where)
     fields = {} if isinstance(payload, list) else lower_keys(payload, where)
     alerts = _preferring(read.alerts or read.quiet, lambda alert: alert.name not in ALWAYS_FIRING)
-    common = signal_for(_preferring(alerts, lambda alert: not alert.resolved), time.time())
+    firing = _preferring(alerts, lambda alert: not alert.resolved)
     grouped_by = sorted(_texts(fields.get("grouplabels"), f"{where}: 'groupLabels'").items())
-    named = (fields.get("groupkey"), grouped_by) if fields.get("groupkey") or grouped_by else common.fingerprint
+    group_key = fields.get("groupkey")
+    named = (group_key, grouped_by) if group_key or grouped_by else signal_for(firing, time.time()).fingerprint
     # Two clusters' Alertmanagers give one key to their own groups, and Grafana gives one to all of its broken rules.
     # Stores hold keys of this form, so it must not change.
-    key = repr((named, fields.get("orgid"), common.labels.get("cluster"), common.labels.get("rulename")))
+    key = repr((named, fields.get("orgid"), _shared(firing, "cluster"), _shared(firing, "rulename")))
     said_resolved = _word(fields.get("status")) == "resolved"
     return AlertGroup(
         key=key,
@@ -74,6 +75,12 @@ def group_of(payload: Any, where: str) -> AlertGroup:
         sender=str(fields.get("externalurl") or ""),
         tenant=str(fields.get("orgid") or ""),
     )
+
+
+def _shared(alerts: Sequence[Alert], label: str) -> str | None:
+    """Return the label's value, if all of the alerts have the same one."""
+    values = {alert.labels.get(label) for alert in alerts}
+    return values.pop() if len(values) == 1 else None
 
 
 def _preferring(alerts: Sequence[Alert], wanted: Callable[[Alert], bool]) -> Sequence[Alert]:

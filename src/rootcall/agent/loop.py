@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -81,7 +80,7 @@ class Loop(Generic[Outcome]):
         self._unreported: dict[str, Evidence] = {}
         self._idle = self._nudged = 0
         self._costs: list[float] = []
-        self._clock = 0.0
+        self._clock, self._turn_began = gateway.clock, 0.0
         self._run: str | None = None
         self._ceiling = float("inf")
         self._output_raised = False
@@ -93,10 +92,11 @@ class Loop(Generic[Outcome]):
         replies = self._conversation.begin(self._gateway.redactor.text(text), name)
         self._run = name
         earlier = await self._earlier_turns() if replies else []
-        self._costs, self._clock = [turn.get("cost") or 0.0 for turn in earlier], time.monotonic()
+        self._costs, self._turn_began = [turn.get("cost") or 0.0 for turn in earlier], self._clock.now()
         budget, used = self._role.budget, sum(turn.get("seconds", 0.0) for turn in earlier)
+        allowed = budget.deadline + budget.max_turns * self._models.current.max_wait - used
         try:
-            async with asyncio.timeout(budget.deadline + budget.max_turns * self._models.current.max_wait - used):
+            async with self._clock.timeout_at(self._turn_began + allowed):
                 return await self._turns(replies)
         except TimeoutError:
             return Ending(Exit.OUT_OF_TIME)
@@ -214,7 +214,7 @@ class Loop(Generic[Outcome]):
         self._costs.append(usage.cost or 0.0)
         self._ledger.write(lambda db: add_usage(db, self._ledger.case, usage))
         name = self._models.current.name
-        seconds, self._clock = round(time.monotonic() - self._clock, 3), time.monotonic()
+        seconds, self._turn_began = round(self._clock.now() - self._turn_began, 3), self._clock.now()
         details = {"role": self._role.name, "run": self._run, "model": name, "seconds": seconds}
         self._ledger.note(EventKind.TURN, f"{name} replied", **details, **usage.model_dump())
         return replace(reply, message=message)

@@ -1,7 +1,6 @@
 """Asks every pack about a case, in rounds, and keeps what they said so that later steps need not ask again."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -125,7 +124,7 @@ class _Reads:
         self._case = case
         self._scope = Scope(case.signal, case.gateway.window, namespace, case.terms.confinement is not None, recheck)
         self._allowed = FEED_DEADLINES * case.runtime.toolbox.settings.deadline
-        self._deadline = time.monotonic() + self._allowed - case.gateway.turns.held_up
+        self._deadline = case.gateway.clock.now() + self._allowed
         self._made: dict[str, Evidence] = {}
         self._failed: set[str] = set()
         self.failures: list[str] = []
@@ -158,35 +157,21 @@ class _Reads:
         return self._made.get(f"{tool}{arguments!r}") or await self._read(tool, **arguments)
 
     async def _attempt(self, pack: Pack, what: str, work: Callable[[], Awaitable[Telemetry]]) -> Telemetry:
+        clock = self._case.gateway.clock
         try:
-            return _usable(await self._in_time(work()), self._case.ledger)
+            async with clock.timeout_at(self._deadline):
+                found = await work()
+            return _usable(found, self._case.ledger)
         except (PausedError, StoreError):
             raise
         except (Exception, SystemExit) as error:  # noqa: BLE001 - the other packs' evidence must not be lost
-            why = f"it did not finish within {span(self._allowed)}" if self._seconds_left <= 0 else described(error)
+            why = (
+                f"it did not finish within {span(self._allowed)}" if clock.now() >= self._deadline else described(error)
+            )
             failure = shortened(self._case.runtime.redactor.text(f"{what} failed: {why}"), LONGEST_FAILURE)
             self._failed.add(pack.name)
             self.failures.append(failure)
             return Telemetry(blind_spots=(f"{pack.name} could not be read: {failure}",), partial=True)
-
-    @property
-    def _seconds_left(self) -> float:
-        return self._deadline + self._case.gateway.turns.held_up - time.monotonic()
-
-    async def _in_time(self, work: Awaitable[Telemetry]) -> Telemetry:
-        """Wait for a feed until the deadline, which moves on while other cases keep this one from reading."""
-        async with asyncio.timeout(None) as limit:
-
-            async def expire() -> None:
-                while (left := self._seconds_left) > 0:  # noqa: ASYNC110 - the deadline moves
-                    await asyncio.sleep(max(left, 0.01))
-                limit.reschedule(asyncio.get_running_loop().time())
-
-            timer = asyncio.create_task(expire())
-            try:
-                return await work
-            finally:
-                timer.cancel()
 
 
 async def _checked(check: Check, read: Reader) -> Telemetry:

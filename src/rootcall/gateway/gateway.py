@@ -15,7 +15,7 @@ from rootcall.core.times import Window, span
 from rootcall.core.units import shortened
 from rootcall.gateway.digest import digest
 from rootcall.gateway.ledger import Ledger
-from rootcall.gateway.sharing import Turns
+from rootcall.gateway.sharing import CaseClock
 from rootcall.gateway.toolbox import Toolbox
 from rootcall.plugin import Policy, Result, Tool
 from rootcall.store import LedgerFullError
@@ -36,7 +36,7 @@ class Gateway:
     ) -> None:
         self.toolbox, self.ledger, self.redactor, self.window = toolbox, ledger, redactor, window
         self._approver = approver
-        self.turns = Turns()
+        self.clock = CaseClock()
         self.shares_since: float | None = None
         """If set, a read may reuse the result of the same read by another case, if that began after this time."""
 
@@ -83,7 +83,7 @@ class Gateway:
         deadline = self.toolbox.settings.deadline
 
         async def run() -> Result:
-            async with self.turns.take(self.toolbox.slots_of(tool.name)), asyncio.timeout(deadline):
+            async with self.clock.slot(self.toolbox.slots_of(tool.name)), asyncio.timeout(deadline):
                 with redacting(self.redactor):
                     return await tool.run(bound)
 
@@ -91,7 +91,8 @@ class Gateway:
             if self.shares_since is None or tool.policy is not Policy.AUTO:
                 result = await run()
             else:
-                result = await self.toolbox.shared.read(f"{tool.name}{bound!r}", self.shares_since, run)
+                with self.clock.waiting():
+                    result = await self.toolbox.shared.read(f"{tool.name}{bound!r}", self.shares_since, run)
             return await asyncio.to_thread(self._filled, blank, result, tool.digest)
         except TimeoutError:
             failure = f"{tool.name} did not finish within {span(deadline)}; ask for less, or raise tools.deadline"

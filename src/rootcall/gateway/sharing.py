@@ -2,33 +2,53 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from rootcall.plugin import Result
 
 KEPT_SECONDS = 10.0
 
 
-class Turns:
-    """Counts the time that one case spends waiting for other cases' reads, which its deadlines leave out."""
+class CaseClock:
+    """The clock of a case's deadlines. It stops while the case does nothing but wait for other cases' reads."""
 
     def __init__(self) -> None:
         self._waiting = self._running = 0
-        self._held_up, self._changed = 0.0, time.monotonic()
+        self._elapsed, self._changed = 0.0, time.monotonic()
 
-    @property
-    def held_up(self) -> float:
-        """The seconds in which the case had a read waiting for a slot, and none running."""
-        return self._held_up + (time.monotonic() - self._changed if self._waiting and not self._running else 0.0)
+    def now(self) -> float:
+        stopped = self._waiting and not self._running
+        return self._elapsed + (0.0 if stopped else time.monotonic() - self._changed)
 
     @asynccontextmanager
-    async def take(self, slots: asyncio.Semaphore) -> AsyncIterator[None]:
+    async def timeout_at(self, deadline: float) -> AsyncIterator[None]:
+        """Like `asyncio.timeout_at`, by this clock."""
+        async with asyncio.timeout(None) as limit:
+
+            async def expire() -> None:
+                while (left := deadline - self.now()) > 0:  # noqa: ASYNC110 - the clock may have stopped meanwhile
+                    await asyncio.sleep(max(left, 0.01))
+                limit.reschedule(asyncio.get_running_loop().time())
+
+            timer = asyncio.create_task(expire())
+            try:
+                yield
+            finally:
+                timer.cancel()
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
         self._count(waiting=1)
         try:
-            await slots.acquire()
+            yield
         finally:
             self._count(waiting=-1)
+
+    @asynccontextmanager
+    async def slot(self, slots: asyncio.Semaphore) -> AsyncIterator[None]:
+        with self.waiting():
+            await slots.acquire()
         self._count(running=1)
         try:
             yield
@@ -37,7 +57,7 @@ class Turns:
             self._count(running=-1)
 
     def _count(self, waiting: int = 0, running: int = 0) -> None:
-        self._held_up, self._changed = self.held_up, time.monotonic()
+        self._elapsed, self._changed = self.now(), time.monotonic()
         self._waiting, self._running = self._waiting + waiting, self._running + running
 
 

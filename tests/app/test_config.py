@@ -63,6 +63,12 @@ def test_paths_are_relative_to_the_file(tmp_path):
     assert cluster == {"kubeconfig": str(tmp_path / "etc/eu.yaml")}
 
 
+def test_paths_are_the_same_however_the_file_is_named(tmp_path, monkeypatch):
+    (tmp_path / "r.yaml").write_text("packs: {kubernetes: {kubeconfig: eu.yaml}}")
+    monkeypatch.chdir(tmp_path)
+    assert load_config(Path("r.yaml")).packs == load_config(tmp_path / "r.yaml").packs
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_saved_on_windows_reads_the_same(encoding):
     config = loaded("notes: café\r\nagent:\r\n  deadline: 2m\r\ntopology:\r\n", encoding)

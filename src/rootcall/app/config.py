@@ -150,7 +150,7 @@ class _Expansion:
         if not isinstance(value, str):
             return value
         text = _VARIABLE.sub(lambda match: self._variable(match, keys), value)
-        return str(self._path.parent / Path(text).expanduser()) if _is_path(keys, text) else text
+        return str(self._path.absolute().parent / Path(text).expanduser()) if _is_path(keys, text) else text
 
     def _variable(self, match: re.Match[str], keys: tuple[str, ...]) -> str:
         escaped, name, default = match.groups()

@@ -23,7 +23,7 @@ _COMMANDS = {
     "proposals": ("fixes", "List proposed fixes, the newest first."),
     "approve": ("fixes", "Apply a proposed fix, once, and check that it worked."),
     "reject": ("fixes", "Turn a proposed fix down."),
-    "propose": ("fixes", "Propose again a fix that was rejected, or that expired."),
+    "propose": ("fixes", "Propose again a fix that was rejected, was withdrawn or has expired."),
     "verify": ("fixes", "Wait for the verdict on a fix that was approved."),
     "halt": ("fixes", "Stop all actions, in every process that shares the store."),
     "watch": ("watch:app", "Keep watchers and schedules running, on a live board."),

@@ -69,7 +69,7 @@ def propose(
     json: flags.Json = False,
     config: flags.Config = None,
 ) -> None:
-    """Propose again a fix that was rejected, or that expired.
+    """Propose again a fix that was rejected, was withdrawn or has expired.
 
     It is planned afresh and gets a new token. It is refused if the trouble is over.
     """

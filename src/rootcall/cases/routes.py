@@ -56,13 +56,14 @@ class Route(Strict):
 
 
 ALWAYS_FIRING = Route(match={"alertname": ("Watchdog", "InfoInhibitor")}, action=Handling.IGNORE)
+CATCH_ALL = Route()
 
 
 def in_order(routes: Sequence[Route]) -> list[Route]:
     """Return the configured routes with the built-in ones, so that some route matches every alert."""
     # A route that names no label catches the rest, and must not catch what fires always.
     named = next((at for at, route in enumerate(routes) if not (route.match or route.match_re)), len(routes))
-    return [*routes[:named], ALWAYS_FIRING, *routes[named:], Route()]
+    return [*routes[:named], ALWAYS_FIRING, *routes[named:], CATCH_ALL]
 
 
 def place_of(ordered: Sequence[Route], labels: Mapping[str, str]) -> int:

@@ -103,6 +103,8 @@ class Effects:
             return (level - self._usual) * scale * rule.direction
         ratio = (np.maximum(level * scale, 0) + floor) / (np.maximum(self._usual * scale, 0) + floor)
         effect: Floats = np.log(np.maximum(ratio, TINY)) * rule.direction
+        if not self._of_limit.any():
+            return effect
         # As a share of its limit, CPU is judged by the headroom lost too: 40% to 90% is worse than it looks.
         spare, usual_spare = (np.clip(1 - used * scale, 0, 1) + HEADROOM_FLOOR for used in (level, self._usual))
         return np.where(self._of_limit, np.fmax(effect, np.log(usual_spare / spare)), effect)

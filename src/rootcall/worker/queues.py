@@ -6,6 +6,7 @@ workflow at a time for each piece of work, so starting the same work twice is ha
 
 import hashlib
 import json
+import logging
 import secrets
 from collections.abc import Mapping
 from functools import partial
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer, EnqueueOptions
+from dbos import error as dbos_error
 from sqlalchemy import Connection
 
 from rootcall.store import Database
@@ -60,6 +62,7 @@ class Queues(Runner):
             system_database_url=url, serializer=serializer, application_name=APPLICATION, lazy=True
         )
         DBOS(config=config)
+        DBOS.logger.addFilter(_is_not_a_cancellation)
         self._listening = list(limits)
         DBOS.listen_queues(self._listening)
         DBOS.launch()
@@ -124,6 +127,11 @@ def workflows(**filters: Any) -> dict[str, Any]:
 def work_of(workflow: str) -> tuple[Work, str]:
     work, _, key = workflow.rpartition(":")[0].partition(":")
     return Work(work), key
+
+
+def _is_not_a_cancellation(record: logging.LogRecord) -> bool:
+    """DBOS logs a cancelled workflow as an error, with a traceback. Somebody asked for that, so nothing is wrong."""
+    return not (record.exc_info and isinstance(record.exc_info[1], dbos_error.DBOSAwaitedWorkflowCancelledError))
 
 
 def _url(database: Database) -> str:

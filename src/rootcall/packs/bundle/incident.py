@@ -85,6 +85,7 @@ class Export(Frozen):
     partial: bool = False
     entities: tuple[Entity, ...] = ()
     relations: tuple[Edge, ...] = ()
+    folders: dict[str, str] = Field(default_factory=dict)
     earlier_days: tuple[Metric, ...] = ()
     """Each is a row of a call in `evidence.jsonl`."""
     files: dict[str, str] = Field(default_factory=dict)

@@ -214,6 +214,7 @@ class _Source:
                 if metric.evidence in copies and self._holds(metric)
             ),
             entities=export.entities,
+            folders=export.folders,
             relations=tuple(
                 edge.model_copy(update={"evidence": _copy_of(edge.evidence, copies)}) for edge in export.relations
             ),

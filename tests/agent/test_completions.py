@@ -149,7 +149,7 @@ BROKEN_OFF = b'data: {"choices": [{"delta": {"content": "It is safe to"}}]}\n\nd
 
 
 @pytest.mark.parametrize(
-    ("answer", "kind", "passing", "words"),
+    ("answer", "kind", "transient", "words"),
     [
         ((200, {"error": {"code": 503, "message": "upstream is busy"}}), ModelError, True, "upstream is busy"),
         ((200, {"error": "no such model"}), ModelError, False, "no such model"),

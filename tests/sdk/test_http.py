@@ -14,8 +14,8 @@ class Client(HttpClient):
     aclose = HttpClient.close
 
 
-def client(server, patience=5.0, **settings):
-    return aclosing(Client("Vendor", Connection(url=server.url, **settings), patience=patience))
+def client(server, max_wait=5.0, **settings):
+    return aclosing(Client("Vendor", Connection(url=server.url, **settings), max_wait=max_wait))
 
 
 async def test_a_body_is_sent_as_json_or_as_it_is_and_fields_then_go_in_the_query(serve):
@@ -38,10 +38,10 @@ async def test_a_short_pause_is_waited_out(serve):
         assert (await http.call("GET", "/")).body == {"ok": True}
 
 
-@pytest.mark.parametrize(("pause", "patience", "requests"), [("60", 5, 1), ("0", 5, 3), ("0", 0, 1)])
-async def test_the_wait_is_bounded_and_the_error_carries_the_pause(serve, pause, patience, requests):
+@pytest.mark.parametrize(("pause", "max_wait", "requests"), [("60", 5, 1), ("0", 5, 3), ("0", 0, 1)])
+async def test_the_wait_is_bounded_and_the_error_carries_the_pause(serve, pause, max_wait, requests):
     server = serve(lambda _: (429, {}, {"Retry-After": pause}))
-    async with client(server, patience) as http:
+    async with client(server, max_wait) as http:
         with pytest.raises(StatusError, match="limiting requests") as caught:
             await http.json("GET", "/")
     assert (caught.value.status, caught.value.wait, len(server.requests)) == (429, float(pause), requests)

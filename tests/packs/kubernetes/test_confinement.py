@@ -13,7 +13,7 @@ def test_a_confined_case_says_that_its_confinement_and_not_the_credentials_hid_t
 
     def work(runtime):
         signal = Signal(kind=SignalKind.QUESTION, title="Why?", time=bundle.window.end)
-        return investigate(runtime.open(signal, bundle.window, terms), namespace="shop")
+        return investigate(runtime.open(signal, bundle.window, terms))
 
     diagnosis = with_runtime(work, bundle=bundle).diagnosis
     assert diagnosis.component == "api"

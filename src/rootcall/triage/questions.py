@@ -197,7 +197,7 @@ def _unless_place(match: re.Match[str], system: SystemMap) -> str:
 
 
 def _resembling(word: str, system: SystemMap) -> list[str]:
-    """Return the entities with similar names: `cart-api` or `cartservice` for `cart`, `payment` for `payments`."""
+    """Return the entities with similar names: `mail-api` or `mailservice` for `mail`, `payment` for `payments`."""
     stem = word.removesuffix("s")
     if len(stem) < LEAST_STEM:
         return []

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from rootcall.core.advice import Passage
 from rootcall.core.diagnosis import Change, Diagnosis, Fact, Suspect
 from rootcall.core.evidence import Status
+from rootcall.core.feedback import Feedback
 from rootcall.core.remedy import Escalation, Proposal, Verdict
 from rootcall.core.signal import Signal
 from rootcall.core.times import Moment, Window
@@ -89,6 +90,16 @@ class Read(Frozen):
     link: str | None = None
 
 
+class InputFile(Frozen):
+    """A file that was given to investigate, and what became of it."""
+
+    name: str
+    read_as: str | None = None
+    """What it was taken for, such as `plain log` or `Jaeger export`. None if it was passed over."""
+    detail: str = ""
+    """What it held, such as `1,204 lines of ledger`, or why it was passed over."""
+
+
 class Report(Frozen):
     case: str
     diagnosis: Diagnosis
@@ -121,6 +132,9 @@ class Report(Frozen):
     result_error: str | None = None
     """Why `result` is a fallback that code filled in from the diagnosis."""
     duration: float = 0.0
+    files: tuple[InputFile, ...] = ()
+    feedback: Feedback | None = None
+    """A person's confirmation or correction. A correction leads every rendering of the report."""
 
 
 class Answer(Frozen):

@@ -19,9 +19,12 @@ from rootcall.core.values import problems_in
 from rootcall.server import (
     access_routes,
     approval_routes,
+    case_pages,
     case_routes,
     change_routes,
+    evidence_pages,
     external_routes,
+    list_pages,
     operation_routes,
     pages,
     proposal_routes,
@@ -72,7 +75,8 @@ def application(app_state: AppState, metrics: Metrics, *, all_routes: bool = Tru
         for module in (case_routes, approval_routes, proposal_routes, access_routes, external_routes, watching):
             app.include_router(module.router)
         app.include_router(change_routes.router)
-        app.include_router(pages.router)
+        for module in (pages, list_pages, case_pages, evidence_pages):
+            app.include_router(module.router)
         app.include_router(watching.page)
         app.router.routes.append(Route("/mcp", McpRoute()))
     for kind in (RootcallError, ClientDisconnect, RequestValidationError, HTTPException):

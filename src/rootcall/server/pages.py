@@ -1,4 +1,4 @@
-"""The web pages. They are rendered here, and one script posts to the API and keeps them up to date."""
+"""What every web page shares: the templates, the static files, signing in and the error page."""
 
 import asyncio
 import hashlib
@@ -7,9 +7,8 @@ import re
 import time
 from functools import cache
 from importlib.resources import files
-from itertools import islice
 from typing import Any
-from urllib.parse import parse_qs, urlencode
+from urllib.parse import parse_qs
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -17,21 +16,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rootcall.cases.authorisation import AbsentError
 from rootcall.core.access import RefusedError
-from rootcall.core.diagnosis import Outcome, cause_words, cited_facts
-from rootcall.core.evidence import Evidence
-from rootcall.core.report import CaseStatus
-from rootcall.core.signal import SignalKind
+from rootcall.core.diagnosis import cause_words
 from rootcall.core.times import clock, exact_iso, iso, span
 from rootcall.core.units import plural, shortened
 from rootcall.render import html, wording
-from rootcall.server import views
 from rootcall.server.dependencies import AppState, TheAppState
 from rootcall.server.identity import COOKIE, SESSION_SECONDS, Identity, UnknownCallerError
-from rootcall.store import listing
 
-CASES_SHOWN = 40
-LINES_SHOWN = 200
-_ASSETS = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _BRACKETED = re.compile(r"\[(e\d+(?:, e\d+)*)\]")
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
@@ -39,8 +31,8 @@ router = APIRouter(include_in_schema=False)
 
 
 @cache
-def _asset(name: str) -> bytes:
-    return files(__package__).joinpath("static", name).read_bytes()
+def _assets() -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in files(__package__).joinpath("static").iterdir()}
 
 
 @cache
@@ -53,7 +45,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {
-        "asset": lambda name: f"/static/{name}?v={hashlib.sha256(_asset(name)).hexdigest()[:8]}",
+        "asset": lambda name: f"/static/{name}?v={hashlib.sha256(_assets()[name]).hexdigest()[:8]}",
         "wording": wording,
         "chart_size": (html.WIDTH, html.HEIGHT),
     }
@@ -92,9 +84,10 @@ def failure(request: Request, status: int, detail: str) -> Response:
 
 @router.get("/static/{name}")
 async def static(name: str) -> Response:
-    if name not in _ASSETS:
+    if name not in _assets():
         raise AbsentError("there is no such file")
-    return Response(_asset(name), media_type=_ASSETS[name], headers={"Cache-Control": "max-age=31536000, immutable"})
+    kind = _MEDIA_TYPES[name.rpartition(".")[2]]
+    return Response(_assets()[name], media_type=kind, headers={"Cache-Control": "max-age=31536000, immutable"})
 
 
 @router.get("/login")
@@ -141,96 +134,3 @@ async def _sign_in(request: Request, app_state: AppState, token: str, wanted: st
     secure = url.startswith("https") or request.headers.get("x-forwarded-proto") == "https"
     response.set_cookie(COOKIE, cookie, SESSION_SECONDS, httponly=True, samesite="lax", secure=secure)
     return response
-
-
-@router.get("/")
-@router.get("/cases")
-async def cases(request: Request, app_state: TheAppState) -> Response:
-    identity, service = await app_state.admit(request), app_state.service
-    caller, asked = identity.caller, {name: value[:200] for name, value in request.query_params.items() if value}
-
-    def chosen(name: str, kinds: Any) -> Any:
-        return next((kind for kind in kinds if kind == asked.get(name)), None)
-
-    def page() -> Response:
-        service.access_control.permit(caller, "case.list")
-        wanted = listing.Filter(
-            search=asked.get("q", ""),
-            status=chosen("status", CaseStatus),
-            outcome=chosen("outcome", Outcome),
-            kind=chosen("kind", SignalKind),
-            namespace=asked.get("namespace"),
-            within=caller.namespaces,
-        )
-        items, following = listing.page(service.store.database, wanted, CASES_SHOWN, asked.get("cursor"))
-        return rendered(
-            request,
-            "cases.html",
-            identity,
-            items=[item for item in items if not service.access_control.refusal(caller, "case.read", item.namespace)],
-            asked=asked,
-            older=following and "/?" + urlencode(asked | {"cursor": following}),
-            approvals=views.waiting_calls(service, caller),
-            origin=service.runtime.url or str(request.base_url).rstrip("/"),
-        )
-
-    return await asyncio.to_thread(page)
-
-
-@router.get("/cases/{case}")
-async def case_page(request: Request, app_state: TheAppState, case: str) -> Response:
-    identity, service = await app_state.admit(request), app_state.service
-
-    def page() -> Response:
-        caller, record = identity.caller, service.access_control.case(identity.caller, case)
-        report, events = record.report, service.store.events(case)
-        followers, _ = listing.page(service.store.database, listing.Filter(leader=case, within=caller.namespaces), 100)
-        return rendered(
-            request,
-            "case.html",
-            identity,
-            case=views.case_view(service, caller, record),
-            report=report,
-            drawn=html.drawn,
-            events=[event for event in events if views.shows(service, caller, record, event)],
-            last_event=events[-1].number if events else 0,
-            ledger=views.ledger_of(service, caller, record),
-            followers=followers,
-            sees_all=service.access_control.sees_all_of(caller, record),
-            has_model=bool(service.runtime.models or record.terms.model),
-        )
-
-    return await asyncio.to_thread(page)
-
-
-@router.get("/cases/{case}/evidence/{key}")
-async def evidence_page(
-    request: Request, app_state: TheAppState, case: str, key: str, q: str = "", offset: int = 0
-) -> Response:
-    identity, service = await app_state.admit(request), app_state.service
-
-    def page() -> Response:
-        record = service.access_control.case(identity.caller, case)
-        evidence, start = views.evidence_of(service, identity.caller, record, key), min(max(offset, 0), 10**9)
-        facts = cited_facts(record.report.diagnosis) if record.report else ()
-        lines = _lines(evidence, q, start)
-        return rendered(
-            request,
-            "evidence.html",
-            identity,
-            record=record,
-            evidence=evidence,
-            quotes=[
-                citation.quote for fact in facts for citation in fact.citations if citation.evidence == evidence.id
-            ],
-            lines=lines[:LINES_SHOWN],
-            q=q,
-            more=len(lines) > LINES_SHOWN and "?" + urlencode({"q": q, "offset": start + LINES_SHOWN}),
-        )
-
-    return await asyncio.to_thread(page)
-
-
-def _lines(evidence: Evidence, search: str, offset: int) -> list[str]:
-    matching = (line for line in evidence.lines() if search.lower() in line.lower())
-    return list(islice(matching, offset, offset + LINES_SHOWN + 1))

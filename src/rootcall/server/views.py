@@ -9,7 +9,6 @@ from rootcall.core.alerts import alert_title
 from rootcall.core.diagnosis import Diagnosis
 from rootcall.core.events import Event, EventKind
 from rootcall.core.evidence import Actor, Evidence, Status, plain, shape_of
-from rootcall.core.feedback import Feedback
 from rootcall.core.report import Answer, CaseStatus, Report
 from rootcall.core.signal import SignalKind
 from rootcall.core.times import Moment, Window, iso
@@ -77,7 +76,6 @@ class CaseView(Report):
     resolved: Moment | None = None
     caveat: str | None = None
     expired: Moment | None = None
-    feedback: Feedback | None = None
     approvals: tuple[Approval, ...] = ()
     questions: tuple[Exchange, ...] = ()
     deliveries: tuple[OutboxMessage, ...] = ()

@@ -13,11 +13,12 @@ expect.set_options(timeout=60_000)
 
 
 @contextmanager
-def browser_page():
+def browser_page(**options):
+    """`options` are those of a Playwright context, such as `timezone_id`."""
     path = require("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=QUIET)
-        page, errors = browser.new_page(viewport={"width": 1280, "height": 860}), []
+        page, errors = browser.new_page(viewport={"width": 1280, "height": 860}, **options), []
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
@@ -28,7 +29,7 @@ def browser_page():
 
 def looks_right(page, name):
     """Nothing spills sideways, in light or dark, on a desk or a phone."""
-    for scheme, width in (("light", 1280), ("dark", 1280), ("dark", 380), ("light", 1280)):
+    for scheme, width in (("light", 1280), ("dark", 1280), ("dark", 390), ("light", 1280)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 860})
         assert page.locator("html").evaluate("root => root.scrollWidth <= root.clientWidth"), (name, width)

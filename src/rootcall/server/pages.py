@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import time
+from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -13,6 +14,7 @@ from urllib.parse import parse_qs
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from rootcall.cases.authorisation import AbsentError
 from rootcall.core.access import RefusedError
@@ -26,8 +28,22 @@ from rootcall.server.identity import COOKIE, SESSION_SECONDS, Identity, UnknownC
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _BRACKETED = re.compile(r"\[(e\d+(?:, e\d+)*)\]")
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+# As page.js writes them.
+_TIME_FORMATS = {
+    "clock": "{0:%H:%M:%S}",
+    "minute": "{0:%H:%M}",
+    "day": "{0.day} {0:%b}",
+    "full": "{0.day} {0:%b %Y, %H:%M:%S}",
+}
 
 router = APIRouter(include_in_schema=False)
+
+
+def local(moment: float, form: str = "clock", zone: bool = False) -> Markup:
+    """Return a `<time>` in UTC, which the page's script rewrites in the reader's zone."""
+    text = _TIME_FORMATS[form].format(datetime.fromtimestamp(moment, UTC))
+    element = Markup('<time datetime="{}" data-format="{}">{}</time>').format(iso(moment), form, text)
+    return element + Markup(" <span data-zone>UTC</span>") if zone else element
 
 
 @cache
@@ -49,7 +65,7 @@ def _templates() -> Environment:
         "wording": wording,
         "chart_size": (html.WIDTH, html.HEIGHT),
     }
-    for function in (cause_words, clock, exact_iso, iso, span, plural, shortened):
+    for function in (cause_words, clock, exact_iso, iso, local, span, plural, shortened):
         environment.filters[function.__name__] = function
     environment.filters["ago"] = lambda then: (
         "just now" if time.time() - then < 60 else f"{span(time.time() - then)} ago"

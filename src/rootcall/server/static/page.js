@@ -34,7 +34,43 @@ function swap(page) {
     rendered.set(fresh.id, fresh.outerHTML);
     document.getElementById(fresh.id)?.replaceWith(fresh);
   }
+  show();
 }
+
+// The server writes times in UTC. Each one that has a `data-format` is rewritten here in the reader's zone.
+const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+const FORMATS = {
+  clock: (at) => `${at.hour}:${at.minute}:${at.second}`,
+  minute: (at) => `${at.hour}:${at.minute}`,
+  day: (at) => `${Number(at.day)} ${MONTHS[at.month - 1]}`,
+  full: (at) => `${FORMATS.day(at)} ${at.year}, ${FORMATS.clock(at)}`,
+};
+const ownZone = Intl.DateTimeFormat().resolvedOptions().timeZone ?? "UTC";
+
+function showTimes(timeZone) {
+  const two = "2-digit";
+  const calendar = new Intl.DateTimeFormat("en-GB", {
+    timeZone, year: "numeric", month: two, day: two, hour: two, minute: two, second: two, hourCycle: "h23", timeZoneName: "short",
+  });
+  const read = (time) => Object.fromEntries(calendar.formatToParts(time).map((part) => [part.type, part.value]));
+  // A zone's name changes with the season, so each name is that of the last time before it on the page.
+  let at = read(Date.now());
+  for (const element of document.querySelectorAll("time[datetime], [data-time], [data-zone]")) {
+    const time = Date.parse(element.getAttribute("datetime") ?? element.dataset.time ?? element.dataset.zone);
+    if (!Number.isNaN(time)) at = read(time);
+    if ("zone" in element.dataset) element.textContent = at.timeZoneName;
+    else if (Number.isNaN(time)) continue;
+    else if (element.dataset.format in FORMATS) element.textContent = FORMATS[element.dataset.format](at);
+    else if (element.title) element.title = `${FORMATS.full(at)} ${at.timeZoneName}`;
+  }
+  document.documentElement.dataset.timeZone = timeZone;
+}
+
+function show() {
+  showTimes(ownZone);
+  document.dispatchEvent(new Event("rootcall:shown"));
+}
+document.addEventListener("DOMContentLoaded", show); // by then every deferred script is listening
 
 function complain(text) {
   const toast = document.getElementById("toast");

@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import time
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -24,6 +25,7 @@ from rootcall.core.units import plural, shortened
 from rootcall.render import html, wording
 from rootcall.server.dependencies import AppState, TheAppState
 from rootcall.server.identity import COOKIE, SESSION_SECONDS, Identity, UnknownCallerError
+from rootcall.server.visitor import Visitor
 
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _BRACKETED = re.compile(r"\[(e\d+(?:, e\d+)*)\]")
@@ -35,6 +37,9 @@ _TIME_FORMATS = {
     "day": "{0.day} {0:%b}",
     "full": "{0.day} {0:%b %Y, %H:%M:%S}",
 }
+
+# A macro that is imported sees only globals, so the visitor cannot be passed with a page's values.
+_visitor: ContextVar[Visitor] = ContextVar("visitor")
 
 router = APIRouter(include_in_schema=False)
 
@@ -62,6 +67,9 @@ def _templates() -> Environment:
     )
     environment.globals |= {
         "asset": lambda name: f"/static/{name}?v={hashlib.sha256(_assets()[name]).hexdigest()[:8]}",
+        "may": lambda *what: _visitor.get().may(*what),
+        "may_handle": lambda *what: _visitor.get().may_handle(*what),
+        "opens": lambda *what: _visitor.get().opens(*what),
         "wording": wording,
         "chart_size": (html.WIDTH, html.HEIGHT),
     }
@@ -77,12 +85,12 @@ def _templates() -> Environment:
 
 
 def rendered(request: Request, template: str, identity: Identity | None, status: int = 200, **values: Any) -> Response:
-    access_control = request.app.state.app_state.service.access_control
-
-    def may(action: str, namespace: str | None = None) -> bool:
-        return identity is not None and access_control.refusal(identity.caller, action, namespace) is None
-
-    page = _templates().get_template(template).render(identity=identity, may=may, path=request.url.path, **values)
+    """Render a page. One that links to a case or to evidence reads the store, so render it in a thread."""
+    token = _visitor.set(Visitor(request.app.state.app_state.service, identity.caller if identity else None))
+    try:
+        page = _templates().get_template(template).render(identity=identity, path=request.url.path, **values)
+    finally:
+        _visitor.reset(token)
     return HTMLResponse(wording.printable(page), status)
 
 

@@ -88,4 +88,4 @@ def run_schedule(name: str, service: TheService, caller: Who) -> Asked:
 async def watch_page(request: Request, app_state: TheAppState) -> Response:
     identity = await app_state.admit(request)
     board = await asyncio.to_thread(_status, app_state.service, identity.caller, NOTIFICATIONS_SHOWN)
-    return rendered(request, "watch.html", identity, board=board)
+    return await asyncio.to_thread(rendered, request, "watch.html", identity, board=board)

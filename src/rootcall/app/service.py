@@ -28,6 +28,7 @@ class Service:
     inbox: StoredInbox
     sources: Sequence[Source]
     supervisor: Supervisor
+    options: Options
 
     @property
     def settings(self) -> ServerSettings:
@@ -62,7 +63,7 @@ async def open_service(options: Options) -> AsyncIterator[Service]:
         if twice := next((path for path in paths if paths.count(path) > 1), None):
             raise InputError(f"two sources answer at {twice}; rename one")
         inbox = StoredInbox(AccessControl(runtime, authoriser), config.routes)
-        yield Service(config, inbox, sources, server_supervisor(config, inbox))
+        yield Service(config, inbox, sources, server_supervisor(config, inbox), options)
 
 
 def path_of(source: Source) -> str:

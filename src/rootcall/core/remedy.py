@@ -142,6 +142,11 @@ class Proposal(Frozen):
     progress: Progress | None = None
     """For a change that goes live later, how it stood when last looked at."""
 
+    @property
+    def what(self) -> str:
+        """The action and its target, in words that tell an undo from a fix."""
+        return f"{self.action} on {self.target}{' (the undo)' if self.undoes else ''}"
+
     def overlaps(self, other: "Proposal") -> bool:
         """Return whether they share a target. A cluster may go by two names, so its connection counts too."""
         ours, theirs = (

@@ -77,7 +77,7 @@ def _store_decision(
         # The news of a deferred change is sent once it has been handed over, so that it can say where.
         is_deferred = isinstance(context.remedies.actions.get(proposal.action), DeferredAction)
         news = None if approve and is_deferred else News.DECIDED
-        tell(context, repository, proposal, f"{who} {proposal.status} {proposal.action} on {proposal.target}.", news)
+        tell(context, repository, proposal, f"{who} {proposal.status} {proposal.what}.", news)
     return proposal
 
 

@@ -146,7 +146,8 @@ class Proposer:
                 decisions.withdraw(context, repository, older, why)
             repository.save(entry, who, "made", objections=objections)
             manual = None if instead_of else self._approve_by_policy(repository, entry)
-            text = f"Proposed: {proposal.plan.preview}" + (f" It needs approval, since {manual}." if manual else "")
+            text = f"Proposed{' undo' if proposal.undoes else ''}: {proposal.plan.preview}"
+            text += f" It needs approval, since {manual}." if manual else ""
             tell(context, repository, proposal, text)
             if instead_of:
                 context.announce(repository.db, proposal.case, News.CONCLUDED, proposal.id)

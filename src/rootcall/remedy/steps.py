@@ -81,7 +81,7 @@ class FixSteps:
         if (entry := await self._ours(ProposalStatus.APPLIED)) is None:
             return None
         proposal, rules = entry.proposal, self._context.remedies.settings.verify
-        began = ((proposal.progress and proposal.progress.since) or proposal.started or 0.0) + rules.wait
+        began = entry.live_since + rules.wait
         so_far = entry.checking or Checking(due=began)
         if (early := so_far.due - time.time()) > 0:
             return Wait(early, nearly_done=so_far.good > 0)
@@ -126,7 +126,7 @@ class FixSteps:
                 pause, slow = slow, min(2 * slow, max(LONGEST_PAUSE, interval))
         good, latest = so_far.good + 1 if sample and sample.good else 0, sample.text if sample else ""
         due, latest = time.time() + pause, context.redactor.text(latest)
-        return sample, Checking(due=due, good=good, reverted=reverted, pause=slow, latest=latest)
+        return sample, Checking(due=due, good=good, reverted=reverted, pause=slow, latest=latest, taken=time.time())
 
     def _store_reading(self, entry: StoredProposal, checking: Checking) -> None:
         """Store a reading, unless another process has just stored one."""

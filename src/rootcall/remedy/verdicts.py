@@ -33,7 +33,7 @@ async def conclude(
     """Store the verdict in one transaction, unless the stored proposal has one or its status is no longer `was`."""
     proposal, outcome = entry.proposal, _OUTCOMES[sample.good]
     verdict = _verdict(entry, outcome, context.redactor.text(sample.text), time.time(), after)
-    undo, reasons = None, [f"{proposal.action} on {proposal.target} {_HOW[proposal.status, outcome]}."]
+    undo, reasons = None, [f"{proposal.what} {_HOW[proposal.status, outcome]}."]
     standing = outcome is not Recovery.RECOVERED and proposal.status not in UNCHANGED
     if standing and proposal.plan.undo and not proposal.undoes and await took_effect(context, entry) is not False:
         try:

@@ -72,6 +72,8 @@ class Checking(Frozen):
     pause: float = 0.0
     """The seconds that follow a bad reading of every feed. They double, since each costs as much as a triage."""
     latest: str = ""
+    taken: float | None = None
+    """When the latest reading was taken."""
 
 
 class Replaced(Frozen):
@@ -105,6 +107,11 @@ class StoredProposal(Frozen):
         """Whether it is under way or awaits a verdict. An undo only restores the earlier state, so it needs none."""
         judged = self.verdict or self.proposal.undoes
         return self.proposal.status in _UNDER_WAY or (self.proposal.status is ProposalStatus.APPLIED and not judged)
+
+    @property
+    def live_since(self) -> float:
+        """When the change began to have an effect, from which its verification is timed."""
+        return (self.proposal.progress and self.proposal.progress.since) or self.proposal.started or 0.0
 
     @model_validator(mode="before")
     @classmethod

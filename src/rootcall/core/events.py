@@ -23,6 +23,7 @@ class EventKind(StrEnum):
     ASKED = "asked"
     ANSWERED = "answered"
     DELIVERED = "delivered"
+    REVIEWED = "reviewed"  # a person confirmed or corrected the diagnosis
 
 
 class Event(Frozen):

@@ -17,6 +17,7 @@ class News(StrEnum):
     DECIDED = "decided"  # a proposal was approved or rejected, or has expired
     VERIFIED = "verified"  # an action has its verdict
     RESOLVED = "resolved"  # the alert stopped firing
+    CORRECTED = "corrected"  # a person corrected the diagnosis, or replaced a correction
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,7 @@ class Destination:
     deliver: Callable[[Delivery], Awaitable[Mapping[str, Any] | None]]
     """Raises `BackendError` to be tried again. What it returns, as JSON, is the next delivery's `memo`; by the
     memo's `address`, such as a thread's id, `Inbox.case_at` finds the case."""
-    news: Collection[News] = tuple(News)
+    news: Collection[News] = tuple(news for news in News if news is not News.CORRECTED)
+    """`CORRECTED` is sent only to a destination that lists it."""
     default: bool = True
     """Whether it gets the cases whose route names no destinations."""

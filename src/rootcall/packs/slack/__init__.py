@@ -32,7 +32,12 @@ def _bot(settings: Settings) -> Pack:
         listen=listener.listen if settings.app_token else None,
     )
     destinations = [
-        Destination(name, Threads(slack, settings, name, channel).deliver, default=name == "slack" and bool(channel))
+        Destination(
+            name,
+            Threads(slack, settings, name, channel).deliver,
+            tuple(News),
+            default=name == "slack" and bool(channel),
+        )
         for name, channel in settings.destinations.items()
     ]
     sources = [source] if settings.listens else []
@@ -40,7 +45,7 @@ def _bot(settings: Settings) -> Pack:
 
 
 def _hook(settings: Settings) -> Pack:
-    slack, news = Slack(settings), (News.CONCLUDED, News.DECIDED, News.VERIFIED, News.RESOLVED)
+    slack, news = Slack(settings), (News.CONCLUDED, News.DECIDED, News.VERIFIED, News.RESOLVED, News.CORRECTED)
     destinations = [Destination("slack", partial(deliver_to_hook, slack, settings.webhook_url or ""), news)]
     if url := settings.escalation_webhook_url:
         destinations.append(Destination("slack-escalations", partial(escalate_to_hook, slack, url), ESCALATING))

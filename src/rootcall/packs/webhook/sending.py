@@ -23,9 +23,11 @@ class Endpoint(Connection):
 
     secret: str = Field(min_length=1)
     """The secret with which each request is signed, as Standard Webhooks specifies."""
-    news: Annotated[tuple[News, ...], OR_ONE] = tuple(news for news in News if news is not News.TRIAGED)
+    news: Annotated[tuple[News, ...], OR_ONE] = tuple(
+        news for news in News if news not in (News.TRIAGED, News.CORRECTED)
+    )
     """The events to send: triage's early answer, the conclusion, the answer to a question, the decision on a fix, the
-    fix's verdict, and the alert's resolution."""
+    fix's verdict, the alert's resolution, and a person's correction."""
     default: bool = True
     """Whether it is sent cases whose route names no destinations. If false, only those that name it."""
 

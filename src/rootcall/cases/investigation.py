@@ -76,6 +76,7 @@ async def run_triage(case: Case) -> Triaged:
         charts=charts_for(_charted(diagnosis), cited_facts(diagnosis), inputs),
         passages=await passages_of(case),
         evidence=case.ledger.index(),
+        files=inputs.telemetry.files,
         duration=round(time.time() - case.opened.created, 3),
     )
     return Triaged(inputs, report, summary)

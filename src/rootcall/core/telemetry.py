@@ -7,6 +7,7 @@ from typing import Any
 from rootcall.core.diagnosis import Change, Finding
 from rootcall.core.entities import Edge, Entity
 from rootcall.core.metrics import Kind
+from rootcall.core.report import InputFile
 from rootcall.core.signal import Subject
 from rootcall.core.units import Unit
 
@@ -113,6 +114,11 @@ class Telemetry:
     thresholds: tuple[Threshold, ...] = ()
     folders: dict[str, str] = field(default_factory=dict)
     """For the writer of a log file, the folder that holds the file, which may be named for its service."""
+    scant: bool = False
+    """Whether there was too little to read for finding nothing to prove anything. Unlike `partial`, it casts no doubt
+    on what was found."""
+    files: tuple[InputFile, ...] = ()
+    """The files that were given, and what became of each."""
 
     def __add__(self, other: "Telemetry") -> "Telemetry":
         merged: dict[str, Any] = {}

@@ -2,12 +2,13 @@
 
 from rootcall.core.diagnosis import STATE_CAUSES, Diagnosis, Tie, cause_words
 from rootcall.core.remedy import Proposal, ProposalStatus, Verdict
-from rootcall.core.report import Disposition, Usage
+from rootcall.core.report import Disposition, InputFile, Usage
 
 __all__ = [
     "STATE_CAUSES",
     "Diagnosis",
     "Disposition",
+    "InputFile",
     "Proposal",
     "ProposalStatus",
     "Tie",

@@ -53,7 +53,7 @@ def bundle_files(
     if telemetry.metrics:
         headings = _headings(telemetry.metrics)
         rows = ([time, *gaps_as_none(row)] for time, row in zip(times.tolist(), values.T, strict=True))
-        texts["metrics.csv.gz"] = _csv(["time", *headings], rows)
+        texts["metrics.csv.gz"] = csv_text(["time", *headings], rows)
         texts["series.json"] = json.dumps(dict(zip(headings, map(_column, telemetry.metrics), strict=True)), indent=0)
     for folder, logs, spans in (
         ("", telemetry.logs, telemetry.spans),
@@ -67,7 +67,7 @@ def bundle_files(
                 for key in spans
                 for span in ledger[key].data.rows
             )
-            texts[f"{folder}traces.csv.gz"] = _csv([*SPAN_COLUMNS, "error"], cells)
+            texts[f"{folder}traces.csv.gz"] = csv_text([*SPAN_COLUMNS, "error"], cells)
     # Logs and spans are large and are already above; so is whatever came from another bundle's files.
     kept = [
         evidence
@@ -148,7 +148,7 @@ def _column(metric: Metric) -> dict[str, Any]:
     return {"name": metric.name, "kind": metric.kind, "unit": metric.unit, "peer": metric.peer, "part": metric.part}
 
 
-def _csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """Format CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe, which reading removes."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")

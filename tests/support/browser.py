@@ -18,7 +18,7 @@ def browser_page(**options):
     path = require("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=QUIET)
-        page, errors = browser.new_page(viewport={"width": 1280, "height": 860}, **options), []
+        page, errors = browser.new_context(viewport={"width": 1280, "height": 860}, **options).new_page(), []
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
@@ -35,3 +35,14 @@ def looks_right(page, name):
         assert page.locator("html").evaluate("root => root.scrollWidth <= root.clientWidth"), (name, width)
         if folder := os.environ.get("SCREENSHOTS"):
             page.screenshot(path=Path(folder) / f"{name}-{scheme}-{width}.png", full_page=True)
+
+
+def press(page, name, role="button"):
+    """Reaches a control with Tab alone, checks that its focus shows, and presses Enter."""
+    control = page.get_by_role(role, name=name).first
+    expect(control).to_be_enabled()
+    for _ in range(300):
+        if control.evaluate("one => one === document.activeElement && getComputedStyle(one).outlineStyle != 'none'"):
+            return page.keyboard.press("Enter")
+        page.keyboard.press("Tab")
+    raise AssertionError(f"Tab does not reach {name!r}")

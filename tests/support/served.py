@@ -72,6 +72,11 @@ class Served:
     def token(self, name, role, *namespaces):
         return self.post("tokens", {"name": name, "role": role, "namespaces": namespaces or None})["token"]
 
+    def sign_in(self, page, token=TOKEN, path="/"):
+        """Signs a browser in, and opens a page."""
+        page.request.get(f"{self.url}/login?token={token}", max_redirects=0)
+        page.goto(self.url + path)
+
     def alert(self, *arguments, **options):
         """Sends a webhook as Alertmanager does, and returns its case's id."""
         return self.post("webhooks/alertmanager", webhook(*arguments, **options))["case"]

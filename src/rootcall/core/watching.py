@@ -82,6 +82,8 @@ class WatcherStatus(Frozen):
     subject: Subject
     state: State
     reason: str
+    at_fault: tuple[Subject, ...] = ()
+    """What its checks find in trouble, the worst first. `subject` is what it watches, which may be a whole cluster."""
     since: Moment | None = None
     seen: Moment | None = None
     """When its last snapshot was taken."""
@@ -106,6 +108,8 @@ class Run(Frozen):
 class ScheduleStatus(Frozen):
     name: str
     trigger: str
+    timezone: str | None = None
+    """The zone of its cron line, if it has one."""
     next: Moment | None = None
     runs: tuple[Run, ...] = ()
     """The newest first."""

@@ -34,7 +34,7 @@ from rootcall.server import (
 from rootcall.server.dependencies import AppState, Problem
 from rootcall.server.identity import UnknownCallerError
 from rootcall.server.mcp_route import McpRoute
-from rootcall.server.middleware import Middleware
+from rootcall.server.middleware import HEADERS, Middleware
 from rootcall.server.rates import TooFastError
 from rootcall.store import StoreError
 
@@ -81,8 +81,19 @@ def application(app_state: AppState, metrics: Metrics, *, all_routes: bool = Tru
         app.router.routes.append(Route("/mcp", McpRoute()))
     for kind in (RootcallError, ClientDisconnect, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _error_response)
+    app.add_exception_handler(Exception, _bug_response)
     app.add_middleware(Middleware, max_body=app_state.service.settings.max_body, metrics=metrics)
     return app
+
+
+async def _bug_response(request: Request, _error: Exception) -> Response:
+    """Answer for an unexpected error, which is then raised again and logged. No middleware sees this reply."""
+    detail = "the server's log has the details"
+    if not pages.is_page(request):
+        return JSONResponse({"detail": f"rootcall met a bug of its own; {detail}"}, 500, HEADERS)
+    response = await pages.failure(request, 500, detail)
+    response.headers.update(HEADERS)
+    return response
 
 
 async def _error_response(request: Request, error: Exception) -> Response:
@@ -100,5 +111,5 @@ async def _error_response(request: Request, error: Exception) -> Response:
         detail = "the store is not available; try again"
     detail = request.app.state.app_state.service.runtime.redactor.text(detail)
     if pages.is_page(request):
-        return pages.failure(request, status, detail)
+        return await pages.failure(request, status, detail)
     return JSONResponse({"detail": detail}, status, headers or _HEADERS.get(status))

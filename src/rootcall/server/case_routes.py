@@ -15,6 +15,7 @@ from rootcall.app.exporting import export_case
 from rootcall.cases import outbox
 from rootcall.cases.authorisation import AbsentError
 from rootcall.cases.feedback import judge
+from rootcall.cases.stopping import stop_answer
 from rootcall.core.case_options import CaseOptions
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.errors import InputError
@@ -156,6 +157,13 @@ async def get_answer(id: str, question: str, app_state: TheAppState, caller: Who
     if (found := await asyncio.to_thread(questions.get, question)) is None or found.case_id != id:
         raise AbsentError(f"case {id} has no such question")
     return Exchange.of(found)
+
+
+@router.post("/cases/{id}/chat/{question}/cancel")
+async def cancel_answer(id: str, question: str, app_state: TheAppState, caller: Who) -> Exchange:
+    """Stop answering one question. The investigation and any other questions carry on."""
+    await asyncio.to_thread(stop_answer, app_state.service.access_control, caller, id, question)
+    return await get_answer(id, question, app_state, caller)
 
 
 @router.post("/cases/{id}/cancel")

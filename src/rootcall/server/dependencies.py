@@ -46,7 +46,7 @@ class AppState:
             if "authorization" in request.headers:
                 await self.note_stranger(request)
             raise
-        request.state.caller = identity.caller.name
+        request.state.identity, request.state.caller = identity, identity.caller.name
         return identity
 
     async def admit(self, request: Request) -> Identity:
@@ -114,7 +114,7 @@ class _AuthenticatedRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def authenticated(request: Request) -> Response:
-            request.state.identity = await request.app.state.app_state.admit(request)
+            await request.app.state.app_state.admit(request)
             # Only JSON is accepted, so ignore the content type. curl's default is that of a form.
             others = [(name, value) for name, value in request.scope["headers"] if name != b"content-type"]
             request.scope["headers"] = [*others, (b"content-type", b"application/json")]

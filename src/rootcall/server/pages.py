@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import time
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache
@@ -15,20 +16,23 @@ from urllib.parse import parse_qs
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from rootcall.cases.authorisation import AbsentError
 from rootcall.core.access import RefusedError
 from rootcall.core.diagnosis import cause_words
-from rootcall.core.times import clock, exact_iso, iso, span
-from rootcall.core.units import plural, shortened
+from rootcall.core.errors import RootcallError
+from rootcall.core.report import Answer
+from rootcall.core.times import MINUTE, clock, exact_iso, iso, span
+from rootcall.core.units import listed, plural, shortened
+from rootcall.core.zones import zone_named
 from rootcall.render import html, wording
+from rootcall.server.answers import answer_html, around_citations
 from rootcall.server.dependencies import AppState, TheAppState
 from rootcall.server.identity import COOKIE, SESSION_SECONDS, Identity, UnknownCallerError
 from rootcall.server.visitor import Visitor
 
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-_BRACKETED = re.compile(r"\[(e\d+(?:, e\d+)*)\]")
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 # As page.js writes them.
 _TIME_FORMATS = {
@@ -49,6 +53,34 @@ def local(moment: float, form: str = "clock", zone: bool = False) -> Markup:
     text = _TIME_FORMATS[form].format(datetime.fromtimestamp(moment, UTC))
     element = Markup('<time datetime="{}" data-format="{}">{}</time>').format(iso(moment), form, text)
     return element + Markup(" <span data-zone>UTC</span>") if zone else element
+
+
+def zoned(moment: float, zone: str) -> str:
+    """Return a time in a zone that is not the reader's, such as a schedule's."""
+    return "{0:%a} {0.day} {0:%b, %H:%M %Z}".format(datetime.fromtimestamp(moment, zone_named(zone)))
+
+
+def ago(then: float) -> str:
+    """Return an age in whole minutes, so that a live part does not change at every refresh."""
+    minutes = (time.time() - then) // MINUTE
+    return f"{span(minutes * MINUTE)} ago" if minutes > 0 else "just now"
+
+
+def with_code(text: str) -> Markup:
+    """Return one of rootcall's own messages, with what it has in backticks as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+
+
+def sentence(text: str) -> Markup:
+    """Give a message a capital and a full stop. A name such as `k8s.scale` keeps its spelling."""
+    text = text[0].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+    return with_code(text if text.endswith((".", "?", "!")) else f"{text}.")
+
+
+def as_html(answer: Answer) -> Markup:
+    """Render an answer, with links to the evidence that it cited when it was given."""
+    cited = {read.id for read in answer.evidence if _visitor.get().opens(answer.case, read.id)}
+    return answer_html(answer.text, lambda key: f"/cases/{answer.case}/evidence/{key}" if key in cited else None)
 
 
 @cache
@@ -75,11 +107,9 @@ def _templates() -> Environment:
     }
     for function in (cause_words, clock, exact_iso, iso, local, span, plural, shortened):
         environment.filters[function.__name__] = function
-    environment.filters["ago"] = lambda then: (
-        "just now" if time.time() - then < 60 else f"{span(time.time() - then)} ago"
-    )
+    for function in (ago, around_citations, as_html, listed, sentence, with_code, zoned):
+        environment.filters[function.__name__] = function
     environment.filters["pretty"] = lambda value: json.dumps(value, indent=2, ensure_ascii=False)
-    environment.filters["around_citations"] = lambda text: re.split(r"\b(e\d{1,6})\b", _BRACKETED.sub(r"\1", text))
     environment.tests["weblink"] = lambda url: bool(url) and url.startswith(("http://", "https://"))
     return environment
 
@@ -95,15 +125,26 @@ def rendered(request: Request, template: str, identity: Identity | None, status:
 
 
 def is_page(request: Request) -> bool:
+    """Return whether a person will see the reply. They may have followed a link into the API, as to an export."""
     for_programs = request.url.path.startswith(("/api/", "/external/", "/mcp", "/metrics", "/readyz"))
-    return not for_programs and "text/html" in request.headers.get("accept", "")
+    navigated = request.headers.get("sec-fetch-dest") == "document"
+    return (navigated or not for_programs) and "text/html" in request.headers.get("accept", "")
 
 
-def failure(request: Request, status: int, detail: str) -> Response:
+async def failure(request: Request, status: int, detail: str) -> Response:
+    """Render an error inside the usual frame, with the navigation that its reader may use."""
+    wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
     if status == 401:
-        wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
         return rendered(request, "login.html", None, 401, problem=None, next=wanted)
-    return rendered(request, "failure.html", None, status, detail=detail, code=status)
+    identity, is_ours = getattr(request.state, "identity", None), status >= 500
+    if identity is None and not is_ours:  # with the store away, asking it who this is would only wait again
+        with suppress(RootcallError):
+            identity = await request.app.state.app_state.identities.of(request)
+    may_pass = (is_ours or status == 429) and request.method == "GET" and _OWN_PATH.fullmatch(wanted)
+    values = {"again": may_pass and wanted, "case": not is_ours and request.path_params.get("case")}
+    return await asyncio.to_thread(
+        rendered, request, "failure.html", identity, status, detail=detail, code=status, **values
+    )
 
 
 @router.get("/static/{name}")

@@ -7,20 +7,12 @@ from fastapi import Query
 from pydantic import BaseModel, Field
 
 from rootcall.cases import fixes
-from rootcall.core.remedy import Proposal, ProposalStatus, Verdict
+from rootcall.core.remedy import ProposalStatus
 from rootcall.remedy import decisions, drafting
 from rootcall.server.dependencies import TheAppState, TheService, Who, api_router
-from rootcall.store.proposals import StoredProposal
+from rootcall.server.views import ProposalView
 
 router = api_router("fixes")
-
-
-class ProposalView(Proposal):
-    verdict: Verdict | None
-
-    @classmethod
-    def of(cls, entry: StoredProposal) -> "ProposalView":
-        return cls(**dict(entry.proposal), verdict=entry.verdict)
 
 
 class ProposalPage(BaseModel):
@@ -44,7 +36,7 @@ def list_proposals(
     service.access_control.permit(caller, "case.list")
     found = decisions.listing(service.store, caller, limit + 1, status=status, before=cursor)
     following = found[limit - 1].proposal.created if len(found) > limit else None
-    return ProposalPage(items=[ProposalView.of(entry) for entry in found[:limit]], next=following)
+    return ProposalPage(items=[ProposalView.of(entry, service) for entry in found[:limit]], next=following)
 
 
 @router.get("/proposals/{token}")
@@ -58,7 +50,7 @@ async def get_proposal(
     store = app_state.service.store
     await asyncio.to_thread(app_state.service.access_control.proposal, caller, token, "case.read")
     await app_state.waited(wait, lambda: not decisions.find(store, token).unfinished)
-    return ProposalView.of(await asyncio.to_thread(decisions.find, store, token))
+    return ProposalView.of(await asyncio.to_thread(decisions.find, store, token), app_state.service)
 
 
 @router.post("/proposals/{token}/dry-run")
@@ -81,7 +73,7 @@ async def decide_proposal(
 ) -> ProposalView:
     """Approve or reject a proposal, which uses up its token. An approved action runs once, and is verified."""
     await app_state.service.inbox.decide(token, caller, approve=decision == "approve")
-    return ProposalView.of(await asyncio.to_thread(decisions.find, app_state.service.store, token))
+    return ProposalView.of(await asyncio.to_thread(decisions.find, app_state.service.store, token), app_state.service)
 
 
 @router.get("/halt")

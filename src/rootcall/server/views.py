@@ -1,5 +1,6 @@
 """Cases and evidence as the API and MCP return them, limited to what the caller may see."""
 
+import time
 from typing import Any
 
 from rootcall.app.service import Service
@@ -9,17 +10,21 @@ from rootcall.core.alerts import alert_title
 from rootcall.core.diagnosis import Diagnosis
 from rootcall.core.events import Event, EventKind
 from rootcall.core.evidence import Actor, Evidence, Status, plain, shape_of
+from rootcall.core.remedy import Proposal, ProposalStatus, Verdict
 from rootcall.core.report import Answer, CaseStatus, Report
 from rootcall.core.signal import SignalKind
-from rootcall.core.times import Moment, Window, iso
+from rootcall.core.times import MINUTE, Moment, Window, iso
 from rootcall.core.units import shortened
 from rootcall.core.values import Frozen
+from rootcall.remedy.approval import visible
 from rootcall.store import CaseRecord, firings
 from rootcall.store.approvals import Approval, Approvals
 from rootcall.store.deliveries import Deliveries, OutboxMessage
+from rootcall.store.proposals import Checking, StoredProposal, reading
 from rootcall.store.questions import Question, Questions
 
 MOST_ALERTS = 100
+OVERDUE = 2 * MINUTE  # work that is this late has no process to do it
 # These events can reveal any of the case's evidence, so only a caller who may see all of it gets them.
 _REVEALING_EVENTS = (EventKind.ASKED, EventKind.ANSWERED, EventKind.TOOL_CALLED, EventKind.APPROVAL, EventKind.NOTICE)
 
@@ -59,6 +64,48 @@ class Alerts(Frozen):
     """The first hundred, with those that still fire first."""
 
 
+class Verification(Frozen):
+    """How the check of an applied fix stands."""
+
+    good: int
+    """Good readings in a row. It has recovered once there are `needed`."""
+    needed: int
+    latest: str | None
+    taken: Moment | None
+    due: Moment
+    """When the next reading is taken."""
+    deadline: Moment
+    """The first bad reading after this time ends it."""
+    stalled: bool
+    """Whether the next reading is long overdue."""
+
+
+class ProposalView(Proposal):
+    verdict: Verdict | None
+    verification: Verification | None = None
+    """Set from when a fix is applied until it has its verdict."""
+    follow_until: Moment | None = None
+    """While a change waits to go live: when the wait ends."""
+
+    @classmethod
+    def of(cls, entry: StoredProposal, service: Service) -> "ProposalView":
+        proposal, rules, verification = entry.proposal, service.runtime.remedies.settings.verify, None
+        if entry.unfinished and proposal.status is ProposalStatus.APPLIED:
+            began = entry.live_since + rules.wait
+            so_far = entry.checking or Checking(due=began)
+            verification = Verification(
+                good=so_far.good,
+                needed=rules.samples,
+                latest=so_far.latest or None,
+                taken=so_far.taken,
+                due=so_far.due,
+                deadline=began + rules.timeout,
+                stalled=time.time() - so_far.due > OVERDUE,
+            )
+        until = entry.follow_until if proposal.status is ProposalStatus.WAITING else None
+        return cls(**dict(proposal), verdict=entry.verdict, verification=verification, follow_until=until)
+
+
 class CaseView(Report):
     """The current report, as `rootcall investigate --json` prints it, and the case's state."""
 
@@ -76,6 +123,10 @@ class CaseView(Report):
     resolved: Moment | None = None
     caveat: str | None = None
     expired: Moment | None = None
+    proposals: tuple[ProposalView, ...] = ()
+    """Every fix and undo, the oldest first. `proposal` is the last of them."""
+    halted_by: str | None = None
+    """Who has halted all actions, if the case has a proposal and anyone has."""
     approvals: tuple[Approval, ...] = ()
     questions: tuple[Exchange, ...] = ()
     deliveries: tuple[OutboxMessage, ...] = ()
@@ -114,6 +165,8 @@ def case_view(service: Service, caller: Caller, record: CaseRecord) -> CaseView:
     if record.report and not whole:
         seen = {evidence.id for evidence in ledger_of(service, caller, record)}
         own["evidence"] = tuple(read for read in record.report.evidence if read.id in seen)
+    if record.report and record.report.proposal:
+        own |= _fixes(service, caller, record.report.proposal)
     return CaseView(
         **dict(record.report or {}) | own | {"case": record.id},
         run_id=record.terms.run_id,
@@ -124,6 +177,14 @@ def case_view(service: Service, caller: Caller, record: CaseRecord) -> CaseView:
         deliveries=tuple(Deliveries(database).of(record.id)),
         url=f"{service.runtime.url or ''}/cases/{record.id}",
     )
+
+
+def _fixes(service: Service, caller: Caller, latest: Proposal) -> dict[str, Any]:
+    """Return a case's proposals that the caller may see. The latest is always among them, since the report has it."""
+    with reading(service.store.database) as repository:
+        entries, halted_by = repository.of_case(latest.case), repository.halted_by()
+    shown = [entry for entry in reversed(entries) if entry.proposal.id == latest.id or visible(entry.proposal, caller)]
+    return {"proposals": tuple(ProposalView.of(entry, service) for entry in shown), "halted_by": halted_by}
 
 
 def _alerts(service: Service, record: CaseRecord) -> Alerts:

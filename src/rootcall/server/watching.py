@@ -1,6 +1,7 @@
 """API routes and the web page for watchers and schedules. They read the store, so any process can answer."""
 
 import asyncio
+import time
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -13,6 +14,7 @@ from rootcall.core.values import Strict
 from rootcall.core.watching import Notification, ScheduleStatus, WatcherStatus
 from rootcall.server.dependencies import TheAppState, TheService, Who, api_router
 from rootcall.server.pages import rendered
+from rootcall.server.views import OVERDUE
 from rootcall.watch.supervisor import WatchStatus
 
 NOTIFICATIONS_SHOWN = 30
@@ -88,4 +90,4 @@ def run_schedule(name: str, service: TheService, caller: Who) -> Asked:
 async def watch_page(request: Request, app_state: TheAppState) -> Response:
     identity = await app_state.admit(request)
     board = await asyncio.to_thread(_status, app_state.service, identity.caller, NOTIFICATIONS_SHOWN)
-    return await asyncio.to_thread(rendered, request, "watch.html", identity, board=board)
+    return await asyncio.to_thread(rendered, request, "watch.html", identity, board=board, late=time.time() - OVERDUE)

@@ -8,7 +8,7 @@ from typing import Any
 from rootcall.core.times import DAY, HOUR, MINUTE, span
 from rootcall.core.units import quantity, shortened
 from rootcall.core.watching import State
-from rootcall.plugin import Gauge, Reading, Severity
+from rootcall.plugin import Gauge, Reading, Severity, Subject
 from rootcall.watch.settings import Pace
 from rootcall.watch.trends import Baseline, Trail
 
@@ -41,6 +41,8 @@ class Judgement:
     """The series that have just recovered."""
     relapsed: Sequence[str] = ()
     """The series that are in trouble again within their cooldown, which get no new notification."""
+    at_fault: Sequence[Subject | None] = ()
+    """What the series in trouble are about, the worst first. None is the skill's own subject."""
 
 
 @dataclass(slots=True)
@@ -55,6 +57,7 @@ class _Series:
     since: float = 0.0
     firing: Severity | None = None
     text: str = ""
+    subject: Subject | None = None
     told: Severity | None = None
     told_at: float = 0.0
     standing: bool = False
@@ -109,7 +112,7 @@ class Detector:
             self._series = {
                 key: series for key, series in self._series.items() if series.firing or now - series.seen < FORGOTTEN
             }
-        return Judgement(*self._state(found, len(readings)), news, cleared, relapsed)
+        return Judgement(*self._state(found, len(readings)), news, cleared, relapsed, self._at_fault())
 
     def _alarm(self, now: float, key: str, reading: Reading) -> Alarm | None:
         gauge = self._gauge_of(reading.gauge)
@@ -169,6 +172,7 @@ class Detector:
         if not (series.bad or series.firing):
             series.since = now
         series.bad, series.good, series.text = series.bad + 1, 0, alarm.text
+        series.subject = alarm.reading.subject if alarm.reading else None
         series.grave = series.grave + 1 if alarm.severity is Severity.CRITICAL else 0
         # A counter's rise is an event, which will not come again to make a streak.
         needed = 1 if at_once or alarm.gauge.counter else self._pace.in_a_row
@@ -187,6 +191,10 @@ class Detector:
                 series.told, series.told_at, series.standing = series.firing, now, True
                 news.append(replace(alarm, severity=series.firing))
         return news
+
+    def _at_fault(self) -> list[Subject | None]:
+        firing = [series for series in self._series.values() if series.firing]
+        return [series.subject for series in sorted(firing, key=lambda series: series.firing is not Severity.CRITICAL)]
 
     def _state(self, alarms: Sequence[Alarm], readings: int) -> tuple[State, str]:
         firing = [(State.of(series.firing), series.text) for series in self._series.values() if series.firing]
@@ -215,6 +223,7 @@ def _learn(now: float, series: _Series, value: float, *, troubled: bool) -> None
 def _as_json(series: _Series) -> dict[str, Any]:
     baseline, trail = series.baseline, series.trail
     return {name: getattr(series, name) for name in _Series.__slots__} | {
+        "subject": series.subject and series.subject.model_dump(exclude_none=True),
         "baseline": [baseline.values.tolist(), baseline.learnt],
         "trail": [trail.times.tolist(), trail.values.tolist()],
     }
@@ -222,5 +231,6 @@ def _as_json(series: _Series) -> dict[str, Any]:
 
 def _restored(row: dict[str, Any]) -> _Series:
     row |= {name: row[name] and Severity(row[name]) for name in ("firing", "told")}
+    row["subject"] = Subject(**row["subject"]) if row.get("subject") else None
     row |= {"baseline": Baseline(*row["baseline"]), "trail": Trail(*row["trail"])}
     return _Series(**{name: value for name, value in row.items() if name in _Series.__slots__})

@@ -69,7 +69,8 @@ class Scheduler:
 
     def status(self, stored: dict[str, Any] | None) -> ScheduleStatus:
         memory = _Memory.model_validate(stored or {})
-        known = {"next": memory.next, "runs": memory.runs, "error": memory.error}
+        known: dict[str, Any] = {"next": memory.next, "runs": memory.runs, "error": memory.error}
+        known["timezone"] = self._schedule.timezone if self._schedule.cron else None
         return ScheduleStatus.model_validate({"name": self.name, "trigger": self._schedule.trigger, **known})
 
     def resume(self) -> None:

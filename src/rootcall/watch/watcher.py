@@ -21,6 +21,7 @@ from rootcall.watch.detector import Alarm, Detector, Judgement
 from rootcall.watch.settings import WatcherSettings, tuned
 
 HISTORY = 50  # transitions
+MOST_NAMED = 50  # things at fault that a status lists
 LEAD_UP = 4  # earlier snapshots that a woken model can read
 SAVE_EVERY = 5 * MINUTE  # between saves of the baselines, so a crash loses no more than this
 MISSED = 3  # snapshots, after which a stored state is treated as stale
@@ -141,6 +142,9 @@ class Watcher:
         before = self._status
         changed = state is not before.state or before.since is None
         changes: dict[str, Any] = {"state": state, "reason": reason, "seen": now}
+        changes["at_fault"] = tuple(dict.fromkeys(found or self.skill.subject for found in judged.at_fault))[
+            :MOST_NAMED
+        ]
         if changed:
             history = (Transition(time=now, state=state, reason=reason), *before.history)[:HISTORY]
             changes |= {"since": now, "history": history}

@@ -16,7 +16,7 @@ from rootcall.cases.routes import Route
 from rootcall.cases.runtime import TriageSettings
 from rootcall.core.errors import InputError
 from rootcall.core.text import decoded
-from rootcall.core.values import Names, Strict, validated
+from rootcall.core.values import Names, Strict, defaults, validated
 from rootcall.gateway import GatewaySettings, RedactionSettings
 from rootcall.knowledge.settings import KnowledgeSettings
 from rootcall.remedy.settings import ActionEntry, RemedySettings
@@ -50,29 +50,29 @@ class Config(Strict):
     """A cheaper model that summarises long results for the investigating one. Without it, none are summarised."""
     models: dict[str, ModelEntry] = Field(default_factory=dict)
     """Models that need settings of their own, each under a name that `model`, routes and schedules can use."""
-    agent: Budget = Budget()
+    agent: Budget = defaults(Budget)
     """The limits on one run of a model, such as an investigation or the answer to a question."""
-    prompts: Prompts = Prompts()
+    prompts: Prompts = defaults(Prompts)
     """Changes to the instructions that a model is given for each of its jobs."""
-    triage: TriageSettings = TriageSettings()
+    triage: TriageSettings = defaults(TriageSettings)
     """The stretch of time that a case looks at."""
     topology: dict[str, Names] = Field(default_factory=dict)
     """For each service, the services that it calls. They are added to the calls found in metrics, traces and logs."""
     notes: str = ""
     """Text that the model is given in each investigation, such as your SLOs."""
-    knowledge: KnowledgeSettings = KnowledgeSettings()
+    knowledge: KnowledgeSettings = defaults(KnowledgeSettings)
     """The runbooks and earlier cases that an investigation looks up."""
     causes: dict[str, str] = Field(default_factory=dict)
     """More causes that a model may name, as `label: description`."""
     actions: dict[str, ActionEntry] = Field(default_factory=dict)
     """Your own fixes, by name: each is a command, a script or an HTTP request that a model may propose."""
-    remedy: RemedySettings = Field(default_factory=RemedySettings)
+    remedy: RemedySettings = defaults(RemedySettings)
     """The rules for proposing, approving and verifying fixes."""
-    tools: GatewaySettings = GatewaySettings()
+    tools: GatewaySettings = defaults(GatewaySettings)
     """The limits and permissions for tool calls, whether triage, a model or a person makes them."""
-    redaction: RedactionSettings = RedactionSettings()
+    redaction: RedactionSettings = defaults(RedactionSettings)
     """What is masked in alerts and results before they are stored or shown."""
-    watch: WatchSettings = Field(default_factory=WatchSettings)
+    watch: WatchSettings = defaults(WatchSettings)
     """The settings of all watchers, which poll for trouble without waiting for an alert."""
     watchers: Watchers = Field(default_factory=dict)
     """The watchers to run, by the name of the skill that each polls, with any settings that differ from `watch`. With
@@ -82,7 +82,7 @@ class Config(Strict):
     routes: tuple[Route, ...] = ()
     """Rules for how the server handles a new case, by its labels. The first that matches decides; with no match, the
     case is investigated and sent to the default destinations."""
-    server: ServerSettings = Field(default_factory=ServerSettings)
+    server: ServerSettings = defaults(ServerSettings)
     """The settings of `rootcall serve` and `rootcall worker`."""
 
 
@@ -100,7 +100,7 @@ def load_config(source: Path | Mapping[str, Any] | None) -> Config:
     if isinstance(source, Mapping):
         return validated(Config, source, "the configuration")
     if (path := config_path(source)) is None:
-        return Config()
+        return Config.model_construct()
     document = _Expansion(path).of(parsed_yaml(path), (), 0)
     return validated(Config, {} if document is None else document, str(path))
 

@@ -1,11 +1,14 @@
 """Turns models' names into models, and keeps them, since each holds connections."""
 
-from rootcall.agent.external import PREFIX, ExternalModel
-from rootcall.agent.hosted import HostedModel
+from typing import TYPE_CHECKING
+
 from rootcall.agent.models import Model, ModelChoice, choose
 from rootcall.app.config import Config
 from rootcall.core.errors import InputError
 from rootcall.store import Database
+
+if TYPE_CHECKING:
+    from rootcall.agent.hosted import HostedModel
 
 MOST_MODELS = 64
 
@@ -21,6 +24,9 @@ class Models:
         return [self.one(name, self._base_url), *rest]
 
     def one(self, name: str, base_url: str | None = None) -> Model:
+        from rootcall.agent.external import PREFIX, ExternalModel
+        from rootcall.agent.hosted import HostedModel
+
         if name.startswith(PREFIX) and name not in self._config.models:
             return ExternalModel(name, self._database, self._config.server.external_deadline)
         choice = choose(name, self._config.models, base_url)

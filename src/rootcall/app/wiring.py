@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from rootcall.agent.hosted import HostedModel
 from rootcall.agent.models import KEY_VARIABLES, Model
 from rootcall.app.actions import Catalogue
 from rootcall.app.config import Config, home, load_config
@@ -28,9 +27,9 @@ from rootcall.plugin import Pack, Tool
 from rootcall.store import Database, Store
 from rootcall.store.work import Runner
 from rootcall.technologies import load_catalogue, using
-from rootcall.watch.findings import with_watchers_findings
 
 if TYPE_CHECKING:
+    from rootcall.agent.hosted import HostedModel
     from rootcall.packs.bundle import Bundle
 
 DATABASE = "rootcall.db"
@@ -170,8 +169,10 @@ def _base_url(options: Options) -> str | None:
     return options.base_url or os.environ.get("ROOTCALL_BASE_URL")
 
 
-def hosted_models(config: Config, options: Options) -> list[HostedModel]:
+def hosted_models(config: Config, options: Options) -> list["HostedModel"]:
     """Return the chosen model, then its fallbacks, less any that is an outside client."""
+    from rootcall.agent.hosted import HostedModel
+
     name = model_name(config, options)
     chain = Models(config, _base_url(options), Database(None)).chain(name) if name else []
     return [model for model in chain if isinstance(model, HostedModel)]
@@ -222,7 +223,7 @@ async def _runtime(options: Options, config: Config, more: Sequence[Pack]) -> As
     for tools in (*(pack.tools for pack in packs), map(guarded, options.tools)):
         toolbox.add(tools)
     catalogue = Catalogue(config, options.config, packs)
-    remedies = catalogue.remedies(pack_settings(Config(), options), pack_settings(config, options))
+    remedies = catalogue.remedies(pack_settings(Config.model_construct(), options), pack_settings(config, options))
 
     async with AsyncExitStack() as stack:
         store = await asyncio.to_thread(_joined_store, options, config) if options.keep else Store(None)
@@ -264,7 +265,11 @@ async def _runtime(options: Options, config: Config, more: Sequence[Pack]) -> As
             approver=options.approver,
             url=config.server.url and config.server.url.rstrip("/"),
         )
-        yield with_watchers_findings(runtime, config.watchers)
+        if any(pack.skills for pack in packs):
+            from rootcall.watch.findings import with_watchers_findings
+
+            runtime = with_watchers_findings(runtime, config.watchers)
+        yield runtime
 
 
 def _joined_store(options: Options, config: Config) -> Store:

@@ -33,6 +33,7 @@ def _root(
 def main() -> None:
     # Triage never multiplies matrices, so numpy's pool of threads would only slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # to find them it opens every package's metadata
     # Imports and parsed replies make many objects and few cycles; the collector's usual pace is wasted on them.
     gc.set_threshold(100_000, 10, 10)
     warnings.showwarning = lambda message, *_, **__: print(f"rootcall: warning: {message}", file=sys.stderr)

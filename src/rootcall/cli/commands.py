@@ -1,5 +1,6 @@
 """Lists the commands, and imports and builds only the one that is run."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -39,6 +40,9 @@ _COMMANDS = {
     "init": ("setup", "Write a configuration file."),
     "doctor": ("setup", "Try each connection, and say how to fix any that fails."),
 }
+_STAY_UP = ("serve", "worker", "mcp", "watch", "chat", "bench")
+# The others are soon over, and make little garbage, so the collector runs only if they make this many objects.
+_OBJECTS_PER_COLLECTION = 2_000_000
 
 
 class Commands(TyperGroup):
@@ -50,6 +54,8 @@ class Commands(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name, _, rest = super().resolve_command(ctx, args)
+        if name not in _STAY_UP:
+            gc.set_threshold(_OBJECTS_PER_COLLECTION)
         return name, _built(name) if name else None, rest
 
 

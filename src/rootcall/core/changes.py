@@ -1,6 +1,5 @@
 """A change as a person or a pipeline records it: a line of `changes.jsonl`, or a body sent to the API."""
 
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -10,6 +9,7 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from rootcall.core.diagnosis import ChangeKind
 from rootcall.core.entities import same_place
+from rootcall.core.regex import regex
 from rootcall.core.signal import Subject
 from rootcall.core.times import MINUTE, Moment
 from rootcall.core.values import Frozen
@@ -19,7 +19,7 @@ STORE_TOOL, BUNDLE_TOOL = TOOLS = ("recorded_changes", "bundle_changes")
 ROLLOUT_SECONDS = 30 * MINUTE
 """Reports of one version that are at most this many seconds apart are of one release."""
 # An id stands alone, or follows a separator as in `main-4be77c0`, `v1.2-3-g4be77c0` and `main@sha1:4be77c0…`.
-_COMMIT = re.compile(r"(?:^|[-_.+/:]|-g)([0-9a-f]{7,40})(?=$|[-_.+])")
+_COMMIT = regex(r"(?:^|[-_.+/:]|-g)([0-9a-f]{7,40})(?=$|[-_.+])")
 
 Name = Annotated[str, Field(max_length=253)]
 Link = Annotated[str, Field(max_length=2000)]

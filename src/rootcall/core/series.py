@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rootcall.core.times import clock
 
@@ -41,7 +41,7 @@ class SeriesTable:
 
     @property
     def step(self) -> float:
-        return float(np.median(np.diff(self.times))) if len(self.times) > 1 else 0.0
+        return median(np.diff(self.times)) if len(self.times) > 1 else 0.0
 
     def take(self, rows: Sequence[int] | Ints) -> "SeriesTable":
         return SeriesTable(self.times, [self.labels[row] for row in rows], self.values[np.asarray(rows, np.intp)])
@@ -74,6 +74,20 @@ def gaps_as_none(values: Floats) -> list[float | None]:
 
 def blocks(count: int) -> Iterator[slice]:
     return (slice(first, first + BLOCK_ROWS) for first in range(0, count, BLOCK_ROWS))
+
+
+def quantile(values: ArrayLike, share: float) -> float:
+    """Return what `np.quantile` does for some numbers. That imports `numpy.ma`, which is a tenth of NumPy's start."""
+    ordered = np.sort(np.asarray(values, float))
+    if not len(ordered) or np.isnan(ordered[-1]):
+        return math.nan
+    place = share * (len(ordered) - 1)
+    low, high = float(ordered[math.floor(place)]), float(ordered[math.ceil(place)])
+    return low if low == high else low + (high - low) * (place % 1)
+
+
+def median(values: ArrayLike) -> float:
+    return quantile(values, 0.5)
 
 
 def row_quantiles(values: Floats, *shares: float) -> list[Floats]:

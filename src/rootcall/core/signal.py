@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from pydantic import Field
 
+from rootcall.core.regex import regex
 from rootcall.core.times import Moment
 from rootcall.core.units import listed
 from rootcall.core.values import Frozen
@@ -17,7 +18,7 @@ _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
 _HASH = "[abcdefghjklmnpqrstvwxz0-9]"  # also hexadecimal digests and a CronJob's minutes
 POD_SUFFIX = rf"-(?:{_HASH}{{8,10}}-[a-z0-9]{{5}}|(?:{_RANDOM}{{5,7}}-)?{_RANDOM}{{5}}|[0-9]{{1,3}})"
 """A regular expression for what Kubernetes adds to a workload's name to name a pod."""
-_POD = re.compile(rf"(.+?){POD_SUFFIX}")
+_POD = regex(rf"(.+?){POD_SUFFIX}")
 
 # The labels that can name an alert's subject, the most specific first, and the kind of thing that each names.
 _SUBJECT_LABELS = (
@@ -50,7 +51,7 @@ _SUBJECT_LABELS = (
 PARTY_LABELS = ("proxy", "backend", "upstream", "queue", "key", "topic", "consumergroup", "consumer_group", "groupname")
 """The labels that name another party, such as a backend or a queue."""
 # A scrape of one of these stamps its own pod, service and job on series that are about something else.
-EXPORTER = re.compile(r"kube-state-metrics|node[-_]?exporter|^node$|kubelet|cadvisor|blackbox|^probe")
+EXPORTER = regex(r"kube-state-metrics|node[-_]?exporter|^node$|kubelet|cadvisor|blackbox|^probe")
 """Matches the job of an exporter that reports on things other than itself."""
 ALWAYS_FIRING = ("Watchdog", "InfoInhibitor")
 """The names of the alerts that fire by design."""

@@ -12,12 +12,13 @@ from typing import Any
 
 from rootcall.core.errors import InputError
 from rootcall.core.redaction import redacted
+from rootcall.core.regex import regex
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # any bytes are valid Latin-1, so a damaged file still opens
-_CHARSET = re.compile(r'charset="?((?:utf|iso|windows|cp|latin|us|euc|shift|gb|big|koi)[\w-]*)', re.IGNORECASE)
+_CHARSET = regex(r'charset="?((?:utf|iso|windows|cp|latin|us|euc|shift|gb|big|koi)[\w-]*)', re.IGNORECASE)
 # Compact JSON has commas and no spaces, and some scripts have neither. No token is written in those.
 _IN_A_WORD = string.ascii_letters + string.digits + string.punctuation.replace(",", "")
-_ESCAPE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+_ESCAPE = regex(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
 
 def encoding_of(data: bytes) -> str:
@@ -26,6 +27,8 @@ def encoding_of(data: bytes) -> str:
     The library samples one character, so that valid UTF-8 always wins. When it judges by how much a text looks like
     language, it takes coloured logs, regular expressions and passwords for other encodings.
     """
+    if data.isascii():
+        return "utf_8"
     from charset_normalizer import from_bytes
 
     matches = from_bytes(

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, PlainSerializer
 
 from rootcall.core.errors import InputError
+from rootcall.core.regex import regex
 from rootcall.core.values import Frozen
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
@@ -29,16 +30,16 @@ _UNITS = {
     )
     for name in names.split()
 }
-_NUMBER = re.compile(r"\d+(?:\.\d*)?(?:e\+?\d+)?", re.ASCII)
-_TERM = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*", re.ASCII)
-_RELATIVE = re.compile(r"(?:now\s*)?([+-])?\s*(\d.*?[a-z])(?:\s+ago)?")
-_CLOCK = re.compile(
+_NUMBER = regex(r"\d+(?:\.\d*)?(?:e\+?\d+)?", re.ASCII)
+_TERM = regex(r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*", re.ASCII)
+_RELATIVE = regex(r"(?:now\s*)?([+-])?\s*(\d.*?[a-z])(?:\s+ago)?")
+_CLOCK = regex(
     r"(?:^|[\st,:_])\s*(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s*([ap]m)?"
     r"\s*(?:z|utc|gmt)?\s*(?:([+-])(\d\d):?(\d\d)?)?(?:\s*(?:utc|gmt))?$",
     re.ASCII,
 )
-_TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?::\d\d)? ?(?:Z|UTC)?", re.ASCII | re.IGNORECASE)
-_DAY_AND_MONTH = re.compile(r"(?:[a-z]+day|mon|tue|wed|thu|fri|sat|sun)?\W*(\d\d?)(\W+)(\d\d?)\W+\d+\W*", re.ASCII)
+_TIME_OF_DAY = regex(r"\d\d?:\d\d(?::\d\d)? ?(?:Z|UTC)?", re.ASCII | re.IGNORECASE)
+_DAY_AND_MONTH = regex(r"(?:[a-z]+day|mon|tue|wed|thu|fri|sat|sun)?\W*(\d\d?)(\W+)(\d\d?)\W+\d+\W*", re.ASCII)
 _LONGEST = 64  # characters; no spelling of a time is longer
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from rootcall.core.errors import InputError
 
@@ -29,6 +29,12 @@ Names = Annotated[tuple[str, ...], OR_ONE]
 """The type of a setting that is a list of names, or just one."""
 
 M = TypeVar("M", bound=BaseModel)
+
+
+def defaults(model: type[M]) -> M:
+    """Declare a field whose default is `model()`, without the millisecond that building its validator would take."""
+    default: M = Field(default_factory=lambda: model.model_construct())
+    return default
 
 
 def validated(model: type[M], data: Any, where: str) -> M:

@@ -1,18 +1,19 @@
 """Reads the request in an access line: its endpoint, its status, the server that handled it, and its time."""
 
-import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
+
+from rootcall.core.regex import regex
 
 REACH = 600  # characters of a line that are searched
 
 _METHODS = "GET|POST|PUT|DELETE|PATCH|HEAD|OPTIONS"
 _REQUEST = rf"(?P<method>{_METHODS}) +\"?(?P<path>(?:/|https?:)[^\s\"?]{{0,200}})"
 _STATUS = r"(?P<status>[1-5]\d\d)(?![\w.])"
-_HAS_METHOD = re.compile(rf"(?:{_METHODS}) ")
+_HAS_METHOD = regex(rf"(?:{_METHODS}) ")
 _SHAPES = tuple(
-    re.compile(shape)
+    regex(shape)
     for shape in (
         # HAProxy
         rf" (?P<server>[\w.-]+/[\w.<>-]+) (?:-?\d+/){{4}}\+?(?P<ms>\d+) {_STATUS} [^\"]{{0,200}}\"{_REQUEST}",
@@ -22,8 +23,8 @@ _SHAPES = tuple(
         rf"(?<![\w.:/]){_STATUS} (?:\|[^|]{{0,30}}\|[^|]{{0,50}}\| )?{_REQUEST}",
     )
 )
-_SERVER = re.compile(r'\b(?:upstream(?:_addr|_host)?|ua)="?([\w.-]+:\d+)|"(?:https?://)?([\d.]{7,15}:\d+)"')
-_ID_IN_PATH = re.compile(r"/(?!v\d+(?:/|$))[^/\d]*\d[^/]*")
+_SERVER = regex(r'\b(?:upstream(?:_addr|_host)?|ua)="?([\w.-]+:\d+)|"(?:https?://)?([\d.]{7,15}:\d+)"')
+_ID_IN_PATH = regex(r"/(?!v\d+(?:/|$))[^/\d]*\d[^/]*")
 _STATUS_KEYS = (
     *("status", "status_code", "statuscode", "http.status_code", "http.response.status_code", "http.resp.status"),
     *("res.statuscode", "response_code", "downstreamstatus", "http_status"),

@@ -1,6 +1,6 @@
 """Finds the address that an error is about."""
 
-import re
+from rootcall.core.regex import regex
 
 REACH = 1500  # characters of an error that are searched
 
@@ -9,7 +9,7 @@ _PORT = r"(?P<port>\d{2,5})(?![:.]?\d)"
 _NAME = r"(?P<host>[a-z][a-z0-9]{0,40}(?:[-.][a-z0-9]{1,40}){1,8})(?![\w(/])"  # unlike a word, it has a dash or a dot
 # The wordings that single out the other end come first, since a line may hold its own address or its client's too.
 _WORDINGS = tuple(
-    re.compile(wording)
+    regex(wording)
     for wording in (
         rf"upstream: \"\w+://{_HOST}(?::{_PORT})?",
         rf"host='{_HOST}', port={_PORT}",
@@ -28,11 +28,11 @@ _WORDINGS = tuple(
         rf"(?<![\w.-]){_NAME} (?:returned|responded|answered|is unavailable|unavailable|timed out|is unreachable)",
     )
 )
-_NO_HOST = re.compile(
+_NO_HOST = regex(
     r"[\d.]{1,6}$|.*T\d\d$|.*\.(?:java|go|py|js|mjs|ts|rb|rs|cs|cc|cpp|c|php|kt|scala|exs?|erl|conf|ya?ml|lua)$"
     r"|(?i:line|code|status|errno|error|port|pid|id|grpc_status|failed|for|of)$|0\.0\.0\.0$"
 )
-_DOCUMENTATION = re.compile(r"(?i)\b(?:see|article|visit|background on|more info\w*|documentation|docs|refer to)\b")
+_DOCUMENTATION = regex(r"(?i)\b(?:see|article|visit|background on|more info\w*|documentation|docs|refer to)\b")
 LINK_REACH = 100  # characters before a link that may say that it leads to a manual
 
 

@@ -1,13 +1,13 @@
 """Reads one line's level, words, fields and own time, from JSON, logfmt or a common plain format."""
 
 import json
-import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from enum import IntEnum
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+from rootcall.core.regex import regex
 from rootcall.technologies import Catalogue, built_in, in_use
 from rootcall.technologies.wording import starts_like
 
@@ -37,32 +37,30 @@ _LEVEL_NAMES = {
 }
 LEVELS = {name: level for level, names in _LEVEL_NAMES.items() for name in names.split()}
 
-_LEVEL = re.compile(
+_LEVEL = regex(
     r"\b(TRACE|DEBUG|DBG|INFO?|NOTICE|WARN(?:ING)?|WRN|ERR(?:OR)?|SEVERE|FATAL|FTL|CRIT(?:ICAL)?|PANIC)\b"
     r"|\] (?:\S+ )?(LOG)[: ]|^(LOG):|^([IWEF])\d{4} |\bPHP (Fatal|Warning|Notice)\b"
     r"|(?i:\[(?:\w+:)?(debug|info|notice|note|system|warn|warning|error|alert|crit|critical|fatal|emerg) *\]"
     r"|^(?:\S+: )?(debug|info|warn|warning|error|fail|fatal|panic)(?::|\t| error:)|^(panic|fatal|error|warn|info)\b)"
 )
-_TROUBLE_WORD = re.compile(r"(?i)error|exception|traceback|failed|refused|timed out")
-_TROUBLE = re.compile(
+_TROUBLE_WORD = regex(r"(?i)error|exception|traceback|failed|refused|timed out")
+_TROUBLE = regex(
     r"(?i)(?<!no )(?<!without )(?<![\w/-])error\b(?![-_/.]\w|[=:] ?(?:0|nil|<nil>|null|none|false|\"\")(?!\w))"
     r"|exception\b|\btraceback\b|(?<!\b0 )\bfailed\b(?![=:] ?0\b)|\brefused\b|\btimed out\b"
 )
-_LOCATION = re.compile(
-    r"(?<![\w.])[A-Za-z][\w.]*(?:#|\.(?:java|go|py|js|ts|rb|rs|cs|cc|cpp|c|php|kt|scala|exs?|erl):)\d+"
-)
-_VARIABLE = re.compile(r"\"[^\"]*\"|'[^' ]*'|(?<==)\S+")
-_WORD = re.compile(r"(?<!\S)[^\sA-Za-z\d]*[^\W\d_][^\s\d]*(?!\S)")  # has a letter, and no digit
-_PAIR = re.compile(r'(?<![\w.])([A-Za-z_][\w.]*)=("(?:[^"\\]|\\.)*"|[^\s,;]*)')
+_LOCATION = regex(r"(?<![\w.])[A-Za-z][\w.]*(?:#|\.(?:java|go|py|js|ts|rb|rs|cs|cc|cpp|c|php|kt|scala|exs?|erl):)\d+")
+_VARIABLE = regex(r"\"[^\"]*\"|'[^' ]*'|(?<==)\S+")
+_WORD = regex(r"(?<!\S)[^\sA-Za-z\d]*[^\W\d_][^\s\d]*(?!\S)")  # has a letter, and no digit
+_PAIR = regex(r'(?<![\w.])([A-Za-z_][\w.]*)=("(?:[^"\\]|\\.)*"|[^\s,;]*)')
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 _ISO = rf"(?P<day>\d{{4}}[-/]\d\d[-/]\d\d)[T ](?P<clock>{_CLOCK})(?P<zone>Z| ?[+-]\d\d:?\d\d| UTC)?"
-_OWN_TIME = re.compile(rf"\[?{_ISO}")
-_STAMP = re.compile(rf"\[?(?:{_ISO}|{_CLOCK}|\w{{3}} \w{{3}} +\d\d? {_CLOCK}(?: \w{{3,4}})? \d{{4}})\S*\s+(?:- )?")
+_OWN_TIME = regex(rf"\[?{_ISO}")
+_STAMP = regex(rf"\[?(?:{_ISO}|{_CLOCK}|\w{{3}} \w{{3}} +\d\d? {_CLOCK}(?: \w{{3,4}})? \d{{4}})\S*\s+(?:- )?")
 
 # Redis gives a line's level as a mark.
-_REDIS = re.compile(rf"\d+:(?:[MSCX] (?:\d\d \w{{3}} \d{{4}} {_CLOCK} )?(?P<mark>[-.*#]) |signal-handler )")
+_REDIS = regex(rf"\d+:(?:[MSCX] (?:\d\d \w{{3}} \d{{4}} {_CLOCK} )?(?P<mark>[-.*#]) |signal-handler )")
 # PostgreSQL says FATAL when it ends one connection.
-_ONE_CONNECTION = re.compile(
+_ONE_CONNECTION = regex(
     r"FATAL: +(?:\w+ authentication failed|(?:role|database) \"|no pg_hba|sorry, too many|remaining connection"
     r"|too many connections|terminating |the database system is|connection to client lost|canceling authentication"
     r"|unsupported frontend|no PostgreSQL user name|could not (?:receive|send) data|invalid frontend)"

@@ -1,9 +1,9 @@
 """Picks the record that says why a process died."""
 
-import re
 from collections.abc import Sequence
 
 from rootcall.core.diagnosis import Role
+from rootcall.core.regex import regex
 from rootcall.logs.formats import Level, ends_one_connection
 from rootcall.logs.meanings import meaning_of
 from rootcall.logs.records import Record
@@ -11,7 +11,7 @@ from rootcall.logs.records import Record
 TAIL = 60  # records; a framework may print this many while it shuts down
 NEAR = 3  # records before a bare "fatal: giving up" that may hold its reason
 
-_COMPLAINT = re.compile(
+_COMPLAINT = regex(
     r"(?i)cannot|can't|could not|unable|missing|required|invalid|denied|undefined|not (?:set|found|permitted|allowed)"
 )
 

@@ -1,8 +1,8 @@
 """Finds the other service that a record says it called."""
 
-import re
 from collections.abc import Iterable
 
+from rootcall.core.regex import regex
 from rootcall.logs.addresses import address_in
 from rootcall.logs.records import Record
 
@@ -12,14 +12,14 @@ PEER_KEYS = (
     *("upstream", "downstream", "dependency", "peer", "peer.service", "callee", "target", "target_service"),
     *("upstream_service", "remote_service", "backend", "dep"),
 )
-_NAMES = re.compile(r"[\w-]+")
-_ASKER = re.compile(r"\b(?:requests? from|client|caller|for|user)[ =:]+$")  # who asked, and not who was asked
+_NAMES = regex(r"[\w-]+")
+_ASKER = regex(r"\b(?:requests? from|client|caller|for|user)[ =:]+$")  # who asked, and not who was asked
 # A name that is also a plain word, such as "orders", is a service's only beside words like these.
-_CALL_BEFORE = re.compile(
+_CALL_BEFORE = regex(
     r"(?:\b(?:to|from|of|on|call|calling|reach|upstream|downstream|dependency|service|backend|contacting|querying)"
     r"[ =:'\"(\[]+(?:the )?|//|waiting for )$"
 )
-_CALL_AFTER = re.compile(
+_CALL_AFTER = regex(
     r"[:.]\w|['\")\]]? (?:service|api|client|call|request|returned|responded|answered|unavailable|unreachable|is|timed"
     r"|timeout|error|lookup|connection|rpc)\b"
 )

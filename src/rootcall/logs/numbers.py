@@ -1,12 +1,12 @@
 """Finds the measurements in a record: durations, memory, pool use, queue depth and hit rates."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from rootcall.core.regex import regex
 from rootcall.core.units import Unit
 from rootcall.logs.formats import HEAD, ZEROS
 from rootcall.logs.records import Record
@@ -63,9 +63,9 @@ _NOT_MEASURED = frozenset(
     sleep sleeping backoff delay free available avail idle total capacity id port started starting startup
     initialization initialized checkpoint backup budget allocated""".split()  # noqa: SIM905 - a list is thirty lines
 )
-_NAME_WORDS = re.compile(r"[a-zµ]+")
-_NUMBER = re.compile(r"(?<![\w.:/-])(?P<number>\d{1,12}(?:\.\d{1,20})?) ?(?P<unit>%|[A-Za-zµ]{1,12}\b)?(?![\w:-]|\.\d)")
-_SUFFIXED = re.compile(r"(\d{1,12}(?:\.\d{1,20})?) ?(%|[A-Za-zµ]{1,12})?$")
+_NAME_WORDS = regex(r"[a-zµ]+")
+_NUMBER = regex(r"(?<![\w.:/-])(?P<number>\d{1,12}(?:\.\d{1,20})?) ?(?P<unit>%|[A-Za-zµ]{1,12}\b)?(?![\w:-]|\.\d)")
+_SUFFIXED = regex(r"(\d{1,12}(?:\.\d{1,20})?) ?(%|[A-Za-zµ]{1,12})?$")
 
 
 def readings_in(record: Record) -> Iterator[tuple[Gauge, float]]:

@@ -1,13 +1,13 @@
 """Turns log lines into records, each a whole event, and groups records by the statement that wrote them."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from rootcall.core.records import LogLine
+from rootcall.core.regex import regex
 from rootcall.logs.access import Access, access_in
 from rootcall.logs.formats import HEAD, LEVELS, Level, opened, own_time
 from rootcall.logs.stacks import exceptions_in, folded, starts_exception
@@ -24,9 +24,9 @@ REQUEST_ID_KEYS = (
     *("request_id", "requestid", "req_id", "reqid", "request.id", "req.id", "http.req.id", "x_request_id"),
     *("correlation_id", "correlationid", "trace_id", "traceid", "trace.id"),
 )
-_REQUEST_ID = re.compile(r"(?i)\b(?:req(?:uest)?|correlation|trace)[ _-]?id[\"']?[=:] ?[\"']?([\w-]{4,64})")
-_LOGGER_ONLY = re.compile(r"\w{4}: [\w.]+\[\d+\]$")  # .NET puts the message on the next line
-_ESCAPED = re.compile(r"[\"\\<>&\t]|[^\x00-\x7f]|: ")
+_REQUEST_ID = regex(r"(?i)\b(?:req(?:uest)?|correlation|trace)[ _-]?id[\"']?[=:] ?[\"']?([\w-]{4,64})")
+_LOGGER_ONLY = regex(r"\w{4}: [\w.]+\[\d+\]$")  # .NET puts the message on the next line
+_ESCAPED = regex(r"[\"\\<>&\t]|[^\x00-\x7f]|: ")
 
 
 @dataclass(slots=True, eq=False)

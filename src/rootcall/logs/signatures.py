@@ -1,14 +1,16 @@
 """Looks up an error's wording, in `signatures.toml` and the technologies' files, and the technology that it names."""
 
 import re
-import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from importlib.resources import files
 
+import rtoml
+
 from rootcall.core.diagnosis import Role
+from rootcall.core.regex import regex
 from rootcall.technologies import Advice, Catalogue, Layer, LogRule, Technology, Whose, in_use
 
 REACH = 2000  # characters of a text that are searched, half from each end
@@ -17,10 +19,10 @@ FIRST_UNLISTED = "connections"  # a kind of error that `signatures.toml` lacks i
 MOST_CATALOGUES = 8  # whose indexes are kept
 
 _NOT_IN_A_WORD = r"(?!(?<=\w)\w)"
-_WORDS = re.compile(r"[a-z]+")
-_HUMPS = re.compile(r"[A-Za-z]+")
-_FIRST_HUMP = re.compile(r"[A-Z][a-z]+")
-_PORT = re.compile(r"(?::|port[ =])(\d{2,5})\b")
+_WORDS = regex(r"[a-z]+")
+_HUMPS = regex(r"[A-Za-z]+")
+_FIRST_HUMP = regex(r"[A-Z][a-z]+")
+_PORT = regex(r"(?::|port[ =])(\d{2,5})\b")
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Match:
 
 @cache
 def _generic() -> tuple[LogRule, ...]:
-    rows = tomllib.loads(files(__package__).joinpath("signatures.toml").read_text(encoding="utf-8"))["signature"]
+    rows = rtoml.loads(files(__package__).joinpath("signatures.toml").read_text(encoding="utf-8"))["signature"]
     return tuple(LogRule.model_validate({"whose": Whose.OWN, **row}) for row in rows)
 
 

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from rootcall.core.records import LogLine
+from rootcall.core.regex import regex
 from rootcall.logs.formats import HEAD, LEVELS, Level, opened
 
 LONGEST_ENTRY = 400  # lines that are searched for exceptions, from each end of a trace
@@ -17,18 +18,18 @@ _LEAD = (
     r"Caused by: |Unhandled [Ee]xception[.:] |Exception in thread \"[^\"]*\" |\[cause\]: |---> |Next "
     r"|(?:PHP )?Fatal error: +Uncaught |Uncaught "
 )
-_EXCEPTION = re.compile(rf"\s*(?:{_LEAD})?(?P<said>(?P<name>{_CLASS})(?: \[\w+\]| \(\w+\))?(?::| \(|$).*)")
-_RUBY = re.compile(r"\S+:\d+:in [`'][^']*': (?P<said>.* \((?P<name>[A-Z][\w:]*)\))$")
-_PANIC = re.compile(r"\s*(?P<said>(?P<name>panic|fatal error): .*)")
-_PYTHON_END = re.compile(r"(?P<said>(?P<name>[A-Za-z_][\w.]*)(?::.*|$))")
-_CONTINUATION = re.compile(
+_EXCEPTION = regex(rf"\s*(?:{_LEAD})?(?P<said>(?P<name>{_CLASS})(?: \[\w+\]| \(\w+\))?(?::| \(|$).*)")
+_RUBY = regex(r"\S+:\d+:in [`'][^']*': (?P<said>.* \((?P<name>[A-Z][\w:]*)\))$")
+_PANIC = regex(r"\s*(?P<said>(?P<name>panic|fatal error): .*)")
+_PYTHON_END = regex(r"(?P<said>(?P<name>[A-Za-z_][\w.]*)(?::.*|$))")
+_CONTINUATION = regex(
     r"\s+(?!\s|(?:INFO|WARN|ERROR|DEBUG)\b|\d{4}-\d\d-\d\d)|\s*$|Caused by:|goroutine \d+ \[|\.\.\. \d+ (?:more|common)"
     r"|\[signal SIG|Stack trace:$|#\d+ [/{\[]|Next [\w\\]+: |--- End of |[}\]>)]$|Node\.js v\d"
     r"|\S+\.e?rb:\d+:in [`'][^']*'$"
 )
-_POSTGRES_DETAIL = re.compile(r"(?:\S+ ){0,6}(?:DETAIL|STATEMENT|HINT|CONTEXT|QUERY):  ")
-_GO_FRAME = re.compile(r"[\w./*()\[\]-]+\(.*\)$|created by |exit status \d")
-_FRAME = re.compile(r"\s+(?:at |File \"|from \S+:\d+|\.\.\. |/\S+\.go:\d+)|#\d+ |\S+\.rb:\d+:in ")
+_POSTGRES_DETAIL = regex(r"(?:\S+ ){0,6}(?:DETAIL|STATEMENT|HINT|CONTEXT|QUERY):  ")
+_GO_FRAME = regex(r"[\w./*()\[\]-]+\(.*\)$|created by |exit status \d")
+_FRAME = regex(r"\s+(?:at |File \"|from \S+:\d+|\.\.\. |/\S+\.go:\d+)|#\d+ |\S+\.rb:\d+:in ")
 
 
 class _State(Enum):

@@ -1,6 +1,5 @@
 """Sorts a case's records into groups of errors, lifecycle events and series of numbers."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
@@ -9,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rootcall.core.diagnosis import Role
+from rootcall.core.regex import regex
 from rootcall.core.signal import is_loopback
 from rootcall.logs.episodes import SUSTAINED_RECORDS, Episode, episodes_of
 from rootcall.logs.formats import HEAD, ZEROS, Level
@@ -23,7 +23,7 @@ LAST_RECORDS = 3
 TALKATIVE = 50  # records; with fewer, a late first line does not show that the log begins there
 MOST_READINGS = 500  # of one pattern; more would not move a median
 
-_PORT = re.compile(r"(?::|\bport[:=]? ?|\bon )(\d{2,5})(?![\d:.]\d)")
+_PORT = regex(r"(?::|\bport[:=]? ?|\bon )(\d{2,5})(?![\d:.]\d)")
 
 
 @dataclass(eq=False)

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator, model_validator
 
 from rootcall.core.signal import Subject
 from rootcall.core.times import DAY, HOUR, MINUTE, Duration
-from rootcall.core.values import Names, Strict
+from rootcall.core.values import Names, Strict, defaults
 from rootcall.plugin import Action, Policy
 
 ESCALATE_BELOW = 0.5
@@ -104,7 +104,7 @@ class RemedySettings(Strict):
     """How long to wait before proposing a fix again for a target on which it brought no recovery."""
     review_model: str | None = None
     """A model that must call each fix sound before it is proposed. Without it, no model reviews fixes."""
-    verify: Verification = Verification()
+    verify: Verification = defaults(Verification)
     """How rootcall checks that a fix has worked, once it is applied."""
 
     @field_validator("gates", mode="before")

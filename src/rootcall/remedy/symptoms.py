@@ -11,7 +11,7 @@ from rootcall.core.entities import same_entity
 from rootcall.core.evidence import Status
 from rootcall.core.metrics import Kind
 from rootcall.core.report import Report
-from rootcall.core.series import Floats
+from rootcall.core.series import Floats, median
 from rootcall.core.units import Unit, quantity
 from rootcall.plugin import Sample
 from rootcall.remedy.disposition import findings_on
@@ -176,7 +176,7 @@ def _compared(inputs: TriageInput, values: Floats, onset: float) -> tuple[Baseli
 
 def _typical(values: Floats) -> float:
     present = values[np.isfinite(values)]
-    return float(np.median(present)) if len(present) else np.nan
+    return median(present)
 
 
 def _first_blind_spot(inputs: TriageInput) -> str:

@@ -1,6 +1,5 @@
 """Loads the built-in files, those of plugins and those of the user. A bad file is left out, and stops nothing else."""
 
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,6 +10,8 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
+
+import rtoml
 
 from rootcall.core.errors import InputError
 from rootcall.core.text import decoded
@@ -133,8 +134,8 @@ def _table_of(file: Traversable) -> dict[str, Any]:
     if len(data) > MOST_BYTES:
         raise InputError(f"{file}: it is over the limit of {MOST_BYTES // 1024} KiB")
     try:
-        table = tomllib.loads(decoded(data).replace("\xa0", " "))
-    except (ValueError, RecursionError) as error:
+        table = rtoml.loads(decoded(data).replace("\xa0", " "))
+    except ValueError as error:
         raise InputError(f"{file}: not valid TOML: {error}") from None
     if not table:
         raise InputError(f"{file}: it is empty")

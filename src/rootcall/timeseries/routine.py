@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rootcall.core.series import Floats
+from rootcall.core.series import Floats, median
 from rootcall.core.times import DAY, HOUR, MINUTE
 from rootcall.timeseries.baseline import BEGUN_SHARE
 from rootcall.timeseries.episodes import FEWEST_HELD, episodes, worst_held
@@ -72,7 +72,7 @@ def recurs(rise: Rise, *, later_too: bool = False, scheduled: bool = False) -> b
     if starts[-1] - starts[0] >= max(ROUTINE_SECONDS, ROUTINE_SHARE * (rise.times[-1] - rise.times[0])):
         return True
     periods = np.diff(starts)
-    return scheduled and bool(np.ptp(periods) <= 2 * JITTER * np.median(periods))
+    return scheduled and bool(np.ptp(periods) <= 2 * JITTER * median(periods))
 
 
 def happened_before(rise: Rise) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rootcall.core.metrics import Kind
-from rootcall.core.series import Flags, Floats, blocks
+from rootcall.core.series import Flags, Floats, blocks, median
 from rootcall.core.telemetry import Metric
 from rootcall.core.times import DAY, HOUR, MINUTE, clock
 from rootcall.core.units import Unit, base
@@ -204,7 +204,7 @@ class _Scored:
     def observations(self, days: EarlierDays) -> Iterator[tuple[Observation, bool]]:
         """Yield each observation, and whether it is history. Also lower historic and routine scores, for `tally`."""
         stopped = self._collapsed()
-        moved = np.union1d(np.flatnonzero(self.scores >= FAINT), np.array(list(stopped), np.intp))
+        moved = np.array(sorted({*np.flatnonzero(self.scores >= FAINT).tolist(), *stopped}), np.intp)
         for part in blocks(len(moved)):
             places, direction = moved[part], self.rule.direction
             worse = samples(self.inputs, self.rows[places], self.rule.kind) * direction
@@ -347,7 +347,7 @@ def _vanished(inputs: TriageInput, at: Split) -> Iterator[Observation]:
             last_seen[component] = max(last_seen.get(component, (-1, row)), (index, row))
             if share > REGULAR_SHARE:
                 regular.add(component)
-    end = int(np.median([index for index, _ in last_seen.values()]))
+    end = int(median([index for index, _ in last_seen.values()]))
     serving = {inputs.metrics[row].component for row in inputs.rows[Kind.TRAFFIC]}
     serving |= {callee for _, callee in inputs.telemetry.edges}
     for component in sorted(regular):

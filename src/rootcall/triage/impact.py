@@ -11,7 +11,7 @@ import numpy as np
 from rootcall.core.diagnosis import Citation, Fact
 from rootcall.core.metrics import Kind
 from rootcall.core.report import Impact
-from rootcall.core.series import Floats
+from rootcall.core.series import Floats, median, quantile
 from rootcall.core.system import Origin
 from rootcall.core.telemetry import Metric
 from rootcall.core.times import MINUTE, clock, span
@@ -154,7 +154,7 @@ def _calm_minutes(requests: Iterable[_Request], onset: float) -> list[list[_Requ
 def _failed(requests: Sequence[_Request], onset: float) -> _Count | None:
     if not (minutes := _calm_minutes(requests, onset)):
         return None
-    usual = float(np.median([np.mean([request.failed for request in minute]) for minute in minutes]))
+    usual = median([np.mean([request.failed for request in minute]) for minute in minutes])
     # An onset that was found in rates comes a little after the first failure.
     earliest = onset if usual else onset - HOLD_SECONDS
     count = _counted(requests, [request for request in requests if request.failed and request.time >= earliest])
@@ -165,7 +165,7 @@ def _slowed(requests: Sequence[_Request], onset: float) -> _Count | None:
     timed = [request for request in requests if request.seconds is not None]
     if not (minutes := _calm_minutes(timed, onset)):
         return None
-    usual = np.median([np.quantile([r.seconds or 0.0 for r in minute], USUAL_QUANTILE) for minute in minutes])
+    usual = median([quantile([r.seconds or 0.0 for r in minute], USUAL_QUANTILE) for minute in minutes])
     bar = _slow_bar(float(usual))
     late = (request for request in timed if request.time >= onset - HOLD_SECONDS and not request.failed)
     count = _counted(timed, [request for request in late if (request.seconds or 0.0) > bar])

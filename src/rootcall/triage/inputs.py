@@ -13,7 +13,7 @@ from rootcall.core.entities import Relation
 from rootcall.core.evidence import Evidence
 from rootcall.core.metrics import Kind
 from rootcall.core.records import LogLine, Span
-from rootcall.core.series import Floats, Ints, SeriesTable, label_text
+from rootcall.core.series import Floats, Ints, SeriesTable, label_text, median
 from rootcall.core.signal import Signal, Subject
 from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
 from rootcall.logs import Record, records_of
@@ -181,7 +181,7 @@ class TriageInput:
 
     @cached_property
     def step(self) -> float:
-        return float(np.median(np.diff(self.times))) if len(self.times) > 1 else 0.0
+        return median(np.diff(self.times)) if len(self.times) > 1 else 0.0
 
     def table(self, evidence: str) -> SeriesTable:
         table: SeriesTable = self.ledger[evidence].data
@@ -192,7 +192,7 @@ class TriageInput:
         keys, sources, own_rows = self._places
         sources, own_rows = sources[np.asarray(rows, np.intp)], own_rows[np.asarray(rows, np.intp)]
         values = np.empty((len(rows), len(self.times)))
-        for source in np.unique(sources).tolist():
+        for source in np.flatnonzero(np.bincount(sources)).tolist():
             table, here = self.table(keys[source]), sources == source
             values[here] = _resampled(table.values[own_rows[here]], table, self.times)
         return values

@@ -1,14 +1,14 @@
 """Finds the addresses at which the writers of logs say that they listen."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 from rootcall.core.records import LogLine
+from rootcall.core.regex import regex
 from rootcall.core.signal import is_loopback, workload_of
 
 REACH = 300  # characters of a line that are searched
-_LISTENING = re.compile(
+_LISTENING = regex(
     r"(?i)\b(?:listening(?: for [a-z ]{1,20}?)? (?:on|at)|(?:uvicorn|\*) running on):? (?:(?:tcp|https?):/{0,2} ?)?"
     r"(?P<host>[a-z0-9][\w.-]{0,252}):(?P<port>\d{2,5})\b"
 )

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rootcall.core.diagnosis import Change, ChangeKind, Fact
+from rootcall.core.regex import regex
 from rootcall.core.signal import Subject
 from rootcall.core.units import shortened
 from rootcall.logs import Level, Record
@@ -23,9 +24,9 @@ REPEAT_SECONDS = 15.0  # one instance's lines about one change are no further ap
 MOST_CHANGES = 20  # of one service, the latest
 _NOTHING_TO_DO = "No migrations to apply"  # Django, under its heading
 _DID = {ChangeKind.RESTART: "was restarted, and logged", ChangeKind.CONFIG: "had its configuration changed, and logged"}
-_VERSION = re.compile(r"(?i)(?:\bversion[ =:\"']{1,3}|\bv(?=\d)|\b(?:gunicorn|postgresql) )(v?\d+\.\d[\w.+-]{0,60})")
-_STARTING = re.compile(r"(?i)\bstart")
-_FLAG = re.compile(r"(?i)\bflag\b")
+_VERSION = regex(r"(?i)(?:\bversion[ =:\"']{1,3}|\bv(?=\d)|\b(?:gunicorn|postgresql) )(v?\d+\.\d[\w.+-]{0,60})")
+_STARTING = regex(r"(?i)\bstart")
+_FLAG = regex(r"(?i)\bflag\b")
 
 
 class LoggedChange(NamedTuple):

@@ -1,11 +1,11 @@
 """Finds who calls whom in logs: a proxy's backends, addresses that were connected to, and client libraries' errors."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
+from rootcall.core.regex import regex
 from rootcall.core.signal import host_of, is_loopback
 from rootcall.logs import Level, Record, address_in, meaning_of, patterns_of, technology_in
 from rootcall.logs.signatures import matches_in
@@ -19,13 +19,13 @@ SAMPLES = 12  # records of one pattern, spread over the window, since one statem
 
 # Unlike `peer`, `target` and `downstream`, these never hold the client or a module's name.
 _CALLEE_KEYS = ("upstream", "upstream_service", "peer.service", "callee", "dependency", "target_service")
-_CALLING = re.compile(
+_CALLING = regex(
     r"(?i)\b(?:(?:re)?connect(?:ed|ing|ion)?(?: established| opened)? to|(?:call|request)s? to|calling|dial(?:l?ing)?"
     r"|(?:forward|proxy)ing to|(?:forwarded|proxied) to|(?:http request:|sending http request) [a-z]{3,7})"
     r" +(?:(?:the|tcp|host|server|service|database|broker|upstream|backend|at):? +){0,3}['\"]?"
     r"(?P<party>(?:[a-z][a-z0-9+:]{1,20}://(?:[^\s/@]{0,200}@)?)?[a-z0-9][\w.-]{0,252}(?::\d{2,5})?)"
 )
-_INCOMING = re.compile(r"(?i)\b(?:client|user|peer|incoming|received|accepted|handling|new|you can|please|from)\b")
+_INCOMING = regex(r"(?i)\b(?:client|user|peer|incoming|received|accepted|handling|new|you can|please|from)\b")
 _MACHINES = ("Node", "Host")
 
 

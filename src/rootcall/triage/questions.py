@@ -2,17 +2,18 @@
 
 import re
 
+from rootcall.core.regex import regex
 from rootcall.triage.system_map import SystemMap
 
 LONGEST_TEXT = 4000  # characters; what is being asked about comes early
 LEAST_STEM = 3  # letters; a shorter word is part of too many names
 
-_WORD = re.compile(r"[a-z0-9](?:[\w.:/-]*[a-z0-9])?")
+_WORD = regex(r"[a-z0-9](?:[\w.:/-]*[a-z0-9])?")
 _PLACES = (
-    re.compile(r"\b(?:namespace|ns|cluster)\b[ :=]*['\"`]?([\w.-]+)"),
-    re.compile(r"(?<![\w.-])([\w.-]+)['\"`]? (?:namespace|cluster)\b"),
+    regex(r"\b(?:namespace|ns|cluster)\b[ :=]*['\"`]?([\w.-]+)"),
+    regex(r"(?<![\w.-])([\w.-]+)['\"`]? (?:namespace|cluster)\b"),
 )
-_SUBJECT = re.compile(
+_SUBJECT = regex(
     r"(?:\bwhy (?:is|are|does|do|did|was|were|has|have|ca|wo|can|will)(?:n'?t|not| not)?"
     r"|\b(?:wrong|up|issues?|problems?|going on|happening|matter) with|\bwhat happened to|\bwhy|^is)"
     r" (?:(?P<article>my|our|the|this|that|these|those|an?|all|some) )?(?P<words>[\w.'\"`/:-]+(?: [\w.-]+){0,3})"

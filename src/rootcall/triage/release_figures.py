@@ -7,7 +7,7 @@ import numpy as np
 
 from rootcall.core.diagnosis import Citation
 from rootcall.core.metrics import Kind
-from rootcall.core.series import Floats
+from rootcall.core.series import Floats, median
 from rootcall.core.telemetry import Metric
 from rootcall.core.units import plural, quantity
 from rootcall.logs import Level
@@ -90,7 +90,7 @@ def side_by_side(rows: Sequence[int], inputs: TriageInput) -> Iterator[Figure]:
         # A rate's window keeps a version that is gone alive for a while.
         if came_later and both.sum() >= FEWEST_SAMPLES and both[np.flatnonzero(np.isfinite(new))[-1]]:
             metric = inputs.metrics[split[order[-1]]]
-            yield Figure(metric, float(np.median(old[both])), float(np.median(new[both])), True, inputs.cite(metric))
+            yield Figure(metric, median(old[both]), median(new[both]), True, inputs.cite(metric))
 
 
 def before_and_after(rows: Sequence[int], moment: float, inputs: TriageInput) -> Iterator[Figure]:
@@ -109,7 +109,7 @@ def before_and_after(rows: Sequence[int], moment: float, inputs: TriageInput) ->
 
 def _level(values: Floats) -> float | None:
     present = values[np.isfinite(values)]
-    return float(np.median(present)) if len(present) >= FEWEST_SAMPLES else None
+    return median(present) if len(present) >= FEWEST_SAMPLES else None
 
 
 def _new_errors(change: Observation, inputs: TriageInput) -> int | None:

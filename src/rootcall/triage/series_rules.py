@@ -8,7 +8,7 @@ from operator import attrgetter
 import numpy as np
 
 from rootcall.core.metrics import Kind
-from rootcall.core.series import Floats
+from rootcall.core.series import Floats, median, quantile
 from rootcall.core.telemetry import Metric
 from rootcall.core.units import Unit, base
 from rootcall.timeseries.levels import Levels
@@ -41,11 +41,11 @@ class Rule:
 
 
 def _busy(usual: Floats) -> float:
-    return float(np.quantile(usual, BUSY_SHARE))
+    return quantile(usual, BUSY_SHARE)
 
 
 def _typical(usual: Floats) -> float:
-    return LATENCY_FLOOR * float(np.median(usual))
+    return LATENCY_FLOOR * median(usual)
 
 
 RULES = (

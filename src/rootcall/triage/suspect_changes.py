@@ -14,6 +14,7 @@ from itertools import pairwise
 
 from rootcall.core.diagnosis import ChangeKind, Fact, Role
 from rootcall.core.metrics import Kind
+from rootcall.core.regex import regex
 from rootcall.core.series import SeriesTable
 from rootcall.core.times import clock, span
 from rootcall.core.units import listed, quantity
@@ -46,8 +47,8 @@ _OVERLOADS = (
     *("slow_queries", "slow_statement", "cpu_saturation", "memory_pressure"),
 )
 _SETTINGS = (ChangeKind.FLAG, ChangeKind.CONFIG)
-_IDENTIFIER = re.compile(r"\b[A-Za-z]\w*(?:[_-][A-Za-z]\w*|[a-z][A-Z]\w*)+")
-_WORD = re.compile(r"[A-Za-z][a-z]+|[A-Z]+")
+_IDENTIFIER = regex(r"\b[A-Za-z]\w*(?:[_-][A-Za-z]\w*|[a-z][A-Z]\w*)+")
+_WORD = regex(r"[A-Za-z][a-z]+|[A-Z]+")
 
 
 class Trouble(Enum):

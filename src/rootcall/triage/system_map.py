@@ -8,14 +8,15 @@ from functools import cached_property, lru_cache
 from string import digits
 
 from rootcall.core.entities import VAGUE_KINDS, Entity, Relation, same_place
+from rootcall.core.regex import regex
 from rootcall.core.signal import Signal, Subject, host_of, is_loopback, workload_of
 from rootcall.core.telemetry import Telemetry
 from rootcall.logs import technology_in
 from rootcall.technologies import Catalogue, in_use
 from rootcall.triage.graph import Link
 
-_CLUSTER_NAME = re.compile(r"([\w-]+)(?:\.([\w-]+))?(?:\.svc(?:\..*)?)?")
-_QUALIFIED = re.compile(r"[./]")
+_CLUSTER_NAME = regex(r"([\w-]+)(?:\.([\w-]+))?(?:\.svc(?:\..*)?)?")
+_QUALIFIED = regex(r"[./]")
 _MACHINES = ("Host", "Node", "Instance")
 _NOT_SOFTWARE = ("ConfigMap", "Secret", "PersistentVolumeClaim", "PersistentVolume", "Namespace", "ServiceAccount")
 

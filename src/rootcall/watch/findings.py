@@ -18,8 +18,7 @@ TOOL = "watch_notifications"
 
 def with_watchers_findings(runtime: Runtime, watchers: Mapping[str, WatcherSettings]) -> Runtime:
     """Return the runtime with each skill's notifications added to its pack's feed."""
-    if not (skills := [skill for pack in runtime.packs for skill in pack.skills]):
-        return runtime
+    skills = [skill for pack in runtime.packs for skill in pack.skills]
 
     async def watch_notifications(ids: list[str]) -> list[dict[str, Any]]:
         """What watchers' checks measured."""

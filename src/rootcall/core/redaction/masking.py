@@ -11,17 +11,18 @@ from rootcall.core.errors import BackendError
 from rootcall.core.redaction.names import NAMES_SOMETHING, Kind, is_secret, kind_of, reads_as_words
 from rootcall.core.redaction.pairs import Place, value_at
 from rootcall.core.redaction.search import may_hold_secret, secrets_in
+from rootcall.core.regex import regex
 
 MAX_DEPTH = 64  # no API nests deeper, and recursion has to stop somewhere
 SHORTEST_KNOWN = 6  # characters; replacing a shorter credential everywhere would mangle ordinary words
 LONGEST_SECRET = 120  # lines; a private key of 8,192 bits has 100
 
-_PLACEHOLDER = re.compile(r"(\[redacted:[0-9a-f]{8}\])")
-_ALREADY = re.compile(r"(?:\[redacted:[0-9a-f]{8}\]\s*)*(?:\[?redacted(?::[0-9a-f]{0,8})?\]?|\[[a-z]{0,7})?…?")
-_LAST_WORD_LEADS_ON = re.compile(r"""(?:.*:|[|>][+-]?|"?--[\w-]+"?,?|name="[^"]*"|"?Secret"?,?)""")
-_HALF_OF_ENTRY = re.compile(r"""(?:[Nn]ame|Property)"?: "?[\w.-]+"?,?$|^[ -]*+"?value"?: """)
+_PLACEHOLDER = regex(r"(\[redacted:[0-9a-f]{8}\])")
+_ALREADY = regex(r"(?:\[redacted:[0-9a-f]{8}\]\s*)*(?:\[?redacted(?::[0-9a-f]{0,8})?\]?|\[[a-z]{0,7})?…?")
+_LAST_WORD_LEADS_ON = regex(r"""(?:.*:|[|>][+-]?|"?--[\w-]+"?,?|name="[^"]*"|"?Secret"?,?)""")
+_HALF_OF_ENTRY = regex(r"""(?:[Nn]ame|Property)"?: "?[\w.-]+"?,?$|^[ -]*+"?value"?: """)
 _NAMED_BY = {"value": ("name", "key"), "Value": ("Name", "Key"), "ParameterValue": ("ParameterKey",)}
-_NAME = re.compile(r"[\w.-]+")
+_NAME = regex(r"[\w.-]+")
 
 
 class Masker:

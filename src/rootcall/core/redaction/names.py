@@ -4,6 +4,8 @@ import re
 from enum import Enum
 from functools import lru_cache
 
+from rootcall.core.regex import regex
+
 LONGEST_HARMLESS = 200  # characters; under a secret's name, a longer value is not looked at
 LONGEST_NAME = 80
 
@@ -63,12 +65,12 @@ _KINDS: tuple[tuple[Kind | None, str], ...] = (
     (Kind.KEY, r"^ key"),
 )
 # A variable may say last whose secret it is, as `TOKEN_GITHUB` does, or what it tells of one, as `TOKEN_FILE` does.
-_VARIABLE = re.compile(
+_VARIABLE = regex(
     r"(?:^|_)(?:(?:PASSWORD|SECRET|TOKEN|API_KEY)_(?!NAME|ID|REF|FILE|PATH|DIR|UR[LI]|TYPE|ARN|VERSION|HOST)[A-Z]+|S3_KEY)$"
 )
-NAMES_SOMETHING = re.compile(r"(?i)(?:name|id|ref|path|type|arn|version)$")
+NAMES_SOMETHING = regex(r"(?i)(?:name|id|ref|path|type|arn|version)$")
 """Inside an object of secrets, a field with such a name holds none."""
-_WORD = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*")
+_WORD = regex(r"[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*")
 
 # Words that say how things stand with a secret, and words that start a sentence about one.
 _STATES = """
@@ -81,7 +83,7 @@ _STATES = """
     protected scrubbed censored omitted removed unbound
 """
 STATES = frozenset(_STATES.split())
-_STAND_IN = re.compile(
+_STAND_IN = regex(
     r"[*x•#.…-]{3,}|\W{1,2}|\$?\d{1,3}|0\.\d+|%s"
     r"|\$\{[\w.]+\}?|\$\([\w.]+\)?|\$[A-Z]+(?:_[A-Z]+)*|\{\{.*|<[a-zA-Z_ -]+>?"
     r"|(?:self|this|settings|config|cfg|os|process|env|args|options|request|var)\.[A-Za-z_.]+"  # source code
@@ -90,20 +92,20 @@ _STAND_IN = re.compile(
 )
 _MEASURE = r"\d{1,5}(?:\.\d+)?(?:[nuµm]?s|[mhd%]|[KMG]i?B?)?"
 _PATH = r"(?:~|\.\.?)?(?:/[a-z_.][\w.-]*)+/?"
-_COUNT_OR_PATH = re.compile(rf"{_MEASURE}|{_PATH}|[A-Z]:\\[\w\\.-]*|arn:aws[\w:/.-]+|projects/[\w-]+/secrets/[\w/-]+")
+_COUNT_OR_PATH = regex(rf"{_MEASURE}|{_PATH}|[A-Z]:\\[\w\\.-]*|arn:aws[\w:/.-]+|projects/[\w-]+/secrets/[\w/-]+")
 _TERM = r"[a-z]{1,20}+(?:[A-Z][a-z]{2,20}+)*+|[A-Z]{0,5}(?:[A-Z][a-z]{1,20}+)(?:[A-Z][a-z]{2,20}+)*+"
 _JARGON = r"(?i:k8s|oauth2|x509|ec2|s3|v\d|sha\d+|base64|utf8|http2|[ehr]s256)"
 _PART = rf"(?>(?:{_JARGON}|{_TERM}|\d{{1,6}})(?![^\W_]))"
-_WORDS = re.compile(
+_WORDS = regex(
     rf"{_PART}(?:[ _./:-]{{1,2}}{_PART})*+|[A-Z]+(?:[_-](?:[A-Z]+|\d+))+|E[A-Z]{{4,12}}|E\d{{3,5}}|https?://.*"
     r"|\d+[.:-][\d.:T+-]+Z?|v?\d+\.\d+[\w.+-]{0,20}"  # a time, an address, a version
     r"|[a-z]+(?:-[a-z]+)*(?:-[bcdfghj-np-tv-xz24-9]{5,10}){1,2}"  # a pod
 )
-_SECRET_OBJECT = re.compile(
+_SECRET_OBJECT = regex(
     r"[a-z][a-z\d-]*/[a-z][a-z\d./-]*|[a-z][a-z\d-]*-(?:creds|credentials|tls|certs?|secrets?|token|auth)(?:-\w{5,10})?"
 )
-_TOKEN_LIKE = re.compile(r"[\w+/=.~-]{16,}")
-_CHANGE_OF_CLASS = re.compile(r"[a-z](?=[A-Z\d])|\d(?=[A-Za-z])")
+_TOKEN_LIKE = regex(r"[\w+/=.~-]{16,}")
+_CHANGE_OF_CLASS = regex(r"[a-z](?=[A-Z\d])|\d(?=[A-Za-z])")
 
 
 @lru_cache(maxsize=2**12)

@@ -19,18 +19,19 @@ from rootcall.core.redaction.names import (
     looks_generated,
     reads_as_words,
 )
+from rootcall.core.regex import regex
 
 Place: TypeAlias = tuple[int, int]
 """Where a secret starts and ends."""
 
-_NAME_END = re.compile(rf"{ENDING}(?:[_-]?v?\d{{1,3}})?(?![\w-])", re.ASCII)
+_NAME_END = regex(rf"{ENDING}(?:[_-]?v?\d{{1,3}})?(?![\w-])", re.ASCII)
 _LOWER = bytes.maketrans(bytes(range(65, 91)), bytes(range(97, 123)))
-_NAME_BACKWARDS = re.compile(r"(?:(?i:yek (?:ipa|ssecca|terces|etavirp|esnecil))|)[\w.-]*")
+_NAME_BACKWARDS = regex(r"(?:(?i:yek (?:ipa|ssecca|terces|etavirp|esnecil))|)[\w.-]*")
 _VALUE_FIELD = r"""["']?(?i:(?:parameter|string|[\w.]{1,80}\.)?value)["']?[ ]?[:=][ ]?"""
 _WRAPPED = rf"(?:\{{\s{{0,80}}{_VALUE_FIELD})?"  # {"value": …}
 _OPERATOR = r"(?:(?:=>|:=|->(?=[ ]))[ ]?|(?<=[ \t])=(?![=~])[ \t]{0,40}|=(?![=~]))"  # `a= b=1` leaves a empty
 _WHOSE = r"""(?:(?:is[ ])?generated[ ])?for[ ](?:the[ ])?(?:user[ ])?[\w@.'"-]{1,40}(?:[ ]user)?"""
-_LINK = re.compile(
+_LINK = regex(
     rf"""
       (?P<neighbour> ["']?,?\s{{0,80}}(?<=[\s,]){_VALUE_FIELD}{_WRAPPED} | </name>\s{{0,80}}<value>
                    | ["']?[ ]with[ ]value[ ] )
@@ -48,54 +49,54 @@ _LINK = re.compile(
     re.VERBOSE,
 )
 # What languages put before a string: `b'…'`, `Some("…")`, `<<"…">>`, `["…"]`.
-_OPENING = re.compile(
+_OPENING = regex(
     r"""(?:(?:[\w.]{0,30}(?<!Error)(?<!Exception)\(|\[\]string\{|\[|<<)\s{0,80}){0,2}[bruEN]?(?P<quote>"{3}|'{3}|["'`])"""
 )
 _QUOTED = {
-    '"': re.compile(r'(?:[^"\\\n]|\\.)*+'),
-    "'": re.compile(r"(?:[^'\\\n]|\\.|'')*+"),
-    "`": re.compile(r"[^`\n]*+"),
-    '"""': re.compile(r'(?:[^"]|"(?!""))*+'),
-    "'''": re.compile(r"(?:[^']|'(?!''))*+"),
+    '"': regex(r'(?:[^"\\\n]|\\.)*+'),
+    "'": regex(r"(?:[^'\\\n]|\\.|'')*+"),
+    "`": regex(r"[^`\n]*+"),
+    '"""': regex(r'(?:[^"]|"(?!""))*+'),
+    "'''": regex(r"(?:[^']|'(?!''))*+"),
 }
-_NEXT_ITEM = re.compile(r"""["'],\s{0,80}b?(?P<quote>["'])""")
+_NEXT_ITEM = regex(r"""["'],\s{0,80}b?(?P<quote>["'])""")
 # A mark belongs to the value unless it ends it, or another pair follows.
-_BARE = re.compile(
+_BARE = regex(
     r"""(?:\[redacted:\w{8}\]|[^\s"'`&,;<>)}\]\\]|\\(?![nrt"'\\]|u001b|x1b)|['`<](?=\w)"""
     r"""|[&,;>)}\]]{1,4}+(?![\s"'\\&,;<>)}\]]|$|[\w.\[\]-]{1,40}[=:]))++"""
 )
-_BRACED = re.compile(r"\{[^{}\s\"':]{1,200}\}(?=;|$)")
-_TO_SEMICOLON = re.compile(r"""[^;=\n"']{1,200}(?=;)""")
-_TO_QUOTE = re.compile(r'[^"=\\\n]{1,200}(?=")')
-_REST_OF_LINE = re.compile(r"(?:[^\s#]|[ \t]{1,8}(?![\s#]|[\w.-]{1,40}[=:])|#)*+")
-_TO_TAG = re.compile(r"(?:[^<\]\s]|\](?!\]>)|\s{1,80}+(?![\s<]))++(?=\s{0,80}</|\]\]>)|[^<\s]++(?![ <])")
-_SCHEME = re.compile(
+_BRACED = regex(r"\{[^{}\s\"':]{1,200}\}(?=;|$)")
+_TO_SEMICOLON = regex(r"""[^;=\n"']{1,200}(?=;)""")
+_TO_QUOTE = regex(r'[^"=\\\n]{1,200}(?=")')
+_REST_OF_LINE = regex(r"(?:[^\s#]|[ \t]{1,8}(?![\s#]|[\w.-]{1,40}[=:])|#)*+")
+_TO_TAG = regex(r"(?:[^<\]\s]|\](?!\]>)|\s{1,80}+(?![\s<]))++(?=\s{0,80}</|\]\]>)|[^<\s]++(?![ <])")
+_SCHEME = regex(
     r"(?i)(?:bearer|basic|token|api-?key|negotiate|ntlm|splunk|ssws|bot|geniekey|key|jwt|dpop|sharedkey) +"
     r"|(?P<fields>digest|oauth|hawk|aws4-hmac-sha256) +"
 )
-_OWN_SCHEME = re.compile(r"[A-Za-z][\w-]{1,30} (?=[\w+/=.~-]{8})")
-_FIELDS = re.compile(r"""(?:[\w.-]{1,80}=(?:"[^"\s]*+"|[^\s"',;\\]*+)(?:[,;] ?(?=[\w.-]{1,80}=))?)++""")
+_OWN_SCHEME = regex(r"[A-Za-z][\w-]{1,30} (?=[\w+/=.~-]{8})")
+_FIELDS = regex(r"""(?:[\w.-]{1,80}=(?:"[^"\s]*+"|[^\s"',;\\]*+)(?:[,;] ?(?=[\w.-]{1,80}=))?)++""")
 _COOKIE = r"""[\w.\[\]%$|-]{1,80}="""
-_COOKIES = re.compile(rf"""(?:{_COOKIE}(?:"[^"\s]*+"|\{{[^\s;{{}}]*+\}}|[^\s"',;\\]*+)(?:[,;] ?(?={_COOKIE}))?)++""")
-_FLAT_OBJECT = re.compile(r"\{[^{}]{1,1000}+\}")
-_ENTRY = re.compile(r"""([\w.-]{1,80}+)["']?(?:: ?| ?=>? ?)["']?([\w+/=.~-]++)""")
-_ARROW, _TO = re.compile(r"""["']? (?:->|=>|→) """), re.compile(r"""["']? to """)
-_IN_TAG = re.compile(r'(?:<[a-z:]*|<\w+ (?:name|key)=")\Z')
+_COOKIES = regex(rf"""(?:{_COOKIE}(?:"[^"\s]*+"|\{{[^\s;{{}}]*+\}}|[^\s"',;\\]*+)(?:[,;] ?(?={_COOKIE}))?)++""")
+_FLAT_OBJECT = regex(r"\{[^{}]{1,1000}+\}")
+_ENTRY = regex(r"""([\w.-]{1,80}+)["']?(?:: ?| ?=>? ?)["']?([\w+/=.~-]++)""")
+_ARROW, _TO = regex(r"""["']? (?:->|=>|→) """), regex(r"""["']? to """)
+_IN_TAG = regex(r'(?:<[a-z:]*|<\w+ (?:name|key)=")\Z')
 _PARSERS_WORDS = ("unexpected ", "unrecognized ")
-_STARTS_LINE = re.compile(r"(?P<indent>[ \t]*(?:- )?)(?:export |ENV |ARG )?")
-_MORE_WORDS = re.compile(r":? [a-z]+(?![\w=:])")
-_WORDS = re.compile(r"(?: [a-z']{1,20}(?![\w=:])){1,6}")
+_STARTS_LINE = regex(r"(?P<indent>[ \t]*(?:- )?)(?:export |ENV |ARG )?")
+_MORE_WORDS = regex(r":? [a-z]+(?![\w=:])")
+_WORDS = regex(r"(?: [a-z']{1,20}(?![\w=:])){1,6}")
 # A short cut past what logs say most: `token refreshed for`, `auth: cache is cold`, `key=user:7`.
-_USUAL = re.compile(
+_USUAL = regex(
     r"(?<![\w.-])(?:(?:token|secret|auth|session|key):? (?!bearer|basic|is |was |to |set |for |provided)[a-z]{1,15} "
     r"|(?<!(?i:api) )key=[\w:.-]{1,15}(?: |$))"
 )
-_CODE = re.compile(r"[A-Za-z_][A-Za-z_.]{2,}[(\[]")
-_PORT = re.compile(r"\d{2,5}(?:/|$)")
-_INDENTED = re.compile(r"(?P<indent>[ \t]+)(?P<text>[^\n]*)\n?")
-_YAML_KEY = re.compile(r"(?:- )?[\w.\"-]{1,80}:(?:\s|$)")
-_DIRECTIVE = re.compile(r"require|[a-z]+pw$")
-_LOGIN = re.compile(r"\blogin \S+ \Z")
+_CODE = regex(r"[A-Za-z_][A-Za-z_.]{2,}[(\[]")
+_PORT = regex(r"\d{2,5}(?:/|$)")
+_INDENTED = regex(r"(?P<indent>[ \t]+)(?P<text>[^\n]*)\n?")
+_YAML_KEY = regex(r"(?:- )?[\w.\"-]{1,80}:(?:\s|$)")
+_DIRECTIVE = regex(r"require|[a-z]+pw$")
+_LOGIN = regex(r"\blogin \S+ \Z")
 
 
 def named_secrets(text: str) -> Iterator[Place]:

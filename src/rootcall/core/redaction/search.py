@@ -11,6 +11,7 @@ from operator import or_
 from rootcall.core.redaction.names import looks_generated
 from rootcall.core.redaction.pairs import Place
 from rootcall.core.redaction.shapes import RULES
+from rootcall.core.regex import regex
 
 MOST_ENCODINGS = 4  # as in a URL in a JSON body, in a JSON log line that Docker wrapped in JSON
 _KEY_LINE_WIDTH = 64  # characters of base64 in a line of PEM
@@ -18,15 +19,13 @@ _MOST_WORDS, _LONGEST_WORD = 2**16, 100  # that are remembered
 
 _KEPT = string.ascii_letters + "_-.@$"
 _AS_WORDS = bytes(ord(chr(code).lower()) if chr(code) in _KEPT else ord(" ") for code in range(256))
-_ESCAPE = re.compile(
-    r"""\\(?:u00|x)([0-7][0-9a-fA-F])|%([0-7][0-9a-fA-F])|\\(["'\\/nrt])|&(?:quot|amp|lt|gt|#3[49]);"""
-)
-_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
+_ESCAPE = regex(r"""\\(?:u00|x)([0-7][0-9a-fA-F])|%([0-7][0-9a-fA-F])|\\(["'\\/nrt])|&(?:quot|amp|lt|gt|#3[49]);""")
+_COLOUR = regex(r"\x1b\[[\d;]{0,20}m")
 # The escapes that hide where a word starts.
-_JOINS_WORDS = re.compile(r"(?:\x1b|\\u001b|\\x1b)\[[\d;]{0,20}m|%(?:25)*..|\\(?:u00..|x..|[nrt])")
-_STRING_END = re.compile(r'(\\.)|"')
+_JOINS_WORDS = regex(r"(?:\x1b|\\u001b|\\x1b)\[[\d;]{0,20}m|%(?:25)*..|\\(?:u00..|x..|[nrt])")
+_STRING_END = regex(r'(\\.)|"')
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
-_KEY_LINE = re.compile(r"""(?m)(?<![^\s"])(?:[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{70})(?=\\*$)""")
+_KEY_LINE = regex(r"""(?m)(?<![^\s"])(?:[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{70})(?=\\*$)""")
 
 
 def words_of(text: str) -> list[bytes]:

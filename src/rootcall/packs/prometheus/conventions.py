@@ -1,9 +1,10 @@
 """The table in `conventions.toml`, typed."""
 
 import re
-import tomllib
 from functools import cache, cached_property
 from importlib.resources import files
+
+import rtoml
 
 from rootcall.sdk.settings import Names, Strict
 from rootcall.sdk.technologies import Measure, Requests
@@ -46,4 +47,4 @@ class Conventions(Strict):
 @cache
 def conventions() -> Conventions:
     text = files(__package__).joinpath("conventions.toml").read_text(encoding="utf-8")
-    return Conventions.model_validate(tomllib.loads(text))
+    return Conventions.model_validate(rtoml.loads(text))

@@ -4,7 +4,6 @@ Most rules are rows of `rules.toml`, by mechanism, and of `errors.toml`, by what
 """
 
 import re
-import tomllib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,6 +11,8 @@ from enum import StrEnum, auto
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
+
+import rtoml
 
 from rootcall.core.diffs import Revision
 from rootcall.triage.commits.amounts import amounts_in, growth, seconds_in
@@ -57,7 +58,7 @@ def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:
 
 
 def _rows(name: str) -> list[dict[str, Any]]:
-    return list(tomllib.loads(files(__package__).joinpath(name).read_text(encoding="utf-8"))["rule"])
+    return list(rtoml.loads(files(__package__).joinpath(name).read_text(encoding="utf-8"))["rule"])
 
 
 @cache

@@ -1,5 +1,6 @@
 import pytest
 
+from rootcall.app.config import Config
 from rootcall.core.errors import InputError
 from rootcall.core.values import Names, Strict, validated
 
@@ -36,3 +37,7 @@ def test_the_key_that_is_suggested_is_one_that_may_stand_there(given, meant):
 
 def test_a_list_of_names_may_be_written_as_its_only_item():
     assert Rule(names="shop").names == Rule(names=["shop"]).names == ("shop",)
+
+
+def test_default_settings_are_those_that_validation_would_give():
+    assert Config.model_construct() == Config() == Config.model_validate(Config().model_dump())

@@ -1,10 +1,11 @@
-"""Regular expressions that are compiled when they are first used.
-
-Compiling one takes up to a millisecond, and most of those that a module defines are never needed by a command.
-"""
+"""Regular expressions that cost little: at a command's start, or on each of many texts."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 from typing import Any, cast
+
+from pydantic_core import SchemaValidator, core_schema
 
 
 class _Regex:
@@ -20,5 +21,15 @@ class _Regex:
 
 
 def regex(pattern: str, flags: int = 0) -> re.Pattern[str]:
-    """Return what `re.compile` would, for a module's constant. Call its methods: `re.sub(it, ...)` will not take it."""
+    """Return a pattern that is compiled at its first use, since a command needs few of those that it imports.
+
+    It has a compiled pattern's methods, but is not one: `re.sub` does not take it, and it is no match's `re`."""
     return cast(re.Pattern[str], _Regex(pattern, flags))
+
+
+@cache
+def searcher(pattern: str) -> Callable[[str | bytes], bool]:
+    """Return a test of whether a text holds a pattern, which may have no look-around and no back-reference.
+
+    Rust's engine takes linear time, however many alternatives there are. A bad pattern raises `SchemaError`."""
+    return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")).isinstance_python

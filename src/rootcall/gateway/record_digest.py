@@ -7,7 +7,8 @@ from statistics import median
 from rootcall.core.records import Logs, Span, Spans
 from rootcall.core.times import clock
 from rootcall.core.units import Unit, listed, plural, quantity, shortened
-from rootcall.logs import Level, Pattern, Record, patterns_of, records_of
+from rootcall.logs import Level, Pattern, Record, patterns_of
+from rootcall.logs.records import records_in
 
 LISTED = 12
 EXAMPLE_CHARACTERS = {Level.INFO: 160, Level.WARNING: 240, Level.ERROR: 360, Level.FATAL: 360}
@@ -29,7 +30,7 @@ def record_summary(record: Record) -> str:
 def logs_digest(logs: Logs) -> str:
     """Summarise logs as patterns, the most severe first, so one FATAL shows among any number of start-up lines."""
     alike: dict[tuple[str, str], list[Pattern]] = defaultdict(list)
-    for pattern in patterns_of(records_of(logs.rows)):  # replicas say the same things, and would crowd out the rest
+    for pattern in patterns_of(records_in(logs)):  # replicas say the same things, and would crowd out the rest
         alike[pattern.key, _DIGITS.sub("", _ID.sub("", pattern.example))].append(pattern)
     groups = sorted(alike.values(), key=lambda group: (-group[0].level, -_count(group)))
     services = sorted({row.service for row in logs.rows})

@@ -5,28 +5,27 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from rootcall.core.regex import regex
 from rootcall.logs.stacks import LONGEST_ENTRY
 
 LONGEST_FRAME = 500  # characters
 
-_PYTHON = regex(r'\s*File "(?P<path>[^"]+)", line (?P<line>\d{1,9})(?:, in (?P<function>\S+))?')
-_JVM = regex(
+_PYTHON = re.compile(r'\s*File "(?P<path>[^"]+)", line (?P<line>\d{1,9})(?:, in (?P<function>\S+))?')
+_JVM = re.compile(
     r"\s*at (?:\S*/)?(?P<function>[\w$.<>]+)\((?P<path>[\w$-]+\.(?:java|kt|scala|groovy))(?::(?P<line>\d{1,9}))?\)"
 )
-_DOTNET = regex(r"\s*at (?P<function>[^\s(]+)\(.*\) in (?P<path>.+):line (?P<line>\d{1,9})")
-_NODE = regex(
+_DOTNET = re.compile(r"\s*at (?P<function>[^\s(]+)\(.*\) in (?P<path>.+):line (?P<line>\d{1,9})")
+_NODE = re.compile(
     r"\s*at (?:async |new )?(?:(?P<function>[^\s(]+)(?: \[as \w+\])? \()?(?P<path>[^\s()]+):(?P<line>\d{1,9}):\d+"
 )
-_GO = regex(r"\s+(?P<path>\S+\.go):(?P<line>\d{1,9})(?: \+0x\w+.*)?$")
-_RUBY = regex(r"\s*(?:from )?(?P<path>\S+\.e?rb):(?P<line>\d{1,9}):in [`'](?:.* in )?(?P<function>[^']*)'")
+_GO = re.compile(r"\s+(?P<path>\S+\.go):(?P<line>\d{1,9})(?: \+0x\w+.*)?$")
+_RUBY = re.compile(r"\s*(?:from )?(?P<path>\S+\.e?rb):(?P<line>\d{1,9}):in [`'](?:.* in )?(?P<function>[^']*)'")
 _SHAPES = (_PYTHON, _JVM, _DOTNET, _NODE, _GO, _RUBY)
-_NEXT_EXCEPTION = regex(r"\s*(?:Traceback \(most recent|Caused by:|\[cause\]:)")
-_LIBRARY = regex(
+_NEXT_EXCEPTION = re.compile(r"\s*(?:Traceback \(most recent|Caused by:|\[cause\]:)")
+_LIBRARY = re.compile(
     r"(?:site|dist)-packages/|node_modules/|^node:|^internal/.*\.js$|/pkg/mod/|@v\d|/vendor/|/gems/|^<"
     r"|/lib/(?:python|ruby)|/(?:local|lib)/go[^/]*/src/|^(?:runtime|net/http)/|^(?:javax?|jdk|sun|jakarta|kotlin)/"
 )
-_GENERATED = regex(r"func\d+|\d+|MoveNext|<anonymous>|<\w+comp>|<genexpr>|<lambda>|<module>")
+_GENERATED = re.compile(r"func\d+|\d+|MoveNext|<anonymous>|<\w+comp>|<genexpr>|<lambda>|<module>")
 
 
 class Frame(NamedTuple):

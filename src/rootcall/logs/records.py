@@ -2,11 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from rootcall.core.records import LogLine
+from rootcall.core.records import LogLine, Logs
 from rootcall.core.regex import regex
 from rootcall.logs.access import Access, access_in
 from rootcall.logs.formats import HEAD, LEVELS, Level, opened, own_time
@@ -27,6 +28,7 @@ REQUEST_ID_KEYS = (
 _REQUEST_ID = regex(r"(?i)\b(?:req(?:uest)?|correlation|trace)[ _-]?id[\"']?[=:] ?[\"']?([\w-]{4,64})")
 _LOGGER_ONLY = regex(r"\w{4}: [\w.]+\[\d+\]$")  # .NET puts the message on the next line
 _ESCAPED = regex(r"[\"\\<>&\t]|[^\x00-\x7f]|: ")
+_PARSED: "WeakKeyDictionary[Logs, list[Record]]" = WeakKeyDictionary()
 
 
 @dataclass(slots=True, eq=False)
@@ -63,6 +65,11 @@ class Record:
             return str(named)
         found = _REQUEST_ID.search(self.text, 0, 2 * HEAD)
         return found[1] if found else ""
+
+    def copied(self, line: LogLine, source: str) -> "Record":
+        """Return a copy that has this line and source. `dataclasses.replace` would take five times as long."""
+        said = self.level, self.key, self.text, self.stated, self.fields
+        return Record(line, self.time, *said, self.exceptions, self.stack, self.access, self.writer, source)
 
     def quote(self, words: str = "") -> str:
         """Return text that occurs in one line of the evidence: `words`, or as much of them as does.
@@ -128,6 +135,13 @@ def records_of(lines: Iterable[LogLine], source: str = "") -> list[Record]:
         streams[record.line.service, record.line.pod, record.line.container].append(record)
     for stream in streams.values():
         _retime(stream)
+    return records
+
+
+def records_in(logs: Logs) -> Sequence[Record]:
+    """Return the records of a whole result. Its digest and each round of triage share them, so none may change them."""
+    if (records := _PARSED.get(logs)) is None:
+        records = _PARSED[logs] = records_of(logs.rows)
     return records
 
 

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable
 from enum import StrEnum
-from functools import cache
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, TypeAdapter, model_validator
+from pydantic import AfterValidator, Field, model_validator
 from pydantic_core import SchemaError
 
 from rootcall.core.diagnosis import Role
+from rootcall.core.regex import searcher
 from rootcall.core.values import OR_ONE, Strict
 
 GAP = " * "
@@ -60,11 +60,9 @@ class LogRule(Strict):
         return self
 
 
-@cache
 def starts_like(pattern: str) -> Callable[[str], bool]:
-    """Return a function that tests whether a line starts with a pattern. Rust's engine keeps that to linear time."""
-    constrained = Annotated[str, StringConstraints(pattern=f"^(?:{pattern})")]
-    return TypeAdapter(constrained, config=ConfigDict(regex_engine="rust-regex")).validator.isinstance_python
+    """Return a function that tests whether a line starts with a pattern. It takes linear time."""
+    return searcher(f"^(?:{pattern})")
 
 
 def check_pattern(pattern: str) -> None:

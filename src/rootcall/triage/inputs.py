@@ -1,6 +1,6 @@
 """Triage's input: the telemetry as arrays and records, with every name resolved on the system map."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -16,7 +16,8 @@ from rootcall.core.records import LogLine, Span
 from rootcall.core.series import Floats, Ints, SeriesTable, label_text, median
 from rootcall.core.signal import Signal, Subject
 from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
-from rootcall.logs import Record, records_of
+from rootcall.logs import Record
+from rootcall.logs.records import records_in
 from rootcall.logs.survey import Survey
 from rootcall.triage.anchor import Anchor, anchor_of
 from rootcall.triage.changes import merged
@@ -221,7 +222,13 @@ class TriageInput:
     def records(self) -> Records[Record]:
         """The logs as whole events, each of which knows the evidence that holds it."""
         sides = (self.telemetry.logs, self.telemetry.baseline_logs)
-        return Records(*([row for key in ids for row in records_of(self._joined([key]), key)] for ids in sides))
+        return Records(*([record for key in ids for record in self._records_in(key)] for ids in sides))
+
+    def _records_in(self, evidence: str) -> Iterator[Record]:
+        renames = self.map.renames
+        for record in records_in(self.ledger[evidence].data):
+            line = record.line
+            yield record.copied(self._renamed(line) if line.service in renames else line, evidence)
 
     @cached_property
     def survey(self) -> Survey:
@@ -293,7 +300,7 @@ class TriageInput:
             return rows
         return [self._renamed(row) if row.service in renames else row for row in rows]
 
-    def _renamed(self, row: LogLine | Span) -> LogLine | Span:
+    def _renamed(self, row: Any) -> Any:
         if isinstance(row, LogLine) and row.service in self.map.instances and not row.pod:
             row = row._replace(pod=row.service)
         return row._replace(service=self.map.renames[row.service])

@@ -1,10 +1,9 @@
 """Which names announce a secret, and which values under them are plainly something else."""
 
-import re
 from enum import Enum
 from functools import lru_cache
 
-from rootcall.core.regex import regex
+from rootcall.core.regex import regex, searcher
 
 LONGEST_HARMLESS = 200  # characters; under a secret's name, a longer value is not looked at
 LONGEST_NAME = 80
@@ -28,7 +27,7 @@ _SUFFIX = (
     "prod|production|staging|dev|test|live|primary|secondary"
 )
 ENDING = (
-    r"(?=[abcdhjkmoprstv])(?:(?:password|secret|token|api_key)_[a-z]{2,15}|"
+    r"(?:(?:password|secret|token|api_key)_[a-z]{2,15}|"
     r"pass(?:w(?:or)?d|phrase|code)?|pwd?|secret|token|key|cred(?:ential)?|auth(?:orization)?|cookie|jwt|bearer|"
     r"sess(?:ion)?(?:[_.-]?id)?|sid|sig(?:nature)?|salt|pepper|hmac|psk|pat|otp|pin|dockerconfigjson|"
     r"assertion|samlresponse|verifier|mnemonic|seed|community|"
@@ -36,6 +35,8 @@ ENDING = (
     rf"(?:[_.-]?(?:{_SUFFIX})){{0,2}}"
 )
 """How every such name ends, in lower case and less any number. It finds candidates for `kind_of`."""
+ENDING_INITIALS = "abcdhjkmoprstv"
+"""The letters that an ending starts with. Looking for one first makes a search quicker."""
 
 _KEYS = (
     "api|access|secret|private|priv|auth|licen[sc]e|signing|encryption|crypto|account|app|application|master|client|"
@@ -64,6 +65,8 @@ _KINDS: tuple[tuple[Kind | None, str], ...] = (
     (Kind.DOUBTFUL, r" (?:client|saml) assertion| saml ?response| code verifier| (?:t?otp|mfa) seed"),
     (Kind.KEY, r"^ key"),
 )
+_ENDINGS = [(kind, regex(rf"(?:{ending})(?: ?(?:{_SUFFIX}|v)){{0,2}}$")) for kind, ending in _KINDS]
+_ANY_KIND = "|".join(ending for kind, ending in _KINDS if kind)
 # A variable may say last whose secret it is, as `TOKEN_GITHUB` does, or what it tells of one, as `TOKEN_FILE` does.
 _VARIABLE = regex(
     r"(?:^|_)(?:(?:PASSWORD|SECRET|TOKEN|API_KEY)_(?!NAME|ID|REF|FILE|PATH|DIR|UR[LI]|TYPE|ARN|VERSION|HOST)[A-Z]+|S3_KEY)$"
@@ -112,13 +115,9 @@ _CHANGE_OF_CLASS = regex(r"[a-z](?=[A-Z\d])|\d(?=[A-Za-z])")
 def kind_of(name: str) -> Kind | None:
     words = [word.lower() for word in _WORD.findall(name[-LONGEST_NAME:])]
     spaced = "".join(f" {word if word in ('s3', 'b64', 'base64') else word.rstrip('0123456789')}" for word in words)
-    kind = next((kind for kind, ending in _endings() if ending.search(spaced)), None)
+    endings = _ENDINGS if searcher(_ANY_KIND)(spaced) else ()
+    kind = next((kind for kind, ending in endings if ending.search(spaced)), None)
     return kind or (Kind.DOUBTFUL if _VARIABLE.search(name) else None)
-
-
-@lru_cache(maxsize=1)
-def _endings() -> list[tuple[Kind | None, re.Pattern[str]]]:
-    return [(kind, re.compile(rf"(?:{ending})(?: ?(?:{_SUFFIX}|v)){{0,2}}$")) for kind, ending in _KINDS]
 
 
 def is_secret(kind: Kind, value: str) -> bool:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from rootcall.core.redaction.names import (
     ENDING,
+    ENDING_INITIALS,
     LONGEST_HARMLESS,
     LONGEST_NAME,
     NAMES_SOMETHING,
@@ -24,7 +25,7 @@ from rootcall.core.regex import regex
 Place: TypeAlias = tuple[int, int]
 """Where a secret starts and ends."""
 
-_NAME_END = regex(rf"{ENDING}(?:[_-]?v?\d{{1,3}})?(?![\w-])", re.ASCII)
+_NAME_END = regex(rf"(?=[{ENDING_INITIALS}]){ENDING}(?:[_-]?v?\d{{1,3}})?(?![\w-])", re.ASCII)
 _LOWER = bytes.maketrans(bytes(range(65, 91)), bytes(range(97, 123)))
 _NAME_BACKWARDS = regex(r"(?:(?i:yek (?:ipa|ssecca|terces|etavirp|esnecil))|)[\w.-]*")
 _VALUE_FIELD = r"""["']?(?i:(?:parameter|string|[\w.]{1,80}\.)?value)["']?[ ]?[:=][ ]?"""
@@ -70,7 +71,7 @@ _TO_SEMICOLON = regex(r"""[^;=\n"']{1,200}(?=;)""")
 _TO_QUOTE = regex(r'[^"=\\\n]{1,200}(?=")')
 _REST_OF_LINE = regex(r"(?:[^\s#]|[ \t]{1,8}(?![\s#]|[\w.-]{1,40}[=:])|#)*+")
 _TO_TAG = regex(r"(?:[^<\]\s]|\](?!\]>)|\s{1,80}+(?![\s<]))++(?=\s{0,80}</|\]\]>)|[^<\s]++(?![ <])")
-_SCHEME = regex(
+_SCHEME = re.compile(
     r"(?i)(?:bearer|basic|token|api-?key|negotiate|ntlm|splunk|ssws|bot|geniekey|key|jwt|dpop|sharedkey) +"
     r"|(?P<fields>digest|oauth|hawk|aws4-hmac-sha256) +"
 )

@@ -11,7 +11,7 @@ from operator import or_
 from rootcall.core.redaction.names import looks_generated
 from rootcall.core.redaction.pairs import Place
 from rootcall.core.redaction.shapes import RULES
-from rootcall.core.regex import regex
+from rootcall.core.regex import regex, searcher
 
 MOST_ENCODINGS = 4  # as in a URL in a JSON body, in a JSON log line that Docker wrapped in JSON
 _KEY_LINE_WIDTH = 64  # characters of base64 in a line of PEM
@@ -41,11 +41,11 @@ class _RulesByWord(dict[bytes, int]):
         return [re.compile(rule.hint.encode()) for rule in RULES]
 
     @cached_property
-    def _any(self) -> re.Pattern[bytes]:
-        return re.compile("|".join(rule.hint for rule in RULES).encode())
+    def _hints_at_any(self) -> Callable[[bytes], bool]:
+        return searcher("|".join(rule.hint for rule in RULES))
 
     def __missing__(self, word: bytes) -> int:
-        hints = self._hints if len(word) > _LONGEST_WORD or self._any.search(word) else ()
+        hints = self._hints if len(word) > _LONGEST_WORD or self._hints_at_any(word) else ()
         rules = sum(1 << number for number, hint in enumerate(hints) if hint.search(word))
         if len(self) >= _MOST_WORDS:
             self.clear()

@@ -84,6 +84,9 @@ def test_metrics_as_people_save_them_read_like_the_clean_file(data):
         ("time,a::b,latency\n1,2,3", "'latency' is not named component::metric"),
         ("time,a::b,a::b\n1,2,3", "two columns named 'a::b'"),
         ("time,a::b\n1,2\n2,fast", "line 3: 'fast' in column a::b is not a number"),
+        ("time,a::b\n1,2\n2,true", "line 3: 'true' in column a::b is not a number"),
+        ("time,a::b\n1,2 ms\n2,3 MiB", "line 3: '3 MiB' in column a::b cannot be converted to s"),
+        ("time,a::b,web\n1,2,3 ms", "'web' is not named component::metric"),
         ("time,a::b\n1,2\nTotal,2", "line 3: 'Total' is not a time"),
         ("time,a::b\n1,2,5", "line 2: 3 cells under a header of 2"),
         ("time,a::b\n1,2\n1,3", "lines 2 and 3 give different values"),
@@ -94,6 +97,39 @@ def test_metrics_as_people_save_them_read_like_the_clean_file(data):
 def test_what_cannot_be_read_safely_is_named(text, cause):
     with pytest.raises(InputError, match=cause):
         read_metrics(text.encode())
+
+
+@pytest.mark.parametrize(
+    ("cells", "values", "unit"),
+    [
+        (["912 ms", "1.20 s", "250 µs", "2 mins"], [0.912, 1.2, 0.00025, 120], "s"),
+        (["900 MiB", "1.5 GiB", "2 kB", "0 B"], [900 * 2**20, 1.5 * 2**30, 2000, 0], "bytes"),
+        (["0.10%", "24 %", "No data"], [0.1, 24, np.nan], "percent"),
+        (["310 req/s", "1.20K req/s", "120 ops/m"], [310, 1200, 2], "per_second"),
+        (["8 Mb/s", "1 KiB/s"], [1e6, 1024], "bytes/s"),
+        (["999", "1.5 K", "2 Mil"], [999, 1500, 2e6], None),
+        (['"0,5 s"', '"1.200,5 ms"'], [0.5, 1.2005], "s"),
+    ],
+)
+def test_a_unit_that_changes_with_the_size_is_converted(cells, values, unit):
+    table = read_metrics("\n".join(["time,a::b", *(f"{n},{cell}" for n, cell in enumerate(cells))]).encode())
+    np.testing.assert_allclose(table.values[0], values)
+    assert table.labels[0].get("unit") == unit
+
+
+@given(
+    st.lists(
+        st.lists(st.floats(-1e30, 1e30) | st.sampled_from(["", "nan", 7, ".5"]), min_size=3, max_size=3),
+        min_size=1,
+        max_size=40,
+    )
+)
+def test_bare_numbers_read_as_quoted_ones_do(rows):
+    rows, header = [[START + n, *row] for n, row in enumerate(rows)], ["time", "a::x", "a::y", "a::z"]
+    bare, quoted = (
+        read_metrics(saved(rows, header=header, quoting=how).encode()) for how in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
+    )
+    np.testing.assert_array_equal(bare.values, quoted.values)
 
 
 def test_gaps_have_many_spellings():

@@ -9,7 +9,9 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
+from rootcall.packs.bundle.cells import with_unit
 from rootcall.packs.bundle.incident import Column, Export, RuleSeries
+from rootcall.packs.bundle.metrics_csv import UNIT
 from rootcall.packs.bundle.reading import Bundle, read_bundle
 from rootcall.plugin import (
     AlertSeries,
@@ -226,13 +228,14 @@ class _Source:
         pairs = [heading.partition("::")[::2] for heading in headings]
         workloads = {component for component, name in pairs if not name.lower().startswith("node")}
         metrics, placement = [], set()
+        columns, rows = self._bundle.columns, evidence.data.labels
         subjects: dict[str, Subject] = {}
         for row, (heading, (component, name)) in enumerate(zip(headings, pairs, strict=True)):
             kind, unit, peer = meaning_of(name)
             if component in workloads and name.lower().startswith("node"):
                 kind = Kind.OTHER  # a node's figures, copied onto its pods, would make each of them a suspect
             component = self._canonical_name(component)
-            column: Column | None = self._bundle.columns.get(heading)
+            column: Column | None = columns.get(heading)
             if column:
                 kind, unit, name = column.kind or kind, column.unit or unit, column.name or name
                 peer = column.peer or peer
@@ -240,6 +243,8 @@ class _Source:
                     (component, node) for node in ([column.node] if isinstance(column.node, str) else column.node)
                 }
                 subjects |= {component: column.subject} if column.subject else {}
+            if written := rows[row].get(UNIT):
+                kind, unit = with_unit(name, kind, written)
             peer, part = peer and self._canonical_name(peer), column.part if column else None
             metrics.append(Metric(evidence.id, row, component, name, kind, unit, peer, part))
         return metrics, Telemetry(placement=tuple(sorted(placement)), subjects=subjects)

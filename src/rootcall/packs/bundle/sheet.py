@@ -6,15 +6,16 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 
+from rootcall.packs.bundle.cells import split
 from rootcall.plugin import InputError
 from rootcall.sdk.text import decoded
 from rootcall.sdk.times import DAY, AmbiguousDateError, parse_time
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 30  # the header must come within this many lines
-GAPS = frozenset(("", "-", "–", "—", "nan", "na", "n/a", "#n/a", "null", "none", "#div/0!"))
+GAPS = frozenset(("", "-", "–", "—", "nan", "na", "n/a", "#n/a", "null", "none", "#div/0!", "undefined", "nodata", "∞"))
 SPREADSHEET_DAYS = (25569, 80000)  # 1970 to 2119, counted in days from 1900
 
 _GROUPING = re.compile(r"[\s'’]")
@@ -31,6 +32,15 @@ class Sheet:
     rows: Iterable[Row]
     """Each with its line number, and as long as the header."""
     decimal: str = "."
+    plain: tuple[bytes, int, int] | None = None
+    """The file, and the offset and the line number of its first row, if its rows have only commas and no quotes."""
+
+    def plain_lines(self) -> Iterator[tuple[int, bytes]]:
+        """Yield the number and the bytes of each line that is not blank, for a reader that splits them itself."""
+        if self.plain:
+            data, offset, first = self.plain
+            (stream := io.BytesIO(data)).seek(offset)
+            yield from ((line, text) for line, text in enumerate(stream, first) if not text.isspace())
 
     def number(self, cell: str, line: int, column: str) -> float:
         text = _GROUPING.sub("", cell).replace("−", "-")
@@ -67,21 +77,30 @@ class Sheet:
 
 
 def sheet_of(data: bytes, name: str, is_header: Callable[[list[str]], bool], expected: str) -> Sheet:
-    data = decoded(data).encode()
-    stream = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
-    opening = list(islice(stream, TITLE_LINES))
-    for skipped, line in enumerate(opening):
-        splits = {separator: _cells(line, separator) for separator in SEPARATORS}
-        separator = max(splits, key=lambda separator: len(splits[separator]))
-        if is_header([cell.lower() for cell in splits[separator]]):
-            header = splits[separator]
-            rows = _rows(chain(opening[skipped + 1 :], stream), separator, header, name, skipped + 1)
-            # Only a file that can have a comma inside a cell needs a look at all of its numbers first.
-            if b"," in data and (separator != "," or b'"' in data[len("".join(opening[: skipped + 1]).encode()) :]):
-                kept = list(rows)
-                return Sheet(name, header, kept, _decimal_mark(kept, separator, name))
-            return Sheet(name, header, rows)
-    raise InputError(f"{name} has no header row; it needs {expected}")
+    if not (sheet := find_sheet(data, name, is_header)):
+        raise InputError(f"{name} has no header row; it needs {expected}")
+    return sheet
+
+
+def find_sheet(data: bytes, name: str, is_header: Callable[[list[str]], bool]) -> Sheet | None:
+    """Return the sheet below the first line that `is_header`, which is given its cells in lower case."""
+    if not data.isascii() or b"\0" in data or data.endswith(b"\x1a"):
+        data = decoded(data).encode()
+    stream, offset = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), 0
+    for number, line in enumerate(islice(stream, TITLE_LINES), 1):
+        offset += len(line.encode())
+        splits = {separator: _cells(line, separator) for separator in SEPARATORS if separator in line}
+        for separator, header in sorted(splits.items(), key=lambda pair: -len(pair[1])):
+            if not is_header([cell.lower() for cell in header]):
+                continue
+            rows = _rows(stream, separator, header, name, number)
+            if separator == "," and data.find(b'"', offset) < 0:
+                return Sheet(name, header, rows, plain=(data, offset, number + 1))
+            if data.find(b",", offset) < 0:
+                return Sheet(name, header, rows)
+            kept = list(rows)  # a cell may hold a comma, so all the numbers need a look first
+            return Sheet(name, header, kept, _decimal_mark(kept, separator, name))
+    return None
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -115,7 +134,9 @@ def _decimal_mark(rows: list[Row], separator: str, name: str) -> str:
     doubtful: tuple[int, str] | None = None
     for line, cells in rows:
         for cell in cells:
-            if ("," not in cell and "." not in cell) or not _NUMERIC.fullmatch(text := _GROUPING.sub("", cell)):
+            if "," not in cell and "." not in cell:
+                continue
+            if not _NUMERIC.fullmatch(text := _GROUPING.sub("", split(cell)[0])):
                 continue
             mark = text[max(text.rfind(","), text.rfind("."))]
             if text.count(mark) > 1:

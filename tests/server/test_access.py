@@ -15,7 +15,7 @@ LEAST = {
     "viewer": """GET me, GET /api/model, GET cases, GET cases/{id}, GET cases/{id}/events,
         GET cases/{id}/chat/{question}, GET cases/{id}/evidence, GET cases/{id}/evidence/{evidence},
         GET cases/{id}/export, GET approvals, GET proposals, GET proposals/{token}, GET halt,
-        GET changes, GET watchers, GET notifications, GET schedules""",
+        GET accuracy, GET accuracy/export, GET changes, GET watchers, GET notifications, GET schedules""",
     "operator": """POST webhooks/alertmanager, POST webhooks/grafana, POST webhooks/robusta, POST /api/investigate,
         POST /api/stream/investigate, POST /api/chat, POST /api/issue_chat, POST /api/conversation,
         POST cases, POST cases/{id}/chat, POST cases/{id}/cancel,

@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import median
 
 from rootcall.app import intake
-from rootcall.app.grading import CONFIDENT, Grade, grade, misleads
+from rootcall.app.grading import BAND_EDGES, CONFIDENT, Grade, grade, in_band, misleads
 from rootcall.app.labels import Labelled, Truth
 from rootcall.app.wiring import Options, open_runtime
 from rootcall.cases.steps import investigate
@@ -16,8 +16,6 @@ from rootcall.core.diagnosis import Outcome
 from rootcall.core.errors import InputError
 from rootcall.core.report import Report
 from rootcall.core.values import Frozen
-
-BAND_EDGES = (1.0, 0.9, CONFIDENT, 0.65, 0.0)  # few enough that a hundred cases fill each band
 
 
 class Scored(Frozen):
@@ -161,7 +159,7 @@ def _tally(name: str, results: Sequence[Scored]) -> Tally:
 
 
 def _band(answers: Sequence[Scored], low: float, high: float) -> Band:
-    inside = [result for result in answers if low <= result.confidence < high or result.confidence == high == 1]
+    inside = [result for result in answers if in_band(result.confidence, low, high)]
     causes = [result for result in inside if result.outcome is Outcome.CAUSE_FOUND]
     return Band(
         low=low,

@@ -16,10 +16,13 @@ from rootcall.sdk.files import read_file
 
 LABELS = "labels.csv"
 _ENDINGS = ("", ".zip", ".tar.gz", ".tgz")
-_COLUMNS = ("case", "component", "also", "expect", "must_mention", "fault")
+_COLUMNS = ("case", "component", "also", "expect", "must_mention", "cause_label", "fault")
+REJECTED = "not "
+_GUARDED = re.compile(r"^'(?=[-=+@'])")  # the apostrophe that keeps a spreadsheet from running a cell as a formula
 # What people and tools put in an empty cell. A report may well have to mention "null", so that column has fewer.
 _DASHES = frozenset(("-", "–", "—", "n/a", "#n/a"))
-_BLANKS = dict.fromkeys(("component", "also", "expect"), _DASHES | {"null", "none", "nan"}) | {"must_mention": _DASHES}
+_BLANKS = dict.fromkeys(("component", "also", "expect", "cause_label"), _DASHES | {"null", "none", "nan"})
+_BLANKS["must_mention"] = _DASHES
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,9 @@ class Truth:
     """For each fault, the names that are accepted for its component, in lower case."""
     outcome: Outcome = Outcome.NO_INCIDENT
     must_mention: re.Pattern[str] | None = None
+    causes: frozenset[str] = frozenset()
+    """The cause labels that are accepted for the first fault, if not all are."""
+    wrong_causes: frozenset[str] = frozenset()
 
     @property
     def names(self) -> frozenset[str]:
@@ -65,7 +71,7 @@ def _cases_in(file: Path) -> Iterator[Labelled]:
     earlier: dict[str, tuple[int, Truth]] = {}
     for line, cells in sheet.rows:
         row = {heading: cell.strip() for heading, cell in zip(headings, cells, strict=True)}
-        row |= {name: "" for name, blanks in _BLANKS.items() if row.get(name, "").lower() in blanks}
+        row = without_blanks(row | {name: _GUARDED.sub("", row.get(name, "")) for name in ("component", "fault")})
         try:
             path, truth = _bundle(file.parent, row["case"]), truth_of(row)
         except InputError as error:
@@ -78,6 +84,10 @@ def _cases_in(file: Path) -> Iterator[Labelled]:
             )
         if first_line == line:
             yield Labelled(file.parent.resolve().name, row["case"], path, row["component"], row.get("fault", ""), truth)
+
+
+def without_blanks(row: dict[str, str]) -> dict[str, str]:
+    return row | {name: "" for name, blanks in _BLANKS.items() if row.get(name, "").lower() in blanks}
 
 
 def _bundle(folder: Path, case: str) -> Path:
@@ -107,10 +117,15 @@ def truth_of(row: Mapping[str, str]) -> Truth:
         raise InputError("'also' gives further names for the component, but that is empty")
     if faults:
         faults[0].update(re.findall(r"[^\s,|]+", also))
+    causes = " ".join(row.get("cause_label", "").lower().split())
+    if causes and not faults:
+        raise InputError("'cause_label' gives the cause of the component, but that is empty")
+    labels = frozenset(filter(None, map(_key, causes.removeprefix(REJECTED).split("|"))))
     return Truth(
         tuple(map(frozenset, faults)),
         _outcome(row.get("expect", ""), has_fault=bool(faults)),
         _pattern(row.get("must_mention", "")),
+        **{"wrong_causes" if causes.startswith(REJECTED) else "causes": labels},
     )
 
 

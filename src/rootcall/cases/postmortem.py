@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from rootcall.cases.feedback import LONGEST_NOTE
 from rootcall.core.diagnosis import Commit, Fact, Fault, Outcome, cited_facts
 from rootcall.core.errors import InputError
 from rootcall.core.events import Event, EventKind
+from rootcall.core.feedback import Feedback
 from rootcall.core.remedy import Proposal, Recovery
 from rootcall.core.report import Impact, Read, Report
 from rootcall.core.times import Moment, iso, span
@@ -38,6 +40,7 @@ class TimelineEntry(Frozen):
 
 class Postmortem(Frozen):
     case: str
+    feedback: Feedback | None = None
     title: str
     summary: str
     durations: dict[str, float]
@@ -81,14 +84,12 @@ def draft_postmortem(store: Store, record: CaseRecord) -> Postmortem:
         )
         for evidence in stored
     }
-    sentences = [
-        f"{wording.signal_line(report)}.",
-        cause_text(report, record.feedback),
-        "" if wrong else wording.summary(report),
-    ]
+    signal, cause = f"{wording.signal_line(report)}.", cause_text(report, record.feedback, LONGEST_NOTE)
+    sentences = [cause, signal] if wrong else [signal, cause, wording.summary(report)]
     return Postmortem(
         case=record.id,
-        title=report.signal.title if wrong or not diagnosis.component else wording.headline(report),
+        feedback=record.feedback,
+        title=_title(report),
         summary=" ".join(filter(None, [*sentences, fix_text(report) or "No fix is on record."])),
         durations=_durations(record, report),
         timeline=tuple(timeline),
@@ -110,6 +111,13 @@ def draft_postmortem(store: Store, record: CaseRecord) -> Postmortem:
         runbooks=tuple(passage.source for passage in report.passages if not passage.case),
         evidence=tuple(read for read in reads.values() if read.id in cited),
     )
+
+
+def _title(report: Report) -> str:
+    diagnosed = report.diagnosis.component
+    if report.feedback and not report.feedback.right:
+        return report.feedback.finding(diagnosed) or report.signal.title
+    return wording.headline(report) if diagnosed else report.signal.title
 
 
 def markdown(draft: Postmortem) -> str:
@@ -137,8 +145,9 @@ def markdown(draft: Postmortem) -> str:
         "## Timeline",
         "\n".join(["| Time (UTC) | What happened |", "|---|---|", *rows]),
     ]
+    wrong = draft.feedback and not draft.feedback.right
     for heading, items in (
-        ("What was observed", facts(draft.facts)),
+        ("What the first diagnosis rested on" if wrong else "What was observed", facts(draft.facts)),
         *(
             (f"Fault {number} of {len(draft.other_faults) + 1}", [wording.fault_line(fault), *facts(fault.facts)])
             for number, fault in enumerate(draft.other_faults, 2)
@@ -189,7 +198,7 @@ def _timeline(
     if diagnosis.author == "model":
         yield entry(record.created + report.duration, f"{report.model}: {diagnosis.summary}")
     if record.feedback:
-        yield entry(record.feedback.time, cause_text(report, record.feedback))
+        yield from (entry(said.time, cause_text(report, said)) for said in (*record.feedback.earlier, record.feedback))
 
 
 def _began(report: Report) -> float | None:

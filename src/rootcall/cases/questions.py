@@ -18,15 +18,19 @@ from rootcall.cases.runtime import Case, Runtime
 from rootcall.cases.tool_selection import select_tools
 from rootcall.cases.topology_summary import reads_text
 from rootcall.core.errors import InputError
-from rootcall.core.report import Answer, CaseStatus
+from rootcall.core.feedback import Feedback
+from rootcall.core.report import Answer, CaseStatus, Report
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.text import single_line
 from rootcall.core.times import Window, iso
 from rootcall.core.units import shortened
+from rootcall.knowledge.memory import cause_text
 from rootcall.store import CaseRecord, Store
 
 ROLE = "chat"
 ANSWER = "answer"
+NOTE_CHARACTERS = 2000
+_NUMBERED = re.compile(r"^[ \t]*\d{1,3}[.)] ", re.MULTILINE)  # a list's marker is no claim
 
 
 def require_model(runtime: Runtime) -> None:
@@ -93,8 +97,11 @@ async def answer_question(
     earlier = [prompting.signal_text(case.signal), prompting.diagnosis_text(report.diagnosis)] if report else []
     context = prompting.opening(case, *earlier)
     reads = reads_text(case.ledger, context) if report else ""
-    asked = f"Question, at {iso(time.time())}: {question}"
+    asked, given = f"Question, at {iso(time.time())}: {question}", f"{context} {question}"
     if report:
+        # With every question, since it may have changed since the last, and a compacted conversation may have lost it.
+        reviewed = _review_text(report, (await case.record()).feedback)
+        asked, given = "\n".join(filter(None, [reviewed, asked])), f"{given} {reviewed}"
         asked = f'"now" is {iso(case.gateway.window.end)}; to read the present, give the question\'s time.\n{asked}'
     resumed = await case.ledger.messages(ROLE)
     tools = await with_builtin_tools(case, inputs, report.onset if report else None)
@@ -112,7 +119,7 @@ async def answer_question(
         case=case.id,
         text=text,
         evidence=tuple(read for read in case.ledger.index() if read.id in cited),
-        unverified=tuple(Checker(case.ledger, case.gateway.window, (), f"{context} {question}").unsupported(text)),
+        unverified=tuple(Checker(case.ledger, case.gateway.window, (), given).unsupported(_NUMBERED.sub("", text))),
         usage=(await case.record()).usage,
         model=models.current.name,
         incomplete=None if text else f"the model gave no answer: {ending.why}",
@@ -122,3 +129,10 @@ async def answer_question(
     case.ledger.set_state(ANSWER, reply.model_dump_json().encode())
     await case.ledger.flush()
     return reply
+
+
+def _review_text(report: Report, feedback: Feedback | None) -> str:
+    if feedback is None:
+        return ""
+    said = f"The team's latest review of this case: {cause_text(report, feedback, NOTE_CHARACTERS)}"
+    return said if feedback.right else f"{said} Answer from their correction, and say so if the evidence disagrees."

@@ -10,6 +10,8 @@ from rootcall.core.errors import RootcallError
 
 if TYPE_CHECKING:
     from rootcall.core.advice import Passage
+    from rootcall.core.feedback import Review
+    from rootcall.core.report import Report
     from rootcall.knowledge.indexing import Tally
 
 SHOWN_LINES = 8
@@ -88,22 +90,48 @@ def feedback(
     cause: Annotated[str, typer.Option(metavar="TEXT", help="What was really wrong with it.")] = "",
     note: Annotated[str, typer.Option(metavar="TEXT", help="What the next person should know, such as the fix.")] = "",
     config: flags.Config = None,
+    no_incident: Annotated[bool, typer.Option("--no-incident", help="Nothing was broken.")] = False,
+    edit: Annotated[bool, typer.Option("--edit", help="Keep the rest of the case's present feedback.")] = False,
 ) -> None:
-    """Confirm or correct a case's diagnosis. Later cases are told your version first."""
+    """Confirm or correct a case's diagnosis. Later cases are told your version first.
+
+    What this replaces is printed, and kept. With no option, print the case's reviews."""
+    import asyncio
+
     from rootcall.app.deciding import os_user
     from rootcall.app.wiring import Options, open_runtime
-    from rootcall.cases.feedback import judge
+    from rootcall.cases import outbox
+    from rootcall.cases.feedback import amend, judge
     from rootcall.cli import running, terminal
     from rootcall.knowledge.memory import cause_text
 
-    async def work() -> str:
+    names_a_verdict = right is not None or bool(component or cause or no_incident)
+
+    async def work() -> list[str]:
         async with open_runtime(Options(config=config, use_model=False)) as runtime:
             record = runtime.store.case(case)
-            given = judge(runtime, record, os_user().name, right, component, cause, note)
-            assert record.report is not None
-            return f"Case {record.id} is now recorded as: {cause_text(record.report, given)}"
+            report, before = record.report, record.feedback
+            if report and before and not (names_a_verdict or note):
+                return [_review_line(report, review) for review in (*before.earlier, before)]
+            write = amend if before and (edit or not names_a_verdict) else judge
+            given = await asyncio.to_thread(
+                write, runtime, record, os_user().name, right, component, cause, note, no_incident=no_incident
+            )
+            assert report is not None
+            lines = [f"Case {record.id} is now recorded as: {cause_text(report, given)}"]
+            if given.earlier and given != before:
+                lines += ["That replaces this review, which is kept:", f"  {_review_line(report, given.earlier[-1])}"]
+            unsent = await outbox.flush(runtime, record.id)
+            return [*lines, *(f"Not sent to {message.destination}: {message.error}" for message in unsent)]
 
-    terminal.say(running.run(work()))
+    terminal.say(*running.run(work()))
+
+
+def _review_line(report: "Report", review: "Review") -> str:
+    from rootcall.core.times import iso
+
+    note = f': "{" ".join(review.note.split())}"' if review.note else ""
+    return f"{iso(review.time)}  {review.sentence(report.diagnosis.component)}{note}"
 
 
 def postmortem(case: flags.CaseId, json: flags.Json = False, markdown: flags.Markdown = False) -> None:

@@ -1,6 +1,8 @@
 """What a person says of a diagnosis: that it was right, or what was really wrong."""
 
-from rootcall.core.diagnosis import cause_words
+from typing import Self
+
+from rootcall.core.diagnosis import Diagnosis, Outcome, cause_words
 from rootcall.core.times import Moment
 from rootcall.core.values import Frozen
 
@@ -25,9 +27,41 @@ class Review(Frozen):
 
     def finding(self, diagnosed: str | None) -> str:
         """Return what a correction says instead, as `ledger: waits for a lock`. It is empty if it says only "wrong"."""
+        return "No incident" if self.no_incident else blame_words(self.blamed(diagnosed), self.cause)
+
+    def sentence(self, diagnosed: str | None) -> str:
+        """Return who said what, without the note."""
+        if self.right:
+            return f"{self.who} confirmed the diagnosis"
+        finding = self.finding(diagnosed)
+        return f"{self.who} corrected it to {finding}" if finding else f"{self.who} marked the diagnosis as wrong"
+
+    def agrees_with(self, diagnosis: Diagnosis) -> bool:
+        """Return whether all that it names is what the diagnosis says too."""
         if self.no_incident:
-            return "No incident"
-        return ": ".join(filter(None, [self.blamed(diagnosed), self.cause and cause_words(self.cause)]))
+            return diagnosis.outcome is Outcome.NO_INCIDENT
+        same_component = (self.component or "").lower() in ("", (diagnosis.component or "").lower())
+        return same_component and self.cause in (None, diagnosis.cause)
+
+    def restated(self, judged: Diagnosis, current: Diagnosis) -> Self | None:
+        """Return what it means for a diagnosis that has replaced the judged one, as a model's does triage's.
+
+        To have agreed that the cause was not known means nothing then.
+        """
+        if (judged.outcome, judged.component, judged.cause) == (current.outcome, current.component, current.cause):
+            return self
+        if self.right and judged.outcome is Outcome.INCONCLUSIVE:
+            return None
+        claim = {
+            "component": self.blamed(judged.component),
+            "cause": self.cause or (judged.cause if self.right else None),
+            "no_incident": self.no_incident or (self.right and judged.outcome is Outcome.NO_INCIDENT),
+        }
+        if not any(claim.values()):
+            note = f"(Said of the first answer, {diagnosis_words(judged)}.) {self.note}"
+            return self.model_copy(update={"note": note.strip()})
+        explicit = self.model_copy(update=claim)
+        return explicit.model_copy(update={"right": explicit.agrees_with(current)})
 
 
 class Feedback(Review):
@@ -42,3 +76,13 @@ class Feedback(Review):
     def latest(self) -> Review:
         """This review, without the earlier ones."""
         return Review(**{name: getattr(self, name) for name in Review.model_fields})
+
+
+def blame_words(component: str | None, cause: str | None) -> str:
+    """Return `ledger: waits for a lock`, or as much of it as is known."""
+    return ": ".join(filter(None, [component, cause and cause_words(cause)]))
+
+
+def diagnosis_words(diagnosis: Diagnosis) -> str:
+    found = diagnosis.outcome is Outcome.CAUSE_FOUND and diagnosis.component
+    return blame_words(diagnosis.component, diagnosis.cause) if found else diagnosis.outcome.replace("_", " ")

@@ -95,6 +95,8 @@ class Signal(Frozen):
     count: int = 1
     """How many alerts the group holds, with those that the sender left out."""
     annotations: dict[str, str] = Field(default_factory=dict)
+    other_annotations: tuple[dict[str, str], ...] = ()
+    """Those of the group's other alerts that differ, where the alerts are not stored one by one."""
     expression: str | None = None
     url: str | None = None
     reply_to: str | None = None

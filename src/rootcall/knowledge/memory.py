@@ -7,8 +7,8 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 
 from rootcall.core.advice import Passage
-from rootcall.core.diagnosis import Diagnosis, Outcome, cause_words
-from rootcall.core.feedback import Feedback
+from rootcall.core.diagnosis import Diagnosis, Outcome
+from rootcall.core.feedback import Review, blame_words, diagnosis_words
 from rootcall.core.remedy import ProposalStatus, Recovery
 from rootcall.core.report import Report
 from rootcall.core.units import shortened
@@ -89,7 +89,7 @@ def _truth(case: Earlier) -> tuple[str, str | None] | None:
     """Return what is best known of a case's cause."""
     if not (case.feedback and _corrected(case)):
         return case.blamed
-    component = case.feedback.component or (case.feedback.cause and case.blamed and case.blamed[0])
+    component = case.feedback.blamed(case.blamed[0] if case.blamed else None)
     return (component, case.feedback.cause) if component else None
 
 
@@ -118,24 +118,19 @@ def _passage(record: CaseRecord) -> Passage:
     return Passage(source=f"case {record.id}", text=text, case=record.id)
 
 
-def cause_text(report: Report, feedback: Feedback | None) -> str:
-    """Return what is known of a case's cause, and who says so."""
-    diagnosis = report.diagnosis
-    found = diagnosis.outcome is Outcome.CAUSE_FOUND and diagnosis.component
-    ours = _cause((found, diagnosis.cause)) if found else diagnosis.outcome.replace("_", " ")
+def cause_text(report: Report, feedback: Review | None, most: int = NOTE_CHARACTERS) -> str:
+    """Return what is known of a case's cause, and who says so. A note is cut to `most` characters."""
+    diagnosis, ours = report.diagnosis, diagnosis_words(report.diagnosis)
     if feedback is None:
         return f"The diagnosis was {ours}."
-    note = (
-        f' {feedback.who} wrote: "{shortened(" ".join(feedback.note.split()), NOTE_CHARACTERS)}"'
-        if feedback.note
-        else ""
-    )
+    note = f' {feedback.who} wrote: "{shortened(" ".join(feedback.note.split()), most)}"' if feedback.note else ""
     if feedback.right:
-        return f"The {'cause' if found else 'diagnosis'} was {ours}, as {feedback.who} confirmed.{note}"
-    theirs = ": ".join(filter(None, [feedback.component, feedback.cause and cause_words(feedback.cause)]))
-    if not theirs:
+        what = "cause" if diagnosis.outcome is Outcome.CAUSE_FOUND else "diagnosis"
+        return f"The {what} was {ours}, as {feedback.who} confirmed.{note}"
+    if not (theirs := feedback.finding(diagnosis.component)):
         return f"{feedback.who} said that the diagnosis ({ours}) was wrong.{note}"
-    return f"The cause was {theirs}, as corrected by {feedback.who}; the diagnosis ({ours}) was wrong.{note}"
+    truth = "Nothing was broken" if feedback.no_incident else f"The cause was {theirs}"
+    return f"{truth}, as corrected by {feedback.who}; the diagnosis ({ours}) was wrong.{note}"
 
 
 def fix_text(report: Report) -> str:
@@ -155,10 +150,10 @@ def fix_text(report: Report) -> str:
 
 
 def _cause(blamed: tuple[str, str | None] | None) -> str:
-    return ": ".join(filter(None, [blamed[0], blamed[1] and cause_words(blamed[1])])) if blamed else ""
+    return blame_words(*blamed) if blamed else ""
 
 
-def _note(feedback: Feedback | None) -> str:
+def _note(feedback: Review | None) -> str:
     return feedback.note[:NOTE_CHARACTERS] if feedback else ""
 
 

@@ -28,6 +28,7 @@ from rootcall.server import (
     operation_routes,
     pages,
     proposal_routes,
+    review_routes,
     source_routes,
     watching,
 )
@@ -78,6 +79,8 @@ def application(app_state: AppState, metrics: Metrics, *, all_routes: bool = Tru
         for module in (pages, list_pages, case_pages, evidence_pages):
             app.include_router(module.router)
         app.include_router(watching.page)
+        app.include_router(review_routes.router)
+        app.include_router(review_routes.page)
         app.router.routes.append(Route("/mcp", McpRoute()))
     for kind in (RootcallError, ClientDisconnect, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _error_response)

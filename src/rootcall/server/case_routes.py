@@ -4,6 +4,7 @@
 
 import asyncio
 import tempfile
+import time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -22,10 +23,11 @@ from rootcall.core.errors import InputError
 from rootcall.core.feedback import Feedback
 from rootcall.core.report import CaseStatus
 from rootcall.core.signal import SignalKind
+from rootcall.core.times import parse_time
 from rootcall.render.html import html
 from rootcall.render.markdown import markdown
 from rootcall.server import views
-from rootcall.server.dependencies import TheAppState, TheService, Who, api_router, needs
+from rootcall.server.dependencies import TheAppState, TheService, Who, api_router, needs, problems
 from rootcall.server.request_schemas import Asking, Body, Name, NewCase, Text
 from rootcall.server.streams import case_events, streamed
 from rootcall.server.views import CaseView, EvidenceView, Exchange, WholeEvidence
@@ -53,7 +55,13 @@ class Judgement(Body):
     right: bool
     component: Name | None = Field(None, description="What was really at fault")
     cause: Name | None = None
+    no_incident: bool = Field(False, description="Nothing was broken")
     note: str = Field("", max_length=10_000)
+    replaces: int | None = Field(
+        None,
+        ge=0,
+        description="The `number` of the feedback that you saw, or 0. If there is a later one, this is a 409",
+    )
 
 
 @router.post(
@@ -79,12 +87,15 @@ def list_cases(
     caller: Who,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     cursor: str | None = None,
-    q: Annotated[str, Query(max_length=200, description="Words in the title, labels, component or summary")] = "",
+    q: Annotated[str, Query(max_length=200, description="Words in its alerts, diagnosis or feedback")] = "",
     status: CaseStatus | None = None,
     kind: SignalKind | None = None,
     outcome: Outcome | None = None,
     namespace: str | None = None,
     run_id: str | None = None,
+    review: listing.ReviewState | None = None,
+    since: Annotated[str | None, Query(description="Opened at or after this time, like now-7d")] = None,
+    until: Annotated[str | None, Query(description="Opened before this time")] = None,
 ) -> CasePage:
     """List cases, newest first."""
     service.access_control.permit(caller, "case.list")
@@ -95,6 +106,9 @@ def list_cases(
         outcome=outcome,
         namespace=namespace,
         run_id=run_id,
+        review=review,
+        since=parse_time(since, time.time()) if since else None,
+        until=parse_time(until, time.time()) if until else None,
         within=caller.namespaces,
     )
     items, following = listing.page(service.store.database, wanted, limit, cursor)
@@ -173,11 +187,12 @@ async def cancel_case(id: str, app_state: TheAppState, caller: Who) -> CaseView:
     return await get_case(id, app_state, caller)
 
 
-@router.post("/cases/{id}/feedback", dependencies=[needs("case.judge")])
+@router.post("/cases/{id}/feedback", dependencies=[needs("case.judge")], responses=problems(409))
 def judge_case(id: str, body: Judgement, service: TheService, caller: Who) -> Feedback:
-    """Record whether the diagnosis was right. Later feedback replaces earlier feedback."""
+    """Record whether the diagnosis was right. What this replaces is kept, and is returned in `earlier`."""
     record = service.access_control.case(caller, id, "case.judge")
-    return judge(service.runtime, record, caller.name, body.right, body.component or "", body.cause or "", body.note)
+    said = (body.right, body.component or "", body.cause or "", body.note)
+    return judge(service.runtime, record, caller.name, *said, no_incident=body.no_incident, replaces=body.replaces)
 
 
 @router.post("/cases/{id}/redeliver")

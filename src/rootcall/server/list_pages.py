@@ -1,18 +1,16 @@
 """The page that lists and searches cases."""
 
 import asyncio
-from typing import Any
-from urllib.parse import urlencode
+import re
+import time
 
 from fastapi import APIRouter, Request, Response
 
-from rootcall.core.diagnosis import Outcome
-from rootcall.core.report import CaseStatus
-from rootcall.core.signal import SignalKind
 from rootcall.server import views
 from rootcall.server.dependencies import TheAppState
+from rootcall.server.list_filters import CHOICES, Filters
 from rootcall.server.pages import rendered
-from rootcall.store import listing
+from rootcall.store import listing, search
 
 CASES_SHOWN = 40
 
@@ -23,29 +21,23 @@ router = APIRouter(include_in_schema=False)
 @router.get("/cases")
 async def cases(request: Request, app_state: TheAppState) -> Response:
     identity, service = await app_state.admit(request), app_state.service
-    caller, asked = identity.caller, {name: value[:200] for name, value in request.query_params.items() if value}
-
-    def chosen(name: str, kinds: Any) -> Any:
-        return next((kind for kind in kinds if kind == asked.get(name)), None)
+    caller, filters = identity.caller, Filters.of(request.query_params)
 
     def page() -> Response:
         service.access_control.permit(caller, "case.list")
-        wanted = listing.Filter(
-            search=asked.get("q", ""),
-            status=chosen("status", CaseStatus),
-            outcome=chosen("outcome", Outcome),
-            kind=chosen("kind", SignalKind),
-            namespace=asked.get("namespace"),
-            within=caller.namespaces,
-        )
-        items, following = listing.page(service.store.database, wanted, CASES_SHOWN, asked.get("cursor"))
+        wanted = filters.wanted(caller.namespaces)
+        items, following = listing.page(service.store.database, wanted, CASES_SHOWN, filters.asked.get("cursor"))
+        words = sorted(search.words_in(wanted.search), key=len, reverse=True)
         return rendered(
             request,
             "cases.html",
             identity,
             items=[item for item in items if not service.access_control.refusal(caller, "case.read", item.namespace)],
-            asked=asked,
-            older=following and "/?" + urlencode(asked | {"cursor": following}),
+            filters=filters,
+            choices=CHOICES,
+            marked=re.compile(f"({'|'.join(map(re.escape, words))})").split,
+            older=following,
+            now=time.time(),
             approvals=views.waiting_calls(service, caller),
             origin=service.runtime.url or str(request.base_url).rstrip("/"),
         )

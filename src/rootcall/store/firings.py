@@ -16,6 +16,7 @@ from sqlalchemy import (
     Select,
     String,
     Table,
+    Text,
     bindparam,
     delete,
     exists,
@@ -53,6 +54,7 @@ firings = Table(
     Column("ending", String(16)),
     Column("previous_start", Double),
     Column("previous_end", Double),
+    Column("words", Text),
     Index("firings_by_key", "key", "latest"),
     Index("firings_by_topic", "topic", "id"),
     Index("firings_by_group", "group_key", "ended", "seen"),
@@ -100,6 +102,8 @@ class Firing:
     previous_start: float | None = None
     previous_end: float | None = None
     """These two describe the alert's previous firing, so that a late notification about it can be recognised."""
+    words: str = ""
+    """What a search finds it by. It is stored, and not read back."""
     case: CaseState = CaseState()
     """Read from the case, and not stored here."""
 
@@ -116,7 +120,7 @@ class _Lookup:
         return [row for chunk in _chunks(keys) for row in db.execute(self._many, {"keys": chunk})]
 
 
-_STORED = [column.name for column in firings.c if column.name not in ("id", "latest")]
+_STORED = [column.name for column in firings.c if column.name not in ("id", "latest", "words")]
 _CHANGING = ("group_key", "sender", "start", "last_start", "seen", "ended", "ending")
 _KEY: Any = bindparam("key")
 _KEYS: Any = bindparam("keys", expanding=True)
@@ -169,7 +173,7 @@ def save(db: Connection, changed: Iterable[Firing], added: Sequence[Firing]) -> 
     replaced = {firing.key for firing in added}
     rows = [_row(firing, _CHANGING, its_key=firing.key, latest=firing.key not in replaced) for firing in changed]
     _CHANGE.run(db, rows)
-    _ADD.run(db, [_row(firing, _STORED, latest=True) for firing in added])
+    _ADD.run(db, [_row(firing, _STORED, latest=True, words=firing.words) for firing in added])
 
 
 def resolve_cases(db: Connection, candidates: Collection[str], now: float) -> list[str]:

@@ -5,7 +5,7 @@ from pkgutil import iter_modules
 
 from sqlalchemy import Column, ForeignKey, MetaData, String
 
-REVISION = "0010"
+REVISION = "0011"
 
 metadata = MetaData()
 

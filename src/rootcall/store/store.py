@@ -21,8 +21,8 @@ from rootcall.core.feedback import Feedback
 from rootcall.core.report import CaseStatus, Report, Usage
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import Window
-from rootcall.store import codec, listing, tables
-from rootcall.store.audit import Audit, record
+from rootcall.store import codec, listing, reviews, search, tables
+from rootcall.store.audit import Audit
 from rootcall.store.changes import Changes
 from rootcall.store.database import Database
 from rootcall.store.prepared import Prepared
@@ -115,12 +115,6 @@ class Store:
     def set_report(self, case: str, report: Report) -> None:
         with self.database.writing() as db:
             put_report(db, case, report)
-
-    def set_feedback(self, case: str, feedback: Feedback) -> None:
-        with self.database.writing() as db:
-            given = feedback.model_dump(mode="json")
-            db.execute(update(tables.cases).where(tables.cases.c.id == case).values(feedback=given))
-            record(db, feedback.who, "case.judged", case, right=feedback.right)
 
     def find(self, case: str) -> CaseRecord | None:
         with self.database.reading() as db:
@@ -226,6 +220,8 @@ def insert_case(
     }
     counters = {"last_evidence": 0, "last_event": 0, "last_message": 0}
     db.execute(insert(tables.cases), row | counters | listing.columns(signal, None))
+    if signal.kind is not SignalKind.ALERT:  # an alert is found by its firing's words until it has a report
+        search.index(db, case, signal, None)
     return case
 
 
@@ -253,7 +249,11 @@ def read_case(db: Connection, case: str) -> CaseRecord:
 
 
 def put_report(db: Connection, case: str, report: Report) -> None:
-    update_case(db, case, report=report.model_dump(mode="json"), **listing.columns(report.signal, report))
+    """Store a report. Its feedback has a column of its own, and is put back when the case is read."""
+    reviews.keep_meaning(db, case, report.diagnosis)
+    stored = report.model_dump(mode="json", exclude={"feedback"})
+    update_case(db, case, report=stored, **listing.columns(report.signal, report))
+    search.index(db, case, report.signal, report.diagnosis)
 
 
 def put_state(db: Connection, case: str, name: str, data: bytes) -> None:
@@ -304,6 +304,7 @@ def _advancing(counter: str) -> Prepared:
 
 
 def _record(row: Row[Any]) -> CaseRecord:
+    feedback = Feedback.model_validate(row.feedback) if row.feedback else None
     return CaseRecord(
         id=row.id,
         created=row.created,
@@ -313,14 +314,14 @@ def _record(row: Row[Any]) -> CaseRecord:
         model=row.model,
         prompt_version=row.prompt_version,
         usage=Usage.model_validate(row.usage),
-        report=Report.model_validate(row.report) if row.report else None,
+        report=Report.model_validate(row.report | {"feedback": feedback}) if row.report else None,
         terms=CaseOptions.model_validate(row.terms or {}),
         namespace=row.namespace,
         predecessor=row.predecessor,
         leader=row.leader,
         repeats=row.repeats,
         resolved=row.resolved,
-        feedback=Feedback.model_validate(row.feedback) if row.feedback else None,
+        feedback=feedback,
         expired=row.expired,
         caveat=row.caveat,
         next_step=row.next_step and CaseStep(row.next_step),

@@ -31,7 +31,7 @@ cases = Table(
     Column("run_id", Text),
     Column("outcome", String(16)),
     Column("gist", JSON),  # what a list shows, so that it need not parse reports
-    Column("words", Text),  # what a search looks in
+    Column("words", Text),  # the start of what a search looks in
     Column("predecessor", String(32)),
     Column("leader", String(32)),
     Column("repeats", Integer, nullable=False, server_default="0"),
@@ -50,6 +50,15 @@ cases = Table(
     Index("cases_by_leader", "leader"),
     Index("cases_by_evidence_age", "evidence_since"),
     Index("cases_by_fingerprint", "fingerprint"),
+)
+
+# What a search looks in besides `cases.words`. A part is `case` or `review`.
+search_texts = Table(
+    "search_texts",
+    metadata,
+    case_key(),
+    Column("part", String(16), primary_key=True),
+    Column("text", Text, nullable=False),
 )
 
 evidence = Table(

@@ -10,6 +10,7 @@ from rootcall.cases.alerts import decisions, notes
 from rootcall.cases.alerts.arrivals import Arrival, Notification, Plan, redacted_labels
 from rootcall.cases.alerts.decisions import Reason
 from rootcall.cases.alerts.earlier_cases import carry_over, unnamed_alerts
+from rootcall.cases.alerts.search_words import alert_words
 from rootcall.cases.limits import FullError
 from rootcall.core.alerts import signal_for, split_by_time
 from rootcall.core.case_options import CaseOptions
@@ -210,6 +211,7 @@ class Tracker:
                 case_id=case,
                 case_time=case_time,
                 labels=labels,
+                words=alert_words(new.arrival.alert, self._redactor),
                 time=new.time,
                 start=new.arrival.alert.start,
                 last_start=new.time,

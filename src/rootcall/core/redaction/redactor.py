@@ -82,7 +82,8 @@ class Redactor(Masker):
 
     def signal(self, signal: Signal) -> Signal:
         """Redact a signal. A secret label's value is also removed from the texts that a template copied it into."""
-        pairs = (pair for labels in (signal.labels, signal.annotations, *signal.members) for pair in labels.items())
+        groups = (signal.labels, signal.annotations, *signal.members, *signal.other_annotations)
+        pairs = (pair for labels in groups for pair in labels.items())
         secrets = {value for name, value in pairs if (kind := self.kind_of(name)) and is_secret(kind, value)}
         wider = Redactor(self._key, RedactionSettings(enabled=False), secrets)
         fixed = signal.model_dump(include={"kind", "time", "start", "end", "count"})

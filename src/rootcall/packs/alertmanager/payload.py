@@ -14,6 +14,7 @@ from rootcall.sdk.times import MINUTE, parse_time
 SAME_TIME = 15 * MINUTE  # how far past its first alert a case looks, unless `triage.lookahead` says otherwise
 
 MAX_ALERTS = 50_000
+MOST_ANNOTATED = 50  # alerts of one signal, as for their labels
 NOT_INVESTIGATED = "not_investigated"
 """The annotation that names the firing alerts of a payload that its one signal is not about."""
 # Alertmanager's state for what is silenced or inhibited, and Prometheus's and Grafana's for what does not fire yet.
@@ -37,7 +38,7 @@ def signal_of(payload: Any, where: str) -> Signal:
     wanted = _preferring(alerts, lambda alert: not is_noise(alert.labels))
     wanted = _preferring(wanted, lambda alert: (alert.start or now) <= now + SAME_TIME)
     latest = split_by_time(wanted, lambda alert: alert.start or now, SAME_TIME)[0]
-    signal, chosen = signal_for(latest, now, read.left_out), set(map(id, latest))
+    signal, chosen = _whole_signal(latest, now, read.left_out), set(map(id, latest))
     if others := [alert.name for alert in alerts if id(alert) not in chosen and not alert.resolved]:
         note = f"{plural(len(others), 'other firing alert')}: {listed(sorted(set(others)))}"
         return signal.model_copy(update={"annotations": signal.annotations | {NOT_INVESTIGATED: note}})
@@ -52,7 +53,14 @@ def signals_of(payload: Any, where: str) -> list[Signal]:
             rules[alert.name, alert.labels.get("cluster"), alert.labels.get("namespace")].append(alert)
     now = time.time()
     runs = (run for alerts in rules.values() for run in split_by_time(alerts, lambda a: a.time(now), SAME_TIME))
-    return sorted((signal_for(run, now) for run in runs), key=lambda signal: signal.time)
+    return sorted((_whole_signal(run, now) for run in runs), key=lambda signal: signal.time)
+
+
+def _whole_signal(alerts: list[Alert], now: float, left_out: int = 0) -> Signal:
+    """Return the alerts' signal with every alert's annotations, since nothing else will keep them for a search."""
+    signal = signal_for(alerts, now, left_out)
+    own = (dict(sorted(alert.annotations.items() - signal.annotations.items())) for alert in alerts)
+    return signal.model_copy(update={"other_annotations": tuple(filter(None, own))[:MOST_ANNOTATED]})
 
 
 def group_of(payload: Any, where: str) -> AlertGroup:

@@ -198,10 +198,6 @@ document.addEventListener("submit", async (event) => {
   refresh();
 });
 
-document.addEventListener("change", (event) => {
-  if (event.target.matches("[data-filter] select")) event.target.form.submit();
-});
-
 // A browser allows few connections to one server, so a tab that nobody is looking at holds none.
 let stream;
 function listen() {

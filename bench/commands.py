@@ -52,16 +52,20 @@ def distinct_errors(folder):
 
 
 def wide_csv(folder):
-    """Five series for each of 20,000 services. One's latency rises twentyfold."""
+    """Five series for each of 20,000 services. One's latency rises twentyfold, and nothing says when."""
     noise, times = np.random.default_rng(0), START + 15 * (np.arange(POINTS) - POINTS * 2 // 3)
     services = [CULPRIT, *(f"svc{number}" for number in range(1, SERIES // len(METRICS)))]
     values = np.tile([20, 0.2, 2e8, 40, 0.001], len(services)) * noise.normal(1, 0.03, (POINTS, SERIES))
     values[times >= START, 0] *= 20
     folder.mkdir()
-    (folder / "incident.json").write_text(json.dumps({"start": START}))
     header = ",".join(["time", *(f"{service}::{metric}" for service in services for metric in METRICS)])
     formats = ["%d", *["%.5g"] * SERIES]
     np.savetxt(folder / "metrics.csv", np.column_stack([times, values]), formats, ",", header=header, comments="")
+    return folder
+
+
+def wide_csv_with_start(folder):
+    (wide_csv(folder) / "incident.json").write_text(json.dumps({"start": START}))
     return folder
 
 
@@ -85,6 +89,7 @@ ROWS = {
     "first": Row("The same, with a new store", 1.5, bundle=small, new_store=True),
     "errors": Row(f"{ERRORS:,} distinct log errors", 4, bundle=distinct_errors, is_long=True),
     "series": Row(f"A CSV of {SERIES:,} series", 3, bundle=wide_csv, is_long=True),
+    "dated": Row("The same, told when the trouble began", 3, bundle=wide_csv_with_start, is_long=True),
 }
 
 

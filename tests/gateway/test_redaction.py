@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 from urllib.parse import quote
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +12,7 @@ from rootcall.core.signal import Signal
 from rootcall.core.text import last_lines, single_line, whole_words, without_tags
 from rootcall.core.units import shortened
 from rootcall.gateway import RedactionSettings, Redactor
-from rootcall.plugin import LogLine, Logs
+from rootcall.plugin import LogLine, Logs, SeriesTable
 
 REDACTOR = Redactor(b"key", RedactionSettings())
 SECRET = "Zq81Planted0Value9Xy"
@@ -176,3 +177,11 @@ def test_with_redaction_off_only_our_own_credentials_are_removed():
 @given(st.text(st.characters() | st.sampled_from(["\ud800", "\0"])))
 def test_any_text_comes_out_fit_to_store(text):
     assert b"\0" not in REDACTOR.text(text).encode()
+
+
+def test_a_tables_labels_are_redacted_together_as_each_would_be_alone():
+    redactor, harmless = Redactor(b"key", RedactionSettings(), ["our-own-credential"]), {"pod": "cart-1", "load": "5%"}
+    values = [*SECRETS, "our-own-credential", "nul\0"]
+    for labels in (*({"note": value} for value in values), {"password": "plain"}, harmless):
+        table = redactor.data(SeriesTable(np.zeros(1), [harmless, labels], np.zeros((2, 1))))
+        assert table.labels == [harmless, redactor.labels(labels)]

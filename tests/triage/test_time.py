@@ -222,3 +222,21 @@ def test_a_resources_spike_is_a_record_only_once_a_whole_day_has_been_seen(name)
         )
 
     assert (after(6), after(24)) == ("no_incident", "inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("name", "usual", "bad"),
+    [("latency_ms", 40, 400), ("errors", 0, 30), ("cpu", 0.2, 0.9), ("rps", 40, np.nan), ("latency_ms", 40, 40)],
+)
+def test_a_search_among_some_of_very_many_series_gives_the_answer_that_all_would(monkeypatch, name, usual, bad):
+    levels = {"latency_ms": 40, "errors": 0, "cpu": 0.2, "rps": 40}
+    pairs = [(f"svc{number}", metric) for number in range(40) for metric in levels]
+    series = {f"{owner}::{metric}": course((levels[metric], 60), seed=n) for n, (owner, metric) in enumerate(pairs)}
+    for metric in levels if np.isnan(bad) else [name]:
+        series[f"svc17::{metric}"] = course((levels[metric], 41), (bad, 19))
+    whole = triage(inputs_of(series))
+    monkeypatch.setattr("rootcall.triage.onset.MOST_SEARCHED", 20)
+    monkeypatch.setattr("rootcall.triage.onset.CHOSEN", 4)
+    some = triage(inputs_of(series))
+    assert whole.diagnosis.component == (None if bad == usual else "svc17")
+    assert (some.diagnosis, some.onset) == (whole.diagnosis, whole.onset)

@@ -21,6 +21,8 @@ BLOCK_ROWS = 4096  # statistics work on this many series at once, which bounds t
 
 def label_text(labels: Mapping[str, str]) -> str:
     """Return a series' labels as PromQL writes them, such as `up{job="api"}`."""
+    if len(labels) == 1 and labels.get("__name__"):
+        return labels["__name__"]
     pairs = ",".join(
         f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in labels.items() if name != "__name__"
     )
@@ -95,6 +97,8 @@ def row_quantiles(values: Floats, *shares: float) -> list[Floats]:
     if not values.shape[1]:
         return [np.full(len(values), np.nan) for _ in shares]
     ordered = np.sort(values, axis=1)
+    if np.isfinite(ordered[:, [0, -1]]).all():  # gaps are sorted to the end
+        return [ordered[:, math.floor((values.shape[1] - 1) * share + 0.499)].copy() for share in shares]
     last = np.maximum(np.isfinite(values).sum(axis=1) - 1, 0)
     rows = np.arange(len(values))
     return [ordered[rows, np.floor(last * share + 0.499).astype(np.intp)] for share in shares]
@@ -102,7 +106,11 @@ def row_quantiles(values: Floats, *shares: float) -> list[Floats]:
 
 def row_means(values: Floats) -> Floats:
     """Return the mean of each row, skipping gaps; NaN for a row that is all gaps."""
-    counts = np.isfinite(values).sum(axis=1)
+    present = np.isfinite(values)
+    if values.size and present.all():
+        means: Floats = values.sum(axis=1) / values.shape[1]
+        return means
+    counts = present.sum(axis=1)
     return np.where(counts > 0, np.nansum(values, axis=1) / np.maximum(counts, 1), np.nan)
 
 
@@ -111,7 +119,11 @@ def best_splits(values: Floats, *, rising: bool = False) -> Ints:
     if values.shape[1] < 2:
         return np.zeros(len(values), np.intp)
     present = np.isfinite(values)
-    centred = np.where(present, values - row_means(values)[:, None], 0.0)
+    centred = values - row_means(values)[:, None]
+    if present.all():
+        present = present[:1]  # one row's counts then serve for all
+    else:
+        centred[~present] = 0.0
     before = np.cumsum(present, axis=1)[:, :-1]
     after = present.sum(axis=1, keepdims=True) - before
     gain = -np.cumsum(centred, axis=1)[:, :-1] / np.sqrt(np.maximum(before * after, 1))

@@ -14,6 +14,8 @@ from rootcall.core.errors import InputError
 from rootcall.core.redaction import redacted
 from rootcall.core.regex import regex
 
+LENIENT_JSON = json.JSONDecoder(strict=False)
+"""Allows control characters in strings. `json.loads` would build such a decoder for each text."""
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # any bytes are valid Latin-1, so a damaged file still opens
 _CHARSET = regex(r'charset="?((?:utf|iso|windows|cp|latin|us|euc|shift|gb|big|koi)[\w-]*)', re.IGNORECASE)
 # Compact JSON has commas and no spaces, and some scripts have neither. No token is written in those.
@@ -61,7 +63,7 @@ def parsed_json(text: str, where: str) -> Any:
     if not text.strip():
         raise InputError(f"{where} is empty")
     try:
-        return json.loads(_without_lone_surrogates(text.strip(" \t\n\xa0\ufeff")), strict=False)
+        return LENIENT_JSON.decode(_without_lone_surrogates(text.strip(" \t\n\xa0\ufeff")))
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}" if "\n" in text.strip() else f"column {error.colno}"
         raise InputError(f"{where} is not valid JSON: {error.msg.removesuffix(' at').lower()} at {place}") from None

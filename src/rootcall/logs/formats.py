@@ -1,6 +1,5 @@
 """Reads one line's level, words, fields and own time, from JSON, logfmt or a common plain format."""
 
-import json
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from enum import IntEnum
@@ -8,6 +7,7 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from rootcall.core.regex import regex
+from rootcall.core.text import LENIENT_JSON
 from rootcall.technologies import Catalogue, built_in, in_use
 from rootcall.technologies.wording import starts_like
 
@@ -172,7 +172,7 @@ def _structured(raw: str) -> dict[str, Any]:
     """Return the fields of a JSON or logfmt line; none for plain text."""
     if raw.startswith("{"):
         try:
-            return _flat(json.loads(raw, strict=False), "", 1)
+            return _flat(LENIENT_JSON.decode(raw), "", 1)
         except (ValueError, RecursionError):
             return {}
     return _pairs(raw) if _PAIR.match(raw, 0, HEAD) else {}

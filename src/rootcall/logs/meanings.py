@@ -6,7 +6,7 @@ from functools import lru_cache
 from rootcall.core.diagnosis import Role
 from rootcall.logs.addresses import address_in
 from rootcall.logs.formats import Level
-from rootcall.logs.records import SERVER_ERROR, Record
+from rootcall.logs.records import SERVER_ERROR, UNREAD, Record
 from rootcall.logs.signatures import Match, Signature, matches_in, technology_in
 from rootcall.logs.stacks import frames_in
 from rootcall.technologies import Advice, Catalogue, Whose, in_use
@@ -39,6 +39,15 @@ class Meaning:
 
 def meaning_of(record: Record) -> Meaning | None:
     """Return what a record's wording means. INFO lines are ignored, unless the signature has `any_level`."""
+    if record.meaning is UNREAD:
+        record.meaning = _read(record)
+    meaning: Meaning | None = record.meaning
+    return meaning
+
+
+def _read(record: Record) -> Meaning | None:
+    if not (record.exceptions or record.access or matches_in(record.text)):
+        return None
     is_info = record.stated and record.level is Level.INFO
     texts: tuple[str, ...] = (*(said for _, said in record.exceptions), record.text)
     if record.access and record.access.status == TOO_MANY_REQUESTS:

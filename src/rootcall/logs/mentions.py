@@ -34,6 +34,8 @@ class Services:
     def called_in(self, record: Record) -> str | None:
         """Return the first known service, other than its writer, that a record speaks of calling."""
         text = record.text[:REACH].lower()
+        if " service" not in text and self._names.keys().isdisjoint(_NAMES.findall(text)):
+            return None
         for word in _NAMES.finditer(text):
             spelled_out = text.startswith(" service", word.end()) and self._names.get(f"{word[0]}-service")
             if (name := spelled_out or self._names.get(word[0])) and name != record.service:
@@ -48,7 +50,7 @@ class Services:
 
 def peer_field(record: Record) -> str | None:
     """Return the name or the address in a field such as `upstream`."""
-    for key in PEER_KEYS:
+    for key in PEER_KEYS if record.fields else ():
         if isinstance(value := record.fields.get(key), str) and value:
             return value if _NAMES.fullmatch(value) and value != "-" else address_in(value)
     return None

@@ -63,6 +63,7 @@ _NOT_MEASURED = frozenset(
     sleep sleeping backoff delay free available avail idle total capacity id port started starting startup
     initialization initialized checkpoint backup budget allocated""".split()  # noqa: SIM905 - a list is thirty lines
 )
+_DIGIT = regex(r"\d")
 _NAME_WORDS = regex(r"[a-zµ]+")
 _NUMBER = regex(r"(?<![\w.:/-])(?P<number>\d{1,12}(?:\.\d{1,20})?) ?(?P<unit>%|[A-Za-zµ]{1,12}\b)?(?![\w:-]|\.\d)")
 _SUFFIXED = regex(r"(\d{1,12}(?:\.\d{1,20})?) ?(%|[A-Za-zµ]{1,12})?$")
@@ -72,8 +73,10 @@ def readings_in(record: Record) -> Iterator[tuple[Gauge, float]]:
     """Return each measurement in a record, with its value in the gauge's unit."""
     if record.access and record.access.seconds is not None:
         yield Gauge("request time", Measure.DURATION, Unit.SECONDS), record.access.seconds
-    found = list(_in_fields(record.fields))
+    found = list(_in_fields(record.fields)) if record.fields else []
     yield from found
+    if not _DIGIT.search(record.text, 0, HEAD):
+        return
     covered = {gauge.measure for gauge, _ in found}
     for gauge, place, scale in _in_text(record.text[:HEAD].translate(ZEROS), bool(record.access)):
         if gauge.measure not in covered:

@@ -20,6 +20,7 @@ BURST_RATIO = 3.0  # lines whose own times cover this much more than their shipp
 BURST_SECONDS = 30.0  # a smaller difference dates nothing better
 BURST_SAMPLES = 16
 SERVER_ERROR = 500
+UNREAD = object()
 
 REQUEST_ID_KEYS = (
     *("request_id", "requestid", "req_id", "reqid", "request.id", "req.id", "http.req.id", "x_request_id"),
@@ -54,6 +55,8 @@ class Record:
     """The server whose format it has, such as `postgres`."""
     source: str = ""
     """The evidence that holds it."""
+    meaning: Any = field(default=UNREAD, init=False, repr=False)
+    """Where `meaning_of` keeps its answer."""
 
     @property
     def service(self) -> str:
@@ -169,7 +172,8 @@ def _retime(stream: list[Record]) -> None:
 def patterns_of(records: Iterable[Record]) -> list[Pattern]:
     found: dict[tuple[str, str], Pattern] = {}
     for record in records:
-        if (pattern := found.get((record.line.service, record.key))) is None:
-            pattern = found[record.service, record.key] = Pattern(record.service, record.level, record.key)
-        pattern.records.append(record)
+        if (pattern := found.get(place := (record.line.service, record.key))) is None:
+            found[place] = Pattern(record.line.service, record.level, record.key, [record])
+        else:
+            pattern.records.append(record)
     return list(found.values())

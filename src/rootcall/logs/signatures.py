@@ -58,6 +58,13 @@ def _generic() -> tuple[LogRule, ...]:
     return tuple(LogRule.model_validate({"whose": Whose.OWN, **row}) for row in rows)
 
 
+@cache
+def _generic_advice() -> dict[tuple[str | None, str | None], Advice]:
+    """Return the first advice that is given for each kind of error and cause."""
+    advising = (row for row in reversed(_generic()) if row.confirm or row.cure)
+    return {(row.name, row.cause): Advice(row.confirm, row.cure) for row in advising}
+
+
 def signatures() -> list[tuple[Signature, tuple[str, ...]]]:
     """Return each signature with its phrases. A technology's come just before the generic ones of their kind."""
     places = {rule.name: place for place, rule in reversed(list(enumerate(_generic())))}
@@ -75,8 +82,7 @@ def _signature(rule: LogRule, source: Technology | None, rank: int) -> Signature
     # A proxy's or a library's words are about whatever it called.
     gives_away = source and (source.layer in (Layer.STORE, Layer.QUEUE) or rule.whose is Whose.SERVER)
     of_source = source.advice(rule.cause) if source and (gives_away or rule.whose is Whose.OWN) else None
-    of_kind = (Advice(row.confirm, row.cure) for row in _generic() if (row.name, row.cause) == (rule.name, rule.cause))
-    advice = (Advice(rule.confirm, rule.cure), of_source or Advice("", ""), *of_kind)
+    advice = (Advice(rule.confirm, rule.cure), of_source, _generic_advice().get((rule.name, rule.cause)))
     return Signature(
         rule.name or rule.cause or rule.role,
         rule.cause,
@@ -87,7 +93,7 @@ def _signature(rule: LogRule, source: Technology | None, rank: int) -> Signature
         rule.grave,
         rule.lasts,
         rank,
-        next(filter(any, advice), None),
+        next((given for given in advice if given and any(given)), None),
     )
 
 
@@ -116,16 +122,19 @@ def matches_in(text: str) -> tuple[Match, ...]:
 
 @lru_cache(maxsize=2**12)
 def _matches(text: str, catalogue: Catalogue) -> tuple[Match, ...]:
-    half = REACH // 2
+    index, found, half = _phrases_by_word(catalogue), [], REACH // 2
     parts = [(0, len(text))] if len(text) <= REACH else [(0, half), (len(text) - half, len(text))]
-    index, found = _phrases_by_word(catalogue), []
     for start, end in parts:
         words = set(_WORDS.findall(text[start:end].lower()))
         for word in words & index.keys():
             for signature, phrase, needed in index[word]:
                 if needed <= words and (match := _compiled(phrase).search(text, start, end)):
                     found.append(Match(signature, *match.span()))
-    return tuple(sorted(found, key=lambda match: (match.signature.rank, match.start, -match.end)))
+    return tuple(sorted(found, key=_belief))
+
+
+def _belief(match: Match) -> tuple[int, int, int]:
+    return match.signature.rank, match.start, -match.end
 
 
 def signature_of(text: str) -> Signature | None:

@@ -219,6 +219,9 @@ def _notable(patterns: list[Pattern]) -> Iterator[tuple[Record, Meaning | None]]
         records, calm = pattern.records, pattern.level is Level.INFO
         if calm and not any(map(meaning_of, {records[0], records[-1]})):
             continue
+        if len(records) == 1:
+            yield records[0], meaning_of(records[0])
+            continue
         by_shape: dict[Hashable, Meaning | None] = {}
         for record in records:
             shape = (record.text[: 5 * HEAD].translate(ZEROS), record.exceptions)

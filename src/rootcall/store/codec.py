@@ -6,6 +6,8 @@ by a newline and the values, row by row, as little-endian doubles.
 
 import json
 import zlib
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +16,25 @@ from rootcall.core.records import LogLine, Logs, Span, Spans
 from rootcall.core.series import SeriesTable, blocks
 
 LEVEL = 1  # higher levels cost several times the CPU and gain little on numbers
+LARGE_BYTES = 2**18  # from here on, ISA-L's speed repays its import
+
+
+def _library(size: int) -> Any:
+    """Return `zlib` or, for much data, ISA-L, which writes the same format six times as fast."""
+    return import_module("isal.isal_zlib") if size >= LARGE_BYTES else zlib
+
+
+def compressed(raw: bytes) -> bytes:
+    packed: bytes = _library(len(raw)).compress(raw, LEVEL)
+    return packed
 
 
 def encode(data: Data) -> bytes:
     if not isinstance(data, SeriesTable):
-        return zlib.compress(json.dumps(data.rows if isinstance(data, Logs | Spans) else data).encode(), LEVEL)
-    packer = zlib.compressobj(LEVEL)
+        return compressed(json.dumps(data.rows if isinstance(data, Logs | Spans) else data).encode())
+    packer = _library(data.values.nbytes).compressobj(LEVEL)
     parts = [packer.compress(json.dumps([data.times.tolist(), data.labels]).encode() + b"\n")]
-    parts += (packer.compress(data.values[rows].astype("<f8").tobytes()) for rows in blocks(len(data)))
+    parts += (packer.compress(np.ascontiguousarray(data.values[rows], "<f8").tobytes()) for rows in blocks(len(data)))
     return b"".join([*parts, packer.flush()])
 
 

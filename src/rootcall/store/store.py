@@ -259,7 +259,7 @@ def put_report(db: Connection, case: str, report: Report) -> None:
 def put_state(db: Connection, case: str, name: str, data: bytes) -> None:
     table = tables.states
     db.execute(delete(table).where(table.c.case_id == case, table.c.name == name))
-    db.execute(insert(table).values(case_id=case, name=name, data=zlib.compress(data, codec.LEVEL)))
+    db.execute(insert(table).values(case_id=case, name=name, data=codec.compressed(data)))
 
 
 def add_usage(db: Connection, case: str, usage: Usage) -> None:

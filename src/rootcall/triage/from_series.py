@@ -82,12 +82,12 @@ class SeriesObservations:
 
 
 def observe_series(
-    inputs: TriageInput, onset: float, *, sensitivity: float = 1.0, lasting: bool = False, with_history: bool = False
+    inputs: TriageInput, onset: float, *, sensitivity: float = 1.0, lasting: bool = False, in_full: bool = False
 ) -> SeriesObservations:
     """Score every series against the onset.
 
-    `sensitivity` multiplies every effect. With `lasting`, a level must be held for longer. `with_history` also looks
-    for faults that came and went before the onset.
+    `sensitivity` multiplies every effect. With `lasting`, a level must be held for longer. Only with `in_full` are
+    the steady series recorded too, and the faults that came and went before the onset; a search needs neither.
     """
     found = SeriesObservations()
     split, days = split_at(inputs.times, inputs.step, onset), EarlierDays(inputs)
@@ -105,8 +105,9 @@ def observe_series(
             scored = _Scored(inputs, rule, split, levels, found.traffic, sensitivity)
             for seen, is_history in scored.observations(days):
                 (found.history if is_history else found.observations).append(seen)
-            scored.tally(found)
-            found.history += scored.earlier_episodes() if with_history else ()
+            if in_full or rule.sign is SymptomKind.STALL:  # the rules that follow need the traffic
+                scored.tally(found)
+            found.history += scored.earlier_episodes() if in_full else ()
     found.observations += _vanished(inputs, split)
     return found
 

@@ -1,6 +1,7 @@
 """Triage's input: the telemetry as arrays and records, with every name resolved on the system map."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -58,6 +59,12 @@ class TriageInput:
             and inputs.map.renames == self.map.renames
         ):
             vars(inputs).update({name: value for name, value in vars(self).items() if name in _PARSED})
+        return inputs
+
+    def among(self, rows: Mapping[Kind, Ints]) -> "TriageInput":
+        """Return the input with only these of its series to be judged. The map, and all else, stays whole."""
+        inputs = copy(self)
+        vars(inputs)["rows"] = rows
         return inputs
 
     @cached_property
@@ -192,6 +199,9 @@ class TriageInput:
         """Return a fresh copy of these metrics' samples, a row each."""
         keys, sources, own_rows = self._places
         sources, own_rows = sources[np.asarray(rows, np.intp)], own_rows[np.asarray(rows, np.intp)]
+        if len(keys) == 1:
+            table = self.table(keys[0])
+            return np.asarray(_resampled(table.values[own_rows], table, self.times), float)
         values = np.empty((len(rows), len(self.times)))
         for source in np.flatnonzero(np.bincount(sources)).tolist():
             table, here = self.table(keys[source]), sources == source

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
-from rootcall.core.regex import regex
+from rootcall.core.regex import regex, searcher
 from rootcall.core.signal import host_of, is_loopback
 from rootcall.logs import Level, Record, address_in, meaning_of, patterns_of, technology_in
 from rootcall.logs.signatures import matches_in
@@ -25,6 +25,7 @@ _CALLING = regex(
     r" +(?:(?:the|tcp|host|server|service|database|broker|upstream|backend|at):? +){0,3}['\"]?"
     r"(?P<party>(?:[a-z][a-z0-9+:]{1,20}://(?:[^\s/@]{0,200}@)?)?[a-z0-9][\w.-]{0,252}(?::\d{2,5})?)"
 )
+_CALLING_WORD = "(?i)connect|call|request|dial|forward|prox"  # most records have none, and this is the quicker test
 _INCOMING = regex(r"(?i)\b(?:client|user|peer|incoming|received|accepted|handling|new|you can|please|from)\b")
 _MACHINES = ("Node", "Host")
 
@@ -81,6 +82,8 @@ def logged_calls(records: Iterable[Record], system: SystemMap, known: Graph) -> 
 
 
 def _sample(records: Sequence[Record]) -> Iterable[Record]:
+    if len(records) == 1:
+        return records
     by_server = {record.access.server: record for record in records if record.access and record.access.server}
     return by_server.values() or records[:: len(records) // SAMPLES + 1]
 
@@ -96,11 +99,13 @@ def _parties(record: Record) -> Iterator[_Party]:
         if isinstance(value := record.fields.get(key), str) and value:
             address = address_in(value)
             yield _Party(Clue.CONNECTION, address or value, certain=address is not None)
-    reply = _reply_in(record) if record.level >= Level.WARNING else None
-    if record.level >= Level.WARNING and (party := _in_error(record, repeated=reply is not None)):
+    tells_more = record.level >= Level.WARNING and (record.exceptions or record.access or meaning_of(record))
+    reply = _reply_in(record) if tells_more else None
+    if tells_more and (party := _in_error(record, repeated=reply is not None)):
         yield party
         return
-    found = _CALLING.search(record.text, 0, REACH if reply is None else min(reply, REACH))
+    reach = REACH if reply is None else min(reply, REACH)
+    found = searcher(_CALLING_WORD)(record.text[:reach]) and _CALLING.search(record.text, 0, reach)
     if found and not _INCOMING.search(record.text, 0, found.start()):
         named = found["party"].rstrip(".-")
         address, scheme = address_in(named), named.partition("://")[0] if "://" in named else ""

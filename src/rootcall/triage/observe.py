@@ -33,7 +33,7 @@ class Observed:
 
 
 def observe(inputs: TriageInput, onset: float) -> Observed:
-    series, records = observe_series(inputs, onset, with_history=True), observe_records(inputs, onset)
+    series, records = observe_series(inputs, onset, in_full=True), observe_records(inputs, onset)
     everything = [
         *observe_findings(inputs, onset),
         *observe_alert(inputs, onset),

@@ -1,11 +1,13 @@
 """Finds when the trouble began, for a signal that does not say."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from rootcall.core.series import Floats, blocks
+from rootcall.core.metrics import Kind
+from rootcall.core.series import Floats, Ints, blocks
 from rootcall.core.telemetry import AlertSeries
 from rootcall.core.times import DAY
 from rootcall.timeseries.baseline import FEWEST_SAMPLES
@@ -20,9 +22,11 @@ from rootcall.triage.inputs import TriageInput
 from rootcall.triage.levels import samples
 from rootcall.triage.observations import CLEAR, Observation, SymptomKind
 from rootcall.triage.record_onset import error_turns, onset_of_records
-from rootcall.triage.series_rules import RULES
+from rootcall.triage.series_rules import RULES, Rule
 
 CANDIDATES = 10
+MOST_SEARCHED = 2000  # series of one kind; every candidate costs a pass over them
+CHOSEN = 250  # of more than that, for each reason to choose one
 PLAIN_SUPPORT = 1.0  # more than any one component can give
 FEWEST_TIMES = 4  # two on each side of an onset
 LEAST_BASELINE = 0.1  # of the samples; a shorter baseline makes ordinary noise look like a change
@@ -48,12 +52,14 @@ def find_onset(inputs: TriageInput) -> float:
         return onset
     if (onset := onset_by_findings(inputs)) is not None:
         return onset
-    supported = [(_support(inputs, onset), onset) for onset in _candidates(inputs)]
+    steps = _steps(inputs)
+    searched = _searched(inputs, steps)
+    supported = [(_support(searched, onset), onset) for onset in _candidates(searched, steps)]
     support, onset = max(supported, key=lambda pair: pair[0], default=(0.0, None))
     # Where metrics hardly move, their best onset is noise, and would hide trouble that only logs or traces show.
     if support < PLAIN_SUPPORT and (recorded := _firm_in_records(inputs, onset, support)) is not None:
         return recorded
-    return onset_of_records(inputs) if onset is None else _earliest_near(inputs, onset)
+    return onset_of_records(inputs) if onset is None else _earliest_near(searched, onset)
 
 
 def _is_trouble(seen: Observation) -> bool:
@@ -142,18 +148,62 @@ def _episodes_of(inputs: TriageInput, seen: Observation) -> list[slice]:
     return episodes(values * direction, Rise(inputs.times, values, 0, seen.usual, seen.level).bar * direction)
 
 
-def _candidates(inputs: TriageInput) -> list[float]:
+class _Steps(NamedTuple):
+    """For each series of one rule, where it steps up, and a vote for how clearly."""
+
+    rule: Rule
+    columns: Ints
+    votes: Floats
+
+
+def _steps(inputs: TriageInput) -> list[_Steps]:
+    found = []
+    for rule in RULES if len(inputs.times) >= FEWEST_TIMES else ():
+        if rule.sign is not SymptomKind.SURGE and len(rows := inputs.rows[rule.kind]):
+            parts = [steps_up(samples(inputs, rows[part], rule.kind) * rule.direction) for part in blocks(len(rows))]
+            found.append(_Steps(rule, *map(np.concatenate, zip(*parts, strict=True))))
+    return found
+
+
+def _searched(inputs: TriageInput, steps: Sequence[_Steps]) -> TriageInput:
+    """Return the series on which each candidate onset is tried. Of very many, those that step most clearly will do.
+
+    The answer is ranked on every series in any case.
+    """
+    if not _is_large(inputs):
+        return inputs
+    chosen = [inputs.rows[step.rule.kind][np.argsort(-step.votes, kind="stable")[:CHOSEN]] for step in steps]
+    for rows in filter(len, inputs.rows.values()):
+        stopped = np.concatenate([np.isnan(inputs.values(rows[part])[:, -1]) for part in blocks(len(rows))])
+        chosen.append(rows[stopped][:CHOSEN])
+    return _with_a_sample(inputs, np.concatenate(chosen))
+
+
+def _is_large(inputs: TriageInput) -> bool:
+    return any(len(rows) > MOST_SEARCHED for rows in inputs.rows.values())
+
+
+def _with_a_sample(inputs: TriageInput, chosen: Ints) -> TriageInput:
+    """Keep the chosen series, a sample of each kind to show what is usual, and the traffic that they are judged by."""
+    kept = np.zeros(len(inputs.metrics), bool)
+    kept[chosen] = True
+    for rows in inputs.rows.values():
+        kept[rows if len(rows) <= MOST_SEARCHED else rows[:: len(rows) // CHOSEN]] = True
+    counted, traffic = (inputs.rows[kind] for kind in (Kind.ERROR_COUNT, Kind.TRAFFIC))
+    owners = {inputs.metrics[row].component for rows in (counted, traffic) for row in rows[kept[rows]].tolist()}
+    kept[traffic] = [inputs.metrics[row].component in owners for row in traffic.tolist()]
+    return inputs.among({kind: rows[kept[rows]] for kind, rows in inputs.rows.items()})
+
+
+def _candidates(inputs: TriageInput, steps: Sequence[_Steps]) -> list[float]:
     """Return the times at which many series, or a few large ones, step up, and that of the latest record or
     collapse."""
     count = len(inputs.times)
     if count < FEWEST_TIMES:
         return []
     votes, traffic_votes = np.zeros(count), np.zeros(count)
-    for rule in RULES:
-        rows = inputs.rows[rule.kind] if rule.sign is not SymptomKind.SURGE else np.empty(0, np.intp)
-        for part in blocks(len(rows)):
-            steps = steps_up(samples(inputs, rows[part], rule.kind) * rule.direction)
-            np.add.at(traffic_votes if rule.sign is SymptomKind.STALL else votes, *steps)
+    for step in steps:
+        np.add.at(traffic_votes if step.rule.sign is SymptomKind.STALL else votes, step.columns, step.votes)
     found = [*_most_voted(inputs, votes, CANDIDATES), *_most_voted(inputs, traffic_votes, 1)]
     # One step describes a series badly if an earlier episode was the larger, so the end is looked at by itself.
     recent, after_a_day = int((1 - RECENT_SHARE) * count), int(np.searchsorted(inputs.times, inputs.times[0] + DAY))
@@ -229,15 +279,18 @@ def _firm_in_records(inputs: TriageInput, rival: float | None, support: float) -
     return None if agreed else best
 
 
-def lasted(inputs: TriageInput, onset: float) -> set[str]:
-    """Return the components whose metrics stayed worse after the onset, or broke a record, unlike chance blips."""
+def lasted(inputs: TriageInput, onset: float, suspects: Set[str]) -> set[str]:
+    """Return the suspects whose metrics stayed worse after the onset, or broke a record, unlike chance blips."""
+    if _is_large(inputs):
+        about = [metric.component in suspects or metric.peer in suspects for metric in inputs.metrics]
+        inputs = _with_a_sample(inputs, np.flatnonzero(about))
     observations = observe_series(inputs, onset, lasting=True).observations
     return {
         name
         for seen in observations
         if seen.score >= LASTING_SCORE and _is_trouble(seen) and not seen.routine
         for name in (seen.component, seen.peer)
-        if name
+        if name and name in suspects
     }
 
 

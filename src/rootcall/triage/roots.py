@@ -96,7 +96,8 @@ def _alarming(tied: list[Ranked], ranking: Ranking, inputs: TriageInput) -> bool
     alarm = weights.ALERTED_ALARM if inputs.alerts else weights.ALARM
     suspects = [ranked for ranked in tied if ranked.score >= alarm]
     searched = suspects and inputs.signal.start is None and not inputs.alerts
-    steady = lasted(inputs, ranking.onset) if searched else None
+    owners = {seen.component for ranked in suspects for seen in ranked.observations}
+    steady = lasted(inputs, ranking.onset, owners) if searched else None
 
     def counts(seen: Observation) -> bool:
         blip = steady is not None and seen.metric and seen.component not in steady

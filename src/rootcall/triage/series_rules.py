@@ -143,6 +143,6 @@ def _floors(rule: Rule, metrics: Sequence[Metric], alike: list[list[int]], usual
 def families(metrics: Sequence[Metric], key: Callable[[Metric], object]) -> list[list[int]]:
     """Return the positions of the metrics, grouped by `key`."""
     found: dict[object, list[int]] = defaultdict(list)
-    for position, metric in enumerate(metrics):
-        found[key(metric)].append(position)
+    for position, family in enumerate(map(key, metrics)):
+        found[family].append(position)
     return list(found.values())

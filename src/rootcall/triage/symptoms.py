@@ -33,9 +33,10 @@ class ObservationIndex:
         return scores
 
     def began(self, component: str, *signs: SymptomKind) -> float | None:
-        observations = [seen for seen in self.observations[component] if seen.sign in signs]
-        strongest = max((seen.score for seen in observations), default=0.0)
-        return min((seen.since for seen in observations if seen.score >= strongest / 2), default=None)
+        if not (observations := [seen for seen in self.observations[component] if seen.sign in signs]):
+            return None
+        strongest = max(seen.score for seen in observations)
+        return min(seen.since for seen in observations if seen.score >= strongest / 2)
 
 
 def signs_of(index: ObservationIndex, broken: Scores) -> dict[SymptomKind, Scores]:
@@ -152,14 +153,12 @@ def _latency(index: ObservationIndex) -> tuple[Scores, Scores, dict[tuple[str, s
     """Return how slow each component is, how much time it added, and the delay on each link."""
     slow: Scores = {}
     added: Scores = {}
+    own: Scores = {}
     for component, series in index.metrics.latencies.items():
-        scores = [latency.score for latency in series]
+        scores, rises, _ = zip(*series, strict=True)
         slow[component] = (max(scores) + fmean(scores)) / 2  # percentiles that agree count for more
-        added[component] = fmean(latency.added for latency in series)
-    own = {
-        name: max(latency.added for latency in series) if slow[name] > 0.1 else 0.0
-        for name, series in index.metrics.latencies.items()
-    }
+        added[component] = fmean(rises)
+        own[component] = max(rises) if slow[component] > 0.1 else 0.0
     gaps = {(metric.component, metric.peer): 0.0 for metric in index.metrics.calls if metric.peer in own}
     for seen in sorted(index.by_sign[SymptomKind.SLOW_CALLS], key=lambda seen: seen.score):
         callee = seen.peer or ""
@@ -226,6 +225,9 @@ def _unexplained(
     left: Scores = {}
     for caller, score in symptom.items():
         if score <= 0:
+            continue
+        if not index.graph.callees(caller):
+            left[caller] = score
             continue
         shares = {}
         for callee in index.graph.callees(caller):

@@ -1,6 +1,5 @@
 """The system map: every name that any source gave, resolved to entities with typed edges between them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from rootcall.triage.graph import Link
 
 _CLUSTER_NAME = regex(r"([\w-]+)(?:\.([\w-]+))?(?:\.svc(?:\..*)?)?")
 _QUALIFIED = regex(r"[./]")
+_BETWEEN_WORDS = regex(r"[\W_]+")
 _MACHINES = ("Host", "Node", "Instance")
 _NOT_SOFTWARE = ("ConfigMap", "Secret", "PersistentVolumeClaim", "PersistentVolume", "Namespace", "ServiceAccount")
 
@@ -115,10 +115,11 @@ class SystemMap:
     def _software(self) -> dict[bool, dict[str, list[str]]]:
         """Entities by their technology, for those that state it and for those whose name gives it away."""
         found: dict[bool, dict[str, list[str]]] = {True: defaultdict(list), False: defaultdict(list)}
+        known = in_use()
         for node in self._all:
-            words = (node.technology,) if node.technology else re.split(r"[\W_]+", node.subject.name.lower())
+            words = (node.technology,) if node.technology else _BETWEEN_WORDS.split(node.subject.name.lower())
             if node.technology or node.subject.kind not in _NOT_SOFTWARE:
-                for technology in {_technology(word, in_use()) for word in words}:
+                for technology in {_technology(word, known) for word in words}:
                     found[bool(node.technology)][technology].append(node.key)
         return found
 
@@ -213,7 +214,8 @@ class SystemMap:
         return found[0]
 
     def _by_bare_name(self, name: str) -> Node:
-        anywhere = [node for node in self._candidates(Subject(kind="", name=name)) if node.declared]
+        is_alias = name.lower() in self._aliased  # as every declared entity's name is
+        anywhere = [node for node in self._candidates(Subject(kind="", name=name)) if node.declared] if is_alias else []
         found = [node for node in anywhere if self._at(self._home, node)] if len(anywhere) > 1 else anywhere
         if len(found) == 1:
             return found[0]
@@ -282,6 +284,9 @@ def _keyed(nodes: list[Node]) -> dict[str, Node]:
         namesakes[node.subject.name].append(node)
     keyed: dict[str, Node] = {}
     for name, group in namesakes.items():
+        if len(group) == 1 and name not in keyed:
+            group[0].key, keyed[name] = name, group[0]
+            continue
         clusters, namespaces = (len(set(part)) > 1 for part in zip(*(_place(n.subject) for n in group), strict=True))
         for node in group:
             node.key = f"{name}.{node.subject.namespace}" if namespaces and node.subject.namespace else name

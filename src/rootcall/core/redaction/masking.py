@@ -67,6 +67,11 @@ class Masker:
             clean[start:end] = self._mask_together(clean[start:end])
         return list(map(self._as_configured, clean)) if self._patterns or self._label else clean
 
+    def are_harmless(self, texts: Iterable[str]) -> bool:
+        """Return whether `text` surely changes none of these. It tests them as one, which is quicker for many."""
+        joined = "\n".join(texts)
+        return not (self._patterns or self._label or self._without_known(joined) != joined or may_hold_secret(joined))
+
     def data(self, data: Any) -> Any:
         """Convert any value to JSON values, and redact them."""
         return self._json(data, 0)

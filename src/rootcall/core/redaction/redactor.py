@@ -3,7 +3,8 @@
 import hmac
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from urllib.parse import unquote_plus
 
 from pydantic import field_validator
@@ -12,7 +13,7 @@ from rootcall.core.evidence import Data
 from rootcall.core.records import LogLine, Logs, Spans
 from rootcall.core.redaction.masking import Masker
 from rootcall.core.redaction.names import is_secret
-from rootcall.core.series import SeriesTable
+from rootcall.core.series import SeriesTable, blocks
 from rootcall.core.signal import Signal
 from rootcall.core.values import Strict
 
@@ -51,7 +52,7 @@ class Redactor(Masker):
 
     def data(self, data: Data) -> Data:
         if isinstance(data, SeriesTable):
-            return SeriesTable(data.times, [self.labels(labels) for labels in data.labels], data.values)
+            return SeriesTable(data.times, list(self._labels_of(data)), data.values)
         if isinstance(data, Logs):
             return self._logs(data)
         if isinstance(data, Spans):
@@ -60,6 +61,14 @@ class Redactor(Masker):
                 [row._replace(service=clean("", row.service), operation=clean("", row.operation)) for row in data.rows]
             )
         return super().data(data)
+
+    def _labels_of(self, table: SeriesTable) -> Iterator[dict[str, str]]:
+        for rows in blocks(len(table)):
+            block = table.labels[rows]
+            names = set(chain.from_iterable(block))
+            values = {value for labels in block for value in labels.values()}
+            is_harmless = not any(map(self.kind_of, names)) and self.are_harmless(values)
+            yield from map(dict, block) if is_harmless else map(self.labels, block)
 
     def _logs(self, logs: Logs) -> Logs:
         """Redact each writer's lines together, since other writers' lines may lie between those of one private key."""

@@ -73,6 +73,8 @@ def _key_lines(text: str) -> list[Place]:
     """Return the lines that look like a private key's body. A search or a sample may have dropped the key's header."""
     if "\n" not in text and not text[-_KEY_LINE_WIDTH:].replace("+", "").replace("/", "").isalnum():
         return []
+    if max(map(len, text.split("\n"))) < _KEY_LINE_WIDTH:
+        return []
     lines = _KEY_LINE.finditer(text)
     return [line.span() for line in lines if looks_generated(line[0]) and not (line[0].islower() or line[0].isupper())]
 

@@ -1,6 +1,7 @@
 """What holds of a case's steps wherever they run."""
 
 import asyncio
+import signal
 import subprocess
 import sys
 import threading
@@ -8,22 +9,27 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from sqlalchemy import update
 
 import rootcall
 from lab.servers import wait_for
 from rootcall.app import intake
 from rootcall.app.wiring import Options, open_runtime, open_store
-from rootcall.cases import gathering
+from rootcall.cases import gathering, running, takeover
+from rootcall.cases.authorisation import AccessControl
 from rootcall.cases.calls import offered_tools, opened_case
+from rootcall.cases.inbox import StoredInbox
 from rootcall.cases.outbox import DeliverySteps
 from rootcall.cases.running import run_steps
 from rootcall.cases.steps import CaseSteps
+from rootcall.core.access import AccessRole, Caller
 from rootcall.core.report import CaseStatus, Usage
 from rootcall.gateway import GatewaySettings, Toolbox
 from rootcall.plugin import Pack, Policy, Telemetry, tool
 from rootcall.store import Database, Store
 from rootcall.store.approvals import Approvals
 from rootcall.store.deliveries import Deliveries
+from rootcall.store.processes import processes
 from rootcall.store.store import close_case
 from rootcall.store.unfinished import ownerless_deliveries
 from rootcall.store.work import Runner
@@ -31,6 +37,7 @@ from tests.support.models import agree, call
 from tests.support.valve import Plant, investigated
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
+ADA = Caller(name="ada", role=AccessRole.OPERATOR)
 
 
 class Durable(Runner):
@@ -99,15 +106,57 @@ async def test_cancelling_a_follow_up_leaves_its_case_done(bundle, scripted):
         assert store.status(report.case) == "done"
 
 
-def test_the_case_of_a_killed_command_does_not_stay_open(bundle, scripted, cli):
+def test_the_case_of_a_command_stays_open_while_that_is_suspended_but_not_once_it_is_killed(bundle, scripted, cli):
     over = threading.Event()
     model = scripted(lambda _: over.wait(60) and "Late.")
     with subprocess.Popen([sys.executable, "-m", "rootcall", "investigate", "--bundle", bundle, *model.flags]) as child:
         wait_for(lambda: model.seen, "the model to be asked")
-        assert cli.json("cases")["items"][0]["status"] == "open"
+        with closing(open_store()) as store, store.database.writing() as db:  # so that it is not stopped in a write
+            child.send_signal(signal.SIGSTOP)
+            db.execute(update(processes).values(until=1))
+        suspended = cli.json("cases")["items"][0]["status"]
         child.kill()
     over.set()
-    assert cli.json("cases")["items"][0]["status"] == "cancelled"
+    assert (suspended, cli.json("cases")["items"][0]["status"]) == ("open", "cancelled")
+
+
+@pytest.mark.parametrize(("cancelled", "ending"), [(False, "done"), (True, "cancelled")])
+async def test_a_command_that_slept_on_another_machine_goes_on_unless_a_person_cancelled(
+    cancelled, ending, monkeypatch
+):
+    async def feed(scope, read):
+        with monkeypatch.context() as elsewhere:
+            elsewhere.setattr(type(store.process), "_open_here", set())
+            takeover.close_killed(store)
+        assert store.case("last").status == "cancelled"
+        if cancelled:
+            await inbox.cancel(store.case("last").id, ADA)
+        return Telemetry()
+
+    with closing(Store(None)) as store:
+        runtime = replace(Plant().runtime(store), packs=[Pack(name="sleeping", feed=feed)])
+        inbox = StoredInbox(AccessControl(runtime), ())
+        await asyncio.wait([asyncio.create_task(investigated(runtime))])
+        record = store.case("last")
+        assert (record.status, record.owner, record.report is None) == (ending, None, cancelled)
+        assert [event.text for event in store.events(record.id) if event.kind == "closed"] == ["cancelled", ending]
+
+
+@pytest.mark.parametrize("hangs", [False, True], ids=["before its next call", "in the middle of a tool"])
+async def test_one_transaction_stops_a_run_in_another_process(bundle, scripted, monkeypatch, hangs):
+    async def cancel() -> str:
+        """Cancels its own case."""
+        await StoredInbox(AccessControl(runtime), ()).cancel(case.id, ADA)
+        await asyncio.sleep(3600 if hangs else 0)
+        return "cancelled"
+
+    monkeypatch.setattr(running, "STOP_SECONDS", 0.01 if hangs else 3600)
+    given = options(bundle, model := scripted(call("cancel"), agree))
+    async with open_runtime(replace(given, tools=[tool(cancel)], runner=Durable())) as runtime:
+        case = intake.open_case(runtime, bundle=given.bundle)
+        await asyncio.wait_for(run_steps(CaseSteps(runtime, case.id).steps), 25)
+        record = runtime.store.case(case.id)
+    assert (record.status, record.report.diagnosis.author, len(model.seen)) == ("cancelled", "triage", 1)
 
 
 async def test_waiting_for_other_cases_costs_a_case_none_of_its_reads(monkeypatch):

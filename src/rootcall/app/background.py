@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import TypeAlias
 
 from sqlalchemy.exc import DBAPIError
 
+from rootcall.cases.running import cancel_all
 from rootcall.core.errors import RootcallError
 from rootcall.store import StoreError
 
@@ -50,10 +51,3 @@ def every(seconds: float, job: Job) -> Job:
             await asyncio.sleep(seconds)
 
     return repeat
-
-
-async def cancel_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
-    tasks = list(tasks)
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)

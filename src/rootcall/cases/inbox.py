@@ -210,11 +210,12 @@ class StoredInbox:
         await asyncio.to_thread(announce)
 
     async def cancel(self, case: str, caller: Caller) -> None:
-        """Stop the investigation and every question that waits. What was found so far stays."""
+        """Stop the investigation and every question that waits. What was found so far stays.
+
+        It is one transaction. Whichever process runs the case finds that it is no longer wanted."""
 
         def cancel() -> None:
             self.access_control.case(caller, case, "case.cancel")
-            self.runtime.runner.cancel(Work.CASE, case)
             waiting = self._questions.waiting(case)
             with self._database.writing() as db:
                 withdraw(db, case)
@@ -222,7 +223,6 @@ class StoredInbox:
                     give_answer(db, question.id, Answer(case=case, text="", incomplete=f"{caller.name} cancelled it"))
                 if close_case(db, case, CaseStatus.CANCELLED) or waiting:
                     audit(db, caller.name, "case.cancelled", case)
-                self.runtime.runner.start(db, Work.CASE, case)  # for a question that came meanwhile
 
         await asyncio.to_thread(cancel)
 

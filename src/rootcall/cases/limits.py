@@ -1,9 +1,9 @@
 """How much rootcall takes on, and how much it spends."""
 
 import asyncio
-from collections.abc import Callable
-from contextvars import ContextVar
-from typing import Any
+from collections.abc import Callable, Coroutine
+from contextvars import ContextVar, copy_context
+from typing import Any, TypeVar
 
 from pydantic import ByteSize, Field
 
@@ -14,8 +14,15 @@ from rootcall.core.units import tokens
 from rootcall.core.values import Strict
 from rootcall.store import Database, spending
 
-before_model_call: ContextVar[Callable[[], None]] = ContextVar("before_model_call", default=lambda: None)
-"""A worker sets this to a function that raises if the work is no longer its own. It may block."""
+T = TypeVar("T")
+_guards: ContextVar[tuple[Callable[[], bool], ...]] = ContextVar("guards", default=())
+
+
+def guarded(work: Coroutine[Any, Any, T], may_go_on: Callable[[], bool]) -> asyncio.Task[T]:
+    """Start a task that is cancelled if, before any call to a model, `may_go_on` says no. That function may block."""
+    context = copy_context()
+    context.run(_guards.set, (*_guards.get(), may_go_on))
+    return asyncio.create_task(work, context=context)
 
 
 class FullError(RootcallError):
@@ -61,7 +68,8 @@ class Metered:
         return reply
 
     def _reserve(self, request: Request) -> spending.Spent:
-        before_model_call.get()()
+        if not all(may_go_on() for may_go_on in _guards.get()):
+            raise asyncio.CancelledError
         texts = [request.instructions, *(part.text for message in request.messages for part in message.parts)]
         with self._database.writing("spending") as db:
             spent, limits = spending.today(db), self._limits

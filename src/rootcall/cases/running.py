@@ -4,17 +4,20 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
+from typing import Any
 
 from sqlalchemy import Connection
 
+from rootcall.cases.limits import guarded
 from rootcall.core.errors import RootcallError
 from rootcall.store import StoreError
 from rootcall.store.database import after_commit
 from rootcall.store.work import Runner, Step, Steps, Wait, Work
 
 STORE_RETRY_SECONDS = 10.0
+STOP_SECONDS = 0.5  # between checks that the work which is running is still wanted
 
 log = logging.getLogger("rootcall.work")
 
@@ -43,6 +46,29 @@ async def attempt(work: Steps, step: Step) -> Wait | None:
         return await work.failed(str(error) if is_known else f"rootcall met a bug of its own ({type(error).__name__})")
 
 
+async def while_wanted(work: Coroutine[Any, Any, object], is_wanted: Callable[[], bool]) -> None:
+    """Do some work until it is finished, or until `is_wanted`, which may block, says no.
+
+    So any process stops work with one transaction, wherever that work runs."""
+    task = guarded(work, is_wanted)
+    try:
+        while not task.done():
+            await asyncio.wait([task], timeout=STOP_SECONDS)
+            with contextlib.suppress(StoreError):
+                if (not task.done() or task.cancelled()) and not await asyncio.to_thread(is_wanted):
+                    return
+        task.result()
+    finally:
+        await cancel_all([task])
+
+
+async def cancel_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    tasks = list(tasks)
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
 class TaskRunner(Runner):
     """Runs work as tasks, for a command that stays up, such as `rootcall watch`. A server takes over what it leaves."""
 
@@ -63,10 +89,7 @@ class TaskRunner(Runner):
             await asyncio.sleep(0.01)
 
     async def close(self) -> None:
-        tasks = [task for task, _ in self._tasks.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(task for task, _ in self._tasks.values())
 
     def _wake(self, work: Work, key: str) -> None:
         if (work, key) not in self._tasks:

@@ -175,10 +175,8 @@ class Case:
         self.ledger.write(lambda db: update_case(db, self.id, model=model, prompt_version=prompt_version))
 
     @asynccontextmanager
-    async def worked(self, *, stops_if_cancelled: bool = False) -> AsyncIterator[None]:
-        """Close the case when the work inside ends, however it does. Another process's case is left as it is.
-
-        `stops_if_cancelled` says that the work returns early once its case is cancelled, and is then not done."""
+    async def worked(self) -> AsyncIterator[None]:
+        """Close the case when the work inside ends, however it does. Another process's case is left as it is."""
         status = CaseStatus.FAILED
         try:
             yield
@@ -191,12 +189,10 @@ class Case:
             with suppress(StoreError):
                 await self.ledger.flush()
             if self.opened.owner == self.runtime.store.process.id:
-                await asyncio.to_thread(self._close, status, stops_if_cancelled)
+                await asyncio.to_thread(self._close, status)
 
-    def _close(self, status: CaseStatus, stops_if_cancelled: bool) -> None:
-        # A command that was suspended for a while may have been presumed dead, and its case cancelled.
-        also = [CaseStatus.CANCELLED] if status is CaseStatus.DONE and not stops_if_cancelled else []
+    def _close(self, status: CaseStatus) -> None:
         with self.runtime.store.database.writing() as db:
-            event = close_case(db, self.id, status, *also)
+            event = close_case(db, self.id, status)
         if event and self.runtime.listener:
             self.runtime.listener(event)

@@ -10,9 +10,10 @@ Each step stores its result, and does nothing if it has run before.
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from functools import partial
+from typing import Any, Protocol
 
 from sqlalchemy import Connection
 
@@ -20,7 +21,7 @@ from rootcall.cases import fixes, questions
 from rootcall.cases.deduplication import leader_of
 from rootcall.cases.investigation import Triaged, consult_model, run_triage, stored_triage, with_result
 from rootcall.cases.outbox import DeliverySteps, announce_resolution
-from rootcall.cases.running import run_steps
+from rootcall.cases.running import run_steps, while_wanted
 from rootcall.cases.runtime import Case, Runtime
 from rootcall.core.case_options import CaseOptions
 from rootcall.core.events import Event, EventKind
@@ -41,16 +42,25 @@ MAX_WAIT = 30.0  # seconds for which a command waits for a verdict; a script is 
 log = logging.getLogger("rootcall.work")
 
 
-def steps_of(runtime: Runtime, work: Work, key: str) -> Steps:
-    if work is Work.FIX:
-        return fixes.fix_steps(runtime, key)
-    return CaseSteps(runtime, key) if work is Work.CASE else DeliverySteps(runtime, key)
+class Meter(Protocol):
+    """What a server counts of its work."""
+
+    def time_step(self, kind: str, seconds: float) -> None: ...
+    def count_delivery(self, destination: str, sent: bool) -> None: ...
+
+
+def steps_of(runtime: Runtime, work: Work, key: str, meter: Meter | None = None) -> Steps:
+    if work is Work.CASE:
+        return CaseSteps(runtime, key, on_step=meter.time_step if meter else None)
+    if work is Work.DELIVERY:
+        return DeliverySteps(runtime, key, meter.count_delivery if meter else None)
+    return fixes.fix_steps(runtime, key)
 
 
 async def investigate(case: Case) -> Report:
     """Run a case that this process has opened and, if policy approved its fix, wait a while for the verdict."""
     steps = CaseSteps(case.runtime, case.id, case.ledger)
-    async with case.worked(stops_if_cancelled=True):
+    async with case.worked():
         preparing = case.runtime.models[0].prepare() if case.runtime.models else asyncio.sleep(0)
         await asyncio.gather(steps.triage(), preparing)
         await run_steps([steps.consult, steps.propose, steps.close])
@@ -85,40 +95,43 @@ class CaseSteps:
 
     async def triage(self) -> Wait | None:
         """Gather and rank the evidence, and store that first answer."""
-        if (record := await self._due(CaseStep.TRIAGE)) is None:
+        if (record := await asyncio.to_thread(self._due, CaseStep.TRIAGE)) is None:
             return None
         case = await self._case(record, record.terms)
         case.gateway.shares_since = case.signal.time if case.terms.shares else None
-        return await self._unless_paused("triage", self._triage, case)
+        return await self._perform("triage", self._triage(case), lambda: bool(self._due(CaseStep.TRIAGE)))
 
     async def consult(self) -> Wait | None:
         """Have the model dig further, if the case has one, and store the final diagnosis."""
-        if (record := await self._due(CaseStep.CONSULT)) is None:
+        if (record := await asyncio.to_thread(self._due, CaseStep.CONSULT)) is None:
             return None
         if not self.may_call_model:
             return Wait(0, for_model=True)
-        return await self._unless_paused("consult", self._consult, await self._case(record, record.terms))
+        case = await self._case(record, record.terms)
+        return await self._perform("consult", self._consult(case), lambda: bool(self._due(CaseStep.CONSULT)))
 
     async def propose(self) -> Wait | None:
         """Propose a fix or escalate. A fix that policy approves is carried out now."""
-        if (record := await self._due(CaseStep.PROPOSE)) and record.report:
+        if (record := await asyncio.to_thread(self._due, CaseStep.PROPOSE)) and record.report:
             if record.model and not self.may_call_model:  # the workflow that consulted the model may be doing this
                 return Wait(0, for_model=True)
             case = await self._case(record, record.terms)
             inputs = self._triaged.inputs if self._triaged else None
-            await fixes.dispose(case, record.report, inputs, escalate=record.terms.escalate)
+            disposing = fixes.dispose(case, record.report, inputs, escalate=record.terms.escalate)
+            await while_wanted(disposing, self._may_propose)
             await self._advance(CaseStep.PROPOSE, CaseStep.CLOSE)
         return None
 
     async def close(self) -> Wait | None:
         """Close the case, and queue its report for its destinations."""
-        if await self._due(CaseStep.CLOSE):
+        if await asyncio.to_thread(self._due, CaseStep.CLOSE):
             await asyncio.to_thread(self._close, CaseStatus.DONE)
         return None
 
     async def answer(self) -> Wait | None:
         """Answer the oldest question that waits. They are answered in order, in one conversation."""
-        if not (waiting := await asyncio.to_thread(Questions(self._database).waiting, self._id)):
+        waiting_now = partial(Questions(self._database).waiting, self._id)
+        if not (waiting := await asyncio.to_thread(waiting_now)):
             return None
         if not self.may_call_model:
             return Wait(0, for_model=True)
@@ -130,14 +143,15 @@ class CaseSteps:
             await asyncio.to_thread(self._store_answer, question, reply, CaseStatus.DONE)
 
         case = await self._case(record, question.terms, following_up=True)
-        return await self._unless_paused("answer", answer, case) or (Wait(0) if len(waiting) > 1 else None)
+        pause = await self._perform("answer", answer(case), lambda: question in waiting_now())
+        return pause or (Wait(0) if len(waiting) > 1 else None)
 
     async def failed(self, why: str) -> Wait | None:
         """Fail the investigation or, if that is over, the question that was being answered."""
 
         def fail() -> Wait | None:
             reason, waiting = self._runtime.redactor.text(why), Questions(self._database).waiting(self._id)
-            if self._runtime.store.case(self._id).next_step:
+            if self._due(*CaseStep):
                 self._runtime.store.add_event(self._id, EventKind.NOTICE, f"The case failed: {reason}", {})
                 self._close(CaseStatus.FAILED)
             elif waiting:
@@ -207,29 +221,36 @@ class CaseSteps:
                 close_case(db, self._id, status)
             self._runtime.announce(db, self._id, News.ANSWERED, question.id, question=question)
 
-    async def _due(self, step: CaseStep) -> CaseRecord | None:
-        """Return the case if this is its next step, and no other process owns it."""
-        record = await asyncio.to_thread(self._runtime.store.case, self._id)
-        return record if record.next_step is step and record.owner in (None, self._runtime.store.process.id) else None
+    def _due(self, *steps: CaseStep) -> CaseRecord | None:
+        """Return the case if its next step is among these, and no other process owns it. This blocks."""
+        record = self._runtime.store.case(self._id)
+        return record if record.next_step in steps and record.owner in (None, self._runtime.store.process.id) else None
+
+    def _may_propose(self) -> bool:
+        """Once its fix is published, cancelling a case does not interrupt that fix: halting all actions does."""
+        record = self._runtime.store.case(self._id)
+        return record.next_step is CaseStep.PROPOSE or bool(record.report and record.report.proposal)
 
     async def _advance(
         self, step: CaseStep, following: CaseStep, store: Callable[[Connection], Event | None] | None = None
     ) -> None:
-        """Store a step's result together with its end, unless the case was stopped or taken over meanwhile."""
+        """Store a step's result together with its end, unless the case was stopped or taken over meanwhile.
+
+        It also reopens a case that was closed because this process was presumed dead."""
 
         def advance(db: Connection) -> Event | None:
-            moved = update_case(db, self._id, cases.c.next_step == step, next_step=following)
+            moved = update_case(db, self._id, cases.c.next_step == step, next_step=following, status=CaseStatus.OPEN)
             return store(db) if moved and store else None
 
         self._ledger.write(advance)
         await self._ledger.flush()
 
-    async def _unless_paused(self, name: str, work: Callable[[Case], Awaitable[None]], case: Case) -> Wait | None:
+    async def _perform(self, name: str, work: Coroutine[Any, Any, None], is_wanted: Callable[[], bool]) -> Wait | None:
         """Do a step's work. If a tool call needs a person's approval, wait until they decide or the request expires."""
         expire = partial(Approvals(self._database).expire, self._id, self._runtime.remedies.settings.expiry)
         began = time.monotonic()
         try:
-            await work(case)
+            await while_wanted(work, is_wanted)
         except PausedError:
             await self._ledger.flush()
             left = await asyncio.to_thread(expire)

@@ -11,23 +11,26 @@ from rootcall.store import Store
 from rootcall.store.deliveries import deliveries
 from rootcall.store.processes import QUEUED_BY_0005
 from rootcall.store.proposals import ProposalRepository, StoredProposal, reading, writing
-from rootcall.store.store import CaseStep, append_event, close_case, read_case, update_case
-from rootcall.store.unfinished import ownerless_cases, ownerless_deliveries
+from rootcall.store.store import CaseStep, append_event, read_case, update_case
+from rootcall.store.tables import cases
+from rootcall.store.unfinished import ownerless_cases, ownerless_deliveries, queued_by_first_release
 from rootcall.store.work import Work
 
 
 def close_killed(store: Store) -> None:
-    """Close the cases of commands that were killed. No other process can finish one: it may read other systems."""
+    """Close the cases of commands that were killed. No other process can finish one: it may read other systems.
+
+    A command on another machine may only be asleep. So its case keeps its owner and its step, and goes on if it wakes.
+    """
     with store.database.reading() as db:
-        killed = [case for case, owner in ownerless_cases(db, store.process).items() if owner != QUEUED_BY_0005]
-    for case in killed:
+        killed = ownerless_cases(db, store.process)
+    for case, owner in killed.items():
         with store.database.writing() as db:
-            if close_case(db, case, CaseStatus.CANCELLED):
+            unchanged = (cases.c.status == CaseStatus.OPEN) & (cases.c.owner == owner)
+            if update_case(db, case, unchanged, status=CaseStatus.CANCELLED):
                 append_event(db, case, EventKind.NOTICE, "The process that was working on this case has gone.")
-            update_case(db, case, owner=None)
-    for process, was_server in store.process.gone().items():
-        if not was_server:  # a server is forgotten once its workflows have been recovered
-            store.process.forget(process)
+                append_event(db, case, EventKind.CLOSED, CaseStatus.CANCELLED)
+    store.process.forget_gone()
 
 
 def reopen(runtime: Runtime, case: str) -> None:
@@ -50,8 +53,8 @@ def take_over(runtime: Runtime) -> None:
     with writing(runtime.store.database) as repository:
         for entry in _abandoned_elsewhere(runtime, repository):
             write_off(repository, entry)
-        db, (cases, fixes, news) = repository.db, _left_behind(runtime, repository)
-        for case in cases:
+        db, (queued, fixes, news) = repository.db, _left_behind(runtime, repository)
+        for case in queued:
             update_case(db, case, owner=None)
             runtime.runner.start(db, Work.CASE, case)
         for entry in fixes:
@@ -72,7 +75,6 @@ def _left_behind(
     runtime: Runtime, repository: ProposalRepository
 ) -> tuple[list[str], list[StoredProposal], dict[str, str]]:
     process, db = runtime.store.process, repository.db
-    cases = [case for case, owner in ownerless_cases(db, process).items() if owner == QUEUED_BY_0005]
     fixes = [
         entry
         for entry in (*repository.pending(), *repository.unfinished())
@@ -85,4 +87,4 @@ def _left_behind(
         for delivery, (case, destination) in ownerless_deliveries(db, process).items()
         if destination in runtime.destinations
     }
-    return cases if runtime.runner.is_durable else [], fixes, news
+    return queued_by_first_release(db) if runtime.runner.is_durable else [], fixes, news

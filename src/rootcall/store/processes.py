@@ -20,6 +20,7 @@ from sqlalchemy import (
     Connection,
     Double,
     Row,
+    Select,
     String,
     Table,
     cast,
@@ -34,7 +35,7 @@ from rootcall.store.schema import metadata
 
 COMMAND_TIMEOUT = 30.0  # seconds with no heartbeat, after which a command is presumed dead
 BEATS_PER_TIMEOUT = 8
-LEFT = 0.0  # the `until` of a server that shut down cleanly
+LEFT = 0.0  # the `until` that earlier releases gave a server that shut down cleanly
 QUEUED_BY_0005 = "schema-0005"
 """The owner that the migration gives to work which the first release had queued."""
 
@@ -71,7 +72,7 @@ class Process:
         """Start the heartbeat, in a thread so that a busy event loop does not stop it.
 
         The process also locks a file. The system frees the lock when the process dies, so others on this machine know
-        at once."""
+        at once, and can tell that from its being suspended."""
         self._timeout = server_timeout or COMMAND_TIMEOUT
         self._role = {"is_server": server_timeout is not None, "takes_cases": takes_cases}
         with contextlib.suppress(OSError):
@@ -83,62 +84,68 @@ class Process:
         self._thread.start()
 
     def stop(self) -> None:
-        """Stop the heartbeat. A server's row stays until another server has taken over its workflows."""
+        """Stop the heartbeat, which leaves this process's work for others to take over."""
         self._open_here.discard(self.id)
         if not self._thread.is_alive():
             return
         self._stopping.set()
         self._thread.join()
-        with contextlib.suppress(StoreError):
-            if self._role["is_server"]:
-                self._write(literal(LEFT))
-            else:
-                self.forget(self.id)
-        if self._lock and self._folder:
-            (self._folder / f"{self.id}.lock").unlink(missing_ok=True)
+        if self._lock:
             self._lock.close()
+        with contextlib.suppress(StoreError):
+            self._forget(self.id)
 
     def is_alive(self, db: Connection, process: str | None) -> bool:
         if process is None or process in self._open_here:
             return process is not None
         return any(not self._is_gone(row) for row in db.execute(self._rows().where(processes.c.id == process)))
 
-    def gone(self) -> dict[str, bool]:
-        """Return the processes that have died or left, each with whether it was a server."""
-        with self._database.reading() as db:
-            rows = db.execute(self._rows().where(processes.c.id != self.id))
-            return {row.id: row.is_server for row in rows if self._is_gone(row)}
+    def holds_lock(self, process: str) -> bool | None:
+        """Return whether a process on this machine still exists, if only suspended. Of any other, return None."""
+        if process in self._open_here:
+            return True
+        if self._folder is None:
+            return None
+        try:
+            with (self._folder / f"{process}.lock").open("rb") as file:
+                return not _try_lock(file, shared=True)
+        except OSError:
+            return None
 
-    def forget(self, process: str) -> None:
-        with self._database.writing() as db:
-            db.execute(delete(processes).where(processes.c.id == process))
-        if self._folder:
-            (self._folder / f"{process}.lock").unlink(missing_ok=True)
+    def forget_gone(self) -> None:
+        """Delete what is left of the processes that have gone. One that comes back announces itself again.
+
+        A command cannot tell a server's silence from an outage of the database, so it leaves servers alone."""
+        judged = self._rows() if self._role["is_server"] else self._rows().where(~processes.c.is_server)
+        with self._database.reading() as db:
+            gone = [row for row in db.execute(judged) if self._is_gone(row) and not self.holds_lock(row.id)]
+        for row in gone:
+            self._forget(row.id, processes.c.until == row.until)
 
     def count_workers(self) -> int:
         with self._database.reading() as db:
             return sum(not self._is_gone(row) for row in db.execute(self._rows().where(processes.c.takes_cases)))
 
-    def _rows(self) -> Any:
+    def _forget(self, process: str, *only_if: ColumnElement[bool]) -> None:
+        with self._database.writing() as db:
+            db.execute(delete(processes).where(processes.c.id == process, *only_if))
+        if self._folder:
+            (self._folder / f"{process}.lock").unlink(missing_ok=True)
+
+    def _rows(self) -> Select[Any]:
         return select(processes, self._now().label("now"))
 
     def _is_gone(self, row: Row[Any]) -> bool:
         """Return whether a process has left, exited or let its heartbeat expire.
 
-        In a server, time when the database was unreachable does not count towards the expiry."""
-        now = time.monotonic()
-        was_connected = now - self._connected >= self._timeout and now - self._last_beat < self._timeout / 2
+        In a server, time when the database was unreachable or the machine was asleep does not count."""
+        now = time.time()
+        was_connected = now - self._connected >= self._timeout and not self._missed_beats(now)
         has_expired = row.until < row.now and (was_connected or not self._role["is_server"])
-        return bool(row.until == LEFT or has_expired or (row.id not in self._open_here and self._has_exited(row.id)))
+        return bool(row.until == LEFT or has_expired or self.holds_lock(row.id) is False)
 
-    def _has_exited(self, process: str) -> bool:
-        if self._folder is None:
-            return False
-        try:
-            with (self._folder / f"{process}.lock").open("rb") as file:
-                return _try_lock(file, shared=True)
-        except OSError:
-            return False
+    def _missed_beats(self, now: float) -> bool:
+        return abs(now - self._last_beat) >= self._timeout / 2  # by the wall clock, since the monotonic one sleeps too
 
     def _keep_beating(self) -> None:
         while not self._stopping.wait(self._timeout / BEATS_PER_TIMEOUT):
@@ -148,17 +155,13 @@ class Process:
                 log.log(logging.WARNING if self._role["is_server"] else logging.DEBUG, "a heartbeat failed: %s", error)
 
     def _beat(self) -> None:
-        self._write(None)
-        now = time.monotonic()
-        if not self._last_beat or now - self._last_beat >= self._timeout / 2:
+        with self._database.writing() as db:
+            until = {"until": self._now() + self._timeout}
+            row = self._database.insert(processes).values(id=self.id, **self._role, **until)
+            db.execute(row.on_conflict_do_update(index_elements=["id"], set_=until))
+        if self._missed_beats(now := time.time()):
             self._connected = now
         self._last_beat = now
-
-    def _write(self, until: ColumnElement[Any] | None) -> None:
-        with self._database.writing() as db:
-            values = {"until": self._now() + self._timeout if until is None else until}
-            row = self._database.insert(processes).values(id=self.id, **self._role, **values)
-            db.execute(row.on_conflict_do_update(index_elements=["id"], set_=values))
 
     def _now(self) -> ColumnElement[float]:
         if self._database.is_sqlite:
@@ -167,12 +170,13 @@ class Process:
 
 
 def _try_lock(file: IO[bytes], *, shared: bool = False) -> bool:
+    """Return whether the lock was free. Raise `OSError` where files cannot be locked."""
     if sys.platform == "win32":
-        return False
+        raise OSError("Windows has no flock")
     import fcntl
 
     try:
         fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-    except OSError:
+    except BlockingIOError:
         return False
     return True

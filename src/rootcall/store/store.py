@@ -235,11 +235,11 @@ def update_case(db: Connection, case: str, *only_if: ColumnElement[bool], **valu
     return bool(db.execute(update(tables.cases).where(tables.cases.c.id == case, *only_if).values(**values)).rowcount)
 
 
-def close_case(db: Connection, case: str, status: CaseStatus, *also: CaseStatus) -> Event | None:
-    """Close a case that is open, or that has one of the statuses in `also`. Return the event, if it did."""
+def close_case(db: Connection, case: str, status: CaseStatus) -> Event | None:
+    """Close a case that is open, or was cancelled only because its owner seemed dead. Return the event, if it did."""
     cases = tables.cases
-    closing = update(cases).where(cases.c.id == case, cases.c.status.in_({CaseStatus.OPEN, *also} - {status}))
-    if db.execute(closing.values(status=status, next_step=None, owner=None)).rowcount:
+    unfinished = (cases.c.status == CaseStatus.OPEN) | ((cases.c.status == CaseStatus.CANCELLED) & (cases.c.owner > ""))
+    if update_case(db, case, unfinished, status=status, next_step=None, owner=None):
         return append_event(db, case, EventKind.CLOSED, status)
     return None
 

@@ -6,7 +6,7 @@ from rootcall.core.report import CaseStatus
 from rootcall.core.signal import SignalKind
 from rootcall.store.approvals import PENDING, approvals
 from rootcall.store.deliveries import DeliveryState, deliveries
-from rootcall.store.processes import Process
+from rootcall.store.processes import QUEUED_BY_0005, Process
 from rootcall.store.questions import UNANSWERED, questions
 from rootcall.store.store import CaseStep
 from rootcall.store.tables import cases
@@ -32,9 +32,14 @@ def backlog(db: Connection) -> int:
 
 
 def ownerless_cases(db: Connection, process: Process) -> dict[str, str]:
-    """Return the cases whose owner is gone, each with that owner."""
-    rows = db.execute(select(cases.c.id, cases.c.owner).where(cases.c.owner > "")).all()
-    return {row.id: row.owner for row in rows if not process.is_alive(db, row.owner)}
+    """Return the open cases whose owner is gone, each with that owner. One that is only suspended is not gone."""
+    owned = select(cases.c.id, cases.c.owner).where(cases.c.owner > "", cases.c.owner != QUEUED_BY_0005)
+    rows = db.execute(owned.where(cases.c.status == CaseStatus.OPEN)).all()
+    return {row.id: row.owner for row in rows if not (process.holds_lock(row.owner) or process.is_alive(db, row.owner))}
+
+
+def queued_by_first_release(db: Connection) -> list[str]:
+    return list(db.scalars(select(cases.c.id).where(cases.c.owner == QUEUED_BY_0005)))
 
 
 def ownerless_deliveries(db: Connection, process: Process) -> dict[str, tuple[str, str]]:

@@ -52,6 +52,3 @@ class Runner:
 
     def start(self, db: Connection, work: Work, key: str) -> None:
         """Have the work run, or run again, once this transaction has committed."""
-
-    def cancel(self, work: Work, key: str) -> None:
-        """Interrupt the work if it is running."""

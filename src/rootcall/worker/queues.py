@@ -6,7 +6,6 @@ workflow at a time for each piece of work, so starting the same work twice is ha
 
 import hashlib
 import json
-import logging
 import secrets
 from collections.abc import Mapping
 from functools import partial
@@ -14,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from dbos import DBOS, DBOSClient, DBOSConfig, DBOSPortableJSONSerializer, EnqueueOptions
-from dbos import error as dbos_error
 from sqlalchemy import Connection
 
 from rootcall.store import Database
@@ -62,7 +60,6 @@ class Queues(Runner):
             system_database_url=url, serializer=serializer, application_name=APPLICATION, lazy=True
         )
         DBOS(config=config)
-        DBOS.logger.addFilter(_is_not_a_cancellation)
         self._listening = list(limits)
         DBOS.listen_queues(self._listening)
         DBOS.launch()
@@ -85,7 +82,6 @@ class Queues(Runner):
         """Queue the workflow that goes on after a wait. It replaces any other that is waiting for the same work."""
         if not wait.for_model:
             DBOS.delete_workflows(self._ids(work, key, status="DELAYED", queue_name=queue))
-        queue = MODEL if wait.for_model else queue
         options = self._options(work, key, queue)
         if wait.seconds:
             options["delay_seconds"] = wait.seconds
@@ -101,9 +97,6 @@ class Queues(Runner):
     def is_queued(self, work: Work, key: str) -> bool:
         """Return whether a workflow for this work is waiting or running."""
         return bool(self._ids(work, key, status=UNFINISHED, limit=1))
-
-    def cancel(self, work: Work, key: str) -> None:
-        DBOS.cancel_workflows(self._ids(work, key, status=UNFINISHED))
 
     def _options(self, work: Work, key: str, queue: str) -> EnqueueOptions:
         return {
@@ -127,11 +120,6 @@ def workflows(**filters: Any) -> dict[str, Any]:
 def work_of(workflow: str) -> tuple[Work, str]:
     work, _, key = workflow.rpartition(":")[0].partition(":")
     return Work(work), key
-
-
-def _is_not_a_cancellation(record: logging.LogRecord) -> bool:
-    """DBOS logs a cancelled workflow as an error, with a traceback. Somebody asked for that, so nothing is wrong."""
-    return not (record.exc_info and isinstance(record.exc_info[1], dbos_error.DBOSAwaitedWorkflowCancelledError))
 
 
 def _url(database: Database) -> str:

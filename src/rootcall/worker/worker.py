@@ -17,11 +17,12 @@ from rootcall.cases import takeover
 from rootcall.core.times import HOUR, iso
 from rootcall.store import retention
 from rootcall.store.work import Work
-from rootcall.worker.queues import POLL_SECONDS, Queues, work_of, workflows
+from rootcall.worker.queues import POLL_SECONDS, WORKFLOW_NAMES, Queues, work_of, workflows
 from rootcall.worker.workflows import Workflows
 
 TAKEOVER_SECONDS = 1.0  # between checks for dead processes
 TIDY_SECONDS = 10.0
+STALLED_SECONDS = 10.0  # a workflow that was dequeued this long ago must have a thread by now
 KEPT_SECONDS = HOUR  # ended workflows stay this long, since a frozen worker reads its result when it wakes
 PRUNED_AT_ONCE = 500
 
@@ -34,7 +35,6 @@ class Worker:
         self._service, self._queues, self._metrics, self._takes_cases = service, queues, metrics, takes_cases
         self._store, self._workflows = service.store, Workflows(service, queues, metrics)
         self._schedules = [scheduler.key for scheduler in service.supervisor.schedulers] if takes_cases else []
-        self._stalled: set[str] = set()
 
     @contextlib.asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
@@ -64,7 +64,7 @@ class Worker:
     def _background(self) -> dict[str, Job]:
         service = self._service
         jobs: dict[str, Job] = {
-            "stopping cancelled work": every(POLL_SECONDS, self._workflows.interrupt_lost),
+            "stopping lost work": every(POLL_SECONDS, self._workflows.interrupt_lost),
             "taking over": every(TAKEOVER_SECONDS, partial(asyncio.to_thread, self._take_over)),
             "tidying": every(TIDY_SECONDS, self._tidy),
         }
@@ -75,34 +75,36 @@ class Worker:
         return jobs
 
     def _take_over(self) -> None:
-        for process in self._store.process.gone():
-            if taken := len(DBOS.recover_workflows([process])):
+        """Recover the workflows of every worker that is not alive, even of one whose heartbeat is long forgotten."""
+        running = workflows(status="PENDING", name=list(WORKFLOW_NAMES.values())).values()
+        with self._store.database.reading() as db:
+            workers = {workflow.executor_id for workflow in running}
+            gone = [worker for worker in workers if not self._store.process.is_alive(db, worker)]
+        for worker in gone:
+            if taken := len(DBOS.recover_workflows([worker])):
                 self._metrics.takeovers.inc(taken)
-                log.warning("took over from a worker that is gone", extra={"worker": process, "jobs": taken})
-            self._store.process.forget(process)
+                log.warning("took over from a worker that is gone", extra={"worker": worker, "jobs": taken})
         takeover.close_killed(self._store)
         takeover.take_over(self._service.runtime)
 
     async def _tidy(self) -> None:
+        self._workflows.drop_unclaimed()
         for workflow in await asyncio.to_thread(workflows, status="MAX_RECOVERY_ATTEMPTS_EXCEEDED"):
             await self._workflows.steps_of(*work_of(workflow)).failed("no worker could finish it")
-            await asyncio.to_thread(self._start_again, workflow)
-        for workflow in await asyncio.to_thread(self._broken):
-            await asyncio.to_thread(self._start_again, workflow)
+            await asyncio.to_thread(DBOS.resume_workflow, workflow)
+        await asyncio.to_thread(self._resume_broken)
         await asyncio.to_thread(self._restart_dropped_schedules)
         while await asyncio.to_thread(self._prune):
             pass
 
-    def _broken(self) -> set[str]:
-        """Return the workflows that ended because DBOS could not write its own records, as on a full disk."""
-        pending = workflows(status="PENDING", executor_id=self._store.process.id).keys()
-        before, self._stalled = self._stalled, pending - self._workflows.running.keys()
-        return {*workflows(status="ERROR"), *(before & self._stalled)}
-
-    def _start_again(self, workflow: str) -> None:
-        with self._store.database.writing() as db:
-            self._queues.start(db, *work_of(workflow))
-        DBOS.delete_workflows([workflow])
+    def _resume_broken(self) -> None:
+        """Resume the workflows that stopped because DBOS could not write its own records, as on a full disk."""
+        for workflow in workflows(status="ERROR", name=list(WORKFLOW_NAMES.values())):
+            DBOS.rewind_workflow(workflow)
+        started = iso(time.time() - STALLED_SECONDS)
+        ours = workflows(status="PENDING", executor_id=self._store.process.id, dequeued_before=started)
+        if stalled := [workflow for workflow in ours if workflow not in self._workflows.running]:
+            DBOS.resume_workflows(stalled)
 
     def _prune(self) -> bool:
         """Delete a batch of old workflows and evidence, and return whether there may be more."""

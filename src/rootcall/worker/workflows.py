@@ -7,29 +7,27 @@ sleep. For a long one the workflow queues its successor and ends, so that it hol
 import asyncio
 import contextvars
 import logging
+import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 from dbos import DBOS, StepOptions
 
-from rootcall.app.background import cancel_all
 from rootcall.app.metrics import Metrics
 from rootcall.app.service import Service
-from rootcall.cases.fixes import fix_steps
-from rootcall.cases.limits import before_model_call
-from rootcall.cases.outbox import DeliverySteps
-from rootcall.cases.running import attempt
-from rootcall.cases.steps import CaseSteps
+from rootcall.cases.limits import guarded
+from rootcall.cases.running import attempt, cancel_all
+from rootcall.cases.steps import CaseSteps, steps_of
 from rootcall.store import StoreError
 from rootcall.store.work import Steps, Wait, Work
 from rootcall.worker.queues import MODEL, WORKFLOW_NAMES, Queues, workflows
 
 LONGEST_SLEEP = 5.0  # seconds; a process that is told to stop waits for a sleeping workflow
 MOST_RECOVERIES = 25  # after this many, the work itself is assumed to be crashing its workers
-KEPT_TRIAGES = 8  # cases whose evidence stays in memory while they move to the models' queue
+MOST_KEPT = 16  # pieces of work whose evidence stays in memory from one workflow to the next
+KEPT_SECONDS = 60.0  # past the wait; by then another worker has probably taken the next workflow
 
 log = logging.getLogger("rootcall.work")
 
@@ -53,24 +51,32 @@ class Workflows:
         self.service, self.queues, self._metrics = service, queues, metrics
         self.loop, self._context = asyncio.get_running_loop(), contextvars.copy_context()
         self._tasks: dict[str, asyncio.Task[Wait | None]] = {}
-        self.triaged: dict[str, CaseSteps] = {}
+        self.kept: dict[tuple[str, str], tuple[float, Steps]] = {}
+        """By queue and key, the steps that wait for their next workflow, and until when they are kept."""
         self.stopping = False
-        self.running: dict[str, object] = {}
-        """The workflows that have a thread here."""
+        self.running: dict[str, _Run] = {}
+        """The workflows that have a thread here, each with its latest execution."""
         for work, name in WORKFLOW_NAMES.items():
             DBOS.workflow(name=name, max_recovery_attempts=MOST_RECOVERIES)(self._workflow_of(work))
 
     def steps_of(self, work: Work, key: str) -> Steps:
         if work is Work.SCHEDULE:
             return self.service.supervisor.schedule_steps(key)
-        if work is Work.DELIVERY:
-            return DeliverySteps(self.service.runtime, key, self._metrics.count_delivery)
-        if work is Work.CASE:
-            return CaseSteps(self.service.runtime, key, on_step=self._metrics.time_step)
-        return fix_steps(self.service.runtime, key)
+        return steps_of(self.service.runtime, work, key, self._metrics)
+
+    def keep(self, queue: str, key: str, steps: Steps, seconds: float) -> None:
+        """Hold steps for their next workflow, so that it need not load the case's evidence again."""
+        self.kept[queue, key] = time.monotonic() + seconds + KEPT_SECONDS, steps
+        for oldest in list(self.kept)[:-MOST_KEPT]:
+            self.kept.pop(oldest, None)
+
+    def drop_unclaimed(self) -> None:
+        for place, (until, _) in list(self.kept.items()):
+            if until < time.monotonic():
+                self.kept.pop(place, None)
 
     async def interrupt_lost(self) -> None:
-        """Cancel the steps whose workflows were cancelled, or were given to another worker."""
+        """Cancel the steps whose workflows were given to another worker."""
         if tasks := dict(self._tasks):
             ours = await asyncio.to_thread(self._ours, *tasks)
             for workflow in tasks.keys() - ours:
@@ -85,12 +91,12 @@ class Workflows:
 
     def _workflow_of(self, work: Work) -> Callable[[str, str], None]:
         def workflow(key: str, queue: str) -> None:
-            name, token = str(DBOS.workflow_id), object()
-            self.running[name] = token
+            name = str(DBOS.workflow_id)
+            run = self.running[name] = _Run(self, name, work, key, queue)
             try:
-                _Run(self, name, work, key, queue).run()
+                run.run()
             finally:
-                if self.running.get(name) is token:
+                if self.running.get(name) is run:
                     del self.running[name]
                 self.loop.call_soon_threadsafe(self.loop.call_later, 0.02, self.queues.wake, queue)
 
@@ -100,18 +106,13 @@ class Workflows:
     def _ours(self, *names: str) -> set[str]:
         return set(workflows(workflow_ids=list(names), status="PENDING", executor_id=self.service.store.process.id))
 
-    def _require_ours(self, workflow: str) -> None:
-        if not self._ours(workflow):
-            raise asyncio.CancelledError
-
     async def perform(self, workflow: str, work: Steps, number: int) -> Wait | None:
         if stale := self._tasks.get(workflow):  # this worker was presumed dead, then got its own work back
             await cancel_all([stale])
         if self.stopping:
             raise asyncio.CancelledError
-        context, step = self._context.copy(), work.steps[number]
-        context.run(before_model_call.set, partial(self._require_ours, workflow))
-        task = self._tasks[workflow] = asyncio.create_task(attempt(work, step), context=context)
+        step = attempt(work, work.steps[number])
+        task = self._tasks[workflow] = self._context.copy().run(guarded, step, lambda: bool(self._ours(workflow)))
         try:
             return await task
         finally:
@@ -124,7 +125,7 @@ class _Run:
 
     def __init__(self, owner: Workflows, workflow: str, work: Work, key: str, queue: str) -> None:
         self._owner, self._workflow, self._work, self._key, self._queue = owner, workflow, work, key, queue
-        self._steps: Steps | None = owner.triaged.pop(key, None) if queue == MODEL else None
+        self._steps: Steps | None = owner.kept.pop((queue, key), (0.0, None))[1]
 
     def run(self) -> None:
         for number, step in enumerate(self._current().steps):
@@ -136,9 +137,13 @@ class _Run:
                 DBOS.sleep(wait.seconds)
 
     def _step(self, name: str, function: Callable[[Any], Any], argument: Any) -> Any:
-        if self._owner.stopping:
-            raise _Interrupted
+        self._require_latest()
         return DBOS.run_step(_RETRY_STORE_ERRORS | {"name": name}, function, argument)
+
+    def _require_latest(self) -> None:
+        """End this execution if the process is stopping, or if it was presumed dead and has begun the workflow anew."""
+        if self._owner.stopping or self._owner.running.get(self._workflow) is not self:
+            raise _Interrupted
 
     def _current(self) -> Steps:
         self._steps = self._steps or self._owner.steps_of(self._work, self._key)
@@ -148,8 +153,7 @@ class _Run:
 
     def _call(self, number: int) -> dict[str, Any] | None:
         owner = self._owner
-        if owner.stopping:
-            raise _Interrupted
+        self._require_latest()
         try:
             if self._steps is None:  # the store failed: repeat no costly work until its result can be stored
                 owner.service.store.check_writable()
@@ -164,9 +168,7 @@ class _Run:
         return asdict(wait) if wait else None
 
     def _queue_successor(self, wait: Wait) -> None:
-        kept = self._owner.triaged
-        if wait.for_model and isinstance(self._steps, CaseSteps):
-            kept[self._key] = self._steps
-            for oldest in list(kept)[:-KEPT_TRIAGES]:
-                kept.pop(oldest, None)
-        self._owner.queues.resume_later(self._work, self._key, self._queue, wait)
+        queue = MODEL if wait.for_model else self._queue
+        if self._steps and not wait.for_others:
+            self._owner.keep(queue, self._key, self._steps, wait.seconds)
+        self._owner.queues.resume_later(self._work, self._key, queue, wait)

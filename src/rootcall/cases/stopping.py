@@ -20,10 +20,8 @@ def stop_answer(access_control: AccessControl, caller: Caller, case: str, questi
         raise AbsentError(f"case {record.id} has no such question")
     if question not in (waiting := [known.id for known in asked if known.answer is None]):
         return
-    # Questions are answered in order, once the investigation is over. Any other has no work to interrupt.
+    # Questions are answered in order, once the investigation is over. Any other has asked for no approval.
     has_begun = record.next_step is None and question == waiting[0]
-    if has_begun:
-        runner.cancel(Work.CASE, record.id)
     with database.writing() as db:
         give_answer(db, question, Answer(case=record.id, text="", incomplete=f"{caller.name} stopped it"))
         audit(db, caller.name, "case.answer_stopped", record.id, question=question)

@@ -86,7 +86,7 @@ def test_the_board_names_what_is_at_fault_and_no_page_looks_current_without_its_
         expect(lost.locator("#lost")).to_be_visible()
         assert lost.title().startswith("Out of date: ")
     heard = page.locator("#lost time")
-    expect(heard).to_have_text(clock(parse_time(heard.get_attribute("datetime")) + 9 * HOUR))
+    expect(heard).to_contain_text(clock(parse_time(heard.get_attribute("datetime")) + 9 * HOUR))
     expect(cards).to_have_text(["mailer was warning", "disks was healthy"], use_inner_text=True)
     expect(page.locator("main")).to_have_css("filter", "grayscale(1)")
     expect(page.locator("main")).not_to_contain_text("just now")

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
-from typing import Any
 
-from rootcall.app.instances import parts_of
+from rootcall.app.connecting import WITH_LOGS, has_any
+from rootcall.app.loading import Settings
 from rootcall.app.mapping import read_system
 from rootcall.cases.runtime import Runtime
 from rootcall.core.entities import Relation
@@ -18,45 +18,46 @@ from rootcall.core.units import listed, plural
 from rootcall.core.values import validated
 from rootcall.packs.prometheus.coverage import Coverage, Recognised, coverage_of
 from rootcall.packs.prometheus.feed import Survey, survey
-from rootcall.packs.prometheus.settings import Settings
+from rootcall.packs.prometheus.settings import Settings as PrometheusSettings
 from rootcall.plugin import Reader, Scope, Telemetry
 from rootcall.technologies import Layer, Technology, in_use
 
 FREE_TO_READ = ("prometheus", "kubernetes", "files")  # other sources may charge for each query
-WITH_LOGS = ("files", "kubernetes", "loki", "opensearch", "cloudwatch", "datadog")
 TIMEOUT_SECONDS = 30.0
 MOST_NAMES = 8
 MOST_SIGNALS = 4  # that are named of those that one technology lacks
 
 
-async def coverage_notes(
-    runtime: Runtime, settings: Mapping[str, Mapping[str, Any]], window: Window, *, has_prometheus: bool
-) -> list[tuple[str, str]]:
-    """Return headings with their lines, from one read of the runtime's packs. `settings` has each working pack's."""
-    packs = [pack for pack in runtime.packs if pack.name in FREE_TO_READ]
-    if not packs:
+async def coverage_notes(runtime: Runtime, settings: Settings, window: Window) -> list[tuple[str, str]]:
+    """Return headings with their lines, from one read of those of the runtime's packs that are free to read."""
+    if not (packs := [pack for pack in runtime.packs if pack.name in FREE_TO_READ]):
         return []
-    own = validated(Settings, settings["prometheus"], "packs.prometheus") if "prometheus" in settings else None
+    try:
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            return (await read_coverage(replace(runtime, packs=packs), settings, window, pod_logs=False))[1]
+    except TimeoutError:
+        return [("coverage", f"not read within {span(TIMEOUT_SECONDS)}; `rootcall map` waits for as long as it takes")]
+
+
+async def read_coverage(
+    runtime: Runtime, settings: Settings, window: Window, *, pod_logs: bool
+) -> tuple[System, list[tuple[str, str]]]:
+    """Read the runtime's packs once, and return the map and its notes. `settings` has every configured pack's."""
     technologies, surveys = in_use().technologies, list[Survey]()
 
-    async def keeping_survey(given: Settings, scope: Scope, read: Reader) -> Telemetry:
+    async def keeping_survey(scope: Scope, read: Reader) -> Telemetry:
+        given = validated(PrometheusSettings, settings["prometheus"], "packs.prometheus")
         if not isinstance(seen := await survey(given, technologies, scope, read), Survey):
             return seen
         surveys.append(seen)
         return seen.telemetry
 
-    packs = [
-        replace(pack, feed=partial(keeping_survey, own)) if own and pack.name == "prometheus" else pack
-        for pack in packs
-    ]
-    try:
-        async with asyncio.timeout(TIMEOUT_SECONDS):
-            system = await read_system(replace(runtime, packs=packs), window, pod_logs=False)
-    except TimeoutError:
-        return [("coverage", f"not read within {span(TIMEOUT_SECONDS)}; `rootcall map` waits for as long as it takes")]
-    has_logs = any(parts_of(name)[0] in WITH_LOGS for name in settings)
-    found = _Found(system, coverage_of(surveys[0]) if surveys else None, technologies, has_prometheus, has_logs)
-    return [
+    packs = [replace(pack, feed=keeping_survey) if pack.name == "prometheus" else pack for pack in runtime.packs]
+    system = await read_system(replace(runtime, packs=packs), window, pod_logs=pod_logs)
+    metrics = await asyncio.to_thread(coverage_of, surveys[0]) if surveys else None
+    has_logs = has_any(settings, WITH_LOGS) or any("logs" in entity.seen_in for entity in system.entities)
+    found = _Found(system, metrics, technologies, has_any(settings, ["prometheus"]), has_logs)
+    return system, [
         *(("recognised", line) for line in found.recognised()),
         *(("lacks", line) for line in found.lacking()),
         *found.unknown(),

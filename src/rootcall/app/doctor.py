@@ -1,7 +1,7 @@
 """Tries each connection, and says how to fix those that fail."""
 
 import asyncio
-from collections.abc import Awaitable, Iterator, Mapping
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -63,14 +63,11 @@ async def _run_probes(options: Options, config: Config, more: list[Pack], end: s
 
     async def of_pack(pack: Pack) -> str:
         """Probe a pack. A plugin's feed and checks are run too, since rootcall's own tests do not cover them."""
-        failures = await add_tools(runtime, pack)
-        reached = await pack.probe() if pack.probe and not failures else ""
-        if (pack.feed or pack.checks) and not built_in(pack.name):
-            failures += (await feeding(await opened_case(runtime, "doctor", None), pack))[1]
-        if failures:
+        reached = await probe_pack(runtime, pack)
+        is_plugin_source = (pack.feed or pack.checks) and not built_in(pack.name)
+        if is_plugin_source and (failures := (await feeding(await opened_case(runtime, "doctor", None), pack))[1]):
             raise BackendError("; ".join(failures))
-        count = sum(tool.pack == pack.name for tool in toolbox.tools.values())
-        return str(reached or (plural(count, "tool") if count else "loaded; it has no probe"))
+        return reached
 
     async def of_model(model: HostedModel) -> str:
         try:
@@ -81,12 +78,11 @@ async def _run_probes(options: Options, config: Config, more: list[Pack], end: s
     tried = [("store", of_store()), *((pack.name, of_pack(pack)) for pack in packs if _has_more_to_try(pack))]
     tried += [("model", of_model(model)) for model in (*models, *summarisers)]
     try:
-        probes = list(await asyncio.gather(*(_run_probe(name, work) for name, work in tried)))
+        probes = list(await asyncio.gather(*(run_probe(name, work, PROBE_SECONDS) for name, work in tried)))
         failed = {probe.name for probe in probes if not probe.ok} | {pack.name for pack in packs if pack.problems}
         working = replace(runtime, packs=[pack for pack in packs if pack.name not in failed], topology=_calls(config))
-        usable = {name: given for name, given in settings.items() if name not in failed}
         window = await window_of(working, replace(options, logs=()) if "files" in failed else options, None, end)
-        notes = await coverage_notes(working, usable, window, has_prometheus="prometheus" in settings)
+        notes = await coverage_notes(working, settings, window)
     finally:
         runtime.store.close()
         await asyncio.gather(*(pack.close() for pack in packs if pack.close))
@@ -131,10 +127,19 @@ def _has_more_to_try(pack: Pack) -> bool:
     return not pack.problems or bool(pack.tools or pack.discover or pack.probe)
 
 
-async def _run_probe(name: str, work: Awaitable[str]) -> Probe:
+async def probe_pack(runtime: Runtime, pack: Pack, known_problems: Sequence[str] = ()) -> str:
+    """Return what a pack reached, or raise `BackendError`."""
+    if failures := [*known_problems, *await add_tools(runtime, pack)]:
+        raise BackendError("; ".join(failures))
+    reached = await pack.probe() if pack.probe else ""
+    count = sum(tool.pack == pack.name for tool in runtime.toolbox.tools.values())
+    return str(reached or (plural(count, "tool") if count else "loaded; it has no probe"))
+
+
+async def run_probe(name: str, work: Awaitable[str], seconds: float) -> Probe:
     try:
-        return Probe(name, True, await asyncio.wait_for(work, PROBE_SECONDS))
+        return Probe(name, True, await asyncio.wait_for(work, seconds))
     except TimeoutError:
-        return Probe(name, False, f"it did not answer within {span(PROBE_SECONDS)}")
+        return Probe(name, False, f"it did not answer within {span(seconds)}")
     except Exception as error:  # noqa: BLE001 - one probe's bug must not hide the others' results
         return Probe(name, False, described(error))

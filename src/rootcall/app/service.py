@@ -7,10 +7,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from rootcall.app.config import Config, load_config
+from rootcall.app.health import Health
 from rootcall.app.loading import load_pack
 from rootcall.app.server_settings import ServerSettings
 from rootcall.app.watching import server_supervisor
-from rootcall.app.wiring import Options, open_runtime
+from rootcall.app.wiring import Options, open_runtime, pack_settings
 from rootcall.cases.authorisation import AccessControl, Authoriser
 from rootcall.cases.inbox import StoredInbox
 from rootcall.cases.runtime import Runtime
@@ -28,7 +29,7 @@ class Service:
     inbox: StoredInbox
     sources: Sequence[Source]
     supervisor: Supervisor
-    options: Options
+    health: Health
 
     @property
     def settings(self) -> ServerSettings:
@@ -63,7 +64,11 @@ async def open_service(options: Options) -> AsyncIterator[Service]:
         if twice := next((path for path in paths if paths.count(path) > 1), None):
             raise InputError(f"two sources answer at {twice}; rename one")
         inbox = StoredInbox(AccessControl(runtime, authoriser), config.routes)
-        yield Service(config, inbox, sources, server_supervisor(config, inbox), options)
+        health = Health(runtime, pack_settings(config, options))
+        try:
+            yield Service(config, inbox, sources, server_supervisor(config, inbox), health)
+        finally:
+            await health.close()
 
 
 def path_of(source: Source) -> str:

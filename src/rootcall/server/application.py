@@ -30,6 +30,7 @@ from rootcall.server import (
     proposal_routes,
     review_routes,
     source_routes,
+    system,
     watching,
 )
 from rootcall.server.dependencies import AppState, Problem
@@ -78,9 +79,8 @@ def application(app_state: AppState, metrics: Metrics, *, all_routes: bool = Tru
         app.include_router(change_routes.router)
         for module in (pages, list_pages, case_pages, evidence_pages):
             app.include_router(module.router)
-        app.include_router(watching.page)
-        app.include_router(review_routes.router)
-        app.include_router(review_routes.page)
+        for router in (watching.page, review_routes.router, review_routes.page, system.router, system.page):
+            app.include_router(router)
         app.router.routes.append(Route("/mcp", McpRoute()))
     for kind in (RootcallError, ClientDisconnect, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _error_response)

@@ -39,6 +39,7 @@ _TIME_FORMATS = {
     "clock": "{0:%H:%M:%S}",
     "minute": "{0:%H:%M}",
     "day": "{0.day} {0:%b}",
+    "date": "{0.day} {0:%b %Y}",
     "full": "{0.day} {0:%b %Y, %H:%M:%S}",
 }
 
@@ -68,7 +69,7 @@ def ago(then: float) -> str:
 
 def with_code(text: str) -> Markup:
     """Return one of rootcall's own messages, with what it has in backticks as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def sentence(text: str) -> Markup:
@@ -101,6 +102,7 @@ def _templates() -> Environment:
         "asset": lambda name: f"/static/{name}?v={hashlib.sha256(_assets()[name]).hexdigest()[:8]}",
         "may": lambda *what: _visitor.get().may(*what),
         "may_handle": lambda *what: _visitor.get().may_handle(*what),
+        "health": lambda: _visitor.get().health,
         "opens": lambda *what: _visitor.get().opens(*what),
         "wording": wording,
         "chart_size": (html.WIDTH, html.HEIGHT),

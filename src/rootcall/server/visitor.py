@@ -1,5 +1,6 @@
 """What the reader of a page may do and open, so that the page offers nothing that would be refused."""
 
+from rootcall.app.health import Health
 from rootcall.app.service import Service
 from rootcall.core.access import Caller, RefusedError
 from rootcall.core.remedy import Proposal
@@ -9,12 +10,17 @@ from rootcall.store import CaseRecord
 
 
 class Visitor:
-    """Answers for one page. All but `may` read the store, and so block."""
+    """Answers for one page. `opens` and `may_handle` read the store, and so block."""
 
     def __init__(self, service: Service, caller: Caller | None) -> None:
         self._service, self._caller = service, caller
         self._cases: dict[str, CaseRecord | None] = {}
         self._evidence: dict[str, set[str]] = {}
+
+    @property
+    def health(self) -> Health | None:
+        """The server's connections, if the visitor may know of them."""
+        return self._service.health if self.may("system.read") else None
 
     def may(self, action: str, namespace: str | None = None) -> bool:
         return self._caller is not None and not self._service.access_control.refusal(self._caller, action, namespace)

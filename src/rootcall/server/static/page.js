@@ -116,7 +116,8 @@ const FORMATS = {
   clock: (at) => `${at.hour}:${at.minute}:${at.second}`,
   minute: (at) => `${at.hour}:${at.minute}`,
   day: (at) => `${Number(at.day)} ${MONTHS[at.month - 1]}`,
-  full: (at) => `${FORMATS.day(at)} ${at.year}, ${FORMATS.clock(at)}`,
+  date: (at) => `${FORMATS.day(at)} ${at.year}`,
+  full: (at) => `${FORMATS.date(at)}, ${FORMATS.clock(at)}`,
 };
 const ownZone = Intl.DateTimeFormat().resolvedOptions().timeZone ?? "UTC";
 

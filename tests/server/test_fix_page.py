@@ -9,7 +9,7 @@ from tests.support.browser import browser_page, looks_right, press
 
 
 def test_a_fix_is_tried_halted_proposed_again_verified_and_undone_by_keyboard(served, stack, tmp_path):
-    size, verify = tmp_path / "size", {"wait": 0, "interval": 0.5, "timeout": 5}
+    size, verify = tmp_path / "size", {"wait": 0, "interval": 0.1, "timeout": 0.1}
     server = served(pool.configured(size) | {"remedy": {"verify": verify}})
     page = stack.enter_context(browser_page(timezone_id="Asia/Kolkata"))
     case = server.finished(server.alert("CheckoutSlow", service="checkout", namespace="shop"))["id"]
@@ -35,12 +35,13 @@ def test_a_fix_is_tried_halted_proposed_again_verified_and_undone_by_keyboard(se
     press(page, "Approve and apply")
     state = server.when(case, lambda found: (found["proposals"][1]["verification"] or {}).get("latest"))["proposals"][1]
     page.evaluate("refresh()")
-    expect(page.locator(".verifying")).to_contain_text("not yet 40 requests are waiting for a connection.")
-    expect(page.locator(".verifying")).to_contain_text("0 of 3 good readings in a row")
+    expect(page.locator(".verifying")).to_contain_text("good No request is waiting for a connection.")
+    expect(page.locator(".verifying")).to_contain_text("1 of 3 good readings in a row")
     deadline = parse_time(state["verification"]["deadline"])
-    assert deadline == pytest.approx(parse_time(state["started"]) + 5)
+    assert deadline == pytest.approx(parse_time(state["started"]) + 0.1, abs=0.001)
     expect(page.locator(".verifying")).to_contain_text(f"{clock(deadline + 5.5 * HOUR)} GMT+5:30")
     looks_right(page, "fix-verifying")
+    size.with_name("relapse").touch()
 
     expect(page.locator(".proposal h2")).to_have_text(["Fix applied", "Proposed undo needs approval"])
     expect(page.locator(".fix .verdict h3")).to_have_text("Not recovered")

@@ -1,5 +1,9 @@
-"""A plugin for a server to load: checkout's pool is full, and the fix on offer does not help."""
+"""A plugin for a server to load: checkout's pool is full, and the fix on offer helps only at first.
 
+The second reading after the fix waits until a file named `relapse` lies beside the one with the pool's size.
+"""
+
+import asyncio
 from pathlib import Path
 
 from rootcall.core.values import Strict
@@ -33,9 +37,10 @@ class Size(Strict):
 
 class Resize(Action[Size]):
     name, description, parameters = "pool.resize", "Resize the pool.", Size
+    cures = False
 
     def __init__(self, file):
-        self.file = file
+        self.file, self.readings = file, 0
 
     async def plan(self, parameters):
         was = int(self.file.read_text())
@@ -60,6 +65,11 @@ class Resize(Action[Size]):
         return self.file.read_text() == str(order.parameters.size)
 
     async def sample(self, order):
+        self.readings += bool(await self.took_effect(order))
+        if self.readings == 1:
+            return Sample(True, "No request is waiting for a connection.")
+        while self.readings and not self.file.with_name("relapse").exists():  # noqa: ASYNC110 - another process writes it
+            await asyncio.sleep(0.05)
         return Sample(False, "40 requests are waiting for a connection.")
 
 

@@ -7,7 +7,7 @@ from rootcall.app.instances import parts_of
 from rootcall.cases.runtime import Runtime
 from rootcall.core.values import Frozen
 
-WITH_METRICS = ("prometheus", "cloudwatch", "datadog")
+WITH_METRICS = ("prometheus", "cloudwatch", "datadog", "bundle")
 WITH_LOGS = ("files", "kubernetes", "loki", "opensearch", "elasticsearch", "cloudwatch", "datadog")
 WITH_TRACES = ("jaeger", "tempo", "datadog")
 

@@ -184,7 +184,13 @@ def _fixes(service: Service, caller: Caller, latest: Proposal) -> dict[str, Any]
     with reading(service.store.database) as repository:
         entries, halted_by = repository.of_case(latest.case), repository.halted_by()
     shown = [entry for entry in reversed(entries) if entry.proposal.id == latest.id or visible(entry.proposal, caller)]
-    return {"proposals": tuple(ProposalView.of(entry, service) for entry in shown), "halted_by": halted_by}
+    return {"proposals": tuple(ProposalView.of(_as_of_now(entry), service) for entry in shown), "halted_by": halted_by}
+
+
+def _as_of_now(entry: StoredProposal) -> StoredProposal:
+    """Return a proposal as expired once its time is up, even if no worker has stored that yet."""
+    is_over = entry.proposal.status is ProposalStatus.PENDING and time.time() >= entry.proposal.expires
+    return entry.having(status=ProposalStatus.EXPIRED) if is_over else entry
 
 
 def _alerts(service: Service, record: CaseRecord) -> Alerts:

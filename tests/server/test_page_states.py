@@ -1,0 +1,95 @@
+"""States that are slow to reach for real, put straight into the store."""
+
+import re
+import time
+from html import unescape
+
+import httpx2
+import pytest
+
+import rootcall
+from rootcall.app.metrics import Metrics
+from rootcall.app.service import open_service
+from rootcall.app.wiring import Options
+from rootcall.core.remedy import Progress, ProposalStatus, Verdict
+from rootcall.server.application import application
+from rootcall.server.dependencies import AppState
+from rootcall.store import Store, StoreError
+from rootcall.store.proposals import Checking, writing
+from tests.support import pool
+from tests.support.served import TOKEN
+
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
+
+
+@pytest.fixture
+async def site(tmp_path, monkeypatch):
+    """A client of a server in this process, with its `store` and a `report` whose fix is pending."""
+    monkeypatch.setenv("ROOTCALL_TOKEN", TOKEN)
+    config = pool.configured(tmp_path / "size")
+    report = await rootcall.investigate_async(text="checkout is slow", config=config, no_model=True)
+    async with open_service(Options(config=config)) as service:
+        app = application(AppState(service), Metrics(service.store))
+        transport = httpx2.ASGITransport(app, raise_app_exceptions=False)
+        headers = {"Authorization": f"Bearer {TOKEN}", "Accept": "text/html"}
+        async with httpx2.AsyncClient(transport=transport, base_url="http://rootcall", headers=headers) as client:
+            client.store, client.report = service.store, report
+            yield client
+
+
+def words(html):
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", html)).split())
+
+
+async def test_each_way_that_a_fix_can_stand_is_told_as_it_is(site):
+    now, proposal = time.time(), site.report.proposal
+    ran = {"decided_by": "(policy)", "decided": now - 900, "started": now - 900}
+
+    def verdict(outcome, reason):
+        about = {"proposal": proposal.id, "action": proposal.action, "target": proposal.target, "time": now}
+        return {"result": reason, "verdict": Verdict(**about, outcome=outcome, reason=reason)}
+
+    opened = Progress(stage="open", text="Pull request #7 is open.", url="https://git.example/7")
+    good = Checking(due=now + 5, good=2, latest="None is waiting.", taken=now)
+    bad = Checking(due=now + 5, latest="40 are waiting.", taken=now)
+    states = [
+        ("pending", {"expires": now - 1}, ["Fix expired", "Propose again"], ["Approve and apply", "Dry run"]),
+        ("withdrawn", {"result": "the trouble has ended"}, ["It was withdrawn: the trouble has ended."], ["Approv"]),
+        ("executing", ran, ["Fix running", "by policy"], ["Applied", "Propose again"]),
+        (
+            "waiting",
+            ran | {"progress": opened, "follow_until": now + 9e4},
+            ["#7 is open", "followed until"],
+            ["Applied"],
+        ),
+        ("applied", ran | {"started": now}, ["None has been taken yet", "Deadline"], ["stalled"]),
+        ("applied", ran | {"checking": good}, ["2 of 3 good readings", "good None is waiting."], ["Recovered"]),
+        ("applied", ran | {"checking": bad}, ["0 of 3 good readings", "not yet 40 are waiting."], ["Not recovered"]),
+        ("applied", ran, ["Verification has stalled"], ["Checking that it worked"]),
+        ("refused", ran | verdict("not_recovered", "It had changed."), ["Nothing was changed"], ["Not recovered"]),
+        ("failed", ran | verdict("not_recovered", "It stopped."), ["It failed It stopped."], ["Applied"]),
+        ("unknown", ran | verdict("unknown", "It did not finish."), ["may or may not have taken effect"], ["Applied"]),
+    ]
+    with writing(site.store.database) as repository:
+        entry = repository.by_id(proposal.id)
+    for status, fields, said, unsaid in states:
+        with writing(site.store.database) as repository:
+            repository.save(entry.having(status=ProposalStatus(status), **fields), "test", status)
+        page = (await site.get(f"/cases/{proposal.case}")).text
+        card = words(re.search(r'<section id="proposal-.*?</section>', page, re.DOTALL)[0])
+        assert [phrase for phrase in (*said, *unsaid) if phrase in card] == said, card
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "said"),
+    [(StoreError("db.internal is down"), 503, "The store is not available"), (KeyError("db.internal"), 500, "a bug")],
+)
+async def test_an_outage_or_a_bug_keeps_the_navigation_and_gives_nothing_away(site, monkeypatch, error, status, said):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(Store, "find", fail)
+    reply = await site.get(f"/cases/{site.report.case}")
+    assert (reply.status_code, said in words(reply.text), "db.internal" in reply.text) == (status, True, False)
+    assert 'href="/watch"' in reply.text and "Try again" in reply.text
+    assert "default-src 'none'" in reply.headers["content-security-policy"]

@@ -29,6 +29,7 @@ from rootcall.plugin import Result
 from rootcall.remedy.disposition import disposition_of
 from rootcall.triage.charts import charts_for
 from rootcall.triage.engine import Triage, tie_of
+from rootcall.triage.incident_map import redrawn
 from rootcall.triage.inputs import TriageInput
 
 ROLE = "investigator"
@@ -71,6 +72,7 @@ async def run_triage(case: Case) -> Triaged:
         window=case.opened.window,
         onset=found.onset,
         path=found.path,
+        map=found.map(),
         impact=() if diagnosis.outcome is Outcome.NO_INCIDENT else found.impact(),
         changes=found.changes,
         charts=charts_for(_charted(diagnosis), cited_facts(diagnosis), inputs),
@@ -96,11 +98,13 @@ async def consult_model(case: Case, first: Triaged) -> Report:
     if diagnosis.author == "model":
         diagnosis = await with_commits(case, first.inputs, diagnosis, first.report.onset)
         await advise(case, diagnosis)
+    drawn = first.report.map
     changes = {
         "diagnosis": diagnosis,
         "incomplete": incomplete,
         "disposition": disposition_of(diagnosis),
         "path": first.report.path if diagnosis.component == ours.component else (),
+        "map": drawn and (redrawn(drawn, diagnosis) if diagnosis.author == "model" else drawn),
         "impact": () if diagnosis.outcome is Outcome.NO_INCIDENT else first.summary.impact,
         "charts": charts_for(_charted(diagnosis), cited_facts(ours), first.inputs),
         "passages": await passages_of(case),

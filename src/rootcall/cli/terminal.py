@@ -16,6 +16,7 @@ from rootcall.core.remedy import Proposal
 from rootcall.core.report import Answer, Report
 from rootcall.core.units import listed
 from rootcall.render import wording
+from rootcall.render.timeline import opening_sections
 
 WIDEST = 110
 COLOURS = {Outcome.CAUSE_FOUND: "red", Outcome.INCONCLUSIVE: "yellow", Outcome.NO_INCIDENT: "green"}
@@ -79,16 +80,21 @@ def print_report(report: Report, form: str) -> None:
 
 
 def _report(report: Report) -> Iterable[RenderableType]:
-    colour = COLOURS[report.diagnosis.outcome]
+    correction = wording.correction(report)
+    colour = "yellow" if correction else COLOURS[report.diagnosis.outcome]
     yield text(wording.signal_line(report), "dim")
     yield ""
     yield text(wording.headline(report), f"bold {colour}")
+    if correction:
+        yield text(correction, colour)
     yield text(wording.summary(report))
     if report.path:
         cause, *rest = report.path
         yield Text.assemble(text(cause, colour), *(Text.assemble((" → ", "dim"), text(name)) for name in rest))
+    yield from (text(line, "dim") for line in wording.map_lines(report))
     if caveat := wording.caveat(report):
         yield text(caveat, "yellow")
+    yield from section_parts(opening_sections(report))
     if report.diagnosis.facts:
         yield Text("\nEvidence", "bold")
         yield _facts(report.diagnosis.facts, report)

@@ -1,12 +1,14 @@
 """What we conclude: facts that cite evidence, kept apart from guesses."""
 
+import math
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from rootcall.core.signal import Subject
 from rootcall.core.times import Moment
+from rootcall.core.units import Unit
 from rootcall.core.values import Frozen
 
 CAUSES = {
@@ -98,9 +100,29 @@ class Citation(Frozen):
     quote: str
 
 
+_Number = Annotated[float | None, AfterValidator(lambda value: value if math.isfinite(value or 0.0) else None)]
+
+
+class Figures(Frozen):
+    """The numbers and times that a fact gives for a series. Its chart and its evidence mark these, and no others."""
+
+    unit: Unit = Unit.NONE
+    usual: _Number = None
+    level: _Number = None
+    """What it reached."""
+    latest: _Number = None
+    since: Moment | None = None
+    until: Moment | None = None
+    threshold: _Number = None
+    limit: _Number = None
+    """The value at which it runs out."""
+
+
 class Fact(Frozen):
     text: str
     citations: tuple[Citation, ...]
+    figures: Figures | None = Field(None, exclude_if=lambda figures: figures is None)
+    """For a fact whose first citation is a series."""
 
 
 class ActionCall(Frozen):

@@ -30,6 +30,8 @@ class Entity(Frozen):
     """The software that it is, in lower case, such as `redis` or `postgres`. Errors often name only that."""
     checked: bool = False
     """Whether its state was looked at, so that having no finding says something."""
+    evidence: Citation | None = None
+    """Where its state can be seen."""
 
 
 class Edge(Frozen):

@@ -111,14 +111,15 @@ def lines_of(data: Data) -> Iterator[str]:
     elif isinstance(data, str):
         yield from data.splitlines()
     elif isinstance(data, list):
-        yield from (_inline(item) for item in data)
+        yield from (inline(item) for item in data)
     elif isinstance(data, dict):
         for key, value in data.items():
             nested = isinstance(value, list) and value and isinstance(value[0], dict | list)
-            yield from (f"{key}: {_inline(item)}" for item in (value if nested else [value]))
+            yield from (f"{key}: {inline(item)}" for item in (value if nested else [value]))
     elif data is not None:
-        yield _inline(data)
+        yield inline(data)
 
 
-def _inline(value: Any) -> str:
+def inline(value: Any) -> str:
+    """Return a value as a line of evidence has it, and so as a fact quotes it."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))

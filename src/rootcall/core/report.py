@@ -4,9 +4,10 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from rootcall.core.advice import Passage
-from rootcall.core.diagnosis import Change, Diagnosis, Fact, Suspect
+from rootcall.core.diagnosis import Change, Diagnosis, Fact, Figures, Suspect, cited_facts
 from rootcall.core.evidence import Status
 from rootcall.core.feedback import Feedback
+from rootcall.core.incident_map import IncidentMap
 from rootcall.core.remedy import Escalation, Proposal, Verdict
 from rootcall.core.signal import Signal
 from rootcall.core.times import Moment, Window
@@ -60,6 +61,8 @@ class Chart(Frozen):
     start: Moment
     end: Moment
     values: tuple[float | None, ...]
+    """Evenly spaced from `start` to `end`. Each is a sample that occurred, and None is a gap."""
+    figures: Figures | None = None
 
 
 class Impact(Frozen):
@@ -102,6 +105,8 @@ class InputFile(Frozen):
 
 class Report(Frozen):
     case: str
+    feedback: Feedback | None = None
+    """A person's confirmation or correction. A correction leads every rendering of the report."""
     diagnosis: Diagnosis
     suspects: tuple[Suspect, ...] = ()
     disposition: Disposition = Disposition.NONE
@@ -117,6 +122,7 @@ class Report(Frozen):
     onset: Moment | None = None
     path: tuple[str, ...] = ()
     """The components from the cause to the symptom."""
+    map: IncidentMap | None = None
     impact: tuple[Impact, ...] = ()
     """Empty where requests cannot be counted."""
     changes: tuple[Change, ...] = ()
@@ -133,8 +139,22 @@ class Report(Frozen):
     """Why `result` is a fallback that code filled in from the diagnosis."""
     duration: float = 0.0
     files: tuple[InputFile, ...] = ()
-    feedback: Feedback | None = None
-    """A person's confirmation or correction. A correction leads every rendering of the report."""
+
+
+def facts_in(report: Report) -> tuple[Fact, ...]:
+    """Return every fact that a report shows, once."""
+    verdict, nodes = report.verdict, report.map.nodes if report.map else ()
+    return tuple(
+        dict.fromkeys(
+            [
+                *cited_facts(report.diagnosis),
+                *(impact.fact for impact in report.impact),
+                *((*verdict.before, *verdict.after) if verdict else ()),
+                *(change.observation for change in report.changes),
+                *(node.fact for node in nodes),
+            ]
+        )
+    )
 
 
 class Answer(Frozen):

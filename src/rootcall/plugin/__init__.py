@@ -6,7 +6,7 @@ The names in `__all__` are public, and the submodules are not. What packs share 
 
 from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.core.alerts import Alert, AlertGroup
-from rootcall.core.diagnosis import ActionCall, Change, ChangeKind, Citation, Fact, Finding, Role, Severity
+from rootcall.core.diagnosis import ActionCall, Change, ChangeKind, Citation, Fact, Figures, Finding, Role, Severity
 from rootcall.core.entities import Edge, Entity, Relation
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.evidence import Evidence, Status
@@ -65,6 +65,7 @@ __all__ = [
     "Fact",
     "Feed",
     "FieldChange",
+    "Figures",
     "FileEdit",
     "Finding",
     "FollowUp",

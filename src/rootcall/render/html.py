@@ -1,80 +1,69 @@
-"""A report as one page that needs nothing else: no script, no font, no request."""
+"""A report as HTML: one page that needs nothing else, and the templates that it shares with the server's pages."""
 
 import json
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable
+from functools import cache
 from importlib.resources import files
-from itertools import groupby
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from rootcall.core.diagnosis import Fact, cited_facts
-from rootcall.core.report import Chart, Report
-from rootcall.core.times import clock
-from rootcall.core.units import quantity
-from rootcall.render import wording
+from rootcall.core.diagnosis import Fact
+from rootcall.core.report import Report, facts_in
+from rootcall.core.times import exact_iso, iso
+from rootcall.core.units import plural, shortened
+from rootcall.render import charts, maps, markup, timeline, wording
 
-WIDTH, HEIGHT = 600, 80
-
-
-@dataclass(frozen=True)
-class Drawing:
-    title: str
-    line: str
-    area: str
-    onset: float | None
-    low: str
-    high: str
-    start: str
-    end: str
+MOST_CHARTS = 40  # on one page; the facts after these have their charts with their evidence
 
 
-def drawing(chart: Chart, onset: float | None) -> Drawing:
-    low, high = wording.bounds(chart.values)
-    pitch = WIDTH / max(len(chart.values) - 1, 1)
-    line, area = [], []
-    for present, group in groupby(enumerate(chart.values), key=lambda pair: pair[1] is not None):
-        points = [
-            (at * pitch, HEIGHT - 2 - (HEIGHT - 4) * (value - low) / (high - low))
-            for at, value in group
-            if value is not None
-        ]
-        if present:
-            path = " L".join(f"{x:.1f} {y:.1f}" for x, y in points)
-            line.append(f"M{path} h0.1")
-            area.append(f"M{points[0][0]:.1f} {HEIGHT} L{path} V{HEIGHT} Z")
-    inside = onset is not None and chart.start < onset <= chart.end
-    return Drawing(
-        title=chart.title,
-        line=" ".join(line),
-        area=" ".join(area),
-        onset=round(WIDTH * (onset - chart.start) / (chart.end - chart.start), 1) if inside and onset else None,
-        low=quantity(low, chart.unit),
-        high=quantity(high, chart.unit),
-        start=clock(chart.start),
-        end=clock(chart.end),
+def environment(loaders: Iterable[BaseLoader] = ()) -> Environment:
+    """Return an environment with the templates that tell a report's story, and all that they call."""
+    templates = Environment(
+        loader=ChoiceLoader([*loaders, PackageLoader("rootcall.render")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
+    templates.globals |= {"wording": wording, "maps": maps, "drawn": drawn}
+    for function in (exact_iso, iso, plural, shortened, markup.local, markup.in_utc, markup.prose, markup.citation):
+        templates.filters[function.__name__] = function
+    templates.tests["weblink"] = lambda url: bool(url) and url.startswith(("http://", "https://"))
+    return templates
 
 
-def drawn(report: Report, fact: Fact, since: float | None = None) -> Drawing | None:
+def style_sheet() -> bytes:
+    return files(__package__).joinpath("story.css").read_bytes()
+
+
+def drawn(report: Report, fact: Fact, since: float | None = None) -> charts.Drawing | None:
     """Return the fact's chart, if it has one. `since` marks a fault's own start in place of the report's onset."""
     chart = wording.chart_of(fact, report)
-    return drawing(chart, since or report.onset) if chart else None
+    shown = chart and chart in report.charts[:MOST_CHARTS]
+    return charts.drawing(chart, since or report.onset, report.changes) if chart and shown else None
 
 
 def html(report: Report) -> str:
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
-    cited = {citation.evidence for fact in cited_facts(report.diagnosis) for citation in fact.citations}
-    page = template.render(
-        report=report,
-        wording=wording,
-        drawn=partial(drawn, report),
-        reads=[read for read in report.evidence if read.id in cited],
-        suspects=[suspect for suspect in report.suspects[:5] if suspect.score >= 0.05],
-        clock=clock,
-        result=None if report.result is None else json.dumps(report.result, indent=2),
-        width=WIDTH,
-        height=HEIGHT,
+    """Return the report as a page with no script, font or request. Its times are in UTC."""
+    cited = {citation.evidence for fact in facts_in(report) for citation in fact.citations}
+    reads = {read.id: read for read in report.evidence if read.id in cited}
+    page = (
+        _own()
+        .get_template("report.html")
+        .render(
+            report=report,
+            link=lambda key, _: f"#{key}" if key in reads else None,
+            entries=timeline.entries(report),
+            style=Markup(style_sheet().decode()),
+            reads=reads.values(),
+            suspects=[suspect for suspect in report.suspects[:5] if suspect.score >= 0.05],
+            result=None if report.result is None else json.dumps(report.result, indent=2),
+        )
     )
     return wording.printable(page)
+
+
+@cache
+def _own() -> Environment:
+    return environment()

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from rootcall.core.diagnosis import Commit, Fact
 from rootcall.core.report import Report
 from rootcall.render import wording
+from rootcall.render.timeline import opening_sections
 
 _SPECIAL = re.compile(r"[\\`*_\[\]<>#|~&!$]|^[-+=/]|(?<=^\d)[.)]")
 _LINKED = re.compile(r"@(?=\w)|(?<=\\[#!])(?=\d)|(?<=:)(?=//)|(?<=\bwww)(?=\.)")
@@ -24,12 +25,17 @@ def escaped(text: str) -> str:
 
 
 def markdown(report: Report) -> str:
-    blocks = [f"# {escaped(wording.headline(report))}", escaped(wording.summary(report))]
+    blocks = [f"# {escaped(wording.headline(report))}"]
+    if correction := wording.correction(report):
+        blocks.append(f"> {escaped(correction)}")
+    blocks.append(escaped(wording.summary(report)))
     if caveat := wording.caveat(report):
         blocks.append(f"> {escaped(caveat)}")
     if report.path:
         blocks.append("**Path:** " + " → ".join(map(escaped, report.path)))
+    blocks.append("  \n".join(map(escaped, wording.map_lines(report))))
     blocks.append(f"{escaped(wording.signal_line(report))}  \n{escaped(wording.byline(report))}")
+    blocks += _sections(opening_sections(report))
     if report.diagnosis.facts:
         blocks += ["## Evidence", _facts(report.diagnosis.facts, report)]
     for fault in wording.further_faults(report):

@@ -1,14 +1,18 @@
 """The words and small pictures that every rendering of a report shares."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from rootcall.core.diagnosis import Change, ChangeKind, Commit, Fact, Fault, Outcome, cause_words
+from rootcall.core.incident_map import Health
+from rootcall.core.regex import regex
 from rootcall.core.remedy import Escalation, Proposal, ProposalStatus, Recovery, Stage, Verdict
-from rootcall.core.report import Chart, Report, Usage
-from rootcall.core.signal import SignalKind
-from rootcall.core.times import clock, iso
+from rootcall.core.report import Chart, InputFile, Report, Usage
+from rootcall.core.signal import Signal, SignalKind
+from rootcall.core.thinning import thinned
+from rootcall.core.times import DAY, HOUR, MINUTE, clock, iso
 from rootcall.core.units import listed, plural, shortened
 
 Section: TypeAlias = tuple[str, Sequence[str]]
@@ -32,6 +36,19 @@ def linked(text: str, url: str | None) -> str:
     return line
 
 
+class Cited(str):
+    """A line that cites a fact's evidence, for a rendering that can open the evidence at that fact."""
+
+    __slots__ = ("fact",)
+    fact: Fact
+
+
+def cited(text: str, fact: Fact) -> str:
+    line = Cited(text)
+    line.fact = fact
+    return line
+
+
 class FurtherFault(NamedTuple):
     """A fault after the first, as a report shows it."""
 
@@ -46,8 +63,26 @@ class FurtherFault(NamedTuple):
 SHORT_COMMIT = 7  # characters
 MOST_UNRELATED = 8  # more would bury the answer; the JSON has them all
 PASSAGE_CHARACTERS = 900  # a short runbook's fix, and an earlier case's, come at the end
+MOST_FILES = 12  # of those that were read, and of those that were not; the JSON has them all
+MOST_NAMES = 8
+QUOTED_CHANGE = 70  # characters of a log line that shows a change; its evidence has the whole line
+GUESSES = "Hypotheses, not checked"
+HEALTH_WORDS = {
+    Health.CAUSE: "Cause",
+    Health.LEAD: "Best lead",
+    Health.AFFECTED: "Affected",
+    Health.TROUBLED: "In trouble",
+    Health.UNSEEN: "Not seen",
+    Health.MOVED: "Slight change",
+    Health.CLEAR: "Clear",
+}
 BARS = "▁▂▃▄▅▆▇█"
 _WEB_ADDRESS = re.compile(r"https?://[\w.:\[\]-]+(?:[/?#][\w.~:/?#\[\]@!$&'()*+,;=%-]*)?", re.ASCII | re.IGNORECASE)
+# A time of day in our own words. What a log or an event says is in quotation marks, and in a zone of its own.
+_TIME = regex(
+    r"“[^”]*”|(?:(?<=\b[Aa]t )|(?<=\b(?:by|to) )|(?<=\b[Ff]rom )|(?<=\b(?:since|until|after) )|(?<=\bbefore ))"
+    r"(\d\d):(\d\d):(\d\d)(?![.,:]?\w)(?: UTC)?"
+)
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -60,9 +95,33 @@ def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
+def times_in(text: str, end: float) -> Iterator[tuple[re.Match[str], float]]:
+    """Yield each time of day in a report's sentence, taken as the latest such moment up to an hour after `end`."""
+    latest = int(end + HOUR)
+    for match in _TIME.finditer(text):
+        if match[1]:
+            yield match, latest - (latest - int(match[1]) * HOUR - int(match[2]) * MINUTE - int(match[3])) % DAY
+
+
 def headline(report: Report) -> str:
+    """Return the conclusion or, if a person has corrected it, theirs."""
+    if (feedback := report.feedback) and not feedback.right:
+        finding = feedback.finding(report.diagnosis.component)
+        return f"Corrected: {finding}" if finding else f"Marked as wrong: {_conclusion(report)}"
     others = len(report.diagnosis.faults) - 1
     return f"{_conclusion(report)} (and {plural(others, 'other fault')})" if others > 0 else _conclusion(report)
+
+
+def correction(report: Report) -> str:
+    """Return who corrected the report, with their note. It comes before the summary, and is empty if nobody did."""
+    if (feedback := report.feedback) is None or feedback.right:
+        return ""
+    said = f"{feedback.who} corrected this on {iso(feedback.time)[:10]}"
+    pending = report.proposal and report.proposal.status is ProposalStatus.PENDING
+    return _sentences(
+        f"{said}: “{feedback.note}”." if feedback.note else f"{said}.",
+        "The proposed fix rests on the diagnosis that was corrected." if pending else "",
+    )
 
 
 def _conclusion(report: Report) -> str:
@@ -75,7 +134,15 @@ def _conclusion(report: Report) -> str:
 def summary(report: Report) -> str:
     """Return the summary, less the headline if it opens with it, and whether the first fault is still going on."""
     diagnosis = report.diagnosis
-    return _sentences(_after(_conclusion(report), diagnosis.summary), *map(fault_state, diagnosis.faults[:1]))
+    earlier = f"Before that, rootcall concluded “{_conclusion(report)}”." if correction(report) else ""
+    return _sentences(earlier, _after(_conclusion(report), diagnosis.summary), *map(fault_state, diagnosis.faults[:1]))
+
+
+def map_lines(report: Report) -> list[str]:
+    """Return what the map shows beyond the path: what was checked and is clear, and what could not be seen."""
+    groups = (("Checked and clear", Health.CLEAR), ("Not seen", Health.UNSEEN))
+    named = ((lead, report.map.named(health)) for lead, health in groups if report.map)
+    return [f"{lead}: {listed(names, MOST_NAMES)}." for lead, names in named if names]
 
 
 def _after(title: str, whole: str) -> str:
@@ -108,7 +175,7 @@ def fault_line(fault: Fault) -> str:
 
 
 def fact_line(fact: Fact) -> str:
-    return f"{fact.text} [{', '.join(cited_ids(fact))}]" if fact.citations else fact.text
+    return cited(f"{fact.text} [{', '.join(cited_ids(fact))}]", fact) if fact.citations else fact.text
 
 
 def further_faults(report: Report) -> list[FurtherFault]:
@@ -144,7 +211,12 @@ def commit_diff(commit: Commit) -> str:
 
 
 def unrelated_lines(faults: Sequence[Fault]) -> list[str]:
-    lines = [_sentences(fault_line(fault), *map(fact_line, fault.facts[:1])) for fault in faults[:MOST_UNRELATED]]
+    lines = [
+        cited(_sentences(fault_line(fault), fact_line(fault.facts[0])), fault.facts[0])
+        if fault.facts
+        else fault_line(fault)
+        for fault in faults[:MOST_UNRELATED]
+    ]
     rest = [fault.component for fault in faults[MOST_UNRELATED:]]
     return [*lines, f"And {listed(rest, MOST_UNRELATED)}."] if rest else lines
 
@@ -153,9 +225,12 @@ def signal_line(report: Report) -> str:
     signal = report.signal
     if signal.kind is not SignalKind.ALERT:
         return f"{signal.title} ({report.window})"
+    return f"{alert_name(signal)}, fired {iso(signal.time).replace('T', ' ')[:-1]} UTC"
+
+
+def alert_name(signal: Signal) -> str:
     subject = f" on {signal.subject.name}" if signal.subject else ""
-    group = f" ({signal.count} alerts)" if signal.count > 1 else ""
-    return f"{signal.title}{subject}{group}, fired {iso(signal.time).replace('T', ' ')[:-1]} UTC"
+    return f"{signal.title}{subject}" + (f" ({signal.count} alerts)" if signal.count > 1 else "")
 
 
 def byline(report: Report) -> str:
@@ -164,6 +239,7 @@ def byline(report: Report) -> str:
     parts = [
         f"confidence {diagnosis.confidence:.2f}",
         f"by {author}",
+        f"confirmed by {report.feedback.who}" if report.feedback and report.feedback.right else "",
         f"{report.duration:.1f} s",
         spending(report.usage),
     ]
@@ -263,17 +339,17 @@ def sections(report: Report) -> list[Section]:
     diagnosis, action = report.diagnosis, report.diagnosis.action
     arguments = action and ", ".join(f"{name}={value}" for name, value in action.parameters.items())
     every = (
-        ("Impact", [fact_line(impact.fact) for impact in report.impact]),
         ("Suggested action, not run", [f"{action.name}({arguments})"] if action and not report.proposal else []),
         (steps_heading(diagnosis.outcome), diagnosis.next_steps),
         *passage_sections(report),
-        ("What changed", _timeline(report)),
         ("Also broken, but not tied to this", unrelated_lines(diagnosis.unrelated)),
         ("Over before this began", [fact_line(fact) for fact in diagnosis.history]),
-        ("Hypotheses, not checked", diagnosis.hypotheses),
+        (GUESSES, diagnosis.hypotheses),
         ("Ruled out", diagnosis.ruled_out),
         ("Could not see", diagnosis.blind_spots),
         ("Dropped from the model's answer", diagnosis.dropped),
+        ("Files read", _file_lines([file for file in report.files if file.read_as])),
+        ("Files passed over", _file_lines([file for file in report.files if not file.read_as])),
     )
     return [(heading, items) for heading, items in every if items]
 
@@ -282,19 +358,21 @@ def steps_heading(outcome: Outcome) -> str:
     return "To confirm it, and to fix it" if outcome is Outcome.CAUSE_FOUND else "What would settle it"
 
 
-def _timeline(report: Report) -> list[str]:
-    entries = [(change.time, change_line(change), change.url) for change in report.changes]
-    entries += [(report.onset, "The trouble began.", None)] if entries and report.onset else []
-    day = iso(report.window.end)[:10]
-    return [
-        linked(f"{iso(time)[:-1].removeprefix(f'{day}T').replace('T', ' ')} {text}", url)
-        for time, text, url in sorted(entries, key=lambda entry: entry[0])
-    ]
+def _file_lines(files: Sequence[InputFile]) -> list[str]:
+    """Return a line for each file or, if there are many, for each kind that was read and each reason that was given."""
+    if len(files) <= MOST_FILES:
+        return [f"{file.name}: {', '.join(filter(None, [file.read_as, file.detail]))}" for file in files]
+    groups: dict[str, list[str]] = defaultdict(list)
+    for file in files:
+        groups[file.read_as or file.detail].append(file.name)
+    lines = [f"{listed(names, 3)}: {what}" for what, names in groups.items()]
+    rest = sum(map(len, list(groups.values())[MOST_FILES:]))
+    return [*lines[:MOST_FILES], *([f"And {rest} more, which the report's JSON lists."] if rest else [])]
 
 
 def change_line(change: Change) -> str:
     """Return the change's kind and its fact, with whatever else is known that the fact does not say."""
-    text = change.observation.text
+    text = _with_short_quotes(change.observation.text)
     commits = [commit[:SHORT_COMMIT] for commit in (change.previous_commit, change.commit) if commit]
     known = (
         ("Version ", " → ", [change.previous_version, change.version] if change.version else []),
@@ -310,9 +388,15 @@ def change_line(change: Change) -> str:
     return kind + fact_line(change.observation.model_copy(update={"text": _sentences(text, *details)}))
 
 
+def _with_short_quotes(text: str) -> str:
+    return re.sub("“([^”]*)”", lambda match: f"“{shortened(match[1], QUOTED_CHANGE)}”", text)
+
+
 def chart_of(fact: Fact, report: Report) -> Chart | None:
-    cited = {(citation.evidence, citation.quote) for citation in fact.citations}
-    return next((chart for chart in report.charts if (chart.evidence, chart.quote) in cited), None)
+    """Return a fact's chart. Several facts may cite one series, each with figures of its own."""
+    quoted = {(citation.evidence, citation.quote) for citation in fact.citations}
+    found = [chart for chart in report.charts if (chart.evidence, chart.quote) in quoted]
+    return min(found, key=lambda chart: chart.figures != fact.figures, default=None)
 
 
 def cited_ids(fact: Fact) -> list[str]:
@@ -320,21 +404,21 @@ def cited_ids(fact: Fact) -> list[str]:
 
 
 def bounds(values: Sequence[float | None]) -> tuple[float, float]:
-    """Return the range to draw. It is never so narrow that a steady series' noise looks like an event."""
+    """Return the range to draw. It is never so narrow that a steady series' noise looks like an event.
+
+    It is widened towards zero, so that a share never seems able to pass 100%.
+    """
     present = [value for value in values if value is not None] or [0.0]
     low, high = min(present), max(present)
-    return low, low + (max(high - low, 0.1 * max(abs(low), abs(high))) or 1.0)
+    least = 0.1 * max(abs(low), abs(high)) or 1.0
+    return (min(low, high - least), high) if high > 0 else (low, max(high, low + least))
 
 
 def sparkline(values: Sequence[float | None], width: int = 16) -> str:
-    cells: list[float | None] = []
-    for cell in range(width):
-        first = cell * len(values) // width
-        present = [
-            value for value in values[first : max((cell + 1) * len(values) // width, first + 1)] if value is not None
-        ]
-        cells.append(sum(present) / len(present) if present else None)
+    points = thinned(range(len(values)), values, width) if len(values) > width else values
+    cells = [points[cell * len(points) // width] for cell in range(width)]
     low, high = bounds(cells)
+    floor = min((value for value in cells if value is not None), default=low)
     return "".join(
-        " " if value is None else BARS[round((value - low) / (high - low) * (len(BARS) - 1))] for value in cells
+        " " if value is None else BARS[round((value - floor) / (high - low) * (len(BARS) - 1))] for value in cells
     )

@@ -12,6 +12,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from rootcall.core.diagnosis import Commit
+from rootcall.core.feedback import Feedback
 from rootcall.core.mentions import TIME_GIVEN
 from rootcall.core.remedy import Proposal, ProposalStatus, Verdict
 from rootcall.core.report import Answer, Report
@@ -19,6 +20,7 @@ from rootcall.core.units import listed, shortened
 from rootcall.plugin.destination import Delivery, News
 from rootcall.render import wording
 from rootcall.render.markdown import escaped
+from rootcall.render.timeline import opening_sections
 
 __all__ = [
     "MARK",
@@ -140,6 +142,8 @@ def outline_of(delivery: Delivery) -> Outline | None:
     if news in (News.TRIAGED, News.CONCLUDED):
         return report_outline(report, delivery.url)
     proposal, links = report.proposal, link("Open the case", delivery.url)
+    if news is News.CORRECTED:
+        return replace(_review_outline(report, report.feedback), links=links) if report.feedback else None
     links += link("Follow the change", proposal.progress.url if proposal and proposal.progress else None)
     decided = proposal and proposal.status is not ProposalStatus.PENDING
     # An undo has no verdict of its own.
@@ -150,6 +154,14 @@ def outline_of(delivery: Delivery) -> Outline | None:
         left = report.model_copy(update={"verdict": None, "proposal": None if decided else proposal})
         return replace(verdict_outline(report.verdict), sections=_remedy(left), links=links)
     return None
+
+
+def _review_outline(report: Report, feedback: Feedback) -> Outline:
+    verb, _, finding = wording.headline(report).partition(": ")
+    title = f"{verb} by {feedback.who}: {finding}"
+    replaced = [f"It replaces what {earlier.who} said." for earlier in feedback.earlier[-1:]]
+    confirmed = f"Confirmed by {feedback.who}: {wording.headline(report)}"
+    return Outline(title=confirmed if feedback.right else title, paragraphs=[feedback.note, *replaced])
 
 
 def verdict_outline(verdict: Verdict) -> Outline:
@@ -170,9 +182,15 @@ def report_outline(report: Report, url: str | None = None) -> Outline:
     given = report.signal.annotations.get(TIME_GIVEN)
     return Outline(
         title=wording.headline(report),
-        paragraphs=[wording.summary(report), " → ".join(report.path), wording.caveat(report) or ""],
+        paragraphs=[
+            wording.correction(report),
+            wording.summary(report),
+            " → ".join(report.path),
+            wording.caveat(report) or "",
+            " ".join(wording.map_lines(report)),
+        ],
         sections=[
-            *_sections([("Evidence", facts), *further]),
+            *_sections([*opening_sections(report), ("Evidence", facts), *further]),
             *_commits(report.diagnosis.commits),
             *_remedy(report),
             *_sections([*wording.sections(report), ("Result", result)]),

@@ -1,14 +1,22 @@
 """The page of one case."""
 
 import asyncio
+from collections.abc import Iterator
 
 from fastapi import APIRouter, Request, Response
 
-from rootcall.render import html
+from rootcall.core.events import Event, EventKind
+from rootcall.core.evidence import Actor
+from rootcall.core.units import plural, shortened
+from rootcall.render.timeline import Entry, Happening, entries
 from rootcall.server import views
 from rootcall.server.dependencies import TheAppState
 from rootcall.server.pages import rendered
 from rootcall.store import listing
+
+MOST_LISTED = 200  # events, and pieces of evidence
+LATER_SECONDS = 5.0  # an alert that fires this long after the case's first has its own place on the timeline
+MOST_ALERTS = 3
 
 router = APIRouter(include_in_schema=False)
 
@@ -19,21 +27,47 @@ async def case_page(request: Request, app_state: TheAppState, case: str) -> Resp
 
     def page() -> Response:
         caller, record = identity.caller, service.access_control.case(identity.caller, case)
-        report, events = record.report, service.store.events(case)
+        view, report = views.case_view(service, caller, record), views.report_for(caller, record)
+        events = service.store.events(case)
+        shown = [event for event in events if _is_news(event) and views.shows(service, caller, record, event)]
         followers, _ = listing.page(service.store.database, listing.Filter(leader=case, within=caller.namespaces), 100)
         return rendered(
             request,
             "case.html",
             identity,
-            case=views.case_view(service, caller, record),
+            case=view,
             report=report,
-            drawn=html.drawn,
-            events=[event for event in events if views.shows(service, caller, record, event)],
+            entries=entries(report, view.proposals, _alerts(view)) if report else (),
+            events=shown[-MOST_LISTED:],
             last_event=events[-1].number if events else 0,
             ledger=views.ledger_of(service, caller, record),
+            most_listed=MOST_LISTED,
             followers=followers,
+            causes=service.runtime.causes,
             sees_all=service.access_control.sees_all_of(caller, record),
             has_model=bool(service.runtime.models or record.terms.model),
         )
 
     return await asyncio.to_thread(page)
+
+
+def _is_news(event: Event) -> bool:
+    """Return whether an event is worth a line. Triage's many reads are listed with the evidence."""
+    by_triage = event.kind is EventKind.TOOL_CALLED and event.details.get("actor") == Actor.TRIAGE
+    return event.kind is not EventKind.TURN and not by_triage
+
+
+def _alerts(case: views.CaseView) -> Iterator[Entry]:
+    """Yield the timeline's entries for the alerts that fired after the first, and for the end of them all."""
+    later = sorted(
+        (alert.time, alert.title) for alert in case.alerts.items if alert.time > case.signal.time + LATER_SECONDS
+    )
+    for number, (time, title) in enumerate(later[:MOST_ALERTS], 1):
+        rest = f", and then {plural(len(later) - number, 'more alert')}" if number == MOST_ALERTS < len(later) else ""
+        yield Entry(time, Happening.ALERT, f"{shortened(title, 120)} fired{rest}.")
+    if case.resolved and not case.caveat:
+        yield Entry(
+            case.resolved,
+            Happening.RECOVERY,
+            "The alerts resolved." if case.alerts.count > 1 else "The alert resolved.",
+        )

@@ -1,32 +1,45 @@
-"""The page of one piece of evidence."""
+"""The page of one piece of evidence, which opens at what a fact quotes from it."""
 
 import asyncio
+from collections.abc import Sequence
+from functools import cache
 from itertools import islice
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
 
-from rootcall.core.diagnosis import cited_facts
+from rootcall.app.service import Service
+from rootcall.cases.gathering import STATE, inputs_of
+from rootcall.core.diagnosis import Fact
 from rootcall.core.evidence import Evidence
+from rootcall.core.report import facts_in
+from rootcall.core.telemetry import Telemetry
+from rootcall.render.wording import cited_ids
 from rootcall.server import views
+from rootcall.server.citations import fact_key
 from rootcall.server.dependencies import TheAppState
+from rootcall.server.excerpts import Excerpt, Quoted, excerpts_of, series_overview
 from rootcall.server.pages import rendered
+from rootcall.store import CaseRecord
 
-LINES_SHOWN = 200
+LINES_SHOWN = 100
+FACTS_SHOWN = 3  # when the address names none
 
 router = APIRouter(include_in_schema=False)
 
 
 @router.get("/cases/{case}/evidence/{key}")
 async def evidence_page(
-    request: Request, app_state: TheAppState, case: str, key: str, q: str = "", offset: int = 0
+    request: Request, app_state: TheAppState, case: str, key: str, fact: str = "", q: str = "", offset: int = 0
 ) -> Response:
     identity, service = await app_state.admit(request), app_state.service
 
     def page() -> Response:
         record = service.access_control.case(identity.caller, case)
         evidence, start = views.evidence_of(service, identity.caller, record, key), min(max(offset, 0), 10**9)
-        facts = cited_facts(record.report.diagnosis) if record.report else ()
+        report = views.report_for(identity.caller, record)
+        citing = [each for each in facts_in(report) if evidence.id in cited_ids(each)] if report else []
+        shown = [each for each in citing if fact_key(each) == fact] or citing[:FACTS_SHOWN]
         lines = _lines(evidence, q, start)
         return rendered(
             request,
@@ -34,15 +47,30 @@ async def evidence_page(
             identity,
             record=record,
             evidence=evidence,
-            quotes=[
-                citation.quote for fact in facts for citation in fact.citations if citation.evidence == evidence.id
-            ],
+            checked=[] if q or start else _checked(service, record, evidence, shown),
+            others=[each for each in citing if each not in shown],
             lines=lines[:LINES_SHOWN],
             q=q,
             more=len(lines) > LINES_SHOWN and "?" + urlencode({"q": q, "offset": start + LINES_SHOWN}),
         )
 
     return await asyncio.to_thread(page)
+
+
+def _checked(
+    service: Service, record: CaseRecord, evidence: Evidence, facts: Sequence[Fact]
+) -> list[tuple[Fact | None, Sequence[Excerpt]]]:
+    """Return each fact with its excerpts or, for series that no fact cites, a chart of them."""
+
+    @cache
+    def telemetry() -> Telemetry:
+        inputs = inputs_of(service.store.state(record.id, STATE), record.signal, {})
+        return inputs.telemetry if inputs else Telemetry()
+
+    if facts and (report := record.report):
+        return [(fact, excerpts_of(evidence, Quoted(fact, report, telemetry))) for fact in facts]
+    overview = series_overview(evidence, telemetry, record.report)
+    return [(None, [overview])] if overview else []
 
 
 def _lines(evidence: Evidence, search: str, offset: int) -> list[str]:

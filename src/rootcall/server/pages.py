@@ -7,7 +7,7 @@ import re
 import time
 from contextlib import suppress
 from contextvars import ContextVar
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -15,7 +15,7 @@ from urllib.parse import parse_qs
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader
 from markupsafe import Markup, escape
 
 from rootcall.cases.authorisation import AbsentError
@@ -23,37 +23,24 @@ from rootcall.core.access import RefusedError
 from rootcall.core.diagnosis import cause_words
 from rootcall.core.errors import RootcallError
 from rootcall.core.report import Answer
-from rootcall.core.times import MINUTE, clock, exact_iso, iso, span
-from rootcall.core.units import listed, plural, shortened
+from rootcall.core.times import MINUTE, clock, span
+from rootcall.core.units import listed
 from rootcall.core.zones import zone_named
 from rootcall.render import html, wording
+from rootcall.render.markup import Link
 from rootcall.server.answers import answer_html, around_citations
+from rootcall.server.citations import evidence_address
 from rootcall.server.dependencies import AppState, TheAppState
 from rootcall.server.identity import COOKIE, SESSION_SECONDS, Identity, UnknownCallerError
 from rootcall.server.visitor import Visitor
 
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
-# As page.js writes them.
-_TIME_FORMATS = {
-    "clock": "{0:%H:%M:%S}",
-    "minute": "{0:%H:%M}",
-    "day": "{0.day} {0:%b}",
-    "date": "{0.day} {0:%b %Y}",
-    "full": "{0.day} {0:%b %Y, %H:%M:%S}",
-}
 
 # A macro that is imported sees only globals, so the visitor cannot be passed with a page's values.
 _visitor: ContextVar[Visitor] = ContextVar("visitor")
 
 router = APIRouter(include_in_schema=False)
-
-
-def local(moment: float, form: str = "clock", zone: bool = False) -> Markup:
-    """Return a `<time>` in UTC, which the page's script rewrites in the reader's zone."""
-    text = _TIME_FORMATS[form].format(datetime.fromtimestamp(moment, UTC))
-    element = Markup('<time datetime="{}" data-format="{}">{}</time>').format(iso(moment), form, text)
-    return element + Markup(" <span data-zone>UTC</span>") if zone else element
 
 
 def zoned(moment: float, zone: str) -> str:
@@ -81,38 +68,35 @@ def sentence(text: str) -> Markup:
 def as_html(answer: Answer) -> Markup:
     """Render an answer, with links to the evidence that it cited when it was given."""
     cited = {read.id for read in answer.evidence if _visitor.get().opens(answer.case, read.id)}
-    return answer_html(answer.text, lambda key: f"/cases/{answer.case}/evidence/{key}" if key in cited else None)
+    return answer_html(answer.text, lambda key: evidence_address(answer.case, key) if key in cited else None)
 
 
 @cache
 def _assets() -> dict[str, bytes]:
-    return {file.name: file.read_bytes() for file in files(__package__).joinpath("static").iterdir()}
+    own = {file.name: file.read_bytes() for file in files(__package__).joinpath("static").iterdir()}
+    return own | {"story.css": html.style_sheet()}
+
+
+def _links_of(case: str) -> Link:
+    return lambda key, fact: evidence_address(case, key, fact) if _visitor.get().opens(case, key) else None
 
 
 @cache
 def _templates() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("rootcall.server"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = html.environment([PackageLoader("rootcall.server")])
     environment.globals |= {
         "asset": lambda name: f"/static/{name}?v={hashlib.sha256(_assets()[name]).hexdigest()[:8]}",
         "may": lambda *what: _visitor.get().may(*what),
         "may_handle": lambda *what: _visitor.get().may_handle(*what),
         "health": lambda: _visitor.get().health,
         "opens": lambda *what: _visitor.get().opens(*what),
-        "wording": wording,
-        "chart_size": (html.WIDTH, html.HEIGHT),
+        "links_of": _links_of,
     }
-    for function in (cause_words, clock, exact_iso, iso, local, span, plural, shortened):
+    for function in (cause_words, clock, span):
         environment.filters[function.__name__] = function
     for function in (ago, around_citations, as_html, listed, sentence, with_code, zoned):
         environment.filters[function.__name__] = function
     environment.filters["pretty"] = lambda value: json.dumps(value, indent=2, ensure_ascii=False)
-    environment.tests["weblink"] = lambda url: bool(url) and url.startswith(("http://", "https://"))
     return environment
 
 

@@ -168,7 +168,7 @@ def case_view(service: Service, caller: Caller, record: CaseRecord) -> CaseView:
     if record.report and record.report.proposal:
         own |= _fixes(service, caller, record.report.proposal)
     return CaseView(
-        **dict(record.report or {}) | own | {"case": record.id},
+        **dict(report_for(caller, record) or {}) | own | {"case": record.id},
         run_id=record.terms.run_id,
         scenario_id=record.terms.scenario_id,
         alerts=_alerts(service, record),
@@ -191,6 +191,14 @@ def _as_of_now(entry: StoredProposal) -> StoredProposal:
     """Return a proposal as expired once its time is up, even if no worker has stored that yet."""
     is_over = entry.proposal.status is ProposalStatus.PENDING and time.time() >= entry.proposal.expires
     return entry.having(status=ProposalStatus.EXPIRED) if is_over else entry
+
+
+def report_for(caller: Caller, record: CaseRecord) -> Report | None:
+    """Return a case's report, without the entities on its map that lie in namespaces that the caller cannot see."""
+    if (report := record.report) is None or report.map is None or caller.namespaces is None:
+        return report
+    nodes = tuple(node for node in report.map.nodes if node.namespace is None or caller.sees(node.namespace))
+    return report.model_copy(update={"map": report.map.with_nodes(nodes)})
 
 
 def _alerts(service: Service, record: CaseRecord) -> Alerts:

@@ -7,6 +7,7 @@ from rootcall.core.metrics import Kind
 from rootcall.core.signal import Subject
 from rootcall.core.times import clock
 from rootcall.core.units import listed
+from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage import weights
 from rootcall.triage.causes import cause_of
 from rootcall.triage.change_accounts import change_facts, change_words, harmless_changes
@@ -73,7 +74,9 @@ def began(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> float | None
     """Return when a suspect's trouble began, or None if its evidence gives no time."""
     faults = ranking.faults.get(ranked.component, [])
     if dated := [seen.since for seen in faults if not seen.standing]:
-        return dated[0] if faults[0].sign is not SymptomKind.DOWN else min(dated[0], ranking.onset)
+        # A log shows a fault to the second, and a series only at its next sample.
+        first = min(since for since in dated if since >= dated[0] - HOLD_SECONDS)
+        return first if faults[0].sign is not SymptomKind.DOWN else min(first, ranking.onset)
     if faults and faults[0].alerted:
         return None
     turned = (seen for seen in ranked.observations if seen.score >= NOTABLE and not seen.standing)

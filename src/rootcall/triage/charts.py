@@ -1,13 +1,15 @@
-"""Reduces the series behind each fact to what a sparkline or a small chart needs."""
+"""Finds the series behind each fact, and reduces it to what a sparkline or a chart needs."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from rootcall.core.diagnosis import Citation, Fact
+from rootcall.core.diagnosis import Citation, Fact, Figures
 from rootcall.core.report import Chart
-from rootcall.core.series import SeriesTable, gaps_as_none, label_text, row_means
-from rootcall.core.telemetry import Metric
+from rootcall.core.series import SeriesTable, label_text
+from rootcall.core.telemetry import Telemetry
+from rootcall.core.thinning import thinned
 from rootcall.core.units import Unit, shortened
 from rootcall.triage.facts import title_of
 from rootcall.triage.inputs import TriageInput
@@ -15,43 +17,89 @@ from rootcall.triage.inputs import TriageInput
 POINTS = 120
 
 
+class Meaning(NamedTuple):
+    """What a feed said that a series is."""
+
+    title: str
+    unit: Unit
+    measure: str
+    """The same for its siblings, which measure the same thing of other components."""
+
+
 def charts_for(facts: Iterable[Fact], triage_facts: Sequence[Fact], inputs: TriageInput) -> tuple[Chart, ...]:
-    """Return a chart for each citation that points at one series, directly or by quoting one of triage's facts."""
-    every = (*inputs.metrics, *(alert.metric for alert in inputs.alerts))
-    known = {(metric.evidence, metric.row): metric for metric in every}
+    """Return a chart for each fact that cites one series, directly or by quoting one of triage's facts."""
     charts = []
-    for citation in dict.fromkeys(citation for fact in facts for citation in fact.citations):
-        quoted = [cited for fact in triage_facts if citation.quote in fact.text for cited in fact.citations]
-        source = quoted[0] if quoted and inputs.ledger[citation.evidence].tool == "triage" else citation
-        table = inputs.ledger[source.evidence].data
-        if isinstance(table, SeriesTable) and len(table.times) > 1 and (row := _row(table, source.quote)) is not None:
-            # A series that only marks when something held, as an alert's does, has no shape to show.
-            metric, values = known.get((source.evidence, row)), table.values[row]
-            if metric or np.isfinite(values).all() or not (values[np.isfinite(values)] == 1).all():
-                charts.append(_chart(table, row, citation, metric))
-    return tuple(charts)
+    for fact in dict.fromkeys(facts):
+        for citation in fact.citations:
+            is_brief = inputs.ledger[citation.evidence].tool == "triage"
+            quoted = quoted_fact(citation, triage_facts) if is_brief else None
+            source = quoted.citations[0] if quoted else citation
+            table = inputs.ledger[source.evidence].data
+            if isinstance(table, SeriesTable) and len(table.times) > 1 and (row := row_of(table, source.quote)) >= 0:
+                meaning = meanings_in(inputs.telemetry, source.evidence, row).get(row)
+                figures = figures_of(quoted or fact, source)
+                # A series that only marks when something held, as an alert's does, has no shape to show.
+                present = np.isfinite(values := table.values[row])
+                if meaning or figures or present.all() or not (values[present] == 1).all():
+                    charts.append(chart_of(table, row, citation, meaning, figures))
+                    break
+    return tuple(dict.fromkeys(charts))
 
 
-def _row(table: SeriesTable, quote: str) -> int | None:
-    names = [label_text(labels) for labels in table.labels]
-    if quote in names or len(table) == 1:
-        return names.index(quote) if quote in names else 0
+def quoted_fact(citation: Citation, facts: Iterable[Fact]) -> Fact | None:
+    """Return the fact of triage's that a model's citation of the brief quotes."""
+    return next((fact for fact in facts if fact.citations and citation.quote in fact.text), None)
+
+
+def figures_of(fact: Fact, citation: Citation) -> Figures | None:
+    return fact.figures if citation == fact.citations[0] else None
+
+
+def meanings_in(telemetry: Telemetry, evidence: str, row: int | None = None) -> dict[int, Meaning]:
+    """Return the meaning of one row of a table, or of every row that has one."""
+    found = {
+        limit.row: Meaning(f"{limit.subject.name} {limit.name}", limit.unit, limit.name.partition(" (")[0])
+        for limit in telemetry.thresholds
+        if limit.evidence == evidence and row in (None, limit.row)
+    }
+    for metric in (*telemetry.metrics, *(alert.metric for alert in telemetry.alerts)):
+        if row in (None, metric.row) and metric.evidence == evidence:
+            part = f" ({metric.part})" if metric.part else ""
+            found[metric.row] = Meaning(title_of(metric) + part, metric.unit, metric.name)
+    return found
+
+
+def row_of(table: SeriesTable, quote: str) -> int:
+    """Return the row that a citation quotes, or -1 if it singles out none."""
+    if len(table) <= 1:
+        return len(table) - 1
+    # Writing out every series' labels is slow in a large table, so only likely ones are.
+    likely = (row for row, labels in enumerate(table.labels) if quote.startswith(labels.get("__name__", "")))
+    if (exact := next((row for row in likely if label_text(table.labels[row]) == quote), None)) is not None:
+        return exact
     # A digest shows only the labels that tell series apart, so take the one series that has most of them.
     matches = [
         sum(f'"{value}"' in quote or quote.startswith(f"{value}:") for value in labels.values())
         for labels in table.labels
     ]
-    return matches.index(max(matches)) if matches.count(max(matches)) == 1 else None
+    return matches.index(max(matches)) if matches.count(max(matches)) == 1 else -1
 
 
-def _chart(table: SeriesTable, row: int, citation: Citation, metric: Metric | None) -> Chart:
-    parts = np.array_split(table.values[row], min(POINTS, len(table.times)))
+def chart_of(
+    table: SeriesTable,
+    row: int,
+    citation: Citation,
+    meaning: Meaning | None,
+    figures: Figures | None = None,
+    points: int = POINTS,
+) -> Chart:
     return Chart(
         evidence=citation.evidence,
         quote=citation.quote,
-        title=title_of(metric) if metric else shortened(label_text(table.labels[row]), 100),
-        unit=metric.unit if metric else Unit.NONE,
+        title=meaning.title if meaning else shortened(label_text(table.labels[row]), 100),
+        unit=figures.unit if figures else meaning.unit if meaning else Unit.NONE,
         start=table.times[0],
         end=table.times[-1],
-        values=tuple(gaps_as_none(np.array([row_means(part[None, :])[0] for part in parts]))),
+        values=tuple(thinned(table.times.tolist(), table.values[row].tolist(), points)),
+        figures=figures,
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from rootcall.core.diagnosis import Change, Diagnosis, Fact, Fault, Finding, Outcome, Severity, Suspect, Tie
 from rootcall.core.entities import same_entity
+from rootcall.core.incident_map import IncidentMap
 from rootcall.core.report import Impact
 from rootcall.core.signal import SignalKind, Subject
 from rootcall.core.telemetry import Want
@@ -19,6 +20,7 @@ from rootcall.triage.change_accounts import other_changes
 from rootcall.triage.facts import alert_fact, fact_of
 from rootcall.triage.findings import timeline
 from rootcall.triage.impact import impact_of
+from rootcall.triage.incident_map import incident_map
 from rootcall.triage.inputs import TriageInput
 from rootcall.triage.next_steps import confirm_and_cure, next_steps, wants_of
 from rootcall.triage.observations import CLEAR, NOTABLE, SymptomKind
@@ -50,6 +52,7 @@ class Triage:
     """What connects each entity with the anchor, for `tie_of` to judge a diagnosis that blames another."""
     impact: Callable[[], tuple[Impact, ...]]
     """Counts the requests that suffered, which only the last round needs."""
+    map: Callable[[], IncidentMap]
 
 
 def triage(inputs: TriageInput) -> Triage:
@@ -87,6 +90,7 @@ def triage(inputs: TriageInput) -> Triage:
         tuple(wants_of(roots, ranking, inputs)),
         ties,
         cache(partial(impact_of, [ranked.component for ranked in roots.faults], ranking, inputs)),
+        partial(incident_map, diagnosis, roots, ranking, inputs),
     )
 
 
@@ -105,6 +109,7 @@ def _calm_possible(inputs: TriageInput, ranking: Ranking) -> bool:
     unseen = inputs.anchor.problem or (inputs.anchor.entities and inputs.measured.isdisjoint(inputs.anchor.entities))
     doubts = (
         inputs.telemetry.partial,
+        inputs.telemetry.scant,
         unchecked,
         unseen and not inputs.alerts,
         *(alert.holds for alert in inputs.alerts),

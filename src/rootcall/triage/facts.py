@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rootcall.core.diagnosis import Fact
+from rootcall.core.diagnosis import Fact, Figures
 from rootcall.core.metrics import Kind
 from rootcall.core.series import SeriesTable
 from rootcall.core.signal import alert_details
@@ -27,7 +27,15 @@ def fact_of(seen: Observation, inputs: TriageInput, remark: str = "") -> Fact:
         return seen.fact.model_copy(update={"text": f"{seen.fact.text.rstrip('.')}{remark}."}) if remark else seen.fact
     citation = seen.citation or (seen.metric and inputs.cite(seen.metric))
     text = seen.text or (seen.metric and _change(seen.metric, seen.usual, seen.level, seen.since))
-    return Fact(text=f"{text}{remark}.", citations=(citation,) if citation else ())
+    return Fact(text=f"{text}{remark}.", citations=(citation,) if citation else (), figures=figures_in(seen))
+
+
+def figures_in(seen: Observation) -> Figures | None:
+    """Return the numbers and times that an observation's sentence gives for its series."""
+    if not seen.metric or seen.citation:
+        return None
+    levels = {} if seen.text else {"usual": seen.usual, "level": seen.level}
+    return Figures.model_validate({"unit": seen.metric.unit, "since": seen.since, "until": seen.until, **levels})
 
 
 def title_of(metric: Metric) -> str:
@@ -60,6 +68,9 @@ def other_movements(inputs: TriageInput, onset: float) -> list[Fact]:
         Fact(
             text=f"{_change(metric, moved.usual[at], moved.reached[at], inputs.times[moved.at[at]])}.",
             citations=(inputs.cite(metric),),
+            figures=Figures(
+                unit=metric.unit, usual=moved.usual[at], level=moved.reached[at], since=inputs.times[moved.at[at]]
+            ),
         )
         for metric, at in metrics
     ]
@@ -82,34 +93,42 @@ def alert_fact(alert: AlertSeries, inputs: TriageInput) -> Fact | None:
         parts.append(f"firing {since}")
     elif alert.holds is False:
         parts.append("the rule no longer holds")
-    parts.append(_trend(table, value, unit, alert.limit))
-    return Fact(text="; ".join(parts) + ".", citations=(inputs.cite(metric),))
+    trend, quoted = _trend(table, value, unit, alert.limit)
+    known = {"unit": unit, "latest": value, "since": alert.since, "threshold": alert.threshold, "limit": alert.limit}
+    quoted = {"level": quoted["level"]} if alert.since and "level" in quoted else quoted  # it fires, so has not ended
+    figures = Figures.model_validate(quoted | {name: value for name, value in known.items() if value is not None})
+    return Fact(text="; ".join([*parts, trend]) + ".", citations=(inputs.cite(metric),), figures=figures)
 
 
-def _trend(table: SeriesTable, value: float, unit: Unit, limit: float | None) -> str:
+def _trend(table: SeriesTable, value: float, unit: Unit, limit: float | None) -> tuple[str, dict[str, float]]:
+    """Return how a series came to its value, and the figures that the words give."""
     times, values = table.times, table.values[0]
     if slope := recent_trend(times, values):
-        if unit is Unit.SECONDS and abs(slope + 1) < COUNTDOWN_TOLERANCE:
-            return f"it runs out in {span(value)}" if value > 0 else f"it ran out {span(value)} ago"
-        points = {Unit.RATIO: 100, Unit.PERCENT: 1}.get(unit)
-        pace = f"{number(abs(slope) * HOUR * points)} points" if points else quantity(abs(slope) * HOUR, unit)
-        text = f"it is {'rising' if slope > 0 else 'falling'} by {pace} an hour"
-        if limit is not None and 0 < (left := (limit - value) / slope) < FURTHEST_FORECAST:
-            text += f", which reaches {quantity(limit, unit)} in {span(left)}"
-        return text
+        return _pace(slope, value, unit, limit), {}
     if (first := int(np.isfinite(values).argmax())) > LATE_SHARE * len(times):
-        return f"it has had a value only since {clock(times[first])}"
+        return f"it has had a value only since {clock(times[first])}", {}
     moved = latest_movement(table) or movements(table)
     if not moved.size[0]:
-        limits = swing(values)
-        return (
-            f"it varies between {quantity(limits[0], unit)} and {quantity(limits[1], unit)}"
-            if limits
-            else "it is steady"
-        )
-    when, reached = clock(times[moved.at[0]]), quantity(moved.reached[0], unit)
+        if limits := swing(values):
+            return f"it varies between {quantity(limits[0], unit)} and {quantity(limits[1], unit)}", {}
+        return "it is steady", {}
+    since, reached = times[moved.at[0]], quantity(moved.reached[0], unit)
     if moved.until[0] == GOING_ON:
-        return f"it was {quantity(moved.usual[0], unit)} until {when}"
+        usual = moved.usual[0]
+        return f"it was {quantity(usual, unit)} until {clock(since)}", {"usual": usual, "since": since}
+    quoted = {"level": moved.reached[0], "since": since}
     if not moved.lasting[0]:
-        return f"it briefly reached {reached} at {when}"
-    return f"it was {reached} from {when} to {clock(times[moved.until[0]])}"
+        return f"it briefly reached {reached} at {clock(since)}", quoted
+    until = times[moved.until[0]]
+    return f"it was {reached} from {clock(since)} to {clock(until)}", quoted | {"until": until}
+
+
+def _pace(slope: float, value: float, unit: Unit, limit: float | None) -> str:
+    if unit is Unit.SECONDS and abs(slope + 1) < COUNTDOWN_TOLERANCE:
+        return f"it runs out in {span(value)}" if value > 0 else f"it ran out {span(value)} ago"
+    points = {Unit.RATIO: 100, Unit.PERCENT: 1}.get(unit)
+    pace = f"{number(abs(slope) * HOUR * points)} points" if points else quantity(abs(slope) * HOUR, unit)
+    text = f"it is {'rising' if slope > 0 else 'falling'} by {pace} an hour"
+    if limit is not None and 0 < (left := (limit - value) / slope) < FURTHEST_FORECAST:
+        text += f", which reaches {quantity(limit, unit)} in {span(left)}"
+    return text

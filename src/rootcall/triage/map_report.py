@@ -21,7 +21,7 @@ Ends = tuple[str, Relation, str]
 def system_of(inputs: TriageInput, case: str, window: Window, configured: Collection[tuple[str, str]] = ()) -> System:
     """Describe the map. `configured` holds the calls that the configuration's `topology` gives."""
     supports: dict[Ends, dict[Origin, Support]] = defaultdict(dict)
-    for ends, support in sorted(_supports(inputs, configured), key=lambda pair: pair[1].guess):
+    for ends, support in sorted(supports_of(inputs, configured), key=lambda pair: pair[1].guess):
         supports[ends].setdefault(support.origin, support)
     for link in inputs.links:
         if (ends := (link.source, link.relation, link.target)) not in supports:
@@ -80,7 +80,7 @@ def _entities(inputs: TriageInput) -> Iterator[MapEntity]:
         yield MapEntity(name=name, kind="External", technology=software.get(name) or technology_in(name))
 
 
-def _supports(inputs: TriageInput, configured: Collection[tuple[str, str]]) -> Iterator[tuple[Ends, Support]]:
+def supports_of(inputs: TriageInput, configured: Collection[tuple[str, str]]) -> Iterator[tuple[Ends, Support]]:
     system, calls = inputs.map, Relation.CALLS
     for caller, callee in configured:
         yield (system.key(caller), calls, system.key(callee)), Support(origin=Origin.CONFIGURED)

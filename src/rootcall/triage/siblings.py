@@ -13,7 +13,7 @@ from rootcall.core.times import clock
 from rootcall.core.units import quantity
 from rootcall.timeseries.baseline import FEWEST_SAMPLES
 from rootcall.timeseries.episodes import HOLD_SECONDS
-from rootcall.triage.facts import fact_of, title_of
+from rootcall.triage.facts import fact_of, figures_in, title_of
 from rootcall.triage.from_series import observe_series
 from rootcall.triage.inputs import TriageInput
 from rootcall.triage.observations import CLEAR, NOTABLE, Observation, SymptomKind
@@ -64,7 +64,8 @@ def _odd_ones(inputs: TriageInput, rows: Sequence[int], dimension: str, onset: f
             if new[row]:
                 level, usual = quantity(seen.level, metric.unit), quantity(seen.usual, metric.unit)
                 text = f"{title_of(metric)} is {level} for the new {metric.part}, from {clock(seen.since)}"
-                fact = Fact(text=f"{text}, against {usual} for {others}.", citations=(inputs.cite(metric),))
+                text += f", against {usual} for {others}."
+                fact = Fact(text=text, citations=(inputs.cite(metric),), figures=figures_in(odd))
             else:
                 fact = fact_of(odd, inputs, f" for {metric.part}, and not for {others}")
             yield replace(odd, fact=fact)

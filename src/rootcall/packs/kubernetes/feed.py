@@ -172,7 +172,7 @@ def _telemetry(context: Context, names: Names, snapshot: Evidence, scope: Scope)
             for edit in sorted(edits, key=lambda edit: -edit.time)[:MOST_CHANGES]
         ),
         ruled_out=tuple(_ruled_out(context, cleared)),
-        entities=tuple(entities_of(context, names)),
+        entities=tuple(entities_of(context, names, snapshot.id)),
         relations=tuple(relations_of(context, snapshot.id)),
     )
 

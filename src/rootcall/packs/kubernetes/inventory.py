@@ -59,9 +59,15 @@ def qualified(subject: Subject, among_several: bool) -> str:
     return f"{subject.cluster}/{name}" if among_several else name
 
 
-def entities_of(context: Context, names: Names) -> Iterator[Entity]:
+def entities_of(context: Context, names: Names, evidence: str) -> Iterator[Entity]:
     """Yield the cluster's entities. A Service, HPA or service account of one workload becomes an alias of it."""
     cluster = context.cluster
+
+    def entity(part: Resource, aliases: tuple[str, ...], technology: str | None, *, checked: bool) -> Entity:
+        cited = Citation(evidence=evidence, quote=part.quote("metadata.name"))
+        subject = cluster.subject(part)
+        return Entity(subject=subject, aliases=aliases, technology=technology, checked=checked, evidence=cited)
+
     owners = _sole_owners(cluster)
     aliases: dict[Resource, list[str]] = {
         workload: [qualified(cluster.subject(workload), names.among_several)] for workload in cluster.workloads
@@ -75,15 +81,11 @@ def entities_of(context: Context, names: Names) -> Iterator[Entity]:
             own += (pod.text("status.podIP") for pod in cluster.live_pods(workload)[:MOST_PODS])
         own += [workload.labels.get("component", "")] if workload.owner and workload.owner[0] == "Node" else []
         known = tuple(dict.fromkeys(name for name in own if name and name != workload.name))
-        yield Entity(
-            subject=cluster.subject(workload), aliases=known, technology=technology_of(context, workload), checked=True
-        )
+        yield entity(workload, known, technology_of(context, workload), checked=True)
     asked = [part for part in cluster.all(*_WHEN_ASKED) if part.name in context.asked and part.name != "default"]
     for part in (*cluster.all("Node", "Service", "PersistentVolumeClaim", *ROUTES), *asked):
         if part not in owners:
-            yield Entity(
-                subject=cluster.subject(part), aliases=tuple(_names_of(part)[1:]), checked=_is_checked(context, part)
-            )
+            yield entity(part, tuple(_names_of(part)[1:]), None, checked=_is_checked(context, part))
 
 
 def _is_checked(context: Context, part: Resource) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rootcall.packs.prometheus.batches import Series
-from rootcall.plugin import Fact, Finding, Role, Severity, Subject
+from rootcall.plugin import Fact, Figures, Finding, Role, Severity, Subject
 from rootcall.sdk.metrics import Floats, Threshold
 from rootcall.sdk.technologies import Advice, Measure, filled
 from rootcall.sdk.text import listed, quantity
@@ -121,13 +121,14 @@ def _findings(subject: Subject, parts: Sequence[Series]) -> Iterator[Finding]:
         names = {**series.labels, "component": subject.name, "value": quantity(crossing.level, measure.unit)}
         text = _sentence(measure, crossing, names, several=several)
         confirm, cure = Advice(measure.confirm, measure.cure).naming(names)
+        figures = Figures(unit=measure.unit, threshold=measure.threshold, **vars(crossing))
         yield Finding(
             subject=subject,
             severity=_severity(measure, crossing),
             role=measure.role,
             inferred=measure.evidence != "direct",
             cause=measure.cause,
-            observation=Fact(text=text, citations=(series.citation,)),
+            observation=Fact(text=text, citations=(series.citation,), figures=figures),
             since=crossing.since,
             until=crossing.until,
             part=next((f"{kind} {names[label]}" for label, kind in PARTS.items() if names.get(label)), None),

@@ -1,0 +1,128 @@
+"""A quoted field, in its object, written as YAML with the far parts left out."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from rootcall.core.evidence import inline
+from rootcall.server.excerpts.rows import GAP, Lines, Quoted, Row, row
+
+WHOLE_OBJECT = 30  # lines; a shorter object is shown whole
+AROUND = 3
+MOST_MARKED = 60
+MOST_PLACES = 4  # of one quote in one object
+_NAMING = ("name", "kind", "namespace", "type")  # these say which of several like things a field is in
+
+
+class _Field(NamedTuple):
+    """One line of the YAML, and where the same text lies in the object's compact JSON, which quotes are from."""
+
+    indent: str
+    key: str
+    text: str
+    start: int
+    end: int
+    parents: tuple[int, ...]
+    """The lines that it is nested under."""
+
+
+def object_excerpts(
+    data: list[Any] | dict[str, Any], quotes: Sequence[str], quoted: Quoted
+) -> tuple[list[Lines], list[str]]:
+    """Return an excerpt of each object that holds some of the quotes, and the quotes that none holds."""
+    written = ((item, inline(item)) for item in _items(data) if isinstance(item, dict | list))
+    holders = [(item, text) for item, text in written if any(quote in text for quote in quotes)]
+
+    def fit(at: int) -> tuple[int, ...]:
+        """Many objects have a field such as `"reason":"OOMKilled"`. The fact is about the one that it names."""
+        item, text = holders[at]
+        name, kind = _name(item), _text(item, "kind")
+        owners = {name[:end] for end, char in enumerate(f"{name}-") if char in "-."}
+        named = (bool(owners & quoted.words), bool(owners & quoted.names), name in quoted.words, kind in quoted.words)
+        return named[0], sum(quote in text for quote in quotes), *named[1:], len(text)
+
+    order = sorted(range(len(holders)), key=fit, reverse=True)
+    held: dict[int, list[str]] = defaultdict(list)
+    missing = []
+    for quote in quotes:
+        at = next((at for at in order if quote in holders[at][1]), None)
+        (missing if at is None else held[at]).append(quote)
+    return [_excerpt(*holders[at], own) for at, own in held.items()], missing
+
+
+def _items(data: list[Any] | dict[str, Any]) -> Iterator[Any]:
+    """Yield the objects in some data: the items of its lists, and the rest of it as one."""
+    if isinstance(data, list):
+        yield from data
+        return
+    lists = {key for key, value in data.items() if isinstance(value, list) and value and isinstance(value[0], dict)}
+    yield from (item for key in data if key in lists for item in data[key])
+    yield {key: value for key, value in data.items() if key not in lists}
+    yield data
+
+
+def _text(item: Any, *path: str) -> str:
+    for key in path:
+        item = item.get(key) if isinstance(item, dict) else None
+    return item if isinstance(item, str) else ""
+
+
+def _name(item: Any) -> str:
+    return _text(item, "involvedObject", "name") or _text(item, "metadata", "name") or _text(item, "name")
+
+
+def _excerpt(item: Any, written: str, quotes: Sequence[str]) -> Lines:
+    fields: list[_Field] = []
+    _walk(item, fields, 0, "", "", ())
+    marked: dict[int, str] = {}
+    for quote in quotes:
+        start = -1
+        for _ in range(MOST_PLACES):
+            if (start := written.find(quote, start + 1)) < 0:
+                break
+            inside = (at for at, field in enumerate(fields) if field.start < start + len(quote) and start < field.end)
+            marked |= dict.fromkeys(inside, quote)
+    first = sorted(marked)[:MOST_MARKED]
+    parents = {parent for at in first for parent in fields[at].parents}
+    shown = {near for at in first for near in range(at - AROUND, at + AROUND + 1)} | parents
+    rows: list[Row] = []
+    for at, field in enumerate(fields):
+        naming = field.key in _NAMING and (not field.parents or field.parents[-1] in parents)
+        if len(fields) <= WHOLE_OBJECT or at in shown or naming:
+            line = row(field.text, _unescaped(marked[at]) if at in marked else None)
+            rows.append(line._replace(before=field.indent + line.before))
+        elif rows[-1:] != [GAP]:
+            rows.append(GAP)
+    kind, about = _text(item, "kind"), _text(item, "involvedObject", "kind")
+    return Lines(" ".join(filter(None, [kind, about and f"about {about}", _name(item)])), rows)
+
+
+def _unescaped(quote: str) -> str:
+    """Return a quote from inside a JSON string as that string reads, and nothing for any other quote."""
+    with suppress(ValueError):
+        return str(json.loads(f'"{quote}"'))
+    return ""
+
+
+def _walk(value: Any, fields: list[_Field], at: int, first: str, indent: str, parents: tuple[int, ...]) -> int:
+    """Add the lines of a list or a mapping that begins at `at` in the JSON, and return where it ends there.
+
+    `first` is the indent of its first line, which has the dash of an item in a list.
+    """
+    for key, child in value.items() if isinstance(value, dict) else ((None, child) for child in value):
+        start = at = at + 1  # past the bracket or the comma
+        at += 0 if key is None else len(json.dumps(key, ensure_ascii=False)) + 1
+        nested = isinstance(child, dict | list) and bool(child)
+        if nested and key is None:
+            at = _walk(child, fields, at, f"{first}- ", f"{indent}  ", (*parents, len(fields)))
+        elif nested:
+            fields.append(_Field(first, key, f"{key}:", start, at, parents))
+            at = _walk(child, fields, at, f"{indent}  ", f"{indent}  ", (*parents, len(fields) - 1))
+        else:
+            at += len(json.dumps(child, ensure_ascii=False))
+            lead, text = (f"{first}- ", inline(child)) if key is None else (first, f"{key}: {inline(child)}")
+            fields.append(_Field(lead, key or "", text, start, at, parents))
+        first = indent
+    return at + 1

@@ -183,9 +183,9 @@ def _picture(
     def frame(place: Place) -> Frame:
         along, aside = middle(place)
         if across:
-            sides = along - length / 2, aside - _ACROSS_BOX / 2, length, _ACROSS_BOX
+            sides = [along - length / 2, aside - _ACROSS_BOX / 2, length, _ACROSS_BOX]
         else:
-            sides = aside - 47.5 / columns, along - length / 2, 95 / columns, length
+            sides = [aside - 47.5 / columns, along - length / 2, 95 / columns, length]
         return Frame(*(round(side, 2) for side in sides))
 
     def point(along: float, aside: float) -> tuple[float, float]:

@@ -92,9 +92,7 @@ def _templates() -> Environment:
         "opens": lambda *what: _visitor.get().opens(*what),
         "links_of": _links_of,
     }
-    for function in (cause_words, clock, span):
-        environment.filters[function.__name__] = function
-    for function in (ago, around_citations, as_html, listed, sentence, with_code, zoned):
+    for function in (ago, around_citations, as_html, cause_words, clock, listed, span, sentence, with_code, zoned):
         environment.filters[function.__name__] = function
     environment.filters["pretty"] = lambda value: json.dumps(value, indent=2, ensure_ascii=False)
     return environment

@@ -26,6 +26,13 @@ OTHER_WEIGHT = 0.7  # for ordering facts of a kind that the ranking does not wei
 _NAMED = (SymptomKind.FINDING, SymptomKind.LOGGED)
 _OF_OTHERS = (SymptomKind.HOSTED, SymptomKind.REACHED)
 _RESOURCES = {"CPU": (Kind.CPU, Kind.THROTTLING), "memory": (Kind.MEMORY,), "traffic": (Kind.TRAFFIC,)}
+# A check or a log can name a resource whose own series look steady.
+_OF_CAUSES = {
+    "cpu_saturation": "CPU",
+    "memory_pressure": "memory",
+    "traffic_surge": "traffic",
+    "traffic_drop": "traffic",
+}
 
 
 def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, inputs: TriageInput) -> Fault:
@@ -212,7 +219,10 @@ def _around(top: Ranked, ranking: Ranking, inputs: TriageInput) -> Iterator[str]
     name = top.component
     moved = {seen.metric.kind for seen in top.observations if seen.metric and max(seen.score, seen.size) >= NOTABLE / 4}
     kinds = {metric.kind for metric in inputs.metrics if metric.component == name and not metric.part}
-    steady = [word for word, alike in _RESOURCES.items() if alike[0] in kinds and moved.isdisjoint(alike)]
+    blamed = _OF_CAUSES.get(cause_of(top, ranking, inputs))
+    steady = [
+        word for word, alike in _RESOURCES.items() if alike[0] in kinds and moved.isdisjoint(alike) and word != blamed
+    ]
     if steady and name not in ranking.faults:
         yield f"{name}'s {listed(steady)}: no clear change."
     for other in sorted(ranking.affected.get(name, ()), key=lambda other: other != inputs.alerting)[:3]:

@@ -9,7 +9,7 @@ from rootcall.core.evidence import Evidence
 from rootcall.core.records import LogLine
 from rootcall.core.report import Chart
 from rootcall.core.times import span
-from rootcall.core.units import Unit, plural
+from rootcall.core.units import Unit
 from rootcall.logs import Level, Record, records_of
 from rootcall.render.charts import Drawing, drawing
 from rootcall.server.excerpts.rows import GAP, Lines, Quoted, row
@@ -81,7 +81,7 @@ def _frequency(times: Sequence[float], every: Sequence[float], quoted: Quoted) -
     chart = Chart(
         evidence="",
         quote="",
-        title=f"When it wrote {plural(len(times), 'line')} of this pattern, counted every {span(step)}",
+        title=f"When it wrote lines of this pattern, counted every {span(step)}",
         unit=Unit.NONE,
         start=origin + (first + 0.5) * step,
         end=origin + (last + 0.5) * step,

@@ -45,7 +45,7 @@ def object_excerpts(
 
     order = sorted(range(len(holders)), key=fit, reverse=True)
     held: dict[int, list[str]] = defaultdict(list)
-    missing = []
+    missing: list[str] = []
     for quote in quotes:
         at = next((at for at in order if quote in holders[at][1]), None)
         (missing if at is None else held[at]).append(quote)
@@ -118,7 +118,7 @@ def _walk(value: Any, fields: list[_Field], at: int, first: str, indent: str, pa
         if nested and key is None:
             at = _walk(child, fields, at, f"{first}- ", f"{indent}  ", (*parents, len(fields)))
         elif nested:
-            fields.append(_Field(first, key, f"{key}:", start, at, parents))
+            fields.append(_Field(first, str(key), f"{key}:", start, at, parents))
             at = _walk(child, fields, at, f"{indent}  ", f"{indent}  ", (*parents, len(fields) - 1))
         else:
             at += len(json.dumps(child, ensure_ascii=False))

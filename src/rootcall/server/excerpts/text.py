@@ -18,16 +18,17 @@ def text_excerpt(evidence: Evidence, quote: str, quoted: Quoted) -> Lines:
     lines = list(evidence.lines()) if isinstance(evidence.data, str | list | dict) else []
     if evidence.tool == RELEASE_TOOL and (hunk := _hunk(lines, quote, quoted)):
         return hunk
-    sources = (
-        ("", lambda: lines),
-        ("In its digest", evidence.brief().splitlines),
-        ("", lambda: list(evidence.lines())),
-    )
-    for title, read in sources:
-        text = read()
+    for title, text in _sources(evidence, lines):
         if marked := _holders(text, quote):
             return Lines(title, list(_around(text, marked, quote, AROUND)))
     return Lines("Quoted", [row(quote)], note="This could not be matched to one line of the evidence.")
+
+
+def _sources(evidence: Evidence, lines: list[str]) -> Iterator[tuple[str, list[str]]]:
+    yield "", lines
+    yield "In its digest", evidence.brief().splitlines()
+    if not lines:  # a table is slow to write out, so it comes last
+        yield "", list(evidence.lines())
 
 
 def _holders(lines: Sequence[str], quote: str) -> range:

@@ -50,6 +50,11 @@ def test_a_lesser_peak_is_kept_too():
     assert {90.0, 40.0, 0.0} <= set(thinned(range(1000), values, 16))
 
 
+def test_a_late_short_rise_stays_a_rise():
+    values = [None] * 131 + [0.8 + 2 * at for at in range(12)]
+    assert thinned(range(0, 286, 2), values, 12)[-2:] == [0.8, 22.8]
+
+
 def test_few_samples_come_back_as_they_are():
     assert thinned([0, 15, 30, 45], [1.0, float("nan"), 3.0, float("inf")], 120) == [1.0, None, 3.0, None]
 

@@ -1,6 +1,7 @@
 """Every way of showing a report shows every fault, once."""
 
 import json
+import re
 
 import pytest
 from markdown_it import MarkdownIt
@@ -9,6 +10,8 @@ from rootcall.app.wiring import open_store
 from rootcall.cases import postmortem, prompting
 from rootcall.cli.terminal import print_report
 from rootcall.core.diagnosis import Diagnosis
+from rootcall.core.feedback import Feedback
+from rootcall.core.report import InputFile
 from rootcall.packs.slack.blocks import Message
 from rootcall.render import wording
 from rootcall.render.html import html
@@ -36,7 +39,7 @@ def as_postmortem(report, _):
 RENDERINGS = {
     "terminal": in_terminal,
     "markdown": lambda report, _: MarkdownIt().render(markdown(report)),
-    "html": lambda report, _: html(report),
+    "html": lambda report, _: re.sub(r"<title>.*?</title>|</?(time|span)\b[^>]*>", "", html(report)),
     "slack": lambda report, _: json.dumps(Message(report_outline(report), "mark", headed=True).rich["blocks"]),
     "ticket": lambda report, _: MarkdownIt().render(as_markdown(report_outline(report))),
     "text": lambda report, _: as_text(report_outline(report)),
@@ -75,8 +78,32 @@ def test_the_impact_is_told_once(report, capsys, form):
 
 def test_a_further_faults_chart_marks_its_own_start(report):
     page = html(report)
-    assert page.count("<svg") == 2
-    assert "onset 03:00:30" in page
+    assert page.count("<figure") == 2
+    assert re.findall(r"onset <b><time[^>]*>([^<]*)", page) == ["03:00:00", "03:00:30"]
+
+
+@pytest.mark.parametrize("form", [form for form in RENDERINGS if form != "postmortem"])
+def test_every_form_tells_one_story_in_one_order_and_a_correction_comes_first(report, capsys, form):
+    feedback = Feedback(right=False, component="ledger", cause="lock_contention", note="A migration", who="ana", time=0)
+    files = (InputFile(name="app.log", read_as="log", detail="9 lines"), InputFile(name="core", detail="it is binary"))
+    shown = RENDERINGS[form](report.model_copy(update={"feedback": feedback, "files": files}), capsys)
+    in_order = [
+        "Corrected: ledger: waits for a lock",
+        "ana corrected this",
+        "A migration",
+        "payment: CPU saturation",
+        "cart",
+        "Timeline",
+        "A fault began in catalog",
+        "Impact",
+        "Evidence",
+        "Fault 2 of 2",
+        "To confirm it",
+        "app.log: log, 9 lines",
+        "Files passed over",
+        "core: it is binary",
+    ]
+    assert re.search(".*".join(map(re.escape, in_order)), shown.replace("\u200b", "").replace("\\u200b", ""), re.DOTALL)
 
 
 def test_a_model_is_told_of_every_fault(report):

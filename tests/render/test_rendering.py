@@ -8,7 +8,8 @@ from rootcall.cli.terminal import print_report
 from rootcall.plugin import Change, Citation, Fact, Subject
 from rootcall.render.html import html
 from rootcall.render.markdown import markdown
-from rootcall.render.wording import sections, sparkline
+from rootcall.render.timeline import opening_sections
+from rootcall.render.wording import sparkline
 from tests.support.bundles import Incident
 
 HOSTILE = '<script>x</script>"><img src=y> [a](http://z) [bold]@here #12 \x1b[2J'
@@ -54,8 +55,8 @@ def test_a_terminal_gets_neither_markup_nor_escapes(report, capsys):
 def test_a_change_on_another_day_has_its_date(report):
     fact = Fact(text="Rolled out.", citations=(Citation(evidence="e1", quote="x"),))
     change = Change(subject=Subject(kind="Deployment", name="cart"), time=report.onset - 5 * 3600, observation=fact)
-    timeline = dict(sections(report.model_copy(update={"changes": (change,)})))["What changed"]
-    assert timeline == ["2026-02-28 22:00:00 Rolled out. [e1]", "03:00:00 The trouble began."]
+    timeline = dict(opening_sections(report.model_copy(update={"changes": (change,)})))["Timeline"]
+    assert timeline == ["2026-02-28 22:00:00 Rolled out. [e1]", f"03:00:00 The trouble began in {HOSTILE}. [e1]"]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_a_change_shows_its_kind_version_author_and_web_link(report, url, links)
     )
     report = report.model_copy(update={"changes": (change,)})
     line = "02:59:51 Deploy: Rolled out. Version 1.4 → 1.5. Commit 2b2b2b2. By <b>ana. [e1]"
-    assert dict(sections(report))["What changed"][0] == (f"{line} {url}" if links else line)
+    assert dict(opening_sections(report))["Timeline"][0] == (f"{line} {url}" if links else line)
     assert (f"By \\<b\\>ana. \\[e1\\] <{url}>\n" in markdown(report)) == links
     assert "By &lt;b&gt;ana." in html(report)
     assert ('<a href="https://ci.example/runs/7?a=1&amp;b=2"' in html(report)) == links

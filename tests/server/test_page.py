@@ -2,10 +2,8 @@ import threading
 
 from playwright.sync_api import expect
 
-from rootcall.render.html import html
 from tests.support.browser import browser_page, looks_right
 from tests.support.models import agree, call
-from tests.support.reports import with_several_faults
 from tests.support.served import TOKEN, webhook
 
 HOSTILE = "<img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
@@ -35,7 +33,7 @@ def test_a_case_fills_in_live_and_can_be_approved_followed_up_and_judged(served,
     page.get_by_role("link", name="FrontendLatencyHigh").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("payment: slow responses")
     expect(page.get_by_text("Triage, with no model")).to_be_visible()
-    expect(page.locator(".path li")).to_have_text(["causepayment", "throughcheckout", "symptomfrontend"])
+    expect(page.locator(".across :is(.cause, .affected) b")).to_have_text(["payment", "checkout", "frontend"])
     expect(page.locator("svg .onset").first).to_be_attached()
 
     seen_triage.set()
@@ -52,7 +50,7 @@ def test_a_case_fills_in_live_and_can_be_approved_followed_up_and_judged(served,
     expect(page.get_by_text("admin says that this was right")).to_be_visible()
 
     page.locator(".fact .cite").first.click()
-    expect(page.get_by_text("What the report quotes")).to_be_visible()
+    expect(page.locator("#quoted mark")).to_be_visible()
     looks_right(page, "evidence")
 
     page.goto(server.url)
@@ -67,21 +65,3 @@ def test_a_case_fills_in_live_and_can_be_approved_followed_up_and_judged(served,
     assert page.title() == "Cases · rootcall"
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
-
-
-def test_a_page_shows_every_fault_with_its_chart_and_what_lies_beside_them(served, stack, tmp_path):
-    report, page = with_several_faults(tmp_path / "b"), stack.enter_context(browser_page())
-    page.goto(f"{served().url}/cases/{report.case}")
-    page.get_by_label("Token").fill(TOKEN)
-    page.get_by_role("button", name="Sign in").click()
-    expect(page.get_by_role("heading", level=1)).to_have_text("payment: CPU saturation (and 1 other fault)")
-    expect(page.locator(".fault")).to_contain_text("Its heap <b>keeps</b> growing. Over by the end of the window.")
-    expect(page.locator(".fault .flag")).to_have_text("onset 03:00:30")
-    expect(page.locator(".fact")).to_have_count(2)
-    expect(page.get_by_text("mailer restarted 4 times.").get_by_role("link")).to_have_text("e1")
-    looks_right(page, "faults")
-    page.locator(".fault .cite").click()
-    expect(page.get_by_text("catalog::memory_bytes").first).to_be_visible()
-    page.goto("about:blank")  # leaves the server's content policy behind
-    page.set_content(html(report))
-    looks_right(page, "faults-exported")

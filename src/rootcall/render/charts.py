@@ -79,7 +79,7 @@ def drawing(
 ) -> Drawing:
     """Lay out a chart. `onset` is marked unless the chart's fact gives a time of its own."""
     figures, length = chart.figures or Figures(), chart.end - chart.start or 1.0
-    grid = _grid(*_range(chart.values, figures, siblings), chart.unit, 3 if height <= HEIGHT else 5)
+    grid = _grid(*_range(chart.values, figures, siblings), chart.unit, min(height // 17, 6))
     low, high = grid[0], grid[-1]
 
     def x(time: float) -> float:

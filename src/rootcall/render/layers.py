@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 LANE = 0.22  # of a node's room, for an edge that passes through a layer
-HEAVY = 6.0  # how much harder an important edge pulls its ends into line
+HEAVY = 200.0  # how much harder an important edge pulls its ends into line
 SWEEPS = 4
 
 
@@ -39,6 +39,13 @@ class Layout:
     """For each edge, its place in every layer from one end to the other."""
     depth: int
     width: float
+
+    def room_at(self, place: Place) -> float:
+        """Return how wide a node could be without meeting another node, a passing edge or the side."""
+        lanes = ((lane, 1.6) for route in self.routes.values() for lane in route[1:-1])
+        others = (*((other, 1.0) for other in self.places.values()), *lanes)
+        gaps = (abs(other.offset - place.offset) * share for other, share in others if other.layer == place.layer)
+        return max(1.0, min(2 * place.offset, 2 * (self.width - place.offset), *filter(None, gaps)))
 
 
 def layers_of(edges: Iterable[tuple[str, str]]) -> dict[str, int]:
@@ -100,10 +107,14 @@ def layout(
             pulls[one][other] = pulls[other][one] = max(HEAVY if edge in heavy else 1.0, pulls[one].get(other, 0.0))
 
     width = max((sum(map(_room, row)) for row in rows), default=0.0)
-    offsets = {item: offset for row in rows for item, offset in _spread(dict.fromkeys(row, width / 2), width).items()}
+    offsets = {
+        item: offset for row in rows for item, offset in _spread(dict.fromkeys(row, (width / 2, 1.0)), width).items()
+    }
     for row in [*rows[1:], *reversed(rows[:-1])] * SWEEPS + rows[1:]:
-        wanted = {item: _mean(pulls[item], offsets, offsets[item]) for item in row}
-        offsets |= _spread(dict(sorted(wanted.items(), key=lambda pair: (isinstance(pair[0], Folded), pair[1]))), width)
+        wanted = {item: _pull(pulls[item], offsets, offsets[item]) for item in row}
+        offsets |= _spread(
+            dict(sorted(wanted.items(), key=lambda pair: (isinstance(pair[0], Folded), pair[1][0]))), width
+        )
     places = {item: Place(depth, offsets[item]) for depth, row in enumerate(rows) for item in row}
     routes = {edge: [places[item] for item in chain] for edge, chain in chains.items()}
     return Layout({item: places[item] for item in shown.values()}, routes, len(rows), width)
@@ -113,22 +124,25 @@ def _room(item: Hashable) -> float:
     return LANE if isinstance(item, _Lane) else 1.0
 
 
-def _mean(weights: Mapping[Hashable, float], offsets: Mapping[Hashable, float], default: float) -> float:
+def _pull(weights: Mapping[Hashable, float], offsets: Mapping[Hashable, float], own: float) -> tuple[float, float]:
+    """Return where an item's neighbours pull it to, and how hard."""
     total = sum(weights.values())
-    return sum(offsets[item] * weight for item, weight in weights.items()) / total if total else default
+    return (sum(offsets[item] * weight for item, weight in weights.items()) / total, total) if total else (own, 1.0)
 
 
-def _spread(wanted: Mapping[Hashable, float], width: float) -> dict[Hashable, float]:
-    """Place the items in their order, each as near to where it wants to be as their rooms allow."""
+def _spread(wanted: Mapping[Hashable, tuple[float, float]], width: float) -> dict[Hashable, float]:
+    """Place the items in their order, each as near to where it is pulled as their rooms allow."""
     packed, used = [], 0.0
     for item in wanted:
         packed.append(used + _room(item) / 2)
         used += _room(item)
     # How far each may shift from being packed tight must not decrease, so neighbours that disagree share their mean.
-    pools: list[list[float]] = []
-    for want, tight in zip(wanted.values(), packed, strict=True):
-        pools.append([want - tight])
-        while len(pools) > 1 and sum(pools[-2]) / len(pools[-2]) > sum(pools[-1]) / len(pools[-1]):
-            pools[-2:] = [pools[-2] + pools[-1]]
-    shifts = (min(max(sum(pool) / len(pool), 0.0), width - used) for pool in pools for _ in pool)
+    pools: list[tuple[float, float, int]] = []
+    for (want, weight), tight in zip(wanted.values(), packed, strict=True):
+        shift, count = want - tight, 1
+        while pools and pools[-1][0] > shift:
+            other, heft, members = pools.pop()
+            shift, weight, count = (shift * weight + other * heft) / (weight + heft), weight + heft, count + members
+        pools.append((shift, weight, count))
+    shifts = (min(max(shift, 0.0), width - used) for shift, _, count in pools for _ in range(count))
     return {item: tight + shift for item, tight, shift in zip(wanted, packed, shifts, strict=True)}

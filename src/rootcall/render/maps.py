@@ -4,6 +4,7 @@ As in a chart, horizontal positions are percentages and vertical ones are pixels
 wide screen, and downwards for a phone.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,8 +24,12 @@ from rootcall.render.wording import HEALTH_WORDS
 MOST_LAYERS_ACROSS = 7
 MOST_ACROSS, MOST_DOWN = 6, 3  # boxes in a layer
 WHOLE_SYSTEM = 24  # entities; a larger system is drawn one neighbourhood at a time
-_ACROSS_PITCH, _ACROSS_BOX = 58, 48  # pixels
-_DOWN_PITCH, _DOWN_BOX = 92, 60
+# In pixels, to judge how many lines a name takes.
+_NARROWEST = {True: 900, False: 330}  # the whole picture, across and downwards
+_LETTER, _LINE, _PADDING = 8.0, 16, 30
+_MOST_LINES = 3
+_BOX_SHARE = 80  # percent of a layer, when drawn across; lines bend in the rest
+_GAP_ACROSS, _GAP_DOWN = 10, 32
 
 
 class Box(NamedTuple):
@@ -171,22 +176,28 @@ def _picture(
     # A small graph is not stretched to fill the width.
     columns = max(arranged.depth, 4.5) if across else max(arranged.width, 2.0)
     margin = (columns - (arranged.depth if across else arranged.width)) / 2
-    length = 74 / columns if across else _DOWN_BOX
+
+    def breadth(place: Place) -> float:
+        return (_BOX_SHARE if across else 96 * min(arranged.room_at(place), 1.7)) / columns
+
+    longest = (
+        len(item) * _LETTER / (breadth(place) / 100 * _NARROWEST[across] - 2 * _LETTER)
+        for item, place in arranged.places.items()
+        if isinstance(item, str)
+    )
+    height = _PADDING + _LINE * min(math.ceil(max(longest)), _MOST_LINES)
+    pitch, length = (height + _GAP_ACROSS, _BOX_SHARE / columns) if across else (height + _GAP_DOWN, height)
 
     def middle(place: Place) -> tuple[float, float]:
         """Return a place's position along the layers, and across them."""
         layer = arranged.depth - 1 - place.layer if from_targets else place.layer
         if across:
-            return 100 * (margin + layer + 0.5) / columns, place.offset * _ACROSS_PITCH
-        return layer * _DOWN_PITCH + _DOWN_BOX / 2, 100 * (margin + place.offset) / columns
+            return 100 * (margin + layer + 0.5) / columns, place.offset * pitch
+        return layer * pitch + height / 2, 100 * (margin + place.offset) / columns
 
     def frame(place: Place) -> Frame:
-        along, aside = middle(place)
-        if across:
-            sides = [along - length / 2, aside - _ACROSS_BOX / 2, length, _ACROSS_BOX]
-        else:
-            sides = [aside - 47.5 / columns, along - length / 2, 95 / columns, length]
-        return Frame(*(round(side, 2) for side in sides))
+        (x, y), width = point(*middle(place)), breadth(place)
+        return Frame(round(x - width / 2, 2), round(y - height / 2, 2), round(width, 2), height)
 
     def point(along: float, aside: float) -> tuple[float, float]:
         return (round(along, 2), round(aside, 2)) if across else (round(aside, 2), round(along, 2))
@@ -213,7 +224,7 @@ def _picture(
     strokes = dict.fromkeys(stroke(edges[edge], route) for edge, route in arranged.routes.items())
     return Picture(
         "across" if across else "down",
-        round(arranged.width * _ACROSS_PITCH) if across else (arranged.depth - 1) * _DOWN_PITCH + _DOWN_BOX,
+        round(arranged.width * pitch) if across else arranged.depth * pitch - _GAP_DOWN,
         [
             (box(item), frame(place))
             for item, place in sorted(arranged.places.items(), key=lambda pair: middle(pair[1]))

@@ -19,6 +19,7 @@ PARTS = {"mountpoint": "filesystem", "queue": "queue", "topic": "topic"}  # labe
 USUAL_SHARE = 0.25  # this quantile of a series is its usual level, even if it is in trouble for most of the window
 ROUTINE_SHARE = 0.5  # of the earlier samples; a threshold that was passed for more of them is passed as a rule
 ROUTINE_EPISODES = 6  # so is one that was passed this many times before, as by a job that runs every few minutes
+FAR_FROM_MEDIAN = 0.25  # of the median; a worst value that is further from it is said as well
 WARMING_SAMPLES = 2  # a rate has no value for the first samples of a server's history
 
 
@@ -30,7 +31,9 @@ class Crossing:
     """None if it has been past it all along, or as a rule."""
     until: float | None
     level: float
+    """Its median while it was past."""
     usual: float | None
+    worst: float
 
 
 def crossing_of(values: Floats, times: Floats, measure: Measure) -> Crossing | None:
@@ -51,6 +54,7 @@ def crossing_of(values: Floats, times: Floats, measure: Measure) -> Crossing | N
         until=float(times[latest.stop]) if ended else None,
         level=float(during[len(during) // 2]),
         usual=float(np.median(before)) if len(before) else None,
+        worst=float(during[0 if measure.above is None else -1]),
     )
 
 
@@ -154,6 +158,8 @@ def _sentence(measure: Measure, crossing: Crossing, names: Mapping[str, str], *,
     text = f"{names['component']} {filled(says, names)}" + (f" ({listed(unsaid)})" if unsaid else "")
     text += f", from {clock(crossing.since)}" if crossing.since else ", as it has for most of the window"
     text += f" to {clock(crossing.until)}" if crossing.until else ""
+    if "{value}" in says and abs(crossing.worst - crossing.level) > FAR_FROM_MEDIAN * abs(crossing.level):
+        text += f"; at its worst, {quantity(crossing.worst, measure.unit)}"
     if crossing.since and crossing.usual is not None and "{value}" in says:
         text += f"; before, that was {quantity(crossing.usual, measure.unit)}"
     return f"{text}."

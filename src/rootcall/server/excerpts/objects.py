@@ -1,6 +1,7 @@
 """A quoted field, in its object, written as YAML with the far parts left out."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -35,13 +36,17 @@ def object_excerpts(
     written = ((item, inline(item)) for item in _items(data) if isinstance(item, dict | list))
     holders = [(item, text) for item, text in written if any(quote in text for quote in quotes)]
 
-    def fit(at: int) -> tuple[int, ...]:
+    def fit(at: int) -> tuple[float, ...]:
         """Many objects have a field such as `"reason":"OOMKilled"`. The fact is about the one that it names."""
         item, text = holders[at]
         name, kind = _name(item), _text(item, "kind")
-        owners = {name[:end] for end, char in enumerate(f"{name}-") if char in "-."}
-        named = (bool(owners & quoted.words), bool(owners & quoted.names), name in quoted.words, kind in quoted.words)
-        return named[0], sum(quote in text for quote in quotes), *named[1:], len(text)
+        parts = name.split("-")
+        owners = ["-".join(parts[:count]) for count in range(len(parts), 0, -1)]  # a pod's name starts with its owner's
+        named, about = (
+            max((-at for at, owner in enumerate(owners) if owner in known), default=-math.inf)
+            for known in (quoted.words, quoted.names)
+        )
+        return named > -math.inf, sum(quote in text for quote in quotes), named, about, kind in quoted.words, len(text)
 
     order = sorted(range(len(holders)), key=fit, reverse=True)
     held: dict[int, list[str]] = defaultdict(list)

@@ -24,7 +24,7 @@ async def investigate_async(
     text: str | None = None,
     *,
     alert: Document | None = None,
-    bundle: Location | None = None,
+    bundle: Location | Sequence[Location] | None = None,
     prometheus: str | None = None,
     kubeconfig: Location | None = None,
     context: str | None = None,
@@ -81,7 +81,7 @@ async def ask_async(
     question: str,
     *,
     case: str | None = None,
-    bundle: Location | None = None,
+    bundle: Location | Sequence[Location] | None = None,
     prometheus: str | None = None,
     kubeconfig: Location | None = None,
     context: str | None = None,
@@ -101,7 +101,7 @@ async def ask_async(
         return await questions.answer(opened, question, schema=shape)
 
 
-async def _options(config: Document | None, bundle: Location | None, **rest: Any) -> Options:
+async def _options(config: Document | None, bundle: Location | Sequence[Location] | None, **rest: Any) -> Options:
     return Options(
         config=config if config is None or isinstance(config, Mapping) else Path(config),
         bundle=await asyncio.to_thread(intake.read_bundle, bundle),

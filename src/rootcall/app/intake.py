@@ -30,7 +30,7 @@ Document: TypeAlias = Location | Mapping[str, Any]
 Time: TypeAlias = str | float | datetime
 
 CLOCK_SKEW = 5 * MINUTE
-GIVE_A_SOURCE = "give --prometheus URL, --kubeconfig FILE, --logs PATH, --bundle DIR or --host, or run `rootcall init`"
+GIVE_A_SOURCE = "give --prometheus URL, --kubeconfig FILE, --logs PATH, --bundle PATH or --host, or run `rootcall init`"
 LONGEST_TEXT = 100_000  # characters
 
 
@@ -65,12 +65,13 @@ def read_schema(document: Document | None) -> dict[str, Any] | None:
     return None if document is None else checked_schema(*_json(document, "the schema"))
 
 
-def read_bundle(location: Location | None) -> "Bundle | None":
-    if location is None:
+def read_bundle(locations: Location | Sequence[Location] | None) -> "Bundle | None":
+    """Read files, folders and archives as one incident."""
+    if not (given := [locations] if isinstance(locations, str | PathLike) else locations):
         return None
     from rootcall.packs import bundle
 
-    return bundle.read_bundle(Path(location))
+    return bundle.read_bundle(*map(Path, given))
 
 
 async def firing_alerts(options: Options, filters: Sequence[str]) -> list[Signal]:
@@ -157,7 +158,7 @@ def signal_of(
     end: Time | None = None,
 ) -> Signal:
     """Return what the case is about. `recorded` is the time that the data covers, if it is not live."""
-    now = time.time()
+    now, alert = time.time(), alert or (bundle.alert if bundle else None)
     if len(text or "") > LONGEST_TEXT:
         raise InputError(f"the text is longer than the limit of {LONGEST_TEXT:,} characters")
     title = shortened(single_line(text or ""), 120) or "What is wrong?"

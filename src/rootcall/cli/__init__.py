@@ -5,14 +5,36 @@ import io
 import os
 import sys
 import warnings
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from rootcall.cli.commands import Commands
 from rootcall.core.errors import InputError, RootcallError
 
-app = typer.Typer(cls=Commands, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
+
+class _CommandsOrFiles(Commands):
+    """`rootcall FILE...` is short for `rootcall investigate --bundle FILE ...`."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        if args[0] in self.commands or not _is_path(args[0]):
+            return super().resolve_command(ctx, args)
+        name, command, _ = super().resolve_command(ctx, ["investigate"])
+        valued = {flag for option in command.params if not getattr(option, "is_flag", True) for flag in option.opts}
+        is_file = (before not in valued and _is_path(word) for before, word in zip(["", *args], args, strict=False))
+        return name, command, [f"--bundle={word}" if file else word for word, file in zip(args, is_file, strict=True)]
+
+
+def _is_path(word: str) -> bool:
+    """Return whether a word is a file, or is plainly meant to be one, and not a flag or a question."""
+    if word.startswith("-"):
+        return word == "-"
+    is_like_one = " " not in word and "://" not in word and ("/" in word or bool(Path(word).suffix))
+    return is_like_one or os.path.lexists(word)
+
+
+app = typer.Typer(cls=_CommandsOrFiles, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
 
 
 @app.callback(invoke_without_command=True)
@@ -20,7 +42,10 @@ def _root(
     config: Annotated[str | None, typer.Option(metavar="FILE", help="The configuration file.")] = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False,
 ) -> None:
-    """An on-call investigator: it names what broke and shows evidence that you can check."""
+    """An on-call investigator: it names what broke and shows evidence that you can check.
+
+    `rootcall FILE...` investigates saved logs, kubectl's output, CSV, traces, or a folder or an archive of them.
+    """
     if config:
         os.environ["ROOTCALL_CONFIG"] = config
     if version:

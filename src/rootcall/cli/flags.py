@@ -14,7 +14,8 @@ Kubeconfig = Annotated[
 ]
 Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig's context, if not its current one.")]
 Bundle = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="A recorded incident: a folder, an archive or a kubectl dump.")
+    list[Path] | None,
+    typer.Option(metavar="PATH", help="Saved evidence: a file, a folder, an archive, or - for stdin. Repeatable."),
 ]
 Logs = Annotated[
     list[str] | None, typer.Option(metavar="PATH", help="A log file, a folder of them or a glob. Repeatable.")
@@ -44,6 +45,6 @@ def form_of(**forms: bool) -> str:
     return chosen[0] if chosen else "text"
 
 
-def require_bundle_alone(bundle: Path | None, **connections: object) -> None:
+def require_bundle_alone(bundle: list[Path] | None, **connections: object) -> None:
     if bundle and (other := next((name for name, given in connections.items() if given), None)):
         raise InputError(f"a bundle replays with no connection; give --bundle or --{other}, not both")

@@ -54,7 +54,7 @@ def investigate(
     html: flags.Html = False,
     config: flags.Config = None,
 ) -> None:
-    """Find what broke, from an alert, a ticket, a bundle or a description."""
+    """Find what broke, from an alert, a ticket, saved files or a description."""
     form = flags.form_of(json=json, markdown=markdown, html=html)
     if alertmanager and (alert or bundle or html):
         raise InputError(
@@ -66,6 +66,8 @@ def investigate(
         raise InputError("--each makes a report for each alert in --alert; give that too, and not --html")
     if label and not alertmanager:
         raise InputError("--label filters what --alertmanager pulls; give that too")
+    if str(alert) == "-" and "-" in map(str, bundle or ()):
+        raise InputError("only one of --alert and --bundle can be read from standard input")
     flags.require_bundle_alone(bundle, prometheus=prometheus, kubeconfig=kubeconfig, host=host)
     if html and text and text.endswith(".html") and " " not in text:
         raise InputError(f"--html prints the page; write it to a file with `--html > {text}`")

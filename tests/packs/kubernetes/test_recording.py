@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import rootcall
 from lab.manifests import deployment, inside, manifest
 from rootcall.core.errors import InputError
+from rootcall.packs.bundle.folder import LARGE_FILE_BYTES
 from rootcall.packs.kubernetes import recording
 from rootcall.packs.kubernetes.objects import amount
 from rootcall.packs.kubernetes.selectors import label_selector, selects
@@ -81,7 +82,7 @@ def test_a_secret_in_a_dump_keeps_only_its_name(tmp_path, cli):
     [
         ("", "is empty"),
         (json.dumps(LIST)[:-40], "not valid JSON"),
-        ("NAME READY STATUS\napi 0/1 Error", "is not what `kubectl get -o json` prints"),
+        ("api: broken", "is not what `kubectl get -o json` prints"),
         ('{"items": [{"spec": {}}]}', "item 1 has no kind"),
         ("[" * 100_000, "nests too deeply"),
     ],
@@ -95,7 +96,7 @@ def test_what_is_not_a_dump_is_refused_in_one_line(tmp_path, text, problem):
 
 def test_a_dump_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.json").open("wb") as file:
-        file.truncate(recording.MAX_BYTES + 1)
+        file.truncate(LARGE_FILE_BYTES + 1)
     with pytest.raises(InputError, match="larger than the limit of 512 MiB"):
         rootcall.investigate(bundle=tmp_path / "huge.json")
 

@@ -83,6 +83,7 @@ class Export(Frozen):
     checked: tuple[str, ...] = ()
     blind_spots: tuple[str, ...] = ()
     partial: bool = False
+    scant: bool = False
     entities: tuple[Entity, ...] = ()
     relations: tuple[Edge, ...] = ()
     folders: dict[str, str] = Field(default_factory=dict)

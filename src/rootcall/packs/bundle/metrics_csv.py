@@ -124,9 +124,8 @@ def _measurable(values: Floats) -> Floats:
 
 
 def _json_numbers(row: bytes) -> list[float]:
-    numbers: list[float]
     try:
-        numbers = from_json(b"[%b]" % row)
+        numbers: list[float] = from_json(b"[%b]" % row)
     except ValueError:
         filled = (b",%b," % row.rstrip()).replace(b"nan", b"").replace(b",,", b",NaN,").replace(b",,", b",NaN,")
         numbers = from_json(b"[%b]" % filled[1:-1])

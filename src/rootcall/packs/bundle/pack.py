@@ -36,6 +36,7 @@ from rootcall.plugin import (
     Subject,
     Telemetry,
     Window,
+    redacted,
     tool,
 )
 from rootcall.sdk.changes import BUNDLE_TOOL, ChangeRecord, changes_tool, read_changes
@@ -50,7 +51,7 @@ Observed = TypeVar("Observed", Finding, Change)
 
 class Settings(Strict):
     path: Path
-    """A recorded incident, as a folder or an archive, that every case reads."""
+    """A recorded incident, as a file, a folder or an archive, that every case reads."""
 
 
 def configured_bundle(settings: Mapping[str, Any]) -> Bundle:
@@ -193,6 +194,15 @@ class _Source:
             return (usable[name].id,) if name in usable else ()
 
         watched, missing = self._watched(metrics, scope.signal) if not bundle.incident.export else ([], [])
+        unseen = map(redacted, bundle.blind_spots)
+        if bundle.unexplained and metrics:
+            from rootcall.packs.bundle.leads import moved_series
+
+            described += Telemetry(findings=moved_series(usable["metrics.csv"], metrics, bundle))
+        if bundle.scant and bundle.kubernetes is None and "logs.jsonl" in usable:
+            from rootcall.packs.bundle.leads import last_error
+
+            described += Telemetry(findings=last_error(usable["logs.jsonl"]))
         return described + Telemetry(
             metrics=tuple(metrics),
             alerts=(*filter(None, alerts), *watched),
@@ -209,7 +219,7 @@ class _Source:
             changes=tuple(_with_copied_citations(change, copies) for change in export.changes),
             ruled_out=export.ruled_out,
             checked=export.checked,
-            blind_spots=(*export.blind_spots, *failures, *missing, *self._later_snapshot(end)),
+            blind_spots=(*export.blind_spots, *failures, *missing, *unseen, *self._later_snapshot(end)),
             earlier_days=tuple(
                 replace(metric, evidence=copies[metric.evidence])
                 for metric in export.earlier_days
@@ -220,7 +230,12 @@ class _Source:
             relations=tuple(
                 edge.model_copy(update={"evidence": _copy_of(edge.evidence, copies)}) for edge in export.relations
             ),
-            partial=export.partial or bool(failures),
+            partial=export.partial or bundle.partial or bool(failures),
+            scant=export.scant or bundle.scant,
+            files=tuple(
+                file.model_copy(update={"name": redacted(file.name), "detail": redacted(file.detail)})
+                for file in bundle.files
+            ),
         )
 
     def _metrics(self, evidence: Evidence) -> tuple[list[Metric], Telemetry]:

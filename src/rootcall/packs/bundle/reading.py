@@ -1,29 +1,24 @@
-"""Reads a whole bundle, so that a mistake in it is reported before a case is opened."""
+"""Reads all that was given into one bundle, so that a mistake in it is reported before a case is opened."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from rootcall.packs.bundle.folder import LIMITS, Files, files_of
-from rootcall.packs.bundle.incident import FORMAT, Column, Incident
-from rootcall.packs.bundle.metrics_csv import read_metrics
-from rootcall.packs.bundle.records import json_lines, read_change_records, read_logs, read_spans
-from rootcall.plugin import Evidence, InputError, LogLine, Logs, SeriesTable, Signal, SignalKind, Span, Spans, Window
-from rootcall.sdk.changes import ChangeRecord
-from rootcall.sdk.evidence import Data
-from rootcall.sdk.settings import validated
-from rootcall.sdk.text import decoded, parsed_json
+from rootcall.packs.bundle import merging
+from rootcall.packs.bundle.contents import times_of
+from rootcall.packs.bundle.folder import ARCHIVE_BYTES, Upload, files_of
+from rootcall.packs.bundle.incident import Column, Incident
+from rootcall.packs.bundle.sorting import read_files
+from rootcall.plugin import Evidence, Logs, SeriesTable, Signal, SignalKind, Spans, Window
+from rootcall.sdk.changes import ChangeRecord, with_previous
+from rootcall.sdk.reports import InputFile
 from rootcall.sdk.times import HOUR
 
 if TYPE_CHECKING:
     from rootcall.packs.kubernetes.recording import Recording
-
-_DUMP_ENDINGS = (".json", ".yaml", ".yml", ".txt", ".log", ".dump")
 
 
 @dataclass(frozen=True)
@@ -37,6 +32,14 @@ class Bundle:
     recorded: list[Evidence]
     kubernetes: "Recording | None" = None
     changes: Sequence[ChangeRecord] = ()
+    alert: Signal | None = None
+    """An alert that was among the files, as Alertmanager or Grafana sent it."""
+    files: Sequence[InputFile] = ()
+    unexplained: Collection[str] = ()
+    """The series that do not say what they measure, or of what."""
+    blind_spots: Sequence[str] = ()
+    partial: bool = False
+    scant: bool = False
 
     @property
     def sets_window(self) -> bool:
@@ -58,7 +61,7 @@ class Bundle:
             times += [self.metrics.times[0], self.metrics.times[-1]]
         for name, table in self.records.items():
             if not name.startswith("baseline/"):
-                times += _times(table)
+                times += times_of(table)
         end = max(times, default=self.changes[-1].time if self.changes else time.time())
         return Window(start=min(times) if len(set(times)) > 1 else max(end - HOUR, 0), end=end)
 
@@ -81,94 +84,47 @@ class Bundle:
         )
 
 
-def read_bundle(path: Path) -> Bundle:
-    if _is_dump(path := path.expanduser()):
-        from rootcall.packs.kubernetes.recording import read_dump
+def read_bundle(*given: Path | Upload, most_bytes: int = ARCHIVE_BYTES) -> Bundle:
+    """Read files, folders and archives as one incident. If none of it can be read, `InputError` says why."""
+    reading = read_files(files_of(given, most_bytes), given)
+    read, cluster = reading.contents, reading.cluster
+    every = [contents for _, contents in read]
+    incident = next((contents.incident for contents in every if contents.incident), Incident())
+    metrics, columns, unexplained = merging.metrics_of(every)
+    records = merging.records_of(read)
+    if cluster is not None:
+        taken, printouts = incident.time, [contents.printout for contents in every if contents.printout]
+        if printouts:
+            from rootcall.packs.bundle.kubectl.joining import join, question_about
 
-        return Bundle(Incident(), None, {}, [], {}, [], read_dump(path))
-    files = files_of(path)
-    described = _json(files, "incident.json", {})
-    if isinstance(described, dict) and isinstance(described.get("format"), int) and described["format"] > FORMAT:
-        raise InputError(f"{path} is in bundle format {described['format']}; upgrade rootcall to read it")
-    readers: dict[str, Callable[[bytes, str], Logs | Spans]] = {"logs.jsonl": read_logs, "traces.csv": read_spans}
-    bundle = Bundle(
-        incident=validated(Incident, described, "incident.json"),
-        metrics=read_metrics(files["metrics.csv"]()) if "metrics.csv" in files else None,
-        columns=_columns(_json(files, "series.json", {})),
-        edges=_edges(_json(files, "topology.json", [])),
-        records={
-            name: readers[kind](read(), name)
-            for name, read in files.items()
-            if (kind := name.removeprefix("baseline/")) in readers
-        },
-        recorded=_recorded(files["evidence.jsonl"]()) if "evidence.jsonl" in files else [],
-        changes=read_change_records(files["changes.jsonl"](), "changes.jsonl") if "changes.jsonl" in files else (),
+            ends = [window.end for contents in every if (window := contents.window)]
+            printed = join(cluster, printouts, taken or max(ends, default=None))
+            taken = taken or printed
+            if len(printouts) == len(every):
+                incident = Incident(title=question_about(cluster))
+        if not any(file.own_name == "k8s.json" for file, _ in read):
+            from rootcall.packs.bundle.formats.clusters import add_jobs
+
+            add_jobs(cluster)
+        logs = records.get("logs.jsonl")
+        # A dump's own logs reach triage only through the cluster, so others must not take their place.
+        cluster.attach(taken, logs.rows if isinstance(logs, Logs) and not cluster.log_count else ())
+    changes = [contents.changes for contents in every if contents.changes]
+    too_little = merging.too_little(read, metrics, unexplained, records)
+    blind_spots = [*reading.losses, *too_little, *(spot for contents in every for spot in contents.blind_spots)]
+    return Bundle(
+        incident=incident,
+        metrics=metrics,
+        columns=columns,
+        edges=[edge for contents in every for edge in contents.edges],
+        records=records,
+        recorded=[evidence for contents in every for evidence in contents.recorded],
+        kubernetes=cluster,
+        changes=changes[0] if len(changes) == 1 else with_previous(record for own in changes for record in own),
+        alert=next((contents.alert for contents in every if contents.alert), None),
+        files=reading.files,
+        unexplained=unexplained,
+        blind_spots=[*blind_spots, *merging.apart_in_time(read)],
+        partial=bool(reading.losses) or any(contents.partial for contents in every),
+        scant=bool(too_little),
     )
-    return _with_cluster(bundle, files["k8s.json"]()) if "k8s.json" in files else bundle
-
-
-def _is_dump(path: Path) -> bool:
-    """Whether this is what kubectl wrote, with no bundle around it."""
-    if path.is_dir():
-        return any((path / f"nodes.{ending}").is_file() for ending in ("json", "yaml"))
-    name = path.name.lower().removesuffix(".gz")
-    return str(path) == "-" or (
-        path.is_file() and name.endswith(_DUMP_ENDINGS) and name not in LIMITS.keys() - {"k8s.json"}
-    )
-
-
-def _with_cluster(bundle: Bundle, data: bytes) -> Bundle:
-    from rootcall.packs.kubernetes.recording import recording_of
-
-    recording, logs = recording_of(data, "k8s.json"), bundle.records.get("logs.jsonl")
-    recording.attach(bundle.incident.time, logs.rows if isinstance(logs, Logs) else ())
-    return replace(bundle, kubernetes=recording)
-
-
-def _json(files: Files, name: str, default: Any) -> Any:
-    return parsed_json(decoded(files[name]()), name) if name in files else default
-
-
-def _times(table: Logs | Spans) -> Iterable[float]:
-    if isinstance(table, Spans):
-        return [span.start for span in table.rows]
-    return [line.time for line in table.rows if line.time is not None]
-
-
-def _columns(described: Any) -> dict[str, Column]:
-    if not isinstance(described, dict):
-        raise InputError("series.json must be an object with a key for each column")
-    return {name.strip(): validated(Column, column, f"series.json, {name[:60]}") for name, column in described.items()}
-
-
-def _edges(pairs: Any) -> list[tuple[str, str]]:
-    if not isinstance(pairs, list):
-        raise InputError('topology.json must be a list of pairs, like [["frontend", "checkout"]]')
-    for number, pair in enumerate(pairs, 1):
-        if not (isinstance(pair, list) and len(pair) == 2 and all(isinstance(name, str) for name in pair)):
-            raise InputError(f'topology.json: item {number} is not a pair of names, like ["frontend", "checkout"]')
-    return [(caller.strip(), callee.strip()) for caller, callee in pairs]
-
-
-def _recorded(data: bytes) -> list[Evidence]:
-    found = []
-    for where, record in json_lines(data, "evidence.jsonl"):
-        try:
-            found.append(Evidence.restored(record, from_plain(record["shape"], record["data"])))
-        except (KeyError, TypeError, ValueError):
-            raise InputError(f"{where} is not evidence as `rootcall export` writes it") from None
-    return found
-
-
-def from_plain(shape: str, value: Any) -> Data:
-    match shape:
-        case "series":
-            times, series = np.array(value["times"], float), value["series"]
-            values = np.array([item["values"] for item in series], float).reshape(len(series), len(times))
-            return SeriesTable(times, [item["labels"] for item in series], values)
-        case "logs":
-            return Logs([LogLine(**row) for row in value])
-        case "spans":
-            return Spans([Span(**row) for row in value])
-        case _:
-            return value

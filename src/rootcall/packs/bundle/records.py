@@ -46,7 +46,7 @@ def read_logs(data: bytes, name: str) -> Logs:
         rows.append(
             LogLine(time, service, message, trace.lower(), span.lower(), level, pod, container, _is_set(previous))
         )
-    return Logs(_by_time(_unify_services(rows)))
+    return logs_in_order(rows)
 
 
 def read_change_records(data: bytes, name: str) -> list[ChangeRecord]:
@@ -75,20 +75,20 @@ def _time(value: Any, where: str) -> float | None:
         raise InputError(f"{where}: {error}") from None
 
 
-def _by_time(rows: list[LogLine]) -> list[LogLine]:
+def logs_in_order(rows: list[LogLine]) -> Logs:
     """Sort lines by time. A line with no time stays behind the one before it."""
-    keys, latest = [], 0.0
+    rows, keys, latest = _unify_services(rows), [], 0.0
     for row in rows:
         keys.append(latest := latest if row.time is None else row.time)
-    return [rows[at] for at in sorted(range(len(rows)), key=keys.__getitem__)]
+    return Logs([rows[at] for at in sorted(range(len(rows)), key=keys.__getitem__)])
 
 
 def read_spans(data: bytes, name: str) -> Spans:
-    sheet = sheet_of(data, name, lambda cells: set(SPAN_COLUMNS) <= set(map(_key, cells)), ", ".join(SPAN_COLUMNS))
+    sheet = sheet_of(data, name, is_span_header, ", ".join(SPAN_COLUMNS))
     headings = [_key(heading) for heading in sheet.header]
     columns = [headings.index(heading) for heading in SPAN_COLUMNS]
     failed = headings.index("error") if "error" in headings else None
-    spans: dict[tuple[str, str], Span] = {}
+    spans: list[Span] = []
     for line, cells in sheet.rows:
         trace, span, parent, service, operation, *timing = (
             cells[column].strip().removeprefix("'") for column in columns
@@ -105,10 +105,18 @@ def read_spans(data: bytes, name: str) -> Spans:
             raise InputError(f"{name} holds more than the limit of {MAX_RECORDS:,} spans")
         error = failed is not None and _is_set(cells[failed].strip())
         trace, span, parent = trace.lower(), span.lower(), parent.lower()
-        spans[trace, span] = Span(trace, span, parent, service, operation, start, duration, error)
-    return Spans(
-        sorted(_unify_services(list(spans.values())), key=lambda span: (span.start, span.trace_id, span.span_id))
-    )
+        spans.append(Span(trace, span, parent, service, operation, start, duration, error))
+    return spans_in_order(spans)
+
+
+def spans_in_order(spans: list[Span]) -> Spans:
+    """Sort spans by their start, each once."""
+    distinct = _unify_services(list({(span.trace_id, span.span_id): span for span in spans}.values()))
+    return Spans(sorted(distinct, key=lambda span: (span.start, span.trace_id, span.span_id)))
+
+
+def is_span_header(cells: list[str]) -> bool:
+    return set(SPAN_COLUMNS) <= set(map(_key, cells))
 
 
 def _key(heading: str) -> str:

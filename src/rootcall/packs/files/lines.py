@@ -36,6 +36,7 @@ _KLOG = re.compile(rf"[IWEF](?P<month>\d\d)(?P<day>\d\d) (?P<clock>{_CLOCK}) ")
 _EPOCH = re.compile(r"\[?(1\d{9}(?:\.\d+|\d{3})?)\]?\s")
 _TAG = re.compile(r"[\w.-]+ (?:(?P<old>[\w./-]+)(?:\[\d+\])?:|(?P<new>[\w./-]+) \S+ \S+ (?:-|\[.*?\])) ")
 _RUNTIME = re.compile(r"std(?:out|err) [FP] ?")
+_KUBELET = re.compile(r"\S{19}\.\d{7,9}(?:Z|[+-]\d\d:\d\d)")  # as `--timestamps` puts it before each line
 _ACCESS = re.compile(r'"(?P<request>[A-Z]+ [^ "?]*)[^"]*" (?P<status>\d{3}) ')
 _PAIR = re.compile(r'\b(\w+)=("[^"]*"|\S+)')
 _TOOK = re.compile(r'" (?:\d+ )?(\d+\.\d{3}|\d+ms)(?: |$)')
@@ -68,7 +69,9 @@ class LineReader:
             if not text or text.isspace():
                 continue
             line = None if text[0] in " \t" and entry and "{" not in text[:HEAD] else self.line(text)
-            if line is None and entry and not text.startswith("{"):
+            if line is None and entry and (record := _object(text)):
+                line = self.record(record, self.service, entry.first.time)
+            elif line is None and entry and not text.startswith("{"):
                 text = self._cleaned(text)[1]
                 if entry.takes(text, anything=entry.is_complaint() and not _stands_alone(text)):
                     del entry.parts[LONGEST_ENTRY // 2 : -LONGEST_ENTRY // 2]  # its ends say more than its middle
@@ -80,6 +83,13 @@ class LineReader:
                 entry = Entry(line if line.pod or not self.instance else line._replace(pod=self.instance))
         if entry:
             yield entry.line()
+
+    def undated(self, text: str) -> LogLine:
+        """Return a line of a log that has no times."""
+        service, text = self._cleaned(text)
+        record = _object(text)
+        line = line_of(flattened(record), None, service, self.names) if record else plain_line(None, service, text)
+        return line if line.pod else line._replace(pod=self.instance)
 
     def _cleaned(self, text: str) -> tuple[str, str]:
         """Return a line's service, and its text without colours or Compose's prefix."""
@@ -142,6 +152,8 @@ class LineReader:
             rest = rest[runtime.end() :]
             inner = _object(rest)
             return plain_line(time, service, rest) if inner is None else self.record(inner, service, time)
+        if not before and rest[:1].isspace() and _KUBELET.fullmatch(match[0]):
+            return plain_line(time, service, rest)  # a stack trace's lines are known by their indentation
         if (tagged or before.startswith("<")) and (tag := _TAG.match(rest)):
             service, before, rest = (tag["old"] or tag["new"]).rpartition("/")[2], "", rest[tag.end() :]
         return plain_line(time, service, f"{before.rstrip('[ ')} {rest}".lstrip(" \t:|-"))

@@ -103,8 +103,8 @@ def lines_in(path: Path, reader: LineReader, window: Window) -> Batch[LogLine]:
             data = data[data.find(b"\n") + 1 :] if start and not data.startswith(_HOLE) else data
             data = data[: data.rfind(b"\n") + 1] if last < size else data
     text = decoded(data)
-    if _SLOW_LOG.search(text, 0, PROBE_BYTES):
-        return Batch(list(_slow_queries(text, reader)), gaps=gaps)
+    if (slow := slow_queries(text, reader)) is not None:
+        return Batch(slow, gaps=gaps)
     lines = list(_records(text, path, reader) if re.match(r"\s*\[\s*\{", text) else reader.entries(text.split("\n")))
     if text.strip() and not lines:
         if len(text) <= FEW_CHARACTERS and all(
@@ -124,6 +124,11 @@ def _records(text: str, path: Path, reader: LineReader) -> Iterator[LogLine]:
     for record in parsed_json(text, path.name):
         if isinstance(record, dict) and (line := reader.record(record, reader.service)):
             yield line
+
+
+def slow_queries(text: str, reader: LineReader) -> list[LogLine] | None:
+    """Return the entries of MySQL's slow query log, or None if the text is not one."""
+    return list(_slow_queries(text, reader)) if _SLOW_LOG.search(text, 0, PROBE_BYTES) else None
 
 
 def _slow_queries(text: str, reader: LineReader) -> Iterator[LogLine]:

@@ -90,9 +90,7 @@ class _PageApi:
             said = problems[0] if problems else reply.body
             raise StatusError(reply.status, f"Jaeger answered {reply.status}: {said}")
         with shaped("Jaeger"):
-            traces = [
-                tuple(_span(span, trace["processes"]) for span in trace["spans"]) for trace in reply.body["data"] or ()
-            ]
+            traces = [trace_of(trace) for trace in reply.body["data"] or ()]
         return Batch(traces, gaps=problems[:1])
 
 
@@ -141,6 +139,11 @@ class _V3:
 
 def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
+
+
+def trace_of(trace: Mapping[str, Any]) -> Trace:
+    """Read a trace as the page's API gives it, and as the page saves it."""
+    return tuple(_span(span, trace["processes"]) for span in trace["spans"])
 
 
 def _span(span: Mapping[str, Any], processes: Mapping[str, Any]) -> Span:

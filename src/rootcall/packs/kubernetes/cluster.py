@@ -32,6 +32,8 @@ class Cluster:
         for resource in map(Resource, snapshot["objects"]):
             self._by_key[resource.key] = resource
             self._by_kind[resource.kind].append(resource)
+            if "readFrom" in resource.raw and resource.kind != "Pod":
+                self._seen.pop(resource.kind, None)  # kubectl's text shows only the objects that were asked for
             if owner := resource.owner:
                 self._children[owner].append(resource)
         for event in sorted(self._by_kind["Event"], key=event_time, reverse=True):

@@ -4,7 +4,6 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from rootcall.packs.kubernetes.documents import documents
@@ -14,11 +13,9 @@ from rootcall.packs.kubernetes.selectors import field_selector, label_selector, 
 from rootcall.packs.kubernetes.source import AbsentError, LogRequest, log_lines
 from rootcall.packs.kubernetes.trimming import trimmed
 from rootcall.plugin import InputError, LogLine
-from rootcall.sdk.files import check_size, read_file
 from rootcall.sdk.signals import workload_of
 from rootcall.sdk.text import decoded
 
-MAX_BYTES = 512 * 2**20
 _LOG_START = re.compile(r"^==== START logs for container (\S+) of pod (\S+)/(\S+) ====\n", re.MULTILINE)
 _LOG_END = re.compile(r"^==== END logs for container .*$", re.MULTILINE)
 _LIST_START = re.compile(r"^(?=apiVersion: \S+\nitems:)", re.MULTILINE)
@@ -41,8 +38,8 @@ class Recording:
         self._time: float | None = None
         self.logs_given = False
 
-    def add(self, data: bytes, where: str) -> None:
-        first, *parts = _LOG_START.split(decoded(data))
+    def add(self, text: str, where: str) -> None:
+        first, *parts = _LOG_START.split(text)
         for container, namespace, pod, rest in zip(*(parts[offset::4] for offset in range(4)), strict=True):
             log, *after = _LOG_END.split(rest, maxsplit=1)
             self._logs[namespace, pod, container] = log_lines(log, f"{pod}/{container}")
@@ -50,9 +47,9 @@ class Recording:
         if first.strip() or not parts:
             # `cluster-info dump -o yaml` puts nothing between its lists.
             for document in documents(_LIST_START.sub("---\n", first) if "List\n" in first else first, where):
-                self._add_document(document, where)
+                self.add_document(document, where)
 
-    def _add_document(self, document: Any, where: str) -> None:
+    def add_document(self, document: Any, where: str) -> None:
         whole = Fields({"kind": "List", "items": document} if isinstance(document, list) else document)
         listing = "items" in whole.raw
         kind = whole.text("kind").removesuffix("List") if listing else ""
@@ -70,6 +67,36 @@ class Recording:
             held = self._objects[resource.kind]
             held[resource.namespace, resource.name or str(len(held))] = resource
 
+    def add_log(self, pod: Resource, container: str, text: str, *, previous: bool = False) -> int:
+        """Keep one run of a container's log, in place of any other copy of it. Return how many lines it has."""
+        lines = [line._replace(previous=previous) for line in log_lines(text, f"{pod.name}/{container}")]
+        key = (pod.namespace, pod.name, container)
+        self._logs[key] = [line for line in self._logs.get(key, ()) if line.previous != previous] + lines
+        return len(lines)
+
+    def update(self, other: "Recording") -> None:
+        """Add another recording's objects and logs, in place of any of the same name."""
+        for kind, held in other._objects.items():
+            own = self._objects[kind]
+            for resource in held.values():
+                own[resource.namespace, resource.name or str(len(own))] = resource
+        self._logs |= other._logs
+
+    def resources(self, *kinds: str) -> list[Resource]:
+        """Return the objects of these kinds, or of all."""
+        return [resource for kind in kinds or self._objects for resource in self._objects.get(kind, {}).values()]
+
+    def pod(self, namespace: str, name: str) -> Resource | None:
+        return self._objects.get("Pod", {}).get((namespace, name))
+
+    def counts(self) -> dict[str, int]:
+        """Return how many objects there are of each kind that was listed."""
+        return {kind: len(held) for kind, held in self._objects.items()}
+
+    @property
+    def log_count(self) -> int:
+        return len(self._logs)
+
     def attach(self, taken: float | None, logs: Sequence[LogLine]) -> None:
         """Add what a bundle knows: when the dump was taken, and logs by the name of their service."""
         self._time, self.logs_given = taken, bool(logs)
@@ -80,8 +107,12 @@ class Recording:
 
     def now(self) -> float:
         """Return when the recording was taken. A dump does not say, so the latest time in it is used."""
-        self._time = self._time or max(self._times(), default=0.0) or time.time()
+        self._time = self._time or self.latest_time() or time.time()
         return self._time
+
+    def latest_time(self) -> float:
+        """Return the latest time that any object has, or 0."""
+        return max(self._times(), default=0.0)
 
     def _times(self) -> Iterator[float]:
         for kind, held in self._objects.items():
@@ -129,9 +160,12 @@ class Recording:
 
     async def logs(self, request: LogRequest) -> list[LogLine]:
         """Return a container's log. A dump has one log per container, and does not keep the previous run apart."""
-        pod = self._objects.get("Pod", {}).get((request.pod.namespace, request.pod.name), request.pod)
+        pod = self.pod(request.pod.namespace, request.pod.name) or request.pod
         dumped = self._logs.get((pod.namespace, pod.name, request.container))
-        lines = [line for line in dumped or self._attached(pod, request.container) if line.previous == request.previous]
+        runs = dumped or self._attached(pod, request.container)
+        lines = [line for line in runs if line.previous == request.previous]
+        if not (lines or request.previous) and _is_waiting(pod, request.container):
+            lines = [line._replace(previous=False) for line in runs]  # its last run, as the kubelet would answer
         recent = [line for line in lines if line.time is None or line.time >= (request.since or 0.0)]
         return [line._replace(service=request.label) for line in recent[-request.lines :]]
 
@@ -149,22 +183,11 @@ class Recording:
         return [line for line in lines if (line.container or first) == container]
 
 
+def _is_waiting(pod: Resource, container: str) -> bool:
+    return any(status.text("name") == container and status.get("state.waiting") for status in statuses(pod))
+
+
 def recording_of(data: bytes, where: str) -> Recording:
     recording = Recording()
-    recording.add(data, where)
-    return recording
-
-
-def read_dump(path: Path) -> Recording:
-    """Read one file, or the folder that `kubectl cluster-info dump --output-directory` made."""
-    if not path.is_dir():
-        return recording_of(read_file(path, MAX_BYTES), str(path))
-    patterns = [f"{depth}*.{ending}" for depth in ("", "*/") for ending in ("json", "yaml")] + ["*/*/logs.txt"]
-    files = sorted(file for pattern in patterns for file in path.glob(pattern) if not file.name.startswith("."))
-    check_size(sum(file.stat().st_size for file in files if file.is_file()), str(path), MAX_BYTES)
-    recording = Recording()
-    for file in files:
-        data = read_file(file, MAX_BYTES)
-        if file.suffix != ".txt" or b"==== START logs" in data:
-            recording.add(data, str(file))
+    recording.add(decoded(data), where)
     return recording

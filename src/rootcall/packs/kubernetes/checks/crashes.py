@@ -43,7 +43,7 @@ def oom_fault(context: Context, workload: Resource, pod: Resource, status: Field
     container = container_named(pod, status.text("name"))
     limit = container.text("resources.limits.memory")
     text = f"Container {status.text('name')} of {pod.name} was OOMKilled"
-    text += f" at its limit of {limit}" if limit else ", with no limit of its own"
+    text += f" at its limit of {limit}" if limit else ", with no limit of its own" if container else ""
     text += f", and has restarted {plural(status.count('restartCount'), 'time')}."
     quotes = (ending(status).quote("reason"), container.quote("resources.limits"))
     text = sentences(text, memory_limit_note(context, workload, pod))
@@ -195,7 +195,8 @@ def _state(pod: Resource, status: Fields) -> str:
     kind = "Init container" if is_init(pod, status) else "Container"
     text = f"{kind} {status.text('name')} of {pod.name}"
     if not ending(status):
-        return f"{text} is not ready."
+        waits = status.text("state.waiting.reason")
+        return f"{text} is not ready" + (f" ({waits})." if waits else ".")
     text += f" exited with code {ending(status).count('exitCode')}"
     if count := status.count("restartCount"):
         text += f" and has restarted {plural(count, 'time')}"

@@ -69,7 +69,7 @@ def unscheduled(context: Context, workload: Resource, pod: Resource) -> Fault | 
         text = sentences(f"Pod {pod.name} cannot be scheduled: {why}.", *_notes(context, workload, pod, verdict))
         return Fault(workload, cause, text, (*quotes, verdict.quote), pod.created, nodes[:MOST_NODES])
 
-    nodes = context.cluster.all("Node")
+    nodes = context.cluster.all("Node") if context.cluster.knows("Node") else []
     selector, terms = pod.mapping("spec.nodeSelector"), pod.each(_NODE_AFFINITY)
     labelled = [node for node in nodes if has_all(selector, _labels(node))]
     fitting = [node for node in labelled if not terms or any(_meets(node, term) for term in terms)]

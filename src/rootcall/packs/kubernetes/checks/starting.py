@@ -89,8 +89,13 @@ def image_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
     given = [secret.text("name") for secret in pod.each("spec.imagePullSecrets")]
     unread = " ".join(message.text for message in context.messages(pod, "FailedToRetrieveImagePullSecret"))
     absent = [name for name in given if name in unread or context.cluster.lacks("Secret", pod.namespace, name)]
+    unseen = pod.get("readFrom")  # kubectl's text leaves pull secrets out
     secrets = (
-        f" Its pull secret {listed(absent)} does not exist." if absent else "" if given else " It has no pull secret."
+        f" Its pull secret {listed(absent)} does not exist."
+        if absent
+        else ""
+        if given or unseen
+        else " It has no pull secret."
     )
     for pattern, cause in _PULLS:
         for message in messages:

@@ -1,0 +1,55 @@
+"""What can still be said when the files hold too little for triage to find a cause: where to look first."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rootcall.packs.bundle.reading import Bundle
+from rootcall.plugin import Citation, Evidence, Fact, Finding, Metric, Role, Severity, Subject
+from rootcall.sdk.logs import QUOTE_CHARACTERS, Level, records_of
+from rootcall.sdk.metrics import label_text
+from rootcall.sdk.text import plural, quantity, shortened
+from rootcall.sdk.times import clock
+from rootcall.sdk.timeseries import GOING_ON, movements
+
+LEAST_SIZE = math.log(1.5)
+MOST_LATER = 10  # lines; a program that logs more than this after an error has outlived it
+
+
+def moved_series(evidence: Evidence, metrics: Sequence[Metric], bundle: Bundle) -> tuple[Finding, ...]:
+    """Return the largest lasting move among the bundle's unexplained series, if any is large."""
+    assert bundle.metrics is not None
+    chosen = [own for own in metrics if bundle.metrics.labels[own.row]["__name__"] in bundle.unexplained]
+    table = evidence.data.take([metric.row for metric in chosen])
+    moved = movements(table)
+    sizes = np.where(moved.lasting & (moved.until == GOING_ON), moved.size, 0.0)
+    if sizes[best := int(np.argmax(sizes))] < LEAST_SIZE:
+        return ()
+    metric, since = chosen[best], float(table.times[moved.at[best]])
+    usual, reached = (quantity(float(levels[best]), metric.unit) for levels in (moved.usual, moved.reached))
+    fact = Fact(
+        text=f"{metric.component} {metric.name} went from {usual} to {reached} at {clock(since)}, "
+        "though nothing says that this is bad.",
+        citations=(Citation(evidence=evidence.id, quote=label_text(table.labels[best])),),
+    )
+    return (_lead(metric.component, fact, since),)
+
+
+def last_error(evidence: Evidence) -> tuple[Finding, ...]:
+    """Return the last error of a short log, such as that of a container that dies as it starts."""
+    records = records_of(evidence.data.rows, evidence.id)
+    if not (errors := [at for at, record in enumerate(records) if record.level >= Level.ERROR]):
+        return ()
+    last, later = records[errors[-1]], len(records) - 1 - errors[-1]
+    if later > MOST_LATER:
+        return ()
+    ending = f", and then {plural(later, 'more line')}." if later else " as its last line."
+    text = f"{last.service} logged “{shortened(last.text, QUOTE_CHARACTERS)}”{ending}"
+    fact = Fact(text=text, citations=(Citation(evidence=evidence.id, quote=last.quote()),))
+    return (_lead(last.service, fact, records[errors[0]].time),)
+
+
+def _lead(component: str, fact: Fact, since: float | None) -> Finding:
+    subject = Subject(kind="Service", name=component)
+    return Finding(subject=subject, severity=Severity.WARNING, role=Role.SYMPTOM, observation=fact, since=since)

@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
+# Without bytecode, every process that a test starts would spend seconds compiling the source.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-fast soak lint format lab reference check-package
 
 demo: .venv/.installed

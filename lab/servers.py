@@ -49,14 +49,14 @@ def fetch(url, data=None, headers=None):
 
 def wait_for(condition, what, seconds=60):
     """Polls until `condition` returns something true, and returns that."""
-    give_up = time.monotonic() + seconds
+    give_up, pause = time.monotonic() + seconds, 0.01
     while time.monotonic() < give_up:
         try:
             if result := condition():
                 return result
         except OSError:
             pass
-        time.sleep(0.1)
+        time.sleep(pause := min(1.5 * pause, 0.1))
     raise TimeoutError(f"gave up waiting for {what}")
 
 

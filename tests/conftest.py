@@ -2,6 +2,7 @@ import gc
 import json
 import os
 from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -73,7 +74,8 @@ def serve(stack):
 @pytest.fixture
 def served(stack, tmp_path):
     """Starts `rootcall serve` with a configuration and flags."""
-    return lambda *arguments, **options: stack.enter_context(closing(Served(tmp_path, *arguments, **options)))
+    start = partial(Served, tmp_path, forked=True)
+    return lambda *arguments, **options: stack.enter_context(closing(start(*arguments, **options)))
 
 
 @pytest.fixture

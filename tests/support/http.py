@@ -41,7 +41,9 @@ class Server:
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
+                if len(body) < length:
+                    return  # its sender was killed
                 requests.append(request := Request(self.command, self.path, self.headers, body))
                 status, body, *headers = answer(request)
                 body = json.dumps(body).encode() if isinstance(body, dict | list) else body

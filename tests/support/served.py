@@ -11,15 +11,31 @@ from datetime import UTC, datetime
 import httpx2
 
 from lab.servers import Process, free_port, wait_for
+from tests.support.forked import Forked
 
 TOKEN = "the-admin-token-of-the-tests"
+
+
+class _ForkedProcess(Process):
+    def __init__(self, arguments, log, environment):
+        log.touch()
+        self.log, self.child = log, Forked(arguments, environment, os.devnull, log, log)
 
 
 class Served:
     """Its verbs call the API as an admin, or with `token`, and check the status if they are given a `code`."""
 
     def __init__(
-        self, folder, config=None, *flags, command="serve", environment=None, port=None, ready=True, name=None
+        self,
+        folder,
+        config=None,
+        *flags,
+        command="serve",
+        environment=None,
+        port=None,
+        ready=True,
+        name=None,
+        forked=False,
     ):
         """Processes that are given one `name` share a configuration file, and so carry on with each other's fixes."""
         self.port = port or free_port()
@@ -27,13 +43,19 @@ class Served:
         path = folder / f"{name or f'{command}-{self.port}'}.yaml"
         if not (name and path.exists()):
             path.write_text(json.dumps(config or {}))
-        self._command = [sys.executable, "-m", "rootcall", command, "--port", self.port, "--config", path, *flags]
+        self._forked = forked
+        self._arguments = [command, "--port", self.port, "--config", path, *flags]
         self._environment = os.environ | {"ROOTCALL_TOKEN": TOKEN} | (environment or {})
         self.client = httpx2.Client(base_url=self.url, timeout=120, trust_env=False)
         self.start(ready=ready)
 
     def start(self, *, ready=True):
-        self.process = Process(self._command, self.log, env=self._environment)
+        if self._forked:
+            self.process = _ForkedProcess(self._arguments, self.log, self._environment)
+        else:
+            self.process = Process(
+                [sys.executable, "-m", "rootcall", *self._arguments], self.log, env=self._environment
+            )
         if ready:
             self.wait_until_up()
 

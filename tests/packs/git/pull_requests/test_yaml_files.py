@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from rootcall.packs.git.pull_requests.yaml_files import LARGEST_FILE, YamlFile, parse_path
 from rootcall.plugin import RefusedError
 
+LISTED = "kind: List\nitems:\n- {kind: Secret, data: {a: b}}\n- {kind: Deployment, spec: {replicas: 2}}\n"
 MANIFESTS = """\
 # The café's front end ☕
 ---
@@ -111,6 +112,16 @@ def test_any_file_and_path_is_edited_or_refused(text, path):
         ("a: 1\n", {"a": "b\nc: d"}, "one line of text"),
         ("a: 1\n", {"a": "{{ .Release }}"}, "template"),
         ("kind: Secret\ndata: {a: b}\n", {"data.a": "c"}, "holds secrets"),
+        (LISTED, {"items[0].data.a": "c"}, "holds secrets"),
+        (LISTED, {"items[kind=Secret].data.a": "c"}, "holds secrets"),
+        ("kind: List\nitems: [{kind: List, items: [{kind: Secret, a: b}]}]", {"items[0].items[0].a": 1}, "secrets"),
+        ("kind: SecretList\nitems: [{data: {a: b}}]", {"items[0].data.a": "c"}, "holds secrets"),
+        ("extraObjects: [{kind: Secret, stringData: {a: b}}]", {"extraObjects[0].stringData.a": "c"}, "secrets"),
+        ("x: &x {kind: Secret}\ny: {<<: *x, data: {a: b}}", {"y.data.a": "c"}, "holds secrets"),
+        ("kind: SealedSecret\nspec: {encryptedData: {a: b}}", {"spec.encryptedData.a": "c"}, "holds secrets"),
+        ("secretGenerator: [{literals: [a=b]}]", {"secretGenerator[0].literals[0]": "a=c"}, "holds secrets"),
+        ("patch: '{kind: Secret, data: {a: b}}'", {"patch": "c"}, "holds secrets"),
+        ("items: [{a: 1, sops: {mac: x}}]", {"items[0].a": 2}, "holds secrets"),
         ("a: 1\nsops: {mac: x}\n", {"a": 2}, "holds secrets"),
         ("{{- if .x }}\na: hunter2\n", {"a": 2}, "^app.yaml is not valid YAML at line 1; a template cannot be edited$"),
         ("a: é".encode("utf-16"), {"a": 2}, "not UTF-8"),
@@ -121,6 +132,10 @@ def test_any_file_and_path_is_edited_or_refused(text, path):
 def test_what_cannot_be_set_safely_is_refused(text, values, reason):
     with pytest.raises(RefusedError, match=reason):
         edited(text, values)
+
+
+def test_a_secrets_neighbour_in_a_list_can_be_set():
+    assert edited(LISTED, {"items[1].spec.replicas": 3}) == LISTED.replace("replicas: 2", "replicas: 3")
 
 
 def test_a_key_that_overrides_a_merged_one_can_be_set():

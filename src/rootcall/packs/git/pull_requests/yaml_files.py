@@ -22,6 +22,8 @@ _STEP = re.compile(
     rf"""(?:^|(?<!^)\.)(?P<key>{_KEY})|\[(?:(?P<index>\d{{1,6}})|"(?P<quoted>[^"]+)"|(?P<by>{_KEY})=(?P<value>[^\]]+))\]"""
 )
 _MERGE, _STRING, _NULL = (f"tag:yaml.org,2002:{name}" for name in ("merge", "str", "null"))
+_SECRET_KINDS = {"secret", "secretlist", "sealedsecret", "sopssecret"}
+_SECRET_IN_TEXT = re.compile(r"""\bkind["']?: *["']?Secret\b""")
 _PLAIN = re.compile(r"[\w/](?:[\w./@+:-]*[\w./])?", re.ASCII)
 # Strings to PyYAML, but numbers or booleans to the parsers of Kubernetes and Helm.
 _AMBIGUOUS = re.compile(r"[yn]|[\d_.]+(?:e[-+]?\d+)?|0[box][\da-f_]+", re.IGNORECASE)
@@ -142,7 +144,7 @@ class YamlFile:
 
     def with_values(self, document: Document, values: Mapping[str, Value]) -> bytes:
         """Return the file with values set in one of its documents, and every other byte as it was."""
-        if document.text("kind") == "Secret" or document.trail("sops"):
+        if document.trail("sops") or any(_is_secret(document, path) for path in values):
             raise RefusedError(f"{self.path} holds secrets, which rootcall does not edit")
         shared, tokens = _shared(document.root), list(yaml.scan(self._text, yaml.SafeLoader))
         scalars = {token.end_mark.index: token for token in tokens if isinstance(token, yaml.ScalarToken)}
@@ -168,6 +170,20 @@ class YamlFile:
         for (start, end), spelling in sorted(edits.items(), reverse=True):
             text = text[:start] + spelling + text[end:]
         return text.encode()
+
+
+def _is_secret(document: Document, path: str) -> bool:
+    """Return whether a path leads into a Secret, wherever that is: in a `List`, a template's objects or a chart's
+    values."""
+    trail = document.trail(path) or [document.root]
+    return "secretGenerator" in parse_path(path) or any(map(_holds_secrets, trail))
+
+
+def _holds_secrets(node: Node) -> bool:
+    if isinstance(node, ScalarNode):  # a manifest that is written as text
+        return bool(_SECRET_IN_TEXT.search(node.value))
+    kinds = (str(way[-1].value).lower() for way in _children(node, "kind") if isinstance(way[-1], ScalarNode))
+    return not _SECRET_KINDS.isdisjoint(kinds) or any(_children(way[-1], "mac") for way in _children(node, "sops"))
 
 
 def _shared(root: Node) -> set[Node]:

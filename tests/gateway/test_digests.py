@@ -1,13 +1,18 @@
+import re
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rootcall.core.records import LogLine, Logs
 from rootcall.core.series import SeriesTable
 from rootcall.gateway import record_digest
 from rootcall.gateway.digest import digest, page
+from rootcall.gateway.series_comparison import Comparison
 from rootcall.logs import record_of
+from rootcall.triage.from_series import observe_series
+from tests.support.series import inputs_of
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 
@@ -63,6 +68,45 @@ def test_a_recovery_is_told(last, back):
 )
 def test_a_fall_in_a_few_samples_is_not_called_steady(values):
     assert "steady" not in shown(free=values)
+
+
+@pytest.mark.slow
+@settings(max_examples=40)
+@given(st.integers(2, 90), st.data())
+def test_a_fall_from_100_to_17_is_never_steady_however_it_goes_and_whatever_is_beside_it(count, data):
+    first = data.draw(st.integers(0, count - 2))
+    last, noise = data.draw(st.integers(first + 1, count - 1)), data.draw(st.sampled_from([0, 0.02, 0.3]))
+    values = np.interp(np.arange(count), [first, last], [100, 17])
+    values[1:-1] *= np.random.default_rng(count).lognormal(0, noise, count - 2)
+    assert "steady" not in shown(free=values)
+    for others in (8, 30):
+        for measure in ("free", "cpu"):
+            text = shown(db__free=values, **{f"s{n}__{measure}": np.full(count, 50) for n in range(others)})
+            assert re.search(r"free: (went|briefly|varies|near \S+ and falling)", text), text
+            assert not re.search(r"No change in any .*free", text)
+
+
+def test_a_course_has_only_samples_that_occurred_and_keeps_a_spike():
+    values = [10] * 17 + [900] + [10] * 13 + [50] * 10
+    points = shown(latency=values).rpartition("course: ")[2].split()
+    assert set(points) == {"10", "900", "50"} and points[-3:] == ["50"] * 3
+
+
+def test_a_digest_gives_the_level_that_triage_quotes_and_says_what_the_other_is():
+    values = np.array([0.1] * 40 + [0.601] * 12 + [0.737] * 3 + [0.601] * 5)
+    inputs = inputs_of({"cart::latency_ms": values}, step=60, start=40)
+    (seen,) = observe_series(inputs, inputs.signal.start).observations
+    assert seen.level == 0.737
+    text = shown(latency=values)
+    assert "went from 0.1 to 0.737" in text and "worst level it held; its median since is 0.601" in text
+    assert (
+        Comparison(inputs.times, values[None, :], inputs.signal.start).describe(0).startswith("went from 0.1 to 0.737")
+    )
+
+
+def test_the_signals_that_triage_reads_in_one_query_are_not_summed():
+    labels = [{"job": f"s{n}", "signal": f"metric_{n % 2}: what it means"} for n in range(8)]
+    assert "Sum" not in digest(SeriesTable(60.0 * np.arange(9), labels, np.ones((8, 9))))
 
 
 def test_changes_that_are_small_only_as_ratios_are_told():

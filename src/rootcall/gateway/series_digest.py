@@ -1,11 +1,12 @@
 """A table of series in a few hundred tokens: totals, what changed, and what stands out."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from rootcall.core.series import Flags, Ints, SeriesTable, label_text, row_means, row_quantiles
+from rootcall.core.thinning import thinned
 from rootcall.core.times import clock, span
 from rootcall.core.units import listed, number, shortened
 from rootcall.gateway.series_trends import SeriesTrends, ratio
@@ -18,6 +19,7 @@ LISTED = 5
 LISTED_UNLIKE = 12  # where there is no total or ranking by level to show
 NAME_CHARACTERS = 140
 LONG_LABEL = 64  # characters
+UNSTEADY = 2  # series that range widely with no step, shown as examples
 EXTREMES = 3  # series, shown for their level or for the amount by which they moved
 SCRAPE_SLACK = 50  # series do not all start and end in the same scrape, so one sample in this many may be missing
 
@@ -70,21 +72,27 @@ def _over_time(table: SeriesTable, name: Callable[[int], str]) -> Iterable[str]:
     if len(table) <= FEW:
         for row in range(len(table)):
             yield f"{name(row)}: {trends.describe(row)}; {_extremes(table, row)}"
-            yield f"  course: {_course(table, row)}"
+            yield f"  course: {course(table, row)}"
         return
     present = np.isfinite(table.values)
-    measures = [labels.get("__name__", "").rpartition("::")[2] for labels in table.labels]
+    measures = [_measure(labels) for labels in table.labels]
     yield from _one_metric(table, trends, name) if len(set(measures)) == 1 else _several_metrics(trends, measures, name)
     yield from _appeared_and_vanished(table, present, name)
 
 
+def _measure(labels: Mapping[str, str]) -> str:
+    """Return what a series measures. Triage reads many signals in one query, and tells them apart by a label."""
+    return labels.get("__name__", "").rpartition("::")[2] or labels.get("signal", "").partition(":")[0]
+
+
 def _one_metric(table: SeriesTable, trends: SeriesTrends, name: Callable[[int], str]) -> Iterable[str]:
     total = SeriesTable(table.times, [{}], total_of(table.values)[None, :])
-    yield f"Sum of all: {SeriesTrends(total).describe(0)}; course: {_course(total, 0)}"
+    yield f"Sum of all: {SeriesTrends(total).describe(0)}; course: {course(total, 0)}"
 
     changed = trends.changed
     by_amount = changed[np.argsort(-trends.amount[changed], kind="stable")][:EXTREMES]
     yield from _changes(trends, [*changed[: FEW_VALUES // 2 if len(table) <= FEW_VALUES else LISTED], *by_amount], name)
+    yield from _unsteady(trends, name)
 
     levels = row_means(table.values)
     (typical,) = row_quantiles(levels[None, :], 0.5)
@@ -113,7 +121,9 @@ def _several_metrics(trends: SeriesTrends, measures: Sequence[str], name: Callab
         rows = (row for row, text in unmoved.items() if not text)
         if steady := [f"{name(row).removeprefix(shared)} {number(trends.usual[row])}" for row in rows]:
             yield f"Steady, near: {'; '.join(steady)}"
-    elif unchanged := sorted(set(measures) - set(seen)):
+        return
+    yield from _unsteady(trends, name)
+    if unchanged := sorted(set(measures) - set(seen) - {measures[row] for row in trends.unsteady}):
         yield f"No change in any {shortened(listed(unchanged, LISTED_UNLIKE), 3 * NAME_CHARACTERS)}"
 
 
@@ -123,6 +133,12 @@ def _changes(trends: SeriesTrends, rows: Sequence[int] | Ints, name: Callable[[i
     yield from (f"{name(row)}: {trends.describe(row)}" for row in shown)
     if len(shown) < count:
         yield f"({count - len(shown)} more changed; ask for fewer series to see them)"
+
+
+def _unsteady(trends: SeriesTrends, name: Callable[[int], str]) -> Iterable[str]:
+    if len(rows := trends.unsteady):
+        examples = "; ".join(f"{name(row)}: {trends.describe(row)}" for row in rows[:UNSTEADY])
+        yield f"{len(rows)} more took no clear step, but are not level, such as {examples}"
 
 
 def _appeared_and_vanished(table: SeriesTable, present: Flags, name: Callable[[int], str]) -> Iterable[str]:
@@ -152,7 +168,7 @@ def _extremes(table: SeriesTable, row: int) -> str:
     )
 
 
-def _course(table: SeriesTable, row: int) -> str:
-    parts = np.array_split(table.values[row], min(COURSE_POINTS, len(table.times)))
-    means = (row_means(part[None, :])[0] for part in parts)
-    return " ".join("_" if np.isnan(mean) else number(mean) for mean in means)
+def course(table: SeriesTable, row: int) -> str:
+    """Return a few of a series' own samples, evenly spaced, with its highest and its lowest among them."""
+    points = thinned(table.times.tolist(), table.values[row].tolist(), COURSE_POINTS)
+    return " ".join("_" if point is None else number(point) for point in points)

@@ -72,7 +72,16 @@ def swing(values: Floats) -> tuple[float, float] | None:
     """Return the lowest and highest levels that one series held, if they are too far apart for it to be called
     steady."""
     low, high = (float(worst_held(values[None, :] * side, FEWEST_HELD)[0] * side) for side in (-1, 1))
+    if ranges_widely(values[None, :])[0]:  # even in one sample
+        return float(np.nanmin(values)), float(np.nanmax(values))
     return (low, high) if high - low > STEADY_SHARE * min(abs(low), abs(high)) else None
+
+
+def ranges_widely(values: Floats) -> Flags:
+    """Return whether each row's highest sample is over twice its lowest."""
+    low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    wide: Flags = high - low > np.minimum(np.abs(low), np.abs(high))
+    return wide
 
 
 def steps_up(values: Floats) -> tuple[Ints, Floats]:
@@ -82,6 +91,13 @@ def steps_up(values: Floats) -> tuple[Ints, Floats]:
     (usual, top), (level,) = row_quantiles(before, 0.5, TOP_SHARE), row_quantiles(after, REACHED_SHARE)
     size = np.maximum(level - top, 0) / np.maximum(np.abs(level) + np.abs(usual), np.finfo(float).tiny)
     return split, np.nan_to_num(size) ** 2
+
+
+def log_ratio(old: Floats, new: Floats) -> Floats:
+    """Return the size of each change, whichever way it went. It is finite even for a rise from zero."""
+    smaller, larger = np.minimum(np.abs(old), np.abs(new)), np.maximum(np.abs(old), np.abs(new))
+    size: Floats = np.log1p(np.abs(new - old) / np.maximum(smaller + FLOOR_SHARE * larger, np.finfo(float).tiny))
+    return size
 
 
 def noise_of(values: Floats) -> Floats:
@@ -156,8 +172,7 @@ def _extent(values: Floats, usual: Floats, reached: Floats, at: Ints, lasting: F
 def _size(values: Floats, old: Floats, new: Floats, noise: Floats, samples: Ints | int) -> Floats:
     """Return the size of a change that lasted this many samples, or 0 if it is noise or too small to matter."""
     change = np.abs(new - old)
-    smaller, larger = np.minimum(np.abs(old), np.abs(new)), np.maximum(np.abs(old), np.abs(new))
-    size = np.log1p(change / np.maximum(smaller + FLOOR_SHARE * larger, np.finfo(float).tiny))
+    size, larger = log_ratio(old, new), np.maximum(np.abs(old), np.abs(new))
     # Availability that falls from 99.9% to 97%, and a twenty-first restart, are small only as ratios.
     ceiling = larger + lacking(larger)
     short = (np.fmax.reduce(values, axis=1) <= ceiling) & (

@@ -54,6 +54,8 @@ class Evidence:
     duration: float = 0.0
     http_status: int | None = None
     """What the server answered, if it refused the read."""
+    complete: str | None = None
+    """What it lists in full, such as `secrets in namespace shop`. Even if it is empty, it then shows what is absent."""
 
     @property
     def call(self) -> str:

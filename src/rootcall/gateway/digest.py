@@ -23,6 +23,18 @@ def digest(data: Data) -> str:
     return page(lines_of(data))
 
 
+def empty_digest(complete: str | None) -> str:
+    if complete:
+        return f"Nothing matched: there are no {complete}. The list is complete, so this can be cited."
+    return "Nothing matched. That does not show that all is well."
+
+
+def excerpt(line: str, wanted: str, width: int) -> str:
+    """Return as much of a line as fits, with the first place where it holds `wanted`, which is in lower case."""
+    found = line.lower().find(wanted)
+    return shortened(line if found < width // 2 or len(line) <= width else "…" + line[found - width // 4 :], width)
+
+
 def page(lines: Iterable[str], offset: int = 0, search: str | None = None, most: int | None = None) -> str:
     """Return as many lines as fit, from `offset` among those that contain `search`, and a count of the rest."""
     wanted = (search or "").lower().removesuffix("…")  # a digest shows the start of a long id
@@ -35,8 +47,7 @@ def page(lines: Iterable[str], offset: int = 0, search: str | None = None, most:
         room -= min(len(line), width)
         if room < 0:
             break
-        found = line.lower().find(wanted)
-        shown.append(shortened(line if found < width // 2 else "…" + line[found - width // 4 :], width))
+        shown.append(excerpt(line, wanted, width))
     if len(shown) < len(matching):
         last = offset + len(shown)
         more = f"; evidence_read with offset={last} or search gives more" if last < len(matching) else ""

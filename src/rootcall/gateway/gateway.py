@@ -13,7 +13,7 @@ from rootcall.core.redaction import redacting
 from rootcall.core.redaction.redactor import Redactor
 from rootcall.core.times import Window, span
 from rootcall.core.units import shortened
-from rootcall.gateway.digest import digest
+from rootcall.gateway.digest import digest, empty_digest
 from rootcall.gateway.ledger import Ledger
 from rootcall.gateway.sharing import CaseClock
 from rootcall.gateway.toolbox import Toolbox
@@ -120,13 +120,13 @@ class Gateway:
         clean = self.redactor.text
         data = self.redactor.data(result.data)
         echoes = [str(value) for value in blank.arguments.values()] if result.echoes is None else result.echoes
+        complete = clean(result.complete) if result.complete and not (result.cut or result.warnings) else None
         return replace(
             blank,
             status=Status.EMPTY if is_empty(data) else Status.OK,
             data=data,
-            digest="Nothing matched. That does not show that all is well."
-            if is_empty(data)
-            else (summarise or digest)(data),
+            digest=empty_digest(complete) if is_empty(data) else (summarise or digest)(data),
+            complete=complete,
             window=result.window,
             cut=result.cut and clean(result.cut),
             warnings=tuple(map(clean, result.warnings)),

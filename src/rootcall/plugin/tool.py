@@ -46,6 +46,7 @@ class Result:
     echoes: tuple[str, ...] | None = None
     """None means that any of the arguments may have been echoed."""
     grounded: bool = True
+    complete: str | None = None
 
 
 @dataclass(frozen=True)

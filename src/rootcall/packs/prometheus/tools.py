@@ -51,7 +51,7 @@ class PrometheusTools:
         by_selector = "{" in match and "=" in match
         answer = await self._names("label/__name__/values", window, match if by_selector else "")
         names = answer.data if by_selector else [name for name in answer.data if _matches(str(name), match)]
-        return _listing(names, limit, answer, window)
+        return _listing(names, limit, answer, window, f"metrics{_matching(match)}")
 
     async def prom_labels(self, window: Window, match: Selector = "", limit: Limit | None = None) -> Result:
         """Label names."""
@@ -64,7 +64,7 @@ class PrometheusTools:
         """The values of one label."""
         answer = await self._names(f"label/{_path_name(label)}/values", window, match)
         (values,) = redacted({label: answer.data}).values()  # under their name, which may say that they are secret
-        return _listing(values, limit, answer, window)
+        return _listing(values, limit, answer, window, f"values of the label {label}{_matching(match)}")
 
     async def prom_query(self, window: Window, query: str, time: str | None = None) -> Result:
         """Evaluate PromQL at one time."""
@@ -112,7 +112,8 @@ class PrometheusTools:
         """The label sets of matching series."""
         asked = window.narrowed(start, end)
         answer = await self._api.call("series", _lookup(asked, match), list, post=True)
-        return _listing(answer.data, min(limit or math.inf, self._settings.max_series), answer, asked)
+        complete = f"series{_matching(match)}"
+        return _listing(answer.data, min(limit or math.inf, self._settings.max_series), answer, asked, complete)
 
     async def prom_metadata(self, match: Annotated[str, "words, or a|b"] = "") -> Result:
         """The type and help text of metrics."""
@@ -187,10 +188,16 @@ def names_digest(names: list[str]) -> str:
     return f"{len(names)} names; narrow them with match. By prefix: {groups}. For example: {examples}"
 
 
-def _listing(items: list[Any], limit: float | None, answer: Answer, window: Window | None) -> Result:
+def _matching(match: str) -> str:
+    return f" that match {match}" if match else ""
+
+
+def _listing(
+    items: list[Any], limit: float | None, answer: Answer, window: Window | None, complete: str | None = None
+) -> Result:
     if limit and len(items) > limit:
         return Result(items[: int(limit)], window, f"the first {limit} of {len(items)}", answer.warnings, echoes=())
-    return Result(items, window, PARTIAL if answer.partial else None, answer.warnings, echoes=())
+    return Result(items, window, PARTIAL if answer.partial else None, answer.warnings, echoes=(), complete=complete)
 
 
 def _lookup(window: Window | None, match: str) -> Fields:

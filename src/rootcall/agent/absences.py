@@ -1,0 +1,46 @@
+"""Reads which things a sentence says are missing, so that a list can be checked for them."""
+
+import re
+from collections.abc import Iterator
+
+from rootcall.agent.claims import without_quotes
+from rootcall.core.regex import regex
+
+_NAME = r"\w(?:[\w.:/-]*\w)?"
+# A preposition ends the thing that is denied: "no errors in cart" does not say that cart is missing.
+_BETWEEN = rf"(?:(?!(?:in|from|for|on|of|at|to|with|by|and|but|so|than|is|are|was|were)\b){_NAME} ){{0,3}}"
+_DENIAL = r"no|neither|nor|lacks?|without|, not|(?:not|n't) (?:include|contain|list|have|show|hold)"
+_BEFORE = regex(rf"(?:\b|(?=,))(?:{_DENIAL}) (?=({_BETWEEN}{_NAME}))")
+_NONE_IS = regex(rf"\bnone\b[^.;]{{0,60}}? (?:is|are|named|called) (?:named |called )?({_NAME})")
+_IS_MISSING = (
+    r"(?:(?:does|do|did)(?: not|n't)|no longer) exists?|(?:is|are|was|were) (?:(?:missing|absent)(?! (?:an?|the|its)\b)"
+    r"|not (?:among|listed|one of|there|present|defined|found|in (?:the|that|this) (?:\w+ )?list))"
+)
+# The subject may be followed by a clause: "fast-ssd, which the claim names, does not exist".
+_AFTER = regex(
+    rf"({_NAME})(?:,[^,.;]{{1,80}},| \([^)]{{1,80}}\)| (?:that|which|in) [^,.;]{{1,60}}?|, (?:which|but it))? "
+    rf"(?:{_IS_MISSING})"
+)
+_STATED = regex(rf"\b(?:{_IS_MISSING}|there (?:is|are|was|were) no|no such|not found|lacks?)\b")
+
+
+def denied_in(text: str) -> set[str]:
+    """Return the words, in lower case, that may name what the text says is missing."""
+    plain = " ".join(re.sub(r"[“”\"`]|(?<!\w)'|'(?!\w)", "", text.lower()).split())
+    return {part for word in _denied(plain) for part in (word, *word.split("/"))}
+
+
+def _denied(plain: str) -> Iterator[str]:
+    for match in _BEFORE.finditer(plain):
+        yield from match[1].split()
+    yield from (match[1] for pattern in (_NONE_IS, _AFTER) for match in pattern.finditer(plain))
+
+
+def states_absence(text: str) -> bool:
+    """Return whether the text says that something does not exist, other than inside a message that it quotes."""
+    return bool(_STATED.search(without_quotes(text).lower()))
+
+
+def reports_absence(quote: str) -> bool:
+    """Return whether a quote itself says that something does not exist, as an error may."""
+    return bool(_STATED.search(quote.lower()))

@@ -19,6 +19,7 @@ CAUSES = {
     "delay": "slow responses",
     "errors": "failing requests",
     "dependency_down": "down or unreachable",
+    "slow_dependency": "a dependency that answers slowly",
     "crash": "crashes or restarts",
     "traffic_surge": "a surge in traffic",
     "traffic_drop": "a drop in traffic",

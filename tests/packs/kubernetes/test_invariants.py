@@ -360,13 +360,13 @@ FAULTS = {
     ),
     "an Ingress of a class that does not exist": (
         "door",
-        "wrong_route",
+        "missing_class",
         "IngressClass edge",
         Case(door(ingressClassName="edge"), none_of=("IngressClass",)),
     ),
     "an Ingress of no class": (
         "door",
-        "wrong_route",
+        "missing_class",
         "there is edge",
         Case([*door(), manifest("IngressClass", "edge")]),
     ),
@@ -542,6 +542,12 @@ FAULTS = {
         "admission_denied",
         "ValidatingWebhookConfiguration stamps",
         Case(refused('admission webhook "stamp.example.test" denied the request: no owner label', WEBHOOK)),
+    ),
+    "a PriorityClass that does not exist": (
+        "api",
+        "missing_class",
+        "name urgent",
+        Case(refused('pods "api-" is forbidden: no PriorityClass with name urgent was found')),
     ),
     "a variable that is set twice": (
         "api",

@@ -4,7 +4,7 @@ import rootcall
 from lab.manifests import deployment, manifest
 from rootcall.core.units import tokens
 from tests.packs.kubernetes.recorded import bundle_of, crashing, event, pod_name, run
-from tests.support.models import call
+from tests.support.models import call, submit
 
 
 @pytest.fixture
@@ -37,6 +37,26 @@ def test_one_object_is_described_briefly_with_its_own_events(shown):
     assert '"exitCode":1' in text
     assert "not about api" not in text
     assert tokens(text) < 400
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "stands"),
+    [
+        ({"kind": "secrets", "namespace": "shop"}, True),
+        ({"kind": "secrets", "namespace": "shop", "name": "db-login"}, True),
+        ({"kind": "secrets", "namespace": "unrecorded"}, False),
+        ({"kind": "configmaps", "namespace": "shop"}, False),
+    ],
+)
+def test_a_complete_list_is_cited_for_what_it_lacks(scripted, arguments, stands):
+    def citing(seen):
+        return submit("api", facts=[("Secret db-login does not exist.", seen.evidence, seen.last.splitlines()[1][:20])])
+
+    objects = [*run(deployment("api", envFrom=[{"secretRef": {"name": "db-login"}}])), manifest("Secret", "tls")]
+    read = call("k8s_get", **arguments)
+    model = scripted(read, citing, lambda seen: citing(model.seen[1]))
+    assert (not rootcall.investigate(bundle=bundle_of(objects), **model.options).diagnosis.dropped) == stands
 
 
 def test_events_of_the_newer_api_are_listed_with_warnings_first(shown):

@@ -4,8 +4,9 @@ import re
 from collections import Counter, defaultdict
 from typing import Any
 
+from rootcall.packs.kubernetes.defaults import without_defaults
 from rootcall.packs.kubernetes.objects import Resource, inline
-from rootcall.packs.kubernetes.summaries import summary, trouble
+from rootcall.packs.kubernetes.summaries import is_as_expected, summary, trouble
 from rootcall.sdk.text import listed, plural, shortened
 from rootcall.sdk.times import iso
 
@@ -13,20 +14,7 @@ DIGEST_CHARACTERS = 3600
 HEALTHY_SHOWN = 15
 NORMAL_SHOWN = 6  # events, where there are warnings
 _EVENT = re.compile(r"\d\d:\d\d:\d\d (\w+ \S+) x\d+ (\S+): (.*)")
-_NOISE = {
-    "terminationMessagePath",
-    "terminationMessagePolicy",
-    "containerID",
-    "imageID",
-    "lastProbeTime",
-    "hostIPs",
-    "podIPs",
-    "clusterIPs",
-    "ipFamilies",
-    "ipFamilyPolicy",
-    "revisionHistoryLimit",
-    "collisionCount",
-}
+_METADATA = ("deletionTimestamp", "deletionGracePeriodSeconds", "finalizers", "generation", "labels", "annotations")
 
 
 def get_digest(data: Any) -> str:
@@ -44,18 +32,30 @@ def snapshot_digest(data: Any) -> str:
 
 
 def _object_digest(data: dict[str, Any]) -> str:
-    whole = Resource(data["object"])
-    rest = {key: value for key, value in whole.raw.items() if key not in ("apiVersion", "kind", "metadata")}
-    pruned = _pruned({"labels": whole.labels} | rest)
-    parts = [f"{key}: {inline(value)}" for key, value in pruned.items() if value]
+    parts = [f"{key}: {inline(value)}" for key, value in _chosen(Resource(data["object"])).items() if value]
     head = [data["summary"], *(shortened(line, 400) for line in _merged(data["events"])[:6])]
     # What a short part does not need goes to the longer ones.
     room, most = DIGEST_CHARACTERS - sum(map(len, head)), 0
     for place, length in enumerate(sorted(map(len, parts))):
         most = max(min(length, room // (len(parts) - place)), 200)
         room -= min(length, most)
-    cut = ["(evidence_read, with search, finds what is cut off)"] if any(len(part) > most for part in parts) else []
-    return "\n".join([*head, *(shortened(part, most) for part in parts), *cut])
+    cut = "; evidence_read, with search, finds what is cut off" if any(len(part) > most for part in parts) else ""
+    return "\n".join([*head, *(shortened(part, most) for part in parts), f"(defaults are left out{cut})"])
+
+
+def _chosen(resource: Resource) -> dict[str, Any]:
+    """Return what is worth reading of an object. Each of its first few fields has a line that nothing crowds out."""
+    metadata = {key: resource.at("metadata").raw.get(key) for key in _METADATA}
+    owner = {"owner": f"{resource.owner[0]}/{resource.owner[2]}"} if resource.owner else {}
+    rest = {key: value for key, value in resource.raw.items() if key not in ("apiVersion", "kind", "metadata")}
+    if conditions := resource.each("status.conditions"):
+        brief = [
+            f"{condition.text('type')}={condition.text('status')}" if is_as_expected(condition) else condition.raw
+            for condition in conditions
+        ]
+        rest["status"] = rest["status"] | {"conditions": brief}
+    chosen: dict[str, Any] = without_defaults(metadata | owner | rest)
+    return chosen
 
 
 def _listing_digest(data: list[str]) -> str:
@@ -90,18 +90,3 @@ def _merged(lines: list[str]) -> list[str]:
 def _wording(message: str) -> tuple[str, ...]:
     words = re.sub(r"\bcontainer \S+", "container", message).split()
     return tuple(word for word in words if not any(map(str.isdigit, word)))
-
-
-def _pruned(value: Any) -> Any:
-    """Drop empty values, and the fields that every object has and that say nothing."""
-    if isinstance(value, dict):
-        return {
-            key: _pruned(child) for key, child in value.items() if key not in _NOISE and child not in ({}, [], None, "")
-        }
-    if isinstance(value, list):
-        return [
-            _pruned(item)
-            for item in value
-            if not (isinstance(item, dict) and str(item.get("name")).startswith("kube-api-access"))
-        ]
-    return value

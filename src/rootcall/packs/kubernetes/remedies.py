@@ -31,6 +31,7 @@ _RELEVANT_FIELDS = {
     "unmet_node_affinity": "nodeAffinity",
     "anti_affinity_conflict": "podAntiAffinity",
     "untolerated_taint": "nodeSelector|affinity|tolerations",
+    "missing_class": r"ClassName",
     "admission_denied": r"resources|securityContext|\.image\b|volumes|host",
     "missing_secret": "[sS]ecret",
     "missing_config_map": "configMap",

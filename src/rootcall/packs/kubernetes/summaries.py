@@ -3,13 +3,23 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from rootcall.packs.kubernetes.objects import Resource, event_count, event_time, is_ready, pairs, restarts, statuses
+from rootcall.packs.kubernetes.objects import (
+    Fields,
+    Resource,
+    event_count,
+    event_time,
+    is_ready,
+    pairs,
+    restarts,
+    statuses,
+)
 from rootcall.sdk.text import shortened
-from rootcall.sdk.times import clock, span
+from rootcall.sdk.times import clock, iso, span
 
 # A condition of one of these types is bad news when it is false; one of the others, when it is true.
 _SHOULD_HOLD = ("Ready", "Available", "Progressing", "Healthy", "Synced", "Accepted", "Programmed", "ScalingActive")
 _SHOULD_NOT = ("Failed", "Degraded", "Stalled", "ReplicaFailure", "DiskPressure", "MemoryPressure", "PIDPressure")
+_OF_HEALTHY_POD = ("PodScheduled", "PodReadyToStartContainers", "Initialized", "ContainersReady")
 _BAD_PHASES = ("Pending", "Failed", "Lost", "Unknown", "Degraded", "Missing", "OutOfSync")
 
 
@@ -17,6 +27,8 @@ def trouble(resource: Resource) -> str:
     """Return what looks wrong with an object, or an empty string."""
     if resource.kind == "Event":
         return "" if resource.text("type") == "Normal" else resource.text("type")
+    if resource.get("metadata.deletionTimestamp"):
+        return "Terminating"
     if resource.kind == "Pod":
         if is_ready(resource) or resource.text("status.phase") == "Succeeded":
             return ""
@@ -26,7 +38,8 @@ def trouble(resource: Resource) -> str:
         )
         reasons = [
             resource.text("status.reason"),
-            *(why for why in waits if why != "Completed"),
+            *(why for why in waits if why not in ("Completed", "PodInitializing")),
+            _initialising(resource),
             resource.condition("PodScheduled").text("reason"),
         ]
         return next(filter(None, reasons), "NotReady")
@@ -41,6 +54,13 @@ def trouble(resource: Resource) -> str:
     return next((phase for phase in phases if phase in _BAD_PHASES), "")
 
 
+def _initialising(pod: Resource) -> str:
+    """Return how far a pod has got with its init containers, if one of them still holds up the rest."""
+    inits = pod.each("status.initContainerStatuses")
+    waiting = [status for status in inits if not (status.get("ready") or status.get("state.terminated"))]
+    return f"Init:{len(inits) - len(waiting)}/{len(inits)} {waiting[0].text('name')}" if waiting else ""
+
+
 def _replicas(workload: Resource) -> tuple[int, int] | None:
     if workload.kind == "DaemonSet":
         return workload.count("status.numberReady"), workload.count("status.desiredNumberScheduled")
@@ -51,7 +71,64 @@ def _replicas(workload: Resource) -> tuple[int, int] | None:
 def _pod(pod: Resource) -> str:
     ended = next(filter(None, (status.text("lastState.terminated.reason") for status in statuses(pod))), "")
     again = f" restarts={restarts(pod)}" + (f" last={ended}" if ended else "") if restarts(pod) else ""
-    return f"{pod.text('status.phase')}{again} node={pod.text('spec.nodeName') or '-'}"
+    own = pod.each("status.containerStatuses")
+    # In a Job's pod, one container that has ended beside one that runs is why the Job does not complete.
+    over = [status.text("name") for status in own if status.get("state.terminated")]
+    mixed = f" ended={','.join(over)}" if 0 < len(over) < len(own) else ""
+    return f"{pod.text('status.phase')}{again}{mixed} node={pod.text('spec.nodeName') or '-'}"
+
+
+def _job(job: Resource) -> str:
+    ended = (name for name in ("Complete", "Failed") if job.condition(name).text("status") == "True")
+    waits = "Suspended" if job.get("spec.suspend") else "Running" if job.count("status.active") else "Pending"
+    parts = [next(ended, waits), f"succeeded={job.count('status.succeeded')}/{job.count('spec.completions', 1)}"]
+    parts += [f"{name}={count}" for name in ("active", "failed") if (count := job.count(f"status.{name}"))]
+    started, finished = job.time("status.startTime"), job.time("status.completionTime")
+    if started:
+        parts.append(f"took={span(finished - started)}" if finished else f"started={iso(started)}")
+    return " ".join([*parts, _set(job, deadline="spec.activeDeadlineSeconds")]).strip()
+
+
+def _cron_job(cron: Resource) -> str:
+    state = "Suspended " if cron.get("spec.suspend") else ""
+    runs = f"active={len(cron.each('status.active'))} last={cron.text('status.lastScheduleTime') or '-'}"
+    return f"{state}{cron.text('spec.schedule')} {runs} {_set(cron, succeeded='status.lastSuccessfulTime')}".strip()
+
+
+def _volume(resource: Resource) -> str:
+    fields = {
+        "class": "spec.storageClassName",
+        "requests": "spec.resources.requests.storage",
+        "capacity": "spec.capacity.storage",
+        "volume": "spec.volumeName",
+        "claim": "spec.claimRef.name",
+    }
+    return f"{resource.text('status.phase')} {','.join(resource.texts('spec.accessModes'))} {_set(resource, **fields)}"
+
+
+def _class(resource: Resource) -> str:
+    marks = resource.mapping("metadata.annotations").items()
+    default = any(key.endswith("/is-default-class") and value == "true" for key, value in marks)
+    own = _set(resource, provisioner="provisioner", binding="volumeBindingMode", controller="spec.controller")
+    return f"(default) {own}" if default else own
+
+
+def _ingress(ingress: Resource) -> str:
+    hosts = ",".join(rule.text("host") or "*" for rule in ingress.each("spec.rules")) or "*"
+    addresses = (entry.text("ip") or entry.text("hostname") for entry in ingress.each("status.loadBalancer.ingress"))
+    return f"class={ingress.text('spec.ingressClassName') or '-'} hosts={hosts} address={','.join(addresses) or '-'}"
+
+
+def _set(resource: Resource, **paths: str) -> str:
+    """Return `name=value` for each of these fields that is set."""
+    return " ".join(f"{name}={value}" for name, path in paths.items() if (value := resource.text(path)))
+
+
+def _deletion(resource: Resource) -> str:
+    if not (due := resource.text("metadata.deletionTimestamp")):
+        return ""
+    finalizers = [*resource.texts("metadata.finalizers"), *resource.texts("spec.finalizers")]
+    return f"deletionTimestamp={due} finalizers={','.join(finalizers) or '-'}"
 
 
 def _service(service: Resource) -> str:
@@ -97,9 +174,13 @@ _DETAILS: dict[str, Callable[[Resource], str]] = {
         f"replicas={resource.count('status.currentReplicas')} max={resource.count('spec.maxReplicas')}"
     ),
     "PodDisruptionBudget": lambda resource: f"allowed={resource.count('status.disruptionsAllowed')}",
-    "CronJob": lambda resource: (
-        f"{resource.text('spec.schedule')} last={resource.text('status.lastScheduleTime') or '-'}"
-    ),
+    "Job": _job,
+    "CronJob": _cron_job,
+    "PersistentVolumeClaim": _volume,
+    "PersistentVolume": _volume,
+    "StorageClass": _class,
+    "IngressClass": _class,
+    "Ingress": _ingress,
 }
 
 
@@ -117,10 +198,19 @@ def summary(resource: Resource, now: float) -> str:
     parts = (
         name,
         (bad := trouble(resource)) and f"!{bad}",
-        details,
+        _deletion(resource),
+        details.removeprefix(f"{bad} ") if bad else details,
         f"age={span(now - resource.created)}" if resource.created else "",
     )
     return " ".join(filter(None, parts))
+
+
+def is_as_expected(condition: Fields) -> bool:
+    """Return whether a condition says that all is well, so that its reason and its times add nothing."""
+    name, status = condition.text("type"), condition.text("status")
+    if name in (*_SHOULD_NOT, "NetworkUnavailable"):
+        return status == "False"
+    return status == "True" and name in (*_SHOULD_HOLD, *_OF_HEALTHY_POD)
 
 
 def listing_lines(found: Sequence[Resource], plural: str, now: float) -> list[str]:

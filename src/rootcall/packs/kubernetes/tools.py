@@ -76,9 +76,11 @@ class KubernetesTools:
         by_name = name and f"{'involvedObject' if found_kind.name == 'Event' else 'metadata'}.name={name}"
         raws, where = await listing(source, found_kind, namespace, labels, ",".join(filter(None, [by_name, fields])))
         found = list(map(Resource, raws))
-        limited = () if namespace or "" in where else (f"only {listed(list(where))} could be listed",)
+        narrowed = () if namespace or "" in where else (f"only {listed(list(where))} could be listed",)
+        limited = narrowed or await _unrecorded(source, found_kind, namespace)
+        complete = _asked_for(source, found_kind, name, namespace, labels, fields)
         if not found:
-            return Result(None, warnings=limited)
+            return Result(None, warnings=limited, complete=complete)
         if view:
             if not name:
                 raise InputError(f"view={view} needs the name of one object")
@@ -86,7 +88,9 @@ class KubernetesTools:
             return Result(await (_tree if view == "tree" else _history)(source, found[0]) or None, echoes=())
         if name and len(found) == 1 and found_kind.name != "Event":
             return await _describe(source, found[0])
-        return Result(listing_lines(found, found_kind.plural, source.now()), warnings=limited, echoes=())
+        return Result(
+            listing_lines(found, found_kind.plural, source.now()), warnings=limited, echoes=(), complete=complete
+        )
 
     async def k8s_logs(
         self,
@@ -154,6 +158,31 @@ class KubernetesTools:
         if end is not None and any(len(log) >= most and (log[0].time or end) > end for log in read):
             failures = [*failures, f"a container's last {most} lines are all later than the window's end"]
         return Result(Logs(rows), warnings=tuple(failures[:3]), echoes=())
+
+
+def _asked_for(source: Source, kind: ApiKind, name: str, namespace: str, labels: str, fields: str) -> str:
+    """Say what a listing holds all of, such as `secrets named tls in namespace shop`."""
+    parts = (
+        kind.plural,
+        name and f"{'about' if kind.name == 'Event' else 'named'} {name}",
+        namespace and kind.namespaced and f"in namespace {namespace}",
+        (labels or fields) and f"with {','.join(filter(None, [labels, fields]))}",
+        source.recorded and "in the recording",
+    )
+    return " ".join(part for part in parts if isinstance(part, str) and part)
+
+
+async def _unrecorded(source: Source, kind: ApiKind, namespace: str) -> tuple[str, ...]:
+    """Return a warning if a recording may lack some objects of a kind, because they were never asked for."""
+    if not source.recorded:
+        return ()
+    held, _ = await listing(source, kind, "", keep=dict)
+    if any("readFrom" in raw for raw in held):
+        return ("these were read from kubectl's text, which may show only some",)
+    if not (namespace and kind.namespaced) or any(Resource(raw).namespace == namespace for raw in held):
+        return ()
+    others = await _family(source, namespace, ("Pod", *_OWNERS))
+    return () if any(others.everything()) else (f"the recording has nothing from namespace {namespace}",)
 
 
 async def _requests(source: Source, logs: Mapping[str, str], lines: int) -> list[tuple[LogRequest, str]]:

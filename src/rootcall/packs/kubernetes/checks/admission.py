@@ -16,6 +16,7 @@ _OF_RESOURCE = (
     ("(?<!ephemeral-)storage|persistentvolumeclaims", "storage_quota_reached"),
 )
 _OUT_OF_RANGE = r"(?:maximum|minimum) \w+ usage per|limit to request ratio|must be less than or equal to \w+ limit"
+_NO_CLASS = r'no PriorityClass with name \S+ was found|RuntimeClass "[^"]+" not found'
 _POD_SECURITY = "pod-security.kubernetes.io/enforce"
 _WEBHOOKS = ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
 
@@ -79,6 +80,8 @@ def _refusal(cluster: Cluster, workload: Resource, message: Message, since: floa
             owner or workload, "webhook_down", sentences(text, note), (excerpt.quote,), since, servers, (workload,)
         )
         return replace(fault, symptom=down)
+    if message.search(_NO_CLASS):
+        return Fault(workload, "missing_class", text, (excerpt.quote,), since)
     if match := message.search(r"failed quota: ([\w.-]+)"):
         quota = cluster.find("ResourceQuota", workload.namespace, match[1])
         return Fault(workload, "admission_denied", text, (excerpt.quote,), since, [quota] if quota else [])

@@ -136,12 +136,12 @@ def _unclaimed(context: Context, ingress: Resource) -> Iterator[Fault]:
     others = f"there is {listed([offered.name for offered in classes])}" if classes else "the cluster has none"
     if wanted and cluster.lacks("IngressClass", "", wanted):
         text = f"{ingress} names IngressClass {wanted}, which does not exist ({others}), so no controller serves it."
-        yield Fault(ingress, "wrong_route", text, (ingress.quote("spec.ingressClassName"),), ingress.changed)
+        yield Fault(ingress, "missing_class", text, (ingress.quote("spec.ingressClassName"),), ingress.changed)
     elif classes and not (
         wanted or ingress.annotation(_CLASS) or any(offered.annotation(_DEFAULT_CLASS) == "true" for offered in classes)
     ):
         text = f"{ingress} names no IngressClass, none is the default ({others}), and it has been given no address."
-        yield Fault(ingress, "wrong_route", text, (ingress.quote("metadata.name"),), ingress.changed, inferred=True)
+        yield Fault(ingress, "missing_class", text, (ingress.quote("metadata.name"),), ingress.changed, inferred=True)
 
 
 def _gateway_route(context: Context, route: Resource) -> Iterator[Fault]:

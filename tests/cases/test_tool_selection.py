@@ -4,11 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from lab.servers import free_port
 from rootcall.cases import questions
 from rootcall.core.units import tokens
 from tests.support.models import call, submit
-from tests.support.plugins import EXAMPLES, investigated, with_runtime, written
+from tests.support.plugins import EXAMPLES, every_pack, investigated, with_runtime, written
 
 DONE = submit(None, outcome="inconclusive")
 PROMISED = {f"prom_{name}" for name in ("metrics", "labels", "label_values", "query", "range", "buildinfo")}
@@ -19,60 +18,25 @@ def size(seen):
     return tokens(seen.body["messages"][0]["content"] + json.dumps(seen.body["tools"]))
 
 
-@pytest.fixture
-def every_pack(serve, bundle):
-    """All on, with their actions. Each is pointed at a server that has nothing, or at a port that is closed."""
-    url, closed = serve(lambda request: (404, {})).url, free_port()
-    cluster = {
-        "current-context": "a",
-        "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
-        "clusters": [{"name": "a", "cluster": {"server": url}}],
-        "users": [{"name": "a", "user": {"token": "dummy-token"}}],
-    }
-    plain = "alertmanager elasticsearch github grafana jaeger jira linear loki notion opensearch"
-    database = f"postgresql://dummy@127.0.0.1:{closed}/dummy"
-    packs = {
-        name: {"url": url, "token": "dummy-token"} for name in f"{plain} pagerduty prometheus robusta tempo".split()
-    }
-    return packs | {
-        "beam": {"node": "app@127.0.0.1", "port": closed, "cookie": "dummy-cookie"},
-        "bundle": {"path": str(bundle)},
-        "cloudwatch": {"region": "us-east-1", "url": url},
-        "confluence": {"url": url, "token": "dummy-token", "spaces": ["OPS"]},
-        "datadog": {"url": url, "api_key": "dummy-key", "app_key": "dummy-key"},
-        "files": {"logs": [str(written("app.log", "2020-01-01T00:00:00Z INFO started\n"))]},
-        "gce": {"url": url, "project": "dummy-project", "token": "dummy-token", "actions": {"token": "dummy-token"}},
-        "git": {
-            "repositories": {"shop": f"{url}/acme/shop"},
-            "hosts": {url.removeprefix("http://"): {"kind": "gitea", "url": url, "write_token": "dummy-token"}},
-            "pull_requests": {"repositories": [f"{url}/acme/shop"]},
-        },
-        "host": {},
-        "kubernetes": {"kubeconfig": str(written("kubeconfig", cluster))},
-        "mcp": {"url": url},
-        "postgres": {"url": database, "actions": {"url": database}},
-        "slack": {"token": "xoxb-dummy", "channel": "C1", "url": url},
-        "webhook": {"send": {"hook": {"url": url, "secret": "dummy-secret-of-the-hook"}}},
-    }
-
-
 @pytest.mark.servers
-def test_with_every_pack_on_instructions_and_schemas_fit_in_3500_tokens(every_pack, scripted):
+def test_with_every_pack_on_instructions_and_schemas_fit_in_3500_tokens(serve, bundle, scripted):
+    packs = every_pack(serve, bundle)
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
-    assert set(every_pack) == set(project["entry-points"]["rootcall.packs"])
-    config = {"packs": every_pack, "plugins": [EXAMPLES / "toolset.yaml"]}
+    assert set(packs) == set(project["entry-points"]["rootcall.packs"])
+    config = {"packs": packs, "plugins": [EXAMPLES / "toolset.yaml"]}
     for text, wanted in [("errors in the loki logs", "loki"), ("pods are crashing in kubernetes", "k8s")]:
         model = scripted(DONE)
         report = investigated(text, config=config, **model.options)
         assert not [spot for spot in report.diagnosis.blind_spots if "left out" in spot or "feed failed" in spot]
         seen = model.seen[0]
         assert size(seen) <= 3500
-        assert {"find_tools", "call_tool", "python_repl"} <= set(seen.tools)
+        assert {"find_tools", "call_tool", "python_repl", "system_map", "triage_again"} <= set(seen.tools)
         assert {name.partition("_")[0] for name in seen.tools} & {"loki", "k8s"} == {wanted}
 
 
-def test_with_prometheus_and_kubernetes_the_promised_tools_are_listed_however_long_the_prompt(every_pack, scripted):
-    model, packs = scripted(DONE), {name: every_pack[name] for name in ("prometheus", "kubernetes")}
+def test_with_prometheus_and_kubernetes_the_promised_tools_are_listed_however_long_the_prompt(serve, bundle, scripted):
+    every = every_pack(serve, bundle)
+    model, packs = scripted(DONE), {name: every[name] for name in ("prometheus", "kubernetes")}
     investigated(config={"packs": packs}, **model.options)
     investigated(config={"packs": packs, "prompts": {"investigator": {"extend": "Be brief. " * 1000}}}, **model.options)
     usual, crowded = model.seen[0], model.seen[-1]

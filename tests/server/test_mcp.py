@@ -30,6 +30,13 @@ async def investigates_and_reads(client, tmp_path):
     assert json.loads((await client.read_resource(f"{listed.uri}/evidence/{cited}")).contents[0].text)["data"]
     paged = await client.call_tool("evidence_read", {"case": report["id"], "id": cited, "search": "payment"})
     assert "payment" in paged.content[0].text
+    walked = await client.call_tool("system_map", {"case": report["id"], "component": "payment"})
+    assert "checkout calls payment" in walked.content[0].text
+    for ask in report["next"]:
+        assert not (await client.call_tool(ask["tool"], ask["arguments"])).is_error
+    assert "0 of 0 changes" in (await client.call_tool("change_timeline", {})).content[0].text
+    whole = await client.call_tool("investigate", {"text": "The shop is slow", "full": True})
+    assert {"suspects", "evidence", "url"} <= set(whole.structured_content)
     assert "7 keys" in (await client.call_tool("survey", {})).content[0].text
     for name, arguments in (
         ("poke", {"target": "db", "approved": True}),
@@ -63,5 +70,7 @@ async def test_the_official_client_over_http_with_the_apis_tokens(served, shop, 
             for one in (("peek", {"namespace": "shop"}), ("peek", {"namespace": "bank"}), ("survey", {}))
         ]
         assert refused == [False, True, True]
+        for arguments in ({"case": case.rpartition("/")[2]}, {"namespace": "bank"}):
+            assert (await client.call_tool("system_map", arguments)).is_error
         with pytest.raises(MCPError, match="no case"):
             await client.read_resource(case)

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 from rootcall.app.config import parsed_yaml
 from rootcall.app.instances import as_instance, parts_of
 from rootcall.app.plugin_isolation import guarded, guarded_pack
+from rootcall.cases.tool_names import OWN_TOOLS
 from rootcall.core.diffs import RELEASE_TOOL
 from rootcall.core.errors import BackendError, InputError, RootcallError
 from rootcall.plugin import Pack, Reader, Scope, Telemetry, Tool
@@ -196,8 +197,6 @@ def _failed(name: str, why: str) -> Pack:
 
 def _distinct(packs: Iterable[Pack]) -> list[Pack]:
     """Drop each part whose name an earlier one has, and note that among its pack's problems."""
-    from rootcall.cases.builtin_tools import OWN_TOOLS  # it imports triage, which a command that loads no pack can skip
-
     owners = {("tools", name): "rootcall" for name in OWN_TOOLS}
     kept = []
     for pack in packs:

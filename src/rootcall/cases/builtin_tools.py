@@ -1,4 +1,4 @@
-"""The tools that belong to a case and not to a pack: its evidence, its logs and spans, its scratchpad."""
+"""The tools that belong to a case and not to a pack: its evidence, what triage read, and its scratchpad."""
 
 import asyncio
 from dataclasses import replace
@@ -12,9 +12,8 @@ from rootcall.agent.scratchpad import Scratchpad
 from rootcall.cases.record_tools import RecordTools
 from rootcall.cases.retrieval import advice_tools
 from rootcall.cases.runtime import Case
-from rootcall.core.changes import STORE_TOOL
 from rootcall.core.errors import BackendError
-from rootcall.core.report import Usage
+from rootcall.core.report import Report, Usage
 from rootcall.core.units import CHARS_PER_TOKEN
 from rootcall.gateway import Gateway
 from rootcall.gateway.digest import page
@@ -24,25 +23,11 @@ from rootcall.triage.inputs import TriageInput
 
 SUMMARY_TOKENS = 2000  # the prompt asks for 150 words, but a model may think first
 SUMMARY_INPUT_TOKENS = 24_000
-FIND_TOOLS, CALL_TOOL = "find_tools", "call_tool"
-OWN_TOOLS = frozenset(
-    {
-        "evidence_read",
-        "evidence_summary",
-        "python_repl",
-        "knowledge_search",
-        "triage",
-        "submit_diagnosis",
-        STORE_TOOL,
-        FIND_TOOLS,
-        CALL_TOOL,
-    }
-    | {name for name in vars(RecordTools) if not name.startswith("_")} - {"tools"}
-)
-"""Names that no pack's tool can have."""
 
 
-async def with_builtin_tools(case: Case, inputs: TriageInput | None = None, onset: float | None = None) -> Gateway:
+async def with_builtin_tools(case: Case, inputs: TriageInput | None = None, report: Report | None = None) -> Gateway:
+    from rootcall.cases.triage_tools import TriageTools  # an answer with no model needs none of its imports
+
     ledger, summariser = case.ledger, case.runtime.summariser
 
     def evidence_read(
@@ -79,7 +64,8 @@ async def with_builtin_tools(case: Case, inputs: TriageInput | None = None, onse
     tools = [tool(evidence_read, digest=str), *([tool(evidence_summary)] if summariser else [])]
     tools += await asyncio.to_thread(advice_tools, case)
     if inputs:
-        tools += RecordTools(inputs, onset).tools()
+        tools += RecordTools(inputs, report.onset if report else None).tools()
+    tools += [made for made in TriageTools(case, inputs, report).tools() if made.name not in case.gateway.toolbox.tools]
     readers = case.gateway.extended(map(own, tools))
     return readers.extended([own(tool(Scratchpad(readers).python_repl))])
 

@@ -40,5 +40,4 @@ async def opened_case(runtime: Runtime, title: str, window: Window | None) -> Ca
 
 
 async def _gateway(case: Case) -> Gateway:
-    report = case.opened.report
-    return await with_builtin_tools(case, await inputs_for_tools(case), report.onset if report else None)
+    return await with_builtin_tools(case, await inputs_for_tools(case), case.opened.report)

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from rootcall.cases.builtin_tools import OWN_TOOLS
 from rootcall.cases.runtime import Case, Runtime
+from rootcall.cases.tool_names import OWN_TOOLS
 from rootcall.core.changes import STORE_TOOL
 from rootcall.core.errors import BackendError, RootcallError
 from rootcall.core.evidence import Actor, Evidence, Status
@@ -62,6 +62,13 @@ async def gather_and_triage(case: Case, namespace: str | None) -> tuple[TriageIn
     """Read broadly, and then read what triage asks for, until it asks for nothing new or the rounds run out."""
     if inputs := await _stored(case):
         return inputs, await asyncio.to_thread(triage, inputs)
+    inputs, found = await triage_in_rounds(case, namespace)
+    _store(case, inputs.telemetry)
+    return inputs, found
+
+
+async def triage_in_rounds(case: Case, namespace: str | None) -> tuple[TriageInput, Triage]:
+    """Like `gather_and_triage`, but neither use nor replace the telemetry that the case has stored."""
     reads, asked = _Reads(case, namespace), set[Want]()
     inputs = TriageInput(case.signal, await _first_round(case, reads), case.ledger)
     found = await asyncio.to_thread(triage, inputs)
@@ -73,7 +80,6 @@ async def gather_and_triage(case: Case, namespace: str | None) -> tuple[TriageIn
             break
         inputs = inputs.extended(more)
         found = await asyncio.to_thread(triage, inputs)
-    _store(case, inputs.telemetry)
     return inputs, found
 
 

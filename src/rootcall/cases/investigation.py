@@ -145,7 +145,7 @@ async def _consult(case: Case, models: Fallbacks, first: Triaged) -> tuple[Diagn
     case.set_model(models.current.name, role.version)
     brief = next(evidence for evidence in case.ledger.values() if evidence.tool == "triage").brief()
     opening = prompting.opening(case, signal, brief, reads_text(case.ledger, brief), await advice_text(case))
-    tools = await select_tools(case, await with_builtin_tools(case, inputs, first.report.onset), role, opening)
+    tools = await select_tools(case, await with_builtin_tools(case, inputs, first.report), role, opening)
     ending = await Loop(role, models, tools).run(opening, ROLE)
     case.set_model(models.current.name, role.version)
 

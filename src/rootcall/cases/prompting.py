@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from rootcall.cases.briefs.brief import cited
 from rootcall.cases.runtime import Case
 from rootcall.cases.topology_summary import map_lines
 from rootcall.core.diagnosis import Diagnosis, Fact, Fault, cited_facts
@@ -10,10 +11,12 @@ from rootcall.core.series import label_text
 from rootcall.core.signal import Signal
 from rootcall.core.times import clock, iso
 from rootcall.core.units import listed, shortened
+from rootcall.render.wording import cited_ids
 from rootcall.triage.engine import EXPLAINED_SUSPECTS, Triage
 
 TOPOLOGY_CHARACTERS = 1200
 FIELD_CHARACTERS = 600
+CHANGE_CHARACTERS = 200
 TEXT_CHARACTERS = 8000
 LISTED_MEMBERS = 5
 MOST_ASIDE = 3  # of each of: unrelated faults, history and next steps. The brief is paid for on every turn
@@ -87,6 +90,10 @@ def triage_text(found: Triage, placement: Sequence[tuple[str, str]]) -> str:
     if found.onset:
         lines.append(f"Onset: {clock(found.onset)}")
     shown = set(cited_facts(found.diagnosis))
+    nearest = sorted(found.changes, key=lambda change: abs(change.time - (found.onset or found.changes[-1].time)))
+    if changes := [change for change in nearest if change.observation not in shown][:MOST_ASIDE]:
+        lines.append("Changed, nearest to the onset:" if found.onset else "Changed:")
+        lines += (f"- At {clock(change.time)}: {cited(change.observation, CHANGE_CHARACTERS)}" for change in changes)
     suspects = [suspect for suspect in found.suspects[:EXPLAINED_SUSPECTS] if suspect.findings]
     for suspect in suspects:
         lines.append(f"Suspect {suspect.component}, score {suspect.score:.2f}, {suspect.cause}")
@@ -97,7 +104,7 @@ def triage_text(found: Triage, placement: Sequence[tuple[str, str]]) -> str:
 
 
 def _fact_line(fact: Fact) -> str:
-    return f"- {shortened(fact.text, FIELD_CHARACTERS)} [{', '.join(citation.evidence for citation in fact.citations)}]"
+    return f"- {shortened(fact.text, FIELD_CHARACTERS)} [{', '.join(cited_ids(fact))}]"
 
 
 def _calls(edges: Iterable[tuple[str, str]]) -> str:

@@ -104,7 +104,7 @@ async def answer_question(
         asked, given = "\n".join(filter(None, [reviewed, asked])), f"{given} {reviewed}"
         asked = f'"now" is {iso(case.gateway.window.end)}; to read the present, give the question\'s time.\n{asked}'
     resumed = await case.ledger.messages(ROLE)
-    tools = await with_builtin_tools(case, inputs, report.onset if report else None)
+    tools = await with_builtin_tools(case, inputs, report)
     loop = Loop(role, models, await select_tools(case, tools, role, f"{context}\n\n{asked}"), on_text)
     ending = await loop.run(asked if resumed else "\n\n".join(filter(None, [context, reads, asked])), run)
 

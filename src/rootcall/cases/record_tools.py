@@ -35,7 +35,7 @@ class RecordTools:
     def tools(self) -> list[Tool]:
         of_logs = [self.log_patterns, self.log_search] if self._inputs.telemetry.logs else []
         of_spans = [self.trace_times, self.trace_search, self.trace_get] if self._inputs.telemetry.spans else []
-        digests = {"log_patterns": _leading, "trace_times": _leading}
+        digests = {"log_patterns": leading_lines, "trace_times": leading_lines}
         return [tool(read, digest=digests.get(read.__name__)) for read in (*of_logs, *of_spans)]  # type: ignore[arg-type]
 
     def log_patterns(self, window: Window, service: Service = "", split: Split = None) -> Result:
@@ -158,5 +158,5 @@ def _unknown(service: str, rows: Sequence[LogLine | Span]) -> tuple[str, ...]:
     return () if any(service.lower() in name.lower() for name in known) else (no_such("service", service, known),)
 
 
-def _leading(lines: list[str]) -> str:
+def leading_lines(lines: list[str]) -> str:
     return page(lines, most=LEADING)

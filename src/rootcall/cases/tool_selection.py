@@ -14,8 +14,9 @@ from typing import Annotated, Any
 
 from rootcall.agent.recovery import arguments_of
 from rootcall.agent.roles import Role
-from rootcall.cases.builtin_tools import CALL_TOOL, FIND_TOOLS, OWN_TOOLS, own
+from rootcall.cases.builtin_tools import own
 from rootcall.cases.runtime import Case
+from rootcall.cases.tool_names import CALL_TOOL, FIND_TOOLS, OWN_TOOLS
 from rootcall.core.errors import InputError
 from rootcall.core.evidence import Actor, Evidence, Status
 from rootcall.core.units import listed, shortened, tokens
@@ -55,7 +56,7 @@ class SelectedTools(Gateway):
         return self._shown
 
     def meant(self, name: str, arguments: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:
-        return _unwrapped(arguments) if name == CALL_TOOL else (name, arguments)
+        return unwrapped(arguments) if name == CALL_TOOL else (name, arguments)
 
     async def call(self, name: str, arguments: Mapping[str, Any], actor: Actor) -> Evidence:
         name, arguments = self.meant(name, arguments)
@@ -78,20 +79,20 @@ async def select_tools(case: Case, gateway: Gateway, role: Role[Any], opening: s
     guidance = {
         pack.name: shortened(clean(pack.guidance), LONGEST_GUIDANCE) for pack in case.runtime.packs if pack.guidance
     }
-    finders = _finders(list(tools.values()), guidance)
+    finding = finders(list(tools.values()), guidance)
     if stored := await case.ledger.state(key := f"tools/{role.name}"):
         names: list[str] = json.loads(stored)
     else:
         room = PROMPT_TOKENS - tokens(role.prompt) - (_cost(role.finish) if role.finish else 0)
         names = list(tools)
         if sum(map(_cost, _with_guidance(tools.values(), guidance))) > room:
-            chosen = _choose(case, tools, guidance, opening, room - sum(map(_cost, finders)))
+            chosen = _choose(case, tools, guidance, opening, room - sum(map(_cost, finding)))
             names = [name for name in tools if name in chosen]
             names += [FIND_TOOLS, CALL_TOOL] if len(names) < len(tools) else []
         case.ledger.set_state(key, json.dumps(names).encode())
-    known = tools | {tool.name: tool for tool in finders}
+    known = tools | {tool.name: tool for tool in finding}
     shown = _with_guidance((known[name] for name in names if name in known), guidance)
-    whole = gateway.extended(finders[:1]) if FIND_TOOLS in names else gateway
+    whole = gateway.extended(finding[:1]) if FIND_TOOLS in names else gateway
     return SelectedTools(whole, (replace(tool, description=clean(tool.description)) for tool in shown))
 
 
@@ -181,7 +182,8 @@ def _matches(tools: Sequence[Tool], words: set[str]) -> dict[str, float]:
     }
 
 
-def _finders(tools: Sequence[Tool], guidance: Mapping[str, str]) -> list[Tool]:
+def finders(tools: Sequence[Tool], guidance: Mapping[str, str]) -> list[Tool]:
+    """Return `find_tools`, which searches these tools, and `call_tool`, which is only a schema."""
     by_pack: dict[str, list[str]] = defaultdict(list)
     for candidate in tools:
         by_pack[candidate.pack].append(candidate.name)
@@ -211,7 +213,7 @@ def _entry(candidate: Tool) -> str:
     return f"{candidate.name}{approval}: {candidate.description} {parameters}"
 
 
-def _unwrapped(given: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:
+def unwrapped(given: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:
     """Return the name and arguments of a `call_tool` call. Arguments may be sent as text, or beside the name."""
     name, inner = given.get("name"), given.get("arguments")
     if not isinstance(name, str) or not isinstance(inner, Mapping | str | None):

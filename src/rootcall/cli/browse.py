@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rootcall.cli import flags
+from rootcall.cli import briefs, flags
+from rootcall.core.errors import InputError
 
 if TYPE_CHECKING:
     from rootcall.core.evidence import Evidence
@@ -59,7 +60,10 @@ def show(
     ledger: Annotated[
         bool, typer.Option("--ledger", help="List every call, with who made it and how long it took.")
     ] = False,
+    offset: Annotated[int, typer.Option(metavar="N", min=0, help="With --brief, skip this many lines.")] = 0,
+    raw: Annotated[bool, typer.Option("--raw", help="With --brief, give series as all their samples.")] = False,
     json: flags.Json = False,
+    brief: briefs.Flag = False,
     markdown: flags.Markdown = False,
     html: flags.Html = False,
 ) -> None:
@@ -68,19 +72,26 @@ def show(
     from rootcall.cli import terminal
     from rootcall.gateway import StoredLedger
 
-    form = flags.form_of(json=json, markdown=markdown, html=html)
+    form = flags.form_of(json=json and not brief, brief=brief, markdown=markdown, html=html)
+    if (offset or raw) and not (brief and evidence):
+        raise InputError("--offset and --raw page through a piece of evidence; give its id, and --brief")
     with closing(open_store()) as store:
         record = store.case(case)
         if evidence:
             found = StoredLedger(store, record.id).load().find(evidence)
-            if json:
+            if brief:
+                from rootcall.cases.briefs.evidence import evidence_brief
+
+                wanted = search or ("*" if every else "")
+                briefs.print_brief(evidence_brief(record.id, found, record.report, wanted, offset, raw=raw))
+            elif json:
                 terminal.print_json(terminal.evidence_json(found) | {"lines": list(found.lines())}, indent=None)
             else:
                 _print_evidence(found, record, search, every)
         elif record.report and not ledger:
-            terminal.print_report(record.report, form)
+            briefs.print_report(record.report, form)
         else:
-            _print_ledger(store, record, json)
+            _print_ledger(store, record, json or brief)
 
 
 def export(
@@ -107,7 +118,13 @@ def _summary(record: "CaseRecord") -> dict[str, object]:
         if record.report
         else {}
     )
-    about = {"case": record.id, "created": iso(record.created), "status": record.status, "kind": record.signal.kind}
+    about: dict[str, object] = {
+        "case": record.id,
+        "created": iso(record.created),
+        "status": record.status,
+        "kind": record.signal.kind,
+    }
+    about["feedback"] = record.feedback and record.feedback.model_dump(mode="json")
     run = {"model": record.model, "prompt_version": record.prompt_version, "usage": record.usage.model_dump()}
     return about | {"title": record.signal.title} | found | run
 
@@ -145,32 +162,22 @@ def _print_ledger(store: "Store", record: "CaseRecord", json: bool) -> None:
 
 def _print_evidence(evidence: "Evidence", record: "CaseRecord", search: str | None, every: bool) -> None:
     """Print the digest, and then the lines that the report cites or that were asked for."""
+    from rootcall.cases.briefs.evidence import cited_lines, series_lines
     from rootcall.cli import terminal
-    from rootcall.core.diagnosis import cited_facts
+    from rootcall.core.series import SeriesTable
 
     terminal.say(evidence.call, *filter(None, [evidence.link]), "", evidence.brief())
-    report = record.report
-    facts = (
-        [
-            *cited_facts(report.diagnosis),
-            *(finding.observation for suspect in report.suspects for finding in suspect.findings),
-        ]
-        if report
-        else []
-    )
-    quotes = {citation.quote for fact in facts for citation in fact.citations if citation.evidence == evidence.id}
     lines = list(evidence.lines())
     if search:
         heading, chosen = (f"Lines that hold {search!r}", [line for line in lines if search.lower() in line.lower()])
     elif every or "\n".join(lines) == evidence.digest:
         heading, chosen = "Every line", (lines if every else [])
     else:
-        cited = (
-            next((line for line in lines if line.startswith(quote)), None)
-            or next((line for line in lines if quote in line), None)
-            for quote in sorted(quotes)
-        )
-        heading, chosen = "Cited lines", list(dict.fromkeys(filter(None, cited)))[:SHOWN_LINES]
+        rows = list(cited_lines(evidence, record.report, lines, SHOWN_LINES))
+        heading, chosen = "Cited lines", [lines[row] for row in rows]
+        if rows and record.report and isinstance(evidence.data, SeriesTable) and len(evidence.data.times) > 1:
+            measured = series_lines(evidence.data.take(rows), record.report.onset)
+            terminal.say("", "The cited series, before and after the trouble began:", *measured)
     if chosen or search:
         terminal.say("", f"{heading}:", *chosen)
     if not (every or search) and len(chosen) < len(lines) and "\n".join(lines) != evidence.digest:

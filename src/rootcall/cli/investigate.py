@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rootcall.cli import flags, tickets
+from rootcall.cli import briefs, flags, tickets
 from rootcall.core.errors import InputError
 
 
@@ -50,12 +50,14 @@ def investigate(
     toolsets: flags.Toolsets = None,
     schema: flags.Schema = None,
     json: flags.Json = False,
+    brief: briefs.Flag = False,
     markdown: flags.Markdown = False,
     html: flags.Html = False,
     config: flags.Config = None,
 ) -> None:
     """Find what broke, from an alert, a ticket, saved files or a description."""
-    form = flags.form_of(json=json, markdown=markdown, html=html)
+    json = json and not brief
+    form = flags.form_of(json=json, brief=brief, markdown=markdown, html=html)
     if alertmanager and (alert or bundle or html):
         raise InputError(
             "--alertmanager makes a report for each alert, so it goes with none of --alert, --bundle and --html"
@@ -119,11 +121,11 @@ def investigate(
                     )
                     reports.append(await steps.investigate(case))
                 if not (many and json):
-                    if len(reports) > 1:
+                    if len(reports) > 1 and not brief:
                         terminal.say("")
-                    terminal.print_report(reports[-1], form)
+                    briefs.print_report(reports[-1], form)
                 await ticket_options.write(runtime.packs, reports[-1])
-            if many and json:
+            if many and (json or (brief and not reports)):
                 terminal.print_json({"items": [report.model_dump(mode="json") for report in reports]})
             elif not reports and not (alertmanager or each):
                 terminal.say("No ticket matches.")

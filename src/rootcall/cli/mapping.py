@@ -1,16 +1,34 @@
-"""`rootcall map`."""
+"""`rootcall map` and `rootcall timeline`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from rootcall.cli import flags
+from rootcall.cli import briefs, flags
+from rootcall.core.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+    from rootcall.cases.briefs.system import Gathered
     from rootcall.core.system import System
+
+Start = Annotated[str | None, typer.Option(metavar="TIME", help="Where the window opens, like now-6h.")]
+
+
+class _Sources(NamedTuple):
+    bundle: Path | None
+    logs: list[str] | None
+    prometheus: str | None
+    kubeconfig: Path | None
+    context: str | None
+    host: bool
+    namespace: str | None
+    start: str | None
+    end: str | None
 
 
 def map(  # noqa: A001 - a command is the function of its name
@@ -21,38 +39,94 @@ def map(  # noqa: A001 - a command is the function of its name
     context: flags.Context = None,
     host: flags.Host = False,
     namespace: flags.Namespace = None,
-    start: Annotated[str | None, typer.Option(metavar="TIME", help="Where the window opens, like now-6h.")] = None,
+    start: Start = None,
     end: flags.End = None,
+    case: briefs.Case = None,
+    component: Annotated[
+        str, typer.Option(metavar="NAME", help="Only what it depends on, and what depends on it.")
+    ] = "",
+    depth: Annotated[int, typer.Option(metavar="N", min=1, help="How many edges to follow from --component.")] = 1,
     json: flags.Json = False,
+    brief: briefs.Flag = False,
     mermaid: Annotated[bool, typer.Option("--mermaid", help="Print a Mermaid flowchart.")] = False,
     config: flags.Config = None,
 ) -> None:
     """Print what the system is made of, what depends on what, and how each of those is known."""
-    form = flags.form_of(json=json, mermaid=mermaid)
-    flags.require_bundle_alone(bundle, prometheus=prometheus, kubeconfig=kubeconfig, host=host)
+    form = flags.form_of(json=json and not brief, brief=brief, mermaid=mermaid)
+    sources = _Sources(bundle, logs, prometheus, kubeconfig, context, host, namespace, start, end)
+    gathered = _gathered(sources, case, config)
 
-    from rootcall.app import intake
-    from rootcall.app.mapping import map_system
-    from rootcall.app.wiring import Options, named_packs
+    from rootcall.cases.briefs.system import around, map_brief
     from rootcall.cli import terminal
-    from rootcall.cli.running import run
     from rootcall.render import system as render
 
-    options = Options(
-        config=config,
-        bundle=intake.read_bundle(bundle),
-        logs=intake.log_patterns(logs or ()),
-        packs=named_packs(prometheus, kubeconfig, context),
-        host=host,
-        use_model=False,
-    )
-    system = run(map_system(options, namespace=namespace, start=start, end=end))
+    if brief:
+        briefs.print_brief(map_brief(gathered, component, depth))
+        return
+    system = around(gathered.system(), component, depth) if component else gathered.system()
     if form == "json":
         terminal.print_json(system.model_dump(mode="json"))
     elif form == "mermaid":
         print(render.mermaid(system))
     else:
         terminal.show(*_parts(system))
+
+
+def timeline(
+    bundle: flags.Bundle = None,
+    logs: flags.Logs = None,
+    prometheus: flags.Prometheus = None,
+    kubeconfig: flags.Kubeconfig = None,
+    context: flags.Context = None,
+    host: flags.Host = False,
+    namespace: flags.Namespace = None,
+    start: Start = None,
+    end: flags.End = None,
+    case: briefs.Case = None,
+    component: Annotated[str, typer.Option(metavar="NAME", help="Only its changes; any part of its name.")] = "",
+    json: flags.Json = False,
+    brief: briefs.Flag = False,
+    config: flags.Config = None,
+) -> None:
+    """Print the deploys, restarts and edits that any source shows, in order."""
+    sources = _Sources(bundle, logs, prometheus, kubeconfig, context, host, namespace, start, end)
+    gathered = _gathered(sources, case, config)
+
+    from rootcall.cases.briefs.system import timeline_brief
+    from rootcall.cli import terminal
+
+    found = timeline_brief(gathered, component, whole=not brief)
+    if json or brief:
+        briefs.print_brief(found)
+    else:
+        terminal.say(*found.lines)
+
+
+def _gathered(sources: _Sources, case: str | None, config: Path | None) -> "Gathered":
+    flags.require_bundle_alone(
+        sources.bundle, prometheus=sources.prometheus, kubeconfig=sources.kubeconfig, host=sources.host
+    )
+    if case and (given := next((name for name, value in sources._asdict().items() if value), None)):
+        raise InputError(f"--case uses what that case read, so it does not go with --{given}")
+
+    from rootcall.app import intake, mapping
+    from rootcall.app.config import load_config
+    from rootcall.app.wiring import Options, named_packs, open_store
+    from rootcall.cli.running import run
+
+    if case:
+        calls = [(caller, callee) for caller, callees in load_config(config).topology.items() for callee in callees]
+        with closing(open_store()) as store:
+            return mapping.stored(store, store.case(case), calls)
+    options = Options(
+        config=config,
+        bundle=intake.read_bundle(sources.bundle),
+        logs=intake.log_patterns(sources.logs or ()),
+        packs=named_packs(sources.prometheus, sources.kubeconfig, sources.context),
+        host=sources.host,
+        use_model=False,
+    )
+    return run(mapping.look(options, namespace=sources.namespace, start=sources.start, end=sources.end))
 
 
 def _parts(system: "System") -> "Iterator[RenderableType]":

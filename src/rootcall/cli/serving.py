@@ -61,6 +61,7 @@ def worker(
 
 def mcp(
     bundle: flags.Bundle = None,
+    logs: flags.Logs = None,
     prometheus: flags.Prometheus = None,
     kubeconfig: flags.Kubeconfig = None,
     context: flags.Context = None,
@@ -73,12 +74,12 @@ def mcp(
     """Be an MCP server on standard input and output."""
     from dataclasses import replace
 
-    from rootcall.app.intake import read_bundle
+    from rootcall.app.intake import log_patterns, read_bundle
     from rootcall.cli.running import run
     from rootcall.server.mcp import serve_stdio
 
     options = _options(config, prometheus, kubeconfig, context, model, base_url, no_model, toolsets)
-    run(serve_stdio(replace(options, bundle=read_bundle(bundle))))
+    run(serve_stdio(replace(options, bundle=read_bundle(bundle), logs=log_patterns(logs or ()))))
 
 
 def _options(

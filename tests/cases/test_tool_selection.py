@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from rootcall.cases import questions
-from rootcall.core.units import tokens
 from tests.support.models import call, submit
 from tests.support.plugins import EXAMPLES, every_pack, investigated, with_runtime, written
+from tests.support.tokens import counted
 
 DONE = submit(None, outcome="inconclusive")
 PROMISED = {f"prom_{name}" for name in ("metrics", "labels", "label_values", "query", "range", "buildinfo")}
@@ -15,7 +15,7 @@ PROMISED |= {"python_repl", "submit_diagnosis"}
 
 
 def size(seen):
-    return tokens(seen.body["messages"][0]["content"] + json.dumps(seen.body["tools"]))
+    return counted(seen.body["messages"][0]["content"] + json.dumps(seen.body["tools"]))
 
 
 @pytest.mark.servers
@@ -29,6 +29,7 @@ def test_with_every_pack_on_instructions_and_schemas_fit_in_3500_tokens(serve, b
         report = investigated(text, config=config, **model.options)
         assert not [spot for spot in report.diagnosis.blind_spots if "left out" in spot or "feed failed" in spot]
         seen = model.seen[0]
+        print(f"{len(seen.tools)} tools in the loop: {size(seen)} tokens")
         assert size(seen) <= 3500
         assert {"find_tools", "call_tool", "python_repl", "system_map", "triage_again"} <= set(seen.tools)
         assert {name.partition("_")[0] for name in seen.tools} & {"loki", "k8s"} == {wanted}

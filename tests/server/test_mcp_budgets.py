@@ -1,4 +1,4 @@
-"""What the official MCP client receives, in tokens. Four characters count as one, or fewer where text is dense."""
+"""What the official MCP client receives, in tokens. With -s, the counts are printed."""
 
 import json
 import os
@@ -13,11 +13,11 @@ from rootcall.app.grading import grade
 from rootcall.app.labels import truth_of
 from rootcall.cases.briefs.brief import most_tokens
 from rootcall.core.diagnosis import Diagnosis
-from rootcall.core.units import tokens
 from rootcall.plugin import tool
 from rootcall.server.mcp_tools import INSTRUCTIONS, OWN, own_tool, within_budget
 from tests.conftest import require
 from tests.support.plugins import EXAMPLES, every_pack
+from tests.support.tokens import counted
 
 pytestmark = pytest.mark.anyio
 
@@ -63,7 +63,8 @@ async def test_a_lab_incidents_right_answer_takes_one_call_and_at_most_1500_toke
     for label, result in found:
         assert mark_of(result, label) == "right", label["case"]
         assert result.structured_content["diagnosis"]["component"] in result.content[0].text
-        assert most_tokens(received(result)) <= 1500
+        assert counted(received(result)) <= 1500 and most_tokens(received(result)) <= 1500
+    print(stack, sorted(counted(received(result)) for _, result in found))
 
 
 @pytest.mark.slow
@@ -71,7 +72,9 @@ async def test_with_every_pack_on_each_tool_is_listed_within_3500_tokens_and_can
     config = {"packs": every_pack(serve, bundle), "plugins": [EXAMPLES / "toolset.yaml"]}
     async with client_of(tmp_path, config) as client:
         tools = (await client.list_tools()).tools
-        assert tokens(client.instructions + as_sent(tools)) <= 3500
+        size = counted(client.instructions + as_sent(tools))
+        print(f"{len(tools)} tools over MCP: {size} tokens")
+        assert size <= 3500
         every = (await client.call_tool("find_tools", {})).content[0].text
         named = {name for line in every.splitlines() for name in line.partition(": ")[2].replace(",", "").split()}
         assert len(named) > 50 and named - {"and"} <= {each.name for each in tools}
@@ -87,7 +90,7 @@ def test_a_few_tools_are_listed_whole_and_hundreds_still_fit():
     own = list(map(own_tool, OWN))
     few, many = (within_budget(own, {f"r{n}": tool(report, name=f"r{n}") for n in range(count)}) for count in (9, 400))
     assert [each.description for each in few[len(own) :]] == ["The sales of one region."] * 9
-    assert tokens(INSTRUCTIONS + as_sent(many)) <= 3500 and [each.name for each in many[-2:]] == [
+    assert counted(INSTRUCTIONS + as_sent(many)) <= 3500 and [each.name for each in many[-2:]] == [
         "find_tools",
         "call_tool",
     ]

@@ -20,7 +20,7 @@ Start = Annotated[str | None, typer.Option(metavar="TIME", help="Where the windo
 
 
 class _Sources(NamedTuple):
-    bundle: Path | None
+    bundle: list[Path] | None
     logs: list[str] | None
     prometheus: str | None
     kubeconfig: Path | None

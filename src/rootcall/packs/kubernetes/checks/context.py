@@ -218,4 +218,4 @@ def is_typo(first: str, second: str) -> bool:
 
 
 def namespace_of(resource: Resource) -> Resource:
-    return named("Namespace", "", resource.namespace)
+    return named("Namespace", "", resource.namespace or "(unnamed)")

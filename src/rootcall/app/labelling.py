@@ -100,7 +100,7 @@ def _corrected(review: Review, diagnosis: Diagnosis, causes: Collection[str]) ->
     if not component:
         return {"expect": Outcome.NO_INCIDENT}
     label = ""
-    if review.cause in causes and _is_specific(review.cause):
+    if review.cause and review.cause in causes and _is_specific(review.cause):
         label = review.cause
     elif diagnosis.cause and component.lower() == (diagnosis.component or "").lower():
         label = f"{REJECTED}{diagnosis.cause}"  # or the answer that was corrected would be graded as right

@@ -21,6 +21,7 @@ from rootcall.core.errors import InputError
 from rootcall.core.times import DAY, iso, parse_time
 from rootcall.server.dependencies import TheAppState, TheService, Who, api_router
 from rootcall.server.pages import rendered
+from rootcall.store import CaseRecord
 from rootcall.store.listing import Filter
 
 MOST_DOWNLOADED = 200  # cases, which are exported while the request waits
@@ -42,7 +43,8 @@ def get_accuracy(service: TheService, caller: Who, since: Since = None, namespac
 def export_reviewed(service: TheService, caller: Who, since: Since = None, namespace: str | None = None) -> Response:
     """Export the confirmed and corrected cases as a zipped folder that `rootcall bench` scores."""
     store = service.store
-    records, left_out = [], {}
+    records: list[CaseRecord] = []
+    left_out = {}
     for case in reviewed_cases(store.database, *_visible(service, caller, since, namespace)):
         if len(records) == MOST_DOWNLOADED:
             left_out[case.id] = f"a download holds {MOST_DOWNLOADED} cases; `rootcall accuracy --export` has no limit"

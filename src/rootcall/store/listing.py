@@ -182,7 +182,7 @@ def _with_matches(db: Connection, items: list[Listed], words: Sequence[str]) -> 
 
 
 def _hides(item: Listed, word: str) -> bool:
-    correction = item.feedback and item.feedback.finding(item.component)
+    correction = item.feedback.finding(item.component) if item.feedback else None
     shown = [item.title, item.subject, item.namespace, blame_words(item.component, item.cause), correction]
     return word not in search.searchable(shown)
 

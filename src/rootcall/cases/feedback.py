@@ -7,13 +7,12 @@ from rootcall.cases.runtime import Runtime
 from rootcall.core.diagnosis import Diagnosis, cause_words
 from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.events import EventKind
-from rootcall.core.feedback import Feedback, Review
+from rootcall.core.feedback import LONGEST_NAME, LONGEST_NOTE, Feedback, Review
 from rootcall.plugin import News
 from rootcall.store import CaseRecord, reviews
 from rootcall.store.audit import record as audit
 from rootcall.store.store import append_event, read_case
 
-LONGEST_NAME, LONGEST_NOTE = 300, 10_000  # characters
 MOST_REVIEWS = 100  # of one case, since all are read with it
 
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from rootcall.cases.feedback import LONGEST_NOTE
 from rootcall.core.diagnosis import Commit, Fact, Fault, Outcome, cited_facts
 from rootcall.core.errors import InputError
 from rootcall.core.events import Event, EventKind
-from rootcall.core.feedback import Feedback
+from rootcall.core.feedback import LONGEST_NOTE, Feedback
 from rootcall.core.remedy import Proposal, Recovery
 from rootcall.core.report import Impact, Read, Report
 from rootcall.core.times import Moment, iso, span

@@ -6,6 +6,8 @@ from rootcall.core.diagnosis import Diagnosis, Outcome, cause_words
 from rootcall.core.times import Moment
 from rootcall.core.values import Frozen
 
+LONGEST_NAME, LONGEST_NOTE = 300, 10_000  # characters
+
 
 class Review(Frozen):
     """One person's confirmation or correction."""

@@ -97,7 +97,8 @@ def _in_state(review: ReviewState) -> list[ColumnElement[bool]]:
     judged = cases.alias()
     reviewed = select(judged.c.id).where(judged.c.feedback.is_not(None))
     if review is ReviewState.UNREVIEWED:
-        return [cases.c.id.not_in(reviewed), cases.c.outcome.is_not(None), cases.c.leader.is_(None)]
+        alone = func.coalesce(cases.c.leader, "") == ""  # with IS NULL, SQLite reads every case by that column's index
+        return [cases.c.id.not_in(reviewed), cases.c.outcome.is_not(None), alone]
     if review is not ReviewState.REVIEWED:
         reviewed = reviewed.where(judged.c.feedback["right"].as_boolean() == (review is ReviewState.CONFIRMED))
     return [cases.c.id.in_(reviewed)]

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from rootcall.app.wiring import open_store
 from rootcall.cases import feedback, postmortem
-from rootcall.cases.feedback import ConflictError, amend
+from rootcall.cases.feedback import ConflictError
 from rootcall.cases.questions import last_answer
 from rootcall.cli import app
 from rootcall.core.errors import InputError
@@ -87,7 +87,7 @@ def test_a_case_refuses_reviews_past_its_limit_and_keeps_those_it_has(cases, mon
 )
 def test_an_edit_keeps_what_it_does_not_give(cases, given, expected):
     cases.judge(case := cases.add(), component="ledger", cause="crash", note="Old.")
-    said = cases.judge(case, write=amend, **given)
+    said = cases.judge(case, edit=True, **given)
     assert (said.right, said.component, said.cause, said.no_incident, said.note) == expected
 
 
@@ -133,7 +133,7 @@ def test_a_postmortem_starts_with_the_correction_and_lists_every_review(cases):
     draft = postmortem.draft_postmortem(cases.store, cases.store.case(case))
     assert draft.title == "ledger: waits for a lock"
     assert draft.summary.startswith("The cause was ledger: waits for a lock, as corrected by ana")
-    assert 'word end"' in draft.summary
+    assert 'word end". HighLatency' in draft.summary
     assert ["bo confirmed" in entry.text for entry in draft.timeline[-2:]] == [True, False]
 
 

@@ -35,5 +35,5 @@ class Cases:
         record = self.store.case(case)
         self.store.set_report(case, Report(case=case, diagnosis=found, signal=record.signal, window=record.window))
 
-    def judge(self, case, right=None, component="", cause="", note="", *, who="ana", write=judge, **options):
-        return write(self.runtime, self.store.case(case), who, right, component, cause, note, **options)
+    def judge(self, case, right=None, component="", cause="", note="", *, who="ana", **options):
+        return judge(self.runtime, self.store.case(case), who, right, component, cause, note, **options)

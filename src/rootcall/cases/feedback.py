@@ -31,11 +31,12 @@ def judge(
     *,
     no_incident: bool = False,
     replaces: int | None = None,
+    edit: bool = False,
 ) -> Feedback:
     """Store a review. With no `right`, that is inferred from what it names. This blocks.
 
     `replaces` is the number of the feedback that the caller saw, or 0 for none. If it is given and is no longer the
-    latest, nothing is stored.
+    latest, nothing is stored. With `edit`, what is not given is kept from the record's feedback.
     """
     if record.report is None:
         raise InputError(f"case {record.id} has no diagnosis to judge")
@@ -51,6 +52,8 @@ def judge(
         who=who,
         time=round(time.time(), 3),
     )
+    if edit and record.feedback:
+        (review, right), replaces = _edited(review, right, record.feedback), record.feedback.number
     judged = record.report.diagnosis
     review = _checked(review, right, judged)
     with runtime.store.database.writing() as db:
@@ -72,27 +75,16 @@ def judge(
     return feedback
 
 
-def amend(
-    runtime: Runtime,
-    record: CaseRecord,
-    who: str,
-    right: bool | None,
-    component: str,
-    cause: str,
-    note: str,
-    *,
-    no_incident: bool = False,
-) -> Feedback:
-    """Like `judge`, but keep what the case's feedback says wherever nothing else is given."""
-    before = record.feedback
-    assert before is not None
-    if right is None and not (component or cause or no_incident):
+def _edited(review: Review, right: bool | None, before: Feedback) -> tuple[Review, bool | None]:
+    """Fill in, from the feedback that is edited, whatever the review does not say."""
+    names_a_fault = bool(review.component or review.cause)
+    if right is None and not (names_a_fault or review.no_incident):
         right = before.right
-    if not no_incident and (before.right or not right):  # to confirm is to take back what a correction named
-        component, cause = component or before.component or "", cause or before.cause or ""
-        no_incident = before.no_incident and not (component or cause)
-    said = (right, component, cause, note or before.note)
-    return judge(runtime, record, who, *said, no_incident=no_incident, replaces=before.number)
+    kept: dict[str, object] = {"note": review.note or before.note}
+    if not review.no_incident and (before.right or not right):  # to confirm is to take back what a correction named
+        kept |= {"component": review.component or before.component, "cause": review.cause or before.cause}
+        kept["no_incident"] = before.no_incident and not names_a_fault
+    return review.model_copy(update=kept), right
 
 
 def _checked(review: Review, right: bool | None, diagnosis: Diagnosis) -> Review:

@@ -20,6 +20,7 @@ _COMMANDS = {
     "export": ("browse", "Write a case as a redacted bundle that replays offline."),
     "ticket": ("tickets", "Write a case's report to its ticket, or open one."),
     "feedback": ("knowledge", "Confirm or correct a case's diagnosis."),
+    "accuracy": ("accuracy", "Print how often your team has found rootcall right."),
     "postmortem": ("knowledge", "Draft a postmortem in Markdown."),
     "change": ("changes:app", "Record a deploy or another change, and list them."),
     "proposals": ("fixes", "List proposed fixes, the newest first."),

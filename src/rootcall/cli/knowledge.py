@@ -101,7 +101,7 @@ def feedback(
     from rootcall.app.deciding import os_user
     from rootcall.app.wiring import Options, open_runtime
     from rootcall.cases import outbox
-    from rootcall.cases.feedback import amend, judge
+    from rootcall.cases.feedback import judge
     from rootcall.cli import running, terminal
     from rootcall.knowledge.memory import cause_text
 
@@ -113,9 +113,9 @@ def feedback(
             report, before = record.report, record.feedback
             if report and before and not (names_a_verdict or note):
                 return [_review_line(report, review) for review in (*before.earlier, before)]
-            write = amend if before and (edit or not names_a_verdict) else judge
+            said = (os_user().name, right, component, cause, note)
             given = await asyncio.to_thread(
-                write, runtime, record, os_user().name, right, component, cause, note, no_incident=no_incident
+                judge, runtime, record, *said, no_incident=no_incident, edit=edit or not names_a_verdict
             )
             assert report is not None
             lines = [f"Case {record.id} is now recorded as: {cause_text(report, given)}"]

@@ -124,6 +124,7 @@ def cause_text(report: Report, feedback: Review | None, most: int = NOTE_CHARACT
     if feedback is None:
         return f"The diagnosis was {ours}."
     note = f' {feedback.who} wrote: "{shortened(" ".join(feedback.note.split()), most)}"' if feedback.note else ""
+    note += "." if note and note[-2] not in ".!?…" else ""
     if feedback.right:
         what = "cause" if diagnosis.outcome is Outcome.CAUSE_FOUND else "diagnosis"
         return f"The {what} was {ours}, as {feedback.who} confirmed.{note}"

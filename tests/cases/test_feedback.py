@@ -2,20 +2,24 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 from rootcall.app.wiring import open_store
 from rootcall.cases import feedback, postmortem
+from rootcall.cases.deduplication import leader_of
 from rootcall.cases.feedback import ConflictError
 from rootcall.cases.questions import last_answer
 from rootcall.cli import app
+from rootcall.core.case_options import CaseOptions
 from rootcall.core.errors import InputError
 from rootcall.plugin import Destination, News, Pack
 from rootcall.store.deliveries import Deliveries
 from tests.support.knowledge import Team
 from tests.support.reviews import Cases, diagnosis
+from tests.support.slack import Slack, shown
 
 
 @pytest.fixture
@@ -125,6 +129,37 @@ def test_destinations_that_ask_hear_of_each_correction_and_of_its_replacement(ca
     outbox = Deliveries(cases.store.database)
     assert [message.id for message in outbox.of(case)] == [f"{case}.chat.corrected.{number}" for number in (2, 3)]
     assert outbox.of(old) == []
+
+
+@pytest.mark.slow
+def test_slack_shows_a_correction_on_the_card_and_its_replacement_in_the_thread(cases, stack):
+    slack, case = stack.enter_context(closing(Slack())), cases.add(terms=CaseOptions(destinations=("slack",)))
+    Path("rootcall.yaml").write_text(json.dumps({"packs": {"slack": slack.settings}}))
+    run("feedback", case, "--component", "ledger", "--note", "The batch job, <!channel>.")
+    (card,) = slack.at("alerts")
+    assert "ledger" in card["blocks"][0]["text"]["text"]
+    run("feedback", case, "--right")
+    corrected, confirmed = map(shown, slack.at("alerts", card["ts"]))
+    assert "ledger" in corrected and "The batch job" in corrected and "<!channel>" not in corrected
+    assert "Confirmed" in confirmed and "replaces" in confirmed
+    assert "ledger" not in shown(card)
+
+
+def test_a_correction_comes_before_the_diagnosis_in_every_form(cases):
+    cases.judge(case := cases.add(), component="ledger")
+    for command in (["cases"], *(["show", case, *form] for form in ([], ["--json"], ["--markdown"], ["--html"]))):
+        assert "ledger" in run(*command).partition("payment")[0], command
+
+
+def test_a_corrected_case_does_not_speak_for_a_later_one(cases):
+    def leader():
+        case = cases.add(terms=CaseOptions(shares=True))
+        return case, leader_of(cases.store.database, cases.store.case(case), diagnosis(), 300)
+
+    first, _ = leader()
+    assert leader()[1] == first
+    cases.judge(first, component="ledger")
+    assert leader()[1] is None
 
 
 def test_a_postmortem_starts_with_the_correction_and_lists_every_review(cases):

@@ -22,10 +22,10 @@ class Cases:
         redactor = Redactor(b"key", RedactionSettings())
         self.runtime = Runtime(store=store, packs=(), toolbox=Toolbox(GatewaySettings()), redactor=redactor)
 
-    def add(self, found=None, *, created=None, **about):
+    def add(self, found=None, *, created=None, terms=None, **about):
         now = time.time()
         signal = Signal(**{"kind": "alert", "title": "HighLatency", "time": now} | about)
-        case = self.store.open_case(signal, Window(start=now - 600, end=now))
+        case = self.store.open_case(signal, Window(start=now - 600, end=now), terms)
         self.conclude(case, found or diagnosis())
         with self.store.database.writing() as db:
             update_case(db, case, status=CaseStatus.DONE, owner=None, created=created or now)

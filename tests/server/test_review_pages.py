@@ -49,7 +49,8 @@ def test_a_correction_is_given_edited_and_never_replaced_in_silence(served, shop
     said = server.get(f"cases/{case}")["feedback"]
     assert (said["cause"], [one["who"] for one in said["earlier"]]) == ("lock_contention", ["bo"])
 
-    card.get_by_text("Edit").press("Enter")
+    press(page, "Edit", "link")  # beside the correction, at the top of the page
+    expect(component).to_be_focused()
     component.fill("ledger-db")
     press(page, "Save correction")
     expect(card).to_contain_text("it was ledger-db: waits for a lock.")

@@ -2,6 +2,7 @@ import asyncio
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -17,6 +18,7 @@ from rootcall.store import Store, codec, database, schema
 from rootcall.store.audit import record
 from rootcall.store.batches import Batches
 from rootcall.store.store import insert_evidence
+from scripts.reference import schema as written_schema
 
 WINDOW = Window(start=1e9, end=1e9 + 60)
 
@@ -25,6 +27,14 @@ def test_the_migrations_build_the_schema_that_a_new_store_gets(database_url):
     with create_engine(database.url_of(database_url), poolclass=NullPool).begin() as connection:
         database.migrate(connection)
         context = MigrationContext.configure(connection)
+        assert compare_metadata(context, schema.whole()) == []
+        assert context.get_current_revision() == schema.REVISION
+
+
+def test_a_new_store_gets_every_table_and_index(database_url):
+    assert written_schema.PATH.read_text() == written_schema.generated(), "run `make reference`"
+    with closing(Store(database_url)) as store, store.database.reading() as db:
+        context = MigrationContext.configure(db)
         assert compare_metadata(context, schema.whole()) == []
         assert context.get_current_revision() == schema.REVISION
 

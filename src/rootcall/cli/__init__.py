@@ -34,6 +34,8 @@ def _is_path(word: str) -> bool:
     return is_like_one or os.path.lexists(word)
 
 
+_LARGE = ("rootcall.", "sqlalchemy.", "numpy.", "pydantic.", "rich.")
+
 app = typer.Typer(cls=_CommandsOrFiles, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
 
 
@@ -75,4 +77,11 @@ def main() -> None:
         print(f"rootcall: {one_line(redacted(str(error)))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
-        gc.freeze()  # or the exit would search every module for cycles
+        _hurry_the_exit()
+
+
+def _hurry_the_exit() -> None:
+    """Spare the exit from freeing the largest libraries object by object, and from searching them for cycles."""
+    kept: list[object] = [vars(module).copy() for name, module in sys.modules.copy().items() if name.startswith(_LARGE)]
+    kept.append(kept)
+    gc.freeze()

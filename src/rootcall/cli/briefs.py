@@ -30,6 +30,10 @@ def print_report(report: "Report", form: str) -> None:
         from rootcall.cases.briefs.report import report_brief
 
         print_brief(report_brief(report))
+    elif form == "json":
+        from rootcall.cli.printing import print_json
+
+        print_json(report.model_dump(mode="json"))
     else:
         from rootcall.cli import terminal
 

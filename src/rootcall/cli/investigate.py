@@ -77,7 +77,7 @@ def investigate(
     from rootcall.app import intake
     from rootcall.app.wiring import Options, named_packs, open_runtime
     from rootcall.cases import steps
-    from rootcall.cli import terminal
+    from rootcall.cli import printing
     from rootcall.cli.running import Progress, run
 
     shape, progress = intake.read_schema(schema), Progress()
@@ -122,15 +122,15 @@ def investigate(
                     reports.append(await steps.investigate(case))
                 if not (many and json):
                     if len(reports) > 1 and not brief:
-                        terminal.say("")
+                        printing.say("")
                     briefs.print_report(reports[-1], form)
                 await ticket_options.write(runtime.packs, reports[-1])
             if many and (json or (brief and not reports)):
-                terminal.print_json({"items": [report.model_dump(mode="json") for report in reports]})
+                printing.print_json({"items": [report.model_dump(mode="json") for report in reports]})
             elif not reports and not (alertmanager or each):
-                terminal.say("No ticket matches.")
+                printing.say("No ticket matches.")
             elif not reports:
-                terminal.say("Nothing is firing" + (" that matches." if label else "."))
+                printing.say("Nothing is firing" + (" that matches." if label else "."))
 
     run(work())
     if given and (others := intake.not_investigated(given)):
@@ -145,9 +145,8 @@ def demo(json: flags.Json = False, markdown: flags.Markdown = False, html: flags
     from importlib.resources import as_file, files
 
     from rootcall.app.api import investigate_async
-    from rootcall.cli import terminal
     from rootcall.cli.running import run
 
     form = flags.form_of(json=json, markdown=markdown, html=html)
     with as_file(files("rootcall.app") / "demo.zip") as path:
-        terminal.print_report(run(investigate_async(bundle=path, no_model=True, config={})), form)
+        briefs.print_report(run(investigate_async(bundle=path, no_model=True, config={})), form)

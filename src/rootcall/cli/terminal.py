@@ -10,6 +10,8 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from rootcall.cli.printing import print_json as print_json
+from rootcall.cli.printing import say as say
 from rootcall.core.diagnosis import Commit, Fact, Outcome, cited_facts
 from rootcall.core.evidence import Evidence, plain
 from rootcall.core.remedy import Proposal
@@ -31,15 +33,6 @@ def console() -> Console:
 
 def text(content: str, style: str = "") -> Text:
     return Text(wording.one_line(content), style)
-
-
-def say(*lines: str) -> None:
-    for line in lines:
-        print(wording.printable(line))
-
-
-def print_json(value: Any, *, indent: int | None = 2) -> None:
-    print(json.dumps(value, indent=indent))
 
 
 def show(*parts: RenderableType, wrap: bool = True) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 from rootcall.core.errors import InputError
+from rootcall.core.regex import regex
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import DAY, HOUR, MINUTE, parse_duration, parse_time
 from rootcall.core.units import shortened
@@ -29,13 +30,13 @@ _KEYS = {
 }
 _NAME = r"[`'\"]?([a-z0-9](?:[\w.-]{0,100}[a-z0-9])?)[`'\"]?"
 _KEY = rf"({'|'.join(_KEYS)})"
-_TAG = re.compile(rf"{_KEY} ?(?:::?|=|/) ?{_NAME}", re.IGNORECASE)
+_TAG = regex(rf"{_KEY} ?(?:::?|=|/) ?{_NAME}", re.IGNORECASE)
 _PLACES = (
     # A line of its own, as in a template, a form or a table.
-    re.compile(
+    regex(
         rf"^[ \t#*>|-]{{0,8}}(?:affected )?{_KEY}[ *]{{0,3}}[:=|\n][\s*|]{{0,8}}{_NAME}[ \t*|.]{{0,8}}$", re.I | re.M
     ),
-    re.compile(rf"(?<![\w-]){_KEY}={_NAME}", re.IGNORECASE),
+    regex(rf"(?<![\w-]){_KEY}={_NAME}", re.IGNORECASE),
 )
 _NO_NAME = {"all", "unknown", "none", "na", "tbd", "multiple", "several", "various", "other", "down", "slow"}
 
@@ -66,16 +67,16 @@ _DAY = (
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?: ?[ap]m\b)?|\d{1,2} ?[ap]m\b"
 _ROUGHLY = r"(?:(?:around|about|roughly|approximately|approx\.?) |~ ?)"
 _ZONE = rf"(?:utc|gmt)[+-]\d\d?(?::?\d\d)?|[+-]\d\d:?\d\d|{'|'.join(_OFFSETS)}|[ecmp]s?t"
-_MOMENT = re.compile(
+_MOMENT = regex(
     rf"(?<![\w:.-])(?:(?P<day>{_DAY})(?:t|,? (?:(?:at|from|since|between) )?(?P<rough>{_ROUGHLY})?))?"
     rf"(?P<clock>{_CLOCK})(?:(?: ?[-–] ?| (?:to|and|until|till) )(?P<end>{_CLOCK}))?"
     rf"(?: ?\(?(?P<zone>{_ZONE})\b\)?)?(?![\d:])(?:,? (?:on )?(?P<later_day>{_DAY})\b)?"
 )
-_AGO = re.compile(
+_AGO = regex(
     r"\b(?:(?P<over>(?:last|past) )(?:(?P<count>\d{1,3}) ?)?|(?P<number>\d{1,3}(?:\.\d)? ?|half an |an? ))"
     r"(?P<unit>m|mins?|minutes?|h|hrs?|hours?|days?)\b(?(over)| ago\b)"
 )
-_BEGAN = re.compile(
+_BEGAN = regex(
     r"\b(?:since|start(?:ed|ing|s| time)?|beg[ai]n(?:ning)?|from|between|onset)\b[\s:*|]{1,8}"
     rf"(?:[a-z]{{2,12}}ing )?(?:(?:at|on) )?(?P<rough>{_ROUGHLY})?$"
 )

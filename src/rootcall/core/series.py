@@ -79,7 +79,7 @@ def blocks(count: int) -> Iterator[slice]:
 
 
 def quantile(values: ArrayLike, share: float) -> float:
-    """Return what `np.quantile` does for some numbers. That imports `numpy.ma`, which is a tenth of NumPy's start."""
+    """Return a quantile of some numbers, as `np.quantile` does, but without the slow import of `numpy.ma`."""
     ordered = np.sort(np.asarray(values, float))
     if not len(ordered) or np.isnan(ordered[-1]):
         return math.nan

@@ -69,10 +69,10 @@ class Record:
         found = _REQUEST_ID.search(self.text, 0, 2 * HEAD)
         return found[1] if found else ""
 
-    def copied(self, line: LogLine, source: str) -> "Record":
-        """Return a copy that has this line and source. `dataclasses.replace` would take five times as long."""
+    def copied(self, line: LogLine, source: str, time: float | None) -> "Record":
+        """Return a copy that has this line, source and time. `dataclasses.replace` is five times as slow."""
         said = self.level, self.key, self.text, self.stated, self.fields
-        return Record(line, self.time, *said, self.exceptions, self.stack, self.access, self.writer, source)
+        return Record(line, time, *said, self.exceptions, self.stack, self.access, self.writer, source)
 
     def quote(self, words: str = "") -> str:
         """Return text that occurs in one line of the evidence: `words`, or as much of them as does.
@@ -132,7 +132,13 @@ def record_of(line: LogLine, source: str = "") -> Record:
 
 def records_of(lines: Iterable[LogLine], source: str = "") -> list[Record]:
     """Return whole records, in the order in which they began. `source` names the evidence that holds the lines."""
-    records = [record_of(line, source) for line in folded(lines)]
+    records: list[Record] = []
+    known: dict[tuple[str, str], Record] = {}  # without its time, a line is often the same as an earlier one
+    for line in folded(lines):
+        if same := known.get(said := (line.message, line.level)):
+            records.append(same.copied(line, source, line.time))
+        else:
+            records.append(known.setdefault(said, record_of(line, source)))
     streams: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
     for record in records:
         streams[record.line.service, record.line.pod, record.line.container].append(record)

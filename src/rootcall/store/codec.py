@@ -6,10 +6,12 @@ by a newline and the values, row by row, as little-endian doubles.
 
 import json
 import zlib
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+from pydantic_core import PydanticSerializationError, to_json
 
 from rootcall.core.evidence import Data
 from rootcall.core.records import LogLine, Logs, Span, Spans
@@ -31,11 +33,18 @@ def compressed(raw: bytes) -> bytes:
 
 def encode(data: Data) -> bytes:
     if not isinstance(data, SeriesTable):
-        return compressed(json.dumps(data.rows if isinstance(data, Logs | Spans) else data).encode())
+        return compressed(_rows_json(data.rows) if isinstance(data, Logs | Spans) else json.dumps(data).encode())
     packer = _library(data.values.nbytes).compressobj(LEVEL)
-    parts = [packer.compress(json.dumps([data.times.tolist(), data.labels]).encode() + b"\n")]
+    parts = [packer.compress(_rows_json([data.times.tolist(), data.labels]) + b"\n")]
     parts += (packer.compress(np.ascontiguousarray(data.values[rows], "<f8").tobytes()) for rows in blocks(len(data)))
     return b"".join([*parts, packer.flush()])
+
+
+def _rows_json(rows: Sequence[Any]) -> bytes:
+    try:
+        return to_json(rows)  # which is several times as fast as `json`
+    except PydanticSerializationError:  # half of a surrogate pair, which only an escape can hold
+        return json.dumps(rows).encode()
 
 
 def decode(shape: str, blob: bytes) -> Data:

@@ -137,11 +137,11 @@ class Database:
                 return
         with self.writing(_SCHEMA) as db:
             revision = _revision(db)
-            if revision is None:
-                # Alembic takes half a second to import, which a first run need not pay.
-                schema.whole().create_all(db)
-                db.execute(sql("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)"))
-                db.execute(sql("INSERT INTO alembic_version VALUES (:head)"), {"head": schema.REVISION})
+            if revision is None and self.is_sqlite:
+                for statement in schema.for_sqlite():
+                    db.exec_driver_sql(statement)
+            elif revision is None:
+                schema.create(db)
             elif revision > schema.REVISION:
                 raise RootcallError(f"the store was written by a newer rootcall (schema {revision}); upgrade")
             elif revision < schema.REVISION:

@@ -238,7 +238,7 @@ class TriageInput:
         renames = self.map.renames
         for record in records_in(self.ledger[evidence].data):
             line = record.line
-            yield record.copied(self._renamed(line) if line.service in renames else line, evidence)
+            yield record.copied(self._renamed(line) if line.service in renames else line, evidence, record.time)
 
     @cached_property
     def survey(self) -> Survey:

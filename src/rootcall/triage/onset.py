@@ -52,6 +52,8 @@ def find_onset(inputs: TriageInput) -> float:
         return onset
     if (onset := onset_by_findings(inputs)) is not None:
         return onset
+    if inputs.telemetry.scant and (leads := [found.since for found in inputs.telemetry.findings if found.since]):
+        return min(leads)  # there is too little else to go by
     steps = _steps(inputs)
     searched = _searched(inputs, steps)
     supported = [(_support(searched, onset), onset) for onset in _candidates(searched, steps)]

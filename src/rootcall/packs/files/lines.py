@@ -44,6 +44,7 @@ _SERVER = re.compile(r'[" ](?:https?://)?([\d.]{7,15}:\d+)(?=[" ]|$)')
 _COMPOSE = re.compile(r"(?P<service>[\w.-]+?)(?:[-_]\d+)? +\| ")
 _SERVICE = re.compile(r"""\b(?:service|app)="?([\w.-]+)""")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_JSON = json.JSONDecoder(strict=False)
 _PRIORITIES = {"0": "fatal", "1": "fatal", "2": "fatal", "3": "error", "4": "warn"}
 
 
@@ -198,7 +199,7 @@ def _object(text: str) -> dict[str, Any] | None:
     if not (text := text.strip().removesuffix(",")).startswith("{"):
         return None
     try:
-        found: dict[str, Any] = json.loads(text, strict=False)
+        found: dict[str, Any] = _JSON.decode(text)
     except (ValueError, RecursionError):
         return None
     return found

@@ -84,7 +84,7 @@ def table_of(data: dict[str, Any], times: Floats | None) -> SeriesTable:
         if data["resultType"] == "scalar":
             result = [{"metric": {}, "value": result}]
         if times is None:
-            times = np.unique([stamp for series in result for stamp in _samples(series)[:, 0]])
+            times = np.array(sorted({stamp for series in result for stamp in _samples(series)[:, 0].tolist()}))
         values = np.full((len(result), len(times)), np.nan)
         middles = (times[1:] + times[:-1]) / 2
         for row, series in enumerate(result):

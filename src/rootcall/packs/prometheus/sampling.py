@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from rootcall.plugin import Reader, Status, Window
+from rootcall.sdk.metrics import quantile
 from rootcall.sdk.times import MINUTE
 
 POINTS = 300
@@ -88,7 +89,7 @@ async def _extent(
         return None
     start = lead[0] if lead[0] < min(anchor, seen[-1]) else seen[0]
     # Up to one scrape may pass between the newest sample and now.
-    recent = window.end - seen[-1] <= 2 * max(beat, float(np.median(np.diff(seen))))
+    recent = window.end - seen[-1] <= 2 * max(beat, quantile(np.diff(seen), 0.5))
     return Window(start=start, end=window.end if recent else seen[-1])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rootcall.packs.prometheus.batches import Series
 from rootcall.plugin import Fact, Figures, Finding, Role, Severity, Subject
-from rootcall.sdk.metrics import Floats, Threshold
+from rootcall.sdk.metrics import Floats, Threshold, quantile
 from rootcall.sdk.technologies import Advice, Measure, filled
 from rootcall.sdk.text import listed, quantity
 from rootcall.sdk.times import clock
@@ -53,7 +53,7 @@ def crossing_of(values: Floats, times: Floats, measure: Measure) -> Crossing | N
         since=None if routine or latest.start <= WARMING_SAMPLES else float(times[latest.start]),
         until=float(times[latest.stop]) if ended else None,
         level=float(during[len(during) // 2]),
-        usual=float(np.median(before)) if len(before) else None,
+        usual=quantile(before, 0.5) if len(before) else None,
         worst=float(during[0 if measure.above is None else -1]),
     )
 
@@ -61,7 +61,7 @@ def crossing_of(values: Floats, times: Floats, measure: Measure) -> Crossing | N
 def risen_to(values: Floats, measure: Measure) -> float:
     """Return the multiple of its usual level that a series must pass, if its signal asks for a rise."""
     # A query that filters has no samples while all is well, so a gap counts as nothing.
-    return float(np.quantile(np.nan_to_num(values), USUAL_SHARE)) * (measure.rise or 0.0)
+    return quantile(np.nan_to_num(values), USUAL_SHARE) * (measure.rise or 0.0)
 
 
 def _threshold_for(values: Floats, measure: Measure) -> float:

@@ -97,10 +97,15 @@ def flattened(record: Mapping[str, Any], prefix: str = "", depth: int = 0) -> di
 
 def first(flat: Mapping[str, Any], names: Iterable[str | None]) -> str:
     """Return the first of these fields that holds a text or a number."""
-    for name in names:
-        if name and type(value := flat.get(name.lower())) in (str, int, float) and value != "":
+    for name in _lowered(tuple(names)):
+        if name in flat and type(value := flat[name]) in (str, int, float) and value != "":
             return str(value)
     return ""
+
+
+@lru_cache(maxsize=2**8)
+def _lowered(names: tuple[str | None, ...]) -> tuple[str, ...]:
+    return tuple(name.lower() for name in names if name)
 
 
 def line_of(flat: Mapping[str, Any], time: float | None, service: str, names: FieldNames) -> LogLine:
@@ -116,9 +121,9 @@ def line_of(flat: Mapping[str, Any], time: float | None, service: str, names: Fi
         text = "\n".join([" ".join([head, *telling_pairs(flat)]), *rest, *([] if stack in text else [stack])])
     level = first(flat, (names.level, *LEVEL, "s" if "t.$date" in flat else None))
     line = plain_line(time, first(flat, (names.service, *SERVICE)).strip() or service, text, level)
-    trace, span = (first(flat, ids).strip().lower() for ids in (_TRACE, _SPAN))
-    line = line._replace(pod=first(flat, _POD), container=first(flat, _CONTAINER))
-    return line._replace(trace_id=trace, span_id=span) if trace or span else line
+    trace, span = first(flat, _TRACE).strip().lower(), first(flat, _SPAN).strip().lower()
+    ids = (trace, span) if trace or span else (line.trace_id, line.span_id)
+    return LogLine(time, line.service, line.message, *ids, line.level, first(flat, _POD), first(flat, _CONTAINER))
 
 
 def telling_pairs(flat: Mapping[str, Any]) -> list[str]:

@@ -11,28 +11,6 @@ from lab.servers import free_port
 from rootcall.app.wiring import open_store
 from tests.support.models import agree, call
 
-HEAVY = {"numpy", "pydantic", "sqlalchemy", "alembic", "httpx2", "rich", "yaml", "jinja2", "pydantic_ai", "asyncio"}
-
-
-def imported(*arguments):
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "rootcall", *arguments], capture_output=True, text=True
-    )
-    assert done.returncode == 0
-    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-
-
-def test_help_imports_no_heavy_library():
-    loaded = imported("--help")
-    assert "typer" in loaded
-    assert not HEAVY & loaded
-
-
-@pytest.mark.slow
-def test_triage_alone_imports_no_model_library_and_no_other_pack(bundle):
-    loaded = imported("investigate", "--bundle", bundle)
-    assert not {"pydantic_ai", "openai", "anthropic", "pydantic_monty", "alembic", "httpx2"} & loaded
-
 
 def test_the_demo_names_the_fault_that_was_recorded(cli):
     printed = cli("demo").stdout

@@ -4,15 +4,15 @@ import asyncio
 import time
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from rootcall.cases.gathering import recheck, stored_inputs
-from rootcall.cases.reviewing import second_opinion
 from rootcall.cases.running import run_steps
 from rootcall.cases.runtime import Case, Runtime
 from rootcall.core.access import AccessRole, Caller
 from rootcall.core.diagnosis import Change, Citation, Fact
 from rootcall.core.evidence import Actor
-from rootcall.core.remedy import Proposal, Verdict
+from rootcall.core.remedy import Proposal, Review, Verdict
 from rootcall.core.report import Report
 from rootcall.core.times import HOUR, Window
 from rootcall.gateway import StoredLedger
@@ -20,10 +20,11 @@ from rootcall.plugin import Result, Sample
 from rootcall.remedy import approval, decisions
 from rootcall.remedy.context import load
 from rootcall.remedy.proposing import Proposer
-from rootcall.remedy.steps import FixSteps
-from rootcall.remedy.symptoms import symptoms
 from rootcall.store.proposals import writing
 from rootcall.triage.inputs import TriageInput
+
+if TYPE_CHECKING:
+    from rootcall.remedy.steps import FixSteps
 
 
 class CaseObserver:
@@ -35,6 +36,8 @@ class CaseObserver:
         self._before: TriageInput | None = None
 
     async def symptoms(self) -> Sample | None:
+        from rootcall.remedy.symptoms import symptoms
+
         case = await self._case()
         if self._before is None:
             await asyncio.to_thread(self._ledger.load)
@@ -58,14 +61,22 @@ class CaseObserver:
         return await asyncio.to_thread(lambda: self._runtime.case_of(self._runtime.store.case(self._id), self._ledger))
 
 
-def fix_steps(runtime: Runtime, proposal: str, *, any_origin: bool = False) -> FixSteps:
+def fix_steps(runtime: Runtime, proposal: str, *, any_origin: bool = False) -> "FixSteps":
+    from rootcall.remedy.steps import FixSteps
+
     return FixSteps(runtime, proposal, partial(CaseObserver, runtime), any_origin=any_origin)
+
+
+async def _second_opinion(case: Case, model: str, report: Report, proposal: Proposal) -> Review:
+    from rootcall.cases.reviewing import second_opinion  # with the model's loop, which triage alone does without
+
+    return await second_opinion(case, model, report, proposal)
 
 
 async def dispose(case: Case, report: Report, inputs: TriageInput | None = None, *, escalate: bool = False) -> Report:
     """Store and return the report with its disposition. An action that policy approves is also carried out."""
     runtime, record, inputs = case.runtime, await case.record(), inputs or await stored_inputs(case)
-    proposer = Proposer(runtime, record, case.ledger, partial(second_opinion, case))
+    proposer = Proposer(runtime, record, case.ledger, partial(_second_opinion, case))
     report = await proposer.dispose(report, inputs.telemetry.findings if inputs else (), escalate=escalate)
     await case.ledger.flush()
 
@@ -86,7 +97,7 @@ async def propose_again(runtime: Runtime, token: str, caller: Caller) -> Proposa
     old = await asyncio.to_thread(decisions.find, runtime.store, token, caller)
     await asyncio.to_thread(decisions.expire, runtime)
     case = await asyncio.to_thread(runtime.resume, old.proposal.case)
-    proposer = Proposer(runtime, case.opened, case.ledger, partial(second_opinion, case))
+    proposer = Proposer(runtime, case.opened, case.ledger, partial(_second_opinion, case))
     return await proposer.propose_again(await load(runtime, old.proposal.id), caller, CaseObserver(runtime, case.id))
 
 

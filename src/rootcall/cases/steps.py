@@ -17,9 +17,9 @@ from typing import Any, Protocol
 
 from sqlalchemy import Connection
 
-from rootcall.cases import fixes, questions
+from rootcall.cases import fixes
 from rootcall.cases.deduplication import leader_of
-from rootcall.cases.investigation import Triaged, consult_model, run_triage, stored_triage, with_result
+from rootcall.cases.investigation import Triaged, run_triage, stored_triage
 from rootcall.cases.outbox import DeliverySteps, announce_resolution
 from rootcall.cases.running import run_steps, while_wanted
 from rootcall.cases.runtime import Case, Runtime
@@ -138,6 +138,8 @@ class CaseSteps:
         record, question = await asyncio.to_thread(self._runtime.store.case, self._id), waiting[0]
 
         async def answer(case: Case) -> None:
+            from rootcall.cases import questions
+
             questions.require_model(case.runtime)
             reply = await questions.answer_question(case, question.text, question.terms.result_schema, run=question.id)
             await asyncio.to_thread(self._store_answer, question, reply, CaseStatus.DONE)
@@ -167,7 +169,9 @@ class CaseSteps:
         model = case.runtime.models[0].name if case.runtime.models and not leader else None
         if model:
             report = report.model_copy(update={"incomplete": "the model has not finished"})
-        else:
+        elif case.terms.result_schema:
+            from rootcall.cases.consulting import with_result
+
             report = await with_result(case, report)
         self._triaged = replace(first, report=report)
 
@@ -184,6 +188,8 @@ class CaseSteps:
         await self._advance(CaseStep.TRIAGE, CaseStep.CONSULT if model else CaseStep.PROPOSE, store)
 
     async def _consult(self, case: Case) -> None:
+        from rootcall.cases.consulting import consult_model, with_result
+
         first = self._triaged = self._triaged or await stored_triage(case)
         assert case.opened.report is not None
         if first and case.runtime.models:
@@ -274,7 +280,11 @@ class CaseSteps:
             chosen = replace(runtime, models=models if terms.use_model else (), approver=approver)
             if isinstance(self._ledger, StoredLedger):
                 self._ledger.load()
-            window = questions.window_now(record) if following_up else None
+            window = None
+            if following_up:
+                from rootcall.cases.questions import window_now
+
+                window = window_now(record)
             return chosen.case_of(record, self._ledger, window, terms.caller)
 
         return await asyncio.to_thread(load)

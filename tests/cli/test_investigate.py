@@ -145,7 +145,8 @@ def test_a_tool_that_needs_approval_is_refused_with_no_terminal_but_runs_for_a_p
     called = cli("tools", "call", "series_range", "--args", '{"component": "payment"}', "--bundle", bundle)
     assert "payment::latency_p95_ms: went from" in called.stdout
     listed = {tool["name"]: tool["policy"] for tool in cli.json("tools", "list", "--bundle", bundle)}
-    assert listed == {"series_range": "ask", "evidence_read": "auto", "python_repl": "auto"}
+    own = ("evidence_read", "python_repl", "series_compare", "system_map", "triage_again")
+    assert listed == {"series_range": "ask"} | dict.fromkeys(own, "auto")
 
 
 def test_ask_cites_evidence_and_flags_what_none_holds(cli, bundle, scripted):

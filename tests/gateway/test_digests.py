@@ -98,7 +98,7 @@ def test_a_digest_gives_the_level_that_triage_quotes_and_says_what_the_other_is(
     (seen,) = observe_series(inputs, inputs.signal.start).observations
     assert seen.level == 0.737
     text = shown(latency=values)
-    assert "went from 0.1 to 0.737" in text and "worst level it held; its median since is 0.601" in text
+    assert "went from 0.1 to 0.737" in text and "worst level it held for 2m; its median since is 0.601" in text
     assert (
         Comparison(inputs.times, values[None, :], inputs.signal.start).describe(0).startswith("went from 0.1 to 0.737")
     )

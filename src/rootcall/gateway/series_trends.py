@@ -3,7 +3,7 @@
 import numpy as np
 
 from rootcall.core.series import Floats, Ints, SeriesTable, median
-from rootcall.core.times import HOUR, clock
+from rootcall.core.times import HOUR, clock, span
 from rootcall.core.units import number
 from rootcall.timeseries.baseline import BEGUN_SHARE
 from rootcall.timeseries.episodes import GOING_ON, hold_samples, worst_held
@@ -68,7 +68,8 @@ def _move(moved: Movements, row: int, times: Floats, values: Floats, stop: int |
     """Describe a move by the worst level that it held, which is the one that triage's facts give."""
     usual, reached, at = moved.usual[row], moved.reached[row], moved.at[row]
     side = -1.0 if reached < usual else 1.0
-    hold = hold_samples(median(np.diff(times)), len(times) - at)
+    step = median(np.diff(times))
+    hold = hold_samples(step, len(times) - at)
     level = side * worst_held(side * values[None, at:stop], hold)[0]
     if not (level - usual) * side >= BEGUN_SHARE * abs(reached - usual):  # a spike that was too short to be a level
         level = reached
@@ -77,7 +78,7 @@ def _move(moved: Movements, row: int, times: Floats, values: Floats, stop: int |
     if abs(reached - level) <= SAME_SHARE * abs(level - usual):
         return text + ratio(usual, level)
     other = "its median since is" if moved.lasting[row] else "one sample reached"
-    return f"{text}, the worst level it held; {other} {number(reached)}{ratio(usual, reached)}"
+    return f"{text}, the worst level it held for {span(hold * step)}; {other} {number(reached)}{ratio(usual, reached)}"
 
 
 def _last(values: Floats) -> Floats:

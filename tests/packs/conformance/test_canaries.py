@@ -33,6 +33,7 @@ CALLS_A_TURN = 12
 OF_THE_CASE = {  # the tools of no pack, which read runbooks, or what the packs have read
     "evidence_read": {"id": "e1"},
     "python_repl": {"code": "print(e1)"},
+    **{name: {} for name in ("system_map", "change_timeline", "series_compare", "triage_again")},
     "knowledge_search": {"text": SIGN, "whole": True},
     "trace_get": {"trace_id": "0"},
     **{name: {} for name in ("log_patterns", "log_search", "trace_times", "trace_search")},

@@ -59,6 +59,9 @@ def test_thirty_alerts_with_one_cause_share_reads_a_model_run_and_a_notification
         server.alert(f"Alert{number}", service="frontend", status="resolved")
     wait_for(lambda: receiver.news()[1:] == [(leader["id"], "resolved")], "word that all are resolved")
     assert len((tmp_path / "counter.py.reads").read_text()) < 10
+    for case in cases:  # a shared read has an id of its own in each case
+        read = next(read for read in case["evidence"] if read["call"] == "count()")
+        assert server.get(f"cases/{case['id']}/evidence/{read['id']}")["data"] == "counted"
 
 
 def test_routes_choose_how_a_case_is_worked_and_who_hears(served, shop, receiver, scripted):

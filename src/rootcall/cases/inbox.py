@@ -17,7 +17,7 @@ from rootcall.cases.alerts.tracker import Receipt, Tracker
 from rootcall.cases.authorisation import AbsentError, AccessControl, ForbiddenError
 from rootcall.cases.limits import FullError
 from rootcall.cases.outbox import announce_resolution
-from rootcall.cases.routes import Handling, Route, route_of
+from rootcall.cases.routes import Handling, Route, in_order, route_of
 from rootcall.core.access import Caller, RefusedError
 from rootcall.core.alerts import Alert, AlertGroup
 from rootcall.core.case_options import CaseOptions
@@ -58,8 +58,8 @@ class StoredInbox:
         self._questions = Questions(self._database)
         self._batches = Batches(self._database, LOCK)
         self._latest: Window | None = None
-        for route in routes:
-            self._validate(CaseOptions(model=route.model), route.destinations)
+        self._ordered = in_order(routes)
+        self._alert_options = [self._routed(route, CaseOptions(shares=True), None) for route in self._ordered]
 
     async def submit(
         self,
@@ -79,10 +79,10 @@ class StoredInbox:
         return await self.start(signal, options, key=key, destinations=destinations, dated=dated)
 
     async def submit_group(self, group: AlertGroup, caller: Caller) -> Sequence[str]:
-        def options_for(signal: Signal) -> CaseOptions:
-            return self._apply_route(signal, CaseOptions(caller=caller), None, keyed=True)
+        def options_for(route: int, namespace: str | None) -> CaseOptions:
+            return self._confine(self._alert_options[route].model_copy(update={"caller": caller}), namespace)
 
-        notification = arrivals.of_group(group, caller, self._routes, options_for, time.time())
+        notification = arrivals.of_group(group, caller, self._ordered, options_for)
         if isinstance(notification.refusal, ForbiddenError):
             await asyncio.to_thread(self.access_control.audit, notification.refusal)
         if not any(arrival.plan for arrival in notification.arrivals):
@@ -106,9 +106,15 @@ class StoredInbox:
         """Start a case as `submit` does, but no route can ignore it. The route fills in unset options."""
         assert options.caller is not None
         dedup_key = None if key is None else dedup_keys.key_of(key, options.caller.namespaces)
+        is_alert = signal.kind is SignalKind.ALERT
+        namespace = options.namespace or (None if is_alert else signal.namespace)
+        shares = is_alert and key is not None and not signal.reply_to
         async with self.access_control.auditing():
-            options = self._apply_route(signal, options, destinations, keyed=key is not None)
-        if dedup_key and signal.kind is SignalKind.ALERT:
+            options = self._confine(
+                options.model_copy(update={"namespace": namespace, "shares": shares}), signal.namespace
+            )
+        options = self._routed(route_of(self._routes, signal), options, destinations)
+        if dedup_key and is_alert:
             return (await self._track(lambda _: arrivals.of_signal(signal, dedup_key, options, dated=dated)))[0]
         async with promptly():
             case, new = await self._batches.write(lambda db: self._join_or_open(db, signal, options, dedup_key))
@@ -250,19 +256,15 @@ class StoredInbox:
             raise receipt.full
         return receipt.cases
 
-    def _apply_route(
-        self, signal: Signal, options: CaseOptions, destinations: Sequence[str] | None, *, keyed: bool
-    ) -> CaseOptions:
-        route = route_of(self._routes, signal)
+    def _routed(self, route: Route, options: CaseOptions, destinations: Sequence[str] | None) -> CaseOptions:
+        """Return the options, with the route's wherever they say nothing."""
         routed = {
-            "namespace": options.namespace or (None if signal.kind is SignalKind.ALERT else signal.namespace),
             "model": options.model or route.model,
             "use_model": options.use_model and bool(options.model or route.action is not Handling.TRIAGE),
             "result_schema": options.result_schema or route.result_schema,
-            "shares": keyed and signal.kind is SignalKind.ALERT and not signal.reply_to,
         }
-        options = self._confine(options.model_copy(update=routed), signal.namespace)
-        return self._validate(options, route.destinations if destinations is None else destinations)
+        destinations = route.destinations if destinations is None else destinations
+        return self._validate(options.model_copy(update=routed), destinations)
 
     def _confine(self, options: CaseOptions, about: str | None) -> CaseOptions:
         """Check that the caller may start the case, and confine it to one of their namespaces if they are confined."""

@@ -95,24 +95,24 @@ class CaseSteps:
 
     async def triage(self) -> Wait | None:
         """Gather and rank the evidence, and store that first answer."""
-        if (record := await asyncio.to_thread(self._due, CaseStep.TRIAGE)) is None:
+        if (record := await self._if_due(CaseStep.TRIAGE)) is None:
             return None
         case = await self._case(record, record.terms)
         case.gateway.shares_since = case.signal.time if case.terms.shares else None
-        return await self._perform("triage", self._triage(case), lambda: bool(self._due(CaseStep.TRIAGE)))
+        return await self._perform("triage", self._triage(case), partial(self._is_due, CaseStep.TRIAGE))
 
     async def consult(self) -> Wait | None:
         """Have the model dig further, if the case has one, and store the final diagnosis."""
-        if (record := await asyncio.to_thread(self._due, CaseStep.CONSULT)) is None:
+        if (record := await self._if_due(CaseStep.CONSULT)) is None:
             return None
         if not self.may_call_model:
             return Wait(0, for_model=True)
         case = await self._case(record, record.terms)
-        return await self._perform("consult", self._consult(case), lambda: bool(self._due(CaseStep.CONSULT)))
+        return await self._perform("consult", self._consult(case), partial(self._is_due, CaseStep.CONSULT))
 
     async def propose(self) -> Wait | None:
         """Propose a fix or escalate. A fix that policy approves is carried out now."""
-        if (record := await asyncio.to_thread(self._due, CaseStep.PROPOSE)) and record.report:
+        if (record := await self._if_due(CaseStep.PROPOSE)) and record.report:
             if record.model and not self.may_call_model:  # the workflow that consulted the model may be doing this
                 return Wait(0, for_model=True)
             case = await self._case(record, record.terms)
@@ -124,7 +124,7 @@ class CaseSteps:
 
     async def close(self) -> Wait | None:
         """Close the case, and queue its report for its destinations."""
-        if await asyncio.to_thread(self._due, CaseStep.CLOSE):
+        if await asyncio.to_thread(self._is_due, CaseStep.CLOSE):
             await asyncio.to_thread(self._close, CaseStatus.DONE)
         return None
 
@@ -153,7 +153,7 @@ class CaseSteps:
 
         def fail() -> Wait | None:
             reason, waiting = self._runtime.redactor.text(why), Questions(self._database).waiting(self._id)
-            if self._due(*CaseStep):
+            if self._runtime.store.next_step(self._id):
                 self._runtime.store.add_event(self._id, EventKind.NOTICE, f"The case failed: {reason}", {})
                 self._close(CaseStatus.FAILED)
             elif waiting:
@@ -227,10 +227,11 @@ class CaseSteps:
                 close_case(db, self._id, status)
             self._runtime.announce(db, self._id, News.ANSWERED, question.id, question=question)
 
-    def _due(self, *steps: CaseStep) -> CaseRecord | None:
-        """Return the case if its next step is among these, and no other process owns it. This blocks."""
-        record = self._runtime.store.case(self._id)
-        return record if record.next_step in steps and record.owner in (None, self._runtime.store.process.id) else None
+    def _is_due(self, step: CaseStep) -> bool:
+        return self._runtime.store.next_step(self._id) is step
+
+    async def _if_due(self, step: CaseStep) -> CaseRecord | None:
+        return await asyncio.to_thread(lambda: self._runtime.store.case(self._id) if self._is_due(step) else None)
 
     def _may_propose(self) -> bool:
         """Once its fix is published, cancelling a case does not interrupt that fix: halting all actions does."""

@@ -19,8 +19,10 @@ class AccessRole(StrEnum):
     ADMIN = "admin"
 
     def covers(self, other: "AccessRole") -> bool:
-        order = list(AccessRole)
-        return order.index(self) >= order.index(other)
+        return _RANKS[self] >= _RANKS[other]
+
+
+_RANKS = {role: rank for rank, role in enumerate(AccessRole)}
 
 
 class Caller(Frozen):

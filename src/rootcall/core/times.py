@@ -176,7 +176,7 @@ def span(seconds: float) -> str:
 
 
 def _moment(value: Any) -> float:
-    return parse_time(value)
+    return value if type(value) is float and 1 <= value < 1e11 else parse_time(value)  # most are epoch seconds already
 
 
 Moment = Annotated[float, BeforeValidator(_moment), PlainSerializer(exact_iso, when_used="json")]

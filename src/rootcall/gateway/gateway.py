@@ -82,18 +82,18 @@ class Gateway:
             return replace(blank, status=Status.DENIED, digest=refusal)
         deadline = self.toolbox.settings.deadline
 
-        async def run() -> Result:
+        async def run() -> Evidence:
             async with self.clock.slot(self.toolbox.slots_of(tool.name)), asyncio.timeout(deadline):
                 with redacting(self.redactor):
-                    return await tool.run(bound)
+                    result = await tool.run(bound)
+            return await asyncio.to_thread(self._filled, blank, result, tool.digest)
 
         try:
             if self.shares_since is None or tool.policy is not Policy.AUTO:
-                result = await run()
-            else:
-                with self.clock.waiting():
-                    result = await self.toolbox.shared.read(f"{tool.name}{bound!r}", self.shares_since, run)
-            return await asyncio.to_thread(self._filled, blank, result, tool.digest)
+                return await run()
+            with self.clock.waiting():
+                shared = await self.toolbox.shared.read(f"{tool.name}{bound!r}", self.shares_since, run)
+            return replace(shared, id=blank.id, arguments=blank.arguments, actor=blank.actor, time=blank.time)
         except TimeoutError:
             failure = f"{tool.name} did not finish within {span(deadline)}; ask for less, or raise tools.deadline"
         except BackendError as error:

@@ -1,11 +1,11 @@
-"""How cases share a backend: they take turns, and the cases of one alert storm make each read once."""
+"""How cases share a backend: they take turns, and the cases of one alert storm make and digest each read once."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
-from rootcall.plugin import Result
+from rootcall.core.evidence import Evidence
 
 KEPT_SECONDS = 10.0
 
@@ -63,9 +63,9 @@ class CaseClock:
 
 class SharedReads:
     def __init__(self) -> None:
-        self._reads: dict[str, tuple[float, asyncio.Future[Result]]] = {}
+        self._reads: dict[str, tuple[float, asyncio.Future[Evidence]]] = {}
 
-    async def read(self, call: str, since: float, run: Callable[[], Awaitable[Result]]) -> Result:
+    async def read(self, call: str, since: float, run: Callable[[], Awaitable[Evidence]]) -> Evidence:
         """Run a read, or join the same one if it began after `since`. An earlier one may not show the trouble yet."""
         began, future = self._reads.get(call, (0.0, None))
         if future is None or began < since:
@@ -76,7 +76,7 @@ class SharedReads:
                 if self._reads.get(call) is entry:
                     del self._reads[call]
 
-            def settled(done: asyncio.Future[Result]) -> None:
+            def settled(done: asyncio.Future[Evidence]) -> None:
                 if done.cancelled() or done.exception():
                     forget()
                 else:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import cache
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -26,7 +27,13 @@ log = logging.getLogger(__name__)
 
 class Middleware:
     def __init__(self, app: ASGIApp, max_body: int, metrics: Metrics) -> None:
-        self._app, self._max_body, self._metrics = app, max_body, metrics
+        self._app, self._max_body = app, max_body
+        self._series = cache(
+            lambda method, route, status: (
+                metrics.requests.labels(method, route, status),
+                metrics.latency.labels(route),
+            )
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -59,8 +66,9 @@ class Middleware:
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         route = getattr(scope.get("route"), "path", "other")
         method = scope["method"] if scope["method"] in _METHODS else "other"
-        self._metrics.requests.labels(method, route, status).inc()
-        self._metrics.latency.labels(route).observe(seconds)
+        requests, latency = self._series(method, route, status)
+        requests.inc()
+        latency.observe(seconds)
         if status >= 400:  # the query is left out: a sign-in link has a token in it
             about = {"method": method, "path": scope["path"][:200], "status": status}
             log.info("a request was refused", extra=about | {"caller": scope.get("state", {}).get("caller")})

@@ -67,6 +67,7 @@ async def serve(options: Options, address: tuple[str, int] | None, *, all_routes
             timeout_graceful_shutdown=REQUEST_GRACE,
         )  # fmt: skip
         server = _Server(config)
+        gc.freeze()  # or every full collection would search all the modules again
         serving = asyncio.create_task(server.serve([listener]))
         serving.add_done_callback(lambda _: app_state.closing.set())
         url = service.runtime.url or _url(listener)

@@ -1,13 +1,14 @@
 """A route for each source that takes webhooks."""
 
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
+from starlette.types import Receive, Scope, Send
 
 from rootcall.app.service import path_of
 from rootcall.cases.limits import FullError
@@ -24,8 +25,11 @@ _STORED = {"description": "Stored; the work follows", **_ANY_JSON}
 class _PlainRoute(APIRoute):
     """A route that calls its endpoint with the request, and so skips FastAPI's dependencies and validation."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] not in self.methods:
+            return await super().handle(scope, receive, send)
+        response = await self.endpoint(Request(scope, receive))
+        return await response(scope, receive, send)
 
 
 def add_routes(router: APIRouter, sources: Iterable[Source]) -> None:
@@ -75,7 +79,8 @@ def _handler(source: Source) -> Callable[[Request], Awaitable[Response]]:
             if not app_state.webhook_rates.allows(caller.name, time.monotonic()):
                 raise FullError("webhooks are coming too fast (server.rate)")  # Alertmanager never retries a 429
         query = dict(request.query_params) if request.scope["query_string"] else {}
-        webhook = Webhook(body=await request.body(), headers=dict(request.headers), query=query, caller=caller)
+        headers = dict(reversed(request.headers.items()))  # the first of each name counts
+        webhook = Webhook(body=await request.body(), headers=headers, query=query, caller=caller)
         try:
             answer = await source.receive(webhook, app_state.service.inbox)
         except RefusedError:

@@ -11,6 +11,7 @@ from rootcall.store.database import Database, StoreError
 T = TypeVar("T")
 Write: TypeAlias = Callable[[Connection], Any]
 LARGEST = 100
+TURNS = 3  # of the event loop, in which a request is read, handled and has its write queued
 
 
 class Batches:
@@ -31,12 +32,23 @@ class Batches:
 
     async def _drain(self) -> None:
         while self._waiting:
+            await self._gather()
             batch, self._waiting = self._waiting[:LARGEST], self._waiting[LARGEST:]
             batch = [(write, future) for write, future in batch if not future.cancelled()]
             results = await asyncio.to_thread(self._commit, [write for write, _ in batch])
             for (_, future), result in zip(batch, results, strict=True):
                 if not future.cancelled():
                     (future.set_exception if isinstance(result, Exception) else future.set_result)(result)
+
+    async def _gather(self) -> None:
+        """Let the requests that have already arrived join the batch.
+
+        A writer that works alongside the event loop only takes turns with it at the GIL, once for each statement."""
+        seen = 0
+        while seen < len(self._waiting) < LARGEST:
+            seen = len(self._waiting)
+            for _ in range(TURNS):
+                await asyncio.sleep(0)
 
     def _commit(self, writes: list[Write]) -> list[Any]:
         """Return what each write returned or raised."""

@@ -188,7 +188,8 @@ def _sqlite(url: URL) -> Engine:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():  # closing any descriptor of the file would drop this process's locks on it
             path.touch(mode=0o600)
-        engine = create_engine(url, connect_args={"timeout": BUSY_SECONDS}, max_overflow=-1)
+        # SQLite drops a connection's page cache when another one writes, so the last one that was used goes next.
+        engine = create_engine(url, connect_args={"timeout": BUSY_SECONDS}, max_overflow=-1, pool_use_lifo=True)
     else:
         engine = create_engine("sqlite://", poolclass=StaticPool, connect_args={"check_same_thread": False})
     event.listen(engine, "connect", _configure)
@@ -214,7 +215,8 @@ def _configure(connection: sqlite3.Connection, _record: Any) -> None:
 
 def _begin(connection: Connection) -> None:
     # A writer takes its lock at once: SQLite fails, without waiting, one that reads first and asks later.
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+    driver: Any = connection.connection.driver_connection
+    driver.execute("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
 
 
 def migrate(connection: Connection, to: str = "head") -> None:

@@ -101,6 +101,10 @@ def all_resolved(db: Connection, leader: str) -> bool:
 
 
 def may_lead(db: Connection, case: str) -> bool:
-    """Return whether other cases may join this one. None may if it is resolved or failed, or its fix was judged."""
-    row = db.execute(select(cases.c.status, cases.c.resolved, cases.c.gist).where(cases.c.id == case)).one()
-    return row.resolved is None and row.status in ("open", "done") and not has_verdict(row.gist)
+    """Return whether other cases may join this one.
+
+    None may if it is resolved or failed, a person has corrected it, or its fix was judged."""
+    state = select(cases.c.status, cases.c.resolved, cases.c.gist, cases.c.feedback).where(cases.c.id == case)
+    row = db.execute(state).one()
+    is_corrected = bool(row.feedback) and not row.feedback["right"]
+    return row.resolved is None and row.status in ("open", "done") and not (is_corrected or has_verdict(row.gist))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     JSON,
@@ -62,8 +62,7 @@ firings = Table(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class CaseState:
+class CaseState(NamedTuple):
     """What a decision about an alert needs to know of its case."""
 
     status: CaseStatus = CaseStatus.OPEN
@@ -71,6 +70,9 @@ class CaseState:
     resolved: bool = False
     has_verdict: bool = False
     events: int = 0
+
+
+_NO_CASE = CaseState()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,8 +106,16 @@ class Firing:
     """These two describe the alert's previous firing, so that a late notification about it can be recognised."""
     words: str = ""
     """What a search finds it by. It is stored, and not read back."""
-    case: CaseState = CaseState()
+    case: CaseState = _NO_CASE
     """Read from the case, and not stored here."""
+
+
+class Sibling(NamedTuple):
+    """The case of the latest alert with some topic, which others with that topic may join."""
+
+    case_id: str
+    case_time: float
+    case: CaseState
 
 
 class _Lookup:
@@ -128,13 +138,15 @@ _GROUP = firings.c.group_key == bindparam("group")
 _FIRING, _LATEST = firings.c.ended.is_(None), firings.c.latest.is_(True)
 # Built once, since a storm runs them for every webhook.
 _ROWS = select(*(firings.c[name] for name in _STORED))
-_CASES = select(cases.c.id, cases.c.status, cases.c.created, cases.c.resolved, cases.c.last_event, cases.c.gist)
+_STATE = (cases.c.status, cases.c.created, cases.c.resolved, cases.c.last_event, cases.c.gist)
+_CASES = select(cases.c.id, *_STATE)
+_SIBLINGS = select(firings.c.topic, firings.c.case_id, firings.c.case_time, *_STATE).join_from(firings, cases)
 _STATES = _Lookup(one=_CASES.where(cases.c.id == _KEY), many=_CASES.where(cases.c.id.in_(_KEYS)))
 _BY_KEY = _Lookup(one=_ROWS.where(firings.c.key == _KEY, _LATEST), many=_ROWS.where(firings.c.key.in_(_KEYS), _LATEST))
 _others = firings.alias()
 _BY_TOPIC = _Lookup(
-    one=_ROWS.where(firings.c.topic == _KEY).order_by(firings.c.id.desc()).limit(1),  # grouping reads all of its rows
-    many=_ROWS.where(
+    one=_SIBLINGS.where(firings.c.topic == _KEY).order_by(firings.c.id.desc()).limit(1),  # grouping reads all its rows
+    many=_SIBLINGS.where(
         firings.c.id.in_(select(func.max(_others.c.id)).where(_others.c.topic.in_(_KEYS)).group_by(_others.c.topic))
     ),
 )
@@ -154,9 +166,8 @@ def latest(db: Connection, keys: Collection[str]) -> dict[str, Firing]:
     return {firing.key: firing for firing in _firings(db, _BY_KEY.rows(db, keys))}
 
 
-def latest_by_topic(db: Connection, topics: Collection[str]) -> dict[str, Firing]:
-    """Return the firing that was stored last for each of these topics."""
-    return {firing.topic: firing for firing in _firings(db, _BY_TOPIC.rows(db, topics))}
+def siblings(db: Connection, topics: Collection[str]) -> dict[str, Sibling]:
+    return {row.topic: Sibling(row.case_id, row.case_time, _state(row)) for row in _BY_TOPIC.rows(db, topics)}
 
 
 def latest_in_group(db: Connection, group: str) -> list[Firing]:
@@ -208,19 +219,16 @@ def _row(firing: Firing, names: Iterable[str], **more: Any) -> dict[str, Any]:
     return {name: getattr(firing, name) for name in names} | more
 
 
+def _state(case: Any) -> CaseState:
+    return CaseState(
+        CaseStatus(case.status), case.created, case.resolved is not None, has_verdict(case.gist), case.last_event
+    )
+
+
 def _firings(db: Connection, rows: Sequence[Any]) -> list[Firing]:
     """Build firings from rows. A case's row is large, so it is read once and not joined to each alert."""
     if not rows:
         return []
-    states = {
-        case.id: CaseState(
-            status=CaseStatus(case.status),
-            created=case.created,
-            resolved=case.resolved is not None,
-            has_verdict=has_verdict(case.gist),
-            events=case.last_event,
-        )
-        for case in _STATES.rows(db, {row.case_id for row in rows} - {None})
-    }
+    states = {case.id: _state(case) for case in _STATES.rows(db, {row.case_id for row in rows} - {None})}
     stored = (dict(zip(_STORED, row, strict=True)) for row in rows)
-    return [Firing(**own, case=states.get(own["case_id"], Firing.case)) for own in stored]
+    return [Firing(**own, case=states.get(own["case_id"], _NO_CASE)) for own in stored]

@@ -5,7 +5,7 @@ from collections import namedtuple
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Dialect, Insert, Select, Update
+from sqlalchemy import Connection, Dialect, Float, Insert, Select, Update
 from sqlalchemy.exc import DBAPIError
 
 Values = Mapping[str, Any]
@@ -50,8 +50,10 @@ class _Compiled:
         self._text = str(compiled)
         self._names: list[str] = compiled.positiontup
         self._constants = {name: binds[name].value for name in self._names if not binds[name].required}
+        types = [binds[name].type.dialect_impl(dialect) for name in self._names]
+        # SQLite itself stores any number as its column's type.
         self._encoders = _by_position(
-            binds[name].type.dialect_impl(dialect).bind_processor(dialect) for name in self._names
+            None if isinstance(kind, Float) else kind.bind_processor(dialect) for kind in types
         )
         self._decoders = _by_position(
             column.type.dialect_impl(dialect).result_processor(dialect, None) for column in columns

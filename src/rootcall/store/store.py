@@ -31,6 +31,9 @@ from rootcall.store.processes import Process
 PROBE_BYTES = 2**16  # about what one turn of a model's run stores
 
 _ADD_EVENT = Prepared(insert(tables.events))
+_THE_CASE = tables.cases.c.id == bindparam("case")
+_READ = Prepared(select(tables.cases).where(_THE_CASE))
+_NEXT_STEP = Prepared(select(tables.cases.c.next_step, tables.cases.c.owner).where(_THE_CASE))
 
 
 class CaseStep(StrEnum):
@@ -124,6 +127,12 @@ class Store:
         with self.database.reading() as db:
             return CaseStatus(db.execute(select(tables.cases.c.status).where(tables.cases.c.id == case)).scalar_one())
 
+    def next_step(self, case: str) -> CaseStep | None:
+        """Return the next step of a case's investigation, unless that is over or another process owns it."""
+        with self.database.reading() as db:
+            ((step, owner),) = _NEXT_STEP.rows(db, {"case": case})
+        return CaseStep(step) if step and owner in (None, self.process.id) else None
+
     def case(self, prefix: str) -> CaseRecord:
         """Return the case whose id starts with `prefix`; `last` is the newest."""
         if exact := self.find(prefix):
@@ -185,8 +194,7 @@ class Store:
 
 
 def find_case(db: Connection, case: str) -> CaseRecord | None:
-    row = db.execute(select(tables.cases).where(tables.cases.c.id == case)).first()
-    return _record(row) if row else None
+    return next(map(_record, _READ.rows(db, {"case": case})), None)
 
 
 def insert_case(
@@ -245,7 +253,8 @@ def close_case(db: Connection, case: str, status: CaseStatus) -> Event | None:
 
 
 def read_case(db: Connection, case: str) -> CaseRecord:
-    return _record(db.execute(select(tables.cases).where(tables.cases.c.id == case)).one())
+    (row,) = _READ.rows(db, {"case": case})
+    return _record(row)
 
 
 def put_report(db: Connection, case: str, report: Report) -> None:
@@ -299,7 +308,7 @@ def _advance(db: Connection, case: str, counter: str) -> int:
 def _advancing(counter: str) -> Prepared:
     """Return the statement that increments a counter. It is cached, since building it takes longer than running it."""
     column = tables.cases.c[counter]
-    change = update(tables.cases).where(tables.cases.c.id == bindparam("case")).values({counter: column + 1})
+    change = update(tables.cases).where(_THE_CASE).values({counter: column + 1})
     return Prepared(change.returning(column))
 
 

@@ -24,7 +24,8 @@ VERSION = "2"  # pinned, since DBOS would otherwise hash the code, and an upgrad
 WORKFLOW_NAMES = {Work.CASE: "case.v1", Work.FIX: "fix.v1", Work.DELIVERY: "delivery.v1", Work.SCHEDULE: "schedule.v1"}
 """A changed sequence of steps needs a new name, since a recovered workflow replays the steps that it recorded."""
 TRIAGE, MODEL, DELIVERIES = "triage", "model", "deliveries"
-POLL_SECONDS = 0.5  # for what another process has queued
+POLL_SECONDS = 1.0  # for what another process has queued, or what was delayed
+TRIAGE_POLL_SECONDS = 0.5  # a first answer is waited for, and a server that runs no worker cannot wake one
 SENDING_AT_ONCE = 16
 UNFINISHED = ["PENDING", "ENQUEUED", "DELAYED"]
 
@@ -64,7 +65,8 @@ class Queues(Runner):
         DBOS.listen_queues(self._listening)
         DBOS.launch()
         for name, at_once in limits.items():
-            options: dict[str, Any] = {"worker_concurrency": at_once, "polling_interval_sec": POLL_SECONDS}
+            poll = TRIAGE_POLL_SECONDS if name == TRIAGE else POLL_SECONDS
+            options: dict[str, Any] = {"worker_concurrency": at_once, "polling_interval_sec": poll}
             DBOS.register_queue(name, partition_concurrency=1, on_conflict="always_update", **options)
         _discard_first_releases_queues(database)
 

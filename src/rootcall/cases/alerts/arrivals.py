@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from rootcall.cases.alerts.decisions import topic_of
-from rootcall.cases.routes import Handling, Route, in_order, place_of
+from rootcall.cases.alerts.decisions import namespace_of, topic_of
+from rootcall.cases.routes import Handling, Route, place_of
 from rootcall.core.access import Caller, RefusedError
-from rootcall.core.alerts import Alert, AlertGroup, rule_of, signal_for
+from rootcall.core.alerts import Alert, AlertGroup, rule_of
 from rootcall.core.case_options import CaseOptions
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.gateway import Redactor
@@ -50,11 +50,12 @@ class Notification:
 
 
 def of_group(
-    group: AlertGroup, caller: Caller, routes: Sequence[Route], options_for: Callable[[Signal], CaseOptions], now: float
+    group: AlertGroup, caller: Caller, ordered: Sequence[Route], options_for: Callable[[int, str | None], CaseOptions]
 ) -> Notification:
-    """Build a group's notification. Each alert is routed alone; those of one route, rule and cluster share a plan."""
+    """Build a group's notification. Each alert is routed alone; those of one route, rule and cluster share a plan.
+
+    `options_for` is given a route's place among the `ordered`, and the namespace that its alerts are all in."""
     group_key, refusal = key_of(group.key, caller.namespaces), None
-    ordered = in_order(routes)
     alike: dict[tuple[int, str, str | None], list[Alert]] = defaultdict(list)
     for alert in group.alerts:
         alike[place_of(ordered, alert.labels), alert.name, alert.labels.get("cluster")].append(alert)
@@ -62,8 +63,9 @@ def of_group(
     for kind, alerts in alike.items():
         plan, firing = None, [alert for alert in alerts if not alert.resolved]
         if firing and ordered[kind[0]].action is not Handling.IGNORE:
+            namespaces = {namespace_of(alert.labels) for alert in firing}
             try:
-                plan = Plan(options_for(signal_for(firing, now)))
+                plan = Plan(options_for(kind[0], namespaces.pop() if len(namespaces) == 1 else None))
             except RefusedError as error:
                 refusal = error
         for alert in alerts:

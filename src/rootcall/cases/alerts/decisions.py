@@ -9,7 +9,7 @@ from rootcall.core.alerts import Alert
 from rootcall.core.report import CaseStatus
 from rootcall.core.signal import PARTY_LABELS, subject_of
 from rootcall.core.times import DAY, MINUTE
-from rootcall.store.firings import Firing
+from rootcall.store.firings import Firing, Sibling
 
 RESTARTED_AFTER = 5 * MINUTE  # two Prometheus replicas date one alert differently, but not by this much
 LATE_COPY = 2 * MINUTE  # Alertmanager's peers wait 15 s each for their turn, and then send what they saw before it
@@ -62,18 +62,22 @@ def time_of(alert: Alert, known: Firing | None, reason: Reason, now: float) -> f
     return now if known and reason is Reason.AGAIN and _has_old_start(alert, known) else alert.time(now)
 
 
-def explains(sibling: Firing, time: float, span: float) -> bool:
+def explains(sibling: Sibling, time: float, span: float) -> bool:
     """Return whether the case of an alert with the same topic explains one that fired at `time`."""
     case = sibling.case
     stands = case.status in (CaseStatus.OPEN, CaseStatus.DONE) and not (case.resolved or case.has_verdict)
     return stands and abs(time - sibling.case_time) <= span
 
 
+def namespace_of(labels: Mapping[str, str]) -> str | None:
+    return labels.get("exported_namespace") or labels.get("namespace")
+
+
 def topic_of(labels: Mapping[str, str]) -> tuple[str | None, ...]:
     """Return what an alert is about. Replicas of one thing, and names that differ only in numbers, have one topic."""
     subject = subject_of(labels)
     names = [subject.name if subject else "", *(labels.get(label, "") for label in PARTY_LABELS)]
-    return (labels.get("exported_namespace") or labels.get("namespace"), *(_NUMBERS.sub("", name) for name in names))
+    return (namespace_of(labels), *[name and _NUMBERS.sub("", name) for name in names])
 
 
 def is_unlisted(known: Firing, sender: str | None, ended_by: float | None, now: float) -> bool:

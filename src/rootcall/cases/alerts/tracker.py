@@ -19,7 +19,7 @@ from rootcall.core.signal import Signal
 from rootcall.core.times import HOUR
 from rootcall.gateway import Redactor
 from rootcall.store import dedup_keys, firings
-from rootcall.store.firings import Firing
+from rootcall.store.firings import Firing, Sibling
 from rootcall.store.store import append_event
 
 SEEN_WITHIN = HOUR  # a repeat is stored only this often, so that most cost no write for each alert
@@ -150,7 +150,7 @@ class Tracker:
 
     def _place(self, fired: Sequence[_Fired]) -> list[str]:
         """Give each alert a case, and return the existing cases that some joined."""
-        siblings = firings.latest_by_topic(self._db, {new.arrival.topic for new in fired if new.arrival.plan})
+        siblings = firings.siblings(self._db, {new.arrival.topic for new in fired if new.arrival.plan})
         joining: dict[str, list[_Fired]] = defaultdict(list)
         alone: dict[Plan, list[_Fired]] = defaultdict(list)
         for new in fired:
@@ -158,8 +158,8 @@ class Tracker:
                 continue
             sibling = siblings.get(new.arrival.topic)
             left = new.previous.case_id if new.previous and new.reason is Reason.RESTARTED else None
-            if sibling and sibling.case_id not in (None, left) and decisions.explains(sibling, new.time, self._span):
-                joining[str(sibling.case_id)].append(new)
+            if sibling and sibling.case_id != left and decisions.explains(sibling, new.time, self._span):
+                joining[sibling.case_id].append(new)
             else:
                 alone[new.arrival.plan].append(new)
         for case, members in joining.items():
@@ -175,7 +175,7 @@ class Tracker:
             self._full = error
         return list(joining)
 
-    def _open(self, plan: Plan, run: Sequence[_Fired], siblings: Mapping[str, Firing]) -> None:
+    def _open(self, plan: Plan, run: Sequence[_Fired], siblings: Mapping[str, Sibling]) -> None:
         notification, first = self._notification, run[-1]
         # Alerts that the sender left out go with the first case to be opened, and hold it open while there are any.
         left_out = 0 if self._opened or self._holds_left_out() else notification.left_out
@@ -183,7 +183,8 @@ class Tracker:
             signal = plan.signal.model_copy(update={"time": first.time})
         else:
             signal = signal_for([replace(new.arrival.alert, start=new.time) for new in run], self._now, left_out)
-        earlier = [*(new.previous for new in run), *(siblings.get(new.arrival.topic) for new in run)]
+        earlier: list[Firing | Sibling | None] = [new.previous for new in run]
+        earlier += (siblings.get(new.arrival.topic) for new in run)
         case = self._open_case(signal, plan.options, next(iter(_cases(earlier)), None))
         self._opened.append(case)
         self._add(run, case, first.time)
@@ -264,5 +265,5 @@ def _time(new: _Fired) -> float:
     return new.time
 
 
-def _cases(known: Sequence[Firing | None]) -> list[str]:
+def _cases(known: Sequence[Firing | Sibling | None]) -> list[str]:
     return list(dict.fromkeys(firing.case_id for firing in known if firing and firing.case_id))

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from rootcall.app.wiring import open_store
 from rootcall.cases import feedback, postmortem
+from rootcall.cases.deduplication import leader_of
 from rootcall.cases.feedback import ConflictError
 from rootcall.cases.questions import last_answer
 from rootcall.cli import app
@@ -148,6 +149,17 @@ def test_a_correction_comes_before_the_diagnosis_in_every_form(cases):
     cases.judge(case := cases.add(), component="ledger")
     for command in (["cases"], *(["show", case, *form] for form in ([], ["--json"], ["--markdown"], ["--html"]))):
         assert "ledger" in run(*command).partition("payment")[0], command
+
+
+def test_a_corrected_case_does_not_speak_for_a_later_one(cases):
+    def leader():
+        case = cases.add(terms=CaseOptions(shares=True))
+        return case, leader_of(cases.store.database, cases.store.case(case), diagnosis(), 300)
+
+    first, _ = leader()
+    assert leader()[1] == first
+    cases.judge(first, component="ledger")
+    assert leader()[1] is None
 
 
 def test_a_postmortem_starts_with_the_correction_and_lists_every_review(cases):

@@ -96,7 +96,7 @@ def drawing(
 
     since = figures.since or onset
     moments = [("change", f"{_kind(change)} of {change.subject.name}", change.time) for change in changes] + [
-        ("onset", "from" if figures.since else "onset", since),
+        ("onset", "onset", since),
         ("ended", "until", figures.until),
     ]
     marks = [Mark(name, label, time, x(time)) for name, label, time in moments if time and 0 <= x(time) <= 100]

@@ -38,9 +38,10 @@ def style_sheet() -> bytes:
 
 
 def drawn(report: Report, fact: Fact, since: float | None = None) -> charts.Drawing | None:
-    """Return the fact's chart, if it has one. `since` marks a fault's own start in place of the report's onset."""
+    """Return the fact's chart, if it has one. It marks the fact's time, or else `since`, or else the onset."""
     chart = wording.chart_of(fact, report)
     shown = chart and chart in report.charts[:MOST_CHARTS]
+    since = next((moment for _, moment in wording.times_in(fact.text, report.window.end)), since)
     return charts.drawing(chart, since or report.onset, report.changes) if chart and shown else None
 
 

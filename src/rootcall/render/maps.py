@@ -8,12 +8,12 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import NamedTuple
 from urllib.parse import urlencode
 
 from rootcall.core.entities import Relation
-from rootcall.core.incident_map import Health, IncidentMap, MapNode
+from rootcall.core.incident_map import Dependency, Health, IncidentMap, MapNode
 from rootcall.core.system import MapEdge, MapEntity, System
 from rootcall.core.units import listed
 from rootcall.render.layers import Folded, Place, layers_of, layout
@@ -25,7 +25,7 @@ MOST_LAYERS_ACROSS = 7
 MOST_ACROSS, MOST_DOWN = 6, 3  # boxes in a layer
 WHOLE_SYSTEM = 24  # entities; a larger system is drawn one neighbourhood at a time
 # In pixels, to judge how many lines a name takes.
-_NARROWEST = {True: 900, False: 330}  # the whole picture, across and downwards
+_NARROWEST = {True: 960, False: 330}  # the whole picture, across and downwards
 _LETTER, _LINE, _PADDING = 8.0, 16, 30
 _MOST_LINES = 3
 _BOX_SHARE = 80  # percent of a layer, when drawn across; lines bend in the rest
@@ -98,12 +98,20 @@ def incident(around: IncidentMap, link: Link) -> Drawn:
     lines = [
         Line(edge.source, edge.target, " ".join(_styles(taken=edge.taken, guess=edge.guess)), edge.taken)
         for edge in around.edges
+        if edge.taken or not _is_implied(edge, around.edges)
     ]
     on_path = {name for edge in around.edges if edge.taken for name in (edge.source, edge.target)}
     nodes = sorted(
         around.nodes, key=lambda node: (node.health is not Health.CAUSE, not node.asked, node.name not in on_path)
     )
     return _drawn([box(node) for node in nodes], lines, "#checked", from_targets=True)
+
+
+def _is_implied(edge: Dependency, edges: Sequence[Dependency]) -> bool:
+    """Return whether two known edges already lead the same way, so that drawing it would only add a crossing."""
+    known = {(other.source, other.target) for other in edges if not other.guess}
+    one_way = {(source, target) for source, target in known if (target, source) not in known}
+    return any((edge.source, middle) in one_way for middle, target in one_way if target == edge.target)
 
 
 def overview(system: System, around: str = "") -> Overview:
@@ -180,12 +188,13 @@ def _picture(
     def breadth(place: Place) -> float:
         return (_BOX_SHARE if across else 96 * min(arranged.room_at(place), 1.7)) / columns
 
-    longest = (
-        len(item) * _LETTER / (breadth(place) / 100 * _NARROWEST[across] - 2 * _LETTER)
-        for item, place in arranged.places.items()
-        if isinstance(item, str)
-    )
-    height = _PADDING + _LINE * min(math.ceil(max(longest)), _MOST_LINES)
+    def lines_in(box: Box, place: Place) -> int:
+        letters = breadth(place) / 100 * _NARROWEST[across] / _LETTER - 2
+        wraps = box.style in (Health.CAUSE, Health.LEAD) and len(box.note) > 1.15 * letters  # the note is smaller
+        return min(math.ceil(len(box.name) / letters), _MOST_LINES) + wraps
+
+    named = ((by_name[item], place) for item, place in arranged.places.items() if isinstance(item, str))
+    height = _PADDING + _LINE * max(starmap(lines_in, named))
     pitch, length = (height + _GAP_ACROSS, _BOX_SHARE / columns) if across else (height + _GAP_DOWN, height)
 
     def middle(place: Place) -> tuple[float, float]:

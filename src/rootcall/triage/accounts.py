@@ -106,9 +106,11 @@ def subjects_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> tuple[
 
 def facts_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> list[Fact]:
     facts, kinds = [], _RESOURCES.get(_OF_CAUSES.get(cause_of(ranked, ranking, inputs), ""), ())
+    measured = best_measurements(ranked)
     # The resource that is named as the cause comes first, though its symptoms may have moved further.
-    measured = sorted(best_measurements(ranked), key=lambda seen: not (seen.metric and seen.metric.kind in kinds))
-    for seen in _named_observations(ranked, ranking)[:MOST_FINDINGS] + measured[:MOST_FACTS]:
+    blamed = [seen for seen in measured if seen.metric and seen.metric.kind in kinds][:1]
+    shown = [*blamed, *(seen for seen in measured[:MOST_FACTS] if seen not in blamed)]
+    for seen in _named_observations(ranked, ranking)[:MOST_FINDINGS] + shown:
         facts += [fact_of(seen, inputs, _remark(seen, ranking, inputs)), *seen.context]
     return facts + change_facts(ranked, ranking, inputs)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 from rootcall.core.diagnosis import Change, Diagnosis, Fact, Fault, Finding, Outcome, Severity, Suspect, Tie
@@ -20,7 +21,7 @@ from rootcall.triage.change_accounts import other_changes
 from rootcall.triage.facts import alert_fact, fact_of
 from rootcall.triage.findings import timeline
 from rootcall.triage.impact import impact_of
-from rootcall.triage.incident_map import incident_map
+from rootcall.triage.incident_map import incident_map, routes
 from rootcall.triage.inputs import TriageInput
 from rootcall.triage.next_steps import confirm_and_cure, next_steps, wants_of
 from rootcall.triage.observations import CLEAR, NOTABLE, SymptomKind
@@ -281,4 +282,5 @@ def _path(cause: str, ranking: Ranking, inputs: TriageInput) -> tuple[str, ...]:
         chains.append(tuple(reversed(chain)))
     to_anchor = next((chain for chain in chains if chain[-1] == inputs.alerting), None)
     known = ranking.ties.dependencies.path(cause, inputs.alerting or cause)
-    return max(to_anchor or (), known, key=len) or max(chains, key=len, default=())
+    path = max(to_anchor or (), known, key=len) or max(chains, key=len, default=())
+    return tuple(dict.fromkeys(name for route in routes(pairwise(path), ranking, inputs) for name in route)) or path

@@ -1,6 +1,6 @@
 """Picks the entities around an incident, and says what was found in each."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -15,6 +15,7 @@ from rootcall.core.units import listed, plural
 from rootcall.logs import Level
 from rootcall.triage import accounts
 from rootcall.triage.facts import alert_fact, fact_of
+from rootcall.triage.graph import Graph
 from rootcall.triage.inputs import TriageInput
 from rootcall.triage.map_report import supports_of
 from rootcall.triage.observations import CLEAR, NOTABLE, Observation, SymptomKind
@@ -22,7 +23,8 @@ from rootcall.triage.ranking import Ranking
 from rootcall.triage.roots import Roots
 
 MOST_NODES = 30
-MOST_BYSTANDERS = 6  # that no edge leads to; they show that the rest of the system was looked at
+FEWEST_NODES = 3  # with fewer, entities that no edge leads to are added, to show that they were looked at
+MOST_BYSTANDERS = 5
 _MEASURES = {
     Kind.ERRORS: "errors",
     Kind.ERROR_COUNT: "errors",
@@ -74,11 +76,15 @@ def incident_map(diagnosis: Diagnosis, roots: Roots, ranking: Ranking, inputs: T
         asked, namespace = key in inputs.anchor.entities, inputs.subject(key).namespace
         return MapNode(name=key, health=health, note=note, fact=fact, namespace=namespace, asked=asked)
 
-    known = {(target, source) for source, target in ranking.ties.dependencies.edges if {source, target} <= {*keys}}
+    pairs = [*_linked(inputs).edges, *(pair for link in ranking.observed.named_calls for pair in link.dependencies())]
+    known = {(below, above) for above, below in pairs if above in keys and below in keys}
+    # Everything runs on some node. That is part of the story only for the first suspect, or if trouble came that way.
+    placed = {(host, guest) for guest, host in inputs.placement if guest not in keys[:1]}
+    sure = known | {(below, above) for above, below in ranking.ties.dependencies.edges if (below, above) in taken}
     guessed = {(below, above) for link in inputs.links if link.guess for above, below in link.dependencies()}
     edges = (
-        Dependency(source=source, target=target, taken=(source, target) in taken, guess=(source, target) not in known)
-        for source, target in dict.fromkeys([*taken, *sorted(known | guessed)])
+        Dependency(source=source, target=target, taken=(source, target) in taken, guess=(source, target) not in sure)
+        for source, target in dict.fromkeys([*taken, *sorted((known | guessed) - placed)])
         if source in keys and target in keys and source != target
     )
     order = list(Health)
@@ -129,16 +135,31 @@ def _first_fact(found: Fault | Diagnosis) -> Fact:
 
 
 def _paths(blamed: Sequence[str], ranking: Ranking, inputs: TriageInput) -> Iterator[tuple[str, str]]:
-    """Yield each step that trouble took from a cause, along known edges where there are any."""
-    graph = ranking.ties.dependencies
+    """Yield each step that trouble took from a cause."""
     for cause in blamed:
         affected = sorted(ranking.affected.get(cause, ()), key=lambda key: key not in inputs.anchor.entities)
-        for key in inputs.anchor.entities:
-            if key != cause and key not in affected:
-                yield from pairwise(graph.path(cause, key) or (cause, key))
-        for key in affected[:MOST_NODES]:
-            source = ranking.explained_by[key]
-            yield from pairwise(graph.path(source, key) or (source, key))
+        ends = [(cause, key) for key in inputs.anchor.entities if key != cause and key not in affected]
+        ends += ((ranking.explained_by[key], key) for key in affected[:MOST_NODES])
+        yield from (step for path in routes(ends, ranking, inputs) for step in pairwise(path))
+
+
+def routes(ends: Iterable[tuple[str, str]], ranking: Ranking, inputs: TriageInput) -> Iterator[Sequence[str]]:
+    """Yield the way from each source of trouble to what it reached, along known edges where there are any.
+
+    A caller's errors may name a database that it reaches only through a pool, which is then in trouble too.
+    """
+    linked, wider = _linked(inputs), ranking.ties.dependencies
+    for source, target in ends:
+        between = (
+            key for key in wider.callees(target) if key in ranking.explained_by and source in linked.callees(key)
+        )
+        through = next(((source, key, target) for key in between), ())
+        yield linked.path(source, target) or through or wider.path(source, target) or (source, target)
+
+
+def _linked(inputs: TriageInput) -> Graph:
+    """Return the dependencies that edges show, without those that a finding only says that it accounts for."""
+    return Graph(pair for link in inputs.links if not link.guess for pair in link.dependencies())
 
 
 def _chosen(
@@ -158,9 +179,9 @@ def _chosen(
     guessed = [link.target for link in inputs.links if link.guess and link.source in story]
     callers = [key for cause in blamed for key in ranking.calls.callers(cause)]
     keys = list(dict.fromkeys([*story, *unrelated, *first, *below, *guessed, *callers]))
-    if len(keys) < MOST_BYSTANDERS:
+    if len(keys) < FEWEST_NODES:
         others = (ranked.component for ranked in ranking.order if ranked.component not in keys)
-        keys += [key for key in others if key in nodes][: MOST_BYSTANDERS - len(keys)]
+        keys += [key for key in others if key in nodes][:MOST_BYSTANDERS]
     return keys[:MOST_NODES]
 
 
@@ -186,7 +207,7 @@ class _Finder:
             source = ranking.explained_by[key]
             cited = [seen.fact.citations for seen in ranking.faults.get(source, ()) if seen.fact]
             fact = Fact(text=f"{key} depends on {source}, which is at fault.", citations=cited[0] if cited else ())
-            return Health.AFFECTED, f"depends on {source}", fact_of(worst, inputs) if worst and worst.score else fact
+            return Health.AFFECTED, "", fact
         if checked := list(self._checks(key, own)):
             return Health.CLEAR, ", ".join(dict.fromkeys(what for what, _ in checked)), _joined(checked)
         why = "too little was read to tell how it is" if key in inputs.measured else "no connected source measures it"
@@ -196,24 +217,22 @@ class _Finder:
     def _checks(self, key: str, own: Sequence[Observation]) -> Iterator[tuple[str, Fact]]:
         """Yield what was checked and is clear, each with a few words for it."""
         inputs, onset = self._inputs, self._ranking.onset
-        for seen in own:
-            if seen.role is Role.CLEAR:
-                yield "its checks", fact_of(seen, inputs)
         if measures := self._series.get(key):
             whose = f"{key}'s" if key in inputs.metered else f"As its callers see it, {key}'s"
             cited = tuple(inputs.cite(metric) for metric in list(measures.values())[:2])
             fact = Fact(text=f"{whose} {listed(list(measures), 6)} did not get clearly worse.", citations=cited)
             yield from ((word, fact) for word in measures)
+        yield from (("checks", fact_of(seen, inputs)) for seen in own if seen.role is Role.CLEAR)
         if state := self._states.get(key):
-            yield "its state", Fact(text=f"The checks found no fault in {key}.", citations=(state,))
+            yield "state", Fact(text=f"The checks found no fault in {key}.", citations=(state,))
         if record := self._logs.get(key):
             count, errors, last = record
             what = "no new kind of error" if errors else "no error"
-            yield "its log", Fact(text=f"{key} logged {plural(count, 'line')}, with {what}.", citations=(last,))
+            yield "log", Fact(text=f"{key} logged {plural(count, 'line')}, with {what}.", citations=(last,))
         spans = (span for span in reversed(inputs.spans.current) if span.service == key and span.start >= onset)
         if span := next(spans, None):
             text = f"{key}'s requests in traces did not get clearly worse."
-            yield "its traces", Fact(text=text, citations=(inputs.cite_span(span),))
+            yield "traces", Fact(text=text, citations=(inputs.cite_span(span),))
 
     @cached_property
     def _series(self) -> Mapping[str, Mapping[str, Metric]]:
@@ -261,7 +280,7 @@ class _Finder:
 
 
 def _symptom(seen: Observation) -> str:
-    return cause_words(seen.cause) if seen.cause and not seen.blames else _SYMPTOMS.get(seen.sign, "in trouble")
+    return _SYMPTOMS.get(seen.sign) or (cause_words(seen.cause) if seen.cause else "")
 
 
 def _joined(checked: Sequence[tuple[str, Fact]]) -> Fact:

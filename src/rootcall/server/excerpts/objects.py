@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from rootcall.core.evidence import inline
 from rootcall.server.excerpts.rows import GAP, Lines, Quoted, Row, row
 
-WHOLE_OBJECT = 30  # lines; a shorter object is shown whole
+WHOLE_OBJECT = 20  # lines; a shorter object is shown whole
 AROUND = 3
 MOST_MARKED = 60
 MOST_PLACES = 4  # of one quote in one object
@@ -46,7 +46,8 @@ def object_excerpts(
             max((-at for at, owner in enumerate(owners) if owner in known), default=-math.inf)
             for known in (quoted.words, quoted.names)
         )
-        return named > -math.inf, sum(quote in text for quote in quotes), named, about, kind in quoted.words, len(text)
+        of_the_kind = not quoted.words.isdisjoint((kind, kind.lower(), f"{kind.lower()}s"))
+        return named > -math.inf, sum(quote in text for quote in quotes), of_the_kind, named, about, len(text)
 
     order = sorted(range(len(holders)), key=fit, reverse=True)
     held: dict[int, list[str]] = defaultdict(list)

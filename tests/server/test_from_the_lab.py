@@ -47,7 +47,8 @@ def test_a_fault_goes_through_a_real_alertmanager_to_a_page_a_fix_and_its_verdic
     expect(page.get_by_role("heading", level=1)).to_have_text("inventory: an exhausted connection pool")
     found = follow_citations(page, "lab")
     assert {kind for kind, _, _ in found} >= {"map", "timeline", "impact", "fact"}
-    assert any(shape == "timed" and "pool" in text for _, shape, text in found)
+    assert any(shape == "timed" and "cannot write to the ledger" in text for _, shape, text in found)
+    assert any(shape == "waterfall" and text.startswith("inventory") for _, shape, text in found)
     assert any(shape == "chart" and 'service="inventory"' in text for _, shape, text in found)
 
     checked.set()

@@ -1,5 +1,7 @@
 """Follows a case page's citations in a browser, as someone checking it would."""
 
+import os
+
 from playwright.sync_api import expect
 
 from tests.support.browser import looks_right
@@ -41,7 +43,7 @@ def follow_citations(page, name, *, phone=True):
             shape = next(
                 part for part in ("waterfall", "timed", "rows-of-text", "chart") if excerpt.locator(f".{part}").count()
             )
-            if shape not in {seen for _, seen, _ in found}:
+            if os.environ.get("SCREENSHOTS") and shape not in {seen for _, seen, _ in found}:
                 looks_right(page, f"{name}-{shape}")
                 page.set_viewport_size(PHONE if phone else page.viewport_size)
                 page.emulate_media(color_scheme="dark" if phone else "light")

@@ -5,7 +5,7 @@ import rootcall
 from rootcall.core.incident_map import Health
 from rootcall.triage.incident_map import redrawn
 from tests.support import scenarios
-from tests.support.bundles import slow_payment
+from tests.support.bundles import Incident, slow_payment
 
 
 def investigated(incident, folder):
@@ -36,6 +36,12 @@ def test_only_what_was_measured_through_the_onset_is_clear(tmp_path):
     cart = next(node for node in drawn.nodes if node.name == "cart")
     assert cart.fact.text == "cart's errors, latency, traffic, CPU and memory did not get clearly worse."
     assert cart.fact.citations[0].quote == "cart::error_ratio"
+
+
+def test_what_alerted_is_not_clear_even_if_it_hardly_moved(tmp_path):
+    incident = Incident().set("payment", "cpu", 0.2, 0.97).slow("payment").slow("checkout", "frontend", by=25)
+    report = investigated(scenarios.alerting(incident, "frontend", "latency_p95_ms"), tmp_path)
+    assert health(report.map)["frontend"] == "affected"
 
 
 def test_a_model_that_blames_another_takes_the_path_away(tmp_path):

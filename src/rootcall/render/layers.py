@@ -112,9 +112,12 @@ def layout(
     }
     for row in [*rows[1:], *reversed(rows[:-1])] * SWEEPS + rows[1:]:
         wanted = {item: _pull(pulls[item], offsets, offsets[item]) for item in row}
-        offsets |= _spread(
-            dict(sorted(wanted.items(), key=lambda pair: (isinstance(pair[0], Folded), pair[1][0]))), width
-        )
+        order = sorted(row, key=lambda item: (isinstance(item, Folded), wanted[item][0]))
+        # The ends of important edges keep to the middle of a full layer, so that their path runs straight.
+        middle, sides = ([item for item in order if (wanted[item][1] >= HEAVY) is side] for side in (True, False))
+        before = sum(wanted[item][0] < wanted[middle[0]][0] for item in sides) if middle else 0
+        before = before if sum(map(_room, row)) < width - 1 else len(sides) // 2
+        offsets |= _spread({item: wanted[item] for item in (*sides[:before], *middle, *sides[before:])}, width)
     places = {item: Place(depth, offsets[item]) for depth, row in enumerate(rows) for item in row}
     routes = {edge: [places[item] for item in chain] for edge, chain in chains.items()}
     return Layout({item: places[item] for item in shown.values()}, routes, len(rows), width)

@@ -22,7 +22,7 @@ from rootcall.render.system import relation_words
 from rootcall.render.wording import HEALTH_WORDS
 
 MOST_LAYERS_ACROSS = 7
-MOST_ACROSS, MOST_DOWN = 6, 3  # boxes in a layer
+MOST_ACROSS, MOST_DOWN = 5, 3  # boxes in a layer
 WHOLE_SYSTEM = 24  # entities; a larger system is drawn one neighbourhood at a time
 # In pixels, to judge how many lines a name takes.
 _NARROWEST = {True: 960, False: 330}  # the whole picture, across and downwards
@@ -93,7 +93,8 @@ def incident(around: IncidentMap, link: Link) -> Drawn:
         cited = node.fact.citations
         word = "Symptom" if node.asked and node.health is Health.AFFECTED else HEALTH_WORDS[node.health]
         address = link(cited[0].evidence, node.fact) if cited else None
-        return Box(node.name, f"{word}: {node.note}" if node.note else word, node.health, node.fact.text, address)
+        between = " in " if node.health is Health.CLEAR else ": "
+        return Box(node.name, between.join(filter(None, [word, node.note])), node.health, node.fact.text, address)
 
     lines = [
         Line(edge.source, edge.target, " ".join(_styles(taken=edge.taken, guess=edge.guess)), edge.taken)
@@ -151,6 +152,10 @@ def _entity_box(entity: MapEntity) -> Box:
     return Box(
         entity.name, note, style, f"{entity.name}: {what}. {seen}.", f"?{urlencode({'around': entity.name})}#map"
     )
+
+
+def _plain_word(box: Box) -> str:
+    return HEALTH_WORDS[Health(box.style)].lower() if box.style in HEALTH_WORDS else box.note.lower()
 
 
 def _styles(**flags: bool) -> Iterator[str]:
@@ -226,7 +231,7 @@ def _picture(
     def box(item: str | Folded) -> Box:
         if isinstance(item, str):
             return by_name[item]
-        notes = Counter(by_name[name].note.partition(":")[0].lower() for name in item.names)
+        notes = Counter(_plain_word(by_name[name]) for name in item.names)
         note = ", ".join(f"{count} {what}" for what, count in notes.items())
         return Box(f"{len(item.names)} more", note, "folded", listed(list(item.names), 12), rest)
 

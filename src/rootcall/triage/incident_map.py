@@ -1,5 +1,6 @@
 """Picks the entities around an incident, and says what was found in each."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -25,6 +26,7 @@ from rootcall.triage.roots import Roots
 MOST_NODES = 30
 FEWEST_NODES = 3  # with fewer, entities that no edge leads to are added, to show that they were looked at
 MOST_BYSTANDERS = 5
+ENOUGH_BELOW = 5  # dependencies; beyond these only the story's own are shown, and not theirs
 _MEASURES = {
     Kind.ERRORS: "errors",
     Kind.ERROR_COUNT: "errors",
@@ -38,6 +40,7 @@ _MEASURES = {
     Kind.CONNECTIONS: "connections",
     Kind.RESTARTS: "restarts",
 }
+_SERVICE_MEASURES = {"errors", "latency"}  # without one of these, the map says which metrics are clear
 _BY_CALLERS = {Kind.CALL_ERRORS: "errors", Kind.CALL_LATENCY: "latency"}
 _SYMPTOMS = {
     SymptomKind.SLOW: "slow",
@@ -82,17 +85,18 @@ def incident_map(diagnosis: Diagnosis, roots: Roots, ranking: Ranking, inputs: T
     placed = {(host, guest) for guest, host in inputs.placement if guest not in keys[:1]}
     sure = known | {(below, above) for above, below in ranking.ties.dependencies.edges if (below, above) in taken}
     guessed = {(below, above) for link in inputs.links if link.guess for above, below in link.dependencies()}
+    nodes = sorted(map(node, keys), key=lambda node: list(Health).index(node.health))
+    # Where several ways lead from a cause to a symptom, the trouble took each one that shows it.
+    suffering = {node.name for node in nodes if node.health is Health.AFFECTED and node.note}
+    taken += (
+        (source, target) for source, target in sorted(known) if target in suffering and source in {*suffering, *faults}
+    )
     edges = (
         Dependency(source=source, target=target, taken=(source, target) in taken, guess=(source, target) not in sure)
         for source, target in dict.fromkeys([*taken, *sorted((known | guessed) - placed)])
         if source in keys and target in keys and source != target
     )
-    order = list(Health)
-    return IncidentMap(
-        nodes=tuple(sorted(map(node, keys), key=lambda node: order.index(node.health))),
-        edges=tuple(edges),
-        left_out=len(inputs.map.nodes.keys() - keys),
-    )
+    return IncidentMap(nodes=tuple(nodes), edges=tuple(edges), left_out=len(inputs.map.nodes.keys() - keys))
 
 
 def redrawn(drawn: IncidentMap, diagnosis: Diagnosis) -> IncidentMap:
@@ -176,6 +180,8 @@ def _chosen(
     called = {link.target for link in inputs.links if link.relation in (Relation.CALLS, Relation.CONSUMES)}
     first = [key for suspect in story[:1] for key in graph.callees(suspect)]
     below = [key for key in graph.below(*story) if key in called]
+    near = {key for told in story for key in graph.callees(told)}
+    below = [key for at, key in enumerate(below) if key in near or at < ENOUGH_BELOW]
     guessed = [link.target for link in inputs.links if link.guess and link.source in story]
     callers = [key for cause in blamed for key in ranking.calls.callers(cause)]
     keys = list(dict.fromkeys([*story, *unrelated, *first, *below, *guessed, *callers]))
@@ -195,23 +201,29 @@ class _Finder:
         ranking, inputs = self._ranking, self._inputs
         own = [seen for seen in ranking.ties.observations.get(key, ()) if seen.sign is not SymptomKind.CHANGE]
         worst = max(ranking.faults.get(key) or own, key=lambda seen: (seen.firm, seen.score), default=None)
-        explained = Health.AFFECTED if key in ranking.explained_by else Health.TROUBLED
+        is_reached = key in ranking.explained_by or (
+            key in inputs.anchor.entities and self._outcome is Outcome.CAUSE_FOUND
+        )
+        explained = Health.AFFECTED if is_reached else Health.TROUBLED
         if worst and worst.score >= NOTABLE:
             plain = worst.firm and worst.score >= CLEAR and not worst.routine
-            in_trouble = self._outcome is not Outcome.NO_INCIDENT and (plain or key in ranking.explained_by)
+            in_trouble = self._outcome is not Outcome.NO_INCIDENT and (
+                plain or is_reached or key in inputs.anchor.entities
+            )
             return explained if in_trouble else Health.MOVED, _symptom(worst), fact_of(worst, inputs)
         for alert in inputs.alerts:
-            if alert.holds and alert.metric.component == key and (fact := alert_fact(alert, inputs)):
-                return explained, "its alert is firing", fact
+            stands = alert.holds or self._outcome is not Outcome.NO_INCIDENT
+            if stands and alert.metric.component == key and (fact := alert_fact(alert, inputs)):
+                return explained, "it alerted", fact
         if key in ranking.explained_by:
             source = ranking.explained_by[key]
-            cited = [seen.fact.citations for seen in ranking.faults.get(source, ()) if seen.fact]
-            fact = Fact(text=f"{key} depends on {source}, which is at fault.", citations=cited[0] if cited else ())
-            return Health.AFFECTED, "", fact
+            named = self._mentions.get((key, source)) or self._states.get(key)
+            text = f"{key} depends on {source}, and no symptom of its own was measured."
+            return Health.AFFECTED, "", Fact(text=text, citations=(named,) if named else ())
         if checked := list(self._checks(key, own)):
-            return Health.CLEAR, ", ".join(dict.fromkeys(what for what, _ in checked)), _joined(checked)
+            return Health.CLEAR, ", ".join(dict.fromkeys(what for what, _ in checked)), _joined(key, checked)
         why = "too little was read to tell how it is" if key in inputs.measured else "no connected source measures it"
-        named = self._mentions.get(key)
+        named = self._mentions.get((None, key))
         return Health.UNSEEN, "", Fact(text=f"{key}: {why}.", citations=(named,) if named else ())
 
     def _checks(self, key: str, own: Sequence[Observation]) -> Iterator[tuple[str, Fact]]:
@@ -221,14 +233,14 @@ class _Finder:
             whose = f"{key}'s" if key in inputs.metered else f"As its callers see it, {key}'s"
             cited = tuple(inputs.cite(metric) for metric in list(measures.values())[:2])
             fact = Fact(text=f"{whose} {listed(list(measures), 6)} did not get clearly worse.", citations=cited)
-            yield from ((word, fact) for word in measures)
+            yield listed(list(measures), 2) if _SERVICE_MEASURES.isdisjoint(measures) else "metrics", fact
         yield from (("checks", fact_of(seen, inputs)) for seen in own if seen.role is Role.CLEAR)
         if state := self._states.get(key):
             yield "state", Fact(text=f"The checks found no fault in {key}.", citations=(state,))
         if record := self._logs.get(key):
             count, errors, last = record
             what = "no new kind of error" if errors else "no error"
-            yield "log", Fact(text=f"{key} logged {plural(count, 'line')}, with {what}.", citations=(last,))
+            yield "logs", Fact(text=f"{key} logged {plural(count, 'line')}, with {what}.", citations=(last,))
         spans = (span for span in reversed(inputs.spans.current) if span.service == key and span.start >= onset)
         if span := next(spans, None):
             text = f"{key}'s requests in traces did not get clearly worse."
@@ -273,17 +285,20 @@ class _Finder:
         return found
 
     @cached_property
-    def _mentions(self) -> Mapping[str, Citation]:
-        """For each entity, evidence of an edge that leads to it."""
-        supports = supports_of(self._inputs, ())
-        return {target: support.citation for (_, _, target), support in supports if support.citation}
+    def _mentions(self) -> Mapping[tuple[str | None, str], Citation]:
+        """The evidence for each edge and, under None, for any edge that leads to an entity."""
+        supports = ((ends, support.citation) for ends, support in supports_of(self._inputs, ()))
+        return {(key, target): cited for (source, _, target), cited in supports if cited for key in (source, None)}
 
 
 def _symptom(seen: Observation) -> str:
     return _SYMPTOMS.get(seen.sign) or (cause_words(seen.cause) if seen.cause else "")
 
 
-def _joined(checked: Sequence[tuple[str, Fact]]) -> Fact:
+def _joined(key: str, checked: Sequence[tuple[str, Fact]]) -> Fact:
     facts = list(dict.fromkeys(fact for _, fact in checked))
     citations = dict.fromkeys(citation for fact in facts for citation in fact.citations)
-    return Fact(text=" ".join(fact.text for fact in facts), citations=tuple(citations))
+    later = (
+        re.sub(f"^{re.escape(key)}('s)? ", lambda own: "Its " if own[1] else "It ", fact.text) for fact in facts[1:]
+    )
+    return Fact(text=" ".join([facts[0].text, *later]), citations=tuple(citations))

@@ -93,6 +93,9 @@ def _excerpt(item: Any, written: str, quotes: Sequence[str]) -> Lines:
     first = sorted(marked)[:MOST_MARKED]
     parents = {parent for at in first for parent in fields[at].parents}
     shown = {near for at in first for near in range(at - AROUND, at + AROUND + 1)} | parents
+    if all(fields[at].key == "name" for at in first):  # the fact is about the object as a whole, so show its state
+        status = next((at for at, field in enumerate(fields) if field.key == "status" and not field.parents), None)
+        shown.update([at for at, field in enumerate(fields) if status in (at, *field.parents)][:WHOLE_OBJECT])
     rows: list[Row] = []
     for at, field in enumerate(fields):
         naming = field.key in _NAMING and (not field.parents or field.parents[-1] in parents)

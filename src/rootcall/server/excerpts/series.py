@@ -19,6 +19,9 @@ from rootcall.triage.charts import Meaning, chart_of, figures_of, meanings_in, r
 
 POINTS = 300
 HEIGHT = 190
+SQUEEZED = 0.05  # of the window; trouble that takes less of it gets a second chart
+CLOSER = 5  # times the trouble's length, which that chart covers
+FEWEST_CLOSER = 12  # samples
 MOST_SIBLINGS = 11
 MOST_COMPARED = 5000  # siblings among which those that moved most are found
 
@@ -34,6 +37,8 @@ class Summary(NamedTuple):
 class SeriesExcerpt:
     labels: str
     drawing: Drawing
+    closer: Drawing | None
+    """The same around the onset, if that is squeezed against the end of a long window."""
     table: Sequence[Summary]
     """The quoted series, and then the siblings that are drawn."""
     siblings: int
@@ -78,9 +83,14 @@ def _excerpt(
     compared = siblings[:MOST_COMPARED]
     shown = [compared[at] for at in most_notable(table.take(compared), MOST_SIBLINGS)] if compared else []
     others = [chart_of(table, other, citation, meanings.get(other)) for other in shown]
+    since, closer = (figures and figures.since) or onset or own.start, None
+    if 0 <= own.end - since < SQUEEZED * (own.end - own.start) and len(table.times) > 2 * FEWEST_CLOSER:
+        near = table.take([row]).between(own.end - max(CLOSER * (own.end - since), FEWEST_CLOSER * table.step), own.end)
+        closer = drawing(chart_of(near, 0, citation, meanings.get(row), figures), onset, changes)
     return SeriesExcerpt(
         shortened(label_text(table.labels[row]), 600),
         drawing(own, onset, changes, [chart.values for chart in others], HEIGHT),
+        closer,
         [_summary(chart, table, at, own) for chart, at in zip([own, *others], [row, *shown], strict=True)],
         len(siblings),
     )

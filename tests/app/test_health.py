@@ -10,6 +10,8 @@ from rootcall.app.config import load_config
 from rootcall.app.connecting import not_connected
 from rootcall.app.health import ASKED, LEFT_OPEN, OPENED, Health
 from rootcall.app.loading import load_pack
+from rootcall.app.service import open_service
+from rootcall.app.wiring import Options
 from rootcall.cases.runtime import Runtime
 from rootcall.gateway import GatewaySettings, RedactionSettings, Redactor, Toolbox
 from rootcall.plugin import BackendError, Pack, Subject, Telemetry
@@ -126,3 +128,15 @@ def test_the_settings_that_are_suggested_connect_what_they_say(runtime_of, monke
         config = load_config(file)
         runtime = runtime_of(*(load_pack(name, given) for name, given in config.packs.items()))
         assert config.model or missing not in not_connected(runtime, config.packs)
+
+
+async def test_a_real_prometheus_is_probed_and_its_coverage_is_doctors(history, clock):
+    clock.now = history.end
+    for name in ("up", "kiln_misfires_failed_total", "kiln_glaze", "kiln_shelves"):
+        history.gauge(name, 1, job="kiln")
+    async with open_service(Options(packs={"prometheus": {"url": history.load().url}})) as service:
+        status = await settled(service.health, OPENED)
+    notes = {note.heading: note.text for note in status.survey.coverage}
+    assert (status.connections[0].name, status.connections[0].state, mapped(status)) == ("prometheus", "ok", ["kiln"])
+    assert notes["ignored"].endswith("kiln* (2)") and notes["would help"].startswith("measure your services' latency")
+    assert "Metrics" not in [missing.name for missing in status.not_connected]

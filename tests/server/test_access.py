@@ -15,12 +15,13 @@ LEAST = {
     "viewer": """GET me, GET /api/model, GET cases, GET cases/{id}, GET cases/{id}/events,
         GET cases/{id}/chat/{question}, GET cases/{id}/evidence, GET cases/{id}/evidence/{evidence},
         GET cases/{id}/export, GET approvals, GET proposals, GET proposals/{token}, GET halt,
-        GET accuracy, GET accuracy/export, GET changes, GET watchers, GET notifications, GET schedules""",
+        GET accuracy, GET accuracy/export, GET changes, GET watchers, GET notifications, GET schedules,
+        GET system""",
     "operator": """POST webhooks/alertmanager, POST webhooks/grafana, POST webhooks/robusta, POST /api/investigate,
         POST /api/stream/investigate, POST /api/chat, POST /api/issue_chat, POST /api/conversation,
         POST cases, POST cases/{id}/chat, POST cases/{id}/cancel,
         POST cases/{id}/feedback, POST cases/{id}/redeliver, POST proposals/{token}/dry-run, POST halt,
-        POST proposals/{token}/propose-again,
+        POST proposals/{token}/propose-again, POST cases/{id}/chat/{question}/cancel, POST system/check,
         POST changes, GET /external/next, POST /external/reply, POST watchers/{name}/run, POST schedules/{name}/run""",
     "approver": "POST approvals/{id}/{decision}, POST proposals/{token}/{decision}",
     "admin": "GET tokens, POST tokens, DELETE tokens/{name}, GET audit, DELETE halt",
@@ -46,7 +47,7 @@ def test_every_route_with_each_role_and_with_none(served, shop):
             status = server.request(method, url, {} if method == "POST" else None, token=tokens[role]).status_code
             expected = None if ROLES.index(role) >= ROLES.index(needed) else 403 if role else 401
             assert (status if status in (401, 403) else None) == expected, (route, role, status)
-    for path in ("/", "/watch", f"/cases/{case}", f"/cases/{case}/evidence/e1"):
+    for path in ("/", "/watch", "/system", f"/cases/{case}", f"/cases/{case}/evidence/e1"):
         assert [server.request("GET", path, token=tokens[role]).status_code for role in ROLES] == [401, *[200] * 4]
     server.post("/mcp", {}, token=None, code=401)
     server.get("cases", token="rc_a-guess", code=401)

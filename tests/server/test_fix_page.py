@@ -15,7 +15,7 @@ def test_a_fix_is_tried_halted_proposed_again_verified_and_undone_by_keyboard(se
     case = server.finished(server.alert("CheckoutSlow", service="checkout", namespace="shop"))["id"]
     server.sign_in(page, path=f"/cases/{case}")
     press(page, "Dry run")
-    expect(page.locator("output")).to_have_text("The pool would accept <b>it</b>.")
+    expect(page.locator(".proposal output")).to_have_text("The pool would accept <b>it</b>.")
     looks_right(page, "fix-proposed")
 
     server.post("halt")
@@ -23,7 +23,7 @@ def test_a_fix_is_tried_halted_proposed_again_verified_and_undone_by_keyboard(se
     expect(page.get_by_text("admin has halted all actions.")).to_be_visible()
     expect(page.get_by_role("button", name="Approve and apply")).to_be_disabled()
     expect(page.get_by_role("button", name="Dry run")).to_be_focused()
-    expect(page.locator("output")).to_contain_text("would accept")
+    expect(page.locator(".proposal output")).to_contain_text("would accept")
     looks_right(page, "fix-halted")
     press(page, "Reject")
     expect(page.get_by_text("It cannot be proposed again")).to_be_visible()

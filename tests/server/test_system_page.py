@@ -46,6 +46,10 @@ def test_the_page_has_the_map_the_coverage_and_each_connection_while_one_hangs(s
     expect(page.locator("#pack-bundle .tag")).to_have_text("ok", use_inner_text=True)
     expect(page.locator("#pack-probes .tag")).to_have_text("not tried", use_inner_text=True)
     expect(page.locator("#coverage")).to_contain_text("ledger-db, called by payment, has no metrics or logs")
+    expect(page.locator("#map .node:visible b")).to_have_count(6)
+    press(page, "ledger-db", "link")
+    expect(page.locator("#map .node:visible b")).to_have_text(["payment", "ledger-db"])
+    press(page, "Show them all", "link")
     released.set()
     assert not model.seen
     press(page, "Try it")

@@ -9,6 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from tests.conftest import require
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+SPILLING = """[...document.querySelectorAll('body *')].filter(one => one.getBoundingClientRect().right > innerWidth)
+    .slice(0, 3).map(one => one.outerHTML.slice(0, 80))"""
 expect.set_options(timeout=60_000)
 
 
@@ -32,7 +34,11 @@ def looks_right(page, name):
     for scheme, width in (("light", 1280), ("dark", 1280), ("dark", 390), ("light", 1280)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 860})
-        assert page.locator("html").evaluate("root => root.scrollWidth <= root.clientWidth"), (name, width)
+        assert page.locator("html").evaluate("root => root.scrollWidth <= root.clientWidth"), (
+            name,
+            width,
+            page.evaluate(SPILLING),
+        )
         if folder := os.environ.get("SCREENSHOTS"):
             page.screenshot(path=Path(folder) / f"{name}-{scheme}-{width}.png", full_page=True)
 

@@ -233,6 +233,7 @@ def _picture(
             return by_name[item]
         notes = Counter(_plain_word(by_name[name]) for name in item.names)
         note = ", ".join(f"{count} {what}" for what, count in notes.items())
+        note = next(iter(notes)).capitalize() if len(notes) == 1 else note
         return Box(f"{len(item.names)} more", note, "folded", listed(list(item.names), 12), rest)
 
     strokes = dict.fromkeys(stroke(edges[edge], route) for edge, route in arranged.routes.items())

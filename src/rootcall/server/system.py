@@ -54,7 +54,7 @@ async def check_system(service: TheService, caller: Who, check: Check | None = N
 
 
 @page.get("/system")
-async def system_page(request: Request, app_state: TheAppState) -> Response:
+async def system_page(request: Request, app_state: TheAppState, around: str = "") -> Response:
     identity, service = await app_state.admit(request), app_state.service
     await service.access_control.require(identity.caller, "system.read")
     is_refresh = "x-refresh" in request.headers
@@ -69,6 +69,7 @@ async def system_page(request: Request, app_state: TheAppState) -> Response:
             "system.html",
             identity,
             state=status,
+            around=around,
             entities=[entity_row(entity) for entity in system.entities] if system else [],
             edges=_edges(system) if system else [],
             last_alert=alerts[0].created if alerts else None,

@@ -6,7 +6,7 @@ from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import HOUR, MINUTE
 from rootcall.store import CaseRecord, Database, dedup_keys
 from rootcall.store.dedup_keys import DedupKey
-from rootcall.store.store import append_event
+from rootcall.store.store import append_event, update_case
 
 RETRY_AFTER = MINUTE  # a repeat tries a failed case again, but a storm of them must not
 SAME_INCIDENT = HOUR  # alerts that fired further apart are reported separately, even if they arrive together
@@ -45,7 +45,7 @@ def leader_of(database: Database, record: CaseRecord, diagnosis: Diagnosis, with
                 if record.signal.time > held.last_start:
                     dedup_keys.put(db, own)
                 return None
-            dedup_keys.mark_case(db, record.id, leader=held.case_id)
+            update_case(db, record.id, leader=held.case_id)
             append_event(db, held.case_id, EventKind.JOINED, f"Case {record.id} has the same cause", case=record.id)
             append_event(
                 db, record.id, EventKind.JOINED, f"Case {held.case_id} has this cause already", case=held.case_id

@@ -37,7 +37,7 @@ from rootcall.store.database import promptly
 from rootcall.store.dedup_keys import DedupKey
 from rootcall.store.deliveries import Deliveries
 from rootcall.store.questions import Question, Questions, add_question, give_answer, is_asked
-from rootcall.store.store import CaseStep, append_event, close_case, find_case, insert_case
+from rootcall.store.store import CaseStep, append_event, close_case, find_case, insert_case, update_case
 from rootcall.store.unfinished import backlog
 from rootcall.store.work import Work
 
@@ -364,7 +364,7 @@ class StoredInbox:
                 return None
             ended = list(earlier_cases.unresolved(db, find_case(db, held.case_id))) if held.resolved is None else []
             for case in ended:
-                dedup_keys.mark_case(db, case, resolved=now)
+                update_case(db, case, resolved=now)
                 append_event(db, case, EventKind.RESOLVED, "It stopped firing")
             if ended:
                 dedup_keys.put(db, replace(held, resolved=now))

@@ -154,8 +154,7 @@ class CaseSteps:
         def fail() -> Wait | None:
             reason, waiting = self._runtime.redactor.text(why), Questions(self._database).waiting(self._id)
             if self._runtime.store.next_step(self._id):
-                self._runtime.store.add_event(self._id, EventKind.NOTICE, f"The case failed: {reason}", {})
-                self._close(CaseStatus.FAILED)
+                self._close(CaseStatus.FAILED, f"The case failed: {reason}")
             elif waiting:
                 self._store_answer(waiting[0], Answer(case=self._id, text="", incomplete=reason), CaseStatus.FAILED)
             return Wait(0) if waiting else None
@@ -206,8 +205,10 @@ class CaseSteps:
         report = report.model_copy(update=totals)
         await self._advance(CaseStep.CONSULT, CaseStep.PROPOSE, lambda db: put_report(db, self._id, report))
 
-    def _close(self, status: CaseStatus) -> None:
+    def _close(self, status: CaseStatus, notice: str | None = None) -> None:
         with self._database.writing() as db:
+            if notice:
+                append_event(db, self._id, EventKind.NOTICE, notice)
             event = close_case(db, self._id, status)
             withdraw(db, self._id)
             if event and read_case(db, self._id).report:

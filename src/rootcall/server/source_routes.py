@@ -26,10 +26,11 @@ class _PlainRoute(APIRoute):
     """A route that calls its endpoint with the request, and so skips FastAPI's dependencies and validation."""
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["method"] not in self.methods:
-            return await super().handle(scope, receive, send)
-        response = await self.endpoint(Request(scope, receive))
-        return await response(scope, receive, send)
+        if scope["method"] in (self.methods or ()):
+            response = await self.endpoint(Request(scope, receive))
+            await response(scope, receive, send)
+        else:
+            await super().handle(scope, receive, send)
 
 
 def add_routes(router: APIRouter, sources: Iterable[Source]) -> None:

@@ -6,7 +6,6 @@ Tickets, anomalies and causes have dedup keys. Alerts have firings instead.
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import (
     JSON,
@@ -85,10 +84,6 @@ def drop(db: Connection, key: str) -> None:
 def put(db: Connection, dedup_key: DedupKey) -> None:
     drop(db, dedup_key.key)
     db.execute(insert(dedup_keys), {name: value for name, value in vars(dedup_key).items() if name in dedup_keys.c})
-
-
-def mark_case(db: Connection, case: str, **values: Any) -> None:
-    db.execute(update(cases).where(cases.c.id == case).values(**values))
 
 
 def count_repeats(db: Connection, ids: Sequence[str]) -> None:

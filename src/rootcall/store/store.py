@@ -182,10 +182,6 @@ class Store:
         with self.database.reading() as db:
             return list(db.scalars(query))
 
-    def set_state(self, case: str, name: str, data: bytes) -> None:
-        with self.database.writing() as db:
-            put_state(db, case, name, data)
-
     def state(self, case: str, name: str) -> bytes | None:
         table = tables.states
         with self.database.reading() as db:

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Sequence
 
 from rootcall.cases.authorisation import AbsentError
+from rootcall.cases.running import cancel_all
 from rootcall.core.errors import RootcallError
 from rootcall.core.units import listed, shortened
 from rootcall.core.values import Frozen
@@ -100,9 +101,7 @@ class Supervisor:
         gone = [key for key, (task, _) in self._running.items() if key not in held or task.done()]
         tasks = [self._running.pop(key)[0] for key in gone]
         self._resumed.difference_update(gone)
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(tasks)
         for key, asked_at in held.items():
             if key not in self._running:
                 asked = asyncio.Event()

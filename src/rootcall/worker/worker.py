@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
 from dbos import DBOS
+from dbos import error as dbos_error
 
 from rootcall.app.background import Job, every, supervised
 from rootcall.app.knowledge import keep_synced
@@ -100,7 +101,8 @@ class Worker:
     def _resume_broken(self) -> None:
         """Resume the workflows that stopped because DBOS could not write its own records, as on a full disk."""
         for workflow in workflows(status="ERROR", name=list(WORKFLOW_NAMES.values())):
-            DBOS.rewind_workflow(workflow)
+            with contextlib.suppress(dbos_error.DBOSException):  # another worker has just done it
+                DBOS.rewind_workflow(workflow)
         started = iso(time.time() - STALLED_SECONDS)
         ours = workflows(status="PENDING", executor_id=self._store.process.id, dequeued_before=started)
         if stalled := [workflow for workflow in ours if workflow not in self._workflows.running]:

@@ -13,7 +13,7 @@ from rootcall.core.times import HOUR, MINUTE
 from rootcall.plugin import Signal, Window
 from rootcall.store import dedup_keys
 from rootcall.store.dedup_keys import DedupKey
-from rootcall.store.store import insert_case
+from rootcall.store.store import insert_case, update_case
 from tests.support.alerting import NOW, SENDER, Intake, firing, resolved
 from tests.support.served import webhook
 
@@ -32,7 +32,7 @@ def claimed(intake, *alerts, time, key=GROUP, predecessor=None, over=None):
             db, signal, Window(start=time - HOUR, end=time), CaseOptions(destinations=["team"]), predecessor
         )
         dedup_keys.put(db, DedupKey(dedup_keys.key_of(key, None), case, NOW, 0, time, resolved=over))
-        dedup_keys.mark_case(db, case, status=CaseStatus.DONE, resolved=over)
+        update_case(db, case, status=CaseStatus.DONE, resolved=over)
     return case
 
 

@@ -20,7 +20,7 @@ from rootcall.core.times import HOUR
 from rootcall.gateway import Redactor
 from rootcall.store import dedup_keys, firings
 from rootcall.store.firings import Firing, Sibling
-from rootcall.store.store import append_event
+from rootcall.store.store import append_event, update_case
 
 SEEN_WITHIN = HOUR  # a repeat is stored only this often, so that most cost no write for each alert
 LABELS_KEPT = 200  # alerts in one notification, past which only the rule's name is kept, since redaction is slow
@@ -253,7 +253,7 @@ class Tracker:
                 reason, text = notes.resolved(ended, self._successors.get(case))
                 append_event(self._db, case, EventKind.RESOLVED, text, reason=reason)
                 if reason is not Reason.RESOLVED:
-                    dedup_keys.mark_case(self._db, case, caveat=text)
+                    update_case(self._db, case, caveat=text)
                 if reason is not Reason.RETRY:  # its alert fires as before
                     announced.append(case)
             elif named and named[0].case.events < MOST_EVENTS:

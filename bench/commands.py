@@ -1,7 +1,7 @@
 """The CPU of whole commands, against another checkout's: `python -m bench.commands CHECKOUT [--runs N] [ROW...]`.
 
-The two take turns with this interpreter and its libraries, after a round that fills Python's bytecode cache. Every
-answer must name the culprit. It exits with 1 if a target is missed; the targets are against the first release.
+The two take turns with this interpreter and its libraries, after a round that fills Python's bytecode cache. This
+checkout must name the culprit. It exits with 1 if a target is missed; the targets are against the first release.
 """
 
 import argparse
@@ -15,7 +15,6 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 
@@ -107,7 +106,7 @@ def cpu_of(checkout, home, arguments):
     return used.ru_utime + used.ru_stime, output
 
 
-def medians(row, checkouts, runs):
+def least_cpu(row, checkouts, runs):
     with tempfile.TemporaryDirectory() as scratch:
         arguments = [*row.arguments, *(["--bundle", str(row.bundle(Path(scratch, "bundle")))] if row.bundle else [])]
         times = [[] for _ in checkouts]
@@ -117,9 +116,9 @@ def medians(row, checkouts, runs):
                 if row.new_store:
                     shutil.rmtree(home, ignore_errors=True)
                 seconds, output = cpu_of(checkout, home, arguments)
-                assert not row.bundle or names_culprit(output), output[:2000]
+                assert checkout != ROOT or not row.bundle or names_culprit(output), output[:2000]
                 times[number].append(seconds)
-    return [median(own[1:]) for own in times]
+    return [min(own[1:]) for own in times]  # other work on the machine can only add to it
 
 
 def names_culprit(output):
@@ -132,7 +131,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checkout", type=Path, help="the folder of the checkout to compare with")
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}; by default, all")
-    parser.add_argument("--runs", type=int, default=9, help="each figure is the median of this many")
+    parser.add_argument("--runs", type=int, default=9, help="each figure is the least of this many")
     given = parser.parse_intermixed_args()
     if not (given.checkout / "src" / "rootcall").is_dir():
         parser.error(f"{given.checkout} has no src/rootcall")
@@ -142,7 +141,7 @@ def main():
     print("| CPU | The other checkout | This one | Times faster | Target |\n|---|---|---|---|---|")
     missed = False
     for row in (ROWS[name] for name in given.rows or ROWS):
-        theirs, ours = medians(row, (given.checkout.absolute(), ROOT), given.runs)
+        theirs, ours = least_cpu(row, (given.checkout.absolute(), ROOT), given.runs)
         met = theirs / ours >= row.target
         target = f"{row.target:g}×{'' if met else ', MISSED'}"
         print(f"| {row.what} | {theirs:.3f} s | {ours:.3f} s | {theirs / ours:.2f}× | {target} |", flush=True)

@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
-BLOCK_ROWS = 4096  # statistics work on this many series at once, which bounds their temporary arrays
+BLOCK_ROWS = 1024  # statistics work on this many series at once, so that their temporary arrays stay in the cache
 
 
 def label_text(labels: Mapping[str, str]) -> str:

@@ -1,7 +1,7 @@
 """Logs as patterns with counts, and spans as operations with their times."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from statistics import median
 
 from rootcall.core.records import Logs, Span, Spans
@@ -30,8 +30,11 @@ def record_summary(record: Record) -> str:
 def logs_digest(logs: Logs) -> str:
     """Summarise logs as patterns, the most severe first, so one FATAL shows among any number of start-up lines."""
     alike: dict[tuple[str, str], list[Pattern]] = defaultdict(list)
-    for pattern in patterns_of(records_in(logs)):  # replicas say the same things, and would crowd out the rest
-        alike[pattern.key, _DIGITS.sub("", _ID.sub("", pattern.example))].append(pattern)
+    patterns = patterns_of(records_in(logs))
+    writers = Counter(pattern.key for pattern in patterns)
+    for pattern in patterns:  # replicas say the same things, and would crowd out the rest
+        words = _DIGITS.sub("", _ID.sub("", pattern.example)) if writers[pattern.key] > 1 else ""
+        alike[pattern.key, words].append(pattern)
     groups = sorted(alike.values(), key=lambda group: (-group[0].level, -_count(group)))
     services = sorted({row.service for row in logs.rows})
     times = [row.time for row in logs.rows if row.time is not None]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -30,12 +31,15 @@ def series_digest(table: SeriesTable) -> str:
         for name, value in table.labels[0].items()
         if len(table) > 1 and all(labels.get(name) == value for labels in table.labels)
     }
-    distinct = {name: len({labels.get(name) for labels in table.labels}) for name in table.labels[0]}
+
+    @cache
+    def distinct(key: str) -> int:
+        return len({labels.get(key) for labels in table.labels}) if key in table.labels[0] else 0
 
     def name(row: int) -> str:
         labels = {key: value for key, value in table.labels[row].items() if key not in shared}
         if len(label_text(labels)) > NAME_CHARACTERS:  # keep those that tell series apart, short ones first
-            order = sorted(labels, key=lambda key: (len(labels[key]) > LONG_LABEL, -distinct.get(key, 0)))
+            order = sorted(labels, key=lambda key: (len(labels[key]) > LONG_LABEL, -distinct(key)))
             labels = {key: labels[key] for key in order}
         return shortened(label_text(labels), NAME_CHARACTERS)
 

@@ -50,7 +50,9 @@ class Memory:
             earlier for earlier in candidates if earlier.fingerprint == alert and (earlier.feedback or not blamed)
         ]
         alike.sort(key=lambda earlier: (not _corrected(earlier), not earlier.acted, not earlier.feedback))
-        records = [record for earlier in alike[:READ_WHOLE] if (record := self._store.find(earlier.id))]
+        bare = [earlier for earlier in alike[:READ_WHOLE] if not (earlier.feedback or earlier.proposed)]
+        worth_reading = (earlier for earlier in alike[:READ_WHOLE] if earlier not in bare[1:])
+        records = [record for earlier in worth_reading if (record := self._store.find(earlier.id))]
         records.sort(key=_priority, reverse=True)
         # One that only repeats a diagnosis adds nothing to another, and must not dilute a correction.
         useful = [record for place, record in enumerate(records) if not place or any(_priority(record)[:-1])]

@@ -152,7 +152,8 @@ def _shape(head: str, catalogue: Catalogue) -> tuple[int, slice | None, str, Lev
 
 def _writer_of(beginnings: tuple[str, ...], catalogue: Catalogue) -> str | None:
     """Return the server whose format a line has. An error in that format is its own, and not one that it relays."""
-    candidates = catalogue.technologies if any(map(_any_built_in_format(), beginnings)) else catalogue.added
+    if not (candidates := catalogue.technologies if any(map(_any_built_in_format(), beginnings)) else catalogue.added):
+        return None
     formats = (technology for technology in candidates if technology.log_format)
     return next((server.name for server in formats if any(map(starts_like(server.log_format), beginnings))), None)
 

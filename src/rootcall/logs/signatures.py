@@ -130,11 +130,7 @@ def _matches(text: str, catalogue: Catalogue) -> tuple[Match, ...]:
             for signature, phrase, needed in index[word]:
                 if needed <= words and (match := _compiled(phrase).search(text, start, end)):
                     found.append(Match(signature, *match.span()))
-    return tuple(sorted(found, key=_belief))
-
-
-def _belief(match: Match) -> tuple[int, int, int]:
-    return match.signature.rank, match.start, -match.end
+    return tuple(sorted(found, key=lambda match: (match.signature.rank, match.start, -match.end))) if found else ()
 
 
 def signature_of(text: str) -> Signature | None:

@@ -29,6 +29,8 @@ class Earlier:
     acted: bool
     """Whether a fix was applied."""
     feedback: Feedback | None
+    proposed: bool
+    """Whether a fix was proposed, whatever became of it."""
 
 
 class Recall:
@@ -70,6 +72,7 @@ class Recall:
                 (row.gist["component"], row.gist["cause"]) if row.outcome == Outcome.CAUSE_FOUND else None,
                 bool(row.acted),
                 Feedback.model_validate(row.feedback) if row.feedback else None,
+                bool(row.gist.get("fix")),
             )
             for row in sorted(rows.values(), key=lambda row: -row.created)
         ]

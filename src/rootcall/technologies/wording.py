@@ -16,6 +16,7 @@ GAP = " * "
 MOST_GAPS = 2  # in one phrase; each multiplies the work of a search that fails
 LABEL = r"^[a-z][a-z0-9_]*$"
 
+_LETTER = re.compile("[A-Za-z]")
 _LIKE_A_REGEX = re.compile(r"\.[*+]|\\[dswb.]|[)\]][*+]|\(\?|\w\|\w|^\^|\$$")
 
 
@@ -31,7 +32,7 @@ class Whose(StrEnum):
 def _phrase(text: str) -> str:
     if _LIKE_A_REGEX.search(text):
         raise ValueError("must be a phrase, not a regular expression: write ' * ' for any words, and '#' for a number")
-    if not re.search("[A-Za-z]", text):
+    if not _LETTER.search(text):
         raise ValueError("must have a word in Latin letters")
     if text.count(GAP) > MOST_GAPS:
         raise ValueError(f"must have at most {MOST_GAPS} of ' * '")

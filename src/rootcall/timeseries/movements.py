@@ -17,6 +17,8 @@ JUMP_DEVIATIONS = 2.3  # that quantile, in standard deviations of normal noise
 EDGES = 2  # jumps; an episode has this many that are no noise, however short the series
 SMALL_COUNT = 1000  # whole numbers under this that hardly ever vary, such as restarts, change by moving at all
 STEADY_SHARE = 0.4  # of its lowest level; a series that ranges over more is not called steady
+SCREENED_ABOVE = 1000  # series; in so many, most are quiet, and it pays to set those aside first
+FEWEST_SCREENED = 10  # samples
 MOST_EPISODES = 20  # that are stepped over on the way to a series' latest
 TOP_SHARE = 0.95  # the quantile of the samples before a step that it must clear to get a vote
 REACHED_SHARE = 0.75  # the quantile of those after it that must do so, since a fault may end early
@@ -39,7 +41,8 @@ class Movements:
 
 def movements(table: SeriesTable) -> Movements:
     """Measure how each series in a table moved."""
-    parts = [_measure(table.values[rows], table.step, noise_of(table.values[rows])) for rows in blocks(len(table))]
+    measure, step = _measure_few if len(table) > SCREENED_ABOVE else _measure, table.step
+    parts = [measure(table.values[rows], step, noise_of(table.values[rows])) for rows in blocks(len(table))]
     return Movements(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Movements)))
 
 
@@ -140,6 +143,38 @@ def _measure(values: Floats, step: float, noise: Floats) -> Movements:
     return Movements(usual, reached, at, until, lasting, size)
 
 
+def _measure_few(values: Floats, step: float, noise: Floats) -> Movements:
+    """Measure only the rows that may have moved. The others get the same result but for `at`, which they do not use."""
+    ordered, count = np.sort(values, axis=1), len(values)
+    doubtful = np.flatnonzero(~_is_within_noise(ordered, noise))
+    (median,), zeros = row_quantiles(ordered, 0.5), np.zeros(count, np.intp)
+    found = Movements(median, median.copy(), zeros, zeros + GOING_ON, np.ones(count, bool), np.zeros(count))
+    measured = _measure(values[doubtful], step, noise[doubtful])
+    for field in fields(Movements):
+        getattr(found, field.name)[doubtful] = getattr(measured, field.name)
+    return found
+
+
+def _is_within_noise(ordered: Floats, noise: Floats) -> Flags:
+    """Flag the sorted rows in which no order of the samples would make a step or a burst.
+
+    Wherever a row is split, the median of its longer side lies between its quartiles. That of a side of one or two
+    samples may be its most extreme one, but that of three or four no more than the second, and so on."""
+    count = ordered.shape[1]
+    if count < FEWEST_SCREENED:
+        return np.zeros(len(ordered), bool)
+    low, high = ordered[:, (count - 2) // 4], ordered[:, -1 - (count - 2) // 4]
+    within: Flags = np.isfinite(ordered[:, [0, -1]]).all(axis=1)
+    for rank, samples in enumerate((2, 4, count)):
+        within &= np.maximum(ordered[:, -1 - rank] - low, high - ordered[:, rank]) <= _noise_limit(noise, samples)
+    return within
+
+
+def _noise_limit(noise: Floats, samples: Ints | int) -> Floats:
+    """Return the largest change that noise explains, in a level that lasted this many samples."""
+    return noise * np.maximum(SPREADS, SPIKE_SPREADS / np.sqrt(samples))
+
+
 def _sides(values: Floats, split: Ints) -> tuple[Floats, Floats]:
     """Return each row's samples before its split, and those from it on, with gaps in place of the others."""
     later = np.arange(values.shape[1]) >= split[:, None]
@@ -180,5 +215,4 @@ def _size(values: Floats, old: Floats, new: Floats, noise: Floats, samples: Ints
     )
     counted = (noise == 0) & (larger < SMALL_COUNT) & (old % 1 == 0) & (new % 1 == 0)
     size = np.where(short | counted, np.maximum(size, LEAST_CHANGE), size)
-    beyond_noise = change > noise * np.maximum(SPREADS, SPIKE_SPREADS / np.sqrt(samples))
-    return np.where(beyond_noise & (size >= LEAST_CHANGE), size, 0.0)
+    return np.where((change > _noise_limit(noise, samples)) & (size >= LEAST_CHANGE), size, 0.0)

@@ -54,7 +54,9 @@ def harmless_changes(top: str | None, faulty: set[str], ranking: Ranking, inputs
     """Return the changes that measurements rule out, each with its figures."""
     open_ = faulty | {rival.change.component for rival in _close_rivals(ranking)}
     lines: list[str] = []
-    for ranked in sorted(ranking.order, key=lambda ranked: ranked.component):
+    for ranked in sorted(
+        (ranked for ranked in ranking.order if ranked.observations), key=lambda ranked: ranked.component
+    ):
         name, seen = ranked.component, _latest(ranked)
         if seen is None or name in open_ or name not in inputs.measured or len(lines) == MOST_HARMLESS:
             continue

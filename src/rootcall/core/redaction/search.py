@@ -45,8 +45,9 @@ class _RulesByWord(dict[bytes, int]):
         return searcher("|".join(rule.hint for rule in RULES))
 
     def __missing__(self, word: bytes) -> int:
-        hints = self._hints if len(word) > _LONGEST_WORD or self._hints_at_any(word) else ()
-        rules = sum(1 << number for number, hint in enumerate(hints) if hint.search(word))
+        rules = 0
+        if self._hints_at_any(word):
+            rules = sum(1 << number for number, hint in enumerate(self._hints) if hint.search(word))
         if len(self) >= _MOST_WORDS:
             self.clear()
         if len(word) <= _LONGEST_WORD:

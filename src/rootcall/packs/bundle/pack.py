@@ -81,7 +81,7 @@ def pack_of(bundle: Bundle) -> Pack:
 class _Source:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
-        self._export = bundle.incident.export or Export(signal=bundle.signal)
+        self._export = bundle.incident.export or Export.model_construct(signal=bundle.signal)
         self._canonical_name = _spelling(bundle)
 
     async def bundle_file(self, name: str, end: float | None = None) -> Result:

@@ -31,6 +31,7 @@ from rootcall.server import (
     review_routes,
     source_routes,
     system,
+    upload_page,
     watching,
 )
 from rootcall.server.dependencies import AppState, Problem
@@ -77,7 +78,7 @@ def application(app_state: AppState, metrics: Metrics, *, all_routes: bool = Tru
         for module in (case_routes, approval_routes, proposal_routes, access_routes, external_routes, watching):
             app.include_router(module.router)
         app.include_router(change_routes.router)
-        for module in (pages, list_pages, case_pages, evidence_pages):
+        for module in (pages, list_pages, case_pages, evidence_pages, upload_page):
             app.include_router(module.router)
         for router in (watching.page, review_routes.router, review_routes.page, system.router, system.page):
             app.include_router(router)

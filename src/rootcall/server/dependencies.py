@@ -12,6 +12,7 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
 from rootcall.app.service import Service
+from rootcall.app.uploads import Uploads
 from rootcall.core.access import Caller
 from rootcall.core.errors import InputError
 from rootcall.core.text import body_text, parsed_json
@@ -32,7 +33,7 @@ class AppState:
 
     def __post_init__(self) -> None:
         rate = self.service.settings.rate
-        self.identities = Identities(self.service)
+        self.identities, self.uploads = Identities(self.service), Uploads(self.service)
         self._rates, self.webhook_rates, self._failed_login_rates = (
             Rates(rate),
             Rates(rate * WEBHOOK_FACTOR),
@@ -53,9 +54,12 @@ class AppState:
         identity = await self.identify(request)
         if request.method not in ("GET", "HEAD"):
             identity.check_csrf(request.headers.get(CSRF_HEADER))
+        self.check_rate(identity)
+        return identity
+
+    def check_rate(self, identity: Identity) -> None:
         if not self._rates.allows(identity.caller.name, time.monotonic()):
             raise TooFastError(f"more than {self.service.settings.rate:g} requests a second (server.rate)")
-        return identity
 
     async def note_stranger(self, request: Request) -> None:
         address = request.client.host if request.client else "unknown"

@@ -89,6 +89,7 @@ def _templates() -> Environment:
         "may": lambda *what: _visitor.get().may(*what),
         "may_handle": lambda *what: _visitor.get().may_handle(*what),
         "health": lambda: _visitor.get().health,
+        "most_bytes": lambda: _visitor.get().most_bytes,
         "opens": lambda *what: _visitor.get().opens(*what),
         "links_of": _links_of,
     }

@@ -22,6 +22,11 @@ class Visitor:
         """The server's connections, if the visitor may know of them."""
         return self._service.health if self.may("system.read") else None
 
+    @property
+    def most_bytes(self) -> int:
+        """The largest upload that the server accepts."""
+        return self._service.settings.max_body
+
     def may(self, action: str, namespace: str | None = None) -> bool:
         return self._caller is not None and not self._service.access_control.refusal(self._caller, action, namespace)
 

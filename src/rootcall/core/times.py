@@ -68,7 +68,7 @@ def parse_time(value: str | float | datetime, now: float | None = None, *, day_f
         moment = _read(text, now, day_first) if len(text) <= _LONGEST else math.nan
     except AmbiguousDateError:
         raise
-    except (ValueError, OverflowError):
+    except (ValueError, ArithmeticError):
         moment = math.nan
     if not 0 <= moment <= LATEST:
         examples = "2026-03-01T03:12:00Z or epoch seconds" + (", or now-1h" if now is not None else "")

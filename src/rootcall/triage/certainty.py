@@ -81,6 +81,9 @@ def basis_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> Basis:
         return _of_faults(faults, changed=changed)
     if any(seen.role is Role.CONDITION and seen.sign is SymptomKind.FINDING for seen in own):
         return Basis.MECHANISM
+    few = all(seen.added < FIRM_SAMPLES for seen in own if not seen.finding)
+    if inputs.telemetry.scant and few and signs == {SymptomKind.FINDING, SymptomKind.FLOW}:
+        return Basis.LEAD  # the finding only points at a short log's last error, and is no second witness
     if signs <= {SymptomKind.FINDING} or (signs <= {SymptomKind.FLOW, SymptomKind.LOGGED} and all(map(_is_stray, own))):
         return Basis.LEAD
     if own and all(seen.record for seen in own):

@@ -66,7 +66,9 @@ def counted(count: int, noun: str, owners: Iterable[str] = ()) -> str:
 
 
 def of_records(read_as: str, records: Logs | Spans, *notes: str) -> Contents:
-    detail = counted(len(records), "span" if isinstance(records, Spans) else "line", (r.service for r in records.rows))
+    detail = counted(
+        len(records), "span" if isinstance(records, Spans) else "log line", (r.service for r in records.rows)
+    )
     return Contents(read_as, "; ".join([detail, *notes]), records=records)
 
 

@@ -29,7 +29,7 @@ def _incident(file: File) -> Contents:
     incident = validated(Incident, described, file.name)
     if not incident.model_fields_set and _DATA_KEYS.intersection(described):
         raise InputError(f"{file.name} has none of the keys start, time, title and alert")
-    return Contents("exported case" if incident.export else "incident", incident=incident)
+    return Contents("incident", incident=incident)
 
 
 def _columns(file: File) -> Contents:

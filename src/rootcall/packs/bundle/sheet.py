@@ -15,6 +15,7 @@ from rootcall.sdk.times import DAY, AmbiguousDateError, parse_time
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 30  # the header must come within this many lines
+MOST_MISSING = 10_000_000  # cells at the ends of short rows, which cost memory and no bytes
 GAPS = frozenset(("", "-", "–", "—", "nan", "na", "n/a", "#n/a", "null", "none", "#div/0!", "undefined", "nodata", "∞"))
 SPREADSHEET_DAYS = (25569, 80000)  # 1970 to 2119, counted in days from 1900
 
@@ -112,11 +113,11 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _rows(lines: Iterable[str], separator: str, header: list[str], name: str, offset: int) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader, missing = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
     try:
         for cells in reader:
             line = offset + reader.line_num
-            if not any(cell.strip(" \xa0\x1a") for cell in cells) or cells[0].startswith("#"):
+            if not any(cell.strip(" \xa0\x1a") for cell in cells) or cells[0].startswith(("#", "```")):
                 continue
             if cells[0].strip(" \ufeff") == header[0] and [cell.strip(" \ufeff") for cell in cells] == header:
                 continue
@@ -125,6 +126,8 @@ def _rows(lines: Iterable[str], separator: str, header: list[str], name: str, of
                     f"{name}, line {line}: {len(cells)} cells under a header of {len(header)}; "
                     "quote any cell that holds the separator"
                 )
+            if (missing := missing + max(len(header) - len(cells), 0)) > MOST_MISSING:
+                raise InputError(f"{name}, line {line}: its rows lack more than the limit of {MOST_MISSING:,} cells")
             yield line, cells[: len(header)] + [""] * (len(header) - len(cells))
     except csv.Error as error:
         raise InputError(f"{name}, line {offset + reader.line_num}: {error}") from None

@@ -49,7 +49,18 @@ class Reading:
 
     @property
     def files(self) -> list[InputFile]:
-        read = (InputFile(name=file.name, read_as=held.read_as, detail=held.detail) for file, held in self.contents)
+        """An exported case is listed as one, since nobody chose its files."""
+        export = next((file for file, held in self.contents if held.incident and held.incident.export), None)
+        read, exported = list[InputFile](), list[Contents]()
+        for file, held in self.contents:
+            if export and file.own_name and export.path.parent in file.path.parents:
+                exported += [] if file.in_baseline else [held]
+            else:
+                read.append(InputFile(name=file.name, read_as=held.read_as, detail=held.detail))
+        if export:
+            sizes = (held.detail.partition(" of ")[0] for held in exported if held.metrics or held.records)
+            name = export.path.parent.name or export.name
+            read.append(InputFile(name=name, read_as="exported case", detail=", ".join(sizes)))
         passed = (InputFile(name=file.name, detail=_reason(file, error)) for file, error in self.problems)
         return sorted((*read, *passed), key=lambda file: (file.read_as is None, file.name))
 

@@ -72,7 +72,7 @@ class LineReader:
             line = None if text[0] in " \t" and entry and "{" not in text[:HEAD] else self.line(text)
             if line is None and entry and (record := _object(text)):
                 line = self.record(record, self.service, entry.first.time)
-            elif line is None and entry and not text.startswith("{"):
+            elif line is None and entry and (not text.startswith("{") or text.rstrip().endswith("}")):
                 text = self._cleaned(text)[1]
                 if entry.takes(text, anything=entry.is_complaint() and not _stands_alone(text)):
                     del entry.parts[LONGEST_ENTRY // 2 : -LONGEST_ENTRY // 2]  # its ends say more than its middle

@@ -152,9 +152,9 @@ def _span(span: Mapping[str, Any], processes: Mapping[str, Any]) -> Span:
     tags = {tag["key"]: str(tag["value"]).lower() for tag in span.get("tags") or ()}
     return checked_span(
         (span["traceID"], span["spanID"], parents[0]["spanID"] if parents else ""),
-        str(processes[span["processID"]]["serviceName"]),
+        str(processes[span["processID"]]["serviceName"] or "unnamed"),
         str(span["operationName"]),
-        span["startTime"] / 1e6,
-        span["duration"] / 1e6,
+        float(span["startTime"]) / 1e6,
+        float(span["duration"]) / 1e6,
         tags.get("error") == "true" or tags.get("otel.status_code") == "error",
     )

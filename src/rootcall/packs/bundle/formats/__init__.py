@@ -12,8 +12,11 @@ from rootcall.sdk.text import decoded
 HEAD = 2**16  # characters that say what a file is
 
 _JSON = re.compile(r'\{\s*["}]|\[\s*(?:[\[{"]|\]\s*$)|null\s*$')
+_COMMENT = re.compile(r'(?://|#).*\n\s*(?=[\[{]\s*[\[{"])')  # that someone put above JSON
+# A few lines that a sign-in plugin or curl printed, above the start of a dump or a reply.
+_PREFACE = re.compile(r'(?:[^\n{].*\n|\n){1,8}?(?=\{\s*"(?:apiVersion"|kind"|status": ?"success")|apiVersion: )')
 _YAML = re.compile(r"^(?:- |  )?(?:apiVersion|kind): \S", re.MULTILINE)
-_YAML_START = re.compile(r"(?:- )?[a-z]\w*:(?:\s|$)|---|#")
+_YAML_START = re.compile(r"(?:- )?(?:apiVersion|kind|metadata|items|data|spec|status):(?:\s|$)|---|#")
 _DUMPED_LOG = "==== START logs for container "
 _NOT_EVIDENCE = {
     re.compile(r"(?i)<(?:!doctype html|html)"): "a web page, perhaps one that asked you to sign in",
@@ -27,6 +30,9 @@ def contents_of(file: File) -> Contents | None:
     """Read a file in any format but a log's. None means that it can only be a log, if it is anything."""
     whole = decoded(file.data)
     text, said = without_opening(whole)
+    is_data = _JSON.match(text) or _YAML_START.match(text) or text.startswith(_DUMPED_LOG)
+    if preface := _COMMENT.match(text) or (None if is_data else _PREFACE.match(text, 0, HEAD)):
+        text = text[preface.end() :]
     if not text:
         raise file.unknown(f"only kubectl's message: {said[-1]}" if said else "empty")
     for pattern, what in _NOT_EVIDENCE.items():

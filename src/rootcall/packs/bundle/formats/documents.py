@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -13,7 +13,6 @@ from rootcall.packs.bundle.folder import File
 from rootcall.packs.bundle.formats.noise import after_noise
 from rootcall.packs.bundle.records import MAX_RECORDS, spans_in_order
 from rootcall.plugin import InputError, Span
-from rootcall.sdk.errors import understood
 from rootcall.sdk.text import parsed_json, shortened
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -45,7 +44,7 @@ def read_json(file: File, text: str, said: list[str]) -> Contents | None:
 
         is_support = "cluster-resources" in file.path.parts
         return clusters.read_resource(file, text) if is_support else clusters.read_dump(file, text, said)
-    rest = documents(text, file.name, said)
+    rest = documents(text.replace("\xa0", " "), file.name, said)  # as a paste from a web page has them
     try:
         first = next(rest)
     except InputError:
@@ -120,32 +119,45 @@ def _refuse_failure(file: File, reply: dict[str, Any]) -> None:
 
 def _traces(file: File, every: Iterable[Any]) -> Contents:
     spans: list[Span] = []
-    read_as, lost = "", ""
+    read_as, lost = "", list[str]()
     try:
-        for document in every:
-            with understood(f"{file.name}, an export of traces,", InputError):
-                for part in document if isinstance(document, list) else [document]:
-                    read_as, found = _spans(part)
-                    spans += found
+        for number, part in enumerate(_parts(every), 1):
+            read_as = "Jaeger traces" if isinstance(part, dict) and "spans" in part else "OTLP traces"
+            try:
+                spans += _spans(part)
+            except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError):
+                which = f"{'trace' if read_as == 'Jaeger traces' else 'batch'} {number}"
+                lost.append(f"{file.name}, {which}: a span lacks its ids, its service or its times")
     except InputError as error:
-        if not spans:
-            raise
-        lost = f"Only the start of an export could be read: {error}."  # a collector may still be writing it
+        lost.append(str(error))  # a collector may still be writing it
+    if lost and not spans:
+        raise InputError(lost[0])
     if len(spans) > MAX_RECORDS:
         raise InputError(f"{file.name} holds more than the limit of {MAX_RECORDS:,} spans")
     if not spans:
         raise file.unknown("an export with no spans in it")
-    contents = of_records(read_as, spans_in_order(spans), *(["the rest is damaged"] if lost else []))
-    return replace(contents, blind_spots=[lost], partial=True) if lost else contents
+    contents = of_records(read_as, spans_in_order(spans), *(["some of it is damaged"] if lost else []))
+    return (
+        replace(contents, blind_spots=[f"Some traces could not be read: {lost[0]}."], partial=True)
+        if lost
+        else contents
+    )
 
 
-def _spans(document: dict[str, Any]) -> tuple[str, list[Span]]:
-    if "data" in document or "processes" in document:
+def _parts(every: Iterable[Any]) -> Iterator[Any]:
+    """Yield each of Jaeger's traces, and each of OTLP's requests."""
+    for document in every:
+        for part in document if isinstance(document, list) else [document]:
+            traces = part.get("data") if isinstance(part, dict) else None
+            yield from traces if isinstance(traces, list) else [part]
+
+
+def _spans(part: dict[str, Any]) -> Sequence[Span]:
+    if "spans" in part:
         from rootcall.packs.jaeger.api import trace_of
 
-        traces = document["data"] or () if "data" in document else [document]
-        return "Jaeger traces", [span for trace in traces for span in trace_of(trace)]
+        return trace_of(part)
     from rootcall.packs.otlp import spans_of
 
-    inner = _inner(document)
-    return "OTLP traces", spans_of(inner.get("resourceSpans") or inner.get("batches") or ())
+    inner = _inner(part)
+    return spans_of(inner.get("resourceSpans") or inner.get("batches") or ())

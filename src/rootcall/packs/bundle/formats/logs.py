@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC
 from itertools import chain, islice
@@ -29,10 +30,11 @@ MOST_KEPT = 100_000  # lines of one file; with more, its commonest patterns are 
 SAMPLE = 400  # lines from each end, by which a text is judged to be a log
 LEAST_SHARE = 0.2  # of those that are not indented, which must have a time or a level
 
-_PREFIX = re.compile(r"\[pod/([\w.-]+)/([\w.-]+)\] ?")
-_CHATTER = ("Defaulted container ", "Found ", "```", "-- Logs begin", "-- Journal begins")
+_PREFIX = re.compile(r"[\s\ufeff]{0,4}(?:\x1b\[[0-9;]*m)?\[pod/([\w.-]+)/([\w.-]+)\][ \xa0]?")
+_CHATTER = re.compile(r'Defaulted container "|Found \d+ pods, using |-- (?:Logs|Journal) begins? at ')
 _LOG_NAME = re.compile(r"(?i)(?:^|[^a-z])(?:logs?|out|err|std(?:out|err))(?:[^a-z]|$)")
 _NOT_LOGS = (".md", ".rst", ".html", ".py", ".sh", ".go", ".js", ".java", ".sql", ".toml", ".conf", ".yaml", ".yml")
+_ENDING = re.compile(r"\.[A-Z]{2,6}\b")
 _PREVIOUS = re.compile(r"[-_.](?:previous|prev)(?=[-_.]|$)")
 _AROUND_NAME = re.compile(
     r"(?i)^(?:(?:kubectl|pod|explore)[-_])?logs?[-_](?:from-.*-in-)?|[-_ ]\d{4}-\d\d-\d\d.*(?=\.)|\.[ct]sv$"
@@ -53,7 +55,10 @@ class Writer:
 
 def writers(files: Sequence[File], workloads: Sequence[str]) -> list[Writer]:
     """Return whose log each file is. One whose name says nothing is that of the only workload, if there is one."""
-    paths = [Path(file.path.parent, _AROUND_NAME.sub("", _PREVIOUS.sub("", file.path.name)) or "log") for file in files]
+    names = (_ENDING.sub(lambda found: found[0].lower(), _PREVIOUS.sub("", file.path.name)) for file in files)
+    paths = [
+        Path(file.path.parent, _AROUND_NAME.sub("", name) or "log") for file, name in zip(files, names, strict=True)
+    ]
     known, found = writers_of(paths), []
     for file, path in zip(files, paths, strict=True):
         service, instance = known[path]
@@ -95,9 +100,9 @@ def _written(file: File, texts: list[str], reader: LineReader) -> list[LogLine]:
     streams: dict[tuple[str, str], list[str]] = defaultdict(list)
     stream = ("", "")
     for number, text in enumerate(texts):
-        if prefix := text.startswith("[pod/") and _PREFIX.match(text):
+        if prefix := _PREFIX.match(text):
             stream, text = (prefix[1], prefix[2]), text[prefix.end() :]
-        if text.strip() and not (number < 3 and text.startswith(_CHATTER)):
+        if text.strip() and not (text.startswith("```") or (number < 3 and _CHATTER.match(text))):
             streams[stream].append(text)
     if not any(pod for pod, _ in streams):
         _require_log(file, streams[stream], reader)
@@ -144,6 +149,8 @@ def _table(file: File, text: str, reader: LineReader) -> list[LogLine] | None:
     if not (sheet := sheet_in(file, text)):
         return None
     headings, clock, rows = [heading.lower() for heading in sheet.header], clock_of(sheet), list(sheet.rows)
+    if not rows:
+        raise InputError(f"{file.name} has a header and no rows")
     message = next((heading for heading in MESSAGE_HEADINGS if heading in headings), "")
     times = sheet.times([(line, row[clock]) for line, row in rows])
     records = (dict(zip(headings, row, strict=True)) for _, row in rows)
@@ -154,7 +161,10 @@ def _table(file: File, text: str, reader: LineReader) -> list[LogLine] | None:
 
 
 def _line(reader: LineReader, record: dict[str, Any], time: float | None = None) -> LogLine:
-    line = reader.record(record, reader.service, time) or reader.record(record, reader.service, 0.0)
+    line = None
+    with suppress(InputError):  # one time that cannot be read must not cost the whole log
+        line = reader.record(record, reader.service, time)
+    line = line or reader.record(record, reader.service, 0.0)
     assert line is not None
     pod = line.pod or reader.instance
     service = workload_of(line.pod) if line.pod and line.service == reader.service else line.service

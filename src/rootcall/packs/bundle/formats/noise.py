@@ -11,8 +11,8 @@ PROMPT = re.compile(
     re.MULTILINE,
 )
 NOISE = re.compile(
-    r"^(?:Warning: |Error from server\b|error: |No resources found|Defaulted container |Found \d+ pods, using |```"
-    r"|Unable to connect to the server|The connection to the server |Cluster info dumped to "
+    r"^(?:Warning:[ \xa0]|Error from server\b|error: |No resources found|Defaulted container |```"
+    r"|Found \d+ pods, using |Unable to connect to the server|The connection to the server |Cluster info dumped to "
     r"|[IWE]\d{4} [\d:.]+ +\d+ (?:memcache|request|warnings|gcp|loader|helpers|discovery)\.go:).*\n?",
     re.MULTILINE,
 )

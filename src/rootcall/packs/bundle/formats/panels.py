@@ -15,6 +15,7 @@ from rootcall.packs.bundle.metrics_csv import LARGEST, ROW_NUMBERS, TIME_HEADING
 from rootcall.packs.bundle.records import is_span_header, read_spans
 from rootcall.packs.bundle.sheet import GAPS, TITLE_LINES, Row, Sheet, find_sheet
 from rootcall.plugin import InputError, SeriesTable
+from rootcall.sdk.text import listed, one_spelling
 
 MESSAGE_HEADINGS = ("message", "@message", "msg", "line", "log", "body", "content", "textpayload", "_raw")
 
@@ -75,9 +76,8 @@ def read_sheet(file: File, text: str) -> Contents | None:
     if any(re.fullmatch(r"time(?: \d+)?", lowered[at]) for at in others):
         raise InputError(f"{file.name} has several time columns; export it with “Series joined by time”")
     stamps = [(line, row[clock] if day is None else f"{row[day]} {row[clock]}") for line, row in rows]
-    table, unused = _table(sheet, rows, sheet.times(stamps), others)
-    notes = [] if _ZONED.search(stamps[0][1].strip()) else ["times read as UTC"]
-    notes += [f"the text in column {sheet.header[at][:40]!r} is not used" for at in unused[:1]]
+    table, notes = _table(sheet, rows, sheet.times(stamps), others)
+    notes += [] if _ZONED.search(stamps[0][1].strip()) else ["times read as UTC"]
     return read_series(file, "CSV of series", table, *notes)
 
 
@@ -94,8 +94,8 @@ def _is_numeric(rows: Sequence[Row], column: int) -> bool:
     return 2 * sum(votes) >= len(votes)
 
 
-def _table(sheet: Sheet, rows: Sequence[Row], times: list[float], others: list[int]) -> tuple[SeriesTable, list[int]]:
-    """Return the series, and the columns of text that are no part of any series' name."""
+def _table(sheet: Sheet, rows: Sequence[Row], times: list[float], others: list[int]) -> tuple[SeriesTable, list[str]]:
+    """Return the series, and notes on the columns that gave none."""
     lowered, (distinct, places) = [cell.lower() for cell in sheet.header], np.unique(times, return_inverse=True)
     measured = [at for at in others if _VALUE_HEADING.fullmatch(lowered[at])]
     is_long = len(distinct) <= len(times) / 1.5
@@ -110,9 +110,9 @@ def _table(sheet: Sheet, rows: Sequence[Row], times: list[float], others: list[i
     series: dict[tuple[int, tuple[str, ...]], int] = {}
     names: list[str] = []
     samples: list[dict[int, tuple[int, float]]] = []
-    numbers = Numbers(sheet, names)
+    numbers, spellings = Numbers(sheet, names), one_spelling(row[at].strip() for _, row in rows for at in naming)
     for (line, row), place in zip(rows, places.tolist(), strict=True):
-        key = tuple(row[at].strip() for at in naming)
+        key = tuple(spellings[row[at].strip()] for at in naming)
         for at in measured:
             if (number := series.setdefault((at, key), len(series))) == len(names):
                 check_cells(len(series) * len(distinct), sheet.name)
@@ -132,8 +132,11 @@ def _table(sheet: Sheet, rows: Sequence[Row], times: list[float], others: list[i
     ]
     for number, unit in numbers.units.items():
         labels[number][CELL_UNIT] = unit
-    table = SeriesTable(distinct, labels, values)
-    return table.take(np.flatnonzero(np.isfinite(values).any(axis=1))), sorted(set(texts) - set(naming))
+    filled = np.isfinite(values).any(axis=1)
+    empty = [" ".join([*key, names[number]]) for (_, key), number in series.items() if not filled[number]]
+    unused = [sheet.header[at][:60] for at in sorted(set(texts) - set(naming))]
+    notes = [f"{what} {listed(which)}" for what, which in (("no values for", empty), ("no use for", unused)) if which]
+    return SeriesTable(distinct, labels, values).take(np.flatnonzero(filled)), notes
 
 
 def _is_label(rows: Sequence[Row], column: int, heading: str) -> bool:

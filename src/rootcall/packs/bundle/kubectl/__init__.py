@@ -48,7 +48,7 @@ def read_printout(file: File, text: str) -> Contents:
 
     check_size(len(text), file.name, MOST_BYTES)
     said = [line[0] for line in NOISE.finditer(text)]
-    text = _LAST_WORDS.sub(lambda found: found[1] + textwrap.indent(found[2], " " * 8), textwrap.dedent(_tidied(text)))
+    text = _LAST_WORDS.sub(lambda found: found[1] + textwrap.indent(found[2], " " * 8), _unindented(_tidied(text)))
     objects: list[dict[str, Any]] = []
     others: list[str] = []
     stray = 0
@@ -80,6 +80,13 @@ def read_printout(file: File, text: str) -> Contents:
 
 def _tidied(text: str) -> str:
     return re.sub(r"\x1b\[[0-9;]*m", "", text).replace("\xa0", " ").replace("\t", "    ")
+
+
+def _unindented(text: str) -> str:
+    """Take away the indentation that a paste gave to every line."""
+    first = _START.search(text)
+    depth = len(first[0]) - len(first[0].lstrip(" ")) if first else 0
+    return re.sub(rf"(?m)^ {{{depth}}}", "", text) if depth else text
 
 
 def _parts(text: str) -> Iterator[tuple[bool, str]]:

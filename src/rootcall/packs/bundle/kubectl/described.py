@@ -15,7 +15,7 @@ _JOB_FAILURES = ("BackoffLimitExceeded", "DeadlineExceeded", "PodFailurePolicy")
 def event_of(row: dict[str, str], kind: str, namespace: str, name: str) -> Raw | None:
     """Return the event in a row of `describe`'s table, or of `kubectl get events`."""
     seen = _SEEN.match(row.get("age") or row.get("last seen") or "")
-    if not (seen and row.get("type") in ("Normal", "Warning")):
+    if not (seen and kind and name and row.get("type") in ("Normal", "Warning")):
         return None
     last = age(seen[1]) or Ago(0.0)
     return pruned(

@@ -54,8 +54,10 @@ def join(recording: Recording, printouts: Sequence[Printout], latest: float | No
             if times := [*ages, *filter(None, [resource.time("status.startTime")])]:
                 resource.raw["metadata"]["creationTimestamp"] = iso(max(min(times), 0))
     _vouch_for_nodes(resources, events)
-    pods = [resource for resource in (*resources, *recording.resources("Pod")) if resource.kind == "Pod"]
-    kept = [resource.raw for resource in resources if resource.kind != "Service" or _can_be_judged(resource, pods)]
+    pods: dict[str, list[Resource]] = defaultdict(list)
+    for pod in (*(resource for resource in resources if resource.kind == "Pod"), *recording.resources("Pod")):
+        pods[pod.namespace].append(pod)
+    kept = [own.raw for own in resources if own.kind != "Service" or _can_be_judged(own, pods[own.namespace])]
     for number, event in enumerate(events, 1):
         event["metadata"] = event.get("metadata", {}) | {"name": f"{event['involvedObject'].get('name')}.{number}"}
     recording.add_document(_dated([*kept, *events], now), "kubectl's text")
@@ -137,10 +139,10 @@ def _vouch_for_nodes(resources: Sequence[Resource], events: Sequence[Raw]) -> No
 
 def _can_be_judged(service: Resource, pods: Sequence[Resource]) -> bool:
     """A Service that has endpoints would seem to have none if its ready pods were not described too."""
+    if not service.get("status.endpoints"):
+        return all(pod.get("readFrom") != GET for pod in pods)  # a table has no labels to match
     selector = service.mapping("spec.selector")
-    own = (pod for pod in pods if pod.namespace == service.namespace and has_all(selector, pod.labels))
-    labelled = all(pod.get("readFrom") != GET for pod in pods)
-    return any(map(is_ready, own)) if service.get("status.endpoints") else labelled
+    return any(has_all(selector, pod.labels) and is_ready(pod) for pod in pods)
 
 
 def _dated(value: Any, now: float) -> Any:

@@ -11,6 +11,7 @@ from rootcall.plugin import InputError
 from rootcall.sdk.times import iso, parse_duration, parse_time
 
 NOTHING = ("", "<none>", "<unset>", "<unknown>", "<nil>")
+MOST_COLUMNS = 30
 _KEY = re.compile(r"(\S[^:]{0,253}):(?:\s+|$)")
 
 
@@ -91,7 +92,9 @@ class Entry:
 def rows_of(header: str, lines: Sequence[str]) -> Iterator[dict[str, str]]:
     """Yield a table's rows by their headings in lower case. A line that is no row continues the last cell."""
     is_aligned = "  " in header.strip()
-    headings = list(re.finditer(r"\S+(?: \S+)*" if is_aligned else r"LAST SEEN|NODE SELECTOR|\S+", header))
+    headings = list(re.finditer(r"\S+(?: \S+)*" if is_aligned else r"LAST SEEN|NODE SELECTOR|\S+", header))[
+        :MOST_COLUMNS
+    ]
     names, starts = [heading[0].lower() for heading in headings], [heading.start() for heading in headings]
     row: dict[str, str] = {}
     more: list[str] = []

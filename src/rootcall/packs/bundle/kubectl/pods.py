@@ -10,7 +10,7 @@ Raw = dict[str, Any]
 _PORT = re.compile(r"(\d{1,5})/(\w+)(?: \(([\w-]+)\))?")
 _PROBE = re.compile(r"(http-get|tcp-socket|exec|grpc) (.*?) ?delay=(\d{1,9})s timeout=(\d{1,9})s period=(\d{1,9})s")
 _URL = re.compile(r"(\w+)://(.*):([\w-]+)(.*)")
-_FROM_KEY = re.compile(r"<set to the key '(.*?)' (in secret|of config map) '(.*?)'>\s*(Optional: true)?")
+_FROM_KEY = re.compile(r"<set to the key '([^']*)' (in secret|of config map) '([^']*)'>\s*(Optional: true)?")
 _FROM_ALL = re.compile(r"(\S+)\s+(Secret|ConfigMap)\b")
 _MOUNT = re.compile(r"(\S+) from (\S+) \((r[ow])")
 _TOLERATION = re.compile(r"([^=:\s]*)(?:=([^:\s]*))?(?::(\w+))?")

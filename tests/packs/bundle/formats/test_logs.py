@@ -1,0 +1,134 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rootcall.core.errors import InputError
+from rootcall.packs.bundle import read_bundle
+from rootcall.packs.bundle.formats import logs
+from rootcall.sdk.logs import records_of
+from tests.support import saved
+from tests.support.bundles import START
+from tests.support.saved import answer
+
+TRACEBACK = [
+    "Traceback (most recent call last):",
+    '  File "/app/main.py", line 3, in <module>',
+    "    url = env['URL']",
+    "KeyError: 'URL'",
+]
+
+
+def lines(paths):
+    return read_bundle(*paths).records["logs.jsonl"].rows
+
+
+@pytest.mark.parametrize(
+    ("name", "service", "pod", "previous"),
+    [
+        ("ledger.log.2.gz", "ledger", "", False),
+        ("nginx/error.log", "nginx", "", False),
+        ("ledger-7d9f8b6c5d-x2k4q-previous.log", "ledger", "ledger-7d9f8b6c5d-x2k4q", True),
+        ("logs-from-app-in-ledger-7d9f8b6c5d-x2k4q.txt", "ledger", "ledger-7d9f8b6c5d-x2k4q", False),
+        ("ledger-7d9f8b6c5d-x2k4q/sidecar.log", "ledger", "ledger-7d9f8b6c5d-x2k4q", False),
+        ("Downloads/app.log", "app", "", False),
+    ],
+)
+def test_a_logs_writer_is_known_from_its_path(save, name, service, pod, previous):
+    assert {(line.service, line.pod, line.previous) for line in lines(save({name: saved.log(3)}))} == {
+        (service, pod, previous)
+    }
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["cart", "web"]), st.text("abc xyz", min_size=1).map(lambda text: f"said {text}.")),
+        min_size=1,
+    ),
+    st.booleans(),
+)
+def test_kubectls_lines_all_come_back_under_their_own_pod(tmp_path_factory, written, dated):
+    path = tmp_path_factory.mktemp("logs") / "x"
+    stamps = (saved.written(START + n, "%Y-%m-%dT%H:%M:%S.123456789Z ") * dated for n in range(len(written)))
+    path.write_text(
+        "".join(
+            f"[pod/{name}-7d9f8b6c5d-x2k4q/app] {stamp}{text}\n"
+            for (name, text), stamp in zip(written, stamps, strict=True)
+        )
+    )
+    assert sorted((line.service, line.message) for line in lines([path])) == sorted(written)
+
+
+def test_a_stack_trace_stays_whole_behind_timestamps_and_another_pods_lines(save):
+    stamp = saved.written(START, "%Y-%m-%dT%H:%M:%S.123456789Z")
+    text = "".join(f"[pod/cart-0/app] {stamp} {line}\n[pod/web-0/app] {stamp} served\n" for line in TRACEBACK)
+    found = [record.text for record in records_of(lines(save({"x": text}))) if record.service == "cart"]
+    assert found == ["KeyError: 'URL'"]
+
+
+def test_lines_with_no_time_are_kept(save):
+    text = f'starting up\n{saved.json_log(2)}{{"level": "fatal", "msg": "gave up"}}\n{{"msg": "bye",}}\n'
+    found = [line.message for line in lines(save({"cart.log": text}))]
+    assert (len(found), found[0], *found[-2:]) == (5, "starting up", "FATAL gave up", '{"msg": "bye",}')
+
+
+def test_a_short_log_that_ends_in_an_error_points_at_it(investigate):
+    found = investigate({"cart.log": "starting\nERROR could not frob the widget\n"}).diagnosis
+    assert (found.outcome, found.component) == ("inconclusive", "cart")
+    assert "could not frob the widget" in found.facts[0].text
+
+
+def test_a_log_with_no_name_is_that_of_the_only_pod_described(investigate):
+    crashed = saved.described_pod(state=saved.KILLED.replace("OOMKilled", "Error").replace("137", "1"))
+    assert answer(investigate({"pod.txt": crashed, "logs.txt": "bind: address already in use\n"})) == (
+        "cart",
+        "port_conflict",
+    )
+
+
+def test_lines_that_two_files_share_count_once_unless_two_pods_wrote_them(save):
+    assert len(lines(save({"ledger.log": saved.log(9), "x.txt": saved.prefixed_log(9)}))) == 9
+    assert len(lines(save({"web1/app.log": saved.log(9), "web2/app.log": saved.log(9)}))) == 18
+
+
+NANOSECONDS, SAID = str(START * 10**9), "too many open files"
+EXPORTS = {
+    "array": [{"time": START, "app": "cart", "msg": SAID}],
+    "Loki": {
+        "data": {"resultType": "streams", "result": [{"stream": {"app": "cart"}, "values": [[NANOSECONDS, SAID]]}]}
+    },
+    "Explore": [{"line": SAID, "timestamp": NANOSECONDS, "fields": {"app": "cart"}}],
+    "Elasticsearch": {
+        "hits": {"hits": [{"_source": {"@timestamp": START, "service": {"name": "cart"}, "message": SAID}}]}
+    },
+    "CloudWatch": {"events": [{"timestamp": START * 1000, "message": SAID, "service": "cart"}]},
+    "OTLP": {
+        "resourceLogs": [
+            {
+                "resource": {"attributes": [{"key": "service.name", "value": {"stringValue": "cart"}}]},
+                "scopeLogs": [{"logRecords": [{"timeUnixNano": NANOSECONDS, "body": {"stringValue": SAID}}]}],
+            }
+        ]
+    },
+    "jq": {"time": START, "app": "cart", "msg": SAID},
+}
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("kind", EXPORTS)
+def test_a_stores_export_is_opened(save, kind, indent):
+    assert [line[:3] for line in lines(save({"x": json.dumps(EXPORTS[kind], indent=indent)}))] == [
+        (START, "cart", SAID)
+    ]
+
+
+def test_a_long_log_is_thinned_and_a_longer_one_refused(save, monkeypatch):
+    monkeypatch.setattr(logs, "MOST_KEPT", 45)
+    bundle = read_bundle(*save({"ledger.log": saved.log()}))
+    kept = bundle.records["logs.jsonl"].rows
+    assert (len(kept), sum("ERROR" in line.message for line in kept)) == (45, 20)
+    assert "thinned to leave 45" in bundle.files[0].detail
+    monkeypatch.setattr(logs, "MAX_RECORDS", 50)
+    with pytest.raises(InputError, match="limit of 50 lines"):
+        read_bundle(*save({"ledger.log": saved.log()}))

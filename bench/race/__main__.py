@@ -19,7 +19,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from bench.race.entrants import Entrant, Holmes, Rootcall, TicketOptions
+from bench.race.entrants import Entrant, Holmes, Question, Rootcall
 from lab.kubernetes import ControlPlane
 from lab.servers import Prometheus
 from lab.shop import Shop
@@ -66,7 +66,7 @@ class Race:
         return self.medians(lambda: attempt(self.theirs), lambda: attempt(self.ours))
 
 
-def scripted(entrant: Entrant, ticket_options, *steps):
+def scripted(entrant: Entrant, question, *steps):
     """The run, the requests that it made of the model, and the seconds until the first of them."""
     arrivals = []
 
@@ -75,7 +75,7 @@ def scripted(entrant: Entrant, ticket_options, *steps):
         return [*steps, entrant.conclusion][0]
 
     with closing(ScriptedModel(first, *steps[1:], entrant.conclusion)) as model:
-        run = entrant.ask(ticket_options, model)
+        run = entrant.ask(question, model)
     return run, model.seen, arrivals[0] - run.began
 
 
@@ -94,7 +94,7 @@ def start(race):
     with Shop(race.folder / "shop") as shop:
         time.sleep(CALM_SECONDS)
         shop.inject("payment", "latency")
-        ticket_options = TicketOptions("Why did this fire?", shop.prometheus.url, shop.alert())
+        question = Question("Why did this fire?", shop.prometheus.url, shop.alert())
         # As they stand when the alert fires, so that every run reads as much.
         records = shutil.copytree(
             shop.folder, race.folder / "records", ignore=shutil.ignore_patterns("*manager", "prom*")
@@ -102,13 +102,13 @@ def start(race):
         files = {"logs": [str(records / "*.logs.jsonl")], "traces": [str(records / "*.traces.csv")]}
 
         def first_request(entrant):
-            _, seen, seconds = scripted(entrant, ticket_options)
+            _, seen, seconds = scripted(entrant, question)
             assert entrant.range_query().name in seen[0].tools, f"{entrant.name} has no Prometheus tools"
             assert entrant is race.theirs or "payment" in seen[0].first.partition("] triage")[2], "triage is not done"
             return [seconds]
 
         def whole_answer(files):
-            run = race.ours.ask(replace(ticket_options, files=files), None)
+            run = race.ours.ask(replace(question, files=files), None)
             assert json.loads(run.output)["diagnosis"]["component"] == "payment", run.output
             return [run.wall]
 
@@ -117,15 +117,15 @@ def start(race):
         (theirs,), (ours,), (whole,), (wider,) = race.medians(*asking, *answering)
     yield Row("Start to first model request; ours has done triage", theirs, ours, "s", 1 / 3)
     yield Row("Its first request, against our whole answer with no model", theirs, whole, "s", 1 / 5)
-    yield Row("The same, with ours also reading the lab's logs and traces", theirs, wider, "s")
+    yield Row("The same, with ours also reading the lab's logs and traces", theirs, wider, "s", 1 / 7)
 
 
 def tokens(race):
     with closing(ControlPlane(race.folder / "kubernetes")) as plane:
         prometheus = Prometheus(race.folder / "empty")
         try:
-            ticket_options = TicketOptions("Why is checkout slow?", prometheus.url, kubeconfig=plane.kubeconfig)
-            bodies = [scripted(entrant, ticket_options)[1][0].body for entrant in (race.theirs, race.ours)]
+            question = Question("Why is checkout slow?", prometheus.url, kubeconfig=plane.kubeconfig)
+            bodies = [scripted(entrant, question)[1][0].body for entrant in (race.theirs, race.ours)]
         finally:
             prometheus.stop()
     counts = []
@@ -150,7 +150,7 @@ def wide(race):
 
         def query(entrant):
             asked = entrant.range_query(query="queue_depth", start=first, end=last, step="15")
-            run, seen, _ = scripted(entrant, TicketOptions("Which queue is backing up?", prometheus.url), asked)
+            run, seen, _ = scripted(entrant, Question("Which queue is backing up?", prometheus.url), asked)
             result = json.dumps([message for message in seen[1].body["messages"] if message["role"] == "tool"])
             assert str(SERIES) in result.replace(",", ""), f"{entrant.name}'s query failed: {result[:500]}"
             named[entrant.name] = f"worker-{CULPRIT}" in result

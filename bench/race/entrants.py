@@ -25,7 +25,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class TicketOptions:
+class Question:
     text: str
     prometheus: str
     alert: dict | None = None
@@ -100,15 +100,11 @@ class Rootcall(Entrant):
     def install(self):
         self._install("--constraint", ROOT / "constraints.txt", ROOT)
 
-    def ask(self, ticket_options, model):
-        packs = {"prometheus": {"url": ticket_options.prometheus}}
-        packs |= {"files": ticket_options.files} if ticket_options.files else {}
-        packs |= {"kubernetes": {"kubeconfig": str(ticket_options.kubeconfig)}} if ticket_options.kubeconfig else {}
-        signal = (
-            ["--alert", self._written("alert.json", ticket_options.alert)]
-            if ticket_options.alert
-            else [ticket_options.text]
-        )
+    def ask(self, question, model):
+        packs = {"prometheus": {"url": question.prometheus}}
+        packs |= {"files": question.files} if question.files else {}
+        packs |= {"kubernetes": {"kubeconfig": str(question.kubeconfig)}} if question.kubeconfig else {}
+        signal = ["--alert", self._written("alert.json", question.alert)] if question.alert else [question.text]
         config = self._written("config.yaml", {"packs": packs})
         return self.run(
             "investigate", *signal, "--config", config, "--json", *(model.flags if model else ["--no-model"])
@@ -135,21 +131,19 @@ class Holmes(Entrant):
         listing = "from holmes.plugins.toolsets import *; print(*(one.name for one in load_builtin_toolsets()))"
         self._toolsets = self._output(self.python, "-c", listing).splitlines()[-1].split()
 
-    def ask(self, ticket_options, model):
+    def ask(self, question, model):
         """Its command line turns on every toolset that it can, so the others are turned off by name.
 
         It is given no cluster: its Kubernetes tools need only kubectl in order to be offered, and none is called.
         """
         toolsets = {name: {"enabled": False} for name in self._toolsets}
-        toolsets["prometheus/metrics"] = {"enabled": True, "config": {"prometheus_url": ticket_options.prometheus}}
-        for name in ("kubernetes/core", "kubernetes/logs") if ticket_options.kubeconfig else ():
+        toolsets["prometheus/metrics"] = {"enabled": True, "config": {"prometheus_url": question.prometheus}}
+        for name in ("kubernetes/core", "kubernetes/logs") if question.kubeconfig else ():
             toolsets[name] = {"enabled": True}
         config = self._written(
             "config.yaml", {"model": "openai/gpt-4.1", "api_base": model.base_url, "toolsets": toolsets}
         )
-        text = (
-            f"{ticket_options.text} {json.dumps(ticket_options.alert)}" if ticket_options.alert else ticket_options.text
-        )
+        text = f"{question.text} {json.dumps(question.alert)}" if question.alert else question.text
         return self.run("ask", text, "--config", config, "--no-interactive", "--refresh-toolsets")
 
     @staticmethod

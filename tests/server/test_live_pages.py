@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from rootcall.core.times import HOUR, clock, parse_time
 from tests.support.browser import browser_page, looks_right, press
 
-ANSWER = """**Only payment** slowed by itself [e1], whatever [e999] says.
+ANSWER = """**Only payment** slowed by itself, at 03:00 [e1], whatever [e999] says.
 
 | Service | Role |
 |---|--:|
@@ -23,7 +23,7 @@ def test_an_answer_can_be_stopped_and_the_next_is_markdown_that_links_only_evide
     asked, released = threading.Event(), threading.Event()
     model = scripted(lambda _: (asked.set(), released.wait(120)) and "Too late.", ANSWER)
     stack.callback(released.set)
-    server, page = served(shop, *model.flags), stack.enter_context(browser_page())
+    server, page = served(shop, *model.flags), stack.enter_context(browser_page(timezone_id="Europe/Paris"))
     case = server.post("cases", {"text": "frontend is slow", "no_model": True, "wait": True})["id"]
     first, second, third = (server.post(f"cases/{case}/chat", {"question": text}) for text in ("Why?", "Who?", "What?"))
     assert asked.wait(60)
@@ -43,6 +43,7 @@ def test_an_answer_can_be_stopped_and_the_next_is_markdown_that_links_only_evide
     expect(page.locator(".said a")).to_have_text(["e1"])
     expect(page.locator(".said")).to_contain_text("[this](https://example.test/) and <img src=x")
     expect(page.locator(".exchange .warning")).to_contain_text("e999")
+    expect(page.get_by_text("The model's times are in UTC.")).to_be_visible()
     looks_right(page, "answer")
     assert server.post(f"cases/{case}/chat/{second['id']}/cancel")["answer"]["text"] == ANSWER
     assert (server.get(f"cases/{case}")["status"], len(model.seen)) == ("done", 2)

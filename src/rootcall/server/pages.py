@@ -95,6 +95,7 @@ def _templates() -> Environment:
     }
     for function in (ago, around_citations, as_html, cause_words, clock, listed, span, sentence, with_code, zoned):
         environment.filters[function.__name__] = function
+    environment.tests["holding_a_time"] = re.compile(r"\b\d\d:\d\d\b").search
     environment.filters["pretty"] = lambda value: json.dumps(value, indent=2, ensure_ascii=False)
     return environment
 

@@ -119,7 +119,7 @@ def correction(report: Report) -> str:
     said = f"{feedback.who} corrected this on {iso(feedback.time)[:10]}"
     pending = report.proposal and report.proposal.status is ProposalStatus.PENDING
     return _sentences(
-        f"{said}: “{feedback.note}”." if feedback.note else f"{said}.",
+        f"{said}: “{feedback.note.rstrip('.')}”." if feedback.note else f"{said}.",
         "The proposed fix rests on the diagnosis that was corrected." if pending else "",
     )
 

@@ -14,7 +14,7 @@ def upload(server, files, **options):
     return server.request("POST", "/upload", files=[("files", file) for file in files.items()], **options)
 
 
-def test_uploads_keep_to_roles_namespaces_and_limits_and_need_no_worker(served, shop, receiver, tmp_path):
+def test_uploads_keep_to_roles_namespaces_and_limits_and_need_no_worker(served, shop, receiver, cli, tmp_path):
     config = shop | {"packs": shop["packs"] | {"webhook": receiver.settings}, "server": {"max_body": 2**20}}
     server = served(config, "--no-worker")
     viewer, ours, theirs = (
@@ -43,11 +43,11 @@ def test_uploads_keep_to_roles_namespaces_and_limits_and_need_no_worker(served, 
     assert found["proposal"] is None
     server.get(f"cases/{case}", token=theirs, code=404)
 
-    server.terminate()
-    later = served(config)
-    evidence = later.request("GET", f"cases/{case}/evidence/e1", token=ours, code=200).text
+    evidence = server.request("GET", f"cases/{case}/evidence/e1", token=ours, code=200).text
     assert "DB_PASSWORD" in evidence
     assert SECRET not in evidence
+    server.terminate()
+    assert cli.json("show", case)["files"] == found["files"]
     assert not any(SECRET.encode() in file.read_bytes() for file in (tmp_path / "home").rglob("*") if file.is_file())
     assert not receiver.requests
 

@@ -62,7 +62,7 @@ class Reading:
             name = export.path.parent.name or export.name
             read.append(InputFile(name=name, read_as="exported case", detail=", ".join(sizes)))
         passed = (InputFile(name=file.name, detail=_reason(file, error)) for file, error in self.problems)
-        return sorted((*read, *passed), key=lambda file: (file.read_as is None, file.name))
+        return _without_top_folder(sorted((*read, *passed), key=lambda file: (file.read_as is None, file.name)))
 
     @property
     def losses(self) -> list[str]:
@@ -70,6 +70,14 @@ class Reading:
         lost = [f"{error}." for _, error in self.problems if not isinstance(error, UnknownFileError)]
         more = len(lost) - MOST_EXPLAINED
         return [*lost[:MOST_EXPLAINED], *([f"{plural(more, 'more file')} could not be read."] if more > 0 else [])]
+
+
+def _without_top_folder(files: list[InputFile]) -> list[InputFile]:
+    """Leave out the one folder that an archive wraps all of its files in."""
+    tops = {"".join(file.name.partition("/")[:2]) for file in files}
+    if len(tops) > 1 or not (top := "".join(tops)).endswith("/") or top == "cluster-resources/":
+        return files
+    return [file.model_copy(update={"name": file.name.removeprefix(top)}) for file in files]
 
 
 def _reason(file: File, error: InputError) -> str:
@@ -156,7 +164,14 @@ def _read_all_but_logs(reading: Reading, files: list[File]) -> list[File]:
 
 
 def _is_pod_log(file: File) -> bool:
-    return "/cluster-resources/pods/logs/" in f"/{file.path}" and file.path.suffix == ".log"
+    """Return whether this is a pod's log in a support bundle, and pass over what such a bundle has beside those."""
+    if "cluster-resources" not in file.path.parts or file.named:
+        return False
+    if file.path.suffix == ".yaml":
+        raise file.unknown("the collector's second copy, in YAML")
+    if file.path.name.endswith("-errors.log"):
+        raise file.unknown("the collector's note that it could not read a log")
+    return file.path.suffix == ".log"
 
 
 def _gather_cluster(reading: Reading) -> None:

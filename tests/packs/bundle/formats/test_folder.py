@@ -74,6 +74,13 @@ def test_a_log_under_its_own_name_joins_a_bundle(investigate, save, tmp_path):
     assert answer(investigate(tmp_path / "case")) == ("ledger", "disk_pressure")
 
 
+def test_an_archives_top_folder_is_left_out_of_its_names(save):
+    assert set(listed(*save({"x": zipped({"top/ledger.log": LOG, "top/b/c.png": b"\x89PNG"})}))) == {
+        "ledger.log",
+        "b/c.png",
+    }
+
+
 def test_a_file_that_is_given_twice_is_read_once(save, tmp_path):
     (path,) = save({"case/ledger.log": "ERROR no\n"})
     assert listed(path, tmp_path / "case") == {"ledger.log": "log", "case/ledger.log": "the same as ledger.log"}

@@ -41,7 +41,8 @@ def test_a_file_reads_the_same_however_it_was_saved(kind):
     text = write(12)
     windows = text.replace("\n", "\r\n")
     for data in (windows.encode("utf-8-sig"), windows.encode("utf-16"), gzip.compress(text.encode()), f"\n{text}\n\n"):
-        assert held(read(name, data)) == held(read(name, text)) or kind == "kubectl get"  # which is dated by the clock
+        if kind != "kubectl get":  # its ages are counted from the clock
+            assert held(read(name, data)) == held(read(name, text))
         assert read(name, data).files == read(name, text).files
 
 

@@ -171,6 +171,8 @@ def test_a_support_bundle_is_read_with_its_pods_logs(investigate, save, tmp_path
         "cluster-resources/events/shop.json": "null",
         "cluster-resources/nodes-errors.json": '["nodes is forbidden"]',
         "cluster-resources/auth-cani-list/shop.json": '[{"verbs": ["*"]}]',
+        "cluster-resources/pods/logs/shop/web0-7d9f8b6c5d-x2k4q/app-logs-errors.log": "failed to get log stream",
+        "cluster-resources/custom-resources/things/shop.yaml": "- kind: Thing\n  metadata: {}",
         "analysis.json": '[{"name": "nodes", "severity": "error"}]',
         "version.yaml": "apiVersion: troubleshoot.sh/v1beta2\nkind: SupportBundle\n",
         "wanted.yaml": yaml.safe_dump(manifest),

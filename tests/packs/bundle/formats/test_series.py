@@ -108,6 +108,7 @@ def test_a_grafana_frame_reads_like_the_reply_behind_it(save):
     )
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.floats(1e-3, 50).map(lambda value: round(value, 2) or 0.01), min_size=2, max_size=9),
     st.sampled_from(",;\t"),

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rootcall.agent.citations import Checker
@@ -146,6 +146,16 @@ def test_a_summary_may_not_invent_a_duration_either():
 @given(st.text("0123456789.,e-:% msxab/", max_size=60), st.text(max_size=10))
 def test_any_sentence_gets_a_verdict(text, quote):
     assert isinstance(problem(text, "e1", quote) or problem(text, "e1", POD) or "", str)
+
+
+WORDS = "no not none is does exist , cart fast-ssd e10 47 minutes 3h20m 2026-13-41T99:00:00 02:59:00 forty ( ) lacks"
+
+
+@settings(max_examples=40)
+@given(st.lists(st.sampled_from(WORDS.split()), max_size=12), st.sampled_from(LEDGER))
+def test_any_claim_of_an_absence_or_a_duration_gets_a_verdict(words, evidence):
+    text = " ".join(words)
+    assert isinstance(problem(text, evidence.id, evidence.digest[:20]) or problem(text, "e17", text) or "", str)
 
 
 @given(st.text("{}[]\"':,a1 `\n\\", max_size=40))

@@ -101,6 +101,14 @@ def test_the_longest_report_still_fits_and_counts_what_it_left_out(tmp_path):
     assert "cart" in short.lines[0] and "ana" in short.lines[0]
 
 
+def test_a_runbook_that_matches_is_pointed_to(cli, bundle, tmp_path):
+    (tmp_path / "runbooks").mkdir()
+    (tmp_path / "runbooks/payment.md").write_text("# payment: slow responses\n\nWhen payment is slow, drain its queue.")
+    (tmp_path / "rootcall.yaml").write_text(json.dumps({"knowledge": {"folders": [str(tmp_path / "runbooks")]}}))
+    (passage,) = brief(cli, "investigate", "--bundle", bundle, "--config", tmp_path / "rootcall.yaml")["passages"]
+    assert "drain its queue" in str(brief(cli, "show", "last", passage["evidence"], "--all")["lines"])
+
+
 def test_an_answer_with_no_cause_points_to_the_map(tmp_path):
     report = rootcall.investigate("what is wrong with billing?", bundle=Incident().write(tmp_path / "b"), no_model=True)
     assert report.diagnosis.outcome == "inconclusive" and report_brief(report).asks[0].tool == "system_map"

@@ -1,6 +1,7 @@
 """A conversation's messages, in a format of our own that is stored and outlives any provider's library."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from rootcall.core.values import Frozen
@@ -52,6 +53,17 @@ class ToolSchema(Frozen):
 
     def __str__(self) -> str:
         return json.dumps(self.model_dump())
+
+
+_IMPLIED = (("additionalProperties", False), ("default", False), ("minimum", 0))  # a call is still checked in full
+
+
+def lean(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Return one of our own schemas without what goes without saying, since it costs tokens on every turn."""
+    kept = {key: value for key, value in schema.items() if (key, value) not in _IMPLIED}
+    if "properties" in kept:
+        kept["properties"] = {name: lean(child) for name, child in kept["properties"].items()}
+    return kept | {"items": lean(kept["items"])} if isinstance(kept.get("items"), dict) else kept
 
 
 def result_of(call: Part, text: str, *, failed: bool = False) -> Part:

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from rootcall.agent.citations import Checker
 from rootcall.agent.claims import holds
-from rootcall.agent.messages import ToolSchema
+from rootcall.agent.messages import ToolSchema, lean
 from rootcall.agent.results import schema_problem
 from rootcall.core.diagnosis import ActionCall, Citation, Diagnosis, Fact, Fault, Outcome
 from rootcall.core.errors import InputError
@@ -89,7 +89,7 @@ class Submission:
 
     @property
     def schema(self) -> ToolSchema:
-        parameters = simplified(_Submitted.model_json_schema())
+        parameters = lean(simplified(_Submitted.model_json_schema()))
         properties = parameters["properties"]
         properties["cause"]["enum"] = list(self.causes)
         if self.actions:

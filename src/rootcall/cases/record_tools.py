@@ -23,7 +23,7 @@ from rootcall.triage.shares import FIRM_SAMPLES, compared, surprise
 CHANGE_NATS = 3.0  # a pattern whose share moved by less is called steady
 LEADING = 13  # lines of a ranked list that are shown; the rest changed less
 Service = Annotated[str, "part of a service's name"]
-Split = Annotated[str | None, "the time that divides before from after; by default the onset"]
+Split = Annotated[str | None, "a time; by default the onset"]
 
 
 class RecordTools:

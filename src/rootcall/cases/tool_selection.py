@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
+from rootcall.agent.messages import lean
 from rootcall.agent.recovery import arguments_of
 from rootcall.agent.roles import Role
 from rootcall.cases.builtin_tools import own
@@ -23,7 +24,7 @@ from rootcall.core.units import listed, shortened, tokens
 from rootcall.gateway import Gateway
 from rootcall.plugin import Policy, Result, Tool, tool
 
-PROMPT_TOKENS = 3300  # for instructions and schemas; the promise is 3,500, and the estimate runs up to 6% low
+PROMPT_TOKENS = 3200  # for instructions and schemas; the promise is 3,500, and the estimate runs up to 9% low
 WRAPPING_TOKENS = 21  # what a provider's format adds to each tool
 FOUND = 5  # tools in one answer from find_tools
 NAMED_PACKS = 25
@@ -74,7 +75,7 @@ class SelectedTools(Gateway):
 
 async def select_tools(case: Case, gateway: Gateway, role: Role[Any], opening: str) -> Gateway:
     """Return a gateway that shows the tools that best suit `opening`, the model's first message."""
-    tools = gateway.offered
+    tools = {name: _as_shown(offered) for name, offered in gateway.offered.items()}
     clean = gateway.redactor.text  # a toolset's instructions can have credentials filled into them
     guidance = {
         pack.name: shortened(clean(pack.guidance), LONGEST_GUIDANCE) for pack in case.runtime.packs if pack.guidance
@@ -94,6 +95,11 @@ async def select_tools(case: Case, gateway: Gateway, role: Role[Any], opening: s
     shown = _with_guidance((known[name] for name in names if name in known), guidance)
     whole = gateway.extended(finding[:1]) if FIND_TOOLS in names else gateway
     return SelectedTools(whole, (replace(tool, description=clean(tool.description)) for tool in shown))
+
+
+def _as_shown(offered: Tool) -> Tool:
+    """Return a tool with the schema that a model is shown. One that was declared with a schema keeps it."""
+    return offered if offered.json_schema is not None else replace(offered, json_schema=lean(offered.schema))
 
 
 def _cost(schema: Any) -> int:

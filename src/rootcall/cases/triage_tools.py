@@ -8,7 +8,6 @@ from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
 
 from rootcall.cases import prompting
 from rootcall.cases.briefs.system import NO_CHANGE, Gathered, changes_of, map_brief, timeline_brief
@@ -48,9 +47,9 @@ class TriageTools:
             made += [tool(self.change_timeline, digest=str)] if self._inputs.changes else []
         return made
 
-    def system_map(self, component: str = "", depth: Annotated[int, Field(ge=1)] = 1) -> Result:
-        """What a component depends on and what depends on it, and which of those triage suspects."""
-        return Result("\n".join(map_brief(self._gathered(), component, depth).lines), echoes=())
+    def system_map(self, component: str = "", depth: int = 1) -> Result:
+        """What lies upstream and downstream of a component, with the suspects marked."""
+        return Result("\n".join(map_brief(self._gathered(), component, max(depth, 1)).lines), echoes=())
 
     def change_timeline(self, component: str = "") -> Result:
         """Deploys, restarts and edits from every source, in order."""
@@ -61,8 +60,8 @@ class TriageTools:
     def series_compare(
         self,
         window: Window,
-        match: Annotated[str, "words in a series' name"] = "",
-        id: Annotated[str, "a result; by default all that triage read"] = "",  # noqa: A002
+        match: Annotated[str, "words in a name"] = "",
+        id: Annotated[str, "a result; by default triage's"] = "",  # noqa: A002
         split: Split = None,
     ) -> Result:
         """Series before and after, those that moved most first."""
@@ -101,7 +100,7 @@ class TriageTools:
         component: Annotated[str, "none means everything"] = "",
         start: Annotated[str | None, "when its trouble began"] = None,
     ) -> Result:
-        """Run triage from another component or time, setting the alert aside."""
+        """Triage from another component or time, without the alert."""
         case, began = self._case, time_asked(start, window.end) if start else self._onset()
         if began and began > window.end:
             raise InputError(f"the start, {clock(began)}, is after the case's window, which ends {clock(window.end)}")

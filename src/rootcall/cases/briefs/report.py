@@ -90,6 +90,10 @@ def _data(report: Report, room: _Room) -> dict[str, Any]:
         path=[clipped(name, NAME_CHARACTERS) for name in report.path if room.others and len(report.path) <= MOST_PATH],
         # Without its token: an agent that can run commands is not handed the one that approves.
         proposal=pending and {"action": pending.action, "preview": clipped(pending.plan.preview, room.characters)},
+        passages=[
+            {"source": clipped(passage.source, NAME_CHARACTERS), "evidence": passage.evidence}
+            for passage in first("passages", [each for each in report.passages if each.evidence], min(room.others, 1))
+        ],
         incomplete=report.incomplete and clipped(report.incomplete, room.characters),
         passed_over=texts("passed_over", passed_over),
         left_out=left_out,
@@ -135,6 +139,7 @@ def _lines(report: Report, data: dict[str, Any], room: _Room) -> Iterator[str]:
         yield f"Broken, but not tied to this: {listed([fault['component'] for fault in unrelated])}"
     if proposal := data.get("proposal"):
         yield f"A fix awaits a person's approval: {proposal['preview']}"
+    yield from (f"Advice to read: {each['source']} [{each['evidence']}]" for each in data.get("passages", ()))
     if incomplete := data.get("incomplete"):
         yield f"This is triage's report, because {incomplete}"
     headings = {"next_steps": "Step", "hypotheses": "A guess", "ruled_out": "Ruled out", "blind_spots": "Not seen"}

@@ -20,6 +20,7 @@ from sqlalchemy import insert, select
 
 from lab.servers import wait_for
 from rootcall.store import Store, tables
+from rootcall.store.firings import firings
 from tests.support.bundles import slow_payment
 from tests.support.served import TOKEN, Served, webhook
 
@@ -75,20 +76,20 @@ def _cpu(server):
 
 
 def listing(server, folder):
-    """Copies of one real case, report and all, fill the store."""
-    server.post("cases", {"alert": webhook(service="frontend"), "wait": True})
+    """Copies of one real case, with its report and its alert, fill the store."""
+    server.finished(server.alert(service="frontend"))
     queries = ("cases", "cases?outcome=cause_found&status=done", "cases?q=payment", "cases?q=absent")
     taken, made = {}, 1
     with closing(Store(folder / "home" / "rootcall.db")) as store:
         with store.database.reading() as db:
             row = db.execute(select(tables.cases)).one()._asdict()
+            alert = db.execute(select(firings)).one()._asdict()
         for size in (10_000, 100_000):
             while made < size:
+                ids = {n: f"{n:012x}" for n in range(made, made + 1000)}
                 with store.database.writing() as db:
-                    db.execute(
-                        insert(tables.cases),
-                        [row | {"id": f"{n:012x}", "created": row["created"] - n} for n in range(made, made + 1000)],
-                    )
+                    db.execute(insert(tables.cases), [row | {"id": ids[n], "created": row["created"] - n} for n in ids])
+                    db.execute(insert(firings), [alert | {"id": n + 1, "key": ids[n], "case_id": ids[n]} for n in ids])
                 made += 1000
             for query in queries:
                 taken[query, size] = statistics.median(_timed(server, query) for _ in range(60))

@@ -211,10 +211,13 @@ class CaseSteps:
                 append_event(db, self._id, EventKind.NOTICE, notice)
             event = close_case(db, self._id, status)
             withdraw(db, self._id)
-            if event and read_case(db, self._id).report:
+            record = read_case(db, self._id)
+            if event and record.report:
                 self._runtime.announce(db, self._id, News.CONCLUDED)
-            announce_resolution(self._runtime, db, self._id)
-        decisions.withdraw_resolved(self._runtime, self._id)
+            if record.resolved:
+                announce_resolution(self._runtime, db, self._id)
+        if record.resolved:
+            decisions.withdraw_resolved(self._runtime, self._id)
         if event:
             log.info("a case closed", extra={"case": self._id, "status": status})
         if event and self._runtime.listener:

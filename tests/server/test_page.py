@@ -50,7 +50,7 @@ def test_a_case_fills_in_live_and_can_be_approved_followed_up_and_judged(served,
     expect(page.get_by_text("admin says that this was right")).to_be_visible()
 
     page.locator(".fact .cite").first.click()
-    expect(page.locator("#quoted mark")).to_be_visible()
+    expect(page.locator("#quoted .chart")).to_be_visible()  # the model quoted triage, whose evidence is a series
     looks_right(page, "evidence")
 
     page.goto(server.url)

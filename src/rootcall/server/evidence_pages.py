@@ -1,7 +1,7 @@
 """The page of one piece of evidence, which opens at what a fact quotes from it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import islice
 from urllib.parse import urlencode
@@ -12,7 +12,7 @@ from rootcall.app.service import Service
 from rootcall.cases.gathering import STATE, inputs_of
 from rootcall.core.diagnosis import Fact
 from rootcall.core.evidence import Evidence
-from rootcall.core.report import facts_in
+from rootcall.core.report import Report, facts_in
 from rootcall.core.telemetry import Telemetry
 from rootcall.render.wording import cited_ids
 from rootcall.server import views
@@ -21,6 +21,7 @@ from rootcall.server.dependencies import TheAppState
 from rootcall.server.excerpts import Excerpt, Quoted, excerpts_of, series_overview
 from rootcall.server.pages import rendered
 from rootcall.store import CaseRecord
+from rootcall.triage.charts import quoted_fact
 
 LINES_SHOWN = 100
 FACTS_SHOWN = 3  # when the address names none
@@ -67,8 +68,23 @@ def _checked(
         inputs = inputs_of(service.store.state(record.id, STATE), record.signal, {})
         return inputs.telemetry if inputs else Telemetry()
 
-    if facts and (report := record.report):
-        return [(fact, excerpts_of(evidence, Quoted(fact, report, telemetry))) for fact in facts]
+    def behind(fact: Fact, report: Report) -> Iterator[Excerpt]:
+        """Yield the evidence for the facts of triage's that a model quotes from its brief."""
+        of_triage = [finding.observation for suspect in report.suspects for finding in suspect.findings]
+        of_triage += (node.fact for node in report.map.nodes) if report.map else ()
+        of_triage = [own for own in of_triage if evidence.id not in cited_ids(own)]
+        cited = (citation for citation in fact.citations if citation.evidence == evidence.id)
+        for own in dict.fromkeys(filter(None, (quoted_fact(citation, of_triage) for citation in cited))):
+            for source in service.store.evidence(record.id, int(own.citations[0].evidence.removeprefix("e"))):
+                yield from excerpts_of(source, Quoted(own, report, telemetry))
+
+    def excerpts(fact: Fact, report: Report) -> list[Excerpt]:
+        # Only a reader who may see all of a case's evidence can open the brief.
+        first = behind(fact, report) if evidence.tool == "triage" else ()
+        return [*first, *excerpts_of(evidence, Quoted(fact, report, telemetry))]
+
+    if facts and record.report:
+        return [(fact, excerpts(fact, record.report)) for fact in facts]
     overview = series_overview(evidence, telemetry, record.report)
     return [(None, [overview])] if overview else []
 

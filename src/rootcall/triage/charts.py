@@ -48,7 +48,7 @@ def charts_for(facts: Iterable[Fact], triage_facts: Sequence[Fact], inputs: Tria
 
 def quoted_fact(citation: Citation, facts: Iterable[Fact]) -> Fact | None:
     """Return the fact of triage's that a model's citation of the brief quotes."""
-    return next((fact for fact in facts if fact.citations and citation.quote in fact.text), None)
+    return next((fact for fact in facts if fact.citations and citation.quote.strip("-. ") in fact.text), None)
 
 
 def figures_of(fact: Fact, citation: Citation) -> Figures | None:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -42,6 +44,12 @@ def test_what_alerted_is_not_clear_even_if_it_hardly_moved(tmp_path):
     incident = Incident().set("payment", "cpu", 0.2, 0.97).slow("payment").slow("checkout", "frontend", by=25)
     report = investigated(scenarios.alerting(incident, "frontend", "latency_p95_ms"), tmp_path)
     assert health(report.map)["frontend"] == "affected"
+
+
+def test_what_was_asked_about_is_affected_by_its_cause_even_if_its_own_state_is_fine(tmp_path):
+    dump = scenarios.question_about_a_client_of_a_dead_database()
+    drawn = investigated(replace(dump, logs=None), tmp_path).map
+    assert (health(drawn)["billing"], path(drawn)) == ("affected", {("ledger-db", "billing")})
 
 
 def test_a_model_that_blames_another_takes_the_path_away(tmp_path):

@@ -135,7 +135,9 @@ def summary(report: Report) -> str:
     """Return the summary, less the headline if it opens with it, and whether the first fault is still going on."""
     diagnosis = report.diagnosis
     earlier = f"Before that, rootcall concluded “{_conclusion(report)}”." if correction(report) else ""
-    return _sentences(earlier, _after(_conclusion(report), diagnosis.summary), *map(fault_state, diagnosis.faults[:1]))
+    recovered = report.verdict and report.verdict.outcome is Recovery.RECOVERED
+    states = ["It recovered after a fix."] if recovered else map(fault_state, diagnosis.faults[:1])
+    return _sentences(earlier, _after(_conclusion(report), diagnosis.summary), *states)
 
 
 def map_lines(report: Report) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import numpy as np
 
@@ -67,7 +67,7 @@ def incident_map(diagnosis: Diagnosis, roots: Roots, ranking: Ranking, inputs: T
     unrelated = dict(zip((ranked.component for ranked in roots.unrelated), diagnosis.unrelated, strict=True))
     taken = list(dict.fromkeys(_paths(blamed, ranking, inputs)))
     keys = _chosen(blamed, taken, unrelated, ranking, inputs)
-    finder = _Finder(keys, diagnosis.outcome, ranking, inputs)
+    finder = _Finder(keys, next(iter(faults), ""), diagnosis.outcome, ranking, inputs)
 
     def node(key: str) -> MapNode:
         if fault := faults.get(key) or unrelated.get(key):
@@ -179,9 +179,12 @@ def _chosen(
     # Every workload has a node, settings and volumes. They are shown only where they could be the cause of it all.
     called = {link.target for link in inputs.links if link.relation in (Relation.CALLS, Relation.CONSUMES)}
     first = [key for suspect in story[:1] for key in graph.callees(suspect)]
-    below = [key for key in graph.below(*story) if key in called]
-    near = {key for told in story for key in graph.callees(told)}
-    below = [key for at, key in enumerate(below) if key in near or at < ENOUGH_BELOW]
+    near = [key for keys in zip_longest(*map(graph.callees, story)) for key in keys if key in called]
+    quiet = {ranked.component for ranked in ranking.order if ranked.score < NOTABLE} & inputs.measured
+    below = [
+        *sorted(near, key=quiet.__contains__),
+        *[key for key in graph.below(*story) if key in called][:ENOUGH_BELOW],
+    ]
     guessed = [link.target for link in inputs.links if link.guess and link.source in story]
     callers = [key for cause in blamed for key in ranking.calls.callers(cause)]
     keys = list(dict.fromkeys([*story, *unrelated, *first, *below, *guessed, *callers]))
@@ -194,8 +197,11 @@ def _chosen(
 class _Finder:
     """Finds what shows the health of each entity that has no fault of its own."""
 
-    def __init__(self, keys: Collection[str], outcome: Outcome, ranking: Ranking, inputs: TriageInput) -> None:
+    def __init__(
+        self, keys: Collection[str], cause: str, outcome: Outcome, ranking: Ranking, inputs: TriageInput
+    ) -> None:
         self._keys, self._outcome, self._ranking, self._inputs = set(keys), outcome, ranking, inputs
+        self._cause = cause
 
     def health(self, key: str) -> tuple[Health, str, Fact]:
         ranking, inputs = self._ranking, self._inputs
@@ -215,10 +221,10 @@ class _Finder:
             stands = alert.holds or self._outcome is not Outcome.NO_INCIDENT
             if stands and alert.metric.component == key and (fact := alert_fact(alert, inputs)):
                 return explained, "it alerted", fact
-        if key in ranking.explained_by:
-            source = ranking.explained_by[key]
+        if is_reached:
+            source = ranking.explained_by.get(key, self._cause)
             named = self._mentions.get((key, source)) or self._states.get(key)
-            text = f"{key} depends on {source}, and no symptom of its own was measured."
+            text = f"{key} is reached by the trouble in {source}, though no symptom of its own was measured."
             return Health.AFFECTED, "", Fact(text=text, citations=(named,) if named else ())
         if checked := list(self._checks(key, own)):
             return Health.CLEAR, ", ".join(dict.fromkeys(what for what, _ in checked)), _joined(key, checked)
@@ -236,7 +242,7 @@ class _Finder:
             yield listed(list(measures), 2) if _SERVICE_MEASURES.isdisjoint(measures) else "metrics", fact
         yield from (("checks", fact_of(seen, inputs)) for seen in own if seen.role is Role.CLEAR)
         if state := self._states.get(key):
-            yield "state", Fact(text=f"The checks found no fault in {key}.", citations=(state,))
+            yield "checks", Fact(text=f"The checks found no fault in {key}.", citations=(state,))
         if record := self._logs.get(key):
             count, errors, last = record
             what = "no new kind of error" if errors else "no error"

@@ -63,7 +63,7 @@ class Uploads:
         runtime = _replaying(service.runtime, bundle)
         intake.check_namespace(runtime, namespace)
         signal = intake.signal_of(runtime, text=text, alert=None, bundle=bundle, recorded=bundle.window, start=None)
-        terms = service.inbox._confine(CaseOptions(caller=caller, namespace=namespace), signal.namespace)
+        terms = service.inbox.confine(CaseOptions(caller=caller, namespace=namespace), signal.namespace)
         # An exported case says where it was asked for, and a file must not choose where the server posts.
         case = runtime.open(signal.model_copy(update={"reply_to": None}), bundle.window, terms)
         service.store.audit.add(caller.name, "case.opened", case.id, kind=signal.kind, files=len(bundle.files))

@@ -80,7 +80,7 @@ class StoredInbox:
 
     async def submit_group(self, group: AlertGroup, caller: Caller) -> Sequence[str]:
         def options_for(route: int, namespace: str | None) -> CaseOptions:
-            return self._confine(self._alert_options[route].model_copy(update={"caller": caller}), namespace)
+            return self.confine(self._alert_options[route].model_copy(update={"caller": caller}), namespace)
 
         notification = arrivals.of_group(group, caller, self._ordered, options_for)
         if isinstance(notification.refusal, ForbiddenError):
@@ -110,7 +110,7 @@ class StoredInbox:
         namespace = options.namespace or (None if is_alert else signal.namespace)
         shares = is_alert and key is not None and not signal.reply_to
         async with self.access_control.auditing():
-            options = self._confine(
+            options = self.confine(
                 options.model_copy(update={"namespace": namespace, "shares": shares}), signal.namespace
             )
         options = self._routed(route_of(self._routes, signal), options, destinations)
@@ -160,7 +160,7 @@ class StoredInbox:
             self.access_control.require_all_of(options.caller, record)
             options = options.model_copy(update={"model": options.model or record.terms.model})
         async with self.access_control.auditing():
-            options = self._validate(options if case else self._confine(options, None), ())
+            options = self._validate(options if case else self.confine(options, None), ())
         if not (options.model or self.runtime.models):
             raise InputError("questions need a model; name one, or set 'model' in the server's configuration")
         signal = questions.signal_for(self.runtime, question).model_copy(update={"reply_to": options.reply_to})
@@ -266,7 +266,7 @@ class StoredInbox:
         destinations = route.destinations if destinations is None else destinations
         return self._validate(options.model_copy(update=routed), destinations)
 
-    def _confine(self, options: CaseOptions, about: str | None) -> CaseOptions:
+    def confine(self, options: CaseOptions, about: str | None) -> CaseOptions:
         """Check that the caller may start the case, and confine it to one of their namespaces if they are confined."""
         caller, namespace = options.caller, options.namespace or about
         assert caller is not None

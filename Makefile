@@ -44,10 +44,11 @@ lab: .venv/.dev
 	$(BIN)/python -m lab up
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e .
+	@echo "Installing rootcall in .venv, once." >&2
+	@$(INSTALL) -e .
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python

@@ -148,7 +148,15 @@ class _Source:
             raise InputError(f"no call was recorded as {id!r}")
         if found.failed:
             raise BackendError(found.digest)
-        return Result(found.data, found.window, found.cut, found.warnings, echoes=found.echoes, grounded=found.grounded)
+        return Result(
+            found.data,
+            found.window,
+            found.cut,
+            found.warnings,
+            echoes=found.echoes,
+            grounded=found.grounded,
+            complete=found.complete,
+        )
 
     def changes(
         self, window: Window, most: int, namespaces: Collection[str] | None, component: str

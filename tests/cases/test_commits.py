@@ -89,4 +89,4 @@ def test_the_cases_page_shows_the_commit_as_text(release, served):
     report, _ = investigated(release.bundle, release.settings, keep=True)
     page = served().request("GET", f"/cases/{report.case}", code=200).text
     assert "&lt;script&gt;x&lt;/script&gt;" in page and "<script>x" not in page
-    assert '<span class="fine">+    subtotal' in page and f"/commit/{release.guilty}" in page
+    assert '<span class="added">+    subtotal' in page and f"/commit/{release.guilty}" in page

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, cas
 
 from rootcall.agent.external import PREFIX
 from rootcall.agent.models import Model
-from rootcall.app.background import cancel_all
 from rootcall.app.connecting import Missing, not_connected, reads_nothing
+from rootcall.cases.running import cancel_all
 from rootcall.cases.runtime import Runtime
 from rootcall.core.errors import BackendError, RootcallError
 from rootcall.core.system import System

@@ -1,12 +1,14 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
 import rootcall
 from rootcall.core.diagnosis import Citation, Fact
 from rootcall.core.evidence import Evidence, Status
 from rootcall.core.records import LogLine, Logs, Span, Spans
+from rootcall.core.series import SeriesTable, label_text
 from rootcall.core.telemetry import Telemetry
 from rootcall.server.excerpts import Quoted, excerpts_of
 from tests.support.bundles import START, slow_payment
@@ -98,3 +100,11 @@ def test_a_models_loose_quote_is_found_in_the_digest_and_a_lost_one_is_said_to_b
     assert (excerpt.title, marked(excerpt)) == ("In its digest", ["pod web is  waiting"])
     (excerpt,) = found([{"n": 1}], "It waits.", "nowhere")
     assert not marked(excerpt) and "could not be matched" in excerpt.note
+
+
+def test_other_metrics_that_came_in_the_same_query_are_not_a_series_siblings(found):
+    marks = [("orders", "tx_seconds: age"), ("orders", "tuples_total: rows read"), ("audit", "tx_seconds: age")]
+    labels = [{"db": db, "signal": mark} for db, mark in marks]
+    table = SeriesTable(START + np.arange(20.0), labels, np.arange(60.0).reshape(3, 20))
+    (excerpt,) = found(table, "It is old.", label_text(labels[0]))
+    assert [row.title for row in excerpt.table] == ['age {db="orders"}', 'age {db="audit"}']

@@ -1,6 +1,6 @@
 """Finds the series behind each fact, and reduces it to what a sparkline or a chart needs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from rootcall.triage.facts import title_of
 from rootcall.triage.inputs import TriageInput
 
 POINTS = 120
+MARK = "signal"  # where one query reads many measures, the label that says which a series is, as `METRIC: MEANING`
 
 
 class Meaning(NamedTuple):
@@ -96,10 +97,17 @@ def chart_of(
     return Chart(
         evidence=citation.evidence,
         quote=citation.quote,
-        title=meaning.title if meaning else shortened(label_text(table.labels[row]), 100),
+        title=meaning.title if meaning else shortened(_title(table.labels[row]), 100),
         unit=figures.unit if figures else meaning.unit if meaning else Unit.NONE,
         start=table.times[0],
         end=table.times[-1],
         values=tuple(thinned(table.times.tolist(), table.values[row].tolist(), points)),
         figures=figures,
     )
+
+
+def _title(labels: Mapping[str, str]) -> str:
+    """Return a series' labels, led by its meaning if its mark gives one."""
+    if not (meaning := labels.get(MARK, "").partition(": ")[2]):
+        return label_text(labels)
+    return f"{meaning} {label_text({name: value for name, value in labels.items() if name != MARK})}"

@@ -15,7 +15,7 @@ from rootcall.core.units import quantity, shortened
 from rootcall.render.charts import Drawing, drawing
 from rootcall.server.excerpts.rows import Quoted
 from rootcall.timeseries.movements import most_notable
-from rootcall.triage.charts import Meaning, chart_of, figures_of, meanings_in, row_of
+from rootcall.triage.charts import MARK, Meaning, chart_of, figures_of, meanings_in, row_of
 
 POINTS = 300
 HEIGHT = 190
@@ -102,7 +102,9 @@ def _siblings(table: SeriesTable, row: int, meanings: Mapping[int, Meaning]) -> 
     def measure(at: int) -> object:
         labels = table.labels[at]
         known = meanings.get(at)
-        return (known.measure, known.unit) if known else (labels.get("__name__", "").rpartition("::")[2], *labels)
+        if known:
+            return known.measure, known.unit
+        return labels.get("__name__", "").rpartition("::")[2], labels.get(MARK), *labels
 
     if meanings and row not in meanings:  # a feed's table mixes measures, and it did not say which this is
         return []

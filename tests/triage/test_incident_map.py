@@ -5,9 +5,12 @@ import pytest
 
 import rootcall
 from rootcall.core.incident_map import Health
+from rootcall.plugin import Signal, Subject, Telemetry
+from rootcall.triage.engine import triage
 from rootcall.triage.incident_map import redrawn
+from rootcall.triage.inputs import TriageInput
 from tests.support import scenarios
-from tests.support.bundles import Incident, slow_payment
+from tests.support.bundles import START, Incident, slow_payment
 
 
 def investigated(incident, folder):
@@ -73,3 +76,19 @@ def test_the_map_agrees_with_the_diagnosis_and_nothing_is_both_the_cause_and_rul
         for fault in report.diagnosis.faults:
             own = [line for line in report.diagnosis.ruled_out if line.startswith(f"{fault.component}'s")]
             assert not [line for line in own if resources.get(fault.cause, "?") in line], name
+
+
+@pytest.mark.parametrize(("partial", "expected"), [(False, "clear"), (True, "unseen")])
+def test_what_only_a_check_looked_at_is_clear_if_every_read_worked(partial, expected):
+    telemetry = Telemetry(subjects={"web-1": Subject(kind="Host", name="web-1")}, checked=("web-1",), partial=partial)
+    inputs = TriageInput(Signal(kind="question", title="", time=START), telemetry, {})
+    assert health(triage(inputs).map()) == {"web-1": expected}
+
+
+def test_trouble_that_is_traced_to_a_suspect_who_is_not_blamed_is_not_put_down_to_the_cause(tmp_path):
+    incident = scenarios.alerting(Incident().failing("payment", "checkout", "frontend"), "frontend", "error_ratio")
+    incident.edges.append(["catalog", "index"])
+    report = investigated(incident.set("index", "latency_p95_ms", 5).slow("index", "catalog", by=60), tmp_path)
+    assert [fault.component for fault in report.diagnosis.faults] == ["payment"]
+    assert health(report.map)["catalog"] == "troubled"
+    assert path(report.map) == {("payment", "checkout"), ("checkout", "frontend")}

@@ -67,7 +67,7 @@ def incident_map(diagnosis: Diagnosis, roots: Roots, ranking: Ranking, inputs: T
     unrelated = dict(zip((ranked.component for ranked in roots.unrelated), diagnosis.unrelated, strict=True))
     taken = list(dict.fromkeys(_paths(blamed, ranking, inputs)))
     keys = _chosen(blamed, taken, unrelated, ranking, inputs)
-    finder = _Finder(keys, next(iter(faults), ""), diagnosis.outcome, ranking, inputs)
+    finder = _Finder(keys, [*blamed, *unrelated], diagnosis.outcome, ranking, inputs)
 
     def node(key: str) -> MapNode:
         if fault := faults.get(key) or unrelated.get(key):
@@ -198,19 +198,19 @@ class _Finder:
     """Finds what shows the health of each entity that has no fault of its own."""
 
     def __init__(
-        self, keys: Collection[str], cause: str, outcome: Outcome, ranking: Ranking, inputs: TriageInput
+        self, keys: Collection[str], causes: Sequence[str], outcome: Outcome, ranking: Ranking, inputs: TriageInput
     ) -> None:
         self._keys, self._outcome, self._ranking, self._inputs = set(keys), outcome, ranking, inputs
-        self._cause = cause
+        self._causes = causes
 
     def health(self, key: str) -> tuple[Health, str, Fact]:
         ranking, inputs = self._ranking, self._inputs
         own = [seen for seen in ranking.ties.observations.get(key, ()) if seen.sign is not SymptomKind.CHANGE]
         worst = max(ranking.faults.get(key) or own, key=lambda seen: (seen.firm, seen.score), default=None)
-        is_reached = key in ranking.explained_by or (
-            key in inputs.anchor.entities and self._outcome is Outcome.CAUSE_FOUND
-        )
-        explained = Health.AFFECTED if is_reached else Health.TROUBLED
+        is_answered = key in inputs.anchor.entities and self._outcome is Outcome.CAUSE_FOUND
+        is_reached = key in ranking.explained_by or is_answered
+        # Trouble can be traced to a suspect that the diagnosis does not name, and then no cause accounts for it.
+        explained = Health.AFFECTED if is_answered or ranking.root_of(key) in self._causes else Health.TROUBLED
         if worst and worst.score >= NOTABLE:
             plain = worst.firm and worst.score >= CLEAR and not worst.routine
             in_trouble = self._outcome is not Outcome.NO_INCIDENT and (
@@ -222,9 +222,9 @@ class _Finder:
             if stands and alert.metric.component == key and (fact := alert_fact(alert, inputs)):
                 return explained, "it alerted", fact
         if is_reached:
-            source = ranking.explained_by.get(key, self._cause)
+            source = ranking.explained_by.get(key, next(iter(self._causes), ""))
             named = self._mentions.get((key, source)) or self._states.get(key)
-            text = f"{key} is reached by the trouble in {source}, though no symptom of its own was measured."
+            text = f"{key} is reached by the trouble in {source}, and no fault of its own was found."
             return Health.AFFECTED, "", Fact(text=text, citations=(named,) if named else ())
         if checked := list(self._checks(key, own)):
             return Health.CLEAR, ", ".join(dict.fromkeys(what for what, _ in checked)), _joined(key, checked)
@@ -241,8 +241,9 @@ class _Finder:
             fact = Fact(text=f"{whose} {listed(list(measures), 6)} did not get clearly worse.", citations=cited)
             yield listed(list(measures), 2) if _SERVICE_MEASURES.isdisjoint(measures) else "metrics", fact
         yield from (("checks", fact_of(seen, inputs)) for seen in own if seen.role is Role.CLEAR)
-        if state := self._states.get(key):
-            yield "checks", Fact(text=f"The checks found no fault in {key}.", citations=(state,))
+        state, node = self._states.get(key), inputs.map.nodes.get(key)
+        if state or (node and node.checked and not own and not inputs.telemetry.partial):
+            yield "checks", Fact(text=f"The checks found no fault in {key}.", citations=(state,) if state else ())
         if record := self._logs.get(key):
             count, errors, last = record
             what = "no new kind of error" if errors else "no error"

@@ -130,3 +130,10 @@ def test_a_probe_that_gets_no_connection_fails_in_one_way_only(backfilled, signa
         if any(crossing_of(values, backfilled.times, measure) for values in rows)
     ]
     assert fired == [signal]
+
+
+@pytest.mark.parametrize(("quiet", "usual"), [(0.5, 0.5), (np.nan, None)])
+def test_a_series_that_exists_only_in_trouble_has_no_usual_level(quiet, usual):
+    measure = next(measure for measure in in_use().by_name["postgres"].signal if "exclusive lock" in measure.name)
+    values = np.array([quiet] * 100 + list(np.arange(1.0, 40, 2)))
+    assert crossing_of(values, 2.0 * np.arange(len(values)), measure).usual == usual

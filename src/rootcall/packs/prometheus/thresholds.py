@@ -53,7 +53,10 @@ def crossing_of(values: Floats, times: Floats, measure: Measure) -> Crossing | N
         since=None if routine or latest.start <= WARMING_SAMPLES else float(times[latest.start]),
         until=float(times[latest.stop]) if ended else None,
         level=float(during[len(during) // 2]),
-        usual=quantile(before, 0.5) if len(before) else None,
+        # A query that filters has samples only in trouble, and those on the way up are not its usual level.
+        usual=quantile(before, 0.5)
+        if len(before) and len(before) >= min(hold, latest.start - WARMING_SAMPLES)
+        else None,
         worst=float(during[0 if measure.above is None else -1]),
     )
 

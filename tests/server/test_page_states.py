@@ -93,3 +93,9 @@ async def test_an_outage_or_a_bug_keeps_the_navigation_and_gives_nothing_away(si
     assert (reply.status_code, said in words(reply.text), "db.internal" in reply.text) == (status, True, False)
     assert 'href="/watch"' in reply.text and "Try again" in reply.text
     assert "default-src 'none'" in reply.headers["content-security-policy"]
+
+
+async def test_a_question_that_was_asked_at_the_command_line_shows_its_answer(site, scripted):
+    model = scripted("The pool is *too small*.")
+    answer = await rootcall.ask_async("What is slow?", model="scripted", base_url=model.base_url)
+    assert "The pool is <em>too small</em>." in (await site.get(f"/cases/{answer.case}")).text

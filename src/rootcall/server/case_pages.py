@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from fastapi import APIRouter, Request, Response
 
+from rootcall.cases.questions import last_answer
 from rootcall.core.events import Event, EventKind
 from rootcall.core.evidence import Actor
 from rootcall.core.units import plural, shortened
@@ -31,6 +32,9 @@ async def case_page(request: Request, app_state: TheAppState, case: str) -> Resp
         events = service.store.events(case)
         shown = [event for event in events if _is_news(event) and views.shows(service, caller, record, event)]
         followers, _ = listing.page(service.store.database, listing.Filter(leader=case, within=caller.namespaces), 100)
+        sees_all = service.access_control.sees_all_of(caller, record)
+        # Of `rootcall ask` and `chat`, the store has no list of questions, but it has the last answer.
+        answered_elsewhere = sees_all and not record.report and not view.questions
         return rendered(
             request,
             "case.html",
@@ -44,7 +48,8 @@ async def case_page(request: Request, app_state: TheAppState, case: str) -> Resp
             most_listed=MOST_LISTED,
             followers=followers,
             causes=service.runtime.causes,
-            sees_all=service.access_control.sees_all_of(caller, record),
+            sees_all=sees_all,
+            last_answer=last_answer(service.store, record.id) if answered_elsewhere else None,
             has_model=bool(service.runtime.models or record.terms.model),
         )
 

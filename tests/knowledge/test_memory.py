@@ -162,6 +162,7 @@ async def test_a_postmortem_runs_from_the_signal_to_the_verdict(store):
         for words in ("Question: No flow", "Triage: inlet", "Proposed valve.set", "ada approved", "Turned it", "worked")
     ]
     assert places == sorted(places)
+    assert told.count("Proposed") == 1
     assert "It worked" in draft.summary
     assert [read.call for read in draft.evidence] == ["valves()", "success_check(action='valve.set')"]
 

@@ -191,8 +191,11 @@ def _timeline(
         entry(proposal.created, f"Proposed {proposal.action} on {proposal.target}: {proposal.plan.preview}")
         for proposal in proposals
     )
+    first_notices = {event.details.get("proposal"): event for event in reversed(events)}
     for event in events:
-        if event.kind in _EVENT_PREFIXES or "proposal" in event.details:
+        # A proposal's first notice would repeat its entry above.
+        is_later_notice = "proposal" in event.details and first_notices[event.details["proposal"]] is not event
+        if event.kind in _EVENT_PREFIXES or is_later_notice:
             yield entry(event.time, _EVENT_PREFIXES.get(event.kind, "") + event.text)
     if diagnosis.author == "model":
         yield entry(record.created + report.duration, f"{report.model}: {diagnosis.summary}")

@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from rootcall.core.diagnosis import Citation
+from rootcall.core.system import MapEdge, Support
 from rootcall.core.times import iso
+from rootcall.render.system import evidence_line
 from tests.support.command import Command
 from tests.support.prometheus import History
 
@@ -77,7 +80,7 @@ def test_names_stay_text_in_mermaid(tmp_path):
 
 def test_bad_input_gets_one_line(tmp_path):
     logs = write_logs(tmp_path / "logs", 1_700_000_000, api=["INFO ready"])
-    assert "nothing to map" in rootcall.error("map")
+    assert "nothing to read" in rootcall.error("map")
     assert "choose one of" in rootcall.error("map", "--json", "--mermaid")
     assert "must be after the start" in rootcall.error("map", "--logs", logs, "--start", "now-1h", "--end", "now-2h")
 
@@ -111,3 +114,17 @@ def test_exporters_stand_for_what_they_watch_and_logs_join_their_jobs(history, t
         ("shop", "runs_on", "10.0.0.5", False),
     }
     assert all(edge["evidence"][0]["citation"] for edge in system["edges"])
+
+
+@pytest.mark.parametrize(
+    ("quote", "shown"),
+    [
+        ('{job="lb",proxy="api",signal="sessions: edges"}', 'sessions{job="lb",proxy="api"}'),
+        ('{signal="api:calls: error rate",to="db"}', 'api:calls{to="db"}'),
+        ('kills{job="a",signal="TERM: asked"}', 'kills{job="a",signal="TERM: asked"}'),
+    ],
+)
+def test_an_edges_series_is_named_by_its_metric(quote, shown):
+    support = Support(origin="metrics", citation=Citation(evidence="e4", quote=quote))
+    edge = MapEdge(source="lb", relation="calls", target="api", guess=False, evidence=[support])
+    assert evidence_line(edge) == f"metrics: {shown} [e4]"

@@ -43,12 +43,12 @@ def inputs(errors, traffic, holds, *, counted=True, partial=False):
 @pytest.mark.parametrize(
     ("errors", "traffic", "holds", "good", "words"),
     [
-        (0.01, 45, False, True, "no longer holds"),
-        (0.4, 50, True, False, "still holds"),
+        (0.01, 45, False, True, "is no longer met"),
+        (0.4, 50, True, False, "is still met"),
         (0, 2, False, False, "traffic has vanished"),
         (GONE, GONE, False, False, "traffic has vanished"),
         (GONE, 50, False, True, "traffic is 50"),
-        (0.01, 50, None, None, "could not be run again"),
+        (0.01, 50, None, None, "could not be checked"),
         (0.02, 50, "no rule", True, "errors is 2%"),
         (0.3, 50, "no rule", False, "errors is 30%"),
         (0, 0, "no rule", False, "traffic has vanished"),

@@ -82,3 +82,8 @@ def test_nobody_finds_trouble_in_a_series_that_the_digest_calls_steady_however_n
     said = opinions(values, start)
     assert said.digest.startswith("steady") == said.fact.endswith("it is steady.")
     assert not (said.digest.startswith("steady") and any(said.changed.values()))
+
+
+def test_an_alert_whose_series_has_only_just_come_back_gives_the_level_that_it_went_to():
+    inputs = inputs_of({"cart::latency_ms": course((100, 60), (900, 10), (100, 1), noise=0)}, step=STEP)
+    assert "is 100 ms; it went to 900 ms at 00:30:00, and" in alert_fact(AlertSeries(inputs.metrics[0]), inputs).text

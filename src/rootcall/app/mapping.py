@@ -30,7 +30,7 @@ async def look(
 
 async def look_with(runtime: Runtime, window: Window, terms: CaseOptions) -> Gathered:
     if not any(pack.feed or pack.checks for pack in runtime.packs) and not runtime.topology:
-        raise InputError(f"there is nothing to map; {intake.GIVE_A_SOURCE}")
+        raise InputError(f"there is nothing to read; {intake.GIVE_A_SOURCE}")
     intake.check_namespace(runtime, terms.namespace)
     gathered = await _gather(runtime, window, terms, MOST_LOGS)
     telemetry = gathered.inputs.telemetry

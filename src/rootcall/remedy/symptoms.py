@@ -109,11 +109,11 @@ def _alerts(before: TriageInput, after: TriageInput) -> Iterator[Sample]:
         return
     title, alerts = before.signal.title, after.telemetry.alerts
     if any(alert.holds for alert in alerts):
-        yield Sample(False, f"The rule of {title} still holds.")
+        yield Sample(False, f"The condition of the alert {title} is still met.")
     elif not alerts or any(alert.holds is None for alert in alerts):
-        yield Sample(None, f"The rule of {title} could not be run again. {_first_blind_spot(after)}")
+        yield Sample(None, f"The condition of the alert {title} could not be checked. {_first_blind_spot(after)}")
     else:
-        yield Sample(True, f"The rule of {title} no longer holds.")
+        yield Sample(True, f"The condition of the alert {title} is no longer met.")
 
 
 def _levels(before: TriageInput, after: TriageInput, watched: Collection[str], onset: float) -> Iterator[Sample]:

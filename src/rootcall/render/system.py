@@ -1,12 +1,15 @@
 """A system's map in words, and as a Mermaid flowchart."""
 
 from rootcall.core.entities import Relation
+from rootcall.core.regex import regex
 from rootcall.core.system import MapEdge, MapEntity, Origin, Support, System
 from rootcall.core.units import listed, shortened
 from rootcall.render.wording import one_line
 
 QUOTE_CHARACTERS = 130
 MOST_NAMES = 8
+# Where one query reads many metrics, a series has no name, and a label of ours says which metric it came from.
+_MARKED = regex(r'\A\{(?P<before>(?:.*,)?)signal="(?P<metric>[\w:.]+): [^"]*",?(?P<after>.*)\}\Z')
 _UNCITED = {
     Origin.CONFIGURED: "configured in 'topology'",
     Origin.LISTED: "listed by its source",
@@ -56,7 +59,13 @@ def _support_words(support: Support) -> str:
     if (cited := support.citation) is None:
         return _UNCITED.get(support.origin, support.origin)
     where = "" if support.origin is Origin.LISTED else f"{support.origin}: "
-    return f"{where}{shortened(one_line(cited.quote), QUOTE_CHARACTERS)} [{cited.evidence}]"
+    return f"{where}{shortened(_unmarked(one_line(cited.quote)), QUOTE_CHARACTERS)} [{cited.evidence}]"
+
+
+def _unmarked(quote: str) -> str:
+    """Return a marked series as its metric's own would be written."""
+    found = _MARKED.match(quote)
+    return f"{found['metric']}{{{(found['before'] + found['after']).rstrip(',')}}}" if found else quote
 
 
 def mermaid(system: System) -> str:

@@ -92,7 +92,7 @@ def alert_fact(alert: AlertSeries, inputs: TriageInput) -> Fact | None:
         since = f"since {clock(alert.since)}" if alert.since else f"since before {clock(table.times[present[0]])}"
         parts.append(f"firing {since}")
     elif alert.holds is False:
-        parts.append("the rule no longer holds")
+        parts.append("its condition is no longer met")
     trend, quoted = _trend(table, value, unit, alert.limit)
     known = {"unit": unit, "latest": value, "since": alert.since, "threshold": alert.threshold, "limit": alert.limit}
     quoted = {"level": quoted["level"]} if alert.since and "level" in quoted else quoted  # it fires, so has not ended
@@ -113,10 +113,12 @@ def _trend(table: SeriesTable, value: float, unit: Unit, limit: float | None) ->
             return f"it varies between {quantity(limits[0], unit)} and {quantity(limits[1], unit)}", {}
         return "it is steady", {}
     since, reached = times[moved.at[0]], quantity(moved.reached[0], unit)
-    if moved.until[0] == GOING_ON:
-        usual = moved.usual[0]
+    usual, going_on = moved.usual[0], moved.until[0] == GOING_ON
+    if going_on and quantity(usual, unit) != quantity(value, unit):
         return f"it was {quantity(usual, unit)} until {clock(since)}", {"usual": usual, "since": since}
     quoted = {"level": moved.reached[0], "since": since}
+    if going_on:  # it is back, but not for long enough to say that it has ended
+        return f"it went to {reached} at {clock(since)}, and has only just come back", quoted
     if not moved.lasting[0]:
         return f"it briefly reached {reached} at {clock(since)}", quoted
     until = times[moved.until[0]]

@@ -42,7 +42,7 @@ def _slower(before: list[float], after: list[float]) -> tuple[float, str]:
     score = squashed(math.log((median(after) + TIME_FLOOR) / (upper + TIME_FLOOR)))
     score *= len(after) / (len(after) + 1)  # the median of very few says little
     old, new = (quantity(median(times), Unit.SECONDS) for times in (before, after))
-    return float(score), f"from {old} to {new} (medians of {len(before)} and {len(after)})"
+    return float(score), f"from {old} to {new} (medians of {len(before)} and {len(after)} requests)"
 
 
 def _gaps(inputs: TriageInput, old: Traffic, new: Traffic, onset: float) -> Iterator[Observation]:

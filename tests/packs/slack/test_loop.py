@@ -120,4 +120,4 @@ def test_a_slow_shop_is_healed_by_a_robusta_playbook_and_the_alerts_own_rule_giv
     card = card_with(slack, buttons)
     send(server, click(card, "Approve", APPROVER))
     verdict = replies(slack, card, 2)[1]
-    assert verdict.startswith("Recovered") and "The rule of HighLatency no longer holds" in verdict
+    assert verdict.startswith("Recovered") and "the alert HighLatency is no longer met" in verdict

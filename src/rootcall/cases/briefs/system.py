@@ -180,7 +180,7 @@ def timeline_brief(gathered: Gathered, component: str = "", *, whole: bool = Fal
         shown = sorted(nearest[:most], key=lambda change: change.time)
         about = {"case": gathered.case, "window": _window(gathered.window), "changes": list(map(_change, shown))}
         rest = {"changes": len(changes) - len(shown)} if len(shown) < len(changes) else {}
-        began = f" The trouble began at {iso(onset)}." if onset else ""
+        began = f" The symptoms began at {iso(onset)}." if onset else ""
         lines = [f"Case {gathered.case}, {gathered.window}: {len(shown)} of {plural(len(changes), 'change')}.{began}"]
         lines += [*(_change_line(change, onset) for change in shown), *(f"Not seen: {gap}" for gap in gaps)]
         data = about | present(onset=onset and iso(onset), blind_spots=gaps, left_out=rest)

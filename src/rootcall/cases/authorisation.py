@@ -88,8 +88,9 @@ class AccessControl:
 
     async def require(self, caller: Caller, action: str, namespace: str | None = None) -> None:
         """Like `permit`, for async code."""
-        async with self.auditing():
-            self.check(caller, action, namespace)
+        if refusal := self.refusal(caller, action, namespace):
+            async with self.auditing():
+                raise ForbiddenError(refusal, caller.name, action)
 
     def check(self, caller: Caller, action: str, namespace: str | None = None) -> None:
         """Like `permit`, but whoever calls it audits the refusal."""

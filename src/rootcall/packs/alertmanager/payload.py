@@ -101,8 +101,7 @@ def _read(payload: Any, where: str) -> _Payload:
     if not 0 < len(items) <= MAX_ALERTS:
         raise InputError(f"{where} holds {len(items):,} alerts; it must hold from 1 to {MAX_ALERTS:,}")
     found: dict[bool, dict[object, Alert]] = {False: {}, True: {}}
-    for number, item in enumerate(items, 1):
-        fields = lower_keys(item, f"{where}, alert {number}")
+    for number, fields in enumerate(items, 1):
         alert = _alert(fields, f"{where}, alert {number}")
         alike, identity = found[_is_quiet(fields)], frozenset(alert.labels.items())
         if identity not in alike or (alert.start or 0) >= (alike[identity].start or 0):
@@ -110,8 +109,8 @@ def _read(payload: Any, where: str) -> _Payload:
     return _Payload(list(found[False].values()), list(found[True].values()), left_out)
 
 
-def _items(payload: Any, where: str) -> tuple[list[Any], int]:
-    """Return each alert's JSON, and the count of those left out. A list may hold alerts, or groups of them."""
+def _items(payload: Any, where: str) -> tuple[list[dict[str, Any]], int]:
+    """Return each alert's fields, and the count of those left out. A list may hold alerts, or groups of them."""
     top = {"alerts": payload} if isinstance(payload, list) else lower_keys(payload, where)
     if isinstance(data := top.get("data"), dict | list):  # Prometheus's API, and the first of Alertmanager's
         top = {"alerts": data} if isinstance(data, list) else lower_keys(data, where)
@@ -122,9 +121,10 @@ def _items(payload: Any, where: str) -> tuple[list[Any], int]:
     for number, entry in enumerate(entries, 1):
         fields = lower_keys(entry, f"{where}, alert {number}")
         if "alerts" not in fields and "blocks" not in fields:
-            items.append(entry)
+            items.append(fields)
         elif "blocks" not in fields and isinstance(fields["alerts"] or [], list):
-            items += fields["alerts"] or []
+            members = enumerate(fields["alerts"] or [], len(items) + 1)
+            items += [lower_keys(member, f"{where}, alert {place}") for place, member in members]
             left_out += _left_out(fields, where)
         else:
             raise InputError(f"{where}, group {number} has no list of 'alerts'")

@@ -17,6 +17,8 @@ Ints = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
 BLOCK_ROWS = 1024  # statistics work on this many series at once, so that their temporary arrays stay in the cache
+MARK = "signal"
+"""Where one query reads many measures, the label that says which a series is, as `METRIC: MEANING`."""
 
 
 def label_text(labels: Mapping[str, str]) -> str:

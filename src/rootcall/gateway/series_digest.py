@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from rootcall.core.series import Flags, Ints, SeriesTable, label_text, row_means, row_quantiles
+from rootcall.core.series import MARK, Flags, Ints, SeriesTable, label_text, row_means, row_quantiles
 from rootcall.core.thinning import thinned
 from rootcall.core.times import clock, span
 from rootcall.core.units import listed, number, shortened
@@ -86,7 +86,7 @@ def _over_time(table: SeriesTable, name: Callable[[int], str]) -> Iterable[str]:
 
 def _measure(labels: Mapping[str, str]) -> str:
     """Return what a series measures. Triage reads many signals in one query, and tells them apart by a label."""
-    return labels.get("__name__", "").rpartition("::")[2] or labels.get("signal", "").partition(":")[0]
+    return labels.get("__name__", "").rpartition("::")[2] or labels.get(MARK, "").partition(":")[0]
 
 
 def _one_metric(table: SeriesTable, trends: SeriesTrends, name: Callable[[int], str]) -> Iterable[str]:

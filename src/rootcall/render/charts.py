@@ -39,6 +39,7 @@ class Level(NamedTuple):
     """None if it lies off the chart."""
     x: float = 0.0
     """Where it begins."""
+    end: float = 100.0
 
 
 class Mark(NamedTuple):
@@ -101,14 +102,15 @@ def drawing(
     ]
     marks = [Mark(name, label, time, x(time)) for name, label, time in moments if time and 0 <= x(time) <= 100]
     start = max(x(since), 0.0) if since and x(since) <= 100 else None
+    end = min(x(figures.until or chart.end), 100.0)
     levels = [
-        Level(name, quantity(value, chart.unit), y(value) if low <= value <= high else None, begins or 0.0)
-        for name, value, begins in (
-            ("usual", figures.usual, None),
-            ("reached", figures.level, start),
-            ("latest", figures.latest, 96.0),
-            ("threshold", figures.threshold, None),
-            ("limit", figures.limit, None),
+        Level(name, quantity(value, chart.unit), y(value) if low <= value <= high else None, *stretch)
+        for name, value, *stretch in (
+            ("usual", figures.usual, 0.0, 100.0),
+            ("reached", figures.level, start or 0.0, end),
+            ("latest", figures.latest, 96.0, 100.0),
+            ("threshold", figures.threshold, 0.0, 100.0),
+            ("limit", figures.limit, 0.0, 100.0),
         )
         if value is not None
     ]
@@ -121,12 +123,12 @@ def drawing(
         line=_line(own),
         area=" ".join(f"M{part[0][0]:g} {TOP + height} L{_through(part)} V{TOP + height} Z" for part in own),
         others=[_line(stretches(values)) for values in siblings],
-        grid=[Level("grid", quantity(value, chart.unit), y(value)) for value in grid],
+        grid=[Level("grid", quantity(value, chart.unit) if value else "0", y(value)) for value in grid],
         levels=levels,
         ticks=[Mark("clock" if step < MINUTE else "minute", "", time, x(time)) for time in ticks],
         dated=length > 6 * HOUR,
         marks=marks,
-        shaded=None if start is None else (start, max(min(x(figures.until or chart.end), 100.0) - start, 0.0)),
+        shaded=None if start is None else (start, max(end - start, 0.0)),
         readings=["" if value is None else quantity(value, chart.unit) for value in chart.values],
     )
 

@@ -2,14 +2,14 @@
 
 from rootcall.core.entities import Relation
 from rootcall.core.regex import regex
+from rootcall.core.series import MARK
 from rootcall.core.system import MapEdge, MapEntity, Origin, Support, System
 from rootcall.core.units import listed, shortened
 from rootcall.render.wording import one_line
 
 QUOTE_CHARACTERS = 130
 MOST_NAMES = 8
-# Where one query reads many metrics, a series has no name, and a label of ours says which metric it came from.
-_MARKED = regex(r'\A\{(?P<before>(?:.*,)?)signal="(?P<metric>[\w:.]+): [^"]*",?(?P<after>.*)\}\Z')
+_MARKED = regex(rf'\A\{{(?P<before>(?:.*,)?){MARK}="(?P<metric>[\w:.]+): [^"]*",?(?P<after>.*)\}}\Z')
 _UNCITED = {
     Origin.CONFIGURED: "configured in 'topology'",
     Origin.LISTED: "listed by its source",

@@ -7,7 +7,7 @@ import numpy as np
 
 from rootcall.core.diagnosis import Citation, Fact, Figures
 from rootcall.core.report import Chart
-from rootcall.core.series import SeriesTable, label_text
+from rootcall.core.series import MARK, SeriesTable, label_text
 from rootcall.core.telemetry import Telemetry
 from rootcall.core.thinning import thinned
 from rootcall.core.units import Unit, shortened
@@ -15,7 +15,6 @@ from rootcall.triage.facts import title_of
 from rootcall.triage.inputs import TriageInput
 
 POINTS = 120
-MARK = "signal"  # where one query reads many measures, the label that says which a series is, as `METRIC: MEANING`
 
 
 class Meaning(NamedTuple):

@@ -88,8 +88,11 @@ def incident_map(diagnosis: Diagnosis, roots: Roots, ranking: Ranking, inputs: T
     nodes = sorted(map(node, keys), key=lambda node: list(Health).index(node.health))
     # Where several ways lead from a cause to a symptom, the trouble took each one that shows it.
     suffering = {node.name for node in nodes if node.health is Health.AFFECTED and node.note}
+    graph, sources = Graph(taken), {*suffering, *faults}
     taken += (
-        (source, target) for source, target in sorted(known) if target in suffering and source in {*suffering, *faults}
+        (source, target)
+        for source, target in sorted(known)
+        if target in suffering and source in sources and target not in graph.below(source)
     )
     edges = (
         Dependency(source=source, target=target, taken=(source, target) in taken, guess=(source, target) not in sure)

@@ -9,9 +9,8 @@ from rootcall.packs.prometheus import promql
 from rootcall.packs.prometheus.queries import RANGE, Plan, Server, plain
 from rootcall.packs.prometheus.sampling import Sampling
 from rootcall.plugin import Citation, Evidence, Reader, Status
-from rootcall.sdk.metrics import Floats, label_text
+from rootcall.sdk.metrics import MARK, Floats, label_text
 
-MARK = "signal"  # the label that says which plan a series answers
 MOST_PLANS = 16  # in one query, so that a person can still read it
 MOST_CHARACTERS = 7000  # of one query; a proxy that allows only GET takes 8 KiB, and VictoriaMetrics 16
 

@@ -9,13 +9,13 @@ import numpy as np
 from rootcall.core.diagnosis import Change, Citation, Figures
 from rootcall.core.evidence import Evidence
 from rootcall.core.report import Chart, Report
-from rootcall.core.series import SeriesTable, label_text
+from rootcall.core.series import MARK, SeriesTable, label_text
 from rootcall.core.telemetry import Telemetry
 from rootcall.core.units import quantity, shortened
 from rootcall.render.charts import Drawing, drawing
 from rootcall.server.excerpts.rows import Quoted
 from rootcall.timeseries.movements import most_notable
-from rootcall.triage.charts import MARK, Meaning, chart_of, figures_of, meanings_in, row_of
+from rootcall.triage.charts import Meaning, chart_of, figures_of, meanings_in, row_of
 
 POINTS = 300
 HEIGHT = 190

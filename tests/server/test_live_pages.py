@@ -72,6 +72,7 @@ def test_the_board_names_what_is_at_fault_and_no_page_looks_current_without_its_
     expect(cards).to_have_text(["mailer warning", "disks healthy"], use_inner_text=True)
     expect(page.locator(".schedule dd")).to_contain_text("1 Jul, 08:00 CEST")
     expect(page.locator(".schedule dd p")).to_have_text("1 Jul, 15:00 GMT+9")
+    expect(page.locator("footer")).to_contain_text("Times are in Asia/Tokyo")  # an offset holds for one season only
     expect(page.get_by_role("link", name="its case")).to_be_visible()
     looks_right(page, "watch")
     press(page, "Show UTC")

@@ -138,6 +138,8 @@ function showTimes(timeZone) {
     else if (element.title) element.title = `${FORMATS.full(at)} ${at.timeZoneName}`;
   }
   for (const element of document.querySelectorAll("[data-unless-zone]")) element.hidden = element.dataset.unlessZone === timeZone;
+  // The footer speaks for times of every season, so it names the place and not an offset.
+  document.getElementById("zone-name").textContent = timeZone.replaceAll("_", " ");
   root.dataset.timeZone = timeZone;
 }
 

@@ -87,6 +87,8 @@ def test_bad_input_gets_one_line(tmp_path):
 
 def test_exporters_stand_for_what_they_watch_and_logs_join_their_jobs(history, tmp_path):
     history.gauge("node_uname_info", 1, job="machines", instance="10.0.0.5:9100")
+    for name, level in (("avail", 5e9), ("size", 9e9)):
+        history.gauge(f"node_filesystem_{name}_bytes", level, job="machines", instance="10.0.0.5:9100", mountpoint="/")
     history.gauge("probe_success", 1, job="prober", instance="https://shop.example/")
     for job, host, server in (("orders", "10.0.0.6", "localhost:5432"), ("audit", "10.0.0.9", "db.internal:5432")):
         history.gauge("pg_up", 1, job=job, instance=f"{host}:9187")
@@ -106,6 +108,7 @@ def test_exporters_stand_for_what_they_watch_and_logs_join_their_jobs(history, t
     )
     system = rootcall.json("map", "--prometheus", history.url, "--logs", logs, "--end", iso(history.end))
     services = {entity["name"] for entity in system["entities"] if entity["kind"] == "Service"}
+    assert [entity["seen_in"] for entity in system["entities"] if entity["name"] == "10.0.0.5"] == [["metrics"]]
     assert services == {"front", "shop", "orders", "audit", "stranger"}
     assert {(edge["source"], edge["relation"], edge["target"], edge["guess"]) for edge in system["edges"]} == {
         ("front", "calls", "shop", False),

@@ -8,6 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rootcall
+from rootcall.plugin import Signal, Telemetry
+from rootcall.triage.engine import triage
+from rootcall.triage.inputs import TriageInput
 from tests.support.bundles import LATENCIES, START, Incident, slow_payment
 
 CHAIN = ("payment", "checkout", "frontend")
@@ -207,3 +210,9 @@ def test_an_all_clear_from_resources_alone_is_not_sure():
     seen, unseen = triaged(whole).diagnosis, triaged(resources).diagnosis
     assert seen.outcome == unseen.outcome == "no_incident"
     assert unseen.confidence < 0.8 <= seen.confidence
+
+
+@pytest.mark.parametrize(("start", "advice"), [(None, "Give --start, or connect a"), (START, "Connect a source")])
+def test_a_start_is_asked_for_only_if_none_was_given(start, advice):
+    signal = Signal(kind="question", title="", time=START + 60, start=start)
+    assert triage(TriageInput(signal, Telemetry(), {})).diagnosis.next_steps[0].startswith(advice)

@@ -58,7 +58,7 @@ def system_of(inputs: TriageInput, case: str, window: Window, configured: Collec
 
 def _entities(inputs: TriageInput) -> Iterator[MapEntity]:
     sources = {
-        "metrics": inputs.metered,
+        "metrics": inputs.metered | {inputs.map.key_of(limit.subject) for limit in inputs.telemetry.thresholds},
         "logs": {line.service for line in (*inputs.logs.current, *inputs.logs.baseline)},
         "spans": {span.service for span in (*inputs.spans.current, *inputs.spans.baseline)},
         "checks": {key for key, node in inputs.map.nodes.items() if node.checked},

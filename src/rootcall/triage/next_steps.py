@@ -62,7 +62,8 @@ def next_steps(top: Ranked | None, roots: Roots, ranking: Ranking, inputs: Triag
         ["Mend the reads that failed, which are listed as not seen, and ask again."] if inputs.telemetry.partial else []
     )
     if (end := top.component if top else inputs.alerting) is None:
-        return tuple(steps) or ("Give --start, or connect a source that has metrics or logs from before the trouble.",)
+        connect = "Connect" if inputs.signal.start else "Give --start, or connect"
+        return tuple(steps) or (f"{connect} a source that has metrics or logs from before the trouble.",)
     if top is None and "absent" in (inputs.signal.expression or ""):
         return (*steps, f"The rule fires when a series is missing. Check that {end} is being scraped at all.")
     if unseen := unseen_dependencies(end, ranking, inputs):

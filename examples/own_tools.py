@@ -10,7 +10,10 @@ from typing import Annotated
 
 import rootcall
 
-DEPLOYS = {"payment": [{"version": "v2.3.1", "note": "raise the key-stretching rounds"}]}
+DEPLOYS = {
+    "storefront": [{"version": "v1.8.0", "note": "add a column to orders"}],
+    "payment": [{"version": "v2.3.1", "note": "raise the key-stretching rounds"}],
+}
 
 
 def recent_deploys(service: Annotated[str, "the service's name"]) -> list[dict[str, str]]:

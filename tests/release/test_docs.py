@@ -55,3 +55,24 @@ def test_each_figure_in_the_readme_is_in_the_page_that_gives_its_method():
     readme = (product.ROOT / "README.md").read_text()
     assert unsupported_figures(readme) == []
     assert unsupported_figures(readme.replace("\n- ", "\n- 987 of\n  988: ", 1)) == ["987 of 988"]
+
+
+def prose(page):
+    return re.sub(r"(?ms)^ *```.*?^ *```", "", page.read_text())
+
+
+def dead_links(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        headings = re.findall(r"(?m)^#+ (.*)", prose(target)) if anchor and target.exists() else ()
+        anchors = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+        if not target.exists() or (anchor and anchor not in anchors):
+            yield f"{page.name}: {link}"
+
+
+def test_every_link_in_the_manual_leads_to_a_file_and_a_heading(tmp_path):
+    pages = [product.ROOT / "README.md", *(product.ROOT / "docs").rglob("*.md")]
+    assert [link for page in pages for link in dead_links(page)] == []
+    (tmp_path / "a.md").write_text("# The day's `map`\n[1](#the-days-map) [2](a.md#gone) [3](b.md)")
+    assert list(dead_links(tmp_path / "a.md")) == ["a.md: a.md#gone", "a.md: b.md"]

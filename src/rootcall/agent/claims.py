@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
 from rootcall.core.errors import InputError
+from rootcall.core.frozen import frozen
 from rootcall.core.regex import regex
 from rootcall.core.series import Floats
 from rootcall.core.times import time_asked
@@ -69,7 +69,7 @@ _WORD_SCALES = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Number:
     text: str
     value: float
@@ -102,7 +102,7 @@ class Number:
         return any(np.any(np.abs(values / scale - self.value) <= self.slack) for scale in scales)
 
 
-@dataclass(frozen=True)
+@frozen
 class Claims:
     names: tuple[str, ...]
     numbers: tuple[Number, ...]

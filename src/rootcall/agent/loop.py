@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 from typing import Any, Generic
 
@@ -27,6 +27,7 @@ from rootcall.agent.scratchpad import SCRATCHPAD, aliases
 from rootcall.core.errors import InputError
 from rootcall.core.events import EventKind
 from rootcall.core.evidence import Actor, Evidence
+from rootcall.core.frozen import frozen
 from rootcall.core.report import Usage
 from rootcall.core.units import shortened, tokens
 from rootcall.gateway import Gateway
@@ -52,7 +53,7 @@ class Exit(StrEnum):
     FAILED = "it failed"
 
 
-@dataclass(frozen=True)
+@frozen
 class Ending(Generic[Outcome]):
     exit: Exit
     outcome: Outcome | None = None

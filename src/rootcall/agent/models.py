@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -11,6 +10,7 @@ from pydantic import Field
 
 from rootcall.agent.messages import Message, ToolSchema
 from rootcall.core.errors import InputError, RootcallError
+from rootcall.core.frozen import frozen
 from rootcall.core.report import Usage
 from rootcall.core.times import Duration
 from rootcall.core.values import Strict
@@ -67,7 +67,7 @@ class ModelEntry(Strict):
     """How long to wait for one reply from the model."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ModelChoice:
     provider: str
     name: str
@@ -110,7 +110,7 @@ def choose(name: str, entries: Mapping[str, ModelEntry], base_url: str | None = 
     return ModelChoice(provider, model, entry)
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     instructions: str
     messages: Sequence[Message]
@@ -122,7 +122,7 @@ class Request:
     case: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Reply:
     message: Message
     usage: Usage

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any, Generic, TypeVar
 
 from pydantic import Field
 
 from rootcall.agent.messages import ToolSchema
+from rootcall.core.frozen import frozen
 from rootcall.core.times import Duration
 from rootcall.core.values import Strict
 
@@ -54,7 +54,7 @@ class Prompts(Strict):
         return f"{text.strip()}\n\n{change.extend.strip()}".strip()
 
 
-@dataclass(frozen=True)
+@frozen
 class Role(Generic[Outcome]):
     name: str
     prompt: str

@@ -13,6 +13,7 @@ from rootcall.agent.messages import ToolSchema, lean
 from rootcall.agent.results import schema_problem
 from rootcall.core.diagnosis import ActionCall, Citation, Diagnosis, Fact, Fault, Outcome
 from rootcall.core.errors import InputError
+from rootcall.core.frozen import frozen
 from rootcall.core.signal import Subject, workload_of
 from rootcall.core.units import listed, shortened
 from rootcall.core.values import Strict, validated
@@ -62,7 +63,7 @@ class _Submitted(Strict):
     escalate: bool | None = Field(None, description="true to call a person")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Claim:
     """The parts of one conclusion that passed their checks, and why the rest did not."""
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
@@ -12,6 +12,7 @@ from rootcall.app.loading import Settings
 from rootcall.app.mapping import read_system
 from rootcall.cases.runtime import Runtime
 from rootcall.core.entities import Relation
+from rootcall.core.frozen import frozen
 from rootcall.core.system import MapEntity, System
 from rootcall.core.times import Window, span
 from rootcall.core.units import listed, plural
@@ -66,7 +67,7 @@ async def read_coverage(
     ]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Found:
     system: System
     metrics: Coverage | None

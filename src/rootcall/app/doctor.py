@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import get_close_matches
 
 from rootcall.agent.hosted import HostedModel
@@ -19,6 +19,7 @@ from rootcall.cases.calls import opened_case
 from rootcall.cases.gathering import add_tools, feeding
 from rootcall.cases.runtime import Runtime
 from rootcall.core.errors import BackendError, InputError
+from rootcall.core.frozen import frozen
 from rootcall.core.times import span
 from rootcall.core.units import plural
 from rootcall.gateway import Redactor, Toolbox
@@ -30,7 +31,7 @@ NEARLY = 0.85  # of two names' likeness
 PROBE_SECONDS = 150.0  # longer than any connection's own default, which gives a better message
 
 
-@dataclass(frozen=True)
+@frozen
 class Probe:
     name: str
     ok: bool

@@ -9,7 +9,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, cast
 
@@ -19,6 +19,7 @@ from rootcall.app.connecting import Missing, not_connected, reads_nothing
 from rootcall.cases.running import cancel_all
 from rootcall.cases.runtime import Runtime
 from rootcall.core.errors import BackendError, RootcallError
+from rootcall.core.frozen import frozen
 from rootcall.core.system import System
 from rootcall.core.times import MINUTE, Moment, Window, span
 from rootcall.core.values import Frozen
@@ -40,7 +41,7 @@ Kind: TypeAlias = Literal["server", "pack", "model"]
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@frozen
 class MaxAge:
     """How old a result may be, in seconds, before it is read again."""
 

@@ -1,7 +1,6 @@
 """Writes the cases that people have reviewed as a labelled folder, which `rootcall bench` scores."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from rootcall.app.exporting import export_case
@@ -9,6 +8,7 @@ from rootcall.app.labels import LABELS, REJECTED, truth_of, without_blanks
 from rootcall.core.diagnosis import STATE_CAUSES, SYMPTOM_CAUSES, Diagnosis, Outcome, cause_words
 from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.feedback import Review
+from rootcall.core.frozen import frozen
 from rootcall.core.text import single_line
 from rootcall.core.times import iso
 from rootcall.packs.bundle.writing import csv_text
@@ -18,7 +18,7 @@ LEFT_OUT = "left-out.txt"
 COLUMNS = ("case", "component", "expect", "cause_label", "fault", "review")
 
 
-@dataclass(frozen=True)
+@frozen
 class Exported:
     cases: list[str]
     left_out: dict[str, str]

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from unicodedata import normalize
 
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.errors import InputError
+from rootcall.core.frozen import frozen
 from rootcall.core.units import shortened
 from rootcall.packs.bundle.sheet import sheet_of
 from rootcall.sdk.files import read_file
@@ -25,7 +25,7 @@ _BLANKS = dict.fromkeys(("component", "also", "expect", "cause_label"), _DASHES 
 _BLANKS["must_mention"] = _DASHES
 
 
-@dataclass(frozen=True)
+@frozen
 class Truth:
     """What a right answer says."""
 
@@ -42,7 +42,7 @@ class Truth:
         return frozenset().union(*self.faults)
 
 
-@dataclass(frozen=True)
+@frozen
 class Labelled:
     set: str
     case: str

@@ -4,7 +4,6 @@ import pkgutil
 import runpy
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 
 from rootcall.app.config import Config, load_config
 from rootcall.app.health import Health
@@ -16,6 +15,7 @@ from rootcall.cases.authorisation import AccessControl, Authoriser
 from rootcall.cases.inbox import StoredInbox
 from rootcall.cases.runtime import Runtime
 from rootcall.core.errors import InputError
+from rootcall.core.frozen import frozen
 from rootcall.core.values import validated
 from rootcall.packs.alertmanager import webhooks
 from rootcall.plugin import Source
@@ -23,7 +23,7 @@ from rootcall.store import Store
 from rootcall.watch.supervisor import Supervisor
 
 
-@dataclass(frozen=True)
+@frozen
 class Service:
     config: Config
     inbox: StoredInbox

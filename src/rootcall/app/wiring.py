@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -19,6 +19,7 @@ from rootcall.cases.limits import Metered
 from rootcall.cases.runtime import Runtime
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.errors import InputError
+from rootcall.core.frozen import frozen
 from rootcall.core.redaction import redacting
 from rootcall.core.times import Window
 from rootcall.core.values import Frozen, Names, validated
@@ -55,7 +56,7 @@ class _TechnologyFiles(Frozen):
     technologies: Names = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Options:
     """What a caller can set for one run."""
 

@@ -1,7 +1,7 @@
 """The first step of an investigation: triage gathers and ranks the evidence, and gives the first answer."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from rootcall.cases import prompting
 from rootcall.cases.commits import with_commits
@@ -11,6 +11,7 @@ from rootcall.cases.runtime import Case
 from rootcall.cases.topology_summary import shown_part
 from rootcall.core.diagnosis import Diagnosis, Fact, Outcome, Tie, cited_facts
 from rootcall.core.evidence import Actor, Evidence
+from rootcall.core.frozen import frozen
 from rootcall.core.report import Impact, Report
 from rootcall.core.values import Frozen
 from rootcall.plugin import Result
@@ -31,7 +32,7 @@ class _Summary(Frozen):
     impact: tuple[Impact, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Triaged:
     inputs: TriageInput
     report: Report

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING
 
 from pydantic import Field
@@ -17,6 +17,7 @@ from rootcall.core.case_options import CaseOptions
 from rootcall.core.changes import STORE_TOOL
 from rootcall.core.diagnosis import CAUSES
 from rootcall.core.events import EventKind
+from rootcall.core.frozen import frozen
 from rootcall.core.report import CaseStatus
 from rootcall.core.signal import Signal
 from rootcall.core.times import HOUR, MINUTE, Duration, Window
@@ -47,7 +48,7 @@ class TriageSettings(Strict):
         return Window(start=max(anchor - self.lookback, 0), end=min(now, end))
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Runtime:
     store: Store
     packs: Sequence[Pack]
@@ -137,7 +138,7 @@ class Runtime:
         return Case(self, record, Gateway(toolbox, ledger, self.redactor, window or record.window, self.approver))
 
 
-@dataclass(frozen=True)
+@frozen
 class Case:
     runtime: Runtime
     opened: CaseRecord

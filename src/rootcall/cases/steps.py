@@ -20,7 +20,6 @@ from sqlalchemy import Connection
 from rootcall.cases import fixes
 from rootcall.cases.deduplication import leader_of
 from rootcall.cases.investigation import Triaged, run_triage, stored_triage
-from rootcall.cases.outbox import DeliverySteps, announce_resolution
 from rootcall.cases.running import run_steps, while_wanted
 from rootcall.cases.runtime import Case, Runtime
 from rootcall.core.case_options import CaseOptions
@@ -53,6 +52,8 @@ def steps_of(runtime: Runtime, work: Work, key: str, meter: Meter | None = None)
     if work is Work.CASE:
         return CaseSteps(runtime, key, on_step=meter.time_step if meter else None)
     if work is Work.DELIVERY:
+        from rootcall.cases.outbox import DeliverySteps
+
         return DeliverySteps(runtime, key, meter.count_delivery if meter else None)
     return fixes.fix_steps(runtime, key)
 
@@ -215,6 +216,8 @@ class CaseSteps:
             if event and record.report:
                 self._runtime.announce(db, self._id, News.CONCLUDED)
             if record.resolved:
+                from rootcall.cases.outbox import announce_resolution
+
                 announce_resolution(self._runtime, db, self._id)
         if record.resolved:
             decisions.withdraw_resolved(self._runtime, self._id)

@@ -1,17 +1,18 @@
 """Alerts as their senders report them, and how several become one signal."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeVar
 from urllib.parse import parse_qs
 
+from rootcall.core.frozen import frozen
 from rootcall.core.signal import Signal, SignalKind, subject_of
 
 KEPT_MEMBERS = 50  # the labels of this many alerts are enough to know what a signal is about
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Alert:
     labels: Mapping[str, str]
     """They tell it from every other alert."""
@@ -32,7 +33,7 @@ class Alert:
         return now if self.start is None else min(self.start, now)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class AlertGroup:
     """One notification: the alerts that a sender groups together, firing and resolved."""
 

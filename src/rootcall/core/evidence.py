@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import Any, TypeAlias
 
+from rootcall.core.frozen import frozen
 from rootcall.core.records import Logs, Spans
 from rootcall.core.series import SeriesTable
 from rootcall.core.times import Window
@@ -30,7 +31,7 @@ class Actor(StrEnum):
     PERSON = "person"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Evidence:
     id: str
     tool: str

@@ -3,10 +3,10 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 from rootcall.core.errors import InputError
+from rootcall.core.frozen import frozen
 from rootcall.core.regex import regex
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import DAY, HOUR, MINUTE, parse_duration, parse_time
@@ -82,7 +82,7 @@ _BEGAN = regex(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Mention:
     """A time that a text gives."""
 

@@ -1,9 +1,9 @@
 """Log lines and spans in the one shape that every pack gives them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from rootcall.core.frozen import frozen
 from rootcall.core.times import clock
 
 
@@ -37,7 +37,7 @@ class Span(NamedTuple):
     error: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Logs:
     rows: Sequence[LogLine]
 
@@ -56,7 +56,7 @@ class Logs:
             yield f"{'--:--:--' if row.time is None else clock(row.time)} {row.service} {row.message}"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Spans:
     rows: Sequence[Span]
 

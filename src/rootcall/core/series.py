@@ -3,12 +3,12 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rootcall.core.frozen import frozen
 from rootcall.core.times import clock
 
 Floats = NDArray[np.float64]
@@ -32,7 +32,7 @@ def label_text(labels: Mapping[str, str]) -> str:
     return f"{name}{{{pairs}}}" if pairs or not name else name
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class SeriesTable:
     """Series that share their sample times: one row of `values` each, with NaN for a gap."""
 

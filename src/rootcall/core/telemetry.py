@@ -1,18 +1,19 @@
 """What feeds hand to triage: references to the data in the ledger, with what each part of it means."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from enum import StrEnum
 from typing import Any
 
 from rootcall.core.diagnosis import Change, Finding
 from rootcall.core.entities import Edge, Entity
+from rootcall.core.frozen import frozen
 from rootcall.core.metrics import Kind
 from rootcall.core.report import InputFile
 from rootcall.core.signal import Subject
 from rootcall.core.units import Unit
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Metric:
     """One row of a `SeriesTable` in the ledger."""
 
@@ -31,7 +32,7 @@ class Metric:
     """Whether it was read at a longer step than the rest, to spare its source."""
 
 
-@dataclass(frozen=True)
+@frozen
 class AlertSeries:
     """One series that the alert's rule watches."""
 
@@ -48,7 +49,7 @@ class AlertSeries:
     """The value at which it runs out, such as 0 for free space."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Threshold:
     """One row of a `SeriesTable` that was judged against a threshold, so that a fix can be checked against the same."""
 
@@ -71,7 +72,7 @@ class Need(StrEnum):
     EARLIER_DAYS = "earlier_days"  # the same series at this hour on other days
 
 
-@dataclass(frozen=True)
+@frozen
 class Want:
     """Something that triage would like to see, after a first look."""
 
@@ -81,7 +82,7 @@ class Want:
     """The series that it is about, for `EARLIER_DAYS`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Telemetry:
     metrics: tuple[Metric, ...] = ()
     alerts: tuple[AlertSeries, ...] = ()

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
+
+from rootcall.core.frozen import frozen
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -24,7 +25,7 @@ _ALERT_NAME = re.compile(r"\b[A-Z][A-Za-z0-9]*[a-z0-9][A-Z][a-z]+[A-Za-z0-9]*\b"
 _BOLD_LEVEL = 7
 
 
-@dataclass(frozen=True)
+@frozen
 class Section:
     level: int
     """0 for what comes before any heading."""
@@ -33,7 +34,7 @@ class Section:
     """With its heading's own line."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Part:
     """One passage of a document."""
 

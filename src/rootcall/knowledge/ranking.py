@@ -4,11 +4,11 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
+from rootcall.core.frozen import frozen
 from rootcall.knowledge.markdown import marked_lines, runs, sections
 from rootcall.knowledge.terms import MEANING, PAIR, terms_of
 
@@ -59,7 +59,7 @@ Query: TypeAlias = Mapping[str, float]
 """Each term, and how much it matters."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Match:
     position: int
     strength: float

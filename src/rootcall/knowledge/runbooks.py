@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
@@ -10,6 +9,7 @@ from sqlalchemy import Row
 
 from rootcall.core.advice import Passage
 from rootcall.core.errors import BackendError
+from rootcall.core.frozen import frozen
 from rootcall.core.times import span
 from rootcall.knowledge import ranking
 from rootcall.knowledge.folders import slug
@@ -30,7 +30,7 @@ LEAST_SHARE = 0.4  # of the best passage's strength
 R = TypeVar("R")
 
 
-@dataclass(frozen=True)
+@frozen
 class Hit:
     place: tuple[str, str, int]
     strength: float = 0.0

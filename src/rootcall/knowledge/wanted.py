@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from rootcall.core.diagnosis import Diagnosis, Outcome, cause_words
+from rootcall.core.frozen import frozen
 from rootcall.core.signal import EXPORTER, Signal, SignalKind, workload_of
 
 LONGEST_TEXT = 2000  # characters of any one field
@@ -23,7 +23,7 @@ _ROUTING = re.compile(
 _METRIC = re.compile(r"\b[a-z]+(?:[_:][a-z0-9]+)+\b(?!\s*[(=!])")
 
 
-@dataclass(frozen=True)
+@frozen
 class Wanted:
     url: str | None
     name: str

@@ -1,9 +1,9 @@
 """Classifies a record's error, and decides whose fault it shows."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 
 from rootcall.core.diagnosis import Role
+from rootcall.core.frozen import frozen
 from rootcall.logs.addresses import address_in
 from rootcall.logs.formats import Level
 from rootcall.logs.records import SERVER_ERROR, UNREAD, Record
@@ -16,7 +16,7 @@ LIBRARY_FRAMES = 6  # the client library that raised an error is among the frame
 TOO_MANY_REQUESTS = 429
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Meaning:
     """What a log record's wording says is wrong, and whose fault that is."""
 

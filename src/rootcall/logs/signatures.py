@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache, lru_cache
 from importlib.resources import files
 
 import rtoml
 
 from rootcall.core.diagnosis import Role
+from rootcall.core.frozen import frozen
 from rootcall.core.regex import regex
 from rootcall.technologies import Advice, Catalogue, Layer, LogRule, Technology, Whose, in_use
 
@@ -25,7 +26,7 @@ _FIRST_HUMP = regex(r"[A-Z][a-z]+")
 _PORT = regex(r"(?::|port[ =])(\d{2,5})\b")
 
 
-@dataclass(frozen=True)
+@frozen
 class Signature:
     name: str
     """The kind of error, such as `refused`. Several technologies' rows may share one."""
@@ -45,7 +46,7 @@ class Signature:
     advice: Advice | None = field(default=None, compare=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Match:
     signature: Signature
     start: int
@@ -158,6 +159,11 @@ def _is_named_in_errors(technology: Technology) -> bool:
 def ports_of(technology: str) -> tuple[int, ...]:
     """Return the ports on which a technology usually listens."""
     return found.ports if (found := in_use().by_name.get(technology)) else ()
+
+
+def server_named(word: str) -> str | None:
+    """Return the server that has this name, in lower case, or a client library of this name."""
+    return _servers_by_word(in_use()).get(word)
 
 
 def technology_in(text: str) -> str | None:

@@ -5,13 +5,14 @@ A pack offers an action with no model by naming it in a finding's `remedy`, wher
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 
 from rootcall.core.access import Caller, RefusedError
 from rootcall.core.diagnosis import Change, Diagnosis
+from rootcall.core.frozen import frozen
 from rootcall.core.remedy import Plan, Progress
 from rootcall.core.report import Report
 from rootcall.core.values import validated
@@ -20,7 +21,7 @@ from rootcall.plugin.schema import simplified
 P = TypeVar("P", bound=BaseModel)
 
 
-@dataclass(frozen=True)
+@frozen
 class ActionSchema:
     """An action as the model knows it: something to name, with no way to run it."""
 
@@ -30,7 +31,7 @@ class ActionSchema:
     """A JSON Schema."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GitSource:
     """A place in Git from which a controller deploys."""
 
@@ -46,7 +47,7 @@ class GitSource:
     """The name of a Flux HelmRelease in `folder` that holds the values."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FieldChange:
     path: str
     """In the target's manifest, as in `spec.template.spec.containers[name=web].image`."""
@@ -54,7 +55,7 @@ class FieldChange:
     new: str | int
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Handover:
     """What another action needs in order to make a refused change at the target's source."""
 
@@ -76,7 +77,7 @@ class ManagedError(RefusedError):
         self.owner, self.patch, self.handover = owner, patch, handover
 
 
-@dataclass(frozen=True)
+@frozen
 class Order(Generic[P]):
     """One proposal, as its action sees it. All of it is stored, so it is the same after a crash."""
 
@@ -92,7 +93,7 @@ class Order(Generic[P]):
     url: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Sample:
     """One reading of an action's success check."""
 

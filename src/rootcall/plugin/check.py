@@ -1,14 +1,15 @@
 """A check judges what one tool read, in every investigation and with no model."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from rootcall.core.diagnosis import Finding
 from rootcall.core.evidence import Evidence
+from rootcall.core.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Check:
     tool: str
     judge: Callable[[Evidence], Iterable[Finding] | None]

@@ -1,11 +1,12 @@
 """A destination is somewhere that notifications about a case are sent."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import Any
 
 from rootcall.core.errors import BackendError
+from rootcall.core.frozen import frozen
 from rootcall.core.report import Answer, Report
 from rootcall.core.signal import Signal
 
@@ -20,7 +21,7 @@ class News(StrEnum):
     CORRECTED = "corrected"  # a person corrected the diagnosis, or replaced a correction
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Delivery:
     id: str
     """The same in every attempt, so that a receiver can tell a repeat."""
@@ -49,7 +50,7 @@ class DeliveryError(BackendError):
         self.wait, self.final = wait, final
 
 
-@dataclass(frozen=True)
+@frozen
 class Destination:
     """Receives each case's notifications in order, each at least once.
 

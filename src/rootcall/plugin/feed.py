@@ -1,16 +1,16 @@
 """A feed reads what triage needs for a case, through the gateway."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 from rootcall.core.evidence import Evidence
+from rootcall.core.frozen import frozen
 from rootcall.core.signal import Signal
 from rootcall.core.telemetry import Telemetry, Want
 from rootcall.core.times import Window
 
 
-@dataclass(frozen=True)
+@frozen
 class Scope:
     """What a feed is asked about."""
 

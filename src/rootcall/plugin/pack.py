@@ -1,9 +1,10 @@
 """A pack is all that rootcall knows about one outside system."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from rootcall.core.frozen import frozen
 from rootcall.plugin.action import Action, ActionSchema
 from rootcall.plugin.check import Check
 from rootcall.plugin.destination import Destination
@@ -14,7 +15,7 @@ from rootcall.plugin.source import Source
 from rootcall.plugin.tool import Tool
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Pack:
     """What a function in the `rootcall.packs` entry-point group returns, given the pack's settings."""
 

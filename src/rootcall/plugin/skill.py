@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
 from rootcall.core.diagnosis import Fact, Finding, Severity
 from rootcall.core.evidence import Evidence
 from rootcall.core.facts import fact_about
+from rootcall.core.frozen import frozen
 from rootcall.core.signal import Subject
 from rootcall.core.telemetry import Telemetry
 from rootcall.core.units import Unit, number, quantity
@@ -19,7 +20,7 @@ from rootcall.plugin.tool import Tool, tool
 MOST_CULPRITS = 3  # readings whose culprit is looked for at one time; each costs a read of something in trouble
 
 
-@dataclass(frozen=True)
+@frozen
 class Reading:
     """One number in a snapshot."""
 
@@ -45,7 +46,7 @@ class Reading:
 Culprit: TypeAlias = Callable[[Reading, Reader], Awaitable[Fact | None]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Gauge:
     """Something that a snapshot measures, and when it means trouble. Configuration can override the numbers."""
 
@@ -96,7 +97,7 @@ def _multiple(share: float) -> str:
     return f"{number(share)} times" if share > 1 else f"{number(share * 100)}% of"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Skill:
     name: str
     """A pack's main skill has the pack's name."""

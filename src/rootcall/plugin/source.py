@@ -1,12 +1,13 @@
 """A source hands signals, decisions and questions in, through the inbox."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Protocol
 
 from rootcall.core.access import Caller
 from rootcall.core.alerts import AlertGroup
 from rootcall.core.evidence import Evidence
+from rootcall.core.frozen import frozen
 from rootcall.core.report import Answer, Report
 from rootcall.core.signal import Signal
 
@@ -81,7 +82,7 @@ class Inbox(Protocol):
         """Return the case for which a destination's memo has this `address`."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Webhook:
     body: bytes
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -91,7 +92,7 @@ class Webhook:
     """Whose token came with the request. For a `signed` source it is an operator named after the source."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Response:
     body: Any = None
     """Sent as JSON."""
@@ -100,7 +101,7 @@ class Response:
     """Names and JSON data, sent as server-sent events in place of the body."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     name: str
     receive: Callable[[Webhook, Inbox], Awaitable[Response]] | None = None

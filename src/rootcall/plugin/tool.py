@@ -8,7 +8,6 @@ import inspect
 import re
 import threading
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from typing import Annotated, Any, TypeAlias, get_args, get_origin, get_type_hints
@@ -17,6 +16,7 @@ from pydantic import BaseModel, Field, create_model
 
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.evidence import Data
+from rootcall.core.frozen import frozen
 from rootcall.core.times import Window
 from rootcall.core.values import Strict, validated
 from rootcall.plugin.schema import conforming, simplified
@@ -33,7 +33,7 @@ class Policy(StrEnum):
     DENY = "deny"
 
 
-@dataclass(frozen=True)
+@frozen
 class Result:
     """What a tool returns when bare data would not say enough. See `Evidence` for the fields."""
 
@@ -49,7 +49,7 @@ class Result:
     complete: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Summary:
     """Has `summary_model`, if one is set, read a result that is longer than `over` characters."""
 
@@ -57,7 +57,7 @@ class Summary:
     question: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Tool:
     name: str
     description: str

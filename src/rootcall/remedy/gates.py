@@ -1,11 +1,11 @@
 """What a proposal must pass before anyone is asked. Each gate is a pure function that gives its reason."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from rootcall.core.diagnosis import Tie
 from rootcall.core.entities import VAGUE_KINDS, same_entity
 from rootcall.core.evidence import Evidence, Status
+from rootcall.core.frozen import frozen
 from rootcall.core.remedy import UNCHANGED, Proposal, Recovery, Review, named
 from rootcall.core.report import Report
 from rootcall.core.signal import Subject
@@ -19,7 +19,7 @@ UNTARGETED = "Action"
 _BRIEF = "triage"
 
 
-@dataclass(frozen=True)
+@frozen
 class GateInput:
     proposal: Proposal
     report: Report

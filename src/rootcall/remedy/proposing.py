@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from rootcall.core.access import Caller, RefusedError
 from rootcall.core.diagnosis import ActionCall, Diagnosis, Finding, Outcome
 from rootcall.core.evidence import Evidence
+from rootcall.core.frozen import frozen
 from rootcall.core.remedy import NEVER_APPROVED, Escalation, Proposal, Review
 from rootcall.core.report import Disposition, Report
 from rootcall.core.times import DAY
@@ -23,7 +23,7 @@ from rootcall.store.proposals import ProposalRepository, Replaced, StoredProposa
 from rootcall.store.work import Work
 
 
-@dataclass(frozen=True)
+@frozen
 class Proposer:
     """Proposes the fix for one case."""
 

@@ -1,7 +1,7 @@
 """`remedy` in the configuration, and what every case in a process needs in order to act."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from difflib import get_close_matches
 from enum import StrEnum
 from fnmatch import fnmatchcase
@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from rootcall.core.frozen import frozen
 from rootcall.core.signal import Subject
 from rootcall.core.times import DAY, HOUR, MINUTE, Duration
 from rootcall.core.values import Names, Strict, defaults
@@ -188,7 +189,7 @@ class ActionEntry(Strict):
         return self
 
 
-@dataclass(frozen=True)
+@frozen
 class Remedies:
     settings: RemedySettings = field(default_factory=RemedySettings)
     actions: Mapping[str, Action[Any]] = field(default_factory=dict)

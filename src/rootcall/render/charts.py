@@ -5,11 +5,11 @@ Horizontal positions are percentages and vertical ones are pixels, so that it fi
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 from rootcall.core.diagnosis import Change, ChangeKind, Figures
+from rootcall.core.frozen import frozen
 from rootcall.core.report import Chart
 from rootcall.core.times import DAY, HOUR, MINUTE
 from rootcall.core.units import Unit, base, quantity
@@ -51,7 +51,7 @@ class Mark(NamedTuple):
     x: float
 
 
-@dataclass(frozen=True)
+@frozen
 class Drawing:
     chart: Chart
     height: int

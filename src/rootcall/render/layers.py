@@ -5,9 +5,10 @@ This is Sugiyama's method, with a limit on each layer's width: the least importa
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
+
+from rootcall.core.frozen import frozen
 
 LANE = 0.22  # of a node's room, for an edge that passes through a layer
 HEAVY = 200.0  # how much harder an important edge pulls its ends into line
@@ -20,7 +21,7 @@ class Folded(NamedTuple):
     names: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Lane:
     source: Hashable
     layer: int
@@ -32,7 +33,7 @@ class Place(NamedTuple):
     """Of its middle, across the layer. A node takes 1."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     places: Mapping[str | Folded, Place]
     routes: Mapping[tuple[str, str], Sequence[Place]]

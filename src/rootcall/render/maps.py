@@ -7,12 +7,12 @@ wide screen, and downwards for a phone.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise, starmap
 from typing import NamedTuple
 from urllib.parse import urlencode
 
 from rootcall.core.entities import Relation
+from rootcall.core.frozen import frozen
 from rootcall.core.incident_map import Dependency, Health, IncidentMap, MapNode
 from rootcall.core.system import MapEdge, MapEntity, System
 from rootcall.core.units import listed
@@ -61,7 +61,7 @@ class Stroke(NamedTuple):
     """Where its arrowhead is, and the angle at which it points."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Picture:
     direction: str
     height: float
@@ -69,14 +69,14 @@ class Picture:
     strokes: Sequence[Stroke]
 
 
-@dataclass(frozen=True)
+@frozen
 class Drawn:
     pictures: Sequence[Picture]
     apart: Sequence[Box]
     """The boxes that no line leads to."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Overview:
     drawn: Drawn
     centre: str | None

@@ -7,7 +7,7 @@ import ssl
 import threading
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeAlias
@@ -18,6 +18,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from rootcall.core.errors import BackendError, InputError
 from rootcall.core.errors import StatusError as StatusError
+from rootcall.core.frozen import frozen
 from rootcall.core.text import body_text, single_line, whole_words, without_tags
 from rootcall.core.times import Duration, span
 from rootcall.core.units import Unit, quantity
@@ -123,7 +124,7 @@ class Connection(Strict):
         return [value.split()[-1] for value in values if value and value.strip()]
 
 
-@dataclass(frozen=True)
+@frozen
 class Reply:
     """The status, body and headers of an HTTP response."""
 

@@ -7,12 +7,13 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 from urllib.parse import quote
 
 from rootcall.core.diagnosis import Commit
 from rootcall.core.feedback import Feedback
+from rootcall.core.frozen import frozen
 from rootcall.core.mentions import TIME_GIVEN
 from rootcall.core.remedy import Proposal, ProposalStatus, Verdict
 from rootcall.core.report import Answer, Report
@@ -54,7 +55,7 @@ MARK = re.compile(r"\brootcall-[0-9a-f]{16}\b")
 _LONE_HALF = re.compile("[\ud800-\udfff]")
 
 
-@dataclass(frozen=True)
+@frozen
 class Section:
     heading: str
     """Our own words, unlike the items."""
@@ -65,7 +66,7 @@ class Section:
     """Whether it is a proposal that awaits a decision."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Outline:
     """A message as plain text in a few parts, ready for any markup."""
 

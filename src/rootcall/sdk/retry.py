@@ -5,9 +5,10 @@ import math
 import re
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
+
+from rootcall.core.frozen import frozen
 
 __all__ = ["Backoff", "retry_after"]
 
@@ -17,7 +18,7 @@ _EPOCH_FROM = 1e9  # seconds; a larger number is a moment to wait for
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@frozen
 class Backoff:
     """Pauses that grow after each failure. All times are in seconds."""
 

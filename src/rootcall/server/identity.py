@@ -8,7 +8,7 @@ import hmac
 import os
 import secrets
 import time
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from ipaddress import IPv6Address, ip_address
 
 from itsdangerous import BadData, URLSafeSerializer
@@ -18,6 +18,7 @@ from rootcall.app.server_settings import Grant, Proxy
 from rootcall.app.service import Service
 from rootcall.core.access import AccessRole, Caller, RefusedError
 from rootcall.core.errors import RootcallError
+from rootcall.core.frozen import frozen
 from rootcall.core.times import HOUR
 from rootcall.store.database import promptly
 from rootcall.store.sign_outs import SignOuts
@@ -32,7 +33,7 @@ class UnknownCallerError(RootcallError):
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Identity:
     caller: Caller
     csrf: str | None = None
@@ -43,7 +44,7 @@ class Identity:
             raise RefusedError(f"a change from a browser needs the page's {CSRF_HEADER}; reload the page")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Session:
     """The contents of a session cookie whose signature is valid."""
 

@@ -1,12 +1,12 @@
 """The filters of the list of cases, as its address gives them and as the page shows them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import NamedTuple
 from urllib.parse import urlencode
 
 from rootcall.core.diagnosis import Outcome
+from rootcall.core.frozen import frozen
 from rootcall.core.report import CaseStatus
 from rootcall.core.signal import SignalKind
 from rootcall.core.zones import zone_named
@@ -51,7 +51,7 @@ class Chip(NamedTuple):
     """Why it is ignored."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Filters:
     asked: Mapping[str, str]
     """What the address sets, with `zone` for the dates and `cursor` for a later page."""

@@ -5,7 +5,6 @@ Tickets, anomalies and causes have dedup keys. Alerts have firings instead.
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from sqlalchemy import (
     JSON,
@@ -23,6 +22,7 @@ from sqlalchemy import (
     update,
 )
 
+from rootcall.core.frozen import frozen
 from rootcall.store.listing import has_verdict
 from rootcall.store.prepared import Prepared
 from rootcall.store.schema import case_key, metadata
@@ -48,7 +48,7 @@ _DROP = delete(dedup_keys).where(dedup_keys.c.key == bindparam("key"))
 _REPEAT = Prepared(update(cases).where(cases.c.id == bindparam("case")).values(repeats=cases.c.repeats + 1))
 
 
-@dataclass(frozen=True)
+@frozen
 class DedupKey:
     key: str
     case_id: str

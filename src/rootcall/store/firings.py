@@ -1,7 +1,7 @@
 """Each time that an alert fired, and the case that it belongs to. These are written under the intake's lock."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -26,6 +26,7 @@ from sqlalchemy import (
     update,
 )
 
+from rootcall.core.frozen import frozen
 from rootcall.core.report import CaseStatus
 from rootcall.store.listing import has_verdict
 from rootcall.store.prepared import Prepared
@@ -75,7 +76,7 @@ class CaseState(NamedTuple):
 _NO_CASE = CaseState()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Firing:
     key: str
     """Which alert this is."""

@@ -1,7 +1,6 @@
 """Pages of cases. A page costs the same however many cases there are, unless a search must go far to fill it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
@@ -10,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, func, or_, select
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.errors import InputError
 from rootcall.core.feedback import Review, blame_words
+from rootcall.core.frozen import frozen
 from rootcall.core.remedy import ProposalStatus, Recovery
 from rootcall.core.report import CaseStatus, Disposition, Report
 from rootcall.core.signal import Signal, SignalKind
@@ -65,7 +65,7 @@ class ReviewState(StrEnum):
     UNREVIEWED = "unreviewed"  # it has a diagnosis and no review, and no earlier case's report covers it
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Filter:
     search: str = ""
     status: CaseStatus | None = None

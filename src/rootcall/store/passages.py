@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import (
@@ -23,6 +22,7 @@ from sqlalchemy import (
     update,
 )
 
+from rootcall.core.frozen import frozen
 from rootcall.store.database import Database
 from rootcall.store.schema import metadata
 
@@ -60,7 +60,7 @@ passages = Table(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """A page on its way into the index."""
 

@@ -1,12 +1,12 @@
 """Finds earlier cases by their list columns, so that only the few that are chosen are read whole."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, or_, select
 
 from rootcall.core.diagnosis import Outcome
 from rootcall.core.feedback import Feedback
+from rootcall.core.frozen import frozen
 from rootcall.core.remedy import ProposalStatus
 from rootcall.store.database import Database
 from rootcall.store.proposals import proposals
@@ -17,7 +17,7 @@ NEWEST = 200  # cases from each of the searches
 JUDGED = cases.c.feedback.is_not(None)
 
 
-@dataclass(frozen=True)
+@frozen
 class Earlier:
     id: str
     created: float

@@ -4,7 +4,6 @@ import secrets
 import time
 import zlib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
@@ -18,6 +17,7 @@ from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.events import Event, EventKind
 from rootcall.core.evidence import Evidence, shape_of
 from rootcall.core.feedback import Feedback
+from rootcall.core.frozen import frozen
 from rootcall.core.report import CaseStatus, Report, Usage
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import Window
@@ -43,7 +43,7 @@ class CaseStep(StrEnum):
     CLOSE = "close"
 
 
-@dataclass(frozen=True)
+@frozen
 class CaseRecord:
     id: str
     created: float

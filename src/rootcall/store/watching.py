@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import (
@@ -26,6 +25,7 @@ from sqlalchemy import (
     update,
 )
 
+from rootcall.core.frozen import frozen
 from rootcall.core.times import HOUR
 from rootcall.core.watching import Notification
 from rootcall.store import codec, tables
@@ -75,7 +75,7 @@ notifications = Table(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Unsettled:
     """A notification that the coordinator is not done with."""
 

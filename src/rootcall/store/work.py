@@ -4,11 +4,12 @@ Each kind is a list of steps (see `cases/steps.py`). A step stores its result an
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol, TypeAlias
 
 from sqlalchemy import Connection
+
+from rootcall.core.frozen import frozen
 
 
 class Work(StrEnum):
@@ -18,7 +19,7 @@ class Work(StrEnum):
     SCHEDULE = "schedule"
 
 
-@dataclass(frozen=True)
+@frozen
 class Wait:
     """What a step returns if it is not finished, and should be called again after `seconds`."""
 

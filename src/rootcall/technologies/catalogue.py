@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.metadata import entry_points
 from importlib.resources import files
@@ -14,6 +13,7 @@ from typing import Any
 import rtoml
 
 from rootcall.core.errors import InputError
+from rootcall.core.frozen import frozen
 from rootcall.core.text import decoded
 from rootcall.core.values import validated
 from rootcall.technologies.checking import mistakes_in
@@ -24,7 +24,7 @@ SUFFIX = ".toml"
 MOST_BYTES = 2**18  # twenty times the longest built-in file
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Catalogue:
     """The built-in technologies, which are read when first needed, and those that were added to them."""
 

@@ -1,10 +1,11 @@
 """Compares series before and after a given moment: where each was, where it went, and when."""
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import NamedTuple
 
 import numpy as np
 
+from rootcall.core.frozen import frozen
 from rootcall.core.series import Floats, row_means, row_quantiles
 from rootcall.timeseries.baseline import FEWEST_SAMPLES, UPPER_SHARE, Baseline, baseline_of
 from rootcall.timeseries.episodes import GOING_ON, ends, episodes, held, hold_samples, worst_held
@@ -33,7 +34,7 @@ def split_at(times: Floats, step: float, moment: float) -> Split:
     return Split(int(np.searchsorted(times, moment - GUARD_SECONDS)), first, hold_samples(step, len(times) - first))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Levels:
     """One entry per series, in the series' own unit and direction; NaN where there are too few samples."""
 

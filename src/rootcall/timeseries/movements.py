@@ -1,9 +1,10 @@
 """Measures how each series in a table moved, when neither the time nor the bad direction is known."""
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 
 import numpy as np
 
+from rootcall.core.frozen import frozen
 from rootcall.core.series import Flags, Floats, Ints, SeriesTable, best_splits, blocks, row_quantiles
 from rootcall.timeseries.baseline import SPREADS, Baseline, baseline_of, lacking
 from rootcall.timeseries.episodes import FEWEST_HELD, GOING_ON, ends, episodes, hold_samples, packed, worst_held
@@ -24,7 +25,7 @@ TOP_SHARE = 0.95  # the quantile of the samples before a step that it must clear
 REACHED_SHARE = 0.75  # the quantile of those after it that must do so, since a fault may end early
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Movements:
     """One entry per series, for its largest move. `at` and `until` are columns of the table."""
 
@@ -164,7 +165,7 @@ def _is_within_noise(ordered: Floats, noise: Floats) -> Flags:
     if count < FEWEST_SCREENED:
         return np.zeros(len(ordered), bool)
     low, high = ordered[:, (count - 2) // 4], ordered[:, -1 - (count - 2) // 4]
-    within: Flags = np.isfinite(ordered[:, [0, -1]]).all(axis=1)
+    within: Flags = np.isfinite(ordered[:, 0]) & np.isfinite(ordered[:, -1])
     for rank, samples in enumerate((2, 4, count)):
         within &= np.maximum(ordered[:, -1 - rank] - low, high - ordered[:, rank]) <= _noise_limit(noise, samples)
     return within

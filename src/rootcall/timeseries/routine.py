@@ -1,10 +1,10 @@
 """Decides whether a level is routine for a series: it recurs, or is usual at this time of day."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from rootcall.core.frozen import frozen
 from rootcall.core.series import Floats, median
 from rootcall.core.times import DAY, HOUR, MINUTE
 from rootcall.timeseries.baseline import BEGUN_SHARE
@@ -23,7 +23,7 @@ CHANCE_RECORDS = 0.1  # how many records by the full margin a window of noise ma
 TAIL_INDEX = 3.0  # noise is taken to beat its record by twice the margin eight times less often
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Rise:
     """One series, which went from `usual` to `level` at or after the sample `first`."""
 

@@ -1,10 +1,10 @@
 """Finds the anchor: the entities that the alert or the question is about."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 
 from rootcall.core.entities import VAGUE_KINDS
+from rootcall.core.frozen import frozen
 from rootcall.core.signal import PARTY_LABELS, Signal, SignalKind, Subject, pinned_labels, subject_of
 from rootcall.core.units import listed
 from rootcall.triage.questions import absent_subject, names_in
@@ -22,7 +22,7 @@ class Standing(Enum):
     UNCONNECTED = auto()
 
 
-@dataclass(frozen=True)
+@frozen
 class Anchor:
     standing: Standing
     entities: tuple[str, ...] = ()

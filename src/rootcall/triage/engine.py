@@ -1,13 +1,13 @@
 """Runs triage, and builds its answer: what broke, how sure that is, and what could not be seen."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
 from rootcall.core.diagnosis import Change, Diagnosis, Fact, Fault, Finding, Outcome, Severity, Suspect, Tie
 from rootcall.core.entities import same_entity
+from rootcall.core.frozen import frozen
 from rootcall.core.incident_map import IncidentMap
 from rootcall.core.report import Impact
 from rootcall.core.signal import SignalKind, Subject
@@ -36,7 +36,7 @@ MOST_ALERTS = 3
 MOST_RIVALS = 2
 
 
-@dataclass(frozen=True)
+@frozen
 class Triage:
     diagnosis: Diagnosis
     suspects: tuple[Suspect, ...]

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 from rootcall.core.diagnosis import Fact
+from rootcall.core.frozen import frozen
 from rootcall.core.metrics import Kind
 from rootcall.core.signal import host_of
 from rootcall.core.units import listed, plural
@@ -21,7 +22,7 @@ LATER_WEIGHT = 0.6  # for unexplained errors that began after another service's
 LATER_GAPS = 3.0  # of its own usual gap between errors; a service that is later by less may have begun together
 
 
-@dataclass(frozen=True)
+@frozen
 class LogObservations:
     observations: list[Observation]
     calls: set[tuple[str, str]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
@@ -12,6 +12,7 @@ from rootcall.core.changes import TOOLS
 from rootcall.core.diagnosis import Change, ChangeKind, Citation, Finding
 from rootcall.core.entities import Relation
 from rootcall.core.evidence import Evidence
+from rootcall.core.frozen import frozen
 from rootcall.core.metrics import Kind
 from rootcall.core.records import LogLine, Span
 from rootcall.core.series import Floats, Ints, SeriesTable, label_text, median
@@ -34,7 +35,7 @@ Row = TypeVar("Row")
 _PARSED = ("logs", "spans", "records", "traffic", "survey")
 
 
-@dataclass(frozen=True)
+@frozen
 class Records(Generic[Row]):
     """Log lines or spans: those of the case's window, and those of a known-good period."""
 
@@ -42,7 +43,7 @@ class Records(Generic[Row]):
     baseline: Sequence[Row] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class TriageInput:
     signal: Signal
     telemetry: Telemetry

@@ -3,9 +3,9 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from rootcall.core.diagnosis import Citation, Fact, Role
+from rootcall.core.frozen import frozen
 from rootcall.core.times import clock
 from rootcall.core.units import plural, shortened
 from rootcall.logs import Level, Record, meaning_of
@@ -31,7 +31,7 @@ CONTEXT_RECORDS, CONTEXT_SECONDS, MOST_CONTEXT = 30, 120.0, 3
 _GATEWAY_STATUSES = (502, 504)
 
 
-@dataclass(frozen=True)
+@frozen
 class Asked:
     """What is known of the incident before the logs are read."""
 

@@ -1,7 +1,6 @@
 """Observations from the numbers in logs: those that got worse, and calls that have always taken seconds."""
 
 import math
-import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -10,6 +9,7 @@ from statistics import fmean, median
 import numpy as np
 
 from rootcall.core.diagnosis import Fact, Role
+from rootcall.core.regex import regex
 from rootcall.core.series import SeriesTable
 from rootcall.core.times import clock
 from rootcall.core.units import Unit, quantity, shortened
@@ -43,7 +43,7 @@ _CAUSES = {
     Measure.CPU: "cpu_saturation",
     Measure.POOL: "pool_exhausted",
 }
-_ABOUT_SPEED = re.compile(r"(?i)slow|latenc|perform|sluggish|takes? (?:so |too )?long|response time")
+_ABOUT_SPEED = regex(r"(?i)slow|latenc|perform|sluggish|takes? (?:so |too )?long|response time")
 
 
 def observe_numbers(

@@ -2,11 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
 from rootcall.core.diagnosis import Role
+from rootcall.core.frozen import frozen
 from rootcall.logs import Record
 from rootcall.logs.episodes import Episode
 from rootcall.logs.survey import Survey, Trouble, time_of
@@ -22,7 +22,7 @@ REGULAR_EPISODES = 4
 REGULAR_SLACK = 0.15  # of the period; episodes that keep time this well are a schedule's
 
 
-@dataclass(frozen=True)
+@frozen
 class Turn:
     """A rise in a trouble's rate: the records from then on, compared with those before."""
 

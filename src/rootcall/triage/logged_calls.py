@@ -1,10 +1,10 @@
 """Finds who calls whom in logs: a proxy's backends, addresses that were connected to, and client libraries' errors."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
+from rootcall.core.frozen import frozen
 from rootcall.core.regex import regex, searcher
 from rootcall.core.signal import host_of, is_loopback
 from rootcall.logs import Level, Record, address_in, meaning_of, patterns_of, technology_in
@@ -47,7 +47,7 @@ class _Party(NamedTuple):
     """Whether it is surely a server's name or address, even if the map lacks it."""
 
 
-@dataclass(frozen=True)
+@frozen
 class LoggedCall:
     caller: str
     callee: str

@@ -1,13 +1,13 @@
 """An observation is one thing that got worse, scored from 0 to 1, before anything is made of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import TypeVar
 
 import numpy as np
 
 from rootcall.core.diagnosis import Change, Citation, Fact, Finding, Role
+from rootcall.core.frozen import frozen
 from rootcall.core.series import Floats
 from rootcall.core.telemetry import Metric
 from rootcall.technologies import Advice
@@ -39,7 +39,7 @@ class SymptomKind(StrEnum):
     REACHED = "reached"  # what its change reached is in trouble
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Blamed:
     """The other party to an error, in the error's own words. The map works out which entity that is."""
 
@@ -49,7 +49,7 @@ class Blamed:
     """From a client library's exception, or the server's own wording: `redis`, `postgres`."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Observation:
     component: str
     sign: SymptomKind

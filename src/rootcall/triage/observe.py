@@ -1,9 +1,10 @@
 """Gathers every source's observations, and sets apart what had ended before the trouble began."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from rootcall.core.entities import Relation
+from rootcall.core.frozen import frozen
 from rootcall.core.metrics import Kind
 from rootcall.core.signal import Subject
 from rootcall.timeseries.episodes import HOLD_SECONDS
@@ -19,7 +20,7 @@ from rootcall.triage.releases import without_cost_of_releasing
 from rootcall.triage.siblings import observe_parts
 
 
-@dataclass(frozen=True)
+@frozen
 class Observed:
     current: list[Observation]
     history: list[Observation]

@@ -1,8 +1,7 @@
 """Sorts the ranked suspects into the faults that explain the anchor, their rivals, and what is unrelated."""
 
-from dataclasses import dataclass
-
 from rootcall.core.diagnosis import Tie
+from rootcall.core.frozen import frozen
 from rootcall.triage import weights
 from rootcall.triage.certainty import PLAIN_SCORE, Basis, basis_of
 from rootcall.triage.inputs import TriageInput
@@ -17,7 +16,7 @@ CONTEXT = (SymptomKind.SURGE, SymptomKind.CHANGE)  # these can explain trouble, 
 _STRONG = (Basis.MEASURED, Basis.CHANGE, Basis.SYMPTOM, Basis.LONE_SYMPTOM)
 
 
-@dataclass(frozen=True)
+@frozen
 class Roots:
     troubled: bool
     """Whether anything is wrong with the anchor."""

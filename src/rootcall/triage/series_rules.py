@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from operator import attrgetter
 
 import numpy as np
 
+from rootcall.core.frozen import frozen
 from rootcall.core.metrics import Kind
 from rootcall.core.series import Floats, median, quantile
 from rootcall.core.telemetry import Metric
@@ -25,7 +25,7 @@ _SHARES = (Kind.ERRORS, Kind.CALL_ERRORS, Kind.SUCCESS, Kind.THROTTLING, Kind.UP
 _TIMES = (Kind.LATENCY, Kind.CALL_LATENCY)
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     kind: Kind
     sign: SymptomKind

@@ -13,6 +13,7 @@ from enum import Enum, auto
 from itertools import pairwise
 
 from rootcall.core.diagnosis import ChangeKind, Fact, Role
+from rootcall.core.frozen import frozen
 from rootcall.core.metrics import Kind
 from rootcall.core.regex import regex
 from rootcall.core.series import SeriesTable
@@ -94,7 +95,7 @@ class Candidate:
         return len(self.covers) > 1 or len(self.reasons) > 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Weighed:
     best: Candidate
     rivals: Sequence[Candidate]
@@ -173,7 +174,7 @@ def _clearest(observations: Sequence[Observation]) -> Observation | None:
     return min(strong, key=lambda seen: (seen.until is not None, not seen.times, seen.bare, seen.since), default=None)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Weigher:
     root: str
     first: Observation

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from string import digits
 
 from rootcall.core.entities import VAGUE_KINDS, Entity, Relation, same_place
 from rootcall.core.regex import regex
 from rootcall.core.signal import Signal, Subject, host_of, is_loopback, workload_of
 from rootcall.core.telemetry import Telemetry
-from rootcall.logs import technology_in
-from rootcall.technologies import Catalogue, in_use
+from rootcall.logs.signatures import server_named
+from rootcall.technologies import in_use
 from rootcall.triage.graph import Link
 
 _CLUSTER_NAME = regex(r"([\w-]+)(?:\.([\w-]+))?(?:\.svc(?:\..*)?)?")
@@ -115,11 +115,10 @@ class SystemMap:
     def _software(self) -> dict[bool, dict[str, list[str]]]:
         """Entities by their technology, for those that state it and for those whose name gives it away."""
         found: dict[bool, dict[str, list[str]]] = {True: defaultdict(list), False: defaultdict(list)}
-        known = in_use()
         for node in self._all:
             words = (node.technology,) if node.technology else _BETWEEN_WORDS.split(node.subject.name.lower())
             if node.technology or node.subject.kind not in _NOT_SOFTWARE:
-                for technology in {_technology(word, known) for word in words}:
+                for technology in {_technology(word) for word in words}:
                     found[bool(node.technology)][technology].append(node.key)
         return found
 
@@ -194,7 +193,7 @@ class SystemMap:
         known = self._candidates(Subject(kind="", name=name))
         found = known or list({node: None for address in addresses for node in self._aliased.get(address, ())})
         if not found:
-            software = _technology(name.lower(), in_use())
+            software = _technology(name.lower())
             running = [node for node in self._all if node.technology == software]
             return running[0] if len(running) == 1 else None
         if len(found) > 1:
@@ -251,10 +250,9 @@ class SystemMap:
                 yield from (Link(key, Relation.CALLS, databases[0], guess=True) for key in poolers)
 
 
-@lru_cache(maxsize=4096)
-def _technology(word: str, _catalogue: Catalogue) -> str:
+def _technology(word: str) -> str:
     """Return the canonical name of a piece of software, such as `mysql` for `mariadb`."""
-    return (word.isalpha() and technology_in(word)) or word
+    return (word.isalpha() and server_named(word)) or word
 
 
 def _without_number(instance: str) -> str:

@@ -1,10 +1,11 @@
 """Decides whether an entity's trouble is tied to the anchor, by an edge or by its time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 from rootcall.core.diagnosis import Tie
+from rootcall.core.frozen import frozen
 from rootcall.core.signal import SignalKind
 from rootcall.triage.anchor import Standing
 from rootcall.triage.conditions import is_fault
@@ -18,7 +19,7 @@ _UNLISTED = ("Database", "Cache", "Queue")
 LAGS = 4  # a rule's `for`, a rate's window and a scrape each make one trouble seem later than another
 
 
-@dataclass(frozen=True)
+@frozen
 class Ties:
     inputs: TriageInput
     dependencies: Graph

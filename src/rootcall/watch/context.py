@@ -4,11 +4,11 @@ import asyncio
 import hashlib
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from rootcall.cases.runtime import Case, Runtime
 from rootcall.core.access import AccessRole, Caller
+from rootcall.core.frozen import frozen
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import Window
 from rootcall.gateway import Gateway, Ledger, Toolbox
@@ -19,7 +19,7 @@ from rootcall.watch.settings import WatchSettings
 CALLER = Caller(name="watch", role=AccessRole.OPERATOR)
 
 
-@dataclass(frozen=True)
+@frozen
 class Clock:
     now: Callable[[], float] = time.time
     sleep: Callable[[float], Any] = asyncio.sleep

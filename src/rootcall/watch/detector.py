@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from rootcall.core.frozen import frozen
 from rootcall.core.times import DAY, HOUR, MINUTE, span
 from rootcall.core.units import quantity, shortened
 from rootcall.core.watching import State
@@ -22,7 +23,7 @@ REASON_CHARACTERS = 400
 FORGOTTEN = HOUR  # after a series was last read
 
 
-@dataclass(frozen=True)
+@frozen
 class Alarm:
     series: str
     gauge: Gauge
@@ -32,7 +33,7 @@ class Alarm:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Judgement:
     state: State
     reason: str

@@ -1,12 +1,13 @@
 """Tests a model in the watcher's role, on a simulated Erlang node, with no checks to help it."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal
 
 from rootcall.agent.messages import Message, Part
 from rootcall.cases.runtime import Runtime
 from rootcall.core.errors import RootcallError
+from rootcall.core.frozen import frozen
 from rootcall.core.report import Usage
 from rootcall.core.values import Frozen
 from rootcall.core.watching import Notification, State
@@ -32,7 +33,7 @@ _GAUGES = (
 _GUIDANCE = "An Erlang node dies at its atom limit, and atoms are never freed. The run queue's limit is the schedulers."
 
 
-@dataclass(frozen=True)
+@frozen
 class Behaviour:
     """What a model did in one scenario."""
 
@@ -50,7 +51,7 @@ class Behaviour:
         return [notification for notification in self.notifications if notification.severity is not Severity.INFO]
 
 
-@dataclass(frozen=True)
+@frozen
 class Scenario:
     name: str
     fault: Callable[[Behaviour], str | None]

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from rootcall.cases.alerts.decisions import namespace_of, topic_of
@@ -10,12 +9,13 @@ from rootcall.cases.routes import Handling, Route, place_of
 from rootcall.core.access import Caller, RefusedError
 from rootcall.core.alerts import Alert, AlertGroup, rule_of
 from rootcall.core.case_options import CaseOptions
+from rootcall.core.frozen import frozen
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.gateway import Redactor
 from rootcall.store.dedup_keys import key_of
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Plan:
     """How some alerts would be investigated. Alerts with the same plan that fired together share a case."""
 
@@ -24,7 +24,7 @@ class Plan:
     """What the case is about, if the source made the signal itself."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Arrival:
     key: str
     alert: Alert
@@ -38,7 +38,7 @@ class Arrival:
         return self.key if self.peers is None else key_of(self.peers, topic_of(self.alert.labels))
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Notification:
     group_key: str
     arrivals: Sequence[Arrival]

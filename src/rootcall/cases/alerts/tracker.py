@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sqlalchemy import Connection
 
@@ -15,6 +15,7 @@ from rootcall.cases.limits import FullError
 from rootcall.core.alerts import signal_for, split_by_time
 from rootcall.core.case_options import CaseOptions
 from rootcall.core.events import EventKind
+from rootcall.core.frozen import frozen
 from rootcall.core.signal import Signal
 from rootcall.core.times import HOUR
 from rootcall.gateway import Redactor
@@ -27,7 +28,7 @@ LABELS_KEPT = 200  # alerts in one notification, past which only the rule's name
 MOST_EVENTS = 100  # in a case, past which its timeline no longer records each alert
 
 
-@dataclass(frozen=True)
+@frozen
 class Receipt:
     cases: Sequence[str]
     """The cases of the notification's alerts. New ones come first, and then those of the latest alerts."""
@@ -37,7 +38,7 @@ class Receipt:
     """Why some alerts got no case. The rest of the notification is stored."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Fired:
     """An alert that needs a case."""
 

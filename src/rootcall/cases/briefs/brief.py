@@ -3,10 +3,10 @@
 import json
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from rootcall.core.diagnosis import Fact
+from rootcall.core.frozen import frozen
 from rootcall.core.regex import regex
 from rootcall.core.units import tokens
 from rootcall.render.wording import cited_ids, one_line
@@ -22,7 +22,7 @@ _COMMANDS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Ask:
     """A call that is worth making next."""
 
@@ -39,7 +39,7 @@ class Ask:
         return shlex.join(["rootcall", name, *words, "--brief"])
 
 
-@dataclass(frozen=True)
+@frozen
 class Brief:
     data: dict[str, Any]
     lines: Sequence[str]

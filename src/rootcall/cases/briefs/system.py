@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from rootcall.cases.briefs.brief import Ask, Brief, cited, clipped, fitted, present
 from rootcall.core.diagnosis import Change, Suspect
 from rootcall.core.entities import Relation
 from rootcall.core.errors import InputError
+from rootcall.core.frozen import frozen
 from rootcall.core.report import Report
 from rootcall.core.signal import workload_of
 from rootcall.core.system import MapEdge, MapEntity, System
@@ -28,7 +28,7 @@ SEARCH_CHARACTERS = 60
 NO_CHANGE = "No connected source shows a change. One that nobody recorded, such as a flag's, would not be seen."
 
 
-@dataclass(frozen=True)
+@frozen
 class Gathered:
     """What one case read, and what it concluded if it was an investigation."""
 

@@ -1,8 +1,9 @@
 """The shapes of `incident.json` and `series.json`."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import Field, GetPydanticSchema, model_validator
+from pydantic_core import core_schema
 
 from rootcall.plugin import Change, Edge, Entity, Finding, Kind, Metric, Signal, Subject, Unit
 from rootcall.sdk.settings import Frozen
@@ -93,6 +94,10 @@ class Export(Frozen):
     """For each piece of evidence that was written as logs or spans, the file that holds it now."""
 
 
+# Building an export's validator takes longer than reading a small bundle, and most bundles are not exports.
+_IF_GIVEN = GetPydanticSchema(lambda *_: core_schema.no_info_plain_validator_function(Export.model_validate))
+
+
 class Incident(Typed):
     format: int = FORMAT
     start: Moment | None = None
@@ -100,4 +105,4 @@ class Incident(Typed):
     title: str | None = None
     namespace: str | None = None
     alert: Alert | None = None
-    export: Export | None = None
+    export: Annotated[Export | None, _IF_GIVEN] = None

@@ -3,10 +3,10 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from rootcall.core.errors import BackendError
+from rootcall.core.frozen import frozen
 from rootcall.core.times import Window
 
 __all__ = ["Batch", "each", "merged", "or_gap", "paged"]
@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 Record = TypeVar("Record", bound=Hashable)
 
 
-@dataclass(frozen=True)
+@frozen
 class Batch(Generic[Item]):
     """What one page, or several together, held."""
 

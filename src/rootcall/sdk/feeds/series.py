@@ -1,12 +1,13 @@
 """Series and alarms from vendors that are not Prometheus, in the shapes that triage takes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from rootcall.core.diagnosis import Citation, Fact, Finding, Role, Severity
+from rootcall.core.frozen import frozen
 from rootcall.core.series import SeriesTable
 from rootcall.core.signal import Subject
 from rootcall.core.telemetry import AlertSeries, Metric, Telemetry
@@ -45,7 +46,7 @@ def series_result(found: Batch[Series], window: Window, most: int, link: str | N
     return Result(table, window, warnings=gaps, link=link, echoes=())
 
 
-@dataclass(frozen=True)
+@frozen
 class Alarm:
     """A monitor or an alarm, as the vendor has judged it."""
 

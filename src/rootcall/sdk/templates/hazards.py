@@ -3,12 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 
+from rootcall.core.frozen import frozen
 from rootcall.sdk.templates.shell import KEYWORDS, UNKNOWN, Command, Script, Use, Word
 
 
-@dataclass(frozen=True)
+@frozen
 class Hazard:
     refused: re.Pattern[str]
     """Finds what a value must not hold."""

@@ -3,13 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, field_validator
 
 from rootcall.core.errors import InputError
 from rootcall.core.evidence import Data
+from rootcall.core.frozen import frozen
 from rootcall.core.values import Strict
 from rootcall.plugin.schema import conforming
 
@@ -76,7 +76,7 @@ class Parameter(Strict):
         return [[value] if self.type == "array" else value for value in values] + ([None] if not self.needed else [])
 
 
-@dataclass(frozen=True)
+@frozen
 class Call:
     """A command or a request whose arguments are filled in, ready to run."""
 

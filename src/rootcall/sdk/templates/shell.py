@@ -11,6 +11,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 
 from rootcall.core.errors import InputError
+from rootcall.core.frozen import frozen
 from rootcall.sdk.templates.slots import MARK
 
 UNKNOWN = "\U000f1000"  # stands in a word for whatever an expansion will give
@@ -24,7 +25,7 @@ _SEPARATOR = re.compile(r"\|\||&&|\|&?|;;&?|;&?|&|\n")
 KEYWORDS = frozenset(["if", "then", "elif", "else", "while", "until", "do", "!", "{", "time", "coproc"])
 
 
-@dataclass(frozen=True)
+@frozen
 class Use:
     """Something that is put into a word when the command runs."""
 

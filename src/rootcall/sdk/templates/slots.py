@@ -5,7 +5,6 @@ Whoever renders one then hands the values over by a way that suits the language 
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import islice, product
 from typing import Any
 
@@ -13,6 +12,7 @@ from jinja2 import ChainableUndefined, TemplateError, TemplateSyntaxError, Undef
 from jinja2.sandbox import SandboxedEnvironment
 
 from rootcall.core.errors import InputError
+from rootcall.core.frozen import frozen
 
 MAX_CHARACTERS = 2**16
 MAX_SLOTS = 1000
@@ -23,7 +23,7 @@ MARK = re.compile("[\U000f0000-\U000f0fff]")
 _MARKS = "_rootcall_marks"
 
 
-@dataclass(frozen=True)
+@frozen
 class Slot:
     value: Any
     parameters: frozenset[str]
@@ -38,7 +38,7 @@ class Slot:
         return " or ".join(f"'{name}'" for name in sorted(self.parameters))
 
 
-@dataclass(frozen=True)
+@frozen
 class Marked:
     text: str
     slots: Mapping[str, Slot]

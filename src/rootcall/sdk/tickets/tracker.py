@@ -3,12 +3,12 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import Field
 
+from rootcall.core.frozen import frozen
 from rootcall.core.times import Moment
 from rootcall.core.values import Frozen, Names
 from rootcall.core.zones import ZoneName
@@ -56,7 +56,7 @@ class Happening(StrEnum):
     IGNORED = "ignored"
 
 
-@dataclass(frozen=True)
+@frozen
 class Notice:
     """What a webhook says. With no `ticket`, that is fetched if it is needed."""
 

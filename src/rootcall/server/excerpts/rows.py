@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from rootcall.core.diagnosis import Fact
+from rootcall.core.frozen import frozen
 from rootcall.core.report import Report
 from rootcall.core.telemetry import Telemetry
 from rootcall.render.charts import Drawing
@@ -15,7 +15,7 @@ from rootcall.render.wording import times_in
 CHARACTERS = 500  # of a line, on each side of what is marked
 
 
-@dataclass(frozen=True)
+@frozen
 class Quoted:
     fact: Fact
     report: Report
@@ -53,7 +53,7 @@ class Row(NamedTuple):
 GAP = Row("⋯", style="gap")
 
 
-@dataclass(frozen=True)
+@frozen
 class Lines:
     title: str
     rows: Sequence[Row]

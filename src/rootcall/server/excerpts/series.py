@@ -1,13 +1,13 @@
 """A quoted series, charted among its siblings."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from rootcall.core.diagnosis import Change, Citation, Figures
 from rootcall.core.evidence import Evidence
+from rootcall.core.frozen import frozen
 from rootcall.core.report import Chart, Report
 from rootcall.core.series import MARK, SeriesTable, label_text
 from rootcall.core.telemetry import Telemetry
@@ -33,7 +33,7 @@ class Summary(NamedTuple):
     last: str
 
 
-@dataclass(frozen=True)
+@frozen
 class SeriesExcerpt:
     labels: str
     drawing: Drawing

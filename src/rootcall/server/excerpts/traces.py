@@ -3,9 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from rootcall.core.frozen import frozen
 from rootcall.core.records import Span, Spans
 from rootcall.core.units import Unit, quantity
 
@@ -23,7 +23,7 @@ class Bar(NamedTuple):
     quoted: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Waterfall:
     trace: str
     start: float

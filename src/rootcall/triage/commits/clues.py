@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 
 from rootcall.core.diagnosis import Citation, Fact
+from rootcall.core.frozen import frozen
 from rootcall.logs import Record, meaning_of
 from rootcall.logs.frames import Frame, parse_frames
 from rootcall.triage.commits.text import COMMON, word
@@ -50,7 +51,7 @@ class Nature(Enum):
     REQUESTS = auto()  # an endpoint fails or is slow, and nothing says why
 
 
-@dataclass(frozen=True)
+@frozen
 class Clue:
     nature: Nature
     citations: tuple[Citation, ...]

@@ -6,11 +6,11 @@ Functions are found by their first line and their indentation. That is rough, an
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
 from posixpath import splitext
 
+from rootcall.core.frozen import frozen
 from rootcall.logs.frames import Frame
 from rootcall.triage.commits.text import (
     STRING,
@@ -63,7 +63,7 @@ _ANNOTATION = re.compile(r"@\w+\([^)]*\)")
 _TARGET = re.compile(r"(\w+)[\"']? *(?:[:=;,)]|$)")
 
 
-@dataclass(frozen=True)
+@frozen
 class Function:
     path: str
     name: str
@@ -81,7 +81,7 @@ class Function:
         return path == self.path and self.first <= line <= self.last
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     """Where in the repository a frame is."""
 

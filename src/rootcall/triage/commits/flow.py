@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
+from rootcall.core.frozen import frozen
 from rootcall.triage.commits.clues import TELLING, Clue
 from rootcall.triage.commits.code import Code, Place
 from rootcall.triage.commits.text import code_of, names_in, words_in
@@ -16,7 +16,7 @@ _EACH = re.compile(r"\bfor ([\w, ]+) in |([\w, ]+)\)? ?[=-]>")
 _RECEIVER = re.compile(r"^func \([^)]*\)|\b(?:self|cls)\b,? ?")
 
 
-@dataclass(frozen=True)
+@frozen
 class Step:
     """One of the component's own frames, and what the failure depends on there."""
 

@@ -3,11 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import prod
 
 from rootcall.core.diagnosis import Citation, Commit
 from rootcall.core.diffs import MOST_SOURCES, Release, Revision
+from rootcall.core.frozen import frozen
 from rootcall.core.units import shortened
 from rootcall.triage.commits.blame import edits_of
 from rootcall.triage.commits.clues import Clue, Nature
@@ -44,7 +45,7 @@ _SETTINGS = re.compile(r"(?i)(?:config\w*|settings|env|flags|properties)\.\w+$")
 _ROUTES = re.compile(r"(?i)rout|urls|controller|handler|views|server|(?:^|/)(?:app|main|index|api)\.")
 
 
-@dataclass(frozen=True)
+@frozen
 class Scored:
     score: float
     commit: Commit

@@ -1,11 +1,12 @@
 """Picks the releases that could have brought a diagnosis's faults, each with the clues that followed it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import inf
 
 from rootcall.core.changes import ROLLOUT_SECONDS
 from rootcall.core.diagnosis import Change, ChangeKind, Diagnosis, Outcome
+from rootcall.core.frozen import frozen
 from rootcall.logs.survey import time_of
 from rootcall.triage.changes import TOGETHER_SECONDS
 from rootcall.triage.commits.clues import TELLING, Clue, Nature, clue_of_fact
@@ -23,7 +24,7 @@ EXPLAINED = 0.7  # the cause is one that a commit seldom has, or another change 
 _NOT_FROM_CODE = ("traffic_surge", "disk_pressure", "certificate_expiry", "clock_skew", "network_delay")
 
 
-@dataclass(frozen=True)
+@frozen
 class SuspectRelease:
     component: str
     change: Change

@@ -2,9 +2,9 @@
 guilty one. `places`, `words`, `settings`, `dependencies` and `mechanisms` each find one kind."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
+from rootcall.core.frozen import frozen
 from rootcall.logs.frames import Frame
 from rootcall.triage.commits.clues import Clue
 from rootcall.triage.commits.code import Code, Function, Place
@@ -18,7 +18,7 @@ INERT = 0.4  # multiplies one whose innocent explanation is the likelier
 EXPLAINS = 0.6  # the least strength with which a tie accounts for the error
 
 
-@dataclass(frozen=True)
+@frozen
 class Tie:
     edit: Edit
     strength: float
@@ -34,7 +34,7 @@ class Tie:
         return not self.near and round(self.strength, 6) >= EXPLAINS
 
 
-@dataclass(frozen=True)
+@frozen
 class Search:
     """One clue, and the release in which it is looked for."""
 

@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 import rootcall
 from rootcall.cli.terminal import print_report
 from rootcall.plugin import Change, Citation, Fact, Subject
-from rootcall.render.html import html
+from rootcall.render.html import drawn, html
 from rootcall.render.markdown import markdown
 from rootcall.render.timeline import opening_sections
 from rootcall.render.wording import sparkline
@@ -86,3 +86,12 @@ def test_a_change_shows_its_kind_version_author_and_web_link(report, url, links)
 def test_a_sparkline_shows_a_step_and_a_gap_but_not_noise():
     assert sparkline([1, 1, None, 9], 4) == "▁▁ █"
     assert sparkline([100, 100.2, 99.9, 100], 4) == "▁▁▁▁"
+
+
+def test_a_fault_that_began_days_ago_has_its_date_and_its_chart_marks_that_day(tmp_path):
+    incident = Incident(points=1200, step=600).set("payment", "cpu", 0.2, 0.97).slow("payment")
+    report = rootcall.investigate(bundle=incident.write(tmp_path / "b"))
+    assert "from 2026-03-01 03:00:00 UTC" in report.diagnosis.summary
+    unaided = report.diagnosis.facts[0].model_copy(update={"figures": None})
+    report = report.model_copy(update={"charts": (report.charts[0].model_copy(update={"figures": None}),)})
+    assert [mark.time for mark in drawn(report, unaided).marks] == [report.onset]

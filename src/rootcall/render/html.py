@@ -41,7 +41,7 @@ def drawn(report: Report, fact: Fact, since: float | None = None) -> charts.Draw
     """Return the fact's chart, if it has one. It marks the fact's time, or else `since`, or else the onset."""
     chart = wording.chart_of(fact, report)
     shown = chart and chart in report.charts[:MOST_CHARTS]
-    since = next((moment for _, moment in wording.times_in(fact.text, report.window.end)), since)
+    since = wording.time_of(fact, report) or since
     return charts.drawing(chart, since or report.onset, report.changes) if chart and shown else None
 
 

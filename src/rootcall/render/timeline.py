@@ -66,11 +66,7 @@ def _onsets(report: Report) -> Iterator[Entry]:
     faults = [(fault.since, fault) for fault in report.diagnosis.faults if fault.since]
     for since, fault in faults:
         what = "The trouble" if len(report.diagnosis.faults) == 1 else "A fault"
-        dated = (
-            fact
-            for fact in fault.facts
-            if any(abs(time - since) < SAME_SECONDS for _, time in wording.times_in(fact.text, report.window.end))
-        )
+        dated = (fact for fact in fault.facts if abs((wording.time_of(fact, report) or 0.0) - since) < SAME_SECONDS)
         first = next(dated, next(iter(fault.facts), None))
         cited = f" [{', '.join(wording.cited_ids(first))}]" if first and first.citations else ""
         yield Entry(since, Happening.ONSET, f"{what} began in {fault.component}.{cited}", first)

@@ -103,6 +103,14 @@ def times_in(text: str, end: float) -> Iterator[tuple[re.Match[str], float]]:
             yield match, latest - (latest - int(match[1]) * HOUR - int(match[2]) * MINUTE - int(match[3])) % DAY
 
 
+def time_of(fact: Fact, report: Report) -> float | None:
+    """Return the first time that a fact gives. In a window of a day or so, its words alone do not say which day."""
+    if fact.figures and fact.figures.since:
+        return fact.figures.since
+    times = times_in(fact.text, report.window.end) if report.window.seconds <= DAY - HOUR else ()
+    return next((moment for _, moment in times), None)
+
+
 def headline(report: Report) -> str:
     """Return the conclusion or, if a person has corrected it, theirs."""
     if (feedback := report.feedback) and not feedback.right:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rootcall.core.diagnosis import Fact, Fault, Role, Tie, cause_words
 from rootcall.core.metrics import Kind
 from rootcall.core.signal import Subject
-from rootcall.core.times import clock
+from rootcall.core.times import DAY, HOUR, clock, iso
 from rootcall.core.units import listed
 from rootcall.timeseries.episodes import HOLD_SECONDS
 from rootcall.triage import weights
@@ -47,7 +47,8 @@ def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, inputs: Triage
     words = (cause == "change" and change_words(ranked, ranking)) or cause_words(cause)
     summary = f"{name if name.startswith(subjects[0].name) or '/' in name else subjects[0].name}: {words}"
     summary += f" on {listed(parts, MOST_PARTS)}" if parts else ""
-    summary += f", from {clock(since)} UTC." if since else ". Nothing shows when it began."
+    day = f"{iso(since)[:10]} " if since and inputs.signal.time - since > DAY - HOUR else ""
+    summary += f", from {day}{clock(since)} UTC." if since else ". Nothing shows when it began."
     ongoing = any(seen.until is None for seen in evidence if seen.score >= evidence[0].score / 2) if evidence else None
     if affected := ranking.affected.get(name):
         summary += f" It reaches {listed(affected)}."

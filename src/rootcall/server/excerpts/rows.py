@@ -10,7 +10,7 @@ from rootcall.core.frozen import frozen
 from rootcall.core.report import Report
 from rootcall.core.telemetry import Telemetry
 from rootcall.render.charts import Drawing
-from rootcall.render.wording import times_in
+from rootcall.render.wording import time_of
 
 CHARACTERS = 500  # of a line, on each side of what is marked
 
@@ -26,7 +26,7 @@ class Quoted:
     def time(self) -> float | None:
         """The first time that the fact gives."""
         dated = (change.time for change in self.report.changes if change.observation == self.fact)
-        return next((moment for _, moment in times_in(self.fact.text, self.report.window.end)), next(dated, None))
+        return time_of(self.fact, self.report) or next(dated, None)
 
     @cached_property
     def words(self) -> set[str]:

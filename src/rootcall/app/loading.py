@@ -11,8 +11,8 @@ import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
-from importlib.metadata import EntryPoints, entry_points
+from functools import partial
+from importlib.metadata import EntryPoints
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,7 @@ from rootcall.app.plugin_isolation import guarded, guarded_pack
 from rootcall.cases.tool_names import OWN_TOOLS
 from rootcall.core.diffs import RELEASE_TOOL
 from rootcall.core.errors import BackendError, InputError, RootcallError
+from rootcall.core.installed import entry_points
 from rootcall.plugin import Pack, Reader, Scope, Telemetry, Tool
 from rootcall.sdk.errors import described
 from rootcall.sdk.files import read_file
@@ -49,13 +50,7 @@ Settings = Mapping[str, Mapping[str, Any]]
 
 
 def _known() -> EntryPoints:
-    return _installed_in(tuple(sys.path))
-
-
-@cache
-def _installed_in(_folders: tuple[str, ...]) -> EntryPoints:
-    """Return the installed packs' entry points. They are cached, since a search opens every package's metadata."""
-    return entry_points(group=ENTRY_POINTS)
+    return entry_points(ENTRY_POINTS)
 
 
 def built_in(name: str) -> bool:

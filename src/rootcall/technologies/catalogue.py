@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, cached_property
-from importlib.metadata import entry_points
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -14,6 +13,7 @@ import rtoml
 
 from rootcall.core.errors import InputError
 from rootcall.core.frozen import frozen
+from rootcall.core.installed import entry_points
 from rootcall.core.text import decoded
 from rootcall.core.values import validated
 from rootcall.technologies.checking import mistakes_in
@@ -105,7 +105,7 @@ def load_catalogue(paths: Iterable[str] = ()) -> Catalogue:
 
 def _added_files(paths: Iterable[str], problems: list[str]) -> Iterator[Traversable]:
     places: list[Traversable] = []
-    for entry in entry_points(group=ENTRY_POINTS):
+    for entry in entry_points(ENTRY_POINTS):
         try:
             places.append(files(entry.module))
         except (Exception, SystemExit) as error:  # noqa: BLE001 - importing a plugin can raise anything

@@ -249,13 +249,15 @@ class _Source:
     def _metrics(self, evidence: Evidence) -> tuple[list[Metric], Telemetry]:
         headings = [labels["__name__"] for labels in evidence.data.labels]
         pairs = [heading.partition("::")[::2] for heading in headings]
-        workloads = {component for component, name in pairs if not name.lower().startswith("node")}
+        meanings = {name: meaning_of(name) for name in {name for _, name in pairs}}
+        of_nodes = {name for name in meanings if name.lower().startswith("node")}
+        workloads = {component for component, name in pairs if name not in of_nodes} if of_nodes else set()
         metrics, placement = [], set()
         columns, rows = self._bundle.columns, evidence.data.labels
         subjects: dict[str, Subject] = {}
         for row, (heading, (component, name)) in enumerate(zip(headings, pairs, strict=True)):
-            kind, unit, peer = meaning_of(name)
-            if component in workloads and name.lower().startswith("node"):
+            kind, unit, peer = meanings[name]
+            if name in of_nodes and component in workloads:
                 kind = Kind.OTHER  # a node's figures, copied onto its pods, would make each of them a suspect
             component = self._canonical_name(component)
             column: Column | None = columns.get(heading)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import zip_longest
 
 from rootcall.packs.prometheus.conventions import conventions
@@ -108,8 +109,9 @@ def measure_plans(server: Server, measure: Measure, technology: Technology | Non
     )
 
 
+@cache
 def _metrics_in(query: str) -> Sequence[str]:
-    return [match[1] for match in PLACEHOLDER.finditer(query)]
+    return tuple(match[1] for match in PLACEHOLDER.finditer(query))
 
 
 def _placement(server: Server) -> Iterator[Plan]:

@@ -97,10 +97,24 @@ def flattened(record: Mapping[str, Any], prefix: str = "", depth: int = 0) -> di
 
 def first(flat: Mapping[str, Any], names: Iterable[str | None]) -> str:
     """Return the first of these fields that holds a text or a number."""
-    for name in _lowered(tuple(names)):
+    return _first(flat, _lowered(tuple(names)))
+
+
+def _first(flat: Mapping[str, Any], lowered: tuple[str, ...]) -> str:
+    for name in lowered:
         if name in flat and type(value := flat[name]) in (str, int, float) and value != "":
             return str(value)
     return ""
+
+
+@lru_cache(maxsize=2**10)
+def _candidates(
+    keys: tuple[str, ...], message: str | None, level: str | None, service: str | None
+) -> tuple[tuple[str, ...], ...]:
+    """Return, for each part of a line, the keys that may hold it. Most of a log's records have the same keys."""
+    levels = (level, *LEVEL, "s" if "t.$date" in keys else None)
+    parts = ((message, *MESSAGE), _DETAIL, _STACK, levels, (service, *SERVICE), _TRACE, _SPAN, _POD, _CONTAINER)
+    return tuple(tuple(name for name in _lowered(names) if name in keys) for names in parts)
 
 
 @lru_cache(maxsize=2**8)
@@ -110,20 +124,21 @@ def _lowered(names: tuple[str | None, ...]) -> tuple[str, ...]:
 
 def line_of(flat: Mapping[str, Any], time: float | None, service: str, names: FieldNames) -> LogLine:
     """Return a flattened log record as a `LogLine`. `service` is used if the record names none."""
-    text = first(flat, (names.message, *MESSAGE)).rstrip("\r\n")
+    candidates = _candidates(tuple(flat), names.message, names.level, names.service)
+    text, detail, stack, level, named, trace, span, pod, container = [
+        _first(flat, keys) if keys else "" for keys in candidates
+    ]
+    text, trace, span = text.rstrip("\r\n"), trace.strip().lower(), span.strip().lower()
     if not text and flat.get("message") != "":
         body = flat.get("message") or flat.get("body.structured")
         text = json.dumps(body or {name: value for name, value in flat.items() if not isinstance(value, dict)})
     elif not text.startswith("{"):
-        detail, stack = first(flat, _DETAIL), first(flat, _STACK)
         text = text if detail in text else f"{text}: {detail}"
         head, *rest = text.split("\n", 1)
         text = "\n".join([" ".join([head, *telling_pairs(flat)]), *rest, *([] if stack in text else [stack])])
-    level = first(flat, (names.level, *LEVEL, "s" if "t.$date" in flat else None))
-    line = plain_line(time, first(flat, (names.service, *SERVICE)).strip() or service, text, level)
-    trace, span = first(flat, _TRACE).strip().lower(), first(flat, _SPAN).strip().lower()
+    line = plain_line(time, named.strip() or service, text, level)
     ids = (trace, span) if trace or span else (line.trace_id, line.span_id)
-    return LogLine(time, line.service, line.message, *ids, line.level, first(flat, _POD), first(flat, _CONTAINER))
+    return LogLine(time, line.service, line.message, *ids, line.level, pod, container)
 
 
 def telling_pairs(flat: Mapping[str, Any]) -> list[str]:

@@ -39,6 +39,18 @@ def test_a_rejected_fix_can_be_proposed_again_on_a_fresh_reading(spool, cli):
     assert cli.json("approve", again["token"])["verdict"]["outcome"] == "recovered"
 
 
+def test_a_correction_withdraws_the_fix_and_a_confirmation_does_not(spool, cli):
+    token = proposed()
+    cli("feedback", "last", "--right")
+    assert [item["token"] for item in cli.json("proposals", "--pending")["items"]] == [token]
+    cli("feedback", "last", "--component", "relay")
+    assert "said that the diagnosis is wrong" in cli.error("approve", token, code=1)
+    assert spool.is_paused
+    again = cli.json("propose", token)["token"]
+    cli("feedback", "last", "--note", "Resuming it does no harm")
+    assert [item["token"] for item in cli.json("proposals", "--pending")["items"]] == [again]
+
+
 def test_a_fix_is_not_proposed_again_once_the_trouble_is_over(spool, cli):
     cli("reject", token := proposed())
     (spool.folder / "a.job").unlink()

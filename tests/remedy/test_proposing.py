@@ -5,6 +5,7 @@ import pytest
 
 from rootcall.app.config import load_config
 from rootcall.cases import fixes
+from rootcall.cases.feedback import judge
 from rootcall.core.case_options import CaseOptions
 from rootcall.core.diagnosis import Outcome, Tie
 from rootcall.plugin import AccessRole, ActionCall, Caller, InputError, Subject
@@ -167,6 +168,15 @@ async def test_an_automatic_action_runs_once_and_then_waits_out_its_cooldown(pla
     second = await investigated(runtime)
     assert (second.proposal.status, len(plant.writes)) == ("pending", 1)
     assert any("cooldown" in event.text for event in store.events(second.case))
+
+
+async def test_policy_approves_nothing_for_a_diagnosis_that_was_called_wrong_in_the_meantime(plant, store):
+    runtime = plant.runtime(store, policy={"valve.set": AUTO})
+    report = await investigated(runtime, CaseOptions(escalate=True))
+    judge(runtime, store.case(report.case), "ada", False, "", "", "")
+    report = await fixes.dispose(runtime.resume(report.case), report)
+    assert (report.proposal.status, plant.writes) == ("pending", [])
+    assert "since ada said that the diagnosis is wrong" in store.events(report.case)[-1].text
 
 
 @pytest.mark.slow

@@ -9,8 +9,10 @@ from rootcall.core.errors import InputError, RootcallError
 from rootcall.core.events import EventKind
 from rootcall.core.feedback import LONGEST_NAME, LONGEST_NOTE, Feedback, Review
 from rootcall.plugin import News
+from rootcall.remedy.decisions import withdraw_fix
 from rootcall.store import CaseRecord, reviews
 from rootcall.store.audit import record as audit
+from rootcall.store.proposals import writing
 from rootcall.store.store import append_event, read_case
 
 MOST_REVIEWS = 100  # of one case, since all are read with it
@@ -33,10 +35,10 @@ def judge(
     replaces: int | None = None,
     edit: bool = False,
 ) -> Feedback:
-    """Store a review. With no `right`, that is inferred from what it names. This blocks.
+    """Store a review. With no `right`, that is inferred from what it names. A correction withdraws the pending fix.
 
     `replaces` is the number of the feedback that the caller saw, or 0 for none. If it is given and is no longer the
-    latest, nothing is stored. With `edit`, what is not given is kept from the record's feedback.
+    latest, nothing is stored. With `edit`, what is not given is kept from the record's feedback. This blocks.
     """
     if record.report is None:
         raise InputError(f"case {record.id} has no diagnosis to judge")
@@ -56,7 +58,8 @@ def judge(
         (review, right), replaces = _edited(review, right, record.feedback), record.feedback.number
     judged = record.report.diagnosis
     review = _checked(review, right, judged)
-    with runtime.store.database.writing() as db:
+    with writing(runtime.store.database) as repository:
+        db = repository.db
         standing = reviews.locked(db, record.id)
         diagnosis = (read_case(db, record.id).report or record.report).diagnosis
         if (restated := review.restated(judged, diagnosis)) is None:
@@ -72,6 +75,8 @@ def judge(
         audit(db, who, "case.judged", record.id, right=feedback.right, number=feedback.number)
         if not feedback.right or (standing and not standing.right):
             runtime.announce(db, record.id, News.CORRECTED, str(feedback.number))
+        if not feedback.right and (standing is None or standing.right):
+            withdraw_fix(runtime, repository, record.id, f"{who} said that the diagnosis is wrong")
     return feedback
 
 

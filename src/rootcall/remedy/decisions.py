@@ -142,8 +142,13 @@ def withdraw_resolved(context: Context, case: str) -> None:
         if not (any(map(_is_pending_fix, repository.of_case(leader))) and all_resolved(repository.db, leader)):
             return
     with writing(context.store.database) as repository:
-        for entry in filter(_is_pending_fix, repository.of_case(leader)):
-            withdraw(context, repository, entry, "its case is closed" if record.caveat else "the trouble has ended")
+        withdraw_fix(context, repository, leader, "its case is closed" if record.caveat else "the trouble has ended")
+
+
+def withdraw_fix(context: Context, repository: ProposalRepository, case: str, why: str) -> None:
+    """Withdraw a case's pending fix, if it has one. A pending undo stays."""
+    for entry in filter(_is_pending_fix, repository.of_case(case)):
+        withdraw(context, repository, entry, why)
 
 
 def _is_pending_fix(entry: StoredProposal) -> bool:

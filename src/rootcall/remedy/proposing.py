@@ -20,6 +20,7 @@ from rootcall.remedy.settings import GateMode
 from rootcall.store import CaseRecord
 from rootcall.store.audit import ROOTCALL
 from rootcall.store.proposals import ProposalRepository, Replaced, StoredProposal, reading, writing
+from rootcall.store.store import read_case
 from rootcall.store.work import Work
 
 
@@ -159,6 +160,8 @@ class Proposer:
         rule = self.context.remedies.settings.rule(entry.proposal.action)
         if rule.mode is not Policy.AUTO:
             return None
+        if (feedback := read_case(repository.db, self.case.id).feedback) and not feedback.right:
+            return f"{feedback.who} said that the diagnosis is wrong"
         earlier = repository.since(self._history_start(entry))
         if reason := approval.why_not_automatic(entry.proposal, rule, earlier, time.time()):
             return reason

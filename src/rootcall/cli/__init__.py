@@ -17,8 +17,13 @@ from rootcall.core.errors import InputError, RootcallError
 class _CommandsOrFiles(Commands):
     """`rootcall FILE...` is short for `rootcall investigate --bundle FILE ...`."""
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """With files and no command, the flags that come before the first file are `investigate`'s too."""
+        ctx.ignore_unknown_options = any(map(_is_path, args)) and self.commands.keys().isdisjoint(args)
+        return super().parse_args(ctx, args)
+
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
-        if args[0] in self.commands or not _is_path(args[0]):
+        if args[0] in self.commands or not (_is_path(args[0]) or args[0].startswith("-")):
             return super().resolve_command(ctx, args)
         name, command, _ = super().resolve_command(ctx, ["investigate"])
         valued = {flag for option in command.params if not getattr(option, "is_flag", True) for flag in option.opts}

@@ -81,16 +81,20 @@ def _part_subject(part: str, whole: Subject) -> Subject:
 def began(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> float | None:
     """Return when a suspect's trouble began, or None if its evidence gives no time."""
     faults = ranking.faults.get(ranked.component, [])
-    if dated := [seen.since for seen in faults if not seen.standing]:
+    if dated := [seen.since for seen in faults if _is_dated(seen)]:
         # A log shows a fault to the second, and a series only at its next sample.
         first = min(since for since in dated if since >= dated[0] - HOLD_SECONDS)
         return first if faults[0].sign is not SymptomKind.DOWN else min(first, ranking.onset)
     if faults and faults[0].alerted:
         return None
-    turned = (seen for seen in ranked.observations if seen.score >= NOTABLE and not seen.standing)
+    turned = (seen for seen in ranked.observations if seen.score >= NOTABLE and _is_dated(seen))
     if inputs.signal.start is not None or inputs.alerts or any(seen.sign is not SymptomKind.CHANGE for seen in turned):
         return ranking.onset
-    return None if any(seen.standing for seen in ranked.observations) else ranking.onset
+    return ranking.onset if all(map(_is_dated, ranked.observations)) else None
+
+
+def _is_dated(seen: Observation) -> bool:
+    return seen.timed and not seen.standing
 
 
 def subjects_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> tuple[Subject, ...]:

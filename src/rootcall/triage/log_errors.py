@@ -140,12 +140,14 @@ def _observation(survey: Survey, turn: Turn, score: float, *, firm: bool) -> Obs
     address, technology = trouble.address or _backend(turn), trouble.meaning.technology if trouble.meaning else None
     blamed = not (meaning and meaning.own) and (address or technology)
 
-    counts = f"{plural(len(turn.records), 'time')} from {clock(turn.since)}"
+    timed = turn.records[0].line.time is not None
+    since = f" from {clock(turn.since)}" if timed else ""
     if len(turn.records) > 1 and (trouble.mixed or (example.access and not meaning)):
-        text = f"{plural(len(turn.records), 'error')} from {clock(turn.since)}, such as “{words}”"
+        text = f"{plural(len(turn.records), 'error')}{since}, such as “{words}”"
     else:
-        text = f"“{words}” {counts}"
-    text += ", with no earlier lines to compare" if turn.standing else f", against {turn.before} before"
+        text = f"“{words}” {plural(len(turn.records), 'time')}{since}"
+    if timed:
+        text += ", with no earlier lines to compare" if turn.standing else f", against {turn.before} before"
     if example.access and example.access.endpoint.partition(" ")[2] not in words:
         text += f"; that was {example.access.endpoint}, answered {example.access.status}"
     if server and part and server in part:
@@ -166,6 +168,7 @@ def _observation(survey: Survey, turn: Turn, score: float, *, firm: bool) -> Obs
         until=turn.until,
         times=tuple(map(time_of, turn.records)),
         standing=turn.standing,
+        timed=timed,
         lasting=bool(meaning and meaning.signature.lasts) or (example.level is Level.FATAL and trouble.final),
         routine=turn.routine,
         part=part,
@@ -246,7 +249,8 @@ def _lead_up(survey: Survey, turn: Turn) -> Iterator[Fact]:
     relevant = [record for record in fresh if host and host in record.text and record.level is Level.INFO][-1:]
     relevant += [record for record in fresh if record.level > Level.INFO and record in survey.first_seen]
     for record in sorted(relevant[:MOST_CONTEXT], key=time_of):
-        text = f"Just before, at {clock(time_of(record))}, {record.service} logged “{shortened(record.text, QUOTED)}”."
+        at_time = "" if record.line.time is None else f" at {clock(record.line.time)},"
+        text = f"Just before,{at_time} {record.service} logged “{shortened(record.text, QUOTED)}”."
         yield Fact(text=text, citations=(cite(record),))
 
 

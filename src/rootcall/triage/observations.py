@@ -77,6 +77,8 @@ class Observation:
     """Of its log records."""
     standing: bool = False
     """Whether it was there from the first sample or line, so that `since` is only when it was first seen."""
+    timed: bool = True
+    """False for lines of a log that has no times, whose `since` only puts them in order."""
     lasting: bool = False
     """Whether it is logged only when it begins, so that a silence does not show its end."""
     routine: bool = False

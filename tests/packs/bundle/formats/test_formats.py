@@ -188,5 +188,8 @@ def test_files_alone_are_short_for_investigate(cli):
     report = cli.json("ledger.log", "--start", "now-10m", "panel", "-", "why so slow?", stdin=saved.jaeger())
     assert [file["name"] for file in report["files"]] == ["ledger.log", "panel", "standard input"]
     assert (report["diagnosis"]["component"], report["signal"]["text"]) == ("ledger", "why so slow?")
+    assert cli("--json", "--start", "now-10m", "ledger.log").stdout.startswith("{")
+    assert [file["name"] for file in cli.json("investigate", "ledger.log")["files"]] == ["ledger.log"]
+    assert "No such option" in cli("--jsno", "ledger.log", code=2).stderr
     assert "no bundle at leger.log" in cli.error("leger.log")
     assert "No such command" in cli("investigat", code=2).stderr

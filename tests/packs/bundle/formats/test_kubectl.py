@@ -118,6 +118,37 @@ def test_what_was_not_described_is_not_taken_to_be_missing(investigate):
     assert "passed over conf" in report.files[0].detail
 
 
+def refusal(ago):
+    return (
+        "LAST SEEN   TYPE      REASON         OBJECT                       MESSAGE\n"
+        f"{ago:12}Warning   FailedCreate   replicaset/cart-7d9f8b6c5d   "
+        'Error creating: pods "cart-7d9f8b6c5d-x2k4q" is forbidden: exceeded quota: compute, '
+        "requested: limits.memory=512Mi, used: limits.memory=4Gi, limited: limits.memory=4Gi\n"
+    )
+
+
+def deployments(ready):
+    return (
+        f"NAME   READY   UP-TO-DATE   AVAILABLE   AGE\ncart   {ready}/2     {ready}            {ready}           3d\n"
+    )
+
+
+@pytest.mark.parametrize("beside", [{}, {"deployments": deployments(0)}])
+def test_a_replica_set_is_known_from_the_event_that_says_why_it_has_no_pods(investigate, beside):
+    assert answer(investigate({"events": refusal("2m"), **beside})) == ("cart", "memory_quota_reached")
+
+
+@pytest.mark.parametrize(("ago", "ready"), [("2m", 2), ("50m", 0)])
+def test_a_refusal_that_is_over_is_not_the_cause(investigate, ago, ready):
+    diagnosis = investigate({"events": refusal(ago), "deployments": deployments(ready)}).diagnosis
+    assert diagnosis.cause != "memory_quota_reached"
+
+
+def test_a_workloads_age_is_not_when_its_trouble_began(investigate):
+    report = investigate({"deployments": deployments(0)})
+    assert (report.diagnosis.component, report.onset) == ("cart", None)
+
+
 def test_a_copy_of_a_terminal_is_read_command_by_command(investigate):
     session = f"ana@box:~$ kubectl get pods\n{saved.pods_table()}"
     session += "ana@box:~$ kubectl logs -n shop cart-7d9f8b6c5d-x2k4q -p\nbind: address already in use\n"

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -77,6 +78,15 @@ def test_a_short_log_that_ends_in_an_error_points_at_it(investigate):
     found = investigate({"cart.log": "starting\nERROR could not frob the widget\n"}).diagnosis
     assert (found.outcome, found.component) == ("inconclusive", "cart")
     assert "could not frob the widget" in found.facts[0].text
+
+
+@pytest.mark.parametrize("repeats", [1, 30])
+def test_a_log_with_no_times_is_given_none(investigate, repeats):
+    errors = "ERROR could not connect to redis:6379: connection refused\n" * repeats
+    report = investigate({"cart.log": f"starting\n{errors}panic: runtime error: invalid memory address\n"})
+    said = [report.diagnosis.summary, *(fact.text for fact in report.diagnosis.facts), *report.diagnosis.hypotheses]
+    assert report.diagnosis.facts
+    assert (report.onset, re.findall(r"\d\d:\d\d:\d\d|against 0", " ".join(said))) == (None, [])
 
 
 def test_a_log_with_no_name_is_that_of_the_only_pod_described(investigate):

@@ -8,7 +8,7 @@ from typing import Any
 from rootcall.packs.bundle.kubectl import GET, Printout
 from rootcall.packs.bundle.kubectl.outline import Ago
 from rootcall.packs.bundle.kubectl.pods import Raw
-from rootcall.packs.bundle.kubectl.tables import add_owners, pods_in_trouble
+from rootcall.packs.bundle.kubectl.tables import add_owners, pods_in_trouble, refused_replica_sets
 from rootcall.packs.kubernetes.checks.nodes import node_problems
 from rootcall.packs.kubernetes.kinds import WORKLOADS
 from rootcall.packs.kubernetes.objects import Resource, is_ready, statuses
@@ -39,8 +39,10 @@ def join(recording: Recording, printouts: Sequence[Printout], latest: float | No
     ]
     if not (recording.resources("Pod") or any(made["kind"] == "Pod" for made in objects)):
         objects += (pod | {"readFrom": GET} for pod in pods_in_trouble([e for e in events if e["readFrom"] == GET]))
+    dumped = [resource.raw for resource in recording.resources(*WORKLOADS)]
+    objects += [made | {"readFrom": GET} for made in refused_replica_sets(events, [*dumped, *objects])]
     rows = [made for made in objects if made["kind"] == "Pod" and made["readFrom"] == GET]
-    add_owners(rows, [*(resource.raw for resource in recording.resources(*WORKLOADS)), *objects])
+    add_owners(rows, [*dumped, *objects])
 
     about: dict[Key, list[Raw]] = defaultdict(list)
     for event in events:

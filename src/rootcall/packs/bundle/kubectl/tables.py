@@ -8,11 +8,13 @@ from rootcall.packs.bundle.kubectl.described import claim_of, event_of
 from rootcall.packs.bundle.kubectl.outline import NOTHING, Ago, age, pruned
 from rootcall.packs.bundle.kubectl.pods import Raw
 from rootcall.packs.kubernetes.kinds import BUILT_IN, find_kind
+from rootcall.packs.kubernetes.objects import Resource, wanted
 from rootcall.sdk.signals import workload_of
 
 UNNAMED = "(unnamed)"
 """A container's name, which no table gives."""
 FRESH_SECONDS = 360  # the kubelet repeats a warning that still holds within this time
+RETRY_SECONDS = 1020  # and a controller tries again to create a pod within this
 
 Row = dict[str, str]
 
@@ -150,6 +152,24 @@ def pods_in_trouble(events: Sequence[Raw]) -> Iterator[Raw]:
     for (namespace, name), (_, said) in latest.items():
         if said and name:
             yield from objects_in([{"namespace": namespace, "name": name, "ready": "0/1", "status": said}]) or ()
+
+
+def refused_replica_sets(events: Sequence[Raw], objects: Sequence[Raw]) -> Iterator[Raw]:
+    """Yield the ReplicaSets that are not shown, though their latest event says that they cannot create a pod."""
+    shown = {resource.key: resource for resource in map(Resource, objects)}
+    oldest_first = sorted(events, key=lambda event: (-event["lastTimestamp"].seconds, event["type"]))
+    latest = {
+        (about.get("namespace", ""), about["name"]): event
+        for event in oldest_first
+        if (about := event["involvedObject"]).get("kind") == "ReplicaSet"
+    }
+    for (namespace, name), event in latest.items():
+        is_refused = event.get("reason") == "FailedCreate" and event["lastTimestamp"].seconds <= RETRY_SECONDS
+        deployment = shown.get(("Deployment", namespace, owner := name.rpartition("-")[0]))
+        replicas, ready = (wanted(deployment), deployment.count("status.readyReplicas")) if deployment else (1, 0)
+        if is_refused and ready < replicas and ("ReplicaSet", namespace, name) not in shown:
+            metadata = pruned(name=name, namespace=namespace) | owner_of("Deployment", owner)
+            yield {"kind": "ReplicaSet", "metadata": metadata, "spec": {"replicas": replicas}}
 
 
 def add_owners(pods: Sequence[Raw], others: Sequence[Raw]) -> None:

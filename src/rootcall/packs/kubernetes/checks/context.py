@@ -218,4 +218,5 @@ def is_typo(first: str, second: str) -> bool:
 
 
 def namespace_of(resource: Resource) -> Resource:
-    return named("Namespace", "", resource.namespace or "(unnamed)")
+    """Return an object's namespace or, since kubectl's tables may not say which that is, the object itself."""
+    return named("Namespace", "", resource.namespace) if resource.namespace else resource

@@ -165,6 +165,8 @@ def _shortage(context: Context, workload: Resource) -> Fault | None:
         text += " Its rollout is paused."
     quotes = (workload.quote("metadata.name"), last.quote)
     cause, starting = "suspended" if paused else "unknown", cluster.is_recent(since, STARTING_SECONDS)
+    if workload.get("readFrom") and not (lapsed or starting):  # kubectl's text gives only the workload's age
+        since = 0.0
     return Fault(workload, cause, text, quotes, since or None, symptom=not paused, minor=starting and not paused)
 
 

@@ -53,8 +53,6 @@ class Memory:
         bare = [earlier for earlier in alike[:READ_WHOLE] if not (earlier.feedback or earlier.proposed)]
         worth_reading = (earlier for earlier in alike[:READ_WHOLE] if earlier not in bare[1:])
         records = [record for earlier in worth_reading if (record := self._store.find(earlier.id))]
-        # The same files, read again, are no earlier incident, unless somebody has said or done something since.
-        records = [record for record in records if record.window != case.window or any(_priority(record)[:-1])]
         records.sort(key=_priority, reverse=True)
         # One that only repeats a diagnosis adds nothing to another, and must not dilute a correction.
         useful = [record for place, record in enumerate(records) if not place or any(_priority(record)[:-1])]

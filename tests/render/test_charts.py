@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+import rootcall
 from rootcall.core.diagnosis import Citation, Figures
 from rootcall.core.series import SeriesTable
 from rootcall.core.times import DAY
@@ -14,7 +15,7 @@ from rootcall.render.charts import TOP, drawing
 from rootcall.render.html import environment
 from rootcall.render.markup import prose
 from rootcall.triage.charts import POINTS, chart_of
-from tests.support.bundles import START
+from tests.support.bundles import START, Incident
 
 
 def drawn(times, values, **figures):
@@ -85,3 +86,21 @@ def test_only_our_own_times_are_marked_for_the_readers_zone():
     assert re.findall('datetime="([^"]*)"', marked) == ["2026-02-28T23:59:00Z", "2026-03-01T02:00:00Z"]
     assert marked.startswith("&lt;b&gt; logged “failed at 01:02:03”")
     assert (marked.count("data-zone"), re.findall('href="([^"]*)"', marked)) == (1, ["/one"])
+
+
+def test_what_looks_like_a_citation_in_a_log_line_or_a_name_stays_text():
+    marked = prose("disk[e1] logged “error [e2] (e3)” twice (e4). [e5]", START, lambda key, _: f"/{key}")
+    assert re.findall('href="([^"]*)"', marked) == ["/e4", "/e5"]
+
+
+def test_an_onset_on_a_chart_of_days_has_its_date():
+    picture = drawn(START + np.arange(289) * 300, np.arange(289), since=START + DAY)
+    page = str(environment().get_template("chart.html").module.chart(picture))
+    assert "onset 2 Mar 03:00:00" in " ".join(re.sub("<[^>]*>", " ", page).split())
+
+
+def test_trouble_at_the_end_of_a_long_window_is_not_squeezed_against_the_edge(tmp_path):
+    incident = Incident(points=300, step=300)
+    incident.about["start"], incident.after = int(incident.times[-5]), incident.times >= incident.times[-5]
+    report = rootcall.investigate(bundle=incident.slow("payment").write(tmp_path / "b"))
+    assert drawing(report.charts[0]).shaded == (90, 10)

@@ -150,7 +150,9 @@ def _line(stretches: Iterable[Sequence[tuple[float, float]]]) -> str:
 
 def _range(values: Values, figures: Figures, siblings: Sequence[Values]) -> tuple[float, float]:
     """Return what the scale must cover: the series, its fact's levels, and whatever else does not flatten it."""
-    low, high = bounds([*values, figures.usual, figures.level, figures.latest])
+    covered = [*values, figures.usual, figures.level, figures.latest]
+    # A series that is always 1 says that something is up, or firing, and the other state is 0.
+    low, high = (0.0, 1.0) if set(covered) == {1, None} else bounds(covered)
     extras = [([figures.threshold], FURTHEST_LINE), ([figures.limit], FURTHEST_LINE)]
     own = high - low
     for more, furthest in (*extras, *((sibling, FURTHEST_SIBLING) for sibling in siblings)):

@@ -28,6 +28,7 @@ WHOLE_SYSTEM = 24  # entities; a larger system is drawn one neighbourhood at a t
 _NARROWEST = {True: 960, False: 330}  # the whole picture, across and downwards
 _LETTER, _LINE, _PADDING = 8.0, 16, 30
 _MOST_LINES = 3
+_NOTE_WRAPS = (Health.CAUSE, Health.LEAD, Health.AFFECTED, Health.TROUBLED)  # as in story.css
 _BOX_SHARE = 80  # percent of a layer, when drawn across; lines bend in the rest
 _GAP_ACROSS, _GAP_DOWN = 10, 32
 
@@ -187,7 +188,7 @@ def _picture(
     if across and arranged.depth > MOST_LAYERS_ACROSS:
         return None
     # A small graph is not stretched to fill the width.
-    columns = max(arranged.depth, 4.5) if across else max(arranged.width, 2.0)
+    columns = max(arranged.depth, 4.0) if across else max(arranged.width, 2.0)
     margin = (columns - (arranged.depth if across else arranged.width)) / 2
 
     def breadth(place: Place) -> float:
@@ -195,7 +196,7 @@ def _picture(
 
     def lines_in(box: Box, place: Place) -> int:
         letters = breadth(place) / 100 * _NARROWEST[across] / _LETTER - 2
-        wraps = box.style in (Health.CAUSE, Health.LEAD) and len(box.note) > 1.15 * letters  # the note is smaller
+        wraps = box.style in _NOTE_WRAPS and len(box.note) > 1.15 * letters  # the note is smaller
         return min(math.ceil(len(box.name) / letters), _MOST_LINES) + wraps
 
     named = ((by_name[item], place) for item, place in arranged.places.items() if isinstance(item, str))

@@ -22,7 +22,8 @@ _TIME_FORMATS = {
     "date": "{0.day} {0:%b %Y}",
     "full": "{0.day} {0:%b %Y, %H:%M:%S}",
 }
-_CITED = re.compile(r"\[(e\d{1,6}(?:, e\d{1,6})*)\]|(?<=\()(e\d{1,6})(?=\))")
+# What a log or a person says is in quotation marks, and cites nothing.
+_CITED = re.compile(r"“[^”]*”|(?<!\S)\[(e\d{1,6}(?:, e\d{1,6})*)\]|(?<=\()(e\d{1,6})(?=\))")
 
 
 def in_utc(moment: float, form: str = "clock") -> str:
@@ -47,7 +48,7 @@ def prose(text: str, end: float, link: Link, fact: Fact | None = None) -> Markup
 
 def _with_citations(text: str, link: Link, fact: Fact | None) -> Iterator[str]:
     done = 0
-    for match in _CITED.finditer(text):
+    for match in (found for found in _CITED.finditer(text) if found.lastindex):
         yield text[done : match.start()]
         yield Markup(" ").join(citation(key, link(key, fact)) for key in (match[1] or match[2]).split(", "))
         done = match.end()

@@ -7,7 +7,7 @@ import numpy as np
 
 from rootcall.core.diagnosis import Citation, Fact, Figures
 from rootcall.core.report import Chart
-from rootcall.core.series import MARK, SeriesTable, label_text
+from rootcall.core.series import MARK, Floats, SeriesTable, label_text
 from rootcall.core.telemetry import Telemetry
 from rootcall.core.thinning import thinned
 from rootcall.core.units import Unit, shortened
@@ -15,6 +15,8 @@ from rootcall.triage.facts import title_of
 from rootcall.triage.inputs import TriageInput
 
 POINTS = 120
+LEAST_SHARE = 0.1  # of a chart, which the time since its onset takes
+FEWEST_SAMPLES = 40  # so that a chart still shows what is usual
 
 
 class Meaning(NamedTuple):
@@ -38,12 +40,26 @@ def charts_for(facts: Iterable[Fact], triage_facts: Sequence[Fact], inputs: Tria
             if isinstance(table, SeriesTable) and len(table.times) > 1 and (row := row_of(table, source.quote)) >= 0:
                 meaning = meanings_in(inputs.telemetry, source.evidence, row).get(row)
                 figures = figures_of(quoted or fact, source)
-                # A series that only marks when something held, as an alert's does, has no shape to show.
-                present = np.isfinite(values := table.values[row])
-                if meaning or figures or present.all() or not (values[present] == 1).all():
-                    charts.append(chart_of(table, row, citation, meaning, figures))
+                if meaning or figures or not is_marker(table.values[row]):  # a marker has no shape to show
+                    charts.append(chart_of(_near(table, row, figures), 0, citation, meaning, figures))
                     break
     return tuple(dict.fromkeys(charts))
+
+
+def is_marker(values: Floats) -> bool:
+    """Return whether a series only marks when something held, as an alert's does."""
+    present = np.isfinite(values)
+    return not present.all() and bool((values[present] == 1).all())
+
+
+def _near(table: SeriesTable, row: int, figures: Figures | None) -> SeriesTable:
+    """Return one series, without its start if that would squeeze the trouble against the chart's edge."""
+    series, end = table.take([row]), table.times[-1]
+    if not (figures and figures.since) or len(table.times) <= POINTS:
+        return series
+    start = end - max((end - figures.since) / LEAST_SHARE, FEWEST_SAMPLES * table.step)
+    near = series.between(start, end)
+    return near if np.isfinite(near.values[0][near.times < figures.since]).sum() > 1 else series
 
 
 def quoted_fact(citation: Citation, facts: Iterable[Fact]) -> Fact | None:

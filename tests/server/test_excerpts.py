@@ -10,6 +10,7 @@ from rootcall.core.evidence import Evidence, Status
 from rootcall.core.records import LogLine, Logs, Span, Spans
 from rootcall.core.series import SeriesTable, label_text
 from rootcall.core.telemetry import Telemetry
+from rootcall.packs.prometheus.batches import _with_mark
 from rootcall.server.excerpts import Quoted, excerpts_of
 from tests.support.bundles import START, slow_payment
 
@@ -18,9 +19,9 @@ from tests.support.bundles import START, slow_payment
 def found(tmp_path):
     report = rootcall.investigate(bundle=slow_payment().write(tmp_path / "b"))
 
-    def excerpts(data, text, *quotes, digest=""):
+    def excerpts(data, text, *quotes, digest="", **arguments):
         fact = Fact(text=text, citations=[Citation(evidence="e1", quote=quote) for quote in quotes])
-        return excerpts_of(Evidence("e1", "read", {}, Status.OK, digest, data), Quoted(fact, report, Telemetry))
+        return excerpts_of(Evidence("e1", "read", arguments, Status.OK, digest, data), Quoted(fact, report, Telemetry))
 
     return excerpts
 
@@ -37,6 +38,20 @@ def test_a_field_that_many_objects_have_is_shown_in_the_one_that_the_fact_names(
     (excerpt,) = found({"items": pods}, "cart was killed.", '"reason":"OOMKilled"')
     assert excerpt.title == "Pod cart-5d-x1"
     assert marked(excerpt) == ["reason: OOMKilled"]
+
+
+def test_the_fields_that_a_fact_gives_in_its_own_words_are_shown_however_far_from_its_quote(found):
+    def filler(name):
+        return {f"{name}{at}": 6 for at in range(12)}
+
+    status = {"restartCount": 6, **filler("a"), "reason": "OOMKilled", **filler("b"), "at": "2026-03-01T02:59:10Z"}
+    pod = {"metadata": {"name": "cart"}, "spec": {"image": "shop/cart:2.0", **filler("c")}, "status": status}
+    (excerpt,) = found([pod], "cart has restarted 6 times on shop/cart:2.0, last at 02:59:10.", '"reason":"OOMKilled"')
+    assert [row.before.strip() for row in excerpt.rows if row.style == "mentioned"] == [
+        "image: shop/cart:2.0",
+        "restartCount: 6",
+        "at: 2026-03-01T02:59:10Z",
+    ]
 
 
 def some_json(chance, depth=0):
@@ -80,6 +95,41 @@ def test_a_log_line_is_that_of_the_service_and_the_time_that_the_fact_gives(foun
     assert sum(excerpt.drawing.chart.values) == 9
 
 
+@pytest.mark.parametrize("days_ago", [0, 400])
+def test_a_log_is_counted_before_during_and_after_the_stretch_that_its_fact_gives(found, days_ago):
+    start = START - days_ago * 86400
+    lines = [
+        LogLine(start + second + 0.5, "cart", "ERROR no stock" if second in (-200, 0, 20, 40) else "INFO served")
+        for second in range(-300, 200, 10)
+    ]
+    (excerpt,) = found(Logs(lines), "cart logged it 3 times from 03:00:00; that had ended by 03:00:40.", "no stock")
+    assert excerpt.tally.columns == [("Before", start), ("From", start), ("After", start + 40)]
+    assert excerpt.tally.rows[0] == ["Lines of this pattern", "1", "3", "0"]
+    assert excerpt.tally.rows[-1] == ["All lines", "30", "5", "15"]
+
+
+def test_stack_traces_keep_their_first_line_and_their_exception(found):
+    frames = "".join(f'  File "/srv/app/step{at}.py", line {at}, in run\n    step{at}()\n' for at in range(30))
+    trace = "ERROR in app: Exception on /{0}\nTraceback (most recent call last):\n" + frames + "KeyError: '{0}'"
+    lines = [LogLine(START + at, "web", trace.format(name)) for at, name in enumerate(["cart", "pay"])]
+    (excerpt,) = found(Logs(lines), "web failed.", "KeyError: 'pay'")
+    neighbour, quoted = excerpt.rows
+    assert neighbour.before == "ERROR in app: Exception on /cart\n  ⋯\nKeyError: 'cart'"
+    assert quoted.before.startswith("ERROR in app: Exception on /pay\n…") and quoted.marked == "KeyError: 'pay'"
+
+
+def test_a_span_is_compared_with_the_medians_of_its_like_before_and_from_the_onset(found):
+    spans = []
+    for at, (second, gap) in enumerate([(-900, 0.01), (-800, 0.02), (-700, 0.03), (200, 2.0), (210, 4.0)]):
+        spans += [
+            Span(f"t{at}", "a", "", "web", "GET /", START + second, gap + 0.2),
+            Span(f"t{at}", "b", "a", "web", "call", START + second, gap + 0.1),
+            Span(f"t{at}", "c", "b", "cart", "read", START + second, 0.1),
+        ]
+    (excerpt,) = found(Spans(spans), "Calls became slow.", "trace=t4 span=b")
+    assert excerpt.tally.rows == [["Gap in its call to cart", "4 s", "20 ms, of 3", "3 s, of 2"]]
+
+
 def test_a_trace_with_a_loop_or_a_missing_parent_shows_every_span_once(found):
     parents = {"a": "", "b": "a", "c": "gone", "d": "e", "e": "d"}
     spans = [
@@ -108,3 +158,19 @@ def test_other_metrics_that_came_in_the_same_query_are_not_a_series_siblings(fou
     table = SeriesTable(START + np.arange(20.0), labels, np.arange(60.0).reshape(3, 20))
     (excerpt,) = found(table, "It is old.", label_text(labels[0]))
     assert [row.title for row in excerpt.table] == ['age {db="orders"}', 'age {db="audit"}']
+
+
+def test_a_series_is_shown_with_its_own_part_of_a_batched_query(found):
+    parts = {'a: "x"': 'label_replace(up, "n", "1", "", "") or down', "b": "rate(b[1m])"}
+    query = " or ".join(_with_mark(part, mark) for mark, part in parts.items())
+    table = SeriesTable(START + np.arange(20.0), [{"signal": mark} for mark in parts], np.ones((2, 20)))
+    for labels, part in zip(table.labels, parts.values(), strict=True):
+        assert found(table, "It rose.", label_text(labels), query=query)[0].query == part
+
+
+def test_an_alert_that_ended_is_shaded_only_while_it_fired(found):
+    values = np.where((np.arange(101) >= 20) & (np.arange(101) <= 50), 1.0, np.nan)
+    table = SeriesTable(START + np.arange(101.0), [{"alertname": "Slow"}], np.array([values]))
+    (excerpt,) = found(table, "Slow fired from 03:00:20 to 03:00:50.", "Slow")
+    assert (excerpt.drawing.shaded, excerpt.drawing.grid[0].label) == ((20, 30), "0")
+    assert (excerpt.table[0].held, excerpt.table[0].last) == ([(START + 20, START + 50)], "none")

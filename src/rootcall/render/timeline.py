@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from rootcall.core.diagnosis import Fact
+from rootcall.core.diagnosis import Change, Fact, Figures
 from rootcall.core.remedy import NEVER_APPROVED, UNCHANGED, Proposal, ProposalStatus, Recovery
 from rootcall.core.report import Report
 from rootcall.core.signal import SignalKind
@@ -38,10 +38,7 @@ def entries(report: Report, proposals: Iterable[Proposal] = (), more: Iterable[E
     """
     fixes = {proposal.id: proposal for proposal in (*proposals, report.proposal) if proposal}
     found = [
-        *(
-            Entry(change.time, Happening.CHANGE, wording.change_line(change), change.observation, change.url)
-            for change in report.changes
-        ),
+        *map(_change, report.changes),
         *_onsets(report),
         *_alert(report),
         *(entry for proposal in fixes.values() for entry in _fix(proposal)),
@@ -60,6 +57,12 @@ def opening_sections(report: Report) -> list[wording.Section]:
     ]
     every = (("Timeline", timeline), ("Impact", [wording.fact_line(impact.fact) for impact in report.impact]))
     return [(heading, items) for heading, items in every if items]
+
+
+def _change(change: Change) -> Entry:
+    # Two reloads may be worded alike, so the fact is given the time that tells them apart.
+    dated = change.observation.model_copy(update={"figures": Figures(since=change.time)})
+    return Entry(change.time, Happening.CHANGE, wording.change_line(change), dated, change.url)
 
 
 def _onsets(report: Report) -> Iterator[Entry]:

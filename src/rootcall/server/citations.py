@@ -3,7 +3,7 @@
 import zlib
 from urllib.parse import quote
 
-from rootcall.core.diagnosis import Fact
+from rootcall.core.diagnosis import Fact, Figures
 
 
 def fact_key(fact: Fact) -> str:
@@ -12,4 +12,10 @@ def fact_key(fact: Fact) -> str:
 
 
 def evidence_address(case: str, evidence: str, fact: Fact | None = None) -> str:
-    return f"/cases/{case}/evidence/{quote(evidence, safe='')}" + (f"?fact={fact_key(fact)}#quoted" if fact else "")
+    """Return the address of some evidence, at a fact. A change's fact has only a time, and the address carries it."""
+    page = f"/cases/{case}/evidence/{quote(evidence, safe='')}"
+    if fact is None:
+        return page
+    since = fact.figures and fact.figures.since
+    at = f"&at={int(since)}" if since and fact.figures == Figures(since=since) else ""
+    return f"{page}?fact={fact_key(fact)}{at}#quoted"

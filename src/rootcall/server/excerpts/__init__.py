@@ -32,7 +32,7 @@ def excerpts_of(evidence: Evidence, quoted: Quoted) -> Sequence[Excerpt]:
             case Logs():
                 return log_excerpt(evidence, quote, quoted)
             case Spans():
-                return waterfall(data, quote)
+                return waterfall(data, quote, quoted)
         return None
 
     return [*found, *(excerpt(quote) or text_excerpt(evidence, quote, quoted) for quote in rest)]

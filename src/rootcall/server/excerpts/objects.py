@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +15,10 @@ WHOLE_OBJECT = 20  # lines; a shorter object is shown whole
 AROUND = 3
 MOST_MARKED = 60
 MOST_PLACES = 4  # of one quote in one object
+MOST_MENTIONED = 12  # fields that the fact's words give, besides those that it quotes
+SHORTEST_DISTINCT = 4  # characters; a shorter value, such as 1, counts only if the fact has a word of its key too
+_KEY_WORD = re.compile(r"[A-Z]?[a-z]{4,}")
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT(\d\d:\d\d:\d\d)[\d.]*Z")
 _NAMING = ("name", "kind", "namespace", "type")  # these say which of several like things a field is in
 
 
@@ -27,6 +32,7 @@ class _Field(NamedTuple):
     end: int
     parents: tuple[int, ...]
     """The lines that it is nested under."""
+    value: str = ""
 
 
 def object_excerpts(
@@ -55,7 +61,7 @@ def object_excerpts(
     for quote in quotes:
         at = next((at for at in order if quote in holders[at][1]), None)
         (missing if at is None else held[at]).append(quote)
-    return [_excerpt(*holders[at], own) for at, own in held.items()], missing
+    return [_excerpt(*holders[at], own, quoted.fact.text) for at, own in held.items()], missing
 
 
 def _items(data: list[Any] | dict[str, Any]) -> Iterator[Any]:
@@ -79,7 +85,7 @@ def _name(item: Any) -> str:
     return _text(item, "involvedObject", "name") or _text(item, "metadata", "name") or _text(item, "name")
 
 
-def _excerpt(item: Any, written: str, quotes: Sequence[str]) -> Lines:
+def _excerpt(item: Any, written: str, quotes: Sequence[str], said: str) -> Lines:
     fields: list[_Field] = []
     _walk(item, fields, 0, "", "", ())
     marked: dict[int, str] = {}
@@ -91,8 +97,9 @@ def _excerpt(item: Any, written: str, quotes: Sequence[str]) -> Lines:
             inside = (at for at, field in enumerate(fields) if field.start < start + len(quote) and start < field.end)
             marked |= dict.fromkeys(inside, quote)
     first = sorted(marked)[:MOST_MARKED]
-    parents = {parent for at in first for parent in fields[at].parents}
-    shown = {near for at in first for near in range(at - AROUND, at + AROUND + 1)} | parents
+    mentioned = _mentioned(fields, first, said, _name(item))
+    parents = {parent for at in (*first, *mentioned) for parent in fields[at].parents}
+    shown = {near for at in first for near in range(at - AROUND, at + AROUND + 1)} | parents | mentioned
     if all(fields[at].key == "name" for at in first):  # the fact is about the object as a whole, so show its state
         status = next((at for at, field in enumerate(fields) if field.key == "status" and not field.parents), None)
         shown.update([at for at, field in enumerate(fields) if status in (at, *field.parents)][:WHOLE_OBJECT])
@@ -100,12 +107,34 @@ def _excerpt(item: Any, written: str, quotes: Sequence[str]) -> Lines:
     for at, field in enumerate(fields):
         naming = field.key in _NAMING and (not field.parents or field.parents[-1] in parents)
         if len(fields) <= WHOLE_OBJECT or at in shown or naming:
-            line = row(field.text, _unescaped(marked[at]) if at in marked else None)
+            style = "mentioned" if at in mentioned else ""
+            line = row(field.text, _unescaped(marked[at]) if at in marked else None, style)
             rows.append(line._replace(before=field.indent + line.before))
         elif rows[-1:] != [GAP]:
             rows.append(GAP)
     kind, about = _text(item, "kind"), _text(item, "involvedObject", "kind")
     return Lines(" ".join(filter(None, [kind, about and f"about {about}", _name(item)])), rows)
+
+
+def _mentioned(fields: Sequence[_Field], marked: Sequence[int], said: str, name: str) -> set[int]:
+    """Return the fields whose values the fact gives in its own words. Of several with one value, the nearest."""
+    lower = said.lower()
+
+    def is_given(field: _Field) -> bool:
+        value = stamp[1] if (stamp := _TIMESTAMP.fullmatch(field.value)) else field.value
+        if not value or value not in said or field.key in ("kind", "type"):
+            return False
+        if not re.search(rf"(?<![\w.:/-]){re.escape(value)}(?![\w/-]|[.:]\d)", said):
+            return False
+        distinct = len(value) >= SHORTEST_DISTINCT and value not in name
+        return distinct or any(word.lower() in lower for word in _KEY_WORD.findall(field.key))
+
+    given = [at for at, field in enumerate(fields) if is_given(field)]
+    given.sort(key=lambda at: min((abs(at - place) for place in marked), default=0))
+    nearest: dict[tuple[str, str], int] = {}
+    for at in given:
+        nearest.setdefault((fields[at].key, fields[at].value), at)
+    return set([at for at in nearest.values() if at not in marked][:MOST_MENTIONED])
 
 
 def _unescaped(quote: str) -> str:
@@ -132,6 +161,6 @@ def _walk(value: Any, fields: list[_Field], at: int, first: str, indent: str, pa
         else:
             at += len(json.dumps(child, ensure_ascii=False))
             lead, text = (f"{first}- ", inline(child)) if key is None else (first, f"{key}: {inline(child)}")
-            fields.append(_Field(lead, key or "", text, start, at, parents))
+            fields.append(_Field(lead, key or "", text, start, at, parents, inline(child)))
         first = indent
     return at + 1

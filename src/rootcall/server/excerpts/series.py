@@ -1,6 +1,9 @@
 """A quoted series, charted among its siblings."""
 
+import json
+import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +14,11 @@ from rootcall.core.frozen import frozen
 from rootcall.core.report import Chart, Report
 from rootcall.core.series import MARK, SeriesTable, label_text
 from rootcall.core.telemetry import Telemetry
-from rootcall.core.units import quantity, shortened
+from rootcall.core.units import Unit, quantity, shortened
 from rootcall.render.charts import Drawing, drawing
 from rootcall.server.excerpts.rows import Quoted
 from rootcall.timeseries.movements import most_notable
-from rootcall.triage.charts import Meaning, chart_of, figures_of, meanings_in, row_of
+from rootcall.triage.charts import Meaning, chart_of, figures_of, is_marker, meanings_in, row_of
 
 POINTS = 300
 HEIGHT = 190
@@ -24,6 +27,9 @@ CLOSER = 5  # times the trouble's length, which that chart covers
 FEWEST_CLOSER = 12  # samples
 MOST_SIBLINGS = 11
 MOST_COMPARED = 5000  # siblings among which those that moved most are found
+LATE_SAMPLES = 3  # a series with no value in this many last samples has ended
+MARKER_HEIGHT = 40
+_END_OF_PART = re.compile(rf', "{MARK}", ("(?:[^"\\]|\\.)*"), "", ""\)(?: or |$)')
 
 
 class Summary(NamedTuple):
@@ -31,6 +37,8 @@ class Summary(NamedTuple):
     lowest: str
     highest: str
     last: str
+    held: Sequence[tuple[float, float]] = ()
+    """For a series that only marks when something held, each stretch in which it did."""
 
 
 @frozen
@@ -42,6 +50,8 @@ class SeriesExcerpt:
     table: Sequence[Summary]
     """The quoted series, and then the siblings that are drawn."""
     siblings: int
+    query: str
+    """Its own part of a query that read many measures at once."""
     kind = "series"
 
 
@@ -50,9 +60,11 @@ def series_excerpt(evidence: Evidence, quote: str, quoted: Quoted) -> SeriesExce
     if len(table.times) < 2 or (row := row_of(table, quote)) < 0:
         return None
     figures = figures_of(quoted.fact, Citation(evidence=evidence.id, quote=quote))
-    return _excerpt(
-        evidence, row, figures, quoted.telemetry(), quoted.time or quoted.report.onset, quoted.report.changes
-    )
+    since, until = quoted.stretch(table.times[0], table.times[-1])
+    if not figures and until:
+        known = meanings_in(quoted.telemetry(), evidence.id, row).get(row)
+        figures = Figures(unit=known.unit if known else Unit.NONE, since=since, until=until)
+    return _excerpt(evidence, row, figures, quoted.telemetry(), since or quoted.report.onset, quoted.report.changes)
 
 
 def series_overview(
@@ -87,13 +99,26 @@ def _excerpt(
     if 0 <= own.end - since < SQUEEZED * (own.end - own.start) and len(table.times) > 2 * FEWEST_CLOSER:
         near = table.take([row]).between(own.end - max(CLOSER * (own.end - since), FEWEST_CLOSER * table.step), own.end)
         closer = drawing(chart_of(near, 0, citation, meanings.get(row), figures), onset, changes)
+    marker = row not in meanings and is_marker(table.values[row])
+    lines = [] if marker else [chart.values for chart in others]
     return SeriesExcerpt(
         shortened(label_text(table.labels[row]), 600),
-        drawing(own, onset, changes, [chart.values for chart in others], HEIGHT),
-        closer,
-        [_summary(chart, table, at, own) for chart, at in zip([own, *others], [row, *shown], strict=True)],
+        drawing(own, onset, changes, lines, MARKER_HEIGHT if marker else HEIGHT),
+        None if marker else closer,
+        [
+            _summary(chart, table, at, own.unit, marker=marker)
+            for chart, at in zip([own, *others], [row, *shown], strict=True)
+        ],
         len(siblings),
+        _own_query(str(evidence.arguments.get("query", "")), table.labels[row].get(MARK)),
     )
+
+
+def _own_query(query: str, mark: str | None) -> str:
+    """Return the part of a batch of queries that gave its series this mark."""
+    pieces = _END_OF_PART.split(query)
+    parts = dict(zip(pieces[1::2], pieces[::2], strict=False))
+    return parts.get(json.dumps(mark, ensure_ascii=False), "").removeprefix("label_replace(")
 
 
 def _siblings(table: SeriesTable, row: int, meanings: Mapping[int, Meaning]) -> list[int]:
@@ -112,9 +137,11 @@ def _siblings(table: SeriesTable, row: int, meanings: Mapping[int, Meaning]) -> 
     return [at for at in range(len(table)) if at != row and measure(at) == own]
 
 
-def _summary(chart: Chart, table: SeriesTable, row: int, own: Chart) -> Summary:
-    values = table.values[row][np.isfinite(table.values[row])]
-    figures = (
-        (quantity(value, own.unit) for value in (values.min(), values.max(), values[-1])) if len(values) else "———"
-    )
-    return Summary(chart.title, *figures)
+def _summary(chart: Chart, table: SeriesTable, row: int, unit: Unit, *, marker: bool) -> Summary:
+    present = np.isfinite(table.values[row])
+    if not len(values := table.values[row][present]):
+        return Summary(chart.title, "—", "—", "—")
+    last = quantity(values[-1], unit) if present[-LATE_SAMPLES:].any() else "none"
+    runs = (list(run) for held, run in groupby(range(len(present)), present.__getitem__) if held) if marker else ()
+    stretches = [(table.times[run[0]], table.times[run[-1]]) for run in runs]
+    return Summary(chart.title, quantity(values.min(), unit), quantity(values.max(), unit), last, stretches)

@@ -1,5 +1,6 @@
 """States that are slow to reach for real, put straight into the store."""
 
+import json
 import re
 import time
 from html import unescape
@@ -17,6 +18,7 @@ from rootcall.server.dependencies import AppState
 from rootcall.store import Store, StoreError
 from rootcall.store.proposals import Checking, writing
 from tests.support import pool
+from tests.support.bundles import START
 from tests.support.served import TOKEN
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
@@ -78,6 +80,31 @@ async def test_each_way_that_a_fix_can_stand_is_told_as_it_is(site):
         page = (await site.get(f"/cases/{proposal.case}")).text
         card = words(re.search(r'<section id="proposal-.*?</section>', page, re.DOTALL)[0])
         assert [phrase for phrase in (*said, *unsaid) if phrase in card] == said, card
+
+
+async def test_a_correction_warns_that_it_withdraws_the_fix_and_every_rendering_then_says_why(site):
+    case = site.report.case
+    assert "Wrong also withdraws the proposed fix." in (await site.get(f"/cases/{case}")).text
+    await site.post(f"/api/v1/cases/{case}/feedback", json={"right": False, "component": "ledger"})
+    page = (await site.get(f"/cases/{case}")).text
+    assert "not for the correction" in page and "also withdraws" not in page
+    exports = [(await site.get(f"/api/v1/cases/{case}/export?format={form}")).text for form in ("html", "markdown")]
+    assert all("It was withdrawn: admin said that the diagnosis is wrong." in text for text in (page, *exports))
+
+
+async def test_each_of_two_reloads_opens_at_its_own_line_in_the_file_that_was_given(site, tmp_path):
+    def line(second, message):
+        return json.dumps({"time": START + second, "service": "web", "message": message}) + "\n"
+
+    lines = [line(second, "ERROR no upstream" if second > 0 else "INFO served") for second in range(-601, 200, 5)]
+    lines += [line(second, "[notice] signal 1 (SIGHUP) received, reconfiguring") for second in (-60, -2)]
+    (file := tmp_path / "edge.jsonl").write_text("".join(lines))
+    report = await rootcall.investigate_async(bundle=file, no_model=True)
+    page = (await site.get(f"/cases/{report.case}")).text
+    addresses = re.findall(r'<li class="change">.*href="([^"]*)"', page)
+    opened = [(await site.get(unescape(address))).text for address in addresses]
+    assert [words(re.search(r'id="quoted">(.*?)</time>', text)[1]) for text in opened] == ["02:59:00", "02:59:58"]
+    assert "From edge.jsonl" in words(opened[0]) and "logs.jsonl" not in words(opened[0]).partition("Its digest")[0]
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,7 @@ MOST_FILES = 12  # of those that were read, and of those that were not; the JSON
 MOST_NAMES = 8
 QUOTED_CHANGE = 70  # characters of a log line that shows a change; its evidence has the whole line
 GUESSES = "Hypotheses, not checked"
+RULED_OUT = "Ruled out"
 HEALTH_WORDS = {
     Health.CAUSE: "Cause",
     Health.LEAD: "Best lead",
@@ -292,8 +293,13 @@ def proposal_section(proposal: Proposal) -> Section:
     if proposal.decided_by and proposal.decided:
         how = "Rejected" if proposal.status is ProposalStatus.REJECTED else "Approved"
         decided = [f"{how} by {proposal.decided_by} at {clock(proposal.decided)} UTC."]
-    outcome_lines = filter(None, [proposal.result, progress_line(proposal)])
+    outcome_lines = filter(None, [result_line(proposal), progress_line(proposal)])
     return f"{noun}: {proposal.status.replace('_', ' ')}", [plan.preview, *decided, *outcome_lines]
+
+
+def result_line(proposal: Proposal) -> str | None:
+    withdrawn = proposal.result and proposal.status is ProposalStatus.WITHDRAWN
+    return f"It was withdrawn: {proposal.result}." if withdrawn else proposal.result
 
 
 def progress_line(proposal: Proposal) -> str | None:
@@ -355,7 +361,7 @@ def sections(report: Report) -> list[Section]:
         ("Also broken, but not tied to this", unrelated_lines(diagnosis.unrelated)),
         ("Over before this began", [fact_line(fact) for fact in diagnosis.history]),
         (GUESSES, diagnosis.hypotheses),
-        ("Ruled out", diagnosis.ruled_out),
+        (RULED_OUT, diagnosis.ruled_out),
         ("Could not see", diagnosis.blind_spots),
         ("Dropped from the model's answer", diagnosis.dropped),
         ("Files read", _file_lines([file for file in report.files if file.read_as])),

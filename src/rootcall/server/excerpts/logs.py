@@ -80,7 +80,7 @@ def _tally(found: Record, records: Sequence[Record], since: float | None, until:
     rows = []
     for name, group in _groups(found, records):
         counts = Counter(bisect_right(edges, time) for time in _times(group, records))
-        rows.append([name, *(f"{counts[column]:,}" for column in range(len(columns)))])
+        rows.append([name, *(str(counts[column]) for column in range(len(columns)))])
     earlier = len(columns) > 1 and rows[0][1] != "0"
     note = (
         "A fact leaves bursts that had ended out of what it counts as before."

@@ -108,7 +108,7 @@ def _measures(span: Span, traffic: Traffic) -> Iterator[tuple[str, _Readings]]:
 def _median(readings: Sequence[tuple[Span, float]]) -> str:
     if not readings:
         return "none"
-    return f"{quantity(median(seconds for _, seconds in readings), Unit.SECONDS)}, of {len(readings):,}"
+    return f"{quantity(median(seconds for _, seconds in readings), Unit.SECONDS)}, of {len(readings)}"
 
 
 def _in_order(spans: Sequence[Span]) -> Iterator[tuple[Span, int]]:

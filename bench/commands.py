@@ -24,6 +24,14 @@ ROOT = Path(__file__).parents[1]
 CULPRIT = "payment"
 ERRORS, SERIES, POINTS = 10_000, 100_000, 60
 METRICS = ("latency_p95_ms", "cpu", "memory_bytes", "rps", "error_ratio")
+LIBRARIES = """
+import gc, os
+gc.disable()
+os.environ.update(OPENBLAS_NUM_THREADS="1", PYDANTIC_DISABLE_PLUGINS="__all__")
+import asyncio, time, numpy, pydantic, rich.console, rich.table, sqlalchemy.dialects.sqlite, typer
+pydantic.TypeAdapter(int)
+print(time.process_time())
+"""
 
 
 def small(folder):
@@ -146,6 +154,8 @@ def main():
         target = f"{row.target:g}×{'' if met else ', MISSED'}"
         print(f"| {row.what} | {theirs:.3f} s | {ours:.3f} s | {theirs / ours:.2f}× | {target} |", flush=True)
         missed |= not met
+    floor = min(float(subprocess.check_output([sys.executable, "-c", LIBRARIES])) for _ in range(given.runs))
+    print(f"\nPython and the libraries that any answer needs take {floor:.3f} s to import.")
     sys.exit(missed)
 
 

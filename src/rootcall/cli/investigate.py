@@ -58,7 +58,7 @@ def investigate(
 ) -> None:
     """Find what broke, from an alert, a ticket, saved files or a description."""
     json = json and not brief
-    connected = alert or alertmanager or logs or prometheus or kubeconfig or host
+    connected = any((alert, alertmanager, logs, prometheus, kubeconfig, host))
     if text and not connected and Path(text).suffix and os.path.lexists(text):  # --bundle was left out
         text, bundle = None, [*(bundle or ()), Path(text)]
     form = flags.form_of(json=json, brief=brief, markdown=markdown, html=html)

@@ -245,6 +245,12 @@ class TestWithNoBefore:
         assert diagnose(lines, title="Is till healthy?").outcome == "no_incident"
 
 
+def test_a_fact_says_that_its_count_of_before_leaves_out_an_earlier_burst(diagnose):
+    lines = System().fail("search", "shard is busy", 1, [(-900, -800), (0, 300)]).run().lines
+    earlier = sum("shard is busy" in line["message"] and line["time"] < START for line in lines)
+    assert f"against 0 before, apart from {earlier} in bursts that had ended" in said(diagnose(lines))
+
+
 def test_a_lasting_alarm_that_a_client_repeated_is_over_once_it_stops(tmp_path):
     lines = [(at, "INFO served") for at in range(-900, 300, 2)]
     lines += [(at, "WARNING pika Connection.Blocked reason=low on disk") for at in range(-400, -370)]

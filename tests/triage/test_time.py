@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from rootcall.core.times import clock
 from rootcall.triage.engine import triage
 from rootcall.triage.from_series import observe_series
 from rootcall.triage.onset import find_onset
@@ -31,6 +32,20 @@ def test_a_fault_says_whether_it_is_still_going_on(last, until):
     inputs = inputs_of({"cart::latency_ms": course((40, 40), (900, 12), (last, 8))}, start=40)
     assert position(inputs, strongest(inputs).until) == until
     assert triage(inputs).diagnosis.faults[0].ongoing is (until is None)
+
+
+def test_a_fault_that_has_only_just_eased_is_neither_over_nor_going_on():
+    inputs = inputs_of({"cart::latency_ms": course((40, 80), (900, 24), (40, 2))}, step=5, start=80)
+    (fault,) = triage(inputs).diagnosis.faults
+    assert (strongest(inputs).until, fault.ongoing) == (None, None)
+
+
+@pytest.mark.parametrize("late", [0, 1, 4])
+def test_a_fact_gives_the_time_of_its_step_even_if_the_stated_start_is_later(late):
+    inputs = inputs_of({"cart::latency_ms": course((40, 60), (900, 20))}, start=60 + late)
+    fact = triage(inputs).diagnosis.facts[0]
+    assert position(inputs, fact.figures.since) == 60
+    assert clock(inputs.times[60]) in fact.text
 
 
 @pytest.mark.parametrize("episodes", [1, 2])

@@ -60,7 +60,7 @@ def investigate(
     json = json and not brief
     connected = any((alert, alertmanager, logs, prometheus, kubeconfig, host))
     if text and not connected and Path(text).suffix and os.path.lexists(text):  # --bundle was left out
-        text, bundle = None, [*(bundle or ()), Path(text)]
+        bundle, text = [*(bundle or ()), Path(text)], None
     form = flags.form_of(json=json, brief=brief, markdown=markdown, html=html)
     if alertmanager and (alert or bundle or html):
         raise InputError(

@@ -41,6 +41,16 @@ class Rise:
     def alike(self) -> float:
         return self.usual + ALIKE_SHARE * (self.level - self.usual)
 
+    def began_before(self, moment: float) -> float | None:
+        """Return when the series passed its bar, if it has been past it without a break since before this moment."""
+        at = int(np.searchsorted(self.times, moment))
+        calm = np.flatnonzero(~(self.values[: at + 1] >= self.bar))
+        return float(self.times[calm[-1] + 1]) if len(calm) and calm[-1] + 1 < at else None
+
+    def is_fading(self) -> bool:
+        """Return whether its last two samples are under its bar again."""
+        return bool((self.values[np.isfinite(self.values)][-2:] < self.bar).all())
+
     def seconds(self, stretch: slice) -> float:
         return float(self.times[stretch.stop - 1] - self.times[stretch.start] + self.times[1] - self.times[0])
 

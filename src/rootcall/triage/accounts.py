@@ -49,7 +49,6 @@ def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, inputs: Triage
     summary += f" on {listed(parts, MOST_PARTS)}" if parts else ""
     day = f"{iso(since)[:10]} " if since and inputs.signal.time - since > DAY - HOUR else ""
     summary += f", from {day}{clock(since)} UTC." if since else ". Nothing shows when it began."
-    ongoing = any(seen.until is None for seen in evidence if seen.score >= evidence[0].score / 2) if evidence else None
     if affected := ranking.affected.get(name):
         summary += f" It reaches {listed(affected)}."
     return Fault(
@@ -60,9 +59,15 @@ def fault_of(ranked: Ranked, confidence: float, ranking: Ranking, inputs: Triage
         subjects=(*subjects, *(_part_subject(part, subjects[0]) for part in parts[:MOST_PARTS])),
         facts=tuple(dict.fromkeys([*facts_of(ranked, ranking, inputs), *_effects(name, ranking, inputs)])),
         since=since,
-        ongoing=ongoing,
+        ongoing=_is_ongoing(evidence),
         tie=ranking.ties.of(name),
     )
+
+
+def _is_ongoing(evidence: Sequence[Observation]) -> bool | None:
+    """Return whether a fault lasted to the end of the window, or None if its strongest evidence cannot tell."""
+    unended = [seen for seen in evidence if seen.score >= evidence[0].score / 2 and seen.until is None]
+    return None if not evidence or (unended and all(seen.fading for seen in unended)) else bool(unended)
 
 
 def _parts(evidence: Sequence[Observation]) -> list[str]:

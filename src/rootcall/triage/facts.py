@@ -26,7 +26,7 @@ def fact_of(seen: Observation, inputs: TriageInput, remark: str = "") -> Fact:
     if seen.fact:
         return seen.fact.model_copy(update={"text": f"{seen.fact.text.rstrip('.')}{remark}."}) if remark else seen.fact
     citation = seen.citation or (seen.metric and inputs.cite(seen.metric))
-    text = seen.text or (seen.metric and _change(seen.metric, seen.usual, seen.level, seen.since))
+    text = seen.text or (seen.metric and _change(seen.metric, seen.usual, seen.level, seen.rose or seen.since))
     return Fact(text=f"{text}{remark}.", citations=(citation,) if citation else (), figures=figures_in(seen))
 
 
@@ -34,7 +34,7 @@ def figures_in(seen: Observation) -> Figures | None:
     """Return the numbers and times that an observation's sentence gives for its series."""
     if not seen.metric or seen.citation:
         return None
-    levels = {} if seen.text else {"usual": seen.usual, "level": seen.level}
+    levels = {} if seen.text else {"usual": seen.usual, "level": seen.level, "since": seen.rose or seen.since}
     return Figures.model_validate({"unit": seen.metric.unit, "since": seen.since, "until": seen.until, **levels})
 
 

@@ -251,6 +251,8 @@ class _Scored:
             cause=_TRAFFIC_CAUSES.get(rule.sign) if (stopped or record) and not routine else None,
             firm=not self._is_slight(at, rise),
             until=until,
+            rose=rise.began_before(since),
+            fading=until is None and rise.is_fading(),
             routine=routine,
             record=record and not stopped and (score <= RECORD or rule.kind is Kind.TRAFFIC),
             part=metric.part,

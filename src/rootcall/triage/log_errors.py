@@ -148,6 +148,8 @@ def _observation(survey: Survey, turn: Turn, score: float, *, firm: bool) -> Obs
         text = f"“{words}” {plural(len(turn.records), 'time')}{since}"
     if timed:
         text += ", with no earlier lines to compare" if turn.standing else f", against {turn.before} before"
+    if timed and turn.left_out:
+        text += f", apart from {turn.left_out} in bursts that had ended"
     if example.access and example.access.endpoint.partition(" ")[2] not in words:
         text += f"; that was {example.access.endpoint}, answered {example.access.status}"
     if server and part and server in part:
@@ -249,7 +251,7 @@ def _lead_up(survey: Survey, turn: Turn) -> Iterator[Fact]:
     relevant = [record for record in fresh if host and host in record.text and record.level is Level.INFO][-1:]
     relevant += [record for record in fresh if record.level > Level.INFO and record in survey.first_seen]
     for record in sorted(relevant[:MOST_CONTEXT], key=time_of):
-        at_time = "" if record.line.time is None else f" at {clock(record.line.time)},"
+        at_time = "" if record.line.time is None else f" at {clock(time_of(record))},"
         text = f"Just before,{at_time} {record.service} logged “{shortened(record.text, QUOTED)}”."
         yield Fact(text=text, citations=(cite(record),))
 

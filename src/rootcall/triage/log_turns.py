@@ -34,6 +34,8 @@ class Turn:
     until: float | None
     standing: bool = False
     routine: bool = False
+    left_out: int = 0
+    """The records of earlier episodes, which `before` does not count."""
 
     @property
     def since(self) -> float:
@@ -101,7 +103,8 @@ def _turn(survey: Survey, trouble: Trouble, first: int, stop: int, past: Sequenc
     start, end = survey.covered[trouble.service]
     last = next(episode for episode in reversed(trouble.episodes) if episode.first < stop)
     since, count, until = trouble.times[first], stop - first, _until(survey, trouble, last)
-    before = first - sum(episode.size for episode in past) + trouble.baseline
+    left_out = sum(episode.size for episode in past)
+    before = first - left_out + trouble.baseline
     # Its own records are left out of the exposure, or a log of errors alone could never show a rise.
     quiet = survey.exposure(start, since) - survey.exposure(since, since) + survey.baseline_lines - before
     quiet -= sum(survey.exposure(max(start, episode.start), episode.end) for episode in past)
@@ -123,7 +126,8 @@ def _turn(survey: Survey, trouble: Trouble, first: int, stop: int, past: Sequenc
     # Errors that come all the time leave a short gap at the start of the log too.
     if not (before or past) and count / during * quiet < LEAST_QUIET and count > LEAST_QUIET:
         return None
-    return Turn(trouble, trouble.records[first:stop], before, nats, until, routine=_regular([*past, last]))
+    routine = _regular([*past, last])
+    return Turn(trouble, trouble.records[first:stop], before, nats, until, routine=routine, left_out=left_out)
 
 
 def _until(survey: Survey, trouble: Trouble, episode: Episode) -> float | None:

@@ -79,6 +79,10 @@ class Observation:
     """Whether it was there from the first sample or line, so that `since` is only when it was first seen."""
     timed: bool = True
     """False for lines of a log that has no times, whose `since` only puts them in order."""
+    rose: float | None = None
+    """When its series left its usual level, if that was before `since`, which is never before the onset."""
+    fading: bool = False
+    """Whether its series' last samples are usual again, though too few to say that it has ended."""
     lasting: bool = False
     """Whether it is logged only when it begins, so that a silence does not show its end."""
     routine: bool = False

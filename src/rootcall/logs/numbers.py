@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rootcall.core.regex import regex
 from rootcall.core.units import Unit
 from rootcall.logs.formats import HEAD, ZEROS
-from rootcall.logs.records import Record
+
+if TYPE_CHECKING:
+    from rootcall.logs.records import Record
 
 LABEL_WORDS = 4  # before a number in plain text, which say what it measures
 
@@ -69,7 +71,7 @@ _NUMBER = regex(r"(?<![\w.:/-])(?P<number>\d{1,12}(?:\.\d{1,20})?) ?(?P<unit>%|[
 _SUFFIXED = regex(r"(\d{1,12}(?:\.\d{1,20})?) ?(%|[A-Za-zµ]{1,12})?$")
 
 
-def readings_in(record: Record) -> Iterator[tuple[Gauge, float]]:
+def readings_in(record: "Record") -> Iterator[tuple[Gauge, float]]:
     """Return each measurement in a record, with its value in the gauge's unit."""
     if record.access and record.access.seconds is not None:
         yield Gauge("request time", Measure.DURATION, Unit.SECONDS), record.access.seconds

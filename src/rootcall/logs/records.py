@@ -9,8 +9,10 @@ from weakref import WeakKeyDictionary
 
 from rootcall.core.records import LogLine, Logs
 from rootcall.core.regex import regex
+from rootcall.core.units import Unit
 from rootcall.logs.access import Access, access_in
 from rootcall.logs.formats import HEAD, LEVELS, Level, opened, own_time
+from rootcall.logs.numbers import Measure, readings_in
 from rootcall.logs.stacks import exceptions_in, folded, starts_exception
 
 QUOTE_CHARACTERS = 240
@@ -68,6 +70,12 @@ class Record:
             return str(named)
         found = _REQUEST_ID.search(self.text, 0, 2 * HEAD)
         return found[1] if found else ""
+
+    @property
+    def seconds(self) -> float | None:
+        """How long it says that something took, if it gives a unit."""
+        timed = (value for gauge, value in readings_in(self) if gauge[1:] == (Measure.DURATION, Unit.SECONDS))
+        return next(timed, None)
 
     def copied(self, line: LogLine, source: str, time: float | None) -> "Record":
         """Return a copy that has this line, source and time. `dataclasses.replace` is five times as slow."""

@@ -92,7 +92,10 @@ def began(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> float | None
         return first if faults[0].sign is not SymptomKind.DOWN else min(first, ranking.onset)
     if faults and faults[0].alerted:
         return None
-    turned = (seen for seen in ranked.observations if seen.score >= NOTABLE and _is_dated(seen))
+    notable = [seen for seen in ranked.observations if seen.score >= NOTABLE]
+    turned = list(filter(_is_dated, notable))
+    if inputs.signal.start is None and not inputs.alerts and notable and all(seen.finding for seen in notable):
+        return min((seen.since for seen in turned), default=None)  # the onset that was searched for is only noise
     if inputs.signal.start is not None or inputs.alerts or any(seen.sign is not SymptomKind.CHANGE for seen in turned):
         return ranking.onset
     return ranking.onset if all(map(_is_dated, ranked.observations)) else None

@@ -84,6 +84,8 @@ def basis_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> Basis:
     few = all(seen.added < FIRM_SAMPLES for seen in own if not seen.finding)
     if inputs.telemetry.scant and few and signs == {SymptomKind.FINDING, SymptomKind.FLOW}:
         return Basis.LEAD  # the finding only points at a short log's last error, and is no second witness
+    if signs == {SymptomKind.FINDING, SymptomKind.FLOW} and not any(seen.firm and seen.score >= CLEAR for seen in own):
+        return Basis.LEAD  # two weak signs make no cause
     if signs <= {SymptomKind.FINDING} or (signs <= {SymptomKind.FLOW, SymptomKind.LOGGED} and all(map(_is_stray, own))):
         return Basis.LEAD
     if own and all(seen.record for seen in own):

@@ -252,7 +252,7 @@ class _Finder:
             what = "no new kind of error" if errors else "no error"
             yield "logs", Fact(text=f"{key} logged {plural(count, 'line')}, with {what}.", citations=(last,))
         spans = (span for span in reversed(inputs.spans.current) if span.service == key and span.start >= onset)
-        if span := next(spans, None):
+        if (span := next(spans, None)) and not span.error:
             text = f"{key}'s requests in traces did not get clearly worse."
             yield "traces", Fact(text=text, citations=(inputs.cite_span(span),))
 

@@ -8,12 +8,13 @@ import numpy as np
 from rootcall.packs.bundle.reading import Bundle
 from rootcall.plugin import Citation, Evidence, Fact, Finding, Metric, Role, Severity, Subject
 from rootcall.sdk.logs import QUOTE_CHARACTERS, Level, records_of
-from rootcall.sdk.metrics import label_text
+from rootcall.sdk.metrics import Floats, label_text
 from rootcall.sdk.text import plural, quantity, shortened
 from rootcall.sdk.times import clock
 from rootcall.sdk.timeseries import GOING_ON, movements
 
 LEAST_SIZE = math.log(1.5)
+GRADUAL_SHARE = 0.2  # of the whole move, which no one step of a gradual one reaches
 MOST_LATER = 10  # lines; a program that logs more than this after an error has outlived it
 
 
@@ -26,14 +27,25 @@ def moved_series(evidence: Evidence, metrics: Sequence[Metric], bundle: Bundle) 
     sizes = np.where(moved.lasting & (moved.until == GOING_ON), moved.size, 0.0)
     if sizes[best := int(np.argmax(sizes))] < LEAST_SIZE:
         return ()
-    metric, since = chosen[best], float(table.times[moved.at[best]])
-    usual, reached = (quantity(float(levels[best]), metric.unit) for levels in (moved.usual, moved.reached))
+    metric, present = chosen[best], np.isfinite(table.values[best])
+    times, values = table.times[present], table.values[best][present]
+    if _is_gradual(values):
+        first, last = (f"{quantity(float(values[at]), metric.unit)} at {clock(times[at])}" for at in (0, -1))
+        since, change = None, f"from {first} to {last}"
+    else:
+        since = float(table.times[moved.at[best]])
+        usual, reached = (quantity(float(levels[best]), metric.unit) for levels in (moved.usual, moved.reached))
+        change = f"from {usual} to {reached} at {clock(since)}"
     fact = Fact(
-        text=f"{metric.component} {metric.name} went from {usual} to {reached} at {clock(since)}, "
-        "though nothing says that this is bad.",
+        text=f"{metric.component} {metric.name} went {change}, though nothing says that this is bad.",
         citations=(Citation(evidence=evidence.id, quote=label_text(table.labels[best])),),
     )
-    return (_lead(metric.component, fact, since),)
+    return (lead(metric.component, fact, since, "unknown"),)
+
+
+def _is_gradual(values: Floats) -> bool:
+    """Return whether a series moved in many small steps, so that no one time can be given for the move."""
+    return bool(np.abs(np.diff(values)).max() < GRADUAL_SHARE * abs(values[-1] - values[0]))
 
 
 def last_error(evidence: Evidence) -> tuple[Finding, ...]:
@@ -47,9 +59,11 @@ def last_error(evidence: Evidence) -> tuple[Finding, ...]:
     ending = f", and then {plural(later, 'more line')}." if later else " as its last line."
     text = f"{last.service} logged “{shortened(last.text, QUOTE_CHARACTERS)}”{ending}"
     fact = Fact(text=text, citations=(Citation(evidence=evidence.id, quote=last.quote()),))
-    return (_lead(last.service, fact, records[errors[0]].time),)
+    return (lead(last.service, fact, records[errors[0]].time),)
 
 
-def _lead(component: str, fact: Fact, since: float | None) -> Finding:
+def lead(component: str, fact: Fact, since: float | None, cause: str | None = None) -> Finding:
     subject = Subject(kind="Service", name=component)
-    return Finding(subject=subject, severity=Severity.WARNING, role=Role.SYMPTOM, observation=fact, since=since)
+    return Finding(
+        subject=subject, severity=Severity.WARNING, role=Role.SYMPTOM, observation=fact, since=since, cause=cause
+    )

@@ -97,11 +97,16 @@ def _joined(logs: Sequence[Logs]) -> Logs:
     return Logs([*logs_in_order(dated).rows, *undated])
 
 
+def is_bundle(read: Read) -> bool:
+    """Return whether the files were put together as a bundle, and not just saved."""
+    return any(file.own_name and not file.named and not held.foreign for file, held in read)
+
+
 def too_little(
     read: Read, metrics: SeriesTable | None, unexplained: Collection[str], records: Mapping[str, Logs | Spans]
 ) -> list[str]:
     """Return a blind spot if none of the files holds enough to show that nothing is wrong."""
-    if any(file.own_name and not file.named and not held.foreign for file, held in read):
+    if is_bundle(read):
         return []  # whoever made a bundle chose what it holds
     if any(held.cluster is not None and held.cluster.resources("Pod") and not held.is_manifest for _, held in read):
         return []
@@ -110,7 +115,9 @@ def too_little(
         samples = int(np.isfinite(metrics.values).sum(axis=1).max())
         if samples >= FEWEST_SAMPLES and len(unexplained) < len(metrics):
             return []
-        little += [f"{counted(samples, 'sample')} of each series" if samples < FEWEST_SAMPLES else "unnamed series"]
+        little += [
+            f"{counted(samples, 'sample')} of each series" if samples < FEWEST_SAMPLES else "series of unknown meaning"
+        ]
     for name, table in records.items():
         if name.startswith("baseline/"):
             continue

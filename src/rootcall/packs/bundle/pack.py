@@ -211,6 +211,10 @@ class _Source:
             from rootcall.packs.bundle.leads import last_error
 
             described += Telemetry(findings=last_error(usable["logs.jsonl"]))
+        if bundle.loose and not any(name.startswith("baseline/") for name in usable):
+            from rootcall.packs.bundle.doubts import doubts_in
+
+            described += Telemetry(findings=doubts_in(usable, metrics))
         return described + Telemetry(
             metrics=tuple(metrics),
             alerts=(*filter(None, alerts), *watched),

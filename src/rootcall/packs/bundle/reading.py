@@ -40,6 +40,8 @@ class Bundle:
     blind_spots: Sequence[str] = ()
     partial: bool = False
     scant: bool = False
+    loose: bool = False
+    """Whether these are files that someone saved, which may hold nothing from before the trouble."""
 
     @property
     def sets_window(self) -> bool:
@@ -127,4 +129,5 @@ def read_bundle(*given: Path | Upload, most_bytes: int = ARCHIVE_BYTES) -> Bundl
         blind_spots=[*blind_spots, *merging.apart_in_time(read)],
         partial=bool(reading.losses) or any(contents.partial for contents in every),
         scant=bool(too_little),
+        loose=not merging.is_bundle(read) and not any(contents.incident for contents in every),
     )

@@ -59,15 +59,20 @@ def read_series(file: File, read_as: str, table: SeriesTable, *notes: str) -> Co
         unexplained += [] if is_known else [heading]
     kinds = sorted({column.kind.replace("_", " ") for column in columns.values() if column.kind} - {"other"})
     detail = counted(len(found), "series", (series.owner for series in found if series.owner))
-    meant = f"taken as {listed(kinds)}" if kinds else "nothing says what they measure, or of what"
+    is_named = all(series.owner and "_" in series.name for series in found)
+    unknown = "what they measure is not known" if is_named else "nothing says what they measure, or of what"
+    meant = f"taken as {listed(kinds)}" if kinds else unknown
     example = f"cart-latency{file.path.suffix}"
     blind_spot = f"{file.name} does not say what its series measure, or of what; a name like {example} would."
+    if is_named:
+        names = listed(sorted({series.name for series in found}), 3)
+        blind_spot = f"{file.name} has {names}, for which it is not known what level is bad."
     return Contents(
         read_as,
         "; ".join([detail, meant, *notes]),
         SeriesTable(table.times, [{NAME: heading} for heading in columns], np.array([one.values for one in found])),
         columns,
-        unexplained=() if kinds else unexplained,
+        unexplained=unexplained,
         blind_spots=() if kinds else [blind_spot],
     )
 
@@ -84,6 +89,8 @@ def _owner(labels: Mapping[str, str], varying: Sequence[str]) -> str:
     if owner := labels.get(OWNER):
         # A number at the end may be part of a name, as in `node-2`, but a generated suffix is not.
         return name_of(owner) if ":" in owner else owner if re.search(r"-\d{1,3}$", owner) else workload_of(owner)
+    if group := labels.get("consumergroup"):  # its job is only the exporter
+        return group
     subject = subject_of(labels)
     if subject and subject.kind not in ("Namespace", "Host"):
         return subject.name

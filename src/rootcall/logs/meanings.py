@@ -50,6 +50,8 @@ def _read(record: Record) -> Meaning | None:
         return None
     is_info = record.stated and record.level is Level.INFO
     texts: tuple[str, ...] = (*(said for _, said in record.exceptions), record.text)
+    if record.access and "/" in record.access.server:  # HAProxy starts the line with the address of its client
+        texts = (record.text[max(record.text.find(record.access.server), 0) :],)
     if record.access and record.access.status == TOO_MANY_REQUESTS:
         texts, is_info = (f"{record.text} (Too Many Requests)",) if is_info else texts, False
     elif record.access and record.access.status < SERVER_ERROR:

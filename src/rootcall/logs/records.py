@@ -29,7 +29,8 @@ REQUEST_ID_KEYS = (
     *("correlation_id", "correlationid", "trace_id", "traceid", "trace.id"),
 )
 _REQUEST_ID = regex(r"(?i)\b(?:req(?:uest)?|correlation|trace)[ _-]?id[\"']?[=:] ?[\"']?([\w-]{4,64})")
-_LOGGER_ONLY = regex(r"\w{4}: [\w.]+\[\d+\]$")  # .NET puts the message on the next line
+# .NET and Rails put the message on the next line.
+_LOGGER_ONLY = regex(r"\w{4}: [\w.]+\[\d+\]$|[EF], .{0,60} -- :(?: \[[^\]]{0,80}\]){0,5} *$")
 _ESCAPED = regex(r"[\"\\<>&\t]|[^\x00-\x7f]|: ")
 _PARSED: "WeakKeyDictionary[Logs, list[Record]]" = WeakKeyDictionary()
 

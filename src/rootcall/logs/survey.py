@@ -183,6 +183,8 @@ class Survey:
             # Each exception is a fault of its own, while a full disk is one however it is worded.
             return record.service, (name, record.key if name == "bug" else meaning.signature.lasts), None
         address = meaning.address or (None if meaning.technology else self._peer(record))
+        if not address and record.access and record.access.server.endswith("/<NOSRV>"):  # HAProxy's empty backend
+            address = record.access.server.partition("/")[0]
         return record.service, (name, meaning.technology), address and self._listening_at(address, record.service)
 
     def _listening_at(self, address: str, caller: str) -> str:

@@ -142,7 +142,8 @@ def _observation(survey: Survey, turn: Turn, score: float, *, firm: bool) -> Obs
 
     timed = turn.records[0].line.time is not None
     since = f" from {clock(turn.since)}" if timed else ""
-    if len(turn.records) > 1 and (trouble.mixed or (example.access and not meaning)):
+    is_rare = 2 * sum(record.key == example.key for record in turn.records) < len(turn.records)
+    if len(turn.records) > 1 and (trouble.mixed or is_rare or (example.access and not meaning)):
         text = f"{plural(len(turn.records), 'error')}{since}, such as “{words}”"
     else:
         text = f"“{words}” {plural(len(turn.records), 'time')}{since}"

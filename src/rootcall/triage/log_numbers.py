@@ -93,7 +93,13 @@ def step_of(series: Series) -> int | None:
     typical = fmean if series.gauge.measure is Measure.DURATION else median  # a mean shows a slow minority
     points = np.array([typical(values[at : at + run]) for at in range(0, len(values), run)])
     moved = movements(SeriesTable(np.arange(len(points), dtype=float), [{}], points[None, :]))
-    return int(moved.at[0]) * run if moved.lasting[0] and moved.size[0] > 0 else None
+    if not (moved.lasting[0] and moved.size[0] > 0):
+        return None
+    # The point at which it moved, or the one before, may stand for readings of both levels.
+    step, usual, reached = int(moved.at[0]) * run, float(moved.usual[0]), float(moved.reached[0])
+    is_new = [abs(value - reached) < abs(value - usual) for value in values[: step + run]]
+    step = next((at for at in range(step, len(is_new)) if is_new[at]), step)
+    return next((at for at in range(step, max(step - run, 0), -1) if not is_new[at - 1]), step)
 
 
 def _worsened(series: Series, asked: Asked) -> Observation | None:

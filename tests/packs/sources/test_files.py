@@ -259,7 +259,7 @@ def test_a_line_with_no_time_is_an_event_of_its_own_unless_it_continues_an_error
         ),
         (
             '[2026-03-04T10:20:30Z] "GET /a HTTP/1.1" 503 UF 0 9 3 - "-" "x" "y" "10.0.0.1:80" "10.0.0.7:81"',
-            "ERROR GET /a answered 503 upstream=10.0.0.7:81",
+            "ERROR GET /a answered 503 upstream connect error request_time=3ms upstream=10.0.0.7:81",
         ),
         (
             '1.2.3.4 - - [04/Mar/2026:10:20:30 +0000] "GET /a HTTP/1.1" 200 9 "http://10.0.0.1:80/" "x" 2.500',

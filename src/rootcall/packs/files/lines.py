@@ -41,6 +41,16 @@ _ACCESS = re.compile(r'"(?P<request>[A-Z]+ [^ "?]*)[^"]*" (?P<status>\d{3}) ')
 _PAIR = re.compile(r'\b(\w+)=("[^"]*"|\S+)')
 _TOOK = re.compile(r'" (?:\d+ )?(\d+\.\d{3}|\d+ms)(?: |$)')
 _SERVER = re.compile(r'[" ](?:https?://)?([\d.]{7,15}:\d+)(?=[" ]|$)')
+_ENVOY = re.compile(
+    r'(?P<flags>-|[A-Z]{2,5}(?:,[A-Z]{2,5}){0,5}) (?:\S+ \S+ "[^"]*" )?\d+ \d+ (?P<ms>\d+) (?:\d+|-) (?:"[^"]*" ){4}'
+    r'"(?P<server>[^"]*)"(?: outbound\|(?P<port>\d+)\|[^|]*\|(?P<host>[\w.-]+))?'
+)
+_ENVOY_FLAGS = {"UH": "no healthy upstream", "UF": "upstream connect error", "UT": "upstream request timeout"}
+# What these say of a service's end belongs in that service's log.
+_SUPERVISORS = {
+    "kernel": re.compile(r"(?:\[[ \d.]+\] )?(?:Memory cgroup o|O)ut of memory: Killed process \d+ \(([\w.-]+)\)"),
+    "systemd": re.compile(r"([\w.-]+)(?:@[\w.-]+)?\.service: (?:Main process exited|Failed with|A process of)"),
+}
 _COMPOSE = re.compile(r"(?P<service>[\w.-]+?)(?:[-_]\d+)? +\| ")
 _SERVICE = re.compile(r"""\b(?:service|app)="?([\w.-]+)""")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -142,8 +152,9 @@ class LineReader:
             return None
         before, rest = text[: match.start()], text[match.end() :]
         if before.endswith("[") and (request := _ACCESS.search(rest)):
+            tail = rest[request.end() :]
             level = "ERROR" if request["status"] >= "500" else "INFO"
-            said = [level, request["request"], "answered", request["status"], *_timing(rest[request.end() :])]
+            said = [level, request["request"], "answered", request["status"], *(_envoy(tail) or _timing(tail))]
             return plain_line(time, service, " ".join(said))
         if before.rstrip('"').endswith("="):  # logfmt, which triage opens for itself
             named = _SERVICE.search(text)
@@ -157,6 +168,8 @@ class LineReader:
             return plain_line(time, service, rest)  # a stack trace's lines are known by their indentation
         if (tagged or before.startswith("<")) and (tag := _TAG.match(rest)):
             service, before, rest = (tag["old"] or tag["new"]).rpartition("/")[2], "", rest[tag.end() :]
+            if service in _SUPERVISORS and (about := _SUPERVISORS[service].match(rest)):
+                service, before = about[1], f"{service}:"
         return plain_line(time, service, f"{before.rstrip('[ ')} {rest}".lstrip(" \t:|-"))
 
     def _undated(self, day: str, clock: str) -> float:
@@ -168,6 +181,15 @@ class LineReader:
     def _moment(self, day: str, clock: str, zone: str | None) -> float:
         whole, fraction, half = re.split(r"([.,]\d+|(?= )|$)", clock, maxsplit=1)
         return _second(f"{day} {whole}{half}", zone, self.zone, self.written) + float(f"0.{fraction[1:]}")
+
+
+def _envoy(tail: str) -> list[str]:
+    """Return what Envoy's or Istio's access line says after the status. Its last addresses are the client's."""
+    if not (found := _ENVOY.match(tail, 0, TAIL)):
+        return []
+    flags = [_ENVOY_FLAGS.get(flag, flag) for flag in found["flags"].split(",") if flag != "-"]
+    server = f"{found['host']}:{found['port']}" if found["host"] else found["server"].strip("-")
+    return [*flags, f"request_time={found['ms']}ms", *([f"upstream={server}"] if server else [])]
 
 
 def _timing(tail: str) -> list[str]:

@@ -129,7 +129,8 @@ class Cluster:
         return max(whole, key=lambda pod: pod.created, default=workload)
 
     def pod_labels(self, workload: Resource) -> dict[str, str]:
-        return self.sample_pod(workload).template.mapping("metadata.labels")
+        labels = self.sample_pod(workload).template.mapping("metadata.labels")
+        return labels or next((pod.labels for pod in self.live_pods(workload)), {})  # a table's row has no containers
 
     @cached_property
     def _by_label(self) -> dict[tuple[str, str, str], list[tuple[Resource, dict[str, str]]]]:

@@ -34,6 +34,7 @@ from rootcall.plugin import (
     Scope,
     Severity,
     Signal,
+    SignalKind,
     Status,
     Telemetry,
     Want,
@@ -118,7 +119,8 @@ def _source_name(source: Source) -> str:
 
 def _context(snapshot: Evidence, source: Source, signal: Signal) -> Context:
     cluster = Cluster(snapshot.data, source.name)
-    question = f"{signal.title} {signal.text}"[:LONGEST_QUESTION].lower()
+    asks_nothing = signal.kind is SignalKind.ANOMALY and not (signal.text or signal.labels)
+    question = "" if asks_nothing else f"{signal.title} {signal.text}"[:LONGEST_QUESTION].lower()
     subjects = filter(None, (signal.subject, *map(subject_of, signal.members[:MOST_MEMBERS])))
     asked = {subject.name for subject in subjects if subject.kind != "Namespace"}
     asked = asked or {word.strip(".") for word in re.findall(r"[\w.-]+", question)} - set(cluster.namespaces)
@@ -253,7 +255,7 @@ def _gaps(context: Context, source: Source, scope: Scope, snapshot: Evidence, na
         kinds_unread = listed([plural_of(kind) for kind in outside], 5)
         yield f"This case is confined to the namespace {namespace}, so it could not see {kinds_unread}."
     if lacking := [plural_of(kind) for kind in unread.pop(ABSENT, []) if kind in _KEY_KINDS]:
-        yield f"{called} has no {listed(lacking, 5)}."
+        yield f"{called} has no {listed(lacking, 5).replace(' and ', ' or ')}."
     for why, kinds in list(unread.items())[:2]:
         yield f"The list of {listed([plural_of(kind) for kind in kinds], 3)} failed: {shortened(why, 160)}"
     if not source.recorded and (late := cluster.now - scope.signal.time) > RECENT_SECONDS:

@@ -91,10 +91,13 @@ def entities_of(context: Context, names: Names, evidence: str) -> Iterator[Entit
 def _is_checked(context: Context, part: Resource) -> bool:
     """Return whether the checks can vouch for an object.
 
-    They cannot for a Service with no selector, nor for the nodes when the namespace has no workloads.
+    They cannot for a Service with no selector or a pending claim, nor for the nodes when the namespace has no
+    workloads.
     """
     if part.kind == "Node":
         return bool(context.cluster.workloads) or "" in context.cluster.namespaces or part.name in context.asked
+    if part.kind == "PersistentVolumeClaim":
+        return part.text("status.phase") != "Pending"
     return part.kind != "Service" or bool(part.get("spec.selector"))
 
 

@@ -40,6 +40,10 @@ def pairs(labels: Mapping[str, str]) -> str:
     return ",".join(f"{key}={value}" for key, value in labels.items())
 
 
+UNNAMED = "(unnamed)"
+"""A container's name where it is not known, as in kubectl's tables."""
+
+
 class Fields:
     """A JSON object. Paths are dotted, and what is absent or of another type reads as empty."""
 

@@ -8,10 +8,10 @@ from typing import Any
 from rootcall.packs.bundle.kubectl import GET, Printout
 from rootcall.packs.bundle.kubectl.outline import Ago
 from rootcall.packs.bundle.kubectl.pods import Raw
-from rootcall.packs.bundle.kubectl.tables import add_owners, pods_in_trouble, refused_replica_sets
+from rootcall.packs.bundle.kubectl.tables import add_claims, add_owners, pods_in_trouble, refused_replica_sets
 from rootcall.packs.kubernetes.checks.nodes import node_problems
 from rootcall.packs.kubernetes.kinds import WORKLOADS
-from rootcall.packs.kubernetes.objects import Resource, is_ready, statuses
+from rootcall.packs.kubernetes.objects import Resource, is_finished, is_ready, statuses
 from rootcall.packs.kubernetes.recording import Recording
 from rootcall.packs.kubernetes.selectors import has_all
 from rootcall.sdk.text import listed
@@ -20,6 +20,7 @@ from rootcall.sdk.times import iso
 MOST_ASKED = 4
 
 _NAMESPACE = re.compile(r"^Successfully assigned ([a-z0-9-]+)/| in pod [a-z0-9.-]+_([a-z0-9-]+)\(")
+_STARTS = ("Scheduled", "Pulled", "Created", "Started", "Killing", "BackOff")
 
 Key = tuple[str, str, str]
 
@@ -43,6 +44,7 @@ def join(recording: Recording, printouts: Sequence[Printout], latest: float | No
     objects += [made | {"readFrom": GET} for made in refused_replica_sets(events, [*dumped, *objects])]
     rows = [made for made in objects if made["kind"] == "Pod" and made["readFrom"] == GET]
     add_owners(rows, [*dumped, *objects])
+    add_claims(rows, objects)
 
     about: dict[Key, list[Raw]] = defaultdict(list)
     for event in events:
@@ -104,13 +106,13 @@ def _distinct(events: list[Raw]) -> list[Raw]:
 def _printed(resources: Sequence[Resource], about: dict[Key, list[Raw]], dumped: float, otherwise: float) -> float:
     """Estimate when the text was printed, which it does not say.
 
-    That was no sooner than any time in it, nor than an object's start plus the age of its oldest event. Only pods and
-    nodes keep their times fresh, so without those the time is `otherwise`.
+    That was no sooner than any time in it, nor than an object's start plus the age of its oldest event. That comes
+    close only for a node, or a pod that is starting or restarting, so without those the time is `otherwise`.
     """
     bounds, is_fresh = [dumped], bool(dumped)
     for resource in resources:
         times = list(filter(None, _times(resource)))
-        is_fresh |= bool(times) and resource.kind in ("Pod", "Node")
+        is_fresh |= bool(times) and (resource.kind == "Node" or _is_changing(resource, about[resource.key]))
         own = [
             event["firstTimestamp"].seconds
             for event in about[resource.key]
@@ -119,6 +121,12 @@ def _printed(resources: Sequence[Resource], about: dict[Key, list[Raw]], dumped:
         start = resource.time("status.startTime") or resource.created
         bounds += [*times, start + max(own, default=0.0) if start else 0.0]
     return max(bounds) if is_fresh else max(*bounds, otherwise)
+
+
+def _is_changing(pod: Resource, events: Sequence[Raw]) -> bool:
+    """Return whether this is a pod whose times are recent. One that just runs may have done so for months."""
+    has_stopped = any(not status.get("state.running") and not status.get("ready") for status in statuses(pod))
+    return pod.kind == "Pod" and (has_stopped or any(event.get("reason") in _STARTS for event in events))
 
 
 def _times(resource: Resource) -> Iterator[float | None]:
@@ -142,7 +150,8 @@ def _vouch_for_nodes(resources: Sequence[Resource], events: Sequence[Raw]) -> No
 def _can_be_judged(service: Resource, pods: Sequence[Resource]) -> bool:
     """A Service that has endpoints would seem to have none if its ready pods were not described too."""
     if not service.get("status.endpoints"):
-        return all(pod.get("readFrom") != GET for pod in pods)  # a table has no labels to match
+        # A pod that is not ready may be the reason, and without its labels nothing would tie it to the Service.
+        return all(pod.labels or is_ready(pod) or is_finished(pod) for pod in pods)
     selector = service.mapping("spec.selector")
     return any(has_all(selector, pod.labels) and is_ready(pod) for pod in pods)
 

@@ -5,14 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from rootcall.packs.bundle.formats.clusters import SCHEDULED, owner_of
 from rootcall.packs.bundle.kubectl.described import claim_of, event_of
-from rootcall.packs.bundle.kubectl.outline import NOTHING, Ago, age, pruned
+from rootcall.packs.bundle.kubectl.outline import NOTHING, Ago, Entry, age, pruned
 from rootcall.packs.bundle.kubectl.pods import Raw
 from rootcall.packs.kubernetes.kinds import BUILT_IN, find_kind
-from rootcall.packs.kubernetes.objects import Resource, wanted
+from rootcall.packs.kubernetes.objects import UNNAMED, Resource, wanted
 from rootcall.sdk.signals import workload_of
 
-UNNAMED = "(unnamed)"
-"""A container's name, which no table gives."""
 FRESH_SECONDS = 360  # the kubelet repeats a warning that still holds within this time
 RETRY_SECONDS = 1020  # and a controller tries again to create a pod within this
 
@@ -63,7 +61,8 @@ def objects_in(rows: Sequence[Row]) -> list[Raw] | None:
     for row in rows:
         if (made := _pod(row) if kind == "Pod" else _other(kind, row)) is not None:
             name, created = row.get("name", "").rpartition("/")[2], age(row.get("age", ""))
-            metadata = pruned(name=name, namespace=row.get("namespace"), creationTimestamp=created)
+            labels = Entry("labels", row.get("labels", "")).pairs
+            metadata = pruned(name=name, namespace=row.get("namespace"), creationTimestamp=created, labels=labels)
             found.append(made | {"kind": kind, "metadata": metadata | made.get("metadata", {})})
     return found or None
 
@@ -170,6 +169,17 @@ def refused_replica_sets(events: Sequence[Raw], objects: Sequence[Raw]) -> Itera
         if is_refused and ready < replicas and ("ReplicaSet", namespace, name) not in shown:
             metadata = pruned(name=name, namespace=namespace) | owner_of("Deployment", owner)
             yield {"kind": "ReplicaSet", "metadata": metadata, "spec": {"replicas": replicas}}
+
+
+def add_claims(pods: Sequence[Raw], others: Sequence[Raw]) -> None:
+    """Give each pod the claims that are named after it, as a StatefulSet names them."""
+    by_name = {(pod["metadata"].get("namespace"), pod["metadata"]["name"]): pod for pod in pods}
+    for claim in (own["metadata"] for own in others if own["kind"] == "PersistentVolumeClaim"):
+        words = claim["name"].split("-")
+        owners = (by_name.get((claim.get("namespace"), "-".join(words[at:]))) for at in range(1, len(words)))
+        if pod := next(filter(None, owners), None):
+            volume = {"name": claim["name"], "persistentVolumeClaim": {"claimName": claim["name"]}}
+            pod["spec"].setdefault("volumes", []).append(volume)
 
 
 def add_owners(pods: Sequence[Raw], others: Sequence[Raw]) -> None:

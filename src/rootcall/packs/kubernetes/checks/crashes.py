@@ -7,7 +7,7 @@ from rootcall.packs.kubernetes.checks.context import Context, Fault, Message, se
 from rootcall.packs.kubernetes.checks.databases import database_of, engine_in
 from rootcall.packs.kubernetes.checks.starting import memory_limit_note, references
 from rootcall.packs.kubernetes.checks.volumes import claims_of
-from rootcall.packs.kubernetes.objects import Fields, Resource, container_named, is_init, is_ready
+from rootcall.packs.kubernetes.objects import UNNAMED, Fields, Resource, container_named, is_init, is_ready
 from rootcall.packs.kubernetes.pod_logs import ErrorKind, PodLogLine, last_words
 from rootcall.plugin import Citation, Role
 from rootcall.sdk.logs import Level
@@ -19,6 +19,7 @@ QUOTED_LINES = 4  # the reason often takes a few lines, or comes just before the
 QUOTED_CHARACTERS = 400
 LOOPING = 3  # restarts; one or two are usual while a system starts
 SETTLING_SECONDS = 60
+RESET_SECONDS = 600  # after a run this long, the kubelet starts its back-off afresh
 COMMAND_CHARACTERS = 120
 _NOT_RUNNABLE = (126, 127, 128)  # what a shell or a runtime exits with when it cannot run the command
 # In a container that dies of it, these have a more exact name than the log engine's.
@@ -42,7 +43,7 @@ def oom_fault(context: Context, workload: Resource, pod: Resource, status: Field
         return None
     container = container_named(pod, status.text("name"))
     limit = container.text("resources.limits.memory")
-    text = f"Container {status.text('name')} of {pod.name} was OOMKilled"
+    text = f"{_container(pod, status)} was OOMKilled"
     text += f" at its limit of {limit}" if limit else ", with no limit of its own" if container else ""
     text += f", and has restarted {plural(status.count('restartCount'), 'time')}."
     quotes = (ending(status).quote("reason"), container.quote("resources.limits"))
@@ -191,12 +192,18 @@ def _own_lines(context: Context, workload: Resource, pod: Resource, status: Fiel
     return [*earlier, *current] if status.get("state.terminated") else [*current, *earlier]
 
 
+def _container(pod: Resource, status: Fields) -> str:
+    if (name := status.text("name")) == UNNAMED:
+        return f"{'An init container' if is_init(pod, status) else 'A container'} of {pod.name}"
+    return f"{'Init container' if is_init(pod, status) else 'Container'} {name} of {pod.name}"
+
+
 def _state(pod: Resource, status: Fields) -> str:
-    kind = "Init container" if is_init(pod, status) else "Container"
-    text = f"{kind} {status.text('name')} of {pod.name}"
+    text = _container(pod, status)
     if not ending(status):
-        waits = status.text("state.waiting.reason")
-        return f"{text} is not ready" + (f" ({waits})." if waits else ".")
+        waits, count = status.text("state.waiting.reason"), status.count("restartCount")
+        text += " is not ready" + (f" ({waits})" if waits else "")
+        return text + (f", and has restarted {plural(count, 'time')}." if count else ".")
     text += f" exited with code {ending(status).count('exitCode')}"
     if count := status.count("restartCount"):
         text += f" and has restarted {plural(count, 'time')}"
@@ -213,5 +220,7 @@ def _since(pod: Resource, status: Fields) -> float | None:
     if ended is None:
         return pod.created or None
     lasted = ended - (ending(status).time("startedAt") or ended)
+    if earlier and lasted > RESET_SECONDS and pod.get("readFrom"):
+        return None  # the earlier restarts may have been at any time
     waited = 10 * (2 ** min(earlier, 5) - 1) + 300 * max(earlier - 5, 0)
     return max(pod.created, ended - waited - earlier * lasted) or None

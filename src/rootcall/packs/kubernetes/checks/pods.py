@@ -14,6 +14,7 @@ from rootcall.packs.kubernetes.checks.scheduling import unscheduled
 from rootcall.packs.kubernetes.checks.starting import image_fault, reference_fault, start_fault
 from rootcall.packs.kubernetes.cluster import STARTING_SECONDS
 from rootcall.packs.kubernetes.objects import (
+    UNNAMED,
     Fields,
     Resource,
     containers,
@@ -64,8 +65,19 @@ def pod_fault(context: Context, workload: Resource, pod: Resource) -> Fault | No
         starting = young and status.get("state.running") and not status.count("restartCount")
         for check in _AFTER_START:
             if not (starting and check is logged_fault) and (fault := check(context, workload, pod, status)):
-                return fault
+                return replace(fault, since=_began(context, pod)) if fault.since == pod.created else fault
     return None
+
+
+def _began(context: Context, pod: Resource) -> float | None:
+    """Return when a pod's trouble began. One that has run for long may have been well for most of that time."""
+    cluster, lapsed = context.cluster, pod.condition("Ready").time("lastTransitionTime")
+    if cluster.is_recent(pod.created) or pod.text("status.phase") == "Pending":
+        return pod.created
+    if lapsed and not restarts(pod):  # each restart moves that time
+        return max(lapsed, pod.created)
+    warned = [first for event in cluster.warnings(pod) if (first := event.time("firstTimestamp"))]
+    return max(min(warned), pod.created) if warned else None
 
 
 def _is_unwell(status: Fields) -> bool:
@@ -102,14 +114,17 @@ def _unexplained(context: Context, workload: Resource, pod: Resource) -> Fault |
         return Cleared(
             workload, f"Pod {pod.name} is not ready yet, but was created only {span(cluster.now - since)} ago."
         )
+    if pod.get("readFrom"):  # kubectl's text does not say when a condition changed
+        since = _began(context, pod) or 0.0
     what, status = _waiting(pod)
     last = last_words(context.lines(workload, pod, status.text("name")))
     reported = next(
         (message for message in (Message.of(status.at("state.waiting")), *context.messages(pod)) if message.text),
         Message(""),
     )
+    state = f"has not been ready for {span(cluster.now - since)}" if since else "is not ready"
     text = sentences(
-        f"Pod {pod.name} has not been ready" + (f" for {span(cluster.now - since)}" if since else "") + f": {what}.",
+        f"Pod {pod.name} {state}: {what}.",
         "It may only be starting." if starting else "",
         f"Kubernetes says: {reported}." if reported.text else "",
         f"Its log says: {last.words}" if last else "",
@@ -123,7 +138,8 @@ def _waiting(pod: Resource) -> tuple[str, Fields]:
     if status := next(filter(_is_unwell, statuses(pod)), None):
         kind = "init container" if is_init(pod, status) else "container"
         state = status.text("state.waiting.reason") or status.text("state.terminated.reason") or "running"
-        return f"{kind} {status.text('name')} is {state}", status
+        name = status.text("name")
+        return f"its {kind} is {state}" if name == UNNAMED else f"{kind} {name} is {state}", status
     gates = (gate.text("conditionType") for gate in pod.each("spec.readinessGates"))
     if unmet := [name for name in gates if pod.condition(name).text("status") != "True"]:
         return f"its readiness gate {listed(unmet)} is not met", Fields({})

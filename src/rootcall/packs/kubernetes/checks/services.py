@@ -29,6 +29,9 @@ def check_services(context: Context) -> Verdicts:
     for service in cluster.all("Service"):
         yield from _without_balancer(context, service)
         selector = service.mapping("spec.selector")
+        if fault := _without_endpoints(context, service):
+            yield fault
+            continue
         if service.text("spec.type") == "ExternalName" or not cluster.knows("Pod", service.namespace):
             continue
         if not selector:
@@ -72,6 +75,17 @@ def check_services(context: Context) -> Verdicts:
             yield context.unless_standing(fault)
         else:
             yield Cleared(service, f"{service} selects no pod, but nothing here is known to call it.")
+
+
+def _without_endpoints(context: Context, service: Resource) -> Fault | None:
+    """Return the fault for a described Service that has no endpoints, if no pod's labels can show why."""
+    selector = service.mapping("spec.selector")
+    if not (service.get("readFrom") and selector) or service.get("status.endpoints"):
+        return None
+    if any(pod.labels for pod in context.cluster.within(service.namespace, "Pod")) or context.cluster.backends(service):
+        return None
+    text = f"{service} has no endpoints: no ready pod has {pairs(selector)}."
+    return Fault(service, "no_backend", text, (service.quote("spec.selector"),), symptom=True)
 
 
 def _is_spare(context: Context, service: Resource) -> bool:

@@ -41,6 +41,8 @@ def anchor_of(signal: Signal, watched: Sequence[str], system: SystemMap) -> Anch
         found = [key for key in dict.fromkeys(watched) if key in system.nodes]
         entities = tuple(dict.fromkeys([*found, *_parties(signal, system)]))
         return Anchor(Standing.FOUND if entities else Standing.UNNAMED, entities, signal.subject)
+    if signal.kind is SignalKind.ANOMALY and not (signal.text or signal.labels):
+        return Anchor(Standing.SCOPE)  # its title only names the case, as after its files
     if signal.kind in (SignalKind.QUESTION, SignalKind.TICKET):
         return _of_words(signal, system)
     if signal.kind is SignalKind.ALERT or (signal.subject and signal.subject.kind != "Namespace"):

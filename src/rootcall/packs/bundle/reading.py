@@ -4,21 +4,25 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from rootcall.packs.bundle import merging
 from rootcall.packs.bundle.contents import times_of
-from rootcall.packs.bundle.folder import ARCHIVE_BYTES, Upload, files_of
+from rootcall.packs.bundle.folder import ARCHIVE_BYTES, STANDARD_INPUT, Upload, files_of
 from rootcall.packs.bundle.incident import Column, Incident
 from rootcall.packs.bundle.sorting import read_files
-from rootcall.plugin import Evidence, Logs, SeriesTable, Signal, SignalKind, Spans, Window
+from rootcall.plugin import Evidence, Logs, SeriesTable, Signal, SignalKind, Spans, Window, redacted
 from rootcall.sdk.changes import ChangeRecord, with_previous
 from rootcall.sdk.reports import InputFile
+from rootcall.sdk.text import listed
 from rootcall.sdk.times import HOUR
 
 if TYPE_CHECKING:
     from rootcall.packs.kubernetes.recording import Recording
+
+UNTITLED = "Recorded incident"
+MOST_IN_TITLE = 3  # files' names
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,9 @@ class Bundle:
     blind_spots: Sequence[str] = ()
     partial: bool = False
     scant: bool = False
+    title: str = UNTITLED
+    saved: float | None = None
+    """When the newest file was written."""
     loose: bool = False
     """Whether these are files that someone saved, which may hold nothing from before the trouble."""
 
@@ -64,7 +71,7 @@ class Bundle:
         for name, table in self.records.items():
             if not name.startswith("baseline/"):
                 times += times_of(table)
-        end = max(times, default=self.changes[-1].time if self.changes else time.time())
+        end = max(times, default=self.changes[-1].time if self.changes else self.saved or time.time())
         return Window(start=min(times) if len(set(times)) > 1 else max(end - HOUR, 0), end=end)
 
     @property
@@ -79,7 +86,7 @@ class Bundle:
         return Signal(
             kind=SignalKind.QUESTION if question else SignalKind.ANOMALY,
             text=question,
-            title=incident.title or (f"{alert.component} {alert.metric}".strip() if alert else "Recorded incident"),
+            title=incident.title or (f"{alert.component} {alert.metric}".strip() if alert else self.title),
             time=incident.time or self.window.end,
             start=incident.start,
             labels={name: value for name, value in labels.items() if value},
@@ -114,6 +121,7 @@ def read_bundle(*given: Path | Upload, most_bytes: int = ARCHIVE_BYTES) -> Bundl
     changes = [contents.changes for contents in every if contents.changes]
     too_little = merging.too_little(read, metrics, unexplained, records)
     blind_spots = [*reading.losses, *too_little, *(spot for contents in every for spot in contents.blind_spots)]
+    loose = not merging.is_bundle(read) and not any(contents.incident for contents in every)
     return Bundle(
         incident=incident,
         metrics=metrics,
@@ -129,5 +137,15 @@ def read_bundle(*given: Path | Upload, most_bytes: int = ARCHIVE_BYTES) -> Bundl
         blind_spots=[*blind_spots, *merging.apart_in_time(read)],
         partial=bool(reading.losses) or any(contents.partial for contents in every),
         scant=bool(too_little),
-        loose=not merging.is_bundle(read) and not any(contents.incident for contents in every),
+        title=_title(read) if loose else UNTITLED,
+        saved=min(max(file.modified for file, _ in read), time.time()) if loose else None,
+        loose=loose,
     )
+
+
+def _title(read: merging.Read) -> str:
+    """Return the names of the files, if each was given itself. A folder's or an archive's name is never shown."""
+    if not all(file.named and file.name != STANDARD_INPUT for file, _ in read):
+        return UNTITLED
+    names = dict.fromkeys(PurePosixPath(file.name.partition(", command ")[0]).name for file, _ in read)
+    return redacted(listed(sorted(names), MOST_IN_TITLE))

@@ -196,7 +196,6 @@ def _gather_cluster(reading: Reading) -> None:
 
 def _read_logs(reading: Reading, files: list[File]) -> None:
     from rootcall.packs.bundle.formats.logs import read_log, writers
-    from rootcall.sdk.signals import workload_of
 
     cluster = reading.cluster
     pods = {pod.name: pod for pod in cluster.resources("Pod")} if cluster is not None else {}
@@ -205,9 +204,13 @@ def _read_logs(reading: Reading, files: list[File]) -> None:
 
         files = [file for file in files if not reading.attempt(file, partial(read_pod_log, file, cluster, pods))]
     printed = (made for _, held in reading.contents if held.printout for made in held.printout.objects)
-    names = {*pods, *(made["metadata"].get("name", "") for made in printed if made["kind"] == "Pod")}
+    shown = list(pods.values())
+    if cluster is not None:
+        from rootcall.packs.kubernetes.objects import Resource
+
+        shown += (Resource(made) for made in printed if made["kind"] == "Pod")
     ends = [window.end for _, contents in reading.contents if (window := contents.window)]
-    for file, writer in zip(files, writers(files, sorted(set(map(workload_of, names)))), strict=True):
+    for file, writer in zip(files, writers(files, shown), strict=True):
         # A line with no year takes it from the file's time, which for a copy may be long after the other data.
         dated = replace(file, modified=min(file.modified, max(ends) + HALF_A_YEAR)) if ends else file
         reading.attempt(file, partial(read_log, dated, writer))

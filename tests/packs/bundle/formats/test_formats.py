@@ -193,3 +193,14 @@ def test_files_alone_are_short_for_investigate(cli):
     assert "No such option" in cli("--jsno", "ledger.log", code=2).stderr
     assert "no bundle at leger.log" in cli.error("leger.log")
     assert "No such command" in cli("investigat", code=2).stderr
+
+
+def test_files_that_were_given_one_by_one_name_the_case_and_do_not_steer_it(investigate, tmp_path):
+    report = investigate(
+        {
+            "secret/web latency.csv": saved.PANEL,
+            "secret/web.log": saved.log(30, lambda t, *_: f"{saved.written(t)} INFO up"),
+        }
+    )
+    assert (report.signal.title, answer(report)) == ("web latency.csv and web.log", ("ledger", "delay"))
+    assert investigate(tmp_path / "secret").signal.title == "Recorded incident"

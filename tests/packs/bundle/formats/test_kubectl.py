@@ -1,4 +1,6 @@
 import json
+import os
+import re
 import textwrap
 
 import pytest
@@ -213,3 +215,51 @@ def test_a_support_bundle_is_read_with_its_pods_logs(investigate, save, tmp_path
     assert [(fault.component, fault.cause) for fault in report.diagnosis.faults] == [("cart", "port_conflict")]
     assert {file.name for file in report.files} == set(files)
     assert {file.name for file in report.files if file.read_as} == set(list(files)[:3])
+
+
+def test_a_pod_that_has_run_for_days_is_dated_by_its_warnings(investigate, save):
+    text = described_pod(state=RUNNING.replace("True", "False")).partition("Events:")[0]
+    (path,) = save({"x": text + events(("Unhealthy", "5s (x40 over 10m)", "kubelet", "Readiness probe failed"))})
+    printed = START + 3 * 86400
+    os.utime(path, (printed, printed))
+    assert investigate([path]).diagnosis.faults[0].since == printed - 600
+
+
+@pytest.mark.parametrize("row", ["0/1     CrashLoopBackOff   6 (2m ago)", "0/1     Running            0         "])
+def test_an_old_pods_age_is_not_when_its_trouble_began(investigate, row):
+    table = saved.pods_table().replace("0/1     CrashLoopBackOff   6 (2m ago)   10m", f"{row}   30d")
+    report = investigate({"x": table})
+    assert (report.diagnosis.component, report.onset) == ("cart", None)
+    assert not re.search(r"30d|unnamed", report.diagnosis.facts[0].text)
+
+
+def test_a_claim_in_a_table_is_that_of_the_pod_that_it_is_named_after(investigate):
+    pods = "NAME     READY   STATUS    RESTARTS   AGE\ncart-0   0/1     Pending   0          9m\n"
+    claim = CLAIM.replace("Name:  data", "Name:  data-cart-0")
+    assert answer(investigate({"pods": pods, "claim": claim})) == ("cart", "volume_unavailable")
+
+
+@pytest.mark.parametrize(("heading", "cause"), [("LABELS", "wrong_service_selector"), ("IP", "no_backend")])
+def test_a_service_with_no_endpoints_is_a_fault_beside_a_table_of_pods(investigate, heading, cause):
+    service = "Name:  cart\nNamespace:  shop\nSelector:  app=basket\nType:  ClusterIP\nPort:  <unset>  80/TCP\n"
+    pods = f"NAME                    READY   STATUS    RESTARTS   AGE   {heading}\n"
+    pods += "cart-7d9f8b6c5d-x2k4q   1/1     Running   0          9m    app=cart\n"
+    report = investigate({"service": f"{service}Endpoints:  <none>\n", "pods": pods})
+    assert answer(report) == ("cart", cause)
+    assert ("have app=cart" in report.diagnosis.facts[0].text) is (heading == "LABELS")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"pods": saved.pods_table(), "previous.txt": "ERROR bind: address already in use\n"},
+        {
+            "pods": described_pod(state=saved.KILLED.replace("OOMKilled", "Error")).replace("  app:", "  till:")
+            + described_pod("web", RUNNING, ""),
+            "till.log": "ERROR bind: address already in use\n",
+        },
+    ],
+    ids=["previous", "container"],
+)
+def test_a_log_is_given_to_the_only_workload_that_it_can_be_of(investigate, files):
+    assert answer(investigate(files)) == ("cart", "port_conflict")

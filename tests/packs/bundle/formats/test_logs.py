@@ -142,3 +142,67 @@ def test_a_long_log_is_thinned_and_a_longer_one_refused(save, monkeypatch):
     monkeypatch.setattr(logs, "MAX_RECORDS", 50)
     with pytest.raises(InputError, match="limit of 50 lines"):
         read_bundle(*save({"ledger.log": saved.log()}))
+
+
+def served(good, bad, form="%Y-%m-%dT%H:%M:%S.000Z"):
+    """A log whose lines are `good` and then `bad`, each with `TIME` in it."""
+    texts = ((bad if late else good).replace("TIME", saved.written(time, form)) for time, late, _ in saved.moments(60))
+    return "\n".join(texts) + "\n"
+
+
+def test_istios_access_log_blames_the_upstream_and_not_the_client(investigate):
+    line = (
+        '[TIME] "GET /a HTTP/1.1" {} - "-" 0 19 3 - "-" "curl" "id" "ledger:80" "-" '
+        "outbound|80||ledger.example.test - 10.96.3.4:80 10.244.1.5:4312 - default"
+    )
+    report = investigate(
+        {"proxy.log": served(line.format("200 - via_upstream"), line.format("503 UH no_healthy_upstream"))}
+    )
+    assert answer(report) == ("ledger.example.test", "dependency_down")
+    assert "10.244.1.5" not in report.diagnosis.facts[0].text
+
+
+def test_haproxys_503_for_want_of_a_server_blames_the_backend(investigate):
+    line = 'TIME 10.1.1.4:5120 https~ ledger/{} 217 - - {} 4/4/0/0/0 0/0 "GET /a HTTP/1.1"'
+    log = served(line.format("one 0/0/1/2/3 200", "----"), line.format("<NOSRV> 0/-1/-1/-1/0 503", "SC--"))
+    assert answer(investigate({"haproxy.log": log})) == ("ledger", "dependency_down")
+
+
+@pytest.mark.parametrize(
+    "said",
+    ["kernel: Out of memory: Killed process 7 (ledger)", "systemd[1]: ledger.service: Failed with result 'oom-kill'."],
+)
+def test_a_journals_word_on_a_services_end_is_about_that_service(investigate, said):
+    log = served("TIME vm ledger[7]: posted", f"TIME vm {said}", "%b %d %H:%M:%S")
+    assert answer(investigate({"journal.txt": log})) == ("ledger", "memory_pressure")
+
+
+def test_rails_error_is_read_from_the_line_after_its_level(investigate):
+    bad = "F, [TIME #1] FATAL -- : [a1]  \n[a1] ActiveRecord::StatementInvalid (PG::UndefinedColumn: "
+    log = served(
+        "I, [TIME #1]  INFO -- : [a1] Started", bad + "ERROR:  column b does not exist):", "%Y-%m-%dT%H:%M:%S.%f"
+    )
+    assert answer(investigate({"ledger.log": log})) == ("ledger", "schema_mismatch")
+
+
+def test_a_stored_json_line_names_its_own_service(save):
+    table = "@timestamp,@message\n" + served(*['TIME,"{""service"": ""ledger"", ""message"": ""posted""}"'] * 2)
+    assert {line.service for line in lines(save({"results.csv": table}))} == {"ledger"}
+
+
+def test_a_logged_duration_is_dated_by_its_first_slow_line(investigate):
+    log = "".join(f"{saved.written(START + n)} INFO took {5000 if n >= 0 else 10}ms\n" for n in range(-207, 200))
+    assert investigate({"ledger.log": log}).diagnosis.faults[0].since == START
+
+
+def test_an_undated_log_has_the_same_window_whenever_it_is_read(save):
+    (path,) = save({"ledger.log": "12:00:01 ERROR could not post\n"})
+    bundle = read_bundle(path)
+    assert bundle.window.end == path.stat().st_mtime
+    assert bundle.files[0].detail.endswith("none has a date")
+
+
+def test_a_count_of_several_wordings_is_not_given_as_that_of_one(investigate):
+    log = served("TIME INFO posted", "TIME ERROR write failed: no space left on device")
+    report = investigate({"ledger.log": log.replace("write failed", "could not rotate", 1)})
+    assert "20 errors from" in report.diagnosis.facts[0].text

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rootcall.packs.bundle.contents import Contents, of_records
 from rootcall.packs.bundle.folder import STANDARD_INPUT, File
@@ -26,6 +26,9 @@ from rootcall.sdk.signals import workload_of
 from rootcall.sdk.text import decoded
 from rootcall.sdk.times import from_epoch
 
+if TYPE_CHECKING:
+    from rootcall.packs.kubernetes.objects import Resource
+
 MOST_KEPT = 100_000  # lines of one file; with more, its commonest patterns are thinned
 SAMPLE = 400  # lines from each end, by which a text is judged to be a log
 LEAST_SHARE = 0.2  # of those that are not indented, which must have a time or a level
@@ -34,8 +37,9 @@ _PREFIX = re.compile(r"[\s\ufeff]{0,4}(?:\x1b\[[0-9;]*m)?\[pod/([\w.-]+)/([\w.-]
 _CHATTER = re.compile(r'Defaulted container "|Found \d+ pods, using |-- (?:Logs|Journal) begins? at ')
 _LOG_NAME = re.compile(r"(?i)(?:^|[^a-z])(?:logs?|out|err|std(?:out|err))(?:[^a-z]|$)")
 _NOT_LOGS = (".md", ".rst", ".html", ".py", ".sh", ".go", ".js", ".java", ".sql", ".toml", ".conf", ".yaml", ".yml")
+_CLOCK = re.compile(r"\[?\d\d:\d\d:\d\d")
 _ENDING = re.compile(r"\.[A-Z]{2,6}\b")
-_PREVIOUS = re.compile(r"[-_.](?:previous|prev)(?=[-_.]|$)")
+_PREVIOUS = re.compile(r"[-_.](?:previous|prev)(?=[-_.]|$)|^(?:previous|prev)(?=\.|$)")
 _AROUND_NAME = re.compile(
     r"(?i)^(?:(?:kubectl|pod|explore)[-_])?logs?[-_](?:from-.*-in-)?|[-_ ]\d{4}-\d\d-\d\d.*(?=\.)|\.[ct]sv$"
 )
@@ -51,10 +55,22 @@ class Writer:
     service: str
     pod: str = ""
     previous: bool = False
+    container: str = ""
 
 
-def writers(files: Sequence[File], workloads: Sequence[str]) -> list[Writer]:
-    """Return whose log each file is. One whose name says nothing is that of the only workload, if there is one."""
+def writers(files: Sequence[File], pods: Sequence["Resource"]) -> list[Writer]:
+    """Return whose log each file is.
+
+    One whose name says nothing is that of the only workload or, if it is of a previous run, of the only one that has
+    restarted. One that is named after a container of only one workload is that container's.
+    """
+    workloads = sorted({workload_of(pod.name) for pod in pods})
+    runs = ((pod, status) for pod in pods for status in pod.each("status.containerStatuses"))
+    restarted = sorted({workload_of(pod.name) for pod, status in runs if status.count("restartCount")})
+    holders: dict[str, set[str]] = defaultdict(set)
+    for pod in pods:
+        for spec in (*pod.each("spec.initContainers"), *pod.each("spec.containers")):
+            holders[spec.text("name")].add(workload_of(pod.name))
     names = (_ENDING.sub(lambda found: found[0].lower(), _PREVIOUS.sub("", file.path.name)) for file in files)
     paths = [
         Path(file.path.parent, _AROUND_NAME.sub("", name) or "log") for file, name in zip(files, names, strict=True)
@@ -69,11 +85,15 @@ def writers(files: Sequence[File], workloads: Sequence[str]) -> list[Writer]:
                 service, instance = workload, name
                 break
         is_folders = service not in path.name
-        if len(workloads) == 1 and (_NAMELESS.fullmatch(service) or (is_folders and not instance and file.named)):
-            service = workloads[0]
+        previous, container = bool(_PREVIOUS.search(file.path.name)), ""
+        likely = restarted if previous and len(workloads) > 1 else workloads
+        if len(likely) == 1 and (_NAMELESS.fullmatch(service) or (is_folders and not instance and file.named)):
+            service = likely[0]
+        elif service not in workloads and len(holders[service]) == 1:
+            service, container = min(holders[service]), service
         elif _NAMELESS.fullmatch(service):
             service = path.name.partition(".")[0] or "log"
-        found.append(Writer(service, instance, bool(_PREVIOUS.search(file.path.name))))
+        found.append(Writer(service, instance, previous, container))
     return found
 
 
@@ -84,10 +104,13 @@ def read_log(file: File, writer: Writer) -> Contents:
     reader = LineReader(writer.service, file.modified, UTC, tagged=writer.service in SYSTEM_LOGS, instance=writer.pod)
     lines = slow_queries(text, reader) or _exported(file, text, reader) or _table(file, text, reader)
     lines = lines or _written(file, text.split("\n"), reader)
-    if writer.previous:
-        lines = [line._replace(previous=True) for line in lines]
+    if writer.previous or writer.container:
+        lines = [
+            line._replace(previous=writer.previous, container=line.container or writer.container) for line in lines
+        ]
     logs = logs_in_order(lines)
-    notes = ["none has a time"] if all(line.time is None for line in lines) else []
+    undated = "none has a date" if any(_CLOCK.match(line.message) for line in lines[:SAMPLE]) else "none has a time"
+    notes = [undated] if all(line.time is None for line in lines) else []
     if len(logs) <= MOST_KEPT or not (sample := thinned(logs.rows, MOST_KEPT)):
         return of_records("log", logs, *notes)
     contents = of_records("log", logs, f"its commonest lines are thinned to leave {MOST_KEPT:,}")
@@ -166,6 +189,8 @@ def _line(reader: LineReader, record: dict[str, Any], time: float | None = None)
         line = reader.record(record, reader.service, time)
     line = line or reader.record(record, reader.service, 0.0)
     assert line is not None
+    if line.service == reader.service and line.message.startswith("{"):  # the program's own record, as it was stored
+        line = line._replace(service=reader.undated(line.message).service)
     pod = line.pod or reader.instance
     service = workload_of(line.pod) if line.pod and line.service == reader.service else line.service
     return line._replace(time=line.time or None, service=service, pod=pod)

@@ -71,7 +71,8 @@ def _bad_levels(evidence: Evidence, metrics: Sequence[Metric]) -> Iterator[Findi
         low, high = sorted(median(end.tolist()) for end in (values[:count], values[-count:]))
         if high <= STEADY_RATIO * low and all(_is_bad(metric, level, values) for level in (low, high)):
             first, last = (quantity(median(end.tolist()), metric.unit) for end in (values[:count], values[-count:]))
-            fact = _of_series(evidence, metric, f"is {first} at the start and {last} at the end; {_NO_EARLIER}")
+            said = f"is {first}" if first == last else f"is {first} at the start and {last} at the end"
+            fact = _of_series(evidence, metric, f"{said}; {_NO_EARLIER}")
             yield lead(metric.component, fact, None, _CAUSES[metric.kind])
 
 

@@ -8,18 +8,20 @@ from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from typing import Any
 
+from rootcall.packs.files.access_lines import access_line
+from rootcall.packs.files.dialects import with_usual_names
 from rootcall.plugin import LogLine
-from rootcall.sdk.feeds.fields import FieldNames, first, flattened, line_of, plain_line, telling_pairs
+from rootcall.sdk.feeds.fields import FieldNames, first, flattened, line_of, plain_line
 from rootcall.sdk.logs import Entry, signature_of
 from rootcall.sdk.times import DAY, AmbiguousDateError, from_epoch, parse_time
 
 TIME = (
     *("time", "@timestamp", "timestamp", "ts", "@t", "asctime", "datetime", "date", "__realtime_timestamp"),
     *("t.$date", "start_time", "startutc"),  # MongoDB, Envoy and Traefik
+    *("time_iso8601", "time_local"),  # nginx
 )
 
 HEAD = 160  # characters; a time that comes later in a line is part of its message
-TAIL = 600  # characters after an access line's status that are read
 LONGEST_ENTRY = 200  # lines of one stack trace
 
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
@@ -37,15 +39,6 @@ _EPOCH = re.compile(r"\[?(1\d{9}(?:\.\d+|\d{3})?)\]?\s")
 _TAG = re.compile(r"[\w.-]+ (?:(?P<old>[\w./-]+)(?:\[\d+\])?:|(?P<new>[\w./-]+) \S+ \S+ (?:-|\[.*?\])) ")
 _RUNTIME = re.compile(r"std(?:out|err) [FP] ?")
 _KUBELET = re.compile(r"\S{19}\.\d{7,9}(?:Z|[+-]\d\d:\d\d)")  # as `--timestamps` puts it before each line
-_ACCESS = re.compile(r'"(?P<request>[A-Z]+ [^ "?]*)[^"]*" (?P<status>\d{3}) ')
-_PAIR = re.compile(r'\b(\w+)=("[^"]*"|\S+)')
-_TOOK = re.compile(r'" (?:\d+ )?(\d+\.\d{3}|\d+ms)(?: |$)')
-_SERVER = re.compile(r'[" ](?:https?://)?([\d.]{7,15}:\d+)(?=[" ]|$)')
-_ENVOY = re.compile(
-    r'(?P<flags>-|[A-Z]{2,5}(?:,[A-Z]{2,5}){0,5}) (?:\S+ \S+ "[^"]*" )?\d+ \d+ (?P<ms>\d+) (?:\d+|-) (?:"[^"]*" ){4}'
-    r'"(?P<server>[^"]*)"(?: outbound\|(?P<port>\d+)\|[^|]*\|(?P<host>[\w.-]+))?'
-)
-_ENVOY_FLAGS = {"UH": "no healthy upstream", "UF": "upstream connect error", "UT": "upstream request timeout"}
 # What these say of a service's end belongs in that service's log.
 _SUPERVISORS = {
     "kernel": re.compile(r"(?:\[[ \d.]+\] )?(?:Memory cgroup o|O)ut of memory: Killed process \d+ \(([\w.-]+)\)"),
@@ -128,7 +121,7 @@ class LineReader:
         if "stream" in flat and (inner := _object(first(flat, ["log"]))) is not None:  # Docker wraps each line
             flat = flattened(inner)
         flat.setdefault("level", _PRIORITIES.get(first(flat, ["priority"])))
-        return line_of(flat, time, service, self.names)
+        return line_of(with_usual_names(flat), time, service, self.names)
 
     def _json_time(self, stamp: str) -> float:
         if self.zone and (match := _STAMP.fullmatch(stamp)):
@@ -151,11 +144,8 @@ class LineReader:
         else:
             return None
         before, rest = text[: match.start()], text[match.end() :]
-        if before.endswith("[") and (request := _ACCESS.search(rest)):
-            tail = rest[request.end() :]
-            level = "ERROR" if request["status"] >= "500" else "INFO"
-            said = [level, request["request"], "answered", request["status"], *(_envoy(tail) or _timing(tail))]
-            return plain_line(time, service, " ".join(said))
+        if said := access_line(before, rest):
+            return plain_line(time, service, said)
         if before.rstrip('"').endswith("="):  # logfmt, which triage opens for itself
             named = _SERVICE.search(text)
             return plain_line(time, named[1] if named else service, text)
@@ -181,24 +171,6 @@ class LineReader:
     def _moment(self, day: str, clock: str, zone: str | None) -> float:
         whole, fraction, half = re.split(r"([.,]\d+|(?= )|$)", clock, maxsplit=1)
         return _second(f"{day} {whole}{half}", zone, self.zone, self.written) + float(f"0.{fraction[1:]}")
-
-
-def _envoy(tail: str) -> list[str]:
-    """Return what Envoy's or Istio's access line says after the status. Its last addresses are the client's."""
-    if not (found := _ENVOY.match(tail, 0, TAIL)):
-        return []
-    flags = [_ENVOY_FLAGS.get(flag, flag) for flag in found["flags"].split(",") if flag != "-"]
-    server = f"{found['host']}:{found['port']}" if found["host"] else found["server"].strip("-")
-    return [*flags, f"request_time={found['ms']}ms", *([f"upstream={server}"] if server else [])]
-
-
-def _timing(tail: str) -> list[str]:
-    """Return what an access line's last fields say of the time that it took and the server that took it."""
-    tail = tail[:TAIL]
-    pairs = telling_pairs({name: value.strip('"') for name, value in _PAIR.findall(tail)}) if "=" in tail else []
-    if took := _TOOK.search(tail):
-        pairs.append(f"request_time={took[1]}")
-    return [*pairs, *(f"upstream={server}" for server in _SERVER.findall(tail)[-1:])]
 
 
 def _stands_alone(text: str) -> bool:

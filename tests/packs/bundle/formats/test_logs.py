@@ -206,3 +206,25 @@ def test_a_count_of_several_wordings_is_not_given_as_that_of_one(investigate):
     log = served("TIME INFO posted", "TIME ERROR write failed: no space left on device")
     report = investigate({"ledger.log": log.replace("write failed", "could not rotate", 1)})
     assert "20 errors from" in report.diagnosis.facts[0].text
+
+
+@pytest.mark.parametrize(
+    ("line", "good", "bad"),
+    [
+        ('h2 TIME a/1 203.0.113.9:2 10.0.1.9:80 0.000 0.021 0.000 CODE - 34 36 "GET https://a:443/b HTTP/2"', 200, 500),
+        ("TIME 10.0.0.4 GET /pay - 443 - 10.1.1.9 Mozilla/5.0 - CODE 0 0 31", 200, 500),
+        ('{"time_iso8601": "TIME", "request": "GET /a HTTP/1.1", "status": "CODE", "bytes": 1}', 200, 503),
+        ('{"ts": "TIME", "level": "info", "msg": "finished call", "grpc.code": "CODE"}', "OK", "Internal"),
+    ],
+    ids=["ELB", "IIS", "nginx's JSON", "gRPC"],
+)
+def test_failed_requests_are_seen_in_other_servers_formats(investigate, line, good, bad):
+    log = served(line.replace("CODE", str(good)), line.replace("CODE", str(bad)))
+    diagnosis = investigate({"ledger.log": log}).diagnosis
+    assert (diagnosis.component, diagnosis.cause) == ("ledger", "errors")
+
+
+def test_google_cloud_loggings_download_is_read_with_its_services(save):
+    entry = {"insertId": "a", "textPayload": "posted", "resource": {"labels": {"service_name": "ledger"}}}
+    (line,) = lines(save({"downloaded-logs.json": json.dumps([entry | {"timestamp": saved.written(START)}])}))
+    assert (line.time, line.service, line.message) == (START, "ledger", "posted")

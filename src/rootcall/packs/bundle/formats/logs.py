@@ -15,6 +15,7 @@ from rootcall.packs.bundle.folder import STANDARD_INPUT, File
 from rootcall.packs.bundle.formats.documents import documents
 from rootcall.packs.bundle.formats.panels import MESSAGE_HEADINGS, clock_of, sheet_in
 from rootcall.packs.bundle.records import MAX_RECORDS, logs_in_order
+from rootcall.packs.files.dialects import with_usual_names
 from rootcall.packs.files.lines import TIME, LineReader
 from rootcall.packs.files.log_files import SYSTEM_LOGS, slow_queries, writers_of
 from rootcall.packs.files.sampling import thinned
@@ -223,7 +224,7 @@ def _exported(file: File, text: str, reader: LineReader) -> list[LogLine] | None
 
 
 def _is_record(record: dict[str, Any]) -> bool:
-    flat = flattened(record)
+    flat = with_usual_names(flattened(record))
     is_request = first(flat, _STATUS).isdecimal() and len(flat) > 3
     parts = sum(bool(first(flat, names)) for names in (MESSAGE, LEVEL, TIME))
     return parts >= 2 or bool(first(flat, ("msg", "log"))) or is_request or "downstreamstatus" in flat

@@ -73,6 +73,7 @@ CAUSES = {
     "kubelet_down": "a node has stopped reporting",
     "container_runtime_down": "a node's container runtime is down",
     "node_not_ready": "a node, or its pod network, is not ready for another reason",
+    "no_pod_network": "a pod gets no network or no address, and its node was not seen",
     "service_proxy_down": "Service addresses do not work on one node",
     "scheduler_down": "nothing schedules pods",
     "controllers_down": "nothing acts on changes to workloads",

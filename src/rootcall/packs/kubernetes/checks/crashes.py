@@ -20,6 +20,7 @@ QUOTED_CHARACTERS = 400
 LOOPING = 3  # restarts; one or two are usual while a system starts
 SETTLING_SECONDS = 60
 RESET_SECONDS = 600  # after a run this long, the kubelet starts its back-off afresh
+SHORT_RUN_SECONDS = 1800
 COMMAND_CHARACTERS = 120
 _NOT_RUNNABLE = (126, 127, 128)  # what a shell or a runtime exits with when it cannot run the command
 # In a container that dies of it, these have a more exact name than the log engine's.
@@ -30,12 +31,19 @@ def ending(status: Fields) -> Fields:
     return status.at("state.terminated") or status.at("lastState.terminated")
 
 
-def _is_looping(context: Context, status: Fields) -> bool:
+def _is_looping(context: Context, pod: Resource, status: Fields) -> bool:
     """Return whether a container keeps restarting. One that has far outlived its last run has recovered."""
     began, ended = (status.time(f"lastState.terminated.{name}At") or 0.0 for name in ("started", "finished"))
-    expected = max(SETTLING_SECONDS, 2 * (ended - began) if began else 0.0)
+    expected = max(SETTLING_SECONDS, 2 * (ended - began) if began else 2 * _short_run(pod, status))
     young = context.cluster.is_recent(status.time("state.running.startedAt"), expected)
     return status.count("restartCount") >= LOOPING and young
+
+
+def _short_run(pod: Resource, status: Fields) -> float:
+    """Return a container's mean run, if that is short. kubectl's table of pods gives no more than this."""
+    started, count = status.time("state.running.startedAt"), status.count("restartCount")
+    mean = (started - pod.created) / count if started and pod.created and count else 0.0
+    return mean if mean <= SHORT_RUN_SECONDS else 0.0
 
 
 def oom_fault(context: Context, workload: Resource, pod: Resource, status: Fields) -> Fault | None:
@@ -52,7 +60,7 @@ def oom_fault(context: Context, workload: Resource, pod: Resource, status: Field
 
 
 def logged_fault(context: Context, workload: Resource, pod: Resource, status: Fields) -> Fault | None:
-    if status.get("ready") and not _is_looping(context, status):
+    if status.get("ready") and not _is_looping(context, pod, status):
         return None
     lines = _own_lines(context, workload, pod, status)
     entry = _best_error(lines)
@@ -135,7 +143,7 @@ def crash_fault(context: Context, workload: Resource, pod: Resource, status: Fie
     backing_off = status.text("state.waiting.reason") == "CrashLoopBackOff"
     down = not status.get("ready") and (status.count("restartCount") or status.count("state.terminated.exitCode"))
     if not (
-        backing_off or down or _is_looping(context, status) or (context.asks_why_restarted(pod) and ending(status))
+        backing_off or down or _is_looping(context, pod, status) or (context.asks_why_restarted(pod) and ending(status))
     ):
         return None
     log_text, cited, complains = final_words(context, workload, pod, status)

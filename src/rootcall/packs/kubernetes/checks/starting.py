@@ -162,6 +162,7 @@ def start_fault(context: Context, workload: Resource, pod: Resource) -> Fault | 
             note = shared_claim_note(context, workload, pod) if message.search("Multi-Attach") else note
             limit = f"The limit is {listed(limits)}." if cause == "out_of_memory" and limits else ""
             text = sentences(f"Pod {pod.name} {what}: {excerpt}.", limit, note)
+            cause = "no_pod_network" if cause == "node_not_ready" and node is None else cause
             return Fault(node or workload, cause, text, (excerpt.quote,), pod.created, explains=(workload,))
     for status in stopped:
         for state in map(status.at, _STATES):

@@ -112,6 +112,8 @@ def subjects_of(ranked: Ranked, ranking: Ranking, inputs: TriageInput) -> tuple[
         return subject, inputs.subject(caller)
     finding = next((seen.finding for seen in _named_observations(ranked, ranking) if seen.finding), None)
     own = inputs.subject(ranked.component)
+    if own.kind == "External" and not finding:
+        return own, *map(inputs.subject, ranking.calls.callers(ranked.component)[:1])
     if finding and (finding.involves or finding.subject.kind not in ("Service", "Workload") or own.kind == "Service"):
         return finding.subject, *finding.involves
     return (own,)

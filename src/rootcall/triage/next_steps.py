@@ -58,10 +58,11 @@ def next_steps(top: Ranked | None, roots: Roots, ranking: Ranking, inputs: Triag
     anchor = inputs.anchor
     if top is None and anchor.standing in _FOR_ANCHOR and anchor.problem:
         return (_FOR_ANCHOR[anchor.standing],)
-    steps = (
-        ["Mend the reads that failed, which are listed as not seen, and ask again."] if inputs.telemetry.partial else []
-    )
+    saved = bool(inputs.telemetry.files)
+    steps = [_ADD_FILES if saved else _MEND_READS] if inputs.telemetry.partial else []
     if (end := top.component if top else inputs.alerting) is None:
+        if saved and inputs.telemetry.scant:
+            return (*steps, "Add logs, series or traces that run from before the trouble into it.")
         connect = "Connect" if inputs.signal.start else "Give --start, or connect"
         return tuple(steps) or (f"{connect} a source that has metrics or logs from before the trouble.",)
     if top is None and "absent" in (inputs.signal.expression or ""):
@@ -81,6 +82,8 @@ def next_steps(top: Ranked | None, roots: Roots, ranking: Ranking, inputs: Triag
     return tuple(steps)
 
 
+_MEND_READS = "Mend the reads that failed, which are listed as not seen, and ask again."
+_ADD_FILES = "Save what is listed as not seen, and ask again with those files too."
 _FOR_ANCHOR = {
     Standing.UNNAMED: "Give the alert a label that names its subject, such as service, or connect its source.",
     Standing.ABSENT: "Check the name and the namespace, or connect the source that has it.",

@@ -1,7 +1,10 @@
 """Finds when trouble began from logs and traces."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
+from rootcall.core.records import Span
 from rootcall.core.series import best_splits
 from rootcall.logs import Level
 from rootcall.logs.survey import time_of
@@ -42,9 +45,17 @@ def _matters(turn: Turn) -> bool:
     return not turn.routine and (grave or (turn.nats >= NATS and (level >= Level.ERROR or meaning is not None)))
 
 
+def _unrepeated(spans: Sequence[Span]) -> Iterable[Span]:
+    """Return each operation's worst span in each trace, since a loop of quick calls would look like health."""
+    ordered = sorted(spans, key=lambda span: (span.error, span.duration))
+    return {(span.trace_id, span.service, span.operation): span for span in ordered}.values()
+
+
 def onset_of_records(inputs: TriageInput) -> float:
     """Return when errors and slow spans became common, for a case with no metrics."""
-    marks = [(span.start, float(span.error) + np.log1p(span.duration * 50)) for span in inputs.spans.current]
+    marks = [
+        (span.start, float(span.error) + np.log1p(span.duration * 50)) for span in _unrepeated(inputs.spans.current)
+    ]
     has_baseline = bool(inputs.spans.baseline or inputs.logs.baseline)
     if not (marks or has_baseline) and (turns := error_turns(inputs)):
         return turns[0]

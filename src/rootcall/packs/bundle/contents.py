@@ -29,6 +29,8 @@ class Contents:
     cluster: "Recording | None" = None
     printout: "Printout | None" = None
     edges: Sequence[tuple[str, str]] = ()
+    outside: Sequence[str] = ()
+    """The hosts outside the system that its spans call."""
     changes: Sequence[ChangeRecord] = ()
     recorded: Sequence[Evidence] = ()
     incident: Incident | None = None

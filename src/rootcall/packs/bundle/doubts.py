@@ -4,28 +4,36 @@ Triage looks for a change, and people often save only the bad stretch. Whether s
 what a series that stops or a flood of warnings means, so each of these is a lead and never a cause.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
-from statistics import fmean, median
+from statistics import median, median_low
 
 import numpy as np
 
-from rootcall.packs.bundle.leads import lead
-from rootcall.plugin import Citation, Evidence, Fact, Finding, Kind, LogLine, Metric, Span, Unit
-from rootcall.sdk.logs import QUOTE_CHARACTERS, Level, Record, records_of
-from rootcall.sdk.metrics import Floats, label_text
-from rootcall.sdk.text import plural, quantity, shortened
+from rootcall.packs.bundle.leads import (
+    ENDS,
+    FAILING_SHARE,
+    FEWEST,
+    NO_EARLIER,
+    SLOW_SECONDS,
+    STEADY_RATIO,
+    is_flood,
+    is_steady,
+    lead,
+    of_series,
+)
+from rootcall.packs.bundle.log_doubts import bad_logs
+from rootcall.packs.bundle.metrics_csv import REFUSED
+from rootcall.packs.bundle.thresholds import growing_backlogs, past_limits
+from rootcall.plugin import Citation, Evidence, Fact, Finding, Kind, Metric, Span, Unit
+from rootcall.sdk.metrics import Floats
+from rootcall.sdk.text import plural, quantity
 from rootcall.sdk.times import clock
 
-FAILING_SHARE = 0.05  # of requests or of log records; few services live with more
-SLOW_SECONDS = 2.0
 FULL_SHARE = 0.95
-FLOOD_SHARE = 0.3  # of the last log records
-STEADY_RATIO = 2.0  # between the levels at the two ends; triage itself sees a larger change
-ENDS = 5  # the first and the last fifth of the data stand for its start and its end
-MOST_LINES = 1000  # at each end of a service's log
-FEWEST = 5  # records or samples that are more than an accident
+SLOWER_RATIO = 3.0  # between a request's durations at the two ends
+SLOWER_SECONDS = 0.25  # that it must also have gained
 MOST_LEADS = 5  # of each sort
 
 _SECONDS = {Unit.SECONDS: 1.0, Unit.MILLISECONDS: 1e-3, Unit.MICROSECONDS: 1e-6}
@@ -38,27 +46,21 @@ _CAUSES = {
     Kind.MEMORY: "memory_pressure",
     Kind.DISK: "disk_pressure",
 }
-_FLOODS: dict[str, Callable[[Record], bool]] = {
-    "requests that were refused or given up": lambda record: bool(record.access and 400 <= record.access.status < 500),
-    "warnings": lambda record: record.level is Level.WARNING,
-}
-_NO_EARLIER = "nothing earlier shows whether that is usual"
 
 
 def doubts_in(files: Mapping[str, Evidence], metrics: Sequence[Metric]) -> tuple[Finding, ...]:
     """Return the leads in a bundle's series, spans and logs, which `files` holds by name."""
     sorts = (
         _bad_levels(files["metrics.csv"], metrics) if metrics else (),
+        past_limits(files["metrics.csv"], metrics) if metrics else (),
+        growing_backlogs(files["metrics.csv"], metrics) if metrics else (),
+        _refusals(files["metrics.csv"], metrics) if metrics else (),
         _stopped_series(files["metrics.csv"], metrics) if metrics else (),
         _bad_spans(files["traces.csv"]) if "traces.csv" in files else (),
-        _bad_logs(files["logs.jsonl"]) if "logs.jsonl" in files else (),
+        _more_calls(files["traces.csv"]) if "traces.csv" in files else (),
+        bad_logs(files["logs.jsonl"]) if "logs.jsonl" in files else (),
     )
     return tuple(chain.from_iterable(islice(found, MOST_LEADS) for found in sorts))
-
-
-def _of_series(evidence: Evidence, metric: Metric, said: str) -> Fact:
-    citation = Citation(evidence=evidence.id, quote=label_text(evidence.data.labels[metric.row]))
-    return Fact(text=f"{metric.component} {metric.name} {said}.", citations=(citation,))
 
 
 def _bad_levels(evidence: Evidence, metrics: Sequence[Metric]) -> Iterator[Finding]:
@@ -72,7 +74,7 @@ def _bad_levels(evidence: Evidence, metrics: Sequence[Metric]) -> Iterator[Findi
         if high <= STEADY_RATIO * low and all(_is_bad(metric, level, values) for level in (low, high)):
             first, last = (quantity(median(end.tolist()), metric.unit) for end in (values[:count], values[-count:]))
             said = f"is {first}" if first == last else f"is {first} at the start and {last} at the end"
-            fact = _of_series(evidence, metric, f"{said}; {_NO_EARLIER}")
+            fact = of_series(evidence, metric, f"{said}; {NO_EARLIER}")
             yield lead(metric.component, fact, None, _CAUSES[metric.kind])
 
 
@@ -89,6 +91,17 @@ def _is_bad(metric: Metric, level: float, values: Floats) -> bool:
     return (1 - share if kind is Kind.SUCCESS else share) >= (FAILING_SHARE if of_requests else FULL_SHARE)
 
 
+def _refusals(evidence: Evidence, metrics: Sequence[Metric]) -> Iterator[Finding]:
+    """Yield a lead for each component that ends by refusing much of what it is asked."""
+    for metric in (metric for metric in metrics if metric.name.endswith(REFUSED)):
+        values = (row := evidence.data.values[metric.row])[np.isfinite(row)]
+        if count := len(values) // ENDS:
+            first, last = (median(end.tolist()) for end in (values[:count], values[-count:]))
+            if is_flood(first, last):
+                said = f"is {first:.0%} at the start and {last:.0%} at the end"
+                yield lead(metric.component, of_series(evidence, metric, said), None, "unknown")
+
+
 def _stopped_series(evidence: Evidence, metrics: Sequence[Metric]) -> Iterator[Finding]:
     """Yield a lead for each component whose samples of a measure end, while another's go on."""
     times, present = evidence.data.times, np.isfinite(evidence.data.values)
@@ -103,7 +116,7 @@ def _stopped_series(evidence: Evidence, metrics: Sequence[Metric]) -> Iterator[F
             end = ends[metric.row]
             if counts[metric.row] >= max(FEWEST, end / 2) and latest - end >= FEWEST:
                 said = f"has no samples after {clock(times[end - 1])}, though the others' go on"
-                yield lead(metric.component, _of_series(evidence, metric, said), float(times[end]), "unknown")
+                yield lead(metric.component, of_series(evidence, metric, said), float(times[end]), "unknown")
 
 
 def _bad_spans(evidence: Evidence) -> Iterator[Finding]:
@@ -122,54 +135,31 @@ def _bad_spans(evidence: Evidence) -> Iterator[Finding]:
         bad = [span for span, flag in zip(own, flags, strict=True) if flag]
         took = quantity(median(span.duration for span in bad), Unit.SECONDS)
         what, cause = ("failed", "errors") if flags is failed else (f"took about {took}", "delay")
-        text = f"{service}'s {operation} {what} in {len(bad)} of {plural(len(own), 'span')}; {_NO_EARLIER}."
+        text = f"{service}'s {operation} {what} in {len(bad)} of {plural(len(own), 'span')}; {NO_EARLIER}."
         citation = Citation(evidence=evidence.id, quote=f"trace={bad[0].trace_id} span={bad[0].span_id}")
         yield lead(service, Fact(text=text, citations=(citation,)), None, cause)
 
 
+def _more_calls(evidence: Evidence) -> Iterator[Finding]:
+    """Yield a lead for each operation that has slowed by making more calls, each of which may be as quick as ever."""
+    calls = Counter((span.trace_id, span.parent_id) for span in evidence.data.rows)
+    operations: dict[tuple[str, str], list[Span]] = defaultdict(list)
+    for span in evidence.data.rows:
+        operations[span.service, span.operation].append(span)
+    for (service, operation), own in operations.items():
+        if (count := len(own) // ENDS) < FEWEST:
+            continue
+        ends = own[:count], own[-count:]
+        made, makes = (median_low(calls[span.trace_id, span.span_id] for span in end) for end in ends)
+        took, takes = (median(span.duration for span in end) for end in ends)
+        if makes >= SLOWER_RATIO * max(made, 1) and takes >= max(SLOWER_RATIO * took, took + SLOWER_SECONDS):
+            old, new = (quantity(seconds, Unit.SECONDS) for seconds in (took, takes))
+            text = f"{service}'s {operation} went from {plural(made, 'call')} in {old} to {makes:,} in {new} "
+            text += f"(medians of its first and its last {count:,} spans)."
+            citation = Citation(evidence=evidence.id, quote=f"trace={own[-1].trace_id} span={own[-1].span_id}")
+            yield lead(service, Fact(text=text, citations=(citation,)), None, "delay")
+
+
 def _holds_throughout(flags: Sequence[bool]) -> bool:
     count = max(len(flags) // ENDS, 1)
-    return _is_steady(flags[:count], flags[-count:])
-
-
-def _is_steady(first: Sequence[bool], last: Sequence[bool]) -> bool:
-    """Return whether a telling share is set at both ends. Counts vary more than levels do, so they get more room."""
-    low, high = sorted((fmean(first), fmean(last)))
-    return (low + high) / 2 >= FAILING_SHARE and high <= STEADY_RATIO**2 * low
-
-
-def _bad_logs(evidence: Evidence) -> Iterator[Finding]:
-    by_service: dict[str, list[LogLine]] = defaultdict(list)
-    for line in evidence.data.rows:
-        by_service[line.service].append(line)
-    for service, lines in by_service.items():
-        if (count := min(len(lines) // ENDS, MOST_LINES)) < FEWEST:
-            continue
-        first, last = records_of(lines[:count]), records_of(lines[-count:])
-        for bad, what, remark, cause in islice(_bad_records(first, last), 1):
-            text = f"{len(bad):,} of {service}'s last {len(last):,} log records are {what}, such as "
-            text += f"“{shortened(bad[-1].text, QUOTE_CHARACTERS)}”{remark}."
-            fact = Fact(text=text, citations=(Citation(evidence=evidence.id, quote=bad[-1].quote()),))
-            yield lead(service, fact, None, cause)
-
-
-def _bad_records(first: list[Record], last: list[Record]) -> Iterator[tuple[list[Record], str, str, str]]:
-    """Yield each doubtful sort among a log's last records: those records, their name, a remark and a cause."""
-    errors = [record for record in last if record.level >= Level.ERROR]
-    if len(errors) >= FEWEST and _is_steady(*([r.level >= Level.ERROR for r in end] for end in (first, last))):
-        yield errors, "errors", f"; its first are alike, and {_NO_EARLIER}", "errors"
-    if _slow(first) and (slow := _slow(last)):
-        what = f"about something that took {quantity(SLOW_SECONDS, Unit.SECONDS)} or more"
-        yield slow, what, f"; its first are alike, and {_NO_EARLIER}", "delay"
-    for what, is_one in _FLOODS.items():
-        before, after = list(filter(is_one, first)), list(filter(is_one, last))
-        share = len(after) / len(last)
-        if len(after) >= FEWEST and share >= max(FLOOD_SHARE, STEADY_RATIO * len(before) / len(first)):
-            yield after, what, f", against {len(before):,} of its first {len(first):,}", "unknown"
-
-
-def _slow(records: list[Record]) -> list[Record]:
-    """Return the records that say that something was slow, if most of those that time anything do."""
-    timed = [(record, seconds) for record in records if (seconds := record.seconds) is not None]
-    slow = [record for record, seconds in timed if seconds >= SLOW_SECONDS]
-    return slow if len(slow) >= max(FEWEST, len(timed) / 2) else []
+    return is_steady(flags[:count], flags[-count:])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 
@@ -13,6 +14,14 @@ from rootcall.sdk.text import plural, quantity, shortened
 from rootcall.sdk.times import clock
 from rootcall.sdk.timeseries import GOING_ON, movements
 
+FAILING_SHARE = 0.05  # of requests or of log records; few services live with more
+FLOOD_SHARE = 0.3  # of the last requests or log records, if that is new
+STANDING_FLOOD_SHARE = 0.6  # of them, whatever came before
+SLOW_SECONDS = 2.0
+STEADY_RATIO = 2.0  # between the levels at the two ends; triage itself sees a larger change
+ENDS = 5  # the first and the last fifth of the data stand for its start and its end
+FEWEST = 5  # records or samples that are more than an accident
+NO_EARLIER = "nothing earlier shows whether that is usual"
 LEAST_SIZE = math.log(1.5)
 GRADUAL_SHARE = 0.2  # of the whole move, which no one step of a gradual one reaches
 MOST_LATER = 10  # lines; a program that logs more than this after an error has outlived it
@@ -60,6 +69,22 @@ def last_error(evidence: Evidence) -> tuple[Finding, ...]:
     text = f"{last.service} logged “{shortened(last.text, QUOTE_CHARACTERS)}”{ending}"
     fact = Fact(text=text, citations=(Citation(evidence=evidence.id, quote=last.quote()),))
     return (lead(last.service, fact, records[errors[0]].time),)
+
+
+def is_flood(first: float, last: float) -> bool:
+    """Return whether a share of refusals or warnings is too large at the end, given the share at the start."""
+    return last >= min(max(FLOOD_SHARE, STEADY_RATIO * first), STANDING_FLOOD_SHARE)
+
+
+def is_steady(first: Sequence[bool], last: Sequence[bool]) -> bool:
+    """Return whether a telling share is set at both ends. Counts vary more than levels do, so they get more room."""
+    low, high = sorted((fmean(first), fmean(last)))
+    return (low + high) / 2 >= FAILING_SHARE and high <= STEADY_RATIO**2 * low
+
+
+def of_series(evidence: Evidence, metric: Metric, said: str) -> Fact:
+    citation = Citation(evidence=evidence.id, quote=label_text(evidence.data.labels[metric.row]))
+    return Fact(text=f"{metric.component} {metric.name} {said}.", citations=(citation,))
 
 
 def lead(component: str, fact: Fact, since: float | None, cause: str | None = None) -> Finding:

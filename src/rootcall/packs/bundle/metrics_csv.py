@@ -16,6 +16,7 @@ from rootcall.sdk.text import one_spelling
 from rootcall.sdk.times import iso
 
 NAME = "metrics.csv"
+REFUSED = " 4xx share"  # ends the name of a series that is worked out from status codes
 UNIT = "unit"
 """The label of a series whose cells named their unit, which its values have been converted to."""
 MAX_CELLS = 40_000_000  # 320 MB as doubles

@@ -226,7 +226,7 @@ class _Source:
                 (self._canonical_name(caller), self._canonical_name(callee)) for caller, callee in bundle.edges
             ),
             placement=export.placement,
-            subjects=export.subjects,
+            subjects={**{host: Subject(kind="External", name=host) for host in bundle.outside}, **export.subjects},
             findings=tuple(_with_copied_citations(finding, copies) for finding in export.findings),
             changes=tuple(_with_copied_citations(change, copies) for change in export.changes),
             ruled_out=export.ruled_out,

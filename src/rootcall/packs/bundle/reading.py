@@ -39,6 +39,8 @@ class Bundle:
     alert: Signal | None = None
     """An alert that was among the files, as Alertmanager or Grafana sent it."""
     files: Sequence[InputFile] = ()
+    outside: Sequence[str] = ()
+    """The hosts outside the system that its spans call."""
     unexplained: Collection[str] = ()
     """The series that do not say what they measure, or of what."""
     blind_spots: Sequence[str] = ()
@@ -127,6 +129,7 @@ def read_bundle(*given: Path | Upload, most_bytes: int = ARCHIVE_BYTES) -> Bundl
         metrics=metrics,
         columns=columns,
         edges=[edge for contents in every for edge in contents.edges],
+        outside=[host for contents in every for host in contents.outside],
         records=records,
         recorded=[evidence for contents in every for evidence in contents.recorded],
         kubernetes=cluster,

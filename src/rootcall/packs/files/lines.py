@@ -10,6 +10,7 @@ from typing import Any
 
 from rootcall.packs.files.access_lines import access_line
 from rootcall.packs.files.dialects import with_usual_names
+from rootcall.packs.files.journal import ended_service
 from rootcall.plugin import LogLine
 from rootcall.sdk.feeds.fields import FieldNames, first, flattened, line_of, plain_line
 from rootcall.sdk.logs import Entry, signature_of
@@ -39,11 +40,6 @@ _EPOCH = re.compile(r"\[?(1\d{9}(?:\.\d+|\d{3})?)\]?\s")
 _TAG = re.compile(r"[\w.-]+ (?:(?P<old>[\w./-]+)(?:\[\d+\])?:|(?P<new>[\w./-]+) \S+ \S+ (?:-|\[.*?\])) ")
 _RUNTIME = re.compile(r"std(?:out|err) [FP] ?")
 _KUBELET = re.compile(r"\S{19}\.\d{7,9}(?:Z|[+-]\d\d:\d\d)")  # as `--timestamps` puts it before each line
-# What these say of a service's end belongs in that service's log.
-_SUPERVISORS = {
-    "kernel": re.compile(r"(?:\[[ \d.]+\] )?(?:Memory cgroup o|O)ut of memory: Killed process \d+ \(([\w.-]+)\)"),
-    "systemd": re.compile(r"([\w.-]+)(?:@[\w.-]+)?\.service: (?:Main process exited|Failed with|A process of)"),
-}
 _COMPOSE = re.compile(r"(?P<service>[\w.-]+?)(?:[-_]\d+)? +\| ")
 _SERVICE = re.compile(r"""\b(?:service|app)="?([\w.-]+)""")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -158,8 +154,8 @@ class LineReader:
             return plain_line(time, service, rest)  # a stack trace's lines are known by their indentation
         if (tagged or before.startswith("<")) and (tag := _TAG.match(rest)):
             service, before, rest = (tag["old"] or tag["new"]).rpartition("/")[2], "", rest[tag.end() :]
-            if service in _SUPERVISORS and (about := _SUPERVISORS[service].match(rest)):
-                service, before = about[1], f"{service}:"
+            if ended := ended_service(service, rest):
+                service, before = ended, f"{service}:"
         return plain_line(time, service, f"{before.rstrip('[ ')} {rest}".lstrip(" \t:|-"))
 
     def _undated(self, day: str, clock: str) -> float:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from rootcall.packs.bundle.folder import LARGE_FILE_BYTES
+from rootcall.packs.files.journal import with_units
 from rootcall.packs.files.lines import LineReader
 from rootcall.plugin import InputError, LogLine, Unit, Window
 from rootcall.sdk.feeds.fields import plain_line
@@ -112,7 +113,7 @@ def lines_in(path: Path, reader: LineReader, window: Window) -> Batch[LogLine]:
         ):
             raise BannerError(path.name)
         raise InputError(undated(path.name))
-    return Batch(lines, gaps=gaps)
+    return Batch(with_units(lines), gaps=gaps)
 
 
 def undated(name: str) -> str:

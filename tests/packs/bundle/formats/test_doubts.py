@@ -1,4 +1,5 @@
 import json
+from itertools import accumulate
 
 import pytest
 
@@ -87,3 +88,66 @@ def test_a_few_errors_throughout_are_no_incident(investigate):
         "web.log": log(lambda n, _: "INFO a" if n % 50 else "ERROR b"),
     }
     assert answer(investigate(files)) == "no_incident"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "INFO batch done failed=90",
+        "INFO batch done: 3 ok, 90 failed",
+        "INFO done result=error",
+        "INFO listening on :80",
+    ],
+)
+def test_failed_work_or_repeated_starts_at_any_level_are_a_lead(investigate, line):
+    report = investigate({"ledger.log": log(lambda _, late: line if late else "INFO posted")})
+    assert (answer(report), report.diagnosis.component) == ("inconclusive", "ledger")
+
+
+def test_failed_work_in_a_json_field_is_a_lead(investigate):
+    records = ({"ts": time, "level": "info", "msg": "done", "failed": 9 * late} for time, late, _ in moments(200))
+    assert answer(investigate({"ledger.log": "\n".join(map(json.dumps, records))})) == "inconclusive"
+
+
+def test_a_count_of_no_failures_is_no_incident(investigate):
+    assert answer(investigate({"ledger.log": log(lambda *_: "INFO done: 9 ok, 0 failed, errors=0")})) == "no_incident"
+
+
+def test_warnings_of_a_known_fault_throughout_are_a_lead(investigate):
+    lines = log(lambda n, _: "INFO posted" if n % 5 else "WARN consumer poll timeout has expired")
+    report = investigate({"ledger.log": lines})
+    assert (answer(report), report.diagnosis.cause) == ("inconclusive", "capacity")
+
+
+def test_refusals_throughout_are_a_lead(investigate):
+    assert answer(investigate({"ledger.log": log(lambda *_: '"GET /a HTTP/1.1" 401 12')})) == "inconclusive"
+
+
+def test_a_log_that_nearly_falls_silent_is_a_lead(investigate):
+    lines = "".join(f"{written(START + n)} INFO posted\n" for n in range(900) if n < 600 or n % 100 == 99)
+    assert answer(investigate({"ledger.log": lines})) == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("rabbitmq_alarms_memory_used_watermark", lambda _: 1, "memory_pressure"),
+        ("node_filesystem_avail_bytes", lambda _: 0, "disk_pressure"),
+        ("kafka_consumergroup_lag", lambda n: 2e6 + n, "unknown"),
+    ],
+)
+def test_a_series_past_its_limit_is_a_lead_beside_a_healthy_one(investigate, name, value, cause):
+    times = [time for time, *_ in moments(60)]
+    steady = ({"__name__": "memory_bytes", "job": "web"}, [(time, 2e8) for time in times])
+    bad = ({"__name__": name, "job": "ledger"}, [(time, value(n)) for n, time in enumerate(times)])
+    diagnosis = investigate({"x.json": saved.reply([steady, bad])}).diagnosis
+    assert (diagnosis.outcome, diagnosis.component, diagnosis.cause) == ("inconclusive", "ledger", cause)
+
+
+def test_requests_that_turn_into_refusals_are_a_lead(investigate):
+    def counter(code, when):
+        counts = accumulate(1000 if late == when else 10 for _, late, _ in moments(60))
+        values = [(time, count) for (time, *_), count in zip(moments(60), counts, strict=True)]
+        return {"__name__": "http_requests_total", "job": "ledger", "code": code}, values
+
+    assert answer(investigate({"x.json": saved.reply([counter("200", False), counter("403", True)])})) == "inconclusive"

@@ -263,3 +263,25 @@ def test_a_service_with_no_endpoints_is_a_fault_beside_a_table_of_pods(investiga
 )
 def test_a_log_is_given_to_the_only_workload_that_it_can_be_of(investigate, files):
     assert answer(investigate(files)) == ("cart", "port_conflict")
+
+
+def one_event(kind, reason, message):
+    header = f"LAST SEEN   TYPE      {'REASON':<25}{'OBJECT':<30}MESSAGE\n"
+    return {"events.txt": f"{header}15s         {kind:<10}{reason:<25}{'pod/ledger-6c8d7f9b54-q7w2z':<30}{message}\n"}
+
+
+def test_events_alone_ask_for_more_files(investigate):
+    steps = investigate(one_event("Normal", "Started", "Started container ledger")).diagnosis.next_steps
+    assert steps[0].startswith("Save what is listed")
+
+
+def test_a_node_that_was_not_seen_is_not_called_unready(investigate):
+    files = one_event("Warning", "FailedCreatePodSandBox", "add cmd: failed to assign an IP address to container")
+    assert investigate(files).diagnosis.cause == "no_pod_network"
+
+
+@pytest.mark.parametrize(("restarts", "age", "looping"), [("47 (2m ago)", "5h", True), ("4 (2m ago)", "90d", False)])
+def test_a_ready_pod_that_restarts_every_few_minutes_is_crashing(investigate, restarts, age, looping):
+    table = f"{'NAME':<26}READY   STATUS    RESTARTS      AGE\n"
+    table += f"ledger-6c8d7f9b54-q7w2z   1/1     Running   {restarts:<14}{age}\n"
+    assert (investigate({"pods.txt": table}).diagnosis.outcome == "cause_found") is looping

@@ -228,3 +228,16 @@ def test_google_cloud_loggings_download_is_read_with_its_services(save):
     entry = {"insertId": "a", "textPayload": "posted", "resource": {"labels": {"service_name": "ledger"}}}
     (line,) = lines(save({"downloaded-logs.json": json.dumps([entry | {"timestamp": saved.written(START)}])}))
     assert (line.time, line.service, line.message) == (START, "ledger", "posted")
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "kernel: oom-kill:constraint=CONSTRAINT_MEMCG,task_memcg=/system.slice/ledger.service,task=java,pid=7,uid=0",
+        "systemd[1]: ledger.service: Failed with result 'oom-kill'.",
+    ],
+)
+def test_a_process_that_is_killed_for_memory_goes_by_its_units_name(investigate, said):
+    log = "".join(f"Mar  3 10:{n:02}:00 vm java[7]: posted\n" for n in range(30))
+    log += f"Mar  3 10:30:00 vm kernel: Out of memory: Killed process 7 (java)\nMar  3 10:30:00 vm {said}\n"
+    assert [fault.component for fault in investigate({"journal.txt": log}).diagnosis.faults] == ["ledger"]

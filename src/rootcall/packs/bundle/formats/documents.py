@@ -8,12 +8,13 @@ from itertools import chain
 from typing import Any
 
 from rootcall.packs.bundle import own_files
-from rootcall.packs.bundle.contents import Contents, of_records
+from rootcall.packs.bundle.contents import MOST_NAMED, Contents, of_records
 from rootcall.packs.bundle.folder import File
 from rootcall.packs.bundle.formats.noise import after_noise
+from rootcall.packs.bundle.formats.peers import given_to_peers, peers_in
 from rootcall.packs.bundle.records import MAX_RECORDS, spans_in_order
 from rootcall.plugin import InputError, Span
-from rootcall.sdk.text import parsed_json, shortened
+from rootcall.sdk.text import listed, parsed_json, shortened
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _LOG_LINE = re.compile(r'\n\{.{0,2000}"(?:msg|message|log)" ?:.*\}\n')
@@ -119,12 +120,14 @@ def _refuse_failure(file: File, reply: dict[str, Any]) -> None:
 
 def _traces(file: File, every: Iterable[Any]) -> Contents:
     spans: list[Span] = []
-    read_as, lost = "", list[str]()
+    read_as, lost, peers = "", list[str](), list[str]()
     try:
         for number, part in enumerate(_parts(every), 1):
             read_as = "Jaeger traces" if isinstance(part, dict) and "spans" in part else "OTLP traces"
             try:
-                spans += _spans(part)
+                own, called = _spans(part), list(peers_in(part if "spans" in part else _inner(part)))
+                spans += own
+                peers += called
             except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError):
                 which = f"{'trace' if read_as == 'Jaeger traces' else 'batch'} {number}"
                 lost.append(f"{file.name}, {which}: a span lacks its ids, its service or its times")
@@ -136,12 +139,12 @@ def _traces(file: File, every: Iterable[Any]) -> Contents:
         raise InputError(f"{file.name} holds more than the limit of {MAX_RECORDS:,} spans")
     if not spans:
         raise file.unknown("an export with no spans in it")
+    spans, silent = given_to_peers(spans, peers)
     contents = of_records(read_as, spans_in_order(spans), *(["some of it is damaged"] if lost else []))
-    return (
-        replace(contents, blind_spots=[f"Some traces could not be read: {lost[0]}."], partial=True)
-        if lost
-        else contents
-    )
+    gaps = [f"Some traces could not be read: {why}." for why in lost[:1]]
+    if silent:
+        gaps.append(f"Only callers' spans show {listed(silent, MOST_NAMED)}, and those include the network's part.")
+    return replace(contents, blind_spots=gaps, partial=bool(lost), outside=[name for name in silent if "." in name])
 
 
 def _parts(every: Iterable[Any]) -> Iterator[Any]:

@@ -16,6 +16,7 @@ from rootcall.packs.bundle.formats.documents import documents
 from rootcall.packs.bundle.formats.panels import MESSAGE_HEADINGS, clock_of, sheet_in
 from rootcall.packs.bundle.records import MAX_RECORDS, logs_in_order
 from rootcall.packs.files.dialects import with_usual_names
+from rootcall.packs.files.journal import with_units
 from rootcall.packs.files.lines import TIME, LineReader
 from rootcall.packs.files.log_files import SYSTEM_LOGS, slow_queries, writers_of
 from rootcall.packs.files.sampling import thinned
@@ -144,7 +145,7 @@ def _entries(texts: list[str], reader: LineReader) -> list[LogLine]:
     """Return every line's entry. Those before the first time are given that time."""
     start, dated = next(((at, line) for at, line in enumerate(map(reader.line, texts)) if line), (len(texts), None))
     opening = (reader.undated(text)._replace(time=dated and dated.time) for text in texts[:start])
-    return [*opening, *reader.entries(texts[start:])]
+    return with_units([*opening, *reader.entries(texts[start:])])
 
 
 def _require_log(file: File, texts: list[str], reader: LineReader) -> None:

@@ -13,6 +13,8 @@ from rootcall.packs.bundle.contents import Contents, counted
 from rootcall.packs.bundle.folder import File
 from rootcall.packs.bundle.formats.legends import NAME, OWNER, is_percentile, title_of
 from rootcall.packs.bundle.incident import Column
+from rootcall.packs.bundle.leads import FLOOD_SHARE
+from rootcall.packs.bundle.metrics_csv import REFUSED
 from rootcall.plugin import Kind, SeriesTable, Unit
 from rootcall.sdk.metrics import Floats, label_text, meaning_of
 from rootcall.sdk.signals import name_of, subject_of, workload_of
@@ -24,6 +26,7 @@ UNNAMED = "unnamed"
 CELL_UNIT = "__unit__"
 
 _CUMULATIVE = re.compile(r"(.*?)_(total|count|sum|bucket)")
+_CLIENT_ERROR = re.compile(r"4(?:\d\d|xx)")
 _OWNER_LABELS = ("container", "name", "host", "hostname", "server")
 _RATES = (Kind.TRAFFIC, Kind.ERROR_COUNT, Kind.ERRORS, Kind.OTHER)
 
@@ -56,7 +59,7 @@ def read_series(file: File, read_as: str, table: SeriesTable, *notes: str) -> Co
         name, peer = series.name or "value", meaning_of(series.name).peer
         kind = series.kind if is_known else Kind.OTHER
         columns[heading] = Column.model_construct(kind=kind, unit=series.unit, name=name, peer=peer)
-        unexplained += [] if is_known else [heading]
+        unexplained += [] if is_known or (series.owner and name.endswith(REFUSED)) else [heading]
     kinds = sorted({column.kind.replace("_", " ") for column in columns.values() if column.kind} - {"other"})
     detail = counted(len(found), "series", (series.owner for series in found if series.owner))
     is_named = all(series.owner and "_" in series.name for series in found)
@@ -64,16 +67,20 @@ def read_series(file: File, read_as: str, table: SeriesTable, *notes: str) -> Co
     meant = f"taken as {listed(kinds)}" if kinds else unknown
     example = f"cart-latency{file.path.suffix}"
     blind_spot = f"{file.name} does not say what its series measure, or of what; a name like {example} would."
-    if is_named:
-        names = listed(sorted({series.name for series in found}), 3)
-        blind_spot = f"{file.name} has {names}, for which it is not known what level is bad."
+    if is_named and not kinds:
+        from rootcall.packs.bundle.thresholds import has_limit
+
+        names = [name for name in sorted({series.name for series in found}) if not has_limit(name)]
+        blind_spot = (
+            f"{file.name} has {listed(names, 3)}, for which it is not known what level is bad." if names else ""
+        )
     return Contents(
         read_as,
         "; ".join([detail, meant, *notes]),
         SeriesTable(table.times, [{NAME: heading} for heading in columns], np.array([one.values for one in found])),
         columns,
         unexplained=unexplained,
-        blind_spots=() if kinds else [blind_spot],
+        blind_spots=[blind_spot] if blind_spot and not kinds else (),
     )
 
 
@@ -238,6 +245,13 @@ def _by_status(found: list[_Series]) -> Iterator[_Series]:
         if any(failed is not None for _, failed in members):
             share = _share(_total([*failures, np.zeros_like(total)]), total)
             yield _Series(owner, f"{name} error ratio", {}, share, Kind.ERRORS, Unit.RATIO)
+        refusals = [series.values for series, _ in members if _is_refusal(series)]
+        if refusals and ((share := _share(_total(refusals), total)) >= FLOOD_SHARE).any():
+            yield _Series(owner, f"{name}{REFUSED}", {}, share, Kind.OTHER, Unit.RATIO)
+
+
+def _is_refusal(series: _Series) -> bool:
+    return any(_CLIENT_ERROR.fullmatch(series.labels.get(label, "")) for label in _failures())
 
 
 def _headings(found: Sequence[_Series]) -> Iterator[str]:

@@ -96,6 +96,7 @@ def by_server():
                 served.post(f"proposals/{token}/{decision}")
             wait_for(lambda: served.get(f"proposals/{token}")["verdict"], "the verdict")
             served.post(f"cases/{case['id']}/chat", {"question": "How long?", "model": "scripted", "wait": True})
+            served.post(f"cases/{case['id']}/feedback", {"right": False, "component": "relay", "cause": "stuck"})
             served.post(f"cases/{case['id']}/feedback", {"right": True, "note": "Flushing cured it."})
             served.token("val", "viewer", "shop")
             wait_for(lambda: served.get("schedules")["items"][0]["runs"], "the schedule's run")

@@ -10,6 +10,8 @@ from rootcall.app.wiring import Options
 from tests.support.model_rules import SIGNATURE
 from tests.support.models import CutOff, Failure, ScriptedModel, agree, call
 
+pytestmark = pytest.mark.slow
+
 READ = call("series_range", component="payment")
 
 

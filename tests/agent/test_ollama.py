@@ -13,6 +13,8 @@ from rootcall.agent.messages import Message, Part, ToolSchema, result_of
 from rootcall.agent.models import ModelEntry, ModelError, Request, TooLongError, choose
 from tests.support.models import agree, call
 
+pytestmark = pytest.mark.slow
+
 READ = call("series_range", component="payment")
 LOOK = ToolSchema(name="look", description="Looks.", parameters={"type": "object", "properties": {"at": {}}})
 

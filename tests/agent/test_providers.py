@@ -7,6 +7,8 @@ import rootcall
 from rootcall.agent.models import ModelEntry, choose
 from tests.support.models import CutOff, Failure, agree, call
 
+pytestmark = pytest.mark.slow
+
 PROVIDERS = {
     "openai:gpt-6.1-sol": ("/v1/responses", {"OPENAI_BASE_URL": "{}/v1", "OPENAI_API_KEY": "dummy-key"}),
     "claude-sonnet-5-5": ("/v1/messages", {"ANTHROPIC_BASE_URL": "{}", "ANTHROPIC_API_KEY": "dummy-key"}),
@@ -32,7 +34,6 @@ def through(bundle, scripted, monkeypatch):
 
 
 @pytest.mark.parametrize("name", PROVIDERS)
-@pytest.mark.slow
 def test_each_provider_completes_a_case_in_its_own_wire_format(through, name):
     model, report = through(name)
     assert (report.incomplete, report.diagnosis.author) == (None, "model")
@@ -46,7 +47,6 @@ def limit_of(seen):
 
 
 @pytest.mark.parametrize("name", PROVIDERS)
-@pytest.mark.slow
 def test_a_reply_that_thinking_cut_off_is_asked_for_again_with_more_tokens(through, name):
     model, report = through(name, CutOff())
     assert (report.incomplete, report.usage.output_tokens) == (None, 150)
@@ -81,13 +81,11 @@ def test_a_turn_of_thinking_alone_is_not_sent_back(through, name):
         ("gemini-2.5-flash", "maxOutputTokens is out of the supported range", 4000),
     ],
 )
-@pytest.mark.slow
 def test_a_model_that_allows_fewer_output_tokens_gets_fewer(through, name, said, most):
     model, report = through(name, Failure(400, said))
     assert (report.incomplete, list(map(limit_of, model.seen))) == (None, [16_000, most, most])
 
 
-@pytest.mark.slow
 def test_bedrock_caches(through):
     assert "cachePoint" in through("bedrock:amazon.nova-pro-v1:0")[0].seen[1].body["system"][-1]
 

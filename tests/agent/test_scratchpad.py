@@ -4,6 +4,8 @@ import rootcall
 from rootcall.agent import scratchpad
 from tests.support.models import agree, call, submit
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cells(bundle, scripted):
@@ -70,7 +72,6 @@ def test_there_are_no_files_network_or_environment(cells, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("runaway", ["while True: pass", "big = ['x' * 10**7 + str(n) for n in range(10**4)]", "1 / 0"])
-@pytest.mark.slow
 def test_a_runaway_cell_costs_only_itself(cells, monkeypatch, runaway):
     monkeypatch.setattr(scratchpad, "CELL_SECONDS", 0.5)
     monkeypatch.setattr(scratchpad, "MEMORY_BYTES", 2**26)

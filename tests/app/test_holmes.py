@@ -8,6 +8,8 @@ from rootcall.cli.setup import init
 from rootcall.core.errors import InputError
 from tests.support.plugins import called, tools_of, written
 
+pytestmark = pytest.mark.slow
+
 CONFIG = """
 model: azure/gpt-4.1
 api_key: model-credential

@@ -11,6 +11,8 @@ from rootcall.core.times import iso
 from tests.packs.kubernetes import recorded
 from tests.support.bundles import START, Incident, slow_payment
 
+pytestmark = pytest.mark.slow
+
 HOUR = 3600
 
 

@@ -16,6 +16,8 @@ from tests.support.bundles import EDGES, START, Incident, slow_payment
 from tests.support.models import agree, call, submit
 from tests.support.plugins import with_runtime
 
+pytestmark = pytest.mark.slow
+
 DONE = submit(None, outcome="inconclusive")
 
 

@@ -9,6 +9,8 @@ from tests.support.models import call, submit
 from tests.support.plugins import EXAMPLES, every_pack, investigated, with_runtime, written
 from tests.support.tokens import counted
 
+pytestmark = pytest.mark.slow
+
 DONE = submit(None, outcome="inconclusive")
 PROMISED = {f"prom_{name}" for name in ("metrics", "labels", "label_values", "query", "range", "buildinfo")}
 PROMISED |= {"python_repl", "submit_diagnosis"}

@@ -11,6 +11,8 @@ from rootcall.render.system import evidence_line
 from tests.support.command import Command
 from tests.support.prometheus import History
 
+pytestmark = pytest.mark.slow
+
 rootcall = Command()
 BALANCED = '10.1.1.1:4000 [01/Jan/2030:10:00:00.000] front {} 0/0/0/9/9 200 13 - - ---- 1/1/0/0/0 0/0 "GET / HTTP/1.1"'
 

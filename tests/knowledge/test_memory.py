@@ -21,6 +21,8 @@ from tests.support.knowledge import Team
 from tests.support.models import agree
 from tests.support.valve import ADA, QUICK, Plant, investigated
 
+pytestmark = pytest.mark.slow
+
 ALERT = {"labels": {"alertname": "HighLatency", "service": "frontend"}, "startsAt": "2026-03-01T03:02:00Z"}
 
 

@@ -22,6 +22,8 @@ from rootcall.server.dependencies import AppState
 from rootcall.store import Store, schema
 from tests.support.models import call
 
+pytestmark = pytest.mark.slow
+
 KEPT = sorted(Path(__file__).with_name("kept").iterdir())
 # Only a configured watcher's notifications are listed. No worker runs here, so nothing is contacted.
 QUEUES = {"queues": [{"name": "depth", "query": "queue_depth"}]}

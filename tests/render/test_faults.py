@@ -19,6 +19,8 @@ from rootcall.render.markdown import markdown
 from rootcall.sdk.outline import as_markdown, as_text, report_outline
 from tests.support.reports import with_several_faults
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def report(tmp_path):

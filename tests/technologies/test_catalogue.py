@@ -193,6 +193,7 @@ def test_a_condition_in_a_log_gets_the_advice_of_whatever_is_at_fault(error, com
     assert advice in diagnosis.next_steps[0]
 
 
+@pytest.mark.slow
 def test_an_installed_plugin_adds_technologies_and_one_that_cannot_be_imported_stops_nothing(tmp_path, monkeypatch):
     (package := tmp_path / "site" / "spooler_plugin").mkdir(parents=True)
     (package / "__init__.py").touch()

@@ -11,6 +11,8 @@ from tests.support.bundles import START, Incident
 from tests.support.prometheus import History
 from tests.support.series import course, inputs_of
 
+pytestmark = pytest.mark.slow
+
 FAILING = course((0, 40), (0.25, 20))
 
 

@@ -9,6 +9,8 @@ import rootcall
 from rootcall.core.times import iso
 from tests.support.bundles import START
 
+pytestmark = pytest.mark.slow
+
 CALLS = {"edge": ["basket", "search"], "basket": ["stock", "billing"], "stock": [], "billing": [], "search": []}
 NOISE = {
     "search": ("ERROR", "synonym list is stale"),

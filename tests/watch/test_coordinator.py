@@ -9,7 +9,7 @@ from rootcall.watch.grouping import linked, signal_for, support_for
 from tests.support.models import call
 from tests.support.watching import Process, System
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.slow, pytest.mark.anyio]
 
 
 def note(watcher, name="shop", *, kind="Service", namespace=None, **fields):
@@ -21,7 +21,6 @@ def note(watcher, name="shop", *, kind="Service", namespace=None, **fields):
 @pytest.mark.parametrize(
     ("host", "topology", "cases"), [("node-1", {}, 1), ("node-2", {"shop": "db"}, 1), ("node-2", {}, 2)]
 )
-@pytest.mark.slow
 async def test_two_watchers_that_see_one_fault_open_one_case(runtime_with, time, host, topology, cases):
     shop, db = System(), System("db", host=host)
     process = Process(await runtime_with(config={"topology": topology}), time, [shop, db])
@@ -183,7 +182,6 @@ async def test_trouble_that_returns_days_later_is_a_new_case_although_its_old_on
 
 
 @pytest.mark.parametrize(("gauge", "outcome"), [("errors", "inconclusive"), ("disk", "cause_found")])
-@pytest.mark.slow
 async def test_a_case_knows_what_only_a_baseline_or_a_forecast_shows(runtime, time, gauge, outcome):
     shop = System()
     process = Process(runtime, time, [shop])

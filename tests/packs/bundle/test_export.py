@@ -14,6 +14,8 @@ from tests.support.bundles import START, slow_payment
 from tests.support.models import agree, call
 from tests.support.reports import gist
 
+pytestmark = pytest.mark.slow
+
 
 def exported(report, path):
     store = open_store()
@@ -22,7 +24,6 @@ def exported(report, path):
 
 
 @pytest.mark.parametrize("name", ["folder", "case.zip", "case.tar.gz"])
-@pytest.mark.slow
 def test_an_export_replays_to_the_same_result_and_so_does_its_export(tmp_path, name):
     incident = slow_payment().traced(own="payment")
     incident.about = {"alert": {"component": "frontend", "metric": "latency_p95_ms"}}

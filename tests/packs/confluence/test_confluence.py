@@ -15,6 +15,8 @@ from rootcall.packs.confluence import load
 from rootcall.packs.confluence.storage import markdown_of
 from tests.support.knowledge import Team
 
+pytestmark = pytest.mark.slow
+
 
 class Wiki:
     """It pages by `cursor` as Cloud does, or by `start` as Data Center does."""
@@ -120,7 +122,6 @@ def test_an_investigation_asks_a_wiki_only_until_it_has_been_indexed(wiki):
         ("/wiki.example/pages/65601", False),
     ],
 )
-@pytest.mark.slow
 def test_an_alerts_link_is_read_live_if_it_is_in_the_configured_spaces(wiki, path, found):
     wiki.team.sync()
     wiki.put(65601, "Disk is full", "<p>Just edited.</p>")

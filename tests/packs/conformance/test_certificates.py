@@ -14,6 +14,8 @@ from tests.packs.conformance.readers import PROBED, READERS
 from tests.support.models import ScriptedModel, agree
 from tests.support.plugins import failures
 
+pytestmark = pytest.mark.slow
+
 AUTHORITY = trustme.CA()
 PACKS = {name: reader.settings for name, reader in READERS.items()} | PROBED | {"mcp": lambda url: {"url": url}}
 MODELS = ["compatible:m", "ollama:m", "openai:gpt-6.1-sol", "azure:prod", "anthropic:claude-sonnet-5-5", "gemini:g"]
@@ -62,13 +64,11 @@ def test_postgres_names_its_own_setting(stack):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.slow
 def test_a_model_behind_a_private_ca_says_so_and_works_once_it_is_given(asked, name):
     assert "its certificate is not trusted; give its CA with ca_file" in asked(name, serving())
     assert asked(name, serving(), ca_file="ca.pem") is None
 
 
-@pytest.mark.slow
 def test_bedrock_names_its_own_setting(asked, monkeypatch):
     monkeypatch.setenv("AWS_REGION", "us-east-1")
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")

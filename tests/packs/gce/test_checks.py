@@ -3,6 +3,8 @@ import pytest
 from tests.support.gce import AGENT, BOOT, LINK, PANIC, ZONE
 from tests.support.systems import blamed, said
 
+pytestmark = pytest.mark.slow
+
 NO_ROOT = "[    1.2] Kernel panic - not syncing: VFS: Unable to mount root fs on unknown-block(0,0)\r\n"
 
 

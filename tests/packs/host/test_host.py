@@ -13,7 +13,7 @@ from rootcall.packs.host import disks, processes, vitals
 from rootcall.plugin import BackendError, InputError
 from tests.support.systems import System, blamed, said
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
 GIB = 2**30
 
 
@@ -113,7 +113,6 @@ def test_full_memory_names_its_holder(machine, host, start):
         },
     ],
 )
-@pytest.mark.slow
 def test_a_containers_limit_counts_and_its_cache_does_not(host, files):
     for cache, outcome in ((GIB // 2, "no_incident"), (2**20, "cause_found")):
         for name, text in files.items():

@@ -25,6 +25,8 @@ from rootcall.packs.kubernetes.kinds import BUILT_IN
 from rootcall.packs.kubernetes.kubeconfig import from_files
 from tests.packs.kubernetes.recorded import crashing, node, pod_name, run, verdict
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "sesame-7Hq2-lantern"
 OBJECTS = inside("shop", [node("n1"), *run(deployment("api")), service("api")])
 
@@ -249,7 +251,6 @@ def dripping():
         ((200, dripping()), "did not answer within"),
     ],
 )
-@pytest.mark.slow
 def test_a_cluster_that_cannot_be_read_is_never_called_healthy(asked, reply, problem):
     report = asked(lambda request: reply, timeout=1 if "within" in problem else 20)
     assert report.diagnosis.outcome == "inconclusive"
@@ -304,7 +305,6 @@ def test_a_single_named_cluster_has_its_logs_read(asked):
     assert (report.diagnosis.cause, report.diagnosis.subjects[0].cluster) == ("permission_denied", "eu")
 
 
-@pytest.mark.slow
 def test_requests_and_the_brief_do_not_grow_with_healthy_workloads(asked):
     broken = [one for name in "abc" for one in run(deployment(name), crashing(137, "OOMKilled"))]
     counts = []

@@ -20,6 +20,8 @@ from tests.packs.kubernetes.recorded import (
 )
 from tests.packs.kubernetes.test_access import config_of, listing
 
+pytestmark = pytest.mark.slow
+
 
 def test_pods_on_a_silent_node_are_its_symptoms():
     pods = [one for name in ("api", "web") for one in run(deployment(name), crashing(), on="n3")]

@@ -9,7 +9,7 @@ from rootcall.packs.datadog.settings import Settings
 from tests.support.records import Hour, called, investigated, verdict
 from tests.support.vendors import Datadog
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.slow, pytest.mark.anyio]
 LATENCIES = {"frontend": 0.08, "checkout": 0.05, "payment": 0.02, "catalog": 0.015}
 
 

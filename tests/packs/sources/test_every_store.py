@@ -8,6 +8,8 @@ from tests.support import vendors
 from tests.support.records import Hour, investigated, verdict
 from tests.support.reports import gist
 
+pytestmark = pytest.mark.slow
+
 SERVERS = pytest.mark.servers
 SEARCH = [SERVERS, pytest.mark.xdist_group("opensearch")]
 LOGS = [
@@ -25,7 +27,6 @@ def stores(names):
 
 
 @stores([*LOGS, "grafana to loki", pytest.param("elasticsearch", marks=SEARCH)])
-@pytest.mark.slow
 def test_the_service_whose_errors_began_it_is_named_and_not_those_that_only_complain_of_it(stored):
     hour = Hour(failing="payment")
     report = investigated(**stored(hour, 4000))
@@ -56,7 +57,6 @@ def test_a_sample_of_a_healthy_hour_raises_no_alarm(stored):
 
 
 @stores(LOGS)
-@pytest.mark.slow
 def test_one_fatal_is_kept_from_among_more_errors_than_can_be_read(stored):
     hour = Hour(0)
     times = [hour.window.start + 1 + n * 3.4 for n in range(1000)]
@@ -78,7 +78,6 @@ def test_a_sample_of_traces_names_the_service_where_the_trouble_begins(stored, f
 
 
 @stores([*TRACES, "grafana to jaeger v3"])
-@pytest.mark.slow
 def test_a_sample_of_healthy_traces_raises_no_alarm(stored):
     assert verdict(investigated(**stored(Hour(300), 80))) == ("no_incident", None)
 

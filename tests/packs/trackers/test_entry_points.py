@@ -16,7 +16,7 @@ from tests.support.bundles import START
 from tests.support.served import webhook
 from tests.support.trackers import JiraCloud
 
-pytestmark = pytest.mark.parametrize("fake", [JiraCloud], indirect=True)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("fake", [JiraCloud], indirect=True)]
 
 
 @pytest.fixture
@@ -44,7 +44,6 @@ def test_a_ticket_is_investigated_and_written_to_only_when_asked_and_only_once(f
     assert len(issue.comments) == 1
 
 
-@pytest.mark.slow
 def test_a_batch_goes_on_past_a_failed_write_which_can_be_tried_again_without_investigating(fake, config):
     issues = [fake.add() for _ in range(5)]
     original = fake.answer

@@ -13,7 +13,7 @@ from tests.support.bundles import START
 from tests.support.news import HOSTILE, OPERATOR, RecordingInbox, delivery, proposal, report, verdict
 from tests.support.trackers import SECRET, TOKEN, Issue
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.slow, pytest.mark.anyio]
 
 
 async def from_ticket(fake, pack, **rest):
@@ -171,7 +171,6 @@ async def test_its_own_kind_of_rate_limit_gives_the_pause_and_an_outage_is_retri
     assert len(issue.comments) == 1
 
 
-@pytest.mark.slow
 async def test_oversized_text_is_cut_to_fit_and_keeps_the_conclusion_and_the_mark(fake, load):
     pack, text = load(fake), "word <&*> é😀 " * 800
     issue, concluded = await from_ticket(fake, pack, text=text, facts=35)

@@ -29,7 +29,7 @@ from rootcall.sdk.outline import report_outline
 from rootcall.store.proposals import reading
 from tests.support.valve import ADA, Set, subject, unfinished
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.slow, pytest.mark.anyio]
 
 SECRET = "medlar-7Kp2-autumn"
 SETTINGS = f"password: {SECRET}\r\nflow: 1\r\n" + "".join(f"key{number}: é\r\n" for number in range(6)) + "last: 1"

@@ -6,12 +6,11 @@ import pytest
 from rootcall.packs.git.pull_requests.reverting import MOST_FILES, merge
 from tests.support.git_hosts import Executable, Link
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.slow, pytest.mark.anyio]
 
 LINES = "".join(f"line {number}\n" for number in range(12))
 
 
-@pytest.mark.slow
 def test_merges_agree_with_git(tmp_path):
     rng, outcomes = random.Random(7), set()
 

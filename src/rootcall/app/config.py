@@ -86,6 +86,11 @@ class Config(Strict):
     """The settings of `rootcall serve` and `rootcall worker`."""
 
 
+def stated_calls(config: Config) -> tuple[tuple[str, str], ...]:
+    """Return the configured topology as pairs of a caller and a callee."""
+    return tuple((caller, callee) for caller, callees in config.topology.items() for callee in callees)
+
+
 def home() -> Path:
     return Path(os.environ.get("ROOTCALL_HOME") or user_data_path("rootcall")).expanduser()
 

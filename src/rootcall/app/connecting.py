@@ -67,10 +67,6 @@ def has_any(names: Iterable[str], kinds: Collection[str]) -> bool:
     return any(parts_of(name)[0] in kinds for name in names)
 
 
-def reads_nothing(runtime: Runtime) -> bool:
-    return not any(pack.feed or pack.checks for pack in runtime.packs)
-
-
 def not_connected(runtime: Runtime, settings: Mapping[str, Mapping[str, Any]]) -> list[Missing]:
     """Return what is missing, the most useful first. Grafana's data sources may hold anything."""
     names = [pack.name for pack in runtime.packs]

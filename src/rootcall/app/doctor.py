@@ -10,7 +10,7 @@ from rootcall.agent.hosted import HostedModel
 from rootcall.agent.models import choose
 from rootcall.agent.probe import probe_model
 from rootcall.app.actions import Catalogue
-from rootcall.app.config import Config, config_path, load_config
+from rootcall.app.config import Config, config_path, load_config, stated_calls
 from rootcall.app.coverage import coverage_notes
 from rootcall.app.loading import built_in, tried_packs
 from rootcall.app.mapping import window_of
@@ -81,7 +81,9 @@ async def _run_probes(options: Options, config: Config, more: list[Pack], end: s
     try:
         probes = list(await asyncio.gather(*(run_probe(name, work, PROBE_SECONDS) for name, work in tried)))
         failed = {probe.name for probe in probes if not probe.ok} | {pack.name for pack in packs if pack.problems}
-        working = replace(runtime, packs=[pack for pack in packs if pack.name not in failed], topology=_calls(config))
+        working = replace(
+            runtime, packs=[pack for pack in packs if pack.name not in failed], topology=stated_calls(config)
+        )
         window = await window_of(working, replace(options, logs=()) if "files" in failed else options, None, end)
         notes = await coverage_notes(working, settings, window)
     finally:
@@ -118,10 +120,6 @@ def _typos(config: Config, options: Options, runtime: Runtime) -> Iterator[str]:
         Catalogue(config, options.config, runtime.packs)
     except InputError as error:
         yield str(error)
-
-
-def _calls(config: Config) -> tuple[tuple[str, str], ...]:
-    return tuple((caller, callee) for caller, callees in config.topology.items() for callee in callees)
 
 
 def _has_more_to_try(pack: Pack) -> bool:

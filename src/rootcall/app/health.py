@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, cas
 
 from rootcall.agent.external import PREFIX
 from rootcall.agent.models import Model
-from rootcall.app.connecting import Missing, not_connected, reads_nothing
+from rootcall.app.connecting import Missing, not_connected
 from rootcall.cases.running import cancel_all
 from rootcall.cases.runtime import Runtime
 from rootcall.core.errors import BackendError, RootcallError
@@ -146,7 +146,7 @@ class Health:
         self._models = [probe(model.name, "model", partial(_of_model, model)) for model in runtime.models]
         self._own = [probe("store", "server", self._of_store), probe("workers", "server", self._of_workers)]
         self._survey, self._left_out = Cached(self._read_sources), list[str]()
-        self.reads_nothing = reads_nothing(runtime)
+        self.reads_nothing = runtime.reads_nothing
         self.not_connected = tuple(not_connected(runtime, settings))
 
     def refresh(self, max_age: MaxAge) -> None:
@@ -213,7 +213,7 @@ class Health:
         runtime = replace(
             self._runtime, packs=[pack for pack in self._runtime.packs if pack.name not in self._left_out]
         )
-        if reads_nothing(runtime):
+        if runtime.reads_nothing:
             return Survey(time=now, problem="no source answers, so there is nothing to draw")
         try:
             system, notes = await self._read_coverage(runtime, Window(start=now - runtime.triage.lookback, end=now))

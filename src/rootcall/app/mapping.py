@@ -29,7 +29,7 @@ async def look(
 
 
 async def look_with(runtime: Runtime, window: Window, terms: CaseOptions) -> Gathered:
-    if not any(pack.feed or pack.checks for pack in runtime.packs) and not runtime.topology:
+    if runtime.reads_nothing and not runtime.topology:
         raise InputError(f"there is nothing to read; {intake.GIVE_A_SOURCE}")
     intake.check_namespace(runtime, terms.namespace)
     gathered = await _gather(runtime, window, terms, MOST_LOGS)

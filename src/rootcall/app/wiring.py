@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from rootcall.agent.models import KEY_VARIABLES, Model
 from rootcall.app.actions import Catalogue
-from rootcall.app.config import Config, home, load_config
+from rootcall.app.config import Config, home, load_config, stated_calls
 from rootcall.app.instances import parts_of
 from rootcall.app.loading import configured_packs, git_for, guarded, load_pack, packs_of
 from rootcall.app.models import Models
@@ -255,7 +255,7 @@ async def _runtime(options: Options, config: Config, more: Sequence[Pack]) -> As
             budget=config.agent,
             prompts=config.prompts,
             triage=config.triage,
-            topology=tuple((caller, callee) for caller, callees in config.topology.items() for callee in callees),
+            topology=stated_calls(config),
             notes=config.notes,
             knowledge=config.knowledge,
             causes=CAUSES | {label: text for pack in packs for label, text in pack.causes.items()} | config.causes,

@@ -118,7 +118,7 @@ async def _first_round(case: Case, reads: "_Reads") -> Telemetry:
     fed, troubles = await asyncio.gather(feeds, discover(runtime, asking=bool(runtime.models)))
     # Failed reads come before missing data among the blind spots.
     telemetry = sum(sorted(fed, key=lambda found: not found.partial), Telemetry(edges=runtime.topology))
-    if not any(pack.feed or pack.checks for pack in runtime.packs):
+    if runtime.reads_nothing:
         telemetry += Telemetry(blind_spots=("Nothing is configured; give --prometheus or --kubeconfig.",), partial=True)
     return telemetry + Telemetry(blind_spots=tuple(troubles))
 

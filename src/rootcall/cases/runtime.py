@@ -87,6 +87,11 @@ class Runtime:
         """The owner of the work that is started here: this process, unless a workflow will carry it."""
         return None if self.runner.is_durable else self.store.process.id
 
+    @property
+    def reads_nothing(self) -> bool:
+        """Whether no pack gives triage anything to read."""
+        return not any(pack.feed or pack.checks for pack in self.packs)
+
     def announce(
         self,
         db: Connection,

@@ -110,12 +110,12 @@ def _gathered(sources: _Sources, case: str | None, config: Path | None) -> "Gath
         raise InputError(f"--case uses what that case read, so it does not go with --{given}")
 
     from rootcall.app import intake, mapping
-    from rootcall.app.config import load_config
+    from rootcall.app.config import load_config, stated_calls
     from rootcall.app.wiring import Options, named_packs, open_store
     from rootcall.cli.running import run
 
     if case:
-        calls = [(caller, callee) for caller, callees in load_config(config).topology.items() for callee in callees]
+        calls = stated_calls(load_config(config))
         with closing(open_store()) as store:
             return mapping.stored(store, store.case(case), calls)
     options = Options(

@@ -27,7 +27,7 @@ from rootcall.packs.bundle.log_doubts import bad_logs
 from rootcall.packs.bundle.metrics_csv import REFUSED
 from rootcall.packs.bundle.thresholds import growing_backlogs, past_limits
 from rootcall.plugin import Citation, Evidence, Fact, Finding, Kind, Metric, Span, Unit
-from rootcall.sdk.metrics import Floats
+from rootcall.sdk.metrics import Floats, base
 from rootcall.sdk.text import plural, quantity
 from rootcall.sdk.times import clock
 
@@ -36,7 +36,6 @@ SLOWER_RATIO = 3.0  # between a request's durations at the two ends
 SLOWER_SECONDS = 0.25  # that it must also have gained
 MOST_LEADS = 5  # of each sort
 
-_SECONDS = {Unit.SECONDS: 1.0, Unit.MILLISECONDS: 1e-3, Unit.MICROSECONDS: 1e-6}
 _CAUSES = {
     Kind.UP: "dependency_down",
     Kind.LATENCY: "delay",
@@ -69,13 +68,17 @@ def _bad_levels(evidence: Evidence, metrics: Sequence[Metric]) -> Iterator[Findi
         row = evidence.data.values[metric.row]
         if not len(values := row[np.isfinite(row)]):
             continue
-        count = max(len(values) // ENDS, 1)
-        low, high = sorted(median(end.tolist()) for end in (values[:count], values[-count:]))
+        low, high = sorted(ends := _end_levels(values))
         if high <= STEADY_RATIO * low and all(_is_bad(metric, level, values) for level in (low, high)):
-            first, last = (quantity(median(end.tolist()), metric.unit) for end in (values[:count], values[-count:]))
+            first, last = (quantity(level, metric.unit) for level in ends)
             said = f"is {first}" if first == last else f"is {first} at the start and {last} at the end"
             fact = of_series(evidence, metric, f"{said}; {NO_EARLIER}")
             yield lead(metric.component, fact, None, _CAUSES[metric.kind])
+
+
+def _end_levels(values: Floats) -> tuple[float, float]:
+    count = max(len(values) // ENDS, 1)
+    return median(values[:count].tolist()), median(values[-count:].tolist())
 
 
 def _is_bad(metric: Metric, level: float, values: Floats) -> bool:
@@ -83,7 +86,8 @@ def _is_bad(metric: Metric, level: float, values: Floats) -> bool:
     if kind is Kind.UP:
         return level == 0
     if kind is Kind.LATENCY:
-        return level * _SECONDS.get(unit, 0.0) >= SLOW_SECONDS
+        base_unit, scale = base(unit)
+        return base_unit is Unit.SECONDS and level * scale >= SLOW_SECONDS
     of_requests = kind in (Kind.ERRORS, Kind.SUCCESS)
     if not (unit in (Unit.PERCENT, Unit.RATIO) or (unit is Unit.NONE and of_requests)):
         return False
@@ -95,8 +99,8 @@ def _refusals(evidence: Evidence, metrics: Sequence[Metric]) -> Iterator[Finding
     """Yield a lead for each component that ends by refusing much of what it is asked."""
     for metric in (metric for metric in metrics if metric.name.endswith(REFUSED)):
         values = (row := evidence.data.values[metric.row])[np.isfinite(row)]
-        if count := len(values) // ENDS:
-            first, last = (median(end.tolist()) for end in (values[:count], values[-count:]))
+        if len(values) >= ENDS:
+            first, last = _end_levels(values)
             if is_flood(first, last):
                 said = f"is {first:.0%} at the start and {last:.0%} at the end"
                 yield lead(metric.component, of_series(evidence, metric, said), None, "unknown")
@@ -122,11 +126,9 @@ def _stopped_series(evidence: Evidence, metrics: Sequence[Metric]) -> Iterator[F
 def _bad_spans(evidence: Evidence) -> Iterator[Finding]:
     """Yield a lead for each operation that fails or is slow throughout, if no span within it accounts for that."""
     within: dict[tuple[str, str], list[Span]] = defaultdict(list)
-    operations: dict[tuple[str, str], list[Span]] = defaultdict(list)
     for span in evidence.data.rows:
         within[span.trace_id, span.parent_id].append(span)
-        operations[span.service, span.operation].append(span)
-    for (service, operation), own in operations.items():
+    for (service, operation), own in _by_operation(evidence.data.rows).items():
         pairs = [(span, within.get((span.trace_id, span.span_id), ())) for span in own]
         failed = [span.error and not any(child.error for child in inner) for span, inner in pairs]
         slow = [span.duration - sum(child.duration for child in inner) >= SLOW_SECONDS for span, inner in pairs]
@@ -136,17 +138,13 @@ def _bad_spans(evidence: Evidence) -> Iterator[Finding]:
         took = quantity(median(span.duration for span in bad), Unit.SECONDS)
         what, cause = ("failed", "errors") if flags is failed else (f"took about {took}", "delay")
         text = f"{service}'s {operation} {what} in {len(bad)} of {plural(len(own), 'span')}; {NO_EARLIER}."
-        citation = Citation(evidence=evidence.id, quote=f"trace={bad[0].trace_id} span={bad[0].span_id}")
-        yield lead(service, Fact(text=text, citations=(citation,)), None, cause)
+        yield lead(service, _of_span(evidence, bad[0], text), None, cause)
 
 
 def _more_calls(evidence: Evidence) -> Iterator[Finding]:
     """Yield a lead for each operation that has slowed by making more calls, each of which may be as quick as ever."""
     calls = Counter((span.trace_id, span.parent_id) for span in evidence.data.rows)
-    operations: dict[tuple[str, str], list[Span]] = defaultdict(list)
-    for span in evidence.data.rows:
-        operations[span.service, span.operation].append(span)
-    for (service, operation), own in operations.items():
+    for (service, operation), own in _by_operation(evidence.data.rows).items():
         if (count := len(own) // ENDS) < FEWEST:
             continue
         ends = own[:count], own[-count:]
@@ -156,8 +154,19 @@ def _more_calls(evidence: Evidence) -> Iterator[Finding]:
             old, new = (quantity(seconds, Unit.SECONDS) for seconds in (took, takes))
             text = f"{service}'s {operation} went from {plural(made, 'call')} in {old} to {makes:,} in {new} "
             text += f"(medians of its first and its last {count:,} spans)."
-            citation = Citation(evidence=evidence.id, quote=f"trace={own[-1].trace_id} span={own[-1].span_id}")
-            yield lead(service, Fact(text=text, citations=(citation,)), None, "delay")
+            yield lead(service, _of_span(evidence, own[-1], text), None, "delay")
+
+
+def _by_operation(spans: Sequence[Span]) -> dict[tuple[str, str], list[Span]]:
+    operations: dict[tuple[str, str], list[Span]] = defaultdict(list)
+    for span in spans:
+        operations[span.service, span.operation].append(span)
+    return operations
+
+
+def _of_span(evidence: Evidence, span: Span, text: str) -> Fact:
+    citation = Citation(evidence=evidence.id, quote=f"trace={span.trace_id} span={span.span_id}")
+    return Fact(text=text, citations=(citation,))
 
 
 def _holds_throughout(flags: Sequence[bool]) -> bool:

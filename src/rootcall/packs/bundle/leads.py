@@ -8,7 +8,7 @@ import numpy as np
 
 from rootcall.packs.bundle.reading import Bundle
 from rootcall.plugin import Citation, Evidence, Fact, Finding, Metric, Role, Severity, Subject
-from rootcall.sdk.logs import QUOTE_CHARACTERS, Level, records_of
+from rootcall.sdk.logs import QUOTE_CHARACTERS, Level, Record, records_of
 from rootcall.sdk.metrics import Floats, label_text
 from rootcall.sdk.text import plural, quantity, shortened
 from rootcall.sdk.times import clock
@@ -45,10 +45,7 @@ def moved_series(evidence: Evidence, metrics: Sequence[Metric], bundle: Bundle) 
         since = float(table.times[moved.at[best]])
         usual, reached = (quantity(float(levels[best]), metric.unit) for levels in (moved.usual, moved.reached))
         change = f"from {usual} to {reached} at {clock(since)}"
-    fact = Fact(
-        text=f"{metric.component} {metric.name} went {change}, though nothing says that this is bad.",
-        citations=(Citation(evidence=evidence.id, quote=label_text(table.labels[best])),),
-    )
+    fact = of_series(evidence, metric, f"went {change}, though nothing says that this is bad")
     return (lead(metric.component, fact, since, "unknown"),)
 
 
@@ -67,8 +64,7 @@ def last_error(evidence: Evidence) -> tuple[Finding, ...]:
         return ()
     ending = f", and then {plural(later, 'more line')}." if later else " as its last line."
     text = f"{last.service} logged “{shortened(last.text, QUOTE_CHARACTERS)}”{ending}"
-    fact = Fact(text=text, citations=(Citation(evidence=evidence.id, quote=last.quote()),))
-    return (lead(last.service, fact, records[errors[0]].time),)
+    return (lead(last.service, of_record(evidence, last, text), records[errors[0]].time),)
 
 
 def is_flood(first: float, last: float) -> bool:
@@ -85,6 +81,10 @@ def is_steady(first: Sequence[bool], last: Sequence[bool]) -> bool:
 def of_series(evidence: Evidence, metric: Metric, said: str) -> Fact:
     citation = Citation(evidence=evidence.id, quote=label_text(evidence.data.labels[metric.row]))
     return Fact(text=f"{metric.component} {metric.name} {said}.", citations=(citation,))
+
+
+def of_record(evidence: Evidence, record: Record, text: str) -> Fact:
+    return Fact(text=text, citations=(Citation(evidence=evidence.id, quote=record.quote()),))
 
 
 def lead(component: str, fact: Fact, since: float | None, cause: str | None = None) -> Finding:

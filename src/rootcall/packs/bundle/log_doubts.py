@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootcall.packs.bundle.leads import ENDS, FEWEST, NO_EARLIER, SLOW_SECONDS, is_flood, is_steady, lead
+from rootcall.packs.bundle.leads import ENDS, FEWEST, NO_EARLIER, SLOW_SECONDS, is_flood, is_steady, lead, of_record
 from rootcall.packs.files.dialects import failures_in
-from rootcall.plugin import Citation, Evidence, Fact, Finding, LogLine, Role, Unit
+from rootcall.plugin import Evidence, Finding, LogLine, Role, Unit
 from rootcall.sdk.logs import QUOTE_CHARACTERS, Level, Record, meaning_of, records_of
 from rootcall.sdk.text import plural, quantity, shortened
 from rootcall.sdk.times import clock
@@ -63,8 +63,7 @@ def bad_logs(evidence: Evidence) -> Iterator[Finding]:
         for bad, what, remark, cause in islice(_doubts(first, last), 1):
             text = f"{len(bad):,} of {service}'s last {len(last):,} log records are {what}, such as "
             text += f"“{shortened(bad[-1].text, QUOTE_CHARACTERS)}”{remark}."
-            fact = Fact(text=text, citations=(Citation(evidence=evidence.id, quote=bad[-1].quote()),))
-            yield lead(service, fact, None, cause)
+            yield lead(service, of_record(evidence, bad[-1], text), None, cause)
 
 
 def _dwindling(evidence: Evidence, service: str, lines: list[LogLine]) -> Iterator[Finding]:
@@ -77,9 +76,7 @@ def _dwindling(evidence: Evidence, service: str, lines: list[LogLine]) -> Iterat
         text = f"{service} logged {plural(int(counts[-1]), 'line')} from {clock(edges[-2])} to {clock(edges[-1])}, "
         text += f"against {usual:,} or more in each such stretch of its log's first half."
         (last,) = records_of(lines[-1:])
-        yield lead(
-            service, Fact(text=text, citations=(Citation(evidence=evidence.id, quote=last.quote()),)), None, "unknown"
-        )
+        yield lead(service, of_record(evidence, last, text), None, "unknown")
 
 
 def _doubts(first: list[Record], last: list[Record]) -> Iterator[_Doubt]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -54,8 +54,9 @@ def growing_backlogs(evidence: Evidence, metrics: Sequence[Metric]) -> Iterator[
             yield lead(metric.component, fact, None, "unknown")
 
 
-def has_limit(name: str) -> bool:
-    return name in _measures_by_metric() or bool(_FREE_SPACE.match(name))
+def without_limit(names: Iterable[str]) -> list[str]:
+    measures = _measures_by_metric()
+    return [name for name in names if name not in measures and not _FREE_SPACE.match(name)]
 
 
 def _measures_by_metric() -> dict[str, list[Measure]]:

@@ -68,9 +68,9 @@ def read_series(file: File, read_as: str, table: SeriesTable, *notes: str) -> Co
     example = f"cart-latency{file.path.suffix}"
     blind_spot = f"{file.name} does not say what its series measure, or of what; a name like {example} would."
     if is_named and not kinds:
-        from rootcall.packs.bundle.thresholds import has_limit
+        from rootcall.packs.bundle.thresholds import without_limit
 
-        names = [name for name in sorted({series.name for series in found}) if not has_limit(name)]
+        names = without_limit(sorted({series.name for series in found}))
         blind_spot = (
             f"{file.name} has {listed(names, 3)}, for which it is not known what level is bad." if names else ""
         )

@@ -1,18 +1,28 @@
 """A server whose store freezes or fills up, and a call that nobody approves."""
 
 import resource
+import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from lab.postgres import Postgres
 from lab.servers import wait_for
+from rootcall.app.config import home
 from tests.support.models import agree, call
 from tests.support.served import webhook
 
 WITHIN = 5.0  # seconds; a deadline that is promised, and no measure of speed
+
+
+def test_a_store_that_fails_while_a_worker_starts_gives_one_line(served, shop, cli):
+    served(shop).terminate()
+    with closing(sqlite3.connect(home() / "rootcall.db")) as db:
+        db.execute("DROP TABLE application_versions")  # only DBOS reads it, as it launches
+    assert "cannot use the store" in cli.error("worker", code=1)
 
 
 def test_with_the_database_frozen_health_answers_and_webhooks_are_refused_in_time(served, shop, monkeypatch, stack):

@@ -59,7 +59,7 @@ class Database:
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         # SQLite's own waiting is by sleeps of up to 100 ms, so the threads of one process queue here instead.
         self._turn = threading.RLock()
-        with self._as_store_errors():
+        with self.as_store_errors():
             self.engine = _sqlite(self.url) if self.is_sqlite else _postgresql(self.url)
         self.warns_of_blocking = False
         """Whether to log a transaction that is begun on an event loop, which is a bug in a server."""
@@ -81,7 +81,7 @@ class Database:
                 yield db
             return
         self._check_thread()
-        with self._as_store_errors(), self.engine.begin() as db:
+        with self.as_store_errors(), self.engine.begin() as db:
             yield db
 
     @contextmanager
@@ -91,7 +91,7 @@ class Database:
         callbacks: list[Callable[[], object]] = []
         with (
             self._taking_turns(),
-            self._as_store_errors(),
+            self.as_store_errors(),
             self.engine.connect() as db,
             db.execution_options(writes=True, **{AFTER_COMMIT: callbacks}).begin(),
         ):
@@ -148,7 +148,7 @@ class Database:
                 migrate(db)
 
     @contextmanager
-    def _as_store_errors(self) -> Iterator[None]:
+    def as_store_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, sqlite3.Error, DBAPIError, PoolTimeoutError) as error:

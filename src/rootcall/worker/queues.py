@@ -6,6 +6,7 @@ workflow at a time for each piece of work, so starting the same work twice is ha
 
 import hashlib
 import json
+import logging
 import secrets
 from collections.abc import Mapping
 from functools import partial
@@ -61,6 +62,7 @@ class Queues(Runner):
             system_database_url=url, serializer=serializer, application_name=APPLICATION, lazy=True
         )
         DBOS(config=config)
+        DBOS.logger.addFilter(_is_not_raised_by_launch)
         self._listening = list(limits)
         DBOS.listen_queues(self._listening)
         DBOS.launch()
@@ -122,6 +124,11 @@ def workflows(**filters: Any) -> dict[str, Any]:
 def work_of(workflow: str) -> tuple[Work, str]:
     work, _, key = workflow.rpartition(":")[0].partition(":")
     return Work(work), key
+
+
+def _is_not_raised_by_launch(record: logging.LogRecord) -> bool:
+    """DBOS logs a failure to launch with a traceback, and then raises it. The caller reports it once."""
+    return not (record.exc_info and record.funcName == "_launch" and record.levelno == logging.ERROR)
 
 
 def _url(database: Database) -> str:

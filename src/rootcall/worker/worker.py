@@ -50,7 +50,8 @@ class Worker:
     def _launch(self) -> None:
         service, database = self._service, self._store.database
         at_once = service.settings.concurrency if self._takes_cases else None
-        self._queues.launch(database, self._store.process.id, service.runtime.remedies.origin, at_once)
+        with database.as_store_errors():
+            self._queues.launch(database, self._store.process.id, service.runtime.remedies.origin, at_once)
         self._start_schedules(self._schedules)
 
     def _start_schedules(self, keys: Sequence[str]) -> None:

@@ -97,6 +97,8 @@ class Postgres:
         """Stops every process of the server, whose connections stay open."""
         parent = psutil.Process(self._process.child.pid)
         parent.suspend()
+        # Until it has stopped it may still fork a backend, which would go on answering.
+        wait_for(lambda: parent.status() == psutil.STATUS_STOPPED, "PostgreSQL to stop")
         children = parent.children()
         for child in children:
             with contextlib.suppress(psutil.NoSuchProcess):

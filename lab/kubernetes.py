@@ -78,6 +78,8 @@ class ControlPlane:
             f"--service-account-private-key-file={signing} --root-ca-file={self.ca} --kube-api-burst=400",
             # It would mark nodes that send no heartbeat as gone.
             f"--flex-volume-plugin-dir={folder / 'flex'} --controllers=*,-node-lifecycle-controller",
+            # A quota misses an object that is created along with it, until a recount that usually takes five minutes.
+            "--resource-quota-sync-period=5s",
         )
         self.start_scheduler()
         account = "/api/v1/namespaces/default/serviceaccounts/default"

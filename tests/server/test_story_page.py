@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 import rootcall
 from rootcall.core.diagnosis import cited_facts
+from rootcall.core.times import iso
 from rootcall.render.html import html
 from tests.support import scenarios
 from tests.support.browser import browser_page, looks_right
@@ -137,6 +138,46 @@ def is_legible(page):
             or abs(one["y"] - other["y"]) >= one["height"]
         )
     return len(boxes) > 4 and all(frame["width"] >= 80 and size >= 12 for frame, size in boxes)
+
+
+def from_rates(incident):
+    incident.columns["payment::rps"][:] = 40
+    incident.columns["payment::error_ratio"] = 0.25 * incident.after
+
+
+def from_a_median(incident):
+    incident.columns["payment::rps"][:] = 40
+    incident.set("payment", "latency_p50_ms", 50, 900)
+
+
+def from_spans(incident):
+    incident.traced(own="payment").columns = {}
+
+
+def from_access_lines(incident):
+    lines = (
+        f'{iso(START + second)} 10.0.0.1 - - "GET /cart HTTP/1.1" {502 if second >= 0 and not second % 2 else 200} 9'
+        for second in range(-600, 121)
+    )
+    incident.columns, incident.files["payment.log"] = {}, "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("source", "said", "counts"),
+    [
+        (from_rates, "About 3,000 of 12,000 requests", ["12,000", "3,000"]),
+        (from_a_median, "Of about 12,000 requests to payment, at least 6,000", ["12,000", "6,000"]),
+        (from_spans, "29 of 29 traced requests", ["29", "29", "0"]),
+        (from_access_lines, "61 of 121 requests", ["121", "61"]),
+    ],
+)
+def test_an_impacts_numbers_are_counted_again_beside_its_evidence(opened, source, said, counts):
+    source(incident := Incident())
+    opened("impact", incident)
+    opened.page.locator(".impact a.cite").first.click()
+    expect(opened.page.locator(".claim")).to_contain_text(said)
+    expect(opened.page.locator(".tally td + td")).to_have_text(counts)
+    looks_right(opened.page, source.__name__)
 
 
 def test_a_large_system_stays_legible_and_much_evidence_makes_a_small_page(opened):

@@ -81,6 +81,8 @@ class Impact(Frozen):
     ongoing: bool
     """Whether `until` is only where the window ends."""
     fact: Fact
+    slower_than: float | None = None
+    """The seconds beyond which a request counted as slowed."""
 
 
 class Read(Frozen):

@@ -116,6 +116,7 @@ def _impact(name: str, origin: Origin, count: _Count) -> Impact:
         until=count.until,
         ongoing=count.ongoing,
         fact=Fact(text=text, citations=count.citations),
+        slower_than=count.slower_than,
     )
 
 

@@ -202,11 +202,11 @@ class TriageInput:
         sources, own_rows = sources[np.asarray(rows, np.intp)], own_rows[np.asarray(rows, np.intp)]
         if len(keys) == 1:
             table = self.table(keys[0])
-            return np.asarray(_resampled(table.values[own_rows], table, self.times), float)
+            return np.asarray(resampled(table.values[own_rows], table, self.times), float)
         values = np.empty((len(rows), len(self.times)))
         for source in np.flatnonzero(np.bincount(sources)).tolist():
             table, here = self.table(keys[source]), sources == source
-            values[here] = _resampled(table.values[own_rows[here]], table, self.times)
+            values[here] = resampled(table.values[own_rows[here]], table, self.times)
         return values
 
     @cached_property
@@ -317,7 +317,7 @@ class TriageInput:
         return row._replace(service=self.map.renames[row.service])
 
 
-def _resampled(values: Floats, table: SeriesTable, times: Floats) -> Floats:
+def resampled(values: Floats, table: SeriesTable, times: Floats) -> Floats:
     """Resample onto `times`. Each takes the latest sample at or before it, if that is less than a step old."""
     if np.array_equal(table.times, times):
         return values

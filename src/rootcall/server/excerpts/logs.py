@@ -14,6 +14,7 @@ from rootcall.core.units import Unit
 from rootcall.logs import Level, Record, meaning_of, records_of
 from rootcall.logs.records import SERVER_ERROR
 from rootcall.render.charts import Drawing, drawing
+from rootcall.server.excerpts.impact import Served, counted
 from rootcall.server.excerpts.rows import GAP, Lines, Quoted, Row, Tally, row
 
 AROUND = 5  # records on each side
@@ -56,7 +57,10 @@ def log_excerpt(evidence: Evidence, quote: str, quoted: Quoted) -> Lines | None:
     timed = any(line.time is not None for line in shown)
     if len(own) > MOST_PARSED:
         return Lines(title, shown, timed)
-    tally = _tally(found, records, since, until)
+    if quoted.impact:
+        tally = counted(quoted.impact, f"the log of {found.service}", _requests(records))
+    else:
+        tally = _tally(found, records, since, until)
     times = [record.time for record in records if record.key == found.key and record.time is not None]
     if len(times) < FEWEST_CHARTED:
         return Lines(title, shown, timed, tally=tally)
@@ -68,6 +72,12 @@ def _distance(time: float | None, since: float | None) -> tuple[bool, float]:
     """Prefer the first at or after the fact's time, which is given to the second."""
     gap = 0.0 if time is None or since is None else time - since
     return gap < 0, abs(gap)
+
+
+def _requests(records: Sequence[Record]) -> Iterator[Served]:
+    for record in records:
+        if access := record.access:
+            yield Served(record.time or 0.0, access.status >= SERVER_ERROR, access.seconds)
 
 
 def _tally(found: Record, records: Sequence[Record], since: float | None, until: float | None) -> Tally:

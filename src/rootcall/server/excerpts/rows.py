@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rootcall.core.diagnosis import Fact
 from rootcall.core.evidence import Evidence
 from rootcall.core.frozen import frozen
-from rootcall.core.report import Report
+from rootcall.core.report import Impact, Report
 from rootcall.core.telemetry import Telemetry
 from rootcall.core.times import DAY, HOUR
 from rootcall.render.charts import Drawing
@@ -44,6 +44,11 @@ class Quoted:
         said = [moment for _, moment in times_in(self.fact.text, end)] if end - start <= DAY - HOUR else []
         since = said[0] if said and not self.fact.figures else self.time
         return since, said[-1] if said and said[-1] > said[0] else None
+
+    @cached_property
+    def impact(self) -> Impact | None:
+        """The count of requests that the fact states, if it is one."""
+        return next((impact for impact in self.report.impact if impact.fact == self.fact), None)
 
     @cached_property
     def words(self) -> set[str]:

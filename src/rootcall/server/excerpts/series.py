@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ from rootcall.core.series import MARK, SeriesTable, label_text
 from rootcall.core.telemetry import Telemetry
 from rootcall.core.units import Unit, quantity, shortened
 from rootcall.render.charts import Drawing, drawing
-from rootcall.server.excerpts.rows import Quoted
+from rootcall.server.excerpts.impact import estimated
+from rootcall.server.excerpts.rows import Quoted, Tally
 from rootcall.timeseries.movements import most_notable
 from rootcall.triage.charts import Meaning, chart_of, figures_of, is_marker, meanings_in, row_of
 
@@ -52,6 +54,7 @@ class SeriesExcerpt:
     siblings: int
     query: str
     """Its own part of a query that read many measures at once."""
+    tally: Tally | None = None
     kind = "series"
 
 
@@ -64,7 +67,9 @@ def series_excerpt(evidence: Evidence, quote: str, quoted: Quoted) -> SeriesExce
     if not figures and until:
         known = meanings_in(quoted.telemetry(), evidence.id, row).get(row)
         figures = Figures(unit=known.unit if known else Unit.NONE, since=since, until=until)
-    return _excerpt(evidence, row, figures, quoted.telemetry(), since or quoted.report.onset, quoted.report.changes)
+    excerpt = _excerpt(evidence, row, figures, quoted.telemetry(), since or quoted.report.onset, quoted.report.changes)
+    is_first = quote == next(own.quote for own in quoted.fact.citations if own.evidence == evidence.id)
+    return replace(excerpt, tally=estimated(quoted.impact, evidence, quoted)) if quoted.impact and is_first else excerpt
 
 
 def series_overview(

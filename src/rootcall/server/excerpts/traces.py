@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rootcall.core.frozen import frozen
 from rootcall.core.records import Span, Spans
 from rootcall.core.units import Unit, quantity
+from rootcall.server.excerpts.impact import Served, counted
 from rootcall.server.excerpts.rows import Quoted, Tally
 from rootcall.triage.requests import Request, Traffic, traffic_of
 from rootcall.triage.shares import compared
@@ -67,9 +68,15 @@ def waterfall(spans: Spans, quote: str, fact: Quoted) -> Waterfall | None:
 
 
 def _tally(span: Span, spans: Spans, quoted: Quoted) -> Tally | None:
-    """Compare a span with others like it, before the onset and from then, as triage does."""
+    """Compare a span with others like it, before the onset and from then, as triage does. An impact's are counted."""
     if (onset := quoted.report.onset) is None or len(spans) > MOST_COMPARED:
         return None
+    if quoted.impact:
+        entries = (request.entry for request in traffic_of(spans.rows, ()).requests)
+        served = (
+            Served(entry.start, entry.error, entry.duration) for entry in entries if entry.service == span.service
+        )
+        return counted(quoted.impact, f"the traces of {span.service}", served)
     known_good = filter(None, map(quoted.opened, quoted.telemetry().baseline_spans))
     baseline = [row for evidence in known_good for row in evidence.data.rows]
     old, new = (traffic_of(rows, ()) for rows in (baseline[:MOST_COMPARED], spans.rows))

@@ -175,6 +175,27 @@ def test_lines_printed_in_a_burst_take_their_own_times_and_others_keep_the_shipp
     assert times(lambda n: start + 60 * n + 2) == [60 * n + 2 for n in range(9)]
 
 
+@pytest.mark.parametrize("per_second", [1, 1000, 10**9])
+def test_a_line_that_was_shipped_with_no_time_is_dated_by_its_own_epoch(per_second):
+    (record,) = records_of([LogLine(None, "a", json.dumps({"ts": 1_780_000_000 * per_second, "msg": "x"}))])
+    assert record.time == record.line.time == 1_780_000_000
+    assert records_of([LogLine(None, "a", '{"time": 0.25, "msg": "took"}')])[0].time is None
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        '[error] 7#7: *1 open() "/www/.env" failed (2: No such file or directory), client: 10.0.0.1, server: _',
+        '[error] 7#7: *1 directory index of "/www/a/" is forbidden, client: 10.0.0.1, server: _',
+        "[php:error] [pid 7] [client 10.0.0.1:5000] script '/www/x.php' not found or unable to stat",
+        "[authz_core:error] [pid 7] [client 10.0.0.1:5000] AH01630: client denied by server configuration: /www/.git",
+    ],
+)
+def test_a_web_servers_note_of_a_403_or_a_404_is_only_a_warning(message):
+    record = record_of(LogLine(0, "edge", message))
+    assert (record.level, meaning_of(record)) == (Level.WARNING, None)
+
+
 PIECES = ["{", "}", '"msg":', '"', "\\", "=", "a", "1", " ", "\t", "\n", "ERROR", "KeyError: ", "GET /", " 500 ", "é"]
 
 

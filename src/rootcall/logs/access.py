@@ -24,6 +24,13 @@ _SHAPES = tuple(
     )
 )
 _SERVER = regex(r'\b(?:upstream(?:_addr|_host)?|ua)="?([\w.-]+:\d+)|"(?:https?://)?([\d.]{7,15}:\d+)"')
+_TURNED_AWAY = regex(
+    r'(?:(?:open|stat)\(\) "[^"]{0,400}" failed \((?:2|20|36): |"[^"]{0,400}" is not found \(2: '
+    r'|directory index of "[^"]{0,400}" is forbidden|access forbidden by rule|"Primary script unknown)'
+    r".{0,100}, client: "
+    r"|\[client [^\]]{0,60}\] (?:AH\d+: )?(?:File does not exist|client denied by server configuration"
+    r"|script '[^']{0,400}' not found)"
+)
 _ID_IN_PATH = regex(r"/(?!v\d+(?:/|$))[^/\d]*\d[^/]*")
 _STATUS_KEYS = (
     *("status", "status_code", "statuscode", "http.status_code", "http.response.status_code", "http.resp.status"),
@@ -63,6 +70,11 @@ def access_in(text: str, fields: Mapping[str, Any]) -> Access | None:
             servers = _SERVER.findall(text, found.end(), REACH)  # the host that was asked for comes before it
             return Access(endpoint, code, "".join(servers[-1]) if servers else "")
     return None
+
+
+def is_turned_away(text: str) -> bool:
+    """Return whether this is nginx's or Apache's note of a 403 or a 404. They log each one as an error."""
+    return "client" in text and bool(_TURNED_AWAY.search(text, 0, 2 * REACH))
 
 
 @lru_cache(maxsize=2**10)

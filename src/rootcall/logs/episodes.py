@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from math import log2
 from statistics import median
 from typing import NamedTuple
 
 SHORTEST_PAUSE = 30.0  # seconds; a shorter silence never ends an episode
-PAUSE_GAPS = 10.0  # usual gaps; chance leaves a silence this long about once in a thousand gaps
+PAUSE_GAPS = 10.0  # median gaps, at least; chance leaves a silence of n of them once in 2**n gaps
+CHANCE_SPLIT = 0.005  # how often chance alone may split a steady trouble, however many records it has
 RARE_PAUSE = 300.0  # seconds; used where there are too few records to have a usual gap
 SUSTAINED_RECORDS = 5
 SUSTAINED_SECONDS = 10.0  # a shorter run is one event that was logged several times
@@ -35,6 +37,7 @@ def episodes_of(times: Sequence[float]) -> list[Episode]:
     if not times:
         return []
     gaps = [later - earlier for earlier, later in pairwise(times)]
-    pause = max(SHORTEST_PAUSE, PAUSE_GAPS * median(gaps)) if len(times) >= SUSTAINED_RECORDS else RARE_PAUSE
+    longest = max(PAUSE_GAPS, log2(len(times) / CHANCE_SPLIT))
+    pause = max(SHORTEST_PAUSE, longest * median(gaps)) if len(times) >= SUSTAINED_RECORDS else RARE_PAUSE
     bounds = [0, *(at for at, gap in enumerate(gaps, 1) if gap > pause), len(times)]
     return [Episode(first, stop, times[first], times[stop - 1], pause) for first, stop in pairwise(bounds)]

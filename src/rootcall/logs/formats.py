@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from rootcall.core.regex import regex
 from rootcall.core.text import LENIENT_JSON
+from rootcall.core.times import from_epoch
 from rootcall.technologies import Catalogue, built_in, in_use
 from rootcall.technologies.wording import starts_like
 
@@ -76,6 +77,7 @@ _STACK_KEYS = (
     *("stack_trace", "stacktrace", "stack", "traceback", "exc_info", "error.stack_trace", "error.stack"),
     *("err.stack", "exception.stacktrace", "exception", "@x"),
 )
+EARLIEST_EPOCH, LATEST_EPOCH = 1e9, 1e19  # a smaller number under one of these keys is how long something took
 _TIME_KEYS = ("time", "@timestamp", "timestamp", "ts", "@t", "asctime", "t.$date")
 
 
@@ -215,6 +217,8 @@ def _first(fields: Mapping[str, Any], names: tuple[str, ...]) -> str:
 def own_time(raw: str, fields: Mapping[str, Any]) -> tuple[float, bool] | None:
     """Return the time that a line itself gives, and whether that has a zone. One without is read as UTC."""
     stamp = next((fields[key] for key in _TIME_KEYS if key in fields), raw)
+    if type(stamp) in (int, float) and EARLIEST_EPOCH <= stamp < LATEST_EPOCH:  # as zap and pino write it
+        return from_epoch(stamp), True
     if not (isinstance(stamp, str) and (found := _OWN_TIME.match(stamp))):
         return None
     zone = (found["zone"] or "").strip().replace("UTC", "Z")

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from rootcall.core.diagnosis import Role
 from rootcall.core.frozen import frozen
+from rootcall.logs.access import is_turned_away
 from rootcall.logs.addresses import address_in
 from rootcall.logs.formats import Level
 from rootcall.logs.records import SERVER_ERROR, UNREAD, Record
@@ -46,7 +47,7 @@ def meaning_of(record: Record) -> Meaning | None:
 
 
 def _read(record: Record) -> Meaning | None:
-    if not (record.exceptions or record.access or matches_in(record.text)):
+    if not (record.exceptions or record.access or matches_in(record.text)) or is_turned_away(record.text):
         return None
     is_info = record.stated and record.level is Level.INFO
     texts: tuple[str, ...] = (*(said for _, said in record.exceptions), record.text)

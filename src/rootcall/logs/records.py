@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from rootcall.core.records import LogLine, Logs
 from rootcall.core.regex import regex
 from rootcall.core.units import Unit
-from rootcall.logs.access import Access, access_in
+from rootcall.logs.access import Access, access_in, is_turned_away
 from rootcall.logs.formats import HEAD, LEVELS, Level, opened, own_time
 from rootcall.logs.numbers import Measure, readings_in
 from rootcall.logs.stacks import exceptions_in, folded, starts_exception
@@ -135,6 +135,8 @@ def record_of(line: LogLine, source: str = "") -> Record:
         failed = access.status >= SERVER_ERROR
         level = max(level, Level.ERROR) if failed else level if stated else Level.INFO
         stated, key = True, f"{access.endpoint} {access.status if access.status >= 400 else ''}"
+    elif level is Level.ERROR and is_turned_away(text):
+        level = Level.WARNING
     key = f"{level.name} {key}"
     return Record(line, line.time, level, key, text, stated, fields, exceptions, stack, access, writer, source)
 
@@ -180,8 +182,10 @@ def _retime(stream: list[Record]) -> None:
     for record in stream:
         if stamp := own_time(record.line.message, record.fields):
             latest = stamp[0] + shift
-        if latest is not None:
-            record.time = latest if record.time is None else min(latest, record.time)
+        if latest is not None and record.time is None:
+            record.time, record.line = latest, record.line._replace(time=latest)
+        elif latest is not None and record.time is not None:
+            record.time = min(latest, record.time)
 
 
 def patterns_of(records: Iterable[Record]) -> list[Pattern]:

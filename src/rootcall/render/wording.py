@@ -150,10 +150,18 @@ def summary(report: Report) -> str:
 
 
 def map_lines(report: Report) -> list[str]:
-    """Return what the map shows beyond the path: what was checked and is clear, and what could not be seen."""
-    groups = (("Checked and clear", Health.CLEAR), ("Not seen", Health.UNSEEN))
-    named = ((lead, report.map.named(health)) for lead, health in groups if report.map)
-    return [f"{lead}: {listed(names, MOST_NAMES)}." for lead, names in named if names]
+    """Return what the map shows beyond the path: what else is in trouble, what is clear, and what was not seen."""
+    if report.map is None:
+        return []
+    diagnosis = report.diagnosis
+    told = {fault.component for fault in (*diagnosis.faults, *diagnosis.unrelated)}
+    only_some = report.map.left_out and diagnosis.outcome is Outcome.NO_INCIDENT
+    named = {
+        "Also in trouble": [name for name in report.map.named(Health.TROUBLED) if name not in told],
+        "Among those checked and clear" if only_some else "Checked and clear": report.map.named(Health.CLEAR),
+        "Not seen": report.map.named(Health.UNSEEN),
+    }
+    return [f"{lead}: {listed(names, MOST_NAMES)}." for lead, names in named.items() if names]
 
 
 def _after(title: str, whole: str) -> str:

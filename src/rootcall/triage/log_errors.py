@@ -26,6 +26,7 @@ STARTUP_SECONDS = 60.0  # a service may take this long to start, and complain un
 FEW = 3  # records of a known mechanism that make it more than an accident
 ASKED_SHARE = 0.05  # of its lines; standing errors this common are an answer to "what is wrong with it?"
 PLAIN_SHARE = 0.3  # and these are trouble whoever asks
+LEAST_TAIL = 50  # lines at the end of an undated log; a few errors among fewer may be an accident
 ONE_PART = 0.9  # of the records, for the trouble to be one instance's or one endpoint's
 CONTEXT_RECORDS, CONTEXT_SECONDS, MOST_CONTEXT = 30, 120.0, 3
 _GATEWAY_STATUSES = (502, 504)
@@ -116,6 +117,8 @@ def _weigh_standing(survey: Survey, turn: Turn, asked: Asked) -> tuple[float, bo
         return 0.0, False
     if (asked.dated and trouble.times[0] < asked.onset) or turn.until is not None:
         return QUIET_SCORE if count >= FIRM_SAMPLES else 0.0, False
+    if turn.records[0].line.time is None:  # such a log has an order, so errors that fill its end still show
+        records = records[min(records.index(turn.records[0]), max(0, len(records) - LEAST_TAIL)) :]
     share, is_asked = count / len(records), trouble.service in asked.about
     if meaning and meaning.signature.grave and not asked.dated and (is_asked or count >= FEW):
         return STANDING_SCORE, True

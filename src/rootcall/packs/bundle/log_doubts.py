@@ -58,12 +58,19 @@ def bad_logs(evidence: Evidence) -> Iterator[Finding]:
     for service, lines in by_service.items():
         if (count := min(len(lines) // ENDS, MOST_LINES)) < FEWEST:
             continue
-        first, last = records_of(lines[:count]), records_of(lines[-count:])
+        first, last = records_of(_opening(lines, count)), records_of(lines[-count:])
         yield from _dwindling(evidence, service, lines)
         for bad, what, remark, cause in islice(_doubts(first, last), 1):
             text = f"{len(bad):,} of {service}'s last {len(last):,} log records are {what}, such as "
             text += f"“{shortened(bad[-1].text, QUOTE_CHARACTERS)}”{remark}."
             yield lead(service, of_record(evidence, bad[-1], text), None, cause)
+
+
+def _opening(lines: list[LogLine], count: int) -> list[LogLine]:
+    """Return a log's first lines, less those from late in its time: a flood of errors can outnumber a calm hour."""
+    start, end = lines[0].time or 0.0, lines[-1].time or 0.0
+    early = [line for line in lines[:count] if (line.time or 0.0) <= (start + end) / 2]
+    return early if len(early) >= FEWEST else lines[:count]
 
 
 def _dwindling(evidence: Evidence, service: str, lines: list[LogLine]) -> Iterator[Finding]:

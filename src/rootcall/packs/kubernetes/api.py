@@ -52,6 +52,7 @@ class _Reply:
 class Api:
     recorded = False
     logs_given = False
+    log_count = 0
 
     def __init__(self, name: str | None, access: Access, namespaces: Sequence[str], timeout: float) -> None:
         self.name, self.namespaces = name, namespaces

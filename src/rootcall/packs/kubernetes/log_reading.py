@@ -21,6 +21,7 @@ from rootcall.sdk.text import listed, shortened
 MOST_IN_FULL = 12  # workloads of a live cluster whose logs are read to the usual length
 MOST_WORKLOADS = 25  # whose logs are read at all
 MOST_RECORDED = 500  # the same for a recording, which costs no requests
+MOST_DUMPED = 100  # logs in a recording, for all of them to be read; more could fill the ledger
 SAMPLED_LINES = 500
 MOST_PODS = 3  # of a workload that is asked about, since one replica may fail alone
 MOST_LOGS = 8  # of one workload, counting each container and run
@@ -40,7 +41,8 @@ async def read_logs(
 
     `which` holds extra tool arguments: the cluster, if there are several, and the end time, if one was given.
     """
-    wanted = await asyncio.to_thread(_by_interest, context)
+    every_pod = 0 < source.log_count <= MOST_DUMPED
+    wanted = await asyncio.to_thread(_by_interest, context, every_pod=every_pod)
     most = MOST_RECORDED if source.recorded else MOST_WORKLOADS
     chosen = list(wanted)[:most]
     in_full = most if source.recorded else MOST_IN_FULL
@@ -67,12 +69,14 @@ async def read_logs(
             found.lines |= {workload: lines for workload, lines in by_workload.items() if workload}
     if problems:
         found.gaps.append(f"Some logs could not be read: {shortened(problems[0], 200)}")
+    if source.log_count > MOST_DUMPED and (count := sum(len(wanted[own]) for own in chosen)) < source.log_count:
+        found.gaps.append(f"Of {source.log_count:,} container logs, {count:,} were read: one pod's for most workloads.")
     if unread := [workload.name for workload in list(wanted)[most:]]:
         found.gaps.append(f"Logs were read for {most} of {len(wanted)} workloads, and not for {listed(unread, 3)}.")
     return found
 
 
-def _by_interest(context: Context) -> dict[Resource, list[str]]:
+def _by_interest(context: Context, *, every_pod: bool) -> dict[Resource, list[str]]:
     """Return the logs to read by workload, the most relevant first: what is asked about, its callees, what is in
     trouble, and its callers.
     """
@@ -102,9 +106,12 @@ def _by_interest(context: Context) -> dict[Resource, list[str]]:
             workload.changed,
         )
 
+    def most_pods(workload: Resource) -> int:
+        return max(MOST_PODS if workload in asked else 1, len(cluster.live_pods(workload)) if every_pod else 0)
+
     ordered = sorted(cluster.workloads, key=interest, reverse=True)
-    logs = ((workload, _logs_of(context, workload, MOST_PODS if workload in asked else 1)) for workload in ordered)
-    return {workload: own[:MOST_LOGS] for workload, own in logs if own}
+    logs = ((workload, _logs_of(context, workload, most_pods(workload))) for workload in ordered)
+    return {workload: own[: MOST_DUMPED if every_pod else MOST_LOGS] for workload, own in logs if own}
 
 
 def _logs_of(context: Context, workload: Resource, most_pods: int) -> list[str]:

@@ -135,6 +135,11 @@ class Resource(Fields):
     def changed(self) -> float:
         return max(self.created, self.last_edit.time("time") or 0.0)
 
+    @property
+    def shows_edits(self) -> bool:
+        """Whether `changed` can be trusted. `kubectl get` leaves out `managedFields` unless it is asked for them."""
+        return bool(self.last_edit) or self.count("metadata.generation") == 1
+
     def annotation(self, name: str) -> str:
         return self.mapping("metadata.annotations").get(name, "")
 

@@ -42,6 +42,10 @@ class Source(Protocol):
     logs_given: bool
     """Whether triage has its pods' logs already, as it has a bundle's."""
 
+    @property
+    def log_count(self) -> int:
+        """How many containers' logs a recording holds."""
+
     def now(self) -> float: ...
 
     async def kind(self, text: str) -> ApiKind: ...

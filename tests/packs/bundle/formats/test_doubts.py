@@ -82,6 +82,14 @@ def test_a_standing_level_does_not_displace_a_change(investigate):
     assert answer(investigate(files)) == ("ledger", "delay")
 
 
+def test_a_flood_that_outnumbers_a_calm_hour_is_not_said_to_have_been_there_from_the_start(investigate):
+    calm = (f"{written(START - 120 * n)} INFO checkpoint complete\n" for n in range(20, 0, -1))
+    flood = (f"{written(START + 2 * n)} ERROR no space left on device\n" for n in range(400))
+    facts = investigate({"ledger.log": "".join([*calm, *flood])}).diagnosis.facts
+    assert "400 times from 03:00:00, against 0 before" in facts[0].text
+    assert not any("alike" in fact.text for fact in facts)
+
+
 def test_a_few_errors_throughout_are_no_incident(investigate):
     files = {
         "Error rate.csv": panel(lambda _: "1%", "0%"),

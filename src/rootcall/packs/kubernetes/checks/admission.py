@@ -36,7 +36,8 @@ def check_admission(context: Context) -> Verdicts:
             continue
         messages = [Message.of(resource.condition("ReplicaFailure")) for resource in (*short, workload)]
         messages += (message for maker in short for message in context.messages(maker, "FailedCreate"))
-        since = max(maker.created for maker in short)
+        failing = (maker.condition("ReplicaFailure").time("lastTransitionTime") for maker in (*short, workload))
+        since = max(next(filter(None, failing), 0.0), *(maker.created for maker in short))
         account = workload.template.text("spec.serviceAccountName")
         if account and cluster.lacks("ServiceAccount", workload.namespace, account):
             text = f"{workload} cannot create pods: its service account, {account}, does not exist."

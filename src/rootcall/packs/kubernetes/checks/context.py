@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from functools import cached_property
 from typing import TypeAlias
@@ -22,6 +22,7 @@ MESSAGE_CHARACTERS = 450  # a webhook's or a runtime's reason comes at the end o
 FAILING_SECONDS = 300  # a process that still fails logs it again within this, even with a back-off
 FEWEST_FAILURES = 2  # one failed call is ordinary
 LETTERS_PER_TYPO = 4  # in shorter names, one letter makes another word
+_EDITED_IN_PLACE = ("Service", "Ingress", "HTTPRoute")  # an edit to a workload shows in the age of its pods
 _RESTARTS = re.compile(r"\bwhy\b.{0,200}\b(?:restart|crash|kill|oom)")
 
 
@@ -187,7 +188,15 @@ class Context:
         asked = any(part.name in self.asked for part in (*parts, *fault.explains))
         if harmed or asked or not changed or self.cluster.is_recent(changed, STANDING_SECONDS):
             return fault
+        if fault.about.kind in _EDITED_IN_PLACE and not fault.about.shows_edits:
+            return undated(fault)
         return Cleared(fault.about, f"{fault.text} That has been so for {span(self.cluster.now - changed)}.")
+
+
+def undated(fault: Fault) -> Fault:
+    """Return a misconfiguration as a lead, since it may be minutes or years old."""
+    text = f"{fault.text} Nothing shows since when; `kubectl get --show-managed-fields` would."
+    return replace(fault, text=text, since=None, symptom=True, minor=True)
 
 
 def sentences(*parts: str) -> str:

@@ -1,10 +1,12 @@
 """What controllers were told or report: replicas, autoscalers, disruption budgets and rollouts."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
-from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts
-from rootcall.packs.kubernetes.objects import event_time, pairs
+from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Message, Verdicts, undated
+from rootcall.packs.kubernetes.objects import Resource, event_time, pairs
+from rootcall.packs.kubernetes.pod_logs import UNREACHED, PodLogLine
 from rootcall.packs.kubernetes.selectors import has_all, selects
 from rootcall.sdk.text import listed, plural
 from rootcall.sdk.times import DAY, clock
@@ -38,8 +40,8 @@ def check_replicas(context: Context) -> Verdicts:
         )
         down = [
             event
-            for event in cluster.events(workload, "ScalingReplicaSet")
-            if re.search(r"down .*\bto 0\b", event.text("message"))
+            for event in cluster.events(workload, "ScalingReplicaSet", "SuccessfulDelete")
+            if re.search(r"down .*\bto 0\b|^delete Pod \S+-0 in StatefulSet", event.text("message"))
         ]
         edited = workload.changed if workload.last_edit and workload.count("metadata.generation") > 1 else None
         since = event_time(down[0]) if down else edited
@@ -59,9 +61,22 @@ def check_replicas(context: Context) -> Verdicts:
         quotes = (
             workload.quote("spec.replicas"),
             Message.of(down[0]).quote if down else workload.quote("metadata.name"),
+            *(entry.citation for entry in _failed_calls(context, services)[-1:]),
         )
         fault = Fault(workload, "scaled_to_zero", text, quotes, since, services[:1], callers)
-        yield fault if cluster.is_recent(since) else context.unless_standing(fault)
+        verdict = fault if cluster.is_recent(since) else context.unless_standing(fault)
+        yield verdict if isinstance(verdict, Fault) or workload.shows_edits else undated(fault)
+
+
+def _failed_calls(context: Context, services: Sequence[Resource]) -> list[PodLogLine]:
+    """Return the lines in which callers fail to reach these Services, by name or by address."""
+    return [
+        entry
+        for service in services
+        for caller, address in context.callers.get(service, ())
+        for name in filter(None, (address.host, service.text("spec.clusterIP").removeprefix("None")))
+        for entry in context.failing(caller, *UNREACHED, naming=name)
+    ]
 
 
 def check_autoscalers(context: Context) -> Verdicts:

@@ -29,6 +29,7 @@ from rootcall.sdk.text import listed, plural
 from rootcall.sdk.times import span
 
 MOST_PODS = 5  # of one workload; its pods are alike
+ESTIMATE_SECONDS = 600  # a start that is worked out from the count of restarts may be off by two back-offs
 _BEFORE_START = (image_fault, reference_fault, start_fault, init_fault, sidecar_fault)
 _AFTER_START = (oom_fault, misdirected_probe, logged_fault, failing_probe, crash_fault)
 _BATCH = ("Job", "CronJob")
@@ -43,7 +44,7 @@ def check_pods(context: Context) -> Verdicts:
         faults = [fault for pod in sample if (fault := pod_fault(context, workload, pod))]
         verdicts: Sequence[Fault | Cleared] = faults or [_unexplained(context, workload, pod) for pod in sample]
         if not any(isinstance(verdict, Fault) for verdict in verdicts):
-            yield from filter(None, [_shortage(context, workload)])
+            yield from filter(None, [_shortage(context, workload) or _stalled(context, workload)])
         for verdict in verdicts:
             if isinstance(verdict, Fault) and verdict.about is workload:
                 verdict = replace(verdict, text=_with_extent(context, workload, verdict.text))
@@ -65,8 +66,17 @@ def pod_fault(context: Context, workload: Resource, pod: Resource) -> Fault | No
         starting = young and status.get("state.running") and not status.count("restartCount")
         for check in _AFTER_START:
             if not (starting and check is logged_fault) and (fault := check(context, workload, pod, status)):
-                return replace(fault, since=_began(context, pod)) if fault.since == pod.created else fault
+                since = _began(context, pod) if fault.since == pod.created else _backed_off(context, pod, fault.since)
+                return replace(fault, since=since)
     return None
+
+
+def _backed_off(context: Context, pod: Resource, estimate: float | None) -> float | None:
+    """Return the pod's first back-off, if that came a little before the estimated start of its trouble."""
+    if estimate is None:
+        return None
+    firsts = (event.time("firstTimestamp") or estimate for event in context.cluster.warnings(pod, "BackOff"))
+    return min([estimate, *(first for first in firsts if first >= estimate - ESTIMATE_SECONDS)])
 
 
 def _began(context: Context, pod: Resource) -> float | None:
@@ -184,6 +194,16 @@ def _shortage(context: Context, workload: Resource) -> Fault | None:
     if workload.get("readFrom") and not (lapsed or starting):  # kubectl's text gives only the workload's age
         since = 0.0
     return Fault(workload, cause, text, quotes, since or None, symptom=not paused, minor=starting and not paused)
+
+
+def _stalled(context: Context, workload: Resource) -> Fault | None:
+    """Return the fault for a rollout that has passed its deadline, in a recording that lacks the pods to say why."""
+    progress = workload.condition("Progressing")
+    if progress.text("reason") != "ProgressDeadlineExceeded" or context.cluster.pods(workload) or not wanted(workload):
+        return None
+    text = f"The rollout of {workload} has passed its deadline (ProgressDeadlineExceeded), and its pods were not seen."
+    since = None if workload.get("readFrom") else progress.time("lastTransitionTime")
+    return Fault(workload, "unknown", text, (progress.quote("reason"),), since, symptom=True)
 
 
 def check_displaced(context: Context) -> Verdicts:

@@ -296,6 +296,7 @@ async def test_no_recovery_escalates_and_offers_the_undo_which_is_never_automati
     undo = report.proposal
     assert (report.disposition, report.verdict.outcome) == ("escalated", "not_recovered")
     assert (undo.undoes, undo.status, plant.open) == (report.verdict.proposal, "pending", True)
+    assert (report.undone.id, report.undone.status) == (undo.undoes, "applied")
     await decisions.decide(runtime, undo.token, ADA, approve=True)
     await fixes.execute(runtime, undo.id)
     assert (plant.open, unfinished(runtime)) == (False, [])
@@ -309,3 +310,14 @@ async def test_running_out_of_patience_leaves_the_verdict_for_later(plant, store
     assert await fixes.verify(runtime, proposal.id, max_wait=0.05) is None
     plant.flows = []
     assert (await fixes.verify(runtime, proposal.id)).outcome == "recovered"
+
+
+async def test_a_fix_that_worked_withdraws_one_that_was_proposed_meanwhile(plant, store):
+    runtime = plant.runtime(store, verify=QUICK)
+    first = (await investigated(runtime)).proposal
+    await decisions.decide(runtime, first.token, ADA, approve=True)
+    second = await investigated(runtime)
+    assert second.proposal.status == "pending"
+    await fixes.execute(runtime, first.id)
+    assert (await fixes.verify(runtime, first.id)).outcome == "recovered"
+    assert store.case(second.case).report.proposal.result == f"the fix of case {first.case} has worked"

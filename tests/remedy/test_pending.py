@@ -1,13 +1,15 @@
 """What becomes of a proposal that waits: it is replaced, withdrawn, expires, or is proposed again."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
 
 import rootcall
+from lab.servers import wait_for
 from tests.support.served import webhook
-from tests.support.spool import Spool
+from tests.support.spool import AUTO, Spool
 
 pytestmark = pytest.mark.slow
 
@@ -69,3 +71,55 @@ def test_a_server_expires_a_proposal_and_withdraws_one_whose_alert_has_ended(spo
     assert server.get(f"proposals/{token}")["status"] == "withdrawn"
     assert "the trouble has ended" in server.post(f"proposals/{token}/approve", code=403)["detail"]
     assert spool.is_paused
+
+
+def test_an_alert_that_starts_anew_after_the_verdict_gets_a_case_and_a_fix(spool, served):
+    server, began = served(spool.config()), time.time() - 30
+    case = server.finished(server.alert("MailStuck", began=began, service="spool"))
+    assert server.alert("MailStuck", began=began + 10, service="spool") == case["id"]
+    server.post(f"proposals/{case['proposal']['token']}/approve")
+    server.when(case["id"], lambda now: now["verdict"])
+    assert server.alert("MailStuck", began=began + 10, service="spool") == case["id"]
+    spool.pause()
+    again = server.finished(server.alert("MailStuck", began=time.time(), service="spool"))
+    assert (again["predecessor"], again["proposal"]["status"]) == (case["id"], "pending")
+
+
+def test_a_watchers_fix_is_pending_only_while_its_trouble_lasts_though_the_case_stays_open(spool, served):
+    server = served(spool.config(watchers=["pauses"]))
+    (first,) = wait_for(lambda: server.get("proposals?status=pending")["items"], "the fix")
+    (spool.folder / "paused").unlink()
+    case = server.when(first["case"], lambda now: now["proposal"]["status"] == "withdrawn")
+    assert (case["proposal"]["result"], case["resolved"]) == ("the trouble has ended", None)
+    spool.pause()
+    case = server.when(first["case"], lambda now: len(now["proposals"]) > 1)
+    assert [proposal["status"] for proposal in case["proposals"]] == ["withdrawn", "pending"]
+    assert (len(server.get("cases")["items"]), spool.is_paused) == (1, True)
+
+
+def test_a_fix_can_be_proposed_again_while_an_alert_that_its_case_speaks_for_fires(spool, served):
+    server, began = served(spool.config()), time.time() - 30
+    leader, follower = (server.finished(server.alert(name, began=began, service="spool")) for name in ("A", "B"))
+    assert follower["leader"] == leader["id"]
+    server.post(f"proposals/{leader['proposal']['token']}/reject")
+    for name, is_offered in (("A", True), ("B", False)):
+        server.alert(name, began=began, service="spool", status="resolved")
+        assert ("Propose again" in server.request("GET", leader["url"], code=200).text) == is_offered
+
+
+def test_a_plugins_cause_in_the_reports_words_confirms_it_without_the_plugin(spool, cli):
+    proposed()
+    Path("rootcall.yaml").unlink()
+    cli("feedback", "last", "--component", "spool", "--cause", "queue paused")
+    assert cli.json("show", "last")["feedback"]["right"]
+
+
+def test_the_page_speaks_of_no_model_while_a_policys_fix_runs(spool, served, tmp_path):
+    config, stuck = spool.config({"policy": AUTO}), tmp_path / "spool.py"
+    example = Path(config["plugins"][0]).read_text()
+    stuck.write_text(example.replace("self.marker.unlink()", "await __import__('asyncio').sleep(600)"))
+    server = served(config | {"plugins": [str(stuck), *config["plugins"][1:]]})
+    case = server.when(server.alert("MailStuck", service="spool"), lambda now: now["proposal"])
+    page = server.request("GET", case["url"], code=200).text
+    assert ("working on the fix" in page, "digging deeper" in page) == (True, False)
+    server.kill()

@@ -6,6 +6,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
+import rootcall
 from rootcall.app.wiring import open_store
 from rootcall.cases import postmortem, prompting
 from rootcall.cli.terminal import print_report
@@ -17,6 +18,7 @@ from rootcall.render import wording
 from rootcall.render.html import html
 from rootcall.render.markdown import markdown
 from rootcall.sdk.outline import as_markdown, as_text, report_outline
+from tests.support.bundles import Incident
 from tests.support.reports import with_several_faults
 
 pytestmark = pytest.mark.slow
@@ -132,3 +134,11 @@ def test_a_stored_diagnosis_with_no_faults_opens_with_its_one(report):
     (fault,) = Diagnosis.model_validate(stored).faults
     assert fault == report.diagnosis.faults[0].model_copy(update={"ongoing": None})
     assert not Diagnosis.model_validate(stored | {"outcome": "inconclusive"}).faults
+
+
+def test_what_fails_with_no_known_link_to_the_cause_is_still_named(tmp_path):
+    incident = Incident().failing("cart", "catalog")
+    incident.edges, incident.columns["stock-db::up"] = [], 1.0 * ~incident.after
+    report = rootcall.investigate(bundle=incident.write(tmp_path / "b"))
+    assert report.diagnosis.component == "stock-db"
+    assert re.fullmatch(r"Also in trouble: (cart and catalog|catalog and cart)\.", wording.map_lines(report)[0])

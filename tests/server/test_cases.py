@@ -101,6 +101,17 @@ def test_cancelling_in_a_tool_call_stops_the_model_and_frees_the_worker(served, 
     assert (server.get(f"cases/{case}")["status"], len(model.seen)) == ("cancelled", 2)
 
 
+def test_a_chat_whose_first_question_was_stopped_is_done_once_another_is_answered(served, shop, scripted):
+    model = scripted(call("hang"), "It is noon.")
+    server = served(shop | {"tools": {"deadline": "10m"}}, *model.flags)
+    case = server.post("cases", {"question": "What time is it?"})["id"]
+    (first,) = server.when(case, lambda _: model.seen)["questions"]
+    server.post(f"cases/{case}/chat/{first['id']}/cancel")
+    assert server.get(f"cases/{case}")["status"] == "cancelled"
+    server.post(f"cases/{case}/chat", {"question": "And now?", "wait": 60}, code=200)
+    assert server.get(f"cases/{case}")["status"] == "done"
+
+
 def test_a_call_that_asks_waits_across_a_restart_and_runs_once(served, shop, scripted, tmp_path, database_url):
     model = scripted([call("poke", target="db"), call("poke", target="vault"), call("survey")], agree)
     server = served(shop, *model.flags)

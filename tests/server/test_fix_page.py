@@ -46,6 +46,9 @@ def test_a_fix_is_tried_halted_proposed_again_verified_and_undone_by_keyboard(se
     expect(page.locator(".proposal h2")).to_have_text(["Fix applied", "Proposed undo needs approval"])
     expect(page.locator(".fix .verdict h3")).to_have_text("Not recovered")
     looks_right(page, "fix-undo")
+    for form in ("markdown", "html"):
+        exported = server.request("GET", f"cases/{case}/export?format={form}", code=200).text
+        assert all(said in exported for said in ("10 to 50", "admin approved the fix.", "Proposed undo, not run"))
     assert size.read_text() == "50"
     press(page, "Approve the undo")
     expect(page.locator(".proposal h2")).to_have_text(["Fix undone", "Undo applied"])

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from rootcall.app.wiring import open_store
 from tests.support.browser import browser_page, looks_right, press
+from tests.support.models import agree
 from tests.support.reviews import Cases, diagnosis
 from tests.support.served import TOKEN, webhook
 
@@ -34,6 +35,10 @@ def test_a_correction_is_given_edited_and_never_replaced_in_silence(served, shop
     looks_right(page, "review-form")
 
     component.press("Enter")  # with nothing typed, this says nothing
+    component.fill("Payment")
+    component.press("Enter")
+    expect(card).to_contain_text("That is what rootcall said.")
+    assert server.get(f"cases/{case}")["feedback"] is None
     component.fill("ledger")
     page.get_by_label("Its cause").fill("waits for a lock")
     page.get_by_label("Note").fill("The nightly batch job held it. Killing that cured it.")
@@ -72,6 +77,16 @@ def test_a_correction_is_given_edited_and_never_replaced_in_silence(served, shop
     with page.expect_download() as download:
         press(page, "Download the cases", "link")
     assert "reviewed-cases/labels.csv" in zipfile.ZipFile(download.value.path()).namelist()
+
+
+def test_a_correction_reaches_the_cases_that_its_case_spoke_for(served, shop, scripted):
+    model = scripted(agree, "It was the ledger.")
+    server = served(shop, *model.flags)
+    leader, follower = (server.finished(server.alert(name, service="frontend")) for name in ("A", "B"))
+    server.post(f"cases/{leader['id']}/feedback", {"right": False, "component": "ledger"})
+    assert "admin corrected it to ledger." in server.request("GET", follower["url"], code=200).text
+    server.post(f"cases/{follower['id']}/chat", {"question": "What broke?", "wait": 60}, code=200)
+    assert "Answer from their correction" in model.seen[-1].all
 
 
 def test_filters_are_shown_and_cleared_and_back_restores_them(served, cases, stack):

@@ -2,9 +2,10 @@
 
 from rootcall.core.diagnosis import Diagnosis, Outcome
 from rootcall.core.events import EventKind
+from rootcall.core.feedback import Feedback
 from rootcall.core.signal import Signal, SignalKind
 from rootcall.core.times import HOUR, MINUTE
-from rootcall.store import CaseRecord, Database, dedup_keys
+from rootcall.store import CaseRecord, Database, Store, dedup_keys
 from rootcall.store.dedup_keys import DedupKey
 from rootcall.store.store import append_event, update_case
 
@@ -24,6 +25,12 @@ def first_start(earlier: DedupKey | None, signal: Signal) -> float:
     if earlier is None:
         return 0.0
     return earlier.last_start + 0.001 if signal.time > earlier.last_start else earlier.first_start
+
+
+def leaders_review(store: Store, record: CaseRecord) -> Feedback | None:
+    """Return the review of the case that speaks for this one, unless this has its own."""
+    leader = store.find(record.leader) if record.leader and not record.feedback else None
+    return leader.feedback if leader else None
 
 
 def leader_of(database: Database, record: CaseRecord, diagnosis: Diagnosis, within: float) -> str | None:

@@ -1,7 +1,7 @@
 """Records a person's feedback on a diagnosis, from any entry point. What it replaces is kept, and is announced."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 from rootcall.cases.runtime import Runtime
 from rootcall.core.diagnosis import Diagnosis, cause_words
@@ -48,7 +48,7 @@ def judge(
     review = Review(
         right=bool(right),
         component=component or None,
-        cause=_label(cause, runtime.causes) or None,
+        cause=_label(cause, filter(None, (record.report.diagnosis.cause, *runtime.causes))) or None,
         no_incident=no_incident,
         note=runtime.redactor.text(note.strip()),
         who=who,
@@ -113,7 +113,7 @@ def _in_place_of(standing: Feedback | None, review: Review, replaces: int | None
     return Feedback(**dict(review), earlier=(*standing.earlier, standing.latest), number=standing.number + 1)
 
 
-def _label(words: str, causes: Mapping[str, str]) -> str:
+def _label(words: str, causes: Iterable[str]) -> str:
     """Return the known cause that the words name, as a label or as a report words it; or else the words."""
     matching = (
         label for label in causes if words.lower() in (label, label.replace("_", " "), cause_words(label).lower())

@@ -12,6 +12,7 @@ from rootcall.agent.models import Fallbacks
 from rootcall.agent.roles import Role
 from rootcall.cases import prompting
 from rootcall.cases.builtin_tools import with_builtin_tools
+from rootcall.cases.deduplication import leaders_review
 from rootcall.cases.formatting import format_result
 from rootcall.cases.gathering import inputs_for_tools
 from rootcall.cases.runtime import Case, Runtime
@@ -100,7 +101,9 @@ async def answer_question(
     asked, given = f"Question, at {iso(time.time())}: {question}", f"{context} {question}"
     if report:
         # With every question, since it may have changed since the last, and a compacted conversation may have lost it.
-        reviewed = _review_text(report, (await case.record()).feedback)
+        record = await case.record()
+        feedback = record.feedback or await asyncio.to_thread(leaders_review, runtime.store, record)
+        reviewed = _review_text(report, feedback)
         asked, given = "\n".join(filter(None, [reviewed, asked])), f"{given} {reviewed}"
         asked = f'"now" is {iso(case.gateway.window.end)}; to read the present, give the question\'s time.\n{asked}'
     resumed = await case.ledger.messages(ROLE)

@@ -230,8 +230,11 @@ class CaseSteps:
         with self._database.writing() as db:
             give_answer(db, question.id, answer)
             withdraw(db, self._id)
-            if read_case(db, self._id).next_step is None:  # a case that is only a question ends with its first answer
+            record = read_case(db, self._id)
+            if record.next_step is None:  # a case that is only a question ends with its first answer
                 close_case(db, self._id, status)
+            if record.report is None and record.status is not CaseStatus.OPEN and status is CaseStatus.DONE:
+                update_case(db, self._id, status=status)  # though an earlier question was stopped, or failed
             self._runtime.announce(db, self._id, News.ANSWERED, question.id, question=question)
 
     def _is_due(self, step: CaseStep) -> bool:

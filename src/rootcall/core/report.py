@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import Any, Literal
 
+from pydantic import Field
+
 from rootcall.core.advice import Passage
 from rootcall.core.diagnosis import Change, Diagnosis, Fact, Figures, Suspect, cited_facts
 from rootcall.core.evidence import Status
@@ -114,6 +116,8 @@ class Report(Frozen):
     disposition: Disposition = Disposition.NONE
     proposal: Proposal | None = None
     """The latest, which after a fix that did not work is its undo."""
+    undone: Proposal | None = Field(None, exclude_if=lambda fix: fix is None)
+    """If `proposal` is an undo, the fix that it reverses."""
     verdict: Verdict | None = None
     escalation: Escalation | None = None
     passages: tuple[Passage, ...] = ()

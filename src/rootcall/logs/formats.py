@@ -217,7 +217,7 @@ def _first(fields: Mapping[str, Any], names: tuple[str, ...]) -> str:
 def own_time(raw: str, fields: Mapping[str, Any]) -> tuple[float, bool] | None:
     """Return the time that a line itself gives, and whether that has a zone. One without is read as UTC."""
     stamp = next((fields[key] for key in _TIME_KEYS if key in fields), raw)
-    if type(stamp) in (int, float) and EARLIEST_EPOCH <= stamp < LATEST_EPOCH:  # as zap and pino write it
+    if isinstance(stamp, int | float) and EARLIEST_EPOCH <= stamp < LATEST_EPOCH:  # as zap and pino write it
         return from_epoch(stamp), True
     if not (isinstance(stamp, str) and (found := _OWN_TIME.match(stamp))):
         return None

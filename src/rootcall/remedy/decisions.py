@@ -12,6 +12,7 @@ from rootcall.plugin import DeferredAction, News
 from rootcall.remedy import approval
 from rootcall.remedy.context import FAILURES, Context, in_time, tell
 from rootcall.remedy.drafting import plan_again
+from rootcall.remedy.gates import UNTARGETED
 from rootcall.store import Store
 from rootcall.store.audit import ROOTCALL
 from rootcall.store.dedup_keys import all_resolved
@@ -139,7 +140,7 @@ def withdraw_resolved(context: Context, case: str) -> None:
     with reading(context.store.database) as repository:
         record = read_case(repository.db, case)
         leader = record.leader or case
-        if not (any(map(_is_pending_fix, repository.of_case(leader))) and all_resolved(repository.db, leader)):
+        if not (any(map(is_pending_fix, repository.of_case(leader))) and all_resolved(repository.db, leader)):
             return
     with writing(context.store.database) as repository:
         withdraw_fix(context, repository, leader, "its case is closed" if record.caveat else "the trouble has ended")
@@ -147,11 +148,27 @@ def withdraw_resolved(context: Context, case: str) -> None:
 
 def withdraw_fix(context: Context, repository: ProposalRepository, case: str, why: str) -> None:
     """Withdraw a case's pending fix, if it has one. A pending undo stays."""
-    for entry in filter(_is_pending_fix, repository.of_case(case)):
+    for entry in filter(is_pending_fix, repository.of_case(case)):
         withdraw(context, repository, entry, why)
 
 
-def _is_pending_fix(entry: StoredProposal) -> bool:
+def withdraw_others(context: Context, repository: ProposalRepository, entry: StoredProposal, why: str) -> None:
+    """Withdraw the pending fixes for the fault that this one is for."""
+    for other in repository.pending():
+        if _fix_same_fault(other, entry):
+            withdraw(context, repository, other, why)
+
+
+def _fix_same_fault(first: StoredProposal, second: StoredProposal) -> bool:
+    theirs, ours = first.proposal, second.proposal
+    if theirs.undoes or ours.undoes or not theirs.overlaps(ours):
+        return False
+    if ours.plan.targets[0].kind == UNTARGETED:
+        return theirs.parameters == ours.parameters
+    return theirs.action == ours.action or (first.cause is not None and first.cause == second.cause)
+
+
+def is_pending_fix(entry: StoredProposal) -> bool:
     return entry.proposal.status is ProposalStatus.PENDING and not entry.proposal.undoes
 
 

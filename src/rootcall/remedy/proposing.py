@@ -142,9 +142,8 @@ class Proposer:
             if objections and context.remedies.settings.gates is GateMode.ENFORCE:
                 repository.audit(proposal, who, "withheld", objections=objections)
                 return Escalation(reasons=(f"{proposal.action} on {proposal.target} did not pass review.", *objections))
-            for older in (older for older in repository.pending() if _fix_same_fault(older, entry)):
-                why = f"case {proposal.case} has a newer proposal for this fault"
-                decisions.withdraw(context, repository, older, why)
+            why = f"case {proposal.case} has a newer proposal for this fault"
+            decisions.withdraw_others(context, repository, entry, why)
             repository.save(entry, who, "made", objections=objections)
             manual = None if instead_of else self._approve_by_policy(repository, entry)
             text = f"Proposed{' undo' if proposal.undoes else ''}: {proposal.plan.preview}"
@@ -180,12 +179,3 @@ class Proposer:
                 return which(repository)
 
         return await asyncio.to_thread(read)
-
-
-def _fix_same_fault(older: StoredProposal, newer: StoredProposal) -> bool:
-    theirs, ours = older.proposal, newer.proposal
-    if theirs.undoes or ours.undoes or not theirs.overlaps(ours):
-        return False
-    if ours.plan.targets[0].kind == gates.UNTARGETED:
-        return theirs.parameters == ours.parameters
-    return theirs.action == ours.action or (older.cause is not None and older.cause == newer.cause)

@@ -8,6 +8,7 @@ from rootcall.core.remedy import UNCHANGED, Escalation, ProposalStatus, Recovery
 from rootcall.core.times import HOUR
 from rootcall.plugin import DeferredAction, News, Sample
 from rootcall.remedy.context import FAILURES, Context, tell
+from rootcall.remedy.decisions import withdraw_others
 from rootcall.remedy.drafting import draft
 from rootcall.remedy.readings import took_effect
 from rootcall.store.audit import ROOTCALL
@@ -50,6 +51,8 @@ async def conclude(
             verb = "verified" if proposal.status is was else proposal.status
             judged = entry.having(verdict=verdict, escalation=escalation, owner=None, checking=None)
             repository.save(judged, ROOTCALL, verb, outcome=outcome, reason=verdict.reason)
+            if outcome is Recovery.RECOVERED:
+                withdraw_others(context, repository, entry, f"the fix of case {proposal.case} has worked")
             if undo:
                 repository.save(undo, ROOTCALL, "made", undoes=proposal.id)
                 context.runner.start(repository.db, Work.FIX, undo.proposal.id)

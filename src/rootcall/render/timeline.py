@@ -34,9 +34,9 @@ class Entry(NamedTuple):
 def entries(report: Report, proposals: Iterable[Proposal] = (), more: Iterable[Entry] = ()) -> list[Entry]:
     """Return the timeline in order, or nothing if it would hold only one entry.
 
-    A report has only its latest proposal and its first alert; whoever has the whole case can give the others.
+    A report has only its latest fix, any undo of it, and its first alert; the rest can be given.
     """
-    fixes = {proposal.id: proposal for proposal in (*proposals, report.proposal) if proposal}
+    fixes = {proposal.id: proposal for proposal in (*proposals, report.undone, report.proposal) if proposal}
     found = [
         *map(_change, report.changes),
         *_onsets(report),

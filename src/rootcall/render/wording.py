@@ -125,7 +125,7 @@ def correction(report: Report) -> str:
     """Return who corrected the report, with their note. It comes before the summary, and is empty if nobody did."""
     if (feedback := report.feedback) is None or feedback.right:
         return ""
-    said = f"{feedback.who} corrected this on {iso(feedback.time)[:10]}"
+    said = f"{feedback.who} corrected this on {iso(feedback.time)[:10]} (UTC)"
     pending = report.proposal and report.proposal.status is ProposalStatus.PENDING
     return _sentences(
         f"{said}: “{feedback.note.rstrip('.')}”." if feedback.note else f"{said}.",
@@ -282,7 +282,8 @@ def remedy_sections(report: Report) -> list[Section]:
     own = [proposal_section(proposal)] if proposal else []
     outcome = [verdict_section(report.verdict)] if report.verdict else []
     outcome += [escalation_section(report.escalation)] if report.escalation else []
-    return outcome + own if proposal and proposal.undoes else own + outcome
+    undone = [proposal_section(report.undone)] if report.undone else []
+    return undone + outcome + own if proposal and proposal.undoes else own + outcome
 
 
 def proposal_section(proposal: Proposal) -> Section:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from fastapi import APIRouter, Request, Response
 
+from rootcall.cases.deduplication import leaders_review
 from rootcall.cases.questions import last_answer
 from rootcall.core.events import Event, EventKind
 from rootcall.core.evidence import Actor
@@ -14,6 +15,7 @@ from rootcall.server import views
 from rootcall.server.dependencies import TheAppState
 from rootcall.server.pages import rendered
 from rootcall.store import listing
+from rootcall.store.store import CaseStep
 
 MOST_LISTED = 200  # events, and pieces of evidence
 LATER_SECONDS = 5.0  # an alert that fires this long after the case's first has its own place on the timeline
@@ -47,6 +49,8 @@ async def case_page(request: Request, app_state: TheAppState, case: str) -> Resp
             ledger=views.ledger_of(service, caller, record),
             most_listed=MOST_LISTED,
             followers=followers,
+            leaders_review=leaders_review(service.store, record),
+            is_consulting=record.next_step is CaseStep.CONSULT,
             causes=service.runtime.causes,
             sees_all=sees_all,
             last_answer=last_answer(service.store, record.id) if answered_elsewhere else None,

@@ -95,6 +95,10 @@ def all_resolved(db: Connection, leader: str) -> bool:
     return db.scalar(select(cases.c.id).where(together, cases.c.resolved.is_(None)).limit(1)) is None
 
 
+def followers_resolved(db: Connection, leader: str) -> bool:
+    return db.scalar(select(cases.c.id).where(cases.c.leader == leader, cases.c.resolved.is_(None)).limit(1)) is None
+
+
 def may_lead(db: Connection, case: str) -> bool:
     """Return whether other cases may join this one.
 

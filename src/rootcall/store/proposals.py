@@ -98,6 +98,8 @@ class StoredProposal(Frozen):
     replaced: Replaced | None = None
     follow_until: float | None = None
     """When the wait for a deferred change to go live ends."""
+    awaits_relapse: bool = False
+    """Whether it was withdrawn when a watcher saw the trouble end, and is to be proposed again if that returns."""
     before: tuple[Fact, ...] = ()
     verdict: Verdict | None = None
     escalation: Escalation | None = None
@@ -196,6 +198,9 @@ class ProposalRepository:
             current = {
                 "disposition": Disposition.ESCALATED if escalation else Disposition.PROPOSAL,
                 "proposal": entries[0].proposal,
+                "undone": next(
+                    (own.proposal for own in entries if own.proposal.id == entries[0].proposal.undoes), None
+                ),
                 "verdict": next((entry.verdict for entry in entries if entry.verdict), None),
                 "escalation": escalation,
             }

@@ -11,6 +11,7 @@ from rootcall.core.watching import Notification
 from rootcall.plugin import Inbox, Severity
 from rootcall.store.watching import Unsettled
 from rootcall.watch.context import CALLER, WatchContext, job_key
+from rootcall.watch.fixes import follow_trouble
 from rootcall.watch.grouping import grouped, merged, near, signal_for
 from rootcall.watch.watcher import Watcher
 
@@ -102,6 +103,10 @@ class Coordinator:
         elif all(map(self._is_over, members)):
             await self._inbox.resolve(key, CALLER)
             await asyncio.to_thread(self._store.settle, [notification.id for notification in members])
+        else:
+            is_clear = all(notification.cleared is not None for notification in members)
+            for case in dict.fromkeys(filter(None, (notification.case for notification in members))):
+                await follow_trouble(self._context.runtime, case, is_clear=is_clear)
 
     def _is_over(self, notification: Notification) -> bool:
         """Return whether a notification has been clear for its cooldown, so that flapping trouble is one case."""

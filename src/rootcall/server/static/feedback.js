@@ -60,6 +60,12 @@ function saved(feedback) {
   part("review").focus({ preventScroll: true });
 }
 
+function repeatsDiagnosis() {
+  const [form, diagnosed] = [fields(), part("review-form").dataset];
+  const isAmong = (field, ...names) => ["", ...names].some((name) => name?.toLowerCase() === field.value.trim().toLowerCase());
+  return isAmong(form.component, diagnosed.component) && isAmong(form.cause, diagnosed.cause, diagnosed.causeWords);
+}
+
 function openForm() {
   if (!part("reviewing")) return;
   part("reviewing").open = true;
@@ -74,6 +80,10 @@ document.addEventListener("keydown", (event) => {
   const { component, cause, no_incident: noIncident } = fields();
   const isEmpty = !(component.value.trim() || cause.value.trim() || noIncident.checked);
   if (isEmpty) event.preventDefault(); // a stray Enter must not call the diagnosis wrong either
+  else if (!noIncident.checked && repeatsDiagnosis()) {
+    event.preventDefault();
+    say("That is what rootcall said. Choose one of the buttons.");
+  }
 });
 
 document.addEventListener("submit", (event) => {

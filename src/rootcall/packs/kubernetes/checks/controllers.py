@@ -8,6 +8,7 @@ from rootcall.packs.kubernetes.checks.context import Cleared, Context, Fault, Me
 from rootcall.packs.kubernetes.objects import Resource, event_time, pairs
 from rootcall.packs.kubernetes.pod_logs import UNREACHED, PodLogLine
 from rootcall.packs.kubernetes.selectors import has_all, selects
+from rootcall.plugin import Citation
 from rootcall.sdk.text import listed, plural
 from rootcall.sdk.times import DAY, clock
 
@@ -58,7 +59,7 @@ def check_replicas(context: Context) -> Verdicts:
             continue
         text += f", which leaves {services[0]} with no pods" if services else ""
         text += f"; {listed([caller.name for caller in callers], 3)} calls it." if callers else "."
-        quotes = (
+        quotes: Sequence[str | Citation] = (
             workload.quote("spec.replicas"),
             Message.of(down[0]).quote if down else workload.quote("metadata.name"),
             *(entry.citation for entry in _failed_calls(context, services)[-1:]),

@@ -33,3 +33,11 @@ def test_timeouts_to_a_healthy_callee_are_told_of_and_no_bystander_is_blamed():
 def test_an_alert_about_no_workload_is_not_answered_with_one_that_crashes(labels):
     diagnosis = investigated(cluster(), alert=alert(**labels)).diagnosis
     assert (diagnosis.outcome, diagnosis.component, diagnosis.action) == ("inconclusive", None, None)
+
+
+def test_a_caller_that_repeats_its_callees_error_is_no_second_witness_to_a_wrong_port():
+    front, basket = deployment("front", env={"BASKET_URL": "http://basket"}), deployment("basket", env={"KV": "kv:81"})
+    objects = [*run(front), *run(basket), service("basket"), *run(deployment("kv")), service("kv")]
+    repeated = "ERROR rpc error: code = FailedPrecondition desc = no storage: UnableToConnect on kv:81"
+    diagnosis = investigated(objects, {"front": [repeated] * 5}).diagnosis
+    assert (diagnosis.component, diagnosis.cause) == ("basket", "wrong_address")

@@ -13,6 +13,7 @@ _WORDINGS = tuple(
     for wording in (
         rf"upstream: \"\w+://{_HOST}(?::{_PORT})?",
         rf"host='{_HOST}', port={_PORT}",
+        rf"\bHost: {_HOST}, Port: {_PORT}",
         rf"server at \"{_HOST}\"(?: \([^)]{{0,60}}\))?, port {_PORT}",
         rf"(?:lookup|ENOTFOUND|EAI_AGAIN|UnknownHostException:|resolve host:?|[Uu]nknown host:?) {_HOST}",
         rf"(?:host name|in upstream|bad address|server on|server host|resolve(?: host| address)?)"

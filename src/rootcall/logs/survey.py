@@ -203,13 +203,19 @@ class Survey:
         return found
 
 
-def _fill_times(records: Sequence[Record], now: float) -> Iterator[Record]:
-    """Give each record that has no time that of the one before it."""
-    latest = next((record.time for record in records if record.time is not None), now)
+def _fill_times(records: Sequence[Record], now: float) -> Sequence[Record]:
+    """Give each record that has no time that of its service's record before it, or else of its first that has one.
+
+    A log with no times at all is put at the end of the others, since nothing shows that its trouble is over.
+    """
+    if len(dated := [record for record in records if record.time is not None]) == len(records):
+        return records
+    latest, end = {record.service: record.time for record in reversed(dated)}, max(map(time_of, dated), default=now)
     for record in records:
-        latest = latest if record.time is None else record.time
-        record.time = latest
-        yield record
+        if record.time is None:
+            record.time = latest.get(record.service, end)
+        latest[record.service] = record.time
+    return records
 
 
 def _notable(patterns: list[Pattern]) -> Iterator[tuple[Record, Meaning | None]]:

@@ -1,6 +1,7 @@
 """What kubectl leaves out of a dump: the times of edits and of log lines, and whole kinds."""
 
 import json
+import re
 from copy import deepcopy
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from tests.packs.kubernetes.recorded import (
     said,
     verdict,
 )
+from tests.support.saved import written
 
 OLD = {"creationTimestamp": ago(DAYS)}
 EDITED_LONG_AGO = {"managedFields": [{"manager": "kubectl", "time": ago(DAYS)}]}
@@ -44,22 +46,40 @@ def dumped(logs):
     return checked(rootcall.investigate(bundle="cluster.dump", no_model=True))
 
 
-def log(errors, line=lambda time, level, text: json.dumps({"level": level, "ts": time + 0.5, "msg": text})):
+def as_json(time, level, text):
+    return json.dumps({"level": level, "ts": time + 0.5, "msg": text})
+
+
+def log(errors, line=as_json):
     """600 lines, five seconds apart, of which the last are errors."""
     kinds = [("info", "served")] * (600 - errors) + [("error", "token check failed")] * errors
     return [line(NOW - 3000 + 5 * number, *kind) for number, kind in enumerate(kinds)]
 
 
-def test_a_log_with_no_times_from_the_kubelet_is_dated_by_its_own():
-    report = dumped([log(60)])
+def as_access_line(time, level, _):
+    status = 502 if level == "error" else 200
+    return f'10.0.0.1 - - [{written(time, "%d/%b/%Y:%H:%M:%S")} +0000] "GET / HTTP/1.1" {status} 9'
+
+
+def as_klog(time, level, text):
+    return f"{level[0].upper()}{written(time, '%m%d %H:%M:%S')}.000000       1 main.go:{len(level)}] {text}"
+
+
+def as_bare(_, level, text):
+    return f"{level.upper()} {text}"
+
+
+@pytest.mark.parametrize("line", [as_json, as_access_line, as_klog])
+def test_a_log_with_no_times_from_the_kubelet_is_dated_by_its_own(line):
+    report = dumped([log(60, line)])
     assert verdict(report) == ("cause_found", "till", "errors")
     assert report.onset == pytest.approx(NOW - 300, abs=1)
-    assert "60 times from" in said(report)
+    assert re.search("60 (times|errors) from", said(report))
 
 
 @pytest.mark.parametrize(("errors", "outcome"), [(60, "cause_found"), (5, "no_incident")])
 def test_errors_that_fill_the_end_of_an_undated_log_are_trouble(errors, outcome):
-    assert dumped([log(errors, lambda _, level, text: f"{level.upper()} {text}")]).diagnosis.outcome == outcome
+    assert dumped([log(errors, as_bare)]).diagnosis.outcome == outcome
 
 
 @pytest.mark.parametrize("failing", range(3))

@@ -153,6 +153,7 @@ def test_no_line_is_an_error(parts):
         ("/srv/checkout-2026-03-04.log", "checkout"),
         ("/var/log/nginx/error.log", "nginx"),
         ("/srv/cart/logs/app.log", "cart"),
+        ("/srv/cart/log/production.log", "cart"),
         ("/var/log/syslog.1", "syslog"),
         ("/var/log/containers/cart-7d9f8b6c5-x2k4q_shop_app-0a1b.log", "cart"),
         ("/var/log/pods/shop_cart-7d9f8b6c5-x2k4q_0a1b/app/0.log", "cart"),

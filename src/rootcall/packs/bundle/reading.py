@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -120,6 +120,10 @@ def read_bundle(*given: Path | Upload, most_bytes: int = ARCHIVE_BYTES) -> Bundl
         logs = records.get("logs.jsonl")
         # A dump's own logs reach triage only through the cluster, so others must not take their place.
         cluster.attach(taken, logs.rows if isinstance(logs, Logs) and not cluster.log_count else ())
+        if cluster.log_count:
+            from rootcall.packs.bundle.formats.logs import with_own_times
+
+            cluster.dated = partial(with_own_times, written=cluster.now())
     changes = [contents.changes for contents in every if contents.changes]
     too_little = merging.too_little(read, metrics, unexplained, records)
     blind_spots = [*reading.losses, *too_little, *(spot for contents in every for spot in contents.blind_spots)]

@@ -31,7 +31,10 @@ _EXAMINED = re.compile(r"Rows_examined: (\d{1,18})")
 _GZIP = b"\x1f\x8b"
 _HOLE = b"\0\0"  # after `copytruncate`, a program that does not append writes on at its old offset, behind NULs
 _NUMBERED = re.compile(r"[-_.]?\d{1,4}$")
-_GENERIC = re.compile(r"(?:app|application|access|error|slow|err|out|output|stdout|stderr|server|current|logs?|\d+)")
+_GENERIC = re.compile(
+    r"(?:app|application|access|error|slow|err|out|output|stdout|stderr|server|current|logs?|\d+"
+    r"|production|staging|development)"  # Rails names its log after its environment
+)
 _ROTATION = re.compile(
     r"(?:[._-](?:logs?|txt|jsonl?|ndjson|out|err|gz|access|error|slow|\d{4}-?\d\d-?\d\d[\d_-]*)|\.\d+)+$"
 )

@@ -37,6 +37,8 @@ class Recording:
         self._by_pod: dict[str, list[LogLine]] = defaultdict(list)
         self._time: float | None = None
         self.logs_given = False
+        self.dated: Callable[[list[LogLine]], list[LogLine]] = list
+        """Gives a dumped log's lines their times, since kubectl asks the kubelet for none."""
 
     def add(self, text: str, where: str) -> None:
         first, *parts = _LOG_START.split(text)
@@ -166,6 +168,7 @@ class Recording:
         lines = [line for line in runs if line.previous == request.previous]
         if not (lines or request.previous) and _is_waiting(pod, request.container):
             lines = [line._replace(previous=False) for line in runs]  # its last run, as the kubelet would answer
+        lines = self.dated(lines[-request.lines :]) if dumped else lines
         recent = [line for line in lines if line.time is None or line.time >= (request.since or 0.0)]
         return [line._replace(service=request.label) for line in recent[-request.lines :]]
 

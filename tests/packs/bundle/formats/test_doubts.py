@@ -90,6 +90,13 @@ def test_a_flood_that_outnumbers_a_calm_hour_is_not_said_to_have_been_there_from
     assert not any("alike" in fact.text for fact in facts)
 
 
+@pytest.mark.parametrize("name", ["a", "z"])
+def test_an_undated_log_beside_a_dated_one_is_not_taken_to_be_over(investigate, name):
+    undated = "INFO served\n" * 500 + "ERROR token check failed\n" * 60
+    report = investigate({f"{name}.log": undated, "mail.log": log(lambda n, late: "INFO sent")})
+    assert answer(report) == (name, "errors")
+
+
 def test_a_few_errors_throughout_are_no_incident(investigate):
     files = {
         "Error rate.csv": panel(lambda _: "1%", "0%"),

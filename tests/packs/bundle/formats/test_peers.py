@@ -41,7 +41,15 @@ def test_a_host_that_sends_no_spans_is_named_before_its_caller(investigate):
 
 def test_a_call_that_is_turned_down_is_the_callers_fault(investigate):
     files = traces(lambda late: [CALL | {"error": late, "http.status_code": 401 if late else 200}])
-    assert answer(investigate(files)) == ("ledger", "errors")
+    report = investigate(files)
+    assert answer(report) == ("ledger", "errors")
+    assert "fail in 30 of 30 requests" in report.diagnosis.facts[0].text
+    assert not any("in 0 of" in fact.text or "nothing earlier" in fact.text for fact in report.diagnosis.facts)
+
+
+def test_a_rate_limit_is_the_hosts(investigate):
+    files = traces(lambda late: [CALL | {"error": late, "http.status_code": 429 if late else 200}])
+    assert answer(investigate(files)) == ("api.bank.example", "errors")
 
 
 def test_a_loop_of_quick_calls_is_a_lead(investigate):

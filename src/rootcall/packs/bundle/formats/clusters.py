@@ -32,8 +32,8 @@ _FOLDERS = {
 
 def of_recording(recording: Recording, blind_spots: Iterable[str] = ()) -> Contents:
     counts = sorted(recording.counts().items(), key=lambda pair: -pair[1])
-    held = [counted(count, kind) for kind, count in counts if count]
-    held += [counted(recording.log_count, "container log")] if recording.log_count else []
+    held = [counted(recording.log_count, "container log")] if recording.log_count else []
+    held += (counted(count, kind) for kind, count in counts if count)
     detail = listed(held) or f"no {listed([kind for kind, _ in counts]) or 'object'}"
     read_as = "Kubernetes objects" if counts or not recording.log_count else "pod log"
     return Contents(read_as, detail, cluster=recording, blind_spots=list(blind_spots))

@@ -11,7 +11,7 @@ from rootcall.packs.bundle import own_files
 from rootcall.packs.bundle.contents import MOST_NAMED, Contents, of_records
 from rootcall.packs.bundle.folder import File
 from rootcall.packs.bundle.formats.noise import after_noise
-from rootcall.packs.bundle.formats.peers import given_to_peers, peers_in
+from rootcall.packs.bundle.formats.peers import Peer, peers_in, with_peers
 from rootcall.packs.bundle.records import MAX_RECORDS, spans_in_order
 from rootcall.plugin import InputError, Span
 from rootcall.sdk.text import listed, parsed_json, shortened
@@ -120,7 +120,7 @@ def _refuse_failure(file: File, reply: dict[str, Any]) -> None:
 
 def _traces(file: File, every: Iterable[Any]) -> Contents:
     spans: list[Span] = []
-    read_as, lost, peers = "", list[str](), list[str]()
+    read_as, lost, peers = "", list[str](), list[Peer]()
     try:
         for number, part in enumerate(_parts(every), 1):
             read_as = "Jaeger traces" if isinstance(part, dict) and "spans" in part else "OTLP traces"
@@ -139,8 +139,9 @@ def _traces(file: File, every: Iterable[Any]) -> Contents:
         raise InputError(f"{file.name} holds more than the limit of {MAX_RECORDS:,} spans")
     if not spans:
         raise file.unknown("an export with no spans in it")
-    spans, silent = given_to_peers(spans, peers)
-    contents = of_records(read_as, spans_in_order(spans), *(["some of it is damaged"] if lost else []))
+    spans, silent = with_peers(spans, peers)
+    notes = [f"{len(spans) - len(peers):,} of them added for what they call"] if silent else []
+    contents = of_records(read_as, spans_in_order(spans), *notes, *(["some of it is damaged"] if lost else []))
     gaps = [f"Some traces could not be read: {why}." for why in lost[:1]]
     if silent:
         gaps.append(f"Only callers' spans show {listed(silent, MOST_NAMED)}, and those include the network's part.")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -146,6 +146,19 @@ def _entries(texts: list[str], reader: LineReader) -> list[LogLine]:
     start, dated = next(((at, line) for at, line in enumerate(map(reader.line, texts)) if line), (len(texts), None))
     opening = (reader.undated(text)._replace(time=dated and dated.time) for text in texts[:start])
     return with_units([*opening, *reader.entries(texts[start:])])
+
+
+def with_own_times(lines: list[LogLine], written: float) -> list[LogLine]:
+    """Date a log that has no times by those in its lines' text, if enough have one. The rest take the one before."""
+    if any(line.time is not None for line in lines):
+        return lines
+    reader = LineReader("", written, UTC)
+    times = [(own := reader.line(line.message)) and own.time for line in lines]
+    starts = sum(not line.message[:1].isspace() for line in lines)
+    if not (found := [time for time in times if time]) or len(found) < LEAST_SHARE * starts:
+        return lines
+    filled = islice(accumulate(times, lambda before, time: time or before, initial=found[0]), 1, None)
+    return [line._replace(time=time) for line, time in zip(lines, filled, strict=True)]
 
 
 def _require_log(file: File, texts: list[str], reader: LineReader) -> None:

@@ -2,18 +2,29 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from rootcall.plugin import Span
 
 _PEER_KEYS = ("peer.service", "server.address", "net.peer.name", "peer.hostname")
 _STATUS_KEYS = ("http.response.status_code", "http.status_code")
 _CLIENT = (3, "SPAN_KIND_CLIENT", "client")
+_MISTAKE = re.compile(r"4(?!29)")  # as in logs, a rate limit is the fault of whoever sets it
 _NAME = re.compile(r"(?!localhost\b)([A-Za-z][\w.-]{0,252})(?::\d+)?")
 
 
-def peers_in(part: Mapping[str, Any]) -> Iterator[str]:
-    """Yield whom each span of a Jaeger trace or an OTLP request calls, in order, or "" if it does not say."""
+class Peer(NamedTuple):
+    host: str
+    """Empty if the span does not say whom it calls."""
+    refused: bool = False
+    """Whether it answered with a 4xx that shows a mistake of the caller's."""
+
+
+_NONE = Peer("")
+
+
+def peers_in(part: Mapping[str, Any]) -> Iterator[Peer]:
+    """Yield whom each span of a Jaeger trace or an OTLP request calls, in order."""
     for span in part.get("spans", ()):
         tags = {tag["key"]: tag["value"] for tag in span.get("tags") or ()}
         yield _peer(tags.get("span.kind"), tags)
@@ -25,28 +36,34 @@ def peers_in(part: Mapping[str, Any]) -> Iterator[str]:
                 yield _peer(span.get("kind"), tags)
 
 
-def _peer(kind: object, tags: Mapping[str, Any]) -> str:
-    """A request that was turned down with a 4xx is the caller's own mistake, so it has no peer."""
-    if kind not in _CLIENT or any(str(tags.get(key)).startswith("4") for key in _STATUS_KEYS):
-        return ""
+def _peer(kind: object, tags: Mapping[str, Any]) -> Peer:
+    if kind not in _CLIENT:
+        return _NONE
     names = (_NAME.fullmatch(str(tags[key])) for key in _PEER_KEYS if tags.get(key))
-    return next((name[1].lower() for name in names if name), "")
+    refused = any(_MISTAKE.match(str(tags.get(key))) for key in _STATUS_KEYS)
+    return next((Peer(name[1].lower(), refused) for name in names if name), _NONE)
 
 
-def given_to_peers(spans: Sequence[Span], peers: Sequence[str]) -> tuple[list[Span], list[str]]:
-    """Give each call to its peer, if that peer is never seen to answer. Returns the spans, and those peers."""
+def with_peers(spans: Sequence[Span], peers: Sequence[Peer]) -> tuple[list[Span], list[str]]:
+    """Add, under each call to a peer that is never seen to answer, the span that it would have sent.
+
+    Return the spans, and those peers.
+    """
     parents = {(span.trace_id, span.parent_id) for span in spans}
     services = {span.service.lower() for span in spans}
-    answering = {peer for span, peer in zip(spans, peers, strict=True) if (span.trace_id, span.span_id) in parents}
-    silent = {peer for peer in set(peers) - answering - services if peer and peer.partition(".")[0] not in services}
-    given, used = [], set()
-    for span, peer in zip(spans, peers, strict=True):
-        if peer in silent and span.parent_id:
-            used.add(name := _short(peer))
-            given.append(span._replace(service=name, operation=f"{span.operation} (called by {span.service})"))
-        else:
-            given.append(span)
-    return given, sorted(used)
+    calls = [(span, peer) for span, peer in zip(spans, peers, strict=True) if peer.host]
+    seen = services | {peer.host for span, peer in calls if (span.trace_id, span.span_id) in parents}
+    added = [
+        span._replace(
+            span_id=f"{span.span_id}-peer",
+            parent_id=span.span_id,
+            service=_short(peer.host),
+            error=span.error and not peer.refused,
+        )
+        for span, peer in calls
+        if span.parent_id and seen.isdisjoint((peer.host, peer.host.partition(".")[0]))
+    ]
+    return [*spans, *added], sorted({span.service for span in added})
 
 
 def _short(host: str) -> str:

@@ -48,6 +48,8 @@ LEDGER = [
     listing("e17", ["db-1 Terminating deletionTimestamp=2026-03-01T02:19:30Z", "db-2 failed 02:50:00 to 02:53:00"]),
     listing("e18", ['secret "db-login" not found'], cut="the last 1 of 9"),
     queried("e19", "rate(errors[47m])", ({"job": "cart"}, 3.5)),
+    listing("e20", ["2 jobs", "migrate active=1 age=24s", "later"], complete="jobs in namespace shop"),
+    listing("e21", ["web-1"], complete="pods in namespace shop with app=web"),
 ]
 CHECKER = Checker({one.id: one for one in LEDGER}, Window(start=START - 3600, end=START), {"payment", "cart"}, "")
 
@@ -81,6 +83,9 @@ def problem(text, key, quote):
         ("Secret db-login does not exist.", "e14", "there are no secrets named db-login"),
         ("Namespace shop has no such Secret.", "e14", "Nothing matched"),
         ("Secret db-login does not exist.", "e18", '"db-login" not found'),
+        ("Job payment does not exist in namespace shop.", "e20", "2 jobs"),
+        ("There is no pod cart with app=web.", "e21", "web-1"),
+        ("migrate has run for 24 seconds, and is 1 of 2 jobs.", "e20", "migrate"),
         ("standard is a class.", "e11", "standard"),
     ],
 )
@@ -123,6 +128,11 @@ def test_a_true_fact_stands_whatever_its_rounding_and_units(text, key, quote):
         ("There are no errors in cart.", "e10", "2 storageclasses", "cart cannot be found"),
         ("Nothing is failing.", "e14", "Nothing matched", "shows only that there are no secrets"),
         ("There is no Secret fast-ssd.", "e14", "Nothing matched", "fast-ssd cannot be found"),
+        ("Deployment payment does not exist.", "e20", "2 jobs", "lists only jobs in namespace shop"),
+        ("There is no Job payment in namespace bank.", "e20", "2 jobs", "lists only jobs in namespace shop"),
+        ("There is no pod cart.", "e21", "web-1", "lists only pods in namespace shop with app=web"),
+        ("migrate has run for 2 days.", "e20", "migrate", "2 cannot be found"),
+        ("migrate has been stuck for two weeks.", "e20", "migrate", "2 cannot be found"),
         ("payment seems slow.", "e1", "0.9134", "makes it a guess"),
     ],
 )

@@ -95,6 +95,7 @@ def test_the_brief_and_the_timeline_tell_of_a_change(play):
     _, (timeline, none) = play(incident, [call("change_timeline"), call("change_timeline", component="cart")])
     assert "02:56:40Z (3m20s before) deploy to 2.1 by ana: catalog was deployed as 2.1." in timeline
     assert "empty" in none and "would not be seen" in none
+    assert "No change to cart is known, only to catalog." in none
 
 
 def test_a_callers_tool_of_the_same_name_is_still_the_one_called(play):

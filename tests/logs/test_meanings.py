@@ -50,6 +50,8 @@ def meaning(message, service="cart"):
         ("ERROR connection to the host sql, port 1433 has failed: Connection refused", "refused", ("sql:1433", None)),
         ('[error] 7#7: *1 open() "/www/a" failed (13: Permission denied), client: 10.0.0.1', "permission", OWN),
         ("ERROR [1040] Too many connections (Host: db, Port: 3306)", "connections", ("db:3306", "mysql")),
+        ("ERROR kv-1:6379 connection refused, falling back to kv-2:6379", "refused", ("kv-1:6379", "redis")),
+        ('[crit] 7#7: *1 open() "/t/1" failed (2: No such file or directory), client: 10.0.0.1', "missing_file", OWN),
         ("variable TOKEN is not set", "missing_setting", OWN),
         ('INFO "GET /a HTTP/1.1" 429 9', "rate_limit", OWN),
         ("TypeError: Cannot read properties of undefined (reading 'id')", "bug", OWN),

@@ -1,6 +1,10 @@
 """What becomes of a proposal that waits: it is replaced, withdrawn, expires, or is proposed again."""
 
+import asyncio
 import json
+import subprocess
+import sys
+import threading
 import time
 from pathlib import Path
 
@@ -8,6 +12,8 @@ import pytest
 
 import rootcall
 from lab.servers import wait_for
+from rootcall.app.wiring import Options, open_runtime
+from rootcall.watch.fixes import WatchedFixes
 from tests.support.served import webhook
 from tests.support.spool import AUTO, Spool
 
@@ -16,7 +22,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def spool(tmp_path):
-    Path("rootcall.yaml").write_text(json.dumps((spool := Spool(tmp_path)).config({"max_evidence_age": 1})))
+    Path("rootcall.yaml").write_text(json.dumps((spool := Spool(tmp_path)).config()))
     return spool
 
 
@@ -35,6 +41,7 @@ def test_a_rejected_fix_can_be_proposed_again_on_a_fresh_reading(spool, cli):
     token = proposed()
     assert "only one that never ran" in cli.error("propose", token, code=1)
     cli("reject", token)
+    Path("rootcall.yaml").write_text(json.dumps(spool.config({"max_evidence_age": 0.001})))
     again = cli.json("propose", token)
     assert (again["status"], again["action"], again["token"] == token) == ("pending", "spool.resume", False)
     assert "newer proposal" in cli.error("propose", token, code=1)
@@ -76,10 +83,9 @@ def test_a_server_expires_a_proposal_and_withdraws_one_whose_alert_has_ended(spo
 def test_an_alert_that_starts_anew_after_the_verdict_gets_a_case_and_a_fix(spool, served):
     server, began = served(spool.config()), time.time() - 30
     case = server.finished(server.alert("MailStuck", began=began, service="spool"))
-    assert server.alert("MailStuck", began=began + 10, service="spool") == case["id"]
     server.post(f"proposals/{case['proposal']['token']}/approve")
     server.when(case["id"], lambda now: now["verdict"])
-    assert server.alert("MailStuck", began=began + 10, service="spool") == case["id"]
+    assert server.alert("MailStuck", began=began + 20, service="spool") == case["id"]  # as another replica dates it
     spool.pause()
     again = server.finished(server.alert("MailStuck", began=time.time(), service="spool"))
     assert (again["predecessor"], again["proposal"]["status"]) == (case["id"], "pending")
@@ -123,3 +129,34 @@ def test_the_page_speaks_of_no_model_while_a_policys_fix_runs(spool, served, tmp
     page = server.request("GET", case["url"], code=200).text
     assert ("working on the fix" in page, "digging deeper" in page) == (True, False)
     server.kill()
+
+
+@pytest.mark.anyio
+async def test_a_relapse_that_is_over_before_its_fix_is_planned_does_not_spoil_the_next(spool):
+    case = (await asyncio.to_thread(rootcall.investigate, "mail is not going out", config="rootcall.yaml")).case
+    async with open_runtime(Options(config=Path("rootcall.yaml"))) as runtime:
+        fixes = WatchedFixes(runtime)
+        await fixes.cleared(case)
+        (spool.folder / "paused").unlink()
+        await fixes.in_trouble(case)
+        await fixes.in_trouble(case)
+        assert sum("was not proposed again" in event.text for event in runtime.store.events(case)) == 1
+        await fixes.cleared(case)
+        spool.pause()
+        await fixes.in_trouble(case)
+        assert runtime.store.case(case).report.proposal.status == "pending"
+
+
+def test_watch_tells_of_a_fix_that_waits_and_of_its_withdrawal(spool):
+    command = [sys.executable, "-m", "rootcall", "watch", "--skill", "pauses"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watch:
+        stop = threading.Timer(120, watch.kill)
+        stop.start()
+        try:
+            told = (line for line in watch.stdout if "spool.resume" in line)
+            assert "needs approval; see `rootcall proposals`" in next(told)
+            (spool.folder / "paused").unlink()
+            assert "withdrawn" in next(told)
+        finally:
+            watch.terminate()
+            stop.cancel()

@@ -2,12 +2,13 @@ import asyncio
 import random
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import func, select, update
 
 from rootcall.core.errors import InputError
 from rootcall.core.times import DAY, HOUR
 from rootcall.plugin import Fact, Gauge
 from rootcall.store import schema
+from rootcall.store.watching import posts
 from rootcall.watch import supervisor
 from rootcall.watch.context import Clock, OwnershipLostError
 from tests.support.models import call
@@ -77,6 +78,18 @@ async def test_a_restart_in_an_incident_neither_forgets_it_nor_tells_it_again(ru
     process = Process(runtime, time, [shop])
     await process.run(5)
     assert (process.state, len(process.board.notifications), len(process.cases)) == ("warning", 1, 1)
+
+
+async def test_damaged_baselines_are_learnt_again(runtime, time):
+    shop = System()
+    await Process(runtime, time, [shop]).run(25)
+    with runtime.store.database.writing() as db:
+        assert db.execute(update(posts).values(memory=b"x\x9c")).rowcount
+    process = Process(runtime, time, [shop])
+    await process.run(25)
+    shop.errors = 50
+    await process.run(5)
+    assert (process.state, len(process.cases)) == ("warning", 1)
 
 
 @pytest.mark.servers

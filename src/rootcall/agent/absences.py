@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from rootcall.agent.claims import without_quotes
+from rootcall.agent.claims import holds, without_quotes
 from rootcall.core.regex import regex
 
 _NAME = r"\w(?:[\w.:/-]*\w)?"
@@ -21,6 +21,9 @@ _AFTER = regex(
     rf"({_NAME})(?:,[^,.;]{{1,80}},| \([^)]{{1,80}}\)| (?:that|which|in) [^,.;]{{1,60}}?|, (?:which|but it))? "
     rf"(?:{_IS_MISSING})"
 )
+_SELECTOR, _VALUE, _NAMESPACE = regex(r" with (\S+)"), regex(r"(?<!!)=([\w.-]+)"), regex(r" in namespace (\S+)")
+_IN_NAMESPACE = regex(r"\b(?:in|from) (?:the )?namespace \w")
+_KIND = regex(rf"\b(?!(?:The|This|That|Its|No|Neither)\b)([A-Z][a-z][A-Za-z]*) (?=`?({_NAME}))")
 _STATED = regex(rf"\b(?:{_IS_MISSING}|there (?:is|are|was|were) no|no such|not found|lacks?)\b")
 
 
@@ -44,3 +47,18 @@ def states_absence(text: str) -> bool:
 def reports_absence(quote: str) -> bool:
     """Return whether a quote itself says that something does not exist, as an error may."""
     return bool(_STATED.search(quote.lower()))
+
+
+def is_outside(text: str, listed: str) -> bool:
+    """Return whether the text is about more, or other, than a list holds, such as `pods in namespace shop with a=b`."""
+    plain, kind = text.lower(), re.sub(r"(?<=ss)es$|ies$|s$", "", listed.partition(" ")[0].lower())
+    if (selector := _SELECTOR.search(listed)) and not all(
+        holds(plain, own) for own in _VALUE.findall(selector[1].lower())
+    ):
+        return True
+    namespace = _NAMESPACE.search(listed)
+    if namespace and not holds(plain, namespace[1]) and _IN_NAMESPACE.search(plain):
+        return True
+    denied = denied_in(text)
+    kinds = (match[1].lower() for match in _KIND.finditer(text) if match[2].lower() in denied)
+    return kind not in plain.replace(" ", "") and any(not kind.endswith(word) for word in kinds)

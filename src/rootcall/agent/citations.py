@@ -13,7 +13,7 @@ from itertools import combinations
 
 import numpy as np
 
-from rootcall.agent.absences import denied_in, reports_absence, states_absence
+from rootcall.agent.absences import denied_in, is_outside, reports_absence, states_absence
 from rootcall.agent.claims import Claims, Number, claims_in, durations_in, holds, moments_in, numbers_in, speculation_in
 from rootcall.agent.quotes import flat, in_one_line, pieces
 from rootcall.core.advice import ADVICE, is_advice
@@ -243,6 +243,9 @@ class Checker:
         if lacking and all(source.gap for source in lacking) and (names or states_absence(fact.text)):
             why = shortened(lacking[0].gap or "", 120)
             return f"{lacking[0].evidence.id} is incomplete ({why}), so it cannot show what is missing; ask for less"
+        scopes = [source.evidence.complete for source in lacking]
+        if scopes and all(scope and is_outside(fact.text, scope) for scope in scopes):
+            return f"{lacking[0].evidence.id} lists only {scopes[0]}; say that, or list what the fact is about"
         return None
 
     def _citation_problem(self, citation: Citation, denied: Collection[str]) -> str | None:
@@ -291,8 +294,13 @@ class Checker:
 
         missing = [name for name in claims.names if not named(name)]
         if claims.numbers:
-            pool = np.concatenate([np.empty(0), *(source.numbers([*quotes, *claims.names]) for source in sources)])
-            unfound = [number for number in claims.numbers if not number.among(pool)]
+            found = [(source, source.numbers([*quotes, *claims.names])) for source in sources]
+            pool = np.concatenate([np.empty(0), *(numbers for _, numbers in found)])
+            # The bare numbers in a list of things are counts: "2 jobs" does not show "2 days".
+            timed = np.concatenate(
+                [np.empty(0), *(numbers for source, numbers in found if not source.evidence.complete)]
+            )
+            unfound = [number for number in claims.numbers if not number.among(timed if number.is_long else pool)]
             missing += [number.text for number in unfound if not self._is_timed(number, sources, quotes, claims.names)]
         windows = [self._window, *(source.evidence.window for source in sources if source.evidence.window)]
         for text, second in claims.clocks:

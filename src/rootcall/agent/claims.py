@@ -31,7 +31,7 @@ _SMALL = "one two three four five six seven eight nine ten eleven twelve thirtee
 _LARGE = "eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"
 _COUNTS = dict(zip(f"{_SMALL} {_LARGE}".split(), [*range(1, 20), *range(20, 100, 10)], strict=True))
 _SPELLED = regex(
-    rf"\b({'|'.join(_COUNTS)})(?:[ -]({'|'.join(_COUNTS)}))?(?=[ -](?:second|minute|hour|day)s?\b)", re.IGNORECASE
+    rf"\b({'|'.join(_COUNTS)})(?:[ -]({'|'.join(_COUNTS)}))?(?=[ -](?:second|minute|hour|day|week)s?\b)", re.IGNORECASE
 )
 _ANY_NUMBER = regex(r"(?<![A-Za-z\d.])\d+(?:\.\d+)?(?:e[+-]?\d+)?", re.ASCII)
 _JARGON = regex(
@@ -56,6 +56,7 @@ _TIME_UNITS = {
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60.0),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600.0),
     **dict.fromkeys(("d", "day", "days"), 86400.0),
+    **dict.fromkeys(("week", "weeks"), 7 * 86400.0),
 }
 _SIZES = {"k": 1, "m": 2, "g": 3, "t": 4}
 _WORD_SCALES = {
@@ -83,6 +84,11 @@ class Number:
     def seconds(self) -> float | None:
         """Its length, if it reads as a stretch of time, as in "for 5 minutes"."""
         return self.value * _TIME_UNITS[self.unit] if self.unit in _TIME_UNITS else None
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it is surely in minutes or a longer unit. `50m` may be millicores."""
+        return self.unit != "m" and _TIME_UNITS.get(self.unit, 0.0) >= 60.0
 
     def lasts(self, lengths: Floats) -> bool:
         """Return whether it is a duration, and one of these lengths in seconds, rounded or cut to a whole unit."""

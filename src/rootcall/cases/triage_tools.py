@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from rootcall.cases import prompting
-from rootcall.cases.briefs.system import NO_CHANGE, Gathered, changes_of, map_brief, timeline_brief
+from rootcall.cases.briefs.system import Gathered, changes_of, map_brief, no_change, timeline_brief
 from rootcall.cases.gathering import triage_in_rounds
 from rootcall.cases.record_tools import Split, leading_lines
 from rootcall.cases.runtime import Case
@@ -54,7 +54,7 @@ class TriageTools:
     def change_timeline(self, component: str = "") -> Result:
         """Deploys, restarts and edits from every source, in order."""
         if not changes_of(gathered := self._gathered(), component):
-            return Result(None, warnings=(NO_CHANGE,))
+            return Result(None, warnings=(no_change(gathered, component),))
         return Result("\n".join(timeline_brief(gathered, component).lines), echoes=())
 
     def series_compare(

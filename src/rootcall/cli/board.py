@@ -13,6 +13,7 @@ from rich.text import Text
 
 from rootcall.cli.terminal import COLOURS, grid, text
 from rootcall.core.errors import RootcallError
+from rootcall.core.remedy import ProposalStatus
 from rootcall.core.report import CaseStatus, Report
 from rootcall.core.times import clock, iso, span
 from rootcall.core.units import shortened
@@ -95,6 +96,7 @@ def _parts(board: "WatchStatus", reports: dict[str, Report], now: float) -> Iter
     ]:
         rows = [[report.case, text(report.diagnosis.summary, COLOURS[report.diagnosis.outcome])] for report in found]
         yield from ("", grid(rows, ("Case", "Diagnosis")))
+        yield from (text(_fix_line(report), "yellow") for report in found if report.proposal)
     if board.schedules:
         rows = []
         for schedule_status in board.schedules:
@@ -115,8 +117,18 @@ def _parts(board: "WatchStatus", reports: dict[str, Report], now: float) -> Iter
     yield from ("", text("Ctrl-C stops. `rootcall show CASE` prints a report.", "dim"))
 
 
+def _fix_line(report: Report) -> str:
+    assert report.proposal is not None
+    proposal, verdict = report.proposal, report.verdict
+    state = proposal.status.replace("_", " ")
+    if proposal.status is ProposalStatus.PENDING:
+        state = "needs approval; see `rootcall proposals`"
+    judged = f" Verdict: {verdict.outcome.replace('_', ' ')}." if verdict else ""
+    return f"case {report.case}: {proposal.what}: {state}.{judged}"
+
+
 def _events(
-    board: "WatchStatus", reports: dict[str, Report], now: float
+    board: "WatchStatus", reports: dict[str, Report], began: float, now: float
 ) -> Iterator[tuple[float, str, dict[str, Any]]]:
     """Yield each event that the board knows of: its time, its text and its JSON."""
     for watcher in board.watchers:
@@ -133,6 +145,10 @@ def _events(
     for case, report in reports.items():
         body = {"event": "case", "case": case, "diagnosis": report.diagnosis.model_dump(mode="json")}
         yield report.signal.time, f"case {case}: {report.diagnosis.summary}", body
+        if (proposal := report.proposal) and (proposal.created >= began or proposal.status is ProposalStatus.PENDING):
+            fix = proposal.model_dump(mode="json", include={"id", "action", "target", "status"})
+            verdict = report.verdict and report.verdict.outcome
+            yield now, _fix_line(report), {"event": "fix", "case": case, **fix, "verdict": verdict}
     for schedule in board.schedules:
         for run in schedule.runs:
             words = (
@@ -151,7 +167,8 @@ async def _boards(supervisor: "Supervisor") -> "AsyncIterator[tuple[WatchStatus,
         cases = {notification.case for notification in board.notifications if notification.case}
         for case in reports.keys() - cases:
             del reports[case]
-        for record in filter(None, map(store.find, cases - reports.keys())):
+        final = {case for case, report in reports.items() if not report.proposal}
+        for record in filter(None, map(store.find, cases - final)):
             if record.report and record.status is not CaseStatus.OPEN:
                 reports[record.id] = record.report
         return board
@@ -172,7 +189,7 @@ async def follow(supervisor: "Supervisor", *, as_json: bool) -> None:
                 live.update(Group(*_parts(board, reports, time.time())), refresh=True)
     began, printed = time.time() - REFRESH, set[str]()
     async for board, reports in _boards(supervisor):
-        events = sorted(_events(board, reports, time.time()), key=lambda event: event[0])
+        events = sorted(_events(board, reports, began, time.time()), key=lambda event: event[0])
         current = {json.dumps(body): (when, words) for when, words, body in events if when >= began}
         for line, (when, words) in current.items():
             if line not in printed:

@@ -74,7 +74,7 @@ def access_in(text: str, fields: Mapping[str, Any]) -> Access | None:
 
 def is_turned_away(text: str) -> bool:
     """Return whether this is nginx's or Apache's note of a 403 or a 404. They log each one as an error."""
-    return "client" in text and bool(_TURNED_AWAY.search(text, 0, 2 * REACH))
+    return "client" in text and "[crit]" not in text and bool(_TURNED_AWAY.search(text, 0, 2 * REACH))
 
 
 @lru_cache(maxsize=2**10)

@@ -22,7 +22,7 @@ _WORDINGS = tuple(
         rf"\bServer [\w.-]{{1,80}}/{_HOST} is DOWN",
         rf"\b[a-z][a-z0-9+]{{1,20}}://(?:[^\s/@]{{0,200}}@)?{_HOST}(?::{_PORT})?",
         rf"(?<![\w.-]){_HOST}/(?:[\d.]{{7,15}}|<unresolved>):{_PORT}",
-        rf"\b(?:to|on) {_HOST}:{_PORT}",  # before any that is bare, which may be a key such as cart:42
+        rf"\b(?:UnableToConnect|SocketFailure|SocketClosed) on {_HOST}:{_PORT}",  # it follows a key, such as cart:42
         rf"(?<![\w.-])(?<!from )(?<!client: )(?<!client=)(?<!client ){_HOST}:{_PORT}",
         rf"\bto (?:(?:the )?host )?{_HOST},? (?:on )?port {_PORT}",
         rf"\b(?:[Cc]onnect(?:ion|ing)? to|[Cc]alls? to|[Cc]alling|[Rr]equest to|reach|[Uu]pstream|[Dd]ownstream)"

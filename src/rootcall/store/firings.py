@@ -28,7 +28,7 @@ from sqlalchemy import (
 
 from rootcall.core.frozen import frozen
 from rootcall.core.report import CaseStatus
-from rootcall.store.listing import has_verdict
+from rootcall.store.listing import has_verdict, judged_at
 from rootcall.store.prepared import Prepared
 from rootcall.store.schema import metadata
 from rootcall.store.tables import cases
@@ -71,6 +71,7 @@ class CaseState(NamedTuple):
     resolved: bool = False
     has_verdict: bool = False
     events: int = 0
+    judged_at: float | None = None
 
 
 _NO_CASE = CaseState()
@@ -221,9 +222,8 @@ def _row(firing: Firing, names: Iterable[str], **more: Any) -> dict[str, Any]:
 
 
 def _state(case: Any) -> CaseState:
-    return CaseState(
-        CaseStatus(case.status), case.created, case.resolved is not None, has_verdict(case.gist), case.last_event
-    )
+    status, resolved = CaseStatus(case.status), case.resolved is not None
+    return CaseState(status, case.created, resolved, has_verdict(case.gist), case.last_event, judged_at(case.gist))
 
 
 def _firings(db: Connection, rows: Sequence[Any]) -> list[Firing]:

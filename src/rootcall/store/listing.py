@@ -121,7 +121,7 @@ def columns(signal: Signal, report: Report | None) -> dict[str, Any]:
             report.verdict.outcome if report.verdict and not pending else report.proposal and report.proposal.status
         )
         gist |= {"undo": report.proposal.status} if report.proposal and report.proposal.undoes else {}
-        gist |= {"judged": True} if report.verdict else {}
+        gist |= {"judged": report.verdict.time} if report.verdict else {}
     diagnosis = report.diagnosis if report else None
     words = indexable(search.text_of(signal, diagnosis))
     return {"gist": gist, "words": words, "outcome": diagnosis and diagnosis.outcome}
@@ -202,3 +202,8 @@ def _after(cursor: str | None) -> list[ColumnElement[bool]]:
 def has_verdict(gist: dict[str, Any] | None) -> bool:
     """Return whether a case's fix has been judged. New trouble then gets a case of its own."""
     return bool(gist and (gist.get("judged") or gist.get("fix") in set(Recovery)))
+
+
+def judged_at(gist: dict[str, Any] | None) -> float | None:
+    """Return when a case's fix was judged, if it was. Earlier releases did not store that here."""
+    return judged if gist and type(judged := gist.get("judged")) is float else None

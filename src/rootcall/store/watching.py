@@ -1,5 +1,6 @@
 """The stored state of watchers and schedules, and which process runs each."""
 
+import logging
 import zlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -35,6 +36,8 @@ from rootcall.store.processes import Process
 from rootcall.store.schema import case_key, metadata
 
 MOST_LOOKS = 500  # kept for one watcher, however recent
+
+log = logging.getLogger(__name__)
 
 # One row for each watcher, schedule and coordinator. Only its owner writes its status and memory.
 posts = Table(
@@ -116,7 +119,11 @@ class WatchStore:
     def memory(self, key: str) -> bytes | None:
         with self._database.reading() as db:
             packed = db.scalar(select(posts.c.memory).where(posts.c.key == key))
-        return zlib.decompress(packed) if packed else None
+        try:
+            return zlib.decompress(packed) if packed else None
+        except zlib.error:
+            log.warning("a watcher's stored baselines are damaged, and will be learnt again")
+            return None
 
     def statuses(self, keys: Collection[str]) -> dict[str, dict[str, Any]]:
         with self._database.reading() as db:

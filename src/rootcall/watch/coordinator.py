@@ -11,7 +11,7 @@ from rootcall.core.watching import Notification
 from rootcall.plugin import Inbox, Severity
 from rootcall.store.watching import Unsettled
 from rootcall.watch.context import CALLER, WatchContext, job_key
-from rootcall.watch.fixes import follow_trouble
+from rootcall.watch.fixes import WatchedFixes
 from rootcall.watch.grouping import grouped, merged, near, signal_for
 from rootcall.watch.watcher import Watcher
 
@@ -30,6 +30,7 @@ class Coordinator:
         self._keys = sorted(watcher.key for watcher in watchers)
         self.key = job_key("coordinator", self._keys)
         self._edges = set(context.runtime.topology)
+        self._fixes = WatchedFixes(context.runtime)
         self._seen: set[str] = set()
         self._pruned = 0.0
 
@@ -106,7 +107,7 @@ class Coordinator:
         else:
             is_clear = all(notification.cleared is not None for notification in members)
             for case in dict.fromkeys(filter(None, (notification.case for notification in members))):
-                await follow_trouble(self._context.runtime, case, is_clear=is_clear)
+                await (self._fixes.cleared(case) if is_clear else self._fixes.in_trouble(case))
 
     def _is_over(self, notification: Notification) -> bool:
         """Return whether a notification has been clear for its cooldown, so that flapping trouble is one case."""

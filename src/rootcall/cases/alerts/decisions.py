@@ -103,7 +103,7 @@ def _has_restarted(alert: Alert, known: Firing, now: float) -> bool:
         return now - known.seen >= FORGOTTEN_AFTER
     if alert.start in (known.start, known.previous_start):
         return False
-    if known.case.has_verdict and alert.time(now) > known.last_start + CROSSED:
+    if known.case.judged_at and alert.time(now) > known.case.judged_at:
         return True
     # A sender that dates each notification anew moves the start on a little at a time.
     return alert.time(now) > min(known.last_start + RESTARTED_AFTER, known.time + FORGOTTEN_AFTER)

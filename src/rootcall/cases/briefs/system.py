@@ -13,7 +13,7 @@ from rootcall.core.report import Report
 from rootcall.core.signal import workload_of
 from rootcall.core.system import MapEdge, MapEntity, System
 from rootcall.core.times import Window, iso, span
-from rootcall.core.units import no_such, plural
+from rootcall.core.units import listed, no_such, plural
 from rootcall.render.system import gap_lines, relation_words
 from rootcall.render.wording import cited_ids
 from rootcall.triage.inputs import TriageInput
@@ -25,7 +25,7 @@ MOST_CHANGES = 20
 MOST_GAPS = 3
 LINE_CHARACTERS = 240
 SEARCH_CHARACTERS = 60
-NO_CHANGE = "No connected source shows a change. One that nobody recorded, such as a flag's, would not be seen."
+_UNRECORDED = "One that nobody recorded, such as a flag's, would not be seen."
 
 
 @frozen
@@ -164,12 +164,24 @@ def changes_of(gathered: Gathered, component: str = "") -> list[Change]:
     return [change for change in distinct.values() if wanted in change.subject.name.lower()]
 
 
+def no_change(gathered: Gathered, component: str) -> str:
+    """Return what it means that `changes_of` found none."""
+    if others := [change.subject.name for change in changes_of(gathered)]:
+        return (
+            f"No change to {clipped(component, 80)} is known, only to {listed(sorted(set(others)), 5)}. {_UNRECORDED}"
+        )
+    return f"No connected source shows a change. {_UNRECORDED}"
+
+
 def timeline_brief(gathered: Gathered, component: str = "", *, whole: bool = False) -> Brief:
     """Return the changes in order of time. Unless it is to be `whole`, those nearest to the onset, or the newest."""
     changes, onset = changes_of(gathered, component), gathered.report.onset if gathered.report else None
     nearest = sorted(changes, key=lambda change: abs(change.time - (onset or gathered.window.end)))
     gaps = [clipped(gap, LINE_CHARACTERS) for gap in gathered.inputs.telemetry.blind_spots][:MOST_GAPS]
-    gaps = [*([] if changes else [NO_CHANGE]), *(gaps if gathered.inputs.telemetry.partial else [])]
+    gaps = [
+        *([] if changes else [no_change(gathered, component)]),
+        *(gaps if gathered.inputs.telemetry.partial else []),
+    ]
     latest = next((change for change in nearest if not onset or change.time <= onset), None)
     asks = []
     if latest and (source := next(iter(latest.observation.citations), None)):

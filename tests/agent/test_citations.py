@@ -84,6 +84,7 @@ def problem(text, key, quote):
         ("Namespace shop has no such Secret.", "e14", "Nothing matched"),
         ("Secret db-login does not exist.", "e18", '"db-login" not found'),
         ("Job payment does not exist in namespace shop.", "e20", "2 jobs"),
+        ("One pod has no address.", "e21", "web-1"),
         ("There is no pod cart with app=web.", "e21", "web-1"),
         ("migrate has run for 24 seconds, and is 1 of 2 jobs.", "e20", "migrate"),
         ("standard is a class.", "e11", "standard"),

@@ -23,6 +23,7 @@ _AFTER = regex(
 )
 _SELECTOR, _VALUE, _NAMESPACE = regex(r" with (\S+)"), regex(r"(?<!!)=([\w.-]+)"), regex(r" in namespace (\S+)")
 _IN_NAMESPACE = regex(r"\b(?:in|from) (?:the )?namespace \w")
+_PLURAL = regex(r"(?<=ss)es$|ies$|s$")
 _KIND = regex(rf"\b(?!(?:The|This|That|Its|No|Neither)\b)([A-Z][a-z][A-Za-z]*) (?=`?({_NAME}))")
 _STATED = regex(rf"\b(?:{_IS_MISSING}|there (?:is|are|was|were) no|no such|not found|lacks?)\b")
 
@@ -50,15 +51,15 @@ def reports_absence(quote: str) -> bool:
 
 
 def is_outside(text: str, listed: str) -> bool:
-    """Return whether the text is about more, or other, than a list holds, such as `pods in namespace shop with a=b`."""
-    plain, kind = text.lower(), re.sub(r"(?<=ss)es$|ies$|s$", "", listed.partition(" ")[0].lower())
-    if (selector := _SELECTOR.search(listed)) and not all(
-        holds(plain, own) for own in _VALUE.findall(selector[1].lower())
-    ):
-        return True
-    namespace = _NAMESPACE.search(listed)
-    if namespace and not holds(plain, namespace[1]) and _IN_NAMESPACE.search(plain):
-        return True
-    denied = denied_in(text)
+    """Return whether the text is about what a list, such as `pods in namespace shop with a=b`, would not hold."""
+    plain, listed = text.lower(), listed.lower()
+    selected = (value for selector in _SELECTOR.findall(listed) for value in _VALUE.findall(selector))
+    namespaces = _NAMESPACE.findall(listed) if _IN_NAMESPACE.search(plain) else []
+    return not all(holds(plain, word) for word in (*selected, *namespaces)) or _denies_another_kind(text, listed)
+
+
+def _denies_another_kind(text: str, listed: str) -> bool:
+    """`Class fast` is among storageclasses, and `Deployment web` is not."""
+    stem, denied = _PLURAL.sub("", listed.partition(" ")[0]), denied_in(text)
     kinds = (match[1].lower() for match in _KIND.finditer(text) if match[2].lower() in denied)
-    return kind not in plain.replace(" ", "") and any(not kind.endswith(word) for word in kinds)
+    return stem not in text.lower().replace(" ", "") and any(not stem.endswith(kind) for kind in kinds)

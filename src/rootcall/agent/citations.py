@@ -240,11 +240,13 @@ class Checker:
         names.intersection_update(denied)
         # A source that has the name shows what needs the thing. It is another that is said to lack it.
         lacking = [source for source in lists if not (names and all(map(source.vouches, names)))]
-        if lacking and all(source.gap for source in lacking) and (names or states_absence(fact.text)):
+        if not (lacking and (names or states_absence(fact.text))):
+            return None
+        if all(source.gap for source in lacking):
             why = shortened(lacking[0].gap or "", 120)
             return f"{lacking[0].evidence.id} is incomplete ({why}), so it cannot show what is missing; ask for less"
         scopes = [source.evidence.complete for source in lacking]
-        if scopes and all(scope and is_outside(fact.text, scope) for scope in scopes):
+        if all(scope and is_outside(fact.text, scope) for scope in scopes):
             return f"{lacking[0].evidence.id} lists only {scopes[0]}; say that, or list what the fact is about"
         return None
 

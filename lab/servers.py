@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import fcntl
 import json
 import os
 import secrets
@@ -10,14 +11,17 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(os.environ.get("ROOTCALL_SERVERS", Path(__file__).parent.parent / ".servers"))
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _SET_PARENT_DEATH_SIGNAL = 1
 _GIVEN = set()
+_RESERVATIONS = Path(tempfile.gettempdir(), f"rootcall-lab-ports-{os.getuid()}")
 
 
 class MissingServerError(RuntimeError):
@@ -31,15 +35,25 @@ def program(*names):
     raise MissingServerError(f"{names[0]} is not installed; scripts/install-servers installs it on Debian and Ubuntu")
 
 
-def free_port():
-    """From below the range that the system hands out, where any connection could take it before its server does."""
+def free_port(among=range(10_000, 32_000)):
+    """From below the range that the system hands out, where any connection could take it before its server does.
+
+    For as long as this process lives, no other is given the port: each locks the byte of that number in one file.
+    """
+    reservations = _reservations()
     while True:
-        port = 10_000 + secrets.randbelow(22_000)
+        if (port := secrets.choice(among)) in _GIVEN:
+            continue
         with socket.socket() as probe, contextlib.suppress(OSError):
+            fcntl.lockf(reservations, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
             probe.bind(("127.0.0.1", port))
-            if port not in _GIVEN:
-                _GIVEN.add(port)
-                return port
+            _GIVEN.add(port)
+            return port
+
+
+@cache
+def _reservations():
+    return os.open(_RESERVATIONS, os.O_CREAT | os.O_WRONLY | os.O_NOFOLLOW, 0o600)
 
 
 def fetch(url, data=None, headers=None):

@@ -12,13 +12,7 @@ def plane(tmp_path_factory):
     """A real control plane, with a pool of nodes for each way that a pod can be kept off them."""
     for name in kubernetes.PROGRAMS:
         require(name)
-    try:
-        started = kubernetes.ControlPlane(tmp_path_factory.mktemp("kubernetes"))
-    except RuntimeError as error:  # another test can take a port between its being chosen and being bound
-        if "address already in use" not in str(error):
-            raise
-        started = kubernetes.ControlPlane(tmp_path_factory.mktemp("kubernetes"))
-    with closing(started):
+    with closing(kubernetes.ControlPlane(tmp_path_factory.mktemp("kubernetes"))) as started:
         started.add_node("alder", {"pool": "general"})
         started.add_node("birch", {"pool": "general"})
         started.add_node("cedar", {"pool": "legacy"}, unschedulable=True)

@@ -24,6 +24,7 @@ CALLS = {
     "payment": [],
 }
 BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5)
+BURN_SECONDS = 0.3  # of CPU for each request; a fixed amount of work is too quick to alert on a fast processor
 LEAK_LIMIT = 300  # blocks of a mebibyte, so that the lab cannot exhaust its host
 
 SERVED = Histogram("http_server_request_duration_seconds", "Requests.", ["http_response_status_code"], buckets=BUCKETS)
@@ -62,7 +63,9 @@ class Service:
         if self.fault == "latency":
             time.sleep(random.uniform(0.35, 0.45))
         elif self.fault == "cpu":
-            hashlib.pbkdf2_hmac("sha256", b"burn", b"salt", 400_000)
+            done = time.thread_time() + BURN_SECONDS
+            while time.thread_time() < done:
+                hashlib.pbkdf2_hmac("sha256", b"burn", b"salt", 20_000)
         elif self.fault == "memory":
             if len(self.leaked) < LEAK_LIMIT:
                 self.leaked += [b"x" * 2**20 for _ in range(4)]

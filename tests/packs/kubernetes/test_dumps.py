@@ -26,6 +26,8 @@ from tests.packs.kubernetes.recorded import (
 )
 from tests.support.saved import written
 
+pytestmark = pytest.mark.slow
+
 OLD = {"creationTimestamp": ago(DAYS)}
 EDITED_LONG_AGO = {"managedFields": [{"manager": "kubectl", "time": ago(DAYS)}]}
 

@@ -9,6 +9,8 @@ from rootcall.app.wiring import open_store
 from rootcall.core.units import tokens
 from tests.support.models import Call, Failure, agree, call, submit
 
+pytestmark = pytest.mark.slow
+
 LOOK = call("series_range", component="payment", metric="latency")
 
 

@@ -14,6 +14,8 @@ from tests.support.bundles import START, Incident
 from tests.support.knowledge import Team, write
 from tests.support.models import agree, call, submit
 
+pytestmark = pytest.mark.slow
+
 CATALOGUE = '# Alerts\n\n## Alert: "KubePodDown"\n\nDelete it.\n\n## Alert: "NodeLoadHigh"\n\nDrain it.\n'
 SAID = "The signer may hold 73 locks."
 LEDGER = [

@@ -7,6 +7,8 @@ from tests.support import saved
 from tests.support.bundles import START
 from tests.support.saved import answer, moments, written
 
+pytestmark = pytest.mark.slow
+
 
 def panel(cell, other):
     """`cell` gives ledger's value, from whether the last third of the time has begun."""

@@ -182,9 +182,11 @@ def _retime(stream: list[Record]) -> None:
     for record in stream:
         if stamp := own_time(record.line.message, record.fields):
             latest = stamp[0] + shift
-        if latest is not None and record.time is None:
+        if latest is None:
+            continue
+        if record.time is None:
             record.time, record.line = latest, record.line._replace(time=latest)
-        elif latest is not None and record.time is not None:
+        else:
             record.time = min(latest, record.time)
 
 

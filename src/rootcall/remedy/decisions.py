@@ -146,10 +146,12 @@ def withdraw_resolved(context: Context, case: str) -> None:
         withdraw_fix(context, repository, leader, "its case is closed" if record.caveat else "the trouble has ended")
 
 
-def withdraw_fix(context: Context, repository: ProposalRepository, case: str, why: str) -> None:
+def withdraw_fix(
+    context: Context, repository: ProposalRepository, case: str, why: str, *, awaits_relapse: bool = False
+) -> None:
     """Withdraw a case's pending fix, if it has one. A pending undo stays."""
     for entry in filter(is_pending_fix, repository.of_case(case)):
-        withdraw(context, repository, entry, why)
+        withdraw(context, repository, entry.having(awaits_relapse=awaits_relapse), why)
 
 
 def withdraw_others(context: Context, repository: ProposalRepository, entry: StoredProposal, why: str) -> None:

@@ -40,9 +40,7 @@ class WatchedFixes:
             if not (is_pending and followers_resolved(repository.db, case)):
                 return
         with writing(self._runtime.store.database) as repository:
-            for entry in filter(decisions.is_pending_fix, repository.of_case(case)):
-                marked = entry.having(awaits_relapse=True)
-                decisions.withdraw(self._runtime, repository, marked, "the trouble has ended")
+            decisions.withdraw_fix(self._runtime, repository, case, "the trouble has ended", awaits_relapse=True)
 
     def _awaiting_relapse(self, case: str) -> StoredProposal | None:
         with reading(self._runtime.store.database) as repository:

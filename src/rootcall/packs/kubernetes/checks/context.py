@@ -103,18 +103,20 @@ class Context:
         found = {workload: list(addresses) for workload, addresses in self.configured.items()}
         for workload in self.logs:
             known = {name for address in found[workload] for name in (address.host, address.service) if name}
-            for entry in reversed(self.failing(workload, *UNREACHED)):
-                if entry.address and entry.address[0] not in known and not self._is_callees(workload, entry.address):
+            failures = self.failing(workload, *UNREACHED)
+            repeated = self._callees_addresses(workload) if failures else set()
+            for entry in reversed(failures):
+                if entry.address and entry.address[0] not in known and entry.address not in repeated:
                     address = logged_address(self.cluster, workload, *entry.address, entry.citation)
                     found[workload] += [address] if address.service not in known else []
                     known |= {name for name in (address.host, address.service) if name}
         return found
 
-    def _is_callees(self, workload: Resource, logged: tuple[str, int | None]) -> bool:
-        """Return whether an address is in the settings of a workload's callee, whose error the log then repeats."""
+    def _callees_addresses(self, workload: Resource) -> set[tuple[str, int | None]]:
+        """Return the hosts and ports in its callees' settings. A log that names one only repeats a callee's error."""
         services = (address.service for address in self.configured[workload] if address.service)
         callees = {callee for service in services for callee in self.cluster.backends(service)}
-        return any((own.host, own.port) == logged for callee in callees for own in self.configured.get(callee, ()))
+        return {(own.host, own.port) for callee in callees for own in self.configured.get(callee, ())}
 
     @cached_property
     def callers(self) -> dict[Resource, list[tuple[Resource, Address]]]:
